@@ -1,0 +1,154 @@
+package group
+
+import (
+	"errors"
+	"slices"
+
+	"google.golang.org/genproto/googleapis/rpc/code"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// keptRevisions is how far back a user can undo.
+const keptRevisions = 20
+
+func (d *Draft) created(e *v1.NodeGroupCreated) error {
+	if d.Spec != nil {
+		return errors.New("the group exists")
+	}
+	if e.GetSpec() == nil || e.GetRevision() == nil {
+		return errors.New("the spec or the revision is missing")
+	}
+	d.Name, d.NodePrefix, d.CreatedAt = e.GetName(), e.GetNodePrefix(), d.now
+	d.setSpec(e.GetLabels(), e.GetSpec())
+	d.makeCurrent(e.GetRevision(), describe(e))
+	d.startOperation(e, e.GetWarnings())
+	return nil
+}
+
+func (d *Draft) applyToGroup(payload proto.Message) error {
+	switch e := payload.(type) {
+	case *v1.NodeGroupUpdated:
+		return d.updated(e)
+	case *v1.DeletionRequested:
+		d.Deletion, d.Halt, d.Paused = e, nil, false
+		d.startOperation(e, nil)
+	case *v1.RolloutPaused:
+		d.Paused = true
+		d.finishedOperation(e, nil)
+	case *v1.RolloutResumed:
+		d.resumed(e)
+	case *v1.RolloutHalted:
+		return d.halted(e.GetHalt())
+	case *v1.NodeGroupConverged:
+		d.Halt, d.RollingOut, d.Current().Failures = nil, false, Failures{}
+		d.cameToRest()
+		d.endOperation(code.Code_OK, "")
+	case *v1.NodeGroupSettled:
+		if d.Halt == nil {
+			return errors.New("the rollout is not halted")
+		}
+		d.cameToRest()
+		d.endOperation(code.Code_FAILED_PRECONDITION, d.Halt.GetMessage())
+	case *v1.NodeGroupDeleted:
+		if !d.Deleting() || len(d.Nodes) > 0 {
+			return errors.New("the group still has nodes, or nobody deleted it")
+		}
+		d.Deleted = true
+		d.cameToRest()
+		d.endOperation(code.Code_OK, "")
+	case *v1.ThresholdsChanged:
+		d.Thresholds = e.GetThresholds()
+	default:
+		return errors.New("the event names no node")
+	}
+	return nil
+}
+
+func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
+	if e.GetSpec() == nil {
+		return errors.New("the spec is missing")
+	}
+	// A new revision or strategy is the user's answer to a halt. A new size is not.
+	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
+		d.liftHalt(e.GetRevision() == nil)
+	}
+	target := d.Target()
+	d.setSpec(e.GetLabels(), e.GetSpec())
+	d.Surplus = max(0, d.Surplus+target-d.Target())
+	d.Backoff = nil
+	if e.GetRevision() != nil {
+		d.makeCurrent(e.GetRevision(), describe(e))
+	}
+	if d.Deleting() {
+		d.finishedOperation(e, e.GetWarnings())
+	} else {
+		d.startOperation(e, e.GetWarnings())
+	}
+	return nil
+}
+
+func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec) {
+	d.Labels, d.Spec = labels, spec
+	d.Strategy = StrategyOf(spec)
+	d.Metadata = metadataOf(spec.GetTemplate(), d.Metadata)
+	d.FormerTarget = max(d.FormerTarget, d.Target())
+}
+
+func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
+	current := Revision{Revision: revision, AppliedAt: d.now, AppliedBy: Author(d.commit), Change: change}
+	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
+		current.Proven = earlier.Proven
+	}
+	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return r.Number == current.Number })
+	d.Revisions = append(d.Revisions, current)
+	d.RollingOut = true
+	d.forgetOldRevisions()
+}
+
+func (d *Draft) forgetOldRevisions() {
+	// The highest number stays so that it isn't used again.
+	needed := map[int64]bool{d.NextRevisionNumber() - 1: true}
+	for _, r := range d.Revisions[max(0, len(d.Revisions)-keptRevisions):] {
+		needed[r.Number] = true
+	}
+	for _, n := range d.Nodes {
+		needed[n.Revision] = true
+	}
+	if good := d.LastGood(); good != nil {
+		needed[good.Number] = true
+	}
+	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return !needed[r.Number] })
+}
+
+func (d *Draft) resumed(e *v1.RolloutResumed) {
+	d.Paused = false
+	d.liftHalt(true)
+	if d.OpenOperation() != nil {
+		d.finishedOperation(e, nil)
+	} else {
+		d.startOperation(e, nil)
+	}
+}
+
+// liftHalt ends a halt. With anotherTry, the current revision starts again with a clean record.
+func (d *Draft) liftHalt(anotherTry bool) {
+	if d.Halt != nil && anotherTry {
+		d.Current().Failures = Failures{}
+	}
+	d.Halt = nil
+}
+
+func (d *Draft) halted(halt *v1.Halt) error {
+	if halt == nil || halt.GetRollBackTo() != 0 && d.Revision(halt.GetRollBackTo()) == nil {
+		return errors.New("the reason is missing, or the revision to roll back to is unknown")
+	}
+	d.Halt = halt
+	d.endOperation(code.Code_FAILED_PRECONDITION, halt.GetMessage())
+	return nil
+}
+
+func (d *Draft) cameToRest() {
+	d.Reconciling, d.Surplus, d.FormerTarget = false, 0, d.Target()
+}

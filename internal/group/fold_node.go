@@ -1,0 +1,199 @@
+package group
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func (d *Draft) applyToNode(name string, payload proto.Message) error {
+	i, found := d.findNode(name)
+	if e, ok := payload.(*v1.NodeRequested); ok {
+		if found || d.Revision(e.GetRevision()) == nil {
+			return errors.New("the node exists, or its revision does not")
+		}
+		d.Nodes = slices.Insert(d.Nodes, i, &Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now})
+		d.Reconciling = true
+		return nil
+	}
+	if !found {
+		return errors.New("the group has no such node")
+	}
+	n := *d.Nodes[i]
+	if !mayHappen(&n, payload) {
+		return fmt.Errorf("that can't happen to a node in phase %s", n.phase())
+	}
+	switch payload.(type) {
+	case *v1.NodeDeleted, *v1.NodeAbandoned:
+		d.Nodes = slices.Delete(d.Nodes, i, i+1)
+	default:
+		d.Nodes[i] = &n
+		d.change(&n, payload)
+	}
+	return nil
+}
+
+// mayHappen is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
+func mayHappen(n *Node, payload proto.Message) bool {
+	switch e := payload.(type) {
+	case *v1.ReplacementRequested:
+		return n.Live()
+	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
+		return true
+	case *v1.NodeRetired:
+		return n.Live() && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
+	case *v1.NodeReinstated:
+		return n.Draining()
+	case *v1.NodeReleased:
+		return n.Live() && !n.Pending() && !n.Returning
+	case *v1.MachineCreated, *v1.MachineFailed:
+		return n.Pending()
+	case *v1.MachineLost, *v1.NodeJoined, *v1.NodeNotReady:
+		return n.Machine == MachineRunning
+	case *v1.NodeReady:
+		return n.Machine == MachineRunning && n.Joined
+	case *v1.NodeAvailable:
+		return n.Starting() && n.Ready
+	case *v1.NodeFailed:
+		return n.Starting() && !n.Pending()
+	case *v1.DrainStarted:
+		return n.Draining() && !n.Drain.Started()
+	case *v1.DrainBlocked, *v1.DrainTimedOut:
+		return n.Draining() && n.Drain.Started()
+	case *v1.NodeDrained:
+		return n.Draining()
+	case *v1.NodeUncordoned:
+		return n.Returning
+	case *v1.MachineDeleted:
+		return n.Drain.Done && n.Machine != MachineDeleted
+	case *v1.NodeDeleted:
+		return n.Retired() && (n.Machine == MachineDeleted || n.Pending())
+	case *v1.NodeAbandoned:
+		return n.Released
+	default:
+		return false
+	}
+}
+
+func (d *Draft) change(n *Node, payload proto.Message) {
+	switch e := payload.(type) {
+	case *v1.ReplacementRequested:
+		n.Named, n.Spared = true, false
+		d.startOperation(NewEvent(n.Name, e), nil)
+	case *v1.NodeOutdated:
+		n.Marked = true
+	case *v1.NodeKept:
+		n.Marked = false
+	case *v1.NodeRetired:
+		d.retired(n, e.GetReason())
+	case *v1.NodeReinstated:
+		n.Returning = n.Returning || n.Drain.Started()
+		n.Retirement, n.Drain, n.Spared = v1.NodeRetired_REASON_UNSPECIFIED, Drain{}, n.Named
+	case *v1.NodeReleased:
+		n.Released = true
+
+	case *v1.MachineCreated:
+		n.Machine, n.ProviderID, n.CreatedAt, n.Stall = MachineRunning, e.GetProviderId(), d.now, ""
+		d.Backoff = nil
+	case *v1.MachineFailed:
+		d.machineFailed(n, e)
+	case *v1.MachineLost:
+		d.machineLost(n, e)
+	case *v1.MachineDeleted:
+		n.Machine, n.Ready, n.Stall = MachineDeleted, false, ""
+		d.retryAtOnce()
+	case *v1.NodeRelabeled:
+		n.Metadata, n.Stall = d.Metadata, ""
+	case *v1.NodeStalled:
+		n.Stall = e.GetReason()
+
+	case *v1.NodeJoined:
+		n.Joined = true
+	case *v1.NodeReady:
+		n.Ready, n.ReadySince, n.NotReadyReason = true, d.now, ""
+	case *v1.NodeNotReady:
+		n.Ready, n.NotReadyReason = false, e.GetReason()
+	case *v1.NodeAvailable:
+		n.EverAvailable = true
+		revision := d.Revision(n.Revision)
+		revision.Proven = true
+		revision.Failures = Failures{Invalid: revision.Failures.Invalid, Last: revision.Failures.Last}
+	case *v1.NodeFailed:
+		n.Failure = cmp.Or(e.GetReason(), "it failed to start")
+		d.countFailure(n, n.Failure)
+
+	case *v1.DrainStarted:
+		n.Drain.StartedAt = d.now
+	case *v1.DrainBlocked:
+		n.Drain.Blocker, n.Drain.ReportedAt = e, d.now
+		n.Drain.Reports++
+		if e.GetKind() == v1.DrainBlocked_VOLUME_ATTACHED && n.Drain.VolumesSince.IsZero() {
+			n.Drain.VolumesSince = d.now
+		}
+	case *v1.DrainTimedOut:
+		n.Drain.TimedOut, n.Drain.DeletesPods = true, e.GetDeletesPods()
+	case *v1.NodeDrained:
+		n.Drain.Done, n.Drain.Blocker = true, nil
+	case *v1.NodeUncordoned:
+		n.Returning = false
+	}
+}
+
+func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
+	n.Retirement, n.Stall = reason, ""
+	d.Reconciling = true
+	if reason == v1.NodeRetired_SCALE_IN {
+		d.Surplus = max(0, d.Surplus-1)
+	}
+}
+
+func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
+	n.CreateFailures++
+	if e.GetClass() == v1.MachineFailed_INVALID {
+		n.Failure = "the provider calls its machine invalid: " + e.GetMessage()
+		d.countFailure(n, e.GetMessage())
+		d.Revision(n.Revision).Failures.Invalid = true
+		return
+	}
+	next := Backoff{Class: e.GetClass(), Message: e.GetMessage(), RetryAt: e.GetRetryAt().AsTime(), Rounds: 1}
+	if d.Backoff != nil {
+		next.Rounds = d.Backoff.Rounds
+		if next.RetryAt.After(d.Backoff.RetryAt) {
+			next.Rounds++
+		}
+	}
+	d.Backoff = &next
+}
+
+func (d *Draft) machineLost(n *Node, e *v1.MachineLost) {
+	if n.Starting() {
+		d.countFailure(n, describe(e))
+	}
+	n.Machine, n.Ready = MachineGone, false
+	if e.GetStopped() {
+		n.Machine = MachineStopped
+	}
+}
+
+func (d *Draft) countFailure(n *Node, reason string) {
+	failures := &d.Revision(n.Revision).Failures
+	if failures.Rounds == 0 || !n.RequestedAt.Before(failures.LastAt) {
+		failures.Rounds++
+	}
+	failures.Count++
+	failures.LastAt, failures.Last = d.now, reason
+}
+
+// retryAtOnce cuts a backoff short, because a deleted machine frees quota and capacity.
+func (d *Draft) retryAtOnce() {
+	if d.Backoff != nil {
+		shortened := *d.Backoff
+		shortened.RetryAt = d.now
+		d.Backoff = &shortened
+	}
+}

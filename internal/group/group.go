@@ -1,0 +1,222 @@
+// Package group holds a node group's state, and the one fold that builds it from the log.
+//
+// A Group is immutable once folded, and so is everything that it points to. Any number of readers may share it.
+package group
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Group is the state of one node group after some commit.
+type Group struct {
+	ID, Cluster, Name, NodePrefix string
+
+	// Version counts commits, and ResourceVersion only those of users.
+	Version         uint64
+	LastCommitID    string
+	ResourceVersion int64
+	CreatedAt       time.Time
+	UpdatedAt       time.Time
+
+	Labels     map[string]string
+	Spec       *v1.NodeGroupSpec
+	Strategy   Strategy
+	Metadata   *Metadata
+	Thresholds *v1.RolloutThresholds
+
+	// Revisions are in the order in which they were last current.
+	Revisions []Revision
+	// Nodes are sorted by name.
+	Nodes  []*Node
+	Strays []Stray
+
+	// Running is set once the group has had its target ready.
+	Running     bool
+	Reconciling bool
+	// RollingOut is set from a change of revision until the group has converged on it.
+	RollingOut bool
+	Paused     bool
+	Halt       *v1.Halt
+	Deletion   *v1.DeletionRequested
+	Deleted    bool
+
+	// FormerTarget is the greatest target since the group was last at rest.
+	FormerTarget int
+	// Surplus is how many nodes a scale-in has yet to retire. It tells them from a rollout's surge.
+	Surplus int
+	// Backoff is set while the provider refuses the group's machines.
+	Backoff *Backoff
+
+	// Operations are the latest ones, oldest first. Goal is the last that the group had to converge on.
+	Operations []*v1.Operation
+	Goal       *v1.Operation
+	Notices    []*v1.RecurrentResourceEvent
+}
+
+// Revision is a revision and how its nodes have fared.
+type Revision struct {
+	*v1.Revision
+
+	AppliedAt time.Time
+	AppliedBy string
+	Change    string
+
+	// Proven is set once one of its nodes has been available.
+	Proven   bool
+	Failures Failures
+}
+
+// Failures counts the nodes of a revision that have failed to start since one last became available.
+type Failures struct {
+	Count int
+	// Rounds counts nodes that were started together as one.
+	Rounds int
+	LastAt time.Time
+	Last   string
+	// Invalid is set if the provider called the revision invalid.
+	Invalid bool
+}
+
+// Backoff is a group's pause after the provider failed to create a machine.
+type Backoff struct {
+	Class   v1.MachineFailed_Class
+	Message string
+	RetryAt time.Time
+	Rounds  int
+}
+
+// Stray is a machine that has the group's tags and is not one of its nodes.
+type Stray struct {
+	Name    string
+	HasNode bool
+	Since   time.Time
+}
+
+// Target is how many nodes the group should have.
+func (g *Group) Target() int {
+	if g.Deleting() {
+		return 0
+	}
+	return int(g.Spec.GetFixedNodeCount())
+}
+
+// Deleting reports whether the group's deletion was accepted.
+func (g *Group) Deleting() bool { return g.Deletion != nil }
+
+// Node returns the node of that name, or nil.
+func (g *Group) Node(name string) *Node {
+	if i, found := g.findNode(name); found {
+		return g.Nodes[i]
+	}
+	return nil
+}
+
+func (g *Group) findNode(name string) (int, bool) {
+	return slices.BinarySearchFunc(g.Nodes, name, func(n *Node, name string) int { return strings.Compare(n.Name, name) })
+}
+
+// Count returns how many nodes match.
+func (g *Group) Count(match func(*Node) bool) int {
+	count := 0
+	for _, n := range g.Nodes {
+		if match(n) {
+			count++
+		}
+	}
+	return count
+}
+
+// Select returns the nodes that match, in a slice that the caller may reorder.
+func (g *Group) Select(match func(*Node) bool) []*Node {
+	var nodes []*Node
+	for _, n := range g.Nodes {
+		if match(n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
+
+// Current returns the revision that the spec describes.
+func (g *Group) Current() *Revision { return &g.Revisions[len(g.Revisions)-1] }
+
+// Revision returns the revision of that number, or nil.
+func (g *Group) Revision(number int64) *Revision {
+	for i := len(g.Revisions) - 1; i >= 0; i-- {
+		if g.Revisions[i].Number == number {
+			return &g.Revisions[i]
+		}
+	}
+	return nil
+}
+
+// NextRevisionNumber returns a number that no revision of the group has had.
+func (g *Group) NextRevisionNumber() int64 {
+	var highest int64
+	for _, r := range g.Revisions {
+		highest = max(highest, r.Number)
+	}
+	return highest + 1
+}
+
+// LastGood returns the latest revision before the current one that has had an available node, or nil.
+// It passes over one that was left while its nodes were failing, if there is another.
+func (g *Group) LastGood() *Revision {
+	var shaky *Revision
+	for i := len(g.Revisions) - 2; i >= 0; i-- {
+		r := &g.Revisions[i]
+		if r.Proven && r.Failures.Count == 0 {
+			return r
+		}
+		if r.Proven && shaky == nil {
+			shaky = r
+		}
+	}
+	return shaky
+}
+
+// RollingBack reports whether a halted rollout is returning the nodes to an earlier revision.
+func (g *Group) RollingBack() bool { return g.Halt.GetRollBackTo() != 0 }
+
+// Wanted returns the number of the revision that the nodes are moving to.
+func (g *Group) Wanted() int64 {
+	if g.RollingBack() {
+		return g.Halt.GetRollBackTo()
+	}
+	return g.Current().Number
+}
+
+// Held reports whether a pause or a halt keeps outdated nodes from being replaced.
+func (g *Group) Held() bool { return g.Paused || g.Halt != nil && !g.RollingBack() }
+
+// Failed reports whether the rollout is halted because of the current revision itself.
+func (g *Group) Failed() bool { return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT }
+
+// Building returns the revision that new nodes get. A group that is held relies on no revision that is unproven
+// or has failed, if it has a better one.
+func (g *Group) Building() *Revision {
+	wanted := g.Revision(g.Wanted())
+	if g.Held() && !g.RollingBack() && (!wanted.Proven || g.Failed()) {
+		if good := g.LastGood(); good != nil {
+			return good
+		}
+	}
+	return wanted
+}
+
+// NeedsRelabel reports whether the node has yet to get a change of labels or taints that is made in place.
+func (g *Group) NeedsRelabel(n *Node) bool {
+	return g.Strategy.InPlace && n.Metadata != g.Metadata && n.Live() && !n.Lost()
+}
+
+// OpenOperation returns the operation that the group has yet to converge on, or nil.
+func (g *Group) OpenOperation() *v1.Operation {
+	if g.Goal.GetStatus() != nil {
+		return nil
+	}
+	return g.Goal
+}

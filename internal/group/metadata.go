@@ -1,0 +1,37 @@
+package group
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Metadata is the labels and taints that a spec puts on nodes. A group gets a new one only when they change,
+// so a node is up to date exactly if it points to the group's.
+type Metadata struct {
+	Labels map[string]string
+	Taints []*v1.NodeTaint
+}
+
+// KubernetesLabel reports whether the key is one that Kubernetes keeps for itself, and that isn't put on nodes.
+func KubernetesLabel(key string) bool {
+	return strings.Contains(key, "kubernetes.io") || strings.Contains(key, "k8s.io")
+}
+
+// SameTaint reports whether two taints have the same key, value and effect.
+func SameTaint(a, b *v1.NodeTaint) bool {
+	return a.GetKey() == b.GetKey() && a.GetValue() == b.GetValue() && a.GetEffect() == b.GetEffect()
+}
+
+// metadataOf returns previous if the template still says the same.
+func metadataOf(template *v1.NodeTemplate, previous *Metadata) *Metadata {
+	labels := maps.Clone(template.GetMetadata().GetLabels())
+	maps.DeleteFunc(labels, func(key, _ string) bool { return KubernetesLabel(key) })
+	taints := template.GetTaints()
+	if previous != nil && maps.Equal(labels, previous.Labels) && slices.EqualFunc(taints, previous.Taints, SameTaint) {
+		return previous
+	}
+	return &Metadata{Labels: labels, Taints: taints}
+}

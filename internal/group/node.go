@@ -1,0 +1,112 @@
+package group
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// MachineState is what the log knows of a node's machine.
+type MachineState int
+
+// The states of a machine, in the order of its life. Stopped and gone are not Drover's doing.
+const (
+	MachinePending MachineState = iota
+	MachineRunning
+	MachineStopped
+	MachineGone
+	MachineDeleted
+)
+
+// Node is one member of a group, from its request to its deletion.
+type Node struct {
+	Name        string
+	Revision    int64
+	Metadata    *Metadata
+	RequestedAt time.Time
+
+	Machine        MachineState
+	ProviderID     string
+	CreatedAt      time.Time
+	CreateFailures int
+
+	Joined         bool
+	Ready          bool
+	ReadySince     time.Time
+	NotReadyReason string
+	EverAvailable  bool
+	// Failure says why the node failed to start.
+	Failure string
+
+	// Marked is set from NodeOutdated to NodeKept.
+	Marked bool
+	// Named is set once a user has asked for its replacement.
+	Named bool
+	// Spared is set if that replacement was called off by a halt. It is tried again once the halt ends.
+	Spared     bool
+	Retirement v1.NodeRetired_Reason
+	Drain      Drain
+	// Returning is set while the cordon of a drain that was called off may still be on.
+	Returning bool
+	Released  bool
+	// Stall says why the provisioner can't finish its work on the node.
+	Stall string
+}
+
+// Drain is the progress of a retired node's drain.
+type Drain struct {
+	StartedAt time.Time
+
+	Blocker    *v1.DrainBlocked
+	ReportedAt time.Time
+	Reports    int
+	// VolumesSince is when only volumes were left to wait for.
+	VolumesSince time.Time
+
+	TimedOut    bool
+	DeletesPods bool
+	Done        bool
+}
+
+// Started reports whether the log has DrainStarted.
+func (d Drain) Started() bool { return !d.StartedAt.IsZero() }
+
+// Retired reports whether the node is on its way to deletion.
+func (n *Node) Retired() bool { return n.Retirement != v1.NodeRetired_REASON_UNSPECIFIED }
+
+// Live reports whether the group means to keep the node, for now.
+func (n *Node) Live() bool { return !n.Retired() && !n.Released }
+
+// Pending reports whether the node's machine has yet to be created.
+func (n *Node) Pending() bool { return n.Machine == MachinePending }
+
+// AwaitsMachine reports whether the provisioner should create the node's machine.
+func (n *Node) AwaitsMachine() bool { return n.Pending() && n.Live() && !n.Lost() }
+
+// HasMachine reports whether the node's machine exists.
+func (n *Node) HasMachine() bool { return n.Machine == MachineRunning || n.Machine == MachineStopped }
+
+// MachineLost reports whether the machine is stopped or gone without Drover's doing.
+func (n *Node) MachineLost() bool { return n.Machine == MachineStopped || n.Machine == MachineGone }
+
+// Lost reports whether the node failed to start, or its machine is stopped or gone.
+func (n *Node) Lost() bool { return n.Failure != "" || n.MachineLost() }
+
+// Serving reports whether the node can take workloads.
+func (n *Node) Serving() bool { return n.Ready && n.Live() && !n.Returning && !n.Lost() }
+
+// Available reports whether the node counts towards the availability that the strategy promises.
+func (n *Node) Available() bool { return n.EverAvailable && n.Serving() }
+
+// Starting reports whether the node is on its way to being available for the first time.
+func (n *Node) Starting() bool { return !n.EverAvailable && n.Live() && !n.Lost() }
+
+// Draining reports whether the node is retired and has a machine that is yet to be emptied.
+func (n *Node) Draining() bool { return n.Retired() && !n.Pending() && !n.Drain.Done }
+
+// ByAge orders nodes oldest first.
+func ByAge(a, b *Node) int {
+	return cmp.Or(a.RequestedAt.Compare(b.RequestedAt), strings.Compare(a.Name, b.Name))
+}

@@ -1,0 +1,88 @@
+package group
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	adviceForNode  = "look at its machine, or run `drover replace` on it"
+	adviceForHalt  = "correct the spec, or run `drover rollout undo` or `drover rollout resume`"
+	adviceForDrain = "let the pod go, or set strategy.drain_timeout"
+)
+
+// notice adds to status.events what a user should know of an event that has just been applied.
+func (d *Draft) notice(event *v1.Event) {
+	add := func(level v1.ResourceEvent_Level, code, advice string) {
+		message := Describe(event)
+		if event.GetNode() != "" {
+			message = event.GetNode() + ": " + message
+		}
+		if advice != "" {
+			message += "; " + advice
+		}
+		d.addNotice(level, code, message)
+	}
+	warn := func(advice string) { add(v1.ResourceEvent_WARN, TypeOf(event), advice) }
+
+	switch e := Payload(event).(type) {
+	case interface{ GetWarnings() []string }:
+		add(v1.ResourceEvent_INFO, TypeOf(event), "")
+		for _, warning := range e.GetWarnings() {
+			d.addNotice(v1.ResourceEvent_WARN, "SpecWarning", warning)
+		}
+	case *v1.DeletionRequested, *v1.RolloutPaused, *v1.RolloutResumed, *v1.NodeGroupConverged, *v1.StrayMachineCleared:
+		add(v1.ResourceEvent_INFO, TypeOf(event), "")
+	case *v1.RolloutHalted:
+		add(v1.ResourceEvent_ERROR, TypeOf(event), adviceForHalt)
+	case *v1.MachineFailed:
+		trouble := providerTroubles[e.GetClass()]
+		add(v1.ResourceEvent_WARN, trouble.code, trouble.advice)
+	case *v1.MachineLost:
+		warn("Drover replaces it; the provider can tell why")
+	case *v1.NodeFailed:
+		warn("check the image and the user data, or raise strategy.startup_timeout")
+	case *v1.NodeNotReady:
+		if n := d.Node(event.GetNode()); n.EverAvailable && n.Live() {
+			warn(adviceForNode)
+		}
+	case *v1.NodeStalled:
+		warn("Drover keeps trying; if it lasts, check the provider and the cluster")
+	case *v1.DrainBlocked:
+		if needsUser(e) {
+			warn(adviceForDrain)
+		}
+	case *v1.DrainTimedOut:
+		warn("check the pods' budgets, or raise strategy.drain_timeout")
+	case *v1.StrayMachineFound:
+		if e.GetHasNode() {
+			warn("Drover leaves it alone; drain and delete it by hand if it is not wanted")
+		} else {
+			warn("the sweep deletes it after its grace period; remove its tags to keep it")
+		}
+	}
+}
+
+func needsUser(blocker *v1.DrainBlocked) bool {
+	return blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING && blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
+}
+
+// addNotice merges by code, so the number of codes bounds the list.
+func (d *Draft) addNotice(level v1.ResourceEvent_Level, code, message string) {
+	now := timestamppb.New(d.now)
+	notice := &v1.RecurrentResourceEvent{
+		FirstOccurredAt: now,
+		OccurrenceCount: 1,
+		LastOccurrence:  &v1.ResourceEvent{OccurredAt: now, Level: level, Code: code, Message: message},
+	}
+	i := slices.IndexFunc(d.Notices, func(n *v1.RecurrentResourceEvent) bool { return n.GetLastOccurrence().GetCode() == code })
+	if i >= 0 {
+		notice.FirstOccurredAt = d.Notices[i].GetFirstOccurredAt()
+		notice.OccurrenceCount += d.Notices[i].GetOccurrenceCount()
+		d.Notices = slices.Delete(d.Notices, i, i+1)
+	}
+	d.Notices = append(d.Notices, notice)
+}

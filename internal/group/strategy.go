@@ -1,0 +1,123 @@
+package group
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const defaultStartupTimeout = 15 * time.Minute
+
+// Strategy is a spec's strategy with its defaults filled in.
+type Strategy struct {
+	MaxSurge, MaxUnavailable *v1.PercentOrCount
+
+	DrainTimeout, StartupTimeout, MinReady time.Duration
+
+	HaltOnDrainTimeout bool
+	RollBack           bool
+	InPlace            bool
+}
+
+// StrategyOf returns the strategy that is in force under spec.
+func StrategyOf(spec *v1.NodeGroupSpec) Strategy {
+	written := spec.GetStrategy()
+	surge, unavailable := int64(1), int64(0)
+	if spec.GetTemplate().GetNvlink() != nil {
+		surge, unavailable = 0, 1
+	}
+	s := Strategy{
+		MaxSurge:           orCount(written.GetMaxSurge(), surge),
+		MaxUnavailable:     orCount(written.GetMaxUnavailable(), unavailable),
+		DrainTimeout:       written.GetDrainTimeout().AsDuration(),
+		StartupTimeout:     defaultStartupTimeout,
+		MinReady:           written.GetMinReady().AsDuration(),
+		HaltOnDrainTimeout: written.GetOnDrainTimeout() == v1.NodeGroupDeploymentStrategy_HALT,
+		RollBack:           written.GetOnFailure() == v1.Failure_ROLL_BACK,
+		InPlace:            written.GetMetadataUpdates() == v1.NodeGroupDeploymentStrategy_IN_PLACE,
+	}
+	if written.GetStartupTimeout() != nil {
+		s.StartupTimeout = written.GetStartupTimeout().AsDuration()
+	}
+	return s
+}
+
+func orCount(written *v1.PercentOrCount, count int64) *v1.PercentOrCount {
+	if written.GetValue() != nil {
+		return written
+	}
+	return &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: count}}
+}
+
+// Limits returns max_surge and max_unavailable as numbers of nodes, for a group of this size.
+func (s Strategy) Limits(target int) (surge, unavailable int) {
+	surge = int(s.MaxSurge.GetCount()) + (int(s.MaxSurge.GetPercent())*target+99)/100
+	unavailable = int(s.MaxUnavailable.GetCount()) + int(s.MaxUnavailable.GetPercent())*target/100
+	if surge == 0 && unavailable == 0 {
+		unavailable = 1
+	}
+	return surge, unavailable
+}
+
+// Proto returns the strategy as status shows it.
+func (s Strategy) Proto() *v1.NodeGroupDeploymentStrategy {
+	p := &v1.NodeGroupDeploymentStrategy{
+		MaxSurge:       s.MaxSurge,
+		MaxUnavailable: s.MaxUnavailable,
+		DrainTimeout:   durationpb.New(s.DrainTimeout),
+		StartupTimeout: durationpb.New(s.StartupTimeout),
+		MinReady:       durationpb.New(s.MinReady),
+	}
+	if s.HaltOnDrainTimeout {
+		p.OnDrainTimeout = v1.NodeGroupDeploymentStrategy_HALT
+	}
+	if s.RollBack {
+		p.OnFailure = v1.Failure_ROLL_BACK
+	}
+	if s.InPlace {
+		p.MetadataUpdates = v1.NodeGroupDeploymentStrategy_IN_PLACE
+	}
+	return p
+}
+
+// StartupDeadline returns when a node that is not available by then has failed.
+func (g *Group) StartupDeadline(n *Node) time.Time {
+	return n.CreatedAt.Add(g.Strategy.StartupTimeout).Add(g.Strategy.MinReady)
+}
+
+// DrainDeadline returns when the node's drain times out, or the zero time if it never does.
+func (g *Group) DrainDeadline(n *Node) time.Time {
+	if g.Strategy.DrainTimeout == 0 || !n.Drain.Started() {
+		return time.Time{}
+	}
+	return n.Drain.StartedAt.Add(g.Strategy.DrainTimeout)
+}
+
+// OrDefault returns a configured duration, or fallback where none is set.
+func OrDefault(configured *durationpb.Duration, fallback time.Duration) time.Duration {
+	if configured == nil {
+		return fallback
+	}
+	return configured.AsDuration()
+}
+
+// Doubling returns first, doubled once for each earlier round, and at most longest.
+func Doubling(first, longest time.Duration, earlierRounds int) time.Duration {
+	for ; earlierRounds > 0 && first < longest; earlierRounds-- {
+		first = min(first, longest/2+1) * 2
+	}
+	return min(first, longest)
+}
+
+// RequestsHeldUntil returns when the group may next request a node, after nodes failed to start.
+func (g *Group) RequestsHeldUntil() time.Time {
+	failures := g.Building().Failures
+	if failures.Rounds == 0 {
+		return time.Time{}
+	}
+	first := OrDefault(g.Thresholds.GetFirstRetry(), time.Second)
+	longest := OrDefault(g.Thresholds.GetLongestRetry(), 5*time.Minute)
+	return failures.LastAt.Add(Doubling(first, longest, failures.Rounds-1))
+}

@@ -1,0 +1,103 @@
+package group
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	shownWaits        = 20
+	shownWaitsPerCode = 5
+)
+
+// nodeWaits are the ways in which one node can hold its group, the most pressing first.
+// A node appears under the first that applies.
+var nodeWaits = []struct {
+	code    string
+	applies func(*Group, *Node) bool
+}{
+	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.Blocker != nil && needsUser(n.Drain.Blocker) }},
+	{"NodeStalled", func(g *Group, n *Node) bool { return n.Stall != "" && (!n.Live() || n.Pending() || g.NeedsRelabel(n)) }},
+	{"NodeNotReady", func(_ *Group, n *Node) bool { return n.Live() && (n.Lost() || n.EverAvailable && !n.Ready) }},
+	{"NodeDraining", func(_ *Group, n *Node) bool { return n.Draining() }},
+	{"NodeStarting", func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) }},
+	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Live() && n.Returning }},
+	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Live() }},
+	{"NodeRelabeling", (*Group).NeedsRelabel},
+}
+
+// Waits says what holds the group, the most pressing first. It is never empty while the group is reconciling.
+func (g *Group) Waits() []*v1.Wait {
+	waits := append(g.groupWaits(), g.waitsOfNodes()...)
+	if len(waits) == 0 && g.Reconciling {
+		waits = append(waits, &v1.Wait{Code: "Scheduler", Message: "the scheduler's next decision"})
+	}
+	return waits[:min(len(waits), shownWaits)]
+}
+
+func (g *Group) groupWaits() []*v1.Wait {
+	var waits []*v1.Wait
+	if g.Halt != nil {
+		waits = append(waits, &v1.Wait{Code: "RolloutHalted", Message: g.Halt.GetMessage() + "; " + adviceForHalt})
+	}
+	if g.Paused && g.Count(func(n *Node) bool { return n.Revision != g.Wanted() }) > 0 {
+		waits = append(waits, &v1.Wait{Code: "RolloutPaused", Message: "the rollout is paused; run `drover rollout resume`"})
+	}
+	if g.Backoff != nil {
+		trouble := providerTroubles[g.Backoff.Class]
+		message := fmt.Sprintf("%s: %s; %s", trouble.cause, g.Backoff.Message, trouble.advice)
+		waits = append(waits, &v1.Wait{Code: trouble.code, Message: message, Until: timestamppb.New(g.Backoff.RetryAt)})
+	}
+	if failures := g.Building().Failures; failures.Count > 0 && g.Reconciling && !g.Deleting() {
+		message := fmt.Sprintf("%s failed to start; the last: %s", plural(failures.Count, "node"), failures.Last)
+		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestsHeldUntil())})
+	}
+	return waits
+}
+
+func (g *Group) waitsOfNodes() []*v1.Wait {
+	byKind := make([][]*Node, len(nodeWaits))
+	for _, n := range g.Nodes {
+		for i, kind := range nodeWaits {
+			if kind.applies(g, n) {
+				byKind[i] = append(byKind[i], n)
+				break
+			}
+		}
+	}
+	var waits []*v1.Wait
+	for i, nodes := range byKind {
+		code := nodeWaits[i].code
+		for _, n := range nodes[:min(len(nodes), shownWaitsPerCode)] {
+			wait := &v1.Wait{Code: code, Node: n.Name, Message: g.reason(n)}
+			if n.Drain.Blocker != nil {
+				wait.Message = describeBlocker(n.Drain.Blocker)
+			}
+			if until := g.nextDeadline(n); !until.IsZero() {
+				wait.Until = timestamppb.New(until)
+			}
+			waits = append(waits, wait)
+		}
+		if more := len(nodes) - shownWaitsPerCode; more > 0 {
+			waits = append(waits, &v1.Wait{Code: code, Message: plural(more, "more node")})
+		}
+	}
+	return waits
+}
+
+func (g *Group) nextDeadline(n *Node) time.Time {
+	switch {
+	case n.Draining() && !n.Drain.TimedOut:
+		return g.DrainDeadline(n)
+	case n.Starting() && n.Ready:
+		return n.ReadySince.Add(g.Strategy.MinReady)
+	case n.Starting() && !n.Pending():
+		return g.StartupDeadline(n)
+	default:
+		return time.Time{}
+	}
+}

@@ -1,0 +1,74 @@
+// Package invariant checks what a log can show of Drover's promises. It shares no counting with the scheduler,
+// so that one mistake can't hide in both.
+package invariant
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Fold is group.Fold, but fails also if the commit breaks an invariant. The fold itself guards ownership:
+// it refuses a second machine for a request, and the end of a group that still has nodes.
+func Fold(g *group.Group, commit *v1.Commit) (*group.Group, error) {
+	draft, err := group.Begin(g, commit)
+	if err != nil {
+		return nil, err
+	}
+	for _, event := range commit.GetEvents() {
+		if err := check(&draft.Group, commit, event); err != nil {
+			return nil, fmt.Errorf("commit %s (version %d): %s %s: %w", commit.GetId(), commit.GetVersion(), group.TypeOf(event), event.GetNode(), err)
+		}
+		if err := draft.Apply(event); err != nil {
+			return nil, err
+		}
+	}
+	return draft.Finish(), nil
+}
+
+func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
+	n := g.Node(event.GetNode())
+	switch {
+	case event.GetNodeRequested() != nil:
+		return surge(g)
+	case event.GetNodeRetired() != nil && n != nil:
+		return availability(g, n)
+	case event.GetDrainTimedOut() != nil && n != nil:
+		if deadline := g.DrainDeadline(n); deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
+			return errors.New("budgets: the drain's timeout has not expired")
+		}
+	}
+	return nil
+}
+
+func surge(g *group.Group) error {
+	maxSurge, _ := g.Strategy.Limits(g.Target())
+	machines := g.Count(func(n *group.Node) bool {
+		switch {
+		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted:
+			return false
+		case n.Retirement == v1.NodeRetired_SCALE_IN, n.Retirement == v1.NodeRetired_MACHINE_LOST:
+			return maxSurge == 0
+		default:
+			return true
+		}
+	})
+	if machines >= g.Target()+maxSurge {
+		return fmt.Errorf("surge: the group has %d machines already, with a target of %d and a max_surge of %d", machines, g.Target(), maxSurge)
+	}
+	return nil
+}
+
+func availability(g *group.Group, retired *group.Node) error {
+	if retired.Lost() || !retired.EverAvailable || retired.Named {
+		return nil
+	}
+	_, maxUnavailable := g.Strategy.Limits(g.Target())
+	left := g.Count(func(n *group.Node) bool { return n != retired && n.Available() })
+	if left < g.Target()-maxUnavailable {
+		return fmt.Errorf("availability: %d nodes are left available, with a target of %d and a max_unavailable of %d", left, g.Target(), maxUnavailable)
+	}
+	return nil
+}

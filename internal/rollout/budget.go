@@ -1,0 +1,49 @@
+package rollout
+
+import (
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// budget is what a group's strategy allows, and how much of it is left.
+type budget struct {
+	target, maxSurge, maxUnavailable int
+	available                        int
+}
+
+func (p *planner) budget() *budget {
+	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available)}
+	b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target)
+	return b
+}
+
+// canRetire reports whether the group can lose n and keep the availability that its strategy promises.
+// A NotReady node gets no exemption, because the fault may be in the network.
+func (b *budget) canRetire(n *group.Node) bool {
+	if n.Lost() || !n.EverAvailable {
+		return true
+	}
+	return b.availableWithout(n) >= b.target-b.maxUnavailable
+}
+
+func (b *budget) availableWithout(n *group.Node) int {
+	if n.Available() {
+		return b.available - 1
+	}
+	return b.available
+}
+
+// countsAsSurge reports whether n takes up one of the target + max_surge places. The drain of a node retired for
+// repair or scale-in may be waiting for new capacity, so it must not keep that capacity from coming.
+func (b *budget) countsAsSurge(n *group.Node) bool {
+	if n.Machine == group.MachineGone {
+		return false
+	}
+	return b.maxSurge == 0 || n.Retirement != v1.NodeRetired_SCALE_IN && n.Retirement != v1.NodeRetired_MACHINE_LOST
+}
+
+// retire takes n out of the group and out of the budget.
+func (p *planner) retire(b *budget, n *group.Node, reason v1.NodeRetired_Reason) {
+	b.available = b.availableWithout(n)
+	p.emit(n.Name, &v1.NodeRetired{Reason: reason})
+}

@@ -1,0 +1,44 @@
+package rollout
+
+import (
+	"slices"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// callOffDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
+func (p *planner) callOffDrains() {
+	if p.Halt != nil && !p.RollingBack() {
+		for _, n := range p.Select(func(n *group.Node) bool { return p.gaveUp(n) || p.drainsForRollout(n) }) {
+			p.emit(n.Name, &v1.NodeReinstated{Reason: "the rollout is halted"})
+		}
+	}
+
+	usable := p.inRetirementOrder(func(n *group.Node) bool {
+		return n.Draining() && n.EverAvailable && n.Ready && !n.Lost() && !n.Named
+	})
+	if len(usable) == 0 {
+		return
+	}
+	b, kept, live := p.budget(), p.Count(p.kept), p.Count((*group.Node).Live)
+	for _, n := range slices.Backward(usable) {
+		scaledIn := n.Retirement == v1.NodeRetired_SCALE_IN
+		switch {
+		case !p.due(n) && kept < b.target && (scaledIn || !p.outdated(n)):
+			kept++
+		case p.due(n) && scaledIn && live < b.target-b.maxUnavailable:
+			// It has to go later, but until then the group would be short.
+		default:
+			continue
+		}
+		live++
+		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group needs it again"})
+	}
+}
+
+// drainsForRollout reports whether a working node is being emptied only because it is outdated.
+func (p *planner) drainsForRollout(n *group.Node) bool {
+	return n.Draining() && n.Retirement == v1.NodeRetired_OUTDATED && p.outdated(n) &&
+		n.EverAvailable && !n.Lost() && !n.Named && !n.Drain.DeletesPods
+}

@@ -1,0 +1,91 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// retireUseless retires the nodes that serve nobody and never will, whatever holds the rollout.
+func (p *planner) retireUseless() {
+	building := p.Building().Number
+	useless := func(n *group.Node) bool { return n.Live() && (n.Lost() || p.superseded(n, building)) }
+	for _, n := range p.Select(useless) {
+		reason := v1.NodeRetired_WITHDRAWN
+		if n.MachineLost() {
+			reason = v1.NodeRetired_MACHINE_LOST
+		} else if n.Lost() {
+			reason = v1.NodeRetired_FAILED_TO_START
+		}
+		p.emit(n.Name, &v1.NodeRetired{Reason: reason})
+	}
+}
+
+// superseded reports whether a request that still has no machine asks for one that the group no longer builds.
+func (p *planner) superseded(n *group.Node, building int64) bool {
+	if !n.Pending() {
+		return false
+	}
+	refused := n.CreateFailures > 0
+	return n.Revision != building && (refused || p.Failed()) || refused && n.Metadata != p.Metadata
+}
+
+// replace retires the nodes that are due, as far as max_unavailable allows.
+func (p *planner) replace() {
+	b := p.budget()
+	mayGo := func(n *group.Node) bool {
+		return p.named(n) && p.replacementIsReady(b, n) || p.outdated(n) && !p.Held() && b.canRetire(n)
+	}
+	for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return n.Live() && mayGo(n) }) {
+		if !mayGo(n) {
+			continue
+		}
+		reason := v1.NodeRetired_OUTDATED
+		if n.Named {
+			reason = v1.NodeRetired_REPLACED
+		}
+		p.retire(b, n, reason)
+	}
+}
+
+// replacementIsReady reports whether a named node can go: surge first, where the strategy and the provider allow any.
+func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
+	switch {
+	case !n.Available():
+		return true
+	case b.maxSurge == 0 || p.Backoff != nil:
+		return b.canRetire(n)
+	default:
+		return b.availableWithout(n) >= b.target
+	}
+}
+
+// replaceNamedIfStuck lets a user's word override the budget, once waiting can no longer help.
+func (p *planner) replaceNamedIfStuck() {
+	if !p.wakeAt.IsZero() || p.any(p.moving) {
+		return
+	}
+	if named := p.inRetirementOrder(p.named); len(named) > 0 {
+		p.emit(named[0].Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+	}
+}
+
+// inRetirementOrder returns the matching nodes: first what never came up, then what is outdated, then the oldest.
+// Among equals, a node that serves nobody goes before one that does.
+func (p *planner) inRetirementOrder(match func(*group.Node) bool) []*group.Node {
+	rank := func(n *group.Node) int {
+		rank := 0
+		for _, spared := range [...]bool{n.EverAvailable, !n.Named, !p.outdated(n), n.Available(), !n.Pending()} {
+			rank *= 2
+			if spared {
+				rank++
+			}
+		}
+		return rank
+	}
+	nodes := p.Select(match)
+	slices.SortFunc(nodes, func(a, b *group.Node) int { return cmp.Or(rank(a)-rank(b), group.ByAge(a, b)) })
+	return nodes
+}

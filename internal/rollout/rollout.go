@@ -1,0 +1,129 @@
+// Package rollout decides which nodes a group adds and retires. It is pure: no I/O, no clock, no randomness.
+package rollout
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Decide returns what the scheduler has to say about g at this time, and when to ask again if nothing else happens
+// (the zero time for never). Each event is safe on the state that the ones before it leave, so any prefix of them
+// may be committed alone.
+func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
+	if g.Deleted {
+		return nil, time.Time{}
+	}
+	p := &planner{Draft: g.Draft(now), now: now}
+	if g.Deletion.GetAbandon() {
+		p.abandon()
+	} else {
+		p.haltIfFailing()
+		p.haltOnDrainTimeout()
+		p.markOutdated()
+		p.retireUseless()
+		p.callOffDrains()
+		if stillOver := p.scaleIn(); !stillOver {
+			p.replace()
+		}
+		p.request()
+		p.replaceNamedIfStuck()
+	}
+	p.conclude()
+	return p.events, p.wakeAt
+}
+
+// planner applies each event to its draft as it decides it, so that every rule sees what the earlier ones did.
+type planner struct {
+	*group.Draft
+
+	now    time.Time
+	events []*v1.Event
+	wakeAt time.Time
+}
+
+func (p *planner) emit(node string, payload proto.Message) {
+	event := group.NewEvent(node, payload)
+	if err := p.Apply(event); err != nil {
+		panic("the scheduler decided what can't be folded: " + err.Error())
+	}
+	p.events = append(p.events, event)
+}
+
+func (p *planner) any(match func(*group.Node) bool) bool { return slices.ContainsFunc(p.Nodes, match) }
+
+// outdated reports whether the node is of another revision than the one that the group is moving to.
+func (p *planner) outdated(n *group.Node) bool { return n.Revision != p.Wanted() }
+
+// stale reports whether the node is to be replaced, now or when the rollout goes on.
+func (p *planner) stale(n *group.Node) bool { return n.Named || p.outdated(n) }
+
+// named reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
+func (p *planner) named(n *group.Node) bool {
+	return n.Named && p.Target() > 0 && (!n.Spared || p.Halt == nil)
+}
+
+// due reports whether the node is to be replaced as soon as the budget allows.
+func (p *planner) due(n *group.Node) bool { return p.named(n) || p.outdated(n) && !p.Held() }
+
+// kept reports whether the node fills a place in the group for the time being.
+func (p *planner) kept(n *group.Node) bool { return n.Live() && !p.due(n) }
+
+// moving reports whether some service is still at work on the node.
+func (p *planner) moving(n *group.Node) bool {
+	return !n.Live() || n.Returning || n.Starting() || p.NeedsRelabel(n)
+}
+
+func (p *planner) markOutdated() {
+	if p.Deleting() {
+		return
+	}
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Marked != p.outdated(n) }) {
+		if n.Marked {
+			p.emit(n.Name, &v1.NodeKept{})
+		} else {
+			p.emit(n.Name, &v1.NodeOutdated{Revision: n.Revision, WantedRevision: p.Wanted()})
+		}
+	}
+}
+
+// conclude says so when there is nothing left to do.
+func (p *planner) conclude() {
+	if p.Deleting() {
+		if len(p.Nodes) == 0 {
+			p.emit("", &v1.NodeGroupDeleted{})
+		}
+		return
+	}
+	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.any(p.moving) {
+		return
+	}
+	current := p.Current().Number
+	amiss := func(n *group.Node) bool { return !n.Available() || n.Revision != current || n.Named }
+	switch {
+	case len(p.Nodes) == p.Target() && !p.any(amiss):
+		p.emit("", &v1.NodeGroupConverged{})
+	case p.Halt != nil && p.Reconciling && !p.any(p.due) && !p.census().overTarget():
+		p.emit("", &v1.NodeGroupSettled{})
+	}
+}
+
+// abandon lets go of every machine as it is, but for our own cordons.
+func (p *planner) abandon() {
+	leftRunning := func(n *group.Node) bool { return n.HasMachine() && !n.Drain.Done }
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) }) {
+		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group is being abandoned"})
+	}
+	for _, n := range p.Select((*group.Node).Live) {
+		switch {
+		case !n.HasMachine():
+			p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_GROUP_DELETED})
+		case !n.Returning:
+			p.emit(n.Name, &v1.NodeReleased{})
+		}
+	}
+}

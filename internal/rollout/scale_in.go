@@ -1,0 +1,79 @@
+package rollout
+
+import (
+	"math"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// census counts the live nodes against the target. Named nodes are left out, because they leave anyway.
+type census struct {
+	target, surplus int
+	fresh, stale    int
+}
+
+func (p *planner) census() *census {
+	c := &census{target: p.Target(), surplus: p.Surplus}
+	for _, n := range p.Nodes {
+		switch {
+		case !n.Live() || p.named(n):
+		case p.stale(n):
+			c.stale++
+		default:
+			c.fresh++
+		}
+	}
+	return c
+}
+
+// overTarget reports whether the group has nodes to spare. A fresh node that stands beside a stale one is a rollout's
+// surge, and no spare, unless the target has been lowered since.
+func (c *census) overTarget() bool {
+	live := c.fresh + c.stale
+	return live > c.target+min(c.fresh, c.stale) || c.surplus > 0 && live > c.target
+}
+
+// scaleIn retires the nodes that the target leaves no place for, and reports whether some have yet to go.
+func (p *planner) scaleIn() (stillOver bool) {
+	c := p.census()
+	if !c.overTarget() {
+		return false
+	}
+	b, drainSlots := p.budget(), p.drainSlots()
+	reason := v1.NodeRetired_SCALE_IN
+	if p.Deleting() {
+		reason = v1.NodeRetired_GROUP_DELETED
+	}
+	retireWhere := func(spare func(*group.Node) bool) {
+		for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return n.Live() && !p.named(n) && spare(n) }) {
+			if !c.overTarget() || !spare(n) || !b.canRetire(n) || n.Joined && drainSlots <= 0 {
+				continue
+			}
+			if n.Joined {
+				drainSlots--
+			}
+			if p.stale(n) {
+				c.stale--
+			} else {
+				c.fresh--
+			}
+			p.retire(b, n, reason)
+			c.surplus = p.Surplus
+		}
+	}
+	// A fresh node that the rollout still needs would only be requested again.
+	retireWhere(func(n *group.Node) bool { return p.stale(n) || c.fresh > c.target })
+	retireWhere(func(n *group.Node) bool { return !n.EverAvailable && c.fresh+c.stale > c.target+b.maxSurge })
+	return c.overTarget()
+}
+
+// drainSlots returns how many more drains a scale-in may start. With a drain_timeout it runs no more at once than a
+// rollout at the former size would, so that the timeouts never all expire together.
+func (p *planner) drainSlots() int {
+	if p.Strategy.DrainTimeout == 0 || p.Deletion.GetForce() {
+		return math.MaxInt
+	}
+	surge, unavailable := p.Strategy.Limits(p.FormerTarget)
+	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Draining() && n.Joined && !n.MachineLost() })
+}
