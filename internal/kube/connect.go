@@ -1,0 +1,98 @@
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+const (
+	defaultUserAgent         = "drover"
+	defaultRequestsPerSecond = 100
+)
+
+// Options say how to reach a real cluster.
+type Options struct {
+	// Kubeconfig is the path of a kubeconfig file. Empty means the cluster that this process runs in.
+	Kubeconfig string
+	// Context is a context of that file. Empty means its current one.
+	Context string
+	// UserAgent names the caller in the cluster's audit log. The default is "drover".
+	UserAgent string
+	// RequestsPerSecond limits all calls together, and allows bursts of twice as many. The default is 100.
+	RequestsPerSecond int
+}
+
+// client is a Cluster behind a real API server.
+type client struct {
+	core    coreclient.CoreV1Interface
+	policy  policyclient.PolicyV1Interface
+	storage storageclient.StorageV1Interface
+}
+
+// Connect returns a real cluster. It makes no request, so it succeeds while the cluster is away.
+// Every call but a Watch gives up after 30 seconds.
+func Connect(opts Options) (Cluster, error) {
+	if opts.RequestsPerSecond < 0 {
+		return nil, fmt.Errorf("requests per second is %d; use a positive number, or 0 for the default", opts.RequestsPerSecond)
+	}
+	config, err := loadConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	rate := cmp.Or(opts.RequestsPerSecond, defaultRequestsPerSecond)
+	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(rate), 2*rate)
+	config.UserAgent = cmp.Or(opts.UserAgent, defaultUserAgent)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+
+	connection, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
+	}
+	core, coreErr := coreclient.NewForConfigAndClient(config, connection)
+	policy, policyErr := policyclient.NewForConfigAndClient(config, connection)
+	storage, storageErr := storageclient.NewForConfigAndClient(config, connection)
+	if err := cmp.Or(coreErr, policyErr, storageErr); err != nil {
+		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
+	}
+	return &client{core: core, policy: policy, storage: storage}, nil
+}
+
+func loadConfig(opts Options) (*rest.Config, error) {
+	if opts.Kubeconfig == "" {
+		if opts.Context != "" {
+			return nil, fmt.Errorf("context %q is set without a kubeconfig; name the file that holds it", opts.Context)
+		}
+		config, err := rest.InClusterConfig()
+		if errors.Is(err, rest.ErrNotInCluster) {
+			return nil, errors.New("no kubeconfig is set, and this process does not run in a cluster; name a kubeconfig file")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read this pod's service account: %w", err)
+		}
+		return config, nil
+	}
+
+	// Not the deferred loader, which answers an empty file with the surrounding cluster.
+	file, err := (&clientcmd.ClientConfigLoadingRules{ExplicitPath: opts.Kubeconfig}).Load()
+	if err != nil {
+		return nil, fmt.Errorf("read kubeconfig: %w", err)
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*file, opts.Context, &clientcmd.ConfigOverrides{}, nil).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, fmt.Errorf("kubeconfig %s selects no cluster; name a context, or set its current-context", opts.Kubeconfig)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", opts.Kubeconfig, err)
+	}
+	return config, nil
+}

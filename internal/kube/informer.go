@@ -1,0 +1,162 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+const (
+	indexName = "index"
+	// listTimeout leaves time for every pod of a large cluster.
+	listTimeout = 3 * time.Minute
+	// watchTimeout is past the 5 to 10 minutes after which an informer asks the API server to end a watch.
+	watchTimeout = 11 * time.Minute
+)
+
+func (c *client) WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) (Cache[*corev1.Node], error) {
+	return inform(ctx, listWatch(c.core.Nodes()), &corev1.Node{}, NodeRule, changed)
+}
+
+func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
+	return inform(ctx, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, PodRule, changed)
+}
+
+func (c *client) WatchBudgets(ctx context.Context, changed Handler[*policyv1.PodDisruptionBudget]) (Cache[*policyv1.PodDisruptionBudget], error) {
+	source := listWatch(c.policy.PodDisruptionBudgets(metav1.NamespaceAll))
+	return inform(ctx, source, &policyv1.PodDisruptionBudget{}, BudgetRule, changed)
+}
+
+func (c *client) WatchAttachments(ctx context.Context, changed Handler[*storagev1.VolumeAttachment]) (Cache[*storagev1.VolumeAttachment], error) {
+	return inform(ctx, listWatch(c.storage.VolumeAttachments()), &storagev1.VolumeAttachment{}, AttachmentRule, changed)
+}
+
+func (c *client) WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
+	source := listWatch(c.core.PersistentVolumeClaims(metav1.NamespaceAll))
+	return inform(ctx, source, &corev1.PersistentVolumeClaim{}, ClaimRule, changed)
+}
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+type collection[List runtime.Object] interface {
+	List(ctx context.Context, opts metav1.ListOptions) (List, error)
+	Watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error)
+}
+
+// listWatch bounds each request of an informer, so that it starts over when a server stops answering.
+func listWatch[List runtime.Object](source collection[List]) *cache.ListWatch {
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			ctx, cancel := context.WithTimeout(ctx, listTimeout)
+			defer cancel()
+			return source.List(ctx, opts)
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			ctx, cancel := context.WithTimeout(ctx, watchTimeout)
+			stream, err := source.Watch(ctx, opts)
+			if err != nil {
+				cancel()
+				// The informer reports other errors itself, but retries this one in silence.
+				if utilnet.IsConnectionRefused(err) {
+					slog.WarnContext(ctx, "Kubernetes is unreachable; trying again", "error", err)
+				}
+				return nil, err
+			}
+			return boundedWatch{Interface: stream, cancel: cancel}, nil
+		},
+	}
+}
+
+type boundedWatch struct {
+	watch.Interface
+	cancel context.CancelFunc
+}
+
+func (w boundedWatch) Stop() {
+	w.Interface.Stop()
+	w.cancel()
+}
+
+// inform runs an informer until ctx ends, and returns once changed has heard of the first objects.
+func inform[T object](ctx context.Context, source cache.ListerWatcher, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
+	informer := cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{
+		indexName: func(item any) ([]string, error) { return []string{rule.Index(item.(T))}, nil },
+	})
+	if err := informer.SetTransform(func(item any) (any, error) { return rule.Trim(item.(T)), nil }); err != nil {
+		return nil, fmt.Errorf("watch %T: %w", example, err)
+	}
+	registration, err := informer.AddEventHandler(eventHandler(changed))
+	if err != nil {
+		return nil, fmt.Errorf("watch %T: %w", example, err)
+	}
+	go informer.RunWithContext(logr.NewContextWithSlogLogger(ctx, slog.Default()))
+
+	select {
+	case <-registration.HasSyncedChecker().Done():
+		return informerCache[T]{informer.GetIndexer()}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func eventHandler[T object](changed Handler[T]) cache.ResourceEventHandler {
+	if changed == nil {
+		return cache.ResourceEventHandlerFuncs{}
+	}
+	var none T
+	return cache.ResourceEventHandlerFuncs{
+		AddFunc: func(item any) { changed(none, item.(T)) },
+		UpdateFunc: func(oldItem, newItem any) {
+			// After a gap in the watch, a new list shows a replaced object, and an untouched one, as updated.
+			switch before, after := oldItem.(T), newItem.(T); {
+			case before.GetUID() != after.GetUID():
+				changed(before, none)
+				changed(none, after)
+			case before.GetResourceVersion() != after.GetResourceVersion():
+				changed(before, after)
+			}
+		},
+		DeleteFunc: func(item any) {
+			if missed, ok := item.(cache.DeletedFinalStateUnknown); ok {
+				item = missed.Obj
+			}
+			if before, ok := item.(T); ok {
+				changed(before, none)
+			}
+		},
+	}
+}
+
+// informerCache drops its indexer's errors: the only one is for an index that it doesn't have.
+type informerCache[T object] struct {
+	indexer cache.Indexer
+}
+
+func (c informerCache[T]) Get(key string) T {
+	item, _, _ := c.indexer.GetByKey(key)
+	found, _ := item.(T)
+	return found
+}
+
+func (c informerCache[T]) Indexed(value string) []T {
+	items, _ := c.indexer.ByIndex(indexName, value)
+	found := make([]T, len(items))
+	for i, item := range items {
+		found[i] = item.(T)
+	}
+	return found
+}
