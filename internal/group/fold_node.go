@@ -154,6 +154,9 @@ func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 
 func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
 	n.CreateFailures++
+	if e.GetClass() == v1.MachineFailed_PASSING {
+		n.UnsureAt = d.now
+	}
 	if e.GetClass() == v1.MachineFailed_INVALID {
 		n.Failure = "the provider calls its machine invalid: " + e.GetMessage()
 		d.countFailure(n, e.GetMessage())

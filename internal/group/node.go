@@ -31,6 +31,8 @@ type Node struct {
 	ProviderID     string
 	CreatedAt      time.Time
 	CreateFailures int
+	// UnsureAt is when a create last failed in a way that leaves open whether it happened.
+	UnsureAt time.Time
 
 	Joined         bool
 	Ready          bool

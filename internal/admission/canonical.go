@@ -1,0 +1,89 @@
+package admission
+
+import (
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// presenceMatters lists the messages that say something even when empty.
+var presenceMatters = []protoreflect.FullName{
+	"drover.v1.PreemptibleSpec", "drover.v1.PublicIPAddress", "drover.v1.NVLinkSpec", "drover.v1.ShareSettings",
+	"drover.v1.NodeGroupAutoscalingSpec", "google.protobuf.Duration",
+}
+
+// canonicalSpec returns a copy in which two ways of writing one thing have become the same.
+func canonicalSpec(spec *v1.NodeGroupSpec) *v1.NodeGroupSpec {
+	spec = proto.CloneOf(spec)
+	if template := spec.GetTemplate(); template != nil {
+		canonicalize(template)
+	}
+	pruneEmpty(spec.ProtoReflect())
+	return spec
+}
+
+// withoutMetadata returns a copy of the template without labels and taints, which are no part of a revision.
+func withoutMetadata(template *v1.NodeTemplate) *v1.NodeTemplate {
+	copied := &v1.NodeTemplate{}
+	proto.Merge(copied, template)
+	copied.Metadata, copied.Taints = nil, nil
+	return copied
+}
+
+// machinePart returns, in canonical form, the part of a template whose change replaces nodes.
+func machinePart(template *v1.NodeTemplate) *v1.NodeTemplate {
+	part := withoutMetadata(template)
+	canonicalize(part)
+	return part
+}
+
+// canonicalize spells a default as unset. A field that a later release adds is thus the same in old and new specs,
+// and upgrading Drover outdates nothing.
+func canonicalize(t *v1.NodeTemplate) {
+	if bytes, ok := diskBytes(t.GetBootDisk()); ok && bytes != 0 {
+		t.BootDisk.Size = &v1.DiskSpec_SizeBytes{SizeBytes: bytes}
+	}
+	if t.GetMaxPods() == group.DefaultMaxPods {
+		t.MaxPods = 0
+	}
+	written := slices.Compact(slices.Sorted(slices.Values(t.GetReadyResources())))
+	if t.ReadyResources = nil; !slices.Equal(written, group.ReadyResources(t)) {
+		t.ReadyResources = written
+	}
+	if t.GetResources() != nil && t.GetResources().GetPreset() == "" {
+		t.Resources.Size = nil
+	}
+	t.NetworkInterfaces = slices.DeleteFunc(t.NetworkInterfaces, func(i *v1.NetworkInterfaceTemplate) bool { return proto.Size(i) == 0 })
+	pruneEmpty(t.ProtoReflect())
+}
+
+func pruneEmpty(message protoreflect.Message) {
+	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+		if field.Message() == nil || field.IsList() || field.IsMap() || slices.Contains(presenceMatters, field.Message().FullName()) {
+			return true
+		}
+		if pruneEmpty(value.Message()); proto.Size(value.Message().Interface()) == 0 {
+			message.Clear(field)
+		}
+		return true
+	})
+}
+
+// diskBytes returns 0 for a disk without a size, and false for one whose size overflows.
+func diskBytes(disk *v1.DiskSpec) (int64, bool) {
+	size, shift := disk.GetSizeBytes(), 0
+	switch written := disk.GetSize().(type) {
+	case *v1.DiskSpec_SizeKibibytes:
+		size, shift = written.SizeKibibytes, 10
+	case *v1.DiskSpec_SizeMebibytes:
+		size, shift = written.SizeMebibytes, 20
+	case *v1.DiskSpec_SizeGibibytes:
+		size, shift = written.SizeGibibytes, 30
+	}
+	return max(size, -1) << shift, size <= math.MaxInt64>>shift
+}

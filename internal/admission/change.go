@@ -1,0 +1,131 @@
+package admission
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/catalog"
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Cluster is what a change is checked against.
+type Cluster struct {
+	Catalog  *v1.Catalog
+	Defaults *configv1.Defaults
+	Traits   provider.Traits
+	// ControlPlane returns the cluster's version as MAJOR.MINOR. It is called only for a change of version, so that
+	// groups stay editable while the cluster is away.
+	ControlPlane func() (string, error)
+}
+
+// Error makes a list of problems an error. Test its length before returning it as one.
+func (p Problems) Error() string { return fmt.Sprint([]Problem(p)) }
+
+// Create returns the event that creates a group. Its error is Problems, or that of ControlPlane.
+func (c Cluster) Create(id, name string, labels map[string]string, spec *v1.NodeGroupSpec) (*v1.NodeGroupCreated, error) {
+	spec, revision, err := c.admit(nil, name, labels, spec)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.NodeGroupCreated{
+		Name: name, Labels: labels, Spec: spec, Revision: revision, NodePrefix: group.NodePrefix(name, id), Warnings: warnings(nil, spec),
+	}, nil
+}
+
+// Update returns the event that gives g these labels and this whole spec, or nil if that changes nothing.
+// Its error is Problems, or that of ControlPlane.
+func (c Cluster) Update(g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (*v1.NodeGroupUpdated, error) {
+	spec, revision, err := c.admit(g, g.Name, labels, spec)
+	if err != nil {
+		return nil, err
+	}
+	event := updated(g, v1.NodeGroupUpdated_EDIT, labels, spec, revision)
+	if len(event.GetChanges()) == 0 {
+		return nil, nil
+	}
+	return event, nil
+}
+
+func (c Cluster) admit(g *group.Group, name string, labels map[string]string, written *v1.NodeGroupSpec) (*v1.NodeGroupSpec, *v1.Revision, error) {
+	spec := &v1.NodeGroupSpec{}
+	proto.Merge(spec, written)
+	problems := Validate(name, labels, spec, c.Traits)
+	if problems.has("spec") || problems.has(catalog.FieldVersion) || problems.has(catalog.FieldPlatform) {
+		return nil, nil, problems
+	}
+	if g != nil {
+		spec.Version = cmp.Or(spec.GetVersion(), g.Spec.GetVersion())
+		if g.Spec.GetTemplate().GetNvlink() != nil && spec.GetTemplate().GetNvlink() != nil && spec.GetFixedNodeCount() != g.Spec.GetFixedNodeCount() {
+			problems.Add("spec.fixed_node_count", "an NVLink group can't resize; keep it at %d, and make another group", g.Spec.GetFixedNodeCount())
+		}
+	}
+	if err := c.checkVersion(g, spec, &problems); err != nil {
+		return nil, nil, err
+	}
+	revision := c.resolve(g, spec, &problems)
+	if len(problems) > 0 {
+		return nil, nil, problems
+	}
+	return spec, revision, nil
+}
+
+// checkVersion gives a new group its default version, and checks one that is new or has changed.
+func (c Cluster) checkVersion(g *group.Group, spec *v1.NodeGroupSpec, problems *Problems) error {
+	minor, _, _ := parseVersion(spec.GetVersion())
+	if g != nil && minor == catalog.Minor(g.Current().GetImage()) {
+		return nil
+	}
+	controlPlane, err := c.ControlPlane()
+	if err != nil {
+		return err
+	}
+	spec.Version = cmp.Or(spec.GetVersion(), controlPlane)
+	problems.skew(cmp.Or(minor, controlPlane), controlPlane)
+	return nil
+}
+
+func updated(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[string]string, spec *v1.NodeGroupSpec, revision *v1.Revision) *v1.NodeGroupUpdated {
+	event := &v1.NodeGroupUpdated{Action: action, Labels: labels, Spec: spec, Warnings: warnings(g, spec)}
+	event.Changes = diff(
+		&v1.NodeGroup{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: canonicalSpec(g.Spec)},
+		&v1.NodeGroup{Metadata: &v1.ResourceMetadata{Labels: labels}, Spec: canonicalSpec(spec)})
+	if revision.GetNumber() != g.Current().Number {
+		event.Revision = revision
+	}
+	return event
+}
+
+// warnings names what a spec asks for that won't happen as its user may expect. G is nil for a new group.
+func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
+	var warnings []string
+	var before *v1.NodeTemplate
+	if g != nil {
+		before = g.Spec.GetTemplate()
+		if g.Deleting() {
+			warnings = append(warnings, "the group is being deleted, and no change brings it back; apply it again once it is gone")
+		}
+	}
+	labels := spec.GetTemplate().GetMetadata().GetLabels()
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old {
+			warnings = append(warnings, fmt.Sprintf("label %s is not put on nodes, because Kubernetes keeps keys with kubernetes.io or k8s.io for itself; use another key", key))
+		}
+	}
+	if g == nil || !group.StrategyOf(spec).InPlace {
+		return warnings
+	}
+	for _, taint := range spec.GetTemplate().GetTaints() {
+		old := g.Strategy.InPlace && slices.ContainsFunc(before.GetTaints(), func(t *v1.NodeTaint) bool { return group.SameTaint(t, taint) })
+		if taint.GetEffect() == v1.NodeTaint_NO_EXECUTE && !old {
+			warnings = append(warnings, fmt.Sprintf("NO_EXECUTE taint %s is not added in place, because it would evict pods past their budgets; `drover rollout restart` brings it to all nodes", taint.GetKey()))
+		}
+	}
+	return warnings
+}

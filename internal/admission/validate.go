@@ -1,0 +1,155 @@
+package admission
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// The limits of one group.
+const (
+	MaxNodes = 5000
+
+	maxListLength  = 100
+	maxLabelText   = 256
+	maxDescription = 4096
+	maxDuration    = 365 * 24 * time.Hour
+	// A commit holds the spec and its template twice more, and must fit NATS' payload limit.
+	maxSpecBytes = 192 << 10
+)
+
+var groupName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
+
+// Validate checks what can be told from a group alone, and from what its provider honours.
+// The user data has its own check, ValidateUserData, because the spec holds only its id.
+func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, traits provider.Traits) Problems {
+	var p Problems
+	if !groupName.MatchString(name) {
+		p.Add("metadata.name", "%.80q is no name; use 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end", name)
+	}
+	p.groupLabels(labels)
+	if size := proto.Size(spec); size > maxSpecBytes {
+		p.Add("spec", "it takes %d KiB, and the limit is %d; shorten it", size>>10, maxSpecBytes>>10)
+		return p
+	}
+	p.known("spec", spec.ProtoReflect())
+	if _, _, ok := parseVersion(spec.GetVersion()); !ok && spec.GetVersion() != "" {
+		p.Add("spec.version", `%.40q is not MAJOR.MINOR; write it as "1.31", or as "1.31-nebius-node.14" to pin an image`, spec.GetVersion())
+	}
+	p.size(spec)
+	p.strategy(spec)
+	p.template(spec.GetTemplate())
+	p.honoured(spec, traits)
+	p.unbuilt(spec)
+	p.text("spec.description", spec.GetDescription(), maxDescription)
+	if len(content.IsLabelValue(spec.GetZone())) > 0 {
+		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
+	}
+	return p
+}
+
+func (p *Problems) groupLabels(labels map[string]string) {
+	if !p.atMost("metadata.labels", len(labels), maxListLength) {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		if key == "" || len(key) > maxLabelText {
+			p.Add("metadata.labels", "a key has %d bytes; use 1 to %d", len(key), maxLabelText)
+			continue
+		}
+		p.text("metadata.labels["+strconv.Quote(key)+"]", labels[key], maxLabelText)
+	}
+}
+
+func (p *Problems) size(spec *v1.NodeGroupSpec) {
+	if spec.GetSize() == nil {
+		p.Add("spec.fixed_node_count", "a group needs exactly one of fixed_node_count and autoscaling; set fixed_node_count")
+	}
+	if count := spec.GetFixedNodeCount(); count < 0 || count > MaxNodes {
+		p.Add("spec.fixed_node_count", "%d is out of range; use 0 to %d", count, MaxNodes)
+	}
+}
+
+// unbuilt refuses by name what the schema has and Drover doesn't do.
+func (p *Problems) unbuilt(spec *v1.NodeGroupSpec) {
+	refuse := func(set bool, field, wayOut string) {
+		if set {
+			p.Add("spec."+field, "this release of Drover does not support %s; %s", field, wayOut)
+		}
+	}
+	refuse(spec.GetAutoscaling() != nil, "autoscaling", "use fixed_node_count")
+	refuse(proto.Size(spec.GetAutoRepair()) > 0, "auto_repair", "remove it, and replace a broken node with `drover replace`")
+	refuse(proto.Size(spec.GetMaintenance()) > 0, "maintenance", "remove it")
+	refuse(spec.GetProject() != "", "project", "remove it, and use taints to keep other pods away")
+	refuse(spec.GetShareSettings() != nil, "share_settings", "remove it")
+}
+
+func (p *Problems) strategy(spec *v1.NodeGroupSpec) {
+	const path = "spec.strategy."
+	written := spec.GetStrategy()
+	p.limit(path+"max_surge", written.GetMaxSurge())
+	p.limit(path+"max_unavailable", written.GetMaxUnavailable())
+	p.duration(path+"drain_timeout", written.GetDrainTimeout())
+	p.duration(path+"startup_timeout", written.GetStartupTimeout())
+	p.duration(path+"min_ready", written.GetMinReady())
+
+	inForce := group.StrategyOf(spec)
+	isZero := func(limit *v1.PercentOrCount) bool { return limit.GetCount() == 0 && limit.GetPercent() == 0 }
+	if isZero(inForce.MaxSurge) && isZero(inForce.MaxUnavailable) {
+		p.Add("spec.strategy", "max_surge and max_unavailable are both zero, so no node could ever be replaced; raise one of them")
+	}
+	if spec.GetTemplate().GetNvlink() != nil && !isZero(inForce.MaxSurge) {
+		p.Add(path+"max_surge", "an NVLink group can't surge; set it to 0, and use max_unavailable")
+	}
+	if inForce.StartupTimeout == 0 {
+		p.Add(path+"startup_timeout", "every node would fail at once; give the time that a machine needs to boot, such as 15m")
+	}
+}
+
+func (p *Problems) limit(field string, limit *v1.PercentOrCount) {
+	if percent := limit.GetPercent(); percent < 0 || percent > 100 {
+		p.Add(field, "%d%% is out of range; use 0%% to 100%%", percent)
+	}
+	if count := limit.GetCount(); count < 0 || count > MaxNodes {
+		p.Add(field, "%d is out of range; use 0 to %d", count, MaxNodes)
+	}
+}
+
+func (p *Problems) duration(field string, d *durationpb.Duration) {
+	switch {
+	case d == nil:
+	case d.AsDuration() < 0:
+		p.Add(field, "%s is negative; use 0 or more", d.AsDuration())
+	case !d.IsValid() || d.AsDuration() > maxDuration:
+		p.Add(field, "it is out of range; use at most 365d")
+	}
+}
+
+var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources"}
+
+func (p *Problems) honoured(spec *v1.NodeGroupSpec, traits provider.Traits) {
+	check := func(path, name string) {
+		if !slices.Contains(alwaysHonoured, name) && !slices.Contains(traits.Honours, name) {
+			p.Add(path+name, "the cluster's provider, %s, does not honour %s; remove it", traits.Name, name)
+		}
+	}
+	if spec.GetZone() != "" {
+		check("spec.", "zone")
+	}
+	template := machinePart(spec.GetTemplate()).ProtoReflect()
+	for i := range template.Descriptor().Fields().Len() {
+		if field := template.Descriptor().Fields().Get(i); template.Has(field) {
+			check("spec.template.", string(field.Name()))
+		}
+	}
+}

@@ -1,0 +1,35 @@
+package admission
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+)
+
+// oldestSkew is how many minor versions a kubelet may be behind its control plane.
+const oldestSkew = 3
+
+var versionText = regexp.MustCompile(`^(\d{1,3}\.(?:0|[1-9]\d{0,2}))(?:-nebius-node\.([1-9]\d{0,8}))?$`)
+
+// parseVersion splits spec.version into MAJOR.MINOR and the pinned image, which is 0 if there is none.
+func parseVersion(version string) (minor string, pinned int32, ok bool) {
+	parts := versionText.FindStringSubmatch(version)
+	if parts == nil {
+		return "", 0, false
+	}
+	number, _ := strconv.ParseInt(parts[2], 10, 32)
+	return parts[1], int32(number), true
+}
+
+func (p *Problems) skew(minor, controlPlane string) {
+	var node, plane struct{ major, minor int }
+	_, _ = fmt.Sscanf(minor, "%d.%d", &node.major, &node.minor)
+	_, _ = fmt.Sscanf(controlPlane, "%d.%d", &plane.major, &plane.minor)
+	oldest := fmt.Sprintf("%d.%d", plane.major, max(0, plane.minor-oldestSkew))
+	switch {
+	case node.major > plane.major || node.major == plane.major && node.minor > plane.minor:
+		p.Add("spec.version", "%s is newer than the control plane; use %s to %s, or upgrade the control plane first", minor, oldest, controlPlane)
+	case node.major < plane.major || node.minor < plane.minor-oldestSkew:
+		p.Add("spec.version", "%s is more than three minor versions behind the control plane; use %s to %s", minor, oldest, controlPlane)
+	}
+}

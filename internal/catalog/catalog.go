@@ -1,0 +1,124 @@
+// Package catalog finds presets and images, and says what would work where there is none.
+package catalog
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// The fields of a group that a Miss can be about.
+const (
+	FieldVersion  = "spec.version"
+	FieldPlatform = "spec.template.resources.platform"
+	FieldPreset   = "spec.template.resources.preset"
+	FieldDrivers  = "spec.template.gpu_settings.drivers_preset"
+	FieldOS       = "spec.template.os"
+)
+
+// Miss says which field of a group asks for what the catalog lacks, and what it has instead.
+type Miss struct{ Field, Message string }
+
+func miss(field, format string, args ...any) *Miss {
+	return &Miss{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// FindPreset returns a platform's preset.
+func FindPreset(catalog *v1.Catalog, platform, name string) (*v1.Preset, *Miss) {
+	i := slices.IndexFunc(catalog.GetPlatforms(), func(p *v1.Platform) bool { return p.GetName() == platform })
+	if i < 0 {
+		return nil, miss(FieldPlatform, "the catalog has no platform %q; use %s", platform, choices(catalog.GetPlatforms(), (*v1.Platform).GetName))
+	}
+	presets := catalog.GetPlatforms()[i].GetPresets()
+	if j := slices.IndexFunc(presets, func(p *v1.Preset) bool { return p.GetName() == name }); j >= 0 {
+		return presets[j], nil
+	}
+	if name == "" {
+		return nil, miss(FieldPreset, "a preset is required; use %s", choices(presets, (*v1.Preset).GetName))
+	}
+	return nil, miss(FieldPreset, "%s has no preset %q; use %s", platform, name, choices(presets, (*v1.Preset).GetName))
+}
+
+// Query asks for an image.
+type Query struct {
+	// Minor is the Kubernetes version as MAJOR.MINOR.
+	Minor             string
+	Platform, Drivers string
+	// OS is empty for the default, and Infra 0 for the newest.
+	OS    string
+	Infra int32
+}
+
+// Fits reports whether the image is of the kind that the query asks for.
+func (q Query) Fits(image *v1.Image) bool {
+	return Minor(image) == q.Minor && slices.Contains(image.GetPlatforms(), q.Platform) && image.GetDriversPreset() == q.Drivers &&
+		(q.OS == "" || image.GetOs() == q.OS) && (q.Infra == 0 || image.GetInfraVersion() == q.Infra)
+}
+
+// Minor returns an image's Kubernetes version as MAJOR.MINOR.
+func Minor(image *v1.Image) string {
+	version := image.GetKubernetesVersion()
+	return version[:max(0, strings.LastIndexByte(version, '.'))]
+}
+
+// FindImage narrows the catalog one field at a time, so that a miss names the field to change.
+func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
+	ofPlatform := where(catalog.GetImages(), func(i *v1.Image) bool { return slices.Contains(i.GetPlatforms(), q.Platform) })
+	if len(ofPlatform) == 0 {
+		return nil, miss(FieldPlatform, "the catalog has no image for %s; choose another platform", q.Platform)
+	}
+	ofVersion := where(ofPlatform, func(i *v1.Image) bool { return Minor(i) == q.Minor })
+	if len(ofVersion) == 0 {
+		return nil, miss(FieldVersion, "%s has no image for Kubernetes %s; use %s", q.Platform, q.Minor, choices(ofPlatform, Minor))
+	}
+	ofDrivers := where(ofVersion, func(i *v1.Image) bool { return i.GetDriversPreset() == q.Drivers })
+	if len(ofDrivers) == 0 {
+		return nil, miss(FieldDrivers, "%s has no image with drivers %q for Kubernetes %s; use %s",
+			q.Platform, q.Drivers, q.Minor, choices(ofVersion, (*v1.Image).GetDriversPreset))
+	}
+	os := cmp.Or(q.OS, ofDrivers[0].GetOs())
+	ofOS := where(ofDrivers, func(i *v1.Image) bool { return i.GetOs() == os })
+	if len(ofOS) == 0 {
+		return nil, miss(FieldOS, "%s has no %q image%s for Kubernetes %s; use %s",
+			q.Platform, os, withDrivers(q.Drivers), q.Minor, choices(ofDrivers, (*v1.Image).GetOs))
+	}
+	pinned := where(ofOS, q.Fits)
+	if len(pinned) == 0 {
+		name := func(i *v1.Image) string { return fmt.Sprintf("%s-nebius-node.%d", q.Minor, i.GetInfraVersion()) }
+		return nil, miss(FieldVersion, "the catalog has no image %d of Kubernetes %s for this template; use %s", q.Infra, q.Minor, choices(ofOS, name))
+	}
+	return slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) }), nil
+}
+
+func withDrivers(drivers string) string {
+	if drivers == "" {
+		return ""
+	}
+	return " with " + drivers
+}
+
+func where(images []*v1.Image, keep func(*v1.Image) bool) []*v1.Image {
+	return slices.DeleteFunc(slices.Clone(images), func(i *v1.Image) bool { return !keep(i) })
+}
+
+// choices lists the distinct names of items as `"a", "b" or "c"`.
+func choices[T any](items []T, name func(T) string) string {
+	var names []string
+	for _, item := range items {
+		quoted := "none"
+		if name(item) != "" {
+			quoted = strconv.Quote(name(item))
+		}
+		if !slices.Contains(names, quoted) {
+			names = append(names, quoted)
+		}
+	}
+	if len(names) < 2 {
+		return strings.Join(names, "")
+	}
+	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+}

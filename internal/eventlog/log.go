@@ -1,0 +1,153 @@
+// Package eventlog keeps commits in one JetStream stream, with one subject for each group.
+package eventlog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/propagation"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/retry"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// Stream is the name of the JetStream stream.
+	Stream = "DROVER_LOG"
+	// MaxCommitBytes leaves ample room below NATS' default payload limit of 1 MiB.
+	MaxCommitBytes = 512 << 10
+
+	subjectPrefix = "drover.log."
+	// formatHeader repeats the commit's format, so that a reader needs to decode nothing to know that it can't.
+	formatHeader    = "Drover-Format"
+	idKey           = "drover.log_id"
+	installationKey = "drover.installation"
+	requestTimeout  = 5 * time.Second
+
+	// A replicated stream can answer this, even to a lone writer, while an earlier write is in flight.
+	errCodeSequenceInFlight jetstream.ErrorCode = 10164
+)
+
+var (
+	// ErrConflict means that the group's last commit is not the one that the writer decided on.
+	ErrConflict = errors.New("another commit came first")
+	// ErrReplaced means that the stream is not the one that was opened. Nothing folded from the old one is valid.
+	ErrReplaced = errors.New("the log was deleted, replaced or rewound while this process ran; restart it")
+)
+
+// Options say how to create the log if it doesn't exist.
+type Options struct {
+	Installation string
+	Replicas     int
+}
+
+// Log is the only source of truth.
+type Log struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	id     string
+}
+
+// Open finds or creates the stream. It fails for good if the stream is another installation's.
+func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
+			Name:        Stream,
+			Description: "Every observation and decision of Drover",
+			Subjects:    []string{subjectPrefix + "*.*"},
+			Storage:     jetstream.FileStorage,
+			Replicas:    opts.Replicas,
+			Discard:     jetstream.DiscardNew,
+			DenyDelete:  true,
+			DenyPurge:   true,
+			Metadata:    map[string]string{idKey: strings.ToLower(rand.Text()), installationKey: opts.Installation},
+		})
+	}
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		stream, err = js.Stream(ctx, Stream)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
+	}
+	metadata := stream.CachedInfo().Config.Metadata
+	if owner := metadata[installationKey]; owner != opts.Installation {
+		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, opts.Installation))
+	}
+	return &Log{js: js, stream: stream, id: metadata[idKey]}, nil
+}
+
+// ID tells this stream from one that was made again under the same name.
+func (l *Log) ID() string { return l.id }
+
+// Append writes a commit if the last one of its group has this sequence (0 for none), and returns the new sequence.
+// After any error but ErrConflict, the commit may or may not have been written.
+func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error) {
+	data, err := proto.Marshal(commit)
+	if err != nil {
+		return 0, err
+	}
+	msg := &nats.Msg{Subject: subject(commit.GetCluster(), commit.GetGroupId()), Data: data, Header: nats.Header{}}
+	msg.Header.Set(formatHeader, strconv.Itoa(int(commit.GetFormat())))
+	traceHeaders := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, traceHeaders)
+	for key, value := range traceHeaders {
+		msg.Header.Set(key, value)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
+		if refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight {
+			return 0, ErrConflict
+		}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("append to the log: %w", err)
+	}
+	return ack.Sequence, nil
+}
+
+// Head returns the sequence of the last commit of any group.
+func (l *Log) Head(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := l.js.Stream(ctx, Stream)
+	if err != nil {
+		return 0, fmt.Errorf("read the log's head: %w", err)
+	}
+	info := stream.CachedInfo()
+	if info.Config.Metadata[idKey] != l.id {
+		return 0, ErrReplaced
+	}
+	return info.State.LastSeq, nil
+}
+
+// Next returns a group's first commit after a sequence, which must exist, and that commit's sequence.
+// It needs no consumer, of which a stream allows only so many.
+func (l *Log) Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject(cluster, groupID)))
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the log after sequence %d: %w", after, err)
+	}
+	commit := &v1.Commit{}
+	if err := proto.Unmarshal(msg.Data, commit); err != nil {
+		return nil, 0, fmt.Errorf("decode sequence %d of the log: %w", msg.Sequence, err)
+	}
+	return commit, msg.Sequence, nil
+}
+
+func subject(cluster, groupID string) string { return subjectPrefix + cluster + "." + groupID }

@@ -1,0 +1,112 @@
+package kube
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// The labels that Drover puts on its Nodes, beside the instance type and the zone.
+const (
+	LabelGroup       = "drover.dev/node-group"
+	LabelGroupID     = "drover.dev/node-group-id"
+	LabelRevision    = "drover.dev/revision"
+	LabelPreset      = "drover.dev/preset"
+	LabelPreemptible = "drover.dev/preemptible"
+)
+
+const editAttempts = 5
+
+// Own returns node if it is the Node of the machine with this provider ID, and nil otherwise.
+// A name alone doesn't make a Node Drover's to touch.
+func Own(node *corev1.Node, providerID string) *corev1.Node {
+	if node == nil || providerID == "" || node.Spec.ProviderID != providerID {
+		return nil
+	}
+	return node
+}
+
+// ReadOwn reads the Node of a machine live. It returns nil if there is none.
+func ReadOwn(ctx context.Context, cluster Cluster, name, providerID string) (*corev1.Node, error) {
+	node, err := cluster.GetNode(ctx, name)
+	if err != nil {
+		return nil, IgnoreNotFound(err)
+	}
+	return Own(node, providerID), nil
+}
+
+// IgnoreNotFound is for calls whose aim is met if the object is gone.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// EditNode changes a Node's labels, annotations, taints or cordon. It starts from a cached copy, and reads the Node
+// again if somebody else wrote first. A Node that is gone is no error.
+func EditNode(ctx context.Context, cluster Cluster, node *corev1.Node, edit func(*corev1.Node)) error {
+	for attempt := 1; node != nil; attempt++ {
+		edited := node.DeepCopy()
+		edit(edited)
+		if equality.Semantic.DeepEqual(node.ObjectMeta, edited.ObjectMeta) && equality.Semantic.DeepEqual(node.Spec, edited.Spec) {
+			return nil
+		}
+		err := cluster.PatchNode(ctx, node, edited)
+		if !apierrors.IsConflict(err) || attempt == editAttempts {
+			return IgnoreNotFound(err)
+		}
+		if node, err = ReadOwn(ctx, cluster, node.Name, node.Spec.ProviderID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// NameOf returns the name of the Node in a change, of which either side may be nil.
+func NameOf(before, after *corev1.Node) string {
+	if after != nil {
+		return after.Name
+	}
+	return before.Name
+}
+
+// ReadyCondition returns a Node's Ready condition, with an empty status if it has none.
+func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+var taintEffects = map[v1.NodeTaint_Effect]corev1.TaintEffect{
+	v1.NodeTaint_NO_EXECUTE:         corev1.TaintEffectNoExecute,
+	v1.NodeTaint_NO_SCHEDULE:        corev1.TaintEffectNoSchedule,
+	v1.NodeTaint_PREFER_NO_SCHEDULE: corev1.TaintEffectPreferNoSchedule,
+}
+
+// Taints returns a template's taints as Kubernetes has them.
+func Taints(taints []*v1.NodeTaint) []corev1.Taint {
+	var converted []corev1.Taint
+	for _, taint := range taints {
+		converted = append(converted, corev1.Taint{Key: taint.GetKey(), Value: taint.GetValue(), Effect: taintEffects[taint.GetEffect()]})
+	}
+	return converted
+}
+
+// HasTaint reports whether one of the taints has this one's key and effect, which is what identifies a taint.
+func HasTaint(taints []corev1.Taint, taint corev1.Taint) bool {
+	return slices.ContainsFunc(taints, func(other corev1.Taint) bool { return other.MatchTaint(&taint) })
+}
+
+// RemoveTaints takes the taints with these keys and effects off a Node.
+func RemoveTaints(node *corev1.Node, taints ...corev1.Taint) {
+	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return HasTaint(taints, taint) })
+}

@@ -1,0 +1,103 @@
+package loop
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+)
+
+const (
+	firstRetry   = 100 * time.Millisecond
+	longestRetry = 30 * time.Second
+)
+
+// effects remembers one group's effects. The work queue gives a group to one worker at a time,
+// so only the hand-over of results needs a lock.
+type effects struct {
+	byKey   map[Key]*effect
+	turn    uint64
+	running int
+
+	mu       sync.Mutex
+	finished []result
+}
+
+type effect struct {
+	version  string
+	askedIn  uint64
+	running  bool
+	done     bool
+	value    any
+	err      error
+	failures int
+	retryAt  time.Time
+}
+
+type request struct {
+	key     Key
+	version string
+	run     func(context.Context) (any, error)
+}
+
+type result struct {
+	effect *effect
+	value  any
+	err    error
+}
+
+func (t *effects) ask(key Key) *effect {
+	e := t.byKey[key]
+	if e != nil {
+		e.askedIn = t.turn
+	}
+	return e
+}
+
+// collect takes in the results that have arrived, so that they don't change under a decision.
+func (t *effects) collect() {
+	t.mu.Lock()
+	finished := t.finished
+	t.finished = nil
+	t.mu.Unlock()
+	for _, r := range finished {
+		e := r.effect
+		e.running, e.done, e.value, e.err = false, r.err == nil, r.value, r.err
+		t.running--
+		if r.err != nil {
+			e.retryAt = time.Now().Add(group.Doubling(firstRetry, longestRetry, e.failures))
+			e.failures++
+		}
+	}
+}
+
+// start forgets what the decision no longer asked for, and starts what it did. What finds no free slot is not queued:
+// a later decision asks for it again, if it is still wanted then.
+func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
+	t := step.effects
+	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
+	for _, r := range step.toStart[:min(len(step.toStart), l.service.Concurrency-t.running)] {
+		e := t.byKey[r.key]
+		if e != nil && e.running {
+			continue
+		}
+		if e == nil || e.version != r.version {
+			e = &effect{version: r.version}
+			t.byKey[r.key] = e
+		}
+		e.running = true
+		t.running++
+		l.Go(func() {
+			value, err := r.run(ctx)
+			if err != nil && ctx.Err() == nil {
+				l.logger.WarnContext(ctx, "an effect failed and will be tried again", "action", r.key.Action, "subject", r.key.Subject, "error", err)
+			}
+			t.mu.Lock()
+			t.finished = append(t.finished, result{e, value, err})
+			t.mu.Unlock()
+			l.queue.Add(groupID)
+		})
+	}
+}

@@ -1,0 +1,198 @@
+// Package loop is the one loop that all services share. A service supplies only its decision and its effects.
+package loop
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// workers is how many groups of a cluster a service decides and commits for at once.
+	workers            = 8
+	defaultConcurrency = 64
+)
+
+// Service is one job in one cluster.
+type Service struct {
+	Name string
+	// Concurrency is the most effects that one group has in flight. Default: 64.
+	Concurrency int
+	// Start opens the service's inputs, which live as long as ctx, and returns its decision once they have synced.
+	Start func(ctx context.Context, l *Loop) (Decide, error)
+}
+
+// Decide looks at one group and says what should be recorded, done, and looked at again when. It does no I/O and reads
+// no clock. It is called again after any change, and must come to the same end from wherever the group is.
+type Decide func(*Step)
+
+// Loop runs one service for one cluster.
+type Loop struct {
+	service Service
+	view    *view.View
+	cluster string
+	logger  *slog.Logger
+	queue   workqueue.TypedRateLimitingInterface[string]
+
+	mu      sync.Mutex
+	effects map[string]*effects
+	tasks   sync.WaitGroup
+}
+
+// Run catches up with the log, starts the service, calls started, and decides until ctx ends.
+// It returns once every effect has.
+func Run(ctx context.Context, v *view.View, cluster string, service Service, started func()) error {
+	if service.Concurrency == 0 {
+		service.Concurrency = defaultConcurrency
+	}
+	l := &Loop{
+		service: service, view: v, cluster: cluster,
+		logger:  slog.With("service", service.Name, "cluster", cluster),
+		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, 5*time.Second)),
+		effects: map[string]*effects{},
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer l.tasks.Wait()
+	defer l.queue.ShutDown()
+	defer cancel()
+
+	if _, err := retry.Until(ctx, "the log", func() (any, error) { return nil, v.Sync(ctx) }); err != nil {
+		return err
+	}
+	decide, err := service.Start(ctx, l)
+	if err != nil {
+		return err
+	}
+	defer v.Listen(func(entry *view.Entry) {
+		if entry.Cluster == cluster {
+			l.queue.Add(entry.ID)
+		}
+	})()
+	l.WakeAll()
+	for range workers {
+		l.Go(func() { l.work(ctx, decide) })
+	}
+	started()
+	<-ctx.Done()
+	return ctx.Err()
+}
+
+// Go runs a task that ends with the context given to Start. Run waits for it.
+func (l *Loop) Go(task func()) { l.tasks.Go(task) }
+
+// Logger returns a logger that names the service and the cluster.
+func (l *Loop) Logger() *slog.Logger { return l.logger }
+
+// View returns the log as this process sees it, for an effect that has to check it once more before it acts.
+func (l *Loop) View() *view.View { return l.view }
+
+// Wake has a group decided again, because an input has changed.
+func (l *Loop) Wake(groupID string) { l.queue.Add(groupID) }
+
+// WakeAll wakes every group of the cluster.
+func (l *Loop) WakeAll() {
+	for _, entry := range l.view.InCluster(l.cluster) {
+		l.queue.Add(entry.ID)
+	}
+}
+
+// Owner returns the entry of the group that a node of this name would belong to, or nil.
+func (l *Loop) Owner(nodeName string) *view.Entry {
+	return l.view.WithNodePrefix(l.cluster, nodeName[:max(0, strings.LastIndexByte(nodeName, '-'))])
+}
+
+// WakeOwner wakes the group that a node of this name would belong to, if there is one.
+func (l *Loop) WakeOwner(nodeName string) {
+	if entry := l.Owner(nodeName); entry != nil {
+		l.queue.Add(entry.ID)
+	}
+}
+
+func (l *Loop) work(ctx context.Context, decide Decide) {
+	for {
+		id, shutDown := l.queue.Get()
+		if shutDown || ctx.Err() != nil {
+			return
+		}
+		switch err := l.turn(ctx, id, decide); {
+		case err == nil:
+			l.queue.Forget(id)
+		case ctx.Err() != nil:
+		default:
+			// The commit that won a conflict wakes the group sooner. This covers a conflict that nobody won.
+			l.queue.AddRateLimited(id)
+			if !errors.Is(err, eventlog.ErrConflict) {
+				l.logger.ErrorContext(ctx, "a decision failed and will be made again", "group", id, "error", err)
+			}
+		}
+		l.queue.Done(id)
+	}
+}
+
+// turn decides once for a group, commits, and only then starts the effects: they follow intent.
+func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	table := l.effectsOf(id)
+	table.collect()
+	entry := l.view.Get(id)
+	if entry == nil || entry.Broken != nil || entry.Cluster != l.cluster {
+		return nil
+	}
+	if entry.Group.OpenOperation() != nil {
+		ctx = trace.ContextWithRemoteSpanContext(ctx, entry.Trace)
+	}
+	step := &Step{Group: entry.Group, Now: time.Now().UTC(), effects: table}
+	table.turn++
+	decide(step)
+	if len(step.events) > 0 {
+		if err := l.commit(ctx, entry, step); err != nil {
+			return err
+		}
+	}
+	l.start(ctx, id, step)
+	if !step.wakeAt.IsZero() {
+		l.queue.AddAfter(id, time.Until(step.wakeAt))
+	}
+	return nil
+}
+
+func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) error {
+	commit := entry.NextCommit(strings.ToLower(rand.Text()), step.Now, step.events)
+	commit.Author = &v1.Commit_Service{Service: l.service.Name}
+	commit.Cause = entry.Group.LastCommitID
+	if op := entry.Group.OpenOperation(); op != nil {
+		commit.Cause = op.GetId()
+	}
+	if err := l.view.Write(ctx, entry, commit); err != nil {
+		return err
+	}
+	l.logger.DebugContext(ctx, "committed", "group", entry.Group.Name, "version", commit.GetVersion(), "events", len(commit.GetEvents()), "cause", commit.GetCause())
+	return nil
+}
+
+func (l *Loop) effectsOf(id string) *effects {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.effects[id] == nil {
+		l.effects[id] = &effects{byKey: map[Key]*effect{}}
+	}
+	return l.effects[id]
+}

@@ -1,0 +1,49 @@
+package secrets
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"os"
+	"strings"
+)
+
+const (
+	keyBytes         = 32
+	fingerprintBytes = 8
+)
+
+// Key is an AES-256-GCM key.
+type Key struct {
+	aead        cipher.AEAD
+	fingerprint []byte
+}
+
+// GenerateKey returns the text of a new key file.
+func GenerateKey() string {
+	key := make([]byte, keyBytes)
+	rand.Read(key)
+	return base64.StdEncoding.EncodeToString(key) + "\n"
+}
+
+// ReadKey reads a file that holds 32 bytes in base64.
+func ReadKey(path string) (Key, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return Key{}, err
+	}
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(text)))
+	if err != nil || len(raw) != keyBytes {
+		return Key{}, fmt.Errorf("%s does not hold %d bytes in base64; make a key with `openssl rand -base64 %[2]d`", path, keyBytes)
+	}
+	block, err := aes.NewCipher(raw)
+	if err != nil {
+		return Key{}, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	sum := sha256.Sum256(raw)
+	return Key{aead: aead, fingerprint: sum[:fingerprintBytes]}, err
+}

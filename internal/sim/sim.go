@@ -1,0 +1,192 @@
+// Package sim is the provider of simulated machines. Each registers a Node, whose kubelet is played by the embedded
+// cluster or, in a real one, by KWOK.
+package sim
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Traits says that sim takes every field.
+var Traits = provider.Traits{Name: "sim", Honours: []string{
+	"zone", "gpu_cluster", "network_interfaces", "cloud_init_user_data", "filesystems", "boot_disk", "service_account_id",
+	"gpu_settings", "preemptible", "nvlink", "reservation_policy", "local_disks",
+}}
+
+// Options configure the provider.
+type Options struct {
+	// Dir holds the machines.
+	Dir     string
+	Cluster kube.Cluster
+	// BootTime passes between a machine's creation and its Node, and again until its startup taints are removed.
+	BootTime time.Duration
+	// RegisterAgain has machines that have booted register their Nodes once more before Open returns,
+	// for an embedded cluster that may have lost its last moments.
+	RegisterAgain bool
+}
+
+// Provider implements provider.Provider.
+type Provider struct {
+	opts  Options
+	store *store
+
+	alive   context.Context
+	stop    context.CancelFunc
+	booting sync.WaitGroup
+}
+
+// Open returns the provider. Machines boot while it is open, including those that an earlier one left booting.
+func Open(ctx context.Context, opts Options) (*Provider, error) {
+	store, err := openStore(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	records, err := store.all()
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{opts: opts, store: store}
+	p.alive, p.stop = context.WithCancel(ctx)
+	for _, r := range records {
+		if r.Booted && opts.RegisterAgain {
+			kube.RemoveTaints(r.Node, r.StartupTaints...)
+			err = errors.Join(err, p.register(r))
+		}
+		if !r.Booted {
+			p.booting.Go(func() { p.boot(r) })
+		}
+	}
+	if err != nil {
+		p.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// Close stops booting machines, and waits until none registers any more.
+func (p *Provider) Close() {
+	p.stop()
+	p.booting.Wait()
+}
+
+// Create implements provider.Provider.
+func (p *Provider) Create(_ context.Context, request provider.Request) (provider.Machine, error) {
+	var r *record
+	err := p.store.locked(func() (err error) {
+		if r, err = p.store.get(request.Name); !errors.Is(err, provider.ErrNotFound) {
+			return err
+		}
+		if err := p.checkQuota(); err != nil {
+			return err
+		}
+		if r, err = newRecord(request); err != nil {
+			return err
+		}
+		if err := p.store.put(r); err != nil {
+			return err
+		}
+		p.booting.Go(func() { p.boot(r) })
+		return nil
+	})
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return r.machine(), nil
+}
+
+func newRecord(request provider.Request) (*record, error) {
+	template, err := protojson.Marshal(request.Template)
+	providerID := "sim://" + strings.ToLower(rand.Text()[:12])
+	return &record{
+		Format:        storeFormat,
+		ProviderID:    providerID,
+		Tags:          request.Tags,
+		CreatedAt:     time.Now(),
+		Node:          nodeOf(request, providerID),
+		StartupTaints: kube.Taints(request.Template.GetStartupTaints()),
+		Zone:          request.Zone,
+		Version:       group.ImageVersion(request.Image),
+		Template:      template,
+		UserDataBytes: len(request.UserData),
+	}, err
+}
+
+func (p *Provider) checkQuota() error {
+	quota, err := p.store.quota()
+	if quota == nil || err != nil {
+		return err
+	}
+	names, err := p.store.names()
+	if err == nil && int64(len(names)) >= *quota {
+		return fmt.Errorf("%w: the limit is %d machines", provider.ErrQuota, *quota)
+	}
+	return err
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(_ context.Context, name string) (provider.Machine, error) {
+	r, err := p.store.get(name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return r.machine(), nil
+}
+
+// List implements provider.Provider.
+func (p *Provider) List(_ context.Context, installation, cluster string) ([]provider.Machine, error) {
+	records, err := p.store.all()
+	var machines []provider.Machine
+	for _, r := range records {
+		if r.Tags.Installation == installation && r.Tags.Cluster == cluster {
+			machines = append(machines, r.machine())
+		}
+	}
+	return machines, err
+}
+
+// Delete implements provider.Provider.
+func (p *Provider) Delete(_ context.Context, name string) error { return p.store.remove(name) }
+
+// Release implements provider.Provider.
+func (p *Provider) Release(_ context.Context, name string) error {
+	return p.store.update(name, func(r *record) { r.Tags = provider.Tags{} })
+}
+
+// SetQuota sets the most machines that the provider gives, or no limit for nil. It deletes none.
+func (p *Provider) SetQuota(machines *int64) error {
+	return p.store.locked(func() error { return p.store.write(quotaFile, machines) })
+}
+
+// Machines returns every machine with all that it was made from, by name.
+func (p *Provider) Machines() ([]*v1.SimMachine, error) {
+	records, err := p.store.all()
+	var machines []*v1.SimMachine
+	for _, r := range records {
+		machine := &v1.SimMachine{
+			Name: r.Node.Name, ProviderId: r.ProviderID, Zone: r.Zone, Version: r.Version,
+			Template: &v1.NodeTemplate{}, UserDataBytes: int64(r.UserDataBytes),
+		}
+		if r.Tags != (provider.Tags{}) {
+			machine.Tags = map[string]string{
+				"installation": r.Tags.Installation, "cluster": r.Tags.Cluster, "group": r.Tags.GroupID,
+				"request": r.Node.Name, "revision": strconv.FormatInt(r.Tags.Revision, 10),
+			}
+		}
+		err = errors.Join(err, protojson.Unmarshal(r.Template, machine.GetTemplate()))
+		machines = append(machines, machine)
+	}
+	return machines, err
+}

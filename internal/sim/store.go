@@ -1,0 +1,165 @@
+package sim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const (
+	storeFormat   = 1
+	machinesDir   = "machines"
+	quotaFile     = "quota.json"
+	lockFile      = "lock"
+	machineSuffix = ".json"
+)
+
+// record is the file of one machine.
+type record struct {
+	Format     int           `json:"format"`
+	ProviderID string        `json:"provider_id"`
+	Tags       provider.Tags `json:"tags"`
+	CreatedAt  time.Time     `json:"created_at"`
+	// Node is what the machine registers, and StartupTaints what it then removes from it.
+	Node          *corev1.Node   `json:"node"`
+	StartupTaints []corev1.Taint `json:"startup_taints,omitempty"`
+	Booted        bool           `json:"booted"`
+
+	Zone          string          `json:"zone,omitempty"`
+	Version       string          `json:"version"`
+	Template      json.RawMessage `json:"template"`
+	UserDataBytes int             `json:"user_data_bytes,omitempty"`
+}
+
+func (r *record) machine() provider.Machine {
+	return provider.Machine{Name: r.Node.Name, ProviderID: r.ProviderID, Tags: r.Tags}
+}
+
+// store keeps a file for each machine, so that machines outlive any process and several processes can share them.
+type store struct {
+	dir string
+	// A file lock doesn't exclude the goroutines of its own process.
+	mu   sync.Mutex
+	lock *flock.Flock
+}
+
+func openStore(dir string) (*store, error) {
+	return &store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
+}
+
+func (s *store) locked(change func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(change(), s.lock.Unlock())
+}
+
+func machineFile(name string) string {
+	return filepath.Join(machinesDir, filepath.Base(name)+machineSuffix)
+}
+
+func (s *store) get(name string) (*record, error) {
+	r := &record{}
+	err := s.read(machineFile(name), r)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
+	case err == nil && r.Format != storeFormat:
+		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
+	}
+	return r, err
+}
+
+func (s *store) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
+
+// update changes a machine if it still exists.
+func (s *store) update(name string, change func(*record)) error {
+	return s.locked(func() error {
+		r, err := s.get(name)
+		if errors.Is(err, provider.ErrNotFound) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		change(r)
+		return s.put(r)
+	})
+}
+
+func (s *store) remove(name string) error {
+	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
+}
+
+func (s *store) names() ([]string, error) {
+	files, err := os.ReadDir(filepath.Join(s.dir, machinesDir))
+	var names []string
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name(), machineSuffix); ok {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+func (s *store) all() ([]*record, error) {
+	names, err := s.names()
+	if err != nil {
+		return nil, err
+	}
+	var records []*record
+	for _, name := range names {
+		r, err := s.get(name)
+		if errors.Is(err, provider.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, nil
+}
+
+// quota returns nil where there is no limit.
+func (s *store) quota() (*int64, error) {
+	var quota *int64
+	if err := s.read(quotaFile, &quota); !errors.Is(err, fs.ErrNotExist) {
+		return quota, err
+	}
+	return quota, nil
+}
+
+func (s *store) read(file string, value any) error {
+	data, err := os.ReadFile(filepath.Join(s.dir, file))
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(data, value)
+}
+
+// write needs the lock. It renames, so that a reader or a crash never meets half a file.
+func (s *store) write(file string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	draft := filepath.Join(s.dir, "draft")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, filepath.Join(s.dir, file))
+}

@@ -1,0 +1,180 @@
+// Package view is a process's picture of the log: every group, folded, and kept up to date.
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Log is what a View needs of the log. *eventlog.Log documents it.
+type Log interface {
+	Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error)
+	Head(ctx context.Context) (uint64, error)
+	Subscriber() message.Subscriber
+}
+
+// Entry is one group at one point of the log. It is immutable.
+type Entry struct {
+	Cluster, ID string
+	// Group is the state after the last commit that could be folded. It is nil if none could.
+	Group *group.Group
+	// Sequence is that commit's place in the log.
+	Sequence uint64
+	// Broken says why a later commit could not be folded. Nothing is decided for such a group.
+	Broken error
+	// Trace is that of the last change by a user.
+	Trace trace.SpanContext
+
+	// Resource returns Group.Resource(), computed once however many read it.
+	Resource func() *v1.NodeGroup
+}
+
+// View follows the log with one ordered consumer. It is safe for concurrent use.
+type View struct {
+	log Log
+
+	mu        sync.RWMutex
+	entries   map[string]*Entry
+	idsByNode map[nodePrefix]string
+	applied   uint64
+	// advanced is closed and dropped when applied changes. It is nil while nobody waits.
+	advanced  chan struct{}
+	stopped   error
+	listeners map[*func(*Entry)]struct{}
+	halted    chan struct{}
+}
+
+type nodePrefix struct{ cluster, prefix string }
+
+// New returns an empty view. Follow fills it.
+func New(log Log) *View {
+	return &View{
+		log:       log,
+		entries:   map[string]*Entry{},
+		idsByNode: map[nodePrefix]string{},
+		listeners: map[*func(*Entry)]struct{}{},
+		halted:    make(chan struct{}),
+	}
+}
+
+// Get returns a group's entry, or nil if the log has no such group.
+func (v *View) Get(id string) *Entry {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.entries[id]
+}
+
+// WithNodePrefix returns the entry of the group whose nodes' names start so, or nil.
+func (v *View) WithNodePrefix(cluster, prefix string) *Entry {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.entries[v.idsByNode[nodePrefix{cluster, prefix}]]
+}
+
+// InCluster returns the entries of a cluster's groups, deleted ones too, in no order.
+func (v *View) InCluster(cluster string) []*Entry {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var entries []*Entry
+	for _, entry := range v.entries {
+		if entry.Cluster == cluster {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}
+
+// Listen calls changed with each new entry until stop is called. It must not block or call the view.
+func (v *View) Listen(changed func(*Entry)) (stop func()) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.listeners[&changed] = struct{}{}
+	return func() {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		delete(v.listeners, &changed)
+	}
+}
+
+// Sync returns once the view has every commit that was acknowledged before the call.
+func (v *View) Sync(ctx context.Context) error {
+	v.mu.RLock()
+	applied := v.applied
+	v.mu.RUnlock()
+	head, err := v.log.Head(ctx)
+	if err == nil && head < applied {
+		err = fmt.Errorf("the log ends at sequence %d, and this process has folded %d: %w", head, applied, eventlog.ErrReplaced)
+	}
+	if errors.Is(err, eventlog.ErrReplaced) {
+		v.stop(err)
+	}
+	if err != nil {
+		return err
+	}
+	return v.waitFor(ctx, head)
+}
+
+// Halted is closed once the view can follow the log no further. Err then says why.
+func (v *View) Halted() <-chan struct{} { return v.halted }
+
+// Err returns why the view has halted, or nil.
+func (v *View) Err() error {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.stopped
+}
+
+func (v *View) stop(reason error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if v.stopped == nil {
+		v.stopped = reason
+		close(v.halted)
+	}
+}
+
+func (v *View) waitFor(ctx context.Context, sequence uint64) error {
+	for {
+		v.mu.Lock()
+		if v.stopped != nil || v.applied >= sequence {
+			defer v.mu.Unlock()
+			return v.stopped
+		}
+		if v.advanced == nil {
+			v.advanced = make(chan struct{})
+		}
+		advanced := v.advanced
+		v.mu.Unlock()
+		select {
+		case <-advanced:
+		case <-v.halted:
+		case <-ctx.Done():
+			return fmt.Errorf("catch up with the log: %w", ctx.Err())
+		}
+	}
+}
+
+func (v *View) put(entry *Entry, sequence uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.entries[entry.ID], v.applied = entry, sequence
+	if entry.Group != nil {
+		v.idsByNode[nodePrefix{entry.Cluster, entry.Group.NodePrefix}] = entry.ID
+	}
+	if v.advanced != nil {
+		close(v.advanced)
+		v.advanced = nil
+	}
+	for changed := range v.listeners {
+		(*changed)(entry)
+	}
+}

@@ -1,0 +1,59 @@
+package view
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// ErrUnfoldable means that a writer's own commit is wrong. It was not written.
+var ErrUnfoldable = errors.New("the commit can't be folded")
+
+// NextCommit returns the commit that would follow the entry, without an author. For a new group, the entry needs only
+// its cluster and id. Events that don't fit are left out, to be decided again.
+func (e *Entry) NextCommit(id string, now time.Time, events []*v1.Event) *v1.Commit {
+	commit := &v1.Commit{Format: group.Format, Id: id, Cluster: e.Cluster, GroupId: e.ID, Version: 1, Time: timestamppb.New(now)}
+	if e.Group != nil {
+		commit.Version = e.Group.Version + 1
+	}
+	const framingBytes = 4
+	size := 0
+	for i, event := range events {
+		if size += proto.Size(event) + framingBytes; size > eventlog.MaxCommitBytes && i > 0 {
+			break
+		}
+		commit.Events = events[:i+1]
+	}
+	return commit
+}
+
+// Write appends a commit that was decided on base, if base is still the group's state, and returns once the view shows
+// it. After eventlog.ErrConflict the view has caught up, and the caller decides again. After another error the commit
+// may yet appear.
+func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error {
+	if _, err := group.Fold(base.Group, commit); err != nil {
+		return fmt.Errorf("%w: %w", ErrUnfoldable, err)
+	}
+	// A conflict that the view already shows needs no trip to the server.
+	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
+		return eventlog.ErrConflict
+	}
+	sequence, err := v.log.Append(ctx, commit, base.Sequence)
+	if errors.Is(err, eventlog.ErrConflict) {
+		if err := v.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return v.waitFor(ctx, sequence)
+}

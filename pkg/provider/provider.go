@@ -1,0 +1,87 @@
+// Package provider is the contract between Drover and whatever makes its machines.
+// Package providertest checks an implementation against it.
+package provider
+
+import (
+	"context"
+	"errors"
+
+	droverv1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// An implementation wraps one of these where it applies. Any other error is taken to be passing, and to leave open
+// whether the call happened. An error's text is shown to users, so it must not hold the user data.
+var (
+	// ErrNotFound means that no machine has the name. Never return it for a machine whose state is unknown.
+	ErrNotFound = errors.New("no such machine")
+	// ErrQuota means that the account may have no more machines, and that none was made.
+	ErrQuota = errors.New("quota exceeded")
+	// ErrNoCapacity means that the provider has no such machine to give now, and that none was made.
+	ErrNoCapacity = errors.New("no capacity")
+	// ErrInvalid means that the request can never succeed, and that no machine was made.
+	ErrInvalid = errors.New("invalid request")
+)
+
+// Provider makes and deletes the machines of one cluster. Its methods are called concurrently, and each is safe to
+// repeat. They block until the work is done or ctx ends.
+type Provider interface {
+	// Create makes a machine that joins the cluster as the request says. If a machine of that name exists, it returns
+	// that one unchanged, whatever its tags: one request never makes two.
+	Create(ctx context.Context, request Request) (Machine, error)
+	// Get returns the machine of that name, whatever its tags, and reflects every call that has returned.
+	Get(ctx context.Context, name string) (Machine, error)
+	// List returns the machines that are tagged with this installation and cluster. It may lag behind.
+	List(ctx context.Context, installation, cluster string) ([]Machine, error)
+	// Delete returns once the machine no longer runs and no longer exists. A machine that is gone is no error.
+	Delete(ctx context.Context, name string) error
+	// Release removes the machine's tags and leaves it running. A machine that is gone is no error.
+	Release(ctx context.Context, name string) error
+}
+
+// Traits are what the API has to know of a kind of provider, without access to it.
+type Traits struct {
+	// Name is how the configuration calls it.
+	Name string
+	// Honours lists the optional fields that reach the machine: "zone", and those of NodeTemplate by their
+	// snake_case names. A spec that sets another is refused. Every provider honours metadata, taints, resources, os,
+	// max_pods, startup_taints and ready_resources.
+	Honours []string
+}
+
+// Request asks for one machine.
+type Request struct {
+	// Name is the name of the machine and of its Node, and the key that makes a repeated request the same.
+	Name string
+	Tags Tags
+	// Zone is empty if the provider may choose.
+	Zone string
+	// Template has all defaults filled in, and its disk size in bytes. Its labels, taints and user data are empty:
+	// they are in the fields below.
+	Template *droverv1.NodeTemplate
+	Image    *droverv1.Image
+	Preset   *droverv1.Preset
+	// Labels and Taints are those that the kubelet registers with.
+	Labels map[string]string
+	Taints []*droverv1.NodeTaint
+	// UserData is a secret.
+	UserData string
+}
+
+// Tags mark a machine as Drover's. The request that it was made for is its name.
+type Tags struct {
+	Installation string
+	Cluster      string
+	GroupID      string
+	Revision     int64
+}
+
+// Machine is a machine that exists.
+type Machine struct {
+	Name string
+	// ProviderID is the spec.providerID of its Node.
+	ProviderID string
+	// Tags are zero for a machine that has none.
+	Tags Tags
+	// Stopped is set if the machine is known not to run, and won't start by itself.
+	Stopped bool
+}

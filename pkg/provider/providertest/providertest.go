@@ -1,0 +1,144 @@
+// Package providertest is the contract suite that every provider passes.
+package providertest
+
+import (
+	"context"
+	"crypto/rand"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Subject is a provider under test.
+type Subject struct {
+	// Open returns a provider. A second call returns another for the same machines, as a restarted process would get.
+	Open func(t *testing.T) provider.Provider
+	// Request is one that the provider can fulfil. The suite sets its name and tags.
+	Request provider.Request
+}
+
+// Run checks the contract of package provider. It makes at most three machines at a time, and deletes them.
+func Run(t *testing.T, subject Subject) {
+	for name, test := range map[string]func(*fixture){
+		"a repeated create makes one machine":          repeatedCreate,
+		"concurrent creates make one machine":          concurrentCreates,
+		"a create that timed out is found again":       interruptedCreate,
+		"deleting what is gone is no error":            repeatedDelete,
+		"a list holds one installation and cluster":    listByTag,
+		"a released machine loses its tags, and stays": release,
+		"machines outlive the process":                 reopen,
+	} {
+		t.Run(name, func(t *testing.T) {
+			test(&fixture{T: t, subject: subject, provider: subject.Open(t), installation: randomName()})
+		})
+	}
+}
+
+type fixture struct {
+	*testing.T
+
+	subject      Subject
+	provider     provider.Provider
+	installation string
+}
+
+func randomName() string { return "test-" + strings.ToLower(rand.Text()[:10]) }
+
+func (f *fixture) request() provider.Request {
+	request := f.subject.Request
+	request.Name = randomName()
+	request.Tags = provider.Tags{Installation: f.installation, Cluster: "one", GroupID: "mk8snodegroup-test", Revision: 7}
+	f.Cleanup(func() { require.NoError(f, f.provider.Delete(context.Background(), request.Name)) })
+	return request
+}
+
+func (f *fixture) create(request provider.Request) provider.Machine {
+	machine, err := f.provider.Create(f.Context(), request)
+	require.NoError(f, err)
+	return machine
+}
+
+func (f *fixture) requireListed(want ...provider.Machine) {
+	machines, err := f.provider.List(f.Context(), f.installation, "one")
+	require.NoError(f, err)
+	require.ElementsMatch(f, want, machines)
+}
+
+func (f *fixture) requireFound(want provider.Machine) {
+	found, err := f.provider.Get(f.Context(), want.Name)
+	require.NoError(f, err)
+	require.Equal(f, want, found)
+}
+
+func repeatedCreate(f *fixture) {
+	request := f.request()
+	first := f.create(request)
+	require.NotEmpty(f, first.ProviderID)
+	require.Equal(f, provider.Machine{Name: request.Name, ProviderID: first.ProviderID, Tags: request.Tags}, first)
+	request.Tags.Revision++
+	require.Equal(f, first, f.create(request))
+	f.requireFound(first)
+	f.requireListed(first)
+}
+
+func concurrentCreates(f *fixture) {
+	request := f.request()
+	var racers errgroup.Group
+	for range 4 {
+		racers.Go(func() error {
+			_, err := f.provider.Create(f.Context(), request)
+			return err
+		})
+	}
+	require.NoError(f, racers.Wait())
+	f.requireListed(f.create(request))
+}
+
+func interruptedCreate(f *fixture) {
+	request := f.request()
+	ctx, cancel := context.WithCancel(f.Context())
+	go cancel()
+	_, _ = f.provider.Create(ctx, request)
+	f.requireListed(f.create(request))
+}
+
+func repeatedDelete(f *fixture) {
+	machine := f.create(f.request())
+	for range 2 {
+		require.NoError(f, f.provider.Delete(f.Context(), machine.Name))
+		_, err := f.provider.Get(f.Context(), machine.Name)
+		require.ErrorIs(f, err, provider.ErrNotFound)
+	}
+	require.NoError(f, f.provider.Release(f.Context(), machine.Name))
+	f.requireListed()
+}
+
+func listByTag(f *fixture) {
+	otherCluster, otherInstallation := f.request(), f.request()
+	otherCluster.Tags.Cluster = "two"
+	otherInstallation.Tags.Installation = randomName()
+	f.create(otherCluster)
+	f.create(otherInstallation)
+	f.requireListed(f.create(f.request()))
+}
+
+func release(f *fixture) {
+	machine := f.create(f.request())
+	for range 2 {
+		require.NoError(f, f.provider.Release(f.Context(), machine.Name))
+	}
+	f.requireListed()
+	machine.Tags = provider.Tags{}
+	f.requireFound(machine)
+}
+
+func reopen(f *fixture) {
+	machine := f.create(f.request())
+	f.provider = f.subject.Open(f.T)
+	f.requireFound(machine)
+	f.requireListed(machine)
+}
