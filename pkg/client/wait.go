@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"connectrpc.com/connect"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	firstReconnect   = 50 * time.Millisecond
+	longestReconnect = 2 * time.Second
+)
+
+// Progress is what Wait knows at one moment.
+type Progress struct {
+	// Group is the latest state seen, or nil if the server has not answered yet.
+	Group *v1.NodeGroup
+	// Deleted says that the group is gone, and that Group is its last state.
+	Deleted bool
+	// Disconnected is why Wait is about to connect again, or nil while it is connected.
+	Disconnected error
+}
+
+// HaltError says that a rollout has stopped and needs a user. The group's status.halt says why.
+type HaltError struct {
+	Group *v1.NodeGroup
+}
+
+func (e *HaltError) Error() string {
+	return fmt.Sprintf("the rollout of %s halted: %s", e.Group.GetMetadata().GetName(), e.Group.GetStatus().GetHalt().GetMessage())
+}
+
+// Wait blocks until the group with this id matches its spec or is deleted. That covers every change which was
+// acknowledged before the call, and those made during it. A paused rollout keeps it waiting.
+//
+// It fails with a *HaltError if the rollout is halted, with ctx.Err() when ctx ends, and with the server's error if
+// that refuses the watch. While the server is away it keeps trying. It always returns the last state that it saw, if any.
+//
+// If progress is not nil, it is called on the caller's goroutine for each state, the last included, and for each lost
+// connection.
+func (c *Client) Wait(ctx context.Context, id string, progress func(Progress)) (*v1.NodeGroup, error) {
+	if id == "" {
+		return nil, errors.New("there is no group to wait for, because the id is empty")
+	}
+	var last Progress
+	pause := firstReconnect
+	report := func(p Progress) {
+		if last = p; p.Disconnected == nil {
+			pause = firstReconnect
+		}
+		if progress != nil {
+			progress(p)
+		}
+	}
+	for {
+		err := c.watchUntilAtRest(ctx, id, report)
+		switch {
+		case err == nil && !last.Deleted && last.Group.GetStatus().GetHalt() != nil:
+			return last.Group, &HaltError{Group: last.Group}
+		case err == nil:
+			return last.Group, nil
+		case ctx.Err() != nil:
+			return last.Group, ctx.Err()
+		case !mayPass(err):
+			return last.Group, err
+		}
+		// The server is told the deadline, and may notice it first.
+		if connect.CodeOf(err) != connect.CodeDeadlineExceeded {
+			report(Progress{Group: last.Group, Disconnected: err})
+		}
+		select {
+		case <-ctx.Done():
+			return last.Group, ctx.Err()
+		case <-time.After(pause):
+			pause = min(2*pause, longestReconnect)
+		}
+	}
+}
+
+// watchUntilAtRest returns nil once the group is converged, halted or deleted.
+func (c *Client) watchUntilAtRest(ctx context.Context, id string, report func(Progress)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.NodeGroups.Watch(ctx, &v1.WatchRequest{Id: id})
+	if err != nil {
+		return err
+	}
+	defer func() {
+		cancel()
+		_ = stream.Close()
+	}()
+	for stream.Receive() {
+		group, deleted := stream.Msg().GetNodeGroup(), stream.Msg().GetDeleted()
+		report(Progress{Group: group, Deleted: deleted})
+		status := group.GetStatus()
+		if deleted || status.GetHalt() != nil || !status.GetReconciling() && status.GetState() != v1.NodeGroupStatus_DELETING {
+			return nil
+		}
+	}
+	if err := stream.Err(); err != nil {
+		return err
+	}
+	return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the watch"))
+}
+
+// mayPass tells a server that is away from one that says no. A stream that breaks off can have almost any code.
+func mayPass(err error) bool {
+	switch connect.CodeOf(err) {
+	case connect.CodeUnavailable, connect.CodeCanceled, connect.CodeDeadlineExceeded, connect.CodeResourceExhausted:
+		return true
+	case connect.CodeUnauthenticated, connect.CodePermissionDenied, connect.CodeUnimplemented:
+		return false
+	default:
+		return !connect.IsWireError(err)
+	}
+}
