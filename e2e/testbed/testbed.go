@@ -1,0 +1,102 @@
+// Package testbed runs the programs that Drover needs, as plain processes on loopback.
+//
+// What a test starts is killed when the test ends, or when the test binary dies, and its output is shown if the test
+// fails. A missing program fails the test.
+package testbed
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+const (
+	// Patience bounds every wait. It is long, so that only a hang runs into it, and never a busy machine.
+	Patience = 3 * time.Minute
+	// Tick is the time between two looks at a condition.
+	Tick = 100 * time.Millisecond
+)
+
+// Root returns the folder of the checkout.
+func Root(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.work")); err == nil {
+			return dir
+		}
+	}
+	require.FailNow(t, "no folder above this one has go.work; run the tests inside the checkout")
+	return ""
+}
+
+// Tool returns the path of a program in .tools/bin or, failing that, on PATH.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(filepath.Join(Root(t), ".tools", "bin", name))
+	if err != nil {
+		path, err = exec.LookPath(name)
+	}
+	require.NoError(t, err, "%s is neither in .tools/bin nor on PATH; run `make tools`", name)
+	return path
+}
+
+var portsGiven sync.Map
+
+// FreeAddress returns a loopback host:port that nothing listens on, and never the same one twice. The port lies below
+// those that the kernel gives to outgoing connections, so it stays free while its server is down.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	const first, count = 15000, 15000
+	for range count {
+		address := fmt.Sprintf("127.0.0.1:%d", first+rand.IntN(count))
+		if _, given := portsGiven.LoadOrStore(address, true); given {
+			continue
+		}
+		if listener, err := net.Listen("tcp", address); err == nil {
+			require.NoError(t, listener.Close())
+			return address
+		}
+	}
+	require.FailNow(t, "found no free port on 127.0.0.1")
+	return ""
+}
+
+// Await waits until check passes. It fails the test at once if one of the processes exits.
+func Await(t testing.TB, what string, check func(context.Context) error, needed ...*Process) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	for {
+		err := check(ctx)
+		if err == nil {
+			return
+		}
+		for _, p := range needed {
+			require.True(t, p.Running(), "%s exited during the wait for %s", p.name, what)
+		}
+		select {
+		case <-time.After(Tick):
+		case <-ctx.Done():
+			require.NoError(t, errors.Join(err, ctx.Err()), "waiting for %s", what)
+		}
+	}
+}
+
+func writeFile(t testing.TB, dir, name string, data []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	return path
+}
