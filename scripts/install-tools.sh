@@ -53,6 +53,11 @@ install_with_go() {
 
 install_from_path_or_conda() {
 	local name=$1 package=$2 found
+	local environment="conda/${package/=/-}"
+	# A link into the environment of another version is left over from before the version changed.
+	if [[ -L "$bin/$name" && "$(readlink "$bin/$name")" == ../conda/* && "$(readlink "$bin/$name")" != "../$environment/"* ]]; then
+		rm "$bin/$name"
+	fi
 	if [[ -x "$bin/$name" ]]; then
 		return
 	fi
@@ -61,7 +66,6 @@ install_from_path_or_conda() {
 		return
 	fi
 
-	local environment="conda/${package/=/-}"
 	if [[ ! -x "$tools/$environment/bin/$name" ]]; then
 		if ! command -v micromamba >/dev/null; then
 			cat >&2 <<-END

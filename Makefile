@@ -1,0 +1,53 @@
+# Flags for `go test`, such as TESTFLAGS=-race or TESTFLAGS='-v -run Drain'.
+TESTFLAGS ?=
+
+TOOLS := $(CURDIR)/.tools/bin
+E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server
+GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
+BUF := PATH="$(TOOLS):$$PATH" buf
+
+.PHONY: help build test e2e lint lint-build lint-go lint-schemas lint-modules generate tools
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/drover
+	go build -o bin/drover ./cmd/drover
+
+test: ## Run the tests that need only Go
+	go test $(TESTFLAGS) ./...
+
+# -count=1, because Go's test cache knows nothing of the programs that these tests run.
+e2e: ## Run the tests on real Kubernetes, NATS and Redis, which it finds or installs
+	@scripts/install-tools.sh $(E2E_TOOLS)
+	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) ./...
+
+lint: lint-build lint-go lint-schemas lint-modules ## Check the code, the schemas, the generated code and go.mod
+
+# A workspace hides a requirement that a module's own go.mod lacks.
+lint-build:
+	go build work
+	go vet work
+	GOWORK=off go build ./...
+	GOWORK=off go vet ./...
+	cd e2e && GOWORK=off go vet ./...
+
+lint-go:
+	@scripts/install-tools.sh golangci-lint
+	"$(TOOLS)/golangci-lint" run --allow-parallel-runners ./... ./e2e/...
+
+lint-schemas:
+	@scripts/install-tools.sh $(GENERATE_TOOLS)
+	$(BUF) lint
+	PATH="$(TOOLS):$$PATH" scripts/check-generated.sh
+
+lint-modules:
+	go mod tidy -diff
+	cd e2e && go mod tidy -diff
+
+generate: ## Generate the Go code of schemas/proto
+	@scripts/install-tools.sh $(GENERATE_TOOLS)
+	$(BUF) generate
+
+tools: ## Put every program that the other targets use in .tools/bin
+	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint
