@@ -1,0 +1,214 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// budget is a PodDisruptionBudget with the totals of the pods that it selects.
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	selector      labels.Selector
+	pods, healthy int
+	podsOf        map[*deployment]int
+	// unscalable counts the pods whose controller has no number of replicas.
+	unscalable int
+}
+
+func (b *budget) count(p *pod, delta int) {
+	b.pods += delta
+	if p.healthy() {
+		b.healthy += delta
+	}
+	if p.deployment != nil {
+		tally(b.podsOf, p.deployment, delta)
+	} else if metav1.GetControllerOfNoCopy(p) != nil {
+		b.unscalable += delta
+	}
+}
+
+func (c *Cluster) budgetsOf(p *pod) []*budget {
+	var selecting []*budget
+	for _, b := range c.namespace(p.Namespace).budgets {
+		if b.selector.Matches(labels.Set(p.Labels)) {
+			selecting = append(selecting, b)
+		}
+	}
+	return selecting
+}
+
+func (c *Cluster) applyBudget(next *policyv1.PodDisruptionBudget) string {
+	outcome := created
+	next.Generation = 1
+	if b := c.namespace(next.Namespace).budgets[next.Name]; b != nil {
+		inherit(next, b)
+		next.Generation, next.Status = b.Generation, b.Status
+		if equality.Semantic.DeepEqual(next, b.PodDisruptionBudget) {
+			return unchanged
+		}
+		if !equality.Semantic.DeepEqual(next.Spec, b.Spec) {
+			next.Generation++
+		}
+		c.untrackBudget(b)
+		outcome = configured
+	}
+	c.budgetTable.put(next)
+	c.trackBudget(next)
+	return outcome
+}
+
+func (c *Cluster) deleteBudget(namespace, name string) string {
+	b := c.namespace(namespace).budgets[name]
+	if b == nil {
+		return notFound
+	}
+	c.untrackBudget(b)
+	c.budgetTable.remove(keyOf(b))
+	return deleted
+}
+
+func (c *Cluster) trackBudget(object *policyv1.PodDisruptionBudget) {
+	b := &budget{PodDisruptionBudget: object, selector: selectorOf(object.Spec.Selector), podsOf: map[*deployment]int{}}
+	in := c.namespace(b.Namespace)
+	in.budgets[b.Name] = b
+	for p := range in.pods.backward() {
+		if b.selector.Matches(labels.Set(p.Labels)) {
+			p.budgets = append(p.budgets, b)
+			b.count(p, +1)
+		}
+	}
+	c.work.budgets.add(b)
+}
+
+func (c *Cluster) untrackBudget(b *budget) {
+	in := c.namespace(b.Namespace)
+	delete(in.budgets, b.Name)
+	for p := range in.pods.backward() {
+		p.budgets = slices.DeleteFunc(p.budgets, func(other *budget) bool { return other == b })
+	}
+	c.work.budgets.remove(b)
+}
+
+// selectorOf selects nothing for a selector that is missing or broken.
+func selectorOf(selector *metav1.LabelSelector) labels.Selector {
+	parsed, err := metav1.LabelSelectorAsSelector(selector)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return parsed
+}
+
+func (c *Cluster) syncBudget(b *budget) {
+	if status := b.status(); !equality.Semantic.DeepEqual(&status, &b.Status) {
+		next := *b.PodDisruptionBudget
+		next.Status = status
+		c.budgetTable.put(&next)
+		b.PodDisruptionBudget = &next
+	}
+}
+
+func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
+	verdict := metav1.Condition{
+		Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
+		ObservedGeneration: b.Generation, LastTransitionTime: now(),
+	}
+	expected, desired, known := b.targets()
+	allowed := 0
+	switch {
+	case !known:
+		verdict.Reason = policyv1.SyncFailedReason
+		verdict.Message = "it selects pods whose controller has no number of replicas, and for those only a count in minAvailable works"
+	case expected > 0 && b.healthy > desired:
+		allowed = b.healthy - desired
+		verdict.Status, verdict.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
+	}
+	status := policyv1.PodDisruptionBudgetStatus{
+		ObservedGeneration: b.Generation, Conditions: slices.Clone(b.Status.Conditions),
+		ExpectedPods: int32(expected), DesiredHealthy: int32(desired), CurrentHealthy: int32(b.healthy), DisruptionsAllowed: int32(allowed),
+	}
+	meta.SetStatusCondition(&status.Conditions, verdict)
+	return status
+}
+
+// targets returns how many pods there should be and how many must be healthy. Percentages round up.
+func (b *budget) targets() (expected, desired int, known bool) {
+	least, most := b.Spec.MinAvailable, b.Spec.MaxUnavailable
+	switch {
+	case least == nil && most == nil:
+		return 0, 0, true
+	case least != nil && least.Type == intstr.Int:
+		return b.pods, least.IntValue(), true
+	case b.unscalable > 0:
+		return 0, 0, false
+	}
+	for d := range b.podsOf {
+		expected += int(*d.Spec.Replicas)
+	}
+	if least != nil {
+		return expected, scaled(least, expected, true), true
+	}
+	return expected, max(expected-scaled(most, expected, true), 0), true
+}
+
+// EvictPod implements kube.Cluster.
+func (c *Cluster) EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error {
+	return c.call(ctx, func() error {
+		p, err := c.findSamePod(pod)
+		if err != nil {
+			return err
+		}
+		if err := checkBudgets(p); err != nil {
+			return err
+		}
+		if !p.terminating() {
+			c.evictions++
+		}
+		c.deletePod(p, graceSeconds)
+		return nil
+	})
+}
+
+// Evictions returns how many pods have been evicted, over all runs on one state file.
+func (c *Cluster) Evictions() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.evictions
+}
+
+func checkBudgets(p *pod) error {
+	if !p.active() || p.Status.Phase == corev1.PodPending || len(p.budgets) == 0 {
+		return nil
+	}
+	if len(p.budgets) > 1 {
+		return apierrors.NewInternalError(errors.New("the pod has more than one PodDisruptionBudget, and so can't be evicted"))
+	}
+	b := p.budgets[0]
+	if b.Status.DisruptionsAllowed > 0 || !p.healthy() && b.letsUnhealthyPodsGo() {
+		return nil
+	}
+	if verdict := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); verdict.Reason == policyv1.SyncFailedReason {
+		return fmt.Errorf("%w: The disruption budget %s allows no eviction: %s", kube.ErrRefusedByBudget, b.Name, verdict.Message)
+	}
+	return fmt.Errorf("%w: The disruption budget %s needs %d healthy pods and has %d currently",
+		kube.ErrRefusedByBudget, b.Name, b.Status.DesiredHealthy, b.Status.CurrentHealthy)
+}
+
+func (b *budget) letsUnhealthyPodsGo() bool {
+	if policy := b.Spec.UnhealthyPodEvictionPolicy; policy != nil && *policy == policyv1.AlwaysAllow {
+		return true
+	}
+	return b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+}

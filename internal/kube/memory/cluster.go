@@ -1,0 +1,236 @@
+// Package memory is the embedded Kubernetes cluster. It plays the API server, the kubelets, the scheduler, and the
+// controllers of Deployments, DaemonSets, disruption budgets and NoExecute taints.
+//
+// It runs no containers, binds no volumes and preempts no pods. A cordoned or NotReady Node is scheduled around as
+// if it had Kubernetes' taint for that, but the taint is not written, so pods stay on a NotReady Node.
+//
+// When a call returns, all that follows from it without a delay has happened. Only watches lag, as real ones do.
+package memory
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+const kubernetesVersion = "1.33"
+
+// Options configure a Cluster. The zero value keeps nothing on disk, and starts and stops pods at once.
+type Options struct {
+	// StateFile is where the cluster outlives its process. Only one Cluster may use it at a time.
+	StateFile string
+	// PodStartTime is how long a pod takes from being bound to being ready.
+	PodStartTime time.Duration
+	// PodStopTime is how long a deleted pod takes to go, if its grace period allows that long.
+	PodStopTime time.Duration
+}
+
+// Cluster is a kube.Cluster in memory. It is safe for concurrent use.
+type Cluster struct {
+	opts      Options
+	closed    chan struct{}
+	closeOnce func() error
+
+	mu sync.Mutex
+	// revision is the latest resource version.
+	revision  uint64
+	evictions int64
+
+	// The tables hold what clients see. A stored object never changes, so versions and replicas share memory.
+	nodeTable       *table[*corev1.Node]
+	podTable        *table[*corev1.Pod]
+	budgetTable     *table[*policyv1.PodDisruptionBudget]
+	attachmentTable *table[*storagev1.VolumeAttachment]
+	claimTable      *table[*corev1.PersistentVolumeClaim]
+
+	nodes       map[string]*node
+	pods        map[string]*pod
+	deployments map[string]*deployment
+	daemonSets  map[string]*daemonSet
+	namespaces  map[string]*namespace
+
+	work      work
+	scheduler scheduler
+	alarms    alarms
+	disk      disk
+}
+
+var _ kube.Cluster = (*Cluster)(nil)
+
+// namespace holds the objects among which a budget's selector is matched.
+type namespace struct {
+	pods    orderedSet[*pod]
+	budgets map[string]*budget
+}
+
+// work holds what each controller has yet to look at.
+type work struct {
+	pods        orderedSet[*pod]
+	placements  orderedSet[placement]
+	pinned      orderedSet[*node]
+	daemonSets  orderedSet[*daemonSet]
+	deployments orderedSet[*deployment]
+	schedule    bool
+	budgets     orderedSet[*budget]
+}
+
+// New returns the cluster in opts.StateFile, or an empty one. It runs until Close is called or ctx ends.
+func New(ctx context.Context, opts Options) (*Cluster, error) {
+	if opts.PodStartTime < 0 || opts.PodStopTime < 0 {
+		return nil, fmt.Errorf("pods take %s to start and %s to stop; use times of zero or more", opts.PodStartTime, opts.PodStopTime)
+	}
+	c := &Cluster{
+		opts:        opts,
+		closed:      make(chan struct{}),
+		nodes:       map[string]*node{},
+		pods:        map[string]*pod{},
+		deployments: map[string]*deployment{},
+		daemonSets:  map[string]*daemonSet{},
+		namespaces:  map[string]*namespace{},
+		scheduler:   scheduler{queues: map[string]*queue{}},
+		alarms:      newAlarms(),
+	}
+	c.nodeTable = newTable(c, kube.NodeRule)
+	c.podTable = newTable(c, kube.PodRule)
+	c.budgetTable = newTable(c, kube.BudgetRule)
+	c.attachmentTable = newTable(c, kube.AttachmentRule)
+	c.claimTable = newTable(c, kube.ClaimRule)
+	c.closeOnce = sync.OnceValue(c.shutDown)
+	if err := c.openStateFile(); err != nil {
+		return nil, err
+	}
+	go func() {
+		select {
+		case <-ctx.Done():
+			_ = c.Close() // Its owner's call returns the same error.
+		case <-c.closed:
+		}
+	}()
+	return c, nil
+}
+
+// Close stops the cluster and writes its state file. Later calls of the kube.Cluster fail as unavailable.
+func (c *Cluster) Close() error { return c.closeOnce() }
+
+func (c *Cluster) shutDown() error {
+	c.stop()
+	return c.closeStateFile()
+}
+
+func (c *Cluster) stop() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	close(c.closed)
+	c.alarms.stop()
+}
+
+// Version returns the version of Kubernetes whose rules the cluster follows.
+func (c *Cluster) Version(ctx context.Context) (string, error) {
+	if err := c.call(ctx, func() error { return nil }); err != nil {
+		return "", err
+	}
+	return kubernetesVersion, nil
+}
+
+// call serves one request of a client.
+func (c *Cluster) call(ctx context.Context, request func() error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return c.do(request)
+}
+
+// do takes one step under the lock, and lets the controllers react to it.
+func (c *Cluster) do(step func() error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	select {
+	case <-c.closed:
+		return apierrors.NewServiceUnavailable("the embedded cluster has stopped")
+	default:
+	}
+	err := step()
+	c.settle()
+	c.alarms.arm(c.ring)
+	return err
+}
+
+// settle runs the controllers until none has work. Daemon pods come before others, so that they get their room.
+func (c *Cluster) settle() {
+	for w := &c.work; ; {
+		switch {
+		case w.pods.len() > 0:
+			c.runPod(w.pods.take())
+		case w.placements.len() > 0:
+			c.placeDaemon(w.placements.take())
+		case w.pinned.len() > 0:
+			c.schedulePinned(w.pinned.take())
+		case w.daemonSets.len() > 0:
+			c.rollDaemonSet(w.daemonSets.take())
+		case w.deployments.len() > 0:
+			c.syncDeployment(w.deployments.take())
+		case w.schedule:
+			w.schedule = false
+			c.schedule()
+		case w.budgets.len() > 0:
+			c.syncBudget(w.budgets.take())
+		default:
+			return
+		}
+	}
+}
+
+func (c *Cluster) namespace(name string) *namespace {
+	if c.namespaces[name] == nil {
+		c.namespaces[name] = &namespace{budgets: map[string]*budget{}}
+	}
+	return c.namespaces[name]
+}
+
+// stamp gives a new version of an object what the API server adds to it.
+func (c *Cluster) stamp(object metav1.Object) {
+	if object.GetUID() == "" {
+		object.SetUID(uuid.NewUUID())
+		object.SetCreationTimestamp(now())
+	}
+	c.revision++
+	object.SetResourceVersion(strconv.FormatUint(c.revision, 10))
+	c.saveSoon()
+}
+
+// inherit makes next a new version of the same object as previous.
+func inherit(next, previous metav1.Object) {
+	next.SetNamespace(previous.GetNamespace())
+	next.SetName(previous.GetName())
+	next.SetUID(previous.GetUID())
+	next.SetCreationTimestamp(previous.GetCreationTimestamp())
+	next.SetResourceVersion(previous.GetResourceVersion())
+}
+
+// now is in whole seconds, as all of Kubernetes' timestamps are.
+func now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
+
+func keyOf(object metav1.Object) string {
+	if object.GetNamespace() == "" {
+		return object.GetName()
+	}
+	return object.GetNamespace() + "/" + object.GetName()
+}
+
+func checkUID(resource string, stored, asked metav1.Object) error {
+	if stored.GetUID() == asked.GetUID() {
+		return nil
+	}
+	return apierrors.NewConflict(corev1.Resource(resource), stored.GetName(), fmt.Errorf("its UID is %q, not %q", stored.GetUID(), asked.GetUID()))
+}

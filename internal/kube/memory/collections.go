@@ -1,0 +1,149 @@
+package memory
+
+import (
+	"container/heap"
+	"container/list"
+	"iter"
+	"maps"
+	"slices"
+)
+
+// orderedSet keeps items in the order in which they were added. Its zero value is empty.
+type orderedSet[T comparable] struct {
+	order    list.List
+	elements map[T]*list.Element
+}
+
+func (s *orderedSet[T]) len() int { return len(s.elements) }
+
+func (s *orderedSet[T]) add(item T) {
+	if s.elements == nil {
+		s.elements = map[T]*list.Element{}
+	}
+	if s.elements[item] == nil {
+		s.elements[item] = s.order.PushBack(item)
+	}
+}
+
+func (s *orderedSet[T]) remove(item T) {
+	if element := s.elements[item]; element != nil {
+		s.order.Remove(element)
+		delete(s.elements, item)
+	}
+}
+
+// count adds the item if delta is positive, and removes it otherwise.
+func (s *orderedSet[T]) count(item T, delta int) {
+	if delta > 0 {
+		s.add(item)
+	} else {
+		s.remove(item)
+	}
+}
+
+func (s *orderedSet[T]) first() T { return s.order.Front().Value.(T) }
+func (s *orderedSet[T]) last() T  { return s.order.Back().Value.(T) }
+
+func (s *orderedSet[T]) take() T {
+	item := s.first()
+	s.remove(item)
+	return item
+}
+
+// items returns a copy, so the set may change while the caller goes through it.
+func (s *orderedSet[T]) items() []T {
+	items := make([]T, 0, s.len())
+	for element := s.order.Front(); element != nil; element = element.Next() {
+		items = append(items, element.Value.(T))
+	}
+	return items
+}
+
+func (s *orderedSet[T]) backward() iter.Seq[T] {
+	return func(yield func(T) bool) {
+		for element := s.order.Back(); element != nil; element = element.Prev() {
+			if !yield(element.Value.(T)) {
+				return
+			}
+		}
+	}
+}
+
+// ranking is a priority queue in which a key's rank can change.
+type ranking[K comparable, R any] struct {
+	heap  rankHeap[K, R]
+	byKey map[K]*ranked[K, R]
+}
+
+type ranked[K comparable, R any] struct {
+	key      K
+	rank     R
+	position int
+}
+
+func newRanking[K comparable, R any](compare func(a, b R) int) *ranking[K, R] {
+	return &ranking[K, R]{heap: rankHeap[K, R]{compare: compare}, byKey: map[K]*ranked[K, R]{}}
+}
+
+// best returns the entry with the lowest rank, or nil if there is none.
+func (r *ranking[K, R]) best() *ranked[K, R] {
+	if len(r.heap.entries) == 0 {
+		return nil
+	}
+	return r.heap.entries[0]
+}
+
+func (r *ranking[K, R]) set(key K, rank R) {
+	if entry := r.byKey[key]; entry != nil {
+		entry.rank = rank
+		heap.Fix(&r.heap, entry.position)
+		return
+	}
+	r.byKey[key] = &ranked[K, R]{key: key, rank: rank, position: len(r.heap.entries)}
+	heap.Push(&r.heap, r.byKey[key])
+}
+
+func (r *ranking[K, R]) remove(key K) {
+	if entry := r.byKey[key]; entry != nil {
+		heap.Remove(&r.heap, entry.position)
+		delete(r.byKey, key)
+	}
+}
+
+type rankHeap[K comparable, R any] struct {
+	entries []*ranked[K, R]
+	compare func(a, b R) int
+}
+
+func (h *rankHeap[K, R]) Len() int { return len(h.entries) }
+func (h *rankHeap[K, R]) Less(i, j int) bool {
+	return h.compare(h.entries[i].rank, h.entries[j].rank) < 0
+}
+func (h *rankHeap[K, R]) Push(entry any) { h.entries = append(h.entries, entry.(*ranked[K, R])) }
+
+func (h *rankHeap[K, R]) Swap(i, j int) {
+	h.entries[i], h.entries[j] = h.entries[j], h.entries[i]
+	h.entries[i].position, h.entries[j].position = i, j
+}
+
+func (h *rankHeap[K, R]) Pop() any {
+	last := len(h.entries) - 1
+	entry := h.entries[last]
+	h.entries = slices.Delete(h.entries, last, last+1)
+	return entry
+}
+
+// tally adds to a count, and forgets a key whose count is zero.
+func tally[K comparable](counts map[K]int, key K, delta int) {
+	if counts[key] += delta; counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+func sortedValues[V any](byKey map[string]V) []V {
+	values := make([]V, 0, len(byKey))
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		values = append(values, byKey[key])
+	}
+	return values
+}

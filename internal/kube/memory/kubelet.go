@@ -1,0 +1,114 @@
+package memory
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+const (
+	defaultMaxPods = 110
+	// nodeNotReady marks the pods that are unready only because their Node is.
+	nodeNotReady = "NodeNotReady"
+)
+
+// reportStatus fills in what the status of a new Node leaves out.
+func reportStatus(node *corev1.Node) {
+	status := &node.Status
+	if kube.ReadyCondition(node).Status == "" {
+		status.Conditions = append(status.Conditions, corev1.NodeCondition{
+			Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
+			LastHeartbeatTime: now(), LastTransitionTime: now(),
+		})
+	}
+	if status.Allocatable == nil {
+		status.Allocatable = status.Capacity.DeepCopy()
+	}
+	if status.Allocatable == nil {
+		status.Allocatable = corev1.ResourceList{}
+	}
+	if _, limited := status.Allocatable[corev1.ResourcePods]; !limited {
+		status.Allocatable[corev1.ResourcePods] = *resource.NewQuantity(defaultMaxPods, resource.DecimalSI)
+	}
+}
+
+// runPod takes, or plans, the next step of a pod's life.
+func (c *Cluster) runPod(p *pod) {
+	if p.terminating() && p.grace() == 0 && len(p.Finalizers) == 0 {
+		c.removePod(p)
+		return
+	}
+	n := c.nodes[p.Spec.NodeName]
+	if delay, unwelcome := toleratedFor(p, n); unwelcome {
+		// A controller may put the pod straight back, so this is never done at once.
+		c.after(max(delay, time.Second), p, expel)
+	} else {
+		c.alarms.cancel(p, expel)
+	}
+	switch {
+	case n == nil || !n.ready:
+		c.alarms.cancel(p, start, stop)
+		if n != nil && p.healthy() {
+			c.setReady(p, corev1.ConditionFalse, nodeNotReady)
+		}
+	case p.terminating():
+		c.alarms.cancel(p, start)
+		c.after(min(seconds(p.grace()), c.opts.PodStopTime), p, stop)
+	case p.Status.Phase == corev1.PodPending && p.Status.StartTime == nil:
+		c.after(c.opts.PodStartTime, p, start)
+	default:
+		c.alarms.cancel(p, start, stop)
+		if p.active() && condition(p.Pod, corev1.PodReady).Reason == nodeNotReady {
+			c.setReady(p, corev1.ConditionTrue, "")
+		}
+	}
+}
+
+func (c *Cluster) takeStep(p *pod, s step) {
+	c.alarms.cancel(p, s)
+	switch s {
+	case start:
+		c.changePod(p, func(next *corev1.Pod) {
+			next.Status.Phase, next.Status.StartTime = corev1.PodRunning, new(now())
+			setCondition(next, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+		})
+	case stop:
+		c.deletePod(p, new(int64(0)))
+	case expel:
+		c.deletePod(p, nil)
+	}
+}
+
+func (c *Cluster) setReady(p *pod, status corev1.ConditionStatus, reason string) {
+	c.changePod(p, func(next *corev1.Pod) {
+		setCondition(next, corev1.PodCondition{Type: corev1.PodReady, Status: status, Reason: reason})
+	})
+}
+
+// toleratedFor reports whether its node's NoExecute taints limit a pod's stay, and to how long.
+func toleratedFor(p *pod, n *node) (time.Duration, bool) {
+	if n == nil || n.object == nil || p.terminating() {
+		return 0, false
+	}
+	var limits []time.Duration
+	for _, taint := range n.taints {
+		if taint.Effect != corev1.TaintEffectNoExecute {
+			continue
+		}
+		toleration := p.demand.tolerationOf(&taint)
+		if toleration == nil {
+			return 0, true
+		}
+		if toleration.TolerationSeconds != nil {
+			limits = append(limits, seconds(*toleration.TolerationSeconds))
+		}
+	}
+	if len(limits) == 0 {
+		return 0, false
+	}
+	return slices.Min(limits), true
+}

@@ -1,0 +1,197 @@
+package memory
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// node is what the cluster knows under one node name.
+type node struct {
+	name string
+	// object is nil if pods name the node, but no Node is registered.
+	object *corev1.Node
+	ready  bool
+	// taints include those that stand for the Node being cordoned or not ready.
+	taints      []corev1.Taint
+	allocatable map[corev1.ResourceName]int64
+
+	pods orderedSet[*pod]
+	// pinned holds the daemon pods that wait to be bound here.
+	pinned orderedSet[*pod]
+	used   map[corev1.ResourceName]int64
+	ports  map[hostPort]int
+	// changedAt is the scheduler's clock when the Node or its load last changed.
+	changedAt uint64
+}
+
+// Nodes returns all Nodes, by name. They must not be changed.
+func (c *Cluster) Nodes() []*corev1.Node {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return sortedValues(c.nodeTable.objects)
+}
+
+// GetNode implements kube.Cluster.
+func (c *Cluster) GetNode(ctx context.Context, name string) (found *corev1.Node, err error) {
+	err = c.call(ctx, func() error {
+		found, err = c.findNode(name)
+		return err
+	})
+	return found, err
+}
+
+// CreateNode implements kube.Cluster. The Node is ready at once, unless it comes with a Ready condition.
+func (c *Cluster) CreateNode(ctx context.Context, node *corev1.Node) error {
+	return c.call(ctx, func() error {
+		if c.nodeTable.objects[node.Name] != nil {
+			return apierrors.NewAlreadyExists(corev1.Resource("nodes"), node.Name)
+		}
+		next := node.DeepCopy()
+		next.Namespace, next.UID = "", ""
+		reportStatus(next)
+		return c.writeNode(next)
+	})
+}
+
+// PatchNode implements kube.Cluster.
+func (c *Cluster) PatchNode(ctx context.Context, before, after *corev1.Node) error {
+	patch, err := kube.NodePatch(before, after)
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, func() error {
+		stored, err := c.findNode(before.Name)
+		if err != nil {
+			return err
+		}
+		if stored.ResourceVersion != before.ResourceVersion {
+			return apierrors.NewConflict(corev1.Resource("nodes"), before.Name, errors.New("it has changed since it was read"))
+		}
+		next, err := patched(stored, patch)
+		if err != nil {
+			return fmt.Errorf("patch Node %s: %w", before.Name, err)
+		}
+		return c.writeNode(next)
+	})
+}
+
+func patched(stored *corev1.Node, patch []byte) (*corev1.Node, error) {
+	document, err := json.Marshal(&corev1.Node{ObjectMeta: stored.ObjectMeta, Spec: stored.Spec})
+	if err != nil {
+		return nil, err
+	}
+	if document, err = jsonpatch.MergePatch(document, patch); err != nil {
+		return nil, err
+	}
+	next := &corev1.Node{}
+	if err := json.Unmarshal(document, next); err != nil {
+		return nil, err
+	}
+	next.Status = stored.Status
+	return next, nil
+}
+
+// UpdateNode changes any part of a Node but its identity. The kubelet leaves the status as edit sets it.
+// Edit must not call the Cluster.
+func (c *Cluster) UpdateNode(name string, edit func(*corev1.Node)) error {
+	return c.do(func() error {
+		stored, err := c.findNode(name)
+		if err != nil {
+			return err
+		}
+		next := stored.DeepCopy()
+		edit(next)
+		inherit(next, stored)
+		return c.writeNode(next.DeepCopy())
+	})
+}
+
+// DeleteNode implements kube.Cluster. The Node's pods go with it at once.
+func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
+	return c.call(ctx, func() error {
+		stored, err := c.findNode(node.Name)
+		if err != nil {
+			return err
+		}
+		if err := checkUID("nodes", stored, node); err != nil {
+			return err
+		}
+		c.removeNode(c.nodes[node.Name])
+		return nil
+	})
+}
+
+func (c *Cluster) findNode(name string) (*corev1.Node, error) {
+	if stored := c.nodeTable.objects[name]; stored != nil {
+		return stored, nil
+	}
+	return nil, apierrors.NewNotFound(corev1.Resource("nodes"), name)
+}
+
+func (c *Cluster) writeNode(next *corev1.Node) error {
+	if problems := validateNode(next); len(problems) > 0 {
+		return apierrors.NewInvalid(corev1.SchemeGroupVersion.WithKind("Node").GroupKind(), next.Name, problems)
+	}
+	if equality.Semantic.DeepEqual(next, c.nodeTable.objects[next.Name]) {
+		return nil
+	}
+	c.nodeTable.put(next)
+	c.journal(entry{Node: next})
+	c.trackNode(next)
+	return nil
+}
+
+func (c *Cluster) trackNode(object *corev1.Node) {
+	n := c.node(object.Name)
+	n.object = object
+	n.ready = kube.ReadyCondition(object).Status == corev1.ConditionTrue
+	n.taints = effectiveTaints(object)
+	n.allocatable = amounts(object.Status.Allocatable)
+	c.nodeChanged(n)
+	c.reviewNode(n)
+}
+
+func (c *Cluster) removeNode(n *node) {
+	c.nodeTable.remove(n.name)
+	c.journal(entry{DeletedNode: n.name})
+	n.object, n.ready = nil, false
+	c.scheduler.forget(n)
+	c.reviewNode(n)
+	for _, p := range n.pods.items() {
+		c.deletePod(p, new(int64(0)))
+	}
+	c.releaseNode(n)
+}
+
+// reviewNode has the controllers look at all that runs, or should run, on a node.
+func (c *Cluster) reviewNode(n *node) {
+	for _, p := range n.pods.items() {
+		c.work.pods.add(p)
+	}
+	for _, d := range sortedValues(c.daemonSets) {
+		c.work.placements.add(placement{d, n.name})
+	}
+}
+
+func (c *Cluster) node(name string) *node {
+	if c.nodes[name] == nil {
+		c.nodes[name] = &node{name: name, used: map[corev1.ResourceName]int64{}, ports: map[hostPort]int{}}
+	}
+	return c.nodes[name]
+}
+
+// releaseNode forgets a name that neither a Node nor a pod uses any more.
+func (c *Cluster) releaseNode(n *node) {
+	if n.object == nil && n.pods.len() == 0 && n.pinned.len() == 0 {
+		delete(c.nodes, n.name)
+	}
+}

@@ -1,0 +1,160 @@
+package memory
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/rand"
+)
+
+// pod is the current version of a pod, with all that it counts towards.
+type pod struct {
+	*corev1.Pod
+	demand     *demand
+	deployment *deployment
+	daemonSet  *daemonSet
+	budgets    []*budget
+}
+
+func (p *pod) terminating() bool { return p.DeletionTimestamp != nil }
+
+func (p *pod) finished() bool {
+	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
+}
+
+func (p *pod) active() bool { return !p.terminating() && !p.finished() }
+
+func (p *pod) healthy() bool {
+	return p.active() && condition(p.Pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// grace returns the seconds that a terminating pod was given.
+func (p *pod) grace() int64 {
+	return *cmp.Or(p.DeletionGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if pod.Status.Conditions[i].Type == kind {
+			return pod.Status.Conditions[i]
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+func setCondition(pod *corev1.Pod, next corev1.PodCondition) {
+	next.LastTransitionTime = now()
+	if previous := condition(pod, next.Type); previous.Status == next.Status {
+		next.LastTransitionTime = previous.LastTransitionTime
+	}
+	others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(other corev1.PodCondition) bool { return other.Type == next.Type })
+	pod.Status.Conditions = append(others, next)
+}
+
+// createPod takes the object over, and names it if it has only a prefix.
+func (c *Cluster) createPod(object *corev1.Pod, needs *demand) {
+	const longestPrefix, suffixLength = 58, 5
+	for object.Name == "" || c.pods[keyOf(object)] != nil {
+		object.Name = object.GenerateName[:min(len(object.GenerateName), longestPrefix)] + rand.String(suffixLength)
+	}
+	object.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	c.podTable.put(object)
+	c.trackPod(object, needs)
+}
+
+func (c *Cluster) trackPod(object *corev1.Pod, needs *demand) {
+	p := &pod{Pod: object, demand: needs}
+	c.pods[keyOf(p)] = p
+	c.namespace(p.Namespace).pods.add(p)
+	c.link(p)
+	c.count(p, +1)
+}
+
+// changePod writes a change that leaves the pod's labels, owner and demand alone. Edit gets a shallow copy.
+func (c *Cluster) changePod(p *pod, edit func(*corev1.Pod)) {
+	next := *p.Pod
+	edit(&next)
+	c.count(p, -1)
+	c.podTable.put(&next)
+	p.Pod = &next
+	c.count(p, +1)
+}
+
+// rewritePod writes any change.
+func (c *Cluster) rewritePod(p *pod, next *corev1.Pod) {
+	c.count(p, -1)
+	c.podTable.put(next)
+	p.Pod, p.demand = next, demandOf(&next.Spec)
+	c.link(p)
+	c.count(p, +1)
+}
+
+func (c *Cluster) removePod(p *pod) {
+	c.count(p, -1)
+	c.podTable.remove(keyOf(p))
+	delete(c.pods, keyOf(p))
+	c.namespace(p.Namespace).pods.remove(p)
+	c.work.pods.remove(p)
+	c.alarms.cancel(p, start, stop, expel)
+}
+
+// recount moves pods to where they belong after a change of the objects that they count towards.
+func (c *Cluster) recount(pods []*pod, change func()) {
+	for _, p := range pods {
+		c.count(p, -1)
+	}
+	change()
+	for _, p := range pods {
+		c.link(p)
+		c.count(p, +1)
+	}
+}
+
+// link finds a pod's owner and budgets.
+func (c *Cluster) link(p *pod) {
+	p.deployment, p.daemonSet, p.budgets = nil, nil, c.budgetsOf(p)
+	if owner := metav1.GetControllerOfNoCopy(p); owner != nil {
+		p.deployment, p.daemonSet = c.deploymentOf(p.Namespace, owner), c.daemonSetOf(p.Namespace, owner)
+	}
+}
+
+// count adds a pod to every index and total (+1) or takes it out of them (-1), and wakes the controllers that
+// read those. Each change of a pod lies between the two, so no controller ever has to go through all pods.
+func (c *Cluster) count(p *pod, delta int) {
+	c.work.pods.add(p)
+	if p.Spec.NodeName != "" {
+		c.countOnNode(p, delta)
+	} else if p.active() {
+		c.countWaiting(p, delta)
+	}
+	if d := p.deployment; d != nil {
+		d.count(p, delta)
+		c.work.deployments.add(d)
+	}
+	if d := p.daemonSet; d != nil {
+		d.count(p, delta)
+		c.work.placements.add(placement{d, daemonNode(p)})
+		c.work.daemonSets.add(d)
+	}
+	for _, b := range p.budgets {
+		b.count(p, delta)
+		c.work.budgets.add(b)
+	}
+}
+
+func (c *Cluster) countOnNode(p *pod, delta int) {
+	n := c.node(p.Spec.NodeName)
+	n.pods.count(p, delta)
+	if !p.finished() {
+		for _, request := range p.demand.requests {
+			n.used[request.name] += int64(delta) * request.amount
+		}
+		for _, port := range p.demand.ports {
+			tally(n.ports, port, delta)
+		}
+		c.nodeChanged(n)
+	}
+	c.releaseNode(n)
+}

@@ -1,0 +1,139 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Pods returns all pods, by namespace and name. They must not be changed.
+func (c *Cluster) Pods() []*corev1.Pod {
+	// A stopped cluster keeps the reasons that it had.
+	_ = c.do(func() error { c.refreshReasons(); return nil })
+	c.mu.Lock()
+	pods := make([]*corev1.Pod, 0, len(c.pods))
+	for _, p := range c.pods {
+		pods = append(pods, p.Pod)
+	}
+	c.mu.Unlock()
+	slices.SortFunc(pods, byName)
+	return pods
+}
+
+func byName(a, b *corev1.Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// PodStatus sums a pod up as Pending, Starting, Running, Terminating, Succeeded or Failed.
+// The reason says why a pending pod has no node.
+func PodStatus(pod *corev1.Pod) (status, reason string) {
+	switch {
+	case pod.DeletionTimestamp != nil:
+		return "Terminating", ""
+	case pod.Status.Phase != corev1.PodPending:
+		return string(pod.Status.Phase), ""
+	case pod.Spec.NodeName == "":
+		return "Pending", condition(pod, corev1.PodScheduled).Message
+	default:
+		return "Starting", ""
+	}
+}
+
+// ListPods implements kube.Cluster.
+func (c *Cluster) ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod, error) {
+	var pods []*corev1.Pod
+	err := c.call(ctx, func() error {
+		if n := c.nodes[nodeName]; n != nil {
+			for p := range n.pods.backward() {
+				pods = append(pods, p.Pod)
+			}
+		}
+		return nil
+	})
+	if err == nil && nodeName == "" {
+		return slices.DeleteFunc(c.Pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }), nil
+	}
+	slices.SortFunc(pods, byName)
+	return pods, err
+}
+
+// DeletePod implements kube.Cluster.
+func (c *Cluster) DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds int64) error {
+	return c.call(ctx, func() error {
+		p, err := c.findSamePod(pod)
+		if err == nil {
+			c.deletePod(p, &graceSeconds)
+		}
+		return err
+	})
+}
+
+// UpdatePod changes any part of a pod but its identity. The kubelet leaves the status of a started pod as edit
+// sets it, and a finalizer holds a deleted pod. Edit must not call the Cluster.
+func (c *Cluster) UpdatePod(namespace, name string, edit func(*corev1.Pod)) error {
+	return c.do(func() error {
+		p, err := c.findPod(namespace, name)
+		if err != nil {
+			return err
+		}
+		next := p.DeepCopy()
+		edit(next)
+		inherit(next, p)
+		if !equality.Semantic.DeepEqual(next, p.Pod) {
+			c.rewritePod(p, next.DeepCopy())
+		}
+		return nil
+	})
+}
+
+func (c *Cluster) findPod(namespace, name string) (*pod, error) {
+	if p := c.pods[namespace+"/"+name]; p != nil {
+		return p, nil
+	}
+	return nil, apierrors.NewNotFound(corev1.Resource("pods"), name)
+}
+
+func (c *Cluster) findSamePod(asked *corev1.Pod) (*pod, error) {
+	p, err := c.findPod(asked.Namespace, asked.Name)
+	if err != nil {
+		return nil, err
+	}
+	return p, checkUID("pods", p, asked)
+}
+
+// deletePod starts a pod's termination, or shortens it. A nil grace means the pod's own.
+func (c *Cluster) deletePod(p *pod, graceSeconds *int64) {
+	grace := *cmp.Or(graceSeconds, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	switch {
+	case p.Spec.NodeName == "" || p.finished():
+		grace = 0
+	case grace < 0:
+		grace = 1
+	}
+	if grace == 0 && len(p.Finalizers) == 0 {
+		c.removePod(p)
+		return
+	}
+	began := now().Time
+	if p.terminating() {
+		if grace >= p.grace() {
+			return
+		}
+		began = p.DeletionTimestamp.Add(-seconds(p.grace()))
+	}
+	c.changePod(p, func(next *corev1.Pod) {
+		next.DeletionTimestamp, next.DeletionGracePeriodSeconds = new(metav1.NewTime(began.Add(seconds(grace)))), &grace
+	})
+}
+
+// seconds saturates, because a manifest may hold any number.
+func seconds(count int64) time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60
+	return time.Duration(min(max(count, 0), century)) * time.Second
+}
