@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -54,6 +55,8 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	id     string
+	// replaced stays set, because a rewound log has the same id, and soon as many commits.
+	replaced atomic.Bool
 }
 
 // Open finds or creates the stream. It fails for good if the stream is another installation's.
@@ -93,6 +96,9 @@ func (l *Log) ID() string { return l.id }
 // Append writes a commit if the last one of its group has this sequence (0 for none), and returns the new sequence.
 // After any error but ErrConflict, the commit may or may not have been written.
 func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error) {
+	if l.replaced.Load() {
+		return 0, ErrReplaced
+	}
 	data, err := proto.Marshal(commit)
 	if err != nil {
 		return 0, err
@@ -124,14 +130,35 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stream, err := l.js.Stream(ctx, Stream)
+	if err == nil && stream.CachedInfo().Config.Metadata[idKey] != l.id || errors.Is(err, jetstream.ErrStreamNotFound) && l.deleted(ctx) {
+		l.replaced.Store(true)
+	}
+	if l.replaced.Load() {
+		return 0, ErrReplaced
+	}
 	if err != nil {
 		return 0, fmt.Errorf("read the log's head: %w", err)
 	}
-	info := stream.CachedInfo()
-	if info.Config.Metadata[idKey] != l.id {
-		return 0, ErrReplaced
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// deleted asks the leader of the servers, because one that is starting up may not know the stream yet.
+func (l *Log) deleted(ctx context.Context) bool {
+	_, err := l.js.StreamNameBySubject(ctx, Topic)
+	return errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
+// confirm fails with ErrReplaced unless the log still has the message that a follower saw last.
+func (l *Log) confirm(ctx context.Context, last bookmark) error {
+	if _, err := l.Head(ctx); err != nil || last.sequence == 0 {
+		return err
 	}
-	return info.State.LastSeq, nil
+	msg, err := l.stream.GetMsg(ctx, last.sequence)
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.Equal(last.storedAt) {
+		l.replaced.Store(true)
+		return ErrReplaced
+	}
+	return err
 }
 
 // Next returns a group's first commit after a sequence, which must exist, and that commit's sequence.

@@ -1,6 +1,7 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/retry"
 )
 
 // Topic is the Watermill topic of all commits.
@@ -21,6 +25,8 @@ const (
 	// An idle consumer notices a lost connection by its missing heartbeats.
 	heartbeat = time.Second
 )
+
+var errRefused = errors.New("a message was refused")
 
 // Position is where in the log a delivered message stands.
 type Position struct {
@@ -40,72 +46,115 @@ func PositionOf(msg *message.Message) Position {
 }
 
 // Subscriber returns a Watermill subscriber that delivers the log from its start, in order, each message after the one
-// before it was acknowledged. A negative acknowledgement ends the subscription: the log can't be skipped or reordered.
+// before it was acknowledged. It waits out any absence of NATS. A negative acknowledgement ends the subscription: the
+// log can't be skipped or reordered. So does a log that was replaced, and Head then says so.
 func (l *Log) Subscriber() message.Subscriber {
 	closed, closeAll := context.WithCancel(context.Background())
-	return &subscriber{js: l.js, closed: closed, closeAll: closeAll}
+	return &subscriber{log: l, closed: closed, closeAll: closeAll}
 }
 
 type subscriber struct {
-	js       jetstream.JetStream
+	log      *Log
 	closed   context.Context
 	closeAll context.CancelFunc
 }
 
+// bookmark is the last message that was delivered. Its time tells it from another that has taken its sequence.
+type bookmark struct {
+	sequence uint64
+	storedAt time.Time
+}
+
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	consumer, err := s.js.OrderedConsumer(ctx, Stream, jetstream.OrderedConsumerConfig{
-		FilterSubjects:    []string{topic},
-		InactiveThreshold: time.Minute,
-	})
-	if err != nil {
-		return nil, fmt.Errorf("follow the log: %w", err)
-	}
-	incoming, err := consumer.Messages(jetstream.PullHeartbeat(heartbeat))
-	if err != nil {
-		return nil, fmt.Errorf("follow the log: %w", err)
-	}
 	ctx, cancel := context.WithCancel(ctx)
 	context.AfterFunc(s.closed, cancel)
-	context.AfterFunc(ctx, incoming.Stop)
-
 	out := make(chan *message.Message)
 	go func() {
 		defer close(out)
 		defer cancel()
-		if err := deliver(ctx, incoming, out); ctx.Err() == nil {
+		if err := s.follow(ctx, topic, out); ctx.Err() == nil {
 			slog.ErrorContext(ctx, "stopped following the log", "error", err)
 		}
 	}()
 	return out, nil
 }
 
-func deliver(ctx context.Context, incoming jetstream.MessagesContext, out chan<- *message.Message) error {
-	for {
-		raw, err := incoming.Next()
+// follow replaces each consumer that fails. The ordered consumer of nats.go does too, but unseen, and carries on in
+// whatever stream has the name by then.
+func (s *subscriber) follow(ctx context.Context, topic string, out chan<- *message.Message) error {
+	var last bookmark
+	for ctx.Err() == nil {
+		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return s.resume(ctx, topic, last) })
+		if err != nil {
+			return err
+		}
+		err = deliver(ctx, incoming, &last, out)
+		incoming.Stop()
+		if errors.Is(err, errRefused) {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+func (s *subscriber) resume(ctx context.Context, topic string, last bookmark) (jetstream.MessagesContext, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	consumer, err := s.log.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
+		FilterSubject: topic, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: last.sequence + 1,
+		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: time.Minute, Replicas: 1, MemoryStorage: true,
+	})
+	// A consumer goes with its stream, so what is confirmed after it was made holds for as long as it delivers.
+	switch err := cmp.Or(s.log.confirm(ctx, last), err); {
+	case errors.Is(err, ErrReplaced), errors.Is(err, nats.ErrConnectionClosed):
+		return nil, retry.Permanent(err)
+	case err != nil:
+		return nil, err
+	}
+	return consumer.Messages(jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+}
+
+func deliver(ctx context.Context, incoming jetstream.MessagesContext, last *bookmark, out chan<- *message.Message) error {
+	for count := uint64(1); ; count++ {
+		raw, err := incoming.Next(jetstream.NextContext(ctx))
 		if err != nil {
 			return err
 		}
 		metadata, err := raw.Metadata()
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
+		case metadata.Sequence.Consumer != count:
+			return errors.New("a message was lost on the way")
+		case metadata.Sequence.Stream <= last.sequence:
+			// A replica that lags may start a consumer earlier than it was asked to.
+			continue
 		}
 		msg := message.NewMessageWithContext(ctx, strconv.FormatUint(metadata.Sequence.Stream, 10), raw.Data())
 		for key := range raw.Headers() {
 			msg.Metadata.Set(key, raw.Headers().Get(key))
 		}
 		msg.Metadata.Set(subjectKey, raw.Subject())
-		select {
-		case out <- msg:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := handOver(ctx, msg, out); err != nil {
+			return err
 		}
-		select {
-		case <-msg.Acked():
-		case <-msg.Nacked():
-			return errors.New("sequence " + msg.UUID + " was refused")
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		*last = bookmark{metadata.Sequence.Stream, metadata.Timestamp}
+	}
+}
+
+func handOver(ctx context.Context, msg *message.Message, out chan<- *message.Message) error {
+	select {
+	case out <- msg:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case <-msg.Acked():
+		return nil
+	case <-msg.Nacked():
+		return fmt.Errorf("sequence %s: %w", msg.UUID, errRefused)
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 

@@ -2,7 +2,9 @@
 package natsembed
 
 import (
-	"errors"
+	"context"
+	"fmt"
+	"log/slog"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -18,13 +20,32 @@ func Start(dir string) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
+	failed, fail := context.WithCancelCause(context.Background())
+	s.SetLogger(logger{fail}, false, false)
 	s.Start()
-	if !s.ReadyForConnections(time.Minute) || !s.JetStreamEnabled() {
+	if failed.Err() == nil && !s.ReadyForConnections(time.Minute) {
+		fail(context.DeadlineExceeded)
+	}
+	if failed.Err() != nil {
 		s.Shutdown()
-		return nil, errors.New("the embedded NATS server did not start on " + dir)
+		return nil, fmt.Errorf("the embedded NATS server did not start on %s: %w", dir, context.Cause(failed))
 	}
 	return &Server{nats: s}, nil
 }
+
+// logger passes on the server's errors, which it reports in no other way.
+type logger struct{ fail func(error) }
+
+func (l logger) Fatalf(format string, args ...any) { l.fail(fmt.Errorf(format, args...)) }
+
+func (logger) Errorf(format string, args ...any) {
+	slog.Error("the embedded NATS server has trouble", "error", fmt.Sprintf(format, args...))
+}
+
+func (logger) Warnf(string, ...any)   {}
+func (logger) Noticef(string, ...any) {}
+func (logger) Debugf(string, ...any)  {}
+func (logger) Tracef(string, ...any)  {}
 
 // Connect opens a connection to the server.
 func (s *Server) Connect() (*nats.Conn, error) {
