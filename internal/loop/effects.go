@@ -2,7 +2,9 @@ package loop
 
 import (
 	"context"
+	"fmt"
 	"maps"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -78,7 +80,10 @@ func (t *effects) collect() {
 func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
 	t := step.effects
 	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
-	for _, r := range step.toStart[:min(len(step.toStart), l.service.Concurrency-t.running)] {
+	for _, r := range step.toStart {
+		if t.running == l.service.Concurrency {
+			return
+		}
 		e := t.byKey[r.key]
 		if e != nil && e.running {
 			continue
@@ -90,7 +95,7 @@ func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
 		e.running = true
 		t.running++
 		l.Go(func() {
-			value, err := r.run(ctx)
+			value, err := l.attempt(ctx, r)
 			if err != nil && ctx.Err() == nil {
 				l.logger.WarnContext(ctx, "an effect failed and will be tried again", "action", r.key.Action, "subject", r.key.Subject, "error", err)
 			}
@@ -100,4 +105,16 @@ func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
 			l.queue.Add(groupID)
 		})
 	}
+}
+
+// attempt turns a panic into a failure, so that one group's effect doesn't end the work on all others.
+// The stack goes to the log alone, because an effect's error may be shown to users.
+func (l *Loop) attempt(ctx context.Context, r request) (value any, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+			l.logger.ErrorContext(ctx, "an effect panicked", "action", r.key.Action, "subject", r.key.Subject, "stack", string(debug.Stack()))
+		}
+	}()
+	return r.run(ctx)
 }

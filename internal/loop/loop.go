@@ -2,6 +2,7 @@
 package loop
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -53,10 +54,10 @@ type Loop struct {
 	tasks   sync.WaitGroup
 }
 
-// Run catches up with the log, starts the service, calls started, and decides until ctx ends.
-// It returns once every effect has.
+// Run catches up with the log, starts the service, calls started, and decides until ctx ends or the view halts.
+// It returns the reason, once every effect has returned.
 func Run(ctx context.Context, v *view.View, cluster string, service Service, started func()) error {
-	if service.Concurrency == 0 {
+	if service.Concurrency <= 0 {
 		service.Concurrency = defaultConcurrency
 	}
 	l := &Loop{
@@ -65,17 +66,25 @@ func Run(ctx context.Context, v *view.View, cluster string, service Service, sta
 		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, 5*time.Second)),
 		effects: map[string]*effects{},
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer l.tasks.Wait()
 	defer l.queue.ShutDown()
-	defer cancel()
+	defer cancel(nil)
+	l.Go(func() {
+		select {
+		case <-v.Halted():
+			// What the view shows is out of date from here on, so no effect may go on from it.
+			cancel(v.Err())
+		case <-ctx.Done():
+		}
+	})
 
 	if _, err := retry.Until(ctx, "the log", func() (any, error) { return nil, v.Sync(ctx) }); err != nil {
 		return err
 	}
 	decide, err := service.Start(ctx, l)
 	if err != nil {
-		return err
+		return cmp.Or(v.Err(), err)
 	}
 	defer v.Listen(func(entry *view.Entry) {
 		if entry.Cluster == cluster {
@@ -88,7 +97,7 @@ func Run(ctx context.Context, v *view.View, cluster string, service Service, sta
 	}
 	started()
 	<-ctx.Done()
-	return ctx.Err()
+	return cmp.Or(v.Err(), ctx.Err())
 }
 
 // Go runs a task that ends with the context given to Start. Run waits for it.
@@ -150,6 +159,7 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
+	// Results come first, so that a decision never sees an outcome with a state from before it.
 	table := l.effectsOf(id)
 	table.collect()
 	entry := l.view.Get(id)
@@ -163,7 +173,8 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 	table.turn++
 	decide(step)
 	if len(step.events) > 0 {
-		if err := l.commit(ctx, entry, step); err != nil {
+		// After part of a decision, its effects have to wait. The commit wakes the group for the rest.
+		if whole, err := l.commit(ctx, entry, step); !whole {
 			return err
 		}
 	}
@@ -174,7 +185,8 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 	return nil
 }
 
-func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) error {
+// commit reports whether all of the step's events are in the log.
+func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) (bool, error) {
 	commit := entry.NextCommit(strings.ToLower(rand.Text()), step.Now, step.events)
 	commit.Author = &v1.Commit_Service{Service: l.service.Name}
 	commit.Cause = entry.Group.LastCommitID
@@ -182,10 +194,10 @@ func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) error 
 		commit.Cause = op.GetId()
 	}
 	if err := l.view.Write(ctx, entry, commit); err != nil {
-		return err
+		return false, err
 	}
 	l.logger.DebugContext(ctx, "committed", "group", entry.Group.Name, "version", commit.GetVersion(), "events", len(commit.GetEvents()), "cause", commit.GetCause())
-	return nil
+	return len(commit.GetEvents()) == len(step.events), nil
 }
 
 func (l *Loop) effectsOf(id string) *effects {

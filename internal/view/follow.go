@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,10 +46,11 @@ func (v *View) Follow(ctx context.Context) error {
 		v.stop(ctx.Err())
 		return nil
 	}
-	if err == nil {
-		err = errors.New("the subscription to the log ended")
+	if err == nil && v.Err() == nil {
+		// The subscriber has no way to say why it ended, and the log has.
+		_, err = v.log.Head(ctx)
 	}
-	v.stop(err)
+	v.stop(cmp.Or(err, errors.New("the subscription to the log ended")))
 	return v.Err()
 }
 

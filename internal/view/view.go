@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"go.opentelemetry.io/otel/trace"
@@ -14,6 +15,9 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
+
+// leaderLag is the pause before a leader that is behind the view is asked again.
+const leaderLag = 10 * time.Millisecond
 
 // Log is what a View needs of the log. *eventlog.Log documents it.
 type Log interface {
@@ -107,20 +111,28 @@ func (v *View) Listen(changed func(*Entry)) (stop func()) {
 
 // Sync returns once the view has every commit that was acknowledged before the call.
 func (v *View) Sync(ctx context.Context) error {
+	applied := v.position()
+	for v.Err() == nil {
+		head, err := v.log.Head(ctx)
+		if errors.Is(err, eventlog.ErrReplaced) {
+			v.stop(err)
+		}
+		if err != nil {
+			return err
+		}
+		if head >= applied {
+			return v.waitFor(ctx, head)
+		}
+		// A replica can deliver a commit before its leader has stored it. If the log was rewound, Follow halts the view.
+		time.Sleep(leaderLag)
+	}
+	return v.Err()
+}
+
+func (v *View) position() uint64 {
 	v.mu.RLock()
-	applied := v.applied
-	v.mu.RUnlock()
-	head, err := v.log.Head(ctx)
-	if err == nil && head < applied {
-		err = fmt.Errorf("the log ends at sequence %d, and this process has folded %d: %w", head, applied, eventlog.ErrReplaced)
-	}
-	if errors.Is(err, eventlog.ErrReplaced) {
-		v.stop(err)
-	}
-	if err != nil {
-		return err
-	}
-	return v.waitFor(ctx, head)
+	defer v.mu.RUnlock()
+	return v.applied
 }
 
 // Halted is closed once the view can follow the log no further. Err then says why.

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,8 +38,11 @@ func (e *Entry) NextCommit(id string, now time.Time, events []*v1.Event) *v1.Com
 
 // Write appends a commit that was decided on base, if base is still the group's state, and returns once the view shows
 // it. After eventlog.ErrConflict the view has caught up, and the caller decides again. After another error the commit
-// may yet appear.
+// may yet appear. A halted view writes nothing, and nothing is written to a broken group.
 func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error {
+	if err := cmp.Or(v.Err(), base.Broken); err != nil {
+		return err
+	}
 	if _, err := group.Fold(base.Group, commit); err != nil {
 		return fmt.Errorf("%w: %w", ErrUnfoldable, err)
 	}
@@ -46,7 +50,11 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
 		return eventlog.ErrConflict
 	}
+	applied := v.position()
 	sequence, err := v.log.Append(ctx, commit, base.Sequence)
+	if err == nil && sequence <= applied {
+		v.stop(fmt.Errorf("a commit got sequence %d, and this process has folded %d: %w", sequence, applied, eventlog.ErrReplaced))
+	}
 	if errors.Is(err, eventlog.ErrConflict) {
 		if err := v.Sync(ctx); err != nil {
 			return err
