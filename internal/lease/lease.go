@@ -11,15 +11,18 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/retry"
 )
 
 const bucket = "drover-leases"
 
+var errAnotherHolder = errors.New("another has the lease")
+
 // Leases is one process's access to the leases.
 type Leases struct {
-	kv     jetstream.KeyValue
-	ttl    time.Duration
-	holder string
+	kv  jetstream.KeyValue
+	ttl time.Duration
 }
 
 // Open creates the bucket, or brings its TTL up to date. The TTL is the bucket's because an update drops a key's own.
@@ -28,14 +31,15 @@ func Open(ctx context.Context, js jetstream.JetStream, ttl time.Duration, replic
 	if err != nil {
 		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
 	}
-	return &Leases{kv: kv, ttl: ttl, holder: rand.Text()}, nil
+	return &Leases{kv: kv, ttl: ttl}, nil
 }
 
-// Hold runs work whenever this process has the lease, with a context that ends when it loses it.
-// It returns when ctx ends, or when work fails by itself. The lease is then given up at once.
+// Hold runs work whenever this call has the lease, with a context that ends when it loses it.
+// It returns when ctx ends, or when work returns by itself. The lease is then given up at once.
 func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context) error) error {
+	c := &claimant{Leases: l, key: key, name: rand.Text()}
 	for {
-		if err := l.acquire(ctx, key); err != nil {
+		if err := c.acquire(ctx); err != nil {
 			return err
 		}
 		slog.InfoContext(ctx, "took the lease", "lease", key)
@@ -44,13 +48,13 @@ func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context
 		go func() {
 			defer close(renewed)
 			defer lose()
-			l.keep(held, key)
+			c.keep(held)
 		}()
 		err := work(held)
 		lost := held.Err() != nil && ctx.Err() == nil
 		lose()
 		<-renewed
-		l.release(context.WithoutCancel(ctx), key)
+		c.release(context.WithoutCancel(ctx))
 		if !lost {
 			return err
 		}
@@ -58,52 +62,75 @@ func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context
 	}
 }
 
-func (l *Leases) acquire(ctx context.Context, key string) error {
-	for l.claim(ctx, key) != nil {
-		if err := pause(ctx, l.ttl/10); err != nil {
+// claimant is one call of Hold.
+type claimant struct {
+	*Leases
+
+	key, name string
+	// safeUntil is a little before the last successful claim can expire, to give the work time to end.
+	safeUntil time.Time
+}
+
+func (c *claimant) acquire(ctx context.Context) error {
+	for {
+		taken, err := retry.Until(ctx, "the lease "+c.key, func() (bool, error) {
+			switch err := c.claim(ctx); {
+			case errors.Is(err, jetstream.ErrInvalidKey):
+				return false, retry.Permanent(fmt.Errorf("lease %q: %w", c.key, err))
+			case errors.Is(err, errAnotherHolder), errors.Is(err, jetstream.ErrKeyExists), errors.Is(err, jetstream.ErrKeyRevisionMismatch):
+				return false, nil
+			default:
+				return err == nil, err
+			}
+		})
+		if taken || err != nil {
+			return err
+		}
+		if err := pause(ctx, c.ttl/10); err != nil {
 			return err
 		}
 	}
-	return nil
 }
 
-// keep renews the lease, and returns when another holds it or it may have expired.
-func (l *Leases) keep(ctx context.Context, key string) {
-	expires := time.Now().Add(l.ttl)
-	for pause(ctx, l.ttl/4) == nil {
-		asked := time.Now()
-		switch err := l.claim(ctx, key); {
-		case err == nil:
-			expires = asked.Add(l.ttl)
-		case errors.Is(err, jetstream.ErrKeyExists), time.Until(expires) < l.ttl/4:
+// keep renews the lease, and returns when another holds it or it is about to expire.
+func (c *claimant) keep(ctx context.Context) {
+	for ctx.Err() == nil && time.Now().Before(c.safeUntil) {
+		safe, cancel := context.WithDeadline(ctx, c.safeUntil)
+		taken := pause(safe, c.ttl/4) == nil && errors.Is(c.claim(safe), errAnotherHolder)
+		cancel()
+		if taken {
 			return
 		}
 	}
 }
 
 // claim takes or renews the lease. It reads first, because a write that timed out may have happened.
-func (l *Leases) claim(ctx context.Context, key string) error {
-	ctx, cancel := context.WithTimeout(ctx, l.ttl/4)
+func (c *claimant) claim(ctx context.Context) error {
+	asked := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, c.ttl/4)
 	defer cancel()
-	entry, err := l.kv.Get(ctx, key)
+	entry, err := c.kv.Get(ctx, c.key)
 	switch {
 	case errors.Is(err, jetstream.ErrKeyNotFound):
-		_, err = l.kv.Create(ctx, key, []byte(l.holder))
+		_, err = c.kv.Create(ctx, c.key, []byte(c.name))
 	case err != nil:
-	case string(entry.Value()) == l.holder:
-		_, err = l.kv.Update(ctx, key, entry.Value(), entry.Revision())
+	case string(entry.Value()) == c.name:
+		_, err = c.kv.Update(ctx, c.key, entry.Value(), entry.Revision())
 	default:
-		err = jetstream.ErrKeyExists
+		err = errAnotherHolder
+	}
+	if err == nil {
+		c.safeUntil = asked.Add(c.ttl - c.ttl/10)
 	}
 	return err
 }
 
 // release is a courtesy. If it fails, the lease expires.
-func (l *Leases) release(ctx context.Context, key string) {
+func (c *claimant) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if entry, err := l.kv.Get(ctx, key); err == nil && string(entry.Value()) == l.holder {
-		_ = l.kv.Delete(ctx, key, jetstream.LastRevision(entry.Revision()))
+	if entry, err := c.kv.Get(ctx, c.key); err == nil && string(entry.Value()) == c.name {
+		_ = c.kv.Delete(ctx, c.key, jetstream.LastRevision(entry.Revision()))
 	}
 }
 
