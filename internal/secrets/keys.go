@@ -14,6 +14,7 @@ import (
 const (
 	keyBytes         = 32
 	fingerprintBytes = 8
+	byteOrderMark    = "\ufeff"
 )
 
 // Key is an AES-256-GCM key.
@@ -35,7 +36,7 @@ func ReadKey(path string) (Key, error) {
 	if err != nil {
 		return Key{}, err
 	}
-	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(text)))
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark)))
 	if err != nil || len(raw) != keyBytes {
 		return Key{}, fmt.Errorf("%s does not hold %d bytes in base64; make a key with `openssl rand -base64 %[2]d`", path, keyBytes)
 	}

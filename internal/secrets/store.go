@@ -77,6 +77,9 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 
 // Forget removes all secrets of a group.
 func (s *Store) Forget(ctx context.Context, groupID string) error {
+	if strings.ContainsAny(groupID, "*>") {
+		return fmt.Errorf("forget the secrets of %q: %w", groupID, jetstream.ErrInvalidKey)
+	}
 	stream, err := s.js.Stream(ctx, "KV_"+bucket)
 	if err != nil {
 		return err
@@ -91,6 +94,9 @@ func (s *Store) seal(name, text string) []byte {
 }
 
 func (s *Store) open(name string, stored []byte) (string, error) {
+	if len(stored) <= fingerprintBytes || stored[0] != format {
+		return "", errors.New("it is damaged, or a newer release of Drover stored it")
+	}
 	for _, key := range s.keys {
 		if sealed, ok := bytes.CutPrefix(stored, header(key)); ok {
 			text, err := key.aead.Open(nil, nil, sealed, []byte(name))
