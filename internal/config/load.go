@@ -1,0 +1,78 @@
+// Package config loads the file that `drover serve` reads. docs/configuration.md describes its fields.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/protofile"
+)
+
+// Load reads and checks a configuration, makes its paths absolute and fills in its defaults.
+// If the content is at fault, the error is protofile.Problems with all that is wrong.
+// It opens none of the files that the configuration names, because each service needs only some.
+func Load(path string) (*configv1.Config, error) {
+	folder, err := filepath.Abs(filepath.Dir(path))
+	if err != nil {
+		return nil, fmt.Errorf("find the folder of %s: %w", path, err)
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	defer file.Close()
+
+	documents, err := protofile.Read[*configv1.Config](path, file)
+	var problems protofile.Problems
+	switch {
+	case err != nil && (!errors.As(err, &problems) || len(documents) == 0):
+		return nil, err
+	case len(documents) == 0:
+		return nil, protofile.Problems{{File: path, Line: 1, Column: 1, Message: "the file is empty; give installation, nats, redis and clusters"}}
+	case len(documents) > 1:
+		// The first is likely to be only a part, so what it lacks is not worth reporting.
+		return nil, append(problems, documents[1].Problem("", "a second document starts here, and a configuration is exactly one; join them")).Err()
+	}
+
+	config := documents[0].Message
+	c := checker{document: documents[0]}
+	c.config(config)
+	c.resolvePaths(config, folder)
+	for _, found := range c.Problems {
+		if !c.document.HasProblem(found.Field) {
+			problems = append(problems, c.document.Problem(found.Field, found.Message))
+		}
+	}
+	if err := problems.Err(); err != nil {
+		return nil, err
+	}
+	FillDefaults(config)
+	return config, nil
+}
+
+func (c *checker) resolvePaths(config *configv1.Config, folder string) {
+	resolve := func(field string, path *string) {
+		if rest, inHome := strings.CutPrefix(*path, "~/"); inHome {
+			home, err := os.UserHomeDir()
+			if err != nil {
+				c.Add(field, "it starts with ~, and %v; write the whole path", err)
+			}
+			*path = filepath.Join(home, rest)
+		} else if *path != "" && !filepath.IsAbs(*path) {
+			*path = filepath.Join(folder, *path)
+		}
+	}
+	for i := range config.GetSecrets().GetKeyFiles() {
+		resolve(item("secrets.key_files", i), &config.Secrets.KeyFiles[i])
+	}
+	for i, cluster := range config.GetClusters() {
+		resolve(item("clusters", i)+".kubeconfig", &cluster.Kubeconfig)
+		if sim := cluster.GetProvider().GetSim(); sim != nil {
+			resolve(item("clusters", i)+".provider.sim.state_dir", &sim.StateDir)
+		}
+	}
+}

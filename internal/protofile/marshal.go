@@ -1,0 +1,133 @@
+package protofile
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// Option changes what Marshal writes.
+type Option func(*encoder)
+
+// ShowZeroCounts also writes the counts in a group's status that are zero.
+func ShowZeroCounts() Option { return func(e *encoder) { e.zeroCounts = true } }
+
+// Marshal returns YAML that Read reads back equal. It has the schema's names and order, and leaves out what is unset.
+// A list keeps its `items` even when there are none.
+func Marshal(message proto.Message, options ...Option) ([]byte, error) {
+	var e encoder
+	for _, option := range options {
+		option(&e)
+	}
+	root := e.message(message.ProtoReflect(), false)
+
+	var out bytes.Buffer
+	stream := yaml.NewEncoder(&out)
+	stream.SetIndent(2)
+	if err := errors.Join(e.err, stream.Encode(root), stream.Close()); err != nil {
+		return nil, fmt.Errorf("write %s as YAML: %w", proto.MessageName(message), err)
+	}
+	return out.Bytes(), nil
+}
+
+type encoder struct {
+	zeroCounts bool
+	err        error
+}
+
+func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Node {
+	switch known := message.Interface().(type) {
+	case *durationpb.Duration:
+		e.err = errors.Join(e.err, known.CheckValid())
+		return plain(formatDuration(known))
+	case *timestamppb.Timestamp:
+		e.err = errors.Join(e.err, known.CheckValid())
+		return text(known.AsTime().Format(time.RFC3339Nano))
+	}
+	node := &yaml.Node{Kind: yaml.MappingNode}
+	fields := message.Descriptor().Fields()
+	for i := range fields.Len() {
+		field := fields.Get(i)
+		name := string(field.Name())
+		isCount := inStatus && !field.HasPresence() && strings.HasSuffix(name, "_count")
+		if message.Has(field) || isCount && e.zeroCounts || field.IsList() && name == itemsField {
+			node.Content = append(node.Content, plain(name), e.field(field, message.Get(field), inStatus || field.FullName() == statusField))
+		}
+	}
+	return node
+}
+
+func (e *encoder) field(field protoreflect.FieldDescriptor, value protoreflect.Value, inStatus bool) *yaml.Node {
+	switch {
+	case field.IsList():
+		node := &yaml.Node{Kind: yaml.SequenceNode}
+		for i := range value.List().Len() {
+			node.Content = append(node.Content, e.value(field, value.List().Get(i), inStatus))
+		}
+		return node
+	case field.IsMap():
+		var keys []protoreflect.MapKey
+		for key := range value.Map().Range {
+			keys = append(keys, key)
+		}
+		slices.SortFunc(keys, func(a, b protoreflect.MapKey) int { return strings.Compare(a.String(), b.String()) })
+		node := &yaml.Node{Kind: yaml.MappingNode}
+		for _, key := range keys {
+			node.Content = append(node.Content, text(key.String()), e.value(field.MapValue(), value.Map().Get(key), inStatus))
+		}
+		return node
+	default:
+		return e.value(field, value, inStatus)
+	}
+}
+
+func (e *encoder) value(field protoreflect.FieldDescriptor, value protoreflect.Value, inStatus bool) *yaml.Node {
+	switch field.Kind() {
+	case protoreflect.MessageKind:
+		return e.message(value.Message(), inStatus)
+	case protoreflect.StringKind:
+		return text(value.String())
+	case protoreflect.BytesKind:
+		return text(base64.StdEncoding.EncodeToString(value.Bytes()))
+	case protoreflect.EnumKind:
+		if known := field.Enum().Values().ByNumber(value.Enum()); known != nil {
+			return text(string(known.Name()))
+		}
+		return plain(value.String())
+	default:
+		return plain(value.String())
+	}
+}
+
+func plain(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: value} }
+
+var (
+	wordLike = regexp.MustCompile(`^(?:[A-Za-z/]|\d+[g-nq-wyz])[\w ./@+-]*$`)
+	// Tools that follow YAML 1.1 take these for booleans.
+	oldBoolean = regexp.MustCompile(`^(?i:y|n|yes|no|on|off)$`)
+)
+
+// text writes a string so that any YAML reader takes it for one, and no terminal for a command.
+func text(value string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Style: yaml.DoubleQuotedStyle}
+	unprintable := func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }
+	switch {
+	case wordLike.MatchString(value) && !oldBoolean.MatchString(value):
+		node.Style = 0
+	case strings.IndexByte(value, '\n') > 0 && value[0] != ' ' && !strings.ContainsFunc(value, unprintable):
+		node.Style = yaml.LiteralStyle
+	}
+	return node
+}
