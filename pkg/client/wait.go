@@ -84,16 +84,11 @@ func (c *Client) Wait(ctx context.Context, id string, progress func(Progress)) (
 
 // watchUntilAtRest returns nil once the group is converged, halted or deleted.
 func (c *Client) watchUntilAtRest(ctx context.Context, id string, report func(Progress)) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
 	stream, err := c.NodeGroups.Watch(ctx, &v1.WatchRequest{Id: id})
 	if err != nil {
 		return err
 	}
-	defer func() {
-		cancel()
-		_ = stream.Close()
-	}()
+	defer stream.Close()
 	for stream.Receive() {
 		group, deleted := stream.Msg().GetNodeGroup(), stream.Msg().GetDeleted()
 		report(Progress{Group: group, Deleted: deleted})
