@@ -1,0 +1,119 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/drover-project/drover/internal/cli/screen"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const untilConverged = "the group matches its spec"
+
+func scaleCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "scale NAME N",
+		Short: "Set the number of nodes in a group",
+		Long: `Set a group's fixed_node_count. Nodes that go are drained first.
+
+The next "drover apply" sets the size back to what its file says.`,
+		Example: "  drover scale training 8 --wait",
+		Args:    takes(2, 2),
+	})
+	c.canWait(untilConverged)
+	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
+	return c.runs(func(ctx context.Context, args []string) error {
+		count, err := strconv.ParseInt(args[1], 10, 64)
+		if err != nil {
+			return fmt.Errorf("%q is not a number of nodes; use a whole number, as in `drover scale NAME 3`", args[1])
+		}
+		g, err := c.group(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		op, err := c.NodeGroups.Scale(ctx, &v1.ScaleRequest{Id: idOf(g), NodeCount: &count})
+		if err != nil {
+			return err
+		}
+		nodes := screen.Plural(count, "node")
+		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
+	})
+}
+
+func upgradeCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "upgrade NAME",
+		Short: "Move a group to the newest image of its Kubernetes version",
+		Long: `Move a group to the newest image of its minor version, replacing its nodes.
+
+To move to another minor version, change spec.version and use "drover apply".`,
+		Example: "  drover upgrade training --wait",
+		Args:    takes(1, 1),
+	})
+	c.canWait(untilConverged)
+	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+		latest := &v1.UpgradeNodeGroupRequest_LatestInfraVersion{LatestInfraVersion: &emptypb.Empty{}}
+		op, err := c.NodeGroups.Upgrade(ctx, &v1.UpgradeNodeGroupRequest{Id: idOf(g), UpgradeType: latest})
+		if err != nil {
+			return err
+		}
+		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: it already has the newest image")
+	})
+}
+
+func replaceCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "replace NODE",
+		Short: "Replace one node with a new machine",
+		Long: `Drain one node and replace it with a new machine, even while the rollout is paused.
+The new node comes first if the group's strategy has any surge.`,
+		Example: "  drover replace training-4f2ka-9xw3mb --wait",
+		Args:    takes(1, 1),
+	})
+	c.canWait(untilConverged)
+	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
+	return c.runs(func(ctx context.Context, args []string) error {
+		request := &v1.NodeRequest{ParentId: c.cluster, Name: args[0]}
+		detail, err := c.NodeGroups.GetNode(ctx, request)
+		if err != nil {
+			return err
+		}
+		op, err := c.NodeGroups.ReplaceNode(ctx, request)
+		if err != nil {
+			return err
+		}
+		g := &awaited{id: detail.GetNode().GetGroupId(), name: detail.GetNode().GetGroupName()}
+		return c.changed(ctx, g, op, args[0]+" is being replaced", args[0]+" is already being replaced")
+	})
+}
+
+func deleteCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "delete NAME",
+		Short: "Drain a group's nodes, and delete them and the group",
+		Long: `Drain a group's nodes, delete their machines, and then the group.
+
+With deletion_policy PREVENT the group refuses, and with ABANDON its machines
+run on. If a disruption budget holds the deletion, run it again with --force.`,
+		Example: `  drover delete training --wait
+  drover delete training --force`,
+		Args: takes(1, 1),
+	})
+	force := c.cmd.Flags().Bool("force", false, "delete pods without regard to their disruption budgets")
+	c.canWait("the group is gone")
+	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+		op, err := c.NodeGroups.Delete(ctx, &v1.DeleteNodeGroupRequest{Id: idOf(g), Force: *force})
+		if err != nil {
+			return err
+		}
+		done := nameOf(g) + " is being deleted"
+		if g.GetSpec().GetDeletionPolicy() == v1.NodeGroupSpec_ABANDON {
+			done += ", and its machines are left running"
+		}
+		return c.changed(ctx, awaitedOf(g), op, done, nameOf(g)+" is already being deleted")
+	})
+}

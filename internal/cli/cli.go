@@ -1,0 +1,102 @@
+// Package cli is the drover command: its root, and every command that is a client of the API.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/cli/screen"
+)
+
+// New returns the root command, with the client commands and the extra ones. It prints no error itself.
+func New(version string, extra ...*cobra.Command) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "drover",
+		Short: "Managed node groups for self-managed Kubernetes",
+		Long: `Drover gives a self-managed Kubernetes cluster the node groups of a managed one.
+
+To see it work, run "drover demo". To try it yourself, start "drover dev" and
+use "drover apply -f FILE --wait" from another terminal.
+
+Commands that talk to a server take --server (or ` + serverVariable + `), --cluster
+and -o table|json|yaml.`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%s", err) })
+
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	if len(extra) > 0 {
+		section("Run Drover", extra...)
+	}
+	section("Change groups", applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), rolloutCommand(), deleteCommand())
+	section("Look at groups", getCommand(), describeCommand(), nodesCommand(), nodeCommand(), eventsCommand(), catalogCommand())
+	root.AddCommand(simCommand(), versionCommand(version))
+	return root
+}
+
+// Main runs the program's command line and returns its exit code. SIGINT and SIGTERM cancel the command's context,
+// and a second signal ends the process.
+func Main(version string, extra ...*cobra.Command) int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop)
+
+	err := New(version, extra...).ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	stderr := screen.NewPrinter(os.Stderr)
+	for line := range strings.Lines("error: " + strings.TrimSpace(err.Error())) {
+		stderr.Linef("%s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "  "))
+	}
+	return 1
+}
+
+// parent makes cmd a command that only holds others. Cobra would answer a mistyped one with help and success.
+func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+	cmd.AddCommand(children...)
+	cmd.FParseErrWhitelist.UnknownFlags = true
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		names := make([]string, len(children))
+		for i, child := range children {
+			names[i] = child.Name()
+		}
+		return fmt.Errorf("%q is not a command of %q; use one of %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+	}
+	return cmd
+}
+
+// takes checks the number of arguments, and shows the usage line if it is wrong.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		switch {
+		case len(args) < least:
+			return fmt.Errorf("an argument is missing; use %s", cmd.UseLine())
+		case len(args) > most:
+			return fmt.Errorf("%q is one argument too many; use %s", args[most], cmd.UseLine())
+		default:
+			return nil
+		}
+	}
+}
+
+func usageError(cmd *cobra.Command, format string, args ...any) error {
+	return fmt.Errorf("%s; see `%s --help`", fmt.Sprintf(format, args...), cmd.CommandPath())
+}

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const eventTime = "2006-01-02T15:04:05.000Z07:00"
+
+func eventsCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "events NAME",
+		Short: "Show everything that has happened to a group",
+		Long: `Show every fact and decision in a group's log, oldest first, even after the
+group is deleted. With -o json each event is one line.`,
+		Example: `  drover events training --follow
+  drover events training --type NodeRetired,DrainBlocked
+  drover events training -o json | jq -r 'select(.node == "training-4f2ka-9xw3mb") | .message'`,
+		Args: takes(1, 1),
+	})
+	follow := c.cmd.Flags().BoolP("follow", "f", false, "keep showing events until the group is deleted")
+	types := c.cmd.Flags().StringSlice("type", nil, "only events of these `types`, such as NodeReady; repeat it, or use commas")
+	completeFlag(c.cmd, "type", cobra.FixedCompletions(group.EventTypes(), cobra.ShellCompDirectiveNoFileComp))
+	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
+	return c.runs(func(ctx context.Context, args []string) error {
+		request := &v1.StreamEventsRequest{ParentId: c.cluster, Name: args[0], Follow: *follow, Types: spellTypes(*types)}
+		if strings.HasPrefix(args[0], group.IDPrefix) {
+			if g, err := c.group(ctx, args[0]); err == nil {
+				request.Id = idOf(g)
+			}
+		}
+		err := c.showEvents(ctx, request)
+		if *follow {
+			return c.streamEnded(err)
+		}
+		return err
+	})
+}
+
+// spellTypes corrects the case of the types that this release knows, and leaves the rest for the server to judge.
+func spellTypes(typed []string) []string {
+	known := group.EventTypes()
+	for i, name := range typed {
+		typed[i] = strings.TrimSpace(name)
+		if j := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, typed[i]) }); j >= 0 {
+			typed[i] = known[j]
+		}
+	}
+	return typed
+}
+
+func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) error {
+	stream, err := c.NodeGroups.StreamEvents(ctx, request)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+
+	table := c.stdout.Table("TIME", "TYPE", "NODE", "BY", "MESSAGE")
+	table.Reserve(1, len("ReplacementRequested"))
+	table.Reserve(2, len(group.NodePrefix(request.GetName(), "12345")+"-123456"))
+	table.Reserve(3, len("provisioner"))
+	shown := 0
+	for stream.Receive() {
+		for _, event := range stream.Msg().GetItems() {
+			shown++
+			if c.format != formatTable {
+				if err := c.showItem(event); err != nil {
+					return err
+				}
+				continue
+			}
+			table.Row(event.GetTime().AsTime().In(time.Local).Format(eventTime), event.GetType(), event.GetNode(), event.GetAuthor(), event.GetMessage())
+			table.Flush()
+		}
+	}
+	if stream.Err() == nil && shown == 0 {
+		c.stderr.Linef("%s has no event of type %s.", request.GetName(), strings.Join(request.GetTypes(), " or "))
+	}
+	return stream.Err()
+}

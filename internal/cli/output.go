@@ -1,0 +1,127 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"sigs.k8s.io/yaml"
+
+	"github.com/drover-project/drover/internal/cli/screen"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatTable format = "table"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+var formats = []string{string(formatTable), string(formatJSON), string(formatYAML)}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if !slices.Contains(formats, value) {
+		return errors.New("use table, json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+// show prints message in the chosen format. For a table it calls table instead.
+func (c *call) show(message proto.Message, table func()) error {
+	if c.format == formatTable {
+		table()
+		return nil
+	}
+	data, err := toJSON(message)
+	if err != nil {
+		return err
+	}
+	return c.printData(data, false)
+}
+
+// showItem prints one item of a stream: a line of JSON, or a YAML document.
+func (c *call) showItem(message proto.Message) error {
+	data, err := toJSON(message)
+	if err != nil {
+		return err
+	}
+	return c.printData(data, true)
+}
+
+func (c *call) printData(data []byte, item bool) error {
+	var text bytes.Buffer
+	var err error
+	switch {
+	case c.format == formatYAML:
+		if item {
+			text.WriteString("---\n")
+		}
+		data, err = yaml.JSONToYAML([]byte(escapeInJSON(string(data))))
+		text.Write(data)
+	case item:
+		err = json.Compact(&text, data)
+		text.WriteByte('\n')
+	default:
+		err = json.Indent(&text, data, "", "  ")
+		text.WriteByte('\n')
+	}
+	if err != nil {
+		return err
+	}
+	if c.format == formatJSON {
+		c.stdout.Raw(escapeInJSON(text.String()))
+	} else {
+		c.stdout.Raw(text.String())
+	}
+	return c.stdout.Err()
+}
+
+func toJSON(message proto.Message) ([]byte, error) {
+	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
+}
+
+// escapeInJSON spells out the characters that JSON allows in a string, and that would steer a terminal.
+func escapeInJSON(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if r != '\n' && screen.Steers(r) {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// word spells an enum's value as kubectl would: NOT_READY as NotReady.
+func word(value fmt.Stringer) string {
+	parts := strings.Split(strings.ToLower(value.String()), "_")
+	for i, part := range parts {
+		parts[i] = strings.ToUpper(part[:1]) + part[1:]
+	}
+	return strings.Join(parts, "")
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+func (c *call) printLines(lines []string) {
+	for _, line := range lines {
+		c.stdout.Linef("%s", line)
+	}
+}

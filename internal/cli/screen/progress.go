@@ -1,0 +1,53 @@
+package screen
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const barWidth = 16
+
+// Counts sums up a group's nodes, as in "4 ready of 4 wanted, 5 nodes, 3 outdated".
+func Counts(status *v1.NodeGroupStatus) string {
+	if status.GetState() == v1.NodeGroupStatus_DELETING {
+		return "deleting, " + Plural(status.GetNodeCount(), "node") + " left"
+	}
+	counts := fmt.Sprintf("%d ready of %d wanted, %s", status.GetReadyNodeCount(), status.GetTargetNodeCount(), Plural(status.GetNodeCount(), "node"))
+	if outdated := status.GetOutdatedNodeCount(); outdated > 0 {
+		counts += fmt.Sprintf(", %d outdated", outdated)
+	}
+	return counts
+}
+
+// Wait says what one thing that holds a group is. Its text doesn't change with time.
+func Wait(wait *v1.Wait) string {
+	return strings.TrimSpace(wait.GetCode()+" "+wait.GetNode()) + ": " + wait.GetMessage()
+}
+
+// Waits lists all that holds a group, indented, each with the time until Drover acts on it.
+func Waits(status *v1.NodeGroupStatus) []string {
+	var lines []string
+	for _, wait := range status.GetWaitingFor() {
+		line := "  " + Wait(wait)
+		if left := time.Until(wait.GetUntil().AsTime()); left >= time.Second {
+			line += fmt.Sprintf(" (Drover acts in %s)", duration.HumanDuration(left))
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Headline is a group's progress in one line with a bar, for a terminal.
+func Headline(group *v1.NodeGroup, elapsed time.Duration) string {
+	status, filled := group.GetStatus(), int64(0)
+	if work := status.GetOperation().GetProgressTracker().GetWorkDone(); work.GetTotalTickCount() > 0 {
+		filled = min(max(barWidth*work.GetDoneTickCount()/work.GetTotalTickCount(), 0), barWidth)
+	}
+	bar := strings.Repeat("█", int(filled)) + strings.Repeat("░", barWidth-int(filled))
+	return fmt.Sprintf("%s %s %s  %s", group.GetMetadata().GetName(), bar, Counts(status), elapsed.Truncate(time.Second))
+}

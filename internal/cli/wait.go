@@ -1,0 +1,200 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/cli/screen"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/client"
+)
+
+// canWait gives the command --wait and --timeout.
+func (c *call) canWait(until string) {
+	c.cmd.Flags().BoolVar(&c.wait, "wait", false, "show progress until "+until)
+	c.cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "wait, and fail after this long, such as 90s or 30m (default: no limit)")
+	completeFlag(c.cmd, "timeout", cobra.NoFileCompletions)
+}
+
+func (c *call) waits() bool { return c.wait || c.timeout > 0 }
+
+// awaited is a group that a command waits for.
+type awaited struct {
+	client.Progress
+
+	id, name string
+	over     bool
+	// printed is the last plain line about it.
+	printed string
+}
+
+// update is news of one group: its progress or, if over is set, the end of the wait.
+type update struct {
+	client.Progress
+
+	about *awaited
+	over  bool
+	err   error
+}
+
+// await shows the groups' progress until all match their specs or are deleted, or until one can't.
+func (c *call) await(ctx context.Context, groups ...*awaited) error {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	updates := make(chan update)
+	for _, g := range groups {
+		go func() {
+			_, err := c.Wait(ctx, g.id, func(p client.Progress) { updates <- update{about: g, Progress: p} })
+			updates <- update{about: g, over: true, err: err}
+		}()
+	}
+
+	live, started := screen.NewLive(c.notes()), time.Now()
+	defer live.Draw(nil)
+	clock := time.NewTicker(time.Second)
+	defer clock.Stop()
+	var failures []error
+	for left := len(groups); left > 0; live.Draw(progressBlock(groups, time.Since(started))) {
+		var u update
+		select {
+		case <-clock.C:
+			continue
+		case u = <-updates:
+		}
+		g := u.about
+		if !u.over {
+			if g.Progress = u.Progress; !live.Terminal() {
+				g.printPlain(live)
+			}
+			continue
+		}
+		g.over = true
+		left--
+		if u.err == nil {
+			live.Linef("%s", g.outcome())
+			continue
+		}
+		failures = append(failures, c.waitFailure(g, u.err))
+		// All share the deadline, and each is to say what held it.
+		if !errors.Is(u.err, context.DeadlineExceeded) {
+			giveUp()
+		}
+	}
+	return errors.Join(failures...)
+}
+
+func progressBlock(groups []*awaited, elapsed time.Duration) []string {
+	var block []string
+	for _, g := range groups {
+		if g.over {
+			continue
+		}
+		if g.Group != nil {
+			block = append(block, screen.Headline(g.Group, elapsed))
+			block = append(block, screen.Waits(g.Group.GetStatus())...)
+		}
+		if g.Disconnected != nil {
+			block = append(block, g.name+": "+reconnecting)
+		}
+	}
+	return block
+}
+
+const reconnecting = "lost the connection to the server, and trying again"
+
+func (g *awaited) printPlain(live *screen.Live) {
+	status := g.Group.GetStatus()
+	line := reconnecting
+	if g.Disconnected == nil {
+		waits := status.GetWaitingFor()
+		if len(waits) == 0 || status.GetHalt() != nil {
+			return
+		}
+		line = screen.Counts(status) + "; " + screen.Wait(waits[0])
+	}
+	if line != g.printed {
+		g.printed = line
+		live.Linef("%s: %s", g.name, line)
+	}
+}
+
+func (g *awaited) outcome() string {
+	if g.Deleted {
+		return g.name + " deleted"
+	}
+	status := g.Group.GetStatus()
+	return fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,
+		status.GetReadyNodeCount(), screen.Plural(status.GetTargetNodeCount(), "node"), status.GetRevision())
+}
+
+func (c *call) waitFailure(g *awaited, err error) error {
+	if halt, ok := errors.AsType[*client.HaltError](err); ok {
+		return c.halted(halt)
+	}
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return c.unfinished(g, "timed out after "+screen.Duration(c.timeout)+" waiting for "+g.name)
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("stopped waiting for %s; Drover carries on, and %s shows it", screen.Clean(g.name), c.commandFor("rollout status", g.name))
+	default:
+		return c.explain(err)
+	}
+}
+
+func (c *call) halted(halt *client.HaltError) error {
+	name := nameOf(halt.Group)
+	return fmt.Errorf("%s\nCorrect the spec and apply it, go back with %s, or try again with %s",
+		screen.Clean(halt.Error()), c.commandFor("rollout undo", name), c.commandFor("rollout resume", name))
+}
+
+// unfinished names what held a group when the wait ended.
+func (c *call) unfinished(g *awaited, headline string) error {
+	lines := []string{headline}
+	if g.Group != nil {
+		lines[0] += " (" + screen.Counts(g.Group.GetStatus()) + "), which is held by:"
+		lines = append(lines, screen.Waits(g.Group.GetStatus())...)
+	}
+	if g.Disconnected != nil {
+		lines = append(lines, "The server was out of reach at the end: "+g.Disconnected.Error())
+	}
+	lines = append(lines, "Drover carries on, and "+c.commandFor("describe", g.name)+" tells more")
+	for i, line := range lines {
+		lines[i] = screen.Clean(line)
+	}
+	return errors.New(strings.Join(lines, "\n"))
+}
+
+// changed reports an operation, and waits for its group if the user asked for that. Done says what it did, and
+// unchanged why there was nothing to do.
+func (c *call) changed(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
+	for _, warning := range op.GetWarnings() {
+		c.stderr.Linef("warning: %s: %s", g.name, warning)
+	}
+	if c.format == formatTable {
+		if op.GetId() == "" {
+			done = unchanged
+		}
+		c.stdout.Linef("%s", done)
+	}
+	var failure error
+	if c.waits() {
+		failure = c.await(ctx, g)
+		op = g.latest(op)
+	}
+	return errors.Join(failure, c.show(op, func() {}))
+}
+
+// latest returns op as the group last showed it.
+func (g *awaited) latest(op *v1.Operation) *v1.Operation {
+	if seen := g.Group.GetStatus().GetOperation(); op != nil && seen.GetId() == op.GetId() {
+		return seen
+	}
+	return op
+}
+
+func awaitedOf(g *v1.NodeGroup) *awaited { return &awaited{id: idOf(g), name: nameOf(g)} }
