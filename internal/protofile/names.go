@@ -5,6 +5,7 @@ import (
 	"unicode"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
 )
 
 // What files say differently from the schema.
@@ -57,6 +58,6 @@ func isSwitch(field protoreflect.FieldDescriptor) bool {
 }
 
 func isSecret(field protoreflect.FieldDescriptor) bool {
-	options, ok := field.Options().(interface{ GetDebugRedact() bool })
+	options, ok := field.Options().(*descriptorpb.FieldOptions)
 	return ok && options.GetDebugRedact()
 }
