@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -109,4 +110,25 @@ func HasTaint(taints []corev1.Taint, taint corev1.Taint) bool {
 // RemoveTaints takes the taints with these keys and effects off a Node.
 func RemoveTaints(node *corev1.Node, taints ...corev1.Taint) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return HasTaint(taints, taint) })
+}
+
+// Heartbeat reports whether a change of a Node is only its kubelet's sign of life.
+func Heartbeat(before, after *corev1.Node) bool {
+	sameCondition := func(a, b corev1.NodeCondition) bool {
+		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.LastTransitionTime.Equal(&b.LastTransitionTime)
+	}
+	return before != nil && after != nil &&
+		slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, sameCondition) &&
+		maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations) &&
+		equality.Semantic.DeepEqual(before.Spec, after.Spec) &&
+		equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
+}
+
+// OnNodeChange returns a handler that passes on the name of each Node that changes by more than a heartbeat.
+func OnNodeChange(changed func(name string)) Handler[*corev1.Node] {
+	return func(before, after *corev1.Node) {
+		if !Heartbeat(before, after) {
+			changed(NameOf(before, after))
+		}
+	}
 }

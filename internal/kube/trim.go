@@ -41,7 +41,7 @@ var (
 	}
 )
 
-var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, "karpenter.sh/do-not-disrupt"}
+var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt}
 
 // NodePrefix returns a node's name up to, and without, its last dash: the index value of WatchNodes.
 // A name with no dash is its own prefix.

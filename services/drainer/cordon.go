@@ -1,0 +1,89 @@
+package drainer
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// cordonAnnotation lists what Drover set on a Node, so that it lifts nothing that an administrator set.
+const (
+	cordonAnnotation = "drover.dev/cordon"
+
+	setUnschedulable = "unschedulable"
+	setLoadBalancers = "load-balancers"
+)
+
+// Setting and lifting share a key, so that one never overtakes the other.
+func cordonKey(n *group.Node) loop.Key { return loop.Key{Action: "set or lift the cordon", Subject: n.Name} }
+
+// cordon reports whether the Node takes no more pods, and sees to it if not.
+func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, error) {
+	if _, running := loop.Recall[struct{}](s, cordonKey(n)); running {
+		return false, nil
+	}
+	if node.Spec.Unschedulable && metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		return true, nil
+	}
+	set := loop.Do(s, cordonKey(n), "set "+node.ResourceVersion, func(ctx context.Context) error {
+		return kube.EditNode(ctx, d.cluster, node, setCordon)
+	})
+	return false, set.Err
+}
+
+// uncordon lifts Drover's cordon from a node that is not retired, however late that cordon arrived.
+func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
+	var version string
+	switch cached := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
+	case n.Returning:
+		version = "return"
+	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, cordonAnnotation):
+		version = "lift " + cached.ResourceVersion
+	default:
+		return
+	}
+	lifted := loop.Do(s, cordonKey(n), version, func(ctx context.Context) error {
+		// The cache may not show the cordon yet.
+		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID)
+		if err != nil {
+			return err
+		}
+		return kube.EditNode(ctx, d.cluster, node, liftCordon)
+	})
+	if lifted.Done && n.Returning {
+		s.Record(n.Name, &v1.NodeUncordoned{})
+	}
+}
+
+func setCordon(node *corev1.Node) {
+	ours := strings.Fields(node.Annotations[cordonAnnotation])
+	if !node.Spec.Unschedulable {
+		node.Spec.Unschedulable = true
+		ours = append(ours, setUnschedulable)
+	}
+	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
+		ours = append(ours, setLoadBalancers)
+	}
+	slices.Sort(ours)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, strings.Join(slices.Compact(ours), " "))
+}
+
+func liftCordon(node *corev1.Node) {
+	ours := strings.Fields(node.Annotations[cordonAnnotation])
+	if slices.Contains(ours, setUnschedulable) {
+		node.Spec.Unschedulable = false
+	}
+	if slices.Contains(ours, setLoadBalancers) {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	delete(node.Annotations, cordonAnnotation)
+}

@@ -1,0 +1,133 @@
+package drainer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// A blocker is recorded only once it has lasted, and less often the longer a drain takes.
+const (
+	firstReportAfter   = time.Second
+	longestReportPause = 15 * time.Second
+)
+
+// drain is one decision about one node's drain.
+type drain struct {
+	*drainer
+
+	step      *loop.Step
+	n         *group.Node
+	allowance *allowance
+}
+
+// advance takes the drain as far as it can go: cordon, evict, wait for the pods, wait for their volumes.
+func (d *drain) advance() {
+	named := d.nodes.Get(d.n.Name)
+	node := kube.Own(named, d.n.ProviderID)
+	if node == nil && named != nil {
+		d.step.Record(d.n.Name, &v1.NodeDrained{Note: "the Node of this name belongs to another machine, and was left alone"})
+		return
+	}
+	if node != nil {
+		if cordoned, err := d.cordon(d.step, d.n, node); !cordoned {
+			d.report(kubernetesError("its Node can't be cordoned", err))
+			return
+		}
+	}
+	rules := podRules{node: node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration()}
+	pods := rules.sort(d.pods.Indexed(d.n.Name), d.step.Now)
+	d.step.WakeAt(pods.nextRelease)
+	if pods.remaining() > 0 {
+		blocker := d.remove(pods.nextToGo())
+		if !d.timeOut(pods.remaining(), blocker) {
+			d.report(blocker)
+		}
+		return
+	}
+	if note, detached := d.awaitVolumes(rules, pods.staying); detached {
+		d.finish(rules, note)
+	}
+}
+
+// forced reports whether budgets no longer count. Only the log can say so.
+func (d *drain) forced() bool { return d.n.Drain.DeletesPods || d.step.Group.Deletion.GetForce() }
+
+// timeOut records the end of drain_timeout, and again if the user then changes the policy to DELETE_PODS.
+func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
+	g := d.step.Group
+	deadline, deletesPods := g.DrainDeadline(d.n), !g.Strategy.HaltOnDrainTimeout
+	if deadline.IsZero() || d.forced() || d.n.Drain.TimedOut && !deletesPods || !d.step.Reached(deadline) {
+		return false
+	}
+	if d.isNews(blocker) {
+		d.step.Record(d.n.Name, blocker)
+	}
+	d.step.Record(d.n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods, RemainingPods: int32(remainingPods)})
+	return true
+}
+
+// finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
+func (d *drain) finish(rules podRules, note string) {
+	n := d.n
+	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), func(ctx context.Context) error {
+		if rules.node == nil {
+			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID); node != nil || err != nil {
+				return cmp.Or(err, errors.New("the Node has just registered"))
+			}
+		}
+		pods, err := d.cluster.ListPods(ctx, n.Name)
+		if err != nil || rules.sort(pods, time.Now()).remaining() > 0 {
+			return cmp.Or(err, errors.New("a pod has just arrived"))
+		}
+		return nil
+	})
+	if !confirmed.Done {
+		d.report(kubernetesError("its pods can't be confirmed gone", confirmed.Err))
+		return
+	}
+	if rules.node != nil && rules.unreachable() {
+		note = "the node is unreachable, so its pods end with its machine"
+	}
+	d.step.Record(n.Name, &v1.NodeDrained{Note: note})
+}
+
+func (d *drain) report(blocker *v1.DrainBlocked) {
+	if !d.isNews(blocker) {
+		return
+	}
+	last := d.n.Drain.StartedAt
+	if d.n.Drain.Reports > 0 {
+		last = d.n.Drain.ReportedAt
+	}
+	if d.step.Reached(last.Add(group.Doubling(firstReportAfter, longestReportPause, d.n.Drain.Reports))) {
+		d.step.Record(d.n.Name, blocker)
+	}
+}
+
+// isNews takes one error of Kubernetes for another, because their texts vary from try to try.
+func (d *drain) isNews(blocker *v1.DrainBlocked) bool {
+	known := d.n.Drain.Blocker
+	if blocker.GetKind() == v1.DrainBlocked_KUBERNETES_ERROR && known.GetKind() == blocker.GetKind() {
+		return blocker.GetPod() != known.GetPod()
+	}
+	return blocker != nil && !proto.Equal(blocker, known)
+}
+
+func kubernetesError(trouble string, err error) *v1.DrainBlocked {
+	if err == nil {
+		return nil
+	}
+	return &v1.DrainBlocked{Kind: v1.DrainBlocked_KUBERNETES_ERROR, Detail: trouble + ": " + group.Brief(err)}
+}
+
+func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -1,0 +1,85 @@
+package drainer
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// urgency ranks blockers by how much they need a user.
+var urgency = map[v1.DrainBlocked_Kind]int{
+	v1.DrainBlocked_POD_TERMINATING:  1,
+	v1.DrainBlocked_BUDGET:           2,
+	v1.DrainBlocked_DO_NOT_DISRUPT:   3,
+	v1.DrainBlocked_KUBERNETES_ERROR: 4,
+}
+
+// remove sees the pods off, and returns the most pressing thing that holds one, if any does.
+func (d *drain) remove(pods []*corev1.Pod) (worst *v1.DrainBlocked) {
+	for _, pod := range pods {
+		var blocker *v1.DrainBlocked
+		switch {
+		case d.forced():
+			blocker = d.delete(pod)
+		case pod.DeletionTimestamp != nil:
+		case pod.Annotations[kube.AnnotationDoNotDisrupt] == "true":
+			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_DO_NOT_DISRUPT}
+		default:
+			blocker = d.evict(pod)
+		}
+		if blocker == nil && pod.DeletionTimestamp != nil {
+			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_POD_TERMINATING}
+		}
+		if urgency[blocker.GetKind()] > urgency[worst.GetKind()] {
+			worst, blocker.Pod = blocker, nameOf(pod)
+		}
+	}
+	return worst
+}
+
+// evict asks Kubernetes only where the pod's budget may say yes, and again when the budget or the pod changes.
+func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
+	key := loop.Key{Action: "evict " + nameOf(pod), Subject: string(pod.UID)}
+	if evicted, _ := loop.Recall[bool](d.step, key); evicted.Value {
+		return nil
+	}
+	claim := d.allowance.claim(pod)
+	held := &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Budget: claim.budget}
+	if claim.exhausted {
+		return held
+	}
+	evicted := loop.Await(d.step, key, pod.ResourceVersion+claim.version, func(ctx context.Context) (bool, error) {
+		err := kube.IgnoreNotFound(d.cluster.EvictPod(ctx, pod, new(graceOf(pod))))
+		if errors.Is(err, kube.ErrRefusedByBudget) && claim.budget != "" {
+			return false, nil
+		}
+		return err == nil, err
+	})
+	if evicted.Done && !evicted.Value {
+		return held
+	}
+	return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
+}
+
+// delete also shortens the grace of a pod that is terminating already.
+func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
+	grace := max(1, min(graceOf(pod), d.limits.GetForcedGracePeriod().GetSeconds()))
+	if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) <= grace {
+		return nil
+	}
+	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, "", func(ctx context.Context) error {
+		return kube.IgnoreNotFound(d.cluster.DeletePod(ctx, pod, grace))
+	})
+	return kubernetesError("pod "+nameOf(pod)+" can't be deleted", deleted.Err)
+}
+
+// graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.
+func graceOf(pod *corev1.Pod) int64 {
+	return max(1, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+}

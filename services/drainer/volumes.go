@@ -1,0 +1,56 @@
+package drainer
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/component-helpers/storage/ephemeral"
+	"k8s.io/utils/ptr"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// awaitVolumes reports whether the drain may end, with a note if it gave up on a volume.
+func (d *drain) awaitVolumes(rules podRules, staying []*corev1.Pod) (note string, done bool) {
+	attached := d.volumesToDetach(staying)
+	if len(attached) == 0 || rules.unreachable() {
+		return "", true
+	}
+	blocker := &v1.DrainBlocked{Kind: v1.DrainBlocked_VOLUME_ATTACHED, Detail: slices.Min(attached)}
+	limit := d.limits.GetVolumeDetachTimeout().AsDuration()
+	switch since := d.n.Drain.VolumesSince; {
+	case since.IsZero():
+		// This one can't wait for the pace of reports, because it starts the clock.
+		d.step.Record(d.n.Name, blocker)
+	case d.step.Reached(since.Add(limit)):
+		return "volume " + blocker.GetDetail() + " did not detach within " + limit.String(), true
+	default:
+		d.report(blocker)
+	}
+	return "", false
+}
+
+// volumesToDetach leaves out those of the pods that stay, which never will.
+func (d *drain) volumesToDetach(staying []*corev1.Pod) []string {
+	inUse := map[string]bool{}
+	for _, pod := range staying {
+		for _, volume := range pod.Spec.Volumes {
+			claimName := ephemeral.VolumeClaimName(pod, &volume)
+			if volume.PersistentVolumeClaim != nil {
+				claimName = volume.PersistentVolumeClaim.ClaimName
+			}
+			if claim := d.claims.Get(pod.Namespace + "/" + claimName); claim != nil {
+				inUse[claim.Spec.VolumeName] = true
+			}
+		}
+	}
+	var attached []string
+	for _, attachment := range d.attachments.Indexed(d.n.Name) {
+		name := cmp.Or(ptr.Deref(attachment.Spec.Source.PersistentVolumeName, ""), attachment.Name)
+		if attachment.Status.Attached && !inUse[name] {
+			attached = append(attached, name)
+		}
+	}
+	return attached
+}

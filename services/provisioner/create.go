@@ -1,0 +1,111 @@
+package provisioner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// attempt is the provider's answer to one create. A failure is a result too, because the log paces the next try.
+type attempt struct {
+	node    *group.Node
+	machine provider.Machine
+	err     error
+}
+
+func createKey(n *group.Node) loop.Key { return loop.Key{Action: "create the machine", Subject: n.Name} }
+
+// create takes each node that has no machine one step further.
+func (p *provisioner) create(s *loop.Step, listed listing) {
+	var (
+		waiting         []*group.Node
+		failed          []attempt
+		inFlight, makes bool
+	)
+	for _, n := range s.Group.Select((*group.Node).Pending) {
+		last, running := loop.Recall[attempt](s, createKey(n))
+		answered := last.Done && last.Value.node.CreateFailures == n.CreateFailures
+		switch {
+		case running:
+			inFlight = true
+		case answered && last.Value.err == nil:
+			s.Record(n.Name, &v1.MachineCreated{ProviderId: last.Value.machine.ProviderID})
+			makes = true
+		case answered:
+			failed = append(failed, last.Value)
+		case n.AwaitsMachine():
+			waiting = append(waiting, n)
+		case n.Retired():
+			p.settle(s, n, listed)
+		}
+	}
+	// Failures come last in the commit, because a success ends the group's backoff.
+	for _, a := range failed {
+		s.Record(a.node.Name, &v1.MachineFailed{Class: classOf(a.err), Message: group.Brief(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes))})
+	}
+	if len(failed) > 0 || len(waiting) == 0 {
+		return
+	}
+	if backoff := s.Group.Backoff; backoff != nil {
+		if inFlight || !s.Reached(backoff.RetryAt) {
+			return
+		}
+		// One node finds out for all, and they take turns in case the fault is in one request.
+		waiting = []*group.Node{slices.MinFunc(waiting, func(a, b *group.Node) int { return cmp.Compare(a.CreateFailures, b.CreateFailures) })}
+	}
+	g := s.Group
+	for _, n := range waiting {
+		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), func(ctx context.Context) (attempt, error) {
+			machine, err := p.createMachine(ctx, g, n)
+			return attempt{node: n, machine: machine, err: err}, nil
+		})
+	}
+}
+
+func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (provider.Machine, error) {
+	request, err := p.request(ctx, g, n)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	machine, err := p.Provider.Create(ctx, request)
+	if err == nil && !p.tagged(machine, g.ID) {
+		err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)
+	}
+	return machine, err
+}
+
+// retryAt gives all failures of one round the same time, so that the wait doubles with rounds and not with nodes.
+func (p *provisioner) retryAt(s *loop.Step, madeProgress bool) time.Time {
+	rounds := 0
+	if backoff := s.Group.Backoff; backoff != nil && !madeProgress {
+		if backoff.RetryAt.After(s.Now) {
+			return backoff.RetryAt
+		}
+		rounds = backoff.Rounds
+	}
+	return s.Now.Add(group.Doubling(p.limits.GetFirstRetry().AsDuration(), p.limits.GetLongestRetry().AsDuration(), rounds))
+}
+
+func classOf(err error) v1.MachineFailed_Class {
+	switch {
+	case errors.Is(err, provider.ErrQuota):
+		return v1.MachineFailed_QUOTA
+	case errors.Is(err, provider.ErrNoCapacity):
+		return v1.MachineFailed_NO_CAPACITY
+	case errors.Is(err, provider.ErrInvalid):
+		return v1.MachineFailed_INVALID
+	default:
+		return v1.MachineFailed_PASSING
+	}
+}

@@ -1,0 +1,83 @@
+package provisioner
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
+func (p *provisioner) delete(s *loop.Step, n *group.Node) {
+	if n.Machine != group.MachineDeleted {
+		deleted := p.dispose(s, n, "delete the machine", p.Provider.Delete)
+		if !deleted.Done {
+			reportStall(s, n, "its machine can't be deleted", deleted.Err)
+			return
+		}
+		s.Record(n.Name, &v1.MachineDeleted{})
+	}
+	node := p.nodeOf(n)
+	if node == nil {
+		s.Record(n.Name, &v1.NodeDeleted{})
+		return
+	}
+	deleted := loop.Do(s, loop.Key{Action: "delete the Node", Subject: n.Name}, string(node.UID), func(ctx context.Context) error {
+		return kube.IgnoreNotFound(p.Cluster.DeleteNode(ctx, node))
+	})
+	reportStall(s, n, "its Node can't be deleted", deleted.Err)
+}
+
+// release leaves a machine running with nothing on it that asks for Drover.
+func (p *provisioner) release(s *loop.Step, n *group.Node) {
+	if node := p.nodeOf(n); node != nil && !p.dress(s, n, node) {
+		return
+	}
+	released := p.dispose(s, n, "release the machine", p.Provider.Release)
+	reportStall(s, n, "its tags can't be removed", released.Err)
+	if released.Done {
+		s.Record(n.Name, &v1.NodeAbandoned{})
+	}
+}
+
+// dispose spares a machine that has since taken the name of the node's own.
+func (p *provisioner) dispose(s *loop.Step, n *group.Node, action string, call func(context.Context, string) error) loop.Outcome[struct{}] {
+	return loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", func(ctx context.Context) error {
+		machine, err := p.findMachineOf(ctx, n)
+		if machine != nil {
+			err = call(ctx, n.Name)
+		}
+		if err == nil {
+			p.inventory.dispose(n.Name)
+		}
+		return err
+	})
+}
+
+// deleteOrphanNodes removes each Node that a kubelet registered as its machine was being deleted.
+// The Nodes of an abandoned group are no longer Drover's.
+func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
+	g := s.Group
+	if g.Deletion.GetAbandon() {
+		return
+	}
+	for _, node := range p.nodes.Indexed(g.NodePrefix) {
+		if g.Node(node.Name) == nil && node.Labels[kube.LabelGroupID] == g.ID && !listed.has(node.Name) {
+			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
+				return p.deleteIfOrphan(ctx, node)
+			})
+		}
+	}
+}
+
+func (p *provisioner) deleteIfOrphan(ctx context.Context, node *corev1.Node) error {
+	if machine, err := p.find(ctx, node.Name); machine != nil || err != nil {
+		return err
+	}
+	p.loop.Logger().InfoContext(ctx, "deleting a Node whose machine is gone", "node", node.Name)
+	return kube.IgnoreNotFound(p.Cluster.DeleteNode(ctx, node))
+}

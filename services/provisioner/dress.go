@@ -1,0 +1,97 @@
+package provisioner
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// ownedAnnotation lists the labels and taints that Drover has put on a Node in place. It is written together with
+// them, so it is right even where a crash kept the change out of the log.
+const ownedAnnotation = "drover.dev/owned-metadata"
+
+type owned struct {
+	Labels []string       `json:"labels,omitempty"`
+	Taints []corev1.Taint `json:"taints,omitempty"`
+}
+
+// steeringTaint keeps evicted pods off a node that they would have to leave again.
+var steeringTaint = corev1.Taint{Key: "drover.dev/outdated", Effect: corev1.TaintEffectPreferNoSchedule}
+
+// dress brings a Node's labels and taints up to date, and reports whether they are.
+func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool {
+	g := s.Group
+	steer := (n.Marked || n.Named || g.Deleting()) && !g.Deletion.GetAbandon()
+	relabel := g.NeedsRelabel(n)
+	key := loop.Key{Action: "label the Node", Subject: n.Name}
+	if !relabel && steer == kube.HasTaint(node.Spec.Taints, steeringTaint) {
+		return true
+	}
+	version := fmt.Sprint(g.ResourceVersion, steer, relabel)
+	if !relabel {
+		// Somebody may take the taint off again. A relabelling changes the Node itself, and must outlast that.
+		version += node.ResourceVersion
+	}
+	edited := loop.Do(s, key, version, func(ctx context.Context) error {
+		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+			if relabel {
+				replaceMetadata(node, n.Metadata, g.Metadata)
+			}
+			if !steer {
+				kube.RemoveTaints(node, steeringTaint)
+			} else if !kube.HasTaint(node.Spec.Taints, steeringTaint) {
+				node.Spec.Taints = append(node.Spec.Taints, steeringTaint)
+			}
+		})
+	})
+	reportStall(s, n, "its labels and taints can't be changed", edited.Err)
+	if edited.Done && relabel {
+		s.Record(n.Name, &v1.NodeRelabeled{})
+	}
+	return edited.Done
+}
+
+// replaceMetadata swaps Drover's labels and taints for the wanted ones, and keeps what others put there.
+func replaceMetadata(node *corev1.Node, recorded, wanted *group.Metadata) {
+	var was owned
+	if json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &was) != nil {
+		was = owned{Labels: slices.Collect(maps.Keys(recorded.Labels)), Taints: kube.Taints(recorded.Taints)}
+	}
+	for _, key := range was.Labels {
+		delete(node.Labels, key)
+	}
+	for key, value := range wanted.Labels {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+
+	now := owned{Labels: slices.Sorted(maps.Keys(wanted.Labels))}
+	wantedTaints := kube.Taints(wanted.Taints)
+	for _, taint := range wantedTaints {
+		if taint.Effect != corev1.TaintEffectNoExecute {
+			now.Taints = append(now.Taints, taint)
+		}
+	}
+	// Adding a NoExecute taint would evict pods past their budgets. What the node has under its key stays instead,
+	// so that the node is not opened to the pods that the taint is meant to keep away.
+	for _, taint := range node.Spec.Taints {
+		standsIn := slices.ContainsFunc(wantedTaints, func(t corev1.Taint) bool { return t.Key == taint.Key && t.Effect == corev1.TaintEffectNoExecute })
+		if standsIn && kube.HasTaint(was.Taints, taint) && !kube.HasTaint(now.Taints, taint) {
+			now.Taints = append(now.Taints, taint)
+		}
+	}
+	kube.RemoveTaints(node, slices.Concat(was.Taints, now.Taints)...)
+	node.Spec.Taints = append(node.Spec.Taints, now.Taints...)
+
+	text, _ := json.Marshal(now)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(text))
+}

@@ -1,0 +1,100 @@
+package provisioner
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// inventory is the provider's last list of machines. A list may lag, so it only raises suspicions:
+// nothing is recorded or deleted before a direct read has confirmed one.
+type inventory struct {
+	last atomic.Pointer[census]
+}
+
+type census struct {
+	number  int
+	askedAt time.Time
+	byGroup map[string]map[string]provider.Machine
+	// disposed names the machines that this process has deleted or released since.
+	disposed sync.Map
+}
+
+// listing is one group's part of a census.
+type listing struct {
+	*census
+
+	machines map[string]provider.Machine
+}
+
+func (i *inventory) of(groupID string) listing {
+	last := i.last.Load()
+	return listing{census: last, machines: last.byGroup[groupID]}
+}
+
+func (i *inventory) dispose(name string) { i.last.Load().disposed.Store(name, nil) }
+
+// version makes an effect run again after each list.
+func (c *census) version() string { return strconv.Itoa(c.number) }
+
+func (l listing) has(name string) bool {
+	_, listed := l.machines[name]
+	_, disposed := l.disposed.Load(name)
+	return listed && !disposed
+}
+
+// startInventory returns after the first list, and goes on listing until ctx ends.
+func (p *provisioner) startInventory(ctx context.Context) error {
+	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.takeCensus(ctx) }); err != nil {
+		return err
+	}
+	p.loop.Go(func() {
+		for ticks := time.Tick(p.limits.GetPollInterval().AsDuration()); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			if err := p.takeCensus(ctx); err != nil && ctx.Err() == nil {
+				p.loop.Logger().WarnContext(ctx, "the provider's machines can't be listed", "error", err)
+			}
+		}
+	})
+	return nil
+}
+
+func (p *provisioner) takeCensus(ctx context.Context) error {
+	next := &census{askedAt: time.Now(), byGroup: map[string]map[string]provider.Machine{}}
+	machines, err := p.Provider.List(ctx, p.Installation, p.Config.GetName())
+	if err != nil {
+		return err
+	}
+	for _, machine := range machines {
+		id := machine.Tags.GroupID
+		if next.byGroup[id] == nil {
+			next.byGroup[id] = map[string]provider.Machine{}
+		}
+		next.byGroup[id][machine.Name] = machine
+	}
+	previous := p.inventory.last.Load()
+	if previous == nil {
+		previous = &census{}
+	}
+	next.number = previous.number + 1
+	p.inventory.last.Store(next)
+	p.loop.WakeAll()
+
+	// A log that lacks a whole group is more likely the wrong log than the machines are leaks.
+	for id, machines := range next.byGroup {
+		if p.loop.View().Get(id) == nil && len(machines) != len(previous.byGroup[id]) {
+			p.loop.Logger().WarnContext(ctx, "machines are tagged with a group that the log does not have; Drover leaves them alone",
+				"group", id, "machines", len(machines))
+		}
+	}
+	return nil
+}

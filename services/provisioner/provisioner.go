@@ -1,0 +1,132 @@
+// Package provisioner is the service that makes machines, and their Nodes' labels and taints, match the log.
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/secrets"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Options are what the provisioner of one cluster works with.
+type Options struct {
+	Installation string
+	// Config has its defaults filled in.
+	Config   *configv1.Cluster
+	Cluster  kube.Cluster
+	Provider provider.Provider
+	Secrets  *secrets.Store
+}
+
+// New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
+func New(opts Options) loop.Service {
+	limits := opts.Config.GetMachines()
+	opts.Provider = timeLimited{opts.Provider, limits.GetCallTimeout().AsDuration()}
+	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
+		perMinute := int(limits.GetSweepPerMinute())
+		p := &provisioner{
+			Options: opts, limits: limits, loop: l,
+			inherited: inherit(l, opts.Config.GetName()),
+			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
+		}
+		if p.nodes, err = opts.Cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
+			return nil, err
+		}
+		return p.decide, p.startInventory(ctx)
+	}
+	return loop.Service{Name: "provisioner", Concurrency: int(limits.GetConcurrency()), Start: start}
+}
+
+type provisioner struct {
+	Options
+
+	limits    *configv1.Machines
+	loop      *loop.Loop
+	nodes     kube.Cache[*corev1.Node]
+	inventory inventory
+	inherited map[string]time.Time
+	sweepPace *rate.Limiter
+}
+
+// decide asks for what frees quota first, because effects start in the order in which they are asked for.
+func (p *provisioner) decide(s *loop.Step) {
+	listed := p.inventory.of(s.Group.ID)
+	for _, n := range s.Group.Nodes {
+		switch {
+		case n.Pending():
+		case n.Drain.Done:
+			p.delete(s, n)
+		case n.Released:
+			p.release(s, n)
+		default:
+			p.noticeLoss(s, n, listed)
+		}
+	}
+	p.create(s, listed)
+	for _, n := range s.Group.Nodes {
+		if node := p.nodeOf(n); node != nil && n.Live() {
+			p.dress(s, n, node)
+		}
+	}
+	p.deleteOrphanNodes(s, listed)
+	p.sweep(s, listed)
+	if g := s.Group; g.Deleted {
+		loop.Do(s, loop.Key{Action: "forget the secrets", Subject: g.ID}, "", func(ctx context.Context) error { return p.Secrets.Forget(ctx, g.ID) })
+	}
+}
+
+func (p *provisioner) nodeOf(n *group.Node) *corev1.Node {
+	return kube.Own(p.nodes.Get(n.Name), n.ProviderID)
+}
+
+// findOwn returns the machine of that name if it has the group's tags, and otherwise nil.
+func (p *provisioner) findOwn(ctx context.Context, groupID, name string) (*provider.Machine, error) {
+	machine, err := p.find(ctx, name)
+	if machine == nil || !p.tagged(*machine, groupID) {
+		return nil, err
+	}
+	return machine, nil
+}
+
+// findMachineOf returns the very machine that the log says the node has, or nil if that one is gone.
+func (p *provisioner) findMachineOf(ctx context.Context, n *group.Node) (*provider.Machine, error) {
+	machine, err := p.find(ctx, n.Name)
+	if machine == nil || machine.ProviderID != n.ProviderID {
+		return nil, err
+	}
+	return machine, nil
+}
+
+func (p *provisioner) find(ctx context.Context, name string) (*provider.Machine, error) {
+	switch machine, err := p.Provider.Get(ctx, name); {
+	case errors.Is(err, provider.ErrNotFound):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	default:
+		return &machine, nil
+	}
+}
+
+func (p *provisioner) tagged(machine provider.Machine, groupID string) bool {
+	tags := machine.Tags
+	return tags.Installation == p.Installation && tags.Cluster == p.Config.GetName() && tags.GroupID == groupID
+}
+
+// reportStall records that some work on a node fails. It does so once, however the error's text varies.
+func reportStall(s *loop.Step, n *group.Node, trouble string, err error) {
+	if err != nil && !strings.HasPrefix(n.Stall, trouble) {
+		s.Record(n.Name, &v1.NodeStalled{Reason: trouble + ": " + group.Brief(err)})
+	}
+}

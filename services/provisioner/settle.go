@@ -1,0 +1,54 @@
+package provisioner
+
+import (
+	"context"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const mayStillAppear = "a create went unanswered, and its machine may still appear"
+
+// inherit returns the nodes that an earlier provisioner may have been creating when it went away.
+func inherit(l *loop.Loop, cluster string) map[string]time.Time {
+	inherited, now := map[string]time.Time{}, time.Now()
+	for _, entry := range l.View().InCluster(cluster) {
+		if entry.Group == nil {
+			continue
+		}
+		for _, n := range entry.Group.Select((*group.Node).Pending) {
+			inherited[n.Name] = now
+		}
+	}
+	return inherited
+}
+
+// settle finds out whether a node that was retired before its machine was recorded has one after all.
+// If it has, it is drained and deleted like any other.
+func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
+	unsureAt := n.UnsureAt
+	if inheritedAt := p.inherited[n.Name]; inheritedAt.After(unsureAt) {
+		unsureAt = inheritedAt
+	}
+	settled, version := s.Reached(unsureAt.Add(p.limits.GetSettleTime().AsDuration())), listed.version()
+	if settled {
+		version = "settled"
+	}
+	groupID := s.Group.ID
+	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
+		return p.findOwn(ctx, groupID, n.Name)
+	})
+	switch {
+	case !found.Done:
+		reportStall(s, n, "the provider can't say whether it has a machine", found.Err)
+	case found.Value != nil:
+		s.Record(n.Name, &v1.MachineCreated{ProviderId: found.Value.ProviderID})
+	case settled:
+		s.Record(n.Name, &v1.NodeDeleted{})
+	case n.Stall != mayStillAppear:
+		s.Record(n.Name, &v1.NodeStalled{Reason: mayStillAppear})
+	}
+}

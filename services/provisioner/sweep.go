@@ -1,0 +1,99 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// sighting is what the provider and the cluster say, live, of a machine that the group does not know.
+type sighting struct{ exists, hasNode bool }
+
+// sweep reports the machines that have the group's tags and are none of its nodes, and deletes those that have had
+// no Node for the grace period.
+func (p *provisioner) sweep(s *loop.Step, listed listing) {
+	g := s.Group
+	strays := map[string]*group.Stray{}
+	for name := range listed.machines {
+		if g.Node(name) == nil && listed.has(name) {
+			strays[name] = nil
+		}
+	}
+	for i, stray := range g.Strays {
+		strays[stray.Name] = &g.Strays[i]
+	}
+	sweeping := false
+	for _, name := range slices.Sorted(maps.Keys(strays)) {
+		known := strays[name]
+		// One at a time, so that waiting for the pace takes only one of the group's slots.
+		if known != nil && !known.HasNode && !sweeping && s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration())) {
+			sweeping = true
+			p.sweepAway(s, *known)
+			continue
+		}
+		version := fmt.Sprint(listed.version(), p.nodes.Get(name) != nil, known != nil && known.HasNode)
+		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, func(ctx context.Context) (sighting, error) {
+			return p.inspect(ctx, g.ID, name)
+		})
+		if seen.Done {
+			recordSighting(s, name, known, seen.Value)
+		}
+	}
+}
+
+func recordSighting(s *loop.Step, name string, known *group.Stray, seen sighting) {
+	switch {
+	case !seen.exists && known != nil:
+		s.Record(name, &v1.StrayMachineCleared{})
+	case seen.exists && (known == nil || known.HasNode != seen.hasNode):
+		s.Record(name, &v1.StrayMachineFound{HasNode: seen.hasNode})
+	}
+}
+
+func (p *provisioner) inspect(ctx context.Context, groupID, name string) (sighting, error) {
+	machine, err := p.findOwn(ctx, groupID, name)
+	if machine == nil {
+		return sighting{}, err
+	}
+	node, err := p.Cluster.GetNode(ctx, name)
+	return sighting{exists: true, hasNode: node != nil}, kube.IgnoreNotFound(err)
+}
+
+// sweepAway looks at the log, the provider and the cluster once more, and deletes the machine if all still allow it.
+func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
+	groupID := s.Group.ID
+	last := loop.Await(s, loop.Key{Action: "sweep the stray", Subject: stray.Name}, stray.Since.String(), func(ctx context.Context) (sighting, error) {
+		if err := p.sweepPace.Wait(ctx); err != nil {
+			return sighting{}, err
+		}
+		if err := p.loop.View().Sync(ctx); err != nil {
+			return sighting{}, err
+		}
+		if entry := p.loop.View().Get(groupID); entry.Broken != nil || !slices.Contains(entry.Group.Strays, stray) {
+			return sighting{}, errors.New("the log no longer says that the machine is to be swept")
+		}
+		seen, err := p.inspect(ctx, groupID, stray.Name)
+		if err != nil || !seen.exists || seen.hasNode {
+			return seen, err
+		}
+		if err := p.Provider.Delete(ctx, stray.Name); err != nil {
+			return seen, err
+		}
+		p.inventory.dispose(stray.Name)
+		return seen, nil
+	})
+	switch {
+	case !last.Done:
+	case last.Value.exists && !last.Value.hasNode:
+		s.Record(stray.Name, &v1.StrayMachineCleared{Swept: true})
+	default:
+		recordSighting(s, stray.Name, &stray, last.Value)
+	}
+}

@@ -1,0 +1,78 @@
+// Package aggregator is the service that keeps each group's status counts in the status store.
+package aggregator
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/status"
+)
+
+const (
+	// Redis tells nobody that it was emptied, so the aggregator has to look.
+	checkInterval = time.Second
+	callTimeout   = 5 * time.Second
+)
+
+// New returns the aggregator of a cluster. It tells report how each check of the store went.
+func New(store status.Store, cluster string, report func(error)) loop.Service {
+	return loop.Service{Name: "status-aggregator", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+		a := &aggregator{store: store, cluster: cluster, loop: l}
+		if _, err := retry.Until(ctx, "Redis", func() (any, error) { return nil, a.check(ctx) }); err != nil {
+			return nil, err
+		}
+		l.Go(func() {
+			for ticks := time.Tick(checkInterval); ; {
+				select {
+				case <-ticks:
+					report(a.check(ctx))
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+		return a.decide, nil
+	}}
+}
+
+type aggregator struct {
+	store   status.Store
+	cluster string
+	loop    *loop.Loop
+
+	mark string
+	// losses counts how often the store was found to have lost data.
+	losses atomic.Uint64
+}
+
+// check has every group written again if the store is empty, or has gone back to an older copy of itself.
+func (a *aggregator) check(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	last := a.mark
+	a.mark = rand.Text()
+	found, err := a.store.SwapMark(ctx, a.cluster, a.mark)
+	if err == nil && found != last && last != "" {
+		a.loop.Logger().InfoContext(ctx, "the status store may have lost data; writing every group again")
+		a.losses.Add(1)
+		a.loop.WakeAll()
+	}
+	return err
+}
+
+func (a *aggregator) decide(s *loop.Step) {
+	g := s.Group
+	loop.Do(s, loop.Key{Action: "write the status", Subject: g.ID}, fmt.Sprint(a.losses.Load(), g.Version), func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if g.Deleted {
+			return a.store.Delete(ctx, g.ID)
+		}
+		return a.store.Put(ctx, g.ID, status.Record{Version: g.Version, Counts: g.Counts()})
+	})
+}
