@@ -2,7 +2,6 @@ package protofile
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v3"
@@ -21,6 +20,8 @@ type decoder struct {
 	lenient bool
 	// lastSecret is the path of the last field read, if that is a secret. Unknown keys after it may be its text.
 	lastSecret string
+	// secrets must not become keys of a map through an alias, because paths hold those.
+	secrets map[*yaml.Node]bool
 }
 
 func (d *decoder) gaveUp() bool { return len(d.problems) >= maxProblems }
@@ -67,7 +68,7 @@ func (d *decoder) document(root *yaml.Node, message protoreflect.Message) *sourc
 func (d *decoder) message(node *yaml.Node, at place, path string, message protoreflect.Message) bool {
 	descriptor := message.Descriptor()
 	if node.Kind != yaml.MappingNode {
-		d.fail(at, path, "it takes fields, not %s; write each as `name: value`, from among %s", kindOf(node), listOf(fieldNames(descriptor.Fields()), "and"))
+		d.fail(at, path, "%s", notMapping(node, "fields", "write each as `name: value`, from among "+listOf(fieldNames(descriptor.Fields()), "and")))
 		return false
 	}
 	identity := func(key string) string {
@@ -87,6 +88,7 @@ func (d *decoder) message(node *yaml.Node, at place, path string, message protor
 		fieldPath := join(path, string(field.Name()))
 		if d.lastSecret = ""; isSecret(field) {
 			d.lastSecret = fieldPath
+			d.secrets[e.value] = true
 		}
 		if first, twice := given[field]; twice {
 			d.givenTwice(first, e, fieldPath, path == "")
@@ -126,12 +128,12 @@ func (d *decoder) givenTwice(first, second entry, path string, topLevel bool) {
 }
 
 func (d *decoder) bothGiven(second entry, path string, rival, field protoreflect.FieldDescriptor) {
-	wayOut := "remove the other"
+	wayOut := ""
 	if second.merged {
-		wayOut = "override the merged one with null"
+		wayOut = ", and override a merged one with null"
 	}
 	d.blame(join(path, string(rival.Name())))
-	d.fail(second.at, join(path, string(field.Name())), "%s and %s are both given; keep exactly one, and %s", rival.Name(), field.Name(), wayOut)
+	d.fail(second.at, join(path, string(field.Name())), "%s and %s are both given; keep exactly one%s", rival.Name(), field.Name(), wayOut)
 }
 
 func (d *decoder) field(e entry, path string, message protoreflect.Message, field protoreflect.FieldDescriptor) {
@@ -184,7 +186,7 @@ func (d *decoder) list(e entry, path string, field protoreflect.FieldDescriptor,
 // mapping reads a map. All maps of the schema have strings for keys.
 func (d *decoder) mapping(e entry, path string, field protoreflect.FieldDescriptor, target protoreflect.Map) {
 	if e.value.Kind != yaml.MappingNode {
-		d.fail(e.at, path, "it takes keys with values, not %s; write each as `key: value`", kindOf(e.value))
+		d.fail(e.at, path, "%s", notMapping(e.value, "keys with values", "write each as `key: value`"))
 		return
 	}
 	given := map[string]entry{}
@@ -195,6 +197,10 @@ func (d *decoder) mapping(e entry, path string, field protoreflect.FieldDescript
 			continue
 		}
 		keyPath := path + "[" + strconv.Quote(key) + "]"
+		if d.secrets[pair.key] {
+			d.fail(pair.at, path, "a key is an alias of a secret; write the key itself")
+			continue
+		}
 		if first, twice := given[key]; twice {
 			d.givenTwice(first, pair, keyPath, false)
 			continue
@@ -234,29 +240,4 @@ func (d *decoder) value(node *yaml.Node, at place, path string, field protorefle
 		d.fail(at, path, "%s %v", quoted(node), err)
 	}
 	return empty, false
-}
-
-var plainTags = []string{"!!str", "!!int", "!!float", "!!bool", "!!null", "!!timestamp", "!!map", "!!seq"}
-
-// mistyped explains what YAML would take silently, and not as the user meant it.
-func mistyped(node *yaml.Node) string {
-	switch {
-	case node.Style&yaml.TaggedStyle != 0 && !slices.Contains(plainTags, node.Tag):
-		return "YAML reads a leading ! as a tag, and Drover has none; write the value itself, in quotes if it starts with !"
-	case node.Style == 0 && startsWithTypographicQuote(node.Value):
-		return typographicQuotes
-	default:
-		return ""
-	}
-}
-
-func kindOf(node *yaml.Node) string {
-	switch node.Kind {
-	case yaml.MappingNode:
-		return "fields"
-	case yaml.SequenceNode:
-		return "a list"
-	default:
-		return "a single value"
-	}
 }

@@ -12,6 +12,8 @@ type entry struct {
 	at         place
 	// merged is set for an entry that came through <<.
 	merged bool
+	// bare is set for a key without a value between braces, which is what a comma makes of the rest of a value.
+	bare bool
 }
 
 // entries returns a mapping's own entries, then those merged in that none before overrides.
@@ -21,6 +23,7 @@ func (d *decoder) entries(mapping *yaml.Node, path string, identity func(key str
 	var bases []*yaml.Node
 	for i := 0; i < len(mapping.Content); i += 2 {
 		e := entry{key: resolve(mapping.Content[i]), value: resolve(mapping.Content[i+1]), at: placeOf(mapping.Content[i])}
+		e.bare = mapping.Style&yaml.FlowStyle != 0 && isBlank(e.value)
 		if e.key.Tag != "!!merge" {
 			all = append(all, e)
 			continue

@@ -47,7 +47,7 @@ func checkExpansion(documents []*yaml.Node) *refusal {
 				return tooDeep(placeOf(written))
 			}
 			if values > maxValues || textBytes > maxTextBytes {
-				return refuseAt(placeOf(written), "with its aliases expanded, the file is past the limit of %d values or %d MiB; split it, or use fewer aliases",
+				return refuseAt(placeOf(written), "the file is past the limit of %d values or %d MiB with any aliases expanded; split it, or use fewer aliases",
 					maxValues, maxTextBytes>>20)
 			}
 			if refused := walk(node.Content, depth+1); refused != nil {

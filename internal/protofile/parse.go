@@ -31,7 +31,7 @@ func textOf(data []byte) (string, *refusal) {
 	return text, nil
 }
 
-var startsLikeJSON = regexp.MustCompile(`^[\s\[]*\{\s*"`)
+var startsLikeJSON = regexp.MustCompile(`^[\s\[]*\{[\s{}]*["/]`)
 
 // parse returns the top-level values that come before a syntax error.
 func parse(text string) ([]*yaml.Node, *refusal) {

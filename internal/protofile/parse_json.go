@@ -11,17 +11,21 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// parseJSON reads a stream of JSON values into the nodes that the same data has in YAML.
+// parseJSON reads a stream of JSON objects and lists into the nodes that the same data has in YAML.
 func parseJSON(text string) ([]*yaml.Node, *refusal) {
 	var nodes []*yaml.Node
 	position := &cursor{text: text}
 	// Each value is checked whole before its tokens are read, because only then is an error's offset exact.
 	for stream := json.NewDecoder(strings.NewReader(text)); ; {
-		start := int(stream.InputOffset())
+		rest := strings.TrimLeft(text[stream.InputOffset():], " \t\n")
+		start := len(text) - len(rest)
 		if err := stream.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
 			return nodes, nil
 		} else if err != nil {
 			return nodes, explainJSON(position, start, err)
+		}
+		if rest[0] != '{' && rest[0] != '[' {
+			return nodes, refuseAt(position.advance(start), "this value is outside any object; check the brackets before it")
 		}
 		tokens := json.NewDecoder(strings.NewReader(text[start:stream.InputOffset()]))
 		tokens.UseNumber()
@@ -73,7 +77,7 @@ func explainJSON(position *cursor, start int, err error) *refusal {
 	case strings.HasPrefix(rest, "\u00a0"):
 		return refuseAt(at, noBreakSpace)
 	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"):
-		return refuseAt(at, "JSON has no comments; remove it, or write YAML")
+		return refuseAt(at, slashComment)
 	default:
 		cause := quotedCharacter.ReplaceAllString(syntax.Error(), "an unexpected character ")
 		return refuseAt(at, "this is not valid JSON: %s; check the commas, quotes and brackets", cause)

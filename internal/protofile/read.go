@@ -22,7 +22,7 @@ func Read[M proto.Message](name string, r io.Reader) ([]Document[M], error) {
 	}
 	var zero M
 	messageType := zero.ProtoReflect().Type()
-	d := &decoder{file: name, schema: messageType.Descriptor()}
+	d := &decoder{file: name, schema: messageType.Descriptor(), secrets: map[*yaml.Node]bool{}}
 
 	var documents []Document[M]
 	for _, root := range d.roots(data) {

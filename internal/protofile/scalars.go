@@ -46,7 +46,7 @@ func exampleOf(field protoreflect.FieldDescriptor) string {
 	case typeOf(field) == durationType:
 		return "write one such as 90s or 1d12h"
 	case typeOf(field) == percentOrCountType:
-		return "write one such as 3 or 25%"
+		return "write a number or a percent, as in 3 or 25%"
 	case field.Enum() != nil:
 		return "use " + choicesOf(field.Enum())
 	case field.Kind() == protoreflect.StringKind:
@@ -163,7 +163,7 @@ func parsePercentOrCount(text string, empty protoreflect.Value) (protoreflect.Va
 func parseTimestamp(text string, empty protoreflect.Value) (protoreflect.Value, error) {
 	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	// In YAML, a time without a zone is in UTC.
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {
 		if parsed, err := time.Parse(layout, text); err == nil && timestamppb.New(parsed).IsValid() {
 			return protoreflect.ValueOfMessage(timestamppb.New(parsed).ProtoReflect()), nil
 		}

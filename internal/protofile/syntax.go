@@ -12,10 +12,23 @@ const (
 	typographicMarks  = "“”„‘’‚«»"
 	typographicQuotes = `typographic quotes don't quote anything; use straight ones, " or '`
 	noBreakSpace      = "there is a no-break space here, as text from a web page has; replace it with a plain space"
+	slashComment      = "JSON has no comments, and those of YAML start with #; remove it"
 
 	// Searching for the line of an error parses the text a dozen times.
 	longestSearchedText = 256 << 10
 )
+
+// YAML takes these for the start of a long piece of text, and stumbles only further down.
+var foreignText = []struct {
+	pattern *regexp.Regexp
+	message string
+}{
+	{regexp.MustCompile(`^[ -]*(?:[^\s:#]+:)?\x{a0}`), noBreakSpace},
+	{regexp.MustCompile(`^\s*(?://|/\*)`), slashComment},
+	{regexp.MustCompile("^```"), "this is a code fence from Markdown; remove it, and the one that closes it"},
+}
+
+const linesBack = 3
 
 var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
@@ -38,13 +51,22 @@ func explainYAML(text string, err error) *refusal {
 	line := lines[index]
 	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
 	at := place{line: index + 1, column: len(indent) + 1}
+	tab := strings.IndexByte(indent, '\t')
 
+	for i := max(index-linesBack, 0); i <= index; i++ {
+		for _, foreign := range foreignText {
+			if foreign.pattern.MatchString(lines[i]) {
+				return refuseAt(place{line: i + 1, column: 1}, "%s", foreign.message)
+			}
+		}
+	}
 	switch {
 	case strings.Contains(cause, "max depth"):
 		return tooDeep(at)
 	case strings.HasPrefix(cause, "unknown anchor"):
 		return refuseAt(at, "an alias%s has no anchor above it; define the anchor with &, or quote a value that starts with *", where)
-	case strings.Contains(indent, "\t"), strings.Contains(cause, "tab character"):
+	case tab >= 0, strings.Contains(cause, "tab character"):
+		at.column = max(tab, 0) + 1
 		return refuseAt(at, "a line%s is indented with a tab, which YAML forbids; use spaces", where)
 	case strings.ContainsRune(line, '\u00a0'):
 		return refuseAt(at, noBreakSpace)

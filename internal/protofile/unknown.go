@@ -33,6 +33,8 @@ func (d *decoder) unknown(e entry, path string, message protoreflect.MessageDesc
 		if !d.source.faulty[d.lastSecret] {
 			d.fail(e.at, d.lastSecret, "this line follows it and is no known field; if it belongs to the text, put | after the colon and indent all of the text further")
 		}
+	case e.bare && near == "" && len(homes) == 0 && mistyped(e.key) == "":
+		d.fail(e.at, path, "this is no field's name; put a space after a key's colon, and quote a value that has a comma")
 	case !named:
 		// Any of the message's fields may have been meant.
 		d.fail(e.at, path, "%s", cmp.Or(mistyped(e.key), whyNoName(e.key, names)))
@@ -50,9 +52,9 @@ func whyNoName(key *yaml.Node, names []string) string {
 	case strings.ContainsRune(key.Value, '\u00a0'):
 		return noBreakSpace
 	case strings.HasPrefix(key.Value, "//"):
-		return "// starts no comment; remove it, or use # in YAML"
+		return slashComment
 	case strings.Contains(key.Value, ":"):
-		return "this is no field's name; put a space after a key's colon, and quote a value that has a comma"
+		return "this is no field's name; put a space after a key's colon"
 	default:
 		return "this is no field's name; " + fieldsHere(names)
 	}
