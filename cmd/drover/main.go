@@ -1,0 +1,20 @@
+// Drover manages the node groups of self-managed Kubernetes clusters.
+package main
+
+import (
+	"os"
+	"runtime/debug"
+
+	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/demo"
+	"github.com/drover-project/drover/internal/dev"
+	"github.com/drover-project/drover/internal/serve"
+)
+
+func main() {
+	version := "unknown"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		version = build.Main.Version
+	}
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version)))
+}

@@ -1,0 +1,113 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/config"
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const firstPort = 7420
+
+type flags struct {
+	config, listen string
+	insecure       bool
+}
+
+// Command returns `drover serve`.
+func Command(version string) *cobra.Command {
+	var f flags
+	command := &cobra.Command{
+		Use:   "serve SERVICE --config FILE",
+		Short: "Run one service",
+		Long: "Run one service until SIGTERM: " + strings.Join(Services, ", ") + ".\n" +
+			"It answers /healthz and /readyz, and waits for a dependency that isn't up yet.",
+		Example:   "  drover serve scheduler --config drover.yaml",
+		ValidArgs: Services,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 || !slices.Contains(Services, args[0]) {
+				return fmt.Errorf("name one service: %s", strings.Join(Services, ", "))
+			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error { return run(command.Context(), version, args[0], f) },
+	}
+	command.Flags().StringVar(&f.config, "config", "", "the configuration file, which all services share")
+	command.Flags().StringVar(&f.listen, "listen", "", "the address to listen on (default 127.0.0.1:7420 for the api, and the next ports for the others)")
+	command.Flags().BoolVar(&f.insecure, "insecure-no-auth", false, "let the api listen beyond loopback without tokens")
+	_ = command.MarkFlagRequired("config")
+	AddLogFlags(command)
+	return command
+}
+
+func run(ctx context.Context, version, service string, f flags) error {
+	settings, err := config.Load(f.config)
+	if err != nil {
+		return err
+	}
+	p := &Process{Config: settings, Version: version, Services: []string{service}, AnyHost: f.insecure}
+	if usesKubernetes(service) {
+		if p.Kube, err = connectClusters(settings, "drover-"+service); err != nil {
+			return err
+		}
+	}
+	p.OpenProvider = func(ctx context.Context, cluster *configv1.Cluster) (provider.Provider, func(), error) {
+		return openProvider(ctx, cluster, p.Kube[cluster.GetName()])
+	}
+	p.OpenStatus = func(logID string) (status.Store, error) { return status.OpenRedis(settings.GetRedis().GetUrl(), logID) }
+	if p.NATS, err = connectNATS(settings.GetNats(), "drover-"+service); err != nil {
+		return err
+	}
+	defer p.NATS.Close()
+
+	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, service)))
+	if p.Listener, err = Listen(address, f.insecure || service != apiName); err != nil {
+		return err
+	}
+	slog.InfoContext(ctx, "starting", "service", service, "version", version, "listen", p.Listener.Addr().String())
+	if err := p.Run(ctx); err != nil {
+		return err
+	}
+	slog.InfoContext(ctx, "stopped", "service", service)
+	return nil
+}
+
+func connectClusters(settings *configv1.Config, userAgent string) (map[string]kube.Cluster, error) {
+	clusters := map[string]kube.Cluster{}
+	for _, c := range settings.GetClusters() {
+		cluster, err := kube.Connect(kube.Options{
+			Kubeconfig: c.GetKubeconfig(), Context: c.GetContext(), UserAgent: userAgent, RequestsPerSecond: int(c.GetRequestsPerSecond()),
+		})
+		if err != nil {
+			return nil, fmt.Errorf("cluster %s: %w", c.GetName(), err)
+		}
+		clusters[c.GetName()] = cluster
+	}
+	return clusters, nil
+}
+
+// connectNATS returns at once, and connects for as long as it takes.
+func connectNATS(settings *configv1.Nats, name string) (*nats.Conn, error) {
+	conn, err := nats.Connect(settings.GetUrl(),
+		nats.Name(name), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
+		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
+		// A commit that waited in a buffer would arrive long after its writer gave up on it.
+		nats.ReconnectBufSize(-1),
+	)
+	if err != nil {
+		return nil, fmt.Errorf("nats: %w", err)
+	}
+	return conn, nil
+}

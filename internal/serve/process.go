@@ -1,0 +1,190 @@
+// Package serve puts services together with what they need, and runs them in one process.
+package serve
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/health"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/lease"
+	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/secrets"
+	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services/api"
+)
+
+var errStarting = errors.New("starting")
+
+// Process is some services, and their ports.
+type Process struct {
+	// Config has its defaults filled in.
+	Config   *configv1.Config
+	Version  string
+	Services []string
+	// Listener serves /healthz and /readyz, and the api if that is among the services. Run closes it.
+	Listener net.Listener
+	AnyHost  bool
+
+	NATS *nats.Conn
+	// Kube holds each cluster by name, if a service needs them.
+	Kube map[string]kube.Cluster
+	// OpenProvider returns a cluster's provider, and what closes it.
+	OpenProvider func(context.Context, *configv1.Cluster) (provider.Provider, func(), error)
+	// OpenStatus returns the status store of a log.
+	OpenStatus func(logID string) (status.Store, error)
+	Sim        *api.Sim
+	// Alone says that no other replica can exist, so that no lease is needed.
+	Alone bool
+	// Started, if set, is called once the api answers.
+	Started func()
+
+	health  health.Board
+	log     *eventlog.Log
+	view    *view.View
+	secrets *secrets.Store
+	leases  *lease.Leases
+	status  status.Store
+}
+
+// Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
+func (p *Process) Run(ctx context.Context) error {
+	p.health.Set("log", errStarting)
+	front := newFront(&p.health)
+	tasks, running := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return front.serve(running, p.Listener) })
+	tasks.Go(func() error {
+		if err := p.open(running); err != nil {
+			return err
+		}
+		tasks.Go(func() error { return p.follow(running) })
+		return p.runServices(running, front)
+	})
+	if err := tasks.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (p *Process) runs(service string) bool { return slices.Contains(p.Services, service) }
+
+func (p *Process) open(ctx context.Context) error {
+	var keys []secrets.Key
+	if p.runs(apiName) || p.runs(provisionerName) {
+		for _, file := range p.Config.GetSecrets().GetKeyFiles() {
+			key, err := secrets.ReadKey(file)
+			if err != nil {
+				return fmt.Errorf("secrets.key_files: %w", err)
+			}
+			keys = append(keys, key)
+		}
+	}
+	js, err := jetstream.New(p.NATS)
+	if err != nil {
+		return err
+	}
+	_, err = retry.Until(ctx, "NATS", func() (any, error) {
+		err := p.openStores(ctx, js, keys)
+		if err != nil {
+			p.health.Set("log", err)
+		}
+		return nil, err
+	})
+	if err != nil {
+		return err
+	}
+	p.view = view.New(p.log)
+	if p.runs(apiName) || p.runs(aggregatorName) {
+		p.status, err = p.OpenStatus(p.log.ID())
+	}
+	return err
+}
+
+func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys []secrets.Key) (err error) {
+	if err := connected(p.NATS); err != nil {
+		return err
+	}
+	replicas := int(p.Config.GetNats().GetReplicas())
+	if p.log, err = eventlog.Open(ctx, js, eventlog.Options{Installation: p.Config.GetInstallation(), Replicas: replicas}); err != nil {
+		return err
+	}
+	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.Alone {
+		return err
+	}
+	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
+	return err
+}
+
+func connected(conn *nats.Conn) error {
+	if conn.IsConnected() {
+		return nil
+	}
+	return errors.Join(errors.New("not connected to NATS"), conn.LastError())
+}
+
+// follow outlives a newer format. A restart would cure nothing, and /readyz can say what is wrong.
+func (p *Process) follow(ctx context.Context) error {
+	// A log that was replaced while the connection was down must not be followed as if it were the same.
+	p.NATS.SetReconnectHandler(func(*nats.Conn) {
+		go func() { _, _ = retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) }) }()
+	})
+	err := p.view.Follow(ctx)
+	if errors.Is(err, view.ErrNewerFormat) {
+		slog.ErrorContext(ctx, "this process has stopped working", "error", err)
+		return nil
+	}
+	return err
+}
+
+// runServices returns when ctx ends or the view halts.
+func (p *Process) runServices(ctx context.Context, front *front) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		<-p.view.Halted()
+		p.health.Set("log", p.view.Err())
+		cancel()
+	}()
+	_, err := retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) })
+	if err == nil {
+		tasks, running := errgroup.WithContext(ctx)
+		p.startWorkers(running, tasks)
+		if p.runs(apiName) {
+			front.open(p.api())
+		}
+		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), connected(p.NATS)) })
+		if p.Started != nil {
+			p.Started()
+		}
+		<-running.Done()
+		err = tasks.Wait()
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (p *Process) api() http.Handler {
+	clusters := map[string]api.Cluster{}
+	for _, config := range p.Config.GetClusters() {
+		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: traitsOf(config)}
+	}
+	return api.New(api.Options{
+		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
+		Clusters: clusters, Sim: p.Sim, AnyHost: p.AnyHost,
+	})
+}

@@ -1,0 +1,115 @@
+package api
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// act commits an action that makes no sense for a group that is being deleted.
+func (s *server) act(ctx context.Context, id string, decide func(*group.Group, admission.Cluster) (proposal, error)) (*v1.Operation, error) {
+	return s.changeByID(ctx, id, func(g *group.Group) (proposal, error) {
+		if g.Deleting() {
+			return proposal{}, beingDeleted(g)
+		}
+		return decide(g, s.Clusters[g.Cluster].rules(ctx))
+	})
+}
+
+func beingDeleted(g *group.Group) error {
+	return admission.Refuse("%s is being deleted; `drover describe %[1]s` says what that waits for", g.Name)
+}
+
+func proposeIf(needed bool, node string, payload proto.Message) (proposal, error) {
+	if !needed {
+		return proposal{}, nil
+	}
+	return proposal{event: group.NewEvent(node, payload)}, nil
+}
+
+func (s *server) Scale(ctx context.Context, request *v1.ScaleRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+		if request.NodeCount == nil {
+			return proposal{}, failure(connect.CodeInvalidArgument, "node_count is required")
+		}
+		return proposeUpdate(rules.Scale(g, request.GetNodeCount()))
+	})
+}
+
+func (s *server) Upgrade(ctx context.Context, request *v1.UpgradeNodeGroupRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+		return proposeUpdate(rules.Upgrade(g))
+	})
+}
+
+func (s *server) PauseRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+		return proposeIf(!g.Paused, "", &v1.RolloutPaused{})
+	})
+}
+
+func (s *server) ResumeRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+		return proposeIf(g.Paused || g.Halt != nil, "", &v1.RolloutResumed{})
+	})
+}
+
+func (s *server) RestartRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+		return proposeUpdate(admission.Restart(g), nil)
+	})
+}
+
+func (s *server) UndoRollout(ctx context.Context, request *v1.UndoRolloutRequest) (*v1.Operation, error) {
+	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+		return proposeUpdate(rules.Undo(g, request.GetToRevision()))
+	})
+}
+
+// Delete may be repeated, to force a deletion or to follow a changed deletion policy.
+func (s *server) Delete(ctx context.Context, request *v1.DeleteNodeGroupRequest) (*v1.Operation, error) {
+	var underWay *group.Group
+	op, err := s.changeByID(ctx, request.GetId(), func(g *group.Group) (proposal, error) {
+		policy := g.Spec.GetDeletionPolicy()
+		if policy == v1.NodeGroupSpec_PREVENT {
+			return proposal{}, admission.Refuse("the deletion_policy of %s is PREVENT; set it to DELETE or ABANDON first", g.Name)
+		}
+		deletion := &v1.DeletionRequested{Abandon: policy == v1.NodeGroupSpec_ABANDON}
+		deletion.Force = !deletion.GetAbandon() && (request.GetForce() || g.Deletion.GetForce())
+		if underWay = nil; proto.Equal(deletion, g.Deletion) {
+			underWay = g
+		}
+		return proposeIf(underWay == nil, "", deletion)
+	})
+	if err == nil && underWay != nil {
+		// A client that waits for this operation expects the group to be gone afterwards.
+		return underWay.WithProgress(underWay.Goal), nil
+	}
+	return op, err
+}
+
+func (s *server) ListRevisions(ctx context.Context, request *v1.RolloutRequest) (*v1.ListRevisionsResponse, error) {
+	entry, err := s.byID(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	g, response := entry.Group, &v1.ListRevisionsResponse{}
+	for _, r := range g.Revisions {
+		revision := proto.CloneOf(r.Revision)
+		hideUserData(revision.GetTemplate())
+		hideUserData(revision.GetResolved())
+		response.Items = append(response.Items, &v1.RevisionSummary{
+			Revision:  revision,
+			Current:   r.Number == g.Current().Number,
+			NodeCount: int64(g.Count(func(n *group.Node) bool { return n.HasMachine() && n.Revision == r.Number })),
+			AppliedAt: timestamppb.New(r.AppliedAt), AppliedBy: r.AppliedBy, Change: r.Change,
+		})
+	}
+	return response, nil
+}

@@ -1,0 +1,153 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const maxAppliedGroups = 1000
+
+func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.ApplyResponse, error) {
+	if count := len(request.GetNodeGroups()); count > maxAppliedGroups {
+		return nil, failure(connect.CodeInvalidArgument, "the request has %d groups, and the limit is %d; apply them in parts", count, maxAppliedGroups)
+	}
+	response := &v1.ApplyResponse{}
+	changes, err := s.rehearse(ctx, request, response)
+	if err != nil || request.GetDryRun() {
+		return response, err
+	}
+	for i, result := range response.GetItems() {
+		if result.GetOutcome() == v1.ApplyResult_UNCHANGED {
+			continue
+		}
+		if result.Operation, err = s.commit(ctx, changes[i]); err != nil {
+			return nil, partlyApplied(err, result.GetName(), i)
+		}
+	}
+	return response, nil
+}
+
+// rehearse decides every group's change without writing any, and fills in the response.
+func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]change, error) {
+	var (
+		changes  []change
+		errs     []*v1.SpecError
+		conflict error
+		rules    = map[string]admission.Cluster{}
+		seen     = map[string]bool{}
+	)
+	for i, declared := range request.GetNodeGroups() {
+		cluster, err := s.cluster(ctx, cmp.Or(declared.GetMetadata().GetParentId(), request.GetParentId()))
+		if refusal, ok := errors.AsType[*connect.Error](err); ok {
+			if refusal.Code() == connect.CodePermissionDenied {
+				return nil, err
+			}
+			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.parent_id", Message: refusal.Message()})
+			continue
+		}
+		if _, ok := rules[cluster.Config.GetName()]; !ok {
+			rules[cluster.Config.GetName()] = cluster.rules(ctx)
+		}
+		result := &v1.ApplyResult{}
+		c := s.applying(ctx, cluster, rules[cluster.Config.GetName()], declared, result)
+		entry, _ := c.locate()
+		if seen[entry.ID] && declared.GetMetadata().GetName() != "" {
+			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.name", Message: "an earlier document declares this group too; keep one of them"})
+		}
+		seen[entry.ID] = true
+
+		_, err = c.decide(entry)
+		if problems, ok := errors.AsType[admission.Problems](err); ok {
+			errs = append(errs, specErrors(i, problems)...)
+		} else {
+			conflict = cmp.Or(conflict, err)
+		}
+		changes, response.Items = append(changes, c), append(response.Items, result)
+	}
+	if len(errs) > 0 {
+		return nil, invalid(errs)
+	}
+	return changes, conflict
+}
+
+// applying returns the change that one document asks for. Each decision of it describes itself in result.
+func (s *server) applying(ctx context.Context, cluster Cluster, rules admission.Cluster, declared *v1.NodeGroup, result *v1.ApplyResult) change {
+	metadata := declared.GetMetadata()
+	return change{locate: s.locateName(cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
+		if entry.Broken != nil {
+			return proposal{}, stopped(entry)
+		}
+		proposed, err := s.declare(ctx, rules, entry, metadata, declared.GetSpec())
+		// A resource version counts unless it comes with the id of some other group.
+		ownVersion := entry.Group != nil && cmp.Or(metadata.GetId(), entry.ID) == entry.ID
+		if err == nil && ownVersion {
+			err = checkVersion(entry.Group, metadata.GetResourceVersion())
+		}
+		result.Reset()
+		result.Id, result.ParentId, result.Name = entry.ID, entry.Cluster, metadata.GetName()
+		if !ownVersion || metadata.GetId() == "" {
+			result.Warnings = ignored(declared, ownVersion)
+		}
+		describeOutcome(result, entry.Group, proposed.event)
+		return proposed, err
+	}}
+}
+
+func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
+	switch created, updated := event.GetNodeGroupCreated(), event.GetNodeGroupUpdated(); {
+	case created != nil:
+		result.Outcome, result.Warnings = v1.ApplyResult_CREATED, append(result.Warnings, created.GetWarnings()...)
+	case updated != nil:
+		result.Outcome, result.Warnings = v1.ApplyResult_UPDATED, append(result.Warnings, updated.GetWarnings()...)
+		result.Changes = updated.GetChanges()
+		if revision := updated.GetRevision(); revision != nil {
+			outdated := g.Count(func(n *group.Node) bool { return n.Live() && n.HasMachine() && n.Revision != revision.GetNumber() })
+			result.ReplacedNodeCount = int64(outdated)
+		}
+	default:
+		result.Outcome = v1.ApplyResult_UNCHANGED
+	}
+}
+
+// ignored names what a group that was exported elsewhere brings along.
+func ignored(declared *v1.NodeGroup, ownVersion bool) []string {
+	metadata := declared.GetMetadata()
+	var fields []string
+	for _, field := range []struct {
+		name string
+		set  bool
+	}{
+		{"metadata.id", metadata.GetId() != ""},
+		{"metadata.resource_version", metadata.GetResourceVersion() != 0 && !ownVersion},
+		{"metadata.created_at", metadata.GetCreatedAt() != nil},
+		{"metadata.updated_at", metadata.GetUpdatedAt() != nil},
+		{"status", declared.GetStatus() != nil},
+	} {
+		if field.set {
+			fields = append(fields, field.name)
+		}
+	}
+	if len(fields) == 0 {
+		return nil
+	}
+	return []string{"ignored " + strings.Join(fields, ", ") + ", which Drover sets itself"}
+}
+
+// partlyApplied is for what went wrong between the check of all groups and the commit of one.
+func partlyApplied(err error, name string, before int) error {
+	coded, _ := errors.AsType[*connect.Error](toConnect(err))
+	if before == 0 {
+		return coded
+	}
+	return connect.NewError(coded.Code(), fmt.Errorf("the groups before %s are applied, and it and those after it are not: %s", name, coded.Message()))
+}

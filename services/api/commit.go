@@ -1,0 +1,123 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// anonymous is the author of every change on a server without tokens.
+const anonymous = "anonymous"
+
+// change is one thing that a user wants of one group.
+type change struct {
+	// locate finds the group in the view.
+	locate func() (*view.Entry, error)
+	// decide returns what to write on this state, which has no Group yet for a create.
+	decide func(*view.Entry) (proposal, error)
+}
+
+type proposal struct {
+	// event is nil if the change changes nothing.
+	event *v1.Event
+	// secret is stored before the event that names it.
+	secret *newSecret
+}
+
+// commit writes a change. After a conflict or a timeout it catches up, looks for its own commit, and decides again.
+func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
+	token := strings.ToLower(rand.Text()[:16])
+	var unsure error
+	pace := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Microsecond, RandomizationFactor: 1, Multiplier: 1.3, MaxInterval: time.Second}
+	op, err := backoff.Retry(ctx, func() (*v1.Operation, error) {
+		if unsure != nil {
+			if err := s.View.Sync(ctx); err != nil {
+				return nil, err
+			}
+		}
+		entry, commit, err := s.prepare(ctx, c, token)
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		if commit != nil {
+			err = s.View.Write(ctx, entry, commit)
+		}
+		switch {
+		case errors.Is(err, view.ErrUnfoldable):
+			return nil, backoff.Permanent(err)
+		case errors.Is(err, eventlog.ErrConflict):
+			return nil, err
+		case err != nil:
+			unsure = err
+			return nil, err
+		}
+		g := s.View.Get(entry.ID).Group
+		if op := g.Operation(operationID(g.ID, token)); op != nil {
+			slog.InfoContext(ctx, "a user changed a group", "cluster", g.Cluster, "group", g.Name, "user", op.GetCreatedBy(), "operation", op.GetId())
+			return g.WithProgress(op), nil
+		}
+		return unchanged(g), nil
+	}, backoff.WithBackOff(pace))
+	if err != nil && unsure != nil {
+		return nil, fmt.Errorf("the change may or may not have been recorded; read the group to find out: %w", unsure)
+	}
+	return op, err
+}
+
+// prepare returns no commit if there is nothing to write, or the log has the change already.
+func (s *server) prepare(ctx context.Context, c change, token string) (*view.Entry, *v1.Commit, error) {
+	entry, err := c.locate()
+	if err != nil {
+		return nil, nil, err
+	}
+	id := operationID(entry.ID, token)
+	if entry.Group != nil && entry.Group.Operation(id) != nil {
+		return entry, nil, nil
+	}
+	if entry.Broken != nil {
+		return nil, nil, stopped(entry)
+	}
+	proposed, err := c.decide(entry)
+	if err != nil || proposed.event == nil {
+		return entry, nil, err
+	}
+	if secret := proposed.secret; secret != nil {
+		if err := s.Secrets.Put(ctx, entry.ID, secret.id, secret.text); err != nil {
+			return nil, nil, err
+		}
+	}
+	commit := entry.NextCommit(id, time.Now().UTC(), []*v1.Event{proposed.event})
+	commit.Author = &v1.Commit_User{User: anonymous}
+	return entry, commit, nil
+}
+
+// changeByID commits the event that decide returns for a group that is not deleted.
+func (s *server) changeByID(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
+	return s.commit(ctx, change{
+		locate: func() (*view.Entry, error) { return s.everByID(ctx, id) },
+		decide: func(entry *view.Entry) (proposal, error) {
+			if entry.Group.Deleted {
+				return proposal{}, deleted(entry.Group)
+			}
+			return decide(entry.Group)
+		},
+	})
+}
+
+func proposeUpdate(event *v1.NodeGroupUpdated, err error) (proposal, error) {
+	if event == nil {
+		return proposal{}, err
+	}
+	return proposal{event: group.NewEvent("", event)}, err
+}

@@ -1,0 +1,138 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"connectrpc.com/connect"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/view"
+)
+
+func (s *server) clusterNames(_ context.Context) []string { return slices.Sorted(maps.Keys(s.Clusters)) }
+
+// cluster returns the cluster of that name, or the default one for "".
+func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
+	name = cmp.Or(name, s.Config.GetDefaultCluster())
+	cluster, found := s.Clusters[name]
+	switch {
+	case name == "":
+		return cluster, failure(connect.CodeInvalidArgument, "no cluster is named, and none is the default; use one of %s", strings.Join(s.clusterNames(ctx), ", "))
+	case !found:
+		return cluster, failure(connect.CodeNotFound, "there is no cluster %.80q; use one of %s", name, strings.Join(s.clusterNames(ctx), ", "))
+	}
+	return cluster, nil
+}
+
+// rules asks the control plane for its version at most once.
+func (c Cluster) rules(ctx context.Context) admission.Cluster {
+	return admission.Cluster{
+		Catalog: c.Config.GetCatalog(), Defaults: c.Config.GetDefaults(), Traits: c.Traits,
+		ControlPlane: sync.OnceValues(func() (string, error) {
+			version, err := c.Kube.Version(ctx)
+			if err != nil {
+				err = fmt.Errorf("the version of cluster %s can't be read, and the group's has to be checked against it: %w", c.Config.GetName(), err)
+			}
+			return version, err
+		}),
+	}
+}
+
+// everByID finds a group, even one that is deleted.
+func (s *server) everByID(ctx context.Context, id string) (*view.Entry, error) {
+	if id == "" {
+		return nil, failure(connect.CodeInvalidArgument, "the group's id is required; GetByName returns it")
+	}
+	entry := s.View.Get(id)
+	if entry == nil {
+		return nil, failure(connect.CodeNotFound, "no node group has the id %.80q", id)
+	}
+	if _, err := s.cluster(ctx, entry.Cluster); err != nil {
+		return nil, err
+	}
+	if entry.Group == nil {
+		return nil, stopped(entry)
+	}
+	return entry, nil
+}
+
+func (s *server) byID(ctx context.Context, id string) (*view.Entry, error) {
+	entry, err := s.everByID(ctx, id)
+	if err == nil && entry.Group.Deleted {
+		return nil, deleted(entry.Group)
+	}
+	return entry, err
+}
+
+func deleted(g *group.Group) error {
+	return failure(connect.CodeNotFound, "node group %s (%s) is deleted", g.Name, g.ID)
+}
+
+// slot returns the group that has this name now or, without a Group, the entry that the next one would get.
+// It also returns the last deleted group of that name, if there is one.
+func (s *server) slot(cluster, name string) (current, lastDeleted *view.Entry) {
+	for deletions := 0; ; deletions++ {
+		id := group.ID(s.Config.GetInstallation(), cluster, name, deletions)
+		entry := s.View.Get(id)
+		if entry == nil {
+			return &view.Entry{Cluster: cluster, ID: id}, lastDeleted
+		}
+		if entry.Group == nil || !entry.Group.Deleted {
+			return entry, lastDeleted
+		}
+		lastDeleted = entry
+	}
+}
+
+func (s *server) byName(ctx context.Context, parentID, name string, orDeleted bool) (*view.Entry, error) {
+	cluster, err := s.cluster(ctx, parentID)
+	if err != nil {
+		return nil, err
+	}
+	switch current, last := s.slot(cluster.Config.GetName(), name); {
+	case current.Group != nil:
+		return current, nil
+	case current.Broken != nil:
+		return nil, stopped(current)
+	case orDeleted && last != nil:
+		return last, nil
+	default:
+		return nil, failure(connect.CodeNotFound, "cluster %s has no node group %.80q; `drover get` lists its groups", current.Cluster, name)
+	}
+}
+
+// byNode finds the group that has, or had, a node of this name.
+func (s *server) byNode(ctx context.Context, parentID, name string) (*view.Entry, error) {
+	cluster, err := s.cluster(ctx, parentID)
+	if err != nil {
+		return nil, err
+	}
+	entry := s.View.WithNodePrefix(cluster.Config.GetName(), kube.NodePrefix(name))
+	if entry == nil {
+		return nil, noSuchNode(cluster.Config.GetName(), name)
+	}
+	return entry, nil
+}
+
+func noSuchNode(cluster, name string) error {
+	return failure(connect.CodeNotFound, "no group in cluster %s has a node %.80q; `drover nodes GROUP` lists a group's nodes", cluster, name)
+}
+
+// live returns a cluster's groups by name.
+func (s *server) live(cluster string) []*view.Entry {
+	entries := slices.DeleteFunc(s.View.InCluster(cluster), func(e *view.Entry) bool { return e.Group == nil || e.Group.Deleted })
+	slices.SortFunc(entries, func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
+	return entries
+}
+
+func stopped(entry *view.Entry) error {
+	return failure(connect.CodeDataLoss, "node group %s is stopped: %v", entry.ID, entry.Broken)
+}

@@ -1,0 +1,76 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/structpb"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const liveReadTimeout = 5 * time.Second
+
+func (s *server) ListNodes(ctx context.Context, request *v1.ListNodesRequest) (*v1.ListNodesResponse, error) {
+	entry, err := s.byID(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.ListNodesResponse{}
+	for _, n := range slices.SortedFunc(slices.Values(entry.Group.Nodes), group.ByAge) {
+		response.Items = append(response.Items, entry.Group.NodeResource(n))
+	}
+	return response, nil
+}
+
+func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.NodeDetail, error) {
+	entry, err := s.byNode(ctx, request.GetParentId(), request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	n := entry.Group.Node(request.GetName())
+	if n == nil {
+		return nil, noSuchNode(entry.Cluster, request.GetName())
+	}
+	detail := &v1.NodeDetail{Node: entry.Group.NodeResource(n)}
+	switch detail.KubernetesStatus, err = liveStatus(ctx, s.Clusters[entry.Cluster].Kube, n); {
+	case err != nil:
+		detail.KubernetesError = group.Brief(err)
+	case detail.GetKubernetesStatus() == nil:
+		detail.KubernetesError = "the machine has no Node"
+	}
+	return detail, nil
+}
+
+func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*structpb.Struct, error) {
+	ctx, cancel := context.WithTimeout(ctx, liveReadTimeout)
+	defer cancel()
+	node, err := kube.ReadOwn(ctx, cluster, n.Name, n.ProviderID)
+	if node == nil {
+		return nil, err
+	}
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&node.Status)
+	if err != nil {
+		return nil, err
+	}
+	return structpb.NewStruct(fields)
+}
+
+func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
+	entry, err := s.byNode(ctx, request.GetParentId(), request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	return s.act(ctx, entry.ID, func(g *group.Group, _ admission.Cluster) (proposal, error) {
+		n := g.Node(request.GetName())
+		if n == nil {
+			return proposal{}, noSuchNode(g.Cluster, request.GetName())
+		}
+		return proposeIf(n.Live() && (!n.Named || n.Spared), n.Name, &v1.ReplacementRequested{})
+	})
+}

@@ -1,0 +1,76 @@
+package api
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+	"google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	operationPrefix = "op-"
+	unchangedToken  = "unchanged"
+)
+
+// operationID holds the group's id, so that an operation is found without an index.
+func operationID(groupID, token string) string {
+	return operationPrefix + strings.TrimPrefix(groupID, group.IDPrefix) + "-" + token
+}
+
+// unchanged answers a change that changes nothing, and is therefore not in the log.
+func unchanged(g *group.Group) *v1.Operation {
+	at := timestamppb.New(g.UpdatedAt)
+	return &v1.Operation{
+		Id: operationID(g.ID, unchangedToken), Description: "nothing to change", ResourceId: g.ID,
+		CreatedAt: at, FinishedAt: at, Status: &status.Status{},
+	}
+}
+
+// operations answers the calls of OperationService. They work for a deleted group too, whose last operation it is.
+type operations struct{ *server }
+
+func (o operations) Get(ctx context.Context, request *v1.GetOperationRequest) (*v1.Operation, error) {
+	unknown := failure(connect.CodeNotFound, "there is no operation %.80q, or it is not among its group's latest 100", request.GetId())
+	suffix, token, _ := strings.Cut(strings.TrimPrefix(request.GetId(), operationPrefix), "-")
+	if o.View.Get(group.IDPrefix+suffix) == nil {
+		return nil, unknown
+	}
+	entry, err := o.everByID(ctx, group.IDPrefix+suffix)
+	if err != nil {
+		return nil, err
+	}
+	if token == unchangedToken {
+		return unchanged(entry.Group), nil
+	}
+	if op := entry.Group.Operation(request.GetId()); op != nil {
+		return entry.Group.WithProgress(op), nil
+	}
+	return nil, unknown
+}
+
+func (o operations) List(ctx context.Context, request *v1.ListOperationsRequest) (*v1.ListOperationsResponse, error) {
+	entry, err := o.everByID(ctx, request.GetResourceId())
+	if err != nil {
+		return nil, err
+	}
+	g := entry.Group
+	newestFirst := slices.Clone(g.Operations)
+	slices.Reverse(newestFirst)
+	older := func(op *v1.Operation, id string) bool {
+		return slices.Index(g.Operations, op) < slices.Index(g.Operations, g.Operation(id))
+	}
+	ops, next, err := page(newestFirst, request, (*v1.Operation).GetId, older)
+	if err != nil {
+		return nil, err
+	}
+	for i, op := range ops {
+		ops[i] = g.WithProgress(op)
+	}
+	return &v1.ListOperationsResponse{Operations: ops, NextPageToken: next}, nil
+}

@@ -1,0 +1,109 @@
+package api
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strconv"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// statusSourceHeader says where a read's counts came from: "store", or "log" if any came from the api's own fold.
+	statusSourceHeader = "Drover-Status-Source"
+	statusTimeout      = 250 * time.Millisecond
+)
+
+func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.NodeGroup, error) {
+	entry, err := s.byID(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if text := request.GetResourceVersion(); text != "" {
+		wanted, err := strconv.ParseInt(text, 10, 64)
+		if err != nil {
+			return nil, failure(connect.CodeInvalidArgument, "resource_version %.40q is not a number", text)
+		}
+		if at := entry.Group.ResourceVersion; at < wanted {
+			return nil, failure(connect.CodeFailedPrecondition, "%s is at resource version %d, and has not reached %d", entry.Group.Name, at, wanted)
+		}
+	}
+	return s.read(ctx, entry)[0], nil
+}
+
+func (s *server) GetByName(ctx context.Context, request *v1.GetByNameRequest) (*v1.NodeGroup, error) {
+	entry, err := s.byName(ctx, request.GetParentId(), request.GetName(), false)
+	if err != nil {
+		return nil, err
+	}
+	return s.read(ctx, entry)[0], nil
+}
+
+func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*v1.ListNodeGroupsResponse, error) {
+	cluster, err := s.cluster(ctx, request.GetParentId())
+	if err != nil {
+		return nil, err
+	}
+	name := func(entry *view.Entry) string { return entry.Group.Name }
+	entries, next, err := page(s.live(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
+	if err != nil {
+		return nil, err
+	}
+	return &v1.ListNodeGroupsResponse{Items: s.read(ctx, entries...), NextPageToken: next}, nil
+}
+
+// read takes the counts from the status store, unless that is away or behind the group's last commit.
+func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGroup {
+	ids := make([]string, len(entries))
+	for i, entry := range entries {
+		ids[i] = entry.ID
+	}
+	limited, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	records, err := s.Status.Get(limited, ids...)
+	if err != nil {
+		slog.DebugContext(ctx, "answering without the status store", "error", err)
+	}
+
+	source := "store"
+	groups := make([]*v1.NodeGroup, len(entries))
+	for i, entry := range entries {
+		groups[i] = resource(entry)
+		if record := records[entry.ID]; record.Version == entry.Group.Version {
+			record.Fill(groups[i].GetStatus())
+		} else {
+			source = "log"
+		}
+		s.revealUserData(ctx, entry.Group, groups[i].GetSpec())
+	}
+	if call, ok := connect.CallInfoForHandlerContext(ctx); ok {
+		call.ResponseHeader().Set(statusSourceHeader, source)
+	}
+	return groups
+}
+
+// resource returns a copy of the group as anybody may see it.
+func resource(entry *view.Entry) *v1.NodeGroup {
+	resource := proto.CloneOf(entry.Resource())
+	hideUserData(resource.GetSpec().GetTemplate())
+	if entry.Broken != nil {
+		wait := &v1.Wait{Code: "GroupStopped", Message: "Drover does nothing for this group, because " + entry.Broken.Error()}
+		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)
+	}
+	return resource
+}
+
+func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) (*v1.Catalog, error) {
+	cluster, err := s.cluster(ctx, request.GetParentId())
+	return cluster.Config.GetCatalog(), err
+}
+
+func (s *server) GetServerInfo(ctx context.Context, _ *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {
+	return &v1.ServerInfo{Version: s.Version, Clusters: s.clusterNames(ctx), DefaultCluster: s.Config.GetDefaultCluster()}, nil
+}

@@ -1,0 +1,99 @@
+package api
+
+import (
+	"context"
+
+	"connectrpc.com/connect"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kube/memory"
+	"github.com/drover-project/drover/internal/sim"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Sim is the simulated world of `drover dev`.
+type Sim struct {
+	Provider *sim.Provider
+	// Cluster is nil where the cluster is a real one.
+	Cluster *memory.Cluster
+}
+
+// simulator answers the calls of SimService.
+type simulator struct{ *server }
+
+func (s simulator) provider() (*sim.Provider, error) {
+	if s.Sim == nil {
+		return nil, admission.Refuse("this server simulates nothing; `drover sim` works with `drover dev`")
+	}
+	return s.Sim.Provider, nil
+}
+
+func (s simulator) embedded() (*memory.Cluster, error) {
+	if _, err := s.provider(); err != nil {
+		return nil, err
+	}
+	if s.Sim.Cluster == nil {
+		return nil, admission.Refuse("this `drover dev` uses a real cluster; use kubectl for its workloads")
+	}
+	return s.Sim.Cluster, nil
+}
+
+func (s simulator) ApplyManifests(_ context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+	return s.withManifests(request, (*memory.Cluster).Apply)
+}
+
+func (s simulator) DeleteManifests(_ context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+	return s.withManifests(request, (*memory.Cluster).Delete)
+}
+
+func (s simulator) withManifests(request *v1.ManifestsRequest, do func(*memory.Cluster, string) ([]memory.Result, error)) (*v1.ManifestsResponse, error) {
+	cluster, err := s.embedded()
+	if err != nil {
+		return nil, err
+	}
+	results, err := do(cluster, request.GetManifests())
+	if err != nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	response := &v1.ManifestsResponse{}
+	for _, r := range results {
+		response.Items = append(response.Items, &v1.ManifestResult{Kind: r.Kind, Namespace: r.Namespace, Name: r.Name, Outcome: r.Outcome})
+	}
+	return response, nil
+}
+
+func (s simulator) ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error) {
+	cluster, err := s.embedded()
+	if err != nil {
+		return nil, err
+	}
+	response := &v1.ListPodsResponse{EvictedCount: cluster.Evictions()}
+	for _, pod := range cluster.Pods() {
+		status, reason := memory.PodStatus(pod)
+		response.Items = append(response.Items, &v1.SimPod{
+			Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Status: status, Reason: reason, Ready: kube.PodReady(pod),
+		})
+	}
+	return response, nil
+}
+
+func (s simulator) ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error) {
+	provider, err := s.provider()
+	if err != nil {
+		return nil, err
+	}
+	machines, err := provider.Machines()
+	return &v1.ListMachinesResponse{Items: machines}, err
+}
+
+func (s simulator) SetQuota(_ context.Context, request *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
+	provider, err := s.provider()
+	if err != nil {
+		return nil, err
+	}
+	if request.GetMachines() < 0 {
+		return nil, failure(connect.CodeInvalidArgument, "a quota of %d is negative; use 0 or more", request.GetMachines())
+	}
+	return &v1.SetQuotaResponse{}, provider.SetQuota(request.Machines)
+}

@@ -1,0 +1,100 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/secrets"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// placeholder stands for the user data in a read, and means "keep" when it is sent back.
+const placeholder = "<redacted>"
+
+type newSecret struct{ id, text string }
+
+func hideUserData(template *v1.NodeTemplate) {
+	if template.GetCloudInitUserData() != "" {
+		template.CloudInitUserData = placeholder
+	}
+}
+
+// revealUserData leaves the placeholder if the text can't be read, so that the group can still be read and edited.
+func (s *server) revealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec) {
+	id := g.Spec.GetTemplate().GetCloudInitUserData()
+	if id == "" {
+		return
+	}
+	text, err := s.Secrets.Get(ctx, g.ID, id)
+	if err != nil {
+		slog.WarnContext(ctx, "a group's user data can't be read", "group", g.Name, "error", err)
+		return
+	}
+	spec.Template.CloudInitUserData = text
+}
+
+// sealUserData returns a copy of the spec with an id in place of the user data's text, and the secret to store if
+// that text is new to the group. G is nil for a new group.
+func (s *server) sealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec, problems *admission.Problems) (*v1.NodeGroupSpec, *newSecret, error) {
+	text := spec.GetTemplate().GetCloudInitUserData()
+	if text == "" {
+		return spec, nil, nil
+	}
+	spec = proto.CloneOf(spec)
+	id := &spec.Template.CloudInitUserData
+	*id = ""
+	if text == placeholder {
+		if g != nil {
+			*id = g.Spec.GetTemplate().GetCloudInitUserData()
+		}
+		if *id == "" {
+			problems.Add(admission.FieldUserData, "%s means that the group keeps its user data, and it has none; give the text, or remove the field", placeholder)
+		}
+		return spec, nil, nil
+	}
+	if found := admission.ValidateUserData(text); len(found) > 0 {
+		*problems = append(*problems, found...)
+		return spec, nil, nil
+	}
+	if !s.Secrets.CanEncrypt() {
+		problems.Add(admission.FieldUserData, "this server has no key to encrypt it with; add one to secrets.key_files in Drover's configuration")
+		return spec, nil, nil
+	}
+	var err error
+	if *id, err = s.knownSecret(ctx, g, text); *id != "" || err != nil {
+		return spec, nil, err
+	}
+	*id = secrets.NewID()
+	return spec, &newSecret{id: *id, text: text}, nil
+}
+
+// knownSecret returns the id that this text has in one of the group's revisions, so that the same text outdates no node.
+func (s *server) knownSecret(ctx context.Context, g *group.Group, text string) (string, error) {
+	if g == nil {
+		return "", nil
+	}
+	current, tried := g.Spec.GetTemplate().GetCloudInitUserData(), map[string]bool{"": true}
+	for _, revision := range slices.Backward(g.Revisions) {
+		id := revision.GetTemplate().GetCloudInitUserData()
+		if tried[id] {
+			continue
+		}
+		tried[id] = true
+		switch stored, err := s.Secrets.Get(ctx, g.ID, id); {
+		case errors.Is(err, secrets.ErrNoKey) && id != current:
+		case err != nil:
+			// Taking the text for new would replace every node, perhaps for nothing but a key that one replica lacks.
+			return "", fmt.Errorf("the user data can't be compared with the group's: %w", err)
+		case stored == text:
+			return id, nil
+		}
+	}
+	return "", nil
+}
