@@ -25,9 +25,6 @@ type Cluster struct {
 	ControlPlane func() (string, error)
 }
 
-// Error makes a list of problems an error. Test its length before returning it as one.
-func (p Problems) Error() string { return fmt.Sprint([]Problem(p)) }
-
 // Create returns the event that creates a group. Its error is Problems, or that of ControlPlane.
 func (c Cluster) Create(id, name string, labels map[string]string, spec *v1.NodeGroupSpec) (*v1.NodeGroupCreated, error) {
 	spec, revision, err := c.admit(nil, name, labels, spec)
@@ -83,6 +80,9 @@ func (c Cluster) checkVersion(g *group.Group, spec *v1.NodeGroupSpec, problems *
 		return nil
 	}
 	controlPlane, err := c.ControlPlane()
+	if err != nil && len(*problems) > 0 {
+		return *problems
+	}
 	if err != nil {
 		return err
 	}

@@ -69,7 +69,11 @@ func (l leaves) addMessage(path string, message protoreflect.Message) {
 func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value protoreflect.Value) {
 	switch {
 	case field.Enum() != nil:
-		l[path] = string(field.Enum().Values().ByNumber(value.Enum()).Name())
+		// A newer release may have stored a value that has no name here.
+		l[path] = value.String()
+		if named := field.Enum().Values().ByNumber(value.Enum()); named != nil {
+			l[path] = string(named.Name())
+		}
 	case field.Kind() == protoreflect.StringKind:
 		l[path] = strconv.Quote(value.String())
 	case field.Message() == nil:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -21,6 +22,15 @@ type Problem struct {
 
 // Problems collects all that is wrong, so that a user can correct it in one go.
 type Problems []Problem
+
+// Error gives a line for each problem. Test the list's length before returning it as an error.
+func (p Problems) Error() string {
+	lines := make([]string, len(p))
+	for i, problem := range p {
+		lines[i] = problem.Field + ": " + problem.Message
+	}
+	return strings.Join(lines, "\n")
+}
 
 // Add records a problem.
 func (p *Problems) Add(field, format string, args ...any) {

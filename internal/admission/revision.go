@@ -43,18 +43,24 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 	if g == nil {
 		return revision
 	}
-	// An earlier revision with an older image is worth going back to only for the sake of its nodes.
+	// An earlier revision with an older image or older defaults is worth going back to only for the sake of its nodes.
 	return identify(g, revision, func(earlier *v1.Revision) bool {
-		return query.Fits(earlier.GetImage()) && g.Count(func(n *group.Node) bool { return n.Revision == earlier.GetNumber() }) > 0
+		hasNodes := slices.ContainsFunc(g.Nodes, func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
+		return query.Fits(earlier.GetImage()) && (hasNodes || earlier == r.current)
 	})
 }
 
-// identify returns the latest revision of g that makes the same machines, or else this one under a new number.
-func identify(g *group.Group, revision *v1.Revision, imageWillDo func(*v1.Revision) bool) *v1.Revision {
+// identify returns the latest revision of g that makes the same machines, or that has the same template and will do.
+// Otherwise it returns this one under a new number.
+func identify(g *group.Group, revision *v1.Revision, willDo func(*v1.Revision) bool) *v1.Revision {
 	for _, earlier := range slices.Backward(g.Revisions) {
-		sameTemplate := earlier.GetZone() == revision.GetZone() && proto.Equal(machinePart(earlier.GetResolved()), revision.GetResolved())
+		if earlier.GetZone() != revision.GetZone() {
+			continue
+		}
+		sameResolved := proto.Equal(machinePart(earlier.GetResolved()), revision.GetResolved())
+		sameWritten := proto.Equal(machinePart(earlier.GetTemplate()), machinePart(revision.GetTemplate()))
 		sameImage := group.ImageVersion(earlier.GetImage()) == group.ImageVersion(revision.GetImage())
-		if sameTemplate && (sameImage || imageWillDo(earlier.Revision)) {
+		if sameResolved && sameImage || (sameResolved || sameWritten) && willDo(earlier.Revision) {
 			return earlier.Revision
 		}
 	}
@@ -87,8 +93,8 @@ func (r resolver) imageQuery(version string) catalog.Query {
 
 func (r resolver) image(query catalog.Query) *v1.Image {
 	kept := r.current.GetImage()
-	if query.OS == "" && r.was.GetOs() != "" {
-		// An OS that the user no longer names goes back to the default, which may be the same.
+	if query.OS == "" && (r.was.GetOs() != "" || r.platform() != r.was.GetResources().GetPlatform()) {
+		// An OS that the user no longer names, or that was another platform's default, gives way to the default.
 		if fallback, _ := catalog.FindImage(r.cluster.Catalog, query); fallback != nil {
 			query.OS = fallback.GetOs()
 		}
