@@ -35,8 +35,8 @@ func (p *Provider) at(r *record, when time.Time, step func(*record) error) bool 
 		return false
 	}
 	taken, _ := retry.Until(p.alive, "the cluster to let "+r.Node.Name+" boot", func() (bool, error) {
-		_, err := p.store.get(r.Node.Name)
-		if errors.Is(err, provider.ErrNotFound) {
+		stored, err := p.store.get(r.Node.Name)
+		if errors.Is(err, provider.ErrNotFound) || err == nil && stored.ProviderID != r.ProviderID {
 			return false, nil
 		}
 		if err == nil {

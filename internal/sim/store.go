@@ -79,6 +79,8 @@ func (s *store) get(name string) (*record, error) {
 		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
 	case err == nil && r.Format != storeFormat:
 		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
+	case err == nil && r.Node == nil:
+		return nil, fmt.Errorf("machine %s is stored without its Node; delete %s", name, filepath.Join(s.dir, machineFile(name)))
 	}
 	return r, err
 }
@@ -144,11 +146,15 @@ func (s *store) quota() (*int64, error) {
 }
 
 func (s *store) read(file string, value any) error {
-	data, err := os.ReadFile(filepath.Join(s.dir, file))
+	path := filepath.Join(s.dir, file)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
-	return json.Unmarshal(data, value)
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w; restore or delete it", path, err)
+	}
+	return nil
 }
 
 // write needs the lock. It renames, so that a reader or a crash never meets half a file.

@@ -6,12 +6,17 @@ import (
 	"crypto/rand"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
+
+// listLag is how far a provider's List may be behind its other calls.
+const listLag = time.Minute
 
 // Subject is a provider under test.
 type Subject struct {
@@ -63,9 +68,11 @@ func (f *fixture) create(request provider.Request) provider.Machine {
 }
 
 func (f *fixture) requireListed(want ...provider.Machine) {
-	machines, err := f.provider.List(f.Context(), f.installation, "one")
-	require.NoError(f, err)
-	require.ElementsMatch(f, want, machines)
+	require.EventuallyWithT(f, func(t *assert.CollectT) {
+		machines, err := f.provider.List(f.Context(), f.installation, "one")
+		require.NoError(t, err)
+		require.ElementsMatch(t, want, machines)
+	}, listLag, 250*time.Millisecond)
 }
 
 func (f *fixture) requireFound(want provider.Machine) {
@@ -88,14 +95,18 @@ func repeatedCreate(f *fixture) {
 func concurrentCreates(f *fixture) {
 	request := f.request()
 	var racers errgroup.Group
-	for range 4 {
-		racers.Go(func() error {
-			_, err := f.provider.Create(f.Context(), request)
+	machines := make([]provider.Machine, 4)
+	for i := range machines {
+		racers.Go(func() (err error) {
+			machines[i], err = f.provider.Create(f.Context(), request)
 			return err
 		})
 	}
 	require.NoError(f, racers.Wait())
-	f.requireListed(f.create(request))
+	for _, machine := range machines {
+		f.requireFound(machine)
+	}
+	f.requireListed(machines[0])
 }
 
 func interruptedCreate(f *fixture) {
@@ -108,6 +119,7 @@ func interruptedCreate(f *fixture) {
 
 func repeatedDelete(f *fixture) {
 	machine := f.create(f.request())
+	f.requireListed(machine)
 	for range 2 {
 		require.NoError(f, f.provider.Delete(f.Context(), machine.Name))
 		_, err := f.provider.Get(f.Context(), machine.Name)
@@ -128,6 +140,7 @@ func listByTag(f *fixture) {
 
 func release(f *fixture) {
 	machine := f.create(f.request())
+	f.requireListed(machine)
 	for range 2 {
 		require.NoError(f, f.provider.Release(f.Context(), machine.Name))
 	}
