@@ -18,11 +18,12 @@ func Fold(g *group.Group, commit *v1.Commit) (*group.Group, error) {
 		return nil, err
 	}
 	for _, event := range commit.GetEvents() {
-		if err := check(&draft.Group, commit, event); err != nil {
-			return nil, fmt.Errorf("commit %s (version %d): %s %s: %w", commit.GetId(), commit.GetVersion(), group.TypeOf(event), event.GetNode(), err)
-		}
+		broken := check(&draft.Group, commit, event)
 		if err := draft.Apply(event); err != nil {
 			return nil, err
+		}
+		if broken != nil {
+			return nil, fmt.Errorf("commit %s (version %d): %s %s: %w", commit.GetId(), commit.GetVersion(), group.TypeOf(event), event.GetNode(), broken)
 		}
 	}
 	return draft.Finish(), nil
