@@ -48,13 +48,17 @@ func PositionOf(msg *message.Message) Position {
 // Subscriber returns a Watermill subscriber that delivers the log from its start, in order, each message after the one
 // before it was acknowledged. It waits out any absence of NATS. A negative acknowledgement ends the subscription: the
 // log can't be skipped or reordered. So does a log that was replaced, and Head then says so.
-func (l *Log) Subscriber() message.Subscriber {
+func (l *Log) Subscriber() message.Subscriber { return newSubscriber(l.follow) }
+
+type followFunc func(ctx context.Context, topic string, out chan<- *message.Message) error
+
+func newSubscriber(follow followFunc) *subscriber {
 	closed, closeAll := context.WithCancel(context.Background())
-	return &subscriber{log: l, closed: closed, closeAll: closeAll}
+	return &subscriber{follow: follow, closed: closed, closeAll: closeAll}
 }
 
 type subscriber struct {
-	log      *Log
+	follow   followFunc
 	closed   context.Context
 	closeAll context.CancelFunc
 }
@@ -81,10 +85,10 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 
 // follow replaces each consumer that fails. The ordered consumer of nats.go does too, but unseen, and carries on in
 // whatever stream has the name by then.
-func (s *subscriber) follow(ctx context.Context, topic string, out chan<- *message.Message) error {
+func (l *Log) follow(ctx context.Context, topic string, out chan<- *message.Message) error {
 	var last bookmark
 	for ctx.Err() == nil {
-		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return s.resume(ctx, topic, last) })
+		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return l.resume(ctx, topic, last) })
 		if err != nil {
 			return err
 		}
@@ -97,15 +101,15 @@ func (s *subscriber) follow(ctx context.Context, topic string, out chan<- *messa
 	return ctx.Err()
 }
 
-func (s *subscriber) resume(ctx context.Context, topic string, last bookmark) (jetstream.MessagesContext, error) {
+func (l *Log) resume(ctx context.Context, topic string, last bookmark) (jetstream.MessagesContext, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	consumer, err := s.log.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
+	consumer, err := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
 		FilterSubject: topic, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: last.sequence + 1,
 		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: time.Minute, Replicas: 1, MemoryStorage: true,
 	})
 	// A consumer goes with its stream, so what is confirmed after it was made holds for as long as it delivers.
-	switch err := cmp.Or(s.log.confirm(ctx, last), err); {
+	switch err := cmp.Or(l.confirm(ctx, last), err); {
 	case errors.Is(err, ErrReplaced), errors.Is(err, nats.ErrConnectionClosed):
 		return nil, retry.Permanent(err)
 	case err != nil:

@@ -11,12 +11,9 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
-	bucket   = "drover-secrets"
 	idPrefix = "secret-"
 	format   = 1
 )
@@ -24,23 +21,17 @@ const (
 // ErrNoKey means that the configuration has no key that would do.
 var ErrNoKey = errors.New("the key is not in secrets.key_files of Drover's configuration")
 
-// Store keeps the secrets of all groups in a JetStream KV bucket.
+// Store keeps the secrets of all groups.
 type Store struct {
-	js   jetstream.JetStream
-	kv   jetstream.KeyValue
-	keys []Key
+	shelf shelf
+	keys  []Key
 }
 
-// Open finds or creates the bucket. The first key encrypts, and all decrypt.
-func Open(ctx context.Context, js jetstream.JetStream, keys []Key, replicas int) (*Store, error) {
-	kv, err := js.KeyValue(ctx, bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		kv, err = js.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: bucket, Replicas: replicas})
-	}
-	if err != nil {
-		return nil, fmt.Errorf("open bucket %s: %w", bucket, err)
-	}
-	return &Store{js: js, kv: kv, keys: keys}, nil
+// shelf holds sealed secrets by name.
+type shelf interface {
+	put(ctx context.Context, name string, sealed []byte) error
+	get(ctx context.Context, name string) ([]byte, error)
+	forget(ctx context.Context, groupID string) error
 }
 
 // NewID returns the id for a new secret.
@@ -55,7 +46,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 		return ErrNoKey
 	}
 	name := groupID + "." + id
-	if _, err := s.kv.Put(ctx, name, s.seal(name, text)); err != nil {
+	if err := s.shelf.put(ctx, name, s.seal(name, text)); err != nil {
 		return fmt.Errorf("store %s: %w", id, err)
 	}
 	return nil
@@ -64,11 +55,11 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 // Get returns the text of a group's secret.
 func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 	name := groupID + "." + id
-	entry, err := s.kv.Get(ctx, name)
+	sealed, err := s.shelf.get(ctx, name)
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", id, err)
 	}
-	text, err := s.open(name, entry.Value())
+	text, err := s.open(name, sealed)
 	if err != nil {
 		return "", fmt.Errorf("decrypt %s: %w", id, err)
 	}
@@ -77,14 +68,7 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 
 // Forget removes all secrets of a group.
 func (s *Store) Forget(ctx context.Context, groupID string) error {
-	if strings.ContainsAny(groupID, "*>") {
-		return fmt.Errorf("forget the secrets of %q: %w", groupID, jetstream.ErrInvalidKey)
-	}
-	stream, err := s.js.Stream(ctx, "KV_"+bucket)
-	if err != nil {
-		return err
-	}
-	return stream.Purge(ctx, jetstream.WithPurgeSubject("$KV."+bucket+"."+groupID+".*"))
+	return s.shelf.forget(ctx, groupID)
 }
 
 func header(key Key) []byte { return append([]byte{format}, key.fingerprint...) }

@@ -11,11 +11,11 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/secrets"
 	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -26,7 +26,7 @@ type Options struct {
 	Config  *configv1.Config
 	Version string
 
-	Log     *eventlog.Log
+	Log     History
 	View    *view.View
 	Secrets *secrets.Store
 	Status  status.Store
@@ -36,6 +36,11 @@ type Options struct {
 	Sim *Sim
 	// AnyHost answers requests for any host name, and not only for loopback.
 	AnyHost bool
+}
+
+// History reads a group's commits one by one. *eventlog.Log documents it.
+type History interface {
+	Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error)
 }
 
 // Cluster is one managed cluster.

@@ -1,0 +1,106 @@
+package eventlog
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Memory is a log that keeps nothing beyond its process, for running services in virtual time.
+// Its methods are those of Log. The zero value is empty.
+type Memory struct {
+	mu      sync.Mutex
+	commits []storedCommit
+	last    map[string]uint64
+	// grown is closed and dropped by an append. It is nil while nobody waits.
+	grown chan struct{}
+}
+
+type storedCommit struct {
+	subject string
+	format  uint32
+	data    []byte
+}
+
+// Append is Log.Append.
+func (m *Memory) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error) {
+	data, err := proto.Marshal(commit)
+	if err != nil {
+		return 0, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	stored := storedCommit{subject(commit.GetCluster(), commit.GetGroupId()), commit.GetFormat(), data}
+	switch {
+	case ctx.Err() != nil:
+		return 0, ctx.Err()
+	case m.last[stored.subject] != after:
+		return 0, ErrConflict
+	case m.last == nil:
+		m.last = map[string]uint64{}
+	}
+	m.commits = append(m.commits, stored)
+	m.last[stored.subject] = uint64(len(m.commits))
+	if m.grown != nil {
+		close(m.grown)
+		m.grown = nil
+	}
+	return uint64(len(m.commits)), nil
+}
+
+// Head is Log.Head.
+func (m *Memory) Head(context.Context) (uint64, error) {
+	commits, _ := m.since(0)
+	return uint64(len(commits)), nil
+}
+
+// Next is Log.Next.
+func (m *Memory) Next(_ context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
+	commits, _ := m.since(after)
+	for i, stored := range commits {
+		if stored.subject == subject(cluster, groupID) {
+			commit := &v1.Commit{}
+			return commit, after + uint64(i) + 1, proto.Unmarshal(stored.data, commit)
+		}
+	}
+	return nil, 0, fmt.Errorf("group %s has no commit after sequence %d", groupID, after)
+}
+
+// since returns the commits after a sequence, and a channel that is closed when there are more.
+func (m *Memory) since(sequence uint64) ([]storedCommit, <-chan struct{}) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.grown == nil {
+		m.grown = make(chan struct{})
+	}
+	return m.commits[sequence:], m.grown
+}
+
+// Subscriber is Log.Subscriber.
+func (m *Memory) Subscriber() message.Subscriber { return newSubscriber(m.follow) }
+
+func (m *Memory) follow(ctx context.Context, _ string, out chan<- *message.Message) error {
+	for sequence := uint64(0); ; {
+		commits, grown := m.since(sequence)
+		for _, stored := range commits {
+			sequence++
+			msg := message.NewMessageWithContext(ctx, strconv.FormatUint(sequence, 10), stored.data)
+			msg.Metadata.Set(subjectKey, stored.subject)
+			msg.Metadata.Set(formatHeader, strconv.Itoa(int(stored.format)))
+			if err := handOver(ctx, msg, out); err != nil {
+				return err
+			}
+		}
+		select {
+		case <-grown:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

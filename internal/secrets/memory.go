@@ -1,0 +1,34 @@
+package secrets
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+)
+
+// InMemory returns a store that keeps nothing beyond its process, for running services in virtual time.
+func InMemory(keys ...Key) *Store { return &Store{shelf: &memory{}, keys: keys} }
+
+type memory struct{ sealed sync.Map }
+
+func (m *memory) put(_ context.Context, name string, sealed []byte) error {
+	m.sealed.Store(name, sealed)
+	return nil
+}
+
+func (m *memory) get(_ context.Context, name string) ([]byte, error) {
+	if sealed, found := m.sealed.Load(name); found {
+		return sealed.([]byte), nil
+	}
+	return nil, errors.New("no such secret")
+}
+
+func (m *memory) forget(_ context.Context, groupID string) error {
+	for name := range m.sealed.Range {
+		if strings.HasPrefix(name.(string), groupID+".") {
+			m.sealed.Delete(name)
+		}
+	}
+	return nil
+}
