@@ -125,19 +125,19 @@ func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
 		Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
 		ObservedGeneration: b.Generation, LastTransitionTime: now(),
 	}
-	expected, desired, known := b.targets()
-	allowed := 0
-	switch {
-	case !known:
+	status := b.Status
+	status.Conditions, status.DisruptionsAllowed = slices.Clone(status.Conditions), 0
+	if expected, desired, known := b.targets(); known {
+		status.ObservedGeneration = b.Generation
+		status.ExpectedPods, status.DesiredHealthy, status.CurrentHealthy = int32(expected), int32(desired), int32(b.healthy)
+		if expected > 0 && b.healthy > desired {
+			status.DisruptionsAllowed = int32(b.healthy - desired)
+			verdict.Status, verdict.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
+		}
+	} else {
+		// Kubernetes leaves the counts as they were.
 		verdict.Reason = policyv1.SyncFailedReason
 		verdict.Message = "it selects pods whose controller has no number of replicas, and for those only a count in minAvailable works"
-	case expected > 0 && b.healthy > desired:
-		allowed = b.healthy - desired
-		verdict.Status, verdict.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
-	}
-	status := policyv1.PodDisruptionBudgetStatus{
-		ObservedGeneration: b.Generation, Conditions: slices.Clone(b.Status.Conditions),
-		ExpectedPods: int32(expected), DesiredHealthy: int32(desired), CurrentHealthy: int32(b.healthy), DisruptionsAllowed: int32(allowed),
 	}
 	meta.SetStatusCondition(&status.Conditions, verdict)
 	return status

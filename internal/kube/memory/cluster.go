@@ -59,6 +59,7 @@ type Cluster struct {
 	deployments map[string]*deployment
 	daemonSets  map[string]*daemonSet
 	namespaces  map[string]*namespace
+	barePods    footprint
 
 	work      work
 	scheduler scheduler

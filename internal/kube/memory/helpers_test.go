@@ -68,8 +68,8 @@ func tainted(effect corev1.TaintEffect) func(*corev1.Node) {
 	return func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{{Key: "team", Value: "ml", Effect: effect}} }
 }
 
-func labelled(key, value string) func(*corev1.Node) {
-	return func(node *corev1.Node) { node.Labels[key] = value }
+func inZone(zone string) func(*corev1.Node) {
+	return func(node *corev1.Node) { node.Labels["zone"] = zone }
 }
 
 func holding(name corev1.ResourceName, amount string) func(*corev1.Node) {
@@ -112,7 +112,7 @@ func deployment(name string, replicas int, podSpec string) string {
 	return workload("Deployment", name, fmt.Sprintf("replicas: %d", replicas), podSpec)
 }
 
-func daemonSet(name, podSpec string) string { return workload("DaemonSet", name, "", podSpec) }
+func agent(podSpec string) string { return workload("DaemonSet", "agent", "", podSpec) }
 
 func budget(name, app, spec string) string {
 	return fmt.Sprintf("---\n{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {selector: {matchLabels: {app: %s}}, %s}}\n", name, app, spec)

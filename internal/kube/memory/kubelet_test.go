@@ -78,7 +78,7 @@ func TestAPodThatWasMadeUnreadyStaysSo(t *testing.T) {
 func TestADeletedNodeTakesItsPodsAlong(t *testing.T) {
 	simulate(t, slow, func(t *testing.T, w world) {
 		w.addNode("a")
-		w.apply(pod("bare", container) + deployment("web", 2, container) + daemonSet("agent", container))
+		w.apply(pod("bare", container) + deployment("web", 2, container) + agent(container))
 		w.addNode("b")
 
 		w.deleteNode("a")

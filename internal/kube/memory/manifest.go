@@ -1,20 +1,18 @@
 package memory
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
-	"regexp"
-	"slices"
 	"strings"
+	"unicode"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	kubejson "sigs.k8s.io/json"
@@ -35,19 +33,21 @@ type manifestReader struct {
 	manifests []manifest
 	seenIn    map[string]string
 	problems  []error
+	// unshown counts the problems past the first ones.
+	unshown int
 }
 
 func readManifests(text string, validate func(metav1.Object) field.ErrorList) ([]manifest, error) {
 	documents, err := splitDocuments(text)
 	if err != nil {
-		return nil, err
+		return nil, printable(err.Error())
 	}
 	r := manifestReader{validate: validate, seenIn: map[string]string{}}
 	for _, d := range documents {
 		r.read(d, false)
 	}
-	if more := len(r.problems) - maxProblemsShown; more > 0 {
-		r.problems = append(r.problems[:maxProblemsShown], fmt.Errorf("and %d more", more))
+	if r.unshown > 0 {
+		r.problems = append(r.problems, fmt.Errorf("and %d more", r.unshown))
 	}
 	if len(r.problems) == 0 && len(r.manifests) == 0 {
 		return nil, errors.New("the manifests hold no object; give a Deployment, DaemonSet, Pod or PodDisruptionBudget")
@@ -56,14 +56,28 @@ func readManifests(text string, validate func(metav1.Object) field.ErrorList) ([
 }
 
 func (r *manifestReader) refuse(where string, problems ...error) {
-	for _, problem := range problems {
-		r.problems = append(r.problems, fmt.Errorf("%s: %w", where, problem))
+	shown := min(len(problems), maxProblemsShown-len(r.problems))
+	for _, problem := range problems[:shown] {
+		r.problems = append(r.problems, printable(where+": "+problem.Error()))
 	}
+	r.unshown += len(problems) - shown
+}
+
+// printable guards the terminal, because a field's path holds the user's keys unquoted.
+func printable(message string) error {
+	return errors.New(strings.Map(func(r rune) rune {
+		if unicode.IsPrint(r) {
+			return r
+		}
+		return unicode.ReplacementChar
+	}, message))
 }
 
 func (r *manifestReader) read(d document, inList bool) {
 	var fields map[string]any
-	if err := json.Unmarshal(d.json, &fields); err != nil {
+	decoder := json.NewDecoder(bytes.NewReader(d.json))
+	decoder.UseNumber()
+	if err := decoder.Decode(&fields); err != nil {
 		r.refuse(d.where, errors.New("it is not a Kubernetes object; start it with apiVersion and kind"))
 		return
 	}
@@ -85,12 +99,12 @@ func (r *manifestReader) read(d document, inList bool) {
 	default:
 		metadata, _ := fields["metadata"].(map[string]any)
 		name, _ := metadata["name"].(string)
-		d.where += fmt.Sprintf(" (%s %q)", kind, name)
-		problems := checkQuantities(fields, nil, false)
-		if len(problems) == 0 {
-			problems = r.readObject(d, kind)
+		d.where += fmt.Sprintf(" (%s %.253q)", kind, name)
+		if problem := checkQuantities(fields, nil, false); problem != nil {
+			r.refuse(d.where, problem)
+		} else {
+			r.refuse(d.where, r.readObject(d, kind)...)
 		}
-		r.refuse(d.where, problems...)
 	}
 }
 
@@ -172,41 +186,4 @@ func describeType(wanted reflect.Type) string {
 	default:
 		return "a whole number (" + wanted.Kind().String() + ")"
 	}
-}
-
-var (
-	quantityFields = []string{"requests", "limits", "overhead", "sizeLimit", "divisor"}
-	// The keys of these maps are the user's own.
-	freeFormFields = []string{"labels", "annotations", "matchLabels", "nodeSelector", "volumeAttributes", "options", "managedFields"}
-	// Arithmetic on a quantity takes time that grows with its exponent.
-	hugeQuantity = regexp.MustCompile(`[eE][+-]?\d{3}|.{64}`)
-)
-
-// checkQuantities comes before decoding, whose error for a bad quantity doesn't say where it is.
-func checkQuantities(value any, path *field.Path, isQuantity bool) (problems []error) {
-	switch value := value.(type) {
-	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
-			if !slices.Contains(freeFormFields, key) {
-				problems = append(problems, checkQuantities(value[key], path.Child(key), isQuantity || slices.Contains(quantityFields, key))...)
-			}
-		}
-	case []any:
-		for i, item := range value {
-			problems = append(problems, checkQuantities(item, path.Index(i), isQuantity)...)
-		}
-	case string, bool:
-		if text := strings.TrimSpace(fmt.Sprint(value)); isQuantity && !isUsableQuantity(text) {
-			return []error{field.Invalid(path, value, "use a quantity such as 2, 500m or 4Gi")}
-		}
-	}
-	return problems
-}
-
-func isUsableQuantity(text string) bool {
-	if hugeQuantity.MatchString(text) {
-		return false
-	}
-	_, err := resource.ParseQuantity(text)
-	return err == nil
 }

@@ -26,6 +26,11 @@ func (p *pod) finished() bool {
 
 func (p *pod) active() bool { return !p.terminating() && !p.finished() }
 
+// standsAlone reports whether a pod counts towards the cluster's limits by itself, and not through a workload.
+func (p *pod) standsAlone() bool {
+	return p.deployment == nil && p.daemonSet == nil && !p.terminating()
+}
+
 func (p *pod) healthy() bool {
 	return p.active() && condition(p.Pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
@@ -49,8 +54,8 @@ func setCondition(pod *corev1.Pod, next corev1.PodCondition) {
 	if previous := condition(pod, next.Type); previous.Status == next.Status {
 		next.LastTransitionTime = previous.LastTransitionTime
 	}
-	others := slices.DeleteFunc(slices.Clone(pod.Status.Conditions), func(other corev1.PodCondition) bool { return other.Type == next.Type })
-	pod.Status.Conditions = append(others, next)
+	replaced := func(other corev1.PodCondition) bool { return other.Type == next.Type }
+	pod.Status.Conditions = append(slices.DeleteFunc(slices.Clone(pod.Status.Conditions), replaced), next)
 }
 
 // createPod takes the object over, and names it if it has only a prefix.
@@ -137,6 +142,9 @@ func (c *Cluster) count(p *pod, delta int) {
 		d.count(p, delta)
 		c.work.placements.add(placement{d, daemonNode(p)})
 		c.work.daemonSets.add(d)
+	}
+	if p.standsAlone() {
+		c.barePods.add(c.footprintOf(p.Pod), delta)
 	}
 	for _, b := range p.budgets {
 		b.count(p, delta)

@@ -95,8 +95,9 @@ func (c *Cluster) readState(from io.Reader) error {
 	for read := 0; ; read++ {
 		var e entry
 		err := decoder.Decode(&e)
-		// A crash may have cut the last change short.
-		if read >= head.Objects && (errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
+		// A crash or a full disk may have cut a change short.
+		_, garbled := errors.AsType[*json.SyntaxError](err)
+		if read >= head.Objects && (garbled || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)) {
 			return nil
 		}
 		if err == nil {
@@ -124,8 +125,8 @@ func (c *Cluster) restore(e entry) error {
 		c.trackPod(c.podTable.restore(e.Pod), demandOf(&e.Pod.Spec))
 	case e.Node != nil:
 		c.trackNode(c.nodeTable.restore(e.Node))
-	case c.nodeTable.objects[e.DeletedNode] != nil:
-		c.removeNode(c.nodes[e.DeletedNode])
+	case e.DeletedNode != "":
+		c.removeNode(c.node(e.DeletedNode))
 	default:
 		return errors.New("it holds nothing that this cluster could have written")
 	}

@@ -1,0 +1,40 @@
+// Package kubetest is the contract that every kube.Cluster passes.
+package kubetest
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// Subject is a cluster under test, with the means to do there what its users would. Its Nodes have kubelets, under
+// which a deleted pod uses its whole grace period.
+type Subject struct {
+	Cluster kube.Cluster
+	// Create makes a Deployment, DaemonSet, Pod, PodDisruptionBudget, VolumeAttachment (with its status) or
+	// PersistentVolumeClaim, and its namespace if that is new. The object has its kind set.
+	Create func(t *testing.T, object runtime.Object)
+	// Delete deletes a PodDisruptionBudget or a VolumeAttachment.
+	Delete func(t *testing.T, object runtime.Object)
+	// MakeUnready sets a running pod's Ready condition to False, for good.
+	MakeUnready func(t *testing.T, namespace, name string)
+}
+
+// Run checks the contract. Its tests share the cluster, and each keeps to its own namespace and Nodes.
+func Run(t *testing.T, subject Subject) {
+	tests := map[string]func(scene){}
+	for _, part := range []map[string]func(scene){nodeTests, podTests, budgetTests, watchTests} {
+		maps.Copy(tests, part)
+	}
+	for i, name := range slices.Sorted(maps.Keys(tests)) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tests[name](scene{Subject: subject, t: t, name: fmt.Sprintf("contract-%d", i)})
+		})
+	}
+}
