@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -31,19 +33,23 @@ Nothing is applied unless every group in every file is valid.`,
   drover get gpu -o yaml | sed s/cuda12.4/cuda12.8/ | drover apply -f -`,
 	})
 	paths := takesFiles(c.cmd)
-	dryRun := c.cmd.Flags().Bool("dry-run", false, "change nothing, and show what would change and whether nodes would be replaced")
+	var dryRun dryRunFlag
+	c.cmd.Flags().VarPF(&dryRun, "dry-run", "", "change nothing, and show what would change and whether nodes would be replaced").NoOptDefVal = "true"
 	c.canWait("the groups match their specs")
 	return c.runs(func(ctx context.Context, _ []string) error {
-		if *dryRun && c.waits() {
+		if dryRun.on && c.waits() {
 			return errors.New("--dry-run changes nothing, so there is nothing to wait for; leave out --wait and --timeout")
 		}
-		response, err := c.apply(ctx, *paths, *dryRun)
+		response, err := c.apply(ctx, *paths, dryRun.on)
+		if problems, _ := errors.AsType[protofile.Problems](err); slices.ContainsFunc(problems, func(p protofile.Problem) bool { return p.Field == "kind" }) {
+			return fmt.Errorf("%w\nThis command takes node groups. A workload is for kubectl, or for `drover sim apply`", err)
+		}
 		if err != nil {
 			return err
 		}
 		var groups []*awaited
 		for _, result := range response.GetItems() {
-			c.printResult(result, *dryRun)
+			c.printResult(result, dryRun.on)
 			groups = append(groups, &awaited{id: result.GetId(), name: result.GetName()})
 		}
 		var failure error
@@ -55,6 +61,20 @@ Nothing is applied unless every group in every file is valid.`,
 		}
 		return errors.Join(failure, c.show(response, func() {}))
 	})
+}
+
+// dryRunFlag is a boolean that also takes kubectl's values. Each kind of dry run asks the server.
+type dryRunFlag struct{ on bool }
+
+func (f *dryRunFlag) String() string   { return strconv.FormatBool(f.on) }
+func (f *dryRunFlag) Type() string     { return "bool" }
+func (f *dryRunFlag) IsBoolFlag() bool { return true }
+
+func (f *dryRunFlag) Set(value string) error {
+	if f.on = slices.Contains([]string{"true", "server", "client"}, value); !f.on && value != "false" && value != "none" {
+		return errors.New("use it without a value")
+	}
+	return nil
 }
 
 // apply sends the files' groups to the server, or returns all that the reader and the server find wrong with them.

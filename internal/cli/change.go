@@ -111,9 +111,12 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 			return err
 		}
 		done := nameOf(g) + " is being deleted"
+		if op.GetId() == g.GetStatus().GetOperation().GetId() {
+			done = nameOf(g) + " is already being deleted"
+		}
 		if g.GetSpec().GetDeletionPolicy() == v1.NodeGroupSpec_ABANDON {
 			done += ", and its machines are left running"
 		}
-		return c.changed(ctx, awaitedOf(g), op, done, nameOf(g)+" is already being deleted")
+		return c.changed(ctx, awaitedOf(g), op, done, done)
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -30,7 +32,7 @@ and -o table|json|yaml.`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, "%s", err) })
+	root.SetFlagErrorFunc(flagError)
 
 	section := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -69,16 +71,17 @@ func Main(version string, extra ...*cobra.Command) int {
 // parent makes cmd a command that only holds others. Cobra would answer a mistyped one with help and success.
 func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
-	cmd.FParseErrWhitelist.UnknownFlags = true
+	// The flags are those of the command that was meant, and not the mistake.
+	cmd.DisableFlagParsing = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
+		if len(args) == 0 || slices.Contains(args, "-h") || slices.Contains(args, "--help") {
 			return cmd.Help()
 		}
 		names := make([]string, len(children))
 		for i, child := range children {
 			names[i] = child.Name()
 		}
-		return fmt.Errorf("%q is not a command of %q; use one of %s", args[0], cmd.CommandPath(), strings.Join(names, ", "))
+		return fmt.Errorf("%q names no command of `%s`; use one of %s", strings.Join(args, " "), cmd.CommandPath(), strings.Join(names, ", "))
 	}
 	return cmd
 }
@@ -95,6 +98,15 @@ func takes(least, most int) cobra.PositionalArgs {
 			return nil
 		}
 	}
+}
+
+var negativeNumber = regexp.MustCompile(`^unknown shorthand flag: '\d' in (-\d+)$`)
+
+func flagError(cmd *cobra.Command, err error) error {
+	if match := negativeNumber.FindStringSubmatch(err.Error()); match != nil {
+		return fmt.Errorf("%s is negative; use 0 or more", match[1])
+	}
+	return usageError(cmd, "%s", err)
 }
 
 func usageError(cmd *cobra.Command, format string, args ...any) error {

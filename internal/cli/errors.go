@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -20,10 +19,9 @@ func (c *call) explain(err error) error {
 		return err
 	}
 	message := screen.Clean(failure.Message())
-	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return fmt.Errorf("can't reach Drover at %s (%w); start a server with `drover dev`, or name yours with --server or %s", c.server, dial.Err, serverVariable)
+	if cause := dialError(err); cause != nil {
+		return fmt.Errorf("can't reach Drover at %s (%w); start a server with `drover dev`, or name yours with --server or %s", c.server, cause, serverVariable)
 	}
-	_, unanswered := errors.AsType[*url.Error](err)
 	switch refused := specErrors(err); {
 	case c.cmd.Context().Err() != nil:
 		return errors.New("interrupted before the server answered")
@@ -37,11 +35,16 @@ func (c *call) explain(err error) error {
 		return errors.New(strings.Join(lines, "\n"))
 	case connect.IsWireError(err):
 		return errors.New(message)
-	case unanswered:
-		return fmt.Errorf("got no answer from Drover at %s (%s); check that it runs, and the scheme and port in --server or %s", c.server, message, serverVariable)
 	default:
 		return fmt.Errorf("got no proper answer from Drover at %s (%s); check that it runs, and that --server or %s names its API", c.server, message, serverVariable)
 	}
+}
+
+func dialError(err error) error {
+	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
+		return failure.Err
+	}
+	return nil
 }
 
 // specErrors returns what the server says is wrong with the groups that it was sent.
@@ -59,16 +62,14 @@ func specErrors(err error) []*v1.SpecError {
 	return nil
 }
 
-// streamEnded is the outcome of a stream that the user may end with Ctrl-C.
-func (c *call) streamEnded(err error) error {
+// streamEnded is the outcome of a stream that the user may end with Ctrl-C. Begun says that it sent something.
+func (c *call) streamEnded(begun bool, err error) error {
 	switch {
 	case err == nil || c.cmd.Context().Err() != nil:
 		return nil
-	case connect.IsWireError(err) && connect.CodeOf(err) != connect.CodeUnavailable:
+	case !begun:
 		return err
+	default:
+		return fmt.Errorf("lost the connection to Drover at %s (%s); run the command again once it is back", c.server, screen.Clean(err.Error()))
 	}
-	if _, unanswered := errors.AsType[*url.Error](err); unanswered {
-		return err
-	}
-	return fmt.Errorf("lost the connection to Drover at %s (%s); run the command again once it is back", c.server, screen.Clean(err.Error()))
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -30,36 +29,27 @@ group is deleted. With -o json each event is one line.`,
 	completeFlag(c.cmd, "type", cobra.FixedCompletions(group.EventTypes(), cobra.ShellCompDirectiveNoFileComp))
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
 	return c.runs(func(ctx context.Context, args []string) error {
-		request := &v1.StreamEventsRequest{ParentId: c.cluster, Name: args[0], Follow: *follow, Types: spellTypes(*types)}
+		request := &v1.StreamEventsRequest{ParentId: c.cluster, Name: args[0], Follow: *follow, Types: *types}
 		if strings.HasPrefix(args[0], group.IDPrefix) {
 			if g, err := c.group(ctx, args[0]); err == nil {
 				request.Id = idOf(g)
 			}
 		}
-		err := c.showEvents(ctx, request)
+		shown, err := c.showEvents(ctx, request)
+		if err == nil && shown == 0 {
+			c.stderr.Linef("%s has no event of type %s.", args[0], strings.Join(*types, " or "))
+		}
 		if *follow {
-			return c.streamEnded(err)
+			return c.streamEnded(shown > 0, err)
 		}
 		return err
 	})
 }
 
-// spellTypes corrects the case of the types that this release knows, and leaves the rest for the server to judge.
-func spellTypes(typed []string) []string {
-	known := group.EventTypes()
-	for i, name := range typed {
-		typed[i] = strings.TrimSpace(name)
-		if j := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, typed[i]) }); j >= 0 {
-			typed[i] = known[j]
-		}
-	}
-	return typed
-}
-
-func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) error {
+func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) (shown int, err error) {
 	stream, err := c.NodeGroups.StreamEvents(ctx, request)
 	if err != nil {
-		return err
+		return shown, err
 	}
 	defer stream.Close()
 
@@ -67,13 +57,12 @@ func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) 
 	table.Reserve(1, len("ReplacementRequested"))
 	table.Reserve(2, len(group.NodePrefix(request.GetName(), "12345")+"-123456"))
 	table.Reserve(3, len("provisioner"))
-	shown := 0
 	for stream.Receive() {
 		for _, event := range stream.Msg().GetItems() {
 			shown++
 			if c.format != formatTable {
 				if err := c.showItem(event); err != nil {
-					return err
+					return shown, err
 				}
 				continue
 			}
@@ -81,8 +70,5 @@ func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) 
 			table.Flush()
 		}
 	}
-	if stream.Err() == nil && shown == 0 {
-		c.stderr.Linef("%s has no event of type %s.", request.GetName(), strings.Join(request.GetTypes(), " or "))
-	}
-	return stream.Err()
+	return shown, stream.Err()
 }

@@ -31,7 +31,7 @@ What -o yaml or -o json prints can be edited and given to "drover apply".`,
 	return c.runs(func(ctx context.Context, args []string) error {
 		if len(args) == 0 {
 			if *watch {
-				return c.streamEnded(c.watch(ctx, &v1.WatchRequest{ParentId: c.cluster}))
+				return c.watch(ctx, &v1.WatchRequest{ParentId: c.cluster})
 			}
 			return c.list(ctx)
 		}
@@ -40,7 +40,7 @@ What -o yaml or -o json prints can be edited and given to "drover apply".`,
 		case err != nil:
 			return err
 		case *watch:
-			return c.streamEnded(c.watch(ctx, &v1.WatchRequest{Id: idOf(g)}))
+			return c.watch(ctx, &v1.WatchRequest{Id: idOf(g)})
 		default:
 			return c.showGroup(g)
 		}
@@ -76,7 +76,7 @@ func (c *call) showGroup(g *v1.NodeGroup) error { return c.showGroups(g, g) }
 func (c *call) showGroups(message proto.Message, groups ...*v1.NodeGroup) error {
 	if c.format == formatYAML {
 		data, err := protofile.Marshal(message, protofile.ShowZeroCounts())
-		c.stdout.Raw(string(data))
+		c.stdout.Raw(escapeQuoted(string(data)))
 		return err
 	}
 	return c.show(message, func() {
@@ -116,7 +116,7 @@ func rolloutWord(status *v1.NodeGroupStatus) string {
 func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 	stream, err := c.NodeGroups.Watch(ctx, request)
 	if err != nil {
-		return err
+		return c.streamEnded(false, err)
 	}
 	defer stream.Close()
 
@@ -124,8 +124,9 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 	for column, widest := range []string{"a-typical-name", "Provisioning", 6: "InProgress", "1.33.10-nebius-node.10"} {
 		table.Reserve(column, len(widest))
 	}
-	shown := map[string]string{}
+	shown, begun := map[string]string{}, false
 	for stream.Receive() {
+		begun = true
 		g, deleted := stream.Msg().GetNodeGroup(), stream.Msg().GetDeleted()
 		row := groupRow(g, deleted)
 		if c.format != formatTable {
@@ -139,7 +140,7 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 			return err
 		}
 	}
-	return cmp.Or(stream.Err(), errors.New("the server ended the watch"))
+	return c.streamEnded(begun, cmp.Or(stream.Err(), errors.New("the server ended the watch")))
 }
 
 // showWatched prints a group of a stream as `get` would, and marks its last state with one more field.

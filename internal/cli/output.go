@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
 	"slices"
 	"strings"
 
+	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
-	"sigs.k8s.io/yaml"
 
 	"github.com/drover-project/drover/internal/cli/screen"
 )
@@ -59,6 +61,7 @@ func (c *call) showItem(message proto.Message) error {
 	return c.printData(data, true)
 }
 
+// printData prints JSON in the chosen format, as a whole output or as one item of a stream.
 func (c *call) printData(data []byte, item bool) error {
 	var text bytes.Buffer
 	var err error
@@ -67,35 +70,56 @@ func (c *call) printData(data []byte, item bool) error {
 		if item {
 			text.WriteString("---\n")
 		}
-		data, err = yaml.JSONToYAML([]byte(escapeInJSON(string(data))))
-		text.Write(data)
+		err = writeYAML(&text, data)
 	case item:
 		err = json.Compact(&text, data)
-		text.WriteByte('\n')
 	default:
 		err = json.Indent(&text, data, "", "  ")
-		text.WriteByte('\n')
 	}
 	if err != nil {
 		return err
 	}
-	if c.format == formatJSON {
-		c.stdout.Raw(escapeInJSON(text.String()))
-	} else {
-		c.stdout.Raw(text.String())
-	}
+	c.stdout.Raw(escapeQuoted(strings.TrimSuffix(text.String(), "\n")) + "\n")
 	return c.stdout.Err()
+}
+
+// writeYAML turns JSON into block style, and keeps its order.
+func writeYAML(out io.Writer, data []byte) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(escapeQuoted(string(data))), &document); err != nil {
+		return err
+	}
+	unquote(&document)
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(&document), encoder.Close())
+}
+
+var (
+	plainWord = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
+	// Tools that follow YAML 1.1 take these for booleans.
+	oldBoolean = regexp.MustCompile(`^(?i:y|n|yes|no|on|off)$`)
+)
+
+func unquote(node *yaml.Node) {
+	if node.Kind != yaml.ScalarNode || plainWord.MatchString(node.Value) && !oldBoolean.MatchString(node.Value) {
+		node.Style = 0
+	}
+	for _, child := range node.Content {
+		unquote(child)
+	}
 }
 
 func toJSON(message proto.Message) ([]byte, error) {
 	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
 }
 
-// escapeInJSON spells out the characters that JSON allows in a string, and that would steer a terminal.
-func escapeInJSON(text string) string {
+// escapeQuoted spells out the characters that would steer a terminal, in JSON or YAML that has them only in double quotes.
+// It does the same to the two that YAML forbids.
+func escapeQuoted(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {
-		if r != '\n' && screen.Steers(r) {
+		if r != '\n' && screen.Steers(r) || r == '\ufffe' || r == '\uffff' {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {
 			escaped.WriteRune(r)

@@ -62,8 +62,10 @@ from ordinary Kubernetes manifests. Each file takes effect whole or not at all.`
 		for _, file := range files {
 			response, err := method(c)(ctx, &v1.ManifestsRequest{Manifests: file.text})
 			done.Items = append(done.Items, response.GetItems()...)
-			if connect.IsWireError(err) && connect.CodeOf(err) == connect.CodeInvalidArgument {
-				failure = errors.Join(failure, fmt.Errorf("%s: %w", file.name, c.explain(err)))
+			if refusal, ok := errors.AsType[*connect.Error](err); ok && refusal.Code() == connect.CodeInvalidArgument {
+				for problem := range strings.SplitSeq(refusal.Message(), "\n") {
+					failure = errors.Join(failure, fmt.Errorf("%s: %s", file.name, problem))
+				}
 			} else if err != nil {
 				failure = errors.Join(failure, c.explain(err))
 				break

@@ -28,6 +28,7 @@ type awaited struct {
 	client.Progress
 
 	id, name string
+	seenAt   time.Time
 	over     bool
 	// printed is the last plain line about it.
 	printed string
@@ -63,14 +64,16 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 		var u update
 		select {
 		case <-clock.C:
+			for _, g := range groups {
+				g.printPlain(live)
+			}
 			continue
 		case u = <-updates:
 		}
 		g := u.about
 		if !u.over {
-			if g.Progress = u.Progress; !live.Terminal() {
-				g.printPlain(live)
-			}
+			g.Progress, g.seenAt = u.Progress, time.Now()
+			g.printPlain(live)
 			continue
 		}
 		g.over = true
@@ -107,12 +110,20 @@ func progressBlock(groups []*awaited, elapsed time.Duration) []string {
 
 const reconnecting = "lost the connection to the server, and trying again"
 
+// printPlain prints a line if there is news, and no terminal to draw it on.
 func (g *awaited) printPlain(live *screen.Live) {
+	if g.over || live.Terminal() {
+		return
+	}
 	status := g.Group.GetStatus()
 	line := reconnecting
 	if g.Disconnected == nil {
 		waits := status.GetWaitingFor()
 		if len(waits) == 0 || status.GetHalt() != nil {
+			return
+		}
+		// The scheduler decides within moments, so waiting for it is news only if that lasts.
+		if waits[0].GetCode() == "Scheduler" && time.Since(g.seenAt) < time.Second {
 			return
 		}
 		line = screen.Counts(status) + "; " + screen.Wait(waits[0])
@@ -148,8 +159,12 @@ func (c *call) waitFailure(g *awaited, err error) error {
 
 func (c *call) halted(halt *client.HaltError) error {
 	name := nameOf(halt.Group)
-	return fmt.Errorf("%s\nCorrect the spec and apply it, go back with %s, or try again with %s",
-		screen.Clean(halt.Error()), c.commandFor("rollout undo", name), c.commandFor("rollout resume", name))
+	undo, resume := c.commandFor("rollout undo", name), c.commandFor("rollout resume", name)
+	advice := fmt.Sprintf("Correct the spec and apply it, go back with %s, or try again with %s", undo, resume)
+	if halt.Group.GetStatus().GetHalt().GetReason() == v1.Halt_DRAIN_TIMED_OUT {
+		advice = fmt.Sprintf("Let the node's pods go and run %s, or apply another strategy", resume)
+	}
+	return errors.New(screen.Clean(halt.Error()) + "\n" + advice)
 }
 
 // unfinished names what held a group when the wait ended.
@@ -176,7 +191,8 @@ func (c *call) changed(ctx context.Context, g *awaited, op *v1.Operation, done, 
 		c.stderr.Linef("warning: %s: %s", g.name, warning)
 	}
 	if c.format == formatTable {
-		if op.GetId() == "" {
+		// An operation without an author is one that the server had no need to record.
+		if op.GetCreatedBy() == "" {
 			done = unchanged
 		}
 		c.stdout.Linef("%s", done)

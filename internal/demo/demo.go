@@ -2,12 +2,15 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,6 +40,8 @@ It takes about 15 seconds, needs nothing installed, and leaves nothing behind.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			// The services' routine logs would bury the story.
 			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError})))
+			// A closed pipe, as after `| head`, would otherwise end the process before it has cleaned up.
+			signal.Ignore(syscall.SIGPIPE)
 			err := run(cmd.Context(), cmd.OutOrStdout(), bootTime)
 			if err != nil && cmd.Context().Err() != nil {
 				return errors.New("the demo was interrupted")
@@ -70,7 +75,7 @@ func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error)
 	s.live.Linef("Drover is running at %s, on a simulated cluster whose machines boot in %s.", server.URL(), bootTime)
 	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.report} {
 		s.live.Linef("")
-		if err := step(ctx); err != nil {
+		if err := cmp.Or(step(ctx), s.live.Err()); err != nil {
 			return err
 		}
 	}

@@ -68,6 +68,14 @@ func TestAnInterruptedDemoCleansUp(t *testing.T) {
 	assert.EqualError(t, cmd.ExecuteContext(ctx), "the demo was interrupted")
 }
 
+func TestADemoThatNobodyReadsStopsAndCleansUp(t *testing.T) {
+	elsewhere(t)
+	reader, writer := io.Pipe()
+	require.NoError(t, reader.Close())
+
+	assert.ErrorIs(t, run(t.Context(), writer, 20*time.Millisecond), io.ErrClosedPipe)
+}
+
 func TestTheTallySeesExtremesThatLastOneEvent(t *testing.T) {
 	tally := newTally()
 	happen := func(node string, payloads ...proto.Message) {

@@ -75,7 +75,8 @@ func TestGroupsCrossesPages(t *testing.T) {
 	}
 	assert.Equal(t, want, got)
 
-	for g := range c.Groups(t.Context(), "") {
+	for g, err := range c.Groups(t.Context(), "") {
+		require.NoError(t, err)
 		assert.Equal(t, want[0], g.GetMetadata().GetName())
 		break
 	}

@@ -45,6 +45,9 @@ func NewLive(out io.Writer) *Live {
 // Terminal reports whether Draw shows anything.
 func (l *Live) Terminal() bool { return l.size != nil }
 
+// Err returns the first error in writing.
+func (l *Live) Err() error { return l.out.Err() }
+
 // Linef writes a line that stays, above the redrawn ones.
 func (l *Live) Linef(format string, args ...any) {
 	block := l.block

@@ -35,11 +35,22 @@ func Waits(status *v1.NodeGroupStatus) []string {
 	for _, wait := range status.GetWaitingFor() {
 		line := "  " + Wait(wait)
 		if left := time.Until(wait.GetUntil().AsTime()); left >= time.Second {
-			line += fmt.Sprintf(" (Drover acts in %s)", duration.HumanDuration(left))
+			line += fmt.Sprintf(deadlineWords(wait), duration.HumanDuration(left))
 		}
 		lines = append(lines, line)
 	}
 	return lines
+}
+
+func deadlineWords(wait *v1.Wait) string {
+	switch {
+	case wait.GetCode() == "DrainBlocked" || wait.GetCode() == "NodeDraining":
+		return " (the drain times out in %s)"
+	case wait.GetNode() != "":
+		return " (%s left)"
+	default:
+		return " (next try in %s)"
+	}
 }
 
 // Headline is a group's progress in one line with a bar, for a terminal.
