@@ -68,6 +68,10 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 
 // Forget removes all secrets of a group.
 func (s *Store) Forget(ctx context.Context, groupID string) error {
+	// NATS would take these for wildcards, and forget the secrets of other groups.
+	if strings.ContainsAny(groupID, "*>") {
+		return fmt.Errorf("%q is not the id of a group", groupID)
+	}
 	return s.shelf.forget(ctx, groupID)
 }
 
