@@ -45,9 +45,10 @@ lint-modules:
 	go mod tidy -diff
 	cd e2e && go mod tidy -diff
 
-generate: ## Generate the Go code of schemas/proto
+generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	@scripts/install-tools.sh $(GENERATE_TOOLS)
 	$(BUF) generate
+	$(BUF) build -o - | go run ./internal/jsonschema/generate schemas
 
 tools: ## Put every program that the other targets use in .tools/bin
 	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint

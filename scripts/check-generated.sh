@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fails unless the generated code is exactly what the schemas give. It changes nothing.
+# Fails unless the generated code and JSON Schemas are exactly what schemas/proto gives. It changes nothing.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
@@ -7,8 +7,9 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 buf generate --output "$scratch/wanted"
-mkdir "$scratch/present"
-find internal pkg -name '*.pb.go' -o -name '*.connect.go' | tar -cf - -T - | tar -xf - -C "$scratch/present"
+mkdir "$scratch/wanted/schemas" "$scratch/present"
+buf build -o - | go run ./internal/jsonschema/generate "$scratch/wanted/schemas"
+find internal pkg schemas -name '*.pb.go' -o -name '*.connect.go' -o -name '*.schema.json' | tar -cf - -T - | tar -xf - -C "$scratch/present"
 
 if ! (cd "$scratch" && diff -ru present wanted); then
 	echo "The generated code is out of date; run 'make generate', and delete the files of removed schemas" >&2

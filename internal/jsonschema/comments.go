@@ -1,0 +1,43 @@
+package jsonschema
+
+import (
+	"cmp"
+	"strings"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+// comment returns the comment above a declaration, as one line.
+func comment(of protoreflect.Descriptor) string {
+	return strings.Join(strings.Fields(of.ParentFile().SourceLocations().ByDescriptor(of).LeadingComments), " ")
+}
+
+// describe returns a field's comment, or else its message's, and names the alternatives to it.
+func describe(field protoreflect.FieldDescriptor) string {
+	text := comment(field)
+	if message := field.Message(); message != nil && message.ParentFile().Package() != "google.protobuf" {
+		text = cmp.Or(text, comment(message))
+	}
+	oneof := field.ContainingOneof()
+	if oneof == nil {
+		return text
+	}
+	text = cmp.Or(text, comment(oneof))
+	var rivals []string
+	for _, member := range all(oneof.Fields()) {
+		if member != field {
+			rivals = append(rivals, string(member.Name()))
+		}
+	}
+	if len(rivals) > 0 {
+		text += " Not with " + strings.Join(rivals, " or ") + "."
+	}
+	return strings.TrimSpace(text)
+}
+
+func described(schema object, text string) object {
+	if text != "" {
+		schema["description"] = text
+	}
+	return schema
+}
