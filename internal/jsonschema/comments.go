@@ -12,11 +12,15 @@ func comment(of protoreflect.Descriptor) string {
 	return strings.Join(strings.Fields(of.ParentFile().SourceLocations().ByDescriptor(of).LeadingComments), " ")
 }
 
-// describe returns a field's comment, or else its message's, and names the alternatives to it.
+// describe returns a field's comment, or else its type's, and names the alternatives to it.
+// Types get no description of their own, because editors would show that instead of the field's.
 func describe(field protoreflect.FieldDescriptor) string {
 	text := comment(field)
 	if message := field.Message(); message != nil && message.ParentFile().Package() != "google.protobuf" {
 		text = cmp.Or(text, comment(message))
+	}
+	if field.Enum() != nil {
+		text = cmp.Or(text, comment(field.Enum()))
 	}
 	oneof := field.ContainingOneof()
 	if oneof == nil {

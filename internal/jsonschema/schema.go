@@ -80,7 +80,7 @@ func (d definitions) message(message protoreflect.MessageDescriptor) object {
 		if len(rules) > 0 {
 			schema["allOf"] = rules
 		}
-		return described(withShortForm(message, schema), comment(message))
+		return withShortForm(message, schema)
 	})
 }
 
@@ -112,14 +112,13 @@ func spellings(field protoreflect.FieldDescriptor) []string {
 }
 
 func givenOnce(name string, earlier []string) object {
-	return object{
-		"if":   object{"required": []string{name}},
-		"then": matching(earlier, object{"not": object{}, "errorMessage": "This is also given as " + name + "; keep one."}),
-	}
+	// Editors show an errorMessage for a wrong type, but none for a failed "not".
+	nothing := object{"type": "null", "not": object{"type": "null"}, "errorMessage": "This is also given as " + name + "; keep one."}
+	return object{"if": object{"required": []string{name}}, "then": matching(earlier, nothing)}
 }
 
 // excludesRivals keeps a member of a oneof from standing beside a later one. Null is the same as no key.
-func excludesRivals(field protoreflect.FieldDescriptor) (rules []object) {
+func excludesRivals(field protoreflect.FieldDescriptor) []object {
 	if field.ContainingOneof() == nil {
 		return nil
 	}

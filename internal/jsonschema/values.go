@@ -88,7 +88,7 @@ func enum(enum protoreflect.EnumDescriptor) object {
 	advice := "Use one of " + strings.Join(suggested, ", ") + "."
 	others := scalar(anyCase(names...)+"|"+strings.Join(digits, "|"), advice, types...)
 	others["minimum"], others["maximum"] = slices.Min(numbers), slices.Max(numbers)
-	return described(object{"anyOf": []object{{"enum": suggested, "enumDescriptions": comments, "errorMessage": advice}, others}}, comment(enum))
+	return object{"anyOf": []object{{"enum": suggested, "enumDescriptions": comments, "errorMessage": advice}, others}}
 }
 
 // anyCase returns a pattern for names such as NO_SCHEDULE that also matches NoSchedule and no-schedule.
