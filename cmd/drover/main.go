@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/drover-project/drover/internal/admin"
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/demo"
 	"github.com/drover-project/drover/internal/dev"
@@ -16,5 +17,5 @@ func main() {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		version = build.Main.Version
 	}
-	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version)))
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), admin.TokenCommand(), admin.SecretsCommand()))
 }

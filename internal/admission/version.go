@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
+	"strings"
 )
 
 // oldestSkew is how many minor versions a kubelet may be behind its control plane.
@@ -32,4 +33,11 @@ func (p *Problems) skew(minor, controlPlane string) {
 	case node.major < plane.major || node.minor < plane.minor-oldestSkew:
 		p.Add("spec.version", "%s is more than three minor versions behind the control plane; use %s to %s", minor, oldest, controlPlane)
 	}
+}
+
+// CanJoin reports whether a node of one MAJOR.MINOR may join a control plane of another.
+func CanJoin(minor, controlPlane string) bool {
+	var p Problems
+	p.skew(minor, strings.TrimPrefix(controlPlane, "v"))
+	return len(p) == 0
 }

@@ -5,9 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
-	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -24,17 +21,21 @@ import (
 const (
 	defaultServer  = "127.0.0.1:7420"
 	serverVariable = "DROVER_SERVER"
-	dialTimeout    = 5 * time.Second
+	// The token has no flag, because other users of a machine can read a command line.
+	tokenVariable = "DROVER_TOKEN"
+	caVariable    = "DROVER_CA_FILE"
+	dialTimeout   = 5 * time.Second
 )
 
 // call is one run of a client command.
 type call struct {
 	*client.Client
 
-	server, cluster string
-	format          format
-	wait            bool
-	timeout         time.Duration
+	server, cluster   string
+	tokenFile, caFile string
+	format            format
+	wait              bool
+	timeout           time.Duration
 
 	cmd            *cobra.Command
 	stdout, stderr *screen.Printer
@@ -46,6 +47,8 @@ func newCall(cmd *cobra.Command) *call {
 	flags := cmd.Flags()
 	flags.StringVarP(&c.server, "server", "s", "", "the `address` of Drover's API (default $"+serverVariable+", or "+defaultServer+")")
 	flags.StringVar(&c.cluster, "cluster", "", "the `name` of the cluster (default: the server's default)")
+	flags.StringVar(&c.tokenFile, "token-file", "", "a `file` that holds the bearer token (default: the token in $"+tokenVariable+")")
+	flags.StringVar(&c.caFile, "ca-file", "", "a PEM `file` of the authorities to trust (default $"+caVariable+", or the system's)")
 	flags.VarP(&c.format, "output", "o", "table, json or yaml")
 	completeFlag(cmd, "server", cobra.NoFileCompletions)
 	completeFlag(cmd, "cluster", c.completion(c.clusterNames))
@@ -87,18 +90,6 @@ func (c *call) runsOnGroup(run func(ctx context.Context, g *v1.NodeGroup) error)
 	})
 }
 
-func (c *call) connect() (err error) {
-	c.server = cmp.Or(c.server, os.Getenv(serverVariable), defaultServer)
-	transport := &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
-		TLSHandshakeTimeout: dialTimeout,
-		ForceAttemptHTTP2:   true,
-	}
-	c.Client, err = client.New(c.server, client.WithHTTPClient(&http.Client{Transport: transport}))
-	return err
-}
-
 // group finds a group by its name or, failing that, its id.
 func (c *call) group(ctx context.Context, name string) (*v1.NodeGroup, error) {
 	g, err := c.NodeGroups.GetByName(ctx, &v1.GetByNameRequest{ParentId: c.cluster, Name: name})
@@ -133,7 +124,7 @@ func (c *call) notes() io.Writer {
 
 // commandFor spells a drover command for a hint, aimed where this one is.
 func (c *call) commandFor(words ...string) string {
-	for _, name := range []string{"cluster", "server"} {
+	for _, name := range []string{"cluster", "server", "token-file", "ca-file"} {
 		if flag := c.cmd.Flags().Lookup(name); flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}

@@ -22,7 +22,7 @@ GPU drivers go with each Kubernetes version. Where several rows fit a template,
 the first one's OS is the default. The table shows the newest image of each
 kind, and -o json or yaml shows all.`,
 		Example: "  drover catalog | grep h100",
-		Args:    takes(0, 0),
+		Args:    Takes(0, 0),
 	})
 	return c.runs(func(ctx context.Context, _ []string) error {
 		offer, err := c.NodeGroups.GetCatalog(ctx, &v1.GetCatalogRequest{ParentId: c.cluster})

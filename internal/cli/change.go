@@ -22,7 +22,7 @@ func scaleCommand() *cobra.Command {
 
 The next "drover apply" sets the size back to what its file says.`,
 		Example: "  drover scale training 8 --wait",
-		Args:    takes(2, 2),
+		Args:    Takes(2, 2),
 	})
 	c.canWait(untilConverged)
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
@@ -52,7 +52,7 @@ func upgradeCommand() *cobra.Command {
 
 To move to another minor version, change spec.version and use "drover apply".`,
 		Example: "  drover upgrade training --wait",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
@@ -72,7 +72,7 @@ func replaceCommand() *cobra.Command {
 		Long: `Drain one node and replace it with a new machine, even while the rollout is paused.
 The new node comes first if the group's strategy has any surge.`,
 		Example: "  drover replace training-4f2ka-9xw3mb --wait",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	c.canWait(untilConverged)
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
@@ -101,7 +101,7 @@ With deletion_policy PREVENT the group refuses, and with ABANDON its machines
 run on. If a disruption budget holds the deletion, run it again with --force.`,
 		Example: `  drover delete training --wait
   drover delete training --force`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	force := c.cmd.Flags().Bool("force", false, "delete pods without regard to their disruption budgets")
 	c.canWait("the group is gone")

@@ -27,7 +27,7 @@ To see it work, run "drover demo". To try it yourself, start "drover dev" and
 use "drover apply -f FILE --wait" from another terminal.
 
 Commands that talk to a server take --server (or ` + serverVariable + `), --cluster
-and -o table|json|yaml.`,
+and -o table|json|yaml. A token goes in ` + tokenVariable + `.`,
 		Version:       version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -68,8 +68,8 @@ func Main(version string, extra ...*cobra.Command) int {
 	return 1
 }
 
-// parent makes cmd a command that only holds others. Cobra would answer a mistyped one with help and success.
-func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
+// Parent makes cmd a command that only holds others. Cobra would answer a mistyped one with help and success.
+func Parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
 	// The flags are those of the command that was meant, and not the mistake.
 	cmd.DisableFlagParsing = true
@@ -86,8 +86,8 @@ func parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// takes checks the number of arguments, and shows the usage line if it is wrong.
-func takes(least, most int) cobra.PositionalArgs {
+// Takes checks the number of arguments, and shows the usage line if it is wrong.
+func Takes(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:

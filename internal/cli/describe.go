@@ -24,7 +24,7 @@ func describeCommand() *cobra.Command {
 		Long: `Show one page about a group: its state, what holds it, its last change, its
 machines and strategy, the nodes that most need a look, and its recent events.`,
 		Example: "  drover describe training",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		if c.format != formatTable {

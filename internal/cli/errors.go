@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -22,6 +23,9 @@ func (c *call) explain(err error) error {
 	if cause := dialError(err); cause != nil {
 		return fmt.Errorf("can't reach Drover at %s (%w); start a server with `drover dev`, or name yours with --server or %s", c.server, cause, serverVariable)
 	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return fmt.Errorf("the certificate of %s is not trusted (%s); name its authority with --ca-file or %s", c.server, message, caVariable)
+	}
 	switch refused := specErrors(err); {
 	case c.cmd.Context().Err() != nil:
 		return errors.New("interrupted before the server answered")
@@ -36,7 +40,7 @@ func (c *call) explain(err error) error {
 	case connect.IsWireError(err):
 		return errors.New(message)
 	default:
-		return fmt.Errorf("got no proper answer from Drover at %s (%s); check that it runs, and that --server or %s names its API", c.server, message, serverVariable)
+		return fmt.Errorf("got no proper answer from Drover at %s (%s); check that it runs, and that --server or %s names its API, with https:// if that uses TLS", c.server, message, serverVariable)
 	}
 }
 

@@ -22,7 +22,7 @@ group is deleted. With -o json each event is one line.`,
 		Example: `  drover events training --follow
   drover events training --type NodeRetired,DrainBlocked
   drover events training -o json | jq -r 'select(.node == "training-4f2ka-9xw3mb") | .message'`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	follow := c.cmd.Flags().BoolP("follow", "f", false, "keep showing events until the group is deleted")
 	types := c.cmd.Flags().StringSlice("type", nil, "only events of these `types`, such as NodeReady; repeat it, or use commas")

@@ -24,7 +24,7 @@ What -o yaml or -o json prints can be edited and given to "drover apply".`,
 		Example: `  drover get
   drover get --watch
   drover get training -o yaml > training.yaml`,
-		Args: takes(0, 1),
+		Args: Takes(0, 1),
 	})
 	watch := c.cmd.Flags().BoolP("watch", "w", false, "keep printing a group each time that it changes")
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))

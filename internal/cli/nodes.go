@@ -21,7 +21,7 @@ func nodesCommand() *cobra.Command {
 		Use:     "nodes NAME",
 		Short:   "List a group's nodes, each with its phase and the reason for it",
 		Example: "  drover nodes training",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		nodes, err := c.NodeGroups.ListNodes(ctx, &v1.ListNodesRequest{Id: idOf(g)})
@@ -54,7 +54,7 @@ func nodeCommand() *cobra.Command {
 		Long:  "Show one node, with its status read live from Kubernetes. -o json or yaml gives the whole NodeStatus.",
 		Example: `  drover node training-4f2ka-9xw3mb
   drover node training-4f2ka-9xw3mb -o json | jq .kubernetes_status.allocatable`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
 	return c.runs(func(ctx context.Context, args []string) error {

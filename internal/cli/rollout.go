@@ -13,7 +13,7 @@ import (
 )
 
 func rolloutCommand() *cobra.Command {
-	return parent(&cobra.Command{
+	return Parent(&cobra.Command{
 		Use:   "rollout",
 		Short: "Follow, pause, resume, undo or restart the replacement of a group's nodes",
 		Example: `  drover rollout status training
@@ -31,7 +31,7 @@ It exits with 1 if the rollout halts or the time runs out. With -o json or yaml,
 progress goes to standard error and the group's last state to standard output.`,
 		Example: `  drover rollout status training --timeout 30m
   drover rollout status training --watch=false`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	watch := c.cmd.Flags().BoolP("watch", "w", true, "wait for the end; with --watch=false, show the present state only")
 	c.cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "fail after this long, such as 90s or 30m (default: no limit)")
@@ -65,7 +65,7 @@ func pauseCommand() *cobra.Command {
 		Short:   "Start no further replacement",
 		Long:    "Start no further replacement of outdated nodes. Drains under way finish, and scaling goes on.",
 		Example: "  drover rollout pause training",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.PauseRollout(ctx, &v1.RolloutRequest{Id: idOf(g)})
@@ -81,7 +81,7 @@ func resumeCommand() *cobra.Command {
 		Use:     "resume NAME",
 		Short:   "Go on with a paused rollout, or try a halted one again",
 		Example: "  drover rollout resume training --wait",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
@@ -101,7 +101,7 @@ func undoCommand() *cobra.Command {
 Its nodes that still run are kept. Size, strategy, labels and taints don't change.`,
 		Example: `  drover rollout undo training --wait
   drover rollout undo training --to-revision 2`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	revision := c.cmd.Flags().Int64("to-revision", 0, "a `number` from \"drover rollout history\" (default: the previous one)")
 	completeFlag(c.cmd, "to-revision", cobra.NoFileCompletions)
@@ -120,7 +120,7 @@ func restartCommand() *cobra.Command {
 		Use:     "restart NAME",
 		Short:   "Replace every node of a group, within its strategy",
 		Example: "  drover rollout restart training --wait",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
@@ -137,7 +137,7 @@ func historyCommand() *cobra.Command {
 		Use:     "history NAME",
 		Short:   "List the revisions that a group can go back to",
 		Example: "  drover rollout history training",
-		Args:    takes(1, 1),
+		Args:    Takes(1, 1),
 	})
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		revisions, err := c.NodeGroups.ListRevisions(ctx, &v1.RolloutRequest{Id: idOf(g)})

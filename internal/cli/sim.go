@@ -19,7 +19,7 @@ import (
 const largestManifests = 1 << 20
 
 func simCommand() *cobra.Command {
-	return parent(&cobra.Command{
+	return Parent(&cobra.Command{
 		Use:   "sim",
 		Short: "Rehearse with workloads and quota in the simulated cluster of \"drover dev\"",
 		Example: `  drover sim apply -f examples/workloads/inference.yaml
@@ -107,7 +107,7 @@ func podsCommand() *cobra.Command {
 		Use:     "pods",
 		Short:   "List the pods of the simulated cluster",
 		Example: "  drover sim pods -o json | jq .evicted_count",
-		Args:    takes(0, 0),
+		Args:    Takes(0, 0),
 	})
 	return c.runsOnSim(func(ctx context.Context, _ []string) error {
 		pods, err := c.Sim.ListPods(ctx, &v1.ListPodsRequest{})
@@ -134,7 +134,7 @@ func machinesCommand() *cobra.Command {
 		Short:   "List the machines of the simulated provider",
 		Long:    "List the machines of the simulated provider. -o json or yaml adds their tags and whole templates.",
 		Example: "  drover sim machines -o yaml",
-		Args:    takes(0, 0),
+		Args:    Takes(0, 0),
 	})
 	return c.runsOnSim(func(ctx context.Context, _ []string) error {
 		machines, err := c.Sim.ListMachines(ctx, &v1.ListMachinesRequest{})
@@ -163,7 +163,7 @@ func quotaCommand() *cobra.Command {
 		Long:  "Set the most machines that the simulated provider will give. Those that exist stay.",
 		Example: `  drover sim quota 4
   drover sim quota none`,
-		Args: takes(1, 1),
+		Args: Takes(1, 1),
 	})
 	c.cmd.ValidArgsFunction = firstArgument(cobra.FixedCompletions([]string{"none"}, cobra.ShellCompDirectiveNoFileComp))
 	return c.runsOnSim(func(ctx context.Context, args []string) error {

@@ -17,7 +17,7 @@ func versionCommand(version string) *cobra.Command {
 		Use:     "version",
 		Short:   "Show the version of this program, and of the server if it answers",
 		Example: "  drover version -o json",
-		Args:    takes(0, 0),
+		Args:    Takes(0, 0),
 	})
 	return c.runs(func(ctx context.Context, _ []string) error {
 		ctx, cancel := context.WithTimeout(ctx, versionTimeout)

@@ -55,6 +55,7 @@ func (c *checker) config(config *configv1.Config) {
 	c.name("installation", config.GetInstallation(), labelValue)
 	c.nats(config.GetNats())
 	c.redisURL(config.GetRedis().GetUrl())
+	c.access(config)
 
 	keyFiles := map[string]string{}
 	for i, path := range config.GetSecrets().GetKeyFiles() {

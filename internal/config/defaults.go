@@ -20,6 +20,11 @@ func FillDefaults(config *configv1.Config) {
 	config.Nats = cmp.Or(config.GetNats(), &configv1.Nats{})
 	config.Nats.Replicas = cmp.Or(config.GetNats().GetReplicas(), 1)
 	fill(&config.Nats.LeaseTtl, 10*time.Second)
+	api := cmp.Or(config.GetApi(), &configv1.Api{})
+	api.GroupsPerCluster = cmp.Or(api.GetGroupsPerCluster(), 2000)
+	api.StreamsPerToken = cmp.Or(api.GetStreamsPerToken(), 256)
+	api.RequestsPerSecond = cmp.Or(api.GetRequestsPerSecond(), 1000)
+	config.Api = api
 
 	for _, cluster := range config.GetClusters() {
 		FillCluster(cluster)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/protofile"
@@ -41,7 +40,7 @@ func Load(path string) (*configv1.Config, error) {
 	config := documents[0].Message
 	c := checker{document: documents[0]}
 	c.config(config)
-	c.resolvePaths(config, folder)
+	c.resolvePaths("", config.ProtoReflect(), folder)
 	for _, found := range c.Problems {
 		if !c.document.HasProblem(found.Field) {
 			problems = append(problems, c.document.Problem(found.Field, found.Message))
@@ -52,27 +51,4 @@ func Load(path string) (*configv1.Config, error) {
 	}
 	FillDefaults(config)
 	return config, nil
-}
-
-func (c *checker) resolvePaths(config *configv1.Config, folder string) {
-	resolve := func(field string, path *string) {
-		if rest, inHome := strings.CutPrefix(*path, "~/"); inHome {
-			home, err := os.UserHomeDir()
-			if err != nil {
-				c.Add(field, "it starts with ~, and %v; write the whole path", err)
-			}
-			*path = filepath.Join(home, rest)
-		} else if *path != "" && !filepath.IsAbs(*path) {
-			*path = filepath.Join(folder, *path)
-		}
-	}
-	for i := range config.GetSecrets().GetKeyFiles() {
-		resolve(item("secrets.key_files", i), &config.Secrets.KeyFiles[i])
-	}
-	for i, cluster := range config.GetClusters() {
-		resolve(item("clusters", i)+".kubeconfig", &cluster.Kubeconfig)
-		if sim := cluster.GetProvider().GetSim(); sim != nil {
-			resolve(item("clusters", i)+".provider.sim.state_dir", &sim.StateDir)
-		}
-	}
 }

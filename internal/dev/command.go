@@ -45,7 +45,11 @@ func Command(version string) *cobra.Command {
 	command.Flags().StringVar(&opts.DataDir, "data-dir", "", "the folder that keeps the log, the machines and the cluster (default: a temporary one)")
 	command.Flags().DurationVar(&opts.BootTime, "boot-time", 2*time.Second, "how long a simulated machine takes to boot")
 	command.Flags().StringVar(&opts.Kubeconfig, "kubeconfig", "", "use this real cluster, in which KWOK plays the kubelets")
-	command.Flags().BoolVar(&opts.Insecure, "insecure-no-auth", false, "allow an address that other machines can reach")
+	command.Flags().BoolVar(&opts.Insecure, "insecure-no-auth", false, "allow an address that other machines can reach, without tokens")
+	command.Flags().StringVar(&opts.TokensFile, "tokens-file", "", "require the tokens that 'drover token' keeps in this file")
+	command.Flags().StringVar(&opts.CertFile, "tls-cert", "", "serve TLS with this PEM certificate")
+	command.Flags().StringVar(&opts.KeyFile, "tls-key", "", "the certificate's key")
+	command.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	serve.AddLogFlags(command)
 	return command
 }

@@ -32,7 +32,9 @@ type Options struct {
 	BootTime time.Duration
 	// Kubeconfig names a real cluster to use instead of the embedded one.
 	Kubeconfig string
-	// Insecure allows an address that other machines can reach.
+	// TokensFile, CertFile and KeyFile are those of the api's configuration.
+	TokensFile, CertFile, KeyFile string
+	// Insecure allows an address that other machines can reach, without tokens.
 	Insecure bool
 	Version  string
 }
@@ -76,13 +78,17 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if opts.BootTime < 0 {
 		return fmt.Errorf("--boot-time %s is negative; use 0 or more", opts.BootTime)
 	}
-	listener, err := serve.Listen(opts.Listen, opts.Insecure)
+	settings := &configv1.Api{TokensFile: opts.TokensFile}
+	if opts.CertFile != "" || opts.KeyFile != "" {
+		settings.Tls = &configv1.ServerTls{CertFile: opts.CertFile, KeyFile: opts.KeyFile}
+	}
+	door, err := serve.OpenDoor(opts.Listen, settings, opts.Insecure)
 	if err != nil {
 		return err
 	}
-	s.onClose(func() { _ = listener.Close() })
-	s.url = "http://" + listener.Addr().String()
-	p := &serve.Process{Version: opts.Version, Services: serve.Services, Listener: listener, AnyHost: opts.Insecure, Alone: true}
+	s.onClose(func() { _ = door.Close() })
+	s.url = door.URL
+	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Alone: true}
 	p.OpenStatus = func(string) (status.Store, error) { return &status.Memory{}, nil }
 
 	var external kube.Cluster

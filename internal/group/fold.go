@@ -101,6 +101,7 @@ func (d *Draft) apply(event *v1.Event) error {
 // Finish returns the state after the commit that Begin was given.
 func (d *Draft) Finish() *Group {
 	d.Version, d.LastCommitID = d.commit.GetVersion(), d.commit.GetId()
+	d.RunningRevision = d.runningRevision()
 	if !d.Running && !d.Deleting() {
 		d.Running = d.Count((*Node).Serving) >= d.Target()
 	}

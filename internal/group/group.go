@@ -30,6 +30,8 @@ type Group struct {
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
+	// RunningRevision is the one whose version status shows.
+	RunningRevision int64
 	// Nodes are sorted by name.
 	Nodes  []*Node
 	Strays []Stray

@@ -38,7 +38,7 @@ func (c Counts) Fill(status *v1.NodeGroupStatus) {
 func (g *Group) Resource() *v1.NodeGroup {
 	status := &v1.NodeGroupStatus{
 		State:       g.state(),
-		Version:     g.runningVersion(),
+		Version:     ImageVersion(g.Revision(g.RunningRevision).Image),
 		Events:      g.Notices,
 		Strategy:    g.Strategy.Proto(),
 		Reconciling: g.Reconciling,
@@ -75,18 +75,22 @@ func (g *Group) state() v1.NodeGroupStatus_State {
 	}
 }
 
-// runningVersion is that of the oldest node, so it moves when the last old node is gone.
-func (g *Group) runningVersion() string {
+// runningRevision stays until its last machine is gone, and is then that of the oldest node.
+func (g *Group) runningRevision() int64 {
 	var oldest *Node
 	for _, n := range g.Nodes {
-		if n.HasMachine() && (oldest == nil || ByAge(n, oldest) < 0) {
+		switch {
+		case !n.HasMachine():
+		case n.Revision == g.RunningRevision:
+			return n.Revision
+		case oldest == nil || ByAge(n, oldest) < 0:
 			oldest = n
 		}
 	}
 	if oldest == nil {
-		return ImageVersion(g.Current().Image)
+		return g.Current().Number
 	}
-	return ImageVersion(g.Revision(oldest.Revision).Image)
+	return oldest.Revision
 }
 
 // NodeResource returns one of the group's nodes as the API shows it.

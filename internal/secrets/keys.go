@@ -38,7 +38,7 @@ func ReadKey(path string) (Key, error) {
 	}
 	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark)))
 	if err != nil || len(raw) != keyBytes {
-		return Key{}, fmt.Errorf("%s does not hold %d bytes in base64; make a key with `openssl rand -base64 %[2]d`", path, keyBytes)
+		return Key{}, fmt.Errorf("%s does not hold %d bytes in base64; make a key with `drover secrets new-key`", path, keyBytes)
 	}
 	block, err := aes.NewCipher(raw)
 	if err != nil {
@@ -47,4 +47,16 @@ func ReadKey(path string) (Key, error) {
 	aead, err := cipher.NewGCMWithRandomNonce(block)
 	sum := sha256.Sum256(raw)
 	return Key{aead: aead, fingerprint: sum[:fingerprintBytes]}, err
+}
+
+// ReadKeys reads the files of secrets.key_files.
+func ReadKeys(paths []string) ([]Key, error) {
+	keys := make([]Key, len(paths))
+	for i, path := range paths {
+		var err error
+		if keys[i], err = ReadKey(path); err != nil {
+			return nil, fmt.Errorf("secrets.key_files: %w", err)
+		}
+	}
+	return keys, nil
 }

@@ -149,6 +149,6 @@ func TestForgetRemovesOneGroupsSecrets(t *testing.T) {
 func TestABadKeyFileIsRefusedWithoutQuotingIt(t *testing.T) {
 	for _, text := range []string{"", "my password", base64.StdEncoding.EncodeToString(make([]byte, 16)), strings.Repeat("ab", 32)} {
 		_, err := readKey(t, text)
-		require.Regexp(t, "^\\S+drover.key does not hold 32 bytes in base64; make a key with `openssl rand -base64 32`$", err.Error())
+		require.Regexp(t, "^\\S+drover.key does not hold 32 bytes in base64; make a key with `drover secrets new-key`$", err.Error())
 	}
 }

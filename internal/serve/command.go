@@ -7,15 +7,11 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -57,7 +53,7 @@ func run(ctx context.Context, version, service string, f flags) error {
 	if err != nil {
 		return err
 	}
-	p := &Process{Config: settings, Version: version, Services: []string{service}, AnyHost: f.insecure}
+	p := &Process{Config: settings, Version: version, Services: []string{service}}
 	if usesKubernetes(service) {
 		if p.Kube, err = connectClusters(settings, "drover-"+service); err != nil {
 			return err
@@ -66,48 +62,30 @@ func run(ctx context.Context, version, service string, f flags) error {
 	p.OpenProvider = func(ctx context.Context, cluster *configv1.Cluster) (provider.Provider, func(), error) {
 		return openProvider(ctx, cluster, p.Kube[cluster.GetName()])
 	}
-	p.OpenStatus = func(logID string) (status.Store, error) { return status.OpenRedis(settings.GetRedis().GetUrl(), logID) }
-	if p.NATS, err = connectNATS(settings.GetNats(), "drover-"+service); err != nil {
+	if p.usesStatus() {
+		if p.OpenStatus, err = redisOpener(settings.GetRedis()); err != nil {
+			return err
+		}
+	}
+	if p.NATS, err = ConnectNATS(settings.GetNats(), "drover-"+service, keepTrying...); err != nil {
 		return err
 	}
 	defer p.NATS.Close()
 
 	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, service)))
-	if p.Listener, err = Listen(address, f.insecure || service != apiName); err != nil {
+	if service == apiName {
+		p.Door, err = OpenDoor(address, settings.GetApi(), f.insecure)
+	} else {
+		// It answers only for its health.
+		p.Door, err = OpenDoor(address, nil, true)
+	}
+	if err != nil {
 		return err
 	}
-	slog.InfoContext(ctx, "starting", "service", service, "version", version, "listen", p.Listener.Addr().String())
+	slog.InfoContext(ctx, "starting", "service", service, "version", version, "listen", p.Door.Addr().String())
 	if err := p.Run(ctx); err != nil {
 		return err
 	}
 	slog.InfoContext(ctx, "stopped", "service", service)
 	return nil
-}
-
-func connectClusters(settings *configv1.Config, userAgent string) (map[string]kube.Cluster, error) {
-	clusters := map[string]kube.Cluster{}
-	for _, c := range settings.GetClusters() {
-		cluster, err := kube.Connect(kube.Options{
-			Kubeconfig: c.GetKubeconfig(), Context: c.GetContext(), UserAgent: userAgent, RequestsPerSecond: int(c.GetRequestsPerSecond()),
-		})
-		if err != nil {
-			return nil, fmt.Errorf("cluster %s: %w", c.GetName(), err)
-		}
-		clusters[c.GetName()] = cluster
-	}
-	return clusters, nil
-}
-
-// connectNATS returns at once, and connects for as long as it takes.
-func connectNATS(settings *configv1.Nats, name string) (*nats.Conn, error) {
-	conn, err := nats.Connect(settings.GetUrl(),
-		nats.Name(name), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(5*time.Second),
-		// A commit that waited in a buffer would arrive long after its writer gave up on it.
-		nats.ReconnectBufSize(-1),
-	)
-	if err != nil {
-		return nil, fmt.Errorf("nats: %w", err)
-	}
-	return conn, nil
 }

@@ -12,7 +12,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/drover-project/drover/internal/health"
-	"github.com/drover-project/drover/services/api"
 )
 
 const shutdownGrace = 5 * time.Second
@@ -51,6 +50,7 @@ func (f *front) serve(ctx context.Context, listener net.Listener) error {
 		Protocols:         &http.Protocols{},
 	}
 	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
 	server.Protocols.SetUnencryptedHTTP2(true)
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
@@ -63,19 +63,4 @@ func (f *front) serve(ctx context.Context, listener net.Listener) error {
 	defer cancel()
 	_ = server.Shutdown(grace)
 	return server.Close()
-}
-
-// Listen opens an address. Unless open is set, it refuses one that other machines could reach.
-func Listen(address string, open bool) (net.Listener, error) {
-	if _, _, err := net.SplitHostPort(address); err != nil {
-		return nil, fmt.Errorf("--listen %q is not HOST:PORT; use an address such as 127.0.0.1:7420", address)
-	}
-	if !open && !api.IsLoopback(address) {
-		return nil, fmt.Errorf("anybody who reaches %s could delete machines; listen on 127.0.0.1, or accept that with --insecure-no-auth", address)
-	}
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
-	}
-	return listener, nil
 }

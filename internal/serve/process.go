@@ -4,9 +4,7 @@ package serve
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"net"
 	"net/http"
 	"slices"
 
@@ -35,9 +33,8 @@ type Process struct {
 	Config   *configv1.Config
 	Version  string
 	Services []string
-	// Listener serves /healthz and /readyz, and the api if that is among the services. Run closes it.
-	Listener net.Listener
-	AnyHost  bool
+	// Door serves /healthz and /readyz, and the api if that is among the services. Run closes it.
+	Door *Door
 
 	NATS *nats.Conn
 	// Kube holds each cluster by name, if a service needs them.
@@ -63,9 +60,10 @@ type Process struct {
 // Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
 func (p *Process) Run(ctx context.Context) error {
 	p.health.Set("log", errStarting)
+	p.health.Watch("tokens", p.Door.check)
 	front := newFront(&p.health)
 	tasks, running := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return front.serve(running, p.Listener) })
+	tasks.Go(func() error { return front.serve(running, p.Door) })
 	tasks.Go(func() error {
 		if err := p.open(running); err != nil {
 			return err
@@ -81,16 +79,16 @@ func (p *Process) Run(ctx context.Context) error {
 
 func (p *Process) runs(service string) bool { return slices.Contains(p.Services, service) }
 
+func (p *Process) usesStatus() bool { return p.runs(apiName) || p.runs(aggregatorName) }
+
 func (p *Process) open(ctx context.Context) error {
-	var keys []secrets.Key
+	var keyFiles []string
 	if p.runs(apiName) || p.runs(provisionerName) {
-		for _, file := range p.Config.GetSecrets().GetKeyFiles() {
-			key, err := secrets.ReadKey(file)
-			if err != nil {
-				return fmt.Errorf("secrets.key_files: %w", err)
-			}
-			keys = append(keys, key)
-		}
+		keyFiles = p.Config.GetSecrets().GetKeyFiles()
+	}
+	keys, err := secrets.ReadKeys(keyFiles)
+	if err != nil {
+		return err
 	}
 	js, err := jetstream.New(p.NATS)
 	if err != nil {
@@ -107,7 +105,7 @@ func (p *Process) open(ctx context.Context) error {
 		return err
 	}
 	p.view = view.New(p.log)
-	if p.runs(apiName) || p.runs(aggregatorName) {
+	if p.usesStatus() {
 		p.status, err = p.OpenStatus(p.log.ID())
 	}
 	return err
@@ -172,7 +170,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 		<-running.Done()
 		err = tasks.Wait()
 	}
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || p.view.Err() != nil {
 		return nil
 	}
 	return err
@@ -185,6 +183,6 @@ func (p *Process) api() http.Handler {
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
-		Clusters: clusters, Sim: p.Sim, AnyHost: p.AnyHost,
+		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost,
 	})
 }

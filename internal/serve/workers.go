@@ -28,7 +28,9 @@ const (
 // Services are the names of all services, in the order of their default ports.
 var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName}
 
-func usesKubernetes(service string) bool { return service != schedulerName && service != aggregatorName }
+func usesKubernetes(service string) bool {
+	return service != schedulerName && service != aggregatorName
+}
 
 // worker is one service that runs the loop, in one cluster.
 type worker struct {

@@ -34,7 +34,7 @@ end
 return 0`)
 
 // OpenRedis makes no request, so it succeeds while Redis is away.
-func OpenRedis(url, logID string) (*Redis, error) {
+func OpenRedis(url, logID string, adjustments ...func(*redis.Options)) (*Redis, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
 		// The error would quote the URL, with its password.
@@ -42,6 +42,9 @@ func OpenRedis(url, logID string) (*Redis, error) {
 	}
 	// Callers have a better answer than waiting: the api has its fold, and the aggregator its own retries.
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
+	for _, adjust := range adjustments {
+		adjust(options)
+	}
 	return &Redis{client: redis.NewClient(options), prefix: "drover:" + logID + ":"}, nil
 }
 

@@ -4,14 +4,16 @@ package api
 import (
 	"context"
 	"net/http"
-	"time"
+	"sync"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
-	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/drover-project/drover/internal/access"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
+	"github.com/drover-project/drover/internal/nebius/mk8s/v1/mk8sv1connect"
 	"github.com/drover-project/drover/internal/secrets"
 	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
@@ -34,6 +36,8 @@ type Options struct {
 	Clusters map[string]Cluster
 	// Sim is nil outside `drover dev`.
 	Sim *Sim
+	// Authenticate is nil where nobody needs a token.
+	Authenticate access.Authenticator
 	// AnyHost answers requests for any host name, and not only for loopback.
 	AnyHost bool
 }
@@ -50,14 +54,13 @@ type Cluster struct {
 	Traits provider.Traits
 }
 
-const (
-	maxRequestBytes = 8 << 20
-	// callTimeout bounds a call that is not a stream.
-	callTimeout = 30 * time.Second
-)
-
 // server answers the calls of NodeGroupService.
-type server struct{ Options }
+type server struct {
+	Options
+
+	// usage holds a *usage by token name.
+	usage sync.Map
+}
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
@@ -68,49 +71,19 @@ func New(opts Options) http.Handler {
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),
 		connect.WithReadMaxBytes(maxRequestBytes),
 		connect.WithCompressMinBytes(4<<10),
+		boundedGzip(),
 	)
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
 	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{s}, options))
-	reflector := grpcreflect.NewStaticReflector(droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName)
-	mux.Handle(grpcreflect.NewHandlerV1(reflector, connect.WithReadMaxBytes(maxRequestBytes)))
-	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, connect.WithReadMaxBytes(maxRequestBytes)))
+	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
+	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
+	reflector := grpcreflect.NewStaticReflector(
+		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
+		mk8sv1connect.NodeGroupServiceName, commonv1connect.OperationServiceName,
+	)
+	mux.Handle(grpcreflect.NewHandlerV1(reflector, options))
+	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, options))
 	return s.guard(mux)
-}
-
-// interceptor does what every call needs.
-type interceptor struct{ *server }
-
-func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		ctx, err := i.begin(ctx, request.Header())
-		if err != nil {
-			return nil, toConnect(err)
-		}
-		response, err := next(ctx, request)
-		return response, toConnect(err)
-	}
-}
-
-func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
-	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
-		ctx, err := i.begin(ctx, conn.RequestHeader())
-		if err != nil {
-			return toConnect(err)
-		}
-		return toConnect(next(ctx, conn))
-	}
-}
-
-func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
-	return next
-}
-
-// begin catches up with the log, so that a client reads its own writes from any replica.
-func (i interceptor) begin(ctx context.Context, header http.Header) (context.Context, error) {
-	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
-	return ctx, i.View.Sync(ctx)
 }

@@ -40,19 +40,20 @@ func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.Apply
 // rehearse decides every group's change without writing any, and fills in the response.
 func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]change, error) {
 	var (
-		changes  []change
-		errs     []*v1.SpecError
-		conflict error
-		rules    = map[string]admission.Cluster{}
-		seen     = map[string]bool{}
+		changes []change
+		errs    []*v1.SpecError
+		refusal error
+		rules   = map[string]admission.Cluster{}
+		seen    = map[string]bool{}
+		created = map[string]int{}
 	)
 	for i, declared := range request.GetNodeGroups() {
 		cluster, err := s.cluster(ctx, cmp.Or(declared.GetMetadata().GetParentId(), request.GetParentId()))
-		if refusal, ok := errors.AsType[*connect.Error](err); ok {
-			if refusal.Code() == connect.CodePermissionDenied {
+		if coded, ok := errors.AsType[*connect.Error](err); ok {
+			if coded.Code() == connect.CodePermissionDenied {
 				return nil, err
 			}
-			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.parent_id", Message: refusal.Message()})
+			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.parent_id", Message: coded.Message()})
 			continue
 		}
 		if _, ok := rules[cluster.Config.GetName()]; !ok {
@@ -69,32 +70,53 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 		_, err = c.decide(entry)
 		if problems, ok := errors.AsType[admission.Problems](err); ok {
 			errs = append(errs, specErrors(i, problems)...)
+		} else if stale, ok := errors.AsType[*connect.Error](err); ok && stale.Code() == connect.CodeAborted {
+			located := &v1.SpecError{Document: int32(i), Field: "metadata.resource_version", Message: stale.Message()}
+			refusal = cmp.Or(refusal, withSpecErrors(connect.CodeAborted, []*v1.SpecError{located}))
 		} else {
-			conflict = cmp.Or(conflict, err)
+			refusal = cmp.Or(refusal, err)
+		}
+		if result.GetOutcome() == v1.ApplyResult_CREATED {
+			created[entry.Cluster]++
 		}
 		changes, response.Items = append(changes, c), append(response.Items, result)
 	}
 	if len(errs) > 0 {
-		return nil, invalid(errs)
+		return nil, withSpecErrors(connect.CodeInvalidArgument, errs)
 	}
-	return changes, conflict
+	for cluster, count := range created {
+		refusal = cmp.Or(refusal, s.checkRoom(cluster, count))
+	}
+	return changes, refusal
 }
 
 // applying returns the change that one document asks for. Each decision of it describes itself in result.
 func (s *server) applying(ctx context.Context, cluster Cluster, rules admission.Cluster, declared *v1.NodeGroup, result *v1.ApplyResult) change {
 	metadata := declared.GetMetadata()
-	return change{locate: s.locateName(cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
+	return change{locate: s.locateName(ctx, cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
 		if entry.Broken != nil {
 			return proposal{}, stopped(entry)
 		}
-		proposed, err := s.declare(ctx, rules, entry, metadata, declared.GetSpec())
+		result.Reset()
+		result.Id, result.ParentId, result.Name = entry.ID, entry.Cluster, metadata.GetName()
+		var (
+			proposed proposal
+			err      error
+		)
+		switch result.Operation = recorded(ctx, entry.Group); {
+		case result.GetOperation() != nil:
+			result.Outcome = v1.ApplyResult_UNCHANGED
+			return proposal{}, nil
+		case entry.Group == nil:
+			proposed, err = s.declare(ctx, rules, entry, metadata, declared.GetSpec())
+		default:
+			proposed, err = s.redeclare(ctx, rules, entry.Group, metadata.GetLabels(), declared.GetSpec())
+		}
 		// A resource version counts unless it comes with the id of some other group.
 		ownVersion := entry.Group != nil && cmp.Or(metadata.GetId(), entry.ID) == entry.ID
 		if err == nil && ownVersion {
 			err = checkVersion(entry.Group, metadata.GetResourceVersion())
 		}
-		result.Reset()
-		result.Id, result.ParentId, result.Name = entry.ID, entry.Cluster, metadata.GetName()
 		if !ownVersion || metadata.GetId() == "" {
 			result.Warnings = ignored(declared, ownVersion)
 		}

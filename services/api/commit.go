@@ -2,11 +2,9 @@ package api
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -16,9 +14,6 @@ import (
 	"github.com/drover-project/drover/internal/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
-
-// anonymous is the author of every change on a server without tokens.
-const anonymous = "anonymous"
 
 // change is one thing that a user wants of one group.
 type change struct {
@@ -37,7 +32,6 @@ type proposal struct {
 
 // commit writes a change. After a conflict or a timeout it catches up, looks for its own commit, and decides again.
 func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
-	token := strings.ToLower(rand.Text()[:16])
 	var unsure error
 	pace := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Microsecond, RandomizationFactor: 1, Multiplier: 1.3, MaxInterval: time.Second}
 	op, err := backoff.Retry(ctx, func() (*v1.Operation, error) {
@@ -46,7 +40,7 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 				return nil, err
 			}
 		}
-		entry, commit, err := s.prepare(ctx, c, token)
+		entry, commit, err := s.prepare(ctx, c)
 		if err != nil {
 			return nil, backoff.Permanent(err)
 		}
@@ -63,9 +57,11 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 			return nil, err
 		}
 		g := s.View.Get(entry.ID).Group
-		if op := g.Operation(operationID(g.ID, token)); op != nil {
-			slog.InfoContext(ctx, "a user changed a group", "cluster", g.Cluster, "group", g.Name, "user", op.GetCreatedBy(), "operation", op.GetId())
-			return g.WithProgress(op), nil
+		if commit != nil {
+			slog.InfoContext(ctx, "a user changed a group", "cluster", g.Cluster, "group", g.Name, "user", commit.GetUser(), "operation", commit.GetId())
+		}
+		if op := recorded(ctx, g); op != nil {
+			return op, nil
 		}
 		return unchanged(g), nil
 	}, backoff.WithBackOff(pace))
@@ -75,14 +71,24 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 	return op, err
 }
 
+// recorded returns the operation of this call's change, if the group has it. G may be nil.
+func recorded(ctx context.Context, g *group.Group) *v1.Operation {
+	if g == nil {
+		return nil
+	}
+	if op := g.Operation(ownOperationID(ctx, g.ID)); op != nil {
+		return g.WithProgress(op)
+	}
+	return nil
+}
+
 // prepare returns no commit if there is nothing to write, or the log has the change already.
-func (s *server) prepare(ctx context.Context, c change, token string) (*view.Entry, *v1.Commit, error) {
+func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit, error) {
 	entry, err := c.locate()
 	if err != nil {
 		return nil, nil, err
 	}
-	id := operationID(entry.ID, token)
-	if entry.Group != nil && entry.Group.Operation(id) != nil {
+	if recorded(ctx, entry.Group) != nil {
 		return entry, nil, nil
 	}
 	if entry.Broken != nil {
@@ -97,8 +103,8 @@ func (s *server) prepare(ctx context.Context, c change, token string) (*view.Ent
 			return nil, nil, err
 		}
 	}
-	commit := entry.NextCommit(id, time.Now().UTC(), []*v1.Event{proposed.event})
-	commit.Author = &v1.Commit_User{User: anonymous}
+	commit := entry.NextCommit(ownOperationID(ctx, entry.ID), time.Now().UTC(), []*v1.Event{proposed.event})
+	commit.Author = &v1.Commit_User{User: callerOf(ctx).Name}
 	return entry, commit, nil
 }
 

@@ -23,7 +23,7 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 	}
 	rules := cluster.rules(ctx)
 	return s.commit(ctx, change{
-		locate: s.locateName(cluster, metadata.GetName()),
+		locate: s.locateName(ctx, cluster, metadata.GetName()),
 		decide: func(entry *view.Entry) (proposal, error) {
 			if g := entry.Group; g != nil {
 				return proposal{}, failure(connect.CodeAlreadyExists, "cluster %s has a node group %s already (%s); update it, or choose another name", g.Cluster, g.Name, g.ID)
@@ -33,29 +33,44 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 	})
 }
 
-func (s *server) locateName(cluster Cluster, name string) func() (*view.Entry, error) {
+func (s *server) locateName(ctx context.Context, cluster Cluster, name string) func() (*view.Entry, error) {
 	return func() (*view.Entry, error) {
-		entry, _ := s.slot(cluster.Config.GetName(), name)
+		entry, lastDeleted := s.slot(cluster.Config.GetName(), name)
+		// A create that is repeated late must not bring a deleted group back.
+		if lastDeleted != nil && recorded(ctx, lastDeleted.Group) != nil {
+			return lastDeleted, nil
+		}
 		return entry, nil
 	}
 }
 
-// declare proposes what gives the entry's group, which may not exist yet, these labels and this whole spec.
+// declare proposes a new group.
 func (s *server) declare(ctx context.Context, rules admission.Cluster, entry *view.Entry, metadata *v1.ResourceMetadata, spec *v1.NodeGroupSpec) (proposal, error) {
+	if err := s.checkRoom(entry.Cluster, 1); err != nil {
+		return proposal{}, err
+	}
+	return s.withSealedUserData(ctx, nil, spec, func(spec *v1.NodeGroupSpec) (proposal, error) {
+		created, err := rules.Create(entry.ID, metadata.GetName(), metadata.GetLabels(), spec)
+		if err != nil {
+			return proposal{}, err
+		}
+		return proposal{event: group.NewEvent("", created)}, nil
+	})
+}
+
+// redeclare proposes what gives a group these labels and this whole spec.
+func (s *server) redeclare(ctx context.Context, rules admission.Cluster, g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (proposal, error) {
+	return s.withSealedUserData(ctx, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
+}
+
+// withSealedUserData reports the problems of the user data together with those of the rest.
+func (s *server) withSealedUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
 	var problems admission.Problems
-	spec, secret, err := s.sealUserData(ctx, entry.Group, spec, &problems)
+	spec, secret, err := s.sealUserData(ctx, g, spec, &problems)
 	if err != nil {
 		return proposal{}, err
 	}
-	var proposed proposal
-	if entry.Group != nil {
-		proposed, err = proposeUpdate(rules.Update(entry.Group, metadata.GetLabels(), spec))
-	} else {
-		var created *v1.NodeGroupCreated
-		if created, err = rules.Create(entry.ID, metadata.GetName(), metadata.GetLabels(), spec); err == nil {
-			proposed.event = group.NewEvent("", created)
-		}
-	}
+	proposed, err := propose(spec)
 	if more, _ := errors.AsType[admission.Problems](err); len(more)+len(problems) > 0 {
 		return proposal{}, append(more, problems...)
 	}

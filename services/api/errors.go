@@ -33,7 +33,7 @@ func toConnect(err error) error {
 		return coded
 	}
 	if problems, ok := errors.AsType[admission.Problems](err); ok {
-		return invalid(specErrors(0, problems))
+		return withSpecErrors(connect.CodeInvalidArgument, specErrors(0, problems))
 	}
 	_, refused := errors.AsType[admission.RefusedError](err)
 	switch {
@@ -57,7 +57,7 @@ func specErrors(document int, problems admission.Problems) []*v1.SpecError {
 	return errs
 }
 
-func invalid(errs []*v1.SpecError) error {
+func withSpecErrors(code connect.Code, errs []*v1.SpecError) error {
 	var lines []string
 	for _, e := range errs[:min(len(errs), errorsInMessage)] {
 		lines = append(lines, e.GetField()+": "+e.GetMessage())
@@ -65,7 +65,7 @@ func invalid(errs []*v1.SpecError) error {
 	if more := len(errs) - errorsInMessage; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	err := connect.NewError(connect.CodeInvalidArgument, errors.New(strings.Join(lines, "\n")))
+	err := connect.NewError(code, errors.New(strings.Join(lines, "\n")))
 	if detail, failed := connect.NewErrorDetail(&v1.SpecErrors{Errors: errs[:min(len(errs), maxSpecErrors)]}); failed == nil {
 		err.AddDetail(detail)
 	}

@@ -17,17 +17,23 @@ import (
 	"github.com/drover-project/drover/internal/view"
 )
 
-func (s *server) clusterNames(_ context.Context) []string { return slices.Sorted(maps.Keys(s.Clusters)) }
+// clusterNames returns the clusters that the caller may use.
+func (s *server) clusterNames(ctx context.Context) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Clusters)), func(name string) bool { return !callerOf(ctx).MayUse(name) })
+}
 
-// cluster returns the cluster of that name, or the default one for "".
+// cluster returns the cluster of that name, or the default one for "". Every call finds its cluster here, or its group
+// through everByID, so this is where a token is held to its clusters.
 func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 	name = cmp.Or(name, s.Config.GetDefaultCluster())
 	cluster, found := s.Clusters[name]
-	switch {
+	switch caller := callerOf(ctx); {
 	case name == "":
-		return cluster, failure(connect.CodeInvalidArgument, "no cluster is named, and none is the default; use one of %s", strings.Join(s.clusterNames(ctx), ", "))
+		return Cluster{}, failure(connect.CodeInvalidArgument, "no cluster is named, and none is the default; use one of %s", strings.Join(s.clusterNames(ctx), ", "))
+	case !caller.MayUse(name):
+		return Cluster{}, failure(connect.CodePermissionDenied, "the token %s is not for that cluster, but for %s", caller.Name, strings.Join(caller.Clusters, ", "))
 	case !found:
-		return cluster, failure(connect.CodeNotFound, "there is no cluster %.80q; use one of %s", name, strings.Join(s.clusterNames(ctx), ", "))
+		return Cluster{}, failure(connect.CodeNotFound, "there is no cluster %.80q; use one of %s", name, strings.Join(s.clusterNames(ctx), ", "))
 	}
 	return cluster, nil
 }

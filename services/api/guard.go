@@ -1,14 +1,29 @@
 package api
 
 import (
-	"fmt"
+	"context"
+	"errors"
+	"log/slog"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"strings"
+	"time"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/drover-project/drover/internal/access"
 )
+
+type callerKey struct{}
+
+func callerOf(ctx context.Context) access.Caller {
+	caller, _ := ctx.Value(callerKey{}).(access.Caller)
+	return caller
+}
 
 // IsLoopback reports whether a host, with or without a port, can only mean this machine.
 func IsLoopback(hostPort string) bool {
@@ -17,18 +32,68 @@ func IsLoopback(hostPort string) bool {
 	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
-// guard keeps a web page that the user happens to visit from reaching the api, by its own name or by a rebound one.
+// guard decides on a request before a byte of its body is read.
 func (s *server) guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		err := origins.Check(r)
-		if !s.AnyHost && !IsLoopback(r.Host) {
-			err = fmt.Errorf("this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
-		}
+		caller, err := s.admit(r, origins)
 		if err != nil {
-			_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodePermissionDenied, err))
+			_ = connect.NewErrorWriter().Write(w, r, err)
 			return
 		}
-		next.ServeHTTP(w, r)
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callTimeout))
+		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
 	})
+}
+
+func (s *server) admit(r *http.Request, origins *http.CrossOriginProtection) (access.Caller, error) {
+	// These two keep a web page that the user happens to visit from reaching the api, by its own name or a rebound one.
+	if !s.AnyHost && !IsLoopback(r.Host) {
+		return access.Caller{}, failure(connect.CodePermissionDenied, "this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
+	}
+	if err := origins.Check(r); err != nil {
+		return access.Caller{}, connect.NewError(connect.CodePermissionDenied, err)
+	}
+	caller, err := s.identify(r.Context(), r.Header)
+	switch {
+	case err != nil:
+		return caller, err
+	case !caller.Operator && !onlyReads(r.URL.Path):
+		return caller, failure(connect.CodePermissionDenied, "the token %s is a viewer's, and this call needs an operator's", caller.Name)
+	case r.ContentLength > maxBodyBytes:
+		return caller, errTooLarge()
+	default:
+		return caller, s.usageOf(caller).call()
+	}
+}
+
+func (s *server) identify(ctx context.Context, header http.Header) (access.Caller, error) {
+	if s.Authenticate == nil {
+		return access.Anonymous, nil
+	}
+	scheme, token, _ := strings.Cut(header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		token = ""
+	}
+	switch caller, err := s.Authenticate(strings.TrimSpace(token)); {
+	case errors.Is(err, access.ErrUnknownToken):
+		return caller, failure(connect.CodeUnauthenticated, "%w; send one from `drover token create` as a bearer token, or in DROVER_TOKEN", err)
+	case err != nil:
+		slog.ErrorContext(ctx, "the tokens file can't be read, so nobody is let in", "error", err)
+		return access.Caller{}, failure(connect.CodeUnavailable, "the server can't read its tokens")
+	default:
+		return caller, nil
+	}
+}
+
+// onlyReads goes by the schema, so that a new call needs an operator until it is declared free of side effects.
+func onlyReads(path string) bool {
+	service, method, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	if strings.HasPrefix(service, "grpc.reflection.") {
+		return true
+	}
+	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + method))
+	descriptor, ok := found.(protoreflect.MethodDescriptor)
+	return ok && descriptor.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
 }

@@ -105,5 +105,9 @@ func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) 
 }
 
 func (s *server) GetServerInfo(ctx context.Context, _ *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {
-	return &v1.ServerInfo{Version: s.Version, Clusters: s.clusterNames(ctx), DefaultCluster: s.Config.GetDefaultCluster()}, nil
+	info := &v1.ServerInfo{Version: s.Version, Clusters: s.clusterNames(ctx)}
+	if name := s.Config.GetDefaultCluster(); callerOf(ctx).MayUse(name) {
+		info.DefaultCluster = name
+	}
+	return info, nil
 }

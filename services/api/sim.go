@@ -22,15 +22,16 @@ type Sim struct {
 // simulator answers the calls of SimService.
 type simulator struct{ *server }
 
-func (s simulator) provider() (*sim.Provider, error) {
+func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
 	if s.Sim == nil {
 		return nil, admission.Refuse("this server simulates nothing; `drover sim` works with `drover dev`")
 	}
-	return s.Sim.Provider, nil
+	_, err := s.cluster(ctx, "")
+	return s.Sim.Provider, err
 }
 
-func (s simulator) embedded() (*memory.Cluster, error) {
-	if _, err := s.provider(); err != nil {
+func (s simulator) embedded(ctx context.Context) (*memory.Cluster, error) {
+	if _, err := s.provider(ctx); err != nil {
 		return nil, err
 	}
 	if s.Sim.Cluster == nil {
@@ -39,16 +40,16 @@ func (s simulator) embedded() (*memory.Cluster, error) {
 	return s.Sim.Cluster, nil
 }
 
-func (s simulator) ApplyManifests(_ context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
-	return s.withManifests(request, (*memory.Cluster).Apply)
+func (s simulator) ApplyManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+	return s.withManifests(ctx, request, (*memory.Cluster).Apply)
 }
 
-func (s simulator) DeleteManifests(_ context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
-	return s.withManifests(request, (*memory.Cluster).Delete)
+func (s simulator) DeleteManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+	return s.withManifests(ctx, request, (*memory.Cluster).Delete)
 }
 
-func (s simulator) withManifests(request *v1.ManifestsRequest, do func(*memory.Cluster, string) ([]memory.Result, error)) (*v1.ManifestsResponse, error) {
-	cluster, err := s.embedded()
+func (s simulator) withManifests(ctx context.Context, request *v1.ManifestsRequest, do func(*memory.Cluster, string) ([]memory.Result, error)) (*v1.ManifestsResponse, error) {
+	cluster, err := s.embedded(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -63,8 +64,8 @@ func (s simulator) withManifests(request *v1.ManifestsRequest, do func(*memory.C
 	return response, nil
 }
 
-func (s simulator) ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error) {
-	cluster, err := s.embedded()
+func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.ListPodsResponse, error) {
+	cluster, err := s.embedded(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -78,8 +79,8 @@ func (s simulator) ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsR
 	return response, nil
 }
 
-func (s simulator) ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error) {
-	provider, err := s.provider()
+func (s simulator) ListMachines(ctx context.Context, _ *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error) {
+	provider, err := s.provider(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -87,8 +88,8 @@ func (s simulator) ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.L
 	return &v1.ListMachinesResponse{Items: machines}, err
 }
 
-func (s simulator) SetQuota(_ context.Context, request *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
-	provider, err := s.provider()
+func (s simulator) SetQuota(ctx context.Context, request *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
+	provider, err := s.provider(ctx)
 	if err != nil {
 		return nil, err
 	}

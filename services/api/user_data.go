@@ -26,10 +26,10 @@ func hideUserData(template *v1.NodeTemplate) {
 	}
 }
 
-// revealUserData leaves the placeholder if the text can't be read, so that the group can still be read and edited.
+// revealUserData does so for an operator. It leaves the placeholder if the text can't be read, so that the group can still be read and edited.
 func (s *server) revealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec) {
 	id := g.Spec.GetTemplate().GetCloudInitUserData()
-	if id == "" {
+	if id == "" || !callerOf(ctx).Operator {
 		return
 	}
 	text, err := s.Secrets.Get(ctx, g.ID, id)

@@ -23,7 +23,9 @@ const (
 )
 
 // Setting and lifting share a key, so that one never overtakes the other.
-func cordonKey(n *group.Node) loop.Key { return loop.Key{Action: "set or lift the cordon", Subject: n.Name} }
+func cordonKey(n *group.Node) loop.Key {
+	return loop.Key{Action: "set or lift the cordon", Subject: n.Name}
+}
 
 // cordon reports whether the Node takes no more pods, and sees to it if not.
 func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, error) {

@@ -24,7 +24,9 @@ type attempt struct {
 	err     error
 }
 
-func createKey(n *group.Node) loop.Key { return loop.Key{Action: "create the machine", Subject: n.Name} }
+func createKey(n *group.Node) loop.Key {
+	return loop.Key{Action: "create the machine", Subject: n.Name}
+}
 
 // create takes each node that has no machine one step further.
 func (p *provisioner) create(s *loop.Step, listed listing) {

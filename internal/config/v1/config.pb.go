@@ -34,6 +34,7 @@ type Config struct {
 	Clusters     []*Cluster `protobuf:"bytes,5,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// The cluster of requests that name none. Default: the only one.
 	DefaultCluster string `protobuf:"bytes,6,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
+	Api            *Api   `protobuf:"bytes,7,opt,name=api,proto3" json:"api,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -110,6 +111,212 @@ func (x *Config) GetDefaultCluster() string {
 	return ""
 }
 
+func (x *Config) GetApi() *Api {
+	if x != nil {
+		return x.Api
+	}
+	return nil
+}
+
+type Api struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The file that `drover token` keeps. It is read again when it changes. Without one, nobody needs a token.
+	TokensFile string `protobuf:"bytes,1,opt,name=tokens_file,json=tokensFile,proto3" json:"tokens_file,omitempty"`
+	// With it, the api speaks only TLS.
+	Tls *ServerTls `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
+	// The most groups in one cluster. Default: 2,000.
+	GroupsPerCluster int32 `protobuf:"varint,3,opt,name=groups_per_cluster,json=groupsPerCluster,proto3" json:"groups_per_cluster,omitempty"`
+	// The most streams that one token has open on one replica. Default: 256.
+	StreamsPerToken int32 `protobuf:"varint,4,opt,name=streams_per_token,json=streamsPerToken,proto3" json:"streams_per_token,omitempty"`
+	// The most calls of one token to one replica in a second, with bursts of twice as many. Default: 1,000.
+	RequestsPerSecond int32 `protobuf:"varint,5,opt,name=requests_per_second,json=requestsPerSecond,proto3" json:"requests_per_second,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Api) Reset() {
+	*x = Api{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Api) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Api) ProtoMessage() {}
+
+func (x *Api) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Api.ProtoReflect.Descriptor instead.
+func (*Api) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Api) GetTokensFile() string {
+	if x != nil {
+		return x.TokensFile
+	}
+	return ""
+}
+
+func (x *Api) GetTls() *ServerTls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *Api) GetGroupsPerCluster() int32 {
+	if x != nil {
+		return x.GroupsPerCluster
+	}
+	return 0
+}
+
+func (x *Api) GetStreamsPerToken() int32 {
+	if x != nil {
+		return x.StreamsPerToken
+	}
+	return 0
+}
+
+func (x *Api) GetRequestsPerSecond() int32 {
+	if x != nil {
+		return x.RequestsPerSecond
+	}
+	return 0
+}
+
+// PEM files, which are read again when they change.
+type ServerTls struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	CertFile string `protobuf:"bytes,1,opt,name=cert_file,json=certFile,proto3" json:"cert_file,omitempty"`
+	// Required.
+	KeyFile       string `protobuf:"bytes,2,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerTls) Reset() {
+	*x = ServerTls{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerTls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerTls) ProtoMessage() {}
+
+func (x *ServerTls) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerTls.ProtoReflect.Descriptor instead.
+func (*ServerTls) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ServerTls) GetCertFile() string {
+	if x != nil {
+		return x.CertFile
+	}
+	return ""
+}
+
+func (x *ServerTls) GetKeyFile() string {
+	if x != nil {
+		return x.KeyFile
+	}
+	return ""
+}
+
+// PEM files. With them, the connection is TLS whatever the URL says.
+type ClientTls struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default: the system's authorities.
+	CaFile string `protobuf:"bytes,1,opt,name=ca_file,json=caFile,proto3" json:"ca_file,omitempty"`
+	// A client certificate, with key_file.
+	CertFile      string `protobuf:"bytes,2,opt,name=cert_file,json=certFile,proto3" json:"cert_file,omitempty"`
+	KeyFile       string `protobuf:"bytes,3,opt,name=key_file,json=keyFile,proto3" json:"key_file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClientTls) Reset() {
+	*x = ClientTls{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClientTls) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClientTls) ProtoMessage() {}
+
+func (x *ClientTls) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClientTls.ProtoReflect.Descriptor instead.
+func (*ClientTls) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ClientTls) GetCaFile() string {
+	if x != nil {
+		return x.CaFile
+	}
+	return ""
+}
+
+func (x *ClientTls) GetCertFile() string {
+	if x != nil {
+		return x.CertFile
+	}
+	return ""
+}
+
+func (x *ClientTls) GetKeyFile() string {
+	if x != nil {
+		return x.KeyFile
+	}
+	return ""
+}
+
 type Nats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// One or more URLs, separated by commas. Required.
@@ -117,14 +324,25 @@ type Nats struct {
 	// Copies of the log, when Drover creates it: 1, 3 or 5. Default: 1.
 	Replicas int32 `protobuf:"varint,2,opt,name=replicas,proto3" json:"replicas,omitempty"`
 	// How long a dead replica's work waits for another. Default: 10s.
-	LeaseTtl      *durationpb.Duration `protobuf:"bytes,3,opt,name=lease_ttl,json=leaseTtl,proto3" json:"lease_ttl,omitempty"`
+	LeaseTtl *durationpb.Duration `protobuf:"bytes,3,opt,name=lease_ttl,json=leaseTtl,proto3" json:"lease_ttl,omitempty"`
+	Tls      *ClientTls           `protobuf:"bytes,4,opt,name=tls,proto3" json:"tls,omitempty"`
+	// At most one way to log in, beside a user and password in the URL.
+	//
+	// Types that are valid to be assigned to Login:
+	//
+	//	*Nats_CredentialsFile
+	//	*Nats_TokenFile
+	//	*Nats_PasswordFile
+	Login isNats_Login `protobuf_oneof:"login"`
+	// Goes with password_file.
+	User          string `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Nats) Reset() {
 	*x = Nats{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	mi := &file_drover_config_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -136,7 +354,7 @@ func (x *Nats) String() string {
 func (*Nats) ProtoMessage() {}
 
 func (x *Nats) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	mi := &file_drover_config_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -149,7 +367,7 @@ func (x *Nats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Nats.ProtoReflect.Descriptor instead.
 func (*Nats) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Nats) GetUrl() string {
@@ -173,17 +391,93 @@ func (x *Nats) GetLeaseTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *Nats) GetTls() *ClientTls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *Nats) GetLogin() isNats_Login {
+	if x != nil {
+		return x.Login
+	}
+	return nil
+}
+
+func (x *Nats) GetCredentialsFile() string {
+	if x != nil {
+		if x, ok := x.Login.(*Nats_CredentialsFile); ok {
+			return x.CredentialsFile
+		}
+	}
+	return ""
+}
+
+func (x *Nats) GetTokenFile() string {
+	if x != nil {
+		if x, ok := x.Login.(*Nats_TokenFile); ok {
+			return x.TokenFile
+		}
+	}
+	return ""
+}
+
+func (x *Nats) GetPasswordFile() string {
+	if x != nil {
+		if x, ok := x.Login.(*Nats_PasswordFile); ok {
+			return x.PasswordFile
+		}
+	}
+	return ""
+}
+
+func (x *Nats) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+type isNats_Login interface {
+	isNats_Login()
+}
+
+type Nats_CredentialsFile struct {
+	// A .creds file with a user's JWT and seed.
+	CredentialsFile string `protobuf:"bytes,5,opt,name=credentials_file,json=credentialsFile,proto3,oneof"`
+}
+
+type Nats_TokenFile struct {
+	// A file that holds a token.
+	TokenFile string `protobuf:"bytes,6,opt,name=token_file,json=tokenFile,proto3,oneof"`
+}
+
+type Nats_PasswordFile struct {
+	// A file that holds the password of user.
+	PasswordFile string `protobuf:"bytes,7,opt,name=password_file,json=passwordFile,proto3,oneof"`
+}
+
+func (*Nats_CredentialsFile) isNats_Login() {}
+
+func (*Nats_TokenFile) isNats_Login() {}
+
+func (*Nats_PasswordFile) isNats_Login() {}
+
 type Redis struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Such as redis://localhost:6379/0. Required.
-	Url           string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Such as redis://localhost:6379/0, or redis://user@localhost:6379/0. Required.
+	Url string     `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	Tls *ClientTls `protobuf:"bytes,2,opt,name=tls,proto3" json:"tls,omitempty"`
+	// A file that holds the password.
+	PasswordFile  string `protobuf:"bytes,3,opt,name=password_file,json=passwordFile,proto3" json:"password_file,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Redis) Reset() {
 	*x = Redis{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	mi := &file_drover_config_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -195,7 +489,7 @@ func (x *Redis) String() string {
 func (*Redis) ProtoMessage() {}
 
 func (x *Redis) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	mi := &file_drover_config_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -208,12 +502,26 @@ func (x *Redis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redis.ProtoReflect.Descriptor instead.
 func (*Redis) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Redis) GetUrl() string {
 	if x != nil {
 		return x.Url
+	}
+	return ""
+}
+
+func (x *Redis) GetTls() *ClientTls {
+	if x != nil {
+		return x.Tls
+	}
+	return nil
+}
+
+func (x *Redis) GetPasswordFile() string {
+	if x != nil {
+		return x.PasswordFile
 	}
 	return ""
 }
@@ -228,7 +536,7 @@ type Secrets struct {
 
 func (x *Secrets) Reset() {
 	*x = Secrets{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	mi := &file_drover_config_v1_config_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -240,7 +548,7 @@ func (x *Secrets) String() string {
 func (*Secrets) ProtoMessage() {}
 
 func (x *Secrets) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	mi := &file_drover_config_v1_config_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -253,7 +561,7 @@ func (x *Secrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
 func (*Secrets) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Secrets) GetKeyFiles() []string {
@@ -286,7 +594,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[4]
+	mi := &file_drover_config_v1_config_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -298,7 +606,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[4]
+	mi := &file_drover_config_v1_config_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -311,7 +619,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Cluster) GetName() string {
@@ -398,7 +706,7 @@ type Provider struct {
 
 func (x *Provider) Reset() {
 	*x = Provider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[5]
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -410,7 +718,7 @@ func (x *Provider) String() string {
 func (*Provider) ProtoMessage() {}
 
 func (x *Provider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[5]
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -423,7 +731,7 @@ func (x *Provider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provider.ProtoReflect.Descriptor instead.
 func (*Provider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{5}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Provider) GetKind() isProvider_Kind {
@@ -465,7 +773,7 @@ type SimProvider struct {
 
 func (x *SimProvider) Reset() {
 	*x = SimProvider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[6]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +785,7 @@ func (x *SimProvider) String() string {
 func (*SimProvider) ProtoMessage() {}
 
 func (x *SimProvider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[6]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +798,7 @@ func (x *SimProvider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimProvider.ProtoReflect.Descriptor instead.
 func (*SimProvider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{6}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SimProvider) GetStateDir() string {
@@ -519,7 +827,7 @@ type Defaults struct {
 
 func (x *Defaults) Reset() {
 	*x = Defaults{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[7]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +839,7 @@ func (x *Defaults) String() string {
 func (*Defaults) ProtoMessage() {}
 
 func (x *Defaults) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[7]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +852,7 @@ func (x *Defaults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defaults.ProtoReflect.Descriptor instead.
 func (*Defaults) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{7}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Defaults) GetPreset() string {
@@ -582,7 +890,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +902,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +915,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Drain) GetVolumeDetachTimeout() *durationpb.Duration {
@@ -655,7 +963,7 @@ type Machines struct {
 
 func (x *Machines) Reset() {
 	*x = Machines{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +975,7 @@ func (x *Machines) String() string {
 func (*Machines) ProtoMessage() {}
 
 func (x *Machines) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +988,7 @@ func (x *Machines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machines.ProtoReflect.Descriptor instead.
 func (*Machines) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Machines) GetPollInterval() *durationpb.Duration {
@@ -743,20 +1051,44 @@ var File_drover_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\x9c\x02\n" +
+	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc5\x02\n" +
 	"\x06Config\x12\"\n" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12*\n" +
 	"\x04nats\x18\x02 \x01(\v2\x16.drover.config.v1.NatsR\x04nats\x12-\n" +
 	"\x05redis\x18\x03 \x01(\v2\x17.drover.config.v1.RedisR\x05redis\x123\n" +
 	"\asecrets\x18\x04 \x01(\v2\x19.drover.config.v1.SecretsR\asecrets\x125\n" +
 	"\bclusters\x18\x05 \x03(\v2\x19.drover.config.v1.ClusterR\bclusters\x12'\n" +
-	"\x0fdefault_cluster\x18\x06 \x01(\tR\x0edefaultCluster\"l\n" +
+	"\x0fdefault_cluster\x18\x06 \x01(\tR\x0edefaultCluster\x12'\n" +
+	"\x03api\x18\a \x01(\v2\x15.drover.config.v1.ApiR\x03api\"\xdf\x01\n" +
+	"\x03Api\x12\x1f\n" +
+	"\vtokens_file\x18\x01 \x01(\tR\n" +
+	"tokensFile\x12-\n" +
+	"\x03tls\x18\x02 \x01(\v2\x1b.drover.config.v1.ServerTlsR\x03tls\x12,\n" +
+	"\x12groups_per_cluster\x18\x03 \x01(\x05R\x10groupsPerCluster\x12*\n" +
+	"\x11streams_per_token\x18\x04 \x01(\x05R\x0fstreamsPerToken\x12.\n" +
+	"\x13requests_per_second\x18\x05 \x01(\x05R\x11requestsPerSecond\"C\n" +
+	"\tServerTls\x12\x1b\n" +
+	"\tcert_file\x18\x01 \x01(\tR\bcertFile\x12\x19\n" +
+	"\bkey_file\x18\x02 \x01(\tR\akeyFile\"\\\n" +
+	"\tClientTls\x12\x17\n" +
+	"\aca_file\x18\x01 \x01(\tR\x06caFile\x12\x1b\n" +
+	"\tcert_file\x18\x02 \x01(\tR\bcertFile\x12\x19\n" +
+	"\bkey_file\x18\x03 \x01(\tR\akeyFile\"\xad\x02\n" +
 	"\x04Nats\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x1a\n" +
 	"\breplicas\x18\x02 \x01(\x05R\breplicas\x126\n" +
-	"\tlease_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bleaseTtl\"\x19\n" +
+	"\tlease_ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bleaseTtl\x12-\n" +
+	"\x03tls\x18\x04 \x01(\v2\x1b.drover.config.v1.ClientTlsR\x03tls\x12+\n" +
+	"\x10credentials_file\x18\x05 \x01(\tH\x00R\x0fcredentialsFile\x12\x1f\n" +
+	"\n" +
+	"token_file\x18\x06 \x01(\tH\x00R\ttokenFile\x12%\n" +
+	"\rpassword_file\x18\a \x01(\tH\x00R\fpasswordFile\x12\x12\n" +
+	"\x04user\x18\b \x01(\tR\x04userB\a\n" +
+	"\x05login\"m\n" +
 	"\x05Redis\x12\x10\n" +
-	"\x03url\x18\x01 \x01(\tR\x03url\"&\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12-\n" +
+	"\x03tls\x18\x02 \x01(\v2\x1b.drover.config.v1.ClientTlsR\x03tls\x12#\n" +
+	"\rpassword_file\x18\x03 \x01(\tR\fpasswordFile\"&\n" +
 	"\aSecrets\x12\x1b\n" +
 	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xc4\x03\n" +
 	"\aCluster\x12\x12\n" +
@@ -812,52 +1144,59 @@ func file_drover_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_config_proto_rawDescData
 }
 
-var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),               // 0: drover.config.v1.Config
-	(*Nats)(nil),                 // 1: drover.config.v1.Nats
-	(*Redis)(nil),                // 2: drover.config.v1.Redis
-	(*Secrets)(nil),              // 3: drover.config.v1.Secrets
-	(*Cluster)(nil),              // 4: drover.config.v1.Cluster
-	(*Provider)(nil),             // 5: drover.config.v1.Provider
-	(*SimProvider)(nil),          // 6: drover.config.v1.SimProvider
-	(*Defaults)(nil),             // 7: drover.config.v1.Defaults
-	(*Drain)(nil),                // 8: drover.config.v1.Drain
-	(*Machines)(nil),             // 9: drover.config.v1.Machines
-	(*durationpb.Duration)(nil),  // 10: google.protobuf.Duration
-	(*v1.Catalog)(nil),           // 11: drover.v1.Catalog
-	(*v1.RolloutThresholds)(nil), // 12: drover.v1.RolloutThresholds
-	(*v1.DiskSpec)(nil),          // 13: drover.v1.DiskSpec
+	(*Api)(nil),                  // 1: drover.config.v1.Api
+	(*ServerTls)(nil),            // 2: drover.config.v1.ServerTls
+	(*ClientTls)(nil),            // 3: drover.config.v1.ClientTls
+	(*Nats)(nil),                 // 4: drover.config.v1.Nats
+	(*Redis)(nil),                // 5: drover.config.v1.Redis
+	(*Secrets)(nil),              // 6: drover.config.v1.Secrets
+	(*Cluster)(nil),              // 7: drover.config.v1.Cluster
+	(*Provider)(nil),             // 8: drover.config.v1.Provider
+	(*SimProvider)(nil),          // 9: drover.config.v1.SimProvider
+	(*Defaults)(nil),             // 10: drover.config.v1.Defaults
+	(*Drain)(nil),                // 11: drover.config.v1.Drain
+	(*Machines)(nil),             // 12: drover.config.v1.Machines
+	(*durationpb.Duration)(nil),  // 13: google.protobuf.Duration
+	(*v1.Catalog)(nil),           // 14: drover.v1.Catalog
+	(*v1.RolloutThresholds)(nil), // 15: drover.v1.RolloutThresholds
+	(*v1.DiskSpec)(nil),          // 16: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
-	1,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
-	2,  // 1: drover.config.v1.Config.redis:type_name -> drover.config.v1.Redis
-	3,  // 2: drover.config.v1.Config.secrets:type_name -> drover.config.v1.Secrets
-	4,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
-	10, // 4: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
-	5,  // 5: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
-	11, // 6: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
-	7,  // 7: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
-	12, // 8: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
-	8,  // 9: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
-	9,  // 10: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
-	6,  // 11: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
-	10, // 12: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	13, // 13: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	10, // 14: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	10, // 15: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	10, // 16: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	10, // 17: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	10, // 18: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	10, // 19: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	10, // 20: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	10, // 21: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	10, // 22: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	4,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
+	5,  // 1: drover.config.v1.Config.redis:type_name -> drover.config.v1.Redis
+	6,  // 2: drover.config.v1.Config.secrets:type_name -> drover.config.v1.Secrets
+	7,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
+	1,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
+	2,  // 5: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
+	13, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
+	3,  // 7: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
+	3,  // 8: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
+	8,  // 9: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
+	14, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
+	10, // 11: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
+	15, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
+	11, // 13: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
+	12, // 14: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
+	9,  // 15: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
+	13, // 16: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	16, // 17: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	13, // 18: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	13, // 19: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	13, // 20: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	13, // 21: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	13, // 22: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	13, // 23: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	13, // 24: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	13, // 25: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	13, // 26: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -865,7 +1204,12 @@ func file_drover_config_v1_config_proto_init() {
 	if File_drover_config_v1_config_proto != nil {
 		return
 	}
-	file_drover_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{
+	file_drover_config_v1_config_proto_msgTypes[4].OneofWrappers = []any{
+		(*Nats_CredentialsFile)(nil),
+		(*Nats_TokenFile)(nil),
+		(*Nats_PasswordFile)(nil),
+	}
+	file_drover_config_v1_config_proto_msgTypes[8].OneofWrappers = []any{
 		(*Provider_Sim)(nil),
 	}
 	type x struct{}
@@ -874,7 +1218,7 @@ func file_drover_config_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_config_proto_rawDesc), len(file_drover_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -72,7 +72,7 @@ func (x ApplyResult_Outcome) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ApplyResult_Outcome.Descriptor instead.
 func (ApplyResult_Outcome) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{9, 0}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type GetNodeGroupRequest struct {
@@ -452,6 +452,59 @@ func (x *CreateNodeGroupRequest) GetSpec() *NodeGroupSpec {
 	return nil
 }
 
+type UpdateNodeGroupRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id names the group. Its name and parent_id can't change.
+	Metadata      *ResourceMetadata `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
+	Spec          *NodeGroupSpec    `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UpdateNodeGroupRequest) Reset() {
+	*x = UpdateNodeGroupRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UpdateNodeGroupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UpdateNodeGroupRequest) ProtoMessage() {}
+
+func (x *UpdateNodeGroupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UpdateNodeGroupRequest.ProtoReflect.Descriptor instead.
+func (*UpdateNodeGroupRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *UpdateNodeGroupRequest) GetMetadata() *ResourceMetadata {
+	if x != nil {
+		return x.Metadata
+	}
+	return nil
+}
+
+func (x *UpdateNodeGroupRequest) GetSpec() *NodeGroupSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
 type ApplyRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The cluster of the groups that name none.
@@ -466,7 +519,7 @@ type ApplyRequest struct {
 
 func (x *ApplyRequest) Reset() {
 	*x = ApplyRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[7]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -478,7 +531,7 @@ func (x *ApplyRequest) String() string {
 func (*ApplyRequest) ProtoMessage() {}
 
 func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[7]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -491,7 +544,7 @@ func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
 func (*ApplyRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ApplyRequest) GetParentId() string {
@@ -525,7 +578,7 @@ type ApplyResponse struct {
 
 func (x *ApplyResponse) Reset() {
 	*x = ApplyResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[8]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +590,7 @@ func (x *ApplyResponse) String() string {
 func (*ApplyResponse) ProtoMessage() {}
 
 func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[8]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +603,7 @@ func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
 func (*ApplyResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ApplyResponse) GetItems() []*ApplyResult {
@@ -578,7 +631,7 @@ type ApplyResult struct {
 
 func (x *ApplyResult) Reset() {
 	*x = ApplyResult{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[9]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -590,7 +643,7 @@ func (x *ApplyResult) String() string {
 func (*ApplyResult) ProtoMessage() {}
 
 func (x *ApplyResult) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[9]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -603,7 +656,7 @@ func (x *ApplyResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplyResult.ProtoReflect.Descriptor instead.
 func (*ApplyResult) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ApplyResult) GetId() string {
@@ -672,7 +725,7 @@ type SpecErrors struct {
 
 func (x *SpecErrors) Reset() {
 	*x = SpecErrors{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[10]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +737,7 @@ func (x *SpecErrors) String() string {
 func (*SpecErrors) ProtoMessage() {}
 
 func (x *SpecErrors) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[10]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +750,7 @@ func (x *SpecErrors) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpecErrors.ProtoReflect.Descriptor instead.
 func (*SpecErrors) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SpecErrors) GetErrors() []*SpecError {
@@ -721,7 +774,7 @@ type SpecError struct {
 
 func (x *SpecError) Reset() {
 	*x = SpecError{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[11]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +786,7 @@ func (x *SpecError) String() string {
 func (*SpecError) ProtoMessage() {}
 
 func (x *SpecError) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[11]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +799,7 @@ func (x *SpecError) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SpecError.ProtoReflect.Descriptor instead.
 func (*SpecError) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SpecError) GetDocument() int32 {
@@ -781,7 +834,7 @@ type ScaleRequest struct {
 
 func (x *ScaleRequest) Reset() {
 	*x = ScaleRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[12]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -793,7 +846,7 @@ func (x *ScaleRequest) String() string {
 func (*ScaleRequest) ProtoMessage() {}
 
 func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[12]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -806,7 +859,7 @@ func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleRequest.ProtoReflect.Descriptor instead.
 func (*ScaleRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ScaleRequest) GetId() string {
@@ -836,7 +889,7 @@ type UpgradeNodeGroupRequest struct {
 
 func (x *UpgradeNodeGroupRequest) Reset() {
 	*x = UpgradeNodeGroupRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[13]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -848,7 +901,7 @@ func (x *UpgradeNodeGroupRequest) String() string {
 func (*UpgradeNodeGroupRequest) ProtoMessage() {}
 
 func (x *UpgradeNodeGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[13]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -861,7 +914,7 @@ func (x *UpgradeNodeGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeNodeGroupRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeNodeGroupRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UpgradeNodeGroupRequest) GetId() string {
@@ -908,7 +961,7 @@ type DeleteNodeGroupRequest struct {
 
 func (x *DeleteNodeGroupRequest) Reset() {
 	*x = DeleteNodeGroupRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[14]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -920,7 +973,7 @@ func (x *DeleteNodeGroupRequest) String() string {
 func (*DeleteNodeGroupRequest) ProtoMessage() {}
 
 func (x *DeleteNodeGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[14]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -933,7 +986,7 @@ func (x *DeleteNodeGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteNodeGroupRequest.ProtoReflect.Descriptor instead.
 func (*DeleteNodeGroupRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DeleteNodeGroupRequest) GetId() string {
@@ -960,7 +1013,7 @@ type RolloutRequest struct {
 
 func (x *RolloutRequest) Reset() {
 	*x = RolloutRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[15]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -972,7 +1025,7 @@ func (x *RolloutRequest) String() string {
 func (*RolloutRequest) ProtoMessage() {}
 
 func (x *RolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[15]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -985,7 +1038,7 @@ func (x *RolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutRequest.ProtoReflect.Descriptor instead.
 func (*RolloutRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RolloutRequest) GetId() string {
@@ -1006,7 +1059,7 @@ type UndoRolloutRequest struct {
 
 func (x *UndoRolloutRequest) Reset() {
 	*x = UndoRolloutRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[16]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1018,7 +1071,7 @@ func (x *UndoRolloutRequest) String() string {
 func (*UndoRolloutRequest) ProtoMessage() {}
 
 func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[16]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1031,7 +1084,7 @@ func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRolloutRequest.ProtoReflect.Descriptor instead.
 func (*UndoRolloutRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UndoRolloutRequest) GetId() string {
@@ -1057,7 +1110,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1069,7 +1122,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1082,7 +1135,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListRevisionsResponse) GetItems() []*RevisionSummary {
@@ -1107,7 +1160,7 @@ type RevisionSummary struct {
 
 func (x *RevisionSummary) Reset() {
 	*x = RevisionSummary{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1172,7 @@ func (x *RevisionSummary) String() string {
 func (*RevisionSummary) ProtoMessage() {}
 
 func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1185,7 @@ func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionSummary.ProtoReflect.Descriptor instead.
 func (*RevisionSummary) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RevisionSummary) GetRevision() *Revision {
@@ -1187,7 +1240,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1199,7 +1252,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1212,7 +1265,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListNodesRequest) GetId() string {
@@ -1231,7 +1284,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1243,7 +1296,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1256,7 +1309,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListNodesResponse) GetItems() []*Node {
@@ -1277,7 +1330,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1342,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1355,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *NodeRequest) GetParentId() string {
@@ -1337,7 +1390,7 @@ type StreamEventsRequest struct {
 
 func (x *StreamEventsRequest) Reset() {
 	*x = StreamEventsRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1402,7 @@ func (x *StreamEventsRequest) String() string {
 func (*StreamEventsRequest) ProtoMessage() {}
 
 func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1415,7 @@ func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsRequest.ProtoReflect.Descriptor instead.
 func (*StreamEventsRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *StreamEventsRequest) GetParentId() string {
@@ -1417,7 +1470,7 @@ type StreamEventsResponse struct {
 
 func (x *StreamEventsResponse) Reset() {
 	*x = StreamEventsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1429,7 +1482,7 @@ func (x *StreamEventsResponse) String() string {
 func (*StreamEventsResponse) ProtoMessage() {}
 
 func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1442,7 +1495,7 @@ func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsResponse.ProtoReflect.Descriptor instead.
 func (*StreamEventsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *StreamEventsResponse) GetItems() []*EventRecord {
@@ -1473,7 +1526,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1485,7 +1538,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1498,7 +1551,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EventRecord) GetType() string {
@@ -1573,7 +1626,7 @@ type GetCatalogRequest struct {
 
 func (x *GetCatalogRequest) Reset() {
 	*x = GetCatalogRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1585,7 +1638,7 @@ func (x *GetCatalogRequest) String() string {
 func (*GetCatalogRequest) ProtoMessage() {}
 
 func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1598,7 +1651,7 @@ func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCatalogRequest.ProtoReflect.Descriptor instead.
 func (*GetCatalogRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetCatalogRequest) GetParentId() string {
@@ -1606,6 +1659,228 @@ func (x *GetCatalogRequest) GetParentId() string {
 		return x.ParentId
 	}
 	return ""
+}
+
+type GetNodeGroupCompatibilityMatrixRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only the versions that can join a control plane of this MAJOR.MINOR. Default: all.
+	ClusterKubernetesVersion string `protobuf:"bytes,1,opt,name=cluster_kubernetes_version,json=clusterKubernetesVersion,proto3" json:"cluster_kubernetes_version,omitempty"`
+	// Only what this platform can boot. Default: all.
+	Platform string `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	// Default: the default cluster or, if there is none, all that the caller may read.
+	ParentId      string `protobuf:"bytes,1000,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) Reset() {
+	*x = GetNodeGroupCompatibilityMatrixRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetNodeGroupCompatibilityMatrixRequest) ProtoMessage() {}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetNodeGroupCompatibilityMatrixRequest.ProtoReflect.Descriptor instead.
+func (*GetNodeGroupCompatibilityMatrixRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) GetClusterKubernetesVersion() string {
+	if x != nil {
+		return x.ClusterKubernetesVersion
+	}
+	return ""
+}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *GetNodeGroupCompatibilityMatrixRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+type NodeGroupCompatibilityMatrix struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Versions      []*NodeGroupCompatibilityVersion `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeGroupCompatibilityMatrix) Reset() {
+	*x = NodeGroupCompatibilityMatrix{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeGroupCompatibilityMatrix) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeGroupCompatibilityMatrix) ProtoMessage() {}
+
+func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeGroupCompatibilityMatrix.ProtoReflect.Descriptor instead.
+func (*NodeGroupCompatibilityMatrix) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *NodeGroupCompatibilityMatrix) GetVersions() []*NodeGroupCompatibilityVersion {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+type NodeGroupCompatibilityVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// MAJOR.MINOR.
+	KubernetesVersion string                               `protobuf:"bytes,1,opt,name=kubernetes_version,json=kubernetesVersion,proto3" json:"kubernetes_version,omitempty"`
+	Items             []*NodeGroupCompatibilityVersionItem `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *NodeGroupCompatibilityVersion) Reset() {
+	*x = NodeGroupCompatibilityVersion{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeGroupCompatibilityVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeGroupCompatibilityVersion) ProtoMessage() {}
+
+func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeGroupCompatibilityVersion.ProtoReflect.Descriptor instead.
+func (*NodeGroupCompatibilityVersion) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *NodeGroupCompatibilityVersion) GetKubernetesVersion() string {
+	if x != nil {
+		return x.KubernetesVersion
+	}
+	return ""
+}
+
+func (x *NodeGroupCompatibilityVersion) GetItems() []*NodeGroupCompatibilityVersionItem {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+type NodeGroupCompatibilityVersionItem struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Os    string                 `protobuf:"bytes,1,opt,name=os,proto3" json:"os,omitempty"`
+	// Empty for an image without GPU drivers.
+	DriversPreset       string   `protobuf:"bytes,3,opt,name=drivers_preset,json=driversPreset,proto3" json:"drivers_preset,omitempty"`
+	CompatiblePlatforms []string `protobuf:"bytes,5,rep,name=compatible_platforms,json=compatiblePlatforms,proto3" json:"compatible_platforms,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
+}
+
+func (x *NodeGroupCompatibilityVersionItem) Reset() {
+	*x = NodeGroupCompatibilityVersionItem{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeGroupCompatibilityVersionItem) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeGroupCompatibilityVersionItem) ProtoMessage() {}
+
+func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeGroupCompatibilityVersionItem.ProtoReflect.Descriptor instead.
+func (*NodeGroupCompatibilityVersionItem) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *NodeGroupCompatibilityVersionItem) GetOs() string {
+	if x != nil {
+		return x.Os
+	}
+	return ""
+}
+
+func (x *NodeGroupCompatibilityVersionItem) GetDriversPreset() string {
+	if x != nil {
+		return x.DriversPreset
+	}
+	return ""
+}
+
+func (x *NodeGroupCompatibilityVersionItem) GetCompatiblePlatforms() []string {
+	if x != nil {
+		return x.CompatiblePlatforms
+	}
+	return nil
 }
 
 type GetServerInfoRequest struct {
@@ -1616,7 +1891,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1628,7 +1903,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1641,13 +1916,14 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
 }
 
 type ServerInfo struct {
-	state    protoimpl.MessageState `protogen:"open.v1"`
-	Version  string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
-	Clusters []string               `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// Those that the caller may read.
+	Clusters []string `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// Empty if there are several clusters and none is the default.
 	DefaultCluster string `protobuf:"bytes,3,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
 	unknownFields  protoimpl.UnknownFields
@@ -1656,7 +1932,7 @@ type ServerInfo struct {
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1668,7 +1944,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1681,7 +1957,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ServerInfo) GetVersion() string {
@@ -1732,6 +2008,9 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"node_group\x18\x01 \x01(\v2\x14.drover.v1.NodeGroupR\tnodeGroup\x12\x18\n" +
 	"\adeleted\x18\x02 \x01(\bR\adeleted\"\x7f\n" +
 	"\x16CreateNodeGroupRequest\x127\n" +
+	"\bmetadata\x18\x01 \x01(\v2\x1b.drover.v1.ResourceMetadataR\bmetadata\x12,\n" +
+	"\x04spec\x18\x02 \x01(\v2\x18.drover.v1.NodeGroupSpecR\x04spec\"\x7f\n" +
+	"\x16UpdateNodeGroupRequest\x127\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x1b.drover.v1.ResourceMetadataR\bmetadata\x12,\n" +
 	"\x04spec\x18\x02 \x01(\v2\x18.drover.v1.NodeGroupSpecR\x04spec\"{\n" +
 	"\fApplyRequest\x12\x1b\n" +
@@ -1819,20 +2098,33 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x05cause\x18\b \x01(\tR\x05cause\x12&\n" +
 	"\x05event\x18\t \x01(\v2\x10.drover.v1.EventR\x05event\"0\n" +
 	"\x11GetCatalogRequest\x12\x1b\n" +
-	"\tparent_id\x18\x01 \x01(\tR\bparentId\"\x16\n" +
+	"\tparent_id\x18\x01 \x01(\tR\bparentId\"\xa0\x01\n" +
+	"&GetNodeGroupCompatibilityMatrixRequest\x12<\n" +
+	"\x1acluster_kubernetes_version\x18\x01 \x01(\tR\x18clusterKubernetesVersion\x12\x1a\n" +
+	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x1c\n" +
+	"\tparent_id\x18\xe8\a \x01(\tR\bparentId\"d\n" +
+	"\x1cNodeGroupCompatibilityMatrix\x12D\n" +
+	"\bversions\x18\x01 \x03(\v2(.drover.v1.NodeGroupCompatibilityVersionR\bversions\"\x92\x01\n" +
+	"\x1dNodeGroupCompatibilityVersion\x12-\n" +
+	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12B\n" +
+	"\x05items\x18\x02 \x03(\v2,.drover.v1.NodeGroupCompatibilityVersionItemR\x05items\"\x8d\x01\n" +
+	"!NodeGroupCompatibilityVersionItem\x12\x0e\n" +
+	"\x02os\x18\x01 \x01(\tR\x02os\x12%\n" +
+	"\x0edrivers_preset\x18\x03 \x01(\tR\rdriversPreset\x121\n" +
+	"\x14compatible_platforms\x18\x05 \x03(\tR\x13compatiblePlatforms\"\x16\n" +
 	"\x14GetServerInfoRequest\"k\n" +
 	"\n" +
 	"ServerInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bclusters\x18\x02 \x03(\tR\bclusters\x12'\n" +
-	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster2\xfe\n" +
-	"\n" +
+	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster2\xbc\f\n" +
 	"\x10NodeGroupService\x12@\n" +
 	"\x03Get\x12\x1e.drover.v1.GetNodeGroupRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12C\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12P\n" +
 	"\x04List\x12 .drover.v1.ListNodeGroupsRequest\x1a!.drover.v1.ListNodeGroupsResponse\"\x03\x90\x02\x01\x12A\n" +
 	"\x05Watch\x12\x17.drover.v1.WatchRequest\x1a\x18.drover.v1.WatchResponse\"\x03\x90\x02\x010\x01\x12A\n" +
-	"\x06Create\x12!.drover.v1.CreateNodeGroupRequest\x1a\x14.drover.v1.Operation\x12:\n" +
+	"\x06Create\x12!.drover.v1.CreateNodeGroupRequest\x1a\x14.drover.v1.Operation\x12A\n" +
+	"\x06Update\x12!.drover.v1.UpdateNodeGroupRequest\x1a\x14.drover.v1.Operation\x12:\n" +
 	"\x05Apply\x12\x17.drover.v1.ApplyRequest\x1a\x18.drover.v1.ApplyResponse\x126\n" +
 	"\x05Scale\x12\x17.drover.v1.ScaleRequest\x1a\x14.drover.v1.Operation\x12C\n" +
 	"\aUpgrade\x12\".drover.v1.UpgradeNodeGroupRequest\x1a\x14.drover.v1.Operation\x12A\n" +
@@ -1847,7 +2139,8 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12V\n" +
 	"\fStreamEvents\x12\x1e.drover.v1.StreamEventsRequest\x1a\x1f.drover.v1.StreamEventsResponse\"\x03\x90\x02\x010\x01\x12C\n" +
 	"\n" +
-	"GetCatalog\x12\x1c.drover.v1.GetCatalogRequest\x1a\x12.drover.v1.Catalog\"\x03\x90\x02\x01\x12L\n" +
+	"GetCatalog\x12\x1c.drover.v1.GetCatalogRequest\x1a\x12.drover.v1.Catalog\"\x03\x90\x02\x01\x12y\n" +
+	"\x16GetCompatibilityMatrix\x121.drover.v1.GetNodeGroupCompatibilityMatrixRequest\x1a'.drover.v1.NodeGroupCompatibilityMatrix\"\x03\x90\x02\x01\x12L\n" +
 	"\rGetServerInfo\x12\x1f.drover.v1.GetServerInfoRequest\x1a\x15.drover.v1.ServerInfo\"\x03\x90\x02\x01B6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
@@ -1863,114 +2156,127 @@ func file_drover_v1_node_group_service_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_drover_v1_node_group_service_proto_goTypes = []any{
-	(ApplyResult_Outcome)(0),        // 0: drover.v1.ApplyResult.Outcome
-	(*GetNodeGroupRequest)(nil),     // 1: drover.v1.GetNodeGroupRequest
-	(*GetByNameRequest)(nil),        // 2: drover.v1.GetByNameRequest
-	(*ListNodeGroupsRequest)(nil),   // 3: drover.v1.ListNodeGroupsRequest
-	(*ListNodeGroupsResponse)(nil),  // 4: drover.v1.ListNodeGroupsResponse
-	(*WatchRequest)(nil),            // 5: drover.v1.WatchRequest
-	(*WatchResponse)(nil),           // 6: drover.v1.WatchResponse
-	(*CreateNodeGroupRequest)(nil),  // 7: drover.v1.CreateNodeGroupRequest
-	(*ApplyRequest)(nil),            // 8: drover.v1.ApplyRequest
-	(*ApplyResponse)(nil),           // 9: drover.v1.ApplyResponse
-	(*ApplyResult)(nil),             // 10: drover.v1.ApplyResult
-	(*SpecErrors)(nil),              // 11: drover.v1.SpecErrors
-	(*SpecError)(nil),               // 12: drover.v1.SpecError
-	(*ScaleRequest)(nil),            // 13: drover.v1.ScaleRequest
-	(*UpgradeNodeGroupRequest)(nil), // 14: drover.v1.UpgradeNodeGroupRequest
-	(*DeleteNodeGroupRequest)(nil),  // 15: drover.v1.DeleteNodeGroupRequest
-	(*RolloutRequest)(nil),          // 16: drover.v1.RolloutRequest
-	(*UndoRolloutRequest)(nil),      // 17: drover.v1.UndoRolloutRequest
-	(*ListRevisionsResponse)(nil),   // 18: drover.v1.ListRevisionsResponse
-	(*RevisionSummary)(nil),         // 19: drover.v1.RevisionSummary
-	(*ListNodesRequest)(nil),        // 20: drover.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),       // 21: drover.v1.ListNodesResponse
-	(*NodeRequest)(nil),             // 22: drover.v1.NodeRequest
-	(*StreamEventsRequest)(nil),     // 23: drover.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),    // 24: drover.v1.StreamEventsResponse
-	(*EventRecord)(nil),             // 25: drover.v1.EventRecord
-	(*GetCatalogRequest)(nil),       // 26: drover.v1.GetCatalogRequest
-	(*GetServerInfoRequest)(nil),    // 27: drover.v1.GetServerInfoRequest
-	(*ServerInfo)(nil),              // 28: drover.v1.ServerInfo
-	(*NodeGroup)(nil),               // 29: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),        // 30: drover.v1.ResourceMetadata
-	(*NodeGroupSpec)(nil),           // 31: drover.v1.NodeGroupSpec
-	(*Operation)(nil),               // 32: drover.v1.Operation
-	(*FieldChange)(nil),             // 33: drover.v1.FieldChange
-	(*emptypb.Empty)(nil),           // 34: google.protobuf.Empty
-	(*Revision)(nil),                // 35: drover.v1.Revision
-	(*timestamppb.Timestamp)(nil),   // 36: google.protobuf.Timestamp
-	(*Node)(nil),                    // 37: drover.v1.Node
-	(*Event)(nil),                   // 38: drover.v1.Event
-	(*NodeDetail)(nil),              // 39: drover.v1.NodeDetail
-	(*Catalog)(nil),                 // 40: drover.v1.Catalog
+	(ApplyResult_Outcome)(0),                       // 0: drover.v1.ApplyResult.Outcome
+	(*GetNodeGroupRequest)(nil),                    // 1: drover.v1.GetNodeGroupRequest
+	(*GetByNameRequest)(nil),                       // 2: drover.v1.GetByNameRequest
+	(*ListNodeGroupsRequest)(nil),                  // 3: drover.v1.ListNodeGroupsRequest
+	(*ListNodeGroupsResponse)(nil),                 // 4: drover.v1.ListNodeGroupsResponse
+	(*WatchRequest)(nil),                           // 5: drover.v1.WatchRequest
+	(*WatchResponse)(nil),                          // 6: drover.v1.WatchResponse
+	(*CreateNodeGroupRequest)(nil),                 // 7: drover.v1.CreateNodeGroupRequest
+	(*UpdateNodeGroupRequest)(nil),                 // 8: drover.v1.UpdateNodeGroupRequest
+	(*ApplyRequest)(nil),                           // 9: drover.v1.ApplyRequest
+	(*ApplyResponse)(nil),                          // 10: drover.v1.ApplyResponse
+	(*ApplyResult)(nil),                            // 11: drover.v1.ApplyResult
+	(*SpecErrors)(nil),                             // 12: drover.v1.SpecErrors
+	(*SpecError)(nil),                              // 13: drover.v1.SpecError
+	(*ScaleRequest)(nil),                           // 14: drover.v1.ScaleRequest
+	(*UpgradeNodeGroupRequest)(nil),                // 15: drover.v1.UpgradeNodeGroupRequest
+	(*DeleteNodeGroupRequest)(nil),                 // 16: drover.v1.DeleteNodeGroupRequest
+	(*RolloutRequest)(nil),                         // 17: drover.v1.RolloutRequest
+	(*UndoRolloutRequest)(nil),                     // 18: drover.v1.UndoRolloutRequest
+	(*ListRevisionsResponse)(nil),                  // 19: drover.v1.ListRevisionsResponse
+	(*RevisionSummary)(nil),                        // 20: drover.v1.RevisionSummary
+	(*ListNodesRequest)(nil),                       // 21: drover.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),                      // 22: drover.v1.ListNodesResponse
+	(*NodeRequest)(nil),                            // 23: drover.v1.NodeRequest
+	(*StreamEventsRequest)(nil),                    // 24: drover.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),                   // 25: drover.v1.StreamEventsResponse
+	(*EventRecord)(nil),                            // 26: drover.v1.EventRecord
+	(*GetCatalogRequest)(nil),                      // 27: drover.v1.GetCatalogRequest
+	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 28: drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	(*NodeGroupCompatibilityMatrix)(nil),           // 29: drover.v1.NodeGroupCompatibilityMatrix
+	(*NodeGroupCompatibilityVersion)(nil),          // 30: drover.v1.NodeGroupCompatibilityVersion
+	(*NodeGroupCompatibilityVersionItem)(nil),      // 31: drover.v1.NodeGroupCompatibilityVersionItem
+	(*GetServerInfoRequest)(nil),                   // 32: drover.v1.GetServerInfoRequest
+	(*ServerInfo)(nil),                             // 33: drover.v1.ServerInfo
+	(*NodeGroup)(nil),                              // 34: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),                       // 35: drover.v1.ResourceMetadata
+	(*NodeGroupSpec)(nil),                          // 36: drover.v1.NodeGroupSpec
+	(*Operation)(nil),                              // 37: drover.v1.Operation
+	(*FieldChange)(nil),                            // 38: drover.v1.FieldChange
+	(*emptypb.Empty)(nil),                          // 39: google.protobuf.Empty
+	(*Revision)(nil),                               // 40: drover.v1.Revision
+	(*timestamppb.Timestamp)(nil),                  // 41: google.protobuf.Timestamp
+	(*Node)(nil),                                   // 42: drover.v1.Node
+	(*Event)(nil),                                  // 43: drover.v1.Event
+	(*NodeDetail)(nil),                             // 44: drover.v1.NodeDetail
+	(*Catalog)(nil),                                // 45: drover.v1.Catalog
 }
 var file_drover_v1_node_group_service_proto_depIdxs = []int32{
-	29, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
-	29, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
-	30, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	31, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	29, // 4: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
-	10, // 5: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
-	0,  // 6: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
-	32, // 7: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
-	33, // 8: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
-	12, // 9: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
-	34, // 10: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
-	19, // 11: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
-	35, // 12: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
-	36, // 13: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
-	37, // 14: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
-	25, // 15: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
-	36, // 16: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
-	38, // 17: drover.v1.EventRecord.event:type_name -> drover.v1.Event
-	1,  // 18: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
-	2,  // 19: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
-	3,  // 20: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
-	5,  // 21: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
-	7,  // 22: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
-	8,  // 23: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
-	13, // 24: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
-	14, // 25: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
-	15, // 26: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
-	16, // 27: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
-	16, // 28: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.RolloutRequest
-	16, // 29: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
-	17, // 30: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
-	16, // 31: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
-	20, // 32: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
-	22, // 33: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
-	22, // 34: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
-	23, // 35: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
-	26, // 36: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
-	27, // 37: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
-	29, // 38: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
-	29, // 39: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
-	4,  // 40: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
-	6,  // 41: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
-	32, // 42: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
-	9,  // 43: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
-	32, // 44: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
-	32, // 45: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
-	32, // 46: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
-	32, // 47: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
-	32, // 48: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
-	32, // 49: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
-	32, // 50: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
-	18, // 51: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
-	21, // 52: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
-	39, // 53: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
-	32, // 54: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
-	24, // 55: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
-	40, // 56: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
-	28, // 57: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
-	38, // [38:58] is the sub-list for method output_type
-	18, // [18:38] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	34, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
+	34, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
+	35, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	36, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	35, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	36, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	34, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
+	11, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
+	0,  // 8: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
+	37, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
+	38, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
+	13, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
+	39, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
+	20, // 13: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
+	40, // 14: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
+	41, // 15: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
+	42, // 16: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
+	26, // 17: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
+	41, // 18: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
+	43, // 19: drover.v1.EventRecord.event:type_name -> drover.v1.Event
+	30, // 20: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
+	31, // 21: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
+	1,  // 22: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
+	2,  // 23: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
+	3,  // 24: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
+	5,  // 25: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
+	7,  // 26: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
+	8,  // 27: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
+	9,  // 28: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
+	14, // 29: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
+	15, // 30: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
+	16, // 31: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
+	17, // 32: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
+	17, // 33: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.RolloutRequest
+	17, // 34: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
+	18, // 35: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
+	17, // 36: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
+	21, // 37: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
+	23, // 38: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
+	23, // 39: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
+	24, // 40: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
+	27, // 41: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
+	28, // 42: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	32, // 43: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
+	34, // 44: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
+	34, // 45: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
+	4,  // 46: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
+	6,  // 47: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
+	37, // 48: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
+	37, // 49: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
+	10, // 50: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
+	37, // 51: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
+	37, // 52: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
+	37, // 53: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
+	37, // 54: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
+	37, // 55: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
+	37, // 56: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
+	37, // 57: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
+	19, // 58: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
+	22, // 59: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
+	44, // 60: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
+	37, // 61: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
+	25, // 62: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
+	45, // 63: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
+	29, // 64: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
+	33, // 65: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
+	44, // [44:66] is the sub-list for method output_type
+	22, // [22:44] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_service_proto_init() }
@@ -1984,8 +2290,8 @@ func file_drover_v1_node_group_service_proto_init() {
 	file_drover_v1_node_group_proto_init()
 	file_drover_v1_operation_proto_init()
 	file_drover_v1_spec_proto_init()
-	file_drover_v1_node_group_service_proto_msgTypes[12].OneofWrappers = []any{}
-	file_drover_v1_node_group_service_proto_msgTypes[13].OneofWrappers = []any{
+	file_drover_v1_node_group_service_proto_msgTypes[13].OneofWrappers = []any{}
+	file_drover_v1_node_group_service_proto_msgTypes[14].OneofWrappers = []any{
 		(*UpgradeNodeGroupRequest_LatestInfraVersion)(nil),
 	}
 	type x struct{}
@@ -1994,7 +2300,7 @@ func file_drover_v1_node_group_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_service_proto_rawDesc), len(file_drover_v1_node_group_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

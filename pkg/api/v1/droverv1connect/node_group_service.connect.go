@@ -44,6 +44,8 @@ const (
 	NodeGroupServiceWatchProcedure = "/drover.v1.NodeGroupService/Watch"
 	// NodeGroupServiceCreateProcedure is the fully-qualified name of the NodeGroupService's Create RPC.
 	NodeGroupServiceCreateProcedure = "/drover.v1.NodeGroupService/Create"
+	// NodeGroupServiceUpdateProcedure is the fully-qualified name of the NodeGroupService's Update RPC.
+	NodeGroupServiceUpdateProcedure = "/drover.v1.NodeGroupService/Update"
 	// NodeGroupServiceApplyProcedure is the fully-qualified name of the NodeGroupService's Apply RPC.
 	NodeGroupServiceApplyProcedure = "/drover.v1.NodeGroupService/Apply"
 	// NodeGroupServiceScaleProcedure is the fully-qualified name of the NodeGroupService's Scale RPC.
@@ -83,6 +85,9 @@ const (
 	// NodeGroupServiceGetCatalogProcedure is the fully-qualified name of the NodeGroupService's
 	// GetCatalog RPC.
 	NodeGroupServiceGetCatalogProcedure = "/drover.v1.NodeGroupService/GetCatalog"
+	// NodeGroupServiceGetCompatibilityMatrixProcedure is the fully-qualified name of the
+	// NodeGroupService's GetCompatibilityMatrix RPC.
+	NodeGroupServiceGetCompatibilityMatrixProcedure = "/drover.v1.NodeGroupService/GetCompatibilityMatrix"
 	// NodeGroupServiceGetServerInfoProcedure is the fully-qualified name of the NodeGroupService's
 	// GetServerInfo RPC.
 	NodeGroupServiceGetServerInfoProcedure = "/drover.v1.NodeGroupService/GetServerInfo"
@@ -98,6 +103,9 @@ type NodeGroupServiceClient interface {
 	// Sends each group as it is now, and again when it changes. A slow client skips to the latest state.
 	Watch(context.Context, *v1.WatchRequest) (*connect.ServerStreamForClient[v1.WatchResponse], error)
 	Create(context.Context, *v1.CreateNodeGroupRequest) (*v1.Operation, error)
+	// Merges the request into the group. A field changes if the request gives it a value other than its default, or if the
+	// header X-ResetMask names it.
+	Update(context.Context, *v1.UpdateNodeGroupRequest) (*v1.Operation, error)
 	// Creates each group, or replaces the whole spec of the group of that name. Nothing changes unless all are valid.
 	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 	Scale(context.Context, *v1.ScaleRequest) (*v1.Operation, error)
@@ -121,6 +129,8 @@ type NodeGroupServiceClient interface {
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest) (*connect.ServerStreamForClient[v1.StreamEventsResponse], error)
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
+	// Lists the combinations of Kubernetes version, OS and drivers that the catalog has.
+	GetCompatibilityMatrix(context.Context, *v1.GetNodeGroupCompatibilityMatrixRequest) (*v1.NodeGroupCompatibilityMatrix, error)
 	GetServerInfo(context.Context, *v1.GetServerInfoRequest) (*v1.ServerInfo, error)
 }
 
@@ -167,6 +177,12 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			httpClient,
 			baseURL+NodeGroupServiceCreateProcedure,
 			connect.WithSchema(nodeGroupServiceMethods.ByName("Create")),
+			connect.WithClientOptions(opts...),
+		),
+		update: connect.NewClient[v1.UpdateNodeGroupRequest, v1.Operation](
+			httpClient,
+			baseURL+NodeGroupServiceUpdateProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("Update")),
 			connect.WithClientOptions(opts...),
 		),
 		apply: connect.NewClient[v1.ApplyRequest, v1.ApplyResponse](
@@ -258,6 +274,13 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		getCompatibilityMatrix: connect.NewClient[v1.GetNodeGroupCompatibilityMatrixRequest, v1.NodeGroupCompatibilityMatrix](
+			httpClient,
+			baseURL+NodeGroupServiceGetCompatibilityMatrixProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("GetCompatibilityMatrix")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		getServerInfo: connect.NewClient[v1.GetServerInfoRequest, v1.ServerInfo](
 			httpClient,
 			baseURL+NodeGroupServiceGetServerInfoProcedure,
@@ -270,26 +293,28 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 
 // nodeGroupServiceClient implements NodeGroupServiceClient.
 type nodeGroupServiceClient struct {
-	get            *connect.Client[v1.GetNodeGroupRequest, v1.NodeGroup]
-	getByName      *connect.Client[v1.GetByNameRequest, v1.NodeGroup]
-	list           *connect.Client[v1.ListNodeGroupsRequest, v1.ListNodeGroupsResponse]
-	watch          *connect.Client[v1.WatchRequest, v1.WatchResponse]
-	create         *connect.Client[v1.CreateNodeGroupRequest, v1.Operation]
-	apply          *connect.Client[v1.ApplyRequest, v1.ApplyResponse]
-	scale          *connect.Client[v1.ScaleRequest, v1.Operation]
-	upgrade        *connect.Client[v1.UpgradeNodeGroupRequest, v1.Operation]
-	delete         *connect.Client[v1.DeleteNodeGroupRequest, v1.Operation]
-	pauseRollout   *connect.Client[v1.RolloutRequest, v1.Operation]
-	resumeRollout  *connect.Client[v1.RolloutRequest, v1.Operation]
-	restartRollout *connect.Client[v1.RolloutRequest, v1.Operation]
-	undoRollout    *connect.Client[v1.UndoRolloutRequest, v1.Operation]
-	listRevisions  *connect.Client[v1.RolloutRequest, v1.ListRevisionsResponse]
-	listNodes      *connect.Client[v1.ListNodesRequest, v1.ListNodesResponse]
-	getNode        *connect.Client[v1.NodeRequest, v1.NodeDetail]
-	replaceNode    *connect.Client[v1.NodeRequest, v1.Operation]
-	streamEvents   *connect.Client[v1.StreamEventsRequest, v1.StreamEventsResponse]
-	getCatalog     *connect.Client[v1.GetCatalogRequest, v1.Catalog]
-	getServerInfo  *connect.Client[v1.GetServerInfoRequest, v1.ServerInfo]
+	get                    *connect.Client[v1.GetNodeGroupRequest, v1.NodeGroup]
+	getByName              *connect.Client[v1.GetByNameRequest, v1.NodeGroup]
+	list                   *connect.Client[v1.ListNodeGroupsRequest, v1.ListNodeGroupsResponse]
+	watch                  *connect.Client[v1.WatchRequest, v1.WatchResponse]
+	create                 *connect.Client[v1.CreateNodeGroupRequest, v1.Operation]
+	update                 *connect.Client[v1.UpdateNodeGroupRequest, v1.Operation]
+	apply                  *connect.Client[v1.ApplyRequest, v1.ApplyResponse]
+	scale                  *connect.Client[v1.ScaleRequest, v1.Operation]
+	upgrade                *connect.Client[v1.UpgradeNodeGroupRequest, v1.Operation]
+	delete                 *connect.Client[v1.DeleteNodeGroupRequest, v1.Operation]
+	pauseRollout           *connect.Client[v1.RolloutRequest, v1.Operation]
+	resumeRollout          *connect.Client[v1.RolloutRequest, v1.Operation]
+	restartRollout         *connect.Client[v1.RolloutRequest, v1.Operation]
+	undoRollout            *connect.Client[v1.UndoRolloutRequest, v1.Operation]
+	listRevisions          *connect.Client[v1.RolloutRequest, v1.ListRevisionsResponse]
+	listNodes              *connect.Client[v1.ListNodesRequest, v1.ListNodesResponse]
+	getNode                *connect.Client[v1.NodeRequest, v1.NodeDetail]
+	replaceNode            *connect.Client[v1.NodeRequest, v1.Operation]
+	streamEvents           *connect.Client[v1.StreamEventsRequest, v1.StreamEventsResponse]
+	getCatalog             *connect.Client[v1.GetCatalogRequest, v1.Catalog]
+	getCompatibilityMatrix *connect.Client[v1.GetNodeGroupCompatibilityMatrixRequest, v1.NodeGroupCompatibilityMatrix]
+	getServerInfo          *connect.Client[v1.GetServerInfoRequest, v1.ServerInfo]
 }
 
 // Get calls drover.v1.NodeGroupService.Get.
@@ -327,6 +352,15 @@ func (c *nodeGroupServiceClient) Watch(ctx context.Context, req *v1.WatchRequest
 // Create calls drover.v1.NodeGroupService.Create.
 func (c *nodeGroupServiceClient) Create(ctx context.Context, req *v1.CreateNodeGroupRequest) (*v1.Operation, error) {
 	response, err := c.create.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Update calls drover.v1.NodeGroupService.Update.
+func (c *nodeGroupServiceClient) Update(ctx context.Context, req *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+	response, err := c.update.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -455,6 +489,15 @@ func (c *nodeGroupServiceClient) GetCatalog(ctx context.Context, req *v1.GetCata
 	return nil, err
 }
 
+// GetCompatibilityMatrix calls drover.v1.NodeGroupService.GetCompatibilityMatrix.
+func (c *nodeGroupServiceClient) GetCompatibilityMatrix(ctx context.Context, req *v1.GetNodeGroupCompatibilityMatrixRequest) (*v1.NodeGroupCompatibilityMatrix, error) {
+	response, err := c.getCompatibilityMatrix.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetServerInfo calls drover.v1.NodeGroupService.GetServerInfo.
 func (c *nodeGroupServiceClient) GetServerInfo(ctx context.Context, req *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {
 	response, err := c.getServerInfo.CallUnary(ctx, connect.NewRequest(req))
@@ -474,6 +517,9 @@ type NodeGroupServiceHandler interface {
 	// Sends each group as it is now, and again when it changes. A slow client skips to the latest state.
 	Watch(context.Context, *v1.WatchRequest, *connect.ServerStream[v1.WatchResponse]) error
 	Create(context.Context, *v1.CreateNodeGroupRequest) (*v1.Operation, error)
+	// Merges the request into the group. A field changes if the request gives it a value other than its default, or if the
+	// header X-ResetMask names it.
+	Update(context.Context, *v1.UpdateNodeGroupRequest) (*v1.Operation, error)
 	// Creates each group, or replaces the whole spec of the group of that name. Nothing changes unless all are valid.
 	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 	Scale(context.Context, *v1.ScaleRequest) (*v1.Operation, error)
@@ -497,6 +543,8 @@ type NodeGroupServiceHandler interface {
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest, *connect.ServerStream[v1.StreamEventsResponse]) error
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
+	// Lists the combinations of Kubernetes version, OS and drivers that the catalog has.
+	GetCompatibilityMatrix(context.Context, *v1.GetNodeGroupCompatibilityMatrixRequest) (*v1.NodeGroupCompatibilityMatrix, error)
 	GetServerInfo(context.Context, *v1.GetServerInfoRequest) (*v1.ServerInfo, error)
 }
 
@@ -539,6 +587,12 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		NodeGroupServiceCreateProcedure,
 		svc.Create,
 		connect.WithSchema(nodeGroupServiceMethods.ByName("Create")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeGroupServiceUpdateHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceUpdateProcedure,
+		svc.Update,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("Update")),
 		connect.WithHandlerOptions(opts...),
 	)
 	nodeGroupServiceApplyHandler := connect.NewUnaryHandlerSimple(
@@ -630,6 +684,13 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeGroupServiceGetCompatibilityMatrixHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceGetCompatibilityMatrixProcedure,
+		svc.GetCompatibilityMatrix,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("GetCompatibilityMatrix")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeGroupServiceGetServerInfoHandler := connect.NewUnaryHandlerSimple(
 		NodeGroupServiceGetServerInfoProcedure,
 		svc.GetServerInfo,
@@ -649,6 +710,8 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServiceWatchHandler.ServeHTTP(w, r)
 		case NodeGroupServiceCreateProcedure:
 			nodeGroupServiceCreateHandler.ServeHTTP(w, r)
+		case NodeGroupServiceUpdateProcedure:
+			nodeGroupServiceUpdateHandler.ServeHTTP(w, r)
 		case NodeGroupServiceApplyProcedure:
 			nodeGroupServiceApplyHandler.ServeHTTP(w, r)
 		case NodeGroupServiceScaleProcedure:
@@ -677,6 +740,8 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServiceStreamEventsHandler.ServeHTTP(w, r)
 		case NodeGroupServiceGetCatalogProcedure:
 			nodeGroupServiceGetCatalogHandler.ServeHTTP(w, r)
+		case NodeGroupServiceGetCompatibilityMatrixProcedure:
+			nodeGroupServiceGetCompatibilityMatrixHandler.ServeHTTP(w, r)
 		case NodeGroupServiceGetServerInfoProcedure:
 			nodeGroupServiceGetServerInfoHandler.ServeHTTP(w, r)
 		default:
@@ -706,6 +771,10 @@ func (UnimplementedNodeGroupServiceHandler) Watch(context.Context, *v1.WatchRequ
 
 func (UnimplementedNodeGroupServiceHandler) Create(context.Context, *v1.CreateNodeGroupRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.Create is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) Update(context.Context, *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.Update is not implemented"))
 }
 
 func (UnimplementedNodeGroupServiceHandler) Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error) {
@@ -762,6 +831,10 @@ func (UnimplementedNodeGroupServiceHandler) StreamEvents(context.Context, *v1.St
 
 func (UnimplementedNodeGroupServiceHandler) GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.GetCatalog is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) GetCompatibilityMatrix(context.Context, *v1.GetNodeGroupCompatibilityMatrixRequest) (*v1.NodeGroupCompatibilityMatrix, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.GetCompatibilityMatrix is not implemented"))
 }
 
 func (UnimplementedNodeGroupServiceHandler) GetServerInfo(context.Context, *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {

@@ -1,0 +1,60 @@
+package admin
+
+import (
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/secrets"
+	"github.com/drover-project/drover/internal/serve"
+)
+
+// SecretsCommand returns `drover secrets`.
+func SecretsCommand() *cobra.Command {
+	newKey := &cobra.Command{
+		Use: "new-key", Short: "Print a new key for secrets.key_files", Args: cli.Takes(0, 0),
+		Example: "  (umask 077; drover secrets new-key > new.key)",
+		RunE: func(command *cobra.Command, _ []string) error {
+			_, err := fmt.Fprint(command.OutOrStdout(), secrets.GenerateKey())
+			return err
+		},
+	}
+	var configFile string
+	rotate := &cobra.Command{
+		Use: "rotate --config FILE", Short: "Encrypt all user data with the first key", Args: cli.Takes(0, 0),
+		Long: "Encrypt all user data with the first of secrets.key_files, so that the others can be removed. No node is replaced.\n" +
+			"Every api and provisioner must have that key already.",
+		RunE: func(command *cobra.Command, _ []string) error { return rotateSecrets(command, configFile) },
+	}
+	rotate.Flags().StringVar(&configFile, "config", "", "the configuration file")
+	_ = rotate.MarkFlagRequired("config")
+	return cli.Parent(&cobra.Command{Use: "secrets", Short: "Make and rotate the keys that encrypt user data"}, newKey, rotate)
+}
+
+func rotateSecrets(command *cobra.Command, configFile string) error {
+	settings, err := config.Load(configFile)
+	if err != nil {
+		return err
+	}
+	keys, err := secrets.ReadKeys(settings.GetSecrets().GetKeyFiles())
+	if err != nil {
+		return err
+	}
+	conn, err := serve.ConnectNATS(settings.GetNats(), "drover-secrets")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return err
+	}
+	rotated, total, err := secrets.Rotate(command.Context(), js, keys)
+	if err == nil {
+		_, err = fmt.Fprintf(command.OutOrStdout(), "%d of %d secrets needed the new key, and all have it now\n", rotated, total)
+	}
+	return err
+}

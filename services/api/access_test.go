@@ -1,0 +1,184 @@
+package api_test
+
+import (
+	"bytes"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"testing"
+
+	"connectrpc.com/connect"
+	"connectrpc.com/grpcreflect"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/dynamicpb"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/drover-project/drover/internal/access"
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	viewer   = configv1.Token_VIEWER
+	operator = configv1.Token_OPERATOR
+)
+
+// methods asks the server what it serves.
+func (r *replica) methods(token string) []protoreflect.MethodDescriptor {
+	header := http.Header{"Authorization": {"Bearer " + token}}
+	stream := grpcreflect.NewClient(r.http, r.url).NewStream(r.Context(), grpcreflect.WithRequestHeaders(header))
+	defer func() { _, _ = stream.Close() }()
+	services, err := stream.ListServices()
+	require.NoError(r, err)
+	var methods []protoreflect.MethodDescriptor
+	for _, name := range services {
+		service, err := protoregistry.GlobalFiles.FindDescriptorByName(name)
+		require.NoError(r, err)
+		for all, i := service.(protoreflect.ServiceDescriptor).Methods(), 0; i < all.Len(); i++ {
+			methods = append(methods, all.Get(i))
+		}
+	}
+	return methods
+}
+
+// call makes any call over gRPC, and returns the bytes of its first answer.
+func (r *replica) call(method protoreflect.MethodDescriptor, request proto.Message, token string) ([]byte, error) {
+	wire, err := proto.Marshal(request)
+	require.NoError(r, err)
+	opaque := &emptypb.Empty{}
+	opaque.ProtoReflect().SetUnknown(wire)
+	call := connect.NewRequest(opaque)
+	call.Header().Set("Authorization", "Bearer "+token)
+	url := r.url + "/" + string(method.Parent().FullName()) + "/" + string(method.Name())
+	stream, err := connect.NewClient[emptypb.Empty, emptypb.Empty](r.http, url, connect.WithGRPC()).CallServerStream(r.Context(), call)
+	if err != nil {
+		return nil, err
+	}
+	if !stream.Receive() {
+		return nil, stream.Err()
+	}
+	return stream.Msg().ProtoReflect().GetUnknown(), nil
+}
+
+// aimed returns a request in which every field that can name something names the group, its node or its operation.
+func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) proto.Message {
+	values := map[protoreflect.Name]string{"id": g.GetMetadata().GetId(), "resource_id": g.GetMetadata().GetId(), "parent_id": "prod", "name": "web"}
+	switch input.Name() {
+	case "GetOperationRequest":
+		values["id"] = g.GetStatus().GetOperation().GetId()
+	case "NodeRequest":
+		values["name"] = node
+	case "ApplyRequest":
+		return &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{g}}
+	}
+	request := dynamicpb.NewMessage(input)
+	for name, value := range values {
+		if field := input.Fields().ByName(name); field != nil {
+			request.Set(field, protoreflect.ValueOfString(value))
+		}
+	}
+	if field := input.Fields().ByName("metadata"); field != nil {
+		request.Set(field, protoreflect.ValueOfMessage(g.GetMetadata().ProtoReflect()))
+	}
+	return request
+}
+
+func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T) {
+	s := newSite(t)
+	owner, reader, stranger := s.token("owner", operator, "prod"), s.token("reader", viewer, "*"), s.token("stranger", operator, "lab")
+	r := s.replica().as(owner)
+	id := r.apply(named("web", withUserData(smallSpec(1), "marker"))).GetId()
+	node := group.NodePrefix("web", id) + "-abcdef"
+	s.record(id, group.NewEvent(node, &v1.NodeRequested{Revision: 1}))
+	g, before := r.get("web"), s.commitCount()
+	assert.Equal(t, "owner", g.GetStatus().GetOperation().GetCreatedBy())
+
+	methods := r.methods(reader)
+	require.Greater(t, len(methods), 35)
+	for _, method := range methods {
+		request, name := aimed(method.Input(), g, node), string(method.Name())
+		for _, token := range []string{"", "drover_wrong"} {
+			_, err := r.call(method, request, token)
+			assert.Equal(t, connect.CodeUnauthenticated, connect.CodeOf(err), method.FullName())
+		}
+
+		answer, err := r.call(method, request, reader)
+		if strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") || name == "Watch" || name == "StreamEvents" {
+			assert.NoError(t, err, method.FullName())
+			assert.NotContains(t, string(answer), "marker", method.FullName())
+		} else {
+			assert.Equal(t, connect.CodePermissionDenied, connect.CodeOf(err), method.FullName())
+		}
+
+		answer, err = r.call(method, request, stranger)
+		if name == "GetServerInfo" {
+			assert.NotContains(t, string(answer), "prod")
+		} else if assert.Equal(t, connect.CodePermissionDenied, connect.CodeOf(err), method.FullName()) {
+			assert.NotRegexp(t, "web|prod", err.Error())
+		}
+	}
+	assert.Equal(t, before, s.commitCount())
+
+	stream := grpcreflect.NewClient(r.http, r.url).NewStream(t.Context())
+	s.fails(connect.CodeUnauthenticated, "token")(stream.ListServices())
+}
+
+func TestRevokingATokenEndsItsCallsAndStreams(t *testing.T) {
+	s := newSite(t)
+	token := s.token("alice", viewer, "prod")
+	stored, err := os.ReadFile(s.tokensFile)
+	require.NoError(t, err)
+	assert.NotContains(t, string(stored), token)
+	r := s.replica().as(token)
+	watch, err := r.NodeGroups.Watch(t.Context(), &v1.WatchRequest{})
+	require.NoError(t, err)
+
+	require.NoError(t, access.Revoke(s.tokensFile, "alice"))
+	s.fails(connect.CodeUnauthenticated, "revoked")(r.NodeGroups.List(t.Context(), &v1.ListNodeGroupsRequest{}))
+	assert.False(t, watch.Receive())
+	assert.Equal(t, connect.CodeUnauthenticated, connect.CodeOf(watch.Err()))
+}
+
+func TestADamagedOrMissingTokensFileLetsNobodyIn(t *testing.T) {
+	s := newSite(t)
+	token := s.token("alice", operator, "*")
+	r := s.replica().as(token)
+	require.NoError(t, os.WriteFile(s.tokensFile, []byte("tokens: [{name: alice}]"), 0o600))
+	s.fails(connect.CodeUnavailable, "tokens")(r.NodeGroups.List(t.Context(), &v1.ListNodeGroupsRequest{}))
+	require.NoError(t, os.Remove(s.tokensFile))
+	s.fails(connect.CodeUnavailable, "tokens")(r.as("").NodeGroups.List(t.Context(), &v1.ListNodeGroupsRequest{}))
+}
+
+func TestWithoutTokensAForeignHostAndACrossOriginWriteAreRefused(t *testing.T) {
+	s := newSite(t)
+	r := s.replica()
+	body, err := proto.Marshal(creation("web"))
+	require.NoError(t, err)
+	send := func(host string, header ...string) int {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, r.url+"/drover.v1.NodeGroupService/Create", bytes.NewReader(body))
+		require.NoError(t, err)
+		request.Host = host
+		request.Header.Set("Content-Type", "application/proto")
+		if len(header) > 0 {
+			request.Header.Set(header[0], header[1])
+		}
+		response, err := r.http.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		_, _ = io.Copy(io.Discard, response.Body)
+		return response.StatusCode
+	}
+	for _, host := range []string{"example.com", "localhost.example.com:7420", "127.0.0.1.example.com", "0.0.0.0:7420"} {
+		assert.Equal(t, http.StatusForbidden, send(host), host)
+	}
+	assert.Equal(t, http.StatusForbidden, send("localhost:7420", "Origin", "http://localhost:8080"))
+	assert.Equal(t, http.StatusForbidden, send("localhost:7420", "Sec-Fetch-Site", "cross-site"))
+	assert.Zero(t, s.commitCount())
+	assert.Equal(t, http.StatusOK, send("[::1]:7420"))
+}

@@ -1,0 +1,105 @@
+package api
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"net/http"
+	"reflect"
+	"time"
+
+	"connectrpc.com/connect"
+	"go.opentelemetry.io/otel/propagation"
+)
+
+const (
+	// callTimeout bounds a call that is not a stream.
+	callTimeout = 30 * time.Second
+	// recheckInterval is how long a stream may outlive its token.
+	recheckInterval = time.Second
+
+	idempotencyHeader = "X-Idempotency-Key"
+)
+
+// interceptor does what every call needs.
+type interceptor struct{ *server }
+
+func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		ctx, err := i.begin(ctx, request.Header())
+		if err != nil {
+			return nil, toConnect(err)
+		}
+		response, err := next(withCallKey(ctx, request.Header()), request)
+		return response, toConnect(err)
+	}
+}
+
+func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) connect.StreamingHandlerFunc {
+	return func(ctx context.Context, conn connect.StreamingHandlerConn) error {
+		closeStream, err := i.usageOf(callerOf(ctx)).openStream()
+		defer closeStream()
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
+		if ctx, err = i.begin(ctx, conn.RequestHeader()); err == nil {
+			err = next(ctx, conn)
+		}
+		if err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return toConnect(err)
+	}
+}
+
+func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect.StreamingClientFunc {
+	return next
+}
+
+// begin catches up with the log, so that a client reads its own writes from any replica.
+func (i interceptor) begin(ctx context.Context, header http.Header) (context.Context, error) {
+	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
+	return ctx, i.View.Sync(ctx)
+}
+
+// recheck ends a stream whose token is revoked or changed.
+func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
+	for ticks := time.Tick(recheckInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		if caller, err := i.identify(ctx, header); err != nil {
+			end(err)
+		} else if !reflect.DeepEqual(caller, callerOf(ctx)) {
+			end(failure(connect.CodeUnavailable, "the token's rights have changed; call again"))
+		}
+	}
+}
+
+type callKeyKey struct{}
+
+// withCallKey names the call's change. The name becomes part of its operation's id, so the group's own state knows a
+// repeat, on any replica and after any restart.
+func withCallKey(ctx context.Context, header http.Header) context.Context {
+	key := header.Get(idempotencyHeader)
+	if key == "" {
+		key = rand.Text()
+	}
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", callerOf(ctx).Name, key))
+	return context.WithValue(ctx, callKeyKey{}, hex.EncodeToString(sum[:10]))
+}
+
+// ownOperationID returns the id that this call's change to a group has.
+func ownOperationID(ctx context.Context, groupID string) string {
+	key, _ := ctx.Value(callKeyKey{}).(string)
+	return operationID(groupID, key)
+}

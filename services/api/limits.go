@@ -1,0 +1,86 @@
+package api
+
+import (
+	"compress/gzip"
+	"io"
+	"sync/atomic"
+
+	"connectrpc.com/connect"
+	"golang.org/x/time/rate"
+
+	"github.com/drover-project/drover/internal/access"
+)
+
+const (
+	maxRequestBytes = 4 << 20
+	// maxBodyBytes leaves room for gRPC's frame around a request.
+	maxBodyBytes = maxRequestBytes + 5
+)
+
+func errTooLarge() error {
+	return failure(connect.CodeResourceExhausted, "the request is larger than the limit of 4 MiB; send it in parts")
+}
+
+// usage is what one token takes of this replica. Each has its own, so that none can shut out another.
+type usage struct {
+	calls      *rate.Limiter
+	streams    atomic.Int32
+	maxStreams int32
+}
+
+func (s *server) usageOf(caller access.Caller) *usage {
+	known, found := s.usage.Load(caller.Name)
+	if !found {
+		limits := s.Config.GetApi()
+		perSecond := int(limits.GetRequestsPerSecond())
+		known, _ = s.usage.LoadOrStore(caller.Name, &usage{calls: rate.NewLimiter(rate.Limit(perSecond), 2*perSecond), maxStreams: limits.GetStreamsPerToken()})
+	}
+	return known.(*usage)
+}
+
+func (u *usage) call() error {
+	if u.calls.Allow() {
+		return nil
+	}
+	return failure(connect.CodeResourceExhausted, "this is more than %v calls a second; slow down, or raise api.requests_per_second", u.calls.Limit())
+}
+
+// openStream returns what closes the stream, even with an error.
+func (u *usage) openStream() (closeStream func(), err error) {
+	if u.streams.Add(1) > u.maxStreams {
+		err = failure(connect.CodeResourceExhausted, "%d streams are open already; close one, or raise api.streams_per_token", u.maxStreams)
+	}
+	return func() { u.streams.Add(-1) }, err
+}
+
+// checkRoom is no part of the compare-and-swap, so creates that race may pass the limit by a few.
+func (s *server) checkRoom(cluster string, more int) error {
+	groups, limit := more, int(s.Config.GetApi().GetGroupsPerCluster())
+	for _, entry := range s.View.InCluster(cluster) {
+		if entry.Group != nil && !entry.Group.Deleted {
+			groups++
+		}
+	}
+	if groups <= limit {
+		return nil
+	}
+	return failure(connect.CodeResourceExhausted, "cluster %s would have %d groups, and the limit is %d; delete some, or raise api.groups_per_cluster", cluster, groups, limit)
+}
+
+// boundedGzip stops at the limit. Connect would inflate the rest of a request only to say how large it is.
+func boundedGzip() connect.HandlerOption {
+	return connect.WithCompression("gzip", func() connect.Decompressor { return &gunzip{} }, func() connect.Compressor { return gzip.NewWriter(io.Discard) })
+}
+
+type gunzip struct {
+	inflated gzip.Reader
+	limited  io.LimitedReader
+}
+
+func (g *gunzip) Read(p []byte) (int, error) { return g.limited.Read(p) }
+func (g *gunzip) Close() error               { return g.inflated.Close() }
+
+func (g *gunzip) Reset(source io.Reader) error {
+	g.limited = io.LimitedReader{R: &g.inflated, N: maxRequestBytes + 1}
+	return g.inflated.Reset(source)
+}

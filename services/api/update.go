@@ -1,0 +1,59 @@
+package api
+
+import (
+	"context"
+	"strings"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/resetmask"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const resetMaskHeader = "X-ResetMask"
+
+func (s *server) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+	return s.update(ctx, request, false)
+}
+
+// nebius answers the calls that the Nebius SDKs make.
+type nebius struct{ *server }
+
+// Update spares Drover's own fields. An SDK can't know them, so it can't mean to clear them.
+func (n nebius) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+	return n.update(ctx, request, true)
+}
+
+func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest, spareOwnFields bool) (*v1.Operation, error) {
+	call, _ := connect.CallInfoForHandlerContext(ctx)
+	mask, err := resetmask.Parse(strings.Join(call.RequestHeader().Values(resetMaskHeader), ","))
+	if err != nil {
+		return nil, failure(connect.CodeInvalidArgument, "%s: %w", resetMaskHeader, err)
+	}
+	if spareOwnFields {
+		mask = mask.SparingOwnFields()
+	}
+	sent := request.GetMetadata()
+	return s.changeByID(ctx, sent.GetId(), func(g *group.Group) (proposal, error) {
+		var problems admission.Problems
+		if name := sent.GetName(); name != "" && name != g.Name {
+			problems.Add("metadata.name", "a group can't be renamed; keep %s, or make another group", g.Name)
+		}
+		if cluster := sent.GetParentId(); cluster != "" && cluster != g.Cluster {
+			problems.Add("metadata.parent_id", "a group can't move to another cluster; keep %s, or make another group", g.Cluster)
+		}
+		if len(problems) > 0 {
+			return proposal{}, problems
+		}
+		if err := checkVersion(g, sent.GetResourceVersion()); err != nil {
+			return proposal{}, err
+		}
+		merged := proto.CloneOf(&v1.UpdateNodeGroupRequest{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: g.Spec})
+		hideUserData(merged.GetSpec().GetTemplate())
+		resetmask.Merge(merged, request, mask)
+		return s.redeclare(ctx, s.Clusters[g.Cluster].rules(ctx), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
+	})
+}
