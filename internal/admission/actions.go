@@ -20,6 +20,9 @@ func Refuse(format string, args ...any) error { return RefusedError(fmt.Sprintf(
 
 // Scale returns the event that changes the group's size, or nil if it has that size.
 func (c Cluster) Scale(g *group.Group, nodes int64) (*v1.NodeGroupUpdated, error) {
+	if g.Spec.GetAutoscaling() != nil {
+		return nil, Refuse("%s is autoscaled; change min_node_count or max_node_count, or apply it with fixed_node_count", g.Name)
+	}
 	spec := proto.CloneOf(g.Spec)
 	spec.Size = &v1.NodeGroupSpec_FixedNodeCount{FixedNodeCount: nodes}
 	event, err := c.Update(g, g.Labels, spec)
@@ -31,15 +34,12 @@ func (c Cluster) Scale(g *group.Group, nodes int64) (*v1.NodeGroupUpdated, error
 
 // Upgrade returns the event that moves the group to the newest image of its minor version, or nil if it has that one.
 func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
-	minor, pinned, _ := parseVersion(g.Spec.GetVersion())
+	minor, pinned, _ := group.ParseVersion(g.Spec.GetVersion())
 	if pinned != 0 {
 		return nil, Refuse("%s is pinned to %s; set spec.version to %q first", g.Name, g.Spec.GetVersion(), minor)
 	}
 	current := g.Current()
-	newest, miss := catalog.FindImage(c.Catalog, catalog.Query{
-		Minor: minor, Platform: current.GetResolved().GetResources().GetPlatform(),
-		Drivers: current.GetImage().GetDriversPreset(), OS: current.GetImage().GetOs(),
-	})
+	newest, miss := catalog.Newest(c.Catalog, current.Revision)
 	if miss != nil {
 		return nil, Problems{Problem(*miss)}
 	}

@@ -23,6 +23,9 @@ func canonicalSpec(spec *v1.NodeGroupSpec) *v1.NodeGroupSpec {
 	if template := spec.GetTemplate(); template != nil {
 		canonicalize(template)
 	}
+	for _, rule := range spec.GetAutoRepair().GetConditions() {
+		rule.Type = group.ConditionType(rule.GetType())
+	}
 	pruneEmpty(spec.ProtoReflect())
 	return spec
 }

@@ -57,7 +57,9 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 	if problems.has("spec") || problems.has(catalog.FieldVersion) || problems.has(catalog.FieldPlatform) {
 		return nil, nil, problems
 	}
-	if g != nil {
+	if g == nil {
+		problems.initialSize(spec.GetAutoscaling())
+	} else {
 		spec.Version = cmp.Or(spec.GetVersion(), g.Spec.GetVersion())
 		if g.Spec.GetTemplate().GetNvlink() != nil && spec.GetTemplate().GetNvlink() != nil && spec.GetFixedNodeCount() != g.Spec.GetFixedNodeCount() {
 			problems.Add("spec.fixed_node_count", "an NVLink group can't resize; keep it at %d, and make another group", g.Spec.GetFixedNodeCount())
@@ -75,7 +77,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 
 // checkVersion gives a new group its default version, and checks one that is new or has changed.
 func (c Cluster) checkVersion(g *group.Group, spec *v1.NodeGroupSpec, problems *Problems) error {
-	minor, _, _ := parseVersion(spec.GetVersion())
+	minor, _, _ := group.ParseVersion(spec.GetVersion())
 	if g != nil && minor == catalog.Minor(g.Current().GetImage()) {
 		return nil
 	}
@@ -112,6 +114,7 @@ func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 			warnings = append(warnings, "the group is being deleted, and no change brings it back; apply it again once it is gone")
 		}
 	}
+	warnings = append(warnings, policyWarnings(g, spec)...)
 	labels := spec.GetTemplate().GetMetadata().GetLabels()
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
 		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old {

@@ -87,7 +87,7 @@ func (r resolver) preset() *v1.Preset {
 }
 
 func (r resolver) imageQuery(version string) catalog.Query {
-	minor, pinned, _ := parseVersion(version)
+	minor, pinned, _ := group.ParseVersion(version)
 	return catalog.Query{Minor: minor, Infra: pinned, Platform: r.platform(), Drivers: r.written.GetGpuSettings().GetDriversPreset(), OS: r.written.GetOs()}
 }
 

@@ -43,14 +43,16 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 		return p
 	}
 	p.known("spec", spec.ProtoReflect())
-	if _, _, ok := parseVersion(spec.GetVersion()); !ok && spec.GetVersion() != "" {
+	if _, _, ok := group.ParseVersion(spec.GetVersion()); !ok && spec.GetVersion() != "" {
 		p.Add("spec.version", `%.40q is not MAJOR.MINOR; write it as "1.31", or as "1.31-nebius-node.14" to pin an image`, spec.GetVersion())
 	}
 	p.size(spec)
 	p.strategy(spec)
 	p.template(spec.GetTemplate())
 	p.honoured(spec, traits)
-	p.unbuilt(spec)
+	p.repair(spec.GetAutoRepair())
+	p.maintenance(spec)
+	p.tenancy(spec)
 	p.text("spec.description", spec.GetDescription(), maxDescription)
 	if len(content.IsLabelValue(spec.GetZone())) > 0 {
 		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
@@ -69,29 +71,6 @@ func (p *Problems) groupLabels(labels map[string]string) {
 		}
 		p.text("metadata.labels["+strconv.Quote(key)+"]", labels[key], maxLabelText)
 	}
-}
-
-func (p *Problems) size(spec *v1.NodeGroupSpec) {
-	if spec.GetSize() == nil {
-		p.Add("spec.fixed_node_count", "a group needs exactly one of fixed_node_count and autoscaling; set fixed_node_count")
-	}
-	if count := spec.GetFixedNodeCount(); count < 0 || count > MaxNodes {
-		p.Add("spec.fixed_node_count", "%d is out of range; use 0 to %d", count, MaxNodes)
-	}
-}
-
-// unbuilt refuses by name what the schema has and Drover doesn't do.
-func (p *Problems) unbuilt(spec *v1.NodeGroupSpec) {
-	refuse := func(set bool, field, wayOut string) {
-		if set {
-			p.Add("spec."+field, "this release of Drover does not support %s; %s", field, wayOut)
-		}
-	}
-	refuse(spec.GetAutoscaling() != nil, "autoscaling", "use fixed_node_count")
-	refuse(proto.Size(spec.GetAutoRepair()) > 0, "auto_repair", "remove it, and replace a broken node with `drover replace`")
-	refuse(proto.Size(spec.GetMaintenance()) > 0, "maintenance", "remove it")
-	refuse(spec.GetProject() != "", "project", "remove it, and use taints to keep other pods away")
-	refuse(spec.GetShareSettings() != nil, "share_settings", "remove it")
 }
 
 func (p *Problems) strategy(spec *v1.NodeGroupSpec) {

@@ -30,6 +30,8 @@ func many(count int, format string) string {
 
 func TestABrokenRuleGivesItsFieldAndTheWayOut(t *testing.T) {
 	type rule struct{ patch, field, wayOut string }
+	auto := func(fields string) string { return "fixed_node_count: null, autoscaling: {" + fields + "}" }
+	repair := func(rules string) string { return "auto_repair: {conditions: [" + rules + "]}" }
 	rules := []rule{
 		{`version: "1.33.0"`, "version", `write it as "1.31"`},
 		{`version: "v1.33"`, "version", "MAJOR.MINOR"},
@@ -56,11 +58,30 @@ func TestABrokenRuleGivesItsFieldAndTheWayOut(t *testing.T) {
 		{`strategy: {max_surge: {count: 1}}, ` + template(nvlink), "strategy.max_surge", "set it to 0"},
 		{`strategy: {max_unavailable: {count: 0}}, ` + template(nvlink), "strategy", "raise one of them"},
 
-		{`fixed_node_count: null, autoscaling: {}`, "autoscaling", "does not support autoscaling; use fixed_node_count"},
-		{`auto_repair: {conditions: [{}]}`, "auto_repair", "does not support auto_repair"},
-		{`maintenance: {interval: AS_NEEDED}`, "maintenance", "does not support maintenance"},
-		{`project: ml`, "project", "does not support project"},
-		{`share_settings: {}`, "share_settings", "does not support share_settings"},
+		{auto(`min_node_count: 3, max_node_count: 2`), "autoscaling.max_node_count", "use 3 or more"},
+		{auto(`max_node_count: 5001`), "autoscaling.max_node_count", "use 0 to 5000"},
+		{auto(`max_node_count: 2, spare_node_count: 3`), "autoscaling.spare_node_count", "use 0 to 2"},
+		{auto(`scale_in_threshold_percent: 101`), "autoscaling.scale_in_threshold_percent", "use 0 to 100"},
+		{auto(`out_of_stock_delay: 0s`), "autoscaling.out_of_stock_delay", "such as 5m"},
+		{auto(`max_node_count: 2`) + ", " + template(nvlink), "autoscaling", "use fixed_node_count"},
+
+		{repair(`{type: "a b", disabled: true}`), "auto_repair.conditions[0].type", "such as Ready"},
+		{repair(`{type: Ready, status: "FALSE"}`), "auto_repair.conditions[0].timeout", "such as 5m"},
+		{repair(`{type: Ready, timeout: 1s}`), "auto_repair.conditions[0].status", "use TRUE, FALSE or UNKNOWN"},
+		{repair(`{type: NodeReady, status: "TRUE", timeout: 1s}`), "auto_repair.conditions[0].status", "every working node"},
+		{repair(`{type: Ready, disabled: true, action: RESTART}`), "auto_repair.conditions[0].action", "remove action"},
+		{repair(`{type: Ready, disabled: true}, {type: NodeReady, status: UNKNOWN, timeout: 1s}`), "auto_repair.conditions[1]", "keep one"},
+
+		{`maintenance: {window: {}}`, "maintenance.window.start_time", `"22:30"`},
+		{`maintenance: {window: {start_time: "01:00", time_zone: Local}}`, "maintenance.window.time_zone", "Europe/Amsterdam"},
+		{`fixed_node_count: 1, maintenance: {policy: MIGRATE_WITHIN_NODE_GROUP}`, "maintenance.policy", "2 or more"},
+
+		{`project: ML`, "project", "lower-case"},
+		{`share_settings: {}`, "share_settings", "set spec.project"},
+		{`project: ml, share_settings: {share_type: SPECIFIC_PROJECTS}`, "share_settings.projects", "list the namespaces"},
+		{`project: ml, share_settings: {projects: [a]}`, "share_settings.projects", "set share_type"},
+		{`project: ml, share_settings: {share_type: SPECIFIC_PROJECTS, projects: ["a'b"]}`, "share_settings.projects[0]", "no namespace"},
+
 		{`template: null`, "template.resources.platform", "`drover catalog`"},
 	}
 	for _, r := range []rule{

@@ -2,25 +2,11 @@ package admission
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 )
 
 // oldestSkew is how many minor versions a kubelet may be behind its control plane.
 const oldestSkew = 3
-
-var versionText = regexp.MustCompile(`^(\d{1,3}\.(?:0|[1-9]\d{0,2}))(?:-nebius-node\.([1-9]\d{0,8}))?$`)
-
-// parseVersion splits spec.version into MAJOR.MINOR and the pinned image, which is 0 if there is none.
-func parseVersion(version string) (minor string, pinned int32, ok bool) {
-	parts := versionText.FindStringSubmatch(version)
-	if parts == nil {
-		return "", 0, false
-	}
-	number, _ := strconv.ParseInt(parts[2], 10, 32)
-	return parts[1], int32(number), true
-}
 
 func (p *Problems) skew(minor, controlPlane string) {
 	var node, plane struct{ major, minor int }

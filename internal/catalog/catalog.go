@@ -122,3 +122,11 @@ func choices[T any](items []T, name func(T) string) string {
 	}
 	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
 }
+
+// Newest returns the newest image that could take the place of a revision's.
+func Newest(catalog *v1.Catalog, revision *v1.Revision) (*v1.Image, *Miss) {
+	image := revision.GetImage()
+	return FindImage(catalog, Query{
+		Minor: Minor(image), Platform: revision.GetResolved().GetResources().GetPlatform(), Drivers: image.GetDriversPreset(), OS: image.GetOs(),
+	})
+}

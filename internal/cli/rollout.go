@@ -85,7 +85,7 @@ func resumeCommand() *cobra.Command {
 	})
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
-		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.RolloutRequest{Id: idOf(g)})
+		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.ResumeRolloutRequest{Id: idOf(g)})
 		if err != nil {
 			return err
 		}

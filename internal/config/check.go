@@ -111,6 +111,16 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 	c.allPositive(field+".rollout", cluster.GetRollout())
 	c.allPositive(field+".drain", cluster.GetDrain())
 	c.allPositive(field+".machines", cluster.GetMachines())
+	c.allPositive(field+".repair", cluster.GetRepair())
+	if percent := cluster.GetRepair().GetBrakePercent(); percent > 100 {
+		c.Add(field+".repair.brake_percent", "%d is out of range; use 1 to 100", percent)
+	}
+	if cluster.GetRollout().GetNodesPerSpare() == 1 {
+		c.Add(field+".rollout.nodes_per_spare", "every node would be a spare; use 2 or more")
+	}
+	for i, namespace := range cluster.GetSystemNamespaces() {
+		c.Namespace(item(field+".system_namespaces", i), namespace)
+	}
 	c.retries(field+".rollout", cluster.GetRollout(), rolloutFirstRetry, rolloutLongestRetry)
 	c.retries(field+".machines", cluster.GetMachines(), defaultFirstRetry, defaultLongestRetry)
 }

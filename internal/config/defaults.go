@@ -61,6 +61,16 @@ func FillCluster(cluster *configv1.Cluster) {
 	machines.SweepPerMinute = cmp.Or(machines.GetSweepPerMinute(), 3)
 	machines.Concurrency = cmp.Or(machines.GetConcurrency(), 64)
 	cluster.Machines = machines
+
+	repair := cmp.Or(cluster.GetRepair(), &configv1.Repair{})
+	fill(&repair.NotReadyTimeout, 5*time.Minute)
+	fill(&repair.UnknownTimeout, 15*time.Minute)
+	repair.BrakePercent = cmp.Or(repair.GetBrakePercent(), 20)
+	repair.BrakeNodes = cmp.Or(repair.GetBrakeNodes(), 2)
+	cluster.Repair = repair
+	if len(cluster.GetSystemNamespaces()) == 0 {
+		cluster.SystemNamespaces = []string{"kube-system"}
+	}
 }
 
 func fill(field **durationpb.Duration, fallback time.Duration) {

@@ -80,6 +80,9 @@ func TestManualsDefaultsAreFilledIn(t *testing.T) {
 			require.NoError(t, node.Decode(&fields))
 			node = fields[name]
 		}
+		if node.Kind == yaml.SequenceNode {
+			node = *node.Content[0]
+		}
 		assert.Equal(t, row[2], node.Value, row[1])
 	}
 }

@@ -21,7 +21,7 @@ func describe(payload proto.Message) string {
 		return e.GetNode() + ": " + Describe(e)
 
 	case *v1.NodeGroupCreated:
-		return fmt.Sprintf("created with %s of %s", plural(int(e.GetSpec().GetFixedNodeCount()), "node"), e.GetRevision().GetPreset().GetName())
+		return fmt.Sprintf("created with %s of %s", plural(InitialTarget(e.GetSpec()), "node"), e.GetRevision().GetPreset().GetName())
 	case *v1.NodeGroupUpdated:
 		return describeUpdate(e)
 	case *v1.DeletionRequested:
@@ -29,6 +29,9 @@ func describe(payload proto.Message) string {
 	case *v1.RolloutPaused:
 		return "rollout paused"
 	case *v1.RolloutResumed:
+		if e.GetIgnoreWindow() {
+			return "rollout resumed, without regard to the maintenance window"
+		}
 		return "rollout resumed"
 	case *v1.ReplacementRequested:
 		return "named for replacement"
@@ -64,6 +67,9 @@ func describe(payload proto.Message) string {
 	case *v1.MachineFailed:
 		return providerTroubles[e.GetClass()].cause + ": " + e.GetMessage()
 	case *v1.MachineLost:
+		if e.GetPreempted() {
+			return "the provider has preempted its machine"
+		}
 		if e.GetStopped() {
 			return "the provider says that its machine is stopped"
 		}
@@ -114,7 +120,7 @@ func describe(payload proto.Message) string {
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
 	default:
-		return "an event that this release does not know"
+		return cmp.Or(describeCare(payload), describeScaling(payload), "an event that this release does not know")
 	}
 }
 
@@ -126,6 +132,8 @@ var retirementReasons = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_FAILED_TO_START: "it failed to start",
 	v1.NodeRetired_MACHINE_LOST:    "its machine is stopped or gone",
 	v1.NodeRetired_WITHDRAWN:       "a different machine is wanted now",
+	v1.NodeRetired_REPAIR:          "it is due for repair",
+	v1.NodeRetired_MAINTENANCE:     "its host is to be maintained",
 }
 
 var providerTroubles = map[v1.MachineFailed_Class]struct{ code, cause, advice string }{

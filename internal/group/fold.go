@@ -103,7 +103,7 @@ func (d *Draft) Finish() *Group {
 	d.Version, d.LastCommitID = d.commit.GetVersion(), d.commit.GetId()
 	d.RunningRevision = d.runningRevision()
 	if !d.Running && !d.Deleting() {
-		d.Running = d.Count((*Node).Serving) >= d.Target()
+		d.Running = d.Count((*Node).Serving) >= d.Target()-d.Spares()
 	}
 	if d.Surplus > 0 {
 		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Live)-d.Target()))

@@ -2,11 +2,14 @@ package group
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/window"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -21,7 +24,9 @@ func (d *Draft) created(e *v1.NodeGroupCreated) error {
 		return errors.New("the spec or the revision is missing")
 	}
 	d.Name, d.NodePrefix, d.CreatedAt = e.GetName(), e.GetNodePrefix(), d.now
-	d.setSpec(e.GetLabels(), e.GetSpec())
+	if err := d.setSpec(e.GetLabels(), e.GetSpec(), InitialTarget(e.GetSpec())); err != nil {
+		return err
+	}
 	d.makeCurrent(e.GetRevision(), describe(e))
 	d.startOperation(e, e.GetWarnings())
 	return nil
@@ -32,7 +37,8 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 	case *v1.NodeGroupUpdated:
 		return d.updated(e)
 	case *v1.DeletionRequested:
-		d.Deletion, d.Halt, d.Paused = e, nil, false
+		d.Deletion, d.Halt, d.Paused, d.Images.Offered = e, nil, false, nil
+		d.keepUnneededNodes()
 		d.startOperation(e, nil)
 	case *v1.RolloutPaused:
 		d.Paused = true
@@ -42,7 +48,7 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 	case *v1.RolloutHalted:
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
-		d.Halt, d.RollingOut, d.Current().Failures = nil, false, Failures{}
+		d.Halt, d.RollingOut, d.IgnoresWindow, d.Current().Failures = nil, false, false, Failures{}
 		d.cameToRest()
 		d.endOperation(code.Code_OK, "")
 	case *v1.NodeGroupSettled:
@@ -60,6 +66,22 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.endOperation(code.Code_OK, "")
 	case *v1.ThresholdsChanged:
 		d.Thresholds = e.GetThresholds()
+	case *v1.TargetChanged:
+		return d.targetChanged(e)
+	case *v1.CapacityMeasured:
+		return d.capacityMeasured(e)
+	case *v1.WindowClosed:
+		d.WindowOpensAt = e.GetOpensAt().AsTime()
+	case *v1.WindowOpened:
+		d.WindowOpensAt = time.Time{}
+	case *v1.ImageOffered:
+		d.Images.Offered = e.GetImage()
+	case *v1.ImageAdopted:
+		return d.imageAdopted(e)
+	case *v1.TenancyEnforced:
+		d.Enforced, d.TenancyError = Tenancy{Project: e.GetProject(), Namespaces: e.GetNamespaces()}, ""
+	case *v1.TenancyFailed:
+		d.TenancyError = e.GetMessage()
 	default:
 		return errors.New("the event names no node")
 	}
@@ -75,7 +97,9 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 		d.liftHalt(e.GetRevision() == nil)
 	}
 	target := d.Target()
-	d.setSpec(e.GetLabels(), e.GetSpec())
+	if err := d.setSpec(e.GetLabels(), e.GetSpec(), target); err != nil {
+		return err
+	}
 	d.Surplus = max(0, d.Surplus+target-d.Target())
 	d.Backoff = nil
 	if e.GetRevision() != nil {
@@ -89,21 +113,33 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 	return nil
 }
 
-func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec) {
+// setSpec keeps the present size, if the spec leaves that to the autoscaler.
+func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size int) (err error) {
 	d.Labels, d.Spec = labels, spec
 	d.Strategy = StrategyOf(spec)
 	d.Metadata = metadataOf(spec.GetTemplate(), d.Metadata)
-	d.FormerTarget = max(d.FormerTarget, d.Target())
+	d.Window = window.Parse(spec.GetMaintenance().GetWindow(), func(field, format string, args ...any) {
+		err = fmt.Errorf("maintenance.window.%s: %s", field, fmt.Sprintf(format, args...))
+	})
+	d.setTarget(size)
+	if !d.Autoscaled() {
+		d.keepUnneededNodes()
+	}
+	if !d.TakesNewImages() {
+		d.Images.Offered = nil
+	}
+	d.Scaling.OutOfStock, d.TenancyError = nil, ""
+	return err
 }
 
 func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	current := Revision{Revision: revision, AppliedAt: d.now, AppliedBy: Author(d.commit), Change: change}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
-		current.Proven = earlier.Proven
+		current.Proven, current.Allocatable = earlier.Proven, earlier.Allocatable
 	}
 	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return r.Number == current.Number })
 	d.Revisions = append(d.Revisions, current)
-	d.RollingOut = true
+	d.RollingOut, d.IgnoresWindow, d.Images.Offered = true, false, nil
 	d.forgetOldRevisions()
 }
 
@@ -123,7 +159,7 @@ func (d *Draft) forgetOldRevisions() {
 }
 
 func (d *Draft) resumed(e *v1.RolloutResumed) {
-	d.Paused = false
+	d.Paused, d.IgnoresWindow = false, d.IgnoresWindow || e.GetIgnoreWindow()
 	d.liftHalt(true)
 	if d.OpenOperation() != nil {
 		d.finishedOperation(e, nil)

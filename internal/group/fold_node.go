@@ -38,48 +38,6 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 	return nil
 }
 
-// mayHappen is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
-func mayHappen(n *Node, payload proto.Message) bool {
-	switch e := payload.(type) {
-	case *v1.ReplacementRequested:
-		return n.Live()
-	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
-		return true
-	case *v1.NodeRetired:
-		return n.Live() && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
-	case *v1.NodeReinstated:
-		return n.Draining()
-	case *v1.NodeReleased:
-		return n.Live() && !n.Pending() && !n.Returning
-	case *v1.MachineCreated, *v1.MachineFailed:
-		return n.Pending()
-	case *v1.MachineLost, *v1.NodeJoined, *v1.NodeNotReady:
-		return n.Machine == MachineRunning
-	case *v1.NodeReady:
-		return n.Machine == MachineRunning && n.Joined
-	case *v1.NodeAvailable:
-		return n.Starting() && n.Ready
-	case *v1.NodeFailed:
-		return n.Starting() && !n.Pending()
-	case *v1.DrainStarted:
-		return n.Draining() && !n.Drain.Started()
-	case *v1.DrainBlocked, *v1.DrainTimedOut:
-		return n.Draining() && n.Drain.Started()
-	case *v1.NodeDrained:
-		return n.Draining()
-	case *v1.NodeUncordoned:
-		return n.Returning
-	case *v1.MachineDeleted:
-		return n.Drain.Done && n.Machine != MachineDeleted
-	case *v1.NodeDeleted:
-		return n.Retired() && (n.Machine == MachineDeleted || n.Pending())
-	case *v1.NodeAbandoned:
-		return n.Released
-	default:
-		return false
-	}
-}
-
 func (d *Draft) change(n *Node, payload proto.Message) {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
@@ -92,8 +50,28 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeRetired:
 		d.retired(n, e.GetReason())
 	case *v1.NodeReinstated:
-		n.Returning = n.Returning || n.Drain.Started()
-		n.Retirement, n.Drain, n.Spared = v1.NodeRetired_REASON_UNSPECIFIED, Drain{}, n.Named
+		n.Retirement, n.Spared, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, n.Named, false
+		n.callOffDrain()
+	case *v1.RemovalCalledOff:
+		if n.Retired() {
+			n.callOffDrain()
+		}
+		n.Retirement, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, false
+		d.setTarget(d.Target() + 1)
+	case *v1.RestartRequested:
+		n.Restart, d.Reconciling = Restart{Requested: true, ForRepair: e.GetRepair()}, true
+	case *v1.NodeHeldBack:
+		n.HeldBack, d.Reconciling = true, true
+	case *v1.NodeOpened:
+		n.HeldBack, d.Reconciling = false, true
+		n.callOffDrain()
+	case *v1.MaintenanceRequested:
+		n.MaintainAt = e.GetStartAt().AsTime()
+		if n.MaintainAt.After(d.now) {
+			d.finishedOperation(NewEvent(n.Name, e), nil)
+		} else {
+			d.startOperation(NewEvent(n.Name, e), nil)
+		}
 	case *v1.NodeReleased:
 		n.Released = true
 
@@ -105,8 +83,14 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.MachineLost:
 		d.machineLost(n, e)
 	case *v1.MachineDeleted:
-		n.Machine, n.Ready, n.Stall = MachineDeleted, false, ""
+		n.Machine, n.Ready, n.Stall, n.Health.Brake = MachineDeleted, false, "", ""
 		d.retryAtOnce()
+	case *v1.MachineRestarted:
+		d.machineRestarted(n, e)
+	case *v1.MaintenanceScheduled:
+		n.Notice = e
+	case *v1.MaintenanceCancelled:
+		n.Notice = nil
 	case *v1.NodeRelabeled:
 		n.Metadata, n.Stall = d.Metadata, ""
 	case *v1.NodeStalled:
@@ -126,6 +110,10 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeFailed:
 		n.Failure = cmp.Or(e.GetReason(), "it failed to start")
 		d.countFailure(n, n.Failure)
+	case *v1.NodeUnhealthy, *v1.NodeHealthy, *v1.RepairDue, *v1.RepairBraked, *v1.BrakeLifted:
+		d.changeHealth(n, e)
+	case *v1.NodeRestarted:
+		d.restarted(n)
 
 	case *v1.DrainStarted:
 		n.Drain.StartedAt = d.now
@@ -141,13 +129,26 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		n.Drain.Done, n.Drain.Blocker = true, nil
 	case *v1.NodeUncordoned:
 		n.Returning = false
+	case *v1.RemovalConfirmed:
+		n.Drain.Confirmed = true
+	}
+}
+
+// callOffDrain ends a restart too. A spare stays as empty as it is.
+func (n *Node) callOffDrain() {
+	n.Restart = Restart{}
+	if !n.HeldBack {
+		n.Returning, n.Drain = n.Returning || n.Drain.Started() || n.Drain.Done, Drain{}
 	}
 }
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
+	// A drain for another purpose proves nothing now: pods that tolerate the cordon may have come since.
+	n.HeldBack = false
+	n.callOffDrain()
 	n.Retirement, n.Stall = reason, ""
 	d.Reconciling = true
-	if reason == v1.NodeRetired_SCALE_IN {
+	if reason == v1.NodeRetired_SCALE_IN && !n.Unneeded {
 		d.Surplus = max(0, d.Surplus-1)
 	}
 }
@@ -174,10 +175,10 @@ func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
 }
 
 func (d *Draft) machineLost(n *Node, e *v1.MachineLost) {
-	if n.Starting() {
+	if n.Starting() && !e.GetPreempted() {
 		d.countFailure(n, describe(e))
 	}
-	n.Machine, n.Ready = MachineGone, false
+	n.Machine, n.Ready, n.Preempted, n.Health = MachineGone, false, e.GetPreempted(), Health{}
 	if e.GetStopped() {
 		n.Machine = MachineStopped
 	}

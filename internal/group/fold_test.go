@@ -43,6 +43,23 @@ func emptyPayload(eventType string) proto.Message {
 	return found.New().Interface()
 }
 
+var autoscaled = &v1.NodeGroupSpec{Size: &v1.NodeGroupSpec_Autoscaling{Autoscaling: &v1.NodeGroupAutoscalingSpec{MaxNodeCount: 3}}}
+
+// headStarts bring node 0 to where a random walk rarely gets.
+var headStarts = []func(*grouptest.History){
+	func(*grouptest.History) {},
+	func(h *grouptest.History) { h.Record("0", &v1.NodeUnhealthy{}, &v1.RepairBraked{}) },
+	func(h *grouptest.History) { h.Record("0", &v1.RestartRequested{}, &v1.NodeDrained{}) },
+	func(h *grouptest.History) {
+		h.Record("0", &v1.RestartRequested{}, &v1.NodeDrained{}, &v1.MachineRestarted{})
+	},
+	func(h *grouptest.History) {
+		h.Edit(func(spec *v1.NodeGroupSpec) { spec.Size = autoscaled.GetSize() })
+		h.Record("", &v1.TargetChanged{From: int64(h.Target()), To: int64(h.Target() - 1), Nodes: []string{"0"}})
+		h.Record("0", &v1.NodeRetired{Reason: v1.NodeRetired_SCALE_IN}, &v1.DrainStarted{})
+	},
+}
+
 func anyPayload(t *rapid.T, eventType string) proto.Message {
 	small := func() int32 { return rapid.Int32Range(0, 3).Draw(t, "small") }
 	payload := emptyPayload(eventType)
@@ -50,9 +67,23 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 	case *v1.NodeGroupUpdated:
 		e.Spec, e.Warnings = grouptest.Spec(int(small()), nil), []string{"careful"}
 		e.Spec.Template.Metadata = &v1.NodeMetadataTemplate{Labels: map[string]string{"k8s.io/a": "b", "c": fmt.Sprint(small())}}
+		if small() > 1 {
+			e.Spec.Size = autoscaled.GetSize()
+		}
 		if number := small(); number > 0 {
 			e.Revision = grouptest.Revision(int64(number))
 		}
+	case *v1.TargetChanged:
+		e.From = int64(small())
+		if e.To = int64(small()); e.GetTo() == e.GetFrom()-1 {
+			e.Nodes = []string{"0"}
+		}
+	case *v1.CapacityMeasured:
+		e.Revision = int64(small())
+	case *v1.ImageOffered:
+		e.Image = &v1.Image{}
+	case *v1.ImageAdopted:
+		e.Revision = grouptest.Revision(4)
 	case *v1.NodeRequested:
 		e.Revision = int64(small())
 	case *v1.NodeRetired:
@@ -71,6 +102,9 @@ func TestAnyEventIsFoldedOrRefusedAndEarlierStatesStayAsTheyWere(t *testing.T) {
 	folded := map[string]bool{"NodeGroupCreated": true}
 	seeded.Check(t, 120, func(t *rapid.T) {
 		h := running(t, rapid.IntRange(0, 2).Draw(t, "size"))
+		if len(h.Nodes) > 0 {
+			rapid.SampledFrom(headStarts).Draw(t, "head start")(h)
+		}
 		starting := []proto.Message{requested, &v1.MachineCreated{}, &v1.NodeJoined{}, &v1.NodeReady{}}
 		h.Record("2", starting[:rapid.IntRange(0, len(starting)).Draw(t, "startup")]...)
 		g, now, pictures := h.Group, h.Now, map[*group.Group]string{}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover-project/drover/internal/window"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -27,6 +28,7 @@ type Group struct {
 	Strategy   Strategy
 	Metadata   *Metadata
 	Thresholds *v1.RolloutThresholds
+	Window     *window.Window
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
@@ -53,6 +55,18 @@ type Group struct {
 	// Backoff is set while the provider refuses the group's machines.
 	Backoff *Backoff
 
+	Scaling Scaling
+
+	// WindowOpensAt is set while something waits for the maintenance window.
+	WindowOpensAt time.Time
+	// IgnoresWindow is set once a user has let the present rollout go on outside it.
+	IgnoresWindow bool
+	Images        Images
+
+	// Enforced is the tenancy that the cluster has, and TenancyError why it has no other.
+	Enforced     Tenancy
+	TenancyError string
+
 	// Operations are the latest ones, oldest first. Goal is the last that the group had to converge on.
 	Operations []*v1.Operation
 	Goal       *v1.Operation
@@ -70,6 +84,8 @@ type Revision struct {
 	// Proven is set once one of its nodes has been available.
 	Proven   bool
 	Failures Failures
+	// Allocatable is what one of its Nodes was seen to offer, if the group is autoscaled.
+	Allocatable map[string]string
 }
 
 // Failures counts the nodes of a revision that have failed to start since one last became available.
@@ -100,10 +116,14 @@ type Stray struct {
 
 // Target is how many nodes the group should have.
 func (g *Group) Target() int {
-	if g.Deleting() {
+	switch {
+	case g.Deleting():
 		return 0
+	case g.Autoscaled():
+		return g.Scaling.Target
+	default:
+		return int(g.Spec.GetFixedNodeCount())
 	}
-	return int(g.Spec.GetFixedNodeCount())
 }
 
 // Deleting reports whether the group's deletion was accepted.
@@ -192,8 +212,10 @@ func (g *Group) Wanted() int64 {
 	return g.Current().Number
 }
 
-// Held reports whether a pause or a halt keeps outdated nodes from being replaced.
-func (g *Group) Held() bool { return g.Paused || g.Halt != nil && !g.RollingBack() }
+// Held reports whether a pause, a halt or the window keeps outdated nodes from being replaced.
+func (g *Group) Held() bool {
+	return g.Paused || g.OutsideWindow() || g.Halt != nil && !g.RollingBack()
+}
 
 // Failed reports whether the rollout is halted because of the current revision itself.
 func (g *Group) Failed() bool { return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT }

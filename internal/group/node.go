@@ -30,6 +30,7 @@ type Node struct {
 	Machine        MachineState
 	ProviderID     string
 	CreatedAt      time.Time
+	Preempted      bool
 	CreateFailures int
 	// UnsureAt is when a create last failed in a way that leaves open whether it happened.
 	UnsureAt time.Time
@@ -41,6 +42,20 @@ type Node struct {
 	EverAvailable  bool
 	// Failure says why the node failed to start.
 	Failure string
+	Health  Health
+	Restart Restart
+	// CuredAt is when it last came back from a restart for repair.
+	CuredAt time.Time
+
+	// Notice is the provider's of host maintenance, and HandledNotice the id of the last that a restart has met.
+	Notice        *v1.MaintenanceScheduled
+	HandledNotice string
+	// MaintainAt is when a user wants it maintained.
+	MaintainAt time.Time
+	// HeldBack is set for a spare, which is kept empty and cordoned.
+	HeldBack bool
+	// Unneeded is set once the autoscaler has named it for removal.
+	Unneeded bool
 
 	// Marked is set from NodeOutdated to NodeKept.
 	Marked bool
@@ -57,7 +72,7 @@ type Node struct {
 	Stall string
 }
 
-// Drain is the progress of a retired node's drain.
+// Drain is the progress of emptying a node that is retired, restarting or held back.
 type Drain struct {
 	StartedAt time.Time
 
@@ -67,6 +82,8 @@ type Drain struct {
 	// VolumesSince is when only volumes were left to wait for.
 	VolumesSince time.Time
 
+	// Confirmed is set once an unneeded node's pods have been looked at again after the cordon.
+	Confirmed   bool
 	TimedOut    bool
 	DeletesPods bool
 	Done        bool
@@ -93,20 +110,45 @@ func (n *Node) HasMachine() bool { return n.Machine == MachineRunning || n.Machi
 // MachineLost reports whether the machine is stopped or gone without Drover's doing.
 func (n *Node) MachineLost() bool { return n.Machine == MachineStopped || n.Machine == MachineGone }
 
-// Lost reports whether the node failed to start, or its machine is stopped or gone.
-func (n *Node) Lost() bool { return n.Failure != "" || n.MachineLost() }
+// Lost reports whether the node failed to start, is due for repair, or its machine is stopped or gone.
+func (n *Node) Lost() bool { return n.Failure != "" || n.Health.Repair != nil || n.MachineLost() }
+
+// Healthy reports whether the node matches no repair rule.
+func (n *Node) Healthy() bool { return n.Health.Reason == "" }
+
+// Noticed reports whether the node is to be maintained, now or later.
+func (n *Node) Noticed() bool { return n.Notice != nil || !n.MaintainAt.IsZero() }
+
+// Restarting reports whether the node is anywhere between RestartRequested and NodeRestarted.
+func (n *Node) Restarting() bool { return n.Restart.Requested }
+
+// Rebooting reports whether the node is drained for a restart, so that being stopped or NotReady is expected of it.
+func (n *Node) Rebooting() bool { return n.Restarting() && n.Drain.Done }
+
+// Doomed reports whether the node is retired and drained, which nothing calls off.
+func (n *Node) Doomed() bool { return n.Retired() && n.Drain.Done }
+
+// WantedEmpty reports whether the node is to have Drover's cordon and no pods.
+func (n *Node) WantedEmpty() bool { return n.Retired() || n.Restarting() || n.HeldBack && n.Joined }
+
+// SpareReady reports whether the node is an empty spare that could take pods at once.
+func (n *Node) SpareReady() bool {
+	return n.HeldBack && n.Drain.Done && n.EverAvailable && n.Ready && n.Healthy() && !n.Restarting() && !n.Lost()
+}
 
 // Serving reports whether the node can take workloads.
-func (n *Node) Serving() bool { return n.Ready && n.Live() && !n.Returning && !n.Lost() }
+func (n *Node) Serving() bool {
+	return n.Ready && n.Live() && !n.Returning && !n.Lost() && !n.Restarting() && !n.HeldBack
+}
 
 // Available reports whether the node counts towards the availability that the strategy promises.
-func (n *Node) Available() bool { return n.EverAvailable && n.Serving() }
+func (n *Node) Available() bool { return n.EverAvailable && n.Serving() && n.Healthy() }
 
 // Starting reports whether the node is on its way to being available for the first time.
 func (n *Node) Starting() bool { return !n.EverAvailable && n.Live() && !n.Lost() }
 
-// Draining reports whether the node is retired and has a machine that is yet to be emptied.
-func (n *Node) Draining() bool { return n.Retired() && !n.Pending() && !n.Drain.Done }
+// Draining reports whether the node has a machine that is yet to be emptied.
+func (n *Node) Draining() bool { return n.WantedEmpty() && !n.Pending() && !n.Drain.Done }
 
 // ByAge orders nodes oldest first.
 func ByAge(a, b *Node) int {

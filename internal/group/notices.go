@@ -34,8 +34,21 @@ func (d *Draft) notice(event *v1.Event) {
 		for _, warning := range e.GetWarnings() {
 			d.addNotice(v1.ResourceEvent_WARN, "SpecWarning", warning)
 		}
-	case *v1.DeletionRequested, *v1.RolloutPaused, *v1.RolloutResumed, *v1.NodeGroupConverged, *v1.StrayMachineCleared:
+	case *v1.DeletionRequested, *v1.RolloutPaused, *v1.RolloutResumed, *v1.NodeGroupConverged, *v1.StrayMachineCleared,
+		*v1.MaintenanceRequested, *v1.MaintenanceScheduled, *v1.ImageAdopted, *v1.RemovalCalledOff, *v1.NodeRestarted, *v1.BrakeLifted:
 		add(v1.ResourceEvent_INFO, TypeOf(event), "")
+	case *v1.TargetChanged:
+		if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
+			add(v1.ResourceEvent_WARN, "OutOfStock", "other groups are tried until "+moment(d.OutOfStockUntil())+"; raise the quota, or add a group of another preset or zone")
+		} else {
+			add(v1.ResourceEvent_INFO, TypeOf(event), "")
+		}
+	case *v1.RepairDue:
+		warn("Drover repairs it; if that keeps happening, look at the image and the rules in auto_repair")
+	case *v1.RepairBraked:
+		add(v1.ResourceEvent_ERROR, TypeOf(event), "look at the network and the control plane; `drover replace` overrides the brake for one node")
+	case *v1.TenancyFailed:
+		warn("Drover keeps trying, and makes no machine meanwhile; check the provisioner's permissions")
 	case *v1.RolloutHalted:
 		add(v1.ResourceEvent_ERROR, TypeOf(event), adviceForHalt)
 	case *v1.MachineFailed:
@@ -46,7 +59,7 @@ func (d *Draft) notice(event *v1.Event) {
 	case *v1.NodeFailed:
 		warn("check the image and the user data, or raise strategy.startup_timeout")
 	case *v1.NodeNotReady:
-		if n := d.Node(event.GetNode()); n.EverAvailable && n.Live() {
+		if n := d.Node(event.GetNode()); n.EverAvailable && n.Live() && !n.Rebooting() {
 			warn(adviceForNode)
 		}
 	case *v1.NodeStalled:

@@ -38,7 +38,9 @@ func (g *Group) WithProgress(op *v1.Operation) *v1.Operation {
 // work counts the places in the group, and those that hold a node which has yet to come, change or go.
 func (g *Group) work() (total, left int) {
 	current := g.Current().Number
-	inPlace := g.Count(func(n *Node) bool { return n.Available() && n.Revision == current && !n.Named && !g.NeedsRelabel(n) })
+	inPlace := g.Count(func(n *Node) bool {
+		return (n.Available() || n.SpareReady()) && n.Revision == current && !n.Named && !g.NeedsRelabel(n)
+	})
 	total = max(g.FormerTarget, 1)
 	left = max(g.Target()-inPlace, len(g.Nodes)-g.Target())
 	return total, min(max(left, 0), total)

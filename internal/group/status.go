@@ -1,8 +1,6 @@
 package group
 
 import (
-	"cmp"
-
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -47,6 +45,8 @@ func (g *Group) Resource() *v1.NodeGroup {
 		Halt:        g.Halt,
 		WaitingFor:  g.Waits(),
 		Operation:   g.WithProgress(g.Goal),
+
+		HeldBackNodeCount: int64(g.Count(func(n *Node) bool { return n.HeldBack && n.HasMachine() })),
 	}
 	g.Counts().Fill(status)
 	return &v1.NodeGroup{
@@ -106,88 +106,5 @@ func (g *Group) NodeResource(n *Node) *v1.Node {
 		Version:     ImageVersion(g.Revision(n.Revision).Image),
 		ProviderId:  n.ProviderID,
 		RequestedAt: timestamppb.New(n.RequestedAt),
-	}
-}
-
-func (n *Node) phase() v1.Node_Phase {
-	switch {
-	case n.Released:
-		return v1.Node_RELEASING
-	case n.Draining():
-		return v1.Node_DRAINING
-	case n.Retired():
-		return v1.Node_DELETING
-	case n.Lost():
-		return v1.Node_LOST
-	case n.Returning:
-		return v1.Node_RETURNING
-	case n.Pending():
-		return v1.Node_REQUESTED
-	case !n.EverAvailable:
-		return v1.Node_STARTING
-	case n.Ready:
-		return v1.Node_READY
-	default:
-		return v1.Node_NOT_READY
-	}
-}
-
-// reason says why the node is in its phase.
-func (g *Group) reason(n *Node) string {
-	switch n.phase() {
-	case v1.Node_RELEASING:
-		return cmp.Or(n.Stall, "its tags are being removed")
-	case v1.Node_DRAINING, v1.Node_DELETING:
-		reason := describe(&v1.NodeRetired{Reason: n.Retirement})
-		if n.Drain.Blocker != nil {
-			return reason + "; " + describeBlocker(n.Drain.Blocker)
-		}
-		if n.Stall != "" {
-			return reason + "; " + n.Stall
-		}
-		return reason
-	case v1.Node_LOST:
-		return cmp.Or(n.Failure, describe(&v1.MachineLost{Stopped: n.Machine == MachineStopped}))
-	case v1.Node_RETURNING:
-		return "its drain was called off, and Drover's cordon is being lifted"
-	case v1.Node_REQUESTED:
-		if g.Backoff != nil {
-			return providerTroubles[g.Backoff.Class].cause
-		}
-		return cmp.Or(n.Stall, "its machine is being created")
-	case v1.Node_STARTING:
-		return n.startupStep()
-	case v1.Node_NOT_READY:
-		return n.NotReadyReason
-	default:
-		return g.futureOf(n)
-	}
-}
-
-func (n *Node) startupStep() string {
-	switch {
-	case !n.Joined:
-		return "its machine has yet to join the cluster"
-	case !n.Ready:
-		return n.NotReadyReason
-	default:
-		return "it is ready, and has to stay so for min_ready"
-	}
-}
-
-func (g *Group) futureOf(n *Node) string {
-	switch {
-	case g.Deleting():
-		return "waits for its turn, because the group is being deleted"
-	case n.Named:
-		return "named for replacement, and waits for its turn"
-	case n.Revision != g.Wanted() && g.Held():
-		return "outdated, and the rollout is paused or halted"
-	case n.Revision != g.Wanted():
-		return "outdated, and waits for its turn"
-	case g.NeedsRelabel(n):
-		return cmp.Or(n.Stall, "its labels and taints are being changed")
-	default:
-		return "in service"
 	}
 }

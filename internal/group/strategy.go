@@ -87,12 +87,39 @@ func (g *Group) StartupDeadline(n *Node) time.Time {
 	return n.CreatedAt.Add(g.Strategy.StartupTimeout).Add(g.Strategy.MinReady)
 }
 
-// DrainDeadline returns when the node's drain times out, or the zero time if it never does.
-func (g *Group) DrainDeadline(n *Node) time.Time {
-	if g.Strategy.DrainTimeout == 0 || !n.Drain.Started() {
-		return time.Time{}
+// DrainDeadline returns when the node's drain times out, or the zero time if it never does, and whether its pods are
+// deleted then. A repair goes ahead after its own limit, whatever the strategy says.
+func (g *Group) DrainDeadline(n *Node) (deadline time.Time, deletesPods bool) {
+	if !n.Drain.Started() {
+		return time.Time{}, false
 	}
-	return n.Drain.StartedAt.Add(g.Strategy.DrainTimeout)
+	if n.Health.Repair != nil {
+		limit := OrDefault(g.Spec.GetAutoRepair().GetDrainTimeout(), 10*time.Minute)
+		if limit == 0 {
+			return time.Time{}, false
+		}
+		return Later(n.Drain.StartedAt, n.Health.RepairAt).Add(limit), true
+	}
+	if g.Strategy.DrainTimeout == 0 {
+		return time.Time{}, false
+	}
+	return n.Drain.StartedAt.Add(g.Strategy.DrainTimeout), !g.Strategy.HaltOnDrainTimeout
+}
+
+// Earlier returns the earlier of two times, of which a zero one means never.
+func Earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// Later returns the later of two times.
+func Later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
 }
 
 // OrDefault returns a configured duration, or fallback where none is set.

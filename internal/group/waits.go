@@ -20,14 +20,22 @@ var nodeWaits = []struct {
 	code    string
 	applies func(*Group, *Node) bool
 }{
+	{"RepairBraked", (*Group).BrakeHolds},
 	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.Blocker != nil && needsUser(n.Drain.Blocker) }},
-	{"NodeStalled", func(g *Group, n *Node) bool { return n.Stall != "" && (!n.Live() || n.Pending() || g.NeedsRelabel(n)) }},
-	{"NodeNotReady", func(_ *Group, n *Node) bool { return n.Live() && (n.Lost() || n.EverAvailable && !n.Ready) }},
+	{"NodeStalled", func(g *Group, n *Node) bool {
+		return n.Stall != "" && (!n.Live() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n))
+	}},
+	{"NodeRestarting", func(_ *Group, n *Node) bool { return n.Rebooting() }},
+	{"NodeNotReady", func(_ *Group, n *Node) bool {
+		return n.Live() && !n.Restarting() && (n.Lost() || n.EverAvailable && !n.Ready)
+	}},
+	{"NodeUnhealthy", func(_ *Group, n *Node) bool { return n.Live() && !n.Restarting() && n.EverAvailable && !n.Healthy() }},
 	{"NodeDraining", func(_ *Group, n *Node) bool { return n.Draining() }},
 	{"NodeStarting", func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) }},
 	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Live() && n.Returning }},
 	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Live() }},
 	{"NodeRelabeling", (*Group).NeedsRelabel},
+	{"MaintenanceScheduled", func(_ *Group, n *Node) bool { return n.Noticed() }},
 }
 
 // Waits says what holds the group, the most pressing first. It is never empty while the group is reconciling.
@@ -35,6 +43,9 @@ func (g *Group) Waits() []*v1.Wait {
 	waits := append(g.groupWaits(), g.waitsOfNodes()...)
 	if len(waits) == 0 && g.Reconciling {
 		waits = append(waits, &v1.Wait{Code: "Scheduler", Message: "the scheduler's next decision"})
+	}
+	if offered := g.Images.Offered; offered != nil {
+		waits = append(waits, &v1.Wait{Code: "ImageOffered", Message: describe(&v1.ImageOffered{Image: offered}), Until: orNever(g.NextImageAt())})
 	}
 	return waits[:min(len(waits), shownWaits)]
 }
@@ -46,6 +57,16 @@ func (g *Group) groupWaits() []*v1.Wait {
 	}
 	if g.Paused && g.Count(func(n *Node) bool { return n.Revision != g.Wanted() }) > 0 {
 		waits = append(waits, &v1.Wait{Code: "RolloutPaused", Message: "the rollout is paused; run `drover rollout resume`"})
+	}
+	if g.TenancyPending() && !g.Deleting() || g.TenancyError != "" {
+		waits = append(waits, &v1.Wait{Code: "TenancyPending", Message: describe(&v1.TenancyFailed{Message: g.TenancyError})})
+	}
+	if !g.WindowOpensAt.IsZero() {
+		message := "the maintenance window is closed"
+		if g.OutsideWindow() {
+			message += "; `drover rollout resume --now` lets this rollout go on"
+		}
+		waits = append(waits, &v1.Wait{Code: "MaintenanceWindow", Message: message, Until: timestamppb.New(g.WindowOpensAt)})
 	}
 	if g.Backoff != nil {
 		trouble := providerTroubles[g.Backoff.Class]
@@ -73,12 +94,9 @@ func (g *Group) waitsOfNodes() []*v1.Wait {
 	for i, nodes := range byKind {
 		code := nodeWaits[i].code
 		for _, n := range nodes[:min(len(nodes), shownWaitsPerCode)] {
-			wait := &v1.Wait{Code: code, Node: n.Name, Message: g.reason(n)}
-			if n.Drain.Blocker != nil {
+			wait := &v1.Wait{Code: code, Node: n.Name, Message: g.reason(n), Until: orNever(g.nextDeadline(n))}
+			if n.Drain.Blocker != nil && !g.BrakeHolds(n) {
 				wait.Message = describeBlocker(n.Drain.Blocker)
-			}
-			if until := g.nextDeadline(n); !until.IsZero() {
-				wait.Until = timestamppb.New(until)
 			}
 			waits = append(waits, wait)
 		}
@@ -91,13 +109,33 @@ func (g *Group) waitsOfNodes() []*v1.Wait {
 
 func (g *Group) nextDeadline(n *Node) time.Time {
 	switch {
-	case n.Draining() && !n.Drain.TimedOut:
-		return g.DrainDeadline(n)
-	case n.Starting() && n.Ready:
+	case g.BrakeHolds(n):
+		return time.Time{}
+	case n.Draining():
+		if deadline, deletesPods := g.DrainDeadline(n); !n.Drain.TimedOut || deletesPods && !n.Drain.DeletesPods {
+			return deadline
+		}
+		return time.Time{}
+	case !n.Restart.At.IsZero():
+		return g.RestartDeadline(n)
+	case n.Live() && n.EverAvailable && !n.Healthy() && !n.Lost():
+		return n.Health.DueAt
+	case n.Starting() && n.Ready && n.Healthy():
 		return n.ReadySince.Add(g.Strategy.MinReady)
 	case n.Starting() && !n.Pending():
 		return g.StartupDeadline(n)
+	case n.Live() && n.Notice != nil:
+		return Earlier(g.MaintenanceClock()(n), g.WindowOpensAt)
+	case n.Live():
+		return n.MaintainAt
 	default:
 		return time.Time{}
 	}
+}
+
+func orNever(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
 }

@@ -36,8 +36,12 @@ func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
 		return surge(g)
 	case event.GetNodeRetired() != nil && n != nil:
 		return availability(g, n)
+	case event.GetRestartRequested() != nil && n != nil:
+		return restarts(g, n)
+	case event.GetNodeHeldBack() != nil && n != nil && n.Available():
+		return leavesEnough(g, n, 0)
 	case event.GetDrainTimedOut() != nil && n != nil:
-		if deadline := g.DrainDeadline(n); deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
+		if deadline, _ := g.DrainDeadline(n); deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
 			return errors.New("budgets: the drain's timeout has not expired")
 		}
 	}
@@ -48,9 +52,9 @@ func surge(g *group.Group) error {
 	maxSurge, _ := g.Strategy.Limits(g.Target())
 	machines := g.Count(func(n *group.Node) bool {
 		switch {
-		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted:
+		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted, n.Preempted:
 			return false
-		case n.Retirement == v1.NodeRetired_SCALE_IN, n.Retirement == v1.NodeRetired_MACHINE_LOST:
+		case n.Retirement == v1.NodeRetired_SCALE_IN, n.Retirement == v1.NodeRetired_MACHINE_LOST, n.Retirement == v1.NodeRetired_REPAIR:
 			return maxSurge == 0
 		default:
 			return true
@@ -63,13 +67,37 @@ func surge(g *group.Group) error {
 }
 
 func availability(g *group.Group, retired *group.Node) error {
-	if retired.Lost() || !retired.EverAvailable || retired.Named {
+	switch {
+	case retired.Named:
+		return nil
+	case retired.Health.Brake != "" && !g.Deletion.GetForce():
+		return errors.New("brake: the node is held because " + retired.Health.Brake)
+	case retired.Lost() || !retired.EverAvailable:
 		return nil
 	}
 	_, maxUnavailable := g.Strategy.Limits(g.Target())
-	left := g.Count(func(n *group.Node) bool { return n != retired && n.Available() })
-	if left < g.Target()-maxUnavailable {
-		return fmt.Errorf("availability: %d nodes are left available, with a target of %d and a max_unavailable of %d", left, g.Target(), maxUnavailable)
+	return leavesEnough(g, retired, maxUnavailable)
+}
+
+func restarts(g *group.Group, n *group.Node) error {
+	_, maxUnavailable := g.Strategy.Limits(g.Target())
+	limit := max(1, maxUnavailable)
+	switch restarting := g.Count((*group.Node).Restarting); {
+	case restarting >= limit:
+		return fmt.Errorf("restarts: %d nodes are restarting already, and the limit is %d", restarting, limit)
+	case n.Health.Brake != "":
+		return errors.New("brake: the node is held because " + n.Health.Brake)
+	case n.Lost() || !n.EverAvailable || n.HeldBack:
+		return nil
+	default:
+		return leavesEnough(g, n, limit)
+	}
+}
+
+func leavesEnough(g *group.Group, taken *group.Node, maxUnavailable int) error {
+	left, target := g.Count(func(n *group.Node) bool { return n != taken && n.Available() }), g.Target()-g.Spares()
+	if left < target-maxUnavailable {
+		return fmt.Errorf("availability: %d nodes are left available, with a target of %d and a max_unavailable of %d", left, target, maxUnavailable)
 	}
 	return nil
 }

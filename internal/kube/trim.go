@@ -64,6 +64,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 			Conditions:  node.Status.Conditions,
 			Capacity:    node.Status.Capacity,
 			Allocatable: node.Status.Allocatable,
+			NodeInfo:    corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
 		},
 	}
 	kept.CreationTimestamp = node.CreationTimestamp

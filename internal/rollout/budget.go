@@ -9,10 +9,13 @@ import (
 type budget struct {
 	target, maxSurge, maxUnavailable int
 	available                        int
+	// inService is the target without its held-back spares.
+	inService  int
+	brakeHolds func(*group.Node) bool
 }
 
 func (p *planner) budget() *budget {
-	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available)}
+	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available), inService: p.Target() - p.Spares(), brakeHolds: p.BrakeHolds}
 	b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target)
 	return b
 }
@@ -20,10 +23,13 @@ func (p *planner) budget() *budget {
 // canRetire reports whether the group can lose n and keep the availability that its strategy promises.
 // A NotReady node gets no exemption, because the fault may be in the network.
 func (b *budget) canRetire(n *group.Node) bool {
+	if b.brakeHolds(n) {
+		return false
+	}
 	if n.Lost() || !n.EverAvailable {
 		return true
 	}
-	return b.availableWithout(n) >= b.target-b.maxUnavailable
+	return b.availableWithout(n) >= b.inService-b.maxUnavailable
 }
 
 func (b *budget) availableWithout(n *group.Node) int {
@@ -36,10 +42,15 @@ func (b *budget) availableWithout(n *group.Node) int {
 // countsAsSurge reports whether n takes up one of the target + max_surge places. The drain of a node retired for
 // repair or scale-in may be waiting for new capacity, so it must not keep that capacity from coming.
 func (b *budget) countsAsSurge(n *group.Node) bool {
-	if n.Machine == group.MachineGone {
+	if n.Machine == group.MachineGone || n.Preempted {
 		return false
 	}
-	return b.maxSurge == 0 || n.Retirement != v1.NodeRetired_SCALE_IN && n.Retirement != v1.NodeRetired_MACHINE_LOST
+	switch n.Retirement {
+	case v1.NodeRetired_SCALE_IN, v1.NodeRetired_MACHINE_LOST, v1.NodeRetired_REPAIR:
+		return b.maxSurge == 0
+	default:
+		return true
+	}
 }
 
 // retire takes n out of the group and out of the budget.

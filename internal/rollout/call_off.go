@@ -9,6 +9,9 @@ import (
 
 // callOffDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
 func (p *planner) callOffDrains() {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Restarting() && n.Draining() && !n.Noticed() && !n.Lost() }) {
+		p.emit(n.Name, &v1.NodeReinstated{Reason: "its maintenance was cancelled"})
+	}
 	if p.Halt != nil && !p.RollingBack() {
 		for _, n := range p.Select(func(n *group.Node) bool { return p.gaveUp(n) || p.drainsForRollout(n) }) {
 			p.emit(n.Name, &v1.NodeReinstated{Reason: "the rollout is halted"})
@@ -16,7 +19,7 @@ func (p *planner) callOffDrains() {
 	}
 
 	usable := p.inRetirementOrder(func(n *group.Node) bool {
-		return n.Draining() && n.EverAvailable && n.Ready && !n.Lost() && !n.Named
+		return n.Retired() && n.Draining() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.Named
 	})
 	if len(usable) == 0 {
 		return
@@ -25,7 +28,7 @@ func (p *planner) callOffDrains() {
 	for _, n := range slices.Backward(usable) {
 		scaledIn := n.Retirement == v1.NodeRetired_SCALE_IN
 		switch {
-		case !p.due(n) && kept < b.target && (scaledIn || !p.outdated(n)):
+		case !p.due(n) && kept < b.target && (scaledIn || !p.stale(n)):
 			kept++
 		case p.due(n) && scaledIn && live < b.target-b.maxUnavailable:
 			// It has to go later, but until then the group would be short.

@@ -121,6 +121,7 @@ func (w world) advance(n *group.Node) bool {
 // injure lets something go wrong with a node, and reports whether it could.
 func (w world) injure(t *rapid.T, n *group.Node) bool {
 	fault := rapid.IntRange(0, 5).Draw(t, "fault")
+	deadline, deletesPods := w.DrainDeadline(n)
 	switch {
 	case n.AwaitsMachine() && fault < 4:
 		w.Record(n.Name, &v1.MachineFailed{Class: v1.MachineFailed_Class(fault), RetryAt: timestamppb.New(w.Now)})
@@ -128,9 +129,9 @@ func (w world) injure(t *rapid.T, n *group.Node) bool {
 		w.Record(n.Name, &v1.MachineCreated{})
 	case n.Starting() && !n.Pending():
 		w.Record(n.Name, &v1.NodeFailed{Reason: "it never joined"})
-	case n.Draining() && !n.Drain.TimedOut && !w.DrainDeadline(n).IsZero():
-		w.Now = w.Now.Add(w.Strategy.DrainTimeout)
-		w.Record(n.Name, &v1.DrainTimedOut{DeletesPods: !w.Strategy.HaltOnDrainTimeout})
+	case n.Draining() && !n.Drain.TimedOut && !deadline.IsZero():
+		w.Now = group.Later(w.Now, deadline)
+		w.Record(n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods})
 	case n.Ready && fault == 1:
 		w.Record(n.Name, &v1.NodeNotReady{Reason: "unreachable"})
 	case n.Machine == group.MachineRunning && fault == 2:

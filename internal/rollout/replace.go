@@ -11,11 +11,15 @@ import (
 // retireUseless retires the nodes that serve nobody and never will, whatever holds the rollout.
 func (p *planner) retireUseless() {
 	building := p.Building().Number
-	useless := func(n *group.Node) bool { return n.Live() && (n.Lost() || p.superseded(n, building)) }
+	useless := func(n *group.Node) bool {
+		return n.Live() && !p.BrakeHolds(n) && (n.Lost() && !p.curable(n) || p.superseded(n, building))
+	}
 	for _, n := range p.Select(useless) {
 		reason := v1.NodeRetired_WITHDRAWN
 		if n.MachineLost() {
 			reason = v1.NodeRetired_MACHINE_LOST
+		} else if n.Health.Repair != nil {
+			reason = v1.NodeRetired_REPAIR
 		} else if n.Lost() {
 			reason = v1.NodeRetired_FAILED_TO_START
 		}
@@ -36,7 +40,7 @@ func (p *planner) superseded(n *group.Node, building int64) bool {
 func (p *planner) replace() {
 	b := p.budget()
 	mayGo := func(n *group.Node) bool {
-		return p.named(n) && p.replacementIsReady(b, n) || p.outdated(n) && !p.Held() && b.canRetire(n)
+		return p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n)
 	}
 	for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return n.Live() && mayGo(n) }) {
 		if !mayGo(n) {
@@ -45,6 +49,8 @@ func (p *planner) replace() {
 		reason := v1.NodeRetired_OUTDATED
 		if n.Named {
 			reason = v1.NodeRetired_REPLACED
+		} else if p.replacedForMaintenance(n) && p.maintenanceMayStart(n) {
+			reason = v1.NodeRetired_MAINTENANCE
 		}
 		p.retire(b, n, reason)
 	}
@@ -58,13 +64,13 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	case b.maxSurge == 0 || p.Backoff != nil:
 		return b.canRetire(n)
 	default:
-		return b.availableWithout(n) >= b.target
+		return b.availableWithout(n) >= b.inService
 	}
 }
 
 // replaceNamedIfStuck lets a user's word override the budget, once waiting can no longer help.
 func (p *planner) replaceNamedIfStuck() {
-	if !p.wakeAt.IsZero() || p.any(p.moving) {
+	if p.backingOff || p.any(p.moving) {
 		return
 	}
 	if named := p.inRetirementOrder(p.named); len(named) > 0 {
@@ -72,12 +78,12 @@ func (p *planner) replaceNamedIfStuck() {
 	}
 }
 
-// inRetirementOrder returns the matching nodes: first what never came up, then what is outdated, then the oldest.
+// inRetirementOrder returns the matching nodes: first what is lost or never came up, then what is stale, then the oldest.
 // Among equals, a node that serves nobody goes before one that does.
 func (p *planner) inRetirementOrder(match func(*group.Node) bool) []*group.Node {
 	rank := func(n *group.Node) int {
 		rank := 0
-		for _, spared := range [...]bool{n.EverAvailable, !n.Named, !p.outdated(n), n.Available(), !n.Pending()} {
+		for _, spared := range [...]bool{n.EverAvailable && !n.Lost(), !n.Named, !p.replacedForMaintenance(n), !p.outdated(n), n.Available(), !n.Pending()} {
 			rank *= 2
 			if spared {
 				rank++

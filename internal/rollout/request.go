@@ -13,8 +13,8 @@ func (p *planner) request() {
 	if missing <= 0 || room <= 0 {
 		return
 	}
-	if until := p.RequestsHeldUntil(); p.now.Before(until) {
-		p.wakeAt = until
+	if until := p.RequestsHeldUntil(); !until.IsZero() && !p.reached(until) {
+		p.backingOff = true
 		return
 	}
 	live, revision := p.Count((*group.Node).Live), p.Building().Number

@@ -18,19 +18,24 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 	if g.Deleted {
 		return nil, time.Time{}
 	}
-	p := &planner{Draft: g.Draft(now), now: now}
+	p := &planner{Draft: g.Draft(now), now: now, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
 	if g.Deletion.GetAbandon() {
 		p.abandon()
 	} else {
 		p.haltIfFailing()
 		p.haltOnDrainTimeout()
+		p.adoptImage()
 		p.markOutdated()
+		p.watchWindow()
 		p.retireUseless()
+		p.retireUnneeded()
 		p.callOffDrains()
 		if stillOver := p.scaleIn(); !stillOver {
 			p.replace()
 		}
 		p.request()
+		p.restart()
+		p.keepSpares()
 		p.replaceNamedIfStuck()
 	}
 	p.conclude()
@@ -41,9 +46,23 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 type planner struct {
 	*group.Draft
 
-	now    time.Time
+	now           time.Time
+	windowOpen    bool
+	maintenanceAt func(*group.Node) time.Time
+
 	events []*v1.Event
 	wakeAt time.Time
+	// backingOff is set if a request has to wait because nodes failed to start.
+	backingOff bool
+}
+
+// reached reports whether a time has come, and asks to decide again then if it hasn't. The zero time never comes.
+func (p *planner) reached(t time.Time) bool {
+	if p.now.Before(t) {
+		p.wakeAt = group.Earlier(p.wakeAt, t)
+		return false
+	}
+	return !t.IsZero()
 }
 
 func (p *planner) emit(node string, payload proto.Message) {
@@ -60,7 +79,9 @@ func (p *planner) any(match func(*group.Node) bool) bool { return slices.Contain
 func (p *planner) outdated(n *group.Node) bool { return n.Revision != p.Wanted() }
 
 // stale reports whether the node is to be replaced, now or when the rollout goes on.
-func (p *planner) stale(n *group.Node) bool { return n.Named || p.outdated(n) }
+func (p *planner) stale(n *group.Node) bool {
+	return n.Named || p.outdated(n) || p.replacedForMaintenance(n)
+}
 
 // named reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
 func (p *planner) named(n *group.Node) bool {
@@ -68,14 +89,18 @@ func (p *planner) named(n *group.Node) bool {
 }
 
 // due reports whether the node is to be replaced as soon as the budget allows.
-func (p *planner) due(n *group.Node) bool { return p.named(n) || p.outdated(n) && !p.Held() }
+func (p *planner) due(n *group.Node) bool { return p.named(n) || p.dueWithinBudget(n) }
+
+func (p *planner) dueWithinBudget(n *group.Node) bool {
+	return p.outdated(n) && !p.Held() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+}
 
 // kept reports whether the node fills a place in the group for the time being.
 func (p *planner) kept(n *group.Node) bool { return n.Live() && !p.due(n) }
 
 // moving reports whether some service is still at work on the node.
 func (p *planner) moving(n *group.Node) bool {
-	return !n.Live() || n.Returning || n.Starting() || p.NeedsRelabel(n)
+	return !n.Live() || n.Returning || n.Starting() || n.Restarting() || n.Draining() || p.NeedsRelabel(n)
 }
 
 func (p *planner) markOutdated() {
@@ -99,13 +124,15 @@ func (p *planner) conclude() {
 		}
 		return
 	}
-	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.any(p.moving) {
+	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.any(p.moving) || p.TenancyPending() {
 		return
 	}
 	current := p.Current().Number
-	amiss := func(n *group.Node) bool { return !n.Available() || n.Revision != current || n.Named }
+	amiss := func(n *group.Node) bool {
+		return !n.Available() && !n.SpareReady() || n.Revision != current || n.Named || p.maintenanceMayStart(n)
+	}
 	switch {
-	case len(p.Nodes) == p.Target() && !p.any(amiss):
+	case len(p.Nodes) == p.Target() && !p.any(amiss) && p.Count((*group.Node).SpareReady) == p.Spares():
 		p.emit("", &v1.NodeGroupConverged{})
 	case p.Halt != nil && p.Reconciling && !p.any(p.due) && !p.census().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})
@@ -115,8 +142,11 @@ func (p *planner) conclude() {
 // abandon lets go of every machine as it is, but for our own cordons.
 func (p *planner) abandon() {
 	leftRunning := func(n *group.Node) bool { return n.HasMachine() && !n.Drain.Done }
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) || n.Restarting() }) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group is being abandoned"})
+	}
+	for _, n := range p.Select(func(n *group.Node) bool { return n.HeldBack }) {
+		p.emit(n.Name, &v1.NodeOpened{})
 	}
 	for _, n := range p.Select((*group.Node).Live) {
 		switch {

@@ -7,7 +7,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// census counts the live nodes against the target. Named nodes are left out, because they leave anyway.
+// census counts the live nodes against the target. Those that leave anyway are left out.
 type census struct {
 	target, surplus int
 	fresh, stale    int
@@ -17,7 +17,7 @@ func (p *planner) census() *census {
 	c := &census{target: p.Target(), surplus: p.Surplus}
 	for _, n := range p.Nodes {
 		switch {
-		case !n.Live() || p.named(n):
+		case p.leaves(n):
 		case p.stale(n):
 			c.stale++
 		default:
@@ -26,6 +26,8 @@ func (p *planner) census() *census {
 	}
 	return c
 }
+
+func (p *planner) leaves(n *group.Node) bool { return !n.Live() || p.named(n) || n.Unneeded }
 
 // overTarget reports whether the group has nodes to spare. A fresh node that stands beside a stale one is a rollout's
 // surge, and no spare, unless the target has been lowered since.
@@ -46,7 +48,7 @@ func (p *planner) scaleIn() (stillOver bool) {
 		reason = v1.NodeRetired_GROUP_DELETED
 	}
 	retireWhere := func(spare func(*group.Node) bool) {
-		for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return n.Live() && !p.named(n) && spare(n) }) {
+		for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
 			if !c.overTarget() || !spare(n) || !b.canRetire(n) || n.Joined && drainSlots <= 0 {
 				continue
 			}
@@ -75,5 +77,5 @@ func (p *planner) drainSlots() int {
 		return math.MaxInt
 	}
 	surge, unavailable := p.Strategy.Limits(p.FormerTarget)
-	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Draining() && n.Joined && !n.MachineLost() })
+	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Retired() && n.Draining() && n.Joined && !n.MachineLost() })
 }

@@ -181,7 +181,7 @@ func TestAnInvalidMachineHaltsTheRolloutAtOnce(t *testing.T) {
 		assert.Len(w, web.events("MachineFailed"), 1)
 
 		w.cloud.onCreate(nil)
-		web.must(w.api.ResumeRollout(w.Context(), &v1.RolloutRequest{Id: web.id}))
+		web.must(w.api.ResumeRollout(w.Context(), &v1.ResumeRolloutRequest{Id: web.id}))
 		web.converge()
 	})
 }

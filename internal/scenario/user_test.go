@@ -221,7 +221,7 @@ func (w *world) editPod(pod *corev1.Pod, edit func(*corev1.Pod)) {
 func (w *world) setCondition(name string, kind corev1.NodeConditionType, status corev1.ConditionStatus) {
 	w.Helper()
 	w.editNode(name, func(node *corev1.Node) {
-		conditions := slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
-		node.Status.Conditions = append(conditions, corev1.NodeCondition{Type: kind, Status: status, Reason: "Test", LastTransitionTime: metav1.Now()})
+		node.Status.Conditions = slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
+		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: kind, Status: status, Reason: "Test", LastTransitionTime: metav1.Now()})
 	})
 }

@@ -190,3 +190,9 @@ func (p *Provider) Machines() ([]*v1.SimMachine, error) {
 	}
 	return machines, err
 }
+
+// Restart implements provider.Provider.
+func (p *Provider) Restart(_ context.Context, name string) error {
+	_, err := p.store.get(name)
+	return err
+}

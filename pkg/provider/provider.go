@@ -5,6 +5,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"time"
 
 	droverv1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -34,6 +35,9 @@ type Provider interface {
 	List(ctx context.Context, installation, cluster string) ([]Machine, error)
 	// Delete returns once the machine no longer runs and no longer exists. A machine that is gone is no error.
 	Delete(ctx context.Context, name string) error
+	// Restart restarts the machine, or starts it if it is stopped. It returns once the machine has gone down and is on
+	// its way up, and fails with ErrNotFound for one that is gone. A restart completes the machine's Maintenance.
+	Restart(ctx context.Context, name string) error
 	// Release removes the machine's tags and leaves it running. A machine that is gone is no error.
 	Release(ctx context.Context, name string) error
 }
@@ -84,4 +88,16 @@ type Machine struct {
 	Tags Tags
 	// Stopped is set if the machine is known not to run, and won't start by itself.
 	Stopped bool
+	// Preempted is set if it is stopped because the provider took it back.
+	Preempted bool
+	// Maintenance is zero unless the provider has given notice that it will maintain the machine's host.
+	Maintenance Maintenance
+}
+
+// Maintenance is a provider's notice.
+type Maintenance struct {
+	// ID tells the notice from the machine's earlier ones. It is not empty.
+	ID string
+	// Deadline is when the provider goes ahead by itself, or zero if it doesn't say.
+	Deadline time.Time
 }

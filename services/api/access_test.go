@@ -72,7 +72,7 @@ func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) p
 	switch input.Name() {
 	case "GetOperationRequest":
 		values["id"] = g.GetStatus().GetOperation().GetId()
-	case "NodeRequest":
+	case "NodeRequest", "MaintainNodeRequest":
 		values["name"] = node
 	case "ApplyRequest":
 		return &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{g}}

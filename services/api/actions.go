@@ -54,9 +54,10 @@ func (s *server) PauseRollout(ctx context.Context, request *v1.RolloutRequest) (
 	})
 }
 
-func (s *server) ResumeRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
+func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutRequest) (*v1.Operation, error) {
 	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
-		return proposeIf(g.Paused || g.Halt != nil, "", &v1.RolloutResumed{})
+		overrides := request.GetIgnoreWindow() && g.Window != nil && g.RollingOut && !g.IgnoresWindow
+		return proposeIf(g.Paused || g.Halt != nil || overrides, "", &v1.RolloutResumed{IgnoreWindow: overrides})
 	})
 }
 

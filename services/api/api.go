@@ -76,7 +76,7 @@ func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
-	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{s}, options))
+	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{server: s}, options))
 	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
 	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
 	reflector := grpcreflect.NewStaticReflector(

@@ -5,7 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/drover-project/drover/internal/admission"
@@ -62,15 +64,35 @@ func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*stru
 }
 
 func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
-	entry, err := s.byNode(ctx, request.GetParentId(), request.GetName())
+	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
+		return proposeIf(n.Live() && (!n.Named || n.Spared) || g.BrakeHolds(n), n.Name, &v1.ReplacementRequested{})
+	})
+}
+
+func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeRequest) (*v1.Operation, error) {
+	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
+		now, start := time.Now(), request.GetStartAt()
+		if start != nil && (!start.IsValid() || start.AsTime().After(now.AddDate(1, 0, 0)) || start.AsTime().Before(now.Add(-time.Minute))) {
+			return proposal{}, failure(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
+		}
+		if !n.Live() || n.Machine != group.MachineRunning {
+			return proposal{}, admission.Refuse("%s can't be maintained: %s", n.Name, g.NodeResource(n).GetReason())
+		}
+		asked := group.Later(start.AsTime(), now)
+		repeated := !n.MaintainAt.IsZero() && group.Later(n.MaintainAt, now).Equal(asked)
+		return proposeIf(!repeated, n.Name, &v1.MaintenanceRequested{StartAt: timestamppb.New(asked)})
+	})
+}
+
+func (s *server) actOnNode(ctx context.Context, parentID, name string, decide func(*group.Group, *group.Node) (proposal, error)) (*v1.Operation, error) {
+	entry, err := s.byNode(ctx, parentID, name)
 	if err != nil {
 		return nil, err
 	}
 	return s.act(ctx, entry.ID, func(g *group.Group, _ admission.Cluster) (proposal, error) {
-		n := g.Node(request.GetName())
-		if n == nil {
-			return proposal{}, noSuchNode(g.Cluster, request.GetName())
+		if n := g.Node(name); n != nil {
+			return decide(g, n)
 		}
-		return proposeIf(n.Live() && (!n.Named || n.Spared), n.Name, &v1.ReplacementRequested{})
+		return proposal{}, noSuchNode(g.Cluster, name)
 	})
 }

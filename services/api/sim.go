@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/sim"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 )
 
 // Sim is the simulated world of `drover dev`.
@@ -20,7 +21,10 @@ type Sim struct {
 }
 
 // simulator answers the calls of SimService.
-type simulator struct{ *server }
+type simulator struct {
+	*server
+	droverv1connect.UnimplementedSimServiceHandler
+}
 
 func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
 	if s.Sim == nil {

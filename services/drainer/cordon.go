@@ -41,7 +41,14 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	return false, set.Err
 }
 
-// uncordon lifts Drover's cordon from a node that is not retired, however late that cordon arrived.
+// keepCordoned keeps a drained node empty while it restarts or is held back.
+func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
+	if node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); node != nil && !n.Retired() {
+		_, _ = d.cordon(s, n, node)
+	}
+}
+
+// uncordon lifts Drover's cordon from a node that is to take pods, however late that cordon arrived.
 func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	var version string
 	switch cached := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {

@@ -64,8 +64,7 @@ func (d *drain) forced() bool { return d.n.Drain.DeletesPods || d.step.Group.Del
 
 // timeOut records the end of drain_timeout, and again if the user then changes the policy to DELETE_PODS.
 func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
-	g := d.step.Group
-	deadline, deletesPods := g.DrainDeadline(d.n), !g.Strategy.HaltOnDrainTimeout
+	deadline, deletesPods := d.step.Group.DrainDeadline(d.n)
 	if deadline.IsZero() || d.forced() || d.n.Drain.TimedOut && !deletesPods || !d.step.Reached(deadline) {
 		return false
 	}

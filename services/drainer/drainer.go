@@ -1,4 +1,4 @@
-// Package drainer is the service that empties retired nodes.
+// Package drainer is the service that empties the nodes that are retired, restarting or held back.
 package drainer
 
 import (
@@ -74,9 +74,12 @@ func (d *drainer) decide(s *loop.Step) {
 	var started []*group.Node
 	for _, n := range s.Group.Nodes {
 		switch {
-		case !n.Retired():
+		case !n.WantedEmpty():
 			d.uncordon(s, n)
 		case !n.Draining():
+			d.keepCordoned(s, n)
+		case s.Group.BrakeHolds(n):
+			// Its pods may well be serving, and their successors could start nowhere.
 		case n.MachineLost():
 			s.Record(n.Name, &v1.NodeDrained{Note: "its machine is stopped or gone, so nothing was waited for"})
 		case !n.Drain.Started():

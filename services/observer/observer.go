@@ -28,7 +28,7 @@ type observer struct {
 
 func (o *observer) decide(s *loop.Step) {
 	for _, n := range s.Group.Nodes {
-		if n.Machine == group.MachineRunning && !n.Drain.Done {
+		if n.Machine == group.MachineRunning && !n.Doomed() {
 			o.observe(s, n, kube.Own(o.nodes.Get(n.Name), n.ProviderID))
 		}
 	}

@@ -65,12 +65,15 @@ func (p *provisioner) decide(s *loop.Step) {
 	for _, n := range s.Group.Nodes {
 		switch {
 		case n.Pending():
-		case n.Drain.Done:
+		case n.Doomed():
 			p.delete(s, n)
 		case n.Released:
 			p.release(s, n)
+		case n.Machine != group.MachineRunning:
+		case n.Rebooting() && n.Restart.At.IsZero():
+			p.restart(s, n)
 		default:
-			p.noticeLoss(s, n, listed)
+			p.checkMachine(s, n, listed)
 		}
 	}
 	p.create(s, listed)
@@ -79,6 +82,7 @@ func (p *provisioner) decide(s *loop.Step) {
 			p.dress(s, n, node)
 		}
 	}
+	p.offerImage(s)
 	p.deleteOrphanNodes(s, listed)
 	p.sweep(s, listed)
 	if g := s.Group; g.Deleted {

@@ -42,3 +42,9 @@ func (t timeLimited) Release(ctx context.Context, name string) error {
 	defer cancel()
 	return t.inner.Release(ctx, name)
 }
+
+func (t timeLimited) Restart(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, t.limit)
+	defer cancel()
+	return t.inner.Restart(ctx, name)
+}

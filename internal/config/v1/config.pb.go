@@ -583,13 +583,16 @@ type Cluster struct {
 	RequestsPerSecond int32     `protobuf:"varint,4,opt,name=requests_per_second,json=requestsPerSecond,proto3" json:"requests_per_second,omitempty"`
 	Provider          *Provider `protobuf:"bytes,5,opt,name=provider,proto3" json:"provider,omitempty"`
 	// Replaces the built-in catalog.
-	Catalog       *v1.Catalog           `protobuf:"bytes,6,opt,name=catalog,proto3" json:"catalog,omitempty"`
-	Defaults      *Defaults             `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
-	Rollout       *v1.RolloutThresholds `protobuf:"bytes,8,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	Drain         *Drain                `protobuf:"bytes,9,opt,name=drain,proto3" json:"drain,omitempty"`
-	Machines      *Machines             `protobuf:"bytes,10,opt,name=machines,proto3" json:"machines,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Catalog  *v1.Catalog           `protobuf:"bytes,6,opt,name=catalog,proto3" json:"catalog,omitempty"`
+	Defaults *Defaults             `protobuf:"bytes,7,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	Rollout  *v1.RolloutThresholds `protobuf:"bytes,8,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	Drain    *Drain                `protobuf:"bytes,9,opt,name=drain,proto3" json:"drain,omitempty"`
+	Machines *Machines             `protobuf:"bytes,10,opt,name=machines,proto3" json:"machines,omitempty"`
+	Repair   *Repair               `protobuf:"bytes,11,opt,name=repair,proto3" json:"repair,omitempty"`
+	// Their pods may run on any sole-tenant node. Default: kube-system.
+	SystemNamespaces []string `protobuf:"bytes,12,rep,name=system_namespaces,json=systemNamespaces,proto3" json:"system_namespaces,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -688,6 +691,20 @@ func (x *Cluster) GetDrain() *Drain {
 func (x *Cluster) GetMachines() *Machines {
 	if x != nil {
 		return x.Machines
+	}
+	return nil
+}
+
+func (x *Cluster) GetRepair() *Repair {
+	if x != nil {
+		return x.Repair
+	}
+	return nil
+}
+
+func (x *Cluster) GetSystemNamespaces() []string {
+	if x != nil {
+		return x.SystemNamespaces
 	}
 	return nil
 }
@@ -1047,6 +1064,78 @@ func (x *Machines) GetConcurrency() int32 {
 	return 0
 }
 
+type Repair struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The default rule for Ready=False. Default: 5m.
+	NotReadyTimeout *durationpb.Duration `protobuf:"bytes,1,opt,name=not_ready_timeout,json=notReadyTimeout,proto3" json:"not_ready_timeout,omitempty"`
+	// The default rule for Ready=Unknown. Default: 15m.
+	UnknownTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=unknown_timeout,json=unknownTimeout,proto3" json:"unknown_timeout,omitempty"`
+	// The brake holds when more than this percent of a zone, a group or the cluster is unhealthy. Default: 20.
+	BrakePercent int32 `protobuf:"varint,3,opt,name=brake_percent,json=brakePercent,proto3" json:"brake_percent,omitempty"`
+	// It also takes more than this many nodes. Default: 2.
+	BrakeNodes    int32 `protobuf:"varint,4,opt,name=brake_nodes,json=brakeNodes,proto3" json:"brake_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repair) Reset() {
+	*x = Repair{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repair) ProtoMessage() {}
+
+func (x *Repair) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repair.ProtoReflect.Descriptor instead.
+func (*Repair) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Repair) GetNotReadyTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.NotReadyTimeout
+	}
+	return nil
+}
+
+func (x *Repair) GetUnknownTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.UnknownTimeout
+	}
+	return nil
+}
+
+func (x *Repair) GetBrakePercent() int32 {
+	if x != nil {
+		return x.BrakePercent
+	}
+	return 0
+}
+
+func (x *Repair) GetBrakeNodes() int32 {
+	if x != nil {
+		return x.BrakeNodes
+	}
+	return 0
+}
+
 var File_drover_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_config_proto_rawDesc = "" +
@@ -1090,7 +1179,7 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\x03tls\x18\x02 \x01(\v2\x1b.drover.config.v1.ClientTlsR\x03tls\x12#\n" +
 	"\rpassword_file\x18\x03 \x01(\tR\fpasswordFile\"&\n" +
 	"\aSecrets\x12\x1b\n" +
-	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xc4\x03\n" +
+	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xa3\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1104,7 +1193,9 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\arollout\x18\b \x01(\v2\x1c.drover.v1.RolloutThresholdsR\arollout\x12-\n" +
 	"\x05drain\x18\t \x01(\v2\x17.drover.config.v1.DrainR\x05drain\x126\n" +
 	"\bmachines\x18\n" +
-	" \x01(\v2\x1a.drover.config.v1.MachinesR\bmachines\"E\n" +
+	" \x01(\v2\x1a.drover.config.v1.MachinesR\bmachines\x120\n" +
+	"\x06repair\x18\v \x01(\v2\x18.drover.config.v1.RepairR\x06repair\x12+\n" +
+	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\"E\n" +
 	"\bProvider\x121\n" +
 	"\x03sim\x18\x01 \x01(\v2\x1d.drover.config.v1.SimProviderH\x00R\x03simB\x06\n" +
 	"\x04kind\"b\n" +
@@ -1130,7 +1221,13 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\vsweep_grace\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"sweepGrace\x12(\n" +
 	"\x10sweep_per_minute\x18\a \x01(\x05R\x0esweepPerMinute\x12 \n" +
-	"\vconcurrency\x18\b \x01(\x05R\vconcurrencyB>Z<github.com/drover-project/drover/internal/config/v1;configv1b\x06proto3"
+	"\vconcurrency\x18\b \x01(\x05R\vconcurrency\"\xd9\x01\n" +
+	"\x06Repair\x12E\n" +
+	"\x11not_ready_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x0fnotReadyTimeout\x12B\n" +
+	"\x0funknown_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0eunknownTimeout\x12#\n" +
+	"\rbrake_percent\x18\x03 \x01(\x05R\fbrakePercent\x12\x1f\n" +
+	"\vbrake_nodes\x18\x04 \x01(\x05R\n" +
+	"brakeNodesB>Z<github.com/drover-project/drover/internal/config/v1;configv1b\x06proto3"
 
 var (
 	file_drover_config_v1_config_proto_rawDescOnce sync.Once
@@ -1144,7 +1241,7 @@ func file_drover_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_config_proto_rawDescData
 }
 
-var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),               // 0: drover.config.v1.Config
 	(*Api)(nil),                  // 1: drover.config.v1.Api
@@ -1159,10 +1256,11 @@ var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Defaults)(nil),             // 10: drover.config.v1.Defaults
 	(*Drain)(nil),                // 11: drover.config.v1.Drain
 	(*Machines)(nil),             // 12: drover.config.v1.Machines
-	(*durationpb.Duration)(nil),  // 13: google.protobuf.Duration
-	(*v1.Catalog)(nil),           // 14: drover.v1.Catalog
-	(*v1.RolloutThresholds)(nil), // 15: drover.v1.RolloutThresholds
-	(*v1.DiskSpec)(nil),          // 16: drover.v1.DiskSpec
+	(*Repair)(nil),               // 13: drover.config.v1.Repair
+	(*durationpb.Duration)(nil),  // 14: google.protobuf.Duration
+	(*v1.Catalog)(nil),           // 15: drover.v1.Catalog
+	(*v1.RolloutThresholds)(nil), // 16: drover.v1.RolloutThresholds
+	(*v1.DiskSpec)(nil),          // 17: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
 	4,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
@@ -1171,32 +1269,35 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	7,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
 	1,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
 	2,  // 5: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
-	13, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
+	14, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
 	3,  // 7: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
 	3,  // 8: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
 	8,  // 9: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
-	14, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
+	15, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
 	10, // 11: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
-	15, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
+	16, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
 	11, // 13: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
 	12, // 14: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
-	9,  // 15: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
-	13, // 16: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	16, // 17: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	13, // 18: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	13, // 19: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	13, // 20: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	13, // 21: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	13, // 22: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	13, // 23: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	13, // 24: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	13, // 25: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	13, // 26: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	13, // 15: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
+	9,  // 16: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
+	14, // 17: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	17, // 18: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	14, // 19: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	14, // 20: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	14, // 21: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	14, // 22: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	14, // 23: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	14, // 24: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	14, // 25: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	14, // 26: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	14, // 27: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	14, // 28: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	14, // 29: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1218,7 +1319,7 @@ func file_drover_config_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_config_proto_rawDesc), len(file_drover_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

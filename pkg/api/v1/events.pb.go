@@ -142,6 +142,9 @@ const (
 	NodeRetired_MACHINE_LOST    NodeRetired_Reason = 6
 	// Its machine was not made yet, and a different one is wanted now.
 	NodeRetired_WITHDRAWN NodeRetired_Reason = 7
+	NodeRetired_REPAIR    NodeRetired_Reason = 8
+	// Its host is to be maintained.
+	NodeRetired_MAINTENANCE NodeRetired_Reason = 9
 )
 
 // Enum value maps for NodeRetired_Reason.
@@ -155,6 +158,8 @@ var (
 		5: "FAILED_TO_START",
 		6: "MACHINE_LOST",
 		7: "WITHDRAWN",
+		8: "REPAIR",
+		9: "MAINTENANCE",
 	}
 	NodeRetired_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -165,6 +170,8 @@ var (
 		"FAILED_TO_START":    5,
 		"MACHINE_LOST":       6,
 		"WITHDRAWN":          7,
+		"REPAIR":             8,
+		"MAINTENANCE":        9,
 	}
 )
 
@@ -303,6 +310,63 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{37, 0}
+}
+
+type TargetChanged_Reason int32
+
+const (
+	TargetChanged_REASON_UNSPECIFIED TargetChanged_Reason = 0
+	TargetChanged_PODS_PENDING       TargetChanged_Reason = 1
+	// The group has fewer empty nodes than spare_node_count.
+	TargetChanged_SPARES_MISSING TargetChanged_Reason = 2
+	TargetChanged_NODES_UNNEEDED TargetChanged_Reason = 3
+	// The provider has no quota or capacity, so the unfilled part is given back.
+	TargetChanged_OUT_OF_STOCK TargetChanged_Reason = 4
+)
+
+// Enum value maps for TargetChanged_Reason.
+var (
+	TargetChanged_Reason_name = map[int32]string{
+		0: "REASON_UNSPECIFIED",
+		1: "PODS_PENDING",
+		2: "SPARES_MISSING",
+		3: "NODES_UNNEEDED",
+		4: "OUT_OF_STOCK",
+	}
+	TargetChanged_Reason_value = map[string]int32{
+		"REASON_UNSPECIFIED": 0,
+		"PODS_PENDING":       1,
+		"SPARES_MISSING":     2,
+		"NODES_UNNEEDED":     3,
+		"OUT_OF_STOCK":       4,
+	}
+)
+
+func (x TargetChanged_Reason) Enum() *TargetChanged_Reason {
+	p := new(TargetChanged_Reason)
+	*p = x
+	return p
+}
+
+func (x TargetChanged_Reason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (TargetChanged_Reason) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_events_proto_enumTypes[5].Descriptor()
+}
+
+func (TargetChanged_Reason) Type() protoreflect.EnumType {
+	return &file_drover_v1_events_proto_enumTypes[5]
+}
+
+func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use TargetChanged_Reason.Descriptor instead.
+func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -470,6 +534,7 @@ type Event struct {
 	//	*Event_RolloutPaused
 	//	*Event_RolloutResumed
 	//	*Event_ReplacementRequested
+	//	*Event_MaintenanceRequested
 	//	*Event_NodeRequested
 	//	*Event_NodeOutdated
 	//	*Event_NodeKept
@@ -481,6 +546,12 @@ type Event struct {
 	//	*Event_NodeGroupSettled
 	//	*Event_NodeGroupDeleted
 	//	*Event_ThresholdsChanged
+	//	*Event_RestartRequested
+	//	*Event_NodeHeldBack
+	//	*Event_NodeOpened
+	//	*Event_WindowClosed
+	//	*Event_WindowOpened
+	//	*Event_ImageAdopted
 	//	*Event_MachineCreated
 	//	*Event_MachineFailed
 	//	*Event_MachineLost
@@ -491,16 +562,32 @@ type Event struct {
 	//	*Event_NodeStalled
 	//	*Event_StrayMachineFound
 	//	*Event_StrayMachineCleared
+	//	*Event_MachineRestarted
+	//	*Event_MaintenanceScheduled
+	//	*Event_MaintenanceCancelled
+	//	*Event_ImageOffered
+	//	*Event_TenancyEnforced
+	//	*Event_TenancyFailed
 	//	*Event_NodeJoined
 	//	*Event_NodeReady
 	//	*Event_NodeNotReady
 	//	*Event_NodeAvailable
 	//	*Event_NodeFailed
+	//	*Event_NodeUnhealthy
+	//	*Event_NodeHealthy
+	//	*Event_RepairDue
+	//	*Event_RepairBraked
+	//	*Event_BrakeLifted
+	//	*Event_NodeRestarted
 	//	*Event_DrainStarted
 	//	*Event_DrainBlocked
 	//	*Event_DrainTimedOut
 	//	*Event_NodeDrained
 	//	*Event_NodeUncordoned
+	//	*Event_RemovalConfirmed
+	//	*Event_RemovalCalledOff
+	//	*Event_TargetChanged
+	//	*Event_CapacityMeasured
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -599,6 +686,15 @@ func (x *Event) GetReplacementRequested() *ReplacementRequested {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_ReplacementRequested); ok {
 			return x.ReplacementRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMaintenanceRequested() *MaintenanceRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MaintenanceRequested); ok {
+			return x.MaintenanceRequested
 		}
 	}
 	return nil
@@ -703,6 +799,60 @@ func (x *Event) GetThresholdsChanged() *ThresholdsChanged {
 	return nil
 }
 
+func (x *Event) GetRestartRequested() *RestartRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RestartRequested); ok {
+			return x.RestartRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeHeldBack() *NodeHeldBack {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeHeldBack); ok {
+			return x.NodeHeldBack
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeOpened() *NodeOpened {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeOpened); ok {
+			return x.NodeOpened
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWindowClosed() *WindowClosed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WindowClosed); ok {
+			return x.WindowClosed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWindowOpened() *WindowOpened {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WindowOpened); ok {
+			return x.WindowOpened
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetImageAdopted() *ImageAdopted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ImageAdopted); ok {
+			return x.ImageAdopted
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetMachineCreated() *MachineCreated {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_MachineCreated); ok {
@@ -793,6 +943,60 @@ func (x *Event) GetStrayMachineCleared() *StrayMachineCleared {
 	return nil
 }
 
+func (x *Event) GetMachineRestarted() *MachineRestarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachineRestarted); ok {
+			return x.MachineRestarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMaintenanceScheduled() *MaintenanceScheduled {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MaintenanceScheduled); ok {
+			return x.MaintenanceScheduled
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMaintenanceCancelled() *MaintenanceCancelled {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MaintenanceCancelled); ok {
+			return x.MaintenanceCancelled
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetImageOffered() *ImageOffered {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ImageOffered); ok {
+			return x.ImageOffered
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetTenancyEnforced() *TenancyEnforced {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TenancyEnforced); ok {
+			return x.TenancyEnforced
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetTenancyFailed() *TenancyFailed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TenancyFailed); ok {
+			return x.TenancyFailed
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeJoined() *NodeJoined {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeJoined); ok {
@@ -833,6 +1037,60 @@ func (x *Event) GetNodeFailed() *NodeFailed {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeFailed); ok {
 			return x.NodeFailed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeUnhealthy() *NodeUnhealthy {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeUnhealthy); ok {
+			return x.NodeUnhealthy
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeHealthy() *NodeHealthy {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeHealthy); ok {
+			return x.NodeHealthy
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRepairDue() *RepairDue {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RepairDue); ok {
+			return x.RepairDue
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRepairBraked() *RepairBraked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RepairBraked); ok {
+			return x.RepairBraked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetBrakeLifted() *BrakeLifted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_BrakeLifted); ok {
+			return x.BrakeLifted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeRestarted() *NodeRestarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeRestarted); ok {
+			return x.NodeRestarted
 		}
 	}
 	return nil
@@ -883,6 +1141,42 @@ func (x *Event) GetNodeUncordoned() *NodeUncordoned {
 	return nil
 }
 
+func (x *Event) GetRemovalConfirmed() *RemovalConfirmed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RemovalConfirmed); ok {
+			return x.RemovalConfirmed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRemovalCalledOff() *RemovalCalledOff {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RemovalCalledOff); ok {
+			return x.RemovalCalledOff
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetTargetChanged() *TargetChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TargetChanged); ok {
+			return x.TargetChanged
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetCapacityMeasured() *CapacityMeasured {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_CapacityMeasured); ok {
+			return x.CapacityMeasured
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -910,6 +1204,10 @@ type Event_RolloutResumed struct {
 
 type Event_ReplacementRequested struct {
 	ReplacementRequested *ReplacementRequested `protobuf:"bytes,15,opt,name=replacement_requested,json=replacementRequested,proto3,oneof"`
+}
+
+type Event_MaintenanceRequested struct {
+	MaintenanceRequested *MaintenanceRequested `protobuf:"bytes,16,opt,name=maintenance_requested,json=maintenanceRequested,proto3,oneof"`
 }
 
 type Event_NodeRequested struct {
@@ -957,6 +1255,30 @@ type Event_ThresholdsChanged struct {
 	ThresholdsChanged *ThresholdsChanged `protobuf:"bytes,40,opt,name=thresholds_changed,json=thresholdsChanged,proto3,oneof"`
 }
 
+type Event_RestartRequested struct {
+	RestartRequested *RestartRequested `protobuf:"bytes,41,opt,name=restart_requested,json=restartRequested,proto3,oneof"`
+}
+
+type Event_NodeHeldBack struct {
+	NodeHeldBack *NodeHeldBack `protobuf:"bytes,42,opt,name=node_held_back,json=nodeHeldBack,proto3,oneof"`
+}
+
+type Event_NodeOpened struct {
+	NodeOpened *NodeOpened `protobuf:"bytes,43,opt,name=node_opened,json=nodeOpened,proto3,oneof"`
+}
+
+type Event_WindowClosed struct {
+	WindowClosed *WindowClosed `protobuf:"bytes,44,opt,name=window_closed,json=windowClosed,proto3,oneof"`
+}
+
+type Event_WindowOpened struct {
+	WindowOpened *WindowOpened `protobuf:"bytes,45,opt,name=window_opened,json=windowOpened,proto3,oneof"`
+}
+
+type Event_ImageAdopted struct {
+	ImageAdopted *ImageAdopted `protobuf:"bytes,46,opt,name=image_adopted,json=imageAdopted,proto3,oneof"`
+}
+
 type Event_MachineCreated struct {
 	// From the provisioner.
 	MachineCreated *MachineCreated `protobuf:"bytes,60,opt,name=machine_created,json=machineCreated,proto3,oneof"`
@@ -998,6 +1320,30 @@ type Event_StrayMachineCleared struct {
 	StrayMachineCleared *StrayMachineCleared `protobuf:"bytes,69,opt,name=stray_machine_cleared,json=strayMachineCleared,proto3,oneof"`
 }
 
+type Event_MachineRestarted struct {
+	MachineRestarted *MachineRestarted `protobuf:"bytes,70,opt,name=machine_restarted,json=machineRestarted,proto3,oneof"`
+}
+
+type Event_MaintenanceScheduled struct {
+	MaintenanceScheduled *MaintenanceScheduled `protobuf:"bytes,71,opt,name=maintenance_scheduled,json=maintenanceScheduled,proto3,oneof"`
+}
+
+type Event_MaintenanceCancelled struct {
+	MaintenanceCancelled *MaintenanceCancelled `protobuf:"bytes,72,opt,name=maintenance_cancelled,json=maintenanceCancelled,proto3,oneof"`
+}
+
+type Event_ImageOffered struct {
+	ImageOffered *ImageOffered `protobuf:"bytes,73,opt,name=image_offered,json=imageOffered,proto3,oneof"`
+}
+
+type Event_TenancyEnforced struct {
+	TenancyEnforced *TenancyEnforced `protobuf:"bytes,74,opt,name=tenancy_enforced,json=tenancyEnforced,proto3,oneof"`
+}
+
+type Event_TenancyFailed struct {
+	TenancyFailed *TenancyFailed `protobuf:"bytes,75,opt,name=tenancy_failed,json=tenancyFailed,proto3,oneof"`
+}
+
 type Event_NodeJoined struct {
 	// From the observer.
 	NodeJoined *NodeJoined `protobuf:"bytes,90,opt,name=node_joined,json=nodeJoined,proto3,oneof"`
@@ -1017,6 +1363,30 @@ type Event_NodeAvailable struct {
 
 type Event_NodeFailed struct {
 	NodeFailed *NodeFailed `protobuf:"bytes,94,opt,name=node_failed,json=nodeFailed,proto3,oneof"`
+}
+
+type Event_NodeUnhealthy struct {
+	NodeUnhealthy *NodeUnhealthy `protobuf:"bytes,95,opt,name=node_unhealthy,json=nodeUnhealthy,proto3,oneof"`
+}
+
+type Event_NodeHealthy struct {
+	NodeHealthy *NodeHealthy `protobuf:"bytes,96,opt,name=node_healthy,json=nodeHealthy,proto3,oneof"`
+}
+
+type Event_RepairDue struct {
+	RepairDue *RepairDue `protobuf:"bytes,97,opt,name=repair_due,json=repairDue,proto3,oneof"`
+}
+
+type Event_RepairBraked struct {
+	RepairBraked *RepairBraked `protobuf:"bytes,98,opt,name=repair_braked,json=repairBraked,proto3,oneof"`
+}
+
+type Event_BrakeLifted struct {
+	BrakeLifted *BrakeLifted `protobuf:"bytes,99,opt,name=brake_lifted,json=brakeLifted,proto3,oneof"`
+}
+
+type Event_NodeRestarted struct {
+	NodeRestarted *NodeRestarted `protobuf:"bytes,100,opt,name=node_restarted,json=nodeRestarted,proto3,oneof"`
 }
 
 type Event_DrainStarted struct {
@@ -1040,6 +1410,24 @@ type Event_NodeUncordoned struct {
 	NodeUncordoned *NodeUncordoned `protobuf:"bytes,124,opt,name=node_uncordoned,json=nodeUncordoned,proto3,oneof"`
 }
 
+type Event_RemovalConfirmed struct {
+	RemovalConfirmed *RemovalConfirmed `protobuf:"bytes,125,opt,name=removal_confirmed,json=removalConfirmed,proto3,oneof"`
+}
+
+type Event_RemovalCalledOff struct {
+	// Also from the scheduler.
+	RemovalCalledOff *RemovalCalledOff `protobuf:"bytes,126,opt,name=removal_called_off,json=removalCalledOff,proto3,oneof"`
+}
+
+type Event_TargetChanged struct {
+	// From the autoscaler.
+	TargetChanged *TargetChanged `protobuf:"bytes,150,opt,name=target_changed,json=targetChanged,proto3,oneof"`
+}
+
+type Event_CapacityMeasured struct {
+	CapacityMeasured *CapacityMeasured `protobuf:"bytes,151,opt,name=capacity_measured,json=capacityMeasured,proto3,oneof"`
+}
+
 func (*Event_NodeGroupCreated) isEvent_Kind() {}
 
 func (*Event_NodeGroupUpdated) isEvent_Kind() {}
@@ -1051,6 +1439,8 @@ func (*Event_RolloutPaused) isEvent_Kind() {}
 func (*Event_RolloutResumed) isEvent_Kind() {}
 
 func (*Event_ReplacementRequested) isEvent_Kind() {}
+
+func (*Event_MaintenanceRequested) isEvent_Kind() {}
 
 func (*Event_NodeRequested) isEvent_Kind() {}
 
@@ -1074,6 +1464,18 @@ func (*Event_NodeGroupDeleted) isEvent_Kind() {}
 
 func (*Event_ThresholdsChanged) isEvent_Kind() {}
 
+func (*Event_RestartRequested) isEvent_Kind() {}
+
+func (*Event_NodeHeldBack) isEvent_Kind() {}
+
+func (*Event_NodeOpened) isEvent_Kind() {}
+
+func (*Event_WindowClosed) isEvent_Kind() {}
+
+func (*Event_WindowOpened) isEvent_Kind() {}
+
+func (*Event_ImageAdopted) isEvent_Kind() {}
+
 func (*Event_MachineCreated) isEvent_Kind() {}
 
 func (*Event_MachineFailed) isEvent_Kind() {}
@@ -1094,6 +1496,18 @@ func (*Event_StrayMachineFound) isEvent_Kind() {}
 
 func (*Event_StrayMachineCleared) isEvent_Kind() {}
 
+func (*Event_MachineRestarted) isEvent_Kind() {}
+
+func (*Event_MaintenanceScheduled) isEvent_Kind() {}
+
+func (*Event_MaintenanceCancelled) isEvent_Kind() {}
+
+func (*Event_ImageOffered) isEvent_Kind() {}
+
+func (*Event_TenancyEnforced) isEvent_Kind() {}
+
+func (*Event_TenancyFailed) isEvent_Kind() {}
+
 func (*Event_NodeJoined) isEvent_Kind() {}
 
 func (*Event_NodeReady) isEvent_Kind() {}
@@ -1104,6 +1518,18 @@ func (*Event_NodeAvailable) isEvent_Kind() {}
 
 func (*Event_NodeFailed) isEvent_Kind() {}
 
+func (*Event_NodeUnhealthy) isEvent_Kind() {}
+
+func (*Event_NodeHealthy) isEvent_Kind() {}
+
+func (*Event_RepairDue) isEvent_Kind() {}
+
+func (*Event_RepairBraked) isEvent_Kind() {}
+
+func (*Event_BrakeLifted) isEvent_Kind() {}
+
+func (*Event_NodeRestarted) isEvent_Kind() {}
+
 func (*Event_DrainStarted) isEvent_Kind() {}
 
 func (*Event_DrainBlocked) isEvent_Kind() {}
@@ -1113,6 +1539,14 @@ func (*Event_DrainTimedOut) isEvent_Kind() {}
 func (*Event_NodeDrained) isEvent_Kind() {}
 
 func (*Event_NodeUncordoned) isEvent_Kind() {}
+
+func (*Event_RemovalConfirmed) isEvent_Kind() {}
+
+func (*Event_RemovalCalledOff) isEvent_Kind() {}
+
+func (*Event_TargetChanged) isEvent_Kind() {}
+
+func (*Event_CapacityMeasured) isEvent_Kind() {}
 
 type NodeGroupCreated struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1438,7 +1872,9 @@ func (*RolloutPaused) Descriptor() ([]byte, []int) {
 
 // Ends a pause or a halt.
 type RolloutResumed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The present rollout goes on outside the maintenance window.
+	IgnoreWindow  bool `protobuf:"varint,1,opt,name=ignore_window,json=ignoreWindow,proto3" json:"ignore_window,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1471,6 +1907,13 @@ func (x *RolloutResumed) ProtoReflect() protoreflect.Message {
 // Deprecated: Use RolloutResumed.ProtoReflect.Descriptor instead.
 func (*RolloutResumed) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RolloutResumed) GetIgnoreWindow() bool {
+	if x != nil {
+		return x.IgnoreWindow
+	}
+	return false
 }
 
 // A user named the node for replacement.
@@ -1985,7 +2428,16 @@ type RolloutThresholds struct {
 	// The wait before replacing a node that failed to start. It doubles with each failure in a row. Default: 1s.
 	FirstRetry *durationpb.Duration `protobuf:"bytes,2,opt,name=first_retry,json=firstRetry,proto3" json:"first_retry,omitempty"`
 	// The longest such wait. Default: 5m.
-	LongestRetry  *durationpb.Duration `protobuf:"bytes,3,opt,name=longest_retry,json=longestRetry,proto3" json:"longest_retry,omitempty"`
+	LongestRetry *durationpb.Duration `protobuf:"bytes,3,opt,name=longest_retry,json=longestRetry,proto3" json:"longest_retry,omitempty"`
+	// A node that needs repair again this soon after a restart is replaced. Default: 1h.
+	RestartProbation *durationpb.Duration `protobuf:"bytes,4,opt,name=restart_probation,json=restartProbation,proto3" json:"restart_probation,omitempty"`
+	// The time that one node's maintenance is given. It starts this long before the provider's deadline, and as much again
+	// for each round of nodes that has to go before it. Default: 1h.
+	MaintenanceLead *durationpb.Duration `protobuf:"bytes,5,opt,name=maintenance_lead,json=maintenanceLead,proto3" json:"maintenance_lead,omitempty"`
+	// The least time between two new images under maintenance.interval: RECURRENT. Default: 28d.
+	RecurrentInterval *durationpb.Duration `protobuf:"bytes,6,opt,name=recurrent_interval,json=recurrentInterval,proto3" json:"recurrent_interval,omitempty"`
+	// MIGRATE_WITHIN_NODE_GROUP holds back one node in this many. Default: 20.
+	NodesPerSpare int32 `protobuf:"varint,7,opt,name=nodes_per_spare,json=nodesPerSpare,proto3" json:"nodes_per_spare,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2039,6 +2491,34 @@ func (x *RolloutThresholds) GetLongestRetry() *durationpb.Duration {
 		return x.LongestRetry
 	}
 	return nil
+}
+
+func (x *RolloutThresholds) GetRestartProbation() *durationpb.Duration {
+	if x != nil {
+		return x.RestartProbation
+	}
+	return nil
+}
+
+func (x *RolloutThresholds) GetMaintenanceLead() *durationpb.Duration {
+	if x != nil {
+		return x.MaintenanceLead
+	}
+	return nil
+}
+
+func (x *RolloutThresholds) GetRecurrentInterval() *durationpb.Duration {
+	if x != nil {
+		return x.RecurrentInterval
+	}
+	return nil
+}
+
+func (x *RolloutThresholds) GetNodesPerSpare() int32 {
+	if x != nil {
+		return x.NodesPerSpare
+	}
+	return 0
 }
 
 type MachineCreated struct {
@@ -2149,8 +2629,10 @@ func (x *MachineFailed) GetRetryAt() *timestamppb.Timestamp {
 
 // The provider says that the machine is stopped or gone, and Drover didn't do it.
 type MachineLost struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Stopped       bool                   `protobuf:"varint,1,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Stopped bool                   `protobuf:"varint,1,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// The provider took it back.
+	Preempted     bool `protobuf:"varint,2,opt,name=preempted,proto3" json:"preempted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2188,6 +2670,13 @@ func (*MachineLost) Descriptor() ([]byte, []int) {
 func (x *MachineLost) GetStopped() bool {
 	if x != nil {
 		return x.Stopped
+	}
+	return false
+}
+
+func (x *MachineLost) GetPreempted() bool {
+	if x != nil {
+		return x.Preempted
 	}
 	return false
 }
@@ -2917,6 +3406,1136 @@ func (*NodeUncordoned) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
+// A user asked for the node to be maintained as if its host were.
+type MaintenanceRequested struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It starts then, whatever the window says.
+	StartAt       *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintenanceRequested) Reset() {
+	*x = MaintenanceRequested{}
+	mi := &file_drover_v1_events_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceRequested) ProtoMessage() {}
+
+func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
+func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartAt
+	}
+	return nil
+}
+
+// The provider gave notice that it will maintain the machine's host.
+type MaintenanceScheduled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// When the provider goes ahead by itself, if it says.
+	Deadline      *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintenanceScheduled) Reset() {
+	*x = MaintenanceScheduled{}
+	mi := &file_drover_v1_events_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceScheduled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceScheduled) ProtoMessage() {}
+
+func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
+func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+}
+
+func (x *MaintenanceScheduled) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *MaintenanceScheduled) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
+// The provider withdrew its notice.
+type MaintenanceCancelled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintenanceCancelled) Reset() {
+	*x = MaintenanceCancelled{}
+	mi := &file_drover_v1_events_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceCancelled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceCancelled) ProtoMessage() {}
+
+func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
+func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+}
+
+// The node is to be drained, restarted and uncordoned.
+type RestartRequested struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Otherwise it is for maintenance.
+	Repair        bool `protobuf:"varint,1,opt,name=repair,proto3" json:"repair,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestartRequested) Reset() {
+	*x = RestartRequested{}
+	mi := &file_drover_v1_events_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestartRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestartRequested) ProtoMessage() {}
+
+func (x *RestartRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
+func (*RestartRequested) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *RestartRequested) GetRepair() bool {
+	if x != nil {
+		return x.Repair
+	}
+	return false
+}
+
+type MachineRestarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the Node reported before, so that an old Ready is not taken for a new one.
+	PreviousBootId string `protobuf:"bytes,1,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *MachineRestarted) Reset() {
+	*x = MachineRestarted{}
+	mi := &file_drover_v1_events_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineRestarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineRestarted) ProtoMessage() {}
+
+func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
+func (*MachineRestarted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *MachineRestarted) GetPreviousBootId() string {
+	if x != nil {
+		return x.PreviousBootId
+	}
+	return ""
+}
+
+// The node is ready again after its restart.
+type NodeRestarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeRestarted) Reset() {
+	*x = NodeRestarted{}
+	mi := &file_drover_v1_events_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeRestarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeRestarted) ProtoMessage() {}
+
+func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
+func (*NodeRestarted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+}
+
+// The node is to be emptied and kept as a spare.
+type NodeHeldBack struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeHeldBack) Reset() {
+	*x = NodeHeldBack{}
+	mi := &file_drover_v1_events_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeHeldBack) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeHeldBack) ProtoMessage() {}
+
+func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
+func (*NodeHeldBack) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+}
+
+// The spare is to take pods.
+type NodeOpened struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeOpened) Reset() {
+	*x = NodeOpened{}
+	mi := &file_drover_v1_events_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeOpened) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeOpened) ProtoMessage() {}
+
+func (x *NodeOpened) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
+func (*NodeOpened) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+}
+
+// A rollout, a maintenance or a new image has to wait for the window.
+type WindowClosed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	OpensAt       *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=opens_at,json=opensAt,proto3" json:"opens_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WindowClosed) Reset() {
+	*x = WindowClosed{}
+	mi := &file_drover_v1_events_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WindowClosed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WindowClosed) ProtoMessage() {}
+
+func (x *WindowClosed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
+func (*WindowClosed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OpensAt
+	}
+	return nil
+}
+
+// Nothing waits for the window any more.
+type WindowOpened struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WindowOpened) Reset() {
+	*x = WindowOpened{}
+	mi := &file_drover_v1_events_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WindowOpened) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WindowOpened) ProtoMessage() {}
+
+func (x *WindowOpened) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
+func (*WindowOpened) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+}
+
+// The catalog has a newer image for the group.
+type ImageOffered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Image         *Image                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageOffered) Reset() {
+	*x = ImageOffered{}
+	mi := &file_drover_v1_events_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageOffered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageOffered) ProtoMessage() {}
+
+func (x *ImageOffered) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
+func (*ImageOffered) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *ImageOffered) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+// The group moves to the offered image, as its maintenance interval says.
+type ImageAdopted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Revision      *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageAdopted) Reset() {
+	*x = ImageAdopted{}
+	mi := &file_drover_v1_events_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageAdopted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageAdopted) ProtoMessage() {}
+
+func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
+func (*ImageAdopted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *ImageAdopted) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
+	}
+	return nil
+}
+
+// The cluster keeps other namespaces off the group's nodes, as its spec says.
+type TenancyEnforced struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for a group that is open again.
+	Project string `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
+	// The namespaces that may run pods there, beside the system's. Empty for all.
+	Namespaces    []string `protobuf:"bytes,2,rep,name=namespaces,proto3" json:"namespaces,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenancyEnforced) Reset() {
+	*x = TenancyEnforced{}
+	mi := &file_drover_v1_events_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenancyEnforced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenancyEnforced) ProtoMessage() {}
+
+func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
+func (*TenancyEnforced) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+}
+
+func (x *TenancyEnforced) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
+func (x *TenancyEnforced) GetNamespaces() []string {
+	if x != nil {
+		return x.Namespaces
+	}
+	return nil
+}
+
+// The cluster did not take the group's tenancy policy.
+type TenancyFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TenancyFailed) Reset() {
+	*x = TenancyFailed{}
+	mi := &file_drover_v1_events_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TenancyFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TenancyFailed) ProtoMessage() {}
+
+func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
+func (*TenancyFailed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *TenancyFailed) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+// The node matches a repair rule, or its Node was deleted.
+type NodeUnhealthy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as KernelDeadlock=True.
+	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	// When it is repaired unless it recovers.
+	DueAt         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=due_at,json=dueAt,proto3" json:"due_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeUnhealthy) Reset() {
+	*x = NodeUnhealthy{}
+	mi := &file_drover_v1_events_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeUnhealthy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeUnhealthy) ProtoMessage() {}
+
+func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
+func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *NodeUnhealthy) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *NodeUnhealthy) GetDueAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DueAt
+	}
+	return nil
+}
+
+type NodeHealthy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeHealthy) Reset() {
+	*x = NodeHealthy{}
+	mi := &file_drover_v1_events_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeHealthy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeHealthy) ProtoMessage() {}
+
+func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
+func (*NodeHealthy) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+}
+
+// A live read shows that the node has been unhealthy for as long as its rule allows.
+type RepairDue struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	Action        Repair_Action          `protobuf:"varint,2,opt,name=action,proto3,enum=drover.v1.Repair_Action" json:"action,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepairDue) Reset() {
+	*x = RepairDue{}
+	mi := &file_drover_v1_events_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepairDue) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepairDue) ProtoMessage() {}
+
+func (x *RepairDue) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
+func (*RepairDue) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *RepairDue) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *RepairDue) GetAction() Repair_Action {
+	if x != nil {
+		return x.Action
+	}
+	return Repair_ACTION_UNSPECIFIED
+}
+
+// So many nodes are unhealthy that the fault is probably not in them. This one is not retired for any reason.
+type RepairBraked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RepairBraked) Reset() {
+	*x = RepairBraked{}
+	mi := &file_drover_v1_events_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RepairBraked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RepairBraked) ProtoMessage() {}
+
+func (x *RepairBraked) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
+func (*RepairBraked) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *RepairBraked) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The node's repair timer starts again.
+type BrakeLifted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BrakeLifted) Reset() {
+	*x = BrakeLifted{}
+	mi := &file_drover_v1_events_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BrakeLifted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BrakeLifted) ProtoMessage() {}
+
+func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
+func (*BrakeLifted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+}
+
+// The autoscaler chose another size.
+type TargetChanged struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	From   int64                  `protobuf:"varint,1,opt,name=from,proto3" json:"from,omitempty"`
+	To     int64                  `protobuf:"varint,2,opt,name=to,proto3" json:"to,omitempty"`
+	Reason TargetChanged_Reason   `protobuf:"varint,3,opt,name=reason,proto3,enum=drover.v1.TargetChanged_Reason" json:"reason,omitempty"`
+	// The first of the pods that the new nodes are for, as namespace/name, and how many there are.
+	Pods         []string                     `protobuf:"bytes,4,rep,name=pods,proto3" json:"pods,omitempty"`
+	PodCount     int64                        `protobuf:"varint,5,opt,name=pod_count,json=podCount,proto3" json:"pod_count,omitempty"`
+	Alternatives []*TargetChanged_Alternative `protobuf:"bytes,6,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
+	// For NODES_UNNEEDED, the nodes that go: one for each that the target drops.
+	Nodes []string `protobuf:"bytes,7,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// More of the cause, in plain words.
+	Detail        string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TargetChanged) Reset() {
+	*x = TargetChanged{}
+	mi := &file_drover_v1_events_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TargetChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TargetChanged) ProtoMessage() {}
+
+func (x *TargetChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
+func (*TargetChanged) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *TargetChanged) GetFrom() int64 {
+	if x != nil {
+		return x.From
+	}
+	return 0
+}
+
+func (x *TargetChanged) GetTo() int64 {
+	if x != nil {
+		return x.To
+	}
+	return 0
+}
+
+func (x *TargetChanged) GetReason() TargetChanged_Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return TargetChanged_REASON_UNSPECIFIED
+}
+
+func (x *TargetChanged) GetPods() []string {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *TargetChanged) GetPodCount() int64 {
+	if x != nil {
+		return x.PodCount
+	}
+	return 0
+}
+
+func (x *TargetChanged) GetAlternatives() []*TargetChanged_Alternative {
+	if x != nil {
+		return x.Alternatives
+	}
+	return nil
+}
+
+func (x *TargetChanged) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *TargetChanged) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+// After its cordon, an unneeded node still has no pod that must stay.
+type RemovalConfirmed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalConfirmed) Reset() {
+	*x = RemovalConfirmed{}
+	mi := &file_drover_v1_events_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalConfirmed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalConfirmed) ProtoMessage() {}
+
+func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
+func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+}
+
+// An unneeded node stays after all, and the target rises by one again.
+type RemovalCalledOff struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalCalledOff) Reset() {
+	*x = RemovalCalledOff{}
+	mi := &file_drover_v1_events_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalCalledOff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalCalledOff) ProtoMessage() {}
+
+func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
+func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *RemovalCalledOff) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// What a real node of a revision offers to pods.
+type CapacityMeasured struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	// Kubernetes quantities by resource name.
+	Allocatable   map[string]string `protobuf:"bytes,2,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CapacityMeasured) Reset() {
+	*x = CapacityMeasured{}
+	mi := &file_drover_v1_events_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CapacityMeasured) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CapacityMeasured) ProtoMessage() {}
+
+func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
+func (*CapacityMeasured) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *CapacityMeasured) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *CapacityMeasured) GetAllocatable() map[string]string {
+	if x != nil {
+		return x.Allocatable
+	}
+	return nil
+}
+
+// A group that could not take the pods, or was not preferred.
+type TargetChanged_Alternative struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TargetChanged_Alternative) Reset() {
+	*x = TargetChanged_Alternative{}
+	mi := &file_drover_v1_events_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TargetChanged_Alternative) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TargetChanged_Alternative) ProtoMessage() {}
+
+func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
+func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60, 0}
+}
+
+func (x *TargetChanged_Alternative) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *TargetChanged_Alternative) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 var File_drover_v1_events_proto protoreflect.FileDescriptor
 
 const file_drover_v1_events_proto_rawDesc = "" +
@@ -2934,7 +4553,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\x8e\x14\n" +
+	"\x06author\"\xd6 \n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -2943,7 +4562,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x12deletion_requested\x18\f \x01(\v2\x1c.drover.v1.DeletionRequestedH\x00R\x11deletionRequested\x12A\n" +
 	"\x0erollout_paused\x18\r \x01(\v2\x18.drover.v1.RolloutPausedH\x00R\rrolloutPaused\x12D\n" +
 	"\x0frollout_resumed\x18\x0e \x01(\v2\x19.drover.v1.RolloutResumedH\x00R\x0erolloutResumed\x12V\n" +
-	"\x15replacement_requested\x18\x0f \x01(\v2\x1f.drover.v1.ReplacementRequestedH\x00R\x14replacementRequested\x12A\n" +
+	"\x15replacement_requested\x18\x0f \x01(\v2\x1f.drover.v1.ReplacementRequestedH\x00R\x14replacementRequested\x12V\n" +
+	"\x15maintenance_requested\x18\x10 \x01(\v2\x1f.drover.v1.MaintenanceRequestedH\x00R\x14maintenanceRequested\x12A\n" +
 	"\x0enode_requested\x18\x1e \x01(\v2\x18.drover.v1.NodeRequestedH\x00R\rnodeRequested\x12>\n" +
 	"\rnode_outdated\x18\x1f \x01(\v2\x17.drover.v1.NodeOutdatedH\x00R\fnodeOutdated\x122\n" +
 	"\tnode_kept\x18  \x01(\v2\x13.drover.v1.NodeKeptH\x00R\bnodeKept\x12;\n" +
@@ -2954,7 +4574,14 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x14node_group_converged\x18% \x01(\v2\x1d.drover.v1.NodeGroupConvergedH\x00R\x12nodeGroupConverged\x12K\n" +
 	"\x12node_group_settled\x18& \x01(\v2\x1b.drover.v1.NodeGroupSettledH\x00R\x10nodeGroupSettled\x12K\n" +
 	"\x12node_group_deleted\x18' \x01(\v2\x1b.drover.v1.NodeGroupDeletedH\x00R\x10nodeGroupDeleted\x12M\n" +
-	"\x12thresholds_changed\x18( \x01(\v2\x1c.drover.v1.ThresholdsChangedH\x00R\x11thresholdsChanged\x12D\n" +
+	"\x12thresholds_changed\x18( \x01(\v2\x1c.drover.v1.ThresholdsChangedH\x00R\x11thresholdsChanged\x12J\n" +
+	"\x11restart_requested\x18) \x01(\v2\x1b.drover.v1.RestartRequestedH\x00R\x10restartRequested\x12?\n" +
+	"\x0enode_held_back\x18* \x01(\v2\x17.drover.v1.NodeHeldBackH\x00R\fnodeHeldBack\x128\n" +
+	"\vnode_opened\x18+ \x01(\v2\x15.drover.v1.NodeOpenedH\x00R\n" +
+	"nodeOpened\x12>\n" +
+	"\rwindow_closed\x18, \x01(\v2\x17.drover.v1.WindowClosedH\x00R\fwindowClosed\x12>\n" +
+	"\rwindow_opened\x18- \x01(\v2\x17.drover.v1.WindowOpenedH\x00R\fwindowOpened\x12>\n" +
+	"\rimage_adopted\x18. \x01(\v2\x17.drover.v1.ImageAdoptedH\x00R\fimageAdopted\x12D\n" +
 	"\x0fmachine_created\x18< \x01(\v2\x19.drover.v1.MachineCreatedH\x00R\x0emachineCreated\x12A\n" +
 	"\x0emachine_failed\x18= \x01(\v2\x18.drover.v1.MachineFailedH\x00R\rmachineFailed\x12;\n" +
 	"\fmachine_lost\x18> \x01(\v2\x16.drover.v1.MachineLostH\x00R\vmachineLost\x12D\n" +
@@ -2964,7 +4591,13 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0enode_relabeled\x18B \x01(\v2\x18.drover.v1.NodeRelabeledH\x00R\rnodeRelabeled\x12;\n" +
 	"\fnode_stalled\x18C \x01(\v2\x16.drover.v1.NodeStalledH\x00R\vnodeStalled\x12N\n" +
 	"\x13stray_machine_found\x18D \x01(\v2\x1c.drover.v1.StrayMachineFoundH\x00R\x11strayMachineFound\x12T\n" +
-	"\x15stray_machine_cleared\x18E \x01(\v2\x1e.drover.v1.StrayMachineClearedH\x00R\x13strayMachineCleared\x128\n" +
+	"\x15stray_machine_cleared\x18E \x01(\v2\x1e.drover.v1.StrayMachineClearedH\x00R\x13strayMachineCleared\x12J\n" +
+	"\x11machine_restarted\x18F \x01(\v2\x1b.drover.v1.MachineRestartedH\x00R\x10machineRestarted\x12V\n" +
+	"\x15maintenance_scheduled\x18G \x01(\v2\x1f.drover.v1.MaintenanceScheduledH\x00R\x14maintenanceScheduled\x12V\n" +
+	"\x15maintenance_cancelled\x18H \x01(\v2\x1f.drover.v1.MaintenanceCancelledH\x00R\x14maintenanceCancelled\x12>\n" +
+	"\rimage_offered\x18I \x01(\v2\x17.drover.v1.ImageOfferedH\x00R\fimageOffered\x12G\n" +
+	"\x10tenancy_enforced\x18J \x01(\v2\x1a.drover.v1.TenancyEnforcedH\x00R\x0ftenancyEnforced\x12A\n" +
+	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x128\n" +
 	"\vnode_joined\x18Z \x01(\v2\x15.drover.v1.NodeJoinedH\x00R\n" +
 	"nodeJoined\x125\n" +
 	"\n" +
@@ -2972,12 +4605,23 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0enode_not_ready\x18\\ \x01(\v2\x17.drover.v1.NodeNotReadyH\x00R\fnodeNotReady\x12A\n" +
 	"\x0enode_available\x18] \x01(\v2\x18.drover.v1.NodeAvailableH\x00R\rnodeAvailable\x128\n" +
 	"\vnode_failed\x18^ \x01(\v2\x15.drover.v1.NodeFailedH\x00R\n" +
-	"nodeFailed\x12>\n" +
+	"nodeFailed\x12A\n" +
+	"\x0enode_unhealthy\x18_ \x01(\v2\x18.drover.v1.NodeUnhealthyH\x00R\rnodeUnhealthy\x12;\n" +
+	"\fnode_healthy\x18` \x01(\v2\x16.drover.v1.NodeHealthyH\x00R\vnodeHealthy\x125\n" +
+	"\n" +
+	"repair_due\x18a \x01(\v2\x14.drover.v1.RepairDueH\x00R\trepairDue\x12>\n" +
+	"\rrepair_braked\x18b \x01(\v2\x17.drover.v1.RepairBrakedH\x00R\frepairBraked\x12;\n" +
+	"\fbrake_lifted\x18c \x01(\v2\x16.drover.v1.BrakeLiftedH\x00R\vbrakeLifted\x12A\n" +
+	"\x0enode_restarted\x18d \x01(\v2\x18.drover.v1.NodeRestartedH\x00R\rnodeRestarted\x12>\n" +
 	"\rdrain_started\x18x \x01(\v2\x17.drover.v1.DrainStartedH\x00R\fdrainStarted\x12>\n" +
 	"\rdrain_blocked\x18y \x01(\v2\x17.drover.v1.DrainBlockedH\x00R\fdrainBlocked\x12B\n" +
 	"\x0fdrain_timed_out\x18z \x01(\v2\x18.drover.v1.DrainTimedOutH\x00R\rdrainTimedOut\x12;\n" +
 	"\fnode_drained\x18{ \x01(\v2\x16.drover.v1.NodeDrainedH\x00R\vnodeDrained\x12D\n" +
-	"\x0fnode_uncordoned\x18| \x01(\v2\x19.drover.v1.NodeUncordonedH\x00R\x0enodeUncordonedB\x06\n" +
+	"\x0fnode_uncordoned\x18| \x01(\v2\x19.drover.v1.NodeUncordonedH\x00R\x0enodeUncordoned\x12J\n" +
+	"\x11removal_confirmed\x18} \x01(\v2\x1b.drover.v1.RemovalConfirmedH\x00R\x10removalConfirmed\x12K\n" +
+	"\x12removal_called_off\x18~ \x01(\v2\x1b.drover.v1.RemovalCalledOffH\x00R\x10removalCalledOff\x12B\n" +
+	"\x0etarget_changed\x18\x96\x01 \x01(\v2\x18.drover.v1.TargetChangedH\x00R\rtargetChanged\x12K\n" +
+	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasuredB\x06\n" +
 	"\x04kind\"\xbe\x02\n" +
 	"\x10NodeGroupCreated\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12?\n" +
@@ -3013,8 +4657,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11DeletionRequested\x12\x14\n" +
 	"\x05force\x18\x01 \x01(\bR\x05force\x12\x18\n" +
 	"\aabandon\x18\x02 \x01(\bR\aabandon\"\x0f\n" +
-	"\rRolloutPaused\"\x10\n" +
-	"\x0eRolloutResumed\"\x16\n" +
+	"\rRolloutPaused\"5\n" +
+	"\x0eRolloutResumed\x12#\n" +
+	"\rignore_window\x18\x01 \x01(\bR\fignoreWindow\"\x16\n" +
 	"\x14ReplacementRequested\"\xa3\x01\n" +
 	"\rNodeRequested\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x127\n" +
@@ -3027,9 +4672,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12'\n" +
 	"\x0fwanted_revision\x18\x02 \x01(\x03R\x0ewantedRevision\"\n" +
 	"\n" +
-	"\bNodeKept\"\xda\x01\n" +
+	"\bNodeKept\"\xf7\x01\n" +
 	"\vNodeRetired\x125\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\x93\x01\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\xb0\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bOUTDATED\x10\x01\x12\f\n" +
@@ -3038,7 +4683,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\bREPLACED\x10\x04\x12\x13\n" +
 	"\x0fFAILED_TO_START\x10\x05\x12\x10\n" +
 	"\fMACHINE_LOST\x10\x06\x12\r\n" +
-	"\tWITHDRAWN\x10\a\"(\n" +
+	"\tWITHDRAWN\x10\a\x12\n" +
+	"\n" +
+	"\x06REPAIR\x10\b\x12\x0f\n" +
+	"\vMAINTENANCE\x10\t\"(\n" +
 	"\x0eNodeReinstated\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
 	"\fNodeReleased\"4\n" +
@@ -3050,12 +4698,16 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11ThresholdsChanged\x12<\n" +
 	"\n" +
 	"thresholds\x18\x01 \x01(\v2\x1c.drover.v1.RolloutThresholdsR\n" +
-	"thresholds\"\xb9\x01\n" +
+	"thresholds\"\xb9\x03\n" +
 	"\x11RolloutThresholds\x12(\n" +
 	"\x10failures_to_halt\x18\x01 \x01(\x05R\x0efailuresToHalt\x12:\n" +
 	"\vfirst_retry\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"firstRetry\x12>\n" +
-	"\rlongest_retry\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\flongestRetry\"1\n" +
+	"\rlongest_retry\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\flongestRetry\x12F\n" +
+	"\x11restart_probation\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10restartProbation\x12D\n" +
+	"\x10maintenance_lead\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0fmaintenanceLead\x12H\n" +
+	"\x12recurrent_interval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x11recurrentInterval\x12&\n" +
+	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\"1\n" +
 	"\x0eMachineCreated\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\"\xd5\x01\n" +
@@ -3067,9 +4719,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\aPASSING\x10\x00\x12\t\n" +
 	"\x05QUOTA\x10\x01\x12\x0f\n" +
 	"\vNO_CAPACITY\x10\x02\x12\v\n" +
-	"\aINVALID\x10\x03\"'\n" +
+	"\aINVALID\x10\x03\"E\n" +
 	"\vMachineLost\x12\x18\n" +
-	"\astopped\x18\x01 \x01(\bR\astopped\"\x10\n" +
+	"\astopped\x18\x01 \x01(\bR\astopped\x12\x1c\n" +
+	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"\x10\n" +
 	"\x0eMachineDeleted\"\r\n" +
 	"\vNodeDeleted\"\x0f\n" +
 	"\rNodeAbandoned\"\x0f\n" +
@@ -3108,7 +4761,72 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0eremaining_pods\x18\x02 \x01(\x05R\rremainingPods\"!\n" +
 	"\vNodeDrained\x12\x12\n" +
 	"\x04note\x18\x01 \x01(\tR\x04note\"\x10\n" +
-	"\x0eNodeUncordonedB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\x0eNodeUncordoned\"M\n" +
+	"\x14MaintenanceRequested\x125\n" +
+	"\bstart_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\"^\n" +
+	"\x14MaintenanceScheduled\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x126\n" +
+	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x16\n" +
+	"\x14MaintenanceCancelled\"*\n" +
+	"\x10RestartRequested\x12\x16\n" +
+	"\x06repair\x18\x01 \x01(\bR\x06repair\"<\n" +
+	"\x10MachineRestarted\x12(\n" +
+	"\x10previous_boot_id\x18\x01 \x01(\tR\x0epreviousBootId\"\x0f\n" +
+	"\rNodeRestarted\"\x0e\n" +
+	"\fNodeHeldBack\"\f\n" +
+	"\n" +
+	"NodeOpened\"E\n" +
+	"\fWindowClosed\x125\n" +
+	"\bopens_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\aopensAt\"\x0e\n" +
+	"\fWindowOpened\"6\n" +
+	"\fImageOffered\x12&\n" +
+	"\x05image\x18\x01 \x01(\v2\x10.drover.v1.ImageR\x05image\"?\n" +
+	"\fImageAdopted\x12/\n" +
+	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\"K\n" +
+	"\x0fTenancyEnforced\x12\x18\n" +
+	"\aproject\x18\x01 \x01(\tR\aproject\x12\x1e\n" +
+	"\n" +
+	"namespaces\x18\x02 \x03(\tR\n" +
+	"namespaces\")\n" +
+	"\rTenancyFailed\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"Z\n" +
+	"\rNodeUnhealthy\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x121\n" +
+	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"\r\n" +
+	"\vNodeHealthy\"U\n" +
+	"\tRepairDue\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
+	"\x06action\x18\x02 \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\"&\n" +
+	"\fRepairBraked\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\r\n" +
+	"\vBrakeLifted\"\xc0\x03\n" +
+	"\rTargetChanged\x12\x12\n" +
+	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
+	"\x02to\x18\x02 \x01(\x03R\x02to\x127\n" +
+	"\x06reason\x18\x03 \x01(\x0e2\x1f.drover.v1.TargetChanged.ReasonR\x06reason\x12\x12\n" +
+	"\x04pods\x18\x04 \x03(\tR\x04pods\x12\x1b\n" +
+	"\tpod_count\x18\x05 \x01(\x03R\bpodCount\x12H\n" +
+	"\falternatives\x18\x06 \x03(\v2$.drover.v1.TargetChanged.AlternativeR\falternatives\x12\x14\n" +
+	"\x05nodes\x18\a \x03(\tR\x05nodes\x12\x16\n" +
+	"\x06detail\x18\b \x01(\tR\x06detail\x1a;\n" +
+	"\vAlternative\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"l\n" +
+	"\x06Reason\x12\x16\n" +
+	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fPODS_PENDING\x10\x01\x12\x12\n" +
+	"\x0eSPARES_MISSING\x10\x02\x12\x12\n" +
+	"\x0eNODES_UNNEEDED\x10\x03\x12\x10\n" +
+	"\fOUT_OF_STOCK\x10\x04\"\x12\n" +
+	"\x10RemovalConfirmed\"*\n" +
+	"\x10RemovalCalledOff\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xbe\x01\n" +
+	"\x10CapacityMeasured\x12\x1a\n" +
+	"\brevision\x18\x01 \x01(\x03R\brevision\x12N\n" +
+	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x1a>\n" +
+	"\x10AllocatableEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_events_proto_rawDescOnce sync.Once
@@ -3122,125 +4840,189 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 	return file_drover_v1_events_proto_rawDescData
 }
 
-var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 5)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
 var file_drover_v1_events_proto_goTypes = []any{
-	(NodeGroupUpdated_Action)(0),  // 0: drover.v1.NodeGroupUpdated.Action
-	(NodeRequested_Reason)(0),     // 1: drover.v1.NodeRequested.Reason
-	(NodeRetired_Reason)(0),       // 2: drover.v1.NodeRetired.Reason
-	(MachineFailed_Class)(0),      // 3: drover.v1.MachineFailed.Class
-	(DrainBlocked_Kind)(0),        // 4: drover.v1.DrainBlocked.Kind
-	(*Commit)(nil),                // 5: drover.v1.Commit
-	(*Event)(nil),                 // 6: drover.v1.Event
-	(*NodeGroupCreated)(nil),      // 7: drover.v1.NodeGroupCreated
-	(*NodeGroupUpdated)(nil),      // 8: drover.v1.NodeGroupUpdated
-	(*FieldChange)(nil),           // 9: drover.v1.FieldChange
-	(*DeletionRequested)(nil),     // 10: drover.v1.DeletionRequested
-	(*RolloutPaused)(nil),         // 11: drover.v1.RolloutPaused
-	(*RolloutResumed)(nil),        // 12: drover.v1.RolloutResumed
-	(*ReplacementRequested)(nil),  // 13: drover.v1.ReplacementRequested
-	(*NodeRequested)(nil),         // 14: drover.v1.NodeRequested
-	(*NodeOutdated)(nil),          // 15: drover.v1.NodeOutdated
-	(*NodeKept)(nil),              // 16: drover.v1.NodeKept
-	(*NodeRetired)(nil),           // 17: drover.v1.NodeRetired
-	(*NodeReinstated)(nil),        // 18: drover.v1.NodeReinstated
-	(*NodeReleased)(nil),          // 19: drover.v1.NodeReleased
-	(*RolloutHalted)(nil),         // 20: drover.v1.RolloutHalted
-	(*NodeGroupConverged)(nil),    // 21: drover.v1.NodeGroupConverged
-	(*NodeGroupSettled)(nil),      // 22: drover.v1.NodeGroupSettled
-	(*NodeGroupDeleted)(nil),      // 23: drover.v1.NodeGroupDeleted
-	(*ThresholdsChanged)(nil),     // 24: drover.v1.ThresholdsChanged
-	(*RolloutThresholds)(nil),     // 25: drover.v1.RolloutThresholds
-	(*MachineCreated)(nil),        // 26: drover.v1.MachineCreated
-	(*MachineFailed)(nil),         // 27: drover.v1.MachineFailed
-	(*MachineLost)(nil),           // 28: drover.v1.MachineLost
-	(*MachineDeleted)(nil),        // 29: drover.v1.MachineDeleted
-	(*NodeDeleted)(nil),           // 30: drover.v1.NodeDeleted
-	(*NodeAbandoned)(nil),         // 31: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),         // 32: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),           // 33: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),     // 34: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),   // 35: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),            // 36: drover.v1.NodeJoined
-	(*NodeReady)(nil),             // 37: drover.v1.NodeReady
-	(*NodeNotReady)(nil),          // 38: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),         // 39: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),            // 40: drover.v1.NodeFailed
-	(*DrainStarted)(nil),          // 41: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),          // 42: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),         // 43: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),           // 44: drover.v1.NodeDrained
-	(*NodeUncordoned)(nil),        // 45: drover.v1.NodeUncordoned
-	nil,                           // 46: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                           // 47: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 48: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),         // 49: drover.v1.NodeGroupSpec
-	(*Revision)(nil),              // 50: drover.v1.Revision
-	(*Halt)(nil),                  // 51: drover.v1.Halt
-	(*durationpb.Duration)(nil),   // 52: google.protobuf.Duration
+	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
+	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
+	(NodeRetired_Reason)(0),           // 2: drover.v1.NodeRetired.Reason
+	(MachineFailed_Class)(0),          // 3: drover.v1.MachineFailed.Class
+	(DrainBlocked_Kind)(0),            // 4: drover.v1.DrainBlocked.Kind
+	(TargetChanged_Reason)(0),         // 5: drover.v1.TargetChanged.Reason
+	(*Commit)(nil),                    // 6: drover.v1.Commit
+	(*Event)(nil),                     // 7: drover.v1.Event
+	(*NodeGroupCreated)(nil),          // 8: drover.v1.NodeGroupCreated
+	(*NodeGroupUpdated)(nil),          // 9: drover.v1.NodeGroupUpdated
+	(*FieldChange)(nil),               // 10: drover.v1.FieldChange
+	(*DeletionRequested)(nil),         // 11: drover.v1.DeletionRequested
+	(*RolloutPaused)(nil),             // 12: drover.v1.RolloutPaused
+	(*RolloutResumed)(nil),            // 13: drover.v1.RolloutResumed
+	(*ReplacementRequested)(nil),      // 14: drover.v1.ReplacementRequested
+	(*NodeRequested)(nil),             // 15: drover.v1.NodeRequested
+	(*NodeOutdated)(nil),              // 16: drover.v1.NodeOutdated
+	(*NodeKept)(nil),                  // 17: drover.v1.NodeKept
+	(*NodeRetired)(nil),               // 18: drover.v1.NodeRetired
+	(*NodeReinstated)(nil),            // 19: drover.v1.NodeReinstated
+	(*NodeReleased)(nil),              // 20: drover.v1.NodeReleased
+	(*RolloutHalted)(nil),             // 21: drover.v1.RolloutHalted
+	(*NodeGroupConverged)(nil),        // 22: drover.v1.NodeGroupConverged
+	(*NodeGroupSettled)(nil),          // 23: drover.v1.NodeGroupSettled
+	(*NodeGroupDeleted)(nil),          // 24: drover.v1.NodeGroupDeleted
+	(*ThresholdsChanged)(nil),         // 25: drover.v1.ThresholdsChanged
+	(*RolloutThresholds)(nil),         // 26: drover.v1.RolloutThresholds
+	(*MachineCreated)(nil),            // 27: drover.v1.MachineCreated
+	(*MachineFailed)(nil),             // 28: drover.v1.MachineFailed
+	(*MachineLost)(nil),               // 29: drover.v1.MachineLost
+	(*MachineDeleted)(nil),            // 30: drover.v1.MachineDeleted
+	(*NodeDeleted)(nil),               // 31: drover.v1.NodeDeleted
+	(*NodeAbandoned)(nil),             // 32: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 33: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 34: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 35: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 36: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 37: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 38: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 39: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 40: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 41: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 42: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 43: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 44: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 45: drover.v1.NodeDrained
+	(*NodeUncordoned)(nil),            // 46: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 47: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 48: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 49: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 50: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 51: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 52: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 53: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 54: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 55: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 56: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 57: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 58: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 59: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 60: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 61: drover.v1.NodeUnhealthy
+	(*NodeHealthy)(nil),               // 62: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 63: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 64: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 65: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 66: drover.v1.TargetChanged
+	(*RemovalConfirmed)(nil),          // 67: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 68: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 69: drover.v1.CapacityMeasured
+	nil,                               // 70: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 71: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 72: drover.v1.TargetChanged.Alternative
+	nil,                               // 73: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 74: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 75: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 76: drover.v1.Revision
+	(*Halt)(nil),                      // 77: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 78: google.protobuf.Duration
+	(*Image)(nil),                     // 79: drover.v1.Image
+	(Repair_Action)(0),                // 80: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	48, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
-	6,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
-	7,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
-	8,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
-	10, // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
-	11, // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
-	12, // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
-	13, // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	14, // 8: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
-	15, // 9: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
-	16, // 10: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
-	17, // 11: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
-	18, // 12: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
-	19, // 13: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
-	20, // 14: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
-	21, // 15: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
-	22, // 16: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
-	23, // 17: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
-	24, // 18: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	26, // 19: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
-	27, // 20: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
-	28, // 21: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	29, // 22: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	30, // 23: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	31, // 24: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	32, // 25: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	33, // 26: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	34, // 27: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	35, // 28: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	36, // 29: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	37, // 30: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	38, // 31: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	39, // 32: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	40, // 33: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	41, // 34: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	42, // 35: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	43, // 36: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	44, // 37: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	45, // 38: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	46, // 39: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	49, // 40: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	50, // 41: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,  // 42: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	47, // 43: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	49, // 44: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	50, // 45: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	9,  // 46: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,  // 47: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,  // 48: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	51, // 49: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	25, // 50: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	52, // 51: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	52, // 52: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	3,  // 53: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	48, // 54: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 55: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	56, // [56:56] is the sub-list for method output_type
-	56, // [56:56] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	74, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	7,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
+	8,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
+	9,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
+	11, // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
+	12, // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
+	13, // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
+	14, // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
+	47, // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	15, // 9: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
+	16, // 10: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
+	17, // 11: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
+	18, // 12: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
+	19, // 13: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
+	20, // 14: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
+	21, // 15: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
+	22, // 16: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
+	23, // 17: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
+	24, // 18: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
+	25, // 19: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
+	50, // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	53, // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	54, // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	55, // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	56, // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	58, // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	27, // 26: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
+	28, // 27: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
+	29, // 28: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
+	30, // 29: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	31, // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	32, // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	33, // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	34, // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	35, // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	36, // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	51, // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	48, // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	49, // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	57, // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	59, // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	60, // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	37, // 42: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	38, // 43: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	39, // 44: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	40, // 45: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	41, // 46: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	61, // 47: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	62, // 48: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	63, // 49: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	64, // 50: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	65, // 51: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	52, // 52: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	42, // 53: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	43, // 54: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	44, // 55: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	45, // 56: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	46, // 57: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	67, // 58: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	68, // 59: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	66, // 60: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	69, // 61: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	70, // 62: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	75, // 63: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	76, // 64: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,  // 65: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	71, // 66: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	75, // 67: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	76, // 68: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10, // 69: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,  // 70: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,  // 71: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	77, // 72: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	26, // 73: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	78, // 74: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	78, // 75: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	78, // 76: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	78, // 77: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	78, // 78: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,  // 79: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	74, // 80: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	4,  // 81: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	74, // 82: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	74, // 83: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	74, // 84: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	79, // 85: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	76, // 86: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	74, // 87: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	80, // 88: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,  // 89: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	72, // 90: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	73, // 91: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	92, // [92:92] is the sub-list for method output_type
+	92, // [92:92] is the sub-list for method input_type
+	92, // [92:92] is the sub-list for extension type_name
+	92, // [92:92] is the sub-list for extension extendee
+	0,  // [0:92] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -3262,6 +5044,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_RolloutPaused)(nil),
 		(*Event_RolloutResumed)(nil),
 		(*Event_ReplacementRequested)(nil),
+		(*Event_MaintenanceRequested)(nil),
 		(*Event_NodeRequested)(nil),
 		(*Event_NodeOutdated)(nil),
 		(*Event_NodeKept)(nil),
@@ -3273,6 +5056,12 @@ func file_drover_v1_events_proto_init() {
 		(*Event_NodeGroupSettled)(nil),
 		(*Event_NodeGroupDeleted)(nil),
 		(*Event_ThresholdsChanged)(nil),
+		(*Event_RestartRequested)(nil),
+		(*Event_NodeHeldBack)(nil),
+		(*Event_NodeOpened)(nil),
+		(*Event_WindowClosed)(nil),
+		(*Event_WindowOpened)(nil),
+		(*Event_ImageAdopted)(nil),
 		(*Event_MachineCreated)(nil),
 		(*Event_MachineFailed)(nil),
 		(*Event_MachineLost)(nil),
@@ -3283,24 +5072,40 @@ func file_drover_v1_events_proto_init() {
 		(*Event_NodeStalled)(nil),
 		(*Event_StrayMachineFound)(nil),
 		(*Event_StrayMachineCleared)(nil),
+		(*Event_MachineRestarted)(nil),
+		(*Event_MaintenanceScheduled)(nil),
+		(*Event_MaintenanceCancelled)(nil),
+		(*Event_ImageOffered)(nil),
+		(*Event_TenancyEnforced)(nil),
+		(*Event_TenancyFailed)(nil),
 		(*Event_NodeJoined)(nil),
 		(*Event_NodeReady)(nil),
 		(*Event_NodeNotReady)(nil),
 		(*Event_NodeAvailable)(nil),
 		(*Event_NodeFailed)(nil),
+		(*Event_NodeUnhealthy)(nil),
+		(*Event_NodeHealthy)(nil),
+		(*Event_RepairDue)(nil),
+		(*Event_RepairBraked)(nil),
+		(*Event_BrakeLifted)(nil),
+		(*Event_NodeRestarted)(nil),
 		(*Event_DrainStarted)(nil),
 		(*Event_DrainBlocked)(nil),
 		(*Event_DrainTimedOut)(nil),
 		(*Event_NodeDrained)(nil),
 		(*Event_NodeUncordoned)(nil),
+		(*Event_RemovalConfirmed)(nil),
+		(*Event_RemovalCalledOff)(nil),
+		(*Event_TargetChanged)(nil),
+		(*Event_CapacityMeasured)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
-			NumEnums:      5,
-			NumMessages:   43,
+			NumEnums:      6,
+			NumMessages:   68,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -41,21 +41,30 @@ const (
 	Node_DELETING  Node_Phase = 8
 	// Its group is being abandoned.
 	Node_RELEASING Node_Phase = 9
+	// It is drained, and its machine is restarting.
+	Node_RESTARTING Node_Phase = 10
+	// It is an empty spare for maintenance.
+	Node_HELD_BACK Node_Phase = 11
+	// It is ready, and matches a repair rule.
+	Node_UNHEALTHY Node_Phase = 12
 )
 
 // Enum value maps for Node_Phase.
 var (
 	Node_Phase_name = map[int32]string{
-		0: "PHASE_UNSPECIFIED",
-		1: "REQUESTED",
-		2: "STARTING",
-		3: "READY",
-		4: "NOT_READY",
-		5: "LOST",
-		6: "DRAINING",
-		7: "RETURNING",
-		8: "DELETING",
-		9: "RELEASING",
+		0:  "PHASE_UNSPECIFIED",
+		1:  "REQUESTED",
+		2:  "STARTING",
+		3:  "READY",
+		4:  "NOT_READY",
+		5:  "LOST",
+		6:  "DRAINING",
+		7:  "RETURNING",
+		8:  "DELETING",
+		9:  "RELEASING",
+		10: "RESTARTING",
+		11: "HELD_BACK",
+		12: "UNHEALTHY",
 	}
 	Node_Phase_value = map[string]int32{
 		"PHASE_UNSPECIFIED": 0,
@@ -68,6 +77,9 @@ var (
 		"RETURNING":         7,
 		"DELETING":          8,
 		"RELEASING":         9,
+		"RESTARTING":        10,
+		"HELD_BACK":         11,
+		"UNHEALTHY":         12,
 	}
 )
 
@@ -283,7 +295,7 @@ var File_drover_v1_node_proto protoreflect.FileDescriptor
 
 const file_drover_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe7\x03\n" +
+	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x95\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bgroup_id\x18\x02 \x01(\tR\agroupId\x12\x1d\n" +
@@ -297,7 +309,7 @@ const file_drover_v1_node_proto_rawDesc = "" +
 	"\vprovider_id\x18\t \x01(\tR\n" +
 	"providerId\x12=\n" +
 	"\frequested_at\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\"\x99\x01\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\"\xc7\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tREQUESTED\x10\x01\x12\f\n" +
@@ -308,7 +320,12 @@ const file_drover_v1_node_proto_rawDesc = "" +
 	"\bDRAINING\x10\x06\x12\r\n" +
 	"\tRETURNING\x10\a\x12\f\n" +
 	"\bDELETING\x10\b\x12\r\n" +
-	"\tRELEASING\x10\t\"\xa2\x01\n" +
+	"\tRELEASING\x10\t\x12\x0e\n" +
+	"\n" +
+	"RESTARTING\x10\n" +
+	"\x12\r\n" +
+	"\tHELD_BACK\x10\v\x12\r\n" +
+	"\tUNHEALTHY\x10\f\"\xa2\x01\n" +
 	"\n" +
 	"NodeDetail\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.drover.v1.NodeR\x04node\x12D\n" +

@@ -360,7 +360,7 @@ type NodeGroupStatus struct {
 	Strategy *NodeGroupDeploymentStrategy `protobuf:"bytes,62,opt,name=strategy,proto3" json:"strategy,omitempty"`
 	// True while any change is in flight.
 	Reconciling bool `protobuf:"varint,100,opt,name=reconciling,proto3" json:"reconciling,omitempty"`
-	// Ready nodes that have passed min_ready.
+	// Ready nodes that have passed min_ready and match no repair rule.
 	AvailableNodeCount int64 `protobuf:"varint,1000,opt,name=available_node_count,json=availableNodeCount,proto3" json:"available_node_count,omitempty"`
 	// The number of the current revision.
 	Revision int64 `protobuf:"varint,1001,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -370,9 +370,11 @@ type NodeGroupStatus struct {
 	// What the group is waiting for, the most pressing first. At most 20.
 	WaitingFor []*Wait `protobuf:"bytes,1004,rep,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
 	// The latest change that the group has to converge on, finished or not.
-	Operation     *Operation `protobuf:"bytes,1005,opt,name=operation,proto3" json:"operation,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Operation *Operation `protobuf:"bytes,1005,opt,name=operation,proto3" json:"operation,omitempty"`
+	// Empty spares for maintenance. They are not among the ready nodes.
+	HeldBackNodeCount int64 `protobuf:"varint,1006,opt,name=held_back_node_count,json=heldBackNodeCount,proto3" json:"held_back_node_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *NodeGroupStatus) Reset() {
@@ -508,6 +510,13 @@ func (x *NodeGroupStatus) GetOperation() *Operation {
 		return x.Operation
 	}
 	return nil
+}
+
+func (x *NodeGroupStatus) GetHeldBackNodeCount() int64 {
+	if x != nil {
+		return x.HeldBackNodeCount
+	}
+	return 0
 }
 
 // Why a rollout stopped.
@@ -803,7 +812,7 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\x06labels\x18\a \x03(\v2'.drover.v1.ResourceMetadata.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xed\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9f\x06\n" +
 	"\x0fNodeGroupStatus\x126\n" +
 	"\x05state\x18\x01 \x01(\x0e2 .drover.v1.NodeGroupStatus.StateR\x05state\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12*\n" +
@@ -821,7 +830,8 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\x04halt\x18\xeb\a \x01(\v2\x0f.drover.v1.HaltR\x04halt\x121\n" +
 	"\vwaiting_for\x18\xec\a \x03(\v2\x0f.drover.v1.WaitR\n" +
 	"waitingFor\x123\n" +
-	"\toperation\x18\xed\a \x01(\v2\x14.drover.v1.OperationR\toperation\"K\n" +
+	"\toperation\x18\xed\a \x01(\v2\x14.drover.v1.OperationR\toperation\x120\n" +
+	"\x14held_back_node_count\x18\xee\a \x01(\x03R\x11heldBackNodeCount\"K\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROVISIONING\x10\x01\x12\v\n" +

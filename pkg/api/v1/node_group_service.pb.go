@@ -619,7 +619,7 @@ type ApplyResult struct {
 	ParentId string                 `protobuf:"bytes,2,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
 	Name     string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
 	Outcome  ApplyResult_Outcome    `protobuf:"varint,4,opt,name=outcome,proto3,enum=drover.v1.ApplyResult_Outcome" json:"outcome,omitempty"`
-	// Absent for a dry run and for an unchanged group.
+	// Absent for a dry run and for an unchanged group, unless that is because the idempotency key was repeated.
 	Operation *Operation     `protobuf:"bytes,5,opt,name=operation,proto3" json:"operation,omitempty"`
 	Changes   []*FieldChange `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
 	// How many nodes the change outdates.
@@ -1048,6 +1048,122 @@ func (x *RolloutRequest) GetId() string {
 	return ""
 }
 
+type ResumeRolloutRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group's id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Let the present rollout go on outside the maintenance window.
+	IgnoreWindow  bool `protobuf:"varint,2,opt,name=ignore_window,json=ignoreWindow,proto3" json:"ignore_window,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRolloutRequest) Reset() {
+	*x = ResumeRolloutRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRolloutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRolloutRequest) ProtoMessage() {}
+
+func (x *ResumeRolloutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRolloutRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRolloutRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ResumeRolloutRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *ResumeRolloutRequest) GetIgnoreWindow() bool {
+	if x != nil {
+		return x.IgnoreWindow
+	}
+	return false
+}
+
+type MaintainNodeRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// The node's name.
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// At most a year ahead. Default: now.
+	StartAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=start_at,json=startAt,proto3" json:"start_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintainNodeRequest) Reset() {
+	*x = MaintainNodeRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintainNodeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintainNodeRequest) ProtoMessage() {}
+
+func (x *MaintainNodeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintainNodeRequest.ProtoReflect.Descriptor instead.
+func (*MaintainNodeRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *MaintainNodeRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *MaintainNodeRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MaintainNodeRequest) GetStartAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartAt
+	}
+	return nil
+}
+
 type UndoRolloutRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1059,7 +1175,7 @@ type UndoRolloutRequest struct {
 
 func (x *UndoRolloutRequest) Reset() {
 	*x = UndoRolloutRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1071,7 +1187,7 @@ func (x *UndoRolloutRequest) String() string {
 func (*UndoRolloutRequest) ProtoMessage() {}
 
 func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1084,7 +1200,7 @@ func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRolloutRequest.ProtoReflect.Descriptor instead.
 func (*UndoRolloutRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UndoRolloutRequest) GetId() string {
@@ -1110,7 +1226,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1122,7 +1238,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1135,7 +1251,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListRevisionsResponse) GetItems() []*RevisionSummary {
@@ -1160,7 +1276,7 @@ type RevisionSummary struct {
 
 func (x *RevisionSummary) Reset() {
 	*x = RevisionSummary{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1172,7 +1288,7 @@ func (x *RevisionSummary) String() string {
 func (*RevisionSummary) ProtoMessage() {}
 
 func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1185,7 +1301,7 @@ func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionSummary.ProtoReflect.Descriptor instead.
 func (*RevisionSummary) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RevisionSummary) GetRevision() *Revision {
@@ -1240,7 +1356,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1252,7 +1368,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1265,7 +1381,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListNodesRequest) GetId() string {
@@ -1284,7 +1400,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1412,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1425,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ListNodesResponse) GetItems() []*Node {
@@ -1330,7 +1446,7 @@ type NodeRequest struct {
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1458,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1471,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *NodeRequest) GetParentId() string {
@@ -1390,7 +1506,7 @@ type StreamEventsRequest struct {
 
 func (x *StreamEventsRequest) Reset() {
 	*x = StreamEventsRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1402,7 +1518,7 @@ func (x *StreamEventsRequest) String() string {
 func (*StreamEventsRequest) ProtoMessage() {}
 
 func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1415,7 +1531,7 @@ func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsRequest.ProtoReflect.Descriptor instead.
 func (*StreamEventsRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *StreamEventsRequest) GetParentId() string {
@@ -1470,7 +1586,7 @@ type StreamEventsResponse struct {
 
 func (x *StreamEventsResponse) Reset() {
 	*x = StreamEventsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1598,7 @@ func (x *StreamEventsResponse) String() string {
 func (*StreamEventsResponse) ProtoMessage() {}
 
 func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1611,7 @@ func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsResponse.ProtoReflect.Descriptor instead.
 func (*StreamEventsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *StreamEventsResponse) GetItems() []*EventRecord {
@@ -1526,7 +1642,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1538,7 +1654,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1551,7 +1667,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EventRecord) GetType() string {
@@ -1626,7 +1742,7 @@ type GetCatalogRequest struct {
 
 func (x *GetCatalogRequest) Reset() {
 	*x = GetCatalogRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1638,7 +1754,7 @@ func (x *GetCatalogRequest) String() string {
 func (*GetCatalogRequest) ProtoMessage() {}
 
 func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1651,7 +1767,7 @@ func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCatalogRequest.ProtoReflect.Descriptor instead.
 func (*GetCatalogRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetCatalogRequest) GetParentId() string {
@@ -1675,7 +1791,7 @@ type GetNodeGroupCompatibilityMatrixRequest struct {
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) Reset() {
 	*x = GetNodeGroupCompatibilityMatrixRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1687,7 +1803,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) String() string {
 func (*GetNodeGroupCompatibilityMatrixRequest) ProtoMessage() {}
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1700,7 +1816,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Mes
 
 // Deprecated: Use GetNodeGroupCompatibilityMatrixRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeGroupCompatibilityMatrixRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) GetClusterKubernetesVersion() string {
@@ -1734,7 +1850,7 @@ type NodeGroupCompatibilityMatrix struct {
 
 func (x *NodeGroupCompatibilityMatrix) Reset() {
 	*x = NodeGroupCompatibilityMatrix{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1746,7 +1862,7 @@ func (x *NodeGroupCompatibilityMatrix) String() string {
 func (*NodeGroupCompatibilityMatrix) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1759,7 +1875,7 @@ func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityMatrix.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityMatrix) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *NodeGroupCompatibilityMatrix) GetVersions() []*NodeGroupCompatibilityVersion {
@@ -1780,7 +1896,7 @@ type NodeGroupCompatibilityVersion struct {
 
 func (x *NodeGroupCompatibilityVersion) Reset() {
 	*x = NodeGroupCompatibilityVersion{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1792,7 +1908,7 @@ func (x *NodeGroupCompatibilityVersion) String() string {
 func (*NodeGroupCompatibilityVersion) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1805,7 +1921,7 @@ func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityVersion.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *NodeGroupCompatibilityVersion) GetKubernetesVersion() string {
@@ -1834,7 +1950,7 @@ type NodeGroupCompatibilityVersionItem struct {
 
 func (x *NodeGroupCompatibilityVersionItem) Reset() {
 	*x = NodeGroupCompatibilityVersionItem{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1846,7 +1962,7 @@ func (x *NodeGroupCompatibilityVersionItem) String() string {
 func (*NodeGroupCompatibilityVersionItem) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1859,7 +1975,7 @@ func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use NodeGroupCompatibilityVersionItem.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersionItem) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NodeGroupCompatibilityVersionItem) GetOs() string {
@@ -1891,7 +2007,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1903,7 +2019,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1916,7 +2032,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{33}
 }
 
 type ServerInfo struct {
@@ -1932,7 +2048,7 @@ type ServerInfo struct {
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1944,7 +2060,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1957,7 +2073,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *ServerInfo) GetVersion() string {
@@ -2054,7 +2170,14 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x15\n" +
 	"\x05force\x18\xe8\a \x01(\bR\x05force\" \n" +
 	"\x0eRolloutRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"E\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"K\n" +
+	"\x14ResumeRolloutRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
+	"\rignore_window\x18\x02 \x01(\bR\fignoreWindow\"}\n" +
+	"\x13MaintainNodeRequest\x12\x1b\n" +
+	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x125\n" +
+	"\bstart_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\"E\n" +
 	"\x12UndoRolloutRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1f\n" +
 	"\vto_revision\x18\x02 \x01(\x03R\n" +
@@ -2117,7 +2240,7 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"ServerInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bclusters\x18\x02 \x03(\tR\bclusters\x12'\n" +
-	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster2\xbc\f\n" +
+	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster2\x88\r\n" +
 	"\x10NodeGroupService\x12@\n" +
 	"\x03Get\x12\x1e.drover.v1.GetNodeGroupRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12C\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12P\n" +
@@ -2129,14 +2252,15 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x05Scale\x12\x17.drover.v1.ScaleRequest\x1a\x14.drover.v1.Operation\x12C\n" +
 	"\aUpgrade\x12\".drover.v1.UpgradeNodeGroupRequest\x1a\x14.drover.v1.Operation\x12A\n" +
 	"\x06Delete\x12!.drover.v1.DeleteNodeGroupRequest\x1a\x14.drover.v1.Operation\x12?\n" +
-	"\fPauseRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12@\n" +
-	"\rResumeRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12A\n" +
+	"\fPauseRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12F\n" +
+	"\rResumeRollout\x12\x1f.drover.v1.ResumeRolloutRequest\x1a\x14.drover.v1.Operation\x12A\n" +
 	"\x0eRestartRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12B\n" +
 	"\vUndoRollout\x12\x1d.drover.v1.UndoRolloutRequest\x1a\x14.drover.v1.Operation\x12Q\n" +
 	"\rListRevisions\x12\x19.drover.v1.RolloutRequest\x1a .drover.v1.ListRevisionsResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\tListNodes\x12\x1b.drover.v1.ListNodesRequest\x1a\x1c.drover.v1.ListNodesResponse\"\x03\x90\x02\x01\x12=\n" +
 	"\aGetNode\x12\x16.drover.v1.NodeRequest\x1a\x15.drover.v1.NodeDetail\"\x03\x90\x02\x01\x12;\n" +
-	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12V\n" +
+	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12D\n" +
+	"\fMaintainNode\x12\x1e.drover.v1.MaintainNodeRequest\x1a\x14.drover.v1.Operation\x12V\n" +
 	"\fStreamEvents\x12\x1e.drover.v1.StreamEventsRequest\x1a\x1f.drover.v1.StreamEventsResponse\"\x03\x90\x02\x010\x01\x12C\n" +
 	"\n" +
 	"GetCatalog\x12\x1c.drover.v1.GetCatalogRequest\x1a\x12.drover.v1.Catalog\"\x03\x90\x02\x01\x12y\n" +
@@ -2156,7 +2280,7 @@ func file_drover_v1_node_group_service_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(ApplyResult_Outcome)(0),                       // 0: drover.v1.ApplyResult.Outcome
 	(*GetNodeGroupRequest)(nil),                    // 1: drover.v1.GetNodeGroupRequest
@@ -2176,107 +2300,112 @@ var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(*UpgradeNodeGroupRequest)(nil),                // 15: drover.v1.UpgradeNodeGroupRequest
 	(*DeleteNodeGroupRequest)(nil),                 // 16: drover.v1.DeleteNodeGroupRequest
 	(*RolloutRequest)(nil),                         // 17: drover.v1.RolloutRequest
-	(*UndoRolloutRequest)(nil),                     // 18: drover.v1.UndoRolloutRequest
-	(*ListRevisionsResponse)(nil),                  // 19: drover.v1.ListRevisionsResponse
-	(*RevisionSummary)(nil),                        // 20: drover.v1.RevisionSummary
-	(*ListNodesRequest)(nil),                       // 21: drover.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),                      // 22: drover.v1.ListNodesResponse
-	(*NodeRequest)(nil),                            // 23: drover.v1.NodeRequest
-	(*StreamEventsRequest)(nil),                    // 24: drover.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),                   // 25: drover.v1.StreamEventsResponse
-	(*EventRecord)(nil),                            // 26: drover.v1.EventRecord
-	(*GetCatalogRequest)(nil),                      // 27: drover.v1.GetCatalogRequest
-	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 28: drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	(*NodeGroupCompatibilityMatrix)(nil),           // 29: drover.v1.NodeGroupCompatibilityMatrix
-	(*NodeGroupCompatibilityVersion)(nil),          // 30: drover.v1.NodeGroupCompatibilityVersion
-	(*NodeGroupCompatibilityVersionItem)(nil),      // 31: drover.v1.NodeGroupCompatibilityVersionItem
-	(*GetServerInfoRequest)(nil),                   // 32: drover.v1.GetServerInfoRequest
-	(*ServerInfo)(nil),                             // 33: drover.v1.ServerInfo
-	(*NodeGroup)(nil),                              // 34: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),                       // 35: drover.v1.ResourceMetadata
-	(*NodeGroupSpec)(nil),                          // 36: drover.v1.NodeGroupSpec
-	(*Operation)(nil),                              // 37: drover.v1.Operation
-	(*FieldChange)(nil),                            // 38: drover.v1.FieldChange
-	(*emptypb.Empty)(nil),                          // 39: google.protobuf.Empty
-	(*Revision)(nil),                               // 40: drover.v1.Revision
-	(*timestamppb.Timestamp)(nil),                  // 41: google.protobuf.Timestamp
-	(*Node)(nil),                                   // 42: drover.v1.Node
-	(*Event)(nil),                                  // 43: drover.v1.Event
-	(*NodeDetail)(nil),                             // 44: drover.v1.NodeDetail
-	(*Catalog)(nil),                                // 45: drover.v1.Catalog
+	(*ResumeRolloutRequest)(nil),                   // 18: drover.v1.ResumeRolloutRequest
+	(*MaintainNodeRequest)(nil),                    // 19: drover.v1.MaintainNodeRequest
+	(*UndoRolloutRequest)(nil),                     // 20: drover.v1.UndoRolloutRequest
+	(*ListRevisionsResponse)(nil),                  // 21: drover.v1.ListRevisionsResponse
+	(*RevisionSummary)(nil),                        // 22: drover.v1.RevisionSummary
+	(*ListNodesRequest)(nil),                       // 23: drover.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),                      // 24: drover.v1.ListNodesResponse
+	(*NodeRequest)(nil),                            // 25: drover.v1.NodeRequest
+	(*StreamEventsRequest)(nil),                    // 26: drover.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),                   // 27: drover.v1.StreamEventsResponse
+	(*EventRecord)(nil),                            // 28: drover.v1.EventRecord
+	(*GetCatalogRequest)(nil),                      // 29: drover.v1.GetCatalogRequest
+	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 30: drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	(*NodeGroupCompatibilityMatrix)(nil),           // 31: drover.v1.NodeGroupCompatibilityMatrix
+	(*NodeGroupCompatibilityVersion)(nil),          // 32: drover.v1.NodeGroupCompatibilityVersion
+	(*NodeGroupCompatibilityVersionItem)(nil),      // 33: drover.v1.NodeGroupCompatibilityVersionItem
+	(*GetServerInfoRequest)(nil),                   // 34: drover.v1.GetServerInfoRequest
+	(*ServerInfo)(nil),                             // 35: drover.v1.ServerInfo
+	(*NodeGroup)(nil),                              // 36: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),                       // 37: drover.v1.ResourceMetadata
+	(*NodeGroupSpec)(nil),                          // 38: drover.v1.NodeGroupSpec
+	(*Operation)(nil),                              // 39: drover.v1.Operation
+	(*FieldChange)(nil),                            // 40: drover.v1.FieldChange
+	(*emptypb.Empty)(nil),                          // 41: google.protobuf.Empty
+	(*timestamppb.Timestamp)(nil),                  // 42: google.protobuf.Timestamp
+	(*Revision)(nil),                               // 43: drover.v1.Revision
+	(*Node)(nil),                                   // 44: drover.v1.Node
+	(*Event)(nil),                                  // 45: drover.v1.Event
+	(*NodeDetail)(nil),                             // 46: drover.v1.NodeDetail
+	(*Catalog)(nil),                                // 47: drover.v1.Catalog
 }
 var file_drover_v1_node_group_service_proto_depIdxs = []int32{
-	34, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
-	34, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
-	35, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	36, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	35, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	36, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	34, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
+	36, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
+	36, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
+	37, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	38, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	37, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	38, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	36, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
 	11, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
 	0,  // 8: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
-	37, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
-	38, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
+	39, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
+	40, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
 	13, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
-	39, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
-	20, // 13: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
-	40, // 14: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
-	41, // 15: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
-	42, // 16: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
-	26, // 17: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
-	41, // 18: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
-	43, // 19: drover.v1.EventRecord.event:type_name -> drover.v1.Event
-	30, // 20: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
-	31, // 21: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
-	1,  // 22: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
-	2,  // 23: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
-	3,  // 24: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
-	5,  // 25: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
-	7,  // 26: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
-	8,  // 27: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
-	9,  // 28: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
-	14, // 29: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
-	15, // 30: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
-	16, // 31: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
-	17, // 32: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
-	17, // 33: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.RolloutRequest
-	17, // 34: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
-	18, // 35: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
-	17, // 36: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
-	21, // 37: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
-	23, // 38: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
-	23, // 39: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
-	24, // 40: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
-	27, // 41: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
-	28, // 42: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	32, // 43: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
-	34, // 44: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
-	34, // 45: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
-	4,  // 46: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
-	6,  // 47: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
-	37, // 48: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
-	37, // 49: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
-	10, // 50: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
-	37, // 51: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
-	37, // 52: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
-	37, // 53: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
-	37, // 54: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
-	37, // 55: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
-	37, // 56: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
-	37, // 57: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
-	19, // 58: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
-	22, // 59: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
-	44, // 60: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
-	37, // 61: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
-	25, // 62: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
-	45, // 63: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
-	29, // 64: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
-	33, // 65: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
-	44, // [44:66] is the sub-list for method output_type
-	22, // [22:44] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	41, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
+	42, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
+	22, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
+	43, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
+	42, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
+	44, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
+	28, // 18: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
+	42, // 19: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
+	45, // 20: drover.v1.EventRecord.event:type_name -> drover.v1.Event
+	32, // 21: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
+	33, // 22: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
+	1,  // 23: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
+	2,  // 24: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
+	3,  // 25: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
+	5,  // 26: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
+	7,  // 27: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
+	8,  // 28: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
+	9,  // 29: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
+	14, // 30: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
+	15, // 31: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
+	16, // 32: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
+	17, // 33: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
+	18, // 34: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
+	17, // 35: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
+	20, // 36: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
+	17, // 37: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
+	23, // 38: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
+	25, // 39: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
+	25, // 40: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
+	19, // 41: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
+	26, // 42: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
+	29, // 43: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
+	30, // 44: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	34, // 45: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
+	36, // 46: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
+	36, // 47: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
+	4,  // 48: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
+	6,  // 49: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
+	39, // 50: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
+	39, // 51: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
+	10, // 52: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
+	39, // 53: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
+	39, // 54: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
+	39, // 55: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
+	39, // 56: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
+	39, // 57: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
+	39, // 58: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
+	39, // 59: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
+	21, // 60: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
+	24, // 61: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
+	46, // 62: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
+	39, // 63: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
+	39, // 64: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
+	27, // 65: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
+	47, // 66: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
+	31, // 67: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
+	35, // 68: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
+	46, // [46:69] is the sub-list for method output_type
+	23, // [23:46] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_service_proto_init() }
@@ -2300,7 +2429,7 @@ func file_drover_v1_node_group_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_service_proto_rawDesc), len(file_drover_v1_node_group_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -9,6 +9,7 @@ package droverv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -609,11 +610,288 @@ func (*SetQuotaResponse) Descriptor() ([]byte, []int) {
 	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{10}
 }
 
+type SetConditionRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Such as Ready or KernelDeadlock.
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// True, False or Unknown.
+	Status        string `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetConditionRequest) Reset() {
+	*x = SetConditionRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetConditionRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetConditionRequest) ProtoMessage() {}
+
+func (x *SetConditionRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetConditionRequest.ProtoReflect.Descriptor instead.
+func (*SetConditionRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *SetConditionRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *SetConditionRequest) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *SetConditionRequest) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+type SetConditionResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetConditionResponse) Reset() {
+	*x = SetConditionResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetConditionResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetConditionResponse) ProtoMessage() {}
+
+func (x *SetConditionResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetConditionResponse.ProtoReflect.Descriptor instead.
+func (*SetConditionResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{12}
+}
+
+type PreemptRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptRequest) Reset() {
+	*x = PreemptRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptRequest) ProtoMessage() {}
+
+func (x *PreemptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptRequest.ProtoReflect.Descriptor instead.
+func (*PreemptRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *PreemptRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type PreemptResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptResponse) Reset() {
+	*x = PreemptResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptResponse) ProtoMessage() {}
+
+func (x *PreemptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptResponse.ProtoReflect.Descriptor instead.
+func (*PreemptResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{14}
+}
+
+type StartOutageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for all machines.
+	Zone string `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Required.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartOutageRequest) Reset() {
+	*x = StartOutageRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartOutageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartOutageRequest) ProtoMessage() {}
+
+func (x *StartOutageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartOutageRequest.ProtoReflect.Descriptor instead.
+func (*StartOutageRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *StartOutageRequest) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *StartOutageRequest) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+type StartOutageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The nodes that are cut off.
+	Nodes         []string `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StartOutageResponse) Reset() {
+	*x = StartOutageResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StartOutageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StartOutageResponse) ProtoMessage() {}
+
+func (x *StartOutageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StartOutageResponse.ProtoReflect.Descriptor instead.
+func (*StartOutageResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *StartOutageResponse) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 var File_drover_v1_sim_service_proto protoreflect.FileDescriptor
 
 const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bdrover/v1/sim_service.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\"0\n" +
+	"\x1bdrover/v1/sim_service.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"0\n" +
 	"\x10ManifestsRequest\x12\x1c\n" +
 	"\tmanifests\x18\x01 \x01(\tR\tmanifests\"D\n" +
 	"\x11ManifestsResponse\x12/\n" +
@@ -653,14 +931,30 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\x0fSetQuotaRequest\x12\x1f\n" +
 	"\bmachines\x18\x01 \x01(\x03H\x00R\bmachines\x88\x01\x01B\v\n" +
 	"\t_machines\"\x12\n" +
-	"\x10SetQuotaResponse2\x8c\x03\n" +
+	"\x10SetQuotaResponse\"U\n" +
+	"\x13SetConditionRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\tR\x06status\"\x16\n" +
+	"\x14SetConditionResponse\"$\n" +
+	"\x0ePreemptRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\x11\n" +
+	"\x0fPreemptResponse\"_\n" +
+	"\x12StartOutageRequest\x12\x12\n" +
+	"\x04zone\x18\x01 \x01(\tR\x04zone\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"+\n" +
+	"\x13StartOutageResponse\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes2\xed\x04\n" +
 	"\n" +
 	"SimService\x12K\n" +
 	"\x0eApplyManifests\x12\x1b.drover.v1.ManifestsRequest\x1a\x1c.drover.v1.ManifestsResponse\x12L\n" +
 	"\x0fDeleteManifests\x12\x1b.drover.v1.ManifestsRequest\x1a\x1c.drover.v1.ManifestsResponse\x12H\n" +
 	"\bListPods\x12\x1a.drover.v1.ListPodsRequest\x1a\x1b.drover.v1.ListPodsResponse\"\x03\x90\x02\x01\x12T\n" +
 	"\fListMachines\x12\x1e.drover.v1.ListMachinesRequest\x1a\x1f.drover.v1.ListMachinesResponse\"\x03\x90\x02\x01\x12C\n" +
-	"\bSetQuota\x12\x1a.drover.v1.SetQuotaRequest\x1a\x1b.drover.v1.SetQuotaResponseB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\bSetQuota\x12\x1a.drover.v1.SetQuotaRequest\x1a\x1b.drover.v1.SetQuotaResponse\x12O\n" +
+	"\fSetCondition\x12\x1e.drover.v1.SetConditionRequest\x1a\x1f.drover.v1.SetConditionResponse\x12@\n" +
+	"\aPreempt\x12\x19.drover.v1.PreemptRequest\x1a\x1a.drover.v1.PreemptResponse\x12L\n" +
+	"\vStartOutage\x12\x1d.drover.v1.StartOutageRequest\x1a\x1e.drover.v1.StartOutageResponseB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_sim_service_proto_rawDescOnce sync.Once
@@ -674,7 +968,7 @@ func file_drover_v1_sim_service_proto_rawDescGZIP() []byte {
 	return file_drover_v1_sim_service_proto_rawDescData
 }
 
-var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_drover_v1_sim_service_proto_goTypes = []any{
 	(*ManifestsRequest)(nil),     // 0: drover.v1.ManifestsRequest
 	(*ManifestsResponse)(nil),    // 1: drover.v1.ManifestsResponse
@@ -687,30 +981,44 @@ var file_drover_v1_sim_service_proto_goTypes = []any{
 	(*SimMachine)(nil),           // 8: drover.v1.SimMachine
 	(*SetQuotaRequest)(nil),      // 9: drover.v1.SetQuotaRequest
 	(*SetQuotaResponse)(nil),     // 10: drover.v1.SetQuotaResponse
-	nil,                          // 11: drover.v1.SimMachine.TagsEntry
-	(*NodeTemplate)(nil),         // 12: drover.v1.NodeTemplate
+	(*SetConditionRequest)(nil),  // 11: drover.v1.SetConditionRequest
+	(*SetConditionResponse)(nil), // 12: drover.v1.SetConditionResponse
+	(*PreemptRequest)(nil),       // 13: drover.v1.PreemptRequest
+	(*PreemptResponse)(nil),      // 14: drover.v1.PreemptResponse
+	(*StartOutageRequest)(nil),   // 15: drover.v1.StartOutageRequest
+	(*StartOutageResponse)(nil),  // 16: drover.v1.StartOutageResponse
+	nil,                          // 17: drover.v1.SimMachine.TagsEntry
+	(*NodeTemplate)(nil),         // 18: drover.v1.NodeTemplate
+	(*durationpb.Duration)(nil),  // 19: google.protobuf.Duration
 }
 var file_drover_v1_sim_service_proto_depIdxs = []int32{
 	2,  // 0: drover.v1.ManifestsResponse.items:type_name -> drover.v1.ManifestResult
 	5,  // 1: drover.v1.ListPodsResponse.items:type_name -> drover.v1.SimPod
 	8,  // 2: drover.v1.ListMachinesResponse.items:type_name -> drover.v1.SimMachine
-	11, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
-	12, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
-	0,  // 5: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
-	0,  // 6: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
-	3,  // 7: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
-	6,  // 8: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
-	9,  // 9: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
-	1,  // 10: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
-	1,  // 11: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
-	4,  // 12: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
-	7,  // 13: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
-	10, // 14: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
-	10, // [10:15] is the sub-list for method output_type
-	5,  // [5:10] is the sub-list for method input_type
-	5,  // [5:5] is the sub-list for extension type_name
-	5,  // [5:5] is the sub-list for extension extendee
-	0,  // [0:5] is the sub-list for field type_name
+	17, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
+	18, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
+	19, // 5: drover.v1.StartOutageRequest.duration:type_name -> google.protobuf.Duration
+	0,  // 6: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
+	0,  // 7: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
+	3,  // 8: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
+	6,  // 9: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
+	9,  // 10: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
+	11, // 11: drover.v1.SimService.SetCondition:input_type -> drover.v1.SetConditionRequest
+	13, // 12: drover.v1.SimService.Preempt:input_type -> drover.v1.PreemptRequest
+	15, // 13: drover.v1.SimService.StartOutage:input_type -> drover.v1.StartOutageRequest
+	1,  // 14: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
+	1,  // 15: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
+	4,  // 16: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
+	7,  // 17: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
+	10, // 18: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
+	12, // 19: drover.v1.SimService.SetCondition:output_type -> drover.v1.SetConditionResponse
+	14, // 20: drover.v1.SimService.Preempt:output_type -> drover.v1.PreemptResponse
+	16, // 21: drover.v1.SimService.StartOutage:output_type -> drover.v1.StartOutageResponse
+	14, // [14:22] is the sub-list for method output_type
+	6,  // [6:14] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_sim_service_proto_init() }
@@ -726,7 +1034,7 @@ func file_drover_v1_sim_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_sim_service_proto_rawDesc), len(file_drover_v1_sim_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -218,6 +218,106 @@ func (Failure_Policy) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 0}
 }
 
+type NodeGroupAutoscalingSpec_Mode int32
+
+const (
+	NodeGroupAutoscalingSpec_ON             NodeGroupAutoscalingSpec_Mode = 0
+	NodeGroupAutoscalingSpec_ONLY_SCALE_OUT NodeGroupAutoscalingSpec_Mode = 1
+	// Hold the size, within min and max.
+	NodeGroupAutoscalingSpec_OFF NodeGroupAutoscalingSpec_Mode = 2
+)
+
+// Enum value maps for NodeGroupAutoscalingSpec_Mode.
+var (
+	NodeGroupAutoscalingSpec_Mode_name = map[int32]string{
+		0: "ON",
+		1: "ONLY_SCALE_OUT",
+		2: "OFF",
+	}
+	NodeGroupAutoscalingSpec_Mode_value = map[string]int32{
+		"ON":             0,
+		"ONLY_SCALE_OUT": 1,
+		"OFF":            2,
+	}
+)
+
+func (x NodeGroupAutoscalingSpec_Mode) Enum() *NodeGroupAutoscalingSpec_Mode {
+	p := new(NodeGroupAutoscalingSpec_Mode)
+	*p = x
+	return p
+}
+
+func (x NodeGroupAutoscalingSpec_Mode) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeGroupAutoscalingSpec_Mode) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[4].Descriptor()
+}
+
+func (NodeGroupAutoscalingSpec_Mode) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[4]
+}
+
+func (x NodeGroupAutoscalingSpec_Mode) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NodeGroupAutoscalingSpec_Mode.Descriptor instead.
+func (NodeGroupAutoscalingSpec_Mode) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4, 0}
+}
+
+type Repair_Action int32
+
+const (
+	Repair_ACTION_UNSPECIFIED Repair_Action = 0
+	Repair_REPLACE            Repair_Action = 1
+	// Drain, restart the machine, uncordon. A node that this doesn't cure is replaced.
+	Repair_RESTART Repair_Action = 2
+)
+
+// Enum value maps for Repair_Action.
+var (
+	Repair_Action_name = map[int32]string{
+		0: "ACTION_UNSPECIFIED",
+		1: "REPLACE",
+		2: "RESTART",
+	}
+	Repair_Action_value = map[string]int32{
+		"ACTION_UNSPECIFIED": 0,
+		"REPLACE":            1,
+		"RESTART":            2,
+	}
+)
+
+func (x Repair_Action) Enum() *Repair_Action {
+	p := new(Repair_Action)
+	*p = x
+	return p
+}
+
+func (x Repair_Action) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Repair_Action) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[5].Descriptor()
+}
+
+func (Repair_Action) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[5]
+}
+
+func (x Repair_Action) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Repair_Action.Descriptor instead.
+func (Repair_Action) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6, 0}
+}
+
 type NodeAutoRepairCondition_ConditionStatus int32
 
 const (
@@ -254,11 +354,11 @@ func (x NodeAutoRepairCondition_ConditionStatus) String() string {
 }
 
 func (NodeAutoRepairCondition_ConditionStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[4].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[6].Descriptor()
 }
 
 func (NodeAutoRepairCondition_ConditionStatus) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[4]
+	return &file_drover_v1_spec_proto_enumTypes[6]
 }
 
 func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumber {
@@ -267,15 +367,18 @@ func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumbe
 
 // Deprecated: Use NodeAutoRepairCondition_ConditionStatus.Descriptor instead.
 func (NodeAutoRepairCondition_ConditionStatus) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type Maintenance_Interval int32
 
 const (
+	// Images change only through Upgrade.
 	Maintenance_INTERVAL_UNSPECIFIED Maintenance_Interval = 0
-	Maintenance_AS_NEEDED            Maintenance_Interval = 1
-	Maintenance_RECURRENT            Maintenance_Interval = 2
+	// Take each new infrastructure version as the catalog gets it.
+	Maintenance_AS_NEEDED Maintenance_Interval = 1
+	// The same, at most once in 28 days.
+	Maintenance_RECURRENT Maintenance_Interval = 2
 )
 
 // Enum value maps for Maintenance_Interval.
@@ -303,11 +406,11 @@ func (x Maintenance_Interval) String() string {
 }
 
 func (Maintenance_Interval) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[5].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[7].Descriptor()
 }
 
 func (Maintenance_Interval) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[5]
+	return &file_drover_v1_spec_proto_enumTypes[7]
 }
 
 func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
@@ -316,14 +419,17 @@ func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Interval.Descriptor instead.
 func (Maintenance_Interval) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Maintenance_Policy int32
 
 const (
-	Maintenance_DEFAULT                   Maintenance_Policy = 0
-	Maintenance_RESTART_IN_PLACE          Maintenance_Policy = 1
+	// Replace the node with a new machine.
+	Maintenance_DEFAULT Maintenance_Policy = 0
+	// Drain it, restart the same machine, and uncordon it.
+	Maintenance_RESTART_IN_PLACE Maintenance_Policy = 1
+	// Hold one node in 20 back, empty. A spare opens, then the node drains, restarts and becomes the spare.
 	Maintenance_MIGRATE_WITHIN_NODE_GROUP Maintenance_Policy = 2
 )
 
@@ -352,11 +458,11 @@ func (x Maintenance_Policy) String() string {
 }
 
 func (Maintenance_Policy) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[6].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[8].Descriptor()
 }
 
 func (Maintenance_Policy) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[6]
+	return &file_drover_v1_spec_proto_enumTypes[8]
 }
 
 func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
@@ -365,15 +471,18 @@ func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Policy.Descriptor instead.
 func (Maintenance_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 1}
 }
 
 type ShareSettings_ShareType int32
 
 const (
-	ShareSettings_LOCAL             ShareSettings_ShareType = 0
+	// The project alone.
+	ShareSettings_LOCAL ShareSettings_ShareType = 0
+	// Also those in projects.
 	ShareSettings_SPECIFIC_PROJECTS ShareSettings_ShareType = 1
-	ShareSettings_ORGANIZATION      ShareSettings_ShareType = 2
+	// Any namespace whose pods tolerate the taint.
+	ShareSettings_ORGANIZATION ShareSettings_ShareType = 2
 )
 
 // Enum value maps for ShareSettings_ShareType.
@@ -401,11 +510,11 @@ func (x ShareSettings_ShareType) String() string {
 }
 
 func (ShareSettings_ShareType) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[7].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[9].Descriptor()
 }
 
 func (ShareSettings_ShareType) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[7]
+	return &file_drover_v1_spec_proto_enumTypes[9]
 }
 
 func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
@@ -414,7 +523,7 @@ func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ShareSettings_ShareType.Descriptor instead.
 func (ShareSettings_ShareType) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // What a user declares. Fields numbered from 1000 are Drover's own; the rest are wire-compatible with Nebius.
@@ -813,12 +922,27 @@ func (*PercentOrCount_Percent) isPercentOrCount_Value() {}
 
 func (*PercentOrCount_Count) isPercentOrCount_Value() {}
 
+// Lets the pods that wait decide the group's size.
 type NodeGroupAutoscalingSpec struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	MinNodeCount  int64                  `protobuf:"varint,1,opt,name=min_node_count,json=minNodeCount,proto3" json:"min_node_count,omitempty"`
-	MaxNodeCount  int64                  `protobuf:"varint,2,opt,name=max_node_count,json=maxNodeCount,proto3" json:"max_node_count,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	MinNodeCount int64                  `protobuf:"varint,1,opt,name=min_node_count,json=minNodeCount,proto3" json:"min_node_count,omitempty"`
+	// At most 5,000.
+	MaxNodeCount int64                         `protobuf:"varint,2,opt,name=max_node_count,json=maxNodeCount,proto3" json:"max_node_count,omitempty"`
+	Mode         NodeGroupAutoscalingSpec_Mode `protobuf:"varint,1000,opt,name=mode,proto3,enum=drover.v1.NodeGroupAutoscalingSpec_Mode" json:"mode,omitempty"`
+	// The size at creation, and of no effect afterwards. Default: min_node_count.
+	InitialNodeCount *int64 `protobuf:"varint,1001,opt,name=initial_node_count,json=initialNodeCount,proto3,oneof" json:"initial_node_count,omitempty"`
+	// How many empty nodes are kept ready.
+	SpareNodeCount int64 `protobuf:"varint,1002,opt,name=spare_node_count,json=spareNodeCount,proto3" json:"spare_node_count,omitempty"`
+	// Among groups that suit a pod equally, the highest grows.
+	Priority int64 `protobuf:"varint,1003,opt,name=priority,proto3" json:"priority,omitempty"`
+	// A node whose pods request less than this share of it may be removed. 0 to 100. Default: 50.
+	ScaleInThresholdPercent *int64 `protobuf:"varint,1004,opt,name=scale_in_threshold_percent,json=scaleInThresholdPercent,proto3,oneof" json:"scale_in_threshold_percent,omitempty"`
+	// How long it has to stay so. Default: 10 minutes.
+	ScaleInDelay *durationpb.Duration `protobuf:"bytes,1005,opt,name=scale_in_delay,json=scaleInDelay,proto3" json:"scale_in_delay,omitempty"`
+	// How long the group is passed over after the provider had no quota or capacity for it. Default: 5 minutes.
+	OutOfStockDelay *durationpb.Duration `protobuf:"bytes,1006,opt,name=out_of_stock_delay,json=outOfStockDelay,proto3" json:"out_of_stock_delay,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *NodeGroupAutoscalingSpec) Reset() {
@@ -865,9 +989,64 @@ func (x *NodeGroupAutoscalingSpec) GetMaxNodeCount() int64 {
 	return 0
 }
 
+func (x *NodeGroupAutoscalingSpec) GetMode() NodeGroupAutoscalingSpec_Mode {
+	if x != nil {
+		return x.Mode
+	}
+	return NodeGroupAutoscalingSpec_ON
+}
+
+func (x *NodeGroupAutoscalingSpec) GetInitialNodeCount() int64 {
+	if x != nil && x.InitialNodeCount != nil {
+		return *x.InitialNodeCount
+	}
+	return 0
+}
+
+func (x *NodeGroupAutoscalingSpec) GetSpareNodeCount() int64 {
+	if x != nil {
+		return x.SpareNodeCount
+	}
+	return 0
+}
+
+func (x *NodeGroupAutoscalingSpec) GetPriority() int64 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
+}
+
+func (x *NodeGroupAutoscalingSpec) GetScaleInThresholdPercent() int64 {
+	if x != nil && x.ScaleInThresholdPercent != nil {
+		return *x.ScaleInThresholdPercent
+	}
+	return 0
+}
+
+func (x *NodeGroupAutoscalingSpec) GetScaleInDelay() *durationpb.Duration {
+	if x != nil {
+		return x.ScaleInDelay
+	}
+	return nil
+}
+
+func (x *NodeGroupAutoscalingSpec) GetOutOfStockDelay() *durationpb.Duration {
+	if x != nil {
+		return x.OutOfStockDelay
+	}
+	return nil
+}
+
+// When a node is broken, and what is done about it. By default: Ready false for 5 minutes, or unknown for 15.
 type NodeGroupAutoRepairSpec struct {
-	state         protoimpl.MessageState     `protogen:"open.v1"`
-	Conditions    []*NodeAutoRepairCondition `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A rule replaces the default for its type and status.
+	Conditions []*NodeAutoRepairCondition `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// The action of the rules that name none. Default: REPLACE.
+	Action Repair_Action `protobuf:"varint,1000,opt,name=action,proto3,enum=drover.v1.Repair_Action" json:"action,omitempty"`
+	// How long a repair's drain may take, after which its pods are deleted. 0 is no limit. Default: 10 minutes.
+	DrainTimeout  *durationpb.Duration `protobuf:"bytes,1001,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -909,22 +1088,77 @@ func (x *NodeGroupAutoRepairSpec) GetConditions() []*NodeAutoRepairCondition {
 	return nil
 }
 
+func (x *NodeGroupAutoRepairSpec) GetAction() Repair_Action {
+	if x != nil {
+		return x.Action
+	}
+	return Repair_ACTION_UNSPECIFIED
+}
+
+func (x *NodeGroupAutoRepairSpec) GetDrainTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.DrainTimeout
+	}
+	return nil
+}
+
+// Holds Action, which rules and events share.
+type Repair struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Repair) Reset() {
+	*x = Repair{}
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Repair) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Repair) ProtoMessage() {}
+
+func (x *Repair) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Repair.ProtoReflect.Descriptor instead.
+func (*Repair) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
+}
+
 type NodeAutoRepairCondition struct {
-	state  protoimpl.MessageState                  `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Any type of Node condition. NodeReady is another spelling of Ready.
 	Type   string                                  `protobuf:"bytes,1,opt,name=type,proto3" json:"type,omitempty"`
 	Status NodeAutoRepairCondition_ConditionStatus `protobuf:"varint,2,opt,name=status,proto3,enum=drover.v1.NodeAutoRepairCondition_ConditionStatus" json:"status,omitempty"`
+	// Exactly one.
+	//
 	// Types that are valid to be assigned to Trigger:
 	//
 	//	*NodeAutoRepairCondition_Timeout
 	//	*NodeAutoRepairCondition_Disabled
 	Trigger       isNodeAutoRepairCondition_Trigger `protobuf_oneof:"trigger"`
+	Action        Repair_Action                     `protobuf:"varint,1000,opt,name=action,proto3,enum=drover.v1.Repair_Action" json:"action,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeAutoRepairCondition) Reset() {
 	*x = NodeAutoRepairCondition{}
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1170,7 @@ func (x *NodeAutoRepairCondition) String() string {
 func (*NodeAutoRepairCondition) ProtoMessage() {}
 
 func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1183,7 @@ func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAutoRepairCondition.ProtoReflect.Descriptor instead.
 func (*NodeAutoRepairCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeAutoRepairCondition) GetType() string {
@@ -991,15 +1225,24 @@ func (x *NodeAutoRepairCondition) GetDisabled() bool {
 	return false
 }
 
+func (x *NodeAutoRepairCondition) GetAction() Repair_Action {
+	if x != nil {
+		return x.Action
+	}
+	return Repair_ACTION_UNSPECIFIED
+}
+
 type isNodeAutoRepairCondition_Trigger interface {
 	isNodeAutoRepairCondition_Trigger()
 }
 
 type NodeAutoRepairCondition_Timeout struct {
+	// How long the condition lasts before the node is repaired.
 	Timeout *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3,oneof"`
 }
 
 type NodeAutoRepairCondition_Disabled struct {
+	// Turns the rule off or, with no status, all rules of the type.
 	Disabled bool `protobuf:"varint,4,opt,name=disabled,proto3,oneof"`
 }
 
@@ -1008,17 +1251,19 @@ func (*NodeAutoRepairCondition_Timeout) isNodeAutoRepairCondition_Trigger() {}
 func (*NodeAutoRepairCondition_Disabled) isNodeAutoRepairCondition_Trigger() {}
 
 type Maintenance struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Window        *MaintenanceWindow     `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
-	Interval      Maintenance_Interval   `protobuf:"varint,2,opt,name=interval,proto3,enum=drover.v1.Maintenance_Interval" json:"interval,omitempty"`
-	Policy        Maintenance_Policy     `protobuf:"varint,3,opt,name=policy,proto3,enum=drover.v1.Maintenance_Policy" json:"policy,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Rollouts and host maintenance start on a node only inside it.
+	Window   *MaintenanceWindow   `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
+	Interval Maintenance_Interval `protobuf:"varint,2,opt,name=interval,proto3,enum=drover.v1.Maintenance_Interval" json:"interval,omitempty"`
+	// What a notice of host maintenance does to a node.
+	Policy        Maintenance_Policy `protobuf:"varint,3,opt,name=policy,proto3,enum=drover.v1.Maintenance_Policy" json:"policy,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1275,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1288,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Maintenance) GetWindow() *MaintenanceWindow {
@@ -1068,18 +1313,24 @@ func (x *Maintenance) GetPolicy() Maintenance_Policy {
 }
 
 type MaintenanceWindow struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	StartTime     string                 `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
-	Duration      *durationpb.Duration   `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
-	Days          []string               `protobuf:"bytes,3,rep,name=days,proto3" json:"days,omitempty"`
-	TimeZone      string                 `protobuf:"bytes,4,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// HH:MM on the clock of time_zone. Required.
+	StartTime string `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// At most 7 days. Default: 4 hours.
+	Duration *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The days on which it opens, such as Saturday or sat. Default: every day.
+	Days []string `protobuf:"bytes,3,rep,name=days,proto3" json:"days,omitempty"`
+	// Such as Europe/Amsterdam. Default: UTC.
+	TimeZone string `protobuf:"bytes,4,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// At most 100.
+	Exclusions    []*MaintenanceExclusion `protobuf:"bytes,5,rep,name=exclusions,proto3" json:"exclusions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MaintenanceWindow) Reset() {
 	*x = MaintenanceWindow{}
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1342,7 @@ func (x *MaintenanceWindow) String() string {
 func (*MaintenanceWindow) ProtoMessage() {}
 
 func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1355,7 @@ func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceWindow.ProtoReflect.Descriptor instead.
 func (*MaintenanceWindow) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *MaintenanceWindow) GetStartTime() string {
@@ -1135,17 +1386,82 @@ func (x *MaintenanceWindow) GetTimeZone() string {
 	return ""
 }
 
+func (x *MaintenanceWindow) GetExclusions() []*MaintenanceExclusion {
+	if x != nil {
+		return x.Exclusions
+	}
+	return nil
+}
+
+// A time in which the window stays shut. Each end is a date such as 2026-12-24, or a time such as 2026-12-24T18:00, in
+// the window's time zone unless it has an offset.
+type MaintenanceExclusion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	Start string `protobuf:"bytes,1,opt,name=start,proto3" json:"start,omitempty"`
+	// A date counts whole. Default: the end of the day of start.
+	End           string `protobuf:"bytes,2,opt,name=end,proto3" json:"end,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MaintenanceExclusion) Reset() {
+	*x = MaintenanceExclusion{}
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MaintenanceExclusion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MaintenanceExclusion) ProtoMessage() {}
+
+func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MaintenanceExclusion.ProtoReflect.Descriptor instead.
+func (*MaintenanceExclusion) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *MaintenanceExclusion) GetStart() string {
+	if x != nil {
+		return x.Start
+	}
+	return ""
+}
+
+func (x *MaintenanceExclusion) GetEnd() string {
+	if x != nil {
+		return x.End
+	}
+	return ""
+}
+
+// Who may run pods on the nodes of a group that has a project.
 type ShareSettings struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	ShareType     ShareSettings_ShareType `protobuf:"varint,1,opt,name=share_type,json=shareType,proto3,enum=drover.v1.ShareSettings_ShareType" json:"share_type,omitempty"`
-	Projects      []string                `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`
+	state     protoimpl.MessageState  `protogen:"open.v1"`
+	ShareType ShareSettings_ShareType `protobuf:"varint,1,opt,name=share_type,json=shareType,proto3,enum=drover.v1.ShareSettings_ShareType" json:"share_type,omitempty"`
+	// Namespaces. At most 100.
+	Projects      []string `protobuf:"bytes,2,rep,name=projects,proto3" json:"projects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ShareSettings) Reset() {
 	*x = ShareSettings{}
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1473,7 @@ func (x *ShareSettings) String() string {
 func (*ShareSettings) ProtoMessage() {}
 
 func (x *ShareSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1486,7 @@ func (x *ShareSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSettings.ProtoReflect.Descriptor instead.
 func (*ShareSettings) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ShareSettings) GetShareType() ShareSettings_ShareType {
@@ -1235,19 +1551,40 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\x0ePercentOrCount\x12\x1a\n" +
 	"\apercent\x18\x01 \x01(\x03H\x00R\apercent\x12\x16\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05countB\a\n" +
-	"\x05value\"f\n" +
+	"\x05value\"\xd2\x04\n" +
 	"\x18NodeGroupAutoscalingSpec\x12$\n" +
 	"\x0emin_node_count\x18\x01 \x01(\x03R\fminNodeCount\x12$\n" +
-	"\x0emax_node_count\x18\x02 \x01(\x03R\fmaxNodeCount\"]\n" +
+	"\x0emax_node_count\x18\x02 \x01(\x03R\fmaxNodeCount\x12=\n" +
+	"\x04mode\x18\xe8\a \x01(\x0e2(.drover.v1.NodeGroupAutoscalingSpec.ModeR\x04mode\x122\n" +
+	"\x12initial_node_count\x18\xe9\a \x01(\x03H\x00R\x10initialNodeCount\x88\x01\x01\x12)\n" +
+	"\x10spare_node_count\x18\xea\a \x01(\x03R\x0espareNodeCount\x12\x1b\n" +
+	"\bpriority\x18\xeb\a \x01(\x03R\bpriority\x12A\n" +
+	"\x1ascale_in_threshold_percent\x18\xec\a \x01(\x03H\x01R\x17scaleInThresholdPercent\x88\x01\x01\x12@\n" +
+	"\x0escale_in_delay\x18\xed\a \x01(\v2\x19.google.protobuf.DurationR\fscaleInDelay\x12G\n" +
+	"\x12out_of_stock_delay\x18\xee\a \x01(\v2\x19.google.protobuf.DurationR\x0foutOfStockDelay\"+\n" +
+	"\x04Mode\x12\x06\n" +
+	"\x02ON\x10\x00\x12\x12\n" +
+	"\x0eONLY_SCALE_OUT\x10\x01\x12\a\n" +
+	"\x03OFF\x10\x02B\x15\n" +
+	"\x13_initial_node_countB\x1d\n" +
+	"\x1b_scale_in_threshold_percent\"\xd1\x01\n" +
 	"\x17NodeGroupAutoRepairSpec\x12B\n" +
 	"\n" +
 	"conditions\x18\x04 \x03(\v2\".drover.v1.NodeAutoRepairConditionR\n" +
-	"conditions\"\xb0\x02\n" +
+	"conditions\x121\n" +
+	"\x06action\x18\xe8\a \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\x12?\n" +
+	"\rdrain_timeout\x18\xe9\a \x01(\v2\x19.google.protobuf.DurationR\fdrainTimeout\"D\n" +
+	"\x06Repair\":\n" +
+	"\x06Action\x12\x16\n" +
+	"\x12ACTION_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aREPLACE\x10\x01\x12\v\n" +
+	"\aRESTART\x10\x02\"\xe3\x02\n" +
 	"\x17NodeAutoRepairCondition\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12J\n" +
 	"\x06status\x18\x02 \x01(\x0e22.drover.v1.NodeAutoRepairCondition.ConditionStatusR\x06status\x125\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationH\x00R\atimeout\x12\x1c\n" +
-	"\bdisabled\x18\x04 \x01(\bH\x00R\bdisabled\"U\n" +
+	"\bdisabled\x18\x04 \x01(\bH\x00R\bdisabled\x121\n" +
+	"\x06action\x18\xe8\a \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\"U\n" +
 	"\x0fConditionStatus\x12 \n" +
 	"\x1cCONDITION_STATUS_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04TRUE\x10\x01\x12\t\n" +
@@ -1265,13 +1602,19 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\x06Policy\x12\v\n" +
 	"\aDEFAULT\x10\x00\x12\x14\n" +
 	"\x10RESTART_IN_PLACE\x10\x01\x12\x1d\n" +
-	"\x19MIGRATE_WITHIN_NODE_GROUP\x10\x02\"\x9a\x01\n" +
+	"\x19MIGRATE_WITHIN_NODE_GROUP\x10\x02\"\xdb\x01\n" +
 	"\x11MaintenanceWindow\x12\x1d\n" +
 	"\n" +
 	"start_time\x18\x01 \x01(\tR\tstartTime\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x12\n" +
 	"\x04days\x18\x03 \x03(\tR\x04days\x12\x1b\n" +
-	"\ttime_zone\x18\x04 \x01(\tR\btimeZone\"\xaf\x01\n" +
+	"\ttime_zone\x18\x04 \x01(\tR\btimeZone\x12?\n" +
+	"\n" +
+	"exclusions\x18\x05 \x03(\v2\x1f.drover.v1.MaintenanceExclusionR\n" +
+	"exclusions\">\n" +
+	"\x14MaintenanceExclusion\x12\x14\n" +
+	"\x05start\x18\x01 \x01(\tR\x05start\x12\x10\n" +
+	"\x03end\x18\x02 \x01(\tR\x03end\"\xaf\x01\n" +
 	"\rShareSettings\x12A\n" +
 	"\n" +
 	"share_type\x18\x01 \x01(\x0e2\".drover.v1.ShareSettings.ShareTypeR\tshareType\x12\x1a\n" +
@@ -1293,59 +1636,70 @@ func file_drover_v1_spec_proto_rawDescGZIP() []byte {
 	return file_drover_v1_spec_proto_rawDescData
 }
 
-var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 8)
-var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
+var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_drover_v1_spec_proto_goTypes = []any{
 	(NodeGroupSpec_DeletionPolicy)(0),                   // 0: drover.v1.NodeGroupSpec.DeletionPolicy
 	(NodeGroupDeploymentStrategy_DrainTimeoutPolicy)(0), // 1: drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
 	(NodeGroupDeploymentStrategy_MetadataUpdates)(0),    // 2: drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
 	(Failure_Policy)(0),                                 // 3: drover.v1.Failure.Policy
-	(NodeAutoRepairCondition_ConditionStatus)(0),        // 4: drover.v1.NodeAutoRepairCondition.ConditionStatus
-	(Maintenance_Interval)(0),                           // 5: drover.v1.Maintenance.Interval
-	(Maintenance_Policy)(0),                             // 6: drover.v1.Maintenance.Policy
-	(ShareSettings_ShareType)(0),                        // 7: drover.v1.ShareSettings.ShareType
-	(*NodeGroupSpec)(nil),                               // 8: drover.v1.NodeGroupSpec
-	(*NodeGroupDeploymentStrategy)(nil),                 // 9: drover.v1.NodeGroupDeploymentStrategy
-	(*Failure)(nil),                                     // 10: drover.v1.Failure
-	(*PercentOrCount)(nil),                              // 11: drover.v1.PercentOrCount
-	(*NodeGroupAutoscalingSpec)(nil),                    // 12: drover.v1.NodeGroupAutoscalingSpec
-	(*NodeGroupAutoRepairSpec)(nil),                     // 13: drover.v1.NodeGroupAutoRepairSpec
-	(*NodeAutoRepairCondition)(nil),                     // 14: drover.v1.NodeAutoRepairCondition
-	(*Maintenance)(nil),                                 // 15: drover.v1.Maintenance
-	(*MaintenanceWindow)(nil),                           // 16: drover.v1.MaintenanceWindow
-	(*ShareSettings)(nil),                               // 17: drover.v1.ShareSettings
-	(*NodeTemplate)(nil),                                // 18: drover.v1.NodeTemplate
-	(*durationpb.Duration)(nil),                         // 19: google.protobuf.Duration
+	(NodeGroupAutoscalingSpec_Mode)(0),                  // 4: drover.v1.NodeGroupAutoscalingSpec.Mode
+	(Repair_Action)(0),                                  // 5: drover.v1.Repair.Action
+	(NodeAutoRepairCondition_ConditionStatus)(0),        // 6: drover.v1.NodeAutoRepairCondition.ConditionStatus
+	(Maintenance_Interval)(0),                           // 7: drover.v1.Maintenance.Interval
+	(Maintenance_Policy)(0),                             // 8: drover.v1.Maintenance.Policy
+	(ShareSettings_ShareType)(0),                        // 9: drover.v1.ShareSettings.ShareType
+	(*NodeGroupSpec)(nil),                               // 10: drover.v1.NodeGroupSpec
+	(*NodeGroupDeploymentStrategy)(nil),                 // 11: drover.v1.NodeGroupDeploymentStrategy
+	(*Failure)(nil),                                     // 12: drover.v1.Failure
+	(*PercentOrCount)(nil),                              // 13: drover.v1.PercentOrCount
+	(*NodeGroupAutoscalingSpec)(nil),                    // 14: drover.v1.NodeGroupAutoscalingSpec
+	(*NodeGroupAutoRepairSpec)(nil),                     // 15: drover.v1.NodeGroupAutoRepairSpec
+	(*Repair)(nil),                                      // 16: drover.v1.Repair
+	(*NodeAutoRepairCondition)(nil),                     // 17: drover.v1.NodeAutoRepairCondition
+	(*Maintenance)(nil),                                 // 18: drover.v1.Maintenance
+	(*MaintenanceWindow)(nil),                           // 19: drover.v1.MaintenanceWindow
+	(*MaintenanceExclusion)(nil),                        // 20: drover.v1.MaintenanceExclusion
+	(*ShareSettings)(nil),                               // 21: drover.v1.ShareSettings
+	(*NodeTemplate)(nil),                                // 22: drover.v1.NodeTemplate
+	(*durationpb.Duration)(nil),                         // 23: google.protobuf.Duration
 }
 var file_drover_v1_spec_proto_depIdxs = []int32{
-	12, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
-	18, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
-	9,  // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	13, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
+	14, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
+	22, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
+	11, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
+	15, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
 	0,  // 4: drover.v1.NodeGroupSpec.deletion_policy:type_name -> drover.v1.NodeGroupSpec.DeletionPolicy
-	15, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
-	17, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
-	11, // 7: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
-	11, // 8: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
-	19, // 9: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
+	18, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
+	21, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
+	13, // 7: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
+	13, // 8: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
+	23, // 9: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
 	1,  // 10: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
-	19, // 11: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
-	19, // 12: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
+	23, // 11: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
+	23, // 12: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
 	3,  // 13: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
 	2,  // 14: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
-	14, // 15: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
-	4,  // 16: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
-	19, // 17: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
-	16, // 18: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
-	5,  // 19: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
-	6,  // 20: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
-	19, // 21: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
-	7,  // 22: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	4,  // 15: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
+	23, // 16: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
+	23, // 17: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
+	17, // 18: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
+	5,  // 19: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
+	23, // 20: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
+	6,  // 21: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
+	23, // 22: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
+	5,  // 23: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
+	19, // 24: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
+	7,  // 25: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
+	8,  // 26: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
+	23, // 27: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
+	20, // 28: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
+	9,  // 29: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_spec_proto_init() }
@@ -1362,7 +1716,8 @@ func file_drover_v1_spec_proto_init() {
 		(*PercentOrCount_Percent)(nil),
 		(*PercentOrCount_Count)(nil),
 	}
-	file_drover_v1_spec_proto_msgTypes[6].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[4].OneofWrappers = []any{}
+	file_drover_v1_spec_proto_msgTypes[7].OneofWrappers = []any{
 		(*NodeAutoRepairCondition_Timeout)(nil),
 		(*NodeAutoRepairCondition_Disabled)(nil),
 	}
@@ -1371,8 +1726,8 @@ func file_drover_v1_spec_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_spec_proto_rawDesc), len(file_drover_v1_spec_proto_rawDesc)),
-			NumEnums:      8,
-			NumMessages:   10,
+			NumEnums:      10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

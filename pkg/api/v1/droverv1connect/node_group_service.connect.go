@@ -79,6 +79,9 @@ const (
 	// NodeGroupServiceReplaceNodeProcedure is the fully-qualified name of the NodeGroupService's
 	// ReplaceNode RPC.
 	NodeGroupServiceReplaceNodeProcedure = "/drover.v1.NodeGroupService/ReplaceNode"
+	// NodeGroupServiceMaintainNodeProcedure is the fully-qualified name of the NodeGroupService's
+	// MaintainNode RPC.
+	NodeGroupServiceMaintainNodeProcedure = "/drover.v1.NodeGroupService/MaintainNode"
 	// NodeGroupServiceStreamEventsProcedure is the fully-qualified name of the NodeGroupService's
 	// StreamEvents RPC.
 	NodeGroupServiceStreamEventsProcedure = "/drover.v1.NodeGroupService/StreamEvents"
@@ -114,8 +117,8 @@ type NodeGroupServiceClient interface {
 	Delete(context.Context, *v1.DeleteNodeGroupRequest) (*v1.Operation, error)
 	// Starts no further replacement. Drains under way finish.
 	PauseRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
-	// Ends a pause or a halt.
-	ResumeRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
+	// Ends a pause or a halt or, if asked, the wait for the maintenance window.
+	ResumeRollout(context.Context, *v1.ResumeRolloutRequest) (*v1.Operation, error)
 	// Replaces every node.
 	RestartRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Puts an earlier revision's version, zone and template back into the spec.
@@ -125,7 +128,10 @@ type NodeGroupServiceClient interface {
 	// Lists a group's nodes, oldest first.
 	ListNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
 	GetNode(context.Context, *v1.NodeRequest) (*v1.NodeDetail, error)
+	// Overrides the repair brake.
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
+	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
+	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest) (*connect.ServerStreamForClient[v1.StreamEventsResponse], error)
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
@@ -215,7 +221,7 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			connect.WithSchema(nodeGroupServiceMethods.ByName("PauseRollout")),
 			connect.WithClientOptions(opts...),
 		),
-		resumeRollout: connect.NewClient[v1.RolloutRequest, v1.Operation](
+		resumeRollout: connect.NewClient[v1.ResumeRolloutRequest, v1.Operation](
 			httpClient,
 			baseURL+NodeGroupServiceResumeRolloutProcedure,
 			connect.WithSchema(nodeGroupServiceMethods.ByName("ResumeRollout")),
@@ -258,6 +264,12 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			httpClient,
 			baseURL+NodeGroupServiceReplaceNodeProcedure,
 			connect.WithSchema(nodeGroupServiceMethods.ByName("ReplaceNode")),
+			connect.WithClientOptions(opts...),
+		),
+		maintainNode: connect.NewClient[v1.MaintainNodeRequest, v1.Operation](
+			httpClient,
+			baseURL+NodeGroupServiceMaintainNodeProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("MaintainNode")),
 			connect.WithClientOptions(opts...),
 		),
 		streamEvents: connect.NewClient[v1.StreamEventsRequest, v1.StreamEventsResponse](
@@ -304,13 +316,14 @@ type nodeGroupServiceClient struct {
 	upgrade                *connect.Client[v1.UpgradeNodeGroupRequest, v1.Operation]
 	delete                 *connect.Client[v1.DeleteNodeGroupRequest, v1.Operation]
 	pauseRollout           *connect.Client[v1.RolloutRequest, v1.Operation]
-	resumeRollout          *connect.Client[v1.RolloutRequest, v1.Operation]
+	resumeRollout          *connect.Client[v1.ResumeRolloutRequest, v1.Operation]
 	restartRollout         *connect.Client[v1.RolloutRequest, v1.Operation]
 	undoRollout            *connect.Client[v1.UndoRolloutRequest, v1.Operation]
 	listRevisions          *connect.Client[v1.RolloutRequest, v1.ListRevisionsResponse]
 	listNodes              *connect.Client[v1.ListNodesRequest, v1.ListNodesResponse]
 	getNode                *connect.Client[v1.NodeRequest, v1.NodeDetail]
 	replaceNode            *connect.Client[v1.NodeRequest, v1.Operation]
+	maintainNode           *connect.Client[v1.MaintainNodeRequest, v1.Operation]
 	streamEvents           *connect.Client[v1.StreamEventsRequest, v1.StreamEventsResponse]
 	getCatalog             *connect.Client[v1.GetCatalogRequest, v1.Catalog]
 	getCompatibilityMatrix *connect.Client[v1.GetNodeGroupCompatibilityMatrixRequest, v1.NodeGroupCompatibilityMatrix]
@@ -413,7 +426,7 @@ func (c *nodeGroupServiceClient) PauseRollout(ctx context.Context, req *v1.Rollo
 }
 
 // ResumeRollout calls drover.v1.NodeGroupService.ResumeRollout.
-func (c *nodeGroupServiceClient) ResumeRollout(ctx context.Context, req *v1.RolloutRequest) (*v1.Operation, error) {
+func (c *nodeGroupServiceClient) ResumeRollout(ctx context.Context, req *v1.ResumeRolloutRequest) (*v1.Operation, error) {
 	response, err := c.resumeRollout.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -475,6 +488,15 @@ func (c *nodeGroupServiceClient) ReplaceNode(ctx context.Context, req *v1.NodeRe
 	return nil, err
 }
 
+// MaintainNode calls drover.v1.NodeGroupService.MaintainNode.
+func (c *nodeGroupServiceClient) MaintainNode(ctx context.Context, req *v1.MaintainNodeRequest) (*v1.Operation, error) {
+	response, err := c.maintainNode.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // StreamEvents calls drover.v1.NodeGroupService.StreamEvents.
 func (c *nodeGroupServiceClient) StreamEvents(ctx context.Context, req *v1.StreamEventsRequest) (*connect.ServerStreamForClient[v1.StreamEventsResponse], error) {
 	return c.streamEvents.CallServerStream(ctx, connect.NewRequest(req))
@@ -528,8 +550,8 @@ type NodeGroupServiceHandler interface {
 	Delete(context.Context, *v1.DeleteNodeGroupRequest) (*v1.Operation, error)
 	// Starts no further replacement. Drains under way finish.
 	PauseRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
-	// Ends a pause or a halt.
-	ResumeRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
+	// Ends a pause or a halt or, if asked, the wait for the maintenance window.
+	ResumeRollout(context.Context, *v1.ResumeRolloutRequest) (*v1.Operation, error)
 	// Replaces every node.
 	RestartRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Puts an earlier revision's version, zone and template back into the spec.
@@ -539,7 +561,10 @@ type NodeGroupServiceHandler interface {
 	// Lists a group's nodes, oldest first.
 	ListNodes(context.Context, *v1.ListNodesRequest) (*v1.ListNodesResponse, error)
 	GetNode(context.Context, *v1.NodeRequest) (*v1.NodeDetail, error)
+	// Overrides the repair brake.
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
+	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
+	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest, *connect.ServerStream[v1.StreamEventsResponse]) error
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
@@ -670,6 +695,12 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		connect.WithSchema(nodeGroupServiceMethods.ByName("ReplaceNode")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeGroupServiceMaintainNodeHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceMaintainNodeProcedure,
+		svc.MaintainNode,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("MaintainNode")),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeGroupServiceStreamEventsHandler := connect.NewServerStreamHandlerSimple(
 		NodeGroupServiceStreamEventsProcedure,
 		svc.StreamEvents,
@@ -736,6 +767,8 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServiceGetNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceReplaceNodeProcedure:
 			nodeGroupServiceReplaceNodeHandler.ServeHTTP(w, r)
+		case NodeGroupServiceMaintainNodeProcedure:
+			nodeGroupServiceMaintainNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceStreamEventsProcedure:
 			nodeGroupServiceStreamEventsHandler.ServeHTTP(w, r)
 		case NodeGroupServiceGetCatalogProcedure:
@@ -797,7 +830,7 @@ func (UnimplementedNodeGroupServiceHandler) PauseRollout(context.Context, *v1.Ro
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.PauseRollout is not implemented"))
 }
 
-func (UnimplementedNodeGroupServiceHandler) ResumeRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error) {
+func (UnimplementedNodeGroupServiceHandler) ResumeRollout(context.Context, *v1.ResumeRolloutRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.ResumeRollout is not implemented"))
 }
 
@@ -823,6 +856,10 @@ func (UnimplementedNodeGroupServiceHandler) GetNode(context.Context, *v1.NodeReq
 
 func (UnimplementedNodeGroupServiceHandler) ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.ReplaceNode is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.MaintainNode is not implemented"))
 }
 
 func (UnimplementedNodeGroupServiceHandler) StreamEvents(context.Context, *v1.StreamEventsRequest, *connect.ServerStream[v1.StreamEventsResponse]) error {

@@ -45,6 +45,12 @@ const (
 	SimServiceListMachinesProcedure = "/drover.v1.SimService/ListMachines"
 	// SimServiceSetQuotaProcedure is the fully-qualified name of the SimService's SetQuota RPC.
 	SimServiceSetQuotaProcedure = "/drover.v1.SimService/SetQuota"
+	// SimServiceSetConditionProcedure is the fully-qualified name of the SimService's SetCondition RPC.
+	SimServiceSetConditionProcedure = "/drover.v1.SimService/SetCondition"
+	// SimServicePreemptProcedure is the fully-qualified name of the SimService's Preempt RPC.
+	SimServicePreemptProcedure = "/drover.v1.SimService/Preempt"
+	// SimServiceStartOutageProcedure is the fully-qualified name of the SimService's StartOutage RPC.
+	SimServiceStartOutageProcedure = "/drover.v1.SimService/StartOutage"
 )
 
 // SimServiceClient is a client for the drover.v1.SimService service.
@@ -55,6 +61,12 @@ type SimServiceClient interface {
 	ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error)
 	ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error)
 	SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error)
+	// Sets a condition of a simulated machine's Node, until the machine restarts.
+	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
+	// Has the provider take a machine back.
+	Preempt(context.Context, *v1.PreemptRequest) (*v1.PreemptResponse, error)
+	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on.
+	StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error)
 }
 
 // NewSimServiceClient constructs a client for the drover.v1.SimService service. By default, it uses
@@ -100,6 +112,24 @@ func NewSimServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 			connect.WithSchema(simServiceMethods.ByName("SetQuota")),
 			connect.WithClientOptions(opts...),
 		),
+		setCondition: connect.NewClient[v1.SetConditionRequest, v1.SetConditionResponse](
+			httpClient,
+			baseURL+SimServiceSetConditionProcedure,
+			connect.WithSchema(simServiceMethods.ByName("SetCondition")),
+			connect.WithClientOptions(opts...),
+		),
+		preempt: connect.NewClient[v1.PreemptRequest, v1.PreemptResponse](
+			httpClient,
+			baseURL+SimServicePreemptProcedure,
+			connect.WithSchema(simServiceMethods.ByName("Preempt")),
+			connect.WithClientOptions(opts...),
+		),
+		startOutage: connect.NewClient[v1.StartOutageRequest, v1.StartOutageResponse](
+			httpClient,
+			baseURL+SimServiceStartOutageProcedure,
+			connect.WithSchema(simServiceMethods.ByName("StartOutage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -110,6 +140,9 @@ type simServiceClient struct {
 	listPods        *connect.Client[v1.ListPodsRequest, v1.ListPodsResponse]
 	listMachines    *connect.Client[v1.ListMachinesRequest, v1.ListMachinesResponse]
 	setQuota        *connect.Client[v1.SetQuotaRequest, v1.SetQuotaResponse]
+	setCondition    *connect.Client[v1.SetConditionRequest, v1.SetConditionResponse]
+	preempt         *connect.Client[v1.PreemptRequest, v1.PreemptResponse]
+	startOutage     *connect.Client[v1.StartOutageRequest, v1.StartOutageResponse]
 }
 
 // ApplyManifests calls drover.v1.SimService.ApplyManifests.
@@ -157,6 +190,33 @@ func (c *simServiceClient) SetQuota(ctx context.Context, req *v1.SetQuotaRequest
 	return nil, err
 }
 
+// SetCondition calls drover.v1.SimService.SetCondition.
+func (c *simServiceClient) SetCondition(ctx context.Context, req *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
+	response, err := c.setCondition.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Preempt calls drover.v1.SimService.Preempt.
+func (c *simServiceClient) Preempt(ctx context.Context, req *v1.PreemptRequest) (*v1.PreemptResponse, error) {
+	response, err := c.preempt.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// StartOutage calls drover.v1.SimService.StartOutage.
+func (c *simServiceClient) StartOutage(ctx context.Context, req *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
+	response, err := c.startOutage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SimServiceHandler is an implementation of the drover.v1.SimService service.
 type SimServiceHandler interface {
 	// Creates or replaces Deployments, DaemonSets, Pods and PodDisruptionBudgets. Nothing changes unless all are valid.
@@ -165,6 +225,12 @@ type SimServiceHandler interface {
 	ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error)
 	ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error)
 	SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error)
+	// Sets a condition of a simulated machine's Node, until the machine restarts.
+	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
+	// Has the provider take a machine back.
+	Preempt(context.Context, *v1.PreemptRequest) (*v1.PreemptResponse, error)
+	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on.
+	StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error)
 }
 
 // NewSimServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -206,6 +272,24 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 		connect.WithSchema(simServiceMethods.ByName("SetQuota")),
 		connect.WithHandlerOptions(opts...),
 	)
+	simServiceSetConditionHandler := connect.NewUnaryHandlerSimple(
+		SimServiceSetConditionProcedure,
+		svc.SetCondition,
+		connect.WithSchema(simServiceMethods.ByName("SetCondition")),
+		connect.WithHandlerOptions(opts...),
+	)
+	simServicePreemptHandler := connect.NewUnaryHandlerSimple(
+		SimServicePreemptProcedure,
+		svc.Preempt,
+		connect.WithSchema(simServiceMethods.ByName("Preempt")),
+		connect.WithHandlerOptions(opts...),
+	)
+	simServiceStartOutageHandler := connect.NewUnaryHandlerSimple(
+		SimServiceStartOutageProcedure,
+		svc.StartOutage,
+		connect.WithSchema(simServiceMethods.ByName("StartOutage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/drover.v1.SimService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SimServiceApplyManifestsProcedure:
@@ -218,6 +302,12 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 			simServiceListMachinesHandler.ServeHTTP(w, r)
 		case SimServiceSetQuotaProcedure:
 			simServiceSetQuotaHandler.ServeHTTP(w, r)
+		case SimServiceSetConditionProcedure:
+			simServiceSetConditionHandler.ServeHTTP(w, r)
+		case SimServicePreemptProcedure:
+			simServicePreemptHandler.ServeHTTP(w, r)
+		case SimServiceStartOutageProcedure:
+			simServiceStartOutageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -245,4 +335,16 @@ func (UnimplementedSimServiceHandler) ListMachines(context.Context, *v1.ListMach
 
 func (UnimplementedSimServiceHandler) SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.SetQuota is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.SetCondition is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) Preempt(context.Context, *v1.PreemptRequest) (*v1.PreemptResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.Preempt is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.StartOutage is not implemented"))
 }

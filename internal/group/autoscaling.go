@@ -1,0 +1,106 @@
+package group
+
+import (
+	"errors"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Scaling is what the autoscaler has decided for a group.
+type Scaling struct {
+	Target int
+	// Changes counts the changes of Target, so that a plan can tell whether it was made on the present one.
+	Changes uint64
+	// OutOfStock is the last time that the target was given back, and OutOfStockAt when.
+	OutOfStock   *v1.TargetChanged
+	OutOfStockAt time.Time
+}
+
+// Autoscaled reports whether the autoscaler chooses the group's target.
+func (g *Group) Autoscaled() bool { return g.Spec.GetAutoscaling() != nil && !g.Deleting() }
+
+// ScaleInThreshold returns the share of a node below which its pods' requests let it be removed.
+func (g *Group) ScaleInThreshold() float64 {
+	if a := g.Spec.GetAutoscaling(); a != nil && a.ScaleInThresholdPercent != nil {
+		return float64(a.GetScaleInThresholdPercent()) / 100
+	}
+	return 0.5
+}
+
+// ScaleInDelay returns how long a node has to be unneeded before it is removed.
+func (g *Group) ScaleInDelay() time.Duration {
+	return OrDefault(g.Spec.GetAutoscaling().GetScaleInDelay(), 10*time.Minute)
+}
+
+// OutOfStockUntil returns until when the autoscaler passes the group over. It is zero if it never did.
+func (g *Group) OutOfStockUntil() time.Time {
+	if g.Scaling.OutOfStock == nil {
+		return time.Time{}
+	}
+	return g.Scaling.OutOfStockAt.Add(OrDefault(g.Spec.GetAutoscaling().GetOutOfStockDelay(), 5*time.Minute))
+}
+
+// InitialTarget returns the size that a group is created with.
+func InitialTarget(spec *v1.NodeGroupSpec) int {
+	if a := spec.GetAutoscaling(); a != nil {
+		return clamp(int(a.GetInitialNodeCount()), a)
+	}
+	return int(spec.GetFixedNodeCount())
+}
+
+func clamp(size int, a *v1.NodeGroupAutoscalingSpec) int {
+	return max(int(a.GetMinNodeCount()), min(size, int(a.GetMaxNodeCount())))
+}
+
+func (d *Draft) setTarget(size int) {
+	d.Scaling.Target = clamp(size, d.Spec.GetAutoscaling())
+	d.Scaling.Changes++
+	d.FormerTarget = max(d.FormerTarget, d.Target())
+}
+
+func (d *Draft) targetChanged(e *v1.TargetChanged) error {
+	from, to := int(e.GetFrom()), int(e.GetTo())
+	switch {
+	case !d.Autoscaled():
+		return errors.New("the group is not autoscaled")
+	case from != d.Target() || to == from || to != clamp(to, d.Spec.GetAutoscaling()):
+		return errors.New("the change does not start from the target, or does not end between min and max")
+	case len(e.GetNodes()) > 0 && len(e.GetNodes()) != from-to:
+		return errors.New("the target does not drop by the number of nodes that are named")
+	}
+	for _, name := range e.GetNodes() {
+		i, found := d.findNode(name)
+		if !found || !d.Nodes[i].Live() || d.Nodes[i].Unneeded {
+			return errors.New(name + " is not a node that the group keeps")
+		}
+		n := *d.Nodes[i]
+		n.Unneeded, d.Nodes[i] = true, &n
+	}
+	if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
+		d.Scaling.OutOfStock, d.Scaling.OutOfStockAt = e, d.now
+	}
+	d.Surplus = max(0, d.Surplus+from-to-len(e.GetNodes()))
+	d.setTarget(to)
+	d.Reconciling = true
+	return nil
+}
+
+// keepUnneededNodes is for a group whose size a user has taken over.
+func (d *Draft) keepUnneededNodes() {
+	for i, n := range d.Nodes {
+		if n.Unneeded {
+			kept := *n
+			kept.Unneeded, d.Nodes[i] = false, &kept
+		}
+	}
+}
+
+func (d *Draft) capacityMeasured(e *v1.CapacityMeasured) error {
+	revision := d.Revision(e.GetRevision())
+	if revision == nil {
+		return errors.New("the group has no such revision")
+	}
+	revision.Allocatable = e.GetAllocatable()
+	return nil
+}

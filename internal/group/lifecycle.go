@@ -1,0 +1,75 @@
+package group
+
+import (
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// mayHappen is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
+func mayHappen(n *Node, payload proto.Message) bool {
+	switch e := payload.(type) {
+	case *v1.ReplacementRequested:
+		return n.Live() || n.Health.Brake != ""
+	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
+		return n.Machine == MachineRunning && n.Live()
+	case *v1.MaintenanceCancelled:
+		return n.Notice != nil
+	case *v1.RestartRequested:
+		return n.Live() && n.Machine == MachineRunning && n.Joined && !n.Restarting() && !n.Returning
+	case *v1.MachineRestarted:
+		return n.Rebooting() && n.Machine == MachineRunning && n.Restart.At.IsZero()
+	case *v1.NodeRestarted:
+		return n.Machine == MachineRunning && !n.Restart.At.IsZero()
+	case *v1.NodeHeldBack:
+		return n.Live() && !n.HeldBack && !n.Returning
+	case *v1.NodeOpened:
+		return n.HeldBack && !n.Restarting()
+	case *v1.NodeUnhealthy, *v1.NodeHealthy:
+		return n.Machine == MachineRunning
+	case *v1.RepairDue:
+		return n.Machine == MachineRunning && n.Health.Brake == ""
+	case *v1.RepairBraked:
+		return !n.Healthy() && n.EverAvailable
+	case *v1.BrakeLifted:
+		return n.Health.Brake != ""
+	case *v1.RemovalConfirmed:
+		return n.Unneeded && n.Draining() && n.Drain.Started()
+	case *v1.RemovalCalledOff:
+		return n.Unneeded && (n.Live() || n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done)
+	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
+		return true
+	case *v1.NodeRetired:
+		return n.Live() && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
+	case *v1.NodeReinstated:
+		return n.Retired() && n.Draining() || n.Restarting()
+	case *v1.NodeReleased:
+		return n.Live() && !n.Pending() && !n.Returning && !n.WantedEmpty()
+	case *v1.MachineCreated, *v1.MachineFailed:
+		return n.Pending()
+	case *v1.MachineLost, *v1.NodeJoined, *v1.NodeNotReady:
+		return n.Machine == MachineRunning
+	case *v1.NodeReady:
+		return n.Machine == MachineRunning && n.Joined
+	case *v1.NodeAvailable:
+		return n.Starting() && n.Ready && n.Healthy()
+	case *v1.NodeFailed:
+		return n.Starting() && !n.Pending()
+	case *v1.DrainStarted:
+		return n.Draining() && !n.Drain.Started()
+	case *v1.DrainBlocked, *v1.DrainTimedOut:
+		return n.Draining() && n.Drain.Started()
+	case *v1.NodeDrained:
+		return n.Draining()
+	case *v1.NodeUncordoned:
+		return n.Returning
+	case *v1.MachineDeleted:
+		return n.Doomed() && n.Machine != MachineDeleted
+	case *v1.NodeDeleted:
+		return n.Retired() && (n.Machine == MachineDeleted || n.Pending())
+	case *v1.NodeAbandoned:
+		return n.Released
+	default:
+		return false
+	}
+}

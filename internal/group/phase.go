@@ -1,0 +1,136 @@
+package group
+
+import (
+	"cmp"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func (n *Node) phase() v1.Node_Phase {
+	switch {
+	case n.Released:
+		return v1.Node_RELEASING
+	case n.Draining():
+		return v1.Node_DRAINING
+	case n.Retired():
+		return v1.Node_DELETING
+	case n.Rebooting() && !n.MachineLost():
+		return v1.Node_RESTARTING
+	case n.Lost():
+		return v1.Node_LOST
+	case n.Returning:
+		return v1.Node_RETURNING
+	case n.Pending():
+		return v1.Node_REQUESTED
+	case !n.EverAvailable:
+		return v1.Node_STARTING
+	case !n.Ready:
+		return v1.Node_NOT_READY
+	case !n.Healthy():
+		return v1.Node_UNHEALTHY
+	case n.HeldBack:
+		return v1.Node_HELD_BACK
+	default:
+		return v1.Node_READY
+	}
+}
+
+// reason says why the node is in its phase.
+func (g *Group) reason(n *Node) string {
+	switch n.phase() {
+	case v1.Node_RELEASING:
+		return cmp.Or(n.Stall, "its tags are being removed")
+	case v1.Node_DRAINING, v1.Node_DELETING:
+		reason := n.drainPurpose()
+		if g.BrakeHolds(n) {
+			return reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
+		}
+		if n.Drain.Blocker != nil {
+			return reason + "; " + describeBlocker(n.Drain.Blocker)
+		}
+		if n.Stall != "" {
+			return reason + "; " + n.Stall
+		}
+		return reason
+	case v1.Node_RESTARTING:
+		return n.drainPurpose() + "; " + cmp.Or(n.Stall, "it has yet to be ready again")
+	case v1.Node_LOST:
+		if n.Health.Repair != nil {
+			return describe(n.Health.Repair)
+		}
+		return cmp.Or(n.Failure, describe(&v1.MachineLost{Stopped: n.Machine == MachineStopped, Preempted: n.Preempted}))
+	case v1.Node_RETURNING:
+		return "it is to take pods again, and Drover's cordon is being lifted"
+	case v1.Node_REQUESTED:
+		if g.Backoff != nil {
+			return providerTroubles[g.Backoff.Class].cause
+		}
+		if g.TenancyPending() {
+			return "the cluster has yet to enforce the group's tenancy"
+		}
+		return cmp.Or(n.Stall, "its machine is being created")
+	case v1.Node_STARTING:
+		return n.startupStep()
+	case v1.Node_NOT_READY, v1.Node_UNHEALTHY:
+		if reason := cmp.Or(n.NotReadyReason, n.Health.Reason); !g.BrakeHolds(n) {
+			return reason
+		}
+		return n.Health.Reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
+	default:
+		return g.futureOf(n)
+	}
+}
+
+func (n *Node) drainPurpose() string {
+	switch {
+	case n.Retired():
+		return describe(&v1.NodeRetired{Reason: n.Retirement})
+	case n.Restarting():
+		return describe(&v1.RestartRequested{Repair: n.Restart.ForRepair})
+	default:
+		return describe(&v1.NodeHeldBack{})
+	}
+}
+
+func (n *Node) startupStep() string {
+	switch {
+	case !n.Joined:
+		return "its machine has yet to join the cluster"
+	case !n.Ready:
+		return n.NotReadyReason
+	case !n.Healthy():
+		return "it matches the repair rule " + n.Health.Reason
+	default:
+		return "it is ready, and has to stay so for min_ready"
+	}
+}
+
+func (g *Group) futureOf(n *Node) string {
+	switch {
+	case g.Deleting():
+		return "waits for its turn, because the group is being deleted"
+	case n.Named:
+		return "named for replacement, and waits for its turn"
+	case n.Unneeded:
+		return "unneeded, and waits for its turn"
+	case n.Notice != nil:
+		return describe(n.Notice)
+	case n.Noticed():
+		return "to be maintained from " + moment(n.MaintainAt)
+	case n.Revision != g.Wanted() && g.OutsideWindow():
+		return "outdated, and waits for the maintenance window"
+	case n.Revision != g.Wanted() && g.Held():
+		return "outdated, and the rollout is paused or halted"
+	case n.Revision != g.Wanted():
+		return "outdated, and waits for its turn"
+	case g.NeedsRelabel(n):
+		return cmp.Or(n.Stall, "its labels and taints are being changed")
+	case n.HeldBack:
+		return "an empty spare for maintenance"
+	default:
+		return "in service"
+	}
+}
+
+func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

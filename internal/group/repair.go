@@ -1,0 +1,134 @@
+package group
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Health is what the observer says of a node beside its readiness.
+type Health struct {
+	// Reason is empty for a node that matches no repair rule.
+	Reason string
+	// Since is when its repair timer started, and DueAt when that runs out.
+	Since, DueAt time.Time
+	// Brake says why the brake holds the node, if it does.
+	Brake string
+	// Repair is set from RepairDue on, and RepairAt is when.
+	Repair   *v1.RepairDue
+	RepairAt time.Time
+}
+
+// Restart is the progress of a node's restart.
+type Restart struct {
+	Requested bool
+	ForRepair bool
+	// At is when the machine was restarted.
+	At             time.Time
+	PreviousBootID string
+}
+
+// RepairRule says that a node is repaired once one of its conditions has had a status for so long.
+type RepairRule struct {
+	Type    string
+	Status  v1.NodeAutoRepairCondition_ConditionStatus
+	Timeout time.Duration
+	Action  v1.Repair_Action
+}
+
+const readyCondition = "Ready"
+
+// ConditionType returns a condition's type as Kubernetes spells it.
+func ConditionType(written string) string {
+	if strings.EqualFold(written, "NodeReady") || strings.EqualFold(written, readyCondition) {
+		return readyCondition
+	}
+	return written
+}
+
+// RepairRules returns the rules in force under a spec, given the timeouts of the two default ones.
+func RepairRules(spec *v1.NodeGroupSpec, notReady, unknown time.Duration) []RepairRule {
+	action := cmp.Or(spec.GetAutoRepair().GetAction(), v1.Repair_REPLACE)
+	defaults := []RepairRule{
+		{readyCondition, v1.NodeAutoRepairCondition_FALSE, notReady, action},
+		{readyCondition, v1.NodeAutoRepairCondition_UNKNOWN, unknown, action},
+	}
+	var rules []RepairRule
+	for _, c := range spec.GetAutoRepair().GetConditions() {
+		rule := RepairRule{ConditionType(c.GetType()), c.GetStatus(), c.GetTimeout().AsDuration(), cmp.Or(c.GetAction(), action)}
+		defaults = slices.DeleteFunc(defaults, func(d RepairRule) bool {
+			return d.Type == rule.Type && (d.Status == rule.Status || rule.Status == v1.NodeAutoRepairCondition_CONDITION_STATUS_UNSPECIFIED)
+		})
+		if !c.GetDisabled() {
+			rules = append(rules, rule)
+		}
+	}
+	return append(rules, defaults...)
+}
+
+// BrakeHolds reports whether the node must be left as it is. Only a user's word overrides the brake.
+func (g *Group) BrakeHolds(n *Node) bool {
+	return n.Health.Brake != "" && !n.Named && !g.Deletion.GetForce()
+}
+
+// RestartMayCure reports whether the node is due for a repair that a restart should be tried for.
+func (g *Group) RestartMayCure(n *Node) bool {
+	probation := OrDefault(g.Thresholds.GetRestartProbation(), time.Hour)
+	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable &&
+		!n.Health.RepairAt.Before(n.CuredAt.Add(probation))
+}
+
+// RestartDeadline returns when a restarted node that is not ready by then is replaced.
+func (g *Group) RestartDeadline(n *Node) time.Time {
+	return n.Restart.At.Add(g.Strategy.StartupTimeout)
+}
+
+// changeHealth folds what the observer says. A repair that has begun goes on, whatever the node says next.
+func (d *Draft) changeHealth(n *Node, payload any) {
+	health, begun := &n.Health, n.Retirement == v1.NodeRetired_REPAIR || n.Restart.ForRepair
+	switch e := payload.(type) {
+	case *v1.NodeUnhealthy:
+		if health.Reason == "" {
+			health.Since = d.now
+		}
+		health.Reason, health.DueAt = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime()
+	case *v1.NodeHealthy:
+		*health = Health{Repair: health.Repair, RepairAt: health.RepairAt}
+		if !begun {
+			*health = Health{}
+		}
+	case *v1.RepairDue:
+		health.Repair, health.RepairAt = e, d.now
+	case *v1.RepairBraked:
+		health.Brake = cmp.Or(e.GetReason(), "too many nodes are unhealthy")
+		if !begun {
+			health.Repair = nil
+		}
+	case *v1.BrakeLifted:
+		health.Brake, health.Since, health.DueAt = "", d.now, time.Time{}
+	}
+}
+
+func (d *Draft) machineRestarted(n *Node, e *v1.MachineRestarted) {
+	n.Restart.At, n.Restart.PreviousBootID = d.now, e.GetPreviousBootId()
+	n.Ready, n.NotReadyReason, n.Stall = false, "its machine is restarting", ""
+	n.Restart.ForRepair = n.Restart.ForRepair || n.Health.Repair != nil
+	n.Health = Health{Repair: n.Health.Repair, RepairAt: n.Health.RepairAt}
+	if n.Notice != nil {
+		n.HandledNotice, n.Notice = n.Notice.GetId(), nil
+	}
+	if !n.MaintainAt.After(d.now) {
+		n.MaintainAt = time.Time{}
+	}
+}
+
+func (d *Draft) restarted(n *Node) {
+	if n.Restart.ForRepair {
+		n.CuredAt = d.now
+	}
+	n.Health, n.Ready, n.ReadySince, n.NotReadyReason = Health{}, true, d.now, ""
+	n.callOffDrain()
+}

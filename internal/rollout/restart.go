@@ -1,0 +1,82 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// curable reports whether a node that is due for repair gets a restart. One that is about to be replaced anyway doesn't.
+func (p *planner) curable(n *group.Node) bool {
+	return p.RestartMayCure(n) && !p.Deleting() && !n.Unneeded && (n.Restarting() || !p.due(n))
+}
+
+// replacedForMaintenance reports whether the node has a notice that the policy answers with a new machine.
+func (p *planner) replacedForMaintenance(n *group.Node) bool {
+	return n.Noticed() && p.MaintenancePolicy() == v1.Maintenance_DEFAULT
+}
+
+// maintenanceIsForced reports whether a provider's deadline or a user's time overrides the window.
+func (p *planner) maintenanceIsForced(n *group.Node) bool { return p.reached(p.maintenanceAt(n)) }
+
+func (p *planner) maintenanceMayStart(n *group.Node) bool {
+	return n.Noticed() && (n.Notice != nil && p.windowOpen || p.maintenanceIsForced(n))
+}
+
+// awaitsRestart reports whether the node is to be restarted as soon as the budget allows.
+func (p *planner) awaitsRestart(n *group.Node) bool {
+	if !n.Live() || n.Restarting() || n.Returning || n.Unneeded || n.Health.Brake != "" || p.Deleting() {
+		return false
+	}
+	if n.Lost() {
+		return p.curable(n)
+	}
+	return n.EverAvailable && !p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+}
+
+// restart starts the restarts that are due: repairs first, then spares, then by deadline.
+func (p *planner) restart() {
+	waiting := p.Select(p.awaitsRestart)
+	if len(waiting) == 0 {
+		return
+	}
+	slices.SortFunc(waiting, func(a, b *group.Node) int {
+		return cmp.Or(firstIf(a.Lost(), b.Lost()), firstIf(a.HeldBack, b.HeldBack), firstIf(p.maintenanceIsForced(a), p.maintenanceIsForced(b)),
+			p.maintenanceAt(a).Compare(p.maintenanceAt(b)), group.ByAge(a, b))
+	})
+	b, slots, migrates := p.budget(), p.RestartLimit()-p.Count((*group.Node).Restarting), p.Spares() > 0
+	floor := b.inService - p.RestartLimit()
+	for _, n := range waiting {
+		if slots <= 0 {
+			return
+		}
+		becomesSpare := migrates && n.Available()
+		switch {
+		case n.Lost() || n.HeldBack:
+		case becomesSpare && b.availableWithout(n) < b.inService:
+			slots--
+			continue
+		case b.availableWithout(n) < floor:
+			continue
+		}
+		slots--
+		b.available = b.availableWithout(n)
+		p.emit(n.Name, &v1.RestartRequested{Repair: n.Lost()})
+		if becomesSpare {
+			p.emit(n.Name, &v1.NodeHeldBack{})
+		}
+	}
+}
+
+func firstIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	default:
+		return 1
+	}
+}

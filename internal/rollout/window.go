@@ -1,0 +1,48 @@
+package rollout
+
+import (
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// watchWindow records the window's closing and opening only while something needs it, so that a group at rest
+// writes nothing.
+func (p *planner) watchWindow() {
+	needed := !p.Deleting() && (p.imageIsDue() || p.any(func(n *group.Node) bool {
+		return n.Live() && (p.outdated(n) && !p.IgnoresWindow || n.Notice != nil && !p.maintenanceIsForced(n))
+	}))
+	if needed && !p.windowOpen {
+		opensAt := p.Window.NextOpen(p.now)
+		p.reached(opensAt)
+		if !opensAt.Equal(p.WindowOpensAt) {
+			p.emit("", &v1.WindowClosed{OpensAt: timestamppb.New(opensAt)})
+		}
+		return
+	}
+	if needed {
+		p.reached(p.Window.MayClose(p.now))
+	}
+	if !p.WindowOpensAt.IsZero() {
+		p.emit("", &v1.WindowOpened{})
+	}
+}
+
+// imageIsDue reports whether only the window keeps the group from its offered image. A user's rollout goes first.
+func (p *planner) imageIsDue() bool {
+	if p.Images.Offered == nil || p.RollingOut || p.Paused || p.Halt != nil {
+		return false
+	}
+	next := p.NextImageAt()
+	return next.IsZero() || p.reached(next)
+}
+
+func (p *planner) adoptImage() {
+	if p.imageIsDue() && p.windowOpen {
+		revision := proto.CloneOf(p.Current().Revision)
+		revision.Number, revision.Version, revision.Image = p.NextRevisionNumber(), p.Spec.GetVersion(), p.Images.Offered
+		p.emit("", &v1.ImageAdopted{Revision: revision})
+	}
+}

@@ -1,0 +1,71 @@
+package provisioner
+
+import (
+	"context"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/catalog"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// checkMachine asks the provider about a machine that its list and the log disagree on, or whose node stops being ready.
+func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) {
+	var suspicion string
+	switch machine, found := listed.machines[n.Name]; {
+	case found && (machine.ProviderID != n.ProviderID || newsOf(n, &machine) != nil), !found && n.CreatedAt.Before(listed.askedAt):
+		suspicion = "list " + listed.version()
+	case n.EverAvailable && !n.Ready:
+		suspicion = "ready until after " + n.ReadySince.String()
+	default:
+		return
+	}
+	// An answer from before or during a restart says nothing of the time after it.
+	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice)
+	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
+		return p.findMachineOf(ctx, n)
+	})
+	if news := newsOf(n, found.Value); found.Done && news != nil {
+		s.Record(n.Name, news)
+	}
+}
+
+// newsOf returns what the log has yet to say of a machine, which is nil if it is gone.
+func newsOf(n *group.Node, machine *provider.Machine) proto.Message {
+	if machine == nil {
+		return &v1.MachineLost{}
+	}
+	if machine.Preempted || machine.Stopped && !n.Rebooting() {
+		return &v1.MachineLost{Stopped: true, Preempted: machine.Preempted}
+	}
+	notice := &v1.MaintenanceScheduled{Id: machine.Maintenance.ID}
+	if deadline := machine.Maintenance.Deadline; !deadline.IsZero() {
+		notice.Deadline = timestamppb.New(deadline)
+	}
+	switch {
+	case notice.GetId() == "" && n.Notice != nil:
+		return &v1.MaintenanceCancelled{}
+	case notice.GetId() != "" && notice.GetId() != n.HandledNotice && n.Live() && !proto.Equal(notice, n.Notice):
+		return notice
+	default:
+		return nil
+	}
+}
+
+// offerImage tells the scheduler of a newer image in the catalog, for a group that takes them by itself.
+func (p *provisioner) offerImage(s *loop.Step) {
+	g := s.Group
+	if !g.TakesNewImages() {
+		return
+	}
+	newest, _ := catalog.Newest(p.Config.GetCatalog(), g.Current().Revision)
+	known := max(g.Current().GetImage().GetInfraVersion(), g.Images.Offered.GetInfraVersion())
+	if newest.GetInfraVersion() > known && !proto.Equal(newest, g.Images.Adopted) {
+		s.Record("", &v1.ImageOffered{Image: newest})
+	}
+}
