@@ -96,6 +96,10 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 		}
 		health.Reason, health.DueAt = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime()
 	case *v1.NodeHealthy:
+		if n.Starting() {
+			// min_ready starts again.
+			n.ReadySince = d.now
+		}
 		*health = Health{Repair: health.Repair, RepairAt: health.RepairAt}
 		if !begun {
 			*health = Health{}

@@ -134,7 +134,7 @@ func (w *world) start(names ...string) {
 func (w *world) service(name string) loop.Service {
 	return map[string]loop.Service{
 		"scheduler":         scheduler.New(w.settings().GetRollout()),
-		"observer":          observer.New(w.network),
+		"observer":          observer.New(w.network, w.settings()),
 		"drainer":           drainer.New(w.network, w.settings()),
 		"status-aggregator": aggregator.New(w.status, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{

@@ -91,7 +91,7 @@ func (w worker) work(ctx context.Context) error {
 	case schedulerName:
 		service = scheduler.New(w.cluster.GetRollout())
 	case observerName:
-		service = observer.New(cluster)
+		service = observer.New(cluster, w.cluster)
 	case drainerName:
 		service = drainer.New(cluster, w.cluster)
 	case aggregatorName:

@@ -3,81 +3,161 @@ package observer
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// New returns the observer of a cluster.
-func New(cluster kube.Cluster) loop.Service {
-	return loop.Service{Name: "observer", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		nodes, err := cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner))
-		return (&observer{cluster: cluster, nodes: nodes}).decide, err
+// New returns the observer of a cluster. Config has its defaults filled in.
+func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+	return loop.Service{Name: "observer", Start: func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
+		o := &observer{cluster: cluster, config: config, loop: l}
+		context.AfterFunc(ctx, l.View().Listen(o.brake.listener(l, config.GetName())))
+		o.nodes, err = cluster.WatchNodes(ctx, o.nodeChanged)
+		return o.decide, err
 	}}
 }
 
 type observer struct {
 	cluster kube.Cluster
+	config  *configv1.Cluster
+	loop    *loop.Loop
 	nodes   kube.Cache[*corev1.Node]
+	brake   brake
+}
+
+// nodeChanged heeds a heartbeat only where it shows that a kubelet is back from a restart.
+func (o *observer) nodeChanged(before, after *corev1.Node) {
+	name := kube.NameOf(before, after)
+	entry := o.loop.Owner(name)
+	if entry == nil {
+		return
+	}
+	if n := entry.Group.Node(name); !kube.Heartbeat(before, after) || n != nil && n.Rebooting() {
+		o.brake.changes.Add(1)
+		o.loop.Wake(entry.ID)
+	}
+}
+
+func (o *observer) rulesOf(g *group.Group) []group.RepairRule {
+	repair := o.config.GetRepair()
+	return group.RepairRules(g.Spec, repair.GetNotReadyTimeout().AsDuration(), repair.GetUnknownTimeout().AsDuration())
 }
 
 func (o *observer) decide(s *loop.Step) {
+	o.brake.concerned.Delete(s.Group.ID)
+	rules := o.rulesOf(s.Group)
 	for _, n := range s.Group.Nodes {
-		if n.Machine == group.MachineRunning && !n.Doomed() {
-			o.observe(s, n, kube.Own(o.nodes.Get(n.Name), n.ProviderID))
+		if n.Machine != group.MachineRunning || n.Doomed() {
+			continue
+		}
+		look := observation{observer: o, step: s, rules: rules, n: n, node: kube.Own(o.nodes.Get(n.Name), n.ProviderID)}
+		if n.Rebooting() {
+			look.awaitRestart()
+		} else {
+			look.observe()
 		}
 	}
 }
 
-func (o *observer) observe(s *loop.Step, n *group.Node, node *corev1.Node) {
-	if node != nil && !n.Joined {
+// observation is one decision about one node.
+type observation struct {
+	*observer
+
+	step  *loop.Step
+	rules []group.RepairRule
+	n     *group.Node
+	// node is from the cache, and nil if the machine has none.
+	node *corev1.Node
+}
+
+func (o observation) observe() {
+	s, n := o.step, o.n
+	if o.node != nil && !n.Joined {
 		s.Record(n.Name, &v1.NodeJoined{})
 	}
-	reason := whyNotReady(s.Group, n, node)
+	notReady := whyNotReady(s.Group, n, o.node)
 	switch {
-	case reason == "" && !n.Ready:
+	case notReady == "" && !n.Ready:
 		s.Record(n.Name, &v1.NodeReady{})
-	case reason != "" && reason != n.NotReadyReason && (node != nil || n.Joined):
-		s.Record(n.Name, &v1.NodeNotReady{Reason: reason})
+	case notReady != "" && notReady != n.NotReadyReason && (o.node != nil || n.Joined):
+		s.Record(n.Name, &v1.NodeNotReady{Reason: notReady})
 	}
+	o.checkHealth(notReady == "")
 
 	switch {
 	case !n.Starting():
-	case reason == "":
-		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(readySince(s, n, node).Add(minReady)) {
+	case o.whyUnfit(o.node) == "":
+		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.fitSince().Add(minReady)) {
 			s.Record(n.Name, &v1.NodeAvailable{})
 		}
 	case s.Reached(s.Group.StartupDeadline(n)):
-		o.failIfStillNotReady(s, n, node)
+		if live, read := o.readLive(); read && o.whyUnfit(live) != "" {
+			s.Record(n.Name, &v1.NodeFailed{Reason: o.whyUnfit(live) + " after " + s.Group.Strategy.StartupTimeout.String()})
+		}
 	}
 }
 
-// readySince also believes the Node, which may have flapped while no observer ran.
-func readySince(s *loop.Step, n *group.Node, node *corev1.Node) time.Time {
-	if !n.Ready {
-		return s.Now
+// whyUnfit returns "" for a Node that is ready and matches no repair rule.
+func (o observation) whyUnfit(node *corev1.Node) string {
+	if reason := whyNotReady(o.step.Group, o.n, node); reason != "" {
+		return reason
 	}
-	if transition := kube.ReadyCondition(node).LastTransitionTime; transition.After(n.ReadySince) {
-		return transition.Time
+	if found := diagnose(o.rules, o.n, node, o.step.Now); found != nil {
+		return "it matches the repair rule " + found.reason
 	}
-	return n.ReadySince
+	return ""
 }
 
-// failIfStillNotReady reads the Node live, so that an observer cut off from the cluster fails nothing.
-func (o *observer) failIfStillNotReady(s *loop.Step, n *group.Node, cached *corev1.Node) {
+// fitSince also believes the Node, which may have flapped while no observer ran.
+func (o observation) fitSince() time.Time {
+	if !o.n.Ready || !o.n.Healthy() {
+		return o.step.Now
+	}
+	return group.Later(o.n.ReadySince, kube.ReadyCondition(o.node).LastTransitionTime.Time)
+}
+
+// awaitRestart takes no Ready from before the restart for one after it.
+func (o observation) awaitRestart() {
+	s, n := o.step, o.n
+	whyNotBack := func(node *corev1.Node) string {
+		if reason := o.whyUnfit(node); reason != "" {
+			return reason
+		}
+		ready := kube.ReadyCondition(node)
+		if node.Status.NodeInfo.BootID == n.Restart.PreviousBootID && !group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time).After(n.Restart.At) {
+			return "its kubelet has not reported"
+		}
+		return ""
+	}
+	switch {
+	case n.Restart.At.IsZero(), n.Health.Repair.GetAction() == v1.Repair_REPLACE:
+	case whyNotBack(o.node) == "":
+		s.Record(n.Name, &v1.NodeRestarted{})
+	case s.Reached(s.Group.RestartDeadline(n)):
+		if live, read := o.readLive(); read && whyNotBack(live) != "" {
+			reason := fmt.Sprintf("%s %s after its restart", whyNotBack(live), s.Group.Strategy.StartupTimeout)
+			s.Record(n.Name, &v1.RepairDue{Reason: reason, Action: v1.Repair_REPLACE})
+		}
+	}
+}
+
+// readLive comes before every verdict, so that an observer that is cut off from the cluster condemns nothing.
+func (o observation) readLive() (node *corev1.Node, read bool) {
 	var version string
-	if cached != nil {
-		version = cached.ResourceVersion
+	if o.node != nil {
+		version = o.node.ResourceVersion
 	}
-	live := loop.Await(s, loop.Key{Action: "read the Node", Subject: n.Name}, version, func(ctx context.Context) (*corev1.Node, error) {
-		return kube.ReadOwn(ctx, o.cluster, n.Name, n.ProviderID)
+	cluster, n := o.cluster, o.n
+	live := loop.Await(o.step, loop.Key{Action: "read the Node", Subject: n.Name}, version, func(ctx context.Context) (*corev1.Node, error) {
+		return kube.ReadOwn(ctx, cluster, n.Name, n.ProviderID)
 	})
-	if reason := whyNotReady(s.Group, n, live.Value); live.Done && reason != "" {
-		s.Record(n.Name, &v1.NodeFailed{Reason: reason + " after " + s.Group.Strategy.StartupTimeout.String()})
-	}
+	return live.Value, live.Done
 }

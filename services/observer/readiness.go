@@ -9,6 +9,8 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 )
 
+const nodeDeleted = "its Node was deleted"
+
 // Kubernetes lifts this taint a moment after a Node turns Ready, and schedules no pod there until then.
 var notReadyTaint = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
 
@@ -17,7 +19,7 @@ var notReadyTaint = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.T
 func whyNotReady(g *group.Group, n *group.Node, node *corev1.Node) string {
 	switch {
 	case node == nil && n.Joined:
-		return "its Node was deleted"
+		return nodeDeleted
 	case node == nil:
 		return "its machine has not joined the cluster"
 	}

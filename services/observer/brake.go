@@ -1,0 +1,138 @@
+package observer
+
+import (
+	"cmp"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/view"
+)
+
+// brake keeps the one input of the observer that spans groups. A healthy cluster never needs it.
+type brake struct {
+	// concerned holds the ids of the groups whose last decision looked at the census.
+	concerned sync.Map
+	changes   atomic.Uint64
+
+	mu        sync.Mutex
+	last      *census
+	countedAt uint64
+}
+
+// listener wakes the concerned groups at any commit. Whatever changes the census leads to one.
+func (b *brake) listener(l *loop.Loop, cluster string) func(*view.Entry) {
+	return func(entry *view.Entry) {
+		if entry.Cluster != cluster {
+			return
+		}
+		b.changes.Add(1)
+		for id := range b.concerned.Range {
+			l.Wake(id.(string))
+		}
+	}
+}
+
+// census counts from the Nodes and not from the log, which an outage reaches group by group.
+func (o *observer) census(forGroup string) *census {
+	b := &o.brake
+	b.concerned.Store(forGroup, nil)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	changes := b.changes.Load()
+	if b.last != nil && b.countedAt == changes {
+		return b.last
+	}
+	var members []member
+	for _, entry := range o.loop.View().InCluster(o.config.GetName()) {
+		if entry.Group == nil {
+			continue
+		}
+		rules := o.rulesOf(entry.Group)
+		for _, n := range entry.Group.Nodes {
+			if n.EverAvailable && n.Machine == group.MachineRunning && !n.Doomed() && !n.Rebooting() {
+				node := kube.Own(o.nodes.Get(n.Name), n.ProviderID)
+				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil})
+			}
+		}
+	}
+	b.last, b.countedAt = takeCensus(members, o.config.GetRepair()), changes
+	return b.last
+}
+
+func zoneOf(g *group.Group, n *group.Node, node *corev1.Node) string {
+	var label string
+	if node != nil {
+		label = node.Labels[corev1.LabelTopologyZone]
+	}
+	return cmp.Or(label, g.Revision(n.Revision).GetZone())
+}
+
+// member is a node that has served and whose machine still runs.
+type member struct {
+	group, zone string
+	unhealthy   bool
+}
+
+type tally struct{ unhealthy, all int }
+
+func (t tally) with(m member) tally {
+	t.all++
+	if m.unhealthy {
+		t.unhealthy++
+	}
+	return t
+}
+
+// census is how many nodes are unhealthy, and where. Groups and cluster leave out the zones that are braked.
+type census struct {
+	limits         *configv1.Repair
+	zones, groups  map[string]tally
+	cluster, whole tally
+}
+
+func takeCensus(members []member, limits *configv1.Repair) *census {
+	c := &census{limits: limits, zones: map[string]tally{}, groups: map[string]tally{}}
+	for _, m := range members {
+		c.whole = c.whole.with(m)
+		if m.zone != "" {
+			c.zones[m.zone] = c.zones[m.zone].with(m)
+		}
+	}
+	for _, m := range members {
+		if !c.tooMany(c.zones[m.zone]) {
+			c.groups[m.group], c.cluster = c.groups[m.group].with(m), c.cluster.with(m)
+		}
+	}
+	return c
+}
+
+func (c *census) tooMany(t tally) bool {
+	return t.unhealthy > int(c.limits.GetBrakeNodes()) && t.unhealthy*100 > t.all*int(c.limits.GetBrakePercent())
+}
+
+// whyBraked returns why an unhealthy node of this group and zone is probably not at fault itself, or "".
+func (c *census) whyBraked(g *group.Group, zone string) string {
+	says := func(t tally, where string) string {
+		return fmt.Sprintf("%d of the %d nodes of %s were unhealthy at once", t.unhealthy, t.all, where)
+	}
+	switch {
+	case c.whole.all >= 2 && c.whole.unhealthy == c.whole.all:
+		return says(c.whole, "the cluster")
+	case c.tooMany(c.zones[zone]):
+		return says(c.zones[zone], "zone "+zone)
+	case c.tooMany(c.groups[g.ID]):
+		return says(c.groups[g.ID], "the group")
+	case c.tooMany(c.cluster):
+		return says(c.cluster, "the cluster")
+	default:
+		return ""
+	}
+}
