@@ -37,6 +37,9 @@ type Cluster interface {
 	GetNode(ctx context.Context, name string) (*corev1.Node, error)
 	// CreateNode registers a Node with its status, as a kubelet does.
 	CreateNode(ctx context.Context, node *corev1.Node) error
+	// ReportNodeStatus replaces the status of a Node that GetNode returned, as a kubelet does. It fails with a
+	// conflict unless the Node is still at that resource version.
+	ReportNodeStatus(ctx context.Context, node *corev1.Node) error
 	// PatchNode writes the difference between before and after in labels, annotations, taints and unschedulable.
 	// It fails with a conflict unless the Node is still at before's resource version.
 	PatchNode(ctx context.Context, before, after *corev1.Node) error

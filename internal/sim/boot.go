@@ -1,99 +1,119 @@
 package sim
 
 import (
-	"errors"
-	"maps"
+	"context"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/retry"
-	"github.com/drover-project/drover/pkg/provider"
 )
 
-// boot plays a machine from power-on until its Node is ready for work.
-func (p *Provider) boot(r *record) {
-	if !p.at(r, r.CreatedAt.Add(p.opts.BootTime), p.register) {
-		return
-	}
-	if len(r.StartupTaints) > 0 && !p.at(r, r.CreatedAt.Add(2*p.opts.BootTime), p.removeStartupTaints) {
-		return
-	}
-	p.at(r, time.Time{}, func(r *record) error { return p.store.update(r.Node.Name, func(r *record) { r.Booted = true }) })
-}
-
-// at takes one step of a boot when its time has come, and reports false if the machine or the provider went first.
-func (p *Provider) at(r *record, when time.Time, step func(*record) error) bool {
-	select {
-	case <-time.After(time.Until(when)):
-	case <-p.alive.Done():
-		return false
-	}
-	taken, _ := retry.Until(p.alive, "the cluster to let "+r.Node.Name+" boot", func() (bool, error) {
-		stored, err := p.store.get(r.Node.Name)
-		if errors.Is(err, provider.ErrNotFound) || err == nil && stored.ProviderID != r.ProviderID {
-			return false, nil
+// play runs a machine in the background until it has nothing left to do. Each step starts from the stored record, so
+// it does no harm that several goroutines or processes play one machine.
+func (p *Provider) play(name string) {
+	p.playing.Go(func() {
+		for {
+			next, _ := retry.Until(p.alive, "the cluster to hear from "+name, func() (time.Time, error) { return p.catchUp(p.alive, name) })
+			if next.IsZero() {
+				return
+			}
+			select {
+			case <-time.After(time.Until(next)):
+			case <-p.alive.Done():
+				return
+			}
 		}
-		if err == nil {
-			err = step(r)
-		}
-		return err == nil, err
 	})
-	return taken
 }
 
-func (p *Provider) register(r *record) error {
-	if err := p.opts.Cluster.CreateNode(p.alive, r.Node.DeepCopy()); !apierrors.IsAlreadyExists(err) {
+// catchUp does all that a machine should have done by now. It returns when it has more to do, or zero.
+func (p *Provider) catchUp(ctx context.Context, name string) (time.Time, error) {
+	for {
+		r, err := p.store.get(name)
+		if err != nil {
+			return time.Time{}, ignoreGone(err)
+		}
+		next, err := p.step(ctx, r)
+		if err != nil {
+			return time.Time{}, err
+		}
+		overtaken := false
+		err = p.store.update(name, func(stored *record) error {
+			if overtaken = !stored.sameAs(r); overtaken {
+				// This step may have written over what a newer one had settled.
+				stored.Unsettled = true
+				return nil
+			}
+			stored.Registered, stored.Booted = stored.Registered || r.Registered, stored.Booted || r.Booted
+			stored.Unsettled = stored.Unsettled && !next.IsZero()
+			return nil
+		})
+		if err != nil || !overtaken {
+			return next, ignoreGone(err)
+		}
+	}
+}
+
+// step brings the Node in line with r, and notes in r how far the boot has come.
+func (p *Provider) step(ctx context.Context, r *record) (next time.Time, err error) {
+	now := time.Now()
+	state, ends := r.stateAt(now, p.opts.BootTime)
+	if state == running && !r.Registered && !r.Booted {
+		if err := p.register(ctx, r); err != nil {
+			return next, err
+		}
+		r.Registered = true
+	}
+	if r.Disturbances > 0 {
+		if err := p.report(ctx, r, state); err != nil {
+			return next, err
+		}
+	}
+	if state != running || r.Booted {
+		return ends, nil
+	}
+	if len(r.StartupTaints) > 0 {
+		if due := r.poweredOnAt().Add(2 * p.opts.BootTime); now.Before(due) {
+			return due, nil
+		}
+		err = p.removeStartupTaints(ctx, r)
+	}
+	r.Booted = err == nil
+	return next, err
+}
+
+func (p *Provider) register(ctx context.Context, r *record) error {
+	if err := p.opts.Cluster.CreateNode(ctx, r.Node.DeepCopy()); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil
 }
 
+// registerAgain puts back what the cluster may have lost of a machine.
+func (p *Provider) registerAgain(r *record) error {
+	if r.Booted {
+		kube.RemoveTaints(r.Node, r.StartupTaints...)
+	}
+	if r.Booted || r.Registered {
+		if err := p.register(p.alive, r); err != nil {
+			return err
+		}
+	}
+	if r.Disturbances == 0 {
+		return nil
+	}
+	_, err := p.catchUp(p.alive, r.Node.Name)
+	return err
+}
+
 // removeStartupTaints plays the agents that would.
-func (p *Provider) removeStartupTaints(r *record) error {
-	node, err := kube.ReadOwn(p.alive, p.opts.Cluster, r.Node.Name, r.ProviderID)
+func (p *Provider) removeStartupTaints(ctx context.Context, r *record) error {
+	node, err := kube.ReadOwn(ctx, p.opts.Cluster, r.Node.Name, r.ProviderID)
 	if err != nil {
 		return err
 	}
-	return kube.EditNode(p.alive, p.opts.Cluster, node, func(node *corev1.Node) { kube.RemoveTaints(node, r.StartupTaints...) })
-}
-
-func nodeOf(request provider.Request, providerID string) *corev1.Node {
-	labels := map[string]string{corev1.LabelHostname: request.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
-	maps.Copy(labels, request.Labels)
-	resources := corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewQuantity(int64(request.Preset.GetVcpus()), resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(int64(request.Preset.GetMemoryGibibytes())<<30, resource.BinarySI),
-		corev1.ResourcePods:   *resource.NewQuantity(request.Template.GetMaxPods(), resource.DecimalSI),
-	}
-	if bytes := request.Template.GetBootDisk().GetSizeBytes(); bytes > 0 {
-		resources[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(bytes, resource.BinarySI)
-	}
-	// The machine plays every device plugin that its template waits for, but it can't have GPUs that its preset lacks.
-	for _, name := range request.Template.GetReadyResources() {
-		if _, has := resources[corev1.ResourceName(name)]; !has && name != group.GPUResource {
-			resources[corev1.ResourceName(name)] = *resource.NewQuantity(1, resource.DecimalSI)
-		}
-	}
-	if gpus := request.Preset.GetGpus(); gpus > 0 {
-		resources[group.GPUResource] = *resource.NewQuantity(int64(gpus), resource.DecimalSI)
-	}
-	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: request.Name, Labels: labels, Annotations: map[string]string{"kwok.x-k8s.io/node": "fake"}},
-		Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: kube.Taints(request.Taints)},
-		Status: corev1.NodeStatus{
-			Capacity:    resources,
-			Allocatable: resources,
-			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: request.Name}},
-			NodeInfo: corev1.NodeSystemInfo{
-				KubeletVersion: "v" + request.Image.GetKubernetesVersion(), OSImage: request.Image.GetOs(),
-				OperatingSystem: "linux", Architecture: "amd64",
-			},
-		},
-	}
+	return kube.EditNode(ctx, p.opts.Cluster, node, func(node *corev1.Node) { kube.RemoveTaints(node, r.StartupTaints...) })
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -45,7 +46,7 @@ type Provider struct {
 
 	alive   context.Context
 	stop    context.CancelFunc
-	booting sync.WaitGroup
+	playing sync.WaitGroup
 }
 
 // Open returns the provider. Machines boot while it is open, including those that an earlier one left booting.
@@ -61,12 +62,11 @@ func Open(ctx context.Context, opts Options) (*Provider, error) {
 	p := &Provider{opts: opts, store: store}
 	p.alive, p.stop = context.WithCancel(ctx)
 	for _, r := range records {
-		if r.Booted && opts.RegisterAgain {
-			kube.RemoveTaints(r.Node, r.StartupTaints...)
-			err = errors.Join(err, p.register(r))
+		if opts.RegisterAgain {
+			err = errors.Join(err, p.registerAgain(r))
 		}
-		if !r.Booted {
-			p.booting.Go(func() { p.boot(r) })
+		if !r.Booted || r.Unsettled {
+			p.play(r.Node.Name)
 		}
 	}
 	if err != nil {
@@ -79,7 +79,7 @@ func Open(ctx context.Context, opts Options) (*Provider, error) {
 // Close stops booting machines, and waits until none registers any more.
 func (p *Provider) Close() {
 	p.stop()
-	p.booting.Wait()
+	p.playing.Wait()
 }
 
 // Create implements provider.Provider.
@@ -95,10 +95,15 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 		if r, err = newRecord(request); err != nil {
 			return err
 		}
+		outages, err := p.store.outages()
+		if err != nil {
+			return err
+		}
+		r.CutOffUntil = outages.endIn(r.Zone)
 		if err := p.store.put(r); err != nil {
 			return err
 		}
-		p.booting.Go(func() { p.boot(r) })
+		p.play(request.Name)
 		return nil
 	})
 	if err != nil {
@@ -107,9 +112,11 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 	return r.machine(), nil
 }
 
+func newID() string { return strings.ToLower(rand.Text()[:12]) }
+
 func newRecord(request provider.Request) (*record, error) {
 	template, err := protojson.Marshal(request.Template)
-	providerID := "sim://" + strings.ToLower(rand.Text()[:12])
+	providerID := "sim://" + newID()
 	return &record{
 		Format:        storeFormat,
 		ProviderID:    providerID,
@@ -130,7 +137,12 @@ func (p *Provider) checkQuota() error {
 		return err
 	}
 	names, err := p.store.names()
-	if err == nil && int64(len(names)) >= *quota {
+	if err != nil || int64(len(names)) < *quota {
+		return err
+	}
+	records, err := p.store.all()
+	counted := slices.DeleteFunc(records, func(r *record) bool { return r.Preempted })
+	if err == nil && int64(len(counted)) >= *quota {
 		return fmt.Errorf("%w: the limit is %d machines", provider.ErrQuota, *quota)
 	}
 	return err
@@ -162,7 +174,10 @@ func (p *Provider) Delete(_ context.Context, name string) error { return p.store
 
 // Release implements provider.Provider.
 func (p *Provider) Release(_ context.Context, name string) error {
-	return p.store.update(name, func(r *record) { r.Tags = provider.Tags{} })
+	return ignoreGone(p.store.update(name, func(r *record) error {
+		r.Tags = provider.Tags{}
+		return nil
+	}))
 }
 
 // SetQuota sets the most machines that the provider gives, or no limit for nil. It deletes none.
@@ -191,8 +206,17 @@ func (p *Provider) Machines() ([]*v1.SimMachine, error) {
 	return machines, err
 }
 
-// Restart implements provider.Provider.
-func (p *Provider) Restart(_ context.Context, name string) error {
-	_, err := p.store.get(name)
-	return err
+// Restart implements provider.Provider. The Node is not ready until the boot time has passed.
+func (p *Provider) Restart(ctx context.Context, name string) error {
+	return p.disturb(ctx, name, func(r *record) error {
+		if r.Preempted {
+			if err := p.checkQuota(); err != nil {
+				return err
+			}
+		}
+		r.RestartedAt, r.Node.Status.NodeInfo.BootID = time.Now(), newID()
+		r.Registered, r.Booted, r.Preempted = false, false, false
+		r.Conditions, r.Notice = nil, provider.Maintenance{}
+		return nil
+	})
 }

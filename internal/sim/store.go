@@ -9,10 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/gofrs/flock"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -21,30 +19,10 @@ const (
 	storeFormat   = 1
 	machinesDir   = "machines"
 	quotaFile     = "quota.json"
+	outagesFile   = "outages.json"
 	lockFile      = "lock"
 	machineSuffix = ".json"
 )
-
-// record is the file of one machine.
-type record struct {
-	Format     int           `json:"format"`
-	ProviderID string        `json:"provider_id"`
-	Tags       provider.Tags `json:"tags"`
-	CreatedAt  time.Time     `json:"created_at"`
-	// Node is what the machine registers, and StartupTaints what it then removes from it.
-	Node          *corev1.Node   `json:"node"`
-	StartupTaints []corev1.Taint `json:"startup_taints,omitempty"`
-	Booted        bool           `json:"booted"`
-
-	Zone          string          `json:"zone,omitempty"`
-	Version       string          `json:"version"`
-	Template      json.RawMessage `json:"template"`
-	UserDataBytes int             `json:"user_data_bytes,omitempty"`
-}
-
-func (r *record) machine() provider.Machine {
-	return provider.Machine{Name: r.Node.Name, ProviderID: r.ProviderID, Tags: r.Tags}
-}
 
 // store keeps a file for each machine, so that machines outlive any process and several processes can share them.
 type store struct {
@@ -87,19 +65,25 @@ func (s *store) get(name string) (*record, error) {
 
 func (s *store) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
 
-// update changes a machine if it still exists.
-func (s *store) update(name string, change func(*record)) error {
+// update changes a machine, unless change fails.
+func (s *store) update(name string, change func(*record) error) error {
 	return s.locked(func() error {
 		r, err := s.get(name)
-		if errors.Is(err, provider.ErrNotFound) {
-			return nil
-		}
 		if err != nil {
 			return err
 		}
-		change(r)
+		if err := change(r); err != nil {
+			return err
+		}
 		return s.put(r)
 	})
+}
+
+func ignoreGone(err error) error {
+	if errors.Is(err, provider.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 func (s *store) remove(name string) error {
@@ -143,6 +127,14 @@ func (s *store) quota() (*int64, error) {
 		return quota, err
 	}
 	return quota, nil
+}
+
+func (s *store) outages() (outages, error) {
+	ends := outages{}
+	if err := s.read(outagesFile, &ends); !errors.Is(err, fs.ErrNotExist) {
+		return ends, err
+	}
+	return ends, nil
 }
 
 func (s *store) read(file string, value any) error {
