@@ -1,0 +1,118 @@
+package packing
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+)
+
+// offer is how well a group suits a class.
+type offer struct {
+	*group
+	// fits says whether a new node has what a pod needs, other pods aside.
+	fits       bool
+	preference int64
+	// idleGPUs is 1 if its nodes have GPUs and the pods use none.
+	idleGPUs int
+	// waste is the percentage of the new nodes that the waiting pods would leave unused.
+	waste int
+}
+
+func compareOffers(a, b offer) int {
+	return cmp.Or(
+		cmp.Compare(b.preference, a.preference),
+		cmp.Compare(b.Priority, a.Priority),
+		cmp.Compare(a.idleGPUs, b.idleGPUs),
+		cmp.Compare(a.waste, b.waste),
+		cmp.Compare(a.Name, b.Name),
+	)
+}
+
+// losesTo puts compareOffers into words.
+func (o offer) losesTo(winner offer) string {
+	switch {
+	case compareOffers(o, winner) < 0:
+		return "the pod fits on a node that other pods need anyway"
+	case o.preference != winner.preference:
+		return fmt.Sprintf("its preferred affinity scores %d against %d", o.preference, winner.preference)
+	case o.Priority != winner.Priority:
+		return fmt.Sprintf("its priority is %d against %d", o.Priority, winner.Priority)
+	case o.idleGPUs != winner.idleGPUs:
+		return "its nodes have GPUs, and the pod asks for none"
+	case o.waste != winner.waste:
+		return fmt.Sprintf("its nodes would be %d%% unused against %d%%", o.waste, winner.waste)
+	}
+	return fmt.Sprintf("it ties with %s, whose name comes first", winner.Name)
+}
+
+// rank orders the groups that have a template, best first.
+func (m *model) rank(c *class) []offer {
+	offers := make([]offer, 0, len(m.groups))
+	for _, g := range m.groups {
+		if g.blank == nil {
+			continue
+		}
+		o := offer{group: g, fits: c.fits(g.blank), waste: 100}
+		if !o.fits && g.starting == 0 {
+			continue
+		}
+		o.preference = c.reach.preference(g.blank.object)
+		if g.gpus > 0 && c.gpus == 0 {
+			o.idleGPUs = 1
+		}
+		if o.fits {
+			o.waste = waste(c, g)
+		}
+		offers = append(offers, o)
+	}
+	slices.SortFunc(offers, compareOffers)
+	return offers
+}
+
+// waste supposes that all waiting pods of the class's shape go to the group, and averages over CPU, memory and GPUs.
+func waste(c *class, g *group) int {
+	pods := int64(c.unplaced)
+	perNode := pods
+	for i, want := range c.requests {
+		if want > 0 {
+			perNode = min(perNode, g.blank.free[i]/want)
+		}
+	}
+	if len(c.ports) > 0 {
+		perNode = 1
+	}
+	nodes := (pods + perNode - 1) / perNode
+	if c.shunsItself() {
+		nodes = max(nodes, int64(c.waiting()))
+	}
+	var used, kinds float64
+	for _, r := range [][2]int64{{c.requests[cpu], g.allocatable[cpu]}, {c.requests[memory], g.allocatable[memory]}, {c.gpus, g.gpus}} {
+		if r[1] > 0 {
+			used += float64(r[0]) * float64(pods) / (float64(r[1]) * float64(nodes))
+			kinds++
+		}
+	}
+	return int(math.Round(100 * (1 - used/max(kinds, 1))))
+}
+
+// shunsItself reports whether two of the class's pods can't share a node.
+func (c *class) shunsItself() bool {
+	return slices.ContainsFunc(c.repels, func(t *tally) bool { return slices.Contains(c.avoids, t) })
+}
+
+// passedOver says of each other group why the class's next pod goes to the winner instead.
+func (m *model) passedOver(c *class, winner offer) []Reason {
+	reasons := make([]Reason, 0, len(m.groups)-1)
+	for _, g := range m.groups {
+		if g == winner.group {
+			continue
+		}
+		text := m.whyNot(g, c)
+		if text == "" {
+			text = c.ranking[slices.IndexFunc(c.ranking, func(o offer) bool { return o.group == g })].losesTo(winner)
+		}
+		reasons = append(reasons, Reason{g.Name, text})
+	}
+	return reasons
+}

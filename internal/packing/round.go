@@ -1,0 +1,179 @@
+package packing
+
+import (
+	"cmp"
+	"slices"
+)
+
+// grower packs the waiting pods, as often as it takes to settle on the nodes to add.
+type grower struct {
+	*model
+	existing []*pool
+	queue    []*class
+	// last are the moves that the model holds.
+	last []move
+}
+
+// round is the outcome of packing once. Its lists of numbers and reasons follow the model's groups.
+type round struct {
+	moves []move
+	// used is how many nodes without an object got pods, and add how many to ask for, spares included.
+	used, add []int
+	passed    [][]Reason
+	left      []leftover
+	// unforeseen is how many nodes got pods without being on their way, and needy has those pods' classes.
+	unforeseen int
+	needy      map[*class]bool
+}
+
+type leftover struct {
+	class   *class
+	placed  int
+	reasons []Reason
+}
+
+const maxRounds = 6
+
+// settle packs again with the answer taken to be on its way, until the answer stays the same. The scheduler will see
+// all of the new nodes, whose domains change what a spread allows, and the next call must find nothing to add.
+func (gr *grower) settle() round {
+	extra := make([]int, len(gr.groups))
+	for i := 1; ; i++ {
+		r := gr.attempt(extra)
+		if slices.Equal(r.add, extra) || i == maxRounds {
+			return r
+		}
+		extra = r.add
+	}
+}
+
+// attempt packs in the queue's order. A pod that could go anywhere may then take the node that is on its way for a
+// choosier one, so if more nodes seem needed it tries again with the pods that needed them first.
+func (gr *grower) attempt(extra []int) round {
+	first := gr.round(gr.queue, extra)
+	onItsWay := func(mv move) bool {
+		return mv.node.stage != Existing && mv.node.serial <= mv.node.group.ordered && !first.needy[mv.class]
+	}
+	if first.unforeseen == 0 || !slices.ContainsFunc(first.moves, onItsWay) {
+		return first
+	}
+	turn := func(c *class) int {
+		if first.needy[c] {
+			return 0
+		}
+		return 1
+	}
+	queue := slices.Clone(gr.queue)
+	slices.SortStableFunc(queue, func(a, b *class) int { return cmp.Or(cmp.Compare(b.priority, a.priority), turn(a)-turn(b)) })
+	second := gr.round(queue, extra)
+	if second.unforeseen < first.unforeseen && len(second.moves) >= len(first.moves) {
+		return second
+	}
+	return first
+}
+
+func (gr *grower) round(queue []*class, extra []int) round {
+	gr.reset(extra)
+	gr.last = gr.pack(queue, gr.choose)
+	r := round{moves: gr.last, needy: map[*class]bool{}}
+	for _, g := range gr.groups {
+		used := max(0, g.opened-g.starting)
+		r.used, r.passed = append(r.used, used), append(r.passed, g.passed)
+		r.add = append(r.add, g.toAdd(used, g.empty))
+		r.unforeseen += max(0, used-g.ordered)
+	}
+	for _, mv := range r.moves {
+		if mv.node.serial > 0 && mv.node.serial > mv.node.group.ordered {
+			r.needy[mv.class] = true
+		}
+	}
+	for _, c := range queue {
+		if c.waiting() > 0 {
+			l := leftover{class: c, placed: c.placed}
+			for _, g := range gr.groups {
+				l.reasons = append(l.reasons, Reason{g.Name, gr.whyNot(g, c)})
+			}
+			r.left = append(r.left, l)
+		}
+	}
+	return r
+}
+
+// toAdd is how many nodes the group needs beyond those coming, when pods use this many and this many others are empty.
+func (g *Group) toAdd(used, empty int) int {
+	return min(g.room(), max(0, used+max(0, g.Spare-empty)-g.Coming))
+}
+
+// reset takes the last round back, and puts the nodes that are on their way into the cluster.
+func (gr *grower) reset(extra []int) {
+	undo(gr.last)
+	for _, c := range gr.queue {
+		c.search.restart()
+		clear(c.shape.cursors)
+		c.ranking = nil
+	}
+	for i, g := range gr.groups {
+		g.opened, g.passed = 0, nil
+		if g.blank == nil {
+			continue
+		}
+		g.ordered = g.Coming + extra[i]
+		// A spare stays out until a pod needs it. As an empty domain it would draw pods that spread over hostnames, and
+		// each call would order another.
+		present := max(0, g.ordered-g.Spare)
+		for g.planned() > present {
+			gr.enter(g.pool.pop(), -1)
+		}
+		for g.planned() < present {
+			gr.extend(g)
+		}
+	}
+}
+
+// choose finds a node for the class's next pod. It opens nodes that are on their way one at a time and best group
+// first, just as it adds new ones, so that a later call packs them the way that they were meant.
+func (gr *grower) choose(c *class) *node {
+	if n := c.firstFit(gr.existing); n != nil {
+		return n
+	}
+	if c.ranking == nil {
+		c.ranking = gr.rank(c)
+	}
+	for _, o := range c.ranking {
+		if n := c.firstFitIn(o.pool, o.opened); n != nil {
+			return n
+		}
+	}
+	for _, o := range c.ranking {
+		// The nodes without an object are all alike, so the first speaks for the rest.
+		if n := c.firstFitIn(o.pool, min(len(o.pool.nodes), max(o.opened, o.starting)+1)); n != nil {
+			return gr.open(c, o, n)
+		}
+		if o.planned() < o.ordered && gr.nextTakes(o, c) {
+			return gr.open(c, o, o.next())
+		}
+	}
+	for _, o := range c.ranking {
+		if o.planned()-o.Coming < o.room() && gr.nextTakes(o, c) {
+			return gr.open(c, o, o.next())
+		}
+	}
+	return nil
+}
+
+// nextTakes reports whether one more node would take the pod. It wouldn't if a like node that is still empty didn't.
+func (gr *grower) nextTakes(o offer, c *class) bool {
+	allOpened := o.planned() <= max(0, o.opened-o.starting)
+	return o.fits && allOpened && !gr.obstacleOnNext(o.group, c).exists()
+}
+
+func (gr *grower) open(c *class, o offer, n *node) *node {
+	if n.serial == o.Coming+1 {
+		o.passed = gr.passedOver(c, o)
+	}
+	if n.pool == nil {
+		gr.extend(o.group)
+	}
+	o.opened = int(n.slot) + 1
+	return n
+}

@@ -1,0 +1,343 @@
+package packing_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/seeded"
+)
+
+// outCase has one group, "a" with 4 cpu and 16Gi, unless it says otherwise.
+type outCase struct {
+	packing.Snapshot
+	add adds
+	// left is how many pods stay unplaced, and why is the first one's problem or its first group's reason.
+	left int
+	why  string
+	// passed is the first reason of the first group that grows.
+	passed string
+}
+
+type snapshot = packing.Snapshot
+
+func runOut(t *testing.T, cases map[string]outCase) {
+	t.Helper()
+	for name, c := range cases {
+		t.Run(name, func(t *testing.T) {
+			if c.Groups == nil {
+				c.Groups = groups{group("a", "cpu=4 memory=16Gi", "")}
+			}
+			if c.add == nil {
+				c.add = adds{}
+			}
+			plan := packing.ScaleOut(c.Snapshot)
+			assert.Equal(t, c.add, added(plan))
+			require.Len(t, plan.Unplaced, c.left)
+			if c.left > 0 {
+				why := plan.Unplaced[0].Problem
+				if why == "" {
+					why = plan.Unplaced[0].Reasons[0].Text
+				}
+				assert.Equal(t, c.why, why)
+			}
+			if c.passed != "" {
+				assert.Equal(t, c.passed, plan.Growth[0].Passed[0].Text)
+			}
+			assert.Empty(t, packing.ScaleOut(onTheirWay(c.Snapshot, plan)).Growth, "with the answer on its way")
+			assert.Equal(t, describe(plan), describe(packing.ScaleOut(trimmed(c.Snapshot))), "on trimmed input")
+		})
+	}
+}
+
+func TestRequests(t *testing.T) {
+	overhead := func(p *corev1.Pod) { p.Spec.Overhead = list("cpu=500m") }
+	whole := func(p *corev1.Pod) { p.Spec.Resources = &corev1.ResourceRequirements{Requests: list("cpu=3")} }
+	second := func(p *corev1.Pod) { p.Spec.Containers = append(p.Spec.Containers, container("cpu=1")) }
+	shrinking := func(p *corev1.Pod) {
+		p.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", Resources: &corev1.ResourceRequirements{Requests: list("cpu=4")}}}
+	}
+	onNode := func(bound *corev1.Pod) snapshot {
+		return snapshot{Pending: replicas(1, "web", "cpu=1"), Nodes: nodes{node("a-1", "cpu=4", "", bound)}}
+	}
+	runOut(t, map[string]outCase{
+		"cpu":                    {Snapshot: snapshot{Pending: replicas(9, "web", "cpu=1")}, add: adds{"a": 3}},
+		"memory":                 {Snapshot: snapshot{Pending: replicas(3, "web", "memory=8Gi")}, add: adds{"a": 2}},
+		"containers add up":      {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", second)}, add: adds{"a": 2}},
+		"a large init container": {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", initContainer("cpu=2"))}, add: adds{"a": 2}},
+		"a small init container": {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", initContainer("cpu=1"))}, add: adds{"a": 1}},
+		"a sidecar":              {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", sidecar("cpu=1"))}, add: adds{"a": 2}},
+		"init beside a sidecar":  {Snapshot: snapshot{Pending: replicas(2, "web", "cpu=1", sidecar("cpu=1"), initContainer("cpu=2"))}, add: adds{"a": 2}},
+		"overhead":               {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", overhead)}, add: adds{"a": 2}},
+		"pod-level requests":     {Snapshot: snapshot{Pending: replicas(4, "web", "cpu=1", whole)}, add: adds{"a": 4}},
+		"max pods":               {Snapshot: snapshot{Pending: replicas(111, "web", "")}, add: adds{"a": 2}},
+		"large pods go first": {
+			Snapshot: snapshot{Pending: slices.Concat(replicas(4, "api", "cpu=1"), replicas(4, "web", "cpu=3"))}, add: adds{"a": 4},
+		},
+		"GPUs": {
+			Snapshot: snapshot{Pending: replicas(3, "train", "gpu=4"), Groups: groups{group("a", "cpu=4", ""), group("b", "gpu=8", "")}},
+			add:      adds{"b": 2}, passed: "a node offers no nvidia.com/gpu, and the pod asks for 4",
+		},
+		"ephemeral storage": {
+			Snapshot: snapshot{Pending: replicas(1, "web", "ephemeral-storage=100G"), Groups: groups{group("a", "ephemeral-storage=64Gi", "")}},
+			left:     1, why: "a node offers 64Gi ephemeral-storage, and the pod asks for 100G",
+		},
+		"slightly more than a node has": {
+			Snapshot: snapshot{Pending: replicas(1, "web", "cpu=4001m")}, left: 1, why: "a node offers 4 cpu, and the pod asks for 4001m",
+		},
+		"more than a number holds": {
+			Snapshot: snapshot{Pending: replicas(1, "web", "cpu=1e30")}, left: 1, why: "a node offers 4 cpu, and the pod asks for 4503599627370496m",
+		},
+		"a terminating pod holds its room":                      {Snapshot: onNode(pod("old", "cpu=4", terminating)), add: adds{"a": 1}},
+		"a finished pod holds none":                             {Snapshot: onNode(pod("old", "cpu=4", succeeded))},
+		"a pod holds its size until shrunk":                     {Snapshot: onNode(pod("old", "cpu=1", shrinking)), add: adds{"a": 1}},
+		"an overdrawn resource stops only those who ask for it": {Snapshot: onNode(pod("old", "memory=1Gi"))},
+	})
+}
+
+func TestDaemonSets(t *testing.T) {
+	with := func(set ...option) snapshot {
+		return snapshot{
+			Pending: replicas(4, "web", "cpu=1", tolerates("")), DaemonSets: daemonSets{daemonSet("agent", "cpu=2", set...)},
+			Groups: groups{group("a", "cpu=4", "")},
+		}
+	}
+	onTainted := func(key string, set ...option) snapshot {
+		s := with(set...)
+		tainted(key, corev1.TaintEffectNoSchedule)(&s.Groups[0])
+		return s
+	}
+	bare := func(p *corev1.Pod) { p.Spec.Containers[0].Resources.Requests = nil }
+	podLimit := func(p *corev1.Pod) { p.Spec.Resources = &corev1.ResourceRequirements{Limits: list("cpu=3")} }
+	hostNetwork := func(p *corev1.Pod) {
+		p.Spec.HostNetwork, p.Spec.Containers[0].Ports = true, []corev1.ContainerPort{{ContainerPort: 9100}}
+	}
+	deleted := with()
+	deleted.DaemonSets[0].DeletionTimestamp = &metav1.Time{}
+	runOut(t, map[string]outCase{
+		"overhead":                           {Snapshot: with(), add: adds{"a": 2}},
+		"limits alone":                       {Snapshot: with(bare, limits("cpu=3")), add: adds{"a": 4}},
+		"a request wins over a limit":        {Snapshot: with(limits("cpu=3")), add: adds{"a": 2}},
+		"a pod-level limit alone":            {Snapshot: with(bare, podLimit), add: adds{"a": 4}},
+		"a request wins over a pod's limit":  {Snapshot: with(podLimit), add: adds{"a": 2}},
+		"another selector":                   {Snapshot: with(selects("group=b")), add: adds{"a": 1}},
+		"another affinity":                   {Snapshot: with(requires(nodeTerm("group", corev1.NodeSelectorOpNotIn, "a"))), add: adds{"a": 1}},
+		"too large to run":                   {Snapshot: with(limits("gpu=1")), add: adds{"a": 1}},
+		"being deleted":                      {Snapshot: deleted, add: adds{"a": 1}},
+		"kept off by a taint":                {Snapshot: onTainted("dedicated"), add: adds{"a": 1}},
+		"tolerating everything":              {Snapshot: onTainted("dedicated", tolerates("")), add: adds{"a": 2}},
+		"the controller's tolerations":       {Snapshot: onTainted(corev1.TaintNodeDiskPressure), add: adds{"a": 2}},
+		"no network, and the pod needs one":  {Snapshot: onTainted(corev1.TaintNodeNetworkUnavailable), add: adds{"a": 1}},
+		"no network, and it uses the host's": {Snapshot: onTainted(corev1.TaintNodeNetworkUnavailable, hostNetwork), add: adds{"a": 2}},
+		"the reason names them": {
+			Snapshot: snapshot{Pending: replicas(1, "web", "cpu=6"), DaemonSets: daemonSets{daemonSet("agent", "cpu=2")}, Groups: groups{group("a", "cpu=6", "")}},
+			left:     1, why: "a node offers 4 cpu after DaemonSets, and the pod asks for 6",
+		},
+		"they take a pod's slot": {
+			Snapshot: snapshot{Pending: replicas(1, "web", ""), DaemonSets: daemonSets{daemonSet("agent", "")}, Groups: groups{group("a", "pods=1", "")}},
+			left:     1, why: "a node has no room for a pod after DaemonSets",
+		},
+		"their ports on the host's network": {
+			Snapshot: snapshot{Pending: replicas(1, "web", "", hostPort(9100, "", "")), DaemonSets: daemonSets{daemonSet("agent", "", hostNetwork)}},
+			left:     1, why: "a DaemonSet takes host port 9100/TCP",
+		},
+	})
+}
+
+func TestNodeFilters(t *testing.T) {
+	taint := func(effect corev1.TaintEffect, options ...option) snapshot {
+		return snapshot{Pending: replicas(1, "web", "", options...), Groups: groups{group("a", "", "", tainted(gpu, effect))}}
+	}
+	ports := func(a, b option) snapshot { return snapshot{Pending: pods{pod("api", "", a), pod("web", "", b)}} }
+	onSidecar := func(p *corev1.Pod) {
+		sidecar("")(p)
+		p.Spec.InitContainers[0].Ports = []corev1.ContainerPort{{HostPort: 80}}
+	}
+	onInit := func(p *corev1.Pod) { onSidecar(p); p.Spec.InitContainers[0].RestartPolicy = nil }
+	one := func(options ...option) pods { return replicas(1, "web", "cpu=1", options...) }
+	runOut(t, map[string]outCase{
+		"NoSchedule":       {Snapshot: taint(corev1.TaintEffectNoSchedule), left: 1, why: "taint nvidia.com/gpu is not tolerated"},
+		"NoExecute":        {Snapshot: taint(corev1.TaintEffectNoExecute), left: 1, why: "taint nvidia.com/gpu is not tolerated"},
+		"PreferNoSchedule": {Snapshot: taint(corev1.TaintEffectPreferNoSchedule), add: adds{"a": 1}},
+		"a toleration":     {Snapshot: taint(corev1.TaintEffectNoSchedule, tolerates(gpu)), add: adds{"a": 1}},
+		"a free node":      {Snapshot: snapshot{Pending: one(), Nodes: nodes{node("a-1", "cpu=4", "")}}},
+		"a cordon":         {Snapshot: snapshot{Pending: one(), Nodes: nodes{cordoned(node("a-1", "cpu=4", ""))}}, add: adds{"a": 1}},
+		"a tolerated cordon": {
+			Snapshot: snapshot{Pending: one(tolerates("")), Nodes: nodes{cordoned(node("a-1", "cpu=4", ""))}},
+		},
+		"a leaving node": {
+			Snapshot: snapshot{Pending: one(tolerates("")), Nodes: nodes{leaving(node("a-1", "cpu=4", ""))}}, add: adds{"a": 1},
+		},
+		"a selector, from zero": {Snapshot: snapshot{Pending: one(selects("group=a"))}, add: adds{"a": 1}},
+		"another selector":      {Snapshot: snapshot{Pending: one(selects("disk=ssd"))}, left: 1, why: "a node lacks the label disk=ssd"},
+		"any required term": {
+			Snapshot: snapshot{Pending: one(requires(nodeTerm("disk", corev1.NodeSelectorOpExists), nodeTerm(host, corev1.NodeSelectorOpExists)))},
+			add:      adds{"a": 1},
+		},
+		"the template's hostname is nobody's": {
+			Snapshot: snapshot{Pending: one(requires(nodeTerm(host, corev1.NodeSelectorOpIn, "a-1"))), Groups: groups{group("a", "cpu=4", host+"=a-1")}},
+			left:     1, why: "a node doesn't match the pod's required node affinity",
+		},
+		"tenancy holds on old nodes too": {
+			Snapshot: snapshot{
+				Pending: pods{pod("api", "cpu=1"), pod("web", "cpu=1", in("ml"))}, Nodes: nodes{node("a-1", "cpu=4", "")},
+				Groups: groups{group("a", "cpu=4", "", onlyFor("ml"))},
+			},
+			left: 1, why: "it is reserved for namespace ml",
+		},
+		"one port":                {Snapshot: ports(hostPort(80, "", ""), hostPort(80, "TCP", "")), add: adds{"a": 2}},
+		"two protocols":           {Snapshot: ports(hostPort(80, "UDP", ""), hostPort(80, "TCP", "")), add: adds{"a": 1}},
+		"two addresses":           {Snapshot: ports(hostPort(80, "", "127.0.0.1"), hostPort(80, "", "127.0.0.2")), add: adds{"a": 1}},
+		"one address against all": {Snapshot: ports(hostPort(80, "", "127.0.0.1"), hostPort(80, "", "")), add: adds{"a": 2}},
+		"a sidecar's port":        {Snapshot: ports(onSidecar, hostPort(80, "", "")), add: adds{"a": 2}},
+		"an init container's":     {Snapshot: ports(onInit, hostPort(80, "", "")), add: adds{"a": 1}},
+	})
+}
+
+func TestPodsThatCauseNoScaleOut(t *testing.T) {
+	alone := func(o option) snapshot { return snapshot{Pending: replicas(1, "web", "cpu=1", o)} }
+	beside := func(options ...option) snapshot {
+		return snapshot{Pending: pods{pod("first", "cpu=4", options...), pod("web", "cpu=1")}, Nodes: nodes{node("a-1", "cpu=4", "")}}
+	}
+	forNode := requires(corev1.NodeSelectorTerm{MatchFields: nodeTerm("metadata.name", corev1.NodeSelectorOpIn, "a-1").MatchExpressions})
+	runOut(t, map[string]outCase{
+		"gated":         {Snapshot: alone(gated)},
+		"nominated":     {Snapshot: alone(nominated("a-1"))},
+		"a DaemonSet's": {Snapshot: alone(ofDaemonSet("agent"))},
+		"terminating":   {Snapshot: alone(terminating)},
+		"finished":      {Snapshot: alone(succeeded)},
+		"resource claims": {
+			Snapshot: alone(claimsDevice), left: 1, why: "it has resource claims, and the autoscaler doesn't model dynamic resource allocation",
+		},
+		"a nominated pod holds its room":   {Snapshot: beside(nominated("a-1")), add: adds{"a": 1}},
+		"a DaemonSet's pod holds its room": {Snapshot: beside(ofDaemonSet("agent"), forNode), add: adds{"a": 1}},
+		"a gated pod holds none":           {Snapshot: beside(gated)},
+	})
+}
+
+func TestChoiceOfGroup(t *testing.T) {
+	between := func(pending pods, gs ...packing.Group) snapshot { return snapshot{Pending: pending, Groups: gs} }
+	small, large := group("small", "cpu=3", ""), group("large", "cpu=16", "")
+	keen := replicas(1, "web", "cpu=1", prefers(10, "group", "a"), prefers(50, "group", "b"), prefers(30, "disk", "ssd"))
+	plain := replicas(1, "web", "cpu=1")
+	runOut(t, map[string]outCase{
+		"preferred weights add up, and beat priority": {
+			Snapshot: between(keen, group("a", "cpu=1", "", ranked(9)), group("b", "cpu=4", "disk=ssd")),
+			add:      adds{"b": 1}, passed: "its preferred affinity scores 10 against 80",
+		},
+		"priority beats waste": {
+			Snapshot: between(plain, group("a", "cpu=1", ""), group("b", "cpu=4", "", ranked(2))), add: adds{"b": 1}, passed: "its priority is 0 against 2",
+		},
+		"one pod takes the small node": {
+			Snapshot: between(replicas(1, "web", "cpu=2"), small, large), add: adds{"small": 1}, passed: "its nodes would be 88% unused against 33%",
+		},
+		"many fill the large one": {Snapshot: between(replicas(16, "web", "cpu=2"), small, large), add: adds{"large": 2}},
+		"unless they keep apart":  {Snapshot: between(replicas(16, "web", "cpu=2", apart("web", host)), small, large), add: adds{"small": 16}},
+		"or share a port":         {Snapshot: between(replicas(16, "web", "cpu=2", hostPort(80, "", "")), small, large), add: adds{"small": 16}},
+		"GPUs aren't burnt": {
+			Snapshot: between(plain, group("a", "cpu=1 gpu=1", ""), group("b", "cpu=64", "")),
+			add:      adds{"b": 1}, passed: "its nodes have GPUs, and the pod asks for none",
+		},
+		"unless nothing else will do": {Snapshot: between(plain, group("a", "cpu=1 gpu=1", "")), add: adds{"a": 1}},
+		"the fewest idle GPUs":        {Snapshot: between(replicas(1, "train", "gpu=1"), group("a", "gpu=8", ""), group("b", "gpu=1", "")), add: adds{"b": 1}},
+		"the name comes last": {
+			Snapshot: between(plain, group("b", "cpu=4", ""), group("a", "cpu=4", "")), add: adds{"a": 1}, passed: "it ties with a, whose name comes first",
+		},
+		"the preferred group is out of stock": {
+			Snapshot: between(keen, group("a", "cpu=4", ""), group("b", "cpu=4", "", blocked("it is out of stock"))), add: adds{"a": 1}, passed: "it is out of stock",
+		},
+		"the rest go to the next group": {
+			Snapshot: between(replicas(5, "web", "cpu=4"), group("a", "cpu=4", ""), group("b", "cpu=4", "", ranked(1), room(2))),
+			add:      adds{"a": 3, "b": 2}, passed: "it is at its maximum size",
+		},
+		"boundless room": {Snapshot: between(replicas(2, "web", "cpu=4"), group("a", "cpu=4", "", coming(1), room(math.MaxInt))), add: adds{"a": 1}},
+		"no template":    {Snapshot: between(plain, packing.Group{Name: "a", Room: 1, Spare: 1}), left: 1, why: "it has no template"},
+		"a misfit is named before a block": {
+			Snapshot: between(plain, group("a", "", "", blocked("it is out of stock"))), left: 1, why: "a node offers no cpu, and the pod asks for 1",
+		},
+	})
+}
+
+func TestHigherPriorityGetsTheLastRoom(t *testing.T) {
+	urgent, bulk := pod("urgent", "cpu=2", priority(10)), pod("bulk", "cpu=4")
+	plan := packing.ScaleOut(snapshot{Pending: pods{bulk, urgent}, Groups: groups{group("a", "cpu=4", "", room(1)), group("b", "cpu=1", "")}})
+	assert.Equal(t, packing.Plan{
+		Growth:     []packing.Growth{{Group: "a", Add: 1, Pods: pods{urgent}, Passed: []packing.Reason{{"b", "a node offers 1 cpu, and the pod asks for 2"}}}},
+		Placements: []packing.Placement{{Pod: urgent, Node: "a#1", Group: "a", Stage: packing.Added}},
+		Unplaced: []packing.Unplaced{{Pod: bulk, Reasons: []packing.Reason{
+			{"a", "it is at its maximum size"}, {"b", "a node offers 1 cpu, and the pod asks for 4"},
+		}}},
+	}, plan)
+}
+
+func TestNodesOnTheirWay(t *testing.T) {
+	gpus := groups{group("a", "cpu=4 gpu=1", "driver=ready")}
+	train := replicas(1, "train", "cpu=3 gpu=1", selects("driver=ready"))
+	booting := func(bound ...*corev1.Pod) nodes {
+		return nodes{starting(withTaint(corev1.TaintNodeNotReady, node("a-1", "cpu=4", "", bound...)))}
+	}
+	agent := func(requests string) daemonSets { return daemonSets{daemonSet("agent", requests)} }
+	runOut(t, map[string]outCase{
+		"they are filled first": {
+			Snapshot: snapshot{Pending: replicas(9, "web", "cpu=1"), Groups: groups{group("a", "cpu=4", "", coming(2))}}, add: adds{"a": 1},
+		},
+		"even in a lesser group that can't grow": {Snapshot: snapshot{
+			Pending: replicas(4, "web", "cpu=1"), Groups: groups{group("a", "cpu=4", "", ranked(1)), group("b", "cpu=4", "", coming(1), blocked("it is off"))},
+		}},
+		"a choosy pod keeps its node": {Snapshot: snapshot{
+			Pending: pods{pod("any", "cpu=4"), pod("choosy", "cpu=3", selects("group=a"))},
+			Groups:  groups{group("a", "cpu=4", "", coming(1)), group("b", "cpu=4", "", coming(1))},
+		}},
+		"a node that has yet to advertise its GPUs": {Snapshot: snapshot{Pending: train, Groups: gpus, Nodes: booting()}},
+		"its bound pods count": {
+			Snapshot: snapshot{Pending: train, Groups: gpus, Nodes: booting(pod("web", "cpu=2"))}, add: adds{"a": 1},
+		},
+		"its DaemonSet pods count once": {
+			Snapshot: snapshot{Pending: train, Groups: gpus, DaemonSets: agent("cpu=1"), Nodes: booting(pod("agent-x", "cpu=1", ofDaemonSet("agent")))},
+		},
+		"those yet to come count too": {
+			Snapshot: snapshot{Pending: replicas(2, "web", "cpu=2"), Groups: gpus, DaemonSets: agent("cpu=1"), Nodes: booting()}, add: adds{"a": 1},
+		},
+	})
+}
+
+func TestSpares(t *testing.T) {
+	of := func(pending pods, ns nodes, edits ...func(*packing.Group)) snapshot {
+		return snapshot{Pending: pending, Nodes: ns, Groups: groups{group("a", "cpu=4", "", append(edits, spare(2))...)}}
+	}
+	idle := func(name string) packing.Node {
+		return node(name, "cpu=4", "", pod("agent", "", ofDaemonSet("agent")), pod("static", "", mirror), pod("job", "", succeeded))
+	}
+	web := replicas(1, "web", "cpu=1")
+	runOut(t, map[string]outCase{
+		"from zero":                {Snapshot: of(nil, nil), add: adds{"a": 2}},
+		"within the room":          {Snapshot: of(nil, nil, room(1)), add: adds{"a": 1}},
+		"not while blocked":        {Snapshot: of(nil, nil, blocked("it is off"))},
+		"idle and coming count":    {Snapshot: of(nil, nodes{idle("a-1")}, coming(1))},
+		"cordoned, leaving do not": {Snapshot: of(nil, nodes{cordoned(idle("a-1")), leaving(idle("a-2"))}), add: adds{"a": 2}},
+		"a used one is replaced":   {Snapshot: of(web, nodes{idle("a-1"), idle("a-2")}), add: adds{"a": 1}},
+		"busy nodes fill first":    {Snapshot: of(web, nodes{idle("a-1"), idle("a-2"), node("a-3", "cpu=4", "", pod("api", "cpu=1"))})},
+		"on top of the pods'":      {Snapshot: of(replicas(8, "web", "cpu=1", spreads(host)), nil), add: adds{"a": 4}},
+	})
+	growth := packing.ScaleOut(of(web, nil)).Growth
+	assert.Equal(t, []packing.Growth{{Group: "a", Add: 3, Spare: 2, Pods: web, Passed: []packing.Reason{}}}, growth)
+}
+
+func TestFiveHundredPodsGetAHundredNodesHoweverTheyArrive(t *testing.T) {
+	all := replicas(500, "web", "cpu=1 memory=1Gi")
+	seeded.Check(t, 30, func(t *rapid.T) {
+		s := snapshot{Groups: groups{group("a", "cpu=6 memory=16Gi", "")}, DaemonSets: daemonSets{daemonSet("agent", "cpu=200m")}}
+		for len(s.Pending) < len(all) {
+			s.Pending = all[:len(s.Pending)+rapid.IntRange(1, len(all)-len(s.Pending)).Draw(t, "burst")]
+			s = onTheirWay(s, packing.ScaleOut(s))
+			require.Equal(t, (len(s.Pending)+4)/5, s.Groups[0].Coming)
+		}
+	})
+}

@@ -1,0 +1,148 @@
+package packing
+
+import (
+	"encoding/binary"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// signature spells values as bytes, so that like things meet under one key of a map. Unlike things never do, because
+// every string and list is preceded by its length.
+type signature []byte
+
+func (s signature) number(n int64) signature { return binary.AppendVarint(s, n) }
+
+func (s signature) count(n int) signature { return s.number(int64(n)) }
+
+func (s signature) flag(set bool) signature {
+	if set {
+		return append(s, 1)
+	}
+	return append(s, 0)
+}
+
+func (s signature) text(text string) signature { return append(s.count(len(text)), text...) }
+
+func (s signature) texts(texts []string) signature {
+	s = s.count(len(texts))
+	for _, text := range texts {
+		s = s.text(text)
+	}
+	return s
+}
+
+func (s signature) labels(labels map[string]string) signature {
+	s = s.count(len(labels))
+	if len(labels) == 0 {
+		return s
+	}
+	keys := make([]string, 0, 8)
+	for key := range labels {
+		keys = append(keys, key)
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		s = s.text(key).text(labels[key])
+	}
+	return s
+}
+
+// values spells the keys and what the labels have under them.
+func (s signature) values(keys []string, labels map[string]string) signature {
+	s = s.count(len(keys))
+	for _, key := range keys {
+		value, ok := labels[key]
+		s = s.text(key).flag(ok).text(value)
+	}
+	return s
+}
+
+func (s signature) selector(selector *metav1.LabelSelector) signature {
+	if s = s.flag(selector != nil); selector == nil {
+		return s
+	}
+	s = s.labels(selector.MatchLabels).count(len(selector.MatchExpressions))
+	for _, e := range selector.MatchExpressions {
+		s = s.text(e.Key).text(string(e.Operator)).texts(e.Values)
+	}
+	return s
+}
+
+// podTerms spells affinity terms as they apply to their pod.
+func (s signature) podTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) signature {
+	s = s.count(len(terms))
+	for i := range terms {
+		t := &terms[i]
+		s = s.text(pod.Namespace).text(t.TopologyKey).selector(t.LabelSelector).texts(t.Namespaces).selector(t.NamespaceSelector)
+		s = s.values(t.MatchLabelKeys, pod.Labels).values(t.MismatchLabelKeys, pod.Labels)
+	}
+	return s
+}
+
+func (s signature) spreads(pod *corev1.Pod) signature {
+	spreads := hardSpreads(pod)
+	s = s.count(len(spreads))
+	for i := range spreads {
+		c := &spreads[i]
+		s = s.text(pod.Namespace).text(c.TopologyKey).selector(c.LabelSelector).values(c.MatchLabelKeys, pod.Labels)
+		s = s.number(int64(c.MaxSkew)).count(minDomains(c)).flag(honoursAffinity(c)).flag(honoursTaints(c))
+	}
+	return s
+}
+
+func (s signature) nodeTerm(term *corev1.NodeSelectorTerm) signature {
+	for _, requirements := range [][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
+		s = s.count(len(requirements))
+		for _, r := range requirements {
+			s = s.text(r.Key).text(string(r.Operator)).texts(r.Values)
+		}
+	}
+	return s
+}
+
+func (s signature) nodeSelector(selector *corev1.NodeSelector) signature {
+	if s = s.flag(selector != nil); selector == nil {
+		return s
+	}
+	s = s.count(len(selector.NodeSelectorTerms))
+	for i := range selector.NodeSelectorTerms {
+		s = s.nodeTerm(&selector.NodeSelectorTerms[i])
+	}
+	return s
+}
+
+// nodeChoice spells a pod's node selector and node affinity.
+func (s signature) nodeChoice(pod *corev1.Pod) signature {
+	affinity := nodeAffinity(pod)
+	if affinity == nil {
+		affinity = &corev1.NodeAffinity{}
+	}
+	preferred := affinity.PreferredDuringSchedulingIgnoredDuringExecution
+	s = s.labels(pod.Spec.NodeSelector).nodeSelector(affinity.RequiredDuringSchedulingIgnoredDuringExecution).count(len(preferred))
+	for i := range preferred {
+		s = s.number(int64(preferred[i].Weight)).nodeTerm(&preferred[i].Preference)
+	}
+	return s
+}
+
+func (s signature) tolerations(tolerations []corev1.Toleration) signature {
+	s = s.count(len(tolerations))
+	for i := range tolerations {
+		t := &tolerations[i]
+		s = s.text(t.Key).text(string(t.Operator)).text(t.Value).text(string(t.Effect))
+	}
+	return s
+}
+
+// intern returns what the table holds under the signature, and builds it the first time.
+func intern[T any](table map[string]T, s signature, build func() T) T {
+	if found, ok := table[string(s)]; ok {
+		return found
+	}
+	key := string(s) // build may reuse the bytes
+	built := build()
+	table[key] = built
+	return built
+}

@@ -1,0 +1,99 @@
+// Package packing is the autoscaler's model of kube-scheduler's filters. It says which nodes to add for waiting pods,
+// and which nodes the cluster can do without.
+//
+// Every function is pure. It changes none of its input, and the order of a snapshot's lists has no effect.
+//
+// The model leaves out preemption, resource claims, limits on attached volumes, storage capacity, and the scheduler's
+// scoring of nodes. So a placement shows that a pod has room, and the scheduler may well bind it elsewhere.
+package packing
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+// Snapshot is a cluster at one moment.
+type Snapshot struct {
+	Nodes []Node
+	// Pending are the pods that wait for a node. One that is bound, finished, terminating or gated is passed over.
+	// One that is nominated to a node, or that a DaemonSet made for a node, only holds its room there.
+	Pending        []*corev1.Pod
+	DaemonSets     []*appsv1.DaemonSet
+	Claims         []*corev1.PersistentVolumeClaim
+	Volumes        []*corev1.PersistentVolume
+	StorageClasses []*storagev1.StorageClass
+	Namespaces     []*corev1.Namespace
+	Groups         []Group
+}
+
+// Node is a Node object and the pods that are bound to it.
+type Node struct {
+	Object *corev1.Node
+	Pods   []*corev1.Pod
+	// Group is the name of its group, if it has one.
+	Group string
+	// Starting says that it is still on its way, as is a node that doesn't advertise its GPUs yet. ScaleOut gives it the
+	// template's taints and allocatable, and the labels and DaemonSet pods that it lacks. ScaleIn moves no pod to it.
+	Starting bool
+	// Leaving says that it is draining or about to. It takes no pod, and ScaleIn keeps room for its pods.
+	// A Node object that is being deleted is leaving too.
+	Leaving bool
+}
+
+func (n *Node) leaving() bool { return n.Leaving || n.Object.DeletionTimestamp != nil }
+
+// Group is a set of like nodes.
+type Group struct {
+	Name string
+	// Template has the labels, taints and allocatable of a new node. Each new node gets a hostname of its own.
+	// A group without a template can't grow.
+	Template *corev1.Node
+	// Coming is how many nodes are on their way and not in Snapshot.Nodes. Those that are there are marked Starting.
+	Coming int
+	// Room is how many nodes it may add, beyond those on their way.
+	Room int
+	// Blocked is why it can't grow now, such as "it is out of stock". Its nodes on their way still take pods.
+	Blocked string
+	// Priority ranks groups that a pod prefers equally. The higher wins.
+	Priority int
+	// Spare is how many empty nodes it keeps. A cordoned or leaving node isn't one.
+	Spare int
+	// Refuses, if set, says why the pod may not run on the group's nodes, old or new, or returns "".
+	Refuses func(*corev1.Pod) string
+}
+
+// room is how many nodes the group can add now.
+func (g *Group) room() int {
+	if g.Blocked != "" || g.Template == nil {
+		return 0
+	}
+	return max(g.Room, 0)
+}
+
+// Placement is the room that was found for a pod.
+type Placement struct {
+	Pod *corev1.Pod
+	// Node is the name of a Node object, or "group#n" for the nth node of a group that has no object yet.
+	Node  string
+	Group string
+	Stage Stage
+}
+
+// Stage is how far a node has come.
+type Stage int
+
+const (
+	// Existing is a node that can take pods now.
+	Existing Stage = iota
+	// OnItsWay is a node that is coming or starting.
+	OnItsWay
+	// Added is a node that ScaleOut asks for.
+	Added
+)
+
+// Reason is why a group didn't get a pod.
+type Reason struct {
+	Group string
+	Text  string
+}

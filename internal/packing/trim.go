@@ -1,0 +1,134 @@
+package packing
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// trimMeta keeps identity, labels, owners, times and the named annotations.
+func trimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta {
+	trimmed := metav1.ObjectMeta{
+		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion,
+		Labels: meta.Labels, OwnerReferences: meta.OwnerReferences,
+		CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
+	}
+	for _, key := range annotations {
+		if value, ok := meta.Annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&trimmed, key, value)
+		}
+	}
+	return trimmed
+}
+
+// TrimPod returns a small pod that packs just as the given one does. It keeps identity, labels, owners, times and the
+// conditions PodScheduled and Ready. Its one nameless container has the pod's effective requests and host ports.
+//
+// Like the other Trim functions, it can be applied twice, and shares maps and lists with the original. The annotations
+// and volumes are its own, so a caller may add those that it reads.
+func TrimPod(pod *corev1.Pod) *corev1.Pod {
+	trimmed := &corev1.Pod{
+		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey),
+		Spec:       trimPodSpec(pod),
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName, StartTime: pod.Status.StartTime},
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady {
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
+				corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime})
+		}
+	}
+	return trimmed
+}
+
+func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
+	container := corev1.Container{Resources: corev1.ResourceRequirements{Requests: effectiveRequests(pod)}}
+	for _, p := range hostPorts(pod) {
+		container.Ports = append(container.Ports, corev1.ContainerPort{HostIP: p.address, Protocol: p.protocol, HostPort: p.number})
+	}
+	spec := corev1.PodSpec{
+		Containers: []corev1.Container{container}, NodeName: pod.Spec.NodeName, NodeSelector: pod.Spec.NodeSelector,
+		Tolerations: pod.Spec.Tolerations, Priority: pod.Spec.Priority, HostNetwork: pod.Spec.HostNetwork,
+		SchedulingGates: pod.Spec.SchedulingGates, ResourceClaims: pod.Spec.ResourceClaims,
+	}
+	if spreads := hardSpreads(pod); len(spreads) > 0 {
+		spec.TopologySpreadConstraints = spreads
+	}
+	affinity := corev1.Affinity{NodeAffinity: nodeAffinity(pod)}
+	if terms := affinityTerms(pod); len(terms) > 0 {
+		affinity.PodAffinity = &corev1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
+	}
+	if terms := antiAffinityTerms(pod); len(terms) > 0 {
+		affinity.PodAntiAffinity = &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}
+	}
+	if affinity != (corev1.Affinity{}) {
+		spec.Affinity = new(affinity)
+	}
+	for _, volume := range pod.Spec.Volumes {
+		source := corev1.VolumeSource{PersistentVolumeClaim: volume.PersistentVolumeClaim}
+		if volume.Ephemeral != nil {
+			source.Ephemeral = &corev1.EphemeralVolumeSource{}
+		}
+		if source != (corev1.VolumeSource{}) {
+			spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: source})
+		}
+	}
+	return spec
+}
+
+// TrimNode keeps a node's labels, taints, cordon and allocatable.
+func TrimNode(node *corev1.Node) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: trimMeta(&node.ObjectMeta),
+		Spec:       corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
+		Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
+	}
+}
+
+// TrimDaemonSet keeps a DaemonSet's template, trimmed as a pod is.
+func TrimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
+	pod := daemonPod(set)
+	return &appsv1.DaemonSet{
+		ObjectMeta: trimMeta(&set.ObjectMeta),
+		Spec:       appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: trimPodSpec(pod)}},
+	}
+}
+
+// TrimClaim keeps what a claim is bound to, or could be.
+func TrimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	spec := &claim.Spec
+	return &corev1.PersistentVolumeClaim{
+		ObjectMeta: trimMeta(&claim.ObjectMeta, selectedNodeAnnotation, corev1.BetaStorageClassAnnotation),
+		Spec: corev1.PersistentVolumeClaimSpec{
+			VolumeName: spec.VolumeName, StorageClassName: spec.StorageClassName, AccessModes: spec.AccessModes,
+			VolumeMode: spec.VolumeMode, Selector: spec.Selector, Resources: corev1.VolumeResourceRequirements{Requests: spec.Resources.Requests},
+		},
+	}
+}
+
+// TrimVolume keeps where a volume can be used, and which claims it suits.
+func TrimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
+	spec := &volume.Spec
+	return &corev1.PersistentVolume{
+		ObjectMeta: trimMeta(&volume.ObjectMeta),
+		Spec: corev1.PersistentVolumeSpec{
+			NodeAffinity: spec.NodeAffinity, StorageClassName: spec.StorageClassName, AccessModes: spec.AccessModes,
+			VolumeMode: spec.VolumeMode, Capacity: spec.Capacity, ClaimRef: spec.ClaimRef,
+		},
+		Status: corev1.PersistentVolumeStatus{Phase: volume.Status.Phase},
+	}
+}
+
+// TrimStorageClass keeps when and where a class makes volumes.
+func TrimStorageClass(class *storagev1.StorageClass) *storagev1.StorageClass {
+	return &storagev1.StorageClass{
+		ObjectMeta:  trimMeta(&class.ObjectMeta),
+		Provisioner: class.Provisioner, VolumeBindingMode: class.VolumeBindingMode, AllowedTopologies: class.AllowedTopologies,
+	}
+}
+
+// TrimNamespace keeps a namespace's labels.
+func TrimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: trimMeta(&namespace.ObjectMeta)}
+}
