@@ -24,6 +24,9 @@ func Labels(g *group.Group, revision *v1.Revision, metadata *group.Metadata) map
 	if zone := revision.GetZone(); zone != "" {
 		labels[corev1.LabelTopologyZone] = zone
 	}
+	if project := g.Spec.GetProject(); project != "" {
+		labels[LabelProject] = project
+	}
 	maps.Copy(labels, metadata.Labels)
 	return labels
 }
