@@ -30,7 +30,7 @@ func (p *planner) callOffDrains() {
 		switch {
 		case !p.due(n) && kept < b.target && (scaledIn || !p.stale(n)):
 			kept++
-		case p.due(n) && scaledIn && live < b.target-b.maxUnavailable:
+		case p.due(n) && scaledIn && live < b.inService-b.maxUnavailable:
 			// It has to go later, but until then the group would be short.
 		default:
 			continue

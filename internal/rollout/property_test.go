@@ -22,20 +22,28 @@ import (
 func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 	seeded.Check(t, 3000, func(t *rapid.T) {
 		w := world{grouptest.New(t, grouptest.Spec(sizes.Draw(t, "size"), strategies.Draw(t, "strategy"))), t}
+		defer w.logHistory(t)
+		if rapid.Bool().Draw(t, "has policies") {
+			w.Edit(func(spec *v1.NodeGroupSpec) { drawPolicies(t, spec) })
+		}
 		if rapid.Bool().Draw(t, "starts converged") {
-			w.finish()
+			w.runWithoutFaults()
 		}
 		for range rapid.IntRange(0, 200).Draw(t, "steps") {
 			if w.Deleted {
 				break
 			}
-			switch rapid.IntRange(0, 9).Draw(t, "actor") {
+			switch rapid.IntRange(0, 12).Draw(t, "actor") {
 			case 0, 1, 2:
 				w.scheduleSome(t)
 			case 3, 4, 5, 6:
 				w.onSomeNode(t, w.advance)
 			case 7, 8:
 				w.onSomeNode(t, func(n *group.Node) bool { return w.injure(t, n) })
+			case 9, 10:
+				w.onSomeNode(t, func(n *group.Node) bool { return w.sicken(t, n) })
+			case 11:
+				w.autoscaleOrWait(t)
 			default:
 				w.edit(t)
 			}
@@ -66,6 +74,7 @@ func (w world) scheduleSome(t *rapid.T) {
 	events, _ := rollout.Decide(w.Group, w.Now)
 	again, _ := rollout.Decide(w.Group, w.Now)
 	require.True(t, slices.EqualFunc(events, again, func(a, b *v1.Event) bool { return proto.Equal(a, b) }), "the decision is pure")
+	w.requireWindowKept(events)
 	switch rapid.IntRange(0, 3).Draw(t, "how much") {
 	case 0:
 		w.scheduleAfterBackoff()
@@ -94,13 +103,21 @@ func (w world) advance(n *group.Node) bool {
 		w.Record(n.Name, &v1.NodeAbandoned{})
 	case n.Retired() && (n.Pending() || n.Machine == group.MachineDeleted):
 		w.Record(n.Name, &v1.NodeDeleted{})
-	case n.Drain.Done:
+	case n.Doomed():
 		w.Record(n.Name, &v1.MachineDeleted{})
+	case running && !n.Healthy() && !n.Rebooting():
+		w.Record(n.Name, &v1.NodeHealthy{})
+	case running && n.Rebooting() && n.Restart.At.IsZero():
+		w.Record(n.Name, &v1.MachineRestarted{})
+	case running && n.Rebooting() && n.Health.Repair.GetAction() != v1.Repair_REPLACE:
+		w.Record(n.Name, &v1.NodeRestarted{})
+	case n.Rebooting():
+		return false
 	case n.Draining() && !n.Drain.Started():
 		w.Record(n.Name, &v1.DrainStarted{})
 	case n.Draining():
 		w.Record(n.Name, &v1.NodeDrained{})
-	case n.Returning:
+	case n.Returning && !n.WantedEmpty():
 		w.Record(n.Name, &v1.NodeUncordoned{})
 	case n.AwaitsMachine():
 		w.Record(n.Name, &v1.MachineCreated{})
@@ -135,7 +152,7 @@ func (w world) injure(t *rapid.T, n *group.Node) bool {
 	case n.Ready && fault == 1:
 		w.Record(n.Name, &v1.NodeNotReady{Reason: "unreachable"})
 	case n.Machine == group.MachineRunning && fault == 2:
-		w.Record(n.Name, &v1.MachineLost{Stopped: rapid.Bool().Draw(t, "stopped")})
+		w.Record(n.Name, &v1.MachineLost{Stopped: rapid.Bool().Draw(t, "stopped"), Preempted: rapid.Bool().Draw(t, "preempted")})
 	default:
 		return false
 	}
@@ -144,7 +161,7 @@ func (w world) injure(t *rapid.T, n *group.Node) bool {
 
 func (w world) edit(t *rapid.T) {
 	edit := rapid.SampledFrom([]string{
-		"template", "scale", "undo", "template", "strategy", "scale", "pause", "resume", "replace", "labels", "delete",
+		"template", "scale", "undo", "template", "strategy", "scale", "pause", "resume", "replace", "labels", "policies", "delete",
 	}).Draw(t, "edit")
 	if w.Deleting() && edit != "strategy" && edit != "delete" {
 		return
@@ -156,6 +173,8 @@ func (w world) edit(t *rapid.T) {
 		w.MoveTo(w.Revisions[max(0, len(w.Revisions)-2)].Number)
 	case "scale":
 		w.Scale(sizes.Draw(t, "size"))
+	case "policies":
+		w.Edit(func(spec *v1.NodeGroupSpec) { drawPolicies(t, spec) })
 	case "strategy":
 		w.Edit(func(spec *v1.NodeGroupSpec) { spec.Strategy = strategies.Draw(t, "strategy") })
 	case "labels":
@@ -165,7 +184,7 @@ func (w world) edit(t *rapid.T) {
 	case "pause":
 		w.Record("", &v1.RolloutPaused{})
 	case "resume":
-		w.Record("", &v1.RolloutResumed{})
+		w.Record("", &v1.RolloutResumed{IgnoreWindow: rapid.Bool().Draw(t, "now")})
 	case "replace":
 		w.onSomeNode(t, func(n *group.Node) bool {
 			if n.Live() {
@@ -186,7 +205,7 @@ func (w world) requireProgress() {
 			require.True(w.t, w.Deleted)
 			return
 		}
-		require.GreaterOrEqual(w.t, w.Counts().Available, w.Target(), "scaling and repair go on whatever holds the rollout")
+		require.GreaterOrEqual(w.t, w.Counts().Available, w.Target()-w.Spares(), "scaling and repair go on whatever holds the rollout")
 		if w.Halt == nil && !w.Reconciling {
 			break
 		}
@@ -194,22 +213,46 @@ func (w world) requireProgress() {
 		require.Less(w.t, attempt, 2, "failures from before a resume can halt it once more, and no more")
 		w.Record("", &v1.RolloutResumed{})
 	}
-	target := w.Target()
-	require.Equal(w.t, group.Counts{Target: target, Nodes: target, Ready: target, Available: target}, w.Counts())
+	target, serving := w.Target(), w.Target()-w.Spares()
+	require.Equal(w.t, group.Counts{Target: target, Nodes: target, Ready: serving, Available: serving}, w.Counts())
+	require.Zero(w.t, w.Count((*group.Node).Noticed), "every maintenance has happened")
+	require.Equal(w.t, w.Spares(), w.Count((*group.Node).SpareReady))
 	require.Len(w.t, w.Nodes, target)
 	require.Nil(w.t, w.OpenOperation())
 }
 
+// runWithoutFaults lets time pass only when nothing else moves. A paused rollout sees its window open and close for ever.
 func (w world) runWithoutFaults() {
-	for range 500 {
+	idle := 0
+	for range 2000 {
 		before := w.Version
-		w.scheduleAfterBackoff()
+		wakeAt := w.schedule()
+		moved := false
 		for _, n := range w.Nodes {
-			w.advance(n)
+			moved = w.advance(n) || moved
 		}
-		if w.Version == before {
+		switch {
+		case moved:
+			idle = 0
+		case w.Version != before:
+		case wakeAt.IsZero() || idle > 8:
 			return
+		default:
+			w.Now, idle = wakeAt, idle+1
 		}
 	}
 	require.Fail(w.t, "the group never comes to rest")
+}
+
+// logHistory makes a failure readable.
+func (w world) logHistory(t *rapid.T) {
+	if !t.Failed() {
+		return
+	}
+	t.Log(w.Spec, w.Waits())
+	for _, commit := range w.Commits {
+		for _, event := range commit.GetEvents() {
+			t.Log(commit.GetVersion(), commit.GetTime().AsTime().Format(time.Stamp), event)
+		}
+	}
 }

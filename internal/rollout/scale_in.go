@@ -11,20 +11,29 @@ import (
 type census struct {
 	target, surplus int
 	fresh, stale    int
+	// noticed are among the stale. Any other node can take over from one, even an outdated one while the rollout is held.
+	noticed int
 }
 
 func (p *planner) census() *census {
 	c := &census{target: p.Target(), surplus: p.Surplus}
 	for _, n := range p.Nodes {
-		switch {
-		case p.leaves(n):
-		case p.stale(n):
-			c.stale++
-		default:
-			c.fresh++
+		if !p.leaves(n) {
+			p.tally(c, n, 1)
 		}
 	}
 	return c
+}
+
+func (p *planner) tally(c *census, n *group.Node, by int) {
+	if p.stale(n) {
+		c.stale += by
+	} else {
+		c.fresh += by
+	}
+	if p.replacedForMaintenance(n) {
+		c.noticed += by
+	}
 }
 
 func (p *planner) leaves(n *group.Node) bool { return !n.Live() || p.named(n) || n.Unneeded }
@@ -33,7 +42,7 @@ func (p *planner) leaves(n *group.Node) bool { return !n.Live() || p.named(n) ||
 // surge, and no spare, unless the target has been lowered since.
 func (c *census) overTarget() bool {
 	live := c.fresh + c.stale
-	return live > c.target+min(c.fresh, c.stale) || c.surplus > 0 && live > c.target
+	return live > c.target+max(min(c.fresh, c.stale), min(live-c.noticed, c.noticed)) || c.surplus > 0 && live > c.target
 }
 
 // scaleIn retires the nodes that the target leaves no place for, and reports whether some have yet to go.
@@ -55,11 +64,7 @@ func (p *planner) scaleIn() (stillOver bool) {
 			if n.Joined {
 				drainSlots--
 			}
-			if p.stale(n) {
-				c.stale--
-			} else {
-				c.fresh--
-			}
+			p.tally(c, n, -1)
 			p.retire(b, n, reason)
 			c.surplus = p.Surplus
 		}
