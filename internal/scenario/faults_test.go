@@ -25,6 +25,7 @@ type cloud struct {
 	*sim.Provider
 
 	down, listsNothing atomic.Bool
+	restartsNothing    atomic.Bool
 	creates, deletes   atomic.Int64
 	instead            atomic.Pointer[createFunc]
 	stopped            sync.Map
@@ -46,7 +47,8 @@ func (c *cloud) Get(ctx context.Context, name string) (provider.Machine, error) 
 		return provider.Machine{}, errDown
 	}
 	machine, err := c.Provider.Get(ctx, name)
-	_, machine.Stopped = c.stopped.Load(name)
+	_, stopped := c.stopped.Load(name)
+	machine.Stopped = machine.Stopped || stopped
 	return machine, err
 }
 
@@ -59,7 +61,8 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 	}
 	machines, err := c.Provider.List(ctx, installation, cluster)
 	for i := range machines {
-		_, machines[i].Stopped = c.stopped.Load(machines[i].Name)
+		_, stopped := c.stopped.Load(machines[i].Name)
+		machines[i].Stopped = machines[i].Stopped || stopped
 	}
 	return machines, err
 }
@@ -67,6 +70,13 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 func (c *cloud) Delete(ctx context.Context, name string) error {
 	c.deletes.Add(1)
 	return c.Provider.Delete(ctx, name)
+}
+
+func (c *cloud) Restart(ctx context.Context, name string) error {
+	if c.restartsNothing.Load() {
+		return nil
+	}
+	return c.Provider.Restart(ctx, name)
 }
 
 // network counts and breaks the calls to a cluster.

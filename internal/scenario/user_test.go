@@ -89,9 +89,10 @@ func (p *pool) converge() {
 	require.Len(p, names, g.Target())
 	require.ElementsMatch(p, names, p.machines())
 	require.ElementsMatch(p, names, p.nodeNames())
+	serving := len(names) - g.Spares()
 	records, err := p.world.status.Get(p.Context(), p.id)
 	require.NoError(p, err)
-	require.Equal(p, group.Counts{Target: len(names), Nodes: len(names), Ready: len(names), Available: len(names)}, records[p.id].Counts)
+	require.Equal(p, group.Counts{Target: len(names), Nodes: len(names), Ready: serving, Available: serving}, records[p.id].Counts)
 }
 
 func (p *pool) machines() []string {
