@@ -97,7 +97,7 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 		c.Add(field+".context", "a context is part of a kubeconfig, and none is given; set kubeconfig, or remove this")
 	}
 	c.count(field+".requests_per_second", int64(cluster.GetRequestsPerSecond()))
-	c.provider(field+".provider", cluster.GetProvider())
+	c.provider(field, cluster)
 	if cluster.GetCatalog() != nil {
 		c.catalog(field+".catalog", cluster.GetCatalog())
 	}
@@ -123,18 +123,6 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 	}
 	c.retries(field+".rollout", cluster.GetRollout(), rolloutFirstRetry, rolloutLongestRetry)
 	c.retries(field+".machines", cluster.GetMachines(), defaultFirstRetry, defaultLongestRetry)
-}
-
-func (c *checker) provider(field string, provider *configv1.Provider) {
-	sim := provider.GetSim()
-	if sim == nil {
-		c.Add(field, "exactly one is required; write one such as `sim: {state_dir: machines}`")
-		return
-	}
-	if sim.GetStateDir() == "" {
-		c.Add(field+".sim.state_dir", "it is required; give a folder that all provisioners share")
-	}
-	c.duration(field+".sim.boot_time", sim.GetBootTime(), 0)
 }
 
 func (c *checker) name(field, value string, want shape) {

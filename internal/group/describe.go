@@ -76,6 +76,8 @@ func describe(payload proto.Message) string {
 		return "the provider says that its machine is gone"
 	case *v1.MachineDeleted:
 		return "its machine is deleted"
+	case *v1.TokenRemoved:
+		return "its bootstrap token is removed"
 	case *v1.NodeDeleted:
 		return "has left the group and the cluster"
 	case *v1.NodeAbandoned:

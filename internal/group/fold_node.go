@@ -91,6 +91,8 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		n.Notice = e
 	case *v1.MaintenanceCancelled:
 		n.Notice = nil
+	case *v1.TokenRemoved:
+		n.TokenRemoved, n.Stall = true, ""
 	case *v1.NodeRelabeled:
 		n.Metadata, n.Stall = d.Metadata, ""
 	case *v1.NodeStalled:

@@ -13,6 +13,8 @@ func mayHappen(n *Node, payload proto.Message) bool {
 		return n.Live() || n.Health.Brake != ""
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		return n.Machine == MachineRunning && n.Live()
+	case *v1.TokenRemoved:
+		return n.Joined || !n.Live()
 	case *v1.MaintenanceCancelled:
 		return n.Notice != nil
 	case *v1.RestartRequested:

@@ -35,6 +35,7 @@ type Node struct {
 	// UnsureAt is when a create last failed in a way that leaves open whether it happened.
 	UnsureAt time.Time
 
+	TokenRemoved   bool
 	Joined         bool
 	Ready          bool
 	ReadySince     time.Time

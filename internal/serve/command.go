@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -60,7 +62,14 @@ func run(ctx context.Context, version, service string, f flags) error {
 		}
 	}
 	p.OpenProvider = func(ctx context.Context, cluster *configv1.Cluster) (provider.Provider, func(), error) {
-		return openProvider(ctx, cluster, p.Kube[cluster.GetName()])
+		js, err := jetstream.New(p.NATS)
+		if err != nil {
+			return nil, nil, err
+		}
+		return providers.Open(ctx, providers.Site{
+			Installation: settings.GetInstallation(), Config: cluster, Cluster: p.Kube[cluster.GetName()],
+			JetStream: js, Replicas: int(settings.GetNats().GetReplicas()),
+		})
 	}
 	if p.usesStatus() {
 		if p.OpenStatus, err = redisOpener(settings.GetRedis()); err != nil {

@@ -17,6 +17,7 @@ import (
 	"github.com/drover-project/drover/internal/health"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/lease"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
 	"github.com/drover-project/drover/internal/secrets"
 	"github.com/drover-project/drover/internal/status"
@@ -179,7 +180,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 func (p *Process) api() http.Handler {
 	clusters := map[string]api.Cluster{}
 	for _, config := range p.Config.GetClusters() {
-		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: traitsOf(config)}
+		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config)}
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,

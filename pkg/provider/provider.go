@@ -50,6 +50,8 @@ type Traits struct {
 	// snake_case names. A spec that sets another is refused. Every provider honours metadata, taints, resources, os,
 	// max_pods, startup_taints and ready_resources.
 	Honours []string
+	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
+	MaxCloudInitBytes int
 }
 
 // Request asks for one machine.
@@ -69,6 +71,8 @@ type Request struct {
 	Taints []*droverv1.NodeTaint
 	// UserData is a secret.
 	UserData string
+	// Join goes to the machine through JoinScript or CloudInit.
+	Join Join
 }
 
 // Tags mark a machine as Drover's. The request that it was made for is its name.

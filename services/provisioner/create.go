@@ -80,6 +80,9 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 	if err != nil {
 		return provider.Machine{}, err
 	}
+	if request.Join, err = p.joinOf(ctx, g, n); err != nil {
+		return provider.Machine{}, err
+	}
 	machine, err := p.Provider.Create(ctx, request)
 	if err == nil && !p.tagged(machine, g.ID) {
 		err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)

@@ -21,9 +21,11 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 		}
 		s.Record(n.Name, &v1.MachineDeleted{})
 	}
-	node := p.nodeOf(n)
+	tokenRemoved, node := p.removeToken(s, n), p.nodeOf(n)
 	if node == nil {
-		s.Record(n.Name, &v1.NodeDeleted{})
+		if tokenRemoved {
+			s.Record(n.Name, &v1.NodeDeleted{})
+		}
 		return
 	}
 	deleted := loop.Do(s, loop.Key{Action: "delete the Node", Subject: n.Name}, string(node.UID), func(ctx context.Context) error {
@@ -34,7 +36,7 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 
 // release leaves a machine running with nothing on it that asks for Drover.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
-	if node := p.nodeOf(n); node != nil && !p.dress(s, n, node) {
+	if node := p.nodeOf(n); node != nil && !p.dress(s, n, node) || !p.removeToken(s, n) {
 		return
 	}
 	released := p.dispose(s, n, "release the machine", p.Provider.Release)

@@ -27,6 +27,9 @@ type Options struct {
 	Cluster  kube.Cluster
 	Provider provider.Provider
 	Secrets  *secrets.Store
+	// Tokens is nil where the machines need none. Join is then zero.
+	Tokens kube.Tokens
+	Join   provider.Join
 }
 
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
@@ -78,6 +81,9 @@ func (p *provisioner) decide(s *loop.Step) {
 	}
 	p.create(s, listed)
 	for _, n := range s.Group.Nodes {
+		if n.Joined && !n.Doomed() && !n.Released {
+			p.removeToken(s, n)
+		}
 		if node := p.nodeOf(n); node != nil && n.Live() {
 			p.dress(s, n, node)
 		}

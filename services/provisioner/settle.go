@@ -47,7 +47,9 @@ func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
 	case found.Value != nil:
 		s.Record(n.Name, &v1.MachineCreated{ProviderId: found.Value.ProviderID})
 	case settled:
-		s.Record(n.Name, &v1.NodeDeleted{})
+		if p.removeToken(s, n) {
+			s.Record(n.Name, &v1.NodeDeleted{})
+		}
 	case n.Stall != mayStillAppear:
 		s.Record(n.Name, &v1.NodeStalled{Reason: mayStillAppear})
 	}

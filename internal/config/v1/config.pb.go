@@ -591,8 +591,10 @@ type Cluster struct {
 	Repair   *Repair               `protobuf:"bytes,11,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Their pods may run on any sole-tenant node. Default: kube-system.
 	SystemNamespaces []string `protobuf:"bytes,12,rep,name=system_namespaces,json=systemNamespaces,proto3" json:"system_namespaces,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Required for every provider but sim.
+	Join          *Join `protobuf:"bytes,20,opt,name=join,proto3" json:"join,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cluster) Reset() {
@@ -709,6 +711,86 @@ func (x *Cluster) GetSystemNamespaces() []string {
 	return nil
 }
 
+func (x *Cluster) GetJoin() *Join {
+	if x != nil {
+		return x.Join
+	}
+	return nil
+}
+
+// How a machine's kubelet gets into the cluster.
+type Join struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The https URL at which machines reach the API server. Required.
+	ApiServer string `protobuf:"bytes,1,opt,name=api_server,json=apiServer,proto3" json:"api_server,omitempty"`
+	// The cluster's authority, in PEM. Required.
+	CaFile string `protobuf:"bytes,2,opt,name=ca_file,json=caFile,proto3" json:"ca_file,omitempty"`
+	// The addresses of the cluster's DNS service.
+	ClusterDns []string `protobuf:"bytes,3,rep,name=cluster_dns,json=clusterDns,proto3" json:"cluster_dns,omitempty"`
+	// A KubeletConfiguration whose fields every kubelet gets.
+	KubeletConfigFile string `protobuf:"bytes,4,opt,name=kubelet_config_file,json=kubeletConfigFile,proto3" json:"kubelet_config_file,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *Join) Reset() {
+	*x = Join{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Join) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Join) ProtoMessage() {}
+
+func (x *Join) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Join.ProtoReflect.Descriptor instead.
+func (*Join) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Join) GetApiServer() string {
+	if x != nil {
+		return x.ApiServer
+	}
+	return ""
+}
+
+func (x *Join) GetCaFile() string {
+	if x != nil {
+		return x.CaFile
+	}
+	return ""
+}
+
+func (x *Join) GetClusterDns() []string {
+	if x != nil {
+		return x.ClusterDns
+	}
+	return nil
+}
+
+func (x *Join) GetKubeletConfigFile() string {
+	if x != nil {
+		return x.KubeletConfigFile
+	}
+	return ""
+}
+
 type Provider struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Exactly one.
@@ -723,7 +805,7 @@ type Provider struct {
 
 func (x *Provider) Reset() {
 	*x = Provider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +817,7 @@ func (x *Provider) String() string {
 func (*Provider) ProtoMessage() {}
 
 func (x *Provider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +830,7 @@ func (x *Provider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provider.ProtoReflect.Descriptor instead.
 func (*Provider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Provider) GetKind() isProvider_Kind {
@@ -790,7 +872,7 @@ type SimProvider struct {
 
 func (x *SimProvider) Reset() {
 	*x = SimProvider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +884,7 @@ func (x *SimProvider) String() string {
 func (*SimProvider) ProtoMessage() {}
 
 func (x *SimProvider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +897,7 @@ func (x *SimProvider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimProvider.ProtoReflect.Descriptor instead.
 func (*SimProvider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SimProvider) GetStateDir() string {
@@ -844,7 +926,7 @@ type Defaults struct {
 
 func (x *Defaults) Reset() {
 	*x = Defaults{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[10]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +938,7 @@ func (x *Defaults) String() string {
 func (*Defaults) ProtoMessage() {}
 
 func (x *Defaults) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[10]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +951,7 @@ func (x *Defaults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defaults.ProtoReflect.Descriptor instead.
 func (*Defaults) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{10}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Defaults) GetPreset() string {
@@ -907,7 +989,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[11]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1001,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[11]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1014,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{11}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Drain) GetVolumeDetachTimeout() *durationpb.Duration {
@@ -980,7 +1062,7 @@ type Machines struct {
 
 func (x *Machines) Reset() {
 	*x = Machines{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[12]
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -992,7 +1074,7 @@ func (x *Machines) String() string {
 func (*Machines) ProtoMessage() {}
 
 func (x *Machines) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[12]
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1005,7 +1087,7 @@ func (x *Machines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machines.ProtoReflect.Descriptor instead.
 func (*Machines) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{12}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Machines) GetPollInterval() *durationpb.Duration {
@@ -1080,7 +1162,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1092,7 +1174,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1105,7 +1187,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{13}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Repair) GetNotReadyTimeout() *durationpb.Duration {
@@ -1179,7 +1261,7 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\x03tls\x18\x02 \x01(\v2\x1b.drover.config.v1.ClientTlsR\x03tls\x12#\n" +
 	"\rpassword_file\x18\x03 \x01(\tR\fpasswordFile\"&\n" +
 	"\aSecrets\x12\x1b\n" +
-	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xa3\x04\n" +
+	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xcf\x04\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1195,7 +1277,15 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\bmachines\x18\n" +
 	" \x01(\v2\x1a.drover.config.v1.MachinesR\bmachines\x120\n" +
 	"\x06repair\x18\v \x01(\v2\x18.drover.config.v1.RepairR\x06repair\x12+\n" +
-	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\"E\n" +
+	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\x12*\n" +
+	"\x04join\x18\x14 \x01(\v2\x16.drover.config.v1.JoinR\x04join\"\x8f\x01\n" +
+	"\x04Join\x12\x1d\n" +
+	"\n" +
+	"api_server\x18\x01 \x01(\tR\tapiServer\x12\x17\n" +
+	"\aca_file\x18\x02 \x01(\tR\x06caFile\x12\x1f\n" +
+	"\vcluster_dns\x18\x03 \x03(\tR\n" +
+	"clusterDns\x12.\n" +
+	"\x13kubelet_config_file\x18\x04 \x01(\tR\x11kubeletConfigFile\"E\n" +
 	"\bProvider\x121\n" +
 	"\x03sim\x18\x01 \x01(\v2\x1d.drover.config.v1.SimProviderH\x00R\x03simB\x06\n" +
 	"\x04kind\"b\n" +
@@ -1241,7 +1331,7 @@ func file_drover_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_config_proto_rawDescData
 }
 
-var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),               // 0: drover.config.v1.Config
 	(*Api)(nil),                  // 1: drover.config.v1.Api
@@ -1251,16 +1341,17 @@ var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Redis)(nil),                // 5: drover.config.v1.Redis
 	(*Secrets)(nil),              // 6: drover.config.v1.Secrets
 	(*Cluster)(nil),              // 7: drover.config.v1.Cluster
-	(*Provider)(nil),             // 8: drover.config.v1.Provider
-	(*SimProvider)(nil),          // 9: drover.config.v1.SimProvider
-	(*Defaults)(nil),             // 10: drover.config.v1.Defaults
-	(*Drain)(nil),                // 11: drover.config.v1.Drain
-	(*Machines)(nil),             // 12: drover.config.v1.Machines
-	(*Repair)(nil),               // 13: drover.config.v1.Repair
-	(*durationpb.Duration)(nil),  // 14: google.protobuf.Duration
-	(*v1.Catalog)(nil),           // 15: drover.v1.Catalog
-	(*v1.RolloutThresholds)(nil), // 16: drover.v1.RolloutThresholds
-	(*v1.DiskSpec)(nil),          // 17: drover.v1.DiskSpec
+	(*Join)(nil),                 // 8: drover.config.v1.Join
+	(*Provider)(nil),             // 9: drover.config.v1.Provider
+	(*SimProvider)(nil),          // 10: drover.config.v1.SimProvider
+	(*Defaults)(nil),             // 11: drover.config.v1.Defaults
+	(*Drain)(nil),                // 12: drover.config.v1.Drain
+	(*Machines)(nil),             // 13: drover.config.v1.Machines
+	(*Repair)(nil),               // 14: drover.config.v1.Repair
+	(*durationpb.Duration)(nil),  // 15: google.protobuf.Duration
+	(*v1.Catalog)(nil),           // 16: drover.v1.Catalog
+	(*v1.RolloutThresholds)(nil), // 17: drover.v1.RolloutThresholds
+	(*v1.DiskSpec)(nil),          // 18: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
 	4,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
@@ -1269,35 +1360,36 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	7,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
 	1,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
 	2,  // 5: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
-	14, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
+	15, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
 	3,  // 7: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
 	3,  // 8: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
-	8,  // 9: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
-	15, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
-	10, // 11: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
-	16, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
-	11, // 13: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
-	12, // 14: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
-	13, // 15: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
-	9,  // 16: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
-	14, // 17: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	17, // 18: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	14, // 19: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	14, // 20: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	14, // 21: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	14, // 22: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	14, // 23: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	14, // 24: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	14, // 25: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	14, // 26: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	14, // 27: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	14, // 28: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	14, // 29: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	9,  // 9: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
+	16, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
+	11, // 11: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
+	17, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
+	12, // 13: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
+	13, // 14: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
+	14, // 15: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
+	8,  // 16: drover.config.v1.Cluster.join:type_name -> drover.config.v1.Join
+	10, // 17: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
+	15, // 18: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	18, // 19: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	15, // 20: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	15, // 21: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	15, // 22: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	15, // 23: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	15, // 24: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	15, // 25: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	15, // 26: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	15, // 27: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	15, // 28: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	15, // 29: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	15, // 30: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1310,7 +1402,7 @@ func file_drover_config_v1_config_proto_init() {
 		(*Nats_TokenFile)(nil),
 		(*Nats_PasswordFile)(nil),
 	}
-	file_drover_config_v1_config_proto_msgTypes[8].OneofWrappers = []any{
+	file_drover_config_v1_config_proto_msgTypes[9].OneofWrappers = []any{
 		(*Provider_Sim)(nil),
 	}
 	type x struct{}
@@ -1319,7 +1411,7 @@ func file_drover_config_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_config_proto_rawDesc), len(file_drover_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

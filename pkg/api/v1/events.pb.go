@@ -309,7 +309,7 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38, 0}
 }
 
 type TargetChanged_Reason int32
@@ -366,7 +366,7 @@ func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TargetChanged_Reason.Descriptor instead.
 func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -568,6 +568,7 @@ type Event struct {
 	//	*Event_ImageOffered
 	//	*Event_TenancyEnforced
 	//	*Event_TenancyFailed
+	//	*Event_TokenRemoved
 	//	*Event_NodeJoined
 	//	*Event_NodeReady
 	//	*Event_NodeNotReady
@@ -997,6 +998,15 @@ func (x *Event) GetTenancyFailed() *TenancyFailed {
 	return nil
 }
 
+func (x *Event) GetTokenRemoved() *TokenRemoved {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_TokenRemoved); ok {
+			return x.TokenRemoved
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeJoined() *NodeJoined {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeJoined); ok {
@@ -1344,6 +1354,10 @@ type Event_TenancyFailed struct {
 	TenancyFailed *TenancyFailed `protobuf:"bytes,75,opt,name=tenancy_failed,json=tenancyFailed,proto3,oneof"`
 }
 
+type Event_TokenRemoved struct {
+	TokenRemoved *TokenRemoved `protobuf:"bytes,80,opt,name=token_removed,json=tokenRemoved,proto3,oneof"`
+}
+
 type Event_NodeJoined struct {
 	// From the observer.
 	NodeJoined *NodeJoined `protobuf:"bytes,90,opt,name=node_joined,json=nodeJoined,proto3,oneof"`
@@ -1507,6 +1521,8 @@ func (*Event_ImageOffered) isEvent_Kind() {}
 func (*Event_TenancyEnforced) isEvent_Kind() {}
 
 func (*Event_TenancyFailed) isEvent_Kind() {}
+
+func (*Event_TokenRemoved) isEvent_Kind() {}
 
 func (*Event_NodeJoined) isEvent_Kind() {}
 
@@ -2717,6 +2733,43 @@ func (*MachineDeleted) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
+// The node's bootstrap token is gone, because it has joined or never will.
+type TokenRemoved struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TokenRemoved) Reset() {
+	*x = TokenRemoved{}
+	mi := &file_drover_v1_events_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TokenRemoved) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TokenRemoved) ProtoMessage() {}
+
+func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TokenRemoved.ProtoReflect.Descriptor instead.
+func (*TokenRemoved) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+}
+
 // Neither the machine nor its Node exists any more. The node leaves the group.
 type NodeDeleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2726,7 +2779,7 @@ type NodeDeleted struct {
 
 func (x *NodeDeleted) Reset() {
 	*x = NodeDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2738,7 +2791,7 @@ func (x *NodeDeleted) String() string {
 func (*NodeDeleted) ProtoMessage() {}
 
 func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2804,7 @@ func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDeleted.ProtoReflect.Descriptor instead.
 func (*NodeDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 // The machine has lost its tags. The node leaves the group and runs on.
@@ -2763,7 +2816,7 @@ type NodeAbandoned struct {
 
 func (x *NodeAbandoned) Reset() {
 	*x = NodeAbandoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2775,7 +2828,7 @@ func (x *NodeAbandoned) String() string {
 func (*NodeAbandoned) ProtoMessage() {}
 
 func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2788,7 +2841,7 @@ func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAbandoned.ProtoReflect.Descriptor instead.
 func (*NodeAbandoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 // The Node has the group's present labels and taints.
@@ -2800,7 +2853,7 @@ type NodeRelabeled struct {
 
 func (x *NodeRelabeled) Reset() {
 	*x = NodeRelabeled{}
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2812,7 +2865,7 @@ func (x *NodeRelabeled) String() string {
 func (*NodeRelabeled) ProtoMessage() {}
 
 func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2825,7 +2878,7 @@ func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRelabeled.ProtoReflect.Descriptor instead.
 func (*NodeRelabeled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 // The provisioner can't finish its work on the node yet.
@@ -2838,7 +2891,7 @@ type NodeStalled struct {
 
 func (x *NodeStalled) Reset() {
 	*x = NodeStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2850,7 +2903,7 @@ func (x *NodeStalled) String() string {
 func (*NodeStalled) ProtoMessage() {}
 
 func (x *NodeStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2863,7 +2916,7 @@ func (x *NodeStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStalled.ProtoReflect.Descriptor instead.
 func (*NodeStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *NodeStalled) GetReason() string {
@@ -2884,7 +2937,7 @@ type StrayMachineFound struct {
 
 func (x *StrayMachineFound) Reset() {
 	*x = StrayMachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2896,7 +2949,7 @@ func (x *StrayMachineFound) String() string {
 func (*StrayMachineFound) ProtoMessage() {}
 
 func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2909,7 +2962,7 @@ func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineFound.ProtoReflect.Descriptor instead.
 func (*StrayMachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StrayMachineFound) GetHasNode() bool {
@@ -2929,7 +2982,7 @@ type StrayMachineCleared struct {
 
 func (x *StrayMachineCleared) Reset() {
 	*x = StrayMachineCleared{}
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2941,7 +2994,7 @@ func (x *StrayMachineCleared) String() string {
 func (*StrayMachineCleared) ProtoMessage() {}
 
 func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2954,7 +3007,7 @@ func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineCleared.ProtoReflect.Descriptor instead.
 func (*StrayMachineCleared) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StrayMachineCleared) GetSwept() bool {
@@ -2972,7 +3025,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2984,7 +3037,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2997,7 +3050,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 // Kubernetes says Ready, the startup taints are gone and the ready resources are advertised.
@@ -3009,7 +3062,7 @@ type NodeReady struct {
 
 func (x *NodeReady) Reset() {
 	*x = NodeReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3021,7 +3074,7 @@ func (x *NodeReady) String() string {
 func (*NodeReady) ProtoMessage() {}
 
 func (x *NodeReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3034,7 +3087,7 @@ func (x *NodeReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReady.ProtoReflect.Descriptor instead.
 func (*NodeReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 type NodeNotReady struct {
@@ -3046,7 +3099,7 @@ type NodeNotReady struct {
 
 func (x *NodeNotReady) Reset() {
 	*x = NodeNotReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3058,7 +3111,7 @@ func (x *NodeNotReady) String() string {
 func (*NodeNotReady) ProtoMessage() {}
 
 func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3071,7 +3124,7 @@ func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeNotReady.ProtoReflect.Descriptor instead.
 func (*NodeNotReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NodeNotReady) GetReason() string {
@@ -3090,7 +3143,7 @@ type NodeAvailable struct {
 
 func (x *NodeAvailable) Reset() {
 	*x = NodeAvailable{}
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3102,7 +3155,7 @@ func (x *NodeAvailable) String() string {
 func (*NodeAvailable) ProtoMessage() {}
 
 func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3115,7 +3168,7 @@ func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAvailable.ProtoReflect.Descriptor instead.
 func (*NodeAvailable) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 // The node did not become available within startup_timeout.
@@ -3128,7 +3181,7 @@ type NodeFailed struct {
 
 func (x *NodeFailed) Reset() {
 	*x = NodeFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3140,7 +3193,7 @@ func (x *NodeFailed) String() string {
 func (*NodeFailed) ProtoMessage() {}
 
 func (x *NodeFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3153,7 +3206,7 @@ func (x *NodeFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFailed.ProtoReflect.Descriptor instead.
 func (*NodeFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NodeFailed) GetReason() string {
@@ -3171,7 +3224,7 @@ type DrainStarted struct {
 
 func (x *DrainStarted) Reset() {
 	*x = DrainStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3183,7 +3236,7 @@ func (x *DrainStarted) String() string {
 func (*DrainStarted) ProtoMessage() {}
 
 func (x *DrainStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3196,7 +3249,7 @@ func (x *DrainStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStarted.ProtoReflect.Descriptor instead.
 func (*DrainStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 type DrainBlocked struct {
@@ -3214,7 +3267,7 @@ type DrainBlocked struct {
 
 func (x *DrainBlocked) Reset() {
 	*x = DrainBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3226,7 +3279,7 @@ func (x *DrainBlocked) String() string {
 func (*DrainBlocked) ProtoMessage() {}
 
 func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3239,7 +3292,7 @@ func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainBlocked.ProtoReflect.Descriptor instead.
 func (*DrainBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *DrainBlocked) GetKind() DrainBlocked_Kind {
@@ -3281,7 +3334,7 @@ type DrainTimedOut struct {
 
 func (x *DrainTimedOut) Reset() {
 	*x = DrainTimedOut{}
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3293,7 +3346,7 @@ func (x *DrainTimedOut) String() string {
 func (*DrainTimedOut) ProtoMessage() {}
 
 func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3306,7 +3359,7 @@ func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainTimedOut.ProtoReflect.Descriptor instead.
 func (*DrainTimedOut) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *DrainTimedOut) GetDeletesPods() bool {
@@ -3334,7 +3387,7 @@ type NodeDrained struct {
 
 func (x *NodeDrained) Reset() {
 	*x = NodeDrained{}
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3346,7 +3399,7 @@ func (x *NodeDrained) String() string {
 func (*NodeDrained) ProtoMessage() {}
 
 func (x *NodeDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3359,7 +3412,7 @@ func (x *NodeDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDrained.ProtoReflect.Descriptor instead.
 func (*NodeDrained) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *NodeDrained) GetNote() string {
@@ -3378,7 +3431,7 @@ type NodeUncordoned struct {
 
 func (x *NodeUncordoned) Reset() {
 	*x = NodeUncordoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3390,7 +3443,7 @@ func (x *NodeUncordoned) String() string {
 func (*NodeUncordoned) ProtoMessage() {}
 
 func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3403,7 +3456,7 @@ func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUncordoned.ProtoReflect.Descriptor instead.
 func (*NodeUncordoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 // A user asked for the node to be maintained as if its host were.
@@ -3417,7 +3470,7 @@ type MaintenanceRequested struct {
 
 func (x *MaintenanceRequested) Reset() {
 	*x = MaintenanceRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3429,7 +3482,7 @@ func (x *MaintenanceRequested) String() string {
 func (*MaintenanceRequested) ProtoMessage() {}
 
 func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3442,7 +3495,7 @@ func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
@@ -3464,7 +3517,7 @@ type MaintenanceScheduled struct {
 
 func (x *MaintenanceScheduled) Reset() {
 	*x = MaintenanceScheduled{}
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3476,7 +3529,7 @@ func (x *MaintenanceScheduled) String() string {
 func (*MaintenanceScheduled) ProtoMessage() {}
 
 func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3489,7 +3542,7 @@ func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
 func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *MaintenanceScheduled) GetId() string {
@@ -3515,7 +3568,7 @@ type MaintenanceCancelled struct {
 
 func (x *MaintenanceCancelled) Reset() {
 	*x = MaintenanceCancelled{}
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3527,7 +3580,7 @@ func (x *MaintenanceCancelled) String() string {
 func (*MaintenanceCancelled) ProtoMessage() {}
 
 func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3540,7 +3593,7 @@ func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
 func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
 }
 
 // The node is to be drained, restarted and uncordoned.
@@ -3554,7 +3607,7 @@ type RestartRequested struct {
 
 func (x *RestartRequested) Reset() {
 	*x = RestartRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3566,7 +3619,7 @@ func (x *RestartRequested) String() string {
 func (*RestartRequested) ProtoMessage() {}
 
 func (x *RestartRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3579,7 +3632,7 @@ func (x *RestartRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
 func (*RestartRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *RestartRequested) GetRepair() bool {
@@ -3599,7 +3652,7 @@ type MachineRestarted struct {
 
 func (x *MachineRestarted) Reset() {
 	*x = MachineRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3611,7 +3664,7 @@ func (x *MachineRestarted) String() string {
 func (*MachineRestarted) ProtoMessage() {}
 
 func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3624,7 +3677,7 @@ func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
 func (*MachineRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *MachineRestarted) GetPreviousBootId() string {
@@ -3643,7 +3696,7 @@ type NodeRestarted struct {
 
 func (x *NodeRestarted) Reset() {
 	*x = NodeRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3655,7 +3708,7 @@ func (x *NodeRestarted) String() string {
 func (*NodeRestarted) ProtoMessage() {}
 
 func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3668,7 +3721,7 @@ func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
 func (*NodeRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
 }
 
 // The node is to be emptied and kept as a spare.
@@ -3680,7 +3733,7 @@ type NodeHeldBack struct {
 
 func (x *NodeHeldBack) Reset() {
 	*x = NodeHeldBack{}
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3692,7 +3745,7 @@ func (x *NodeHeldBack) String() string {
 func (*NodeHeldBack) ProtoMessage() {}
 
 func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3705,7 +3758,7 @@ func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
 func (*NodeHeldBack) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
 }
 
 // The spare is to take pods.
@@ -3717,7 +3770,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3729,7 +3782,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3742,7 +3795,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
 }
 
 // A rollout, a maintenance or a new image has to wait for the window.
@@ -3755,7 +3808,7 @@ type WindowClosed struct {
 
 func (x *WindowClosed) Reset() {
 	*x = WindowClosed{}
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3767,7 +3820,7 @@ func (x *WindowClosed) String() string {
 func (*WindowClosed) ProtoMessage() {}
 
 func (x *WindowClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3780,7 +3833,7 @@ func (x *WindowClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
 func (*WindowClosed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
@@ -3799,7 +3852,7 @@ type WindowOpened struct {
 
 func (x *WindowOpened) Reset() {
 	*x = WindowOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3811,7 +3864,7 @@ func (x *WindowOpened) String() string {
 func (*WindowOpened) ProtoMessage() {}
 
 func (x *WindowOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3824,7 +3877,7 @@ func (x *WindowOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
 func (*WindowOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
 }
 
 // The catalog has a newer image for the group.
@@ -3837,7 +3890,7 @@ type ImageOffered struct {
 
 func (x *ImageOffered) Reset() {
 	*x = ImageOffered{}
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3849,7 +3902,7 @@ func (x *ImageOffered) String() string {
 func (*ImageOffered) ProtoMessage() {}
 
 func (x *ImageOffered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3862,7 +3915,7 @@ func (x *ImageOffered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
 func (*ImageOffered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *ImageOffered) GetImage() *Image {
@@ -3882,7 +3935,7 @@ type ImageAdopted struct {
 
 func (x *ImageAdopted) Reset() {
 	*x = ImageAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3894,7 +3947,7 @@ func (x *ImageAdopted) String() string {
 func (*ImageAdopted) ProtoMessage() {}
 
 func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3907,7 +3960,7 @@ func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
 func (*ImageAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ImageAdopted) GetRevision() *Revision {
@@ -3930,7 +3983,7 @@ type TenancyEnforced struct {
 
 func (x *TenancyEnforced) Reset() {
 	*x = TenancyEnforced{}
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3942,7 +3995,7 @@ func (x *TenancyEnforced) String() string {
 func (*TenancyEnforced) ProtoMessage() {}
 
 func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3955,7 +4008,7 @@ func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
 func (*TenancyEnforced) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *TenancyEnforced) GetProject() string {
@@ -3982,7 +4035,7 @@ type TenancyFailed struct {
 
 func (x *TenancyFailed) Reset() {
 	*x = TenancyFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3994,7 +4047,7 @@ func (x *TenancyFailed) String() string {
 func (*TenancyFailed) ProtoMessage() {}
 
 func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4007,7 +4060,7 @@ func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
 func (*TenancyFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *TenancyFailed) GetMessage() string {
@@ -4030,7 +4083,7 @@ type NodeUnhealthy struct {
 
 func (x *NodeUnhealthy) Reset() {
 	*x = NodeUnhealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4042,7 +4095,7 @@ func (x *NodeUnhealthy) String() string {
 func (*NodeUnhealthy) ProtoMessage() {}
 
 func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4055,7 +4108,7 @@ func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
 func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *NodeUnhealthy) GetReason() string {
@@ -4080,7 +4133,7 @@ type NodeHealthy struct {
 
 func (x *NodeHealthy) Reset() {
 	*x = NodeHealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4092,7 +4145,7 @@ func (x *NodeHealthy) String() string {
 func (*NodeHealthy) ProtoMessage() {}
 
 func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4105,7 +4158,7 @@ func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
 func (*NodeHealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
 }
 
 // A live read shows that the node has been unhealthy for as long as its rule allows.
@@ -4119,7 +4172,7 @@ type RepairDue struct {
 
 func (x *RepairDue) Reset() {
 	*x = RepairDue{}
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4131,7 +4184,7 @@ func (x *RepairDue) String() string {
 func (*RepairDue) ProtoMessage() {}
 
 func (x *RepairDue) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4144,7 +4197,7 @@ func (x *RepairDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
 func (*RepairDue) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *RepairDue) GetReason() string {
@@ -4171,7 +4224,7 @@ type RepairBraked struct {
 
 func (x *RepairBraked) Reset() {
 	*x = RepairBraked{}
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4183,7 +4236,7 @@ func (x *RepairBraked) String() string {
 func (*RepairBraked) ProtoMessage() {}
 
 func (x *RepairBraked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4196,7 +4249,7 @@ func (x *RepairBraked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
 func (*RepairBraked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RepairBraked) GetReason() string {
@@ -4215,7 +4268,7 @@ type BrakeLifted struct {
 
 func (x *BrakeLifted) Reset() {
 	*x = BrakeLifted{}
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4227,7 +4280,7 @@ func (x *BrakeLifted) String() string {
 func (*BrakeLifted) ProtoMessage() {}
 
 func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4240,7 +4293,7 @@ func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
 func (*BrakeLifted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
 }
 
 // The autoscaler chose another size.
@@ -4263,7 +4316,7 @@ type TargetChanged struct {
 
 func (x *TargetChanged) Reset() {
 	*x = TargetChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4275,7 +4328,7 @@ func (x *TargetChanged) String() string {
 func (*TargetChanged) ProtoMessage() {}
 
 func (x *TargetChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4288,7 +4341,7 @@ func (x *TargetChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
 func (*TargetChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *TargetChanged) GetFrom() int64 {
@@ -4356,7 +4409,7 @@ type RemovalConfirmed struct {
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4368,7 +4421,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4381,7 +4434,7 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
 }
 
 // An unneeded node stays after all, and the target rises by one again.
@@ -4394,7 +4447,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4406,7 +4459,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4419,7 +4472,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -4441,7 +4494,7 @@ type CapacityMeasured struct {
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4453,7 +4506,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4466,7 +4519,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -4494,7 +4547,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4506,7 +4559,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4519,7 +4572,7 @@ func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
 func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61, 0}
 }
 
 func (x *TargetChanged_Alternative) GetGroup() string {
@@ -4553,7 +4606,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\xd6 \n" +
+	"\x06author\"\x96!\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -4597,7 +4650,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x15maintenance_cancelled\x18H \x01(\v2\x1f.drover.v1.MaintenanceCancelledH\x00R\x14maintenanceCancelled\x12>\n" +
 	"\rimage_offered\x18I \x01(\v2\x17.drover.v1.ImageOfferedH\x00R\fimageOffered\x12G\n" +
 	"\x10tenancy_enforced\x18J \x01(\v2\x1a.drover.v1.TenancyEnforcedH\x00R\x0ftenancyEnforced\x12A\n" +
-	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x128\n" +
+	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12>\n" +
+	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x128\n" +
 	"\vnode_joined\x18Z \x01(\v2\x15.drover.v1.NodeJoinedH\x00R\n" +
 	"nodeJoined\x125\n" +
 	"\n" +
@@ -4723,7 +4777,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\vMachineLost\x12\x18\n" +
 	"\astopped\x18\x01 \x01(\bR\astopped\x12\x1c\n" +
 	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"\x10\n" +
-	"\x0eMachineDeleted\"\r\n" +
+	"\x0eMachineDeleted\"\x0e\n" +
+	"\fTokenRemoved\"\r\n" +
 	"\vNodeDeleted\"\x0f\n" +
 	"\rNodeAbandoned\"\x0f\n" +
 	"\rNodeRelabeled\"%\n" +
@@ -4841,7 +4896,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 68)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -4874,59 +4929,60 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*MachineFailed)(nil),             // 28: drover.v1.MachineFailed
 	(*MachineLost)(nil),               // 29: drover.v1.MachineLost
 	(*MachineDeleted)(nil),            // 30: drover.v1.MachineDeleted
-	(*NodeDeleted)(nil),               // 31: drover.v1.NodeDeleted
-	(*NodeAbandoned)(nil),             // 32: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),             // 33: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),               // 34: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),         // 35: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),       // 36: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),                // 37: drover.v1.NodeJoined
-	(*NodeReady)(nil),                 // 38: drover.v1.NodeReady
-	(*NodeNotReady)(nil),              // 39: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),             // 40: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),                // 41: drover.v1.NodeFailed
-	(*DrainStarted)(nil),              // 42: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),              // 43: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),             // 44: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),               // 45: drover.v1.NodeDrained
-	(*NodeUncordoned)(nil),            // 46: drover.v1.NodeUncordoned
-	(*MaintenanceRequested)(nil),      // 47: drover.v1.MaintenanceRequested
-	(*MaintenanceScheduled)(nil),      // 48: drover.v1.MaintenanceScheduled
-	(*MaintenanceCancelled)(nil),      // 49: drover.v1.MaintenanceCancelled
-	(*RestartRequested)(nil),          // 50: drover.v1.RestartRequested
-	(*MachineRestarted)(nil),          // 51: drover.v1.MachineRestarted
-	(*NodeRestarted)(nil),             // 52: drover.v1.NodeRestarted
-	(*NodeHeldBack)(nil),              // 53: drover.v1.NodeHeldBack
-	(*NodeOpened)(nil),                // 54: drover.v1.NodeOpened
-	(*WindowClosed)(nil),              // 55: drover.v1.WindowClosed
-	(*WindowOpened)(nil),              // 56: drover.v1.WindowOpened
-	(*ImageOffered)(nil),              // 57: drover.v1.ImageOffered
-	(*ImageAdopted)(nil),              // 58: drover.v1.ImageAdopted
-	(*TenancyEnforced)(nil),           // 59: drover.v1.TenancyEnforced
-	(*TenancyFailed)(nil),             // 60: drover.v1.TenancyFailed
-	(*NodeUnhealthy)(nil),             // 61: drover.v1.NodeUnhealthy
-	(*NodeHealthy)(nil),               // 62: drover.v1.NodeHealthy
-	(*RepairDue)(nil),                 // 63: drover.v1.RepairDue
-	(*RepairBraked)(nil),              // 64: drover.v1.RepairBraked
-	(*BrakeLifted)(nil),               // 65: drover.v1.BrakeLifted
-	(*TargetChanged)(nil),             // 66: drover.v1.TargetChanged
-	(*RemovalConfirmed)(nil),          // 67: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 68: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 69: drover.v1.CapacityMeasured
-	nil,                               // 70: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 71: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 72: drover.v1.TargetChanged.Alternative
-	nil,                               // 73: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 74: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 75: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 76: drover.v1.Revision
-	(*Halt)(nil),                      // 77: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 78: google.protobuf.Duration
-	(*Image)(nil),                     // 79: drover.v1.Image
-	(Repair_Action)(0),                // 80: drover.v1.Repair.Action
+	(*TokenRemoved)(nil),              // 31: drover.v1.TokenRemoved
+	(*NodeDeleted)(nil),               // 32: drover.v1.NodeDeleted
+	(*NodeAbandoned)(nil),             // 33: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 34: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 35: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 36: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 37: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 38: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 39: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 40: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 41: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 42: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 43: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 44: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 45: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 46: drover.v1.NodeDrained
+	(*NodeUncordoned)(nil),            // 47: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 48: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 49: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 50: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 51: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 52: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 53: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 54: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 55: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 56: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 57: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 58: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 59: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 60: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 61: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 62: drover.v1.NodeUnhealthy
+	(*NodeHealthy)(nil),               // 63: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 64: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 65: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 66: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 67: drover.v1.TargetChanged
+	(*RemovalConfirmed)(nil),          // 68: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 69: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 70: drover.v1.CapacityMeasured
+	nil,                               // 71: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 72: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 73: drover.v1.TargetChanged.Alternative
+	nil,                               // 74: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 75: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 76: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 77: drover.v1.Revision
+	(*Halt)(nil),                      // 78: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 79: google.protobuf.Duration
+	(*Image)(nil),                     // 80: drover.v1.Image
+	(Repair_Action)(0),                // 81: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	74, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	75, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	7,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	8,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	9,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -4934,7 +4990,7 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	12, // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
 	13, // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
 	14, // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	47, // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	48, // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
 	15, // 9: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
 	16, // 10: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
 	17, // 11: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
@@ -4946,83 +5002,84 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	23, // 17: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
 	24, // 18: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
 	25, // 19: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	50, // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	53, // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	54, // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	55, // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	56, // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	58, // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	51, // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	54, // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	55, // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	56, // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	57, // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	59, // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
 	27, // 26: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
 	28, // 27: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
 	29, // 28: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
 	30, // 29: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	31, // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	32, // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	33, // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	34, // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	35, // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	36, // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	51, // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	48, // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	49, // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	57, // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	59, // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	60, // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	37, // 42: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	38, // 43: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	39, // 44: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	40, // 45: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	41, // 46: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	61, // 47: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	62, // 48: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	63, // 49: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	64, // 50: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	65, // 51: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	52, // 52: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	42, // 53: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	43, // 54: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	44, // 55: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	45, // 56: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	46, // 57: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	67, // 58: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	68, // 59: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	66, // 60: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	69, // 61: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	70, // 62: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	75, // 63: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	76, // 64: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,  // 65: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	71, // 66: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	75, // 67: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	76, // 68: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10, // 69: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,  // 70: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,  // 71: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	77, // 72: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	26, // 73: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	78, // 74: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	78, // 75: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	78, // 76: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	78, // 77: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	78, // 78: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,  // 79: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	74, // 80: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 81: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	74, // 82: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	74, // 83: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	74, // 84: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	79, // 85: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	76, // 86: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	74, // 87: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	80, // 88: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,  // 89: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	72, // 90: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	73, // 91: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	92, // [92:92] is the sub-list for method output_type
-	92, // [92:92] is the sub-list for method input_type
-	92, // [92:92] is the sub-list for extension type_name
-	92, // [92:92] is the sub-list for extension extendee
-	0,  // [0:92] is the sub-list for field type_name
+	32, // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	33, // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	34, // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	35, // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	36, // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	37, // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	52, // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	49, // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	50, // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	58, // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	60, // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	61, // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	31, // 42: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	38, // 43: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	39, // 44: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	40, // 45: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	41, // 46: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	42, // 47: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	62, // 48: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	63, // 49: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	64, // 50: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	65, // 51: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	66, // 52: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	53, // 53: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	43, // 54: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	44, // 55: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	45, // 56: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	46, // 57: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	47, // 58: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	68, // 59: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	69, // 60: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	67, // 61: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	70, // 62: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	71, // 63: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	76, // 64: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	77, // 65: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,  // 66: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	72, // 67: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	76, // 68: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	77, // 69: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10, // 70: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,  // 71: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,  // 72: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	78, // 73: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	26, // 74: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	79, // 75: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	79, // 76: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	79, // 77: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	79, // 78: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	79, // 79: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,  // 80: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	75, // 81: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	4,  // 82: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	75, // 83: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	75, // 84: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	75, // 85: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	80, // 86: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	77, // 87: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	75, // 88: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	81, // 89: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,  // 90: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	73, // 91: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	74, // 92: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	93, // [93:93] is the sub-list for method output_type
+	93, // [93:93] is the sub-list for method input_type
+	93, // [93:93] is the sub-list for extension type_name
+	93, // [93:93] is the sub-list for extension extendee
+	0,  // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -5078,6 +5135,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_ImageOffered)(nil),
 		(*Event_TenancyEnforced)(nil),
 		(*Event_TenancyFailed)(nil),
+		(*Event_TokenRemoved)(nil),
 		(*Event_NodeJoined)(nil),
 		(*Event_NodeReady)(nil),
 		(*Event_NodeNotReady)(nil),
@@ -5105,7 +5163,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   68,
+			NumMessages:   69,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"net/netip"
+	"net/url"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+)
+
+// provider checks the cluster at this path for what its kind of provider needs.
+func (c *checker) provider(field string, cluster *configv1.Cluster) {
+	switch cluster.GetProvider().GetKind().(type) {
+	case nil:
+		c.Add(field+".provider", "exactly one is required; write one such as `sim: {state_dir: machines}`")
+		return
+	case *configv1.Provider_Sim:
+		c.sim(field, cluster)
+		return
+	}
+	c.join(field+".join", cluster.GetJoin())
+}
+
+func (c *checker) sim(field string, cluster *configv1.Cluster) {
+	sim := cluster.GetProvider().GetSim()
+	if sim.GetStateDir() == "" {
+		c.Add(field+".provider.sim.state_dir", "it is required; give a folder that all provisioners share")
+	}
+	c.duration(field+".provider.sim.boot_time", sim.GetBootTime(), 0)
+	if cluster.GetJoin() != nil {
+		c.Add(field+".join", "simulated machines have no kubelet to join; remove it")
+	}
+}
+
+func (c *checker) join(field string, join *configv1.Join) {
+	if join == nil {
+		c.Add(field, "real machines need it; give api_server and ca_file")
+		return
+	}
+	if server, err := url.Parse(join.GetApiServer()); err != nil || server.Scheme != "https" || server.Host == "" || server.User != nil {
+		c.Add(field+".api_server", "it is no https URL; give the one at which machines reach the cluster, such as https://10.0.0.1:6443")
+	}
+	if join.GetCaFile() == "" {
+		c.Add(field+".ca_file", "it is required; give the cluster's authority in PEM, such as kubeadm's /etc/kubernetes/pki/ca.crt")
+	}
+	for i, address := range join.GetClusterDns() {
+		if _, err := netip.ParseAddr(address); err != nil {
+			c.Add(item(field+".cluster_dns", i), "%.80q is no IP address; give that of the cluster's DNS service, such as 10.96.0.10", address)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package provisioner
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// joinOf issues the node's token. It lasts for as long as the node could still start.
+func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node) (join provider.Join, err error) {
+	if p.Tokens == nil {
+		return join, nil
+	}
+	join = p.Join
+	lifetime := p.limits.GetCallTimeout().AsDuration() + g.Strategy.StartupTimeout + g.Strategy.MinReady
+	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, time.Now().Add(lifetime)); err != nil {
+		return join, fmt.Errorf("issue a bootstrap token: %w", err)
+	}
+	return join, nil
+}
+
+// removeToken is for a node that has joined or never will. It reports whether the log says that the token is gone.
+func (p *provisioner) removeToken(s *loop.Step, n *group.Node) bool {
+	if p.Tokens == nil || n.TokenRemoved {
+		return true
+	}
+	removed := loop.Do(s, loop.Key{Action: "remove the bootstrap token", Subject: n.Name}, "", func(ctx context.Context) error {
+		return p.Tokens.RemoveToken(ctx, n.Name)
+	})
+	if n.Stall == "" {
+		reportStall(s, n, "its bootstrap token can't be removed", removed.Err)
+	}
+	if removed.Done {
+		s.Record(n.Name, &v1.TokenRemoved{})
+	}
+	return false
+}
