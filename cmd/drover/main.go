@@ -9,6 +9,7 @@ import (
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/demo"
 	"github.com/drover-project/drover/internal/dev"
+	"github.com/drover-project/drover/internal/doctor"
 	"github.com/drover-project/drover/internal/serve"
 )
 
@@ -17,5 +18,5 @@ func main() {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		version = build.Main.Version
 	}
-	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), admin.TokenCommand(), admin.SecretsCommand()))
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), admin.TokenCommand(), admin.SecretsCommand()))
 }

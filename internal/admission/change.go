@@ -20,6 +20,7 @@ type Cluster struct {
 	Catalog  *v1.Catalog
 	Defaults *configv1.Defaults
 	Traits   provider.Traits
+	Join     provider.Join
 	// ControlPlane returns the cluster's version as MAJOR.MINOR. It is called only for a change of version, so that
 	// groups stay editable while the cluster is away.
 	ControlPlane func() (string, error)

@@ -20,6 +20,7 @@ import (
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/invariant"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/loop"
 	"github.com/drover-project/drover/internal/secrets"
@@ -65,6 +66,8 @@ type world struct {
 	log     *eventlog.Memory
 	view    *view.View
 	running map[string]func()
+	// tokens is nil unless a test wants its machines to join with them.
+	tokens kube.Tokens
 }
 
 func scenario(t *testing.T, story func(w *world)) {
@@ -138,7 +141,7 @@ func (w *world) service(name string) loop.Service {
 		"drainer":           drainer.New(w.network, w.settings()),
 		"status-aggregator": aggregator.New(w.status, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{
-			Installation: "test", Config: w.settings(), Cluster: w.network, Provider: w.cloud, Secrets: w.secrets,
+			Installation: "test", Config: w.settings(), Cluster: w.network, Provider: w.cloud, Secrets: w.secrets, Tokens: w.tokens,
 		}),
 	}[name]
 }

@@ -72,7 +72,7 @@ func run(ctx context.Context, version, service string, f flags) error {
 		})
 	}
 	if p.usesStatus() {
-		if p.OpenStatus, err = redisOpener(settings.GetRedis()); err != nil {
+		if p.OpenStatus, err = RedisOpener(settings.GetRedis()); err != nil {
 			return err
 		}
 	}

@@ -62,8 +62,8 @@ func ConnectNATS(settings *configv1.Nats, name string, options ...nats.Option) (
 	return conn, nil
 }
 
-// redisOpener reads the files at once, so that a wrong path is reported before anything is waited for.
-func redisOpener(settings *configv1.Redis) (func(logID string) (status.Store, error), error) {
+// RedisOpener reads the files at once, so that a wrong path is reported before anything is waited for.
+func RedisOpener(settings *configv1.Redis) (func(logID string) (status.Store, error), error) {
 	secure, tlsErr := clientTLS(settings.GetTls())
 	password, passwordErr := readSecret(settings.GetPasswordFile())
 	if err := cmp.Or(tlsErr, passwordErr); err != nil {

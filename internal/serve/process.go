@@ -56,6 +56,7 @@ type Process struct {
 	secrets *secrets.Store
 	leases  *lease.Leases
 	status  status.Store
+	joins   map[string]provider.Join
 }
 
 // Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
@@ -86,6 +87,9 @@ func (p *Process) open(ctx context.Context) error {
 	var keyFiles []string
 	if p.runs(apiName) || p.runs(provisionerName) {
 		keyFiles = p.Config.GetSecrets().GetKeyFiles()
+		if err := p.readJoins(); err != nil {
+			return err
+		}
 	}
 	keys, err := secrets.ReadKeys(keyFiles)
 	if err != nil {
@@ -110,6 +114,16 @@ func (p *Process) open(ctx context.Context) error {
 		p.status, err = p.OpenStatus(p.log.ID())
 	}
 	return err
+}
+
+func (p *Process) readJoins() (err error) {
+	p.joins = map[string]provider.Join{}
+	for _, cluster := range p.Config.GetClusters() {
+		if p.joins[cluster.GetName()], err = providers.ReadJoin(cluster); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys []secrets.Key) (err error) {
@@ -180,7 +194,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 func (p *Process) api() http.Handler {
 	clusters := map[string]api.Cluster{}
 	for _, config := range p.Config.GetClusters() {
-		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config)}
+		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config), Join: p.joins[config.GetName()]}
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,

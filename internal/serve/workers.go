@@ -9,7 +9,6 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
-	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
@@ -104,17 +103,13 @@ func (w worker) work(ctx context.Context) error {
 			return err
 		}
 		defer closeProvider()
-		join, err := providers.ReadJoin(w.cluster)
-		if err != nil {
-			return err
-		}
 		var tokens kube.Tokens
 		if w.cluster.GetJoin() != nil {
 			tokens = cluster.(kube.Tokens)
 		}
 		service = provisioner.New(provisioner.Options{
 			Installation: w.Config.GetInstallation(), Config: w.cluster, Cluster: cluster, Provider: machines, Secrets: w.secrets,
-			Tokens: tokens, Join: join,
+			Tokens: tokens, Join: w.joins[w.cluster.GetName()],
 		})
 	}
 	return loop.Run(ctx, w.view, w.cluster.GetName(), service, func() { w.health.Set(w.name(), nil) })

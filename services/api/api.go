@@ -52,6 +52,8 @@ type Cluster struct {
 	Config *configv1.Cluster
 	Kube   kube.Cluster
 	Traits provider.Traits
+	// Join counts against the provider's limit on user data, if it has one.
+	Join provider.Join
 }
 
 // server answers the calls of NodeGroupService.

@@ -49,7 +49,7 @@ func (s *server) declare(ctx context.Context, rules admission.Cluster, entry *vi
 	if err := s.checkRoom(entry.Cluster, 1); err != nil {
 		return proposal{}, err
 	}
-	return s.withSealedUserData(ctx, nil, spec, func(spec *v1.NodeGroupSpec) (proposal, error) {
+	return s.withSealedUserData(ctx, rules, nil, spec, func(spec *v1.NodeGroupSpec) (proposal, error) {
 		created, err := rules.Create(entry.ID, metadata.GetName(), metadata.GetLabels(), spec)
 		if err != nil {
 			return proposal{}, err
@@ -60,13 +60,16 @@ func (s *server) declare(ctx context.Context, rules admission.Cluster, entry *vi
 
 // redeclare proposes what gives a group these labels and this whole spec.
 func (s *server) redeclare(ctx context.Context, rules admission.Cluster, g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (proposal, error) {
-	return s.withSealedUserData(ctx, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
+	return s.withSealedUserData(ctx, rules, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
 }
 
 // withSealedUserData reports the problems of the user data together with those of the rest.
-func (s *server) withSealedUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
+func (s *server) withSealedUserData(ctx context.Context, rules admission.Cluster, g *group.Group, written *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
 	var problems admission.Problems
-	spec, secret, err := s.sealUserData(ctx, g, spec, &problems)
+	spec, secret, err := s.sealUserData(ctx, g, written, &problems)
+	if err == nil && len(problems) == 0 {
+		problems, err = s.checkCloudInit(ctx, rules, g, written.GetTemplate(), spec.GetTemplate())
+	}
 	if err != nil {
 		return proposal{}, err
 	}

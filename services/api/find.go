@@ -41,7 +41,7 @@ func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 // rules asks the control plane for its version at most once.
 func (c Cluster) rules(ctx context.Context) admission.Cluster {
 	return admission.Cluster{
-		Catalog: c.Config.GetCatalog(), Defaults: c.Config.GetDefaults(), Traits: c.Traits,
+		Catalog: c.Config.GetCatalog(), Defaults: c.Config.GetDefaults(), Traits: c.Traits, Join: c.Join,
 		ControlPlane: sync.OnceValues(func() (string, error) {
 			version, err := c.Kube.Version(ctx)
 			if err != nil {

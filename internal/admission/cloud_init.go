@@ -1,0 +1,32 @@
+package admission
+
+import (
+	"slices"
+	"strings"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// ownBytes is more than a node's name, provider ID, token, and Drover's own labels and taint take together.
+const ownBytes = 1200
+
+// CheckCloudInit refuses a template whose user data and join data don't fit the provider's limit together.
+func (c Cluster) CheckCloudInit(template *v1.NodeTemplate, userData string) (p Problems) {
+	limit := c.Traits.MaxCloudInitBytes
+	if limit == 0 {
+		return nil
+	}
+	request := provider.Request{
+		Name: strings.Repeat("n", ownBytes), Template: template, Join: c.Join, UserData: userData,
+		Labels: template.GetMetadata().GetLabels(), Taints: slices.Concat(template.GetTaints(), template.GetStartupTaints()),
+	}
+	// What can't be written has a problem of its own.
+	document, _ := request.CloudInit("", nil)
+	if over := len(document) - limit; over > 0 && userData != "" {
+		p.Add(FieldUserData, "together with the join data it is %d bytes over the %d that %s takes; shorten it, or use fewer labels and taints", over, limit, c.Traits.Name)
+	} else if over > 0 {
+		p.Add("spec.template", "its labels and taints make the join data %d bytes longer than the %d that %s takes; use fewer", over, limit, c.Traits.Name)
+	}
+	return p
+}

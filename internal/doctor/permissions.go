@@ -1,0 +1,44 @@
+package doctor
+
+import (
+	"slices"
+	"strings"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// may returns each of the verbs on each of the resources.
+func may(verbs string, resources ...string) (permissions []kube.Permission) {
+	for _, resource := range resources {
+		resource, namespace, _ := strings.Cut(resource, " in ")
+		for verb := range strings.FieldsSeq(verbs) {
+			permissions = append(permissions, kube.Permission{Verb: verb, Resource: resource, Namespace: namespace})
+		}
+	}
+	return permissions
+}
+
+var tenancyNeeds = may("get list watch create update delete",
+	"validatingadmissionpolicies.admissionregistration.k8s.io", "validatingadmissionpolicybindings.admissionregistration.k8s.io")
+
+// needs returns what a service must be allowed in a cluster.
+func needs(service string, config *configv1.Cluster) []kube.Permission {
+	switch service {
+	case "api":
+		return may("get", "nodes")
+	case "observer":
+		return may("get list watch", "nodes")
+	case "provisioner":
+		forMachines := may("get create update delete", "secrets in kube-system")
+		if config.GetJoin() == nil {
+			forMachines = slices.Concat(may("create", "nodes"), may("update", "nodes/status"))
+		}
+		return slices.Concat(may("get list watch patch delete", "nodes"), forMachines)
+	case "drainer":
+		return slices.Concat(may("get list watch patch", "nodes"), may("list watch delete", "pods"), may("create", "pods/eviction"),
+			may("list watch", "poddisruptionbudgets.policy", "persistentvolumeclaims", "volumeattachments.storage.k8s.io"))
+	default:
+		return nil
+	}
+}
