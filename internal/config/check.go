@@ -47,6 +47,8 @@ var (
 type checker struct {
 	admission.Problems
 	document protofile.Document[*configv1.Config]
+	// sshHosts has the field of each address so far, since a host can be in only one pool.
+	sshHosts map[string]string
 }
 
 func item(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }

@@ -114,15 +114,19 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
-	if refusal, ok := errors.AsType[*jetstream.APIError](err); ok {
-		if refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight {
-			return 0, ErrConflict
-		}
+	if LostRace(err) {
+		return 0, ErrConflict
 	}
 	if err != nil {
 		return 0, fmt.Errorf("append to the log: %w", err)
 	}
 	return ack.Sequence, nil
+}
+
+// LostRace reports whether JetStream refused a publish because its subject's last sequence was not the expected one.
+func LostRace(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight)
 }
 
 // Head returns the sequence of the last commit of any group.

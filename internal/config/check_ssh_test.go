@@ -1,0 +1,29 @@
+package config_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
+	page, err := os.ReadFile("../../docs/provider-ssh.md")
+	require.NoError(t, err)
+	head, _, _ := strings.Cut(minimal, "clusters:")
+	example := head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
+	assert.Len(t, mustLoad(t, example).GetClusters()[0].GetProvider().GetSsh().GetHosts(), 2)
+
+	for _, test := range []struct{ from, to, problem string }{
+		{"10.0.1.12:2222", "10.0.1.11:22", "hosts[1].address: it is the same as"},
+		{"10.0.1.12:2222", "root@10.0.1.12", "put the user in user"},
+		{"preset: large, zone: row-b", "preset: huge", `hosts[1].preset: rack has no preset "huge"; use "large"`},
+		{"known_hosts_file: known_hosts", "", "known_hosts_file: it is required"},
+		{"https://10.0.0.1:6443", "10.0.0.1:6443", "join.api_server: it is no https URL"},
+		{"    join:", "    # join:", "join: real machines need it"},
+	} {
+		assert.ErrorContains(t, problemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
+	}
+}

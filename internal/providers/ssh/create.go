@@ -1,0 +1,135 @@
+package ssh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const shownFailures = 3
+
+var errNoFreeHost = errors.New("no free host")
+
+// Create implements provider.Provider. It passes over each host that it can't get into, and leaves that one untouched.
+func (p *Provider) Create(ctx context.Context, request provider.Request) (provider.Machine, error) {
+	unlock, err := p.lock(ctx, request.Name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	defer unlock()
+	if _, err := request.JoinScript("", nil); err != nil {
+		return provider.Machine{}, err
+	}
+	candidates := p.candidates(request)
+	var failures []string
+	for {
+		c, err := p.reserve(ctx, request, candidates)
+		if errors.Is(err, errNoFreeHost) {
+			return provider.Machine{}, noCapacity(request, failures)
+		}
+		if err != nil || c.Stage == joined {
+			return c.machine(), err
+		}
+		err = p.withHost(ctx, c, func(h *host) error { return p.join(ctx, h, &c, request) })
+		if err == nil {
+			return c.machine(), nil
+		}
+		p.failedAt.Store(c.Address, time.Now())
+		if c.Stage != reserved && !errors.Is(err, errOccupied) || ctx.Err() != nil {
+			return provider.Machine{}, err
+		}
+		if err := p.claims.drop(ctx, c); err != nil {
+			return provider.Machine{}, err
+		}
+		failures = append(failures, err.Error())
+		candidates = slices.DeleteFunc(candidates, func(address string) bool { return address == c.Address })
+	}
+}
+
+// candidates returns the hosts that fit, in the inventory's order but for those that have failed.
+func (p *Provider) candidates(request provider.Request) (addresses []string) {
+	for _, h := range p.config.GetHosts() {
+		if h.GetPlatform() == request.Template.GetResources().GetPlatform() && h.GetPreset() == request.Preset.GetName() &&
+			(request.Zone == "" || request.Zone == h.GetZone()) {
+			addresses = append(addresses, WithPort(h.GetAddress()))
+		}
+	}
+	failedAt := func(address string) time.Time {
+		stored, _ := p.failedAt.Load(address)
+		at, _ := stored.(time.Time)
+		return at
+	}
+	slices.SortStableFunc(addresses, func(a, b string) int { return failedAt(a).Compare(failedAt(b)) })
+	return addresses
+}
+
+// reserve returns the request's claim, after making one on the first free candidate if it has none.
+func (p *Provider) reserve(ctx context.Context, request provider.Request, candidates []string) (c claim, err error) {
+	err = p.claims.change(ctx, func(all map[string]claim) error {
+		var found bool
+		if c, found = all[request.Name]; found {
+			return nil
+		}
+		taken := map[string]bool{}
+		for _, other := range all {
+			taken[other.Address] = true
+		}
+		i := slices.IndexFunc(candidates, func(address string) bool { return !taken[address] })
+		if i < 0 {
+			return errNoFreeHost
+		}
+		c = claim{Name: request.Name, Address: candidates[i], Tags: request.Tags, Stage: reserved}
+		all[c.Name] = c
+		return nil
+	})
+	return c, err
+}
+
+// join resets every host that it is not already half way through, so that none is handed out with a past.
+func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider.Request) error {
+	if zone := p.hosts[c.Address].GetZone(); zone != "" {
+		labels := map[string]string{corev1.LabelTopologyZone: zone}
+		maps.Copy(labels, request.Labels)
+		request.Labels = labels
+	}
+	script, err := request.JoinScript(c.machine().ProviderID, nil)
+	if err != nil {
+		return err
+	}
+	if err := p.claims.advance(ctx, c, joining); err != nil {
+		return err
+	}
+	if !h.marked {
+		err = h.reset(ctx)
+	}
+	if err == nil {
+		err = h.join(ctx, script, request)
+	}
+	if err == nil {
+		return p.claims.advance(ctx, c, joined)
+	}
+	// A host that can't join shouldn't hold its request for ever. Once it is clean, the next try may take another.
+	if _, answered := errors.AsType[*commandError](err); answered && h.reset(ctx) == nil {
+		return errors.Join(err, p.claims.drop(ctx, *c))
+	}
+	return err
+}
+
+func noCapacity(request provider.Request, failures []string) error {
+	wanted := request.Template.GetResources().GetPlatform() + " " + request.Preset.GetName()
+	if request.Zone != "" {
+		wanted += " in zone " + request.Zone
+	}
+	if len(failures) == 0 {
+		return fmt.Errorf("%w: the pool has no free host of %s; add one, or let a rollout delete first with max_surge: 0", provider.ErrNoCapacity, wanted)
+	}
+	return fmt.Errorf("%w: no free host of %s can be used: %s", provider.ErrNoCapacity, wanted, strings.Join(failures[:min(len(failures), shownFailures)], "; "))
+}

@@ -1,0 +1,164 @@
+// Package ssh is the provider whose machines are the user's own hosts. Creating one claims a free host and joins it,
+// and deleting one resets the host and frees it.
+package ssh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Traits says that a host takes nothing of a template but what chooses it and its image.
+var Traits = provider.Traits{Name: "ssh", Honours: []string{"zone", "gpu_settings"}}
+
+// Options configure the provider.
+type Options struct {
+	Config *configv1.SshProvider
+	// Pool names the claims in JetStream, which keeps them in so many replicas.
+	Pool      string
+	JetStream jetstream.JetStream
+	Replicas  int
+}
+
+// Provider implements provider.Provider. What exists is what is claimed: no silence of a host makes a machine gone.
+type Provider struct {
+	config *configv1.SshProvider
+	dialer *dialer
+	claims *claims
+	// hosts is the inventory, by address with its port.
+	hosts map[string]*configv1.SshHost
+
+	// busy holds a lock for each machine that a call is at work on.
+	busy sync.Map
+	// failedAt holds when each host last failed to join, so that the others are tried first.
+	failedAt sync.Map
+}
+
+// Open reads the key, and contacts no host.
+func Open(opts Options) (*Provider, error) {
+	dialer, err := newDialer(opts.Config)
+	if err != nil {
+		return nil, err
+	}
+	p := &Provider{
+		config: opts.Config, dialer: dialer, hosts: map[string]*configv1.SshHost{},
+		claims: &claims{js: opts.JetStream, key: opts.Pool, replicas: opts.Replicas},
+	}
+	for _, host := range opts.Config.GetHosts() {
+		p.hosts[WithPort(host.GetAddress())] = host
+	}
+	return p, nil
+}
+
+// lock keeps a repeated call from running its commands in the middle of the first one's.
+func (p *Provider) lock(ctx context.Context, name string) (unlock func(), err error) {
+	done := make(chan struct{})
+	for {
+		other, taken := p.busy.LoadOrStore(name, done)
+		if !taken {
+			return func() {
+				p.busy.Delete(name)
+				close(done)
+			}, nil
+		}
+		select {
+		case <-other.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
+	found, err := p.claims.find(ctx, name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return found.machine(), nil
+}
+
+// List implements provider.Provider.
+func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
+	all, _, err := p.claims.read(ctx)
+	var machines []provider.Machine
+	for _, c := range all {
+		if c.Tags.Installation == installation && c.Tags.Cluster == cluster {
+			machines = append(machines, c.machine())
+		}
+	}
+	return machines, err
+}
+
+// Delete implements provider.Provider. It fails for as long as the host doesn't answer, because its pods may be running.
+func (p *Provider) Delete(ctx context.Context, name string) error {
+	unlock, err := p.lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	found, err := p.claims.find(ctx, name)
+	if errors.Is(err, provider.ErrNotFound) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	// Taking a host out of the inventory is how a user says that it is dead.
+	if found.Stage != reserved && p.hosts[found.Address] != nil {
+		if err := p.withHost(ctx, found, func(h *host) error { return h.reset(ctx) }); err != nil && !errors.Is(err, errOccupied) {
+			return fmt.Errorf("%w; if the host is off for good, take it out of the inventory", err)
+		}
+	}
+	return p.claims.drop(ctx, found)
+}
+
+// Restart implements provider.Provider.
+func (p *Provider) Restart(ctx context.Context, name string) error {
+	found, err := p.claims.find(ctx, name)
+	if err != nil {
+		return err
+	}
+	return p.withHost(ctx, found, func(h *host) error { return h.reboot(ctx) })
+}
+
+// Release implements provider.Provider. The host stays claimed, since it runs on.
+func (p *Provider) Release(ctx context.Context, name string) error {
+	return p.claims.change(ctx, func(all map[string]claim) error {
+		if found, ok := all[name]; ok {
+			found.Tags = provider.Tags{}
+			all[name] = found
+		}
+		return nil
+	})
+}
+
+// Check logs in to every host, and changes nothing there.
+func (p *Provider) Check(ctx context.Context) error {
+	all, _, err := p.claims.read(ctx)
+	if err != nil {
+		return err
+	}
+	owners := map[string]string{}
+	for _, c := range all {
+		owners[c.Address] = c.Name
+	}
+	var logins errgroup.Group
+	logins.SetLimit(64)
+	faults := make([]error, len(p.config.GetHosts()))
+	for i, listed := range p.config.GetHosts() {
+		address := WithPort(listed.GetAddress())
+		logins.Go(func() error {
+			faults[i] = p.withHost(ctx, claim{Name: owners[address], Address: address}, func(*host) error { return nil })
+			return nil
+		})
+	}
+	return errors.Join(logins.Wait(), errors.Join(faults...))
+}
