@@ -1,0 +1,129 @@
+package nebius
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// errNotYet has converge look again in a moment.
+var errNotYet = errors.New("the instance is busy")
+
+// converge reads an instance, which is nil if it doesn't exist, and has step do one thing about it, until step is done.
+// Each step starts from what Compute says, so the work goes on from wherever a crash or another caller has left it.
+func (p *Provider) converge(ctx context.Context, name string, step func(*computev1.Instance) (done bool, err error)) error {
+	for failures := 0; ; {
+		instance, err := p.find(ctx, name)
+		if err != nil {
+			return err
+		}
+		done, err := step(instance)
+		switch f := failureOf(err); {
+		case err == nil && done:
+			return nil
+		case err == nil:
+		case errors.Is(err, errNotYet) || f.busy():
+			err = pause(ctx, p.pace)
+		case failures+1 < mostTries && (f.startOver() || instance != nil && f.missing(p.project)):
+			failures++
+			err = p.backOff(ctx, failures)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Delete implements provider.Provider.
+func (p *Provider) Delete(ctx context.Context, name string) error {
+	return failedTo("delete", name, p.remove(ctx, name, ""))
+}
+
+// remove deletes the instance of that name, unless an id is given and it has another.
+func (p *Provider) remove(ctx context.Context, name, id string) error {
+	asked := false
+	return p.converge(ctx, name, func(instance *computev1.Instance) (bool, error) {
+		if instance == nil || id != "" && id != instance.GetMetadata().GetId() {
+			return true, nil
+		}
+		id = instance.GetMetadata().GetId()
+		// It doesn't wait for other operations to end, so that a create that hangs can be called off.
+		if status := instance.GetStatus(); asked || status.GetState() == computev1.InstanceStatus_DELETING && status.GetReconciling() {
+			return false, errNotYet
+		}
+		err := operate(ctx, p, p.instances.Delete, &computev1.DeleteInstanceRequest{Id: id})
+		asked = err == nil
+		return false, err
+	})
+}
+
+// Restart implements provider.Provider. It stops the instance and starts it, which also takes it off a host that is
+// due for maintenance.
+func (p *Provider) Restart(ctx context.Context, name string) error {
+	var wentDown, started bool
+	return failedTo("restart", name, p.converge(ctx, name, func(instance *computev1.Instance) (done bool, err error) {
+		id := instance.GetMetadata().GetId()
+		wentDown = wentDown || stopped(instance)
+		switch {
+		case instance == nil:
+			return false, provider.ErrNotFound
+		case !atRest(instance):
+			return false, errNotYet
+		case started || wentDown && running(instance):
+			if !restarting(instance) {
+				return true, nil
+			}
+			return true, p.relabel(ctx, instance, func(labels map[string]string) { delete(labels, labelRestarting) })
+		case wentDown:
+			err = operate(ctx, p, p.instances.Start, &computev1.StartInstanceRequest{Id: id})
+			started = err == nil
+		case preemptible(instance) && !restarting(instance):
+			err = p.relabel(ctx, instance, func(labels map[string]string) { labels[labelRestarting] = "true" })
+		default:
+			err = operate(ctx, p, p.instances.Stop, &computev1.StopInstanceRequest{Id: id})
+			wentDown = err == nil
+		}
+		return false, err
+	}))
+}
+
+// Release implements provider.Provider.
+func (p *Provider) Release(ctx context.Context, name string) error {
+	return failedTo("release", name, p.converge(ctx, name, func(instance *computev1.Instance) (bool, error) {
+		if instance == nil {
+			return true, nil
+		}
+		if !atRest(instance) {
+			return false, errNotYet
+		}
+		return true, p.relabel(ctx, instance, func(labels map[string]string) {
+			for _, key := range ownLabels {
+				delete(labels, key)
+			}
+		})
+	}))
+}
+
+// relabel sends the version that it read, so that it can't undo what somebody else has done to the labels since.
+func (p *Provider) relabel(ctx context.Context, instance *computev1.Instance, edit func(map[string]string)) error {
+	was, labels := instance.GetMetadata(), map[string]string{}
+	maps.Copy(labels, was.GetLabels())
+	if edit(labels); maps.Equal(labels, was.GetLabels()) {
+		return nil
+	}
+	return operate(ctx, p, p.instances.Update, &computev1.UpdateInstanceRequest{Metadata: &v1.ResourceMetadata{
+		Id: was.GetId(), ParentId: was.GetParentId(), Name: was.GetName(), ResourceVersion: was.GetResourceVersion(), Labels: labels,
+	}})
+}
+
+func failedTo(action, name string, err error) error {
+	if err != nil {
+		return fmt.Errorf("%s the instance %s: %w", action, name, err)
+	}
+	return nil
+}

@@ -1,0 +1,184 @@
+package nebius
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	commonv1 "github.com/drover-project/drover/internal/nebius/common/v1"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// failure is a call or an operation that failed. The zero value says nothing.
+type failure struct {
+	code    connect.Code
+	message string
+	details []*commonv1.ServiceError
+	// operation is set if that is what failed. It may have left its resource behind.
+	operation *v1.Operation
+	// unsure is set if this or an earlier try of the call may have taken effect.
+	unsure bool
+}
+
+func failureOf(err error) failure {
+	found, _ := errors.AsType[failure](err)
+	return found
+}
+
+func failureOfCall(err error) failure {
+	f := failure{code: connect.CodeOf(err), message: err.Error(), unsure: true}
+	answer, ok := errors.AsType[*connect.Error](err)
+	if !ok {
+		return f
+	}
+	f.message, f.unsure = answer.Message(), !connect.IsWireError(err) || slices.Contains(openCodes, f.code)
+	for _, detail := range answer.Details() {
+		value, _ := detail.Value()
+		if value, ok := value.(*commonv1.ServiceError); ok {
+			f.details = append(f.details, value)
+		}
+	}
+	return f
+}
+
+func failureOfOperation(operation *v1.Operation) failure {
+	status := operation.GetStatus()
+	f := failure{code: connect.Code(status.GetCode()), message: status.GetMessage(), operation: operation}
+	for _, detail := range status.GetDetails() {
+		if value := (&commonv1.ServiceError{}); detail.UnmarshalTo(value) == nil {
+			f.details = append(f.details, value)
+		}
+	}
+	return f
+}
+
+// openCodes leave open whether the call took effect.
+var openCodes = []connect.Code{
+	connect.CodeCanceled, connect.CodeUnknown, connect.CodeDeadlineExceeded, connect.CodeInternal, connect.CodeUnavailable, connect.CodeDataLoss,
+}
+
+// detail returns the first detail of one kind, or nil.
+func detail[D any](f failure, get func(*commonv1.ServiceError) *D) *D {
+	for _, each := range f.details {
+		if found := get(each); found != nil {
+			return found
+		}
+	}
+	return nil
+}
+
+// advice returns the most cautious retry_type that Compute gave.
+func (f failure) advice() (advice commonv1.ServiceError_RetryType) {
+	for _, each := range f.details {
+		advice = max(advice, each.GetRetryType())
+	}
+	return advice
+}
+
+func (f failure) denied() bool {
+	return f.code == connect.CodeUnauthenticated || f.code == connect.CodePermissionDenied ||
+		detail(f, (*commonv1.ServiceError).GetPermissionDenied) != nil
+}
+
+func (f failure) nameTaken() bool {
+	return f.code == connect.CodeAlreadyExists || detail(f, (*commonv1.ServiceError).GetResourceAlreadyExists) != nil
+}
+
+// missing reports whether something is known not to exist. Of a project that isn't found, nothing is known.
+func (f failure) missing(project string) bool {
+	return f.code == connect.CodeNotFound && !f.denied() && detail(f, (*commonv1.ServiceError).GetResourceNotFound).GetResourceId() != project
+}
+
+// shortage returns ErrQuota, ErrNoCapacity or nil. A shortage isn't tried again here, because the log paces that.
+func (f failure) shortage() error {
+	switch {
+	case f.denied():
+		return nil
+	case detail(f, (*commonv1.ServiceError).GetQuotaFailure) != nil:
+		return provider.ErrQuota
+	case detail(f, (*commonv1.ServiceError).GetNotEnoughResources) != nil:
+		return provider.ErrNoCapacity
+	default:
+		return nil
+	}
+}
+
+// class returns the provider error that a failed create amounts to if it has made nothing, or nil.
+func (f failure) class(project string) error {
+	invalid := f.code == connect.CodeInvalidArgument || f.missing(project) ||
+		detail(f, (*commonv1.ServiceError).GetBadRequest) != nil || detail(f, (*commonv1.ServiceError).GetOutOfRange) != nil
+	if f.operation != nil {
+		// An operation's status can't be NOT_FOUND.
+		absent := detail(f, (*commonv1.ServiceError).GetResourceNotFound)
+		invalid = invalid || absent != nil && absent.GetResourceId() != project
+	}
+	if invalid && !f.denied() && f.advice() != commonv1.ServiceError_CALL && f.advice() != commonv1.ServiceError_UNIT_OF_WORK {
+		return provider.ErrInvalid
+	}
+	return f.shortage()
+}
+
+// repeatCall reports whether the same call, under the same key, may fare better.
+func (f failure) repeatCall() bool {
+	if f.shortage() != nil || f.busy() {
+		return false
+	}
+	if advice := f.advice(); advice != commonv1.ServiceError_UNSPECIFIED {
+		return advice == commonv1.ServiceError_CALL
+	}
+	return slices.Contains(openCodes, f.code) || f.code == connect.CodeResourceExhausted
+}
+
+// busy reports whether another operation had the instance.
+func (f failure) busy() bool {
+	return f.advice() != commonv1.ServiceError_NOTHING && detail(f, (*commonv1.ServiceError).GetOperationConflict) != nil
+}
+
+// startOver reports whether a fresh read and a new key may fare better. The old key would return a failed operation again.
+func (f failure) startOver() bool {
+	switch advice := f.advice(); {
+	case f.shortage() != nil || advice == commonv1.ServiceError_NOTHING:
+		return false
+	case advice == commonv1.ServiceError_UNIT_OF_WORK || advice == commonv1.ServiceError_CALL && f.operation != nil:
+		return true
+	default:
+		return f.code == connect.CodeAborted
+	}
+}
+
+func (f failure) Error() string {
+	parts := []string{f.code.String()}
+	if f.operation != nil {
+		parts[0] = "operation " + f.operation.GetId() + " failed"
+	}
+	parts = append(parts, f.message)
+	for _, each := range f.details {
+		parts = append(parts, explain(each)...)
+	}
+	text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+	if f.denied() {
+		text += "; check project_id, and that the service account may manage that project's instances"
+	}
+	return text
+}
+
+func explain(e *commonv1.ServiceError) (parts []string) {
+	for _, v := range e.GetBadRequest().GetViolations() {
+		parts = append(parts, v.GetField()+" "+v.GetMessage())
+	}
+	for _, v := range e.GetQuotaFailure().GetViolations() {
+		parts = append(parts, fmt.Sprintf("%s is limited to %s, and %s was asked for", v.GetQuota(), v.GetLimit(), v.GetRequested()))
+	}
+	for _, v := range e.GetNotEnoughResources().GetViolations() {
+		parts = append(parts, v.GetMessage())
+	}
+	if d := e.GetOutOfRange(); d != nil {
+		parts = append(parts, d.GetRequested()+" is past the limit of "+d.GetLimit())
+	}
+	return append(parts, e.GetBadResourceState().GetMessage(), e.GetResourceNotFound().GetResourceId(), e.GetPermissionDenied().GetResourceId(),
+		e.GetOperationConflict().GetConflictingOperationId(), e.GetInternalError().GetRequestId())
+}

@@ -1,0 +1,107 @@
+package nebius
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+
+	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const (
+	labelInstallation = "drover-installation"
+	labelCluster      = "drover-cluster"
+	labelGroup        = "drover-group"
+	labelRevision     = "drover-revision"
+	// labelRestarting tells our own stop from a preemption, which Compute shows in just the same way.
+	labelRestarting = "drover-restarting"
+)
+
+var ownLabels = []string{labelInstallation, labelCluster, labelGroup, labelRevision, labelRestarting}
+
+func labelsOf(tags provider.Tags) map[string]string {
+	return map[string]string{
+		labelInstallation: tags.Installation, labelCluster: tags.Cluster, labelGroup: tags.GroupID,
+		labelRevision: strconv.FormatInt(tags.Revision, 10),
+	}
+}
+
+func tagsOf(instance *computev1.Instance) provider.Tags {
+	labels := instance.GetMetadata().GetLabels()
+	revision, _ := strconv.ParseInt(labels[labelRevision], 10, 64)
+	return provider.Tags{Installation: labels[labelInstallation], Cluster: labels[labelCluster], GroupID: labels[labelGroup], Revision: revision}
+}
+
+// providerID can't hold the instance's id, because it is part of the request that makes the instance.
+func (p *Provider) providerID(name string) string { return "nebius://" + p.project + "/" + name }
+
+// atRest reports whether an instance will stay as it is until somebody changes it.
+func atRest(instance *computev1.Instance) bool {
+	status := instance.GetStatus()
+	return !status.GetReconciling() && (running(instance) || stopped(instance) || status.GetState() == computev1.InstanceStatus_ERROR)
+}
+
+func running(instance *computev1.Instance) bool {
+	return instance.GetStatus().GetState() == computev1.InstanceStatus_RUNNING
+}
+
+func stopped(instance *computev1.Instance) bool {
+	return instance.GetStatus().GetState() == computev1.InstanceStatus_STOPPED
+}
+
+func preemptible(instance *computev1.Instance) bool {
+	return instance.GetSpec().GetPreemptible() != nil
+}
+
+func restarting(instance *computev1.Instance) bool {
+	return instance.GetMetadata().GetLabels()[labelRestarting] != ""
+}
+
+func (p *Provider) describe(ctx context.Context, instance *computev1.Instance) (provider.Machine, error) {
+	machines, err := p.describeAll(ctx, []*computev1.Instance{instance})
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return machines[0], nil
+}
+
+func (p *Provider) describeAll(ctx context.Context, instances []*computev1.Instance) (machines []provider.Machine, err error) {
+	var notices map[string]provider.Maintenance
+	if slices.ContainsFunc(instances, func(i *computev1.Instance) bool { return i.GetStatus().GetMaintenanceEventId() != "" }) {
+		if notices, err = p.notices(ctx); err != nil {
+			return nil, err
+		}
+	}
+	for _, instance := range instances {
+		name, down := instance.GetMetadata().GetName(), atRest(instance) && !running(instance)
+		machines = append(machines, provider.Machine{
+			Name: name, ProviderID: p.providerID(name), Tags: tagsOf(instance),
+			Stopped:     down,
+			Preempted:   down && stopped(instance) && preemptible(instance) && !restarting(instance),
+			Maintenance: notices[instance.GetStatus().GetMaintenanceEventId()],
+		})
+	}
+	return machines, nil
+}
+
+// notices returns the project's active maintenance events by their id.
+func (p *Provider) notices(ctx context.Context) (map[string]provider.Maintenance, error) {
+	notices := map[string]provider.Maintenance{}
+	err := eachPage(func(token string) (string, error) {
+		page, err := p.maintenance.ListActive(ctx, &computev1.ListMaintenanceEventsRequest{ParentId: p.project, PageSize: pageSize, PageToken: token})
+		for _, event := range page.GetItems() {
+			notice := provider.Maintenance{ID: event.GetId()}
+			if deadline := event.GetStatus().GetSlaDeadlineTs(); deadline != nil {
+				notice.Deadline = deadline.AsTime()
+			}
+			notices[notice.ID] = notice
+		}
+		return page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the maintenance events of %s: %w", p.project, err)
+	}
+	return notices, nil
+}

@@ -1,0 +1,132 @@
+// Package nebius makes machines as Compute instances of Nebius AI Cloud. docs/provider-nebius.md describes it.
+package nebius
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
+	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/nebius/compute/v1/computev1connect"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Traits lack zone, because Compute has none: a project lies in one region, and a request can't say where in it.
+var Traits = provider.Traits{Name: "nebius", MaxCloudInitBytes: 32768, Honours: []string{
+	"gpu_cluster", "network_interfaces", "cloud_init_user_data", "filesystems", "boot_disk", "service_account_id",
+	"gpu_settings", "preemptible", "nvlink", "reservation_policy", "local_disks",
+}}
+
+const (
+	pageSize = 200
+	// Each instance of a page may bring its user data.
+	maxReplyBytes = 64 << 20
+)
+
+// Provider keeps nothing but its access token: all that it has to remember is on the instances.
+type Provider struct {
+	project string
+	catalog *v1.Catalog
+	login   *login
+	// pace is the time between two looks at an operation. Every other wait derives from it.
+	pace      time.Duration
+	transport *http.Transport
+
+	instances   computev1connect.InstanceServiceClient
+	maintenance computev1connect.MaintenanceServiceClient
+	images      computev1connect.ImageServiceClient
+	platforms   computev1connect.PlatformServiceClient
+	operations  commonv1connect.OperationServiceClient
+}
+
+// Open reads the credentials, and calls nobody. Only Check uses the catalog.
+func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, error) {
+	if _, err := readAccount(settings); err != nil {
+		return nil, err
+	}
+	p := &Provider{project: settings.GetProjectId(), catalog: catalog, login: newLogin(settings), pace: time.Second}
+	p.transport = &http.Transport{
+		Proxy: http.ProxyFromEnvironment, Protocols: &http.Protocols{},
+		// All calls share one connection, so a dead one has to be noticed.
+		HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Minute},
+	}
+	p.transport.Protocols.SetHTTP2(true)
+	p.transport.Protocols.SetUnencryptedHTTP2(true)
+
+	client, url := &http.Client{Transport: p.transport, CheckRedirect: stayPut}, settings.GetEndpoint()
+	options := connect.WithClientOptions(
+		connect.WithGRPC(), connect.WithReadMaxBytes(maxReplyBytes), connect.WithInterceptors(connect.UnaryInterceptorFunc(p.persist)))
+	p.instances = computev1connect.NewInstanceServiceClient(client, url, options)
+	p.maintenance = computev1connect.NewMaintenanceServiceClient(client, url, options)
+	p.images = computev1connect.NewImageServiceClient(client, url, options)
+	p.platforms = computev1connect.NewPlatformServiceClient(client, url, options)
+	p.operations = commonv1connect.NewOperationServiceClient(client, url, options)
+	return p, nil
+}
+
+// stayPut keeps secrets from following a redirect.
+func stayPut(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// Close ends the connections.
+func (p *Provider) Close() {
+	p.transport.CloseIdleConnections()
+	p.login.client.CloseIdleConnections()
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
+	instance, err := p.find(ctx, name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	if instance == nil {
+		return provider.Machine{}, fmt.Errorf("%w: %s", provider.ErrNotFound, name)
+	}
+	return p.describe(ctx, instance)
+}
+
+// List implements provider.Provider. Compute can't filter by label, so it reads the whole project.
+func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
+	var ours []*computev1.Instance
+	err := eachPage(func(token string) (string, error) {
+		page, err := p.instances.List(ctx, &computev1.ListInstancesRequest{ParentId: p.project, PageSize: pageSize, PageToken: token})
+		for _, instance := range page.GetItems() {
+			if tags := tagsOf(instance); tags.Installation == installation && tags.Cluster == cluster {
+				ours = append(ours, instance)
+			}
+		}
+		return page.GetNextPageToken(), err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("list the instances of %s: %w", p.project, err)
+	}
+	return p.describeAll(ctx, ours)
+}
+
+// find returns nil for an instance that is known not to exist.
+func (p *Provider) find(ctx context.Context, name string) (*computev1.Instance, error) {
+	instance, err := p.instances.GetByName(ctx, &v1.GetByNameRequest{ParentId: p.project, Name: name})
+	if err != nil && !failureOf(err).missing(p.project) {
+		return nil, fmt.Errorf("look for the instance %s: %w", name, err)
+	}
+	return instance, nil
+}
+
+// eachPage calls read with each page's token, until it returns none. An empty page need not be the last.
+func eachPage(read func(token string) (next string, err error)) error {
+	for token, seen := "", map[string]bool{}; !seen[token]; {
+		seen[token] = true
+		var err error
+		if token, err = read(token); token == "" || err != nil {
+			return err
+		}
+	}
+	return errors.New("its pages go round in a circle")
+}
