@@ -1,8 +1,11 @@
 # Flags for `go test`, such as TESTFLAGS=-race or TESTFLAGS='-v -run Drain'.
 TESTFLAGS ?=
+# The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
+E2E_PACKAGES ?= ./...
 
 TOOLS := $(CURDIR)/.tools/bin
 E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server
+MACHINE_TOOLS := dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
@@ -18,9 +21,9 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 # -count=1, because Go's test cache knows nothing of the programs that these tests run.
-e2e: ## Run the tests on real Kubernetes, NATS and Redis, which it finds or installs
-	@scripts/install-tools.sh $(E2E_TOOLS)
-	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) ./...
+e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds or installs
+	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
+	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
 
 lint: lint-build lint-go lint-schemas lint-modules ## Check the code, the schemas, the generated code and go.mod
 
@@ -51,4 +54,4 @@ generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	$(BUF) build -o - | go run ./internal/jsonschema/generate schemas
 
 tools: ## Put every program that the other targets use in .tools/bin
-	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint
+	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint $(if $(filter Linux,$(shell uname)),$(MACHINE_TOOLS))

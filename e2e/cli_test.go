@@ -7,8 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,20 +19,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// droverBinary is built once, with the race detector if the tests have it.
-var droverBinary = testbed.Shared(func(t testing.TB) string {
-	path := filepath.Join(t.TempDir(), "drover")
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "./cmd/drover")
-	build.Dir = testbed.Root(t)
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return path
-})
-
 func droverCommand(t *testing.T, args ...string) *exec.Cmd {
-	cmd := exec.Command(droverBinary(t), args...)
+	cmd := exec.Command(testbed.Drover(t), args...)
 	// By default the race detector sleeps for a second at each exit.
 	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
 	return cmd

@@ -10,7 +10,9 @@ readonly tools bin="$tools/bin"
 usage() {
 	cat >&2 <<-END
 		usage: $0 NAME...
-		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl redis-server
+		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet redis-server
+		From PATH or Debian:      dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
+		                          and the CNI plugins ptp host-local loopback
 		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
@@ -32,6 +34,22 @@ conda_package() {
 	etcd | redis-server) echo "$1" ;;
 	kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
 	kubectl) echo "kubernetes-client=$kubernetes_version" ;;
+	kubelet) echo "kubernetes-node=$kubernetes_version" ;;
+	esac
+}
+
+# Prints the package, and the program's path in it.
+debian_package() {
+	case "$1" in
+	dockerd) echo docker.io usr/sbin/dockerd ;;
+	docker-init) echo tini usr/bin/tini-static ;;
+	containerd | containerd-shim-runc-v2 | ctr) echo containerd "usr/bin/$1" ;;
+	runc) echo runc usr/sbin/runc ;;
+	ptp | host-local | loopback) echo containernetworking-plugins "usr/lib/cni/$1" ;;
+	busybox) echo busybox-static bin/busybox ;;
+	iptables) echo iptables usr/sbin/xtables-nft-multi ;;
+	ip) echo iproute2 bin/ip ;;
+	sshd) echo openssh-server usr/sbin/sshd ;;
 	esac
 }
 
@@ -85,9 +103,51 @@ install_from_path_or_conda() {
 	ln -sf "../$environment/bin/$name" "$bin/$name"
 }
 
+# Packages are unpacked and not installed, so that no service starts and the system stays as it is.
+unpack_from_debian() (
+	local package=$1 missing
+	echo "Unpacking Debian's $package" >&2
+	mkdir -p "$tools/debian/apt/partial"
+	cd "$tools/debian/apt"
+	local apt=(apt-get -qq -o "Dir::State::Lists=$PWD" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o "APT::Sandbox::User=$(id -un)")
+	[[ -n "$(find . -name updated -mmin -60)" ]] || { "${apt[@]}" update && touch updated; }
+	mapfile -t missing < <("${apt[@]}" install --simulate --no-install-recommends "$package" | awk '$1 == "Inst" { print $2 }')
+	mkdir -p ../downloads
+	cd ../downloads
+	"${apt[@]}" download "$package" "${missing[@]}"
+	for archive in *.deb; do
+		dpkg-deb --extract "$archive" ..
+		rm "$archive"
+	done
+)
+
+install_from_path_or_debian() {
+	local name=$1 package=$2 path=$3 found
+	if [[ -x "$bin/$name" ]]; then
+		return
+	fi
+	if found=$(PATH="$PATH:/usr/sbin:/usr/lib/cni:/opt/cni/bin:/usr/libexec/docker" type -P "$name"); then
+		ln -sf "$(cd "$(dirname "$found")" && pwd)/$name" "$bin/$name"
+		return
+	fi
+	if [[ ! -x "$tools/debian/$path" && ! -x "$tools/debian/usr/$path" ]]; then
+		if ! command -v apt-get >/dev/null; then
+			echo "$name is not on PATH; install what Debian calls $package, on Linux, and run this again" >&2
+			exit 1
+		fi
+		unpack_from_debian "$package"
+	fi
+	[[ -x "$tools/debian/$path" ]] || path="usr/$path"
+	if [[ ! -x "$tools/debian/$path" ]]; then
+		echo "this system's $package has no $name; put one on PATH and run this again" >&2
+		exit 1
+	fi
+	ln -sf "../debian/$path" "$bin/$name"
+}
+
 (($# > 0)) || usage
 for name in "$@"; do
-	if [[ -z "$(go_package "$name")$(conda_package "$name")" ]]; then
+	if [[ -z "$(go_package "$name")$(conda_package "$name")$(debian_package "$name")" ]]; then
 		echo "unknown program: $name" >&2
 		usage
 	fi
@@ -97,6 +157,8 @@ mkdir -p "$bin"
 for name in "$@"; do
 	if [[ -n "$(go_package "$name")" ]]; then
 		install_with_go "$name" "$(go_package "$name")"
+	elif read -r package path < <(debian_package "$name"); then
+		install_from_path_or_debian "$name" "$package" "$path"
 	else
 		install_from_path_or_conda "$name" "$(conda_package "$name")"
 	fi

@@ -41,6 +41,8 @@ type ControlPlane struct {
 	dir       string
 	address   string
 	processes []*Process
+	// More flags for kube-apiserver and kube-controller-manager.
+	apiServerFlags, managerFlags []string
 }
 
 // StartControlPlane returns a running control plane for one test alone. See also SharedControlPlane.
@@ -54,8 +56,15 @@ func StartControlPlane(t testing.TB) *ControlPlane {
 // NewControlPlane prepares a control plane. Its Kubeconfig and Client lead nowhere until Start.
 func NewControlPlane(t testing.TB) *ControlPlane {
 	t.Helper()
-	c := &ControlPlane{t: t, dir: t.TempDir(), address: FreeAddress(t)}
-	certificate, key, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
+	return newControlPlane(t, FreeAddress(t))
+}
+
+func newControlPlane(t testing.TB, address string) *ControlPlane {
+	t.Helper()
+	c := &ControlPlane{t: t, dir: t.TempDir(), address: address}
+	host, _, err := net.SplitHostPort(address)
+	require.NoError(t, err)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
 	require.NoError(t, err)
 	accountKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	require.NoError(t, err)
@@ -90,7 +99,7 @@ func (c *ControlPlane) Start() {
 	}, c.processes...)
 
 	controller := []string{"--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}
-	c.run("kube-controller-manager", controller...)
+	c.run("kube-controller-manager", append(controller, c.managerFlags...)...)
 	c.run("kube-scheduler", controller...)
 	c.run("kwok", "--kubeconfig="+c.Kubeconfig, "--config=kwok.yaml", "--node-lease-duration-seconds=40",
 		"--manage-all-nodes=false", "--manage-nodes-with-annotation-selector="+KWOKAnnotation+"=fake")
@@ -111,16 +120,18 @@ func (c *ControlPlane) startEtcd() (url string) {
 func (c *ControlPlane) startAPIServer(etcdURL string) {
 	host, port, err := net.SplitHostPort(c.address)
 	require.NoError(c.t, err)
-	c.run("kube-apiserver", "--etcd-servers="+etcdURL,
-		"--bind-address="+host, "--advertise-address="+host, "--secure-port="+port, "--endpoint-reconciler-type=none",
+	c.run("kube-apiserver", append([]string{
+		"--etcd-servers=" + etcdURL,
+		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key",
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
-		"--service-account-issuer=https://"+c.address, "--service-cluster-ip-range=10.96.0.0/16",
+		"--service-account-issuer=https://" + c.address, "--service-cluster-ip-range=10.96.0.0/16",
 		// Pods can then be created in a namespace that is a moment old.
 		"--disable-admission-plugins=ServiceAccount",
 		// etcd 3.4 can't serve watch-list, and clients that try it fall behind.
-		"--feature-gates=WatchList=false")
+		"--feature-gates=WatchList=false",
+	}, c.apiServerFlags...)...)
 }
 
 func (c *ControlPlane) run(tool string, args ...string) {

@@ -1,0 +1,63 @@
+package machines_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/natsembed/natstest"
+	"github.com/drover-project/drover/internal/providers/ssh"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/pkg/provider/providertest"
+)
+
+func (p *sshPool) opener(t *testing.T) func(*testing.T) provider.Provider {
+	js := natstest.Start(t, 1).Connect()
+	return func(t *testing.T) provider.Provider {
+		opened, err := ssh.Open(ssh.Options{Config: p.config, Pool: "test", JetStream: js, Replicas: 1})
+		require.NoError(t, err)
+		return opened
+	}
+}
+
+// rackRequest has no way into the cluster, so its kubelet gets nowhere.
+func rackRequest(version string) provider.Request {
+	return provider.Request{
+		Template: &v1.NodeTemplate{Resources: &v1.ResourcesSpec{Platform: "rack"}}, Preset: &v1.Preset{Name: "small"},
+		Image: &v1.Image{KubernetesVersion: version},
+	}
+}
+
+func (p *sshPool) kubeletVersion(t *testing.T) string {
+	output := sharedSite(t).shell(t, p.containers[p.config.GetHosts()[0].GetAddress()], "kubelet --version")
+	return strings.TrimPrefix(strings.TrimSpace(output), "Kubernetes v")
+}
+
+func TestSSHKeepsTheContract(t *testing.T) {
+	t.Parallel()
+	pool := startSSHPool(t, 3)
+	providertest.Run(t, providertest.Subject{Open: pool.opener(t), Request: rackRequest(pool.kubeletVersion(t))})
+}
+
+func TestSSHRunsNobodysTextAndRefusesAWrongKubelet(t *testing.T) {
+	t.Parallel()
+	s, pool := sharedSite(t), startSSHPool(t, 1)
+	host, machines := pool.containers[pool.config.GetHosts()[0].GetAddress()], pool.opener(t)(t)
+	const hostile = `'"; touch /ran $(touch /ran) ` + "`touch /ran`"
+	request := rackRequest("1.2.3")
+	request.Name = hostile + "\n_END\n}\ntouch /ran"
+	request.Labels, request.Taints = map[string]string{hostile: hostile}, []*v1.NodeTaint{{Key: request.Name}}
+	request.Image.Os, request.Image.Id = request.Name, request.Name
+	_, err := machines.Create(t.Context(), request)
+	require.ErrorContains(t, err, "and the group wants 1.2.3")
+
+	pool.config.JoinCommand = `printf %s "$DROVER_IMAGE" >/image # it's a user's script`
+	_, err = machines.Create(t.Context(), request)
+	require.NoError(t, err)
+	assert.Equal(t, request.Name+request.Name, s.shell(t, host, "cat /image /etc/drover/name"))
+	require.NoError(t, machines.Delete(t.Context(), request.Name))
+	s.shell(t, host, "test ! -e /ran && test ! -e /etc/drover")
+}

@@ -1,0 +1,65 @@
+package testbed
+
+import (
+	"crypto"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/cert"
+	"k8s.io/client-go/util/keyutil"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// PodCIDR is the range from which StartControlPlaneForKubelets gives each Node its own.
+const PodCIDR = "10.244.0.0/16"
+
+// StartControlPlaneForKubelets returns a control plane on this host:port that real kubelets can join with Drover's
+// bootstrap tokens. As in a cluster of kubeadm's, the Node authorizer and NodeRestriction then limit them.
+func StartControlPlaneForKubelets(t testing.TB, address string) *ControlPlane {
+	t.Helper()
+	c := newControlPlane(t, address)
+	c.writeSigningAuthority()
+	c.apiServerFlags = []string{
+		"--enable-bootstrap-token-auth", "--client-ca-file=signer.crt", "--authorization-mode=Node", "--enable-admission-plugins=NodeRestriction",
+	}
+	c.managerFlags = []string{
+		"--cluster-signing-cert-file=signer.crt", "--cluster-signing-key-file=signer.key", "--allocate-node-cidrs", "--cluster-cidr=" + PodCIDR,
+	}
+	c.Start()
+	for role, group := range map[string]string{
+		"system:node-bootstrapper": kube.JoinGroup,
+		"system:certificates.k8s.io:certificatesigningrequests:nodeclient":     kube.JoinGroup,
+		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient": "system:nodes",
+	} {
+		_, err := c.Client.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+			ObjectMeta: metav1.ObjectMeta{GenerateName: "drover-join-"},
+			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
+			Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: group}},
+		}, metav1.CreateOptions{})
+		require.NoError(t, err)
+	}
+	return c
+}
+
+// URL is that of the API server.
+func (c *ControlPlane) URL() string { return "https://" + c.address }
+
+// CAFile is the path of the authority of the API server's certificate.
+func (c *ControlPlane) CAFile() string { return filepath.Join(c.dir, "server.crt") }
+
+func (c *ControlPlane) writeSigningAuthority() {
+	keyText, err := keyutil.MakeEllipticPrivateKeyPEM()
+	require.NoError(c.t, err)
+	key, err := keyutil.ParsePrivateKeyPEM(keyText)
+	require.NoError(c.t, err)
+	authority, err := cert.NewSelfSignedCACert(cert.Config{CommonName: "testbed"}, key.(crypto.Signer))
+	require.NoError(c.t, err)
+	text, err := cert.EncodeCertificates(authority)
+	require.NoError(c.t, err)
+	writeFile(c.t, c.dir, "signer.crt", text)
+	writeFile(c.t, c.dir, "signer.key", keyText)
+}
