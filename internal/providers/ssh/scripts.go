@@ -28,10 +28,12 @@ const defaultReset = `if [ -e /etc/systemd/system/drover-kubelet.service ]; then
 fi
 pods=$(crictl pods --quiet)
 [ -z "$pods" ] || crictl rmp --force $pods
-mounts() { cut -d ' ' -f 2 /proc/mounts | grep '^/var/lib/kubelet/'; }
+[ -d /var/lib/kubelet ] || exit 0
+cd /var/lib/kubelet
+mounts() { cut -d ' ' -f 2 /proc/mounts | grep -F "$(pwd -P)/"; }
 mounts | sort -r | while IFS= read -r path; do umount "$path"; done
 if mounts >&2; then echo "these are still mounted" >&2; exit 1; fi
-[ ! -d /var/lib/kubelet ] || find /var/lib/kubelet/ -xdev -mindepth 1 -delete`
+rm -rf ./*`
 
 const defaultReboot = "systemctl reboot"
 
