@@ -13,9 +13,15 @@ func (c *checker) provider(field string, cluster *configv1.Cluster) {
 	case nil:
 		c.Add(field+".provider", "exactly one is required; write one such as `sim: {state_dir: machines}`")
 		return
+	case *configv1.Provider_Ssh:
+		c.ssh(field, cluster)
+	case *configv1.Provider_Docker:
+		c.docker(field, cluster)
 	case *configv1.Provider_Sim:
 		c.sim(field, cluster)
 		return
+	case *configv1.Provider_Nebius:
+		c.nebius(field, cluster)
 	}
 	c.join(field+".join", cluster.GetJoin())
 }

@@ -8,6 +8,9 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers/docker"
+	"github.com/drover-project/drover/internal/providers/nebius"
+	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/sim"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -31,6 +34,12 @@ type kind struct {
 
 func kindOf(config *configv1.Cluster) kind {
 	switch config.GetProvider().GetKind().(type) {
+	case *configv1.Provider_Docker:
+		return kind{docker.Traits, openDocker}
+	case *configv1.Provider_Nebius:
+		return kind{nebius.Traits, openNebius}
+	case *configv1.Provider_Ssh:
+		return kind{ssh.Traits, openSSH}
 	default:
 		return kind{sim.Traits, openSim}
 	}
@@ -51,7 +60,19 @@ func Open(ctx context.Context, site Site) (provider.Provider, func(), error) {
 	return opened, func() {}, nil
 }
 
+func openDocker(_ context.Context, site Site) (provider.Provider, error) {
+	return docker.Open(site.Config.GetProvider().GetDocker(), site.Config.GetCatalog())
+}
+
+func openNebius(_ context.Context, site Site) (provider.Provider, error) {
+	return nebius.Open(site.Config.GetProvider().GetNebius(), site.Config.GetCatalog())
+}
+
 func openSim(ctx context.Context, site Site) (provider.Provider, error) {
 	settings := site.Config.GetProvider().GetSim()
 	return sim.Open(ctx, sim.Options{Dir: settings.GetStateDir(), Cluster: site.Cluster, BootTime: settings.GetBootTime().AsDuration()})
+}
+
+func openSSH(_ context.Context, site Site) (provider.Provider, error) {
+	return ssh.Open(ssh.Options{Config: site.Config.GetProvider().GetSsh(), Pool: site.Config.GetName(), JetStream: site.JetStream, Replicas: site.Replicas})
 }
