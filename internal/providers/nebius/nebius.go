@@ -55,7 +55,7 @@ func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, er
 	p.transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, Protocols: &http.Protocols{},
 		// All calls share one connection, so a dead one has to be noticed.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 5 * time.Minute},
+		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
 	}
 	p.transport.Protocols.SetHTTP2(true)
 	p.transport.Protocols.SetUnencryptedHTTP2(true)

@@ -1,0 +1,109 @@
+package nebiustest
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+)
+
+// Fault is what goes wrong with one call. The zero value lets it pass.
+type Fault struct {
+	// Refuse is the answer, and the call does nothing.
+	Refuse *Error
+	// LoseReply breaks the stream once the call has done its work.
+	LoseReply bool
+	// Fail is how the call's operation ends.
+	Fail *Error
+	// Leave is the state of the instance after a create that fails. Without one, it is gone.
+	Leave computev1.InstanceStatus_State
+}
+
+func (s *Server) locked(do func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	do()
+}
+
+// Inject gives the next calls of a method one fault each.
+func (s *Server) Inject(method string, faults ...Fault) {
+	s.locked(func() { s.faults[method] = append(s.faults[method], faults...) })
+}
+
+// Calls returns those of a method so far.
+func (s *Server) Calls(method string) (calls []Call) {
+	s.locked(func() {
+		calls = slices.DeleteFunc(slices.Clone(s.calls), func(c Call) bool { return c.Method != method })
+	})
+	return calls
+}
+
+// Now is the server's time.
+func (s *Server) Now() (now time.Time) {
+	s.locked(func() { now = s.now() })
+	return now
+}
+
+// Advance moves the server's time.
+func (s *Server) Advance(d time.Duration) { s.locked(func() { s.ahead += d }) }
+
+// Hold keeps all operations from finishing, or lets them again.
+func (s *Server) Hold(held bool) { s.locked(func() { s.held = held }) }
+
+// SetQuota limits the project's instances, stopped ones included.
+func (s *Server) SetQuota(instances int) { s.locked(func() { s.quota = instances }) }
+
+// Names returns those of all instances.
+func (s *Server) Names() (names []string) {
+	s.locked(func() {
+		for _, instance := range s.instances {
+			names = append(names, instance.GetMetadata().GetName())
+		}
+	})
+	return names
+}
+
+// Instance returns a copy of an instance, or nil.
+func (s *Server) Instance(name string) (instance *computev1.Instance) {
+	s.locked(func() { instance = proto.CloneOf(s.named(name)) })
+	return instance
+}
+
+// SetState is what a failure of the host, or somebody at the console, does to an instance.
+func (s *Server) SetState(name string, state computev1.InstanceStatus_State) {
+	s.locked(func() { s.named(name).Status.State = state })
+}
+
+// Preempt stops an instance, if it is preemptible.
+func (s *Server) Preempt(name string) {
+	s.locked(func() {
+		if instance := s.named(name); instance.GetSpec().GetPreemptible() != nil {
+			instance.Status.State = computev1.InstanceStatus_STOPPED
+		}
+	})
+}
+
+// Label adds somebody else's label to an instance.
+func (s *Server) Label(name, key, value string) {
+	s.locked(func() {
+		metadata := s.named(name).GetMetadata()
+		metadata.Labels[key] = value
+		metadata.ResourceVersion++
+	})
+}
+
+// Announce gives an instance a maintenance event, which its next stop ends. The deadline may be zero.
+func (s *Server) Announce(name string, deadline time.Time) (id string) {
+	s.locked(func() {
+		id = s.newID("computemaintenance")
+		event := &computev1.MaintenanceEvent{Id: id, Status: &computev1.MaintenanceEventStatus{}}
+		if !deadline.IsZero() {
+			event.Status.SlaDeadlineTs = timestamppb.New(deadline)
+		}
+		s.events, s.named(name).Status.MaintenanceEventId = append(s.events, event), id
+	})
+	return id
+}
