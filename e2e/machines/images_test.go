@@ -24,7 +24,7 @@ const (
 	// nodeImage stands in for that of deploy/node, and has its entrypoint.
 	nodeImage  = "drover-node:test"
 	entrypoint = "/usr/local/bin/drover-node"
-	// webImage is on every node. It answers "ok" on port 8080, and for two more seconds once it is told to stop.
+	// webImage is on every node. It answers "ok" on port 8080, and for five more seconds once it is told to stop.
 	webImage = "drover.test/web:1"
 	// pauseImage has the name that the entrypoint gives to containerd.
 	pauseImage = "registry.k8s.io/pause:3.10"
@@ -87,7 +87,7 @@ func (s *site) buildNodeImage(t testing.TB) {
 	busybox.addPrograms(t, "/bin", "busybox")
 	s.buildImage(t, pauseImage, "scratch", busybox, `ENTRYPOINT ["/bin/busybox", "sleep", "inf"]`)
 	s.buildImage(t, webImage, pauseImage, files{"/www/index.html": []byte("ok")},
-		`ENTRYPOINT ["/bin/busybox", "sh", "-c", "trap 'busybox sleep 2; exit' TERM; busybox httpd -f -p 8080 -h /www & wait"]`)
+		`ENTRYPOINT ["/bin/busybox", "sh", "-c", "trap 'busybox sleep 5; exit' TERM; busybox httpd -f -p 8080 -h /www & wait"]`)
 	saved, err := s.engine.ImageSave(t.Context(), []string{pauseImage, webImage})
 	require.NoError(t, err)
 	defer saved.Close()

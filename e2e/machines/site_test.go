@@ -124,15 +124,19 @@ func (s *site) shell(t testing.TB, container, script string) string {
 	return output.String()
 }
 
+// log returns the last lines of a container's output, or "all" of them.
+func (s *site) log(container, lines string) string {
+	var text bytes.Buffer
+	if log, err := s.engine.ContainerLogs(context.Background(), container, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: lines}); err == nil {
+		defer log.Close()
+		_, _ = stdcopy.StdCopy(&text, &text, log)
+	}
+	return text.String()
+}
+
 // showLogIfFailed is for a cleanup, before the container is removed.
 func (s *site) showLogIfFailed(t testing.TB, container string) {
-	if !t.Failed() {
-		return
-	}
-	if log, err := s.engine.ContainerLogs(context.Background(), container, client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Tail: "40"}); err == nil {
-		defer log.Close()
-		var text bytes.Buffer
-		_, _ = stdcopy.StdCopy(&text, &text, log)
-		t.Logf("The last output of container %s:\n%s", container, &text)
+	if t.Failed() {
+		t.Logf("The last output of container %s:\n%s", container, s.log(container, "40"))
 	}
 }

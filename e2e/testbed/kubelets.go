@@ -2,16 +2,13 @@ package testbed
 
 import (
 	"crypto"
+	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	rbacv1 "k8s.io/api/rbac/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/cert"
 	"k8s.io/client-go/util/keyutil"
-
-	"github.com/drover-project/drover/internal/kube"
 )
 
 // PodCIDR is the range from which StartControlPlaneForKubelets gives each Node its own.
@@ -30,18 +27,9 @@ func StartControlPlaneForKubelets(t testing.TB, address string) *ControlPlane {
 		"--cluster-signing-cert-file=signer.crt", "--cluster-signing-key-file=signer.key", "--allocate-node-cidrs", "--cluster-cidr=" + PodCIDR,
 	}
 	c.Start()
-	for role, group := range map[string]string{
-		"system:node-bootstrapper": kube.JoinGroup,
-		"system:certificates.k8s.io:certificatesigningrequests:nodeclient":     kube.JoinGroup,
-		"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient": "system:nodes",
-	} {
-		_, err := c.Client.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-			ObjectMeta: metav1.ObjectMeta{GenerateName: "drover-join-"},
-			RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: role},
-			Subjects:   []rbacv1.Subject{{Kind: rbacv1.GroupKind, Name: group}},
-		}, metav1.CreateOptions{})
-		require.NoError(t, err)
-	}
+	roles := exec.Command(Tool(t, "kubectl"), "--kubeconfig", c.Kubeconfig, "--cache-dir", t.TempDir(), "create", "--validate=false", "-f", filepath.Join(Root(t), "deploy", "join.yaml"))
+	output, err := roles.CombinedOutput()
+	require.NoError(t, err, "%s", output)
 	return c
 }
 

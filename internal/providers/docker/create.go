@@ -128,6 +128,8 @@ func (p *Provider) joinAndStart(ctx context.Context, id string, request provider
 func kubeletConfig(host system.Info, preset *v1.Preset) map[string]any {
 	return map[string]any{
 		"cgroupDriver": "cgroupfs", "failCgroupV1": false, "failSwapOn": false,
+		// A lower score takes CAP_SYS_RESOURCE.
+		"oomScoreAdj": 0,
 		"systemReserved": map[string]string{
 			"cpu":    strconv.Itoa(host.NCPU - int(preset.GetVcpus())),
 			"memory": strconv.FormatInt(host.MemTotal-memoryOf(preset), 10),
