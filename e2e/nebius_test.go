@@ -1,0 +1,144 @@
+package e2e_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/drover-project/drover/e2e/testbed"
+	"github.com/drover-project/drover/internal/kube"
+	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
+)
+
+func TestANebiusGroupIsCreatedRolledPreemptedAndDeleted(t *testing.T) {
+	t.Parallel()
+	cluster := newTenant(t, testbed.SharedControlPlane(t))
+	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
+		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+	}})
+	d := installOnNebius(t, cluster, cloud)
+	converge := func(preset string) []string {
+		d.run("apply", "-f", d.file(fmt.Sprintf(`
+metadata: {name: %s}
+spec:
+  fixed_node_count: 2
+  strategy: {max_surge: 2}
+  template:
+    resources: {platform: %s, preset: %s}
+    preemptible: {}
+    metadata: {labels: {team: red}}
+    taints: [{key: cheap, effect: NO_SCHEDULE}]
+`, d.group, nebiustest.Platform, preset)))
+		d.awaitRollout()
+		names := d.nodeNames()
+		require.Len(t, names, 2)
+		assert.ElementsMatch(t, names, cloud.Names())
+		assert.Equal(t, d.providerIDs(), d.servingNodes())
+		for _, name := range names {
+			assert.Equal(t, preset, cloud.Instance(name).GetSpec().GetResources().GetPreset())
+			assert.Equal(t, "nebius://"+nebiustest.Project+"/"+name, d.kubeNode(name).Spec.ProviderID)
+			assert.Equal(t, "red", d.kubeNode(name).Labels["team"])
+			d.awaitTaints(name, "cheap:NoSchedule")
+		}
+		return names
+	}
+
+	first := converge(nebiustest.Presets[0])
+	cloud.RevokeTokens()
+	cloud.Inject("InstanceService/Create", nebiustest.Fault{LoseReply: true},
+		nebiustest.Fault{Fail: nebiustest.NoCapacity(), Leave: computev1.InstanceStatus_STOPPED})
+	rolled := converge(nebiustest.Presets[1])
+	assert.False(t, slices.ContainsFunc(first, func(name string) bool { return slices.Contains(rolled, name) }))
+
+	cloud.Preempt(rolled[0])
+	awaitTrue(t, "the preempted instance to be deleted", func() bool { return cloud.Instance(rolled[0]) == nil })
+	assert.Contains(t, converge(nebiustest.Presets[1]), rolled[1])
+	lost := d.onlyEvent("MachineLost")
+	assert.Equal(t, rolled[0], lost.GetNode())
+	assert.True(t, lost.GetEvent().GetMachineLost().GetPreempted())
+
+	d.run("delete", d.group, "--timeout", rolloutTimeout)
+	assert.Empty(t, cloud.Names())
+	assert.Empty(t, d.kubeNodes())
+	tokens, err := d.client.CoreV1().Secrets(metav1.NamespaceSystem).List(t.Context(), metav1.ListOptions{LabelSelector: kube.LabelJoinToken})
+	require.NoError(t, err)
+	for _, token := range tokens.Items {
+		assert.NotContains(t, token.Labels[kube.LabelJoinToken], d.group)
+	}
+}
+
+func installOnNebius(t *testing.T, cluster *tenant, cloud *nebiustest.Server) *installation {
+	t.Helper()
+	d := configure(t, cluster, testbed.StartNATS(t), testbed.StartRedis(t))
+	admin, err := clientcmd.BuildConfigFromFlags("", cluster.plane.Kubeconfig)
+	require.NoError(t, err)
+	version, err := cluster.client.Discovery().ServerVersion()
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "ca.crt"), admin.CAData, 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "drover.yaml"), fmt.Appendf(nil, `
+installation: %s
+nats: {url: %q}
+redis: {url: %q}
+clusters:
+  - name: %s
+    kubeconfig: %q
+    provider:
+      nebius: {project_id: %s, endpoint: %q, token_url: %q, credentials_file: %q}
+    join: {api_server: %q, ca_file: ca.crt}
+    defaults: {subnet_id: %s}
+    machines: {poll_interval: 0.5s}
+    catalog:
+      platforms:
+        - name: cpu-d3
+          presets: [{name: 4vcpu-16gb, vcpus: 4, memory_gibibytes: 16}, {name: 8vcpu-32gb, vcpus: 8, memory_gibibytes: 32}]
+      images:
+        - {kubernetes_version: %s.%s.0, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3], id: %s}
+`, cluster.name, d.nats.URL, d.redis.URL, clusterName, cluster.plane.Kubeconfig,
+		nebiustest.Project, cloud.URL, cloud.TokenURL, cloud.NewKey(t).CredentialsFile,
+		admin.Host, nebiustest.Subnet, version.Major, version.Minor, nebiustest.Image), 0o600))
+	d.use(d.startReplicas())
+	d.awaitReady(serviceNames...)
+	return d
+}
+
+// join registers, for KWOK to play, the Node that a cloud-init document describes, if its token is one of the cluster's.
+func (c *tenant) join(document string) error {
+	files, err := nebiustest.JoinFiles(document)
+	var kubelet struct {
+		ProviderID         string
+		RegisterWithTaints []corev1.Taint
+	}
+	nodeLabels, badLabels := labels.ConvertSelectorToLabelsMap(files["labels"])
+	bootstrap, badBootstrap := clientcmd.Load([]byte(files["bootstrap.json"]))
+	if err := errors.Join(err, badLabels, badBootstrap, json.Unmarshal([]byte(files["kubelet.json"]), &kubelet)); err != nil {
+		return err
+	}
+	ctx := context.WithoutCancel(c.t.Context())
+	tokens, err := c.client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: kube.LabelJoinToken + "=" + files["name"]})
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(tokens.Items, func(s corev1.Secret) bool {
+		return fmt.Sprintf("%s.%s", s.Data["token-id"], s.Data["token-secret"]) == bootstrap.AuthInfos["join"].Token
+	}) {
+		return fmt.Errorf("the cluster doesn't know the token of %s", files["name"])
+	}
+	_, err = c.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: files["name"], Labels: nodeLabels, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
+		Spec:       corev1.NodeSpec{ProviderID: kubelet.ProviderID, Taints: kubelet.RegisterWithTaints},
+	}, metav1.CreateOptions{})
+	return err
+}
