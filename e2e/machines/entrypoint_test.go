@@ -25,26 +25,26 @@ func ask(podIP string) error {
 		return err
 	}
 	defer response.Body.Close()
-	if body, err := io.ReadAll(response.Body); err != nil || string(body) != "ok" {
-		return fmt.Errorf("%s answered %s, %q: %w", podIP, response.Status, body, err)
+	body, err := io.ReadAll(response.Body)
+	if err == nil && string(body) != "ok" {
+		return fmt.Errorf("%s answered %s, %q", podIP, response.Status, body)
 	}
-	return nil
+	return err
 }
 
-// awaitAnswer returns the address of a pod in the default namespace, once it answers there.
-func (s *site) awaitAnswer(t *testing.T, pod string) (address string) {
+// awaitAnswer waits until a pod in the default namespace answers.
+func (s *site) awaitAnswer(t *testing.T, pod string) {
 	t.Helper()
 	testbed.Await(t, "pod "+pod+" to answer", func(ctx context.Context) error {
 		found, err := s.plane.Client.CoreV1().Pods(metav1.NamespaceDefault).Get(ctx, pod, metav1.GetOptions{})
 		if err != nil {
 			return err
 		}
-		if address = found.Status.PodIP; address == "" {
+		if found.Status.PodIP == "" {
 			return fmt.Errorf("it has no address: %v", found.Status)
 		}
-		return ask(address)
+		return ask(found.Status.PodIP)
 	})
-	return address
 }
 
 func TestAHostRunsPodsOnceItIsJoinedAndAgainAfterARestart(t *testing.T) {

@@ -13,6 +13,7 @@ func TestEachBrokenRuleOfDockerGetsOneProblem(t *testing.T) {
 	file, err := os.ReadFile("../../examples/docker/drover.yaml")
 	require.NoError(t, err)
 	example := string(file)
+	_, catalog, _ := strings.Cut(example, "    catalog:")
 	assert.Equal(t, "kind", mustLoad(t, example).GetClusters()[0].GetProvider().GetDocker().GetNetwork())
 	mustLoad(t, edit(example, "network: kind", "network: kind, pod_cidr: 10.244.0.0/16"))
 
@@ -27,7 +28,7 @@ func TestEachBrokenRuleOfDockerGetsOneProblem(t *testing.T) {
 		{"machines: {poll_interval: 2s}", "defaults: {boot_disk: {size_gibibytes: 64}}", "defaults.boot_disk: a container has no disk"},
 		{`, id: "drover-node:1.34"`, "", "catalog.images[0].id: docker needs it"},
 		{"vcpus: 2", "vcpus: 2, gpus: 1", "catalog.platforms[0].presets[1].gpus: docker gives its machines no GPUs"},
-		{example[strings.Index(example, "    catalog:"):], "", "catalog: docker needs one"},
+		{"    catalog:" + catalog, "", "catalog: docker needs one"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
 			problems := problemsOf(t, edit(example, c.from, c.to))
