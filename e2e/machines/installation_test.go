@@ -32,6 +32,12 @@ type installation struct {
 // install starts the services. The settings are the cluster's provider, catalog and more, as lines of YAML.
 func (s *site) install(t *testing.T, settings string) *installation {
 	t.Helper()
+	return s.installJoining(t, "", settings)
+}
+
+// installJoining is install with more fields of the cluster's join.
+func (s *site) installJoining(t *testing.T, join, settings string) *installation {
+	t.Helper()
 	d := &installation{site: s, t: t, name: randomName("group")}
 	d.config = writeFile(t, "drover.yaml", fmt.Sprintf(`
 installation: %s
@@ -40,10 +46,10 @@ redis: {url: %q}
 clusters:
   - name: e2e
     kubeconfig: %q
-    join: {api_server: %q, ca_file: %q}
+    join: {api_server: %q, ca_file: %q, %s}
     machines: {poll_interval: 1s}
     %s
-`, d.name, testbed.StartNATS(t).URL, testbed.StartRedis(t).URL, s.plane.Kubeconfig, s.plane.URL(), s.plane.CAFile(), strings.ReplaceAll(settings, "\n", "\n    ")))
+`, d.name, testbed.StartNATS(t).URL, testbed.StartRedis(t).URL, s.plane.Kubeconfig, s.plane.URL(), s.plane.CAFile(), join, strings.ReplaceAll(settings, "\n", "\n    ")))
 	for _, service := range []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator", "api"} {
 		address := testbed.FreeAddress(t)
 		process := testbed.Start(t, service, d.command("serve", service, "--config", d.config, "--listen", address))
