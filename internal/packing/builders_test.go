@@ -137,8 +137,10 @@ func spreads(key string, edits ...func(*constraint)) option {
 }
 
 func atLeast(domains int32) func(*constraint) { return func(c *constraint) { c.MinDomains = &domains } }
-func honourTaints(c *constraint)              { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }
-func ignoreAffinity(c *constraint)            { c.NodeAffinityPolicy = new(corev1.NodeInclusionPolicyIgnore) }
+
+func honourTaints(c *constraint) { c.NodeTaintsPolicy = new(corev1.NodeInclusionPolicyHonor) }
+
+func ignoreAffinity(c *constraint) { c.NodeAffinityPolicy = new(corev1.NodeInclusionPolicyIgnore) }
 
 func selects(labels string) option {
 	return func(p *corev1.Pod) { p.Spec.NodeSelector = pairs(labels) }
@@ -150,8 +152,10 @@ func nominated(node string) option      { return func(p *corev1.Pod) { p.Status.
 func terminating(p *corev1.Pod)         { p.DeletionTimestamp = &metav1.Time{} }
 func succeeded(p *corev1.Pod)           { p.Status.Phase = corev1.PodSucceeded }
 func mirror(p *corev1.Pod)              { p.Annotations = map[string]string{corev1.MirrorPodAnnotationKey: "x"} }
-func gated(p *corev1.Pod)               { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }
-func claimsDevice(p *corev1.Pod)        { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} }
+
+func gated(p *corev1.Pod) { p.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "quota"}} }
+
+func claimsDevice(p *corev1.Pod) { p.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu"}} }
 
 func tolerates(key string) option {
 	return func(p *corev1.Pod) {

@@ -55,7 +55,7 @@ type class struct {
 	// avoids is apart, followed by the enemies of the filters that it matches.
 	avoids []*tally
 	// pods are those to be placed, of which the first `placed` have been.
-	pods   []*corev1.Pod
+	pods   []*ticket
 	placed int
 	search search
 	// ranking is the groups, best first, once a pod has needed one.
@@ -73,12 +73,12 @@ func compareClasses(a, b *class) int {
 	if order := cmp.Or(cmp.Compare(b.priority, a.priority), cmp.Compare(b.gpus, a.gpus), cmp.Compare(b.size(), a.size())); order != 0 {
 		return order
 	}
-	return comparePods(a.pods[0], b.pods[0])
+	return compareTickets(a.pods[0], b.pods[0])
 }
 
 // seeker is a pod that needs a node, or may come to.
 type seeker struct {
-	pod *corev1.Pod
+	ticket
 	// problem is why no node would help. Such a pod has no demand and no class.
 	problem string
 	demand  *demand
@@ -88,11 +88,11 @@ type seeker struct {
 // seek reads a pod's demand. All demands must be read before the nodes are loaded, since they decide what is counted.
 func (m *model) seek(pod *corev1.Pod) seeker {
 	if len(pod.Spec.ResourceClaims) > 0 {
-		return seeker{pod: pod, problem: "it has resource claims, and the autoscaler doesn't model dynamic resource allocation"}
+		return seeker{ticket: ticketOf(pod), problem: "it has resource claims, and the autoscaler doesn't model dynamic resource allocation"}
 	}
 	r, problem := m.reachOf(pod)
 	if problem != "" {
-		return seeker{pod: pod, problem: problem}
+		return seeker{ticket: ticketOf(pod), problem: problem}
 	}
 	sh, priority := m.shapeOf(pod, r), schedulinghelper.PodPriority(pod)
 	m.scratch = m.scratch[:0].count(sh.id).number(int64(priority)).
@@ -101,9 +101,9 @@ func (m *model) seek(pod *corev1.Pod) seeker {
 		return &demand{shape: sh, rules: m.rulesOf(pod, r), id: len(m.demands), priority: priority}
 	})
 	if d.invalid {
-		return seeker{pod: pod, problem: "a label selector in its affinity or spread is not valid"}
+		return seeker{ticket: ticketOf(pod), problem: "a label selector in its affinity or spread is not valid"}
 	}
-	return seeker{pod: pod, demand: d}
+	return seeker{ticket: ticketOf(pod), demand: d}
 }
 
 func (m *model) reachOf(pod *corev1.Pod) (r *reach, problem string) {
@@ -185,17 +185,18 @@ func (m *model) classify(seekers []seeker) {
 // enqueue hands the seekers to their classes, which must hold no pods, and returns those in the order of packing.
 func enqueue(seekers []seeker) []*class {
 	var queue []*class
-	for _, s := range seekers {
+	for i := range seekers {
+		s := &seekers[i]
 		if s.class == nil {
 			continue
 		}
 		if len(s.class.pods) == 0 {
 			queue = append(queue, s.class)
 		}
-		s.class.pods = append(s.class.pods, s.pod)
+		s.class.pods = append(s.class.pods, &s.ticket)
 	}
 	for _, c := range queue {
-		slices.SortFunc(c.pods, comparePods)
+		slices.SortFunc(c.pods, compareTickets)
 	}
 	slices.SortFunc(queue, compareClasses)
 	return queue

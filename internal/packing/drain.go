@@ -68,7 +68,7 @@ func (sh *shrinker) relocate(queue []*class) (moves []move, left *corev1.Pod) {
 	moves = sh.pack(queue, func(c *class) *node { return c.firstFit(sh.destinations) })
 	for _, c := range slices.Backward(queue) {
 		if c.waiting() > 0 {
-			left = c.pods[c.placed]
+			left = c.pods[c.placed].pod
 		}
 		c.pods = c.pods[:0]
 	}
@@ -80,7 +80,7 @@ func (sh *shrinker) keep(moves []move) {
 	for _, mv := range moves {
 		sh.placements = append(sh.placements, mv.placement())
 		if tenants, candidate := sh.tenants[mv.node]; candidate {
-			sh.tenants[mv.node] = append(tenants, seeker{pod: mv.pod, class: mv.class})
+			sh.tenants[mv.node] = append(tenants, seeker{ticket: *mv.ticket, class: mv.class})
 		}
 	}
 }

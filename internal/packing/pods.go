@@ -3,6 +3,7 @@ package packing
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -96,6 +97,28 @@ func hardSpreads(pod *corev1.Pod) []corev1.TopologySpreadConstraint {
 
 func comparePods(a, b *corev1.Pod) int {
 	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// ticket is a pod's place among its like. It repeats what it is ordered by, so that a sort needn't fetch the pods.
+type ticket struct {
+	pod             *corev1.Pod
+	created         int64
+	namespace, name string
+}
+
+func ticketOf(pod *corev1.Pod) ticket {
+	return ticket{pod, pod.CreationTimestamp.Unix(), pod.Namespace, pod.Name}
+}
+
+// compareTickets puts older pods first, so that an added node is put down to the pods that have just come.
+func compareTickets(a, b *ticket) int {
+	switch {
+	case a.created != b.created:
+		return cmp.Compare(a.created, b.created)
+	case a.namespace != b.namespace:
+		return strings.Compare(a.namespace, b.namespace)
+	}
+	return strings.Compare(a.name, b.name)
 }
 
 const anyAddress = "0.0.0.0"

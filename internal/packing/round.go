@@ -36,15 +36,19 @@ const maxRounds = 6
 
 // settle packs again with the answer taken to be on its way, until the answer stays the same. The scheduler will see
 // all of the new nodes, whose domains change what a spread allows, and the next call must find nothing to add.
-func (gr *grower) settle() round {
+// If it keeps changing, the first stands, since the later ones count on nodes that they then leave out.
+func (gr *grower) settle() (r round, settled bool) {
 	extra := make([]int, len(gr.groups))
-	for i := 1; ; i++ {
-		r := gr.attempt(extra)
-		if slices.Equal(r.add, extra) || i == maxRounds {
-			return r
+	first := gr.attempt(extra)
+	r = first
+	for rounds := 1; !slices.Equal(r.add, extra); rounds++ {
+		if rounds == maxRounds {
+			return first, false
 		}
 		extra = r.add
+		r = gr.attempt(extra)
 	}
+	return r, true
 }
 
 // attempt packs in the queue's order. A pod that could go anywhere may then take the node that is on its way for a

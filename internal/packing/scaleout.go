@@ -15,6 +15,9 @@ type Plan struct {
 	Placements []Placement
 	// Unplaced has the pods that no group can take, by namespace and name.
 	Unplaced []Unplaced
+	// Unsettled is rare, and says that the added nodes change the very packing that asks for them, as they can through
+	// spread. The placements then hold only if each comes when its first pod does, and the next call may add more.
+	Unsettled bool
 }
 
 // Growth is the nodes to add to one group.
@@ -37,7 +40,7 @@ type Unplaced struct {
 	Reasons []Reason
 }
 
-// ScaleOut packs the pending pods, higher priority first and then large first, onto existing nodes, then onto those on
+// ScaleOut packs the pending pods, by priority, then large first, then old first, onto existing nodes, then onto those on
 // their way, then onto new ones. Of the groups that can take a pod, the one with the greatest sum of its preferred
 // weights gets the new node. Ties go to priority, then to least waste, then to the name. Last come the spares.
 func ScaleOut(s Snapshot) Plan {
@@ -63,7 +66,9 @@ func ScaleOut(s Snapshot) Plan {
 		gr := grower{model: m, existing: m.loadForGrowth()}
 		m.classify(seekers)
 		gr.queue = enqueue(seekers)
-		plan.record(m.groups, gr.settle())
+		r, settled := gr.settle()
+		plan.record(m.groups, r)
+		plan.Unsettled = !settled
 	}
 	slices.SortFunc(plan.Unplaced, func(a, b Unplaced) int { return comparePods(a.Pod, b.Pod) })
 	return plan
@@ -85,8 +90,8 @@ func (p *Plan) record(groups []*group, r round) {
 		}
 	}
 	for _, l := range r.left {
-		for _, pod := range l.class.pods[l.placed:] {
-			p.Unplaced = append(p.Unplaced, Unplaced{Pod: pod, Reasons: l.reasons})
+		for _, t := range l.class.pods[l.placed:] {
+			p.Unplaced = append(p.Unplaced, Unplaced{Pod: t.pod, Reasons: l.reasons})
 		}
 	}
 }

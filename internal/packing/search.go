@@ -3,8 +3,6 @@ package packing
 import (
 	"math"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // search remembers which nodes a class has passed over, so that its next pod doesn't try them again.
@@ -114,7 +112,7 @@ func (c *class) reconsider(n *node) {
 
 // move is a pod put on a node.
 type move struct {
-	pod   *corev1.Pod
+	*ticket
 	class *class
 	node  *node
 }
@@ -183,19 +181,18 @@ func place(moves []move, c *class, n *node) []move {
 	c.placed++
 	c.unplaced--
 	n.put(c.footprint(), 1)
+	var followers []*class
 	for _, f := range c.matches {
 		for _, t := range f.members {
-			if len(t.followers) == 0 {
-				continue
+			if len(t.followers) > 0 && t.counts[n.hostname] == 1 {
+				followers = append(followers, t.followers...)
 			}
-			if count, _ := t.on(n); count != 1 {
-				continue
-			}
-			for _, follower := range t.followers {
-				for follower != c && follower.priority >= c.priority && follower.waiting() > 0 && follower.fits(n) && !follower.obstacle(n).exists() {
-					moves = place(moves, follower, n)
-				}
-			}
+		}
+	}
+	slices.SortFunc(followers, compareClasses)
+	for _, f := range followers {
+		for f != c && f.priority >= c.priority && f.waiting() > 0 && f.fits(n) && !f.obstacle(n).exists() {
+			moves = place(moves, f, n)
 		}
 	}
 	return moves
