@@ -33,6 +33,12 @@ var (
 	durationText = regexp.MustCompile(`^[+-]?(?:` + term + `)+$`)
 )
 
+// ParseDuration reads a duration as a file has it. Its error goes after the text, as in `"30" needs a unit`.
+func ParseDuration(text string) (time.Duration, error) {
+	value, err := parseDuration(text, protoreflect.ValueOfMessage(new(durationpb.Duration).ProtoReflect()))
+	return value.Message().Interface().(*durationpb.Duration).AsDuration(), err
+}
+
 // parseDuration differs from time.ParseDuration in having days, and the whole range of the protobuf type.
 func parseDuration(text string, empty protoreflect.Value) (protoreflect.Value, error) {
 	text = strings.TrimSpace(text)

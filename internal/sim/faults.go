@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -41,10 +42,7 @@ func (p *Provider) SetCondition(ctx context.Context, name string, kind corev1.No
 	if known < 0 {
 		return fmt.Errorf("%w: %.80q is no status of a condition; use True, False or Unknown", provider.ErrInvalid, status)
 	}
-	// A repair rule may spell it so.
-	if strings.EqualFold(string(kind), "Ready") || strings.EqualFold(string(kind), "NodeReady") {
-		kind = corev1.NodeReady
-	}
+	kind = corev1.NodeConditionType(group.ConditionType(string(kind)))
 	return p.disturb(ctx, name, func(r *record) error {
 		if r.Conditions == nil {
 			r.Conditions = map[corev1.NodeConditionType]corev1.ConditionStatus{}

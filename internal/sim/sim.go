@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -17,7 +16,6 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -183,27 +181,6 @@ func (p *Provider) Release(_ context.Context, name string) error {
 // SetQuota sets the most machines that the provider gives, or no limit for nil. It deletes none.
 func (p *Provider) SetQuota(machines *int64) error {
 	return p.store.locked(func() error { return p.store.write(quotaFile, machines) })
-}
-
-// Machines returns every machine with all that it was made from, by name.
-func (p *Provider) Machines() ([]*v1.SimMachine, error) {
-	records, err := p.store.all()
-	var machines []*v1.SimMachine
-	for _, r := range records {
-		machine := &v1.SimMachine{
-			Name: r.Node.Name, ProviderId: r.ProviderID, Zone: r.Zone, Version: r.Version,
-			Template: &v1.NodeTemplate{}, UserDataBytes: int64(r.UserDataBytes),
-		}
-		if r.Tags != (provider.Tags{}) {
-			machine.Tags = map[string]string{
-				"installation": r.Tags.Installation, "cluster": r.Tags.Cluster, "group": r.Tags.GroupID,
-				"request": r.Node.Name, "revision": strconv.FormatInt(r.Tags.Revision, 10),
-			}
-		}
-		err = errors.Join(err, protojson.Unmarshal(r.Template, machine.GetTemplate()))
-		machines = append(machines, machine)
-	}
-	return machines, err
 }
 
 // Restart implements provider.Provider. The Node is not ready until the boot time has passed.

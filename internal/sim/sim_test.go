@@ -100,7 +100,15 @@ func (w *world) onlyNode() *corev1.Node {
 func TestSimKeepsTheProviderContract(t *testing.T) {
 	w := newWorld(t)
 	w.BootTime = 0
-	providertest.Run(t, providertest.Subject{Open: func(*testing.T) provider.Provider { return w.open() }, Request: request("")})
+	providertest.Run(t, providertest.Subject{
+		Open:    func(*testing.T) provider.Provider { return w.open() },
+		Request: request(""),
+		Preempt: func(t *testing.T, name string) { require.NoError(t, w.open().Preempt(name)) },
+		GiveNotice: func(t *testing.T, name string, deadline time.Time) {
+			require.NoError(t, w.open().ScheduleMaintenance(name, deadline))
+		},
+		WithdrawNotice: func(t *testing.T, name string) { require.NoError(t, w.open().CancelMaintenance(name)) },
+	})
 }
 
 func TestAMachineRegistersAsRequestedAndThenLosesItsStartupTaints(t *testing.T) {
@@ -242,13 +250,15 @@ func TestTwoProvidersOnOneFolderShareMachinesAndQuota(t *testing.T) {
 
 func TestAMachineShowsWhatItWasMadeFromAndStoresNoUserData(t *testing.T) {
 	w := newWorld(t)
+	w.BootTime = 0
 	p := w.open()
 	machine := w.create(p, "a")
 	machines, err := p.Machines()
 	require.NoError(t, err)
 	require.True(t, proto.Equal(&v1.SimMachine{
 		Name: "a", ProviderId: machine.ProviderID, Zone: "north", Version: "1.33.0-nebius-node.2", Template: request("a").Template, UserDataBytes: 8,
-		Tags: map[string]string{"installation": "test", "cluster": "dev", "group": "web", "request": "a", "revision": "3"},
+		State: v1.SimMachine_RUNNING,
+		Tags:  map[string]string{"installation": "test", "cluster": "dev", "group": "web", "request": "a", "revision": "3"},
 	}, machines[0]), machines[0])
 	stored, err := os.ReadFile(filepath.Join(w.Dir, "machines", "a.json"))
 	require.NoError(t, err)

@@ -10,7 +10,6 @@ import (
 	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/sim"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
-	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 )
 
 // Sim is the simulated world of `drover dev`.
@@ -21,10 +20,7 @@ type Sim struct {
 }
 
 // simulator answers the calls of SimService.
-type simulator struct {
-	*server
-	droverv1connect.UnimplementedSimServiceHandler
-}
+type simulator struct{ *server }
 
 func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
 	if s.Sim == nil {

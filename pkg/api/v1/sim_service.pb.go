@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,6 +22,62 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+type SimMachine_State int32
+
+const (
+	SimMachine_STATE_UNSPECIFIED SimMachine_State = 0
+	SimMachine_RUNNING           SimMachine_State = 1
+	SimMachine_BOOTING           SimMachine_State = 2
+	// It runs, and an outage keeps it from the control plane.
+	SimMachine_CUT_OFF   SimMachine_State = 3
+	SimMachine_PREEMPTED SimMachine_State = 4
+)
+
+// Enum value maps for SimMachine_State.
+var (
+	SimMachine_State_name = map[int32]string{
+		0: "STATE_UNSPECIFIED",
+		1: "RUNNING",
+		2: "BOOTING",
+		3: "CUT_OFF",
+		4: "PREEMPTED",
+	}
+	SimMachine_State_value = map[string]int32{
+		"STATE_UNSPECIFIED": 0,
+		"RUNNING":           1,
+		"BOOTING":           2,
+		"CUT_OFF":           3,
+		"PREEMPTED":         4,
+	}
+)
+
+func (x SimMachine_State) Enum() *SimMachine_State {
+	p := new(SimMachine_State)
+	*p = x
+	return p
+}
+
+func (x SimMachine_State) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SimMachine_State) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_sim_service_proto_enumTypes[0].Descriptor()
+}
+
+func (SimMachine_State) Type() protoreflect.EnumType {
+	return &file_drover_v1_sim_service_proto_enumTypes[0]
+}
+
+func (x SimMachine_State) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SimMachine_State.Descriptor instead.
+func (SimMachine_State) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{8, 0}
+}
 
 type ManifestsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -445,7 +502,13 @@ type SimMachine struct {
 	// What it was made from, without the user data.
 	Template *NodeTemplate `protobuf:"bytes,6,opt,name=template,proto3" json:"template,omitempty"`
 	// The size of its user data.
-	UserDataBytes int64 `protobuf:"varint,7,opt,name=user_data_bytes,json=userDataBytes,proto3" json:"user_data_bytes,omitempty"`
+	UserDataBytes int64            `protobuf:"varint,7,opt,name=user_data_bytes,json=userDataBytes,proto3" json:"user_data_bytes,omitempty"`
+	State         SimMachine_State `protobuf:"varint,8,opt,name=state,proto3,enum=drover.v1.SimMachine_State" json:"state,omitempty"`
+	// When that state ends by itself, if it does.
+	StateUntil *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=state_until,json=stateUntil,proto3" json:"state_until,omitempty"`
+	// The status of each condition that was set on it since it last started.
+	Conditions    map[string]string `protobuf:"bytes,10,rep,name=conditions,proto3" json:"conditions,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Notice        *SimNotice        `protobuf:"bytes,11,opt,name=notice,proto3" json:"notice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -529,6 +592,80 @@ func (x *SimMachine) GetUserDataBytes() int64 {
 	return 0
 }
 
+func (x *SimMachine) GetState() SimMachine_State {
+	if x != nil {
+		return x.State
+	}
+	return SimMachine_STATE_UNSPECIFIED
+}
+
+func (x *SimMachine) GetStateUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StateUntil
+	}
+	return nil
+}
+
+func (x *SimMachine) GetConditions() map[string]string {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *SimMachine) GetNotice() *SimNotice {
+	if x != nil {
+		return x.Notice
+	}
+	return nil
+}
+
+// A provider's notice of host maintenance.
+type SimNotice struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Optional, and in the future.
+	Deadline      *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SimNotice) Reset() {
+	*x = SimNotice{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SimNotice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SimNotice) ProtoMessage() {}
+
+func (x *SimNotice) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SimNotice.ProtoReflect.Descriptor instead.
+func (*SimNotice) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *SimNotice) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
 type SetQuotaRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The most machines that the provider will give. Unset for no limit.
@@ -539,7 +676,7 @@ type SetQuotaRequest struct {
 
 func (x *SetQuotaRequest) Reset() {
 	*x = SetQuotaRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[9]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -551,7 +688,7 @@ func (x *SetQuotaRequest) String() string {
 func (*SetQuotaRequest) ProtoMessage() {}
 
 func (x *SetQuotaRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[9]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -564,7 +701,7 @@ func (x *SetQuotaRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetQuotaRequest.ProtoReflect.Descriptor instead.
 func (*SetQuotaRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SetQuotaRequest) GetMachines() int64 {
@@ -582,7 +719,7 @@ type SetQuotaResponse struct {
 
 func (x *SetQuotaResponse) Reset() {
 	*x = SetQuotaResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[10]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -594,7 +731,7 @@ func (x *SetQuotaResponse) String() string {
 func (*SetQuotaResponse) ProtoMessage() {}
 
 func (x *SetQuotaResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[10]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -607,7 +744,7 @@ func (x *SetQuotaResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetQuotaResponse.ProtoReflect.Descriptor instead.
 func (*SetQuotaResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{11}
 }
 
 type SetConditionRequest struct {
@@ -623,7 +760,7 @@ type SetConditionRequest struct {
 
 func (x *SetConditionRequest) Reset() {
 	*x = SetConditionRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +772,7 @@ func (x *SetConditionRequest) String() string {
 func (*SetConditionRequest) ProtoMessage() {}
 
 func (x *SetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[11]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +785,7 @@ func (x *SetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetConditionRequest.ProtoReflect.Descriptor instead.
 func (*SetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetConditionRequest) GetNode() string {
@@ -680,7 +817,7 @@ type SetConditionResponse struct {
 
 func (x *SetConditionResponse) Reset() {
 	*x = SetConditionResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +829,7 @@ func (x *SetConditionResponse) String() string {
 func (*SetConditionResponse) ProtoMessage() {}
 
 func (x *SetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +842,7 @@ func (x *SetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetConditionResponse.ProtoReflect.Descriptor instead.
 func (*SetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{13}
 }
 
 type PreemptRequest struct {
@@ -717,7 +854,7 @@ type PreemptRequest struct {
 
 func (x *PreemptRequest) Reset() {
 	*x = PreemptRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +866,7 @@ func (x *PreemptRequest) String() string {
 func (*PreemptRequest) ProtoMessage() {}
 
 func (x *PreemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +879,7 @@ func (x *PreemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptRequest.ProtoReflect.Descriptor instead.
 func (*PreemptRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *PreemptRequest) GetNode() string {
@@ -760,7 +897,7 @@ type PreemptResponse struct {
 
 func (x *PreemptResponse) Reset() {
 	*x = PreemptResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +909,7 @@ func (x *PreemptResponse) String() string {
 func (*PreemptResponse) ProtoMessage() {}
 
 func (x *PreemptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,14 +922,14 @@ func (x *PreemptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptResponse.ProtoReflect.Descriptor instead.
 func (*PreemptResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{15}
 }
 
 type StartOutageRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty for all machines.
 	Zone string `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
-	// Required.
+	// Required. At most 7 days, and 0 ends an outage.
 	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -800,7 +937,7 @@ type StartOutageRequest struct {
 
 func (x *StartOutageRequest) Reset() {
 	*x = StartOutageRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -812,7 +949,7 @@ func (x *StartOutageRequest) String() string {
 func (*StartOutageRequest) ProtoMessage() {}
 
 func (x *StartOutageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -825,7 +962,7 @@ func (x *StartOutageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOutageRequest.ProtoReflect.Descriptor instead.
 func (*StartOutageRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StartOutageRequest) GetZone() string {
@@ -852,7 +989,7 @@ type StartOutageResponse struct {
 
 func (x *StartOutageResponse) Reset() {
 	*x = StartOutageResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -864,7 +1001,7 @@ func (x *StartOutageResponse) String() string {
 func (*StartOutageResponse) ProtoMessage() {}
 
 func (x *StartOutageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -877,7 +1014,7 @@ func (x *StartOutageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOutageResponse.ProtoReflect.Descriptor instead.
 func (*StartOutageResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *StartOutageResponse) GetNodes() []string {
@@ -887,11 +1024,100 @@ func (x *StartOutageResponse) GetNodes() []string {
 	return nil
 }
 
+type SetNoticeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Absent to withdraw the notice.
+	Notice        *SimNotice `protobuf:"bytes,2,opt,name=notice,proto3" json:"notice,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetNoticeRequest) Reset() {
+	*x = SetNoticeRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetNoticeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetNoticeRequest) ProtoMessage() {}
+
+func (x *SetNoticeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetNoticeRequest.ProtoReflect.Descriptor instead.
+func (*SetNoticeRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *SetNoticeRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *SetNoticeRequest) GetNotice() *SimNotice {
+	if x != nil {
+		return x.Notice
+	}
+	return nil
+}
+
+type SetNoticeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetNoticeResponse) Reset() {
+	*x = SetNoticeResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetNoticeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetNoticeResponse) ProtoMessage() {}
+
+func (x *SetNoticeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetNoticeResponse.ProtoReflect.Descriptor instead.
+func (*SetNoticeResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{19}
+}
+
 var File_drover_v1_sim_service_proto protoreflect.FileDescriptor
 
 const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bdrover/v1/sim_service.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"0\n" +
+	"\x1bdrover/v1/sim_service.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"0\n" +
 	"\x10ManifestsRequest\x12\x1c\n" +
 	"\tmanifests\x18\x01 \x01(\tR\tmanifests\"D\n" +
 	"\x11ManifestsResponse\x12/\n" +
@@ -914,7 +1140,7 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\"\x15\n" +
 	"\x13ListMachinesRequest\"C\n" +
 	"\x14ListMachinesResponse\x12+\n" +
-	"\x05items\x18\x01 \x03(\v2\x15.drover.v1.SimMachineR\x05items\"\xba\x02\n" +
+	"\x05items\x18\x01 \x03(\v2\x15.drover.v1.SimMachineR\x05items\"\xb4\x05\n" +
 	"\n" +
 	"SimMachine\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1f\n" +
@@ -924,10 +1150,29 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\tR\aversion\x123\n" +
 	"\x04tags\x18\x05 \x03(\v2\x1f.drover.v1.SimMachine.TagsEntryR\x04tags\x123\n" +
 	"\btemplate\x18\x06 \x01(\v2\x17.drover.v1.NodeTemplateR\btemplate\x12&\n" +
-	"\x0fuser_data_bytes\x18\a \x01(\x03R\ruserDataBytes\x1a7\n" +
+	"\x0fuser_data_bytes\x18\a \x01(\x03R\ruserDataBytes\x121\n" +
+	"\x05state\x18\b \x01(\x0e2\x1b.drover.v1.SimMachine.StateR\x05state\x12;\n" +
+	"\vstate_until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"stateUntil\x12E\n" +
+	"\n" +
+	"conditions\x18\n" +
+	" \x03(\v2%.drover.v1.SimMachine.ConditionsEntryR\n" +
+	"conditions\x12,\n" +
+	"\x06notice\x18\v \x01(\v2\x14.drover.v1.SimNoticeR\x06notice\x1a7\n" +
 	"\tTagsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"?\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a=\n" +
+	"\x0fConditionsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"T\n" +
+	"\x05State\x12\x15\n" +
+	"\x11STATE_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aRUNNING\x10\x01\x12\v\n" +
+	"\aBOOTING\x10\x02\x12\v\n" +
+	"\aCUT_OFF\x10\x03\x12\r\n" +
+	"\tPREEMPTED\x10\x04\"C\n" +
+	"\tSimNotice\x126\n" +
+	"\bdeadline\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"?\n" +
 	"\x0fSetQuotaRequest\x12\x1f\n" +
 	"\bmachines\x18\x01 \x01(\x03H\x00R\bmachines\x88\x01\x01B\v\n" +
 	"\t_machines\"\x12\n" +
@@ -944,7 +1189,11 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\x04zone\x18\x01 \x01(\tR\x04zone\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"+\n" +
 	"\x13StartOutageResponse\x12\x14\n" +
-	"\x05nodes\x18\x01 \x03(\tR\x05nodes2\xed\x04\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"T\n" +
+	"\x10SetNoticeRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
+	"\x06notice\x18\x02 \x01(\v2\x14.drover.v1.SimNoticeR\x06notice\"\x13\n" +
+	"\x11SetNoticeResponse2\xb5\x05\n" +
 	"\n" +
 	"SimService\x12K\n" +
 	"\x0eApplyManifests\x12\x1b.drover.v1.ManifestsRequest\x1a\x1c.drover.v1.ManifestsResponse\x12L\n" +
@@ -954,7 +1203,8 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\bSetQuota\x12\x1a.drover.v1.SetQuotaRequest\x1a\x1b.drover.v1.SetQuotaResponse\x12O\n" +
 	"\fSetCondition\x12\x1e.drover.v1.SetConditionRequest\x1a\x1f.drover.v1.SetConditionResponse\x12@\n" +
 	"\aPreempt\x12\x19.drover.v1.PreemptRequest\x1a\x1a.drover.v1.PreemptResponse\x12L\n" +
-	"\vStartOutage\x12\x1d.drover.v1.StartOutageRequest\x1a\x1e.drover.v1.StartOutageResponseB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\vStartOutage\x12\x1d.drover.v1.StartOutageRequest\x1a\x1e.drover.v1.StartOutageResponse\x12F\n" +
+	"\tSetNotice\x12\x1b.drover.v1.SetNoticeRequest\x1a\x1c.drover.v1.SetNoticeResponseB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_sim_service_proto_rawDescOnce sync.Once
@@ -968,57 +1218,72 @@ func file_drover_v1_sim_service_proto_rawDescGZIP() []byte {
 	return file_drover_v1_sim_service_proto_rawDescData
 }
 
-var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_drover_v1_sim_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_drover_v1_sim_service_proto_goTypes = []any{
-	(*ManifestsRequest)(nil),     // 0: drover.v1.ManifestsRequest
-	(*ManifestsResponse)(nil),    // 1: drover.v1.ManifestsResponse
-	(*ManifestResult)(nil),       // 2: drover.v1.ManifestResult
-	(*ListPodsRequest)(nil),      // 3: drover.v1.ListPodsRequest
-	(*ListPodsResponse)(nil),     // 4: drover.v1.ListPodsResponse
-	(*SimPod)(nil),               // 5: drover.v1.SimPod
-	(*ListMachinesRequest)(nil),  // 6: drover.v1.ListMachinesRequest
-	(*ListMachinesResponse)(nil), // 7: drover.v1.ListMachinesResponse
-	(*SimMachine)(nil),           // 8: drover.v1.SimMachine
-	(*SetQuotaRequest)(nil),      // 9: drover.v1.SetQuotaRequest
-	(*SetQuotaResponse)(nil),     // 10: drover.v1.SetQuotaResponse
-	(*SetConditionRequest)(nil),  // 11: drover.v1.SetConditionRequest
-	(*SetConditionResponse)(nil), // 12: drover.v1.SetConditionResponse
-	(*PreemptRequest)(nil),       // 13: drover.v1.PreemptRequest
-	(*PreemptResponse)(nil),      // 14: drover.v1.PreemptResponse
-	(*StartOutageRequest)(nil),   // 15: drover.v1.StartOutageRequest
-	(*StartOutageResponse)(nil),  // 16: drover.v1.StartOutageResponse
-	nil,                          // 17: drover.v1.SimMachine.TagsEntry
-	(*NodeTemplate)(nil),         // 18: drover.v1.NodeTemplate
-	(*durationpb.Duration)(nil),  // 19: google.protobuf.Duration
+	(SimMachine_State)(0),         // 0: drover.v1.SimMachine.State
+	(*ManifestsRequest)(nil),      // 1: drover.v1.ManifestsRequest
+	(*ManifestsResponse)(nil),     // 2: drover.v1.ManifestsResponse
+	(*ManifestResult)(nil),        // 3: drover.v1.ManifestResult
+	(*ListPodsRequest)(nil),       // 4: drover.v1.ListPodsRequest
+	(*ListPodsResponse)(nil),      // 5: drover.v1.ListPodsResponse
+	(*SimPod)(nil),                // 6: drover.v1.SimPod
+	(*ListMachinesRequest)(nil),   // 7: drover.v1.ListMachinesRequest
+	(*ListMachinesResponse)(nil),  // 8: drover.v1.ListMachinesResponse
+	(*SimMachine)(nil),            // 9: drover.v1.SimMachine
+	(*SimNotice)(nil),             // 10: drover.v1.SimNotice
+	(*SetQuotaRequest)(nil),       // 11: drover.v1.SetQuotaRequest
+	(*SetQuotaResponse)(nil),      // 12: drover.v1.SetQuotaResponse
+	(*SetConditionRequest)(nil),   // 13: drover.v1.SetConditionRequest
+	(*SetConditionResponse)(nil),  // 14: drover.v1.SetConditionResponse
+	(*PreemptRequest)(nil),        // 15: drover.v1.PreemptRequest
+	(*PreemptResponse)(nil),       // 16: drover.v1.PreemptResponse
+	(*StartOutageRequest)(nil),    // 17: drover.v1.StartOutageRequest
+	(*StartOutageResponse)(nil),   // 18: drover.v1.StartOutageResponse
+	(*SetNoticeRequest)(nil),      // 19: drover.v1.SetNoticeRequest
+	(*SetNoticeResponse)(nil),     // 20: drover.v1.SetNoticeResponse
+	nil,                           // 21: drover.v1.SimMachine.TagsEntry
+	nil,                           // 22: drover.v1.SimMachine.ConditionsEntry
+	(*NodeTemplate)(nil),          // 23: drover.v1.NodeTemplate
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
 }
 var file_drover_v1_sim_service_proto_depIdxs = []int32{
-	2,  // 0: drover.v1.ManifestsResponse.items:type_name -> drover.v1.ManifestResult
-	5,  // 1: drover.v1.ListPodsResponse.items:type_name -> drover.v1.SimPod
-	8,  // 2: drover.v1.ListMachinesResponse.items:type_name -> drover.v1.SimMachine
-	17, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
-	18, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
-	19, // 5: drover.v1.StartOutageRequest.duration:type_name -> google.protobuf.Duration
-	0,  // 6: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
-	0,  // 7: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
-	3,  // 8: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
-	6,  // 9: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
-	9,  // 10: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
-	11, // 11: drover.v1.SimService.SetCondition:input_type -> drover.v1.SetConditionRequest
-	13, // 12: drover.v1.SimService.Preempt:input_type -> drover.v1.PreemptRequest
-	15, // 13: drover.v1.SimService.StartOutage:input_type -> drover.v1.StartOutageRequest
-	1,  // 14: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
-	1,  // 15: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
-	4,  // 16: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
-	7,  // 17: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
-	10, // 18: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
-	12, // 19: drover.v1.SimService.SetCondition:output_type -> drover.v1.SetConditionResponse
-	14, // 20: drover.v1.SimService.Preempt:output_type -> drover.v1.PreemptResponse
-	16, // 21: drover.v1.SimService.StartOutage:output_type -> drover.v1.StartOutageResponse
-	14, // [14:22] is the sub-list for method output_type
-	6,  // [6:14] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	3,  // 0: drover.v1.ManifestsResponse.items:type_name -> drover.v1.ManifestResult
+	6,  // 1: drover.v1.ListPodsResponse.items:type_name -> drover.v1.SimPod
+	9,  // 2: drover.v1.ListMachinesResponse.items:type_name -> drover.v1.SimMachine
+	21, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
+	23, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
+	0,  // 5: drover.v1.SimMachine.state:type_name -> drover.v1.SimMachine.State
+	24, // 6: drover.v1.SimMachine.state_until:type_name -> google.protobuf.Timestamp
+	22, // 7: drover.v1.SimMachine.conditions:type_name -> drover.v1.SimMachine.ConditionsEntry
+	10, // 8: drover.v1.SimMachine.notice:type_name -> drover.v1.SimNotice
+	24, // 9: drover.v1.SimNotice.deadline:type_name -> google.protobuf.Timestamp
+	25, // 10: drover.v1.StartOutageRequest.duration:type_name -> google.protobuf.Duration
+	10, // 11: drover.v1.SetNoticeRequest.notice:type_name -> drover.v1.SimNotice
+	1,  // 12: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
+	1,  // 13: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
+	4,  // 14: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
+	7,  // 15: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
+	11, // 16: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
+	13, // 17: drover.v1.SimService.SetCondition:input_type -> drover.v1.SetConditionRequest
+	15, // 18: drover.v1.SimService.Preempt:input_type -> drover.v1.PreemptRequest
+	17, // 19: drover.v1.SimService.StartOutage:input_type -> drover.v1.StartOutageRequest
+	19, // 20: drover.v1.SimService.SetNotice:input_type -> drover.v1.SetNoticeRequest
+	2,  // 21: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
+	2,  // 22: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
+	5,  // 23: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
+	8,  // 24: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
+	12, // 25: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
+	14, // 26: drover.v1.SimService.SetCondition:output_type -> drover.v1.SetConditionResponse
+	16, // 27: drover.v1.SimService.Preempt:output_type -> drover.v1.PreemptResponse
+	18, // 28: drover.v1.SimService.StartOutage:output_type -> drover.v1.StartOutageResponse
+	20, // 29: drover.v1.SimService.SetNotice:output_type -> drover.v1.SetNoticeResponse
+	21, // [21:30] is the sub-list for method output_type
+	12, // [12:21] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_sim_service_proto_init() }
@@ -1027,19 +1292,20 @@ func file_drover_v1_sim_service_proto_init() {
 		return
 	}
 	file_drover_v1_template_proto_init()
-	file_drover_v1_sim_service_proto_msgTypes[9].OneofWrappers = []any{}
+	file_drover_v1_sim_service_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_sim_service_proto_rawDesc), len(file_drover_v1_sim_service_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   18,
+			NumEnums:      1,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_drover_v1_sim_service_proto_goTypes,
 		DependencyIndexes: file_drover_v1_sim_service_proto_depIdxs,
+		EnumInfos:         file_drover_v1_sim_service_proto_enumTypes,
 		MessageInfos:      file_drover_v1_sim_service_proto_msgTypes,
 	}.Build()
 	File_drover_v1_sim_service_proto = out.File

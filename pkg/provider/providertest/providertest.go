@@ -24,11 +24,21 @@ type Subject struct {
 	Open func(t *testing.T) provider.Provider
 	// Request is one that the provider can fulfil. The suite sets its name and tags.
 	Request provider.Request
+
+	// The hooks are optional. Each has the world behind the provider act on a machine, and returns once Get shows it.
+	// A provider that can report what a hook causes sets it, and the suite then checks the report.
+
+	// Preempt takes the machine back, and leaves it stopped.
+	Preempt func(t *testing.T, name string)
+	// GiveNotice announces maintenance of the machine's host. The deadline is a whole second, some hours ahead.
+	GiveNotice func(t *testing.T, name string, deadline time.Time)
+	// WithdrawNotice calls that maintenance off. It needs GiveNotice.
+	WithdrawNotice func(t *testing.T, name string)
 }
 
 // Run checks the contract of package provider. It makes at most three machines at a time, and deletes them.
 func Run(t *testing.T, subject Subject) {
-	for name, test := range map[string]func(*fixture){
+	tests := map[string]func(*fixture){
 		"a repeated create makes one machine":          repeatedCreate,
 		"concurrent creates make one machine":          concurrentCreates,
 		"a create that timed out is found again":       interruptedCreate,
@@ -36,7 +46,20 @@ func Run(t *testing.T, subject Subject) {
 		"a list holds one installation and cluster":    listByTag,
 		"a released machine loses its tags, and stays": release,
 		"machines outlive the process":                 reopen,
-	} {
+		"a restart keeps the machine":                  restart,
+		"a machine that is gone can't be restarted":    restartOfGone,
+	}
+	if subject.Preempt != nil {
+		tests["a preempted machine says so, and can be deleted"] = preemption
+	}
+	if subject.GiveNotice != nil {
+		tests["a restart completes a notice, and the next has another id"] = completedNotice
+	}
+	if subject.WithdrawNotice != nil {
+		require.NotNil(t, subject.GiveNotice, "WithdrawNotice needs GiveNotice")
+		tests["a withdrawn notice is gone"] = withdrawnNotice
+	}
+	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			test(&fixture{T: t, subject: subject, provider: subject.Open(t), installation: randomName()})
 		})

@@ -51,6 +51,8 @@ const (
 	SimServicePreemptProcedure = "/drover.v1.SimService/Preempt"
 	// SimServiceStartOutageProcedure is the fully-qualified name of the SimService's StartOutage RPC.
 	SimServiceStartOutageProcedure = "/drover.v1.SimService/StartOutage"
+	// SimServiceSetNoticeProcedure is the fully-qualified name of the SimService's SetNotice RPC.
+	SimServiceSetNoticeProcedure = "/drover.v1.SimService/SetNotice"
 )
 
 // SimServiceClient is a client for the drover.v1.SimService service.
@@ -65,8 +67,11 @@ type SimServiceClient interface {
 	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
 	// Has the provider take a machine back.
 	Preempt(context.Context, *v1.PreemptRequest) (*v1.PreemptResponse, error)
-	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on.
+	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on. It replaces the end of an
+	// outage that is under way there.
 	StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error)
+	// Has the provider give notice of maintenance on a machine's host, or withdraw it.
+	SetNotice(context.Context, *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error)
 }
 
 // NewSimServiceClient constructs a client for the drover.v1.SimService service. By default, it uses
@@ -130,6 +135,12 @@ func NewSimServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 			connect.WithSchema(simServiceMethods.ByName("StartOutage")),
 			connect.WithClientOptions(opts...),
 		),
+		setNotice: connect.NewClient[v1.SetNoticeRequest, v1.SetNoticeResponse](
+			httpClient,
+			baseURL+SimServiceSetNoticeProcedure,
+			connect.WithSchema(simServiceMethods.ByName("SetNotice")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -143,6 +154,7 @@ type simServiceClient struct {
 	setCondition    *connect.Client[v1.SetConditionRequest, v1.SetConditionResponse]
 	preempt         *connect.Client[v1.PreemptRequest, v1.PreemptResponse]
 	startOutage     *connect.Client[v1.StartOutageRequest, v1.StartOutageResponse]
+	setNotice       *connect.Client[v1.SetNoticeRequest, v1.SetNoticeResponse]
 }
 
 // ApplyManifests calls drover.v1.SimService.ApplyManifests.
@@ -217,6 +229,15 @@ func (c *simServiceClient) StartOutage(ctx context.Context, req *v1.StartOutageR
 	return nil, err
 }
 
+// SetNotice calls drover.v1.SimService.SetNotice.
+func (c *simServiceClient) SetNotice(ctx context.Context, req *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error) {
+	response, err := c.setNotice.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SimServiceHandler is an implementation of the drover.v1.SimService service.
 type SimServiceHandler interface {
 	// Creates or replaces Deployments, DaemonSets, Pods and PodDisruptionBudgets. Nothing changes unless all are valid.
@@ -229,8 +250,11 @@ type SimServiceHandler interface {
 	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
 	// Has the provider take a machine back.
 	Preempt(context.Context, *v1.PreemptRequest) (*v1.PreemptResponse, error)
-	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on.
+	// Cuts a zone's kubelets off from the control plane for a while. Their machines run on. It replaces the end of an
+	// outage that is under way there.
 	StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error)
+	// Has the provider give notice of maintenance on a machine's host, or withdraw it.
+	SetNotice(context.Context, *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error)
 }
 
 // NewSimServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -290,6 +314,12 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 		connect.WithSchema(simServiceMethods.ByName("StartOutage")),
 		connect.WithHandlerOptions(opts...),
 	)
+	simServiceSetNoticeHandler := connect.NewUnaryHandlerSimple(
+		SimServiceSetNoticeProcedure,
+		svc.SetNotice,
+		connect.WithSchema(simServiceMethods.ByName("SetNotice")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/drover.v1.SimService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SimServiceApplyManifestsProcedure:
@@ -308,6 +338,8 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 			simServicePreemptHandler.ServeHTTP(w, r)
 		case SimServiceStartOutageProcedure:
 			simServiceStartOutageHandler.ServeHTTP(w, r)
+		case SimServiceSetNoticeProcedure:
+			simServiceSetNoticeHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -347,4 +379,8 @@ func (UnimplementedSimServiceHandler) Preempt(context.Context, *v1.PreemptReques
 
 func (UnimplementedSimServiceHandler) StartOutage(context.Context, *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.StartOutage is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) SetNotice(context.Context, *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.SetNotice is not implemented"))
 }

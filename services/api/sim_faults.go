@@ -1,0 +1,117 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/sim"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const (
+	longestOutage = 7 * 24 * time.Hour
+	// longestNodeName is Kubernetes' limit for a label, which a node's name also is.
+	longestNodeName = 63
+)
+
+func (s simulator) SetCondition(ctx context.Context, request *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
+	return &v1.SetConditionResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error {
+		return p.SetCondition(ctx, request.GetNode(), corev1.NodeConditionType(request.GetType()), corev1.ConditionStatus(request.GetStatus()))
+	})
+}
+
+func (s simulator) Preempt(ctx context.Context, request *v1.PreemptRequest) (*v1.PreemptResponse, error) {
+	return &v1.PreemptResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error { return p.Preempt(request.GetNode()) })
+}
+
+func (s simulator) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error) {
+	return &v1.SetNoticeResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error {
+		switch deadline, now := request.GetNotice().GetDeadline(), time.Now(); {
+		case request.GetNotice() == nil:
+			return p.CancelMaintenance(request.GetNode())
+		case deadline == nil:
+			return p.ScheduleMaintenance(request.GetNode(), time.Time{})
+		case !deadline.IsValid() || deadline.AsTime().Before(now.Add(-time.Minute)) || deadline.AsTime().After(now.AddDate(1, 0, 0)):
+			return failure(connect.CodeInvalidArgument, "the deadline is in the past, or more than a year ahead; correct it, or leave it out for none")
+		default:
+			return p.ScheduleMaintenance(request.GetNode(), deadline.AsTime())
+		}
+	})
+}
+
+// onMachine gives the errors of a call about one machine their codes and their ways out.
+func (s simulator) onMachine(ctx context.Context, name string, do func(*sim.Provider) error) error {
+	p, err := s.provider(ctx)
+	if err != nil {
+		return err
+	}
+	// The name becomes a file's.
+	if err = provider.ErrNotFound; len(name) <= longestNodeName && !strings.ContainsAny(name, "/\\\x00") {
+		err = do(p)
+	}
+	switch {
+	case errors.Is(err, provider.ErrNotFound):
+		return failure(connect.CodeNotFound, "the provider has no machine %.80q; `drover sim machines` lists them", name)
+	case errors.Is(err, sim.ErrPreempted):
+		return admission.Refuse("%s was preempted and no longer runs; choose another from `drover sim machines`", name)
+	case errors.Is(err, provider.ErrInvalid):
+		return failure(connect.CodeInvalidArgument, "%s", strings.TrimPrefix(err.Error(), provider.ErrInvalid.Error()+": "))
+	default:
+		return err
+	}
+}
+
+func (s simulator) StartOutage(ctx context.Context, request *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
+	p, err := s.provider(ctx)
+	if err != nil {
+		return nil, err
+	}
+	length := request.GetDuration()
+	if !length.IsValid() || length.AsDuration() < 0 || length.AsDuration() > longestOutage {
+		return nil, failure(connect.CodeInvalidArgument, "an outage needs a duration of up to 7d; 0 ends one")
+	}
+	if err := s.checkZone(ctx, p, request.GetZone()); err != nil {
+		return nil, err
+	}
+	nodes, err := p.StartOutage(ctx, request.GetZone(), length.AsDuration())
+	return &v1.StartOutageResponse{Nodes: nodes}, err
+}
+
+// checkZone refuses a zone that neither a machine nor a group has, so that a typo doesn't pass for an outage survived.
+func (s simulator) checkZone(ctx context.Context, p *sim.Provider, zone string) error {
+	if zone == "" {
+		return nil
+	}
+	cluster, err := s.cluster(ctx, "")
+	if err != nil {
+		return err
+	}
+	machines, err := p.Machines()
+	if err != nil {
+		return err
+	}
+	var zones []string
+	for _, machine := range machines {
+		zones = append(zones, machine.GetZone())
+	}
+	for _, entry := range s.live(cluster.Config.GetName()) {
+		zones = append(zones, entry.Group.Spec.GetZone())
+	}
+	slices.Sort(zones)
+	switch zones = slices.DeleteFunc(slices.Compact(zones), func(zone string) bool { return zone == "" }); {
+	case slices.Contains(zones, zone):
+		return nil
+	case len(zones) == 0:
+		return failure(connect.CodeNotFound, "no group has a zone; set spec.zone to %.80q in one, or leave the zone out to cut off all machines", zone)
+	default:
+		return failure(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(zones, ", "))
+	}
+}
