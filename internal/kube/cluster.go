@@ -19,6 +19,8 @@ var ErrRefusedByBudget = errors.New("refused by a disruption budget")
 // Each Watch method blocks until its cache has synced, however long the cluster is away, and fails only when ctx
 // ends. The cache is kept up to date until then. It holds only the fields that Drover reads.
 type Cluster interface {
+	TenancyPolicies
+
 	// Version returns the control plane's version as MAJOR.MINOR.
 	Version(ctx context.Context) (string, error)
 
@@ -32,6 +34,8 @@ type Cluster interface {
 	WatchAttachments(ctx context.Context, changed Handler[*storagev1.VolumeAttachment]) (Cache[*storagev1.VolumeAttachment], error)
 	// WatchClaims indexes claims by namespace.
 	WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error)
+	// WatchScheduling watches what the autoscaler needs beside Nodes and budgets. OtherChanged hears of all but pods.
+	WatchScheduling(ctx context.Context, podChanged Handler[*corev1.Pod], otherChanged func()) (Scheduling, error)
 
 	// GetNode reads a whole Node, live.
 	GetNode(ctx context.Context, name string) (*corev1.Node, error)
@@ -52,6 +56,8 @@ type Cluster interface {
 	EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error
 	// DeletePod deletes the pod with this UID, whatever its budget says.
 	DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds int64) error
+	// CreateEvent records an Event about a pod.
+	CreateEvent(ctx context.Context, event *corev1.Event) error
 }
 
 // Handler hears of a change after the cache shows it. Before is nil for a new object and after for a deleted one.
@@ -64,4 +70,6 @@ type Cache[T any] interface {
 	Get(key string) T
 	// Indexed returns the objects with this index value, in no order, in a slice that the caller may keep.
 	Indexed(value string) []T
+	// All returns the objects of one moment, in no order, in a slice that the caller may keep.
+	All() []T
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
@@ -33,9 +35,11 @@ type Options struct {
 
 // client is a Cluster behind a real API server.
 type client struct {
-	core    coreclient.CoreV1Interface
-	policy  policyclient.PolicyV1Interface
-	storage storageclient.StorageV1Interface
+	core      coreclient.CoreV1Interface
+	apps      appsclient.AppsV1Interface
+	policy    policyclient.PolicyV1Interface
+	storage   storageclient.StorageV1Interface
+	admission admissionclient.AdmissionregistrationV1Interface
 }
 
 // Connect returns a real cluster. It makes no request, so it succeeds while the cluster is away.
@@ -59,12 +63,14 @@ func Connect(opts Options) (Cluster, error) {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
 	}
 	core, coreErr := coreclient.NewForConfigAndClient(config, connection)
+	apps, appsErr := appsclient.NewForConfigAndClient(config, connection)
 	policy, policyErr := policyclient.NewForConfigAndClient(config, connection)
 	storage, storageErr := storageclient.NewForConfigAndClient(config, connection)
-	if err := cmp.Or(coreErr, policyErr, storageErr); err != nil {
+	admission, admissionErr := admissionclient.NewForConfigAndClient(config, connection)
+	if err := cmp.Or(coreErr, appsErr, admissionErr, policyErr, storageErr); err != nil {
 		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	return &client{core: core, policy: policy, storage: storage}, nil
+	return &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission}, nil
 }
 
 func loadConfig(opts Options) (*rest.Config, error) {

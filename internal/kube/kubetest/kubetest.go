@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/drover-project/drover/internal/kube"
@@ -19,6 +20,8 @@ type Subject struct {
 	// Create makes a Deployment, DaemonSet, Pod, PodDisruptionBudget, VolumeAttachment (with its status) or
 	// PersistentVolumeClaim, and its namespace if that is new. The object has its kind set.
 	Create func(t *testing.T, object runtime.Object)
+	// TryPod returns the cluster's answer to the creation of a pod, which it need not keep.
+	TryPod func(t *testing.T, pod *corev1.Pod) error
 	// Delete deletes a PodDisruptionBudget or a VolumeAttachment.
 	Delete func(t *testing.T, object runtime.Object)
 	// MakeUnready sets a running pod's Ready condition to False, for good.
@@ -28,7 +31,7 @@ type Subject struct {
 // Run checks the contract. Its tests share the cluster, and each keeps to its own namespace and Nodes.
 func Run(t *testing.T, subject Subject) {
 	tests := map[string]func(scene){}
-	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests} {
+	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests, tenancyTests} {
 		maps.Copy(tests, part)
 	}
 	for i, name := range slices.Sorted(maps.Keys(tests)) {

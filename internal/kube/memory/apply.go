@@ -28,7 +28,7 @@ func (c *Cluster) Apply(manifests string) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.each(objects, c.checkLimits, func(object metav1.Object) string {
+	return c.each(objects, c.checkManifests, func(object metav1.Object) string {
 		switch object := object.(type) {
 		case *appsv1.Deployment:
 			return c.applyDeployment(object)

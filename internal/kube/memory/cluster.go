@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -53,6 +54,8 @@ type Cluster struct {
 	budgetTable     *table[*policyv1.PodDisruptionBudget]
 	attachmentTable *table[*storagev1.VolumeAttachment]
 	claimTable      *table[*corev1.PersistentVolumeClaim]
+	daemonSetTable  *table[*appsv1.DaemonSet]
+	tenancyTable    *table[*tenancy]
 
 	nodes       map[string]*node
 	pods        map[string]*pod
@@ -107,6 +110,8 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 	c.budgetTable = newTable(c, kube.BudgetRule)
 	c.attachmentTable = newTable(c, kube.AttachmentRule)
 	c.claimTable = newTable(c, kube.ClaimRule)
+	c.daemonSetTable = newTable(c, kube.DaemonSetRule)
+	c.tenancyTable = newTable(c, tenancyRule)
 	c.closeOnce = sync.OnceValue(c.shutDown)
 	if err := c.openStateFile(); err != nil {
 		return nil, err

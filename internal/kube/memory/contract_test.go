@@ -34,6 +34,13 @@ func TestContract(t *testing.T) {
 				send(t, object, cluster.Apply)
 			}
 		},
+		TryPod: func(_ *testing.T, pod *corev1.Pod) error {
+			manifest, err := json.Marshal(pod)
+			if err == nil {
+				_, err = cluster.Apply(string(manifest))
+			}
+			return err
+		},
 		Delete: func(t *testing.T, object runtime.Object) {
 			if attachment, ok := object.(*storagev1.VolumeAttachment); ok {
 				cluster.DeleteAttachment(attachment.Name)

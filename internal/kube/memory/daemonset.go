@@ -103,14 +103,14 @@ func (c *Cluster) daemonSetOf(namespace string, owner *metav1.OwnerReference) *d
 func (c *Cluster) applyDaemonSet(next *appsv1.DaemonSet) string {
 	d := c.daemonSets[keyOf(next)]
 	if d == nil {
-		c.stamp(next)
+		c.daemonSetTable.put(next)
 		c.trackDaemonSet(next)
 		return created
 	}
 	if inherit(next, d); equality.Semantic.DeepEqual(next, d.DaemonSet) {
 		return unchanged
 	}
-	c.stamp(next)
+	c.daemonSetTable.put(next)
 	c.recount(d.pods.items(), func() { d.set(next) })
 	c.placeEverywhere(d)
 	return configured
@@ -134,6 +134,7 @@ func (c *Cluster) deleteDaemonSet(key string) string {
 	if d == nil {
 		return notFound
 	}
+	c.daemonSetTable.remove(key)
 	c.orphan(d.pods.items(), func() { delete(c.daemonSets, key) })
 	return deleted
 }
@@ -148,7 +149,7 @@ func (c *Cluster) placeDaemon(at placement) {
 		cmp.Or(d.Spec.Template.Spec.NodeName, n.name) == n.name
 	switch p := d.onNode[at.nodeName]; {
 	case p == nil:
-		if mayStay && len(needs.untolerated(n, corev1.TaintEffectNoSchedule)) == 0 {
+		if mayStay && len(needs.untolerated(n, corev1.TaintEffectNoSchedule)) == 0 && c.admits(&d.template.example) {
 			object := d.template.example
 			object.Spec.Affinity = pinTo(n.name)
 			c.createPod(&object, needs)

@@ -129,6 +129,9 @@ func (c *Cluster) syncDeployment(d *deployment) {
 	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && d.old.terminating > 0 {
 		return
 	}
+	if !c.admits(&d.template.example) {
+		return
+	}
 	for d.current.active() < want && d.current.active()+d.old.active() < want+surge {
 		c.createPod(new(d.template.example), d.template.demand)
 	}

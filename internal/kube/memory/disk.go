@@ -20,6 +20,7 @@ const (
 
 // disk keeps the state file. The whole file is replaced a moment after a change. A change of a Node is also
 // appended to it before anybody hears of it, because Drover would replace a machine whose Node a crash had lost.
+// So is a change of a tenancy policy, or a restart would let waiting pods in.
 type disk struct {
 	// saving is taken before the cluster's lock, which guards the other fields.
 	saving sync.Mutex
@@ -27,7 +28,7 @@ type disk struct {
 	file  *os.File
 	timer *time.Timer
 	delay time.Duration
-	// unsaved holds the changes of Nodes that the file being written will lack.
+	// unsaved holds the appended changes that the file being written will lack.
 	unsaved []entry
 }
 
@@ -77,7 +78,7 @@ func (c *Cluster) journal(change entry) {
 	}
 	c.disk.unsaved = append(c.disk.unsaved, change)
 	if err := json.NewEncoder(c.disk.file).Encode(change); err != nil {
-		slog.Warn("the embedded cluster could not add a Node's change to its state file", "error", err)
+		slog.Warn("the embedded cluster could not add a change to its state file", "error", err)
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 // idleQueuesKept bounds the memory of rankings that no pod is waiting for.
 const idleQueuesKept = 128
 
-// scheduler keeps one queue for each distinct demand. A queue remembers how every node suited it, and looks again
-// only at the nodes that have changed since, so placing a pod doesn't cost a pass over the cluster.
+// scheduler keeps one queue for each distinct demand in a namespace. A queue remembers how every node suited it, and
+// looks again only at the nodes that have changed since, so placing a pod doesn't cost a pass over the cluster.
 type scheduler struct {
 	clock uint64
 	// byChange holds all registered nodes, with the most recently changed one last.
@@ -24,7 +24,8 @@ type scheduler struct {
 }
 
 type queue struct {
-	demand *demand
+	key, namespace string
+	demand         *demand
 	// refused holds the pods that have been told why they wait, and untried the others.
 	refused, untried orderedSet[*pod]
 
@@ -66,7 +67,7 @@ func (c *Cluster) countWaiting(p *pod, delta int) {
 		c.releaseNode(n)
 		return
 	}
-	q := c.scheduler.queueFor(p.demand)
+	q := c.scheduler.queueFor(p.demand, p.Namespace)
 	if condition(p.Pod, corev1.PodScheduled).Status == corev1.ConditionFalse {
 		q.refused.count(p, delta)
 	} else {
@@ -75,11 +76,15 @@ func (c *Cluster) countWaiting(p *pod, delta int) {
 	c.work.schedule = true
 }
 
-func (s *scheduler) queueFor(d *demand) *queue {
-	q := s.queues[d.key]
+func (s *scheduler) queueFor(d *demand, namespace string) *queue {
+	key := namespace + "/" + d.key
+	q := s.queues[key]
 	if q == nil {
-		q = &queue{demand: d, fitting: newRanking[*node](preference.compare), obstacles: map[*node][]string{}, nodesWith: map[string]int{}}
-		s.queues[d.key] = q
+		q = &queue{
+			key: key, namespace: namespace, demand: d,
+			fitting: newRanking[*node](preference.compare), obstacles: map[*node][]string{}, nodesWith: map[string]int{},
+		}
+		s.queues[key] = q
 	}
 	s.idle.remove(q)
 	s.busy.add(q)
@@ -102,14 +107,14 @@ func (c *Cluster) schedule() {
 			s.idle.add(q)
 		}
 		if s.idle.len() > idleQueuesKept {
-			delete(s.queues, s.idle.take().demand.key)
+			delete(s.queues, s.idle.take().key)
 		}
 	}
 }
 
 func (c *Cluster) serve(q *queue, waiting *orderedSet[*pod]) {
 	for waiting.len() > 0 {
-		c.scheduler.catchUp(q)
+		c.catchUp(q)
 		best := q.fitting.best()
 		if best == nil {
 			return
@@ -118,12 +123,13 @@ func (c *Cluster) serve(q *queue, waiting *orderedSet[*pod]) {
 	}
 }
 
-func (s *scheduler) catchUp(q *queue) {
+func (c *Cluster) catchUp(q *queue) {
+	s := &c.scheduler
 	for n := range s.byChange.backward() {
 		if n.changedAt <= q.seenUntil {
 			break
 		}
-		obstacles := q.demand.obstacles(n)
+		obstacles := c.obstacles(q.demand, q.namespace, n)
 		q.setObstacles(n, obstacles)
 		if len(obstacles) == 0 {
 			q.fitting.set(n, q.demand.preferenceFor(n))
@@ -154,7 +160,7 @@ func (c *Cluster) schedulePinned(n *node) {
 	slices.SortStableFunc(waiting, func(a, b *pod) int { return cmp.Compare(b.demand.priority, a.demand.priority) })
 	for _, p := range waiting {
 		nodesWith := map[string]int{}
-		for _, obstacle := range p.demand.obstacles(n) {
+		for _, obstacle := range c.obstacles(p.demand, p.Namespace, n) {
 			nodesWith[obstacle] = 1
 		}
 		if len(nodesWith) == 0 {
@@ -184,7 +190,7 @@ func (c *Cluster) refuse(pods []*pod, message string) {
 // refreshReasons is left until somebody reads them, or every new node would rewrite every waiting pod.
 func (c *Cluster) refreshReasons() {
 	for _, q := range c.scheduler.busy.items() {
-		c.scheduler.catchUp(q)
+		c.catchUp(q)
 		c.refuse(q.refused.items(), explain(c.scheduler.byChange.len(), q.nodesWith))
 	}
 }

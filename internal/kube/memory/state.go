@@ -22,7 +22,7 @@ type header struct {
 	Format    int    `json:"format"`
 	Revision  uint64 `json:"revision"`
 	Evictions int64  `json:"evictions"`
-	// Objects counts the lines that were written with the header. Any after those are changes of Nodes.
+	// Objects counts the lines that were written with the header. Any after those are changes of Nodes and policies.
 	Objects int `json:"objects"`
 }
 
@@ -36,11 +36,17 @@ type entry struct {
 	Pod         *corev1.Pod                   `json:"pod,omitempty"`
 	Node        *corev1.Node                  `json:"node,omitempty"`
 	DeletedNode string                        `json:"deletedNode,omitempty"`
+
+	Tenancy        *tenancy `json:"tenancy,omitempty"`
+	DeletedTenancy string   `json:"deletedTenancy,omitempty"`
 }
 
 // snapshot lists the cluster's objects, with owners before their pods.
 func (c *Cluster) snapshot() (header, []entry) {
 	var entries []entry
+	for _, t := range sortedValues(c.tenancyTable.objects) {
+		entries = append(entries, entry{Tenancy: t})
+	}
 	for _, d := range sortedValues(c.deployments) {
 		entries = append(entries, entry{Deployment: d.Deployment})
 	}
@@ -114,7 +120,7 @@ func (c *Cluster) restore(e entry) error {
 	case e.Deployment != nil && e.Deployment.Spec.Replicas != nil:
 		c.trackDeployment(e.Deployment)
 	case e.DaemonSet != nil:
-		c.trackDaemonSet(e.DaemonSet)
+		c.trackDaemonSet(c.daemonSetTable.restore(e.DaemonSet))
 	case e.Budget != nil:
 		c.trackBudget(c.budgetTable.restore(e.Budget))
 	case e.Attachment != nil:
@@ -127,6 +133,10 @@ func (c *Cluster) restore(e entry) error {
 		c.trackNode(c.nodeTable.restore(e.Node))
 	case e.DeletedNode != "":
 		c.removeNode(c.node(e.DeletedNode))
+	case e.Tenancy != nil:
+		c.tenancyTable.restore(e.Tenancy)
+	case e.DeletedTenancy != "":
+		c.tenancyTable.remove(e.DeletedTenancy)
 	default:
 		return errors.New("it holds nothing that this cluster could have written")
 	}
