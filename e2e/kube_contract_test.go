@@ -24,7 +24,7 @@ func TestARealClusterKeepsTheContract(t *testing.T) {
 	cluster, err := kube.Connect(kube.Options{Kubeconfig: plane.Kubeconfig})
 	require.NoError(t, err)
 	user := contractUser{plane.Client}
-	kubetest.Run(t, kubetest.Subject{Cluster: cluster, Create: user.create, Delete: user.delete, MakeUnready: user.makeUnready})
+	kubetest.Run(t, kubetest.Subject{Cluster: cluster, Create: user.create, TryPod: user.tryPod, Delete: user.delete, MakeUnready: user.makeUnready})
 }
 
 type contractUser struct{ kubernetes.Interface }

@@ -28,8 +28,8 @@ func createKey(n *group.Node) loop.Key {
 	return loop.Key{Action: "create the machine", Subject: n.Name}
 }
 
-// create takes each node that has no machine one step further.
-func (p *provisioner) create(s *loop.Step, listed listing) {
+// create takes each node that has no machine one step further. Without mayCreate it only follows up earlier calls.
+func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	var (
 		waiting         []*group.Node
 		failed          []attempt
@@ -56,7 +56,7 @@ func (p *provisioner) create(s *loop.Step, listed listing) {
 	for _, a := range failed {
 		s.Record(a.node.Name, &v1.MachineFailed{Class: classOf(a.err), Message: group.Brief(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes))})
 	}
-	if len(failed) > 0 || len(waiting) == 0 {
+	if len(failed) > 0 || len(waiting) == 0 || !mayCreate {
 		return
 	}
 	if backoff := s.Group.Backoff; backoff != nil {

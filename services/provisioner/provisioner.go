@@ -1,4 +1,4 @@
-// Package provisioner is the service that makes machines, and their Nodes' labels and taints, match the log.
+// Package provisioner is the service that makes machines, and their Nodes' labels, taints and tenancy, match the log.
 package provisioner
 
 import (
@@ -36,13 +36,14 @@ func New(opts Options) loop.Service {
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l,
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(),
 			inherited: inherit(l, opts.Config.GetName()),
 			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
 		if p.nodes, err = opts.Cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
 			return nil, err
 		}
+		l.Go(func() { p.findPolicies(ctx) })
 		return p.decide, p.startInventory(ctx)
 	}
 	return loop.Service{Name: "provisioner", Concurrency: int(limits.GetConcurrency()), Start: start}
@@ -54,14 +55,15 @@ type provisioner struct {
 	limits    *configv1.Machines
 	loop      *loop.Loop
 	nodes     kube.Cache[*corev1.Node]
+	policies  *policyWatch
 	inventory inventory
 	inherited map[string]time.Time
 	sweepPace *rate.Limiter
 }
 
-// decide asks for what frees quota first, because effects start in the order in which they are asked for.
+// decide asks for tenancy first and then for what frees quota, because effects start in the order in which they are asked for.
 func (p *provisioner) decide(s *loop.Step) {
-	listed := p.inventory.of(s.Group.ID)
+	listed, mayCreate := p.inventory.of(s.Group.ID), p.enforceTenancy(s)
 	for _, n := range s.Group.Nodes {
 		switch {
 		case n.Pending():
@@ -76,7 +78,7 @@ func (p *provisioner) decide(s *loop.Step) {
 			p.checkMachine(s, n, listed)
 		}
 	}
-	p.create(s, listed)
+	p.create(s, listed, mayCreate)
 	for _, n := range s.Group.Nodes {
 		if node := p.nodeOf(n); node != nil && n.Live() {
 			p.dress(s, n, node)

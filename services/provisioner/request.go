@@ -13,6 +13,7 @@ import (
 )
 
 // request depends only on what was fixed when the node was requested, so that every repeat asks for the same machine.
+// The project is the exception: a machine that was made with an earlier one is corrected when it joins.
 func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node) (request provider.Request, err error) {
 	revision := g.Revision(n.Revision).Revision
 	template := proto.CloneOf(revision.GetResolved())
@@ -27,7 +28,7 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Image:    revision.GetImage(),
 		Preset:   revision.GetPreset(),
 		Labels:   kube.Labels(g, revision, n.Metadata),
-		Taints:   slices.Concat(n.Metadata.Taints, template.GetStartupTaints()),
+		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
 	if id := revision.GetResolved().GetCloudInitUserData(); id != "" {
 		request.UserData, err = p.Secrets.Get(ctx, g.ID, id)
