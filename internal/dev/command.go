@@ -21,6 +21,12 @@ func Command(version string) *cobra.Command {
 		Example: "  drover dev\n  drover dev --data-dir ~/.drover --boot-time 10s\n  drover dev --kubeconfig ~/.kube/config   # a real cluster in which KWOK runs",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) (err error) {
+			// An unset shell variable must not turn into a server that is open or in the clear.
+			for _, name := range []string{"tokens-file", "tls-cert", "tls-key"} {
+				if flag := command.Flag(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty; give the path of a file, or leave the flag out", name)
+				}
+			}
 			keeps := "Its data is in " + opts.DataDir + "."
 			if opts.DataDir == "" {
 				if opts.DataDir, err = os.MkdirTemp("", "drover-dev-"); err != nil {

@@ -34,6 +34,12 @@ func (d Document[M]) Written(field string) bool {
 	return d.source.written[field].hasValue
 }
 
+// Mentioned reports whether the file has the field's key, even with null or nothing after it.
+func (d Document[M]) Mentioned(field string) bool {
+	_, found := d.source.written[field]
+	return found
+}
+
 type place struct{ line, column int }
 
 var startOfFile = place{line: 1, column: 1}
