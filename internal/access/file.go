@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -53,6 +54,9 @@ func check(token *configv1.Token, others []*configv1.Token) (p admission.Problem
 	if !tokenName.MatchString(token.GetName()) {
 		p.Add("name", "%.80q is no name; use up to 128 letters, digits and . _ @ -", token.GetName())
 	}
+	if token.GetName() == Anonymous.Name {
+		p.Add("name", "the log has this name for changes that were made without a token; choose another")
+	}
 	if token.GetRole() == configv1.Token_ROLE_UNSPECIFIED {
 		p.Add("role", "it is required; use viewer or operator")
 	}
@@ -92,6 +96,9 @@ func Create(path, name string, role configv1.Token_Role, clusters []string) (str
 
 // Revoke removes a token from a file.
 func Revoke(path, name string) error {
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
 	return edit(path, func(tokens []*configv1.Token) ([]*configv1.Token, error) {
 		i := slices.IndexFunc(tokens, func(token *configv1.Token) bool { return token.GetName() == name })
 		if i < 0 {
@@ -104,6 +111,13 @@ func Revoke(path, name string) error {
 // edit locks, so that a concurrent create can't bring a revoked token back, and renames, so that the api never reads
 // half a file.
 func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)) error {
+	if path == "" {
+		return errors.New("the path of the tokens file is empty; give one such as tokens.yaml")
+	}
+	// Renaming onto a link would leave a revoked token in the file behind it, which an api may read.
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
 	lock := flock.New(path + ".lock")
 	if err := lock.Lock(); err != nil {
 		return err
@@ -120,9 +134,22 @@ func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)
 	if err != nil {
 		return err
 	}
+	return replace(path, text)
+}
+
+func replace(path string, text []byte) error {
 	// The file holds no secret, and the api may run as another user.
-	if err := os.WriteFile(path+".new", text, 0o644); err != nil {
+	mode := fs.FileMode(0o644)
+	if old, err := os.Stat(path); err == nil {
+		mode = old.Mode().Perm()
+	}
+	file, err := os.Create(path + ".new")
+	if err != nil {
 		return err
 	}
-	return os.Rename(path+".new", path)
+	_, err = file.Write(text)
+	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
 }
