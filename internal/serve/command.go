@@ -67,7 +67,7 @@ func run(ctx context.Context, version, service string, f flags) error {
 			return err
 		}
 	}
-	if p.NATS, err = ConnectNATS(settings.GetNats(), "drover-"+service, keepTrying...); err != nil {
+	if p.NATS, err = ConnectNATS(settings.GetNats(), "drover-"+service, p.link.keepTrying()...); err != nil {
 		return err
 	}
 	defer p.NATS.Close()

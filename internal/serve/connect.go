@@ -5,12 +5,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"log/slog"
 	"os"
 	"strings"
-	"time"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
@@ -30,14 +32,6 @@ func connectClusters(settings *configv1.Config, userAgent string) (map[string]ku
 		clusters[c.GetName()] = cluster
 	}
 	return clusters, nil
-}
-
-// keepTrying makes ConnectNATS return at once, and connect for as long as it takes.
-var keepTrying = []nats.Option{
-	nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
-	nats.ReconnectWait(250 * time.Millisecond), nats.PingInterval(5 * time.Second),
-	// A commit that waited in a buffer would arrive long after its writer gave up on it.
-	nats.ReconnectBufSize(-1),
 }
 
 // ConnectNATS connects with the configuration's TLS and credentials.
@@ -81,7 +75,11 @@ func readSecret(path string) (string, error) {
 		return "", nil
 	}
 	text, err := os.ReadFile(path)
-	return strings.TrimRight(string(text), "\r\n"), err
+	secret := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	if err == nil && secret == "" {
+		err = fmt.Errorf("%s is empty; put the password or token in it", path)
+	}
+	return secret, err
 }
 
 func clientTLS(settings *configv1.ClientTls) (*tls.Config, error) {
@@ -102,19 +100,28 @@ func clientTLS(settings *configv1.ClientTls) (*tls.Config, error) {
 		return config, nil
 	}
 	current, err := keyPair(settings.GetCertFile(), settings.GetKeyFile())
-	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current() }
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current(), nil }
 	return config, err
 }
 
-// keyPair follows the files, so that a renewed certificate needs no restart.
-func keyPair(certFile, keyFile string) (func() (*tls.Certificate, error), error) {
+// keyPair follows the files, so that a renewed certificate needs no restart. While they make no pair, as when only one
+// is renewed yet, the last good one stays in use.
+func keyPair(certFile, keyFile string) (func() *tls.Certificate, error) {
+	var good atomic.Pointer[tls.Certificate]
 	current := reload.OnChange(func() (*tls.Certificate, error) {
 		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
 		if err != nil {
 			return nil, fmt.Errorf("certificate %s with key %s: %w", certFile, keyFile, err)
 		}
+		good.Store(&pair)
 		return &pair, nil
 	}, certFile, keyFile)
 	_, err := current()
-	return current, err
+	warning := &rate.Sometimes{Interval: repeatWarning}
+	return func() *tls.Certificate {
+		if _, err := current(); err != nil {
+			warning.Do(func() { slog.Warn("the last good certificate stays in use", "error", err) })
+		}
+		return good.Load()
+	}, err
 }

@@ -46,7 +46,7 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 		if err != nil {
 			return nil, err
 		}
-		secure = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current() }}
+		secure = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current(), nil }}
 	} else if door.authenticate != nil && !api.IsLoopback(address) {
 		slog.Warn("tokens cross the network in the clear, unless a proxy in front of the api ends TLS")
 	}

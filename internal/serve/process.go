@@ -50,6 +50,7 @@ type Process struct {
 	Started func()
 
 	health  health.Board
+	link    link
 	log     *eventlog.Log
 	view    *view.View
 	secrets *secrets.Store
@@ -112,7 +113,7 @@ func (p *Process) open(ctx context.Context) error {
 }
 
 func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys []secrets.Key) (err error) {
-	if err := connected(p.NATS); err != nil {
+	if err := p.link.check(p.NATS); err != nil {
 		return err
 	}
 	replicas := int(p.Config.GetNats().GetReplicas())
@@ -124,13 +125,6 @@ func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys [
 	}
 	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
 	return err
-}
-
-func connected(conn *nats.Conn) error {
-	if conn.IsConnected() {
-		return nil
-	}
-	return errors.Join(errors.New("not connected to NATS"), conn.LastError())
 }
 
 // follow outlives a newer format. A restart would cure nothing, and /readyz can say what is wrong.
@@ -163,7 +157,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 		if p.runs(apiName) {
 			front.open(p.api())
 		}
-		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), connected(p.NATS)) })
+		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.link.check(p.NATS)) })
 		if p.Started != nil {
 			p.Started()
 		}
