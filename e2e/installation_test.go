@@ -17,7 +17,7 @@ import (
 
 const clusterName = "e2e"
 
-var serviceNames = []string{"api", "scheduler", "provisioner", "observer", "drainer", "status-aggregator"}
+var serviceNames = []string{"api", "scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
 
 // installation is one Drover with a NATS and a Redis of its own, and the user of its one group.
 type installation struct {

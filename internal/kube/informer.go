@@ -154,6 +154,12 @@ func (c informerCache[T]) Get(key string) T {
 
 func (c informerCache[T]) Indexed(value string) []T {
 	items, _ := c.indexer.ByIndex(indexName, value)
+	return typed[T](items)
+}
+
+func (c informerCache[T]) All() []T { return typed[T](c.indexer.List()) }
+
+func typed[T any](items []any) []T {
 	found := make([]T, len(items))
 	for i, item := range items {
 		found[i] = item.(T)

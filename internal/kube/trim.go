@@ -68,6 +68,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		},
 	}
 	kept.CreationTimestamp = node.CreationTimestamp
+	kept.DeletionTimestamp = node.DeletionTimestamp
 	kept.Labels = node.Labels
 	kept.Annotations = node.Annotations
 	return kept

@@ -9,6 +9,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/loop"
 	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
 	"github.com/drover-project/drover/services/provisioner"
@@ -23,10 +24,11 @@ const (
 	observerName    = "observer"
 	drainerName     = "drainer"
 	aggregatorName  = "status-aggregator"
+	autoscalerName  = "autoscaler"
 )
 
 // Services are the names of all services, in the order of their default ports.
-var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName}
+var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName, autoscalerName}
 
 func usesKubernetes(service string) bool {
 	return service != schedulerName && service != aggregatorName
@@ -94,6 +96,8 @@ func (w worker) work(ctx context.Context) error {
 		service = observer.New(cluster, w.cluster)
 	case drainerName:
 		service = drainer.New(cluster, w.cluster)
+	case autoscalerName:
+		service = autoscaler.New(cluster, w.cluster)
 	case aggregatorName:
 		service = aggregator.New(w.status, w.cluster.GetName(), func(err error) { w.health.Set(w.name(), err) })
 	case provisionerName:

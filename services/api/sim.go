@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -72,6 +73,9 @@ func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.Lis
 	response := &v1.ListPodsResponse{EvictedCount: cluster.Evictions()}
 	for _, pod := range cluster.Pods() {
 		status, reason := memory.PodStatus(pod)
+		if events := cluster.Events(pod); reason != "" && len(events) > 0 {
+			reason = strings.TrimSuffix(reason, ".") + "; " + events[len(events)-1].Message
+		}
 		response.Items = append(response.Items, &v1.SimPod{
 			Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Status: status, Reason: reason, Ready: kube.PodReady(pod),
 		})

@@ -14,14 +14,6 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// cordonAnnotation lists what Drover set on a Node, so that it lifts nothing that an administrator set.
-const (
-	cordonAnnotation = "drover.dev/cordon"
-
-	setUnschedulable = "unschedulable"
-	setLoadBalancers = "load-balancers"
-)
-
 // Setting and lifting share a key, so that one never overtakes the other.
 func cordonKey(n *group.Node) loop.Key {
 	return loop.Key{Action: "set or lift the cordon", Subject: n.Name}
@@ -54,7 +46,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	switch cached := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
 	case n.Returning:
 		version = "return"
-	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, cordonAnnotation):
+	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon):
 		version = "lift " + cached.ResourceVersion
 	default:
 		return
@@ -73,26 +65,26 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 }
 
 func setCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[cordonAnnotation])
+	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
 	if !node.Spec.Unschedulable {
 		node.Spec.Unschedulable = true
-		ours = append(ours, setUnschedulable)
+		ours = append(ours, kube.CordonUnschedulable)
 	}
 	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		ours = append(ours, setLoadBalancers)
+		ours = append(ours, kube.CordonLoadBalancers)
 	}
 	slices.Sort(ours)
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, strings.Join(slices.Compact(ours), " "))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationCordon, strings.Join(slices.Compact(ours), " "))
 }
 
 func liftCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[cordonAnnotation])
-	if slices.Contains(ours, setUnschedulable) {
+	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
+	if slices.Contains(ours, kube.CordonUnschedulable) {
 		node.Spec.Unschedulable = false
 	}
-	if slices.Contains(ours, setLoadBalancers) {
+	if slices.Contains(ours, kube.CordonLoadBalancers) {
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
 	}
-	delete(node.Annotations, cordonAnnotation)
+	delete(node.Annotations, kube.AnnotationCordon)
 }

@@ -44,8 +44,12 @@ func (d *drain) advance() {
 			return
 		}
 	}
+	cached := d.pods.Indexed(d.n.Name)
+	if node != nil && d.optional() && !d.recheck(node, cached) {
+		return
+	}
 	rules := podRules{node: node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration()}
-	pods := rules.sort(d.pods.Indexed(d.n.Name), d.step.Now)
+	pods := rules.sort(cached, d.step.Now)
 	d.step.WakeAt(pods.nextRelease)
 	if pods.remaining() > 0 {
 		blocker := d.remove(pods.nextToGo())
@@ -77,7 +81,7 @@ func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
 
 // finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
 func (d *drain) finish(rules podRules, note string) {
-	n := d.n
+	n, optional := d.n, rules.node != nil && d.optional()
 	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), func(ctx context.Context) error {
 		if rules.node == nil {
 			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID); node != nil || err != nil {
@@ -85,7 +89,7 @@ func (d *drain) finish(rules podRules, note string) {
 			}
 		}
 		pods, err := d.cluster.ListPods(ctx, n.Name)
-		if err != nil || rules.sort(pods, time.Now()).remaining() > 0 {
+		if err != nil || rules.sort(pods, time.Now()).remaining() > 0 || optional && kube.WhyPinned(rules.node, pods) != "" {
 			return cmp.Or(err, errors.New("a pod has just arrived"))
 		}
 		return nil

@@ -16,6 +16,7 @@ type pod struct {
 	deployment *deployment
 	daemonSet  *daemonSet
 	budgets    []*budget
+	events     []*corev1.Event
 }
 
 func (p *pod) terminating() bool { return p.DeletionTimestamp != nil }

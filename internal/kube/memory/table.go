@@ -49,10 +49,6 @@ func (t *table[T]) remove(key string) {
 }
 
 func (t *table[T]) publish(key string, next T) {
-	var none T
-	if next != none && t.watches.len() > 0 {
-		next = t.rule.Trim(next)
-	}
 	for w := range t.watches.backward() {
 		w.backlog = append(w.backlog, change[T]{key, next})
 		select {
@@ -62,7 +58,7 @@ func (t *table[T]) publish(key string, next T) {
 	}
 }
 
-// change holds an object's trimmed new version, or nil if it was deleted.
+// change holds an object's new version, or nil if it was deleted.
 type change[T object] struct {
 	key  string
 	next T
@@ -70,7 +66,7 @@ type change[T object] struct {
 
 // watch is a cache that follows a table. Its handler runs outside the cluster's lock, and so holds up nobody else.
 type watch[T object] struct {
-	index   func(T) string
+	rule    kube.CacheRule[T]
 	changed kube.Handler[T]
 	wake    chan struct{}
 	// backlog is guarded by the cluster's lock.
@@ -81,20 +77,28 @@ type watch[T object] struct {
 	byIndex map[string]map[string]T
 }
 
+func newWatch[T object](rule kube.CacheRule[T], changed kube.Handler[T]) *watch[T] {
+	return &watch[T]{
+		rule: rule, changed: changed, wake: make(chan struct{}, 1),
+		byKey: map[string]T{}, byIndex: map[string]map[string]T{},
+	}
+}
+
 func (t *table[T]) watch(ctx context.Context, changed kube.Handler[T]) (kube.Cache[T], error) {
+	return t.watchBy(ctx, t.rule, changed)
+}
+
+func (t *table[T]) watchBy(ctx context.Context, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	w := &watch[T]{
-		index: t.rule.Index, changed: changed, wake: make(chan struct{}, 1),
-		byKey: map[string]T{}, byIndex: map[string]map[string]T{},
-	}
+	w := newWatch(rule, changed)
 	t.cluster.mu.Lock()
 	existing := sortedValues(t.objects)
 	t.watches.add(w)
 	t.cluster.mu.Unlock()
 	for _, stored := range existing {
-		w.deliver(change[T]{keyOf(stored), t.rule.Trim(stored)})
+		w.deliver(change[T]{keyOf(stored), stored})
 	}
 	go t.feed(ctx, w)
 	return w, nil
@@ -129,6 +133,10 @@ func (t *table[T]) feed(ctx context.Context, w *watch[T]) {
 }
 
 func (w *watch[T]) deliver(c change[T]) {
+	var none T
+	if c.next != none {
+		c.next = w.rule.Trim(c.next)
+	}
 	before := w.store(c)
 	if w.changed != nil {
 		w.changed(before, c.next)
@@ -141,14 +149,14 @@ func (w *watch[T]) store(c change[T]) T {
 	var none T
 	before := w.byKey[c.key]
 	if before != none {
-		value := w.index(before)
+		value := w.rule.Index(before)
 		delete(w.byKey, c.key)
 		if delete(w.byIndex[value], c.key); len(w.byIndex[value]) == 0 {
 			delete(w.byIndex, value)
 		}
 	}
 	if c.next != none {
-		value := w.index(c.next)
+		value := w.rule.Index(c.next)
 		if w.byIndex[value] == nil {
 			w.byIndex[value] = map[string]T{}
 		}
@@ -167,6 +175,12 @@ func (w *watch[T]) Indexed(value string) []T {
 	w.mu.RLock()
 	defer w.mu.RUnlock()
 	return slices.AppendSeq(make([]T, 0, len(w.byIndex[value])), maps.Values(w.byIndex[value]))
+}
+
+func (w *watch[T]) All() []T {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return slices.AppendSeq(make([]T, 0, len(w.byKey)), maps.Values(w.byKey))
 }
 
 // WatchNodes implements kube.Cluster.

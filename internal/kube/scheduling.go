@@ -1,0 +1,87 @@
+package kube
+
+import (
+	"context"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/drover-project/drover/internal/packing"
+)
+
+// Scheduling has the caches of what decides, beside the Nodes, where a pod can run.
+type Scheduling struct {
+	// Pods are indexed by the name of their node. They keep other fields than those of WatchPods.
+	Pods           Cache[*corev1.Pod]
+	DaemonSets     Cache[*appsv1.DaemonSet]
+	Claims         Cache[*corev1.PersistentVolumeClaim]
+	Volumes        Cache[*corev1.PersistentVolume]
+	StorageClasses Cache[*storagev1.StorageClass]
+	Namespaces     Cache[*corev1.Namespace]
+}
+
+// The rules of the caches in Scheduling.
+var (
+	SchedulingPodRule   = CacheRule[*corev1.Pod]{Trim: trimPodForScheduling, Index: PodRule.Index}
+	SchedulingClaimRule = byNamespace(packing.TrimClaim)
+	DaemonSetRule       = byNamespace(packing.TrimDaemonSet)
+	VolumeRule          = byNamespace(packing.TrimVolume)
+	StorageClassRule    = byNamespace(packing.TrimStorageClass)
+	NamespaceRule       = byNamespace(packing.TrimNamespace)
+)
+
+func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
+	return CacheRule[T]{Trim: trim, Index: T.GetNamespace}
+}
+
+// trimPodForScheduling keeps what the packing and WhyPinned read.
+func trimPodForScheduling(pod *corev1.Pod) *corev1.Pod {
+	kept := packing.TrimPod(pod)
+	for _, key := range []string{AnnotationDoNotDisrupt, AnnotationSafeToEvict} {
+		if value, ok := pod.Annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&kept.ObjectMeta, key, value)
+		}
+	}
+	if volume := localVolume(pod); volume != nil {
+		kept.Spec.Volumes = append(kept.Spec.Volumes, *volume)
+	}
+	return kept
+}
+
+// OnAnyChange returns a handler for those who need not know what has changed.
+func OnAnyChange[T any](changed func()) Handler[T] { return func(_, _ T) { changed() } }
+
+func (c *client) WatchScheduling(ctx context.Context, podChanged Handler[*corev1.Pod], otherChanged func()) (s Scheduling, err error) {
+	const all = metav1.NamespaceAll
+	if s.Pods, err = inform(ctx, listWatch(c.core.Pods(all)), &corev1.Pod{}, SchedulingPodRule, podChanged); err != nil {
+		return s, err
+	}
+	if s.DaemonSets, err = informOfAny(ctx, c.apps.DaemonSets(all), &appsv1.DaemonSet{}, DaemonSetRule, otherChanged); err != nil {
+		return s, err
+	}
+	if s.Claims, err = informOfAny(ctx, c.core.PersistentVolumeClaims(all), &corev1.PersistentVolumeClaim{}, SchedulingClaimRule, otherChanged); err != nil {
+		return s, err
+	}
+	if s.Volumes, err = informOfAny(ctx, c.core.PersistentVolumes(), &corev1.PersistentVolume{}, VolumeRule, otherChanged); err != nil {
+		return s, err
+	}
+	if s.StorageClasses, err = informOfAny(ctx, c.storage.StorageClasses(), &storagev1.StorageClass{}, StorageClassRule, otherChanged); err != nil {
+		return s, err
+	}
+	s.Namespaces, err = informOfAny(ctx, c.core.Namespaces(), &corev1.Namespace{}, NamespaceRule, otherChanged)
+	return s, err
+}
+
+func informOfAny[T object, List runtime.Object](ctx context.Context, source collection[List], example T, rule CacheRule[T], changed func()) (Cache[T], error) {
+	return inform(ctx, listWatch(source), example, rule, OnAnyChange[T](changed))
+}
+
+func (c *client) CreateEvent(ctx context.Context, event *corev1.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := c.core.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	return err
+}

@@ -1,0 +1,152 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+)
+
+const (
+	// eventPause comes before each Event, so that the API server has the new node to see to first.
+	eventPause        = 50 * time.Millisecond
+	longestEventPause = time.Minute
+	// repeatAfter is half the time for which Kubernetes keeps an Event by default.
+	repeatAfter = 30 * time.Minute
+	// newsLife is how long the Event of a growth is still worth writing once its pod waits no more.
+	newsLife = time.Minute
+
+	longestMessage = 1000
+)
+
+// announcer writes notes as Kubernetes Events, at its own pace. It holds one note for each pod, and writes it once.
+type announcer struct {
+	cluster kube.Cluster
+	logger  *slog.Logger
+	news    signal
+
+	mu    sync.Mutex
+	byPod map[types.UID]*announcement
+	// queue has the announcements of byPod that are yet to be written.
+	queue []*announcement
+}
+
+type announcement struct {
+	note
+
+	notedAt time.Time
+	written bool
+}
+
+func newAnnouncer(cluster kube.Cluster, logger *slog.Logger) *announcer {
+	return &announcer{cluster: cluster, logger: logger, news: newSignal()}
+}
+
+// update takes the notes of all pods that wait now.
+func (a *announcer) update(notes []note) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	now, byPod := time.Now(), make(map[types.UID]*announcement, len(notes))
+	var fresh, queue []*announcement
+	for _, n := range notes {
+		known := a.byPod[n.pod.UID]
+		if known == nil || !known.covers(n, now) {
+			known = &announcement{note: n, notedAt: now}
+			fresh = append(fresh, known)
+		}
+		byPod[n.pod.UID] = known
+	}
+	for _, waiting := range a.queue {
+		uid := waiting.pod.UID
+		if byPod[uid] == nil && waiting.reason == reasonGrows && now.Sub(waiting.notedAt) < newsLife {
+			byPod[uid] = waiting
+		}
+		if byPod[uid] == waiting {
+			queue = append(queue, waiting)
+		}
+	}
+	a.byPod, a.queue = byPod, append(queue, fresh...)
+	if len(a.queue) > 0 {
+		a.news.raise()
+	}
+}
+
+// covers reports whether a note would tell the pod nothing new.
+func (a *announcement) covers(n note, now time.Time) bool {
+	same := a.message == n.message || n.reason == reasonComing && a.group == n.group
+	return same && (!a.written || now.Sub(a.notedAt) < repeatAfter)
+}
+
+func (a *announcer) run(ctx context.Context) {
+	for failures := 0; ; {
+		select {
+		case <-a.news:
+		case <-ctx.Done():
+			return
+		}
+		select {
+		case <-time.After(group.Doubling(eventPause, longestEventPause, failures)):
+		case <-ctx.Done():
+			return
+		}
+		next := a.first()
+		if next == nil {
+			continue
+		}
+		err := a.cluster.CreateEvent(ctx, eventOf(next.note, time.Now()))
+		if failures++; err == nil {
+			failures = 0
+		} else if ctx.Err() == nil {
+			a.logger.WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
+		}
+		a.finish(next, err == nil)
+	}
+}
+
+func (a *announcer) first() *announcement {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.queue) == 0 {
+		return nil
+	}
+	return a.queue[0]
+}
+
+// finish sends an announcement that has failed to the end of the queue, unless an update has dropped it meanwhile.
+func (a *announcer) finish(tried *announcement, written bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.queue) > 0 && a.queue[0] == tried {
+		if a.queue = a.queue[1:]; written {
+			tried.written = true
+		} else {
+			a.queue = append(a.queue, tried)
+		}
+	}
+	if len(a.queue) > 0 {
+		a.news.raise()
+	}
+}
+
+func eventOf(n note, now time.Time) *corev1.Event {
+	kind := corev1.EventTypeNormal
+	if n.reason == reasonNoGroup {
+		kind = corev1.EventTypeWarning
+	}
+	return &corev1.Event{
+		// A pod's own name may leave no room for a suffix.
+		ObjectMeta:     metav1.ObjectMeta{Namespace: n.pod.Namespace, Name: fmt.Sprintf("%s.%x", n.pod.UID, now.UnixNano())},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: n.pod.Namespace, Name: n.pod.Name, UID: n.pod.UID},
+		Type:           kind, Reason: n.reason, Message: fmt.Sprintf("%.*s", longestMessage, n.message),
+		Source:         corev1.EventSource{Component: "drover-" + serviceName},
+		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
+	}
+}

@@ -1,0 +1,111 @@
+// Package autoscaler is the service that chooses the targets of autoscaled groups, and names the nodes that they can spare.
+//
+// A plan is about the whole cluster and can take a while, so inside a busy group's decision it would lose every
+// compare-and-swap. One planner makes it apart, and each group's decision records its share if that still holds.
+package autoscaler
+
+import (
+	"cmp"
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/view"
+)
+
+const serviceName = "autoscaler"
+
+// New returns the autoscaler of a cluster. Config has its defaults filled in.
+func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+	return loop.Service{Name: serviceName, Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+		p := &planner{
+			loop: l, config: config, usage: newUsage(), announcer: newAnnouncer(cluster, l.Logger()),
+			urgent: newSignal(), stirred: newSignal(), committed: newSignal(),
+		}
+		if err := p.watch(ctx, cluster); err != nil {
+			return nil, err
+		}
+		l.Go(func() {
+			defer l.View().Listen(p.onCommit())()
+			p.run(ctx)
+		})
+		l.Go(func() { p.announcer.run(ctx) })
+		return p.decide, nil
+	}}
+}
+
+func (p *planner) decide(s *loop.Step) {
+	if change := giveBack(s.Group); change != nil {
+		s.Record("", change)
+	} else if open, ok := p.proposals.Load(s.Group.ID); ok {
+		open.(*proposal).record(s)
+	}
+}
+
+func (p *planner) watch(ctx context.Context, cluster kube.Cluster) (err error) {
+	nodeChanged := func(name string) {
+		p.usage.touch(name)
+		p.stirred.raise()
+	}
+	if p.caches.nodes, err = cluster.WatchNodes(ctx, kube.OnNodeChange(nodeChanged)); err != nil {
+		return err
+	}
+	if p.caches.budgets, err = cluster.WatchBudgets(ctx, kube.OnAnyChange[*policyv1.PodDisruptionBudget](p.stirred.raise)); err != nil {
+		return err
+	}
+	p.caches.Scheduling, err = cluster.WatchScheduling(ctx, func(before, after *corev1.Pod) {
+		if unschedulable(after) && !unschedulable(before) && !kube.BelongsToNode(after) {
+			p.urgent.raise()
+		} else {
+			nodeChanged(cmp.Or(after, before).Spec.NodeName)
+		}
+	}, p.stirred.raise)
+	return err
+}
+
+// stance is what a group can do for a waiting pod. Most commits leave it as it is.
+type stance struct {
+	basis
+
+	autoscaled, outOfStock, failed bool
+}
+
+// onCommit returns a listener to the view.
+func (p *planner) onCommit() func(*view.Entry) {
+	known := map[string]stance{}
+	return func(entry *view.Entry) {
+		g := entry.Group
+		if entry.Cluster != p.config.GetName() || g == nil {
+			return
+		}
+		p.committed.raise()
+		if now := stanceOf(g); now != known[g.ID] {
+			known[g.ID] = now
+			p.urgent.raise()
+		} else {
+			p.stirred.raise()
+		}
+	}
+}
+
+func stanceOf(g *group.Group) stance {
+	return stance{basisOf(g), g.Autoscaled(), refused(g), g.Failed()}
+}
+
+// unschedulable reports whether Kubernetes has found no node for the pod, which may be nil.
+func unschedulable(pod *corev1.Pod) bool {
+	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+		return false
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodScheduled {
+			return condition.Status == corev1.ConditionFalse && condition.Reason == corev1.PodReasonUnschedulable
+		}
+	}
+	return false
+}

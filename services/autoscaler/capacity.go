@@ -1,0 +1,87 @@
+package autoscaler
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// noise is the share by which machines of one preset differ in what they offer.
+const noise = 0.02
+
+// measure returns what the nodes of the revision that the group builds really offer, if that is news, or nil.
+//
+// It takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it takes the
+// most, so that a node with a broken GPU doesn't speak for the rest.
+func (s *survey) measure(g *group.Group) *v1.CapacityMeasured {
+	revision := g.Building()
+	offered, witnesses := corev1.ResourceList{}, 0
+	for _, n := range g.Nodes {
+		node := objectOf(g, n, s.nodes.Get(n.Name))
+		if node == nil || n.Revision != revision.Number || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
+			continue
+		}
+		if !lacksDevices(revision, node) || !s.starting(g, n, node) {
+			witnesses++
+			merge(offered, node.Status.Allocatable)
+		}
+	}
+	if witnesses == 0 {
+		return nil
+	}
+	known := parseAmounts(revision.Allocatable)
+	for name, amount := range known {
+		if witnesses == 1 && isDevice(name) {
+			merge(offered, corev1.ResourceList{name: amount})
+		}
+	}
+	if sameSize(known, offered) {
+		return nil
+	}
+	measured := &v1.CapacityMeasured{Revision: revision.Number, Allocatable: map[string]string{}}
+	for name, amount := range offered {
+		measured.Allocatable[string(name)] = amount.String()
+	}
+	return measured
+}
+
+func merge(into, offers corev1.ResourceList) {
+	for name, amount := range offers {
+		known, seen := into[name]
+		if order := amount.Cmp(known); amount.Sign() > 0 && (!seen || order != 0 && order > 0 == isDevice(name)) {
+			into[name] = amount
+		}
+	}
+}
+
+// sameSize overlooks a little more, which would otherwise be news each time that the smallest node goes.
+func sameSize(known, offered corev1.ResourceList) bool {
+	for name, amount := range offered {
+		before := known[name]
+		if amount.Cmp(before) < 0 || amount.AsApproximateFloat64() > before.AsApproximateFloat64()*(1+noise) {
+			return false
+		}
+	}
+	return len(known) == len(offered)
+}
+
+// isDevice reports whether a resource is an extended one, which a plugin advertises some time after the kubelet starts.
+func isDevice(name corev1.ResourceName) bool { return strings.Contains(string(name), "/") }
+
+func parseAmounts(texts map[string]string) corev1.ResourceList {
+	amounts := make(corev1.ResourceList, len(texts))
+	for name, text := range texts {
+		amounts[corev1.ResourceName(name)] = quantity(text)
+	}
+	return amounts
+}
+
+// quantity reads what measure wrote. Anything else is zero, and gets measured again.
+func quantity(text string) resource.Quantity {
+	amount, _ := resource.ParseQuantity(text)
+	return amount
+}

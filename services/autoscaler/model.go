@@ -1,0 +1,148 @@
+package autoscaler
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rollout"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// model returns a group and its Nodes as the packing sees them.
+func (s *survey) model(logged *group.Group, measured map[string]string) (packing.Group, []packing.Node) {
+	g, settings := foresee(logged, s.now), logged.Spec.GetAutoscaling()
+	trouble := s.whyNoMachines(g)
+	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
+	if !g.Deleting() {
+		modelled.Template = templateOf(g, measured)
+	}
+	if g.Autoscaled() {
+		modelled.Room = int(settings.GetMaxNodeCount()) - max(g.Target(), logged.Target())
+		modelled.Priority, modelled.Spare = int(settings.GetPriority()), int(settings.GetSpareNodeCount())
+	}
+	if trouble == "" {
+		modelled.Coming = unrequested(g)
+	}
+	var nodes []packing.Node
+	for _, n := range g.Nodes {
+		switch object := objectOf(g, n, s.objects[n.Name]); {
+		case object != nil:
+			nodes = append(nodes, s.modelNode(g, n, object))
+		case leaving(n) || hopeless(g, n.Revision) || n.EverAvailable && !n.Ready:
+		case !n.Pending() || g.TenancyError == "" && mayStillGetMachine(g, n):
+			modelled.Coming++
+		}
+	}
+	return modelled, nodes
+}
+
+// foresee returns the group as it will be once the scheduler has decided. In a rollout, the target alone doesn't tell
+// whether a higher one brings a node, or only makes a surge node stay.
+func foresee(g *group.Group, now time.Time) *group.Group {
+	events, _ := rollout.Decide(g, now)
+	if len(events) == 0 {
+		return g
+	}
+	draft := g.Draft(now)
+	for _, event := range events {
+		if err := draft.Apply(event); err != nil {
+			return g
+		}
+	}
+	return &draft.Group
+}
+
+// unrequested counts the places that the scheduler fills once a retired node has gone. It leaves out those behind a
+// blocked drain, which may be waiting for room for the very pods that would be sent there.
+func unrequested(g *group.Group) int {
+	taken := g.Count(func(n *group.Node) bool {
+		blocked := n.Draining() && n.Drain.Blocker != nil && n.Drain.Blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING &&
+			n.Drain.Blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
+		return !n.Unneeded && (n.Live() || blocked)
+	})
+	return max(0, g.Target()-taken)
+}
+
+// leaving reports whether the node will take no pod. One that restarts is on its way back only once it is drained.
+func leaving(n *group.Node) bool {
+	if n.Rebooting() && n.Live() && !n.HeldBack {
+		return false
+	}
+	return !n.Live() || n.Unneeded || n.HeldBack || n.Restarting() || n.Lost()
+}
+
+func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) packing.Node {
+	node := packing.Node{Object: object, Pods: s.podsOn[n.Name], Group: g.Name, Leaving: leaving(n)}
+	switch {
+	case node.Leaving:
+	case kube.CordonedByDrover(object):
+		opened := *object
+		opened.Spec.Unschedulable = false
+		node.Object, node.Starting = &opened, true
+	default:
+		node.Starting = s.starting(g, n, object)
+	}
+	if kube.ReadyCondition(object).Status != corev1.ConditionTrue && !node.Starting {
+		// Kubernetes' own taint may be yet to come.
+		tainted := *object
+		tainted.Spec.Taints = append(slices.Clip(object.Spec.Taints), notReadyTaint)
+		node.Object = &tainted
+	}
+	return node
+}
+
+// hopeless reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
+// no pod should wait for them.
+func hopeless(g *group.Group, revision int64) bool { return g.Failed() && revision == g.Current().Number }
+
+// whyNoMachines says why a request for a node would bring none soon, or returns "".
+func (s *survey) whyNoMachines(g *group.Group) string {
+	switch {
+	case refused(g):
+		return "it is out of stock"
+	case hopeless(g, g.Building().Number):
+		return "it is halted, and has no revision that works"
+	case s.before(g.RequestsHeldUntil()):
+		return "its nodes fail to start"
+	case g.TenancyError != "":
+		return "its tenancy can't be enforced"
+	default:
+		return ""
+	}
+}
+
+func (s *survey) whyBlocked(g *group.Group, trouble string) string {
+	switch {
+	case g.Deleting():
+		return "it is being deleted"
+	case !g.Autoscaled():
+		return "it has a fixed size"
+	case g.Spec.GetAutoscaling().GetMode() == v1.NodeGroupAutoscalingSpec_OFF:
+		return "its autoscaling is off"
+	case s.before(g.OutOfStockUntil()):
+		return "it is out of stock"
+	default:
+		return trouble
+	}
+}
+
+// refusals returns the rule of a sole-tenant group, and nil for another.
+func (s *survey) refusals(g *group.Group) func(*corev1.Pod) string {
+	tenancy := g.Tenancy()
+	if len(tenancy.Namespaces) == 0 {
+		return nil
+	}
+	refusal := fmt.Sprintf("it belongs to project %s, which doesn't share it with the pod's namespace", tenancy.Project)
+	return func(pod *corev1.Pod) string {
+		if slices.Contains(tenancy.Namespaces, pod.Namespace) || slices.Contains(s.systemNamespaces, pod.Namespace) {
+			return ""
+		}
+		return refusal
+	}
+}

@@ -1,0 +1,74 @@
+package autoscaler
+
+import (
+	"maps"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/rollout"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// basis is the target and the spec that a proposal was made for.
+type basis struct {
+	changes         uint64
+	resourceVersion int64
+}
+
+func basisOf(g *group.Group) basis { return basis{g.Scaling.Changes, g.ResourceVersion} }
+
+// proposal is one group's share of a plan. Either event may be nil.
+type proposal struct {
+	basis    basis
+	capacity *v1.CapacityMeasured
+	change   *v1.TargetChanged
+
+	// offered is set once a decision has tried to commit the change.
+	offered atomic.Bool
+}
+
+// remaining returns what is yet to be recorded, and still may be.
+func (p *proposal) remaining(g *group.Group) (events []proto.Message) {
+	if !g.Autoscaled() || basisOf(g) != p.basis {
+		return nil
+	}
+	if revision := g.Revision(p.capacity.GetRevision()); revision != nil && !maps.Equal(revision.Allocatable, p.capacity.GetAllocatable()) {
+		events = append(events, p.capacity)
+	}
+	if p.change != nil && canSpare(g, p.change.GetNodes()) {
+		events = append(events, p.change)
+	}
+	return events
+}
+
+func canSpare(g *group.Group, names []string) bool {
+	if len(names) == 0 {
+		return true
+	}
+	sparing := rollout.NewSparing(g)
+	for _, name := range names {
+		n := g.Node(name)
+		if n == nil || sparing.WhyNot(n) != "" {
+			return false
+		}
+		sparing.Take(n)
+	}
+	return true
+}
+
+func (p *proposal) record(s *loop.Step) {
+	for _, event := range p.remaining(s.Group) {
+		if event == p.change {
+			p.offered.Store(true)
+		}
+		s.Record("", event)
+	}
+}
+
+// changedTarget reports whether the log has the change, rather than something that made it void.
+func (p *proposal) changedTarget(g *group.Group) bool {
+	return p.offered.Load() && g.Scaling.Changes > p.basis.changes && g.ResourceVersion == p.basis.resourceVersion
+}

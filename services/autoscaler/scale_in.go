@@ -1,0 +1,74 @@
+package autoscaler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rollout"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func (s *survey) pinned(c candidate) bool {
+	return kube.WhyPinned(c.object, s.Pods.Indexed(c.node.Name)) != ""
+}
+
+// scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
+func (s *survey) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
+	current := func(c candidate) int {
+		if c.node.Revision == c.group.Wanted() {
+			return 1
+		}
+		return 0
+	}
+	slices.SortFunc(idle, func(a, b candidate) int {
+		return cmp.Or(current(a)-current(b), cmp.Compare(a.share, b.share), group.ByAge(a.node, b.node))
+	})
+	names, byName := make([]string, len(idle)), make(map[string]candidate, len(idle))
+	for i, c := range idle {
+		names[i], byName[c.node.Name] = c.node.Name, c
+	}
+	for _, name := range packing.ScaleIn(snapshot, packing.Candidates{Nodes: names, Veto: s.veto(snapshot, byName)}).Remove {
+		g := byName[name].group
+		proposed := p.proposalFor(g)
+		if proposed.change == nil {
+			proposed.change = &v1.TargetChanged{From: int64(g.Target()), To: int64(g.Target()), Reason: v1.TargetChanged_NODES_UNNEEDED, Detail: whyUnneeded(g)}
+		}
+		proposed.change.To--
+		proposed.change.Nodes = append(proposed.change.Nodes, name)
+	}
+}
+
+// veto keeps the groups' availability and the pods' budgets, over the nodes that are leaving and all that are chosen.
+func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate) func(string, []string) string {
+	sparing := map[*group.Group]*rollout.Sparing{}
+	for _, g := range s.autoscaled {
+		sparing[g] = rollout.NewSparing(g)
+	}
+	disruptions := kube.NewDisruptions(kube.NewBudgets(s.budgets))
+	for _, n := range snapshot.Nodes {
+		if n.Leaving {
+			disruptions.Plan(n.Pods)
+		}
+	}
+	counted := 0
+	return func(name string, chosen []string) string {
+		for ; counted < len(chosen); counted++ {
+			c := candidates[chosen[counted]]
+			sparing[c.group].Take(c.node)
+			disruptions.Plan(s.podsOn[c.node.Name])
+		}
+		c, pods := candidates[name], s.podsOn[name]
+		return cmp.Or(sparing[c.group].WhyNot(c.node), kube.WhyPinned(c.object, pods), disruptions.WhyHeld(pods))
+	}
+}
+
+func whyUnneeded(g *group.Group) string {
+	if g.ScaleInThreshold() == 0 {
+		return fmt.Sprintf("empty for %s", g.ScaleInDelay())
+	}
+	return fmt.Sprintf("under %.0f%% requested for %s", 100*g.ScaleInThreshold(), g.ScaleInDelay())
+}

@@ -1,0 +1,70 @@
+package autoscaler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// settleTime is how long a node may falter, or carry a taint that its template doesn't know, before pods stop waiting for it.
+const settleTime = 2 * time.Minute
+
+// starting reports whether a Node can't take its pods yet, and is expected to.
+func (s *survey) starting(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	lastChange := group.Later(n.ReadySince, kube.ReadyCondition(node).LastTransitionTime.Time)
+	switch {
+	case hopeless(g, n.Revision) && !n.Ready:
+		return false
+	case !ready(g, n, node):
+		// While the log calls it ready, either the log or the cache is behind.
+		return !n.EverAvailable || n.Ready || n.Rebooting() || s.before(lastChange.Add(settleTime))
+	case lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
+		return true
+	case node.Spec.Unschedulable:
+		return false
+	case hasStrangeTaint(g, n, node):
+		// Kubernetes lifts the taint of a cordon a moment after the cordon.
+		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.before(lastChange.Add(settleTime))
+	default:
+		return false
+	}
+}
+
+var (
+	notReadyTaint = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
+	cordonTaint   = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+)
+
+// ready judges the Node that the plan packs, since the log's word may be about another version of it.
+func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	template := g.Revision(n.Revision).GetResolved()
+	has := func(taint corev1.Taint) bool { return kube.HasTaint(node.Spec.Taints, taint) }
+	lacks := func(name string) bool { return node.Status.Allocatable.Name(corev1.ResourceName(name), "").IsZero() }
+	return kube.ReadyCondition(node).Status == corev1.ConditionTrue && !has(notReadyTaint) &&
+		!slices.ContainsFunc(kube.Taints(template.GetStartupTaints()), has) && !slices.ContainsFunc(group.ReadyResources(template), lacks)
+}
+
+func hasStrangeTaint(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.HasTaint(taintsOf(g, n.Metadata), taint)
+	})
+}
+
+// lacksDevices reports whether a Node has yet to advertise what others of its revision do, or else its preset's GPUs.
+// Where an operator installs the drivers, no readiness rule waits for them.
+func lacksDevices(revision *group.Revision, node *corev1.Node) bool {
+	offers := node.Status.Allocatable
+	if revision.Allocatable == nil {
+		return revision.GetPreset().GetGpus() > 0 && len(revision.GetResolved().GetReadyResources()) == 0 && offers.Name(group.GPUResource, "").IsZero()
+	}
+	for name, text := range revision.Allocatable {
+		if name := corev1.ResourceName(name); isDevice(name) && offers.Name(name, "").Cmp(quantity(text)) < 0 {
+			return true
+		}
+	}
+	return false
+}

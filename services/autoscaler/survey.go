@@ -1,0 +1,100 @@
+package autoscaler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/packing"
+)
+
+type caches struct {
+	kube.Scheduling
+
+	nodes   kube.Cache[*corev1.Node]
+	budgets kube.Cache[*policyv1.PodDisruptionBudget]
+}
+
+// survey is the input of one plan. The log and each cache may be ahead of the others, so whatever is in doubt counts as
+// on its way: a node too few is ordered a moment later, and one too many is paid for.
+type survey struct {
+	caches
+
+	now              time.Time
+	systemNamespaces []string
+	groups           []*group.Group
+	autoscaled       []*group.Group
+	// wakeAt is when time alone would next change the plan.
+	wakeAt time.Time
+
+	// The rest is filled in by load, since it costs a pass over all pods.
+	objects map[string]*corev1.Node
+	podsOn  map[string][]*corev1.Pod
+}
+
+func newSurvey(groups []*group.Group, from caches, systemNamespaces []string, now time.Time) *survey {
+	s := &survey{caches: from, now: now, systemNamespaces: systemNamespaces, groups: groups}
+	for _, g := range groups {
+		if g.Autoscaled() {
+			s.autoscaled = append(s.autoscaled, g)
+		}
+	}
+	return s
+}
+
+// before reports whether a time has yet to come, and has the cluster planned again when it does.
+func (s *survey) before(t time.Time) bool {
+	if s.now.Before(t) {
+		s.wakeAt = group.Earlier(s.wakeAt, t)
+		return true
+	}
+	return false
+}
+
+// objectOf returns the Node if it is n's. A Node can register before the log has its machine's provider ID.
+func objectOf(g *group.Group, n *group.Node, node *corev1.Node) *corev1.Node {
+	if n.Pending() && node != nil && node.Labels[kube.LabelGroupID] == g.ID {
+		return node
+	}
+	return kube.Own(node, n.ProviderID)
+}
+
+// load returns the cluster as the packing sees it. Measured has, by group id, the sizes that the log has yet to get.
+func (s *survey) load(measured map[string]map[string]string) packing.Snapshot {
+	s.objects, s.podsOn = map[string]*corev1.Node{}, map[string][]*corev1.Pod{}
+	for _, pod := range s.Pods.All() {
+		s.podsOn[pod.Spec.NodeName] = append(s.podsOn[pod.Spec.NodeName], pod)
+	}
+	for _, node := range s.nodes.All() {
+		s.objects[node.Name] = node
+	}
+	snapshot := packing.Snapshot{
+		Pending: s.podsOn[""], DaemonSets: s.DaemonSets.All(), Namespaces: s.Namespaces.All(),
+		Claims: s.Claims.All(), Volumes: s.Volumes.All(), StorageClasses: s.StorageClasses.All(),
+	}
+	owned := make(map[string]bool, len(s.objects))
+	for _, g := range s.groups {
+		modelled, nodes := s.model(g, measured[g.ID])
+		snapshot.Groups, snapshot.Nodes = append(snapshot.Groups, modelled), append(snapshot.Nodes, nodes...)
+		for _, n := range nodes {
+			owned[n.Object.Name] = true
+		}
+	}
+	for name, node := range s.objects {
+		if !owned[name] {
+			snapshot.Nodes = append(snapshot.Nodes, packing.Node{Object: node, Pods: s.podsOn[name]})
+		}
+	}
+	return snapshot
+}
+
+// refusedPods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
+func refusedPods(unbound []*corev1.Pod) []*corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(unbound), func(pod *corev1.Pod) bool {
+		return !unschedulable(pod) && !kube.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
+	})
+}

@@ -1,0 +1,74 @@
+package drainer
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/packing"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// listing is a node's pods as they were read live, because the cache keeps too little to tell which must stay.
+type listing struct {
+	pods []*corev1.Pod
+	// covers has the drain, and the versions of the pods that the cache had before the read.
+	covers map[string]bool
+}
+
+// optional reports whether the node goes only because the autoscaler thought that it could.
+func (d *drain) optional() bool {
+	return d.n.Unneeded && d.n.Retirement == v1.NodeRetired_SCALE_IN && !d.n.Lost()
+}
+
+// recheck reports whether the cached pods of a cordoned, unneeded node may be evicted. It looks again whenever one is
+// new or has changed. A budget calls the removal off only at first, since the drain itself then uses it up.
+func (d *drain) recheck(node *corev1.Node, cached []*corev1.Pod) bool {
+	listed := d.listLive(cached)
+	if !listed.Done {
+		d.report(kubernetesError("its pods can't be looked at again", listed.Err))
+		return false
+	}
+	objection := kube.WhyPinned(node, listed.Value.pods)
+	if !d.n.Drain.Confirmed {
+		objection = cmp.Or(objection, kube.NewDisruptions(d.allowance.budgets).WhyHeld(listed.Value.pods))
+	}
+	switch {
+	case objection != "":
+		d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: objection})
+	case !d.n.Drain.Confirmed:
+		d.step.Record(d.n.Name, &v1.RemovalConfirmed{})
+	}
+	return objection == ""
+}
+
+func (d *drain) listLive(cached []*corev1.Pod) loop.Outcome[listing] {
+	wanted := []string{d.n.Drain.StartedAt.String()}
+	for _, pod := range cached {
+		if packing.Movable(pod) {
+			wanted = append(wanted, fmt.Sprint(pod.UID, "@", pod.ResourceVersion))
+		}
+	}
+	key := loop.Key{Action: "look at the pods again", Subject: d.n.Name}
+	last, _ := loop.Recall[listing](d.step, key)
+	// The listing still holds as the pods leave.
+	if last.Done && !slices.ContainsFunc(wanted, func(version string) bool { return !last.Value.covers[version] }) {
+		return last
+	}
+	slices.Sort(wanted)
+	name := d.n.Name
+	return loop.Await(d.step, key, strings.Join(wanted, " "), func(ctx context.Context) (listed listing, err error) {
+		listed.covers = map[string]bool{}
+		for _, version := range wanted {
+			listed.covers[version] = true
+		}
+		listed.pods, err = d.cluster.ListPods(ctx, name)
+		return listed, err
+	})
+}
