@@ -18,8 +18,8 @@ type shape struct {
 	ports    []port
 	// unplaced is how many pods of this shape are still waiting.
 	unplaced int
-	// cursors has, for each pool, how many nodes at its start are known not to fit.
-	cursors []int32
+	// misfits has, for each pool, how many nodes at its start are known not to fit.
+	misfits []int32
 }
 
 func (s *shape) fits(n *node) bool {

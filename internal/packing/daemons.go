@@ -43,9 +43,10 @@ func (m *model) daemons() []daemon {
 		if pod.Spec.HostNetwork {
 			pod.Spec.Tolerations = append(pod.Spec.Tolerations, hostNetworkToleration)
 		}
-		f := m.footprintOf(pod)
+		requests := effectiveRequests(pod)
+		f := m.footprintOf(pod, requests)
 		f.requests, f.matches, f.workload = slices.Clone(f.requests), slices.Clone(f.matches), false
-		daemons = append(daemons, daemon{pod, newReach(pod), effectiveRequests(pod), f})
+		daemons = append(daemons, daemon{pod, newReach(pod), requests, f})
 	}
 	return daemons
 }

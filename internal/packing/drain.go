@@ -9,7 +9,7 @@ import (
 
 // remove drains the node in the model. If that fails it puts everything back, and says why.
 func (sh *shrinker) remove(n *node) string {
-	tenants := sh.tenants[n]
+	tenants := n.tenants
 	var stuck *seeker
 	for i := range tenants {
 		if t := &tenants[i]; t.problem != "" && (stuck == nil || comparePods(t.pod, stuck.pod) < 0) {
@@ -24,7 +24,7 @@ func (sh *shrinker) remove(n *node) string {
 		spares[i] = min(g.Spare, g.empty)
 	}
 
-	house(n, tenants, -1)
+	n.house(-1)
 	sh.cordon(n, true)
 	queue := enqueue(tenants)
 	moves, left := sh.relocate(queue)
@@ -44,7 +44,7 @@ func (sh *shrinker) remove(n *node) string {
 
 	undo(moves)
 	sh.cordon(n, false)
-	house(n, tenants, 1)
+	n.house(1)
 	for _, c := range queue {
 		c.reconsider(n)
 		for _, mv := range moves {
@@ -77,10 +77,10 @@ func (sh *shrinker) relocate(queue []*class) (moves []move, left *corev1.Pod) {
 
 // keep records the moves. A pod that went to a candidate has to move again if that one is to go.
 func (sh *shrinker) keep(moves []move) {
+	sh.kept = append(sh.kept, moves)
 	for _, mv := range moves {
-		sh.placements = append(sh.placements, mv.placement())
-		if tenants, candidate := sh.tenants[mv.node]; candidate {
-			sh.tenants[mv.node] = append(tenants, seeker{ticket: *mv.ticket, class: mv.class})
+		if mv.node.candidate {
+			mv.node.tenants = append(mv.node.tenants, seeker{ticket: *mv.ticket, class: mv.class})
 		}
 	}
 }

@@ -160,10 +160,8 @@ func (m *model) loadAsItWillBe(from *Node, promised []*corev1.Pod, daemons []dae
 	if len(promised) > 0 {
 		pods = slices.Concat(pods, promised)
 	}
-	for _, pod := range pods {
-		if !finished(pod) {
-			n.put(m.footprintOf(pod), 1)
-		}
+	for _, r := range m.residents(pods) {
+		n.put(m.footprintOf(r.pod, r.requests), 1)
 	}
 	if starting {
 		n.stage = OnItsWay

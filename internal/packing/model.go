@@ -37,6 +37,7 @@ type model struct {
 	requests amounts
 	refusals []string
 	matched  []*filter
+	read     []resident
 }
 
 type group struct {
@@ -88,8 +89,11 @@ type node struct {
 	closed, drained bool
 	// fixtures are the pods that stay with it and that a tally counts. Only a node that may come or go has them.
 	fixtures []footprint
-	pool     *pool
-	slot     int32
+	// candidate says that it may be removed, and then tenants are the pods that would have to move.
+	candidate bool
+	tenants   []seeker
+	pool      *pool
+	slot      int32
 }
 
 func (n *node) domain(key *topologyKey) (string, bool) {
@@ -116,9 +120,31 @@ type footprint struct {
 	workload, terminating bool
 }
 
-// footprintOf reads a pod that has its node. The result is in the model's buffers, until it is cloned.
-func (m *model) footprintOf(pod *corev1.Pod) footprint {
-	m.requests = m.resources.read(m.requests, effectiveRequests(pod))
+// resident is a pod that holds room on a node.
+type resident struct {
+	pod      *corev1.Pod
+	requests corev1.ResourceList
+	movable  bool
+}
+
+// residents reads a node's pods into the model's buffer. A large cluster's pods don't fit in the processor's cache,
+// and loops as short as these let it fetch several at once.
+func (m *model) residents(pods []*corev1.Pod) []resident {
+	m.read = m.read[:0]
+	for _, pod := range pods {
+		if !finished(pod) {
+			m.read = append(m.read, resident{pod: pod, movable: Movable(pod)})
+		}
+	}
+	for i := range m.read {
+		m.read[i].requests = effectiveRequests(m.read[i].pod)
+	}
+	return m.read
+}
+
+// footprintOf returns what is in the model's buffers, until it is cloned.
+func (m *model) footprintOf(pod *corev1.Pod, requests corev1.ResourceList) footprint {
+	m.requests = m.resources.read(m.requests, requests)
 	m.requests[podSlots] = 1
 	f := footprint{
 		requests: m.requests, ports: hostPorts(pod), repels: m.repelsOf(pod),

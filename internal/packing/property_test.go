@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +41,7 @@ func grown(s snapshot, plan packing.Plan) *naive {
 }
 
 // bind replays the placements, each of which must pass the filters. A node that is not there yet comes when a pod needs it.
-func (c *naive) bind(t *rapid.T, placements []packing.Placement) {
+func (c *naive) bind(t require.TestingT, placements []packing.Placement) {
 	for _, p := range placements {
 		if !slices.ContainsFunc(c.nodes, func(n *naiveNode) bool { return n.Name == p.Node }) {
 			g := c.Groups[slices.IndexFunc(c.Groups, func(g packing.Group) bool { return g.Name == p.Group })]
@@ -253,4 +254,19 @@ func TestInputIsNeverChanged(t *testing.T) {
 		trimmed(s)
 		require.Equal(t, before, spell())
 	})
+}
+
+// In this cluster the node that a spread asks for is an empty domain, which changes the packing so that no pod uses it.
+func TestAnAnswerThatNeverSettlesCountsOnNoNodeThatItLeavesOut(t *testing.T) {
+	s := dice{rand.New(rand.NewPCG(0x1f841, 0))}.cluster()
+	plan := packing.ScaleOut(s)
+	require.True(t, plan.Unsettled)
+	c := grown(s, plan)
+	c.bind(t, plan.Placements)
+	require.NotEmpty(t, plan.Unplaced)
+	for _, u := range plan.Unplaced {
+		for _, n := range c.nodes {
+			require.NotEmpty(t, c.objection(u.Pod, n), "%s fits on %s", u.Pod.Name, n.Name)
+		}
+	}
 }

@@ -113,7 +113,7 @@ func (gr *grower) reset(extra []int) {
 	undo(gr.last)
 	for _, c := range gr.queue {
 		c.search.restart()
-		clear(c.shape.cursors)
+		clear(c.misfits)
 		c.ranking = nil
 	}
 	for i, g := range gr.groups {

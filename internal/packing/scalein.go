@@ -78,7 +78,7 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 			chosen[sh.candidates[name].groupName]++
 		}
 	}
-	result.Placements = sh.placements
+	result.Placements = placements(sh.kept...)
 	return result
 }
 
@@ -86,14 +86,12 @@ type shrinker struct {
 	*model
 	destinations []*pool
 	candidates   map[string]*node
-	// tenants has, for each candidate, the pods that would have to move.
-	tenants    map[*node][]seeker
-	spared     []*group
-	placements []Placement
+	spared       []*group
+	kept         [][]move
 }
 
 func newShrinker(s *Snapshot, names []string) *shrinker {
-	sh := &shrinker{model: newModel(s), candidates: make(map[string]*node, len(names)), tenants: make(map[*node][]seeker, len(names))}
+	sh := &shrinker{model: newModel(s), candidates: make(map[string]*node, len(names))}
 	for _, name := range names {
 		sh.candidates[name] = nil
 	}
@@ -128,11 +126,11 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 		}
 		var staying []*corev1.Pod
 		tenants[i] = make([]seeker, 0, len(pods[i]))
-		for _, pod := range pods[i] {
-			if Movable(pod) {
-				tenants[i] = append(tenants[i], sh.seek(pod))
+		for _, r := range sh.residents(pods[i]) {
+			if r.movable {
+				tenants[i] = append(tenants[i], sh.seek(r.pod))
 			} else {
-				staying = append(staying, pod)
+				staying = append(staying, r.pod)
 			}
 		}
 		if pods[i] = staying; from.leaving() {
@@ -142,34 +140,34 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
 		n := sh.newNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
-		_, candidate := sh.candidates[n.name]
-		if nodes = append(nodes, n); candidate {
-			sh.candidates[n.name], sh.tenants[n] = n, tenants[i]
+		nodes = append(nodes, n)
+		if _, n.candidate = sh.candidates[n.name]; n.candidate {
+			sh.candidates[n.name], n.tenants = n, tenants[i]
 		}
-		for _, pod := range pods[i] {
-			if !finished(pod) {
-				f := sh.footprintOf(pod)
-				if n.put(f, 1); candidate {
-					n.fix(f)
-				}
+		for _, r := range sh.residents(pods[i]) {
+			f := sh.footprintOf(r.pod, r.requests)
+			n.put(f, 1)
+			if n.candidate {
+				n.fix(f)
 			}
 		}
-		for _, t := range tenants[i] {
+		for _, t := range n.tenants {
 			if t.problem != "" {
-				n.put(sh.footprintOf(t.pod), 1)
+				n.put(sh.footprintOf(t.pod, effectiveRequests(t.pod)), 1)
 			}
 		}
 	}
 	sh.classify(homeless)
-	for i, n := range nodes {
-		sh.classify(tenants[i])
-		house(n, tenants[i], 1)
+	for _, n := range nodes {
+		sh.classify(n.tenants)
+		n.house(1)
 	}
 	return nodes, homeless
 }
 
-func house(n *node, tenants []seeker, delta int) {
-	for _, t := range tenants {
+// house puts the node's tenants on it, with 1, or takes them off, with -1.
+func (n *node) house(delta int) {
+	for _, t := range n.tenants {
 		if t.class != nil {
 			n.put(t.class.footprint(), delta)
 		}
@@ -186,7 +184,7 @@ func (sh *shrinker) arrange(nodes []*node, names []string) []*pool {
 		case n.closed:
 		case n.workloads == 0:
 			empty = append(empty, n)
-		case sh.candidates[n.name] == nil:
+		case !n.candidate:
 			staying = append(staying, n)
 		}
 	}

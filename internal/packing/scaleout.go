@@ -76,9 +76,8 @@ func ScaleOut(s Snapshot) Plan {
 
 func (p *Plan) record(groups []*group, r round) {
 	pods := map[*group][]*corev1.Pod{}
-	p.Placements = slices.Grow(p.Placements, len(r.moves))
+	p.Placements = placements(r.moves)
 	for _, mv := range r.moves {
-		p.Placements = append(p.Placements, mv.placement())
 		if mv.node.stage == Added {
 			pods[mv.node.group] = append(pods[mv.node.group], mv.pod)
 		}

@@ -30,8 +30,8 @@ func (m *model) resume(c *class) {
 	for _, t := range c.avoids {
 		shared(t)
 	}
-	if c.shape.cursors == nil {
-		c.shape.cursors = make([]int32, m.pools)
+	if c.misfits == nil {
+		c.misfits = make([]int32, m.pools)
 	}
 	s := &c.search
 	if s.cursors == nil {
@@ -66,7 +66,7 @@ func (c *class) firstFit(pools []*pool) *node {
 
 // firstFitIn looks among the pool's first nodes, up to the limit.
 func (c *class) firstFitIn(p *pool, limit int) *node {
-	own, shared := &c.search.cursors[p.id], &c.shape.cursors[p.id]
+	own, shared := &c.search.cursors[p.id], &c.misfits[p.id]
 	*own = max(*own, *shared)
 	if int(*own) >= limit || c.obstacleOn(p.nodes[0], true).exists() {
 		return nil
@@ -103,7 +103,7 @@ func (c *class) reconsider(n *node) {
 	if n.pool == nil || c.search.cursors == nil || !c.fits(n) {
 		return
 	}
-	own, shared := &c.search.cursors[n.pool.id], &c.shape.cursors[n.pool.id]
+	own, shared := &c.search.cursors[n.pool.id], &c.misfits[n.pool.id]
 	*shared = min(*shared, n.slot)
 	if c.clearOfNeighbours(n) {
 		*own = min(*own, n.slot)
@@ -117,8 +117,18 @@ type move struct {
 	node  *node
 }
 
-func (mv move) placement() Placement {
-	return Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Stage: mv.node.stage}
+func placements(batches ...[]move) []Placement {
+	total := 0
+	for _, moves := range batches {
+		total += len(moves)
+	}
+	all := slices.Grow([]Placement(nil), total)
+	for _, moves := range batches {
+		for _, mv := range moves {
+			all = append(all, Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Stage: mv.node.stage})
+		}
+	}
+	return all
 }
 
 func undo(moves []move) {

@@ -42,6 +42,7 @@ func lateClass(name, provisioner string, zones ...string) *storagev1.StorageClas
 
 func TestVolumes(t *testing.T) {
 	const outside = "a node is outside the zone or topology of the pod's volume"
+	const noneFree = "its claim data matches no free volume, and storage class static makes none"
 	using := func(c *claimObject, volumes ...*volumeObject) snapshot {
 		return snapshot{
 			Pending: pods{pod("db", "cpu=1", mounts("data"))}, Groups: zonal(), Claims: []*claimObject{c}, Volumes: volumes,
@@ -86,8 +87,19 @@ func TestVolumes(t *testing.T) {
 			left:     1, why: "the pod's volume is being made for node a-1",
 		},
 		"a free volume": {Snapshot: using(claim("data", "static", ""), free("10Gi")), add: inB},
+		"one that is anywhere": {
+			Snapshot: edited(using(claim("data", "static", ""), free("10Gi")), func(s *snapshot) { s.Volumes[0].Spec.NodeAffinity = nil }), add: inA,
+		},
+		"one kept for another claim": {
+			Snapshot: edited(using(claim("data", "static", ""), free("10Gi")), func(s *snapshot) { s.Volumes[0].Spec.ClaimRef = &corev1.ObjectReference{Name: "other"} }),
+			left:     1, why: noneFree,
+		},
+		"one that the claim doesn't select": {
+			Snapshot: edited(using(claim("data", "static", ""), free("10Gi")), func(s *snapshot) { s.Claims[0].Spec.Selector = selector("disk=ssd") }),
+			left:     1, why: noneFree,
+		},
 		"one too small": {
-			Snapshot: using(claim("data", "static", ""), free("1Gi")), left: 1, why: "its claim data matches no free volume, and storage class static makes none",
+			Snapshot: using(claim("data", "static", ""), free("1Gi")), left: 1, why: noneFree,
 		},
 		"an ephemeral volume": {Snapshot: scratch("db"), add: inB},
 		"somebody else's":     {Snapshot: scratch("other"), left: 1, why: "its claim db-scratch belongs to another pod"},
