@@ -66,7 +66,7 @@ func (g *Group) reason(n *Node) string {
 		if g.Backoff != nil {
 			return providerTroubles[g.Backoff.Class].cause
 		}
-		if g.TenancyPending() {
+		if g.TenancyPending() || g.TenancyError != "" {
 			return "the cluster has yet to enforce the group's tenancy"
 		}
 		return cmp.Or(n.Stall, "its machine is being created")
