@@ -44,7 +44,7 @@ and -o table|json|yaml. A token goes in ` + tokenVariable + `.`,
 	if len(extra) > 0 {
 		section("Run Drover", extra...)
 	}
-	section("Change groups", applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), rolloutCommand(), deleteCommand())
+	section("Change groups", applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), maintainCommand(), rolloutCommand(), deleteCommand())
 	section("Look at groups", getCommand(), describeCommand(), nodesCommand(), nodeCommand(), eventsCommand(), catalogCommand())
 	root.AddCommand(simCommand(), versionCommand(version))
 	return root

@@ -72,3 +72,24 @@ func (c *call) nodeNames(ctx context.Context) ([]string, error) {
 	}
 	return names, nil
 }
+
+func (c *call) machineNames(ctx context.Context) ([]string, error) {
+	return c.ofMachines(ctx, (*v1.SimMachine).GetName)
+}
+
+func (c *call) zoneNames(ctx context.Context) ([]string, error) {
+	return c.ofMachines(ctx, (*v1.SimMachine).GetZone)
+}
+
+// ofMachines returns the values that the simulated machines have for one field, each once.
+func (c *call) ofMachines(ctx context.Context, field func(*v1.SimMachine) string) ([]string, error) {
+	machines, err := c.Sim.ListMachines(ctx, &v1.ListMachinesRequest{})
+	var values []string
+	for _, m := range machines.GetItems() {
+		if field(m) != "" {
+			values = append(values, field(m))
+		}
+	}
+	slices.Sort(values)
+	return slices.Compact(values), err
+}

@@ -22,7 +22,8 @@ func describeCommand() *cobra.Command {
 		Use:   "describe NAME",
 		Short: "Show how a group is doing, what holds it and what to do",
 		Long: `Show one page about a group: its state, what holds it, its last change, its
-machines and strategy, the nodes that most need a look, and its recent events.`,
+machines, strategy and policies, the nodes that most need a look, and its recent
+events.`,
 		Example: "  drover describe training",
 		Args:    Takes(1, 1),
 	})
@@ -45,6 +46,7 @@ machines and strategy, the nodes that most need a look, and its recent events.`,
 			}
 		}
 		c.describeStrategy(g)
+		c.describePolicies(g)
 		c.describeNodes(g, nodes.GetItems())
 		c.describeEvents(g)
 		return nil
@@ -53,6 +55,11 @@ machines and strategy, the nodes that most need a look, and its recent events.`,
 
 func (c *call) describeState(g *v1.NodeGroup) {
 	metadata, status := g.GetMetadata(), g.GetStatus()
+	nodes := fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
+		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
+	if spares := status.GetHeldBackNodeCount(); spares > 0 {
+		nodes += fmt.Sprintf(", %d held back", spares)
+	}
 	c.printFields("", "", []field{
 		{"Name", metadata.GetName()},
 		{"Cluster", metadata.GetParentId()},
@@ -62,15 +69,16 @@ func (c *call) describeState(g *v1.NodeGroup) {
 		{"Created", when(metadata.GetCreatedAt())},
 		{"State", word(status.GetState())},
 		{"Rollout", rolloutWord(status)},
-		{"Nodes", fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
-			status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())},
+		{"Nodes", nodes},
 		{"Version", status.GetVersion()},
 		{"Last change", describeOperation(status.GetOperation())},
 	})
-	if waits := screen.Waits(status); len(waits) > 0 {
-		c.heading("Waiting for")
-		c.printLines(waits)
+	c.heading("Waiting for")
+	waits := screen.Waits(&v1.NodeGroupStatus{WaitingFor: waitsOf(g)})
+	if len(waits) == 0 {
+		waits = []string{indent + "nothing"}
 	}
+	c.printLines(waits)
 }
 
 func describeOperation(op *v1.Operation) string {
@@ -160,13 +168,13 @@ func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node) {
 // concern ranks nodes by how much they need a look.
 func concern(n *v1.Node) int {
 	switch phase := n.GetPhase(); {
-	case phase == v1.Node_LOST || phase == v1.Node_NOT_READY:
+	case phase == v1.Node_LOST || phase == v1.Node_NOT_READY || phase == v1.Node_UNHEALTHY:
 		return 4
-	case phase == v1.Node_DRAINING:
+	case phase == v1.Node_DRAINING || phase == v1.Node_RESTARTING:
 		return 3
-	case phase != v1.Node_READY:
+	case phase != v1.Node_READY && phase != v1.Node_HELD_BACK:
 		return 2
-	case n.GetOutdated():
+	case n.GetOutdated() || phase == v1.Node_HELD_BACK:
 		return 1
 	default:
 		return 0

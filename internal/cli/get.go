@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -67,7 +68,22 @@ func (c *call) list(ctx context.Context) error {
 		c.stderr.Linef("There are no groups. Create one with %s.", c.commandFor("apply -f FILE"))
 		return nil
 	}
+	if c.format == formatJSON {
+		return c.showItems(groups)
+	}
 	return c.showGroups(&v1.ListNodeGroupsResponse{Items: groups}, groups...)
+}
+
+// showItems prints a whole list, which has no use for the API's page token.
+func (c *call) showItems(groups []*v1.NodeGroup) error {
+	items := make([][]byte, len(groups))
+	for i, g := range groups {
+		var err error
+		if items[i], err = toJSON(g); err != nil {
+			return err
+		}
+	}
+	return c.printData(fmt.Appendf(nil, `{"items":[%s]}`, bytes.Join(items, []byte(","))), false)
 }
 
 func (c *call) showGroup(g *v1.NodeGroup) error { return c.showGroups(g, g) }
@@ -82,15 +98,15 @@ func (c *call) showGroups(message proto.Message, groups ...*v1.NodeGroup) error 
 	return c.show(message, func() {
 		table := c.stdout.Table(groupColumns...)
 		for _, g := range groups {
-			table.Row(append(groupRow(g, false), screen.Age(g.GetMetadata().GetCreatedAt()))...)
+			table.Row(append(groupRow(g, false), screen.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
 		}
 		table.Flush()
 	})
 }
 
-var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDATED", "ROLLOUT", "VERSION", "AGE"}
+var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDATED", "ROLLOUT", "VERSION", "AGE", "NOTES"}
 
-// groupRow has all columns but the age.
+// groupRow has all columns before the age.
 func groupRow(g *v1.NodeGroup, deleted bool) []any {
 	s := g.GetStatus()
 	state := word(s.GetState())
@@ -106,6 +122,8 @@ func rolloutWord(status *v1.NodeGroupStatus) string {
 		return "Halted"
 	case status.GetPaused():
 		return "Paused"
+	case waitsForWindow(status):
+		return "Scheduled"
 	case status.GetReconciling():
 		return "InProgress"
 	default:
@@ -131,9 +149,9 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 		row := groupRow(g, deleted)
 		if c.format != formatTable {
 			err = c.showWatched(g, deleted)
-		} else if text := fmt.Sprintln(row...); shown[idOf(g)] != text {
+		} else if text := fmt.Sprintln(row, notesOn(g)); shown[idOf(g)] != text {
 			shown[idOf(g)] = text
-			table.Row(append(row, screen.Age(g.GetMetadata().GetCreatedAt()))...)
+			table.Row(append(row, screen.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
 			table.Flush()
 		}
 		if err != nil || deleted && request.GetId() != "" {

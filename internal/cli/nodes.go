@@ -130,6 +130,7 @@ func (c *call) printNodeStatus(status *corev1.NodeStatus) {
 	c.printFields("System", indent, []field{
 		{"Addresses", strings.Join(addresses, ", ")},
 		{"Kubelet", status.NodeInfo.KubeletVersion},
+		{"Boot ID", status.NodeInfo.BootID},
 		{"OS image", status.NodeInfo.OSImage},
 		{"Kernel", status.NodeInfo.KernelVersion},
 		{"Architecture", status.NodeInfo.Architecture},

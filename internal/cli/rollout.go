@@ -50,7 +50,7 @@ progress goes to standard error and the group's last state to standard output.`,
 			c.stdout.Linef("%s: %s", nameOf(g), screen.Counts(g.GetStatus()))
 			c.printLines(screen.Waits(g.GetStatus()))
 		default:
-			c.stdout.Linef("%s", state.outcome())
+			c.printLines(state.outcome())
 		}
 		if c.format == formatTable || state.Group == nil {
 			return failure
@@ -78,18 +78,34 @@ func pauseCommand() *cobra.Command {
 
 func resumeCommand() *cobra.Command {
 	c := newCall(&cobra.Command{
-		Use:     "resume NAME",
-		Short:   "Go on with a paused rollout, or try a halted one again",
-		Example: "  drover rollout resume training --wait",
-		Args:    Takes(1, 1),
+		Use:   "resume NAME",
+		Short: "Go on with a paused rollout, or try a halted one again",
+		Long: `Go on with a paused rollout, or try a halted one again.
+
+With --now the present rollout also goes on outside the maintenance window. The
+next one waits for the window again.`,
+		Example: `  drover rollout resume training --wait
+  drover rollout resume training --now`,
+		Args: Takes(1, 1),
 	})
+	now := c.cmd.Flags().Bool("now", false, "don't wait for the maintenance window, for this rollout")
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
-		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.ResumeRolloutRequest{Id: idOf(g)})
+		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.ResumeRolloutRequest{Id: idOf(g), IgnoreWindow: *now})
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" resumed", nameOf(g)+" unchanged: it is neither paused nor halted")
+		done, unchanged := nameOf(g)+" resumed", nameOf(g)+" unchanged: it is neither paused nor halted"
+		switch hasWindow := g.GetSpec().GetMaintenance().GetWindow() != nil; {
+		case *now && hasWindow && g.GetStatus().GetOutdatedNodeCount() > 0:
+			done += ", and this rollout ignores the maintenance window"
+			unchanged = nameOf(g) + " unchanged: this rollout already ignores the maintenance window"
+		case *now:
+			unchanged += ", and no rollout waits for a maintenance window"
+		case waitsForWindow(g.GetStatus()):
+			unchanged += "; its rollout waits for the maintenance window, which --now overrides"
+		}
+		return c.changed(ctx, awaitedOf(g), op, done, unchanged)
 	})
 }
 

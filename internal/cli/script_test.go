@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -37,13 +38,41 @@ func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
 		Dir: filepath.Join("testdata", "script"),
 		Setup: func(env *testscript.Env) error {
-			return errors.Join(
-				os.CopyFS(filepath.Join(env.WorkDir, "examples"), examples.Files),
-				os.CopyFS(filepath.Join(env.WorkDir, "specs"), os.DirFS(filepath.Join("..", "protofile", "testdata", "specs"))))
+			return errors.Join(os.CopyFS(filepath.Join(env.WorkDir, "examples"), examples.Files), copySpecs(env, "", "\n"))
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"server": startServer, "await": awaitOutput, "capture": capture, "field": field, "rewrite": rewrite,
-		},
+		Cmds: scriptCommands,
+	})
+}
+
+var scriptCommands = map[string]func(*testscript.TestScript, bool, []string){
+	"server": startServer, "await": awaitOutput, "capture": capture, "field": field, "rewrite": rewrite,
+}
+
+func TestEveryGroupFileGivesItsResultHoweverItIsSaved(t *testing.T) {
+	for name, saved := range map[string]struct{ start, lineEnd string }{
+		"plain": {"", "\n"}, "byte order mark": {"\ufeff", "\n"}, "CRLF": {"", "\r\n"}, "both": {"\ufeff", "\r\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			testscript.Run(t, testscript.Params{
+				Files: []string{filepath.Join("testdata", "specs.txtar")},
+				Setup: func(env *testscript.Env) error { return copySpecs(env, saved.start, saved.lineEnd) },
+				Cmds:  scriptCommands,
+			})
+		})
+	}
+}
+
+// copySpecs fills specs/ with the reader's sample files, each with this start and these line ends.
+func copySpecs(env *testscript.Env, start, lineEnd string) error {
+	specs := os.DirFS(filepath.Join("..", "protofile", "testdata", "specs"))
+	return fs.WalkDir(specs, ".", func(path string, entry fs.DirEntry, err error) error {
+		target := filepath.Join(env.WorkDir, "specs", path)
+		if err != nil || entry.IsDir() {
+			return errors.Join(err, os.Mkdir(target, 0o700))
+		}
+		data, err := fs.ReadFile(specs, path)
+		return errors.Join(err, os.WriteFile(target, []byte(start+strings.ReplaceAll(string(data), "\n", lineEnd)), 0o600))
 	})
 }
 

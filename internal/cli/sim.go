@@ -21,14 +21,15 @@ const largestManifests = 1 << 20
 func simCommand() *cobra.Command {
 	return Parent(&cobra.Command{
 		Use:   "sim",
-		Short: "Rehearse with workloads and quota in the simulated cluster of \"drover dev\"",
+		Short: "Rehearse with workloads, quota and faults in the simulated cluster of \"drover dev\"",
 		Example: `  drover sim apply -f examples/workloads/inference.yaml
   drover sim pods
-  drover sim quota 4`,
+  drover sim quota 4
+  drover sim outage --zone north --for 20m`,
 	},
 		manifestsCommand("apply", "Create or change", func(c *call) manifestsCall { return c.Sim.ApplyManifests }),
 		manifestsCommand("delete", "Delete", func(c *call) manifestsCall { return c.Sim.DeleteManifests }),
-		podsCommand(), machinesCommand(), quotaCommand())
+		podsCommand(), machinesCommand(), quotaCommand(), conditionCommand(), preemptCommand(), outageCommand(), noticeCommand())
 }
 
 // runsOnSim is runs for a command of the simulation, whose calls name no cluster.
@@ -146,10 +147,11 @@ func machinesCommand() *cobra.Command {
 				c.stderr.Linef("There are no machines.")
 				return
 			}
-			table := c.stdout.Table("NAME", "PLATFORM", "PRESET", "OS", "DRIVERS", "VERSION", "ZONE")
+			table := c.stdout.Table("NAME", "STATE", "PLATFORM", "PRESET", "OS", "DRIVERS", "VERSION", "ZONE", "NOTES")
 			for _, m := range machines.GetItems() {
 				t := m.GetTemplate()
-				table.Row(m.GetName(), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), t.GetOs(), t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone())
+				table.Row(m.GetName(), word(m.GetState()), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), t.GetOs(),
+					t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone(), troublesOf(m))
 			}
 			table.Flush()
 		})

@@ -32,6 +32,8 @@ type awaited struct {
 	over     bool
 	// printed is the last plain line about it.
 	printed string
+	// begun, if set, returns once a change that was asked for a later time has started, or ctx ends.
+	begun func(ctx context.Context)
 }
 
 // update is news of one group: its progress or, if over is set, the end of the wait.
@@ -50,7 +52,14 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 	updates := make(chan update)
 	for _, g := range groups {
 		go func() {
-			_, err := c.Wait(ctx, g.id, func(p client.Progress) { updates <- update{about: g, Progress: p} })
+			if g.begun != nil {
+				g.begun(ctx)
+			}
+			_, err := c.Wait(ctx, g.id, func(p client.Progress) {
+				if p.Disconnected == nil || !runningOut(ctx) {
+					updates <- update{about: g, Progress: p}
+				}
+			})
 			updates <- update{about: g, over: true, err: err}
 		}()
 	}
@@ -79,7 +88,9 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 		g.over = true
 		left--
 		if u.err == nil {
-			live.Linef("%s", g.outcome())
+			for _, line := range g.outcome() {
+				live.Linef("%s", line)
+			}
 			continue
 		}
 		failures = append(failures, c.waitFailure(g, u.err))
@@ -89,6 +100,12 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 		}
 	}
 	return errors.Join(failures...)
+}
+
+// runningOut reports whether the server may have ended the watch because it met ctx's deadline first.
+func runningOut(ctx context.Context) bool {
+	deadline, limited := ctx.Deadline()
+	return limited && time.Until(deadline) < 100*time.Millisecond
 }
 
 func progressBlock(groups []*awaited, elapsed time.Duration) []string {
@@ -119,7 +136,7 @@ func (g *awaited) printPlain(live *screen.Live) {
 	line := reconnecting
 	if g.Disconnected == nil {
 		waits := status.GetWaitingFor()
-		if len(waits) == 0 || status.GetHalt() != nil {
+		if len(waits) == 0 || status.GetHalt() != nil || !status.GetReconciling() {
 			return
 		}
 		// The scheduler decides within moments, so waiting for it is news only if that lasts.
@@ -127,6 +144,9 @@ func (g *awaited) printPlain(live *screen.Live) {
 			return
 		}
 		line = screen.Counts(status) + "; " + screen.Wait(waits[0])
+		if waits[0].GetCode() == windowWait {
+			line += "; it opens at " + waits[0].GetUntil().AsTime().In(time.Local).Format(time.RFC3339)
+		}
 	}
 	if line != g.printed {
 		g.printed = line
@@ -134,13 +154,21 @@ func (g *awaited) printPlain(live *screen.Live) {
 	}
 }
 
-func (g *awaited) outcome() string {
+// outcome is for a group at rest, which may still wait for a repair or a maintenance.
+func (g *awaited) outcome() []string {
 	if g.Deleted {
-		return g.name + " deleted"
+		return []string{g.name + " deleted"}
 	}
 	status := g.Group.GetStatus()
-	return fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,
+	line := fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,
 		status.GetReadyNodeCount(), screen.Plural(status.GetTargetNodeCount(), "node"), status.GetRevision())
+	if spares := status.GetHeldBackNodeCount(); spares > 0 {
+		line += fmt.Sprintf(", and %d held back", spares)
+	}
+	if len(status.GetWaitingFor()) > 0 {
+		line += "; it waits for:"
+	}
+	return append([]string{line}, screen.Waits(status)...)
 }
 
 func (c *call) waitFailure(g *awaited, err error) error {

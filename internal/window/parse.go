@@ -17,7 +17,7 @@ func Parse(written *v1.MaintenanceWindow, report Report) *Window {
 	if written == nil {
 		return nil
 	}
-	w := &Window{duration: defaultDuration, zone: time.UTC}
+	w := &Window{duration: DefaultDuration, zone: time.UTC}
 	if start, ok := parseAny(written.GetStartTime(), "15:04", "15:04:00"); ok {
 		w.hour, w.minute = start.Hour(), start.Minute()
 	} else {

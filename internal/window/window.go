@@ -7,7 +7,8 @@ import (
 )
 
 const (
-	defaultDuration = 4 * time.Hour
+	// DefaultDuration is that of a window that names none.
+	DefaultDuration = 4 * time.Hour
 	longestDays     = 7
 )
 

@@ -5,8 +5,6 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/duration"
-
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -18,39 +16,13 @@ func Counts(status *v1.NodeGroupStatus) string {
 		return "deleting, " + Plural(status.GetNodeCount(), "node") + " left"
 	}
 	counts := fmt.Sprintf("%d ready of %d wanted, %s", status.GetReadyNodeCount(), status.GetTargetNodeCount(), Plural(status.GetNodeCount(), "node"))
+	if spares := status.GetHeldBackNodeCount(); spares > 0 {
+		counts += fmt.Sprintf(", %d held back", spares)
+	}
 	if outdated := status.GetOutdatedNodeCount(); outdated > 0 {
 		counts += fmt.Sprintf(", %d outdated", outdated)
 	}
 	return counts
-}
-
-// Wait says what one thing that holds a group is. Its text doesn't change with time.
-func Wait(wait *v1.Wait) string {
-	return strings.TrimSpace(wait.GetCode()+" "+wait.GetNode()) + ": " + wait.GetMessage()
-}
-
-// Waits lists all that holds a group, indented, each with the time until Drover acts on it.
-func Waits(status *v1.NodeGroupStatus) []string {
-	var lines []string
-	for _, wait := range status.GetWaitingFor() {
-		line := "  " + Wait(wait)
-		if left := time.Until(wait.GetUntil().AsTime()); left >= time.Second {
-			line += fmt.Sprintf(deadlineWords(wait), duration.HumanDuration(left))
-		}
-		lines = append(lines, line)
-	}
-	return lines
-}
-
-func deadlineWords(wait *v1.Wait) string {
-	switch {
-	case wait.GetCode() == "DrainBlocked" || wait.GetCode() == "NodeDraining":
-		return " (the drain times out in %s)"
-	case wait.GetNode() != "":
-		return " (%s left)"
-	default:
-		return " (next try in %s)"
-	}
 }
 
 // Headline is a group's progress in one line with a bar, for a terminal.

@@ -1,0 +1,73 @@
+package screen
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// waitEnds has, by a wait's code, what happens at its time, and what ends it if it has none.
+var waitEnds = map[string]struct{ timed, open string }{
+	"DrainBlocked":         {"the drain times out", "no time limit"},
+	"NodeDraining":         {"the drain times out", ""},
+	"NodeStarting":         {"the wait ends", ""},
+	"NodeRestarting":       {"replaced unless it is back", ""},
+	"NodeNotReady":         {"repair is due", ""},
+	"NodeUnhealthy":        {"repair is due", ""},
+	"RepairBraked":         {"", "until enough nodes recover"},
+	"MaintenanceScheduled": {"it starts", ""},
+	"MaintenanceWindow":    {"it opens", ""},
+	"ImageOffered":         {"it may be taken", ""},
+	"OutOfStock":           {"it may grow again", ""},
+}
+
+// Wait says what one thing that holds a group is. Its text doesn't change with time.
+func Wait(wait *v1.Wait) string {
+	return strings.TrimSpace(wait.GetCode()+" "+wait.GetNode()) + ": " + wait.GetMessage()
+}
+
+// Waits lists all that holds a group, indented, each with until when.
+func Waits(status *v1.NodeGroupStatus) []string {
+	var lines []string
+	for _, wait := range status.GetWaitingFor() {
+		line := "  " + Wait(wait)
+		if end := endOf(wait); end != "" {
+			line += " (" + end + ")"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func endOf(wait *v1.Wait) string {
+	ends, until := waitEnds[wait.GetCode()], wait.GetUntil().AsTime()
+	switch left := time.Until(until); {
+	case wait.GetUntil() == nil && wait.GetNode() != "":
+		return ends.open
+	case left <= 0:
+		return ""
+	default:
+		text := cmp.Or(ends.timed, "next try") + " in " + roughly(left)
+		if left >= time.Minute {
+			text += ", at " + timestamp(until)
+		}
+		return text
+	}
+}
+
+// Moment spells a time to come on the user's clock, and how far off it is.
+func Moment(at time.Time) string {
+	return fmt.Sprintf("%s (in %s)", timestamp(at), roughly(time.Until(at)))
+}
+
+func timestamp(at time.Time) string { return at.In(time.Local).Format(time.RFC3339) }
+
+// roughly rounds up, so that a time that was just set two hours ahead doesn't show as 119m.
+func roughly(left time.Duration) string {
+	return duration.HumanDuration(max(0, left) + time.Second - 1)
+}
