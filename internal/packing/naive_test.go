@@ -64,7 +64,9 @@ func (c *naive) startDaemons(n *naiveNode) {
 		if r := &p.Spec.Containers[0].Resources; len(r.Requests) == 0 {
 			r.Requests = r.Limits
 		}
-		running := func(q *corev1.Pod) bool { return len(q.OwnerReferences) > 0 && q.OwnerReferences[0].Name == set.Name }
+		running := func(q *corev1.Pod) bool {
+			return q.Namespace == set.Namespace && len(q.OwnerReferences) > 0 && q.OwnerReferences[0].Name == set.Name
+		}
 		if selected(p, n) && tolerated(p, n.Spec.Taints) && !slices.ContainsFunc(n.pods, running) {
 			n.pods = append(n.pods, p)
 		}
