@@ -1,4 +1,4 @@
-// Package demo is `drover demo`: a whole rollout on the real services, driven through the API.
+// Package demo is `drover demo`: a whole rollout and a burst of pods on the real services, driven through the API.
 package demo
 
 import (
@@ -29,11 +29,12 @@ const (
 func Command() *cobra.Command {
 	return &cobra.Command{
 		Use:   "demo",
-		Short: "Watch Drover roll new GPU drivers through a simulated cluster",
+		Short: "Watch Drover roll new GPU drivers through a simulated cluster, and autoscale it",
 		Long: `Start Drover's services with a simulated cluster, create a GPU group, put a
 workload with a disruption budget on it, change its drivers, and measure the rollout.
+Then send a burst of pods that scales a second group from zero and back.
 
-It takes about 15 seconds, needs nothing installed, and leaves nothing behind.`,
+It takes about 20 seconds, needs nothing installed, and leaves nothing behind.`,
 		Example:           "  drover demo",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -73,7 +74,7 @@ func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error)
 	s := &story{api: api, live: screen.NewLive(out), tally: newTally()}
 	defer s.live.Draw(nil)
 	s.live.Linef("Drover is running at %s, on a simulated cluster whose machines boot in %s.", server.URL(), bootTime)
-	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.report} {
+	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.scaleOut, s.scaleIn, s.report} {
 		s.live.Linef("")
 		if err := cmp.Or(step(ctx), s.live.Err()); err != nil {
 			return err

@@ -29,7 +29,7 @@ func elsewhere(t *testing.T) {
 	})
 }
 
-func TestTheDemoRollsItsGroupAndMeasuresIt(t *testing.T) {
+func TestTheDemoRollsOneGroupScalesAnotherAndMeasuresBoth(t *testing.T) {
 	elsewhere(t)
 	var out strings.Builder
 
@@ -40,6 +40,8 @@ func TestTheDemoRollsItsGroupAndMeasuresIt(t *testing.T) {
 	assert.Regexp(t, `Fewest ready +4 `, out.String())
 	assert.Regexp(t, `Pods evicted +8, and 8 are ready again`, out.String())
 	assert.Equal(t, 4, strings.Count(out.String(), "is deleted"))
+	assert.Regexp(t, `Burst +from 0 to 6 nodes and back`, out.String())
+	assert.Regexp(t, `to 0: \d nodes? under 50% requested for 2s\n.* 0 +0 +the idle nodes are deleted`, out.String())
 	assert.NotContains(t, out.String(), "\x1b")
 }
 

@@ -30,9 +30,10 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 		return err
 	})
 	tasks.Go(func() error {
-		return s.readUntilConverged(ctx, id, func(record *v1.EventRecord) {
+		return s.readUntilConverged(ctx, id, &s.version, func(record *v1.EventRecord) {
 			drawing.Lock()
 			defer drawing.Unlock()
+			s.tally.add(record)
 			show(record)
 		})
 	})
@@ -40,16 +41,16 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 	return g, err
 }
 
-func (s *story) readUntilConverged(ctx context.Context, id string, show func(*v1.EventRecord)) error {
-	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: s.version})
+// readUntilConverged starts after the version, and moves it on.
+func (s *story) readUntilConverged(ctx context.Context, id string, version *uint64, show func(*v1.EventRecord)) error {
+	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: *version})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	for stream.Receive() {
 		for _, record := range stream.Msg().GetItems() {
-			s.version = record.GetVersion()
-			s.tally.add(record)
+			*version = record.GetVersion()
 			show(record)
 			if record.GetEvent().GetNodeGroupConverged() != nil {
 				return nil

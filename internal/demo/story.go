@@ -33,21 +33,28 @@ type story struct {
 	file *v1.NodeGroup
 	// version is that of the last commit in the tally.
 	version uint64
+	burst   *burst
 }
 
-func (s *story) createGroup(ctx context.Context) error {
-	text, err := fs.ReadFile(examples.Files, groupFile)
+func readGroup(file string) (*v1.NodeGroup, error) {
+	text, err := fs.ReadFile(examples.Files, file)
 	if err != nil {
+		return nil, err
+	}
+	documents, err := protofile.Read[*v1.NodeGroup](file, bytes.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return documents[0].Message, nil
+}
+
+func (s *story) createGroup(ctx context.Context) (err error) {
+	if s.file, err = readGroup(groupFile); err != nil {
 		return err
 	}
-	documents, err := protofile.Read[*v1.NodeGroup](groupFile, bytes.NewReader(text))
-	if err != nil {
-		return err
-	}
-	s.file = documents[0].Message
 	spec := s.file.GetSpec()
 	s.live.Linef("1. Create a group of GPU nodes (examples/%s)", groupFile)
-	applied, err := s.apply(ctx)
+	applied, err := s.apply(ctx, s.file)
 	if err != nil {
 		return err
 	}
@@ -60,8 +67,8 @@ func (s *story) createGroup(ctx context.Context) error {
 	return nil
 }
 
-func (s *story) apply(ctx context.Context) (*v1.ApplyResult, error) {
-	response, err := s.api.NodeGroups.Apply(ctx, &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{s.file}})
+func (s *story) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult, error) {
+	response, err := s.api.NodeGroups.Apply(ctx, &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{file}})
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +107,7 @@ func (s *story) changeDrivers(ctx context.Context) error {
 	settings := s.file.GetSpec().GetTemplate().GetGpuSettings()
 	s.live.Linef("3. Change the drivers from %s to %s", settings.GetDriversPreset(), newDrivers)
 	settings.DriversPreset = newDrivers
-	applied, err := s.apply(ctx)
+	applied, err := s.apply(ctx, s.file)
 	if err != nil {
 		return err
 	}
@@ -155,6 +162,8 @@ func (s *story) report(ctx context.Context) error {
 	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.tally.peak, target+strategy.GetMaxSurge().GetCount())
 	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.tally.fewest, target-strategy.GetMaxUnavailable().GetCount())
 	s.live.Linef("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems()))
+	s.live.Linef("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.served.Seconds())
+	s.live.Linef("   First request   %.0f ms after the burst was sent", s.burst.ordered.Seconds()*1000)
 	s.live.Linef("")
 	s.live.Linef("To try it yourself, start `drover dev`, and in another terminal run")
 	s.live.Linef("`drover apply -f examples/%s --wait`.", groupFile)

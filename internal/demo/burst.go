@@ -1,0 +1,109 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/drover-project/drover/examples"
+	"github.com/drover-project/drover/internal/cli/screen"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	elasticFile = "groups/elastic.yaml"
+	burstFile   = "workloads/burst.yaml"
+)
+
+// burst is what was measured of the autoscaled group.
+type burst struct {
+	*tally
+
+	id      string
+	version uint64
+	began   time.Time
+	// ordered and served are how long the pods waited for the first request of a node, and until all were ready.
+	ordered, served time.Duration
+}
+
+func (s *story) scaleOut(ctx context.Context) error {
+	file, err := readGroup(elasticFile)
+	if err != nil {
+		return err
+	}
+	pods, err := fs.ReadFile(examples.Files, burstFile)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("4. Create an autoscaled group without nodes (examples/%s),", elasticFile)
+	s.live.Linef("   and send a burst of pods (examples/%s)", burstFile)
+	applied, err := s.apply(ctx, file)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("")
+	s.live.Linef("    TIME  NODES  READY")
+	b := &burst{tally: newTally(), id: applied.GetId(), began: time.Now()}
+	s.burst = b
+	if _, err := s.api.Sim.ApplyManifests(ctx, &v1.ManifestsRequest{Manifests: string(pods)}); err != nil {
+		return err
+	}
+	if err := s.followBurst(ctx, func() bool { return b.peak > 0 }); err != nil {
+		return err
+	}
+	if _, err := s.settledPods(ctx); err != nil {
+		return err
+	}
+	b.served = time.Since(b.began)
+	s.burstLine(time.Now(), "all pods are ready")
+	return nil
+}
+
+func (s *story) scaleIn(ctx context.Context) error {
+	pods, err := fs.ReadFile(examples.Files, burstFile)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("5. End the burst")
+	s.live.Linef("")
+	if _, err := s.api.Sim.DeleteManifests(ctx, &v1.ManifestsRequest{Manifests: string(pods)}); err != nil {
+		return err
+	}
+	if err := s.followBurst(ctx, func() bool { return s.burst.nodes() == 0 }); err != nil {
+		return err
+	}
+	s.burstLine(time.Now(), "the idle nodes are deleted")
+	return nil
+}
+
+// followBurst shows the autoscaler's decisions until the group comes to rest where it should.
+func (s *story) followBurst(ctx context.Context, arrived func() bool) error {
+	b := s.burst
+	for {
+		err := s.readUntilConverged(ctx, b.id, &b.version, func(record *v1.EventRecord) {
+			b.add(record)
+			switch at := record.GetTime().AsTime(); {
+			case record.GetEvent().GetTargetChanged() != nil:
+				s.burstLine(at, summary(record.GetEvent().GetTargetChanged()))
+			case record.GetEvent().GetNodeRequested() != nil && b.ordered == 0:
+				b.ordered = at.Sub(b.began)
+			}
+		})
+		if err != nil || arrived() {
+			return err
+		}
+	}
+}
+
+func summary(change *v1.TargetChanged) string {
+	cause := screen.Plural(change.GetPodCount(), "pending pod")
+	if change.GetReason() == v1.TargetChanged_NODES_UNNEEDED {
+		cause = screen.Plural(len(change.GetNodes()), "node") + " " + change.GetDetail()
+	}
+	return fmt.Sprintf("the target goes from %d to %d: %s", change.GetFrom(), change.GetTo(), cause)
+}
+
+func (s *story) burstLine(at time.Time, text string) {
+	s.live.Linef("   %4.1fs  %5d  %5d  %s", at.Sub(s.burst.began).Seconds(), s.burst.nodes(), s.burst.serving(), text)
+}
