@@ -5,9 +5,11 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
+	"golang.org/x/time/rate"
 
 	"github.com/drover-project/drover/internal/access"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
@@ -60,16 +62,20 @@ type server struct {
 
 	// usage holds a *usage by token name.
 	usage sync.Map
+	// These keep a trouble that meets every call from filling the log.
+	tokensTrouble, statusTrouble rate.Sometimes
 }
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
 	s := &server{Options: opts}
+	s.tokensTrouble.Interval, s.statusTrouble.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),
 		connect.WithCodec(jsonCodec("json")),
 		connect.WithCodec(jsonCodec("json; charset=utf-8")),
-		connect.WithReadMaxBytes(maxRequestBytes),
+		connect.WithCodec(wireCodec{}),
+		connect.WithConditionalHandlerOptions(requestLimit),
 		connect.WithCompressMinBytes(4<<10),
 		boundedGzip(),
 	)

@@ -48,6 +48,9 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 		created = map[string]int{}
 	)
 	for i, declared := range request.GetNodeGroups() {
+		if len(errs) > maxSpecErrors {
+			break
+		}
 		cluster, err := s.cluster(ctx, cmp.Or(declared.GetMetadata().GetParentId(), request.GetParentId()))
 		if coded, ok := errors.AsType[*connect.Error](err); ok {
 			if coded.Code() == connect.CodePermissionDenied {

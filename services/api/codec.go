@@ -1,8 +1,24 @@
 package api
 
 import (
+	"fmt"
+
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+)
+
+const (
+	// Two bytes of a request can decode to a hundred, so its size alone doesn't bound its memory.
+	maxValues = 250_000
+	// JSON reads an Any again at each level around it.
+	maxDepth = 32
+)
+
+var (
+	errTooManyValues = fmt.Errorf("the request has more than %d fields and list items, which is the limit; send it in parts", maxValues)
+	errTooDeep       = fmt.Errorf("the request's nesting is deeper than %d levels, which is the limit", maxDepth)
 )
 
 // jsonCodec writes the schema's snake_case names and zero counts, and refuses a field that it would otherwise ignore.
@@ -15,5 +31,79 @@ func (jsonCodec) Marshal(message any) ([]byte, error) {
 }
 
 func (jsonCodec) Unmarshal(data []byte, message any) error {
-	return protojson.Unmarshal(data, message.(proto.Message))
+	if err := measureJSON(data); err != nil {
+		return err
+	}
+	if err := protojson.Unmarshal(data, message.(proto.Message)); err != nil {
+		return fmt.Errorf("%.300s", err)
+	}
+	return nil
+}
+
+// measureJSON leaves it to the decoder to find what is malformed.
+func measureJSON(data []byte) error {
+	values, depth, inString := 0, 0, false
+	for i := 0; i < len(data); i++ {
+		switch c := data[i]; {
+		case c == '"':
+			inString = !inString
+		case c == '\\':
+			i++
+		case inString:
+		case c == ',':
+			values++
+		case c == '{' || c == '[':
+			values++
+			if depth++; depth > maxDepth {
+				return errTooDeep
+			}
+		case c == '}' || c == ']':
+			depth--
+		}
+	}
+	if values > maxValues {
+		return errTooManyValues
+	}
+	return nil
+}
+
+// wireCodec is binary protobuf with the limit on values.
+type wireCodec struct{}
+
+func (wireCodec) Name() string { return "proto" }
+
+func (wireCodec) Marshal(message any) ([]byte, error) { return proto.Marshal(message.(proto.Message)) }
+
+func (wireCodec) Unmarshal(data []byte, message any) error {
+	target := message.(proto.Message)
+	if countValues(data, target.ProtoReflect().Descriptor()) > maxValues {
+		return errTooManyValues
+	}
+	return proto.Unmarshal(data, target)
+}
+
+// countValues stops at what is malformed, as the decoder will. No request's schema contains itself.
+func countValues(data []byte, schema protoreflect.MessageDescriptor) (count int) {
+	for count <= maxValues {
+		number, kind, length := protowire.ConsumeField(data)
+		if length < 0 {
+			break
+		}
+		count++
+		if field := schema.Fields().ByNumber(number); field != nil && kind == protowire.BytesType {
+			content, _ := protowire.ConsumeBytes(data[tagLength(data):])
+			if field.IsPacked() {
+				count += len(content)
+			} else if field.Message() != nil && !field.IsMap() {
+				count += countValues(content, field.Message())
+			}
+		}
+		data = data[length:]
+	}
+	return count
+}
+
+func tagLength(field []byte) int {
+	_, _, length := protowire.ConsumeTag(field)
+	return length
 }

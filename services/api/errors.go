@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/secrets"
@@ -15,9 +16,11 @@ import (
 )
 
 const (
-	// maxSpecErrors keeps an error within what a gRPC trailer can carry.
 	maxSpecErrors   = 100
 	errorsInMessage = 5
+	// gRPC sends an error in a trailer, and many clients and proxies take only 8 KiB of that. It holds the message twice.
+	trailerMessageBytes = 1 << 10
+	trailerDetailBytes  = 2 << 10
 )
 
 func failure(code connect.Code, format string, args ...any) error {
@@ -51,8 +54,9 @@ func toConnect(err error) error {
 
 func specErrors(document int, problems admission.Problems) []*v1.SpecError {
 	var errs []*v1.SpecError
-	for _, problem := range problems {
-		errs = append(errs, &v1.SpecError{Document: int32(document), Field: problem.Field, Message: problem.Message})
+	for _, problem := range problems[:min(len(problems), maxSpecErrors+1)] {
+		// A field's path can hold a label's key of any length.
+		errs = append(errs, &v1.SpecError{Document: int32(document), Field: fmt.Sprintf("%.400s", problem.Field), Message: problem.Message})
 	}
 	return errs
 }
@@ -62,7 +66,9 @@ func withSpecErrors(code connect.Code, errs []*v1.SpecError) error {
 	for _, e := range errs[:min(len(errs), errorsInMessage)] {
 		lines = append(lines, e.GetField()+": "+e.GetMessage())
 	}
-	if more := len(errs) - errorsInMessage; more > 0 {
+	if len(errs) > maxSpecErrors {
+		lines = append(lines, fmt.Sprintf("and over %d more", maxSpecErrors-errorsInMessage))
+	} else if more := len(errs) - errorsInMessage; more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
 	err := connect.NewError(code, errors.New(strings.Join(lines, "\n")))
@@ -70,4 +76,28 @@ func withSpecErrors(code connect.Code, errs []*v1.SpecError) error {
 		err.AddDetail(detail)
 	}
 	return err
+}
+
+// fitTrailer shortens an error so that a gRPC client gets it, and no complaint about the size of its metadata.
+func fitTrailer(err error) error {
+	whole, ok := errors.AsType[*connect.Error](err)
+	if !ok {
+		return err
+	}
+	message := whole.Message()
+	if len(message) > trailerMessageBytes {
+		message = strings.ToValidUTF8(message[:trailerMessageBytes], "") + "..."
+	}
+	fitted := connect.NewError(whole.Code(), errors.New(message))
+	for _, detail := range whole.Details() {
+		value, _ := detail.Value()
+		if list, ok := value.(*v1.SpecErrors); ok {
+			for len(list.GetErrors()) > 1 && proto.Size(list) > trailerDetailBytes {
+				list.Errors = list.Errors[:len(list.GetErrors())-1]
+			}
+			detail, _ = connect.NewErrorDetail(list)
+		}
+		fitted.AddDetail(detail)
+	}
+	return fitted
 }

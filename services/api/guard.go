@@ -41,9 +41,18 @@ func (s *server) guard(next http.Handler) http.Handler {
 			_ = connect.NewErrorWriter().Write(w, r, err)
 			return
 		}
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(callTimeout))
+		turn := &turn{usage: s.usageOf(caller), response: http.NewResponseController(w)}
+		defer turn.end()
+		_ = turn.response.SetReadDeadline(time.Now().Add(callTimeout))
+		r = r.WithContext(context.WithValue(context.WithValue(r.Context(), callerKey{}, caller), turnKey{}, turn))
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+		if !onlyReads(r.URL.Path) {
+			if err := turn.receive(r); err != nil {
+				_ = connect.NewErrorWriter().Write(w, r, toConnect(err))
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
 	})
 }
 
@@ -80,7 +89,7 @@ func (s *server) identify(ctx context.Context, header http.Header) (access.Calle
 	case errors.Is(err, access.ErrUnknownToken):
 		return caller, failure(connect.CodeUnauthenticated, "%w; send one from `drover token create` as a bearer token, or in DROVER_TOKEN", err)
 	case err != nil:
-		slog.ErrorContext(ctx, "the tokens file can't be read, so nobody is let in", "error", err)
+		s.tokensTrouble.Do(func() { slog.ErrorContext(ctx, "the tokens file can't be read, so nobody is let in", "error", err) })
 		return access.Caller{}, failure(connect.CodeUnavailable, "the server can't read its tokens")
 	default:
 		return caller, nil

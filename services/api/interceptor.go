@@ -35,7 +35,10 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 			return nil, toConnect(err)
 		}
 		response, err := next(withCallKey(ctx, request.Header()), request)
-		return response, toConnect(err)
+		if err = toConnect(err); request.Peer().Protocol == connect.ProtocolGRPC {
+			err = fitTrailer(err)
+		}
+		return response, err
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"connectrpc.com/connect"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/drover-project/drover/internal/access"
@@ -15,7 +16,16 @@ const (
 	maxRequestBytes = 4 << 20
 	// maxBodyBytes leaves room for gRPC's frame around a request.
 	maxBodyBytes = maxRequestBytes + 5
+	maxReadBytes = 16 << 10
 )
+
+// requestLimit keeps the request of a read small, because a stream holds on to it, and no read waits for a turn to send it.
+func requestLimit(call connect.Spec) []connect.HandlerOption {
+	if onlyReads(call.Procedure) {
+		return []connect.HandlerOption{connect.WithReadMaxBytes(maxReadBytes)}
+	}
+	return []connect.HandlerOption{connect.WithReadMaxBytes(maxRequestBytes)}
+}
 
 func errTooLarge() error {
 	return failure(connect.CodeResourceExhausted, "the request is larger than the limit of 4 MiB; send it in parts")
@@ -26,6 +36,9 @@ type usage struct {
 	calls      *rate.Limiter
 	streams    atomic.Int32
 	maxStreams int32
+	// Each turn has a share of these two.
+	buffered atomic.Int64
+	working  *semaphore.Weighted
 }
 
 func (s *server) usageOf(caller access.Caller) *usage {
@@ -33,7 +46,10 @@ func (s *server) usageOf(caller access.Caller) *usage {
 	if !found {
 		limits := s.Config.GetApi()
 		perSecond := int(limits.GetRequestsPerSecond())
-		known, _ = s.usage.LoadOrStore(caller.Name, &usage{calls: rate.NewLimiter(rate.Limit(perSecond), 2*perSecond), maxStreams: limits.GetStreamsPerToken()})
+		known, _ = s.usage.LoadOrStore(caller.Name, &usage{
+			calls: rate.NewLimiter(rate.Limit(perSecond), 2*perSecond), maxStreams: limits.GetStreamsPerToken(),
+			working: semaphore.NewWeighted(heavyCalls * heavyBytes),
+		})
 	}
 	return known.(*usage)
 }

@@ -2,9 +2,12 @@ package api_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/access"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 )
@@ -89,4 +93,102 @@ func TestAWatcherThatReadsNothingDelaysNobodyAndSkipsAhead(t *testing.T) {
 		require.True(t, slow.Receive(), slow.Err())
 	}
 	assert.Less(t, received, changes/2)
+}
+
+func TestLargeCallsOnOneConnectionTakeTurnsAndGiveThemBack(t *testing.T) {
+	s := newSite(t)
+	r := s.replica()
+	large := creation("large")
+	large.Spec.Description = strings.Repeat("x", 2<<20)
+	for range 3 {
+		var callers sync.WaitGroup
+		for range 12 {
+			callers.Go(func() { s.fails(connect.CodeInvalidArgument, "limit is 192")(r.NodeGroups.Create(t.Context(), large)) })
+		}
+		callers.Wait()
+	}
+}
+
+func TestOneTokensUnfinishedRequestsAreBoundedAndHoldUpNoOtherToken(t *testing.T) {
+	s := newSite(t)
+	greedy, modest := s.token("greedy", operator, "*"), s.token("modest", operator, "*")
+	r := s.replica()
+	large := creation("large")
+	large.Spec.Description = strings.Repeat("x", 3<<20)
+	outcome := func(token string) connect.Code {
+		_, err := r.as(token).NodeGroups.Create(t.Context(), large)
+		return connect.CodeOf(err)
+	}
+	unfinished, abandon := context.WithCancel(t.Context())
+	defer abandon()
+	for range 8 {
+		body, sender := io.Pipe()
+		context.AfterFunc(unfinished, func() { _ = sender.CloseWithError(context.Canceled) })
+		request, err := http.NewRequestWithContext(unfinished, http.MethodPost, r.url+droverv1connect.NodeGroupServiceApplyProcedure, body)
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+greedy)
+		go func() { _, _ = r.http.Do(request) }() //nolint:bodyclose // It never gets an answer.
+		_, err = sender.Write(make([]byte, 4<<20))
+		require.NoError(t, err)
+	}
+
+	assert.Equal(t, connect.CodeResourceExhausted, outcome(greedy))
+	assert.Equal(t, connect.CodeInvalidArgument, outcome(modest))
+	abandon()
+	require.Eventually(t, func() bool { return outcome(greedy) == connect.CodeInvalidArgument }, time.Minute, 10*time.Millisecond)
+}
+
+func TestPunctuationInsideTextCountsTowardNoLimit(t *testing.T) {
+	r := newSite(t).replica()
+	request := creation("web")
+	request.Spec.Description = `\` + strings.Repeat(`[{"`, 100) + strings.Repeat("[", 100) + `\`
+	_, err := droverv1connect.NewNodeGroupServiceClient(r.http, r.url, connect.WithProtoJSON()).Create(t.Context(), request)
+	require.NoError(t, err)
+}
+
+func TestManyLongErrorsFitAGRPCTrailer(t *testing.T) {
+	s := newSite(t)
+	r := s.replica()
+	request := creation("web")
+	request.Spec.Template.Metadata = &v1.NodeMetadataTemplate{Labels: map[string]string{}}
+	for i := range 100 {
+		request.Spec.Template.Metadata.Labels[fmt.Sprint(i, strings.Repeat("é", 500))] = "not valid"
+	}
+	narrow := r.http.Transport.(*http.Transport).Clone()
+	narrow.MaxResponseHeaderBytes = 8 << 10
+	_, err := droverv1connect.NewNodeGroupServiceClient(&http.Client{Transport: narrow}, r.url, connect.WithGRPC()).Create(t.Context(), request)
+	s.fails(connect.CodeInvalidArgument, "not a valid key")(nil, err)
+	refusal, _ := errors.AsType[*connect.Error](err)
+	assert.Len(t, refusal.Details(), 1)
+}
+
+func TestARevokedWatcherGetsNoMoreOfWhatWasWaitingForIt(t *testing.T) {
+	s := newSite(t)
+	owner, reader := s.token("owner", operator, "*"), s.token("reader", viewer, "*")
+	r := s.replica().as(owner)
+	const groups = 30
+	for i := range groups {
+		spec := smallSpec(0)
+		spec.Description = fmt.Sprintf("%4000d", i)
+		r.apply(named(fmt.Sprint("g", i), spec))
+	}
+	narrow := r.http.Transport.(*http.Transport).Clone()
+	narrow.HTTP2 = &http.HTTP2Config{MaxReceiveBufferPerStream: 1 << 10}
+	slow, err := droverv1connect.NewNodeGroupServiceClient(&http.Client{Transport: narrow}, r.url, connect.WithAcceptCompression("gzip", nil, nil)).
+		Watch(s.withHeader("Authorization", "Bearer "+reader), &v1.WatchRequest{})
+	require.NoError(t, err)
+	require.True(t, slow.Receive(), slow.Err())
+
+	// This stream is younger, so the first one has been checked by the time that it ends.
+	witness, err := r.as(reader).NodeGroups.Watch(t.Context(), &v1.WatchRequest{ParentId: "lab"})
+	require.NoError(t, err)
+	require.NoError(t, access.Revoke(s.tokensFile, "reader"))
+	require.False(t, witness.Receive())
+
+	received := 1
+	for slow.Receive() {
+		received++
+	}
+	assert.Equal(t, connect.CodeUnauthenticated, connect.CodeOf(slow.Err()))
+	assert.Less(t, received, groups)
 }

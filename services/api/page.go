@@ -12,6 +12,8 @@ import (
 const (
 	defaultPageSize = 100
 	maxPageSize     = 1000
+	// maxPageBytes leaves room for one more group within the 4 MiB that gRPC clients take by default.
+	maxPageBytes    = 3 << 20
 	pageTokenPrefix = "after:"
 )
 
@@ -38,5 +40,9 @@ func page[T any](items []T, request pageRequest, key func(T) string, follows fun
 	if int64(len(items)) <= size {
 		return items, "", nil
 	}
-	return items[:size], base64.RawURLEncoding.EncodeToString([]byte(pageTokenPrefix + key(items[size-1]))), nil
+	return items[:size], tokenAfter(key(items[size-1])), nil
+}
+
+func tokenAfter(key string) string {
+	return base64.RawURLEncoding.EncodeToString([]byte(pageTokenPrefix + key))
 }

@@ -18,6 +18,8 @@ const (
 	// statusSourceHeader says where a read's counts came from: "store", or "log" if any came from the api's own fold.
 	statusSourceHeader = "Drover-Status-Source"
 	statusTimeout      = 250 * time.Millisecond
+	// userDataWeight stands for the size of user data that is not read yet.
+	userDataWeight = 32 << 10
 )
 
 func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.NodeGroup, error) {
@@ -55,10 +57,25 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	return &v1.ListNodeGroupsResponse{Items: s.read(ctx, entries...), NextPageToken: next}, nil
+	size := 0
+	for _, entry := range entries {
+		size += proto.Size(entry.Resource())
+		if showsUserData(ctx, entry.Group) {
+			size += userDataWeight
+		}
+	}
+	if err := turnOf(ctx).await(ctx, size); err != nil {
+		return nil, err
+	}
+	groups := s.read(ctx, entries...)
+	if len(groups) < len(entries) {
+		next = tokenAfter(name(entries[len(groups)-1]))
+	}
+	return &v1.ListNodeGroupsResponse{Items: groups, NextPageToken: next}, nil
 }
 
 // read takes the counts from the status store, unless that is away or behind the group's last commit.
+// It stops after the group that fills a page.
 func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGroup {
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
@@ -67,20 +84,24 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	limited, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	records, err := s.Status.Get(limited, ids...)
-	if err != nil {
-		slog.DebugContext(ctx, "answering without the status store", "error", err)
+	if err != nil && ctx.Err() == nil {
+		s.statusTrouble.Do(func() { slog.WarnContext(ctx, "answering without the status store", "error", err) })
 	}
 
-	source := "store"
-	groups := make([]*v1.NodeGroup, len(entries))
-	for i, entry := range entries {
-		groups[i] = resource(entry)
+	var groups []*v1.NodeGroup
+	source, size := "store", 0
+	for _, entry := range entries {
+		g := resource(entry)
 		if record := records[entry.ID]; record.Version == entry.Group.Version {
-			record.Fill(groups[i].GetStatus())
+			record.Fill(g.GetStatus())
 		} else {
 			source = "log"
 		}
-		s.revealUserData(ctx, entry.Group, groups[i].GetSpec())
+		s.revealUserData(ctx, entry.Group, g.GetSpec())
+		groups = append(groups, g)
+		if size += proto.Size(g); size >= maxPageBytes {
+			break
+		}
 	}
 	if call, ok := connect.CallInfoForHandlerContext(ctx); ok {
 		call.ResponseHeader().Set(statusSourceHeader, source)

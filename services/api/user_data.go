@@ -26,13 +26,16 @@ func hideUserData(template *v1.NodeTemplate) {
 	}
 }
 
+func showsUserData(ctx context.Context, g *group.Group) bool {
+	return callerOf(ctx).Operator && g.Spec.GetTemplate().GetCloudInitUserData() != ""
+}
+
 // revealUserData does so for an operator. It leaves the placeholder if the text can't be read, so that the group can still be read and edited.
 func (s *server) revealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec) {
-	id := g.Spec.GetTemplate().GetCloudInitUserData()
-	if id == "" || !callerOf(ctx).Operator {
+	if !showsUserData(ctx, g) {
 		return
 	}
-	text, err := s.Secrets.Get(ctx, g.ID, id)
+	text, err := s.Secrets.Get(ctx, g.ID, g.Spec.GetTemplate().GetCloudInitUserData())
 	if err != nil {
 		slog.WarnContext(ctx, "a group's user data can't be read", "group", g.Name, "error", err)
 		return

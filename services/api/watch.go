@@ -88,6 +88,10 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 			if last := sent[entry.ID]; last == entry || last != nil && last.Sequence > entry.Sequence {
 				continue
 			}
+			// A slow reader may still be in its first batch when its token is revoked.
+			if err := ctx.Err(); err != nil {
+				return err
+			}
 			sent[entry.ID] = entry
 			if err := stream.Send(&v1.WatchResponse{NodeGroup: resource(entry), Deleted: entry.Group.Deleted}); err != nil {
 				return err
