@@ -24,7 +24,9 @@ func TestARealClusterKeepsTheContract(t *testing.T) {
 	cluster, err := kube.Connect(kube.Options{Kubeconfig: plane.Kubeconfig})
 	require.NoError(t, err)
 	user := contractUser{plane.Client}
-	kubetest.Run(t, kubetest.Subject{Cluster: cluster, Create: user.create, TryPod: user.tryPod, Delete: user.delete, MakeUnready: user.makeUnready})
+	kubetest.Run(t, kubetest.Subject{
+		Cluster: cluster, Create: user.create, TryPod: user.tryPod, Delete: user.delete, MakeUnready: user.makeUnready, Events: user.events,
+	})
 }
 
 type contractUser struct{ kubernetes.Interface }
@@ -73,6 +75,15 @@ func (u contractUser) delete(t *testing.T, object runtime.Object) {
 	default:
 		t.Fatalf("can't delete a %T", object)
 	}
+}
+
+func (u contractUser) events(t *testing.T, pod *corev1.Pod) (events []*corev1.Event) {
+	list, err := u.CoreV1().Events(pod.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID)})
+	require.NoError(t, err)
+	for i := range list.Items {
+		events = append(events, &list.Items[i])
+	}
+	return events
 }
 
 func (u contractUser) makeUnready(t *testing.T, namespace, name string) {

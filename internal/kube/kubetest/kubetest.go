@@ -26,12 +26,14 @@ type Subject struct {
 	Delete func(t *testing.T, object runtime.Object)
 	// MakeUnready sets a running pod's Ready condition to False, for good.
 	MakeUnready func(t *testing.T, namespace, name string)
+	// Events reads the Events of a pod.
+	Events func(t *testing.T, pod *corev1.Pod) []*corev1.Event
 }
 
 // Run checks the contract. Its tests share the cluster, and each keeps to its own namespace and Nodes.
 func Run(t *testing.T, subject Subject) {
 	tests := map[string]func(scene){}
-	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests, tenancyTests} {
+	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests, tenancyTests, schedulingTests} {
 		maps.Copy(tests, part)
 	}
 	for i, name := range slices.Sorted(maps.Keys(tests)) {

@@ -34,6 +34,7 @@ func TestContract(t *testing.T) {
 				send(t, object, cluster.Apply)
 			}
 		},
+		Events: func(_ *testing.T, pod *corev1.Pod) []*corev1.Event { return cluster.Events(pod) },
 		TryPod: func(_ *testing.T, pod *corev1.Pod) error {
 			manifest, err := json.Marshal(pod)
 			if err == nil {

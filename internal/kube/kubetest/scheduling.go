@@ -1,0 +1,72 @@
+package kubetest
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+var schedulingTests = map[string]func(scene){
+	"the autoscaler's watch keeps what a pod asks for and what pins it": func(s scene) {
+		pods := follow(s, s.name+"/web", func(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
+			caches, err := s.Cluster.WatchScheduling(ctx, changed, func() {})
+			return caches.Pods, err
+		})
+		given := s.newPod("web")
+		given.Annotations = map[string]string{kube.AnnotationSafeToEvict: "true", "note": "dropped"}
+		given.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("2")}
+		given.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+		s.Create(s.t, given)
+
+		pod := pods.await(func(pod *corev1.Pod) bool {
+			return podCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
+		})
+		require.Equal(s.t, kube.SchedulingPodRule.Trim(pod), pod)
+		require.Equal(s.t, "2", pod.Spec.Containers[0].Resources.Requests.Cpu().String())
+		require.Empty(s.t, pod.Spec.Containers[0].Image)
+		require.Equal(s.t, map[string]string{kube.AnnotationSafeToEvict: "true"}, pod.Annotations)
+		require.Equal(s.t, given.Spec.Volumes, pod.Spec.Volumes)
+		require.True(s.t, slices.ContainsFunc(pods.All(), func(other *corev1.Pod) bool { return other.UID == pod.UID }))
+
+		node := s.addNode("a")
+		pods.await(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		require.Equal(s.t, []string{"web"}, names(pods.Indexed(node.Name)))
+	},
+
+	"the autoscaler's watch follows a DaemonSet": func(s scene) {
+		var changes atomic.Int64
+		caches, err := s.Cluster.WatchScheduling(s.t.Context(), nil, func() { changes.Add(1) })
+		require.NoError(s.t, err)
+		before := changes.Load()
+
+		s.Create(s.t, s.newDaemonSet())
+
+		s.eventually(func(t *assert.CollectT) {
+			set := caches.DaemonSets.Get(s.name + "/web")
+			require.NotNil(t, set)
+			assert.Equal(t, s.template().Spec.NodeSelector, set.Spec.Template.Spec.NodeSelector)
+			assert.Greater(t, changes.Load(), before)
+		})
+	},
+
+	"a pod gets an Event": func(s scene) {
+		s.Create(s.t, s.newPod("web"))
+		pod := s.awaitUnschedulable()
+
+		require.NoError(s.t, s.Cluster.CreateEvent(s.t.Context(), &corev1.Event{
+			ObjectMeta:     metav1.ObjectMeta{Namespace: s.name, Name: "first"},
+			InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: s.name, Name: pod.Name, UID: pod.UID},
+			Type:           corev1.EventTypeNormal, Reason: "Tested", Message: "by the contract",
+		}))
+
+		require.True(s.t, slices.ContainsFunc(s.Events(s.t, pod), func(event *corev1.Event) bool { return event.Message == "by the contract" }))
+	},
+}
