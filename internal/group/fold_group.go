@@ -134,6 +134,9 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 
 func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	current := Revision{Revision: revision, AppliedAt: d.now, AppliedBy: Author(d.commit), Change: change}
+	if d.RollingOut {
+		d.Current().LeftFailing = d.Current().Failures.Count > 0
+	}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
 		current.Proven, current.Allocatable = earlier.Proven, earlier.Allocatable
 	}

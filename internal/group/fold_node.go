@@ -41,6 +41,9 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 func (d *Draft) change(n *Node, payload proto.Message) {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
+		if d.BrakeHolds(n) {
+			n.UnbrakedAt = d.now
+		}
 		n.Named, n.Spared = true, false
 		d.startOperation(NewEvent(n.Name, e), nil)
 	case *v1.NodeOutdated:
@@ -60,6 +63,10 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		d.setTarget(d.Target() + 1)
 	case *v1.RestartRequested:
 		n.Restart, d.Reconciling = Restart{Requested: true, ForRepair: e.GetRepair()}, true
+		if n.Drain.Done {
+			// A spare may have got pods that tolerate its cordon.
+			n.Drain = Drain{StartedAt: d.now}
+		}
 	case *v1.NodeHeldBack:
 		n.HeldBack, d.Reconciling = true, true
 	case *v1.NodeOpened:
@@ -95,6 +102,9 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		n.Metadata, n.Stall = d.Metadata, ""
 	case *v1.NodeStalled:
 		n.Stall = e.GetReason()
+		if n.Rebooting() && n.Restart.StalledAt.IsZero() {
+			n.Restart.StalledAt = d.now
+		}
 
 	case *v1.NodeJoined:
 		n.Joined = true
@@ -105,7 +115,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeAvailable:
 		n.EverAvailable = true
 		revision := d.Revision(n.Revision)
-		revision.Proven = true
+		revision.Proven, revision.LeftFailing = true, false
 		revision.Failures = Failures{Invalid: revision.Failures.Invalid, Last: revision.Failures.Last}
 	case *v1.NodeFailed:
 		n.Failure = cmp.Or(e.GetReason(), "it failed to start")
@@ -116,6 +126,9 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		d.restarted(n)
 
 	case *v1.DrainStarted:
+		if n.Drain.Done {
+			n.Drain, n.Unneeded, d.Reconciling = Drain{Again: true}, false, true
+		}
 		n.Drain.StartedAt = d.now
 	case *v1.DrainBlocked:
 		n.Drain.Blocker, n.Drain.ReportedAt = e, d.now
@@ -126,7 +139,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.DrainTimedOut:
 		n.Drain.TimedOut, n.Drain.DeletesPods = true, e.GetDeletesPods()
 	case *v1.NodeDrained:
-		n.Drain.Done, n.Drain.Blocker = true, nil
+		n.Drain.Done, n.Drain.Blocker, n.Stall = true, nil, ""
 	case *v1.NodeUncordoned:
 		n.Returning = false
 	case *v1.RemovalConfirmed:

@@ -82,8 +82,10 @@ type Revision struct {
 	Change    string
 
 	// Proven is set once one of its nodes has been available.
-	Proven   bool
-	Failures Failures
+	Proven bool
+	// LeftFailing is set if its rollout was given up for another while its nodes were failing.
+	LeftFailing bool
+	Failures    Failures
 	// Allocatable is what one of its Nodes was seen to offer, if the group is autoscaled.
 	Allocatable map[string]string
 }
@@ -191,7 +193,7 @@ func (g *Group) LastGood() *Revision {
 	var shaky *Revision
 	for i := len(g.Revisions) - 2; i >= 0; i-- {
 		r := &g.Revisions[i]
-		if r.Proven && r.Failures.Count == 0 {
+		if r.Proven && !r.LeftFailing {
 			return r
 		}
 		if r.Proven && shaky == nil {

@@ -42,7 +42,7 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.NodeRetired:
 		return n.Live() && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
 	case *v1.NodeReinstated:
-		return n.Retired() && n.Draining() || n.Restarting()
+		return n.Retired() && n.Recallable() || n.Restarting()
 	case *v1.NodeReleased:
 		return n.Live() && !n.Pending() && !n.Returning && !n.WantedEmpty()
 	case *v1.MachineCreated, *v1.MachineFailed:
@@ -56,7 +56,7 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.NodeFailed:
 		return n.Starting() && !n.Pending()
 	case *v1.DrainStarted:
-		return n.Draining() && !n.Drain.Started()
+		return n.Draining() && !n.Drain.Started() || n.ReliesOnCordon()
 	case *v1.DrainBlocked, *v1.DrainTimedOut:
 		return n.Draining() && n.Drain.Started()
 	case *v1.NodeDrained:

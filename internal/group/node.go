@@ -46,6 +46,8 @@ type Node struct {
 	Restart Restart
 	// CuredAt is when it last came back from a restart for repair.
 	CuredAt time.Time
+	// UnbrakedAt is when the brake last let go of it. The timers of its drain and its restart start again then.
+	UnbrakedAt time.Time
 
 	// Notice is the provider's of host maintenance, and HandledNotice the id of the last that a restart has met.
 	Notice        *v1.MaintenanceScheduled
@@ -87,7 +89,12 @@ type Drain struct {
 	TimedOut    bool
 	DeletesPods bool
 	Done        bool
+	// Again is set if the node was drained before, and then turned out to have no cordon.
+	Again bool
 }
+
+// NeedsUser reports whether the drain is held by something that time alone doesn't end.
+func (d Drain) NeedsUser() bool { return d.Blocker != nil && needsUser(d.Blocker) }
 
 // Started reports whether the log has DrainStarted.
 func (d Drain) Started() bool { return !d.StartedAt.IsZero() }
@@ -149,6 +156,14 @@ func (n *Node) Starting() bool { return !n.EverAvailable && n.Live() && !n.Lost(
 
 // Draining reports whether the node has a machine that is yet to be emptied.
 func (n *Node) Draining() bool { return n.WantedEmpty() && !n.Pending() && !n.Drain.Done }
+
+// Recallable reports whether the node's drain can be called off. After NodeDrained, its machine may be stopping.
+func (n *Node) Recallable() bool { return n.Draining() && !n.Drain.Again }
+
+// ReliesOnCordon reports whether the node is drained and its machine runs on, so that only a cordon keeps it empty.
+func (n *Node) ReliesOnCordon() bool {
+	return n.WantedEmpty() && n.Drain.Done && n.Machine == MachineRunning && n.Restart.At.IsZero()
+}
 
 // ByAge orders nodes oldest first.
 func ByAge(a, b *Node) int {

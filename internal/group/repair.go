@@ -29,6 +29,8 @@ type Restart struct {
 	// At is when the machine was restarted.
 	At             time.Time
 	PreviousBootID string
+	// StalledAt is when the provider first failed to restart it.
+	StalledAt time.Time
 }
 
 // RepairRule says that a node is repaired once one of its conditions has had a status for so long.
@@ -81,14 +83,20 @@ func (g *Group) RestartMayCure(n *Node) bool {
 		!n.Health.RepairAt.Before(n.CuredAt.Add(probation))
 }
 
-// RestartDeadline returns when a restarted node that is not ready by then is replaced.
+// RestartDeadline returns when a restarting node that is not back by then is replaced. It is zero until the provider
+// has restarted the machine, or has failed to.
 func (g *Group) RestartDeadline(n *Node) time.Time {
-	return n.Restart.At.Add(g.Strategy.StartupTimeout)
+	since := cmp.Or(n.Restart.At, n.Restart.StalledAt)
+	if since.IsZero() {
+		return time.Time{}
+	}
+	return Later(since, n.UnbrakedAt).Add(g.Strategy.StartupTimeout)
 }
 
 // changeHealth folds what the observer says. A repair that has begun goes on, whatever the node says next.
 func (d *Draft) changeHealth(n *Node, payload any) {
 	health, begun := &n.Health, n.Retirement == v1.NodeRetired_REPAIR || n.Restart.ForRepair
+	held := d.BrakeHolds(n)
 	switch e := payload.(type) {
 	case *v1.NodeUnhealthy:
 		if health.Reason == "" {
@@ -113,6 +121,9 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 		}
 	case *v1.BrakeLifted:
 		health.Brake, health.Since, health.DueAt = "", d.now, time.Time{}
+	}
+	if held && !d.BrakeHolds(n) {
+		n.UnbrakedAt = d.now
 	}
 }
 

@@ -93,17 +93,18 @@ func (g *Group) DrainDeadline(n *Node) (deadline time.Time, deletesPods bool) {
 	if !n.Drain.Started() {
 		return time.Time{}, false
 	}
+	since := Later(n.Drain.StartedAt, n.UnbrakedAt)
 	if n.Health.Repair != nil {
 		limit := OrDefault(g.Spec.GetAutoRepair().GetDrainTimeout(), 10*time.Minute)
 		if limit == 0 {
 			return time.Time{}, false
 		}
-		return Later(n.Drain.StartedAt, n.Health.RepairAt).Add(limit), true
+		return Later(since, n.Health.RepairAt).Add(limit), true
 	}
 	if g.Strategy.DrainTimeout == 0 {
 		return time.Time{}, false
 	}
-	return n.Drain.StartedAt.Add(g.Strategy.DrainTimeout), !g.Strategy.HaltOnDrainTimeout
+	return since.Add(g.Strategy.DrainTimeout), !g.Strategy.HaltOnDrainTimeout
 }
 
 // Earlier returns the earlier of two times, of which a zero one means never.

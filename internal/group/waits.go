@@ -21,7 +21,7 @@ var nodeWaits = []struct {
 	applies func(*Group, *Node) bool
 }{
 	{"RepairBraked", (*Group).BrakeHolds},
-	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.Blocker != nil && needsUser(n.Drain.Blocker) }},
+	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() }},
 	{"NodeStalled", func(g *Group, n *Node) bool {
 		return n.Stall != "" && (!n.Live() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n))
 	}},
@@ -116,7 +116,7 @@ func (g *Group) nextDeadline(n *Node) time.Time {
 			return deadline
 		}
 		return time.Time{}
-	case !n.Restart.At.IsZero():
+	case n.Restarting():
 		return g.RestartDeadline(n)
 	case n.Live() && n.EverAvailable && !n.Healthy() && !n.Lost():
 		return n.Health.DueAt

@@ -41,9 +41,15 @@ func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
 	case event.GetNodeHeldBack() != nil && n != nil && n.Available():
 		return leavesEnough(g, n, 0)
 	case event.GetDrainTimedOut() != nil && n != nil:
-		if deadline, _ := g.DrainDeadline(n); deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
+		deadline, deletesPods := g.DrainDeadline(n)
+		if deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
 			return errors.New("budgets: the drain's timeout has not expired")
 		}
+		if event.GetDrainTimedOut().GetDeletesPods() && !deletesPods {
+			return errors.New("budgets: on_drain_timeout is HALT, which deletes no pod")
+		}
+	case event.GetNodeDrained() != nil && n != nil && g.BrakeHolds(n):
+		return errors.New("brake: the node is held because " + n.Health.Brake)
 	}
 	return nil
 }

@@ -106,6 +106,18 @@ func TestADrainTimesOutNoSoonerThanItsDeadline(t *testing.T) {
 	}
 }
 
+func TestADrainDeletesNoPodUnderHaltAndDoesNotEndUnderTheBrake(t *testing.T) {
+	h := threeNodes(t, &v1.NodeGroupDeploymentStrategy{
+		MaxUnavailable: grouptest.Count(1), DrainTimeout: durationpb.New(time.Minute), OnDrainTimeout: v1.NodeGroupDeploymentStrategy_HALT,
+	})
+	h.Record("0", outdated, &v1.DrainStarted{})
+	later := h.Now.Add(time.Hour)
+	_, err := invariant.Fold(h.Group, grouptest.Next(h.Group, later, on("0", &v1.DrainTimedOut{DeletesPods: true})...))
+	require.ErrorContains(t, err, "DrainTimedOut 0: budgets")
+	_, err = invariant.Fold(h.Group, grouptest.Next(h.Group, later, on("0", &v1.NodeUnhealthy{}, &v1.RepairBraked{}, &v1.NodeDrained{})...))
+	require.ErrorContains(t, err, "NodeDrained 0: brake")
+}
+
 func TestAnEventThatCannotHappenIsNotBlamedOnAnInvariant(t *testing.T) {
 	_, err := invariant.Fold(nil, grouptest.Next(nil, time.Now(), on("a", requested)...))
 	require.ErrorContains(t, err, "the group has not been created")

@@ -9,7 +9,7 @@ import (
 
 // callOffDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
 func (p *planner) callOffDrains() {
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Restarting() && n.Draining() && !n.Noticed() && !n.Lost() }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Restarting() && n.Recallable() && !n.Noticed() && !n.Lost() }) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its maintenance was cancelled"})
 	}
 	if p.Halt != nil && !p.RollingBack() {
@@ -19,7 +19,7 @@ func (p *planner) callOffDrains() {
 	}
 
 	usable := p.inRetirementOrder(func(n *group.Node) bool {
-		return n.Retired() && n.Draining() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.Named
+		return n.Retired() && n.Recallable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.Named
 	})
 	if len(usable) == 0 {
 		return
@@ -42,6 +42,6 @@ func (p *planner) callOffDrains() {
 
 // drainsForRollout reports whether a working node is being emptied only because it is outdated.
 func (p *planner) drainsForRollout(n *group.Node) bool {
-	return n.Draining() && n.Retirement == v1.NodeRetired_OUTDATED && p.outdated(n) &&
+	return n.Recallable() && n.Retirement == v1.NodeRetired_OUTDATED && p.outdated(n) &&
 		n.EverAvailable && !n.Lost() && !n.Named && !n.Drain.DeletesPods
 }

@@ -68,6 +68,13 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	}
 }
 
+// replaceNamedThatAreDown doesn't wait for a scale-in, which the brake may be holding.
+func (p *planner) replaceNamedThatAreDown() {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Live() && p.named(n) && !n.Available() }) {
+		p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+	}
+}
+
 // replaceNamedIfStuck lets a user's word override the budget, once waiting can no longer help.
 func (p *planner) replaceNamedIfStuck() {
 	if p.backingOff || p.any(p.moving) {

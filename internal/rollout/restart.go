@@ -38,6 +38,7 @@ func (p *planner) awaitsRestart(n *group.Node) bool {
 
 // restart starts the restarts that are due: repairs first, then spares, then by deadline.
 func (p *planner) restart() {
+	p.makeWayForRepairs()
 	waiting := p.Select(p.awaitsRestart)
 	if len(waiting) == 0 {
 		return
@@ -67,6 +68,19 @@ func (p *planner) restart() {
 		if becomesSpare {
 			p.emit(n.Name, &v1.NodeHeldBack{})
 		}
+	}
+}
+
+// makeWayForRepairs calls off each blocked maintenance whose turn a repair needs. The budget that blocks it may well be
+// waiting for the pods of the broken node.
+func (p *planner) makeWayForRepairs() {
+	repairs := p.Count(func(n *group.Node) bool { return n.Lost() && p.awaitsRestart(n) })
+	lacking := repairs + p.Count((*group.Node).Restarting) - p.RestartLimit()
+	blocked := p.Select(func(n *group.Node) bool {
+		return repairs > 0 && n.Restarting() && n.Recallable() && !n.Lost() && n.Drain.NeedsUser()
+	})
+	for _, n := range blocked[:max(0, min(lacking, len(blocked)))] {
+		p.emit(n.Name, &v1.NodeReinstated{Reason: "its drain is blocked, and a repair needs its turn to restart"})
 	}
 }
 

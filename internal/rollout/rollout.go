@@ -30,7 +30,9 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 		p.retireUseless()
 		p.retireUnneeded()
 		p.callOffDrains()
-		if stillOver := p.scaleIn(); !stillOver {
+		if stillOver := p.scaleIn(); stillOver {
+			p.replaceNamedThatAreDown()
+		} else {
 			p.replace()
 		}
 		p.request()
@@ -141,7 +143,7 @@ func (p *planner) conclude() {
 
 // abandon lets go of every machine as it is, but for our own cordons.
 func (p *planner) abandon() {
-	leftRunning := func(n *group.Node) bool { return n.HasMachine() && !n.Drain.Done }
+	leftRunning := func(n *group.Node) bool { return n.HasMachine() && n.Recallable() }
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) || n.Restarting() }) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group is being abandoned"})
 	}

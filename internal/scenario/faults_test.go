@@ -29,6 +29,9 @@ type cloud struct {
 	creates, deletes   atomic.Int64
 	instead            atomic.Pointer[createFunc]
 	stopped            sync.Map
+	// beforeStop is called before a machine is deleted or restarted.
+	beforeStop    atomic.Pointer[func(name string)]
+	refusesToStop atomic.Bool
 }
 
 // onCreate replaces the create call. Nil puts it back.
@@ -69,6 +72,9 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 
 func (c *cloud) Delete(ctx context.Context, name string) error {
 	c.deletes.Add(1)
+	if err := c.mayStop(name); err != nil {
+		return err
+	}
 	return c.Provider.Delete(ctx, name)
 }
 
@@ -76,7 +82,20 @@ func (c *cloud) Restart(ctx context.Context, name string) error {
 	if c.restartsNothing.Load() {
 		return nil
 	}
+	if err := c.mayStop(name); err != nil {
+		return err
+	}
 	return c.Provider.Restart(ctx, name)
+}
+
+func (c *cloud) mayStop(name string) error {
+	if c.refusesToStop.Load() {
+		return errDown
+	}
+	if before := c.beforeStop.Load(); before != nil {
+		(*before)(name)
+	}
+	return nil
 }
 
 // network counts and breaks the calls to a cluster.
@@ -84,6 +103,7 @@ type network struct {
 	kube.Cluster
 
 	down                  atomic.Bool
+	refusesEvents         atomic.Bool
 	evictions, podDeletes atomic.Int64
 }
 

@@ -33,9 +33,14 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	return false, set.Err
 }
 
-// keepCordoned keeps a drained node empty while it restarts or is held back.
+// keepCordoned keeps a drained node empty. One that somebody has uncordoned, or whose Node has registered since, may
+// have pods again.
 func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
-	if node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); node != nil && !n.Retired() {
+	switch node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
+	case node == nil:
+	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
+		s.Record(n.Name, &v1.DrainStarted{})
+	case !n.Retired():
 		_, _ = d.cordon(s, n, node)
 	}
 }

@@ -3,6 +3,7 @@ package observer
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,14 +58,19 @@ func (o *observer) census(forGroup string) *census {
 		}
 		rules := o.rulesOf(entry.Group)
 		for _, n := range entry.Group.Nodes {
-			if n.EverAvailable && n.Machine == group.MachineRunning && !n.Doomed() && !n.Rebooting() {
+			if n.EverAvailable && n.Machine == group.MachineRunning && !n.Doomed() {
 				node := kube.Own(o.nodes.Get(n.Name), n.ProviderID)
-				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil})
+				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil, n.Rebooting()})
 			}
 		}
 	}
 	b.last, b.countedAt = takeCensus(members, o.config.GetRepair()), changes
 	return b.last
+}
+
+func (o observation) whyBraked() string {
+	g := o.step.Group
+	return o.census(g.ID).whyBraked(g, zoneOf(g, o.n, o.node))
 }
 
 func zoneOf(g *group.Group, n *group.Node, node *corev1.Node) string {
@@ -77,8 +83,8 @@ func zoneOf(g *group.Group, n *group.Node, node *corev1.Node) string {
 
 // member is a node that has served and whose machine still runs.
 type member struct {
-	group, zone string
-	unhealthy   bool
+	group, zone          string
+	unhealthy, rebooting bool
 }
 
 type tally struct{ unhealthy, all int }
@@ -100,6 +106,12 @@ type census struct {
 
 func takeCensus(members []member, limits *configv1.Repair) *census {
 	c := &census{limits: limits, zones: map[string]tally{}, groups: map[string]tally{}}
+	down := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !m.rebooting || !m.unhealthy })
+	members = slices.DeleteFunc(members, func(m member) bool { return m.rebooting })
+	if len(members) > 0 {
+		// Being down is expected of a node that reboots, but it is no sign either that the cluster can be reached.
+		c.whole = tally{unhealthy: len(down), all: len(down)}
+	}
 	for _, m := range members {
 		c.whole = c.whole.with(m)
 		if m.zone != "" {

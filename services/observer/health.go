@@ -49,8 +49,8 @@ func (o observation) checkHealth(ready bool) {
 		since = s.Now
 	}
 	found := diagnose(o.rules, n, o.node, since)
-	// A node that has never been available is left to startup_timeout, and not being ready is no news of it.
-	leftToStart := !n.EverAvailable && o.node != nil
+	// A node that has never been available is left to fail its start, and not being ready is no news of it.
+	leftToStart := n.Starting() || !n.EverAvailable && o.node != nil
 	if found == nil || leftToStart && !ready {
 		if !n.Healthy() {
 			s.Record(n.Name, &v1.NodeHealthy{})
@@ -60,7 +60,7 @@ func (o observation) checkHealth(ready bool) {
 
 	var brakeReason string
 	if n.EverAvailable {
-		brakeReason = o.census(s.Group.ID).whyBraked(s.Group, zoneOf(s.Group, n, o.node))
+		brakeReason = o.whyBraked()
 	}
 	if brakeReason == "" && n.Health.Brake != "" {
 		s.Record(n.Name, &v1.BrakeLifted{})

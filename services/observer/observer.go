@@ -3,7 +3,6 @@ package observer
 
 import (
 	"context"
-	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -98,6 +97,10 @@ func (o observation) observe() {
 		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.fitSince().Add(minReady)) {
 			s.Record(n.Name, &v1.NodeAvailable{})
 		}
+	case o.node == nil && n.Joined:
+		if live, read := o.readLive(); read && live == nil {
+			s.Record(n.Name, &v1.NodeFailed{Reason: nodeDeleted})
+		}
 	case s.Reached(s.Group.StartupDeadline(n)):
 		if live, read := o.readLive(); read && o.whyUnfit(live) != "" {
 			s.Record(n.Name, &v1.NodeFailed{Reason: o.whyUnfit(live) + " after " + s.Group.Strategy.StartupTimeout.String()})
@@ -124,36 +127,12 @@ func (o observation) fitSince() time.Time {
 	return group.Later(o.n.ReadySince, kube.ReadyCondition(o.node).LastTransitionTime.Time)
 }
 
-// awaitRestart takes no Ready from before the restart for one after it.
-func (o observation) awaitRestart() {
-	s, n := o.step, o.n
-	whyNotBack := func(node *corev1.Node) string {
-		if reason := o.whyUnfit(node); reason != "" {
-			return reason
-		}
-		ready := kube.ReadyCondition(node)
-		if node.Status.NodeInfo.BootID == n.Restart.PreviousBootID && !group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time).After(n.Restart.At) {
-			return "its kubelet has not reported"
-		}
-		return ""
-	}
-	switch {
-	case n.Restart.At.IsZero(), n.Health.Repair.GetAction() == v1.Repair_REPLACE:
-	case whyNotBack(o.node) == "":
-		s.Record(n.Name, &v1.NodeRestarted{})
-	case s.Reached(s.Group.RestartDeadline(n)):
-		if live, read := o.readLive(); read && whyNotBack(live) != "" {
-			reason := fmt.Sprintf("%s %s after its restart", whyNotBack(live), s.Group.Strategy.StartupTimeout)
-			s.Record(n.Name, &v1.RepairDue{Reason: reason, Action: v1.Repair_REPLACE})
-		}
-	}
-}
-
 // readLive comes before every verdict, so that an observer that is cut off from the cluster condemns nothing.
 func (o observation) readLive() (node *corev1.Node, read bool) {
-	var version string
+	// A read doesn't outlast its minute, because the cache that would show a change may have stalled.
+	version := o.step.Now.Truncate(time.Minute).String()
 	if o.node != nil {
-		version = o.node.ResourceVersion
+		version += o.node.ResourceVersion
 	}
 	cluster, n := o.cluster, o.n
 	live := loop.Await(o.step, loop.Key{Action: "read the Node", Subject: n.Name}, version, func(ctx context.Context) (*corev1.Node, error) {

@@ -32,6 +32,12 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	reportStall(s, n, "its Node can't be deleted", deleted.Err)
 }
 
+// lostItsCordon reports whether a drained node may have pods again. Its machine then waits for another drain.
+func (p *provisioner) lostItsCordon(n *group.Node) bool {
+	node := p.nodeOf(n)
+	return n.ReliesOnCordon() && node != nil && !node.Spec.Unschedulable
+}
+
 // release leaves a machine running with nothing on it that asks for Drover.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	if node := p.nodeOf(n); node != nil && !p.dress(s, n, node) {

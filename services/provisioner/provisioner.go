@@ -66,7 +66,7 @@ func (p *provisioner) decide(s *loop.Step) {
 	listed, mayCreate := p.inventory.of(s.Group.ID), p.enforceTenancy(s)
 	for _, n := range s.Group.Nodes {
 		switch {
-		case n.Pending():
+		case n.Pending(), p.lostItsCordon(n):
 		case n.Doomed():
 			p.delete(s, n)
 		case n.Released:
@@ -80,7 +80,8 @@ func (p *provisioner) decide(s *loop.Step) {
 	}
 	p.create(s, listed, mayCreate)
 	for _, n := range s.Group.Nodes {
-		if node := p.nodeOf(n); node != nil && n.Live() {
+		// A node has one stall, which a failing restart and a failing edit would take from each other without end.
+		if node := p.nodeOf(n); node != nil && n.Live() && (!n.Rebooting() || !n.Restart.At.IsZero()) {
 			p.dress(s, n, node)
 		}
 	}

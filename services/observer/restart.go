@@ -1,0 +1,54 @@
+package observer
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// awaitRestart records that a node is back from its restart, or that it is to be replaced. The brake holds it as it does
+// any other, because an outage would keep it from coming back.
+func (o observation) awaitRestart() {
+	s, n := o.step, o.n
+	deadline := s.Group.RestartDeadline(n)
+	if deadline.IsZero() || n.Health.Repair.GetAction() == v1.Repair_REPLACE {
+		return
+	}
+	notBack := o.whyNotBack(o.node)
+	if notBack == "" {
+		s.Record(n.Name, &v1.NodeRestarted{})
+		return
+	}
+	switch brakeReason, braked := o.whyBraked(), n.Health.Brake != ""; {
+	case brakeReason != "" && !braked:
+		s.Record(n.Name, &v1.NodeUnhealthy{Reason: notBack})
+		s.Record(n.Name, &v1.RepairBraked{Reason: brakeReason})
+	case brakeReason == "" && braked:
+		s.Record(n.Name, &v1.BrakeLifted{})
+	case !braked && s.Reached(deadline):
+		if live, read := o.readLive(); read && o.whyNotBack(live) != "" {
+			reason := fmt.Sprintf("it was not back %s after its restart: %s", s.Group.Strategy.StartupTimeout, o.whyNotBack(live))
+			s.Record(n.Name, &v1.RepairDue{Reason: reason, Action: v1.Repair_REPLACE})
+		}
+	}
+}
+
+// whyNotBack takes no Ready from before the restart for one after it.
+func (o observation) whyNotBack(node *corev1.Node) string {
+	restart := o.n.Restart
+	if restart.At.IsZero() {
+		return "the provider did not restart its machine"
+	}
+	if reason := o.whyUnfit(node); reason != "" {
+		return reason
+	}
+	ready := kube.ReadyCondition(node)
+	if node.Status.NodeInfo.BootID == restart.PreviousBootID && !group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time).After(restart.At) {
+		return "its kubelet has not reported"
+	}
+	return ""
+}
