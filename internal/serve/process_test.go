@@ -57,7 +57,7 @@ func startService(t *testing.T) *service {
 		s.ended <- command.ExecuteContext(ctx)
 	}()
 	s.stop = stop
-	t.Cleanup(func() { <-s.ended })
+	t.Cleanup(func() { assert.NoError(t, <-s.ended) })
 	return s
 }
 

@@ -35,7 +35,7 @@ func (jsonCodec) Unmarshal(data []byte, message any) error {
 		return err
 	}
 	if err := protojson.Unmarshal(data, message.(proto.Message)); err != nil {
-		return fmt.Errorf("%.300s", err)
+		return fmt.Errorf("%.300s", err.Error())
 	}
 	return nil
 }

@@ -140,10 +140,11 @@ func TestOneTokensUnfinishedRequestsAreBoundedAndHoldUpNoOtherToken(t *testing.T
 
 func TestPunctuationInsideTextCountsTowardNoLimit(t *testing.T) {
 	r := newSite(t).replica()
-	request := creation("web")
+	request := creation("odd")
 	request.Spec.Description = `\` + strings.Repeat(`[{"`, 100) + strings.Repeat("[", 100) + `\`
 	_, err := droverv1connect.NewNodeGroupServiceClient(r.http, r.url, connect.WithProtoJSON()).Create(t.Context(), request)
 	require.NoError(t, err)
+	assert.Equal(t, request.GetSpec().GetDescription(), r.get("odd").GetSpec().GetDescription())
 }
 
 func TestManyLongErrorsFitAGRPCTrailer(t *testing.T) {

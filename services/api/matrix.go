@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"connectrpc.com/connect"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 )
 
 func (s *server) GetCompatibilityMatrix(ctx context.Context, request *v1.GetNodeGroupCompatibilityMatrixRequest) (*v1.NodeGroupCompatibilityMatrix, error) {

@@ -45,7 +45,7 @@ func TestJSONHasSnakeCaseAndZeroCountsAndRefusesUnknownFields(t *testing.T) {
 		return string(text)
 	}
 	assert.Regexp(t, `"ready_node_count": ?"0"`, post(`{"name": "web"}`))
-	assert.Contains(t, post(`{"name": "web", "nmae": "x"}`), "invalid_argument")
+	assert.Contains(t, post(`{"name": "web", "nickname": "x"}`), "invalid_argument")
 }
 
 func TestPagesNeitherRepeatNorSkipWhileGroupsComeAndGo(t *testing.T) {
