@@ -57,6 +57,8 @@ type user struct {
 	t      *testing.T
 	server string
 	group  string
+	// env is added to the environment of each command.
+	env []string
 }
 
 type result struct {
@@ -66,7 +68,9 @@ type result struct {
 
 func (u *user) try(args ...string) result {
 	u.t.Helper()
-	return runToEnd(u.t, droverCommand(u.t, append(args, "--server", u.server)...))
+	cmd := droverCommand(u.t, append(args, "--server", u.server)...)
+	cmd.Env = append(cmd.Env, u.env...)
+	return runToEnd(u.t, cmd)
 }
 
 func runToEnd(t *testing.T, cmd *exec.Cmd) result {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -17,6 +18,8 @@ import (
 // Server is a NATS or Redis server. It keeps its URL across restarts, and lives no longer than the test that made it.
 type Server struct {
 	URL string
+	// Dir holds all that it writes to disk.
+	Dir string
 
 	t       testing.TB
 	tool    string
@@ -34,12 +37,13 @@ func StartNATS(t testing.TB) *Server {
 }
 
 // NewNATS prepares a nats-server with JetStream that syncs every write. Its data survives a restart.
-func NewNATS(t testing.TB) *Server {
+// Each setting is a line of its configuration.
+func NewNATS(t testing.TB, settings ...string) *Server {
 	t.Helper()
 	address, dir := FreeAddress(t), t.TempDir()
-	config := fmt.Appendf(nil, "listen: %q\njetstream { store_dir: %q, sync_interval: always }\n", address, dir)
+	config := fmt.Appendf(nil, "listen: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n", address, dir, strings.Join(settings, "\n"))
 	return &Server{
-		URL: "nats://" + address, t: t, answers: jetStreamAnswers,
+		URL: "nats://" + address, Dir: dir, t: t, answers: jetStreamAnswers,
 		tool: "nats-server", args: []string{"--config", writeFile(t, dir, "nats.conf", config)},
 	}
 }
@@ -55,12 +59,12 @@ func StartRedis(t testing.TB) *Server {
 // NewRedis prepares a redis-server that saves nothing, so a restart empties it.
 func NewRedis(t testing.TB) *Server {
 	t.Helper()
-	address := FreeAddress(t)
+	address, dir := FreeAddress(t), t.TempDir()
 	host, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
 	return &Server{
-		URL: "redis://" + address + "/0", t: t, answers: redisAnswers,
-		tool: "redis-server", args: []string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""},
+		URL: "redis://" + address + "/0", Dir: dir, t: t, answers: redisAnswers,
+		tool: "redis-server", args: []string{"--bind", host, "--port", port, "--dir", dir, "--save", ""},
 	}
 }
 
