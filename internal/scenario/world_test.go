@@ -29,6 +29,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/services/api"
+	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
 	"github.com/drover-project/drover/services/provisioner"
@@ -43,10 +44,10 @@ const (
 	patience     = 3 * time.Hour
 )
 
-var workers = []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator"}
+var workers = []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
 
 func TestMain(m *testing.M) {
-	slog.SetLogLoggerLevel(slog.LevelError)
+	slog.SetDefault(slog.New(failOnError{}))
 	m.Run()
 }
 
@@ -57,14 +58,15 @@ type world struct {
 	api     droverv1connect.NodeGroupServiceClient
 	cluster *memory.Cluster
 	// network is the cluster as the services see it.
-	network *network
-	cloud   *cloud
-	status  *status.Memory
-	config  *configv1.Config
-	secrets *secrets.Store
-	log     *eventlog.Memory
-	view    *view.View
-	running map[string]func()
+	network  *network
+	kubelets *kubelets
+	cloud    *cloud
+	status   *status.Memory
+	config   *configv1.Config
+	secrets  *secrets.Store
+	log      *eventlog.Memory
+	view     *view.View
+	running  map[string]func()
 }
 
 func scenario(t *testing.T, story func(w *world)) {
@@ -86,7 +88,8 @@ func newWorld(t *testing.T) *world {
 	w.cluster, err = memory.New(t.Context(), memory.Options{PodStartTime: podStartTime, PodStopTime: podStopTime})
 	require.NoError(t, err)
 	w.network = &network{Cluster: w.cluster}
-	machines, err := sim.Open(t.Context(), sim.Options{Dir: t.TempDir(), Cluster: w.cluster, BootTime: bootTime})
+	w.kubelets = &kubelets{Cluster: w.cluster}
+	machines, err := sim.Open(t.Context(), sim.Options{Dir: t.TempDir(), Cluster: w.kubelets, BootTime: bootTime})
 	require.NoError(t, err)
 	w.cloud = &cloud{Provider: machines}
 
@@ -111,6 +114,7 @@ func (w *world) startDrover(log *eventlog.Memory) {
 		Config: w.config, Log: w.log, View: w.view, Secrets: w.secrets, Status: w.status,
 		Clusters: map[string]api.Cluster{"dev": {Config: w.settings(), Kube: w.network, Traits: sim.Traits}},
 	})
+	w.view.Listen(watchForHotLoops())
 	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler}, "http://localhost")
 	w.start(workers...)
 	synctest.Wait()
@@ -136,6 +140,7 @@ func (w *world) service(name string) loop.Service {
 		"scheduler":         scheduler.New(w.settings().GetRollout()),
 		"observer":          observer.New(w.network, w.settings()),
 		"drainer":           drainer.New(w.network, w.settings()),
+		"autoscaler":        autoscaler.New(w.network, w.settings()),
 		"status-aggregator": aggregator.New(w.status, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{
 			Installation: "test", Config: w.settings(), Cluster: w.network, Provider: w.cloud, Secrets: w.secrets,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,7 +74,7 @@ func (a *announcer) update(notes []note) {
 			queue = append(queue, waiting)
 		}
 	}
-	a.byPod, a.queue = byPod, append(queue, fresh...)
+	a.byPod, a.queue = byPod, slices.Concat(queue, fresh)
 	if len(a.queue) > 0 {
 		a.news.raise()
 	}

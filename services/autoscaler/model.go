@@ -99,7 +99,9 @@ func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) p
 
 // hopeless reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
 // no pod should wait for them.
-func hopeless(g *group.Group, revision int64) bool { return g.Failed() && revision == g.Current().Number }
+func hopeless(g *group.Group, revision int64) bool {
+	return g.Failed() && revision == g.Current().Number
+}
 
 // whyNoMachines says why a request for a node would bring none soon, or returns "".
 func (s *survey) whyNoMachines(g *group.Group) string {
