@@ -3,8 +3,6 @@ package packing
 import (
 	"math"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 )
 
 // search remembers which nodes a class has passed over, so that its next pod doesn't try them again.
@@ -32,8 +30,8 @@ func (m *model) resume(c *class) {
 	for _, t := range c.avoids {
 		shared(t)
 	}
-	if c.shape.cursors == nil {
-		c.shape.cursors = make([]int32, m.pools)
+	if c.misfits == nil {
+		c.misfits = make([]int32, m.pools)
 	}
 	s := &c.search
 	if s.cursors == nil {
@@ -68,7 +66,7 @@ func (c *class) firstFit(pools []*pool) *node {
 
 // firstFitIn looks among the pool's first nodes, up to the limit.
 func (c *class) firstFitIn(p *pool, limit int) *node {
-	own, shared := &c.search.cursors[p.id], &c.shape.cursors[p.id]
+	own, shared := &c.search.cursors[p.id], &c.misfits[p.id]
 	*own = max(*own, *shared)
 	if int(*own) >= limit || c.obstacleOn(p.nodes[0], true).exists() {
 		return nil
@@ -105,7 +103,7 @@ func (c *class) reconsider(n *node) {
 	if n.pool == nil || c.search.cursors == nil || !c.fits(n) {
 		return
 	}
-	own, shared := &c.search.cursors[n.pool.id], &c.shape.cursors[n.pool.id]
+	own, shared := &c.search.cursors[n.pool.id], &c.misfits[n.pool.id]
 	*shared = min(*shared, n.slot)
 	if c.clearOfNeighbours(n) {
 		*own = min(*own, n.slot)
@@ -114,13 +112,23 @@ func (c *class) reconsider(n *node) {
 
 // move is a pod put on a node.
 type move struct {
-	pod   *corev1.Pod
+	*ticket
 	class *class
 	node  *node
 }
 
-func (mv move) placement() Placement {
-	return Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Stage: mv.node.stage}
+func placements(batches ...[]move) []Placement {
+	total := 0
+	for _, moves := range batches {
+		total += len(moves)
+	}
+	all := slices.Grow([]Placement(nil), total)
+	for _, moves := range batches {
+		for _, mv := range moves {
+			all = append(all, Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Stage: mv.node.stage})
+		}
+	}
+	return all
 }
 
 func undo(moves []move) {
@@ -183,19 +191,18 @@ func place(moves []move, c *class, n *node) []move {
 	c.placed++
 	c.unplaced--
 	n.put(c.footprint(), 1)
+	var followers []*class
 	for _, f := range c.matches {
 		for _, t := range f.members {
-			if len(t.followers) == 0 {
-				continue
+			if len(t.followers) > 0 && t.counts[n.hostname] == 1 {
+				followers = append(followers, t.followers...)
 			}
-			if count, _ := t.on(n); count != 1 {
-				continue
-			}
-			for _, follower := range t.followers {
-				for follower != c && follower.priority >= c.priority && follower.waiting() > 0 && follower.fits(n) && !follower.obstacle(n).exists() {
-					moves = place(moves, follower, n)
-				}
-			}
+		}
+	}
+	slices.SortFunc(followers, compareClasses)
+	for _, f := range followers {
+		for f != c && f.priority >= c.priority && f.waiting() > 0 && f.fits(n) && !f.obstacle(n).exists() {
+			moves = place(moves, f, n)
 		}
 	}
 	return moves

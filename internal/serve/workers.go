@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
 	"github.com/drover-project/drover/services/provisioner"
@@ -24,10 +25,11 @@ const (
 	observerName    = "observer"
 	drainerName     = "drainer"
 	aggregatorName  = "status-aggregator"
+	autoscalerName  = "autoscaler"
 )
 
 // Services are the names of all services, in the order of their default ports.
-var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName}
+var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName, autoscalerName}
 
 func usesKubernetes(service string) bool {
 	return service != schedulerName && service != aggregatorName
@@ -95,6 +97,8 @@ func (w worker) work(ctx context.Context) error {
 		service = observer.New(cluster, w.cluster)
 	case drainerName:
 		service = drainer.New(cluster, w.cluster)
+	case autoscalerName:
+		service = autoscaler.New(cluster, w.cluster)
 	case aggregatorName:
 		service = aggregator.New(w.status, w.cluster.GetName(), func(err error) { w.health.Set(w.name(), err) })
 	case provisionerName:

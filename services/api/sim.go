@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -10,7 +11,6 @@ import (
 	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/sim"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
-	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 )
 
 // Sim is the simulated world of `drover dev`.
@@ -21,10 +21,7 @@ type Sim struct {
 }
 
 // simulator answers the calls of SimService.
-type simulator struct {
-	*server
-	droverv1connect.UnimplementedSimServiceHandler
-}
+type simulator struct{ *server }
 
 func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
 	if s.Sim == nil {
@@ -76,6 +73,9 @@ func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.Lis
 	response := &v1.ListPodsResponse{EvictedCount: cluster.Evictions()}
 	for _, pod := range cluster.Pods() {
 		status, reason := memory.PodStatus(pod)
+		if events := cluster.Events(pod); reason != "" && len(events) > 0 {
+			reason = strings.TrimSuffix(reason, ".") + "; " + events[len(events)-1].Message
+		}
 		response.Items = append(response.Items, &v1.SimPod{
 			Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Status: status, Reason: reason, Ready: kube.PodReady(pod),
 		})

@@ -14,14 +14,6 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// cordonAnnotation lists what Drover set on a Node, so that it lifts nothing that an administrator set.
-const (
-	cordonAnnotation = "drover.dev/cordon"
-
-	setUnschedulable = "unschedulable"
-	setLoadBalancers = "load-balancers"
-)
-
 // Setting and lifting share a key, so that one never overtakes the other.
 func cordonKey(n *group.Node) loop.Key {
 	return loop.Key{Action: "set or lift the cordon", Subject: n.Name}
@@ -41,9 +33,14 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	return false, set.Err
 }
 
-// keepCordoned keeps a drained node empty while it restarts or is held back.
+// keepCordoned keeps a drained node empty. One that somebody has uncordoned, or whose Node has registered since, may
+// have pods again.
 func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
-	if node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); node != nil && !n.Retired() {
+	switch node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
+	case node == nil:
+	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
+		s.Record(n.Name, &v1.DrainStarted{})
+	case !n.Retired():
 		_, _ = d.cordon(s, n, node)
 	}
 }
@@ -54,7 +51,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	switch cached := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
 	case n.Returning:
 		version = "return"
-	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, cordonAnnotation):
+	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon):
 		version = "lift " + cached.ResourceVersion
 	default:
 		return
@@ -73,26 +70,26 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 }
 
 func setCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[cordonAnnotation])
+	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
 	if !node.Spec.Unschedulable {
 		node.Spec.Unschedulable = true
-		ours = append(ours, setUnschedulable)
+		ours = append(ours, kube.CordonUnschedulable)
 	}
 	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		ours = append(ours, setLoadBalancers)
+		ours = append(ours, kube.CordonLoadBalancers)
 	}
 	slices.Sort(ours)
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, cordonAnnotation, strings.Join(slices.Compact(ours), " "))
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationCordon, strings.Join(slices.Compact(ours), " "))
 }
 
 func liftCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[cordonAnnotation])
-	if slices.Contains(ours, setUnschedulable) {
+	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
+	if slices.Contains(ours, kube.CordonUnschedulable) {
 		node.Spec.Unschedulable = false
 	}
-	if slices.Contains(ours, setLoadBalancers) {
+	if slices.Contains(ours, kube.CordonLoadBalancers) {
 		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
 	}
-	delete(node.Annotations, cordonAnnotation)
+	delete(node.Annotations, kube.AnnotationCordon)
 }
