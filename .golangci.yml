@@ -43,6 +43,8 @@ linters:
             - "${base-path}/internal/group/**"
             - "${base-path}/internal/invariant/**"
             - "${base-path}/internal/rollout/**"
+            - "${base-path}/internal/window/**"
+            - "${base-path}/internal/packing/**"
           deny:
             - pkg: github.com/drover-project/drover/services
               desc: services import state and rules, never the other way

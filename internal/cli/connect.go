@@ -21,6 +21,9 @@ func (c *call) connect() error {
 		TLSHandshakeTimeout: dialTimeout,
 		ForceAttemptHTTP2:   true,
 	}
+	if c.caFile != "" && strings.HasPrefix(strings.ToLower(c.server), "http://") {
+		return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", c.server)
+	}
 	if file := cmp.Or(c.caFile, os.Getenv(caVariable)); file != "" {
 		text, err := os.ReadFile(file)
 		if err != nil {
@@ -37,15 +40,22 @@ func (c *call) connect() error {
 	}
 	token, err := c.token()
 	if err == nil {
-		c.Client, err = client.New(c.server, client.WithHTTPClient(&http.Client{Transport: transport}), client.WithToken(strings.TrimSpace(token)))
+		c.Client, err = client.New(c.server, client.WithHTTPClient(&http.Client{Transport: transport}), client.WithToken(token))
 	}
 	return err
 }
 
 func (c *call) token() (string, error) {
-	if c.tokenFile == "" {
-		return os.Getenv(tokenVariable), nil
+	source, text := tokenVariable, os.Getenv(tokenVariable)
+	if c.tokenFile != "" {
+		data, err := os.ReadFile(c.tokenFile)
+		if err != nil {
+			return "", err
+		}
+		source, text = c.tokenFile, strings.TrimPrefix(string(data), "\ufeff")
 	}
-	text, err := os.ReadFile(c.tokenFile)
-	return string(text), err
+	if len(strings.Fields(text)) > 1 {
+		return "", fmt.Errorf("%s holds more than a token; keep only the word that `drover token create` printed", source)
+	}
+	return strings.TrimSpace(text), nil
 }

@@ -38,6 +38,9 @@ func needs(service string, config *configv1.Cluster) []kube.Permission {
 	case "drainer":
 		return slices.Concat(may("get list watch patch", "nodes"), may("list watch delete", "pods"), may("create", "pods/eviction"),
 			may("list watch", "poddisruptionbudgets.policy", "persistentvolumeclaims", "volumeattachments.storage.k8s.io"))
+	case "autoscaler":
+		return slices.Concat(may("create", "events"), may("list watch", "nodes", "pods", "namespaces", "daemonsets.apps",
+			"poddisruptionbudgets.policy", "persistentvolumeclaims", "persistentvolumes", "storageclasses.storage.k8s.io"))
 	default:
 		return nil
 	}

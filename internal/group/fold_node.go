@@ -170,7 +170,7 @@ func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 
 func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
 	n.CreateFailures++
-	if e.GetClass() == v1.MachineFailed_PASSING {
+	if e.GetClass() == v1.MachineFailed_PASSING && !e.GetUnasked() {
 		n.UnsureAt = d.now
 	}
 	if e.GetClass() == v1.MachineFailed_INVALID {

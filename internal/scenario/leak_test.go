@@ -85,6 +85,18 @@ func TestAMachineThatAppearsAfterItsNodeWasDeletedIsDeleted(t *testing.T) {
 	}
 }
 
+func TestANodeThatWasNeverAskedOfTheProviderGoesAtOnce(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 0, template: {cloud_init_user_data: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl}")
+		require.NoError(w, w.secrets.Forget(w.Context(), web.id))
+		web.must(w.api.Scale(w.Context(), &v1.ScaleRequest{Id: web.id, NodeCount: new(int64(1))}))
+		assert.Contains(w, web.waitsFor("ProviderError"), "it could not be asked")
+		web.delete(false)
+		w.pass(0)
+		assert.True(w, web.state().Deleted)
+	})
+}
+
 func TestAProvisionerThatCannotSeeDeletesNothing(t *testing.T) {
 	for name, blind := range map[string]func(*world){
 		"the cluster can't be read": func(w *world) {

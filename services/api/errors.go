@@ -44,6 +44,8 @@ func toConnect(err error) error {
 		return connect.NewError(connect.CodeFailedPrecondition, err)
 	case errors.Is(err, view.ErrUnfoldable):
 		return connect.NewError(connect.CodeInternal, err)
+	case err == context.DeadlineExceeded: //nolint:errorlint // Wrapped, it is a dependency that took too long and not the call.
+		return connect.NewError(connect.CodeDeadlineExceeded, err)
 	case errors.Is(err, context.Canceled):
 		// Only a client that is still there gets to see this.
 		return failure(connect.CodeUnavailable, "the server is stopping; try again")

@@ -17,6 +17,8 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
+var errUnasked = errors.New("it could not be asked")
+
 // attempt is the provider's answer to one create. A failure is a result too, because the log paces the next try.
 type attempt struct {
 	node    *group.Node
@@ -54,7 +56,9 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	}
 	// Failures come last in the commit, because a success ends the group's backoff.
 	for _, a := range failed {
-		s.Record(a.node.Name, &v1.MachineFailed{Class: classOf(a.err), Message: group.Brief(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes))})
+		s.Record(a.node.Name, &v1.MachineFailed{
+			Class: classOf(a.err), Message: group.Brief(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errUnasked),
+		})
 	}
 	if len(failed) > 0 || len(waiting) == 0 || !mayCreate {
 		return
@@ -77,11 +81,11 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 
 func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (provider.Machine, error) {
 	request, err := p.request(ctx, g, n)
-	if err != nil {
-		return provider.Machine{}, err
+	if err == nil {
+		request.Join, err = p.joinOf(ctx, g, n)
 	}
-	if request.Join, err = p.joinOf(ctx, g, n); err != nil {
-		return provider.Machine{}, err
+	if err != nil {
+		return provider.Machine{}, fmt.Errorf("%w: %w", errUnasked, err)
 	}
 	machine, err := p.Provider.Create(ctx, request)
 	if err == nil && !p.tagged(machine, g.ID) {

@@ -2587,7 +2587,9 @@ type MachineFailed struct {
 	Class   MachineFailed_Class    `protobuf:"varint,1,opt,name=class,proto3,enum=drover.v1.MachineFailed_Class" json:"class,omitempty"`
 	Message string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The group creates no machine before this.
-	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	RetryAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
+	// The request could not be put together, so the provider was not asked.
+	Unasked       bool `protobuf:"varint,4,opt,name=unasked,proto3" json:"unasked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2641,6 +2643,13 @@ func (x *MachineFailed) GetRetryAt() *timestamppb.Timestamp {
 		return x.RetryAt
 	}
 	return nil
+}
+
+func (x *MachineFailed) GetUnasked() bool {
+	if x != nil {
+		return x.Unasked
+	}
+	return false
 }
 
 // The provider says that the machine is stopped or gone, and Drover didn't do it.
@@ -4764,11 +4773,12 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\"1\n" +
 	"\x0eMachineCreated\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
-	"providerId\"\xd5\x01\n" +
+	"providerId\"\xef\x01\n" +
 	"\rMachineFailed\x124\n" +
 	"\x05class\x18\x01 \x01(\x0e2\x1e.drover.v1.MachineFailed.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x125\n" +
-	"\bretry_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\"=\n" +
+	"\bretry_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x18\n" +
+	"\aunasked\x18\x04 \x01(\bR\aunasked\"=\n" +
 	"\x05Class\x12\v\n" +
 	"\aPASSING\x10\x00\x12\t\n" +
 	"\x05QUOTA\x10\x01\x12\x0f\n" +
