@@ -72,3 +72,17 @@ func TestReplaceOverridesTheBrakeWhileAScaleInWaitsForIt(t *testing.T) {
 		assert.Equal(w, v1.NodeRetired_REPLACED, web.events("NodeRetired")[len(web.events("NodeRetired"))-1].GetNodeRetired().GetReason())
 	})
 }
+
+func TestABrakedNodeThatAUserNamesIsRepairedIfABudgetHoldsItsDrain(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 5")
+		w.deploy("shop", 3)
+		w.budget("shop", 0)
+		named := w.pods("shop")[0].Spec.NodeName
+		w.setReady("False", web.nodeNames()...)
+		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: named}))
+		assert.Equal(w, named, web.await("NodeDeleted").GetNode())
+		w.pass(time.Hour)
+		assert.EqualValues(w, 1, w.cloud.deletes.Load(), "the brake holds the other four")
+	})
+}

@@ -68,7 +68,11 @@ func (o *observer) census(forGroup string) *census {
 	return b.last
 }
 
+// whyBraked returns "" for a node that a user has named, so that its drain too ends as a repair's does.
 func (o observation) whyBraked() string {
+	if o.n.Named {
+		return ""
+	}
 	g := o.step.Group
 	return o.census(g.ID).whyBraked(g, zoneOf(g, o.n, o.node))
 }
