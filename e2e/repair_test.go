@@ -116,7 +116,7 @@ func TestStoppingAllHeartbeatsDeletesNothing(t *testing.T) {
 	awaitTrue(t, "the rule's timeout to pass", func() bool { return time.Now().After(overdue) })
 
 	assert.Equal(t, "NodeStatusUnknown", kube.ReadyCondition(d.kubeNode(d.nodeNames()[0])).Reason, "the node lifecycle controller's word")
-	assert.Regexp(t, `Waiting for:\n  RepairBraked .* 4 of the 4 nodes of the cluster`, d.run("describe", d.group))
+	assert.Regexp(t, `Waiting for:\n  RepairBraked .* [34] of the 4 nodes`, d.run("describe", d.group), "the brake holds from the third node on")
 
 	thaw()
 	d.awaitReadyStatus(corev1.ConditionTrue)

@@ -26,7 +26,7 @@ import (
 // kubeletInContainer holds the fields of KubeletConfiguration that a kubelet needs on a host of startHost.
 var kubeletInContainer = map[string]any{
 	"cgroupDriver": "cgroupfs", "failCgroupV1": false, "failSwapOn": false, "resolvConf": "",
-	"evictionHard": map[string]string{"nodefs.available": "0%"}, "imageGCHighThresholdPercent": 100,
+	"evictionHard": map[string]string{"nodefs.available": "0%"}, "imageGCHighThresholdPercent": 100, "nodeStatusUpdateFrequency": "1s",
 }
 
 func randomName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
@@ -45,7 +45,9 @@ func (s *site) startHost(t testing.TB, name, image string) string {
 		Config: &container.Config{Image: image, Env: []string{"DROVER_POD_CIDR=" + testbed.PodCIDR}},
 		HostConfig: &container.HostConfig{
 			NetworkMode: nodeNetwork, Init: new(true), CgroupnsMode: container.CgroupnsModePrivate,
-			CapAdd: []string{"ALL"}, CapDrop: []string{"SYS_RESOURCE"},
+			// A kubelet looks its node's name up, and no name server can be reached from here.
+			DNSOptions: []string{"timeout:1", "attempts:1"},
+			CapAdd:     []string{"ALL"}, CapDrop: []string{"SYS_RESOURCE"},
 			SecurityOpt: []string{"seccomp=unconfined", "apparmor=unconfined"}, MaskedPaths: []string{}, ReadonlyPaths: []string{},
 			Tmpfs: map[string]string{"/run": "exec"}, Mounts: []mount.Mount{{Type: mount.TypeVolume, Target: "/var"}},
 			Resources: container.Resources{Devices: []container.DeviceMapping{{PathOnHost: "/dev/kmsg", PathInContainer: "/dev/kmsg", CgroupPermissions: "r"}}},

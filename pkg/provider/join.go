@@ -71,8 +71,11 @@ func (r Request) JoinScript(providerID string, kubelet map[string]any) (string, 
 
 	script := "set -eu\numask 077\nmkdir -p /etc/drover\n"
 	for _, file := range []struct{ name, text string }{
-		{"ca.crt", r.Join.CA}, {"bootstrap.json", string(bootstrap)}, {"kubelet.json", string(config)},
-		{"name", r.Name}, {"labels", strings.Join(labels, ",")},
+		{"ca.crt", r.Join.CA},
+		{"bootstrap.json", string(bootstrap)},
+		{"kubelet.json", string(config)},
+		{"name", r.Name},
+		{"labels", strings.Join(labels, ",")},
 		// Last, because a machine may start the kubelet as soon as this exists.
 		{"run-kubelet.new", runKubelet},
 	} {

@@ -14,7 +14,7 @@ const startTime = 5 * time.Minute
 
 // restart returns once the machine runs again as want says.
 func (f *fixture) restart(want provider.Machine) {
-	require.NoError(f, f.provider.Restart(f.Context(), want.Name))
+	f.onceItIsUp(func() error { return f.provider.Restart(f.Context(), want.Name) })
 	require.EventuallyWithT(f, func(t *assert.CollectT) {
 		found, err := f.provider.Get(f.Context(), want.Name)
 		require.NoError(t, err)

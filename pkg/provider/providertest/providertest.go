@@ -80,8 +80,13 @@ func (f *fixture) request() provider.Request {
 	request := f.subject.Request
 	request.Name = randomName()
 	request.Tags = provider.Tags{Installation: f.installation, Cluster: "one", GroupID: "mk8snodegroup-test", Revision: 7}
-	f.Cleanup(func() { require.NoError(f, f.provider.Delete(context.Background(), request.Name)) })
+	f.Cleanup(func() { f.onceItIsUp(func() error { return f.provider.Delete(context.Background(), request.Name) }) })
 	return request
+}
+
+// onceItIsUp repeats a call as the provisioner would, because a machine that is restarting may not take it.
+func (f *fixture) onceItIsUp(call func() error) {
+	require.EventuallyWithT(f, func(t *assert.CollectT) { require.NoError(t, call()) }, startTime, 250*time.Millisecond)
 }
 
 func (f *fixture) create(request provider.Request) provider.Machine {
