@@ -153,11 +153,14 @@ func (l *Log) deleted(ctx context.Context) bool {
 }
 
 // confirm fails with ErrReplaced unless the log still has the message that a follower saw last.
-func (l *Log) confirm(ctx context.Context, last bookmark) error {
+func (l *Log) confirm(ctx context.Context, last *bookmark) error {
 	if _, err := l.Head(ctx); err != nil || last.sequence == 0 {
 		return err
 	}
 	msg, err := l.stream.GetMsg(ctx, last.sequence)
+	if err == nil && last.storedAt.IsZero() {
+		last.storedAt = msg.Time
+	}
 	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.Equal(last.storedAt) {
 		l.replaced.Store(true)
 		return ErrReplaced

@@ -73,7 +73,7 @@ func (f *fixture) add(log *eventlog.Log, group string) {
 }
 
 func (f *fixture) subscribe() <-chan *message.Message {
-	messages, err := f.log.Subscriber().Subscribe(f.Context(), eventlog.Topic)
+	messages, err := f.log.Subscriber(0).Subscribe(f.Context(), eventlog.Topic)
 	require.NoError(f, err)
 	return messages
 }

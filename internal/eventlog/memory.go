@@ -83,10 +83,10 @@ func (m *Memory) since(sequence uint64) ([]storedCommit, <-chan struct{}) {
 }
 
 // Subscriber is Log.Subscriber.
-func (m *Memory) Subscriber() message.Subscriber { return newSubscriber(m.follow) }
+func (m *Memory) Subscriber(after uint64) message.Subscriber { return newSubscriber(m.follow, after) }
 
-func (m *Memory) follow(ctx context.Context, _ string, out chan<- *message.Message) error {
-	for sequence := uint64(0); ; {
+func (m *Memory) follow(ctx context.Context, _ string, sequence uint64, out chan<- *message.Message) error {
+	for {
 		commits, grown := m.since(sequence)
 		for _, stored := range commits {
 			sequence++

@@ -45,25 +45,27 @@ func PositionOf(msg *message.Message) Position {
 	return p
 }
 
-// Subscriber returns a Watermill subscriber that delivers the log from its start, in order, each message after the one
+// Subscriber returns a Watermill subscriber that delivers the log after a sequence, in order, each message after the one
 // before it was acknowledged. It waits out any absence of NATS. A negative acknowledgement ends the subscription: the
 // log can't be skipped or reordered. So does a log that was replaced, and Head then says so.
-func (l *Log) Subscriber() message.Subscriber { return newSubscriber(l.follow) }
+func (l *Log) Subscriber(after uint64) message.Subscriber { return newSubscriber(l.follow, after) }
 
-type followFunc func(ctx context.Context, topic string, out chan<- *message.Message) error
+type followFunc func(ctx context.Context, topic string, after uint64, out chan<- *message.Message) error
 
-func newSubscriber(follow followFunc) *subscriber {
+func newSubscriber(follow followFunc, after uint64) *subscriber {
 	closed, closeAll := context.WithCancel(context.Background())
-	return &subscriber{follow: follow, closed: closed, closeAll: closeAll}
+	return &subscriber{follow: follow, after: after, closed: closed, closeAll: closeAll}
 }
 
 type subscriber struct {
 	follow   followFunc
+	after    uint64
 	closed   context.Context
 	closeAll context.CancelFunc
 }
 
-// bookmark is the last message that was delivered. Its time tells it from another that has taken its sequence.
+// bookmark is the last message that was delivered. Its time tells it from another that has taken its sequence, and
+// is zero until the log has been asked for it.
 type bookmark struct {
 	sequence uint64
 	storedAt time.Time
@@ -76,7 +78,7 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 	go func() {
 		defer close(out)
 		defer cancel()
-		if err := s.follow(ctx, topic, out); ctx.Err() == nil {
+		if err := s.follow(ctx, topic, s.after, out); ctx.Err() == nil {
 			slog.ErrorContext(ctx, "stopped following the log", "error", err)
 		}
 	}()
@@ -85,10 +87,10 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 
 // follow replaces each consumer that fails. The ordered consumer of nats.go does too, but unseen, and carries on in
 // whatever stream has the name by then.
-func (l *Log) follow(ctx context.Context, topic string, out chan<- *message.Message) error {
-	var last bookmark
+func (l *Log) follow(ctx context.Context, topic string, after uint64, out chan<- *message.Message) error {
+	last := bookmark{sequence: after}
 	for ctx.Err() == nil {
-		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return l.resume(ctx, topic, last) })
+		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return l.resume(ctx, topic, &last) })
 		if err != nil {
 			return err
 		}
@@ -101,7 +103,7 @@ func (l *Log) follow(ctx context.Context, topic string, out chan<- *message.Mess
 	return ctx.Err()
 }
 
-func (l *Log) resume(ctx context.Context, topic string, last bookmark) (jetstream.MessagesContext, error) {
+func (l *Log) resume(ctx context.Context, topic string, last *bookmark) (jetstream.MessagesContext, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	consumer, err := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{

@@ -58,7 +58,7 @@ func TestASubscriptionEnds(t *testing.T) {
 	})
 	t.Run("when it is closed while the server is away", func(t *testing.T) {
 		f := newFixture(t, 1)
-		subscriber := f.log.Subscriber()
+		subscriber := f.log.Subscriber(0)
 		messages, err := subscriber.Subscribe(t.Context(), eventlog.Topic)
 		require.NoError(t, err)
 		f.servers.Stop(0)

@@ -118,9 +118,7 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 	d.Labels, d.Spec = labels, spec
 	d.Strategy = StrategyOf(spec)
 	d.Metadata = metadataOf(spec.GetTemplate(), d.Metadata)
-	d.Window = window.Parse(spec.GetMaintenance().GetWindow(), func(field, format string, args ...any) {
-		err = fmt.Errorf("maintenance.window.%s: %s", field, fmt.Sprintf(format, args...))
-	})
+	d.Window, err = windowOf(spec)
 	d.setTarget(size)
 	if !d.Autoscaled() {
 		d.keepUnneededNodes()
@@ -130,6 +128,13 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 	}
 	d.Scaling.OutOfStock, d.TenancyError = nil, ""
 	return err
+}
+
+func windowOf(spec *v1.NodeGroupSpec) (w *window.Window, err error) {
+	w = window.Parse(spec.GetMaintenance().GetWindow(), func(field, format string, args ...any) {
+		err = fmt.Errorf("maintenance.window.%s: %s", field, fmt.Sprintf(format, args...))
+	})
+	return w, err
 }
 
 func (d *Draft) makeCurrent(revision *v1.Revision, change string) {

@@ -26,9 +26,9 @@ type Group struct {
 	Labels     map[string]string
 	Spec       *v1.NodeGroupSpec
 	Strategy   Strategy
-	Metadata   *Metadata
+	Metadata   *Metadata `json:"-"`
 	Thresholds *v1.RolloutThresholds
-	Window     *window.Window
+	Window     *window.Window `json:"-"`
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
@@ -75,7 +75,7 @@ type Group struct {
 
 // Revision is a revision and how its nodes have fared.
 type Revision struct {
-	*v1.Revision
+	*v1.Revision `json:"Revision"`
 
 	AppliedAt time.Time
 	AppliedBy string

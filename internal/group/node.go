@@ -24,7 +24,7 @@ const (
 type Node struct {
 	Name        string
 	Revision    int64
-	Metadata    *Metadata
+	Metadata    *Metadata `json:"-"`
 	RequestedAt time.Time
 
 	Machine        MachineState

@@ -82,7 +82,7 @@ func (d *Draft) endOperation(outcome code.Code, message string) {
 	d.Goal = proto.CloneOf(open)
 	d.Goal.FinishedAt = timestamppb.New(d.now)
 	d.Goal.Status = &status.Status{Code: int32(outcome), Message: message}
-	if i := slices.Index(d.Operations, open); i >= 0 {
+	if i := slices.IndexFunc(d.Operations, func(op *v1.Operation) bool { return op.GetId() == open.GetId() }); i >= 0 {
 		d.Operations = slices.Clone(d.Operations)
 		d.Operations[i] = d.Goal
 	}

@@ -19,6 +19,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/group/grouptest"
 	"github.com/drover-project/drover/internal/invariant"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
@@ -208,12 +209,18 @@ func (w *world) checkLog() {
 	synctest.Wait()
 	for _, entry := range w.view.InCluster("dev") {
 		require.NoError(w, entry.Broken)
-		var g *group.Group
-		for _, commit := range w.commits(entry) {
+		var g, fromSnapshots *group.Group
+		for i, commit := range w.commits(entry) {
 			var err error
 			g, err = invariant.Fold(g, commit)
 			require.NoError(w, err)
+			fromSnapshots, err = group.Fold(fromSnapshots, commit)
+			require.NoError(w, err)
+			if i%7 == 0 {
+				fromSnapshots = grouptest.ThroughSnapshot(w, fromSnapshots)
+			}
 		}
+		grouptest.RequireSame(w, g, fromSnapshots)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
 	"github.com/drover-project/drover/internal/secrets"
+	"github.com/drover-project/drover/internal/snapshot"
 	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
 	"github.com/drover-project/drover/pkg/provider"
@@ -50,14 +51,15 @@ type Process struct {
 	// Started, if set, is called once the api answers.
 	Started func()
 
-	health  health.Board
-	link    link
-	log     *eventlog.Log
-	view    *view.View
-	secrets *secrets.Store
-	leases  *lease.Leases
-	status  status.Store
-	joins   map[string]provider.Join
+	health    health.Board
+	link      link
+	log       *eventlog.Log
+	view      *view.View
+	snapshots *snapshot.Store
+	secrets   *secrets.Store
+	leases    *lease.Leases
+	status    status.Store
+	joins     map[string]provider.Join
 }
 
 // Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
@@ -110,7 +112,8 @@ func (p *Process) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.view = view.New(p.log)
+	p.snapshots = snapshot.New(js, p.log, int(p.Config.GetNats().GetReplicas()))
+	p.view = p.snapshots.Load(ctx)
 	if p.usesStatus() {
 		p.status, err = p.OpenStatus(p.log.ID())
 	}
@@ -169,6 +172,9 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 	if err == nil {
 		tasks, running := errgroup.WithContext(ctx)
 		p.startWorkers(running, tasks)
+		if p.runs(aggregatorName) {
+			tasks.Go(func() error { return p.keepSnapshots(running) })
+		}
 		if p.runs(apiName) {
 			front.open(p.api())
 		}
@@ -183,6 +189,18 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 		return nil
 	}
 	return err
+}
+
+// keepSnapshots is left to the service that no rollout waits for.
+func (p *Process) keepSnapshots(ctx context.Context) error {
+	keep := func(ctx context.Context) error {
+		p.snapshots.Keep(ctx, p.view)
+		return ctx.Err()
+	}
+	if p.Alone {
+		return keep(ctx)
+	}
+	return p.leases.Hold(ctx, "snapshots", keep)
 }
 
 func (p *Process) api() http.Handler {

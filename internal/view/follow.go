@@ -30,7 +30,7 @@ func (v *View) Follow(ctx context.Context) error {
 		return err
 	}
 	router.AddMiddleware(v.guardOrder, v.isolateFailure, middleware.Recoverer, extractTrace)
-	router.AddConsumerHandler("fold", eventlog.Topic, v.log.Subscriber(), v.fold)
+	router.AddConsumerHandler("fold", eventlog.Topic, v.log.Subscriber(v.Position()), v.fold)
 
 	following, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -56,7 +56,7 @@ func (v *View) Follow(ctx context.Context) error {
 
 // guardOrder halts the view at a gap in the log or a format that it can't read. Either concerns every group.
 func (v *View) guardOrder(next message.HandlerFunc) message.HandlerFunc {
-	var last uint64
+	last := v.Position()
 	return func(msg *message.Message) ([]*message.Message, error) {
 		switch at := eventlog.PositionOf(msg); {
 		case at.Sequence != last+1:

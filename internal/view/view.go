@@ -23,7 +23,8 @@ const leaderLag = 10 * time.Millisecond
 type Log interface {
 	Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error)
 	Head(ctx context.Context) (uint64, error)
-	Subscriber() message.Subscriber
+	Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error)
+	Subscriber(after uint64) message.Subscriber
 }
 
 // Entry is one group at one point of the log. It is immutable.
@@ -111,7 +112,7 @@ func (v *View) Listen(changed func(*Entry)) (stop func()) {
 
 // Sync returns once the view has every commit that was acknowledged before the call.
 func (v *View) Sync(ctx context.Context) error {
-	applied := v.position()
+	applied := v.Position()
 	for v.Err() == nil {
 		head, err := v.log.Head(ctx)
 		if errors.Is(err, eventlog.ErrReplaced) {
@@ -121,7 +122,7 @@ func (v *View) Sync(ctx context.Context) error {
 			return err
 		}
 		if head >= applied {
-			return v.waitFor(ctx, head)
+			return v.WaitFor(ctx, head)
 		}
 		// A replica can deliver a commit before its leader has stored it. If the log was rewound, Follow halts the view.
 		time.Sleep(leaderLag)
@@ -129,7 +130,8 @@ func (v *View) Sync(ctx context.Context) error {
 	return v.Err()
 }
 
-func (v *View) position() uint64 {
+// Position returns the sequence of the last commit that the view has.
+func (v *View) Position() uint64 {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.applied
@@ -154,7 +156,8 @@ func (v *View) stop(reason error) {
 	}
 }
 
-func (v *View) waitFor(ctx context.Context, sequence uint64) error {
+// WaitFor returns once the view has the commit of this sequence.
+func (v *View) WaitFor(ctx context.Context, sequence uint64) error {
 	for {
 		v.mu.Lock()
 		if v.stopped != nil || v.applied >= sequence {

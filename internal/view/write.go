@@ -50,7 +50,7 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
 		return eventlog.ErrConflict
 	}
-	applied := v.position()
+	applied := v.Position()
 	sequence, err := v.log.Append(ctx, commit, base.Sequence)
 	if err == nil && sequence <= applied {
 		v.stop(fmt.Errorf("a commit got sequence %d, and this process has folded %d: %w", sequence, applied, eventlog.ErrReplaced))
@@ -63,5 +63,5 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	if err != nil {
 		return err
 	}
-	return v.waitFor(ctx, sequence)
+	return v.WaitFor(ctx, sequence)
 }

@@ -1,0 +1,38 @@
+package grouptest
+
+import (
+	"reflect"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+)
+
+// RequireSame fails unless two states are equal in every field, and have the same nodes to relabel.
+func RequireSame(t require.TestingT, want, got *group.Group) {
+	require.Empty(t, cmp.Diff(want, got,
+		cmp.FilterPath(func(p cmp.Path) bool { return isMessage(p.Last().Type()) }, cmp.Comparer(proto.Equal)),
+		cmp.Comparer(func(a, b *time.Location) bool { return a.String() == b.String() }),
+		cmp.Exporter(func(reflect.Type) bool { return true }),
+	))
+	for i, n := range want.Nodes {
+		require.Equal(t, n.Metadata == want.Metadata, got.Nodes[i].Metadata == got.Metadata, "whether %s has the group's labels", n.Name)
+	}
+}
+
+// isMessage passes over a struct that only embeds one.
+func isMessage(t reflect.Type) bool {
+	return t.Kind() == reflect.Pointer && t.Implements(reflect.TypeFor[proto.Message]()) && t != reflect.TypeFor[*group.Revision]()
+}
+
+// ThroughSnapshot returns the state as a process has it that started from a snapshot.
+func ThroughSnapshot(t require.TestingT, g *group.Group) *group.Group {
+	data, err := g.Encode()
+	require.NoError(t, err)
+	decoded, err := group.Decode(data)
+	require.NoError(t, err)
+	return decoded
+}
