@@ -4,8 +4,8 @@ TESTFLAGS ?=
 E2E_PACKAGES ?= ./...
 
 TOOLS := $(CURDIR)/.tools/bin
-E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server
-MACHINE_TOOLS := dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
+E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool
+MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
