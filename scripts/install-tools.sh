@@ -11,9 +11,9 @@ usage() {
 	cat >&2 <<-END
 		usage: $0 NAME...
 		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet kube-proxy redis-server
-		                          docker-compose tilt helm prometheus promtool actionlint
+		                          docker-compose tilt helm actionlint
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
-		                          and the CNI plugins ptp host-local loopback
+		                          prometheus promtool, and the CNI plugins ptp host-local loopback
 		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
@@ -34,7 +34,6 @@ conda_package() {
 	case "$1" in
 	etcd | redis-server | docker-compose | tilt | actionlint) echo "$1" ;;
 	helm) echo kubernetes-helm ;;
-	prometheus | promtool) echo prometheus ;;
 	kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
 	kubectl) echo "kubernetes-client=$kubernetes_version" ;;
 	kubelet | kube-proxy) echo "kubernetes-node=$kubernetes_version" ;;
@@ -45,6 +44,7 @@ conda_package() {
 debian_package() {
 	case "$1" in
 	docker) echo docker.io usr/bin/docker ;;
+	prometheus | promtool) echo "$1" "usr/bin/$1" ;;
 	dockerd) echo docker.io usr/sbin/dockerd ;;
 	docker-init) echo tini usr/bin/tini-static ;;
 	containerd | containerd-shim-runc-v2 | ctr) echo containerd "usr/bin/$1" ;;
