@@ -44,7 +44,7 @@ conda_package() {
 debian_package() {
 	case "$1" in
 	docker) echo docker.io usr/bin/docker ;;
-	prometheus | promtool) echo "$1" "usr/bin/$1" ;;
+	prometheus | promtool) echo prometheus "usr/bin/$1" ;;
 	dockerd) echo docker.io usr/sbin/dockerd ;;
 	docker-init) echo tini usr/bin/tini-static ;;
 	containerd | containerd-shim-runc-v2 | ctr) echo containerd "usr/bin/$1" ;;
