@@ -13,10 +13,15 @@ import (
 	"github.com/drover-project/drover/internal/serve"
 )
 
+// version is set in a release, by -ldflags='-X main.version=v1.2.3'. Other builds report the module's version.
+var version string
+
 func main() {
-	version := "unknown"
-	if build, ok := debug.ReadBuildInfo(); ok {
-		version = build.Main.Version
+	if version == "" {
+		version = "unknown"
+		if build, ok := debug.ReadBuildInfo(); ok {
+			version = build.Main.Version
+		}
 	}
 	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), admin.TokenCommand(), admin.SecretsCommand()))
 }
