@@ -30,6 +30,9 @@ const (
 	pauseImage = "registry.k8s.io/pause:3.10"
 )
 
+// installShell is the line that gives an image with /bin/busybox its shell and the usual programs.
+const installShell = `RUN ["/bin/busybox", "--install", "-s", "/bin"]`
+
 // files are those of an image, by their absolute paths. All are executable, and a path that ends in "/" is a folder.
 type files map[string][]byte
 
@@ -81,6 +84,11 @@ func (s *site) buildImage(t testing.TB, name, base string, content files, instru
 		require.Empty(t, step.Error, "building %s", name)
 	}
 }
+
+var sharedNodeImage = testbed.Shared(func(t testing.TB) string {
+	sharedEngine(t).buildNodeImage(t)
+	return nodeImage
+})
 
 func (s *site) buildNodeImage(t testing.TB) {
 	busybox := files{}

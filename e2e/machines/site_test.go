@@ -34,9 +34,12 @@ type site struct {
 	plane  *testbed.ControlPlane
 }
 
+// sharedEngine is the site without its network, its images and its control plane.
+var sharedEngine = testbed.Shared(func(t testing.TB) *site { return &site{engine: startEngine(t)} })
+
 // sharedSite is for all tests. Each keeps to its own containers, Nodes and namespace.
 var sharedSite = testbed.Shared(func(t testing.TB) *site {
-	s := &site{engine: startEngine(t)}
+	s := &site{engine: sharedEngine(t).engine}
 	_, err := s.engine.NetworkCreate(t.Context(), nodeNetwork, client.NetworkCreateOptions{
 		Options: map[string]string{"com.docker.network.bridge.name": nodeNetwork},
 		IPAM:    &network.IPAM{Config: []network.IPAMConfig{{Subnet: netip.MustParsePrefix(nodeSubnet), Gateway: netip.MustParseAddr(gateway)}}},
@@ -44,7 +47,7 @@ var sharedSite = testbed.Shared(func(t testing.TB) *site {
 	require.NoError(t, err)
 	output, err := exec.Command(testbed.Tool(t, "ip"), "route", "add", testbed.PodCIDR, "dev", nodeNetwork).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	s.buildNodeImage(t)
+	sharedNodeImage(t)
 	s.plane = testbed.StartControlPlaneForKubelets(t, gateway+":6443")
 	return s
 })
@@ -88,6 +91,21 @@ func toolCommand(t testing.TB, program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = append(os.Environ(), "LD_LIBRARY_PATH="+strings.Join(append(libraries, more...), ":"), "XTABLES_LIBDIR="+iptablesExtensions(t))
 	return cmd
+}
+
+// docker runs the command line in the root of the checkout, and returns its output. It has to succeed.
+func docker(t testing.TB, args ...string) string {
+	t.Helper()
+	cmd := toolCommand(t, testbed.Tool(t, "docker"), args...)
+	cmd.Dir, cmd.Env = testbed.Root(t), append(cmd.Env, dockerEnvironment(t)...)
+	output, err := cmd.CombinedOutput()
+	require.NoError(t, err, "docker %v\n%s", args, output)
+	return string(output)
+}
+
+// dockerEnvironment keeps a client from the user's own contexts, builders and credentials.
+func dockerEnvironment(t testing.TB) []string {
+	return []string{"DOCKER_HOST=" + engineHost, "DOCKER_CONFIG=" + t.TempDir(), "DOCKER_CONTEXT=", "DOCKER_TLS_VERIFY=", "DOCKER_BUILDKIT=0"}
 }
 
 func iptablesExtensions(t testing.TB) string {
