@@ -20,7 +20,7 @@ const droverImageName = "drover.test/drover:test"
 // droverImage is built by deploy/Dockerfile, in the shared engine. It returns droverImageName.
 var droverImage = testbed.Shared(func(t testing.TB) string {
 	goImage(t)
-	docker(t, "build", "--network=none", "--file=deploy/Dockerfile", "--tag="+droverImageName, ".")
+	dockerCLI(t, "build", "--network=none", "--file=deploy/Dockerfile", "--tag="+droverImageName, ".")
 	return droverImageName
 })
 
@@ -47,11 +47,11 @@ var goImage = testbed.Shared(func(t testing.TB) string {
 func TestTheImageRunsWithoutRootAndHoldsOnlyWhatDroverNeeds(t *testing.T) {
 	t.Parallel()
 	image := droverImage(t)
-	assert.Equal(t, "65532:65532\n", docker(t, "inspect", "--format={{.Config.User}}", image))
+	assert.Equal(t, "65532:65532\n", dockerCLI(t, "inspect", "--format={{.Config.User}}", image))
 
 	name := randomName("image")
-	t.Cleanup(func() { docker(t, "rm", "--force", name) })
-	docker(t, "run", "--detach", "--name="+name, "--network=none", image, "dev", "--boot-time=0s")
+	t.Cleanup(func() { dockerCLI(t, "rm", "--force", name) })
+	dockerCLI(t, "run", "--detach", "--name="+name, "--network=none", image, "dev", "--boot-time=0s")
 	await(t, "drover dev, which needs a folder in /tmp", func() bool { return strings.Contains(sharedEngine(t).log(name, "all"), "127.0.0.1:7420") })
 
 	exported, err := sharedEngine(t).engine.ContainerExport(t.Context(), name, client.ContainerExportOptions{})

@@ -93,8 +93,8 @@ func toolCommand(t testing.TB, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// docker runs the command line in the root of the checkout, and returns its output. It has to succeed.
-func docker(t testing.TB, args ...string) string {
+// dockerCLI runs docker in the root of the checkout, and returns its output. It has to succeed.
+func dockerCLI(t testing.TB, args ...string) string {
 	t.Helper()
 	cmd := toolCommand(t, testbed.Tool(t, "docker"), args...)
 	cmd.Dir, cmd.Env = testbed.Root(t), append(cmd.Env, dockerEnvironment(t)...)
