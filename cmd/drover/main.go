@@ -7,9 +7,11 @@ import (
 
 	"github.com/drover-project/drover/internal/admin"
 	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/compose"
 	"github.com/drover-project/drover/internal/demo"
 	"github.com/drover-project/drover/internal/dev"
 	"github.com/drover-project/drover/internal/doctor"
+	"github.com/drover-project/drover/internal/health"
 	"github.com/drover-project/drover/internal/serve"
 )
 
@@ -23,5 +25,5 @@ func main() {
 			version = build.Main.Version
 		}
 	}
-	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), admin.TokenCommand(), admin.SecretsCommand()))
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), health.Command(), compose.Command(), admin.TokenCommand(), admin.SecretsCommand()))
 }

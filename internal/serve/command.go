@@ -22,6 +22,8 @@ const firstPort = 7420
 type flags struct {
 	config, listen string
 	insecure       bool
+	published      bool
+	clusters       []string
 }
 
 // Command returns `drover serve`.
@@ -45,6 +47,9 @@ func Command(version string) *cobra.Command {
 	command.Flags().StringVar(&f.config, "config", "", "the configuration file, which all services share")
 	command.Flags().StringVar(&f.listen, "listen", "", "the address to listen on (default 127.0.0.1:7420 for the api, and the next ports for the others)")
 	command.Flags().BoolVar(&f.insecure, "insecure-no-auth", false, "let the api listen beyond loopback without tokens")
+	command.Flags().BoolVar(&f.published, "published-on-loopback", false, "for a container whose port is published on 127.0.0.1: let the api listen beyond loopback without tokens, and answer only to localhost")
+	command.MarkFlagsMutuallyExclusive("insecure-no-auth", "published-on-loopback")
+	command.Flags().StringArrayVar(&f.clusters, "cluster", nil, "work only in this cluster of the configuration; may be repeated (default: all)")
 	_ = command.MarkFlagRequired("config")
 	AddLogFlags(command)
 	return command
@@ -53,6 +58,9 @@ func Command(version string) *cobra.Command {
 func run(ctx context.Context, version, service string, f flags) error {
 	settings, err := config.Load(f.config)
 	if err != nil {
+		return err
+	}
+	if err := keepClusters(settings, service, f.clusters); err != nil {
 		return err
 	}
 	p := &Process{Config: settings, Version: version, Services: []string{service}}
@@ -82,9 +90,12 @@ func run(ctx context.Context, version, service string, f flags) error {
 	defer p.NATS.Close()
 
 	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, service)))
-	if service == apiName {
+	switch {
+	case service == apiName && f.published:
+		p.Door, err = OpenPublishedDoor(address, settings.GetApi())
+	case service == apiName:
 		p.Door, err = OpenDoor(address, settings.GetApi(), f.insecure)
-	} else {
+	default:
 		// It answers only for its health.
 		p.Door, err = OpenDoor(address, nil, true)
 	}

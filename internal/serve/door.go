@@ -61,6 +61,16 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 	return door, nil
 }
 
+// OpenPublishedDoor listens for an api in a container whose port is published on the host's loopback. The address is
+// then not a loopback one, but callers still use such a name, and a web page that has rebound its own does not.
+func OpenPublishedDoor(address string, settings *configv1.Api) (*Door, error) {
+	door, err := OpenDoor(address, settings, true)
+	if err == nil {
+		door.anyHost = door.authenticate != nil
+	}
+	return door, err
+}
+
 // check fails while the tokens file can't be read.
 func (d *Door) check() error {
 	if d.authenticate == nil {
