@@ -2,6 +2,14 @@
 TESTFLAGS ?=
 # The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
 E2E_PACKAGES ?= ./...
+# The version that `make dist`, `make image` and `make chart` give to what they build.
+VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev)
+# What `make dist` builds for, and where it and `make chart` write.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+# The name that `make image` tags with VERSION, and flags for `docker build`, such as IMAGE_FLAGS=--push.
+IMAGE ?= ghcr.io/drover-project/drover
+IMAGE_FLAGS ?=
 
 TOOLS := $(CURDIR)/.tools/bin
 E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool
@@ -9,7 +17,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test e2e lint lint-build lint-go lint-schemas lint-modules generate tools
+.PHONY: help build test e2e lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,11 +29,13 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 # -count=1, because Go's test cache knows nothing of the programs that these tests run.
+# Several tests build with a release's flags at the same time. `go list` compiles for them once.
 e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds or installs
 	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
+	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
 	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
 
-lint: lint-build lint-go lint-schemas lint-modules ## Check the code, the schemas, the generated code and go.mod
+lint: lint-build lint-go lint-schemas lint-modules lint-workflows ## Check the code, the schemas, the generated code, go.mod and the workflow
 
 # A workspace hides a requirement that a module's own go.mod lacks.
 lint-build:
@@ -48,10 +58,25 @@ lint-modules:
 	go mod tidy -diff
 	cd e2e && go mod tidy -diff
 
+lint-workflows:
+	@scripts/install-tools.sh actionlint
+	"$(TOOLS)/actionlint" .github/workflows/*.yml
+
 generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	@scripts/install-tools.sh $(GENERATE_TOOLS)
 	$(BUF) generate
 	$(BUF) build -o - | go run ./internal/jsonschema/generate schemas
 
+dist: ## Build the release archives and their checksums in dist/
+	go run ./scripts/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+
+image: ## Build the container image
+	docker build --file deploy/Dockerfile --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE):$(VERSION)' $(IMAGE_FLAGS) .
+
+chart: ## Package the Helm chart in dist/, for a VERSION such as v1.2.3
+	@echo '$(VERSION)' | grep -Eq '^v[0-9]+\.[0-9]+\.[0-9]+' || { echo 'VERSION is "$(VERSION)", and a chart needs one such as VERSION=v1.2.3' >&2; exit 1; }
+	@scripts/install-tools.sh helm
+	"$(TOOLS)/helm" package deploy/chart --version '$(VERSION:v%=%)' --app-version '$(VERSION)' --destination '$(DIST)'
+
 tools: ## Put every program that the other targets use in .tools/bin
-	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint $(if $(filter Linux,$(shell uname)),$(MACHINE_TOOLS))
+	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint actionlint $(if $(filter Linux,$(shell uname)),$(MACHINE_TOOLS))
