@@ -98,8 +98,9 @@ spec:
 func TestAnInstalledBinaryRunsTheDemoWithoutItsSource(t *testing.T) {
 	t.Parallel()
 	source, bin, home := copyOfRootModule(t), t.TempDir(), t.TempDir()
-	install := exec.Command("go", "install", "./cmd/drover")
-	install.Dir, install.Env = source, append(os.Environ(), "GOWORK=off", "GOBIN="+bin)
+	// With a release's flags the copy shares the build cache, wherever it lies.
+	install := exec.Command("go", "install", "-trimpath", "-ldflags=-s -w", "./cmd/drover")
+	install.Dir, install.Env = source, append(os.Environ(), "CGO_ENABLED=0", "GOWORK=off", "GOBIN="+bin)
 	output, err := install.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	goMod, err := os.ReadFile(filepath.Join(source, "go.mod"))
@@ -109,15 +110,19 @@ func TestAnInstalledBinaryRunsTheDemoWithoutItsSource(t *testing.T) {
 
 	demo := exec.Command(filepath.Join(bin, "drover"), "demo")
 	demo.Dir, demo.Env = home, []string{"HOME=" + home, "TMPDIR=" + home}
-	r := runToEnd(t, demo)
 
+	assertDemoRan(t, runToEnd(t, demo))
+	left, err := os.ReadDir(home)
+	require.NoError(t, err)
+	assert.Empty(t, left, "the demo leaves nothing behind")
+}
+
+func assertDemoRan(t *testing.T, r result) {
+	t.Helper()
 	require.Zero(t, r.exitCode, "%s%s", r.stdout, r.stderr)
 	for _, measure := range []string{"peak nodes", "fewest ready", "pods evicted"} {
 		assert.Regexp(t, `(?i)`+measure+`\D*[1-9]`, r.stdout)
 	}
-	left, err := os.ReadDir(home)
-	require.NoError(t, err)
-	assert.Empty(t, left, "the demo leaves nothing behind")
 }
 
 func copyOfRootModule(t *testing.T) string {
@@ -128,7 +133,7 @@ func copyOfRootModule(t *testing.T) string {
 	for _, entry := range entries {
 		from, to := filepath.Join(root, entry.Name()), filepath.Join(target, entry.Name())
 		switch {
-		case strings.HasPrefix(entry.Name(), "."), entry.Name() == "bin", entry.Name() == "e2e":
+		case strings.HasPrefix(entry.Name(), "."), slices.Contains([]string{"bin", "dist", "e2e"}, entry.Name()):
 		case entry.IsDir():
 			require.NoError(t, os.CopyFS(to, os.DirFS(from)))
 		default:
