@@ -8,6 +8,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
+	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
@@ -27,8 +28,13 @@ const (
 	validYears    = 10
 )
 
-// writeKeys leaves every private key to root, which runs the control plane, but for the two files that Drover reads.
-func writeKeys(dir string, drover owner) error {
+// writeKeysOnce leaves every private key to root, which runs the control plane, but for the two files that Drover reads.
+func writeKeysOnce(dir string, drover owner) error {
+	// It is written last, so with it all are there.
+	last := filepath.Join(dir, "secrets.key")
+	if _, err := os.Stat(last); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
 	ca, err := issue(dir, "ca", nil, &x509.Certificate{
 		Subject: pkix.Name{CommonName: contextName}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	})
@@ -50,10 +56,10 @@ func writeKeys(dir string, drover owner) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(
-		write(filepath.Join(dir, "kubeconfig"), text, 0o600, &drover),
-		write(filepath.Join(dir, "secrets.key"), []byte(secrets.GenerateKey()), 0o600, &drover),
-	)
+	if err := write(filepath.Join(dir, "kubeconfig"), text, 0o600, &drover); err != nil {
+		return err
+	}
+	return write(last, []byte(secrets.GenerateKey()), 0o600, &drover)
 }
 
 type identity struct {

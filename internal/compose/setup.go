@@ -45,8 +45,8 @@ func setUp(root, port string, drover owner) error {
 	}
 	user := host.Sys().(*syscall.Stat_t)
 
-	keys := filepath.Join(root, "keys", "v1")
-	if err := createOnce(keys, func(dir string) error { return writeKeys(dir, drover) }); err != nil {
+	keys := filepath.Join(root, "keys")
+	if err := writeKeysOnce(keys, drover); err != nil {
 		return fmt.Errorf("make the keys: %w", err)
 	}
 	if err := os.Chown(filepath.Join(root, "machines"), drover.uid, drover.gid); err != nil {
@@ -60,22 +60,6 @@ func setUp(root, port string, drover owner) error {
 		return err
 	}
 	return write(filepath.Join(root, "host", "kubeconfig"), text, 0o600, &owner{int(user.Uid), int(user.Gid)})
-}
-
-// createOnce makes a folder that is either whole or absent, and leaves one that exists as it is.
-func createOnce(dir string, fill func(dir string) error) error {
-	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	draft, err := os.MkdirTemp(filepath.Dir(dir), "draft-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(draft)
-	if err := errors.Join(fill(draft), os.Chmod(draft, 0o755)); err != nil {
-		return err
-	}
-	return os.Rename(draft, dir)
 }
 
 // copySelf gives `drover health` to the containers of other images.

@@ -1,7 +1,6 @@
 package compose
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -19,13 +18,13 @@ func TestASecondSetupKeepsTheKeysAndFollowsThePort(t *testing.T) {
 		require.NoError(t, os.Mkdir(filepath.Join(root, name), 0o755))
 	}
 	require.ErrorContains(t, setUp(root, "0", me), "DROVER_KUBERNETES_PORT")
-	assert.NoDirExists(t, filepath.Join(root, "keys/v1"))
+	assert.NoFileExists(t, filepath.Join(root, "keys/ca.key"))
 
 	run := func(port string) (*clientcmdapi.Config, []byte) {
 		require.NoError(t, setUp(root, port, me))
 		config, err := clientcmd.LoadFromFile(filepath.Join(root, "host/kubeconfig"))
 		require.NoError(t, err)
-		key, err := os.ReadFile(filepath.Join(root, "keys/v1/secrets.key"))
+		key, err := os.ReadFile(filepath.Join(root, "keys/secrets.key"))
 		require.NoError(t, err)
 		return config, key
 	}
@@ -35,9 +34,9 @@ func TestASecondSetupKeepsTheKeysAndFollowsThePort(t *testing.T) {
 	assert.Equal(t, first.AuthInfos, second.AuthInfos)
 	assert.Equal(t, "https://127.0.0.1:8443", second.Clusters[contextName].Server)
 
-	private, err := filepath.Glob(filepath.Join(root, "keys/v1/*.key"))
+	private, err := filepath.Glob(filepath.Join(root, "keys/*.key"))
 	require.NoError(t, err)
-	for _, path := range append(private, filepath.Join(root, "keys/v1/kubeconfig"), filepath.Join(root, "host/kubeconfig")) {
+	for _, path := range append(private, filepath.Join(root, "keys/kubeconfig"), filepath.Join(root, "host/kubeconfig")) {
 		info, err := os.Stat(path)
 		require.NoError(t, err)
 		assert.Equal(t, os.FileMode(0o600), info.Mode(), path)
@@ -45,10 +44,13 @@ func TestASecondSetupKeepsTheKeysAndFollowsThePort(t *testing.T) {
 }
 
 func TestHalfOfTheKeysNeverPassForAll(t *testing.T) {
-	dir, full := filepath.Join(t.TempDir(), "v1"), errors.New("the disk is full")
-	require.ErrorIs(t, createOnce(dir, func(draft string) error {
-		require.NoError(t, os.WriteFile(filepath.Join(draft, "ca.key"), nil, 0o600))
-		return full
-	}), full)
-	assert.NoDirExists(t, dir)
+	dir, me := t.TempDir(), owner{os.Getuid(), os.Getgid()}
+	obstacle := filepath.Join(dir, "kubeconfig")
+	require.NoError(t, os.Mkdir(obstacle, 0o755))
+	require.Error(t, writeKeysOnce(dir, me))
+
+	require.NoError(t, os.Remove(obstacle))
+	require.NoError(t, writeKeysOnce(dir, me))
+	assert.FileExists(t, obstacle)
+	assert.FileExists(t, filepath.Join(dir, "secrets.key"))
 }
