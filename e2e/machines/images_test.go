@@ -52,6 +52,10 @@ func (f files) addPrograms(t testing.TB, folder string, names ...string) {
 		f.copy(t, path.Join(folder, name), testbed.Tool(t, name))
 		// ldd fails for a static program, which needs none.
 		needs, _ := toolCommand(t, "ldd", testbed.Tool(t, name)).Output()
+		if bytes.Contains(needs, []byte("statically linked")) {
+			// Such a program needs no library, but it does need the loader, which ldd names only for others.
+			needs, _ = toolCommand(t, "ldd", testbed.Tool(t, "sh")).Output()
+		}
 		require.NotContains(t, string(needs), "not found", "the libraries of %s", name)
 		for _, match := range libraryPath.FindAllStringSubmatch(string(needs), -1) {
 			f.copy(t, strings.TrimPrefix(match[1], filepath.Join(testbed.Root(t), ".tools/debian")), match[1])
