@@ -17,6 +17,7 @@ import (
 	"github.com/drover-project/drover/internal/serve"
 	"github.com/drover-project/drover/internal/sim"
 	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/telemetry"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/api"
 )
@@ -78,6 +79,11 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if opts.BootTime < 0 {
 		return fmt.Errorf("--boot-time %s is negative; use 0 or more", opts.BootTime)
 	}
+	tracing, err := telemetry.Start(ctx, opts.Version, serve.Services...)
+	if err != nil {
+		return err
+	}
+	s.onClose(tracing.Close)
 	settings := &configv1.Api{TokensFile: opts.TokensFile}
 	if opts.CertFile != "" || opts.KeyFile != "" {
 		settings.Tls = &configv1.ServerTls{CertFile: opts.CertFile, KeyFile: opts.KeyFile}
@@ -88,7 +94,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	s.onClose(func() { _ = door.Close() })
 	s.url = door.URL
-	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Alone: true}
+	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Alone: true, Tracing: tracing}
 	p.OpenStatus = func(string) (status.Store, error) { return &status.Memory{}, nil }
 
 	var external kube.Cluster

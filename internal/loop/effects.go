@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/spans"
 )
 
 const (
@@ -95,7 +96,10 @@ func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
 		e.running = true
 		t.running++
 		l.Go(func() {
+			ctx, span := startEffectSpan(ctx, step.Group, r.key)
 			value, err := l.attempt(ctx, r)
+			spans.End(span, err)
+			l.service.Meter.Attempted(err)
 			if err != nil && ctx.Err() == nil {
 				l.logger.WarnContext(ctx, "an effect failed and will be tried again", "action", r.key.Action, "subject", r.key.Subject, "error", err)
 			}

@@ -13,7 +13,6 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/drover-project/drover/internal/eventlog"
@@ -35,6 +34,8 @@ type Service struct {
 	Concurrency int
 	// Start opens the service's inputs, which live as long as ctx, and returns its decision once they have synced.
 	Start func(ctx context.Context, l *Loop) (Decide, error)
+	// Meter may be nil.
+	Meter Meter
 }
 
 // Decide looks at one group and says what should be recorded, done, and looked at again when. It does no I/O and reads
@@ -59,6 +60,9 @@ type Loop struct {
 func Run(ctx context.Context, v *view.View, cluster string, service Service, started func()) error {
 	if service.Concurrency <= 0 {
 		service.Concurrency = defaultConcurrency
+	}
+	if service.Meter == nil {
+		service.Meter = noMeter{}
 	}
 	l := &Loop{
 		service: service, view: v, cluster: cluster,
@@ -137,7 +141,9 @@ func (l *Loop) work(ctx context.Context, decide Decide) {
 		if shutDown || ctx.Err() != nil {
 			return
 		}
-		switch err := l.turn(ctx, id, decide); {
+		err := l.turn(ctx, id, decide)
+		l.service.Meter.Decided(err)
+		switch {
 		case err == nil:
 			l.queue.Forget(id)
 		case ctx.Err() != nil:
@@ -166,9 +172,6 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 	if entry == nil || entry.Broken != nil || entry.Cluster != l.cluster {
 		return nil
 	}
-	if entry.Group.OpenOperation() != nil {
-		ctx = trace.ContextWithRemoteSpanContext(ctx, entry.Trace)
-	}
 	step := &Step{Group: entry.Group, Now: time.Now().UTC(), effects: table}
 	table.turn++
 	decide(step)
@@ -177,6 +180,11 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 		if whole, err := l.commit(ctx, entry, step); !whole {
 			return err
 		}
+		// The commit may have begun a trace.
+		entry = l.view.Get(id)
+	}
+	if len(step.toStart) > 0 {
+		ctx = entry.ForEffects(ctx)
 	}
 	l.start(ctx, id, step)
 	if !step.wakeAt.IsZero() {
@@ -193,9 +201,10 @@ func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) (bool,
 	if op := entry.Group.OpenOperation(); op != nil {
 		commit.Cause = op.GetId()
 	}
-	if err := l.view.Write(ctx, entry, commit); err != nil {
+	if err := l.view.Write(entry.ForCommit(ctx, commit), entry, commit); err != nil {
 		return false, err
 	}
+	l.service.Meter.Committed(entry.Group, commit)
 	l.logger.DebugContext(ctx, "committed", "group", entry.Group.Name, "version", commit.GetVersion(), "events", len(commit.GetEvents()), "cause", commit.GetCause())
 	return len(commit.GetEvents()) == len(step.events), nil
 }

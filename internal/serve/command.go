@@ -14,6 +14,7 @@ import (
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/telemetry"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -33,7 +34,7 @@ func Command(version string) *cobra.Command {
 		Use:   "serve SERVICE --config FILE",
 		Short: "Run one service",
 		Long: "Run one service until SIGTERM: " + strings.Join(Services, ", ") + ".\n" +
-			"It answers /healthz and /readyz, and waits for a dependency that isn't up yet.",
+			"It answers /healthz, /readyz and /metrics, and waits for a dependency that isn't up yet.",
 		Example:   "  drover serve scheduler --config drover.yaml",
 		ValidArgs: Services,
 		Args: func(_ *cobra.Command, args []string) error {
@@ -64,6 +65,10 @@ func run(ctx context.Context, version, service string, f flags) error {
 		return err
 	}
 	p := &Process{Config: settings, Version: version, Services: []string{service}}
+	if p.Tracing, err = telemetry.Start(ctx, version, service); err != nil {
+		return err
+	}
+	defer p.Tracing.Close()
 	if usesKubernetes(service) {
 		if p.Kube, err = connectClusters(settings, "drover-"+service); err != nil {
 			return err
@@ -96,7 +101,7 @@ func run(ctx context.Context, version, service string, f flags) error {
 	case service == apiName:
 		p.Door, err = OpenDoor(address, settings.GetApi(), f.insecure)
 	default:
-		// It answers only for its health.
+		// It answers only for its health and its metrics.
 		p.Door, err = OpenDoor(address, nil, true)
 	}
 	if err != nil {

@@ -16,15 +16,17 @@ import (
 
 const shutdownGrace = 5 * time.Second
 
-// front is a process's HTTP server. It answers for its health from the first moment, and for the api once that is open.
+// front is a process's HTTP server. It answers for its health and metrics from the first moment, and for the api once
+// that is open.
 type front struct {
 	mux *http.ServeMux
 	api atomic.Pointer[http.Handler]
 }
 
-func newFront(board *health.Board) *front {
+func newFront(board *health.Board, metrics http.HandlerFunc) *front {
 	f := &front{mux: http.NewServeMux()}
 	board.Register(f.mux)
+	f.mux.Handle("GET /metrics", metrics)
 	f.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if handler := f.api.Load(); handler != nil {
 			(*handler).ServeHTTP(w, r)

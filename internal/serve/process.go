@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"slices"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,11 +18,14 @@ import (
 	"github.com/drover-project/drover/internal/health"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/lease"
+	"github.com/drover-project/drover/internal/metrics"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
 	"github.com/drover-project/drover/internal/secrets"
 	"github.com/drover-project/drover/internal/snapshot"
+	"github.com/drover-project/drover/internal/spans"
 	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/telemetry"
 	"github.com/drover-project/drover/internal/view"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/api"
@@ -35,7 +39,7 @@ type Process struct {
 	Config   *configv1.Config
 	Version  string
 	Services []string
-	// Door serves /healthz and /readyz, and the api if that is among the services. Run closes it.
+	// Door serves /healthz, /readyz and /metrics, and the api if that is among the services. Run closes it.
 	Door *Door
 
 	NATS *nats.Conn
@@ -50,6 +54,7 @@ type Process struct {
 	Alone bool
 	// Started, if set, is called once the api answers.
 	Started func()
+	Tracing telemetry.Tracing
 
 	health    health.Board
 	link      link
@@ -60,13 +65,17 @@ type Process struct {
 	leases    *lease.Leases
 	status    status.Store
 	joins     map[string]provider.Join
+	metrics   *metrics.Registry
+	// opened is set once log and view are.
+	opened atomic.Bool
 }
 
 // Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
 func (p *Process) Run(ctx context.Context) error {
 	p.health.Set("log", errStarting)
 	p.health.Watch("tokens", p.Door.check)
-	front := newFront(&p.health)
+	p.openMetrics()
+	front := newFront(&p.health, p.serveMetrics)
 	tasks, running := errgroup.WithContext(ctx)
 	tasks.Go(func() error { return front.serve(running, p.Door) })
 	tasks.Go(func() error {
@@ -114,6 +123,7 @@ func (p *Process) open(ctx context.Context) error {
 	}
 	p.snapshots = snapshot.New(js, p.log, int(p.Config.GetNats().GetReplicas()))
 	p.view = p.snapshots.Load(ctx)
+	p.opened.Store(true)
 	if p.usesStatus() {
 		p.status, err = p.OpenStatus(p.log.ID())
 	}
@@ -151,7 +161,7 @@ func (p *Process) follow(ctx context.Context) error {
 	p.NATS.SetReconnectHandler(func(*nats.Conn) {
 		go func() { _, _ = retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) }) }()
 	})
-	err := p.view.Follow(ctx)
+	err := p.view.Follow(spans.With(ctx, p.Tracing.Tracer(p.Services[0])), p.metrics.TimeFold)
 	if errors.Is(err, view.ErrNewerFormat) {
 		slog.ErrorContext(ctx, "this process has stopped working", "error", err)
 		return nil
@@ -173,6 +183,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 		tasks, running := errgroup.WithContext(ctx)
 		p.startWorkers(running, tasks)
 		if p.runs(aggregatorName) {
+			p.reportGroups()
 			tasks.Go(func() error { return p.keepSnapshots(running) })
 		}
 		if p.runs(apiName) {
@@ -210,6 +221,6 @@ func (p *Process) api() http.Handler {
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
-		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost,
+		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost, Tracer: p.Tracing.Tracer(apiName),
 	})
 }

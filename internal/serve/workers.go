@@ -9,7 +9,9 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/spans"
 	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
@@ -41,6 +43,7 @@ type worker struct {
 
 	service string
 	cluster *configv1.Cluster
+	meter   loop.Meter
 }
 
 // name is that of the worker's lease, and of its line in /readyz.
@@ -49,7 +52,8 @@ func (w worker) name() string { return w.service + "." + w.cluster.GetName() }
 func (p *Process) startWorkers(ctx context.Context, tasks *errgroup.Group) {
 	for _, service := range p.Services {
 		for _, cluster := range p.Config.GetClusters() {
-			if w := (worker{p, service, cluster}); service != apiName {
+			if service != apiName {
+				w := worker{p, service, cluster, p.meterOf(service, cluster.GetName())}
 				p.health.Set(w.name(), errStarting)
 				tasks.Go(func() error { return w.run(ctx) })
 			}
@@ -107,6 +111,7 @@ func (w worker) work(ctx context.Context) error {
 			return err
 		}
 		defer closeProvider()
+		machines = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
 		var tokens kube.Tokens
 		if w.cluster.GetJoin() != nil {
 			tokens = cluster.(kube.Tokens)
@@ -116,5 +121,6 @@ func (w worker) work(ctx context.Context) error {
 			Tokens: tokens, Join: w.joins[w.cluster.GetName()],
 		})
 	}
-	return loop.Run(ctx, w.view, w.cluster.GetName(), service, func() { w.health.Set(w.name(), nil) })
+	service.Meter = w.meter
+	return loop.Run(spans.With(ctx, w.Tracing.Tracer(w.service)), w.view, w.cluster.GetName(), service, func() { w.health.Set(w.name(), nil) })
 }

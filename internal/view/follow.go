@@ -11,7 +11,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
-	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"google.golang.org/protobuf/proto"
 
@@ -24,12 +23,14 @@ import (
 var ErrNewerFormat = errors.New("a newer release of Drover has written to the log; upgrade this process")
 
 // Follow folds the log into the view until ctx ends, and then returns nil. Otherwise it returns why the view halted.
-func (v *View) Follow(ctx context.Context) error {
+// Each fold runs inside the extra middleware.
+func (v *View) Follow(ctx context.Context, extra ...message.HandlerMiddleware) error {
 	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
 	if err != nil {
 		return err
 	}
-	router.AddMiddleware(v.guardOrder, v.isolateFailure, middleware.Recoverer, extractTrace)
+	router.AddMiddleware(v.guardOrder, v.isolateFailure, middleware.Recoverer, extractTrace, v.traceFold)
+	router.AddMiddleware(extra...)
 	router.AddConsumerHandler("fold", eventlog.Topic, v.log.Subscriber(v.Position()), v.fold)
 
 	following, cancel := context.WithCancel(ctx)
@@ -85,13 +86,6 @@ func (v *View) isolateFailure(next message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
-func extractTrace(next message.HandlerFunc) message.HandlerFunc {
-	return func(msg *message.Message) ([]*message.Message, error) {
-		msg.SetContext(propagation.TraceContext{}.Extract(msg.Context(), propagation.MapCarrier(msg.Metadata)))
-		return next(msg)
-	}
-}
-
 func (v *View) fold(msg *message.Message) error {
 	at := eventlog.PositionOf(msg)
 	entry := v.entryAt(at)
@@ -107,10 +101,8 @@ func (v *View) fold(msg *message.Message) error {
 		if err != nil {
 			return err
 		}
+		entry.followTrace(trace.SpanContextFromContext(msg.Context()), commit, next)
 		entry.Group, entry.Sequence, entry.Resource = next, at.Sequence, sync.OnceValue(next.Resource)
-		if commit.GetUser() != "" {
-			entry.Trace = trace.SpanContextFromContext(msg.Context())
-		}
 	}
 	v.put(&entry, at.Sequence)
 	return nil

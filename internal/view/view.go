@@ -36,8 +36,10 @@ type Entry struct {
 	Sequence uint64
 	// Broken says why a later commit could not be folded. Nothing is decided for such a group.
 	Broken error
-	// Trace is that of the last change by a user.
+	// Trace is the span of the commit that began the group's latest work: a user's change, a repair, an autoscaling.
 	Trace trace.SpanContext
+	// traceBegan is that commit's time. A snapshot doesn't keep it, so its traces count as old.
+	traceBegan time.Time
 
 	// Resource returns Group.Resource(), computed once however many read it.
 	Resource func() *v1.NodeGroup

@@ -11,7 +11,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
-	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
@@ -308,17 +307,4 @@ func TestListenersHearEachChangeUntilTheyStop(t *testing.T) {
 	stop()
 	require.NoError(t, f.write(v, "web", paused))
 	require.Equal(t, []uint64{1, 2}, heard)
-}
-
-func TestAUsersTraceStaysWithTheGroup(t *testing.T) {
-	f := newFixture(t, 1)
-	v := f.view()
-	span := trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{2}})
-	entry := base(v, "web")
-	require.NoError(t, v.Write(trace.ContextWithSpanContext(f.ctx, span), entry, next(entry, created)))
-	entry = v.Get("web")
-	byService := next(entry, group.NewEvent("", &v1.NodeGroupConverged{}))
-	byService.Author = &v1.Commit_Service{Service: "scheduler"}
-	require.NoError(t, v.Write(f.ctx, entry, byService))
-	require.Equal(t, span.TraceID(), v.Get("web").Trace.TraceID())
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/spans"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -43,7 +44,8 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	if err := cmp.Or(v.Err(), base.Broken); err != nil {
 		return err
 	}
-	if _, err := group.Fold(base.Group, commit); err != nil {
+	next, err := group.Fold(base.Group, commit)
+	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnfoldable, err)
 	}
 	// A conflict that the view already shows needs no trip to the server.
@@ -51,7 +53,12 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 		return eventlog.ErrConflict
 	}
 	applied := v.Position()
-	sequence, err := v.log.Append(ctx, commit, base.Sequence)
+	traced, span := startCommitSpan(ctx, commit, next.Name)
+	sequence, err := v.log.Append(traced, commit, base.Sequence)
+	// A decision that lost came to nothing, so its span is dropped.
+	if !errors.Is(err, eventlog.ErrConflict) {
+		spans.End(span, err)
+	}
 	if err == nil && sequence <= applied {
 		v.stop(fmt.Errorf("a commit got sequence %d, and this process has folded %d: %w", sequence, applied, eventlog.ErrReplaced))
 	}

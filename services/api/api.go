@@ -9,6 +9,7 @@ import (
 
 	"connectrpc.com/connect"
 	"connectrpc.com/grpcreflect"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/time/rate"
 
 	"github.com/drover-project/drover/internal/access"
@@ -42,6 +43,8 @@ type Options struct {
 	Authenticate access.Authenticator
 	// AnyHost answers requests for any host name, and not only for loopback.
 	AnyHost bool
+	// Tracer may be nil.
+	Tracer trace.Tracer
 }
 
 // History reads a group's commits one by one. *eventlog.Log documents it.

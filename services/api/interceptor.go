@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
-	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 )
 
 const (
@@ -27,11 +27,15 @@ const (
 type interceptor struct{ *server }
 
 func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+	return func(ctx context.Context, request connect.AnyRequest) (_ connect.AnyResponse, err error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		ctx, err := i.begin(ctx, request.Header())
-		if err != nil {
+		if request.Spec().IdempotencyLevel != connect.IdempotencyNoSideEffects {
+			var span trace.Span
+			ctx, span = i.startSpan(ctx, request)
+			defer func() { endSpan(span, err) }()
+		}
+		if err := i.begin(ctx); err != nil {
 			return nil, toConnect(err)
 		}
 		response, err := next(withCallKey(ctx, request.Header()), request)
@@ -52,7 +56,7 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
-		if ctx, err = i.begin(ctx, conn.RequestHeader()); err == nil {
+		if err = i.begin(ctx); err == nil {
 			err = next(ctx, conn)
 		}
 		if err != nil && ctx.Err() != nil {
@@ -67,10 +71,7 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 }
 
 // begin catches up with the log, so that a client reads its own writes from any replica.
-func (i interceptor) begin(ctx context.Context, header http.Header) (context.Context, error) {
-	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(header))
-	return ctx, i.View.Sync(ctx)
-}
+func (i interceptor) begin(ctx context.Context) error { return i.View.Sync(ctx) }
 
 // recheck ends a stream whose token is revoked or changed.
 func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {

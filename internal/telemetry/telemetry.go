@@ -1,0 +1,109 @@
+// Package telemetry exports a process's traces over OTLP, as the standard OTEL_* variables say.
+package telemetry
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/sdk/resource"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// flushTimeout is all that a dead collector can delay a process's end.
+	flushTimeout  = 3 * time.Second
+	repeatWarning = time.Minute
+
+	serviceName attribute.Key = "service.name"
+)
+
+// Tracing holds a tracer for each service of a process. The zero value has none.
+type Tracing struct {
+	tracers map[string]trace.Tracer
+	queue   sdktrace.SpanProcessor
+}
+
+// Start returns the zero Tracing unless the environment names a collector. It waits for none.
+func Start(ctx context.Context, version string, services ...string) (Tracing, error) {
+	if on, err := wanted(); err != nil || !on {
+		return Tracing{}, err
+	}
+	process, err := resource.New(ctx,
+		resource.WithAttributes(attribute.String("service.version", version), attribute.String("service.instance.id", strings.ToLower(rand.Text()))),
+		resource.WithTelemetrySDK(), resource.WithHost(), resource.WithFromEnv(),
+	)
+	if errors.Is(err, resource.ErrPartialResource) {
+		return Tracing{}, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w; use NAME=VALUE,NAME=VALUE", err)
+	}
+	if err != nil {
+		return Tracing{}, err
+	}
+	exporter, err := newExporter(ctx)
+	if err != nil {
+		return Tracing{}, fmt.Errorf("%s: %w", ofExporter("ENDPOINT").name, err)
+	}
+	t := Tracing{
+		tracers: map[string]trace.Tracer{},
+		queue:   sdktrace.NewBatchSpanProcessor(&logged{SpanExporter: exporter, warning: rate.Sometimes{Interval: repeatWarning}}),
+	}
+	for _, service := range services {
+		name := "drover-" + service
+		if given, ok := process.Set().Value(serviceName); ok && len(services) == 1 {
+			name = given.AsString()
+		} else if ok {
+			name = given.AsString() + "-" + service
+		}
+		own := resource.NewWithAttributes(process.SchemaURL(), append(process.Attributes(), serviceName.String(name), attribute.String("drover.service", service))...)
+		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(own), sdktrace.WithSpanProcessor(t.queue))
+		t.tracers[service] = provider.Tracer("github.com/drover-project/drover")
+	}
+	return t, nil
+}
+
+func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
+	if ofExporter("PROTOCOL").is(protocolGRPC) {
+		return otlptracegrpc.New(ctx)
+	}
+	return otlptracehttp.New(ctx)
+}
+
+// Tracer returns a service's tracer, or nil.
+func (t Tracing) Tracer(service string) trace.Tracer { return t.tracers[service] }
+
+// Close sends the spans that are left, if the collector takes them soon.
+func (t Tracing) Close() {
+	if t.queue == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
+	defer cancel()
+	if err := t.queue.Shutdown(ctx); err != nil {
+		slog.WarnContext(ctx, "the last spans did not reach the collector", "error", err)
+	}
+}
+
+// logged keeps failures from the SDK's global handler, which would print each one, past the process's logger.
+type logged struct {
+	sdktrace.SpanExporter
+
+	warning rate.Sometimes
+}
+
+func (l *logged) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+	if err := l.SpanExporter.ExportSpans(ctx, spans); err != nil {
+		l.warning.Do(func() {
+			slog.WarnContext(ctx, "spans did not reach the collector; check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_PROTOCOL", "error", err)
+		})
+	}
+	return nil
+}
