@@ -54,7 +54,9 @@ func longestDrain(g *group.Group) (longest time.Duration) {
 }
 
 // WatchGroups has each scrape report the entries that are returned, but for those of deleted groups.
-func (r *Registry) WatchGroups(entries func() []*view.Entry) { r.all.MustRegister(groupCollector(entries)) }
+func (r *Registry) WatchGroups(entries func() []*view.Entry) {
+	r.all.MustRegister(groupCollector(entries))
+}
 
 type groupCollector func() []*view.Entry
 
