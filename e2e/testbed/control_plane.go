@@ -27,6 +27,9 @@ const (
 	SlowExitAnnotation = "testbed.drover.dev/slow-exit"
 )
 
+// apiServiceIP is the address of the Service default/kubernetes, at which pods look for the API server.
+const apiServiceIP = "10.96.0.1"
+
 //go:embed kwok.yaml
 var kwokStages []byte
 
@@ -62,9 +65,11 @@ func NewControlPlane(t testing.TB) *ControlPlane {
 func newControlPlane(t testing.TB, address string) *ControlPlane {
 	t.Helper()
 	c := &ControlPlane{t: t, dir: t.TempDir(), address: address}
+	// Pods can then be created in a namespace that is a moment old.
+	c.apiServerFlags = []string{"--disable-admission-plugins=ServiceAccount"}
 	host, _, err := net.SplitHostPort(address)
 	require.NoError(t, err)
-	certificate, key, err := cert.GenerateSelfSignedCertKey(host, nil, nil)
+	certificate, key, err := cert.GenerateSelfSignedCertKey(host, []net.IP{net.ParseIP(apiServiceIP)}, nil)
 	require.NoError(t, err)
 	accountKey, err := keyutil.MakeEllipticPrivateKeyPEM()
 	require.NoError(t, err)
@@ -127,8 +132,6 @@ func (c *ControlPlane) startAPIServer(etcdURL string) {
 		"--token-auth-file=tokens.csv", "--authorization-mode=RBAC",
 		"--service-account-key-file=accounts.key", "--service-account-signing-key-file=accounts.key",
 		"--service-account-issuer=https://" + c.address, "--service-cluster-ip-range=10.96.0.0/16",
-		// Pods can then be created in a namespace that is a moment old.
-		"--disable-admission-plugins=ServiceAccount",
 		// etcd 3.4 can't serve watch-list, and clients that try it fall behind.
 		"--feature-gates=WatchList=false",
 	}, c.apiServerFlags...)...)
