@@ -1,0 +1,32 @@
+# What each service may do in the cluster. A test keeps this equal to what `drover doctor` asks for.
+api:
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+observer:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
+drainer:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
+autoscaler:
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+provisioner:
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
+
+# The provisioner gets these only where it has a use for them.
+simulatedMachines:
+  - {apiGroups: [""], resources: [nodes], verbs: [create]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [update]}
+soleTenancy:
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, list, watch, create, update, delete]
+# In kube-system only.
+bootstrapTokens:
+  - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
