@@ -27,6 +27,8 @@ const (
 	MaxCommitBytes = 512 << 10
 
 	subjectPrefix = "drover.log."
+	// groupTokens stand for the cluster and the group's id.
+	groupTokens = "*.*"
 	// formatHeader repeats the commit's format, so that a reader needs to decode nothing to know that it can't.
 	formatHeader    = "Drover-Format"
 	idKey           = "drover.log_id"
@@ -55,39 +57,73 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	id     string
+	// inbox starts the subjects that commits are sent to.
+	inbox string
 	// replaced stays set, because a rewound log has the same id, and soon as many commits.
 	replaced atomic.Bool
 }
 
-// Open finds or creates the stream. It fails for good if the stream is another installation's.
+// Open finds or creates the stream. It fails for good if the stream is another installation's, and with ErrRestoring
+// for as long as it is not whole.
 func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := js.Stream(ctx, Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = js.CreateStream(ctx, jetstream.StreamConfig{
-			Name:        Stream,
-			Description: "Every observation and decision of Drover",
-			Subjects:    []string{subjectPrefix + "*.*"},
-			Storage:     jetstream.FileStorage,
-			Replicas:    opts.Replicas,
-			Discard:     jetstream.DiscardNew,
-			DenyDelete:  true,
-			DenyPurge:   true,
-			Metadata:    map[string]string{idKey: strings.ToLower(rand.Text()), installationKey: opts.Installation},
-		})
+	log, err := Find(ctx, js, opts.Installation)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return log, err
 	}
+	if restoreRuns(ctx, js) {
+		return nil, ErrRestoring
+	}
+	creating, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.CreateStream(creating, newConfig(opts))
 	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		stream, err = js.Stream(ctx, Stream)
+		return Find(ctx, js, opts.Installation)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
 	}
-	metadata := stream.CachedInfo().Config.Metadata
-	if owner := metadata[installationKey]; owner != opts.Installation {
-		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, opts.Installation))
+	return logOf(js, stream), nil
+}
+
+// Find is Open, but fails with jetstream.ErrStreamNotFound where that would create the stream.
+func Find(ctx context.Context, js jetstream.JetStream, installation string) (*Log, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, Stream)
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
 	}
-	return &Log{js: js, stream: stream, id: metadata[idKey]}, nil
+	info := stream.CachedInfo()
+	switch owner := info.Config.Metadata[installationKey]; {
+	case owner != installation:
+		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, installation))
+	case halfRestored(info):
+		return nil, fmt.Errorf("%w, with %d of %s commits in; if `drover restore` no longer runs, run it again", ErrRestoring, info.State.LastSeq, info.Config.Metadata[restoredKey])
+	}
+	return logOf(js, stream), nil
+}
+
+func newConfig(opts Options) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:        Stream,
+		Description: "Every observation and decision of Drover",
+		Subjects:    []string{subjectPrefix + groupTokens},
+		Storage:     jetstream.FileStorage,
+		Replicas:    opts.Replicas,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+		Metadata:    map[string]string{idKey: strings.ToLower(rand.Text()), installationKey: opts.Installation},
+	}
+}
+
+func logOf(js jetstream.JetStream, stream jetstream.Stream) *Log {
+	config := stream.CachedInfo().Config
+	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], inbox: subjectPrefix}
+	if config.Metadata[restoredKey] != "" {
+		l.inbox = inboxOf(l.id)
+	}
+	return l
 }
 
 // ID tells this stream from one that was made again under the same name.
@@ -103,7 +139,7 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	if err != nil {
 		return 0, err
 	}
-	msg := &nats.Msg{Subject: subject(commit.GetCluster(), commit.GetGroupId()), Data: data, Header: nats.Header{}}
+	msg := &nats.Msg{Subject: l.inbox + commit.GetCluster() + "." + commit.GetGroupId(), Data: data, Header: nats.Header{}}
 	msg.Header.Set(formatHeader, strconv.Itoa(int(commit.GetFormat())))
 	traceHeaders := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, traceHeaders)
@@ -116,6 +152,10 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
 	if LostRace(err) {
 		return 0, ErrConflict
+	}
+	if err = ExplainFull(err); errors.Is(err, ErrFull) {
+		// A user's call must not wait for somebody to make room.
+		return 0, retry.Permanent(err)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("append to the log: %w", err)
@@ -138,6 +178,10 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 		l.replaced.Store(true)
 	}
 	if l.replaced.Load() {
+		// ErrReplaced ends the process, and with it the container in which the restore may be running.
+		if restoreRuns(ctx, l.js) {
+			return 0, ErrRestoring
+		}
 		return 0, ErrReplaced
 	}
 	if err != nil {

@@ -18,7 +18,9 @@ type Scaling struct {
 }
 
 // Autoscaled reports whether the autoscaler chooses the group's target.
-func (g *Group) Autoscaled() bool { return g.Spec.GetAutoscaling() != nil && !g.Deleting() }
+func (g *Group) Autoscaled() bool {
+	return g.Spec.GetAutoscaling() != nil && !g.Deleting() && !g.OnHold()
+}
 
 // ScaleInThreshold returns the share of a node below which its pods' requests let it be removed.
 func (g *Group) ScaleInThreshold() float64 {

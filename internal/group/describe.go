@@ -122,7 +122,7 @@ func describe(payload proto.Message) string {
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
 	default:
-		return cmp.Or(describeCare(payload), describeScaling(payload), "an event that this release does not know")
+		return cmp.Or(describeCare(payload), describeScaling(payload), describeRestore(payload), "an event that this release does not know")
 	}
 }
 

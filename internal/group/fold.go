@@ -66,6 +66,7 @@ func (d *Draft) Apply(event *v1.Event) error {
 	if err := d.apply(event); err != nil {
 		return fmt.Errorf("version %d: %s %s: %w", d.Version+1, TypeOf(event), event.GetNode(), err)
 	}
+	d.followHold(event)
 	d.notice(event)
 	return nil
 }

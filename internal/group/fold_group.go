@@ -45,6 +45,10 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.finishedOperation(e, nil)
 	case *v1.RolloutResumed:
 		d.resumed(e)
+	case *v1.NodeGroupRestored:
+		d.restored(e)
+	case *v1.MachinesSurveyed:
+		return d.surveyed()
 	case *v1.RolloutHalted:
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
@@ -167,8 +171,13 @@ func (d *Draft) forgetOldRevisions() {
 }
 
 func (d *Draft) resumed(e *v1.RolloutResumed) {
-	d.Paused, d.IgnoresWindow = false, d.IgnoresWindow || e.GetIgnoreWindow()
-	d.liftHalt(true)
+	d.IgnoresWindow = d.IgnoresWindow || e.GetIgnoreWindow()
+	if d.awaitsUser() {
+		d.Paused = d.Hold.WasPaused
+	} else {
+		d.Paused = false
+		d.liftHalt(true)
+	}
 	if d.OpenOperation() != nil {
 		d.finishedOperation(e, nil)
 	} else {

@@ -21,8 +21,15 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		d.Reconciling = true
 		return nil
 	}
+	if e, ok := payload.(*v1.MachineAdopted); ok {
+		return d.adopted(name, e)
+	}
 	if !found {
 		return errors.New("the group has no such node")
+	}
+	if _, ok := payload.(*v1.NodeForgotten); ok && d.OnHold() {
+		d.Nodes = slices.Delete(d.Nodes, i, i+1)
+		return nil
 	}
 	n := *d.Nodes[i]
 	if !mayHappen(&n, payload) {
@@ -84,7 +91,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 
 	case *v1.MachineCreated:
 		n.Machine, n.ProviderID, n.CreatedAt, n.Stall = MachineRunning, e.GetProviderId(), d.now, ""
-		d.Backoff = nil
+		d.Backoff, d.HasPast = nil, true
 	case *v1.MachineFailed:
 		d.machineFailed(n, e)
 	case *v1.MachineLost:

@@ -86,6 +86,8 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		e.Revision = grouptest.Revision(4)
 	case *v1.NodeRequested:
 		e.Revision = int64(small())
+	case *v1.MachineAdopted:
+		e.Revision = int64(small())
 	case *v1.NodeRetired:
 		e.Reason = v1.NodeRetired_Reason(small())
 	case *v1.RolloutHalted:

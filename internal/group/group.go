@@ -47,6 +47,10 @@ type Group struct {
 	Halt       *v1.Halt
 	Deletion   *v1.DeletionRequested
 	Deleted    bool
+	// Hold is set while the group is on hold after a restore.
+	Hold *Hold
+	// HasPast is set once the log has a machine of the group, or a restore.
+	HasPast bool
 
 	// FormerTarget is the greatest target since the group was last at rest.
 	FormerTarget int
@@ -121,7 +125,7 @@ func (g *Group) Target() int {
 	switch {
 	case g.Deleting():
 		return 0
-	case g.Autoscaled():
+	case g.Spec.GetAutoscaling() != nil:
 		return g.Scaling.Target
 	default:
 		return int(g.Spec.GetFixedNodeCount())

@@ -43,6 +43,10 @@ func (d *Draft) notice(event *v1.Event) {
 		} else {
 			add(v1.ResourceEvent_INFO, TypeOf(event), "")
 		}
+	case *v1.NodeGroupRestored:
+		warn(adviceForHold)
+	case *v1.MachineAdopted, *v1.NodeForgotten:
+		add(v1.ResourceEvent_INFO, TypeOf(event), "")
 	case *v1.RepairDue:
 		warn("Drover repairs it; if that keeps happening, look at the image and the rules in auto_repair")
 	case *v1.RepairBraked:
@@ -71,7 +75,9 @@ func (d *Draft) notice(event *v1.Event) {
 	case *v1.DrainTimedOut:
 		warn("check the pods' budgets, or raise strategy.drain_timeout")
 	case *v1.StrayMachineFound:
-		if e.GetHasNode() {
+		if d.OnHold() {
+			warn("Drover adopts it if it can, and deletes nothing while the group is on hold")
+		} else if e.GetHasNode() {
 			warn("Drover leaves it alone; drain and delete it by hand if it is not wanted")
 		} else {
 			warn("the sweep deletes it after its grace period; remove its tags to keep it")

@@ -61,8 +61,14 @@ func (g *Group) reason(n *Node) string {
 		}
 		return cmp.Or(n.Failure, describe(&v1.MachineLost{Stopped: n.Machine == MachineStopped, Preempted: n.Preempted}))
 	case v1.Node_RETURNING:
+		if g.OnHold() {
+			return "its drain is called off, and Drover's cordon is lifted when the hold ends"
+		}
 		return "it is to take pods again, and Drover's cordon is being lifted"
 	case v1.Node_REQUESTED:
+		if g.OnHold() {
+			return cmp.Or(n.Stall, "the provisioner has yet to look for its machine")
+		}
 		if g.Backoff != nil {
 			return providerTroubles[g.Backoff.Class].cause
 		}

@@ -40,6 +40,9 @@ var nodeWaits = []struct {
 
 // Waits says what holds the group, the most pressing first. It is never empty while the group is reconciling.
 func (g *Group) Waits() []*v1.Wait {
+	if g.OnHold() {
+		return g.holdWaits()
+	}
 	waits := append(g.groupWaits(), g.waitsOfNodes()...)
 	if len(waits) == 0 && g.Reconciling {
 		waits = append(waits, &v1.Wait{Code: "Scheduler", Message: "the scheduler's next decision"})

@@ -15,7 +15,7 @@ import (
 // (the zero time for never). Each event is safe on the state that the ones before it leave, so any prefix of them
 // may be committed alone.
 func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
-	if g.Deleted {
+	if g.Deleted || g.OnHold() {
 		return nil, time.Time{}
 	}
 	p := &planner{Draft: g.Draft(now), now: now, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}

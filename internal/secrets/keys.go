@@ -3,6 +3,7 @@ package secrets
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -21,6 +22,8 @@ const (
 type Key struct {
 	aead        cipher.AEAD
 	fingerprint []byte
+	// hashKey is derived from it, for Hashes.
+	hashKey []byte
 }
 
 // GenerateKey returns the text of a new key file.
@@ -46,7 +49,13 @@ func ReadKey(path string) (Key, error) {
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
 	sum := sha256.Sum256(raw)
-	return Key{aead: aead, fingerprint: sum[:fingerprintBytes]}, err
+	return Key{aead: aead, fingerprint: sum[:fingerprintBytes], hashKey: keyedHash(raw, "drover: hashes of user data")}, err
+}
+
+func keyedHash(key []byte, text string) []byte {
+	hash := hmac.New(sha256.New, key)
+	hash.Write([]byte(text))
+	return hash.Sum(nil)
 }
 
 // ReadKeys reads the files of secrets.key_files.

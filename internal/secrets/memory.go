@@ -2,7 +2,6 @@ package secrets
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 )
@@ -21,7 +20,7 @@ func (m *memory) get(_ context.Context, name string) ([]byte, error) {
 	if sealed, found := m.sealed.Load(name); found {
 		return sealed.([]byte), nil
 	}
-	return nil, errors.New("no such secret")
+	return nil, ErrMissing
 }
 
 func (m *memory) forget(_ context.Context, groupID string) error {

@@ -21,6 +21,9 @@ const (
 // ErrNoKey means that the configuration has no key that would do.
 var ErrNoKey = errors.New("the key is not in secrets.key_files of Drover's configuration")
 
+// ErrMissing means that no secret has the id.
+var ErrMissing = errors.New("there is no such secret")
+
 // Store keeps the secrets of all groups.
 type Store struct {
 	shelf shelf
@@ -45,7 +48,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 	if !s.CanEncrypt() {
 		return ErrNoKey
 	}
-	name := groupID + "." + id
+	name := Name(groupID, id)
 	if err := s.shelf.put(ctx, name, s.seal(name, text)); err != nil {
 		return fmt.Errorf("store %s: %w", id, err)
 	}
@@ -54,7 +57,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 
 // Get returns the text of a group's secret.
 func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
-	name := groupID + "." + id
+	name := Name(groupID, id)
 	sealed, err := s.shelf.get(ctx, name)
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", id, err)
@@ -65,6 +68,17 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 	}
 	return text, nil
 }
+
+// Hashes returns a hash of the text for each key. It tells one text from another, and lets nobody without the key test a guess.
+func (s *Store) Hashes(text string) (hashes [][]byte) {
+	for _, key := range s.keys {
+		hashes = append(hashes, keyedHash(key.hashKey, text))
+	}
+	return hashes
+}
+
+// Name returns what a group's secret is stored under.
+func Name(groupID, id string) string { return groupID + "." + id }
 
 // Forget removes all secrets of a group.
 func (s *Store) Forget(ctx context.Context, groupID string) error {

@@ -141,7 +141,7 @@ func TestForgetRemovesOneGroupsSecrets(t *testing.T) {
 	require.Error(t, store.Forget(t.Context(), "*"))
 	for _, id := range []string{"a", "b"} {
 		_, err := store.Get(t.Context(), "web", id)
-		require.ErrorIs(t, err, jetstream.ErrKeyNotFound)
+		require.ErrorIs(t, err, secrets.ErrMissing)
 	}
 	requireText(t, store, "web2", "a", "text")
 }

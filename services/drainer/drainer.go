@@ -71,6 +71,9 @@ func (d *drainer) watch(ctx context.Context, l *loop.Loop, clusterName string) (
 }
 
 func (d *drainer) decide(s *loop.Step) {
+	if s.Group.OnHold() {
+		return
+	}
 	var started []*group.Node
 	for _, n := range s.Group.Nodes {
 		switch {

@@ -72,6 +72,8 @@ func (o observation) checkHealth(ready bool) {
 	switch {
 	case brakeReason != "" && n.Health.Brake == "":
 		s.Record(n.Name, &v1.RepairBraked{Reason: brakeReason})
+	case s.Group.OnHold():
+		// The rules may be those of an old spec, and a verdict would outlast them.
 	case brakeReason == "" && !leftToStart && o.outranksRepair(found) && s.Reached(found.dueAt):
 		o.confirm(since)
 	}

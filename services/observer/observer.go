@@ -97,6 +97,7 @@ func (o observation) observe() {
 		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.fitSince().Add(minReady)) {
 			s.Record(n.Name, &v1.NodeAvailable{})
 		}
+	case s.Group.OnHold():
 	case o.node == nil && n.Joined:
 		if live, read := o.readLive(); read && live == nil {
 			s.Record(n.Name, &v1.NodeFailed{Reason: nodeDeleted})

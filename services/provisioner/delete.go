@@ -76,14 +76,14 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	for _, node := range p.nodes.Indexed(g.NodePrefix) {
 		if g.Node(node.Name) == nil && node.Labels[kube.LabelGroupID] == g.ID && !listed.has(node.Name) {
 			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
-				return p.deleteIfOrphan(ctx, node)
+				return p.deleteIfOrphan(ctx, g.ID, node)
 			})
 		}
 	}
 }
 
-func (p *provisioner) deleteIfOrphan(ctx context.Context, node *corev1.Node) error {
-	if machine, err := p.find(ctx, node.Name); machine != nil || err != nil {
+func (p *provisioner) deleteIfOrphan(ctx context.Context, groupID string, node *corev1.Node) error {
+	if machine, err := p.findBehind(ctx, groupID, node); machine != nil || err != nil {
 		return err
 	}
 	p.loop.Logger().InfoContext(ctx, "deleting a Node whose machine is gone", "node", node.Name)

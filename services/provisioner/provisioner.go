@@ -35,11 +35,12 @@ type Options struct {
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
 func New(opts Options) loop.Service {
 	limits := opts.Config.GetMachines()
+	verifier, _ := opts.Provider.(verifier)
 	opts.Provider = timeLimited{opts.Provider, limits.GetCallTimeout().AsDuration()}
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(),
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier,
 			inherited: inherit(l, opts.Config.GetName()),
 			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
@@ -62,11 +63,22 @@ type provisioner struct {
 	inventory inventory
 	inherited map[string]time.Time
 	sweepPace *rate.Limiter
+	// verifier is nil for a provider that knows its machines by itself.
+	verifier verifier
 }
 
 // decide asks for tenancy first and then for what frees quota, because effects start in the order in which they are asked for.
 func (p *provisioner) decide(s *loop.Step) {
-	listed, mayCreate := p.inventory.of(s.Group.ID), p.enforceTenancy(s)
+	listed := p.inventory.of(s.Group.ID)
+	switch {
+	case s.Group.OnHold():
+		p.survey(s, listed)
+		return
+	case p.hasLostPast(s.Group):
+		s.Record("", &v1.NodeGroupRestored{})
+		return
+	}
+	mayCreate := p.enforceTenancy(s)
 	for _, n := range s.Group.Nodes {
 		switch {
 		case n.Pending(), p.lostItsCordon(n):

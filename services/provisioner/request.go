@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -30,8 +31,16 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Labels:   kube.Labels(g, revision, n.Metadata),
 		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
-	if id := revision.GetResolved().GetCloudInitUserData(); id != "" {
-		request.UserData, err = p.Secrets.Get(ctx, g.ID, id)
+	if request.UserData, err = p.userDataOf(ctx, g.ID, revision); err != nil {
+		return request, err
 	}
-	return request, err
+	request.Labels[labelDigest] = p.digestsOf(g.ID, revision, request.UserData)[0]
+	return request, nil
+}
+
+func (p *provisioner) userDataOf(ctx context.Context, groupID string, revision *v1.Revision) (string, error) {
+	if id := revision.GetResolved().GetCloudInitUserData(); id != "" {
+		return p.Secrets.Get(ctx, groupID, id)
+	}
+	return "", nil
 }

@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	streamName    = "DROVER_SSH_HOSTS"
+	// Stream is the name of the JetStream stream that holds the claims of all pools.
+	Stream        = "DROVER_SSH_HOSTS"
 	subjectPrefix = "drover.ssh-hosts."
 	claimsFormat  = 1
 )
@@ -64,10 +65,10 @@ func (s *claims) open(ctx context.Context) (jetstream.Stream, error) {
 	if stream := s.stream.Load(); stream != nil {
 		return *stream, nil
 	}
-	stream, err := s.js.Stream(ctx, streamName)
+	stream, err := s.js.Stream(ctx, Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: streamName, Description: "Which of its hosts each of Drover's ssh pools has handed out",
+			Name: Stream, Description: "Which of its hosts each of Drover's ssh pools has handed out",
 			Subjects: []string{subjectPrefix + "*"}, MaxMsgsPerSubject: 1, Replicas: s.replicas,
 		})
 	}
@@ -128,7 +129,7 @@ func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) 
 		}
 		_, err = s.js.Publish(ctx, subjectPrefix+s.key, data, jetstream.WithExpectLastSequencePerSubject(sequence))
 		if !eventlog.LostRace(err) {
-			return err
+			return eventlog.ExplainFull(err)
 		}
 	}
 }

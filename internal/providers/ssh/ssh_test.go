@@ -144,3 +144,34 @@ func TestClaimsOfFormatOneOpenAndANewerFormatLosesNoHost(t *testing.T) {
 	_, err = p.open().Get(t.Context(), "web-abcde-123456")
 	assert.ErrorContains(t, err, "not in format 1")
 }
+
+func TestVerifyMakesOldClaimsAgreeWithTheHosts(t *testing.T) {
+	p := newPool(t, 3)
+	reused, freed, silent, opened := p.hosts[0], p.hosts[1], p.hosts[2], p.open()
+	p.mustCreate("one", reused)
+	p.mustCreate("two", freed)
+	p.mustCreate("three", silent)
+	reused.with(func() { reused.owner = "four" })
+	freed.with(func() { freed.owner = "" })
+	silent.with(func() { silent.down = true })
+	on := func(h *fakeHost, name string) provider.Machine {
+		return provider.Machine{Name: name, ProviderID: "ssh://" + h.address + "/" + name, Tags: provider.Tags{GroupID: "web"}}
+	}
+
+	for _, machine := range []provider.Machine{on(reused, "four"), on(reused, "five"), on(freed, "two"), {Name: "three", ProviderID: "other://1"}} {
+		require.NoError(t, opened.Verify(t.Context(), machine))
+	}
+	require.ErrorContains(t, opened.Verify(t.Context(), on(silent, "three")), "take it out of the inventory")
+	machines, err := opened.List(t.Context(), "", "")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, []provider.Machine{on(reused, "four"), {Name: "three", ProviderID: on(silent, "three").ProviderID}}, machines)
+	for _, h := range p.hosts {
+		assert.Equal(t, []string{"reset", "join"}, h.history())
+	}
+
+	require.NoError(t, opened.Release(t.Context(), "four"))
+	require.NoError(t, opened.Verify(t.Context(), on(reused, "four")))
+	released, err := opened.Get(t.Context(), "four")
+	require.NoError(t, err)
+	assert.Zero(t, released.Tags)
+}

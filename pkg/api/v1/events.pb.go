@@ -569,6 +569,9 @@ type Event struct {
 	//	*Event_TenancyEnforced
 	//	*Event_TenancyFailed
 	//	*Event_TokenRemoved
+	//	*Event_MachineAdopted
+	//	*Event_NodeForgotten
+	//	*Event_MachinesSurveyed
 	//	*Event_NodeJoined
 	//	*Event_NodeReady
 	//	*Event_NodeNotReady
@@ -589,6 +592,7 @@ type Event struct {
 	//	*Event_RemovalCalledOff
 	//	*Event_TargetChanged
 	//	*Event_CapacityMeasured
+	//	*Event_NodeGroupRestored
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1007,6 +1011,33 @@ func (x *Event) GetTokenRemoved() *TokenRemoved {
 	return nil
 }
 
+func (x *Event) GetMachineAdopted() *MachineAdopted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachineAdopted); ok {
+			return x.MachineAdopted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeForgotten() *NodeForgotten {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeForgotten); ok {
+			return x.NodeForgotten
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMachinesSurveyed() *MachinesSurveyed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachinesSurveyed); ok {
+			return x.MachinesSurveyed
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeJoined() *NodeJoined {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeJoined); ok {
@@ -1187,6 +1218,15 @@ func (x *Event) GetCapacityMeasured() *CapacityMeasured {
 	return nil
 }
 
+func (x *Event) GetNodeGroupRestored() *NodeGroupRestored {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeGroupRestored); ok {
+			return x.NodeGroupRestored
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -1358,6 +1398,18 @@ type Event_TokenRemoved struct {
 	TokenRemoved *TokenRemoved `protobuf:"bytes,80,opt,name=token_removed,json=tokenRemoved,proto3,oneof"`
 }
 
+type Event_MachineAdopted struct {
+	MachineAdopted *MachineAdopted `protobuf:"bytes,81,opt,name=machine_adopted,json=machineAdopted,proto3,oneof"`
+}
+
+type Event_NodeForgotten struct {
+	NodeForgotten *NodeForgotten `protobuf:"bytes,82,opt,name=node_forgotten,json=nodeForgotten,proto3,oneof"`
+}
+
+type Event_MachinesSurveyed struct {
+	MachinesSurveyed *MachinesSurveyed `protobuf:"bytes,83,opt,name=machines_surveyed,json=machinesSurveyed,proto3,oneof"`
+}
+
 type Event_NodeJoined struct {
 	// From the observer.
 	NodeJoined *NodeJoined `protobuf:"bytes,90,opt,name=node_joined,json=nodeJoined,proto3,oneof"`
@@ -1442,6 +1494,11 @@ type Event_CapacityMeasured struct {
 	CapacityMeasured *CapacityMeasured `protobuf:"bytes,151,opt,name=capacity_measured,json=capacityMeasured,proto3,oneof"`
 }
 
+type Event_NodeGroupRestored struct {
+	// From `drover restore`. Also from the provisioner.
+	NodeGroupRestored *NodeGroupRestored `protobuf:"bytes,170,opt,name=node_group_restored,json=nodeGroupRestored,proto3,oneof"`
+}
+
 func (*Event_NodeGroupCreated) isEvent_Kind() {}
 
 func (*Event_NodeGroupUpdated) isEvent_Kind() {}
@@ -1524,6 +1581,12 @@ func (*Event_TenancyFailed) isEvent_Kind() {}
 
 func (*Event_TokenRemoved) isEvent_Kind() {}
 
+func (*Event_MachineAdopted) isEvent_Kind() {}
+
+func (*Event_NodeForgotten) isEvent_Kind() {}
+
+func (*Event_MachinesSurveyed) isEvent_Kind() {}
+
 func (*Event_NodeJoined) isEvent_Kind() {}
 
 func (*Event_NodeReady) isEvent_Kind() {}
@@ -1563,6 +1626,8 @@ func (*Event_RemovalCalledOff) isEvent_Kind() {}
 func (*Event_TargetChanged) isEvent_Kind() {}
 
 func (*Event_CapacityMeasured) isEvent_Kind() {}
+
+func (*Event_NodeGroupRestored) isEvent_Kind() {}
 
 type NodeGroupCreated struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1886,7 +1951,7 @@ func (*RolloutPaused) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
-// Ends a pause or a halt.
+// Ends a pause or a halt. For a group that is on hold after a restore, it ends only that hold.
 type RolloutResumed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The present rollout goes on outside the maintenance window.
@@ -4545,6 +4610,199 @@ func (x *CapacityMeasured) GetAllocatable() map[string]string {
 	return nil
 }
 
+// The log lacks a part of the group's history. Every deletion, retirement, restart and repair is called off, a halt
+// becomes a pause, and the group is on hold: Drover changes no machine, Node or pod of it until a user resumes or deletes it.
+type NodeGroupRestored struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the backup was taken. Absent for a new group that has turned out to have Nodes from a lost log.
+	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeGroupRestored) Reset() {
+	*x = NodeGroupRestored{}
+	mi := &file_drover_v1_events_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeGroupRestored) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeGroupRestored) ProtoMessage() {}
+
+func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
+func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.BackupTime
+	}
+	return nil
+}
+
+// A machine that was made in the lost part of the history becomes a node of the group again.
+type MachineAdopted struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ProviderId string                 `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// A revision that makes the very same machines. Its number may differ from that in the machine's tags.
+	Revision int64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// When its Node registered.
+	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineAdopted) Reset() {
+	*x = MachineAdopted{}
+	mi := &file_drover_v1_events_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineAdopted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineAdopted) ProtoMessage() {}
+
+func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
+func (*MachineAdopted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *MachineAdopted) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *MachineAdopted) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *MachineAdopted) GetJoinedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.JoinedAt
+	}
+	return nil
+}
+
+// The node left the group in the lost part of the history. Nothing is deleted for it.
+type NodeForgotten struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its machine runs on without the group's tags. Otherwise it has none.
+	Abandoned     bool `protobuf:"varint,1,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeForgotten) Reset() {
+	*x = NodeForgotten{}
+	mi := &file_drover_v1_events_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeForgotten) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeForgotten) ProtoMessage() {}
+
+func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
+func (*NodeForgotten) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *NodeForgotten) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
+// The group on hold has the nodes that really exist. If a user has resumed or deleted it, the hold ends.
+type MachinesSurveyed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachinesSurveyed) Reset() {
+	*x = MachinesSurveyed{}
+	mi := &file_drover_v1_events_proto_msgTypes[68]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachinesSurveyed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachinesSurveyed) ProtoMessage() {}
+
+func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[68]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
+func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
+}
+
 // A group that could not take the pods, or was not preferred.
 type TargetChanged_Alternative struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4556,7 +4814,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4568,7 +4826,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4615,7 +4873,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\x96!\n" +
+	"\x06author\"\xbc#\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -4660,7 +4918,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rimage_offered\x18I \x01(\v2\x17.drover.v1.ImageOfferedH\x00R\fimageOffered\x12G\n" +
 	"\x10tenancy_enforced\x18J \x01(\v2\x1a.drover.v1.TenancyEnforcedH\x00R\x0ftenancyEnforced\x12A\n" +
 	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12>\n" +
-	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x128\n" +
+	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x12D\n" +
+	"\x0fmachine_adopted\x18Q \x01(\v2\x19.drover.v1.MachineAdoptedH\x00R\x0emachineAdopted\x12A\n" +
+	"\x0enode_forgotten\x18R \x01(\v2\x18.drover.v1.NodeForgottenH\x00R\rnodeForgotten\x12J\n" +
+	"\x11machines_surveyed\x18S \x01(\v2\x1b.drover.v1.MachinesSurveyedH\x00R\x10machinesSurveyed\x128\n" +
 	"\vnode_joined\x18Z \x01(\v2\x15.drover.v1.NodeJoinedH\x00R\n" +
 	"nodeJoined\x125\n" +
 	"\n" +
@@ -4684,7 +4945,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11removal_confirmed\x18} \x01(\v2\x1b.drover.v1.RemovalConfirmedH\x00R\x10removalConfirmed\x12K\n" +
 	"\x12removal_called_off\x18~ \x01(\v2\x1b.drover.v1.RemovalCalledOffH\x00R\x10removalCalledOff\x12B\n" +
 	"\x0etarget_changed\x18\x96\x01 \x01(\v2\x18.drover.v1.TargetChangedH\x00R\rtargetChanged\x12K\n" +
-	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasuredB\x06\n" +
+	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasured\x12O\n" +
+	"\x13node_group_restored\x18\xaa\x01 \x01(\v2\x1c.drover.v1.NodeGroupRestoredH\x00R\x11nodeGroupRestoredB\x06\n" +
 	"\x04kind\"\xbe\x02\n" +
 	"\x10NodeGroupCreated\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12?\n" +
@@ -4891,7 +5153,18 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
+	"\x11NodeGroupRestored\x12;\n" +
+	"\vbackup_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"backupTime\"\x86\x01\n" +
+	"\x0eMachineAdopted\x12\x1f\n" +
+	"\vprovider_id\x18\x01 \x01(\tR\n" +
+	"providerId\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x03R\brevision\x127\n" +
+	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"-\n" +
+	"\rNodeForgotten\x12\x1c\n" +
+	"\tabandoned\x18\x01 \x01(\bR\tabandoned\"\x12\n" +
+	"\x10MachinesSurveyedB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_events_proto_rawDescOnce sync.Once
@@ -4906,7 +5179,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 73)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -4979,20 +5252,24 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*RemovalConfirmed)(nil),          // 68: drover.v1.RemovalConfirmed
 	(*RemovalCalledOff)(nil),          // 69: drover.v1.RemovalCalledOff
 	(*CapacityMeasured)(nil),          // 70: drover.v1.CapacityMeasured
-	nil,                               // 71: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 72: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 73: drover.v1.TargetChanged.Alternative
-	nil,                               // 74: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 75: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 76: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 77: drover.v1.Revision
-	(*Halt)(nil),                      // 78: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 79: google.protobuf.Duration
-	(*Image)(nil),                     // 80: drover.v1.Image
-	(Repair_Action)(0),                // 81: drover.v1.Repair.Action
+	(*NodeGroupRestored)(nil),         // 71: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 72: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 73: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 74: drover.v1.MachinesSurveyed
+	nil,                               // 75: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 76: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 77: drover.v1.TargetChanged.Alternative
+	nil,                               // 78: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 79: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 80: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 81: drover.v1.Revision
+	(*Halt)(nil),                      // 82: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 83: google.protobuf.Duration
+	(*Image)(nil),                     // 84: drover.v1.Image
+	(Repair_Action)(0),                // 85: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	75, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	79, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	7,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	8,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	9,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -5035,61 +5312,67 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	60, // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
 	61, // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
 	31, // 42: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	38, // 43: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	39, // 44: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	40, // 45: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	41, // 46: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	42, // 47: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	62, // 48: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	63, // 49: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	64, // 50: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	65, // 51: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	66, // 52: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	53, // 53: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	43, // 54: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	44, // 55: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	45, // 56: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	46, // 57: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	47, // 58: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	68, // 59: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	69, // 60: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	67, // 61: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	70, // 62: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	71, // 63: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	76, // 64: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	77, // 65: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,  // 66: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	72, // 67: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	76, // 68: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	77, // 69: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10, // 70: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,  // 71: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,  // 72: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	78, // 73: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	26, // 74: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	79, // 75: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	79, // 76: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	79, // 77: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	79, // 78: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	79, // 79: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,  // 80: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	75, // 81: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 82: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	75, // 83: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	75, // 84: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	75, // 85: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	80, // 86: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	77, // 87: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	75, // 88: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	81, // 89: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,  // 90: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	73, // 91: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	74, // 92: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	93, // [93:93] is the sub-list for method output_type
-	93, // [93:93] is the sub-list for method input_type
-	93, // [93:93] is the sub-list for extension type_name
-	93, // [93:93] is the sub-list for extension extendee
-	0,  // [0:93] is the sub-list for field type_name
+	72, // 43: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	73, // 44: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	74, // 45: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	38, // 46: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	39, // 47: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	40, // 48: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	41, // 49: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	42, // 50: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	62, // 51: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	63, // 52: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	64, // 53: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	65, // 54: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	66, // 55: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	53, // 56: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	43, // 57: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	44, // 58: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	45, // 59: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	46, // 60: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	47, // 61: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	68, // 62: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	69, // 63: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	67, // 64: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	70, // 65: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	71, // 66: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	75, // 67: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	80, // 68: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	81, // 69: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,  // 70: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	76, // 71: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	80, // 72: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	81, // 73: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10, // 74: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,  // 75: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,  // 76: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	82, // 77: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	26, // 78: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	83, // 79: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	83, // 80: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	83, // 81: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	83, // 82: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	83, // 83: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,  // 84: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	79, // 85: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	4,  // 86: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	79, // 87: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	79, // 88: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	79, // 89: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	84, // 90: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	81, // 91: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	79, // 92: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	85, // 93: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,  // 94: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	77, // 95: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	78, // 96: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	79, // 97: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	79, // 98: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	99, // [99:99] is the sub-list for method output_type
+	99, // [99:99] is the sub-list for method input_type
+	99, // [99:99] is the sub-list for extension type_name
+	99, // [99:99] is the sub-list for extension extendee
+	0,  // [0:99] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -5146,6 +5429,9 @@ func file_drover_v1_events_proto_init() {
 		(*Event_TenancyEnforced)(nil),
 		(*Event_TenancyFailed)(nil),
 		(*Event_TokenRemoved)(nil),
+		(*Event_MachineAdopted)(nil),
+		(*Event_NodeForgotten)(nil),
+		(*Event_MachinesSurveyed)(nil),
 		(*Event_NodeJoined)(nil),
 		(*Event_NodeReady)(nil),
 		(*Event_NodeNotReady)(nil),
@@ -5166,6 +5452,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_RemovalCalledOff)(nil),
 		(*Event_TargetChanged)(nil),
 		(*Event_CapacityMeasured)(nil),
+		(*Event_NodeGroupRestored)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -5173,7 +5460,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   69,
+			NumMessages:   73,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

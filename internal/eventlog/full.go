@@ -1,0 +1,26 @@
+package eventlog
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// JetStream refuses a write with these at the limit of the server, and at that of the account.
+const (
+	errCodeServerFull  jetstream.ErrorCode = 10023
+	errCodeAccountFull jetstream.ErrorCode = 10002
+)
+
+// ErrFull means that NATS refused a write for lack of room. It drops nothing to make some.
+var ErrFull = errors.New("the store of NATS is full")
+
+// ExplainFull gives a refusal for lack of room its cause and the way out. Other errors pass as they are.
+func ExplainFull(err error) error {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	if !ok || refusal.ErrorCode != errCodeServerFull && refusal.ErrorCode != errCodeAccountFull {
+		return err
+	}
+	return fmt.Errorf("%w (%s); raise its max_file_store, or the limit of Drover's account", ErrFull, refusal.Description)
+}

@@ -1,0 +1,64 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Message is a commit as it is stored.
+type Message struct {
+	Cluster, GroupID string
+	Headers          map[string]string
+	Data             []byte
+}
+
+// MessageOf returns what Append would store, without a trace.
+func MessageOf(commit *v1.Commit) (Message, error) {
+	data, err := proto.Marshal(commit)
+	headers := map[string]string{formatHeader: strconv.Itoa(int(commit.GetFormat()))}
+	return Message{Cluster: commit.GetCluster(), GroupID: commit.GetGroupId(), Headers: headers, Data: data}, err
+}
+
+// Format is 0 if the message has no readable format header.
+func (m Message) Format() int {
+	format, _ := strconv.Atoi(m.Headers[formatHeader])
+	return format
+}
+
+// Read hands over the messages after one sequence, up to and with another.
+func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) error) error {
+	if after >= last {
+		return nil
+	}
+	subscriber := l.Subscriber(after)
+	defer subscriber.Close()
+	incoming, err := subscriber.Subscribe(ctx, Topic)
+	if err != nil {
+		return err
+	}
+	for msg := range incoming {
+		at := PositionOf(msg)
+		if after++; at.Sequence != after {
+			return errors.New("the log lacks sequence " + strconv.FormatUint(after, 10))
+		}
+		m := Message{Cluster: at.Cluster, GroupID: at.GroupID, Headers: map[string]string{}, Data: msg.Payload}
+		for key, value := range msg.Metadata {
+			// The server's own headers are orders that it would carry out again.
+			if key != subjectKey && !strings.HasPrefix(key, "Nats-") {
+				m.Headers[key] = value
+			}
+		}
+		if err := each(m); err != nil || after == last {
+			return err
+		}
+		msg.Ack()
+	}
+	_, err = l.Head(ctx)
+	return errors.Join(errors.New("the log could not be read to its end"), err)
+}

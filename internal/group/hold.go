@@ -1,0 +1,125 @@
+package group
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// Hold keeps Drover from acting on a log that lacks the end of the group's history. It ends once a user has answered,
+// and the provisioner has then surveyed the machines.
+type Hold struct {
+	Restored *v1.NodeGroupRestored
+	// WasPaused is whether the rollout is paused apart from the hold, and WasDeleting whether a deletion was called off.
+	WasPaused, WasDeleting bool
+	// Answered is set once a user has resumed or deleted the group.
+	Answered bool
+	// Surveyed is set while the nodes are those that exist, and that the present revisions can account for.
+	Surveyed bool
+}
+
+// OnHold reports whether nothing may be done to the group's machines, Nodes and pods.
+func (g *Group) OnHold() bool { return g.Hold != nil }
+
+func (g *Group) awaitsUser() bool { return g.OnHold() && !g.Hold.Answered }
+
+// restored calls off all that was decided and not yet done. The lost history may have called it off, and the node
+// may carry pods again, even one that was drained.
+func (d *Draft) restored(e *v1.NodeGroupRestored) {
+	hold := &Hold{Restored: e, WasPaused: d.Paused || d.Halt != nil, WasDeleting: d.Deleting()}
+	if d.awaitsUser() {
+		hold.WasPaused, hold.WasDeleting = d.Hold.WasPaused, d.Hold.WasDeleting
+	}
+	d.Hold, d.Paused, d.HasPast, d.Reconciling = hold, true, true, true
+	// A halt becomes a pause, because it might roll back nodes that have since been made to work.
+	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus = nil, nil, nil, nil, 0
+	for i := range d.Revisions {
+		d.Revisions[i].Failures = Failures{}
+	}
+	d.Nodes = slices.DeleteFunc(d.Nodes, func(n *Node) bool { return n.Machine == MachineGone || n.Machine == MachineDeleted })
+	for i, n := range d.Nodes {
+		d.Nodes[i] = n.inDoubt(d.now)
+	}
+	if e.GetBackupTime() != nil {
+		d.startOperation(e, nil)
+	}
+}
+
+// inDoubt returns the node with only what can't have changed, or is safe to go on believing. The observer and the
+// provisioner report the rest again.
+func (n *Node) inDoubt(now time.Time) *Node {
+	kept := &Node{
+		Name: n.Name, Revision: n.Revision, Metadata: n.Metadata, RequestedAt: n.RequestedAt,
+		Machine: min(n.Machine, MachineRunning), ProviderID: n.ProviderID, CreatedAt: n.CreatedAt,
+		TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, CuredAt: n.CuredAt,
+		HandledNotice: n.HandledNotice, HeldBack: n.HeldBack, Marked: n.Marked,
+		Returning: !n.HeldBack && (n.Returning || n.Drain.Started() || n.Drain.Done),
+	}
+	if n.Joined {
+		kept.NotReadyReason = "the observer has not looked at it since the restore"
+	}
+	if !n.Healthy() {
+		kept.Health = Health{Reason: n.Health.Reason, Brake: n.Health.Brake, Since: now}
+	}
+	return kept
+}
+
+func (d *Draft) adopted(name string, e *v1.MachineAdopted) error {
+	i, found := d.findNode(name)
+	if found || !d.OnHold() || d.Revision(e.GetRevision()) == nil {
+		return errors.New("the node exists, the group is not on hold, or it has no such revision")
+	}
+	d.Nodes = slices.Insert(d.Nodes, i, &Node{
+		Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: e.GetJoinedAt().AsTime(),
+		Machine: MachineRunning, ProviderID: e.GetProviderId(), CreatedAt: d.now,
+	})
+	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
+	return nil
+}
+
+// followHold keeps the hold up to date with an event that has just been applied.
+func (d *Draft) followHold(event *v1.Event) {
+	if !d.OnHold() {
+		return
+	}
+	hold := *d.Hold
+	switch Payload(event).(type) {
+	case *v1.RolloutResumed, *v1.DeletionRequested:
+		hold.Answered = true
+	case *v1.MachinesSurveyed:
+		hold.Surveyed = true
+	case *v1.NodeGroupUpdated, *v1.MachineAdopted, *v1.NodeForgotten:
+		hold.Surveyed = false
+	}
+	d.Hold = &hold
+	// The autoscaler's last choice is lost, and the nodes are what it came to.
+	d.setTarget(len(d.Nodes))
+}
+
+func (d *Draft) surveyed() error {
+	if !d.OnHold() {
+		return errors.New("the group is not on hold")
+	}
+	if d.awaitsUser() {
+		return nil
+	}
+	// The Nodes may have the labels of any lost spec, so none counts as up to date.
+	d.Hold, d.Metadata = nil, new(*d.Metadata)
+	for i, n := range d.Nodes {
+		next := *n
+		d.Nodes[i], next.Stall = &next, ""
+		switch {
+		case !n.Starting():
+		case n.Joined:
+			// It may have served, so it gets the protection of the budget and the brake.
+			next.EverAvailable = true
+			revision := d.Revision(n.Revision)
+			revision.Proven = revision.Proven || n.Ready
+		default:
+			next.CreatedAt = d.now
+		}
+	}
+	return nil
+}

@@ -1,0 +1,52 @@
+package provisioner
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/secrets"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// labelDigest says what a Node's machine was made from. After a restore its revision's number can't, because the
+// numbers of the lost history are given out again.
+const labelDigest = "drover.dev/revision-digest"
+
+// digestsOf returns the digest that a revision's machines get, and then those that they got under earlier keys.
+func (p *provisioner) digestsOf(groupID string, revision *v1.Revision, userData string) (digests []string) {
+	template := proto.CloneOf(revision.GetResolved())
+	template.CloudInitUserData = ""
+	encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(template)
+	hashes := [][]byte{nil}
+	if userData != "" {
+		hashes = p.Secrets.Hashes(userData)
+	}
+	for _, hash := range hashes {
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %x %x", groupID, revision.GetZone(), group.ImageVersion(revision.GetImage()), encoded, hash))
+		digests = append(digests, fmt.Sprintf("%.10x", sum))
+	}
+	return digests
+}
+
+// revisionsByDigest returns the numbers of the revisions that have each digest, the latest last.
+func (p *provisioner) revisionsByDigest(ctx context.Context, g *group.Group) (map[string][]int64, error) {
+	numbers := map[string][]int64{}
+	for _, revision := range g.Revisions {
+		userData, err := p.userDataOf(ctx, g.ID, revision.Revision)
+		if errors.Is(err, secrets.ErrNoKey) || errors.Is(err, secrets.ErrMissing) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, digest := range p.digestsOf(g.ID, revision.Revision, userData) {
+			numbers[digest] = append(numbers[digest], revision.Number)
+		}
+	}
+	return numbers, nil
+}

@@ -1,0 +1,140 @@
+package provisioner
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// hasLostPast reports whether a new group has Nodes that are older than itself. It was then made once before, after
+// the backup or in a log that is gone, and has the same id.
+func (p *provisioner) hasLostPast(g *group.Group) bool {
+	return !g.HasPast && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
+		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt)
+	})
+}
+
+// survey makes the nodes of a group on hold those that really exist. It only reads the provider and the cluster.
+func (p *provisioner) survey(s *loop.Step, listed listing) {
+	g, complete := s.Group, true
+	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion),
+		func(ctx context.Context) (map[string][]int64, error) { return p.revisionsByDigest(ctx, g) })
+	for _, name := range p.namesOf(g, listed) {
+		n, found := g.Node(name), p.lookFor(s, name, listed)
+		switch {
+		case !found.Done || !revisions.Done:
+			complete = false
+			if n != nil {
+				reportStall(s, n, "the provider can't say whether it has a machine", found.Err)
+			}
+		case n != nil:
+			complete = p.surveyMember(s, n, found.Value) && complete
+		default:
+			complete = p.surveyStranger(s, name, found.Value, revisions.Value) && complete
+		}
+	}
+	if complete && (!g.Hold.Surveyed || g.Hold.Answered) {
+		s.Record("", &v1.MachinesSurveyed{})
+	}
+}
+
+// namesOf returns every name that the log, the provider or the cluster has for the group.
+func (p *provisioner) namesOf(g *group.Group, listed listing) []string {
+	names := slices.Collect(maps.Keys(listed.machines))
+	for _, n := range g.Nodes {
+		names = append(names, n.Name)
+	}
+	for _, stray := range g.Strays {
+		names = append(names, stray.Name)
+	}
+	for _, node := range p.nodes.Indexed(g.NodePrefix) {
+		if node.Labels[kube.LabelGroupID] == g.ID {
+			names = append(names, node.Name)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// lookFor asks the provider again when the list or the cluster changes its mind, and once more before the hold ends.
+func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Outcome[*provider.Machine] {
+	g, n, node := s.Group, s.Group.Node(name), p.nodes.Get(name)
+	version := fmt.Sprint(listed.has(name), node != nil, g.Hold.Answered)
+	return loop.Await(s, loop.Key{Action: "survey the machine", Subject: name}, version, func(ctx context.Context) (*provider.Machine, error) {
+		switch {
+		case node != nil && n != nil && n.Pending():
+			// Its record is from the middle of its creation.
+			return p.findVerified(ctx, g.ID, name, node.Spec.ProviderID, n.Revision)
+		case node != nil:
+			return p.findBehind(ctx, g.ID, node)
+		case n != nil:
+			return p.findVerified(ctx, g.ID, name, n.ProviderID, n.Revision)
+		default:
+			return p.find(ctx, name)
+		}
+	})
+}
+
+// surveyMember reports whether the log is right about one of its nodes.
+func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provider.Machine) bool {
+	switch {
+	case machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID:
+		s.Record(n.Name, &v1.NodeForgotten{})
+	case !p.tagged(*machine, s.Group.ID):
+		s.Record(n.Name, &v1.NodeForgotten{Abandoned: true})
+	case n.Pending():
+		s.Record(n.Name, &v1.MachineCreated{ProviderId: machine.ProviderID})
+	default:
+		// Until the observer has seen its Node, it would pass for one that never served.
+		return n.Joined || p.nodeOf(n) == nil
+	}
+	return false
+}
+
+// surveyStranger adopts a machine that the log lacks, or reports it. It returns whether there is no more to do.
+func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provider.Machine, revisions map[string][]int64) bool {
+	var (
+		known *group.Stray
+		node  *corev1.Node
+	)
+	if i := slices.IndexFunc(s.Group.Strays, func(stray group.Stray) bool { return stray.Name == name }); i >= 0 {
+		known = &s.Group.Strays[i]
+	}
+	seen := sighting{exists: machine != nil && p.tagged(*machine, s.Group.ID)}
+	if seen.exists {
+		node = kube.Own(p.nodes.Get(name), machine.ProviderID)
+		seen.hasNode = p.nodes.Get(name) != nil
+	}
+	if node != nil {
+		if fitting := revisions[node.Labels[labelDigest]]; len(fitting) > 0 {
+			s.Record(name, &v1.MachineAdopted{
+				ProviderId: machine.ProviderID, Revision: choose(fitting, machine.Tags.Revision), JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
+			})
+			return false
+		}
+	}
+	recordSighting(s, name, known, seen)
+	if known == nil || !seen.exists || known.HasNode != seen.hasNode {
+		return known == nil && !seen.exists
+	}
+	// One that is still booting can be adopted once it has a Node.
+	return known.HasNode || s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration()))
+}
+
+// choose keeps a machine's own number where that fits, so that a restart which the log knows of still replaces it.
+func choose(fitting []int64, tagged int64) int64 {
+	if slices.Contains(fitting, tagged) {
+		return tagged
+	}
+	return fitting[len(fitting)-1]
+}
