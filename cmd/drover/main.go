@@ -25,5 +25,5 @@ func main() {
 			version = build.Main.Version
 		}
 	}
-	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), health.Command(), compose.Command(), admin.TokenCommand(), admin.SecretsCommand()))
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), health.Command(), compose.Command(), admin.TokenCommand(), admin.SecretsCommand(), admin.BackupCommand(), admin.RestoreCommand()))
 }

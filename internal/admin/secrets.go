@@ -3,13 +3,11 @@ package admin
 import (
 	"fmt"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/secrets"
-	"github.com/drover-project/drover/internal/serve"
 )
 
 // SecretsCommand returns `drover secrets`.
@@ -22,15 +20,13 @@ func SecretsCommand() *cobra.Command {
 			return err
 		},
 	}
-	var configFile string
 	rotate := &cobra.Command{
 		Use: "rotate --config FILE", Short: "Encrypt all user data with the first key", Args: cli.Takes(0, 0),
 		Long: "Encrypt all user data with the first of secrets.key_files, so that the others can be removed. No node is replaced.\n" +
 			"Every api and provisioner must have that key already.",
-		RunE: func(command *cobra.Command, _ []string) error { return rotateSecrets(command, configFile) },
 	}
-	rotate.Flags().StringVar(&configFile, "config", "", "the configuration file")
-	_ = rotate.MarkFlagRequired("config")
+	configFile := takesConfig(rotate)
+	rotate.RunE = func(command *cobra.Command, _ []string) error { return rotateSecrets(command, *configFile) }
 	return cli.Parent(&cobra.Command{Use: "secrets", Short: "Make and rotate the keys that encrypt user data"}, newKey, rotate)
 }
 
@@ -43,15 +39,11 @@ func rotateSecrets(command *cobra.Command, configFile string) error {
 	if err != nil {
 		return err
 	}
-	conn, err := serve.ConnectNATS(settings.GetNats(), "drover-secrets")
+	js, err := connect(settings, "drover-secrets")
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
+	defer js.Conn().Close()
 	rotated, total, err := secrets.Rotate(command.Context(), js, keys)
 	if err == nil {
 		_, err = fmt.Fprintf(command.OutOrStdout(), "%d of %d secrets needed the new key, and all have it now\n", rotated, total)

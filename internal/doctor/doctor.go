@@ -70,6 +70,7 @@ func (d *doctor) run(ctx context.Context) error {
 	d.checkFiles(ctx)
 	disconnect := d.checkLog(ctx)
 	defer disconnect()
+	d.checkReplicas(ctx)
 	d.checkRedis(ctx)
 	for _, cluster := range d.config.GetClusters() {
 		d.checkCluster(ctx, cluster)

@@ -83,14 +83,11 @@ func (d *doctor) describeLog(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := eventlog.Open(ctx, d.js, eventlog.Options{Installation: d.config.GetInstallation()}); err != nil {
+	if _, err := eventlog.Find(ctx, d.js, d.config.GetInstallation()); err != nil {
 		return "", err
 	}
-	info := stream.CachedInfo()
-	if wanted := int(d.config.GetNats().GetReplicas()); info.Config.Replicas != wanted {
-		return "", warn("it has %d replicas, and nats.replicas says %d, which counts only at its creation; change the stream %s", info.Config.Replicas, wanted, eventlog.Stream)
-	}
-	return fmt.Sprintf("%d commits of installation %s", info.State.Msgs, d.config.GetInstallation()) + unseen, nil
+	state := stream.CachedInfo().State
+	return fmt.Sprintf("%d commits of installation %s, in %.1f MB", state.Msgs, d.config.GetInstallation(), float64(state.Bytes)/1e6) + unseen, nil
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {

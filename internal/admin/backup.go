@@ -1,0 +1,104 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/drover-project/drover/internal/backup"
+	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/config"
+)
+
+// standardStream is the name of a file that stands for standard input or output.
+const standardStream = "-"
+
+// BackupCommand returns `drover backup`.
+func BackupCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use: "backup FILE --config FILE", Short: "Copy the log and the encrypted user data to a file", Args: cli.Takes(1, 1),
+		Long: "Copy the log, the encrypted user data and the ssh pools' claims to a file, or with - to standard output.\n" +
+			"Drover may run meanwhile. The keys of secrets.key_files are not in the file: keep them too.",
+		Example: "  drover backup drover.backup --config drover.yaml\n  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
+	}
+	configFile := takesConfig(command)
+	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, *configFile, args[0]) }
+	return command
+}
+
+func takeBackup(command *cobra.Command, configFile, file string) error {
+	if file == standardStream && isTerminal(command.OutOrStdout()) {
+		return errors.New("a backup is no text for a terminal; redirect it to a file, and leave -t out of `kubectl exec` or give -T to `docker compose exec`")
+	}
+	settings, err := config.Load(configFile)
+	if err != nil {
+		return err
+	}
+	js, err := connect(settings, "drover-backup")
+	if err != nil {
+		return err
+	}
+	defer js.Conn().Close()
+	var contents *backup.Contents
+	take := func(out io.Writer) (err error) {
+		contents, err = backup.Take(command.Context(), js, settings.GetInstallation(), command.Root().Version, out)
+		return err
+	}
+	if file == standardStream {
+		err = take(command.OutOrStdout())
+	} else {
+		err = writeWhole(file, take)
+	}
+	if err != nil {
+		return err
+	}
+	notes := screen.NewPrinter(command.ErrOrStderr())
+	warnOf(notes, contents)
+	notes.Linef("backed up %s", summaryOf(contents))
+	return nil
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func warnOf(notes *screen.Printer, contents *backup.Contents) {
+	for _, warning := range contents.Warnings() {
+		notes.Linef("warning: %s", warning)
+	}
+}
+
+func summaryOf(c *backup.Contents) string {
+	return fmt.Sprintf("%s, %s and %s", screen.Plural(len(c.Groups()), "group"), screen.Plural(int64(c.Commits), "commit"), screen.Plural(c.Secrets(), "secret"))
+}
+
+// writeWhole gives the file its name only once all of it is on disk. Only its owner may read it.
+func writeWhole(path string, write func(io.Writer) error) error {
+	if existing, err := os.Lstat(path); err == nil && !existing.Mode().IsRegular() || path == "" {
+		return fmt.Errorf("%q is not a plain file; name one, or - for standard output", path)
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	partial, err := os.CreateTemp(folder.Name(), "."+filepath.Base(path)+".partial-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial.Name())
+	if err := errors.Join(write(partial), partial.Sync(), partial.Close()); err != nil {
+		return err
+	}
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return err
+	}
+	return folder.Sync()
+}

@@ -1,0 +1,146 @@
+package admin
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/backup"
+	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/config"
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/secrets"
+)
+
+const afterRestore = `Every group is on hold: Drover adds, drains, repairs and deletes nothing in it. Once the services run:
+  1. drover apply -f FILES       the current files, also of groups that were made after the backup
+  2. drover describe NAME        shows the machines that were adopted, and what resuming would do
+  3. drover rollout resume NAME  or drover delete NAME, if it was deleted after the backup`
+
+type restoreFlags struct{ overwrite, dryRun bool }
+
+// RestoreCommand returns `drover restore`.
+func RestoreCommand() *cobra.Command {
+	var f restoreFlags
+	command := &cobra.Command{
+		Use: "restore FILE --config FILE", Short: "Replace the log with a backup, and put every group on hold", Args: cli.Takes(1, 1),
+		Long: "Check a backup, from a file or with - from standard input, and then replace the log with it.\n" +
+			"Services that run wait for it and then exit, to be started again.\n\n" + afterRestore,
+		Example: "  drover restore drover.backup --config drover.yaml --dry-run\n  drover restore - --config drover.yaml < drover.backup",
+	}
+	configFile := takesConfig(command)
+	command.Flags().BoolVar(&f.overwrite, "overwrite-log", false, "go ahead although the log has commits, which are then lost for good")
+	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the file against the configuration and its keys; NATS is not needed")
+	command.RunE = func(command *cobra.Command, args []string) error { return restore(command, *configFile, args[0], f) }
+	return command
+}
+
+func restore(command *cobra.Command, configFile, file string, f restoreFlags) error {
+	settings, err := config.Load(configFile)
+	if err != nil {
+		return err
+	}
+	target := backup.Target{Overwrite: f.overwrite}
+	target.Installation, target.Replicas = settings.GetInstallation(), int(settings.GetNats().GetReplicas())
+	if target.Keys, err = secrets.ReadKeys(settings.GetSecrets().GetKeyFiles()); err != nil {
+		return err
+	}
+	in, err := openTwice(file, command.InOrStdin())
+	if err != nil {
+		return err
+	}
+	defer in.close()
+	contents, err := backup.Verify(in.first, target)
+	if err != nil {
+		return fmt.Errorf("%s: %w", in.name, err)
+	}
+	out, notes := screen.NewPrinter(command.OutOrStdout()), screen.NewPrinter(command.ErrOrStderr())
+	warnOf(notes, contents)
+	for _, g := range contents.Groups() {
+		if !slices.ContainsFunc(settings.GetClusters(), func(c *configv1.Cluster) bool { return c.GetName() == g.Cluster }) {
+			notes.Linef("warning: %s is in cluster %s, which the configuration does not have", g.Name, g.Cluster)
+		}
+	}
+	if f.dryRun {
+		report(out, "would restore", contents)
+		return out.Err()
+	}
+
+	js, err := connect(settings, "drover-restore")
+	if err != nil {
+		return err
+	}
+	// Closing lets the running services exit, so it comes after the last word.
+	defer js.Conn().Close()
+	if err = contents.Restore(command.Context(), js, in.second(), target); errors.Is(err, eventlog.ErrNotEmpty) {
+		return fmt.Errorf("%w; to lose them, run `drover backup` first, and then this with --overwrite-log", err)
+	}
+	if err != nil {
+		return err
+	}
+	report(out, "restored", contents)
+	out.Raw(afterRestore + "\n")
+	return out.Err()
+}
+
+func report(out *screen.Printer, verb string, contents *backup.Contents) {
+	out.Linef("%s %s from %s", verb, summaryOf(contents), contents.Time.UTC().Format(time.RFC3339))
+	table := out.Table("CLUSTER", "GROUP", "TARGET", "NODES", "REVISION")
+	for _, g := range contents.Groups() {
+		table.Row(g.Cluster, g.Name, g.Target(), g.Counts().Nodes, g.Current().Number)
+	}
+	table.Flush()
+}
+
+// twice is an input that is read once to be verified, and again to be restored.
+type twice struct {
+	name   string
+	first  io.Reader
+	second func() io.Reader
+	close  func()
+}
+
+func openTwice(path string, stdin io.Reader) (*twice, error) {
+	if path == standardStream {
+		if isTerminal(stdin) {
+			return nil, errors.New("standard input is a terminal; redirect the backup into it, and use `kubectl exec -i` without -t")
+		}
+		return copying("standard input", stdin), nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return keptIn(file, path, file), nil
+	}
+	in := copying(path, file)
+	closeCopy := in.close
+	in.close = func() { closeCopy(); _ = file.Close() }
+	return in, nil
+}
+
+// copying keeps what a pipe delivers in a nameless file or, in a container that can write none, in memory.
+func copying(name string, pipe io.Reader) *twice {
+	spool, err := os.CreateTemp("", "drover-restore-")
+	if err != nil {
+		kept := &bytes.Buffer{}
+		return &twice{name: name, first: io.TeeReader(pipe, kept), second: func() io.Reader { return kept }, close: func() {}}
+	}
+	_ = os.Remove(spool.Name())
+	return keptIn(spool, name, io.TeeReader(pipe, spool))
+}
+
+func keptIn(file *os.File, name string, first io.Reader) *twice {
+	second := func() io.Reader { return io.NewSectionReader(file, 0, math.MaxInt64) }
+	return &twice{name: name, first: first, second: second, close: func() { _ = file.Close() }}
+}
