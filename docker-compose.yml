@@ -25,7 +25,7 @@ x-after-kubernetes: &after-kubernetes
   working_dir: /keys
 
 x-service: &service
-  image: &image ${DROVER_IMAGE:-drover:compose}
+  image: &image drover:compose
   pull_policy: never
   restart: on-failure
   read_only: true

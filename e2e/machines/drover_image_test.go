@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -70,4 +72,23 @@ func TestTheImageRunsWithoutRootAndHoldsOnlyWhatDroverNeeds(t *testing.T) {
 		}
 	}
 	assert.ElementsMatch(t, []string{"usr/local/bin/drover", "etc/ssl/certs/ca-certificates.crt"}, held)
+}
+
+// The stand-in for Go compiles nothing, so it would not miss a file that .dockerignore keeps out.
+func TestTheBuildGetsAllThatDroverIsMadeOfAndNoCredential(t *testing.T) {
+	t.Parallel()
+	droverImage(t)
+	name, dir := randomName("build"), t.TempDir()
+	dockerCLI(t, "build", "--network=none", "--file=deploy/Dockerfile", "--target=build", "--tag="+name, ".")
+	dockerCLI(t, "create", "--name="+name, "--network=none", name, "sh")
+	t.Cleanup(func() { dockerCLI(t, "rm", name) })
+	dockerCLI(t, "cp", name+":/src/.", dir)
+
+	list := exec.Command("go", "list", "-deps", "-f={{/**/}}", "./cmd/drover")
+	list.Dir, list.Env = dir, append(os.Environ(), "GOWORK=off")
+	output, err := list.CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	for _, withKubeconfig := range []string{"deploy/compose", "examples/docker"} {
+		assert.NoDirExists(t, filepath.Join(dir, withKubeconfig))
+	}
 }

@@ -1,0 +1,62 @@
+# The dev loop: `tilt up` runs docker-compose.yml, and saving a file rebuilds and restarts the services.
+# `tilt up -- --profile telemetry` adds a profile. See docs/compose.md.
+config.define_string_list('profile')
+profiles = config.parse().get('profile', [])
+
+services = ['api', 'scheduler', 'provisioner', 'observer', 'drainer', 'autoscaler', 'status-aggregator']
+if 'docker' in profiles:
+    services.append('docker-provisioner')
+
+# The binary is built outside Docker, where Go's cache is warm, and mounted into an empty image. So a change builds
+# no image, and restarts all services at once, where Tilt would replace them one after another.
+local_resource(
+    'compile',
+    "go build -trimpath -ldflags='-s -w' -o bin/tilt/drover ./cmd/drover && docker compose restart --no-deps " + ' '.join(services),
+    env={'CGO_ENABLED': '0', 'GOOS': 'linux'},
+    deps=['go.mod', 'go.sum', 'cmd', 'internal', 'pkg', 'services', 'examples', 'deploy/compose/drover.yaml'],
+    ignore=['**/*_test.go', '**/testdata'],
+    labels='drover',
+)
+docker_build('drover-tilt', 'bin/tilt', ignore=['*'], dockerfile_contents='''
+FROM scratch
+WORKDIR /usr/local/bin
+USER 65532:65532
+ENTRYPOINT ["/usr/local/bin/drover"]
+''')
+mounted = {'image': 'drover-tilt', 'volumes': ['./bin/tilt:/usr/local/bin:ro,z']}
+overrides = encode_yaml({'services': {service: mounted for service in services + ['setup']}})
+docker_compose(['docker-compose.yml', overrides], project_name=os.getenv('COMPOSE_PROJECT_NAME') or 'drover', profiles=profiles)
+
+def local_link(variable, default_port, name):
+    return link('http://127.0.0.1:%s/' % (os.getenv(variable) or default_port), name)
+
+def section(label, names):
+    for name in names:
+        dc_resource(name, labels=label)
+
+dc_resource('setup', resource_deps=['compile'])
+dc_resource('api', links=[local_link('DROVER_PORT', 7420, 'Dashboard')], infer_links=False)
+dc_resource('kube-apiserver', infer_links=False)
+section('drover', ['setup'] + services)
+section('stores', ['nats', 'redis'])
+section('kubernetes', ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kwok'])
+if 'telemetry' in profiles:
+    dc_resource('jaeger', labels='telemetry', links=[local_link('DROVER_JAEGER_PORT', 16686, 'Traces')], infer_links=False)
+    dc_resource('prometheus', labels='telemetry', links=[local_link('DROVER_PROMETHEUS_PORT', 9090, 'Metrics')], infer_links=False)
+if 'docker' in profiles:
+    section('docker', ['node-image', 'join-roles'])
+
+# The command line runs in the api's container, so it is always the build that was saved last.
+def button(name, arguments):
+    local_resource(
+        name,
+        'docker compose exec -T api drover ' + arguments,
+        auto_init=False,
+        trigger_mode=TRIGGER_MODE_MANUAL,
+        allow_parallel=True,
+        resource_deps=['api'],
+        labels='actions',
+    )
+
+button('apply-example', 'apply -f - --wait < examples/groups/minimal.yaml')
+button('start-rollout', 'rollout restart minimal --wait')
