@@ -22,6 +22,14 @@ groups:
             `drover describe {{ $labels.group }} --cluster {{ $labels.cluster }}` says why.
             Correct the spec, or run `drover rollout undo` or `drover rollout resume`.
 
+      - alert: DroverGroupOnHold
+        expr: max by (cluster, group) (drover_group_on_hold) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Since a restore, Drover neither repairs nor scales {{ $labels.group }} in {{ $labels.cluster }}.
+          description: Apply its current file, and run `drover rollout resume {{ $labels.group }} --cluster {{ $labels.cluster }}`.
+
       - alert: DroverRepairBraked
         expr: max by (cluster, group) (drover_group_braked_nodes) > 0
         for: 2m

@@ -39,6 +39,21 @@ tests:
                 Correct the spec, or run `drover rollout undo` or `drover rollout resume`.
       - {eval_time: 4m, alertname: DroverRolloutHalted}
 
+  - name: a hold that nobody ends fires
+    interval: 5m
+    input_series:
+      - {series: 'drover_group_on_hold{cluster="prod",group="gpu"}', values: 1 1 1 1 0}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: DroverGroupOnHold}
+      - eval_time: 16m
+        alertname: DroverGroupOnHold
+        exp_alerts:
+          - exp_labels: {cluster: prod, group: gpu, severity: warning}
+            exp_annotations:
+              summary: Since a restore, Drover neither repairs nor scales gpu in prod.
+              description: Apply its current file, and run `drover rollout resume gpu --cluster prod`.
+      - {eval_time: 21m, alertname: DroverGroupOnHold}
+
   - name: the brake fires if it lasts
     interval: 1m
     input_series:

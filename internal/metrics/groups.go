@@ -41,6 +41,7 @@ var groupGauges = []struct {
 	{ofGroup("reconciling", "1 while a change is in flight."), func(g standing) float64 { return oneIf(g.Reconciling) }},
 	{ofGroup("paused", "1 while a user has paused the rollout."), func(g standing) float64 { return oneIf(g.Paused) }},
 	{ofGroup("halted", "1 while the rollout is halted."), func(g standing) float64 { return oneIf(g.Halt != nil) }},
+	{ofGroup("on_hold", "1 while the group is on hold after a restore."), func(g standing) float64 { return oneIf(g.OnHold()) }},
 }
 
 // longestDrain leaves out the time under the brake, as drain_timeout does.
