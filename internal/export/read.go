@@ -1,0 +1,181 @@
+package export
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"regexp"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	"google.golang.org/protobuf/encoding/protojson"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const copyAgain = "copy or export it again"
+
+// Record is one commit of a history.
+type Record struct {
+	Commit *v1.Commit
+	// Line is 0 for a commit that is not from a file.
+	Line int
+	// Altered is set if the commit does not match its checksum. It is handed over all the same, so that a history that
+	// was edited on purpose can be checked.
+	Altered bool
+}
+
+// LineError is what is wrong with a file, and where.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
+
+// Reader reads a file in UTF-8 or, after a byte order mark, UTF-16. It holds one line at a time.
+type Reader struct {
+	Header
+
+	lines *bufio.Scanner
+	line  int
+}
+
+// NewReader reads the header. Its errors, and those of Records, are of type *LineError.
+func NewReader(in io.Reader) (*Reader, error) {
+	r := &Reader{lines: bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))}
+	r.lines.Buffer(nil, MaxLineBytes)
+	if err := r.readHeader(); err != nil {
+		return nil, &LineError{max(r.line, 1), err}
+	}
+	return r, nil
+}
+
+func (r *Reader) readHeader() error {
+	text, err := r.nextLine()
+	switch {
+	case err != nil:
+		return err
+	case text == nil:
+		return errors.New("the file is empty; " + copyAgain)
+	case bytes.HasPrefix(text, []byte("\x1f\x8b")), bytes.HasPrefix(text, []byte("PK\x03\x04")):
+		return errors.New("the file is compressed; unpack it first")
+	case bytes.HasPrefix(text, []byte("{\x00")), bytes.HasPrefix(text, []byte("\x00{")):
+		return errors.New("the file is in UTF-16 or UTF-32 without a byte order mark; save it as UTF-8")
+	}
+	// A newer header may be laid out otherwise in all but this.
+	var version struct {
+		Format int `json:"drover_export"`
+	}
+	if json.Unmarshal(text, &version) != nil || version.Format < 1 {
+		return errors.New("this is not the header of an export; use a whole file of `drover export`, with one JSON object on each line")
+	}
+	if version.Format > Format {
+		return fmt.Errorf("the export is in format %d, and this release reads format %d; use a newer release", version.Format, Format)
+	}
+	if json.Unmarshal(text, &r.Header) != nil {
+		return errors.New("the header is damaged; " + copyAgain)
+	}
+	return nil
+}
+
+// nextLine passes over blank lines, and returns nil at the end.
+func (r *Reader) nextLine() ([]byte, error) {
+	for r.lines.Scan() {
+		r.line++
+		if text := bytes.TrimSpace(r.lines.Bytes()); len(text) > 0 {
+			return text, nil
+		}
+	}
+	err := r.lines.Err()
+	if err != nil {
+		r.line++
+	}
+	if errors.Is(err, bufio.ErrTooLong) {
+		err = fmt.Errorf("the line is longer than %d MiB, which none of an export is; check that this is the right file", MaxLineBytes>>20)
+	}
+	return nil, err
+}
+
+// Records yields the commits, whose versions count from 1. An error is the last thing that it yields.
+func (r *Reader) Records() iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		for read := uint64(0); ; read++ {
+			record, err := r.next(read)
+			if err != nil {
+				yield(Record{}, &LineError{r.line, err})
+			}
+			if record.Commit == nil || !yield(record, nil) {
+				return
+			}
+		}
+	}
+}
+
+// next returns no commit at the closing line.
+func (r *Reader) next(read uint64) (Record, error) {
+	text, err := r.nextLine()
+	if err != nil {
+		return Record{}, err
+	}
+	if text == nil {
+		return Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", read, copyAgain)
+	}
+	var line laterLine
+	switch err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return Record{}, errors.New("the line is cut short; " + copyAgain)
+	case err != nil || (line.Commit == nil) == (line.End == nil):
+		return Record{}, errors.New("the line is damaged, since it is neither a commit nor the closing line; " + copyAgain)
+	case line.End != nil:
+		return Record{}, r.checkEnd(line.End, read)
+	}
+	altered := line.Checksum != "" && line.Checksum != checksum(line.Commit)
+	commit, err := r.decode(line.Commit, altered)
+	if err != nil {
+		return Record{}, err
+	}
+	if commit.GetVersion() != read+1 {
+		return Record{}, fmt.Errorf("version %d stands where version %d belongs, so lines are missing, repeated or out of order; %s", commit.GetVersion(), read+1, copyAgain)
+	}
+	return Record{Commit: commit, Line: r.line, Altered: altered}, nil
+}
+
+// protoPosition is of no use, since it counts from the start of the commit.
+var protoPosition = regexp.MustCompile(`^proto:.(?:syntax error )?\(line \d+:\d+\): `)
+
+func (r *Reader) decode(text jsontext.Value, altered bool) (*v1.Commit, error) {
+	commit := &v1.Commit{}
+	err := protojson.Unmarshal(text, commit)
+	switch {
+	case err != nil:
+		cause := fmt.Sprintf("%.200s", protoPosition.ReplaceAllString(err.Error(), ""))
+		if altered {
+			return nil, fmt.Errorf("the commit is damaged (%q); %s", cause, copyAgain)
+		}
+		return nil, fmt.Errorf("this release can't read the commit (%q); use the release that wrote the file (%.40q), or a newer one", cause, cmp.Or(r.Release, "unknown"))
+	case commit.GetFormat() > group.Format && !altered:
+		return nil, fmt.Errorf("the commit is in format %d, and this release reads format %d; use a newer release", commit.GetFormat(), group.Format)
+	default:
+		return commit, nil
+	}
+}
+
+func (r *Reader) checkEnd(closing *end, read uint64) error {
+	if closing.Commits != read || read == 0 {
+		return fmt.Errorf("the closing line counts %d commits, and %d come before it; %s", closing.Commits, read, copyAgain)
+	}
+	text, err := r.nextLine()
+	if text != nil {
+		return errors.New("the file goes on after its closing line; keep each export in a file of its own, and standard error out of it")
+	}
+	return err
+}
