@@ -24,6 +24,10 @@ type Client struct {
 	NodeGroups droverv1connect.NodeGroupServiceClient
 	// Operations follows the changes that users have asked for.
 	Operations droverv1connect.OperationServiceClient
+	// History reads what a group was, a deleted group too.
+	History droverv1connect.HistoryServiceClient
+	// Why explains what happened to a node.
+	Why droverv1connect.WhyServiceClient
 	// Sim acts on the simulated world of `drover dev`.
 	Sim droverv1connect.SimServiceClient
 }
@@ -56,6 +60,8 @@ func New(serverURL string, opts ...Option) (*Client, error) {
 	return &Client{
 		NodeGroups: droverv1connect.NewNodeGroupServiceClient(t, base),
 		Operations: droverv1connect.NewOperationServiceClient(t, base),
+		History:    droverv1connect.NewHistoryServiceClient(t, base),
+		Why:        droverv1connect.NewWhyServiceClient(t, base),
 		Sim:        droverv1connect.NewSimServiceClient(t, base),
 	}, nil
 }

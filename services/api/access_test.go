@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -72,7 +73,7 @@ func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) p
 	switch input.Name() {
 	case "GetOperationRequest":
 		values["id"] = g.GetStatus().GetOperation().GetId()
-	case "NodeRequest", "MaintainNodeRequest":
+	case "NodeRequest", "MaintainNodeRequest", "WhyRequest":
 		values["name"] = node
 	case "ApplyRequest":
 		return &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{g}}
@@ -101,6 +102,9 @@ func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T
 
 	methods := r.methods(reader)
 	require.Greater(t, len(methods), 35)
+	for _, name := range []protoreflect.Name{"StreamCommits", "GetTimeline", "GetMoment"} {
+		require.True(t, slices.ContainsFunc(methods, func(m protoreflect.MethodDescriptor) bool { return m.Name() == name }), name)
+	}
 	for _, method := range methods {
 		request, name := aimed(method.Input(), g, node), string(method.Name())
 		for _, token := range []string{"", "drover_wrong"} {
@@ -109,7 +113,7 @@ func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T
 		}
 
 		answer, err := r.call(method, request, reader)
-		if strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") || name == "Watch" || name == "StreamEvents" {
+		if strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") || name == "Watch" || strings.HasPrefix(name, "Stream") || name == "Why" {
 			assert.NoError(t, err, method.FullName())
 			assert.NotContains(t, string(answer), "marker", method.FullName())
 		} else {

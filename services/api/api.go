@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-project/drover/internal/access"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/history"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
 	"github.com/drover-project/drover/internal/nebius/mk8s/v1/mk8sv1connect"
@@ -87,11 +88,14 @@ func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
+	past := historian{s, history.NewCache(s.Log, history.DefaultLimits)}
+	mux.Handle(droverv1connect.NewHistoryServiceHandler(past, options))
 	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{server: s}, options))
 	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
 	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
 	reflector := grpcreflect.NewStaticReflector(
 		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
+		droverv1connect.HistoryServiceName,
 		mk8sv1connect.NodeGroupServiceName, commonv1connect.OperationServiceName,
 	)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, options))

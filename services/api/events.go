@@ -49,7 +49,14 @@ func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsReque
 	}
 }
 
-func (s *server) historyOf(ctx context.Context, request *v1.StreamEventsRequest) (*view.Entry, error) {
+// groupRequest names a group by its id, or else by its name.
+type groupRequest interface {
+	GetId() string
+	GetParentId() string
+	GetName() string
+}
+
+func (s *server) historyOf(ctx context.Context, request groupRequest) (*view.Entry, error) {
 	if request.GetId() != "" {
 		return s.everByID(ctx, request.GetId())
 	}

@@ -1,0 +1,125 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/history"
+	"github.com/drover-project/drover/internal/view"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	defaultPoints = 1000
+	// A batch of commits is sent once it is this large. With one more commit it is still far below gRPC's 4 MiB.
+	commitBatchBytes = 256 << 10
+	// These stand for the sizes of answers that are not made yet.
+	pointWeight, nodeWeight = 128, 256
+)
+
+// historian answers the calls of HistoryService and WhyService.
+type historian struct {
+	*server
+
+	cache *history.Cache
+}
+
+func (h historian) StreamCommits(ctx context.Context, request *v1.StreamCommitsRequest, stream *connect.ServerStream[v1.StreamCommitsResponse]) error {
+	entry, err := h.historyOf(ctx, request)
+	if err != nil {
+		return err
+	}
+	batch, size, read := &v1.StreamCommitsResponse{}, 0, uint64(0)
+	for read < entry.Sequence {
+		if size >= commitBatchBytes {
+			if err := stream.Send(batch); err != nil {
+				return err
+			}
+			batch, size = &v1.StreamCommitsResponse{}, 0
+		}
+		var commit *v1.Commit
+		if commit, read, err = h.Log.Next(ctx, entry.Cluster, entry.ID, read); err != nil {
+			return err
+		}
+		batch.Items, size = append(batch.Items, commit), size+proto.Size(commit)
+	}
+	// The commit that stops a group is the one that a bug report needs. It may not even decode.
+	if entry.Broken != nil {
+		if commit, _, err := h.Log.Next(ctx, entry.Cluster, entry.ID, read); err == nil {
+			batch.Items = append(batch.Items, commit)
+		}
+	}
+	return stream.Send(batch)
+}
+
+func (h historian) GetTimeline(ctx context.Context, request *v1.GetTimelineRequest) (*v1.Timeline, error) {
+	entry, err := h.everByID(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	limit := int(cmp.Or(request.GetMaxPoints(), defaultPoints))
+	if limit < 0 || limit > history.MaxPoints {
+		return nil, failure(connect.CodeInvalidArgument, "max_points %d is out of range; use 1 to %d", limit, history.MaxPoints)
+	}
+	past, err := h.past(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	points := past.Timeline(request.GetAfterVersion(), limit)
+	if err := turnOf(ctx).await(ctx, len(points)*pointWeight); err != nil {
+		return nil, err
+	}
+	return &v1.Timeline{Items: points}, nil
+}
+
+func (h historian) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*v1.Moment, error) {
+	entry, err := h.everByID(ctx, request.GetId())
+	if err != nil {
+		return nil, err
+	}
+	if err := checkReached(entry, request.GetVersion()); err != nil {
+		return nil, err
+	}
+	at := request.GetTime()
+	if at != nil && !at.IsValid() {
+		return nil, failure(connect.CodeInvalidArgument, "time is out of range; use one between the years 1 and 9999")
+	}
+	past, err := h.past(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	if err := turnOf(ctx).await(ctx, len(entry.Group.Nodes)*nodeWeight); err != nil {
+		return nil, err
+	}
+	var moment *v1.Moment
+	if at != nil {
+		moment, err = past.AtTime(ctx, at.AsTime())
+	} else {
+		moment, err = past.AtVersion(ctx, cmp.Or(request.GetVersion(), entry.Group.Version))
+	}
+	if err != nil {
+		return nil, err
+	}
+	if moment == nil {
+		created := entry.Group.CreatedAt.UTC().Format(time.RFC3339Nano)
+		return nil, failure(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", entry.Group.Name, created)
+	}
+	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
+	hideUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
+	return moment, nil
+}
+
+func checkReached(entry *view.Entry, version uint64) error {
+	if g := entry.Group; version > g.Version {
+		return failure(connect.CodeOutOfRange, "%s has no version %d; use 1 to %d", g.Name, version, g.Version)
+	}
+	return nil
+}
+
+func (h historian) past(ctx context.Context, entry *view.Entry) (history.Past, error) {
+	return h.cache.Past(ctx, entry.Cluster, entry.ID, entry.Group.Version)
+}
