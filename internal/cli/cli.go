@@ -45,7 +45,7 @@ and -o table|json|yaml. A token goes in ` + tokenVariable + `.`,
 		section("Run Drover", extra...)
 	}
 	section("Change groups", applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), maintainCommand(), rolloutCommand(), deleteCommand())
-	section("Look at groups", getCommand(), describeCommand(), nodesCommand(), nodeCommand(), eventsCommand(), catalogCommand())
+	section("Look at groups", getCommand(), describeCommand(), nodesCommand(), nodeCommand(), eventsCommand(), exportCommand(), replayCommand(), catalogCommand())
 	root.AddCommand(simCommand(), versionCommand(version))
 	return root
 }

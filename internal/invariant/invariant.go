@@ -13,20 +13,30 @@ import (
 // Fold is group.Fold, but fails also if the commit breaks an invariant. The fold itself guards ownership:
 // it refuses a second machine for a request, and the end of a group that still has nodes.
 func Fold(g *group.Group, commit *v1.Commit) (*group.Group, error) {
+	next, broken, err := Check(g, commit)
+	if len(broken) > 0 {
+		return nil, fmt.Errorf("commit %s (version %d): %w", commit.GetId(), commit.GetVersion(), broken[0])
+	}
+	return next, err
+}
+
+// Check is group.Fold, and also returns an error for each event that breaks an invariant. It goes on after one, and
+// stops at an event that can't be folded.
+func Check(g *group.Group, commit *v1.Commit) (next *group.Group, broken []error, err error) {
 	draft, err := group.Begin(g, commit)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, event := range commit.GetEvents() {
-		broken := check(&draft.Group, commit, event)
+		breach := check(&draft.Group, commit, event)
 		if err := draft.Apply(event); err != nil {
-			return nil, err
+			return nil, broken, err
 		}
-		if broken != nil {
-			return nil, fmt.Errorf("commit %s (version %d): %s %s: %w", commit.GetId(), commit.GetVersion(), group.TypeOf(event), event.GetNode(), broken)
+		if breach != nil {
+			broken = append(broken, fmt.Errorf("%s %s: %w", group.TypeOf(event), event.GetNode(), breach))
 		}
 	}
-	return draft.Finish(), nil
+	return draft.Finish(), broken, nil
 }
 
 func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {

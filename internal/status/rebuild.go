@@ -1,0 +1,73 @@
+package status
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// Rebuilt counts the records that a rebuild wrote, those of them that were missing or different, and the keys that it dropped.
+type Rebuilt struct {
+	Written, Corrected, Dropped int
+}
+
+// Rebuild makes the log's keys hold the records that fromLog returns and nothing else, whatever they held. The services
+// may run meanwhile. Keys of other logs stay, since they may be another installation's.
+func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, error)) (Rebuilt, error) {
+	// The keys come first, so that a group that is created meanwhile is not taken for dead.
+	dead, err := r.keys(ctx, "status:*")
+	if err != nil {
+		return Rebuilt{}, err
+	}
+	records, err := fromLog()
+	if err != nil {
+		return Rebuilt{}, err
+	}
+	var done Rebuilt
+	for id, record := range records {
+		// A key of the wrong type, or with a word for a number, can't be read and is replaced like any other.
+		if found, err := r.Get(ctx, id); err != nil || found[id] != record {
+			done.Corrected++
+		}
+		if err := r.overwrite(ctx, id, record); err != nil {
+			return done, err
+		}
+		done.Written++
+		delete(dead, r.key(id))
+	}
+	// An aggregator that misses its mark writes every group again, and so mends what it had written while the log was read.
+	marks, err := r.keys(ctx, "mark:*")
+	if err != nil {
+		return done, err
+	}
+	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(dead)), maps.Keys(marks)) {
+		if err := r.client.Del(ctx, key).Err(); err != nil {
+			return done, err
+		}
+	}
+	done.Dropped = len(dead)
+	return done, nil
+}
+
+func (r *Redis) overwrite(ctx context.Context, groupID string, record Record) error {
+	_, err := r.client.TxPipelined(ctx, func(tx redis.Pipeliner) error {
+		tx.Del(ctx, r.key(groupID))
+		tx.HSet(ctx, r.key(groupID), hash{
+			Version: record.Version, Target: record.Target, Nodes: record.Nodes, Ready: record.Ready, Available: record.Available, Outdated: record.Outdated,
+		})
+		return nil
+	})
+	return err
+}
+
+func (r *Redis) keys(ctx context.Context, pattern string) (map[string]bool, error) {
+	const keysPerCall = 1000
+	keys := map[string]bool{}
+	scan := r.client.Scan(ctx, 0, r.prefix+pattern, keysPerCall).Iterator()
+	for scan.Next(ctx) {
+		keys[scan.Val()] = true
+	}
+	return keys, scan.Err()
+}
