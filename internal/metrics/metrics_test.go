@@ -76,7 +76,7 @@ func TestAGroupsGaugesShowItsCountsAndTroubles(t *testing.T) {
 
 		assert.Equal(t, series{
 			"target_nodes": 4, "nodes": 4, "ready_nodes": 2, "available_nodes": 1, "outdated_nodes": 4, "held_back_nodes": 0,
-			"draining_nodes": 2, "braked_nodes": 1, "longest_drain_seconds": 3 * 60, "reconciling": 1, "paused": 0, "halted": 1,
+			"draining_nodes": 2, "braked_nodes": 1, "longest_drain_seconds": 3 * 60, "reconciling": 1, "paused": 0, "halted": 1, "on_hold": 0,
 			`broken{cluster="dev",group="web",group_id="id"}`: 0,
 		}, scrape(r, "drover_group_"))
 	})
