@@ -42,7 +42,7 @@ func Command(version string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(command.OutOrStdout(), "Drover is running at %s, with the cluster %s.\n%s\n", server.URL(), Cluster, keeps)
+			fmt.Fprintf(command.OutOrStdout(), "Drover is running at %s, with the cluster %s.\nThe dashboard is at %[1]s/\n%[3]s\n", server.URL(), Cluster, keeps)
 			<-server.Stopped()
 			return server.Close()
 		},

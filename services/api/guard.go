@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/drover-project/drover/internal/access"
+	"github.com/drover-project/drover/internal/dashboard"
 )
 
 type callerKey struct{}
@@ -32,10 +33,16 @@ func IsLoopback(hostPort string) bool {
 	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
+func (s *server) answersTo(host string) bool { return s.AnyHost || IsLoopback(host) }
+
 // guard decides on a request before a byte of its body is read.
 func (s *server) guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// The dashboard's files hold no data, and have to load before they can ask for a token.
+		if s.answersTo(r.Host) && dashboard.Serve(w, r) {
+			return
+		}
 		caller, err := s.admit(r, origins)
 		if err != nil {
 			_ = connect.NewErrorWriter().Write(w, r, err)
@@ -58,7 +65,7 @@ func (s *server) guard(next http.Handler) http.Handler {
 
 func (s *server) admit(r *http.Request, origins *http.CrossOriginProtection) (access.Caller, error) {
 	// These two keep a web page that the user happens to visit from reaching the api, by its own name or a rebound one.
-	if !s.AnyHost && !IsLoopback(r.Host) {
+	if !s.answersTo(r.Host) {
 		return access.Caller{}, failure(connect.CodePermissionDenied, "this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
 	}
 	if err := origins.Check(r); err != nil {

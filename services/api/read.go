@@ -126,8 +126,12 @@ func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) 
 }
 
 func (s *server) GetServerInfo(ctx context.Context, _ *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {
-	info := &v1.ServerInfo{Version: s.Version, Clusters: s.clusterNames(ctx)}
-	if name := s.Config.GetDefaultCluster(); callerOf(ctx).MayUse(name) {
+	caller := callerOf(ctx)
+	info := &v1.ServerInfo{Version: s.Version, Clusters: s.clusterNames(ctx), Caller: caller.Name, Role: v1.ServerInfo_VIEWER}
+	if caller.Operator {
+		info.Role = v1.ServerInfo_OPERATOR
+	}
+	if name := s.Config.GetDefaultCluster(); caller.MayUse(name) {
 		info.DefaultCluster = name
 	}
 	return info, nil

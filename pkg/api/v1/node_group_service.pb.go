@@ -75,6 +75,57 @@ func (ApplyResult_Outcome) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{10, 0}
 }
 
+type ServerInfo_Role int32
+
+const (
+	ServerInfo_ROLE_UNSPECIFIED ServerInfo_Role = 0
+	// May read.
+	ServerInfo_VIEWER ServerInfo_Role = 1
+	// May also change.
+	ServerInfo_OPERATOR ServerInfo_Role = 2
+)
+
+// Enum value maps for ServerInfo_Role.
+var (
+	ServerInfo_Role_name = map[int32]string{
+		0: "ROLE_UNSPECIFIED",
+		1: "VIEWER",
+		2: "OPERATOR",
+	}
+	ServerInfo_Role_value = map[string]int32{
+		"ROLE_UNSPECIFIED": 0,
+		"VIEWER":           1,
+		"OPERATOR":         2,
+	}
+)
+
+func (x ServerInfo_Role) Enum() *ServerInfo_Role {
+	p := new(ServerInfo_Role)
+	*p = x
+	return p
+}
+
+func (x ServerInfo_Role) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ServerInfo_Role) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_node_group_service_proto_enumTypes[1].Descriptor()
+}
+
+func (ServerInfo_Role) Type() protoreflect.EnumType {
+	return &file_drover_v1_node_group_service_proto_enumTypes[1]
+}
+
+func (x ServerInfo_Role) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ServerInfo_Role.Descriptor instead.
+func (ServerInfo_Role) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34, 0}
+}
+
 type GetNodeGroupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -2042,8 +2093,12 @@ type ServerInfo struct {
 	Clusters []string `protobuf:"bytes,2,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// Empty if there are several clusters and none is the default.
 	DefaultCluster string `protobuf:"bytes,3,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The name of the caller's token, or "anonymous" on a server without tokens.
+	Caller string `protobuf:"bytes,4,opt,name=caller,proto3" json:"caller,omitempty"`
+	// The caller's role.
+	Role          ServerInfo_Role `protobuf:"varint,5,opt,name=role,proto3,enum=drover.v1.ServerInfo_Role" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ServerInfo) Reset() {
@@ -2095,6 +2150,20 @@ func (x *ServerInfo) GetDefaultCluster() string {
 		return x.DefaultCluster
 	}
 	return ""
+}
+
+func (x *ServerInfo) GetCaller() string {
+	if x != nil {
+		return x.Caller
+	}
+	return ""
+}
+
+func (x *ServerInfo) GetRole() ServerInfo_Role {
+	if x != nil {
+		return x.Role
+	}
+	return ServerInfo_ROLE_UNSPECIFIED
 }
 
 var File_drover_v1_node_group_service_proto protoreflect.FileDescriptor
@@ -2235,12 +2304,19 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x02os\x18\x01 \x01(\tR\x02os\x12%\n" +
 	"\x0edrivers_preset\x18\x03 \x01(\tR\rdriversPreset\x121\n" +
 	"\x14compatible_platforms\x18\x05 \x03(\tR\x13compatiblePlatforms\"\x16\n" +
-	"\x14GetServerInfoRequest\"k\n" +
+	"\x14GetServerInfoRequest\"\xeb\x01\n" +
 	"\n" +
 	"ServerInfo\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x1a\n" +
 	"\bclusters\x18\x02 \x03(\tR\bclusters\x12'\n" +
-	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster2\x88\r\n" +
+	"\x0fdefault_cluster\x18\x03 \x01(\tR\x0edefaultCluster\x12\x16\n" +
+	"\x06caller\x18\x04 \x01(\tR\x06caller\x12.\n" +
+	"\x04role\x18\x05 \x01(\x0e2\x1a.drover.v1.ServerInfo.RoleR\x04role\"6\n" +
+	"\x04Role\x12\x14\n" +
+	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
+	"\n" +
+	"\x06VIEWER\x10\x01\x12\f\n" +
+	"\bOPERATOR\x10\x022\x88\r\n" +
 	"\x10NodeGroupService\x12@\n" +
 	"\x03Get\x12\x1e.drover.v1.GetNodeGroupRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12C\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12P\n" +
@@ -2279,133 +2355,135 @@ func file_drover_v1_node_group_service_proto_rawDescGZIP() []byte {
 	return file_drover_v1_node_group_service_proto_rawDescData
 }
 
-var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
 var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(ApplyResult_Outcome)(0),                       // 0: drover.v1.ApplyResult.Outcome
-	(*GetNodeGroupRequest)(nil),                    // 1: drover.v1.GetNodeGroupRequest
-	(*GetByNameRequest)(nil),                       // 2: drover.v1.GetByNameRequest
-	(*ListNodeGroupsRequest)(nil),                  // 3: drover.v1.ListNodeGroupsRequest
-	(*ListNodeGroupsResponse)(nil),                 // 4: drover.v1.ListNodeGroupsResponse
-	(*WatchRequest)(nil),                           // 5: drover.v1.WatchRequest
-	(*WatchResponse)(nil),                          // 6: drover.v1.WatchResponse
-	(*CreateNodeGroupRequest)(nil),                 // 7: drover.v1.CreateNodeGroupRequest
-	(*UpdateNodeGroupRequest)(nil),                 // 8: drover.v1.UpdateNodeGroupRequest
-	(*ApplyRequest)(nil),                           // 9: drover.v1.ApplyRequest
-	(*ApplyResponse)(nil),                          // 10: drover.v1.ApplyResponse
-	(*ApplyResult)(nil),                            // 11: drover.v1.ApplyResult
-	(*SpecErrors)(nil),                             // 12: drover.v1.SpecErrors
-	(*SpecError)(nil),                              // 13: drover.v1.SpecError
-	(*ScaleRequest)(nil),                           // 14: drover.v1.ScaleRequest
-	(*UpgradeNodeGroupRequest)(nil),                // 15: drover.v1.UpgradeNodeGroupRequest
-	(*DeleteNodeGroupRequest)(nil),                 // 16: drover.v1.DeleteNodeGroupRequest
-	(*RolloutRequest)(nil),                         // 17: drover.v1.RolloutRequest
-	(*ResumeRolloutRequest)(nil),                   // 18: drover.v1.ResumeRolloutRequest
-	(*MaintainNodeRequest)(nil),                    // 19: drover.v1.MaintainNodeRequest
-	(*UndoRolloutRequest)(nil),                     // 20: drover.v1.UndoRolloutRequest
-	(*ListRevisionsResponse)(nil),                  // 21: drover.v1.ListRevisionsResponse
-	(*RevisionSummary)(nil),                        // 22: drover.v1.RevisionSummary
-	(*ListNodesRequest)(nil),                       // 23: drover.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),                      // 24: drover.v1.ListNodesResponse
-	(*NodeRequest)(nil),                            // 25: drover.v1.NodeRequest
-	(*StreamEventsRequest)(nil),                    // 26: drover.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),                   // 27: drover.v1.StreamEventsResponse
-	(*EventRecord)(nil),                            // 28: drover.v1.EventRecord
-	(*GetCatalogRequest)(nil),                      // 29: drover.v1.GetCatalogRequest
-	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 30: drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	(*NodeGroupCompatibilityMatrix)(nil),           // 31: drover.v1.NodeGroupCompatibilityMatrix
-	(*NodeGroupCompatibilityVersion)(nil),          // 32: drover.v1.NodeGroupCompatibilityVersion
-	(*NodeGroupCompatibilityVersionItem)(nil),      // 33: drover.v1.NodeGroupCompatibilityVersionItem
-	(*GetServerInfoRequest)(nil),                   // 34: drover.v1.GetServerInfoRequest
-	(*ServerInfo)(nil),                             // 35: drover.v1.ServerInfo
-	(*NodeGroup)(nil),                              // 36: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),                       // 37: drover.v1.ResourceMetadata
-	(*NodeGroupSpec)(nil),                          // 38: drover.v1.NodeGroupSpec
-	(*Operation)(nil),                              // 39: drover.v1.Operation
-	(*FieldChange)(nil),                            // 40: drover.v1.FieldChange
-	(*emptypb.Empty)(nil),                          // 41: google.protobuf.Empty
-	(*timestamppb.Timestamp)(nil),                  // 42: google.protobuf.Timestamp
-	(*Revision)(nil),                               // 43: drover.v1.Revision
-	(*Node)(nil),                                   // 44: drover.v1.Node
-	(*Event)(nil),                                  // 45: drover.v1.Event
-	(*NodeDetail)(nil),                             // 46: drover.v1.NodeDetail
-	(*Catalog)(nil),                                // 47: drover.v1.Catalog
+	(ServerInfo_Role)(0),                           // 1: drover.v1.ServerInfo.Role
+	(*GetNodeGroupRequest)(nil),                    // 2: drover.v1.GetNodeGroupRequest
+	(*GetByNameRequest)(nil),                       // 3: drover.v1.GetByNameRequest
+	(*ListNodeGroupsRequest)(nil),                  // 4: drover.v1.ListNodeGroupsRequest
+	(*ListNodeGroupsResponse)(nil),                 // 5: drover.v1.ListNodeGroupsResponse
+	(*WatchRequest)(nil),                           // 6: drover.v1.WatchRequest
+	(*WatchResponse)(nil),                          // 7: drover.v1.WatchResponse
+	(*CreateNodeGroupRequest)(nil),                 // 8: drover.v1.CreateNodeGroupRequest
+	(*UpdateNodeGroupRequest)(nil),                 // 9: drover.v1.UpdateNodeGroupRequest
+	(*ApplyRequest)(nil),                           // 10: drover.v1.ApplyRequest
+	(*ApplyResponse)(nil),                          // 11: drover.v1.ApplyResponse
+	(*ApplyResult)(nil),                            // 12: drover.v1.ApplyResult
+	(*SpecErrors)(nil),                             // 13: drover.v1.SpecErrors
+	(*SpecError)(nil),                              // 14: drover.v1.SpecError
+	(*ScaleRequest)(nil),                           // 15: drover.v1.ScaleRequest
+	(*UpgradeNodeGroupRequest)(nil),                // 16: drover.v1.UpgradeNodeGroupRequest
+	(*DeleteNodeGroupRequest)(nil),                 // 17: drover.v1.DeleteNodeGroupRequest
+	(*RolloutRequest)(nil),                         // 18: drover.v1.RolloutRequest
+	(*ResumeRolloutRequest)(nil),                   // 19: drover.v1.ResumeRolloutRequest
+	(*MaintainNodeRequest)(nil),                    // 20: drover.v1.MaintainNodeRequest
+	(*UndoRolloutRequest)(nil),                     // 21: drover.v1.UndoRolloutRequest
+	(*ListRevisionsResponse)(nil),                  // 22: drover.v1.ListRevisionsResponse
+	(*RevisionSummary)(nil),                        // 23: drover.v1.RevisionSummary
+	(*ListNodesRequest)(nil),                       // 24: drover.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),                      // 25: drover.v1.ListNodesResponse
+	(*NodeRequest)(nil),                            // 26: drover.v1.NodeRequest
+	(*StreamEventsRequest)(nil),                    // 27: drover.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),                   // 28: drover.v1.StreamEventsResponse
+	(*EventRecord)(nil),                            // 29: drover.v1.EventRecord
+	(*GetCatalogRequest)(nil),                      // 30: drover.v1.GetCatalogRequest
+	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 31: drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	(*NodeGroupCompatibilityMatrix)(nil),           // 32: drover.v1.NodeGroupCompatibilityMatrix
+	(*NodeGroupCompatibilityVersion)(nil),          // 33: drover.v1.NodeGroupCompatibilityVersion
+	(*NodeGroupCompatibilityVersionItem)(nil),      // 34: drover.v1.NodeGroupCompatibilityVersionItem
+	(*GetServerInfoRequest)(nil),                   // 35: drover.v1.GetServerInfoRequest
+	(*ServerInfo)(nil),                             // 36: drover.v1.ServerInfo
+	(*NodeGroup)(nil),                              // 37: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),                       // 38: drover.v1.ResourceMetadata
+	(*NodeGroupSpec)(nil),                          // 39: drover.v1.NodeGroupSpec
+	(*Operation)(nil),                              // 40: drover.v1.Operation
+	(*FieldChange)(nil),                            // 41: drover.v1.FieldChange
+	(*emptypb.Empty)(nil),                          // 42: google.protobuf.Empty
+	(*timestamppb.Timestamp)(nil),                  // 43: google.protobuf.Timestamp
+	(*Revision)(nil),                               // 44: drover.v1.Revision
+	(*Node)(nil),                                   // 45: drover.v1.Node
+	(*Event)(nil),                                  // 46: drover.v1.Event
+	(*NodeDetail)(nil),                             // 47: drover.v1.NodeDetail
+	(*Catalog)(nil),                                // 48: drover.v1.Catalog
 }
 var file_drover_v1_node_group_service_proto_depIdxs = []int32{
-	36, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
-	36, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
-	37, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	38, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	37, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	38, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	36, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
-	11, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
+	37, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
+	37, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
+	38, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	39, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	38, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	39, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	37, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
+	12, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
 	0,  // 8: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
-	39, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
-	40, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
-	13, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
-	41, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
-	42, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
-	22, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
-	43, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
-	42, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
-	44, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
-	28, // 18: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
-	42, // 19: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
-	45, // 20: drover.v1.EventRecord.event:type_name -> drover.v1.Event
-	32, // 21: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
-	33, // 22: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
-	1,  // 23: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
-	2,  // 24: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
-	3,  // 25: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
-	5,  // 26: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
-	7,  // 27: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
-	8,  // 28: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
-	9,  // 29: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
-	14, // 30: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
-	15, // 31: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
-	16, // 32: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
-	17, // 33: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
-	18, // 34: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
-	17, // 35: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
-	20, // 36: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
-	17, // 37: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
-	23, // 38: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
-	25, // 39: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
-	25, // 40: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
-	19, // 41: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
-	26, // 42: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
-	29, // 43: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
-	30, // 44: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	34, // 45: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
-	36, // 46: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
-	36, // 47: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
-	4,  // 48: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
-	6,  // 49: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
-	39, // 50: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
-	39, // 51: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
-	10, // 52: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
-	39, // 53: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
-	39, // 54: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
-	39, // 55: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
-	39, // 56: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
-	39, // 57: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
-	39, // 58: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
-	39, // 59: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
-	21, // 60: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
-	24, // 61: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
-	46, // 62: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
-	39, // 63: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
-	39, // 64: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
-	27, // 65: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
-	47, // 66: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
-	31, // 67: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
-	35, // 68: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
-	46, // [46:69] is the sub-list for method output_type
-	23, // [23:46] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	40, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
+	41, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
+	14, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
+	42, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
+	43, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
+	23, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
+	44, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
+	43, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
+	45, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
+	29, // 18: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
+	43, // 19: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
+	46, // 20: drover.v1.EventRecord.event:type_name -> drover.v1.Event
+	33, // 21: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
+	34, // 22: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
+	1,  // 23: drover.v1.ServerInfo.role:type_name -> drover.v1.ServerInfo.Role
+	2,  // 24: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
+	3,  // 25: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
+	4,  // 26: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
+	6,  // 27: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
+	8,  // 28: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
+	9,  // 29: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
+	10, // 30: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
+	15, // 31: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
+	16, // 32: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
+	17, // 33: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
+	18, // 34: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
+	19, // 35: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
+	18, // 36: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
+	21, // 37: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
+	18, // 38: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
+	24, // 39: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
+	26, // 40: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
+	26, // 41: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
+	20, // 42: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
+	27, // 43: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
+	30, // 44: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
+	31, // 45: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	35, // 46: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
+	37, // 47: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
+	37, // 48: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
+	5,  // 49: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
+	7,  // 50: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
+	40, // 51: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
+	40, // 52: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
+	11, // 53: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
+	40, // 54: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
+	40, // 55: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
+	40, // 56: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
+	40, // 57: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
+	40, // 58: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
+	40, // 59: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
+	40, // 60: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
+	22, // 61: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
+	25, // 62: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
+	47, // 63: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
+	40, // 64: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
+	40, // 65: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
+	28, // 66: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
+	48, // 67: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
+	32, // 68: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
+	36, // 69: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
+	47, // [47:70] is the sub-list for method output_type
+	24, // [24:47] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_service_proto_init() }
@@ -2428,7 +2506,7 @@ func file_drover_v1_node_group_service_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_service_proto_rawDesc), len(file_drover_v1_node_group_service_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   35,
 			NumExtensions: 0,
 			NumServices:   1,
