@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/export"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/history"
 	"github.com/drover-project/drover/internal/replay"
@@ -54,7 +55,7 @@ func (r *replaying) showAt(commits replay.History) error {
 	}
 	return cmp.Or(step.Try(func() error {
 		if r.format != formatTable {
-			return r.show(history.Moment(step.Group, step.Commit), nil)
+			return r.show(momentOf(step), nil)
 		}
 		p := newPast(r.call, step, cmp.Or(r.moment.Time, step.Time()))
 		p.printCommit("")
@@ -64,6 +65,15 @@ func (r *replaying) showAt(commits replay.History) error {
 		p.describeEvents(p.aged)
 		return nil
 	}), laterErr)
+}
+
+// momentOf returns a copy of what the API answers for the step.
+func momentOf(step replay.Step) *v1.Moment {
+	moment := proto.CloneOf(history.Moment(step.Group, step.Commit))
+	if template := moment.GetNodeGroup().GetSpec().GetTemplate(); template.GetCloudInitUserData() != "" {
+		template.CloudInitUserData = export.Redacted
+	}
+	return moment
 }
 
 // past prints a group as `describe` and `nodes` would have at an earlier time.
@@ -79,7 +89,7 @@ type past struct {
 }
 
 func newPast(c *call, step replay.Step, now time.Time) *past {
-	moment := proto.CloneOf(history.Moment(step.Group, step.Commit))
+	moment := momentOf(step)
 	p := &past{call: c, Step: step, now: now, aged: moment.GetNodeGroup(), nodes: moment.GetNodes(), ago: time.Since(now)}
 	ages := []*timestamppb.Timestamp{p.aged.GetMetadata().GetCreatedAt(), p.aged.GetStatus().GetOperation().GetCreatedAt()}
 	for _, event := range p.aged.GetStatus().GetEvents() {

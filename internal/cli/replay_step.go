@@ -13,7 +13,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/drover-project/drover/internal/cli/screen"
-	"github.com/drover-project/drover/internal/history"
 	"github.com/drover-project/drover/internal/replay"
 )
 
@@ -95,7 +94,7 @@ func (s *stepper) print(to *screen.Printer) error {
 	c.stdout = to
 	return s.here.Try(func() error {
 		if c.format != formatTable {
-			return c.showItem(history.Moment(s.here.Group, s.here.Commit))
+			return c.showItem(momentOf(s.here))
 		}
 		p := newPast(&c, s.here, s.here.Time())
 		p.printCommit(fmt.Sprintf(" of %d", s.tape.Last()))
