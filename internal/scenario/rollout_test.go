@@ -250,6 +250,8 @@ func TestAMachineGetsItsLabelsItsTagsAndItsUserData(t *testing.T) {
 		assert.Empty(w, request.Template.GetCloudInitUserData())
 		assert.EqualValues(w, 110, request.Template.GetMaxPods())
 		assert.Equal(w, provider.Tags{Installation: "test", Cluster: "dev", GroupID: web.id, Revision: 1}, request.Tags)
+		assert.Regexp(w, "^[0-9a-f]{20}$", request.Labels["drover.dev/revision-digest"])
+		delete(request.Labels, "drover.dev/revision-digest")
 		assert.Equal(w, map[string]string{
 			"drover.dev/node-group": "web", "drover.dev/node-group-id": web.id, "drover.dev/revision": "1", "drover.dev/preset": "4vcpu-16gb",
 			"drover.dev/preemptible": "true", "node.kubernetes.io/instance-type": "cpu-e2", "topology.kubernetes.io/zone": "north", "team": "shop",
