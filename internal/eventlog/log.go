@@ -157,6 +157,9 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 		// A user's call must not wait for somebody to make room.
 		return 0, retry.Permanent(err)
 	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		return 0, fmt.Errorf("append to the log: %w; NATS may be busy, lack a leader, or have a full disk or store, and its own log says which", err)
+	}
 	if err != nil {
 		return 0, fmt.Errorf("append to the log: %w", err)
 	}

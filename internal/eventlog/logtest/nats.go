@@ -66,11 +66,16 @@ type fixture struct {
 	servers Servers
 	options eventlog.Options
 	js      jetstream.JetStream
+	// deleted is the id of the log of the case before, for which a server that lags may still answer.
+	deleted string
 }
 
 func newFixture(t *testing.T, servers Servers, replicas int) *fixture {
 	f := &fixture{T: t, servers: servers, options: eventlog.Options{Installation: "test", Replicas: replicas}}
 	f.js = f.connect()
+	if log, err := eventlog.Find(t.Context(), f.js, f.options.Installation); err == nil {
+		f.deleted = log.ID()
+	}
 	require.Eventually(t, func() bool {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
@@ -90,7 +95,13 @@ func (f *fixture) connect() jetstream.JetStream {
 func (f *fixture) open(js jetstream.JetStream, options eventlog.Options) (*eventlog.Log, error) {
 	ctx, cancel := context.WithTimeout(f.Context(), patience)
 	defer cancel()
-	return retry.Until(ctx, "the log", func() (*eventlog.Log, error) { return eventlog.Open(ctx, js, options) })
+	return retry.Until(ctx, "the log", func() (*eventlog.Log, error) {
+		log, err := eventlog.Open(ctx, js, options)
+		if err == nil && log.ID() == f.deleted {
+			return nil, eventlog.ErrReplaced
+		}
+		return log, err
+	})
 }
 
 // mustOpen opens the log on a connection of its own.
