@@ -66,8 +66,8 @@ func (r *Redis) keys(ctx context.Context, pattern string) (map[string]bool, erro
 	const keysPerCall = 1000
 	keys := map[string]bool{}
 	scan := r.client.Scan(ctx, 0, r.prefix+pattern, keysPerCall).Iterator()
-	for scan.Next(ctx) {
-		keys[scan.Val()] = true
+	for key := range scan.Vals(ctx) {
+		keys[key] = true
 	}
 	return keys, scan.Err()
 }
