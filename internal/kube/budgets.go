@@ -9,7 +9,7 @@ import (
 
 // Budgets finds the disruption budgets of pods. It reads each namespace from the cache once, so it is for one decision.
 type Budgets struct {
-	cache       Cache[*policyv1.PodDisruptionBudget]
+	in          func(namespace string) []*policyv1.PodDisruptionBudget
 	byNamespace map[string][]selectingBudget
 }
 
@@ -20,14 +20,19 @@ type selectingBudget struct {
 
 // NewBudgets returns a Budgets that has read nothing yet.
 func NewBudgets(cache Cache[*policyv1.PodDisruptionBudget]) *Budgets {
-	return &Budgets{cache: cache, byNamespace: map[string][]selectingBudget{}}
+	return BudgetsFrom(cache.Indexed)
+}
+
+// BudgetsFrom is NewBudgets for budgets that are in no cache.
+func BudgetsFrom(in func(namespace string) []*policyv1.PodDisruptionBudget) *Budgets {
+	return &Budgets{in: in, byNamespace: map[string][]selectingBudget{}}
 }
 
 // Of returns the budgets that select the pod, in no order.
 func (b *Budgets) Of(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 	candidates, read := b.byNamespace[pod.Namespace]
 	if !read {
-		for _, budget := range b.cache.Indexed(pod.Namespace) {
+		for _, budget := range b.in(pod.Namespace) {
 			// Kubernetes too takes an invalid selector to match nothing.
 			if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil {
 				candidates = append(candidates, selectingBudget{budget, selector})

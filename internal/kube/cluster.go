@@ -20,6 +20,7 @@ var ErrRefusedByBudget = errors.New("refused by a disruption budget")
 // ends. The cache is kept up to date until then. It holds only the fields that Drover reads.
 type Cluster interface {
 	TenancyPolicies
+	Lister
 
 	// Version returns the control plane's version as MAJOR.MINOR.
 	Version(ctx context.Context) (string, error)

@@ -97,7 +97,7 @@ func (d *Disruptions) WhyHeld(pods []*corev1.Pod) string {
 		needed[budget]++
 		shared := d.planned[budget] > 0 && d.planned[budget]+needed[budget] > budget.Status.DisruptionsAllowed
 		// The Eviction API refuses every pod that has several budgets.
-		if len(budgets) > 1 || shared || !allowsEviction(budget, pod) {
+		if len(budgets) > 1 || shared || !AllowsEviction(budget, pod) {
 			return fmt.Sprintf("pod %s/%s is held by disruption budget %s", pod.Namespace, pod.Name, budget.Name)
 		}
 	}
@@ -111,7 +111,8 @@ func evictedByBudget(pods []*corev1.Pod) []*corev1.Pod {
 	})
 }
 
-func allowsEviction(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
+// AllowsEviction reports whether a running pod that has only this budget may be evicted now.
+func AllowsEviction(budget *policyv1.PodDisruptionBudget, pod *corev1.Pod) bool {
 	status := &budget.Status
 	if !PodReady(pod) {
 		intact := status.DesiredHealthy > 0 && status.CurrentHealthy >= status.DesiredHealthy

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 )
 
 // AnnotationDoNotDisrupt, set to "true" on a pod, holds its node's drain as a budget would.
@@ -21,6 +22,13 @@ func Finished(pod *corev1.Pod) bool {
 func BelongsToNode(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
 	return metav1.HasAnnotation(pod.ObjectMeta, corev1.MirrorPodAnnotationKey) || owner != nil && owner.Kind == "DaemonSet"
+}
+
+// SystemCritical reports whether a drain leaves the pod until the others are gone.
+func SystemCritical(pod *corev1.Pod) bool {
+	const systemCriticalPriority = 2_000_000_000
+	class := pod.Spec.PriorityClassName
+	return ptr.Deref(pod.Spec.Priority, 0) >= systemCriticalPriority || class == "system-cluster-critical" || class == "system-node-critical"
 }
 
 // PodReady reports whether the pod's Ready condition is true.

@@ -15,12 +15,6 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// A blocker is recorded only once it has lasted, and less often the longer a drain takes.
-const (
-	firstReportAfter   = time.Second
-	longestReportPause = 15 * time.Second
-)
-
 // drain is one decision about one node's drain.
 type drain struct {
 	*drainer
@@ -105,14 +99,7 @@ func (d *drain) finish(rules podRules, note string) {
 }
 
 func (d *drain) report(blocker *v1.DrainBlocked) {
-	if !d.isNews(blocker) {
-		return
-	}
-	last := d.n.Drain.StartedAt
-	if d.n.Drain.Reports > 0 {
-		last = d.n.Drain.ReportedAt
-	}
-	if d.step.Reached(last.Add(group.Doubling(firstReportAfter, longestReportPause, d.n.Drain.Reports))) {
+	if d.isNews(blocker) && d.step.Reached(d.n.Drain.NextReportAt()) {
 		d.step.Record(d.n.Name, blocker)
 	}
 }

@@ -59,7 +59,7 @@ func (r podRules) sort(pods []*corev1.Pod, now time.Time) sortedPods {
 			list = &sorted.staying
 		case r.cameBack(pod):
 			list = &sorted.returned
-		case isCritical(pod):
+		case kube.SystemCritical(pod):
 			list = &sorted.critical
 		}
 		*list = append(*list, pod)
@@ -97,10 +97,4 @@ func (r podRules) releaseOf(pod *corev1.Pod) time.Time {
 func (r podRules) cameBack(pod *corev1.Pod) bool {
 	cordon := corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 	return pod.CreationTimestamp.After(r.drain.StartedAt) && kube.Tolerates(pod, cordon)
-}
-
-func isCritical(pod *corev1.Pod) bool {
-	const systemCriticalPriority = 2_000_000_000
-	class := pod.Spec.PriorityClassName
-	return ptr.Deref(pod.Spec.Priority, 0) >= systemCriticalPriority || class == "system-cluster-critical" || class == "system-node-critical"
 }

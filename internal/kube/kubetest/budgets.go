@@ -44,6 +44,22 @@ func (s scene) runReplicas(count int) (*corev1.Node, []*corev1.Pod) {
 func (s scene) evict(pod *corev1.Pod) error { return s.Cluster.EvictPod(s.t.Context(), pod, nil) }
 
 var budgetTests = map[string]func(scene){
+	"a listing has every Node, pod and budget as it is now": func(s scene) {
+		node, pod := s.runPod()
+		s.addBudget("guard", atLeast("1"))(counts{expected: 1, healthy: 1, desired: 1})
+
+		nodes, pods, healthy := map[string]bool{}, map[string]string{}, map[string]int32{}
+		require.NoError(s.t, s.Cluster.EachNode(s.t.Context(), func(n *corev1.Node) { nodes[n.Name] = true }))
+		require.NoError(s.t, s.Cluster.EachPod(s.t.Context(), func(p *corev1.Pod) { pods[p.Namespace+"/"+p.Name] = p.Spec.NodeName }))
+		require.NoError(s.t, s.Cluster.EachBudget(s.t.Context(), func(b *policyv1.PodDisruptionBudget) {
+			healthy[b.Namespace+"/"+b.Name] = b.Status.CurrentHealthy
+		}))
+
+		assert.True(s.t, nodes[node.Name])
+		assert.Equal(s.t, node.Name, pods[s.name+"/"+pod.Name])
+		assert.EqualValues(s.t, 1, healthy[s.name+"/guard"])
+	},
+
 	"a budget refuses until a replacement is ready": func(s scene) {
 		node, pods := s.runReplicas(2)
 		await := s.addBudget("guard", allBut("1"))

@@ -1,0 +1,44 @@
+package kube
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/pager"
+)
+
+// Lister reads all objects of a kind, live and page by page, so that a large cluster is never in memory whole.
+// Visit may keep an object, and must not change it.
+type Lister interface {
+	EachNode(ctx context.Context, visit func(*corev1.Node)) error
+	EachPod(ctx context.Context, visit func(*corev1.Pod)) error
+	EachBudget(ctx context.Context, visit func(*policyv1.PodDisruptionBudget)) error
+}
+
+func (c *client) EachNode(ctx context.Context, visit func(*corev1.Node)) error {
+	return each(ctx, c.core.Nodes(), visit)
+}
+
+func (c *client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
+	return each(ctx, c.core.Pods(metav1.NamespaceAll), visit)
+}
+
+func (c *client) EachBudget(ctx context.Context, visit func(*policyv1.PodDisruptionBudget)) error {
+	return each(ctx, c.policy.PodDisruptionBudgets(metav1.NamespaceAll), visit)
+}
+
+func each[T object, List runtime.Object](ctx context.Context, source collection[List], visit func(T)) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		return source.List(ctx, opts)
+	})
+	pages.PageBufferSize = 1
+	return pages.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		visit(item.(T))
+		return nil
+	})
+}
