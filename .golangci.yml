@@ -42,6 +42,7 @@ linters:
             - "${base-path}/internal/catalog/**"
             - "${base-path}/internal/group/**"
             - "${base-path}/internal/invariant/**"
+            - "${base-path}/internal/plan/**"
             - "${base-path}/internal/rollout/**"
             - "${base-path}/internal/window/**"
             - "${base-path}/internal/packing/**"

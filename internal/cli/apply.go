@@ -40,10 +40,11 @@ Nothing is applied unless every group in every file is valid.`,
 		if dryRun.on && c.waits() {
 			return errors.New("--dry-run changes nothing, so there is nothing to wait for; leave out --wait and --timeout")
 		}
-		response, err := c.apply(ctx, *paths, dryRun.on)
-		if problems, _ := errors.AsType[protofile.Problems](err); slices.ContainsFunc(problems, func(p protofile.Problem) bool { return p.Field == "kind" }) {
-			return fmt.Errorf("%w\nThis command takes node groups. A workload is for kubectl, or for `drover sim apply`", err)
-		}
+		var response *v1.ApplyResponse
+		err := c.submit(ctx, *paths, func(groups []*v1.NodeGroup) (err error) {
+			response, err = c.NodeGroups.Apply(ctx, &v1.ApplyRequest{ParentId: c.cluster, NodeGroups: groups, DryRun: dryRun.on})
+			return err
+		})
 		if err != nil {
 			return err
 		}
@@ -77,28 +78,39 @@ func (f *dryRunFlag) Set(value string) error {
 	return nil
 }
 
-// apply sends the files' groups to the server, or returns all that the reader and the server find wrong with them.
-func (c *call) apply(ctx context.Context, paths []string, dryRun bool) (*v1.ApplyResponse, error) {
+// submit has send take the files' groups to the server, or returns all that the reader and the server find wrong with them.
+func (c *call) submit(ctx context.Context, paths []string, send func([]*v1.NodeGroup) error) error {
+	err := c.sendIfSound(ctx, paths, send)
+	if problems, _ := errors.AsType[protofile.Problems](err); slices.ContainsFunc(problems, func(p protofile.Problem) bool { return p.Field == "kind" }) {
+		return fmt.Errorf("%w\nThis command takes node groups. A workload is for kubectl, or for `drover sim apply`", err)
+	}
+	return err
+}
+
+// sendIfSound gives faulty files only a dry run, for the server's share of their problems.
+func (c *call) sendIfSound(ctx context.Context, paths []string, send func([]*v1.NodeGroup) error) error {
 	documents, problems, unread := c.readGroups(paths)
 	faulty := unread != nil || len(problems) > 0
 	if len(documents) == 0 {
-		return nil, cmp.Or(errors.Join(unread, problems.Err()), fmt.Errorf(
+		return cmp.Or(errors.Join(unread, problems.Err()), fmt.Errorf(
 			"there is no group in %s; a group has metadata and spec, as in examples/groups/minimal.yaml", screen.Clean(strings.Join(paths, ", "))))
 	}
 
-	request := &v1.ApplyRequest{ParentId: c.cluster, DryRun: dryRun || faulty}
+	var groups []*v1.NodeGroup
 	for _, document := range documents {
-		request.NodeGroups = append(request.NodeGroups, document.Message)
+		groups = append(groups, document.Message)
 	}
-	response, err := c.NodeGroups.Apply(ctx, request)
-	if err == nil && !faulty {
-		return response, nil
+	var err error
+	if faulty {
+		_, err = c.NodeGroups.Apply(ctx, &v1.ApplyRequest{ParentId: c.cluster, NodeGroups: groups, DryRun: true})
+	} else if err = send(groups); err == nil {
+		return nil
 	}
 	refused := specErrors(err)
 	for _, found := range refused {
 		i := int(found.GetDocument())
 		if i < 0 || i >= len(documents) {
-			return nil, err
+			return err
 		}
 		if !documents[i].HasProblem(found.GetField()) {
 			problems = append(problems, documents[i].Problem(found.GetField(), found.GetMessage()))
@@ -106,11 +118,11 @@ func (c *call) apply(ctx context.Context, paths []string, dryRun bool) (*v1.Appl
 	}
 	switch {
 	case len(refused) > 0 || err == nil:
-		return nil, errors.Join(unread, problems.Err())
+		return errors.Join(unread, problems.Err())
 	case faulty:
-		return nil, errors.Join(unread, problems.Err(), fmt.Errorf("the rest is unchecked: %w", c.explain(err)))
+		return errors.Join(unread, problems.Err(), fmt.Errorf("the rest is unchecked: %w", c.explain(err)))
 	default:
-		return nil, err
+		return err
 	}
 }
 
@@ -135,9 +147,7 @@ func (c *call) readGroups(paths []string) (documents []groupDocument, problems p
 }
 
 func (c *call) printResult(result *v1.ApplyResult, dryRun bool) {
-	for _, warning := range result.GetWarnings() {
-		c.stderr.Linef("warning: %s: %s", result.GetName(), warning)
-	}
+	c.printWarnings(result)
 	if c.format != formatTable {
 		return
 	}
@@ -149,12 +159,22 @@ func (c *call) printResult(result *v1.ApplyResult, dryRun bool) {
 	if result.GetOutcome() != v1.ApplyResult_UPDATED {
 		return
 	}
-	for _, change := range result.GetChanges() {
-		c.stdout.Linef("  %s: %s -> %s", change.GetField(), cmp.Or(change.GetBefore(), "(unset)"), cmp.Or(change.GetAfter(), "(unset)"))
-	}
+	c.printChanges(result)
 	nodes := "no node"
 	if count := result.GetReplacedNodeCount(); count > 0 {
 		nodes = screen.Plural(count, "node")
 	}
 	c.stdout.Linef("  %s %s be replaced", nodes, replaced)
+}
+
+func (c *call) printWarnings(result *v1.ApplyResult) {
+	for _, warning := range result.GetWarnings() {
+		c.stderr.Linef("warning: %s: %s", result.GetName(), warning)
+	}
+}
+
+func (c *call) printChanges(result *v1.ApplyResult) {
+	for _, change := range result.GetChanges() {
+		c.stdout.Linef("  %s: %s -> %s", change.GetField(), cmp.Or(change.GetBefore(), "(unset)"), cmp.Or(change.GetAfter(), "(unset)"))
+	}
 }

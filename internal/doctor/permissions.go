@@ -26,7 +26,7 @@ var tenancyNeeds = may("get list watch create update delete",
 func needs(service string, config *configv1.Cluster) []kube.Permission {
 	switch service {
 	case "api":
-		return may("get", "nodes")
+		return slices.Concat(may("get list", "nodes"), may("list", "pods", "poddisruptionbudgets.policy"))
 	case "observer":
 		return may("get list watch", "nodes")
 	case "provisioner":

@@ -28,6 +28,8 @@ type Client struct {
 	History droverv1connect.HistoryServiceClient
 	// Why explains what happened to a node.
 	Why droverv1connect.WhyServiceClient
+	// Plans says what a change would do.
+	Plans droverv1connect.PlanServiceClient
 	// Sim acts on the simulated world of `drover dev`.
 	Sim droverv1connect.SimServiceClient
 }
@@ -62,6 +64,7 @@ func New(serverURL string, opts ...Option) (*Client, error) {
 		Operations: droverv1connect.NewOperationServiceClient(t, base),
 		History:    droverv1connect.NewHistoryServiceClient(t, base),
 		Why:        droverv1connect.NewWhyServiceClient(t, base),
+		Plans:      droverv1connect.NewPlanServiceClient(t, base),
 		Sim:        droverv1connect.NewSimServiceClient(t, base),
 	}, nil
 }

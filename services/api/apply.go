@@ -18,9 +18,6 @@ import (
 const maxAppliedGroups = 1000
 
 func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.ApplyResponse, error) {
-	if count := len(request.GetNodeGroups()); count > maxAppliedGroups {
-		return nil, failure(connect.CodeInvalidArgument, "the request has %d groups, and the limit is %d; apply them in parts", count, maxAppliedGroups)
-	}
 	response := &v1.ApplyResponse{}
 	changes, err := s.rehearse(ctx, request, response)
 	if err != nil || request.GetDryRun() {
@@ -30,17 +27,27 @@ func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.Apply
 		if result.GetOutcome() == v1.ApplyResult_UNCHANGED {
 			continue
 		}
-		if result.Operation, err = s.commit(ctx, changes[i]); err != nil {
+		if result.Operation, err = s.commit(ctx, changes[i].change); err != nil {
 			return nil, partlyApplied(err, result.GetName(), i)
 		}
 	}
 	return response, nil
 }
 
+// rehearsal is a change, the state that it was tried on, and what it would write there, if anything.
+type rehearsal struct {
+	change change
+	entry  *view.Entry
+	event  *v1.Event
+}
+
 // rehearse decides every group's change without writing any, and fills in the response.
-func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]change, error) {
+func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]rehearsal, error) {
+	if count := len(request.GetNodeGroups()); count > maxAppliedGroups {
+		return nil, failure(connect.CodeInvalidArgument, "the request has %d groups, and the limit is %d; apply them in parts", count, maxAppliedGroups)
+	}
 	var (
-		changes []change
+		changes []rehearsal
 		errs    []*v1.SpecError
 		refusal error
 		rules   = map[string]admission.Cluster{}
@@ -70,7 +77,7 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 		}
 		seen[entry.ID] = true
 
-		_, err = c.decide(entry)
+		proposed, err := c.decide(entry)
 		if problems, ok := errors.AsType[admission.Problems](err); ok {
 			errs = append(errs, specErrors(i, problems)...)
 		} else if stale, ok := errors.AsType[*connect.Error](err); ok && stale.Code() == connect.CodeAborted {
@@ -82,7 +89,7 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 		if result.GetOutcome() == v1.ApplyResult_CREATED {
 			created[entry.Cluster]++
 		}
-		changes, response.Items = append(changes, c), append(response.Items, result)
+		changes, response.Items = append(changes, rehearsal{c, entry, proposed.event}), append(response.Items, result)
 	}
 	if len(errs) > 0 {
 		return nil, withSpecErrors(connect.CodeInvalidArgument, errs)

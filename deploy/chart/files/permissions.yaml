@@ -1,6 +1,8 @@
 # What each service may do in the cluster. A test keeps this equal to what `drover doctor` asks for.
 api:
-  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 observer:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 drainer:

@@ -1,0 +1,191 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	shownBlockers = 100
+	shownNames    = 10
+)
+
+// blockers has one for each budget, set of budgets, or namespace with pods that are not to be disrupted.
+type blockers map[string]*blocker
+
+type blocker struct {
+	kind    v1.Blocker_Kind
+	effect  v1.Blocker_Effect
+	budgets []*Budget
+	// pods has the node of each.
+	pods map[string]string
+}
+
+// fixedBlocker returns what holds the pod however long a drain waits, if anything does.
+func (p *pod) fixedBlocker() v1.Blocker_Kind {
+	switch b := p.budget; {
+	case p.leaving:
+	case p.DoNotDisrupt:
+		return v1.Blocker_DO_NOT_DISRUPT
+	case p.starting:
+	case len(p.Budgets) > 1:
+		return v1.Blocker_SEVERAL_BUDGETS
+	case b == nil || !p.ready && p.Dispensable:
+	case b.neverAllows() && b.Allowed == 0:
+		return v1.Blocker_BUDGET_NEVER_ALLOWS
+	}
+	return v1.Blocker_KIND_UNSPECIFIED
+}
+
+// lastingBlocker also knows the budgets that have run dry. Stuck says that no pod will get a node any more.
+func (p *pod) lastingBlocker(stuck bool) v1.Blocker_Kind {
+	switch b := p.budget; {
+	case p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
+		return p.fixedBlocker()
+	case b == nil || p.leaving || p.starting || !p.ready && p.Dispensable || b.slack > 0:
+	case b.slack+b.recovering <= 0 && b.Allowed == 0:
+		return v1.Blocker_BUDGET_ALLOWS_NONE_NOW
+	case b.slack+b.recovering <= 0 || stuck:
+		return v1.Blocker_NO_SUCCESSOR
+	}
+	return v1.Blocker_KIND_UNSPECIFIED
+}
+
+// add keeps the gravest that one cause has done, and the pods that it did that to.
+func (all blockers) add(kind v1.Blocker_Kind, effect v1.Blocker_Effect, p *pod) {
+	budgets := p.Budgets
+	key, _, _ := strings.Cut(p.Name, "/")
+	if kind == v1.Blocker_DO_NOT_DISRUPT {
+		budgets = nil
+	}
+	for _, b := range budgets {
+		key += " " + b.Name
+	}
+	b := all[key]
+	if b == nil || effect > b.effect {
+		b = &blocker{kind: kind, effect: effect, budgets: budgets, pods: map[string]string{}}
+		all[key] = b
+	}
+	if effect == b.effect {
+		b.pods[p.Name] = p.Node
+	}
+}
+
+// timeOut notes what holds a drain whose time is up.
+func (c *cluster) timeOut(n *group.Node, deletesPods bool) {
+	h := c.hosts[n.Name]
+	if h == nil {
+		return
+	}
+	effect := c.effectOfTimeout(n.Retirement, deletesPods)
+	for _, p := range h.pods {
+		kind := p.lastingBlocker(slices.ContainsFunc(c.homeless, func(other *pod) bool { return other.budget == p.budget }))
+		c.spent += len(c.homeless) / 50
+		switch {
+		case effect == v1.Blocker_WAITS_FOR_EVER:
+			// The evictions go on, and may yet get through.
+		case kind != v1.Blocker_KIND_UNSPECIFIED:
+			c.blockers.add(kind, effect, p)
+		case p.queued && !p.leaving:
+			c.blockers.add(v1.Blocker_BUDGET_PACES, effect, p)
+		}
+	}
+}
+
+func (c *cluster) effectOfTimeout(reason v1.NodeRetired_Reason, deletesPods bool) v1.Blocker_Effect {
+	switch {
+	case deletesPods:
+		return v1.Blocker_PODS_DELETED
+	case c.g.Strategy.DrainTimeout > 0 && (reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_REPLACED):
+		return v1.Blocker_HALTS
+	default:
+		return v1.Blocker_WAITS_FOR_EVER
+	}
+}
+
+// foresee notes what holds the drain of a node that the run has not seen off, and returns the effect if anything does.
+func (c *cluster) foresee(n *group.Node, reason v1.NodeRetired_Reason) (found v1.Blocker_Effect) {
+	h := c.hosts[n.Name]
+	if h == nil || c.forced(n) || n.Doomed() || n.MachineLost() {
+		return found
+	}
+	effect := c.effectOfTimeout(reason, c.g.Strategy.DrainTimeout > 0 && !c.g.Strategy.HaltOnDrainTimeout)
+	for _, p := range h.pods {
+		if kind := p.lastingBlocker(h.draining && !c.tally.cutShort); kind != v1.Blocker_KIND_UNSPECIFIED {
+			c.blockers.add(kind, effect, p)
+			found = effect
+		}
+	}
+	return found
+}
+
+func (all blockers) report(timeout time.Duration) []*v1.Blocker {
+	keys := slices.SortedFunc(maps.Keys(all), func(a, b string) int {
+		return cmp.Or(cmp.Compare(all[b].effect, all[a].effect), len(all[b].pods)-len(all[a].pods), strings.Compare(a, b))
+	})
+	var report []*v1.Blocker
+	for _, key := range keys[:min(len(keys), shownBlockers)] {
+		b := all[key]
+		pods, nodes := slices.Sorted(maps.Keys(b.pods)), slices.Compact(slices.Sorted(maps.Values(b.pods)))
+		nodes = slices.DeleteFunc(nodes, func(name string) bool { return name == "" })
+		item := &v1.Blocker{
+			Kind: b.kind, Effect: b.effect, Consequence: b.consequence(timeout),
+			Pods: pods[:min(len(pods), shownNames)], PodCount: int64(len(pods)), Nodes: nodes[:min(len(nodes), shownNames)], NodeCount: int64(len(nodes)),
+		}
+		for _, budget := range b.budgets {
+			item.Budgets = append(item.Budgets, budget.Name)
+		}
+		item.Cause = b.cause(strings.Join(item.GetBudgets(), " and "))
+		report = append(report, item)
+	}
+	return report
+}
+
+func (b *blocker) cause(names string) string {
+	switch b.kind {
+	case v1.Blocker_DO_NOT_DISRUPT:
+		return "pods are annotated karpenter.sh/do-not-disrupt"
+	case v1.Blocker_SEVERAL_BUDGETS:
+		return "budgets " + names + " select the same pods, and Kubernetes evicts no such pod"
+	case v1.Blocker_NO_SUCCESSOR:
+		return "budget " + names + " runs out, because its evicted pods have no room to start again, or no controller"
+	}
+	switch budget := b.budgets[0]; {
+	case b.kind == v1.Blocker_BUDGET_PACES:
+		return fmt.Sprintf("budget %s lets its pods go %d at a time", names, max(1, budget.Expected-budget.Needed))
+	case b.kind == v1.Blocker_BUDGET_ALLOWS_NONE_NOW && budget.Stale:
+		return "budget " + names + " allows no eviction now: Kubernetes has yet to count its pods"
+	case b.kind == v1.Blocker_BUDGET_ALLOWS_NONE_NOW:
+		return fmt.Sprintf("budget %s allows no eviction now: it has %d of %d pods healthy, and needs %d", names, budget.Healthy, budget.Expected, budget.Needed)
+	case budget.Broken || budget.Expected == 0:
+		return "budget " + names + " can never allow an eviction: its pods have no number of replicas, so only a count in minAvailable works"
+	default:
+		return fmt.Sprintf("budget %s can never allow an eviction: it needs %d of %d pods healthy", names, budget.Needed, budget.Expected)
+	}
+}
+
+func (b *blocker) consequence(timeout time.Duration) string {
+	limit := "its time is up"
+	if timeout > 0 {
+		limit = "drain_timeout (" + timeout.String() + ") is up"
+	}
+	switch {
+	case b.effect == v1.Blocker_SLOWS:
+		return "drains take turns, and wait for each evicted pod's successor"
+	case b.effect == v1.Blocker_PODS_DELETED:
+		return "each drain waits until " + limit + ", and then deletes the pods"
+	case b.effect == v1.Blocker_HALTS:
+		return "the drain waits until " + limit + ", and then the rollout halts"
+	case timeout > 0:
+		return "the drain waits for ever, since on_drain_timeout is HALT and deletes no pod"
+	default:
+		return "the drain waits for ever, since there is no drain_timeout"
+	}
+}

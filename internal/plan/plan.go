@@ -1,0 +1,83 @@
+// Package plan says what a group will do. It runs the real scheduler forward in virtual time, and plays the other services
+// and the pods itself. It is pure: no I/O, no clock, no randomness.
+package plan
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// DefaultEffort is a second or two of one core.
+const DefaultEffort = 4_000_000
+
+// Input is all that a plan rests on. Make changes none of it.
+type Input struct {
+	// Before is nil for a new group. After has the change folded in, and is Before if there is none.
+	Before, After *group.Group
+	Now           time.Time
+	History       *History
+	// Workloads is nil if Kubernetes can't be read.
+	Workloads *Workloads
+
+	// Concurrency is how many calls the provider is given at once.
+	Concurrency int
+	// ForcedGrace is the longest that a pod takes to stop once it is deleted past its budget.
+	ForcedGrace time.Duration
+	// Effort bounds a forecast's work, in looks at a node.
+	Effort int
+}
+
+// Make returns a plan, without its change and its error of Kubernetes. It fails only on an event that can't be folded.
+func Make(in Input) (*v1.GroupPlan, error) {
+	times := in.History.times(in.Workloads)
+	forecast, err := play(in, times)
+	if err != nil {
+		return nil, err
+	}
+	plan := &v1.GroupPlan{Forecast: forecast, Notes: notes(in)}
+	if g := in.After; (g.Paused || g.Halt != nil) && !g.OnHold() && forecast.GetOutcome() != v1.Forecast_COMPLETES {
+		if plan.AfterResume, err = play(in, times, &v1.RolloutResumed{}); err != nil {
+			return nil, err
+		}
+	}
+	plan.Times = times.used()
+	return plan, nil
+}
+
+func play(in Input, times *times, first ...proto.Message) (*v1.Forecast, error) {
+	r := newRun(in, times)
+	for _, payload := range first {
+		r.record("", payload)
+	}
+	if err := r.toEnd(); err != nil {
+		return nil, fmt.Errorf("plan %s: %w", in.After.Name, err)
+	}
+	return r.forecast(), nil
+}
+
+func notes(in Input) (notes []string) {
+	before, g := in.Before, in.After
+	note := func(applies bool, text string) {
+		if applies {
+			notes = append(notes, text)
+		}
+	}
+	if before != nil {
+		note(before.Reconciling && !g.OnHold(), "The group is still at work on an earlier change, and the plan includes what is left of it.")
+		note(g.Deleting(), "The group is being deleted, and goes on with that.")
+		keepsOld := func(n *group.Node) bool { return n.Live() && n.Revision == g.Wanted() && n.Metadata != g.Metadata }
+		note(before.Metadata != g.Metadata && !g.Strategy.InPlace && g.Count(keepsOld) > 0,
+			"The present nodes keep their labels and taints. To change them too, set strategy.metadata_updates to IN_PLACE.")
+		note(before.Backoff != nil, "The provider refuses the group's machines at present. The plan assumes that its next try works.")
+	}
+	if a := g.Spec.GetAutoscaling(); g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF {
+		notes = append(notes, fmt.Sprintf("The plan holds the target at %d. The autoscaler may move it between %d and %d.",
+			g.Target(), a.GetMinNodeCount(), a.GetMaxNodeCount()))
+	}
+	return notes
+}

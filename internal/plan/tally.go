@@ -1,0 +1,107 @@
+package plan
+
+import (
+	"cmp"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// tally is what a run has seen happen.
+type tally struct {
+	peak, fewest         int
+	relabeled, restarted int
+	timeouts, departures int
+	leaving              map[string]*v1.PlannedNode
+	order                []string
+	// movedAt is when a node last took a step, and windowWait how much of the time until then went on a closed window.
+	movedAt             time.Time
+	windowWait, waiting time.Duration
+
+	// openTime is the time so far in which the window held nothing. First and last are the same as of two departures.
+	openTime    time.Duration
+	first, last departure
+	// cutShort is set if the run ended for want of effort.
+	cutShort bool
+}
+
+type departure struct {
+	at       time.Time
+	openTime time.Duration
+	count    int
+}
+
+func (r *run) startTally() {
+	r.tally = tally{fewest: len(r.g.Nodes), movedAt: r.now, leaving: map[string]*v1.PlannedNode{}}
+	r.measure()
+	for _, n := range r.g.Select((*group.Node).Retired) {
+		r.tally.retire(n)
+	}
+}
+
+// pass moves the clock on.
+func (r *run) pass(to time.Time) {
+	switch t, elapsed := &r.tally, to.Sub(r.now); {
+	case !r.g.OutsideWindow():
+		t.openTime += elapsed
+	case !r.g.Paused && r.g.Count(func(n *group.Node) bool { return !n.Live() || n.Starting() }) == 0:
+		t.waiting += elapsed
+	}
+	r.now = to
+}
+
+func (r *run) measure() {
+	machines := r.g.Count(func(n *group.Node) bool { return n.HasMachine() || n.Pending() })
+	r.tally.peak, r.tally.fewest = max(r.tally.peak, machines), min(r.tally.fewest, r.g.Count((*group.Node).Available))
+}
+
+func (t *tally) retire(n *group.Node) {
+	if t.leaving[n.Name] == nil {
+		t.order = append(t.order, n.Name)
+	}
+	t.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: actionOf(n.Retirement)}
+	if n.Drain.Started() {
+		t.leaving[n.Name].DrainStartsAt = timestamppb.New(n.Drain.StartedAt)
+	}
+}
+
+func actionOf(reason v1.NodeRetired_Reason) v1.PlannedNode_Action {
+	if reason == v1.NodeRetired_SCALE_IN || reason == v1.NodeRetired_GROUP_DELETED {
+		return v1.PlannedNode_REMOVE
+	}
+	return v1.PlannedNode_REPLACE
+}
+
+// count takes an event that has just been folded.
+func (r *run) count(event *v1.Event, before *group.Group) {
+	t, name := &r.tally, event.GetNode()
+	if name != "" {
+		t.movedAt, t.windowWait = r.now, t.waiting
+	}
+	planned := cmp.Or(t.leaving[name], &v1.PlannedNode{})
+	switch event.GetKind().(type) {
+	case *v1.Event_NodeRetired:
+		t.retire(r.g.Node(name))
+	case *v1.Event_DrainStarted:
+		planned.DrainStartsAt = timestamppb.New(r.now)
+	case *v1.Event_DrainTimedOut:
+		planned.DrainTimesOut = true
+		t.timeouts++
+	case *v1.Event_NodeRelabeled:
+		t.relabeled++
+	case *v1.Event_NodeRestarted:
+		t.restarted++
+	case *v1.Event_NodeDeleted:
+		planned.GoneAt = timestamppb.New(r.now)
+		if before.Node(name).EverAvailable {
+			t.departures++
+			t.last = departure{r.now, t.openTime, t.departures}
+			if t.first.count == 0 || t.first.at.Equal(r.now) {
+				t.first = t.last
+			}
+		}
+	}
+}

@@ -1,0 +1,116 @@
+package api
+
+import (
+	"context"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/plan"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// planReadTimeout bounds the reads of the log and of Kubernetes, which run side by side. The call's other time is for the forecasts.
+	planReadTimeout = 20 * time.Second
+	// leastEffort is what each of many groups gets, beside its share by size.
+	leastEffort = plan.DefaultEffort / 200
+)
+
+// planned is one group of a plan.
+type planned struct {
+	rehearsal
+	plan.Input
+
+	item *v1.GroupPlan
+}
+
+func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanResponse, error) {
+	dryRun := &v1.ApplyResponse{}
+	rehearsals, err := s.rehearse(ctx, &v1.ApplyRequest{ParentId: request.GetParentId(), NodeGroups: request.GetNodeGroups()}, dryRun)
+	if err != nil {
+		return nil, err
+	}
+	// However small its request, a plan is heavy work.
+	turnOf(ctx).end()
+	if err := turnOf(ctx).await(ctx, heavyBytes); err != nil {
+		return nil, err
+	}
+
+	var all, busy []*planned
+	size := 0
+	for i, rehearsed := range rehearsals {
+		p, err := s.folded(rehearsed, dryRun.GetItems()[i])
+		if err != nil {
+			return nil, err
+		}
+		if all = append(all, p); p.After.Reconciling {
+			busy, size = append(busy, p), size+p.size()
+		}
+	}
+	s.readForPlans(ctx, busy)
+
+	response := &v1.PlanResponse{}
+	for _, p := range all {
+		if err := ctx.Err(); err != nil {
+			return nil, err
+		}
+		p.Now, p.Effort = time.Now().UTC(), leastEffort+int(plan.DefaultEffort*int64(p.size())/int64(max(size, p.size())))
+		item, err := plan.Make(p.Input)
+		if err != nil {
+			return nil, err
+		}
+		proto.Merge(item, p.item)
+		response.Items = append(response.Items, item)
+	}
+	return response, nil
+}
+
+func (p *planned) size() int { return 1 + max(len(p.After.Nodes), p.After.Target()) }
+
+// folded returns a copy of the group as the change and the scheduler's settings would leave it.
+func (s *server) folded(rehearsed rehearsal, result *v1.ApplyResult) (p *planned, err error) {
+	entry := rehearsed.entry
+	config := s.Clusters[entry.Cluster].Config
+	p = &planned{rehearsal: rehearsed, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
+		Before: entry.Group, After: entry.Group, History: plan.NewHistory(0),
+		Concurrency: int(config.GetMachines().GetConcurrency()), ForcedGrace: config.GetDrain().GetForcedGracePeriod().AsDuration(),
+	}}
+	if rehearsed.event != nil {
+		thresholds := group.NewEvent("", &v1.ThresholdsChanged{Thresholds: config.GetRollout()})
+		commit := entry.NextCommit("plan", time.Now().UTC(), nil)
+		commit.Events = []*v1.Event{rehearsed.event, thresholds}
+		p.After, err = group.Fold(entry.Group, commit)
+	}
+	return p, err
+}
+
+// readForPlans does without what it can't read, and says so.
+func (s *server) readForPlans(ctx context.Context, plans []*planned) {
+	ctx, cancel := context.WithTimeout(ctx, planReadTimeout)
+	defer cancel()
+	read := make(chan struct{})
+	byCluster := map[string][]*planned{}
+	for _, p := range plans {
+		if len(p.After.Nodes) > 0 {
+			byCluster[p.After.Cluster] = append(byCluster[p.After.Cluster], p)
+		}
+	}
+	go func() {
+		defer close(read)
+		for _, p := range plans {
+			if err := s.readHistory(ctx, p); err != nil {
+				p.item.Notes = append(p.item.Notes, "The group's history could not be read whole: "+group.Brief(err))
+			}
+		}
+	}()
+	for name, plans := range byCluster {
+		if err := readWorkloads(ctx, s.Clusters[name].Kube, plans); err != nil {
+			for _, p := range plans {
+				p.Workloads, p.item.KubernetesError = nil, group.Brief(err)
+			}
+		}
+	}
+	<-read
+}
