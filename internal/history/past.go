@@ -38,7 +38,8 @@ type Past struct {
 	cluster, id string
 	limits      Limits
 
-	head checkpoint
+	head   checkpoint
+	counts group.Counts
 	// points lack some of the oldest commits, once there are too many.
 	points []*v1.TimelinePoint
 	// checkpoints are stride commits apart, and ever further as the history grows.
@@ -151,7 +152,8 @@ func (p Past) grow(ctx context.Context) (Past, error) {
 	if err != nil {
 		return p, err
 	}
-	p.head = checkpoint{g, Point(g, commit), sequence, group.Later(p.head.latest, commit.GetTime().AsTime())}
+	p.counts = recount(p.head.group, g, p.counts, commit)
+	p.head = checkpoint{g, pointOf(g, commit, p.counts), sequence, group.Later(p.head.latest, commit.GetTime().AsTime())}
 	return p.withPoint().withCheckpoint().withCommit(data), nil
 }
 

@@ -17,7 +17,10 @@ const (
 
 // Point returns the counts of g, which is the state after the commit.
 func Point(g *group.Group, commit *v1.Commit) *v1.TimelinePoint {
-	counts := g.Counts()
+	return pointOf(g, commit, g.Counts())
+}
+
+func pointOf(g *group.Group, commit *v1.Commit, counts group.Counts) *v1.TimelinePoint {
 	surge, unavailable := g.Strategy.Limits(counts.Target)
 	return &v1.TimelinePoint{
 		Version: commit.GetVersion(),
@@ -34,6 +37,35 @@ func Point(g *group.Group, commit *v1.Commit) *v1.TimelinePoint {
 		LeastAvailable:     int64(max(0, counts.Target-g.Spares()-unavailable)),
 		MostNodes:          int64(counts.Target + surge),
 	}
+}
+
+// recount returns the counts of after. Where the commit names all the nodes that it changes, it looks only at those.
+func recount(before, after *group.Group, counts group.Counts, commit *v1.Commit) group.Counts {
+	var names []string
+	for _, event := range commit.GetEvents() {
+		if event.GetNode() == "" {
+			return after.Counts()
+		}
+		names = append(names, event.GetNode())
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	was, is := countsOf(before, names), countsOf(after, names)
+	return group.Counts{
+		Target: is.Target, Nodes: counts.Nodes + is.Nodes - was.Nodes, Ready: counts.Ready + is.Ready - was.Ready,
+		Available: counts.Available + is.Available - was.Available, Outdated: counts.Outdated + is.Outdated - was.Outdated,
+	}
+}
+
+func countsOf(g *group.Group, names []string) group.Counts {
+	part := *g
+	part.Nodes = nil
+	for _, name := range names {
+		if n := g.Node(name); n != nil {
+			part.Nodes = append(part.Nodes, n)
+		}
+	}
+	return part.Counts()
 }
 
 // Moment returns g, which is the state after the commit, with its nodes. The result shares memory with g, and must not
