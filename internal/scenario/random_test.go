@@ -39,6 +39,7 @@ func TestAnyEditsFaultsAndCrashesEndInConvergence(t *testing.T) {
 				s.requireProgress()
 				s.requireNoLeak()
 				s.requireBudgetsKept()
+				s.requireExplained()
 			})
 		})
 	}

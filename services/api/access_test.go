@@ -75,7 +75,7 @@ func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) p
 		values["id"] = g.GetStatus().GetOperation().GetId()
 	case "NodeRequest", "MaintainNodeRequest", "WhyRequest":
 		values["name"] = node
-	case "ApplyRequest":
+	case "ApplyRequest", "PlanRequest":
 		return &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{g}}
 	}
 	request := dynamicpb.NewMessage(input)
@@ -102,7 +102,7 @@ func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T
 
 	methods := r.methods(reader)
 	require.Greater(t, len(methods), 35)
-	for _, name := range []protoreflect.Name{"StreamCommits", "GetTimeline", "GetMoment"} {
+	for _, name := range []protoreflect.Name{"StreamCommits", "GetTimeline", "GetMoment", "Why"} {
 		require.True(t, slices.ContainsFunc(methods, func(m protoreflect.MethodDescriptor) bool { return m.Name() == name }), name)
 	}
 	for _, method := range methods {

@@ -90,12 +90,15 @@ func New(opts Options) http.Handler {
 	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
 	past := historian{s, history.NewCache(s.Log, history.DefaultLimits)}
 	mux.Handle(droverv1connect.NewHistoryServiceHandler(past, options))
+	mux.Handle(droverv1connect.NewWhyServiceHandler(past, options))
+	mux.Handle(droverv1connect.NewPlanServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{server: s}, options))
 	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
 	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
 	reflector := grpcreflect.NewStaticReflector(
 		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
-		droverv1connect.HistoryServiceName,
+		droverv1connect.HistoryServiceName, droverv1connect.WhyServiceName,
+		droverv1connect.PlanServiceName,
 		mk8sv1connect.NodeGroupServiceName, commonv1connect.OperationServiceName,
 	)
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, options))

@@ -1,0 +1,81 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/why"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// commitWeight makes the reading of a long history count as a large call.
+const commitWeight = 16
+
+func (h historian) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanation, error) {
+	entry, err := h.everWithNode(ctx, request.GetParentId(), request.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if err := checkReached(entry, request.GetVersion()); err != nil {
+		return nil, err
+	}
+	past, err := h.past(ctx, entry)
+	if err != nil {
+		return nil, err
+	}
+	if err := turnOf(ctx).await(ctx, int(past.Version())*commitWeight); err != nil {
+		return nil, err
+	}
+	question := why.Question{Node: request.GetName(), Version: request.GetVersion()}
+	if question.Version == 0 {
+		question.Now = time.Now()
+	}
+	explanation, err := why.Explain(question, past.Commits(ctx))
+	if _, unknown := errors.AsType[*why.UnknownError](err); unknown {
+		return nil, connect.NewError(connect.CodeNotFound, err)
+	}
+	if err == nil && entry.Broken != nil && question.Version == 0 {
+		explanation.Summary += " That is as far as the log can be read, and Drover does nothing for this group."
+		explanation.WaitingFor = resource(entry).GetStatus().GetWaitingFor()[:1]
+	}
+	return explanation, err
+}
+
+// everWithNode finds the group that a node or a stray machine of this name would be in.
+func (s *server) everWithNode(ctx context.Context, parentID, name string) (*view.Entry, error) {
+	cluster, err := s.cluster(ctx, parentID)
+	if err != nil {
+		return nil, err
+	}
+	if name == "" {
+		return nil, failure(connect.CodeInvalidArgument, "the node's name is required; `drover nodes GROUP` lists a group's nodes")
+	}
+	here, prefix := cluster.Config.GetName(), kube.NodePrefix(strings.ToLower(name))
+	for _, prefix := range []string{prefix, name} {
+		if entry := s.View.WithNodePrefix(here, prefix); entry != nil {
+			return entry, nil
+		}
+	}
+	for _, entry := range s.View.InCluster(here) {
+		if entry.Group != nil && slices.ContainsFunc(entry.Group.Strays, func(stray group.Stray) bool { return stray.Name == name }) {
+			return entry, nil
+		}
+	}
+	if current, deleted := s.slot(here, name); current.Group != nil || deleted != nil {
+		return nil, failure(connect.CodeNotFound, "%s is a group, and not a node; `drover events %[1]s --type NodeRequested` lists all the nodes that it has had", name)
+	}
+	for _, other := range s.clusterNames(ctx) {
+		if other != here && s.View.WithNodePrefix(other, prefix) != nil {
+			return nil, failure(connect.CodeNotFound, "cluster %s has no node %.80q, but cluster %s has nodes named like it; use --cluster %[3]s", here, name, other)
+		}
+	}
+	return nil, failure(connect.CodeNotFound, "no group in cluster %s has ever had a node %.80q; Drover's nodes are named like GROUP-4f2ka-9xw3mb, and `drover nodes GROUP` lists them", here, name)
+}
