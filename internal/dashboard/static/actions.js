@@ -1,9 +1,8 @@
 // @ts-check
 // Pause, resume and undo.
 
-import { ApiError, call, describeError } from './api.js';
+import { ApiError, call } from './api.js';
 import { html, setText } from './dom.js';
-import { capitalized } from './format.js';
 import { undoDialog } from './undo_dialog.js';
 
 /** @import {Group, RevisionSummary} from './types.js' */
@@ -31,7 +30,7 @@ export function actions(id, signal) {
     try {
       outcome = await action();
     } catch (error) {
-      outcome = error instanceof ApiError ? capitalized(describeError(error)) : 'No answer came, so the change may or may not have been made.';
+      outcome = error instanceof ApiError ? error.message : 'No answer came, so the change may or may not have been made.';
     }
     busy = false;
     render();
@@ -72,7 +71,7 @@ export function actions(id, signal) {
      * @param {string} reason Why no action can be taken, if none can.
      */
     show(live, reason) {
-      if (reason !== obstacle && !reason) outcome = '';
+      if (reason !== obstacle) outcome = '';
       [group, obstacle] = [live, reason];
       render();
     },

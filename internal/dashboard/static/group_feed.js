@@ -45,7 +45,7 @@ export class GroupFeed {
     this.#id = id;
     this.#signal = signal;
     this.#onChange = onChange;
-    const rest = (/** @type {number} */ took) => Math.max(250, 3 * took);
+    const rest = (/** @type {number} */ took) => Math.max(250, 2 * took);
     this.#fetchNodes = paced(() => this.#loadNodes(), rest, signal);
     this.#fetchPoints = paced(() => this.#loadPoints(), rest, signal);
     this.#fetchMoment = paced(() => this.#loadMoment(), () => 30, signal);
@@ -70,6 +70,7 @@ export class GroupFeed {
   setSpan(span) {
     this.span = span;
     this.#pointsAreVoid = true;
+    this.#keep(this.points);
     if (span && this.at !== null && this.at <= this.lastVersion - span) this.travel(null);
     this.#refresh();
   }
@@ -127,11 +128,14 @@ export class GroupFeed {
     const { items } = await call('HistoryService/GetTimeline', { id: this.#id, after_version: anew ? start : lastVersion }, this.#signal);
     if (span !== this.span || (held() && !anew)) return;
     if (anew) this.#pointsAreVoid = false;
-    /** @type {Point[]} */
-    const points = anew ? items : this.points.concat(items);
-    const end = Number(points.at(-1)?.version);
-    this.points = span ? points.filter((point) => Number(point.version) > end - span) : points;
+    this.#keep(anew ? items : this.points.concat(items));
     this.#onChange();
+  }
+
+  /** @param {Point[]} points */
+  #keep(points) {
+    const start = this.span ? Number(points.at(-1)?.version) - this.span : 0;
+    this.points = points.filter((point) => Number(point.version) > start);
   }
 
   async #loadMoment() {

@@ -49,7 +49,7 @@ export function groupPage(route, server, bar, signal) {
     counts.element,
     html('div', { class: 'columns' },
       html('div', { class: 'stack' }, timeline.element, nodes.element),
-      html('div', { class: 'stack' }, why.element, waits.element, changes.element)));
+      html('div', { class: 'stack side' }, why.element, waits.element, changes.element)));
   const page = html('div', { keydown: (event) => event.key === 'Escape' && selected && !event.target.closest('dialog') && select('') },
     html('p', { class: 'muted' }, 'Loading…'));
 
@@ -97,12 +97,12 @@ export function groupPage(route, server, bar, signal) {
     setText(name, group.metadata.name);
     showState(badge, group.status, deleted);
     setText(description, group.spec.description);
-    setText(problem, capitalized(feed.problem));
+    setText(problem, feed.problem);
     buttons.show(feed.live.node_group, obstacle());
     counts.show(group);
     timeline.show(feed);
     nodes.show(moment?.nodes ?? feed.liveNodes, Number(group.status.target_node_count), selected);
-    why.show(group.metadata.parent_id, selected, moment?.point ?? null, feed.changeCount);
+    why.show(group.metadata.parent_id, selected, at, feed.changeCount);
     waits.show(group.status.waiting_for);
     changes.show(feed.points);
   }

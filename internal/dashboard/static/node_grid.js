@@ -21,9 +21,11 @@ export function nodeGrid(select, onPoint) {
   /** @type {HTMLElement} */
   const element = html('div', {
     id: 'grid', class: 'grid', role: 'listbox', tabindex: 0, 'aria-label': 'Nodes, oldest first',
-    keydown, click, focus: pointAtCursor, blur: pointAtCursor, mouseleave: pointAtCursor,
-    mouseover: (event) => onPoint(nodes[indexOf(event.target)]),
+    keydown, click, focus: pointAtCursor, blur: pointAtCursor, mouseleave: () => hover(null), mouseover: (event) => hover(event.target),
   });
+  // The rings lie over the grid, because a change to one cell has the browser go over all of them again.
+  const [cursorRing, hoverRing] = ['cursor', 'hover'].map((name) => html('div', { class: `ring ${name}`, hidden: true }));
+  new ResizeObserver(() => moveCursor(cursor)).observe(element);
   const showCells = keyedList(element, {
     key: (/** @type {GroupNode} */ node) => node.name,
     create: (node) => Object.assign(html('div', { id: `node-${node.name}`, class: 'cell', role: 'option' }), { look: '' }),
@@ -40,13 +42,19 @@ export function nodeGrid(select, onPoint) {
     onPoint(element.matches(':focus-visible') ? nodes[cursor] : undefined);
   }
 
+  /** @param {Element | null} target */
+  function hover(target) {
+    const node = target && nodes[indexOf(target)];
+    surround(hoverRing, node ? target : null);
+    if (node) onPoint(node);
+    else pointAtCursor();
+  }
+
   /** @param {number} index */
   function moveCursor(index) {
     cursor = Math.max(0, Math.min(index, nodes.length - 1));
     const cell = element.children.item(cursor);
-    if (cell?.classList.contains('cursor')) return cell;
-    element.querySelector('.cursor')?.classList.remove('cursor');
-    cell?.classList.add('cursor');
+    surround(cursorRing, cell);
     if (cell) element.setAttribute('aria-activedescendant', cell.id);
     else element.removeAttribute('aria-activedescendant');
     return cell;
@@ -74,25 +82,34 @@ export function nodeGrid(select, onPoint) {
   }
 
   return {
-    element,
+    element: html('div', { class: 'grid-frame' }, element, cursorRing, hoverRing),
+    focus: () => element.focus(),
     /**
      * @param {GroupNode[]} shown
-     * @param {number} target The group's size, which is steadier than the number of nodes.
+     * @param {string} scale
      * @param {string} name The selected node.
      */
-    show(shown, target, name) {
-      const size = Math.max(target, shown.length / 2);
-      const scale = size <= 100 ? 'large' : size <= 600 ? 'medium' : 'small';
+    show(shown, scale, name) {
       if (element.dataset.scale !== scale) element.dataset.scale = scale;
       if (shown === nodes && name === selected) return;
       const followed = name && name !== selected ? name : nodes[cursor]?.name;
       if (shown !== nodes) showCells(shown);
       [nodes, selected] = [shown, name];
       const index = nodes.findIndex((node) => node.name === followed);
-      moveCursor(index < 0 ? cursor : index);
       element.querySelector('[aria-selected]')?.removeAttribute('aria-selected');
       document.getElementById(`node-${name}`)?.setAttribute('aria-selected', 'true');
-      if (!element.matches(':hover')) pointAtCursor();
+      moveCursor(index < 0 ? cursor : index);
+      hover(element.querySelector(':hover'));
     },
   };
+}
+
+/**
+ * @param {HTMLElement} ring
+ * @param {Element | null} cell
+ */
+function surround(ring, cell) {
+  ring.hidden = !cell;
+  if (!(cell instanceof HTMLElement)) return;
+  Object.assign(ring.style, { translate: `${cell.offsetLeft}px ${cell.offsetTop}px`, width: `${cell.offsetWidth}px`, height: `${cell.offsetHeight}px` });
 }

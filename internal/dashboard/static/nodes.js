@@ -8,7 +8,7 @@ import { paint, phases } from './phases.js';
 
 /** @import {GroupNode} from './types.js' */
 
-const hint = 'Oldest first. Choose a node to see why it is as it is.';
+const hint = 'Oldest first. Choose one to see why.';
 
 /** @param {(node: string) => void} select */
 export function nodesCard(select) {
@@ -20,15 +20,17 @@ export function nodesCard(select) {
   const empty = html('p', { class: 'muted' }, 'Loading…');
   return {
     element: card('Nodes', {}, [pointed], empty, grid.element, legend),
-    focus: () => grid.element.focus(),
+    focus: grid.focus,
     /**
      * @param {GroupNode[] | null} nodes Null until they are known.
-     * @param {number} target
+     * @param {number} target The group's size, which is steadier than the number of nodes.
      * @param {string} selected
      */
     show(nodes, target, selected) {
       if (!nodes) return;
-      grid.show(nodes, target, selected);
+      const size = Math.max(target, nodes.length / 2);
+      legend.dataset.scale = size <= 100 ? 'large' : size <= 600 ? 'medium' : 'small';
+      grid.show(nodes, legend.dataset.scale, selected);
       if (nodes === counted) return;
       counted = nodes;
       setText(empty, 'No nodes.');

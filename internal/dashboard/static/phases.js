@@ -1,5 +1,5 @@
 // @ts-check
-// How a node looks. Each phase has its own sign and an outdated node is striped, so colour is never the only clue.
+// How a node looks. Each phase has its own sign and an outdated node is striped or hollow, so colour is never the only clue.
 
 /** @import {GroupNode} from './types.js' */
 
