@@ -12,7 +12,7 @@ IMAGE ?= ghcr.io/drover-project/drover
 IMAGE_FLAGS ?=
 
 TOOLS := $(CURDIR)/.tools/bin
-E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool
+E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool chromium
 MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf

@@ -13,7 +13,7 @@ usage() {
 		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet kube-proxy redis-server
 		                          docker-compose tilt helm actionlint
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
-		                          prometheus promtool, and the CNI plugins ptp host-local loopback
+		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
 		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
@@ -45,6 +45,7 @@ debian_package() {
 	case "$1" in
 	docker) echo docker.io usr/bin/docker ;;
 	prometheus | promtool) echo prometheus "usr/bin/$1" ;;
+	chromium) echo chromium usr/lib/chromium/chromium ;;
 	dockerd) echo docker.io usr/sbin/dockerd ;;
 	docker-init) echo tini usr/bin/tini-static ;;
 	containerd | containerd-shim-runc-v2 | ctr) echo containerd "usr/bin/$1" ;;
@@ -125,6 +126,28 @@ unpack_from_debian() (
 	done
 )
 
+# Debian's own launcher works only once installed. This one finds the libraries and fonts that were unpacked with Chromium.
+write_chromium_launcher() {
+	cat >"$tools/debian/fonts.conf" <<-'END'
+		<fontconfig>
+		<dir>/usr/share/fonts</dir>
+		<dir prefix="relative">usr/share/fonts</dir>
+		<cachedir prefix="xdg">fontconfig</cachedir>
+		</fontconfig>
+	END
+	rm -f "$bin/chromium"
+	cat >"$bin/chromium" <<-'END'
+		#!/bin/sh
+		root=$(cd "$(dirname "$0")/../debian" && pwd)
+		for folder in "$root"/lib/*-linux-gnu* "$root"/usr/lib/*-linux-gnu* "$root"/usr/lib/*-linux-gnu*/pulseaudio; do
+		  LD_LIBRARY_PATH="$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+		done
+		export LD_LIBRARY_PATH FONTCONFIG_FILE="$root/fonts.conf"
+		exec "$root/usr/lib/chromium/chromium" "$@"
+	END
+	chmod +x "$bin/chromium"
+}
+
 install_from_path_or_debian() {
 	local name=$1 package=$2 path=$3 found
 	if [[ -x "$bin/$name" ]]; then
@@ -146,7 +169,11 @@ install_from_path_or_debian() {
 		echo "this system's $package has no $name; put one on PATH and run this again" >&2
 		exit 1
 	fi
-	ln -sf "../debian/$path" "$bin/$name"
+	if [[ "$name" == chromium ]]; then
+		write_chromium_launcher
+	else
+		ln -sf "../debian/$path" "$bin/$name"
+	fi
 }
 
 (($# > 0)) || usage
