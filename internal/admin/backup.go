@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,6 +13,7 @@ import (
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/wholefile"
 )
 
 // standardStream is the name of a file that stands for standard input or output.
@@ -53,7 +53,7 @@ func takeBackup(command *cobra.Command, configFile, file string) error {
 	if file == standardStream {
 		err = take(command.OutOrStdout())
 	} else {
-		err = writeWhole(file, take)
+		err = wholefile.Write(file, take)
 	}
 	if err != nil {
 		return err
@@ -77,28 +77,4 @@ func warnOf(notes *screen.Printer, contents *backup.Contents) {
 
 func summaryOf(c *backup.Contents) string {
 	return fmt.Sprintf("%s, %s and %s", screen.Plural(len(c.Groups()), "group"), screen.Plural(int64(c.Commits), "commit"), screen.Plural(c.Secrets(), "secret"))
-}
-
-// writeWhole gives the file its name only once all of it is on disk. Only its owner may read it.
-func writeWhole(path string, write func(io.Writer) error) error {
-	if existing, err := os.Lstat(path); err == nil && !existing.Mode().IsRegular() || path == "" {
-		return fmt.Errorf("%q is not a plain file; name one, or - for standard output", path)
-	}
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	partial, err := os.CreateTemp(folder.Name(), "."+filepath.Base(path)+".partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial.Name())
-	if err := errors.Join(write(partial), partial.Sync(), partial.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(partial.Name(), path); err != nil {
-		return err
-	}
-	return folder.Sync()
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,6 +17,7 @@ import (
 	"github.com/drover-project/drover/internal/export"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/replay"
+	"github.com/drover-project/drover/internal/wholefile"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -56,7 +55,10 @@ or a description. It does name users, nodes, pods and the provider's resources.`
 		if *path == "-" {
 			return write(c.cmd.OutOrStdout())
 		}
-		if err := writeWhole(*path, write); err != nil {
+		err := wholefile.Write(*path, write)
+		if _, ofFile := errors.AsType[*fs.PathError](err); ofFile {
+			return fileError(*path, err)
+		} else if err != nil {
 			return err
 		}
 		c.stderr.Linef("exported %s of %s to %s", screen.Plural(commits, "commit"), args[0], *path)
@@ -115,31 +117,4 @@ func (c *call) streamCommits(ctx context.Context, request *v1.StreamCommitsReque
 		}
 	}
 	return begun, stream.Err()
-}
-
-// writeWhole gives the file its name only once all of it is on disk. Only its owner may read it.
-func writeWhole(path string, write func(io.Writer) error) error {
-	if existing, err := os.Lstat(path); err == nil && !existing.Mode().IsRegular() {
-		return fileError(path, errors.New("this is not a plain file, and standard output is -"))
-	}
-	partial, err := os.CreateTemp(filepath.Dir(path), ".drover-export-")
-	if err != nil {
-		return fileError(path, err)
-	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
-	err = write(partial)
-	if _, ofFile := errors.AsType[*fs.PathError](err); err != nil && !ofFile {
-		return err
-	}
-	if err == nil {
-		err = partial.Sync()
-	}
-	if err == nil {
-		err = os.Rename(partial.Name(), path)
-	}
-	if err != nil {
-		return fileError(path, err)
-	}
-	return nil
 }
