@@ -17,6 +17,7 @@ import (
 
 	"github.com/drover-project/drover/internal/backup"
 	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	"github.com/drover-project/drover/internal/providers"
@@ -129,6 +130,22 @@ func TestAnAutoscaledGroupKeepsTheSizeThatItHasAfterARestore(t *testing.T) {
 		web.resume()
 		w.until("the autoscaler works again", func() bool { return w.servingPods("late") == 1 })
 		assert.Zero(w, w.cloud.deletes.Load())
+	})
+}
+
+func TestAPodDoesNotWaitForANodeThatAGroupOnHoldLacks(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2")
+		restore := w.backUp()
+		web.apply("fixed_node_count: 1")
+		web.converge()
+		restore()
+		batch := w.ready("batch", upToTen)
+
+		w.deploy("shop", 2, oneToANode)
+
+		w.awaitServing("shop", 2)
+		assert.Contains(w, group.Describe(batch.events("TargetChanged")[0].Event), "not web: it is on hold after a restore")
 	})
 }
 
