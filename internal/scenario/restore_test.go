@@ -494,6 +494,7 @@ func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
 					goOn()
 				}
 				s.requireNoOrphan()
+				s.requireExplained()
 			})
 		})
 	}
