@@ -39,6 +39,7 @@ type call struct {
 
 	cmd            *cobra.Command
 	stdout, stderr *screen.Printer
+	clock          screen.Clock
 }
 
 // newCall gives cmd the flags that all client commands share.

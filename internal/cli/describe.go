@@ -39,7 +39,7 @@ events.`,
 		if err != nil {
 			return err
 		}
-		c.describeState(g)
+		c.describeState(g, word(g.GetStatus().GetState()))
 		for _, r := range revisions.GetItems() {
 			if r.GetCurrent() {
 				c.describeTemplate(g.GetSpec().GetTemplate(), r.GetRevision())
@@ -47,13 +47,13 @@ events.`,
 		}
 		c.describeStrategy(g)
 		c.describePolicies(g)
-		c.describeNodes(g, nodes.GetItems())
+		c.describeNodes(g, nodes.GetItems(), describedNodes)
 		c.describeEvents(g)
 		return nil
 	})
 }
 
-func (c *call) describeState(g *v1.NodeGroup) {
+func (c *call) describeState(g *v1.NodeGroup, state string) {
 	metadata, status := g.GetMetadata(), g.GetStatus()
 	nodes := fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
 		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
@@ -66,22 +66,22 @@ func (c *call) describeState(g *v1.NodeGroup) {
 		{"ID", metadata.GetId()},
 		{"Description", g.GetSpec().GetDescription()},
 		{"Labels", pairs(metadata.GetLabels())},
-		{"Created", when(metadata.GetCreatedAt())},
-		{"State", word(status.GetState())},
+		{"Created", c.clock.When(metadata.GetCreatedAt())},
+		{"State", state},
 		{"Rollout", rolloutWord(status)},
 		{"Nodes", nodes},
 		{"Version", status.GetVersion()},
-		{"Last change", describeOperation(status.GetOperation())},
+		{"Last change", c.describeOperation(status.GetOperation())},
 	})
 	c.heading("Waiting for")
-	waits := screen.Waits(&v1.NodeGroupStatus{WaitingFor: waitsOf(g)})
+	waits := c.clock.Waits(waitsOf(g, c.clock.Now()))
 	if len(waits) == 0 {
 		waits = []string{indent + "nothing"}
 	}
 	c.printLines(waits)
 }
 
-func describeOperation(op *v1.Operation) string {
+func (c *call) describeOperation(op *v1.Operation) string {
 	if op == nil {
 		return ""
 	}
@@ -93,7 +93,7 @@ func describeOperation(op *v1.Operation) string {
 			outcome = "finished"
 		}
 	}
-	return fmt.Sprintf("%s, by %s %s ago (%s)", op.GetDescription(), op.GetCreatedBy(), screen.Age(op.GetCreatedAt()), outcome)
+	return fmt.Sprintf("%s, by %s %s ago (%s)", op.GetDescription(), op.GetCreatedBy(), c.clock.Age(op.GetCreatedAt()), outcome)
 }
 
 func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision) {
@@ -153,14 +153,14 @@ func percentOrCount(value *v1.PercentOrCount) string {
 	return fmt.Sprint(value.GetCount())
 }
 
-func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node) {
+func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node, most int) {
 	if len(nodes) == 0 {
 		return
 	}
 	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(concern(b), concern(a)) })
 	c.heading("Nodes")
-	c.printNodes(indent, nodes[:min(len(nodes), describedNodes)])
-	if more := len(nodes) - describedNodes; more > 0 {
+	c.printNodes(indent, nodes[:min(len(nodes), most)])
+	if more := len(nodes) - most; more > 0 {
 		c.stdout.Linef("%sand %d more, which %s lists", indent, more, c.commandFor("nodes", nameOf(g)))
 	}
 }
@@ -185,9 +185,9 @@ func (c *call) describeEvents(g *v1.NodeGroup) {
 	table := c.section("Events", "LEVEL", "CODE", "AGE", "MESSAGE")
 	for _, event := range g.GetStatus().GetEvents() {
 		last := event.GetLastOccurrence()
-		age := screen.Age(last.GetOccurredAt())
+		age := c.clock.Age(last.GetOccurredAt())
 		if count := event.GetOccurrenceCount(); count > 1 {
-			age += fmt.Sprintf(" (x%d over %s)", count, screen.Age(event.GetFirstOccurredAt()))
+			age += fmt.Sprintf(" (x%d over %s)", count, c.clock.Age(event.GetFirstOccurredAt()))
 		}
 		table.Row(last.GetLevel(), last.GetCode(), age, last.GetMessage())
 	}

@@ -90,10 +90,10 @@ func (c *call) describeMaintenance(g *v1.NodeGroup) {
 		{"policy", fmt.Sprintf("%s (a node is %s)", m.GetPolicy(), maintenanceEffects[m.GetPolicy()])},
 		{"interval", intervalEffects[m.GetInterval()]},
 	}
-	c.printFields("Maintenance", indent, append(fields, windowFields(m.GetWindow(), time.Now())...))
+	c.printFields("Maintenance", indent, append(fields, windowFields(m.GetWindow(), c.clock)...))
 }
 
-func windowFields(written *v1.MaintenanceWindow, now time.Time) []field {
+func windowFields(written *v1.MaintenanceWindow, clock screen.Clock) []field {
 	if written == nil {
 		return nil
 	}
@@ -112,11 +112,12 @@ func windowFields(written *v1.MaintenanceWindow, now time.Time) []field {
 	if !understood {
 		return fields
 	}
+	now := clock.Now()
 	if opens := w.NextOpen(now); opens.After(now) {
-		return append(fields, field{"Now", "closed until " + screen.Moment(opens)})
+		return append(fields, field{"Now", "closed until " + clock.Moment(opens)})
 	}
 	if closes := w.MayClose(now); w.NextOpen(closes).After(closes) {
-		return append(fields, field{"Now", "open until " + screen.Moment(closes)})
+		return append(fields, field{"Now", "open until " + clock.Moment(closes)})
 	}
 	return append(fields, field{"Now", "open"})
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/protofile"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -98,7 +97,7 @@ func (c *call) showGroups(message proto.Message, groups ...*v1.NodeGroup) error 
 	return c.show(message, func() {
 		table := c.stdout.Table(groupColumns...)
 		for _, g := range groups {
-			table.Row(append(groupRow(g, false), screen.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+			table.Row(append(groupRow(g, false), c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
 		}
 		table.Flush()
 	})
@@ -151,7 +150,7 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 			err = c.showWatched(g, deleted)
 		} else if text := fmt.Sprintln(row, notesOn(g)); shown[idOf(g)] != text {
 			shown[idOf(g)] = text
-			table.Row(append(row, screen.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+			table.Row(append(row, c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
 			table.Flush()
 		}
 		if err != nil || deleted && request.GetId() != "" {

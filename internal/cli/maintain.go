@@ -59,7 +59,7 @@ command again moves a time that has not come yet.`,
 		// For "now" the server's clock counts.
 		if start.After(now) {
 			request.StartAt = timestamppb.New(start)
-			done = node + " will be " + effect + " from " + screen.Moment(start)
+			done = node + " will be " + effect + " from " + screen.Running.Moment(start)
 			unchanged = done
 			state.begun = func(ctx context.Context) { c.awaitMaintenanceStart(ctx, idOf(g), node, start) }
 		}

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/cli/screen"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -42,7 +41,7 @@ func (c *call) printNodes(indent string, nodes []*v1.Node) {
 	table := c.stdout.Table("NAME", "PHASE", "REVISION", "OUTDATED", "VERSION", "AGE", "REASON")
 	table.Indent = indent
 	for _, n := range nodes {
-		table.Row(n.GetName(), word(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), screen.Age(n.GetRequestedAt()), n.GetReason())
+		table.Row(n.GetName(), word(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), c.clock.Age(n.GetRequestedAt()), n.GetReason())
 	}
 	table.Flush()
 }
@@ -82,7 +81,7 @@ func (c *call) printNode(detail *v1.NodeDetail) error {
 		{"Revision", revision},
 		{"Version", n.GetVersion()},
 		{"Provider ID", n.GetProviderId()},
-		{"Requested", when(n.GetRequestedAt())},
+		{"Requested", c.clock.When(n.GetRequestedAt())},
 		{"Kubernetes", detail.GetKubernetesError()},
 	})
 	if detail.GetKubernetesStatus() == nil {
@@ -106,7 +105,7 @@ func (c *call) printNodeStatus(status *corev1.NodeStatus) {
 		for _, condition := range status.Conditions {
 			age := ""
 			if !condition.LastTransitionTime.IsZero() {
-				age = screen.Age(timestamppb.New(condition.LastTransitionTime.Time))
+				age = c.clock.Age(timestamppb.New(condition.LastTransitionTime.Time))
 			}
 			table.Row(condition.Type, condition.Status, age, condition.Reason, condition.Message)
 		}

@@ -33,7 +33,7 @@ func notesOn(g *v1.NodeGroup) string {
 	if project := g.GetSpec().GetProject(); project != "" {
 		notes = append(notes, "project "+project)
 	}
-	for _, wait := range waitsOf(g) {
+	for _, wait := range waitsOf(g, time.Now()) {
 		if code := wait.GetCode(); !slices.Contains(routineWaits, code) && !slices.Contains(notes, code) {
 			notes = append(notes, code)
 		}
@@ -51,7 +51,7 @@ func waitsForWindow(status *v1.NodeGroupStatus) bool {
 
 // waitsOf adds to a group's waits the time for which the autoscaler passes it over. That ends without an event, so the
 // status can't list it.
-func waitsOf(g *v1.NodeGroup) []*v1.Wait {
+func waitsOf(g *v1.NodeGroup, now time.Time) []*v1.Wait {
 	const code = "OutOfStock"
 	waits := g.GetStatus().GetWaitingFor()
 	for _, event := range g.GetStatus().GetEvents() {
@@ -60,7 +60,7 @@ func waitsOf(g *v1.NodeGroup) []*v1.Wait {
 			continue
 		}
 		scaling := group.Scaling{OutOfStock: &v1.TargetChanged{}, OutOfStockAt: last.GetOccurredAt().AsTime()}
-		if until := (&group.Group{Spec: g.GetSpec(), Scaling: scaling}).OutOfStockUntil(); until.After(time.Now()) {
+		if until := (&group.Group{Spec: g.GetSpec(), Scaling: scaling}).OutOfStockUntil(); until.After(now) {
 			return append(slices.Clip(waits), &v1.Wait{
 				Code: code, Message: "the provider had no quota or capacity, so pending pods go to other groups", Until: timestamppb.New(until),
 			})

@@ -21,8 +21,8 @@ func TestAGroupThatRanOutOfStockWaitsUntilItsDelayHasPassed(t *testing.T) {
 		}},
 	}
 	require.Equal(t, "autoscaled 0 to 3, OutOfStock", notesOn(g))
-	require.WithinDuration(t, ranOut.Add(3*time.Hour), waitsOf(g)[0].GetUntil().AsTime(), 0)
+	require.WithinDuration(t, ranOut.Add(3*time.Hour), waitsOf(g, time.Now())[0].GetUntil().AsTime(), 0)
 
 	scaling.OutOfStockDelay = durationpb.New(time.Hour)
-	require.Empty(t, waitsOf(g))
+	require.Empty(t, waitsOf(g, time.Now()))
 }

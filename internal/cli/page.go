@@ -1,13 +1,9 @@
 package cli
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/cli/screen"
 )
@@ -41,10 +37,6 @@ func (c *call) section(title string, columns ...string) *screen.Table {
 	table := c.stdout.Table(columns...)
 	table.Indent = indent
 	return table
-}
-
-func when(at *timestamppb.Timestamp) string {
-	return fmt.Sprintf("%s (%s ago)", at.AsTime().In(time.Local).Format(time.RFC3339), screen.Age(at))
 }
 
 func pairs(labels map[string]string) string {

@@ -3,13 +3,11 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/export"
@@ -57,12 +55,12 @@ func (r *replaying) showAt(commits replay.History) error {
 		if r.format != formatTable {
 			return r.show(momentOf(step), nil)
 		}
-		p := newPast(r.call, step, cmp.Or(r.moment.Time, step.Time()))
+		p := newPast(*r.call, step, cmp.Or(r.moment.Time, step.Time()))
 		p.printCommit("")
 		p.printState()
 		p.printSpec()
 		p.printAllNodes()
-		p.describeEvents(p.aged)
+		p.describeEvents(p.moment.GetNodeGroup())
 		return nil
 	}), laterErr)
 }
@@ -81,30 +79,12 @@ type past struct {
 	*call
 	replay.Step
 
-	now time.Time
-	// aged and nodes have each time that is shown as an age moved on by ago, so that it is as old today as it was then.
-	aged  *v1.NodeGroup
-	nodes []*v1.Node
-	ago   time.Duration
+	moment *v1.Moment
 }
 
-func newPast(c *call, step replay.Step, now time.Time) *past {
-	moment := momentOf(step)
-	p := &past{call: c, Step: step, now: now, aged: moment.GetNodeGroup(), nodes: moment.GetNodes(), ago: time.Since(now)}
-	ages := []*timestamppb.Timestamp{p.aged.GetMetadata().GetCreatedAt(), p.aged.GetStatus().GetOperation().GetCreatedAt()}
-	for _, event := range p.aged.GetStatus().GetEvents() {
-		ages = append(ages, event.GetFirstOccurredAt(), event.GetLastOccurrence().GetOccurredAt())
-	}
-	for _, n := range p.nodes {
-		ages = append(ages, n.GetRequestedAt())
-	}
-	for _, at := range ages {
-		if at != nil {
-			moved := timestamppb.New(at.AsTime().Add(p.ago))
-			at.Seconds, at.Nanos = moved.GetSeconds(), moved.GetNanos()
-		}
-	}
-	return p
+func newPast(c call, step replay.Step, now time.Time) *past {
+	c.clock.StoppedAt = now
+	return &past{call: &c, Step: step, moment: momentOf(step)}
 }
 
 func (p *past) printCommit(outOf string) {
@@ -123,71 +103,21 @@ func (c *call) printEvents(prefix string, events []*v1.Event) {
 }
 
 func (p *past) printState() {
-	metadata, status := p.aged.GetMetadata(), p.aged.GetStatus()
-	nodes := fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
-		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
-	if spares := status.GetHeldBackNodeCount(); spares > 0 {
-		nodes += fmt.Sprintf(", %d held back", spares)
-	}
-	state := word(status.GetState())
+	state := word(p.moment.GetNodeGroup().GetStatus().GetState())
 	if p.Group.Deleted {
 		state = "Deleted"
 	}
-	p.printFields("", "", []field{
-		{"Name", metadata.GetName()},
-		{"Cluster", metadata.GetParentId()},
-		{"ID", metadata.GetId()},
-		{"Description", p.aged.GetSpec().GetDescription()},
-		{"Labels", pairs(metadata.GetLabels())},
-		{"Created", fmt.Sprintf("%s (%s ago)", p.Group.CreatedAt.In(time.Local).Format(time.RFC3339), screen.Age(metadata.GetCreatedAt()))},
-		{"State", state},
-		{"Rollout", rolloutWord(status)},
-		{"Nodes", nodes},
-		{"Version", status.GetVersion()},
-		{"Last change", describeOperation(status.GetOperation())},
-	})
-	p.heading("Waiting for")
-	waits := waitsOf(p.aged)
-	// What waitsOf adds derives from an aged time.
-	for _, added := range waits[len(status.GetWaitingFor()):] {
-		added.Until = timestamppb.New(added.GetUntil().AsTime().Add(-p.ago))
-	}
-	if p.printLines(screen.WaitsAt(waits, p.now)); len(waits) == 0 {
-		p.stdout.Linef("%snothing", indent)
-	}
+	p.describeState(p.moment.GetNodeGroup(), state)
 }
 
 func (p *past) printSpec() {
-	spec := p.aged.GetSpec()
-	p.describeTemplate(spec.GetTemplate(), p.Group.Current().Revision)
-	p.describeStrategy(p.aged)
-	p.describeAutoscaling(p.Group)
-	p.describeRepair(p.aged)
-	if m := spec.GetMaintenance(); m != nil {
-		window := windowFields(m.GetWindow(), p.now)
-		for i, f := range window {
-			// This counts from today.
-			window[i].value, _, _ = strings.Cut(f.value, " (in ")
-		}
-		p.printFields("Maintenance", indent, slices.Concat([]field{
-			{"policy", fmt.Sprintf("%s (a node is %s)", m.GetPolicy(), maintenanceEffects[m.GetPolicy()])},
-			{"interval", intervalEffects[m.GetInterval()]},
-		}, window))
-	}
-	if tenancy := p.Group.Tenancy(); tenancy.Project != "" {
-		p.printFields("Tenancy", indent, []field{
-			{"project", tenancy.Project},
-			{"share_type", spec.GetShareSettings().GetShareType().String()},
-			{"Open to", cmp.Or(strings.Join(tenancy.Namespaces, ", "), "any namespace whose pods tolerate the project's taint")},
-		})
-	}
+	g := p.moment.GetNodeGroup()
+	p.describeTemplate(g.GetSpec().GetTemplate(), p.Group.Current().Revision)
+	p.describeStrategy(g)
+	p.describePolicies(g)
 }
 
 // printAllNodes leaves none out, since no other command lists the nodes of then.
 func (p *past) printAllNodes() {
-	if len(p.nodes) > 0 {
-		slices.SortStableFunc(p.nodes, func(a, b *v1.Node) int { return cmp.Compare(concern(b), concern(a)) })
-		p.heading("Nodes")
-		p.printNodes(indent, p.nodes)
-	}
+	p.describeNodes(p.moment.GetNodeGroup(), p.moment.GetNodes(), len(p.moment.GetNodes()))
 }

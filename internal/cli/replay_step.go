@@ -96,7 +96,7 @@ func (s *stepper) print(to *screen.Printer) error {
 		if c.format != formatTable {
 			return c.showItem(momentOf(s.here))
 		}
-		p := newPast(&c, s.here, s.here.Time())
+		p := newPast(c, s.here, s.here.Time())
 		p.printCommit(fmt.Sprintf(" of %d", s.tape.Last()))
 		p.printState()
 		p.printAllNodes()

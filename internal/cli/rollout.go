@@ -48,7 +48,7 @@ progress goes to standard error and the group's last state to standard output.`,
 		case c.format != formatTable:
 		case g.GetStatus().GetReconciling():
 			c.stdout.Linef("%s: %s", nameOf(g), screen.Counts(g.GetStatus()))
-			c.printLines(screen.Waits(g.GetStatus()))
+			c.printLines(screen.Running.Waits(g.GetStatus().GetWaitingFor()))
 		default:
 			c.printLines(state.outcome())
 		}
@@ -164,7 +164,7 @@ func historyCommand() *cobra.Command {
 			table := c.stdout.Table("REVISION", "CURRENT", "NODES", "VERSION", "AGE", "BY", "CHANGE")
 			for _, r := range revisions.GetItems() {
 				table.Row(r.GetRevision().GetNumber(), yesNo(r.GetCurrent()), r.GetNodeCount(), group.ImageVersion(r.GetRevision().GetImage()),
-					screen.Age(r.GetAppliedAt()), r.GetAppliedBy(), r.GetChange())
+					c.clock.Age(r.GetAppliedAt()), r.GetAppliedBy(), r.GetChange())
 			}
 			table.Flush()
 		})

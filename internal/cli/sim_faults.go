@@ -118,7 +118,7 @@ A later outage replaces the end of an earlier one, so --for 0 ends it.`,
 			if length == 0 {
 				c.stdout.Linef("%s connected", machines)
 			} else {
-				c.stdout.Linef("%s cut off until %s", machines, screen.Moment(time.Now().Add(length)))
+				c.stdout.Linef("%s cut off until %s", machines, screen.Running.Moment(time.Now().Add(length)))
 			}
 		})
 	})
@@ -152,7 +152,7 @@ window, or outside it to meet the deadline.`,
 			if err != nil {
 				return err
 			}
-			request.Notice.Deadline, done = timestamppb.New(at), done+" by "+screen.Moment(at)
+			request.Notice.Deadline, done = timestamppb.New(at), done+" by "+screen.Running.Moment(at)
 		}
 		if _, err := c.Sim.SetNotice(ctx, request); err != nil {
 			return err
@@ -165,13 +165,13 @@ window, or outside it to meet the deadline.`,
 func troublesOf(m *v1.SimMachine) string {
 	var notes []string
 	if until := m.GetStateUntil(); m.GetState() == v1.SimMachine_CUT_OFF {
-		notes = append(notes, "back at "+screen.Moment(until.AsTime()))
+		notes = append(notes, "back at "+screen.Running.Moment(until.AsTime()))
 	}
 	if len(m.GetConditions()) > 0 {
 		notes = append(notes, pairs(m.GetConditions()))
 	}
 	if deadline := m.GetNotice().GetDeadline(); deadline != nil {
-		notes = append(notes, "maintenance by "+screen.Moment(deadline.AsTime()))
+		notes = append(notes, "maintenance by "+screen.Running.Moment(deadline.AsTime()))
 	} else if m.GetNotice() != nil {
 		notes = append(notes, "notice of maintenance")
 	}

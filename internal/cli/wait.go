@@ -116,7 +116,7 @@ func progressBlock(groups []*awaited, elapsed time.Duration) []string {
 		}
 		if g.Group != nil {
 			block = append(block, screen.Headline(g.Group, elapsed))
-			block = append(block, screen.Waits(g.Group.GetStatus())...)
+			block = append(block, screen.Running.Waits(g.Group.GetStatus().GetWaitingFor())...)
 		}
 		if g.Disconnected != nil {
 			block = append(block, g.name+": "+reconnecting)
@@ -168,7 +168,7 @@ func (g *awaited) outcome() []string {
 	if len(status.GetWaitingFor()) > 0 {
 		line += "; it waits for:"
 	}
-	return append([]string{line}, screen.Waits(status)...)
+	return append([]string{line}, screen.Running.Waits(status.GetWaitingFor())...)
 }
 
 func (c *call) waitFailure(g *awaited, err error) error {
@@ -200,7 +200,7 @@ func (c *call) unfinished(g *awaited, headline string) error {
 	lines := []string{headline}
 	if g.Group != nil {
 		lines[0] += " (" + screen.Counts(g.Group.GetStatus()) + "), which is held by:"
-		lines = append(lines, screen.Waits(g.Group.GetStatus())...)
+		lines = append(lines, screen.Running.Waits(g.Group.GetStatus().GetWaitingFor())...)
 	}
 	if g.Disconnected != nil {
 		lines = append(lines, "The server was out of reach at the end: "+g.Disconnected.Error())

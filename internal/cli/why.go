@@ -89,7 +89,7 @@ func (c *call) printExplanation(e *v1.Explanation, present bool) {
 	c.printLines(strings.SplitAfter(onLocalClock(e.GetSummary()), ". "))
 	if len(e.GetWaitingFor()) > 0 {
 		c.heading("Waiting for")
-		lines := screen.Waits(&v1.NodeGroupStatus{WaitingFor: e.GetWaitingFor()})
+		lines := c.clock.Waits(e.GetWaitingFor())
 		for i, wait := range e.GetWaitingFor() {
 			if !present {
 				lines[i] = indent + screen.Wait(wait)

@@ -10,9 +10,6 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"google.golang.org/protobuf/types/known/timestamppb"
-	"k8s.io/apimachinery/pkg/util/duration"
 )
 
 // Steers reports whether a terminal would act on r, or reorder or break a line for it, instead of showing it.
@@ -63,11 +60,6 @@ func Plural[N int | int64](count N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", count, noun)
-}
-
-// Age says how long ago something was, as kubectl does.
-func Age(at *timestamppb.Timestamp) string {
-	return duration.HumanDuration(max(0, time.Since(at.AsTime())))
 }
 
 // Duration spells d as a file would, without units that are zero at its end.

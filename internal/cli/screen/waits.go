@@ -2,11 +2,8 @@ package screen
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/duration"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -32,11 +29,11 @@ func Wait(wait *v1.Wait) string {
 }
 
 // Waits lists all that holds a group, indented, each with until when.
-func Waits(status *v1.NodeGroupStatus) []string {
+func (c Clock) Waits(waits []*v1.Wait) []string {
 	var lines []string
-	for _, wait := range status.GetWaitingFor() {
+	for _, wait := range waits {
 		line := "  " + Wait(wait)
-		if end := endOf(wait); end != "" {
+		if end := c.endOf(wait); end != "" {
 			line += " (" + end + ")"
 		}
 		lines = append(lines, line)
@@ -44,9 +41,9 @@ func Waits(status *v1.NodeGroupStatus) []string {
 	return lines
 }
 
-func endOf(wait *v1.Wait) string {
+func (c Clock) endOf(wait *v1.Wait) string {
 	ends, until := waitEnds[wait.GetCode()], wait.GetUntil().AsTime()
-	switch left := time.Until(until); {
+	switch left := until.Sub(c.Now()); {
 	case wait.GetUntil() == nil && wait.GetNode() != "":
 		return ends.open
 	case left <= 0:
@@ -58,16 +55,4 @@ func endOf(wait *v1.Wait) string {
 		}
 		return text
 	}
-}
-
-// Moment spells a time to come on the user's clock, and how far off it is.
-func Moment(at time.Time) string {
-	return fmt.Sprintf("%s (in %s)", timestamp(at), roughly(time.Until(at)))
-}
-
-func timestamp(at time.Time) string { return at.In(time.Local).Format(time.RFC3339) }
-
-// roughly rounds up, so that a time that was just set two hours ahead doesn't show as 119m.
-func roughly(left time.Duration) string {
-	return duration.HumanDuration(max(0, left) + time.Second - 1)
 }
