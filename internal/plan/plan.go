@@ -28,7 +28,7 @@ type Input struct {
 	Concurrency int
 	// ForcedGrace is the longest that a pod takes to stop once it is deleted past its budget.
 	ForcedGrace time.Duration
-	// Effort bounds a forecast's work, in looks at a node.
+	// Effort is how much work a forecast does before it extrapolates, in looks at a node.
 	Effort int
 }
 

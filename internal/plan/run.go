@@ -20,6 +20,9 @@ const (
 	entryCost    = 5
 )
 
+// overtime is how many times its effort a run may spend at most.
+const overtime = 3
+
 // idleWakesToStop is enough for a window to close and open again. What that doesn't move, no later one will.
 const idleWakesToStop = 4
 
@@ -59,7 +62,12 @@ func newRun(in Input, times *times) *run {
 	return r
 }
 
-func (r *run) exhausted() bool { return r.spent > r.Effort }
+// exhausted allows overtime until enough nodes have gone to tell the pace of the rest.
+func (r *run) exhausted() bool {
+	surge, unavailable := r.g.Strategy.Limits(r.g.FormerTarget)
+	paceKnown := r.tally.last.count-r.tally.first.count >= 2*(surge+unavailable)
+	return r.spent > r.Effort && paceKnown || r.spent > overtime*r.Effort
+}
 
 // toEnd stops when the group is at rest, when nothing will move it any more, or when the effort is spent.
 func (r *run) toEnd() error {
@@ -113,7 +121,7 @@ func (r *run) settle() error {
 			r.events, r.wakeAt = rollout.Decide(r.g, r.now)
 			r.undecided = false
 			// Where every step takes no time, a whole rollout is one moment.
-			r.tally.cutShort = r.spent > 2*r.Effort && len(r.events) > 0 && r.g.Version > r.After.Version+1
+			r.tally.cutShort = r.spent > (overtime+1)*r.Effort && len(r.events) > 0 && r.g.Version > r.After.Version+1
 		case !r.cluster.evict():
 			return nil
 		}
