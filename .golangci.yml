@@ -41,9 +41,11 @@ linters:
             - "${base-path}/internal/admission/**"
             - "${base-path}/internal/catalog/**"
             - "${base-path}/internal/group/**"
+            - "${base-path}/internal/history/**"
             - "${base-path}/internal/invariant/**"
             - "${base-path}/internal/plan/**"
             - "${base-path}/internal/rollout/**"
+            - "${base-path}/internal/why/**"
             - "${base-path}/internal/window/**"
             - "${base-path}/internal/packing/**"
           deny:

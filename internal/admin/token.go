@@ -33,7 +33,7 @@ func createToken(file *string) *cobra.Command {
 		Use:     "create NAME --role viewer|operator --cluster NAME --file FILE",
 		Short:   "Make a token, and print it once",
 		Long:    "Make a token and print it. The file keeps only its hash, and a running api takes it at once.",
-		Example: "  export DROVER_TOKEN=$(drover token create alice --role operator --cluster prod --file tokens.yaml)",
+		Example: "  export DROVER_TOKEN=$(drover token create oncall --role operator --cluster prod --file tokens.yaml)",
 		Args:    cli.Takes(1, 1),
 		RunE: func(command *cobra.Command, args []string) error {
 			role := configv1.Token_Role(configv1.Token_Role_value[strings.ToUpper(roleName)])
