@@ -2,6 +2,9 @@
 TESTFLAGS ?=
 # The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
 E2E_PACKAGES ?= ./...
+# The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it repeats each.
+BENCH ?= .
+ROUNDS ?= 3
 # The version that `make dist`, `make image` and `make chart` give to what they build.
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev)
 # What `make dist` builds for, and where it and `make chart` write.
@@ -17,7 +20,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test e2e lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test e2e bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +37,10 @@ e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds
 	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
 	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
 	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
+
+bench: ## Measure Drover beside a bare client-go program, and at scale. It needs Linux and an idle machine.
+	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kwok nats-server redis-server
+	cd e2e && go test -v -run '^$$' -bench '$(BENCH)' -benchtime '$(ROUNDS)x' -timeout=0 $(TESTFLAGS) ./bench
 
 lint: lint-build lint-go lint-schemas lint-modules lint-workflows ## Check the code, the schemas, the generated code, go.mod and the workflow
 

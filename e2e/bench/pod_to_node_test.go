@@ -1,14 +1,9 @@
-package e2e_test
+package bench_test
 
 import (
 	"context"
 	"fmt"
-	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -20,14 +15,15 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/client"
 )
 
 const (
-	byDrover  = "drover"
-	byWatcher = "watcher"
+	byDrover     = contestGroup
+	byWatcher    = "watcher"
+	lapsPerRound = 15
 	// lull lets the controllers finish with one pod and its node before the next is timed.
 	lull = 500 * time.Millisecond
 )
@@ -37,7 +33,8 @@ const (
 // The metrics are medians, and those with numbers split Drover's time at its commits.
 func BenchmarkPodToNode(b *testing.B) {
 	plane := testbed.StartControlPlane(b)
-	api, id := startAutoscaledGroup(b, plane)
+	d := startDroverSide(b, plane.Kubeconfig)
+	d.followPods()
 	r := &race{b: b, client: plane.Client, refused: make(chan time.Time, 1)}
 	r.startBareWatcher()
 	nodes, err := plane.Client.CoreV1().Nodes().Watch(b.Context(), metav1.ListOptions{})
@@ -49,10 +46,12 @@ func BenchmarkPodToNode(b *testing.B) {
 	r.lap(byDrover)
 	var bare, ours []lap
 	for b.Loop() {
-		bare, ours = append(bare, r.lap(byWatcher)), append(ours, r.lap(byDrover))
+		for range lapsPerRound {
+			bare, ours = append(bare, r.lap(byWatcher)), append(ours, r.lap(byDrover))
+		}
 	}
 
-	chosen, requested := commitTimes(b, api, id, "TargetChanged")[1:], commitTimes(b, api, id, "NodeRequested")[1:]
+	chosen, requested := commitTimes(b, d.api, d.groupID, "TargetChanged")[1:], commitTimes(b, d.api, d.groupID, "NodeRequested")[1:]
 	require.Len(b, requested, len(ours), "one node for each pod")
 	report := func(unit string, span func(i int) (from, to time.Time)) float64 {
 		spans := make([]float64, len(ours))
@@ -66,40 +65,11 @@ func BenchmarkPodToNode(b *testing.B) {
 	}
 	drover := report("drover-ms", func(i int) (_, _ time.Time) { return ours[i].began, ours[i].ended })
 	watcher := report("watcher-ms", func(i int) (_, _ time.Time) { return bare[i].began, bare[i].ended })
-	b.ReportMetric(drover/watcher, "times-the-watcher")
+	holdToGoal(b, "times-the-watcher", drover/watcher, 3)
 	report("1-refused-ms", func(i int) (_, _ time.Time) { return ours[i].began, ours[i].refused })
 	report("2-planned-ms", func(i int) (_, _ time.Time) { return ours[i].refused, chosen[i] })
 	report("3-requested-ms", func(i int) (_, _ time.Time) { return chosen[i], requested[i] })
 	report("4-registered-ms", func(i int) (_, _ time.Time) { return requested[i], ours[i].ended })
-	b.ReportMetric(0, "ns/op")
-}
-
-func startAutoscaledGroup(b *testing.B, plane *testbed.ControlPlane) (api *client.Client, groupID string) {
-	config := filepath.Join(b.TempDir(), "drover.yaml")
-	require.NoError(b, os.WriteFile(config, fmt.Appendf(nil,
-		"{installation: bench, nats: {url: %q}, redis: {url: %q}, clusters: [{name: bench, kubeconfig: %q, provider: {sim: {state_dir: sim, boot_time: 0s}}}]}",
-		testbed.StartNATS(b).URL, testbed.StartRedis(b).URL, plane.Kubeconfig), 0o600))
-	urls := map[string]string{}
-	for _, name := range serviceNames {
-		address := testbed.FreeAddress(b)
-		urls[name] = "http://" + address
-		process := testbed.Start(b, name, exec.Command(testbed.Drover(b), "serve", name, "--config", config, "--listen", address))
-		testbed.Await(b, name, func(context.Context) error {
-			response, err := http.Get(urls[name] + "/readyz")
-			if err == nil && response.Body.Close() == nil && response.StatusCode != http.StatusOK {
-				err = fmt.Errorf("status %d", response.StatusCode)
-			}
-			return err
-		}, process)
-	}
-	api, err := client.New(urls["api"])
-	require.NoError(b, err)
-	file := fmt.Sprintf("{metadata: {name: %s}, spec: {autoscaling: {max_node_count: 5000}, template: {%s}}}", byDrover, smallNodes)
-	documents, err := protofile.Read[*v1.NodeGroup]("group", strings.NewReader(file))
-	require.NoError(b, err)
-	applied, err := api.NodeGroups.Apply(b.Context(), &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{documents[0].Message}})
-	require.NoError(b, err)
-	return api, applied.GetItems()[0].GetId()
 }
 
 // commitTimes returns when the decisions with such an event began.
@@ -133,7 +103,7 @@ func (r *race) lap(contestant string) (l lap) {
 	l.began = time.Now()
 	pod, err := pods.Create(r.b.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: contestant + "-"},
-		Spec: corev1.PodSpec{NodeSelector: map[string]string{groupLabel: contestant}, Containers: []corev1.Container{{
+		Spec: corev1.PodSpec{NodeSelector: map[string]string{kube.LabelGroup: contestant}, Containers: []corev1.Container{{
 			Name: "main", Image: "none", Resources: corev1.ResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("3")}},
 		}}},
 	}, metav1.CreateOptions{})
@@ -144,7 +114,7 @@ func (r *race) lap(contestant string) (l lap) {
 			require.True(r.b, open, "the watch of Nodes has ended")
 			if change.Type == watch.Added {
 				l.ended = time.Now()
-				require.Equal(r.b, contestant, change.Object.(*corev1.Node).Labels[groupLabel])
+				require.Equal(r.b, contestant, change.Object.(*corev1.Node).Labels[kube.LabelGroup])
 			}
 		case <-patience:
 			require.FailNow(r.b, "no Node came for "+pod.Name)
@@ -176,7 +146,7 @@ func (r *race) startBareWatcher() {
 			}
 			seen[pod.Name] = true
 			r.refused <- time.Now()
-			if pod.Spec.NodeSelector[groupLabel] != byWatcher {
+			if pod.Spec.NodeSelector[kube.LabelGroup] != byWatcher {
 				continue
 			}
 			size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourcePods: resource.MustParse("110")}
