@@ -104,9 +104,10 @@ func (s *Store) load(ctx context.Context) (*view.View, error) {
 	return v, err
 }
 
-func (s *Store) scheduleAfter(sequence uint64, size int) {
-	s.due = sequence + uint64(max(leastCommits, size/bytesPerCommit))
-}
+// Spacing returns how many commits pass between a snapshot of so many bytes and the next.
+func Spacing(size int) int { return max(leastCommits, size/bytesPerCommit) }
+
+func (s *Store) scheduleAfter(sequence uint64, size int) { s.due = sequence + uint64(Spacing(size)) }
 
 // Keep saves the view whenever enough commits have passed, until ctx ends or the view halts.
 // A log that doesn't grow has nothing written.
