@@ -28,8 +28,10 @@ var Traits = provider.Traits{Name: "sim", Honours: []string{
 // Options configure the provider.
 type Options struct {
 	// Dir holds the machines.
-	Dir     string
-	Cluster kube.Cluster
+	Dir string
+	// InMemory takes the place of Dir, for machines that need not outlive the provider.
+	InMemory bool
+	Cluster  kube.Cluster
 	// BootTime passes between a machine's creation and its Node, and again until its startup taints are removed.
 	BootTime time.Duration
 	// RegisterAgain has machines that have booted register their Nodes once more before Open returns,
@@ -49,7 +51,7 @@ type Provider struct {
 
 // Open returns the provider. Machines boot while it is open, including those that an earlier one left booting.
 func Open(ctx context.Context, opts Options) (*Provider, error) {
-	store, err := openStore(opts.Dir)
+	store, err := openStore(opts)
 	if err != nil {
 		return nil, err
 	}
@@ -180,7 +182,7 @@ func (p *Provider) Release(_ context.Context, name string) error {
 
 // SetQuota sets the most machines that the provider gives, or no limit for nil. It deletes none.
 func (p *Provider) SetQuota(machines *int64) error {
-	return p.store.locked(func() error { return p.store.write(quotaFile, machines) })
+	return p.store.locked(func() error { return p.store.setQuota(machines) })
 }
 
 // Restart implements provider.Provider. The Node is not ready until the boot time has passed.

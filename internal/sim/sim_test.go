@@ -111,6 +111,17 @@ func TestSimKeepsTheProviderContract(t *testing.T) {
 	})
 }
 
+func TestSimInMemoryKeepsTheProviderContract(t *testing.T) {
+	w := newWorld(t)
+	w.Options = sim.Options{InMemory: true, Cluster: w.cluster}
+	p := w.open()
+	providertest.Run(t, providertest.Subject{
+		Open:    func(*testing.T) provider.Provider { return p },
+		Request: request(""),
+		Preempt: func(t *testing.T, name string) { require.NoError(t, p.Preempt(name)) },
+	})
+}
+
 func TestAMachineRegistersAsRequestedAndThenLosesItsStartupTaints(t *testing.T) {
 	inVirtualTime(t, func(w *world) {
 		machine := w.create(w.open(), "a")

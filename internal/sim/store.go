@@ -1,69 +1,36 @@
 package sim
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
-	"sync"
-
-	"github.com/gofrs/flock"
+	"maps"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const (
-	storeFormat   = 1
-	machinesDir   = "machines"
-	quotaFile     = "quota.json"
-	outagesFile   = "outages.json"
-	lockFile      = "lock"
-	machineSuffix = ".json"
-)
-
-// store keeps a file for each machine, so that machines outlive any process and several processes can share them.
-type store struct {
-	dir string
-	// A file lock doesn't exclude the goroutines of its own process.
-	mu   sync.Mutex
-	lock *flock.Flock
+// shelf is where the machines, the quota and the outages are kept. Put and the setters need its lock.
+type shelf interface {
+	locked(change func() error) error
+	// get returns a copy, which may share its Node and its Conditions.
+	get(name string) (*record, error)
+	put(r *record) error
+	remove(name string) error
+	names() ([]string, error)
+	// quota returns nil where there is no limit.
+	quota() (*int64, error)
+	setQuota(machines *int64) error
+	outages() (outages, error)
+	setOutages(ends outages) error
 }
 
-func openStore(dir string) (*store, error) {
-	return &store{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
-}
+type store struct{ shelf }
 
-func (s *store) locked(change func() error) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err := s.lock.Lock(); err != nil {
-		return err
+func openStore(opts Options) (*store, error) {
+	if opts.InMemory {
+		return &store{&memory{records: map[string]record{}, ends: outages{}}}, nil
 	}
-	return errors.Join(change(), s.lock.Unlock())
+	onDisk, err := openFiles(opts.Dir)
+	return &store{onDisk}, err
 }
-
-func machineFile(name string) string {
-	return filepath.Join(machinesDir, filepath.Base(name)+machineSuffix)
-}
-
-func (s *store) get(name string) (*record, error) {
-	r := &record{}
-	err := s.read(machineFile(name), r)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
-	case err == nil && r.Format != storeFormat:
-		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
-	case err == nil && r.Node == nil:
-		return nil, fmt.Errorf("machine %s is stored without its Node; delete %s", name, filepath.Join(s.dir, machineFile(name)))
-	}
-	return r, err
-}
-
-func (s *store) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
 
 // update changes a machine, unless change fails.
 func (s *store) update(name string, change func(*record) error) error {
@@ -72,6 +39,7 @@ func (s *store) update(name string, change func(*record) error) error {
 		if err != nil {
 			return err
 		}
+		r.Node, r.Conditions = r.Node.DeepCopy(), maps.Clone(r.Conditions)
 		if err := change(r); err != nil {
 			return err
 		}
@@ -84,21 +52,6 @@ func ignoreGone(err error) error {
 		return nil
 	}
 	return err
-}
-
-func (s *store) remove(name string) error {
-	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
-}
-
-func (s *store) names() ([]string, error) {
-	files, err := os.ReadDir(filepath.Join(s.dir, machinesDir))
-	var names []string
-	for _, file := range files {
-		if name, ok := strings.CutSuffix(file.Name(), machineSuffix); ok {
-			names = append(names, name)
-		}
-	}
-	return names, err
 }
 
 func (s *store) all() ([]*record, error) {
@@ -118,46 +71,4 @@ func (s *store) all() ([]*record, error) {
 		records = append(records, r)
 	}
 	return records, nil
-}
-
-// quota returns nil where there is no limit.
-func (s *store) quota() (*int64, error) {
-	var quota *int64
-	if err := s.read(quotaFile, &quota); !errors.Is(err, fs.ErrNotExist) {
-		return quota, err
-	}
-	return quota, nil
-}
-
-func (s *store) outages() (outages, error) {
-	ends := outages{}
-	if err := s.read(outagesFile, &ends); !errors.Is(err, fs.ErrNotExist) {
-		return ends, err
-	}
-	return ends, nil
-}
-
-func (s *store) read(file string, value any) error {
-	path := filepath.Join(s.dir, file)
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(data, value); err != nil {
-		return fmt.Errorf("%s is damaged: %w; restore or delete it", path, err)
-	}
-	return nil
-}
-
-// write needs the lock. It renames, so that a reader or a crash never meets half a file.
-func (s *store) write(file string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	draft := filepath.Join(s.dir, "draft")
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, filepath.Join(s.dir, file))
 }

@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/gofrs/flock"
+
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const (
+	storeFormat   = 1
+	machinesDir   = "machines"
+	quotaFile     = "quota.json"
+	outagesFile   = "outages.json"
+	lockFile      = "lock"
+	machineSuffix = ".json"
+)
+
+// files keeps a file for each machine, so that machines outlive any process and several processes can share them.
+type files struct {
+	dir string
+	// A file lock doesn't exclude the goroutines of its own process.
+	mu   sync.Mutex
+	lock *flock.Flock
+}
+
+func openFiles(dir string) (*files, error) {
+	return &files{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
+}
+
+func (s *files) locked(change func() error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.lock.Lock(); err != nil {
+		return err
+	}
+	return errors.Join(change(), s.lock.Unlock())
+}
+
+func machineFile(name string) string {
+	return filepath.Join(machinesDir, filepath.Base(name)+machineSuffix)
+}
+
+func (s *files) get(name string) (*record, error) {
+	r := &record{}
+	err := s.read(machineFile(name), r)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
+	case err == nil && r.Format != storeFormat:
+		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
+	case err == nil && r.Node == nil:
+		return nil, fmt.Errorf("machine %s is stored without its Node; delete %s", name, filepath.Join(s.dir, machineFile(name)))
+	}
+	return r, err
+}
+
+func (s *files) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
+
+func (s *files) remove(name string) error {
+	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
+}
+
+func (s *files) names() ([]string, error) {
+	files, err := os.ReadDir(filepath.Join(s.dir, machinesDir))
+	var names []string
+	for _, file := range files {
+		if name, ok := strings.CutSuffix(file.Name(), machineSuffix); ok {
+			names = append(names, name)
+		}
+	}
+	return names, err
+}
+
+func (s *files) quota() (*int64, error) {
+	var quota *int64
+	if err := s.read(quotaFile, &quota); !errors.Is(err, fs.ErrNotExist) {
+		return quota, err
+	}
+	return quota, nil
+}
+
+func (s *files) outages() (outages, error) {
+	ends := outages{}
+	if err := s.read(outagesFile, &ends); !errors.Is(err, fs.ErrNotExist) {
+		return ends, err
+	}
+	return ends, nil
+}
+
+func (s *files) setQuota(machines *int64) error { return s.write(quotaFile, machines) }
+
+func (s *files) setOutages(ends outages) error { return s.write(outagesFile, ends) }
+
+func (s *files) read(file string, value any) error {
+	path := filepath.Join(s.dir, file)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(data, value); err != nil {
+		return fmt.Errorf("%s is damaged: %w; restore or delete it", path, err)
+	}
+	return nil
+}
+
+// write needs the lock. It renames, so that a reader or a crash never meets half a file.
+func (s *files) write(file string, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	draft := filepath.Join(s.dir, "draft")
+	if err := os.WriteFile(draft, data, 0o600); err != nil {
+		return err
+	}
+	return os.Rename(draft, filepath.Join(s.dir, file))
+}
