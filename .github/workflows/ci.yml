@@ -25,7 +25,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test TESTFLAGS=-race, lint --keep-going, image]
+        target: [test, race, lint --keep-going, image]
     steps:
       - uses: actions/checkout@v7
         with: { persist-credentials: false }
