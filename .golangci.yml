@@ -42,6 +42,7 @@ linters:
             - "${base-path}/internal/catalog/**"
             - "${base-path}/internal/group/**"
             - "${base-path}/internal/history/**"
+            - "!${base-path}/internal/history/benchmark_test.go"
             - "${base-path}/internal/invariant/**"
             - "${base-path}/internal/plan/**"
             - "${base-path}/internal/rollout/**"
