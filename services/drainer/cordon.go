@@ -2,6 +2,7 @@ package drainer
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -27,7 +28,11 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	if node.Spec.Unschedulable && metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		return true, nil
 	}
+	groupID := s.Group.ID
 	set := loop.Do(s, cordonKey(n), "set "+node.ResourceVersion, func(ctx context.Context) error {
+		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return now.WantedEmpty() }); err != nil {
+			return err
+		}
 		return kube.EditNode(ctx, d.cluster, node, setCordon)
 	})
 	return false, set.Err
@@ -39,7 +44,14 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 	switch node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
 	case node == nil:
 	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
-		s.Record(n.Name, &v1.DrainStarted{})
+		// The cache may only lack the cordon of another replica.
+		key := loop.Key{Action: "look for the cordon", Subject: n.Name}
+		live := loop.Await(s, key, fmt.Sprint(s.Group.Version, " ", node.ResourceVersion), func(ctx context.Context) (*corev1.Node, error) {
+			return kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID)
+		})
+		if live.Value != nil && !live.Value.Spec.Unschedulable {
+			s.Record(n.Name, &v1.DrainStarted{})
+		}
 	case !n.Retired():
 		_, _ = d.cordon(s, n, node)
 	}
@@ -56,7 +68,11 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	default:
 		return
 	}
+	groupID := s.Group.ID
 	lifted := loop.Do(s, cordonKey(n), version, func(ctx context.Context) error {
+		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.WantedEmpty() }); err != nil {
+			return err
+		}
 		// The cache may not show the cordon yet.
 		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID)
 		if err != nil {

@@ -58,7 +58,7 @@ func (d *drain) advance() {
 }
 
 // forced reports whether budgets no longer count. Only the log can say so.
-func (d *drain) forced() bool { return d.n.Drain.DeletesPods || d.step.Group.Deletion.GetForce() }
+func (d *drain) forced() bool { return isForced(d.step.Group, d.n) }
 
 // timeOut records the end of drain_timeout, and again if the user then changes the policy to DELETE_PODS.
 func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {

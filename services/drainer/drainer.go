@@ -20,12 +20,13 @@ import (
 // New returns the drainer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Name: "drainer", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		d := &drainer{cluster: cluster, limits: config.GetDrain()}
+		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain()}
 		return d.decide, d.watch(ctx, l, config.GetName())
 	}}
 }
 
 type drainer struct {
+	loop    *loop.Loop
 	cluster kube.Cluster
 	limits  *configv1.Drain
 

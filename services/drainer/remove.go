@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -73,10 +74,18 @@ func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
 	if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) <= grace {
 		return nil
 	}
+	groupID := d.step.Group.ID
 	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, "", func(ctx context.Context) error {
+		if err := d.loop.Confirm(ctx, groupID, d.n.Name, isForced); err != nil {
+			return err
+		}
 		return kube.IgnoreNotFound(d.cluster.DeletePod(ctx, pod, grace))
 	})
 	return kubernetesError("pod "+nameOf(pod)+" can't be deleted", deleted.Err)
+}
+
+func isForced(g *group.Group, n *group.Node) bool {
+	return n.Drain.DeletesPods || g.Deletion.GetForce()
 }
 
 // graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.

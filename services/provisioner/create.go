@@ -84,6 +84,9 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 	if err == nil {
 		request.Join, err = p.joinOf(ctx, g, n)
 	}
+	if err == nil {
+		err = p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool { return now.Pending() })
+	}
 	if err != nil {
 		return provider.Machine{}, fmt.Errorf("%w: %w", errUnasked, err)
 	}

@@ -28,10 +28,14 @@ type owned struct {
 // steeringTaint keeps evicted pods off a node that they would have to leave again.
 var steeringTaint = corev1.Taint{Key: "drover.dev/outdated", Effect: corev1.TaintEffectPreferNoSchedule}
 
+func steersPodsAway(g *group.Group, n *group.Node) bool {
+	return (n.Marked || n.Named || g.Deleting()) && !g.Deletion.GetAbandon()
+}
+
 // dress brings a Node's labels and taints up to date, and reports whether they are.
 func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool {
 	g := s.Group
-	steer := (n.Marked || n.Named || g.Deleting()) && !g.Deletion.GetAbandon()
+	steer := steersPodsAway(g, n)
 	relabel := g.NeedsRelabel(n)
 	key := loop.Key{Action: "label the Node", Subject: n.Name}
 	if !relabel && steer == kube.HasTaint(node.Spec.Taints, steeringTaint) {
@@ -42,7 +46,13 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool
 		// Somebody may take the taint off again. A relabelling changes the Node itself, and must outlast that.
 		version += node.ResourceVersion
 	}
+	unchanged := func(latest *group.Group, now *group.Node) bool {
+		return steersPodsAway(latest, now) == steer && (!relabel || latest.Metadata == g.Metadata)
+	}
 	edited := loop.Do(s, key, version, func(ctx context.Context) error {
+		if err := p.loop.Confirm(ctx, g.ID, n.Name, unchanged); err != nil {
+			return err
+		}
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			if relabel {
 				replaceMetadata(node, n.Metadata, g.Metadata)

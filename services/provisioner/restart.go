@@ -16,7 +16,7 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 	if node := p.nodeOf(n); node != nil {
 		restarted.PreviousBootId = node.Status.NodeInfo.BootID
 	}
-	key := loop.Key{Action: "restart the machine", Subject: n.Name}
+	groupID, key := s.Group.ID, loop.Key{Action: "restart the machine", Subject: n.Name}
 	outcome := loop.Await(s, key, n.Drain.StartedAt.String(), func(ctx context.Context) (proto.Message, error) {
 		machine, err := p.findMachineOf(ctx, n)
 		switch {
@@ -24,9 +24,12 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 			return nil, err
 		case machine == nil || machine.Preempted:
 			return newsOf(n, machine), nil
-		default:
-			return restarted, p.Provider.Restart(ctx, n.Name)
 		}
+		stillDue := func(_ *group.Group, now *group.Node) bool { return now.Rebooting() && now.Restart.At.IsZero() }
+		if err := p.loop.Confirm(ctx, groupID, n.Name, stillDue); err != nil {
+			return nil, err
+		}
+		return restarted, p.Provider.Restart(ctx, n.Name)
 	})
 	reportStall(s, n, "its machine can't be restarted", outcome.Err)
 	if outcome.Done {
