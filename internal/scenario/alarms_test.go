@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -30,6 +31,10 @@ func (h failOnError) WithGroup(string) slog.Handler { return h }
 func (h failOnError) Handle(ctx context.Context, record slog.Record) error {
 	line := fmt.Sprint(record.Message, " ", h.attrs)
 	for attr := range record.Attrs {
+		// The goroutines of a process that crashes hear of it one after the other.
+		if err, _ := attr.Value.Any().(error); errors.Is(err, errLostReply) || errors.Is(err, context.Canceled) {
+			return nil
+		}
 		line += " " + attr.String()
 	}
 	w, ok := ctx.Value(worldKey{}).(*world)
@@ -43,7 +48,7 @@ func (h failOnError) Handle(ctx context.Context, record slog.Record) error {
 }
 
 // watchForHotLoops panics where commits never end, because virtual time would stand still until the tests time out.
-func watchForHotLoops() func(*view.Entry) {
+func watchForHotLoops(test string) func(*view.Entry) {
 	var (
 		mu      sync.Mutex
 		instant time.Time
@@ -57,7 +62,7 @@ func watchForHotLoops() func(*view.Entry) {
 		}
 		if commits++; commits == 2000 {
 			// The view would recover from a panic on its own goroutine.
-			go panic(fmt.Sprint("the commits of ", entry.Group.Name, " never end; it waits for ", entry.Group.Waits()))
+			go panic(fmt.Sprint(test, ": the commits of ", entry.Group.Name, " never end; it waits for ", entry.Group.Waits()))
 		}
 	}
 }

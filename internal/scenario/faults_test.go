@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/drover-project/drover/internal/view"
 	"github.com/drover-project/drover/pkg/provider"
 )
+
+const reconnectTime = 30 * time.Second
 
 var errDown = errors.New("connection refused")
 
@@ -32,6 +35,8 @@ type cloud struct {
 	// beforeStop is called before a machine is deleted or restarted.
 	beforeStop    atomic.Pointer[func(name string)]
 	refusesToStop atomic.Bool
+	// made, if set, hears of each machine that make returns.
+	made func(provider.Machine)
 }
 
 // onCreate replaces the create call. Nil puts it back.
@@ -42,7 +47,16 @@ func (c *cloud) Create(ctx context.Context, request provider.Request) (provider.
 	if instead := c.instead.Load(); instead != nil && *instead != nil {
 		return (*instead)(ctx, request)
 	}
-	return c.Provider.Create(ctx, request)
+	return c.make(ctx, request)
+}
+
+// make is a create without a fault.
+func (c *cloud) make(ctx context.Context, request provider.Request) (provider.Machine, error) {
+	machine, err := c.Provider.Create(ctx, request)
+	if err == nil && c.made != nil {
+		c.made(machine)
+	}
+	return machine, err
 }
 
 func (c *cloud) Get(ctx context.Context, name string) (provider.Machine, error) {
@@ -108,9 +122,10 @@ type network struct {
 }
 
 func (n *network) WatchNodes(ctx context.Context, changed kube.Handler[*corev1.Node]) (kube.Cache[*corev1.Node], error) {
-	if n.down.Load() {
-		<-ctx.Done()
-		return nil, ctx.Err()
+	for n.down.Load() {
+		if !sleep(ctx, reconnectTime) {
+			return nil, ctx.Err()
+		}
 	}
 	return n.Cluster.WatchNodes(ctx, changed)
 }

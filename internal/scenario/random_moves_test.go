@@ -3,6 +3,7 @@ package scenario
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -139,6 +140,9 @@ func (s *story) injure(name string) {
 	injury := oneOf(s, "deadlock", "deadlock", "not ready", "unreachable", "recover", "preempt", "stop", "vanish", "lose the Node",
 		"notice", "notice", "cancel", "maintain", "replace")
 	s.note(injury, name)
+	if !slices.Contains([]string{"recover", "notice", "cancel", "maintain", "replace"}, injury) {
+		s.harmed(name)
+	}
 	switch injury {
 	case "deadlock":
 		_ = s.cloud.SetCondition(s.Context(), name, deadlock, corev1.ConditionTrue)
@@ -153,7 +157,7 @@ func (s *story) injure(name string) {
 	case "stop":
 		s.cloud.stopped.Store(name, nil)
 	case "vanish":
-		s.vanished = append(s.vanished, name)
+		s.vanished.Store(name, nil)
 		_ = s.cloud.Provider.Delete(s.Context(), name)
 	case "lose the Node":
 		if node, err := s.cluster.GetNode(s.Context(), name); err == nil {
@@ -181,7 +185,13 @@ func (s *story) disturb(g *drawnGroup) {
 	case "outage":
 		zone, lasts := oneOf(s, "", g.zone), oneOf(s, time.Minute, 6*time.Minute, 20*time.Minute)
 		trouble += fmt.Sprintf(" in %q for %s", zone, lasts)
-		_, err := s.cloud.StartOutage(s.Context(), zone, lasts)
+		for _, hit := range s.groups {
+			if zone == "" || zone == hit.zone {
+				s.harmed(hit.machines()...)
+			}
+		}
+		names, err := s.cloud.StartOutage(s.Context(), zone, lasts)
+		s.harmed(names...)
 		require.NoError(s, err)
 	case "quota":
 		require.NoError(s, s.cloud.SetQuota(new(int64(s.IntN(12)))))
@@ -214,12 +224,12 @@ func (s *story) failCreates(cause error) createFunc {
 }
 
 func (s *story) loseAnswers(ctx context.Context, request provider.Request) (provider.Machine, error) {
-	_, _ = s.cloud.Provider.Create(ctx, request)
+	_, _ = s.cloud.make(ctx, request)
 	return provider.Machine{}, errDown
 }
 
 func (s *story) createSlowly(ctx context.Context, request provider.Request) (provider.Machine, error) {
-	machine, err := s.cloud.Provider.Create(ctx, request)
+	machine, err := s.cloud.make(ctx, request)
 	select {
 	case <-time.After(2 * bootTime):
 		return machine, err
@@ -229,7 +239,8 @@ func (s *story) createSlowly(ctx context.Context, request provider.Request) (pro
 }
 
 func (s *story) createBroken(ctx context.Context, request provider.Request) (provider.Machine, error) {
-	machine, err := s.cloud.Provider.Create(ctx, request)
+	machine, err := s.cloud.make(ctx, request)
+	s.harmed(request.Name)
 	_ = s.cloud.SetCondition(ctx, request.Name, deadlock, corev1.ConditionTrue)
 	return machine, err
 }
@@ -241,11 +252,9 @@ func (s *story) mendInfrastructure() {
 	s.cloud.onCreate(nil)
 	require.NoError(s, s.cloud.SetQuota(nil))
 	for _, name := range workers {
-		// One that started while the cluster was away is still waiting for it.
-		if s.running[name] != nil {
-			s.kill(name)
+		if s.running[name] == nil {
+			s.start(name)
 		}
-		s.start(name)
 	}
 }
 

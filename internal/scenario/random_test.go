@@ -1,12 +1,11 @@
 package scenario
 
 import (
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"testing"
+	"strings"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -20,54 +19,47 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-var stories = flag.Int("stories", 25, "how many random stories to play; each has its number as its seed")
-
-// A seed fixes the edits and the faults. The order in which the services react is the Go scheduler's.
-func TestAnyEditsFaultsAndCrashesEndInConvergence(t *testing.T) {
-	for seed := range *stories {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			scenario(t, func(w *world) {
-				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
-				defer s.tellIfFailed()
-				w.cloud.beforeStop.Store(new(s.requireEmpty))
-				s.begin()
-				for range 20 + s.IntN(60) {
-					s.step()
-					w.pass(oneOf(s, 0, 0, time.Second, 10*time.Second, bootTime, time.Minute, 3*time.Minute, 8*time.Minute))
-				}
-				s.endFaults()
-				s.requireProgress()
-				s.requireNoLeak()
-				s.requireBudgetsKept()
-				s.requireExplained()
-			})
-		})
-	}
-}
-
 // story is a world in which the dice play the users and the faults.
 type story struct {
 	*world
 	*rand.Rand
 
 	groups []*drawnGroup
-	diary  []string
+	// slack is how long a service may take to hear of a change.
+	slack time.Duration
+	// harm, if set, hears of the machines that a fault is about to hit.
+	harm func(names ...string)
+
+	writing sync.Mutex
+	diary   []string
 	// vanished names the machines that were deleted behind Drover's back.
-	vanished []string
+	vanished sync.Map
 }
 
 func oneOf[T any](s *story, choices ...T) T { return choices[s.IntN(len(choices))] }
 
+func (s *story) harmed(names ...string) {
+	if s.harm != nil {
+		s.harm(names...)
+	}
+}
+
 func (s *story) note(words ...any) { s.noteAt(time.Now(), words...) }
 
 func (s *story) noteAt(at time.Time, words ...any) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	s.diary = append(s.diary, fmt.Sprintf("%s %05d %s", at.UTC().Format("02 15:04:05.000"), len(s.diary), fmt.Sprintln(words...)))
 }
 
 func (s *story) tellIfFailed() {
-	if !s.Failed() {
-		return
+	if s.Failed() {
+		s.Log("\n" + s.told())
 	}
+}
+
+// told returns the moves and the events, in the order of time.
+func (s *story) told() string {
 	for _, g := range s.groups {
 		for _, commit := range s.commits(s.view.Get(g.id)) {
 			for _, event := range commit.GetEvents() {
@@ -75,8 +67,9 @@ func (s *story) tellIfFailed() {
 			}
 		}
 	}
-	slices.Sort(s.diary)
-	s.Log("\n", s.diary)
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	return strings.Join(slices.Sorted(slices.Values(s.diary)), "")
 }
 
 // requireEmpty looks from outside: no machine is stopped under a pod that nobody has asked to go.
@@ -99,7 +92,10 @@ func (s *story) requireProgress() {
 		s.pass(5 * time.Minute)
 		for _, g := range s.groups {
 			for _, wait := range g.state().Waits() {
-				require.NotEqual(s, "Scheduler", wait.GetCode(), "%s is stuck, and its status names nothing", g.name)
+				if version := g.state().Version; wait.GetCode() == "Scheduler" {
+					s.pass(s.slack)
+					require.NotEqual(s, version, g.state().Version, "progress: %s is stuck, and its status names nothing", g.name)
+				}
 				s.answer(g, wait)
 			}
 		}
@@ -164,23 +160,17 @@ func (s *story) requireAbandoned(g *drawnGroup) {
 	var abandoned []string
 	for _, event := range g.events("NodeAbandoned") {
 		abandoned = append(abandoned, event.GetNode())
-		if !slices.Contains(s.vanished, event.GetNode()) {
+		if !s.hasVanished(event.GetNode()) {
 			machine, err := s.cloud.Get(s.Context(), event.GetNode())
 			require.NoError(s, err, "an abandoned machine runs on")
 			assert.Equal(s, provider.Tags{}, machine.Tags)
 		}
 	}
 	assert.Subset(s, abandoned, g.machines())
-	assert.Subset(s, slices.Concat(abandoned, s.vanished), g.nodeNames())
+	assert.Subset(s, abandoned, slices.DeleteFunc(g.nodeNames(), s.hasVanished))
 }
 
-func (s *story) requireBudgetsKept() {
-	mayDeletePods := func(g *drawnGroup) bool {
-		return slices.ContainsFunc(slices.Concat(g.events("DrainTimedOut"), g.events("DeletionRequested")), func(e happening) bool {
-			return e.GetDrainTimedOut().GetDeletesPods() || e.GetDeletionRequested().GetForce()
-		})
-	}
-	if !slices.ContainsFunc(s.groups, mayDeletePods) {
-		assert.Zero(s, s.network.podDeletes.Load())
-	}
+func (s *story) hasVanished(name string) bool {
+	_, vanished := s.vanished.Load(name)
+	return vanished
 }

@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -456,9 +457,11 @@ func TestAnOldSpecNeitherOpensNorRelabelsNodesOnHold(t *testing.T) {
 	})
 }
 
+var restores = flag.Int("restores", 12, "how many random stories to restore a backup in; each has its number as its seed")
+
 // In every other story the world comes to rest before the log is lost. Then no machine at all may come or go.
 func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
-	for seed := range *stories / 2 {
+	for seed := range *restores {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			scenario(t, func(w *world) {
 				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 1))}

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -30,6 +31,7 @@ import (
 	"github.com/drover-project/drover/internal/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
+	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/api"
 	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
@@ -50,6 +52,8 @@ var workers = []string{"scheduler", "provisioner", "observer", "drainer", "statu
 
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(failOnError{}))
+	// A story makes much garbage and keeps little.
+	debug.SetGCPercent(400)
 	m.Run()
 }
 
@@ -71,6 +75,8 @@ type world struct {
 	running  map[string]func()
 	// tokens is nil unless a test wants its machines to join with them.
 	tokens kube.Tokens
+	// launch starts a service.
+	launch func(name string)
 }
 
 func scenario(t *testing.T, story func(w *world)) {
@@ -87,13 +93,14 @@ func newWorld(t *testing.T) *world {
 	w := &world{T: t, status: &status.Memory{}, running: map[string]func(){}}
 	w.config = &configv1.Config{Installation: "test", Clusters: []*configv1.Cluster{{Name: "dev"}}}
 	config.FillDefaults(w.config)
+	w.launch = w.launchPlainly
 
 	var err error
 	w.cluster, err = memory.New(t.Context(), memory.Options{PodStartTime: podStartTime, PodStopTime: podStopTime})
 	require.NoError(t, err)
 	w.network = &network{Cluster: w.cluster}
 	w.kubelets = &kubelets{Cluster: w.cluster}
-	machines, err := sim.Open(t.Context(), sim.Options{Dir: t.TempDir(), Cluster: w.kubelets, BootTime: bootTime})
+	machines, err := sim.Open(t.Context(), sim.Options{InMemory: true, Cluster: w.kubelets, BootTime: bootTime})
 	require.NoError(t, err)
 	w.cloud = &cloud{Provider: machines}
 
@@ -113,15 +120,19 @@ func newWorld(t *testing.T) *world {
 
 func (w *world) startDrover(log *eventlog.Memory) {
 	w.log = log
-	w.view = w.process("api", func(context.Context, *view.View) {})
-	handler := api.New(api.Options{
-		Config: w.config, Log: w.log, View: w.view, Secrets: w.secrets, Status: w.status,
-		Clusters: map[string]api.Cluster{"dev": {Config: w.settings(), Kube: w.network, Traits: sim.Traits}},
-	})
-	w.view.Listen(watchForHotLoops())
-	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler}, "http://localhost")
+	w.startAPI(log, w.status)
 	w.start(workers...)
 	synctest.Wait()
+}
+
+func (w *world) startAPI(log view.Log, store status.Store) {
+	w.view = w.processOn(log, "api", func(context.Context, *view.View) {})
+	handler := api.New(api.Options{
+		Config: w.config, Log: w.log, View: w.view, Secrets: w.secrets, Status: store,
+		Clusters: map[string]api.Cluster{"dev": {Config: w.settings(), Kube: w.network, Traits: sim.Traits}},
+	})
+	w.view.Listen(watchForHotLoops(w.Name()))
+	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler}, "http://localhost")
 }
 
 func (w *world) stopDrover() {
@@ -134,27 +145,39 @@ func (w *world) settings() *configv1.Cluster { return w.config.GetClusters()[0] 
 
 func (w *world) start(names ...string) {
 	for _, name := range names {
-		service := w.service(name)
-		w.process(name, func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+		w.launch(name)
 	}
 }
 
+func (w *world) launchPlainly(name string) {
+	service := w.service(name)
+	w.process(name, func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+}
+
 func (w *world) service(name string) loop.Service {
+	return w.serviceOn(name, w.network, w.cloud, w.status)
+}
+
+func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
 	return map[string]loop.Service{
 		"scheduler":         scheduler.New(w.settings().GetRollout()),
-		"observer":          observer.New(w.network, w.settings()),
-		"drainer":           drainer.New(w.network, w.settings()),
-		"autoscaler":        autoscaler.New(w.network, w.settings()),
-		"status-aggregator": aggregator.New(w.status, "dev", func(error) {}),
+		"observer":          observer.New(cluster, w.settings()),
+		"drainer":           drainer.New(cluster, w.settings()),
+		"autoscaler":        autoscaler.New(cluster, w.settings()),
+		"status-aggregator": aggregator.New(store, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{
-			Installation: "test", Config: w.settings(), Cluster: w.network, Provider: w.cloud, Secrets: w.secrets, Tokens: w.tokens,
+			Installation: "test", Config: w.settings(), Cluster: cluster, Provider: machines, Secrets: w.secrets, Tokens: w.tokens,
 		}),
 	}[name]
 }
 
-func (w *world) process(name string, run func(context.Context, *view.View)) *view.View {
+func (w *world) process(name string, run func(context.Context, *view.View)) {
+	w.processOn(w.log, name, run)
+}
+
+func (w *world) processOn(log view.Log, name string, run func(context.Context, *view.View)) *view.View {
 	ctx, cancel := context.WithCancel(w.Context())
-	v := view.New(w.log)
+	v := view.New(log)
 	var tasks sync.WaitGroup
 	tasks.Go(func() { assert.NoError(w, v.Follow(ctx)) })
 	tasks.Go(func() { run(ctx, v) })

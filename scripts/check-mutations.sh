@@ -1,0 +1,53 @@
+#!/usr/bin/env bash
+# Breaks one rule at a time, in a copy that `go test -overlay` compiles in its file's place, and fails unless the random
+# stories notice. With arguments, it tries only the mutations of those names.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+wanted=" $* "
+tried=0
+
+# mutate NAME FILE RULE BROKEN TEST COMPLAINT
+mutate() {
+	local name=$1 file=$2 rule=$3 broken=$4 test=$5 complaint=$6 source
+	[[ $wanted == "  " || $wanted == *" $name "* ]] || return 0
+	tried=$((tried + 1))
+	source=$(<"$file")
+	if [[ $source != *"$rule"* || ${source#*"$rule"} == *"$rule"* ]]; then
+		echo "$name: $file does not have exactly one \"$rule\"; bring the mutation in $0 up to date" >&2
+		exit 1
+	fi
+	printf '%s\n' "${source%%"$rule"*}$broken${source#*"$rule"}" >"$scratch/mutant.go"
+	printf '{"Replace": {"%s": "%s"}}\n' "$file" "$scratch/mutant.go" >"$scratch/overlay.json"
+	if TMPDIR=$scratch go test -overlay "$scratch/overlay.json" -vet=off -count=1 -failfast -run "^$test\$" ./internal/scenario >"$scratch/output" 2>&1; then
+		echo "$name: $test passes with \"$broken\" in $file" >&2
+		exit 1
+	fi
+	if ! grep -Eq "$complaint" "$scratch/output"; then
+		cat "$scratch/output" >&2
+		echo "$name: $test failed, but did not say \"$complaint\"" >&2
+		exit 1
+	fi
+	echo "$name: caught: $(grep -E -m1 -o "$complaint.*" "$scratch/output")"
+}
+
+# The complaints are those of the checks from outside, which don't rest on the log's counts.
+mutate surge internal/rollout/request.go \
+	'b.target + b.maxSurge -' 'b.target + b.maxSurge + 1 -' \
+	TestSimulation 'surge at the provider'
+mutate availability internal/rollout/budget.go \
+	'>= b.inService-b.maxUnavailable' '>= b.inService-b.maxUnavailable-1' \
+	TestSimulation 'availability in the cluster'
+mutate adoption services/provisioner/settle.go \
+	'case found.Value != nil:' 'case false:' \
+	TestSimulation 'ownership: '
+mutate adoption-after-restore services/provisioner/survey.go \
+	'len(fitting) > 0' 'false' \
+	TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine 'creates and deletes'
+
+if ((tried == 0 || ($# > 0 && tried != $#))); then
+	echo "the mutations are surge, availability, adoption and adoption-after-restore" >&2
+	exit 1
+fi
