@@ -5,6 +5,9 @@ E2E_PACKAGES ?= ./...
 # The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it repeats each.
 BENCH ?= .
 ROUNDS ?= 3
+# How many random stories `make soak` plays, and the seed of the first.
+SEEDS ?= 10000
+FIRST_SEED ?= 0
 # The version that `make dist`, `make image` and `make chart` give to what they build.
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev)
 # What `make dist` builds for, and where it and `make chart` write.
@@ -20,7 +23,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test e2e bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test soak e2e bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +33,9 @@ build: ## Build bin/drover
 
 test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
+
+soak: ## Play 10,000 random stories of edits and faults in virtual time
+	go test -count=1 -timeout=0 $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 # -count=1, because Go's test cache knows nothing of the programs that these tests run.
 # Several tests build with a release's flags at the same time. `go list` compiles for them once.
