@@ -206,6 +206,11 @@ type promise struct {
 // assertFullRollout checks that every node was replaced exactly once, and that the promise held all the while.
 func (seen testimony) assertFullRollout(t *testing.T, p promise) {
 	t.Helper()
+	seen.assertFullRollouts(t, p, 1)
+}
+
+func (seen testimony) assertFullRollouts(t *testing.T, p promise, rollouts int) {
+	t.Helper()
 	assert.LessOrEqual(t, seen.mostNodes, p.nodes+p.surge, "surge")
 	assert.GreaterOrEqual(t, seen.fewestServingNodes, p.nodes-p.unavailable, "availability")
 	assert.GreaterOrEqual(t, seen.fewestServingPods, p.pods-p.podsAway, "the budget")
@@ -215,10 +220,10 @@ func (seen testimony) assertFullRollout(t *testing.T, p promise) {
 	// The limits above would also hold for a witness that slept.
 	assert.Greater(t, seen.mostNodes, p.nodes, "the most nodes")
 	assert.Less(t, seen.fewestServingPods, p.pods, "the fewest serving pods")
-	assert.GreaterOrEqual(t, seen.podsEvicted, p.pods, "pods evicted")
-	assert.Equal(t, p.nodes, seen.nodesAdded, "nodes added")
-	assert.Equal(t, p.nodes, seen.nodesCordoned, "nodes cordoned")
-	assert.Equal(t, p.nodes, seen.nodesDeleted, "nodes deleted")
+	assert.GreaterOrEqual(t, seen.podsEvicted, rollouts*p.pods, "pods evicted")
+	assert.Equal(t, rollouts*p.nodes, seen.nodesAdded, "nodes added")
+	assert.Equal(t, rollouts*p.nodes, seen.nodesCordoned, "nodes cordoned")
+	assert.Equal(t, rollouts*p.nodes, seen.nodesDeleted, "nodes deleted")
 }
 
 func TestTheWitnessSeesACarelessAdministrator(t *testing.T) {

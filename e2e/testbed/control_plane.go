@@ -99,9 +99,7 @@ func newControlPlane(t testing.TB, address string) *ControlPlane {
 func (c *ControlPlane) Start() {
 	c.t.Helper()
 	c.startAPIServer(c.startEtcd())
-	Await(c.t, "kube-apiserver", func(ctx context.Context) error {
-		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	}, c.processes...)
+	c.awaitAPIServer()
 
 	controller := []string{"--kubeconfig=kubeconfig", "--leader-elect=false", "--secure-port=0", "--kube-api-qps=500", "--kube-api-burst=500"}
 	c.run("kube-controller-manager", append(controller, c.managerFlags...)...)
@@ -125,7 +123,7 @@ func (c *ControlPlane) startEtcd() (url string) {
 func (c *ControlPlane) startAPIServer(etcdURL string) {
 	host, port, err := net.SplitHostPort(c.address)
 	require.NoError(c.t, err)
-	c.run("kube-apiserver", append([]string{
+	c.run(apiServer, append([]string{
 		"--etcd-servers=" + etcdURL,
 		"--bind-address=" + host, "--advertise-address=" + host, "--secure-port=" + port, "--endpoint-reconciler-type=none",
 		"--tls-cert-file=server.crt", "--tls-private-key-file=server.key",

@@ -9,8 +9,16 @@ import (
 	"time"
 )
 
-// StartNATSCluster returns so many running NewNATS that form one cluster. They are called nats-0, nats-1 and so on.
+// StartNATSCluster returns a running NewNATSCluster.
 func StartNATSCluster(t testing.TB, count int) []*Server {
+	t.Helper()
+	servers := NewNATSCluster(t, count)
+	StartTogether(t, servers...)
+	return servers
+}
+
+// NewNATSCluster prepares so many NewNATS that form one cluster. They are called nats-0, nats-1 and so on.
+func NewNATSCluster(t testing.TB, count int) []*Server {
 	t.Helper()
 	var listeners, routes []string
 	for range count {
@@ -19,10 +27,16 @@ func StartNATSCluster(t testing.TB, count int) []*Server {
 	}
 	var servers []*Server
 	for i, address := range listeners {
-		s := NewNATS(t, fmt.Sprint("server_name: nats-", i), fmt.Sprintf("cluster { name: test, listen: %q, routes: [%s] }", address, strings.Join(routes, ", ")))
-		// None answers before most are up.
+		servers = append(servers, NewNATS(t, fmt.Sprint("server_name: nats-", i), fmt.Sprintf("cluster { name: test, listen: %q, routes: [%s] }", address, strings.Join(routes, ", "))))
+	}
+	return servers
+}
+
+// StartTogether is Start for servers of a cluster, of which none answers before most are up.
+func StartTogether(t testing.TB, servers ...*Server) {
+	t.Helper()
+	for _, s := range servers {
 		s.process = Start(t, s.tool, exec.Command(Tool(t, s.tool), s.args...))
-		servers = append(servers, s)
 	}
 	for _, s := range servers {
 		Await(t, s.URL, func(ctx context.Context) error {
@@ -32,5 +46,4 @@ func StartNATSCluster(t testing.TB, count int) []*Server {
 			return s.answers(ctx, s.URL)
 		}, s.process)
 	}
-	return servers
 }

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"strconv"
@@ -66,6 +67,19 @@ func Start(t testing.TB, name string, cmd *exec.Cmd) *Process {
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Signal(os.Kill)
 	<-p.exited
+}
+
+// Freeze sends SIGSTOP, and waits until the process stands still. It does so until thaw is called.
+func (p *Process) Freeze(t testing.TB) (thaw func()) {
+	t.Helper()
+	require.NoError(t, p.cmd.Process.Signal(syscall.SIGSTOP), "signal %s", p.name)
+	var status syscall.WaitStatus
+	err := error(syscall.EINTR)
+	for errors.Is(err, syscall.EINTR) {
+		_, err = syscall.Wait4(p.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
+	}
+	require.NoError(t, err, "wait for %s to stop", p.name)
+	return func() { require.NoError(t, p.cmd.Process.Signal(syscall.SIGCONT), "signal %s", p.name) }
 }
 
 // Terminate sends SIGTERM, and returns the exit code as Wait does.

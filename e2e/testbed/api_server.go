@@ -1,0 +1,58 @@
+package testbed
+
+import (
+	"context"
+	"net"
+	"slices"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+const apiServer = "kube-apiserver"
+
+// running returns the first process of a tool that has yet to exit.
+func (c *ControlPlane) running(tool string) *Process {
+	c.t.Helper()
+	i := slices.IndexFunc(c.processes, func(p *Process) bool { return p.name == tool && p.Running() })
+	require.GreaterOrEqual(c.t, i, 0, "%s is not running", tool)
+	return c.processes[i]
+}
+
+// KillAPIServer crashes the API server of a control plane that a test has to itself. Restart returns once it is ready.
+func (c *ControlPlane) KillAPIServer() (restart func()) {
+	c.t.Helper()
+	killed := c.running(apiServer)
+	killed.Kill()
+	c.processes = slices.DeleteFunc(c.processes, func(p *Process) bool { return p == killed })
+	return func() {
+		c.t.Helper()
+		c.run(apiServer, killed.cmd.Args[1:]...)
+		c.awaitAPIServer()
+	}
+}
+
+// StartSecondAPIServer returns a client of another API server on the same etcd, which nothing else talks to.
+// Its watches go on through KillAPIServer. Those of the first can't resume, because it forgets their past.
+func (c *ControlPlane) StartSecondAPIServer() kubernetes.Interface {
+	c.t.Helper()
+	second := &ControlPlane{t: c.t, dir: c.dir, address: FreeAddress(c.t)}
+	_, port, err := net.SplitHostPort(second.address)
+	require.NoError(c.t, err)
+	second.run(apiServer, slices.Concat(c.running(apiServer).cmd.Args[1:], []string{"--secure-port=" + port})...)
+	config, err := clientcmd.BuildConfigFromFlags("https://"+second.address, c.Kubeconfig)
+	require.NoError(c.t, err)
+	config.QPS = -1
+	second.Client, err = kubernetes.NewForConfig(config)
+	require.NoError(c.t, err)
+	second.awaitAPIServer()
+	return second.Client
+}
+
+func (c *ControlPlane) awaitAPIServer() {
+	c.t.Helper()
+	Await(c.t, apiServer, func(ctx context.Context) error {
+		return c.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+	}, c.processes...)
+}
