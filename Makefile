@@ -23,7 +23,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test soak e2e bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test soak e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,10 @@ e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds
 	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
 	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
 	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
+
+chaos: ## Kill, freeze and starve real processes under continuous rollouts. TESTFLAGS=-chaos.seed=N repeats an order.
+	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server
+	cd e2e && go test -v -count=1 -timeout=0 -tags chaos -run Chaos . -chaos.rounds '$(ROUNDS)' $(TESTFLAGS)
 
 bench: ## Measure Drover beside a bare client-go program, and at scale. It needs Linux and an idle machine.
 	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kwok nats-server redis-server
