@@ -23,7 +23,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test soak e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test race soak e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,6 +33,12 @@ build: ## Build bin/drover
 
 test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
+
+# The detector makes a test ten times slower, and has nothing to find in the pure packages.
+CONCURRENT := backup demo dev eventlog history kube lease loop metrics reload serve sim snapshot status view
+race: ## Run the tests of concurrent code with the race detector
+	go test -race $(TESTFLAGS) $(addprefix ./internal/,$(CONCURRENT)) ./pkg/client ./services/...
+	go test -race $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -first-seed 1000 -seeds 20
 
 soak: ## Play 10,000 random stories of edits and faults in virtual time
 	go test -count=1 -timeout=0 $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
