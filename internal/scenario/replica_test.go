@@ -136,3 +136,29 @@ func TestADrainerWhoseCacheLacksTheCordonDoesNotDrainAgain(t *testing.T) {
 		assert.Len(s, web.events("DrainStarted"), 1)
 	})
 }
+
+func TestAProvisionerWhoseCacheShowsALostCordonStopsNoMachine(t *testing.T) {
+	for _, policy := range []string{"DEFAULT", "RESTART_IN_PLACE"} {
+		t.Run(policy, func(t *testing.T) {
+			beside(t, "provisioner", 0, time.Minute, func(s *simulation) {
+				web := s.quiet("fixed_node_count: 1, maintenance: {policy: " + policy + "}")
+				name := web.nodeNames()[0]
+				boot := s.node(name).Status.NodeInfo.BootID
+				s.cloud.refusesToStop.Store(true)
+				web.must(s.api.MaintainNode(s.Context(), &v1.MaintainNodeRequest{Name: name}))
+				web.await("NodeDrained")
+				s.pass(2 * time.Minute)
+
+				s.kill("drainer")
+				s.editNode(name, func(node *corev1.Node) { node.Spec.Unschedulable = false })
+				s.cloud.refusesToStop.Store(false)
+				s.pass(2 * time.Minute)
+
+				require.Contains(s, web.machines(), name)
+				assert.Equal(s, boot, s.node(name).Status.NodeInfo.BootID)
+				s.start("drainer")
+				web.converge()
+			})
+		})
+	}
+}

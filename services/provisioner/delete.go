@@ -2,6 +2,7 @@ package provisioner
 
 import (
 	"context"
+	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -14,7 +15,13 @@ import (
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
 func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	if n.Machine != group.MachineDeleted {
-		deleted := p.dispose(s, n, "delete the machine", p.Provider.Delete)
+		groupID := s.Group.ID
+		deleted := p.dispose(s, n, "delete the machine", func(ctx context.Context, name string) error {
+			if err := p.confirmEmpty(ctx, groupID, n, (*group.Node).Doomed); err != nil {
+				return err
+			}
+			return p.Provider.Delete(ctx, name)
+		})
 		if !deleted.Done {
 			reportStall(s, n, "its machine can't be deleted", deleted.Err)
 			return
@@ -38,6 +45,21 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 func (p *provisioner) lostItsCordon(n *group.Node) bool {
 	node := p.nodeOf(n)
 	return n.ReliesOnCordon() && node != nil && !node.Spec.Unschedulable
+}
+
+// confirmEmpty is the last look before a machine stops, since the cache and the view may both lag. The Node comes first:
+// a new drain is in the log before its cordon is on the Node.
+func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group.Node, due func(*group.Node) bool) error {
+	if n.ReliesOnCordon() {
+		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+		if err != nil {
+			return err
+		}
+		if node != nil && !node.Spec.Unschedulable {
+			return errors.New("its Node has no cordon, and has to be drained again")
+		}
+	}
+	return p.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return due(now) })
 }
 
 // release leaves a machine running with nothing on it that asks for Drover.

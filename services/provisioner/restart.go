@@ -25,8 +25,8 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 		case machine == nil || machine.Preempted:
 			return newsOf(n, machine), nil
 		}
-		stillDue := func(_ *group.Group, now *group.Node) bool { return now.Rebooting() && now.Restart.At.IsZero() }
-		if err := p.loop.Confirm(ctx, groupID, n.Name, stillDue); err != nil {
+		stillDue := func(now *group.Node) bool { return now.Rebooting() && now.Restart.At.IsZero() }
+		if err := p.confirmEmpty(ctx, groupID, n, stillDue); err != nil {
 			return nil, err
 		}
 		return restarted, p.Provider.Restart(ctx, n.Name)
