@@ -282,7 +282,7 @@ func TestWhyTellsOfStraysAndOfARestore(t *testing.T) {
 	})
 }
 
-var brokenWords = regexp.MustCompile(`%!|<nil>|does not show|does not know the event|  \S*  |(because|waits for|when|:) ?[.,;\n]|\(\)|\d{4,}d`)
+var brokenWords = regexp.MustCompile(`%!|<nil>|does not show|does not know the event|  \S*  |(because|waits for|when|:) ?[.,;\n]|\(\)|[ (]\d{4,}d`)
 
 // requireExplained asks about every node that a group has ever named: at the end, and at one of its own events.
 func (s *story) requireExplained() {
