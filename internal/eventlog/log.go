@@ -166,6 +166,12 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	return ack.Sequence, nil
 }
 
+// SizeOf returns how much of MaxCommitBytes an event takes.
+func SizeOf(event *v1.Event) int {
+	const framingBytes = 4
+	return proto.Size(event) + framingBytes
+}
+
 // LostRace reports whether JetStream refused a publish because its subject's last sequence was not the expected one.
 func LostRace(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)

@@ -78,8 +78,8 @@ func (r *Reader) readHeader() error {
 	if json.Unmarshal(text, &version) != nil || version.Format < 1 {
 		return errors.New("this is not the header of an export; use a whole file of `drover export`, with one JSON object on each line")
 	}
-	if version.Format > Format {
-		return fmt.Errorf("the export is in format %d, and this release reads format %d; use a newer release", version.Format, Format)
+	if version.Format > format {
+		return fmt.Errorf("the export is in format %d, and this release reads format %d; use a newer release", version.Format, format)
 	}
 	if json.Unmarshal(text, &r.Header) != nil {
 		return errors.New("the header is damaged; " + copyAgain)

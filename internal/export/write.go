@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// Format is the newest format of the file that this release reads, and the one that it writes.
-	Format = 1
+	// format is the newest format of the file that this release reads, and the one that it writes.
+	format = 1
 	// MaxLineBytes is above the largest commit with every character escaped.
 	MaxLineBytes = 8 << 20
 )
@@ -79,7 +79,7 @@ func (w *Writer) Add(commit *v1.Commit) error {
 		return fmt.Errorf("version %d: %w", commit.GetVersion(), err)
 	}
 	if w.commits++; w.commits == 1 {
-		if err := w.writeLine(firstLine{Format, w.header}); err != nil {
+		if err := w.writeLine(firstLine{format, w.header}); err != nil {
 			return err
 		}
 	}

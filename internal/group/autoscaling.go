@@ -72,12 +72,11 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 		return errors.New("the target does not drop by the number of nodes that are named")
 	}
 	for _, name := range e.GetNodes() {
-		i, found := d.findNode(name)
-		if !found || !d.Nodes[i].Live() || d.Nodes[i].Unneeded {
+		n := d.Node(name)
+		if n == nil || !n.Live() || n.Unneeded {
 			return errors.New(name + " is not a node that the group keeps")
 		}
-		n := *d.Nodes[i]
-		n.Unneeded, d.Nodes[i] = true, &n
+		d.edit(n, func(n *Node) { n.Unneeded = true })
 	}
 	if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
 		d.Scaling.OutOfStock, d.Scaling.OutOfStockAt = e, d.now
@@ -90,11 +89,8 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 
 // keepUnneededNodes is for a group whose size a user has taken over.
 func (d *Draft) keepUnneededNodes() {
-	for i, n := range d.Nodes {
-		if n.Unneeded {
-			kept := *n
-			kept.Unneeded, d.Nodes[i] = false, &kept
-		}
+	for _, n := range d.Select(func(n *Node) bool { return n.Unneeded }) {
+		d.edit(n, func(n *Node) { n.Unneeded = false })
 	}
 }
 

@@ -21,7 +21,7 @@ func describe(payload proto.Message) string {
 		return e.GetNode() + ": " + Describe(e)
 
 	case *v1.NodeGroupCreated:
-		return fmt.Sprintf("created with %s of %s", plural(InitialTarget(e.GetSpec()), "node"), e.GetRevision().GetPreset().GetName())
+		return fmt.Sprintf("created with %s of %s", Plural(InitialTarget(e.GetSpec()), "node"), e.GetRevision().GetPreset().GetName())
 	case *v1.NodeGroupUpdated:
 		return describeUpdate(e)
 	case *v1.DeletionRequested:
@@ -114,9 +114,9 @@ func describe(payload proto.Message) string {
 		return describeBlocker(e)
 	case *v1.DrainTimedOut:
 		if e.GetDeletesPods() {
-			return "its drain timed out, so Drover deletes the remaining " + plural(int(e.GetRemainingPods()), "pod")
+			return "its drain timed out, so Drover deletes the remaining " + Plural(int(e.GetRemainingPods()), "pod")
 		}
-		return fmt.Sprintf("its drain timed out with %s left, and none is deleted", plural(int(e.GetRemainingPods()), "pod"))
+		return fmt.Sprintf("its drain timed out with %s left, and none is deleted", Plural(int(e.GetRemainingPods()), "pod"))
 	case *v1.NodeDrained:
 		return strings.TrimSuffix("is drained: "+e.GetNote(), ": ")
 	case *v1.NodeUncordoned:
@@ -149,7 +149,7 @@ func describeUpdate(e *v1.NodeGroupUpdated) string {
 	number := e.GetRevision().GetNumber()
 	switch e.GetAction() {
 	case v1.NodeGroupUpdated_SCALE:
-		return "scaled to " + plural(int(e.GetSpec().GetFixedNodeCount()), "node")
+		return "scaled to " + Plural(int(e.GetSpec().GetFixedNodeCount()), "node")
 	case v1.NodeGroupUpdated_UPGRADE:
 		return fmt.Sprintf("upgraded to %s (revision %d)", ImageVersion(e.GetRevision().GetImage()), number)
 	case v1.NodeGroupUpdated_RESTART:
@@ -162,7 +162,7 @@ func describeUpdate(e *v1.NodeGroupUpdated) string {
 		changes = append(changes, fmt.Sprintf("%s from %s to %s", c.GetField(), cmp.Or(c.GetBefore(), "unset"), cmp.Or(c.GetAfter(), "unset")))
 	}
 	if more := len(e.GetChanges()) - shownChanges; more > 0 {
-		changes = append(changes, plural(more, "more field"))
+		changes = append(changes, Plural(more, "more field"))
 	}
 	text := "changed " + strings.Join(changes, ", ")
 	if number != 0 {
@@ -200,11 +200,4 @@ func describeBlocker(e *v1.DrainBlocked) string {
 // ImageVersion returns an image's version as status shows it, such as 1.30.0-nebius-node.10.
 func ImageVersion(image *v1.Image) string {
 	return fmt.Sprintf("%s-nebius-node.%d", image.GetKubernetesVersion(), image.GetInfraVersion())
-}
-
-func plural(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }

@@ -71,22 +71,22 @@ func (g *Group) holdWaits() []*v1.Wait {
 func (g *Group) forecast() string {
 	var steps []string
 	if extra := len(g.Nodes) - g.Target(); extra > 0 {
-		steps = append(steps, "drain and delete "+plural(extra, "node")+" (raise the size to keep them)")
+		steps = append(steps, "drain and delete "+Plural(extra, "node")+" (raise the size to keep them)")
 	} else if extra < 0 {
-		steps = append(steps, "add "+plural(-extra, "node"))
+		steps = append(steps, "add "+Plural(-extra, "node"))
 	}
 	if outdated := min(g.Target(), g.Count(func(n *Node) bool { return n.Revision != g.Wanted() })); outdated > 0 {
-		step := "replace " + plural(outdated, "outdated node")
+		step := "replace " + Plural(outdated, "outdated node")
 		if g.Hold.WasPaused {
 			step += " after a second resume, since the rollout was paused or halted"
 		}
 		steps = append(steps, step)
 	}
 	if unhealthy := g.Count(func(n *Node) bool { return !n.Healthy() }); unhealthy > 0 {
-		steps = append(steps, "repair "+plural(unhealthy, "node"))
+		steps = append(steps, "repair "+Plural(unhealthy, "node"))
 	}
 	if len(steps) == 0 {
 		steps = []string{"keep them as they are"}
 	}
-	return fmt.Sprintf("the group has %s and a target of %d, so Drover would %s", plural(len(g.Nodes), "node"), g.Target(), strings.Join(steps, ", and "))
+	return fmt.Sprintf("the group has %s and a target of %d, so Drover would %s", Plural(len(g.Nodes), "node"), g.Target(), strings.Join(steps, ", and "))
 }

@@ -27,8 +27,9 @@ func Fold(g *Group, commit *v1.Commit) (*Group, error) {
 type Draft struct {
 	Group
 
-	commit *v1.Commit
-	now    time.Time
+	commit    *v1.Commit
+	now       time.Time
+	ownsNodes bool
 }
 
 // Begin checks that the commit is the next of g, and returns a draft to apply its events to.
@@ -54,7 +55,6 @@ func Begin(g *Group, commit *v1.Commit) (*Draft, error) {
 // Draft returns a copy of g on which a decision can try the events that it is about to write.
 func (g *Group) Draft(now time.Time) *Draft {
 	draft := &Draft{Group: *g, now: now}
-	draft.Nodes = slices.Clone(g.Nodes)
 	draft.Revisions = slices.Clone(g.Revisions)
 	draft.Strays = slices.Clone(g.Strays)
 	draft.Notices = slices.Clone(g.Notices)
@@ -109,7 +109,7 @@ func (d *Draft) Finish() *Group {
 	if d.Surplus > 0 {
 		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Live)-d.Target()))
 	}
-	if d.Backoff != nil && !slices.ContainsFunc(d.Nodes, (*Node).AwaitsMachine) {
+	if d.Backoff != nil && !d.Any((*Node).AwaitsMachine) {
 		d.Backoff = nil
 	}
 	g := d.Group

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
 
 	"google.golang.org/protobuf/proto"
 
@@ -12,35 +11,33 @@ import (
 )
 
 func (d *Draft) applyToNode(name string, payload proto.Message) error {
-	i, found := d.findNode(name)
+	n := d.Node(name)
 	if e, ok := payload.(*v1.NodeRequested); ok {
-		if found || d.Revision(e.GetRevision()) == nil {
+		if n != nil || d.Revision(e.GetRevision()) == nil {
 			return errors.New("the node exists, or its revision does not")
 		}
-		d.Nodes = slices.Insert(d.Nodes, i, &Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now})
+		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now})
 		d.Reconciling = true
 		return nil
 	}
 	if e, ok := payload.(*v1.MachineAdopted); ok {
 		return d.adopted(name, e)
 	}
-	if !found {
+	if n == nil {
 		return errors.New("the group has no such node")
 	}
 	if _, ok := payload.(*v1.NodeForgotten); ok && d.OnHold() {
-		d.Nodes = slices.Delete(d.Nodes, i, i+1)
+		d.drop(n)
 		return nil
 	}
-	n := *d.Nodes[i]
-	if !mayHappen(&n, payload) {
+	if !mayHappen(n, payload) {
 		return fmt.Errorf("that can't happen to a node in phase %s", n.phase())
 	}
 	switch payload.(type) {
 	case *v1.NodeDeleted, *v1.NodeAbandoned:
-		d.Nodes = slices.Delete(d.Nodes, i, i+1)
+		d.drop(n)
 	default:
-		d.Nodes[i] = &n
-		d.change(&n, payload)
+		d.edit(n, func(n *Node) { d.change(n, payload) })
 	}
 	return nil
 }
@@ -110,7 +107,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeRelabeled:
 		n.Metadata, n.Stall = d.Metadata, ""
 	case *v1.NodeStalled:
-		n.Stall = e.GetReason()
+		n.Stall, n.StalledAt = e.GetReason(), d.now
 		if n.Rebooting() && n.Restart.StalledAt.IsZero() {
 			n.Restart.StalledAt = d.now
 		}

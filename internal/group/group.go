@@ -4,8 +4,6 @@
 package group
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/drover-project/drover/internal/window"
@@ -34,8 +32,9 @@ type Group struct {
 	Revisions []Revision
 	// RunningRevision is the one whose version status shows.
 	RunningRevision int64
-	// Nodes are sorted by name.
+	// Nodes are sorted by name. Only a Draft and With may set them, since the roster has to follow.
 	Nodes  []*Node
+	roster roster
 	Strays []Stray
 
 	// Running is set once the group has had its target ready.
@@ -134,40 +133,6 @@ func (g *Group) Target() int {
 
 // Deleting reports whether the group's deletion was accepted.
 func (g *Group) Deleting() bool { return g.Deletion != nil }
-
-// Node returns the node of that name, or nil.
-func (g *Group) Node(name string) *Node {
-	if i, found := g.findNode(name); found {
-		return g.Nodes[i]
-	}
-	return nil
-}
-
-func (g *Group) findNode(name string) (int, bool) {
-	return slices.BinarySearchFunc(g.Nodes, name, func(n *Node, name string) int { return strings.Compare(n.Name, name) })
-}
-
-// Count returns how many nodes match.
-func (g *Group) Count(match func(*Node) bool) int {
-	count := 0
-	for _, n := range g.Nodes {
-		if match(n) {
-			count++
-		}
-	}
-	return count
-}
-
-// Select returns the nodes that match, in a slice that the caller may reorder.
-func (g *Group) Select(match func(*Node) bool) []*Node {
-	var nodes []*Node
-	for _, n := range g.Nodes {
-		if match(n) {
-			nodes = append(nodes, n)
-		}
-	}
-	return nodes
-}
 
 // Current returns the revision that the spec describes.
 func (g *Group) Current() *Revision { return &g.Revisions[len(g.Revisions)-1] }

@@ -38,9 +38,12 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	for i := range d.Revisions {
 		d.Revisions[i].Failures = Failures{}
 	}
-	d.Nodes = slices.DeleteFunc(d.Nodes, func(n *Node) bool { return n.Machine == MachineGone || n.Machine == MachineDeleted })
-	for i, n := range d.Nodes {
-		d.Nodes[i] = n.inDoubt(d.now)
+	for _, n := range slices.Clone(d.Nodes) {
+		if n.Machine == MachineGone || n.Machine == MachineDeleted {
+			d.drop(n)
+		} else {
+			d.put(n.inDoubt(d.now))
+		}
 	}
 	if e.GetBackupTime() != nil {
 		d.startOperation(e, nil)
@@ -67,11 +70,10 @@ func (n *Node) inDoubt(now time.Time) *Node {
 }
 
 func (d *Draft) adopted(name string, e *v1.MachineAdopted) error {
-	i, found := d.findNode(name)
-	if found || !d.OnHold() || d.Revision(e.GetRevision()) == nil {
+	if d.Node(name) != nil || !d.OnHold() || d.Revision(e.GetRevision()) == nil {
 		return errors.New("the node exists, the group is not on hold, or it has no such revision")
 	}
-	d.Nodes = slices.Insert(d.Nodes, i, &Node{
+	d.put(&Node{
 		Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: e.GetJoinedAt().AsTime(),
 		Machine: MachineRunning, ProviderID: e.GetProviderId(), CreatedAt: d.now,
 	})
@@ -107,9 +109,9 @@ func (d *Draft) surveyed() error {
 	}
 	// The Nodes may have the labels of any lost spec, so none counts as up to date.
 	d.Hold, d.Metadata = nil, new(*d.Metadata)
-	for i, n := range d.Nodes {
+	for _, n := range d.Nodes {
 		next := *n
-		d.Nodes[i], next.Stall = &next, ""
+		next.Stall = ""
 		switch {
 		case !n.Starting():
 		case n.Joined:
@@ -120,6 +122,7 @@ func (d *Draft) surveyed() error {
 		default:
 			next.CreatedAt = d.now
 		}
+		d.put(&next)
 	}
 	return nil
 }

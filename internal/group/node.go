@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
@@ -71,8 +70,9 @@ type Node struct {
 	// Returning is set while the cordon of a drain that was called off may still be on.
 	Returning bool
 	Released  bool
-	// Stall says why the provisioner can't finish its work on the node.
-	Stall string
+	// Stall says why the provisioner can't finish its work on the node, and StalledAt when it last said so.
+	Stall     string
+	StalledAt time.Time
 }
 
 // Drain is the progress of emptying a node that is retired, restarting or held back.
@@ -168,5 +168,8 @@ func (n *Node) ReliesOnCordon() bool {
 
 // ByAge orders nodes oldest first.
 func ByAge(a, b *Node) int {
-	return cmp.Or(a.RequestedAt.Compare(b.RequestedAt), strings.Compare(a.Name, b.Name))
+	if order := a.RequestedAt.Compare(b.RequestedAt); order != 0 {
+		return order
+	}
+	return strings.Compare(a.Name, b.Name)
 }

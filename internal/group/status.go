@@ -1,6 +1,8 @@
 package group
 
 import (
+	"slices"
+
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -77,20 +79,13 @@ func (g *Group) state() v1.NodeGroupStatus_State {
 
 // runningRevision stays until its last machine is gone, and is then that of the oldest node.
 func (g *Group) runningRevision() int64 {
-	var oldest *Node
-	for _, n := range g.Nodes {
-		switch {
-		case !n.HasMachine():
-		case n.Revision == g.RunningRevision:
-			return n.Revision
-		case oldest == nil || ByAge(n, oldest) < 0:
-			oldest = n
-		}
+	if g.Any(func(n *Node) bool { return n.HasMachine() && n.Revision == g.RunningRevision }) {
+		return g.RunningRevision
 	}
-	if oldest == nil {
-		return g.Current().Number
+	if running := g.Select((*Node).HasMachine); len(running) > 0 {
+		return slices.MinFunc(running, ByAge).Revision
 	}
-	return oldest.Revision
+	return g.Current().Number
 }
 
 // NodeResource returns one of the group's nodes as the API shows it.

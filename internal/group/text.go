@@ -4,3 +4,11 @@ import "fmt"
 
 // Brief returns another system's error as valid text that is short enough for an event.
 func Brief(err error) string { return fmt.Sprintf("%.500s", string([]rune(err.Error()))) }
+
+// Plural returns a count with its noun, as in "1 node" and "2 nodes".
+func Plural[N int | int32 | int64](count N, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}

@@ -2,6 +2,7 @@ package group
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -14,12 +15,14 @@ const (
 	shownWaitsPerCode = 5
 )
 
-// nodeWaits are the ways in which one node can hold its group, the most pressing first.
-// A node appears under the first that applies.
-var nodeWaits = []struct {
+type nodeWait struct {
 	code    string
 	applies func(*Group, *Node) bool
-}{
+}
+
+// nodeWaits are the ways in which one node can hold its group, the most pressing first.
+// A node appears under the first that applies.
+var nodeWaits = []nodeWait{
 	{"RepairBraked", (*Group).BrakeHolds},
 	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() }},
 	{"NodeStalled", func(g *Group, n *Node) bool {
@@ -58,7 +61,7 @@ func (g *Group) groupWaits() []*v1.Wait {
 	if g.Halt != nil {
 		waits = append(waits, &v1.Wait{Code: "RolloutHalted", Message: g.Halt.GetMessage() + "; " + adviceForHalt})
 	}
-	if g.Paused && g.Count(func(n *Node) bool { return n.Revision != g.Wanted() }) > 0 {
+	if g.Paused && g.Any(func(n *Node) bool { return n.Revision != g.Wanted() }) {
 		waits = append(waits, &v1.Wait{Code: "RolloutPaused", Message: "the rollout is paused; run `drover rollout resume`"})
 	}
 	if g.TenancyPending() && !g.Deleting() || g.TenancyError != "" {
@@ -77,21 +80,20 @@ func (g *Group) groupWaits() []*v1.Wait {
 		waits = append(waits, &v1.Wait{Code: trouble.code, Message: message, Until: timestamppb.New(g.Backoff.RetryAt)})
 	}
 	if failures := g.Building().Failures; failures.Count > 0 && g.Reconciling && !g.Deleting() {
-		message := fmt.Sprintf("%s failed to start; the last: %s", plural(failures.Count, "node"), failures.Last)
+		message := fmt.Sprintf("%s failed to start; the last: %s", Plural(failures.Count, "node"), failures.Last)
 		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestsHeldUntil())})
 	}
 	return waits
 }
 
 func (g *Group) waitsOfNodes() []*v1.Wait {
+	kindOf := func(n *Node) int {
+		return slices.IndexFunc(nodeWaits, func(kind nodeWait) bool { return kind.applies(g, n) })
+	}
 	byKind := make([][]*Node, len(nodeWaits))
-	for _, n := range g.Nodes {
-		for i, kind := range nodeWaits {
-			if kind.applies(g, n) {
-				byKind[i] = append(byKind[i], n)
-				break
-			}
-		}
+	for _, n := range g.Select(func(n *Node) bool { return kindOf(n) >= 0 }) {
+		i := kindOf(n)
+		byKind[i] = append(byKind[i], n)
 	}
 	var waits []*v1.Wait
 	for i, nodes := range byKind {
@@ -104,7 +106,7 @@ func (g *Group) waitsOfNodes() []*v1.Wait {
 			waits = append(waits, wait)
 		}
 		if more := len(nodes) - shownWaitsPerCode; more > 0 {
-			waits = append(waits, &v1.Wait{Code: code, Message: plural(more, "more node")})
+			waits = append(waits, &v1.Wait{Code: code, Message: Plural(more, "more node")})
 		}
 	}
 	return waits

@@ -58,14 +58,13 @@ func recount(before, after *group.Group, counts group.Counts, commit *v1.Commit)
 }
 
 func countsOf(g *group.Group, names []string) group.Counts {
-	part := *g
-	part.Nodes = nil
+	var part []*group.Node
 	for _, name := range names {
 		if n := g.Node(name); n != nil {
-			part.Nodes = append(part.Nodes, n)
+			part = append(part, n)
 		}
 	}
-	return part.Counts()
+	return g.With(part).Counts()
 }
 
 // Moment returns g, which is the state after the commit, with its nodes. The result shares memory with g, and must not

@@ -111,7 +111,10 @@ func restarts(g *group.Group, n *group.Node) error {
 }
 
 func leavesEnough(g *group.Group, taken *group.Node, maxUnavailable int) error {
-	left, target := g.Count(func(n *group.Node) bool { return n != taken && n.Available() }), g.Target()-g.Spares()
+	left, target := g.Count((*group.Node).Available), g.Target()-g.Spares()
+	if taken.Available() {
+		left--
+	}
 	if left < target-maxUnavailable {
 		return fmt.Errorf("availability: %d nodes are left available, with a target of %d and a max_unavailable of %d", left, target, maxUnavailable)
 	}

@@ -128,11 +128,9 @@ func decideAgain(g *group.Group, commit *v1.Commit) (f Finding, differs bool) {
 func overflows(events []*v1.Event) bool {
 	// An export may have shortened a message, or a release reworded it.
 	const leeway = 1 << 10
-	// view.Entry.NextCommit counts this much for each event beyond its size.
-	const framingBytes = 4
 	size := 0
 	for _, event := range events {
-		size += proto.Size(event) + framingBytes
+		size += eventlog.SizeOf(event)
 	}
 	return size > eventlog.MaxCommitBytes-leeway
 }

@@ -18,9 +18,9 @@ func (p *planner) callOffDrains() {
 		}
 	}
 
-	usable := p.inRetirementOrder(func(n *group.Node) bool {
+	usable := slices.Collect(p.inRetirementOrder(func(n *group.Node) bool {
 		return n.Retired() && n.Recallable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.Named
-	})
+	}))
 	if len(usable) == 0 {
 		return
 	}

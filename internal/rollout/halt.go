@@ -23,7 +23,7 @@ func (p *planner) haltIfFailing() {
 		halt.Reason = v1.Halt_REVISION_INVALID
 		halt.Message = fmt.Sprintf("the provider calls revision %d invalid: %s", current.Number, failures.Last)
 	case failures.Count >= int(cmp.Or(p.Thresholds.GetFailuresToHalt(), defaultFailuresToHalt)) &&
-		!p.any(func(n *group.Node) bool { return n.Revision == current.Number && n.Available() }):
+		!p.Any(func(n *group.Node) bool { return n.Revision == current.Number && n.Available() }):
 		halt.Reason = v1.Halt_NODES_FAILED
 		halt.Message = fmt.Sprintf("%d nodes of revision %d failed to start and none is available (the last: %s)",
 			failures.Count, current.Number, failures.Last)
@@ -42,15 +42,13 @@ func (p *planner) haltOnDrainTimeout() {
 	if p.Halt != nil || p.Deleting() {
 		return
 	}
-	for _, n := range p.Nodes {
-		if p.gaveUp(n) {
-			message := fmt.Sprintf("the drain of %s timed out", n.Name)
-			if n.Drain.Blocker != nil {
-				message += ": " + group.Describe(group.NewEvent(n.Name, n.Drain.Blocker))
-			}
-			p.emit("", &v1.RolloutHalted{Halt: &v1.Halt{Reason: v1.Halt_DRAIN_TIMED_OUT, Message: message}})
-			return
+	if given := p.Select(p.gaveUp); len(given) > 0 {
+		n := given[0]
+		message := fmt.Sprintf("the drain of %s timed out", n.Name)
+		if n.Drain.Blocker != nil {
+			message += ": " + group.Describe(group.NewEvent(n.Name, n.Drain.Blocker))
 		}
+		p.emit("", &v1.RolloutHalted{Halt: &v1.Halt{Reason: v1.Halt_DRAIN_TIMED_OUT, Message: message}})
 	}
 }
 

@@ -48,6 +48,7 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 				w.edit(t)
 			}
 			require.True(t, !w.Reconciling || len(w.Waits()) > 0, "a reconciling group says what it waits for")
+			w.requireTrueRoster()
 		}
 		w.requireProgress()
 	})
@@ -68,6 +69,18 @@ var (
 		}
 	})
 )
+
+// requireTrueRoster holds the answers of the stand-ins against those of the nodes themselves.
+func (w world) requireTrueRoster() {
+	for _, match := range []func(*group.Node) bool{
+		(*group.Node).Available, (*group.Node).Noticed, (*group.Node).Retired, w.NeedsRelabel,
+		func(n *group.Node) bool { return n.Marked || n.Named || n.Unneeded },
+		func(n *group.Node) bool { return n.Revision == w.Wanted() },
+	} {
+		want := slices.DeleteFunc(slices.Clone(w.Nodes), func(n *group.Node) bool { return !match(n) })
+		require.True(w.t, slices.Equal(want, w.Select(match)) && len(want) == w.Count(match) && len(want) > 0 == w.Any(match), "the roster")
+	}
+}
 
 // scheduleSome commits a whole decision or, as a split commit would, only its start.
 func (w world) scheduleSome(t *rapid.T) {

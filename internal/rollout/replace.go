@@ -1,9 +1,6 @@
 package rollout
 
 import (
-	"cmp"
-	"slices"
-
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -40,10 +37,13 @@ func (p *planner) superseded(n *group.Node, building int64) bool {
 func (p *planner) replace() {
 	b := p.budget()
 	mayGo := func(n *group.Node) bool {
-		return p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n)
+		return n.Live() && (p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
 	}
-	for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return n.Live() && mayGo(n) }) {
+	for n := range p.inRetirementOrder(mayGo) {
 		if !mayGo(n) {
+			if !p.Any(mayGo) {
+				return
+			}
 			continue
 		}
 		reason := v1.NodeRetired_OUTDATED
@@ -77,28 +77,11 @@ func (p *planner) replaceNamedThatAreDown() {
 
 // replaceNamedIfStuck lets a user's word override the budget, once waiting can no longer help.
 func (p *planner) replaceNamedIfStuck() {
-	if p.backingOff || p.any(p.moving) {
+	if p.backingOff || p.Any(p.moving) {
 		return
 	}
-	if named := p.inRetirementOrder(p.named); len(named) > 0 {
-		p.emit(named[0].Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+	for first := range p.inRetirementOrder(p.named) {
+		p.emit(first.Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+		return
 	}
-}
-
-// inRetirementOrder returns the matching nodes: first what is lost or never came up, then what is stale, then the oldest.
-// Among equals, a node that serves nobody goes before one that does.
-func (p *planner) inRetirementOrder(match func(*group.Node) bool) []*group.Node {
-	rank := func(n *group.Node) int {
-		rank := 0
-		for _, spared := range [...]bool{n.EverAvailable && !n.Lost(), !n.Named, !p.replacedForMaintenance(n), !p.outdated(n), n.Available(), !n.Pending()} {
-			rank *= 2
-			if spared {
-				rank++
-			}
-		}
-		return rank
-	}
-	nodes := p.Select(match)
-	slices.SortFunc(nodes, func(a, b *group.Node) int { return cmp.Or(rank(a)-rank(b), group.ByAge(a, b)) })
-	return nodes
 }

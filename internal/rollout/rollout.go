@@ -2,7 +2,6 @@
 package rollout
 
 import (
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -75,8 +74,6 @@ func (p *planner) emit(node string, payload proto.Message) {
 	p.events = append(p.events, event)
 }
 
-func (p *planner) any(match func(*group.Node) bool) bool { return slices.ContainsFunc(p.Nodes, match) }
-
 // outdated reports whether the node is of another revision than the one that the group is moving to.
 func (p *planner) outdated(n *group.Node) bool { return n.Revision != p.Wanted() }
 
@@ -126,7 +123,7 @@ func (p *planner) conclude() {
 		}
 		return
 	}
-	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.any(p.moving) || p.TenancyPending() {
+	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.Any(p.moving) || p.TenancyPending() {
 		return
 	}
 	current := p.Current().Number
@@ -134,9 +131,9 @@ func (p *planner) conclude() {
 		return !n.Available() && !n.SpareReady() || n.Revision != current || n.Named || p.maintenanceMayStart(n)
 	}
 	switch {
-	case len(p.Nodes) == p.Target() && !p.any(amiss) && p.Count((*group.Node).SpareReady) == p.Spares():
+	case len(p.Nodes) == p.Target() && !p.Any(amiss) && p.Count((*group.Node).SpareReady) == p.Spares():
 		p.emit("", &v1.NodeGroupConverged{})
-	case p.Halt != nil && p.Reconciling && !p.any(p.due) && !p.census().overTarget():
+	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.census().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})
 	}
 }

@@ -16,23 +16,21 @@ type census struct {
 }
 
 func (p *planner) census() *census {
-	c := &census{target: p.Target(), surplus: p.Surplus}
-	for _, n := range p.Nodes {
-		if !p.leaves(n) {
-			p.tally(c, n, 1)
-		}
+	staying := func(match func(*group.Node) bool) int {
+		return p.Count(func(n *group.Node) bool { return !p.leaves(n) && match(n) })
 	}
-	return c
+	fresh := func(n *group.Node) bool { return !p.stale(n) }
+	return &census{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.stale), noticed: staying(p.replacedForMaintenance)}
 }
 
-func (p *planner) tally(c *census, n *group.Node, by int) {
+func (p *planner) discount(c *census, n *group.Node) {
 	if p.stale(n) {
-		c.stale += by
+		c.stale--
 	} else {
-		c.fresh += by
+		c.fresh--
 	}
 	if p.replacedForMaintenance(n) {
-		c.noticed += by
+		c.noticed--
 	}
 }
 
@@ -57,14 +55,14 @@ func (p *planner) scaleIn() (stillOver bool) {
 		reason = v1.NodeRetired_GROUP_DELETED
 	}
 	retireWhere := func(spare func(*group.Node) bool) {
-		for _, n := range p.inRetirementOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
+		for n := range p.inRetirementOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
 			if !c.overTarget() || !spare(n) || !b.canRetire(n) || n.Joined && drainSlots <= 0 {
 				continue
 			}
 			if n.Joined {
 				drainSlots--
 			}
-			p.tally(c, n, -1)
+			p.discount(c, n)
 			p.retire(b, n, reason)
 			c.surplus = p.Surplus
 		}

@@ -11,7 +11,7 @@ import (
 // watchWindow records the window's closing and opening only while something needs it, so that a group at rest
 // writes nothing.
 func (p *planner) watchWindow() {
-	needed := !p.Deleting() && (p.imageIsDue() || p.any(func(n *group.Node) bool {
+	needed := !p.Deleting() && (p.imageIsDue() || p.Any(func(n *group.Node) bool {
 		return n.Live() && (p.outdated(n) && !p.IgnoresWindow || n.Notice != nil && !p.maintenanceIsForced(n))
 	}))
 	if needed && !p.windowOpen {

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 )
 
@@ -11,16 +12,48 @@ const briefWait = 25 * time.Millisecond
 // Latest returns a group's entry as the log has it now. Sync alone leaves a view that lags as far behind as it was.
 func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
 	for {
-		head, err := v.log.Head(ctx)
+		head, err := v.heads.next(ctx, v.head)
 		if err != nil {
 			return nil, err
 		}
-		answered := time.Now()
-		if err := v.WaitFor(ctx, head); err != nil {
+		if err := v.WaitFor(ctx, head.sequence); err != nil {
 			return nil, err
 		}
-		if time.Since(answered) < briefWait {
+		if time.Since(head.answeredAt) < briefWait {
 			return v.Get(id), nil
 		}
 	}
+}
+
+// sharedHead has one request for the log's head answer all who were waiting when it was sent.
+type sharedHead struct {
+	sent atomic.Uint64
+	// turn is a lock, and guards last.
+	turn chan struct{}
+	last answer
+}
+
+type answer struct {
+	request, sequence uint64
+	answeredAt        time.Time
+	err               error
+}
+
+func (s *sharedHead) next(ctx context.Context, ask func(context.Context) (uint64, error)) (answer, error) {
+	tooEarly := s.sent.Load()
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return answer{}, ctx.Err()
+	}
+	defer func() { <-s.turn }()
+	if s.last.request <= tooEarly {
+		request := s.sent.Add(1)
+		sequence, err := ask(ctx)
+		if ctx.Err() != nil {
+			return answer{}, ctx.Err()
+		}
+		s.last = answer{request, sequence, time.Now(), err}
+	}
+	return s.last, s.last.err
 }

@@ -58,7 +58,7 @@ func givesWork(event *v1.Event) bool {
 
 // atWork is false for a group at rest, and for one that has come to a stop in a pause, a halt or outside its window.
 func atWork(g *group.Group) bool {
-	return g != nil && (g.Reconciling && !g.Held() || slices.ContainsFunc(g.Nodes, func(n *group.Node) bool {
+	return g != nil && (g.Reconciling && !g.Held() || g.Any(func(n *group.Node) bool {
 		return !n.Live() || n.Lost() || n.Starting() || n.Returning || n.Restarting() || n.Draining()
 	}))
 }

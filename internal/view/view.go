@@ -47,7 +47,8 @@ type Entry struct {
 
 // View follows the log with one ordered consumer. It is safe for concurrent use.
 type View struct {
-	log Log
+	log   Log
+	heads sharedHead
 
 	mu        sync.RWMutex
 	entries   map[string]*Entry
@@ -66,6 +67,7 @@ type nodePrefix struct{ cluster, prefix string }
 func New(log Log) *View {
 	return &View{
 		log:       log,
+		heads:     sharedHead{turn: make(chan struct{}, 1)},
 		entries:   map[string]*Entry{},
 		idsByNode: map[nodePrefix]string{},
 		listeners: map[*func(*Entry)]struct{}{},
@@ -114,22 +116,28 @@ func (v *View) Listen(changed func(*Entry)) (stop func()) {
 
 // Sync returns once the view has every commit that was acknowledged before the call.
 func (v *View) Sync(ctx context.Context) error {
+	head, err := v.head(ctx)
+	if err != nil {
+		return err
+	}
+	return v.WaitFor(ctx, head)
+}
+
+// head returns the sequence of the log's last commit, and halts the view if the log was replaced.
+func (v *View) head(ctx context.Context) (uint64, error) {
 	applied := v.Position()
 	for v.Err() == nil {
 		head, err := v.log.Head(ctx)
 		if errors.Is(err, eventlog.ErrReplaced) {
 			v.stop(err)
 		}
-		if err != nil {
-			return err
-		}
-		if head >= applied {
-			return v.WaitFor(ctx, head)
+		if err != nil || head >= applied {
+			return head, err
 		}
 		// A replica can deliver a commit before its leader has stored it. If the log was rewound, Follow halts the view.
 		time.Sleep(leaderLag)
 	}
-	return v.Err()
+	return 0, v.Err()
 }
 
 // Position returns the sequence of the last commit that the view has.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/eventlog"
@@ -26,10 +25,9 @@ func (e *Entry) NextCommit(id string, now time.Time, events []*v1.Event) *v1.Com
 	if e.Group != nil {
 		commit.Version = e.Group.Version + 1
 	}
-	const framingBytes = 4
 	size := 0
 	for i, event := range events {
-		if size += proto.Size(event) + framingBytes; size > eventlog.MaxCommitBytes && i > 0 {
+		if size += eventlog.SizeOf(event); size > eventlog.MaxCommitBytes && i > 0 {
 			break
 		}
 		commit.Events = events[:i+1]

@@ -78,7 +78,7 @@ func (c *chain) has(f fact) bool {
 func (c *chain) told() []*v1.ExplanationStep {
 	steps := slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return s.isWait && !s.goesOn && s.waited < time.Second })
 	if c.gap != nil {
-		steps = append(steps, &step{fact: c.gap.fact, text: fmt.Sprintf("(%s left out, up to %s)", plural(c.gap.times, "step"), moment(c.gap.lastAt))})
+		steps = append(steps, &step{fact: c.gap.fact, text: fmt.Sprintf("(%s left out, up to %s)", group.Plural(c.gap.times, "step"), moment(c.gap.lastAt))})
 	}
 	slices.SortStableFunc(steps, func(a, b *step) int {
 		return cmp.Or(cmp.Compare(a.commit.GetVersion(), b.commit.GetVersion()), cmp.Compare(a.index, b.index))

@@ -46,7 +46,7 @@ func (f fact) clause(subject string) string {
 	}
 	switch e := group.Payload(f.event()).(type) {
 	case *v1.NodeGroupCreated:
-		return fmt.Sprintf("%s created the group with %s", f.who(), plural(f.to, "node"))
+		return fmt.Sprintf("%s created the group with %s", f.who(), group.Plural(f.to, "node"))
 	case *v1.NodeGroupUpdated:
 		return f.update(e, changesInClause)
 	case *v1.DeletionRequested:
@@ -157,7 +157,7 @@ func (f fact) update(e *v1.NodeGroupUpdated, shown int) string {
 }
 
 func (f fact) resized() string {
-	return fmt.Sprintf("%s scaled the group from %d to %s", f.who(), f.from, plural(f.to, "node"))
+	return fmt.Sprintf("%s scaled the group from %d to %s", f.who(), f.from, group.Plural(f.to, "node"))
 }
 
 // sizeClause leaves out whatever else an edit changed beside the target.
@@ -172,13 +172,9 @@ func (f fact) sizeClause(subject string) string {
 func changed(changes []*v1.FieldChange, shown int) string {
 	var first, rest []string
 	for _, c := range changes {
-		var text string
-		before, after := value(c.GetBefore()), value(c.GetAfter())
-		switch field := c.GetField(); {
-		case strings.HasSuffix(field, ".cloud_init_user_data"):
-			text = field
-		default:
-			text = field + " from " + before + " to " + after
+		text := c.GetField()
+		if !strings.HasSuffix(text, ".cloud_init_user_data") {
+			text += " from " + value(c.GetBefore()) + " to " + value(c.GetAfter())
 		}
 		if strings.HasPrefix(c.GetField(), "spec.template.") || c.GetField() == "spec.version" {
 			first = append(first, text)
@@ -214,7 +210,7 @@ func scaling(e *v1.TargetChanged, subject string) string {
 	detail := aside(tidy(e.GetDetail()))
 	switch e.GetReason() {
 	case v1.TargetChanged_PODS_PENDING:
-		return fmt.Sprintf("%s for %s: %s%s", raised, plural(e.GetPodCount(), "pending pod"), listed(e.GetPods(), int(e.GetPodCount()), shownNames), detail)
+		return fmt.Sprintf("%s for %s: %s%s", raised, group.Plural(e.GetPodCount(), "pending pod"), listed(e.GetPods(), int(e.GetPodCount()), shownNames), detail)
 	case v1.TargetChanged_SPARES_MISSING:
 		return raised + " to keep spare nodes ready" + detail
 	case v1.TargetChanged_NODES_UNNEEDED:

@@ -52,7 +52,7 @@ func (s *story) whyShort() reason {
 // whySurge says what made other nodes due for replacement.
 func (s *story) whySurge(g *group.Group, now time.Time) reason {
 	var facts []fact
-	if !g.Held() && slices.ContainsFunc(g.Nodes, func(n *group.Node) bool { return n.Live() && n.Revision != g.Wanted() }) {
+	if !g.Held() && g.Any(func(n *group.Node) bool { return n.Live() && n.Revision != g.Wanted() }) {
 		facts = append(facts, s.causes.wanted)
 	}
 	forcedAt := g.MaintenanceClock()
@@ -80,7 +80,8 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 	n, own := ch.was, s.causes.of(s.name)
 	switch ch.event().GetNodeRetired().GetReason() {
 	case v1.NodeRetired_OUTDATED:
-		return reason{"it was outdated: " + s.whyOutdated(n).text, s.whyOutdated(n).facts}
+		outdated := s.whyOutdated(n)
+		return reason{"it was outdated: " + outdated.text, outdated.facts}
 	case v1.NodeRetired_SCALE_IN:
 		return s.whySurplus(ch)
 	case v1.NodeRetired_GROUP_DELETED:
@@ -128,7 +129,7 @@ func (s *story) whySurplus(ch change) reason {
 	case ch.surplus > 0 && shrank.exists():
 		return reason{shrank.sizeClause(s.name), []fact{shrank}}
 	default:
-		return reason{text: fmt.Sprintf("the group had %s and a target of %d", plural(s.causes.live, "node"), ch.to)}
+		return reason{text: fmt.Sprintf("the group had %s and a target of %d", group.Plural(s.causes.live, "node"), ch.to)}
 	}
 }
 

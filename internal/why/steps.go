@@ -178,9 +178,9 @@ func (s *story) going(g *group.Group, ch change) string {
 		return "Checked again under the cordon: none of its pods had to stay"
 	case *v1.DrainTimedOut:
 		if s.timedOut = e; e.GetDeletesPods() {
-			return fmt.Sprintf("Drain timed out%s, so Drover deleted the %s that remained", after(n.Drain.StartedAt, now), plural(e.GetRemainingPods(), "pod"))
+			return fmt.Sprintf("Drain timed out%s, so Drover deleted the %s that remained", after(n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
 		}
-		return fmt.Sprintf("Drain timed out%s with %s left, and none was deleted", after(n.Drain.StartedAt, now), plural(e.GetRemainingPods(), "pod"))
+		return fmt.Sprintf("Drain timed out%s with %s left, and none was deleted", after(n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
 	case *v1.NodeDrained:
 		if n.Drain.Started() {
 			s.drainFor = now.Sub(n.Drain.StartedAt)

@@ -54,9 +54,9 @@ func (s *story) departure() []string {
 func (s *story) drainTrouble() string {
 	switch {
 	case s.timedOut.GetDeletesPods() && s.blocker != nil:
-		return fmt.Sprintf("Its drain timed out, and Drover deleted %s (%s)", plural(s.timedOut.GetRemainingPods(), "pod"), heldPod(s.blocker))
+		return fmt.Sprintf("Its drain timed out, and Drover deleted %s (%s)", group.Plural(s.timedOut.GetRemainingPods(), "pod"), heldPod(s.blocker))
 	case s.timedOut.GetDeletesPods():
-		return "Its drain timed out, and Drover deleted " + plural(s.timedOut.GetRemainingPods(), "pod")
+		return "Its drain timed out, and Drover deleted " + group.Plural(s.timedOut.GetRemainingPods(), "pod")
 	case s.blocker != nil && s.drainFor >= time.Minute:
 		return fmt.Sprintf("Its drain took %s (%s)", lasting(s.drainFor), heldPod(s.blocker))
 	default:

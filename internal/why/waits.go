@@ -57,7 +57,7 @@ func (s *story) heldBy(n *group.Node, now time.Time) wait {
 	case !n.Live() || n.Restarting() || n.Returning || !n.EverAvailable && !n.Lost():
 		return wait{}
 	case n.Lost() && g.RestartMayCure(n):
-		return wait{code: codeTurn, what: fmt.Sprintf("its turn to restart (%d at a time)", g.RestartLimit())}
+		return restartTurn(g)
 	case n.Lost():
 		return wait{}
 	case g.Deleting() || n.Unneeded:
@@ -87,7 +87,7 @@ func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
 	case namedNow(g, n) || outdated && !g.Held() || maintained && g.MaintenancePolicy() == v1.Maintenance_DEFAULT:
 		return budget(g)
 	case maintained:
-		return wait{code: codeTurn, what: fmt.Sprintf("its turn to restart (%d at a time)", g.RestartLimit())}
+		return restartTurn(g)
 	case n.Named || outdated && g.Halt != nil && !g.RollingBack():
 		advice := fmt.Sprintf("correct the spec, or run `drover rollout undo %s` or %s`", g.Name, resume)
 		what := "the rollout, which halted because " + tidy(g.Halt.GetMessage())
@@ -107,6 +107,10 @@ func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
 	default:
 		return wait{}
 	}
+}
+
+func restartTurn(g *group.Group) wait {
+	return wait{code: codeTurn, what: fmt.Sprintf("its turn to restart (%d at a time)", g.RestartLimit())}
 }
 
 func budget(g *group.Group) wait {
@@ -130,18 +134,11 @@ func provider(b *group.Backoff, machine string) wait {
 	return w
 }
 
-func aside(text string) string {
-	if text == "" {
-		return ""
-	}
-	return " (" + text + ")"
-}
-
 // busyWith returns what the node waits for in its own work, or the zero wait.
 func (s *story) busyWith(n *group.Node) wait {
 	// Status shows only the first nodes of each kind.
-	alone := *s.group
-	alone.Nodes, alone.Hold = []*group.Node{n}, nil
+	alone := s.group.With([]*group.Node{n})
+	alone.Hold = nil
 	waits := alone.Waits()
 	i := slices.IndexFunc(waits, func(w *v1.Wait) bool { return w.GetNode() == n.Name })
 	if i < 0 {

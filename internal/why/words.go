@@ -61,13 +61,6 @@ func since(from, now time.Time) string { return strings.Replace(after(from, now)
 
 func moment(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
-func plural[N int | int32 | int64](count N, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
 // listed joins the first items of so many, as in "a, b and 3 more".
 func listed(items []string, count, shown int) string {
 	items = items[:min(len(items), shown):min(len(items), shown)]
@@ -84,4 +77,11 @@ func listed(items []string, count, shown int) string {
 func capital(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + text[size:]
+}
+
+func aside(text string) string {
+	if text == "" {
+		return ""
+	}
+	return " (" + text + ")"
 }

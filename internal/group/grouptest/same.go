@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
@@ -16,8 +17,11 @@ func RequireSame(t require.TestingT, want, got *group.Group) {
 	require.Empty(t, cmp.Diff(want, got,
 		cmp.FilterPath(func(p cmp.Path) bool { return isMessage(p.Last().Type()) }, cmp.Comparer(proto.Equal)),
 		cmp.Comparer(func(a, b *time.Location) bool { return a.String() == b.String() }),
+		// The order in the roster depends on how it came about.
+		cmpopts.IgnoreFields(group.Group{}, "roster"),
 		cmp.Exporter(func(reflect.Type) bool { return true }),
 	))
+	require.Equal(t, want.Counts(), got.Counts())
 	for i, n := range want.Nodes {
 		require.Equal(t, n.Metadata == want.Metadata, got.Nodes[i].Metadata == got.Metadata, "whether %s has the group's labels", n.Name)
 	}
