@@ -15,6 +15,8 @@ import (
 const (
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 30 * time.Second
+	// longestTurn is how long an effect keeps the next one of its line waiting.
+	longestTurn = 50 * time.Millisecond
 )
 
 // effects remembers one group's effects. The work queue gives a group to one worker at a time,
@@ -29,20 +31,22 @@ type effects struct {
 }
 
 type effect struct {
-	version  string
-	askedIn  uint64
-	running  bool
-	done     bool
-	value    any
-	err      error
-	failures int
-	retryAt  time.Time
+	version   string
+	askedIn   uint64
+	line      string
+	startedAt time.Time
+	running   bool
+	done      bool
+	value     any
+	err       error
+	failures  int
+	retryAt   time.Time
 }
 
 type request struct {
-	key     Key
-	version string
-	run     func(context.Context) (any, error)
+	key           Key
+	version, line string
+	run           func(context.Context) (any, error)
 }
 
 type result struct {
@@ -76,11 +80,23 @@ func (t *effects) collect() {
 	}
 }
 
+// takenLines returns when the latest effect in flight of each line started.
+func (t *effects) takenLines() map[string]time.Time {
+	taken := map[string]time.Time{}
+	for _, e := range t.byKey {
+		if e.running {
+			taken[e.line] = group.Later(taken[e.line], e.startedAt)
+		}
+	}
+	return taken
+}
+
 // start forgets what the decision no longer asked for, and starts what it did. What finds no free slot is not queued:
 // a later decision asks for it again, if it is still wanted then.
-func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
+func (l *Loop) start(ctx context.Context, groupID string, step *Step, started func(subject string)) {
 	t := step.effects
 	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
+	taken := t.takenLines()
 	for _, r := range step.toStart {
 		if t.running == l.service.Concurrency {
 			return
@@ -89,12 +105,18 @@ func (l *Loop) start(ctx context.Context, groupID string, step *Step) {
 		if e != nil && e.running {
 			continue
 		}
+		if until := taken[r.line].Add(longestTurn); r.line != "" && time.Now().Before(until) {
+			step.WakeAt(until)
+			continue
+		}
 		if e == nil || e.version != r.version {
 			e = &effect{version: r.version}
 			t.byKey[r.key] = e
 		}
-		e.running = true
+		e.running, e.line, e.startedAt = true, r.line, time.Now()
+		taken[r.line] = e.startedAt
 		t.running++
+		started(r.key.Subject)
 		l.Go(func() {
 			ctx, span := startEffectSpan(ctx, step.Group, r.key)
 			value, err := l.attempt(ctx, r)

@@ -25,6 +25,12 @@ const (
 	// workers is how many groups of a cluster a service decides and commits for at once.
 	workers            = 8
 	defaultConcurrency = 64
+
+	// After a turn, a group rests for restFactor times what the turn took. So the first change is acted on at once, and
+	// a stream of them in batches. A rest under shortestRest is not worth its timer.
+	restFactor   = 4
+	shortestRest = time.Millisecond
+	longestRest  = 50 * time.Millisecond
 )
 
 // Service is one job in one cluster.
@@ -50,9 +56,15 @@ type Loop struct {
 	logger  *slog.Logger
 	queue   workqueue.TypedRateLimitingInterface[string]
 
-	mu      sync.Mutex
-	effects map[string]*effects
-	tasks   sync.WaitGroup
+	mu    sync.Mutex
+	desks map[string]*desk
+	tasks sync.WaitGroup
+}
+
+// desk is what a loop keeps of one group between decisions.
+type desk struct {
+	effects effects
+	agenda  agenda
 }
 
 // Run catches up with the log, starts the service, calls started, and decides until ctx ends or the view halts.
@@ -66,9 +78,9 @@ func Run(ctx context.Context, v *view.View, cluster string, service Service, sta
 	}
 	l := &Loop{
 		service: service, view: v, cluster: cluster,
-		logger:  slog.With("service", service.Name, "cluster", cluster),
-		queue:   workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, 5*time.Second)),
-		effects: map[string]*effects{},
+		logger: slog.With("service", service.Name, "cluster", cluster),
+		queue:  workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](5*time.Millisecond, 5*time.Second)),
+		desks:  map[string]*desk{},
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer l.tasks.Wait()
@@ -116,9 +128,10 @@ func (l *Loop) View() *view.View { return l.view }
 // Wake has a group decided again, because an input has changed.
 func (l *Loop) Wake(groupID string) { l.queue.Add(groupID) }
 
-// WakeAll wakes every group of the cluster.
+// WakeAll wakes every group of the cluster, for all its nodes.
 func (l *Loop) WakeAll() {
 	for _, entry := range l.view.InCluster(l.cluster) {
+		l.deskOf(entry.ID).agenda.stirAll()
 		l.queue.Add(entry.ID)
 	}
 }
@@ -128,9 +141,10 @@ func (l *Loop) Owner(nodeName string) *view.Entry {
 	return l.view.WithNodePrefix(l.cluster, nodeName[:max(0, strings.LastIndexByte(nodeName, '-'))])
 }
 
-// WakeOwner wakes the group that a node of this name would belong to, if there is one.
+// WakeOwner wakes the group that a node of this name would belong to, if there is one, for that node.
 func (l *Loop) WakeOwner(nodeName string) {
 	if entry := l.Owner(nodeName); entry != nil {
+		l.deskOf(entry.ID).agenda.stir(nodeName)
 		l.queue.Add(entry.ID)
 	}
 }
@@ -141,6 +155,7 @@ func (l *Loop) work(ctx context.Context, decide Decide) {
 		if shutDown || ctx.Err() != nil {
 			return
 		}
+		began := time.Now()
 		err := l.turn(ctx, id, decide)
 		l.service.Meter.Decided(err)
 		switch {
@@ -154,7 +169,11 @@ func (l *Loop) work(ctx context.Context, decide Decide) {
 				l.logger.ErrorContext(ctx, "a decision failed and will be made again", "group", id, "error", err)
 			}
 		}
-		l.queue.Done(id)
+		if rest := min(restFactor*time.Since(began), longestRest); rest < shortestRest || err != nil {
+			l.queue.Done(id)
+		} else {
+			time.AfterFunc(rest, func() { l.queue.Done(id) })
+		}
 	}
 }
 
@@ -166,15 +185,18 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 		}
 	}()
 	// Results come first, so that a decision never sees an outcome with a state from before it.
-	table := l.effectsOf(id)
-	table.collect()
+	d := l.deskOf(id)
+	d.effects.collect()
+	step := &Step{effects: &d.effects, slots: l.service.Concurrency}
+	d.agenda.open(step)
 	entry := l.view.Get(id)
 	if entry == nil || entry.Broken != nil || entry.Cluster != l.cluster {
 		return nil
 	}
-	step := &Step{Group: entry.Group, Now: time.Now().UTC(), effects: table}
-	table.turn++
+	step.Group, step.Now = entry.Group, time.Now().UTC()
+	d.effects.turn++
 	decide(step)
+	d.agenda.close(step)
 	if len(step.events) > 0 {
 		// After part of a decision, its effects have to wait. The commit wakes the group for the rest.
 		if whole, err := l.commit(ctx, entry, step); !whole {
@@ -186,7 +208,10 @@ func (l *Loop) turn(ctx context.Context, id string, decide Decide) (err error) {
 	if len(step.toStart) > 0 {
 		ctx = entry.ForEffects(ctx)
 	}
-	l.start(ctx, id, step)
+	l.start(ctx, id, step, d.agenda.started)
+	if step.review != nil && step.review.partial && d.effects.running < l.service.Concurrency {
+		l.queue.Add(id)
+	}
 	if !step.wakeAt.IsZero() {
 		l.queue.AddAfter(id, time.Until(step.wakeAt))
 	}
@@ -209,11 +234,11 @@ func (l *Loop) commit(ctx context.Context, entry *view.Entry, step *Step) (bool,
 	return len(commit.GetEvents()) == len(step.events), nil
 }
 
-func (l *Loop) effectsOf(id string) *effects {
+func (l *Loop) deskOf(id string) *desk {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.effects[id] == nil {
-		l.effects[id] = &effects{byKey: map[Key]*effect{}}
+	if l.desks[id] == nil {
+		l.desks[id] = &desk{effects: effects{byKey: map[Key]*effect{}}}
 	}
-	return l.effects[id]
+	return l.desks[id]
 }

@@ -19,10 +19,16 @@ type Step struct {
 	wakeAt  time.Time
 	effects *effects
 	toStart []request
+
+	// The rest is the agenda's. Review is nil until the decision has asked for its nodes.
+	earlier, review      *review
+	stirred, busy, asked []string
+	slots                int
 }
 
 // Record adds an event about a node to the decision's commit.
 func (s *Step) Record(node string, payload proto.Message) {
+	s.busy = append(s.busy, node)
 	s.events = append(s.events, group.NewEvent(node, payload))
 }
 
@@ -47,7 +53,7 @@ func (s *Step) Reached(deadline time.Time) bool {
 
 // Key names an effect within its group. At most one effect of a key is in flight.
 type Key struct {
-	// Action is what is done, and Subject to what.
+	// Action is what is done, and Subject to what. Work on a node has the node's name there.
 	Action, Subject string
 }
 
@@ -66,10 +72,21 @@ type Outcome[T any] struct {
 // outcome is remembered for as long as each decision asks for the same key and version, so it survives a lost
 // compare-and-swap. Another version runs it again. A crash forgets everything, so every effect must be safe to repeat.
 func Await[T any](s *Step, key Key, version string, run func(context.Context) (T, error)) Outcome[T] {
+	return AwaitInLine(s, "", key, version, run)
+}
+
+// AwaitInLine is Await for effects that get in each other's way. Within a group, one starts only when the last of its
+// line has returned, or has had a moment to itself. An empty line is none.
+func AwaitInLine[T any](s *Step, line string, key Key, version string, run func(context.Context) (T, error)) Outcome[T] {
 	e := s.effects.ask(key)
+	if e == nil {
+		s.asked = append(s.asked, key.Subject)
+	} else {
+		s.busy = append(s.busy, key.Subject)
+	}
 	current := e != nil && e.version == version
 	if e == nil || !e.running && (!current || e.err != nil && s.Reached(e.retryAt)) {
-		s.toStart = append(s.toStart, request{key, version, func(ctx context.Context) (any, error) { return run(ctx) }})
+		s.toStart = append(s.toStart, request{key, version, line, func(ctx context.Context) (any, error) { return run(ctx) }})
 	}
 	if !current {
 		return Outcome[T]{}
@@ -90,6 +107,7 @@ func Recall[T any](s *Step, key Key) (outcome Outcome[T], running bool) {
 	if e == nil {
 		return Outcome[T]{}, false
 	}
+	s.busy = append(s.busy, key.Subject)
 	value, _ := e.value.(T)
 	return Outcome[T]{Done: e.done, Value: value, Err: e.err}, e.running
 }

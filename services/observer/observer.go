@@ -1,4 +1,6 @@
 // Package observer is the service that turns changes of Node objects into facts. It only reads the cluster.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package observer
 
 import (
@@ -41,7 +43,7 @@ func (o *observer) nodeChanged(before, after *corev1.Node) {
 	}
 	if n := entry.Group.Node(name); !kube.Heartbeat(before, after) || n != nil && n.Rebooting() {
 		o.brake.changes.Add(1)
-		o.loop.Wake(entry.ID)
+		o.loop.WakeOwner(name)
 	}
 }
 
@@ -53,7 +55,7 @@ func (o *observer) rulesOf(g *group.Group) []group.RepairRule {
 func (o *observer) decide(s *loop.Step) {
 	o.brake.concerned.Delete(s.Group.ID)
 	rules := o.rulesOf(s.Group)
-	for _, n := range s.Group.Nodes {
+	for _, n := range s.Nodes() {
 		if n.Machine != group.MachineRunning || n.Doomed() {
 			continue
 		}

@@ -1,4 +1,6 @@
 // Package scheduler is the service that decides which nodes a group adds and retires. It touches nothing but the log.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package scheduler
 
 import (

@@ -1,4 +1,6 @@
 // Package aggregator is the service that keeps each group's status counts in the status store.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package aggregator
 
 import (
