@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -19,7 +20,7 @@ import (
 
 const (
 	indexName = "index"
-	// listTimeout leaves time for every pod of a large cluster.
+	// listTimeout is for one page, and leaves time for a server that answers with every pod of a large cluster.
 	listTimeout = 3 * time.Minute
 	// watchTimeout is past the 5 to 10 minutes after which an informer asks the API server to end a watch.
 	watchTimeout = 11 * time.Minute
@@ -30,7 +31,7 @@ func (c *client) WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) 
 }
 
 func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
-	return inform(ctx, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, PodRule, changed)
+	return inform(ctx, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, sharingAmongSiblings(PodRule), changed)
 }
 
 func (c *client) WatchBudgets(ctx context.Context, changed Handler[*policyv1.PodDisruptionBudget]) (Cache[*policyv1.PodDisruptionBudget], error) {
@@ -92,11 +93,14 @@ func (w boundedWatch) Stop() {
 }
 
 // inform runs an informer until ctx ends, and returns once changed has heard of the first objects.
-func inform[T object](ctx context.Context, source cache.ListerWatcher, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
-	informer := cache.NewSharedIndexInformer(source, example, 0, cache.Indexers{
+func inform[T object](ctx context.Context, source *cache.ListWatch, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
+	// A listed object is trimmed twice, and a copy would double the cache while the list is held. Nobody else has it yet.
+	trimInPlace := func(item any) { reflect.ValueOf(item).Elem().Set(reflect.ValueOf(rule.Trim(item.(T))).Elem()) }
+	paged := &cache.ListWatch{ListWithContextFunc: listTrimmed(source.ListWithContext, trimInPlace), WatchFuncWithContext: source.WatchWithContext}
+	informer := cache.NewSharedIndexInformer(paged, example, 0, cache.Indexers{
 		indexName: func(item any) ([]string, error) { return []string{rule.Index(item.(T))}, nil },
 	})
-	if err := informer.SetTransform(func(item any) (any, error) { return rule.Trim(item.(T)), nil }); err != nil {
+	if err := informer.SetTransform(func(item any) (any, error) { trimInPlace(item); return item, nil }); err != nil {
 		return nil, fmt.Errorf("watch %T: %w", example, err)
 	}
 	registration, err := informer.AddEventHandler(eventHandler(changed))

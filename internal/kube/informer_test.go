@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,9 +13,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/drover-project/drover/internal/kube"
 )
 
 func listedNode(name string, uid types.UID) corev1.Node {
@@ -77,4 +81,75 @@ func TestAWatchOutlastsAFailingCluster(t *testing.T) {
 	_, err := cluster.WatchPods(ctx, nil)
 
 	require.ErrorIs(t, err, context.Canceled)
+}
+
+// servePods answers lists through page, and tells of the resource version that each watch starts from.
+func servePods(t *testing.T, page func(token string) any) (kube.Cluster, <-chan string) {
+	watchedFrom := make(chan string, 2)
+	return connect(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+		switch query := r.URL.Query(); {
+		case query.Has("sendInitialEvents"):
+			w.WriteHeader(http.StatusUnprocessableEntity)
+		case query.Has("watch"):
+			watchedFrom <- query.Get("resourceVersion")
+			<-r.Context().Done()
+		default:
+			assert.Equal(t, "500", query.Get("limit"))
+			assert.Empty(t, query.Get("resourceVersion"), "the API server would ignore the limit")
+			answer := page(query.Get("continue"))
+			if status, failed := answer.(metav1.Status); failed {
+				w.WriteHeader(int(status.Code))
+			}
+			assert.NoError(t, json.NewEncoder(w).Encode(answer))
+		}
+	}), watchedFrom
+}
+
+func replica(name, track string) corev1.Pod {
+	return corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{"track": track}, Annotations: map[string]string{"unread": "text"},
+			OwnerReferences: []metav1.OwnerReference{{UID: "web", Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{NodeName: "node-of-" + name, Tolerations: []corev1.Toleration{{Key: track}}},
+	}
+}
+
+func TestAWatchListsInPagesEvenAfterOneHasExpired(t *testing.T) {
+	var firstPages atomic.Int32
+	cluster, watchedFrom := servePods(t, func(token string) any {
+		switch {
+		case token == "" && firstPages.Add(1) == 1:
+			return corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "5", Continue: "old"}, Items: []corev1.Pod{replica("gone", "stable")}}
+		case token == "old":
+			expired := apierrors.NewResourceExpired("too old").Status()
+			expired.APIVersion, expired.Kind = "v1", "Status"
+			return expired
+		case token == "":
+			return corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7", Continue: "new"}, Items: []corev1.Pod{replica("a", "stable")}}
+		default:
+			return corev1.PodList{ListMeta: metav1.ListMeta{ResourceVersion: "7"}, Items: []corev1.Pod{replica("b", "stable")}}
+		}
+	})
+
+	pods, err := cluster.WatchPods(t.Context(), nil)
+
+	require.NoError(t, err)
+	require.ElementsMatch(t, []*corev1.Pod{kube.PodRule.Trim(new(replica("a", "stable"))), kube.PodRule.Trim(new(replica("b", "stable")))}, pods.All())
+	require.Equal(t, "7", <-watchedFrom)
+}
+
+func TestCachedSiblingsShareOnlyWhatIsEqual(t *testing.T) {
+	listed := []corev1.Pod{replica("a", "stable"), replica("b", "stable"), replica("c", "canary"), replica("d", "stable")}
+	cluster, _ := servePods(t, func(string) any { return corev1.PodList{Items: listed} })
+
+	pods, err := cluster.WatchPods(t.Context(), nil)
+
+	require.NoError(t, err)
+	for _, pod := range listed {
+		require.Equal(t, kube.PodRule.Trim(&pod), pods.Get(pod.Name))
+	}
+	require.Equal(t, reflect.ValueOf(pods.Get("a").Labels).Pointer(), reflect.ValueOf(pods.Get("b").Labels).Pointer())
+	require.Same(t, &pods.Get("a").OwnerReferences[0], &pods.Get("c").OwnerReferences[0])
 }

@@ -5,8 +5,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/pager"
 )
 
@@ -41,4 +43,26 @@ func each[T object, List runtime.Object](ctx context.Context, source collection[
 		visit(item.(T))
 		return nil
 	})
+}
+
+// listTrimmed is an informer's list that trims each page before it asks for the next. It ignores the resource version
+// that the informer names, because the API server would answer that from its cache in one piece. The latest state is
+// as new as any that the informer can ask for.
+func listTrimmed(list pager.ListPageFunc, trimInPlace func(item any)) cache.ListWithContextFunc {
+	pages := pager.New(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		page, err := list(ctx, opts)
+		if err != nil {
+			return nil, err
+		}
+		return page, meta.EachListItem(page, func(item runtime.Object) error {
+			trimInPlace(item)
+			return nil
+		})
+	})
+	// The informer starts over, in pages again.
+	pages.FullListIfExpired = false
+	return func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
+		all, _, err := pages.ListWithAlloc(ctx, metav1.ListOptions{})
+		return all, err
+	}
 }

@@ -56,7 +56,7 @@ func OnAnyChange[T any](changed func()) Handler[T] { return func(_, _ T) { chang
 
 func (c *client) WatchScheduling(ctx context.Context, podChanged Handler[*corev1.Pod], otherChanged func()) (s Scheduling, err error) {
 	const all = metav1.NamespaceAll
-	if s.Pods, err = inform(ctx, listWatch(c.core.Pods(all)), &corev1.Pod{}, SchedulingPodRule, podChanged); err != nil {
+	if s.Pods, err = inform(ctx, listWatch(c.core.Pods(all)), &corev1.Pod{}, sharingAmongSiblings(SchedulingPodRule), podChanged); err != nil {
 		return s, err
 	}
 	if s.DaemonSets, err = informOfAny(ctx, c.apps.DaemonSets(all), &appsv1.DaemonSet{}, DaemonSetRule, otherChanged); err != nil {

@@ -44,7 +44,7 @@ func (c *client) WatchTenancy(ctx context.Context, changed func(groupID string))
 func watchGroupIDs[T interface {
 	object
 	comparable
-}](ctx context.Context, source cache.ListerWatcher, example T, changed func(groupID string)) error {
+}](ctx context.Context, source *cache.ListWatch, example T, changed func(groupID string)) error {
 	whole := CacheRule[T]{Trim: func(object T) T { return object }, Index: T.GetName}
 	_, err := inform(ctx, source, example, whole, func(before, after T) {
 		var none T

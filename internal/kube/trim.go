@@ -103,7 +103,7 @@ func trimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 	for _, condition := range pod.Status.Conditions {
 		if condition.Type == corev1.PodReady {
-			kept.Status.Conditions = []corev1.PodCondition{condition}
+			kept.Status.Conditions = []corev1.PodCondition{{Type: condition.Type, Status: condition.Status}}
 		}
 	}
 	return kept

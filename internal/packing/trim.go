@@ -31,12 +31,11 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
 		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey),
 		Spec:       trimPodSpec(pod),
-		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName, StartTime: pod.Status.StartTime},
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions,
-				corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason, LastTransitionTime: c.LastTransitionTime})
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
 		}
 	}
 	return trimmed
@@ -75,15 +74,6 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 		}
 	}
 	return spec
-}
-
-// TrimNode keeps a node's labels, taints, cordon and allocatable.
-func TrimNode(node *corev1.Node) *corev1.Node {
-	return &corev1.Node{
-		ObjectMeta: trimMeta(&node.ObjectMeta),
-		Spec:       corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
-		Status:     corev1.NodeStatus{Allocatable: node.Status.Allocatable},
-	}
 }
 
 // TrimDaemonSet keeps a DaemonSet's template, trimmed as a pod is.

@@ -24,7 +24,7 @@ func each[T any](list []T, f func(T) T) []T {
 func trimmed(s snapshot) snapshot {
 	return snapshot{
 		Nodes: each(s.Nodes, func(n packing.Node) packing.Node {
-			n.Object, n.Pods = packing.TrimNode(n.Object), each(n.Pods, packing.TrimPod)
+			n.Pods = each(n.Pods, packing.TrimPod)
 			return n
 		}),
 		Pending:        each(s.Pending, packing.TrimPod),
@@ -65,10 +65,10 @@ func TestATrimmedPodKeepsWhatIsReadAndNoMore(t *testing.T) {
 	p.Spec.Volumes = append(p.Spec.Volumes, corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	affinityOf(p).PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution = []corev1.WeightedPodAffinityTerm{{Weight: 1}}
 	p.Spec.Affinity.NodeAffinity = nil
-	scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, LastTransitionTime: metav1.Unix(2, 0)}
+	scheduled := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable}
 	ready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue}
 	p.Status = corev1.PodStatus{Phase: corev1.PodRunning, PodIP: "127.0.0.2", Conditions: []corev1.PodCondition{scheduled, {Type: corev1.PodInitialized}, ready}}
-	p.Status.Conditions[0].Message = "0/3 nodes are available"
+	p.Status.Conditions[0].Message, p.Status.Conditions[0].LastTransitionTime = "0/3 nodes are available", metav1.Unix(2, 0)
 
 	assert.Empty(t, cmp.Diff(&corev1.Pod{
 		ObjectMeta: meta,

@@ -2,11 +2,15 @@
 //
 // A plan is about the whole cluster and can take a while, so inside a busy group's decision it would lose every
 // compare-and-swap. One planner makes it apart, and each group's decision records its share if that still holds.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package autoscaler
 
 import (
 	"cmp"
 	"context"
+	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -27,16 +31,44 @@ func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 			loop: l, config: config, usage: newUsage(), announcer: newAnnouncer(cluster, l.Logger()),
 			urgent: newSignal(), stirred: newSignal(), committed: newSignal(),
 		}
-		if err := p.watch(ctx, cluster); err != nil {
-			return nil, err
+		context.AfterFunc(ctx, l.View().Listen(p.onCommit()))
+		watch := sync.OnceValue(func() error { return p.watch(ctx, cluster) })
+		if p.needed() {
+			if err := watch(); err != nil {
+				return nil, err
+			}
 		}
 		l.Go(func() {
-			defer l.View().Listen(p.onCommit())()
-			p.run(ctx)
+			if !p.awaitNeed(ctx) {
+				return
+			}
+			if err := watch(); err == nil {
+				p.run(ctx)
+			} else if ctx.Err() == nil {
+				l.Logger().ErrorContext(ctx, "the cluster can't be watched, so nothing is autoscaled; restart this process", "error", err)
+			}
 		})
 		l.Go(func() { p.announcer.run(ctx) })
 		return p.decide, nil
 	}}
+}
+
+// needed reports whether a group is autoscaled. Until one is, the cluster is spared a watch of all its pods.
+func (p *planner) needed() bool {
+	return slices.ContainsFunc(p.loop.View().InCluster(p.config.GetName()), func(entry *view.Entry) bool {
+		return entry.Group != nil && entry.Group.Autoscaled()
+	})
+}
+
+func (p *planner) awaitNeed(ctx context.Context) bool {
+	for !p.needed() {
+		select {
+		case <-p.urgent:
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
 }
 
 func (p *planner) decide(s *loop.Step) {

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxExpandedBytes = 4 * MaxManifestBytes
+	maxExpandedBytes = 4 * maxManifestBytes
 	maxDepth         = 64
 	// nodeBytes is what a YAML node counts for beside its text, so that aliases of empty things add up too.
 	nodeBytes = 8
@@ -25,8 +25,8 @@ type document struct {
 }
 
 func splitDocuments(text string) ([]document, error) {
-	if len(text) > MaxManifestBytes {
-		return nil, fmt.Errorf("the manifests are %d bytes long, and the limit is %d; send them in several parts", len(text), MaxManifestBytes)
+	if len(text) > maxManifestBytes {
+		return nil, fmt.Errorf("the manifests are %d bytes long, and the limit is %d; send them in several parts", len(text), maxManifestBytes)
 	}
 	// Files that were joined have a byte order mark at the start of each.
 	text = strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\n\ufeff", "\n")

@@ -10,10 +10,10 @@ import (
 
 // The limits on what Apply and Delete take.
 const (
-	// MaxManifestBytes limits the text of one call. With its YAML aliases expanded it may be four times as long.
-	MaxManifestBytes = 1 << 20
-	// MaxPods limits the pods that all workloads together ask for, with each DaemonSet counted on every node.
-	MaxPods = 100_000
+	// maxManifestBytes limits the text of one call. With its YAML aliases expanded it may be four times as long.
+	maxManifestBytes = 1 << 20
+	// maxPods limits the pods that all workloads together ask for, with each DaemonSet counted on every node.
+	maxPods = 100_000
 	// maxPodBytes limits the encoded size of those pods.
 	maxPodBytes = 256 << 20
 )
@@ -31,8 +31,8 @@ func (c *Cluster) checkLimits(objects []manifest) error {
 		growth.add(c.footprintOf(m.object), +1)
 		growth.add(c.footprintOf(c.replacedBy(m.object)), -1)
 	}
-	if pods := before.pods + growth.pods; growth.pods > 0 && pods > MaxPods {
-		return fmt.Errorf("the workloads would have %d pods, and the embedded cluster holds %d; lower their replicas, or delete some", pods, MaxPods)
+	if pods := before.pods + growth.pods; growth.pods > 0 && pods > maxPods {
+		return fmt.Errorf("the workloads would have %d pods, and the embedded cluster holds %d; lower their replicas, or delete some", pods, maxPods)
 	}
 	if bytes := before.bytes + growth.bytes; growth.bytes > 0 && bytes > maxPodBytes {
 		return fmt.Errorf("the workloads' pods would take %d MiB, and the embedded cluster holds %d MiB; use fewer replicas or shorter templates",

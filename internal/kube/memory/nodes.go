@@ -69,12 +69,9 @@ func (c *Cluster) PatchNode(ctx context.Context, before, after *corev1.Node) err
 		return err
 	}
 	return c.call(ctx, func() error {
-		stored, err := c.findNode(before.Name)
+		stored, err := c.findUnchangedNode(before)
 		if err != nil {
 			return err
-		}
-		if stored.ResourceVersion != before.ResourceVersion {
-			return apierrors.NewConflict(corev1.Resource("nodes"), before.Name, errors.New("it has changed since it was read"))
 		}
 		next, err := patched(stored, patch)
 		if err != nil {
@@ -98,6 +95,19 @@ func patched(stored *corev1.Node, patch []byte) (*corev1.Node, error) {
 	}
 	next.Status = stored.Status
 	return next, nil
+}
+
+// ReportNodeStatus implements kube.Cluster.
+func (c *Cluster) ReportNodeStatus(ctx context.Context, node *corev1.Node) error {
+	return c.call(ctx, func() error {
+		stored, err := c.findUnchangedNode(node)
+		if err != nil {
+			return err
+		}
+		next := stored.DeepCopy()
+		next.Status = *node.Status.DeepCopy()
+		return c.writeNode(next)
+	})
 }
 
 // UpdateNode changes any part of a Node but its identity. The kubelet leaves the status as edit sets it.
@@ -135,6 +145,14 @@ func (c *Cluster) findNode(name string) (*corev1.Node, error) {
 		return stored, nil
 	}
 	return nil, apierrors.NewNotFound(corev1.Resource("nodes"), name)
+}
+
+func (c *Cluster) findUnchangedNode(read *corev1.Node) (*corev1.Node, error) {
+	stored, err := c.findNode(read.Name)
+	if err == nil && stored.ResourceVersion != read.ResourceVersion {
+		return nil, apierrors.NewConflict(corev1.Resource("nodes"), read.Name, errors.New("it has changed since it was read"))
+	}
+	return stored, err
 }
 
 func (c *Cluster) writeNode(next *corev1.Node) error {

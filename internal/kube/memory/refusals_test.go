@@ -6,8 +6,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-
-	"github.com/drover-project/drover/internal/kube/memory"
 )
 
 func podWith(spec string) string { return pod("bad", container+", "+spec) }
@@ -89,9 +87,9 @@ func TestManifestsPastALimitAreRefusedAsAWhole(t *testing.T) {
 	w.apply(deployment("first", 10, container))
 	for want, manifests := range map[string]string{
 		"hold no object":             "# nothing\n---\n",
-		"the limit is 1048576":       strings.Repeat(" ", memory.MaxManifestBytes+1),
-		"would have 100001 pods":     deployment("second", memory.MaxPods-10, container) + pod("last", container),
-		"would have 100002 pods":     deployment("first", memory.MaxPods, container) + deployment("second", 2, container),
+		"the limit is 1048576":       strings.Repeat(" ", 1<<20+1),
+		"would have 100001 pods":     deployment("second", 100_000-10, container) + pod("last", container),
+		"would have 100002 pods":     deployment("first", 100_000, container) + deployment("second", 2, container),
 		"shorter templates":          deployment("second", 50_000, "containers: [{name: main, args: ["+strings.Repeat("x", 10_000)+"]}]"),
 		"use a quantity":             `{"apiVersion": "v1", "kind": "Pod", "spec": {"overhead": {"cpu": 1e-999999999}}}`,
 		`duplicate field "metadata"`: `{"apiVersion": "v1", "kind": "Pod", "metadata": {}, "metadata": {}}`,

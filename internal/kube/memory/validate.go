@@ -67,7 +67,7 @@ func validateDeployment(spec *appsv1.DeploymentSpec) field.ErrorList {
 	rolling := cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
 	return slices.Concat(
 		validateTemplate(spec.Selector, &spec.Template),
-		invalidIf(*spec.Replicas < 0 || *spec.Replicas > MaxPods, specPath.Child("replicas"), *spec.Replicas, fmt.Sprintf("use 0 to %d", MaxPods)),
+		invalidIf(*spec.Replicas < 0 || *spec.Replicas > maxPods, specPath.Child("replicas"), *spec.Replicas, fmt.Sprintf("use 0 to %d", maxPods)),
 		unmodelled(specPath.Child("paused"), spec.Paused),
 		unmodelled(specPath.Child("minReadySeconds"), spec.MinReadySeconds != 0),
 		oneOf(specPath.Child("strategy", "type"), strategy.Type, appsv1.RollingUpdateDeploymentStrategyType, appsv1.RecreateDeploymentStrategyType),

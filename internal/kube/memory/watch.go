@@ -1,0 +1,184 @@
+package memory
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// change holds an object's new version, or nil if it was deleted.
+type change[T object] struct {
+	key  string
+	next T
+}
+
+// watch is a cache that follows a table. Its handler runs outside the cluster's lock, and so holds up nobody else.
+type watch[T object] struct {
+	rule    kube.CacheRule[T]
+	changed kube.Handler[T]
+	wake    chan struct{}
+	// backlog is guarded by the cluster's lock.
+	backlog []change[T]
+
+	mu      sync.RWMutex
+	byKey   map[string]T
+	byIndex map[string]map[string]T
+}
+
+func newWatch[T object](rule kube.CacheRule[T], changed kube.Handler[T]) *watch[T] {
+	return &watch[T]{
+		rule: rule, changed: changed, wake: make(chan struct{}, 1),
+		byKey: map[string]T{}, byIndex: map[string]map[string]T{},
+	}
+}
+
+func (t *table[T]) watch(ctx context.Context, changed kube.Handler[T]) (kube.Cache[T], error) {
+	return t.watchBy(ctx, t.rule, changed)
+}
+
+func (t *table[T]) watchBy(ctx context.Context, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	w := newWatch(rule, changed)
+	t.cluster.mu.Lock()
+	existing := sortedValues(t.objects)
+	t.watches.add(w)
+	t.cluster.mu.Unlock()
+	for _, stored := range existing {
+		w.deliver(change[T]{keyOf(stored), stored})
+	}
+	go t.feed(ctx, w)
+	return w, nil
+}
+
+func (t *table[T]) feed(ctx context.Context, w *watch[T]) {
+	defer func() {
+		t.cluster.mu.Lock()
+		defer t.cluster.mu.Unlock()
+		t.watches.remove(w)
+		w.backlog = nil
+	}()
+	for {
+		select {
+		case <-w.wake:
+		case <-ctx.Done():
+			return
+		case <-t.cluster.closed:
+			return
+		}
+		t.cluster.mu.Lock()
+		backlog := w.backlog
+		w.backlog = nil
+		t.cluster.mu.Unlock()
+		for _, next := range backlog {
+			if ctx.Err() != nil {
+				return
+			}
+			w.deliver(next)
+		}
+	}
+}
+
+func (w *watch[T]) deliver(c change[T]) {
+	var none T
+	if c.next != none {
+		c.next = w.rule.Trim(c.next)
+	}
+	before := w.store(c)
+	if w.changed != nil {
+		w.changed(before, c.next)
+	}
+}
+
+func (w *watch[T]) store(c change[T]) T {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var none T
+	before := w.byKey[c.key]
+	if before != none {
+		value := w.rule.Index(before)
+		delete(w.byKey, c.key)
+		if delete(w.byIndex[value], c.key); len(w.byIndex[value]) == 0 {
+			delete(w.byIndex, value)
+		}
+	}
+	if c.next != none {
+		value := w.rule.Index(c.next)
+		if w.byIndex[value] == nil {
+			w.byIndex[value] = map[string]T{}
+		}
+		w.byKey[c.key], w.byIndex[value][c.key] = c.next, c.next
+	}
+	return before
+}
+
+func (w *watch[T]) Get(key string) T {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return w.byKey[key]
+}
+
+func (w *watch[T]) Indexed(value string) []T {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return slices.AppendSeq(make([]T, 0, len(w.byIndex[value])), maps.Values(w.byIndex[value]))
+}
+
+func (w *watch[T]) All() []T {
+	w.mu.RLock()
+	defer w.mu.RUnlock()
+	return slices.AppendSeq(make([]T, 0, len(w.byKey)), maps.Values(w.byKey))
+}
+
+// WatchNodes implements kube.Cluster.
+func (c *Cluster) WatchNodes(ctx context.Context, changed kube.Handler[*corev1.Node]) (kube.Cache[*corev1.Node], error) {
+	return c.nodeTable.watch(ctx, changed)
+}
+
+// WatchPods implements kube.Cluster.
+func (c *Cluster) WatchPods(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
+	return c.podTable.watch(ctx, changed)
+}
+
+// WatchBudgets implements kube.Cluster.
+func (c *Cluster) WatchBudgets(
+	ctx context.Context, changed kube.Handler[*policyv1.PodDisruptionBudget],
+) (kube.Cache[*policyv1.PodDisruptionBudget], error) {
+	return c.budgetTable.watch(ctx, changed)
+}
+
+// WatchAttachments implements kube.Cluster.
+func (c *Cluster) WatchAttachments(
+	ctx context.Context, changed kube.Handler[*storagev1.VolumeAttachment],
+) (kube.Cache[*storagev1.VolumeAttachment], error) {
+	return c.attachmentTable.watch(ctx, changed)
+}
+
+// WatchClaims implements kube.Cluster.
+func (c *Cluster) WatchClaims(
+	ctx context.Context, changed kube.Handler[*corev1.PersistentVolumeClaim],
+) (kube.Cache[*corev1.PersistentVolumeClaim], error) {
+	return c.claimTable.watch(ctx, changed)
+}
+
+// WatchScheduling implements kube.Cluster. The cluster has no volumes, storage classes or Namespace objects.
+func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (s kube.Scheduling, err error) {
+	if s.Pods, err = c.podTable.watchBy(ctx, kube.SchedulingPodRule, podChanged); err != nil {
+		return s, err
+	}
+	if s.DaemonSets, err = c.daemonSetTable.watch(ctx, kube.OnAnyChange[*appsv1.DaemonSet](otherChanged)); err != nil {
+		return s, err
+	}
+	s.Volumes, s.StorageClasses, s.Namespaces = newWatch(kube.VolumeRule, nil), newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
+	s.Claims, err = c.claimTable.watchBy(ctx, kube.SchedulingClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
+	return s, err
+}
