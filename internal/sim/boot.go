@@ -95,6 +95,7 @@ func (p *Provider) register(ctx context.Context, r *record) error {
 // registerAgain puts back what the cluster may have lost of a machine.
 func (p *Provider) registerAgain(r *record) error {
 	if r.Booted {
+		r.Node = r.Node.DeepCopy()
 		kube.RemoveTaints(r.Node, r.StartupTaints...)
 	}
 	if r.Booted || r.Registered {

@@ -90,7 +90,8 @@ func (o outages) endIn(zone string) time.Time {
 }
 
 // StartOutage cuts the machines of a zone, or all if it is empty, off from the cluster for d, and returns the names of
-// those that run. Their Nodes turn Unknown, and new ones don't join. It replaces the end of an outage under way there.
+// those that run. Their Nodes turn Unknown, and new ones don't join. It replaces the end of an outage under way there,
+// so for no time at all it returns those that it connects.
 func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration) ([]string, error) {
 	var names []string
 	err := p.store.locked(func() error {
@@ -110,7 +111,7 @@ func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration
 			return err
 		}
 		for _, r := range records {
-			if r.Preempted || zone != "" && r.Zone != zone {
+			if r.Preempted || zone != "" && r.Zone != zone || d == 0 && !r.CutOffUntil.After(time.Now()) {
 				continue
 			}
 			r.CutOffUntil = ends[zone]

@@ -176,6 +176,20 @@ func TestALaterOutageReplacesTheEnd(t *testing.T) {
 	})
 }
 
+func TestEndingAnOutageNamesOnlyTheMachinesThatWereCutOff(t *testing.T) {
+	inVirtualTime(t, func(w *world) {
+		p := w.booted()
+		for _, step := range []struct {
+			d    time.Duration
+			want []string
+		}{{0, nil}, {time.Hour, []string{"a"}}, {0, []string{"a"}}, {0, nil}} {
+			names, err := p.StartOutage(w.Context(), "", step.d)
+			require.NoError(w, err)
+			require.Equal(w, step.want, names)
+		}
+	})
+}
+
 func TestAClusterThatLostItsLastMomentsIsToldOfFaultsAgain(t *testing.T) {
 	inVirtualTime(t, func(w *world) {
 		require.NoError(w, w.booted().SetCondition(w.Context(), "a", "Ready", "False"))

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -30,6 +31,13 @@ type files struct {
 	// A file lock doesn't exclude the goroutines of its own process.
 	mu   sync.Mutex
 	lock *flock.Flock
+	// decoded saves each list from decoding every machine again. It is by name.
+	decoded sync.Map
+}
+
+type decoded struct {
+	sum    [sha256.Size]byte
+	record record
 }
 
 func openFiles(dir string) (*files, error) {
@@ -50,22 +58,36 @@ func machineFile(name string) string {
 }
 
 func (s *files) get(name string) (*record, error) {
-	r := &record{}
-	err := s.read(machineFile(name), r)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	path := filepath.Join(s.dir, machineFile(name))
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		s.decoded.Delete(name)
 		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
-	case err == nil && r.Format != storeFormat:
-		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
-	case err == nil && r.Node == nil:
-		return nil, fmt.Errorf("machine %s is stored without its Node; delete %s", name, filepath.Join(s.dir, machineFile(name)))
 	}
-	return r, err
+	if err != nil {
+		return nil, err
+	}
+	sum := sha256.Sum256(data)
+	if last, ok := s.decoded.Load(name); ok && last.(*decoded).sum == sum {
+		return new(last.(*decoded).record), nil
+	}
+	var r record
+	switch err := decode(path, data, &r); {
+	case err != nil:
+		return nil, err
+	case r.Format != storeFormat:
+		return nil, fmt.Errorf("machine %s is stored in format %d, and this release reads %d", name, r.Format, storeFormat)
+	case r.Node == nil:
+		return nil, fmt.Errorf("machine %s is stored without its Node; delete %s", name, path)
+	}
+	s.decoded.Store(name, &decoded{sum, r})
+	return &r, nil
 }
 
 func (s *files) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
 
 func (s *files) remove(name string) error {
+	defer s.decoded.Delete(name)
 	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
 }
 
@@ -106,6 +128,10 @@ func (s *files) read(file string, value any) error {
 	if err != nil {
 		return err
 	}
+	return decode(path, data, value)
+}
+
+func decode(path string, data []byte, value any) error {
 	if err := json.Unmarshal(data, value); err != nil {
 		return fmt.Errorf("%s is damaged: %w; restore or delete it", path, err)
 	}
