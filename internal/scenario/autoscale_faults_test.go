@@ -3,7 +3,10 @@ package scenario
 import (
 	"context"
 	"sync/atomic"
+	"testing"
+	"time"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/kube"
@@ -29,4 +32,22 @@ func (n *network) CreateEvent(ctx context.Context, event *corev1.Event) error {
 		return errDown
 	}
 	return n.Cluster.CreateEvent(ctx, event)
+}
+
+func (n *network) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (kube.Scheduling, error) {
+	n.schedulingWatches.Add(1)
+	return n.Cluster.WatchScheduling(ctx, podChanged, otherChanged)
+}
+
+func TestTheAutoscalerWatchesPodsOnlyOnceAGroupIsAutoscaled(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 0")
+		w.deploy("shop", 1)
+		w.pass(time.Hour)
+		require.Zero(w, w.network.schedulingWatches.Load())
+
+		web.apply("autoscaling: {max_node_count: 1}")
+		web.await("NodeAvailable")
+		require.EqualValues(w, 1, w.network.schedulingWatches.Load())
+	})
 }

@@ -119,6 +119,7 @@ type network struct {
 	down                  atomic.Bool
 	refusesEvents         atomic.Bool
 	evictions, podDeletes atomic.Int64
+	schedulingWatches     atomic.Int64
 }
 
 func (n *network) WatchNodes(ctx context.Context, changed kube.Handler[*corev1.Node]) (kube.Cache[*corev1.Node], error) {

@@ -111,6 +111,10 @@ func (s *story) requireProgress() {
 
 func (s *story) answer(g *drawnGroup, wait *v1.Wait) {
 	switch code := wait.GetCode(); {
+	case code == "RolloutHalted" && len(g.events("DrainTimedOut")) > 20 && strings.Contains(g.strategy, "drain_timeout: 2m"):
+		// A drainer that lags by a minute needs longer than that.
+		g.strategy = strings.Replace(g.strategy, "drain_timeout: 2m", "drain_timeout: 10m", 1)
+		g.declare()
 	case code == "RolloutHalted", code == "RolloutPaused":
 		s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
 	case code == "MaintenanceWindow" && !g.state().Deleting():

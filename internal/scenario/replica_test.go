@@ -1,6 +1,7 @@
 package scenario
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -9,7 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/loop"
+	"github.com/drover-project/drover/internal/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
 )
 
 // beside plays a story in which the only fault is a second replica that lags.
@@ -107,22 +111,44 @@ func TestALaggingDrainerLeavesNoCordonOnAnAbandonedNode(t *testing.T) {
 func TestALaggingDrainerDeletesNoPodOnceTheDrainIsCalledOff(t *testing.T) {
 	beside(t, "drainer", time.Minute, 0, func(s *simulation) {
 		web := s.quiet(blockedRollout)
-		s.deploy("shop", 1)
+		// The successor of this pod comes back to the node.
+		s.deploy("shop", 1, "tolerations: [{operator: Exists}]")
 		s.budget("shop", 0)
-		s.pass(s.slack)
-		web.roll()
-		web.await("DrainTimedOut")
-		s.pass(time.Second)
-		web.delete(false)
-		web.await("NodeGroupDeleted")
-		s.pass(3 * podStopTime)
-		require.Equal(s, 1, s.servingPods("shop"))
-		// An administrator's cordon leaves the replica none to set first.
+		// An administrator's cordon leaves the replica none to set or lift first.
 		s.editNode(web.nodeNames()[0], func(node *corev1.Node) {
 			node.Spec.Unschedulable, node.Labels[corev1.LabelNodeExcludeBalancers] = true, "true"
 		})
+		s.pass(s.slack)
+		web.roll()
+		web.await("DrainTimedOut")
+		s.kill("drainer")
+		// The replica is about to hear of the timeout.
+		s.pass(time.Minute - 2*time.Second)
+		web.delete(false)
 		s.pass(time.Hour)
-		assert.Equal(s, 1, s.servingPods("shop"))
+		assert.EqualValues(s, 1, s.network.podDeletes.Load())
+	})
+}
+
+func TestALaggingDrainerDoesNotPassOffALateNodeAsDrained(t *testing.T) {
+	beside(t, "drainer", 15*time.Second, 0, func(s *simulation) {
+		s.deploy("shop", 1)
+		s.budget("shop", 0)
+		web := s.create("web", "fixed_node_count: 1")
+		s.pass(0)
+		s.cloud.refusesToStop.Store(true)
+		s.network.down.Store(true)
+		web.delete(false)
+		// The drain ends without a Node, which then registers before the replica hears of that.
+		s.pass(bootTime - 10*time.Second)
+		s.network.down.Store(false)
+		s.restart("drainer")
+		web.await("NodeDrained")
+		s.kill("drainer")
+		s.pass(time.Minute)
+		s.cloud.refusesToStop.Store(false)
+		s.pass(time.Hour)
+		assert.Len(s, web.machines(), 1)
 	})
 }
 
@@ -161,4 +187,126 @@ func TestAProvisionerWhoseCacheShowsALostCordonStopsNoMachine(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProvisionerThatHasToCatchUpLooksAtTheNodeAgain(t *testing.T) {
+	const lag = bootTime - 10*time.Second
+	beside(t, "provisioner", lag, 0, func(s *simulation) {
+		s.deploy("shop", 1)
+		web := s.create("web", "fixed_node_count: 1")
+		web.await("MachineCreated")
+		s.kill("provisioner")
+		web.delete(false)
+		web.await("NodeDrained")
+		s.kill("drainer")
+		// The Node registers while the replica, which has found none, waits for this commit.
+		s.pass(lag - time.Second)
+		s.create("other", "fixed_node_count: 0")
+		s.pass(time.Hour)
+
+		require.Len(s, web.machines(), 1)
+		s.start("drainer")
+		web.await("NodeGroupDeleted")
+	})
+}
+
+func TestALaggingProvisionerDoesNotRepeatACreateThatWasRefused(t *testing.T) {
+	beside(t, "provisioner", time.Minute, 0, func(s *simulation) {
+		s.cloud.onCreate(s.failCreates(provider.ErrNoCapacity))
+		web := s.create("web", "fixed_node_count: 1")
+		// The next try is due after 127 seconds, and the replica has caught up just before.
+		s.pass(100 * time.Second)
+		s.cloud.onCreate(s.createLate(bootTime))
+		s.pass(25 * time.Second)
+		web.delete(false)
+		s.pass(time.Hour)
+		assert.Empty(s, web.machines())
+	})
+}
+
+// blindCloud is a provider that lists its machines, and can't be asked about one.
+type blindCloud struct{ provider.Provider }
+
+func (blindCloud) Get(context.Context, string) (provider.Machine, error) {
+	return provider.Machine{}, errDown
+}
+
+func TestProvisionersThatStallOnDifferentThingsTakeTurnsSlowly(t *testing.T) {
+	beside(t, "scheduler", 0, 0, func(s *simulation) {
+		s.cloud.onCreate(s.failCreates(errDown))
+		web := s.create("web", "fixed_node_count: 1")
+		web.await("MachineFailed")
+		web.delete(false)
+		web.await("NodeStalled")
+
+		blind := s.serviceOn("provisioner", s.network, blindCloud{s.cloud}, s.store)
+		s.processOn(linkedLog{s.log, &link{sim: s, life: s.Context(), dice: s.newDice()}}, "blind", func(ctx context.Context, v *view.View) {
+			_ = loop.Run(ctx, v, "dev", blind, func() {})
+		})
+		s.pass(2 * time.Minute)
+		assert.InDelta(s, 4, len(web.events("NodeStalled")), 2)
+	})
+}
+
+func TestAProvisionerWithAnOldAnswerCancelsNoNotice(t *testing.T) {
+	beside(t, "scheduler", 0, 0, func(s *simulation) {
+		web := s.quiet(`fixed_node_count: 1, maintenance: {window: {start_time: "12:00", duration: 1h}}`)
+		name := web.nodeNames()[0]
+		// After each of its empty lists, a replica asks about the machine, and remembers the answer.
+		s.cloud.listsNothing.Store(true)
+		s.pass(7 * time.Second)
+		s.superviseLagging(secondReplica+"provisioner", 0, 0)
+		s.pass(time.Minute)
+		require.NoError(s, s.cloud.ScheduleMaintenance(name, time.Time{}))
+		s.pass(time.Minute)
+		assert.Len(s, web.events("MaintenanceScheduled"), 1)
+		assert.Empty(s, web.events("MaintenanceCancelled"))
+	})
+}
+
+func TestAProvisionerWhoseCacheLacksItsTaintLeavesNoneOnAnAbandonedNode(t *testing.T) {
+	beside(t, "provisioner", 0, time.Minute, func(s *simulation) {
+		web := s.quiet("fixed_node_count: 1, deletion_policy: ABANDON")
+		name := web.nodeNames()[0]
+		s.kill("provisioner")
+		web.roll()
+		s.pass(time.Second)
+		require.NotEmpty(s, s.node(name).Spec.Taints)
+		web.delete(false)
+		s.pass(time.Hour)
+		assert.Empty(s, s.node(name).Spec.Taints)
+	})
+}
+
+func TestAProvisionerWhoseCacheLacksANodeStillDeletesIt(t *testing.T) {
+	beside(t, "provisioner", 0, time.Minute, func(s *simulation) {
+		s.kill("provisioner")
+		web := s.create("web", "fixed_node_count: 1, deletion_policy: ABANDON")
+		web.await("NodeAvailable")
+		web.apply("fixed_node_count: 0, deletion_policy: ABANDON")
+		web.await("NodeDeleted")
+		web.delete(false)
+		s.pass(time.Hour)
+		assert.Empty(s, web.nodes())
+	})
+}
+
+// slowLog takes its time to name its head.
+type slowLog struct{ view.Log }
+
+func (l slowLog) Head(ctx context.Context) (uint64, error) {
+	sleep(ctx, 2*time.Second)
+	return l.Log.Head(ctx)
+}
+
+func TestAProvisionerWhoseLogIsTooSlowToStopAMachineSaysSo(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1")
+		w.kill("provisioner")
+		service := w.service("provisioner")
+		w.processOn(slowLog{w.log}, "provisioner", func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+		web.delete(false)
+		assert.Contains(w, web.waitsFor("NodeStalled"), "the log answers too slowly")
+		assert.Len(w, web.machines(), 1)
+	})
 }

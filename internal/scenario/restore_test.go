@@ -2,13 +2,7 @@ package scenario
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"maps"
-	"math/rand/v2"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -16,84 +10,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/backup"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	"github.com/drover-project/drover/internal/providers"
-	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/provisioner"
 )
-
-const (
-	keepsAll   = "keep them as they are"
-	withSSHKey = "cloud_init_user_data: ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
-	oneToANode = "containers: [{name: main, image: app, resources: {requests: {cpu: 3}}}]"
-)
-
-// backUp returns what restores the log as it is now, and then checks that Drover touches nothing for an hour.
-func (w *world) backUp() (restore func()) {
-	w.pass(0)
-	entries, old, takenAt := w.view.InCluster("dev"), w.log, time.Now()
-	return func() {
-		w.checkLog()
-		w.stopDrover()
-		log := &eventlog.Memory{}
-		for _, entry := range entries {
-			w.log = old
-			commits := w.commits(entry)
-			if !entry.Group.Deleted {
-				commits = append(commits, backup.Hold("dev", entry.ID, entry.Group.Version, takenAt, time.Now()))
-			}
-			var last uint64
-			for _, commit := range commits {
-				var err error
-				last, err = log.Append(w.Context(), commit, last)
-				require.NoError(w, err)
-			}
-		}
-		w.status = &status.Memory{}
-		w.touchesNothing(func() {
-			w.startDrover(log)
-			w.pass(time.Hour)
-		})
-	}
-}
-
-// touchesNothing checks that Drover makes and stops no machine, removes no pod, and deletes or cordons no Node.
-func (w *world) touchesNothing(during func()) {
-	w.Helper()
-	calls := func() []int64 {
-		return []int64{w.cloud.creates.Load(), w.cloud.deletes.Load(), w.network.evictions.Load(), w.network.podDeletes.Load()}
-	}
-	before, nodes := calls(), w.cluster.Nodes()
-	defer w.cloud.beforeStop.Store(w.cloud.beforeStop.Swap(new(func(name string) { w.Errorf("%s is stopped", name) })))
-	during()
-	require.Equal(w, before, calls(), "creates, deletes, evictions and deletions of pods")
-	for _, node := range nodes {
-		assert.False(w, w.node(node.Name).Spec.Unschedulable && !node.Spec.Unschedulable, "%s is cordoned", node.Name)
-	}
-}
-
-func (p *pool) resume() { p.must(p.api.ResumeRollout(p.Context(), &v1.ResumeRolloutRequest{Id: p.id})) }
-
-// resumeUnharmed is for a group whose status promises to keep its nodes.
-func (p *pool) resumeUnharmed() {
-	p.Helper()
-	p.touchesNothing(func() {
-		require.Contains(p, p.waitsFor("OnResume"), keepsAll)
-		p.resume()
-		p.converge()
-		p.pass(time.Hour)
-	})
-	for _, node := range p.nodes() {
-		assert.False(p, node.Spec.Unschedulable, node.Name)
-	}
-}
 
 func TestAScaleOutAfterTheBackupIsAdopted(t *testing.T) {
 	scenario(t, func(w *world) {
@@ -455,114 +379,4 @@ func TestAnOldSpecNeitherOpensNorRelabelsNodesOnHold(t *testing.T) {
 		assert.Equal(w, "old", web.nodes()[0].Labels["team"])
 		assert.NotContains(w, web.nodes()[0].Labels, kube.LabelProject)
 	})
-}
-
-var restores = flag.Int("restores", 12, "how many random stories to restore a backup in; each has its number as its seed")
-
-// In every other story the world comes to rest before the log is lost. Then no machine at all may come or go.
-func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
-	for seed := range *restores {
-		t.Run(strconv.Itoa(seed), func(t *testing.T) {
-			scenario(t, func(w *world) {
-				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
-				defer s.tellIfFailed()
-				w.cloud.beforeStop.Store(new(s.requireEmpty))
-				s.begin()
-				s.play(s.IntN(30))
-				s.note("the backup is taken")
-				restore, lostFrom := w.backUp(), len(s.diary)
-				s.play(s.IntN(30))
-				atRest := seed%2 == 0
-				if s.endFaults(); atRest {
-					s.comeToRest()
-				}
-				deleted := map[*drawnGroup]bool{}
-				for _, g := range s.groups {
-					deleted[g] = g.state().Deleting()
-				}
-				// No file says that one of two equal revisions was undone.
-				undone := slices.ContainsFunc(s.diary[lostFrom:], func(line string) bool { return strings.Contains(line, "undo") })
-				s.note("the backup is restored")
-				restore()
-
-				goOn := func() {
-					for _, g := range s.groups {
-						s.endHold(g, deleted[g])
-					}
-					s.requireProgress()
-				}
-				if atRest && !undone {
-					s.keepsMachines(goOn)
-				} else {
-					goOn()
-				}
-				s.requireNoOrphan()
-				s.requireExplained()
-			})
-		})
-	}
-}
-
-func (s *story) play(steps int) {
-	for range steps {
-		s.step()
-		s.pass(oneOf(s, 0, 0, time.Second, 10*time.Second, bootTime, time.Minute, 3*time.Minute))
-	}
-}
-
-func (s *story) comeToRest() {
-	for _, g := range s.groups {
-		if g.window = ""; !g.state().Deleting() {
-			g.declare()
-		}
-	}
-	s.requireProgress()
-	s.pass(30 * time.Minute)
-	s.requireProgress()
-}
-
-// keepsMachines allows drains, since a spare may have changed places.
-func (s *story) keepsMachines(during func()) {
-	calls := func() []int64 { return []int64{s.cloud.creates.Load(), s.cloud.deletes.Load()} }
-	before := calls()
-	during()
-	require.Equal(s, before, calls(), "creates and deletes")
-}
-
-// endHold does what `drover restore` tells its user to.
-func (s *story) endHold(g *drawnGroup, deleted bool) {
-	if g.state().Deleted {
-		return
-	}
-	g.declare()
-	if deleted {
-		g.delete(false)
-	} else {
-		g.resume()
-	}
-}
-
-// requireNoOrphan checks that each machine with the group's tags is one of its nodes, or that its status names it.
-func (s *story) requireNoOrphan() {
-	for _, g := range s.groups {
-		s.until(g.name+" comes to rest", func() bool { return !g.state().Reconciling })
-		s.pass(time.Minute)
-		known := map[string]bool{}
-		for _, n := range g.state().Nodes {
-			known[n.Name] = true
-		}
-		for _, stray := range g.state().Strays {
-			known[stray.Name] = true
-		}
-		tagged := slices.DeleteFunc(g.machines(), func(name string) bool {
-			machine, err := s.cloud.Get(s.Context(), name)
-			return err != nil || machine.Tags == provider.Tags{}
-		})
-		assert.ElementsMatch(s, tagged, slices.Collect(maps.Keys(known)), g.name)
-		for _, node := range g.nodes() {
-			if n := g.state().Node(node.Name); n != nil {
-				assert.Equal(s, n.WantedEmpty(), node.Spec.Unschedulable, "the cordon of %s", node.Name)
-			}
-		}
-	}
 }

@@ -21,6 +21,7 @@ import (
 const (
 	openPair = "fixed_node_count: 2"
 	mlPair   = openPair + ", project: ml"
+	slowCall = 10 * time.Second
 )
 
 var errMayNot = apierrors.NewForbidden(schema.GroupResource{Resource: "validatingadmissionpolicies"}, "", errors.New("no role allows it"))
@@ -29,9 +30,9 @@ var errMayNot = apierrors.NewForbidden(schema.GroupResource{Resource: "validatin
 type policyGate struct {
 	kube.Cluster
 
-	// forbidden refuses every call, and unanswered lets a write happen and never return.
-	forbidden, unanswered atomic.Bool
-	calls                 atomic.Int64
+	// forbidden refuses every call, slow delays it, and unanswered lets a write happen and never return.
+	forbidden, slow, unanswered atomic.Bool
+	calls                       atomic.Int64
 }
 
 func (w *world) gatePolicies(forbidden bool) *policyGate {
@@ -47,6 +48,9 @@ func (g *policyGate) call(do func() error) error {
 	g.calls.Add(1)
 	if g.forbidden.Load() {
 		return errMayNot
+	}
+	if g.slow.Load() {
+		<-time.After(slowCall)
 	}
 	return do()
 }
@@ -259,6 +263,26 @@ func TestTheTaintStaysUntilThePolicyIsGone(t *testing.T) {
 		gpu.assertTenants("ml", "ml", "kube-system")
 		gate.forbidden.Store(false)
 		gpu.converge()
+		gpu.assertTenants("", everyNamespace...)
+	})
+}
+
+func TestAnOpenGroupShedsAPolicyAndATaintThatLandLate(t *testing.T) {
+	scenario(t, func(w *world) {
+		gate := w.gatePolicies(false)
+		gpu := w.ready("gpu", mlPair)
+		late := w.cluster.TenancyPolicies()[0]
+		gpu.apply(openPair)
+		gpu.converge()
+
+		gate.slow.Store(true)
+		require.NoError(w, w.cluster.PutTenancy(w.Context(), late))
+		w.pass(time.Second)
+		w.editNode(gpu.nodeNames()[0], func(node *corev1.Node) { node.Spec.Taints = []corev1.Taint{kube.TenancyTaint("ml")} })
+		w.pass(time.Second)
+		require.NotEmpty(w, gpu.nodes()[0].Spec.Taints)
+		// The watch sees the deletion as one more change, which may be answered with a second call.
+		w.pass(2 * slowCall)
 		gpu.assertTenants("", everyNamespace...)
 	})
 }

@@ -29,11 +29,20 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 		return true, nil
 	}
 	groupID := s.Group.ID
-	set := loop.Do(s, cordonKey(n), "set "+node.ResourceVersion, func(ctx context.Context) error {
-		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return now.WantedEmpty() }); err != nil {
+	set := loop.Do(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), func(ctx context.Context) error {
+		var drained bool
+		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool {
+			drained = now.ReliesOnCordon()
+			return now.WantedEmpty()
+		}); err != nil {
 			return err
 		}
-		return kube.EditNode(ctx, d.cluster, node, setCordon)
+		return kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
+			// The cordon of a drained node vouches that it is empty. One that lacks it needs another drain in the log first.
+			if !drained || node.Spec.Unschedulable {
+				setCordon(node)
+			}
+		})
 	})
 	return false, set.Err
 }

@@ -106,11 +106,14 @@ func (d *drain) report(blocker *v1.DrainBlocked) {
 
 // isNews takes one error of Kubernetes for another, because their texts vary from try to try.
 func (d *drain) isNews(blocker *v1.DrainBlocked) bool {
-	known := d.n.Drain.Blocker
-	if blocker.GetKind() == v1.DrainBlocked_KUBERNETES_ERROR && known.GetKind() == blocker.GetKind() {
-		return blocker.GetPod() != known.GetPod()
+	switch known := d.n.Drain.Blocker; {
+	case blocker == nil:
+		return false
+	case blocker.GetKind() != known.GetKind() || blocker.GetPod() != known.GetPod():
+		return true
+	default:
+		return blocker.GetKind() != v1.DrainBlocked_KUBERNETES_ERROR && !proto.Equal(blocker, known)
 	}
-	return blocker != nil && !proto.Equal(blocker, known)
 }
 
 func kubernetesError(trouble string, err error) *v1.DrainBlocked {

@@ -1,10 +1,13 @@
 // Package drainer is the service that empties the nodes that are retired, restarting or held back.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package drainer
 
 import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,7 +24,7 @@ import (
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Name: "drainer", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain()}
-		return d.decide, d.watch(ctx, l, config.GetName())
+		return d.decide, d.watch(ctx, l)
 	}}
 }
 
@@ -35,10 +38,13 @@ type drainer struct {
 	budgets     kube.Cache[*policyv1.PodDisruptionBudget]
 	attachments kube.Cache[*storagev1.VolumeAttachment]
 	claims      kube.Cache[*corev1.PersistentVolumeClaim]
+
+	// waiting holds the ids of the groups in which a pod may be waiting for a budget to change.
+	waiting sync.Map
 }
 
 // watch wakes only the groups that a change can matter to, so that the churn of pods costs a group at rest nothing.
-func (d *drainer) watch(ctx context.Context, l *loop.Loop, clusterName string) (err error) {
+func (d *drainer) watch(ctx context.Context, l *loop.Loop) (err error) {
 	wakeIfDraining := func(nodeName string) {
 		if entry := l.Owner(nodeName); entry != nil {
 			if n := entry.Group.Node(nodeName); n != nil && n.Draining() {
@@ -46,11 +52,9 @@ func (d *drainer) watch(ctx context.Context, l *loop.Loop, clusterName string) (
 			}
 		}
 	}
-	wakeBusyGroups := func() {
-		for _, entry := range l.View().InCluster(clusterName) {
-			if entry.Group != nil && entry.Group.Reconciling {
-				l.Wake(entry.ID)
-			}
+	wakeWaiting := func() {
+		for id := range d.waiting.Range {
+			l.Wake(id.(string))
 		}
 	}
 	if d.nodes, err = d.cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
@@ -59,7 +63,7 @@ func (d *drainer) watch(ctx context.Context, l *loop.Loop, clusterName string) (
 	if d.pods, err = d.cluster.WatchPods(ctx, func(before, after *corev1.Pod) { wakeIfDraining(cmp.Or(after, before).Spec.NodeName) }); err != nil {
 		return err
 	}
-	if d.budgets, err = d.cluster.WatchBudgets(ctx, func(_, _ *policyv1.PodDisruptionBudget) { wakeBusyGroups() }); err != nil {
+	if d.budgets, err = d.cluster.WatchBudgets(ctx, kube.OnAnyChange[*policyv1.PodDisruptionBudget](wakeWaiting)); err != nil {
 		return err
 	}
 	if d.claims, err = d.cluster.WatchClaims(ctx, nil); err != nil {
@@ -76,7 +80,7 @@ func (d *drainer) decide(s *loop.Step) {
 		return
 	}
 	var started []*group.Node
-	for _, n := range s.Group.Nodes {
+	for _, n := range s.Nodes() {
 		switch {
 		case !n.WantedEmpty():
 			d.uncordon(s, n)
@@ -94,8 +98,13 @@ func (d *drainer) decide(s *loop.Step) {
 	}
 	// The oldest drain gets a scarce budget first, so that nodes finish one by one and not all at the end.
 	slices.SortStableFunc(started, func(a, b *group.Node) int { return a.Drain.StartedAt.Compare(b.Drain.StartedAt) })
+	// This comes before any budget is read, so that no change is missed.
+	d.waiting.Store(s.Group.ID, nil)
 	allowance := newAllowance(d.budgets)
 	for _, n := range started {
 		(&drain{drainer: d, step: s, n: n, allowance: allowance}).advance()
+	}
+	if !allowance.waiting {
+		d.waiting.Delete(s.Group.ID)
 	}
 }

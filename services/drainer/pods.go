@@ -1,6 +1,7 @@
 package drainer
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -45,7 +46,9 @@ func (p sortedPods) nextToGo() []*corev1.Pod {
 }
 
 func (r podRules) sort(pods []*corev1.Pod, now time.Time) sortedPods {
-	slices.SortFunc(pods, func(a, b *corev1.Pod) int { return strings.Compare(nameOf(a), nameOf(b)) })
+	slices.SortFunc(pods, func(a, b *corev1.Pod) int {
+		return cmp.Or(strings.Compare(a.Namespace, b.Namespace), strings.Compare(a.Name, b.Name))
+	})
 	var sorted sortedPods
 	for _, pod := range pods {
 		list := &sorted.ordinary

@@ -51,21 +51,26 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 		return nil
 	}
 	claim := d.allowance.claim(pod)
-	held := &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Budget: claim.budget}
 	if claim.exhausted {
-		return held
+		return d.allowance.hold(claim)
 	}
-	evicted := loop.Await(d.step, key, pod.ResourceVersion+claim.version, func(ctx context.Context) (bool, error) {
+	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
+	evicted := loop.AwaitInLine(d.step, claim.budget, key, pod.ResourceVersion+claim.version, func(ctx context.Context) (bool, error) {
 		err := kube.IgnoreNotFound(d.cluster.EvictPod(ctx, pod, new(graceOf(pod))))
 		if errors.Is(err, kube.ErrRefusedByBudget) && claim.budget != "" {
 			return false, nil
 		}
 		return err == nil, err
 	})
-	if evicted.Done && !evicted.Value {
-		return held
+	switch {
+	case evicted.Done && !evicted.Value:
+		return d.allowance.hold(claim)
+	case evicted.Err != nil:
+		d.allowance.waiting = true
+		return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
+	default:
+		return nil
 	}
-	return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
 }
 
 // delete also shortens the grace of a pod that is terminating already.

@@ -25,8 +25,8 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) 
 	default:
 		return
 	}
-	// An answer from before or during a restart says nothing of the time after it.
-	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice)
+	// An answer from before or during a restart says nothing of the time after it, nor one from before a notice.
+	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.Notice.GetId(), n.Notice.GetDeadline().AsTime())
 	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
 		return p.findMachineOf(ctx, n)
 	})

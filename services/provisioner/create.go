@@ -71,7 +71,7 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 		waiting = []*group.Node{slices.MinFunc(waiting, func(a, b *group.Node) int { return cmp.Compare(a.CreateFailures, b.CreateFailures) })}
 	}
 	g := s.Group
-	for _, n := range waiting {
+	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), func(ctx context.Context) (attempt, error) {
 			machine, err := p.createMachine(ctx, g, n)
 			return attempt{node: n, machine: machine, err: err}, nil
@@ -85,7 +85,10 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 		request.Join, err = p.joinOf(ctx, g, n)
 	}
 	if err == nil {
-		err = p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool { return now.Pending() })
+		// The outcome of a try that another replica has made already would never be recorded.
+		err = p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool {
+			return now.Pending() && now.CreateFailures == n.CreateFailures
+		})
 	}
 	if err != nil {
 		return provider.Machine{}, fmt.Errorf("%w: %w", errUnasked, err)

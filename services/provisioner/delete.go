@@ -3,6 +3,7 @@ package provisioner
 import (
 	"context"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -10,6 +11,12 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// freshLook is how long catching up with the log may take before the Node has to be read again.
+	freshLook = time.Second
+	mostLooks = 3
 )
 
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
@@ -28,17 +35,31 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 		}
 		s.Record(n.Name, &v1.MachineDeleted{})
 	}
-	tokenRemoved, node := p.removeToken(s, n), p.nodeOf(n)
-	if node == nil {
-		if tokenRemoved {
-			s.Record(n.Name, &v1.NodeDeleted{})
-		}
-		return
+	if tokenRemoved := p.removeToken(s, n); p.deleteNode(s, n) && tokenRemoved {
+		s.Record(n.Name, &v1.NodeDeleted{})
 	}
-	deleted := loop.Do(s, loop.Key{Action: "delete the Node", Subject: n.Name}, string(node.UID), func(ctx context.Context) error {
+}
+
+// deleteNode reports whether the Node is gone. It doesn't take the cache's word that there never was one.
+func (p *provisioner) deleteNode(s *loop.Step, n *group.Node) bool {
+	key, cached, version := loop.Key{Action: "delete the Node", Subject: n.Name}, p.nodeOf(n), ""
+	if cached != nil {
+		version = string(cached.UID)
+	} else if last, running := loop.Recall[struct{}](s, key); last.Done || running {
+		return last.Done
+	}
+	deleted := loop.Do(s, key, version, func(ctx context.Context) (err error) {
+		node := cached
+		if node == nil {
+			node, err = kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+		}
+		if node == nil {
+			return err
+		}
 		return kube.IgnoreNotFound(p.Cluster.DeleteNode(ctx, node))
 	})
 	reportStall(s, n, "its Node can't be deleted", deleted.Err)
+	return false
 }
 
 // lostItsCordon reports whether a drained node may have pods again. Its machine then waits for another drain.
@@ -50,7 +71,13 @@ func (p *provisioner) lostItsCordon(n *group.Node) bool {
 // confirmEmpty is the last look before a machine stops, since the cache and the view may both lag. The Node comes first:
 // a new drain is in the log before its cordon is on the Node.
 func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group.Node, due func(*group.Node) bool) error {
-	if n.ReliesOnCordon() {
+	confirm := func() error {
+		return p.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return due(now) })
+	}
+	if !n.ReliesOnCordon() {
+		return confirm()
+	}
+	for range mostLooks {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
 		if err != nil {
 			return err
@@ -58,13 +85,17 @@ func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group
 		if node != nil && !node.Spec.Unschedulable {
 			return errors.New("its Node has no cordon, and has to be drained again")
 		}
+		lookedAt := time.Now()
+		if err := confirm(); err != nil || time.Since(lookedAt) < freshLook {
+			return err
+		}
 	}
-	return p.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return due(now) })
+	return errors.New("the log answers too slowly to be sure that the node is still empty; check NATS")
 }
 
 // release leaves a machine running with nothing on it that asks for Drover.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
-	if node := p.nodeOf(n); node != nil && !p.dress(s, n, node) || !p.removeToken(s, n) {
+	if !p.undress(s, n) || !p.removeToken(s, n) {
 		return
 	}
 	released := p.dispose(s, n, "release the machine", p.Provider.Release)
@@ -95,8 +126,14 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	if g.Deletion.GetAbandon() {
 		return
 	}
-	for _, node := range p.nodes.Indexed(g.NodePrefix) {
-		if g.Node(node.Name) == nil && node.Labels[kube.LabelGroupID] == g.ID && !listed.has(node.Name) {
+	registered := func() (names []string) {
+		for _, node := range p.nodes.Indexed(g.NodePrefix) {
+			names = append(names, node.Name)
+		}
+		return names
+	}
+	for _, name := range s.Strangers(registered) {
+		if node := p.nodes.Get(name); node != nil && node.Labels[kube.LabelGroupID] == g.ID && !listed.has(node.Name) {
 			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
 				return p.deleteIfOrphan(ctx, g.ID, node)
 			})

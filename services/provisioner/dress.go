@@ -32,14 +32,31 @@ func steersPodsAway(g *group.Group, n *group.Node) bool {
 	return (n.Marked || n.Named || g.Deleting()) && !g.Deletion.GetAbandon()
 }
 
-// dress brings a Node's labels and taints up to date, and reports whether they are.
-func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool {
+const cannotDress = "its labels and taints can't be changed"
+
+// Dressing and undressing share a key, so that one never overtakes the other.
+func dressKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node", Subject: n.Name} }
+
+// undress reports whether a released Node is rid of the steering taint. It reads the Node, because there is no later look.
+func (p *provisioner) undress(s *loop.Step, n *group.Node) bool {
+	edited := loop.Do(s, dressKey(n), "released", func(ctx context.Context) error {
+		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+		if err != nil {
+			return err
+		}
+		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) { kube.RemoveTaints(node, steeringTaint) })
+	})
+	reportStall(s, n, cannotDress, edited.Err)
+	return edited.Done
+}
+
+// dress brings a Node's labels and taints up to date.
+func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 	g := s.Group
 	steer := steersPodsAway(g, n)
 	relabel := g.NeedsRelabel(n)
-	key := loop.Key{Action: "label the Node", Subject: n.Name}
 	if !relabel && steer == kube.HasTaint(node.Spec.Taints, steeringTaint) {
-		return true
+		return
 	}
 	version := fmt.Sprint(g.ResourceVersion, steer, relabel)
 	if !relabel {
@@ -49,7 +66,7 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool
 	unchanged := func(latest *group.Group, now *group.Node) bool {
 		return steersPodsAway(latest, now) == steer && (!relabel || latest.Metadata == g.Metadata)
 	}
-	edited := loop.Do(s, key, version, func(ctx context.Context) error {
+	edited := loop.Do(s, dressKey(n), version, func(ctx context.Context) error {
 		if err := p.loop.Confirm(ctx, g.ID, n.Name, unchanged); err != nil {
 			return err
 		}
@@ -64,11 +81,10 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) bool
 			}
 		})
 	})
-	reportStall(s, n, "its labels and taints can't be changed", edited.Err)
+	reportStall(s, n, cannotDress, edited.Err)
 	if edited.Done && relabel {
 		s.Record(n.Name, &v1.NodeRelabeled{})
 	}
-	return edited.Done
 }
 
 // replaceMetadata swaps Drover's labels and taints for the wanted ones, and keeps what others put there.

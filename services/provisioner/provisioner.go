@@ -1,10 +1,11 @@
 // Package provisioner is the service that makes machines, and their Nodes' labels, taints and tenancy, match the log.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package provisioner
 
 import (
 	"context"
 	"errors"
-	"strings"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -79,7 +80,7 @@ func (p *provisioner) decide(s *loop.Step) {
 		return
 	}
 	mayCreate := p.enforceTenancy(s)
-	for _, n := range s.Group.Nodes {
+	for _, n := range s.Nodes() {
 		switch {
 		case n.Pending(), p.lostItsCordon(n):
 		case n.Doomed():
@@ -94,7 +95,7 @@ func (p *provisioner) decide(s *loop.Step) {
 		}
 	}
 	p.create(s, listed, mayCreate)
-	for _, n := range s.Group.Nodes {
+	for _, n := range s.Nodes() {
 		if n.Joined && !n.Doomed() && !n.Released {
 			p.removeToken(s, n)
 		}
@@ -147,11 +148,4 @@ func (p *provisioner) find(ctx context.Context, name string) (*provider.Machine,
 func (p *provisioner) tagged(machine provider.Machine, groupID string) bool {
 	tags := machine.Tags
 	return tags.Installation == p.Installation && tags.Cluster == p.Config.GetName() && tags.GroupID == groupID
-}
-
-// reportStall records that some work on a node fails. It does so once, however the error's text varies.
-func reportStall(s *loop.Step, n *group.Node, trouble string, err error) {
-	if err != nil && !strings.HasPrefix(n.Stall, trouble) {
-		s.Record(n.Name, &v1.NodeStalled{Reason: trouble + ": " + group.Brief(err)})
-	}
 }

@@ -50,7 +50,7 @@ func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
 		if p.removeToken(s, n) {
 			s.Record(n.Name, &v1.NodeDeleted{})
 		}
-	case n.Stall != mayStillAppear:
-		s.Record(n.Name, &v1.NodeStalled{Reason: mayStillAppear})
+	default:
+		recordStall(s, n, mayStillAppear)
 	}
 }

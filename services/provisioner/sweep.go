@@ -2,7 +2,6 @@ package provisioner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,8 +20,8 @@ type sighting struct{ exists, hasNode bool }
 func (p *provisioner) sweep(s *loop.Step, listed listing) {
 	g := s.Group
 	strays := map[string]*group.Stray{}
-	for name := range listed.machines {
-		if g.Node(name) == nil && listed.has(name) {
+	for _, name := range s.Strangers(func() []string { return slices.Collect(maps.Keys(listed.machines)) }) {
+		if listed.has(name) {
 			strays[name] = nil
 		}
 	}
@@ -73,11 +72,8 @@ func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
 		if err := p.sweepPace.Wait(ctx); err != nil {
 			return sighting{}, err
 		}
-		if err := p.loop.View().Sync(ctx); err != nil {
+		if err := p.loop.ConfirmGroup(ctx, groupID, func(g *group.Group) bool { return slices.Contains(g.Strays, stray) }); err != nil {
 			return sighting{}, err
-		}
-		if entry := p.loop.View().Get(groupID); entry.Broken != nil || !slices.Contains(entry.Group.Strays, stray) {
-			return sighting{}, errors.New("the log no longer says that the machine is to be swept")
 		}
 		seen, err := p.inspect(ctx, groupID, stray.Name)
 		if err != nil || !seen.exists || seen.hasNode {

@@ -26,8 +26,13 @@ func (p *provisioner) enforceTenancy(s *loop.Step) bool {
 	marked, err := false, policy.Err
 	// Without the taint, the scheduler would send pods to nodes that a policy still refuses them.
 	if wanted.Project != "" || inForce {
+		nodes := s.Nodes()
+		// The last decision may have left nodes for a policy to be deleted.
+		if unsettled || wanted.Project == "" && p.policies.changesOf(g.ID) > 0 {
+			nodes = g.Nodes
+		}
 		var markErr error
-		marked, markErr = p.markNodes(s, wanted.Project)
+		marked, markErr = p.markNodes(s, nodes, wanted.Project)
 		err = cmp.Or(err, markErr)
 	}
 	switch {
@@ -81,10 +86,10 @@ func (p *provisioner) policyOf(g *group.Group) kube.TenancyPolicy {
 	}
 }
 
-// markNodes gives the group's Nodes the project's taint and label, or takes them off, and reports whether all are so.
-func (p *provisioner) markNodes(s *loop.Step, project string) (marked bool, err error) {
+// markNodes gives the nodes' Nodes the project's taint and label, or takes them off, and reports whether all are so.
+func (p *provisioner) markNodes(s *loop.Step, nodes []*group.Node, project string) (marked bool, err error) {
 	marked = true
-	for _, n := range s.Group.Nodes {
+	for _, n := range nodes {
 		node := p.nodeOf(n)
 		if node == nil || n.Released || isMarked(node, project) {
 			continue

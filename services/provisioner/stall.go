@@ -1,0 +1,26 @@
+package provisioner
+
+import (
+	"strings"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// shortestStall keeps two troubles, such as those of two replicas, from taking a node's one stall from each other at once.
+const shortestStall = 30 * time.Second
+
+// reportStall records that some work on a node fails. It does so once, however the error's text varies.
+func reportStall(s *loop.Step, n *group.Node, trouble string, err error) {
+	if err != nil && !strings.HasPrefix(n.Stall, trouble) {
+		recordStall(s, n, trouble+": "+group.Brief(err))
+	}
+}
+
+func recordStall(s *loop.Step, n *group.Node, reason string) {
+	if n.Stall == "" || n.Stall != reason && s.Reached(n.StalledAt.Add(shortestStall)) {
+		s.Record(n.Name, &v1.NodeStalled{Reason: reason})
+	}
+}
