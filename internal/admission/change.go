@@ -52,12 +52,11 @@ func (c Cluster) Update(g *group.Group, labels map[string]string, spec *v1.NodeG
 }
 
 func (c Cluster) admit(g *group.Group, name string, labels map[string]string, written *v1.NodeGroupSpec) (*v1.NodeGroupSpec, *v1.Revision, error) {
-	spec := &v1.NodeGroupSpec{}
-	proto.Merge(spec, written)
-	problems := Validate(name, labels, spec, c.Traits)
+	problems := Validate(name, labels, written, c.Traits)
 	if problems.has("spec") || problems.has(catalog.FieldVersion) || problems.has(catalog.FieldPlatform) {
 		return nil, nil, problems
 	}
+	spec := proto.CloneOf(written)
 	if g == nil {
 		problems.initialSize(spec.GetAutoscaling())
 	} else {

@@ -45,7 +45,7 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 	}
 	// An earlier revision with an older image or older defaults is worth going back to only for the sake of its nodes.
 	return identify(g, revision, func(earlier *v1.Revision) bool {
-		hasNodes := slices.ContainsFunc(g.Nodes, func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
+		hasNodes := g.Any(func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
 		return query.Fits(earlier.GetImage()) && (hasNodes || earlier == r.current)
 	})
 }

@@ -38,8 +38,7 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 		p.Add("metadata.name", "%.80q is no name; use 1 to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end", name)
 	}
 	p.groupLabels(labels)
-	if size := proto.Size(spec); size > maxSpecBytes {
-		p.Add("spec", "it takes %d KiB, and the limit is %d; shorten it", size>>10, maxSpecBytes>>10)
+	if !p.specFits(proto.Size(spec)) {
 		return p
 	}
 	p.known("spec", spec.ProtoReflect())
@@ -58,6 +57,20 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
 	}
 	return p
+}
+
+// ValidateSize refuses a spec that is too large even without the text of its user data. It copies nothing, so it can
+// come before all work on a spec.
+func ValidateSize(written *v1.NodeGroupSpec) (p Problems) {
+	p.specFits(proto.Size(written) - len(written.GetTemplate().GetCloudInitUserData()))
+	return p
+}
+
+func (p *Problems) specFits(size int) bool {
+	if size > maxSpecBytes {
+		p.Add("spec", "it takes %d KiB, and the limit is %d; shorten it", size>>10, maxSpecBytes>>10)
+	}
+	return size <= maxSpecBytes
 }
 
 func (p *Problems) groupLabels(labels map[string]string) {

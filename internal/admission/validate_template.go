@@ -74,6 +74,7 @@ func (p *Problems) template(t *v1.NodeTemplate) {
 	p.id(templatePath+"service_account_id", t.GetServiceAccountId(), false)
 	p.id(templatePath+"nvlink.nvl_instance_group_id", t.GetNvlink().GetNvlInstanceGroupId(), t.GetNvlink() != nil)
 	p.reservations(t.GetReservationPolicy())
+	p.localDisks(t.GetLocalDisks())
 }
 
 func (p *Problems) nodeLabels(labels map[string]string) {
@@ -180,5 +181,15 @@ func (p *Problems) reservations(policy *v1.ReservationPolicy) {
 		for i, id := range ids {
 			p.id(fmt.Sprintf("%s[%d]", field, i), id, true)
 		}
+	}
+}
+
+func (p *Problems) localDisks(disks *v1.LocalDisksSpec) {
+	const field = templatePath + "local_disks.config"
+	switch config := disks.GetConfig(); {
+	case config.GetType() != nil && !config.GetNone() && !config.GetKubeletEphemeral():
+		p.Add(field, "false chooses nothing; write `none: true` or `kubelet_ephemeral: true`")
+	case config.GetKubeletEphemeral() && !disks.GetPassthroughGroup().GetRequested():
+		p.Add(field, "kubelet_ephemeral needs local disks; set local_disks.passthrough_group.requested")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/drover-project/drover/internal/admission"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -116,6 +117,9 @@ func TestABrokenRuleGivesItsFieldAndTheWayOut(t *testing.T) {
 		{`service_account_id: "a\nb"`, "service_account_id", "use up to 128"},
 		{`nvlink: {}`, "nvlink.nvl_instance_group_id", "required"},
 		{`reservation_policy: {policy: FORBID, reservation_ids: [r]}`, "reservation_policy.reservation_ids", "use AUTO or STRICT"},
+		{`local_disks: {passthrough_group: {requested: true}, config: {none: false}}`, "local_disks.config", "`none: true` or"},
+		{`local_disks: {passthrough_group: {requested: true}, config: {kubelet_ephemeral: false}}`, "local_disks.config", "`none: true` or"},
+		{`local_disks: {config: {kubelet_ephemeral: true}}`, "local_disks.config", "set local_disks.passthrough_group.requested"},
 	} {
 		rules = append(rules, rule{template(r.patch), "template." + r.field, r.wayOut})
 	}
@@ -235,4 +239,21 @@ func TestAUserIsWarnedOnceOfWhatWillNotHappen(t *testing.T) {
 	require.Empty(t, g.apply(label, taint).GetWarnings())
 	require.Regexp(t, "^NO_EXECUTE taint evict is not added in place", g.apply(label, taint, inPlace).GetWarnings()[0])
 	require.Empty(t, g.apply(label, taint, inPlace, "description: again").GetWarnings())
+}
+
+func TestAnOversizedSpecIsRefusedBeforeItIsCopied(t *testing.T) {
+	const taints = 20_000
+	cluster, large := newCluster(), spec(t)
+	for range taints {
+		large.Template.Taints = append(large.Template.Taints, &v1.NodeTaint{Key: "example.com/key"})
+	}
+	var err error
+	allocations := testing.AllocsPerRun(1, func() { _, err = cluster.Create(groupID, "web", nil, large) })
+	requireProblem(t, err, "spec", "the limit is 192; shorten it")
+	require.Less(t, allocations, float64(taints/10))
+	requireProblem(t, admission.ValidateSize(large), "spec", "the limit is 192; shorten it")
+
+	small := spec(t)
+	small.Template.CloudInitUserData = strings.Repeat("x", 200<<10)
+	require.Empty(t, admission.ValidateSize(small), "user data has a limit of its own")
 }

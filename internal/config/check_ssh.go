@@ -24,6 +24,12 @@ func (c *checker) ssh(field string, cluster *configv1.Cluster) {
 	if settings.GetKnownHostsFile() == "" {
 		c.Add(path+"known_hosts_file", "it is required; give a file of the hosts' keys, such as ssh-keyscan prints")
 	}
+	if cluster.GetDefaults().GetBootDisk() != nil {
+		c.Add(field+".defaults.boot_disk", "a host keeps the disk that it has; remove it")
+	}
+	if cluster.GetDefaults().GetSubnetId() != "" {
+		c.Add(field+".defaults.subnet_id", "a host stays in the network that it is in; remove it")
+	}
 	if cluster.GetCatalog() == nil {
 		c.Add(field+".catalog", "ssh needs one; list the hosts' platforms and presets, and the Kubernetes version that they have")
 	}

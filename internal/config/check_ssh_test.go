@@ -22,6 +22,8 @@ func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
 		{"preset: large, zone: row-b", "preset: huge", `hosts[1].preset: rack has no preset "huge"; use "large"`},
 		{"known_hosts_file: known_hosts", "", "known_hosts_file: it is required"},
 		{"https://10.0.0.1:6443", "10.0.0.1:6443", "join.api_server: it is no https URL"},
+		{"    join:", "    defaults: {boot_disk: {size_gibibytes: 64}}\n    join:", "defaults.boot_disk: a host keeps the disk"},
+		{"    join:", "    defaults: {subnet_id: a}\n    join:", "defaults.subnet_id: a host stays in the network"},
 		{"    join:", "    # join:", "join: real machines need it"},
 	} {
 		assert.ErrorContains(t, problemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)

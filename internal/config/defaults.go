@@ -27,16 +27,16 @@ func FillDefaults(config *configv1.Config) {
 	config.Api = api
 
 	for _, cluster := range config.GetClusters() {
-		FillCluster(cluster)
+		fillCluster(cluster)
 	}
 	if clusters := config.GetClusters(); len(clusters) == 1 {
 		config.DefaultCluster = cmp.Or(config.GetDefaultCluster(), clusters[0].GetName())
 	}
 }
 
-// FillCluster sets whatever has a default and is unset in one cluster.
+// fillCluster sets whatever has a default and is unset in one cluster.
 // Rollout stays as written, because it goes into the log.
-func FillCluster(cluster *configv1.Cluster) {
+func fillCluster(cluster *configv1.Cluster) {
 	cluster.RequestsPerSecond = cmp.Or(cluster.GetRequestsPerSecond(), 200)
 	if cluster.GetCatalog() == nil {
 		cluster.Catalog = catalog.Builtin()

@@ -44,6 +44,10 @@ func (s *server) Scale(ctx context.Context, request *v1.ScaleRequest) (*v1.Opera
 
 func (s *server) Upgrade(ctx context.Context, request *v1.UpgradeNodeGroupRequest) (*v1.Operation, error) {
 	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+		// A kind of upgrade that a newer client knows arrives as none, and must not pass for this one.
+		if request.GetUpgradeType() == nil {
+			return proposal{}, failure(connect.CodeInvalidArgument, "upgrade_type is required; set latest_infra_version to {}")
+		}
 		return proposeUpdate(rules.Upgrade(g))
 	})
 }

@@ -186,6 +186,7 @@ func TestALaterChangeAbortsTheEarlierOperation(t *testing.T) {
 		require.NoError(t, err)
 		for _, op := range page.GetOperations() {
 			codes = append(codes, op.GetStatus().GetCode())
+			assert.Equal(t, op.GetStatus() == nil, op.GetProgressTracker().GetWorkDone() != nil, "only an open operation counts its work")
 		}
 		if request.PageToken = page.GetNextPageToken(); request.GetPageToken() == "" {
 			break
@@ -193,6 +194,15 @@ func TestALaterChangeAbortsTheEarlierOperation(t *testing.T) {
 	}
 	aborted := int32(code.Code_ABORTED)
 	assert.Equal(t, []int32{0, aborted, aborted, aborted, aborted}, codes)
+}
+
+func TestAnUpgradeHasToNameItsKind(t *testing.T) {
+	r := newSite(t).replica()
+	request := &v1.UpgradeNodeGroupRequest{Id: r.apply(named("web", smallSpec(1))).GetId()}
+	r.fails(connect.CodeInvalidArgument, "set latest_infra_version")(r.NodeGroups.Upgrade(t.Context(), request))
+	request.UpgradeType = &v1.UpgradeNodeGroupRequest_LatestInfraVersion{}
+	_, err := r.NodeGroups.Upgrade(t.Context(), request)
+	require.NoError(t, err)
 }
 
 func TestDeletionFollowsThePolicyAndIsSafeToRepeat(t *testing.T) {

@@ -65,7 +65,10 @@ func (s *server) redeclare(ctx context.Context, rules admission.Cluster, g *grou
 
 // withSealedUserData reports the problems of the user data together with those of the rest.
 func (s *server) withSealedUserData(ctx context.Context, rules admission.Cluster, g *group.Group, written *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
-	var problems admission.Problems
+	problems := admission.ValidateSize(written)
+	if len(problems) > 0 {
+		return proposal{}, problems
+	}
 	spec, secret, err := s.sealUserData(ctx, g, written, &problems)
 	if err == nil && len(problems) == 0 {
 		problems, err = s.checkCloudInit(ctx, rules, g, written.GetTemplate(), spec.GetTemplate())

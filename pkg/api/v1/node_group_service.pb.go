@@ -930,6 +930,8 @@ func (x *ScaleRequest) GetNodeCount() int64 {
 type UpgradeNodeGroupRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Required.
+	//
 	// Types that are valid to be assigned to UpgradeType:
 	//
 	//	*UpgradeNodeGroupRequest_LatestInfraVersion

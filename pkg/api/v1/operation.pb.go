@@ -168,9 +168,10 @@ type ProgressTracker struct {
 	Description string                 `protobuf:"bytes,1,opt,name=description,proto3" json:"description,omitempty"`
 	StartedAt   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
 	// Never set.
-	EstimatedFinishedAt *timestamppb.Timestamp    `protobuf:"bytes,3,opt,name=estimated_finished_at,json=estimatedFinishedAt,proto3" json:"estimated_finished_at,omitempty"`
-	FinishedAt          *timestamppb.Timestamp    `protobuf:"bytes,4,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
-	WorkDone            *ProgressTracker_WorkDone `protobuf:"bytes,10,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
+	EstimatedFinishedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=estimated_finished_at,json=estimatedFinishedAt,proto3" json:"estimated_finished_at,omitempty"`
+	FinishedAt          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=finished_at,json=finishedAt,proto3" json:"finished_at,omitempty"`
+	// Absent once the operation has finished, however it ended.
+	WorkDone *ProgressTracker_WorkDone `protobuf:"bytes,10,opt,name=work_done,json=workDone,proto3" json:"work_done,omitempty"`
 	// Never set.
 	Steps         []*ProgressTracker_Step `protobuf:"bytes,20,rep,name=steps,proto3" json:"steps,omitempty"`
 	unknownFields protoimpl.UnknownFields

@@ -1430,10 +1430,12 @@ type isLocalDisksSpecConfig_Type interface {
 }
 
 type LocalDisksSpecConfig_None struct {
+	// Leave the disks blank. Only true is allowed.
 	None bool `protobuf:"varint,1,opt,name=none,proto3,oneof"`
 }
 
 type LocalDisksSpecConfig_KubeletEphemeral struct {
+	// Put the kubelet's folder on them, which is the default. Only true is allowed.
 	KubeletEphemeral bool `protobuf:"varint,2,opt,name=kubelet_ephemeral,json=kubeletEphemeral,proto3,oneof"`
 }
 
