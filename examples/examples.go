@@ -1,13 +1,11 @@
 // Package examples holds node groups and workloads to copy.
+//
+// It builds them into `drover demo`, and is not for other programs: any release may change it.
 package examples
 
-import (
-	"embed"
-	"io/fs"
-)
-
-//go:embed groups workloads
-var files embed.FS
+import "embed"
 
 // Files has the folders groups, for `drover apply`, and workloads, for `drover sim apply` or kubectl.
-var Files fs.FS = files
+//
+//go:embed groups workloads
+var Files embed.FS

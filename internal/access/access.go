@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -12,8 +14,8 @@ import (
 	"github.com/drover-project/drover/internal/reload"
 )
 
-// AllClusters, among a token's clusters, stands for every one.
-const AllClusters = "*"
+// allClusters, among a token's clusters, stands for every one.
+const allClusters = "*"
 
 // ErrUnknownToken means that no token was sent, or one that the file does not have.
 var ErrUnknownToken = errors.New("the token is missing, wrong or revoked")
@@ -26,11 +28,11 @@ type Caller struct {
 }
 
 // Anonymous is every caller of a server without tokens.
-var Anonymous = Caller{Name: "anonymous", Operator: true, Clusters: []string{AllClusters}}
+var Anonymous = Caller{Name: "anonymous", Operator: true, Clusters: []string{allClusters}}
 
 // MayUse reports whether the caller's token is for this cluster.
 func (c Caller) MayUse(cluster string) bool {
-	return slices.Contains(c.Clusters, cluster) || slices.Contains(c.Clusters, AllClusters)
+	return slices.Contains(c.Clusters, cluster) || slices.Contains(c.Clusters, allClusters)
 }
 
 // Authenticator returns the owner of a token. Any error but ErrUnknownToken is the server's own.
@@ -57,6 +59,13 @@ func Open(path string) (Authenticator, error) {
 		}
 		return caller, err
 	}, err
+}
+
+// IsLoopback reports whether a host, with or without a port, can only mean this machine.
+func IsLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // hash needs no salt and no stretching, because a token is 130 random bits.

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-project/drover/internal/admission"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/wholefile"
 )
 
 var (
@@ -143,13 +144,8 @@ func replace(path string, text []byte) error {
 	if old, err := os.Stat(path); err == nil {
 		mode = old.Mode().Perm()
 	}
-	file, err := os.Create(path + ".new")
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(text)
-	if err := errors.Join(err, file.Chmod(mode), file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return wholefile.Replace(path, func(file *os.File) error {
+		_, err := file.Write(text)
+		return errors.Join(err, file.Chmod(mode))
+	})
 }

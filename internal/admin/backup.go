@@ -13,6 +13,7 @@ import (
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/wholefile"
 )
 
@@ -76,5 +77,5 @@ func warnOf(notes *screen.Printer, contents *backup.Contents) {
 }
 
 func summaryOf(c *backup.Contents) string {
-	return fmt.Sprintf("%s, %s and %s", screen.Plural(len(c.Groups()), "group"), screen.Plural(int64(c.Commits), "commit"), screen.Plural(c.Secrets(), "secret"))
+	return fmt.Sprintf("%s, %s and %s", group.Plural(len(c.Groups()), "group"), group.Plural(int64(c.Commits), "commit"), group.Plural(c.Secrets(), "secret"))
 }

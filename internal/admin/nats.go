@@ -5,7 +5,7 @@ import (
 	"github.com/spf13/cobra"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/serve"
+	"github.com/drover-project/drover/internal/dial"
 )
 
 // takesConfig gives a command --config, and returns where its value goes.
@@ -17,7 +17,7 @@ func takesConfig(command *cobra.Command) *string {
 
 // connect leaves it to the caller to close js.Conn().
 func connect(settings *configv1.Config, name string) (jetstream.JetStream, error) {
-	conn, err := serve.ConnectNATS(settings.GetNats(), name)
+	conn, err := dial.NATS(settings.GetNats(), name)
 	if err != nil {
 		return nil, err
 	}

@@ -4,12 +4,12 @@ package admin
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/access"
 	"github.com/drover-project/drover/internal/cli"
+	"github.com/drover-project/drover/internal/cli/screen"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 )
 
@@ -63,12 +63,13 @@ func listTokens(file *string) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 3, ' ', 0)
-			fmt.Fprintln(table, "NAME\tROLE\tCLUSTERS")
+			out := screen.NewPrinter(command.OutOrStdout())
+			table := out.Table("NAME", "ROLE", "CLUSTERS")
 			for _, token := range tokens {
-				fmt.Fprintf(table, "%s\t%s\t%s\n", token.GetName(), strings.ToLower(token.GetRole().String()), strings.Join(token.GetClusters(), ","))
+				table.Row(token.GetName(), strings.ToLower(token.GetRole().String()), strings.Join(token.GetClusters(), ","))
 			}
-			return table.Flush()
+			table.Flush()
+			return out.Err()
 		},
 	}
 }

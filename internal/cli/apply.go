@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/protofile"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -162,7 +163,7 @@ func (c *call) printResult(result *v1.ApplyResult, dryRun bool) {
 	c.printChanges(result)
 	nodes := "no node"
 	if count := result.GetReplacedNodeCount(); count > 0 {
-		nodes = screen.Plural(count, "node")
+		nodes = group.Plural(count, "node")
 	}
 	c.stdout.Linef("  %s %s be replaced", nodes, replaced)
 }

@@ -103,6 +103,15 @@ func (c *call) group(ctx context.Context, name string) (*v1.NodeGroup, error) {
 	return g, err
 }
 
+// groupOfNode finds the group that has a node of this name.
+func (c *call) groupOfNode(ctx context.Context, name string) (*v1.NodeGroup, error) {
+	detail, err := c.NodeGroups.GetNode(ctx, &v1.NodeRequest{ParentId: c.cluster, Name: name})
+	if err != nil {
+		return nil, err
+	}
+	return c.NodeGroups.Get(ctx, &v1.GetNodeGroupRequest{Id: detail.GetNode().GetGroupId()})
+}
+
 // checkCluster refuses a wrong --cluster for the calls that can't pass it on.
 func (c *call) checkCluster(ctx context.Context) error {
 	if c.cluster == "" {

@@ -2,13 +2,14 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -39,7 +40,7 @@ The next "drover apply" sets the size back to what its file says.`,
 		if err != nil {
 			return err
 		}
-		nodes := screen.Plural(count, "node")
+		nodes := group.Plural(count, "node")
 		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
 	})
 }
@@ -119,4 +120,25 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 		}
 		return c.changed(ctx, awaitedOf(g), op, done, done)
 	})
+}
+
+// changed reports an operation, and waits for its group if the user asked for that. Done says what it did, and
+// unchanged why there was nothing to do.
+func (c *call) changed(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
+	for _, warning := range op.GetWarnings() {
+		c.stderr.Linef("warning: %s: %s", g.name, warning)
+	}
+	if c.format == formatTable {
+		// An operation without an author is one that the server had no need to record.
+		if op.GetCreatedBy() == "" {
+			done = unchanged
+		}
+		c.stdout.Linef("%s", done)
+	}
+	var failure error
+	if c.waits() {
+		failure = c.await(ctx, g)
+		op = g.latest(op)
+	}
+	return errors.Join(failure, c.show(op, func() {}))
 }

@@ -3,13 +3,13 @@ package cli
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"strings"
 
+	"github.com/drover-project/drover/internal/tlsfiles"
 	"github.com/drover-project/drover/pkg/client"
 )
 
@@ -25,14 +25,11 @@ func (c *call) connect() error {
 		return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", c.server)
 	}
 	if file := cmp.Or(c.caFile, os.Getenv(caVariable)); file != "" {
-		text, err := os.ReadFile(file)
+		authorities, err := tlsfiles.Authorities(file)
 		if err != nil {
 			return err
 		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
-			return fmt.Errorf("%s holds no PEM certificate", file)
-		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: authorities}
 		// Whoever names an authority means TLS, and must not have the token sent in the clear.
 		if !strings.Contains(c.server, "://") {
 			c.server = "https://" + c.server

@@ -61,7 +61,7 @@ or a description. It does name users, nodes, pods and the provider's resources.`
 		} else if err != nil {
 			return err
 		}
-		c.stderr.Linef("exported %s of %s to %s", screen.Plural(commits, "commit"), args[0], *path)
+		c.stderr.Linef("exported %s of %s to %s", group.Plural(commits, "commit"), args[0], *path)
 		return nil
 	})
 }

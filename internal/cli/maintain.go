@@ -45,11 +45,7 @@ command again moves a time that has not come yet.`,
 		if err != nil {
 			return err
 		}
-		detail, err := c.NodeGroups.GetNode(ctx, &v1.NodeRequest{ParentId: c.cluster, Name: node})
-		if err != nil {
-			return err
-		}
-		g, err := c.NodeGroups.Get(ctx, &v1.GetNodeGroupRequest{Id: detail.GetNode().GetGroupId()})
+		g, err := c.groupOfNode(ctx, node)
 		if err != nil {
 			return err
 		}

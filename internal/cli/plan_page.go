@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -62,8 +63,8 @@ func (c *call) printForecast(title string, f *v1.Forecast) {
 		{"Window", window},
 		{"Extrapolated", basis},
 		{"Nodes", workOf(f)},
-		{"Peak", screen.Plural(f.GetPeakMachineCount(), "machine") + target},
-		{"Fewest available", screen.Plural(f.GetFewestAvailableNodeCount(), "node")},
+		{"Peak", group.Plural(f.GetPeakMachineCount(), "machine") + target},
+		{"Fewest available", group.Plural(f.GetFewestAvailableNodeCount(), "node")},
 	})
 }
 
@@ -124,7 +125,7 @@ func (c *call) printBlockers(f *v1.Forecast, unread string) {
 		if more := b.GetPodCount() - blockedPodsShown; more > 0 {
 			pods += fmt.Sprintf(" and %d more", more)
 		}
-		nodes := screen.Plural(b.GetNodeCount(), "node")
+		nodes := group.Plural(b.GetNodeCount(), "node")
 		if len(b.GetNodes()) == 1 {
 			nodes = b.GetNodes()[0]
 		}
@@ -173,7 +174,7 @@ func (c *call) printStepTimes(times []*v1.StepTime) {
 	}
 	table := c.section("Times used")
 	for _, t := range times {
-		source := "from " + screen.Plural(t.GetSampleCount(), "sample") + " in this group"
+		source := "from " + group.Plural(t.GetSampleCount(), "sample") + " in this group"
 		if t.GetSampleCount() == 0 {
 			source = "a default, since this group has no sample"
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/export"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/history"
 	"github.com/drover-project/drover/internal/replay"
 )
@@ -159,7 +160,7 @@ func (r *replaying) replayRecords(ctx context.Context, records replay.History) e
 	if altered == 0 {
 		return err
 	}
-	cause := fmt.Errorf("the line does not match its checksum, so it was edited or damaged after the export (%s in all); --verify lists them", screen.Plural(altered, "such line"))
+	cause := fmt.Errorf("the line does not match its checksum, so it was edited or damaged after the export (%s in all); --verify lists them", group.Plural(altered, "such line"))
 	if err != nil {
 		cause = fmt.Errorf("the line does not match its checksum, which may be the cause of this: %w", err)
 	}

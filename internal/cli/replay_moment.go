@@ -9,7 +9,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/export"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/history"
@@ -98,7 +97,7 @@ func (c *call) printEvents(prefix string, events []*v1.Event) {
 		c.stdout.Linef("%s%s: %s", prefix, strings.TrimSpace(group.TypeOf(event)+" "+event.GetNode()), group.Describe(event))
 	}
 	if more := len(events) - shownEvents; more > 0 {
-		c.stdout.Linef("%sand %s", prefix, screen.Plural(more, "more event"))
+		c.stdout.Linef("%sand %s", prefix, group.Plural(more, "more event"))
 	}
 }
 

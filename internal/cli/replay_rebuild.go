@@ -7,10 +7,10 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/eventlog"
-	"github.com/drover-project/drover/internal/serve"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
 )
@@ -20,11 +20,11 @@ func (r *replaying) rebuildStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	openRedis, err := serve.RedisOpener(settings.GetRedis())
+	openRedis, err := dial.RedisOpener(settings.GetRedis())
 	if err != nil {
 		return err
 	}
-	conn, err := serve.ConnectNATS(settings.GetNats(), "drover-replay")
+	conn, err := dial.NATS(settings.GetNats(), "drover-replay")
 	if err != nil {
 		return err
 	}
@@ -39,11 +39,10 @@ func (r *replaying) rebuildStatus(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	store, err := openRedis(log.ID())
+	redis, err := openRedis(log.ID())
 	if err != nil {
 		return err
 	}
-	redis := store.(*status.Redis)
 	defer redis.Close()
 
 	var logErr error
@@ -59,7 +58,7 @@ func (r *replaying) rebuildStatus(ctx context.Context) error {
 	case r.format != formatTable:
 		return r.printData(fmt.Appendf(nil, `{"written_count":%d,"corrected_count":%d,"dropped_count":%d}`, done.Written, done.Corrected, done.Dropped), false)
 	}
-	r.stdout.Linef("wrote the counts of %s (%d missing or different before), and dropped %s", screen.Plural(done.Written, "group"), done.Corrected, screen.Plural(done.Dropped, "dead key"))
+	r.stdout.Linef("wrote the counts of %s (%d missing or different before), and dropped %s", group.Plural(done.Written, "group"), done.Corrected, group.Plural(done.Dropped, "dead key"))
 	return nil
 }
 

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/replay"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -62,13 +61,13 @@ func (r *replaying) verifyHistory(commits replay.History) error {
 	if tally.Commits == 0 || encodingErr != nil {
 		return cmp.Or(err, encodingErr)
 	}
-	checked := screen.Plural(tally.Commits, "commit") + " and " + screen.Plural(tally.Decisions, "decision")
+	checked := group.Plural(tally.Commits, "commit") + " and " + group.Plural(tally.Decisions, "decision")
 	switch {
 	case err != nil:
 	case !tally.Whole:
-		err = fmt.Errorf("%s in %s; the last commit can't be folded, so none after it was checked", screen.Plural(tally.Findings, "finding"), checked)
+		err = fmt.Errorf("%s in %s; the last commit can't be folded, so none after it was checked", group.Plural(tally.Findings, "finding"), checked)
 	case tally.Findings > 0:
-		err = fmt.Errorf("%s in %s; --at with a version shows the group then", screen.Plural(tally.Findings, "finding"), checked)
+		err = fmt.Errorf("%s in %s; --at with a version shows the group then", group.Plural(tally.Findings, "finding"), checked)
 	case r.format == formatTable:
 		r.stdout.Linef("checked %s: every invariant holds, and this release decides the same", checked)
 	}

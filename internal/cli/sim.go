@@ -12,7 +12,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
-	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -175,7 +175,7 @@ func quotaCommand() *cobra.Command {
 			if err != nil {
 				return fmt.Errorf("%q is not a quota; use a whole number of machines, or none", args[0])
 			}
-			quota.Machines, done = &machines, "quota set to "+screen.Plural(machines, "machine")
+			quota.Machines, done = &machines, "quota set to "+group.Plural(machines, "machine")
 		}
 		if _, err := c.Sim.SetQuota(ctx, quota); err != nil {
 			return err

@@ -53,11 +53,7 @@ restarts. The group's auto_repair rules say what Drover does about it.`,
 
 // warnIfNoRule spares a user from waiting for a repair that can't come.
 func (c *call) warnIfNoRule(ctx context.Context, set *v1.SetConditionRequest) {
-	detail, err := c.NodeGroups.GetNode(ctx, &v1.NodeRequest{ParentId: c.cluster, Name: set.GetNode()})
-	if err != nil {
-		return
-	}
-	g, err := c.NodeGroups.Get(ctx, &v1.GetNodeGroupRequest{Id: detail.GetNode().GetGroupId()})
+	g, err := c.groupOfNode(ctx, set.GetNode())
 	kind := group.ConditionType(set.GetType())
 	if err == nil && !slices.ContainsFunc(repairRules(g), func(rule group.RepairRule) bool { return rule.Type == kind }) {
 		c.stderr.Linef("warning: %s has no repair rule for %s, so Drover leaves the node alone; add one to spec.auto_repair.conditions", nameOf(g), kind)
@@ -111,7 +107,7 @@ A later outage replaces the end of an earlier one, so --for 0 ends it.`,
 			return err
 		}
 		return c.show(response, func() {
-			machines := screen.Plural(len(response.GetNodes()), "machine")
+			machines := group.Plural(len(response.GetNodes()), "machine")
 			if *zone != "" {
 				machines += " in zone " + *zone
 			}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/client"
 )
@@ -161,7 +162,7 @@ func (g *awaited) outcome() []string {
 	}
 	status := g.Group.GetStatus()
 	line := fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,
-		status.GetReadyNodeCount(), screen.Plural(status.GetTargetNodeCount(), "node"), status.GetRevision())
+		status.GetReadyNodeCount(), group.Plural(status.GetTargetNodeCount(), "node"), status.GetRevision())
 	if spares := status.GetHeldBackNodeCount(); spares > 0 {
 		line += fmt.Sprintf(", and %d held back", spares)
 	}
@@ -210,27 +211,6 @@ func (c *call) unfinished(g *awaited, headline string) error {
 		lines[i] = screen.Clean(line)
 	}
 	return errors.New(strings.Join(lines, "\n"))
-}
-
-// changed reports an operation, and waits for its group if the user asked for that. Done says what it did, and
-// unchanged why there was nothing to do.
-func (c *call) changed(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
-	for _, warning := range op.GetWarnings() {
-		c.stderr.Linef("warning: %s: %s", g.name, warning)
-	}
-	if c.format == formatTable {
-		// An operation without an author is one that the server had no need to record.
-		if op.GetCreatedBy() == "" {
-			done = unchanged
-		}
-		c.stdout.Linef("%s", done)
-	}
-	var failure error
-	if c.waits() {
-		failure = c.await(ctx, g)
-		op = g.latest(op)
-	}
-	return errors.Join(failure, c.show(op, func() {}))
 }
 
 // latest returns op as the group last showed it.

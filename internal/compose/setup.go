@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/wholefile"
 )
 
 // owner is a file's user and group.
@@ -77,18 +79,12 @@ func copySelf(path string) error {
 
 // write replaces a file in one step, since running containers may be reading it.
 func write(path string, data []byte, mode fs.FileMode, to *owner) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".")
-	if err != nil {
+	return wholefile.Replace(path, func(file *os.File) error {
+		_, err := file.Write(data)
+		err = errors.Join(err, file.Chmod(mode))
+		if to != nil {
+			err = errors.Join(err, file.Chown(to.uid, to.gid))
+		}
 		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.Write(data)
-	err = errors.Join(err, file.Chmod(mode))
-	if to != nil {
-		err = errors.Join(err, file.Chown(to.uid, to.gid))
-	}
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	})
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/examples"
-	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -97,9 +97,9 @@ func (s *story) followBurst(ctx context.Context, arrived func() bool) error {
 }
 
 func summary(change *v1.TargetChanged) string {
-	cause := screen.Plural(change.GetPodCount(), "pending pod")
+	cause := group.Plural(change.GetPodCount(), "pending pod")
 	if change.GetReason() == v1.TargetChanged_NODES_UNNEEDED {
-		cause = screen.Plural(len(change.GetNodes()), "node") + " " + change.GetDetail()
+		cause = group.Plural(len(change.GetNodes()), "node") + " " + change.GetDetail()
 	}
 	return fmt.Sprintf("the target goes from %d to %d: %s", change.GetFrom(), change.GetTo(), cause)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-project/drover/examples"
 	"github.com/drover-project/drover/internal/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/protofile"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/client"
@@ -62,7 +63,7 @@ func (s *story) createGroup(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.live.Linef("   %s ready: %s, %s, drivers %s", screen.Plural(g.GetStatus().GetReadyNodeCount(), "node"),
+	s.live.Linef("   %s ready: %s, %s, drivers %s", group.Plural(g.GetStatus().GetReadyNodeCount(), "node"),
 		spec.GetTemplate().GetResources().GetPlatform(), spec.GetTemplate().GetResources().GetPreset(), spec.GetTemplate().GetGpuSettings().GetDriversPreset())
 	return nil
 }
@@ -88,7 +89,7 @@ func (s *story) addWorkload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.live.Linef("   %s ready", screen.Plural(len(pods.GetItems()), "pod"))
+	s.live.Linef("   %s ready", group.Plural(len(pods.GetItems()), "pod"))
 	return nil
 }
 
@@ -111,7 +112,7 @@ func (s *story) changeDrivers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	s.live.Linef("   Drover has %s to replace:", screen.Plural(applied.GetReplacedNodeCount(), "node"))
+	s.live.Linef("   Drover has %s to replace:", group.Plural(applied.GetReplacedNodeCount(), "node"))
 	s.live.Linef("")
 	s.live.Linef("    TIME  NODES  READY")
 	_, err = s.follow(ctx, applied.GetId(), func(record *v1.EventRecord) {

@@ -101,7 +101,7 @@ func lacks(ctx context.Context, reviewer kube.Reviewer, group string, needed []k
 func (d *doctor) tryProvider(ctx context.Context, cluster kube.Cluster, config *configv1.Cluster) (string, error) {
 	installation := d.config.GetInstallation()
 	opened, closeProvider, err := providers.Open(ctx, providers.Site{
-		Installation: installation, Config: config, Cluster: cluster, JetStream: d.js, Replicas: int(d.config.GetNats().GetReplicas()),
+		Config: config, Cluster: cluster, JetStream: d.js, Replicas: int(d.config.GetNats().GetReplicas()),
 	})
 	if err != nil {
 		return "", err

@@ -3,19 +3,18 @@ package doctor
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover-project/drover/internal/access"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/secrets"
-	"github.com/drover-project/drover/internal/serve"
 	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 func (d *doctor) checkFiles(ctx context.Context) {
@@ -41,7 +40,7 @@ func (d *doctor) checkFiles(ctx context.Context) {
 	})
 	if files := api.GetTls(); files != nil {
 		d.check(ctx, "api certificate", func(context.Context) (string, error) {
-			pair, err := tls.LoadX509KeyPair(files.GetCertFile(), files.GetKeyFile())
+			pair, err := tlsfiles.Pair(files.GetCertFile(), files.GetKeyFile())
 			if err != nil {
 				return "", err
 			}
@@ -56,7 +55,7 @@ func (d *doctor) checkFiles(ctx context.Context) {
 func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
 	disconnect = func() {}
 	d.check(ctx, "log", func(ctx context.Context) (string, error) {
-		conn, err := serve.ConnectNATS(d.config.GetNats(), "drover-doctor")
+		conn, err := dial.NATS(d.config.GetNats(), "drover-doctor")
 		if err != nil {
 			return "", fmt.Errorf("%w; check nats.url and its credentials", err)
 		}
@@ -95,7 +94,7 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		return
 	}
 	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {
-		open, err := serve.RedisOpener(d.config.GetRedis())
+		open, err := dial.RedisOpener(d.config.GetRedis())
 		if err != nil {
 			return "", err
 		}
@@ -103,7 +102,7 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		if err != nil {
 			return "", err
 		}
-		defer store.(io.Closer).Close()
+		defer store.Close()
 		// The aggregator's script, under a key that no log uses.
 		if err := cmp.Or(store.Put(ctx, "probe", status.Record{Version: 1}), store.Delete(ctx, "probe")); err != nil {
 			return "", fmt.Errorf("%w; check redis.url, its credentials, and that its user may run scripts", err)

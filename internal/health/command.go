@@ -3,16 +3,16 @@ package health
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 const (
@@ -50,14 +50,11 @@ func ask(ctx context.Context, address, caFile string) error {
 		if target.Scheme != "https" {
 			return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", target.Redacted())
 		}
-		text, err := os.ReadFile(caFile)
+		authorities, err := tlsfiles.Authorities(caFile)
 		if err != nil {
 			return err
 		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
-		if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(text) {
-			return fmt.Errorf("%s holds no PEM certificate", caFile)
-		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: authorities}
 	}
 	client := &http.Client{
 		Transport: transport, Timeout: answerTimeout,

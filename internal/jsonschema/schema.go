@@ -11,12 +11,9 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/drover-project/drover/internal/protofile"
 )
-
-// statusField is never an error in a file, whatever it holds.
-const statusField protoreflect.FullName = "drover.v1.NodeGroup.status"
-
-var otherNames = map[protoreflect.FullName]string{"drover.v1.AttachedFilesystemSpec.mount_tag": "device_name"}
 
 type object = map[string]any
 
@@ -87,7 +84,7 @@ func (d definitions) message(message protoreflect.MessageDescriptor) object {
 // field returns a new schema, to which keywords can be added. Draft 7 ignores those beside a $ref.
 func (d definitions) field(field protoreflect.FieldDescriptor) object {
 	switch {
-	case field.FullName() == statusField:
+	case field.FullName() == protofile.StatusField:
 		return object{"doNotSuggest": true}
 	case field.IsMap():
 		return object{"type": orNull("object"), "additionalProperties": d.value(field.MapValue())}
@@ -101,7 +98,7 @@ func (d definitions) field(field protoreflect.FieldDescriptor) object {
 // spellings returns the names of a field, that of the protobuf schema first.
 func spellings(field protoreflect.FieldDescriptor) []string {
 	names := []string{string(field.Name()), field.JSONName()}
-	if other, ok := otherNames[field.FullName()]; ok {
+	if other, ok := protofile.OtherNames[field.FullName()]; ok {
 		words := strings.Split(other, "_")
 		for i := 1; i < len(words); i++ {
 			words[i] = strings.ToUpper(words[i][:1]) + words[i][1:]

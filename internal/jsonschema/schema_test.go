@@ -81,7 +81,7 @@ func TestGoodGroupFilesAreValid(t *testing.T) {
 
 func TestTheManualsExamplesAreValid(t *testing.T) {
 	firstExample := regexp.MustCompile("(?s)```yaml\n(.*?)```")
-	for page, f := range map[string]format{"files.md": groups(t), "configuration.md": config(t)} {
+	for page, f := range map[string]format{"reference.md": groups(t), "configuration.md": config(t)} {
 		example := firstExample.FindStringSubmatch(contents(t, "../../docs/"+page))
 		require.NotNil(t, example, page)
 		assert.NoError(t, f.validate(t, example[1]), page)

@@ -138,7 +138,7 @@ func (d *decoder) bothGiven(second entry, path string, rival, field protoreflect
 
 func (d *decoder) field(e entry, path string, message protoreflect.Message, field protoreflect.FieldDescriptor) {
 	switch {
-	case field.FullName() == statusField:
+	case field.FullName() == StatusField:
 		d.lenient = true
 		d.message(e.value, e.at, path, message.Mutable(field).Message())
 		d.lenient = false

@@ -63,7 +63,7 @@ func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Nod
 		name := string(field.Name())
 		isCount := inStatus && !field.HasPresence() && strings.HasSuffix(name, "_count")
 		if message.Has(field) || isCount && e.zeroCounts || field.IsList() && name == itemsField {
-			node.Content = append(node.Content, plain(name), e.field(field, message.Get(field), inStatus || field.FullName() == statusField))
+			node.Content = append(node.Content, plain(name), e.field(field, message.Get(field), inStatus || field.FullName() == StatusField))
 		}
 	}
 	return node

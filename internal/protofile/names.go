@@ -13,10 +13,13 @@ const (
 	durationType       protoreflect.FullName = "google.protobuf.Duration"
 	timestampType      protoreflect.FullName = "google.protobuf.Timestamp"
 	percentOrCountType protoreflect.FullName = "drover.v1.PercentOrCount"
-	statusField        protoreflect.FullName = "drover.v1.NodeGroup.status"
 )
 
-var otherNames = map[protoreflect.FullName]string{"drover.v1.AttachedFilesystemSpec.mount_tag": "device_name"}
+// StatusField is never an error in a file, whatever it holds.
+const StatusField protoreflect.FullName = "drover.v1.NodeGroup.status"
+
+// OtherNames holds the second name that a field may have in a file.
+var OtherNames = map[protoreflect.FullName]string{"drover.v1.AttachedFilesystemSpec.mount_tag": "device_name"}
 
 // fold makes a name the same in every case style.
 func fold(name string) string {
@@ -37,7 +40,7 @@ func findField(message protoreflect.MessageDescriptor, key string) protoreflect.
 	key = fold(key)
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		if other, ok := otherNames[field.FullName()]; key == fold(string(field.Name())) || ok && key == fold(other) {
+		if other, ok := OtherNames[field.FullName()]; key == fold(string(field.Name())) || ok && key == fold(other) {
 			return field
 		}
 	}

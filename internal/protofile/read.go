@@ -1,5 +1,5 @@
 // Package protofile reads the YAML and JSON that users write into protobuf messages, and writes messages as YAML.
-// docs/files.md describes what it accepts.
+// docs/reference.md describes what it accepts.
 package protofile
 
 import (

@@ -172,7 +172,7 @@ func TestReadersErrorIsPassedOn(t *testing.T) {
 }
 
 func TestManualsExampleIsRead(t *testing.T) {
-	page, err := os.ReadFile("../../docs/files.md")
+	page, err := os.ReadFile("../../docs/reference.md")
 	require.NoError(t, err)
 	example := strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
 	assert.Equal(t, "1.30", groupsOf(t, example)[0].GetSpec().GetVersion())

@@ -101,7 +101,7 @@ func (d *decoder) homesOf(key, written string) (homes []string) {
 		}
 		for i := range message.Fields().Len() {
 			field := message.Fields().Get(i)
-			if parserOf(field) == nil && !field.IsMap() && field.FullName() != statusField && depth < maxSearchDepth {
+			if parserOf(field) == nil && !field.IsMap() && field.FullName() != StatusField && depth < maxSearchDepth {
 				search(field.Message(), stepInto(path, field, nearby), depth+1)
 			}
 		}

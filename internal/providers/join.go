@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/tlsfiles"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -26,7 +27,7 @@ func ReadJoin(config *configv1.Cluster) (join provider.Join, err error) {
 }
 
 func readJoin(settings *configv1.Join) (provider.Join, error) {
-	ca, err := os.ReadFile(settings.GetCaFile())
+	ca, err := tlsfiles.Read(settings.GetCaFile())
 	if err != nil {
 		return provider.Join{}, err
 	}

@@ -17,7 +17,6 @@ import (
 
 // Site is what a provider may need.
 type Site struct {
-	Installation string
 	// Config has its defaults filled in.
 	Config  *configv1.Cluster
 	Cluster kube.Cluster

@@ -56,6 +56,18 @@ func (w watched) Release(ctx context.Context, name string) error {
 	return end(w.inner.Release(ctx, name))
 }
 
+// Verify has to get through to the ssh provider. Without it, the provisioner would delete each Node whose claim is lost.
+func (w watched) Verify(ctx context.Context, machine provider.Machine) error {
+	inner, verifies := w.inner.(interface {
+		Verify(context.Context, provider.Machine) error
+	})
+	if !verifies {
+		return nil
+	}
+	ctx, end := w.begin(ctx, spans.Join, "Verify", machine.Name)
+	return end(inner.Verify(ctx, machine))
+}
+
 // starter is spans.Start for a call that changes a machine, which is worth a trace of its own, and spans.Join for a read.
 type starter func(context.Context, string, ...trace.SpanStartOption) (context.Context, trace.Span)
 

@@ -24,7 +24,7 @@ func Rotate(ctx context.Context, js jetstream.JetStream, keys []Key) (rotated, t
 		return 0, 0, fmt.Errorf("list the secrets: %w", err)
 	}
 	for _, name := range names {
-		changed, err := (&Store{keys: keys}).reseal(ctx, kv, name)
+		changed, err := reseal(ctx, kv, keys, name)
 		if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("secret %s: %w", name, err))
 		} else if changed {
@@ -34,18 +34,18 @@ func Rotate(ctx context.Context, js jetstream.JetStream, keys []Key) (rotated, t
 	return rotated, len(names), failures
 }
 
-func (s *Store) reseal(ctx context.Context, kv jetstream.KeyValue, name string) (bool, error) {
+func reseal(ctx context.Context, kv jetstream.KeyValue, keys []Key, name string) (bool, error) {
 	entry, err := kv.Get(ctx, name)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
 		return false, nil
 	}
-	if err != nil || bytes.HasPrefix(entry.Value(), header(s.keys[0])) {
+	if err != nil || bytes.HasPrefix(entry.Value(), header(keys[0])) {
 		return false, err
 	}
-	text, err := s.open(name, entry.Value())
+	text, err := unseal(keys, name, entry.Value())
 	if err == nil {
 		// The revision keeps a deleted group's secret from coming back.
-		_, err = kv.Update(ctx, name, s.seal(name, text), entry.Revision())
+		_, err = kv.Update(ctx, name, seal(keys[0], name, text), entry.Revision())
 	}
 	return true, err
 }

@@ -5,7 +5,6 @@
 package secrets
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -13,10 +12,7 @@ import (
 	"strings"
 )
 
-const (
-	idPrefix = "secret-"
-	format   = 1
-)
+const idPrefix = "secret-"
 
 // ErrNoKey means that the configuration has no key that would do.
 var ErrNoKey = errors.New("the key is not in secrets.key_files of Drover's configuration")
@@ -49,7 +45,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 		return ErrNoKey
 	}
 	name := Name(groupID, id)
-	if err := s.shelf.put(ctx, name, s.seal(name, text)); err != nil {
+	if err := s.shelf.put(ctx, name, seal(s.keys[0], name, text)); err != nil {
 		return fmt.Errorf("store %s: %w", id, err)
 	}
 	return nil
@@ -62,7 +58,7 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", id, err)
 	}
-	text, err := s.open(name, sealed)
+	text, err := unseal(s.keys, name, sealed)
 	if err != nil {
 		return "", fmt.Errorf("decrypt %s: %w", id, err)
 	}
@@ -87,23 +83,4 @@ func (s *Store) Forget(ctx context.Context, groupID string) error {
 		return fmt.Errorf("%q is not the id of a group", groupID)
 	}
 	return s.shelf.forget(ctx, groupID)
-}
-
-func header(key Key) []byte { return append([]byte{format}, key.fingerprint...) }
-
-func (s *Store) seal(name, text string) []byte {
-	return s.keys[0].aead.Seal(header(s.keys[0]), nil, []byte(text), []byte(name))
-}
-
-func (s *Store) open(name string, stored []byte) (string, error) {
-	if len(stored) <= fingerprintBytes || stored[0] != format {
-		return "", errors.New("it is damaged, or a newer release of Drover stored it")
-	}
-	for _, key := range s.keys {
-		if sealed, ok := bytes.CutPrefix(stored, header(key)); ok {
-			text, err := key.aead.Open(nil, nil, sealed, []byte(name))
-			return string(text), err
-		}
-	}
-	return "", ErrNoKey
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/kube"
 )
 
 // keepClusters leaves only the named clusters in the settings, or all if none is named. A process then needs the
@@ -29,4 +30,18 @@ func keepClusters(settings *configv1.Config, service string, names []string) err
 	}
 	settings.Clusters = slices.DeleteFunc(settings.Clusters, func(cluster *configv1.Cluster) bool { return !slices.Contains(names, cluster.GetName()) })
 	return nil
+}
+
+func connectClusters(settings *configv1.Config, userAgent string) (map[string]kube.Cluster, error) {
+	clusters := map[string]kube.Cluster{}
+	for _, c := range settings.GetClusters() {
+		cluster, err := kube.Connect(kube.Options{
+			Kubeconfig: c.GetKubeconfig(), Context: c.GetContext(), UserAgent: userAgent, RequestsPerSecond: int(c.GetRequestsPerSecond()),
+		})
+		if err != nil {
+			return nil, fmt.Errorf("cluster %s: %w", c.GetName(), err)
+		}
+		clusters[c.GetName()] = cluster
+	}
+	return clusters, nil
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -13,12 +15,17 @@ import (
 
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/telemetry"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
 const firstPort = 7420
+
+// gcPercentWithPods is for the services that cache every pod. Go's default would double a heap that hardly changes.
+const gcPercentWithPods = 35
 
 type flags struct {
 	config, listen string
@@ -64,6 +71,9 @@ func run(ctx context.Context, version, service string, f flags) error {
 	if err := keepClusters(settings, service, f.clusters); err != nil {
 		return err
 	}
+	if os.Getenv("GOGC") == "" && (service == drainerName || service == autoscalerName) {
+		debug.SetGCPercent(gcPercentWithPods)
+	}
 	p := &Process{Config: settings, Version: version, Services: []string{service}}
 	if p.Tracing, err = telemetry.Start(ctx, version, service); err != nil {
 		return err
@@ -80,16 +90,18 @@ func run(ctx context.Context, version, service string, f flags) error {
 			return nil, nil, err
 		}
 		return providers.Open(ctx, providers.Site{
-			Installation: settings.GetInstallation(), Config: cluster, Cluster: p.Kube[cluster.GetName()],
+			Config: cluster, Cluster: p.Kube[cluster.GetName()],
 			JetStream: js, Replicas: int(settings.GetNats().GetReplicas()),
 		})
 	}
 	if p.usesStatus() {
-		if p.OpenStatus, err = RedisOpener(settings.GetRedis()); err != nil {
+		openRedis, err := dial.RedisOpener(settings.GetRedis())
+		if err != nil {
 			return err
 		}
+		p.OpenStatus = func(logID string) (status.Store, error) { return openRedis(logID) }
 	}
-	if p.NATS, err = ConnectNATS(settings.GetNats(), "drover-"+service, p.link.keepTrying()...); err != nil {
+	if p.NATS, err = dial.NATS(settings.GetNats(), "drover-"+service, p.link.keepTrying()...); err != nil {
 		return err
 	}
 	defer p.NATS.Close()
@@ -97,7 +109,7 @@ func run(ctx context.Context, version, service string, f flags) error {
 	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, service)))
 	switch {
 	case service == apiName && f.published:
-		p.Door, err = OpenPublishedDoor(address, settings.GetApi())
+		p.Door, err = openPublishedDoor(address, settings.GetApi())
 	case service == apiName:
 		p.Door, err = OpenDoor(address, settings.GetApi(), f.insecure)
 	default:

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"net"
+	"net/http"
+	"strings"
 
 	"github.com/drover-project/drover/internal/access"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/services/api"
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 // Door is a process's listener, and who may come in through it.
@@ -37,17 +39,17 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, fmt.Errorf("--listen %q is not HOST:PORT; use an address such as 127.0.0.1:7420", address)
 	}
-	if !door.anyHost && !api.IsLoopback(address) {
+	if !door.anyHost && !access.IsLoopback(address) {
 		return nil, fmt.Errorf("anybody who reaches %s could delete machines; use tokens, listen on 127.0.0.1, or accept that with --insecure-no-auth", address)
 	}
 	var secure *tls.Config
 	if files := settings.GetTls(); files != nil {
-		current, err := keyPair(files.GetCertFile(), files.GetKeyFile())
+		current, err := tlsfiles.FollowPair(files.GetCertFile(), files.GetKeyFile())
 		if err != nil {
 			return nil, err
 		}
 		secure = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current(), nil }}
-	} else if door.authenticate != nil && !api.IsLoopback(address) {
+	} else if door.authenticate != nil && !access.IsLoopback(address) {
 		slog.Warn("tokens cross the network in the clear, unless a proxy in front of the api ends TLS")
 	}
 
@@ -61,9 +63,9 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 	return door, nil
 }
 
-// OpenPublishedDoor listens for an api in a container whose port is published on the host's loopback. The address is
+// openPublishedDoor listens for an api in a container whose port is published on the host's loopback. The address is
 // then not a loopback one, but callers still use such a name, and a web page that has rebound its own does not.
-func OpenPublishedDoor(address string, settings *configv1.Api) (*Door, error) {
+func openPublishedDoor(address string, settings *configv1.Api) (*Door, error) {
 	door, err := OpenDoor(address, settings, true)
 	if err == nil {
 		door.anyHost = door.authenticate != nil
@@ -80,4 +82,16 @@ func (d *Door) check() error {
 		return errors.New("the tokens file can't be read; `drover token list` says why")
 	}
 	return nil
+}
+
+// readerOf returns a caller without clusters where the api would turn a stranger away.
+func (d *Door) readerOf(r *http.Request) (access.Caller, error) {
+	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
+	case d.authenticate != nil && strings.EqualFold(scheme, "Bearer"):
+		return d.authenticate(strings.TrimSpace(token))
+	case d.authenticate == nil && (d.anyHost || access.IsLoopback(r.Host)):
+		return access.Anonymous, nil
+	default:
+		return access.Caller{}, nil
+	}
 }

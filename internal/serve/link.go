@@ -17,7 +17,7 @@ const repeatWarning = 30 * time.Second
 // link remembers why NATS can't be reached. The client itself forgets that between two attempts.
 type link struct{ failure atomic.Pointer[error] }
 
-// keepTrying makes ConnectNATS return at once, and connect for as long as it takes.
+// keepTrying makes dial.NATS return at once, and connect for as long as it takes.
 func (l *link) keepTrying() []nats.Option {
 	warning := &rate.Sometimes{Interval: repeatWarning}
 	return []nats.Option{

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"strings"
 
 	"github.com/drover-project/drover/internal/access"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/metrics"
 	"github.com/drover-project/drover/internal/view"
-	"github.com/drover-project/drover/services/api"
 )
 
 // openMetrics needs no dependency, so that a process that waits for one is seen to.
@@ -59,17 +57,5 @@ func (p *Process) serveMetrics(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the server can't read its tokens", http.StatusServiceUnavailable)
 	default:
 		p.metrics.Handler(reader.MayUse).ServeHTTP(w, r)
-	}
-}
-
-// readerOf returns a caller without clusters where the api would turn a stranger away.
-func (d *Door) readerOf(r *http.Request) (access.Caller, error) {
-	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
-	case d.authenticate != nil && strings.EqualFold(scheme, "Bearer"):
-		return d.authenticate(strings.TrimSpace(token))
-	case d.authenticate == nil && (d.anyHost || api.IsLoopback(r.Host)):
-		return access.Anonymous, nil
-	default:
-		return access.Caller{}, nil
 	}
 }

@@ -25,6 +25,8 @@ var (
 
 // Provider makes and deletes the machines of one cluster. Its methods are called concurrently, and each is safe to
 // repeat. They block until the work is done or ctx ends.
+//
+// The interface never gains a method. What a later release needs of some providers is an optional interface of its own.
 type Provider interface {
 	// Create makes a machine that joins the cluster as the request says. If a machine of that name exists, it returns
 	// that one unchanged, whatever its tags: one request never makes two.

@@ -1,8 +1,10 @@
 // Package api is the service that validates and records what users want, and answers reads.
+//
+// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change
+// it. Other programs use pkg/client.
 package api
 
 import (
-	"context"
 	"net/http"
 	"sync"
 	"time"
@@ -21,7 +23,6 @@ import (
 	"github.com/drover-project/drover/internal/secrets"
 	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/view"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -32,7 +33,7 @@ type Options struct {
 	Config  *configv1.Config
 	Version string
 
-	Log     History
+	Log     history.Log
 	View    *view.View
 	Secrets *secrets.Store
 	Status  status.Store
@@ -46,11 +47,6 @@ type Options struct {
 	AnyHost bool
 	// Tracer may be nil.
 	Tracer trace.Tracer
-}
-
-// History reads a group's commits one by one. *eventlog.Log documents it.
-type History interface {
-	Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error)
 }
 
 // Cluster is one managed cluster.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
 	"time"
 
@@ -26,14 +24,7 @@ func callerOf(ctx context.Context) access.Caller {
 	return caller
 }
 
-// IsLoopback reports whether a host, with or without a port, can only mean this machine.
-func IsLoopback(hostPort string) bool {
-	host := (&url.URL{Host: hostPort}).Hostname()
-	address, err := netip.ParseAddr(host)
-	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
-}
-
-func (s *server) answersTo(host string) bool { return s.AnyHost || IsLoopback(host) }
+func (s *server) answersTo(host string) bool { return s.AnyHost || access.IsLoopback(host) }
 
 // guard decides on a request before a byte of its body is read.
 func (s *server) guard(next http.Handler) http.Handler {

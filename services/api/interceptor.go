@@ -2,10 +2,6 @@ package api
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"net/http"
 	"reflect"
 	"time"
@@ -19,8 +15,6 @@ const (
 	callTimeout = 30 * time.Second
 	// recheckInterval is how long a stream may outlive its token.
 	recheckInterval = time.Second
-
-	idempotencyHeader = "X-Idempotency-Key"
 )
 
 // interceptor does what every call needs.
@@ -87,23 +81,4 @@ func (i interceptor) recheck(ctx context.Context, header http.Header, end contex
 			end(failure(connect.CodeUnavailable, "the token's rights have changed; call again"))
 		}
 	}
-}
-
-type callKeyKey struct{}
-
-// withCallKey names the call's change. The name becomes part of its operation's id, so the group's own state knows a
-// repeat, on any replica and after any restart.
-func withCallKey(ctx context.Context, header http.Header) context.Context {
-	key := header.Get(idempotencyHeader)
-	if key == "" {
-		key = rand.Text()
-	}
-	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", callerOf(ctx).Name, key))
-	return context.WithValue(ctx, callKeyKey{}, hex.EncodeToString(sum[:10]))
-}
-
-// ownOperationID returns the id that this call's change to a group has.
-func ownOperationID(ctx context.Context, groupID string) string {
-	key, _ := ctx.Value(callKeyKey{}).(string)
-	return operationID(groupID, key)
 }

@@ -38,7 +38,7 @@ func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest,
 	}
 	sent := request.GetMetadata()
 	return s.changeByID(ctx, sent.GetId(), func(g *group.Group) (proposal, error) {
-		var problems admission.Problems
+		problems := admission.ValidateSize(request.GetSpec())
 		if name := sent.GetName(); name != "" && name != g.Name {
 			problems.Add("metadata.name", "a group can't be renamed; keep %s, or make another group", g.Name)
 		}

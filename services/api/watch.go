@@ -2,9 +2,6 @@ package api
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -15,49 +12,6 @@ import (
 
 // watchPause lets the commits of a busy group gather, since each answer costs a walk over all of its nodes.
 const watchPause = 25 * time.Millisecond
-
-// follower collects the latest entry of each group that changes. It never makes the view wait, however slow its reader.
-type follower struct {
-	view    *view.View
-	stop    func()
-	changed chan struct{}
-
-	mu     sync.Mutex
-	latest map[string]*view.Entry
-}
-
-func follow(v *view.View, wanted func(*view.Entry) bool) *follower {
-	f := &follower{view: v, changed: make(chan struct{}, 1), latest: map[string]*view.Entry{}}
-	f.stop = v.Listen(func(entry *view.Entry) {
-		if entry.Group == nil || !wanted(entry) {
-			return
-		}
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.latest[entry.ID] = entry
-		select {
-		case f.changed <- struct{}{}:
-		default:
-		}
-	})
-	return f
-}
-
-// next waits for changes, and returns them in the order of the log.
-func (f *follower) next(ctx context.Context) ([]*view.Entry, error) {
-	select {
-	case <-f.changed:
-	case <-f.view.Halted():
-		return nil, f.view.Err()
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	entries := slices.SortedFunc(maps.Values(f.latest), func(a, b *view.Entry) int { return int(a.Sequence - b.Sequence) })
-	clear(f.latest)
-	return entries, nil
-}
 
 func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *connect.ServerStream[v1.WatchResponse]) error {
 	id := request.GetId()

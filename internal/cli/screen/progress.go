@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -13,9 +14,9 @@ const barWidth = 16
 // Counts sums up a group's nodes, as in "4 ready of 4 wanted, 5 nodes, 3 outdated".
 func Counts(status *v1.NodeGroupStatus) string {
 	if status.GetState() == v1.NodeGroupStatus_DELETING {
-		return "deleting, " + Plural(status.GetNodeCount(), "node") + " left"
+		return "deleting, " + group.Plural(status.GetNodeCount(), "node") + " left"
 	}
-	counts := fmt.Sprintf("%d ready of %d wanted, %s", status.GetReadyNodeCount(), status.GetTargetNodeCount(), Plural(status.GetNodeCount(), "node"))
+	counts := fmt.Sprintf("%d ready of %d wanted, %s", status.GetReadyNodeCount(), status.GetTargetNodeCount(), group.Plural(status.GetNodeCount(), "node"))
 	if spares := status.GetHeldBackNodeCount(); spares > 0 {
 		counts += fmt.Sprintf(", %d held back", spares)
 	}

@@ -54,14 +54,6 @@ func (p *Printer) Raw(text string) {
 // Err returns the first error in writing.
 func (p *Printer) Err() error { return p.err }
 
-// Plural returns "1 node" or "2 nodes".
-func Plural[N int | int64](count N, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
-}
-
 // Duration spells d as a file would, without units that are zero at its end.
 func Duration(d time.Duration) string {
 	text := d.String()

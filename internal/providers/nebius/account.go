@@ -1,16 +1,15 @@
 package nebius
 
 import (
-	"bytes"
 	"crypto/rsa"
 	"encoding/json"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 const assertionLife = 5 * time.Minute
@@ -71,11 +70,11 @@ func readCredentials(path string) (account, error) {
 }
 
 func readText(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
+	text, err := tlsfiles.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the Nebius credentials: %w", err)
 	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
+	return text, nil
 }
 
 // assertion returns the JWT that proves who we are.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 const loginTimeout = 10 * time.Second
@@ -33,7 +33,7 @@ type dialer struct {
 }
 
 func newDialer(config *configv1.SshProvider) (*dialer, error) {
-	text, err := os.ReadFile(config.GetPrivateKeyFile())
+	text, err := tlsfiles.Read(config.GetPrivateKeyFile())
 	if err != nil {
 		return nil, err
 	}

@@ -145,7 +145,9 @@ func newPool(t *testing.T, size int) *pool {
 	key, _ := newKey(t)
 	block, err := gossh.MarshalPrivateKey(key, "")
 	require.NoError(t, err)
-	require.NoError(t, os.WriteFile(p.config.GetPrivateKeyFile(), pem.EncodeToMemory(block), 0o600))
+	// It is saved as Notepad would.
+	saved := "\ufeff" + strings.ReplaceAll(string(pem.EncodeToMemory(block)), "\n", "\r\n")
+	require.NoError(t, os.WriteFile(p.config.GetPrivateKeyFile(), []byte(saved), 0o600))
 	var known string
 	for range size {
 		h := startHost(t)

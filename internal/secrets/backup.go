@@ -47,6 +47,6 @@ func (s *Store) Import(ctx context.Context, name string, sealed []byte) error {
 
 // Check fails unless one of the keys decrypts a secret that Export gave.
 func Check(keys []Key, name string, sealed []byte) error {
-	_, err := (&Store{keys: keys}).open(name, sealed)
+	_, err := unseal(keys, name, sealed)
 	return err
 }

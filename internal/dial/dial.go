@@ -1,41 +1,23 @@
-package serve
+// Package dial connects to NATS and Redis, with the TLS and the credentials that the configuration names.
+package dial
 
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
-	"sync/atomic"
 
 	"github.com/nats-io/nats.go"
 	"github.com/redis/go-redis/v9"
-	"golang.org/x/time/rate"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/reload"
 	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
-func connectClusters(settings *configv1.Config, userAgent string) (map[string]kube.Cluster, error) {
-	clusters := map[string]kube.Cluster{}
-	for _, c := range settings.GetClusters() {
-		cluster, err := kube.Connect(kube.Options{
-			Kubeconfig: c.GetKubeconfig(), Context: c.GetContext(), UserAgent: userAgent, RequestsPerSecond: int(c.GetRequestsPerSecond()),
-		})
-		if err != nil {
-			return nil, fmt.Errorf("cluster %s: %w", c.GetName(), err)
-		}
-		clusters[c.GetName()] = cluster
-	}
-	return clusters, nil
-}
-
-// ConnectNATS connects with the configuration's TLS and credentials.
-func ConnectNATS(settings *configv1.Nats, name string, options ...nats.Option) (*nats.Conn, error) {
+// NATS connects under a name that the server's monitoring shows.
+func NATS(settings *configv1.Nats, name string, options ...nats.Option) (*nats.Conn, error) {
 	secure, tlsErr := clientTLS(settings.GetTls())
 	password, passwordErr := readSecret(settings.GetPasswordFile())
 	token, tokenErr := readSecret(settings.GetTokenFile())
@@ -57,13 +39,13 @@ func ConnectNATS(settings *configv1.Nats, name string, options ...nats.Option) (
 }
 
 // RedisOpener reads the files at once, so that a wrong path is reported before anything is waited for.
-func RedisOpener(settings *configv1.Redis) (func(logID string) (status.Store, error), error) {
+func RedisOpener(settings *configv1.Redis) (func(logID string) (*status.Redis, error), error) {
 	secure, tlsErr := clientTLS(settings.GetTls())
 	password, passwordErr := readSecret(settings.GetPasswordFile())
 	if err := cmp.Or(tlsErr, passwordErr); err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}
-	return func(logID string) (status.Store, error) {
+	return func(logID string) (*status.Redis, error) {
 		return status.OpenRedis(settings.GetUrl(), logID, func(options *redis.Options) {
 			options.TLSConfig, options.Password = cmp.Or(secure, options.TLSConfig), cmp.Or(password, options.Password)
 		})
@@ -88,40 +70,15 @@ func clientTLS(settings *configv1.ClientTls) (*tls.Config, error) {
 	}
 	config := &tls.Config{}
 	if file := settings.GetCaFile(); file != "" {
-		text, err := os.ReadFile(file)
-		if err != nil {
+		var err error
+		if config.RootCAs, err = tlsfiles.Authorities(file); err != nil {
 			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
-			return nil, fmt.Errorf("%s holds no PEM certificate", file)
 		}
 	}
 	if settings.GetCertFile() == "" {
 		return config, nil
 	}
-	current, err := keyPair(settings.GetCertFile(), settings.GetKeyFile())
+	current, err := tlsfiles.FollowPair(settings.GetCertFile(), settings.GetKeyFile())
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current(), nil }
 	return config, err
-}
-
-// keyPair follows the files, so that a renewed certificate needs no restart. While they make no pair, as when only one
-// is renewed yet, the last good one stays in use.
-func keyPair(certFile, keyFile string) (func() *tls.Certificate, error) {
-	var good atomic.Pointer[tls.Certificate]
-	current := reload.OnChange(func() (*tls.Certificate, error) {
-		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("certificate %s with key %s: %w", certFile, keyFile, err)
-		}
-		good.Store(&pair)
-		return &pair, nil
-	}, certFile, keyFile)
-	_, err := current()
-	warning := &rate.Sometimes{Interval: repeatWarning}
-	return func() *tls.Certificate {
-		if _, err := current(); err != nil {
-			warning.Do(func() { slog.Warn("the last good certificate stays in use", "error", err) })
-		}
-		return good.Load()
-	}, err
 }
