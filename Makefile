@@ -2,7 +2,7 @@
 TESTFLAGS ?=
 # The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
 E2E_PACKAGES ?= ./...
-# The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it repeats each.
+# The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it and `make chaos` repeat.
 BENCH ?= .
 ROUNDS ?= 3
 # How many random stories `make soak` plays, and the seed of the first.
@@ -23,7 +23,7 @@ MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test race soak e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test race soak mutations e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -43,6 +43,9 @@ race: ## Run the tests of concurrent code with the race detector
 soak: ## Play 10,000 random stories of edits and faults in virtual time
 	go test -count=1 -timeout=0 $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
+mutations: ## Break one rule at a time, and fail unless the stories notice
+	scripts/check-mutations.sh
+
 # -count=1, because Go's test cache knows nothing of the programs that these tests run.
 # Several tests build with a release's flags at the same time. `go list` compiles for them once.
 e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds or installs
@@ -50,7 +53,7 @@ e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds
 	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
 	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
 
-chaos: ## Kill, freeze and starve real processes under continuous rollouts. TESTFLAGS=-chaos.seed=N repeats an order.
+chaos: ## Kill, freeze and starve real processes under continuous rollouts. ROUNDS=0 is the short form.
 	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server
 	cd e2e && go test -v -count=1 -timeout=0 -tags chaos -run Chaos . -chaos.rounds '$(ROUNDS)' $(TESTFLAGS)
 

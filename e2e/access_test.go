@@ -22,32 +22,6 @@ import (
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 )
 
-// administer returns the output of a command that needs no api, and has to succeed.
-func administer(t *testing.T, args ...string) string {
-	t.Helper()
-	r := runToEnd(t, droverCommand(t, args...))
-	require.Zero(t, r.exitCode, "drover %v: %s", args, r.stderr)
-	return strings.TrimSpace(r.stdout)
-}
-
-func newToken(t *testing.T, file, name, role, cluster string) string {
-	t.Helper()
-	return administer(t, "token", "create", name, "--role", role, "--cluster", cluster, "--file", file)
-}
-
-func (u *user) with(env ...string) *user {
-	return &user{t: u.t, server: u.server, group: u.group, env: append(u.env[:len(u.env):len(u.env)], env...)}
-}
-
-// refused returns the error of a command that has to fail with this text.
-func (u *user) refused(text string, args ...string) string {
-	u.t.Helper()
-	r := u.try(args...)
-	assert.Equal(u.t, 1, r.exitCode, args)
-	assert.Contains(u.t, r.stderr, text, args)
-	return r.stdout + r.stderr
-}
-
 // configFile returns a configuration with one cluster and these further lines.
 func configFile(t *testing.T, kubeconfig string, lines ...string) string {
 	t.Helper()

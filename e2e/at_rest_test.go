@@ -6,11 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
-	"testing"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"github.com/redis/go-redis/v9"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -108,15 +106,6 @@ func (d *installation) verifyLog(groupID string) (logID string, folded *group.Gr
 		require.NoError(d.t, err)
 	}
 	return log.ID(), folded
-}
-
-func redisClient(t *testing.T, server *testbed.Server) *redis.Client {
-	t.Helper()
-	options, err := redis.ParseURL(server.URL)
-	require.NoError(t, err)
-	client := redis.NewClient(options)
-	t.Cleanup(func() { assert.NoError(t, client.Close()) })
-	return client
 }
 
 func (d *installation) flushRedis() {

@@ -14,9 +14,8 @@ import (
 const gpuResource = "nvidia.com/gpu"
 
 var (
-	zones      = []string{"a", "b", "c"}
-	reserved   = corev1.Taint{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}
-	everything = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	zones    = []string{"a", "b", "c"}
+	reserved = corev1.Taint{Key: "reserved", Effect: corev1.TaintEffectNoSchedule}
 )
 
 // mix is a random set of groups, DaemonSets and pods.
@@ -88,7 +87,7 @@ func (m mixer) daemon(name string) mixedDaemon {
 		spec.Containers[0].Resources.Requests = nil
 	}
 	if d.tolerates {
-		spec.Tolerations = everything
+		spec.Tolerations = tolerateAll
 	}
 	if d.zone != "" {
 		spec.NodeSelector[corev1.LabelTopologyZone] = d.zone

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,11 +66,7 @@ func (o *oracle) start() {
 		assert.NoError(o.t, o.client.CoreV1().Nodes().DeleteCollection(context.WithoutCancel(o.t.Context()), metav1.DeleteOptions{}, ours))
 	})
 	for _, daemon := range o.daemons {
-		name := daemon.template.Labels["app"]
-		_, err := o.client.AppsV1().DaemonSets(o.name).Create(o.t.Context(), &appsv1.DaemonSet{
-			ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.DaemonSetSpec{Selector: appSelector(name), Template: daemon.template},
-		}, metav1.CreateOptions{})
-		require.NoError(o.t, err)
+		o.runEverywhere(daemon.template)
 	}
 	for _, app := range o.apps {
 		for i := range app.replicas {
@@ -179,11 +174,4 @@ func (o *oracle) addProbes() {
 		o.createPod("canary-"+g.name, canary)
 	}
 	o.awaitServing("canary", len(o.groups))
-}
-
-func taintNames(node *corev1.Node) (names []string) {
-	for _, taint := range node.Spec.Taints {
-		names = append(names, taint.ToString())
-	}
-	return names
 }

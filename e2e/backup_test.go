@@ -1,13 +1,10 @@
 package e2e_test
 
 import (
-	"bytes"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -28,24 +25,6 @@ func (d *installation) backUp() string {
 	r := d.administer("", "backup", "-")
 	require.Zero(d.t, r.exitCode, r.stderr)
 	return r.stdout
-}
-
-func jetStreamOf(t *testing.T, url string) jetstream.JetStream {
-	t.Helper()
-	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
-	require.NoError(t, err)
-	return js
-}
-
-func replaceInFile(t *testing.T, path, old, replacement string) {
-	t.Helper()
-	text, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Contains(t, string(text), old)
-	require.NoError(t, os.WriteFile(path, bytes.Replace(text, []byte(old), []byte(replacement), 1), 0o600))
 }
 
 func TestABackupFromBeforeAScaleOutIsRestoredAndNoMachineIsDeleted(t *testing.T) {
@@ -87,8 +66,7 @@ func TestAFullStoreIsNamedLosesNothingAndPassesOnceThereIsRoom(t *testing.T) {
 	replaceInFile(t, settings, "sync_interval", "max_file_store: 512KB, sync_interval")
 	server.Start()
 	d := configure(t, newTenant(t, testbed.SharedControlPlane(t)), server, testbed.StartRedis(t))
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	spec := groupSpec{nodes: 1}
 	d.converge(spec)
 	old := d.nodeNames()

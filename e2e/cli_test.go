@@ -203,3 +203,47 @@ func (u *user) onlyEvent(eventType string) *v1.EventRecord {
 	require.Len(u.t, events, 1, eventType)
 	return events[0]
 }
+
+func (u *user) with(env ...string) *user {
+	return &user{t: u.t, server: u.server, group: u.group, env: append(u.env[:len(u.env):len(u.env)], env...)}
+}
+
+// refused returns the error of a command that has to fail with this text.
+func (u *user) refused(text string, args ...string) string {
+	u.t.Helper()
+	r := u.try(args...)
+	assert.Equal(u.t, 1, r.exitCode, args)
+	assert.Contains(u.t, r.stderr, text, args)
+	return r.stdout + r.stderr
+}
+
+// administer returns the output of a command that needs no api, and has to succeed.
+func administer(t *testing.T, args ...string) string {
+	t.Helper()
+	r := runToEnd(t, droverCommand(t, args...))
+	require.Zero(t, r.exitCode, "drover %v: %s", args, r.stderr)
+	return strings.TrimSpace(r.stdout)
+}
+
+func newToken(t *testing.T, file, name, role, cluster string) string {
+	t.Helper()
+	return administer(t, "token", "create", name, "--role", role, "--cluster", cluster, "--file", file)
+}
+
+// convergeWith makes a group of so many nodes whose spec has one more line.
+func (u *user) convergeWith(nodes int, policy string) {
+	u.t.Helper()
+	u.run("apply", "--timeout", rolloutTimeout, "-f", u.file(fmt.Sprintf(`
+metadata: {name: %s}
+spec:
+  fixed_node_count: %d
+  template: {resources: {platform: cpu-d3, preset: 4vcpu-16gb}}
+  %s
+`, u.group, nodes, policy)))
+}
+
+// awaitEvents waits until the group has had so many events of a type.
+func (u *user) awaitEvents(eventType string, count int) {
+	u.t.Helper()
+	awaitTrue(u.t, fmt.Sprint(count, " of ", eventType), func() bool { return len(u.events(eventType)) >= count })
+}

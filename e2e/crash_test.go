@@ -88,36 +88,3 @@ func TestCountsOutliveRedisAndReturnToIt(t *testing.T) {
 	d.redis.Start()
 	d.assertAtRest(3)
 }
-
-func TestASecondReplicaOfEachServiceTakesOver(t *testing.T) {
-	t.Parallel()
-	d := install(t)
-	spec := groupSpec{nodes: 6, strategy: "max_surge: 2"}
-	// The first replicas do all of this alone, so the leases are theirs.
-	d.converge(spec)
-	d.assertAtRest(6)
-	d.deploy(12, 2)
-	d.pin(d.nodeNames()...)
-	witness, census := d.startWitness(), d.startCensus()
-	first, second := d.services, d.startReplicas()
-	for _, r := range second {
-		r.await("/readyz")
-	}
-
-	d.apply(spec.changed())
-	d.use(second)
-	require.True(t, d.get().GetStatus().GetReconciling(), "one api shows what the other has acknowledged")
-	d.unpin(d.awaitTwoHeldDrains()...)
-	held := d.awaitTwoHeldDrains()
-	for _, r := range first {
-		r.Kill()
-	}
-	d.unpin(held...)
-	d.unpin(d.awaitTwoHeldDrains()...)
-
-	d.awaitRollout()
-	d.awaitServing(workload, 12)
-	witness.testify().assertFullRollout(t, promise{nodes: 6, surge: 2, pods: 12, podsAway: 2})
-	census.assertOneMachinePerRequest(12)
-	d.assertAtRest(6)
-}

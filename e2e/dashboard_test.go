@@ -68,15 +68,7 @@ func TestTheDashboardFollowsSteersAndReplaysARollout(t *testing.T) {
 
 	t.Log("It follows a rollout, which a pod holds at the third node, and the focus stays where it was.")
 	old := u.nodeNames()
-	pin := u.file(fmt.Sprintf(`
-apiVersion: v1
-kind: Pod
-metadata: {name: pin, annotations: {karpenter.sh/do-not-disrupt: "true"}}
-spec:
-  nodeSelector: {kubernetes.io/hostname: %s}
-  containers: [{name: main, image: none}]
-`, old[2]))
-	u.run("sim", "apply", "-f", pin)
+	pin := u.pinInSim(old[2])
 	b.awaitCount("#slider:enabled", 1)
 	b.do(chromedp.Focus(chromedp.CSS("#slider")))
 	b.press(kb.Tab, kb.ArrowRight, kb.ArrowRight)

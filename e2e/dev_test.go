@@ -23,6 +23,21 @@ func startDev(t *testing.T, group string, flags ...string) (*replica, *user) {
 	return dev, &user{t: t, server: dev.url(), group: group}
 }
 
+// pinInSim holds a node's drain in the embedded cluster, and returns the file of the pod that does so.
+func (u *user) pinInSim(node string) string {
+	u.t.Helper()
+	pin := u.file(fmt.Sprintf(`
+apiVersion: v1
+kind: Pod
+metadata: {name: pin, annotations: {karpenter.sh/do-not-disrupt: "true"}}
+spec:
+  nodeSelector: {kubernetes.io/hostname: %s}
+  containers: [{name: main, image: none}]
+`, node))
+	u.run("sim", "apply", "-f", pin)
+	return pin
+}
+
 func TestDevRollsAGroupOnARealCluster(t *testing.T) {
 	t.Parallel()
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
@@ -58,15 +73,7 @@ func TestDevCarriesOnAfterSIGKILL(t *testing.T) {
 	u.converge(spec)
 	id, old := u.get().GetMetadata().GetId(), u.nodeNames()
 	// The rollout can't end while this pod is there.
-	pin := u.file(fmt.Sprintf(`
-apiVersion: v1
-kind: Pod
-metadata: {name: pin, annotations: {karpenter.sh/do-not-disrupt: "true"}}
-spec:
-  nodeSelector: {kubernetes.io/hostname: %s}
-  containers: [{name: main, image: none}]
-`, old[nodes-1]))
-	u.run("sim", "apply", "-f", pin)
+	pin := u.pinInSim(old[nodes-1])
 	u.apply(spec.changed())
 	var made map[string]string
 	awaitTrue(t, "the rollout to be under way", func() bool {

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -10,6 +11,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/redis/go-redis/v9"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
@@ -34,8 +39,7 @@ type installation struct {
 func install(t *testing.T, settings ...string) *installation {
 	t.Helper()
 	d := configure(t, newTenant(t, testbed.SharedControlPlane(t)), testbed.StartNATS(t), testbed.StartRedis(t), settings...)
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	return d
 }
 
@@ -53,6 +57,13 @@ clusters:
     %s
 `, cluster.name, nats.URL, redis.URL, clusterName, cluster.plane.Kubeconfig, strings.Join(settings, "\n    ")), 0o600))
 	return d
+}
+
+// bringUp starts every service, and waits until all are ready.
+func (d *installation) bringUp() {
+	d.t.Helper()
+	d.use(d.startReplicas())
+	d.awaitReady(serviceNames...)
 }
 
 // startReplicas starts one more process of each service.
@@ -119,4 +130,31 @@ func (r *replica) await(path string) {
 		}
 		return nil
 	}, r.Process)
+}
+
+func jetStreamOf(t *testing.T, url string) jetstream.JetStream {
+	t.Helper()
+	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	require.NoError(t, err)
+	return js
+}
+
+func replaceInFile(t *testing.T, path, old, replacement string) {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.Contains(t, string(text), old)
+	require.NoError(t, os.WriteFile(path, bytes.Replace(text, []byte(old), []byte(replacement), 1), 0o600))
+}
+
+func redisClient(t *testing.T, server *testbed.Server) *redis.Client {
+	t.Helper()
+	options, err := redis.ParseURL(server.URL)
+	require.NoError(t, err)
+	client := redis.NewClient(options)
+	t.Cleanup(func() { assert.NoError(t, client.Close()) })
+	return client
 }

@@ -91,3 +91,11 @@ func (u contractUser) makeUnready(t *testing.T, namespace, name string) {
 	_, err := u.CoreV1().Pods(namespace).Patch(t.Context(), name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 	require.NoError(t, err)
 }
+
+func (u contractUser) tryPod(t *testing.T, pod *corev1.Pod) error {
+	_, err := u.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}, metav1.CreateOptions{})
+	if err == nil || apierrors.IsAlreadyExists(err) {
+		_, err = u.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, dryRun)
+	}
+	return err
+}

@@ -71,8 +71,7 @@ func TestABusyServiceExitsCleanlyOnSIGTERM(t *testing.T) {
 
 	d.assertUntouched()
 	d.loosenBudget()
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	d.awaitRollout()
 	d.assertAtRest(1)
 }

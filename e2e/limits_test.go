@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -34,16 +33,6 @@ const (
 	crowd = 12
 )
 
-// plainBinary never has the race detector, which alone takes more memory than the cap.
-var plainBinary = testbed.Shared(func(t testing.TB) string {
-	path := filepath.Join(t.TempDir(), "drover")
-	build := exec.Command("go", "build", "-race=false", "-o", path, "./cmd/drover")
-	build.Dir = testbed.Root(t)
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return path
-})
-
 func capped(megabytes int, program string, args ...string) *exec.Cmd {
 	// Each thread's stack counts too, and their number would otherwise follow the machine's cores.
 	script := fmt.Sprintf(`ulimit -d %d && GOMAXPROCS=4 exec "$0" "$@"`, megabytes*1000*1000/1024)
@@ -59,7 +48,7 @@ type cappedAPI struct {
 
 func startCappedAPI(t *testing.T, config ...string) *cappedAPI {
 	r := &replica{t: t, args: []string{"serve", "api", "--config", apiConfig(t, testbed.StartNATS(t), config...)}, address: testbed.FreeAddress(t)}
-	r.Process = testbed.Start(t, "the capped api", capped(capMB, plainBinary(t), append(r.args, "--listen", r.address)...))
+	r.Process = testbed.Start(t, "the capped api", capped(capMB, testbed.PlainDrover(t), append(r.args, "--listen", r.address)...))
 	r.await("/readyz")
 	return &cappedAPI{r, droverv1connect.NewNodeGroupServiceClient(http.DefaultClient, r.url())}
 }
@@ -282,7 +271,7 @@ func TestFilesPastALimitAreRefusedUnderAMemoryCap(t *testing.T) {
 			commands = append(commands, []string{"serve", "api", "--config", c.file})
 		}
 		for _, args := range commands {
-			r := runToEnd(t, capped(capMB, plainBinary(t), args...))
+			r := runToEnd(t, capped(capMB, testbed.PlainDrover(t), args...))
 			assert.Equal(t, 1, r.exitCode, "%s, for %s", args[0], c.want)
 			assert.Contains(t, r.stderr[:min(len(r.stderr), 16<<10)], c.want)
 		}
@@ -291,8 +280,8 @@ func TestFilesPastALimitAreRefusedUnderAMemoryCap(t *testing.T) {
 
 	// The cap bites: on Go's heap, and at the size that it names.
 	const tightMB, runtimeCrash = 200, 2
-	assert.Zero(t, runToEnd(t, capped(tightMB, plainBinary(t), "--version")).exitCode)
-	assert.Equal(t, runtimeCrash, runToEnd(t, capped(tightMB, plainBinary(t), "apply", "--server", api.url(), "-f", heaviest)).exitCode)
+	assert.Zero(t, runToEnd(t, capped(tightMB, testbed.PlainDrover(t), "--version")).exitCode)
+	assert.Equal(t, runtimeCrash, runToEnd(t, capped(tightMB, testbed.PlainDrover(t), "apply", "--server", api.url(), "-f", heaviest)).exitCode)
 	for size, fits := range map[int]bool{capMB - 20: true, capMB + 1: false} {
 		r := runToEnd(t, capped(capMB, "dd", "if=/dev/zero", "of=/dev/null", "count=1", fmt.Sprintf("bs=%d000000", size)))
 		assert.Equal(t, fits, r.exitCode == 0, "a buffer of %d MB: %s", size, r.stderr)

@@ -109,8 +109,7 @@ clusters:
 `, cluster.name, d.nats.URL, d.redis.URL, clusterName, cluster.plane.Kubeconfig,
 		nebiustest.Project, cloud.URL, cloud.TokenURL, cloud.NewKey(t).CredentialsFile,
 		admin.Host, nebiustest.Subnet, version.Major, version.Minor, nebiustest.Image), 0o600))
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	return d
 }
 

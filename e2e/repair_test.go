@@ -14,33 +14,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// convergeWith makes a group of so many nodes whose spec has one more line.
-func (u *user) convergeWith(nodes int, policy string) {
-	u.t.Helper()
-	u.run("apply", "--timeout", rolloutTimeout, "-f", u.file(fmt.Sprintf(`
-metadata: {name: %s}
-spec:
-  fixed_node_count: %d
-  template: {resources: {platform: cpu-d3, preset: 4vcpu-16gb}}
-  %s
-`, u.group, nodes, policy)))
-}
-
-// awaitEvents waits until the group has had so many events of a type.
-func (u *user) awaitEvents(eventType string, count int) {
-	u.t.Helper()
-	awaitTrue(u.t, fmt.Sprint(count, " of ", eventType), func() bool { return len(u.events(eventType)) >= count })
-}
-
 // reportDeadlock writes a condition as node-problem-detector does.
 func (c *tenant) reportDeadlock(node string, status corev1.ConditionStatus) {
 	c.t.Helper()
 	c.kubectl("patch", "node", node, "--subresource=status", "--patch", fmt.Sprintf(
 		`{"status": {"conditions": [{"type": "KernelDeadlock", "status": %q, "lastTransitionTime": %q}]}}`, status, time.Now().Format(time.RFC3339)))
 }
-
-// busyNode returns a node that has a pod of the workload.
-func (c *tenant) busyNode() string { return c.pods(workload)[0].Spec.NodeName }
 
 // awaitReadyStatus waits until every Node's Ready condition has a status.
 func (c *tenant) awaitReadyStatus(status corev1.ConditionStatus) {
@@ -103,8 +82,7 @@ func TestStoppingAllHeartbeatsDeletesNothing(t *testing.T) {
 	const nodes, timeout = 4, 20 * time.Second
 	plane := testbed.StartControlPlane(t)
 	d := configure(t, newTenant(t, plane), testbed.StartNATS(t), testbed.StartRedis(t))
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	d.convergeWith(nodes, fmt.Sprintf(`auto_repair: {conditions: [{type: Ready, status: UNKNOWN, timeout: %s}]}`, timeout))
 	d.deploy(nodes, 1)
 	machines, witness := d.machines(), d.startWitness()

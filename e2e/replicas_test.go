@@ -24,8 +24,7 @@ func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {
 	all := &testbed.Server{URL: strings.Join(urls, ",")}
 	d := configure(t, newTenant(t, testbed.SharedControlPlane(t)), all, testbed.StartRedis(t))
 	replaceInFile(t, filepath.Join(d.dir, "drover.yaml"), "lease_ttl", "replicas: 3, lease_ttl")
-	d.use(d.startReplicas())
-	d.awaitReady(serviceNames...)
+	d.bringUp()
 	spec := groupSpec{nodes: 4, strategy: "max_surge: 2"}
 	d.converge(spec)
 	d.pin(d.nodeNames()...)

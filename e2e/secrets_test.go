@@ -43,21 +43,28 @@ func (m marker) in(text string) bool {
 type guarded struct {
 	*installation
 
-	viewer      *user
-	viewerToken string
-	baseConfig  string
+	viewer                     *user
+	operatorToken, viewerToken string
+	baseConfig                 string
 }
 
-func installGuarded(t *testing.T) *guarded {
+// configureGuarded starts no service. Each setting is a line of the cluster's configuration.
+func configureGuarded(t *testing.T, settings ...string) *guarded {
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
-	d := &guarded{installation: configure(t, cluster, testbed.StartNATS(t), testbed.StartRedis(t), "machines: {settle_time: 1s}")}
+	d := &guarded{installation: configure(t, cluster, testbed.StartNATS(t), testbed.StartRedis(t), settings...)}
 	base, err := os.ReadFile(d.path("drover.yaml"))
 	require.NoError(t, err)
 	d.baseConfig = string(base) + "api: {tokens_file: tokens.yaml}\n"
-	d.viewerToken = newToken(t, d.path("tokens.yaml"), "reader", "viewer", clusterName)
-	d.env = []string{"DROVER_TOKEN=" + newToken(t, d.path("tokens.yaml"), "owner", "operator", clusterName)}
+	d.operatorToken = newToken(t, d.path("tokens.yaml"), "owner", "operator", clusterName)
+	d.env = []string{"DROVER_TOKEN=" + d.operatorToken}
 	d.newKey("old.key")
 	d.configureKeys("old.key")
+	return d
+}
+
+func installGuarded(t *testing.T) *guarded {
+	d := configureGuarded(t, "machines: {settle_time: 1s}")
+	d.viewerToken = newToken(t, d.path("tokens.yaml"), "reader", "viewer", clusterName)
 	replicas := map[string]*replica{}
 	for _, name := range serviceNames {
 		replicas[name] = startReplica(t, "serve", name, "--log-level=debug", "--config", d.path("drover.yaml"))

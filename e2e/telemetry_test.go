@@ -78,13 +78,7 @@ func TestARolloutIsOneTraceThroughEveryServiceAndShowsInTheMetrics(t *testing.T)
 	t.Parallel()
 	const nodes, secret = 2, marker("Zq7hunter2Xv9LmPa4")
 	collector := telemetrytest.Start(t)
-	d := &guarded{installation: configure(t, newTenant(t, testbed.SharedControlPlane(t)), testbed.StartNATS(t), testbed.StartRedis(t))}
-	base, err := os.ReadFile(d.path("drover.yaml"))
-	require.NoError(t, err)
-	token := newToken(t, d.path("tokens.yaml"), "owner", "operator", clusterName)
-	d.baseConfig, d.env = string(base)+"api: {tokens_file: tokens.yaml}\n", []string{"DROVER_TOKEN=" + token}
-	d.newKey("key")
-	d.configureKeys("key")
+	d := configureGuarded(t)
 	replicas := map[string]*replica{}
 	for _, name := range serviceNames {
 		replicas[name] = d.startTraced(name, collector)
@@ -165,5 +159,5 @@ func TestARolloutIsOneTraceThroughEveryServiceAndShowsInTheMetrics(t *testing.T)
 			assert.Equal(t, "create the machine", byID[span.Parent].Name)
 		}
 	}
-	assert.False(t, secret.in(collector.Wire()) || marker(token).in(collector.Wire()), "a span has the user data or the token")
+	assert.False(t, secret.in(collector.Wire()) || marker(d.operatorToken).in(collector.Wire()), "a span has the user data or the token")
 }

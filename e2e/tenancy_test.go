@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,14 +28,6 @@ var (
 	tolerateAll = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
 	dryRun      = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 )
-
-func (u contractUser) tryPod(t *testing.T, pod *corev1.Pod) error {
-	_, err := u.CoreV1().Namespaces().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: pod.Namespace}}, metav1.CreateOptions{})
-	if err == nil || apierrors.IsAlreadyExists(err) {
-		_, err = u.CoreV1().Pods(pod.Namespace).Create(t.Context(), pod, dryRun)
-	}
-	return err
-}
 
 // applyTenancy declares a group of one node. The fields are YAML in flow style.
 func (d *installation) applyTenancy(fields string) {
@@ -56,15 +47,6 @@ func (d *installation) visit(app string) corev1.PodTemplateSpec {
 	template := d.podTemplate(app)
 	template.Spec.Tolerations = tolerateAll
 	return template
-}
-
-func (c *tenant) runEverywhere(template corev1.PodTemplateSpec) {
-	c.t.Helper()
-	app := template.Labels["app"]
-	_, err := c.client.AppsV1().DaemonSets(c.name).Create(c.t.Context(), &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Name: app}, Spec: appsv1.DaemonSetSpec{Selector: appSelector(app), Template: template},
-	}, metav1.CreateOptions{})
-	require.NoError(c.t, err)
 }
 
 // tryNodeName asks whether the cluster would take a pod that names its node.

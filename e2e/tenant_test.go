@@ -90,10 +90,7 @@ func (c *tenant) kubeNode(name string) *corev1.Node {
 func (c *tenant) awaitTaints(node string, want ...string) {
 	c.t.Helper()
 	testbed.Await(c.t, fmt.Sprintf("%s to have the taints %v", node, want), func(context.Context) error {
-		var taints []string
-		for _, taint := range c.kubeNode(node).Spec.Taints {
-			taints = append(taints, taint.ToString())
-		}
+		taints := taintNames(c.kubeNode(node))
 		if !sets.New(taints...).Equal(sets.New(want...)) {
 			return fmt.Errorf("it has %v", taints)
 		}
@@ -232,4 +229,23 @@ func nodeServes(node *corev1.Node) bool {
 		}
 	}
 	return false
+}
+
+// busyNode returns a node that has a pod of the workload.
+func (c *tenant) busyNode() string { return c.pods(workload)[0].Spec.NodeName }
+
+func (c *tenant) runEverywhere(template corev1.PodTemplateSpec) {
+	c.t.Helper()
+	app := template.Labels["app"]
+	_, err := c.client.AppsV1().DaemonSets(c.name).Create(c.t.Context(), &appsv1.DaemonSet{
+		ObjectMeta: metav1.ObjectMeta{Name: app}, Spec: appsv1.DaemonSetSpec{Selector: appSelector(app), Template: template},
+	}, metav1.CreateOptions{})
+	require.NoError(c.t, err)
+}
+
+func taintNames(node *corev1.Node) (names []string) {
+	for _, taint := range node.Spec.Taints {
+		names = append(names, taint.ToString())
+	}
+	return names
 }

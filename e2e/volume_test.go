@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -18,11 +17,7 @@ func TestAnAttachedVolumeHoldsAMachineAndADaemonSetsDoesNot(t *testing.T) {
 	spec := groupSpec{nodes: 1}
 	d.converge(spec)
 	node := d.nodeNames()[0]
-	_, err := d.client.AppsV1().DaemonSets(d.name).Create(t.Context(), &appsv1.DaemonSet{
-		ObjectMeta: metav1.ObjectMeta{Name: "agent"},
-		Spec:       appsv1.DaemonSetSpec{Selector: appSelector("agent"), Template: d.withVolume("agent", node)},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	d.runEverywhere(d.withVolume("agent", node))
 	d.createPod("database", d.withVolume("database", node))
 	d.awaitServing("agent", 1)
 	d.awaitServing("database", 1)

@@ -220,7 +220,8 @@ func (seen testimony) assertFullRollouts(t *testing.T, p promise, rollouts int) 
 	// The limits above would also hold for a witness that slept.
 	assert.Greater(t, seen.mostNodes, p.nodes, "the most nodes")
 	assert.Less(t, seen.fewestServingPods, p.pods, "the fewest serving pods")
-	assert.GreaterOrEqual(t, seen.podsEvicted, rollouts*p.pods, "pods evicted")
+	// A pod that has no node yet when the next rollout begins goes straight to a new one.
+	assert.GreaterOrEqual(t, seen.podsEvicted, p.pods+(rollouts-1)*(p.pods-p.podsAway), "pods evicted")
 	assert.Equal(t, rollouts*p.nodes, seen.nodesAdded, "nodes added")
 	assert.Equal(t, rollouts*p.nodes, seen.nodesCordoned, "nodes cordoned")
 	assert.Equal(t, rollouts*p.nodes, seen.nodesDeleted, "nodes deleted")

@@ -61,6 +61,7 @@ jobs:
       - uses: mamba-org/setup-micromamba@v3
         with: { init-shell: none }
       - run: make e2e
+      - run: make chaos ROUNDS=0
 
   macos:
     name: make dist on macOS

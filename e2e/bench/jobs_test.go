@@ -1,6 +1,8 @@
 package bench_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -24,6 +26,9 @@ func BenchmarkReplace(b *testing.B) {
 	const nodes, pods = 100, 100 * podsPerNode
 	drover, baseline := contest(b, func(h *heat) effort {
 		h.fill(nodes)
+		if d, ok := h.contestant.(*droverSide); ok {
+			defer d.reportLogGrowth(b, d.logState(), nodes)
+		}
 		e := h.measure(func() { h.replace(nodes) }, func(s score) bool {
 			return s.firstNodes == 0 && s.servingNodes == nodes && s.servingPods == pods && s.boundPods == pods
 		})
@@ -63,6 +68,7 @@ func BenchmarkPendingPods(b *testing.B) {
 	drover, baseline := contest(b, func(h *heat) effort {
 		h.followPods()
 		h.awaitDone()
+		h.awaitCalm()
 		e := h.measure(func() { h.deploy(pods) }, func(s score) bool { return s.boundPods == pods })
 		require.Equal(b, nodes, h.referee.verdict().nodesAdded, "nodes added")
 		return e
@@ -80,7 +86,13 @@ func BenchmarkAtRest(b *testing.B) {
 		h.fill(100)
 		d.apply("elastic", fmt.Sprintf("autoscaling: {min_node_count: 3, max_node_count: 10}, template: {%s}", smallNodes))
 		d.awaitDone()
-		before := d.commits()
+		testbed.Await(b, "the size of the new group's nodes", func(context.Context) error {
+			if len(commitTimes(b, d.api, d.groupID, "CapacityMeasured")) == 0 {
+				return errors.New("the autoscaler has not measured it")
+			}
+			return nil
+		})
+		before := d.logState().LastSeq
 		require.NotZero(b, before, "commits of the set-up")
 		require.NotEmpty(b, h.plane.Requests(b, time.Time{}), "requests of the set-up")
 		e := h.meter(func() time.Time {
@@ -89,7 +101,7 @@ func BenchmarkAtRest(b *testing.B) {
 			}
 			return time.Now()
 		})
-		commits = d.commits() - before
+		commits = d.logState().LastSeq - before
 		return e
 	})
 	calls := slices.DeleteFunc(e.requests, func(r testbed.Request) bool { return r.Verb == "watch" })
@@ -101,8 +113,13 @@ func BenchmarkAtRest(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 }
 
-// commits returns how many the log has had.
-func (d *droverSide) commits() uint64 {
+func (d *droverSide) reportLogGrowth(b *testing.B, before jetstream.StreamState, nodes float64) {
+	after := d.logState()
+	b.ReportMetric(float64(after.Msgs-before.Msgs)/nodes, "commits/node")
+	b.ReportMetric(float64(after.Bytes-before.Bytes)/nodes, "log-bytes/node")
+}
+
+func (d *droverSide) logState() jetstream.StreamState {
 	conn, err := nats.Connect(d.nats.URL)
 	require.NoError(d.t, err)
 	defer conn.Close()
@@ -110,5 +127,5 @@ func (d *droverSide) commits() uint64 {
 	require.NoError(d.t, err)
 	stream, err := js.Stream(d.t.Context(), "DROVER_LOG")
 	require.NoError(d.t, err)
-	return stream.CachedInfo().State.LastSeq
+	return stream.CachedInfo().State
 }

@@ -7,9 +7,9 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/serve"
@@ -96,25 +96,21 @@ func (c *crowd) serveAll(names ...string) map[string]*gauged {
 	return services
 }
 
-// playKubelets turns each Node Ready as it registers.
+// playKubelets turns the Nodes Ready once all have registered.
 func (c *crowd) playKubelets() {
-	for seen := map[string]bool{}; len(c.nodes) < crowdNodes; {
-		ctx, cancel := context.WithTimeout(c.b.Context(), testbed.Patience)
-		changes, err := c.server.Client.CoreV1().Nodes().Watch(ctx, metav1.ListOptions{})
-		require.NoError(c.b, err)
-		var ready []runtime.Object
-		for change := range changes.ResultChan() {
-			if node, ok := change.Object.(*corev1.Node); ok && !seen[node.Name] {
-				seen[node.Name] = true
-				c.nodes, ready = append(c.nodes, node.Name), append(ready, withKubelet(node))
-			}
-			if len(c.nodes) == crowdNodes {
-				break
-			}
+	nodes := c.server.Client.CoreV1().Nodes()
+	testbed.Await(c.b, "all Nodes", func(ctx context.Context) error {
+		first, err := nodes.List(ctx, metav1.ListOptions{Limit: 1})
+		if err == nil && ptr.Deref(first.RemainingItemCount, 0) < crowdNodes-1 {
+			err = errors.New("some have not registered")
 		}
-		cancel()
-		require.NotEmpty(c.b, ready, "no more Nodes register")
-		c.server.Store(ready...)
+		return err
+	})
+	all, err := nodes.List(c.b.Context(), metav1.ListOptions{})
+	require.NoError(c.b, err)
+	for _, node := range all.Items {
+		c.nodes = append(c.nodes, node.Name)
+		c.server.Store(withKubelet(&node))
 	}
 }
 

@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"bytes"
-	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -32,9 +31,7 @@ func StartBareAPIServer(t testing.TB) *BareAPIServer {
 	s := &BareAPIServer{ControlPlane: NewControlPlane(t)}
 	s.etcdURL = s.startEtcd()
 	s.startAPIServer(s.etcdURL)
-	Await(t, "kube-apiserver", func(ctx context.Context) error {
-		return s.Client.Discovery().RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-	}, s.processes...)
+	s.awaitAPIServer()
 	return s
 }
 

@@ -3,7 +3,6 @@ package testbed
 import (
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -36,5 +35,5 @@ func (s *Server) CPUSpent(t testing.TB) time.Duration {
 // APIServerCPUSpent returns the CPU time of kube-apiserver.
 func (c *ControlPlane) APIServerCPUSpent(t testing.TB) time.Duration {
 	t.Helper()
-	return c.processes[slices.IndexFunc(c.processes, func(p *Process) bool { return p.name == "kube-apiserver" })].CPUSpent(t)
+	return c.running(apiServer).CPUSpent(t)
 }

@@ -2,7 +2,6 @@ package testbed
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime/debug"
@@ -14,22 +13,25 @@ import (
 
 // Drover returns the path of the binary. It is built once, with the race detector if the tests have it.
 var Drover = Shared(func(t testing.TB) string {
-	path := filepath.Join(t.TempDir(), "drover")
 	info, _ := debug.ReadBuildInfo()
 	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	build := exec.Command("go", "build", fmt.Sprint("-race=", race), "-o", path, "./cmd/drover")
-	build.Dir = Root(t)
-	output, err := build.CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return path
+	return buildDrover(t, nil, fmt.Sprint("-race=", race))
 })
+
+// PlainDrover is Drover without the race detector, for tests that limit its memory.
+var PlainDrover = Shared(func(t testing.TB) string { return buildDrover(t, nil, "-race=false") })
 
 // StaticDrover returns the path of a binary that is built as a release's is, and so runs in an empty image.
 var StaticDrover = Shared(func(t testing.TB) string {
+	return buildDrover(t, []string{"CGO_ENABLED=0"}, "-trimpath", "-ldflags=-s -w")
+})
+
+func buildDrover(t testing.TB, env []string, flags ...string) string {
 	path := filepath.Join(t.TempDir(), "drover")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/drover")
-	build.Dir, build.Env = Root(t), append(os.Environ(), "CGO_ENABLED=0")
+	build := exec.Command("go", slices.Concat([]string{"build"}, flags, []string{"-o", path, "./cmd/drover"})...)
+	build.Dir = Root(t)
+	build.Env = append(build.Environ(), env...)
 	output, err := build.CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return path
-})
+}
