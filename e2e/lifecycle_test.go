@@ -2,10 +2,15 @@ package e2e_test
 
 import (
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/e2e/testbed"
 )
@@ -45,6 +50,32 @@ func TestServicesWaitForWhatTheyNeed(t *testing.T) {
 	d.awaitReady(serviceNames...)
 	d.converge(groupSpec{nodes: 2})
 	d.assertAtRest(2)
+}
+
+func TestAnAutoscalerIsNotReadyWhileItCannotReadThePodsThatItNeeds(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	autoscaler := d.services["autoscaler"]
+	require.Zero(t, autoscaler.Terminate(t))
+	config, verbs := filepath.Join(d.dir, "drover.yaml"), []string{"list", "watch"}
+	replaceInFile(t, config, d.plane.Kubeconfig, d.kubeconfigWith(rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"nodes"}, Verbs: verbs}))
+	autoscaler.start()
+	awaitTrue(t, "the autoscaler to be at work", func() bool { return strings.Contains(autoscaler.Output(), "took the lease") })
+	d.awaitReady("autoscaler")
+
+	d.autoscale("-first", "max_node_count: 1", smallNodes)
+	d.createPod("waiting", d.asking("waiting", corev1.ResourceCPU, "1"))
+	awaitTrue(t, "the autoscaler to say that it isn't ready", func() bool {
+		status, body := autoscaler.probe("/readyz")
+		return status == http.StatusServiceUnavailable && strings.Contains(body, "autoscaler."+clusterName)
+	})
+
+	_, err := d.plane.Client.RbacV1().ClusterRoles().Update(t.Context(), &rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: d.group}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: verbs}},
+	}, metav1.UpdateOptions{})
+	require.NoError(t, err)
+	d.awaitReady("autoscaler")
+	d.awaitServing("waiting", 1)
 }
 
 func TestAWaitingServiceExitsCleanlyOnSIGTERM(t *testing.T) {

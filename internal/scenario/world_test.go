@@ -163,7 +163,7 @@ func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.P
 		"scheduler":         scheduler.New(w.settings().GetRollout()),
 		"observer":          observer.New(cluster, w.settings()),
 		"drainer":           drainer.New(cluster, w.settings()),
-		"autoscaler":        autoscaler.New(cluster, w.settings()),
+		"autoscaler":        autoscaler.New(cluster, w.settings(), func(error) {}),
 		"status-aggregator": aggregator.New(store, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{
 			Installation: "test", Config: w.settings(), Cluster: cluster, Provider: machines, Secrets: w.secrets, Tokens: w.tokens,

@@ -102,7 +102,10 @@ func (w worker) work(ctx context.Context) error {
 	case drainerName:
 		service = drainer.New(cluster, w.cluster)
 	case autoscalerName:
-		service = autoscaler.New(cluster, w.cluster)
+		// A line of its own, which the end of the start can't overwrite.
+		report := func(err error) { w.health.Set(w.name()+".watch", err) }
+		defer report(nil)
+		service = autoscaler.New(cluster, w.cluster, report)
 	case aggregatorName:
 		service = aggregator.New(w.status, w.cluster.GetName(), func(err error) { w.health.Set(w.name(), err) })
 	case provisionerName:

@@ -9,6 +9,7 @@ package autoscaler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -24,15 +25,23 @@ import (
 
 const serviceName = "autoscaler"
 
-// New returns the autoscaler of a cluster. Config has its defaults filled in.
-func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+var errReading = errors.New("reading the cluster's pods; if that lasts, run `drover doctor`")
+
+// New returns the autoscaler of a cluster. Config has its defaults filled in. Its watch of the cluster may begin long
+// after the start, so it tells report when that holds it up, and nil when it no longer does.
+func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Name: serviceName, Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		p := &planner{
 			loop: l, config: config, usage: newUsage(), announcer: newAnnouncer(cluster, l.Logger()),
 			urgent: newSignal(), stirred: newSignal(), committed: newSignal(),
 		}
 		context.AfterFunc(ctx, l.View().Listen(p.onCommit()))
-		watch := sync.OnceValue(func() error { return p.watch(ctx, cluster) })
+		watch := sync.OnceValue(func() error {
+			report(errReading)
+			err := p.watch(ctx, cluster)
+			report(err)
+			return err
+		})
 		if p.needed() {
 			if err := watch(); err != nil {
 				return nil, err
