@@ -54,7 +54,7 @@ func runHeat[C contestant](b *testing.B, name string, start func(testing.TB, str
 	defer cancel()
 	plane := testbed.StartAuditedControlPlane(t)
 	h := &heat{t: t, plane: plane, referee: startReferee(t, plane.Client), contestant: start(t, plane.AuditedKubeconfig)}
-	h.awaitCalm()
+	awaitCalm(h.t, h.plane.ControlPlane)
 	e := job(h)
 	b.Logf("%s: %s", name, e)
 	return e
@@ -78,12 +78,12 @@ func (s *heatScope) cleanUp() {
 }
 
 // awaitCalm waits until the API server has finished what came before, which would otherwise be timed with the job.
-func (h *heat) awaitCalm() {
+func awaitCalm(t testing.TB, plane *testbed.ControlPlane) {
 	const span = 500 * time.Millisecond
-	testbed.Await(h.t, "the API server to calm down", func(context.Context) error {
-		before := h.plane.APIServerCPUSpent(h.t)
+	testbed.Await(t, "the API server to calm down", func(context.Context) error {
+		before := plane.APIServerCPUSpent(t)
 		time.Sleep(span)
-		if spent := h.plane.APIServerCPUSpent(h.t) - before; spent > span/5 {
+		if spent := plane.APIServerCPUSpent(t) - before; spent > span/5 {
 			return fmt.Errorf("it spent %v in %v", spent, span)
 		}
 		return nil
@@ -147,5 +147,5 @@ func (h *heat) fill(nodes int) {
 		}
 		return err
 	})
-	h.awaitCalm()
+	awaitCalm(h.t, h.plane.ControlPlane)
 }

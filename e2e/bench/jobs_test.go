@@ -68,7 +68,7 @@ func BenchmarkPendingPods(b *testing.B) {
 	drover, baseline := contest(b, func(h *heat) effort {
 		h.followPods()
 		h.awaitDone()
-		h.awaitCalm()
+		awaitCalm(h.t, h.plane.ControlPlane)
 		e := h.measure(func() { h.deploy(pods) }, func(s score) bool { return s.boundPods == pods })
 		require.Equal(b, nodes, h.referee.verdict().nodesAdded, "nodes added")
 		return e

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/kube"
@@ -24,8 +23,6 @@ const (
 	byDrover     = contestGroup
 	byWatcher    = "watcher"
 	lapsPerRound = 15
-	// lull lets the controllers finish with one pod and its node before the next is timed.
-	lull = 500 * time.Millisecond
 )
 
 // BenchmarkPodToNode times a pod's creation until a watch shows its Node. It takes turns between Drover, as separate
@@ -35,7 +32,7 @@ func BenchmarkPodToNode(b *testing.B) {
 	plane := testbed.StartControlPlane(b)
 	d := startDroverSide(b, plane.Kubeconfig)
 	d.followPods()
-	r := &race{b: b, client: plane.Client, refused: make(chan time.Time, 1)}
+	r := &race{b: b, plane: plane, refused: make(chan time.Time, 1)}
 	r.startBareWatcher()
 	nodes, err := plane.Client.CoreV1().Nodes().Watch(b.Context(), metav1.ListOptions{})
 	require.NoError(b, err)
@@ -90,7 +87,7 @@ func commitTimes(b *testing.B, api *client.Client, id, eventType string) (times 
 
 type race struct {
 	b       *testing.B
-	client  kubernetes.Interface
+	plane   *testbed.ControlPlane
 	nodes   <-chan watch.Event
 	refused chan time.Time
 }
@@ -99,7 +96,7 @@ type lap struct{ began, refused, ended time.Time }
 
 // lap creates a pod that needs a node of its own, and returns once it runs.
 func (r *race) lap(contestant string) (l lap) {
-	pods := r.client.CoreV1().Pods(metav1.NamespaceDefault)
+	pods := r.plane.Client.CoreV1().Pods(metav1.NamespaceDefault)
 	l.began = time.Now()
 	pod, err := pods.Create(r.b.Context(), &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{GenerateName: contestant + "-"},
@@ -128,13 +125,13 @@ func (r *race) lap(contestant string) (l lap) {
 		}
 		return err
 	})
-	time.Sleep(lull)
+	awaitCalm(r.b, r.plane)
 	return l
 }
 
 // startBareWatcher creates a Node for each of its own pods that the scheduler refuses, and notes the time for all.
 func (r *race) startBareWatcher() {
-	pods, err := r.client.CoreV1().Pods(metav1.NamespaceDefault).Watch(r.b.Context(), metav1.ListOptions{})
+	pods, err := r.plane.Client.CoreV1().Pods(metav1.NamespaceDefault).Watch(r.b.Context(), metav1.ListOptions{})
 	require.NoError(r.b, err)
 	refused := func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable }
 	go func() {
@@ -150,7 +147,7 @@ func (r *race) startBareWatcher() {
 				continue
 			}
 			size := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("4"), corev1.ResourcePods: resource.MustParse("110")}
-			if _, err := r.client.CoreV1().Nodes().Create(r.b.Context(), &corev1.Node{
+			if _, err := r.plane.Client.CoreV1().Nodes().Create(r.b.Context(), &corev1.Node{
 				ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Labels: pod.Spec.NodeSelector, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
 				Status:     corev1.NodeStatus{Capacity: size, Allocatable: size},
 			}, metav1.CreateOptions{}); err != nil {
