@@ -17,6 +17,9 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
+// freshAnswer is for how long the provider's word on a new machine may be recorded without asking again.
+const freshAnswer = 5 * time.Second
+
 var errUnasked = errors.New("it could not be asked")
 
 // attempt is the provider's answer to one create. A failure is a result too, because the log paces the next try.
@@ -24,6 +27,8 @@ type attempt struct {
 	node    *group.Node
 	machine provider.Machine
 	err     error
+	// asOf is when the machine was last known to be the one of that name.
+	asOf time.Time
 }
 
 func createKey(n *group.Node) loop.Key {
@@ -44,8 +49,11 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 		case running:
 			inFlight = true
 		case answered && last.Value.err == nil:
-			s.Record(n.Name, &v1.MachineCreated{ProviderId: last.Value.machine.ProviderID})
-			makes = true
+			if p.recordMachine(s, last.Value) {
+				makes = true
+			} else {
+				inFlight = true
+			}
 		case answered:
 			failed = append(failed, last.Value)
 		case n.AwaitsMachine():
@@ -73,10 +81,33 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	g := s.Group
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), func(ctx context.Context) (attempt, error) {
+			began := time.Now()
 			machine, err := p.createMachine(ctx, g, n)
-			return attempt{node: n, machine: machine, err: err}, nil
+			return attempt{node: n, machine: machine, err: err, asOf: began}, nil
 		})
 	}
+}
+
+// recordMachine records a node's machine, or first asks again if the answer is old. Somebody may have deleted the
+// machine, and another replica repeated the create. The second would be left running if the first were recorded.
+func (p *provisioner) recordMachine(s *loop.Step, a attempt) (recorded bool) {
+	key, groupID := loop.Key{Action: "look at the new machine", Subject: a.node.Name}, s.Group.ID
+	if last, _ := loop.Recall[attempt](s, key); last.Done {
+		a = last.Value
+	}
+	if s.Now.Sub(a.asOf) < freshAnswer {
+		s.Record(a.node.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID})
+		return true
+	}
+	loop.Await(s, key, a.asOf.String(), func(ctx context.Context) (attempt, error) {
+		// Without a better answer the old one stands. A machine that is gone is then found lost like any other.
+		if found, _ := p.findOwn(ctx, groupID, a.node.Name); found != nil {
+			a.machine = *found
+		}
+		a.asOf = time.Now()
+		return a, nil
+	})
+	return false
 }
 
 func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (provider.Machine, error) {

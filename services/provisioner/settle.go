@@ -7,7 +7,6 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
-	"github.com/drover-project/drover/pkg/provider"
 )
 
 const mayStillAppear = "a create went unanswered, and its machine may still appear"
@@ -38,14 +37,18 @@ func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
 		version = "settled"
 	}
 	groupID := s.Group.ID
-	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
-		return p.findOwn(ctx, groupID, n.Name)
+	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, func(ctx context.Context) (*attempt, error) {
+		machine, err := p.findOwn(ctx, groupID, n.Name)
+		if machine == nil {
+			return nil, err
+		}
+		return &attempt{node: n, machine: *machine, asOf: time.Now()}, nil
 	})
 	switch {
 	case !found.Done:
 		reportStall(s, n, "the provider can't say whether it has a machine", found.Err)
 	case found.Value != nil:
-		s.Record(n.Name, &v1.MachineCreated{ProviderId: found.Value.ProviderID})
+		p.recordMachine(s, *found.Value)
 	case settled:
 		if p.removeToken(s, n) {
 			s.Record(n.Name, &v1.NodeDeleted{})
