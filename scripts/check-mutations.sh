@@ -41,7 +41,7 @@ mutate availability internal/rollout/budget.go \
 	'>= b.inService-b.maxUnavailable' '>= b.inService-b.maxUnavailable-1' \
 	TestSimulation 'availability in the cluster'
 mutate adoption services/provisioner/settle.go \
-	'case found.Value != nil:' 'case false:' \
+	'case seen != nil && seen.err == nil:' 'case false:' \
 	TestSimulation 'ownership: '
 mutate adoption-after-restore services/provisioner/survey.go \
 	'len(fitting) > 0' 'false' \

@@ -38,8 +38,7 @@ func (s *simulation) startProvisionerHeldFor(d time.Duration) {
 
 // remake has somebody delete a machine, and another replica repeat its create.
 func (s *simulation) remake(request provider.Request) {
-	s.vanished.Store(request.Name, nil)
-	require.NoError(s, s.cloud.Provider.Delete(s.Context(), request.Name))
+	s.vanish(request.Name)
 	_, err := s.cloud.make(s.Context(), request)
 	require.NoError(s, err)
 }
@@ -71,6 +70,29 @@ func TestAnOldAnswerLeavesNoMachineBehindAfterACreate(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAnOldAnswerLeavesNoMachineBehindOnceItsOwnIsGone(t *testing.T) {
+	beside(t, "scheduler", 0, 0, func(s *simulation) {
+		asked := make(chan provider.Request, 1)
+		s.cloud.onCreate(func(ctx context.Context, request provider.Request) (provider.Machine, error) {
+			s.cloud.onCreate(nil)
+			asked <- request
+			defer sleep(ctx, oldAnswer)
+			defer s.vanish(request.Name)
+			return s.cloud.make(ctx, request)
+		})
+		web := s.create("web", "fixed_node_count: 1")
+		s.pass(oldAnswer + time.Millisecond)
+
+		// Another replica read the log just before the answer came.
+		_, err := s.cloud.make(s.Context(), <-asked)
+		require.NoError(s, err)
+
+		s.pass(time.Hour)
+		assert.Len(s, web.machines(), 1)
+		assert.Equal(s, web.machines(), web.nodeNames())
+	})
 }
 
 func TestAnOldAnswerLeavesNoMachineBehindForARetiredNode(t *testing.T) {

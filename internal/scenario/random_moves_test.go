@@ -157,8 +157,7 @@ func (s *story) injure(name string) {
 	case "stop":
 		s.cloud.stopped.Store(name, nil)
 	case "vanish":
-		s.vanished.Store(name, nil)
-		_ = s.cloud.Provider.Delete(s.Context(), name)
+		s.vanish(name)
 	case "lose the Node":
 		if node, err := s.cluster.GetNode(s.Context(), name); err == nil {
 			_ = s.cluster.DeleteNode(s.Context(), node)
@@ -177,6 +176,11 @@ func (s *story) injure(name string) {
 func (s *story) cure(name string) {
 	_ = s.cloud.SetCondition(s.Context(), name, deadlock, corev1.ConditionFalse)
 	_ = s.cloud.SetCondition(s.Context(), name, corev1.NodeReady, corev1.ConditionTrue)
+}
+
+func (s *story) vanish(name string) {
+	s.vanished.Store(name, nil)
+	_ = s.cloud.Provider.Delete(s.Context(), name)
 }
 
 func (s *story) disturb(g *drawnGroup) {

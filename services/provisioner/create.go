@@ -20,7 +20,10 @@ import (
 // freshAnswer is for how long the provider's word on a new machine may be recorded without asking again.
 const freshAnswer = 5 * time.Second
 
-var errUnasked = errors.New("it could not be asked")
+var (
+	errUnasked  = errors.New("it could not be asked")
+	errVanished = errors.New("the machine was deleted before it was recorded")
+)
 
 // attempt is the provider's answer to one create. A failure is a result too, because the log paces the next try.
 type attempt struct {
@@ -48,14 +51,16 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 		switch {
 		case running:
 			inFlight = true
-		case answered && last.Value.err == nil:
-			if p.recordMachine(s, last.Value) {
-				makes = true
-			} else {
-				inFlight = true
-			}
 		case answered:
-			failed = append(failed, last.Value)
+			switch a, fresh := p.refresh(s, last.Value); {
+			case !fresh:
+				inFlight = true
+			case a.err != nil:
+				failed = append(failed, a)
+			default:
+				s.Record(n.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID})
+				makes = true
+			}
 		case n.AwaitsMachine():
 			waiting = append(waiting, n)
 		case n.Retired():
@@ -88,26 +93,28 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	}
 }
 
-// recordMachine records a node's machine, or first asks again if the answer is old. Somebody may have deleted the
-// machine, and another replica repeated the create. The second would be left running if the first were recorded.
-func (p *provisioner) recordMachine(s *loop.Step, a attempt) (recorded bool) {
+// refresh returns an answer that is fit to record, for which it asks again if the machine was seen too long ago.
+// Somebody may have deleted it, and another replica may repeat the create. The second machine would be left running
+// if the first were recorded.
+func (p *provisioner) refresh(s *loop.Step, a attempt) (_ attempt, fresh bool) {
 	key, groupID := loop.Key{Action: "look at the new machine", Subject: a.node.Name}, s.Group.ID
-	if last, _ := loop.Recall[attempt](s, key); last.Done {
+	if last, _ := loop.Recall[attempt](s, key); last.Done && last.Value.asOf.After(a.asOf) {
 		a = last.Value
 	}
-	if s.Now.Sub(a.asOf) < freshAnswer {
-		s.Record(a.node.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID})
-		return true
+	if a.err != nil || s.Now.Sub(a.asOf) < freshAnswer {
+		return a, true
 	}
 	loop.Await(s, key, a.asOf.String(), func(ctx context.Context) (attempt, error) {
-		// Without a better answer the old one stands. A machine that is gone is then found lost like any other.
-		if found, _ := p.findOwn(ctx, groupID, a.node.Name); found != nil {
+		// If the provider can't say, the old answer is the best that there is.
+		if found, err := p.findOwn(ctx, groupID, a.node.Name); found != nil {
 			a.machine = *found
+		} else if err == nil {
+			a.err = errVanished
 		}
 		a.asOf = time.Now()
 		return a, nil
 	})
-	return false
+	return attempt{}, false
 }
 
 func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (provider.Machine, error) {

@@ -44,11 +44,19 @@ func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
 		}
 		return &attempt{node: n, machine: *machine, asOf: time.Now()}, nil
 	})
+	seen := found.Value
+	if seen != nil {
+		latest, fresh := p.refresh(s, *seen)
+		if !fresh {
+			return
+		}
+		seen = &latest
+	}
 	switch {
 	case !found.Done:
 		reportStall(s, n, "the provider can't say whether it has a machine", found.Err)
-	case found.Value != nil:
-		p.recordMachine(s, *found.Value)
+	case seen != nil && seen.err == nil:
+		s.Record(n.Name, &v1.MachineCreated{ProviderId: seen.machine.ProviderID})
 	case settled:
 		if p.removeToken(s, n) {
 			s.Record(n.Name, &v1.NodeDeleted{})
