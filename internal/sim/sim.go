@@ -100,14 +100,14 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 			return err
 		}
 		r.CutOffUntil = outages.endIn(r.Zone)
-		if err := p.store.put(r); err != nil {
-			return err
-		}
-		p.play(request.Name)
-		return nil
+		return p.store.put(r)
 	})
 	if err != nil {
 		return provider.Machine{}, err
+	}
+	// One that exists already may be from a process that has lost its lease, and plays no machine any more.
+	if !r.Booted {
+		p.play(request.Name)
 	}
 	return r.machine(), nil
 }

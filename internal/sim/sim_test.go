@@ -161,6 +161,17 @@ func TestABootIsFinishedOnTimeByTheNextProvider(t *testing.T) {
 	}
 }
 
+func TestAMachineThatAClosedProviderMadeBootsUnderItsSuccessor(t *testing.T) {
+	inVirtualTime(t, func(w *world) {
+		first, successor := w.open(), w.open()
+		first.Close()
+		w.create(first, "a")
+		w.create(successor, "a")
+		after(2 * bootTime)
+		require.Equal(w, bothTaints[:1], w.onlyNode().Spec.Taints)
+	})
+}
+
 func TestABootedMachineRegistersAgainOnlyIfAsked(t *testing.T) {
 	inVirtualTime(t, func(w *world) {
 		machine := w.create(w.open(), "a")
