@@ -58,6 +58,7 @@ func TestRolloutsAndChangesSurviveChaos(t *testing.T) {
 	c := startChaos(t, seed)
 	witness, census := c.startWitness(), c.startCensus()
 	c.editors = c.startEditors()
+	defer c.explainIfFailed()
 
 	for _, f := range chaosFaults(*chaosRounds, c.random) {
 		c.fault, c.struckAt, c.mendedAt = f.name, time.Time{}, time.Time{}
@@ -106,6 +107,16 @@ func startChaos(t *testing.T, seed uint64) *chaos {
 	c.deploy(chaosPromise.pods, chaosPromise.podsAway)
 	c.log = c.tailLog()
 	return c
+}
+
+// explainIfFailed shows what held the rollout, which the output of the services does not say.
+func (c *chaos) explainIfFailed() {
+	if c.t.Failed() {
+		described := c.try("describe", c.group)
+		c.t.Log(described.stdout, described.stderr)
+		c.t.Log(c.kubectl("get", "pods,poddisruptionbudgets", "--output", "wide"))
+		c.t.Log(c.kubectl("get", "nodes", "--output", "custom-columns=NAME:.metadata.name,TAINTS:.spec.taints[*].key"))
+	}
 }
 
 func (c *chaos) awaitReplicas() {

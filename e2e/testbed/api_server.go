@@ -20,21 +20,31 @@ func (c *ControlPlane) running(tool string) *Process {
 	return c.processes[i]
 }
 
+// kill returns the arguments with which the tool ran.
+func (c *ControlPlane) kill(tool string) []string {
+	c.t.Helper()
+	killed := c.running(tool)
+	killed.Kill()
+	c.processes = slices.DeleteFunc(c.processes, func(p *Process) bool { return p == killed })
+	return killed.cmd.Args[1:]
+}
+
 // KillAPIServer crashes the API server of a control plane that a test has to itself. Restart returns once it is ready.
 func (c *ControlPlane) KillAPIServer() (restart func()) {
 	c.t.Helper()
-	killed := c.running(apiServer)
-	killed.Kill()
-	c.processes = slices.DeleteFunc(c.processes, func(p *Process) bool { return p == killed })
+	args := c.kill(apiServer)
 	return func() {
 		c.t.Helper()
-		c.run(apiServer, killed.cmd.Args[1:]...)
+		c.run(apiServer, args...)
 		c.awaitAPIServer()
 	}
 }
 
-// StartSecondAPIServer returns a client of another API server on the same etcd, which nothing else talks to.
+// StartSecondAPIServer returns a client of another API server on the same etcd. Call it before there are Nodes.
 // Its watches go on through KillAPIServer. Those of the first can't resume, because it forgets their past.
+//
+// The controllers move to it too. The controller manager doesn't try again to lift a Node's not-ready taint until the
+// Node next changes, and KWOK, unlike a kubelet, never reports on a Node again.
 func (c *ControlPlane) StartSecondAPIServer() kubernetes.Interface {
 	c.t.Helper()
 	second := &ControlPlane{t: c.t, dir: c.dir, address: FreeAddress(c.t)}
@@ -47,6 +57,9 @@ func (c *ControlPlane) StartSecondAPIServer() kubernetes.Interface {
 	second.Client, err = kubernetes.NewForConfig(config)
 	require.NoError(c.t, err)
 	second.awaitAPIServer()
+	for _, tool := range []string{"kube-controller-manager", "kube-scheduler", "kwok"} {
+		c.run(tool, slices.Concat(c.kill(tool), []string{"--master=https://" + second.address})...)
+	}
 	return second.Client
 }
 
