@@ -94,11 +94,11 @@ func Find(ctx context.Context, js jetstream.JetStream, installation string) (*Lo
 		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
 	}
 	info := stream.CachedInfo()
-	switch owner := info.Config.Metadata[installationKey]; {
-	case owner != installation:
+	if owner := info.Config.Metadata[installationKey]; owner != installation {
 		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, installation))
-	case halfRestored(info):
-		return nil, fmt.Errorf("%w, with %d of %s commits in; if `drover restore` no longer runs, run it again", ErrRestoring, info.State.LastSeq, info.Config.Metadata[restoredKey])
+	}
+	if err := checkWhole(info); err != nil {
+		return nil, err
 	}
 	return logOf(js, stream), nil
 }

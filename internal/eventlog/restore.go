@@ -9,12 +9,16 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/retry"
 )
 
 const (
 	// restoredKey holds how many commits a restored log needs to be whole. So its last commit completes it, and
 	// there is no mark to remove.
 	restoredKey = "drover.restored_commits"
+	// unchecked stands in for that number until the new stream is known to be empty.
+	unchecked = "unchecked"
 	// restoreSubject is answered by a restore for as long as its connection lasts.
 	restoreSubject = subjectPrefix + "restore"
 	trialStream    = "DROVER_RESTORE_TRIAL"
@@ -30,11 +34,21 @@ var (
 	ErrRestoring = errors.New("the log is being restored")
 	// ErrNotEmpty means that a restore would overwrite commits.
 	ErrNotEmpty = errors.New("the log is not empty")
+
+	errLeftOver = errors.New("NATS has kept the deleted log's commits; if this goes on, restart NATS and run `drover restore` again")
 )
 
-func halfRestored(info *jetstream.StreamInfo) bool {
-	wanted, _ := strconv.ParseUint(info.Config.Metadata[restoredKey], 10, 64)
-	return info.State.LastSeq < wanted
+// checkWhole fails with ErrRestoring if a restore has begun the stream and not finished it.
+func checkWhole(info *jetstream.StreamInfo) error {
+	const advice = "if `drover restore` no longer runs, run it again"
+	mark := info.Config.Metadata[restoredKey]
+	if mark == unchecked {
+		return fmt.Errorf("%w; %s", ErrRestoring, advice)
+	}
+	if wanted, _ := strconv.ParseUint(mark, 10, 64); info.State.LastSeq < wanted {
+		return fmt.Errorf("%w, with %d of %d commits in; %s", ErrRestoring, info.State.LastSeq, wanted, advice)
+	}
+	return nil
 }
 
 func restoreRuns(ctx context.Context, js jetstream.JetStream) bool {
@@ -73,9 +87,29 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 		return nil, err
 	}
 	config := newConfig(opts)
-	config.Metadata[restoredKey] = strconv.FormatUint(commits, 10)
+	config.Metadata[restoredKey] = unchecked
 	config.Subjects = []string{inboxOf(config.Metadata[idKey]) + groupTokens}
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
+	// A lone server that is still removing an earlier stream's files leaves a deleted one's messages to its successor.
+	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
+		stream, err := replace(ctx, js, opts, config, overwrite)
+		if err == nil && stream.CachedInfo().State.LastSeq > 0 {
+			return nil, errLeftOver
+		}
+		return stream, retry.Permanent(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Metadata[restoredKey] = strconv.FormatUint(commits, 10)
+	stream, err := js.UpdateStream(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("update stream %s: %w; the services wait for the restore, so run it again", Stream, err)
+	}
+	return &Restorer{log: logOf(js, stream), total: commits}, nil
+}
+
+func replace(ctx context.Context, js jetstream.JetStream, opts Options, config jetstream.StreamConfig, overwrite bool) (jetstream.Stream, error) {
 	for {
 		exists, err := mayReplace(ctx, js, opts, overwrite)
 		// A server that is starting up may deny a log that is there, so only one that was seen is deleted.
@@ -87,7 +121,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 		}
 		stream, err := js.CreateStream(ctx, config)
 		if err == nil {
-			return &Restorer{log: logOf(js, stream), total: commits}, nil
+			return stream, nil
 		}
 		// A service that was starting may have made an empty log in between.
 		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
