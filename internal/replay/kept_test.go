@@ -56,7 +56,6 @@ func pinned(g *group.Group) string {
 
 // The files are never written again: every later release has to open them. testdata/README.md describes them.
 func TestLogsAndExportsOfFormatOneFoldAsTheyDid(t *testing.T) {
-	js := natstest.Start(t, 1).Connect()
 	exports, err := filepath.Glob("testdata/format-1/*.jsonl")
 	require.NoError(t, err)
 	kinds := map[string]bool{}
@@ -78,9 +77,9 @@ func TestLogsAndExportsOfFormatOneFoldAsTheyDid(t *testing.T) {
 			_, err := replay.Verify(keptExport(t, path), func(f replay.Finding) { assert.Equal(t, replay.Decision, f.Kind, f.Message) })
 			require.NoError(t, err)
 
+			js := natstest.Start(t, 1).Connect()
 			log, err := eventlog.Open(t.Context(), js, eventlog.Options{Installation: "test", Replicas: 1})
 			require.NoError(t, err)
-			defer func() { assert.NoError(t, js.DeleteStream(t.Context(), eventlog.Stream)) }()
 			for line := range bytes.Lines(contentsOf(t, name+".messages")) {
 				var stored struct {
 					Subject string

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -82,7 +83,23 @@ func newFixture(t *testing.T, servers Servers, replicas int) *fixture {
 		err := f.js.DeleteStream(ctx, eventlog.Stream)
 		return errors.Is(err, jetstream.ErrStreamNotFound)
 	}, patience, tick, "the log of the case before is still there, or the servers have no leader")
+	f.awaitRemoval()
 	return f
+}
+
+func (f *fixture) deleteLog() {
+	require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream))
+	f.awaitRemoval()
+}
+
+// awaitRemoval waits for the folder that a deleted stream is moved to. While it is there, a lone server would leave the
+// messages of the next deleted log to the one after it.
+func (f *fixture) awaitRemoval() {
+	movedAside := filepath.Join(f.servers.Dir(0), "jetstream", "$G", "streams", "."+eventlog.Stream)
+	require.Eventually(f, func() bool {
+		_, err := os.Stat(movedAside)
+		return f.options.Replicas > 1 || errors.Is(err, os.ErrNotExist)
+	}, patience, tick)
 }
 
 func (f *fixture) connect() jetstream.JetStream {
@@ -180,7 +197,7 @@ func aDeletedLogEndsAnIdleSubscription(f *fixture) {
 	add(f.T, log, "web")
 	messages := subscribe(f.T, log.Subscriber(0))
 	expect(f.T, messages, 1, "web")
-	require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream))
+	f.deleteLog()
 	require.Nil(f, receive(f.T, messages))
 	_, err := log.Head(f.Context())
 	require.ErrorIs(f, err, eventlog.ErrReplaced)
@@ -211,7 +228,7 @@ func followingGoesOnThroughARestart(f *fixture) {
 
 func aLogMadeAgainIsNotFollowed(f *fixture) {
 	log := f.mustOpen()
-	f.requireReplaced(log, func() { require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream)) })
+	f.requireReplaced(log, f.deleteLog)
 	require.NotEqual(f, log.ID(), f.mustOpen().ID())
 }
 
