@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -137,7 +138,9 @@ type course struct {
 func (p *pool) assertForetold(forecast *v1.Forecast, spec string) {
 	p.Helper()
 	foretold := course{map[string]bool{}, map[string]bool{}, int(forecast.GetPeakMachineCount()), int(forecast.GetFewestAvailableNodeCount())}
+	drained := map[string]bool{}
 	for _, n := range forecast.GetNodes() {
+		drained[n.GetName()] = n.GetDrainStartsAt() != nil
 		if n.GetGoneAt() != nil && n.GetAction() == v1.PlannedNode_REPLACE {
 			foretold.replaced[n.GetName()] = true
 		} else if n.GetGoneAt() != nil {
@@ -157,7 +160,13 @@ func (p *pool) assertForetold(forecast *v1.Forecast, spec string) {
 	assert.Equal(p, forecast.GetOutcome() == v1.Forecast_HALTS, p.state().Halt != nil)
 
 	actual, end := p.courseSince(before)
-	assert.Equal(p, actual, foretold)
+	// Drains race for the last eviction of a budget that runs out, so any of them may be the one that ends.
+	if slices.ContainsFunc(forecast.GetBlockers(), func(b *v1.Blocker) bool { return b.GetKind() == v1.Blocker_NO_SUCCESSOR }) {
+		assert.Subset(p, drained, actual.removed)
+		assert.Len(p, actual.removed, len(foretold.removed))
+		foretold.removed = actual.removed
+	}
+	assert.Equal(p, foretold, actual)
 	took, window := max(0, end.Sub(start)), forecast.GetWindowWait().AsDuration()
 	p.Logf("took %s, foretold %s, of which %s for the window", took, forecast.GetDuration().AsDuration(), window)
 	// A day's wait for the window would hide any error.
