@@ -64,6 +64,18 @@ func (d *daemon) runsOn(node *corev1.Node) bool {
 	return d.reach.selects(node) && d.reach.untolerated(node) == nil
 }
 
+// expect keeps room for the DaemonSet pods that the node lacks. Most are made only once it is ready.
+func (n *node) expect(daemons []daemon, object *corev1.Node, pods []*corev1.Pod) {
+	for i := range daemons {
+		if d := &daemons[i]; !slices.ContainsFunc(pods, d.made) && d.runsOn(object) {
+			n.put(d.footprint, 1)
+			if n.candidate {
+				n.fix(d.footprint)
+			}
+		}
+	}
+}
+
 func (d *daemon) made(pod *corev1.Pod) bool {
 	return pod.Namespace == d.pod.Namespace && daemonSetOf(pod) == d.pod.Name && !finished(pod)
 }

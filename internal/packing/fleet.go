@@ -165,11 +165,9 @@ func (m *model) loadAsItWillBe(from *Node, promised []*corev1.Pod, daemons []dae
 	}
 	if starting {
 		n.stage = OnItsWay
-		for i := range daemons {
-			if d := &daemons[i]; !slices.ContainsFunc(pods, d.made) && d.runsOn(object) {
-				n.put(d.footprint, 1)
-			}
-		}
+	}
+	if !n.closed {
+		n.expect(daemons, object, pods)
 	}
 	return n
 }

@@ -56,11 +56,21 @@ func (c *naive) add(g packing.Group, serial int) *naiveNode {
 	return n
 }
 
+func (c *naive) startAllDaemons() {
+	for _, n := range c.nodes {
+		if !n.closed {
+			c.startDaemons(n)
+		}
+	}
+}
+
 func (c *naive) startDaemons(n *naiveNode) {
 	for _, set := range c.DaemonSets {
 		p := &corev1.Pod{ObjectMeta: *set.Spec.Template.ObjectMeta.DeepCopy(), Spec: *set.Spec.Template.Spec.DeepCopy()}
 		p.Namespace = set.Namespace
 		ofDaemonSet(set.Name)(p)
+		// The DaemonSet controller lets its pods onto cordoned nodes.
+		p.Spec.Tolerations = append(p.Spec.Tolerations, corev1.Toleration{Key: corev1.TaintNodeUnschedulable})
 		if r := &p.Spec.Containers[0].Resources; len(r.Requests) == 0 {
 			r.Requests = r.Limits
 		}

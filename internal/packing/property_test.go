@@ -26,9 +26,11 @@ func grown(s snapshot, plan packing.Plan) *naive {
 				filled := maps.Clone(g.Template.Labels)
 				maps.Copy(filled, n.Object.Labels)
 				c.node(n.Object.Name).Labels = filled
-				c.startDaemons(c.node(n.Object.Name))
 			}
 		}
+	}
+	c.startAllDaemons()
+	for _, g := range s.Groups {
 		present := g.Coming - g.Spare
 		if !plan.Unsettled {
 			present += added(plan)[g.Name]
@@ -177,6 +179,7 @@ func TestRemovedNodesPodsAllHaveRoomAndSparesStay(t *testing.T) {
 				c.evict(c.node(n.Object.Name))
 			}
 		}
+		c.startAllDaemons()
 		// With every candidate vetoed, only the pods that need room anyway are placed.
 		first := len(packing.ScaleIn(s, packing.Candidates{Nodes: candidates.Nodes, Veto: func(string, []string) string { return "no" }}).Placements)
 		c.bind(t, result.Placements[:first])
@@ -258,7 +261,7 @@ func TestInputIsNeverChanged(t *testing.T) {
 
 // In this cluster the node that a spread asks for is an empty domain, which changes the packing so that no pod uses it.
 func TestAnAnswerThatNeverSettlesCountsOnNoNodeThatItLeavesOut(t *testing.T) {
-	s := dice{rand.New(rand.NewPCG(0x1f841, 0))}.cluster()
+	s := dice{rand.New(rand.NewPCG(0x5f29, 0))}.cluster()
 	plan := packing.ScaleOut(s)
 	require.True(t, plan.Unsettled)
 	c := grown(s, plan)

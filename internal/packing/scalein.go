@@ -137,6 +137,7 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 			homeless, tenants[i] = append(homeless, tenants[i]...), nil
 		}
 	}
+	daemons := sh.daemons()
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
 		n := sh.newNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
@@ -150,6 +151,9 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 			if n.candidate {
 				n.fix(f)
 			}
+		}
+		if !n.closed {
+			n.expect(daemons, from.Object, pods[i])
 		}
 		for _, t := range n.tenants {
 			if t.problem != "" {

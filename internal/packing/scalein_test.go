@@ -55,6 +55,10 @@ func TestScaleIn(t *testing.T) {
 	}{
 		"pods that fit":   {snapshot: of(holding("a-1", "cpu=1"), holding("a-2", "cpu=3")), try: "a-1", remove: "a-1"},
 		"pods that don't": {snapshot: of(holding("a-1", "cpu=2"), holding("a-2", "cpu=3")), try: "a-1", why: stuck},
+		"room that a DaemonSet is about to take": {
+			snapshot: snapshot{Nodes: []packing.Node{holding("a-1", "cpu=1"), holding("a-2", "cpu=3")}, DaemonSets: daemonSets{daemonSet("agent", "cpu=1")}},
+			try:      "a-1", why: stuck,
+		},
 		"pods that needn't": {
 			snapshot: of(node("a-1", "cpu=4", "", pod("a", "", ofDaemonSet("a")), pod("b", "", mirror), pod("c", "", succeeded), pod("d", "", terminating))),
 			try:      "a-1", remove: "a-1",

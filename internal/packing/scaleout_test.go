@@ -137,6 +137,13 @@ func TestDaemonSets(t *testing.T) {
 			Snapshot: snapshot{Pending: replicas(1, "web", "cpu=6"), DaemonSets: daemonSets{daemonSet("agent", "cpu=2")}, Groups: groups{group("a", "cpu=6", "")}},
 			left:     1, why: "a node offers 4 cpu after DaemonSets, and the pod asks for 6",
 		},
+		"a ready node has yet to get its own": {
+			Snapshot: snapshot{
+				Nodes: []packing.Node{node("a-1", "cpu=4", "")}, Pending: pods{pod("large", "cpu=3"), pod("web", "cpu=2")},
+				DaemonSets: daemonSets{daemonSet("agent", "cpu=2")}, Groups: groups{group("a", "cpu=4", "")},
+			},
+			left: 1, why: "a node offers 2 cpu after DaemonSets, and the pod asks for 3",
+		},
 		"they take a pod's slot": {
 			Snapshot: snapshot{Pending: replicas(1, "web", ""), DaemonSets: daemonSets{daemonSet("agent", "")}, Groups: groups{group("a", "pods=1", "")}},
 			left:     1, why: "a node has no room for a pod after DaemonSets",

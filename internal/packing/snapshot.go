@@ -27,14 +27,14 @@ type Snapshot struct {
 	Groups         []Group
 }
 
-// Node is a Node object and the pods that are bound to it.
+// Node is a Node object and the pods that are bound to it. If it can take pods, room is kept for the DaemonSet pods that it lacks.
 type Node struct {
 	Object *corev1.Node
 	Pods   []*corev1.Pod
 	// Group is the name of its group, if it has one.
 	Group string
 	// Starting says that it is still on its way, as is a node that doesn't advertise its GPUs yet. ScaleOut gives it the
-	// template's taints and allocatable, and the labels and DaemonSet pods that it lacks. ScaleIn moves no pod to it.
+	// template's taints and allocatable, and the labels that it lacks. ScaleIn moves no pod to it.
 	Starting bool
 	// Leaving says that it is draining or about to. It takes no pod, and ScaleIn keeps room for its pods.
 	// A Node object that is being deleted is leaving too.
