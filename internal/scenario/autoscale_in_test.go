@@ -162,6 +162,8 @@ func TestNodesThatShareABudgetGoWithinIt(t *testing.T) {
 		p := w.ready("web", startingAt(6, ""))
 		w.deploy("web", 6, asking("cpu: 600m"))
 		w.budget("web", 2)
+		// Now every node's delay begins in the same instant.
+		w.restart("autoscaler")
 
 		w.until("one node is left", func() bool {
 			require.GreaterOrEqual(t, w.servingPods("web"), 4)

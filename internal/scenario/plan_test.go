@@ -43,7 +43,9 @@ func TestAPlanForetellsWhatTheServicesThenDo(t *testing.T) {
 			scenario(t, func(w *world) {
 				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
 				w.slowProvider()
-				size := 2 + s.IntN(11)
+				// With fewer, all nodes could drain at once, and the drains' race for a budget would decide the outcome.
+				const least = 3
+				size := least + s.IntN(10)
 				web := w.ready("web", sized(size, 0, ""))
 				s.drawWorkloads(size)
 				// This gives the group a history, under another strategy than the planned one.
@@ -60,7 +62,7 @@ func TestAPlanForetellsWhatTheServicesThenDo(t *testing.T) {
 					opens := time.Now().Add(time.Duration(s.IntN(12)-2) * time.Minute)
 					rest += fmt.Sprintf(", maintenance: {window: {start_time: %q, duration: %s}}", opens.UTC().Format("15:04"), oneOf(s, "5m", "10m", "4h"))
 				}
-				spec := sized(oneOf(s, size, size, size, size+1+s.IntN(4), max(2, size-1-s.IntN(4))), oneOf(s, 2, 2, 3, 3, 1), rest)
+				spec := sized(oneOf(s, size, size, size, size+1+s.IntN(4), max(least, size-1-s.IntN(4))), oneOf(s, 2, 2, 3, 3, 1), rest)
 				w.Log(size, "nodes, and then", spec)
 
 				forecast := web.plan(spec).GetForecast()

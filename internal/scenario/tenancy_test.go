@@ -293,7 +293,7 @@ func TestTenancyIsNotEnforcedUntilEveryNodeHasTheTaint(t *testing.T) {
 		w.network.down.Store(true)
 		gpu.apply(mlPair)
 		w.pass(time.Minute)
-		assert.Contains(w, gpu.waitsFor("TenancyPending"), "the taints of Node "+gpu.nodeNames()[0])
+		assert.Contains(w, gpu.waitsFor("TenancyPending"), "the taints of Node "+gpu.state().NodePrefix)
 		assert.Len(w, gpu.events("TenancyFailed"), 1)
 		assert.Empty(w, gpu.events("TenancyEnforced"))
 		w.network.down.Store(false)

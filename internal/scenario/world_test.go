@@ -194,9 +194,11 @@ func (w *world) kill(name string) {
 	delete(w.running, name)
 }
 
+// restart returns once the service is up, since what it finds in the log as it starts counts as its predecessor's work.
 func (w *world) restart(name string) {
 	w.kill(name)
 	w.start(name)
+	synctest.Wait()
 }
 
 // pass lets virtual time go by, and returns once everything that was due has happened.
