@@ -86,7 +86,7 @@ func (p *Provider) step(ctx context.Context, r *record) (next time.Time, err err
 }
 
 func (p *Provider) register(ctx context.Context, r *record) error {
-	if err := p.opts.Cluster.CreateNode(ctx, r.Node.DeepCopy()); !apierrors.IsAlreadyExists(err) {
+	if err := p.opts.Cluster.CreateNode(ctx, p.registration(r)); !apierrors.IsAlreadyExists(err) {
 		return err
 	}
 	return nil

@@ -4,9 +4,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/sim"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -196,6 +198,20 @@ func TestAClusterThatLostItsLastMomentsIsToldOfFaultsAgain(t *testing.T) {
 		w.emptyCluster()
 		w.RegisterAgain = true
 		w.open()
+		w.requireConditions("a", notReady)
+	})
+}
+
+func TestAMachineThatFailsAsItBootsIsNeverSeenReady(t *testing.T) {
+	inVirtualTime(t, func(w *world) {
+		_, err := w.cluster.WatchNodes(w.Context(), func(_, node *corev1.Node) {
+			assert.NotEqual(w, corev1.ConditionTrue, kube.ReadyCondition(node).Status)
+		})
+		require.NoError(w, err)
+		p := w.open()
+		w.create(p, "a")
+		require.NoError(w, p.SetCondition(w.Context(), "a", "Ready", "False"))
+		after(2 * bootTime)
 		w.requireConditions("a", notReady)
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -25,7 +26,7 @@ func (p *Provider) report(ctx context.Context, r *record, state state) error {
 			return err
 		}
 		managed := node.Annotations[kwokAnnotation] == kwokManaged
-		keepDown := state != running || cmp.Or(r.Conditions[corev1.NodeReady], corev1.ConditionTrue) != corev1.ConditionTrue
+		keepDown := isDown(r, state)
 		next, status := node.DeepCopy(), statusOf(r, state, node, managed)
 		switch {
 		case keepDown && managed:
@@ -47,6 +48,22 @@ func (p *Provider) report(ctx context.Context, r *record, state state) error {
 			return err
 		}
 	}
+}
+
+// registration returns a new Node that shows the machine's faults from the first, so that nobody sees it healthy.
+func (p *Provider) registration(r *record) *corev1.Node {
+	node := r.Node.DeepCopy()
+	state, _ := r.stateAt(time.Now(), p.opts.BootTime)
+	down := isDown(r, state)
+	if down {
+		delete(node.Annotations, kwokAnnotation)
+	}
+	node.Status = *statusOf(r, state, node, !down)
+	return node
+}
+
+func isDown(r *record, state state) bool {
+	return state != running || cmp.Or(r.Conditions[corev1.NodeReady], corev1.ConditionTrue) != corev1.ConditionTrue
 }
 
 // statusOf returns the status that a Node should have. Of a managed Node's Ready, others may know better.
