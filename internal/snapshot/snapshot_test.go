@@ -84,11 +84,16 @@ func TestAStartFromASnapshotFoldsOnlyWhatCameAfterIt(t *testing.T) {
 			f := newFixture(t, replicas)
 			f.write("a", 5)
 			f.write("b", 5)
-			require.NoError(t, f.store().Save(t.Context(), f.writer))
+			// Any replica of the new bucket may answer a read, or none at first.
+			require.Eventually(t, func() bool { return f.store().Save(t.Context(), f.writer) == nil }, time.Minute, 10*time.Millisecond)
 			f.write("a", 3)
 
-			loaded, folded := f.store().Load(t.Context()), 0
-			require.EqualValues(t, 10, loaded.Position())
+			var loaded *view.View
+			require.Eventually(t, func() bool {
+				loaded = f.store().Load(t.Context())
+				return loaded.Position() == 10
+			}, time.Minute, 10*time.Millisecond)
+			folded := 0
 			stop := loaded.Listen(func(*view.Entry) { folded++ })
 			f.follow(loaded)
 			stop()
