@@ -7,17 +7,15 @@ package testbed
 import (
 	"context"
 	"errors"
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/freeport"
 )
 
 const (
@@ -52,25 +50,10 @@ func Tool(t testing.TB, name string) string {
 	return path
 }
 
-var portsGiven sync.Map
-
-// FreeAddress returns a loopback host:port that nothing listens on, and never the same one twice. The port lies below
-// those that the kernel gives to outgoing connections, so it stays free while its server is down.
+// FreeAddress returns a loopback host:port that stays free while its server is down.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	const first, count = 15000, 15000
-	for range count {
-		address := fmt.Sprintf("127.0.0.1:%d", first+rand.IntN(count))
-		if _, given := portsGiven.LoadOrStore(address, true); given {
-			continue
-		}
-		if listener, err := net.Listen("tcp", address); err == nil {
-			require.NoError(t, listener.Close())
-			return address
-		}
-	}
-	require.FailNow(t, "found no free port on 127.0.0.1")
-	return ""
+	return freeport.Address(t).String()
 }
 
 // Await waits until check passes. It fails the test at once if one of the processes exits.

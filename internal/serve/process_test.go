@@ -19,19 +19,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/freeport"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/serve"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 const patience = time.Minute
-
-func freeAddress(t *testing.T) *net.TCPAddr {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().(*net.TCPAddr)
-}
 
 // service is `drover serve scheduler`, which needs nothing but NATS.
 type service struct {
@@ -43,7 +37,7 @@ type service struct {
 }
 
 func startService(t *testing.T) *service {
-	s := &service{T: t, address: freeAddress(t), natsAddress: freeAddress(t), ended: make(chan error, 1)}
+	s := &service{T: t, address: freeport.Address(t), natsAddress: freeport.Address(t), ended: make(chan error, 1)}
 	file := filepath.Join(t.TempDir(), "drover.yaml")
 	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `{installation: test, nats: {url: "nats://%s"}, redis: {url: "redis://127.0.0.1"},
 		clusters: [{name: one, provider: {sim: {state_dir: m}}}]}`, s.natsAddress), 0o600))
@@ -152,7 +146,7 @@ func TestAReplacedLogEndsTheProcess(t *testing.T) {
 
 func TestAnotherInstallationsLogEndsTheProcess(t *testing.T) {
 	dir := t.TempDir()
-	other := &service{T: t, natsAddress: freeAddress(t)}
+	other := &service{T: t, natsAddress: freeport.Address(t)}
 	running := other.startNATS(dir, "")
 	other.openLog("other")
 	running.Shutdown()

@@ -4,7 +4,6 @@ package natstest
 import (
 	"context"
 	"fmt"
-	"net"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +12,8 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/freeport"
 )
 
 const (
@@ -34,11 +35,11 @@ func Start(t testing.TB, count int) *Servers {
 	var routes []string
 	for i := range count {
 		options := &server.Options{
-			ServerName: fmt.Sprint("nats-", i), Host: loopback, Port: server.RANDOM_PORT,
+			ServerName: fmt.Sprint("nats-", i), Host: loopback, Port: freeport.Address(t).Port,
 			JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true,
 		}
 		if count > 1 {
-			options.Cluster = server.ClusterOpts{Name: "test", Host: loopback, Port: freePort(t)}
+			options.Cluster = server.ClusterOpts{Name: "test", Host: loopback, Port: freeport.Address(t).Port}
 			routes = append(routes, fmt.Sprintf("nats://%s:%d", loopback, options.Cluster.Port))
 		}
 		s.options = append(s.options, options)
@@ -66,13 +67,6 @@ func (s *Servers) canPlaceStream(js jetstream.JetStream) bool {
 	defer cancel()
 	_, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "PROBE", Replicas: len(s.running), Storage: jetstream.MemoryStorage})
 	return err == nil
-}
-
-func freePort(t testing.TB) int {
-	listener, err := net.Listen("tcp", loopback+":0")
-	require.NoError(t, err)
-	defer listener.Close()
-	return listener.Addr().(*net.TCPAddr).Port
 }
 
 // Connect opens a connection that outlives any restart.
@@ -108,7 +102,6 @@ func (s *Servers) Restart(i int) {
 	s.running[i] = started
 	started.Start()
 	require.True(s.t, started.ReadyForConnections(patience))
-	s.options[i].Port = started.Addr().(*net.TCPAddr).Port
 }
 
 // Dir returns the folder that holds one server's data.
