@@ -16,8 +16,10 @@ type filter struct {
 	terms []term
 	// invalid says that a selector can't be read. Such a filter matches no pod.
 	invalid bool
-	// members count the pods that match, and enemies the pods whose anti-affinity keeps those away.
-	members, enemies []*tally
+	// members count the pods that match for affinity and spread, and shunned count them for anti-affinity.
+	members, shunned []*tally
+	// enemies count the pods whose anti-affinity keeps those away.
+	enemies []*tally
 }
 
 type term struct {

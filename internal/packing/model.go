@@ -118,6 +118,8 @@ type footprint struct {
 	matches               []*filter
 	repels                []*tally
 	workload, terminating bool
+	// doubtful says that the pod may never come. It takes room and keeps others away, but no affinity or spread counts it.
+	doubtful bool
 }
 
 // resident is a pod that holds room on a node.
@@ -160,7 +162,7 @@ func (m *model) footprintOf(pod *corev1.Pod, requests corev1.ResourceList) footp
 // fix remembers a pod among the node's fixtures, if any tally counts it.
 func (n *node) fix(f footprint) {
 	if len(f.matches)+len(f.repels) > 0 {
-		n.fixtures = append(n.fixtures, footprint{matches: slices.Clone(f.matches), repels: f.repels, terminating: f.terminating})
+		n.fixtures = append(n.fixtures, footprint{matches: slices.Clone(f.matches), repels: f.repels, terminating: f.terminating, doubtful: f.doubtful})
 	}
 }
 
@@ -196,9 +198,12 @@ func (n *node) count(f footprint, delta int) {
 	for _, matched := range f.matches {
 		for _, t := range matched.members {
 			// Affinity sees a terminating pod, and a spread doesn't.
-			if !f.terminating || t.layout == nil {
+			if !f.doubtful && (!f.terminating || t.layout == nil) {
 				t.add(n, delta)
 			}
+		}
+		for _, t := range matched.shunned {
+			t.add(n, delta)
 		}
 	}
 	for _, t := range f.repels {

@@ -20,7 +20,12 @@ import (
 type naive struct {
 	snapshot
 	nodes []*naiveNode
+	// expected are the DaemonSet pods that don't exist. While doubting, no affinity or spread counts them.
+	expected pods
+	doubting bool
 }
+
+func (c *naive) counts(p *corev1.Pod) bool { return !c.doubting || !slices.Contains(c.expected, p) }
 
 type naiveNode struct {
 	*corev1.Node
@@ -78,7 +83,7 @@ func (c *naive) startDaemons(n *naiveNode) {
 			return q.Namespace == set.Namespace && len(q.OwnerReferences) > 0 && q.OwnerReferences[0].Name == set.Name
 		}
 		if selected(p, n) && tolerated(p, n.Spec.Taints) && !slices.ContainsFunc(n.pods, running) {
-			n.pods = append(n.pods, p)
+			n.pods, c.expected = append(n.pods, p), append(c.expected, p)
 		}
 	}
 }
@@ -179,7 +184,7 @@ func (c *naive) affinityHolds(p *corev1.Pod, n *naiveNode) bool {
 	}
 	terms := p.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	friend := func(q *corev1.Pod) bool {
-		return !slices.ContainsFunc(terms, func(t podTerm) bool { return !c.names(p, t, q) })
+		return c.counts(q) && !slices.ContainsFunc(terms, func(t podTerm) bool { return !c.names(p, t, q) })
 	}
 	all, anywhere := true, false
 	for _, t := range terms {
@@ -223,7 +228,7 @@ func (c *naive) spreadHolds(p *corev1.Pod, n *naiveNode) bool {
 			}
 			counts[other.Labels[s.TopologyKey]] += 0
 			for _, q := range other.pods {
-				if q.Namespace == p.Namespace && q.DeletionTimestamp == nil && picks(s.LabelSelector, q.Labels) && agree(s.MatchLabelKeys, p, q) {
+				if c.counts(q) && q.Namespace == p.Namespace && q.DeletionTimestamp == nil && picks(s.LabelSelector, q.Labels) && agree(s.MatchLabelKeys, p, q) {
 					counts[other.Labels[s.TopologyKey]]++
 				}
 			}

@@ -179,6 +179,7 @@ func TestRemovedNodesPodsAllHaveRoomAndSparesStay(t *testing.T) {
 				c.evict(c.node(n.Object.Name))
 			}
 		}
+		c.doubting = true
 		c.startAllDaemons()
 		// With every candidate vetoed, only the pods that need room anyway are placed.
 		first := len(packing.ScaleIn(s, packing.Candidates{Nodes: candidates.Nodes, Veto: func(string, []string) string { return "no" }}).Placements)

@@ -137,7 +137,11 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 			homeless, tenants[i] = append(homeless, tenants[i]...), nil
 		}
 	}
+	// No machine may go on the strength of a DaemonSet pod that is not on its node yet.
 	daemons := sh.daemons()
+	for i := range daemons {
+		daemons[i].footprint.doubtful = true
+	}
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
 		n := sh.newNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
@@ -147,6 +151,7 @@ func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
 		}
 		for _, r := range sh.residents(pods[i]) {
 			f := sh.footprintOf(r.pod, r.requests)
+			f.doubtful = !f.workload && slices.Contains(promised[n.name], r.pod)
 			n.put(f, 1)
 			if n.candidate {
 				n.fix(f)

@@ -125,6 +125,39 @@ func TestScaleIn(t *testing.T) {
 	}
 }
 
+func TestADaemonSetPodThatMayNeverComeLetsNoNodeGo(t *testing.T) {
+	agent := func(name string) *corev1.Pod { return pod(name, "", ofDaemonSet("agent")) }
+	promised := agent("agent-2")
+	promised.Status.NominatedNodeName = "a-2"
+	for name, c := range map[string]struct {
+		rule      option
+		set       []option
+		pending   pods
+		neighbour pods
+		goes      bool
+	}{
+		"affinity to one that isn't made":       {rule: near("agent", host)},
+		"affinity to one that is pending":       {rule: near("agent", host), pending: pods{promised}},
+		"affinity to one that is there":         {rule: near("agent", host), neighbour: pods{agent("agent-2")}, goes: true},
+		"anti-affinity to one that is to come":  {rule: apart("agent", host)},
+		"anti-affinity of one that is to come":  {rule: labelled("app", "web"), set: []option{apart("web", host)}},
+		"a spread that only it would even out":  {rule: spreads(host, honourTaints), set: []option{labelled("app", "web"), selects("zone=b")}, neighbour: pods{pod("web-2", "")}},
+		"a pod that has nothing to do with one": {rule: labelled("app", "web"), goes: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := snapshot{
+				Nodes: nodes{
+					node("a-1", "cpu=4", "", agent("agent-1"), pod("web-1", "cpu=1", c.rule)),
+					node("a-2", "cpu=4", "", c.neighbour...),
+					node("b-1", "cpu=0", "zone=b"),
+				},
+				Pending: c.pending, DaemonSets: daemonSets{daemonSet("agent", "", c.set...)},
+			}
+			assert.Equal(t, c.goes, len(packing.ScaleIn(s, packing.Candidates{Nodes: []string{"a-1"}}).Remove) == 1)
+		})
+	}
+}
+
 func TestAVetoSeesWhatHasBeenChosen(t *testing.T) {
 	s := snapshot{Nodes: nodes{node("a-1", "", ""), node("a-2", "", ""), node("a-3", "", "")}}
 	veto := func(name string, chosen []string) string {

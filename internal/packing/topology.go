@@ -62,7 +62,7 @@ func (m *model) rulesOf(pod *corev1.Pod, r *reach) rules {
 		}
 	}
 	for _, t := range mergedTerms(pod, antiAffinityTerms(pod)) {
-		made.apart = append(made.apart, tallyIn(&filterOf(t).members, m.key(t.TopologyKey), nil))
+		made.apart = append(made.apart, tallyIn(&filterOf(t).shunned, m.key(t.TopologyKey), nil))
 	}
 	constraints := hardSpreads(pod)
 	for i := range constraints {
