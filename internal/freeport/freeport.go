@@ -4,24 +4,24 @@ package freeport
 import (
 	"math/rand/v2"
 	"net"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
 
-var given sync.Map
-
-// Address returns a loopback address that nothing listens on, and never the same one twice. The port lies below those
-// that the kernel gives to outgoing connections, so it stays free while its server is down.
+// Address returns a loopback address that nothing listens on, and that no other test gets until this one ends. The port
+// lies below those that the kernel gives to outgoing connections, so it stays free while its server is down.
 func Address(t testing.TB) *net.TCPAddr {
 	t.Helper()
 	const first, count = 15000, 15000
 	for range count {
 		address := &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: first + rand.IntN(count)}
-		if _, taken := given.LoadOrStore(address.Port, true); taken {
+		// The UDP port of the same number is a lock that other packages' test processes see too.
+		claim, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address.AddrPort()))
+		if err != nil {
 			continue
 		}
+		t.Cleanup(func() { _ = claim.Close() })
 		if listener, err := net.ListenTCP("tcp", address); err == nil {
 			require.NoError(t, listener.Close())
 			return address
