@@ -127,8 +127,7 @@ func TestScaleIn(t *testing.T) {
 
 func TestADaemonSetPodThatMayNeverComeLetsNoNodeGo(t *testing.T) {
 	agent := func(name string) *corev1.Pod { return pod(name, "", ofDaemonSet("agent")) }
-	promised := agent("agent-2")
-	promised.Status.NominatedNodeName = "a-2"
+	promised := pod("agent-2", "", ofDaemonSet("agent"), nominated("a-2"))
 	for name, c := range map[string]struct {
 		rule      option
 		set       []option
