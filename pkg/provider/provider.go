@@ -44,13 +44,40 @@ type Provider interface {
 	Release(ctx context.Context, name string) error
 }
 
+// Adopter is a Provider that can take over a machine that it did not make.
+type Adopter interface {
+	// Adopt finds the machine that the Node runs on, and gives it the tags. From then on it is the provider's in full,
+	// and every method knows it by the Node's name, whatever else it is called. Adopt disrupts nothing that runs there,
+	// and is safe to repeat.
+	//
+	// It fails with ErrNotFound if the provider doesn't have the machine, if it isn't certain which one it is, or if
+	// the machine has other tags. The wrong machine would be deleted later, so a name alone is no proof.
+	Adopt(ctx context.Context, node Node, tags Tags) (Machine, error)
+}
+
+// Node is what an existing Kubernetes Node says of its machine. Any field but Name may be empty.
+type Node struct {
+	Name, ProviderID string
+	// Addresses are its IP addresses and host names.
+	Addresses []string
+	// SystemUUID is the firmware's, MachineID that of /etc/machine-id, and BootID the kernel's.
+	SystemUUID, MachineID, BootID string
+}
+
+// JoinWatcher is a Provider that can see what a machine prints.
+type JoinWatcher interface {
+	// JoinFailure returns the last lines of the machine's latest failed check or ended kubelet, or "" if it has had none.
+	// A provider that can read the serial console hands its text to LastJoinFailure.
+	JoinFailure(ctx context.Context, name string) (string, error)
+}
+
 // Traits are what the API has to know of a kind of provider, without access to it.
 type Traits struct {
 	// Name is how the configuration calls it.
 	Name string
 	// Honours lists the optional fields that reach the machine: "zone", and those of NodeTemplate by their
 	// snake_case names. A spec that sets another is refused. Every provider honours metadata, taints, resources, os,
-	// max_pods, startup_taints and ready_resources.
+	// max_pods, startup_taints, ready_resources, kubelet and system_labels.
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int

@@ -591,7 +591,7 @@ type Cluster struct {
 	Repair   *Repair               `protobuf:"bytes,11,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Their pods may run on any sole-tenant node. Default: kube-system.
 	SystemNamespaces []string `protobuf:"bytes,12,rep,name=system_namespaces,json=systemNamespaces,proto3" json:"system_namespaces,omitempty"`
-	// Required for every provider but sim.
+	// Overrides what Drover reads from the cluster. One made by kubeadm needs none of it.
 	Join          *Join `protobuf:"bytes,20,opt,name=join,proto3" json:"join,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -721,16 +721,18 @@ func (x *Cluster) GetJoin() *Join {
 // How a machine's kubelet gets into the cluster.
 type Join struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The https URL at which machines reach the API server. Required.
+	// The https URL at which machines reach the API server. Default: the one in the ConfigMap cluster-info.
 	ApiServer string `protobuf:"bytes,1,opt,name=api_server,json=apiServer,proto3" json:"api_server,omitempty"`
-	// The cluster's authority, in PEM. Required.
+	// The cluster's authority, in PEM. Default: the one in cluster-info.
 	CaFile string `protobuf:"bytes,2,opt,name=ca_file,json=caFile,proto3" json:"ca_file,omitempty"`
-	// The addresses of the cluster's DNS service.
+	// The addresses of the cluster's DNS service. Default: those in the ConfigMap kubelet-config, or else the DNS Service's.
 	ClusterDns []string `protobuf:"bytes,3,rep,name=cluster_dns,json=clusterDns,proto3" json:"cluster_dns,omitempty"`
-	// A KubeletConfiguration whose fields every kubelet gets.
+	// A KubeletConfiguration that is merged into the one in kubelet-config, field by field.
 	KubeletConfigFile string `protobuf:"bytes,4,opt,name=kubelet_config_file,json=kubeletConfigFile,proto3" json:"kubelet_config_file,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// More flags for every kubelet, such as --cloud-provider=external.
+	KubeletFlags  []string `protobuf:"bytes,5,rep,name=kubelet_flags,json=kubeletFlags,proto3" json:"kubelet_flags,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Join) Reset() {
@@ -789,6 +791,13 @@ func (x *Join) GetKubeletConfigFile() string {
 		return x.KubeletConfigFile
 	}
 	return ""
+}
+
+func (x *Join) GetKubeletFlags() []string {
+	if x != nil {
+		return x.KubeletFlags
+	}
+	return nil
 }
 
 type Provider struct {
@@ -1326,14 +1335,15 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	" \x01(\v2\x1a.drover.config.v1.MachinesR\bmachines\x120\n" +
 	"\x06repair\x18\v \x01(\v2\x18.drover.config.v1.RepairR\x06repair\x12+\n" +
 	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\x12*\n" +
-	"\x04join\x18\x14 \x01(\v2\x16.drover.config.v1.JoinR\x04join\"\x8f\x01\n" +
+	"\x04join\x18\x14 \x01(\v2\x16.drover.config.v1.JoinR\x04join\"\xb4\x01\n" +
 	"\x04Join\x12\x1d\n" +
 	"\n" +
 	"api_server\x18\x01 \x01(\tR\tapiServer\x12\x17\n" +
 	"\aca_file\x18\x02 \x01(\tR\x06caFile\x12\x1f\n" +
 	"\vcluster_dns\x18\x03 \x03(\tR\n" +
 	"clusterDns\x12.\n" +
-	"\x13kubelet_config_file\x18\x04 \x01(\tR\x11kubeletConfigFile\"\xf0\x01\n" +
+	"\x13kubelet_config_file\x18\x04 \x01(\tR\x11kubeletConfigFile\x12#\n" +
+	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlags\"\xf0\x01\n" +
 	"\bProvider\x121\n" +
 	"\x03sim\x18\x01 \x01(\v2\x1d.drover.config.v1.SimProviderH\x00R\x03sim\x12:\n" +
 	"\x06docker\x18\x02 \x01(\v2 .drover.config.v1.DockerProviderH\x00R\x06docker\x121\n" +

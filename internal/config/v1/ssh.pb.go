@@ -32,7 +32,7 @@ type SshProvider struct {
 	PrivateKeyFile string `protobuf:"bytes,3,opt,name=private_key_file,json=privateKeyFile,proto3" json:"private_key_file,omitempty"`
 	// The hosts' keys, in OpenSSH's format. A host whose key is not there is refused. Required.
 	KnownHostsFile string `protobuf:"bytes,4,opt,name=known_hosts_file,json=knownHostsFile,proto3" json:"known_hosts_file,omitempty"`
-	// A shell script that starts /etc/drover/run-kubelet. Default: check the kubelet's version, and have systemd run it.
+	// A shell script that starts /etc/drover/run-kubelet. Default: check the host, and have systemd run it.
 	JoinCommand string `protobuf:"bytes,5,opt,name=join_command,json=joinCommand,proto3" json:"join_command,omitempty"`
 	// A shell script that stops the kubelet and its pods, and removes their state. It must be safe to repeat.
 	ResetCommand string `protobuf:"bytes,6,opt,name=reset_command,json=resetCommand,proto3" json:"reset_command,omitempty"`
@@ -128,8 +128,10 @@ type SshHost struct {
 	// From the cluster's catalog. Required.
 	Platform string `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
 	// One of the platform's. Required.
-	Preset        string `protobuf:"bytes,3,opt,name=preset,proto3" json:"preset,omitempty"`
-	Zone          string `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
+	Preset string `protobuf:"bytes,3,opt,name=preset,proto3" json:"preset,omitempty"`
+	Zone   string `protobuf:"bytes,4,opt,name=zone,proto3" json:"zone,omitempty"`
+	// More flags for this host's kubelet, such as --node-ip=10.0.1.11.
+	KubeletFlags  []string `protobuf:"bytes,5,rep,name=kubelet_flags,json=kubeletFlags,proto3" json:"kubelet_flags,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -192,6 +194,13 @@ func (x *SshHost) GetZone() string {
 	return ""
 }
 
+func (x *SshHost) GetKubeletFlags() []string {
+	if x != nil {
+		return x.KubeletFlags
+	}
+	return nil
+}
+
 var File_drover_config_v1_ssh_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_ssh_proto_rawDesc = "" +
@@ -204,12 +213,13 @@ const file_drover_config_v1_ssh_proto_rawDesc = "" +
 	"\x10known_hosts_file\x18\x04 \x01(\tR\x0eknownHostsFile\x12!\n" +
 	"\fjoin_command\x18\x05 \x01(\tR\vjoinCommand\x12#\n" +
 	"\rreset_command\x18\x06 \x01(\tR\fresetCommand\x12%\n" +
-	"\x0ereboot_command\x18\a \x01(\tR\rrebootCommand\"k\n" +
+	"\x0ereboot_command\x18\a \x01(\tR\rrebootCommand\"\x90\x01\n" +
 	"\aSshHost\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x16\n" +
 	"\x06preset\x18\x03 \x01(\tR\x06preset\x12\x12\n" +
-	"\x04zone\x18\x04 \x01(\tR\x04zoneB>Z<github.com/drover-project/drover/internal/config/v1;configv1b\x06proto3"
+	"\x04zone\x18\x04 \x01(\tR\x04zone\x12#\n" +
+	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlagsB>Z<github.com/drover-project/drover/internal/config/v1;configv1b\x06proto3"
 
 var (
 	file_drover_config_v1_ssh_proto_rawDescOnce sync.Once

@@ -572,6 +572,12 @@ type Event struct {
 	//	*Event_MachineAdopted
 	//	*Event_NodeForgotten
 	//	*Event_MachinesSurveyed
+	//	*Event_JoinFailureSeen
+	//	*Event_NodeAdopted
+	//	*Event_SelectorMatched
+	//	*Event_MachineIdentified
+	//	*Event_NodeLeftToOwner
+	//	*Event_OwnerTookOver
 	//	*Event_NodeJoined
 	//	*Event_NodeReady
 	//	*Event_NodeNotReady
@@ -1038,6 +1044,60 @@ func (x *Event) GetMachinesSurveyed() *MachinesSurveyed {
 	return nil
 }
 
+func (x *Event) GetJoinFailureSeen() *JoinFailureSeen {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_JoinFailureSeen); ok {
+			return x.JoinFailureSeen
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeAdopted() *NodeAdopted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeAdopted); ok {
+			return x.NodeAdopted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSelectorMatched() *SelectorMatched {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SelectorMatched); ok {
+			return x.SelectorMatched
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMachineIdentified() *MachineIdentified {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachineIdentified); ok {
+			return x.MachineIdentified
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeLeftToOwner() *NodeLeftToOwner {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeLeftToOwner); ok {
+			return x.NodeLeftToOwner
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetOwnerTookOver() *OwnerTookOver {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_OwnerTookOver); ok {
+			return x.OwnerTookOver
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeJoined() *NodeJoined {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeJoined); ok {
@@ -1282,6 +1342,7 @@ type Event_NodeReinstated struct {
 }
 
 type Event_NodeReleased struct {
+	// Also from the provisioner, for a node that an unconfirmed adoption no longer selects.
 	NodeReleased *NodeReleased `protobuf:"bytes,35,opt,name=node_released,json=nodeReleased,proto3,oneof"`
 }
 
@@ -1408,6 +1469,30 @@ type Event_NodeForgotten struct {
 
 type Event_MachinesSurveyed struct {
 	MachinesSurveyed *MachinesSurveyed `protobuf:"bytes,83,opt,name=machines_surveyed,json=machinesSurveyed,proto3,oneof"`
+}
+
+type Event_JoinFailureSeen struct {
+	JoinFailureSeen *JoinFailureSeen `protobuf:"bytes,84,opt,name=join_failure_seen,json=joinFailureSeen,proto3,oneof"`
+}
+
+type Event_NodeAdopted struct {
+	NodeAdopted *NodeAdopted `protobuf:"bytes,85,opt,name=node_adopted,json=nodeAdopted,proto3,oneof"`
+}
+
+type Event_SelectorMatched struct {
+	SelectorMatched *SelectorMatched `protobuf:"bytes,86,opt,name=selector_matched,json=selectorMatched,proto3,oneof"`
+}
+
+type Event_MachineIdentified struct {
+	MachineIdentified *MachineIdentified `protobuf:"bytes,87,opt,name=machine_identified,json=machineIdentified,proto3,oneof"`
+}
+
+type Event_NodeLeftToOwner struct {
+	NodeLeftToOwner *NodeLeftToOwner `protobuf:"bytes,88,opt,name=node_left_to_owner,json=nodeLeftToOwner,proto3,oneof"`
+}
+
+type Event_OwnerTookOver struct {
+	OwnerTookOver *OwnerTookOver `protobuf:"bytes,89,opt,name=owner_took_over,json=ownerTookOver,proto3,oneof"`
 }
 
 type Event_NodeJoined struct {
@@ -1586,6 +1671,18 @@ func (*Event_MachineAdopted) isEvent_Kind() {}
 func (*Event_NodeForgotten) isEvent_Kind() {}
 
 func (*Event_MachinesSurveyed) isEvent_Kind() {}
+
+func (*Event_JoinFailureSeen) isEvent_Kind() {}
+
+func (*Event_NodeAdopted) isEvent_Kind() {}
+
+func (*Event_SelectorMatched) isEvent_Kind() {}
+
+func (*Event_MachineIdentified) isEvent_Kind() {}
+
+func (*Event_NodeLeftToOwner) isEvent_Kind() {}
+
+func (*Event_OwnerTookOver) isEvent_Kind() {}
 
 func (*Event_NodeJoined) isEvent_Kind() {}
 
@@ -2603,8 +2700,10 @@ func (x *RolloutThresholds) GetNodesPerSpare() int32 {
 }
 
 type MachineCreated struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ProviderId    string                 `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ProviderId string                 `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	// What its join lacks, if anything, such as cluster DNS.
+	JoinWarning   string `protobuf:"bytes,2,opt,name=join_warning,json=joinWarning,proto3" json:"join_warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2642,6 +2741,13 @@ func (*MachineCreated) Descriptor() ([]byte, []int) {
 func (x *MachineCreated) GetProviderId() string {
 	if x != nil {
 		return x.ProviderId
+	}
+	return ""
+}
+
+func (x *MachineCreated) GetJoinWarning() string {
+	if x != nil {
+		return x.JoinWarning
 	}
 	return ""
 }
@@ -4803,6 +4909,368 @@ func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
 }
 
+// The machine reports that a check before its join failed, or that its kubelet ended.
+type JoinFailureSeen struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its last lines.
+	Output        string `protobuf:"bytes,1,opt,name=output,proto3" json:"output,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JoinFailureSeen) Reset() {
+	*x = JoinFailureSeen{}
+	mi := &file_drover_v1_events_proto_msgTypes[69]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JoinFailureSeen) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JoinFailureSeen) ProtoMessage() {}
+
+func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[69]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
+func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
+}
+
+func (x *JoinFailureSeen) GetOutput() string {
+	if x != nil {
+		return x.Output
+	}
+	return ""
+}
+
+// An existing Node becomes a member of the group, as it is.
+type NodeAdopted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What tells the Node from a later one of its name: its provider ID or, without one, an id of its machine.
+	Identity string `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	Revision int64  `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// When its Node registered.
+	JoinedAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	KubeletVersion string                 `protobuf:"bytes,4,opt,name=kubelet_version,json=kubeletVersion,proto3" json:"kubelet_version,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *NodeAdopted) Reset() {
+	*x = NodeAdopted{}
+	mi := &file_drover_v1_events_proto_msgTypes[70]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeAdopted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeAdopted) ProtoMessage() {}
+
+func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[70]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
+func (*NodeAdopted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
+}
+
+func (x *NodeAdopted) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
+func (x *NodeAdopted) GetRevision() int64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *NodeAdopted) GetJoinedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.JoinedAt
+	}
+	return nil
+}
+
+func (x *NodeAdopted) GetKubeletVersion() string {
+	if x != nil {
+		return x.KubeletVersion
+	}
+	return ""
+}
+
+// Every Node that spec.adopt.node_selector matches has been adopted or skipped.
+type SelectorMatched struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many members of the group it matches.
+	NodeCount int64 `protobuf:"varint,1,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
+	// The first 20 of those that were skipped, and how many there are.
+	Skipped       []*SkippedNode `protobuf:"bytes,2,rep,name=skipped,proto3" json:"skipped,omitempty"`
+	SkippedCount  int64          `protobuf:"varint,3,opt,name=skipped_count,json=skippedCount,proto3" json:"skipped_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SelectorMatched) Reset() {
+	*x = SelectorMatched{}
+	mi := &file_drover_v1_events_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SelectorMatched) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SelectorMatched) ProtoMessage() {}
+
+func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
+func (*SelectorMatched) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+}
+
+func (x *SelectorMatched) GetNodeCount() int64 {
+	if x != nil {
+		return x.NodeCount
+	}
+	return 0
+}
+
+func (x *SelectorMatched) GetSkipped() []*SkippedNode {
+	if x != nil {
+		return x.Skipped
+	}
+	return nil
+}
+
+func (x *SelectorMatched) GetSkippedCount() int64 {
+	if x != nil {
+		return x.SkippedCount
+	}
+	return 0
+}
+
+// A Node that a selector matches, and that is not adopted.
+type SkippedNode struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SkippedNode) Reset() {
+	*x = SkippedNode{}
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SkippedNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SkippedNode) ProtoMessage() {}
+
+func (x *SkippedNode) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
+func (*SkippedNode) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *SkippedNode) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *SkippedNode) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The provider has looked for the machine of an adopted node.
+type MachineIdentified struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the provider does not have the machine. Drover then never deletes or restarts it.
+	ProviderId    string `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineIdentified) Reset() {
+	*x = MachineIdentified{}
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineIdentified) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineIdentified) ProtoMessage() {}
+
+func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
+func (*MachineIdentified) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+}
+
+func (x *MachineIdentified) GetProviderId() string {
+	if x != nil {
+		return x.ProviderId
+	}
+	return ""
+}
+
+// An adopted node whose machine is not Drover's is drained, and leaves the group. Its Node stays, cordoned.
+type NodeLeftToOwner struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its Node is gone already, or is now another machine's, so nothing is left to do.
+	Gone          bool `protobuf:"varint,1,opt,name=gone,proto3" json:"gone,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeLeftToOwner) Reset() {
+	*x = NodeLeftToOwner{}
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeLeftToOwner) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeLeftToOwner) ProtoMessage() {}
+
+func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
+func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+}
+
+func (x *NodeLeftToOwner) GetGone() bool {
+	if x != nil {
+		return x.Gone
+	}
+	return false
+}
+
+// The owner has deleted or uncordoned a Node that was left to them.
+type OwnerTookOver struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OwnerTookOver) Reset() {
+	*x = OwnerTookOver{}
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OwnerTookOver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OwnerTookOver) ProtoMessage() {}
+
+func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
+func (*OwnerTookOver) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+}
+
 // A group that could not take the pods, or was not preferred.
 type TargetChanged_Alternative struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4814,7 +5282,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4826,7 +5294,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4873,7 +5341,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\xbc#\n" +
+	"\x06author\"\xea&\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -4921,7 +5389,13 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x12D\n" +
 	"\x0fmachine_adopted\x18Q \x01(\v2\x19.drover.v1.MachineAdoptedH\x00R\x0emachineAdopted\x12A\n" +
 	"\x0enode_forgotten\x18R \x01(\v2\x18.drover.v1.NodeForgottenH\x00R\rnodeForgotten\x12J\n" +
-	"\x11machines_surveyed\x18S \x01(\v2\x1b.drover.v1.MachinesSurveyedH\x00R\x10machinesSurveyed\x128\n" +
+	"\x11machines_surveyed\x18S \x01(\v2\x1b.drover.v1.MachinesSurveyedH\x00R\x10machinesSurveyed\x12H\n" +
+	"\x11join_failure_seen\x18T \x01(\v2\x1a.drover.v1.JoinFailureSeenH\x00R\x0fjoinFailureSeen\x12;\n" +
+	"\fnode_adopted\x18U \x01(\v2\x16.drover.v1.NodeAdoptedH\x00R\vnodeAdopted\x12G\n" +
+	"\x10selector_matched\x18V \x01(\v2\x1a.drover.v1.SelectorMatchedH\x00R\x0fselectorMatched\x12M\n" +
+	"\x12machine_identified\x18W \x01(\v2\x1c.drover.v1.MachineIdentifiedH\x00R\x11machineIdentified\x12I\n" +
+	"\x12node_left_to_owner\x18X \x01(\v2\x1a.drover.v1.NodeLeftToOwnerH\x00R\x0fnodeLeftToOwner\x12B\n" +
+	"\x0fowner_took_over\x18Y \x01(\v2\x18.drover.v1.OwnerTookOverH\x00R\rownerTookOver\x128\n" +
 	"\vnode_joined\x18Z \x01(\v2\x15.drover.v1.NodeJoinedH\x00R\n" +
 	"nodeJoined\x125\n" +
 	"\n" +
@@ -5032,10 +5506,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11restart_probation\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10restartProbation\x12D\n" +
 	"\x10maintenance_lead\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0fmaintenanceLead\x12H\n" +
 	"\x12recurrent_interval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x11recurrentInterval\x12&\n" +
-	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\"1\n" +
+	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\"T\n" +
 	"\x0eMachineCreated\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
-	"providerId\"\xef\x01\n" +
+	"providerId\x12!\n" +
+	"\fjoin_warning\x18\x02 \x01(\tR\vjoinWarning\"\xef\x01\n" +
 	"\rMachineFailed\x124\n" +
 	"\x05class\x18\x01 \x01(\x0e2\x1e.drover.v1.MachineFailed.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x125\n" +
@@ -5164,7 +5639,28 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"-\n" +
 	"\rNodeForgotten\x12\x1c\n" +
 	"\tabandoned\x18\x01 \x01(\bR\tabandoned\"\x12\n" +
-	"\x10MachinesSurveyedB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\x10MachinesSurveyed\")\n" +
+	"\x0fJoinFailureSeen\x12\x16\n" +
+	"\x06output\x18\x01 \x01(\tR\x06output\"\xa7\x01\n" +
+	"\vNodeAdopted\x12\x1a\n" +
+	"\bidentity\x18\x01 \x01(\tR\bidentity\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x03R\brevision\x127\n" +
+	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\x12'\n" +
+	"\x0fkubelet_version\x18\x04 \x01(\tR\x0ekubeletVersion\"\x87\x01\n" +
+	"\x0fSelectorMatched\x12\x1d\n" +
+	"\n" +
+	"node_count\x18\x01 \x01(\x03R\tnodeCount\x120\n" +
+	"\askipped\x18\x02 \x03(\v2\x16.drover.v1.SkippedNodeR\askipped\x12#\n" +
+	"\rskipped_count\x18\x03 \x01(\x03R\fskippedCount\"9\n" +
+	"\vSkippedNode\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"4\n" +
+	"\x11MachineIdentified\x12\x1f\n" +
+	"\vprovider_id\x18\x01 \x01(\tR\n" +
+	"providerId\"%\n" +
+	"\x0fNodeLeftToOwner\x12\x12\n" +
+	"\x04gone\x18\x01 \x01(\bR\x04gone\"\x0f\n" +
+	"\rOwnerTookOverB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_events_proto_rawDescOnce sync.Once
@@ -5179,7 +5675,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 73)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 80)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -5256,123 +5752,138 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*MachineAdopted)(nil),            // 72: drover.v1.MachineAdopted
 	(*NodeForgotten)(nil),             // 73: drover.v1.NodeForgotten
 	(*MachinesSurveyed)(nil),          // 74: drover.v1.MachinesSurveyed
-	nil,                               // 75: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 76: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 77: drover.v1.TargetChanged.Alternative
-	nil,                               // 78: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 79: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 80: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 81: drover.v1.Revision
-	(*Halt)(nil),                      // 82: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 83: google.protobuf.Duration
-	(*Image)(nil),                     // 84: drover.v1.Image
-	(Repair_Action)(0),                // 85: drover.v1.Repair.Action
+	(*JoinFailureSeen)(nil),           // 75: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 76: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 77: drover.v1.SelectorMatched
+	(*SkippedNode)(nil),               // 78: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 79: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 80: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 81: drover.v1.OwnerTookOver
+	nil,                               // 82: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 83: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 84: drover.v1.TargetChanged.Alternative
+	nil,                               // 85: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 86: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 87: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 88: drover.v1.Revision
+	(*Halt)(nil),                      // 89: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 90: google.protobuf.Duration
+	(*Image)(nil),                     // 91: drover.v1.Image
+	(Repair_Action)(0),                // 92: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	79, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
-	7,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
-	8,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
-	9,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
-	11, // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
-	12, // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
-	13, // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
-	14, // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	48, // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
-	15, // 9: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
-	16, // 10: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
-	17, // 11: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
-	18, // 12: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
-	19, // 13: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
-	20, // 14: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
-	21, // 15: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
-	22, // 16: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
-	23, // 17: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
-	24, // 18: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
-	25, // 19: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	51, // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	54, // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	55, // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	56, // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	57, // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	59, // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	27, // 26: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
-	28, // 27: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
-	29, // 28: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	30, // 29: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	32, // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	33, // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	34, // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	35, // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	36, // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	37, // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	52, // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	49, // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	50, // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	58, // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	60, // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	61, // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	31, // 42: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	72, // 43: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	73, // 44: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	74, // 45: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	38, // 46: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	39, // 47: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	40, // 48: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	41, // 49: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	42, // 50: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	62, // 51: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	63, // 52: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	64, // 53: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	65, // 54: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	66, // 55: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	53, // 56: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	43, // 57: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	44, // 58: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	45, // 59: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	46, // 60: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	47, // 61: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	68, // 62: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	69, // 63: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	67, // 64: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	70, // 65: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	71, // 66: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	75, // 67: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	80, // 68: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	81, // 69: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,  // 70: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	76, // 71: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	80, // 72: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	81, // 73: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10, // 74: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,  // 75: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,  // 76: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	82, // 77: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	26, // 78: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	83, // 79: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	83, // 80: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	83, // 81: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	83, // 82: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	83, // 83: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,  // 84: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	79, // 85: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,  // 86: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	79, // 87: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	79, // 88: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	79, // 89: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	84, // 90: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	81, // 91: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	79, // 92: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	85, // 93: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,  // 94: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	77, // 95: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	78, // 96: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	79, // 97: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	79, // 98: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	99, // [99:99] is the sub-list for method output_type
-	99, // [99:99] is the sub-list for method input_type
-	99, // [99:99] is the sub-list for extension type_name
-	99, // [99:99] is the sub-list for extension extendee
-	0,  // [0:99] is the sub-list for field type_name
+	86,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	7,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
+	8,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
+	9,   // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
+	11,  // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
+	12,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
+	13,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
+	14,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
+	48,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	15,  // 9: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
+	16,  // 10: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
+	17,  // 11: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
+	18,  // 12: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
+	19,  // 13: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
+	20,  // 14: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
+	21,  // 15: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
+	22,  // 16: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
+	23,  // 17: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
+	24,  // 18: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
+	25,  // 19: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
+	51,  // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	54,  // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	55,  // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	56,  // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	57,  // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	59,  // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	27,  // 26: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
+	28,  // 27: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
+	29,  // 28: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
+	30,  // 29: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	32,  // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	33,  // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	34,  // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	35,  // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	36,  // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	37,  // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	52,  // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	49,  // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	50,  // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	58,  // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	60,  // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	61,  // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	31,  // 42: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	72,  // 43: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	73,  // 44: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	74,  // 45: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	75,  // 46: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	76,  // 47: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	77,  // 48: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	79,  // 49: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	80,  // 50: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	81,  // 51: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	38,  // 52: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	39,  // 53: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	40,  // 54: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	41,  // 55: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	42,  // 56: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	62,  // 57: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	63,  // 58: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	64,  // 59: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	65,  // 60: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	66,  // 61: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	53,  // 62: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	43,  // 63: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	44,  // 64: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	45,  // 65: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	46,  // 66: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	47,  // 67: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	68,  // 68: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	69,  // 69: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	67,  // 70: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	70,  // 71: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	71,  // 72: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	82,  // 73: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	87,  // 74: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	88,  // 75: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 76: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	83,  // 77: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	87,  // 78: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	88,  // 79: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10,  // 80: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 81: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,   // 82: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	89,  // 83: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	26,  // 84: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	90,  // 85: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	90,  // 86: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	90,  // 87: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	90,  // 88: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	90,  // 89: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,   // 90: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	86,  // 91: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	4,   // 92: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	86,  // 93: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	86,  // 94: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	86,  // 95: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	91,  // 96: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	88,  // 97: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	86,  // 98: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	92,  // 99: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,   // 100: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	84,  // 101: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	85,  // 102: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	86,  // 103: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	86,  // 104: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	86,  // 105: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	78,  // 106: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	107, // [107:107] is the sub-list for method output_type
+	107, // [107:107] is the sub-list for method input_type
+	107, // [107:107] is the sub-list for extension type_name
+	107, // [107:107] is the sub-list for extension extendee
+	0,   // [0:107] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -5432,6 +5943,12 @@ func file_drover_v1_events_proto_init() {
 		(*Event_MachineAdopted)(nil),
 		(*Event_NodeForgotten)(nil),
 		(*Event_MachinesSurveyed)(nil),
+		(*Event_JoinFailureSeen)(nil),
+		(*Event_NodeAdopted)(nil),
+		(*Event_SelectorMatched)(nil),
+		(*Event_MachineIdentified)(nil),
+		(*Event_NodeLeftToOwner)(nil),
+		(*Event_OwnerTookOver)(nil),
 		(*Event_NodeJoined)(nil),
 		(*Event_NodeReady)(nil),
 		(*Event_NodeNotReady)(nil),
@@ -5460,7 +5977,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   73,
+			NumMessages:   80,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -433,7 +433,10 @@ type GroupPlan struct {
 	// Why pods and budgets were left out.
 	KubernetesError string `protobuf:"bytes,5,opt,name=kubernetes_error,json=kubernetesError,proto3" json:"kubernetes_error,omitempty"`
 	// What else a user should know, in plain words.
-	Notes         []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	Notes []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
+	// The Nodes that spec.adopt would take, and those that it matches and would skip.
+	AdoptedNodes  []string       `protobuf:"bytes,7,rep,name=adopted_nodes,json=adoptedNodes,proto3" json:"adopted_nodes,omitempty"`
+	SkippedNodes  []*SkippedNode `protobuf:"bytes,8,rep,name=skipped_nodes,json=skippedNodes,proto3" json:"skipped_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -506,6 +509,20 @@ func (x *GroupPlan) GetKubernetesError() string {
 func (x *GroupPlan) GetNotes() []string {
 	if x != nil {
 		return x.Notes
+	}
+	return nil
+}
+
+func (x *GroupPlan) GetAdoptedNodes() []string {
+	if x != nil {
+		return x.AdoptedNodes
+	}
+	return nil
+}
+
+func (x *GroupPlan) GetSkippedNodes() []*SkippedNode {
+	if x != nil {
+		return x.SkippedNodes
 	}
 	return nil
 }
@@ -965,20 +982,22 @@ var File_drover_v1_plan_service_proto protoreflect.FileDescriptor
 
 const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1cdrover/v1/plan_service.proto\x12\tdrover.v1\x1a\x1adrover/v1/node_group.proto\x1a\"drover/v1/node_group_service.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"a\n" +
+	"\x1cdrover/v1/plan_service.proto\x12\tdrover.v1\x1a\x16drover/v1/events.proto\x1a\x1adrover/v1/node_group.proto\x1a\"drover/v1/node_group_service.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"a\n" +
 	"\vPlanRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x125\n" +
 	"\vnode_groups\x18\x02 \x03(\v2\x14.drover.v1.NodeGroupR\n" +
 	"nodeGroups\":\n" +
 	"\fPlanResponse\x12*\n" +
-	"\x05items\x18\x01 \x03(\v2\x14.drover.v1.GroupPlanR\x05items\"\x90\x02\n" +
+	"\x05items\x18\x01 \x03(\v2\x14.drover.v1.GroupPlanR\x05items\"\xf2\x02\n" +
 	"\tGroupPlan\x12.\n" +
 	"\x06change\x18\x01 \x01(\v2\x16.drover.v1.ApplyResultR\x06change\x12/\n" +
 	"\bforecast\x18\x02 \x01(\v2\x13.drover.v1.ForecastR\bforecast\x126\n" +
 	"\fafter_resume\x18\x03 \x01(\v2\x13.drover.v1.ForecastR\vafterResume\x12)\n" +
 	"\x05times\x18\x04 \x03(\v2\x13.drover.v1.StepTimeR\x05times\x12)\n" +
 	"\x10kubernetes_error\x18\x05 \x01(\tR\x0fkubernetesError\x12\x14\n" +
-	"\x05notes\x18\x06 \x03(\tR\x05notes\"\xbc\a\n" +
+	"\x05notes\x18\x06 \x03(\tR\x05notes\x12#\n" +
+	"\radopted_nodes\x18\a \x03(\tR\fadoptedNodes\x12;\n" +
+	"\rskipped_nodes\x18\b \x03(\v2\x16.drover.v1.SkippedNodeR\fskippedNodes\"\xbc\a\n" +
 	"\bForecast\x125\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x1b.drover.v1.Forecast.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x127\n" +
@@ -1089,8 +1108,9 @@ var file_drover_v1_plan_service_proto_goTypes = []any{
 	(*StepTime)(nil),              // 11: drover.v1.StepTime
 	(*NodeGroup)(nil),             // 12: drover.v1.NodeGroup
 	(*ApplyResult)(nil),           // 13: drover.v1.ApplyResult
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 15: google.protobuf.Duration
+	(*SkippedNode)(nil),           // 14: drover.v1.SkippedNode
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
 }
 var file_drover_v1_plan_service_proto_depIdxs = []int32{
 	12, // 0: drover.v1.PlanRequest.node_groups:type_name -> drover.v1.NodeGroup
@@ -1099,27 +1119,28 @@ var file_drover_v1_plan_service_proto_depIdxs = []int32{
 	8,  // 3: drover.v1.GroupPlan.forecast:type_name -> drover.v1.Forecast
 	8,  // 4: drover.v1.GroupPlan.after_resume:type_name -> drover.v1.Forecast
 	11, // 5: drover.v1.GroupPlan.times:type_name -> drover.v1.StepTime
-	0,  // 6: drover.v1.Forecast.outcome:type_name -> drover.v1.Forecast.Outcome
-	14, // 7: drover.v1.Forecast.starts_at:type_name -> google.protobuf.Timestamp
-	14, // 8: drover.v1.Forecast.ends_at:type_name -> google.protobuf.Timestamp
-	15, // 9: drover.v1.Forecast.duration:type_name -> google.protobuf.Duration
-	15, // 10: drover.v1.Forecast.window_wait:type_name -> google.protobuf.Duration
-	9,  // 11: drover.v1.Forecast.nodes:type_name -> drover.v1.PlannedNode
-	10, // 12: drover.v1.Forecast.blockers:type_name -> drover.v1.Blocker
-	1,  // 13: drover.v1.PlannedNode.action:type_name -> drover.v1.PlannedNode.Action
-	14, // 14: drover.v1.PlannedNode.drain_starts_at:type_name -> google.protobuf.Timestamp
-	14, // 15: drover.v1.PlannedNode.gone_at:type_name -> google.protobuf.Timestamp
-	2,  // 16: drover.v1.Blocker.kind:type_name -> drover.v1.Blocker.Kind
-	3,  // 17: drover.v1.Blocker.effect:type_name -> drover.v1.Blocker.Effect
-	4,  // 18: drover.v1.StepTime.step:type_name -> drover.v1.StepTime.Step
-	15, // 19: drover.v1.StepTime.duration:type_name -> google.protobuf.Duration
-	5,  // 20: drover.v1.PlanService.Plan:input_type -> drover.v1.PlanRequest
-	6,  // 21: drover.v1.PlanService.Plan:output_type -> drover.v1.PlanResponse
-	21, // [21:22] is the sub-list for method output_type
-	20, // [20:21] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	14, // 6: drover.v1.GroupPlan.skipped_nodes:type_name -> drover.v1.SkippedNode
+	0,  // 7: drover.v1.Forecast.outcome:type_name -> drover.v1.Forecast.Outcome
+	15, // 8: drover.v1.Forecast.starts_at:type_name -> google.protobuf.Timestamp
+	15, // 9: drover.v1.Forecast.ends_at:type_name -> google.protobuf.Timestamp
+	16, // 10: drover.v1.Forecast.duration:type_name -> google.protobuf.Duration
+	16, // 11: drover.v1.Forecast.window_wait:type_name -> google.protobuf.Duration
+	9,  // 12: drover.v1.Forecast.nodes:type_name -> drover.v1.PlannedNode
+	10, // 13: drover.v1.Forecast.blockers:type_name -> drover.v1.Blocker
+	1,  // 14: drover.v1.PlannedNode.action:type_name -> drover.v1.PlannedNode.Action
+	15, // 15: drover.v1.PlannedNode.drain_starts_at:type_name -> google.protobuf.Timestamp
+	15, // 16: drover.v1.PlannedNode.gone_at:type_name -> google.protobuf.Timestamp
+	2,  // 17: drover.v1.Blocker.kind:type_name -> drover.v1.Blocker.Kind
+	3,  // 18: drover.v1.Blocker.effect:type_name -> drover.v1.Blocker.Effect
+	4,  // 19: drover.v1.StepTime.step:type_name -> drover.v1.StepTime.Step
+	16, // 20: drover.v1.StepTime.duration:type_name -> google.protobuf.Duration
+	5,  // 21: drover.v1.PlanService.Plan:input_type -> drover.v1.PlanRequest
+	6,  // 22: drover.v1.PlanService.Plan:output_type -> drover.v1.PlanResponse
+	22, // [22:23] is the sub-list for method output_type
+	21, // [21:22] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_plan_service_proto_init() }
@@ -1127,6 +1148,7 @@ func file_drover_v1_plan_service_proto_init() {
 	if File_drover_v1_plan_service_proto != nil {
 		return
 	}
+	file_drover_v1_events_proto_init()
 	file_drover_v1_node_group_proto_init()
 	file_drover_v1_node_group_service_proto_init()
 	type x struct{}

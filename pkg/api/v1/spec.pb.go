@@ -119,7 +119,7 @@ func (x NodeGroupDeploymentStrategy_DrainTimeoutPolicy) Number() protoreflect.En
 
 // Deprecated: Use NodeGroupDeploymentStrategy_DrainTimeoutPolicy.Descriptor instead.
 func (NodeGroupDeploymentStrategy_DrainTimeoutPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 0}
 }
 
 type NodeGroupDeploymentStrategy_MetadataUpdates int32
@@ -167,7 +167,7 @@ func (x NodeGroupDeploymentStrategy_MetadataUpdates) Number() protoreflect.EnumN
 
 // Deprecated: Use NodeGroupDeploymentStrategy_MetadataUpdates.Descriptor instead.
 func (NodeGroupDeploymentStrategy_MetadataUpdates) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 1}
 }
 
 type Failure_Policy int32
@@ -215,7 +215,7 @@ func (x Failure_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Policy.Descriptor instead.
 func (Failure_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type NodeGroupAutoscalingSpec_Mode int32
@@ -265,7 +265,7 @@ func (x NodeGroupAutoscalingSpec_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeGroupAutoscalingSpec_Mode.Descriptor instead.
 func (NodeGroupAutoscalingSpec_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5, 0}
 }
 
 type Repair_Action int32
@@ -315,7 +315,7 @@ func (x Repair_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Repair_Action.Descriptor instead.
 func (Repair_Action) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type NodeAutoRepairCondition_ConditionStatus int32
@@ -367,7 +367,7 @@ func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumbe
 
 // Deprecated: Use NodeAutoRepairCondition_ConditionStatus.Descriptor instead.
 func (NodeAutoRepairCondition_ConditionStatus) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type Maintenance_Interval int32
@@ -419,7 +419,7 @@ func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Interval.Descriptor instead.
 func (Maintenance_Interval) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Maintenance_Policy int32
@@ -471,7 +471,7 @@ func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Policy.Descriptor instead.
 func (Maintenance_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 1}
 }
 
 type ShareSettings_ShareType int32
@@ -523,7 +523,7 @@ func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ShareSettings_ShareType.Descriptor instead.
 func (ShareSettings_ShareType) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // What a user declares. Fields numbered from 1000 are Drover's own; the rest are wire-compatible with Nebius.
@@ -550,6 +550,7 @@ type NodeGroupSpec struct {
 	// The namespace that owns the group's nodes.
 	Project       string         `protobuf:"bytes,1004,opt,name=project,proto3" json:"project,omitempty"`
 	ShareSettings *ShareSettings `protobuf:"bytes,1005,opt,name=share_settings,json=shareSettings,proto3" json:"share_settings,omitempty"`
+	Adopt         *Adopt         `protobuf:"bytes,1006,opt,name=adopt,proto3" json:"adopt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -679,6 +680,13 @@ func (x *NodeGroupSpec) GetShareSettings() *ShareSettings {
 	return nil
 }
 
+func (x *NodeGroupSpec) GetAdopt() *Adopt {
+	if x != nil {
+		return x.Adopt
+	}
+	return nil
+}
+
 type isNodeGroupSpec_Size interface {
 	isNodeGroupSpec_Size()
 }
@@ -695,6 +703,52 @@ type NodeGroupSpec_Autoscaling struct {
 func (*NodeGroupSpec_FixedNodeCount) isNodeGroupSpec_Size() {}
 
 func (*NodeGroupSpec_Autoscaling) isNodeGroupSpec_Size() {}
+
+// Makes existing Nodes members of the group, without disrupting them.
+type Adopt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The labels that such a Node has, 1 to 100. Nodes are matched when this is set or changed, and not afterwards.
+	NodeSelector  map[string]string `protobuf:"bytes,1,rep,name=node_selector,json=nodeSelector,proto3" json:"node_selector,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Adopt) Reset() {
+	*x = Adopt{}
+	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Adopt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Adopt) ProtoMessage() {}
+
+func (x *Adopt) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
+func (*Adopt) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Adopt) GetNodeSelector() map[string]string {
+	if x != nil {
+		return x.NodeSelector
+	}
+	return nil
+}
 
 // How nodes are replaced.
 type NodeGroupDeploymentStrategy struct {
@@ -718,7 +772,7 @@ type NodeGroupDeploymentStrategy struct {
 
 func (x *NodeGroupDeploymentStrategy) Reset() {
 	*x = NodeGroupDeploymentStrategy{}
-	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	mi := &file_drover_v1_spec_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +784,7 @@ func (x *NodeGroupDeploymentStrategy) String() string {
 func (*NodeGroupDeploymentStrategy) ProtoMessage() {}
 
 func (x *NodeGroupDeploymentStrategy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	mi := &file_drover_v1_spec_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +797,7 @@ func (x *NodeGroupDeploymentStrategy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeploymentStrategy.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeploymentStrategy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeGroupDeploymentStrategy) GetMaxUnavailable() *PercentOrCount {
@@ -811,7 +865,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_drover_v1_spec_proto_msgTypes[2]
+	mi := &file_drover_v1_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +877,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[2]
+	mi := &file_drover_v1_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +890,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3}
 }
 
 // A number of nodes. Files may write 3 or 25%.
@@ -853,7 +907,7 @@ type PercentOrCount struct {
 
 func (x *PercentOrCount) Reset() {
 	*x = PercentOrCount{}
-	mi := &file_drover_v1_spec_proto_msgTypes[3]
+	mi := &file_drover_v1_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +919,7 @@ func (x *PercentOrCount) String() string {
 func (*PercentOrCount) ProtoMessage() {}
 
 func (x *PercentOrCount) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[3]
+	mi := &file_drover_v1_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +932,7 @@ func (x *PercentOrCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PercentOrCount.ProtoReflect.Descriptor instead.
 func (*PercentOrCount) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *PercentOrCount) GetValue() isPercentOrCount_Value {
@@ -947,7 +1001,7 @@ type NodeGroupAutoscalingSpec struct {
 
 func (x *NodeGroupAutoscalingSpec) Reset() {
 	*x = NodeGroupAutoscalingSpec{}
-	mi := &file_drover_v1_spec_proto_msgTypes[4]
+	mi := &file_drover_v1_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1013,7 @@ func (x *NodeGroupAutoscalingSpec) String() string {
 func (*NodeGroupAutoscalingSpec) ProtoMessage() {}
 
 func (x *NodeGroupAutoscalingSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[4]
+	mi := &file_drover_v1_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1026,7 @@ func (x *NodeGroupAutoscalingSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoscalingSpec.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoscalingSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeGroupAutoscalingSpec) GetMinNodeCount() int64 {
@@ -1053,7 +1107,7 @@ type NodeGroupAutoRepairSpec struct {
 
 func (x *NodeGroupAutoRepairSpec) Reset() {
 	*x = NodeGroupAutoRepairSpec{}
-	mi := &file_drover_v1_spec_proto_msgTypes[5]
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1065,7 +1119,7 @@ func (x *NodeGroupAutoRepairSpec) String() string {
 func (*NodeGroupAutoRepairSpec) ProtoMessage() {}
 
 func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[5]
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1078,7 +1132,7 @@ func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoRepairSpec.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoRepairSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeGroupAutoRepairSpec) GetConditions() []*NodeAutoRepairCondition {
@@ -1111,7 +1165,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1123,7 +1177,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1136,7 +1190,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
 }
 
 type NodeAutoRepairCondition struct {
@@ -1158,7 +1212,7 @@ type NodeAutoRepairCondition struct {
 
 func (x *NodeAutoRepairCondition) Reset() {
 	*x = NodeAutoRepairCondition{}
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1170,7 +1224,7 @@ func (x *NodeAutoRepairCondition) String() string {
 func (*NodeAutoRepairCondition) ProtoMessage() {}
 
 func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1183,7 +1237,7 @@ func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAutoRepairCondition.ProtoReflect.Descriptor instead.
 func (*NodeAutoRepairCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NodeAutoRepairCondition) GetType() string {
@@ -1263,7 +1317,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1329,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1342,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Maintenance) GetWindow() *MaintenanceWindow {
@@ -1330,7 +1384,7 @@ type MaintenanceWindow struct {
 
 func (x *MaintenanceWindow) Reset() {
 	*x = MaintenanceWindow{}
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1342,7 +1396,7 @@ func (x *MaintenanceWindow) String() string {
 func (*MaintenanceWindow) ProtoMessage() {}
 
 func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1355,7 +1409,7 @@ func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceWindow.ProtoReflect.Descriptor instead.
 func (*MaintenanceWindow) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *MaintenanceWindow) GetStartTime() string {
@@ -1407,7 +1461,7 @@ type MaintenanceExclusion struct {
 
 func (x *MaintenanceExclusion) Reset() {
 	*x = MaintenanceExclusion{}
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1419,7 +1473,7 @@ func (x *MaintenanceExclusion) String() string {
 func (*MaintenanceExclusion) ProtoMessage() {}
 
 func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1432,7 +1486,7 @@ func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceExclusion.ProtoReflect.Descriptor instead.
 func (*MaintenanceExclusion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MaintenanceExclusion) GetStart() string {
@@ -1461,7 +1515,7 @@ type ShareSettings struct {
 
 func (x *ShareSettings) Reset() {
 	*x = ShareSettings{}
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1527,7 @@ func (x *ShareSettings) String() string {
 func (*ShareSettings) ProtoMessage() {}
 
 func (x *ShareSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1540,7 @@ func (x *ShareSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSettings.ProtoReflect.Descriptor instead.
 func (*ShareSettings) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ShareSettings) GetShareType() ShareSettings_ShareType {
@@ -1507,7 +1561,7 @@ var File_drover_v1_spec_proto protoreflect.FileDescriptor
 
 const file_drover_v1_spec_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbf\x05\n" +
+	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe8\x05\n" +
 	"\rNodeGroupSpec\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x10fixed_node_count\x18\x02 \x01(\x03H\x00R\x0efixedNodeCount\x12G\n" +
@@ -1521,13 +1575,19 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\x0fdeletion_policy\x18\xea\a \x01(\x0e2'.drover.v1.NodeGroupSpec.DeletionPolicyR\x0edeletionPolicy\x129\n" +
 	"\vmaintenance\x18\xeb\a \x01(\v2\x16.drover.v1.MaintenanceR\vmaintenance\x12\x19\n" +
 	"\aproject\x18\xec\a \x01(\tR\aproject\x12@\n" +
-	"\x0eshare_settings\x18\xed\a \x01(\v2\x18.drover.v1.ShareSettingsR\rshareSettings\"6\n" +
+	"\x0eshare_settings\x18\xed\a \x01(\v2\x18.drover.v1.ShareSettingsR\rshareSettings\x12'\n" +
+	"\x05adopt\x18\xee\a \x01(\v2\x10.drover.v1.AdoptR\x05adopt\"6\n" +
 	"\x0eDeletionPolicy\x12\n" +
 	"\n" +
 	"\x06DELETE\x10\x00\x12\v\n" +
 	"\aPREVENT\x10\x01\x12\v\n" +
 	"\aABANDON\x10\x02B\x06\n" +
-	"\x04size\"\xbd\x05\n" +
+	"\x04size\"\x91\x01\n" +
+	"\x05Adopt\x12G\n" +
+	"\rnode_selector\x18\x01 \x03(\v2\".drover.v1.Adopt.NodeSelectorEntryR\fnodeSelector\x1a?\n" +
+	"\x11NodeSelectorEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbd\x05\n" +
 	"\x1bNodeGroupDeploymentStrategy\x12B\n" +
 	"\x0fmax_unavailable\x18\x01 \x01(\v2\x19.drover.v1.PercentOrCountR\x0emaxUnavailable\x126\n" +
 	"\tmax_surge\x18\x02 \x01(\v2\x19.drover.v1.PercentOrCountR\bmaxSurge\x12>\n" +
@@ -1637,7 +1697,7 @@ func file_drover_v1_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_drover_v1_spec_proto_goTypes = []any{
 	(NodeGroupSpec_DeletionPolicy)(0),                   // 0: drover.v1.NodeGroupSpec.DeletionPolicy
 	(NodeGroupDeploymentStrategy_DrainTimeoutPolicy)(0), // 1: drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
@@ -1650,56 +1710,60 @@ var file_drover_v1_spec_proto_goTypes = []any{
 	(Maintenance_Policy)(0),                             // 8: drover.v1.Maintenance.Policy
 	(ShareSettings_ShareType)(0),                        // 9: drover.v1.ShareSettings.ShareType
 	(*NodeGroupSpec)(nil),                               // 10: drover.v1.NodeGroupSpec
-	(*NodeGroupDeploymentStrategy)(nil),                 // 11: drover.v1.NodeGroupDeploymentStrategy
-	(*Failure)(nil),                                     // 12: drover.v1.Failure
-	(*PercentOrCount)(nil),                              // 13: drover.v1.PercentOrCount
-	(*NodeGroupAutoscalingSpec)(nil),                    // 14: drover.v1.NodeGroupAutoscalingSpec
-	(*NodeGroupAutoRepairSpec)(nil),                     // 15: drover.v1.NodeGroupAutoRepairSpec
-	(*Repair)(nil),                                      // 16: drover.v1.Repair
-	(*NodeAutoRepairCondition)(nil),                     // 17: drover.v1.NodeAutoRepairCondition
-	(*Maintenance)(nil),                                 // 18: drover.v1.Maintenance
-	(*MaintenanceWindow)(nil),                           // 19: drover.v1.MaintenanceWindow
-	(*MaintenanceExclusion)(nil),                        // 20: drover.v1.MaintenanceExclusion
-	(*ShareSettings)(nil),                               // 21: drover.v1.ShareSettings
-	(*NodeTemplate)(nil),                                // 22: drover.v1.NodeTemplate
-	(*durationpb.Duration)(nil),                         // 23: google.protobuf.Duration
+	(*Adopt)(nil),                                       // 11: drover.v1.Adopt
+	(*NodeGroupDeploymentStrategy)(nil),                 // 12: drover.v1.NodeGroupDeploymentStrategy
+	(*Failure)(nil),                                     // 13: drover.v1.Failure
+	(*PercentOrCount)(nil),                              // 14: drover.v1.PercentOrCount
+	(*NodeGroupAutoscalingSpec)(nil),                    // 15: drover.v1.NodeGroupAutoscalingSpec
+	(*NodeGroupAutoRepairSpec)(nil),                     // 16: drover.v1.NodeGroupAutoRepairSpec
+	(*Repair)(nil),                                      // 17: drover.v1.Repair
+	(*NodeAutoRepairCondition)(nil),                     // 18: drover.v1.NodeAutoRepairCondition
+	(*Maintenance)(nil),                                 // 19: drover.v1.Maintenance
+	(*MaintenanceWindow)(nil),                           // 20: drover.v1.MaintenanceWindow
+	(*MaintenanceExclusion)(nil),                        // 21: drover.v1.MaintenanceExclusion
+	(*ShareSettings)(nil),                               // 22: drover.v1.ShareSettings
+	nil,                                                 // 23: drover.v1.Adopt.NodeSelectorEntry
+	(*NodeTemplate)(nil),                                // 24: drover.v1.NodeTemplate
+	(*durationpb.Duration)(nil),                         // 25: google.protobuf.Duration
 }
 var file_drover_v1_spec_proto_depIdxs = []int32{
-	14, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
-	22, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
-	11, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	15, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
+	15, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
+	24, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
+	12, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
+	16, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
 	0,  // 4: drover.v1.NodeGroupSpec.deletion_policy:type_name -> drover.v1.NodeGroupSpec.DeletionPolicy
-	18, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
-	21, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
-	13, // 7: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
-	13, // 8: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
-	23, // 9: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
-	1,  // 10: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
-	23, // 11: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
-	23, // 12: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
-	3,  // 13: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
-	2,  // 14: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
-	4,  // 15: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
-	23, // 16: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
-	23, // 17: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
-	17, // 18: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
-	5,  // 19: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
-	23, // 20: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
-	6,  // 21: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
-	23, // 22: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
-	5,  // 23: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
-	19, // 24: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
-	7,  // 25: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
-	8,  // 26: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
-	23, // 27: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
-	20, // 28: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
-	9,  // 29: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	19, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
+	22, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
+	11, // 7: drover.v1.NodeGroupSpec.adopt:type_name -> drover.v1.Adopt
+	23, // 8: drover.v1.Adopt.node_selector:type_name -> drover.v1.Adopt.NodeSelectorEntry
+	14, // 9: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
+	14, // 10: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
+	25, // 11: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
+	1,  // 12: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
+	25, // 13: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
+	25, // 14: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
+	3,  // 15: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
+	2,  // 16: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
+	4,  // 17: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
+	25, // 18: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
+	25, // 19: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
+	18, // 20: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
+	5,  // 21: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
+	25, // 22: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
+	6,  // 23: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
+	25, // 24: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
+	5,  // 25: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
+	20, // 26: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
+	7,  // 27: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
+	8,  // 28: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
+	25, // 29: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
+	21, // 30: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
+	9,  // 31: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_spec_proto_init() }
@@ -1712,12 +1776,12 @@ func file_drover_v1_spec_proto_init() {
 		(*NodeGroupSpec_FixedNodeCount)(nil),
 		(*NodeGroupSpec_Autoscaling)(nil),
 	}
-	file_drover_v1_spec_proto_msgTypes[3].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[4].OneofWrappers = []any{
 		(*PercentOrCount_Percent)(nil),
 		(*PercentOrCount_Count)(nil),
 	}
-	file_drover_v1_spec_proto_msgTypes[4].OneofWrappers = []any{}
-	file_drover_v1_spec_proto_msgTypes[7].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[5].OneofWrappers = []any{}
+	file_drover_v1_spec_proto_msgTypes[8].OneofWrappers = []any{
 		(*NodeAutoRepairCondition_Timeout)(nil),
 		(*NodeAutoRepairCondition_Disabled)(nil),
 	}
@@ -1727,7 +1791,7 @@ func file_drover_v1_spec_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_spec_proto_rawDesc), len(file_drover_v1_spec_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package droverv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	structpb "google.golang.org/protobuf/types/known/structpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -255,8 +256,12 @@ type NodeTemplate struct {
 	StartupTaints []*NodeTaint `protobuf:"bytes,1000,rep,name=startup_taints,json=startupTaints,proto3" json:"startup_taints,omitempty"`
 	// A node isn't ready until it advertises these. Default: nvidia.com/gpu where a drivers preset is set.
 	ReadyResources []string `protobuf:"bytes,1001,rep,name=ready_resources,json=readyResources,proto3" json:"ready_resources,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Fields of KubeletConfiguration, such as kubeReserved. They are merged into the cluster's, field by field.
+	Kubelet *structpb.Struct `protobuf:"bytes,1002,opt,name=kubelet,proto3" json:"kubelet,omitempty"`
+	// Labels whose keys contain kubernetes.io or k8s.io, such as node-role.kubernetes.io/worker. At most 100.
+	SystemLabels  map[string]string `protobuf:"bytes,1003,rep,name=system_labels,json=systemLabels,proto3" json:"system_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeTemplate) Reset() {
@@ -415,9 +420,23 @@ func (x *NodeTemplate) GetReadyResources() []string {
 	return nil
 }
 
+func (x *NodeTemplate) GetKubelet() *structpb.Struct {
+	if x != nil {
+		return x.Kubelet
+	}
+	return nil
+}
+
+func (x *NodeTemplate) GetSystemLabels() map[string]string {
+	if x != nil {
+		return x.SystemLabels
+	}
+	return nil
+}
+
 type NodeMetadataTemplate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// At most 100. Keys that contain kubernetes.io or k8s.io are not put on nodes.
+	// At most 100. Keys that contain kubernetes.io or k8s.io are not put on nodes, and belong in system_labels.
 	Labels        map[string]string `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1447,7 +1466,7 @@ var File_drover_v1_template_proto protoreflect.FileDescriptor
 
 const file_drover_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x18drover/v1/template.proto\x12\tdrover.v1\"\xe0\a\n" +
+	"\x18drover/v1/template.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xa6\t\n" +
 	"\fNodeTemplate\x12;\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x1f.drover.v1.NodeMetadataTemplateR\bmetadata\x12,\n" +
 	"\x06taints\x18\x02 \x03(\v2\x14.drover.v1.NodeTaintR\x06taints\x126\n" +
@@ -1469,7 +1488,12 @@ const file_drover_v1_template_proto_rawDesc = "" +
 	"localDisks\x12\x19\n" +
 	"\bmax_pods\x18\x14 \x01(\x03R\amaxPods\x12<\n" +
 	"\x0estartup_taints\x18\xe8\a \x03(\v2\x14.drover.v1.NodeTaintR\rstartupTaints\x12(\n" +
-	"\x0fready_resources\x18\xe9\a \x03(\tR\x0ereadyResources\"\x96\x01\n" +
+	"\x0fready_resources\x18\xe9\a \x03(\tR\x0ereadyResources\x122\n" +
+	"\akubelet\x18\xea\a \x01(\v2\x17.google.protobuf.StructR\akubelet\x12O\n" +
+	"\rsystem_labels\x18\xeb\a \x03(\v2).drover.v1.NodeTemplate.SystemLabelsEntryR\fsystemLabels\x1a?\n" +
+	"\x11SystemLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x01\n" +
 	"\x14NodeMetadataTemplate\x12C\n" +
 	"\x06labels\x18\x01 \x03(\v2+.drover.v1.NodeMetadataTemplate.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -1567,7 +1591,7 @@ func file_drover_v1_template_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_drover_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_drover_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_drover_v1_template_proto_goTypes = []any{
 	(NodeTaint_Effect)(0),                  // 0: drover.v1.NodeTaint.Effect
 	(AttachedFilesystemSpec_AttachMode)(0), // 1: drover.v1.AttachedFilesystemSpec.AttachMode
@@ -1591,7 +1615,9 @@ var file_drover_v1_template_proto_goTypes = []any{
 	(*LocalDisksSpec)(nil),                 // 19: drover.v1.LocalDisksSpec
 	(*PassthroughGroupRequest)(nil),        // 20: drover.v1.PassthroughGroupRequest
 	(*LocalDisksSpecConfig)(nil),           // 21: drover.v1.LocalDisksSpecConfig
-	nil,                                    // 22: drover.v1.NodeMetadataTemplate.LabelsEntry
+	nil,                                    // 22: drover.v1.NodeTemplate.SystemLabelsEntry
+	nil,                                    // 23: drover.v1.NodeMetadataTemplate.LabelsEntry
+	(*structpb.Struct)(nil),                // 24: google.protobuf.Struct
 }
 var file_drover_v1_template_proto_depIdxs = []int32{
 	5,  // 0: drover.v1.NodeTemplate.metadata:type_name -> drover.v1.NodeMetadataTemplate
@@ -1607,21 +1633,23 @@ var file_drover_v1_template_proto_depIdxs = []int32{
 	18, // 10: drover.v1.NodeTemplate.reservation_policy:type_name -> drover.v1.ReservationPolicy
 	19, // 11: drover.v1.NodeTemplate.local_disks:type_name -> drover.v1.LocalDisksSpec
 	6,  // 12: drover.v1.NodeTemplate.startup_taints:type_name -> drover.v1.NodeTaint
-	22, // 13: drover.v1.NodeMetadataTemplate.labels:type_name -> drover.v1.NodeMetadataTemplate.LabelsEntry
-	0,  // 14: drover.v1.NodeTaint.effect:type_name -> drover.v1.NodeTaint.Effect
-	10, // 15: drover.v1.NetworkInterfaceTemplate.public_ip_address:type_name -> drover.v1.PublicIPAddress
-	11, // 16: drover.v1.NetworkInterfaceTemplate.security_groups:type_name -> drover.v1.SecurityGroup
-	1,  // 17: drover.v1.AttachedFilesystemSpec.attach_mode:type_name -> drover.v1.AttachedFilesystemSpec.AttachMode
-	13, // 18: drover.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> drover.v1.ExistingFilesystem
-	2,  // 19: drover.v1.DiskSpec.type:type_name -> drover.v1.DiskSpec.DiskType
-	3,  // 20: drover.v1.ReservationPolicy.policy:type_name -> drover.v1.ReservationPolicy.Policy
-	20, // 21: drover.v1.LocalDisksSpec.passthrough_group:type_name -> drover.v1.PassthroughGroupRequest
-	21, // 22: drover.v1.LocalDisksSpec.config:type_name -> drover.v1.LocalDisksSpecConfig
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	24, // 13: drover.v1.NodeTemplate.kubelet:type_name -> google.protobuf.Struct
+	22, // 14: drover.v1.NodeTemplate.system_labels:type_name -> drover.v1.NodeTemplate.SystemLabelsEntry
+	23, // 15: drover.v1.NodeMetadataTemplate.labels:type_name -> drover.v1.NodeMetadataTemplate.LabelsEntry
+	0,  // 16: drover.v1.NodeTaint.effect:type_name -> drover.v1.NodeTaint.Effect
+	10, // 17: drover.v1.NetworkInterfaceTemplate.public_ip_address:type_name -> drover.v1.PublicIPAddress
+	11, // 18: drover.v1.NetworkInterfaceTemplate.security_groups:type_name -> drover.v1.SecurityGroup
+	1,  // 19: drover.v1.AttachedFilesystemSpec.attach_mode:type_name -> drover.v1.AttachedFilesystemSpec.AttachMode
+	13, // 20: drover.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> drover.v1.ExistingFilesystem
+	2,  // 21: drover.v1.DiskSpec.type:type_name -> drover.v1.DiskSpec.DiskType
+	3,  // 22: drover.v1.ReservationPolicy.policy:type_name -> drover.v1.ReservationPolicy.Policy
+	20, // 23: drover.v1.LocalDisksSpec.passthrough_group:type_name -> drover.v1.PassthroughGroupRequest
+	21, // 24: drover.v1.LocalDisksSpec.config:type_name -> drover.v1.LocalDisksSpecConfig
+	25, // [25:25] is the sub-list for method output_type
+	25, // [25:25] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_template_proto_init() }
@@ -1657,7 +1685,7 @@ func file_drover_v1_template_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_template_proto_rawDesc), len(file_drover_v1_template_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
