@@ -115,7 +115,9 @@ func (m manifest) grantedTo(account string) (granted []kube.Permission) {
 			for _, group := range rule.APIGroups {
 				for _, resource := range rule.Resources {
 					for _, verb := range rule.Verbs {
-						granted = append(granted, kube.Permission{Verb: verb, Resource: strings.TrimSuffix(resource+"."+group, "."), Namespace: namespace})
+						granted = append(granted, kube.Permission{
+							Verb: verb, Resource: strings.TrimSuffix(resource+"."+group, "."), Namespace: namespace, Name: strings.Join(rule.ResourceNames, ","),
+						})
 					}
 				}
 			}

@@ -83,7 +83,7 @@ kubelet_once_joined() {
 			sleep 0.2
 		fi
 	done
-	"$run_kubelet"
+	/etc/drover/check && "$run_kubelet"
 }
 
 trap 'exit 0' INT TERM

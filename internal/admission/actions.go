@@ -84,6 +84,7 @@ func (c Cluster) Undo(g *group.Group, number int64) (*v1.NodeGroupUpdated, error
 	spec := proto.CloneOf(g.Spec)
 	template := withoutMetadata(earlier.GetTemplate())
 	template.Metadata, template.Taints = spec.GetTemplate().GetMetadata(), spec.GetTemplate().GetTaints()
+	template.SystemLabels = spec.GetTemplate().GetSystemLabels()
 	spec.Version, spec.Zone, spec.Template = earlier.GetVersion(), earlier.GetZone(), template
 
 	problems := Validate(g.Name, g.Labels, spec, c.Traits)

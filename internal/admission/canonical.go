@@ -34,7 +34,7 @@ func canonicalSpec(spec *v1.NodeGroupSpec) *v1.NodeGroupSpec {
 func withoutMetadata(template *v1.NodeTemplate) *v1.NodeTemplate {
 	copied := &v1.NodeTemplate{}
 	proto.Merge(copied, template)
-	copied.Metadata, copied.Taints = nil, nil
+	copied.Metadata, copied.SystemLabels, copied.Taints = nil, nil, nil
 	return copied
 }
 

@@ -57,6 +57,8 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 		return nil, nil, problems
 	}
 	spec := proto.CloneOf(written)
+	// Validate has reported its problems.
+	spec.Template.Kubelet = new(Problems).kubelet(spec.GetTemplate().GetKubelet())
 	if g == nil {
 		problems.initialSize(spec.GetAutoscaling())
 	} else {
@@ -69,6 +71,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 		return nil, nil, err
 	}
 	revision := c.resolve(g, spec, &problems)
+	problems.roomForPods(revision)
 	if len(problems) > 0 {
 		return nil, nil, problems
 	}
@@ -116,9 +119,13 @@ func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 	}
 	warnings = append(warnings, policyWarnings(g, spec)...)
 	labels := spec.GetTemplate().GetMetadata().GetLabels()
+	inSystemLabels := func(key string) bool {
+		_, found := spec.GetTemplate().GetSystemLabels()[key]
+		return found
+	}
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old {
-			warnings = append(warnings, fmt.Sprintf("label %s is not put on nodes, because Kubernetes keeps keys with kubernetes.io or k8s.io for itself; use another key", key))
+		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old && !inSystemLabels(key) {
+			warnings = append(warnings, fmt.Sprintf("label %s is not put on nodes, because its key has kubernetes.io or k8s.io; move it to template.system_labels", key))
 		}
 	}
 	if g == nil || !group.StrategyOf(spec).InPlace {

@@ -4,12 +4,17 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
 // ownBytes is more than a node's name, provider ID, token, and Drover's own labels and taint take together.
 const ownBytes = 1200
+
+// discoveredBytes is what kubeadm's authority and kubelet configuration take, which only the provisioner reads.
+const discoveredBytes = 3000
 
 // CheckCloudInit refuses a template whose user data and join data don't fit the provider's limit together.
 func (c Cluster) CheckCloudInit(template *v1.NodeTemplate, userData string) (p Problems) {
@@ -19,7 +24,11 @@ func (c Cluster) CheckCloudInit(template *v1.NodeTemplate, userData string) (p P
 	}
 	request := provider.Request{
 		Name: strings.Repeat("n", ownBytes), Template: template, Join: c.Join, UserData: userData,
-		Labels: template.GetMetadata().GetLabels(), Taints: slices.Concat(template.GetTaints(), template.GetStartupTaints()),
+		Labels: labels.Merge(template.GetMetadata().GetLabels(), template.GetSystemLabels()),
+		Taints: slices.Concat(template.GetTaints(), template.GetStartupTaints()),
+	}
+	if request.Join.CA == "" {
+		request.Join.CA = strings.Repeat("c", discoveredBytes)
 	}
 	// What can't be written has a problem of its own.
 	document, _ := request.CloudInit("", nil)

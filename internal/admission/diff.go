@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -82,6 +84,8 @@ func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value 
 		switch message := value.Message().Interface().(type) {
 		case *durationpb.Duration:
 			l[path] = message.AsDuration().String()
+		case *structpb.Struct:
+			l.addFreeForm(path, message.AsMap())
 		case *v1.PercentOrCount:
 			l[path] = strconv.FormatInt(message.GetCount(), 10)
 			if _, ok := message.GetValue().(*v1.PercentOrCount_Percent); ok {
@@ -90,5 +94,16 @@ func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value 
 		default:
 			l.addMessage(path, value.Message())
 		}
+	}
+}
+
+func (l leaves) addFreeForm(path string, value any) {
+	fields, hasFields := value.(map[string]any)
+	for name, inner := range fields {
+		l.addFreeForm(path+"."+name, inner)
+	}
+	if !hasFields {
+		text, _ := json.Marshal(value)
+		l[path] = string(text)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/structpb"
 	"pgregory.net/rapid"
 
 	"github.com/drover-project/drover/internal/admission"
@@ -50,6 +51,10 @@ func mutate(t *rapid.T, message protoreflect.Message) {
 	switch {
 	case rapid.IntRange(0, 5).Draw(t, "clear") == 5:
 		message.Clear(field)
+	case field.IsMap() && field.MapValue().Message() != nil:
+		value, _ := structpb.NewValue(rapid.SampledFrom([]any{nil, true, 1, "1", map[string]any{"cpu": 1}, map[string]any{"cpu": "9"}}).Draw(t, "value"))
+		key := rapid.SampledFrom([]string{"failSwapOn", "kube_reserved", "podPidsLimit", "a"}).Draw(t, "key")
+		message.Mutable(field).Map().Set(protoreflect.ValueOfString(key).MapKey(), protoreflect.ValueOfMessage(value.ProtoReflect()))
 	case field.IsMap():
 		message.Mutable(field).Map().Set(protoreflect.ValueOfString(oddTexts.Draw(t, "key")).MapKey(), protoreflect.ValueOfString(oddTexts.Draw(t, "value")))
 	case field.IsList():

@@ -48,6 +48,9 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	p.size(spec)
 	p.strategy(spec)
 	p.template(spec.GetTemplate())
+	p.kubelet(spec.GetTemplate().GetKubelet())
+	p.systemLabels(spec)
+	p.adopt(spec.GetAdopt())
 	p.honoured(spec, traits)
 	p.repair(spec.GetAutoRepair())
 	p.maintenance(spec)
@@ -127,7 +130,7 @@ func (p *Problems) duration(field string, d *durationpb.Duration) {
 	}
 }
 
-var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources"}
+var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet"}
 
 func (p *Problems) honoured(spec *v1.NodeGroupSpec, traits provider.Traits) {
 	check := func(path, name string) {

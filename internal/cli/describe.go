@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -66,6 +68,7 @@ func (c *call) describeState(g *v1.NodeGroup, state string) {
 		{"ID", metadata.GetId()},
 		{"Description", g.GetSpec().GetDescription()},
 		{"Labels", pairs(metadata.GetLabels())},
+		{"Adopts", pairs(g.GetSpec().GetAdopt().GetNodeSelector())},
 		{"Created", c.clock.When(metadata.GetCreatedAt())},
 		{"State", state},
 		{"Rollout", rolloutWord(status)},
@@ -106,6 +109,16 @@ func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision)
 	for _, f := range t.GetFilesystems() {
 		filesystems = append(filesystems, fmt.Sprintf("%s as %s (%s)", f.GetExistingFilesystem().GetId(), f.GetMountTag(), f.GetAttachMode()))
 	}
+	labels, dropped := group.NodeLabels(written), maps.Clone(written.GetMetadata().GetLabels())
+	maps.DeleteFunc(dropped, func(key, _ string) bool {
+		_, kept := labels[key]
+		return kept
+	})
+	var kubelet string
+	if t.GetKubelet() != nil {
+		text, _ := json.Marshal(t.GetKubelet().AsMap())
+		kubelet = string(text)
+	}
 	c.printFields(fmt.Sprintf("Template (revision %d)", revision.GetNumber()), indent, []field{
 		{"Machine", machine},
 		{"Zone", revision.GetZone()},
@@ -113,7 +126,9 @@ func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision)
 		{"GPU drivers", revision.GetImage().GetDriversPreset()},
 		{"GPU cluster", t.GetGpuCluster().GetId()},
 		{"Filesystems", strings.Join(filesystems, ", ")},
-		{"Labels", pairs(written.GetMetadata().GetLabels())},
+		{"Labels", pairs(labels)},
+		{"Not on nodes", pairs(dropped)},
+		{"Kubelet", kubelet},
 		{"Taints", taints(written.GetTaints())},
 		{"Startup taints", taints(t.GetStartupTaints())},
 		{"Ready resources", strings.Join(group.ReadyResources(t), ", ")},

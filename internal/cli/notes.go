@@ -15,6 +15,7 @@ import (
 // routineWaits pass by themselves, or show in another column.
 var routineWaits = []string{
 	"Scheduler", "NodeStarting", "NodeDraining", "NodeRestarting", "NodeReturning", "NodeLeaving", "NodeRelabeling", "RolloutHalted", "RolloutPaused",
+	group.WaitNodeIdentifying,
 }
 
 // notesOn says what the counts don't explain.

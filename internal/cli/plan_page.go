@@ -28,8 +28,12 @@ func (c *call) printPlan(plan *v1.GroupPlan) {
 		c.stdout.Linef("%s would be %s", change.GetName(), strings.ToLower(change.GetOutcome().String()))
 	}
 	c.printChanges(change)
+	c.printAdoption(plan)
 
 	if f.GetOutcome() == v1.Forecast_COMPLETES && workOf(f) == "" && f.GetDuration().AsDuration() == 0 {
+		if len(plan.GetAdoptedNodes()) > 0 {
+			c.heading("What would happen")
+		}
 		c.stdout.Linef("%sno node would be touched", indent)
 	} else {
 		c.printForecast("What would happen", f)
@@ -47,6 +51,21 @@ func (c *call) printPlan(plan *v1.GroupPlan) {
 			c.stdout.Linef("%s%s", indent, note)
 		}
 	}
+}
+
+// printAdoption lists every Node, since a wrong one in the list is what a user has to notice.
+func (c *call) printAdoption(plan *v1.GroupPlan) {
+	if len(plan.GetAdoptedNodes())+len(plan.GetSkippedNodes()) == 0 {
+		return
+	}
+	table := c.section("Nodes that adopt.node_selector matches")
+	for _, name := range plan.GetAdoptedNodes() {
+		table.Row(name, "adopted as it is")
+	}
+	for _, skipped := range plan.GetSkippedNodes() {
+		table.Row(skipped.GetName(), "skipped, because "+skipped.GetReason())
+	}
+	table.Flush()
 }
 
 func (c *call) printForecast(title string, f *v1.Forecast) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -158,7 +159,9 @@ func (g *awaited) printPlain(live *screen.Live) {
 // outcome is for a group at rest, which may still wait for a repair or a maintenance.
 func (g *awaited) outcome() []string {
 	if g.Deleted {
-		return []string{g.name + " deleted"}
+		// This is the last place where Drover can name them.
+		left := slices.DeleteFunc(slices.Clone(g.Group.GetStatus().GetWaitingFor()), func(wait *v1.Wait) bool { return wait.GetCode() != group.WaitNodeLeftToOwner })
+		return append([]string{g.name + " deleted"}, screen.Running.Waits(left)...)
 	}
 	status := g.Group.GetStatus()
 	line := fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,

@@ -5,6 +5,7 @@ import (
 	"net/url"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/kubelet"
 )
 
 // provider checks the cluster at this path for what its kind of provider needs.
@@ -38,19 +39,23 @@ func (c *checker) sim(field string, cluster *configv1.Cluster) {
 }
 
 func (c *checker) join(field string, join *configv1.Join) {
-	if join == nil {
-		c.Add(field, "real machines need it; give api_server and ca_file")
-		return
-	}
-	if server, err := url.Parse(join.GetApiServer()); err != nil || server.Scheme != "https" || server.Host == "" || server.User != nil {
+	server, err := url.Parse(join.GetApiServer())
+	if c.document.Mentioned(field+".api_server") && (err != nil || server.Scheme != "https" || server.Host == "" || server.User != nil) {
 		c.Add(field+".api_server", "it is no https URL; give the one at which machines reach the cluster, such as https://10.0.0.1:6443")
 	}
-	if join.GetCaFile() == "" {
-		c.Add(field+".ca_file", "it is required; give the cluster's authority in PEM, such as kubeadm's /etc/kubernetes/pki/ca.crt")
-	}
+	c.notBlank(field+".ca_file", join.GetCaFile() == "", "give the cluster's authority in PEM, such as kubeadm's /etc/kubernetes/pki/ca.crt")
+	c.kubeletFlags(field+".kubelet_flags", join.GetKubeletFlags())
 	for i, address := range join.GetClusterDns() {
 		if _, err := netip.ParseAddr(address); err != nil {
 			c.Add(item(field+".cluster_dns", i), "%.80q is no IP address; give that of the cluster's DNS service, such as 10.96.0.10", address)
+		}
+	}
+}
+
+func (c *checker) kubeletFlags(field string, flags []string) {
+	for i, flag := range flags {
+		if err := kubelet.CheckFlag(flag); err != nil {
+			c.Add(item(field, i), "%v", err)
 		}
 	}
 }

@@ -50,6 +50,7 @@ func (c *checker) ssh(field string, cluster *configv1.Cluster) {
 		if _, miss := catalog.FindPreset(cluster.GetCatalog(), host.GetPlatform(), host.GetPreset()); miss != nil && len(cluster.GetCatalog().GetPlatforms()) > 0 {
 			c.Add(at+map[string]string{catalog.FieldPlatform: ".platform", catalog.FieldPreset: ".preset"}[miss.Field], "%s", miss.Message)
 		}
+		c.kubeletFlags(at+".kubelet_flags", host.GetKubeletFlags())
 		if host.GetZone() != "" {
 			c.name(at+".zone", host.GetZone(), labelValue)
 		}

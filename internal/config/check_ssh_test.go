@@ -24,7 +24,8 @@ func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
 		{"https://10.0.0.1:6443", "10.0.0.1:6443", "join.api_server: it is no https URL"},
 		{"    join:", "    defaults: {boot_disk: {size_gibibytes: 64}}\n    join:", "defaults.boot_disk: a host keeps the disk"},
 		{"    join:", "    defaults: {subnet_id: a}\n    join:", "defaults.subnet_id: a host stays in the network"},
-		{"    join:", "    # join:", "join: real machines need it"},
+		{"join: {", "join: {kubelet_flags: [--node-ip 10.0.0.1], ", "join.kubelet_flags[0]: \"--node-ip 10.0.0.1\" is not one flag"},
+		{"join: {", "join: {kubelet_flags: [--hostname-override=a], ", "join.kubelet_flags[0]: --hostname-override is Drover's own"},
 	} {
 		assert.ErrorContains(t, problemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
 	}

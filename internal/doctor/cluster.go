@@ -39,11 +39,9 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	if !d.concerns("provisioner") {
 		return
 	}
-	if config.GetJoin() != nil {
-		d.check(ctx, subject+", join", func(ctx context.Context) (string, error) { return tryJoinAddress(ctx, config) })
-		if reached {
-			d.check(ctx, subject+", join roles", func(ctx context.Context) (string, error) { return reviewJoinRoles(ctx, reviewer) })
-		}
+	if providers.HasKubelets(config) && reached {
+		d.checkJoin(ctx, subject, cluster.(kube.JoinReader), config)
+		d.check(ctx, subject+", join roles", func(ctx context.Context) (string, error) { return reviewJoinRoles(ctx, reviewer) })
 	}
 	if cluster != nil && d.js != nil {
 		d.check(ctx, subject+", provider "+providers.Traits(config).Name, func(ctx context.Context) (string, error) { return d.tryProvider(ctx, cluster, config) })
@@ -65,7 +63,7 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 	for _, service := range d.services {
 		if needed := needs(service, config); len(needed) > 0 {
 			d.check(ctx, subject+", "+service, func(ctx context.Context) (string, error) {
-				missing, err := lacks(ctx, reviewer, "", needed)
+				missing, err := lacks(ctx, reviewer, nil, needed)
 				if missing != "" {
 					err = fmt.Errorf("it may not %s; grant that to the kubeconfig's user", missing)
 				}
@@ -75,7 +73,7 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 	}
 	if d.concerns("provisioner") {
 		d.check(ctx, subject+", sole tenancy", func(ctx context.Context) (string, error) {
-			missing, err := lacks(ctx, reviewer, "", tenancyNeeds)
+			missing, err := lacks(ctx, reviewer, nil, tenancyNeeds)
 			if missing != "" {
 				err = warn("a group with a project would get no machine, because the provisioner may not %s", missing)
 			}
@@ -84,10 +82,10 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 	}
 }
 
-func lacks(ctx context.Context, reviewer kube.Reviewer, group string, needed []kube.Permission) (string, error) {
+func lacks(ctx context.Context, reviewer kube.Reviewer, groups []string, needed []kube.Permission) (string, error) {
 	var missing []string
 	for _, permission := range needed {
-		allowed, err := reviewer.Allows(ctx, group, permission)
+		allowed, err := reviewer.Allows(ctx, groups, permission)
 		if err != nil {
 			return "", err
 		}

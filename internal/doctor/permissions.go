@@ -6,14 +6,16 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers"
 )
 
 // may returns each of the verbs on each of the resources.
 func may(verbs string, resources ...string) (permissions []kube.Permission) {
 	for _, resource := range resources {
 		resource, namespace, _ := strings.Cut(resource, " in ")
+		resource, name, _ := strings.Cut(resource, " ")
 		for verb := range strings.FieldsSeq(verbs) {
-			permissions = append(permissions, kube.Permission{Verb: verb, Resource: resource, Namespace: namespace})
+			permissions = append(permissions, kube.Permission{Verb: verb, Resource: resource, Namespace: namespace, Name: name})
 		}
 	}
 	return permissions
@@ -30,8 +32,9 @@ func needs(service string, config *configv1.Cluster) []kube.Permission {
 	case "observer":
 		return may("get list watch", "nodes")
 	case "provisioner":
-		forMachines := may("get create update delete", "secrets in kube-system")
-		if config.GetJoin() == nil {
+		forMachines := slices.Concat(may("get create update delete", "secrets in kube-system"), may("list", "services in kube-system"),
+			may("get", "configmaps kubelet-config in kube-system", "configmaps cluster-info in kube-public"))
+		if !providers.HasKubelets(config) {
 			forMachines = slices.Concat(may("create", "nodes"), may("update", "nodes/status"))
 		}
 		return slices.Concat(may("get list watch patch delete", "nodes"), forMachines)

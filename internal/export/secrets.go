@@ -24,7 +24,7 @@ const (
 var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
 
 // proseFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
-var proseFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "before", "after"}
+var proseFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
 
 // credentials each have what stays of a match as their first group.
 var credentials = []*regexp.Regexp{

@@ -19,7 +19,7 @@ type Scaling struct {
 
 // Autoscaled reports whether the autoscaler chooses the group's target.
 func (g *Group) Autoscaled() bool {
-	return g.Spec.GetAutoscaling() != nil && !g.Deleting() && !g.OnHold()
+	return g.Spec.GetAutoscaling() != nil && !g.Deleting() && !g.OnHold() && !g.Adopting()
 }
 
 // ScaleInThreshold returns the share of a node below which its pods' requests let it be removed.

@@ -64,6 +64,8 @@ func describe(payload proto.Message) string {
 
 	case *v1.MachineCreated:
 		return "machine " + e.GetProviderId() + " exists"
+	case *v1.JoinFailureSeen:
+		return "its machine reported: " + e.GetOutput()
 	case *v1.MachineFailed:
 		return providerTroubles[e.GetClass()].cause + ": " + e.GetMessage()
 	case *v1.MachineLost:
@@ -122,7 +124,7 @@ func describe(payload proto.Message) string {
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
 	default:
-		return cmp.Or(describeCare(payload), describeScaling(payload), describeRestore(payload), "an event that this release does not know")
+		return cmp.Or(describeCare(payload), describeScaling(payload), describeRestore(payload), describeAdoption(payload), "an event that this release does not know")
 	}
 }
 

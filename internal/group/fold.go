@@ -67,6 +67,7 @@ func (d *Draft) Apply(event *v1.Event) error {
 		return fmt.Errorf("version %d: %s %s: %w", d.Version+1, TypeOf(event), event.GetNode(), err)
 	}
 	d.followHold(event)
+	d.followAdoption(event)
 	d.notice(event)
 	return nil
 }

@@ -49,6 +49,10 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.restored(e)
 	case *v1.MachinesSurveyed:
 		return d.surveyed()
+	case *v1.SelectorMatched:
+		return d.selectorMatched()
+	case *v1.MatchingFailed:
+		d.Adoption.Error = e.GetMessage()
 	case *v1.RolloutHalted:
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
@@ -119,12 +123,13 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 
 // setSpec keeps the present size, if the spec leaves that to the autoscaler.
 func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size int) (err error) {
+	d.followSelector(spec)
 	d.Labels, d.Spec = labels, spec
 	d.Strategy = StrategyOf(spec)
 	d.Metadata = metadataOf(spec.GetTemplate(), d.Metadata)
 	d.Window, err = windowOf(spec)
 	d.setTarget(size)
-	if !d.Autoscaled() {
+	if spec.GetAutoscaling() == nil {
 		d.keepUnneededNodes()
 	}
 	if !d.TakesNewImages() {

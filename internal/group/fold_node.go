@@ -20,8 +20,15 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		d.Reconciling = true
 		return nil
 	}
-	if e, ok := payload.(*v1.MachineAdopted); ok {
+	switch e := payload.(type) {
+	case *v1.MachineAdopted:
 		return d.adopted(name, e)
+	case *v1.NodeAdopted:
+		return d.nodeAdopted(name, e)
+	case *v1.OwnerTookOver:
+		if d.forgetLeftNode(name) {
+			return nil
+		}
 	}
 	if n == nil {
 		return errors.New("the group has no such node")
@@ -33,9 +40,11 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 	if !mayHappen(n, payload) {
 		return fmt.Errorf("that can't happen to a node in phase %s", n.phase())
 	}
-	switch payload.(type) {
+	switch e := payload.(type) {
 	case *v1.NodeDeleted, *v1.NodeAbandoned:
 		d.drop(n)
+	case *v1.NodeLeftToOwner:
+		d.leftToOwner(n, e)
 	default:
 		d.edit(n, func(n *Node) { d.change(n, payload) })
 	}
@@ -88,7 +97,14 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 
 	case *v1.MachineCreated:
 		n.Machine, n.ProviderID, n.CreatedAt, n.Stall = MachineRunning, e.GetProviderId(), d.now, ""
-		d.Backoff, d.HasPast = nil, true
+		n.JoinWarning, d.Backoff, d.HasPast = e.GetJoinWarning(), nil, true
+	case *v1.JoinFailureSeen:
+		n.JoinFailure = e.GetOutput()
+	case *v1.MachineIdentified:
+		n.Origin, n.ProviderID, n.Stall = Identified, e.GetProviderId(), ""
+		if n.ProviderID == "" {
+			n.Origin = Unmanaged
+		}
 	case *v1.MachineFailed:
 		d.machineFailed(n, e)
 	case *v1.MachineLost:
@@ -115,7 +131,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeJoined:
 		n.Joined = true
 	case *v1.NodeReady:
-		n.Ready, n.ReadySince, n.NotReadyReason = true, d.now, ""
+		n.Ready, n.ReadySince, n.NotReadyReason, n.JoinFailure = true, d.now, "", ""
 	case *v1.NodeNotReady:
 		n.Ready, n.NotReadyReason = false, e.GetReason()
 	case *v1.NodeAvailable:

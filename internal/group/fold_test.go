@@ -58,6 +58,26 @@ var headStarts = []func(*grouptest.History){
 		h.Record("", &v1.TargetChanged{From: int64(h.Target()), To: int64(h.Target() - 1), Nodes: []string{"0"}})
 		h.Record("0", &v1.NodeRetired{Reason: v1.NodeRetired_SCALE_IN}, &v1.DrainStarted{})
 	},
+	adoptAnother,
+	func(h *grouptest.History) {
+		adoptAnother(h)
+		h.Record("1", &v1.NodeRetired{Reason: v1.NodeRetired_REPAIR}, &v1.NodeDrained{})
+	},
+	func(h *grouptest.History) {
+		adoptAnother(h)
+		h.Record("1", &v1.NodeRetired{Reason: v1.NodeRetired_REPAIR}, &v1.NodeDrained{}, &v1.NodeLeftToOwner{})
+	},
+}
+
+// adoptAnother makes node 1 an adopted one.
+func adoptAnother(h *grouptest.History) {
+	if h.Node("1") != nil {
+		h.Record("1", retired, &v1.NodeDrained{}, &v1.MachineDeleted{}, &v1.NodeDeleted{})
+	}
+	h.Scale(2)
+	h.Edit(func(spec *v1.NodeGroupSpec) { spec.Adopt = &v1.Adopt{NodeSelector: map[string]string{"a": "b"}} })
+	h.Record("1", &v1.NodeAdopted{Revision: 1, Identity: "a"})
+	h.Record("", &v1.SelectorMatched{})
 }
 
 func anyPayload(t *rapid.T, eventType string) proto.Message {
@@ -69,6 +89,9 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		e.Spec.Template.Metadata = &v1.NodeMetadataTemplate{Labels: map[string]string{"k8s.io/a": "b", "c": fmt.Sprint(small())}}
 		if small() > 1 {
 			e.Spec.Size = autoscaled.GetSize()
+		}
+		if small() == 0 {
+			e.Spec.Adopt = &v1.Adopt{NodeSelector: map[string]string{"a": fmt.Sprint(small())}}
 		}
 		if number := small(); number > 0 {
 			e.Revision = grouptest.Revision(int64(number))
@@ -88,6 +111,8 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		e.Revision = int64(small())
 	case *v1.MachineAdopted:
 		e.Revision = int64(small())
+	case *v1.NodeAdopted:
+		e.Revision, e.Identity = int64(small()), "a"
 	case *v1.NodeRetired:
 		e.Reason = v1.NodeRetired_Reason(small())
 	case *v1.RolloutHalted:

@@ -47,8 +47,9 @@ type Group struct {
 	Deletion   *v1.DeletionRequested
 	Deleted    bool
 	// Hold is set while the group is on hold after a restore.
-	Hold *Hold
-	// HasPast is set once the log has a machine of the group, or a restore.
+	Hold     *Hold
+	Adoption Adoption
+	// HasPast is set once the log has a machine of the group, an adoption or a restore.
 	HasPast bool
 
 	// FormerTarget is the greatest target since the group was last at rest.
@@ -205,7 +206,7 @@ func (g *Group) Building() *Revision {
 
 // NeedsRelabel reports whether the node has yet to get a change of labels or taints that is made in place.
 func (g *Group) NeedsRelabel(n *Node) bool {
-	return g.Strategy.InPlace && n.Metadata != g.Metadata && n.Live() && !n.Lost()
+	return g.Strategy.InPlace && n.Metadata != g.Metadata && n.Live() && !n.Lost() && !n.Unconfirmed
 }
 
 // OpenOperation returns the operation that the group has yet to converge on, or nil.

@@ -56,7 +56,8 @@ func (n *Node) inDoubt(now time.Time) *Node {
 	kept := &Node{
 		Name: n.Name, Revision: n.Revision, Metadata: n.Metadata, RequestedAt: n.RequestedAt,
 		Machine: min(n.Machine, MachineRunning), ProviderID: n.ProviderID, CreatedAt: n.CreatedAt,
-		TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, CuredAt: n.CuredAt,
+		Origin: n.Origin, AdoptedIdentity: n.AdoptedIdentity, KubeletVersion: n.KubeletVersion, Unconfirmed: n.Unconfirmed,
+		JoinWarning: n.JoinWarning, TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, CuredAt: n.CuredAt,
 		HandledNotice: n.HandledNotice, HeldBack: n.HeldBack, Marked: n.Marked,
 		Returning: !n.HeldBack && (n.Returning || n.Drain.Started() || n.Drain.Done),
 	}
@@ -92,7 +93,7 @@ func (d *Draft) followHold(event *v1.Event) {
 		hold.Answered = true
 	case *v1.MachinesSurveyed:
 		hold.Surveyed = true
-	case *v1.NodeGroupUpdated, *v1.MachineAdopted, *v1.NodeForgotten:
+	case *v1.NodeGroupUpdated, *v1.MachineAdopted, *v1.NodeAdopted, *v1.NodeForgotten:
 		hold.Surveyed = false
 	}
 	d.Hold = &hold

@@ -18,13 +18,13 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.MaintenanceCancelled:
 		return n.Notice != nil
 	case *v1.RestartRequested:
-		return n.Live() && n.Machine == MachineRunning && n.Joined && !n.Restarting() && !n.Returning
+		return n.Live() && n.Machine == MachineRunning && n.Joined && !n.Restarting() && !n.Returning && n.Restartable() && !n.Unconfirmed
 	case *v1.MachineRestarted:
 		return n.Rebooting() && n.Machine == MachineRunning && n.Restart.At.IsZero()
 	case *v1.NodeRestarted:
 		return n.Machine == MachineRunning && !n.Restart.At.IsZero()
 	case *v1.NodeHeldBack:
-		return n.Live() && !n.HeldBack && !n.Returning
+		return n.Live() && !n.HeldBack && !n.Returning && !n.Unconfirmed
 	case *v1.NodeOpened:
 		return n.HeldBack && !n.Restarting()
 	case *v1.NodeUnhealthy, *v1.NodeHealthy:
@@ -42,7 +42,7 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
 		return true
 	case *v1.NodeRetired:
-		return n.Live() && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
+		return n.Live() && !n.Unconfirmed && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
 	case *v1.NodeReinstated:
 		return n.Retired() && n.Recallable() || n.Restarting()
 	case *v1.NodeReleased:
@@ -66,7 +66,13 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.NodeUncordoned:
 		return n.Returning
 	case *v1.MachineDeleted:
-		return n.Doomed() && n.Machine != MachineDeleted
+		return n.Doomed() && n.Machine != MachineDeleted && n.Restartable()
+	case *v1.MachineIdentified:
+		return n.Origin == Unidentified && !n.Unconfirmed
+	case *v1.NodeLeftToOwner:
+		return n.Doomed() && n.Adopted()
+	case *v1.JoinFailureSeen:
+		return n.Starting() && !n.Pending() && !n.Ready
 	case *v1.NodeDeleted:
 		return n.Retired() && (n.Machine == MachineDeleted || n.Pending())
 	case *v1.NodeAbandoned:

@@ -20,6 +20,11 @@ type Images struct {
 // MaintenancePolicy returns what a notice of host maintenance does to the group's nodes.
 func (g *Group) MaintenancePolicy() v1.Maintenance_Policy { return g.Spec.GetMaintenance().GetPolicy() }
 
+// MaintainsByReplacing reports whether a notice of maintenance has the node replaced, and not restarted.
+func (g *Group) MaintainsByReplacing(n *Node) bool {
+	return g.MaintenancePolicy() == v1.Maintenance_DEFAULT || n.Origin == Unmanaged
+}
+
 // Spares returns how many of the target's nodes are to be held back.
 func (g *Group) Spares() int {
 	if g.MaintenancePolicy() != v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP || g.Target() < 2 {

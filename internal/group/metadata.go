@@ -15,7 +15,7 @@ type Metadata struct {
 	Taints []*v1.NodeTaint
 }
 
-// KubernetesLabel reports whether the key is one that Kubernetes keeps for itself, and that isn't put on nodes.
+// KubernetesLabel reports whether the key is one that reaches nodes only from system_labels, and not from metadata.labels.
 func KubernetesLabel(key string) bool {
 	return strings.Contains(key, "kubernetes.io") || strings.Contains(key, "k8s.io")
 }
@@ -25,11 +25,18 @@ func SameTaint(a, b *v1.NodeTaint) bool {
 	return a.GetKey() == b.GetKey() && a.GetValue() == b.GetValue() && a.GetEffect() == b.GetEffect()
 }
 
+// NodeLabels returns the template's labels that reach its nodes.
+func NodeLabels(template *v1.NodeTemplate) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, template.GetMetadata().GetLabels())
+	maps.DeleteFunc(labels, func(key, _ string) bool { return KubernetesLabel(key) })
+	maps.Copy(labels, template.GetSystemLabels())
+	return labels
+}
+
 // metadataOf returns previous if the template still says the same.
 func metadataOf(template *v1.NodeTemplate, previous *Metadata) *Metadata {
-	labels := maps.Clone(template.GetMetadata().GetLabels())
-	maps.DeleteFunc(labels, func(key, _ string) bool { return KubernetesLabel(key) })
-	taints := template.GetTaints()
+	labels, taints := NodeLabels(template), template.GetTaints()
 	if previous != nil && maps.Equal(labels, previous.Labels) && slices.EqualFunc(taints, previous.Taints, SameTaint) {
 		return previous
 	}

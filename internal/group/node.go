@@ -26,6 +26,12 @@ type Node struct {
 	Metadata    *Metadata `json:"-"`
 	RequestedAt time.Time
 
+	Origin Origin
+	// AdoptedIdentity and KubeletVersion are those that an adopted node's Node had.
+	AdoptedIdentity, KubeletVersion string
+	// Unconfirmed is set for an adopted node until the group has room for it. Only its group's labels are put on it meanwhile.
+	Unconfirmed bool
+
 	Machine        MachineState
 	ProviderID     string
 	CreatedAt      time.Time
@@ -33,6 +39,9 @@ type Node struct {
 	CreateFailures int
 	// UnsureAt is when a create last failed in a way that leaves open whether it happened.
 	UnsureAt time.Time
+
+	// JoinWarning says what its join lacks, and JoinFailure what its machine last reported before it was ready.
+	JoinWarning, JoinFailure string
 
 	TokenRemoved   bool
 	Joined         bool

@@ -47,6 +47,20 @@ func (d *Draft) notice(event *v1.Event) {
 		warn(adviceForHold)
 	case *v1.MachineAdopted, *v1.NodeForgotten:
 		add(v1.ResourceEvent_INFO, TypeOf(event), "")
+	case *v1.SelectorMatched:
+		if e.GetNodeCount() == 0 && len(d.Selector()) > 0 {
+			warn("check the selector with `kubectl get nodes -l`, and change it to match again")
+		} else {
+			add(v1.ResourceEvent_INFO, TypeOf(event), "")
+		}
+	case *v1.MatchingFailed:
+		warn("Drover keeps trying; check the cluster and the provisioner's permissions")
+	case *v1.NodeLeftToOwner:
+		if !e.GetGone() {
+			warn(AdviceForOwner)
+		}
+	case *v1.JoinFailureSeen:
+		warn("correct the image, the user data or the kubelet's settings")
 	case *v1.RepairDue:
 		warn("Drover repairs it; if that keeps happening, look at the image and the rules in auto_repair")
 	case *v1.RepairBraked:

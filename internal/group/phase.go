@@ -79,6 +79,9 @@ func (g *Group) reason(n *Node) string {
 	case v1.Node_STARTING:
 		return n.startupStep()
 	case v1.Node_NOT_READY, v1.Node_UNHEALTHY:
+		if n.Origin == Unidentified && n.Stall != "" && !g.BrakeHolds(n) {
+			return n.Stall
+		}
 		if reason := cmp.Or(n.NotReadyReason, n.Health.Reason); !g.BrakeHolds(n) {
 			return reason
 		}
@@ -101,6 +104,8 @@ func (n *Node) drainPurpose() string {
 
 func (n *Node) startupStep() string {
 	switch {
+	case n.JoinFailure != "":
+		return cmp.Or(n.NotReadyReason, "it has not joined the cluster") + "; " + describe(&v1.JoinFailureSeen{Output: n.JoinFailure})
 	case !n.Joined:
 		return "its machine has yet to join the cluster"
 	case !n.Ready:
@@ -114,6 +119,10 @@ func (n *Node) startupStep() string {
 
 func (g *Group) futureOf(n *Node) string {
 	switch {
+	case n.Unconfirmed:
+		return "adopted, and left as it is until the group has room for it"
+	case n.Origin == Unidentified:
+		return cmp.Or(n.Stall, "adopted, and the provider is looking for its machine")
 	case g.Deleting():
 		return "waits for its turn, because the group is being deleted"
 	case n.Named:
@@ -134,6 +143,8 @@ func (g *Group) futureOf(n *Node) string {
 		return cmp.Or(n.Stall, "its labels and taints are being changed")
 	case n.HeldBack:
 		return "an empty spare for maintenance"
+	case n.Origin == Unmanaged:
+		return "in service; adopted, and its machine is not Drover's"
 	default:
 		return "in service"
 	}

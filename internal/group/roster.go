@@ -22,7 +22,7 @@ type cohort struct {
 // anonymous returns the node without what tells it from the others of its cohort.
 func (n *Node) anonymous() Node {
 	a, never := *n, time.Time{}
-	a.Name, a.ProviderID, a.HandledNotice, a.CreateFailures = "", "", "", 0
+	a.Name, a.ProviderID, a.AdoptedIdentity, a.HandledNotice, a.CreateFailures = "", "", "", "", 0
 	a.RequestedAt, a.CreatedAt, a.ReadySince = never, never, never
 	a.UnsureAt, a.StalledAt, a.CuredAt, a.UnbrakedAt = never, never, never, never
 	return a
@@ -32,6 +32,7 @@ func (n *Node) anonymous() Node {
 func justServes(a *Node) bool {
 	return *a == Node{
 		Revision: a.Revision, Metadata: a.Metadata, Marked: a.Marked, TokenRemoved: a.TokenRemoved,
+		Origin: a.Origin, KubeletVersion: a.KubeletVersion, JoinWarning: a.JoinWarning,
 		Machine: MachineRunning, Joined: true, Ready: true, EverAvailable: true,
 	}
 }
@@ -82,7 +83,7 @@ func (g *Group) Node(name string) *Node {
 }
 
 // Count returns how many nodes match. Here, in Select and in Any, match may be given a stand-in for nodes that just
-// serve, so it must not go by their names, provider ids, times or failed creates.
+// serve, so it must not go by their names, identities, times or failed creates.
 func (g *Group) Count(match func(*Node) bool) int {
 	count := 0
 	for _, c := range g.roster.cohorts {

@@ -1,7 +1,9 @@
 package group
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -98,7 +100,8 @@ func (g *Group) NodeResource(n *Node) *v1.Node {
 		Reason:      g.reason(n),
 		Revision:    n.Revision,
 		Outdated:    n.Revision != g.Current().Number,
-		Version:     ImageVersion(g.Revision(n.Revision).Image),
+		Version:     cmp.Or(strings.TrimPrefix(n.KubeletVersion, "v"), ImageVersion(g.Revision(n.Revision).Image)),
+		Adopted:     n.Adopted(),
 		ProviderId:  n.ProviderID,
 		RequestedAt: timestamppb.New(n.RequestedAt),
 	}

@@ -26,8 +26,9 @@ var nodeWaits = []nodeWait{
 	{"RepairBraked", (*Group).BrakeHolds},
 	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() }},
 	{"NodeStalled", func(g *Group, n *Node) bool {
-		return n.Stall != "" && (!n.Live() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n))
+		return n.Stall != "" && (!n.Live() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n) || n.Origin == Unidentified)
 	}},
+	{"JoinFailing", func(_ *Group, n *Node) bool { return n.Starting() && n.JoinFailure != "" }},
 	{"NodeRestarting", func(_ *Group, n *Node) bool { return n.Rebooting() }},
 	{"NodeNotReady", func(_ *Group, n *Node) bool {
 		return n.Live() && !n.Restarting() && (n.Lost() || n.EverAvailable && !n.Ready)
@@ -37,6 +38,7 @@ var nodeWaits = []nodeWait{
 	{"NodeStarting", func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) }},
 	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Live() && n.Returning }},
 	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Live() }},
+	{WaitNodeIdentifying, func(_ *Group, n *Node) bool { return n.Origin == Unidentified && !n.Unconfirmed }},
 	{"NodeRelabeling", (*Group).NeedsRelabel},
 	{"MaintenanceScheduled", func(_ *Group, n *Node) bool { return n.Noticed() }},
 }
@@ -50,6 +52,7 @@ func (g *Group) Waits() []*v1.Wait {
 	if len(waits) == 0 && g.Reconciling {
 		waits = append(waits, &v1.Wait{Code: "Scheduler", Message: "the scheduler's next decision"})
 	}
+	waits = append(append(waits, g.joinWaits()...), g.ownerWaits()...)
 	if offered := g.Images.Offered; offered != nil {
 		waits = append(waits, &v1.Wait{Code: "ImageOffered", Message: describe(&v1.ImageOffered{Image: offered}), Until: orNever(g.NextImageAt())})
 	}
@@ -58,6 +61,9 @@ func (g *Group) Waits() []*v1.Wait {
 
 func (g *Group) groupWaits() []*v1.Wait {
 	var waits []*v1.Wait
+	if wait := g.AdoptionWait(); wait != nil {
+		waits = append(waits, wait)
+	}
 	if g.Halt != nil {
 		waits = append(waits, &v1.Wait{Code: "RolloutHalted", Message: g.Halt.GetMessage() + "; " + adviceForHalt})
 	}
@@ -84,6 +90,16 @@ func (g *Group) groupWaits() []*v1.Wait {
 		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestsHeldUntil())})
 	}
 	return waits
+}
+
+// joinWaits last for as long as the nodes do, since a kubelet keeps the settings that it joined with.
+func (g *Group) joinWaits() []*v1.Wait {
+	lacking := g.Select(func(n *Node) bool { return n.Live() && n.JoinWarning != "" })
+	if len(lacking) == 0 {
+		return nil
+	}
+	return []*v1.Wait{{Code: "NoClusterDNS", Message: fmt.Sprintf("when %s joined, %s; then run `drover rollout restart`",
+		Plural(len(lacking), "node"), slices.MaxFunc(lacking, ByAge).JoinWarning)}}
 }
 
 func (g *Group) waitsOfNodes() []*v1.Wait {

@@ -46,6 +46,8 @@ func (d definitions) messageValue(message protoreflect.MessageDescriptor) object
 		})
 	case "google.protobuf.Timestamp":
 		return d.refer("time", func() object { return scalar(timePattern, "Write a time such as 2026-03-02T09:15:04Z.") })
+	case "google.protobuf.Struct":
+		return d.refer("fields", func() object { return object{"type": orNull("object")} })
 	default:
 		return d.message(message)
 	}

@@ -25,7 +25,7 @@ type Cluster interface {
 	// Version returns the control plane's version as MAJOR.MINOR.
 	Version(ctx context.Context) (string, error)
 
-	// WatchNodes indexes Nodes by their names up to the last dash, which Drover's nodes of one group share.
+	// WatchNodes indexes Nodes by GroupPrefix, which the nodes of one group share.
 	WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) (Cache[*corev1.Node], error)
 	// WatchPods indexes pods by the name of their node.
 	WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error)

@@ -10,7 +10,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// Labels returns the labels that a node of the group registers with.
+// Labels returns the labels that a new node of the group gets.
 func Labels(g *group.Group, revision *v1.Revision, metadata *group.Metadata) map[string]string {
 	preset := revision.GetPreset().GetName()
 	labels := map[string]string{

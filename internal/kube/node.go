@@ -19,27 +19,22 @@ const (
 	LabelRevision    = "drover.dev/revision"
 	LabelPreset      = "drover.dev/preset"
 	LabelPreemptible = "drover.dev/preemptible"
+	// LabelRevisionDigest says what a Node's machine was made from. After a restore its revision's number can't, because
+	// the numbers of the lost history are given out again.
+	LabelRevisionDigest = "drover.dev/revision-digest"
 )
 
+// LabelsPendingTaint keeps pods off a new Node until Drover has added the labels that its kubelet may not set.
+var LabelsPendingTaint = corev1.Taint{Key: "drover.dev/labels-pending", Effect: corev1.TaintEffectNoSchedule}
+
+// SetupTaints are on a new Node until Kubernetes, Drover or a cloud controller has done its part.
+var SetupTaints = []corev1.Taint{
+	{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule},
+	LabelsPendingTaint,
+	{Key: "node.cloudprovider.kubernetes.io/uninitialized", Effect: corev1.TaintEffectNoSchedule},
+}
+
 const editAttempts = 5
-
-// Own returns node if it is the Node of the machine with this provider ID, and nil otherwise.
-// A name alone doesn't make a Node Drover's to touch.
-func Own(node *corev1.Node, providerID string) *corev1.Node {
-	if node == nil || providerID == "" || node.Spec.ProviderID != providerID {
-		return nil
-	}
-	return node
-}
-
-// ReadOwn reads the Node of a machine live. It returns nil if there is none.
-func ReadOwn(ctx context.Context, cluster Cluster, name, providerID string) (*corev1.Node, error) {
-	node, err := cluster.GetNode(ctx, name)
-	if err != nil {
-		return nil, IgnoreNotFound(err)
-	}
-	return Own(node, providerID), nil
-}
 
 // IgnoreNotFound is for calls whose aim is met if the object is gone.
 func IgnoreNotFound(err error) error {
@@ -62,7 +57,7 @@ func EditNode(ctx context.Context, cluster Cluster, node *corev1.Node, edit func
 		if !apierrors.IsConflict(err) || attempt == editAttempts {
 			return IgnoreNotFound(err)
 		}
-		if node, err = ReadOwn(ctx, cluster, node.Name, node.Spec.ProviderID); err != nil {
+		if node, err = ReadOwn(ctx, cluster, node.Name, IdentityOf(node)); err != nil {
 			return err
 		}
 	}

@@ -10,11 +10,11 @@ import (
 )
 
 // Permission is one verb on one resource, such as "pods/eviction" or "poddisruptionbudgets.policy".
-// An empty Namespace means all.
-type Permission struct{ Verb, Resource, Namespace string }
+// An empty Namespace or Name means all.
+type Permission struct{ Verb, Resource, Namespace, Name string }
 
 func (p Permission) String() string {
-	return strings.TrimSuffix(p.Verb+" "+p.Resource+" in "+p.Namespace, " in ")
+	return strings.TrimSuffix(strings.TrimSpace(p.Verb+" "+p.Resource+" "+p.Name)+" in "+p.Namespace, " in ")
 }
 
 // Reviewer asks a real cluster what it would allow.
@@ -34,19 +34,19 @@ func NewReviewer(opts Options) (Reviewer, error) {
 	return Reviewer{client}, err
 }
 
-// Allows reports whether the members of a Kubernetes group have a permission or, for "", whether the caller has.
-func (r Reviewer) Allows(ctx context.Context, group string, p Permission) (bool, error) {
-	attributes := &authorizationv1.ResourceAttributes{Verb: p.Verb, Namespace: p.Namespace}
+// Allows reports whether a member of all these Kubernetes groups has a permission or, for none, whether the caller has.
+func (r Reviewer) Allows(ctx context.Context, groups []string, p Permission) (bool, error) {
+	attributes := &authorizationv1.ResourceAttributes{Verb: p.Verb, Namespace: p.Namespace, Name: p.Name}
 	attributes.Resource, attributes.Subresource, _ = strings.Cut(p.Resource, "/")
 	attributes.Resource, attributes.Group, _ = strings.Cut(attributes.Resource, ".")
-	if group == "" {
+	if len(groups) == 0 {
 		review, err := r.client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes},
 		}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	}
 	review, err := r.client.SubjectAccessReviews().Create(ctx, &authorizationv1.SubjectAccessReview{
-		Spec: authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: attributes, Groups: []string{group}},
+		Spec: authorizationv1.SubjectAccessReviewSpec{ResourceAttributes: attributes, Groups: groups},
 	}, metav1.CreateOptions{})
 	return err == nil && review.Status.Allowed, err
 }

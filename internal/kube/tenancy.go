@@ -41,13 +41,16 @@ type TenancyPolicy struct {
 	Group        string `json:"group"`
 	NodePrefix   string `json:"nodePrefix"`
 	Project      string `json:"project"`
+	// Adopted are the names of the group's nodes that lack its prefix.
+	Adopted []string `json:"adopted,omitempty"`
 	// Namespaces are all that are admitted, the system's too. There is at least one.
 	Namespaces []string `json:"namespaces"`
 }
 
 // Refuses reports whether the policy keeps a pod of this namespace off this node.
 func (p TenancyPolicy) Refuses(namespace, nodeName string) bool {
-	return nodeName != p.NodePrefix && NodePrefix(nodeName) == p.NodePrefix && !slices.Contains(p.Namespaces, namespace)
+	ofGroup := nodeName != p.NodePrefix && NodePrefix(nodeName) == p.NodePrefix || slices.Contains(p.Adopted, nodeName)
+	return ofGroup && !slices.Contains(p.Namespaces, namespace)
 }
 
 // Refusal is what the owner of a refused pod is told.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/json"
 	"fmt"
 	"regexp"
 
@@ -39,7 +40,12 @@ func (p TenancyPolicy) policySpec() admissionv1.ValidatingAdmissionPolicySpec {
 		},
 	}
 	strangers := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: p.Namespaces}
-	ownNames := "^" + regexp.QuoteMeta(p.NodePrefix) + "-[^-]*$"
+	// CEL reads a string literal as Go writes it.
+	ofGroup := fmt.Sprintf("%s.matches(%q)", targetNode, "^"+regexp.QuoteMeta(p.NodePrefix)+"-[^-]*$")
+	if len(p.Adopted) > 0 {
+		names, _ := json.Marshal(p.Adopted)
+		ofGroup += fmt.Sprintf(" || %s in %s", targetNode, names)
+	}
 	return admissionv1.ValidatingAdmissionPolicySpec{
 		FailurePolicy: new(admissionv1.Fail),
 		MatchConstraints: &admissionv1.MatchResources{
@@ -48,8 +54,7 @@ func (p TenancyPolicy) policySpec() admissionv1.ValidatingAdmissionPolicySpec {
 			ObjectSelector:    &metav1.LabelSelector{},
 			MatchPolicy:       new(admissionv1.Equivalent),
 		},
-		// CEL reads a string literal as Go writes it.
-		MatchConditions: []admissionv1.MatchCondition{{Name: "node-of-the-group", Expression: fmt.Sprintf("%s.matches(%q)", targetNode, ownNames)}},
+		MatchConditions: []admissionv1.MatchCondition{{Name: "node-of-the-group", Expression: ofGroup}},
 		Validations:     []admissionv1.Validation{{Expression: "false", Message: p.Refusal(), Reason: new(metav1.StatusReasonForbidden)}},
 	}
 }

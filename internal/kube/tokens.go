@@ -17,6 +17,8 @@ import (
 const (
 	// JoinGroup is the Kubernetes group of Drover's bootstrap tokens.
 	JoinGroup = "system:bootstrappers:drover"
+	// KubeadmJoinGroup is their second group. A kubeadm cluster has the roles for it already.
+	KubeadmJoinGroup = "system:bootstrappers:kubeadm:default-node-token"
 	// LabelJoinToken is on the Secret of each, with the name of its node.
 	LabelJoinToken = "drover.dev/join-token-of"
 )
@@ -47,7 +49,8 @@ func (c *client) IssueToken(ctx context.Context, node string, expires time.Time)
 		Type:       corev1.SecretTypeBootstrapToken,
 		StringData: map[string]string{
 			"token-id": tokenID(node), "token-secret": strings.ToLower(rand.Text()[:16]), "expiration": expiration,
-			"usage-bootstrap-authentication": "true", "auth-extra-groups": JoinGroup, "description": "Joins Drover's node " + node,
+			"usage-bootstrap-authentication": "true", "auth-extra-groups": JoinGroup + "," + KubeadmJoinGroup,
+			"description": "Joins Drover's node " + node,
 		},
 	}, metav1.CreateOptions{})
 	if apierrors.IsAlreadyExists(err) {

@@ -21,7 +21,7 @@ type CacheRule[T any] struct {
 var (
 	NodeRule = CacheRule[*corev1.Node]{
 		Trim:  trimNode,
-		Index: func(node *corev1.Node) string { return NodePrefix(node.Name) },
+		Index: GroupPrefix,
 	}
 	PodRule = CacheRule[*corev1.Pod]{
 		Trim:  trimPod,
@@ -43,7 +43,7 @@ var (
 
 var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt}
 
-// NodePrefix returns a node's name up to, and without, its last dash: the index value of WatchNodes.
+// NodePrefix returns a node's name up to, and without, its last dash.
 // A name with no dash is its own prefix.
 func NodePrefix(nodeName string) string {
 	if dash := strings.LastIndexByte(nodeName, '-'); dash >= 0 {
@@ -57,6 +57,7 @@ func identity(meta *metav1.ObjectMeta) metav1.ObjectMeta {
 }
 
 func trimNode(node *corev1.Node) *corev1.Node {
+	info := &node.Status.NodeInfo
 	kept := &corev1.Node{
 		ObjectMeta: identity(&node.ObjectMeta),
 		Spec:       node.Spec,
@@ -64,7 +65,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 			Conditions:  node.Status.Conditions,
 			Capacity:    node.Status.Capacity,
 			Allocatable: node.Status.Allocatable,
-			NodeInfo:    corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
+			NodeInfo:    corev1.NodeSystemInfo{BootID: info.BootID, SystemUUID: info.SystemUUID, MachineID: info.MachineID, KubeletVersion: info.KubeletVersion},
 		},
 	}
 	kept.CreationTimestamp = node.CreationTimestamp

@@ -138,7 +138,7 @@ func (l *Loop) WakeAll() {
 
 // Owner returns the entry of the group that a node of this name would belong to, or nil.
 func (l *Loop) Owner(nodeName string) *view.Entry {
-	return l.view.WithNodePrefix(l.cluster, nodeName[:max(0, strings.LastIndexByte(nodeName, '-'))])
+	return l.view.WithNode(l.cluster, nodeName)
 }
 
 // WakeOwner wakes the group that a node of this name would belong to, if there is one, for that node.

@@ -47,6 +47,12 @@ func (r *run) forecast() *v1.Forecast {
 	if r.Before != nil {
 		had = min(r.Before.Count((*group.Node).HasMachine), r.Before.Target())
 	}
+	// What the change adopts is not added.
+	for _, n := range r.After.Select((*group.Node).Adopted) {
+		if r.Before == nil || r.Before.Node(n.Name) == nil {
+			had++
+		}
+	}
 	if f.GetExtrapolated() {
 		has = r.g.Target()
 	}
@@ -64,6 +70,9 @@ type rest struct {
 func (r *run) rest() rest {
 	left := rest{held: map[v1.Blocker_Effect]int{}}
 	stale := func(n *group.Node) bool { return n.Revision != r.g.Current().Number || n.Named }
+	if r.g.Adopting() {
+		return left
+	}
 	nodes := slices.Clone(r.g.Nodes)
 	slices.SortFunc(nodes, func(a, b *group.Node) int {
 		if stale(a) == stale(b) {

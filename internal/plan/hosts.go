@@ -5,7 +5,11 @@ import (
 	"container/heap"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kubelet"
 )
 
 // host is a node as its pods see it.
@@ -89,9 +93,16 @@ func (c *cluster) hostOf(n *group.Node) *host {
 		CPU: int64(preset.GetVcpus()) * 1000, Memory: int64(preset.GetMemoryGibibytes()) << 30,
 		Pods: cmp.Or(revision.GetResolved().GetMaxPods(), group.DefaultMaxPods), GPUs: int64(preset.GetGpus()),
 	}
+	left := kubelet.Allocatable(corev1.ResourceList{
+		corev1.ResourceCPU: *resource.NewMilliQuantity(size[CPU], resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(size[Memory], resource.BinarySI),
+		corev1.ResourcePods: *resource.NewQuantity(size[Pods], resource.DecimalSI),
+	}, revision.GetResolved().GetKubelet().AsMap())
+	size[CPU], size[Memory], size[Pods] = left.Cpu().MilliValue(), left.Memory().Value(), left.Pods().Value()
 	h := &host{name: n.Name, rank: -1}
 	if seen, found := c.seen[n.Name]; found {
-		h.Host, c.allocatable[size], c.resident = seen, seen.Allocatable, seen.Resident
+		if h.Host, c.resident = seen, seen.Resident; !n.Adopted() {
+			c.allocatable[size] = seen.Allocatable
+		}
 	} else {
 		h.Allocatable, h.Resident = cmp.Or(c.allocatable[size], size), c.resident
 	}

@@ -75,6 +75,8 @@ func notes(in Input) (notes []string) {
 			"The present nodes keep their labels and taints. To change them too, set strategy.metadata_updates to IN_PLACE.")
 		note(before.Backoff != nil, "The provider refuses the group's machines at present. The plan assumes that its next try works.")
 	}
+	note(g.Any(func(n *group.Node) bool { return n.Origin == group.Unidentified }),
+		"An adopted machine that the provider identifies is Drover's to restart and delete. Any other is only drained, and left to its owner.")
 	if a := g.Spec.GetAutoscaling(); g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF {
 		notes = append(notes, fmt.Sprintf("The plan holds the target at %d. The autoscaler may move it between %d and %d.",
 			g.Target(), a.GetMinNodeCount(), a.GetMaxNodeCount()))

@@ -15,6 +15,11 @@ func (r *run) serve(n *group.Node) {
 		r.record(n.Name, &v1.NodeAbandoned{})
 	case n.Pending():
 		r.create(n)
+	case n.Unconfirmed:
+	case n.Origin == group.Unidentified:
+		r.record(n.Name, &v1.MachineIdentified{ProviderId: n.Name})
+	case n.Doomed() && n.Origin == group.Unmanaged:
+		r.record(n.Name, &v1.NodeLeftToOwner{})
 	case n.Doomed():
 		r.delete(n)
 	case n.Draining():

@@ -94,7 +94,7 @@ func (r *run) count(event *v1.Event, before *group.Group) {
 		t.relabeled++
 	case *v1.Event_NodeRestarted:
 		t.restarted++
-	case *v1.Event_NodeDeleted:
+	case *v1.Event_NodeDeleted, *v1.Event_NodeLeftToOwner:
 		planned.GoneAt = timestamppb.New(r.now)
 		if before.Node(name).EverAvailable {
 			t.departures++

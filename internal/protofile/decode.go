@@ -6,6 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/structpb"
 )
 
 // decoder walks the nodes of one file along the schema.
@@ -226,6 +227,8 @@ func (d *decoder) value(node *yaml.Node, at place, path string, field protorefle
 	switch {
 	case mistyped(node) != "":
 		d.fail(at, path, "%s", mistyped(node))
+	case typeOf(field) == freeFormType:
+		return empty, d.freeFormFields(node, at, path, empty.Message().Interface().(*structpb.Struct))
 	case parse == nil, node.Kind == yaml.MappingNode && typeOf(field) == percentOrCountType:
 		return empty, d.message(node, at, path, empty.Message())
 	case node.Kind != yaml.ScalarNode && isSecret(field):

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -55,6 +56,8 @@ func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Nod
 	case *timestamppb.Timestamp:
 		e.err = errors.Join(e.err, known.CheckValid())
 		return text(known.AsTime().Format(time.RFC3339Nano))
+	case *structpb.Struct:
+		return freeForm(known.AsMap())
 	}
 	node := &yaml.Node{Kind: yaml.MappingNode}
 	fields := message.Descriptor().Fields()

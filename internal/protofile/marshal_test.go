@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"pgregory.net/rapid"
 
@@ -111,6 +112,14 @@ func fill(t *rapid.T, message protoreflect.Message) {
 		if rapid.Bool().Draw(t, "negative") {
 			known.Seconds, known.Nanos = -known.GetSeconds(), -known.GetNanos()
 		}
+		return
+	case *structpb.Struct:
+		object, err := structpb.NewStruct(map[string]any{awkwardText.Draw(t, "key"): map[string]any{
+			"text": awkwardText.Draw(t, "text"), "on": rapid.Bool().Draw(t, "bool"),
+			"list": []any{rapid.Int32().Draw(t, "int32"), 0.25, map[string]any{}},
+		}})
+		require.NoError(t, err)
+		known.Fields = object.GetFields()
 		return
 	case *timestamppb.Timestamp:
 		known.Seconds, known.Nanos = rapid.Int64Range(-62_135_596_800, 253_402_300_799).Draw(t, "s"), rapid.Int32Range(0, 999_999_999).Draw(t, "ns")

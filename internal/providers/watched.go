@@ -68,6 +68,28 @@ func (w watched) Verify(ctx context.Context, machine provider.Machine) error {
 	return end(inner.Verify(ctx, machine))
 }
 
+// Adopt implements provider.Adopter, also for a provider that can identify no machine.
+func (w watched) Adopt(ctx context.Context, node provider.Node, tags provider.Tags) (provider.Machine, error) {
+	inner, adopts := w.inner.(provider.Adopter)
+	if !adopts {
+		return provider.Machine{}, provider.ErrNotFound
+	}
+	ctx, end := w.begin(ctx, spans.Start, "Adopt", node.Name)
+	machine, err := inner.Adopt(ctx, node, tags)
+	return machine, end(err)
+}
+
+// JoinFailure implements provider.JoinWatcher, also for a provider that can't see its machines.
+func (w watched) JoinFailure(ctx context.Context, name string) (string, error) {
+	inner, watches := w.inner.(provider.JoinWatcher)
+	if !watches {
+		return "", nil
+	}
+	ctx, end := w.begin(ctx, spans.Join, "JoinFailure", name)
+	output, err := inner.JoinFailure(ctx, name)
+	return output, end(err)
+}
+
 // starter is spans.Start for a call that changes a machine, which is worth a trace of its own, and spans.Join for a read.
 type starter func(context.Context, string, ...trace.SpanStartOption) (context.Context, trace.Span)
 

@@ -9,7 +9,7 @@ import (
 
 // Merge changes current by a request of the same type, and shares no memory with the request afterwards.
 //
-//   - A field that the request has takes its value. A message merges field by field, but a duration or a time is one value.
+//   - A field that the request has takes its value. A message merges field by field, but a duration, a time or a Struct is one value.
 //   - A list or a map that the request has sets the length or the keys, and its elements merge one by one.
 //   - A field that the request lacks is cleared if any path of the mask reaches it, and else stays.
 //
@@ -96,7 +96,7 @@ func hasParts(field protoreflect.FieldDescriptor) bool {
 		field = field.MapValue()
 	}
 	message := field.Message()
-	return message != nil && message.FullName() != "google.protobuf.Duration" && message.FullName() != "google.protobuf.Timestamp"
+	return message != nil && message.FullName().Parent() != "google.protobuf"
 }
 
 // isSection reports whether the field only gathers settings. The presence of a oneof's member is itself a setting,

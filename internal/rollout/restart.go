@@ -15,7 +15,7 @@ func (p *planner) curable(n *group.Node) bool {
 
 // replacedForMaintenance reports whether the node has a notice that the policy answers with a new machine.
 func (p *planner) replacedForMaintenance(n *group.Node) bool {
-	return n.Noticed() && p.MaintenancePolicy() == v1.Maintenance_DEFAULT
+	return n.Noticed() && p.MaintainsByReplacing(n)
 }
 
 // maintenanceIsForced reports whether a provider's deadline or a user's time overrides the window.
@@ -27,7 +27,7 @@ func (p *planner) maintenanceMayStart(n *group.Node) bool {
 
 // awaitsRestart reports whether the node is to be restarted as soon as the budget allows.
 func (p *planner) awaitsRestart(n *group.Node) bool {
-	if !n.Live() || n.Restarting() || n.Returning || n.Unneeded || n.Health.Brake != "" || p.Deleting() {
+	if !n.Live() || n.Restarting() || n.Returning || n.Unneeded || n.Health.Brake != "" || p.Deleting() || !n.Restartable() {
 		return false
 	}
 	if n.Lost() {

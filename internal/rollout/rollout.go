@@ -14,10 +14,11 @@ import (
 // (the zero time for never). Each event is safe on the state that the ones before it leave, so any prefix of them
 // may be committed alone.
 func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
-	if g.Deleted || g.OnHold() {
+	if g.Deleted || g.OnHold() || g.AdoptionWait() != nil {
 		return nil, time.Time{}
 	}
 	p := &planner{Draft: g.Draft(now), now: now, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
+	p.giveBackUnconfirmed()
 	if g.Deletion.GetAbandon() {
 		p.abandon()
 	} else {
@@ -128,13 +129,21 @@ func (p *planner) conclude() {
 	}
 	current := p.Current().Number
 	amiss := func(n *group.Node) bool {
-		return !n.Available() && !n.SpareReady() || n.Revision != current || n.Named || p.maintenanceMayStart(n)
+		return !n.Available() && !n.SpareReady() || n.Revision != current || n.Named || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
 	}
 	switch {
 	case len(p.Nodes) == p.Target() && !p.Any(amiss) && p.Count((*group.Node).SpareReady) == p.Spares():
 		p.emit("", &v1.NodeGroupConverged{})
 	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.census().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})
+	}
+}
+
+// giveBackUnconfirmed is for a group that is deleted while it has more adopted nodes than it asked for. Its selector was
+// probably wrong, and deleting the group is how a user would take that back.
+func (p *planner) giveBackUnconfirmed() {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Live() }) {
+		p.emit(n.Name, &v1.NodeReleased{})
 	}
 }
 

@@ -67,6 +67,8 @@ type world struct {
 	network  *network
 	kubelets *kubelets
 	cloud    *cloud
+	// provider is the cloud, unless a test has put more around it.
+	provider provider.Provider
 	status   *status.Memory
 	config   *configv1.Config
 	secrets  *secrets.Store
@@ -74,7 +76,8 @@ type world struct {
 	view     *view.View
 	running  map[string]func()
 	// tokens is nil unless a test wants its machines to join with them.
-	tokens kube.Tokens
+	tokens      kube.Tokens
+	joinWarning string
 	// launch starts a service.
 	launch func(name string)
 }
@@ -103,6 +106,7 @@ func newWorld(t *testing.T) *world {
 	machines, err := sim.Open(t.Context(), sim.Options{InMemory: true, Cluster: w.kubelets, BootTime: bootTime})
 	require.NoError(t, err)
 	w.cloud = &cloud{Provider: machines}
+	w.provider = w.cloud
 
 	keyFile := filepath.Join(t.TempDir(), "key")
 	require.NoError(t, os.WriteFile(keyFile, []byte(secrets.GenerateKey()), 0o600))
@@ -155,7 +159,7 @@ func (w *world) launchPlainly(name string) {
 }
 
 func (w *world) service(name string) loop.Service {
-	return w.serviceOn(name, w.network, w.cloud, w.status)
+	return w.serviceOn(name, w.network, w.provider, w.status)
 }
 
 func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
@@ -167,6 +171,7 @@ func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.P
 		"status-aggregator": aggregator.New(store, "dev", func(error) {}),
 		"provisioner": provisioner.New(provisioner.Options{
 			Installation: "test", Config: w.settings(), Cluster: cluster, Provider: machines, Secrets: w.secrets, Tokens: w.tokens,
+			Join: func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
 		}),
 	}[name]
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/retry"
 	"github.com/drover-project/drover/internal/spans"
+	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/autoscaler"
 	"github.com/drover-project/drover/services/drainer"
 	"github.com/drover-project/drover/services/observer"
@@ -116,12 +117,14 @@ func (w worker) work(ctx context.Context) error {
 		defer closeProvider()
 		machines = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
 		var tokens kube.Tokens
-		if w.cluster.GetJoin() != nil {
+		if providers.HasKubelets(w.cluster) {
 			tokens = cluster.(kube.Tokens)
 		}
 		service = provisioner.New(provisioner.Options{
 			Installation: w.Config.GetInstallation(), Config: w.cluster, Cluster: cluster, Provider: machines, Secrets: w.secrets,
-			Tokens: tokens, Join: w.joins[w.cluster.GetName()],
+			Tokens: tokens, Join: func(ctx context.Context) (provider.Join, string, error) {
+				return providers.DiscoverJoin(ctx, cluster.(kube.JoinReader), w.joins[w.cluster.GetName()])
+			},
 		})
 	}
 	service.Meter = w.meter

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kubelet"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -43,7 +44,7 @@ func nodeOf(request provider.Request, providerID string) *corev1.Node {
 		Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: kube.Taints(request.Taints)},
 		Status: corev1.NodeStatus{
 			Capacity:    resources,
-			Allocatable: resources,
+			Allocatable: kubelet.Allocatable(resources, request.Template.GetKubelet().AsMap()),
 			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: request.Name}},
 			NodeInfo: corev1.NodeSystemInfo{
 				KubeletVersion: "v" + request.Image.GetKubernetesVersion(), OSImage: request.Image.GetOs(),

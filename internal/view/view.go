@@ -53,7 +53,9 @@ type View struct {
 	mu        sync.RWMutex
 	entries   map[string]*Entry
 	idsByNode map[nodePrefix]string
-	applied   uint64
+	// idsByAdopted has, by a node's whole name, the groups that have ever adopted it.
+	idsByAdopted map[nodePrefix][]string
+	applied      uint64
 	// advanced is closed and dropped when applied changes. It is nil while nobody waits.
 	advanced  chan struct{}
 	stopped   error
@@ -61,17 +63,16 @@ type View struct {
 	halted    chan struct{}
 }
 
-type nodePrefix struct{ cluster, prefix string }
-
 // New returns an empty view. Follow fills it.
 func New(log Log) *View {
 	return &View{
-		log:       log,
-		heads:     sharedHead{turn: make(chan struct{}, 1)},
-		entries:   map[string]*Entry{},
-		idsByNode: map[nodePrefix]string{},
-		listeners: map[*func(*Entry)]struct{}{},
-		halted:    make(chan struct{}),
+		log:          log,
+		heads:        sharedHead{turn: make(chan struct{}, 1)},
+		entries:      map[string]*Entry{},
+		idsByNode:    map[nodePrefix]string{},
+		idsByAdopted: map[nodePrefix][]string{},
+		listeners:    map[*func(*Entry)]struct{}{},
+		halted:       make(chan struct{}),
 	}
 }
 
@@ -80,13 +81,6 @@ func (v *View) Get(id string) *Entry {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.entries[id]
-}
-
-// WithNodePrefix returns the entry of the group whose nodes' names start so, or nil.
-func (v *View) WithNodePrefix(cluster, prefix string) *Entry {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return v.entries[v.idsByNode[nodePrefix{cluster, prefix}]]
 }
 
 // InCluster returns the entries of a cluster's groups, deleted ones too, in no order.
@@ -191,10 +185,8 @@ func (v *View) WaitFor(ctx context.Context, sequence uint64) error {
 func (v *View) put(entry *Entry, sequence uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
+	v.indexNodes(entry)
 	v.entries[entry.ID], v.applied = entry, sequence
-	if entry.Group != nil {
-		v.idsByNode[nodePrefix{entry.Cluster, entry.Group.NodePrefix}] = entry.ID
-	}
 	if v.advanced != nil {
 		close(v.advanced)
 		v.advanced = nil

@@ -14,6 +14,8 @@ type causes struct {
 	// applied made the present revision current, and retried ended a roll-back from it.
 	applied, retried                fact
 	paused, halted, deleted, onHold fact
+	// selected last changed which Nodes the group adopts.
+	selected fact
 
 	byNode map[string]*nodeCauses
 
@@ -44,9 +46,9 @@ type change struct {
 	// was is the node that the event names, as it was before.
 	was *group.Node
 	// These are from before the event.
-	wanted, current int64
-	metadata        *group.Metadata
-	surplus         int
+	wanted, current        int64
+	metadata               *group.Metadata
+	surplus, adoptionRound int
 }
 
 // handover is one node's taking of another's place.
@@ -70,6 +72,9 @@ func (c *causes) note(g *group.Group, ch change) (paired handover) {
 		c.wanted, c.retried = c.applied, ch.fact
 	default:
 		c.wanted, c.retried = ch.fact, fact{}
+	}
+	if ch.adoptionRound != g.Adoption.Round {
+		c.selected = ch.fact
 	}
 	if ch.metadata != g.Metadata {
 		c.relabeled = ch.fact

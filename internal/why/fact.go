@@ -46,7 +46,11 @@ func (f fact) clause(subject string) string {
 	}
 	switch e := group.Payload(f.event()).(type) {
 	case *v1.NodeGroupCreated:
-		return fmt.Sprintf("%s created the group with %s", f.who(), group.Plural(f.to, "node"))
+		text := fmt.Sprintf("%s created the group with %s", f.who(), group.Plural(f.to, "node"))
+		if e.GetSpec().GetAdopt() != nil {
+			text += ", and with adopt.node_selector"
+		}
+		return text
 	case *v1.NodeGroupUpdated:
 		return f.update(e, changesInClause)
 	case *v1.DeletionRequested:

@@ -59,7 +59,7 @@ func (s *story) whySurge(g *group.Group, now time.Time) reason {
 	for _, n := range g.Select((*group.Node).Live) {
 		if namedNow(g, n) {
 			facts = append(facts, s.causes.of(n.Name).named)
-		} else if g.MaintenancePolicy() == v1.Maintenance_DEFAULT && n.Noticed() && mayBeMaintained(g, n, forcedAt(n), now) {
+		} else if g.MaintainsByReplacing(n) && n.Noticed() && mayBeMaintained(g, n, forcedAt(n), now) {
 			facts = append(facts, s.causes.of(n.Name).maintained)
 		}
 	}

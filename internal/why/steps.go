@@ -27,6 +27,8 @@ func (s *story) repeatable(g *group.Group, ch change) (key, text string) {
 		return e.GetClass().String(), capital(group.Describe(ch.event()))
 	case *v1.NodeStalled:
 		return "", "Stalled: " + e.GetReason()
+	case *v1.JoinFailureSeen:
+		return "", capital(group.Describe(ch.event()))
 	case *v1.NodeNotReady:
 		if n.Ready || s.notReadyAt.IsZero() {
 			s.notReadyAt = now
@@ -36,7 +38,7 @@ func (s *story) repeatable(g *group.Group, ch change) (key, text string) {
 		}
 		return "", "Not ready: " + e.GetReason()
 	case *v1.NodeReady:
-		if g.OnHold() && n.ReadySince.IsZero() {
+		if (g.OnHold() || n.Adopted()) && n.ReadySince.IsZero() {
 			return "restored", "Seen to be ready"
 		}
 		if n.ReadySince.IsZero() {
@@ -86,6 +88,16 @@ func (s *story) coming(g *group.Group, ch change) string {
 		s.origin = reason{"Drover found its machine after a restore, and adopted it", []fact{s.causes.onHold}}
 		s.cite(s.causes.onHold)
 		return fmt.Sprintf("Adopted at revision %d: the log lacked its machine %s, which had joined at %s", e.GetRevision(), e.GetProviderId(), moment(e.GetJoinedAt().AsTime()))
+	case *v1.NodeAdopted:
+		s.ending, s.strayed = fact{}, fact{}
+		s.origin = s.because(s.causes.selected)
+		if g.OnHold() {
+			s.origin = reason{"Drover found after a restore that the group had adopted it", []fact{s.causes.onHold}}
+		}
+		s.cite(s.origin.facts...)
+		return fmt.Sprintf("Adopted as it was, at revision %d; it had joined at %s", e.GetRevision(), moment(e.GetJoinedAt().AsTime()))
+	case *v1.MachineIdentified:
+		return capital(group.Describe(ch.event()))
 	case *v1.MachineCreated:
 		return "Machine " + e.GetProviderId() + " created" + after(n.RequestedAt, now)
 	case *v1.NodeJoined:
@@ -192,8 +204,19 @@ func (s *story) going(g *group.Group, ch change) string {
 		if n.Pending() {
 			return "Left the group, without ever having had a machine"
 		}
+		if n.Adopted() {
+			return "Left the group and the cluster"
+		}
 		return "Left the group and the cluster, " + lasting(now.Sub(n.RequestedAt)) + " after its request"
+	case *v1.NodeLeftToOwner:
+		return "Left the group; Drover deleted neither its machine nor its Node"
+	case *v1.OwnerTookOver:
+		return capital(group.Describe(ch.event()))
 	case *v1.NodeReleased:
+		if s.released = s.causes.deleted; !g.Deleting() {
+			s.released = s.causes.selected
+		}
+		s.cite(s.released)
 		return "Released, to run on without a group"
 	case *v1.NodeAbandoned:
 		return "Left the group; its machine runs on, without Drover's tags"

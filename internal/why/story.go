@@ -37,6 +37,8 @@ type story struct {
 	// ending is the event with which it left the group, and lastState how it was then.
 	ending    fact
 	lastState *v1.Node
+	// released is the change for which it was let go.
+	released fact
 	// strayed is the last event about it as a stray machine.
 	strayed fact
 
@@ -59,7 +61,7 @@ func (s *story) read(commit *v1.Commit) error {
 		ch := change{fact: fact{commit: commit, index: i}, was: g.Node(event.GetNode())}
 		if g.Spec != nil {
 			ch.from, ch.wanted, ch.current = g.Target(), g.Wanted(), g.Current().Number
-			ch.metadata, ch.surplus = g.Metadata, g.Surplus
+			ch.metadata, ch.surplus, ch.adoptionRound = g.Metadata, g.Surplus, g.Adoption.Round
 		}
 		if event.GetNodeRetired() != nil {
 			ch.retired = ch.was
@@ -112,7 +114,7 @@ func (s *story) followOther(g *group.Group, ch change) {
 		if n := g.Node(s.name); n != nil && (n.Unneeded || g.Deleting()) {
 			s.enabler = ch.fact
 		}
-	case *v1.NodeRequested, *v1.MachineAdopted, *v1.StrayMachineFound:
+	case *v1.NodeRequested, *v1.MachineAdopted, *v1.NodeAdopted, *v1.StrayMachineFound:
 		if s.chain.empty() {
 			s.noteIfSimilar(ch.event().GetNode())
 		}
@@ -128,7 +130,7 @@ func bearsOn(n *group.Node, g *group.Group, ch change) bool {
 	case *v1.RolloutPaused:
 		return n.Marked && n.Live()
 	case *v1.RolloutResumed:
-		return inRollout && n.Live() || g.OnHold()
+		return inRollout && n.Live() || g.OnHold() || n.Unconfirmed
 	case *v1.RolloutHalted:
 		return inRollout || !n.EverAvailable && n.Revision == g.Current().Number
 	case *v1.TargetChanged:

@@ -25,6 +25,9 @@ func (s *story) explanation(now time.Time) *v1.Explanation {
 		sentences = s.stray(e)
 	default:
 		sentences = s.departure()
+		if slices.ContainsFunc(s.group.Adoption.AwaitingOwner, func(left group.LeftNode) bool { return left.Name == s.name }) {
+			e.WaitingFor = []*v1.Wait{wait{code: group.WaitNodeLeftToOwner, what: "its owner", advice: group.AdviceForOwner}.proto(s.name)}
+		}
 	}
 	e.Summary = strings.Join(slices.DeleteFunc(sentences, func(text string) bool { return text == "" }), ". ") + "."
 	e.Steps = s.chain.told()
@@ -43,7 +46,9 @@ func (s *story) departure() []string {
 	case *v1.NodeDeleted:
 		return []string{s.name + " was deleted because " + s.relied(s.retired), s.drainTrouble(), when, s.successor}
 	case *v1.NodeAbandoned:
-		return []string{s.name + " runs on without a group because " + s.relied(s.because(s.causes.deleted)), when}
+		return []string{s.name + " runs on without a group because " + s.relied(s.because(s.released)), when}
+	case *v1.NodeLeftToOwner:
+		return []string{s.name + " was drained and left to its owner because " + s.relied(s.retired), s.drainTrouble(), when, s.successor}
 	case *v1.NodeForgotten:
 		return []string{s.name + " is forgotten: " + howForgotten(e), "The part of the log that said why is lost"}
 	default:
@@ -140,7 +145,7 @@ func aheadOf(waits []*v1.Wait) string {
 	doing := map[string]string{
 		"DrainBlocked": "whose drain is blocked: " + w.GetMessage(), "NodeDraining": "which is being drained", "NodeStarting": "which is starting",
 		"NodeRestarting": "which is restarting", "NodeLeaving": "which is being deleted", "NodeReturning": "which is being uncordoned",
-		"NodeStalled": "on which the provisioner is stalled",
+		"JoinFailing": "which fails to join", "NodeStalled": "on which the provisioner is stalled",
 	}
 	return ", behind " + w.GetNode() + ", " + cmp.Or(doing[w.GetCode()], "which is not available")
 }
@@ -149,12 +154,15 @@ func aheadOf(waits []*v1.Wait) string {
 func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 	g, own := s.group, s.causes.of(s.name)
 	made := "It was made because " + s.relied(s.origin)
+	if n.Adopted() {
+		made = "It was adopted because " + s.origin.text
+	}
 	if len(s.origin.facts) > 0 && s.origin.facts[0].event().GetNodeGroupRestored() != nil {
 		made = capital(s.origin.text)
 	}
 	switch {
 	case n.Released:
-		return "is to run on without a group", "It is released because " + s.relied(s.because(s.causes.deleted))
+		return "is to run on without a group", "It is released because " + s.relied(s.because(s.released))
 	case n.Retired():
 		return drainingOr("is on its way out", n, now), "It was retired because " + s.relied(s.retired)
 	case n.Restarting():

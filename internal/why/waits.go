@@ -47,6 +47,9 @@ func (s *story) heldBy(n *group.Node, now time.Time) wait {
 	switch {
 	case g.OnHold():
 		return s.hold()
+	case n.Live() && g.AdoptionWait() != nil:
+		open := g.AdoptionWait()
+		return wait{code: open.GetCode(), what: "the adoption (" + open.GetMessage() + ")", brief: "the end of the adoption", cause: s.causes.selected}
 	case g.BrakeHolds(n):
 		advice := "look at the network and the control plane, or override the brake with `drover replace " + n.Name + "`"
 		return wait{code: "RepairBraked", what: "the repair brake to let go (" + n.Health.Brake + ")", brief: "the repair brake", advice: advice}
@@ -84,7 +87,7 @@ func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
 	maintained := n.Noticed() && mayBeMaintained(g, n, forcedAt, now)
 	resume := "`drover rollout resume " + g.Name
 	switch {
-	case namedNow(g, n) || outdated && !g.Held() || maintained && g.MaintenancePolicy() == v1.Maintenance_DEFAULT:
+	case namedNow(g, n) || outdated && !g.Held() || maintained && g.MaintainsByReplacing(n):
 		return budget(g)
 	case maintained:
 		return restartTurn(g)
@@ -170,6 +173,10 @@ func (s *story) busyWith(n *group.Node) wait {
 		}
 	case "NodeStarting":
 		w.what = startupStep(n)
+	case "JoinFailing":
+		w.what, w.advice = startupStep(n)+" (its machine reported: "+n.JoinFailure+")", "correct the image, the user data or the kubelet's settings"
+	case group.WaitNodeIdentifying:
+		w.what = "the provider to look for its machine"
 	case "NodeReturning":
 		w.what = "Drover's cordon to be lifted"
 	case "NodeLeaving":

@@ -1,14 +1,14 @@
 package provider
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
-
-	droverv1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // Join is how a machine's kubelet gets into the cluster.
@@ -17,46 +17,27 @@ type Join struct {
 	APIServer, CA string
 	// Token is a secret: a bootstrap token for this node alone. A repeated request has the same one.
 	Token string
-	// Kubelet holds the cluster's own fields of KubeletConfiguration, by their JSON names.
+	// Discovered holds the fields of KubeletConfiguration that were read from the cluster, by their JSON names.
+	Discovered map[string]any
+	// Kubelet holds those that Drover's configuration sets.
 	Kubelet map[string]any
+	// KubeletFlags are more arguments for the kubelet.
+	KubeletFlags []string
 }
 
-// RunKubelet is the program that JoinScript leaves on a machine. It runs the kubelet in the foreground.
-const RunKubelet = "/etc/drover/run-kubelet"
-
-// StartKubelet is a shell script that has systemd run RunKubelet, now and after each boot.
-const StartKubelet = `set -eu
-cat >/etc/systemd/system/drover-kubelet.service <<'END'
-[Unit]
-Description=The kubelet of a Drover node
-Wants=network-online.target
-After=network-online.target containerd.service
-StartLimitIntervalSec=0
-[Service]
-ExecStart=` + RunKubelet + `
-Restart=always
-RestartSec=2
-[Install]
-WantedBy=multi-user.target
-END
-systemctl mask --now kubelet.service
-systemctl daemon-reload
-systemctl enable --now drover-kubelet.service
-`
-
-const runKubelet = `#!/bin/sh
-exec kubelet --config=/etc/drover/kubelet.json \
-  --bootstrap-kubeconfig=/etc/drover/bootstrap.json --kubeconfig=/var/lib/kubelet/kubeconfig \
-  --hostname-override="$(cat /etc/drover/name)" --node-labels="$(cat /etc/drover/labels)" "$@"
-`
-
-// JoinScript returns a POSIX shell script, for root, that writes RunKubelet and all that it reads under /etc/drover.
-// It starts nothing, and is safe to repeat. It holds the token, so keep it out of command lines and errors.
+// JoinScript returns a POSIX shell script, for root, that writes CheckMachine, RunKubelet and all that they read under
+// /etc/drover. It starts nothing, and is safe to repeat. It holds the token, so keep it out of command lines and errors.
 //
-// Kubelet holds the fields of KubeletConfiguration that the provider's machines need, and may be nil. The cluster's own
-// fields win over them, and the node's provider ID, taints and max_pods over both.
+// ProviderID is empty if it is known only once the machine exists. The Node then gets what the request's
+// ProviderIDCommand prints. Without a command, a kubelet that has --cloud-provider=external leaves the Node's provider
+// ID to the cloud controller, whatever is given here.
+//
+// Kubelet holds the fields of KubeletConfiguration that the provider's machines need, and may be nil. KubeletConfig says
+// which others win over them.
 func (r Request) JoinScript(providerID string, kubelet map[string]any) (string, error) {
-	config, err := json.Marshal(r.kubeletConfig(providerID, kubelet))
+	fields := r.KubeletConfig(kubelet)
+	fields["providerID"] = providerID
+	config, err := json.Marshal(fields)
 	if err != nil {
 		return "", fmt.Errorf("%w: the kubelet's configuration: %w", ErrInvalid, err)
 	}
@@ -76,45 +57,57 @@ func (r Request) JoinScript(providerID string, kubelet map[string]any) (string, 
 		{"kubelet.json", string(config)},
 		{"name", r.Name},
 		{"labels", strings.Join(labels, ",")},
+		{"settings", r.settings(providerID, fields)},
+		{"check", checkMachine},
 		// Last, because a machine may start the kubelet as soon as this exists.
 		{"run-kubelet.new", runKubelet},
 	} {
 		// In base64 nobody's text can end the document or become a command.
 		script += fmt.Sprintf("base64 -d >/etc/drover/%s <<'_END'\n%s\n_END\n", file.name, base64.StdEncoding.EncodeToString([]byte(file.text)))
 	}
-	return script + fmt.Sprintf("chmod 700 %s.new\nmv %[1]s.new %[1]s\numask 022\n", RunKubelet), nil
+	return script + fmt.Sprintf("chmod 700 %s %s.new\nmv %[2]s.new %[2]s\numask 022\n", CheckMachine, RunKubelet), nil
 }
 
 func (r Request) bootstrapConfig() map[string]any {
 	type object = map[string]any
 	return object{
 		"apiVersion": "v1", "kind": "Config", "current-context": "join",
-		"clusters": []object{{"name": "join", "cluster": object{"server": r.Join.APIServer, "certificate-authority": "/etc/drover/ca.crt"}}},
+		"clusters": []object{{"name": "join", "cluster": object{"server": r.Join.APIServer, "certificate-authority": caFile}}},
 		"users":    []object{{"name": "join", "user": object{"token": r.Join.Token}}},
 		"contexts": []object{{"name": "join", "context": object{"cluster": "join", "user": "join"}}},
 	}
 }
 
-var taintEffects = map[droverv1.NodeTaint_Effect]string{
-	droverv1.NodeTaint_NO_EXECUTE: "NoExecute", droverv1.NodeTaint_NO_SCHEDULE: "NoSchedule", droverv1.NodeTaint_PREFER_NO_SCHEDULE: "PreferNoSchedule",
+// settings returns the shell variables that the machine's scripts read.
+func (r Request) settings(providerID string, kubelet map[string]any) string {
+	server, err := url.Parse(r.Join.APIServer)
+	if err != nil {
+		server = &url.URL{}
+	}
+	runtime, _ := kubelet["containerRuntimeEndpoint"].(string)
+	_, resolvConfSet := kubelet["resolvConf"]
+	version := r.Image.GetKubernetesVersion()
+	var flags []string
+	for _, flag := range r.Join.KubeletFlags {
+		flags = append(flags, quote(flag))
+	}
+	variables := map[string]any{
+		"version":         version[:max(0, strings.LastIndexByte(version, '.'))],
+		"api_host":        server.Hostname(),
+		"api_port":        cmp.Or(server.Port(), "443"),
+		"runtime":         cmp.Or(runtime, "unix:///run/containerd/containerd.sock"),
+		"swap_allowed":    kubelet["failSwapOn"] == false,
+		"resolv_conf_set": resolvConfSet,
+		"ipv6":            strings.Contains(server.Hostname()+fmt.Sprint(kubelet["clusterDNS"]), ":"),
+		"id_known":        providerID != "",
+		"id_command":      r.ProviderIDCommand,
+		"flags":           strings.Join(flags, " "),
+	}
+	var text strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		fmt.Fprintf(&text, "%s=%s\n", name, quote(fmt.Sprint(variables[name])))
+	}
+	return text.String()
 }
 
-// kubeletConfig leaves authentication and authorization at a configuration file's defaults, which let no stranger in.
-func (r Request) kubeletConfig(providerID string, ofProvider map[string]any) map[string]any {
-	config := map[string]any{
-		"cgroupDriver":       "systemd",
-		"rotateCertificates": true,
-		"authentication":     map[string]any{"x509": map[string]any{"clientCAFile": "/etc/drover/ca.crt"}},
-	}
-	maps.Copy(config, ofProvider)
-	maps.Copy(config, r.Join.Kubelet)
-	taints := []map[string]string{}
-	for _, taint := range r.Taints {
-		taints = append(taints, map[string]string{"key": taint.GetKey(), "value": taint.GetValue(), "effect": taintEffects[taint.GetEffect()]})
-	}
-	maps.Copy(config, map[string]any{
-		"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
-		"providerID": providerID, "registerWithTaints": taints, "maxPods": r.Template.GetMaxPods(),
-	})
-	return config
-}
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }

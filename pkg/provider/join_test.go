@@ -28,8 +28,8 @@ func join(t *testing.T, dir string, request provider.Request, providerID string,
 	require.NoError(t, err)
 	run := func(script string) string {
 		shell := exec.Command("sh")
-		shell.Dir, shell.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH")}
-		shell.Stdin = strings.NewReader(strings.ReplaceAll(script, "/etc/drover", "drover"))
+		shell.Dir, shell.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "KUBELET_EXTRA_ARGS=" + os.Getenv("KUBELET_EXTRA_ARGS")}
+		shell.Stdin = strings.NewReader(strings.ReplaceAll(script, "/etc/drover", "./drover"))
 		output, err := shell.CombinedOutput()
 		require.NoError(t, err, string(output))
 		return string(output)

@@ -102,6 +102,9 @@ type Request struct {
 	UserData string
 	// Join goes to the machine through JoinScript or CloudInit.
 	Join Join
+	// ProviderIDCommand is the provider's to set, where a machine's ID is known only once it exists: a shell script that
+	// prints there the ProviderID that Create returns, such as from the cloud's metadata service.
+	ProviderIDCommand string
 }
 
 // Tags mark a machine as Drover's. The request that it was made for is its name.

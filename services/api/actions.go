@@ -61,7 +61,8 @@ func (s *server) PauseRollout(ctx context.Context, request *v1.RolloutRequest) (
 func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutRequest) (*v1.Operation, error) {
 	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		overrides := request.GetIgnoreWindow() && g.Window != nil && g.RollingOut && !g.IgnoresWindow
-		return proposeIf(g.Paused || g.Halt != nil || overrides, "", &v1.RolloutResumed{IgnoreWindow: overrides})
+		confirms := g.Adoption.Unconfirmed && !g.Adoption.Matching && !g.Deleting()
+		return proposeIf(g.Paused || g.Halt != nil || overrides || confirms, "", &v1.RolloutResumed{IgnoreWindow: overrides})
 	})
 }
 

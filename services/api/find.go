@@ -13,7 +13,6 @@ import (
 
 	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/view"
 )
 
@@ -121,7 +120,7 @@ func (s *server) byNode(ctx context.Context, parentID, name string) (*view.Entry
 	if err != nil {
 		return nil, err
 	}
-	entry := s.View.WithNodePrefix(cluster.Config.GetName(), kube.NodePrefix(name))
+	entry := s.View.WithNode(cluster.Config.GetName(), name)
 	if entry == nil {
 		return nil, noSuchNode(cluster.Config.GetName(), name)
 	}

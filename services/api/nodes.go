@@ -52,7 +52,7 @@ func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.Node
 func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*structpb.Struct, error) {
 	ctx, cancel := context.WithTimeout(ctx, liveReadTimeout)
 	defer cancel()
-	node, err := kube.ReadOwn(ctx, cluster, n.Name, n.ProviderID)
+	node, err := kube.ReadOwn(ctx, cluster, n.Name, n.Identity())
 	if node == nil {
 		return nil, err
 	}

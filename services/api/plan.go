@@ -42,6 +42,9 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 	size := 0
 	for i, rehearsed := range rehearsals {
 		p, err := s.folded(rehearsed, dryRun.GetItems()[i])
+		if err == nil {
+			err = s.adoptForPlan(ctx, p)
+		}
 		if err != nil {
 			return nil, err
 		}

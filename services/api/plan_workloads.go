@@ -36,11 +36,14 @@ type survey struct {
 
 func readWorkloads(ctx context.Context, cluster kube.Lister, plans []*planned) error {
 	s := &survey{owners: map[string]*planned{}, budgets: map[*policyv1.PodDisruptionBudget]*plan.Budget{}, roaming: map[string]bool{}}
-	byPrefix := map[string]*planned{}
+	byNode := map[string]*planned{}
 	for _, p := range plans {
-		byPrefix[p.After.NodePrefix], p.Workloads = p, &plan.Workloads{Hosts: map[string]plan.Host{}}
+		p.Workloads = &plan.Workloads{Hosts: map[string]plan.Host{}}
+		for _, n := range p.After.Nodes {
+			byNode[n.Name] = p
+		}
 	}
-	if err := cluster.EachNode(ctx, func(node *corev1.Node) { s.addNode(node, byPrefix[kube.NodePrefix(node.Name)]) }); err != nil {
+	if err := cluster.EachNode(ctx, func(node *corev1.Node) { s.addNode(node, byNode[node.Name]) }); err != nil {
 		return fmt.Errorf("list the Nodes: %w", err)
 	}
 	byNamespace := map[string][]*policyv1.PodDisruptionBudget{}
@@ -76,7 +79,7 @@ func (s *survey) addNode(node *corev1.Node, owner *planned) {
 	if owner == nil {
 		return
 	}
-	if n := owner.After.Node(node.Name); n != nil && kube.Own(node, n.ProviderID) != nil {
+	if n := owner.After.Node(node.Name); n != nil && kube.Own(node, n.Identity()) != nil {
 		s.owners[node.Name] = owner
 		owner.Workloads.Hosts[node.Name] = plan.Host{Allocatable: resourcesOf(node.Status.Allocatable), Cordoned: node.Spec.Unschedulable && !kube.CordonedByDrover(node)}
 	}
@@ -151,7 +154,7 @@ func (s *survey) roams(pod *corev1.Pod, requests plan.Resources, g *group.Group)
 	if !known {
 		required := nodeaffinity.GetRequiredNodeAffinity(pod)
 		roams = slices.ContainsFunc(s.open, func(node *corev1.Node) bool {
-			if kube.NodePrefix(node.Name) == g.NodePrefix {
+			if kube.GroupPrefix(node) == g.NodePrefix || g.Node(node.Name) != nil {
 				return false
 			}
 			selected, _ := required.Match(node)

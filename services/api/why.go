@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/view"
 	"github.com/drover-project/drover/internal/why"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -58,11 +58,9 @@ func (s *server) everWithNode(ctx context.Context, parentID, name string) (*view
 	if name == "" {
 		return nil, failure(connect.CodeInvalidArgument, "the node's name is required; `drover nodes GROUP` lists a group's nodes")
 	}
-	here, prefix := cluster.Config.GetName(), kube.NodePrefix(strings.ToLower(name))
-	for _, prefix := range []string{prefix, name} {
-		if entry := s.View.WithNodePrefix(here, prefix); entry != nil {
-			return entry, nil
-		}
+	here, lower := cluster.Config.GetName(), strings.ToLower(name)
+	if entry := cmp.Or(s.View.WithNode(here, lower), s.View.WithNodePrefix(here, name)); entry != nil {
+		return entry, nil
 	}
 	for _, entry := range s.View.InCluster(here) {
 		if entry.Group != nil && slices.ContainsFunc(entry.Group.Strays, func(stray group.Stray) bool { return stray.Name == name }) {
@@ -73,7 +71,7 @@ func (s *server) everWithNode(ctx context.Context, parentID, name string) (*view
 		return nil, failure(connect.CodeNotFound, "%s is a group, and not a node; `drover events %[1]s --type NodeRequested` lists all the nodes that it has had", name)
 	}
 	for _, other := range s.clusterNames(ctx) {
-		if other != here && s.View.WithNodePrefix(other, prefix) != nil {
+		if other != here && s.View.WithNode(other, lower) != nil {
 			return nil, failure(connect.CodeNotFound, "cluster %s has no node %.80q, but cluster %s has nodes named like it; use --cluster %[3]s", here, name, other)
 		}
 	}

@@ -22,7 +22,8 @@ func (s *survey) measure(g *group.Group) *v1.CapacityMeasured {
 	offered, witnesses := corev1.ResourceList{}, 0
 	for _, n := range g.Nodes {
 		node := objectOf(g, n, s.nodes.Get(n.Name))
-		if node == nil || n.Revision != revision.Number || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
+		// An adopted node need not be like those that the template makes.
+		if node == nil || n.Adopted() || n.Revision != revision.Number || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
 			continue
 		}
 		if !lacksDevices(revision, node) || !s.starting(g, n, node) {

@@ -61,7 +61,7 @@ func foresee(g *group.Group, now time.Time) *group.Group {
 // unrequested counts the places that the scheduler fills once a retired node has gone. It leaves out those behind a
 // blocked drain, which may be waiting for room for the very pods that would be sent there.
 func unrequested(g *group.Group) int {
-	if g.OnHold() {
+	if g.OnHold() || g.Adoption.Unconfirmed {
 		return 0
 	}
 	taken := g.Count(func(n *group.Node) bool {
@@ -128,6 +128,8 @@ func (s *survey) whyBlocked(g *group.Group, trouble string) string {
 		return "it is being deleted"
 	case g.OnHold():
 		return "it is on hold after a restore"
+	case g.Adopting():
+		return "it is adopting nodes"
 	case !g.Autoscaled():
 		return "it has a fixed size"
 	case g.Spec.GetAutoscaling().GetMode() == v1.NodeGroupAutoscalingSpec_OFF:

@@ -22,7 +22,7 @@ func (s *survey) starting(g *group.Group, n *group.Node, node *corev1.Node) bool
 	case !ready(g, n, node):
 		// While the log calls it ready, either the log or the cache is behind.
 		return !n.EverAvailable || n.Ready || n.Rebooting() || s.before(lastChange.Add(settleTime))
-	case lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
+	case !n.Adopted() && lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
 		return true
 	case node.Spec.Unschedulable:
 		return false
@@ -44,7 +44,7 @@ func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	template := g.Revision(n.Revision).GetResolved()
 	has := func(taint corev1.Taint) bool { return kube.HasTaint(node.Spec.Taints, taint) }
 	lacks := func(name string) bool { return node.Status.Allocatable.Name(corev1.ResourceName(name), "").IsZero() }
-	return kube.ReadyCondition(node).Status == corev1.ConditionTrue && !has(notReadyTaint) &&
+	return kube.ReadyCondition(node).Status == corev1.ConditionTrue && !slices.ContainsFunc(kube.SetupTaints, has) &&
 		!slices.ContainsFunc(kube.Taints(template.GetStartupTaints()), has) && !slices.ContainsFunc(group.ReadyResources(template), lacks)
 }
 

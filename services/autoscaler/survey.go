@@ -60,7 +60,7 @@ func objectOf(g *group.Group, n *group.Node, node *corev1.Node) *corev1.Node {
 	if n.Pending() && node != nil && node.Labels[kube.LabelGroupID] == g.ID {
 		return node
 	}
-	return kube.Own(node, n.ProviderID)
+	return kube.Own(node, n.Identity())
 }
 
 // load returns the cluster as the packing sees it. Measured has, by group id, the sizes that the log has yet to get.

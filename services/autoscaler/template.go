@@ -11,6 +11,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kubelet"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -44,7 +45,7 @@ func taintsOf(g *group.Group, metadata *group.Metadata) []corev1.Taint {
 	return taints
 }
 
-// nominalSize is the whole machine, of which a real node offers a little less.
+// nominalSize is the machine without the template's reservations. A real node offers a little less.
 func nominalSize(revision *v1.Revision) corev1.ResourceList {
 	preset, template := revision.GetPreset(), revision.GetResolved()
 	count := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
@@ -62,5 +63,5 @@ func nominalSize(revision *v1.Revision) corev1.ResourceList {
 	size[corev1.ResourceMemory] = *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI)
 	size[corev1.ResourcePods] = count(cmp.Or(template.GetMaxPods(), group.DefaultMaxPods))
 	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), plenty))
-	return size
+	return kubelet.Allocatable(size, template.GetKubelet().AsMap())
 }

@@ -78,7 +78,7 @@ func (u *usage) update(s *survey) (idle []candidate) {
 				used = &nodeUsage{}
 			}
 			u.nodes[n.Name] = used
-			object := kube.Own(s.nodes.Get(n.Name), n.ProviderID)
+			object := kube.Own(s.nodes.Get(n.Name), n.Identity())
 			if object == nil || !n.Available() || n.Unneeded {
 				*used = nodeUsage{namedAt: used.namedAt}
 				continue

@@ -50,13 +50,13 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 // keepCordoned keeps a drained node empty. One that somebody has uncordoned, or whose Node has registered since, may
 // have pods again.
 func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
-	switch node := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
+	switch node := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
 	case node == nil:
 	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
 		// The cache may only lack the cordon of another replica.
 		key := loop.Key{Action: "look for the cordon", Subject: n.Name}
 		live := loop.Await(s, key, fmt.Sprint(s.Group.Version, " ", node.ResourceVersion), func(ctx context.Context) (*corev1.Node, error) {
-			return kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID)
+			return kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())
 		})
 		if live.Value != nil && !live.Value.Spec.Unschedulable {
 			s.Record(n.Name, &v1.DrainStarted{})
@@ -69,7 +69,7 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 // uncordon lifts Drover's cordon from a node that is to take pods, however late that cordon arrived.
 func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	var version string
-	switch cached := kube.Own(d.nodes.Get(n.Name), n.ProviderID); {
+	switch cached := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
 	case n.Returning:
 		version = "return"
 	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon):
@@ -83,7 +83,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 			return err
 		}
 		// The cache may not show the cordon yet.
-		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID)
+		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
 		}

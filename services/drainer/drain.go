@@ -27,7 +27,7 @@ type drain struct {
 // advance takes the drain as far as it can go: cordon, evict, wait for the pods, wait for their volumes.
 func (d *drain) advance() {
 	named := d.nodes.Get(d.n.Name)
-	node := kube.Own(named, d.n.ProviderID)
+	node := kube.Own(named, d.n.Identity())
 	if node == nil && named != nil {
 		d.step.Record(d.n.Name, &v1.NodeDrained{Note: "the Node of this name belongs to another machine, and was left alone"})
 		return
@@ -78,7 +78,7 @@ func (d *drain) finish(rules podRules, note string) {
 	n, optional := d.n, rules.node != nil && d.optional()
 	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), func(ctx context.Context) error {
 		if rules.node == nil {
-			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.ProviderID); node != nil || err != nil {
+			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity()); node != nil || err != nil {
 				return cmp.Or(err, errors.New("the Node has just registered"))
 			}
 		}

@@ -59,7 +59,7 @@ func (o *observer) census(forGroup string) *census {
 		rules := o.rulesOf(entry.Group)
 		for _, n := range entry.Group.Nodes {
 			if n.EverAvailable && n.Machine == group.MachineRunning && !n.Doomed() {
-				node := kube.Own(o.nodes.Get(n.Name), n.ProviderID)
+				node := kube.Own(o.nodes.Get(n.Name), n.Identity())
 				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil, n.Rebooting()})
 			}
 		}

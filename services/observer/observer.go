@@ -59,7 +59,7 @@ func (o *observer) decide(s *loop.Step) {
 		if n.Machine != group.MachineRunning || n.Doomed() {
 			continue
 		}
-		look := observation{observer: o, step: s, rules: rules, n: n, node: kube.Own(o.nodes.Get(n.Name), n.ProviderID)}
+		look := observation{observer: o, step: s, rules: rules, n: n, node: kube.Own(o.nodes.Get(n.Name), n.Identity())}
 		if n.Rebooting() {
 			look.awaitRestart()
 		} else {
@@ -106,7 +106,11 @@ func (o observation) observe() {
 		}
 	case s.Reached(s.Group.StartupDeadline(n)):
 		if live, read := o.readLive(); read && o.whyUnfit(live) != "" {
-			s.Record(n.Name, &v1.NodeFailed{Reason: o.whyUnfit(live) + " after " + s.Group.Strategy.StartupTimeout.String()})
+			reason := o.whyUnfit(live) + " after " + s.Group.Strategy.StartupTimeout.String()
+			if n.JoinFailure != "" {
+				reason += "; " + group.Describe(group.NewEvent(n.Name, &v1.JoinFailureSeen{Output: n.JoinFailure}))
+			}
+			s.Record(n.Name, &v1.NodeFailed{Reason: reason})
 		}
 	}
 }
@@ -139,7 +143,7 @@ func (o observation) readLive() (node *corev1.Node, read bool) {
 	}
 	cluster, n := o.cluster, o.n
 	live := loop.Await(o.step, loop.Key{Action: "read the Node", Subject: n.Name}, version, func(ctx context.Context) (*corev1.Node, error) {
-		return kube.ReadOwn(ctx, cluster, n.Name, n.ProviderID)
+		return kube.ReadOwn(ctx, cluster, n.Name, n.Identity())
 	})
 	return live.Value, live.Done
 }

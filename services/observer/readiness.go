@@ -11,9 +11,6 @@ import (
 
 const nodeDeleted = "its Node was deleted"
 
-// Kubernetes lifts this taint a moment after a Node turns Ready, and schedules no pod there until then.
-var notReadyTaint = corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule}
-
 // whyNotReady returns "" for a node that can take workloads. Node is nil if the machine has none.
 // It leaves out a condition's message, which may change with every heartbeat.
 func whyNotReady(g *group.Group, n *group.Node, node *corev1.Node) string {
@@ -41,8 +38,10 @@ func whyNotReady(g *group.Group, n *group.Node, node *corev1.Node) string {
 			return "it does not advertise " + name
 		}
 	}
-	if kube.HasTaint(node.Spec.Taints, notReadyTaint) {
-		return "it has the taint " + notReadyTaint.Key
+	for _, taint := range kube.SetupTaints {
+		if kube.HasTaint(node.Spec.Taints, taint) {
+			return "it has the taint " + taint.Key
+		}
 	}
 	return ""
 }

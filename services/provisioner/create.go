@@ -30,6 +30,8 @@ type attempt struct {
 	node    *group.Node
 	machine provider.Machine
 	err     error
+	// joinWarning says what the machine's join lacks.
+	joinWarning string
 	// asOf is when the machine was last known to be the one of that name.
 	asOf time.Time
 }
@@ -58,7 +60,7 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 			case a.err != nil:
 				failed = append(failed, a)
 			default:
-				s.Record(n.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID})
+				s.Record(n.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID, JoinWarning: a.joinWarning})
 				makes = true
 			}
 		case n.AwaitsMachine():
@@ -86,9 +88,9 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	g := s.Group
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), func(ctx context.Context) (attempt, error) {
-			began := time.Now()
-			machine, err := p.createMachine(ctx, g, n)
-			return attempt{node: n, machine: machine, err: err, asOf: began}, nil
+			a := attempt{node: n, asOf: time.Now()}
+			a.machine, a.joinWarning, a.err = p.createMachine(ctx, g, n)
+			return a, nil
 		})
 	}
 }
@@ -117,10 +119,10 @@ func (p *provisioner) refresh(s *loop.Step, a attempt) (_ attempt, fresh bool) {
 	return attempt{}, false
 }
 
-func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (provider.Machine, error) {
+func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (_ provider.Machine, joinWarning string, _ error) {
 	request, err := p.request(ctx, g, n)
 	if err == nil {
-		request.Join, err = p.joinOf(ctx, g, n)
+		request.Join, joinWarning, err = p.joinOf(ctx, g, n)
 	}
 	if err == nil {
 		// The outcome of a try that another replica has made already would never be recorded.
@@ -129,13 +131,13 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 		})
 	}
 	if err != nil {
-		return provider.Machine{}, fmt.Errorf("%w: %w", errUnasked, err)
+		return provider.Machine{}, "", fmt.Errorf("%w: %w", errUnasked, err)
 	}
 	machine, err := p.Provider.Create(ctx, request)
 	if err == nil && !p.tagged(machine, g.ID) {
 		err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)
 	}
-	return machine, err
+	return machine, joinWarning, err
 }
 
 // retryAt gives all failures of one round the same time, so that the wait doubles with rounds and not with nodes.

@@ -6,11 +6,13 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
 )
 
 const (
@@ -24,6 +26,9 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	if n.Machine != group.MachineDeleted {
 		groupID := s.Group.ID
 		deleted := p.dispose(s, n, "delete the machine", func(ctx context.Context, name string) error {
+			if err := p.confirmNotTakenOver(ctx, n); err != nil {
+				return err
+			}
 			if err := p.confirmEmpty(ctx, groupID, n, (*group.Node).Doomed); err != nil {
 				return err
 			}
@@ -51,7 +56,7 @@ func (p *provisioner) deleteNode(s *loop.Step, n *group.Node) bool {
 	deleted := loop.Do(s, key, version, func(ctx context.Context) (err error) {
 		node := cached
 		if node == nil {
-			node, err = kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+			node, err = kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		}
 		if node == nil {
 			return err
@@ -78,7 +83,7 @@ func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group
 		return confirm()
 	}
 	for range mostLooks {
-		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
 		}
@@ -95,10 +100,16 @@ func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group
 
 // release leaves a machine running with nothing on it that asks for Drover.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
-	if !p.undress(s, n) || !p.removeToken(s, n) {
+	if _, identifying := loop.Recall[provider.Machine](s, identifyKey(n)); identifying || !p.undress(s, n) || !p.removeToken(s, n) {
 		return
 	}
-	released := p.dispose(s, n, "release the machine", p.Provider.Release)
+	const action = "release the machine"
+	var released loop.Outcome[struct{}]
+	if groupID := s.Group.ID; n.Adopted() {
+		released = loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", func(ctx context.Context) error { return p.untag(ctx, groupID, n) })
+	} else {
+		released = p.dispose(s, n, action, p.Provider.Release)
+	}
 	reportStall(s, n, "its tags can't be removed", released.Err)
 	if released.Done {
 		s.Record(n.Name, &v1.NodeAbandoned{})
@@ -133,7 +144,7 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 		return names
 	}
 	for _, name := range s.Strangers(registered) {
-		if node := p.nodes.Get(name); node != nil && node.Labels[kube.LabelGroupID] == g.ID && !listed.has(node.Name) {
+		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
 			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
 				return p.deleteIfOrphan(ctx, g.ID, node)
 			})
@@ -141,7 +152,16 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	}
 }
 
+// madeFor reports whether the Node is of a machine that Drover created for the group. An adopted Node may well have none.
+func madeFor(g *group.Group, node *corev1.Node) bool {
+	return node.Labels[kube.LabelGroupID] == g.ID && kube.NodePrefix(node.Name) == g.NodePrefix && !kube.MarkedAdopted(node, g)
+}
+
 func (p *provisioner) deleteIfOrphan(ctx context.Context, groupID string, node *corev1.Node) error {
+	// Without its own provider ID on the Node, a provider that has lost its record can't ask the machine.
+	if metav1.HasLabel(node.ObjectMeta, provider.LabelMachine) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
+		return nil
+	}
 	if machine, err := p.findBehind(ctx, groupID, node); machine != nil || err != nil {
 		return err
 	}

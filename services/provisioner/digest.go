@@ -13,10 +13,6 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// labelDigest says what a Node's machine was made from. After a restore its revision's number can't, because the
-// numbers of the lost history are given out again.
-const labelDigest = "drover.dev/revision-digest"
-
 // digestsOf returns the digest that a revision's machines get, and then those that they got under earlier keys.
 func (p *provisioner) digestsOf(groupID string, revision *v1.Revision, userData string) (digests []string) {
 	template := proto.CloneOf(revision.GetResolved())

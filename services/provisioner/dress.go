@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kubelet"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -37,14 +38,24 @@ const cannotDress = "its labels and taints can't be changed"
 // Dressing and undressing share a key, so that one never overtakes the other.
 func dressKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node", Subject: n.Name} }
 
-// undress reports whether a released Node is rid of the steering taint. It reads the Node, because there is no later look.
+// undress reports whether a released Node needs nothing more of Drover. It reads the Node, because there is no later look.
 func (p *provisioner) undress(s *loop.Step, n *group.Node) bool {
+	name := s.Group.Name
 	edited := loop.Do(s, dressKey(n), "released", func(ctx context.Context) error {
-		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.ProviderID)
+		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
 		}
-		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) { kube.RemoveTaints(node, steeringTaint) })
+		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+			kube.RemoveTaints(node, steeringTaint)
+			addPendingLabels(node, n.Metadata)
+			if n.Unconfirmed {
+				// It was never really the group's, so the right one may still adopt it.
+				kube.UnmarkAdopted(node)
+			} else if n.Adopted() {
+				markReleased(node, "Group "+name+" was abandoned, and no longer manages this node.")
+			}
+		})
 	})
 	reportStall(s, n, cannotDress, edited.Err)
 	return edited.Done
@@ -55,7 +66,8 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 	g := s.Group
 	steer := steersPodsAway(g, n)
 	relabel := g.NeedsRelabel(n)
-	if !relabel && steer == kube.HasTaint(node.Spec.Taints, steeringTaint) {
+	unlabelled := kube.HasTaint(node.Spec.Taints, kube.LabelsPendingTaint)
+	if !relabel && !unlabelled && steer == kube.HasTaint(node.Spec.Taints, steeringTaint) {
 		return
 	}
 	version := fmt.Sprint(g.ResourceVersion, steer, relabel)
@@ -71,6 +83,7 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 			return err
 		}
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+			addPendingLabels(node, n.Metadata)
 			if relabel {
 				replaceMetadata(node, n.Metadata, g.Metadata)
 			}
@@ -85,6 +98,19 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 	if edited.Done && relabel {
 		s.Record(n.Name, &v1.NodeRelabeled{})
 	}
+}
+
+// addPendingLabels opens a new Node to pods in the same edit that gives it the labels which its kubelet may not set.
+func addPendingLabels(node *corev1.Node, metadata *group.Metadata) {
+	if !kube.HasTaint(node.Spec.Taints, kube.LabelsPendingTaint) {
+		return
+	}
+	for key, value := range metadata.Labels {
+		if !kubelet.MaySetLabel(key) {
+			metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+		}
+	}
+	kube.RemoveTaints(node, kube.LabelsPendingTaint)
 }
 
 // replaceMetadata swaps Drover's labels and taints for the wanted ones, and keeps what others put there.

@@ -28,20 +28,22 @@ type Options struct {
 	Cluster  kube.Cluster
 	Provider provider.Provider
 	Secrets  *secrets.Store
-	// Tokens is nil where the machines need none. Join is then zero.
+	// Tokens is nil where the machines have no kubelet to join.
 	Tokens kube.Tokens
-	Join   provider.Join
+	// Join returns how a machine joins now, without a token, and what it will lack. It is needed only with Tokens.
+	Join func(context.Context) (join provider.Join, warning string, err error)
 }
 
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
 func New(opts Options) loop.Service {
 	limits := opts.Config.GetMachines()
 	verifier, _ := opts.Provider.(verifier)
-	opts.Provider = timeLimited{opts.Provider, limits.GetCallTimeout().AsDuration()}
+	machines := timeLimited{opts.Provider, limits.GetCallTimeout().AsDuration()}
+	opts.Provider = machines
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier,
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier, machines: machines,
 			inherited: inherit(l, opts.Config.GetName()),
 			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
@@ -66,6 +68,8 @@ type provisioner struct {
 	sweepPace *rate.Limiter
 	// verifier is nil for a provider that knows its machines by itself.
 	verifier verifier
+	// machines is Provider, with the optional calls too.
+	machines timeLimited
 }
 
 // decide asks for tenancy first and then for what frees quota, because effects start in the order in which they are asked for.
@@ -80,18 +84,25 @@ func (p *provisioner) decide(s *loop.Step) {
 		return
 	}
 	mayCreate := p.enforceTenancy(s)
+	p.adopt(s)
 	for _, n := range s.Nodes() {
 		switch {
 		case n.Pending(), p.lostItsCordon(n):
-		case n.Doomed():
-			p.delete(s, n)
 		case n.Released:
 			p.release(s, n)
-		case n.Machine != group.MachineRunning:
+		case n.Unconfirmed:
+		case n.Origin == group.Unidentified:
+			p.identify(s, n)
+		case n.Doomed() && p.mayDelete(n):
+			p.delete(s, n)
+		case n.Doomed():
+			p.leaveToOwner(s, n)
+		case n.Machine != group.MachineRunning, n.Origin == group.Unmanaged:
 		case n.Rebooting() && n.Restart.At.IsZero():
 			p.restart(s, n)
 		default:
 			p.checkMachine(s, n, listed)
+			p.watchJoin(s, n, listed)
 		}
 	}
 	p.create(s, listed, mayCreate)
@@ -100,11 +111,12 @@ func (p *provisioner) decide(s *loop.Step) {
 			p.removeToken(s, n)
 		}
 		// A node has one stall, which a failing restart and a failing edit would take from each other without end.
-		if node := p.nodeOf(n); node != nil && n.Live() && (!n.Rebooting() || !n.Restart.At.IsZero()) {
+		if node := p.nodeOf(n); node != nil && n.Live() && !n.Unconfirmed && (!n.Rebooting() || !n.Restart.At.IsZero()) {
 			p.dress(s, n, node)
 		}
 	}
 	p.offerImage(s)
+	p.followOwners(s)
 	p.deleteOrphanNodes(s, listed)
 	p.sweep(s, listed)
 	if g := s.Group; g.Deleted {
@@ -113,7 +125,7 @@ func (p *provisioner) decide(s *loop.Step) {
 }
 
 func (p *provisioner) nodeOf(n *group.Node) *corev1.Node {
-	return kube.Own(p.nodes.Get(n.Name), n.ProviderID)
+	return kube.Own(p.nodes.Get(n.Name), n.Identity())
 }
 
 // findOwn returns the machine of that name if it has the group's tags, and otherwise nil.

@@ -3,12 +3,14 @@ package provisioner
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kubelet"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -23,7 +25,7 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 	template.CloudInitUserData = ""
 	request = provider.Request{
 		Name:     n.Name,
-		Tags:     provider.Tags{Installation: p.Installation, Cluster: g.Cluster, GroupID: g.ID, Revision: n.Revision},
+		Tags:     p.tagsOf(g, n),
 		Zone:     revision.GetZone(),
 		Template: template,
 		Image:    revision.GetImage(),
@@ -31,11 +33,20 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Labels:   kube.Labels(g, revision, n.Metadata),
 		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
+	// Dress adds the labels that the kubelet may not.
+	all := len(request.Labels)
+	if maps.DeleteFunc(request.Labels, func(key, _ string) bool { return !kubelet.MaySetLabel(key) }); len(request.Labels) < all {
+		request.Taints = append(request.Taints, &v1.NodeTaint{Key: kube.LabelsPendingTaint.Key, Effect: v1.NodeTaint_NO_SCHEDULE})
+	}
 	if request.UserData, err = p.userDataOf(ctx, g.ID, revision); err != nil {
 		return request, err
 	}
-	request.Labels[labelDigest] = p.digestsOf(g.ID, revision, request.UserData)[0]
+	request.Labels[kube.LabelRevisionDigest] = p.digestsOf(g.ID, revision, request.UserData)[0]
 	return request, nil
+}
+
+func (p *provisioner) tagsOf(g *group.Group, n *group.Node) provider.Tags {
+	return provider.Tags{Installation: p.Installation, Cluster: g.Cluster, GroupID: g.ID, Revision: n.Revision}
 }
 
 func (p *provisioner) userDataOf(ctx context.Context, groupID string, revision *v1.Revision) (string, error) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
@@ -20,7 +21,9 @@ import (
 // the backup or in a log that is gone, and has the same id.
 func (p *provisioner) hasLostPast(g *group.Group) bool {
 	return !g.HasPast && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
-		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt)
+		// A Node that is being adopted has its labels a moment before the log has it.
+		beingAdopted := g.Adoption.Matching && kube.MarkedAdopted(node, g)
+		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt) && !beingAdopted
 	})
 }
 
@@ -72,6 +75,11 @@ func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Ou
 	version := fmt.Sprint(listed.has(name), node != nil, g.Hold.Answered)
 	return loop.Await(s, loop.Key{Action: "survey the machine", Subject: name}, version, func(ctx context.Context) (*provider.Machine, error) {
 		switch {
+		case n != nil && n.Adopted() && n.Origin != group.Identified:
+			return nil, nil
+		case n != nil && !n.Pending() && kube.Own(node, n.Identity()) != nil && node.Spec.ProviderID != n.ProviderID:
+			// Its Node doesn't have the provider's own ID for it.
+			return p.findVerified(ctx, g.ID, name, n.ProviderID, n.Revision)
 		case node != nil && n != nil && n.Pending():
 			// Its record is from the middle of its creation.
 			return p.findVerified(ctx, g.ID, name, node.Spec.ProviderID, n.Revision)
@@ -87,7 +95,12 @@ func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Ou
 
 // surveyMember reports whether the log is right about one of its nodes.
 func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provider.Machine) bool {
-	switch {
+	switch node := p.nodeOf(n); {
+	case n.Adopted() && n.Origin != group.Identified:
+		if node != nil && kube.MarkedAdopted(node, s.Group) {
+			return true
+		}
+		s.Record(n.Name, &v1.NodeForgotten{Abandoned: node != nil})
 	case machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID:
 		s.Record(n.Name, &v1.NodeForgotten{})
 	case !p.tagged(*machine, s.Group.ID):
@@ -96,7 +109,7 @@ func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provide
 		s.Record(n.Name, &v1.MachineCreated{ProviderId: machine.ProviderID})
 	default:
 		// Until the observer has seen its Node, it would pass for one that never served.
-		return n.Joined || p.nodeOf(n) == nil
+		return n.Joined || node == nil
 	}
 	return false
 }
@@ -110,13 +123,20 @@ func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provide
 	if i := slices.IndexFunc(s.Group.Strays, func(stray group.Stray) bool { return stray.Name == name }); i >= 0 {
 		known = &s.Group.Strays[i]
 	}
+	if named := p.nodes.Get(name); named != nil && kube.MarkedAdopted(named, s.Group) {
+		if fitting := revisions[named.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
+			labelled, _ := strconv.ParseInt(named.Labels[kube.LabelRevision], 10, 64)
+			s.Record(name, kube.Adopted(named, choose(fitting, labelled)))
+			return false
+		}
+	}
 	seen := sighting{exists: machine != nil && p.tagged(*machine, s.Group.ID)}
 	if seen.exists {
 		node = kube.Own(p.nodes.Get(name), machine.ProviderID)
 		seen.hasNode = p.nodes.Get(name) != nil
 	}
 	if node != nil {
-		if fitting := revisions[node.Labels[labelDigest]]; len(fitting) > 0 {
+		if fitting := revisions[node.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
 			s.Record(name, &v1.MachineAdopted{
 				ProviderId: machine.ProviderID, Revision: choose(fitting, machine.Tags.Revision), JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
 			})

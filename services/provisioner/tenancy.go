@@ -80,8 +80,12 @@ func (p *provisioner) policyOf(g *group.Group) kube.TenancyPolicy {
 	tenancy := g.Tenancy()
 	admitted := slices.Concat(tenancy.Namespaces, p.Config.GetSystemNamespaces())
 	slices.Sort(admitted)
+	var adopted []string
+	for _, n := range g.Select(func(n *group.Node) bool { return n.Adopted() && !n.Unconfirmed }) {
+		adopted = append(adopted, n.Name)
+	}
 	return kube.TenancyPolicy{
-		Installation: p.Installation, GroupID: g.ID, Group: g.Name, NodePrefix: g.NodePrefix,
+		Installation: p.Installation, GroupID: g.ID, Group: g.Name, NodePrefix: g.NodePrefix, Adopted: adopted,
 		Project: tenancy.Project, Namespaces: slices.Compact(admitted),
 	}
 }
@@ -91,7 +95,7 @@ func (p *provisioner) markNodes(s *loop.Step, nodes []*group.Node, project strin
 	marked = true
 	for _, n := range nodes {
 		node := p.nodeOf(n)
-		if node == nil || n.Released || isMarked(node, project) {
+		if node == nil || n.Released || n.Unconfirmed || isMarked(node, project) {
 			continue
 		}
 		edited := loop.Do(s, loop.Key{Action: "mark the Node's project", Subject: n.Name}, project+" "+node.ResourceVersion, func(ctx context.Context) error {

@@ -48,3 +48,25 @@ func (t timeLimited) Restart(ctx context.Context, name string) error {
 	defer cancel()
 	return t.inner.Restart(ctx, name)
 }
+
+// Adopt implements provider.Adopter, also for a provider that can identify no machine.
+func (t timeLimited) Adopt(ctx context.Context, node provider.Node, tags provider.Tags) (provider.Machine, error) {
+	inner, adopts := t.inner.(provider.Adopter)
+	if !adopts {
+		return provider.Machine{}, provider.ErrNotFound
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.limit)
+	defer cancel()
+	return inner.Adopt(ctx, node, tags)
+}
+
+// JoinFailure implements provider.JoinWatcher, also for a provider that can't see its machines.
+func (t timeLimited) JoinFailure(ctx context.Context, name string) (string, error) {
+	inner, watches := t.inner.(provider.JoinWatcher)
+	if !watches {
+		return "", nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.limit)
+	defer cancel()
+	return inner.JoinFailure(ctx, name)
+}

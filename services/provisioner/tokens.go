@@ -12,16 +12,18 @@ import (
 )
 
 // joinOf issues the node's token. It lasts for as long as the node could still start.
-func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node) (join provider.Join, err error) {
+func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node) (join provider.Join, warning string, err error) {
 	if p.Tokens == nil {
-		return join, nil
+		return join, "", nil
 	}
-	join = p.Join
+	if join, warning, err = p.Join(ctx); err != nil {
+		return join, "", err
+	}
 	lifetime := p.limits.GetCallTimeout().AsDuration() + g.Strategy.StartupTimeout + g.Strategy.MinReady
 	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, time.Now().Add(lifetime)); err != nil {
-		return join, fmt.Errorf("issue a bootstrap token: %w", err)
+		return join, "", fmt.Errorf("issue a bootstrap token: %w", err)
 	}
-	return join, nil
+	return join, warning, nil
 }
 
 // removeToken is for a node that has joined or never will. It reports whether the log says that the token is gone.

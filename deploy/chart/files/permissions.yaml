@@ -32,3 +32,8 @@ soleTenancy:
 # In kube-system only.
 bootstrapTokens:
   - {apiGroups: [""], resources: [secrets], verbs: [get, create, update, delete]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kubelet-config], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+# In kube-public only, wherever it has bootstrapTokens.
+clusterInfo:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}

@@ -35,8 +35,6 @@
   {{- end }}
   {{- if hasKey .provider "sim" }}
     {{- $simulated = true }}
-  {{- else if not .join }}
-    {{- fail (printf "cluster %s: real machines need join; give api_server and ca_file" .name) }}
   {{- end }}
 {{- end }}
 {{- if ne $simulated (not (empty .Values.simClaim)) }}

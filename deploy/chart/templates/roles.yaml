@@ -28,27 +28,31 @@ subjects:
 
 {{- if without (include "drover.localProviders" . | fromJsonArray) "sim" }}
 {{- $provisioner := dict "root" . "name" "provisioner" }}
+{{- range list
+    (dict "name" "bootstrap-tokens" "namespace" "kube-system" "rules" "bootstrapTokens")
+    (dict "name" "cluster-info" "namespace" "kube-public" "rules" "clusterInfo") }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ $prefix }}:bootstrap-tokens
-  namespace: kube-system
+  name: {{ $prefix }}:{{ .name }}
+  namespace: {{ .namespace }}
   labels:
     {{- include "drover.labels" $provisioner | nindent 4 }}
 rules:
-  {{- (.Files.Get "files/permissions.yaml" | fromYaml).bootstrapTokens | toYaml | nindent 2 }}
+  {{- get ($.Files.Get "files/permissions.yaml" | fromYaml) .rules | toYaml | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ $prefix }}:bootstrap-tokens
-  namespace: kube-system
+  name: {{ $prefix }}:{{ .name }}
+  namespace: {{ .namespace }}
   labels:
     {{- include "drover.labels" $provisioner | nindent 4 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $prefix }}:bootstrap-tokens"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $prefix }}:{{ .name }}"}
 subjects:
-  - {kind: ServiceAccount, name: {{ .Release.Name }}-provisioner, namespace: {{ quote .Release.Namespace }}}
+  - {kind: ServiceAccount, name: {{ $.Release.Name }}-provisioner, namespace: {{ quote $.Release.Namespace }}}
+{{- end }}
 
 {{- /* The bindings of deploy/join.yaml. */}}
 {{- range list

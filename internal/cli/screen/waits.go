@@ -13,6 +13,7 @@ var waitEnds = map[string]struct{ timed, open string }{
 	"DrainBlocked":         {"the drain times out", "no time limit"},
 	"NodeDraining":         {"the drain times out", ""},
 	"NodeStarting":         {"the wait ends", ""},
+	"JoinFailing":          {"replaced unless it is ready", ""},
 	"NodeRestarting":       {"replaced unless it is back", ""},
 	"NodeNotReady":         {"repair is due", ""},
 	"NodeUnhealthy":        {"repair is due", ""},

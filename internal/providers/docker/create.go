@@ -6,12 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 	"k8s.io/apimachinery/pkg/util/wait"
 
@@ -105,7 +103,8 @@ func (p *Provider) joinAndStart(ctx context.Context, id string, request provider
 	if err != nil {
 		return err
 	}
-	script, err := request.JoinScript(providerID(request.Name), kubeletConfig(host, request.Preset))
+	request.Template = withHostReserved(request, host)
+	script, err := request.JoinScript(providerID(request.Name), kubeletConfig)
 	if err != nil {
 		return err
 	}
@@ -122,22 +121,6 @@ func (p *Provider) joinAndStart(ctx context.Context, id string, request provider
 		return fmt.Errorf("start container %s: %w", request.Name, err)
 	}
 	return nil
-}
-
-// kubeletConfig fits a kubelet to a container, where it sees the cores, memory, swap and disk of the whole host.
-func kubeletConfig(host system.Info, preset *v1.Preset) map[string]any {
-	return map[string]any{
-		"cgroupDriver": "cgroupfs", "failCgroupV1": false, "failSwapOn": false,
-		// A lower score takes CAP_SYS_RESOURCE.
-		"oomScoreAdj": 0,
-		"systemReserved": map[string]string{
-			"cpu":    strconv.Itoa(host.NCPU - int(preset.GetVcpus())),
-			"memory": strconv.FormatInt(host.MemTotal-memoryOf(preset), 10),
-		},
-		// To name one threshold turns the others off.
-		"evictionHard":                map[string]string{"nodefs.available": "0%"},
-		"imageGCHighThresholdPercent": 100,
-	}
 }
 
 func memoryOf(preset *v1.Preset) int64 { return int64(preset.GetMemoryGibibytes()) << 30 }

@@ -100,6 +100,7 @@ func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider
 		maps.Copy(labels, request.Labels)
 		request.Labels = labels
 	}
+	request.Join.KubeletFlags = slices.Concat(request.Join.KubeletFlags, p.hosts[c.Address].GetKubeletFlags())
 	script, err := request.JoinScript(c.machine().ProviderID, nil)
 	if err != nil {
 		return err
@@ -107,20 +108,28 @@ func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider
 	if err := p.claims.advance(ctx, c, joining); err != nil {
 		return err
 	}
-	if !h.marked {
-		err = h.reset(ctx)
+	if h.owner == "" {
+		if err := h.reset(ctx); err != nil {
+			// Nothing of this node is on the host, so there is no reason to hold it.
+			return p.freeAfter(ctx, err, *c, func() error { return nil })
+		}
 	}
-	if err == nil {
-		err = h.join(ctx, script, request)
+	if err := h.join(ctx, script, request); err != nil {
+		return p.freeAfter(ctx, err, *c, func() error { return h.reset(ctx) })
 	}
-	if err == nil {
-		return p.claims.advance(ctx, c, joined)
+	return p.claims.advance(ctx, c, joined)
+}
+
+// freeAfter frees a host on which a command has failed, once it is clean, so that the next try may take another.
+// Where the connection broke instead, the command may still be running.
+func (p *Provider) freeAfter(ctx context.Context, failure error, c claim, clean func() error) error {
+	if _, answered := errors.AsType[*commandError](failure); !answered {
+		return failure
 	}
-	// A host that can't join shouldn't hold its request for ever. Once it is clean, the next try may take another.
-	if _, answered := errors.AsType[*commandError](err); answered && h.reset(ctx) == nil {
-		return errors.Join(err, p.claims.drop(ctx, *c))
+	if err := clean(); err != nil {
+		return errors.Join(failure, err)
 	}
-	return err
+	return errors.Join(failure, p.claims.drop(ctx, c))
 }
 
 func noCapacity(request provider.Request, failures []string) error {

@@ -14,22 +14,32 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-var errOccupied = errors.New("it is a node that Drover has no claim for, so it is left alone; drain and reset it by hand, and remove /etc/drover")
+var errOccupied = errors.New("it is a node that Drover has no claim for, so it is left alone; adopt it, or drain and reset it by hand and remove /etc/drover")
 
-// host is a connection to a host that is free, or is this claim's.
+// host is a connection to one host.
 type host struct {
 	client *ssh.Client
 	config *configv1.SshProvider
 	shell  string
-	// marked is set if the host has this claim's join files.
-	marked bool
+	// owner is the name of the node that the host is, or empty for a free host.
+	owner string
 }
 
-// withHost asks the host whose it is before anything runs there. The claims may be from an old backup.
-func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error) (err error) {
+// withHost works only on a host that says that it is free or this claim's. The claims may be from an old backup.
+func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error) error {
+	return p.onHost(ctx, c.Address, func(h *host) error {
+		if h.owner != "" && h.owner != c.Name {
+			return errOccupied
+		}
+		return work(h)
+	})
+}
+
+// onHost logs in, and asks the host whose it is.
+func (p *Provider) onHost(ctx context.Context, address string, work func(*host) error) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("host %s: %w", c.Address, err)
+			err = fmt.Errorf("host %s: %w", address, err)
 		}
 	}()
 	ctx, hangUp := context.WithCancel(ctx)
@@ -38,7 +48,7 @@ func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error
 	if p.dialer.user != "root" {
 		h.shell = "sudo -n sh"
 	}
-	if h.client, err = p.dialer.dial(ctx, c.Address); err != nil {
+	if h.client, err = p.dialer.dial(ctx, address); err != nil {
 		return err
 	}
 	output, err := h.run(ctx, "finding its owner", whoseScript)
@@ -46,10 +56,7 @@ func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error
 		return err
 	}
 	// A login may print something first.
-	_, owner, _ := strings.Cut(output, ownerPrefix)
-	if h.marked = owner != ""; h.marked && owner != c.Name {
-		return errOccupied
-	}
+	_, h.owner, _ = strings.Cut(output, ownerPrefix)
 	return work(h)
 }
 

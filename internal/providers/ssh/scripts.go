@@ -1,39 +1,34 @@
 package ssh
 
 import (
+	_ "embed"
 	"fmt"
 	"strings"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const ownerPrefix = "drover-owner:"
+const (
+	ownerPrefix = "drover-owner:"
+	// kubeadmOwner is no Node's name, and stands for that of a host that kubeadm has joined.
+	kubeadmOwner     = "/kubeadm"
+	controlPlaneMark = "runs-the-control-plane"
+)
 
-// whoseScript also knows a node that kubeadm has made.
 const whoseScript = `printf ` + ownerPrefix + `
-if [ -e /etc/drover/name ]; then cat /etc/drover/name; elif [ -e /etc/kubernetes/kubelet.conf ]; then printf /kubeadm; fi`
+if [ -e /etc/drover/name ]; then cat /etc/drover/name; elif [ -e /etc/kubernetes/kubelet.conf ]; then printf ` + kubeadmOwner + `; fi`
 
-// defaultJoin installs nothing, so it has to refuse a host that isn't what the group's status would say.
-const defaultJoin = `installed=$(kubelet --version)
-case "$installed" in
-*" v${DROVER_KUBERNETES_VERSION%.*}."*) ;;
-*) echo "the host has $installed, and the group wants $DROVER_KUBERNETES_VERSION" >&2; exit 1 ;;
-esac
-` + provider.StartKubelet
+// idsScript also tells of a control plane, whose Node may have lost its role's label.
+const idsScript = `cat /proc/sys/kernel/random/boot_id /etc/machine-id || true
+for part in kube-apiserver etcd; do [ ! -e /etc/kubernetes/manifests/$part.yaml ] || echo " ` + controlPlaneMark + `"; done`
 
-// defaultReset removes nothing while a volume is mounted below it.
-const defaultReset = `if [ -e /etc/systemd/system/drover-kubelet.service ]; then
-  systemctl disable --now drover-kubelet.service
-  rm /etc/systemd/system/drover-kubelet.service
-fi
-pods=$(crictl pods --quiet)
-[ -z "$pods" ] || crictl rmp --force $pods
-[ -d /var/lib/kubelet ] || exit 0
-cd /var/lib/kubelet
-mounts() { cut -d ' ' -f 2 /proc/mounts | grep -F "$(pwd -P)/"; }
-mounts | sort -r | while IFS= read -r path; do umount "$path"; done
-if mounts >&2; then echo "these are still mounted" >&2; exit 1; fi
-rm -rf ./*`
+const joinFailureScript = `cat ` + provider.JoinFailureFile + ` 2>/dev/null || true`
+
+// defaultJoin installs nothing.
+const defaultJoin = provider.StartKubelet
+
+//go:embed reset.sh
+var defaultReset string
 
 const defaultReboot = "systemctl reboot"
 

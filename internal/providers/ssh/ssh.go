@@ -140,7 +140,21 @@ func (p *Provider) Release(ctx context.Context, name string) error {
 	})
 }
 
-// Check logs in to every host, and changes nothing there.
+// JoinFailure implements provider.JoinWatcher.
+func (p *Provider) JoinFailure(ctx context.Context, name string) (failure string, err error) {
+	found, err := p.claims.find(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	err = p.withHost(ctx, found, func(h *host) error {
+		output, err := h.run(ctx, "reading its last failure", joinFailureScript)
+		failure = provider.LastJoinFailure(output)
+		return err
+	})
+	return failure, err
+}
+
+// Check logs in to every host, and changes nothing there. A host that kubeadm has joined is there to be adopted.
 func (p *Provider) Check(ctx context.Context) error {
 	all, _, err := p.claims.read(ctx)
 	if err != nil {
@@ -156,7 +170,12 @@ func (p *Provider) Check(ctx context.Context) error {
 	for i, listed := range p.config.GetHosts() {
 		address := WithPort(listed.GetAddress())
 		logins.Go(func() error {
-			faults[i] = p.withHost(ctx, claim{Name: owners[address], Address: address}, func(*host) error { return nil })
+			faults[i] = p.onHost(ctx, address, func(h *host) error {
+				if h.owner != "" && h.owner != owners[address] && h.owner != kubeadmOwner {
+					return errOccupied
+				}
+				return nil
+			})
 			return nil
 		})
 	}

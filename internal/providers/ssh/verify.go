@@ -26,7 +26,7 @@ func (p *Provider) Verify(ctx context.Context, machine provider.Machine) error {
 	exists := false
 	if p.hosts[address] != nil {
 		err := p.withHost(ctx, told, func(h *host) error {
-			exists = h.marked
+			exists = h.owner != ""
 			return nil
 		})
 		if err != nil && !errors.Is(err, errOccupied) {

@@ -568,6 +568,7 @@ type Event struct {
 	//	*Event_ImageOffered
 	//	*Event_TenancyEnforced
 	//	*Event_TenancyFailed
+	//	*Event_MatchingFailed
 	//	*Event_TokenRemoved
 	//	*Event_MachineAdopted
 	//	*Event_NodeForgotten
@@ -1003,6 +1004,15 @@ func (x *Event) GetTenancyFailed() *TenancyFailed {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_TenancyFailed); ok {
 			return x.TenancyFailed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMatchingFailed() *MatchingFailed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MatchingFailed); ok {
+			return x.MatchingFailed
 		}
 	}
 	return nil
@@ -1455,6 +1465,10 @@ type Event_TenancyFailed struct {
 	TenancyFailed *TenancyFailed `protobuf:"bytes,75,opt,name=tenancy_failed,json=tenancyFailed,proto3,oneof"`
 }
 
+type Event_MatchingFailed struct {
+	MatchingFailed *MatchingFailed `protobuf:"bytes,76,opt,name=matching_failed,json=matchingFailed,proto3,oneof"`
+}
+
 type Event_TokenRemoved struct {
 	TokenRemoved *TokenRemoved `protobuf:"bytes,80,opt,name=token_removed,json=tokenRemoved,proto3,oneof"`
 }
@@ -1663,6 +1677,8 @@ func (*Event_ImageOffered) isEvent_Kind() {}
 func (*Event_TenancyEnforced) isEvent_Kind() {}
 
 func (*Event_TenancyFailed) isEvent_Kind() {}
+
+func (*Event_MatchingFailed) isEvent_Kind() {}
 
 func (*Event_TokenRemoved) isEvent_Kind() {}
 
@@ -5089,6 +5105,51 @@ func (x *SelectorMatched) GetSkippedCount() int64 {
 	return 0
 }
 
+// The Nodes that spec.adopt.node_selector matches can't be listed or labelled.
+type MatchingFailed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Message       string                 `protobuf:"bytes,1,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MatchingFailed) Reset() {
+	*x = MatchingFailed{}
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MatchingFailed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MatchingFailed) ProtoMessage() {}
+
+func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
+func (*MatchingFailed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *MatchingFailed) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
 // A Node that a selector matches, and that is not adopted.
 type SkippedNode struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -5100,7 +5161,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5112,7 +5173,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5125,7 +5186,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -5153,7 +5214,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5165,7 +5226,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5178,7 +5239,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -5199,7 +5260,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5211,7 +5272,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5224,7 +5285,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -5243,7 +5304,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5255,7 +5316,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5268,7 +5329,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
 }
 
 // A group that could not take the pods, or was not preferred.
@@ -5282,7 +5343,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5294,7 +5355,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5341,7 +5402,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
 	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\xea&\n" +
+	"\x06author\"\xb0'\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -5385,7 +5446,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x15maintenance_cancelled\x18H \x01(\v2\x1f.drover.v1.MaintenanceCancelledH\x00R\x14maintenanceCancelled\x12>\n" +
 	"\rimage_offered\x18I \x01(\v2\x17.drover.v1.ImageOfferedH\x00R\fimageOffered\x12G\n" +
 	"\x10tenancy_enforced\x18J \x01(\v2\x1a.drover.v1.TenancyEnforcedH\x00R\x0ftenancyEnforced\x12A\n" +
-	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12>\n" +
+	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12D\n" +
+	"\x0fmatching_failed\x18L \x01(\v2\x19.drover.v1.MatchingFailedH\x00R\x0ematchingFailed\x12>\n" +
 	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x12D\n" +
 	"\x0fmachine_adopted\x18Q \x01(\v2\x19.drover.v1.MachineAdoptedH\x00R\x0emachineAdopted\x12A\n" +
 	"\x0enode_forgotten\x18R \x01(\v2\x18.drover.v1.NodeForgottenH\x00R\rnodeForgotten\x12J\n" +
@@ -5651,7 +5713,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"node_count\x18\x01 \x01(\x03R\tnodeCount\x120\n" +
 	"\askipped\x18\x02 \x03(\v2\x16.drover.v1.SkippedNodeR\askipped\x12#\n" +
-	"\rskipped_count\x18\x03 \x01(\x03R\fskippedCount\"9\n" +
+	"\rskipped_count\x18\x03 \x01(\x03R\fskippedCount\"*\n" +
+	"\x0eMatchingFailed\x12\x18\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"9\n" +
 	"\vSkippedNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"4\n" +
@@ -5675,7 +5739,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 80)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 81)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -5755,24 +5819,25 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*JoinFailureSeen)(nil),           // 75: drover.v1.JoinFailureSeen
 	(*NodeAdopted)(nil),               // 76: drover.v1.NodeAdopted
 	(*SelectorMatched)(nil),           // 77: drover.v1.SelectorMatched
-	(*SkippedNode)(nil),               // 78: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 79: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 80: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 81: drover.v1.OwnerTookOver
-	nil,                               // 82: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 83: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 84: drover.v1.TargetChanged.Alternative
-	nil,                               // 85: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 86: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 87: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 88: drover.v1.Revision
-	(*Halt)(nil),                      // 89: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 90: google.protobuf.Duration
-	(*Image)(nil),                     // 91: drover.v1.Image
-	(Repair_Action)(0),                // 92: drover.v1.Repair.Action
+	(*MatchingFailed)(nil),            // 78: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 79: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 80: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 81: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 82: drover.v1.OwnerTookOver
+	nil,                               // 83: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 84: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 85: drover.v1.TargetChanged.Alternative
+	nil,                               // 86: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 87: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 88: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 89: drover.v1.Revision
+	(*Halt)(nil),                      // 90: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 91: google.protobuf.Duration
+	(*Image)(nil),                     // 92: drover.v1.Image
+	(Repair_Action)(0),                // 93: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	86,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	87,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	7,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	8,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	9,   // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -5814,76 +5879,77 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	58,  // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
 	60,  // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
 	61,  // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	31,  // 42: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	72,  // 43: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	73,  // 44: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	74,  // 45: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	75,  // 46: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	76,  // 47: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	77,  // 48: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	79,  // 49: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	80,  // 50: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	81,  // 51: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
-	38,  // 52: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	39,  // 53: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	40,  // 54: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	41,  // 55: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	42,  // 56: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	62,  // 57: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	63,  // 58: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	64,  // 59: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	65,  // 60: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	66,  // 61: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	53,  // 62: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	43,  // 63: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	44,  // 64: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	45,  // 65: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	46,  // 66: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	47,  // 67: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	68,  // 68: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	69,  // 69: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	67,  // 70: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	70,  // 71: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	71,  // 72: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	82,  // 73: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	87,  // 74: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	88,  // 75: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 76: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	83,  // 77: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	87,  // 78: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	88,  // 79: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10,  // 80: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,   // 81: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,   // 82: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	89,  // 83: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	26,  // 84: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	90,  // 85: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	90,  // 86: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	90,  // 87: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	90,  // 88: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	90,  // 89: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,   // 90: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	86,  // 91: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,   // 92: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	86,  // 93: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	86,  // 94: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	86,  // 95: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	91,  // 96: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	88,  // 97: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	86,  // 98: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	92,  // 99: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,   // 100: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	84,  // 101: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	85,  // 102: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	86,  // 103: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	86,  // 104: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	86,  // 105: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	78,  // 106: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	107, // [107:107] is the sub-list for method output_type
-	107, // [107:107] is the sub-list for method input_type
-	107, // [107:107] is the sub-list for extension type_name
-	107, // [107:107] is the sub-list for extension extendee
-	0,   // [0:107] is the sub-list for field type_name
+	78,  // 42: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	31,  // 43: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	72,  // 44: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	73,  // 45: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	74,  // 46: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	75,  // 47: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	76,  // 48: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	77,  // 49: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	80,  // 50: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	81,  // 51: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	82,  // 52: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	38,  // 53: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	39,  // 54: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	40,  // 55: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	41,  // 56: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	42,  // 57: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	62,  // 58: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	63,  // 59: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	64,  // 60: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	65,  // 61: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	66,  // 62: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	53,  // 63: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	43,  // 64: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	44,  // 65: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	45,  // 66: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	46,  // 67: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	47,  // 68: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	68,  // 69: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	69,  // 70: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	67,  // 71: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	70,  // 72: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	71,  // 73: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	83,  // 74: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	88,  // 75: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	89,  // 76: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 77: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	84,  // 78: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	88,  // 79: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	89,  // 80: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10,  // 81: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 82: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,   // 83: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	90,  // 84: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	26,  // 85: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	91,  // 86: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	91,  // 87: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	91,  // 88: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	91,  // 89: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	91,  // 90: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,   // 91: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	87,  // 92: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	4,   // 93: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	87,  // 94: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	87,  // 95: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	87,  // 96: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	92,  // 97: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	89,  // 98: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	87,  // 99: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	93,  // 100: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,   // 101: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	85,  // 102: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	86,  // 103: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	87,  // 104: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	87,  // 105: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	87,  // 106: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	79,  // 107: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	108, // [108:108] is the sub-list for method output_type
+	108, // [108:108] is the sub-list for method input_type
+	108, // [108:108] is the sub-list for extension type_name
+	108, // [108:108] is the sub-list for extension extendee
+	0,   // [0:108] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -5939,6 +6005,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_ImageOffered)(nil),
 		(*Event_TenancyEnforced)(nil),
 		(*Event_TenancyFailed)(nil),
+		(*Event_MatchingFailed)(nil),
 		(*Event_TokenRemoved)(nil),
 		(*Event_MachineAdopted)(nil),
 		(*Event_NodeForgotten)(nil),
@@ -5977,7 +6044,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   80,
+			NumMessages:   81,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,155 @@
+package group
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// ControlPlaneRoles are the keys of the labels and taints by which installers mark a control plane's Nodes.
+var ControlPlaneRoles = []string{
+	"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "node-role.kubernetes.io/controlplane", "node-role.kubernetes.io/etcd",
+}
+
+// Origin says where a node's machine came from, and so what Drover may do to it.
+type Origin int
+
+// The origins. All but Created are of adopted nodes.
+const (
+	// Created means that Drover asked the provider for the machine.
+	Created Origin = iota
+	// Unidentified means that the provider has yet to look for the machine.
+	Unidentified
+	// Identified means that the provider has it, so Drover restarts and deletes it like one that it created.
+	Identified
+	// Unmanaged means that the provider doesn't have it. Drover only drains the node, and leaves it to its owner.
+	Unmanaged
+)
+
+// Adoption is the progress of spec.adopt.
+type Adoption struct {
+	// Matching is set from a change of the selector until its Nodes are members. Round counts those changes.
+	Matching bool
+	Round    int
+	// Error says why the Nodes can't be matched.
+	Error string
+	// Unconfirmed is set while some adopted nodes are.
+	Unconfirmed bool
+	// Names are those of all nodes that the group has ever adopted. They lack its prefix, so they can't be told otherwise.
+	Names []string
+	// AwaitingOwner are the drained Nodes that have left the group, and that their owner has yet to deal with.
+	AwaitingOwner []LeftNode
+}
+
+// LeftNode is a Node that was left to its owner.
+type LeftNode struct{ Name, Identity string }
+
+// noMetadata is that of an adopted node, whose labels and taints are not from Drover.
+var noMetadata = &Metadata{}
+
+// Adopting reports whether it is open which nodes the group has. Nothing is added to it or retired meanwhile.
+func (g *Group) Adopting() bool { return g.Adoption.Matching || g.Adoption.Unconfirmed }
+
+// Selector returns the labels of the Nodes that the group is to adopt, or none if it is to adopt no Node.
+func (g *Group) Selector() map[string]string {
+	if g.Deleting() {
+		return nil
+	}
+	return g.Spec.GetAdopt().GetNodeSelector()
+}
+
+// Adopted reports whether the node existed before it was in the group.
+func (n *Node) Adopted() bool { return n.Origin != Created }
+
+// Restartable reports whether the provider can restart the node's machine.
+func (n *Node) Restartable() bool { return n.Origin == Created || n.Origin == Identified }
+
+// Identity returns what tells the node's Node from another of its name.
+func (n *Node) Identity() string {
+	if n.Adopted() {
+		return n.AdoptedIdentity
+	}
+	return n.ProviderID
+}
+
+// followSelector comes before the spec changes. Taking the selector away matters only while nodes can still be given back.
+func (d *Draft) followSelector(next *v1.NodeGroupSpec) {
+	selector := next.GetAdopt().GetNodeSelector()
+	if !maps.Equal(selector, d.Spec.GetAdopt().GetNodeSelector()) && (len(selector) > 0 && !d.Deleting() || d.Adopting()) {
+		d.Adoption.Matching, d.Adoption.Error = true, ""
+		d.Adoption.Round++
+	}
+}
+
+func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
+	revision := d.Revision(e.GetRevision())
+	if d.Node(name) != nil || revision == nil || e.GetIdentity() == "" || !d.Adoption.Matching && !d.OnHold() {
+		return errors.New("the node exists, its revision or identity is missing, or the group is not adopting")
+	}
+	// It has served, so it has the protection of the budget and the brake from the start.
+	d.put(&Node{
+		Name: name, Revision: e.GetRevision(), Metadata: noMetadata, RequestedAt: e.GetJoinedAt().AsTime(),
+		Origin: Unidentified, AdoptedIdentity: e.GetIdentity(), KubeletVersion: e.GetKubeletVersion(), Unconfirmed: !d.OnHold(),
+		Machine: MachineRunning, CreatedAt: d.now, TokenRemoved: true, Joined: true, EverAvailable: true,
+		NotReadyReason: "the observer has not looked at it since its adoption",
+	})
+	d.Adoption.Unconfirmed = d.Adoption.Unconfirmed || !d.OnHold()
+	if !slices.Contains(d.Adoption.Names, name) {
+		d.Adoption.Names = append(slices.Clip(d.Adoption.Names), name)
+	}
+	d.forgetLeftNode(name)
+	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
+	revision.Proven, d.HasPast, d.Reconciling = true, true, true
+	return nil
+}
+
+func (d *Draft) selectorMatched() error {
+	if !d.Adoption.Matching {
+		return errors.New("no selector waits to be matched")
+	}
+	d.Adoption.Matching, d.Adoption.Error, d.HasPast, d.Reconciling = false, "", true, true
+	return nil
+}
+
+// staying counts the nodes that the group would keep if its target allowed.
+func (g *Group) staying() int {
+	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded })
+}
+
+// followAdoption confirms the adopted nodes once the group has room for all, or a user accepts that it hasn't.
+// Until then a selector that matches too much has cost nothing, and the nodes can be given back.
+func (d *Draft) followAdoption(event *v1.Event) {
+	if !d.Adoption.Unconfirmed || d.Adoption.Matching || d.OnHold() {
+		return
+	}
+	unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() })
+	if d.Spec.GetAutoscaling() != nil && !d.Deleting() && clamp(d.staying(), d.Spec.GetAutoscaling()) > d.Target() {
+		d.setTarget(d.staying())
+	}
+	surplus := d.staying() - d.Target()
+	if len(unconfirmed) > 0 && (d.Deleting() || surplus > 0 && event.GetRolloutResumed() == nil) {
+		return
+	}
+	for _, n := range unconfirmed {
+		d.edit(n, func(n *Node) { n.Unconfirmed = false })
+		d.Surplus = max(d.Surplus, surplus)
+	}
+	d.Adoption.Unconfirmed = false
+}
+
+func (d *Draft) leftToOwner(n *Node, e *v1.NodeLeftToOwner) {
+	if d.drop(n); !e.GetGone() {
+		d.Adoption.AwaitingOwner = append(slices.Clip(d.Adoption.AwaitingOwner), LeftNode{n.Name, n.Identity()})
+	}
+}
+
+// forgetLeftNode reports whether a Node of this name awaited its owner.
+func (d *Draft) forgetLeftNode(name string) bool {
+	i := slices.IndexFunc(d.Adoption.AwaitingOwner, func(left LeftNode) bool { return left.Name == name })
+	if i >= 0 {
+		d.Adoption.AwaitingOwner = slices.Delete(slices.Clone(d.Adoption.AwaitingOwner), i, i+1)
+	}
+	return i >= 0
+}

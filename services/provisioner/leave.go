@@ -1,0 +1,93 @@
+package provisioner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/loop"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// mayDelete reports whether a node's machine is Drover's to delete. An adopted one is not once another Node has its name:
+// the machine may have registered again in a way that Drover can't recognise, and nothing has drained that Node.
+func (p *provisioner) mayDelete(n *group.Node) bool {
+	return !n.Adopted() || n.Machine == group.MachineDeleted || n.Origin == group.Identified && !takenOver(n, p.nodes.Get(n.Name))
+}
+
+func takenOver(n *group.Node, named *corev1.Node) bool {
+	return named != nil && kube.Own(named, n.Identity()) == nil
+}
+
+// confirmNotTakenOver is mayDelete's last look.
+func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) error {
+	if !n.Adopted() {
+		return nil
+	}
+	named, err := p.Cluster.GetNode(ctx, n.Name)
+	if err == nil && takenOver(n, named) {
+		return errors.New("another Node has registered under its name")
+	}
+	return kube.IgnoreNotFound(err)
+}
+
+// leaveToOwner ends a drained node that Drover may not delete. Its Node stays cordoned, with a word for its owner.
+func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
+	g := s.Group
+	left := loop.Await(s, dressKey(n), "left to its owner", func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
+		if err := p.confirmEmpty(ctx, g.ID, n, (*group.Node).Doomed); err != nil {
+			return nil, err
+		}
+		if err := p.untag(ctx, g.ID, n); err != nil {
+			return nil, err
+		}
+		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
+		if err != nil {
+			return nil, err
+		}
+		return &v1.NodeLeftToOwner{Gone: node == nil}, kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+			kube.RemoveTaints(node, steeringTaint)
+			// The cordon is the owner's from here on.
+			delete(node.Annotations, kube.AnnotationCordon)
+			markReleased(node, fmt.Sprintf("Group %s has drained this node, and does not manage its machine: %s.", g.Name, group.AdviceForOwner))
+		})
+	})
+	reportStall(s, n, "it can't be left to its owner", left.Err)
+	if left.Done {
+		s.Record(n.Name, left.Value)
+	}
+}
+
+// untag releases an adopted node's machine. It goes by the tags, since the log may not have heard of them yet.
+func (p *provisioner) untag(ctx context.Context, groupID string, n *group.Node) error {
+	if n.Origin == group.Unmanaged || n.Unconfirmed {
+		return nil
+	}
+	machine, err := p.findOwn(ctx, groupID, n.Name)
+	if machine != nil {
+		err = p.Provider.Release(ctx, n.Name)
+	}
+	if err == nil {
+		p.inventory.dispose(n.Name)
+	}
+	return err
+}
+
+func markReleased(node *corev1.Node, word string) {
+	kube.UnmarkAdopted(node)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationReleased, word)
+}
+
+// followOwners stops naming a Node in status once its owner has deleted or uncordoned it.
+func (p *provisioner) followOwners(s *loop.Step) {
+	for _, left := range s.Group.Adoption.AwaitingOwner {
+		if node := kube.Own(p.nodes.Get(left.Name), left.Identity); !s.Group.Deleted && (node == nil || !node.Spec.Unschedulable) {
+			s.Record(left.Name, &v1.OwnerTookOver{})
+		}
+	}
+}
