@@ -112,7 +112,7 @@ func Heartbeat(before, after *corev1.Node) bool {
 	sameCondition := func(a, b corev1.NodeCondition) bool {
 		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.LastTransitionTime.Equal(&b.LastTransitionTime)
 	}
-	return before != nil && after != nil && before.Status.NodeInfo.BootID == after.Status.NodeInfo.BootID &&
+	return before != nil && after != nil && before.UID == after.UID && before.Status.NodeInfo == after.Status.NodeInfo &&
 		slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, sameCondition) &&
 		maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations) &&
 		equality.Semantic.DeepEqual(before.Spec, after.Spec) &&

@@ -36,7 +36,7 @@ func Allocatable(capacity corev1.ResourceList, fields map[string]any) corev1.Res
 		}
 	}
 	// Named CPUs take the place of both reservations of CPU.
-	cpus, _ := cpuset.Parse(textOf(fields["reservedSystemCPUs"]))
+	cpus, _ := parseCPUs(textOf(fields["reservedSystemCPUs"]))
 	take(corev1.ResourceCPU, *resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI))
 	for _, field := range reservations {
 		for name, value := range objectOf(fields[field]) {
@@ -71,6 +71,15 @@ func parseAmount(text string, whole resource.Quantity) (resource.Quantity, bool)
 	return amount, err == nil && amount.Sign() >= 0
 }
 
+// parseCPUs bounds the list first, because the parser visits every CPU of a range.
+func parseCPUs(text string) (cpuset.CPUSet, bool) {
+	if len(text) > 1000 || !cpuList.MatchString(text) {
+		return cpuset.New(), false
+	}
+	cpus, err := cpuset.Parse(text)
+	return cpus, err == nil
+}
+
 // checkAmounts refuses the reservations and thresholds on which a kubelet would fail to start.
 func checkAmounts(fields map[string]any, complain Complain) {
 	check := func(field string, names []string, percents bool, example string) {
@@ -90,7 +99,8 @@ func checkAmounts(fields map[string]any, complain Complain) {
 	for _, field := range []string{"evictionHard", "evictionSoft"} {
 		check(field, slices.Sorted(maps.Keys(evictionSignals)), true, "500Mi or 10%")
 	}
-	if cpus := textOf(fields["reservedSystemCPUs"]); len(cpus) > 1000 || !cpuList.MatchString(cpus) {
+	cpus := textOf(fields["reservedSystemCPUs"])
+	if _, ok := parseCPUs(cpus); !ok {
 		complain(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)
 	}
 }

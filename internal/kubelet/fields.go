@@ -50,6 +50,9 @@ func Normalize(written map[string]any, complain Complain) map[string]any {
 	return fields
 }
 
+// A quantity with such an exponent takes minutes to parse.
+var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
+
 // normalize returns nil for a value that is unset or wrong.
 func normalize(path string, value any, want reflect.Type, complain Complain) any {
 	for want.Kind() == reflect.Pointer {
@@ -63,7 +66,7 @@ func normalize(path string, value any, want reflect.Type, complain Complain) any
 		return nil
 	case parsesItself:
 		text, _ := json.Marshal(value)
-		if err := json.Unmarshal(text, reflect.New(want).Interface()); err != nil {
+		if longExponent.Match(text) || json.Unmarshal(text, reflect.New(want).Interface()) != nil {
 			complain(path, "%.40s is no %s; write it as the kubelet's reference does, with its unit", text, strings.ToLower(want.Name()))
 			return nil
 		}

@@ -62,9 +62,9 @@ func (d *decoder) freeFormValue(node *yaml.Node, at place, path string) *structp
 			}
 		}
 		return structpb.NewListValue(list)
-	case node.Tag == "!!bool" && (node.Value == "true" || node.Value == "false"):
+	case node.ShortTag() == "!!bool" && (node.Value == "true" || node.Value == "false"):
 		return structpb.NewBoolValue(node.Value == "true")
-	case (node.Tag == "!!int" || node.Tag == "!!float") && notNumber == nil && formatNumber(number) == node.Value:
+	case (node.ShortTag() == "!!int" || node.ShortTag() == "!!float") && notNumber == nil && formatNumber(number) == node.Value:
 		return structpb.NewNumberValue(number)
 	default:
 		return structpb.NewStringValue(node.Value)

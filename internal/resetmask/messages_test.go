@@ -96,8 +96,9 @@ func leaves(message proto.Message, knows schema) map[string]string {
 			found[path] = value.String()
 		case kind.FullName().Parent() == "google.protobuf" || len(fieldsOf(value.Message(), knows)) == 0:
 			found[path] = "present"
-			for _, part := range fieldsOf(value.Message(), knows) {
-				found[path] += " " + value.Message().Get(part).String()
+			if kind.FullName().Parent() == "google.protobuf" {
+				content, _ := proto.MarshalOptions{Deterministic: true}.Marshal(value.Message().Interface())
+				found[path] += fmt.Sprintf(" %q", content)
 			}
 		default:
 			walkFields(path, value.Message())

@@ -39,11 +39,11 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 	}
 
 	var all, busy []*planned
-	size := 0
+	size, claimed := 0, claims{}
 	for i, rehearsed := range rehearsals {
 		p, err := s.folded(rehearsed, dryRun.GetItems()[i])
 		if err == nil {
-			err = s.adoptForPlan(ctx, p)
+			err = s.adoptForPlan(ctx, p, claimed)
 		}
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -12,8 +13,11 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+// claims has the Nodes that the earlier groups of one plan would adopt, by cluster and name.
+type claims map[[2]string]*group.Group
+
 // adoptForPlan folds into the planned group the Nodes that its selector would take now.
-func (s *server) adoptForPlan(ctx context.Context, p *planned) error {
+func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) error {
 	g := p.After
 	if !g.Adoption.Matching || g.OnHold() {
 		return nil
@@ -23,7 +27,8 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned) error {
 		ready []*v1.Event
 	)
 	err := s.Clusters[g.Cluster].Kube.EachNode(ctx, func(node *corev1.Node) {
-		if match.Add(g, s.View.MemberOf(g.Cluster, node.Name), node) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
+		member := cmp.Or(s.View.MemberOf(g.Cluster, node.Name), claimed[[2]string{g.Cluster, node.Name}])
+		if match.Add(g, member, node) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
 			ready = append(ready, group.NewEvent(node.Name, &v1.NodeReady{}))
 		}
 	})
@@ -35,7 +40,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned) error {
 	commit.Version, commit.Events = g.Version+1, append(match.Events(g), ready...)
 	for _, event := range commit.GetEvents() {
 		if event.GetNodeAdopted() != nil {
-			p.item.AdoptedNodes = append(p.item.AdoptedNodes, event.GetNode())
+			p.item.AdoptedNodes, claimed[[2]string{g.Cluster, event.GetNode()}] = append(p.item.AdoptedNodes, event.GetNode()), g
 		}
 	}
 	if p.item.SkippedNodes = match.Skipped(); len(p.item.GetAdoptedNodes()) == 0 && len(g.Selector()) > 0 {

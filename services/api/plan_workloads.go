@@ -87,7 +87,7 @@ func (s *survey) addNode(node *corev1.Node, owner *planned) {
 
 // addSuccessors adds the pods that a drain in flight may have left without a node, and that the group's budgets wait for.
 func (s *survey) addSuccessors(unbound []*corev1.Pod, owner *planned) {
-	if !owner.Before.Reconciling {
+	if owner.Before == nil || !owner.Before.Reconciling {
 		return
 	}
 	waitedFor := map[*plan.Budget]bool{}
