@@ -1,10 +1,14 @@
 package provider
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"regexp"
+	"sync"
 )
 
 var (
@@ -15,7 +19,7 @@ var (
 // CloudInit returns a multipart cloud-init document of the user's data, and after it JoinScript and StartKubelet.
 // It is a secret. The arguments are those of JoinScript.
 func (r Request) CloudInit(providerID string, kubelet map[string]any) (string, error) {
-	script, err := r.JoinScript(providerID, kubelet)
+	script, err := r.writeFiles(providerID, kubelet)
 	if err != nil {
 		return "", err
 	}
@@ -28,8 +32,18 @@ func (r Request) CloudInit(providerID string, kubelet map[string]any) (string, e
 	}
 	// cloud-init runs scripts in the order of their names, so the user's commands, which may install the kubelet, go first.
 	return document + "--" + boundary + "\nContent-Type: text/x-shellscript\nContent-Disposition: attachment; filename=\"zz-drover-join\"\n\n" +
-		"#!/bin/sh\n" + script + StartKubelet + "\n--" + boundary + "--\n", nil
+		"#!/bin/sh\n" + script + "\n--" + boundary + "\n" + startPart() + "\n--" + boundary + "--\n", nil
 }
+
+// startPart is the same for every node. It is compressed to leave room for the user's data.
+var startPart = sync.OnceValue(func() string {
+	var packed bytes.Buffer
+	writer, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression)
+	_, _ = io.WriteString(writer, "#!/bin/sh\n"+writePrograms+StartKubelet)
+	_ = writer.Close()
+	return "Content-Type: application/x-gzip\nContent-Transfer-Encoding: base64\nContent-Disposition: attachment; filename=\"zz-drover-start\"\n\n" +
+		base64.StdEncoding.EncodeToString(packed.Bytes())
+})
 
 // userPart leaves it to cloud-init to tell the kind of the data from its first line, as it does for data that stands alone.
 func userPart(data string) string {

@@ -35,6 +35,15 @@ type Join struct {
 // Kubelet holds the fields of KubeletConfiguration that the provider's machines need, and may be nil. KubeletConfig says
 // which others win over them.
 func (r Request) JoinScript(providerID string, kubelet map[string]any) (string, error) {
+	script, err := r.writeFiles(providerID, kubelet)
+	if err != nil {
+		return "", err
+	}
+	return script + writePrograms, nil
+}
+
+// writeFiles returns the part of JoinScript that differs between nodes.
+func (r Request) writeFiles(providerID string, kubelet map[string]any) (string, error) {
 	fields := r.KubeletConfig(kubelet)
 	fields["providerID"] = providerID
 	config, err := json.Marshal(fields)
@@ -58,14 +67,11 @@ func (r Request) JoinScript(providerID string, kubelet map[string]any) (string, 
 		{"name", r.Name},
 		{"labels", strings.Join(labels, ",")},
 		{"settings", r.settings(providerID, fields)},
-		{"check", checkMachine},
-		// Last, because a machine may start the kubelet as soon as this exists.
-		{"run-kubelet.new", runKubelet},
 	} {
 		// In base64 nobody's text can end the document or become a command.
 		script += fmt.Sprintf("base64 -d >/etc/drover/%s <<'_END'\n%s\n_END\n", file.name, base64.StdEncoding.EncodeToString([]byte(file.text)))
 	}
-	return script + fmt.Sprintf("chmod 700 %s %s.new\nmv %[2]s.new %[2]s\numask 022\n", CheckMachine, RunKubelet), nil
+	return script + "umask 022\n", nil
 }
 
 func (r Request) bootstrapConfig() map[string]any {

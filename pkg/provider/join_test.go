@@ -1,6 +1,7 @@
 package provider_test
 
 import (
+	"compress/gzip"
 	"encoding/base64"
 	"encoding/json"
 	"io"
@@ -82,6 +83,10 @@ func leaves(t require.TestingT, contentType, encoding string, body io.Reader) (f
 		if encoding == "base64" {
 			body = base64.NewDecoder(base64.StdEncoding, body)
 		}
+		if kind == "application/x-gzip" {
+			body, err = gzip.NewReader(body)
+			require.NoError(t, err)
+		}
 		text, err := io.ReadAll(body)
 		require.NoError(t, err)
 		return []string{string(text)}
@@ -103,7 +108,8 @@ func partsOf(t require.TestingT, userData string) []string {
 	require.NoError(t, err)
 	parts := leaves(t, message.Header.Get("Content-Type"), "", message.Body)
 	require.Contains(t, parts[len(parts)-1], provider.StartKubelet)
-	return parts[:len(parts)-1]
+	require.Contains(t, parts[len(parts)-2], "/etc/drover/kubelet.json")
+	return parts[:len(parts)-2]
 }
 
 func TestAnyUserDataComesOutOfItsPartUnchanged(t *testing.T) {

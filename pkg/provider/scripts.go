@@ -71,6 +71,16 @@ $resolv_conf_set || [ ! -e ` + resolvedConf + ` ] || set -- --resolv-conf=` + re
 exec kubelet "$@"
 `
 
+// writePrograms moves RunKubelet into place last, because a machine may start it as soon as it exists.
+const writePrograms = `set -eu
+cat >` + CheckMachine + ` <<'_END'
+` + checkMachine + `_END
+cat >` + RunKubelet + `.new <<'_END'
+` + runKubelet + `_END
+chmod 700 ` + CheckMachine + ` ` + RunKubelet + `.new
+mv ` + RunKubelet + `.new ` + RunKubelet + `
+`
+
 // StartKubelet is a shell script that has systemd prepare the kernel, and run CheckMachine and RunKubelet, now and after
 // each boot. It fails with the check's words if that does, though systemd keeps trying. Each failure goes to
 // JoinFailureFile and the console.

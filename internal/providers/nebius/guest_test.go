@@ -96,7 +96,7 @@ func TestNobodysTextBecomesACommandOnTheInstance(t *testing.T) {
 
 			g := newGuest(t)
 			assert.Equal(t, []string{text}, g.boot(w.received(request).GetCloudInitUserData()))
-			ran, err := g.run(g.read(provider.RunKubelet))
+			ran, err := g.run(". " + provider.RunKubelet)
 			require.NoError(t, err)
 
 			assert.NoFileExists(t, filepath.Join(g.root, "marker"))

@@ -1,6 +1,8 @@
 package nebiustest
 
 import (
+	"bytes"
+	"compress/gzip"
 	"encoding/base64"
 	"errors"
 	"io"
@@ -33,7 +35,15 @@ func leaves(header textproto.MIMEHeader, body io.Reader) (parts []Part, err erro
 		if header.Get("Content-Transfer-Encoding") == "base64" {
 			body = base64.NewDecoder(base64.StdEncoding, body)
 		}
+		if kind == "application/x-gzip" {
+			if body, err = gzip.NewReader(body); err != nil {
+				return nil, err
+			}
+		}
 		text, err := io.ReadAll(body)
+		if kind == "application/x-gzip" && bytes.HasPrefix(text, []byte("#!")) {
+			kind = "text/x-shellscript"
+		}
 		_, disposition, _ := mime.ParseMediaType(header.Get("Content-Disposition"))
 		return []Part{{kind, disposition["filename"], string(text)}}, err
 	}
