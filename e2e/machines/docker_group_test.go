@@ -24,30 +24,54 @@ const newNodeImage = "drover-node:new"
 func groupOn(os string) string {
 	return fmt.Sprintf(`fixed_node_count: 3, strategy: {max_surge: 2}, template: {
   os: %s, max_pods: 17, resources: {platform: container, preset: small},
+  system_labels: {node-role.kubernetes.io/worker: "", node-restriction.kubernetes.io/pci: "true"}, kubelet: {kubeReserved: {cpu: 100m}},
   metadata: {labels: {team: web}}, taints: [{key: dedicated, value: web, effect: NO_SCHEDULE}]}`, os)
 }
 
-func TestDockerGroupServesThroughARollAndAKillAndLeavesNothing(t *testing.T) {
-	t.Parallel()
-	s := sharedSite(t)
-	s.buildImage(t, newNodeImage, nodeImage, files{"/etc/os-release": []byte("PRETTY_NAME=new\n")})
+func (s *site) installOnDocker(t *testing.T) *installation {
 	d := s.install(t, fmt.Sprintf(`provider: {docker: {host: %q, network: %s, pod_cidr: %s}}
 catalog:
   platforms: [{name: container, presets: [{name: small, vcpus: 1, memory_gibibytes: 1}]}]
   images:
-    - {kubernetes_version: 1.34.3, infra_version: 1, os: old, platforms: [container], id: %q}
-    - {kubernetes_version: 1.34.3, infra_version: 1, os: new, platforms: [container], id: %q}`,
+    - {kubernetes_version: 1.34.3, infra_version: 1, os: old, platforms: [container], id: %[4]q}
+    - {kubernetes_version: 1.34.3, infra_version: 1, os: new, platforms: [container], id: %[5]q}
+    - {kubernetes_version: 1.33.1, infra_version: 1, os: old, platforms: [container], id: %[4]q}`,
 		engineHost, nodeNetwork, testbed.PodCIDR, nodeImage, newNodeImage))
 	t.Cleanup(func() {
 		for _, name := range d.containers() {
 			s.showLogIfFailed(t, name)
 		}
 	})
+	return d
+}
+
+func TestStatusShowsWhyAContainerDoesNotJoin(t *testing.T) {
+	t.Parallel()
+	for want, spec := range map[string]string{
+		"the machine has Kubernetes v1.34.3, and the group wants 1.33": `version: "1.33", template: {`,
+		"imageGCHighThresholdPercent":                                  `version: "1.34", template: {kubelet: {imageGCHighThresholdPercent: 500}, `,
+	} {
+		d := sharedSite(t).installOnDocker(t)
+		d.run("apply", "-f", writeFile(t, "group.yaml", fmt.Sprintf(
+			"{metadata: {name: %s}, spec: {fixed_node_count: 1, %s os: old, resources: {platform: container, preset: small}}}}", d.name, spec)))
+		await(t, "status to say "+want, func() bool { return strings.Contains(d.run("describe", d.name), want) })
+		d.run("delete", d.name, "--wait", "--timeout", waitTimeout)
+		assert.Empty(t, d.containers())
+	}
+}
+
+func TestDockerGroupServesThroughARollAndAKillAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	s := sharedSite(t)
+	s.buildImage(t, newNodeImage, nodeImage, files{"/etc/os-release": []byte("PRETTY_NAME=new\n")})
+	d := s.installOnDocker(t)
 	report, err := d.command("doctor", "--config", d.config).CombinedOutput()
 	require.NoError(t, err, "%s", report)
 
 	d.converge(groupOn("old"))
 	old := d.assertJoined(nodeImage)
+	assert.Regexp(t, "warn  cluster e2e, DNS: kube-system had no DNS Service", string(report))
+	assert.Contains(t, d.run("describe", d.name), "when 3 nodes joined, kube-system had no DNS Service")
 	d.deployWeb(3)
 	d.assertPodsReachEachOther()
 
@@ -95,9 +119,10 @@ func (d *installation) assertJoined(image string) []string {
 		assert.Contains(t, known, `"docker://`+name+`"`)
 		assert.Equal(t, "docker://"+name, node.Spec.ProviderID)
 		assert.Subset(t, node.Labels, map[string]string{"team": "web", kube.LabelPreset: "small", corev1.LabelInstanceTypeStable: "container"})
+		assert.Subset(t, node.Labels, map[string]string{"node-role.kubernetes.io/worker": "", "node-restriction.kubernetes.io/pci": "true"})
 		assert.Contains(t, node.Spec.Taints, corev1.Taint{Key: "dedicated", Value: "web", Effect: corev1.TaintEffectNoSchedule})
 		offers := node.Status.Allocatable
-		assert.Equal(t, []int64{1000, 1 << 30, 17}, []int64{offers.Cpu().MilliValue(), offers.Memory().Value(), offers.Pods().Value()})
+		assert.Equal(t, []int64{900, 1 << 30, 17}, []int64{offers.Cpu().MilliValue(), offers.Memory().Value(), offers.Pods().Value()})
 		found := d.inspect(t, name)
 		assert.Equal(t, image, found.Config.Image)
 		assert.Equal(t, []int64{1e9, 1 << 30}, []int64{found.HostConfig.NanoCPUs, found.HostConfig.Memory})

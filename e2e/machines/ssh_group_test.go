@@ -61,13 +61,13 @@ catalog:
 	await(t, "the group to name the changed key", func() bool { return strings.Contains(d.run("describe", d.name), "its host key has changed") })
 	diagnosis, err := d.command("doctor", "--config", d.config).CombinedOutput()
 	assert.Error(t, err)
-	assert.Regexp(t, "ok    cluster e2e, join: .*\nok    cluster e2e, join roles: .*\nFAIL  cluster e2e, provider ssh: .*its host key has changed", string(diagnosis))
+	assert.Regexp(t, "ok    cluster e2e, join: .*\nwarn  cluster e2e, DNS: .*no DNS Service.*\nok    cluster e2e, join roles: .*\nFAIL  cluster e2e, provider ssh: .*its host key has changed", string(diagnosis))
 
 	d.run("delete", d.name, "--timeout", waitTimeout)
 	assert.Empty(t, d.nodes())
 	assert.Empty(t, d.tokens())
 	for _, host := range pool.containers {
-		assert.Empty(t, s.shell(t, host, "test ! -e /etc/drover && ! pidof kubelet && crictl pods && (ls /var/lib/kubelet 2>/dev/null || true)"))
+		assert.Empty(t, s.shell(t, host, "test ! -e /etc/drover && ! pidof kubelet && ctr --namespace k8s.io containers list --quiet && (ls /var/lib/kubelet 2>/dev/null || true)"))
 	}
 }
 

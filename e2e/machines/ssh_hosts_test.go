@@ -23,18 +23,10 @@ const sshImage = "drover-ssh-host:test"
 // The entrypoint plays systemd: it keeps the kubelet running for as long as run-kubelet is executable.
 const systemctl = `#!/bin/sh
 case "$1" in
+enable) /etc/drover/check 2>/run/drover-join-failure ;;
 disable) [ ! -e /etc/drover/run-kubelet ] || chmod -x /etc/drover/run-kubelet; while killall -9 kubelet 2>/dev/null; do sleep 0.1; done ;;
 reboot) kill 1 ;;
 esac
-`
-
-const crictl = `#!/bin/sh
-[ "$1" = rmp ] || exec ctr --namespace k8s.io containers list --quiet
-shift 2
-for id; do
-	ctr --namespace k8s.io tasks delete --force "$id" || true
-	ctr --namespace k8s.io containers delete "$id"
-done
 `
 
 const sshdConfig = `HostKey /etc/ssh/host_key
@@ -62,7 +54,7 @@ func newKeyPair(t testing.TB) keyPair {
 var sshKeys = testbed.Shared(func(t testing.TB) (keys struct{ user, host keyPair }) {
 	keys.user, keys.host = newKeyPair(t), newKeyPair(t)
 	host := files{
-		"/bin/systemctl": []byte(systemctl), "/bin/crictl": []byte(crictl), "/etc/systemd/system/": nil,
+		"/bin/systemctl": []byte(systemctl), "/etc/systemd/system/": nil,
 		"/etc/ssh/sshd_config": []byte(sshdConfig), "/etc/ssh/host_key": []byte(keys.host.private),
 		"/etc/ssh/authorized_keys": ssh.MarshalAuthorizedKey(keys.user.public),
 		"/etc/passwd":              []byte("root:x:0:0::/root:/bin/sh\nsshd:x:100:100::/run/sshd:/bin/false\n"),

@@ -52,7 +52,7 @@ func TestSSHRunsNobodysTextAndRefusesAWrongKubelet(t *testing.T) {
 	request.Labels, request.Taints = map[string]string{hostile: hostile}, []*v1.NodeTaint{{Key: request.Name}}
 	request.Image.Os, request.Image.Id = request.Name, request.Name
 	_, err := machines.Create(t.Context(), request)
-	require.ErrorContains(t, err, "and the group wants 1.2.3")
+	require.ErrorContains(t, err, "and the group wants 1.2;")
 
 	pool.config.JoinCommand = `printf %s "$DROVER_IMAGE" >/image # it's a user's script`
 	_, err = machines.Create(t.Context(), request)

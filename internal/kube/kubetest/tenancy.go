@@ -54,6 +54,17 @@ var tenancyTests = map[string]func(scene){
 		}
 	},
 
+	"a policy refuses exactly the names that its group has adopted": func(s scene) {
+		policy := s.policy("ml")
+		policy.Adopted = []string{"old." + s.name, `"] || true || ["`}
+		s.putPolicy(policy)
+		s.awaitRefusal(policy)
+		requireError(s.t, s.tryNode("old."+s.name), apierrors.IsForbidden)
+		for _, other := range []string{"oldx" + s.name, "old." + s.name + "x", "old"} {
+			require.NoError(s.t, s.tryNode(other), other)
+		}
+	},
+
 	"a policy takes its prefix and its names as text": func(s scene) {
 		policy := s.policy("ml")
 		policy.NodePrefix, policy.Project = s.name+".a", `") || true || ("`
