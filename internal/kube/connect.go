@@ -31,6 +31,9 @@ type Options struct {
 	UserAgent string
 	// RequestsPerSecond limits all calls together, and allows bursts of twice as many. The default is 100.
 	RequestsPerSecond int
+	// ShareInformers makes all watches of one kind use one informer, for a process that runs several services.
+	// Its pods and claims then keep the fields of both their rules.
+	ShareInformers bool
 }
 
 // client is a Cluster behind a real API server.
@@ -40,6 +43,8 @@ type client struct {
 	policy    policyclient.PolicyV1Interface
 	storage   storageclient.StorageV1Interface
 	admission admissionclient.AdmissionregistrationV1Interface
+	// shared is nil where each watch has an informer of its own.
+	shared *informerPool
 }
 
 // Connect returns a real cluster. It makes no request, so it succeeds while the cluster is away.
@@ -70,7 +75,11 @@ func Connect(opts Options) (Cluster, error) {
 	if err := cmp.Or(coreErr, appsErr, admissionErr, policyErr, storageErr); err != nil {
 		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	return &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission}, nil
+	c := &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission}
+	if opts.ShareInformers {
+		c.shared = &informerPool{}
+	}
+	return c, nil
 }
 
 func loadConfig(opts Options) (*rest.Config, error) {

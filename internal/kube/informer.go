@@ -1,13 +1,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"reflect"
 	"time"
 
-	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -27,25 +27,39 @@ const (
 )
 
 func (c *client) WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) (Cache[*corev1.Node], error) {
-	return inform(ctx, listWatch(c.core.Nodes()), &corev1.Node{}, NodeRule, changed)
+	return informIn(ctx, c.shared, listWatch(c.core.Nodes()), &corev1.Node{}, NodeRule, changed)
 }
 
 func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
-	return inform(ctx, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, sharingAmongSiblings(PodRule), changed)
+	return c.watchPods(ctx, PodRule, changed)
+}
+
+func (c *client) watchPods(ctx context.Context, rule CacheRule[*corev1.Pod], changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
+	if c.shared != nil {
+		rule = SharedPodRule
+	}
+	return informIn(ctx, c.shared, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, sharingAmongSiblings(rule), changed)
 }
 
 func (c *client) WatchBudgets(ctx context.Context, changed Handler[*policyv1.PodDisruptionBudget]) (Cache[*policyv1.PodDisruptionBudget], error) {
 	source := listWatch(c.policy.PodDisruptionBudgets(metav1.NamespaceAll))
-	return inform(ctx, source, &policyv1.PodDisruptionBudget{}, BudgetRule, changed)
+	return informIn(ctx, c.shared, source, &policyv1.PodDisruptionBudget{}, BudgetRule, changed)
 }
 
 func (c *client) WatchAttachments(ctx context.Context, changed Handler[*storagev1.VolumeAttachment]) (Cache[*storagev1.VolumeAttachment], error) {
-	return inform(ctx, listWatch(c.storage.VolumeAttachments()), &storagev1.VolumeAttachment{}, AttachmentRule, changed)
+	return informIn(ctx, c.shared, listWatch(c.storage.VolumeAttachments()), &storagev1.VolumeAttachment{}, AttachmentRule, changed)
 }
 
 func (c *client) WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
+	return c.watchClaims(ctx, ClaimRule, changed)
+}
+
+func (c *client) watchClaims(ctx context.Context, rule CacheRule[*corev1.PersistentVolumeClaim], changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
+	if c.shared != nil {
+		rule = SharedClaimRule
+	}
 	source := listWatch(c.core.PersistentVolumeClaims(metav1.NamespaceAll))
-	return inform(ctx, source, &corev1.PersistentVolumeClaim{}, ClaimRule, changed)
+	return informIn(ctx, c.shared, source, &corev1.PersistentVolumeClaim{}, rule, changed)
 }
 
 type object interface {
@@ -94,27 +108,36 @@ func (w boundedWatch) Stop() {
 
 // inform runs an informer until ctx ends, and returns once changed has heard of the first objects.
 func inform[T object](ctx context.Context, source *cache.ListWatch, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
-	// A listed object is trimmed twice, and a copy would double the cache while the list is held. Nobody else has it yet.
-	trimInPlace := func(item any) { reflect.ValueOf(item).Elem().Set(reflect.ValueOf(rule.Trim(item.(T))).Elem()) }
-	paged := &cache.ListWatch{ListWithContextFunc: listTrimmed(source.ListWithContext, trimInPlace), WatchFuncWithContext: source.WatchWithContext}
-	informer := cache.NewSharedIndexInformer(paged, example, 0, cache.Indexers{
-		indexName: func(item any) ([]string, error) { return []string{rule.Index(item.(T))}, nil },
-	})
-	if err := informer.SetTransform(func(item any) (any, error) { trimInPlace(item); return item, nil }); err != nil {
-		return nil, fmt.Errorf("watch %T: %w", example, err)
+	return informIn(ctx, nil, source, example, rule, changed)
+}
+
+// informIn is inform with the pool's informer of this kind. A nil pool shares nothing.
+func informIn[T object](ctx context.Context, pool *informerPool, source *cache.ListWatch, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
+	// A shared informer may have synced already, and would then answer a caller that has given up.
+	if err := ctx.Err(); err != nil {
+		return nil, err
 	}
-	registration, err := informer.AddEventHandler(eventHandler(changed))
+	create := func() (cache.SharedIndexInformer, error) { return newInformer(source, example, rule) }
+	informer, registration, err := cmp.Or(pool, &informerPool{}).subscribe(ctx, reflect.TypeFor[T](), create, eventHandler(changed))
 	if err != nil {
 		return nil, fmt.Errorf("watch %T: %w", example, err)
 	}
-	go informer.RunWithContext(logr.NewContextWithSlogLogger(ctx, slog.Default()))
-
 	select {
 	case <-registration.HasSyncedChecker().Done():
 		return informerCache[T]{informer.GetIndexer()}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
+}
+
+func newInformer[T object](source *cache.ListWatch, example T, rule CacheRule[T]) (cache.SharedIndexInformer, error) {
+	// A listed object is trimmed twice, and a copy would double the cache while the list is held. Nobody else has it yet.
+	trimInPlace := func(item any) { reflect.ValueOf(item).Elem().Set(reflect.ValueOf(rule.Trim(item.(T))).Elem()) }
+	paged := &cache.ListWatch{ListWithContextFunc: listTrimmed(source.ListWithContext, trimInPlace), WatchFuncWithContext: source.WatchWithContext}
+	informer := cache.NewSharedIndexInformer(paged, example, 0, cache.Indexers{
+		indexName: func(item any) ([]string, error) { return []string{rule.Index(item.(T))}, nil },
+	})
+	return informer, informer.SetTransform(func(item any) (any, error) { trimInPlace(item); return item, nil })
 }
 
 func eventHandler[T object](changed Handler[T]) cache.ResourceEventHandler {

@@ -56,27 +56,27 @@ func OnAnyChange[T any](changed func()) Handler[T] { return func(_, _ T) { chang
 
 func (c *client) WatchScheduling(ctx context.Context, podChanged Handler[*corev1.Pod], otherChanged func()) (s Scheduling, err error) {
 	const all = metav1.NamespaceAll
-	if s.Pods, err = inform(ctx, listWatch(c.core.Pods(all)), &corev1.Pod{}, sharingAmongSiblings(SchedulingPodRule), podChanged); err != nil {
+	if s.Pods, err = c.watchPods(ctx, SchedulingPodRule, podChanged); err != nil {
 		return s, err
 	}
-	if s.DaemonSets, err = informOfAny(ctx, c.apps.DaemonSets(all), &appsv1.DaemonSet{}, DaemonSetRule, otherChanged); err != nil {
+	if s.DaemonSets, err = informOfAny(ctx, c.shared, c.apps.DaemonSets(all), &appsv1.DaemonSet{}, DaemonSetRule, otherChanged); err != nil {
 		return s, err
 	}
-	if s.Claims, err = informOfAny(ctx, c.core.PersistentVolumeClaims(all), &corev1.PersistentVolumeClaim{}, SchedulingClaimRule, otherChanged); err != nil {
+	if s.Claims, err = c.watchClaims(ctx, SchedulingClaimRule, OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged)); err != nil {
 		return s, err
 	}
-	if s.Volumes, err = informOfAny(ctx, c.core.PersistentVolumes(), &corev1.PersistentVolume{}, VolumeRule, otherChanged); err != nil {
+	if s.Volumes, err = informOfAny(ctx, c.shared, c.core.PersistentVolumes(), &corev1.PersistentVolume{}, VolumeRule, otherChanged); err != nil {
 		return s, err
 	}
-	if s.StorageClasses, err = informOfAny(ctx, c.storage.StorageClasses(), &storagev1.StorageClass{}, StorageClassRule, otherChanged); err != nil {
+	if s.StorageClasses, err = informOfAny(ctx, c.shared, c.storage.StorageClasses(), &storagev1.StorageClass{}, StorageClassRule, otherChanged); err != nil {
 		return s, err
 	}
-	s.Namespaces, err = informOfAny(ctx, c.core.Namespaces(), &corev1.Namespace{}, NamespaceRule, otherChanged)
+	s.Namespaces, err = informOfAny(ctx, c.shared, c.core.Namespaces(), &corev1.Namespace{}, NamespaceRule, otherChanged)
 	return s, err
 }
 
-func informOfAny[T object, List runtime.Object](ctx context.Context, source collection[List], example T, rule CacheRule[T], changed func()) (Cache[T], error) {
-	return inform(ctx, listWatch(source), example, rule, OnAnyChange[T](changed))
+func informOfAny[T object, List runtime.Object](ctx context.Context, pool *informerPool, source collection[List], example T, rule CacheRule[T], changed func()) (Cache[T], error) {
+	return informIn(ctx, pool, listWatch(source), example, rule, OnAnyChange[T](changed))
 }
 
 func (c *client) CreateEvent(ctx context.Context, event *corev1.Event) error {
