@@ -13,6 +13,7 @@ import (
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/wholefile"
 )
@@ -26,28 +27,30 @@ func BackupCommand() *cobra.Command {
 		Use: "backup FILE --config FILE", Short: "Copy the log and the encrypted user data to a file", Args: cli.Takes(1, 1),
 		Long: "Copy the log, the encrypted user data and the ssh pools' claims to a file, or with - to standard output.\n" +
 			"Drover may run meanwhile. The keys of secrets.key_files are not in the file: keep them too.",
-		Example: "  drover backup drover.backup --config drover.yaml\n  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
+		Example: "  drover backup drover.backup --config drover.yaml\n  drover backup drover.backup --config drover.yaml --data-dir /var/lib/drover\n" +
+			"  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
 	}
-	configFile := takesConfig(command)
-	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, *configFile, args[0]) }
+	stores := takesStores(command)
+	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, stores, args[0]) }
 	return command
 }
 
-func takeBackup(command *cobra.Command, configFile, file string) error {
+func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 	if file == standardStream && isTerminal(command.OutOrStdout()) {
 		return errors.New("a backup is no text for a terminal; redirect it to a file, and leave -t out of `kubectl exec` or give -T to `docker compose exec`")
 	}
-	settings, err := config.Load(configFile)
+	settings, err := config.Load(stores.config)
 	if err != nil {
 		return err
 	}
-	js, err := connect(settings, "drover-backup")
-	if err != nil {
-		return err
-	}
-	defer js.Conn().Close()
 	var contents *backup.Contents
-	take := func(out io.Writer) (err error) {
+	// The connection is open only while the file is, because root may have given up its rights for that time.
+	take := func(out io.Writer) error {
+		js, disconnect, err := dial.Log(command.Context(), dial.LogOptions{Config: settings, DataDir: stores.dataDir, Name: "drover-backup"})
+		if err != nil {
+			return err
+		}
+		defer disconnect()
 		contents, err = backup.Take(command.Context(), js, settings.GetInstallation(), command.Root().Version, out)
 		return err
 	}

@@ -1,25 +1,20 @@
 package admin
 
 import (
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/spf13/cobra"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/dial"
 )
 
-// takesConfig gives a command --config, and returns where its value goes.
-func takesConfig(command *cobra.Command) *string {
-	file := command.Flags().String("config", "", "the configuration file")
-	_ = command.MarkFlagRequired("config")
-	return file
-}
+// storeFlags say where Drover's stores are.
+type storeFlags struct{ config, dataDir string }
 
-// connect leaves it to the caller to close js.Conn().
-func connect(settings *configv1.Config, name string) (jetstream.JetStream, error) {
-	conn, err := dial.NATS(settings.GetNats(), name)
-	if err != nil {
-		return nil, err
-	}
-	return jetstream.New(conn)
+// takesStores gives a command --config and --data-dir, and returns where their values go.
+func takesStores(command *cobra.Command) *storeFlags {
+	f := &storeFlags{}
+	command.Flags().StringVar(&f.config, "config", "", "the configuration file")
+	command.Flags().StringVar(&f.dataDir, "data-dir", "", dial.DataDirUsage)
+	_ = command.MarkFlagRequired("config")
+	_ = command.MarkFlagDirname("data-dir")
+	return f
 }

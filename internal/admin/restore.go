@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/datadir"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/secrets"
 )
@@ -31,17 +34,22 @@ func RestoreCommand() *cobra.Command {
 		Use: "restore FILE --config FILE", Short: "Replace the log with a backup, and put every group on hold", Args: cli.Takes(1, 1),
 		Long: "Check a backup, from a file or with - from standard input, and then replace the log with it.\n" +
 			"Services that run wait for it and then exit, to be started again.\n\n" + afterRestore,
-		Example: "  drover restore drover.backup --config drover.yaml --dry-run\n  drover restore - --config drover.yaml < drover.backup",
+		Example: "  drover restore drover.backup --config drover.yaml --dry-run\n  drover restore drover.backup --config drover.yaml --data-dir /var/lib/drover\n" +
+			"  drover restore - --config drover.yaml < drover.backup",
 	}
-	configFile := takesConfig(command)
+	stores := takesStores(command)
 	command.Flags().BoolVar(&f.overwrite, "overwrite-log", false, "go ahead although the log has commits, which are then lost for good")
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the file against the configuration and its keys; NATS is not needed")
-	command.RunE = func(command *cobra.Command, args []string) error { return restore(command, *configFile, args[0], f) }
+	command.RunE = func(command *cobra.Command, args []string) error { return restore(command, stores, args[0], f) }
 	return command
 }
 
-func restore(command *cobra.Command, configFile, file string, f restoreFlags) error {
-	settings, err := config.Load(configFile)
+func restore(command *cobra.Command, stores *storeFlags, file string, f restoreFlags) error {
+	settings, err := config.Load(stores.config)
+	if err != nil {
+		return err
+	}
+	newDir, err := checkDataDir(settings, stores.dataDir)
 	if err != nil {
 		return err
 	}
@@ -66,17 +74,20 @@ func restore(command *cobra.Command, configFile, file string, f restoreFlags) er
 			notes.Linef("warning: %s is in cluster %s, which the configuration does not have", g.Name, g.Cluster)
 		}
 	}
+	if newDir {
+		notes.Linef("note: %s holds no log yet; if Drover runs on another folder, this is the wrong --data-dir", stores.dataDir)
+	}
 	if f.dryRun {
 		report(out, "would restore", contents)
 		return out.Err()
 	}
 
-	js, err := connect(settings, "drover-restore")
+	js, disconnect, err := dial.Log(command.Context(), dial.LogOptions{Config: settings, DataDir: stores.dataDir, Name: "drover-restore", Create: true})
 	if err != nil {
 		return err
 	}
 	// Closing lets the running services exit, so it comes after the last word.
-	defer js.Conn().Close()
+	defer disconnect()
 	if err = contents.Restore(command.Context(), js, in.second(), target); errors.Is(err, eventlog.ErrNotEmpty) {
 		return fmt.Errorf("%w; to lose them, run `drover backup` first, and then this with --overwrite-log", err)
 	}
@@ -86,6 +97,18 @@ func restore(command *cobra.Command, configFile, file string, f restoreFlags) er
 	report(out, "restored", contents)
 	out.Raw(afterRestore + "\n")
 	return out.Err()
+}
+
+// checkDataDir lets a dry run find a wrong --data-dir too. It reports whether the restore would start a new one.
+func checkDataDir(settings *configv1.Config, path string) (isNew bool, err error) {
+	if path == "" {
+		return false, nil
+	}
+	err = cmp.Or(dial.CheckDataDir(settings, path), datadir.Check(path, settings.GetInstallation()))
+	if errors.Is(err, datadir.ErrNoLog) {
+		return true, nil
+	}
+	return false, err
 }
 
 func report(out *screen.Printer, verb string, contents *backup.Contents) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover-project/drover/internal/cli"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/secrets"
 )
 
@@ -25,13 +26,13 @@ func SecretsCommand() *cobra.Command {
 		Long: "Encrypt all user data with the first of secrets.key_files, so that the others can be removed. No node is replaced.\n" +
 			"Every api and provisioner must have that key already.",
 	}
-	configFile := takesConfig(rotate)
-	rotate.RunE = func(command *cobra.Command, _ []string) error { return rotateSecrets(command, *configFile) }
+	stores := takesStores(rotate)
+	rotate.RunE = func(command *cobra.Command, _ []string) error { return rotateSecrets(command, stores) }
 	return cli.Parent(&cobra.Command{Use: "secrets", Short: "Make and rotate the keys that encrypt user data"}, newKey, rotate)
 }
 
-func rotateSecrets(command *cobra.Command, configFile string) error {
-	settings, err := config.Load(configFile)
+func rotateSecrets(command *cobra.Command, stores *storeFlags) error {
+	settings, err := config.Load(stores.config)
 	if err != nil {
 		return err
 	}
@@ -39,11 +40,11 @@ func rotateSecrets(command *cobra.Command, configFile string) error {
 	if err != nil {
 		return err
 	}
-	js, err := connect(settings, "drover-secrets")
+	js, disconnect, err := dial.Log(command.Context(), dial.LogOptions{Config: settings, DataDir: stores.dataDir, Name: "drover-secrets"})
 	if err != nil {
 		return err
 	}
-	defer js.Conn().Close()
+	defer disconnect()
 	rotated, total, err := secrets.Rotate(command.Context(), js, keys)
 	if err == nil {
 		_, err = fmt.Fprintf(command.OutOrStdout(), "%d of %d secrets needed the new key, and all have it now\n", rotated, total)

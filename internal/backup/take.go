@@ -19,7 +19,7 @@ import (
 const mostRounds = 5
 
 // errNoCommits keeps the scheduled backup that follows a loss of the log from replacing a good one.
-var errNoCommits = errors.New("NATS has no commit of Drover's, so there is nothing to back up; check nats.url")
+var errNoCommits = errors.New("NATS has no commit of Drover's, so there is nothing to back up; check nats.url or --data-dir")
 
 // Take writes a backup while the services run. It needs no key, and changes nothing.
 func Take(ctx context.Context, js jetstream.JetStream, installation, release string, out io.Writer) (*Contents, error) {

@@ -23,7 +23,7 @@ import (
 type replaying struct {
 	*call
 
-	at, config            string
+	at, config, dataDir   string
 	step, verify, rebuild bool
 
 	moment replay.Moment
@@ -57,6 +57,7 @@ scheduler would have decided otherwise.`,
 	flags.BoolVar(&r.verify, "verify", false, "check the invariants, and make the scheduler's decisions again")
 	flags.BoolVar(&r.rebuild, "rebuild-status", false, "write every group's counts from the log to Redis again; needs --config, and no argument")
 	flags.StringVar(&r.config, "config", "", "the services' configuration `file`, for --rebuild-status")
+	flags.StringVar(&r.dataDir, "data-dir", "", "the data `folder` of 'drover serve all', for --rebuild-status with redis and without nats")
 	completeFlag(r.cmd, "at", cobra.NoFileCompletions)
 	r.cmd.Args, r.cmd.RunE = r.checkUsage, r.run
 	r.cmd.ValidArgsFunction = firstArgument(func(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
@@ -81,6 +82,8 @@ func (r *replaying) checkUsage(cmd *cobra.Command, args []string) (err error) {
 		return nil
 	case cmd.Flags().Changed("config"):
 		return usageError(cmd, "--config is only for --rebuild-status")
+	case cmd.Flags().Changed("data-dir"):
+		return usageError(cmd, "--data-dir is only for --rebuild-status")
 	case r.verify && (r.step || hasAt):
 		return usageError(cmd, "--verify checks the whole history, so leave out --at and --step")
 	case r.step && len(args) == 1 && args[0] == "-":

@@ -20,22 +20,21 @@ func (r *replaying) rebuildStatus(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if !config.HasRedis(settings) {
+		return errors.New("the configuration has no redis, so the counts are in the memory of `drover serve all`; restart that, and it counts again from the log")
+	}
 	openRedis, err := dial.RedisOpener(settings.GetRedis())
 	if err != nil {
 		return err
 	}
-	conn, err := dial.NATS(settings.GetNats(), "drover-replay")
+	js, disconnect, err := dial.Log(ctx, dial.LogOptions{Config: settings, DataDir: r.dataDir, Name: "drover-replay"})
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return err
-	}
+	defer disconnect()
 	log, err := eventlog.Find(ctx, js, settings.GetInstallation())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return errors.New("NATS has no log of Drover's, so there is nothing to rebuild from; check nats.url")
+		return errors.New("NATS has no log of Drover's, so there is nothing to rebuild from; check nats.url or --data-dir")
 	} else if err != nil {
 		return err
 	}

@@ -55,8 +55,13 @@ func item(list string, i int) string { return fmt.Sprintf("%s[%d]", list, i) }
 
 func (c *checker) config(config *configv1.Config) {
 	c.name("installation", config.GetInstallation(), labelValue)
-	c.nats(config.GetNats())
-	c.redisURL(config.GetRedis().GetUrl())
+	// Only a section that is left out means the embedded one. A template that left it blank must not start a second log.
+	if c.document.Mentioned("nats") {
+		c.nats(config.GetNats())
+	}
+	if c.document.Mentioned("redis") {
+		c.redisURL(config.GetRedis().GetUrl())
+	}
 	c.access(config)
 
 	keyFiles := map[string]string{}

@@ -16,7 +16,7 @@ const escapeHint = "percent-encode punctuation in a password"
 func (c *checker) natsURLs(list string) {
 	const field, example = "nats.url", "nats://localhost:4222"
 	if strings.Trim(list, ", ") == "" {
-		c.Add(field, "it is required; give one such as %s", example)
+		c.Add(field, "it is required; give one such as %s, or remove all of nats for the embedded server of `drover serve all`", example)
 		return
 	}
 	for i, text := range strings.Split(list, ",") {
@@ -40,7 +40,7 @@ func (c *checker) natsURLs(list string) {
 func (c *checker) redisURL(text string) {
 	const field, example = "redis.url", "redis://localhost:6379/0"
 	if text == "" {
-		c.Add(field, "it is required; give one such as %s", example)
+		c.Add(field, "it is required; give one such as %s, or remove all of redis for `drover serve all` to keep the counts in memory", example)
 		return
 	}
 	_, fault := parseURL(text, "redis", "rediss", "unix")

@@ -31,7 +31,7 @@ func Load(path string) (*configv1.Config, error) {
 	case err != nil && (!errors.As(err, &problems) || len(documents) == 0):
 		return nil, err
 	case len(documents) == 0:
-		return nil, protofile.Problems{{File: path, Line: 1, Column: 1, Message: "the file is empty; give installation, nats, redis and clusters"}}
+		return nil, protofile.Problems{{File: path, Line: 1, Column: 1, Message: "the file is empty; give installation and clusters, or have `drover init` write it"}}
 	case len(documents) > 1:
 		// The first is likely to be only a part, so what it lacks is not worth reporting.
 		return nil, append(problems, documents[1].Problem("", "a second document starts here, and a configuration is exactly one; join them")).Err()
@@ -52,3 +52,9 @@ func Load(path string) (*configv1.Config, error) {
 	FillDefaults(config)
 	return config, nil
 }
+
+// EmbedsNATS reports whether the log is in the data directory of `drover serve all`, and not on a NATS server.
+func EmbedsNATS(config *configv1.Config) bool { return config.GetNats().GetUrl() == "" }
+
+// HasRedis reports whether the status counts are in Redis, and not in the memory of `drover serve all`.
+func HasRedis(config *configv1.Config) bool { return config.GetRedis().GetUrl() != "" }

@@ -121,7 +121,6 @@ clusters:
   sim: {state_dir: b}
   drain: {stuckPodTimeout: 5}
 `), `conf/drover.yaml:1:1 instllation: unknown field; did you mean installation?
-conf/drover.yaml:1:1 redis.url: it is required; give one such as redis://localhost:6379/0
 conf/drover.yaml:2:24 nats.replicas: the log can't have 2 copies; use 1, 3 or 5
 conf/drover.yaml:6:3 clusters[0].poll_interval: unknown field; move it to clusters[0].machines.poll_interval
 conf/drover.yaml:7:3 clusters[1].name: it is the same as clusters[0].name; change or remove one

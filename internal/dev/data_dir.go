@@ -1,6 +1,7 @@
 package dev
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"fmt"
@@ -10,42 +11,45 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofrs/flock"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/datadir"
 	"github.com/drover-project/drover/internal/secrets"
 )
 
-// lock keeps a second process off the data directory. A process that is killed lets go of it.
-func lock(dir string) (unlock func() error, err error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("%w; choose another folder with --data-dir", err)
+func lock(path string) (*datadir.Dir, error) {
+	dir, err := datadir.Lock(path)
+	if errors.Is(err, datadir.ErrInUse) {
+		return nil, fmt.Errorf("another `drover dev` is using %s, or `drover serve all` is; stop it, or choose another folder with --data-dir", path)
 	}
-	file := flock.New(filepath.Join(dir, "lock"))
-	locked, err := file.TryLock()
-	if err == nil && !locked {
-		err = fmt.Errorf("another `drover dev` is using %s; stop it, or choose another folder with --data-dir", dir)
-	}
-	return file.Unlock, err
+	return dir, err
 }
 
 // configure returns the configuration of the data directory, and gives a new one its installation and its key.
-func configure(dir string, embedded bool) (*configv1.Config, error) {
-	kind := map[bool]string{true: "the embedded cluster", false: "a real cluster"}[embedded]
-	// In another cluster every Node would look deleted.
-	switch madeFor, err := readOrWrite(filepath.Join(dir, "cluster-kind"), kind); {
-	case err != nil:
-		return nil, err
-	case madeFor != kind:
-		return nil, fmt.Errorf("%s holds the groups of %s; choose another folder with --data-dir to use %s", dir, madeFor, kind)
-	}
-	installation, err := readOrWrite(filepath.Join(dir, "installation"), "dev-"+strings.ToLower(rand.Text()[:8]))
+func configure(dir *datadir.Dir, path string, embedded bool) (*configv1.Config, error) {
+	installation, err := datadir.Installation(path)
 	if err != nil {
 		return nil, err
 	}
-	keyFile := filepath.Join(dir, "secrets.key")
+	kindFile := filepath.Join(path, "cluster-kind")
+	if _, err := os.Stat(kindFile); err != nil && installation != "" {
+		return nil, fmt.Errorf("%s holds installation %q of `drover serve all`; choose another folder with --data-dir", path, installation)
+	}
+	kind := map[bool]string{true: "the embedded cluster", false: "a real cluster"}[embedded]
+	// In another cluster every Node would look deleted.
+	switch madeFor, err := readOrWrite(kindFile, kind); {
+	case err != nil:
+		return nil, err
+	case madeFor != kind:
+		return nil, fmt.Errorf("%s holds the groups of %s; choose another folder with --data-dir to use %s", path, madeFor, kind)
+	}
+	installation = cmp.Or(installation, "dev-"+strings.ToLower(rand.Text()[:8]))
+	if err := dir.Claim(installation); err != nil {
+		return nil, err
+	}
+	keyFile := filepath.Join(path, "secrets.key")
 	if _, err := readOrWrite(keyFile, secrets.GenerateKey()); err != nil {
 		return nil, err
 	}

@@ -13,10 +13,8 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
-	"github.com/drover-project/drover/internal/natsembed"
 	"github.com/drover-project/drover/internal/serve"
 	"github.com/drover-project/drover/internal/sim"
-	"github.com/drover-project/drover/internal/status"
 	"github.com/drover-project/drover/internal/telemetry"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/api"
@@ -94,35 +92,30 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	s.onClose(func() { _ = door.Close() })
 	s.url = door.URL
-	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Alone: true, Tracing: tracing}
-	p.OpenStatus = func(string) (status.Store, error) { return &status.Memory{}, nil }
+	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Tracing: tracing}
 
 	var external kube.Cluster
 	if opts.Kubeconfig != "" {
-		if external, err = kube.Connect(kube.Options{Kubeconfig: opts.Kubeconfig, UserAgent: "drover-dev", RequestsPerSecond: 500}); err != nil {
+		if external, err = kube.Connect(kube.Options{Kubeconfig: opts.Kubeconfig, UserAgent: "drover-dev", RequestsPerSecond: 500, ShareInformers: true}); err != nil {
 			return err
 		}
 	}
-	unlock, err := lock(opts.DataDir)
+	dir, err := lock(opts.DataDir)
 	if err != nil {
 		return err
 	}
-	s.closers = append(s.closers, unlock)
-	if p.Config, err = configure(opts.DataDir, external == nil); err != nil {
+	s.closers = append(s.closers, dir.Unlock)
+	if p.Config, err = configure(dir, opts.DataDir, external == nil); err != nil {
 		return err
 	}
 	if err := s.startWorld(context.WithoutCancel(ctx), opts, external, p); err != nil {
 		return err
 	}
-	log, err := natsembed.Start(filepath.Join(opts.DataDir, "nats"))
+	_, stopNATS, err := p.EmbedNATS(dir)
 	if err != nil {
 		return err
 	}
-	s.onClose(log.Close)
-	if p.NATS, err = log.Connect(); err != nil {
-		return err
-	}
-	s.onClose(p.NATS.Close)
+	s.onClose(stopNATS)
 	return s.run(ctx, p)
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-project/drover/internal/cli/screen"
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/serve"
 )
 
@@ -30,7 +31,7 @@ func Command() *cobra.Command {
 		Short: "Check a configuration against the log, Redis, the clusters and the providers",
 		Long: "Check that the services could work with this configuration, from this machine and with these credentials.\n" +
 			"It makes no machine, and changes nothing in the log or a cluster. It exits 1 if a check fails.",
-		Example: "  drover doctor --config drover.yaml\n  drover doctor --config drover.yaml --service drainer",
+		Example: "  drover doctor --config drover.yaml\n  drover doctor --config drover.yaml --service drainer\n  drover doctor --config drover.yaml --data-dir /var/lib/drover",
 		Args:    cli.Takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			for _, service := range d.services {
@@ -41,12 +42,18 @@ func Command() *cobra.Command {
 			if d.config, err = config.Load(file); err != nil {
 				return err
 			}
+			if d.dataDir != "" {
+				if err := dial.CheckDataDir(d.config, d.dataDir); err != nil {
+					return err
+				}
+			}
 			d.out = screen.NewPrinter(command.OutOrStdout())
 			return d.run(command.Context())
 		},
 	}
 	command.Flags().StringVar(&file, "config", "", "the configuration file")
 	command.Flags().StringSliceVar(&d.services, "service", serve.Services, "check only what this service needs; may be repeated")
+	command.Flags().StringVar(&d.dataDir, "data-dir", "", dial.DataDirUsage)
 	_ = command.MarkFlagRequired("config")
 	_ = command.RegisterFlagCompletionFunc("service", cobra.FixedCompletions(serve.Services, cobra.ShellCompDirectiveNoFileComp))
 	return command
@@ -54,6 +61,7 @@ func Command() *cobra.Command {
 
 type doctor struct {
 	config   *configv1.Config
+	dataDir  string
 	services []string
 	out      *screen.Printer
 	failures int

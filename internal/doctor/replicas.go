@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/secrets"
@@ -17,7 +18,7 @@ import (
 var lastingStreams = []string{eventlog.Stream, secrets.Stream, ssh.Stream}
 
 func (d *doctor) checkReplicas(ctx context.Context) {
-	if d.js == nil {
+	if d.js == nil || config.EmbedsNATS(d.config) {
 		return
 	}
 	wanted := int(d.config.GetNats().GetReplicas())

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover-project/drover/internal/access"
+	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/dial"
 	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/secrets"
@@ -53,6 +54,9 @@ func (d *doctor) checkFiles(ctx context.Context) {
 }
 
 func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
+	if config.EmbedsNATS(d.config) {
+		return d.checkEmbeddedLog(ctx)
+	}
 	disconnect = func() {}
 	d.check(ctx, "log", func(ctx context.Context) (string, error) {
 		conn, err := dial.NATS(d.config.GetNats(), "drover-doctor")
@@ -68,25 +72,25 @@ func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
 			return "", fmt.Errorf("%w; turn JetStream on for Drover's account", err)
 		}
 		d.js = js
-		return d.describeLog(ctx)
+		found, err := d.describeLog(ctx, js)
+		return found + "; NATS doesn't tell whether it has `sync_interval: always`, so see to that yourself", err
 	})
 	return disconnect
 }
 
-func (d *doctor) describeLog(ctx context.Context) (string, error) {
-	const unseen = "; NATS doesn't tell whether it has `sync_interval: always`, so see to that yourself"
-	stream, err := d.js.Stream(ctx, eventlog.Stream)
+func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (string, error) {
+	stream, err := js.Stream(ctx, eventlog.Stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return "JetStream answers, and the first service will create the log" + unseen, nil
+		return "JetStream answers, and the first service will create the log", nil
 	}
 	if err != nil {
 		return "", err
 	}
-	if _, err := eventlog.Find(ctx, d.js, d.config.GetInstallation()); err != nil {
+	if _, err := eventlog.Find(ctx, js, d.config.GetInstallation()); err != nil {
 		return "", err
 	}
 	state := stream.CachedInfo().State
-	return fmt.Sprintf("%d commits of installation %s, in %.1f MB", state.Msgs, d.config.GetInstallation(), float64(state.Bytes)/1e6) + unseen, nil
+	return fmt.Sprintf("%d commits of installation %s, in %.1f MB", state.Msgs, d.config.GetInstallation(), float64(state.Bytes)/1e6), nil
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {
@@ -94,6 +98,9 @@ func (d *doctor) checkRedis(ctx context.Context) {
 		return
 	}
 	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {
+		if !config.HasRedis(d.config) {
+			return "there is none, so only `drover serve all` can run, which keeps the status counts in memory", nil
+		}
 		open, err := dial.RedisOpener(d.config.GetRedis())
 		if err != nil {
 			return "", err

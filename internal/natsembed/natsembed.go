@@ -48,8 +48,8 @@ func (logger) Debugf(string, ...any)  {}
 func (logger) Tracef(string, ...any)  {}
 
 // Connect opens a connection to the server.
-func (s *Server) Connect() (*nats.Conn, error) {
-	return nats.Connect("", nats.InProcessServer(s.nats))
+func (s *Server) Connect(options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(options, nats.InProcessServer(s.nats))...)
 }
 
 // Close stops the server and waits for it.

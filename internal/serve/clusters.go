@@ -16,6 +16,9 @@ func keepClusters(settings *configv1.Config, service string, names []string) err
 	if len(names) == 0 {
 		return nil
 	}
+	if service == allName {
+		return errors.New("`serve all` includes the api, which answers for every cluster; leave out --cluster")
+	}
 	if service == apiName {
 		return errors.New("the api answers for every cluster; leave out --cluster, and limit its tokens instead")
 	}
@@ -32,11 +35,12 @@ func keepClusters(settings *configv1.Config, service string, names []string) err
 	return nil
 }
 
-func connectClusters(settings *configv1.Config, userAgent string) (map[string]kube.Cluster, error) {
+func connectClusters(settings *configv1.Config, userAgent string, shareInformers bool) (map[string]kube.Cluster, error) {
 	clusters := map[string]kube.Cluster{}
 	for _, c := range settings.GetClusters() {
 		cluster, err := kube.Connect(kube.Options{
 			Kubeconfig: c.GetKubeconfig(), Context: c.GetContext(), UserAgent: userAgent, RequestsPerSecond: int(c.GetRequestsPerSecond()),
+			ShareInformers: shareInformers,
 		})
 		if err != nil {
 			return nil, fmt.Errorf("cluster %s: %w", c.GetName(), err)

@@ -3,6 +3,7 @@ package serve
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -29,6 +30,8 @@ const gcPercentWithPods = 35
 
 type flags struct {
 	config, listen string
+	dataDir        string
+	allowEmptyLog  bool
 	insecure       bool
 	published      bool
 	clusters       []string
@@ -38,91 +41,110 @@ type flags struct {
 func Command(version string) *cobra.Command {
 	var f flags
 	command := &cobra.Command{
-		Use:   "serve SERVICE --config FILE",
-		Short: "Run one service",
+		Use:   "serve SERVICE|all --config FILE",
+		Short: "Run one service, or all of them in one process",
 		Long: "Run one service until SIGTERM: " + strings.Join(Services, ", ") + ".\n" +
-			"It answers /healthz, /readyz and /metrics, and waits for a dependency that isn't up yet.",
-		Example:   "  drover serve scheduler --config drover.yaml",
-		ValidArgs: Services,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) != 1 || !slices.Contains(Services, args[0]) {
-				return fmt.Errorf("name one service: %s", strings.Join(Services, ", "))
+			"It answers /healthz, /readyz and /metrics, and waits for a dependency that isn't up yet.\n\n" +
+			"`serve all` runs every service in one process. Without nats in the configuration it keeps the log in --data-dir,\n" +
+			"and without redis it keeps the status counts in memory.",
+		Example:   "  drover serve all --config drover.yaml --data-dir /var/lib/drover\n  drover serve scheduler --config drover.yaml",
+		ValidArgs: append([]string{allName}, Services...),
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) != 1 || !slices.Contains(command.ValidArgs, args[0]) {
+				return fmt.Errorf("name one service: %s; or all, for every service in one process", strings.Join(Services, ", "))
+			}
+			if command.Flag("data-dir").Changed && f.dataDir == "" {
+				return errors.New("--data-dir is empty; give the path of a folder, or leave the flag out")
 			}
 			return nil
 		},
 		RunE: func(command *cobra.Command, args []string) error { return run(command.Context(), version, args[0], f) },
 	}
 	command.Flags().StringVar(&f.config, "config", "", "the configuration file, which all services share")
-	command.Flags().StringVar(&f.listen, "listen", "", "the address to listen on (default 127.0.0.1:7420 for the api, and the next ports for the others)")
+	command.Flags().StringVar(&f.listen, "listen", "", "the address to listen on (default 127.0.0.1:7420 for the api and for all, and the next ports for the others)")
 	command.Flags().BoolVar(&f.insecure, "insecure-no-auth", false, "let the api listen beyond loopback without tokens")
 	command.Flags().BoolVar(&f.published, "published-on-loopback", false, "for a container whose port is published on 127.0.0.1: let the api listen beyond loopback without tokens, and answer only to localhost")
 	command.MarkFlagsMutuallyExclusive("insecure-no-auth", "published-on-loopback")
 	command.Flags().StringArrayVar(&f.clusters, "cluster", nil, "work only in this cluster of the configuration; may be repeated (default: all)")
+	command.Flags().StringVar(&f.dataDir, "data-dir", "", "for all, with a configuration without nats: the `folder` that keeps the log")
+	command.Flags().BoolVar(&f.allowEmptyLog, "allow-empty-log", false, "start on a --data-dir without groups although a cluster has Nodes of this installation, because the log is lost")
 	_ = command.MarkFlagRequired("config")
+	_ = command.MarkFlagDirname("data-dir")
 	AddLogFlags(command)
 	return command
 }
 
-func run(ctx context.Context, version, service string, f flags) error {
+func run(ctx context.Context, version, name string, f flags) error {
 	settings, err := config.Load(f.config)
 	if err != nil {
 		return err
 	}
-	if err := keepClusters(settings, service, f.clusters); err != nil {
+	if err := cmp.Or(keepClusters(settings, name, f.clusters), checkStores(settings, name, f)); err != nil {
 		return err
 	}
-	if os.Getenv("GOGC") == "" && (service == drainerName || service == autoscalerName) {
+	p := &Process{Config: settings, Version: version, Services: []string{name}}
+	if name == allName {
+		p.Services = Services
+	}
+	if os.Getenv("GOGC") == "" && (p.runs(drainerName) || p.runs(autoscalerName)) {
 		debug.SetGCPercent(gcPercentWithPods)
 	}
-	p := &Process{Config: settings, Version: version, Services: []string{service}}
-	if p.Tracing, err = telemetry.Start(ctx, version, service); err != nil {
+	if p.Tracing, err = telemetry.Start(ctx, version, p.Services...); err != nil {
 		return err
 	}
 	defer p.Tracing.Close()
-	if usesKubernetes(service) {
-		if p.Kube, err = connectClusters(settings, "drover-"+service); err != nil {
+	if slices.ContainsFunc(p.Services, usesKubernetes) {
+		if p.Kube, err = connectClusters(settings, "drover-"+name, name == allName); err != nil {
 			return err
 		}
 	}
-	p.OpenProvider = func(ctx context.Context, cluster *configv1.Cluster) (provider.Provider, func(), error) {
-		js, err := jetstream.New(p.NATS)
-		if err != nil {
-			return nil, nil, err
-		}
-		return providers.Open(ctx, providers.Site{
-			Config: cluster, Cluster: p.Kube[cluster.GetName()],
-			JetStream: js, Replicas: int(settings.GetNats().GetReplicas()),
-		})
-	}
-	if p.usesStatus() {
+	p.OpenProvider = p.openConfiguredProvider
+	if p.usesStatus() && config.HasRedis(settings) {
 		openRedis, err := dial.RedisOpener(settings.GetRedis())
 		if err != nil {
 			return err
 		}
 		p.OpenStatus = func(logID string) (status.Store, error) { return openRedis(logID) }
 	}
-	if p.NATS, err = dial.NATS(settings.GetNats(), "drover-"+service, p.link.keepTrying()...); err != nil {
+	// The port comes first, so that a second process with a mistyped --data-dir leaves no folder behind.
+	if p.Door, err = p.openDoor(f); err != nil {
 		return err
 	}
-	defer p.NATS.Close()
-
-	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, service)))
-	switch {
-	case service == apiName && f.published:
-		p.Door, err = openPublishedDoor(address, settings.GetApi())
-	case service == apiName:
-		p.Door, err = OpenDoor(address, settings.GetApi(), f.insecure)
-	default:
-		// It answers only for its health and its metrics.
-		p.Door, err = OpenDoor(address, nil, true)
-	}
+	defer p.Door.Close()
+	disconnect, err := p.connectNATS(ctx, name, f)
 	if err != nil {
 		return err
 	}
-	slog.InfoContext(ctx, "starting", "service", service, "version", version, "listen", p.Door.Addr().String())
+	defer disconnect()
+
+	slog.InfoContext(ctx, "starting", "service", name, "version", version, "listen", p.Door.Addr().String())
 	if err := p.Run(ctx); err != nil {
 		return err
 	}
-	slog.InfoContext(ctx, "stopped", "service", service)
+	slog.InfoContext(ctx, "stopped", "service", name)
 	return nil
+}
+
+func (p *Process) openDoor(f flags) (*Door, error) {
+	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, p.Services[0])))
+	switch {
+	case !p.runs(apiName):
+		// It answers only for its health and its metrics.
+		return OpenDoor(address, nil, true)
+	case f.published:
+		return openPublishedDoor(address, p.Config.GetApi())
+	default:
+		return OpenDoor(address, p.Config.GetApi(), f.insecure)
+	}
+}
+
+func (p *Process) openConfiguredProvider(ctx context.Context, cluster *configv1.Cluster) (provider.Provider, func(), error) {
+	js, err := jetstream.New(p.NATS)
+	if err != nil {
+		return nil, nil, err
+	}
+	return providers.Open(ctx, providers.Site{
+		Config: cluster, Cluster: p.Kube[cluster.GetName()],
+		JetStream: js, Replicas: int(p.Config.GetNats().GetReplicas()),
+	})
 }

@@ -47,14 +47,17 @@ type Process struct {
 	Kube map[string]kube.Cluster
 	// OpenProvider returns a cluster's provider, and what closes it.
 	OpenProvider func(context.Context, *configv1.Cluster) (provider.Provider, func(), error)
-	// OpenStatus returns the status store of a log.
+	// OpenStatus returns the status store of a log. Without it, the counts are kept in memory.
 	OpenStatus func(logID string) (status.Store, error)
 	Sim        *api.Sim
-	// Alone says that no other replica can exist, so that no lease is needed.
-	Alone bool
 	// Started, if set, is called once the api answers.
 	Started func()
 	Tracing telemetry.Tracing
+
+	// alone says that no other replica can exist, so that no lease is needed.
+	alone bool
+	// guardedDir is the data directory, if an empty log in it has to be checked against the clusters.
+	guardedDir string
 
 	health    health.Board
 	link      link
@@ -124,7 +127,9 @@ func (p *Process) open(ctx context.Context) error {
 	p.snapshots = snapshot.New(js, p.log, int(p.Config.GetNats().GetReplicas()))
 	p.view = p.snapshots.Load(ctx)
 	p.opened.Store(true)
-	if p.usesStatus() {
+	if p.OpenStatus == nil {
+		p.status = &status.Memory{}
+	} else {
 		p.status, err = p.OpenStatus(p.log.ID())
 	}
 	return err
@@ -148,7 +153,7 @@ func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys [
 	if p.log, err = eventlog.Open(ctx, js, eventlog.Options{Installation: p.Config.GetInstallation(), Replicas: replicas}); err != nil {
 		return err
 	}
-	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.Alone {
+	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.alone {
 		return err
 	}
 	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
@@ -181,6 +186,9 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 	_, err := retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) })
 	if err == nil {
 		tasks, running := errgroup.WithContext(ctx)
+		if err := p.guardEmptyLog(running, tasks); err != nil {
+			return err
+		}
 		p.startWorkers(running, tasks)
 		if p.runs(aggregatorName) {
 			p.reportGroups()
@@ -208,7 +216,7 @@ func (p *Process) keepSnapshots(ctx context.Context) error {
 		p.snapshots.Keep(ctx, p.view)
 		return ctx.Err()
 	}
-	if p.Alone {
+	if p.alone {
 		return keep(ctx)
 	}
 	return p.leases.Hold(ctx, "snapshots", keep)

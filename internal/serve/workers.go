@@ -28,6 +28,8 @@ const (
 	drainerName     = "drainer"
 	aggregatorName  = "status-aggregator"
 	autoscalerName  = "autoscaler"
+	// allName stands for every service on the command line.
+	allName = "all"
 )
 
 // Services are the names of all services, in the order of their default ports.
@@ -72,7 +74,8 @@ func (w worker) run(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if w.Alone {
+	// Counts in memory are each replica's own to keep.
+	if w.alone || w.service == aggregatorName && w.OpenStatus == nil {
 		return w.work(ctx)
 	}
 	w.health.Set(w.name(), nil)

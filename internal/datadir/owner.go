@@ -1,0 +1,55 @@
+package datadir
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// otherOwner returns the owner of a path, if this process is root's and the path is not.
+func otherOwner(path string) (uid, gid int, found bool) {
+	info, err := os.Stat(path)
+	if err != nil || os.Geteuid() != 0 {
+		return 0, 0, false
+	}
+	stat := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid), int(stat.Gid), stat.Uid != 0
+}
+
+// RefuseRoot keeps root from serving the log of another user, who could not open the files that root adds to it.
+func RefuseRoot(path string) error {
+	if uid, _, found := otherOwner(filepath.Join(path, natsFolder)); found {
+		return fmt.Errorf("data directory %s belongs to user %d, who could not use it after root has; run this as that user, as with `sudo -u '#%[2]d'`", path, uid)
+	}
+	return nil
+}
+
+// actAsOwner makes a process of root's act as the folder's owner until undo, and returns the path to use meanwhile.
+// Handing the files over afterwards would not do: a command that is killed would leave them to root.
+func actAsOwner(path string) (reachable string, undo func(), err error) {
+	uid, gid, found := otherOwner(filepath.Join(path, natsFolder))
+	if _, err := os.Stat(filepath.Join(path, natsFolder)); err != nil {
+		uid, gid, found = otherOwner(path)
+	}
+	if !found {
+		return path, func() {}, nil
+	}
+	// The owner may have no way through the parents, as with a container's volume.
+	reachable, release, ok := openAlias(path)
+	if !ok {
+		reachable, release = path, func() {}
+	}
+	ownGroup := os.Getegid()
+	undo = func() {
+		// These can't fail: the real user is still root.
+		_, _ = syscall.Seteuid(0), syscall.Setegid(ownGroup)
+		release()
+	}
+	if err := errors.Join(syscall.Setegid(gid), syscall.Seteuid(uid)); err != nil {
+		undo()
+		return "", nil, fmt.Errorf("act as user %d, who owns %s: %w; run this as that user", uid, path, err)
+	}
+	return reachable, undo, nil
+}
