@@ -17,6 +17,8 @@ func (c *checker) provider(field string, cluster *configv1.Cluster) {
 		c.ssh(field, cluster)
 	case *configv1.Provider_Docker:
 		c.docker(field, cluster)
+	case *configv1.Provider_Libvirt:
+		c.libvirt(field, cluster)
 	case *configv1.Provider_Sim:
 		c.sim(field, cluster)
 		return

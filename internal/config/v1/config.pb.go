@@ -810,6 +810,7 @@ type Provider struct {
 	//	*Provider_Docker
 	//	*Provider_Ssh
 	//	*Provider_Nebius
+	//	*Provider_Libvirt
 	Kind          isProvider_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -888,6 +889,15 @@ func (x *Provider) GetNebius() *NebiusProvider {
 	return nil
 }
 
+func (x *Provider) GetLibvirt() *LibvirtProvider {
+	if x != nil {
+		if x, ok := x.Kind.(*Provider_Libvirt); ok {
+			return x.Libvirt
+		}
+	}
+	return nil
+}
+
 type isProvider_Kind interface {
 	isProvider_Kind()
 }
@@ -908,6 +918,10 @@ type Provider_Nebius struct {
 	Nebius *NebiusProvider `protobuf:"bytes,4,opt,name=nebius,proto3,oneof"`
 }
 
+type Provider_Libvirt struct {
+	Libvirt *LibvirtProvider `protobuf:"bytes,5,opt,name=libvirt,proto3,oneof"`
+}
+
 func (*Provider_Sim) isProvider_Kind() {}
 
 func (*Provider_Docker) isProvider_Kind() {}
@@ -915,6 +929,8 @@ func (*Provider_Docker) isProvider_Kind() {}
 func (*Provider_Ssh) isProvider_Kind() {}
 
 func (*Provider_Nebius) isProvider_Kind() {}
+
+func (*Provider_Libvirt) isProvider_Kind() {}
 
 // Simulated machines. They register Nodes for KWOK to play.
 type SimProvider struct {
@@ -1279,7 +1295,7 @@ var File_drover_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x1ddrover/config/v1/docker.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc5\x02\n" +
+	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x1ddrover/config/v1/docker.proto\x1a\x1edrover/config/v1/libvirt.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc5\x02\n" +
 	"\x06Config\x12\"\n" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12*\n" +
 	"\x04nats\x18\x02 \x01(\v2\x16.drover.config.v1.NatsR\x04nats\x12-\n" +
@@ -1343,12 +1359,13 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\vcluster_dns\x18\x03 \x03(\tR\n" +
 	"clusterDns\x12.\n" +
 	"\x13kubelet_config_file\x18\x04 \x01(\tR\x11kubeletConfigFile\x12#\n" +
-	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlags\"\xf0\x01\n" +
+	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlags\"\xaf\x02\n" +
 	"\bProvider\x121\n" +
 	"\x03sim\x18\x01 \x01(\v2\x1d.drover.config.v1.SimProviderH\x00R\x03sim\x12:\n" +
 	"\x06docker\x18\x02 \x01(\v2 .drover.config.v1.DockerProviderH\x00R\x06docker\x121\n" +
 	"\x03ssh\x18\x03 \x01(\v2\x1d.drover.config.v1.SshProviderH\x00R\x03ssh\x12:\n" +
-	"\x06nebius\x18\x04 \x01(\v2 .drover.config.v1.NebiusProviderH\x00R\x06nebiusB\x06\n" +
+	"\x06nebius\x18\x04 \x01(\v2 .drover.config.v1.NebiusProviderH\x00R\x06nebius\x12=\n" +
+	"\alibvirt\x18\x05 \x01(\v2!.drover.config.v1.LibvirtProviderH\x00R\alibvirtB\x06\n" +
 	"\x04kind\"b\n" +
 	"\vSimProvider\x12\x1b\n" +
 	"\tstate_dir\x18\x01 \x01(\tR\bstateDir\x126\n" +
@@ -1415,7 +1432,8 @@ var file_drover_config_v1_config_proto_goTypes = []any{
 	(*DockerProvider)(nil),       // 18: drover.config.v1.DockerProvider
 	(*SshProvider)(nil),          // 19: drover.config.v1.SshProvider
 	(*NebiusProvider)(nil),       // 20: drover.config.v1.NebiusProvider
-	(*v1.DiskSpec)(nil),          // 21: drover.v1.DiskSpec
+	(*LibvirtProvider)(nil),      // 21: drover.config.v1.LibvirtProvider
+	(*v1.DiskSpec)(nil),          // 22: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
 	4,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
@@ -1439,24 +1457,25 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	18, // 18: drover.config.v1.Provider.docker:type_name -> drover.config.v1.DockerProvider
 	19, // 19: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
 	20, // 20: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
-	15, // 21: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	21, // 22: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	15, // 23: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	15, // 24: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	15, // 25: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	15, // 26: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	15, // 27: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	15, // 28: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	15, // 29: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	15, // 30: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	15, // 31: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	15, // 32: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	15, // 33: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	21, // 21: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
+	15, // 22: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	22, // 23: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	15, // 24: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	15, // 25: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	15, // 26: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	15, // 27: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	15, // 28: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	15, // 29: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	15, // 30: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	15, // 31: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	15, // 32: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	15, // 33: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	15, // 34: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1465,6 +1484,7 @@ func file_drover_config_v1_config_proto_init() {
 		return
 	}
 	file_drover_config_v1_docker_proto_init()
+	file_drover_config_v1_libvirt_proto_init()
 	file_drover_config_v1_nebius_proto_init()
 	file_drover_config_v1_ssh_proto_init()
 	file_drover_config_v1_config_proto_msgTypes[4].OneofWrappers = []any{
@@ -1477,6 +1497,7 @@ func file_drover_config_v1_config_proto_init() {
 		(*Provider_Docker)(nil),
 		(*Provider_Ssh)(nil),
 		(*Provider_Nebius)(nil),
+		(*Provider_Libvirt)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
