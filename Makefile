@@ -1,7 +1,7 @@
 # Flags for `go test`, such as TESTFLAGS=-race or TESTFLAGS='-v -run Drain'.
 TESTFLAGS ?=
 # The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
-E2E_PACKAGES ?= ./...
+E2E_PACKAGES ?= . ./bench/... ./machines ./testbed
 # The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it and `make chaos` repeat.
 BENCH ?= .
 ROUNDS ?= 3
@@ -20,10 +20,11 @@ IMAGE_FLAGS ?=
 TOOLS := $(CURDIR)/.tools/bin
 E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool chromium
 MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
+VM_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubeadm ip qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
 BUF := PATH="$(TOOLS):$$PATH" buf
 
-.PHONY: help build test race soak mutations e2e chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
+.PHONY: help build test race soak mutations e2e vm chaos bench lint lint-build lint-go lint-schemas lint-modules lint-workflows generate dist image chart tools
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -52,6 +53,11 @@ e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds
 	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
 	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
 	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
+
+# An emulated guest takes a whole core, so these tests run one at a time and apart from the others.
+vm: ## Run the tests on virtual machines and a kubeadm cluster. They need root on Debian for amd64.
+	@scripts/install-tools.sh $(VM_TOOLS)
+	cd e2e && go test -count=1 -parallel=1 -timeout=2h $(TESTFLAGS) ./vm
 
 chaos: ## Kill, freeze and starve real processes under continuous rollouts. ROUNDS=0 is the short form.
 	@scripts/install-tools.sh etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server

@@ -11,9 +11,10 @@ usage() {
 	cat >&2 <<-END
 		usage: $0 NAME...
 		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet kube-proxy redis-server
-		                          docker-compose tilt helm actionlint
+		                          kubeadm docker-compose tilt helm actionlint
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
 		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
+		                          qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage mmdebstrap mke2fs
 		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
@@ -36,7 +37,7 @@ conda_package() {
 	helm) echo kubernetes-helm ;;
 	kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
 	kubectl) echo "kubernetes-client=$kubernetes_version" ;;
-	kubelet | kube-proxy) echo "kubernetes-node=$kubernetes_version" ;;
+	kubelet | kube-proxy | kubeadm) echo "kubernetes-node=$kubernetes_version" ;;
 	esac
 }
 
@@ -55,6 +56,14 @@ debian_package() {
 	iptables) echo iptables usr/sbin/xtables-nft-multi ;;
 	ip) echo iproute2 bin/ip ;;
 	sshd) echo openssh-server usr/sbin/sshd ;;
+	# These look for their libraries, modules and firmware in /usr, where e2e/vm mounts what was unpacked.
+	qemu-system-x86_64) echo qemu-system-x86 usr/bin/qemu-system-x86_64 ;;
+	qemu-img) echo qemu-utils usr/bin/qemu-img ;;
+	libvirtd) echo libvirt-daemon usr/sbin/libvirtd ;;
+	virsh) echo libvirt-clients usr/bin/virsh ;;
+	dnsmasq) echo dnsmasq-base usr/sbin/dnsmasq ;;
+	genisoimage | mmdebstrap) echo "$1" "usr/bin/$1" ;;
+	mke2fs) echo e2fsprogs sbin/mke2fs ;;
 	esac
 }
 
