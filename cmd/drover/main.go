@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/dev"
 	"github.com/drover-project/drover/internal/doctor"
 	"github.com/drover-project/drover/internal/health"
+	"github.com/drover-project/drover/internal/onboard"
 	"github.com/drover-project/drover/internal/serve"
 )
 
@@ -25,5 +26,6 @@ func main() {
 			version = build.Main.Version
 		}
 	}
-	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), serve.Command(version), doctor.Command(), health.Command(), compose.Command(), admin.TokenCommand(), admin.SecretsCommand(), admin.BackupCommand(), admin.RestoreCommand()))
+	os.Exit(cli.Main(version, demo.Command(), dev.Command(version), onboard.InitCommand(), onboard.ImportCommand(), serve.Command(version),
+		doctor.Command(), health.Command(), compose.Command(), admin.TokenCommand(), admin.SecretsCommand(), admin.BackupCommand(), admin.RestoreCommand()))
 }
