@@ -32,7 +32,7 @@ func TestTheReleaseArchiveRunsTheDemoOutsideTheCheckout(t *testing.T) {
 	require.Equal(t, fmt.Sprintf("%x  %s.tar.gz\n", sha256.Sum256(packed), name), string(checksums))
 	output, err = exec.Command("tar", "-xzf", archive, "-C", home).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	for _, file := range []string{"LICENSE", "README.md", "examples/groups/gpu.yaml", "examples/workloads/inference.yaml"} {
+	for _, file := range []string{"LICENSE", "README.md", "deploy/systemd/drover.service", "examples/groups/gpu.yaml", "examples/workloads/inference.yaml"} {
 		assert.FileExists(t, filepath.Join(home, name, file))
 	}
 

@@ -20,7 +20,7 @@ var fileTime = time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC)
 // readExtras returns what an archive holds beside the program. Of the examples that is only YAML, because trying them
 // leaves a kubeconfig and logs among them.
 func readExtras(checkout fs.FS) (map[string][]byte, error) {
-	names := []string{"LICENSE", "README.md"}
+	names := []string{"LICENSE", "README.md", "deploy/systemd/drover.service"}
 	err := fs.WalkDir(checkout, "examples", func(name string, _ fs.DirEntry, err error) error {
 		if path.Ext(name) == ".yaml" {
 			names = append(names, name)

@@ -14,7 +14,7 @@ import (
 
 func TestAUsedCheckoutGivesTheArchiveOfAFreshOne(t *testing.T) {
 	fresh, used := fstest.MapFS{}, fstest.MapFS{}
-	for _, name := range []string{"LICENSE", "README.md", "examples/docker/group.yaml", "examples/groups/gpu.yaml"} {
+	for _, name := range []string{"LICENSE", "README.md", "deploy/systemd/drover.service", "examples/docker/group.yaml", "examples/groups/gpu.yaml"} {
 		fresh[name] = &fstest.MapFile{Data: []byte(name), Mode: 0o644}
 		used[name] = &fstest.MapFile{Data: []byte(name), Mode: 0o700, ModTime: time.Now()}
 	}
