@@ -36,7 +36,7 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 # The detector makes a test ten times slower, and has nothing to find in the pure packages.
-CONCURRENT := backup demo dev eventlog history kube lease loop metrics reload serve sim snapshot status view
+CONCURRENT := backup datadir demo dev eventlog history kube lease loop metrics reload serve sim snapshot status view
 race: ## Run the tests of concurrent code with the race detector
 	go test -race $(TESTFLAGS) $(addprefix ./internal/,$(CONCURRENT)) ./pkg/client ./services/...
 	go test -race $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -first-seed 1000 -seeds 20

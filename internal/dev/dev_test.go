@@ -66,3 +66,12 @@ func TestAFailedStartSaysWhyAndLetsGoOfTheDirectory(t *testing.T) {
 		start(t, dir)
 	}
 }
+
+func TestTheDataDirectoryOfServeAllIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "installation"), []byte("acme-prod"), 0o600))
+
+	_, err := dev.Start(t.Context(), optionsIn(dir))
+
+	require.ErrorContains(t, err, `holds installation "acme-prod"`)
+}

@@ -27,11 +27,13 @@ const (
 type Config struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Names this Drover in the tags of its machines. Required, and never to be changed or shared with another.
-	Installation string     `protobuf:"bytes,1,opt,name=installation,proto3" json:"installation,omitempty"`
-	Nats         *Nats      `protobuf:"bytes,2,opt,name=nats,proto3" json:"nats,omitempty"`
-	Redis        *Redis     `protobuf:"bytes,3,opt,name=redis,proto3" json:"redis,omitempty"`
-	Secrets      *Secrets   `protobuf:"bytes,4,opt,name=secrets,proto3" json:"secrets,omitempty"`
-	Clusters     []*Cluster `protobuf:"bytes,5,rep,name=clusters,proto3" json:"clusters,omitempty"`
+	Installation string `protobuf:"bytes,1,opt,name=installation,proto3" json:"installation,omitempty"`
+	// Without it, `drover serve all` keeps the log in its --data-dir. Separate services need it.
+	Nats *Nats `protobuf:"bytes,2,opt,name=nats,proto3" json:"nats,omitempty"`
+	// Without it, `drover serve all` keeps the status counts in memory. A separate api or status-aggregator needs it.
+	Redis    *Redis     `protobuf:"bytes,3,opt,name=redis,proto3" json:"redis,omitempty"`
+	Secrets  *Secrets   `protobuf:"bytes,4,opt,name=secrets,proto3" json:"secrets,omitempty"`
+	Clusters []*Cluster `protobuf:"bytes,5,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// The cluster of requests that name none. Default: the only one.
 	DefaultCluster string `protobuf:"bytes,6,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
 	Api            *Api   `protobuf:"bytes,7,opt,name=api,proto3" json:"api,omitempty"`
@@ -579,7 +581,7 @@ type Cluster struct {
 	Kubeconfig string `protobuf:"bytes,2,opt,name=kubeconfig,proto3" json:"kubeconfig,omitempty"`
 	// Default: the kubeconfig's current context.
 	Context string `protobuf:"bytes,3,opt,name=context,proto3" json:"context,omitempty"`
-	// The most requests that one service sends to Kubernetes in a second. Default: 200.
+	// The most requests that one process sends to Kubernetes in a second. Default: 200.
 	RequestsPerSecond int32     `protobuf:"varint,4,opt,name=requests_per_second,json=requestsPerSecond,proto3" json:"requests_per_second,omitempty"`
 	Provider          *Provider `protobuf:"bytes,5,opt,name=provider,proto3" json:"provider,omitempty"`
 	// Replaces the built-in catalog.
