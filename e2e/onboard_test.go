@@ -143,7 +143,7 @@ func TestInitAndImportDraftWhatEachProviderTakesUnedited(t *testing.T) {
 			findings := drover(t, d.dir, "doctor --config drover.yaml").stdout
 			assert.Contains(t, findings, "cluster testbed, provider "+provider)
 			for _, line := range regexp.MustCompile(`(?m)^FAIL.*`).FindAllString(findings, -1) {
-				assert.Regexp(t, "^FAIL  cluster testbed, (provider [dln]|provider ssh|join roles|DNS)", line)
+				assert.Regexp(t, "^FAIL  cluster testbed, (provider (docker|libvirt|nebius|ssh)|join roles)", line)
 			}
 
 			process := startReplica(t, "serve", "all", "--config", filepath.Join(d.dir, "drover.yaml"), "--data-dir", filepath.Join(d.dir, "data"))

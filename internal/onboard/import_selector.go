@@ -18,6 +18,8 @@ const labelAdopt = "adopt.drover.dev/group"
 // selectorFor returns a few labels that the members have and that together no other Node has, or nil if there are none.
 func selectorFor(members, all []*corev1.Node) map[string]string {
 	shared, _ := common(members, (*corev1.Node).GetLabels)
+	// A selector may not have Drover's own keys, which a Node may keep from an earlier group.
+	maps.DeleteFunc(shared, func(key, _ string) bool { return strings.HasPrefix(key, "drover.dev/") })
 	others := without(all, members)
 	if len(shared) == 0 || len(matching(others, shared)) > 0 {
 		return nil

@@ -130,7 +130,7 @@ func TestNodesAreGroupedByPoolOrElseByWhatATemplateSays(t *testing.T) {
 func TestEachSelectorMatchesExactlyItsNodesOnceItsCommandHasRun(t *testing.T) {
 	traits := []string{
 		"team=a", "team=b", "disk=ssd", rolePrefix + "worker=", rolePrefix + "control-plane=", "topology.kubernetes.io/zone=a",
-		"agentpool=one", "agentpool=two", "dedicated=:NoSchedule", "drover.dev/node-group-id=x", labelAdopt + "=workers",
+		"agentpool=one", "agentpool=two", "dedicated=:NoSchedule", "drover.dev/node-group-id=x", "drover.dev/preset=old", labelAdopt + "=workers",
 	}
 	var byLabels, byCommand int
 	for seed := range uint64(300) {
@@ -159,6 +159,7 @@ func TestEachSelectorMatchesExactlyItsNodesOnceItsCommandHasRun(t *testing.T) {
 		for _, d := range drafts {
 			matched := matching(c.nodes, d.group.GetSpec().GetAdopt().GetNodeSelector())
 			require.Equal(t, distinct(d.nodes, nameOf), distinct(matched, nameOf), "seed %d, group %s", seed, d.name)
+			require.NotContains(t, d.group.GetSpec().GetAdopt().GetNodeSelector(), "drover.dev/preset")
 			drafted = append(drafted, d.nodes...)
 		}
 		require.ElementsMatch(t, c.workers(), drafted, "seed %d", seed)
