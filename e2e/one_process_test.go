@@ -242,6 +242,27 @@ func TestOneProcessStartsNoSecondLogForAnInstallationThatHasNodes(t *testing.T) 
 	assert.Contains(t, refusal(data), "belongs to installation")
 }
 
+func TestOneProcessAsksForTokensAndServesAClusterWhileAnotherIsAway(t *testing.T) {
+	t.Parallel()
+	plane := testbed.SharedControlPlane(t)
+	d := configureOneProcess(t, newTenant(t, plane), plane.Kubeconfig, "api: {tokens_file: tokens.yaml}", "default_cluster: "+clusterName)
+	away := d.file(fmt.Sprintf(`{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: "https://%s"}}]}`, testbed.FreeAddress(t)))
+	file := filepath.Join(d.dir, "drover.yaml")
+	replaceInFile(t, file, "clusters: [", fmt.Sprintf("clusters: [{name: away, kubeconfig: %q, provider: {sim: {state_dir: away}}}, ", away))
+	token := newToken(t, filepath.Join(d.dir, "tokens.yaml"), "alice", "operator", "*")
+	process := startReplica(t, "serve", "all", "--config", file, "--data-dir", filepath.Join(d.dir, "data"))
+	d.server = process.url()
+	awaitTrue(t, "/readyz to name the cluster that is away", func() bool {
+		_, body := process.probe("/readyz")
+		return strings.Contains(body, "observer.away") && !strings.Contains(body, "log:")
+	})
+
+	d.refused("token", "get")
+	d.user = d.with("DROVER_TOKEN=" + token)
+	d.converge(groupSpec{nodes: 1})
+	d.assertAgreement(1)
+}
+
 func TestOneProcessOpensOneWatchForEachKindAndAStandbyNone(t *testing.T) {
 	plane := testbed.StartAuditedControlPlane(t)
 	d := configureOneProcess(t, newTenant(t, plane.ControlPlane), plane.AuditedKubeconfig, natsLine(testbed.StartNATS(t)))

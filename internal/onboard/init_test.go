@@ -17,7 +17,7 @@ import (
 )
 
 // initIn writes the files for a cluster without cluster-info into the working directory.
-func initIn(t *testing.T, c *cluster, line string) (*configDraft, error) {
+func initIn(t *testing.T, c *cluster, line string) error {
 	f, flags := &initFlags{}, pflag.NewFlagSet("init", pflag.ContinueOnError)
 	f.define(flags)
 	require.NoError(t, flags.Parse(strings.Fields(line)))
@@ -28,17 +28,17 @@ func initIn(t *testing.T, c *cluster, line string) (*configDraft, error) {
 		cluster: &clientcmdapi.Cluster{Server: "https://api.test:6443", CertificateAuthorityData: []byte("PEM")},
 	}}
 	if err := d.compose(); err != nil {
-		return d, err
+		return err
 	}
 	if err := writeAll(d.files); err != nil {
-		return d, err
+		return err
 	}
-	return d, d.whatIsMissing()
+	return d.whatIsMissing()
 }
 
 func mustInit(t *testing.T, c *cluster, line string) *configv1.Cluster {
 	t.Chdir(t.TempDir())
-	_, err := initIn(t, c, line)
+	err := initIn(t, c, line)
 	require.NoError(t, err)
 	loaded, err := config.Load("drover.yaml")
 	require.NoError(t, err)
@@ -54,7 +54,7 @@ func TestWhatIsMissingIsNamedWithItsFlagAndTheFlagsCompleteTheFile(t *testing.T)
 		"nebius":  "--nebius-project project-1 --nebius-credentials key.json --nebius-subnet subnet-1 --image family/node --size cpu-d3/4vcpu-16gb",
 	} {
 		t.Chdir(t.TempDir())
-		_, err := initIn(t, clusterOf(), "--provider "+provider)
+		err := initIn(t, clusterOf(), "--provider "+provider)
 		for word := range strings.FieldsSeq(flags) {
 			if strings.HasPrefix(word, "--") {
 				require.ErrorContains(t, err, "("+word+")")
@@ -87,7 +87,7 @@ func TestTheWorkersBecomeHostsSizesAndVersions(t *testing.T) {
 	assert.Equal(t, "admin", written.GetContext())
 
 	t.Chdir(t.TempDir())
-	_, err := initIn(t, c, "--provider ssh --ssh-host cp.test --size 4vcpu-16gb")
+	err := initIn(t, c, "--provider ssh --ssh-host cp.test --size 4vcpu-16gb")
 	require.ErrorContains(t, err, "is Node cp")
 }
 
@@ -96,7 +96,7 @@ func TestNoFileIsOverwrittenAndNoneIsLeftBehind(t *testing.T) {
 		t.Chdir(t.TempDir())
 		require.NoError(t, os.WriteFile(existing, []byte("mine"), 0o600))
 
-		_, err := initIn(t, clusterOf(node("a")), "--provider ssh --ssh-key key --ssh-known-hosts hosts")
+		err := initIn(t, clusterOf(node("a")), "--provider ssh --ssh-key key --ssh-known-hosts hosts")
 
 		require.ErrorContains(t, err, existing+" exists")
 		left, err := filepath.Glob("*")
