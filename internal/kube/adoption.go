@@ -37,13 +37,17 @@ func Selects(g *group.Group, node *corev1.Node) bool {
 	return len(selector) > 0 && labels.SelectorFromValidatedSet(selector).Matches(labels.Set(node.Labels))
 }
 
+// InControlPlane reports whether the Node has a control plane's role, as a label or as a taint.
+func InControlPlane(node *corev1.Node) bool {
+	return slices.ContainsFunc(group.ControlPlaneRoles, func(role string) bool {
+		return metav1.HasLabel(node.ObjectMeta, role) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == role })
+	})
+}
+
 // WhyNotAdoptable returns "" for a Node that the group may adopt. Member is the group that the log has it in, or nil.
 func WhyNotAdoptable(g, member *group.Group, node *corev1.Node) string {
-	hasRole := func(role string) bool {
-		return metav1.HasLabel(node.ObjectMeta, role) || slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == role })
-	}
 	switch {
-	case slices.ContainsFunc(group.ControlPlaneRoles, hasRole):
+	case InControlPlane(node):
 		return "it is a control plane node"
 	case member != nil:
 		return "it is a node of group " + member.Name

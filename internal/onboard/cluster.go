@@ -23,12 +23,9 @@ import (
 )
 
 const (
-	rolePrefix         = "node-role.kubernetes.io/"
-	annotationReleased = "drover.dev/released"
-	requestTimeout     = 30 * time.Second
+	rolePrefix     = "node-role.kubernetes.io/"
+	requestTimeout = 30 * time.Second
 )
-
-var controlPlaneRoles = []string{rolePrefix + "control-plane", rolePrefix + "master", rolePrefix + "controlplane", rolePrefix + "etcd"}
 
 // cluster is what the drafts are made from.
 type cluster struct {
@@ -88,15 +85,12 @@ func (c *cluster) workers() []*corev1.Node {
 
 // whyLeftOut returns why no draft may have this Node, or "".
 func whyLeftOut(node *corev1.Node) string {
-	hasRole := func(role string) bool {
-		return metav1.HasLabel(node.ObjectMeta, role) || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == role })
-	}
 	switch os := node.Labels[corev1.LabelOSStable]; {
-	case slices.ContainsFunc(controlPlaneRoles, hasRole):
+	case kube.InControlPlane(node):
 		return "in the control plane"
 	case metav1.HasLabel(node.ObjectMeta, kube.LabelGroupID):
 		return "in a group already"
-	case metav1.HasAnnotation(node.ObjectMeta, annotationReleased):
+	case metav1.HasAnnotation(node.ObjectMeta, kube.AnnotationReleased):
 		return "released by Drover"
 	case node.DeletionTimestamp != nil:
 		return "being deleted"

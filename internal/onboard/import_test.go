@@ -15,6 +15,7 @@ import (
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -110,7 +111,7 @@ spec:
 func TestNodesAreGroupedByPoolOrElseByWhatATemplateSays(t *testing.T) {
 	const zone = "topology.kubernetes.io/zone="
 	released, ofClusterAPI := node("released"), node("capi")
-	released.Annotations = map[string]string{annotationReleased: ""}
+	released.Annotations = map[string]string{kube.AnnotationReleased: ""}
 	ofClusterAPI.Annotations = map[string]string{annotationClusterAPIOwner: "md-0-x7k2p"}
 	c := clusterOf(
 		node("cp1", rolePrefix+"control-plane="), node("cp2", rolePrefix+"master=:NoSchedule"), node("cp3", rolePrefix+"controlplane=true"),
