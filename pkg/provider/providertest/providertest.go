@@ -4,6 +4,7 @@ package providertest
 import (
 	"context"
 	"crypto/rand"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,11 @@ type Subject struct {
 	GiveNotice func(t *testing.T, name string, deadline time.Time)
 	// WithdrawNotice calls that maintenance off. It needs GiveNotice.
 	WithdrawNotice func(t *testing.T, name string)
+
+	// Existing is for a provider.Adopter. It starts a machine that the provider didn't make, and returns what its Node
+	// would say of it. Each has a new name, which should not be what the machine is called. The suite deletes the machine
+	// if it gets to adopt it.
+	Existing func(t *testing.T) provider.Node
 }
 
 // Run checks the contract of package provider. It makes at most three machines at a time, and deletes them.
@@ -59,6 +65,9 @@ func Run(t *testing.T, subject Subject) {
 		require.NotNil(t, subject.GiveNotice, "WithdrawNotice needs GiveNotice")
 		tests["a withdrawn notice is gone"] = withdrawnNotice
 	}
+	if subject.Existing != nil {
+		maps.Copy(tests, adoptionTests)
+	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			test(&fixture{T: t, subject: subject, provider: subject.Open(t), installation: randomName()})
@@ -79,9 +88,17 @@ func randomName() string { return "test-" + strings.ToLower(rand.Text()[:10]) }
 func (f *fixture) request() provider.Request {
 	request := f.subject.Request
 	request.Name = randomName()
-	request.Tags = provider.Tags{Installation: f.installation, Cluster: "one", GroupID: "mk8snodegroup-test", Revision: 7}
-	f.Cleanup(func() { f.onceItIsUp(func() error { return f.provider.Delete(context.Background(), request.Name) }) })
+	request.Tags = f.tags()
+	f.deleteAtEnd(request.Name)
 	return request
+}
+
+func (f *fixture) tags() provider.Tags {
+	return provider.Tags{Installation: f.installation, Cluster: "one", GroupID: "mk8snodegroup-test", Revision: 7}
+}
+
+func (f *fixture) deleteAtEnd(name string) {
+	f.Cleanup(func() { f.onceItIsUp(func() error { return f.provider.Delete(context.Background(), name) }) })
 }
 
 // onceItIsUp repeats a call as the provisioner would, because a machine that is restarting may not take it.
