@@ -9,6 +9,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/docker"
+	"github.com/drover-project/drover/internal/providers/libvirt"
 	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/sim"
@@ -35,6 +36,8 @@ func kindOf(config *configv1.Cluster) kind {
 	switch config.GetProvider().GetKind().(type) {
 	case *configv1.Provider_Docker:
 		return kind{docker.Traits, openDocker}
+	case *configv1.Provider_Libvirt:
+		return kind{libvirt.Traits, openLibvirt}
 	case *configv1.Provider_Nebius:
 		return kind{nebius.Traits, openNebius}
 	case *configv1.Provider_Ssh:
@@ -61,6 +64,13 @@ func Open(ctx context.Context, site Site) (provider.Provider, func(), error) {
 
 func openDocker(_ context.Context, site Site) (provider.Provider, error) {
 	return docker.Open(site.Config.GetProvider().GetDocker(), site.Config.GetCatalog())
+}
+
+func openLibvirt(_ context.Context, site Site) (provider.Provider, error) {
+	return libvirt.Open(libvirt.Options{
+		Config: site.Config.GetProvider().GetLibvirt(), Catalog: site.Config.GetCatalog(),
+		Cluster: site.Config.GetName(), JetStream: site.JetStream, Replicas: site.Replicas,
+	})
 }
 
 func openNebius(_ context.Context, site Site) (provider.Provider, error) {

@@ -1,0 +1,145 @@
+package libvirt
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/crypto/ssh"
+	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/drover-project/drover/internal/tlsfiles"
+)
+
+// dial returns a connection to the daemon that lasts until ctx ends. It reads keys and certificates each time, so that
+// new ones need no restart. go-libvirt's own dialers can't be interrupted, and never close their ssh connections.
+func (e Endpoint) dial(ctx context.Context) (net.Conn, error) {
+	network, address := "tcp", e.address
+	if e.transport == "unix" {
+		network, address = "unix", e.socket
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, network, address)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = conn.Close() })
+	switch e.transport {
+	case "ssh":
+		return e.overSSH(conn)
+	case "tls":
+		return e.overTLS(conn)
+	default:
+		return conn, nil
+	}
+}
+
+func (e Endpoint) overTLS(conn net.Conn) (net.Conn, error) {
+	ca, cert, key := "/etc/pki/CA/cacert.pem", "/etc/pki/libvirt/clientcert.pem", "/etc/pki/libvirt/private/clientkey.pem"
+	if dir := e.options.Get("pkipath"); dir != "" {
+		ca, cert, key = filepath.Join(dir, "cacert.pem"), filepath.Join(dir, "clientcert.pem"), filepath.Join(dir, "clientkey.pem")
+	}
+	authorities, err := tlsfiles.Authorities(ca)
+	if err != nil {
+		return nil, err
+	}
+	pair, err := tlsfiles.Pair(cert, key)
+	if err != nil {
+		return nil, err
+	}
+	host, _, _ := net.SplitHostPort(e.address)
+	secured := tls.Client(conn, &tls.Config{ServerName: host, RootCAs: authorities, Certificates: []tls.Certificate{pair}})
+	// The daemon sends a 1 once it has accepted the client's certificate.
+	var verdict [1]byte
+	if _, err := io.ReadFull(secured, verdict[:]); err != nil {
+		return nil, fmt.Errorf("TLS with %s and %s fails: %w", ca, cert, err)
+	}
+	if verdict[0] != 1 {
+		return nil, fmt.Errorf("it refuses the certificate %s; check tls_allowed_dn_list in its libvirtd.conf", cert)
+	}
+	return secured, nil
+}
+
+func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
+	key, err := e.sshKey()
+	if err != nil {
+		return nil, err
+	}
+	file, err := e.sshFile("known_hosts", "known_hosts")
+	if err != nil {
+		return nil, err
+	}
+	verify, err := knownhosts.New(file)
+	if err != nil {
+		return nil, err
+	}
+	secured, channels, requests, err := ssh.NewClientConn(conn, e.address, &ssh.ClientConfig{
+		User: e.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: verify, HostKeyAlgorithms: knownAlgorithms(verify, e.address),
+	})
+	if _, refused := errors.AsType[*knownhosts.KeyError](err); refused {
+		return nil, fmt.Errorf("its host key is not in %s, or has changed; check the key, and put it there", file)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("logging in as %s fails: %w", e.user, err)
+	}
+	forwarded, err := ssh.NewClient(secured, channels, requests).Dial("unix", e.socket)
+	if err != nil {
+		return nil, fmt.Errorf("%s can't reach %s (%w); the user needs access to it, and sshd must allow forwarding", e.user, e.socket, err)
+	}
+	return forwarded, nil
+}
+
+func (e Endpoint) sshKey() (ssh.Signer, error) {
+	file, err := e.sshFile("keyfile", "id_ed25519", "id_ecdsa", "id_rsa")
+	if err != nil {
+		return nil, err
+	}
+	text, err := tlsfiles.Read(file)
+	if err != nil {
+		return nil, err
+	}
+	key, err := ssh.ParsePrivateKey(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", file, err)
+	}
+	return key, nil
+}
+
+// sshFile returns the path in the URI's option, or else the first of the usual files in ~/.ssh that exists.
+func (e Endpoint) sshFile(option string, usual ...string) (string, error) {
+	if file := e.options.Get(option); file != "" {
+		return file, nil
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		for _, name := range usual {
+			file := filepath.Join(home, ".ssh", name)
+			if _, err := os.Stat(file); err == nil {
+				return file, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("there is no ~/.ssh/%s; add %s=PATH to the URI's options", usual[0], option)
+}
+
+// knownAlgorithms keeps a host from showing a type of key that the file lacks, which would look like a changed key.
+// The file reveals its keys only in the error for a wrong one.
+func knownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
+	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
+	mismatch, ok := errors.AsType[*knownhosts.KeyError](verify(address, &net.TCPAddr{IP: net.IPv4zero}, wrong))
+	if !ok {
+		return nil
+	}
+	for _, known := range mismatch.Want {
+		if kind := known.Key.Type(); kind == ssh.KeyAlgoRSA {
+			algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
+		} else {
+			algorithms = append(algorithms, kind)
+		}
+	}
+	return algorithms
+}

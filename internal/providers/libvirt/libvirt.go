@@ -1,0 +1,146 @@
+// Package libvirt is the provider whose machines are virtual machines on the user's own hypervisors.
+// docs/provider-libvirt.md describes it.
+package libvirt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/digitalocean/go-libvirt"
+	"github.com/nats-io/nats.go/jetstream"
+
+	configv1 "github.com/drover-project/drover/internal/config/v1"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Traits honour a boot disk's size. Create refuses its other fields.
+var Traits = provider.Traits{Name: "libvirt", Honours: []string{"zone", "boot_disk", "cloud_init_user_data"}}
+
+// pollInterval is the time between two looks at something that libvirt is doing.
+const pollInterval = 200 * time.Millisecond
+
+// Options are what Open needs.
+type Options struct {
+	Config *configv1.LibvirtProvider
+	// Catalog is used only by Check.
+	Catalog *v1.Catalog
+	// JetStream keeps this cluster's claims, in so many replicas.
+	Cluster   string
+	JetStream jetstream.JetStream
+	Replicas  int
+
+	// AnswerTimeout is how long a hypervisor may take to connect, or to list its domains. Default: 15 seconds.
+	AnswerTimeout time.Duration
+	// ShutdownTimeout is how long a restart waits for a guest to shut down. Default: 2 minutes.
+	ShutdownTimeout time.Duration
+}
+
+// Provider implements provider.Provider, Adopter and JoinWatcher. All that it knows of a machine is in its domain's metadata.
+type Provider struct {
+	hypervisors     []*hypervisor
+	catalog         *v1.Catalog
+	claims          *claims
+	shutdownTimeout time.Duration
+
+	// locks holds a channel for each key that is locked, which is closed when it no longer is.
+	locks sync.Map
+}
+
+// Open connects to nothing.
+func Open(options Options) (*Provider, error) {
+	p := &Provider{
+		catalog: options.Catalog, shutdownTimeout: cmp.Or(options.ShutdownTimeout, 2*time.Minute),
+		claims: &claims{js: options.JetStream, cluster: options.Cluster, replicas: options.Replicas},
+	}
+	for i, config := range options.Config.GetHypervisors() {
+		endpoint, err := ParseURI(config.GetUri())
+		if err != nil {
+			return nil, fmt.Errorf("provider.libvirt.hypervisors[%d].uri: %w", i, err)
+		}
+		p.hypervisors = append(p.hypervisors, &hypervisor{
+			config: config, endpoint: endpoint, timeout: cmp.Or(options.AnswerTimeout, 15*time.Second), logins: make(chan struct{}, concurrentLogins),
+		})
+	}
+	return p, nil
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	d, err := p.survey(ctx).find(name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return d.machine(), nil
+}
+
+// List implements provider.Provider. It fails unless every hypervisor answers.
+func (p *Provider) List(ctx context.Context, installation, cluster string) (machines []provider.Machine, err error) {
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	hosts := p.survey(ctx)
+	if err := hosts.incomplete(); err != nil {
+		return nil, err
+	}
+	for _, d := range hosts.domains(func(d *domain) bool { return d.record.Installation == installation && d.record.Cluster == cluster }) {
+		if d.ours() && hosts.named(d.name())[0] == d {
+			machines = append(machines, d.machine())
+		}
+	}
+	return machines, nil
+}
+
+// Release implements provider.Provider. The domain keeps the rest of its record, and so its name and its volumes.
+func (p *Provider) Release(ctx context.Context, name string) error {
+	return p.change(ctx, name, func(hosts fleet) error {
+		if _, err := hosts.find(name); err != nil && !errors.Is(err, provider.ErrNotFound) {
+			return err
+		}
+		for _, d := range hosts.named(name) {
+			err := d.editRecord(func(r *record) { r.setTags(provider.Tags{}) })
+			if ignoring(err, libvirt.ErrNoDomain) != nil {
+				return d.host.failed("remove the tags of "+name, err)
+			}
+		}
+		return p.claims.drop(ctx, name)
+	})
+}
+
+// change runs work with a fresh survey, while no other call of this process changes the machine.
+func (p *Provider) change(ctx context.Context, name string, work func(fleet) error) error {
+	unlock, err := p.lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
+	return work(p.survey(ctx))
+}
+
+// fleetLock is the key that a call locks while it decides by all domains, and adds one. Every other key is a machine's name.
+type fleetLock struct{}
+
+func (p *Provider) lock(ctx context.Context, key any) (unlock func(), err error) {
+	released := make(chan struct{})
+	for {
+		holder, taken := p.locks.LoadOrStore(key, released)
+		if !taken {
+			return func() {
+				p.locks.Delete(key)
+				close(released)
+			}, nil
+		}
+		select {
+		case <-holder.(chan struct{}):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
