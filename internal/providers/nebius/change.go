@@ -16,9 +16,9 @@ var errNotYet = errors.New("the instance is busy")
 
 // converge reads an instance, which is nil if it doesn't exist, and has step do one thing about it, until step is done.
 // Each step starts from what Compute says, so the work goes on from wherever a crash or another caller has left it.
-func (p *Provider) converge(ctx context.Context, name string, step func(*computev1.Instance) (done bool, err error)) error {
+func (p *Provider) converge(ctx context.Context, find finder, name string, step func(*computev1.Instance) (done bool, err error)) error {
 	for failures := 0; ; {
-		instance, err := p.find(ctx, name)
+		instance, err := find(ctx, name)
 		if err != nil {
 			return err
 		}
@@ -46,12 +46,21 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 
 // remove deletes the instance of that name, unless an id is given and it has another.
 func (p *Provider) remove(ctx context.Context, name, id string) error {
-	asked := false
-	return p.converge(ctx, name, func(instance *computev1.Instance) (bool, error) {
+	var (
+		asked    bool
+		bootDisk string
+	)
+	err := p.converge(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
 		if instance == nil || id != "" && id != instance.GetMetadata().GetId() {
 			return true, nil
 		}
 		id = instance.GetMetadata().GetId()
+		if adoptedAs(instance) != "" {
+			if err := checkSecondaryDisks(instance); err != nil {
+				return false, err
+			}
+			bootDisk = instance.GetSpec().GetBootDisk().GetExistingDisk().GetId()
+		}
 		// It doesn't wait for other operations to end, so that a create that hangs can be called off.
 		if status := instance.GetStatus(); asked || status.GetState() == computev1.InstanceStatus_DELETING && status.GetReconciling() {
 			return false, errNotYet
@@ -60,13 +69,31 @@ func (p *Provider) remove(ctx context.Context, name, id string) error {
 		asked = err == nil
 		return false, err
 	})
+	if err != nil || bootDisk == "" {
+		return err
+	}
+	return p.removeDisk(ctx, bootDisk)
+}
+
+// removeDisk deletes the boot disk that an adopted instance has left. No later call could find it, so its error names it.
+func (p *Provider) removeDisk(ctx context.Context, id string) error {
+	for try := 1; ; try++ {
+		err := operate(ctx, p, p.disks.Delete, &computev1.DeleteDiskRequest{Id: id})
+		f := failureOf(err)
+		if err == nil || f.missing(p.project) {
+			return nil
+		}
+		if try == mostTries || !f.busy() && !f.startOver() || p.backOff(ctx, try) != nil {
+			return fmt.Errorf("it is gone, but its boot disk %s is left; delete that by hand: %w", id, err)
+		}
+	}
 }
 
 // Restart implements provider.Provider. It stops the instance and starts it, which also takes it off a host that is
 // due for maintenance.
 func (p *Provider) Restart(ctx context.Context, name string) error {
 	var wentDown, started bool
-	return failedTo("restart", name, p.converge(ctx, name, func(instance *computev1.Instance) (done bool, err error) {
+	return failedTo("restart", name, p.converge(ctx, p.find, name, func(instance *computev1.Instance) (done bool, err error) {
 		id := instance.GetMetadata().GetId()
 		wentDown = wentDown || stopped(instance)
 		switch {
@@ -94,7 +121,7 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 
 // Release implements provider.Provider.
 func (p *Provider) Release(ctx context.Context, name string) error {
-	return failedTo("release", name, p.converge(ctx, name, func(instance *computev1.Instance) (bool, error) {
+	return failedTo("release", name, p.converge(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
 		if instance == nil {
 			return true, nil
 		}

@@ -17,7 +17,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (machin
 		taken, unsure bool
 		refusal       failure
 	)
-	err = p.converge(ctx, request.Name, func(instance *computev1.Instance) (done bool, err error) {
+	err = p.converge(ctx, p.findForCreate, request.Name, func(instance *computev1.Instance) (done bool, err error) {
 		switch {
 		case instance != nil && !atRest(instance):
 			return false, errNotYet

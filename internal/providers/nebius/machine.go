@@ -17,6 +17,10 @@ const (
 	labelRevision     = "drover-revision"
 	// labelRestarting tells our own stop from a preemption, which Compute shows in just the same way.
 	labelRestarting = "drover-restarting"
+	// labelNode holds the name of an adopted instance's Node, and labelInstance its own id, since a copy of the instance may
+	// have its labels. A release leaves both, so that the machine keeps its name.
+	labelNode     = "drover-node"
+	labelInstance = "drover-instance"
 )
 
 var ownLabels = []string{labelInstallation, labelCluster, labelGroup, labelRevision, labelRestarting}
@@ -36,6 +40,23 @@ func tagsOf(instance *computev1.Instance) provider.Tags {
 
 // providerID can't hold the instance's id, because it is part of the request that makes the instance.
 func (p *Provider) providerID(name string) string { return "nebius://" + p.project + "/" + name }
+
+// adoptedAs returns the name of an adopted instance's Node, or "" for any other instance.
+func adoptedAs(instance *computev1.Instance) string {
+	metadata := instance.GetMetadata()
+	if metadata.GetLabels()[labelInstance] != metadata.GetId() {
+		return ""
+	}
+	return metadata.GetLabels()[labelNode]
+}
+
+// identity returns what Drover calls an instance. An adopted one has the provider ID that Nebius itself gives to Nodes.
+func (p *Provider) identity(instance *computev1.Instance) (name, providerID string) {
+	if name := adoptedAs(instance); name != "" {
+		return name, "nebius://" + instance.GetMetadata().GetId()
+	}
+	return instance.GetMetadata().GetName(), p.providerID(instance.GetMetadata().GetName())
+}
 
 // atRest reports whether an instance will stay as it is until somebody changes it.
 func atRest(instance *computev1.Instance) bool {
@@ -75,9 +96,10 @@ func (p *Provider) describeAll(ctx context.Context, instances []*computev1.Insta
 		}
 	}
 	for _, instance := range instances {
-		name, down := instance.GetMetadata().GetName(), atRest(instance) && !running(instance)
+		name, providerID := p.identity(instance)
+		down := atRest(instance) && !running(instance)
 		machines = append(machines, provider.Machine{
-			Name: name, ProviderID: p.providerID(name), Tags: tagsOf(instance),
+			Name: name, ProviderID: providerID, Tags: tagsOf(instance),
 			Stopped:     down,
 			Preempted:   down && stopped(instance) && preemptible(instance) && !restarting(instance),
 			Maintenance: notices[instance.GetStatus().GetMaintenanceEventId()],

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -30,7 +31,7 @@ const (
 	maxReplyBytes = 64 << 20
 )
 
-// Provider keeps nothing but its access token: all that it has to remember is on the instances.
+// Provider keeps nothing that it can't get again: all that it has to remember is on the instances.
 type Provider struct {
 	project string
 	catalog *v1.Catalog
@@ -38,8 +39,11 @@ type Provider struct {
 	// pace is the time between two looks at an operation. Every other wait derives from it.
 	pace      time.Duration
 	transport *http.Transport
+	// adopted has the id of each adopted instance by its Node's name, as of the last list. It is nil before the first.
+	adopted atomic.Pointer[map[string]string]
 
 	instances   computev1connect.InstanceServiceClient
+	disks       computev1connect.DiskServiceClient
 	maintenance computev1connect.MaintenanceServiceClient
 	images      computev1connect.ImageServiceClient
 	platforms   computev1connect.PlatformServiceClient
@@ -64,6 +68,7 @@ func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, er
 	options := connect.WithClientOptions(
 		connect.WithGRPC(), connect.WithReadMaxBytes(maxReplyBytes), connect.WithInterceptors(connect.UnaryInterceptorFunc(p.persist)))
 	p.instances = computev1connect.NewInstanceServiceClient(client, url, options)
+	p.disks = computev1connect.NewDiskServiceClient(client, url, options)
 	p.maintenance = computev1connect.NewMaintenanceServiceClient(client, url, options)
 	p.images = computev1connect.NewImageServiceClient(client, url, options)
 	p.platforms = computev1connect.NewPlatformServiceClient(client, url, options)
@@ -94,29 +99,14 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 
 // List implements provider.Provider. Compute can't filter by label, so it reads the whole project.
 func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
-	var ours []*computev1.Instance
-	err := eachPage(func(token string) (string, error) {
-		page, err := p.instances.List(ctx, &computev1.ListInstancesRequest{ParentId: p.project, PageSize: pageSize, PageToken: token})
-		for _, instance := range page.GetItems() {
-			if tags := tagsOf(instance); tags.Installation == installation && tags.Cluster == cluster {
-				ours = append(ours, instance)
-			}
-		}
-		return page.GetNextPageToken(), err
+	ours, err := p.listWhere(ctx, func(instance *computev1.Instance) bool {
+		tags := tagsOf(instance)
+		return tags.Installation == installation && tags.Cluster == cluster
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list the instances of %s: %w", p.project, err)
+		return nil, err
 	}
 	return p.describeAll(ctx, ours)
-}
-
-// find returns nil for an instance that is known not to exist.
-func (p *Provider) find(ctx context.Context, name string) (*computev1.Instance, error) {
-	instance, err := p.instances.GetByName(ctx, &v1.GetByNameRequest{ParentId: p.project, Name: name})
-	if err != nil && !failureOf(err).missing(p.project) {
-		return nil, fmt.Errorf("look for the instance %s: %w", name, err)
-	}
-	return instance, nil
 }
 
 // eachPage calls read with each page's token, until it returns none. An empty page need not be the last.

@@ -23,8 +23,12 @@ func TestContract(t *testing.T) {
 	for name, request := range map[string]provider.Request{"regular": requestFor(""), "preemptible": preemptibleRequest("")} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			providertest.Run(t, providertest.Subject{Request: request, Open: func(*testing.T) provider.Provider { return w.reopen() }})
+			providertest.Run(t, providertest.Subject{
+				Request: request, Open: func(*testing.T) provider.Provider { return w.reopen() },
+				Existing: func(*testing.T) provider.Node { return w.existingNode() },
+			})
 			assert.Empty(t, w.cloud.Names())
+			assert.Empty(t, w.cloud.Disks())
 		})
 	}
 }
@@ -50,8 +54,10 @@ func TestListsReadEveryPageOfInstancesAndNotices(t *testing.T) {
 		want = append(want, machine)
 	}
 
+	before := len(w.cloud.Calls(list))
+	assert.Equal(t, 2, before, "only the first create lists the project")
 	assert.Equal(t, want, w.list())
-	assert.Len(t, w.cloud.Calls(list), 5)
+	assert.Len(t, w.cloud.Calls(list), before+5)
 	assert.Len(t, w.cloud.Calls(listActive), 5)
 	assert.Equal(t, want[6], w.get("node-6"))
 }

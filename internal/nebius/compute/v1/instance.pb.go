@@ -174,7 +174,7 @@ func (x DiskSpec_DiskType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DiskSpec_DiskType.Descriptor instead.
 func (DiskSpec_DiskType) EnumDescriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{10, 0}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type AttachedFilesystemSpec_AttachMode int32
@@ -223,7 +223,7 @@ func (x AttachedFilesystemSpec_AttachMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AttachedFilesystemSpec_AttachMode.Descriptor instead.
 func (AttachedFilesystemSpec_AttachMode) EnumDescriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{12, 0}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type PreemptibleSpec_PreemptionPolicy int32
@@ -269,7 +269,7 @@ func (x PreemptibleSpec_PreemptionPolicy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use PreemptibleSpec_PreemptionPolicy.Descriptor instead.
 func (PreemptibleSpec_PreemptionPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{14, 0}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type ReservationPolicy_Policy int32
@@ -318,7 +318,7 @@ func (x ReservationPolicy_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReservationPolicy_Policy.Descriptor instead.
 func (ReservationPolicy_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{15, 0}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type InstanceStatus_State int32
@@ -385,7 +385,7 @@ func (x InstanceStatus_State) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use InstanceStatus_State.Descriptor instead.
 func (InstanceStatus_State) EnumDescriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{18, 0}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{19, 0}
 }
 
 // A virtual machine. These files hold only the fields that Drover sends or reads.
@@ -456,6 +456,7 @@ type InstanceSpec struct {
 	GpuCluster        *InstanceGpuClusterSpec   `protobuf:"bytes,3,opt,name=gpu_cluster,json=gpuCluster,proto3" json:"gpu_cluster,omitempty"`
 	NetworkInterfaces []*NetworkInterfaceSpec   `protobuf:"bytes,4,rep,name=network_interfaces,json=networkInterfaces,proto3" json:"network_interfaces,omitempty"`
 	BootDisk          *AttachedDiskSpec         `protobuf:"bytes,5,opt,name=boot_disk,json=bootDisk,proto3" json:"boot_disk,omitempty"`
+	SecondaryDisks    []*AttachedDiskSpec       `protobuf:"bytes,6,rep,name=secondary_disks,json=secondaryDisks,proto3" json:"secondary_disks,omitempty"`
 	Filesystems       []*AttachedFilesystemSpec `protobuf:"bytes,7,rep,name=filesystems,proto3" json:"filesystems,omitempty"`
 	// At most 32,768 characters.
 	CloudInitUserData  string                      `protobuf:"bytes,8,opt,name=cloud_init_user_data,json=cloudInitUserData,proto3" json:"cloud_init_user_data,omitempty"`
@@ -530,6 +531,13 @@ func (x *InstanceSpec) GetNetworkInterfaces() []*NetworkInterfaceSpec {
 func (x *InstanceSpec) GetBootDisk() *AttachedDiskSpec {
 	if x != nil {
 		return x.BootDisk
+	}
+	return nil
+}
+
+func (x *InstanceSpec) GetSecondaryDisks() []*AttachedDiskSpec {
+	if x != nil {
+		return x.SecondaryDisks
 	}
 	return nil
 }
@@ -906,6 +914,7 @@ type AttachedDiskSpec struct {
 	AttachMode AttachedDiskSpec_AttachMode `protobuf:"varint,1,opt,name=attach_mode,json=attachMode,proto3,enum=nebius.compute.v1.AttachedDiskSpec_AttachMode" json:"attach_mode,omitempty"`
 	// Types that are valid to be assigned to Type:
 	//
+	//	*AttachedDiskSpec_ExistingDisk
 	//	*AttachedDiskSpec_ManagedDisk
 	Type          isAttachedDiskSpec_Type `protobuf_oneof:"type"`
 	unknownFields protoimpl.UnknownFields
@@ -956,6 +965,15 @@ func (x *AttachedDiskSpec) GetType() isAttachedDiskSpec_Type {
 	return nil
 }
 
+func (x *AttachedDiskSpec) GetExistingDisk() *ExistingDisk {
+	if x != nil {
+		if x, ok := x.Type.(*AttachedDiskSpec_ExistingDisk); ok {
+			return x.ExistingDisk
+		}
+	}
+	return nil
+}
+
 func (x *AttachedDiskSpec) GetManagedDisk() *ManagedDisk {
 	if x != nil {
 		if x, ok := x.Type.(*AttachedDiskSpec_ManagedDisk); ok {
@@ -969,11 +987,62 @@ type isAttachedDiskSpec_Type interface {
 	isAttachedDiskSpec_Type()
 }
 
+type AttachedDiskSpec_ExistingDisk struct {
+	ExistingDisk *ExistingDisk `protobuf:"bytes,2,opt,name=existing_disk,json=existingDisk,proto3,oneof"`
+}
+
 type AttachedDiskSpec_ManagedDisk struct {
 	ManagedDisk *ManagedDisk `protobuf:"bytes,4,opt,name=managed_disk,json=managedDisk,proto3,oneof"`
 }
 
+func (*AttachedDiskSpec_ExistingDisk) isAttachedDiskSpec_Type() {}
+
 func (*AttachedDiskSpec_ManagedDisk) isAttachedDiskSpec_Type() {}
+
+// A disk that outlives its instance.
+type ExistingDisk struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExistingDisk) Reset() {
+	*x = ExistingDisk{}
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExistingDisk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExistingDisk) ProtoMessage() {}
+
+func (x *ExistingDisk) ProtoReflect() protoreflect.Message {
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExistingDisk.ProtoReflect.Descriptor instead.
+func (*ExistingDisk) Descriptor() ([]byte, []int) {
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ExistingDisk) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
 
 // A disk that comes and goes with its instance.
 type ManagedDisk struct {
@@ -987,7 +1056,7 @@ type ManagedDisk struct {
 
 func (x *ManagedDisk) Reset() {
 	*x = ManagedDisk{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[9]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +1068,7 @@ func (x *ManagedDisk) String() string {
 func (*ManagedDisk) ProtoMessage() {}
 
 func (x *ManagedDisk) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[9]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1081,7 @@ func (x *ManagedDisk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ManagedDisk.ProtoReflect.Descriptor instead.
 func (*ManagedDisk) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{9}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ManagedDisk) GetName() string {
@@ -1048,7 +1117,7 @@ type DiskSpec struct {
 
 func (x *DiskSpec) Reset() {
 	*x = DiskSpec{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[10]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1060,7 +1129,7 @@ func (x *DiskSpec) String() string {
 func (*DiskSpec) ProtoMessage() {}
 
 func (x *DiskSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[10]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1073,7 +1142,7 @@ func (x *DiskSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskSpec.ProtoReflect.Descriptor instead.
 func (*DiskSpec) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{10}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DiskSpec) GetSize() isDiskSpec_Size {
@@ -1167,7 +1236,7 @@ type SourceImageFamily struct {
 
 func (x *SourceImageFamily) Reset() {
 	*x = SourceImageFamily{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[11]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1248,7 @@ func (x *SourceImageFamily) String() string {
 func (*SourceImageFamily) ProtoMessage() {}
 
 func (x *SourceImageFamily) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[11]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1261,7 @@ func (x *SourceImageFamily) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SourceImageFamily.ProtoReflect.Descriptor instead.
 func (*SourceImageFamily) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{11}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SourceImageFamily) GetImageFamily() string {
@@ -1223,7 +1292,7 @@ type AttachedFilesystemSpec struct {
 
 func (x *AttachedFilesystemSpec) Reset() {
 	*x = AttachedFilesystemSpec{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[12]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1304,7 @@ func (x *AttachedFilesystemSpec) String() string {
 func (*AttachedFilesystemSpec) ProtoMessage() {}
 
 func (x *AttachedFilesystemSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[12]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1317,7 @@ func (x *AttachedFilesystemSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachedFilesystemSpec.ProtoReflect.Descriptor instead.
 func (*AttachedFilesystemSpec) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{12}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttachedFilesystemSpec) GetAttachMode() AttachedFilesystemSpec_AttachMode {
@@ -1300,7 +1369,7 @@ type ExistingFilesystem struct {
 
 func (x *ExistingFilesystem) Reset() {
 	*x = ExistingFilesystem{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[13]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1381,7 @@ func (x *ExistingFilesystem) String() string {
 func (*ExistingFilesystem) ProtoMessage() {}
 
 func (x *ExistingFilesystem) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[13]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1394,7 @@ func (x *ExistingFilesystem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExistingFilesystem.ProtoReflect.Descriptor instead.
 func (*ExistingFilesystem) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{13}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExistingFilesystem) GetId() string {
@@ -1344,7 +1413,7 @@ type PreemptibleSpec struct {
 
 func (x *PreemptibleSpec) Reset() {
 	*x = PreemptibleSpec{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[14]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1356,7 +1425,7 @@ func (x *PreemptibleSpec) String() string {
 func (*PreemptibleSpec) ProtoMessage() {}
 
 func (x *PreemptibleSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[14]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1369,7 +1438,7 @@ func (x *PreemptibleSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptibleSpec.ProtoReflect.Descriptor instead.
 func (*PreemptibleSpec) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{14}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *PreemptibleSpec) GetOnPreemption() PreemptibleSpec_PreemptionPolicy {
@@ -1389,7 +1458,7 @@ type ReservationPolicy struct {
 
 func (x *ReservationPolicy) Reset() {
 	*x = ReservationPolicy{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[15]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1401,7 +1470,7 @@ func (x *ReservationPolicy) String() string {
 func (*ReservationPolicy) ProtoMessage() {}
 
 func (x *ReservationPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[15]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1414,7 +1483,7 @@ func (x *ReservationPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationPolicy.ProtoReflect.Descriptor instead.
 func (*ReservationPolicy) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{15}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ReservationPolicy) GetPolicy() ReservationPolicy_Policy {
@@ -1443,7 +1512,7 @@ type LocalDisksSpec struct {
 
 func (x *LocalDisksSpec) Reset() {
 	*x = LocalDisksSpec{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[16]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1455,7 +1524,7 @@ func (x *LocalDisksSpec) String() string {
 func (*LocalDisksSpec) ProtoMessage() {}
 
 func (x *LocalDisksSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[16]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1468,7 +1537,7 @@ func (x *LocalDisksSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalDisksSpec.ProtoReflect.Descriptor instead.
 func (*LocalDisksSpec) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{16}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LocalDisksSpec) GetRequest() isLocalDisksSpec_Request {
@@ -1506,7 +1575,7 @@ type PassthroughGroupRequest struct {
 
 func (x *PassthroughGroupRequest) Reset() {
 	*x = PassthroughGroupRequest{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[17]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1518,7 +1587,7 @@ func (x *PassthroughGroupRequest) String() string {
 func (*PassthroughGroupRequest) ProtoMessage() {}
 
 func (x *PassthroughGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[17]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1600,7 @@ func (x *PassthroughGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PassthroughGroupRequest.ProtoReflect.Descriptor instead.
 func (*PassthroughGroupRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{17}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *PassthroughGroupRequest) GetRequested() bool {
@@ -1542,8 +1611,9 @@ func (x *PassthroughGroupRequest) GetRequested() bool {
 }
 
 type InstanceStatus struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	State InstanceStatus_State   `protobuf:"varint,1,opt,name=state,proto3,enum=nebius.compute.v1.InstanceStatus_State" json:"state,omitempty"`
+	state             protoimpl.MessageState    `protogen:"open.v1"`
+	State             InstanceStatus_State      `protobuf:"varint,1,opt,name=state,proto3,enum=nebius.compute.v1.InstanceStatus_State" json:"state,omitempty"`
+	NetworkInterfaces []*NetworkInterfaceStatus `protobuf:"bytes,2,rep,name=network_interfaces,json=networkInterfaces,proto3" json:"network_interfaces,omitempty"`
 	// An operation is under way.
 	Reconciling bool `protobuf:"varint,5,opt,name=reconciling,proto3" json:"reconciling,omitempty"`
 	// The only link between a MaintenanceEvent and its instance.
@@ -1554,7 +1624,7 @@ type InstanceStatus struct {
 
 func (x *InstanceStatus) Reset() {
 	*x = InstanceStatus{}
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[18]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1636,7 @@ func (x *InstanceStatus) String() string {
 func (*InstanceStatus) ProtoMessage() {}
 
 func (x *InstanceStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_proto_msgTypes[18]
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1649,7 @@ func (x *InstanceStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InstanceStatus.ProtoReflect.Descriptor instead.
 func (*InstanceStatus) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{18}
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *InstanceStatus) GetState() InstanceStatus_State {
@@ -1587,6 +1657,13 @@ func (x *InstanceStatus) GetState() InstanceStatus_State {
 		return x.State
 	}
 	return InstanceStatus_UNSPECIFIED
+}
+
+func (x *InstanceStatus) GetNetworkInterfaces() []*NetworkInterfaceStatus {
+	if x != nil {
+		return x.NetworkInterfaces
+	}
+	return nil
 }
 
 func (x *InstanceStatus) GetReconciling() bool {
@@ -1603,6 +1680,95 @@ func (x *InstanceStatus) GetMaintenanceEventId() string {
 	return ""
 }
 
+type NetworkInterfaceStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The private one.
+	IpAddress     *IPAddressStatus `protobuf:"bytes,3,opt,name=ip_address,json=ipAddress,proto3" json:"ip_address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NetworkInterfaceStatus) Reset() {
+	*x = NetworkInterfaceStatus{}
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NetworkInterfaceStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NetworkInterfaceStatus) ProtoMessage() {}
+
+func (x *NetworkInterfaceStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NetworkInterfaceStatus.ProtoReflect.Descriptor instead.
+func (*NetworkInterfaceStatus) Descriptor() ([]byte, []int) {
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *NetworkInterfaceStatus) GetIpAddress() *IPAddressStatus {
+	if x != nil {
+		return x.IpAddress
+	}
+	return nil
+}
+
+type IPAddressStatus struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IPAddressStatus) Reset() {
+	*x = IPAddressStatus{}
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IPAddressStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IPAddressStatus) ProtoMessage() {}
+
+func (x *IPAddressStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_nebius_compute_v1_instance_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IPAddressStatus.ProtoReflect.Descriptor instead.
+func (*IPAddressStatus) Descriptor() ([]byte, []int) {
+	return file_nebius_compute_v1_instance_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *IPAddressStatus) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
 var File_nebius_compute_v1_instance_proto protoreflect.FileDescriptor
 
 const file_nebius_compute_v1_instance_proto_rawDesc = "" +
@@ -1611,14 +1777,15 @@ const file_nebius_compute_v1_instance_proto_rawDesc = "" +
 	"\bInstance\x127\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x1b.drover.v1.ResourceMetadataR\bmetadata\x123\n" +
 	"\x04spec\x18\x02 \x01(\v2\x1f.nebius.compute.v1.InstanceSpecR\x04spec\x129\n" +
-	"\x06status\x18\x03 \x01(\v2!.nebius.compute.v1.InstanceStatusR\x06status\"\xa1\a\n" +
+	"\x06status\x18\x03 \x01(\v2!.nebius.compute.v1.InstanceStatusR\x06status\"\xef\a\n" +
 	"\fInstanceSpec\x12,\n" +
 	"\x12service_account_id\x18\x01 \x01(\tR\x10serviceAccountId\x12>\n" +
 	"\tresources\x18\x02 \x01(\v2 .nebius.compute.v1.ResourcesSpecR\tresources\x12J\n" +
 	"\vgpu_cluster\x18\x03 \x01(\v2).nebius.compute.v1.InstanceGpuClusterSpecR\n" +
 	"gpuCluster\x12V\n" +
 	"\x12network_interfaces\x18\x04 \x03(\v2'.nebius.compute.v1.NetworkInterfaceSpecR\x11networkInterfaces\x12@\n" +
-	"\tboot_disk\x18\x05 \x01(\v2#.nebius.compute.v1.AttachedDiskSpecR\bbootDisk\x12K\n" +
+	"\tboot_disk\x18\x05 \x01(\v2#.nebius.compute.v1.AttachedDiskSpecR\bbootDisk\x12L\n" +
+	"\x0fsecondary_disks\x18\x06 \x03(\v2#.nebius.compute.v1.AttachedDiskSpecR\x0esecondaryDisks\x12K\n" +
 	"\vfilesystems\x18\a \x03(\v2).nebius.compute.v1.AttachedFilesystemSpecR\vfilesystems\x124\n" +
 	"\x14cloud_init_user_data\x18\b \x01(\tB\x03\x80\x01\x01R\x11cloudInitUserData\x12W\n" +
 	"\x0frecovery_policy\x18\x0f \x01(\x0e2..nebius.compute.v1.InstanceSpec.RecoveryPolicyR\x0erecoveryPolicy\x12D\n" +
@@ -1649,10 +1816,11 @@ const file_nebius_compute_v1_instance_proto_rawDesc = "" +
 	"\tIPAddress\"\x11\n" +
 	"\x0fPublicIPAddress\"\x1f\n" +
 	"\rSecurityGroup\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"\xee\x01\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\xb6\x02\n" +
 	"\x10AttachedDiskSpec\x12O\n" +
 	"\vattach_mode\x18\x01 \x01(\x0e2..nebius.compute.v1.AttachedDiskSpec.AttachModeR\n" +
-	"attachMode\x12C\n" +
+	"attachMode\x12F\n" +
+	"\rexisting_disk\x18\x02 \x01(\v2\x1f.nebius.compute.v1.ExistingDiskH\x00R\fexistingDisk\x12C\n" +
 	"\fmanaged_disk\x18\x04 \x01(\v2\x1e.nebius.compute.v1.ManagedDiskH\x00R\vmanagedDisk\"<\n" +
 	"\n" +
 	"AttachMode\x12\x0f\n" +
@@ -1660,7 +1828,9 @@ const file_nebius_compute_v1_instance_proto_rawDesc = "" +
 	"\tREAD_ONLY\x10\x01\x12\x0e\n" +
 	"\n" +
 	"READ_WRITE\x10\x02B\x06\n" +
-	"\x04type\"R\n" +
+	"\x04type\"\x1e\n" +
+	"\fExistingDisk\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"R\n" +
 	"\vManagedDisk\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\x04spec\x18\x04 \x01(\v2\x1b.nebius.compute.v1.DiskSpecR\x04spec\"\x99\x03\n" +
@@ -1715,9 +1885,10 @@ const file_nebius_compute_v1_instance_proto_rawDesc = "" +
 	"\x11passthrough_group\x18\x01 \x01(\v2*.nebius.compute.v1.PassthroughGroupRequestH\x00R\x10passthroughGroupB\t\n" +
 	"\arequest\"7\n" +
 	"\x17PassthroughGroupRequest\x12\x1c\n" +
-	"\trequested\x18\x01 \x01(\bR\trequested\"\xa9\x02\n" +
+	"\trequested\x18\x01 \x01(\bR\trequested\"\x83\x03\n" +
 	"\x0eInstanceStatus\x12=\n" +
-	"\x05state\x18\x01 \x01(\x0e2'.nebius.compute.v1.InstanceStatus.StateR\x05state\x12 \n" +
+	"\x05state\x18\x01 \x01(\x0e2'.nebius.compute.v1.InstanceStatus.StateR\x05state\x12X\n" +
+	"\x12network_interfaces\x18\x02 \x03(\v2).nebius.compute.v1.NetworkInterfaceStatusR\x11networkInterfaces\x12 \n" +
 	"\vreconciling\x18\x05 \x01(\bR\vreconciling\x120\n" +
 	"\x14maintenance_event_id\x18\a \x01(\tR\x12maintenanceEventId\"\x83\x01\n" +
 	"\x05State\x12\x0f\n" +
@@ -1729,7 +1900,12 @@ const file_nebius_compute_v1_instance_proto_rawDesc = "" +
 	"\bSTOPPING\x10\x05\x12\v\n" +
 	"\aSTOPPED\x10\x06\x12\f\n" +
 	"\bDELETING\x10\a\x12\t\n" +
-	"\x05ERROR\x10\bBGZEgithub.com/drover-project/drover/internal/nebius/compute/v1;computev1b\x06proto3"
+	"\x05ERROR\x10\b\"[\n" +
+	"\x16NetworkInterfaceStatus\x12A\n" +
+	"\n" +
+	"ip_address\x18\x03 \x01(\v2\".nebius.compute.v1.IPAddressStatusR\tipAddress\"+\n" +
+	"\x0fIPAddressStatus\x12\x18\n" +
+	"\aaddress\x18\x01 \x01(\tR\aaddressBGZEgithub.com/drover-project/drover/internal/nebius/compute/v1;computev1b\x06proto3"
 
 var (
 	file_nebius_compute_v1_instance_proto_rawDescOnce sync.Once
@@ -1744,7 +1920,7 @@ func file_nebius_compute_v1_instance_proto_rawDescGZIP() []byte {
 }
 
 var file_nebius_compute_v1_instance_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_nebius_compute_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_nebius_compute_v1_instance_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_nebius_compute_v1_instance_proto_goTypes = []any{
 	(InstanceSpec_RecoveryPolicy)(0),       // 0: nebius.compute.v1.InstanceSpec.RecoveryPolicy
 	(AttachedDiskSpec_AttachMode)(0),       // 1: nebius.compute.v1.AttachedDiskSpec.AttachMode
@@ -1762,50 +1938,57 @@ var file_nebius_compute_v1_instance_proto_goTypes = []any{
 	(*PublicIPAddress)(nil),                // 13: nebius.compute.v1.PublicIPAddress
 	(*SecurityGroup)(nil),                  // 14: nebius.compute.v1.SecurityGroup
 	(*AttachedDiskSpec)(nil),               // 15: nebius.compute.v1.AttachedDiskSpec
-	(*ManagedDisk)(nil),                    // 16: nebius.compute.v1.ManagedDisk
-	(*DiskSpec)(nil),                       // 17: nebius.compute.v1.DiskSpec
-	(*SourceImageFamily)(nil),              // 18: nebius.compute.v1.SourceImageFamily
-	(*AttachedFilesystemSpec)(nil),         // 19: nebius.compute.v1.AttachedFilesystemSpec
-	(*ExistingFilesystem)(nil),             // 20: nebius.compute.v1.ExistingFilesystem
-	(*PreemptibleSpec)(nil),                // 21: nebius.compute.v1.PreemptibleSpec
-	(*ReservationPolicy)(nil),              // 22: nebius.compute.v1.ReservationPolicy
-	(*LocalDisksSpec)(nil),                 // 23: nebius.compute.v1.LocalDisksSpec
-	(*PassthroughGroupRequest)(nil),        // 24: nebius.compute.v1.PassthroughGroupRequest
-	(*InstanceStatus)(nil),                 // 25: nebius.compute.v1.InstanceStatus
-	(*v1.ResourceMetadata)(nil),            // 26: drover.v1.ResourceMetadata
+	(*ExistingDisk)(nil),                   // 16: nebius.compute.v1.ExistingDisk
+	(*ManagedDisk)(nil),                    // 17: nebius.compute.v1.ManagedDisk
+	(*DiskSpec)(nil),                       // 18: nebius.compute.v1.DiskSpec
+	(*SourceImageFamily)(nil),              // 19: nebius.compute.v1.SourceImageFamily
+	(*AttachedFilesystemSpec)(nil),         // 20: nebius.compute.v1.AttachedFilesystemSpec
+	(*ExistingFilesystem)(nil),             // 21: nebius.compute.v1.ExistingFilesystem
+	(*PreemptibleSpec)(nil),                // 22: nebius.compute.v1.PreemptibleSpec
+	(*ReservationPolicy)(nil),              // 23: nebius.compute.v1.ReservationPolicy
+	(*LocalDisksSpec)(nil),                 // 24: nebius.compute.v1.LocalDisksSpec
+	(*PassthroughGroupRequest)(nil),        // 25: nebius.compute.v1.PassthroughGroupRequest
+	(*InstanceStatus)(nil),                 // 26: nebius.compute.v1.InstanceStatus
+	(*NetworkInterfaceStatus)(nil),         // 27: nebius.compute.v1.NetworkInterfaceStatus
+	(*IPAddressStatus)(nil),                // 28: nebius.compute.v1.IPAddressStatus
+	(*v1.ResourceMetadata)(nil),            // 29: drover.v1.ResourceMetadata
 }
 var file_nebius_compute_v1_instance_proto_depIdxs = []int32{
-	26, // 0: nebius.compute.v1.Instance.metadata:type_name -> drover.v1.ResourceMetadata
+	29, // 0: nebius.compute.v1.Instance.metadata:type_name -> drover.v1.ResourceMetadata
 	8,  // 1: nebius.compute.v1.Instance.spec:type_name -> nebius.compute.v1.InstanceSpec
-	25, // 2: nebius.compute.v1.Instance.status:type_name -> nebius.compute.v1.InstanceStatus
+	26, // 2: nebius.compute.v1.Instance.status:type_name -> nebius.compute.v1.InstanceStatus
 	9,  // 3: nebius.compute.v1.InstanceSpec.resources:type_name -> nebius.compute.v1.ResourcesSpec
 	10, // 4: nebius.compute.v1.InstanceSpec.gpu_cluster:type_name -> nebius.compute.v1.InstanceGpuClusterSpec
 	11, // 5: nebius.compute.v1.InstanceSpec.network_interfaces:type_name -> nebius.compute.v1.NetworkInterfaceSpec
 	15, // 6: nebius.compute.v1.InstanceSpec.boot_disk:type_name -> nebius.compute.v1.AttachedDiskSpec
-	19, // 7: nebius.compute.v1.InstanceSpec.filesystems:type_name -> nebius.compute.v1.AttachedFilesystemSpec
-	0,  // 8: nebius.compute.v1.InstanceSpec.recovery_policy:type_name -> nebius.compute.v1.InstanceSpec.RecoveryPolicy
-	21, // 9: nebius.compute.v1.InstanceSpec.preemptible:type_name -> nebius.compute.v1.PreemptibleSpec
-	22, // 10: nebius.compute.v1.InstanceSpec.reservation_policy:type_name -> nebius.compute.v1.ReservationPolicy
-	23, // 11: nebius.compute.v1.InstanceSpec.local_disks:type_name -> nebius.compute.v1.LocalDisksSpec
-	12, // 12: nebius.compute.v1.NetworkInterfaceSpec.ip_address:type_name -> nebius.compute.v1.IPAddress
-	13, // 13: nebius.compute.v1.NetworkInterfaceSpec.public_ip_address:type_name -> nebius.compute.v1.PublicIPAddress
-	14, // 14: nebius.compute.v1.NetworkInterfaceSpec.security_groups:type_name -> nebius.compute.v1.SecurityGroup
-	1,  // 15: nebius.compute.v1.AttachedDiskSpec.attach_mode:type_name -> nebius.compute.v1.AttachedDiskSpec.AttachMode
-	16, // 16: nebius.compute.v1.AttachedDiskSpec.managed_disk:type_name -> nebius.compute.v1.ManagedDisk
-	17, // 17: nebius.compute.v1.ManagedDisk.spec:type_name -> nebius.compute.v1.DiskSpec
-	2,  // 18: nebius.compute.v1.DiskSpec.type:type_name -> nebius.compute.v1.DiskSpec.DiskType
-	18, // 19: nebius.compute.v1.DiskSpec.source_image_family:type_name -> nebius.compute.v1.SourceImageFamily
-	3,  // 20: nebius.compute.v1.AttachedFilesystemSpec.attach_mode:type_name -> nebius.compute.v1.AttachedFilesystemSpec.AttachMode
-	20, // 21: nebius.compute.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> nebius.compute.v1.ExistingFilesystem
-	4,  // 22: nebius.compute.v1.PreemptibleSpec.on_preemption:type_name -> nebius.compute.v1.PreemptibleSpec.PreemptionPolicy
-	5,  // 23: nebius.compute.v1.ReservationPolicy.policy:type_name -> nebius.compute.v1.ReservationPolicy.Policy
-	24, // 24: nebius.compute.v1.LocalDisksSpec.passthrough_group:type_name -> nebius.compute.v1.PassthroughGroupRequest
-	6,  // 25: nebius.compute.v1.InstanceStatus.state:type_name -> nebius.compute.v1.InstanceStatus.State
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	15, // 7: nebius.compute.v1.InstanceSpec.secondary_disks:type_name -> nebius.compute.v1.AttachedDiskSpec
+	20, // 8: nebius.compute.v1.InstanceSpec.filesystems:type_name -> nebius.compute.v1.AttachedFilesystemSpec
+	0,  // 9: nebius.compute.v1.InstanceSpec.recovery_policy:type_name -> nebius.compute.v1.InstanceSpec.RecoveryPolicy
+	22, // 10: nebius.compute.v1.InstanceSpec.preemptible:type_name -> nebius.compute.v1.PreemptibleSpec
+	23, // 11: nebius.compute.v1.InstanceSpec.reservation_policy:type_name -> nebius.compute.v1.ReservationPolicy
+	24, // 12: nebius.compute.v1.InstanceSpec.local_disks:type_name -> nebius.compute.v1.LocalDisksSpec
+	12, // 13: nebius.compute.v1.NetworkInterfaceSpec.ip_address:type_name -> nebius.compute.v1.IPAddress
+	13, // 14: nebius.compute.v1.NetworkInterfaceSpec.public_ip_address:type_name -> nebius.compute.v1.PublicIPAddress
+	14, // 15: nebius.compute.v1.NetworkInterfaceSpec.security_groups:type_name -> nebius.compute.v1.SecurityGroup
+	1,  // 16: nebius.compute.v1.AttachedDiskSpec.attach_mode:type_name -> nebius.compute.v1.AttachedDiskSpec.AttachMode
+	16, // 17: nebius.compute.v1.AttachedDiskSpec.existing_disk:type_name -> nebius.compute.v1.ExistingDisk
+	17, // 18: nebius.compute.v1.AttachedDiskSpec.managed_disk:type_name -> nebius.compute.v1.ManagedDisk
+	18, // 19: nebius.compute.v1.ManagedDisk.spec:type_name -> nebius.compute.v1.DiskSpec
+	2,  // 20: nebius.compute.v1.DiskSpec.type:type_name -> nebius.compute.v1.DiskSpec.DiskType
+	19, // 21: nebius.compute.v1.DiskSpec.source_image_family:type_name -> nebius.compute.v1.SourceImageFamily
+	3,  // 22: nebius.compute.v1.AttachedFilesystemSpec.attach_mode:type_name -> nebius.compute.v1.AttachedFilesystemSpec.AttachMode
+	21, // 23: nebius.compute.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> nebius.compute.v1.ExistingFilesystem
+	4,  // 24: nebius.compute.v1.PreemptibleSpec.on_preemption:type_name -> nebius.compute.v1.PreemptibleSpec.PreemptionPolicy
+	5,  // 25: nebius.compute.v1.ReservationPolicy.policy:type_name -> nebius.compute.v1.ReservationPolicy.Policy
+	25, // 26: nebius.compute.v1.LocalDisksSpec.passthrough_group:type_name -> nebius.compute.v1.PassthroughGroupRequest
+	6,  // 27: nebius.compute.v1.InstanceStatus.state:type_name -> nebius.compute.v1.InstanceStatus.State
+	27, // 28: nebius.compute.v1.InstanceStatus.network_interfaces:type_name -> nebius.compute.v1.NetworkInterfaceStatus
+	28, // 29: nebius.compute.v1.NetworkInterfaceStatus.ip_address:type_name -> nebius.compute.v1.IPAddressStatus
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_nebius_compute_v1_instance_proto_init() }
@@ -1817,17 +2000,18 @@ func file_nebius_compute_v1_instance_proto_init() {
 		(*ResourcesSpec_Preset)(nil),
 	}
 	file_nebius_compute_v1_instance_proto_msgTypes[8].OneofWrappers = []any{
+		(*AttachedDiskSpec_ExistingDisk)(nil),
 		(*AttachedDiskSpec_ManagedDisk)(nil),
 	}
-	file_nebius_compute_v1_instance_proto_msgTypes[10].OneofWrappers = []any{
+	file_nebius_compute_v1_instance_proto_msgTypes[11].OneofWrappers = []any{
 		(*DiskSpec_SizeBytes)(nil),
 		(*DiskSpec_SourceImageId)(nil),
 		(*DiskSpec_SourceImageFamily)(nil),
 	}
-	file_nebius_compute_v1_instance_proto_msgTypes[12].OneofWrappers = []any{
+	file_nebius_compute_v1_instance_proto_msgTypes[13].OneofWrappers = []any{
 		(*AttachedFilesystemSpec_ExistingFilesystem)(nil),
 	}
-	file_nebius_compute_v1_instance_proto_msgTypes[16].OneofWrappers = []any{
+	file_nebius_compute_v1_instance_proto_msgTypes[17].OneofWrappers = []any{
 		(*LocalDisksSpec_PassthroughGroup)(nil),
 	}
 	type x struct{}
@@ -1836,7 +2020,7 @@ func file_nebius_compute_v1_instance_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nebius_compute_v1_instance_proto_rawDesc), len(file_nebius_compute_v1_instance_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   19,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -22,6 +22,50 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type GetInstanceRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInstanceRequest) Reset() {
+	*x = GetInstanceRequest{}
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInstanceRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInstanceRequest) ProtoMessage() {}
+
+func (x *GetInstanceRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInstanceRequest.ProtoReflect.Descriptor instead.
+func (*GetInstanceRequest) Descriptor() ([]byte, []int) {
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *GetInstanceRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type ListInstancesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	ParentId      string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
@@ -33,7 +77,7 @@ type ListInstancesRequest struct {
 
 func (x *ListInstancesRequest) Reset() {
 	*x = ListInstancesRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[0]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -45,7 +89,7 @@ func (x *ListInstancesRequest) String() string {
 func (*ListInstancesRequest) ProtoMessage() {}
 
 func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[0]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -58,7 +102,7 @@ func (x *ListInstancesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesRequest.ProtoReflect.Descriptor instead.
 func (*ListInstancesRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{0}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *ListInstancesRequest) GetParentId() string {
@@ -92,7 +136,7 @@ type ListInstancesResponse struct {
 
 func (x *ListInstancesResponse) Reset() {
 	*x = ListInstancesResponse{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[1]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -104,7 +148,7 @@ func (x *ListInstancesResponse) String() string {
 func (*ListInstancesResponse) ProtoMessage() {}
 
 func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[1]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -117,7 +161,7 @@ func (x *ListInstancesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListInstancesResponse.ProtoReflect.Descriptor instead.
 func (*ListInstancesResponse) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{1}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ListInstancesResponse) GetItems() []*Instance {
@@ -144,7 +188,7 @@ type CreateInstanceRequest struct {
 
 func (x *CreateInstanceRequest) Reset() {
 	*x = CreateInstanceRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[2]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -156,7 +200,7 @@ func (x *CreateInstanceRequest) String() string {
 func (*CreateInstanceRequest) ProtoMessage() {}
 
 func (x *CreateInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[2]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -169,7 +213,7 @@ func (x *CreateInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateInstanceRequest.ProtoReflect.Descriptor instead.
 func (*CreateInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{2}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CreateInstanceRequest) GetMetadata() *v1.ResourceMetadata {
@@ -195,7 +239,7 @@ type UpdateInstanceRequest struct {
 
 func (x *UpdateInstanceRequest) Reset() {
 	*x = UpdateInstanceRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[3]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +251,7 @@ func (x *UpdateInstanceRequest) String() string {
 func (*UpdateInstanceRequest) ProtoMessage() {}
 
 func (x *UpdateInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[3]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +264,7 @@ func (x *UpdateInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpdateInstanceRequest.ProtoReflect.Descriptor instead.
 func (*UpdateInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{3}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *UpdateInstanceRequest) GetMetadata() *v1.ResourceMetadata {
@@ -239,7 +283,7 @@ type DeleteInstanceRequest struct {
 
 func (x *DeleteInstanceRequest) Reset() {
 	*x = DeleteInstanceRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[4]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -251,7 +295,7 @@ func (x *DeleteInstanceRequest) String() string {
 func (*DeleteInstanceRequest) ProtoMessage() {}
 
 func (x *DeleteInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[4]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -264,7 +308,7 @@ func (x *DeleteInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteInstanceRequest.ProtoReflect.Descriptor instead.
 func (*DeleteInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{4}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *DeleteInstanceRequest) GetId() string {
@@ -283,7 +327,7 @@ type StartInstanceRequest struct {
 
 func (x *StartInstanceRequest) Reset() {
 	*x = StartInstanceRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[5]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +339,7 @@ func (x *StartInstanceRequest) String() string {
 func (*StartInstanceRequest) ProtoMessage() {}
 
 func (x *StartInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[5]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +352,7 @@ func (x *StartInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartInstanceRequest.ProtoReflect.Descriptor instead.
 func (*StartInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{5}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StartInstanceRequest) GetId() string {
@@ -327,7 +371,7 @@ type StopInstanceRequest struct {
 
 func (x *StopInstanceRequest) Reset() {
 	*x = StopInstanceRequest{}
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[6]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +383,7 @@ func (x *StopInstanceRequest) String() string {
 func (*StopInstanceRequest) ProtoMessage() {}
 
 func (x *StopInstanceRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[6]
+	mi := &file_nebius_compute_v1_instance_service_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +396,7 @@ func (x *StopInstanceRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopInstanceRequest.ProtoReflect.Descriptor instead.
 func (*StopInstanceRequest) Descriptor() ([]byte, []int) {
-	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{6}
+	return file_nebius_compute_v1_instance_service_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StopInstanceRequest) GetId() string {
@@ -366,7 +410,9 @@ var File_nebius_compute_v1_instance_service_proto protoreflect.FileDescriptor
 
 const file_nebius_compute_v1_instance_service_proto_rawDesc = "" +
 	"\n" +
-	"(nebius/compute/v1/instance_service.proto\x12\x11nebius.compute.v1\x1a\x1adrover/v1/node_group.proto\x1a\"drover/v1/node_group_service.proto\x1a\x19drover/v1/operation.proto\x1a nebius/compute/v1/instance.proto\"o\n" +
+	"(nebius/compute/v1/instance_service.proto\x12\x11nebius.compute.v1\x1a\x1adrover/v1/node_group.proto\x1a\"drover/v1/node_group_service.proto\x1a\x19drover/v1/operation.proto\x1a nebius/compute/v1/instance.proto\"$\n" +
+	"\x12GetInstanceRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"o\n" +
 	"\x14ListInstancesRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\x03R\bpageSize\x12\x1d\n" +
@@ -385,8 +431,9 @@ const file_nebius_compute_v1_instance_service_proto_rawDesc = "" +
 	"\x14StartInstanceRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\"%\n" +
 	"\x13StopInstanceRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id2\x9f\x04\n" +
-	"\x0fInstanceService\x12E\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id2\xea\x04\n" +
+	"\x0fInstanceService\x12I\n" +
+	"\x03Get\x12%.nebius.compute.v1.GetInstanceRequest\x1a\x1b.nebius.compute.v1.Instance\x12E\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x1b.nebius.compute.v1.Instance\x12Y\n" +
 	"\x04List\x12'.nebius.compute.v1.ListInstancesRequest\x1a(.nebius.compute.v1.ListInstancesResponse\x12H\n" +
 	"\x06Create\x12(.nebius.compute.v1.CreateInstanceRequest\x1a\x14.drover.v1.Operation\x12H\n" +
@@ -407,42 +454,45 @@ func file_nebius_compute_v1_instance_service_proto_rawDescGZIP() []byte {
 	return file_nebius_compute_v1_instance_service_proto_rawDescData
 }
 
-var file_nebius_compute_v1_instance_service_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_nebius_compute_v1_instance_service_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_nebius_compute_v1_instance_service_proto_goTypes = []any{
-	(*ListInstancesRequest)(nil),  // 0: nebius.compute.v1.ListInstancesRequest
-	(*ListInstancesResponse)(nil), // 1: nebius.compute.v1.ListInstancesResponse
-	(*CreateInstanceRequest)(nil), // 2: nebius.compute.v1.CreateInstanceRequest
-	(*UpdateInstanceRequest)(nil), // 3: nebius.compute.v1.UpdateInstanceRequest
-	(*DeleteInstanceRequest)(nil), // 4: nebius.compute.v1.DeleteInstanceRequest
-	(*StartInstanceRequest)(nil),  // 5: nebius.compute.v1.StartInstanceRequest
-	(*StopInstanceRequest)(nil),   // 6: nebius.compute.v1.StopInstanceRequest
-	(*Instance)(nil),              // 7: nebius.compute.v1.Instance
-	(*v1.ResourceMetadata)(nil),   // 8: drover.v1.ResourceMetadata
-	(*InstanceSpec)(nil),          // 9: nebius.compute.v1.InstanceSpec
-	(*v1.GetByNameRequest)(nil),   // 10: drover.v1.GetByNameRequest
-	(*v1.Operation)(nil),          // 11: drover.v1.Operation
+	(*GetInstanceRequest)(nil),    // 0: nebius.compute.v1.GetInstanceRequest
+	(*ListInstancesRequest)(nil),  // 1: nebius.compute.v1.ListInstancesRequest
+	(*ListInstancesResponse)(nil), // 2: nebius.compute.v1.ListInstancesResponse
+	(*CreateInstanceRequest)(nil), // 3: nebius.compute.v1.CreateInstanceRequest
+	(*UpdateInstanceRequest)(nil), // 4: nebius.compute.v1.UpdateInstanceRequest
+	(*DeleteInstanceRequest)(nil), // 5: nebius.compute.v1.DeleteInstanceRequest
+	(*StartInstanceRequest)(nil),  // 6: nebius.compute.v1.StartInstanceRequest
+	(*StopInstanceRequest)(nil),   // 7: nebius.compute.v1.StopInstanceRequest
+	(*Instance)(nil),              // 8: nebius.compute.v1.Instance
+	(*v1.ResourceMetadata)(nil),   // 9: drover.v1.ResourceMetadata
+	(*InstanceSpec)(nil),          // 10: nebius.compute.v1.InstanceSpec
+	(*v1.GetByNameRequest)(nil),   // 11: drover.v1.GetByNameRequest
+	(*v1.Operation)(nil),          // 12: drover.v1.Operation
 }
 var file_nebius_compute_v1_instance_service_proto_depIdxs = []int32{
-	7,  // 0: nebius.compute.v1.ListInstancesResponse.items:type_name -> nebius.compute.v1.Instance
-	8,  // 1: nebius.compute.v1.CreateInstanceRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	9,  // 2: nebius.compute.v1.CreateInstanceRequest.spec:type_name -> nebius.compute.v1.InstanceSpec
-	8,  // 3: nebius.compute.v1.UpdateInstanceRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	10, // 4: nebius.compute.v1.InstanceService.GetByName:input_type -> drover.v1.GetByNameRequest
-	0,  // 5: nebius.compute.v1.InstanceService.List:input_type -> nebius.compute.v1.ListInstancesRequest
-	2,  // 6: nebius.compute.v1.InstanceService.Create:input_type -> nebius.compute.v1.CreateInstanceRequest
-	3,  // 7: nebius.compute.v1.InstanceService.Update:input_type -> nebius.compute.v1.UpdateInstanceRequest
-	4,  // 8: nebius.compute.v1.InstanceService.Delete:input_type -> nebius.compute.v1.DeleteInstanceRequest
-	5,  // 9: nebius.compute.v1.InstanceService.Start:input_type -> nebius.compute.v1.StartInstanceRequest
-	6,  // 10: nebius.compute.v1.InstanceService.Stop:input_type -> nebius.compute.v1.StopInstanceRequest
-	7,  // 11: nebius.compute.v1.InstanceService.GetByName:output_type -> nebius.compute.v1.Instance
-	1,  // 12: nebius.compute.v1.InstanceService.List:output_type -> nebius.compute.v1.ListInstancesResponse
-	11, // 13: nebius.compute.v1.InstanceService.Create:output_type -> drover.v1.Operation
-	11, // 14: nebius.compute.v1.InstanceService.Update:output_type -> drover.v1.Operation
-	11, // 15: nebius.compute.v1.InstanceService.Delete:output_type -> drover.v1.Operation
-	11, // 16: nebius.compute.v1.InstanceService.Start:output_type -> drover.v1.Operation
-	11, // 17: nebius.compute.v1.InstanceService.Stop:output_type -> drover.v1.Operation
-	11, // [11:18] is the sub-list for method output_type
-	4,  // [4:11] is the sub-list for method input_type
+	8,  // 0: nebius.compute.v1.ListInstancesResponse.items:type_name -> nebius.compute.v1.Instance
+	9,  // 1: nebius.compute.v1.CreateInstanceRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	10, // 2: nebius.compute.v1.CreateInstanceRequest.spec:type_name -> nebius.compute.v1.InstanceSpec
+	9,  // 3: nebius.compute.v1.UpdateInstanceRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	0,  // 4: nebius.compute.v1.InstanceService.Get:input_type -> nebius.compute.v1.GetInstanceRequest
+	11, // 5: nebius.compute.v1.InstanceService.GetByName:input_type -> drover.v1.GetByNameRequest
+	1,  // 6: nebius.compute.v1.InstanceService.List:input_type -> nebius.compute.v1.ListInstancesRequest
+	3,  // 7: nebius.compute.v1.InstanceService.Create:input_type -> nebius.compute.v1.CreateInstanceRequest
+	4,  // 8: nebius.compute.v1.InstanceService.Update:input_type -> nebius.compute.v1.UpdateInstanceRequest
+	5,  // 9: nebius.compute.v1.InstanceService.Delete:input_type -> nebius.compute.v1.DeleteInstanceRequest
+	6,  // 10: nebius.compute.v1.InstanceService.Start:input_type -> nebius.compute.v1.StartInstanceRequest
+	7,  // 11: nebius.compute.v1.InstanceService.Stop:input_type -> nebius.compute.v1.StopInstanceRequest
+	8,  // 12: nebius.compute.v1.InstanceService.Get:output_type -> nebius.compute.v1.Instance
+	8,  // 13: nebius.compute.v1.InstanceService.GetByName:output_type -> nebius.compute.v1.Instance
+	2,  // 14: nebius.compute.v1.InstanceService.List:output_type -> nebius.compute.v1.ListInstancesResponse
+	12, // 15: nebius.compute.v1.InstanceService.Create:output_type -> drover.v1.Operation
+	12, // 16: nebius.compute.v1.InstanceService.Update:output_type -> drover.v1.Operation
+	12, // 17: nebius.compute.v1.InstanceService.Delete:output_type -> drover.v1.Operation
+	12, // 18: nebius.compute.v1.InstanceService.Start:output_type -> drover.v1.Operation
+	12, // 19: nebius.compute.v1.InstanceService.Stop:output_type -> drover.v1.Operation
+	12, // [12:20] is the sub-list for method output_type
+	4,  // [4:12] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -460,7 +510,7 @@ func file_nebius_compute_v1_instance_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_nebius_compute_v1_instance_service_proto_rawDesc), len(file_nebius_compute_v1_instance_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -90,6 +90,9 @@ func (s *Server) Preempt(name string) {
 func (s *Server) Label(name, key, value string) {
 	s.locked(func() {
 		metadata := s.named(name).GetMetadata()
+		if metadata.Labels == nil {
+			metadata.Labels = map[string]string{}
+		}
 		metadata.Labels[key] = value
 		metadata.ResourceVersion++
 	})

@@ -44,6 +44,15 @@ func (s *Server) discard(instance *computev1.Instance) {
 
 func nothing() {}
 
+func (s instanceService) Get(_ context.Context, request *computev1.GetInstanceRequest) (*computev1.Instance, error) {
+	for _, instance := range s.instances {
+		if instance.GetMetadata().GetId() == request.GetId() {
+			return proto.CloneOf(instance), nil
+		}
+	}
+	return nil, NotFound(request.GetId()).ofCall()
+}
+
 func (s instanceService) GetByName(_ context.Context, request *v1.GetByNameRequest) (*computev1.Instance, error) {
 	if err := checkParent(request.GetParentId()); err != nil {
 		return nil, err
@@ -55,7 +64,11 @@ func (s instanceService) GetByName(_ context.Context, request *v1.GetByNameReque
 }
 
 func (s instanceService) List(_ context.Context, request *computev1.ListInstancesRequest) (*computev1.ListInstancesResponse, error) {
-	items, next, err := page(request, s.instances, func(instance *computev1.Instance) string { return instance.GetMetadata().GetId() })
+	shown := s.instances
+	if s.listed != nil {
+		shown = s.listed
+	}
+	items, next, err := page(request, shown, func(instance *computev1.Instance) string { return instance.GetMetadata().GetId() })
 	return &computev1.ListInstancesResponse{Items: items, NextPageToken: next}, err
 }
 
@@ -72,7 +85,7 @@ func (s instanceService) Create(_ context.Context, request *computev1.CreateInst
 			return nil, alreadyExists().ofCall()
 		}
 	}
-	instance := &computev1.Instance{Metadata: request.GetMetadata(), Spec: request.GetSpec(), Status: &computev1.InstanceStatus{}}
+	instance := &computev1.Instance{Metadata: request.GetMetadata(), Spec: request.GetSpec(), Status: s.newStatus()}
 	instance.Metadata.Id, instance.Metadata.ResourceVersion = s.newID("computeinstance"), 1
 	s.instances = append(s.instances, instance)
 	leave := s.fault.Leave

@@ -67,7 +67,11 @@ type Server struct {
 	tokens     map[string]time.Time
 	loginsDown bool
 
-	instances  []*computev1.Instance
+	instances []*computev1.Instance
+	// disks are those that belong to no instance's life, by id.
+	disks []string
+	// listed is what List shows while it lags, or nil.
+	listed     []*computev1.Instance
 	quota      int
 	events     []*computev1.MaintenanceEvent
 	operations []*operation
@@ -94,6 +98,7 @@ func Start(t testing.TB, options Options) *Server {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /oauth2/token/exchange", s.exchange)
 	mux.Handle(computev1connect.NewInstanceServiceHandler(instanceService{s}, gate))
+	mux.Handle(computev1connect.NewDiskServiceHandler(diskService{s}, gate))
 	mux.Handle(computev1connect.NewMaintenanceServiceHandler(maintenanceService{s}, gate))
 	mux.Handle(computev1connect.NewImageServiceHandler(imageService{}, gate))
 	mux.Handle(computev1connect.NewPlatformServiceHandler(platformService{}, gate))
@@ -123,7 +128,7 @@ func Start(t testing.TB, options Options) *Server {
 var (
 	grpcContent    = regexp.MustCompile(`^application/grpc(\+proto)?$`)
 	idempotencyKey = regexp.MustCompile(`^[A-Za-z0-9-]{16,}$`)
-	changes        = regexp.MustCompile(`^InstanceService/(Create|Update|Delete|Start|Stop)$`)
+	changes        = regexp.MustCompile(`^(Instance|Disk)Service/(Create|Update|Delete|Start|Stop)$`)
 )
 
 // gate serves one call at a time, so the handlers need no lock.

@@ -8,8 +8,8 @@ import (
 	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
-	v11 "github.com/drover-project/drover/internal/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	v1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	v11 "github.com/drover-project/drover/pkg/api/v1"
 	http "net/http"
 	strings "strings"
 )
@@ -34,6 +34,8 @@ const (
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
+	// InstanceServiceGetProcedure is the fully-qualified name of the InstanceService's Get RPC.
+	InstanceServiceGetProcedure = "/nebius.compute.v1.InstanceService/Get"
 	// InstanceServiceGetByNameProcedure is the fully-qualified name of the InstanceService's GetByName
 	// RPC.
 	InstanceServiceGetByNameProcedure = "/nebius.compute.v1.InstanceService/GetByName"
@@ -53,14 +55,15 @@ const (
 
 // InstanceServiceClient is a client for the nebius.compute.v1.InstanceService service.
 type InstanceServiceClient interface {
-	GetByName(context.Context, *v1.GetByNameRequest) (*v11.Instance, error)
-	List(context.Context, *v11.ListInstancesRequest) (*v11.ListInstancesResponse, error)
-	Create(context.Context, *v11.CreateInstanceRequest) (*v1.Operation, error)
+	Get(context.Context, *v1.GetInstanceRequest) (*v1.Instance, error)
+	GetByName(context.Context, *v11.GetByNameRequest) (*v1.Instance, error)
+	List(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	Create(context.Context, *v1.CreateInstanceRequest) (*v11.Operation, error)
 	// Merges, so a request without a spec leaves the spec alone.
-	Update(context.Context, *v11.UpdateInstanceRequest) (*v1.Operation, error)
-	Delete(context.Context, *v11.DeleteInstanceRequest) (*v1.Operation, error)
-	Start(context.Context, *v11.StartInstanceRequest) (*v1.Operation, error)
-	Stop(context.Context, *v11.StopInstanceRequest) (*v1.Operation, error)
+	Update(context.Context, *v1.UpdateInstanceRequest) (*v11.Operation, error)
+	Delete(context.Context, *v1.DeleteInstanceRequest) (*v11.Operation, error)
+	Start(context.Context, *v1.StartInstanceRequest) (*v11.Operation, error)
+	Stop(context.Context, *v1.StopInstanceRequest) (*v11.Operation, error)
 }
 
 // NewInstanceServiceClient constructs a client for the nebius.compute.v1.InstanceService service.
@@ -72,45 +75,51 @@ type InstanceServiceClient interface {
 // http://api.acme.com or https://acme.com/grpc).
 func NewInstanceServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) InstanceServiceClient {
 	baseURL = strings.TrimRight(baseURL, "/")
-	instanceServiceMethods := v11.File_nebius_compute_v1_instance_service_proto.Services().ByName("InstanceService").Methods()
+	instanceServiceMethods := v1.File_nebius_compute_v1_instance_service_proto.Services().ByName("InstanceService").Methods()
 	return &instanceServiceClient{
-		getByName: connect.NewClient[v1.GetByNameRequest, v11.Instance](
+		get: connect.NewClient[v1.GetInstanceRequest, v1.Instance](
+			httpClient,
+			baseURL+InstanceServiceGetProcedure,
+			connect.WithSchema(instanceServiceMethods.ByName("Get")),
+			connect.WithClientOptions(opts...),
+		),
+		getByName: connect.NewClient[v11.GetByNameRequest, v1.Instance](
 			httpClient,
 			baseURL+InstanceServiceGetByNameProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("GetByName")),
 			connect.WithClientOptions(opts...),
 		),
-		list: connect.NewClient[v11.ListInstancesRequest, v11.ListInstancesResponse](
+		list: connect.NewClient[v1.ListInstancesRequest, v1.ListInstancesResponse](
 			httpClient,
 			baseURL+InstanceServiceListProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("List")),
 			connect.WithClientOptions(opts...),
 		),
-		create: connect.NewClient[v11.CreateInstanceRequest, v1.Operation](
+		create: connect.NewClient[v1.CreateInstanceRequest, v11.Operation](
 			httpClient,
 			baseURL+InstanceServiceCreateProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("Create")),
 			connect.WithClientOptions(opts...),
 		),
-		update: connect.NewClient[v11.UpdateInstanceRequest, v1.Operation](
+		update: connect.NewClient[v1.UpdateInstanceRequest, v11.Operation](
 			httpClient,
 			baseURL+InstanceServiceUpdateProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("Update")),
 			connect.WithClientOptions(opts...),
 		),
-		delete: connect.NewClient[v11.DeleteInstanceRequest, v1.Operation](
+		delete: connect.NewClient[v1.DeleteInstanceRequest, v11.Operation](
 			httpClient,
 			baseURL+InstanceServiceDeleteProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("Delete")),
 			connect.WithClientOptions(opts...),
 		),
-		start: connect.NewClient[v11.StartInstanceRequest, v1.Operation](
+		start: connect.NewClient[v1.StartInstanceRequest, v11.Operation](
 			httpClient,
 			baseURL+InstanceServiceStartProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("Start")),
 			connect.WithClientOptions(opts...),
 		),
-		stop: connect.NewClient[v11.StopInstanceRequest, v1.Operation](
+		stop: connect.NewClient[v1.StopInstanceRequest, v11.Operation](
 			httpClient,
 			baseURL+InstanceServiceStopProcedure,
 			connect.WithSchema(instanceServiceMethods.ByName("Stop")),
@@ -121,17 +130,27 @@ func NewInstanceServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 
 // instanceServiceClient implements InstanceServiceClient.
 type instanceServiceClient struct {
-	getByName *connect.Client[v1.GetByNameRequest, v11.Instance]
-	list      *connect.Client[v11.ListInstancesRequest, v11.ListInstancesResponse]
-	create    *connect.Client[v11.CreateInstanceRequest, v1.Operation]
-	update    *connect.Client[v11.UpdateInstanceRequest, v1.Operation]
-	delete    *connect.Client[v11.DeleteInstanceRequest, v1.Operation]
-	start     *connect.Client[v11.StartInstanceRequest, v1.Operation]
-	stop      *connect.Client[v11.StopInstanceRequest, v1.Operation]
+	get       *connect.Client[v1.GetInstanceRequest, v1.Instance]
+	getByName *connect.Client[v11.GetByNameRequest, v1.Instance]
+	list      *connect.Client[v1.ListInstancesRequest, v1.ListInstancesResponse]
+	create    *connect.Client[v1.CreateInstanceRequest, v11.Operation]
+	update    *connect.Client[v1.UpdateInstanceRequest, v11.Operation]
+	delete    *connect.Client[v1.DeleteInstanceRequest, v11.Operation]
+	start     *connect.Client[v1.StartInstanceRequest, v11.Operation]
+	stop      *connect.Client[v1.StopInstanceRequest, v11.Operation]
+}
+
+// Get calls nebius.compute.v1.InstanceService.Get.
+func (c *instanceServiceClient) Get(ctx context.Context, req *v1.GetInstanceRequest) (*v1.Instance, error) {
+	response, err := c.get.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // GetByName calls nebius.compute.v1.InstanceService.GetByName.
-func (c *instanceServiceClient) GetByName(ctx context.Context, req *v1.GetByNameRequest) (*v11.Instance, error) {
+func (c *instanceServiceClient) GetByName(ctx context.Context, req *v11.GetByNameRequest) (*v1.Instance, error) {
 	response, err := c.getByName.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -140,7 +159,7 @@ func (c *instanceServiceClient) GetByName(ctx context.Context, req *v1.GetByName
 }
 
 // List calls nebius.compute.v1.InstanceService.List.
-func (c *instanceServiceClient) List(ctx context.Context, req *v11.ListInstancesRequest) (*v11.ListInstancesResponse, error) {
+func (c *instanceServiceClient) List(ctx context.Context, req *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error) {
 	response, err := c.list.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -149,7 +168,7 @@ func (c *instanceServiceClient) List(ctx context.Context, req *v11.ListInstances
 }
 
 // Create calls nebius.compute.v1.InstanceService.Create.
-func (c *instanceServiceClient) Create(ctx context.Context, req *v11.CreateInstanceRequest) (*v1.Operation, error) {
+func (c *instanceServiceClient) Create(ctx context.Context, req *v1.CreateInstanceRequest) (*v11.Operation, error) {
 	response, err := c.create.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -158,7 +177,7 @@ func (c *instanceServiceClient) Create(ctx context.Context, req *v11.CreateInsta
 }
 
 // Update calls nebius.compute.v1.InstanceService.Update.
-func (c *instanceServiceClient) Update(ctx context.Context, req *v11.UpdateInstanceRequest) (*v1.Operation, error) {
+func (c *instanceServiceClient) Update(ctx context.Context, req *v1.UpdateInstanceRequest) (*v11.Operation, error) {
 	response, err := c.update.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -167,7 +186,7 @@ func (c *instanceServiceClient) Update(ctx context.Context, req *v11.UpdateInsta
 }
 
 // Delete calls nebius.compute.v1.InstanceService.Delete.
-func (c *instanceServiceClient) Delete(ctx context.Context, req *v11.DeleteInstanceRequest) (*v1.Operation, error) {
+func (c *instanceServiceClient) Delete(ctx context.Context, req *v1.DeleteInstanceRequest) (*v11.Operation, error) {
 	response, err := c.delete.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -176,7 +195,7 @@ func (c *instanceServiceClient) Delete(ctx context.Context, req *v11.DeleteInsta
 }
 
 // Start calls nebius.compute.v1.InstanceService.Start.
-func (c *instanceServiceClient) Start(ctx context.Context, req *v11.StartInstanceRequest) (*v1.Operation, error) {
+func (c *instanceServiceClient) Start(ctx context.Context, req *v1.StartInstanceRequest) (*v11.Operation, error) {
 	response, err := c.start.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -185,7 +204,7 @@ func (c *instanceServiceClient) Start(ctx context.Context, req *v11.StartInstanc
 }
 
 // Stop calls nebius.compute.v1.InstanceService.Stop.
-func (c *instanceServiceClient) Stop(ctx context.Context, req *v11.StopInstanceRequest) (*v1.Operation, error) {
+func (c *instanceServiceClient) Stop(ctx context.Context, req *v1.StopInstanceRequest) (*v11.Operation, error) {
 	response, err := c.stop.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
@@ -195,14 +214,15 @@ func (c *instanceServiceClient) Stop(ctx context.Context, req *v11.StopInstanceR
 
 // InstanceServiceHandler is an implementation of the nebius.compute.v1.InstanceService service.
 type InstanceServiceHandler interface {
-	GetByName(context.Context, *v1.GetByNameRequest) (*v11.Instance, error)
-	List(context.Context, *v11.ListInstancesRequest) (*v11.ListInstancesResponse, error)
-	Create(context.Context, *v11.CreateInstanceRequest) (*v1.Operation, error)
+	Get(context.Context, *v1.GetInstanceRequest) (*v1.Instance, error)
+	GetByName(context.Context, *v11.GetByNameRequest) (*v1.Instance, error)
+	List(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error)
+	Create(context.Context, *v1.CreateInstanceRequest) (*v11.Operation, error)
 	// Merges, so a request without a spec leaves the spec alone.
-	Update(context.Context, *v11.UpdateInstanceRequest) (*v1.Operation, error)
-	Delete(context.Context, *v11.DeleteInstanceRequest) (*v1.Operation, error)
-	Start(context.Context, *v11.StartInstanceRequest) (*v1.Operation, error)
-	Stop(context.Context, *v11.StopInstanceRequest) (*v1.Operation, error)
+	Update(context.Context, *v1.UpdateInstanceRequest) (*v11.Operation, error)
+	Delete(context.Context, *v1.DeleteInstanceRequest) (*v11.Operation, error)
+	Start(context.Context, *v1.StartInstanceRequest) (*v11.Operation, error)
+	Stop(context.Context, *v1.StopInstanceRequest) (*v11.Operation, error)
 }
 
 // NewInstanceServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -211,7 +231,13 @@ type InstanceServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewInstanceServiceHandler(svc InstanceServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
-	instanceServiceMethods := v11.File_nebius_compute_v1_instance_service_proto.Services().ByName("InstanceService").Methods()
+	instanceServiceMethods := v1.File_nebius_compute_v1_instance_service_proto.Services().ByName("InstanceService").Methods()
+	instanceServiceGetHandler := connect.NewUnaryHandlerSimple(
+		InstanceServiceGetProcedure,
+		svc.Get,
+		connect.WithSchema(instanceServiceMethods.ByName("Get")),
+		connect.WithHandlerOptions(opts...),
+	)
 	instanceServiceGetByNameHandler := connect.NewUnaryHandlerSimple(
 		InstanceServiceGetByNameProcedure,
 		svc.GetByName,
@@ -256,6 +282,8 @@ func NewInstanceServiceHandler(svc InstanceServiceHandler, opts ...connect.Handl
 	)
 	return "/nebius.compute.v1.InstanceService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case InstanceServiceGetProcedure:
+			instanceServiceGetHandler.ServeHTTP(w, r)
 		case InstanceServiceGetByNameProcedure:
 			instanceServiceGetByNameHandler.ServeHTTP(w, r)
 		case InstanceServiceListProcedure:
@@ -279,30 +307,34 @@ func NewInstanceServiceHandler(svc InstanceServiceHandler, opts ...connect.Handl
 // UnimplementedInstanceServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedInstanceServiceHandler struct{}
 
-func (UnimplementedInstanceServiceHandler) GetByName(context.Context, *v1.GetByNameRequest) (*v11.Instance, error) {
+func (UnimplementedInstanceServiceHandler) Get(context.Context, *v1.GetInstanceRequest) (*v1.Instance, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Get is not implemented"))
+}
+
+func (UnimplementedInstanceServiceHandler) GetByName(context.Context, *v11.GetByNameRequest) (*v1.Instance, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.GetByName is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) List(context.Context, *v11.ListInstancesRequest) (*v11.ListInstancesResponse, error) {
+func (UnimplementedInstanceServiceHandler) List(context.Context, *v1.ListInstancesRequest) (*v1.ListInstancesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.List is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) Create(context.Context, *v11.CreateInstanceRequest) (*v1.Operation, error) {
+func (UnimplementedInstanceServiceHandler) Create(context.Context, *v1.CreateInstanceRequest) (*v11.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Create is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) Update(context.Context, *v11.UpdateInstanceRequest) (*v1.Operation, error) {
+func (UnimplementedInstanceServiceHandler) Update(context.Context, *v1.UpdateInstanceRequest) (*v11.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Update is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) Delete(context.Context, *v11.DeleteInstanceRequest) (*v1.Operation, error) {
+func (UnimplementedInstanceServiceHandler) Delete(context.Context, *v1.DeleteInstanceRequest) (*v11.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Delete is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) Start(context.Context, *v11.StartInstanceRequest) (*v1.Operation, error) {
+func (UnimplementedInstanceServiceHandler) Start(context.Context, *v1.StartInstanceRequest) (*v11.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Start is not implemented"))
 }
 
-func (UnimplementedInstanceServiceHandler) Stop(context.Context, *v11.StopInstanceRequest) (*v1.Operation, error) {
+func (UnimplementedInstanceServiceHandler) Stop(context.Context, *v1.StopInstanceRequest) (*v11.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("nebius.compute.v1.InstanceService.Stop is not implemented"))
 }
