@@ -10,12 +10,10 @@ import (
 	"time"
 
 	"github.com/google/uuid"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/e2e/testbed"
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/natsembed/natstest"
 	"github.com/drover-project/drover/internal/providers/libvirt"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -40,13 +38,8 @@ type rack struct {
 }
 
 func newRack(t *testing.T, size int) *rack {
-	conn, err := nats.Connect(testbed.StartNATS(t).URL)
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	js, err := jetstream.New(conn)
-	require.NoError(t, err)
 	r := &rack{t: t, options: libvirt.Options{
-		Config: &configv1.LibvirtProvider{}, Cluster: "one", JetStream: js, Replicas: 1,
+		Config: &configv1.LibvirtProvider{}, Cluster: "one", JetStream: natstest.Start(t, 1).Connect(), Replicas: 1,
 		AnswerTimeout: time.Minute, ShutdownTimeout: time.Millisecond,
 	}}
 	for i := range size {

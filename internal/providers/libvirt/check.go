@@ -10,10 +10,10 @@ import (
 
 // Check reports all that keeps a hypervisor from running the catalog's machines. It makes nothing.
 func (p *Provider) Check(ctx context.Context) error {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
+	hosts := p.survey(ctx)
+	defer hosts.close()
 	var problems []error
-	for _, h := range p.survey(ctx) {
+	for _, h := range hosts {
 		if h.unreachable != nil {
 			problems = append(problems, h.unreachable)
 			continue

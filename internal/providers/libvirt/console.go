@@ -14,9 +14,9 @@ const consoleTail = 256 << 10
 
 // JoinFailure implements provider.JoinWatcher. Only a domain that Drover made has a log of its console.
 func (p *Provider) JoinFailure(ctx context.Context, name string) (string, error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
-	d, err := p.survey(ctx).find(name)
+	hosts := p.survey(ctx)
+	defer hosts.close()
+	d, err := hosts.find(name)
 	if err != nil || d.record.VolumePrefix == "" {
 		return "", err
 	}

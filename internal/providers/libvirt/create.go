@@ -42,14 +42,13 @@ var errTryAgain = errors.New("the hypervisors have to be read again")
 
 // tryCreate adds to refusals why a hypervisor can't take the machine.
 func (p *Provider) tryCreate(ctx context.Context, request provider.Request, refusals map[*hypervisor]error) (provider.Machine, error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
 	// The claim is read first. A domain that the survey misses can then be started only with a later claim, which ours would lose to.
 	held, err := p.claims.read(ctx, request.Name)
 	if err != nil {
 		return provider.Machine{}, err
 	}
 	hosts := p.survey(ctx)
+	defer hosts.close()
 	d, err := hosts.resume(request.Name, held)
 	if d == nil && err == nil {
 		d, err = p.place(ctx, hosts, request, refusals)

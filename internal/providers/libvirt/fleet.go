@@ -13,7 +13,7 @@ import (
 // fleet is one call's view of all hypervisors, in the order of the configuration.
 type fleet []*host
 
-// survey reads the domains of all hypervisors at once. The connections last until ctx ends.
+// survey reads the domains of all hypervisors at once. The connections last until close, or until ctx ends.
 func (p *Provider) survey(ctx context.Context) fleet {
 	hosts := make(fleet, len(p.hypervisors))
 	var wg sync.WaitGroup
@@ -31,6 +31,14 @@ func (f fleet) readAgain() {
 	var wg sync.WaitGroup
 	for _, h := range f {
 		wg.Go(h.readDomains)
+	}
+	wg.Wait()
+}
+
+func (f fleet) close() {
+	var wg sync.WaitGroup
+	for _, h := range f {
+		wg.Go(h.close)
 	}
 	wg.Wait()
 }

@@ -67,6 +67,14 @@ func (h *host) logIn() error {
 	return h.rpc.ConnectToURI(libvirt.ConnectURI(h.endpoint.driver))
 }
 
+// close says goodbye first, since the daemon logs an error for each connection that just ends.
+func (h *host) close() {
+	defer h.hangUp(nil)
+	if h.unreachable == nil && h.alive.Err() == nil {
+		_ = h.promptly("disconnect", func() error { return h.stream(h.rpc.ConnectClose) })
+	}
+}
+
 // promptly gives up on the hypervisor if work that should be quick takes too long, so that it holds up no other.
 func (h *host) promptly(action string, work func() error) error {
 	timer := time.AfterFunc(h.timeout, func() { h.hangUp(fmt.Errorf("it gave no answer within %s", h.timeout)) })
@@ -82,7 +90,7 @@ func (h *host) failed(action string, err error) error {
 	return fmt.Errorf("hypervisor %s: %s: %w", h.endpoint, action, cmp.Or(context.Cause(h.alive), err))
 }
 
-// stream runs an upload or a download. go-libvirt can deadlock on a stream that fails, so the caller must be able to leave.
+// stream runs an upload or a download, or what follows one. go-libvirt can deadlock when one fails, so the caller must be able to leave.
 func (h *host) stream(transfer func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- transfer() }()

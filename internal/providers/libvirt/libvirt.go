@@ -71,9 +71,9 @@ func Open(options Options) (*Provider, error) {
 
 // Get implements provider.Provider.
 func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
-	d, err := p.survey(ctx).find(name)
+	hosts := p.survey(ctx)
+	defer hosts.close()
+	d, err := hosts.find(name)
 	if err != nil {
 		return provider.Machine{}, err
 	}
@@ -82,9 +82,8 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 
 // List implements provider.Provider. It fails unless every hypervisor answers.
 func (p *Provider) List(ctx context.Context, installation, cluster string) (machines []provider.Machine, err error) {
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
 	hosts := p.survey(ctx)
+	defer hosts.close()
 	if err := hosts.incomplete(); err != nil {
 		return nil, err
 	}
@@ -119,9 +118,9 @@ func (p *Provider) change(ctx context.Context, name string, work func(fleet) err
 		return err
 	}
 	defer unlock()
-	ctx, disconnect := context.WithCancel(ctx)
-	defer disconnect()
-	return work(p.survey(ctx))
+	hosts := p.survey(ctx)
+	defer hosts.close()
+	return work(hosts)
 }
 
 // fleetLock is the key that a call locks while it decides by all domains, and adds one. Every other key is a machine's name.

@@ -55,7 +55,9 @@ func (h *host) free() capacity {
 // byPreference spreads a group, so that it loses little with one hypervisor. Then the most free memory goes first.
 func (f fleet) byPreference(tags provider.Tags) fleet {
 	siblings := func(h *host) int {
-		return len(fleet{h}.domains(func(d *domain) bool { return d.record.Installation == tags.Installation && d.record.Group == tags.GroupID }))
+		return len(fleet{h}.domains(func(d *domain) bool {
+			return d.record.Installation == tags.Installation && d.record.Group == tags.GroupID
+		}))
 	}
 	return slices.SortedStableFunc(slices.Values(f), func(a, b *host) int {
 		return cmp.Or(cmp.Compare(siblings(a), siblings(b)), cmp.Compare(b.free().memory, a.free().memory))

@@ -120,7 +120,9 @@ func (p *pool) createFile(name string, content []byte) error {
 	if err != nil || len(content) == 0 {
 		return err
 	}
-	return p.host.stream(func() error { return p.host.rpc.StorageVolUpload(ref, bytes.NewReader(content), 0, uint64(len(content)), 0) })
+	return p.host.stream(func() error {
+		return p.host.rpc.StorageVolUpload(ref, bytes.NewReader(content), 0, uint64(len(content)), 0)
+	})
 }
 
 // create returns the volume of that name if there is one.
