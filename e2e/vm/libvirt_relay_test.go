@@ -1,11 +1,10 @@
 package vm_test
 
 import (
+	"crypto/rand"
 	"encoding/binary"
 	"io"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -41,9 +40,7 @@ func libvirtSocket(h *hypervisor) string {
 }
 
 func startLibvirtRelay(t *testing.T, h *hypervisor) *libvirtRelay {
-	dir, err := os.MkdirTemp("/run", "relay-")
-	require.NoError(t, err)
-	relay := &libvirtRelay{socket: filepath.Join(dir, "sock")}
+	relay := &libvirtRelay{socket: "/run/relay-" + rand.Text()}
 	listener, err := net.Listen("unix", relay.socket)
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = listener.Close() })

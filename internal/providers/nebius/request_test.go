@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/testing/protocmp"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius"
@@ -121,10 +122,13 @@ func TestEveryFieldOfATemplateReachesTheServer(t *testing.T) {
 		"metadata":             func(r *provider.Request) { r.Labels = map[string]string{"a": "b"} },
 		"cloud_init_user_data": func(r *provider.Request) { r.UserData = "#cloud-config" },
 		"taints":               taint, "startup_taints": taint, "os": image, "gpu_settings": image,
+		"kubelet": func(r *provider.Request) {
+			r.Template.Kubelet = parse(t, &structpb.Struct{}, `fields {key: "podPidsLimit" value {number_value: 9}}`)
+		},
 	}
-	// A request has its sizes in bytes, and ready_resources is for the observer.
-	notSent := []protoreflect.Name{"size_kibibytes", "size_mebibytes", "size_gibibytes", "ready_resources"}
-	alwaysHonoured := []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources"}
+	// A request has its sizes in bytes, ready_resources is for the observer, and the provisioner sets system_labels on the Node.
+	notSent := []protoreflect.Name{"size_kibibytes", "size_mebibytes", "size_gibibytes", "ready_resources", "system_labels"}
+	alwaysHonoured := []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "system_labels"}
 
 	w := newWorld(t)
 	unchanged := w.received(fullRequest(t))
