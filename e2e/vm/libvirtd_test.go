@@ -60,8 +60,8 @@ func startLibvirt(t testing.TB) *hypervisor {
 	sharedNetwork(t)
 	dir := t.TempDir()
 	// The path of a socket must be short, which that of a test's folder is not.
-	sockets, err := os.MkdirTemp("/run", "libvirt-")
-	require.NoError(t, err)
+	sockets := filepath.Join("/run", randomName("libvirt"))
+	require.NoError(t, os.Mkdir(sockets, 0o755))
 	h := &hypervisor{URI: "qemu:///system?socket=" + filepath.Join(sockets, "libvirt-sock"), PoolDir: t.TempDir(), Bridge: bridgeName}
 	writeFile(t, dir, "etc/libvirt/libvirtd.conf", libvirtdConfig)
 	writeFile(t, dir, "etc/libvirt/qemu.conf", qemuConfig)

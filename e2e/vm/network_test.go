@@ -18,7 +18,7 @@ const (
 	bridgeName = "br0"
 	// gateway is the address of the tests on the bridge. It is the guests' default route and their name server.
 	gateway = "192.168.77.1"
-	// subnetPrefix begins every address on the bridge. Those from 100 up are leased to whoever asks.
+	// subnetPrefix begins every address on the bridge.
 	subnetPrefix = "192.168.77."
 )
 
@@ -51,3 +51,18 @@ var sharedNetwork = testbed.Shared(func(t testing.TB) *network {
 	}, dnsmasq)
 	return n
 })
+
+// leasedAddress returns the address of the guest with this MAC address. The guest keeps it through a reboot.
+func (n *network) leasedAddress(mac string) (string, error) {
+	leases, err := os.ReadFile(n.leases)
+	if err != nil {
+		return "", err
+	}
+	for lease := range strings.Lines(string(leases)) {
+		// A line begins with the expiry, the MAC address and the IP address.
+		if fields := strings.Fields(lease); len(fields) > 2 && fields[1] == mac {
+			return fields[2], nil
+		}
+	}
+	return "", errors.New(mac + " has yet to ask for an address")
+}
