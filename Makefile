@@ -1,7 +1,7 @@
 # Flags for `go test`, such as TESTFLAGS=-race or TESTFLAGS='-v -run Drain'.
 TESTFLAGS ?=
-# The packages that `make e2e` tests. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
-E2E_PACKAGES ?= . ./bench/... ./machines ./testbed
+# The packages that `make e2e` tests, never with ./vm. ./machines needs root on Linux, and E2E_PACKAGES=. leaves it out.
+E2E_PACKAGES ?= ./...
 # The benchmarks that `make bench` runs, such as BENCH=Replace or BENCH=Grow/100-nodes, and how often it and `make chaos` repeat.
 BENCH ?= .
 ROUNDS ?= 3
@@ -52,11 +52,12 @@ mutations: ## Break one rule at a time, and fail unless the stories notice
 e2e: ## Run the tests on real Kubernetes, NATS, Redis and Docker, which it finds or installs
 	@scripts/install-tools.sh $(E2E_TOOLS) $(if $(filter ./... ./machines,$(E2E_PACKAGES)),$(MACHINE_TOOLS))
 	CGO_ENABLED=0 go list -trimpath -export ./cmd/drover >/dev/null
-	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $(E2E_PACKAGES)
+	cd e2e && go test -count=1 -timeout=25m $(TESTFLAGS) $$(go list $(E2E_PACKAGES) | grep -v '/e2e/vm$$')
 
 # An emulated guest takes a whole core, so these tests run one at a time and apart from the others.
-vm: ## Run the tests on virtual machines and a kubeadm cluster. They need root on Debian for amd64.
+vm: ## Run the tests on virtual machines and a kubeadm cluster. They need root on Debian 12 for amd64.
 	@scripts/install-tools.sh $(VM_TOOLS)
+	@scripts/build-vm-image.sh
 	cd e2e && go test -count=1 -parallel=1 -timeout=2h $(TESTFLAGS) ./vm
 
 chaos: ## Kill, freeze and starve real processes under continuous rollouts. ROUNDS=0 is the short form.
@@ -111,4 +112,4 @@ chart: ## Package the Helm chart in dist/, for a VERSION such as v1.2.3
 	"$(TOOLS)/helm" package deploy/chart --version '$(VERSION:v%=%)' --app-version '$(VERSION)' --destination '$(DIST)'
 
 tools: ## Put every program that the other targets use in .tools/bin
-	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint actionlint $(if $(filter Linux,$(shell uname)),$(MACHINE_TOOLS))
+	@scripts/install-tools.sh $(E2E_TOOLS) $(GENERATE_TOOLS) golangci-lint actionlint $(if $(filter Linux,$(shell uname)),$(MACHINE_TOOLS) $(VM_TOOLS))

@@ -63,6 +63,29 @@ jobs:
       - run: make e2e
       - run: make chaos ROUNDS=0
 
+  vm:
+    name: make vm
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    # e2e/vm runs libvirt, as root, and builds its guests' image from Debian 12's packages.
+    # Each libvirtd mounts overlays from /tmp, which must not be an overlay itself.
+    container:
+      image: buildpack-deps:bookworm
+      options: --privileged --init --volume /tmp
+    env:
+      # Git does not trust a checkout that belongs to the runner's user.
+      GOFLAGS: -buildvcs=false
+    steps:
+      - uses: actions/checkout@v7
+        with: { persist-credentials: false }
+      - uses: actions/setup-go@v7
+        with:
+          go-version: ${{ env.GO_VERSION }}
+          cache-dependency-path: "**/go.sum"
+      - uses: mamba-org/setup-micromamba@v3
+        with: { init-shell: none }
+      - run: make vm TESTFLAGS=-v
+
   macos:
     name: make dist on macOS
     runs-on: macos-latest
@@ -85,7 +108,7 @@ jobs:
   packages:
     name: Publish the image and the chart
     if: github.ref_type == 'tag'
-    needs: [check, e2e, macos]
+    needs: [check, e2e, vm, macos]
     runs-on: ubuntu-24.04
     # The build for arm64 is emulated.
     timeout-minutes: 120
