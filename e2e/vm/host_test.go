@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/stretchr/testify/require"
 )
 
 // hostOptions are those of startHost. Each has a default.
@@ -70,4 +72,13 @@ func (h *host) kubeadmJoin(t testing.TB, c *cluster) {
 	h.run(t, runTool(t, "kubeadm", "token", "create", token, "--print-join-command", "--kubeconfig", c.Kubeconfig))
 	runTool(t, "kubeadm", "token", "delete", token, "--kubeconfig", c.Kubeconfig)
 	c.awaitReadyNode(t, h.Name)
+}
+
+// requireUnprepared shows that the image leaves to a join all that a join has to get right.
+func (h *host) requireUnprepared(t testing.TB) {
+	t.Helper()
+	require.Equal(t, "nameserver 127.0.0.53", h.run(t, "grep ^nameserver /etc/resolv.conf"))
+	require.NotContains(t, h.run(t, "cat /proc/modules"), "br_netfilter")
+	require.Equal(t, "0", h.run(t, "sysctl --values net.ipv4.ip_forward"))
+	require.Empty(t, h.run(t, "type -P crictl curl || true"))
 }
