@@ -1,6 +1,7 @@
 package machines_test
 
 import (
+	"crypto/rand"
 	"strings"
 	"testing"
 
@@ -39,7 +40,49 @@ func (p *sshPool) kubeletVersion(t *testing.T) string {
 func TestSSHKeepsTheContract(t *testing.T) {
 	t.Parallel()
 	pool := startSSHPool(t, 3)
-	providertest.Run(t, providertest.Subject{Open: pool.opener(t), Request: rackRequest(pool.kubeletVersion(t))})
+	providertest.Run(t, providertest.Subject{Open: pool.opener(t), Request: rackRequest(pool.kubeletVersion(t)), Existing: pool.kubeadmNode})
+}
+
+// kubeadmNode gives a free host the files by which one of kubeadm's is known.
+func (p *sshPool) kubeadmNode(t *testing.T) provider.Node {
+	s, id := sharedSite(t), rand.Text()
+	for address, host := range p.containers {
+		if s.shell(t, host, "ls /etc/drover /etc/kubernetes/kubelet.conf 2>/dev/null || true") == "" {
+			s.shell(t, host, "mkdir -p /etc/kubernetes; touch /etc/kubernetes/kubelet.conf; echo "+id+" >/etc/machine-id")
+			return provider.Node{Name: randomName("old"), Addresses: []string{address}, MachineID: id}
+		}
+	}
+	require.FailNow(t, "no host is free")
+	return provider.Node{}
+}
+
+func TestSSHAdoptsNeitherAnotherMachineAtTheAddressNorAControlPlane(t *testing.T) {
+	t.Parallel()
+	s, pool := sharedSite(t), startSSHPool(t, 1)
+	node, machines := pool.kubeadmNode(t), pool.opener(t)(t)
+	host := pool.containers[node.Addresses[0]]
+	refused := func(node provider.Node) {
+		_, err := machines.(provider.Adopter).Adopt(t.Context(), node, provider.Tags{Installation: "test"})
+		require.ErrorIs(t, err, provider.ErrNotFound)
+	}
+	refused(provider.Node{Name: node.Name, Addresses: node.Addresses, MachineID: "another"})
+	s.shell(t, host, "mkdir -p /etc/kubernetes/manifests; touch /etc/kubernetes/manifests/etcd.yaml")
+	refused(node)
+
+	_, err := machines.Create(t.Context(), rackRequest(pool.kubeletVersion(t)))
+	require.ErrorIs(t, err, provider.ErrNoCapacity)
+	s.shell(t, host, "test -e /etc/kubernetes/kubelet.conf && test ! -e /etc/drover")
+}
+
+func TestSSHFreesAHostThatItCannotResetBeforeAJoin(t *testing.T) {
+	t.Parallel()
+	pool, request := startSSHPool(t, 1), rackRequest("")
+	pool.config.ResetCommand, request.Name = "echo the disk is read-only; exit 1", "node"
+	machines := pool.opener(t)(t)
+	_, err := machines.Create(t.Context(), request)
+	require.ErrorContains(t, err, "the disk is read-only")
+	_, err = machines.Get(t.Context(), request.Name)
+	require.ErrorIs(t, err, provider.ErrNotFound)
 }
 
 func TestSSHRunsNobodysTextAndRefusesAWrongKubelet(t *testing.T) {

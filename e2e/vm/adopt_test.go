@@ -73,7 +73,7 @@ func TestAHostThatKubeadmJoined(t *testing.T) {
 		d.drover(t, "rollout", "restart", "workers")
 		d.awaitRollout(t, "workers")
 		node := c.onlyNode(t, "workers")
-		assert.Equal(t, "ssh://"+h.Address+":22", node.Spec.ProviderID)
+		assert.Equal(t, "ssh://"+h.Address+":22/"+node.Name, node.Spec.ProviderID)
 		assert.Equal(t, []int64{100, 200}, reservedOf(node))
 		c.requireServiceWorks(t, node.Name)
 	})

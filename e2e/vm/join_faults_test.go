@@ -123,7 +123,7 @@ func TestAJoinOverSSH(t *testing.T) {
 		assert.Contains(t, node.Status.Addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: second})
 		assert.Contains(t, fmt.Sprint(node.Spec.Taints), "node.cloudprovider.kubernetes.io/uninitialized")
 		assert.Empty(t, node.Spec.ProviderID)
-		assert.NotNil(t, kube.Own(node, "ssh://"+h.Address+":22"))
+		assert.NotNil(t, kube.Own(node, "ssh://"+h.Address+":22/"+request.Name))
 	})
 
 	t.Run("takes a provider ID that only the machine knows", func(t *testing.T) {

@@ -82,8 +82,9 @@ func TestLibvirtWorksAroundAHypervisorThatIsDown(t *testing.T) {
 	r.relays[0].down.Store(true)
 	r.reopen()
 
-	_, err := r.List(t.Context(), tinyTags.Installation, tinyTags.Cluster)
-	requirePassing(t, err)
+	listed, err := r.List(t.Context(), tinyTags.Installation, tinyTags.Cluster)
+	require.ErrorIs(t, err, provider.ErrIncomplete)
+	require.Equal(t, []provider.Machine{visible}, listed)
 	_, err = r.Get(t.Context(), "hidden")
 	requirePassing(t, err)
 	requirePassing(t, r.Delete(t.Context(), "hidden"))

@@ -5,9 +5,11 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
@@ -141,10 +143,19 @@ func (p *Problems) honoured(spec *v1.NodeGroupSpec, traits provider.Traits) {
 	if spec.GetZone() != "" {
 		check("spec.", "zone")
 	}
-	template := machinePart(spec.GetTemplate()).ProtoReflect()
-	for i := range template.Descriptor().Fields().Len() {
-		if field := template.Descriptor().Fields().Get(i); template.Has(field) {
-			check("spec.template.", string(field.Name()))
+	var checkFields func(parent string, message protoreflect.Message)
+	checkFields = func(parent string, message protoreflect.Message) {
+		for i := range message.Descriptor().Fields().Len() {
+			field := message.Descriptor().Fields().Get(i)
+			name := parent + string(field.Name())
+			switch {
+			case !message.Has(field):
+			case slices.ContainsFunc(traits.Honours, func(part string) bool { return strings.HasPrefix(part, name+".") }):
+				checkFields(name+".", message.Get(field).Message())
+			default:
+				check("spec.template.", name)
+			}
 		}
 	}
+	checkFields("", machinePart(spec.GetTemplate()).ProtoReflect())
 }

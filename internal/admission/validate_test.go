@@ -203,6 +203,11 @@ func TestAFieldThatTheProviderDoesNotHonourIsRefused(t *testing.T) {
 		requireProblem(t, err, field, "bare, does not honour")
 	}
 	createIn(t, cluster, template("max_pods: 50, os: ubuntu24.04, boot_disk: {}, gpu_cluster: {}, network_interfaces: [{}]"))
+
+	cluster.Traits.Honours = []string{"boot_disk.size_bytes", "boot_disk.size_gibibytes"}
+	createIn(t, cluster, template("boot_disk: {size_gibibytes: 100}"))
+	_, err := cluster.Create(groupID, "web", nil, spec(t, template("boot_disk: {size_gibibytes: 100, type: NETWORK_SSD}")))
+	requireProblem(t, err, "spec.template.boot_disk.type", "bare, does not honour boot_disk.type")
 }
 
 func TestUserDataNeedsAKeyAndIsNeverQuoted(t *testing.T) {

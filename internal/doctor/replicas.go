@@ -10,12 +10,13 @@ import (
 
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/providers/libvirt"
 	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/secrets"
 )
 
 // lastingStreams keep the replicas that they were made with. The services bring the others up to date.
-var lastingStreams = []string{eventlog.Stream, secrets.Stream, ssh.Stream}
+var lastingStreams = []string{eventlog.Stream, secrets.Stream, ssh.Stream, libvirt.Stream}
 
 func (d *doctor) checkReplicas(ctx context.Context) {
 	if d.js == nil || config.EmbedsNATS(d.config) {

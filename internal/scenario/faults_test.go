@@ -28,6 +28,7 @@ type cloud struct {
 	*sim.Provider
 
 	down, listsNothing atomic.Bool
+	listsPart          atomic.Bool
 	restartsNothing    atomic.Bool
 	creates, deletes   atomic.Int64
 	instead            atomic.Pointer[createFunc]
@@ -72,6 +73,9 @@ func (c *cloud) Get(ctx context.Context, name string) (provider.Machine, error) 
 func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
 	if c.down.Load() {
 		return nil, errDown
+	}
+	if c.listsPart.Load() {
+		return nil, provider.ErrIncomplete
 	}
 	if c.listsNothing.Load() {
 		return nil, nil

@@ -21,6 +21,9 @@ var (
 	ErrNoCapacity = errors.New("no capacity")
 	// ErrInvalid means that the request can never succeed, and that no machine was made.
 	ErrInvalid = errors.New("invalid request")
+	// ErrIncomplete means that List has returned only some machines, because the others' site gives no answer.
+	// Drover goes on working with the sites that do.
+	ErrIncomplete = errors.New("some machines can't be listed")
 )
 
 // Provider makes and deletes the machines of one cluster. Its methods are called concurrently, and each is safe to
@@ -76,8 +79,9 @@ type Traits struct {
 	// Name is how the configuration calls it.
 	Name string
 	// Honours lists the optional fields that reach the machine: "zone", and those of NodeTemplate by their
-	// snake_case names. A spec that sets another is refused. Every provider honours metadata, taints, resources, os,
-	// max_pods, startup_taints, ready_resources, kubelet and system_labels.
+	// snake_case names. A spec that sets another is refused. "boot_disk.size_bytes" honours only that part of a field.
+	// Every provider honours metadata, taints, resources, os, max_pods, startup_taints, ready_resources, kubelet and
+	// system_labels.
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int

@@ -18,7 +18,7 @@ import (
 func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) {
 	var suspicion string
 	switch machine, found := listed.machines[n.Name]; {
-	case found && (machine.ProviderID != n.ProviderID || newsOf(n, &machine) != nil), !found && n.CreatedAt.Before(listed.askedAt):
+	case found && (machine.ProviderID != n.ProviderID || newsOf(n, &machine) != nil), !found && !listed.partial && n.CreatedAt.Before(listed.askedAt):
 		suspicion = "list " + listed.version()
 	case n.EverAvailable && !n.Ready:
 		suspicion = "ready until after " + n.ReadySince.String()

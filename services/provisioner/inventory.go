@@ -2,6 +2,7 @@ package provisioner
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,6 +21,8 @@ type inventory struct {
 type census struct {
 	number  int
 	askedAt time.Time
+	// partial is set if the provider could list only some machines, so that the lack of one means nothing.
+	partial bool
 	byGroup map[string]map[string]provider.Machine
 	// disposed names the machines that this process has deleted or released since.
 	disposed sync.Map
@@ -71,7 +74,9 @@ func (p *provisioner) startInventory(ctx context.Context) error {
 func (p *provisioner) takeCensus(ctx context.Context) error {
 	next := &census{askedAt: time.Now(), byGroup: map[string]map[string]provider.Machine{}}
 	machines, err := p.Provider.List(ctx, p.Installation, p.Config.GetName())
-	if err != nil {
+	if next.partial = errors.Is(err, provider.ErrIncomplete); next.partial {
+		p.loop.Logger().WarnContext(ctx, "the provider can list only some of its machines", "error", err)
+	} else if err != nil {
 		return err
 	}
 	for _, machine := range machines {

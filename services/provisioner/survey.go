@@ -29,7 +29,7 @@ func (p *provisioner) hasLostPast(g *group.Group) bool {
 
 // survey makes the nodes of a group on hold those that really exist. It only reads the provider and the cluster.
 func (p *provisioner) survey(s *loop.Step, listed listing) {
-	g, complete := s.Group, true
+	g, complete := s.Group, !listed.partial
 	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion),
 		func(ctx context.Context) (map[string][]int64, error) { return p.revisionsByDigest(ctx, g) })
 	for _, name := range p.namesOf(g, listed) {

@@ -18,7 +18,7 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 		return machine, fmt.Errorf("%w: Node %s reports no system UUID", provider.ErrNotFound, node.Name)
 	}
 	err = p.change(ctx, node.Name, func(hosts fleet) error {
-		unlock, err := p.lock(ctx, fleetLock{})
+		unlock, err := p.locks.Lock(ctx, fleetLock{})
 		if err != nil {
 			return err
 		}

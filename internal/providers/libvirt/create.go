@@ -25,7 +25,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 	if err := checkRequest(request); err != nil {
 		return provider.Machine{}, fmt.Errorf("%w: %w", provider.ErrInvalid, err)
 	}
-	unlock, err := p.lock(ctx, request.Name)
+	unlock, err := p.locks.Lock(ctx, request.Name)
 	if err != nil {
 		return provider.Machine{}, err
 	}

@@ -2,7 +2,6 @@ package libvirt
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -14,6 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	sshprovider "github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
@@ -79,7 +79,7 @@ func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
 		return nil, err
 	}
 	secured, channels, requests, err := ssh.NewClientConn(conn, e.address, &ssh.ClientConfig{
-		User: e.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: verify, HostKeyAlgorithms: knownAlgorithms(verify, e.address),
+		User: e.user, Auth: []ssh.AuthMethod{ssh.PublicKeys(key)}, HostKeyCallback: verify, HostKeyAlgorithms: sshprovider.KnownAlgorithms(verify, e.address),
 	})
 	if _, refused := errors.AsType[*knownhosts.KeyError](err); refused {
 		return nil, fmt.Errorf("its host key is not in %s, or has changed; check the key, and put it there", file)
@@ -124,22 +124,4 @@ func (e Endpoint) sshFile(option string, usual ...string) (string, error) {
 		}
 	}
 	return "", fmt.Errorf("there is no ~/.ssh/%s; add %s=PATH to the URI's options", usual[0], option)
-}
-
-// knownAlgorithms keeps a host from showing a type of key that the file lacks, which would look like a changed key.
-// The file reveals its keys only in the error for a wrong one.
-func knownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
-	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	mismatch, ok := errors.AsType[*knownhosts.KeyError](verify(address, &net.TCPAddr{IP: net.IPv4zero}, wrong))
-	if !ok {
-		return nil
-	}
-	for _, known := range mismatch.Want {
-		if kind := known.Key.Type(); kind == ssh.KeyAlgoRSA {
-			algorithms = append(algorithms, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
-		} else {
-			algorithms = append(algorithms, kind)
-		}
-	}
-	return algorithms
 }

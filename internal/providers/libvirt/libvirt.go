@@ -7,19 +7,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/digitalocean/go-libvirt"
 	"github.com/nats-io/nats.go/jetstream"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/providers/keylock"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// Traits honour a boot disk's size. Create refuses its other fields.
-var Traits = provider.Traits{Name: "libvirt", Honours: []string{"zone", "boot_disk", "cloud_init_user_data"}}
+// Traits says that a boot disk has only a size.
+var Traits = provider.Traits{Name: "libvirt", Honours: []string{
+	"zone", "cloud_init_user_data", "boot_disk.size_bytes", "boot_disk.size_kibibytes", "boot_disk.size_mebibytes", "boot_disk.size_gibibytes",
+}}
 
 // pollInterval is the time between two looks at something that libvirt is doing.
 const pollInterval = 200 * time.Millisecond
@@ -47,8 +50,7 @@ type Provider struct {
 	claims          *claims
 	shutdownTimeout time.Duration
 
-	// locks holds a channel for each key that is locked, which is closed when it no longer is.
-	locks sync.Map
+	locks keylock.Locks
 }
 
 // Open connects to nothing.
@@ -80,19 +82,19 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 	return d.machine(), nil
 }
 
-// List implements provider.Provider. It fails unless every hypervisor answers.
+// List implements provider.Provider.
 func (p *Provider) List(ctx context.Context, installation, cluster string) (machines []provider.Machine, err error) {
 	hosts := p.survey(ctx)
 	defer hosts.close()
-	if err := hosts.incomplete(); err != nil {
-		return nil, err
+	if err = hosts.incomplete(); err != nil && slices.ContainsFunc(hosts, func(h *host) bool { return h.unreachable == nil }) {
+		err = fmt.Errorf("%w: %w", provider.ErrIncomplete, err)
 	}
 	for _, d := range hosts.domains(func(d *domain) bool { return d.record.Installation == installation && d.record.Cluster == cluster }) {
 		if d.ours() && hosts.named(d.name())[0] == d {
 			machines = append(machines, d.machine())
 		}
 	}
-	return machines, nil
+	return machines, err
 }
 
 // Release implements provider.Provider. The domain keeps the rest of its record, and so its name and its volumes.
@@ -113,7 +115,7 @@ func (p *Provider) Release(ctx context.Context, name string) error {
 
 // change runs work with a fresh survey, while no other call of this process changes the machine.
 func (p *Provider) change(ctx context.Context, name string, work func(fleet) error) error {
-	unlock, err := p.lock(ctx, name)
+	unlock, err := p.locks.Lock(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -125,21 +127,3 @@ func (p *Provider) change(ctx context.Context, name string, work func(fleet) err
 
 // fleetLock is the key that a call locks while it decides by all domains, and adds one. Every other key is a machine's name.
 type fleetLock struct{}
-
-func (p *Provider) lock(ctx context.Context, key any) (unlock func(), err error) {
-	released := make(chan struct{})
-	for {
-		holder, taken := p.locks.LoadOrStore(key, released)
-		if !taken {
-			return func() {
-				p.locks.Delete(key)
-				close(released)
-			}, nil
-		}
-		select {
-		case <-holder.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
-}

@@ -70,7 +70,7 @@ func (p *Provider) place(ctx context.Context, hosts fleet, request provider.Requ
 	if len(candidates) == 0 {
 		return nil, fmt.Errorf("%w: no hypervisor is in zone %q; correct spec.zone, or add one to provider.libvirt.hypervisors", provider.ErrInvalid, request.Zone)
 	}
-	unlock, err := p.lock(ctx, fleetLock{})
+	unlock, err := p.locks.Lock(ctx, fleetLock{})
 	if err != nil {
 		return nil, err
 	}

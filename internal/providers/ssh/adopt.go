@@ -14,7 +14,7 @@ import (
 // Adopt implements provider.Adopter. It looks among the inventory's hosts that have one of the Node's addresses, for the
 // one that has its boot ID or machine ID. All that it writes there is the Node's name.
 func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.Tags) (provider.Machine, error) {
-	unlock, err := p.lock(ctx, node.Name)
+	unlock, err := p.locks.Lock(ctx, node.Name)
 	if err != nil {
 		return provider.Machine{}, err
 	}

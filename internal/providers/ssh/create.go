@@ -20,7 +20,7 @@ var errNoFreeHost = errors.New("no free host")
 
 // Create implements provider.Provider. It passes over each host that it can't get into, and leaves that one untouched.
 func (p *Provider) Create(ctx context.Context, request provider.Request) (provider.Machine, error) {
-	unlock, err := p.lock(ctx, request.Name)
+	unlock, err := p.locks.Lock(ctx, request.Name)
 	if err != nil {
 		return provider.Machine{}, err
 	}

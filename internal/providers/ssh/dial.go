@@ -51,7 +51,7 @@ func (d *dialer) dial(ctx context.Context, address string) (*ssh.Client, error) 
 	if err != nil {
 		return nil, err
 	}
-	algorithms := knownAlgorithms(verify, address)
+	algorithms := KnownAlgorithms(verify, address)
 	if len(algorithms) == 0 {
 		return nil, fmt.Errorf("its host key is not in %s; check the key, and add it", d.knownHostsFile)
 	}
@@ -74,9 +74,9 @@ func (d *dialer) dial(ctx context.Context, address string) (*ssh.Client, error) 
 	return ssh.NewClient(secured, channels, requests), nil
 }
 
-// knownAlgorithms keeps a host from showing a key of a type that the file doesn't have, which would look changed.
+// KnownAlgorithms keeps a host from showing a key of a type that the file doesn't have, which would look changed.
 // The file tells its keys only to a caller with a wrong one.
-func knownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
+func KnownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
 	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	mismatch, ok := errors.AsType[*knownhosts.KeyError](verify(address, &net.TCPAddr{IP: net.IPv4zero}, wrong))
 	if !ok {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/providers/keylock"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -35,8 +36,8 @@ type Provider struct {
 	// hosts is the inventory, by address with its port.
 	hosts map[string]*configv1.SshHost
 
-	// busy holds a lock for each machine that a call is at work on.
-	busy sync.Map
+	// locks keep a repeated call from running its commands in the middle of the first one's.
+	locks keylock.Locks
 	// failedAt holds when each host last failed to join, so that the others are tried first.
 	failedAt sync.Map
 }
@@ -55,25 +56,6 @@ func Open(opts Options) (*Provider, error) {
 		p.hosts[WithPort(host.GetAddress())] = host
 	}
 	return p, nil
-}
-
-// lock keeps a repeated call from running its commands in the middle of the first one's.
-func (p *Provider) lock(ctx context.Context, name string) (unlock func(), err error) {
-	done := make(chan struct{})
-	for {
-		other, taken := p.busy.LoadOrStore(name, done)
-		if !taken {
-			return func() {
-				p.busy.Delete(name)
-				close(done)
-			}, nil
-		}
-		select {
-		case <-other.(chan struct{}):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // Get implements provider.Provider.
@@ -99,7 +81,7 @@ func (p *Provider) List(ctx context.Context, installation, cluster string) ([]pr
 
 // Delete implements provider.Provider. It fails for as long as the host doesn't answer, because its pods may be running.
 func (p *Provider) Delete(ctx context.Context, name string) error {
-	unlock, err := p.lock(ctx, name)
+	unlock, err := p.locks.Lock(ctx, name)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ func (p *Provider) Verify(ctx context.Context, machine provider.Machine) error {
 	if told.machine().ProviderID != machine.ProviderID {
 		return nil
 	}
-	unlock, err := p.lock(ctx, machine.Name)
+	unlock, err := p.locks.Lock(ctx, machine.Name)
 	if err != nil {
 		return err
 	}
