@@ -45,6 +45,7 @@ linters:
             - "${base-path}/internal/history/**"
             - "!${base-path}/internal/history/benchmark_test.go"
             - "${base-path}/internal/invariant/**"
+            - "${base-path}/internal/kubelet/**"
             - "${base-path}/internal/plan/**"
             - "${base-path}/internal/rollout/**"
             - "${base-path}/internal/why/**"

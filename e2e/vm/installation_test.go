@@ -38,7 +38,7 @@ func (c *cluster) install(t *testing.T, flags ...string) *installation {
 	require.Contains(t, d.drover(t, "doctor", "--config", "drover.yaml"), fmt.Sprintf("the name servers [%s] and the domain %s", clusterDNS, clusterDomain))
 
 	process := testbed.Start(t, "drover serve all", d.command(t, "serve", "all", "--config", "drover.yaml", "--data-dir", "data", "--listen", address))
-	testbed.Await(t, "the api", func(context.Context) error { return d.command(t, "list").Run() }, process)
+	testbed.Await(t, "the api", func(context.Context) error { return d.command(t, "get").Run() }, process)
 	return d
 }
 

@@ -1,16 +1,10 @@
 # Drover for a kind cluster on this computer. See docs/provider-docker.md.
 installation: laptop
-nats: {url: "nats://127.0.0.1:4222"}
-redis: {url: "redis://127.0.0.1:6379/0"}
 clusters:
   - name: kind
     kubeconfig: kubeconfig
     provider:
       docker: {host: "unix:///var/run/docker.sock", network: kind}
-    join:
-      api_server: https://kind-control-plane:6443
-      ca_file: ca.crt
-      cluster_dns: [10.96.0.10]
     machines: {poll_interval: 2s}
     catalog:
       platforms:

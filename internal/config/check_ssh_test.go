@@ -16,6 +16,7 @@ func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
 	example := head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
 	assert.Len(t, mustLoad(t, example).GetClusters()[0].GetProvider().GetSsh().GetHosts(), 2)
 
+	example = strings.Replace(example, "    provider:", `    join: {api_server: "https://10.0.0.1:6443"}`+"\n    provider:", 1)
 	for _, test := range []struct{ from, to, problem string }{
 		{"10.0.1.12:2222", "10.0.1.11:22", "hosts[1].address: it is the same as"},
 		{"10.0.1.12:2222", "root@10.0.1.12", "put the user in user"},
