@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func virtualGroup(kubelet string) string {
+func virtualGroup(t testing.TB, kubelet string) string {
 	return fmt.Sprintf(`
 metadata: {name: lab}
 spec:
@@ -17,9 +17,13 @@ spec:
   template:
     resources: {platform: cpu, preset: 1vcpu-2gb}
     system_labels: {node-role.kubernetes.io/worker: ""}
-    cloud_init_user_data: "#cloud-config\nruncmd: [touch /ran-user-data]"
     kubelet: {%s}
-`, kubelet)
+    cloud_init_user_data: |
+      #cloud-config
+      runcmd: [touch /ran-user-data]
+      ssh_authorized_keys:
+        - %s
+`, kubelet, readImageFile(t, "host_key.pub"))
 }
 
 // Each step goes on from the one before. CI leaves out those in the middle.
@@ -31,7 +35,7 @@ func TestAGroupOfVirtualMachines(t *testing.T) {
 	var first string
 
 	step("boots", func(t *testing.T) {
-		d.apply(t, virtualGroup(""))
+		d.apply(t, virtualGroup(t, ""))
 		d.awaitRollout(t, "lab")
 		node := c.onlyNode(t, "lab")
 		first = node.Name
@@ -47,13 +51,13 @@ func TestAGroupOfVirtualMachines(t *testing.T) {
 	})
 
 	step("shows a crashing kubelet", func(t *testing.T) {
-		d.apply(t, virtualGroup("imageGCHighThresholdPercent: 500"))
+		d.apply(t, virtualGroup(t, "imageGCHighThresholdPercent: 500"))
 		d.awaitStatus(t, "lab", "imageGCHighThresholdPercent (--image-gc-high-threshold) 500")
 		assert.False(t, c.onlyNode(t, "lab").Spec.Unschedulable)
 	})
 
 	step("rolls", func(t *testing.T) {
-		d.apply(t, virtualGroup("kubeReserved: {cpu: 200m}"))
+		d.apply(t, virtualGroup(t, "kubeReserved: {cpu: 200m}"))
 		d.awaitRollout(t, "lab")
 		node := c.onlyNode(t, "lab")
 		assert.NotEqual(t, first, node.Name)
