@@ -65,4 +65,8 @@ kubeReserved: {cpu: 100m, memory: 1Gi}, authentication: {x509: {clientCAFile: /e
 	_, _, warning, err = discover(configured)
 	require.NoError(t, err, "credentials from before the join read the cluster go on working")
 	assert.Contains(t, warning, "was not allowed")
+	configured.Kubelet = map[string]any{"clusterDNS": []string{address}}
+	_, _, warning, err = discover(configured)
+	require.NoError(t, err)
+	assert.Empty(t, warning)
 }

@@ -74,6 +74,27 @@ func TestSSHAdoptsNeitherAnotherMachineAtTheAddressNorAControlPlane(t *testing.T
 	s.shell(t, host, "test -e /etc/kubernetes/kubelet.conf && test ! -e /etc/drover")
 }
 
+func TestSSHResetsNoNodeOfAnotherInstaller(t *testing.T) {
+	t.Parallel()
+	s, pool := sharedSite(t), startSSHPool(t, 1)
+	host, machines := pool.containers[pool.config.GetHosts()[0].GetAddress()], pool.opener(t)(t)
+	for sign, undo := range map[string]string{
+		"mkdir -p /var/lib/kubelet; touch /var/lib/kubelet/kubeconfig":                               "rm /var/lib/kubelet/kubeconfig",
+		"mkdir -p /var/lib/rancher/k3s/agent; touch /var/lib/rancher/k3s/agent/kubelet.kubeconfig":   "rm -r /var/lib/rancher",
+		"mkdir -p /var/lib/kubelet/pods/a/token; mount -t tmpfs tmpfs /var/lib/kubelet/pods/a/token": "umount /var/lib/kubelet/pods/a/token",
+		"busybox httpd -p 10250 </dev/null >/dev/null 2>&1":                                          "kill $(pgrep -f '^busybox httpd'); while pgrep -f '^busybox httpd'; do sleep 0.1; done",
+	} {
+		s.shell(t, host, sign)
+		_, err := machines.Create(t.Context(), rackRequest(pool.kubeletVersion(t)))
+		require.ErrorContains(t, err, "it is a node that Drover has no claim for", sign)
+		s.shell(t, host, undo)
+	}
+	request := rackRequest(pool.kubeletVersion(t))
+	request.Name = "node"
+	_, err := machines.Create(t.Context(), request)
+	require.NoError(t, err)
+}
+
 func TestSSHFreesAHostThatItCannotResetBeforeAJoin(t *testing.T) {
 	t.Parallel()
 	pool, request := startSSHPool(t, 1), rackRequest("")

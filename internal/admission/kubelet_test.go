@@ -48,6 +48,8 @@ func TestWhatAKubeletWouldRefuseOrIgnoreIsRefusedAtOnce(t *testing.T) {
 		{template: "kubelet: {kubeReserved: {memory: 10%}}", problem: `"10%" is no amount`},
 		{template: "kubelet: {kubeReserved: {memory: 1e999999999}}", problem: "is no amount"},
 		{template: "kubelet: {reservedMemory: [{limits: {memory: 1e-999999999}}]}", problem: "is no quantity"},
+		{template: "kubelet: {cpuManagerPolicy: Static}", problem: "use one of none, static"},
+		{template: "kubelet: {containerLogMaxSize: 10MB}", problem: `"10MB" is no amount`},
 		{template: "kubelet: {reservedSystemCPUs: 3-1}", problem: "is no list of CPUs"},
 		{template: "kubelet: {kubeReserved: {cpu: 3}, systemReserved: {cpu: 1}}", problem: "it reserves all 4 of preset 4vcpu-16gb's cpu"},
 		{template: "kubelet: {reservedSystemCPUs: 0-999999999}", problem: "is no list of CPUs"},

@@ -37,6 +37,8 @@ type Adoption struct {
 	Error string
 	// Unconfirmed is set while some adopted nodes are.
 	Unconfirmed bool
+	// Surge is how many nodes a rollout had above the target when the adoption began. They are no surplus of it.
+	Surge int
 	// Names are those of all nodes that the group has ever adopted. They lack its prefix, so they can't be told otherwise.
 	Names []string
 	// AwaitingOwner are the drained Nodes that have left the group, and that their owner has yet to deal with.
@@ -78,14 +80,16 @@ func (n *Node) Identity() string {
 func (d *Draft) followSelector(next *v1.NodeGroupSpec) {
 	selector := next.GetAdopt().GetNodeSelector()
 	if !maps.Equal(selector, d.Spec.GetAdopt().GetNodeSelector()) && (len(selector) > 0 && !d.Deleting() || d.Adopting()) {
+		if !d.Adopting() {
+			d.Adoption.Surge = max(0, d.Count((*Node).Live)-d.Target()-d.Surplus)
+		}
 		d.Adoption.Matching, d.Adoption.Error = true, ""
 		d.Adoption.Round++
 	}
 }
 
 func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
-	revision := d.Revision(e.GetRevision())
-	if d.Node(name) != nil || revision == nil || e.GetIdentity() == "" || !d.Adoption.Matching && !d.OnHold() {
+	if d.Node(name) != nil || d.Revision(e.GetRevision()) == nil || e.GetIdentity() == "" || !d.Adoption.Matching && !d.OnHold() {
 		return errors.New("the node exists, its revision or identity is missing, or the group is not adopting")
 	}
 	// It has served, so it has the protection of the budget and the brake from the start.
@@ -101,7 +105,7 @@ func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
 	}
 	d.forgetLeftNode(name)
 	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
-	revision.Proven, d.HasPast, d.Reconciling = true, true, true
+	d.HasPast, d.Reconciling = true, true
 	return nil
 }
 
@@ -115,23 +119,32 @@ func (d *Draft) selectorMatched() error {
 
 // staying counts the nodes that the group would keep if its target allowed.
 func (g *Group) staying() int {
-	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded })
+	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded }) - g.Adoption.Surge
 }
 
 // followAdoption confirms the adopted nodes once the group has room for all, or a user accepts that it hasn't.
 // Until then a selector that matches too much has cost nothing, and the nodes can be given back.
 func (d *Draft) followAdoption(event *v1.Event) {
-	if !d.Adoption.Unconfirmed || d.Adoption.Matching || d.OnHold() {
+	if !d.Adoption.Unconfirmed {
+		return
+	}
+	// Meanwhile a change of the template corrects the draft, and is no wish to replace them.
+	current := d.Current().Number
+	for _, n := range d.Select(func(n *Node) bool { return n.Unconfirmed && n.Revision != current }) {
+		d.edit(n, func(n *Node) { n.Revision = current })
+	}
+	if d.Adoption.Matching || d.OnHold() {
 		return
 	}
 	unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() })
-	if d.Spec.GetAutoscaling() != nil && !d.Deleting() && clamp(d.staying(), d.Spec.GetAutoscaling()) > d.Target() {
+	if len(unconfirmed) > 0 && (d.Deleting() || d.staying() > d.Target() && event.GetRolloutResumed() == nil) {
+		return
+	}
+	if len(unconfirmed) > 0 && d.staying() > d.Target() {
+		// The autoscaler takes it from there.
 		d.setTarget(d.staying())
 	}
 	surplus := d.staying() - d.Target()
-	if len(unconfirmed) > 0 && (d.Deleting() || surplus > 0 && event.GetRolloutResumed() == nil) {
-		return
-	}
 	for _, n := range unconfirmed {
 		d.edit(n, func(n *Node) { n.Unconfirmed = false })
 		d.Surplus = max(d.Surplus, surplus)

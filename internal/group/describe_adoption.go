@@ -39,7 +39,7 @@ func describeAdoption(payload proto.Message) string {
 		return strings.TrimSuffix("the Nodes that adopt.node_selector matches have yet to be adopted: "+e.GetMessage(), ": ")
 	case *v1.MachineIdentified:
 		if e.GetProviderId() == "" {
-			return "the provider does not have its machine, so Drover will never restart or delete that"
+			return "its machine is not identified, so Drover will never restart or delete that"
 		}
 		return "its machine is " + e.GetProviderId() + ", which is Drover's from now on"
 	case *v1.NodeLeftToOwner:
@@ -60,10 +60,13 @@ func (g *Group) AdoptionWait() *v1.Wait {
 	case g.Adoption.Matching:
 		return &v1.Wait{Code: WaitMatchingNodes, Message: describe(&v1.MatchingFailed{Message: g.Adoption.Error})}
 	case g.Adoption.Unconfirmed && !g.Deleting():
+		onResume := fmt.Sprintf("have %d drained and removed", g.staying()-g.Target())
+		if g.Spec.GetAutoscaling() != nil {
+			onResume = "let the autoscaler remove those that it doesn't need"
+		}
 		return &v1.Wait{Code: WaitAdoptionUnconfirmed, Message: fmt.Sprintf(
 			"with the adopted ones the group has %s and a target of %d, so Drover changes none; raise the size, "+
-				"narrow adopt.node_selector to give nodes back, or run `drover rollout resume` to have %d drained and removed",
-			Plural(g.staying(), "node"), g.Target(), g.staying()-g.Target())}
+				"narrow adopt.node_selector to give nodes back, or run `drover rollout resume` to %s", Plural(g.staying(), "node"), g.Target(), onResume)}
 	default:
 		return nil
 	}

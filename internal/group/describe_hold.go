@@ -75,7 +75,7 @@ func (g *Group) forecast() string {
 	} else if extra < 0 {
 		steps = append(steps, "add "+Plural(-extra, "node"))
 	}
-	if outdated := min(g.Target(), g.Count(func(n *Node) bool { return n.Revision != g.Wanted() })); outdated > 0 {
+	if outdated := min(g.Target(), g.Count(g.Outdated)); outdated > 0 {
 		step := "replace " + Plural(outdated, "outdated node")
 		if g.Hold.WasPaused {
 			step += " after a second resume, since the rollout was paused or halted"

@@ -184,6 +184,12 @@ func (g *Group) Wanted() int64 {
 	return g.Current().Number
 }
 
+// Outdated reports whether the node is of another revision than the wanted one. A rollback spares the nodes that were
+// adopted under the failed revision, since they were not made from it.
+func (g *Group) Outdated(n *Node) bool {
+	return n.Revision != g.Wanted() && (!n.Adopted() || n.Revision != g.Current().Number)
+}
+
 // Held reports whether a pause, a halt or the window keeps outdated nodes from being replaced.
 func (g *Group) Held() bool {
 	return g.Paused || g.OutsideWindow() || g.Halt != nil && !g.RollingBack()

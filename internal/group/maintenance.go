@@ -31,7 +31,9 @@ func (g *Group) Spares() int {
 		return 0
 	}
 	each := int(cmp.Or(g.Thresholds.GetNodesPerSpare(), 20))
-	return (g.Target() + each - 1) / each
+	// No adopted node is emptied to be a spare, so there are only as many as the others can provide.
+	adopted := g.Count(func(n *Node) bool { return n.Adopted() && n.Live() })
+	return min((g.Target()+each-1)/each, max(0, g.Target()-adopted))
 }
 
 // RestartLimit returns how many nodes may restart at once.

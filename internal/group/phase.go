@@ -133,11 +133,11 @@ func (g *Group) futureOf(n *Node) string {
 		return describe(n.Notice)
 	case n.Noticed():
 		return "to be maintained from " + moment(n.MaintainAt)
-	case n.Revision != g.Wanted() && g.OutsideWindow():
+	case g.Outdated(n) && g.OutsideWindow():
 		return "outdated, and waits for the maintenance window"
-	case n.Revision != g.Wanted() && g.Held():
+	case g.Outdated(n) && g.Held():
 		return "outdated, and the rollout is paused or halted"
-	case n.Revision != g.Wanted():
+	case g.Outdated(n):
 		return "outdated, and waits for its turn"
 	case g.NeedsRelabel(n):
 		return cmp.Or(n.Stall, "its labels and taints are being changed")

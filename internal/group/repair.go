@@ -79,7 +79,8 @@ func (g *Group) BrakeHolds(n *Node) bool {
 // RestartMayCure reports whether the node is due for a repair that a restart should be tried for.
 func (g *Group) RestartMayCure(n *Node) bool {
 	probation := OrDefault(g.Thresholds.GetRestartProbation(), time.Hour)
-	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable && n.Origin != Unmanaged &&
+	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable &&
+		(n.Restartable() || n.Origin == Unidentified && n.Ready) &&
 		!n.Health.RepairAt.Before(n.CuredAt.Add(probation))
 }
 

@@ -40,7 +40,7 @@ func (c Counts) Fill(status *v1.NodeGroupStatus) {
 func (g *Group) Resource() *v1.NodeGroup {
 	status := &v1.NodeGroupStatus{
 		State:       g.state(),
-		Version:     ImageVersion(g.Revision(g.RunningRevision).Image),
+		Version:     g.runningVersion(),
 		Events:      g.Notices,
 		Strategy:    g.Strategy.Proto(),
 		Reconciling: g.Reconciling,
@@ -88,6 +88,14 @@ func (g *Group) runningRevision() int64 {
 		return slices.MinFunc(running, ByAge).Revision
 	}
 	return g.Current().Number
+}
+
+// runningVersion is that of the oldest adopted node, for as long as there is one: it may be far from its revision's.
+func (g *Group) runningVersion() string {
+	if adopted := g.Select(func(n *Node) bool { return n.KubeletVersion != "" && n.HasMachine() }); len(adopted) > 0 {
+		return strings.TrimPrefix(slices.MinFunc(adopted, ByAge).KubeletVersion, "v")
+	}
+	return ImageVersion(g.Revision(g.RunningRevision).Image)
 }
 
 // NodeResource returns one of the group's nodes as the API shows it.

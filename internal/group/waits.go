@@ -67,7 +67,7 @@ func (g *Group) groupWaits() []*v1.Wait {
 	if g.Halt != nil {
 		waits = append(waits, &v1.Wait{Code: "RolloutHalted", Message: g.Halt.GetMessage() + "; " + adviceForHalt})
 	}
-	if g.Paused && g.Any(func(n *Node) bool { return n.Revision != g.Wanted() }) {
+	if g.Paused && g.Any(g.Outdated) {
 		waits = append(waits, &v1.Wait{Code: "RolloutPaused", Message: "the rollout is paused; run `drover rollout resume`"})
 	}
 	if g.TenancyPending() && !g.Deleting() || g.TenancyError != "" {

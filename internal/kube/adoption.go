@@ -71,11 +71,16 @@ func Adopted(node *corev1.Node, revision int64) *v1.NodeAdopted {
 }
 
 // MarkAdopted gives a Node the labels that name its group, and none that could change what is scheduled there.
-func MarkAdopted(node *corev1.Node, g *group.Group, digest string) {
-	node.Labels = labels.Merge(node.Labels, labels.Set{
-		LabelGroup: g.Name, LabelGroupID: g.ID, LabelRevision: strconv.FormatInt(g.Wanted(), 10), LabelRevisionDigest: digest,
-	})
+func MarkAdopted(node *corev1.Node, g *group.Group) {
+	UnmarkAdopted(node)
+	node.Labels = labels.Merge(node.Labels, labels.Set{LabelGroup: g.Name, LabelGroupID: g.ID})
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, AnnotationAdoptedBy, g.NodePrefix)
+}
+
+// MarkConfirmed adds the labels of its revision. A restore takes in no Node without them.
+func MarkConfirmed(node *corev1.Node, g *group.Group, revision int64, digest string) {
+	MarkAdopted(node, g)
+	node.Labels[LabelRevision], node.Labels[LabelRevisionDigest] = strconv.FormatInt(revision, 10), digest
 }
 
 // UnmarkAdopted undoes MarkAdopted.

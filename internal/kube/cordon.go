@@ -19,3 +19,24 @@ const (
 func CordonedByDrover(node *corev1.Node) bool {
 	return node.Spec.Unschedulable && slices.Contains(strings.Fields(node.Annotations[AnnotationCordon]), CordonUnschedulable)
 }
+
+// LiftCordon undoes the parts of a cordon that are Drover's.
+func LiftCordon(node *corev1.Node) {
+	ours := strings.Fields(node.Annotations[AnnotationCordon])
+	if slices.Contains(ours, CordonUnschedulable) {
+		node.Spec.Unschedulable = false
+	}
+	if slices.Contains(ours, CordonLoadBalancers) {
+		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
+	}
+	delete(node.Annotations, AnnotationCordon)
+}
+
+// HandOverCordon makes the cordon the administrator's to lift. Only the exclusion from load balancers stays Drover's.
+func HandOverCordon(node *corev1.Node) {
+	if slices.Contains(strings.Fields(node.Annotations[AnnotationCordon]), CordonLoadBalancers) {
+		node.Annotations[AnnotationCordon] = CordonLoadBalancers
+	} else {
+		delete(node.Annotations, AnnotationCordon)
+	}
+}

@@ -99,6 +99,11 @@ func checkAmounts(fields map[string]any, complain Complain) {
 	for _, field := range []string{"evictionHard", "evictionSoft"} {
 		check(field, slices.Sorted(maps.Keys(evictionSignals)), true, "500Mi or 10%")
 	}
+	if size := textOf(fields["containerLogMaxSize"]); size != "" {
+		if _, ok := parseAmount(size, resource.Quantity{}); !ok || strings.HasSuffix(size, "%") {
+			complain(".containerLogMaxSize", "%.40q is no amount; use one such as 10Mi", size)
+		}
+	}
 	cpus := textOf(fields["reservedSystemCPUs"])
 	if _, ok := parseCPUs(cpus); !ok {
 		complain(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)

@@ -25,6 +25,12 @@ var OwnFields = map[string]string{
 	"maxPods":            "use the group's template.max_pods",
 }
 
+// choices has the values of the fields that take only a few.
+var choices = map[string][]string{
+	"cgroupDriver": {"systemd", "cgroupfs"}, "cpuManagerPolicy": {"none", "static"}, "memoryManagerPolicy": {"None", "Static"},
+	"topologyManagerPolicy": {"none", "best-effort", "restricted", "single-numa-node"}, "topologyManagerScope": {"container", "pod"},
+}
+
 // Normalize returns the fields as a kubelet reads them: in camelCase, and with values of the right types. It takes any
 // case style, 1 for "1" and yes for true, as the rest of a group's file does. It returns nil if none is set.
 func Normalize(written map[string]any, complain Complain) map[string]any {
@@ -42,6 +48,11 @@ func Normalize(written map[string]any, complain Complain) map[string]any {
 	}
 	if fields["registerNode"] == false {
 		complain(".registerNode", "no node would ever join; remove it")
+	}
+	for _, name := range slices.Sorted(maps.Keys(choices)) {
+		if value, set := fields[name].(string); set && !slices.Contains(choices[name], value) {
+			complain("."+name, "the kubelet does not know %.40q; use one of %s", value, strings.Join(choices[name], ", "))
+		}
 	}
 	checkAmounts(fields, complain)
 	if len(fields) == 0 {

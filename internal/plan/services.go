@@ -16,8 +16,10 @@ func (r *run) serve(n *group.Node) {
 	case n.Pending():
 		r.create(n)
 	case n.Unconfirmed:
-	case n.Origin == group.Unidentified:
+	case n.Origin == group.Unidentified && n.Ready:
 		r.record(n.Name, &v1.MachineIdentified{ProviderId: n.Name})
+	case n.Origin == group.Unidentified && n.Doomed():
+		r.record(n.Name, &v1.MachineIdentified{})
 	case n.Doomed() && n.Origin == group.Unmanaged:
 		r.record(n.Name, &v1.NodeLeftToOwner{})
 	case n.Doomed():

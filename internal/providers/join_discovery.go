@@ -36,10 +36,14 @@ func DiscoverJoin(ctx context.Context, cluster kube.JoinReader, configured provi
 	if err = readKubeletConfigMap(ctx, cluster, &join.Discovered); err == nil && !hasDNS(join.Kubelet) {
 		warning, err = discoverDNS(ctx, cluster, join.Discovered)
 	}
-	if apierrors.IsForbidden(err) && selfSufficient {
+	switch {
+	case !apierrors.IsForbidden(err) || !selfSufficient:
+		return join, warning, err
+	case hasDNS(join.Kubelet):
+		return join, "", nil
+	default:
 		return join, "Drover was not allowed to read the cluster's DNS address and kubelet settings; grant what `drover doctor` names", nil
 	}
-	return join, warning, err
 }
 
 func readClusterInfo(ctx context.Context, cluster kube.JoinReader) (server, ca string, err error) {

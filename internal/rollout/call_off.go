@@ -42,6 +42,6 @@ func (p *planner) callOffDrains() {
 
 // drainsForRollout reports whether a working node is being emptied only because it is outdated.
 func (p *planner) drainsForRollout(n *group.Node) bool {
-	return n.Recallable() && n.Retirement == v1.NodeRetired_OUTDATED && p.outdated(n) &&
+	return n.Recallable() && n.Retirement == v1.NodeRetired_OUTDATED && p.Outdated(n) &&
 		n.EverAvailable && !n.Lost() && !n.Named && !n.Drain.DeletesPods
 }

@@ -23,7 +23,7 @@ func (p *planner) haltIfFailing() {
 		halt.Reason = v1.Halt_REVISION_INVALID
 		halt.Message = fmt.Sprintf("the provider calls revision %d invalid: %s", current.Number, failures.Last)
 	case failures.Count >= int(cmp.Or(p.Thresholds.GetFailuresToHalt(), defaultFailuresToHalt)) &&
-		!p.Any(func(n *group.Node) bool { return n.Revision == current.Number && n.Available() }):
+		!p.Any(func(n *group.Node) bool { return n.Revision == current.Number && n.Available() && !n.Adopted() }):
 		halt.Reason = v1.Halt_NODES_FAILED
 		halt.Message = fmt.Sprintf("%d nodes of revision %d failed to start and none is available (the last: %s)",
 			failures.Count, current.Number, failures.Last)

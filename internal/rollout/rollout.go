@@ -75,12 +75,9 @@ func (p *planner) emit(node string, payload proto.Message) {
 	p.events = append(p.events, event)
 }
 
-// outdated reports whether the node is of another revision than the one that the group is moving to.
-func (p *planner) outdated(n *group.Node) bool { return n.Revision != p.Wanted() }
-
 // stale reports whether the node is to be replaced, now or when the rollout goes on.
 func (p *planner) stale(n *group.Node) bool {
-	return n.Named || p.outdated(n) || p.replacedForMaintenance(n)
+	return n.Named || p.Outdated(n) || p.replacedForMaintenance(n)
 }
 
 // named reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
@@ -92,7 +89,7 @@ func (p *planner) named(n *group.Node) bool {
 func (p *planner) due(n *group.Node) bool { return p.named(n) || p.dueWithinBudget(n) }
 
 func (p *planner) dueWithinBudget(n *group.Node) bool {
-	return p.outdated(n) && !p.Held() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+	return p.Outdated(n) && !p.Held() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
 }
 
 // kept reports whether the node fills a place in the group for the time being.
@@ -107,7 +104,7 @@ func (p *planner) markOutdated() {
 	if p.Deleting() {
 		return
 	}
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Marked != p.outdated(n) }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Marked != p.Outdated(n) }) {
 		if n.Marked {
 			p.emit(n.Name, &v1.NodeKept{})
 		} else {

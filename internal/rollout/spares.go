@@ -42,7 +42,7 @@ func (p *planner) holdBack(missing int) {
 	b := p.budget()
 	inService := p.Count(func(n *group.Node) bool { return n.Live() && !n.HeldBack })
 	candidates := p.Select(func(n *group.Node) bool {
-		return missing > 0 && !n.HeldBack && (n.Starting() && !n.Returning || n.Available())
+		return missing > 0 && !n.HeldBack && !n.Adopted() && (n.Starting() && !n.Returning || n.Available())
 	})
 	slices.SortFunc(candidates, func(a, b *group.Node) int { return cmp.Or(firstIf(a.Starting(), b.Starting()), group.ByAge(b, a)) })
 	for _, n := range candidates {

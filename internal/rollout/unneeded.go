@@ -40,7 +40,7 @@ func NewSparing(g *group.Group) *Sparing {
 		group: g, target: g.Target(),
 		available: g.Count(func(n *group.Node) bool { return n.Available() && !n.Unneeded }),
 		slots:     p.drainSlots() - g.Count(func(n *group.Node) bool { return n.Unneeded && n.Live() }),
-		outdated:  g.Count(func(n *group.Node) bool { return n.Live() && !n.Unneeded && p.outdated(n) }),
+		outdated:  g.Count(func(n *group.Node) bool { return n.Live() && !n.Unneeded && p.Outdated(n) }),
 	}
 }
 
@@ -54,7 +54,7 @@ func (s *Sparing) WhyNot(n *group.Node) string {
 		return "the group is at min_node_count"
 	case s.available-1 < s.target-1-maxUnavailable:
 		return "too few nodes would be left available"
-	case s.outdated > 0 && n.Revision == s.group.Wanted():
+	case s.outdated > 0 && !s.group.Outdated(n):
 		return "outdated nodes go first"
 	case s.slots <= 0:
 		return "as many drains are under way as drain_timeout allows"
@@ -66,7 +66,7 @@ func (s *Sparing) WhyNot(n *group.Node) string {
 // Take counts a node that WhyNot allows as named.
 func (s *Sparing) Take(n *group.Node) {
 	s.target, s.available, s.slots = s.target-1, s.available-1, s.slots-1
-	if n.Revision != s.group.Wanted() {
+	if s.group.Outdated(n) {
 		s.outdated--
 	}
 }

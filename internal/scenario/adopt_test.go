@@ -122,8 +122,8 @@ func TestMoreMatchesThanTheTargetRemoveNothingUntilAUserSaysHow(t *testing.T) {
 			web.apply(adopting("a", 3))
 			assert.Len(web, web.settle(), 3)
 		},
-		"a larger maximum": func(web *pool, _ *rack) {
-			web.apply("autoscaling: {max_node_count: 5, mode: ONLY_SCALE_OUT}, adopt: {node_selector: {pool: a}}")
+		"a larger minimum": func(web *pool, _ *rack) {
+			web.apply("autoscaling: {min_node_count: 3, max_node_count: 5}, adopt: {node_selector: {pool: a}}")
 			assert.Len(web, web.settle(), 3)
 		},
 		"a resume": func(web *pool, hosts *rack) {
@@ -171,12 +171,17 @@ func TestMoreMatchesThanTheTargetRemoveNothingUntilAUserSaysHow(t *testing.T) {
 	}
 }
 
-func TestAnAutoscaledGroupTakesItsSizeFromTheNodesThatItAdopts(t *testing.T) {
+func TestAnAutoscaledGroupRemovesNoAdoptedNodeUntilItIsResumed(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.kubeadmJoin("a", "one", "two", "three")
 		w.deploy("shop", 2, oneToANode)
 		web := w.create("web", "autoscaling: {max_node_count: 5, scale_in_threshold_percent: 0}, adopt: {node_selector: {pool: a}}")
+		w.touchesNothing(func() {
+			assert.Contains(w, web.waitsFor(group.WaitAdoptionUnconfirmed), "let the autoscaler remove")
+			w.pass(time.Hour)
+		})
 
+		web.resume()
 		assert.Len(w, web.settle(), 3)
 		web.await("NodeLeftToOwner")
 		assert.Len(w, web.settle(), 2)

@@ -52,7 +52,7 @@ func (s *story) whyShort() reason {
 // whySurge says what made other nodes due for replacement.
 func (s *story) whySurge(g *group.Group, now time.Time) reason {
 	var facts []fact
-	if !g.Held() && g.Any(func(n *group.Node) bool { return n.Live() && n.Revision != g.Wanted() }) {
+	if !g.Held() && g.Any(func(n *group.Node) bool { return n.Live() && g.Outdated(n) }) {
 		facts = append(facts, s.causes.wanted)
 	}
 	forcedAt := g.MaintenanceClock()

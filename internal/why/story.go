@@ -178,7 +178,7 @@ func (s *story) followWait() {
 	var next wait
 	if n := s.group.Node(s.name); n != nil {
 		next = s.heldBy(n, s.last.at())
-		if s.waiting == nil && !n.Marked && n.Revision != s.group.Wanted() && !s.group.OnHold() && !s.group.Deleting() {
+		if s.waiting == nil && !n.Marked && s.group.Outdated(n) && !s.group.OnHold() && !s.group.Deleting() {
 			// The wait is told after the scheduler's mark, which is about to come.
 			return
 		}

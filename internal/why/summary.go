@@ -189,7 +189,7 @@ func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 		return "is to be removed", "It has to go because " + s.relied(s.because(own.unneeded))
 	case n.Named:
 		return "is to be replaced", "It has to go because " + s.relied(s.because(own.named))
-	case n.Revision != g.Wanted():
+	case g.Outdated(n):
 		return "is to be replaced", "It is outdated because " + s.relied(s.whyOutdated(n))
 	case n.Noticed():
 		return "is to be maintained", "It needs that because " + s.relied(s.because(own.maintained))

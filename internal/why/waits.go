@@ -79,7 +79,7 @@ func (s *story) hold() wait {
 }
 
 func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
-	g, outdated := s.group, n.Revision != s.group.Wanted()
+	g, outdated := s.group, s.group.Outdated(n)
 	var forcedAt time.Time
 	if n.Noticed() {
 		forcedAt = g.MaintenanceClock()(n)

@@ -23,13 +23,18 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) e
 		return nil
 	}
 	var (
-		match kube.Match
-		ready []*v1.Event
+		match     kube.Match
+		readiness []*v1.Event
 	)
 	err := s.Clusters[g.Cluster].Kube.EachNode(ctx, func(node *corev1.Node) {
 		member := cmp.Or(s.View.MemberOf(g.Cluster, node.Name), claimed[[2]string{g.Cluster, node.Name}])
-		if match.Add(g, member, node) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
-			ready = append(ready, group.NewEvent(node.Name, &v1.NodeReady{}))
+		switch {
+		case !match.Add(g, member, node):
+		case kube.ReadyCondition(node).Status == corev1.ConditionTrue:
+			readiness = append(readiness, group.NewEvent(node.Name, &v1.NodeReady{}))
+		default:
+			const reason = "it is not Ready; unless it recovers, repair replaces it and leaves its machine to its owner"
+			readiness = append(readiness, group.NewEvent(node.Name, &v1.NodeNotReady{Reason: reason}))
 		}
 	})
 	if err != nil {
@@ -37,7 +42,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) e
 		return nil
 	}
 	commit := p.entry.NextCommit("plan-adoption", time.Now().UTC(), nil)
-	commit.Version, commit.Events = g.Version+1, append(match.Events(g), ready...)
+	commit.Version, commit.Events = g.Version+1, append(match.Events(g), readiness...)
 	for _, event := range commit.GetEvents() {
 		if event.GetNodeAdopted() != nil {
 			p.item.AdoptedNodes, claimed[[2]string{g.Cluster, event.GetNode()}] = append(p.item.AdoptedNodes, event.GetNode()), g

@@ -19,7 +19,7 @@ func (s *survey) pinned(c candidate) bool {
 // scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
 func (s *survey) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
 	current := func(c candidate) int {
-		if c.node.Revision == c.group.Wanted() {
+		if !c.group.Outdated(c.node) {
 			return 1
 		}
 		return 0

@@ -30,7 +30,7 @@ func giveBack(g *group.Group) *v1.TargetChanged {
 			return nil
 		case n.Live() && !n.Unneeded && !n.Pending():
 			filled++
-			rolling = rolling || n.Revision != g.Wanted()
+			rolling = rolling || g.Outdated(n)
 		}
 	}
 	if rolling {

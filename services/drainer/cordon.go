@@ -87,7 +87,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 		if err != nil {
 			return err
 		}
-		return kube.EditNode(ctx, d.cluster, node, liftCordon)
+		return kube.EditNode(ctx, d.cluster, node, kube.LiftCordon)
 	})
 	if lifted.Done && n.Returning {
 		s.Record(n.Name, &v1.NodeUncordoned{})
@@ -106,15 +106,4 @@ func setCordon(node *corev1.Node) {
 	}
 	slices.Sort(ours)
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationCordon, strings.Join(slices.Compact(ours), " "))
-}
-
-func liftCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
-	if slices.Contains(ours, kube.CordonUnschedulable) {
-		node.Spec.Unschedulable = false
-	}
-	if slices.Contains(ours, kube.CordonLoadBalancers) {
-		delete(node.Labels, corev1.LabelNodeExcludeBalancers)
-	}
-	delete(node.Annotations, kube.AnnotationCordon)
 }

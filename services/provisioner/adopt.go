@@ -2,17 +2,14 @@ package provisioner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
-	"github.com/drover-project/drover/pkg/provider"
 )
 
 // adopt makes the Nodes that a new selector matches members of the group, and gives back the unconfirmed ones that it
@@ -20,9 +17,10 @@ import (
 func (p *provisioner) adopt(s *loop.Step) {
 	g := s.Group
 	if !g.Adoption.Matching {
+		p.unmarkStrangers(s)
 		return
 	}
-	version := fmt.Sprint(g.Adoption.Round, g.Deleting(), g.Wanted())
+	version := fmt.Sprint(g.Adoption.Round, g.Deleting(), g.Current().Number)
 	found := loop.Await(s, loop.Key{Action: "match the selector", Subject: g.ID}, version, func(ctx context.Context) (*kube.Match, error) {
 		return p.claimNodes(ctx, g)
 	})
@@ -37,12 +35,6 @@ func (p *provisioner) adopt(s *loop.Step) {
 // claimNodes labels the Nodes that the group may adopt. Of two groups that want one Node, only one can, because each
 // edit is made on the version that was read. It also takes the labels off those that an earlier try claimed in vain.
 func (p *provisioner) claimNodes(ctx context.Context, g *group.Group) (*kube.Match, error) {
-	revision := g.Revision(g.Wanted()).Revision
-	userData, err := p.userDataOf(ctx, g.ID, revision)
-	if err != nil {
-		return nil, err
-	}
-	digest := p.digestsOf(g.ID, revision, userData)[0]
 	// A live list, since the user may have labelled the Nodes a moment ago.
 	var nodes []*corev1.Node
 	if err := p.Cluster.EachNode(ctx, func(node *corev1.Node) {
@@ -61,7 +53,7 @@ func (p *provisioner) claimNodes(ctx context.Context, g *group.Group) (*kube.Mat
 		err := kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			switch {
 			case match.Add(g, member, node):
-				kube.MarkAdopted(node, g, digest)
+				kube.MarkAdopted(node, g)
 			case member == nil && kube.MarkedAdopted(node, g):
 				kube.UnmarkAdopted(node)
 			}
@@ -73,43 +65,23 @@ func (p *provisioner) claimNodes(ctx context.Context, g *group.Group) (*kube.Mat
 	return match, nil
 }
 
-func identifyKey(n *group.Node) loop.Key {
-	return loop.Key{Action: "identify the machine", Subject: n.Name}
-}
-
-// identify has the provider take over an adopted node's machine, if it can tell which that is.
-func (p *provisioner) identify(s *loop.Step, n *group.Node) {
+// unmarkStrangers gives back the Nodes of an adoption that was never confirmed, and that a restored log has not heard of.
+func (p *provisioner) unmarkStrangers(s *loop.Step) {
 	g := s.Group
-	found := loop.Await(s, identifyKey(n), "", func(ctx context.Context) (provider.Machine, error) {
-		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
-		if err != nil {
-			return provider.Machine{}, err
+	for _, name := range p.strangerNodes(s) {
+		node := p.nodes.Get(name)
+		if node == nil || !kube.MarkedAdopted(node, g) || node.Labels[kube.LabelRevisionDigest] != "" {
+			continue
 		}
-		if node == nil {
-			// An earlier try may have tagged it.
-			machine, err := p.findOwn(ctx, g.ID, n.Name)
-			return ptr.Deref(machine, provider.Machine{}), err
-		}
-		if err := p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.Released }); err != nil {
-			return provider.Machine{}, err
-		}
-		machine, err := p.machines.Adopt(ctx, describeNode(node), p.tagsOf(g, n))
-		if errors.Is(err, provider.ErrNotFound) {
-			return provider.Machine{}, nil
-		}
-		return machine, err
-	})
-	reportStall(s, n, "the provider can't say whether it has its machine", found.Err)
-	if found.Done {
-		s.Record(n.Name, &v1.MachineIdentified{ProviderId: found.Value.ProviderID})
+		loop.Do(s, loop.Key{Action: "give back the Node", Subject: name}, node.ResourceVersion, func(ctx context.Context) error {
+			if err := p.loop.ConfirmGroup(ctx, g.ID, func(now *group.Group) bool { return !now.Adoption.Matching && now.Node(name) == nil }); err != nil {
+				return err
+			}
+			return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+				if kube.MarkedAdopted(node, g) {
+					kube.UnmarkAdopted(node)
+				}
+			})
+		})
 	}
-}
-
-func describeNode(node *corev1.Node) provider.Node {
-	info := node.Status.NodeInfo
-	described := provider.Node{Name: node.Name, ProviderID: node.Spec.ProviderID, SystemUUID: info.SystemUUID, MachineID: info.MachineID, BootID: info.BootID}
-	for _, address := range node.Status.Addresses {
-		described.Addresses = append(described.Addresses, address.Address)
-	}
-	return described
 }

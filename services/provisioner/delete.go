@@ -137,19 +137,23 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	if g.Deletion.GetAbandon() {
 		return
 	}
-	registered := func() (names []string) {
-		for _, node := range p.nodes.Indexed(g.NodePrefix) {
-			names = append(names, node.Name)
-		}
-		return names
-	}
-	for _, name := range s.Strangers(registered) {
+	for _, name := range p.strangerNodes(s) {
 		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
 			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
 				return p.deleteIfOrphan(ctx, g.ID, node)
 			})
 		}
 	}
+}
+
+// strangerNodes returns the names of Nodes that look like the group's, and are none of its nodes.
+func (p *provisioner) strangerNodes(s *loop.Step) []string {
+	return s.Strangers(func() (names []string) {
+		for _, node := range p.nodes.Indexed(s.Group.NodePrefix) {
+			names = append(names, node.Name)
+		}
+		return names
+	})
 }
 
 // madeFor reports whether the Node is of a machine that Drover created for the group. An adopted Node may well have none.

@@ -52,8 +52,7 @@ func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 		}
 		return &v1.NodeLeftToOwner{Gone: node == nil}, kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			kube.RemoveTaints(node, steeringTaint)
-			// The cordon is the owner's from here on.
-			delete(node.Annotations, kube.AnnotationCordon)
+			kube.HandOverCordon(node)
 			markReleased(node, fmt.Sprintf("Group %s has drained this node, and does not manage its machine: %s.", g.Name, group.AdviceForOwner))
 		})
 	})
@@ -65,9 +64,6 @@ func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 
 // untag releases an adopted node's machine. It goes by the tags, since the log may not have heard of them yet.
 func (p *provisioner) untag(ctx context.Context, groupID string, n *group.Node) error {
-	if n.Origin == group.Unmanaged || n.Unconfirmed {
-		return nil
-	}
 	machine, err := p.findOwn(ctx, groupID, n.Name)
 	if machine != nil {
 		err = p.Provider.Release(ctx, n.Name)
@@ -86,7 +82,18 @@ func markReleased(node *corev1.Node, word string) {
 // followOwners stops naming a Node in status once its owner has deleted or uncordoned it.
 func (p *provisioner) followOwners(s *loop.Step) {
 	for _, left := range s.Group.Adoption.AwaitingOwner {
-		if node := kube.Own(p.nodes.Get(left.Name), left.Identity); !s.Group.Deleted && (node == nil || !node.Spec.Unschedulable) {
+		node := kube.Own(p.nodes.Get(left.Name), left.Identity)
+		switch {
+		case node != nil && node.Spec.Unschedulable:
+		case node != nil && metav1.HasAnnotation(node.ObjectMeta, kube.AnnotationCordon):
+			loop.Do(s, loop.Key{Action: "return the Node to load balancers", Subject: left.Name}, node.ResourceVersion, func(ctx context.Context) error {
+				return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+					if !node.Spec.Unschedulable {
+						kube.LiftCordon(node)
+					}
+				})
+			})
+		case !s.Group.Deleted:
 			s.Record(left.Name, &v1.OwnerTookOver{})
 		}
 	}

@@ -64,8 +64,8 @@ func (p *Provider) hostsAt(ctx context.Context, known []string) (addresses []str
 
 // takeOver marks the host before it claims it. A claim without a mark would let a deletion end without a reset.
 func (p *Provider) takeOver(ctx context.Context, h *host, node provider.Node, c claim) error {
-	// The default reset would not stop a kubelet that neither kubeadm nor Drover has set up.
-	resettable := h.owner == node.Name || h.owner == kubeadmOwner || h.owner == "" && p.config.GetResetCommand() != ""
+	// The default reset knows only where kubeadm and Drover put things.
+	resettable := h.owner == node.Name || h.owner == kubeadmOwner || (h.owner == "" || h.owner == otherOwner) && p.config.GetResetCommand() != ""
 	if !resettable {
 		return provider.ErrNotFound
 	}

@@ -48,15 +48,18 @@ remove_cri_pods() {
 
 # Pods outlive a stopped containerd, and only a running one can remove them.
 remove_pods() {
-	if has ctr; then
-		systemctl start containerd.service || fail "containerd does not start, so its pods can't be removed"
+	if has ctr && systemctl start containerd.service; then
 		had_pods=false
 		keep_trying remove_containers || fail "containerd still has containers: $containers"
 		# It also keeps the pods in memory.
 		! $had_pods || systemctl restart containerd.service
-	elif has crictl; then
-		keep_trying remove_cri_pods || fail "crictl can't remove the pods"
+		# The pods may be those of another runtime beside it.
+		has crictl && crictl --timeout 10s version >/dev/null 2>&1 || return 0
+	elif ! has crictl; then
+		! has ctr || fail "containerd does not start, so its pods can't be removed"
+		return 0
 	fi
+	keep_trying remove_cri_pods || fail "crictl can't remove the pods"
 }
 
 mounts_below() { cut -d ' ' -f 2 /proc/mounts | grep -F "$1" | sort -r; }

@@ -10,13 +10,22 @@ import (
 
 const (
 	ownerPrefix = "drover-owner:"
-	// kubeadmOwner is no Node's name, and stands for that of a host that kubeadm has joined.
-	kubeadmOwner     = "/kubeadm"
-	controlPlaneMark = "runs-the-control-plane"
+	// These are no Node's names. They stand for that of a host that kubeadm has joined, or something else.
+	kubeadmOwner, otherOwner = "/kubeadm", "/other"
+	controlPlaneMark         = "runs-the-control-plane"
 )
 
+// whoseScript knows another installer's node by a kubelet's credentials, a kubelet that listens on port 10250, or a pod's
+// mounted volume. A kubelet's process proves nothing, since a package's keeps crashing until it is joined.
 const whoseScript = `printf ` + ownerPrefix + `
-if [ -e /etc/drover/name ]; then cat /etc/drover/name; elif [ -e /etc/kubernetes/kubelet.conf ]; then printf ` + kubeadmOwner + `; fi`
+if [ -e /etc/drover/name ]; then
+cat /etc/drover/name
+elif [ -e /etc/kubernetes/kubelet.conf ]; then
+printf ` + kubeadmOwner + `
+elif [ -n "$(ls -d /var/lib/kubelet/kubeconfig /var/lib/rancher/*/agent/kubelet.kubeconfig 2>/dev/null)" ] ||
+grep -qs ':280A 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || grep -qs /kubelet/pods/ /proc/mounts; then
+printf ` + otherOwner + `
+fi`
 
 // idsScript also tells of a control plane, whose Node may have lost its role's label.
 const idsScript = `cat /proc/sys/kernel/random/boot_id /etc/machine-id || true

@@ -136,7 +136,7 @@ func (p *Provider) JoinFailure(ctx context.Context, name string) (failure string
 	return failure, err
 }
 
-// Check logs in to every host, and changes nothing there. A host that kubeadm has joined is there to be adopted.
+// Check logs in to every host, and changes nothing there. A host that somebody else has joined is there to be adopted.
 func (p *Provider) Check(ctx context.Context) error {
 	all, _, err := p.claims.read(ctx)
 	if err != nil {
@@ -153,7 +153,7 @@ func (p *Provider) Check(ctx context.Context) error {
 		address := WithPort(listed.GetAddress())
 		logins.Go(func() error {
 			faults[i] = p.onHost(ctx, address, func(h *host) error {
-				if h.owner != "" && h.owner != owners[address] && h.owner != kubeadmOwner {
+				if h.owner != "" && h.owner != owners[address] && h.owner != kubeadmOwner && h.owner != otherOwner {
 					return errOccupied
 				}
 				return nil

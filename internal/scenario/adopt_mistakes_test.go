@@ -10,16 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/pkg/provider"
 )
-
-func (p *pool) logHistory() {
-	for _, commit := range p.commits(p.view.Get(p.id)) {
-		for _, event := range commit.GetEvents() {
-			p.Log(commit.GetTime().AsTime().Format(time.TimeOnly), event.GetNode(), group.TypeOf(event), group.Describe(event))
-		}
-	}
-}
 
 // parkedRack has one machine that its owner has shut down.
 type parkedRack struct{ *rack }
@@ -30,7 +23,7 @@ func (r parkedRack) Get(ctx context.Context, name string) (provider.Machine, err
 	return machine, err
 }
 
-func TestReviewAdoptingSparesAMachineThatWasShutDown(t *testing.T) {
+func TestAdoptingSparesAMachineThatWasShutDown(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		w.provider = parkedRack{hosts}
@@ -39,34 +32,32 @@ func TestReviewAdoptingSparesAMachineThatWasShutDown(t *testing.T) {
 		w.editNode("parked", func(node *corev1.Node) { node.Spec.Unschedulable = true })
 		w.setCondition("parked", corev1.NodeReady, corev1.ConditionUnknown)
 		w.pass(24 * time.Hour)
-		web := &pool{world: w, name: "web"}
-		w.Log(web.plan(adopting("a", 3) + ", template: {}"))
-
-		web.apply(adopting("a", 3))
-		w.pass(time.Minute)
-
-		if _, exists := hosts.host("parked"); !assert.True(w, exists, "adopting deleted the machine within a minute") {
-			web.logHistory()
-		}
-	})
-}
-
-func TestReviewAdoptingSparesANodeThatWasCordonedAndNotReady(t *testing.T) {
-	scenario(t, func(w *world) {
-		hosts := w.useRack()
-		hosts.kubeadmJoin("a", "one", "two", "serviced")
-		w.editNode("serviced", func(node *corev1.Node) { node.Spec.Unschedulable = true })
-		w.setCondition("serviced", corev1.NodeReady, corev1.ConditionUnknown)
 		web := w.create("web", adopting("a", 3))
-		w.pass(2 * time.Hour)
 
-		if _, exists := hosts.host("serviced"); !assert.True(w, exists, "adopting deleted the machine") {
-			web.logHistory()
-		}
+		assert.Equal(w, "parked", web.await("NodeLeftToOwner").GetNode())
+		w.pass(time.Hour)
+		host, exists := hosts.host("parked")
+		assert.True(w, exists)
+		assert.Zero(w, host.Tags)
 	})
 }
 
-func TestReviewARollBackSparesNodesThatWereAdoptedWithTheFailingTemplate(t *testing.T) {
+func TestAnAdoptedMachineBecomesDroversOnlyOnceItsNodeIsReady(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.useRack().kubeadmJoin("a", "one", "two", "serviced")
+		w.setCondition("serviced", corev1.NodeReady, corev1.ConditionUnknown)
+		assert.Contains(w, fmt.Sprint((&pool{world: w, name: "web"}).plan(adopting("a", 3)+", template: {}")), "serviced: it is not Ready")
+		web := w.create("web", adopting("a", 3))
+		w.pass(time.Minute)
+		assert.Equal(w, group.Unidentified, web.state().Node("serviced").Origin)
+
+		w.setCondition("serviced", corev1.NodeReady, corev1.ConditionTrue)
+		web.settle()
+		assert.Equal(w, group.Identified, web.state().Node("serviced").Origin)
+	})
+}
+
+func TestARollBackSparesNodesThatWereAdoptedWithTheFailingTemplate(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		web := w.ready("web", "fixed_node_count: 1")
@@ -81,13 +72,11 @@ func TestReviewARollBackSparesNodesThatWereAdoptedWithTheFailingTemplate(t *test
 		web.apply(adopting("a", 3) + ", strategy: {on_failure: ROLL_BACK}, template: {max_pods: 50}")
 		w.pass(time.Hour)
 
-		if !assert.Len(w, hosts.hosts, 2, "the template has not changed since their adoption, and nobody restarted the group") {
-			web.logHistory()
-		}
+		assert.Len(w, hosts.hosts, 2, "the template has not changed since their adoption, and nobody restarted the group")
 	})
 }
 
-func TestReviewARestoreDoesNotConfirmAnAdoptionThatMatchedTooMuch(t *testing.T) {
+func TestARestoreDoesNotConfirmAnAdoptionThatMatchedTooMuch(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		web := w.ready("web", "fixed_node_count: 1")
@@ -97,17 +86,16 @@ func TestReviewARestoreDoesNotConfirmAnAdoptionThatMatchedTooMuch(t *testing.T) 
 		web.waitsFor(group.WaitAdoptionUnconfirmed)
 
 		restore()
-		w.Log(web.waitsFor("OnResume"))
+		web.waitsFor("OnResume")
 		web.resume()
 		w.pass(time.Hour)
 
-		if !assert.Len(w, hosts.hosts, 3, "the restored spec has no adopt, and nobody confirmed these nodes") {
-			web.logHistory()
-		}
+		assert.Len(w, hosts.hosts, 3, "the restored spec has no adopt, and nobody confirmed these nodes")
+		assert.NotContains(w, w.node("db1").Labels, kube.LabelGroupID)
 	})
 }
 
-func TestReviewDeletingARestoredGroupGivesBackUnconfirmedNodes(t *testing.T) {
+func TestDeletingARestoredGroupGivesBackUnconfirmedNodes(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		web := w.ready("web", "fixed_node_count: 1")
@@ -125,23 +113,23 @@ func TestReviewDeletingARestoredGroupGivesBackUnconfirmedNodes(t *testing.T) {
 	})
 }
 
-func TestReviewAdoptingDrainsNoNodeForASpare(t *testing.T) {
+func TestAdoptingDrainsNoNodeForASpare(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		hosts.kubeadmJoin("a", "one", "two", "three")
 		w.deploy("shop", 3, oneToANode)
 		web := &pool{world: w, name: "web"}
 		spec := adopting("a", 3) + ", maintenance: {policy: MIGRATE_WITHIN_NODE_GROUP}, template: {}"
-		w.Log(web.plan(spec))
 		web.apply(spec)
 		w.pass(time.Hour)
 
+		assert.False(w, web.state().Reconciling)
 		assert.Zero(w, w.network.evictions.Load())
 		assert.Equal(w, 3, w.servingPods("shop"))
 	})
 }
 
-func TestReviewCorrectingTheDraftOutdatesNoUnconfirmedNode(t *testing.T) {
+func TestCorrectingTheDraftOutdatesNoUnconfirmedNode(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		hosts.kubeadmJoin("a", "one", "two", "three")
@@ -150,7 +138,6 @@ func TestReviewCorrectingTheDraftOutdatesNoUnconfirmedNode(t *testing.T) {
 
 		// The user corrects the first draft: the right size, and the right max_pods.
 		spec := adopting("a", 3) + ", template: {max_pods: 50}"
-		w.Log(web.plan(spec))
 		web.apply(spec)
 		w.pass(time.Hour)
 
@@ -158,7 +145,7 @@ func TestReviewCorrectingTheDraftOutdatesNoUnconfirmedNode(t *testing.T) {
 	})
 }
 
-func TestReviewARolloutsSurgeIsNoSurplusOfAnAdoption(t *testing.T) {
+func TestARolloutsSurgeIsNoSurplusOfAnAdoption(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		web := w.ready("web", "fixed_node_count: 2")
@@ -172,7 +159,7 @@ func TestReviewARolloutsSurgeIsNoSurplusOfAnAdoption(t *testing.T) {
 	})
 }
 
-func TestReviewATemplateThatNeverBootsHaltsInAGroupWithAdoptedNodes(t *testing.T) {
+func TestATemplateThatNeverBootsHaltsInAGroupWithAdoptedNodes(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.kubeadmJoin("a", "one")
 		w.editNode("one", func(node *corev1.Node) { node.Status.Allocatable["nvidia.com/gpu"] = node.Status.Allocatable["cpu"] })
@@ -183,7 +170,7 @@ func TestReviewATemplateThatNeverBootsHaltsInAGroupWithAdoptedNodes(t *testing.T
 	})
 }
 
-func TestReviewANodeThatItsOwnerUncordonsReturnsToLoadBalancers(t *testing.T) {
+func TestANodeThatItsOwnerUncordonsReturnsToLoadBalancers(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.kubeadmJoin("a", "theirs")
 		web := w.create("web", adopting("a", 1))
@@ -198,7 +185,7 @@ func TestReviewANodeThatItsOwnerUncordonsReturnsToLoadBalancers(t *testing.T) {
 	})
 }
 
-func TestReviewStatusHasTheVersionThatAdoptedNodesRun(t *testing.T) {
+func TestStatusHasTheVersionThatAdoptedNodesRun(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.kubeadmJoin("a", "one")
 		web := w.create("web", adopting("a", 1))
@@ -209,7 +196,7 @@ func TestReviewStatusHasTheVersionThatAdoptedNodesRun(t *testing.T) {
 }
 
 // The machine's tags have revision 3, and the restored log calls the same template revision 2.
-func TestReviewARestoreKeepsAnAdoptedMachineWhoseRevisionHasAnotherNumber(t *testing.T) {
+func TestARestoreKeepsAnAdoptedMachineWhoseRevisionHasAnotherNumber(t *testing.T) {
 	scenario(t, func(w *world) {
 		hosts := w.useRack()
 		web := w.ready("web", "fixed_node_count: 0")
@@ -225,17 +212,6 @@ func TestReviewARestoreKeepsAnAdoptedMachineWhoseRevisionHasAnotherNumber(t *tes
 		web.waitsFor("OnResume")
 		web.resume()
 		web.settle()
-		if assert.Equal(w, group.Identified, web.state().Node("one").Origin) {
-			return
-		}
-
-		// Drover now says that it will never delete the machine. Its owner does as the annotation advises.
-		web.roll()
-		web.await("NodeLeftToOwner")
-		assert.NoError(w, w.cluster.DeleteNode(w.Context(), w.node("one")))
-		w.pass(2 * time.Hour)
-		if !assert.Len(w, hosts.hosts, 1, "the sweep deleted a machine that was left to its owner") {
-			web.logHistory()
-		}
+		assert.Equal(w, group.Identified, web.state().Node("one").Origin)
 	})
 }
