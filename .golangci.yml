@@ -59,7 +59,8 @@ linters:
             - { pkg: github.com/redis, desc: *pure }
             - { pkg: k8s.io/client-go, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/eventlog, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/kube, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/kube$, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/kube/, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/lease, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/loop, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/status, desc: *pure }

@@ -4,13 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/xml"
-	"errors"
 	"fmt"
 	"net"
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/ssh"
@@ -117,24 +115,7 @@ func (h *host) try(ctx context.Context, script string) (string, error) {
 // bootID changes with every boot.
 func (h *host) bootID(t testing.TB) string {
 	t.Helper()
-	return h.run(t, readBootID)
-}
-
-const readBootID = "cat /proc/sys/kernel/random/boot_id"
-
-// awaitBootAfter waits until the tests can log in to a later boot than the one with this ID.
-func (h *host) awaitBootAfter(t testing.TB, bootID string) {
-	t.Helper()
-	await(t, h.Name+" to boot again", func(ctx context.Context) error {
-		// A guest that goes down in the middle of a login never closes the connection.
-		ctx, cancel := context.WithTimeout(ctx, time.Minute)
-		defer cancel()
-		now, err := h.try(ctx, readBootID)
-		if now == bootID {
-			return errors.New("it has yet to go down")
-		}
-		return err
-	})
+	return h.run(t, "cat /proc/sys/kernel/random/boot_id")
 }
 
 func (h *host) showJournalIfFailed(t testing.TB) {

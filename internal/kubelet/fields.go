@@ -107,10 +107,8 @@ func normalize(path string, value any, want reflect.Type, complain Complain) any
 func normalizeObject(path string, object map[string]any, want reflect.Type, complain Complain) any {
 	fields := map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
-		name, kind := key, want
-		if want.Kind() == reflect.Map {
-			kind = want.Elem()
-		} else if name, kind = findField(want, key); kind == nil {
+		name, kind := findField(want, key)
+		if kind == nil {
 			complain(path+"."+key, "KubeletConfiguration has no such field; see its reference at kubernetes.io")
 			continue
 		}
@@ -131,6 +129,9 @@ var separators = strings.NewReplacer("_", "", "-", "")
 
 // findField returns the JSON name and the type of the field that a key spells, or no type.
 func findField(object reflect.Type, key string) (string, reflect.Type) {
+	if object.Kind() == reflect.Map {
+		return key, object.Elem()
+	}
 	for _, field := range reflect.VisibleFields(object) {
 		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" && name != "-" && strings.EqualFold(name, separators.Replace(key)) {
 			return name, field.Type

@@ -25,8 +25,13 @@ func TestWhateverIsAcceptedIsReadByAKubeletAndStaysTheSame(t *testing.T) {
 		names = append(names, name, strings.ToUpper(name))
 	}
 	values := rapid.SampledFrom([]any{
-		nil, true, "no", 1.0, -3.0, 0.5, 1e15, "7", "30s", "a", []any{"a", nil, 1.0}, []any{map[string]any{"priority": "1"}},
-		map[string]any{}, map[string]any{"cpu": 1.0}, map[string]any{"a": true}, map[string]any{"verbosity": "2"},
+		nil, true, "no", 1.0, -3.0, 0.5, 1e15, "7", "30s", "a",
+		[]any{"a", nil, 1.0},
+		[]any{map[string]any{"priority": "1"}},
+		map[string]any{},
+		map[string]any{"cpu": 1.0},
+		map[string]any{"a": true},
+		map[string]any{"verbosity": "2"},
 	})
 	accepted := 0
 	seeded.Check(t, 2000, func(t *rapid.T) {

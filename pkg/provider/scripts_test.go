@@ -88,8 +88,7 @@ func TestAProviderIDMayComeFromTheMachineOrFromACloudController(t *testing.T) {
 }
 
 func TestTheCheckNamesWhatAMachineLacksUntilItHasPassedOnce(t *testing.T) {
-	// The path of a socket has to be short.
-	dir, err := os.MkdirTemp("", "join")
+	dir, err := os.MkdirTemp("", "join") //nolint:usetesting // The path of a socket has to be short.
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	write := func(name, text string) {
