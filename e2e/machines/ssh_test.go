@@ -82,7 +82,7 @@ func TestSSHResetsNoNodeOfAnotherInstaller(t *testing.T) {
 		"mkdir -p /var/lib/kubelet; touch /var/lib/kubelet/kubeconfig":                               "rm /var/lib/kubelet/kubeconfig",
 		"mkdir -p /var/lib/rancher/k3s/agent; touch /var/lib/rancher/k3s/agent/kubelet.kubeconfig":   "rm -r /var/lib/rancher",
 		"mkdir -p /var/lib/kubelet/pods/a/token; mount -t tmpfs tmpfs /var/lib/kubelet/pods/a/token": "umount /var/lib/kubelet/pods/a/token",
-		"busybox httpd -p 10250 </dev/null >/dev/null 2>&1":                                          "kill $(pgrep -f '^busybox httpd'); while pgrep -f '^busybox httpd'; do sleep 0.1; done",
+		"httpd -p 10250 </dev/null >/dev/null 2>&1":                                                  "while killall httpd; do sleep 0.1; done",
 	} {
 		s.shell(t, host, sign)
 		_, err := machines.Create(t.Context(), rackRequest(pool.kubeletVersion(t)))
