@@ -44,7 +44,7 @@ mutate adoption services/provisioner/settle.go \
 	'case seen != nil && seen.err == nil:' 'case false:' \
 	TestSimulation 'ownership: '
 mutate adoption-after-restore services/provisioner/survey.go \
-	'len(fitting) > 0' 'false' \
+	'revisions[node.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0' 'revisions[node.Labels[kube.LabelRevisionDigest]]; false' \
 	TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine 'creates and deletes'
 
 if ((tried == 0 || ($# > 0 && tried != $#))); then

@@ -81,10 +81,28 @@ func (d *Draft) followSelector(next *v1.NodeGroupSpec) {
 	selector := next.GetAdopt().GetNodeSelector()
 	if !maps.Equal(selector, d.Spec.GetAdopt().GetNodeSelector()) && (len(selector) > 0 && !d.Deleting() || d.Adopting()) {
 		if !d.Adopting() {
-			d.Adoption.Surge = max(0, d.Count((*Node).Live)-d.Target()-d.Surplus)
+			d.Adoption.Surge = d.surge()
 		}
 		d.Adoption.Matching, d.Adoption.Error = true, ""
 		d.Adoption.Round++
+	}
+}
+
+// surge counts the nodes that a rollout has above the target. On hold, the target may be an old one.
+func (g *Group) surge() int {
+	if g.Spec == nil || g.OnHold() || !g.Reconciling {
+		return 0
+	}
+	most, _ := g.Strategy.Limits(g.Target())
+	return min(most, max(0, g.staying()-g.Target()-g.Surplus))
+}
+
+// carryAdoptedBack is for an undo of a revision that has failed. The nodes that were adopted under it had no part in that.
+func (d *Draft) carryAdoptedBack(to int64) {
+	if failed := d.Current().Number; d.Failed() && d.Revision(to) != nil {
+		for _, n := range d.Select(func(n *Node) bool { return n.Adopted() && n.Revision == failed }) {
+			d.edit(n, func(n *Node) { n.Revision = to })
+		}
 	}
 }
 
@@ -105,6 +123,9 @@ func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
 	}
 	d.forgetLeftNode(name)
 	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
+	if d.OnHold() {
+		d.Revision(e.GetRevision()).HadAdopted = true
+	}
 	d.HasPast, d.Reconciling = true, true
 	return nil
 }
@@ -119,8 +140,11 @@ func (d *Draft) selectorMatched() error {
 
 // staying counts the nodes that the group would keep if its target allowed.
 func (g *Group) staying() int {
-	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded }) - g.Adoption.Surge
+	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded })
 }
+
+// adoptedSize is what the group would have once a rollout's surge is gone.
+func (g *Group) adoptedSize() int { return g.staying() - g.Adoption.Surge }
 
 // followAdoption confirms the adopted nodes once the group has room for all, or a user accepts that it hasn't.
 // Until then a selector that matches too much has cost nothing, and the nodes can be given back.
@@ -137,17 +161,17 @@ func (d *Draft) followAdoption(event *v1.Event) {
 		return
 	}
 	unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() })
-	if len(unconfirmed) > 0 && (d.Deleting() || d.staying() > d.Target() && event.GetRolloutResumed() == nil) {
+	if len(unconfirmed) > 0 && (d.Deleting() || d.adoptedSize() > d.Target() && event.GetRolloutResumed() == nil) {
 		return
 	}
-	if len(unconfirmed) > 0 && d.staying() > d.Target() {
+	if len(unconfirmed) > 0 && d.adoptedSize() > d.Target() {
 		// The autoscaler takes it from there.
-		d.setTarget(d.staying())
+		d.setTarget(d.adoptedSize())
 	}
-	surplus := d.staying() - d.Target()
+	surplus := d.adoptedSize() - d.Target()
 	for _, n := range unconfirmed {
 		d.edit(n, func(n *Node) { n.Unconfirmed = false })
-		d.Surplus = max(d.Surplus, surplus)
+		d.Surplus, d.Current().HadAdopted = max(d.Surplus, surplus), true
 	}
 	d.Adoption.Unconfirmed = false
 }

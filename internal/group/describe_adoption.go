@@ -60,13 +60,13 @@ func (g *Group) AdoptionWait() *v1.Wait {
 	case g.Adoption.Matching:
 		return &v1.Wait{Code: WaitMatchingNodes, Message: describe(&v1.MatchingFailed{Message: g.Adoption.Error})}
 	case g.Adoption.Unconfirmed && !g.Deleting():
-		onResume := fmt.Sprintf("have %d drained and removed", g.staying()-g.Target())
+		onResume := fmt.Sprintf("have %d drained and removed", g.adoptedSize()-g.Target())
 		if g.Spec.GetAutoscaling() != nil {
 			onResume = "let the autoscaler remove those that it doesn't need"
 		}
 		return &v1.Wait{Code: WaitAdoptionUnconfirmed, Message: fmt.Sprintf(
 			"with the adopted ones the group has %s and a target of %d, so Drover changes none; raise the size, "+
-				"narrow adopt.node_selector to give nodes back, or run `drover rollout resume` to %s", Plural(g.staying(), "node"), g.Target(), onResume)}
+				"narrow adopt.node_selector to give nodes back, or run `drover rollout resume` to %s", Plural(g.adoptedSize(), "node"), g.Target(), onResume)}
 	default:
 		return nil
 	}

@@ -88,5 +88,8 @@ func (g *Group) forecast() string {
 	if len(steps) == 0 {
 		steps = []string{"keep them as they are"}
 	}
+	if g.Adoption.Matching && len(g.Selector()) > 0 {
+		steps = append(steps, "adopt any other Node that adopt.node_selector matches now")
+	}
 	return fmt.Sprintf("the group has %s and a target of %d, so Drover would %s", Plural(len(g.Nodes), "node"), g.Target(), strings.Join(steps, ", and "))
 }

@@ -100,6 +100,7 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 	if e.GetSpec() == nil {
 		return errors.New("the spec is missing")
 	}
+	d.carryAdoptedBack(e.GetRevision().GetNumber())
 	// A new revision or strategy is the user's answer to a halt. A new size is not.
 	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
 		d.liftHalt(e.GetRevision() == nil)
@@ -152,7 +153,7 @@ func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 		d.Current().LeftFailing = d.Current().Failures.Count > 0
 	}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
-		current.Proven, current.Allocatable = earlier.Proven, earlier.Allocatable
+		current.Proven, current.HadAdopted, current.Allocatable = earlier.Proven, earlier.HadAdopted, earlier.Allocatable
 	}
 	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return r.Number == current.Number })
 	d.Revisions = append(d.Revisions, current)

@@ -87,6 +87,8 @@ type Revision struct {
 
 	// Proven is set once one of its nodes has been available.
 	Proven bool
+	// HadAdopted is set once a node was adopted under it. That proves nothing, but makes it the one to go back to.
+	HadAdopted bool
 	// LeftFailing is set if its rollout was given up for another while its nodes were failing.
 	LeftFailing bool
 	Failures    Failures
@@ -163,10 +165,11 @@ func (g *Group) LastGood() *Revision {
 	var shaky *Revision
 	for i := len(g.Revisions) - 2; i >= 0; i-- {
 		r := &g.Revisions[i]
-		if r.Proven && !r.LeftFailing {
+		served := r.Proven || r.HadAdopted
+		if served && !r.LeftFailing {
 			return r
 		}
-		if r.Proven && shaky == nil {
+		if served && shaky == nil {
 			shaky = r
 		}
 	}
@@ -184,10 +187,10 @@ func (g *Group) Wanted() int64 {
 	return g.Current().Number
 }
 
-// Outdated reports whether the node is of another revision than the wanted one. A rollback spares the nodes that were
-// adopted under the failed revision, since they were not made from it.
+// Outdated reports whether the node is of another revision than the wanted one. A rollback spares adopted nodes,
+// which were not made from the revision that failed.
 func (g *Group) Outdated(n *Node) bool {
-	return n.Revision != g.Wanted() && (!n.Adopted() || n.Revision != g.Current().Number)
+	return n.Revision != g.Wanted() && (!n.Adopted() || !g.RollingBack())
 }
 
 // Held reports whether a pause, a halt or the window keeps outdated nodes from being replaced.

@@ -34,7 +34,7 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	}
 	d.Hold, d.Paused, d.HasPast, d.Reconciling = hold, true, true, true
 	// A halt becomes a pause, because it might roll back nodes that have since been made to work.
-	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus = nil, nil, nil, nil, 0
+	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus, d.Adoption.Surge = nil, nil, nil, nil, 0, 0
 	for i := range d.Revisions {
 		d.Revisions[i].Failures = Failures{}
 	}

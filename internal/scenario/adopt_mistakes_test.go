@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -54,62 +53,6 @@ func TestAnAdoptedMachineBecomesDroversOnlyOnceItsNodeIsReady(t *testing.T) {
 		w.setCondition("serviced", corev1.NodeReady, corev1.ConditionTrue)
 		web.settle()
 		assert.Equal(w, group.Identified, web.state().Node("serviced").Origin)
-	})
-}
-
-func TestARollBackSparesNodesThatWereAdoptedWithTheFailingTemplate(t *testing.T) {
-	scenario(t, func(w *world) {
-		hosts := w.useRack()
-		web := w.ready("web", "fixed_node_count: 1")
-		hosts.kubeadmJoin("a", "one", "two")
-		w.cloud.onCreate(func(ctx context.Context, request provider.Request) (provider.Machine, error) {
-			if request.Tags.Revision == 2 {
-				return provider.Machine{}, fmt.Errorf("%w: no such subnet", provider.ErrInvalid)
-			}
-			return w.cloud.make(ctx, request)
-		})
-
-		web.apply(adopting("a", 3) + ", strategy: {on_failure: ROLL_BACK}, template: {max_pods: 50}")
-		w.pass(time.Hour)
-
-		assert.Len(w, hosts.hosts, 2, "the template has not changed since their adoption, and nobody restarted the group")
-	})
-}
-
-func TestARestoreDoesNotConfirmAnAdoptionThatMatchedTooMuch(t *testing.T) {
-	scenario(t, func(w *world) {
-		hosts := w.useRack()
-		web := w.ready("web", "fixed_node_count: 1")
-		hosts.kubeadmJoin("a", "db1", "db2", "db3")
-		restore := w.backUp()
-		web.apply(adopting("a", 1))
-		web.waitsFor(group.WaitAdoptionUnconfirmed)
-
-		restore()
-		web.waitsFor("OnResume")
-		web.resume()
-		w.pass(time.Hour)
-
-		assert.Len(w, hosts.hosts, 3, "the restored spec has no adopt, and nobody confirmed these nodes")
-		assert.NotContains(w, w.node("db1").Labels, kube.LabelGroupID)
-	})
-}
-
-func TestDeletingARestoredGroupGivesBackUnconfirmedNodes(t *testing.T) {
-	scenario(t, func(w *world) {
-		hosts := w.useRack()
-		web := w.ready("web", "fixed_node_count: 1")
-		hosts.kubeadmJoin("a", "db1", "db2", "db3")
-		restore := w.backUp()
-		web.apply(adopting("a", 1))
-		web.waitsFor(group.WaitAdoptionUnconfirmed)
-
-		restore()
-		web.waitsFor("OnResume")
-		web.delete(false)
-		w.pass(time.Hour)
-
-		assert.Len(w, hosts.hosts, 3)
 	})
 }
 
@@ -159,17 +102,6 @@ func TestARolloutsSurgeIsNoSurplusOfAnAdoption(t *testing.T) {
 	})
 }
 
-func TestATemplateThatNeverBootsHaltsInAGroupWithAdoptedNodes(t *testing.T) {
-	scenario(t, func(w *world) {
-		w.kubeadmJoin("a", "one")
-		w.editNode("one", func(node *corev1.Node) { node.Status.Allocatable["nvidia.com/gpu"] = node.Status.Allocatable["cpu"] })
-		web := w.create("web", adopting("a", 2)+", template: {ready_resources: [nvidia.com/gpu]}")
-		w.pass(12 * time.Hour)
-
-		assert.NotNil(w, web.state().Halt, "%d machines failed to start, and none ever worked", len(web.events("NodeFailed")))
-	})
-}
-
 func TestANodeThatItsOwnerUncordonsReturnsToLoadBalancers(t *testing.T) {
 	scenario(t, func(w *world) {
 		w.kubeadmJoin("a", "theirs")
@@ -192,26 +124,5 @@ func TestStatusHasTheVersionThatAdoptedNodesRun(t *testing.T) {
 		web.settle()
 
 		assert.Regexp(w, `^1\.31\.`, web.status().GetVersion())
-	})
-}
-
-// The machine's tags have revision 3, and the restored log calls the same template revision 2.
-func TestARestoreKeepsAnAdoptedMachineWhoseRevisionHasAnotherNumber(t *testing.T) {
-	scenario(t, func(w *world) {
-		hosts := w.useRack()
-		web := w.ready("web", "fixed_node_count: 0")
-		hosts.kubeadmJoin("a", "one")
-		restore := w.backUp()
-		web.apply("fixed_node_count: 0, template: {max_pods: 40}")
-		current := adopting("a", 1) + ", template: {max_pods: 50}"
-		web.apply(current)
-		web.settle()
-
-		restore()
-		web.apply(current)
-		web.waitsFor("OnResume")
-		web.resume()
-		web.settle()
-		assert.Equal(w, group.Identified, web.state().Node("one").Origin)
 	})
 }

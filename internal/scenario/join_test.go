@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -94,5 +95,30 @@ func TestTheAutoscalerCountsATemplatesReservationsBeforeItHasSeenANode(t *testin
 		w.awaitServing("small", 2)
 		assert.EqualValues(w, 2, web.events("TargetChanged")[0].GetTargetChanged().GetTo())
 		assert.Equal(w, "2500m", web.nodes()[0].Status.Allocatable.Cpu().String())
+	})
+}
+
+func TestPlanCountsTheReservationsOfANewTemplate(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		w.kubectl(`
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: shop, namespace: default}
+spec:
+  replicas: 3
+  selector: {matchLabels: {app: shop}}
+  template:
+    metadata: {labels: {app: shop}}
+    spec: {containers: [{name: c, image: x, resources: {requests: {cpu: 2500m}}}]}`)
+		w.budget("shop", 1)
+		w.awaitServing("shop", 3)
+		const spec = "fixed_node_count: 3, template: {kubelet: {kubeReserved: {cpu: 3}}}"
+		forecast := web.plan(spec).GetForecast()
+		web.apply(spec)
+		w.pass(time.Hour)
+
+		assert.Equal(w, v1.Forecast_WAITS, forecast.GetOutcome())
+		assert.True(w, web.state().Reconciling)
 	})
 }
