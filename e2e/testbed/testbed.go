@@ -59,20 +59,31 @@ func FreeAddress(t testing.TB) string {
 // Await waits until check passes. It fails the test at once if one of the processes exits.
 func Await(t testing.TB, what string, check func(context.Context) error, needed ...*Process) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	AwaitWithin(t, Patience, Tick, what, check, needed...)
+}
+
+// AwaitWithin is Await with another patience, and another time between two checks.
+func AwaitWithin(t testing.TB, patience, tick time.Duration, what string, check func(context.Context) error, needed ...*Process) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
+	var reason error
 	for {
 		err := check(ctx)
 		if err == nil {
 			return
 		}
+		// A check that the deadline cut short says less than the one before it.
+		if ctx.Err() == nil || reason == nil {
+			reason = err
+		}
 		for _, p := range needed {
 			require.True(t, p.Running(), "%s exited during the wait for %s", p.name, what)
 		}
 		select {
-		case <-time.After(Tick):
+		case <-time.After(tick):
 		case <-ctx.Done():
-			require.NoError(t, errors.Join(err, ctx.Err()), "waiting for %s", what)
+			require.NoError(t, errors.Join(reason, ctx.Err()), "waiting for %s", what)
 		}
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
+	"github.com/drover-project/drover/e2e/testbed"
 )
 
 const (
@@ -19,20 +19,6 @@ const (
 func await(t testing.TB, what string, check func(context.Context) error) {
 	t.Helper()
 	started := time.Now()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	var reason error
-	for {
-		err := check(ctx)
-		if err == nil {
-			t.Logf("Waited %s for %s", time.Since(started).Round(time.Second), what)
-			return
-		}
-		// A check that the deadline cut short says less than the one before it.
-		if ctx.Err() == nil || reason == nil {
-			reason = err
-		}
-		require.NoError(t, ctx.Err(), "waiting for %s: %v", what, reason)
-		time.Sleep(tick)
-	}
+	testbed.AwaitWithin(t, patience, tick, what, check)
+	t.Logf("Waited %s for %s", time.Since(started).Round(time.Second), what)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/kube"
 )
 
 // awaitReadyNode returns the Node once it is Ready.
@@ -19,12 +21,10 @@ func (c *cluster) awaitReadyNode(t testing.TB, name string) (node *corev1.Node) 
 		if node, err = c.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		for _, condition := range node.Status.Conditions {
-			if condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue {
-				return nil
-			}
+		if kube.ReadyCondition(node).Status != corev1.ConditionTrue {
+			return errors.New("it is not")
 		}
-		return errors.New("it is not")
+		return nil
 	})
 	return node
 }

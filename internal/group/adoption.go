@@ -160,18 +160,19 @@ func (d *Draft) followAdoption(event *v1.Event) {
 	if d.Adoption.Matching || d.OnHold() {
 		return
 	}
-	unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() })
-	if len(unconfirmed) > 0 && (d.Deleting() || d.adoptedSize() > d.Target() && event.GetRolloutResumed() == nil) {
-		return
-	}
-	if len(unconfirmed) > 0 && d.adoptedSize() > d.Target() {
-		// The autoscaler takes it from there.
-		d.setTarget(d.adoptedSize())
-	}
-	surplus := d.adoptedSize() - d.Target()
-	for _, n := range unconfirmed {
-		d.edit(n, func(n *Node) { n.Unconfirmed = false })
-		d.Surplus, d.Current().HadAdopted = max(d.Surplus, surplus), true
+	if unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() }); len(unconfirmed) > 0 {
+		size := d.adoptedSize()
+		if d.Deleting() || size > d.Target() && event.GetRolloutResumed() == nil {
+			return
+		}
+		if size > d.Target() {
+			// The autoscaler takes it from there.
+			d.setTarget(size)
+		}
+		d.Surplus, d.Current().HadAdopted = max(d.Surplus, size-d.Target()), true
+		for _, n := range unconfirmed {
+			d.edit(n, func(n *Node) { n.Unconfirmed = false })
+		}
 	}
 	d.Adoption.Unconfirmed = false
 }

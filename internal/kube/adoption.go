@@ -31,6 +31,11 @@ func MarkedAdopted(node *corev1.Node, g *group.Group) bool {
 	return node.Labels[LabelGroupID] == g.ID && metav1.HasAnnotation(node.ObjectMeta, AnnotationAdoptedBy)
 }
 
+// MarkedUnconfirmed reports whether the Node has this group's MarkAdopted, and not yet its MarkConfirmed.
+func MarkedUnconfirmed(node *corev1.Node, g *group.Group) bool {
+	return MarkedAdopted(node, g) && node.Labels[LabelRevisionDigest] == ""
+}
+
 // Selects reports whether the Node has all the labels that the group is to adopt.
 func Selects(g *group.Group, node *corev1.Node) bool {
 	selector := g.Selector()

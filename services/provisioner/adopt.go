@@ -70,7 +70,7 @@ func (p *provisioner) unmarkStrangers(s *loop.Step) {
 	g := s.Group
 	for _, name := range p.strangerNodes(s) {
 		node := p.nodes.Get(name)
-		if node == nil || !kube.MarkedAdopted(node, g) || node.Labels[kube.LabelRevisionDigest] != "" {
+		if node == nil || !kube.MarkedUnconfirmed(node, g) {
 			continue
 		}
 		loop.Do(s, loop.Key{Action: "give back the Node", Subject: name}, node.ResourceVersion, func(ctx context.Context) error {

@@ -22,7 +22,7 @@ import (
 func (p *provisioner) hasLostPast(g *group.Group) bool {
 	return !g.HasPast && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
 		// A Node that is being adopted has its labels a moment before the log has it.
-		beingAdopted := g.Adoption.Matching && kube.MarkedAdopted(node, g) && node.Labels[kube.LabelRevisionDigest] == ""
+		beingAdopted := g.Adoption.Matching && kube.MarkedUnconfirmed(node, g)
 		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt) && !beingAdopted
 	})
 }

@@ -7,12 +7,12 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 
 	"github.com/diskfs/go-diskfs/backend/file"
 	"github.com/diskfs/go-diskfs/filesystem/fat12"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -20,9 +20,7 @@ import (
 // seedFor returns a disk image for cloud-init's NoCloud source. It is a secret, and is never in a file on this machine.
 func seedFor(request provider.Request, providerID, zone string) ([]byte, error) {
 	if zone != "" {
-		labels := map[string]string{corev1.LabelTopologyZone: zone}
-		maps.Copy(labels, request.Labels)
-		request.Labels = labels
+		request.Labels = labels.Merge(labels.Set{corev1.LabelTopologyZone: zone}, request.Labels)
 	}
 	userData, err := request.CloudInit(providerID, nil)
 	if err != nil {

@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -96,9 +96,7 @@ func (p *Provider) reserve(ctx context.Context, request provider.Request, candid
 // join resets every host that it is not already half way through, so that none is handed out with a past.
 func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider.Request) error {
 	if zone := p.hosts[c.Address].GetZone(); zone != "" {
-		labels := map[string]string{corev1.LabelTopologyZone: zone}
-		maps.Copy(labels, request.Labels)
-		request.Labels = labels
+		request.Labels = labels.Merge(labels.Set{corev1.LabelTopologyZone: zone}, request.Labels)
 	}
 	request.Join.KubeletFlags = slices.Concat(request.Join.KubeletFlags, p.hosts[c.Address].GetKubeletFlags())
 	script, err := request.JoinScript(c.machine().ProviderID, nil)
