@@ -39,18 +39,18 @@ linters:
               desc: services talk only through the log, so move what they share to internal/
         state-and-rules:
           files:
-            - "${base-path}/internal/admission/**"
-            - "${base-path}/internal/catalog/**"
+            - "${base-path}/internal/rules/admission/**"
+            - "${base-path}/internal/rules/catalog/**"
             - "${base-path}/internal/group/**"
-            - "${base-path}/internal/history/**"
-            - "!${base-path}/internal/history/benchmark_test.go"
-            - "${base-path}/internal/invariant/**"
-            - "${base-path}/internal/kubelet/**"
-            - "${base-path}/internal/plan/**"
-            - "${base-path}/internal/rollout/**"
-            - "${base-path}/internal/why/**"
-            - "${base-path}/internal/window/**"
-            - "${base-path}/internal/packing/**"
+            - "${base-path}/internal/explain/history/**"
+            - "!${base-path}/internal/explain/history/benchmark_test.go"
+            - "${base-path}/internal/rules/invariant/**"
+            - "${base-path}/internal/rules/kubelet/**"
+            - "${base-path}/internal/explain/plan/**"
+            - "${base-path}/internal/rules/rollout/**"
+            - "${base-path}/internal/explain/why/**"
+            - "${base-path}/internal/group/window/**"
+            - "${base-path}/internal/rules/packing/**"
           deny:
             - pkg: github.com/drover-project/drover/services
               desc: services import state and rules, never the other way
@@ -58,13 +58,13 @@ linters:
             - { pkg: github.com/ThreeDotsLabs/watermill, desc: *pure }
             - { pkg: github.com/redis, desc: *pure }
             - { pkg: k8s.io/client-go, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/eventlog, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/store/eventlog, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/kube$, desc: *pure }
             - { pkg: github.com/drover-project/drover/internal/kube/, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/lease, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/loop, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/status, desc: *pure }
-            - { pkg: github.com/drover-project/drover/internal/view, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/engine/lease, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/engine/loop, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/store/status, desc: *pure }
+            - { pkg: github.com/drover-project/drover/internal/engine/view, desc: *pure }
         public:
           files: ["${base-path}/pkg/**", "!$test"]
           deny:

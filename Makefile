@@ -36,13 +36,13 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 # The detector makes a test ten times slower, and has nothing to find in the pure packages.
-CONCURRENT := backup datadir demo dev eventlog history kube lease loop metrics reload serve sim snapshot status view
+CONCURRENT := command/demo command/dev command/serve engine/... explain/history kube platform/metrics platform/reload providers/sim store/backup store/datadir store/eventlog store/status
 race: ## Run the tests of concurrent code with the race detector
 	go test -race $(TESTFLAGS) $(addprefix ./internal/,$(CONCURRENT)) ./pkg/client ./services/...
-	go test -race $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -first-seed 1000 -seeds 20
+	go test -race $(TESTFLAGS) ./internal/testing/simulation -run '^TestSimulation$$' -first-seed 1000 -seeds 20
 
 soak: ## Play 10,000 random stories of edits and faults in virtual time
-	go test -count=1 -timeout=0 $(TESTFLAGS) ./internal/scenario -run '^TestSimulation$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
+	go test -count=1 -timeout=0 $(TESTFLAGS) ./internal/testing/simulation -run '^TestSimulation$$' -seeds $(SEEDS) -first-seed $(FIRST_SEED)
 
 mutations: ## Break one rule at a time, and fail unless the stories notice
 	scripts/check-mutations.sh
@@ -98,7 +98,7 @@ lint-workflows:
 generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	@scripts/install-tools.sh $(GENERATE_TOOLS)
 	$(BUF) generate
-	$(BUF) build -o - | go run ./internal/jsonschema/generate schemas
+	$(BUF) build -o - | go run ./internal/config/jsonschema/generate schemas
 
 dist: ## Build the release archives and their checksums in dist/
 	go run ./scripts/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)

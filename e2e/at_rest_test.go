@@ -14,9 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/invariant"
+	"github.com/drover-project/drover/internal/rules/invariant"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

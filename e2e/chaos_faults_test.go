@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -27,7 +27,7 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/config"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 )
 

@@ -21,10 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/doctor"
+	"github.com/drover-project/drover/internal/command/doctor"
+	"github.com/drover-project/drover/internal/command/serve"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/serve"
 )
 
 // These tests render the chart, and need no cluster. e2e/machines installs it.

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/drover-project/drover/e2e/testbed"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/kube"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
 func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {

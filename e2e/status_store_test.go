@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/status"
-	"github.com/drover-project/drover/internal/status/statustest"
+	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/internal/store/status/statustest"
 )
 
 func openStatusStore(t *testing.T, server *testbed.Server, logID string) status.Store {

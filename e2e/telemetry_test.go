@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/telemetry/telemetrytest"
+	"github.com/drover-project/drover/internal/testing/telemetrytest"
 )
 
 // startTraced starts a service whose spans reach the collector only when it stops.

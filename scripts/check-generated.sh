@@ -8,7 +8,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 buf generate --output "$scratch/wanted"
 mkdir "$scratch/wanted/schemas" "$scratch/present"
-buf build -o - | go run ./internal/jsonschema/generate "$scratch/wanted/schemas"
+buf build -o - | go run ./internal/config/jsonschema/generate "$scratch/wanted/schemas"
 find internal pkg schemas -name '*.pb.go' -o -name '*.connect.go' -o -name '*.schema.json' | tar -cf - -T - | tar -xf - -C "$scratch/present"
 
 if ! (cd "$scratch" && diff -ru present wanted); then

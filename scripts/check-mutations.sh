@@ -21,7 +21,7 @@ mutate() {
 	fi
 	printf '%s\n' "${source%%"$rule"*}$broken${source#*"$rule"}" >"$scratch/mutant.go"
 	printf '{"Replace": {"%s": "%s"}}\n' "$file" "$scratch/mutant.go" >"$scratch/overlay.json"
-	if TMPDIR=$scratch go test -overlay "$scratch/overlay.json" -vet=off -count=1 -failfast -run "^$test\$" ./internal/scenario >"$scratch/output" 2>&1; then
+	if TMPDIR=$scratch go test -overlay "$scratch/overlay.json" -vet=off -count=1 -failfast -run "^$test\$" ./internal/testing/simulation >"$scratch/output" 2>&1; then
 		echo "$name: $test passes with \"$broken\" in $file" >&2
 		exit 1
 	fi
@@ -34,10 +34,10 @@ mutate() {
 }
 
 # The complaints are those of the checks from outside, which don't rest on the log's counts.
-mutate surge internal/rollout/request.go \
+mutate surge internal/rules/rollout/request.go \
 	'b.target + b.maxSurge -' 'b.target + b.maxSurge + 1 -' \
 	TestSimulation 'surge at the provider'
-mutate availability internal/rollout/budget.go \
+mutate availability internal/rules/rollout/budget.go \
 	'>= b.inService-b.maxUnavailable' '>= b.inService-b.maxUnavailable-1' \
 	TestSimulation 'availability in the cluster'
 mutate adoption services/provisioner/settle.go \

@@ -5,15 +5,15 @@ import (
 	"os"
 	"runtime/debug"
 
-	"github.com/drover-project/drover/internal/admin"
-	"github.com/drover-project/drover/internal/cli"
-	"github.com/drover-project/drover/internal/compose"
-	"github.com/drover-project/drover/internal/demo"
-	"github.com/drover-project/drover/internal/dev"
-	"github.com/drover-project/drover/internal/doctor"
-	"github.com/drover-project/drover/internal/health"
-	"github.com/drover-project/drover/internal/onboard"
-	"github.com/drover-project/drover/internal/serve"
+	"github.com/drover-project/drover/internal/command/admin"
+	"github.com/drover-project/drover/internal/command/cli"
+	"github.com/drover-project/drover/internal/command/compose"
+	"github.com/drover-project/drover/internal/command/demo"
+	"github.com/drover-project/drover/internal/command/dev"
+	"github.com/drover-project/drover/internal/command/doctor"
+	"github.com/drover-project/drover/internal/command/health"
+	"github.com/drover-project/drover/internal/command/onboard"
+	"github.com/drover-project/drover/internal/command/serve"
 )
 
 // version is set in a release, by -ldflags='-X main.version=v1.2.3'. Other builds report the module's version.

@@ -14,9 +14,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/group/grouptest"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/serve"
+	"github.com/drover-project/drover/internal/command/serve"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

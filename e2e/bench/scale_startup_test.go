@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/snapshot"
+	"github.com/drover-project/drover/internal/engine/snapshot"
 )
 
 // BenchmarkScaleStartUp times an api until /readyz, with ten thousand commits of history and with a million. In both,

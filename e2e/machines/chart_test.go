@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/serve"
+	"github.com/drover-project/drover/internal/command/serve"
 )
 
 // release is the chart, installed as "drover" in a namespace with the installation's name.

@@ -18,9 +18,9 @@ import (
 	"github.com/testcontainers/testcontainers-go/wait"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/eventlog/logtest"
-	"github.com/drover-project/drover/internal/status"
-	"github.com/drover-project/drover/internal/status/statustest"
+	"github.com/drover-project/drover/internal/store/eventlog/logtest"
+	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/internal/store/status/statustest"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/natsembed/natstest"
 	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/testing/natstest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/pkg/provider/providertest"

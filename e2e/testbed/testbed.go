@@ -15,7 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/freeport"
+	"github.com/drover-project/drover/internal/testing/freeport"
 )
 
 const (

@@ -10,11 +10,11 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/natsembed/natstest"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/testing/natstest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

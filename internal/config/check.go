@@ -11,10 +11,10 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/drover-project/drover/internal/admission"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/config/protofile"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/rules/admission"
 )
 
 const (

@@ -1,6 +1,6 @@
 package config
 
-import configv1 "github.com/drover-project/drover/internal/config/v1"
+import configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 
 // access checks the tokens, certificates, credentials and limits.
 func (c *checker) access(config *configv1.Config) {

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/drover-project/drover/internal/catalog"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"strings"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
 var dockerNetwork = shape{regexp.MustCompile(`^[a-zA-Z0-9][\w.-]*$`), "a name that `docker network ls` lists"}

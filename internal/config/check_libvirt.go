@@ -3,7 +3,7 @@ package config
 import (
 	"regexp"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/providers/libvirt"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
 var (

@@ -4,8 +4,8 @@ import (
 	"net/netip"
 	"net/url"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/kubelet"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/rules/kubelet"
 )
 
 // provider checks the cluster at this path for what its kind of provider needs.

@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/drover-project/drover/internal/catalog"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
 // maxHosts keeps a pool's claims within one NATS message.

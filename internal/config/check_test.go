@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/catalog"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/config/protofile"
+	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/config/protofile"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
 // Load reads and checks a configuration, makes its paths absolute and fills in its defaults.

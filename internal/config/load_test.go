@@ -14,10 +14,10 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	"github.com/drover-project/drover/internal/catalog"
 	"github.com/drover-project/drover/internal/config"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/config/protofile"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
 // Lines added to minimal, with two spaces before them, belong to its cluster.

@@ -12,8 +12,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/protofile"
+	"github.com/drover-project/drover/internal/config/protofile"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
 func manual(t *testing.T) string {

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/window"
+	"github.com/drover-project/drover/internal/group/window"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

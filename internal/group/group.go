@@ -6,7 +6,7 @@ package group
 import (
 	"time"
 
-	"github.com/drover-project/drover/internal/window"
+	"github.com/drover-project/drover/internal/group/window"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rules/packing"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rules/packing"
 )
 
 // Scheduling has the caches of what decides, beside the Nodes, where a pod can run.

@@ -10,9 +10,9 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/kubelet"
-	"github.com/drover-project/drover/internal/tlsfiles"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/rules/kubelet"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

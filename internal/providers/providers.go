@@ -6,13 +6,13 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/docker"
 	"github.com/drover-project/drover/internal/providers/libvirt"
 	"github.com/drover-project/drover/internal/providers/nebius"
+	"github.com/drover-project/drover/internal/providers/sim"
 	"github.com/drover-project/drover/internal/providers/ssh"
-	"github.com/drover-project/drover/internal/sim"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/drover-project/drover/internal/spans"
+	"github.com/drover-project/drover/internal/platform/spans"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

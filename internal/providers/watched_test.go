@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/drover-project/drover/internal/platform/spans"
 	"github.com/drover-project/drover/internal/providers"
-	"github.com/drover-project/drover/internal/spans"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

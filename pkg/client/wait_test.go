@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/drover-project/drover/internal/dev"
+	"github.com/drover-project/drover/internal/command/dev"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/pkg/client"

@@ -19,9 +19,9 @@ import (
 	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
-	"github.com/drover-project/drover/internal/access"
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/platform/access"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

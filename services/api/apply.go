@@ -9,9 +9,9 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/drover-project/drover/internal/admission"
+	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -9,9 +9,9 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/admission"
-	"github.com/drover-project/drover/internal/secrets"
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/rules/admission"
+	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
 )
 
 // follower collects the latest entry of each group that changes. It never makes the view wait, however slow its reader.

@@ -13,8 +13,8 @@ import (
 	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
-	"github.com/drover-project/drover/internal/access"
-	"github.com/drover-project/drover/internal/dashboard"
+	"github.com/drover-project/drover/internal/platform/access"
+	"github.com/drover-project/drover/services/api/dashboard"
 )
 
 type callerKey struct{}

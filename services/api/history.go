@@ -8,8 +8,8 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/history"
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/history"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
-	"github.com/drover-project/drover/internal/access"
+	"github.com/drover-project/drover/internal/platform/access"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 	"connectrpc.com/connect"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/drover-project/drover/internal/admission"
-	"github.com/drover-project/drover/internal/catalog"
+	"github.com/drover-project/drover/internal/rules/admission"
+	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -26,7 +26,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/drover-project/drover/internal/dev"
+	"github.com/drover-project/drover/internal/command/dev"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

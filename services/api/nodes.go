@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

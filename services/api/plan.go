@@ -6,8 +6,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/explain/plan"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/plan"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -3,8 +3,8 @@ package api
 import (
 	"context"
 
-	"github.com/drover-project/drover/internal/plan"
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/plan"
 )
 
 // A plan reads a group's latest commits, and goes further back only if those lack a step of a node's life.

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

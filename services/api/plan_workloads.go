@@ -16,9 +16,9 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-project/drover/internal/explain/plan"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/plan"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/store/status"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -6,10 +6,10 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
-	"github.com/drover-project/drover/internal/sim"
+	"github.com/drover-project/drover/internal/providers/sim"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -10,8 +10,8 @@ import (
 	"connectrpc.com/connect"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/admission"
-	"github.com/drover-project/drover/internal/sim"
+	"github.com/drover-project/drover/internal/providers/sim"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/drover-project/drover/internal/spans"
+	"github.com/drover-project/drover/internal/platform/spans"
 )
 
 // startSpan begins a change's trace, or goes on with the caller's. otelconnect would do that too, but exports the

@@ -7,10 +7,10 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/admission"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/resetmask"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/services/api/resetmask"
 )
 
 const resetMaskHeader = "X-ResetMask"

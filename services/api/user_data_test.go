@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/secrets"
+	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

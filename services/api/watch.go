@@ -6,7 +6,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/drover-project/drover/internal/view"
+	"github.com/drover-project/drover/internal/engine/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

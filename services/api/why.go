@@ -10,9 +10,9 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/view"
-	"github.com/drover-project/drover/internal/why"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

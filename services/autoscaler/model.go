@@ -9,8 +9,8 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/packing"
-	"github.com/drover-project/drover/internal/rollout"
+	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

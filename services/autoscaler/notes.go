@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rules/packing"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	"github.com/drover-project/drover/internal/engine/loop"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/loop"
 )
 
 const (

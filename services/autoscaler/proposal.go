@@ -6,9 +6,9 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/loop"
-	"github.com/drover-project/drover/internal/rollout"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rules/packing"
 )
 
 type caches struct {

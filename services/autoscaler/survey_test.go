@@ -15,9 +15,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/group/grouptest"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/seeded"
+	"github.com/drover-project/drover/internal/testing/grouptest"
+	"github.com/drover-project/drover/internal/testing/seeded"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

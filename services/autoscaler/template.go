@@ -11,7 +11,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/kubelet"
+	"github.com/drover-project/drover/internal/rules/kubelet"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/loop"
-	"github.com/drover-project/drover/internal/packing"
+	"github.com/drover-project/drover/internal/rules/packing"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/secrets"
+	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

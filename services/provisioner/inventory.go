@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

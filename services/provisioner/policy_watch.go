@@ -6,7 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/drover-project/drover/internal/retry"
+	"github.com/drover-project/drover/internal/platform/retry"
 )
 
 // policyWatch counts the changes of each group's tenancy policy. It is opened apart from the other inputs, so that

@@ -5,8 +5,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -6,9 +6,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/loop"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/loop"
-	"github.com/drover-project/drover/internal/rollout"
+	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/drover-project/drover/internal/loop"
-	"github.com/drover-project/drover/internal/retry"
-	"github.com/drover-project/drover/internal/status"
+	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/platform/retry"
+	"github.com/drover-project/drover/internal/store/status"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
-	"github.com/drover-project/drover/internal/seeded"
+	"github.com/drover-project/drover/internal/testing/seeded"
 )
 
 // The cluster keeps running totals. This test counts everything again after each of a series of random steps.

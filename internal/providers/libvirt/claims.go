@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
 const (

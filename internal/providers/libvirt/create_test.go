@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

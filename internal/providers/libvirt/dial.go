@@ -13,8 +13,8 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/drover-project/drover/internal/platform/tlsfiles"
 	sshprovider "github.com/drover-project/drover/internal/providers/ssh"
-	"github.com/drover-project/drover/internal/tlsfiles"
 )
 
 // dial returns a connection to the daemon that lasts until ctx ends. It reads keys and certificates each time, so that

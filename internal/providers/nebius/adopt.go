@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

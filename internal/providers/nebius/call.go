@@ -10,7 +10,7 @@ import (
 	"connectrpc.com/connect"
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"github.com/drover-project/drover/internal/nebius/compute/v1/computev1connect"
+	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

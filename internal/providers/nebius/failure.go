@@ -8,7 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 
-	commonv1 "github.com/drover-project/drover/internal/nebius/common/v1"
+	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

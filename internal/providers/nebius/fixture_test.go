@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

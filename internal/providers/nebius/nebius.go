@@ -11,10 +11,10 @@ import (
 
 	"connectrpc.com/connect"
 
-	configv1 "github.com/drover-project/drover/internal/config/v1"
-	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
-	"github.com/drover-project/drover/internal/nebius/compute/v1/computev1connect"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	commonv1 "github.com/drover-project/drover/internal/nebius/common/v1"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"

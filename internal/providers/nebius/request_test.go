@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
 // ExportClaims hands over each pool's claims as they are stored. It creates nothing.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/drover-project/drover/internal/eventlog"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/pkg/provider"
 )
 

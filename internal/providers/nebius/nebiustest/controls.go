@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 )
 
 // Fault is what goes wrong with one call. The zero value lets it pass.

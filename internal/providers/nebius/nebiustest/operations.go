@@ -8,8 +8,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -17,9 +17,9 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/nebius/compute/v1"
-	"github.com/drover-project/drover/internal/nebius/compute/v1/computev1connect"
+	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
+	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 

@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"strings"
+
+	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/pkg/client"
+)
+
+func (c *call) connect() error {
+	c.server = cmp.Or(c.server, os.Getenv(serverVariable), defaultServer)
+	transport := &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: dialTimeout}).DialContext,
+		TLSHandshakeTimeout: dialTimeout,
+		ForceAttemptHTTP2:   true,
+	}
+	if c.caFile != "" && strings.HasPrefix(strings.ToLower(c.server), "http://") {
+		return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", c.server)
+	}
+	if file := cmp.Or(c.caFile, os.Getenv(caVariable)); file != "" {
+		authorities, err := tlsfiles.Authorities(file)
+		if err != nil {
+			return err
+		}
+		transport.TLSClientConfig = &tls.Config{RootCAs: authorities}
+		// Whoever names an authority means TLS, and must not have the token sent in the clear.
+		if !strings.Contains(c.server, "://") {
+			c.server = "https://" + c.server
+		}
+	}
+	token, err := c.token()
+	if err == nil {
+		c.Client, err = client.New(c.server, client.WithHTTPClient(&http.Client{Transport: transport}), client.WithToken(token))
+	}
+	return err
+}
+
+func (c *call) token() (string, error) {
+	source, text := tokenVariable, os.Getenv(tokenVariable)
+	if c.tokenFile != "" {
+		data, err := os.ReadFile(c.tokenFile)
+		if err != nil {
+			return "", err
+		}
+		source, text = c.tokenFile, strings.TrimPrefix(string(data), "\ufeff")
+	}
+	if len(strings.Fields(text)) > 1 {
+		return "", fmt.Errorf("%s holds more than a token; keep only the word that `drover token create` printed", source)
+	}
+	return strings.TrimSpace(text), nil
+}

@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/genproto/googleapis/rpc/code"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const describedNodes = 20
+
+func describeCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "describe NAME",
+		Short: "Show how a group is doing, what holds it and what to do",
+		Long: `Show one page about a group: its state, what holds it, its last change, its
+machines, strategy and policies, the nodes that most need a look, and its recent
+events.`,
+		Example: "  drover describe training",
+		Args:    Takes(1, 1),
+	})
+	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+		if c.format != formatTable {
+			return c.showGroup(g)
+		}
+		revisions, err := c.NodeGroups.ListRevisions(ctx, &v1.RolloutRequest{Id: idOf(g)})
+		if err != nil {
+			return err
+		}
+		nodes, err := c.NodeGroups.ListNodes(ctx, &v1.ListNodesRequest{Id: idOf(g)})
+		if err != nil {
+			return err
+		}
+		c.describeState(g, word(g.GetStatus().GetState()))
+		for _, r := range revisions.GetItems() {
+			if r.GetCurrent() {
+				c.describeTemplate(g.GetSpec().GetTemplate(), r.GetRevision())
+			}
+		}
+		c.describeStrategy(g)
+		c.describePolicies(g)
+		c.describeNodes(g, nodes.GetItems(), describedNodes)
+		c.describeEvents(g)
+		return nil
+	})
+}
+
+func (c *call) describeState(g *v1.NodeGroup, state string) {
+	metadata, status := g.GetMetadata(), g.GetStatus()
+	nodes := fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
+		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
+	if spares := status.GetHeldBackNodeCount(); spares > 0 {
+		nodes += fmt.Sprintf(", %d held back", spares)
+	}
+	c.printFields("", "", []field{
+		{"Name", metadata.GetName()},
+		{"Cluster", metadata.GetParentId()},
+		{"ID", metadata.GetId()},
+		{"Description", g.GetSpec().GetDescription()},
+		{"Labels", pairs(metadata.GetLabels())},
+		{"Adopts", pairs(g.GetSpec().GetAdopt().GetNodeSelector())},
+		{"Created", c.clock.When(metadata.GetCreatedAt())},
+		{"State", state},
+		{"Rollout", rolloutWord(status)},
+		{"Nodes", nodes},
+		{"Version", status.GetVersion()},
+		{"Last change", c.describeOperation(status.GetOperation())},
+	})
+	c.heading("Waiting for")
+	waits := c.clock.Waits(waitsOf(g, c.clock.Now()))
+	if len(waits) == 0 {
+		waits = []string{indent + "nothing"}
+	}
+	c.printLines(waits)
+}
+
+func (c *call) describeOperation(op *v1.Operation) string {
+	if op == nil {
+		return ""
+	}
+	work := op.GetProgressTracker().GetWorkDone()
+	outcome := fmt.Sprintf("%d of %d done", work.GetDoneTickCount(), work.GetTotalTickCount())
+	if op.GetStatus() != nil {
+		outcome = "failed"
+		if op.GetStatus().GetCode() == int32(code.Code_OK) {
+			outcome = "finished"
+		}
+	}
+	return fmt.Sprintf("%s, by %s %s ago (%s)", op.GetDescription(), op.GetCreatedBy(), c.clock.Age(op.GetCreatedAt()), outcome)
+}
+
+func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision) {
+	t := revision.GetResolved()
+	machine := t.GetResources().GetPlatform() + " " + revision.GetPreset().GetName()
+	if t.GetPreemptible() != nil {
+		machine += ", preemptible"
+	}
+	var filesystems []string
+	for _, f := range t.GetFilesystems() {
+		filesystems = append(filesystems, fmt.Sprintf("%s as %s (%s)", f.GetExistingFilesystem().GetId(), f.GetMountTag(), f.GetAttachMode()))
+	}
+	labels, dropped := group.NodeLabels(written), maps.Clone(written.GetMetadata().GetLabels())
+	maps.DeleteFunc(dropped, func(key, _ string) bool {
+		_, kept := labels[key]
+		return kept
+	})
+	var kubelet string
+	if t.GetKubelet() != nil {
+		text, _ := json.Marshal(t.GetKubelet().AsMap())
+		kubelet = string(text)
+	}
+	c.printFields(fmt.Sprintf("Template (revision %d)", revision.GetNumber()), indent, []field{
+		{"Machine", machine},
+		{"Zone", revision.GetZone()},
+		{"Image", group.ImageVersion(revision.GetImage()) + ", " + revision.GetImage().GetOs()},
+		{"GPU drivers", revision.GetImage().GetDriversPreset()},
+		{"GPU cluster", t.GetGpuCluster().GetId()},
+		{"Filesystems", strings.Join(filesystems, ", ")},
+		{"Labels", pairs(labels)},
+		{"Not on nodes", pairs(dropped)},
+		{"Kubelet", kubelet},
+		{"Taints", taints(written.GetTaints())},
+		{"Startup taints", taints(t.GetStartupTaints())},
+		{"Ready resources", strings.Join(group.ReadyResources(t), ", ")},
+	})
+}
+
+func taints(all []*v1.NodeTaint) string {
+	spelt := make([]string, len(all))
+	for i, taint := range all {
+		spelt[i] = strings.TrimSuffix(taint.GetKey()+"="+taint.GetValue(), "=") + ":" + word(taint.GetEffect())
+	}
+	return strings.Join(spelt, ", ")
+}
+
+func (c *call) describeStrategy(g *v1.NodeGroup) {
+	s := g.GetStatus().GetStrategy()
+	drain := "no limit"
+	if limit := s.GetDrainTimeout().AsDuration(); limit > 0 {
+		drain = fmt.Sprintf("%s, then %s", screen.Duration(limit), s.GetOnDrainTimeout())
+	}
+	c.printFields("Strategy", indent, []field{
+		{"max_surge", percentOrCount(s.GetMaxSurge())},
+		{"max_unavailable", percentOrCount(s.GetMaxUnavailable())},
+		{"drain_timeout", drain},
+		{"startup_timeout", screen.Duration(s.GetStartupTimeout().AsDuration())},
+		{"min_ready", screen.Duration(s.GetMinReady().AsDuration())},
+		{"on_failure", s.GetOnFailure().String()},
+		{"metadata_updates", s.GetMetadataUpdates().String()},
+		{"deletion_policy", g.GetSpec().GetDeletionPolicy().String()},
+	})
+}
+
+func percentOrCount(value *v1.PercentOrCount) string {
+	if percent, ok := value.GetValue().(*v1.PercentOrCount_Percent); ok {
+		return fmt.Sprintf("%d%%", percent.Percent)
+	}
+	return fmt.Sprint(value.GetCount())
+}
+
+func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node, most int) {
+	if len(nodes) == 0 {
+		return
+	}
+	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(concern(b), concern(a)) })
+	c.heading("Nodes")
+	c.printNodes(indent, nodes[:min(len(nodes), most)])
+	if more := len(nodes) - most; more > 0 {
+		c.stdout.Linef("%sand %d more, which %s lists", indent, more, c.commandFor("nodes", nameOf(g)))
+	}
+}
+
+// concern ranks nodes by how much they need a look.
+func concern(n *v1.Node) int {
+	switch phase := n.GetPhase(); {
+	case phase == v1.Node_LOST || phase == v1.Node_NOT_READY || phase == v1.Node_UNHEALTHY:
+		return 4
+	case phase == v1.Node_DRAINING || phase == v1.Node_RESTARTING:
+		return 3
+	case phase != v1.Node_READY && phase != v1.Node_HELD_BACK:
+		return 2
+	case n.GetOutdated() || phase == v1.Node_HELD_BACK:
+		return 1
+	default:
+		return 0
+	}
+}
+
+func (c *call) describeEvents(g *v1.NodeGroup) {
+	table := c.section("Events", "LEVEL", "CODE", "AGE", "MESSAGE")
+	for _, event := range g.GetStatus().GetEvents() {
+		last := event.GetLastOccurrence()
+		age := c.clock.Age(last.GetOccurredAt())
+		if count := event.GetOccurrenceCount(); count > 1 {
+			age += fmt.Sprintf(" (x%d over %s)", count, c.clock.Age(event.GetFirstOccurredAt()))
+		}
+		table.Row(last.GetLevel(), last.GetCode(), age, last.GetMessage())
+	}
+	table.Flush()
+	c.stdout.Linef("%s%s has the whole history.", indent, c.commandFor("events", nameOf(g)))
+}

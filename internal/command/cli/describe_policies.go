@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/group/window"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// clusterTimeout stands for a timeout that is in the cluster's configuration, which a client can't read.
+const clusterTimeout time.Duration = -1
+
+func repairRules(g *v1.NodeGroup) []group.RepairRule {
+	return group.RepairRules(g.GetSpec(), clusterTimeout, clusterTimeout)
+}
+
+// describePolicies shows what Drover does to a group unasked.
+func (c *call) describePolicies(g *v1.NodeGroup) {
+	// The defaults are the rules' own, which need no more of a group than its spec.
+	rules := &group.Group{Spec: g.GetSpec()}
+	c.describeAutoscaling(rules)
+	c.describeRepair(g)
+	c.describeMaintenance(g)
+	if tenancy := rules.Tenancy(); tenancy.Project != "" {
+		c.printFields("Tenancy", indent, []field{
+			{"project", tenancy.Project},
+			{"share_type", g.GetSpec().GetShareSettings().GetShareType().String()},
+			{"Open to", cmp.Or(strings.Join(tenancy.Namespaces, ", "), "any namespace whose pods tolerate the project's taint")},
+		})
+	}
+}
+
+func (c *call) describeAutoscaling(g *group.Group) {
+	a := g.Spec.GetAutoscaling()
+	if a == nil {
+		return
+	}
+	scaleIn := "never"
+	if a.GetMode() == v1.NodeGroupAutoscalingSpec_ON {
+		scaleIn = fmt.Sprintf("a node under %.0f%% requested for %s", 100*g.ScaleInThreshold(), screen.Duration(g.ScaleInDelay()))
+	}
+	c.printFields("Autoscaling", indent, []field{
+		{"Size", fmt.Sprintf("%d to %d", a.GetMinNodeCount(), a.GetMaxNodeCount())},
+		{"mode", a.GetMode().String()},
+		{"spare_node_count", fmt.Sprint(a.GetSpareNodeCount())},
+		{"priority", fmt.Sprint(a.GetPriority())},
+		{"Scales in", scaleIn},
+	})
+}
+
+func (c *call) describeRepair(g *v1.NodeGroup) {
+	var fields []field
+	for _, rule := range repairRules(g) {
+		after := screen.Duration(rule.Timeout)
+		if rule.Timeout == clusterTimeout {
+			after = "the cluster's timeout (by default 15m)"
+			if rule.Status == v1.NodeAutoRepairCondition_FALSE {
+				after = "the cluster's timeout (by default 5m)"
+			}
+		}
+		fields = append(fields, field{rule.Type + "=" + word(rule.Status), fmt.Sprintf("%s after %s", rule.Action, after)})
+	}
+	if len(fields) == 0 {
+		fields = append(fields, field{"Rules", "none, so only a lost machine or a deleted Node is replaced"})
+	}
+	if limit := g.GetSpec().GetAutoRepair().GetDrainTimeout(); limit.AsDuration() > 0 {
+		fields = append(fields, field{"drain_timeout", screen.Duration(limit.AsDuration())})
+	} else if limit != nil {
+		fields = append(fields, field{"drain_timeout", "no limit"})
+	}
+	c.printFields("Repair", indent, fields)
+}
+
+var intervalEffects = map[v1.Maintenance_Interval]string{
+	v1.Maintenance_AS_NEEDED: "AS_NEEDED (takes each new image)",
+	v1.Maintenance_RECURRENT: "RECURRENT (takes new images, by default at most once in 28 days)",
+}
+
+func (c *call) describeMaintenance(g *v1.NodeGroup) {
+	m := g.GetSpec().GetMaintenance()
+	if m == nil {
+		return
+	}
+	fields := []field{
+		{"policy", fmt.Sprintf("%s (a node is %s)", m.GetPolicy(), maintenanceEffects[m.GetPolicy()])},
+		{"interval", intervalEffects[m.GetInterval()]},
+	}
+	c.printFields("Maintenance", indent, append(fields, windowFields(m.GetWindow(), c.clock)...))
+}
+
+func windowFields(written *v1.MaintenanceWindow, clock screen.Clock) []field {
+	if written == nil {
+		return nil
+	}
+	var exclusions []string
+	for _, e := range written.GetExclusions() {
+		exclusions = append(exclusions, strings.TrimSuffix(e.GetStart()+" to "+e.GetEnd(), " to "))
+	}
+	fields := []field{
+		{"window", fmt.Sprintf("%s at %s %s, for %s", cmp.Or(strings.Join(written.GetDays(), ", "), "every day"), written.GetStartTime(),
+			cmp.Or(written.GetTimeZone(), "UTC"), screen.Duration(group.OrDefault(written.GetDuration(), window.DefaultDuration)))},
+		{"exclusions", strings.Join(exclusions, ", ")},
+	}
+	// A newer server may know a zone that this client doesn't.
+	understood := true
+	w := window.Parse(written, func(string, string, ...any) { understood = false })
+	if !understood {
+		return fields
+	}
+	now := clock.Now()
+	if opens := w.NextOpen(now); opens.After(now) {
+		return append(fields, field{"Now", "closed until " + clock.Moment(opens)})
+	}
+	if closes := w.MayClose(now); w.NextOpen(closes).After(closes) {
+		return append(fields, field{"Now", "open until " + clock.Moment(closes)})
+	}
+	return append(fields, field{"Now", "open"})
+}

@@ -1,0 +1,173 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/config/protofile"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func getCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "get [NAME]",
+		Short: "List groups, or show one",
+		Long: `List a cluster's groups, or show one.
+
+What -o yaml or -o json prints can be edited and given to "drover apply".`,
+		Example: `  drover get
+  drover get --watch
+  drover get training -o yaml > training.yaml`,
+		Args: Takes(0, 1),
+	})
+	watch := c.cmd.Flags().BoolP("watch", "w", false, "keep printing a group each time that it changes")
+	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
+	return c.runs(func(ctx context.Context, args []string) error {
+		if len(args) == 0 {
+			if *watch {
+				return c.watch(ctx, &v1.WatchRequest{ParentId: c.cluster})
+			}
+			return c.list(ctx)
+		}
+		g, err := c.group(ctx, args[0])
+		switch {
+		case err != nil:
+			return err
+		case *watch:
+			return c.watch(ctx, &v1.WatchRequest{Id: idOf(g)})
+		default:
+			return c.showGroup(g)
+		}
+	})
+}
+
+func (c *call) groups(ctx context.Context) ([]*v1.NodeGroup, error) {
+	var groups []*v1.NodeGroup
+	for g, err := range c.Groups(ctx, c.cluster) {
+		if err != nil {
+			return nil, err
+		}
+		groups = append(groups, g)
+	}
+	return groups, nil
+}
+
+func (c *call) list(ctx context.Context) error {
+	groups, err := c.groups(ctx)
+	if err != nil {
+		return err
+	}
+	if c.format == formatTable && len(groups) == 0 {
+		c.stderr.Linef("There are no groups. Create one with %s.", c.commandFor("apply -f FILE"))
+		return nil
+	}
+	if c.format == formatJSON {
+		return c.showItems(groups)
+	}
+	return c.showGroups(&v1.ListNodeGroupsResponse{Items: groups}, groups...)
+}
+
+// showItems prints a whole list, which has no use for the API's page token.
+func (c *call) showItems(groups []*v1.NodeGroup) error {
+	items := make([][]byte, len(groups))
+	for i, g := range groups {
+		var err error
+		if items[i], err = toJSON(g); err != nil {
+			return err
+		}
+	}
+	return c.printData(fmt.Appendf(nil, `{"items":[%s]}`, bytes.Join(items, []byte(","))), false)
+}
+
+func (c *call) showGroup(g *v1.NodeGroup) error { return c.showGroups(g, g) }
+
+// showGroups prints message, which holds these groups. Its YAML is in the style of a file that a person keeps.
+func (c *call) showGroups(message proto.Message, groups ...*v1.NodeGroup) error {
+	if c.format == formatYAML {
+		data, err := protofile.Marshal(message, protofile.ShowZeroCounts())
+		c.stdout.Raw(escapeQuoted(string(data)))
+		return err
+	}
+	return c.show(message, func() {
+		table := c.stdout.Table(groupColumns...)
+		for _, g := range groups {
+			table.Row(append(groupRow(g, false), c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+		}
+		table.Flush()
+	})
+}
+
+var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDATED", "ROLLOUT", "VERSION", "AGE", "NOTES"}
+
+// groupRow has all columns before the age.
+func groupRow(g *v1.NodeGroup, deleted bool) []any {
+	s := g.GetStatus()
+	state := word(s.GetState())
+	if deleted {
+		state = "Deleted"
+	}
+	return []any{nameOf(g), state, s.GetTargetNodeCount(), s.GetNodeCount(), s.GetReadyNodeCount(), s.GetOutdatedNodeCount(), rolloutWord(s), s.GetVersion()}
+}
+
+func rolloutWord(status *v1.NodeGroupStatus) string {
+	switch {
+	case status.GetHalt() != nil:
+		return "Halted"
+	case status.GetPaused():
+		return "Paused"
+	case waitsForWindow(status):
+		return "Scheduled"
+	case status.GetReconciling():
+		return "InProgress"
+	default:
+		return "Complete"
+	}
+}
+
+func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
+	stream, err := c.NodeGroups.Watch(ctx, request)
+	if err != nil {
+		return c.streamEnded(false, err)
+	}
+	defer stream.Close()
+
+	table := c.stdout.Table(groupColumns...)
+	for column, widest := range []string{"a-typical-name", "Provisioning", 6: "InProgress", "1.33.10-nebius-node.10"} {
+		table.Reserve(column, len(widest))
+	}
+	shown, begun := map[string]string{}, false
+	for stream.Receive() {
+		begun = true
+		g, deleted := stream.Msg().GetNodeGroup(), stream.Msg().GetDeleted()
+		row := groupRow(g, deleted)
+		if c.format != formatTable {
+			err = c.showWatched(g, deleted)
+		} else if text := fmt.Sprintln(row, notesOn(g)); shown[idOf(g)] != text {
+			shown[idOf(g)] = text
+			table.Row(append(row, c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+			table.Flush()
+		}
+		if err != nil || deleted && request.GetId() != "" {
+			return err
+		}
+	}
+	return c.streamEnded(begun, cmp.Or(stream.Err(), errors.New("the server ended the watch")))
+}
+
+// showWatched prints a group of a stream as `get` would, and marks its last state with one more field.
+func (c *call) showWatched(g *v1.NodeGroup, deleted bool) error {
+	data, err := toJSON(g)
+	if err != nil {
+		return err
+	}
+	if deleted {
+		data = append([]byte(`{"deleted":true,`), data[1:]...)
+	}
+	return c.printData(data, true)
+}

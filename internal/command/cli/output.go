@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+)
+
+// format is the value of --output.
+type format string
+
+const (
+	formatTable format = "table"
+	formatJSON  format = "json"
+	formatYAML  format = "yaml"
+)
+
+var formats = []string{string(formatTable), string(formatJSON), string(formatYAML)}
+
+func (f *format) String() string { return string(*f) }
+func (f *format) Type() string   { return "format" }
+
+func (f *format) Set(value string) error {
+	if !slices.Contains(formats, value) {
+		return errors.New("use table, json or yaml")
+	}
+	*f = format(value)
+	return nil
+}
+
+// show prints message in the chosen format. For a table it calls table instead.
+func (c *call) show(message proto.Message, table func()) error {
+	if c.format == formatTable {
+		table()
+		return nil
+	}
+	data, err := toJSON(message)
+	if err != nil {
+		return err
+	}
+	return c.printData(data, false)
+}
+
+// showItem prints one item of a stream: a line of JSON, or a YAML document.
+func (c *call) showItem(message proto.Message) error {
+	data, err := toJSON(message)
+	if err != nil {
+		return err
+	}
+	return c.printData(data, true)
+}
+
+// printData prints JSON in the chosen format, as a whole output or as one item of a stream.
+func (c *call) printData(data []byte, item bool) error {
+	var text bytes.Buffer
+	var err error
+	switch {
+	case c.format == formatYAML:
+		if item {
+			text.WriteString("---\n")
+		}
+		err = writeYAML(&text, data)
+	case item:
+		err = json.Compact(&text, data)
+	default:
+		err = json.Indent(&text, data, "", "  ")
+	}
+	if err != nil {
+		return err
+	}
+	c.stdout.Raw(escapeQuoted(strings.TrimSuffix(text.String(), "\n")) + "\n")
+	return c.stdout.Err()
+}
+
+// writeYAML turns JSON into block style, and keeps its order.
+func writeYAML(out io.Writer, data []byte) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(escapeQuoted(string(data))), &document); err != nil {
+		return err
+	}
+	unquote(&document)
+	encoder := yaml.NewEncoder(out)
+	encoder.SetIndent(2)
+	return errors.Join(encoder.Encode(&document), encoder.Close())
+}
+
+var (
+	plainWord = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
+	// Tools that follow YAML 1.1 take these for booleans.
+	oldBoolean = regexp.MustCompile(`^(?i:y|n|yes|no|on|off)$`)
+)
+
+func unquote(node *yaml.Node) {
+	if node.Kind != yaml.ScalarNode || plainWord.MatchString(node.Value) && !oldBoolean.MatchString(node.Value) {
+		node.Style = 0
+	}
+	for _, child := range node.Content {
+		unquote(child)
+	}
+}
+
+func toJSON(message proto.Message) ([]byte, error) {
+	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
+}
+
+// escapeQuoted spells out the characters that would steer a terminal, in JSON or YAML that has them only in double quotes.
+// It does the same to the two that YAML forbids.
+func escapeQuoted(text string) string {
+	var escaped strings.Builder
+	for _, r := range text {
+		if r != '\n' && screen.Steers(r) || r == '\ufffe' || r == '\uffff' {
+			fmt.Fprintf(&escaped, `\u%04x`, r)
+		} else {
+			escaped.WriteRune(r)
+		}
+	}
+	return escaped.String()
+}
+
+// word spells an enum's value as kubectl would: NOT_READY as NotReady.
+func word(value fmt.Stringer) string {
+	parts := strings.Split(strings.ToLower(value.String()), "_")
+	for i, part := range parts {
+		parts[i] = strings.ToUpper(part[:1]) + part[1:]
+	}
+	return strings.Join(parts, "")
+}
+
+func yesNo(yes bool) string {
+	if yes {
+		return "yes"
+	}
+	return "no"
+}
+
+func (c *call) printLines(lines []string) {
+	for _, line := range lines {
+		c.stdout.Linef("%s", line)
+	}
+}

@@ -1,0 +1,240 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// A page shows so many. JSON has the rest.
+const (
+	plannedNodesShown = 12
+	blockersShown     = 8
+	blockedPodsShown  = 2
+)
+
+func (c *call) printPlan(plan *v1.GroupPlan) {
+	change, f := plan.GetChange(), plan.GetForecast()
+	if change.GetOutcome() == v1.ApplyResult_UNCHANGED {
+		c.stdout.Linef("%s is unchanged", change.GetName())
+	} else {
+		c.stdout.Linef("%s would be %s", change.GetName(), strings.ToLower(change.GetOutcome().String()))
+	}
+	c.printChanges(change)
+	c.printAdoption(plan)
+
+	if f.GetOutcome() == v1.Forecast_COMPLETES && workOf(f) == "" && f.GetDuration().AsDuration() == 0 {
+		if len(plan.GetAdoptedNodes()) > 0 {
+			c.heading("What would happen")
+		}
+		c.stdout.Linef("%sno node would be touched", indent)
+	} else {
+		c.printForecast("What would happen", f)
+	}
+	if resumed := plan.GetAfterResume(); resumed != nil {
+		c.printForecast("If it is also resumed now", resumed)
+		f = resumed
+	}
+	c.printBlockers(f, plan.GetKubernetesError())
+	c.printPlannedNodes(f, plan.GetKubernetesError() == "")
+	c.printStepTimes(plan.GetTimes())
+	if len(plan.GetNotes()) > 0 {
+		c.heading("Notes")
+		for _, note := range plan.GetNotes() {
+			c.stdout.Linef("%s%s", indent, note)
+		}
+	}
+}
+
+// printAdoption lists every Node, since a wrong one in the list is what a user has to notice.
+func (c *call) printAdoption(plan *v1.GroupPlan) {
+	if len(plan.GetAdoptedNodes())+len(plan.GetSkippedNodes()) == 0 {
+		return
+	}
+	table := c.section("Nodes that adopt.node_selector matches")
+	for _, name := range plan.GetAdoptedNodes() {
+		table.Row(name, "adopted as it is")
+	}
+	for _, skipped := range plan.GetSkippedNodes() {
+		table.Row(skipped.GetName(), "skipped, because "+skipped.GetReason())
+	}
+	table.Flush()
+}
+
+func (c *call) printForecast(title string, f *v1.Forecast) {
+	var window, basis string
+	if wait := f.GetWindowWait().AsDuration(); wait > 0 {
+		window = "closed for " + roughly(wait) + " of that time"
+	}
+	if f.GetExtrapolated() {
+		basis = "the later nodes are taken at the pace of the first"
+	}
+	target := fmt.Sprintf(", for a target of %d", f.GetTargetNodeCount())
+	c.printFields(title, indent, []field{
+		{"Outcome", outcomeOf(f)},
+		{"Window", window},
+		{"Extrapolated", basis},
+		{"Nodes", workOf(f)},
+		{"Peak", group.Plural(f.GetPeakMachineCount(), "machine") + target},
+		{"Fewest available", group.Plural(f.GetFewestAvailableNodeCount(), "node")},
+	})
+}
+
+func outcomeOf(f *v1.Forecast) string {
+	took := f.GetDuration().AsDuration()
+	after := ""
+	if took > 0 {
+		after = " after about " + roughly(took)
+	}
+	switch outcome := f.GetOutcome(); {
+	case outcome == v1.Forecast_COMPLETES && took == 0:
+		return "done at once"
+	case outcome == v1.Forecast_COMPLETES:
+		return fmt.Sprintf("done in about %s, at %s", roughly(took), clockOf(f.GetEndsAt(), f, true))
+	case outcome == v1.Forecast_WAITS:
+		return "STOPS" + after + ": " + f.GetReason()
+	case outcome == v1.Forecast_HALTS:
+		return "HALTED" + after + ": " + f.GetReason()
+	default:
+		return "unknown: " + f.GetReason()
+	}
+}
+
+func workOf(f *v1.Forecast) string {
+	var parts []string
+	count := func(n int64, what string) {
+		if n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, what))
+		}
+	}
+	count(f.GetReplacedNodeCount(), "replaced")
+	count(f.GetAddedNodeCount(), "added")
+	count(f.GetRemovedNodeCount(), "removed")
+	count(f.GetRelabeledNodeCount(), "relabeled in place")
+	count(f.GetRestartedNodeCount(), "restarted")
+	count(int64(len(f.GetNodes()))-f.GetReplacedNodeCount()-f.GetRemovedNodeCount(), "left to go")
+	return strings.Join(parts, ", ")
+}
+
+var effectLabels = map[v1.Blocker_Effect]string{
+	v1.Blocker_SLOWS: "slows", v1.Blocker_PODS_DELETED: "TIMES OUT", v1.Blocker_HALTS: "HALTS", v1.Blocker_WAITS_FOR_EVER: "BLOCKS",
+}
+
+func (c *call) printBlockers(f *v1.Forecast, unread string) {
+	if len(f.GetNodes()) == 0 && len(f.GetBlockers()) == 0 {
+		return
+	}
+	table := c.section("Pods and budgets")
+	switch {
+	case unread != "":
+		c.stdout.Linef("%sKubernetes can't be read, so this plan knows of nothing that would block: %s", indent, unread)
+	case len(f.GetBlockers()) == 0:
+		c.stdout.Linef("%sNone holds a drain.", indent)
+	}
+	shown := f.GetBlockers()[:min(len(f.GetBlockers()), blockersShown)]
+	for _, b := range shown {
+		pods := strings.Join(b.GetPods()[:min(len(b.GetPods()), blockedPodsShown)], ", ")
+		if more := b.GetPodCount() - blockedPodsShown; more > 0 {
+			pods += fmt.Sprintf(" and %d more", more)
+		}
+		nodes := group.Plural(b.GetNodeCount(), "node")
+		if len(b.GetNodes()) == 1 {
+			nodes = b.GetNodes()[0]
+		}
+		table.Row(effectLabels[b.GetEffect()], b.GetCause())
+		table.Row(" ", "holds "+pods+", on "+nodes)
+		table.Row(" ", b.GetConsequence())
+	}
+	table.Flush()
+	c.printMore(f.GetBlockerCount() - int64(len(shown)))
+}
+
+func (c *call) printPlannedNodes(f *v1.Forecast, podsKnown bool) {
+	if len(f.GetNodes()) == 0 {
+		return
+	}
+	table := c.section("Nodes, in their order", "NAME", "ACTION", "PODS", "DRAIN STARTS", "GONE")
+	shown := f.GetNodes()[:min(len(f.GetNodes()), plannedNodesShown)]
+	for _, n := range shown {
+		pods, gone := "", clockOf(n.GetGoneAt(), f, false)
+		if podsKnown {
+			pods = fmt.Sprint(n.GetPodCount())
+		}
+		if n.GetDrainTimesOut() {
+			gone = cmp.Or(gone, "no") + " (its drain times out)"
+		}
+		table.Row(n.GetName(), word(n.GetAction()), pods, clockOf(n.GetDrainStartsAt(), f, false), gone)
+	}
+	table.Flush()
+	c.printMore(int64(len(f.GetNodes()) - len(shown)))
+}
+
+func (c *call) printMore(count int64) {
+	if count > 0 {
+		c.stdout.Linef("%sand %d more; see -o json", indent, count)
+	}
+}
+
+var stepLabels = map[v1.StepTime_Step]string{
+	v1.StepTime_CREATE: "create a machine", v1.StepTime_BOOT: "boot until ready", v1.StepTime_DRAIN: "drain a node",
+	v1.StepTime_POD_STOP: "stop a pod", v1.StepTime_POD_START: "start a pod", v1.StepTime_DELETE: "delete a machine",
+}
+
+func (c *call) printStepTimes(times []*v1.StepTime) {
+	if len(times) == 0 {
+		return
+	}
+	table := c.section("Times used")
+	for _, t := range times {
+		source := "from " + group.Plural(t.GetSampleCount(), "sample") + " in this group"
+		if t.GetSampleCount() == 0 {
+			source = "a default, since this group has no sample"
+		}
+		table.Row(cmp.Or(stepLabels[t.GetStep()], word(t.GetStep())), roughly(t.GetDuration().AsDuration()), source)
+	}
+	table.Flush()
+}
+
+// roughly keeps no more digits than a forecast can stand behind.
+func roughly(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= 2*day:
+		hours := d.Round(time.Hour)
+		return strings.TrimSuffix(fmt.Sprintf("%dd%s", hours/day, screen.Duration(hours%day)), "0s")
+	case d >= time.Hour:
+		return screen.Duration(d.Round(time.Minute))
+	case d >= 10*time.Second:
+		return screen.Duration(d.Round(time.Second))
+	case d >= time.Second:
+		return screen.Duration(d.Round(100 * time.Millisecond))
+	default:
+		return screen.Duration(d.Round(time.Millisecond))
+	}
+}
+
+// clockOf is on the client's clock. It has the date only if the forecast goes past today, and seconds only if it is short.
+func clockOf(at *timestamppb.Timestamp, f *v1.Forecast, withZone bool) string {
+	if at == nil {
+		return ""
+	}
+	local := func(t *timestamppb.Timestamp) time.Time { return t.AsTime().In(time.Local) }
+	start, end, layout := local(f.GetStartsAt()), local(cmp.Or(f.GetEndsAt(), at)), "15:04"
+	if end.Sub(start)-f.GetWindowWait().AsDuration() < time.Hour {
+		layout += ":05"
+	}
+	if start.Format(time.DateOnly) != end.Format(time.DateOnly) {
+		layout = "Mon 2006-01-02 " + layout
+	}
+	if withZone {
+		layout += " MST"
+	}
+	return local(at).Format(layout)
+}

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/explain/why"
+	"github.com/drover-project/drover/internal/store/export"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func whyCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "why NODE",
+		Short: "Explain why a node was made, went away or is not moving",
+		Long: `Explain a node from its group's log, even after the node or the group is
+deleted: first the answer, then what it waits for and what you can do, then
+the chain of causes. With -f it reads a file from "drover export", and needs
+no server.`,
+		Example: `  drover why training-4f2ka-9xw3mb
+  drover why training-4f2ka-9xw3mb -f training.jsonl
+  drover why training-4f2ka-9xw3mb -o json | jq -r .summary`,
+		Args: Takes(1, 1),
+	})
+	file := c.cmd.Flags().StringP("filename", "f", "", "read the history from this `file` of \"drover export\", or - for standard input")
+	version := c.cmd.Flags().Uint64("at-version", 0, "explain the node as it was at this `version` of its group's log (default: the latest)")
+	completeFlag(c.cmd, "at-version", cobra.NoFileCompletions)
+	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
+	return c.runs(func(ctx context.Context, args []string) (err error) {
+		var explanation *v1.Explanation
+		fromFile := c.cmd.Flags().Changed("filename")
+		if fromFile {
+			err = c.readFile(*file, func(name string, content io.Reader) (err error) {
+				if explanation, err = c.explainFromExport(why.Question{Node: args[0], Version: *version}, content); err != nil {
+					return fmt.Errorf("%s: %s", name, screen.Clean(err.Error()))
+				}
+				return nil
+			})
+		} else {
+			explanation, err = c.Why.Why(ctx, &v1.WhyRequest{ParentId: c.cluster, Name: args[0], Version: *version})
+		}
+		if err != nil {
+			return err
+		}
+		return c.show(explanation, func() { c.printExplanation(explanation, !fromFile && *version == 0) })
+	})
+}
+
+func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.Explanation, error) {
+	reader, err := export.NewReader(content)
+	if err != nil {
+		return nil, err
+	}
+	if question.Version == 0 {
+		question.Now = reader.ExportedAt
+	}
+	var last export.Record
+	explanation, err := why.Explain(question, func(yield func(*v1.Commit, error) bool) {
+		for record, err := range reader.Records() {
+			if record.Altered {
+				c.stderr.Linef("warning: line %d was changed after the export", record.Line)
+			}
+			if last = record; !yield(record.Commit, err) {
+				return
+			}
+		}
+	})
+	_, unknown := errors.AsType[*why.UnknownError](err)
+	switch reached := last.Commit.GetVersion(); {
+	case err != nil && !unknown && last.Commit != nil:
+		return nil, &export.LineError{Line: last.Line, Err: err}
+	case err == nil && reached < question.Version:
+		return nil, fmt.Errorf("there is no version %d; use 1 to %d", question.Version, reached)
+	default:
+		return explanation, err
+	}
+}
+
+// printExplanation counts down to the ends of the waits only if the explanation is of the present.
+func (c *call) printExplanation(e *v1.Explanation, present bool) {
+	c.printLines(strings.SplitAfter(onLocalClock(e.GetSummary()), ". "))
+	if len(e.GetWaitingFor()) > 0 {
+		c.heading("Waiting for")
+		lines := c.clock.Waits(e.GetWaitingFor())
+		for i, wait := range e.GetWaitingFor() {
+			if !present {
+				lines[i] = indent + screen.Wait(wait)
+			}
+			c.stdout.Linef("%s", onLocalClock(lines[i]))
+		}
+	}
+	var day string
+	for _, step := range e.GetSteps() {
+		at := step.GetTime().AsTime().In(time.Local)
+		if today := at.Format("Monday 2006-01-02 (MST)"); today != day {
+			day = today
+			c.heading(day)
+		}
+		c.stdout.Linef("%s%s  %s", indent, at.Format(time.TimeOnly), onLocalClock(step.GetMessage()))
+	}
+}
+
+var utcMoment = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)? UTC`)
+
+// onLocalClock puts the times in the server's words on the same clock as the steps.
+func onLocalClock(text string) string {
+	return utcMoment.ReplaceAllStringFunc(text, func(moment string) string {
+		for _, layout := range []string{"2006-01-02 15:04:05 MST", "2006-01-02 15:04 MST"} {
+			if at, err := time.Parse(layout, moment); err == nil {
+				return at.In(time.Local).Format(layout)
+			}
+		}
+		return moment
+	})
+}

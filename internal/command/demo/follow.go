@@ -1,0 +1,61 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/client"
+)
+
+// follow waits until the group matches its spec, and returns it. It shows the progress on a terminal, and hands each new
+// event to show once the tally has it.
+func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord)) (g *v1.NodeGroup, err error) {
+	defer s.live.Draw(nil)
+	started := time.Now()
+	var drawing sync.Mutex
+	tasks, ctx := errgroup.WithContext(ctx)
+	tasks.Go(func() (err error) {
+		g, err = s.api.Wait(ctx, id, func(p client.Progress) {
+			drawing.Lock()
+			defer drawing.Unlock()
+			s.live.Draw([]string{"", "   " + screen.Headline(p.Group, time.Since(started))})
+		})
+		return err
+	})
+	tasks.Go(func() error {
+		return s.readUntilConverged(ctx, id, &s.version, func(record *v1.EventRecord) {
+			drawing.Lock()
+			defer drawing.Unlock()
+			s.tally.add(record)
+			show(record)
+		})
+	})
+	err = tasks.Wait()
+	return g, err
+}
+
+// readUntilConverged starts after the version, and moves it on.
+func (s *story) readUntilConverged(ctx context.Context, id string, version *uint64, show func(*v1.EventRecord)) error {
+	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: *version})
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	for stream.Receive() {
+		for _, record := range stream.Msg().GetItems() {
+			*version = record.GetVersion()
+			show(record)
+			if record.GetEvent().GetNodeGroupConverged() != nil {
+				return nil
+			}
+		}
+	}
+	return cmp.Or(stream.Err(), errors.New("the group's events ended before it converged"))
+}

@@ -1,0 +1,172 @@
+package demo
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drover-project/drover/examples"
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/config/protofile"
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/client"
+)
+
+const (
+	groupFile    = "groups/gpu.yaml"
+	workloadFile = "workloads/inference.yaml"
+	newDrivers   = "cuda12.8"
+
+	// The API has no watch for pods.
+	podPoll = 50 * time.Millisecond
+)
+
+// story is the demo's steps, and what they hand on to each other.
+type story struct {
+	api   *client.Client
+	live  *screen.Live
+	tally *tally
+
+	file *v1.NodeGroup
+	// version is that of the last commit in the tally.
+	version uint64
+	burst   *burst
+}
+
+func readGroup(file string) (*v1.NodeGroup, error) {
+	text, err := fs.ReadFile(examples.Files, file)
+	if err != nil {
+		return nil, err
+	}
+	documents, err := protofile.Read[*v1.NodeGroup](file, bytes.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	return documents[0].Message, nil
+}
+
+func (s *story) createGroup(ctx context.Context) (err error) {
+	if s.file, err = readGroup(groupFile); err != nil {
+		return err
+	}
+	spec := s.file.GetSpec()
+	s.live.Linef("1. Create a group of GPU nodes (examples/%s)", groupFile)
+	applied, err := s.apply(ctx, s.file)
+	if err != nil {
+		return err
+	}
+	g, err := s.follow(ctx, applied.GetId(), func(*v1.EventRecord) {})
+	if err != nil {
+		return err
+	}
+	s.live.Linef("   %s ready: %s, %s, drivers %s", group.Plural(g.GetStatus().GetReadyNodeCount(), "node"),
+		spec.GetTemplate().GetResources().GetPlatform(), spec.GetTemplate().GetResources().GetPreset(), spec.GetTemplate().GetGpuSettings().GetDriversPreset())
+	return nil
+}
+
+func (s *story) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult, error) {
+	response, err := s.api.NodeGroups.Apply(ctx, &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{file}})
+	if err != nil {
+		return nil, err
+	}
+	return response.GetItems()[0], nil
+}
+
+func (s *story) addWorkload(ctx context.Context) error {
+	text, err := fs.ReadFile(examples.Files, workloadFile)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("2. Fill it with a workload that has a disruption budget (examples/%s)", workloadFile)
+	if _, err := s.api.Sim.ApplyManifests(ctx, &v1.ManifestsRequest{Manifests: string(text)}); err != nil {
+		return err
+	}
+	pods, err := s.settledPods(ctx)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("   %s ready", group.Plural(len(pods.GetItems()), "pod"))
+	return nil
+}
+
+// settledPods waits until there are pods and all are ready.
+func (s *story) settledPods(ctx context.Context) (*v1.ListPodsResponse, error) {
+	for {
+		pods, err := s.api.Sim.ListPods(ctx, &v1.ListPodsRequest{})
+		if err != nil || len(pods.GetItems()) > 0 && !slices.ContainsFunc(pods.GetItems(), func(pod *v1.SimPod) bool { return !pod.GetReady() }) {
+			return pods, err
+		}
+		time.Sleep(podPoll)
+	}
+}
+
+func (s *story) changeDrivers(ctx context.Context) error {
+	settings := s.file.GetSpec().GetTemplate().GetGpuSettings()
+	s.live.Linef("3. Change the drivers from %s to %s", settings.GetDriversPreset(), newDrivers)
+	settings.DriversPreset = newDrivers
+	applied, err := s.apply(ctx, s.file)
+	if err != nil {
+		return err
+	}
+	s.live.Linef("   Drover has %s to replace:", group.Plural(applied.GetReplacedNodeCount(), "node"))
+	s.live.Linef("")
+	s.live.Linef("    TIME  NODES  READY")
+	_, err = s.follow(ctx, applied.GetId(), func(record *v1.EventRecord) {
+		if text := narrate(record); text != "" {
+			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.tally.took.Seconds(), s.tally.nodes(), s.tally.serving(), record.GetNode(), text)
+		}
+	})
+	return err
+}
+
+// narrate returns the words for an event that is a turn of the story, and nothing for the rest.
+func narrate(record *v1.EventRecord) string {
+	switch e := record.GetEvent().GetKind().(type) {
+	case *v1.Event_MachineCreated:
+		return "is booting"
+	case *v1.Event_NodeReady:
+		return "is ready"
+	case *v1.Event_DrainStarted:
+		return "is draining"
+	case *v1.Event_DrainBlocked:
+		if e.DrainBlocked.GetKind() == v1.DrainBlocked_BUDGET {
+			return "waits for disruption budget " + e.DrainBlocked.GetBudget()
+		}
+	case *v1.Event_MachineDeleted:
+		return "is deleted"
+	}
+	return ""
+}
+
+func (s *story) report(ctx context.Context) error {
+	pods, err := s.settledPods(ctx)
+	if err != nil {
+		return err
+	}
+	machines, err := s.api.Sim.ListMachines(ctx, &v1.ListMachinesRequest{})
+	if err != nil {
+		return err
+	}
+	var drivers []string
+	for _, machine := range machines.GetItems() {
+		drivers = append(drivers, machine.GetTemplate().GetGpuSettings().GetDriversPreset())
+	}
+	slices.Sort(drivers)
+	target, strategy := s.file.GetSpec().GetFixedNodeCount(), s.file.GetSpec().GetStrategy()
+
+	s.live.Linef("Measured")
+	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.tally.replaced, s.tally.took.Seconds(), strings.Join(slices.Compact(drivers), " and "))
+	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.tally.peak, target+strategy.GetMaxSurge().GetCount())
+	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.tally.fewest, target-strategy.GetMaxUnavailable().GetCount())
+	s.live.Linef("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems()))
+	s.live.Linef("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.served.Seconds())
+	s.live.Linef("   First request   %.0f ms after the burst was sent", s.burst.ordered.Seconds()*1000)
+	s.live.Linef("")
+	s.live.Linef("To try it yourself, start `drover dev`, and in another terminal run")
+	s.live.Linef("`drover apply -f examples/%s --wait`.", groupFile)
+	return nil
+}

@@ -1,0 +1,112 @@
+// Package doctor checks a configuration against everything that it names.
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/spf13/cobra"
+
+	"github.com/drover-project/drover/internal/command/cli"
+	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/command/dial"
+	"github.com/drover-project/drover/internal/command/serve"
+	"github.com/drover-project/drover/internal/config"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+)
+
+const checkTimeout = 30 * time.Second
+
+// Command returns `drover doctor`.
+func Command() *cobra.Command {
+	var file string
+	d := &doctor{}
+	command := &cobra.Command{
+		Use:   "doctor --config FILE",
+		Short: "Check a configuration against the log, Redis, the clusters and the providers",
+		Long: "Check that the services could work with this configuration, from this machine and with these credentials.\n" +
+			"It makes no machine, and changes nothing in the log or a cluster. It exits 1 if a check fails.",
+		Example: "  drover doctor --config drover.yaml\n  drover doctor --config drover.yaml --service drainer\n  drover doctor --config drover.yaml --data-dir /var/lib/drover",
+		Args:    cli.Takes(0, 0),
+		RunE: func(command *cobra.Command, _ []string) (err error) {
+			for _, service := range d.services {
+				if !slices.Contains(serve.Services, service) {
+					return fmt.Errorf("--service %q is no service; use one of %s", service, strings.Join(serve.Services, ", "))
+				}
+			}
+			if d.config, err = config.Load(file); err != nil {
+				return err
+			}
+			if d.dataDir != "" {
+				if err := dial.CheckDataDir(d.config, d.dataDir); err != nil {
+					return err
+				}
+			}
+			d.out = screen.NewPrinter(command.OutOrStdout())
+			return d.run(command.Context())
+		},
+	}
+	command.Flags().StringVar(&file, "config", "", "the configuration file")
+	command.Flags().StringSliceVar(&d.services, "service", serve.Services, "check only what this service needs; may be repeated")
+	command.Flags().StringVar(&d.dataDir, "data-dir", "", dial.DataDirUsage)
+	_ = command.MarkFlagRequired("config")
+	_ = command.RegisterFlagCompletionFunc("service", cobra.FixedCompletions(serve.Services, cobra.ShellCompDirectiveNoFileComp))
+	return command
+}
+
+type doctor struct {
+	config   *configv1.Config
+	dataDir  string
+	services []string
+	out      *screen.Printer
+	failures int
+	// js is nil if NATS can't be reached.
+	js jetstream.JetStream
+}
+
+// warning is a finding that may be no fault.
+type warning struct{ error }
+
+func warn(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
+
+func (d *doctor) run(ctx context.Context) error {
+	d.checkFiles(ctx)
+	disconnect := d.checkLog(ctx)
+	defer disconnect()
+	d.checkReplicas(ctx)
+	d.checkRedis(ctx)
+	for _, cluster := range d.config.GetClusters() {
+		d.checkCluster(ctx, cluster)
+	}
+	if d.failures > 0 {
+		return fmt.Errorf("%d of the checks failed", d.failures)
+	}
+	return d.out.Err()
+}
+
+func (d *doctor) concerns(services ...string) bool {
+	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(d.services, service) })
+}
+
+// check prints what one check finds, and reports whether that is no failure.
+func (d *doctor) check(ctx context.Context, subject string, look func(context.Context) (string, error)) bool {
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	finding, err := look(ctx)
+	verdict := "ok"
+	if _, mild := errors.AsType[warning](err); mild {
+		verdict, finding = "warn", err.Error()
+	} else if err != nil {
+		verdict, finding = "FAIL", err.Error()
+		d.failures++
+	}
+	for line := range strings.Lines(finding) {
+		d.out.Linef("%-4s  %s: %s", verdict, subject, strings.TrimSpace(line))
+	}
+	return verdict != "FAIL"
+}

@@ -1,0 +1,80 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/command/dial"
+	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/store/datadir"
+	"github.com/drover-project/drover/internal/store/natsembed"
+)
+
+// checkEmbeddedLog makes no data directory, and holds one only for a moment, so that the service can start meanwhile.
+// The providers are then tried on a temporary server, with a copy of the ssh pools' claims.
+func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
+	claims := map[string][]byte{}
+	d.check(ctx, "log", func(ctx context.Context) (string, error) {
+		if d.dataDir == "" {
+			return "", warn("there is no nats, so it is in the data directory of `drover serve all`; give --data-dir to check that too")
+		}
+		js, disconnect, err := dial.Log(ctx, dial.LogOptions{Config: d.config, DataDir: d.dataDir, Name: "drover-doctor"})
+		if errors.Is(err, datadir.ErrNoLog) {
+			return "", warn("%s holds none yet, and `drover serve all` would start one; if Drover has run before, check --data-dir", d.dataDir)
+		} else if err != nil {
+			return "", err
+		}
+		defer disconnect()
+		found, err := d.describeLog(ctx, js)
+		if err == nil {
+			err = ssh.ExportClaims(ctx, js, func(pool string, data []byte) error { claims[pool] = data; return nil })
+		}
+		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
+	})
+	if !d.concerns("provisioner") {
+		return func() {}
+	}
+	js, cleanUp, err := temporaryJetStream(ctx, claims)
+	if err != nil {
+		d.check(ctx, "providers", func(context.Context) (string, error) {
+			return "", fmt.Errorf("they can't be tried without a temporary folder: %w; set TMPDIR", err)
+		})
+		return func() {}
+	}
+	d.js = js
+	return cleanUp
+}
+
+func temporaryJetStream(ctx context.Context, claims map[string][]byte) (js jetstream.JetStream, cleanUp func(), err error) {
+	folder, err := os.MkdirTemp("", "drover-doctor-")
+	if err != nil {
+		return nil, nil, err
+	}
+	server, err := natsembed.Start(folder)
+	if err != nil {
+		return nil, nil, errors.Join(err, os.RemoveAll(folder))
+	}
+	conn, err := server.Connect()
+	cleanUp = func() {
+		conn.Close()
+		server.Close()
+		_ = os.RemoveAll(folder)
+	}
+	if err == nil {
+		js, err = jetstream.New(conn)
+	}
+	for pool, data := range claims {
+		if err == nil {
+			err = ssh.ImportClaims(ctx, js, 1, pool, data)
+		}
+	}
+	if err != nil {
+		cleanUp()
+		return nil, nil, err
+	}
+	return js, cleanUp, nil
+}

@@ -1,0 +1,59 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/providers/libvirt"
+	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/secrets"
+)
+
+// lastingStreams keep the replicas that they were made with. The services bring the others up to date.
+var lastingStreams = []string{eventlog.Stream, secrets.Stream, ssh.Stream, libvirt.Stream}
+
+func (d *doctor) checkReplicas(ctx context.Context) {
+	if d.js == nil || config.EmbedsNATS(d.config) {
+		return
+	}
+	wanted := int(d.config.GetNats().GetReplicas())
+	d.check(ctx, "replicas", func(ctx context.Context) (string, error) {
+		var faults []string
+		for _, name := range lastingStreams {
+			switch stream, err := d.js.Stream(ctx, name); {
+			case errors.Is(err, jetstream.ErrStreamNotFound):
+			case err != nil:
+				return "", fmt.Errorf("stream %s: %w", name, err)
+			default:
+				faults = append(faults, replicaFaults(stream.CachedInfo(), wanted)...)
+			}
+		}
+		if len(faults) > 0 {
+			return "", warn("%s", strings.Join(faults, "\n"))
+		}
+		return fmt.Sprintf("each stream that exists has %d", wanted), nil
+	})
+}
+
+func replicaFaults(info *jetstream.StreamInfo, wanted int) (faults []string) {
+	name := info.Config.Name
+	if info.Config.Replicas != wanted {
+		faults = append(faults, fmt.Sprintf("%s has %d, and nats.replicas says %d, which counts only at its creation; run `nats stream edit %[1]s --replicas %[3]d`",
+			name, info.Config.Replicas, wanted))
+	}
+	if info.Cluster == nil {
+		return faults
+	}
+	for _, peer := range info.Cluster.Replicas {
+		if peer.Offline || !peer.Current {
+			faults = append(faults, fmt.Sprintf("the copy of %s on %s is away or behind; look at that server before you stop another", name, peer.Name))
+		}
+	}
+	return faults
+}

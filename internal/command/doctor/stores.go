@@ -1,0 +1,119 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/command/dial"
+	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/platform/access"
+	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/secrets"
+	"github.com/drover-project/drover/internal/store/status"
+)
+
+func (d *doctor) checkFiles(ctx context.Context) {
+	if d.concerns("api", "provisioner") {
+		d.check(ctx, "secrets", func(context.Context) (string, error) {
+			keys, err := secrets.ReadKeys(d.config.GetSecrets().GetKeyFiles())
+			if err == nil && len(keys) == 0 {
+				return "", warn("there is no key, so user data is refused; add one from `drover secrets new-key` to secrets.key_files")
+			}
+			return "every key can be read", err
+		})
+	}
+	if !d.concerns("api") {
+		return
+	}
+	api := d.config.GetApi()
+	d.check(ctx, "tokens", func(context.Context) (string, error) {
+		if api.GetTokensFile() == "" {
+			return "", warn("nobody needs one, so the api listens on loopback only; set api.tokens_file to go beyond")
+		}
+		tokens, err := access.Read(api.GetTokensFile())
+		return fmt.Sprintf("the file has %d", len(tokens)), err
+	})
+	if files := api.GetTls(); files != nil {
+		d.check(ctx, "api certificate", func(context.Context) (string, error) {
+			pair, err := tlsfiles.Pair(files.GetCertFile(), files.GetKeyFile())
+			if err != nil {
+				return "", err
+			}
+			if time.Now().After(pair.Leaf.NotAfter) {
+				return "", fmt.Errorf("it expired on %s; renew it", pair.Leaf.NotAfter.Format(time.DateOnly))
+			}
+			return "valid until " + pair.Leaf.NotAfter.Format(time.DateOnly), nil
+		})
+	}
+}
+
+func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
+	if config.EmbedsNATS(d.config) {
+		return d.checkEmbeddedLog(ctx)
+	}
+	disconnect = func() {}
+	d.check(ctx, "log", func(ctx context.Context) (string, error) {
+		conn, err := dial.NATS(d.config.GetNats(), "drover-doctor")
+		if err != nil {
+			return "", fmt.Errorf("%w; check nats.url and its credentials", err)
+		}
+		disconnect = conn.Close
+		js, err := jetstream.New(conn)
+		if err != nil {
+			return "", err
+		}
+		if _, err := js.AccountInfo(ctx); err != nil {
+			return "", fmt.Errorf("%w; turn JetStream on for Drover's account", err)
+		}
+		d.js = js
+		found, err := d.describeLog(ctx, js)
+		return found + "; NATS doesn't tell whether it has `sync_interval: always`, so see to that yourself", err
+	})
+	return disconnect
+}
+
+func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (string, error) {
+	stream, err := js.Stream(ctx, eventlog.Stream)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return "JetStream answers, and the first service will create the log", nil
+	}
+	if err != nil {
+		return "", err
+	}
+	if _, err := eventlog.Find(ctx, js, d.config.GetInstallation()); err != nil {
+		return "", err
+	}
+	state := stream.CachedInfo().State
+	return fmt.Sprintf("%d commits of installation %s, in %.1f MB", state.Msgs, d.config.GetInstallation(), float64(state.Bytes)/1e6), nil
+}
+
+func (d *doctor) checkRedis(ctx context.Context) {
+	if !d.concerns("api", "status-aggregator") {
+		return
+	}
+	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {
+		if !config.HasRedis(d.config) {
+			return "there is none, so only `drover serve all` can run, which keeps the status counts in memory", nil
+		}
+		open, err := dial.RedisOpener(d.config.GetRedis())
+		if err != nil {
+			return "", err
+		}
+		store, err := open("doctor")
+		if err != nil {
+			return "", err
+		}
+		defer store.Close()
+		// The aggregator's script, under a key that no log uses.
+		if err := cmp.Or(store.Put(ctx, "probe", status.Record{Version: 1}), store.Delete(ctx, "probe")); err != nil {
+			return "", fmt.Errorf("%w; check redis.url, its credentials, and that its user may run scripts", err)
+		}
+		return "it takes the status counts", nil
+	})
+}

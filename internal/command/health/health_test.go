@@ -1,0 +1,36 @@
+package health_test
+
+import (
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/command/health"
+)
+
+func TestAProcessIsAlwaysHealthyAndReadyOnlyWithoutProblems(t *testing.T) {
+	var board health.Board
+	mux := http.NewServeMux()
+	board.Register(mux)
+	expect := func(path string, status int, body string) {
+		t.Helper()
+		response := httptest.NewRecorder()
+		mux.ServeHTTP(response, httptest.NewRequest(http.MethodGet, path, nil))
+		require.Equal(t, status, response.Code)
+		require.Equal(t, body, response.Body.String())
+	}
+	expect("/readyz", http.StatusOK, "ok\n")
+
+	logTrouble := errors.New("catching up")
+	board.Set("redis", errors.New("away"))
+	board.Watch("log", func() error { return logTrouble })
+	expect("/readyz", http.StatusServiceUnavailable, "log: catching up\nredis: away\n")
+	expect("/healthz", http.StatusOK, "ok\n")
+
+	logTrouble = nil
+	board.Set("redis", nil)
+	expect("/readyz", http.StatusOK, "ok\n")
+}

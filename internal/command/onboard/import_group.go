@@ -1,0 +1,216 @@
+package onboard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// The limits of a template.
+const (
+	fewestPods, mostPods = 8, 256
+	mostLabels           = 100
+)
+
+// groupDraft is a group for some of a cluster's Nodes.
+type groupDraft struct {
+	cluster *cluster
+	site    site
+	nodes   []*corev1.Node
+	size    size
+
+	name  string
+	group *v1.NodeGroup
+	// comments go before the group in its file. The warnings are among them, and go to the terminal too.
+	comments, warnings []string
+}
+
+// draftGroups takes nil settings where there is no configuration.
+func draftGroups(c *cluster, settings *configv1.Cluster) (drafts []*groupDraft) {
+	at := site{settings}
+	for _, nodes := range partition(c.workers(), at.sizeOf) {
+		drafts = append(drafts, &groupDraft{cluster: c, site: at, nodes: nodes, size: at.sizeOf(nodes[0])})
+	}
+	nameGroups(drafts, c)
+	for _, d := range drafts {
+		d.compose()
+	}
+	return drafts
+}
+
+func (d *groupDraft) compose() {
+	d.commentf("%s: %s", group.Plural(len(d.nodes), "Node"), someOf(distinct(d.nodes, nameOf)))
+	spec := &v1.NodeGroupSpec{
+		Size:     &v1.NodeGroupSpec_FixedNodeCount{FixedNodeCount: int64(len(d.nodes))},
+		Template: &v1.NodeTemplate{Resources: &v1.ResourcesSpec{Platform: d.size.platform, Size: &v1.ResourcesSpec_Preset{Preset: d.size.preset}}},
+		Adopt:    &v1.Adopt{NodeSelector: d.selector()},
+	}
+	if from := poolOf(d.nodes[0]); from.name != "" {
+		d.warnf("its Nodes are in the pool %s of %s. Stop that from managing them first, without deleting them, or the two will fight.", from.name, from.manager)
+		if from.key != "" {
+			d.commentf("New nodes won't have the label %s, so change the pods that select it.", from.key)
+		}
+	}
+	spec.Version = d.version()
+	spec.Template.MaxPods = d.maxPods()
+	d.setLabels(spec.GetTemplate())
+	d.setTaints(spec.GetTemplate())
+	if d.size.gpus > 0 {
+		// Pods must not be drained towards a node whose GPUs don't work yet.
+		spec.Template.ReadyResources = []string{group.GPUResource}
+	}
+	d.setZone(spec)
+	d.fitToProvider(spec)
+	d.group = &v1.NodeGroup{Metadata: &v1.ResourceMetadata{Name: d.name, ParentId: d.site.GetName()}, Spec: spec}
+}
+
+func (d *groupDraft) commentf(format string, args ...any) {
+	d.comments = append(d.comments, fmt.Sprintf(format, args...))
+}
+
+func (d *groupDraft) warnf(format string, args ...any) {
+	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
+	d.commentf("Warning: "+format, args...)
+}
+
+func (d *groupDraft) selector() map[string]string {
+	if selector := selectorFor(d.nodes, d.cluster.nodes); selector != nil {
+		return selector
+	}
+	selector, command := newSelector(d.name, d.nodes, d.cluster.nodes)
+	d.warnf("no label tells its Nodes from the others. Run the kubectl command of its comment first, or it adopts none and makes new machines.")
+	d.commentf("  %s", command)
+	return selector
+}
+
+// version is the newest that the Nodes run, if a new node could have that.
+func (d *groupDraft) version() string {
+	var newest *utilversion.Version
+	for _, node := range d.nodes {
+		if v := kubeletVersion(node); v != nil && (newest == nil || v.GreaterThan(newest)) {
+			newest = v
+		}
+	}
+	own := minorOf(d.cluster.version)
+	chosen := minorOf(cmp.Or(newest, d.cluster.version))
+	if !admission.CanJoin(chosen, own) {
+		chosen = own
+	}
+	if offered := d.site.versionsOf(d.size.platform, d.cluster.version); len(offered) > 0 && !slices.Contains(offered, chosen) {
+		chosen = offered[0]
+	}
+	running := slices.DeleteFunc(distinct(d.nodes, kubeletMinor), func(minor string) bool { return minor == "" })
+	if slices.ContainsFunc(running, func(minor string) bool { return minor != chosen }) {
+		d.warnf("its Nodes run Kubernetes %s, and their successors will run %s.", strings.Join(running, " and "), chosen)
+	}
+	return chosen
+}
+
+func kubeletMinor(node *corev1.Node) string {
+	if v := kubeletVersion(node); v != nil {
+		return minorOf(v)
+	}
+	return ""
+}
+
+// maxPods is the most that a Node takes, so that its pods fit on its successor.
+func (d *groupDraft) maxPods() int64 {
+	most := slices.Max(distinct(d.nodes, func(node *corev1.Node) int64 { return node.Status.Capacity.Pods().Value() }))
+	allowed := min(max(most, fewestPods), mostPods)
+	if most == 0 {
+		return 0
+	}
+	if allowed != most {
+		d.warnf("its Nodes take %d pods, and max_pods goes from %d to %d.", most, fewestPods, mostPods)
+	}
+	return allowed
+}
+
+func (d *groupDraft) setLabels(template *v1.NodeTemplate) {
+	shared, others := labelsForSuccessors(d.nodes)
+	plain, system := map[string]string{}, map[string]string{}
+	var surplus []string
+	for _, key := range slices.Sorted(maps.Keys(shared)) {
+		into := plain
+		if group.KubernetesLabel(key) {
+			into = system
+		}
+		// One place stays free for the zone.
+		if len(into) < mostLabels-1 {
+			into[key] = shared[key]
+		} else {
+			surplus = append(surplus, key)
+		}
+	}
+	if len(plain) > 0 {
+		template.Metadata = &v1.NodeMetadataTemplate{Labels: plain}
+	}
+	template.SystemLabels = system
+	if len(others) > 0 {
+		d.commentf("New nodes won't have these labels, which differ from Node to Node: %s", someOf(others))
+	}
+	if len(surplus) > 0 {
+		d.warnf("its Nodes have more labels than a template takes, and these are left out: %s", someOf(surplus))
+	}
+}
+
+var taintEffects = map[corev1.TaintEffect]v1.NodeTaint_Effect{
+	corev1.TaintEffectNoExecute:        v1.NodeTaint_NO_EXECUTE,
+	corev1.TaintEffectNoSchedule:       v1.NodeTaint_NO_SCHEDULE,
+	corev1.TaintEffectPreferNoSchedule: v1.NodeTaint_PREFER_NO_SCHEDULE,
+}
+
+func (d *groupDraft) setTaints(template *v1.NodeTemplate) {
+	shared, others := common(d.nodes, lastingTaints)
+	for _, text := range slices.Sorted(maps.Keys(shared)) {
+		taint := shared[text]
+		template.Taints = append(template.Taints, &v1.NodeTaint{Key: taint.Key, Value: taint.Value, Effect: taintEffects[taint.Effect]})
+	}
+	if len(others) > 0 {
+		d.warnf("only some of its Nodes have these taints, so new nodes won't: %s", someOf(others))
+	}
+}
+
+// zone is that of all its Nodes, or "".
+func (d *groupDraft) zone() string {
+	if zones := distinct(d.nodes, zoneOf); len(zones) == 1 {
+		return zones[0]
+	}
+	return ""
+}
+
+func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
+	switch zone := d.zone(); {
+	case len(distinct(d.nodes, zoneOf)) > 1:
+		d.warnf("its Nodes are in several zones, and a successor may be in any. If pods have volumes in one zone, make a group for each.")
+	case zone == "":
+	case d.site.honoursZone():
+		spec.Zone = zone
+	default:
+		spec.Template.SystemLabels[corev1.LabelTopologyZone] = zone
+		d.commentf("The provider places no machine by zone, so the zone is only a label.")
+	}
+}
+
+func (d *groupDraft) fitToProvider(spec *v1.NodeGroupSpec) {
+	if fault := d.site.whyNoSuccessor(d.size, spec.GetZone()); fault != "" {
+		d.warnf("no Node of it can be replaced, because %s.", fault)
+	}
+	if d.site.lacksSpareHost(d.size, spec.GetZone(), d.cluster.nodes) {
+		spec.Strategy = &v1.NodeGroupDeploymentStrategy{
+			MaxSurge:       &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 0}},
+			MaxUnavailable: &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 1}},
+		}
+		d.commentf("The pool has no spare host of this size, so a rollout takes one node out at a time.")
+	}
+}

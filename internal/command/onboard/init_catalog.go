@@ -1,0 +1,153 @@
+package onboard
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/drover-project/drover/internal/rules/admission"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// starterSizes are for a cluster that has no worker yet.
+var starterSizes = []size{
+	{platform: "cpu", preset: "2vcpu-4gb", vcpus: 2, gibibytes: 4},
+	{platform: "cpu", preset: "4vcpu-16gb", vcpus: 4, gibibytes: 16},
+}
+
+func (d *configDraft) catalog(kind providerKind) (*v1.Catalog, error) {
+	platforms, err := d.platforms(kind)
+	if err != nil {
+		return nil, err
+	}
+	catalog := &v1.Catalog{Platforms: platforms}
+	versions := d.versions()
+	ids, err := d.imageIDs(versions)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, platform := range platforms {
+		names = append(names, platform.GetName())
+	}
+	own := minorOf(d.cluster.version)
+	for _, v := range slices.Backward(slices.SortedFunc(maps.Values(versions), byMinor)) {
+		minor := minorOf(v)
+		switch {
+		case !kind.bootsImages || ids[minor] != "":
+		case minor == own:
+			d.lacks("catalog.images[0].id", "image")
+		default:
+			d.warnf("some workers run Kubernetes %s, for which there is no image, so their successors will run a newer one; to keep it, give --image %[1]s=NAME", minor)
+			continue
+		}
+		catalog.Images = append(catalog.Images, &v1.Image{
+			KubernetesVersion: fmt.Sprintf("%s.%d", minor, v.Patch()), InfraVersion: 1, Os: d.commonestOS(), Platforms: names, Id: ids[minor],
+		})
+	}
+	return catalog, nil
+}
+
+func (d *configDraft) platforms(kind providerKind) (platforms []*v1.Platform, err error) {
+	sizes := slices.Clone(d.extraSizes)
+	for _, s := range sizes {
+		if s.gpus > 0 && kind.noGPUs {
+			return nil, fmt.Errorf("--size %s has GPUs, and %s gives its machines none; leave them out", s.preset, d.flags.provider)
+		}
+	}
+	for _, node := range d.cluster.workers() {
+		sizes = append(sizes, sizeOf(node))
+	}
+	if len(sizes) == 0 && kind.fixedSizes {
+		d.lacks("catalog.platforms", "size")
+	} else if len(sizes) == 0 {
+		sizes = slices.Clone(starterSizes)
+	}
+	slices.SortStableFunc(sizes, func(a, b size) int {
+		return cmp.Or(strings.Compare(a.platform, b.platform), cmp.Compare(a.gpus, b.gpus), cmp.Compare(a.vcpus, b.vcpus), cmp.Compare(a.gibibytes, b.gibibytes))
+	})
+	listed := map[string]bool{}
+	for _, s := range sizes {
+		if listed[s.String()] {
+			continue
+		}
+		listed[s.String()] = true
+		if s.gpus > 0 && kind.noGPUs {
+			d.warnf("%s gives its machines no GPUs, so the preset %s has none: a machine of it can't stand in for a Node that has them", d.flags.provider, s)
+			s.gpus = 0
+		}
+		if len(platforms) == 0 || platforms[len(platforms)-1].GetName() != s.platform {
+			platforms = append(platforms, &v1.Platform{Name: s.platform})
+		}
+		last := platforms[len(platforms)-1]
+		last.Presets = append(last.Presets, s.asPreset())
+	}
+	return platforms, nil
+}
+
+// versions returns, by minor version, the control plane's and the newest of each other one that workers run and that may join.
+func (d *configDraft) versions() map[string]*utilversion.Version {
+	own := minorOf(d.cluster.version)
+	versions := map[string]*utilversion.Version{}
+	for _, node := range d.cluster.workers() {
+		v := kubeletVersion(node)
+		if v != nil && admission.CanJoin(minorOf(v), own) && (versions[minorOf(v)] == nil || v.GreaterThan(versions[minorOf(v)])) {
+			versions[minorOf(v)] = v
+		}
+	}
+	versions[own] = d.cluster.version
+	return versions
+}
+
+func byMinor(a, b *utilversion.Version) int { return cmp.Compare(a.Minor(), b.Minor()) }
+
+var imageOfVersion = regexp.MustCompile(`^v?(\d+\.\d+(?:\.\d+)?)=(.+)$`)
+
+// imageIDs reads --image by minor version, and adds to versions those that it names.
+func (d *configDraft) imageIDs(versions map[string]*utilversion.Version) (map[string]string, error) {
+	own, ids := minorOf(d.cluster.version), map[string]string{}
+	for _, text := range d.flags.images {
+		minor, id := own, text
+		if match := imageOfVersion.FindStringSubmatch(text); match != nil {
+			v, err := utilversion.ParseGeneric(match[1])
+			if err != nil || !admission.CanJoin(minorOf(v), own) {
+				return nil, fmt.Errorf("--image %s is for a Kubernetes that can't join this control plane; use %s, or up to three minor versions before it", text, own)
+			}
+			if minor, id = minorOf(v), match[2]; versions[minor] == nil || len(v.Components()) > 2 {
+				versions[minor] = v
+			}
+		}
+		if ids[minor] != "" {
+			return nil, fmt.Errorf("--image is given twice for Kubernetes %s; write that of another version as MAJOR.MINOR=NAME", minor)
+		}
+		ids[minor] = id
+	}
+	return ids, nil
+}
+
+var osImage = regexp.MustCompile(`^([A-Za-z]{1,20})(?:\D*(\d{1,6}(?:\.\d{1,6})?))?`)
+
+// osOf shortens "Ubuntu 24.04.1 LTS" to ubuntu24.04.
+func osOf(node *corev1.Node) string {
+	if match := osImage.FindStringSubmatch(node.Status.NodeInfo.OSImage); match != nil {
+		return strings.ToLower(match[1]) + match[2]
+	}
+	return "linux"
+}
+
+func (d *configDraft) commonestOS() string {
+	commonest, counts := "linux", map[string]int{}
+	for _, node := range d.cluster.workers() {
+		os := osOf(node)
+		if counts[os]++; counts[os] > counts[commonest] {
+			commonest = os
+		}
+	}
+	return commonest
+}

@@ -1,0 +1,130 @@
+package onboard
+
+import (
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/drover-project/drover/internal/config"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+)
+
+// initIn writes the files for a cluster without cluster-info into the working directory.
+func initIn(t *testing.T, c *cluster, line string) error {
+	f, flags := &initFlags{}, pflag.NewFlagSet("init", pflag.ContinueOnError)
+	f.define(flags)
+	require.NoError(t, flags.Parse(strings.Fields(line)))
+	folder, err := os.Getwd()
+	require.NoError(t, err)
+	d := &configDraft{flags: f, cluster: c, folder: folder, context: &kubeContext{
+		name: "admin", clusterName: "arn:aws:eks:region:1:cluster/Prod.EU", files: []string{"kubeconfig"},
+		cluster: &clientcmdapi.Cluster{Server: "https://api.test:6443", CertificateAuthorityData: []byte("PEM")},
+	}}
+	if err := d.compose(); err != nil {
+		return err
+	}
+	if err := writeAll(d.files); err != nil {
+		return err
+	}
+	return d.whatIsMissing()
+}
+
+func mustInit(t *testing.T, c *cluster, line string) *configv1.Cluster {
+	t.Chdir(t.TempDir())
+	err := initIn(t, c, line)
+	require.NoError(t, err)
+	loaded, err := config.Load("drover.yaml")
+	require.NoError(t, err)
+	assert.Regexp(t, `^prod-eu-[a-z2-7]{8}$`, loaded.GetInstallation())
+	return loaded.GetClusters()[0]
+}
+
+func TestWhatIsMissingIsNamedWithItsFlagAndTheFlagsCompleteTheFile(t *testing.T) {
+	for provider, flags := range map[string]string{
+		"docker":  "--docker-host unix:///run/test.sock --docker-network kind --image node:1.34",
+		"ssh":     "--ssh-key key --ssh-known-hosts hosts --ssh-host spare.test --size 4vcpu-16gb",
+		"libvirt": "--libvirt-uri qemu+ssh://root@kvm.test/system --libvirt-vcpus 8 --libvirt-memory-gibibytes 32 --image node.qcow2",
+		"nebius":  "--nebius-project project-1 --nebius-credentials key.json --nebius-subnet subnet-1 --image family/node --size cpu-d3/4vcpu-16gb",
+	} {
+		t.Chdir(t.TempDir())
+		err := initIn(t, clusterOf(), "--provider "+provider)
+		for word := range strings.FieldsSeq(flags) {
+			if strings.HasPrefix(word, "--") {
+				require.ErrorContains(t, err, "("+word+")")
+			}
+		}
+		_, err = config.Load("drover.yaml")
+		require.Error(t, err, "the services must refuse it too")
+
+		join := mustInit(t, clusterOf(), "--provider "+provider+" "+flags).GetJoin()
+		assert.Equal(t, "https://api.test:6443", join.GetApiServer())
+		assert.FileExists(t, join.GetCaFile())
+	}
+}
+
+func TestTheWorkersBecomeHostsSizesAndVersions(t *testing.T) {
+	c := clusterOf(node("cp", rolePrefix+"control-plane="), node("a", "topology.kubernetes.io/zone=north"),
+		running("v1.33.5", larger(node("b", "kubernetes.io/arch=arm64"))), running("v1.29.0", node("old")), node("ours", "drover.dev/node-group-id=x"))
+
+	written := mustInit(t, c, "--provider ssh --ssh-key key --ssh-known-hosts hosts --ssh-port 2222")
+
+	var hosts, images []string
+	for _, host := range written.GetProvider().GetSsh().GetHosts() {
+		hosts = append(hosts, strings.Join([]string{host.GetAddress(), host.GetPlatform(), host.GetPreset(), host.GetZone()}, " "))
+	}
+	for _, image := range written.GetCatalog().GetImages() {
+		images = append(images, image.GetKubernetesVersion()+" "+image.GetOs())
+	}
+	assert.Equal(t, []string{"a.test:2222 cpu 4vcpu-16gb north", "b.test:2222 cpu-arm64 8vcpu-16gb ", "old.test:2222 cpu 4vcpu-16gb "}, hosts)
+	assert.Equal(t, []string{"1.34.2 ubuntu24.04", "1.33.5 ubuntu24.04"}, images)
+	assert.Equal(t, "admin", written.GetContext())
+
+	t.Chdir(t.TempDir())
+	err := initIn(t, c, "--provider ssh --ssh-host cp.test --size 4vcpu-16gb")
+	require.ErrorContains(t, err, "is Node cp")
+}
+
+func TestNoFileIsOverwrittenAndNoneIsLeftBehind(t *testing.T) {
+	for _, existing := range []string{"drover.yaml", "secrets.key", "ca.crt"} {
+		t.Chdir(t.TempDir())
+		require.NoError(t, os.WriteFile(existing, []byte("mine"), 0o600))
+
+		err := initIn(t, clusterOf(node("a")), "--provider ssh --ssh-key key --ssh-known-hosts hosts")
+
+		require.ErrorContains(t, err, existing+" exists")
+		left, err := filepath.Glob("*")
+		require.NoError(t, err)
+		assert.Equal(t, []string{existing}, left)
+		text, err := os.ReadFile(existing)
+		require.NoError(t, err)
+		assert.Equal(t, "mine", string(text))
+	}
+}
+
+func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
+	// No case may get as far as a real kubeconfig.
+	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
+	for line, want := range map[string]string{
+		"--provider aws":                          "use one of docker, libvirt, nebius, sim, ssh",
+		"--provider docker --ssh-key key":         "--ssh-key has no effect",
+		"--provider ssh --image node":             "--image has no effect",
+		"--provider sim --join-ca-file ca.crt":    "--join-ca-file has no effect",
+		"--provider sim --kubeconfig=":            "--kubeconfig is empty",
+		"--provider libvirt --libvirt-uri=":       "--libvirt-uri is empty",
+		"--provider sim":                          "there is no context in",
+		"--provider sim --kubeconfig no-such-one": "no-such-one",
+	} {
+		command := InitCommand()
+		command.SetArgs(strings.Fields(line))
+		command.SetOut(io.Discard)
+		command.SetErr(io.Discard)
+		require.ErrorContains(t, command.ExecuteContext(t.Context()), want, line)
+	}
+}

@@ -1,0 +1,56 @@
+package serve
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/platform/access"
+)
+
+func tokensFile(t *testing.T) string {
+	file := filepath.Join(t.TempDir(), "tokens.yaml")
+	_, err := access.Create(file, "alice", configv1.Token_VIEWER, []string{"*"})
+	require.NoError(t, err)
+	return file
+}
+
+// The port is out of range, so an address that passes the check is still never bound.
+func TestOnlyTokensOrTheFlagAllowAnAddressBeyondLoopback(t *testing.T) {
+	const allowed, refused = "invalid port", "could delete machines"
+	outcome := func(host string, settings *configv1.Api, insecure bool) error {
+		_, err := OpenDoor(host+":65536", settings, insecure)
+		return err
+	}
+	for _, host := range []string{"", "0.0.0.0", "[::]"} {
+		require.ErrorContains(t, outcome(host, nil, false), refused)
+		require.ErrorContains(t, outcome(host, nil, true), allowed)
+		require.ErrorContains(t, outcome(host, &configv1.Api{TokensFile: tokensFile(t)}, false), allowed)
+	}
+	for _, host := range []string{"127.0.0.1", "[::1]", "localhost"} {
+		require.ErrorContains(t, outcome(host, nil, false), allowed)
+	}
+}
+
+func TestADoorThatCannotReadItsFilesStaysShut(t *testing.T) {
+	file := tokensFile(t)
+	for want, settings := range map[string]*configv1.Api{
+		"`drover token create`": {TokensFile: file + ".typo"},
+		"no such file":          {Tls: &configv1.ServerTls{CertFile: file + ".typo", KeyFile: file}},
+		"PEM":                   {Tls: &configv1.ServerTls{CertFile: file, KeyFile: file}},
+	} {
+		_, err := OpenDoor("127.0.0.1:0", settings, true)
+		require.ErrorContains(t, err, want)
+	}
+
+	door, err := OpenDoor("127.0.0.1:0", &configv1.Api{TokensFile: file}, true)
+	require.NoError(t, err)
+	defer door.Close()
+	require.NoError(t, door.check())
+	require.NoError(t, os.Remove(file))
+	assert.ErrorContains(t, door.check(), "tokens file")
+}

@@ -1,0 +1,234 @@
+// Package serve puts services together with what they need, and runs them in one process.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"slices"
+	"sync/atomic"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover-project/drover/internal/command/health"
+	"github.com/drover-project/drover/internal/engine/lease"
+	"github.com/drover-project/drover/internal/engine/snapshot"
+	"github.com/drover-project/drover/internal/engine/view"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/platform/metrics"
+	"github.com/drover-project/drover/internal/platform/retry"
+	"github.com/drover-project/drover/internal/platform/spans"
+	"github.com/drover-project/drover/internal/platform/telemetry"
+	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/secrets"
+	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services/api"
+)
+
+var errStarting = errors.New("starting")
+
+// Process is some services, and their ports.
+type Process struct {
+	// Config has its defaults filled in.
+	Config   *configv1.Config
+	Version  string
+	Services []string
+	// Door serves /healthz, /readyz and /metrics, and the api if that is among the services. Run closes it.
+	Door *Door
+
+	NATS *nats.Conn
+	// Kube holds each cluster by name, if a service needs them.
+	Kube map[string]kube.Cluster
+	// OpenProvider returns a cluster's provider, and what closes it.
+	OpenProvider func(context.Context, *configv1.Cluster) (provider.Provider, func(), error)
+	// OpenStatus returns the status store of a log. Without it, the counts are kept in memory.
+	OpenStatus func(logID string) (status.Store, error)
+	Sim        *api.Sim
+	// Started, if set, is called once the api answers.
+	Started func()
+	Tracing telemetry.Tracing
+
+	// alone says that no other replica can exist, so that no lease is needed.
+	alone bool
+	// guardedDir is the data directory, if an empty log in it has to be checked against the clusters.
+	guardedDir string
+
+	health    health.Board
+	link      link
+	log       *eventlog.Log
+	view      *view.View
+	snapshots *snapshot.Store
+	secrets   *secrets.Store
+	leases    *lease.Leases
+	status    status.Store
+	joins     map[string]provider.Join
+	metrics   *metrics.Registry
+	// opened is set once log and view are.
+	opened atomic.Bool
+}
+
+// Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
+func (p *Process) Run(ctx context.Context) error {
+	p.health.Set("log", errStarting)
+	p.health.Watch("tokens", p.Door.check)
+	p.openMetrics()
+	front := newFront(&p.health, p.serveMetrics)
+	tasks, running := errgroup.WithContext(ctx)
+	tasks.Go(func() error { return front.serve(running, p.Door) })
+	tasks.Go(func() error {
+		if err := p.open(running); err != nil {
+			return err
+		}
+		tasks.Go(func() error { return p.follow(running) })
+		return p.runServices(running, front)
+	})
+	if err := tasks.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (p *Process) runs(service string) bool { return slices.Contains(p.Services, service) }
+
+func (p *Process) usesStatus() bool { return p.runs(apiName) || p.runs(aggregatorName) }
+
+func (p *Process) open(ctx context.Context) error {
+	var keyFiles []string
+	if p.runs(apiName) || p.runs(provisionerName) {
+		keyFiles = p.Config.GetSecrets().GetKeyFiles()
+		if err := p.readJoins(); err != nil {
+			return err
+		}
+	}
+	keys, err := secrets.ReadKeys(keyFiles)
+	if err != nil {
+		return err
+	}
+	js, err := jetstream.New(p.NATS)
+	if err != nil {
+		return err
+	}
+	_, err = retry.Until(ctx, "NATS", func() (any, error) {
+		err := p.openStores(ctx, js, keys)
+		if err != nil {
+			p.health.Set("log", err)
+		}
+		return nil, err
+	})
+	if err != nil {
+		return err
+	}
+	p.snapshots = snapshot.New(js, p.log, int(p.Config.GetNats().GetReplicas()))
+	p.view = p.snapshots.Load(ctx)
+	p.opened.Store(true)
+	if p.OpenStatus == nil {
+		p.status = &status.Memory{}
+	} else {
+		p.status, err = p.OpenStatus(p.log.ID())
+	}
+	return err
+}
+
+func (p *Process) readJoins() (err error) {
+	p.joins = map[string]provider.Join{}
+	for _, cluster := range p.Config.GetClusters() {
+		if p.joins[cluster.GetName()], err = providers.ReadJoin(cluster); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys []secrets.Key) (err error) {
+	if err := p.link.check(p.NATS); err != nil {
+		return err
+	}
+	replicas := int(p.Config.GetNats().GetReplicas())
+	if p.log, err = eventlog.Open(ctx, js, eventlog.Options{Installation: p.Config.GetInstallation(), Replicas: replicas}); err != nil {
+		return err
+	}
+	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.alone {
+		return err
+	}
+	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
+	return err
+}
+
+// follow outlives a newer format. A restart would cure nothing, and /readyz can say what is wrong.
+func (p *Process) follow(ctx context.Context) error {
+	// A log that was replaced while the connection was down must not be followed as if it were the same.
+	p.NATS.SetReconnectHandler(func(*nats.Conn) {
+		go func() { _, _ = retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) }) }()
+	})
+	err := p.view.Follow(spans.With(ctx, p.Tracing.Tracer(p.Services[0])), p.metrics.TimeFold)
+	if errors.Is(err, view.ErrNewerFormat) {
+		slog.ErrorContext(ctx, "this process has stopped working", "error", err)
+		return nil
+	}
+	return err
+}
+
+// runServices returns when ctx ends or the view halts.
+func (p *Process) runServices(ctx context.Context, front *front) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		<-p.view.Halted()
+		p.health.Set("log", p.view.Err())
+		cancel()
+	}()
+	_, err := retry.Until(ctx, "the log", func() (any, error) { return nil, p.view.Sync(ctx) })
+	if err == nil {
+		tasks, running := errgroup.WithContext(ctx)
+		if err := p.guardEmptyLog(running, tasks); err != nil {
+			return err
+		}
+		p.startWorkers(running, tasks)
+		if p.runs(aggregatorName) {
+			p.reportGroups()
+			tasks.Go(func() error { return p.keepSnapshots(running) })
+		}
+		if p.runs(apiName) {
+			front.open(p.api())
+		}
+		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.link.check(p.NATS)) })
+		if p.Started != nil {
+			p.Started()
+		}
+		<-running.Done()
+		err = tasks.Wait()
+	}
+	if ctx.Err() != nil || p.view.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// keepSnapshots is left to the service that no rollout waits for.
+func (p *Process) keepSnapshots(ctx context.Context) error {
+	keep := func(ctx context.Context) error {
+		p.snapshots.Keep(ctx, p.view)
+		return ctx.Err()
+	}
+	if p.alone {
+		return keep(ctx)
+	}
+	return p.leases.Hold(ctx, "snapshots", keep)
+}
+
+func (p *Process) api() http.Handler {
+	clusters := map[string]api.Cluster{}
+	for _, config := range p.Config.GetClusters() {
+		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config), Join: p.joins[config.GetName()]}
+	}
+	return api.New(api.Options{
+		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
+		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost, Tracer: p.Tracing.Tracer(apiName),
+	})
+}

@@ -1,0 +1,65 @@
+// Command generate writes the JSON Schemas into a folder, from the descriptors that `buf build -o -` prints.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/drover-project/drover/internal/config/jsonschema"
+)
+
+var schemas = []struct {
+	file, title string
+	message     protoreflect.FullName
+}{
+	{"node-group.schema.json", "Drover node groups", "drover.v1.NodeGroup"},
+	{"config.schema.json", "Drover configuration", "drover.config.v1.Config"},
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "generate the JSON Schemas:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string) error {
+	if len(args) != 1 {
+		return errors.New("give the folder to write to, and the output of `buf build -o -` as input")
+	}
+	data, err := io.ReadAll(os.Stdin)
+	if err != nil {
+		return err
+	}
+	var set descriptorpb.FileDescriptorSet
+	if err := proto.Unmarshal(data, &set); err != nil {
+		return err
+	}
+	files, err := protodesc.NewFiles(&set)
+	if err != nil {
+		return err
+	}
+	for _, schema := range schemas {
+		found, _ := files.FindDescriptorByName(schema.message)
+		message, ok := found.(protoreflect.MessageDescriptor)
+		if !ok {
+			return fmt.Errorf("the input has no message %s", schema.message)
+		}
+		text, err := jsonschema.Generate(schema.title, message)
+		if err != nil {
+			return err
+		}
+		if err := os.WriteFile(filepath.Join(args[0], schema.file), text, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}

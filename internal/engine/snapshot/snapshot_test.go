@@ -1,0 +1,190 @@
+package snapshot_test
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/drover-project/drover/internal/engine/snapshot"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/testing/grouptest"
+	"github.com/drover-project/drover/internal/testing/natstest"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+type fixture struct {
+	*testing.T
+
+	js       jetstream.JetStream
+	log      *eventlog.Log
+	replicas int
+	writer   *view.View
+}
+
+func newFixture(t *testing.T, replicas int) *fixture {
+	t.Parallel()
+	f := &fixture{T: t, js: natstest.Start(t, replicas).Connect(), replicas: replicas}
+	f.open()
+	return f
+}
+
+func (f *fixture) open() {
+	var err error
+	f.log, err = eventlog.Open(f.Context(), f.js, eventlog.Options{Installation: "test", Replicas: f.replicas})
+	require.NoError(f, err)
+	f.writer = f.follow(view.New(f.log))
+}
+
+func (f *fixture) store() *snapshot.Store { return snapshot.New(f.js, f.log, f.replicas) }
+
+func (f *fixture) follow(v *view.View) *view.View {
+	var following errgroup.Group
+	following.Go(func() error { return v.Follow(f.Context()) })
+	f.Cleanup(func() { _ = following.Wait() })
+	require.NoError(f, v.Sync(f.Context()))
+	return v
+}
+
+// write adds commits to a group, and creates it with the first.
+func (f *fixture) write(id string, commits int) {
+	for range commits {
+		entry, event := f.writer.Get(id), group.NewEvent("", &v1.RolloutPaused{})
+		if entry == nil {
+			entry, event = &view.Entry{Cluster: "dev", ID: id}, grouptest.Created(grouptest.Spec(1, nil))
+		}
+		require.NoError(f, f.writer.Write(f.Context(), entry, entry.NextCommit(rand.Text(), time.Now(), []*v1.Event{event})))
+	}
+}
+
+func (f *fixture) bucket() jetstream.ObjectStore {
+	bucket, err := f.js.ObjectStore(f.Context(), snapshot.Bucket)
+	require.NoError(f, err)
+	return bucket
+}
+
+func (f *fixture) onlySnapshot() string {
+	all, err := f.bucket().List(f.Context())
+	require.NoError(f, err)
+	require.Len(f, all, 1)
+	return all[0].Name
+}
+
+func TestAStartFromASnapshotFoldsOnlyWhatCameAfterIt(t *testing.T) {
+	for _, replicas := range []int{1, 3} {
+		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
+			f := newFixture(t, replicas)
+			f.write("a", 5)
+			f.write("b", 5)
+			// Any replica of the new bucket may answer a read, or none at first.
+			require.Eventually(t, func() bool { return f.store().Save(t.Context(), f.writer) == nil }, time.Minute, 10*time.Millisecond)
+			f.write("a", 3)
+
+			var loaded *view.View
+			require.Eventually(t, func() bool {
+				loaded = f.store().Load(t.Context())
+				return loaded.Position() == 10
+			}, time.Minute, 10*time.Millisecond)
+			folded := 0
+			stop := loaded.Listen(func(*view.Entry) { folded++ })
+			f.follow(loaded)
+			stop()
+
+			assert.Equal(t, 3, folded)
+			for _, id := range []string{"a", "b"} {
+				grouptest.RequireSame(t, f.writer.Get(id).Group, loaded.Get(id).Group)
+			}
+			f.writer = loaded
+			f.write("b", 1)
+		})
+	}
+}
+
+func TestAStoppedGroupStaysStopped(t *testing.T) {
+	f := newFixture(t, 1)
+	_, err := f.js.Publish(t.Context(), "drover.log.dev.broken", []byte("no commit"))
+	require.NoError(t, err)
+	f.write("a", 1)
+	require.NoError(t, f.store().Save(t.Context(), f.writer))
+
+	assert.ErrorContains(t, f.store().Load(t.Context()).Get("broken").Broken, "sequence 1 of the log can't be folded")
+}
+
+func TestSnapshotsAreKeptAsTheLogGrows(t *testing.T) {
+	f := newFixture(t, 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	var keeping errgroup.Group
+	keeping.Go(func() error { f.store().Keep(ctx, f.writer); return nil })
+	f.write("a", 1000)
+
+	require.Eventually(t, func() bool { return f.store().Load(t.Context()).Position() == 1000 }, time.Minute, 10*time.Millisecond)
+	cancel()
+	require.NoError(t, keeping.Wait())
+}
+
+func TestASnapshotThatCannotBeTrustedIsPassedOver(t *testing.T) {
+	spoilers := map[string]func(*fixture){
+		"it is damaged": func(f *fixture) {
+			_, err := f.bucket().PutString(f.Context(), f.onlySnapshot(), "nonsense")
+			require.NoError(f, err)
+		},
+		"another build wrote it": func(f *fixture) {
+			require.NoError(f, f.bucket().UpdateMeta(f.Context(), f.onlySnapshot(), jetstream.ObjectMeta{Name: f.log.ID() + ".other"}))
+		},
+		"the log was made again": func(f *fixture) {
+			require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream))
+			f.open()
+			f.write("a", 3)
+		},
+		"the log was rewound":             func(f *fixture) { f.rewind(); f.write("a", 1) },
+		"the log was rewound and regrown": func(f *fixture) { f.rewind(); f.write("a", 4) },
+	}
+	for name, spoil := range spoilers {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.write("a", 3)
+			require.NoError(t, f.store().Save(t.Context(), f.writer))
+			spoil(f)
+
+			loaded := f.store().Load(t.Context())
+
+			assert.Zero(t, loaded.Position())
+			grouptest.RequireSame(t, f.writer.Get("a").Group, f.follow(loaded).Get("a").Group)
+		})
+	}
+}
+
+// rewind empties the log and keeps its id, as an old copy of NATS' disk would.
+func (f *fixture) rewind() {
+	stream, err := f.js.Stream(f.Context(), eventlog.Stream)
+	require.NoError(f, err)
+	require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream))
+	_, err = f.js.CreateStream(f.Context(), stream.CachedInfo().Config)
+	require.NoError(f, err)
+	f.open()
+}
+
+func TestTheSnapshotsOfOldBuildsAreRemoved(t *testing.T) {
+	f := newFixture(t, 1)
+	f.write("a", 1)
+	require.NoError(t, f.store().Save(t.Context(), f.writer))
+	for i := range 6 {
+		_, err := f.bucket().PutString(t.Context(), fmt.Sprint("old-", i), "")
+		require.NoError(t, err)
+	}
+
+	require.NoError(t, f.store().Save(t.Context(), f.writer))
+
+	all, err := f.bucket().List(t.Context())
+	require.NoError(t, err)
+	assert.Len(t, all, 4)
+	assert.EqualValues(t, 1, f.store().Load(t.Context()).Position())
+}

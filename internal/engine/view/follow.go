@@ -1,0 +1,117 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/message/router/middleware"
+	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// ErrNewerFormat means that a later release has written to the log.
+var ErrNewerFormat = errors.New("a newer release of Drover has written to the log; upgrade this process")
+
+// Follow folds the log into the view until ctx ends, and then returns nil. Otherwise it returns why the view halted.
+// Each fold runs inside the extra middleware.
+func (v *View) Follow(ctx context.Context, extra ...message.HandlerMiddleware) error {
+	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
+	if err != nil {
+		return err
+	}
+	router.AddMiddleware(v.guardOrder, v.isolateFailure, middleware.Recoverer, extractTrace, v.traceFold)
+	router.AddMiddleware(extra...)
+	router.AddConsumerHandler("fold", eventlog.Topic, v.log.Subscriber(v.Position()), v.fold)
+
+	following, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-v.halted:
+			cancel()
+		case <-following.Done():
+		}
+	}()
+	err = router.Run(following)
+	if ctx.Err() != nil {
+		v.stop(ctx.Err())
+		return nil
+	}
+	if err == nil && v.Err() == nil {
+		// The subscriber has no way to say why it ended, and the log has.
+		_, err = v.log.Head(ctx)
+	}
+	v.stop(cmp.Or(err, errors.New("the subscription to the log ended")))
+	return v.Err()
+}
+
+// guardOrder halts the view at a gap in the log or a format that it can't read. Either concerns every group.
+func (v *View) guardOrder(next message.HandlerFunc) message.HandlerFunc {
+	last := v.Position()
+	return func(msg *message.Message) ([]*message.Message, error) {
+		switch at := eventlog.PositionOf(msg); {
+		case at.Sequence != last+1:
+			v.stop(fmt.Errorf("sequence %d follows %d: %w", at.Sequence, last, eventlog.ErrReplaced))
+		case at.Format > group.Format:
+			v.stop(fmt.Errorf("sequence %d is in format %d, and this process reads %d: %w", at.Sequence, at.Format, group.Format, ErrNewerFormat))
+		default:
+			last = at.Sequence
+			return next(msg)
+		}
+		return nil, nil
+	}
+}
+
+// isolateFailure stops the one group whose commit can't be folded, and lets the others go on.
+func (v *View) isolateFailure(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		if _, err := next(msg); err != nil {
+			at := eventlog.PositionOf(msg)
+			entry := v.entryAt(at)
+			entry.Broken = fmt.Errorf("sequence %d of the log can't be folded: %w", at.Sequence, err)
+			slog.ErrorContext(msg.Context(), "a group is stopped", "cluster", at.Cluster, "group", at.GroupID, "error", entry.Broken)
+			v.put(&entry, at.Sequence)
+		}
+		return nil, nil
+	}
+}
+
+func (v *View) fold(msg *message.Message) error {
+	at := eventlog.PositionOf(msg)
+	entry := v.entryAt(at)
+	if entry.Broken == nil {
+		commit := &v1.Commit{}
+		if err := proto.Unmarshal(msg.Payload, commit); err != nil {
+			return err
+		}
+		if commit.GetGroupId() != at.GroupID || commit.GetCluster() != at.Cluster {
+			return errors.New("the commit is on another group's subject")
+		}
+		next, err := group.Fold(entry.Group, commit)
+		if err != nil {
+			return err
+		}
+		entry.followTrace(trace.SpanContextFromContext(msg.Context()), commit, next)
+		entry.Group, entry.Sequence, entry.Resource = next, at.Sequence, sync.OnceValue(next.Resource)
+	}
+	v.put(&entry, at.Sequence)
+	return nil
+}
+
+// entryAt returns a copy of the entry that a message is about to change.
+func (v *View) entryAt(at eventlog.Position) Entry {
+	if entry := v.Get(at.GroupID); entry != nil {
+		return *entry
+	}
+	return Entry{Cluster: at.Cluster, ID: at.GroupID}
+}

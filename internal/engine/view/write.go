@@ -1,0 +1,72 @@
+package view
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/platform/spans"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// ErrUnfoldable means that a writer's own commit is wrong. It was not written.
+var ErrUnfoldable = errors.New("the commit can't be folded")
+
+// NextCommit returns the commit that would follow the entry, without an author. For a new group, the entry needs only
+// its cluster and id. Events that don't fit are left out, to be decided again.
+func (e *Entry) NextCommit(id string, now time.Time, events []*v1.Event) *v1.Commit {
+	commit := &v1.Commit{Format: group.Format, Id: id, Cluster: e.Cluster, GroupId: e.ID, Version: 1, Time: timestamppb.New(now)}
+	if e.Group != nil {
+		commit.Version = e.Group.Version + 1
+	}
+	size := 0
+	for i, event := range events {
+		if size += eventlog.SizeOf(event); size > eventlog.MaxCommitBytes && i > 0 {
+			break
+		}
+		commit.Events = events[:i+1]
+	}
+	return commit
+}
+
+// Write appends a commit that was decided on base, if base is still the group's state, and returns once the view shows
+// it. After eventlog.ErrConflict the view has caught up, and the caller decides again. After another error the commit
+// may yet appear. A halted view writes nothing, and nothing is written to a broken group.
+func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error {
+	if err := cmp.Or(v.Err(), base.Broken); err != nil {
+		return err
+	}
+	next, err := group.Fold(base.Group, commit)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrUnfoldable, err)
+	}
+	// A conflict that the view already shows needs no trip to the server.
+	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
+		return eventlog.ErrConflict
+	}
+	applied := v.Position()
+	traced, span := startCommitSpan(ctx, commit, next.Name)
+	sequence, err := v.log.Append(traced, commit, base.Sequence)
+	// A decision that lost came to nothing, so its span is dropped.
+	if !errors.Is(err, eventlog.ErrConflict) {
+		spans.End(span, err)
+	}
+	if err == nil && sequence <= applied {
+		v.stop(fmt.Errorf("a commit got sequence %d, and this process has folded %d: %w", sequence, applied, eventlog.ErrReplaced))
+	}
+	if errors.Is(err, eventlog.ErrConflict) {
+		if err := v.Sync(ctx); err != nil {
+			return err
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return v.WaitFor(ctx, sequence)
+}

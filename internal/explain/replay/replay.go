@@ -1,0 +1,121 @@
+// Package replay folds a group's history again, to show it or to check it. It has no effect and reads no clock.
+package replay
+
+import (
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/export"
+)
+
+// History yields a group's commits, oldest first. An error is the last thing that it yields.
+type History = iter.Seq2[export.Record, error]
+
+// Step is a commit and the group after it.
+type Step struct {
+	export.Record
+
+	Group *group.Group
+}
+
+// Time is when the commit was decided, on its writer's clock.
+func (s Step) Time() time.Time { return s.Commit.GetTime().AsTime() }
+
+// Try runs code that reads the step, and says where in the history it failed.
+func (s Step) Try(read func() error) error {
+	err := survive(read)
+	if err != nil && s.Line > 0 {
+		return &export.LineError{Line: s.Line, Err: err}
+	}
+	return err
+}
+
+// survive turns a panic into an error. The rules trust what the api has admitted, and a file can hold anything.
+func survive(run func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the history holds values that Drover can't work with (%v)", cause)
+		}
+	}()
+	return run()
+}
+
+func advance(g *group.Group, record export.Record) (Step, error) {
+	step := Step{Record: record}
+	err := step.Try(func() (err error) {
+		if step.Group, err = group.Fold(g, record.Commit); err != nil {
+			return fmt.Errorf("the commit can't be folded (%w); --at with an earlier version shows the group before it", err)
+		}
+		return nil
+	})
+	return step, err
+}
+
+// Steps yields the group after each commit, and keeps none. An error is the last thing that it yields.
+func Steps(history History) iter.Seq2[Step, error] {
+	return func(yield func(Step, error) bool) {
+		var step Step
+		for record, err := range history {
+			if err == nil {
+				step, err = advance(step.Group, record)
+			}
+			if !yield(step, err) || err != nil {
+				return
+			}
+		}
+	}
+}
+
+// Moment is a place in a history: a version or, if that is 0, a time.
+type Moment struct {
+	Version uint64
+	Time    time.Time
+}
+
+func (m Moment) includes(record export.Record) bool {
+	if m.Version > 0 {
+		return record.Commit.GetVersion() <= m.Version
+	}
+	// Times are shown to the millisecond, and one that is copied from there is to find its commit.
+	return !record.Commit.GetTime().AsTime().Truncate(time.Millisecond).After(m.Time)
+}
+
+// missing says why a history with this first or last commit does not have the moment.
+func (m Moment) missing(nearest export.Record) error {
+	if m.Version > 0 {
+		return fmt.Errorf("the history ends at version %d; use that or an earlier one", nearest.Commit.GetVersion())
+	}
+	created := nearest.Commit.GetTime().AsTime().In(m.Time.Location())
+	return fmt.Errorf("the group was created at %s; use a later time", created.Truncate(time.Millisecond).Format(time.RFC3339Nano))
+}
+
+// At returns the group as it was at a moment. It reads on to the end, so it may return both a step, which then has a
+// Group, and an error about what comes after it.
+func At(history History, moment Moment) (Step, error) {
+	var step Step
+	reached := false
+	for record, err := range history {
+		switch {
+		case err != nil && reached:
+			return step, err
+		case err != nil:
+			return Step{}, err
+		case reached:
+		case moment.includes(record):
+			if step, err = advance(step.Group, record); err != nil {
+				return Step{}, err
+			}
+			reached = step.Group.Version == moment.Version
+		case step.Group == nil:
+			return Step{}, moment.missing(record)
+		default:
+			reached = true
+		}
+	}
+	if !reached && moment.Version > 0 {
+		return Step{}, moment.missing(step.Record)
+	}
+	return step, nil
+}

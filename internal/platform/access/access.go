@@ -1,0 +1,75 @@
+// Package access says who a bearer token belongs to, and what they may do.
+package access
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/platform/reload"
+)
+
+// allClusters, among a token's clusters, stands for every one.
+const allClusters = "*"
+
+// ErrUnknownToken means that no token was sent, or one that the file does not have.
+var ErrUnknownToken = errors.New("the token is missing, wrong or revoked")
+
+// Caller is whoever makes a call. The zero value may do nothing.
+type Caller struct {
+	Name     string
+	Operator bool
+	Clusters []string
+}
+
+// Anonymous is every caller of a server without tokens.
+var Anonymous = Caller{Name: "anonymous", Operator: true, Clusters: []string{allClusters}}
+
+// MayUse reports whether the caller's token is for this cluster.
+func (c Caller) MayUse(cluster string) bool {
+	return slices.Contains(c.Clusters, cluster) || slices.Contains(c.Clusters, allClusters)
+}
+
+// Authenticator returns the owner of a token. Any error but ErrUnknownToken is the server's own.
+type Authenticator func(token string) (Caller, error)
+
+// Open returns the authenticator of a tokens file. A change of the file counts from the next call.
+// While the file can't be read it lets nobody in, because the change may have been a revocation.
+func Open(path string) (Authenticator, error) {
+	callers := reload.OnChange(func() (map[string]Caller, error) {
+		tokens, err := Read(path)
+		byHash := map[string]Caller{}
+		for _, token := range tokens {
+			operator := token.GetRole() == configv1.Token_OPERATOR
+			byHash[strings.ToLower(token.GetSha256())] = Caller{Name: token.GetName(), Operator: operator, Clusters: token.GetClusters()}
+		}
+		return byHash, err
+	}, path)
+	_, err := callers()
+	return func(token string) (Caller, error) {
+		byHash, err := callers()
+		caller, found := byHash[hash(token)]
+		if err == nil && (!found || token == "") {
+			return Caller{}, ErrUnknownToken
+		}
+		return caller, err
+	}, err
+}
+
+// IsLoopback reports whether a host, with or without a port, can only mean this machine.
+func IsLoopback(hostPort string) bool {
+	host := (&url.URL{Host: hostPort}).Hostname()
+	address, err := netip.ParseAddr(host)
+	return err == nil && address.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+// hash needs no salt and no stretching, because a token is 130 random bits.
+func hash(token string) string {
+	sum := sha256.Sum256([]byte(token))
+	return hex.EncodeToString(sum[:])
+}

@@ -1,0 +1,98 @@
+package admission
+
+import (
+	"fmt"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/catalog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// RefusedError says why a group is in no state for an action, and what to do.
+type RefusedError string
+
+func (e RefusedError) Error() string { return string(e) }
+
+// Refuse returns a RefusedError.
+func Refuse(format string, args ...any) error { return RefusedError(fmt.Sprintf(format, args...)) }
+
+// Scale returns the event that changes the group's size, or nil if it has that size.
+func (c Cluster) Scale(g *group.Group, nodes int64) (*v1.NodeGroupUpdated, error) {
+	if g.Spec.GetAutoscaling() != nil {
+		return nil, Refuse("%s is autoscaled; change min_node_count or max_node_count, or apply it with fixed_node_count", g.Name)
+	}
+	spec := proto.CloneOf(g.Spec)
+	spec.Size = &v1.NodeGroupSpec_FixedNodeCount{FixedNodeCount: nodes}
+	event, err := c.Update(g, g.Labels, spec)
+	if event != nil {
+		event.Action = v1.NodeGroupUpdated_SCALE
+	}
+	return event, err
+}
+
+// Upgrade returns the event that moves the group to the newest image of its minor version, or nil if it has that one.
+func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
+	minor, pinned, _ := group.ParseVersion(g.Spec.GetVersion())
+	if pinned != 0 {
+		return nil, Refuse("%s is pinned to %s; set spec.version to %q first", g.Name, g.Spec.GetVersion(), minor)
+	}
+	current := g.Current()
+	newest, miss := catalog.Newest(c.Catalog, current.Revision)
+	if miss != nil {
+		return nil, Problems{Problem(*miss)}
+	}
+	if newest.GetInfraVersion() <= current.GetImage().GetInfraVersion() {
+		return nil, nil
+	}
+	revision := asWritten(g)
+	revision.Image = newest
+	return updated(g, v1.NodeGroupUpdated_UPGRADE, g.Labels, g.Spec, identify(g, revision, func(*v1.Revision) bool { return false })), nil
+}
+
+// Restart returns the event that outdates every node.
+func Restart(g *group.Group) *v1.NodeGroupUpdated {
+	revision := asWritten(g)
+	revision.Number = g.NextRevisionNumber()
+	return updated(g, v1.NodeGroupUpdated_RESTART, g.Labels, g.Spec, revision)
+}
+
+// asWritten returns a copy of the current revision that is spelt as the spec is now.
+func asWritten(g *group.Group) *v1.Revision {
+	revision := proto.CloneOf(g.Current().Revision)
+	revision.Version, revision.Template = g.Spec.GetVersion(), withoutMetadata(g.Spec.GetTemplate())
+	return revision
+}
+
+// Undo returns the event that goes back to a revision, 0 for the one before the current one. Labels, taints, size and
+// strategy stay as they are. It returns nil if the revision is the current one.
+func (c Cluster) Undo(g *group.Group, number int64) (*v1.NodeGroupUpdated, error) {
+	if number == 0 {
+		if len(g.Revisions) == 1 {
+			return nil, Refuse("%s has had only one revision, so there is nothing to undo", g.Name)
+		}
+		number = g.Revisions[len(g.Revisions)-2].Number
+	}
+	earlier := g.Revision(number)
+	if earlier == nil {
+		return nil, Refuse("%s has no revision %d; `drover rollout history %[1]s` lists those that it has", g.Name, number)
+	}
+	if earlier == g.Current() {
+		return nil, nil
+	}
+	spec := proto.CloneOf(g.Spec)
+	template := withoutMetadata(earlier.GetTemplate())
+	template.Metadata, template.Taints = spec.GetTemplate().GetMetadata(), spec.GetTemplate().GetTaints()
+	template.SystemLabels = spec.GetTemplate().GetSystemLabels()
+	spec.Version, spec.Zone, spec.Template = earlier.GetVersion(), earlier.GetZone(), template
+
+	problems := Validate(g.Name, g.Labels, spec, c.Traits)
+	if err := c.checkVersion(g, spec, &problems); err != nil {
+		return nil, err
+	}
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return updated(g, v1.NodeGroupUpdated_UNDO, g.Labels, spec, earlier.Revision), nil
+}

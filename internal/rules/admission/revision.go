@@ -1,0 +1,145 @@
+package admission
+
+import (
+	"cmp"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/catalog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// resolver turns a spec into a revision. Whatever a change doesn't touch keeps what it resolved to before, so that
+// neither a new catalog nor new defaults replace a node or block an edit.
+type resolver struct {
+	cluster  Cluster
+	problems *Problems
+
+	// written is the machine part of the new spec, and was that of the old one.
+	written, was *v1.NodeTemplate
+	// current is nil for a new group.
+	current *v1.Revision
+}
+
+// resolve returns the revision that spec describes: an earlier one of g if that is the same. G is nil for a new group.
+func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Problems) *v1.Revision {
+	r := resolver{cluster: c, problems: problems, written: machinePart(spec.GetTemplate())}
+	if g != nil {
+		r.was, r.current = machinePart(g.Spec.GetTemplate()), g.Current().Revision
+	}
+	revision := &v1.Revision{Number: 1, Version: spec.GetVersion(), Zone: spec.GetZone(), Template: withoutMetadata(spec.GetTemplate())}
+	revision.Preset = r.preset()
+	if problems.has(catalog.FieldPlatform) {
+		return nil
+	}
+	query := r.imageQuery(spec.GetVersion())
+	revision.Image = r.image(query)
+	if revision.GetPreset() == nil || revision.GetImage() == nil {
+		return nil
+	}
+	revision.Resolved = r.withDefaults(revision)
+	if g == nil {
+		return revision
+	}
+	// An earlier revision with an older image or older defaults is worth going back to only for the sake of its nodes.
+	return identify(g, revision, func(earlier *v1.Revision) bool {
+		hasNodes := g.Any(func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
+		return query.Fits(earlier.GetImage()) && (hasNodes || earlier == r.current)
+	})
+}
+
+// identify returns the latest revision of g that makes the same machines, or that has the same template and will do.
+// Otherwise it returns this one under a new number.
+func identify(g *group.Group, revision *v1.Revision, willDo func(*v1.Revision) bool) *v1.Revision {
+	for _, earlier := range slices.Backward(g.Revisions) {
+		if earlier.GetZone() != revision.GetZone() {
+			continue
+		}
+		sameResolved := proto.Equal(machinePart(earlier.GetResolved()), revision.GetResolved())
+		sameWritten := proto.Equal(machinePart(earlier.GetTemplate()), machinePart(revision.GetTemplate()))
+		sameImage := group.ImageVersion(earlier.GetImage()) == group.ImageVersion(revision.GetImage())
+		if sameResolved && sameImage || (sameResolved || sameWritten) && willDo(earlier.Revision) {
+			return earlier.Revision
+		}
+	}
+	revision.Number = g.NextRevisionNumber()
+	return revision
+}
+
+func (r resolver) platform() string { return r.written.GetResources().GetPlatform() }
+
+func (r resolver) preset() *v1.Preset {
+	name := r.written.GetResources().GetPreset()
+	if r.platform() == r.was.GetResources().GetPlatform() {
+		if name == r.was.GetResources().GetPreset() || name == r.current.GetPreset().GetName() {
+			return r.current.GetPreset()
+		}
+	}
+	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), cmp.Or(name, r.cluster.Defaults.GetPreset()))
+	if miss != nil && name == "" {
+		// The cluster's default is not the user's mistake.
+		_, miss = catalog.FindPreset(r.cluster.Catalog, r.platform(), "")
+	}
+	r.problems.miss(miss)
+	return preset
+}
+
+func (r resolver) imageQuery(version string) catalog.Query {
+	minor, pinned, _ := group.ParseVersion(version)
+	return catalog.Query{Minor: minor, Infra: pinned, Platform: r.platform(), Drivers: r.written.GetGpuSettings().GetDriversPreset(), OS: r.written.GetOs()}
+}
+
+func (r resolver) image(query catalog.Query) *v1.Image {
+	kept := r.current.GetImage()
+	if query.OS == "" && (r.was.GetOs() != "" || r.platform() != r.was.GetResources().GetPlatform()) {
+		// An OS that the user no longer names, or that was another platform's default, gives way to the default.
+		if fallback, _ := catalog.FindImage(r.cluster.Catalog, query); fallback != nil {
+			query.OS = fallback.GetOs()
+		}
+	}
+	if query.Fits(kept) {
+		return kept
+	}
+	image, miss := catalog.FindImage(r.cluster.Catalog, query)
+	r.problems.miss(miss)
+	return image
+}
+
+func (r resolver) withDefaults(revision *v1.Revision) *v1.NodeTemplate {
+	t := proto.CloneOf(r.written)
+	t.Os = revision.GetImage().GetOs()
+	t.Resources.Size = &v1.ResourcesSpec_Preset{Preset: revision.GetPreset().GetName()}
+
+	if r.current != nil && proto.Equal(r.written.GetBootDisk(), r.was.GetBootDisk()) {
+		t.BootDisk = r.current.GetResolved().GetBootDisk()
+	} else {
+		t.BootDisk = &v1.DiskSpec{}
+		proto.Merge(t.GetBootDisk(), r.cluster.Defaults.GetBootDisk())
+		proto.Merge(t.GetBootDisk(), r.written.GetBootDisk())
+	}
+
+	if len(t.GetNetworkInterfaces()) == 0 {
+		t.NetworkInterfaces = []*v1.NetworkInterfaceTemplate{{}}
+	}
+	if r.current != nil && subnetOf(r.written) == subnetOf(r.was) {
+		t.NetworkInterfaces[0].SubnetId = subnetOf(r.current.GetResolved())
+	} else {
+		t.NetworkInterfaces[0].SubnetId = cmp.Or(subnetOf(r.written), r.cluster.Defaults.GetSubnetId())
+	}
+	return machinePart(t)
+}
+
+func subnetOf(t *v1.NodeTemplate) string {
+	if len(t.GetNetworkInterfaces()) == 0 {
+		return ""
+	}
+	return t.GetNetworkInterfaces()[0].GetSubnetId()
+}
+
+func (p *Problems) miss(miss *catalog.Miss) {
+	if miss != nil && !p.has(miss.Field) {
+		p.Add(miss.Field, "%s", miss.Message)
+	}
+}

@@ -1,0 +1,78 @@
+package admission
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/types/known/structpb"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/kubelet"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const kubeletPath = templatePath + "kubelet"
+
+// kubelet checks a template's kubelet fields, and returns them as the spec stores them, or nil for none.
+func (p *Problems) kubelet(written *structpb.Struct) *structpb.Struct {
+	fields := kubelet.Normalize(written.AsMap(), func(path, format string, args ...any) { p.Add(kubeletPath+path, format, args...) })
+	if fields == nil {
+		return nil
+	}
+	normalized, _ := structpb.NewStruct(fields)
+	return normalized
+}
+
+// roomForPods refuses reservations that take the whole machine, with which a kubelet doesn't start.
+func (p *Problems) roomForPods(revision *v1.Revision) {
+	preset := revision.GetPreset()
+	capacity := corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewQuantity(int64(preset.GetVcpus()), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI),
+	}
+	left := kubelet.Allocatable(capacity, revision.GetResolved().GetKubelet().AsMap())
+	for _, name := range slices.Sorted(maps.Keys(capacity)) {
+		if whole, rest := capacity[name], left[name]; rest.IsZero() && !whole.IsZero() {
+			p.Add(kubeletPath, "it reserves all %s of preset %s's %s; reserve less, or use a larger preset", &whole, preset.GetName(), name)
+		}
+	}
+}
+
+func (p *Problems) systemLabels(spec *v1.NodeGroupSpec) {
+	labels := spec.GetTemplate().GetSystemLabels()
+	if !p.atMost(templatePath+"system_labels", len(labels), maxListLength) {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		field := templatePath + "system_labels[" + strconv.Quote(key) + "]"
+		p.keyAndValue(field, field, key, labels[key])
+		switch {
+		case p.has(field):
+		case !group.KubernetesLabel(key):
+			p.Add(field, "its key has neither kubernetes.io nor k8s.io; move it to template.metadata.labels")
+		case slices.Contains([]string{corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable}, key):
+			p.Add(field, "the kubelet sets it to what the machine is; remove it")
+		case key == corev1.LabelTopologyZone && spec.GetZone() != "":
+			p.Add(field, "spec.zone sets it; remove it")
+		case slices.Contains(group.ControlPlaneRoles, key):
+			p.Add(field, "it would draw the control plane's pods to a worker; remove it")
+		}
+	}
+}
+
+func (p *Problems) adopt(adopt *v1.Adopt) {
+	const path = "spec.adopt.node_selector"
+	selector := adopt.GetNodeSelector()
+	if adopt != nil && len(selector) == 0 {
+		p.Add(path, "without a label it would match every Node; give at least one, or remove adopt")
+	}
+	if p.atMost(path, len(selector), maxListLength) {
+		for _, key := range slices.Sorted(maps.Keys(selector)) {
+			field := path + "[" + strconv.Quote(key) + "]"
+			p.keyAndValue(field, field, key, selector[key])
+		}
+	}
+}

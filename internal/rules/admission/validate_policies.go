@@ -1,0 +1,139 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/group/window"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const autoscalingPath = "spec.autoscaling."
+
+func (p *Problems) within(field string, value, least, most int64) bool {
+	if value < least || value > most {
+		p.Add(field, "%d is out of range; use %d to %d", value, least, most)
+	}
+	return value >= least && value <= most
+}
+
+func (p *Problems) size(spec *v1.NodeGroupSpec) {
+	if spec.GetSize() == nil {
+		p.Add("spec.fixed_node_count", "a group needs exactly one of fixed_node_count and autoscaling; set one of them")
+	}
+	p.within("spec.fixed_node_count", spec.GetFixedNodeCount(), 0, MaxNodes)
+	a := spec.GetAutoscaling()
+	if a == nil {
+		return
+	}
+	if spec.GetTemplate().GetNvlink() != nil {
+		p.Add("spec.autoscaling", "an NVLink group can't autoscale; use fixed_node_count")
+	}
+	minOK := p.within(autoscalingPath+"min_node_count", a.GetMinNodeCount(), 0, MaxNodes)
+	if p.within(autoscalingPath+"max_node_count", a.GetMaxNodeCount(), 0, MaxNodes) && minOK {
+		if a.GetMinNodeCount() > a.GetMaxNodeCount() {
+			p.Add(autoscalingPath+"max_node_count", "%d is below min_node_count; use %d or more", a.GetMaxNodeCount(), a.GetMinNodeCount())
+		} else {
+			p.within(autoscalingPath+"spare_node_count", a.GetSpareNodeCount(), 0, a.GetMaxNodeCount())
+		}
+	}
+	p.within(autoscalingPath+"scale_in_threshold_percent", a.GetScaleInThresholdPercent(), 0, 100)
+	p.duration(autoscalingPath+"scale_in_delay", a.GetScaleInDelay())
+	p.duration(autoscalingPath+"out_of_stock_delay", a.GetOutOfStockDelay())
+	if delay := a.GetOutOfStockDelay(); delay != nil && delay.AsDuration() == 0 {
+		p.Add(autoscalingPath+"out_of_stock_delay", "no other group would ever be tried; give a time such as 5m")
+	}
+}
+
+// initialSize is checked at creation only, so that it never stands in the way of a later min or max.
+func (p *Problems) initialSize(a *v1.NodeGroupAutoscalingSpec) {
+	if a != nil && a.InitialNodeCount != nil && a.GetMinNodeCount() <= a.GetMaxNodeCount() {
+		p.within(autoscalingPath+"initial_node_count", a.GetInitialNodeCount(), a.GetMinNodeCount(), a.GetMaxNodeCount())
+	}
+}
+
+func (p *Problems) repair(repair *v1.NodeGroupAutoRepairSpec) {
+	const path = "spec.auto_repair."
+	const anyStatus = v1.NodeAutoRepairCondition_CONDITION_STATUS_UNSPECIFIED
+	p.duration(path+"drain_timeout", repair.GetDrainTimeout())
+	rules := repair.GetConditions()
+	if !p.atMost(path+"conditions", len(rules), maxListLength) {
+		return
+	}
+	for i, rule := range rules {
+		field, kind := fmt.Sprintf("%sconditions[%d]", path, i), group.ConditionType(rule.GetType())
+		if len(content.IsLabelKey(kind)) > 0 {
+			p.Add(field+".type", "%.80q is no type of condition; use one such as Ready or KernelDeadlock", kind)
+		}
+		p.duration(field+".timeout", rule.GetTimeout())
+		switch {
+		case rule.GetDisabled() && rule.GetAction() != v1.Repair_ACTION_UNSPECIFIED:
+			p.Add(field+".action", "a disabled rule does nothing; remove action, or give a timeout instead of disabled")
+		case rule.GetDisabled():
+		case rule.GetTimeout() == nil:
+			p.Add(field+".timeout", "a rule needs exactly one of timeout and `disabled: true`; give a timeout such as 5m")
+		case rule.GetStatus() == anyStatus:
+			p.Add(field+".status", "a rule with a timeout needs it; use TRUE, FALSE or UNKNOWN")
+		case kind == "Ready" && rule.GetStatus() == v1.NodeAutoRepairCondition_TRUE:
+			p.Add(field+".status", "every working node has Ready=True, and would be repaired; use FALSE or UNKNOWN")
+		}
+		overlaps := func(other *v1.NodeAutoRepairCondition) bool {
+			return group.ConditionType(other.GetType()) == kind && (other.GetStatus() == rule.GetStatus() ||
+				other.GetStatus() == anyStatus && other.GetDisabled() || rule.GetStatus() == anyStatus && rule.GetDisabled())
+		}
+		if j := slices.IndexFunc(rules[:i], overlaps); j >= 0 {
+			p.Add(field, "conditions[%d] covers this type and status too; keep one of them", j)
+		}
+	}
+}
+
+func (p *Problems) maintenance(spec *v1.NodeGroupSpec) {
+	const path = "spec.maintenance."
+	written := spec.GetMaintenance().GetWindow()
+	if p.atMost(path+"window.exclusions", len(written.GetExclusions()), maxListLength) && p.atMost(path+"window.days", len(written.GetDays()), maxListLength) {
+		window.Parse(written, func(field, format string, args ...any) { p.Add(path+"window."+field, format, args...) })
+	}
+	if spec.GetMaintenance().GetPolicy() == v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP && spec.GetFixedNodeCount() < 2 {
+		p.Add(path+"policy", "MIGRATE_WITHIN_NODE_GROUP holds back a spare, so it needs a fixed_node_count of 2 or more; set that, or use another policy")
+	}
+}
+
+// Namespace checks the name of a Kubernetes namespace.
+func (p *Problems) Namespace(field, name string) {
+	if len(content.IsDNS1123Label(name)) > 0 {
+		p.Add(field, "%.80q is no namespace; use up to 63 lower-case letters, digits or '-', with a letter or digit at each end", name)
+	}
+}
+
+func (p *Problems) tenancy(spec *v1.NodeGroupSpec) {
+	const path = "spec.share_settings"
+	share := spec.GetShareSettings()
+	if spec.GetProject() != "" {
+		p.Namespace("spec.project", spec.GetProject())
+	} else if share != nil {
+		p.Add(path, "without a project the group is open to all; set spec.project, or remove this")
+	}
+	switch specific := share.GetShareType() == v1.ShareSettings_SPECIFIC_PROJECTS; {
+	case specific && len(share.GetProjects()) == 0:
+		p.Add(path+".projects", "SPECIFIC_PROJECTS needs at least one; list the namespaces, or use LOCAL")
+	case !specific && len(share.GetProjects()) > 0:
+		p.Add(path+".projects", "only SPECIFIC_PROJECTS uses them; set share_type to that, or remove them")
+	case p.atMost(path+".projects", len(share.GetProjects()), maxListLength):
+		for i, name := range share.GetProjects() {
+			p.Namespace(fmt.Sprintf("%s.projects[%d]", path, i), name)
+		}
+	}
+}
+
+func policyWarnings(g *group.Group, spec *v1.NodeGroupSpec) (warnings []string) {
+	if a := spec.GetAutoscaling(); g != nil && a != nil && a.InitialNodeCount != nil && a.GetInitialNodeCount() != g.Spec.GetAutoscaling().GetInitialNodeCount() {
+		warnings = append(warnings, "initial_node_count applies at creation only, so the group keeps its size; use min_node_count to raise it")
+	}
+	if _, pinned, _ := group.ParseVersion(spec.GetVersion()); pinned != 0 && spec.GetMaintenance().GetInterval() != v1.Maintenance_INTERVAL_UNSPECIFIED {
+		warnings = append(warnings, "maintenance.interval does nothing while version pins an image; write the version as MAJOR.MINOR")
+	}
+	return warnings
+}

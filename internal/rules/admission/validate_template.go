@@ -1,0 +1,195 @@
+package admission
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+	"k8s.io/apimachinery/pkg/api/validate/content"
+
+	"github.com/drover-project/drover/internal/rules/catalog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	templatePath = "spec.template."
+	// FieldUserData is the path of the one secret in a spec.
+	FieldUserData = templatePath + "cloud_init_user_data"
+
+	leastDiskBytes   = 64 << 30
+	maxUserDataBytes = 32 << 10
+	ownKeyPrefix     = "drover.dev/"
+
+	labelKeyRule   = "use an optional domain and '/', then up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+	labelValueRule = "use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
+)
+
+var (
+	mountTag = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,36}$`)
+	// Every SSH public key in base64 starts with the length of its type's name.
+	sshKeyBody = regexp.MustCompile(`AAAA[A-Za-z0-9+/]+=*`)
+)
+
+// ValidateUserData checks the text of cloud_init_user_data, and never quotes it.
+func ValidateUserData(text string) Problems {
+	var p Problems
+	isKey := func(body string) bool {
+		raw, _ := base64.StdEncoding.DecodeString(body)
+		_, err := ssh.ParsePublicKey(raw)
+		return err == nil
+	}
+	if len(text) > maxUserDataBytes {
+		p.Add(FieldUserData, "it has %d bytes, and the limit is 32 KiB; shorten it", len(text))
+	} else if !slices.ContainsFunc(sshKeyBody.FindAllString(text, -1), isKey) {
+		p.Add(FieldUserData, "it holds no SSH public key, so nobody could log in to a broken node; add one under ssh_authorized_keys")
+	}
+	return p
+}
+
+func (p *Problems) template(t *v1.NodeTemplate) {
+	if t.GetResources().GetPlatform() == "" {
+		p.Add(catalog.FieldPlatform, "it is required; `drover catalog` lists the platforms")
+	}
+	p.nodeLabels(t.GetMetadata().GetLabels())
+	p.taints(t)
+	p.Disk(templatePath+"boot_disk", t.GetBootDisk())
+	p.filesystems(t.GetFilesystems())
+	p.network(t.GetNetworkInterfaces())
+	if pods := t.GetMaxPods(); pods != 0 && (pods < 8 || pods > 256) {
+		p.Add(templatePath+"max_pods", "%d is out of range; use 8 to 256", pods)
+	}
+	if p.atMost(templatePath+"ready_resources", len(t.GetReadyResources()), maxListLength) {
+		for i, name := range t.GetReadyResources() {
+			if len(content.IsLabelKey(name)) > 0 {
+				p.Add(fmt.Sprintf("%sready_resources[%d]", templatePath, i), "%.80q is no resource name; use one such as nvidia.com/gpu", name)
+			}
+		}
+	}
+	p.id(templatePath+"gpu_cluster.id", t.GetGpuCluster().GetId(), false)
+	p.id(templatePath+"service_account_id", t.GetServiceAccountId(), false)
+	p.id(templatePath+"nvlink.nvl_instance_group_id", t.GetNvlink().GetNvlInstanceGroupId(), t.GetNvlink() != nil)
+	p.reservations(t.GetReservationPolicy())
+	p.localDisks(t.GetLocalDisks())
+}
+
+func (p *Problems) nodeLabels(labels map[string]string) {
+	if !p.atMost(templatePath+"metadata.labels", len(labels), maxListLength) {
+		return
+	}
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		field := templatePath + "metadata.labels[" + strconv.Quote(key) + "]"
+		p.keyAndValue(field, field, key, labels[key])
+	}
+}
+
+func (p *Problems) keyAndValue(keyField, valueField, key, value string) {
+	if len(content.IsLabelKey(key)) > 0 {
+		p.Add(keyField, "%.80q is not a valid key; %s", key, labelKeyRule)
+	}
+	if strings.HasPrefix(key, ownKeyPrefix) {
+		p.Add(keyField, "keys under %s are Drover's own; use another domain", ownKeyPrefix)
+	}
+	if len(content.IsLabelValue(value)) > 0 {
+		p.Add(valueField, "%.80q is not a valid value; %s", value, labelValueRule)
+	}
+}
+
+func (p *Problems) taints(t *v1.NodeTemplate) {
+	type identity struct {
+		key    string
+		effect v1.NodeTaint_Effect
+	}
+	seen := map[identity]string{}
+	check := func(list string, taints []*v1.NodeTaint) {
+		if !p.atMost(templatePath+list, len(taints), maxListLength) {
+			return
+		}
+		for i, taint := range taints {
+			field := fmt.Sprintf("%s%s[%d]", templatePath, list, i)
+			p.keyAndValue(field+".key", field+".value", taint.GetKey(), taint.GetValue())
+			if taint.GetEffect() == v1.NodeTaint_EFFECT_UNSPECIFIED {
+				p.Add(field+".effect", "it is required; use NO_SCHEDULE, PREFER_NO_SCHEDULE or NO_EXECUTE")
+			}
+			id := identity{taint.GetKey(), taint.GetEffect()}
+			if first, repeated := seen[id]; repeated {
+				p.Add(field, "it has the key and effect of %s; keep one of them", first)
+			}
+			seen[id] = field
+		}
+	}
+	check("taints", t.GetTaints())
+	check("startup_taints", t.GetStartupTaints())
+}
+
+// Disk checks a boot disk, in a template or among a cluster's defaults.
+func (p *Problems) Disk(field string, disk *v1.DiskSpec) {
+	if bytes, ok := diskBytes(disk); !ok {
+		p.Add(field, "the size is too large; check its unit")
+	} else if disk.GetSize() != nil && bytes < leastDiskBytes {
+		p.Add(field, "the size is below 64 GiB; use size_gibibytes: 64 or more")
+	}
+	if block := disk.GetBlockSizeBytes(); block < 0 || block&(block-1) != 0 {
+		p.Add(field+".block_size_bytes", "%d is not a power of two; use one such as 4096", block)
+	}
+}
+
+func (p *Problems) filesystems(filesystems []*v1.AttachedFilesystemSpec) {
+	if !p.atMost(templatePath+"filesystems", len(filesystems), maxListLength) {
+		return
+	}
+	seen := map[string]bool{}
+	for i, filesystem := range filesystems {
+		field, tag := fmt.Sprintf("%sfilesystems[%d].", templatePath, i), filesystem.GetMountTag()
+		if filesystem.GetAttachMode() == v1.AttachedFilesystemSpec_UNSPECIFIED {
+			p.Add(field+"attach_mode", "it is required; use READ_ONLY or READ_WRITE")
+		}
+		p.id(field+"existing_filesystem.id", filesystem.GetExistingFilesystem().GetId(), true)
+		if !mountTag.MatchString(tag) {
+			p.Add(field+"mount_tag", "%.40q is no mount tag; use 1 to 37 letters, digits, '-', '_' or '.'", tag)
+		} else if seen[tag] {
+			p.Add(field+"mount_tag", "another filesystem has the tag %q; give each its own", tag)
+		}
+		seen[tag] = true
+	}
+}
+
+func (p *Problems) network(interfaces []*v1.NetworkInterfaceTemplate) {
+	const field = templatePath + "network_interfaces"
+	if !p.atMost(field, len(interfaces), 1) || len(interfaces) == 0 {
+		return
+	}
+	p.id(field+"[0].subnet_id", interfaces[0].GetSubnetId(), false)
+	if groups := interfaces[0].GetSecurityGroups(); p.atMost(field+"[0].security_groups", len(groups), maxListLength) {
+		for i, securityGroup := range groups {
+			p.id(fmt.Sprintf("%s[0].security_groups[%d].id", field, i), securityGroup.GetId(), true)
+		}
+	}
+}
+
+func (p *Problems) reservations(policy *v1.ReservationPolicy) {
+	const field = templatePath + "reservation_policy.reservation_ids"
+	ids := policy.GetReservationIds()
+	if len(ids) > 0 && policy.GetPolicy() == v1.ReservationPolicy_FORBID {
+		p.Add(field, "the policy FORBID uses no reservation; remove them, or use AUTO or STRICT")
+	}
+	if p.atMost(field, len(ids), maxListLength) {
+		for i, id := range ids {
+			p.id(fmt.Sprintf("%s[%d]", field, i), id, true)
+		}
+	}
+}
+
+func (p *Problems) localDisks(disks *v1.LocalDisksSpec) {
+	const field = templatePath + "local_disks.config"
+	switch config := disks.GetConfig(); {
+	case config.GetType() != nil && !config.GetNone() && !config.GetKubeletEphemeral():
+		p.Add(field, "false chooses nothing; write `none: true` or `kubelet_ephemeral: true`")
+	case config.GetKubeletEphemeral() && !disks.GetPassthroughGroup().GetRequested():
+		p.Add(field, "kubelet_ephemeral needs local disks; set local_disks.passthrough_group.requested")
+	}
+}

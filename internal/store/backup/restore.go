@@ -1,0 +1,113 @@
+package backup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	backupv1 "github.com/drover-project/drover/internal/gen/backup/v1"
+	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/secrets"
+)
+
+// Target is the installation that a backup is restored to.
+type Target struct {
+	eventlog.Options
+
+	Keys []secrets.Key
+	// Overwrite allows the loss of a log that has commits.
+	Overwrite bool
+}
+
+// Verify reads a whole backup, and fails unless the target could run on it.
+func Verify(in io.Reader, target Target) (*Contents, error) {
+	var (
+		c *Contents
+		// unfit waits for the checksum, since damage can look like anything.
+		unfit error
+	)
+	err := read(in, func(record *backupv1.Record) error {
+		switch header, commit, secret := record.GetHeader(), record.GetCommit(), record.GetSecret(); {
+		case header != nil:
+			c = newContents(header.GetTime().AsTime())
+			if owner := header.GetInstallation(); owner != target.Installation {
+				unfit = fmt.Errorf("the backup is of installation %q, and the configuration says %q; its machines are tagged with that name, so use its configuration", owner, target.Installation)
+			}
+		case commit != nil:
+			unfit = cmp.Or(unfit, c.fold(messageOf(commit)))
+		case secret != nil:
+			c.secrets[secret.GetName()] = secrets.Check(target.Keys, secret.GetName(), secret.GetSealed())
+		}
+		return nil
+	})
+	if err = cmp.Or(err, unfit); err != nil {
+		return nil, err
+	}
+	for _, g := range c.Groups() {
+		if err := c.secrets[secretOf(g, g.Current())]; err != nil {
+			return nil, fmt.Errorf("the user data of %s can't be decrypted: %w; add the keys from the time of the backup", g.Name, err)
+		}
+	}
+	return c, nil
+}
+
+func messageOf(commit *backupv1.Commit) eventlog.Message {
+	return eventlog.Message{Cluster: commit.GetCluster(), GroupID: commit.GetGroupId(), Headers: commit.GetHeaders(), Data: commit.GetData()}
+}
+
+// Restore replaces the log with the backup that Verify has returned these contents for, and puts every group on hold.
+// No service can open the log before the last hold is in, and a restore that was cut off can be run again.
+func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target) error {
+	// A stopped group is held too, for the release that can fold it.
+	live := c.live()
+	log, err := eventlog.Restore(ctx, js, target.Options, c.Commits+uint64(len(live)), target.Overwrite)
+	if err != nil {
+		return err
+	}
+	err = c.copy(ctx, js, in, target, log)
+	for _, g := range live {
+		var hold eventlog.Message
+		if err == nil {
+			hold, err = eventlog.MessageOf(Hold(g.cluster, g.id, g.commits, c.Time, time.Now()))
+		}
+		if err == nil {
+			err = log.Add(ctx, hold)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%w\nThe restore is unfinished, and the services wait for it; run it again", err)
+	}
+	return nil
+}
+
+func (c *Contents) copy(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target, log *eventlog.Restorer) error {
+	store, err := secrets.Open(ctx, js, nil, target.Replicas)
+	if err != nil {
+		return err
+	}
+	errChanged, commits := errors.New("the file has changed since it was verified"), uint64(0)
+	return read(in, func(record *backupv1.Record) error {
+		switch kind := record.GetKind().(type) {
+		case *backupv1.Record_Header:
+			if !kind.Header.GetTime().AsTime().Equal(c.Time) {
+				return errChanged
+			}
+		case *backupv1.Record_Commit:
+			if commits++; commits > c.Commits {
+				return errChanged
+			}
+			return log.Add(ctx, messageOf(kind.Commit))
+		case *backupv1.Record_Secret:
+			return store.Import(ctx, kind.Secret.GetName(), kind.Secret.GetSealed())
+		case *backupv1.Record_Claims:
+			return ssh.ImportClaims(ctx, js, target.Replicas, kind.Claims.GetPool(), kind.Claims.GetData())
+		}
+		return nil
+	})
+}

@@ -1,0 +1,240 @@
+// Package eventlog keeps commits in one JetStream stream, with one subject for each group.
+package eventlog
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/propagation"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/platform/retry"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// Stream is the name of the JetStream stream.
+	Stream = "DROVER_LOG"
+	// MaxCommitBytes leaves ample room below NATS' default payload limit of 1 MiB.
+	MaxCommitBytes = 512 << 10
+
+	subjectPrefix = "drover.log."
+	// groupTokens stand for the cluster and the group's id.
+	groupTokens = "*.*"
+	// formatHeader repeats the commit's format, so that a reader needs to decode nothing to know that it can't.
+	formatHeader    = "Drover-Format"
+	idKey           = "drover.log_id"
+	installationKey = "drover.installation"
+	requestTimeout  = 5 * time.Second
+
+	// A replicated stream can answer this, even to a lone writer, while an earlier write is in flight.
+	errCodeSequenceInFlight jetstream.ErrorCode = 10164
+)
+
+var (
+	// ErrConflict means that the group's last commit is not the one that the writer decided on.
+	ErrConflict = errors.New("another commit came first")
+	// ErrReplaced means that the stream is not the one that was opened. Nothing folded from the old one is valid.
+	ErrReplaced = errors.New("the log was deleted, replaced or rewound while this process ran; restart it")
+)
+
+// Options say how to create the log if it doesn't exist.
+type Options struct {
+	Installation string
+	Replicas     int
+}
+
+// Log is the only source of truth.
+type Log struct {
+	js     jetstream.JetStream
+	stream jetstream.Stream
+	id     string
+	// inbox starts the subjects that commits are sent to.
+	inbox string
+	// replaced stays set, because a rewound log has the same id, and soon as many commits.
+	replaced atomic.Bool
+}
+
+// Open finds or creates the stream. It fails for good if the stream is another installation's, and with ErrRestoring
+// for as long as it is not whole.
+func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
+	log, err := Find(ctx, js, opts.Installation)
+	if !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return log, err
+	}
+	if restoreRuns(ctx, js) {
+		return nil, ErrRestoring
+	}
+	creating, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.CreateStream(creating, newConfig(opts))
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		return Find(ctx, js, opts.Installation)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
+	}
+	return logOf(js, stream), nil
+}
+
+// Find is Open, but fails with jetstream.ErrStreamNotFound where that would create the stream.
+func Find(ctx context.Context, js jetstream.JetStream, installation string) (*Log, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := js.Stream(ctx, Stream)
+	if err != nil {
+		return nil, fmt.Errorf("open stream %s: %w", Stream, err)
+	}
+	info := stream.CachedInfo()
+	if owner := info.Config.Metadata[installationKey]; owner != installation {
+		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, installation))
+	}
+	if err := checkWhole(info); err != nil {
+		return nil, err
+	}
+	return logOf(js, stream), nil
+}
+
+func newConfig(opts Options) jetstream.StreamConfig {
+	return jetstream.StreamConfig{
+		Name:        Stream,
+		Description: "Every observation and decision of Drover",
+		Subjects:    []string{subjectPrefix + groupTokens},
+		Storage:     jetstream.FileStorage,
+		Replicas:    opts.Replicas,
+		Discard:     jetstream.DiscardNew,
+		DenyDelete:  true,
+		DenyPurge:   true,
+		Metadata:    map[string]string{idKey: strings.ToLower(rand.Text()), installationKey: opts.Installation},
+	}
+}
+
+func logOf(js jetstream.JetStream, stream jetstream.Stream) *Log {
+	config := stream.CachedInfo().Config
+	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], inbox: subjectPrefix}
+	if config.Metadata[restoredKey] != "" {
+		l.inbox = inboxOf(l.id)
+	}
+	return l
+}
+
+// ID tells this stream from one that was made again under the same name.
+func (l *Log) ID() string { return l.id }
+
+// Append writes a commit if the last one of its group has this sequence (0 for none), and returns the new sequence.
+// After any error but ErrConflict, the commit may or may not have been written.
+func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error) {
+	if l.replaced.Load() {
+		return 0, ErrReplaced
+	}
+	data, err := proto.Marshal(commit)
+	if err != nil {
+		return 0, err
+	}
+	msg := &nats.Msg{Subject: l.inbox + commit.GetCluster() + "." + commit.GetGroupId(), Data: data, Header: nats.Header{}}
+	msg.Header.Set(formatHeader, strconv.Itoa(int(commit.GetFormat())))
+	traceHeaders := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, traceHeaders)
+	for key, value := range traceHeaders {
+		msg.Header.Set(key, value)
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+	if LostRace(err) {
+		return 0, ErrConflict
+	}
+	if err = ExplainFull(err); errors.Is(err, ErrFull) {
+		// A user's call must not wait for somebody to make room.
+		return 0, retry.Permanent(err)
+	}
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, jetstream.ErrNoStreamResponse) {
+		return 0, fmt.Errorf("append to the log: %w; NATS may be busy, lack a leader, or have a full disk or store, and its own log says which", err)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("append to the log: %w", err)
+	}
+	return ack.Sequence, nil
+}
+
+// SizeOf returns how much of MaxCommitBytes an event takes.
+func SizeOf(event *v1.Event) int {
+	const framingBytes = 4
+	return proto.Size(event) + framingBytes
+}
+
+// LostRace reports whether JetStream refused a publish because its subject's last sequence was not the expected one.
+func LostRace(err error) bool {
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight)
+}
+
+// Head returns the sequence of the last commit of any group.
+func (l *Log) Head(ctx context.Context) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	stream, err := l.js.Stream(ctx, Stream)
+	if err == nil && stream.CachedInfo().Config.Metadata[idKey] != l.id || errors.Is(err, jetstream.ErrStreamNotFound) && l.deleted(ctx) {
+		l.replaced.Store(true)
+	}
+	if l.replaced.Load() {
+		// ErrReplaced ends the process, and with it the container in which the restore may be running.
+		if restoreRuns(ctx, l.js) {
+			return 0, ErrRestoring
+		}
+		return 0, ErrReplaced
+	}
+	if err != nil {
+		return 0, fmt.Errorf("read the log's head: %w", err)
+	}
+	return stream.CachedInfo().State.LastSeq, nil
+}
+
+// deleted asks the leader of the servers, because one that is starting up may not know the stream yet.
+func (l *Log) deleted(ctx context.Context) bool {
+	_, err := l.js.StreamNameBySubject(ctx, Topic)
+	return errors.Is(err, jetstream.ErrStreamNotFound)
+}
+
+// confirm fails with ErrReplaced unless the log still has the message that a follower saw last.
+func (l *Log) confirm(ctx context.Context, last *bookmark) error {
+	if _, err := l.Head(ctx); err != nil || last.sequence == 0 {
+		return err
+	}
+	msg, err := l.stream.GetMsg(ctx, last.sequence)
+	if err == nil && last.storedAt.IsZero() {
+		last.storedAt = msg.Time
+	}
+	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.Equal(last.storedAt) {
+		l.replaced.Store(true)
+		return ErrReplaced
+	}
+	return err
+}
+
+// Next returns a group's first commit after a sequence, which must exist, and that commit's sequence.
+// It needs no consumer, of which a stream allows only so many.
+func (l *Log) Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject(cluster, groupID)))
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the log after sequence %d: %w", after, err)
+	}
+	commit := &v1.Commit{}
+	if err := proto.Unmarshal(msg.Data, commit); err != nil {
+		return nil, 0, fmt.Errorf("decode sequence %d of the log: %w", msg.Sequence, err)
+	}
+	return commit, msg.Sequence, nil
+}
+
+func subject(cluster, groupID string) string { return subjectPrefix + cluster + "." + groupID }

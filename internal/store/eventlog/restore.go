@@ -1,0 +1,208 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/drover-project/drover/internal/platform/retry"
+)
+
+const (
+	// restoredKey holds how many commits a restored log needs to be whole. So its last commit completes it, and
+	// there is no mark to remove.
+	restoredKey = "drover.restored_commits"
+	// unchecked stands in for that number until the new stream is known to be empty.
+	unchecked = "unchecked"
+	// restoreSubject is answered by a restore for as long as its connection lasts.
+	restoreSubject = subjectPrefix + "restore"
+	trialStream    = "DROVER_RESTORE_TRIAL"
+
+	// A restore sends this much before it waits for the answers.
+	batchMessages = 256
+	batchBytes    = 4 << 20
+	batchTimeout  = time.Minute
+)
+
+var (
+	// ErrRestoring means that the log is not whole yet.
+	ErrRestoring = errors.New("the log is being restored")
+	// ErrNotEmpty means that a restore would overwrite commits.
+	ErrNotEmpty = errors.New("the log is not empty")
+
+	errLeftOver = errors.New("NATS has kept the deleted log's commits; if this goes on, restart NATS and run `drover restore` again")
+)
+
+// checkWhole fails with ErrRestoring if a restore has begun the stream and not finished it.
+func checkWhole(info *jetstream.StreamInfo) error {
+	const advice = "if `drover restore` no longer runs, run it again"
+	mark := info.Config.Metadata[restoredKey]
+	if mark == unchecked {
+		return fmt.Errorf("%w; %s", ErrRestoring, advice)
+	}
+	if wanted, _ := strconv.ParseUint(mark, 10, 64); info.State.LastSeq < wanted {
+		return fmt.Errorf("%w, with %d of %d commits in; %s", ErrRestoring, info.State.LastSeq, wanted, advice)
+	}
+	return nil
+}
+
+func restoreRuns(ctx context.Context, js jetstream.JetStream) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_, err := js.Conn().RequestWithContext(ctx, restoreSubject, nil)
+	return err == nil
+}
+
+// inboxOf keeps the writers of an earlier log out of a restored one, in which their sequences might happen to fit.
+// The stream stores each commit under its group's usual subject.
+func inboxOf(id string) string { return subjectPrefix + id + "." }
+
+// Restorer fills a new log, which nobody can open until it has all its commits.
+type Restorer struct {
+	log         *Log
+	sent, total uint64
+
+	unanswered      []jetstream.PubAckFuture
+	unansweredBytes int
+}
+
+// Restore replaces the log with one that waits for so many commits. Unless overwrite is set, it fails with ErrNotEmpty
+// if the log is whole and has commits. Running processes wait until the connection is closed, and then end.
+func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool) (*Restorer, error) {
+	if restoreRuns(ctx, js) {
+		return nil, errors.New("another `drover restore` is running; wait for it, or stop it")
+	}
+	if _, err := mayReplace(ctx, js, opts, overwrite); err != nil {
+		return nil, err
+	}
+	if err := tryPlacement(ctx, js, opts.Replicas); err != nil {
+		return nil, err
+	}
+	if _, err := js.Conn().Subscribe(restoreSubject, func(msg *nats.Msg) { _ = msg.Respond(nil) }); err != nil {
+		return nil, err
+	}
+	config := newConfig(opts)
+	config.Metadata[restoredKey] = unchecked
+	config.Subjects = []string{inboxOf(config.Metadata[idKey]) + groupTokens}
+	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
+	// A lone server that is still removing an earlier stream's files leaves a deleted one's messages to its successor.
+	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
+		stream, err := replace(ctx, js, opts, config, overwrite)
+		if err == nil && stream.CachedInfo().State.LastSeq > 0 {
+			return nil, errLeftOver
+		}
+		return stream, retry.Permanent(err)
+	})
+	if err != nil {
+		return nil, err
+	}
+	config.Metadata[restoredKey] = strconv.FormatUint(commits, 10)
+	stream, err := js.UpdateStream(ctx, config)
+	if err != nil {
+		return nil, fmt.Errorf("update stream %s: %w; the services wait for the restore, so run it again", Stream, err)
+	}
+	return &Restorer{log: logOf(js, stream), total: commits}, nil
+}
+
+func replace(ctx context.Context, js jetstream.JetStream, opts Options, config jetstream.StreamConfig, overwrite bool) (jetstream.Stream, error) {
+	for {
+		exists, err := mayReplace(ctx, js, opts, overwrite)
+		// A server that is starting up may deny a log that is there, so only one that was seen is deleted.
+		if exists && err == nil {
+			err = js.DeleteStream(ctx, Stream)
+		}
+		if err != nil {
+			return nil, err
+		}
+		stream, err := js.CreateStream(ctx, config)
+		if err == nil {
+			return stream, nil
+		}
+		// A service that was starting may have made an empty log in between.
+		if !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return nil, fmt.Errorf("create stream %s: %w", Stream, err)
+		}
+	}
+}
+
+func mayReplace(ctx context.Context, js jetstream.JetStream, opts Options, overwrite bool) (exists bool, err error) {
+	log, err := Find(ctx, js, opts.Installation)
+	switch {
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return false, nil
+	case errors.Is(err, ErrRestoring):
+		return true, nil
+	case err != nil:
+		return false, err
+	}
+	if state := log.stream.CachedInfo().State; state.Msgs > 0 && !overwrite {
+		return true, fmt.Errorf("%w: it has %d commits, the last of %s", ErrNotEmpty, state.Msgs, state.LastTime.UTC().Format(time.RFC3339))
+	}
+	return true, nil
+}
+
+// tryPlacement finds out whether the servers can hold a new log before the old one is gone.
+func tryPlacement(ctx context.Context, js jetstream.JetStream, replicas int) error {
+	// A restore that was killed may have left it.
+	_ = js.DeleteStream(ctx, trialStream)
+	if _, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: trialStream, Replicas: replicas}); err != nil {
+		return fmt.Errorf("NATS can't make a stream with %d replicas (%w); check nats.replicas, and that the servers are up and have room", replicas, err)
+	}
+	return js.DeleteStream(ctx, trialStream)
+}
+
+// Add writes the next commit. Once it has returned for the last, the log is whole.
+func (r *Restorer) Add(ctx context.Context, m Message) error {
+	if r.sent == r.total {
+		return errors.New("there are more commits than were announced")
+	}
+	// The last one waits for all others, so that it can't complete a log that is out of order.
+	last := r.sent+1 == r.total
+	if last || len(r.unanswered) == batchMessages || r.unansweredBytes >= batchBytes {
+		if err := r.awaitAnswers(ctx); err != nil {
+			return err
+		}
+	}
+	msg := &nats.Msg{Subject: r.log.inbox + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
+	for key, value := range m.Headers {
+		msg.Header.Set(key, value)
+	}
+	answer, err := r.log.js.PublishMsgAsync(msg)
+	if err != nil {
+		return fmt.Errorf("write commit %d: %w", r.sent+1, err)
+	}
+	r.sent++
+	r.unanswered, r.unansweredBytes = append(r.unanswered, answer), r.unansweredBytes+len(m.Data)
+	if last {
+		return r.awaitAnswers(ctx)
+	}
+	return nil
+}
+
+func (r *Restorer) awaitAnswers(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
+	defer cancel()
+	for i, answer := range r.unanswered {
+		var err error
+		sequence := r.sent - uint64(len(r.unanswered)-1-i)
+		select {
+		case ack := <-answer.Ok():
+			if ack.Sequence != sequence {
+				err = fmt.Errorf("NATS stored it as number %d", ack.Sequence)
+			}
+		case err = <-answer.Err():
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("write commit %d of %d: %w", sequence, r.total, ExplainFull(err))
+		}
+	}
+	r.unanswered, r.unansweredBytes = nil, 0
+	return nil
+}

@@ -1,0 +1,53 @@
+package simulation
+
+import (
+	"context"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/kube"
+)
+
+// kubelets is the cluster as the machines see it.
+type kubelets struct {
+	kube.Cluster
+
+	edit atomic.Pointer[func(*corev1.Node)]
+}
+
+func (k *kubelets) CreateNode(ctx context.Context, node *corev1.Node) error {
+	if edit := k.edit.Load(); edit != nil {
+		node = node.DeepCopy()
+		(*edit)(node)
+	}
+	return k.Cluster.CreateNode(ctx, node)
+}
+
+func (n *network) CreateEvent(ctx context.Context, event *corev1.Event) error {
+	if n.refusesEvents.Load() {
+		return errDown
+	}
+	return n.Cluster.CreateEvent(ctx, event)
+}
+
+func (n *network) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (kube.Scheduling, error) {
+	n.schedulingWatches.Add(1)
+	return n.Cluster.WatchScheduling(ctx, podChanged, otherChanged)
+}
+
+func TestTheAutoscalerWatchesPodsOnlyOnceAGroupIsAutoscaled(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 0")
+		w.deploy("shop", 1)
+		w.pass(time.Hour)
+		require.Zero(w, w.network.schedulingWatches.Load())
+
+		web.apply("autoscaling: {max_node_count: 1}")
+		web.await("NodeAvailable")
+		require.EqualValues(w, 1, w.network.schedulingWatches.Load())
+	})
+}

@@ -1,0 +1,264 @@
+package simulation
+
+import (
+	"context"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/engine/view"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/kube/memory"
+	"github.com/drover-project/drover/internal/providers/sim"
+	"github.com/drover-project/drover/internal/rules/invariant"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/secrets"
+	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/internal/testing/grouptest"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
+	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services/api"
+	"github.com/drover-project/drover/services/autoscaler"
+	"github.com/drover-project/drover/services/drainer"
+	"github.com/drover-project/drover/services/observer"
+	"github.com/drover-project/drover/services/provisioner"
+	"github.com/drover-project/drover/services/scheduler"
+	aggregator "github.com/drover-project/drover/services/status-aggregator"
+)
+
+const (
+	bootTime     = 40 * time.Second
+	podStartTime = 5 * time.Second
+	podStopTime  = 10 * time.Second
+	patience     = 3 * time.Hour
+)
+
+var workers = []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
+
+func TestMain(m *testing.M) {
+	slog.SetDefault(slog.New(failOnError{}))
+	// A story makes much garbage and keeps little.
+	debug.SetGCPercent(400)
+	m.Run()
+}
+
+// world is a cluster, a cloud and a Drover in which every service has its own view, as a process has.
+type world struct {
+	*testing.T
+
+	api     droverv1connect.NodeGroupServiceClient
+	cluster *memory.Cluster
+	// network is the cluster as the services see it.
+	network  *network
+	kubelets *kubelets
+	cloud    *cloud
+	// provider is the cloud, unless a test has put more around it.
+	provider provider.Provider
+	status   *status.Memory
+	config   *configv1.Config
+	secrets  *secrets.Store
+	log      *eventlog.Memory
+	view     *view.View
+	running  map[string]func()
+	// tokens is nil unless a test wants its machines to join with them.
+	tokens      kube.Tokens
+	joinWarning string
+	// launch starts a service.
+	launch func(name string)
+}
+
+func scenario(t *testing.T, story func(w *world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t)
+		w.startDrover(&eventlog.Memory{})
+		story(w)
+		w.checkLog()
+	})
+}
+
+func newWorld(t *testing.T) *world {
+	w := &world{T: t, status: &status.Memory{}, running: map[string]func(){}}
+	w.config = &configv1.Config{Installation: "test", Clusters: []*configv1.Cluster{{Name: "dev"}}}
+	config.FillDefaults(w.config)
+	w.launch = w.launchPlainly
+
+	var err error
+	w.cluster, err = memory.New(t.Context(), memory.Options{PodStartTime: podStartTime, PodStopTime: podStopTime})
+	require.NoError(t, err)
+	w.network = &network{Cluster: w.cluster}
+	w.kubelets = &kubelets{Cluster: w.cluster}
+	machines, err := sim.Open(t.Context(), sim.Options{InMemory: true, Cluster: w.kubelets, BootTime: bootTime})
+	require.NoError(t, err)
+	w.cloud = &cloud{Provider: machines}
+	w.provider = w.cloud
+
+	keyFile := filepath.Join(t.TempDir(), "key")
+	require.NoError(t, os.WriteFile(keyFile, []byte(secrets.GenerateKey()), 0o600))
+	key, err := secrets.ReadKey(keyFile)
+	require.NoError(t, err)
+	w.secrets = secrets.InMemory(key)
+
+	t.Cleanup(func() {
+		w.stopDrover()
+		machines.Close()
+		assert.NoError(t, w.cluster.Close())
+	})
+	return w
+}
+
+func (w *world) startDrover(log *eventlog.Memory) {
+	w.log = log
+	w.startAPI(log, w.status)
+	w.start(workers...)
+	synctest.Wait()
+}
+
+func (w *world) startAPI(log view.Log, store status.Store) {
+	w.view = w.processOn(log, "api", func(context.Context, *view.View) {})
+	handler := api.New(api.Options{
+		Config: w.config, Log: w.log, View: w.view, Secrets: w.secrets, Status: store,
+		Clusters: map[string]api.Cluster{"dev": {Config: w.settings(), Kube: w.network, Traits: sim.Traits}},
+	})
+	w.view.Listen(watchForHotLoops(w.Name()))
+	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler}, "http://localhost")
+}
+
+func (w *world) stopDrover() {
+	for name := range w.running {
+		w.kill(name)
+	}
+}
+
+func (w *world) settings() *configv1.Cluster { return w.config.GetClusters()[0] }
+
+func (w *world) start(names ...string) {
+	for _, name := range names {
+		w.launch(name)
+	}
+}
+
+func (w *world) launchPlainly(name string) {
+	service := w.service(name)
+	w.process(name, func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+}
+
+func (w *world) service(name string) loop.Service {
+	return w.serviceOn(name, w.network, w.provider, w.status)
+}
+
+func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
+	return map[string]loop.Service{
+		"scheduler":         scheduler.New(w.settings().GetRollout()),
+		"observer":          observer.New(cluster, w.settings()),
+		"drainer":           drainer.New(cluster, w.settings()),
+		"autoscaler":        autoscaler.New(cluster, w.settings(), func(error) {}),
+		"status-aggregator": aggregator.New(store, "dev", func(error) {}),
+		"provisioner": provisioner.New(provisioner.Options{
+			Installation: "test", Config: w.settings(), Cluster: cluster, Provider: machines, Secrets: w.secrets, Tokens: w.tokens,
+			Join: func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
+		}),
+	}[name]
+}
+
+func (w *world) process(name string, run func(context.Context, *view.View)) {
+	w.processOn(w.log, name, run)
+}
+
+func (w *world) processOn(log view.Log, name string, run func(context.Context, *view.View)) *view.View {
+	ctx, cancel := context.WithCancel(w.Context())
+	v := view.New(log)
+	var tasks sync.WaitGroup
+	tasks.Go(func() { assert.NoError(w, v.Follow(ctx)) })
+	tasks.Go(func() { run(ctx, v) })
+	w.running[name] = func() {
+		cancel()
+		tasks.Wait()
+	}
+	return v
+}
+
+// kill ends a service in the middle of whatever it does. Nothing that it has learnt survives.
+func (w *world) kill(name string) {
+	w.running[name]()
+	delete(w.running, name)
+}
+
+// restart returns once the service is up, since what it finds in the log as it starts counts as its predecessor's work.
+func (w *world) restart(name string) {
+	w.kill(name)
+	w.start(name)
+	synctest.Wait()
+}
+
+// pass lets virtual time go by, and returns once everything that was due has happened.
+func (w *world) pass(d time.Duration) {
+	<-time.After(d)
+	synctest.Wait()
+}
+
+func (w *world) until(what string, holds func() bool) {
+	w.Helper()
+	synctest.Wait()
+	for deadline := time.Now().Add(patience); !holds(); w.pass(time.Second) {
+		if time.Now().After(deadline) {
+			for _, entry := range w.view.InCluster("dev") {
+				w.Log(entry.Group.Name, "waits for", entry.Group.Waits())
+			}
+			require.FailNow(w, "never happened: "+what)
+		}
+	}
+}
+
+func (w *world) commits(entry *view.Entry) []*v1.Commit {
+	var commits []*v1.Commit
+	for sequence := uint64(0); sequence < entry.Sequence; {
+		commit, next, err := w.log.Next(w.Context(), entry.Cluster, entry.ID, sequence)
+		require.NoError(w, err)
+		commits, sequence = append(commits, commit), next
+	}
+	return commits
+}
+
+func (w *world) checkLog() {
+	synctest.Wait()
+	for _, entry := range w.view.InCluster("dev") {
+		require.NoError(w, entry.Broken)
+		var g, fromSnapshots *group.Group
+		for i, commit := range w.commits(entry) {
+			var err error
+			g, err = invariant.Fold(g, commit)
+			require.NoError(w, err)
+			fromSnapshots, err = group.Fold(fromSnapshots, commit)
+			require.NoError(w, err)
+			if i%7 == 0 {
+				fromSnapshots = grouptest.ThroughSnapshot(w, fromSnapshots)
+			}
+		}
+		grouptest.RequireSame(w, g, fromSnapshots)
+	}
+}
+
+// directly is an HTTP client without a network, which virtual time could not see through.
+type directly struct{ http.Handler }
+
+func (d directly) Do(request *http.Request) (*http.Response, error) {
+	recorder := httptest.NewRecorder()
+	d.ServeHTTP(recorder, request)
+	return recorder.Result(), nil
+}
