@@ -154,7 +154,7 @@ func (c *chaos) holdProviderCall() (release func()) {
 		machines := c.machines()
 		return slices.ContainsFunc(c.log.group.Nodes, func(n *group.Node) bool {
 			_, exists := machines[n.Name]
-			return n.Pending() && !exists || n.Doomed() && exists
+			return n.Pending() && !exists || n.ReadyToDelete() && exists
 		})
 	})
 	c.dither()

@@ -94,12 +94,12 @@ func (g *Group) surge() int {
 		return 0
 	}
 	most, _ := g.Strategy.Limits(g.Target())
-	return min(most, max(0, g.staying()-g.Target()-g.Surplus))
+	return min(most, max(0, g.retainedCount()-g.Target()-g.Surplus))
 }
 
-// carryAdoptedBack is for an undo of a revision that has failed. The nodes that were adopted under it had no part in that.
-func (d *Draft) carryAdoptedBack(to int64) {
-	if failed := d.Current().Number; d.Failed() && d.Revision(to) != nil {
+// undoForAdoptedNodes is for an undo of a revision that has failed. The nodes that were adopted under it had no part in that.
+func (d *Draft) undoForAdoptedNodes(to int64) {
+	if failed := d.Current().Number; d.RevisionFailed() && d.Revision(to) != nil {
 		for _, n := range d.Select(func(n *Node) bool { return n.Adopted() && n.Revision == failed }) {
 			d.edit(n, func(n *Node) { n.Revision = to })
 		}
@@ -126,7 +126,7 @@ func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
 	if d.OnHold() {
 		d.Revision(e.GetRevision()).HadAdopted = true
 	}
-	d.HasPast, d.Reconciling = true, true
+	d.HasHistory, d.Reconciling = true, true
 	return nil
 }
 
@@ -134,17 +134,17 @@ func (d *Draft) selectorMatched() error {
 	if !d.Adoption.Matching {
 		return errors.New("no selector waits to be matched")
 	}
-	d.Adoption.Matching, d.Adoption.Error, d.HasPast, d.Reconciling = false, "", true, true
+	d.Adoption.Matching, d.Adoption.Error, d.HasHistory, d.Reconciling = false, "", true, true
 	return nil
 }
 
-// staying counts the nodes that the group would keep if its target allowed.
-func (g *Group) staying() int {
-	return g.Count(func(n *Node) bool { return n.Live() && !n.Unneeded })
+// retainedCount counts the nodes that the group would keep if its target allowed.
+func (g *Group) retainedCount() int {
+	return g.Count(func(n *Node) bool { return n.Active() && !n.Unneeded })
 }
 
 // adoptedSize is what the group would have once a rollout's surge is gone.
-func (g *Group) adoptedSize() int { return g.staying() - g.Adoption.Surge }
+func (g *Group) adoptedSize() int { return g.retainedCount() - g.Adoption.Surge }
 
 // followAdoption confirms the adopted nodes once the group has room for all, or a user accepts that it hasn't.
 // Until then a selector that matches too much has cost nothing, and the nodes can be given back.
@@ -160,7 +160,7 @@ func (d *Draft) followAdoption(event *v1.Event) {
 	if d.Adoption.Matching || d.OnHold() {
 		return
 	}
-	if unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Live() }); len(unconfirmed) > 0 {
+	if unconfirmed := d.Select(func(n *Node) bool { return n.Unconfirmed && n.Active() }); len(unconfirmed) > 0 {
 		size := d.adoptedSize()
 		if d.Deleting() || size > d.Target() && event.GetRolloutResumed() == nil {
 			return

@@ -58,7 +58,7 @@ func clamp(size int, a *v1.NodeGroupAutoscalingSpec) int {
 func (d *Draft) setTarget(size int) {
 	d.Scaling.Target = clamp(size, d.Spec.GetAutoscaling())
 	d.Scaling.Changes++
-	d.FormerTarget = max(d.FormerTarget, d.Target())
+	d.PeakTarget = max(d.PeakTarget, d.Target())
 }
 
 func (d *Draft) targetChanged(e *v1.TargetChanged) error {
@@ -73,7 +73,7 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 	}
 	for _, name := range e.GetNodes() {
 		n := d.Node(name)
-		if n == nil || !n.Live() || n.Unneeded {
+		if n == nil || !n.Active() || n.Unneeded {
 			return errors.New(name + " is not a node that the group keeps")
 		}
 		d.edit(n, func(n *Node) { n.Unneeded = true })

@@ -13,5 +13,5 @@ const (
 
 // NextReportAt returns the earliest time at which another blocker of the drain is recorded.
 func (d Drain) NextReportAt() time.Time {
-	return cmp.Or(d.ReportedAt, d.StartedAt).Add(Doubling(firstReportAfter, longestReportPause, d.Reports))
+	return cmp.Or(d.ReportedAt, d.StartedAt).Add(ExponentialBackoff(firstReportAfter, longestReportPause, d.Reports))
 }

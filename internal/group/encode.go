@@ -79,5 +79,5 @@ func Decode(data []byte) (*Group, error) {
 		n.Metadata = e.Metadata[e.NodeMetadata[i]]
 	}
 	g.Window, err = windowOf(g.Spec)
-	return g.With(g.Nodes), err
+	return g.WithNodes(g.Nodes), err
 }

@@ -57,7 +57,7 @@ func (g *Group) Draft(now time.Time) *Draft {
 	draft := &Draft{Group: *g, now: now}
 	draft.Revisions = slices.Clone(g.Revisions)
 	draft.Strays = slices.Clone(g.Strays)
-	draft.Notices = slices.Clone(g.Notices)
+	draft.StatusEvents = slices.Clone(g.StatusEvents)
 	return draft
 }
 
@@ -105,10 +105,10 @@ func (d *Draft) Finish() *Group {
 	d.Version, d.LastCommitID = d.commit.GetVersion(), d.commit.GetId()
 	d.RunningRevision = d.runningRevision()
 	if !d.Running && !d.Deleting() {
-		d.Running = d.Count((*Node).Serving) >= d.Target()-d.Spares()
+		d.Running = d.Count((*Node).Serving) >= d.Target()-d.WantedSpares()
 	}
 	if d.Surplus > 0 {
-		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Live)-d.Target()))
+		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Active)-d.Target()))
 	}
 	if d.Backoff != nil && !d.Any((*Node).AwaitsMachine) {
 		d.Backoff = nil

@@ -57,20 +57,20 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
 		d.Halt, d.RollingOut, d.IgnoresWindow, d.Current().Failures = nil, false, false, Failures{}
-		d.cameToRest()
+		d.stopReconciling()
 		d.endOperation(code.Code_OK, "")
 	case *v1.NodeGroupSettled:
 		if d.Halt == nil {
 			return errors.New("the rollout is not halted")
 		}
-		d.cameToRest()
+		d.stopReconciling()
 		d.endOperation(code.Code_FAILED_PRECONDITION, d.Halt.GetMessage())
 	case *v1.NodeGroupDeleted:
 		if !d.Deleting() || len(d.Nodes) > 0 {
 			return errors.New("the group still has nodes, or nobody deleted it")
 		}
 		d.Deleted = true
-		d.cameToRest()
+		d.stopReconciling()
 		d.endOperation(code.Code_OK, "")
 	case *v1.ThresholdsChanged:
 		d.Thresholds = e.GetThresholds()
@@ -100,7 +100,7 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 	if e.GetSpec() == nil {
 		return errors.New("the spec is missing")
 	}
-	d.carryAdoptedBack(e.GetRevision().GetNumber())
+	d.undoForAdoptedNodes(e.GetRevision().GetNumber())
 	// A new revision or strategy is the user's answer to a halt. A new size is not.
 	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
 		d.liftHalt(e.GetRevision() == nil)
@@ -208,6 +208,6 @@ func (d *Draft) halted(halt *v1.Halt) error {
 	return nil
 }
 
-func (d *Draft) cameToRest() {
-	d.Reconciling, d.Surplus, d.FormerTarget = false, 0, d.Target()
+func (d *Draft) stopReconciling() {
+	d.Reconciling, d.Surplus, d.PeakTarget = false, 0, d.Target()
 }

@@ -37,7 +37,7 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		d.drop(n)
 		return nil
 	}
-	if !mayHappen(n, payload) {
+	if !validTransition(n, payload) {
 		return fmt.Errorf("that can't happen to a node in phase %s", n.phase())
 	}
 	switch e := payload.(type) {
@@ -54,23 +54,23 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 func (d *Draft) change(n *Node, payload proto.Message) {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
-		if d.BrakeHolds(n) {
-			n.UnbrakedAt = d.now
+		if d.Braked(n) {
+			n.BrakeLiftedAt = d.now
 		}
-		n.Named, n.Spared = true, false
+		n.ReplacementRequested, n.ReplacementDeferred = true, false
 		d.startOperation(NewEvent(n.Name, e), nil)
 	case *v1.NodeOutdated:
-		n.Marked = true
+		n.OutdatedRecorded = true
 	case *v1.NodeKept:
-		n.Marked = false
+		n.OutdatedRecorded = false
 	case *v1.NodeRetired:
 		d.retired(n, e.GetReason())
 	case *v1.NodeReinstated:
-		n.Retirement, n.Spared, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, n.Named, false
-		n.callOffDrain()
+		n.Retirement, n.ReplacementDeferred, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, n.ReplacementRequested, false
+		n.cancelDrain()
 	case *v1.RemovalCalledOff:
 		if n.Retired() {
-			n.callOffDrain()
+			n.cancelDrain()
 		}
 		n.Retirement, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, false
 		d.setTarget(d.Target() + 1)
@@ -81,10 +81,10 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 			n.Drain = Drain{StartedAt: d.now}
 		}
 	case *v1.NodeHeldBack:
-		n.HeldBack, d.Reconciling = true, true
+		n.Spare, d.Reconciling = true, true
 	case *v1.NodeOpened:
-		n.HeldBack, d.Reconciling = false, true
-		n.callOffDrain()
+		n.Spare, d.Reconciling = false, true
+		n.cancelDrain()
 	case *v1.MaintenanceRequested:
 		n.MaintainAt = e.GetStartAt().AsTime()
 		if n.MaintainAt.After(d.now) {
@@ -97,7 +97,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 
 	case *v1.MachineCreated:
 		n.Machine, n.ProviderID, n.CreatedAt, n.Stall = MachineRunning, e.GetProviderId(), d.now, ""
-		n.JoinWarning, d.Backoff, d.HasPast = e.GetJoinWarning(), nil, true
+		n.JoinWarning, d.Backoff, d.HasHistory = e.GetJoinWarning(), nil, true
 	case *v1.JoinFailureSeen:
 		n.JoinFailure = e.GetOutput()
 	case *v1.MachineIdentified:
@@ -115,9 +115,9 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.MachineRestarted:
 		d.machineRestarted(n, e)
 	case *v1.MaintenanceScheduled:
-		n.Notice = e
+		n.MaintenanceNotice = e
 	case *v1.MaintenanceCancelled:
-		n.Notice = nil
+		n.MaintenanceNotice = nil
 	case *v1.TokenRemoved:
 		n.TokenRemoved, n.Stall = true, ""
 	case *v1.NodeRelabeled:
@@ -163,24 +163,24 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeDrained:
 		n.Drain.Done, n.Drain.Blocker, n.Stall = true, nil, ""
 	case *v1.NodeUncordoned:
-		n.Returning = false
+		n.Uncordoning = false
 	case *v1.RemovalConfirmed:
 		n.Drain.Confirmed = true
 	}
 }
 
-// callOffDrain ends a restart too. A spare stays as empty as it is.
-func (n *Node) callOffDrain() {
+// cancelDrain ends a restart too. A spare stays as empty as it is.
+func (n *Node) cancelDrain() {
 	n.Restart = Restart{}
-	if !n.HeldBack {
-		n.Returning, n.Drain = n.Returning || n.Drain.Started() || n.Drain.Done, Drain{}
+	if !n.Spare {
+		n.Uncordoning, n.Drain = n.Uncordoning || n.Drain.Started() || n.Drain.Done, Drain{}
 	}
 }
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 	// A drain for another purpose proves nothing now: pods that tolerate the cordon may have come since.
-	n.HeldBack = false
-	n.callOffDrain()
+	n.Spare = false
+	n.cancelDrain()
 	n.Retirement, n.Stall = reason, ""
 	d.Reconciling = true
 	if reason == v1.NodeRetired_SCALE_IN && !n.Unneeded {
@@ -191,7 +191,7 @@ func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
 	n.CreateFailures++
 	if e.GetClass() == v1.MachineFailed_PASSING && !e.GetUnasked() {
-		n.UnsureAt = d.now
+		n.CreateUnknownAt = d.now
 	}
 	if e.GetClass() == v1.MachineFailed_INVALID {
 		n.Failure = "the provider calls its machine invalid: " + e.GetMessage()

@@ -49,11 +49,11 @@ type Group struct {
 	// Hold is set while the group is on hold after a restore.
 	Hold     *Hold
 	Adoption Adoption
-	// HasPast is set once the log has a machine of the group, an adoption or a restore.
-	HasPast bool
+	// HasHistory is set once the log has a machine of the group, an adoption or a restore.
+	HasHistory bool
 
-	// FormerTarget is the greatest target since the group was last at rest.
-	FormerTarget int
+	// PeakTarget is the greatest target since the group was last at rest.
+	PeakTarget int
 	// Surplus is how many nodes a scale-in has yet to retire. It tells them from a rollout's surge.
 	Surplus int
 	// Backoff is set while the provider refuses the group's machines.
@@ -72,9 +72,9 @@ type Group struct {
 	TenancyError string
 
 	// Operations are the latest ones, oldest first. Goal is the last that the group had to converge on.
-	Operations []*v1.Operation
-	Goal       *v1.Operation
-	Notices    []*v1.RecurrentResourceEvent
+	Operations       []*v1.Operation
+	CurrentOperation *v1.Operation
+	StatusEvents     []*v1.RecurrentResourceEvent
 }
 
 // Revision is a revision and how its nodes have fared.
@@ -179,8 +179,8 @@ func (g *Group) LastGood() *Revision {
 // RollingBack reports whether a halted rollout is returning the nodes to an earlier revision.
 func (g *Group) RollingBack() bool { return g.Halt.GetRollBackTo() != 0 }
 
-// Wanted returns the number of the revision that the nodes are moving to.
-func (g *Group) Wanted() int64 {
+// WantedRevision returns the number of the revision that the nodes are moving to.
+func (g *Group) WantedRevision() int64 {
 	if g.RollingBack() {
 		return g.Halt.GetRollBackTo()
 	}
@@ -190,22 +190,24 @@ func (g *Group) Wanted() int64 {
 // Outdated reports whether the node is of another revision than the wanted one. A rollback spares adopted nodes,
 // which were not made from the revision that failed.
 func (g *Group) Outdated(n *Node) bool {
-	return n.Revision != g.Wanted() && (!n.Adopted() || !g.RollingBack())
+	return n.Revision != g.WantedRevision() && (!n.Adopted() || !g.RollingBack())
 }
 
-// Held reports whether a pause, a halt or the window keeps outdated nodes from being replaced.
-func (g *Group) Held() bool {
+// RolloutSuspended reports whether a pause, a halt or the window keeps outdated nodes from being replaced.
+func (g *Group) RolloutSuspended() bool {
 	return g.Paused || g.OutsideWindow() || g.Halt != nil && !g.RollingBack()
 }
 
-// Failed reports whether the rollout is halted because of the current revision itself.
-func (g *Group) Failed() bool { return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT }
+// RevisionFailed reports whether the rollout is halted because of the current revision itself.
+func (g *Group) RevisionFailed() bool {
+	return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT
+}
 
-// Building returns the revision that new nodes get. A group that is held relies on no revision that is unproven
+// RevisionForNewNodes returns the revision that new nodes get. A group that is held relies on no revision that is unproven
 // or has failed, if it has a better one.
-func (g *Group) Building() *Revision {
-	wanted := g.Revision(g.Wanted())
-	if g.Held() && !g.RollingBack() && (!wanted.Proven || g.Failed()) {
+func (g *Group) RevisionForNewNodes() *Revision {
+	wanted := g.Revision(g.WantedRevision())
+	if g.RolloutSuspended() && !g.RollingBack() && (!wanted.Proven || g.RevisionFailed()) {
 		if good := g.LastGood(); good != nil {
 			return good
 		}
@@ -215,13 +217,13 @@ func (g *Group) Building() *Revision {
 
 // NeedsRelabel reports whether the node has yet to get a change of labels or taints that is made in place.
 func (g *Group) NeedsRelabel(n *Node) bool {
-	return g.Strategy.InPlace && n.Metadata != g.Metadata && n.Live() && !n.Lost() && !n.Unconfirmed
+	return g.Strategy.InPlace && n.Metadata != g.Metadata && n.Active() && !n.Lost() && !n.Unconfirmed
 }
 
 // OpenOperation returns the operation that the group has yet to converge on, or nil.
 func (g *Group) OpenOperation() *v1.Operation {
-	if g.Goal.GetStatus() != nil {
+	if g.CurrentOperation.GetStatus() != nil {
 		return nil
 	}
-	return g.Goal
+	return g.CurrentOperation
 }

@@ -32,7 +32,7 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	if d.awaitsUser() {
 		hold.WasPaused, hold.WasDeleting = d.Hold.WasPaused, d.Hold.WasDeleting
 	}
-	d.Hold, d.Paused, d.HasPast, d.Reconciling = hold, true, true, true
+	d.Hold, d.Paused, d.HasHistory, d.Reconciling = hold, true, true, true
 	// A halt becomes a pause, because it might roll back nodes that have since been made to work.
 	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus, d.Adoption.Surge = nil, nil, nil, nil, 0, 0
 	for i := range d.Revisions {
@@ -42,7 +42,7 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 		if n.Machine == MachineGone || n.Machine == MachineDeleted {
 			d.drop(n)
 		} else {
-			d.put(n.inDoubt(d.now))
+			d.put(n.afterRestore(d.now))
 		}
 	}
 	if e.GetBackupTime() != nil {
@@ -50,16 +50,16 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	}
 }
 
-// inDoubt returns the node with only what can't have changed, or is safe to go on believing. The observer and the
+// afterRestore returns the node with only what can't have changed, or is safe to go on believing. The observer and the
 // provisioner report the rest again.
-func (n *Node) inDoubt(now time.Time) *Node {
+func (n *Node) afterRestore(now time.Time) *Node {
 	kept := &Node{
 		Name: n.Name, Revision: n.Revision, Metadata: n.Metadata, RequestedAt: n.RequestedAt,
 		Machine: min(n.Machine, MachineRunning), ProviderID: n.ProviderID, CreatedAt: n.CreatedAt,
 		Origin: n.Origin, AdoptedIdentity: n.AdoptedIdentity, KubeletVersion: n.KubeletVersion, Unconfirmed: n.Unconfirmed,
-		JoinWarning: n.JoinWarning, TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, CuredAt: n.CuredAt,
-		HandledNotice: n.HandledNotice, HeldBack: n.HeldBack, Marked: n.Marked,
-		Returning: !n.HeldBack && (n.Returning || n.Drain.Started() || n.Drain.Done),
+		JoinWarning: n.JoinWarning, TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, RepairedAt: n.RepairedAt,
+		HandledNotice: n.HandledNotice, Spare: n.Spare, OutdatedRecorded: n.OutdatedRecorded,
+		Uncordoning: !n.Spare && (n.Uncordoning || n.Drain.Started() || n.Drain.Done),
 	}
 	if n.Joined {
 		kept.NotReadyReason = "the observer has not looked at it since the restore"

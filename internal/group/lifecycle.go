@@ -6,27 +6,27 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// mayHappen is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
-func mayHappen(n *Node, payload proto.Message) bool {
+// validTransition is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
+func validTransition(n *Node, payload proto.Message) bool {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
-		return n.Live() || n.Health.Brake != ""
+		return n.Active() || n.Health.Brake != ""
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
-		return n.Machine == MachineRunning && n.Live()
+		return n.Machine == MachineRunning && n.Active()
 	case *v1.TokenRemoved:
-		return n.Joined || !n.Live()
+		return n.Joined || !n.Active()
 	case *v1.MaintenanceCancelled:
-		return n.Notice != nil
+		return n.MaintenanceNotice != nil
 	case *v1.RestartRequested:
-		return n.Live() && n.Machine == MachineRunning && n.Joined && !n.Restarting() && !n.Returning && n.Restartable() && !n.Unconfirmed
+		return n.Active() && n.Machine == MachineRunning && n.Joined && !n.Restarting() && !n.Uncordoning && n.Restartable() && !n.Unconfirmed
 	case *v1.MachineRestarted:
 		return n.Rebooting() && n.Machine == MachineRunning && n.Restart.At.IsZero()
 	case *v1.NodeRestarted:
 		return n.Machine == MachineRunning && !n.Restart.At.IsZero()
 	case *v1.NodeHeldBack:
-		return n.Live() && !n.HeldBack && !n.Returning && !n.Unconfirmed
+		return n.Active() && !n.Spare && !n.Uncordoning && !n.Unconfirmed
 	case *v1.NodeOpened:
-		return n.HeldBack && !n.Restarting()
+		return n.Spare && !n.Restarting()
 	case *v1.NodeUnhealthy, *v1.NodeHealthy:
 		return n.Machine == MachineRunning
 	case *v1.RepairDue:
@@ -38,15 +38,15 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.RemovalConfirmed:
 		return n.Unneeded && n.Draining() && n.Drain.Started()
 	case *v1.RemovalCalledOff:
-		return n.Unneeded && (n.Live() || n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done)
+		return n.Unneeded && (n.Active() || n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done)
 	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
 		return true
 	case *v1.NodeRetired:
-		return n.Live() && !n.Unconfirmed && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
+		return n.Active() && !n.Unconfirmed && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
 	case *v1.NodeReinstated:
-		return n.Retired() && n.Recallable() || n.Restarting()
+		return n.Retired() && n.DrainCancelable() || n.Restarting()
 	case *v1.NodeReleased:
-		return n.Live() && !n.Pending() && !n.Returning && !n.WantedEmpty()
+		return n.Active() && !n.Pending() && !n.Uncordoning && !n.MustBeEmpty()
 	case *v1.MachineCreated, *v1.MachineFailed:
 		return n.Pending()
 	case *v1.MachineLost, *v1.NodeJoined, *v1.NodeNotReady:
@@ -64,13 +64,13 @@ func mayHappen(n *Node, payload proto.Message) bool {
 	case *v1.NodeDrained:
 		return n.Draining()
 	case *v1.NodeUncordoned:
-		return n.Returning
+		return n.Uncordoning
 	case *v1.MachineDeleted:
-		return n.Doomed() && n.Machine != MachineDeleted && n.Restartable()
+		return n.ReadyToDelete() && n.Machine != MachineDeleted && n.Restartable()
 	case *v1.MachineIdentified:
 		return n.Origin == Unidentified && !n.Unconfirmed
 	case *v1.NodeLeftToOwner:
-		return n.Doomed() && n.Adopted()
+		return n.ReadyToDelete() && n.Adopted()
 	case *v1.JoinFailureSeen:
 		return n.Starting() && !n.Pending() && !n.Ready
 	case *v1.NodeDeleted:

@@ -25,14 +25,14 @@ func (g *Group) MaintainsByReplacing(n *Node) bool {
 	return g.MaintenancePolicy() == v1.Maintenance_DEFAULT || n.Origin == Unmanaged
 }
 
-// Spares returns how many of the target's nodes are to be held back.
-func (g *Group) Spares() int {
+// WantedSpares returns how many of the target's nodes are to be held back.
+func (g *Group) WantedSpares() int {
 	if g.MaintenancePolicy() != v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP || g.Target() < 2 {
 		return 0
 	}
 	each := int(cmp.Or(g.Thresholds.GetNodesPerSpare(), 20))
 	// No adopted node is emptied to be a spare, so there are only as many as the others can provide.
-	adopted := g.Count(func(n *Node) bool { return n.Adopted() && n.Live() })
+	adopted := g.Count(func(n *Node) bool { return n.Adopted() && n.Active() })
 	return min((g.Target()+each-1)/each, max(0, g.Target()-adopted))
 }
 
@@ -50,15 +50,15 @@ func (g *Group) MaintenanceClock() func(*Node) time.Time {
 	case v1.Maintenance_DEFAULT:
 		atOnce = surge + unavailable
 	case v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP:
-		atOnce = max(1, min(atOnce, g.Spares()))
+		atOnce = max(1, min(atOnce, g.WantedSpares()))
 	}
-	rounds := (g.Count(func(n *Node) bool { return n.Live() && n.Notice.GetDeadline() != nil }) + atOnce - 1) / atOnce
+	rounds := (g.Count(func(n *Node) bool { return n.Active() && n.MaintenanceNotice.GetDeadline() != nil }) + atOnce - 1) / atOnce
 	lead := OrDefault(g.Thresholds.GetMaintenanceLead(), time.Hour) * time.Duration(max(1, rounds))
 	return func(n *Node) time.Time {
-		if n.Notice.GetDeadline() == nil {
+		if n.MaintenanceNotice.GetDeadline() == nil {
 			return n.MaintainAt
 		}
-		return Earlier(n.MaintainAt, n.Notice.GetDeadline().AsTime().Add(-lead))
+		return Earlier(n.MaintainAt, n.MaintenanceNotice.GetDeadline().AsTime().Add(-lead))
 	}
 }
 

@@ -37,8 +37,8 @@ type Node struct {
 	CreatedAt      time.Time
 	Preempted      bool
 	CreateFailures int
-	// UnsureAt is when a create last failed in a way that leaves open whether it happened.
-	UnsureAt time.Time
+	// CreateUnknownAt is when a create last failed in a way that leaves open whether it happened.
+	CreateUnknownAt time.Time
 
 	// JoinWarning says what its join lacks, and JoinFailure what its machine last reported before it was ready.
 	JoinWarning, JoinFailure string
@@ -53,32 +53,32 @@ type Node struct {
 	Failure string
 	Health  Health
 	Restart Restart
-	// CuredAt is when it last came back from a restart for repair.
-	CuredAt time.Time
-	// UnbrakedAt is when the brake last let go of it. The timers of its drain and its restart start again then.
-	UnbrakedAt time.Time
+	// RepairedAt is when it last came back from a restart for repair.
+	RepairedAt time.Time
+	// BrakeLiftedAt is when the brake last let go of it. The timers of its drain and its restart start again then.
+	BrakeLiftedAt time.Time
 
-	// Notice is the provider's of host maintenance, and HandledNotice the id of the last that a restart has met.
-	Notice        *v1.MaintenanceScheduled
-	HandledNotice string
+	// MaintenanceNotice is the provider's of host maintenance, and HandledNotice the id of the last that a restart has met.
+	MaintenanceNotice *v1.MaintenanceScheduled
+	HandledNotice     string
 	// MaintainAt is when a user wants it maintained.
 	MaintainAt time.Time
-	// HeldBack is set for a spare, which is kept empty and cordoned.
-	HeldBack bool
+	// Spare is set for a spare, which is kept empty and cordoned.
+	Spare bool
 	// Unneeded is set once the autoscaler has named it for removal.
 	Unneeded bool
 
-	// Marked is set from NodeOutdated to NodeKept.
-	Marked bool
-	// Named is set once a user has asked for its replacement.
-	Named bool
-	// Spared is set if that replacement was called off by a halt. It is tried again once the halt ends.
-	Spared     bool
-	Retirement v1.NodeRetired_Reason
-	Drain      Drain
-	// Returning is set while the cordon of a drain that was called off may still be on.
-	Returning bool
-	Released  bool
+	// OutdatedRecorded is set from NodeOutdated to NodeKept.
+	OutdatedRecorded bool
+	// ReplacementRequested is set once a user has asked for its replacement.
+	ReplacementRequested bool
+	// ReplacementDeferred is set if that replacement was called off by a halt. It is tried again once the halt ends.
+	ReplacementDeferred bool
+	Retirement          v1.NodeRetired_Reason
+	Drain               Drain
+	// Uncordoning is set while the cordon of a drain that was called off may still be on.
+	Uncordoning bool
+	Released    bool
 	// Stall says why the provisioner can't finish its work on the node, and StalledAt when it last said so.
 	Stall     string
 	StalledAt time.Time
@@ -112,14 +112,14 @@ func (d Drain) Started() bool { return !d.StartedAt.IsZero() }
 // Retired reports whether the node is on its way to deletion.
 func (n *Node) Retired() bool { return n.Retirement != v1.NodeRetired_REASON_UNSPECIFIED }
 
-// Live reports whether the group means to keep the node, for now.
-func (n *Node) Live() bool { return !n.Retired() && !n.Released }
+// Active reports whether the group means to keep the node, for now.
+func (n *Node) Active() bool { return !n.Retired() && !n.Released }
 
 // Pending reports whether the node's machine has yet to be created.
 func (n *Node) Pending() bool { return n.Machine == MachinePending }
 
 // AwaitsMachine reports whether the provisioner should create the node's machine.
-func (n *Node) AwaitsMachine() bool { return n.Pending() && n.Live() && !n.Lost() }
+func (n *Node) AwaitsMachine() bool { return n.Pending() && n.Active() && !n.Lost() }
 
 // HasMachine reports whether the node's machine exists.
 func (n *Node) HasMachine() bool { return n.Machine == MachineRunning || n.Machine == MachineStopped }
@@ -133,8 +133,8 @@ func (n *Node) Lost() bool { return n.Failure != "" || n.Health.Repair != nil ||
 // Healthy reports whether the node matches no repair rule.
 func (n *Node) Healthy() bool { return n.Health.Reason == "" }
 
-// Noticed reports whether the node is to be maintained, now or later.
-func (n *Node) Noticed() bool { return n.Notice != nil || !n.MaintainAt.IsZero() }
+// MaintenancePending reports whether the node is to be maintained, now or later.
+func (n *Node) MaintenancePending() bool { return n.MaintenanceNotice != nil || !n.MaintainAt.IsZero() }
 
 // Restarting reports whether the node is anywhere between RestartRequested and NodeRestarted.
 func (n *Node) Restarting() bool { return n.Restart.Requested }
@@ -142,37 +142,37 @@ func (n *Node) Restarting() bool { return n.Restart.Requested }
 // Rebooting reports whether the node is drained for a restart, so that being stopped or NotReady is expected of it.
 func (n *Node) Rebooting() bool { return n.Restarting() && n.Drain.Done }
 
-// Doomed reports whether the node is retired and drained, which nothing calls off.
-func (n *Node) Doomed() bool { return n.Retired() && n.Drain.Done }
+// ReadyToDelete reports whether the node is retired and drained, which nothing calls off.
+func (n *Node) ReadyToDelete() bool { return n.Retired() && n.Drain.Done }
 
-// WantedEmpty reports whether the node is to have Drover's cordon and no pods.
-func (n *Node) WantedEmpty() bool { return n.Retired() || n.Restarting() || n.HeldBack && n.Joined }
+// MustBeEmpty reports whether the node is to have Drover's cordon and no pods.
+func (n *Node) MustBeEmpty() bool { return n.Retired() || n.Restarting() || n.Spare && n.Joined }
 
 // SpareReady reports whether the node is an empty spare that could take pods at once.
 func (n *Node) SpareReady() bool {
-	return n.HeldBack && n.Drain.Done && n.EverAvailable && n.Ready && n.Healthy() && !n.Restarting() && !n.Lost()
+	return n.Spare && n.Drain.Done && n.EverAvailable && n.Ready && n.Healthy() && !n.Restarting() && !n.Lost()
 }
 
 // Serving reports whether the node can take workloads.
 func (n *Node) Serving() bool {
-	return n.Ready && n.Live() && !n.Returning && !n.Lost() && !n.Restarting() && !n.HeldBack
+	return n.Ready && n.Active() && !n.Uncordoning && !n.Lost() && !n.Restarting() && !n.Spare
 }
 
 // Available reports whether the node counts towards the availability that the strategy promises.
 func (n *Node) Available() bool { return n.EverAvailable && n.Serving() && n.Healthy() }
 
 // Starting reports whether the node is on its way to being available for the first time.
-func (n *Node) Starting() bool { return !n.EverAvailable && n.Live() && !n.Lost() }
+func (n *Node) Starting() bool { return !n.EverAvailable && n.Active() && !n.Lost() }
 
 // Draining reports whether the node has a machine that is yet to be emptied.
-func (n *Node) Draining() bool { return n.WantedEmpty() && !n.Pending() && !n.Drain.Done }
+func (n *Node) Draining() bool { return n.MustBeEmpty() && !n.Pending() && !n.Drain.Done }
 
-// Recallable reports whether the node's drain can be called off. After NodeDrained, its machine may be stopping.
-func (n *Node) Recallable() bool { return n.Draining() && !n.Drain.Again }
+// DrainCancelable reports whether the node's drain can be called off. After NodeDrained, its machine may be stopping.
+func (n *Node) DrainCancelable() bool { return n.Draining() && !n.Drain.Again }
 
 // ReliesOnCordon reports whether the node is drained and its machine runs on, so that only a cordon keeps it empty.
 func (n *Node) ReliesOnCordon() bool {
-	return n.WantedEmpty() && n.Drain.Done && n.Machine == MachineRunning && n.Restart.At.IsZero()
+	return n.MustBeEmpty() && n.Drain.Done && n.Machine == MachineRunning && n.Restart.At.IsZero()
 }
 
 // ByAge orders nodes oldest first.

@@ -77,7 +77,7 @@ func (d *Draft) notice(event *v1.Event) {
 	case *v1.NodeFailed:
 		warn("check the image and the user data, or raise strategy.startup_timeout")
 	case *v1.NodeNotReady:
-		if n := d.Node(event.GetNode()); n.EverAvailable && n.Live() && !n.Rebooting() {
+		if n := d.Node(event.GetNode()); n.EverAvailable && n.Active() && !n.Rebooting() {
 			warn(adviceForNode)
 		}
 	case *v1.NodeStalled:
@@ -111,11 +111,11 @@ func (d *Draft) addNotice(level v1.ResourceEvent_Level, code, message string) {
 		OccurrenceCount: 1,
 		LastOccurrence:  &v1.ResourceEvent{OccurredAt: now, Level: level, Code: code, Message: message},
 	}
-	i := slices.IndexFunc(d.Notices, func(n *v1.RecurrentResourceEvent) bool { return n.GetLastOccurrence().GetCode() == code })
+	i := slices.IndexFunc(d.StatusEvents, func(n *v1.RecurrentResourceEvent) bool { return n.GetLastOccurrence().GetCode() == code })
 	if i >= 0 {
-		notice.FirstOccurredAt = d.Notices[i].GetFirstOccurredAt()
-		notice.OccurrenceCount += d.Notices[i].GetOccurrenceCount()
-		d.Notices = slices.Delete(d.Notices, i, i+1)
+		notice.FirstOccurredAt = d.StatusEvents[i].GetFirstOccurredAt()
+		notice.OccurrenceCount += d.StatusEvents[i].GetOccurrenceCount()
+		d.StatusEvents = slices.Delete(d.StatusEvents, i, i+1)
 	}
-	d.Notices = append(d.Notices, notice)
+	d.StatusEvents = append(d.StatusEvents, notice)
 }

@@ -15,8 +15,8 @@ const keptOperations = 100
 
 // Operation returns the operation with this id, or nil if it is not among the latest.
 func (g *Group) Operation(id string) *v1.Operation {
-	if g.Goal.GetId() == id {
-		return g.Goal
+	if g.CurrentOperation.GetId() == id {
+		return g.CurrentOperation
 	}
 	if i := slices.IndexFunc(g.Operations, func(op *v1.Operation) bool { return op.GetId() == id }); i >= 0 {
 		return g.Operations[i]
@@ -29,19 +29,19 @@ func (g *Group) WithProgress(op *v1.Operation) *v1.Operation {
 	op = proto.CloneOf(op)
 	op.ProgressTracker = &v1.ProgressTracker{Description: op.GetDescription(), StartedAt: op.GetCreatedAt(), FinishedAt: op.GetFinishedAt()}
 	if op.GetStatus() == nil {
-		total, left := g.work()
+		total, left := g.progress()
 		op.ProgressTracker.WorkDone = &v1.ProgressTracker_WorkDone{TotalTickCount: int64(total), DoneTickCount: int64(total - left)}
 	}
 	return op
 }
 
-// work counts the places in the group, and those that hold a node which has yet to come, change or go.
-func (g *Group) work() (total, left int) {
+// progress counts the places in the group, and those that hold a node which has yet to come, change or go.
+func (g *Group) progress() (total, left int) {
 	current := g.Current().Number
 	inPlace := g.Count(func(n *Node) bool {
-		return (n.Available() || n.SpareReady()) && n.Revision == current && !n.Named && !g.NeedsRelabel(n)
+		return (n.Available() || n.SpareReady()) && n.Revision == current && !n.ReplacementRequested && !g.NeedsRelabel(n)
 	})
-	total = max(g.FormerTarget, 1)
+	total = max(g.PeakTarget, 1)
 	left = max(g.Target()-inPlace, len(g.Nodes)-g.Target())
 	return total, min(max(left, 0), total)
 }
@@ -49,7 +49,7 @@ func (g *Group) work() (total, left int) {
 // startOperation records a user's change that the group has to converge on.
 func (d *Draft) startOperation(change proto.Message, warnings []string) {
 	d.endOperation(code.Code_ABORTED, "a later change took over: "+d.commit.GetId())
-	d.Goal = d.addOperation(change, warnings)
+	d.CurrentOperation = d.addOperation(change, warnings)
 	d.Reconciling = true
 }
 
@@ -79,11 +79,11 @@ func (d *Draft) endOperation(outcome code.Code, message string) {
 	if open == nil {
 		return
 	}
-	d.Goal = proto.CloneOf(open)
-	d.Goal.FinishedAt = timestamppb.New(d.now)
-	d.Goal.Status = &status.Status{Code: int32(outcome), Message: message}
+	d.CurrentOperation = proto.CloneOf(open)
+	d.CurrentOperation.FinishedAt = timestamppb.New(d.now)
+	d.CurrentOperation.Status = &status.Status{Code: int32(outcome), Message: message}
 	if i := slices.IndexFunc(d.Operations, func(op *v1.Operation) bool { return op.GetId() == open.GetId() }); i >= 0 {
 		d.Operations = slices.Clone(d.Operations)
-		d.Operations[i] = d.Goal
+		d.Operations[i] = d.CurrentOperation
 	}
 }

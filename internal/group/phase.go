@@ -19,7 +19,7 @@ func (n *Node) phase() v1.Node_Phase {
 		return v1.Node_RESTARTING
 	case n.Lost():
 		return v1.Node_LOST
-	case n.Returning:
+	case n.Uncordoning:
 		return v1.Node_RETURNING
 	case n.Pending():
 		return v1.Node_REQUESTED
@@ -29,7 +29,7 @@ func (n *Node) phase() v1.Node_Phase {
 		return v1.Node_NOT_READY
 	case !n.Healthy():
 		return v1.Node_UNHEALTHY
-	case n.HeldBack:
+	case n.Spare:
 		return v1.Node_HELD_BACK
 	default:
 		return v1.Node_READY
@@ -43,7 +43,7 @@ func (g *Group) reason(n *Node) string {
 		return cmp.Or(n.Stall, "its tags are being removed")
 	case v1.Node_DRAINING, v1.Node_DELETING:
 		reason := n.drainPurpose()
-		if g.BrakeHolds(n) {
+		if g.Braked(n) {
 			return reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
 		}
 		if n.Drain.Blocker != nil {
@@ -79,10 +79,10 @@ func (g *Group) reason(n *Node) string {
 	case v1.Node_STARTING:
 		return n.startupStep()
 	case v1.Node_NOT_READY, v1.Node_UNHEALTHY:
-		if n.Origin == Unidentified && n.Stall != "" && !g.BrakeHolds(n) {
+		if n.Origin == Unidentified && n.Stall != "" && !g.Braked(n) {
 			return n.Stall
 		}
-		if reason := cmp.Or(n.NotReadyReason, n.Health.Reason); !g.BrakeHolds(n) {
+		if reason := cmp.Or(n.NotReadyReason, n.Health.Reason); !g.Braked(n) {
 			return reason
 		}
 		return n.Health.Reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
@@ -125,23 +125,23 @@ func (g *Group) futureOf(n *Node) string {
 		return cmp.Or(n.Stall, "adopted, and the provider is looking for its machine")
 	case g.Deleting():
 		return "waits for its turn, because the group is being deleted"
-	case n.Named:
+	case n.ReplacementRequested:
 		return "named for replacement, and waits for its turn"
 	case n.Unneeded:
 		return "unneeded, and waits for its turn"
-	case n.Notice != nil:
-		return describe(n.Notice)
-	case n.Noticed():
+	case n.MaintenanceNotice != nil:
+		return describe(n.MaintenanceNotice)
+	case n.MaintenancePending():
 		return "to be maintained from " + moment(n.MaintainAt)
 	case g.Outdated(n) && g.OutsideWindow():
 		return "outdated, and waits for the maintenance window"
-	case g.Outdated(n) && g.Held():
+	case g.Outdated(n) && g.RolloutSuspended():
 		return "outdated, and the rollout is paused or halted"
 	case g.Outdated(n):
 		return "outdated, and waits for its turn"
 	case g.NeedsRelabel(n):
 		return cmp.Or(n.Stall, "its labels and taints are being changed")
-	case n.HeldBack:
+	case n.Spare:
 		return "an empty spare for maintenance"
 	case n.Origin == Unmanaged:
 		return "in service; adopted, and its machine is not Drover's"

@@ -71,17 +71,17 @@ func RepairRules(spec *v1.NodeGroupSpec, notReady, unknown time.Duration) []Repa
 	return append(rules, defaults...)
 }
 
-// BrakeHolds reports whether the node must be left as it is. Only a user's word overrides the brake.
-func (g *Group) BrakeHolds(n *Node) bool {
-	return n.Health.Brake != "" && !n.Named && !g.Deletion.GetForce()
+// Braked reports whether the node must be left as it is. Only a user's word overrides the brake.
+func (g *Group) Braked(n *Node) bool {
+	return n.Health.Brake != "" && !n.ReplacementRequested && !g.Deletion.GetForce()
 }
 
-// RestartMayCure reports whether the node is due for a repair that a restart should be tried for.
-func (g *Group) RestartMayCure(n *Node) bool {
+// RestartMayRepair reports whether the node is due for a repair that a restart should be tried for.
+func (g *Group) RestartMayRepair(n *Node) bool {
 	probation := OrDefault(g.Thresholds.GetRestartProbation(), time.Hour)
 	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable &&
 		(n.Restartable() || n.Origin == Unidentified && n.Ready) &&
-		!n.Health.RepairAt.Before(n.CuredAt.Add(probation))
+		!n.Health.RepairAt.Before(n.RepairedAt.Add(probation))
 }
 
 // RestartDeadline returns when a restarting node that is not back by then is replaced. It is zero until the provider
@@ -91,13 +91,13 @@ func (g *Group) RestartDeadline(n *Node) time.Time {
 	if since.IsZero() {
 		return time.Time{}
 	}
-	return Later(since, n.UnbrakedAt).Add(g.Strategy.StartupTimeout)
+	return Later(since, n.BrakeLiftedAt).Add(g.Strategy.StartupTimeout)
 }
 
 // changeHealth folds what the observer says. A repair that has begun goes on, whatever the node says next.
 func (d *Draft) changeHealth(n *Node, payload any) {
 	health, begun := &n.Health, n.Retirement == v1.NodeRetired_REPAIR || n.Restart.ForRepair
-	held := d.BrakeHolds(n)
+	held := d.Braked(n)
 	switch e := payload.(type) {
 	case *v1.NodeUnhealthy:
 		if health.Reason == "" {
@@ -123,8 +123,8 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 	case *v1.BrakeLifted:
 		health.Brake, health.Since, health.DueAt = "", d.now, time.Time{}
 	}
-	if held && !d.BrakeHolds(n) {
-		n.UnbrakedAt = d.now
+	if held && !d.Braked(n) {
+		n.BrakeLiftedAt = d.now
 	}
 }
 
@@ -133,8 +133,8 @@ func (d *Draft) machineRestarted(n *Node, e *v1.MachineRestarted) {
 	n.Ready, n.NotReadyReason, n.Stall = false, "its machine is restarting", ""
 	n.Restart.ForRepair = n.Restart.ForRepair || n.Health.Repair != nil
 	n.Health = Health{Repair: n.Health.Repair, RepairAt: n.Health.RepairAt}
-	if n.Notice != nil {
-		n.HandledNotice, n.Notice = n.Notice.GetId(), nil
+	if n.MaintenanceNotice != nil {
+		n.HandledNotice, n.MaintenanceNotice = n.MaintenanceNotice.GetId(), nil
 	}
 	if !n.MaintainAt.After(d.now) {
 		n.MaintainAt = time.Time{}
@@ -143,8 +143,8 @@ func (d *Draft) machineRestarted(n *Node, e *v1.MachineRestarted) {
 
 func (d *Draft) restarted(n *Node) {
 	if n.Restart.ForRepair {
-		n.CuredAt = d.now
+		n.RepairedAt = d.now
 	}
 	n.Health, n.Ready, n.ReadySince, n.NotReadyReason = Health{}, true, d.now, ""
-	n.callOffDrain()
+	n.cancelDrain()
 }

@@ -24,14 +24,14 @@ func (n *Node) anonymous() Node {
 	a, never := *n, time.Time{}
 	a.Name, a.ProviderID, a.AdoptedIdentity, a.HandledNotice, a.CreateFailures = "", "", "", "", 0
 	a.RequestedAt, a.CreatedAt, a.ReadySince = never, never, never
-	a.UnsureAt, a.StalledAt, a.CuredAt, a.UnbrakedAt = never, never, never, never
+	a.CreateUnknownAt, a.StalledAt, a.RepairedAt, a.BrakeLiftedAt = never, never, never, never
 	return a
 }
 
 // justServes takes an anonymous node. Any field that it doesn't name must be unset, so a new one is safe by default.
 func justServes(a *Node) bool {
 	return *a == Node{
-		Revision: a.Revision, Metadata: a.Metadata, Marked: a.Marked, TokenRemoved: a.TokenRemoved,
+		Revision: a.Revision, Metadata: a.Metadata, OutdatedRecorded: a.OutdatedRecorded, TokenRemoved: a.TokenRemoved,
 		Origin: a.Origin, KubeletVersion: a.KubeletVersion, JoinWarning: a.JoinWarning,
 		Machine: MachineRunning, Joined: true, Ready: true, EverAvailable: true,
 	}
@@ -123,8 +123,8 @@ func (g *Group) anyCohort(match func(*Node) bool) bool {
 	return slices.ContainsFunc(g.roster.cohorts, func(c cohort) bool { return match(c.standIn) })
 }
 
-// With returns the group with other nodes, which are sorted by name.
-func (g *Group) With(nodes []*Node) *Group {
+// WithNodes returns the group with other nodes, which are sorted by name.
+func (g *Group) WithNodes(nodes []*Node) *Group {
 	with := *g
 	with.Nodes, with.roster = nodes, roster{}
 	for _, n := range nodes {

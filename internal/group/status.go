@@ -41,16 +41,16 @@ func (g *Group) Resource() *v1.NodeGroup {
 	status := &v1.NodeGroupStatus{
 		State:       g.state(),
 		Version:     g.runningVersion(),
-		Events:      g.Notices,
+		Events:      g.StatusEvents,
 		Strategy:    g.Strategy.Proto(),
 		Reconciling: g.Reconciling,
 		Revision:    g.Current().Number,
 		Paused:      g.Paused,
 		Halt:        g.Halt,
 		WaitingFor:  g.Waits(),
-		Operation:   g.WithProgress(g.Goal),
+		Operation:   g.WithProgress(g.CurrentOperation),
 
-		HeldBackNodeCount: int64(g.Count(func(n *Node) bool { return n.HeldBack && n.HasMachine() })),
+		HeldBackNodeCount: int64(g.Count(func(n *Node) bool { return n.Spare && n.HasMachine() })),
 	}
 	g.Counts().Fill(status)
 	return &v1.NodeGroup{

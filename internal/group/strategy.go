@@ -93,7 +93,7 @@ func (g *Group) DrainDeadline(n *Node) (deadline time.Time, deletesPods bool) {
 	if !n.Drain.Started() {
 		return time.Time{}, false
 	}
-	since := Later(n.Drain.StartedAt, n.UnbrakedAt)
+	since := Later(n.Drain.StartedAt, n.BrakeLiftedAt)
 	if n.Health.Repair != nil {
 		limit := OrDefault(g.Spec.GetAutoRepair().GetDrainTimeout(), 10*time.Minute)
 		if limit == 0 {
@@ -131,21 +131,21 @@ func OrDefault(configured *durationpb.Duration, fallback time.Duration) time.Dur
 	return configured.AsDuration()
 }
 
-// Doubling returns first, doubled once for each earlier round, and at most longest.
-func Doubling(first, longest time.Duration, earlierRounds int) time.Duration {
+// ExponentialBackoff returns first, doubled once for each earlier round, and at most longest.
+func ExponentialBackoff(first, longest time.Duration, earlierRounds int) time.Duration {
 	for ; earlierRounds > 0 && first < longest; earlierRounds-- {
 		first = min(first, longest/2+1) * 2
 	}
 	return min(first, longest)
 }
 
-// RequestsHeldUntil returns when the group may next request a node, after nodes failed to start.
-func (g *Group) RequestsHeldUntil() time.Time {
-	failures := g.Building().Failures
+// RequestBackoffUntil returns when the group may next request a node, after nodes failed to start.
+func (g *Group) RequestBackoffUntil() time.Time {
+	failures := g.RevisionForNewNodes().Failures
 	if failures.Rounds == 0 {
 		return time.Time{}
 	}
 	first := OrDefault(g.Thresholds.GetFirstRetry(), time.Second)
 	longest := OrDefault(g.Thresholds.GetLongestRetry(), 5*time.Minute)
-	return failures.LastAt.Add(Doubling(first, longest, failures.Rounds-1))
+	return failures.LastAt.Add(ExponentialBackoff(first, longest, failures.Rounds-1))
 }

@@ -2,8 +2,8 @@ package group
 
 import "fmt"
 
-// Brief returns another system's error as valid text that is short enough for an event.
-func Brief(err error) string { return fmt.Sprintf("%.500s", string([]rune(err.Error()))) }
+// ShortError returns another system's error as valid text that is short enough for an event.
+func ShortError(err error) string { return fmt.Sprintf("%.500s", string([]rune(err.Error()))) }
 
 // Plural returns a count with its noun, as in "1 node" and "2 nodes".
 func Plural[N int | int32 | int64](count N, noun string) string {

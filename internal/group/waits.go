@@ -23,24 +23,24 @@ type nodeWait struct {
 // nodeWaits are the ways in which one node can hold its group, the most pressing first.
 // A node appears under the first that applies.
 var nodeWaits = []nodeWait{
-	{"RepairBraked", (*Group).BrakeHolds},
+	{"RepairBraked", (*Group).Braked},
 	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() }},
 	{"NodeStalled", func(g *Group, n *Node) bool {
-		return n.Stall != "" && (!n.Live() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n) || n.Origin == Unidentified)
+		return n.Stall != "" && (!n.Active() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n) || n.Origin == Unidentified)
 	}},
 	{"JoinFailing", func(_ *Group, n *Node) bool { return n.Starting() && n.JoinFailure != "" }},
 	{"NodeRestarting", func(_ *Group, n *Node) bool { return n.Rebooting() }},
 	{"NodeNotReady", func(_ *Group, n *Node) bool {
-		return n.Live() && !n.Restarting() && (n.Lost() || n.EverAvailable && !n.Ready)
+		return n.Active() && !n.Restarting() && (n.Lost() || n.EverAvailable && !n.Ready)
 	}},
-	{"NodeUnhealthy", func(_ *Group, n *Node) bool { return n.Live() && !n.Restarting() && n.EverAvailable && !n.Healthy() }},
+	{"NodeUnhealthy", func(_ *Group, n *Node) bool { return n.Active() && !n.Restarting() && n.EverAvailable && !n.Healthy() }},
 	{"NodeDraining", func(_ *Group, n *Node) bool { return n.Draining() }},
 	{"NodeStarting", func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) }},
-	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Live() && n.Returning }},
-	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Live() }},
+	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Active() && n.Uncordoning }},
+	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Active() }},
 	{WaitNodeIdentifying, func(_ *Group, n *Node) bool { return n.Origin == Unidentified && !n.Unconfirmed }},
 	{"NodeRelabeling", (*Group).NeedsRelabel},
-	{"MaintenanceScheduled", func(_ *Group, n *Node) bool { return n.Noticed() }},
+	{"MaintenanceScheduled", func(_ *Group, n *Node) bool { return n.MaintenancePending() }},
 }
 
 // Waits says what holds the group, the most pressing first. It is never empty while the group is reconciling.
@@ -85,16 +85,16 @@ func (g *Group) groupWaits() []*v1.Wait {
 		message := fmt.Sprintf("%s: %s; %s", trouble.cause, g.Backoff.Message, trouble.advice)
 		waits = append(waits, &v1.Wait{Code: trouble.code, Message: message, Until: timestamppb.New(g.Backoff.RetryAt)})
 	}
-	if failures := g.Building().Failures; failures.Count > 0 && g.Reconciling && !g.Deleting() {
+	if failures := g.RevisionForNewNodes().Failures; failures.Count > 0 && g.Reconciling && !g.Deleting() {
 		message := fmt.Sprintf("%s failed to start; the last: %s", Plural(failures.Count, "node"), failures.Last)
-		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestsHeldUntil())})
+		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestBackoffUntil())})
 	}
 	return waits
 }
 
 // joinWaits last for as long as the nodes do, since a kubelet keeps the settings that it joined with.
 func (g *Group) joinWaits() []*v1.Wait {
-	lacking := g.Select(func(n *Node) bool { return n.Live() && n.JoinWarning != "" })
+	lacking := g.Select(func(n *Node) bool { return n.Active() && n.JoinWarning != "" })
 	if len(lacking) == 0 {
 		return nil
 	}
@@ -116,7 +116,7 @@ func (g *Group) waitsOfNodes() []*v1.Wait {
 		code := nodeWaits[i].code
 		for _, n := range nodes[:min(len(nodes), shownWaitsPerCode)] {
 			wait := &v1.Wait{Code: code, Node: n.Name, Message: g.reason(n), Until: orNever(g.nextDeadline(n))}
-			if n.Drain.Blocker != nil && !g.BrakeHolds(n) {
+			if n.Drain.Blocker != nil && !g.Braked(n) {
 				wait.Message = describeBlocker(n.Drain.Blocker)
 			}
 			waits = append(waits, wait)
@@ -130,7 +130,7 @@ func (g *Group) waitsOfNodes() []*v1.Wait {
 
 func (g *Group) nextDeadline(n *Node) time.Time {
 	switch {
-	case g.BrakeHolds(n):
+	case g.Braked(n):
 		return time.Time{}
 	case n.Draining():
 		if deadline, deletesPods := g.DrainDeadline(n); !n.Drain.TimedOut || deletesPods && !n.Drain.DeletesPods {
@@ -139,15 +139,15 @@ func (g *Group) nextDeadline(n *Node) time.Time {
 		return time.Time{}
 	case n.Restarting():
 		return g.RestartDeadline(n)
-	case n.Live() && n.EverAvailable && !n.Healthy() && !n.Lost():
+	case n.Active() && n.EverAvailable && !n.Healthy() && !n.Lost():
 		return n.Health.DueAt
 	case n.Starting() && n.Ready && n.Healthy():
 		return n.ReadySince.Add(g.Strategy.MinReady)
 	case n.Starting() && !n.Pending():
 		return g.StartupDeadline(n)
-	case n.Live() && n.Notice != nil:
+	case n.Active() && n.MaintenanceNotice != nil:
 		return Earlier(g.MaintenanceClock()(n), g.WindowOpensAt)
-	case n.Live():
+	case n.Active():
 		return n.MaintainAt
 	default:
 		return time.Time{}

@@ -59,7 +59,7 @@ func (m *Match) Events(g *group.Group) (events []*v1.Event) {
 			events = append(events, group.NewEvent(name, adopted))
 		}
 	}
-	for _, n := range g.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Live() }) {
+	for _, n := range g.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Active() }) {
 		if _, selected := m.verdicts[n.Name]; !selected {
 			events = append(events, group.NewEvent(n.Name, &v1.NodeReleased{}))
 		}

@@ -95,7 +95,7 @@ func (s *server) Delete(ctx context.Context, request *v1.DeleteNodeGroupRequest)
 	})
 	if err == nil && underWay != nil {
 		// A client that waits for this operation expects the group to be gone afterwards.
-		return underWay.WithProgress(underWay.Goal), nil
+		return underWay.WithProgress(underWay.CurrentOperation), nil
 	}
 	return op, err
 }

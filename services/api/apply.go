@@ -143,7 +143,7 @@ func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
 		result.Outcome, result.Warnings = v1.ApplyResult_UPDATED, append(result.Warnings, updated.GetWarnings()...)
 		result.Changes = updated.GetChanges()
 		if revision := updated.GetRevision(); revision != nil {
-			outdated := g.Count(func(n *group.Node) bool { return n.Live() && n.HasMachine() && n.Revision != revision.GetNumber() })
+			outdated := g.Count(func(n *group.Node) bool { return n.Active() && n.HasMachine() && n.Revision != revision.GetNumber() })
 			result.ReplacedNodeCount = int64(outdated)
 		}
 	default:

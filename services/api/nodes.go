@@ -42,7 +42,7 @@ func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.Node
 	detail := &v1.NodeDetail{Node: entry.Group.NodeResource(n)}
 	switch detail.KubernetesStatus, err = liveStatus(ctx, s.Clusters[entry.Cluster].Kube, n); {
 	case err != nil:
-		detail.KubernetesError = group.Brief(err)
+		detail.KubernetesError = group.ShortError(err)
 	case detail.GetKubernetesStatus() == nil:
 		detail.KubernetesError = "the machine has no Node"
 	}
@@ -65,7 +65,7 @@ func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*stru
 
 func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
 	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
-		return proposeIf(n.Live() && (!n.Named || n.Spared) || g.BrakeHolds(n), n.Name, &v1.ReplacementRequested{})
+		return proposeIf(n.Active() && (!n.ReplacementRequested || n.ReplacementDeferred) || g.Braked(n), n.Name, &v1.ReplacementRequested{})
 	})
 }
 
@@ -75,7 +75,7 @@ func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeReque
 		if start != nil && (!start.IsValid() || start.AsTime().After(now.AddDate(1, 0, 0)) || start.AsTime().Before(now.Add(-time.Minute))) {
 			return proposal{}, failure(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
 		}
-		if !n.Live() || n.Machine != group.MachineRunning {
+		if !n.Active() || n.Machine != group.MachineRunning {
 			return proposal{}, admission.Refuse("%s can't be maintained: %s", n.Name, g.NodeResource(n).GetReason())
 		}
 		asked := group.Later(start.AsTime(), now)

@@ -104,14 +104,14 @@ func (s *server) readForPlans(ctx context.Context, plans []*planned) {
 		defer close(read)
 		for _, p := range plans {
 			if err := s.readHistory(ctx, p); err != nil {
-				p.item.Notes = append(p.item.Notes, "The group's history could not be read whole: "+group.Brief(err))
+				p.item.Notes = append(p.item.Notes, "The group's history could not be read whole: "+group.ShortError(err))
 			}
 		}
 	}()
 	for name, plans := range byCluster {
 		if err := readWorkloads(ctx, s.Clusters[name].Kube, plans); err != nil {
 			for _, p := range plans {
-				p.Workloads, p.item.KubernetesError = nil, group.Brief(err)
+				p.Workloads, p.item.KubernetesError = nil, group.ShortError(err)
 			}
 		}
 	}

@@ -38,7 +38,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) e
 		}
 	})
 	if err != nil {
-		p.item.KubernetesError = group.Brief(fmt.Errorf("list the Nodes: %w", err))
+		p.item.KubernetesError = group.ShortError(fmt.Errorf("list the Nodes: %w", err))
 		return nil
 	}
 	commit := p.entry.NextCommit("plan-adoption", time.Now().UTC(), nil)

@@ -94,7 +94,7 @@ func (a *announcer) run(ctx context.Context) {
 			return
 		}
 		select {
-		case <-time.After(group.Doubling(eventPause, longestEventPause, failures)):
+		case <-time.After(group.ExponentialBackoff(eventPause, longestEventPause, failures)):
 		case <-ctx.Done():
 			return
 		}

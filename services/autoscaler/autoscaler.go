@@ -135,7 +135,7 @@ func (p *planner) onCommit() func(*view.Entry) {
 }
 
 func stanceOf(g *group.Group) stance {
-	return stance{basisOf(g), g.Autoscaled(), refused(g), g.Failed()}
+	return stance{basisOf(g), g.Autoscaled(), refused(g), g.RevisionFailed()}
 }
 
 // unschedulable reports whether Kubernetes has found no node for the pod, which may be nil.

@@ -18,7 +18,7 @@ const noise = 0.02
 // It takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it takes the
 // most, so that a node with a broken GPU doesn't speak for the rest.
 func (s *survey) measure(g *group.Group) *v1.CapacityMeasured {
-	revision := g.Building()
+	revision := g.RevisionForNewNodes()
 	offered, witnesses := corev1.ResourceList{}, 0
 	for _, n := range g.Nodes {
 		node := objectOf(g, n, s.nodes.Get(n.Name))

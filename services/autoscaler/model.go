@@ -67,17 +67,17 @@ func unrequested(g *group.Group) int {
 	taken := g.Count(func(n *group.Node) bool {
 		blocked := n.Draining() && n.Drain.Blocker != nil && n.Drain.Blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING &&
 			n.Drain.Blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
-		return !n.Unneeded && (n.Live() || blocked)
+		return !n.Unneeded && (n.Active() || blocked)
 	})
 	return max(0, g.Target()-taken)
 }
 
 // leaving reports whether the node will take no pod. One that restarts is on its way back only once it is drained.
 func leaving(n *group.Node) bool {
-	if n.Rebooting() && n.Live() && !n.HeldBack {
+	if n.Rebooting() && n.Active() && !n.Spare {
 		return false
 	}
-	return !n.Live() || n.Unneeded || n.HeldBack || n.Restarting() || n.Lost()
+	return !n.Active() || n.Unneeded || n.Spare || n.Restarting() || n.Lost()
 }
 
 func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) packing.Node {
@@ -103,7 +103,7 @@ func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) p
 // hopeless reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
 // no pod should wait for them.
 func hopeless(g *group.Group, revision int64) bool {
-	return g.Failed() && revision == g.Current().Number
+	return g.RevisionFailed() && revision == g.Current().Number
 }
 
 // whyNoMachines says why a request for a node would bring none soon, or returns "".
@@ -111,9 +111,9 @@ func (s *survey) whyNoMachines(g *group.Group) string {
 	switch {
 	case refused(g):
 		return "it is out of stock"
-	case hopeless(g, g.Building().Number):
+	case hopeless(g, g.RevisionForNewNodes().Number):
 		return "it is halted, and has no revision that works"
-	case s.before(g.RequestsHeldUntil()):
+	case s.before(g.RequestBackoffUntil()):
 		return "its nodes fail to start"
 	case g.TenancyError != "":
 		return "its tenancy can't be enforced"

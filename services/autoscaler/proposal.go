@@ -48,7 +48,7 @@ func canSpare(g *group.Group, names []string) bool {
 	if len(names) == 0 {
 		return true
 	}
-	sparing := rollout.NewSparing(g)
+	sparing := rollout.NewScaleInBudget(g)
 	for _, name := range names {
 		n := g.Node(name)
 		if n == nil || sparing.WhyNot(n) != "" {

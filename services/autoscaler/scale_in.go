@@ -44,9 +44,9 @@ func (s *survey) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
 
 // veto keeps the groups' availability and the pods' budgets, over the nodes that are leaving and all that are chosen.
 func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate) func(string, []string) string {
-	sparing := map[*group.Group]*rollout.Sparing{}
+	sparing := map[*group.Group]*rollout.ScaleInBudget{}
 	for _, g := range s.autoscaled {
-		sparing[g] = rollout.NewSparing(g)
+		sparing[g] = rollout.NewScaleInBudget(g)
 	}
 	disruptions := kube.NewDisruptions(kube.NewBudgets(s.budgets))
 	for _, n := range snapshot.Nodes {

@@ -28,7 +28,7 @@ func giveBack(g *group.Group) *v1.TargetChanged {
 		case n.AwaitsMachine() && mayStillGetMachine(g, n):
 			// The scheduler might withdraw this request, and so delete a machine that was hard to get.
 			return nil
-		case n.Live() && !n.Unneeded && !n.Pending():
+		case n.Active() && !n.Unneeded && !n.Pending():
 			filled++
 			rolling = rolling || g.Outdated(n)
 		}

@@ -20,7 +20,7 @@ const plenty = 1 << 40
 
 // templateOf returns the Node that the group would get next, once that is ready. Measured is nil unless it is newer than the log.
 func templateOf(g *group.Group, measured map[string]string) *corev1.Node {
-	revision := g.Building()
+	revision := g.RevisionForNewNodes()
 	labels := map[string]string{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
 	maps.Copy(labels, kube.Labels(g, revision.Revision, g.Metadata))
 	if measured == nil {

@@ -33,7 +33,7 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 		var drained bool
 		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool {
 			drained = now.ReliesOnCordon()
-			return now.WantedEmpty()
+			return now.MustBeEmpty()
 		}); err != nil {
 			return err
 		}
@@ -70,7 +70,7 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	var version string
 	switch cached := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
-	case n.Returning:
+	case n.Uncordoning:
 		version = "return"
 	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon):
 		version = "lift " + cached.ResourceVersion
@@ -79,7 +79,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	}
 	groupID := s.Group.ID
 	lifted := loop.Do(s, cordonKey(n), version, func(ctx context.Context) error {
-		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.WantedEmpty() }); err != nil {
+		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.MustBeEmpty() }); err != nil {
 			return err
 		}
 		// The cache may not show the cordon yet.
@@ -89,7 +89,7 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 		}
 		return kube.EditNode(ctx, d.cluster, node, kube.LiftCordon)
 	})
-	if lifted.Done && n.Returning {
+	if lifted.Done && n.Uncordoning {
 		s.Record(n.Name, &v1.NodeUncordoned{})
 	}
 }

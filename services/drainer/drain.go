@@ -120,7 +120,7 @@ func kubernetesError(trouble string, err error) *v1.DrainBlocked {
 	if err == nil {
 		return nil
 	}
-	return &v1.DrainBlocked{Kind: v1.DrainBlocked_KUBERNETES_ERROR, Detail: trouble + ": " + group.Brief(err)}
+	return &v1.DrainBlocked{Kind: v1.DrainBlocked_KUBERNETES_ERROR, Detail: trouble + ": " + group.ShortError(err)}
 }
 
 func nameOf(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }

@@ -82,11 +82,11 @@ func (d *drainer) decide(s *loop.Step) {
 	var started []*group.Node
 	for _, n := range s.Nodes() {
 		switch {
-		case !n.WantedEmpty():
+		case !n.MustBeEmpty():
 			d.uncordon(s, n)
 		case !n.Draining():
 			d.keepCordoned(s, n)
-		case s.Group.BrakeHolds(n):
+		case s.Group.Braked(n):
 			// Its pods may well be serving, and their successors could start nowhere.
 		case n.MachineLost():
 			s.Record(n.Name, &v1.NodeDrained{Note: "its machine is stopped or gone, so nothing was waited for"})

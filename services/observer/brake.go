@@ -58,7 +58,7 @@ func (o *observer) census(forGroup string) *census {
 		}
 		rules := o.rulesOf(entry.Group)
 		for _, n := range entry.Group.Nodes {
-			if n.EverAvailable && n.Machine == group.MachineRunning && !n.Doomed() {
+			if n.EverAvailable && n.Machine == group.MachineRunning && !n.ReadyToDelete() {
 				node := kube.Own(o.nodes.Get(n.Name), n.Identity())
 				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil, n.Rebooting()})
 			}
@@ -70,7 +70,7 @@ func (o *observer) census(forGroup string) *census {
 
 // whyBraked returns "" for a node that a user has named, so that its drain too ends as a repair's does.
 func (o observation) whyBraked() string {
-	if o.n.Named {
+	if o.n.ReplacementRequested {
 		return ""
 	}
 	g := o.step.Group

@@ -82,7 +82,7 @@ func (o observation) checkHealth(ready bool) {
 // outranksRepair lets a deleted Node be replaced although it waits for a restart.
 func (o observation) outranksRepair(found *fault) bool {
 	due := o.n.Health.Repair
-	return due == nil || due.GetAction() == v1.Repair_RESTART && found.action == v1.Repair_REPLACE && o.n.Live()
+	return due == nil || due.GetAction() == v1.Repair_RESTART && found.action == v1.Repair_REPLACE && o.n.Active()
 }
 
 func (o observation) confirm(since time.Time) {

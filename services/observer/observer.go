@@ -56,7 +56,7 @@ func (o *observer) decide(s *loop.Step) {
 	o.brake.concerned.Delete(s.Group.ID)
 	rules := o.rulesOf(s.Group)
 	for _, n := range s.Nodes() {
-		if n.Machine != group.MachineRunning || n.Doomed() {
+		if n.Machine != group.MachineRunning || n.ReadyToDelete() {
 			continue
 		}
 		look := observation{observer: o, step: s, rules: rules, n: n, node: kube.Own(o.nodes.Get(n.Name), n.Identity())}

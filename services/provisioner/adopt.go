@@ -25,7 +25,7 @@ func (p *provisioner) adopt(s *loop.Step) {
 		return p.claimNodes(ctx, g)
 	})
 	if found.Err != nil && g.Adoption.Error == "" {
-		s.Record("", &v1.MatchingFailed{Message: group.Brief(found.Err)})
+		s.Record("", &v1.MatchingFailed{Message: group.ShortError(found.Err)})
 	}
 	if found.Done {
 		s.RecordAll(found.Value.Events(g))

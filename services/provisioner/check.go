@@ -26,7 +26,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) 
 		return
 	}
 	// An answer from before or during a restart says nothing of the time after it, nor one from before a notice.
-	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.Notice.GetId(), n.Notice.GetDeadline().AsTime())
+	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime())
 	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
 		return p.findMachineOf(ctx, n)
 	})
@@ -48,9 +48,9 @@ func newsOf(n *group.Node, machine *provider.Machine) proto.Message {
 		notice.Deadline = timestamppb.New(deadline)
 	}
 	switch {
-	case notice.GetId() == "" && n.Notice != nil:
+	case notice.GetId() == "" && n.MaintenanceNotice != nil:
 		return &v1.MaintenanceCancelled{}
-	case notice.GetId() != "" && notice.GetId() != n.HandledNotice && n.Live() && !proto.Equal(notice, n.Notice):
+	case notice.GetId() != "" && notice.GetId() != n.HandledNotice && n.Active() && !proto.Equal(notice, n.MaintenanceNotice):
 		return notice
 	default:
 		return nil

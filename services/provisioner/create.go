@@ -72,7 +72,7 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	// Failures come last in the commit, because a success ends the group's backoff.
 	for _, a := range failed {
 		s.Record(a.node.Name, &v1.MachineFailed{
-			Class: classOf(a.err), Message: group.Brief(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errUnasked),
+			Class: classOf(a.err), Message: group.ShortError(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errUnasked),
 		})
 	}
 	if len(failed) > 0 || len(waiting) == 0 || !mayCreate {
@@ -149,7 +149,7 @@ func (p *provisioner) retryAt(s *loop.Step, madeProgress bool) time.Time {
 		}
 		rounds = backoff.Rounds
 	}
-	return s.Now.Add(group.Doubling(p.limits.GetFirstRetry().AsDuration(), p.limits.GetLongestRetry().AsDuration(), rounds))
+	return s.Now.Add(group.ExponentialBackoff(p.limits.GetFirstRetry().AsDuration(), p.limits.GetLongestRetry().AsDuration(), rounds))
 }
 
 func classOf(err error) v1.MachineFailed_Class {

@@ -29,7 +29,7 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 			if err := p.confirmNotTakenOver(ctx, n); err != nil {
 				return err
 			}
-			if err := p.confirmEmpty(ctx, groupID, n, (*group.Node).Doomed); err != nil {
+			if err := p.confirmEmpty(ctx, groupID, n, (*group.Node).ReadyToDelete); err != nil {
 				return err
 			}
 			return p.Provider.Delete(ctx, name)

@@ -30,7 +30,7 @@ type owned struct {
 var steeringTaint = corev1.Taint{Key: "drover.dev/outdated", Effect: corev1.TaintEffectPreferNoSchedule}
 
 func steersPodsAway(g *group.Group, n *group.Node) bool {
-	return (n.Marked || n.Named || g.Deleting()) && !g.Deletion.GetAbandon()
+	return (n.OutdatedRecorded || n.ReplacementRequested || g.Deleting()) && !g.Deletion.GetAbandon()
 }
 
 const cannotDress = "its labels and taints can't be changed"

@@ -25,7 +25,7 @@ func identifyKey(n *group.Node) loop.Key {
 func (p *provisioner) identify(s *loop.Step, n *group.Node) {
 	g, cached := s.Group, p.nodeOf(n)
 	down := cached != nil && kube.ReadyCondition(cached).Status != corev1.ConditionTrue
-	if _, running := loop.Recall[provider.Machine](s, identifyKey(n)); down && !n.Doomed() && !running {
+	if _, running := loop.Recall[provider.Machine](s, identifyKey(n)); down && !n.ReadyToDelete() && !running {
 		return
 	}
 	found := loop.Await(s, identifyKey(n), fmt.Sprint(down), func(ctx context.Context) (provider.Machine, error) {
@@ -43,7 +43,7 @@ func (p *provisioner) identify(s *loop.Step, n *group.Node) {
 		return ptr.Deref(machine, provider.Machine{}), err
 	})
 	reportStall(s, n, "the provider can't say whether it has its machine", found.Err)
-	if found.Done && (!down || n.Doomed()) {
+	if found.Done && (!down || n.ReadyToDelete()) {
 		s.Record(n.Name, &v1.MachineIdentified{ProviderId: found.Value.ProviderID})
 	}
 }

@@ -40,7 +40,7 @@ func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) er
 func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 	g := s.Group
 	left := loop.Await(s, dressKey(n), "left to its owner", func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
-		if err := p.confirmEmpty(ctx, g.ID, n, (*group.Node).Doomed); err != nil {
+		if err := p.confirmEmpty(ctx, g.ID, n, (*group.Node).ReadyToDelete); err != nil {
 			return nil, err
 		}
 		if err := p.untag(ctx, g.ID, n); err != nil {

@@ -93,9 +93,9 @@ func (p *provisioner) decide(s *loop.Step) {
 		case n.Unconfirmed:
 		case n.Origin == group.Unidentified:
 			p.identify(s, n)
-		case n.Doomed() && p.mayDelete(n):
+		case n.ReadyToDelete() && p.mayDelete(n):
 			p.delete(s, n)
-		case n.Doomed():
+		case n.ReadyToDelete():
 			p.leaveToOwner(s, n)
 		case n.Machine != group.MachineRunning, n.Origin == group.Unmanaged:
 		case n.Rebooting() && n.Restart.At.IsZero():
@@ -107,11 +107,11 @@ func (p *provisioner) decide(s *loop.Step) {
 	}
 	p.create(s, listed, mayCreate)
 	for _, n := range s.Nodes() {
-		if n.Joined && !n.Doomed() && !n.Released {
+		if n.Joined && !n.ReadyToDelete() && !n.Released {
 			p.removeToken(s, n)
 		}
 		// A node has one stall, which a failing restart and a failing edit would take from each other without end.
-		if node := p.nodeOf(n); node != nil && n.Live() && !n.Unconfirmed && (!n.Rebooting() || !n.Restart.At.IsZero()) {
+		if node := p.nodeOf(n); node != nil && n.Active() && !n.Unconfirmed && (!n.Rebooting() || !n.Restart.At.IsZero()) {
 			p.dress(s, n, node)
 		}
 	}

@@ -28,7 +28,7 @@ func inherit(l *loop.Loop, cluster string) map[string]time.Time {
 // settle finds out whether a node that was retired before its machine was recorded has one after all.
 // If it has, it is drained and deleted like any other.
 func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
-	unsureAt := n.UnsureAt
+	unsureAt := n.CreateUnknownAt
 	if inheritedAt := p.inherited[n.Name]; inheritedAt.After(unsureAt) {
 		unsureAt = inheritedAt
 	}

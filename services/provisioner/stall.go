@@ -15,7 +15,7 @@ const shortestStall = 30 * time.Second
 // reportStall records that some work on a node fails. It does so once, however the error's text varies.
 func reportStall(s *loop.Step, n *group.Node, trouble string, err error) {
 	if err != nil && !strings.HasPrefix(n.Stall, trouble) {
-		recordStall(s, n, trouble+": "+group.Brief(err))
+		recordStall(s, n, trouble+": "+group.ShortError(err))
 	}
 }
 

@@ -20,7 +20,7 @@ import (
 // hasLostPast reports whether a new group has Nodes that are older than itself. It was then made once before, after
 // the backup or in a log that is gone, and has the same id.
 func (p *provisioner) hasLostPast(g *group.Group) bool {
-	return !g.HasPast && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
+	return !g.HasHistory && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
 		// A Node that is being adopted has its labels a moment before the log has it.
 		beingAdopted := g.Adoption.Matching && kube.MarkedUnconfirmed(node, g)
 		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt) && !beingAdopted

@@ -38,7 +38,7 @@ func (p *provisioner) enforceTenancy(s *loop.Step) bool {
 	switch {
 	case g.Deleted:
 	case err != nil && g.TenancyError == "":
-		s.Record("", &v1.TenancyFailed{Message: group.Brief(err)})
+		s.Record("", &v1.TenancyFailed{Message: group.ShortError(err)})
 	case unsettled && inForce && marked:
 		s.Record("", &v1.TenancyEnforced{Project: wanted.Project, Namespaces: wanted.Namespaces})
 	}

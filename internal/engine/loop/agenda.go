@@ -131,7 +131,7 @@ func (s *Step) reviewed() *review {
 				continue
 			}
 		}
-		if r.nodes, r.standings[i] = append(r.nodes, n), due; n.Healthy() && !n.WantedEmpty() {
+		if r.nodes, r.standings[i] = append(r.nodes, n), due; n.Healthy() && !n.MustBeEmpty() {
 			r.standings[i] = quiet
 		}
 	}

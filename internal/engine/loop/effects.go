@@ -74,7 +74,7 @@ func (t *effects) collect() {
 		e.running, e.done, e.value, e.err = false, r.err == nil, r.value, r.err
 		t.running--
 		if r.err != nil {
-			e.retryAt = time.Now().Add(group.Doubling(firstRetry, longestRetry, e.failures))
+			e.retryAt = time.Now().Add(group.ExponentialBackoff(firstRetry, longestRetry, e.failures))
 			e.failures++
 		}
 	}

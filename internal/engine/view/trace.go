@@ -58,8 +58,8 @@ func givesWork(event *v1.Event) bool {
 
 // atWork is false for a group at rest, and for one that has come to a stop in a pause, a halt or outside its window.
 func atWork(g *group.Group) bool {
-	return g != nil && (g.Reconciling && !g.Held() || g.Any(func(n *group.Node) bool {
-		return !n.Live() || n.Lost() || n.Starting() || n.Returning || n.Restarting() || n.Draining()
+	return g != nil && (g.Reconciling && !g.RolloutSuspended() || g.Any(func(n *group.Node) bool {
+		return !n.Active() || n.Lost() || n.Starting() || n.Uncordoning || n.Restarting() || n.Draining()
 	}))
 }
 
@@ -67,7 +67,7 @@ func atWork(g *group.Group) bool {
 func (e *Entry) followTrace(of trace.SpanContext, commit *v1.Commit, next *group.Group) {
 	switch {
 	case of.TraceID() == e.Trace.TraceID() && (commit.GetUser() == "" || !of.IsValid()):
-	case commit.GetUser() != "" && next.Goal.GetId() != commit.GetId() && atWork(e.Group):
+	case commit.GetUser() != "" && next.CurrentOperation.GetId() != commit.GetId() && atWork(e.Group):
 		// A pause, say, leaves the rollout in its own trace.
 	default:
 		e.Trace, e.traceBegan = of, commit.GetTime().AsTime()

@@ -34,7 +34,7 @@ func pointOf(g *group.Group, commit *v1.Commit, counts group.Counts) *v1.Timelin
 		ReadyNodeCount:     int64(counts.Ready),
 		AvailableNodeCount: int64(counts.Available),
 		OutdatedNodeCount:  int64(counts.Outdated),
-		LeastAvailable:     int64(max(0, counts.Target-g.Spares()-unavailable)),
+		LeastAvailable:     int64(max(0, counts.Target-g.WantedSpares()-unavailable)),
 		MostNodes:          int64(counts.Target + surge),
 	}
 }
@@ -64,7 +64,7 @@ func countsOf(g *group.Group, names []string) group.Counts {
 			part = append(part, n)
 		}
 	}
-	return g.With(part).Counts()
+	return g.WithNodes(part).Counts()
 }
 
 // Moment returns g, which is the state after the commit, with its nodes. The result shares memory with g, and must not

@@ -113,7 +113,7 @@ func (c *cluster) effectOfTimeout(reason v1.NodeRetired_Reason, deletesPods bool
 // foresee notes what holds the drain of a node that the run has not seen off, and returns the effect if anything does.
 func (c *cluster) foresee(n *group.Node, reason v1.NodeRetired_Reason) (found v1.Blocker_Effect) {
 	h := c.hosts[n.Name]
-	if h == nil || c.forced(n) || n.Doomed() || n.MachineLost() {
+	if h == nil || c.forced(n) || n.ReadyToDelete() || n.MachineLost() {
 		return found
 	}
 	effect := c.effectOfTimeout(reason, c.g.Strategy.DrainTimeout > 0 && !c.g.Strategy.HaltOnDrainTimeout)

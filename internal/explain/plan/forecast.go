@@ -43,7 +43,7 @@ func (r *run) forecast() *v1.Forecast {
 			f.ReplacedNodeCount++
 		}
 	}
-	had, has := 0, min(r.g.Count(func(n *group.Node) bool { return n.Live() && n.HasMachine() }), r.g.Target())
+	had, has := 0, min(r.g.Count(func(n *group.Node) bool { return n.Active() && n.HasMachine() }), r.g.Target())
 	if r.Before != nil {
 		had = min(r.Before.Count((*group.Node).HasMachine), r.Before.Target())
 	}
@@ -69,7 +69,7 @@ type rest struct {
 
 func (r *run) rest() rest {
 	left := rest{held: map[v1.Blocker_Effect]int{}}
-	stale := func(n *group.Node) bool { return n.Revision != r.g.Current().Number || n.Named }
+	stale := func(n *group.Node) bool { return n.Revision != r.g.Current().Number || n.ReplacementRequested }
 	if r.g.Adopting() {
 		return left
 	}
@@ -163,7 +163,7 @@ func (r *run) extrapolate(f *v1.Forecast, left rest) time.Time {
 	if f.GetOutcome() != v1.Forecast_UNKNOWN || gone == 0 || left.replaced > 0 && (left.removed > 0 || r.g.Paused) || count == 0 {
 		return time.Time{}
 	}
-	surge, unavailable := r.g.Strategy.Limits(r.g.FormerTarget)
+	surge, unavailable := r.g.Strategy.Limits(r.g.PeakTarget)
 	moreTimeouts := float64(left.held[v1.Blocker_PODS_DELETED]) - float64(t.timeouts*count)/float64(t.departures)
 	work := float64(t.last.openTime-t.first.openTime)*float64(count)/float64(gone) +
 		max(0, moreTimeouts)*float64(r.g.Strategy.DrainTimeout)/float64(surge+unavailable)

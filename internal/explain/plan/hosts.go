@@ -132,7 +132,7 @@ func (c *cluster) follow(name string, n *group.Node) {
 		delete(c.hosts, name)
 		return
 	}
-	h.shunned, h.draining = n.Marked || n.Named || c.g.Deleting(), h.draining && n.Draining()
+	h.shunned, h.draining = n.OutdatedRecorded || n.ReplacementRequested || c.g.Deleting(), h.draining && n.Draining()
 	if n.Serving() && !h.Cordoned {
 		heap.Push(&c.open, h)
 		if !wasOpen {

@@ -70,7 +70,7 @@ func notes(in Input) (notes []string) {
 	if before != nil {
 		note(before.Reconciling && !g.OnHold(), "The group is still at work on an earlier change, and the plan includes what is left of it.")
 		note(g.Deleting(), "The group is being deleted, and goes on with that.")
-		keepsOld := func(n *group.Node) bool { return n.Live() && !g.Outdated(n) && n.Metadata != g.Metadata }
+		keepsOld := func(n *group.Node) bool { return n.Active() && !g.Outdated(n) && n.Metadata != g.Metadata }
 		note(before.Metadata != g.Metadata && !g.Strategy.InPlace && g.Count(keepsOld) > 0,
 			"The present nodes keep their labels and taints. To change them too, set strategy.metadata_updates to IN_PLACE.")
 		note(before.Backoff != nil, "The provider refuses the group's machines at present. The plan assumes that its next try works.")

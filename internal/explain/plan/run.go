@@ -64,7 +64,7 @@ func newRun(in Input, times *times) *run {
 
 // exhausted allows overtime until enough nodes have gone to tell the pace of the rest.
 func (r *run) exhausted() bool {
-	surge, unavailable := r.g.Strategy.Limits(r.g.FormerTarget)
+	surge, unavailable := r.g.Strategy.Limits(r.g.PeakTarget)
 	paceKnown := r.tally.last.count-r.tally.first.count >= 2*(surge+unavailable)
 	return r.spent > r.Effort && paceKnown || r.spent > overtime*r.Effort
 }

@@ -18,15 +18,15 @@ func (r *run) serve(n *group.Node) {
 	case n.Unconfirmed:
 	case n.Origin == group.Unidentified && n.Ready:
 		r.record(n.Name, &v1.MachineIdentified{ProviderId: n.Name})
-	case n.Origin == group.Unidentified && n.Doomed():
+	case n.Origin == group.Unidentified && n.ReadyToDelete():
 		r.record(n.Name, &v1.MachineIdentified{})
-	case n.Doomed() && n.Origin == group.Unmanaged:
+	case n.ReadyToDelete() && n.Origin == group.Unmanaged:
 		r.record(n.Name, &v1.NodeLeftToOwner{})
-	case n.Doomed():
+	case n.ReadyToDelete():
 		r.delete(n)
 	case n.Draining():
 		r.drain(n)
-	case n.Returning && !n.WantedEmpty():
+	case n.Uncordoning && !n.MustBeEmpty():
 		r.record(n.Name, &v1.NodeUncordoned{})
 	case n.Rebooting() && n.Machine == group.MachineRunning:
 		r.restart(n)
@@ -34,7 +34,7 @@ func (r *run) serve(n *group.Node) {
 		r.record(n.Name, &v1.NodeRelabeled{})
 	case n.Starting():
 		r.boot(n)
-	case n.Live() && !n.Lost() && n.Health.Brake == "" && !n.Health.DueAt.IsZero() && r.reached(n, n.Health.DueAt):
+	case n.Active() && !n.Lost() && n.Health.Brake == "" && !n.Health.DueAt.IsZero() && r.reached(n, n.Health.DueAt):
 		r.record(n.Name, &v1.RepairDue{Reason: n.Health.Reason, Action: cmp.Or(r.g.Spec.GetAutoRepair().GetAction(), v1.Repair_REPLACE)})
 	}
 }
@@ -96,7 +96,7 @@ func (r *run) restart(n *group.Node) {
 
 func (r *run) drain(n *group.Node) {
 	switch {
-	case r.g.BrakeHolds(n):
+	case r.g.Braked(n):
 	case n.MachineLost():
 		r.record(n.Name, &v1.NodeDrained{})
 	case !n.Drain.Started():

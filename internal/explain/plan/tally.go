@@ -47,7 +47,7 @@ func (r *run) pass(to time.Time) {
 	switch t, elapsed := &r.tally, to.Sub(r.now); {
 	case !r.g.OutsideWindow():
 		t.openTime += elapsed
-	case !r.g.Paused && r.g.Count(func(n *group.Node) bool { return !n.Live() || n.Starting() }) == 0:
+	case !r.g.Paused && r.g.Count(func(n *group.Node) bool { return !n.Active() || n.Starting() }) == 0:
 		t.waiting += elapsed
 	}
 	r.now = to

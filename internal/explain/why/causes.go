@@ -67,7 +67,7 @@ func (c *causes) note(g *group.Group, ch change) (paired handover) {
 		c.applied = ch.fact
 	}
 	switch {
-	case ch.wanted == g.Wanted():
+	case ch.wanted == g.WantedRevision():
 	case ch.current == g.Current().Number && !g.RollingBack():
 		c.wanted, c.retried = c.applied, ch.fact
 	default:
@@ -132,7 +132,7 @@ func (c *causes) standbyFor(g *group.Group, reason v1.NodeRetired_Reason) string
 	// Where the group has no node to spare, this one leaves a vacancy instead.
 	for len(c.standbys) > 0 && c.live > g.Target() {
 		n := g.Node(c.standbys[0])
-		if c.standbys = c.standbys[1:]; n != nil && n.Live() {
+		if c.standbys = c.standbys[1:]; n != nil && n.Active() {
 			return n.Name
 		}
 	}
@@ -152,7 +152,7 @@ func (c *causes) nextVacancy() fact {
 func (c *causes) countPlaces(g *group.Group, ch change) {
 	name, lacked := ch.event().GetNode(), max(0, ch.from-c.live)
 	if name == "" {
-		c.live = g.Count((*group.Node).Live)
+		c.live = g.Count((*group.Node).Active)
 	} else {
 		c.live += liveCount(g.Node(name)) - liveCount(ch.was)
 	}
@@ -169,7 +169,7 @@ func (c *causes) countPlaces(g *group.Group, ch change) {
 }
 
 func liveCount(n *group.Node) int {
-	if n != nil && n.Live() {
+	if n != nil && n.Active() {
 		return 1
 	}
 	return 0

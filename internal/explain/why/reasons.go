@@ -52,14 +52,14 @@ func (s *story) whyShort() reason {
 // whySurge says what made other nodes due for replacement.
 func (s *story) whySurge(g *group.Group, now time.Time) reason {
 	var facts []fact
-	if !g.Held() && g.Any(func(n *group.Node) bool { return n.Live() && g.Outdated(n) }) {
+	if !g.RolloutSuspended() && g.Any(func(n *group.Node) bool { return n.Active() && g.Outdated(n) }) {
 		facts = append(facts, s.causes.wanted)
 	}
 	forcedAt := g.MaintenanceClock()
-	for _, n := range g.Select((*group.Node).Live) {
+	for _, n := range g.Select((*group.Node).Active) {
 		if namedNow(g, n) {
 			facts = append(facts, s.causes.of(n.Name).named)
-		} else if g.MaintainsByReplacing(n) && n.Noticed() && mayBeMaintained(g, n, forcedAt(n), now) {
+		} else if g.MaintainsByReplacing(n) && n.MaintenancePending() && mayBeMaintained(g, n, forcedAt(n), now) {
 			facts = append(facts, s.causes.of(n.Name).maintained)
 		}
 	}
@@ -70,10 +70,12 @@ func (s *story) whySurge(g *group.Group, now time.Time) reason {
 }
 
 // namedNow reports whether a user's request to replace the node stands, and no halt has called it off.
-func namedNow(g *group.Group, n *group.Node) bool { return n.Named && (!n.Spared || g.Halt == nil) }
+func namedNow(g *group.Group, n *group.Node) bool {
+	return n.ReplacementRequested && (!n.ReplacementDeferred || g.Halt == nil)
+}
 
 func mayBeMaintained(g *group.Group, n *group.Node, forcedAt, now time.Time) bool {
-	return n.Notice != nil && g.Window.NextOpen(now).Equal(now) || !forcedAt.IsZero() && !now.Before(forcedAt)
+	return n.MaintenanceNotice != nil && g.Window.NextOpen(now).Equal(now) || !forcedAt.IsZero() && !now.Before(forcedAt)
 }
 
 func (s *story) whyRetired(g *group.Group, ch change) reason {
@@ -96,8 +98,8 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 		return reason{text: howLost(n)}
 	case v1.NodeRetired_REPAIR:
 		text := "it needed repair: " + fault(n)
-		if n.Health.Repair.GetAction() == v1.Repair_RESTART && !n.CuredAt.IsZero() {
-			text += ", " + lasting(n.Health.RepairAt.Sub(n.CuredAt)) + " after it was last restarted for repair"
+		if n.Health.Repair.GetAction() == v1.Repair_RESTART && !n.RepairedAt.IsZero() {
+			text += ", " + lasting(n.Health.RepairAt.Sub(n.RepairedAt)) + " after it was last restarted for repair"
 		}
 		return reason{text: text}
 	default:
@@ -107,7 +109,7 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 
 // whyOutdated also answers for a node that the scheduler has yet to mark.
 func (s *story) whyOutdated(n *group.Node) reason {
-	if n.Marked {
+	if n.OutdatedRecorded {
 		return s.outdated
 	}
 	return s.whyWanted()
@@ -135,12 +137,12 @@ func (s *story) whySurplus(ch change) reason {
 
 func (s *story) whyWithdrawn(g *group.Group, n *group.Node) reason {
 	cause := cmp.Or(s.causes.retried, s.causes.wanted)
-	switch building := g.Building().Number; {
+	switch building := g.RevisionForNewNodes().Number; {
 	case n.Revision == building:
 		cause = s.causes.relabeled
 	case g.Halt != nil:
 		cause = s.causes.halted
-	case building != g.Wanted():
+	case building != g.WantedRevision():
 		return reason{text: fmt.Sprintf("it had no machine yet, and a rollout that is held makes nodes of revision %d", building)}
 	}
 	return reason{"it had no machine yet when " + cause.clause(s.name), []fact{cause}}

@@ -60,7 +60,7 @@ func (s *story) read(commit *v1.Commit) error {
 	for i, event := range commit.GetEvents() {
 		ch := change{fact: fact{commit: commit, index: i}, was: g.Node(event.GetNode())}
 		if g.Spec != nil {
-			ch.from, ch.wanted, ch.current = g.Target(), g.Wanted(), g.Current().Number
+			ch.from, ch.wanted, ch.current = g.Target(), g.WantedRevision(), g.Current().Number
 			ch.metadata, ch.surplus, ch.adoptionRound = g.Metadata, g.Surplus, g.Adoption.Round
 		}
 		if event.GetNodeRetired() != nil {
@@ -123,14 +123,14 @@ func (s *story) followOther(g *group.Group, ch change) {
 
 // bearsOn reports whether an event of the whole group changes what happens to the node, which it had before it.
 func bearsOn(n *group.Node, g *group.Group, ch change) bool {
-	inRollout := (n.Marked || n.Named) && !n.Doomed()
+	inRollout := (n.OutdatedRecorded || n.ReplacementRequested) && !n.ReadyToDelete()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.DeletionRequested, *v1.NodeGroupRestored:
 		return true
 	case *v1.RolloutPaused:
-		return n.Marked && n.Live()
+		return n.OutdatedRecorded && n.Active()
 	case *v1.RolloutResumed:
-		return inRollout && n.Live() || g.OnHold() || n.Unconfirmed
+		return inRollout && n.Active() || g.OnHold() || n.Unconfirmed
 	case *v1.RolloutHalted:
 		return inRollout || !n.EverAvailable && n.Revision == g.Current().Number
 	case *v1.TargetChanged:
@@ -139,10 +139,10 @@ func bearsOn(n *group.Node, g *group.Group, ch change) bool {
 		touches := func(part string) bool {
 			return slices.ContainsFunc(e.GetChanges(), func(c *v1.FieldChange) bool { return strings.HasPrefix(c.GetField(), part) })
 		}
-		return inRollout && ch.wanted != g.Wanted() ||
+		return inRollout && ch.wanted != g.WantedRevision() ||
 			n.Retirement == v1.NodeRetired_SCALE_IN && ch.to > ch.from ||
 			(inRollout || n.Draining() || n.Starting()) && touches("spec.strategy") ||
-			(inRollout || n.Noticed() || n.HeldBack) && touches("spec.maintenance") ||
+			(inRollout || n.MaintenancePending() || n.Spare) && touches("spec.maintenance") ||
 			!n.Healthy() && touches("spec.auto_repair")
 	default:
 		return false
@@ -178,7 +178,7 @@ func (s *story) followWait() {
 	var next wait
 	if n := s.group.Node(s.name); n != nil {
 		next = s.heldBy(n, s.last.at())
-		if s.waiting == nil && !n.Marked && s.group.Outdated(n) && !s.group.OnHold() && !s.group.Deleting() {
+		if s.waiting == nil && !n.OutdatedRecorded && s.group.Outdated(n) && !s.group.OnHold() && !s.group.Deleting() {
 			// The wait is told after the scheduler's mark, which is about to come.
 			return
 		}

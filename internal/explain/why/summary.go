@@ -187,15 +187,15 @@ func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 		return "is to be deleted", "It has to go because " + s.relied(s.because(s.causes.deleted))
 	case n.Unneeded:
 		return "is to be removed", "It has to go because " + s.relied(s.because(own.unneeded))
-	case n.Named:
+	case n.ReplacementRequested:
 		return "is to be replaced", "It has to go because " + s.relied(s.because(own.named))
 	case g.Outdated(n):
 		return "is to be replaced", "It is outdated because " + s.relied(s.whyOutdated(n))
-	case n.Noticed():
+	case n.MaintenancePending():
 		return "is to be maintained", "It needs that because " + s.relied(s.because(own.maintained))
-	case n.HeldBack:
+	case n.Spare:
 		return "is held back as an empty spare for maintenance", made
-	case n.Returning:
+	case n.Uncordoning:
 		return "stays after all", made
 	case !n.Ready:
 		return "is not known to be ready", made

@@ -47,19 +47,19 @@ func (s *story) heldBy(n *group.Node, now time.Time) wait {
 	switch {
 	case g.OnHold():
 		return s.hold()
-	case n.Live() && g.AdoptionWait() != nil:
+	case n.Active() && g.AdoptionWait() != nil:
 		open := g.AdoptionWait()
 		return wait{code: open.GetCode(), what: "the adoption (" + open.GetMessage() + ")", brief: "the end of the adoption", cause: s.causes.selected}
-	case g.BrakeHolds(n):
+	case g.Braked(n):
 		advice := "look at the network and the control plane, or override the brake with `drover replace " + n.Name + "`"
 		return wait{code: "RepairBraked", what: "the repair brake to let go (" + n.Health.Brake + ")", brief: "the repair brake", advice: advice}
 	case n.AwaitsMachine() && g.Backoff != nil:
 		return provider(g.Backoff, "its machine")
 	case n.AwaitsMachine() && (g.TenancyPending() || g.TenancyError != ""):
 		return wait{code: "TenancyPending", what: "the cluster to enforce the group's tenancy" + aside(g.TenancyError), advice: "if it lasts, check the provisioner's permissions"}
-	case !n.Live() || n.Restarting() || n.Returning || !n.EverAvailable && !n.Lost():
+	case !n.Active() || n.Restarting() || n.Uncordoning || !n.EverAvailable && !n.Lost():
 		return wait{}
-	case n.Lost() && g.RestartMayCure(n):
+	case n.Lost() && g.RestartMayRepair(n):
 		return restartTurn(g)
 	case n.Lost():
 		return wait{}
@@ -81,17 +81,17 @@ func (s *story) hold() wait {
 func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
 	g, outdated := s.group, s.group.Outdated(n)
 	var forcedAt time.Time
-	if n.Noticed() {
+	if n.MaintenancePending() {
 		forcedAt = g.MaintenanceClock()(n)
 	}
-	maintained := n.Noticed() && mayBeMaintained(g, n, forcedAt, now)
+	maintained := n.MaintenancePending() && mayBeMaintained(g, n, forcedAt, now)
 	resume := "`drover rollout resume " + g.Name
 	switch {
-	case namedNow(g, n) || outdated && !g.Held() || maintained && g.MaintainsByReplacing(n):
+	case namedNow(g, n) || outdated && !g.RolloutSuspended() || maintained && g.MaintainsByReplacing(n):
 		return budget(g)
 	case maintained:
 		return restartTurn(g)
-	case n.Named || outdated && g.Halt != nil && !g.RollingBack():
+	case n.ReplacementRequested || outdated && g.Halt != nil && !g.RollingBack():
 		advice := fmt.Sprintf("correct the spec, or run `drover rollout undo %s` or %s`", g.Name, resume)
 		what := "the rollout, which halted because " + tidy(g.Halt.GetMessage())
 		return wait{code: "RolloutHalted", what: what, brief: "the end of the halt", advice: advice, cause: s.causes.halted}
@@ -102,10 +102,10 @@ func (s *story) beforeReplacement(n *group.Node, now time.Time) wait {
 		return wait{code: "RolloutPaused", what: "the rollout, whose halt the restore turned into a pause", advice: "run " + resume + "`"}
 	case outdated:
 		return wait{code: "MaintenanceWindow", what: "the maintenance window", advice: resume + " --now` goes ahead outside it", until: g.WindowOpensAt}
-	case n.Notice != nil:
+	case n.MaintenanceNotice != nil:
 		until := group.Earlier(forcedAt, g.Window.NextOpen(now))
 		return wait{code: "MaintenanceScheduled", what: "the maintenance window", advice: "`drover maintain " + n.Name + "` starts now", until: until}
-	case n.Noticed():
+	case n.MaintenancePending():
 		return wait{code: "MaintenanceScheduled", what: "the time of its maintenance", advice: "`drover maintain " + n.Name + "` starts now", until: forcedAt}
 	default:
 		return wait{}
@@ -140,7 +140,7 @@ func provider(b *group.Backoff, machine string) wait {
 // busyWith returns what the node waits for in its own work, or the zero wait.
 func (s *story) busyWith(n *group.Node) wait {
 	// Status shows only the first nodes of each kind.
-	alone := s.group.With([]*group.Node{n})
+	alone := s.group.WithNodes([]*group.Node{n})
 	alone.Hold = nil
 	waits := alone.Waits()
 	i := slices.IndexFunc(waits, func(w *v1.Wait) bool { return w.GetNode() == n.Name })

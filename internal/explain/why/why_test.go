@@ -104,7 +104,7 @@ func TestAnOldScaleInIsNotBlamedForALaterSurplus(t *testing.T) {
 	h.Record(h.Nodes[0].Name, &v1.MaintenanceScheduled{})
 	decide(h)
 	surge := h.Requested()[0].Name
-	h.Record(h.Select(func(n *group.Node) bool { return n.Noticed() })[0].Name, &v1.MaintenanceCancelled{})
+	h.Record(h.Select(func(n *group.Node) bool { return n.MaintenancePending() })[0].Name, &v1.MaintenanceCancelled{})
 	decide(h)
 	e, err := explain(h, why.Question{Node: surge})
 	require.NoError(t, err)

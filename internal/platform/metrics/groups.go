@@ -33,10 +33,10 @@ var groupGauges = []struct {
 	{ofGroup("available_nodes", "Ready nodes that have passed min_ready and match no repair rule."), func(g standing) float64 { return float64(g.counts.Available) }},
 	{ofGroup("outdated_nodes", "Nodes that are not of the current revision."), func(g standing) float64 { return float64(g.counts.Outdated) }},
 	{ofGroup("held_back_nodes", "Empty spares for maintenance."), func(g standing) float64 {
-		return float64(g.Count(func(n *group.Node) bool { return n.HeldBack && n.HasMachine() }))
+		return float64(g.Count(func(n *group.Node) bool { return n.Spare && n.HasMachine() }))
 	}},
 	{ofGroup("draining_nodes", "Nodes that are being emptied."), func(g standing) float64 { return float64(g.Count((*group.Node).Draining)) }},
-	{ofGroup("braked_nodes", "Unhealthy nodes that the brake keeps from repair."), func(g standing) float64 { return float64(g.Count(g.BrakeHolds)) }},
+	{ofGroup("braked_nodes", "Unhealthy nodes that the brake keeps from repair."), func(g standing) float64 { return float64(g.Count(g.Braked)) }},
 	{ofGroup("longest_drain_seconds", "How long the oldest unfinished drain has run, or 0."), func(g standing) float64 { return longestDrain(g.Group).Seconds() }},
 	{ofGroup("reconciling", "1 while a change is in flight."), func(g standing) float64 { return oneIf(g.Reconciling) }},
 	{ofGroup("paused", "1 while a user has paused the rollout."), func(g standing) float64 { return oneIf(g.Paused) }},
@@ -47,8 +47,8 @@ var groupGauges = []struct {
 // longestDrain leaves out the time under the brake, as drain_timeout does.
 func longestDrain(g *group.Group) (longest time.Duration) {
 	for _, n := range g.Nodes {
-		if n.Draining() && n.Drain.Started() && !g.BrakeHolds(n) {
-			longest = max(longest, time.Since(group.Later(n.Drain.StartedAt, n.UnbrakedAt)))
+		if n.Draining() && n.Drain.Started() && !g.Braked(n) {
+			longest = max(longest, time.Since(group.Later(n.Drain.StartedAt, n.BrakeLiftedAt)))
 		}
 	}
 	return longest

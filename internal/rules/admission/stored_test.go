@@ -47,7 +47,7 @@ func TestANewReleaseOutdatesNoNodeOfAStoredGroup(t *testing.T) {
 			edited.Description = "any edit has the template resolved again"
 			require.Nil(t, g.record(g.cluster.Update(g.Group, g.Labels, edited)).GetRevision())
 
-			scaled, _ := g.cluster.Scale(g.With(nil), 3)
+			scaled, _ := g.cluster.Scale(g.WithNodes(nil), 3)
 			require.Nil(t, scaled.GetRevision(), "a revision without nodes was replaced, which would lift its halt")
 
 			edited = proto.CloneOf(g.Spec)

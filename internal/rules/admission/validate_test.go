@@ -239,7 +239,7 @@ func TestAUserIsWarnedOnceOfWhatWillNotHappen(t *testing.T) {
 	label, taint := template("metadata: {labels: {node.k8s.io/a: b}}"), template("taints: [{key: evict, effect: NO_EXECUTE}]")
 	const inPlace = "strategy: {metadata_updates: IN_PLACE}"
 	g := create(t, label)
-	require.Regexp(t, "^label node.k8s.io/a is not put on nodes", g.Goal.GetWarnings()[0])
+	require.Regexp(t, "^label node.k8s.io/a is not put on nodes", g.CurrentOperation.GetWarnings()[0])
 	require.Empty(t, g.Metadata.Labels)
 	require.Empty(t, g.apply(label, taint).GetWarnings())
 	require.Regexp(t, "^NO_EXECUTE taint evict is not added in place", g.apply(label, taint, inPlace).GetWarnings()[0])

@@ -58,7 +58,7 @@ func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
 		if event.GetDrainTimedOut().GetDeletesPods() && !deletesPods {
 			return errors.New("budgets: on_drain_timeout is HALT, which deletes no pod")
 		}
-	case event.GetNodeDrained() != nil && n != nil && g.BrakeHolds(n):
+	case event.GetNodeDrained() != nil && n != nil && g.Braked(n):
 		return errors.New("brake: the node is held because " + n.Health.Brake)
 	}
 	return nil
@@ -84,7 +84,7 @@ func surge(g *group.Group) error {
 
 func availability(g *group.Group, retired *group.Node) error {
 	switch {
-	case retired.Named:
+	case retired.ReplacementRequested:
 		return nil
 	case retired.Health.Brake != "" && !g.Deletion.GetForce():
 		return errors.New("brake: the node is held because " + retired.Health.Brake)
@@ -103,7 +103,7 @@ func restarts(g *group.Group, n *group.Node) error {
 		return fmt.Errorf("restarts: %d nodes are restarting already, and the limit is %d", restarting, limit)
 	case n.Health.Brake != "":
 		return errors.New("brake: the node is held because " + n.Health.Brake)
-	case n.Lost() || !n.EverAvailable || n.HeldBack:
+	case n.Lost() || !n.EverAvailable || n.Spare:
 		return nil
 	default:
 		return leavesEnough(g, n, limit)
@@ -111,7 +111,7 @@ func restarts(g *group.Group, n *group.Node) error {
 }
 
 func leavesEnough(g *group.Group, taken *group.Node, maxUnavailable int) error {
-	left, target := g.Count((*group.Node).Available), g.Target()-g.Spares()
+	left, target := g.Count((*group.Node).Available), g.Target()-g.WantedSpares()
 	if taken.Available() {
 		left--
 	}

@@ -15,7 +15,7 @@ type budget struct {
 }
 
 func (p *planner) budget() *budget {
-	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available), inService: p.Target() - p.Spares(), brakeHolds: p.BrakeHolds}
+	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available), inService: p.Target() - p.WantedSpares(), brakeHolds: p.Braked}
 	b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target)
 	return b
 }

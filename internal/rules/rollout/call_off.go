@@ -9,7 +9,9 @@ import (
 
 // callOffDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
 func (p *planner) callOffDrains() {
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Restarting() && n.Recallable() && !n.Noticed() && !n.Lost() }) {
+	for _, n := range p.Select(func(n *group.Node) bool {
+		return n.Restarting() && n.DrainCancelable() && !n.MaintenancePending() && !n.Lost()
+	}) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its maintenance was cancelled"})
 	}
 	if p.Halt != nil && !p.RollingBack() {
@@ -19,12 +21,12 @@ func (p *planner) callOffDrains() {
 	}
 
 	usable := slices.Collect(p.inRetirementOrder(func(n *group.Node) bool {
-		return n.Retired() && n.Recallable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.Named
+		return n.Retired() && n.DrainCancelable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.ReplacementRequested
 	}))
 	if len(usable) == 0 {
 		return
 	}
-	b, kept, live := p.budget(), p.Count(p.kept), p.Count((*group.Node).Live)
+	b, kept, live := p.budget(), p.Count(p.kept), p.Count((*group.Node).Active)
 	for _, n := range slices.Backward(usable) {
 		scaledIn := n.Retirement == v1.NodeRetired_SCALE_IN
 		switch {
@@ -42,6 +44,6 @@ func (p *planner) callOffDrains() {
 
 // drainsForRollout reports whether a working node is being emptied only because it is outdated.
 func (p *planner) drainsForRollout(n *group.Node) bool {
-	return n.Recallable() && n.Retirement == v1.NodeRetired_OUTDATED && p.Outdated(n) &&
-		n.EverAvailable && !n.Lost() && !n.Named && !n.Drain.DeletesPods
+	return n.DrainCancelable() && n.Retirement == v1.NodeRetired_OUTDATED && p.Outdated(n) &&
+		n.EverAvailable && !n.Lost() && !n.ReplacementRequested && !n.Drain.DeletesPods
 }

@@ -55,5 +55,5 @@ func (p *planner) haltOnDrainTimeout() {
 // gaveUp reports whether a replacement's drain has timed out and may delete no pod.
 func (p *planner) gaveUp(n *group.Node) bool {
 	replacement := n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED
-	return replacement && n.Recallable() && p.stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
+	return replacement && n.DrainCancelable() && p.stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
 }

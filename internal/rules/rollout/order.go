@@ -23,7 +23,7 @@ func (p *planner) inRetirementOrder(match func(*group.Node) bool) iter.Seq[*grou
 }
 
 func (p *planner) rank(n *group.Node) (rank int) {
-	for _, spared := range [...]bool{n.EverAvailable && !n.Lost(), !n.Named, !p.replacedForMaintenance(n), !p.Outdated(n), n.Available(), !n.Pending()} {
+	for _, spared := range [...]bool{n.EverAvailable && !n.Lost(), !n.ReplacementRequested, !p.replacedForMaintenance(n), !p.Outdated(n), n.Available(), !n.Pending()} {
 		rank *= 2
 		if spared {
 			rank++

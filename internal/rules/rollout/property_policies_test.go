@@ -33,7 +33,7 @@ func drawPolicies(t *rapid.T, spec *v1.NodeGroupSpec) {
 
 // sicken plays the observer's and the provider's news of a node, and reports whether there was any.
 func (w world) sicken(t *rapid.T, n *group.Node) bool {
-	if n.Machine != group.MachineRunning || n.Doomed() || !n.Joined {
+	if n.Machine != group.MachineRunning || n.ReadyToDelete() || !n.Joined {
 		return false
 	}
 	news, repairable := rapid.IntRange(0, 5).Draw(t, "news"), !n.Healthy() && n.EverAvailable && n.Health.Brake == ""
@@ -52,13 +52,13 @@ func (w world) sicken(t *rapid.T, n *group.Node) bool {
 		w.Record(n.Name, &v1.BrakeLifted{})
 	case news < 3:
 		w.Record(n.Name, &v1.NodeUnhealthy{})
-	case n.Notice != nil && news == 3:
+	case n.MaintenanceNotice != nil && news == 3:
 		w.Record(n.Name, &v1.MaintenanceCancelled{})
-	case n.Live() && news == 3:
+	case n.Active() && news == 3:
 		w.Record(n.Name, &v1.MaintenanceRequested{StartAt: timestamppb.New(w.Now.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "later")) * time.Hour))})
-	case n.Live() && news == 4:
+	case n.Active() && news == 4:
 		w.Record(n.Name, &v1.MaintenanceScheduled{Id: w.LastCommitID, Deadline: timestamppb.New(w.Now.Add(5 * time.Hour))})
-	case n.Live():
+	case n.Active():
 		w.Record(n.Name, &v1.MaintenanceScheduled{Id: w.LastCommitID})
 	default:
 		return false
@@ -78,7 +78,7 @@ func (w world) autoscaleOrWait(t *rapid.T) {
 			w.Record("", &v1.TargetChanged{From: from, To: to})
 		}
 	default:
-		sparing, change := rollout.NewSparing(w.Group), &v1.TargetChanged{From: from, To: from}
+		sparing, change := rollout.NewScaleInBudget(w.Group), &v1.TargetChanged{From: from, To: from}
 		for _, n := range w.Nodes {
 			if sparing.WhyNot(n) == "" && rapid.Bool().Draw(t, "unneeded") {
 				sparing.Take(n)

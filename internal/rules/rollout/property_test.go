@@ -73,9 +73,9 @@ var (
 // requireTrueRoster holds the answers of the stand-ins against those of the nodes themselves.
 func (w world) requireTrueRoster() {
 	for _, match := range []func(*group.Node) bool{
-		(*group.Node).Available, (*group.Node).Noticed, (*group.Node).Retired, w.NeedsRelabel,
-		func(n *group.Node) bool { return n.Marked || n.Named || n.Unneeded },
-		func(n *group.Node) bool { return n.Revision == w.Wanted() },
+		(*group.Node).Available, (*group.Node).MaintenancePending, (*group.Node).Retired, w.NeedsRelabel,
+		func(n *group.Node) bool { return n.OutdatedRecorded || n.ReplacementRequested || n.Unneeded },
+		func(n *group.Node) bool { return n.Revision == w.WantedRevision() },
 	} {
 		want := slices.DeleteFunc(slices.Clone(w.Nodes), func(n *group.Node) bool { return !match(n) })
 		require.True(w.t, slices.Equal(want, w.Select(match)) && len(want) == w.Count(match) && len(want) > 0 == w.Any(match), "the roster")
@@ -116,7 +116,7 @@ func (w world) advance(n *group.Node) bool {
 		w.Record(n.Name, &v1.NodeAbandoned{})
 	case n.Retired() && (n.Pending() || n.Machine == group.MachineDeleted):
 		w.Record(n.Name, &v1.NodeDeleted{})
-	case n.Doomed():
+	case n.ReadyToDelete():
 		w.Record(n.Name, &v1.MachineDeleted{})
 	case running && !n.Healthy() && !n.Rebooting():
 		w.Record(n.Name, &v1.NodeHealthy{})
@@ -130,7 +130,7 @@ func (w world) advance(n *group.Node) bool {
 		w.Record(n.Name, &v1.DrainStarted{})
 	case n.Draining():
 		w.Record(n.Name, &v1.NodeDrained{})
-	case n.Returning && !n.WantedEmpty():
+	case n.Uncordoning && !n.MustBeEmpty():
 		w.Record(n.Name, &v1.NodeUncordoned{})
 	case n.AwaitsMachine():
 		w.Record(n.Name, &v1.MachineCreated{})
@@ -200,10 +200,10 @@ func (w world) edit(t *rapid.T) {
 		w.Record("", &v1.RolloutResumed{IgnoreWindow: rapid.Bool().Draw(t, "now")})
 	case "replace":
 		w.onSomeNode(t, func(n *group.Node) bool {
-			if n.Live() {
+			if n.Active() {
 				w.Record(n.Name, &v1.ReplacementRequested{})
 			}
-			return n.Live()
+			return n.Active()
 		})
 	case "delete":
 		w.Record("", &v1.DeletionRequested{Force: rapid.Bool().Draw(t, "force"), Abandon: rapid.Bool().Draw(t, "abandon")})
@@ -218,7 +218,7 @@ func (w world) requireProgress() {
 			require.True(w.t, w.Deleted)
 			return
 		}
-		require.GreaterOrEqual(w.t, w.Counts().Available, w.Target()-w.Spares(), "scaling and repair go on whatever holds the rollout")
+		require.GreaterOrEqual(w.t, w.Counts().Available, w.Target()-w.WantedSpares(), "scaling and repair go on whatever holds the rollout")
 		if w.Halt == nil && !w.Reconciling {
 			break
 		}
@@ -226,10 +226,10 @@ func (w world) requireProgress() {
 		require.Less(w.t, attempt, 2, "failures from before a resume can halt it once more, and no more")
 		w.Record("", &v1.RolloutResumed{})
 	}
-	target, serving := w.Target(), w.Target()-w.Spares()
+	target, serving := w.Target(), w.Target()-w.WantedSpares()
 	require.Equal(w.t, group.Counts{Target: target, Nodes: target, Ready: serving, Available: serving}, w.Counts())
-	require.Zero(w.t, w.Count((*group.Node).Noticed), "every maintenance has happened")
-	require.Equal(w.t, w.Spares(), w.Count((*group.Node).SpareReady))
+	require.Zero(w.t, w.Count((*group.Node).MaintenancePending), "every maintenance has happened")
+	require.Equal(w.t, w.WantedSpares(), w.Count((*group.Node).SpareReady))
 	require.Len(w.t, w.Nodes, target)
 	require.Nil(w.t, w.OpenOperation())
 }

@@ -7,9 +7,9 @@ import (
 
 // retireUseless retires the nodes that serve nobody and never will, whatever holds the rollout.
 func (p *planner) retireUseless() {
-	building := p.Building().Number
+	building := p.RevisionForNewNodes().Number
 	useless := func(n *group.Node) bool {
-		return n.Live() && !p.BrakeHolds(n) && (n.Lost() && !p.curable(n) || p.superseded(n, building))
+		return n.Active() && !p.Braked(n) && (n.Lost() && !p.curable(n) || p.superseded(n, building))
 	}
 	for _, n := range p.Select(useless) {
 		reason := v1.NodeRetired_WITHDRAWN
@@ -30,14 +30,14 @@ func (p *planner) superseded(n *group.Node, building int64) bool {
 		return false
 	}
 	refused := n.CreateFailures > 0
-	return n.Revision != building && (refused || p.Failed()) || refused && n.Metadata != p.Metadata
+	return n.Revision != building && (refused || p.RevisionFailed()) || refused && n.Metadata != p.Metadata
 }
 
 // replace retires the nodes that are due, as far as max_unavailable allows.
 func (p *planner) replace() {
 	b := p.budget()
 	mayGo := func(n *group.Node) bool {
-		return n.Live() && (p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
+		return n.Active() && (p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
 	}
 	for n := range p.inRetirementOrder(mayGo) {
 		if !mayGo(n) {
@@ -47,7 +47,7 @@ func (p *planner) replace() {
 			continue
 		}
 		reason := v1.NodeRetired_OUTDATED
-		if n.Named {
+		if n.ReplacementRequested {
 			reason = v1.NodeRetired_REPLACED
 		} else if p.replacedForMaintenance(n) && p.maintenanceMayStart(n) {
 			reason = v1.NodeRetired_MAINTENANCE
@@ -70,7 +70,7 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 
 // replaceNamedThatAreDown doesn't wait for a scale-in, which the brake may be holding.
 func (p *planner) replaceNamedThatAreDown() {
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Live() && p.named(n) && !n.Available() }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.named(n) && !n.Available() }) {
 		p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
 	}
 }

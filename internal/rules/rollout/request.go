@@ -13,11 +13,11 @@ func (p *planner) request() {
 	if missing <= 0 || room <= 0 {
 		return
 	}
-	if until := p.RequestsHeldUntil(); !until.IsZero() && !p.reached(until) {
+	if until := p.RequestBackoffUntil(); !until.IsZero() && !p.reached(until) {
 		p.backingOff = true
 		return
 	}
-	live, revision := p.Count((*group.Node).Live), p.Building().Number
+	live, revision := p.Count((*group.Node).Active), p.RevisionForNewNodes().Number
 	for i := range min(missing, room) {
 		reason := v1.NodeRequested_BELOW_TARGET
 		if live+i >= b.target {

@@ -10,24 +10,24 @@ import (
 
 // curable reports whether a node that is due for repair gets a restart. One that is about to be replaced anyway doesn't.
 func (p *planner) curable(n *group.Node) bool {
-	return p.RestartMayCure(n) && !p.Deleting() && !n.Unneeded && (n.Restarting() || !p.due(n))
+	return p.RestartMayRepair(n) && !p.Deleting() && !n.Unneeded && (n.Restarting() || !p.due(n))
 }
 
 // replacedForMaintenance reports whether the node has a notice that the policy answers with a new machine.
 func (p *planner) replacedForMaintenance(n *group.Node) bool {
-	return n.Noticed() && p.MaintainsByReplacing(n)
+	return n.MaintenancePending() && p.MaintainsByReplacing(n)
 }
 
 // maintenanceIsForced reports whether a provider's deadline or a user's time overrides the window.
 func (p *planner) maintenanceIsForced(n *group.Node) bool { return p.reached(p.maintenanceAt(n)) }
 
 func (p *planner) maintenanceMayStart(n *group.Node) bool {
-	return n.Noticed() && (n.Notice != nil && p.windowOpen || p.maintenanceIsForced(n))
+	return n.MaintenancePending() && (n.MaintenanceNotice != nil && p.windowOpen || p.maintenanceIsForced(n))
 }
 
 // awaitsRestart reports whether the node is to be restarted as soon as the budget allows.
 func (p *planner) awaitsRestart(n *group.Node) bool {
-	if !n.Live() || n.Restarting() || n.Returning || n.Unneeded || n.Health.Brake != "" || p.Deleting() || !n.Restartable() {
+	if !n.Active() || n.Restarting() || n.Uncordoning || n.Unneeded || n.Health.Brake != "" || p.Deleting() || !n.Restartable() {
 		return false
 	}
 	if n.Lost() {
@@ -44,10 +44,10 @@ func (p *planner) restart() {
 		return
 	}
 	slices.SortFunc(waiting, func(a, b *group.Node) int {
-		return cmp.Or(firstIf(a.Lost(), b.Lost()), firstIf(a.HeldBack, b.HeldBack), firstIf(p.maintenanceIsForced(a), p.maintenanceIsForced(b)),
+		return cmp.Or(firstIf(a.Lost(), b.Lost()), firstIf(a.Spare, b.Spare), firstIf(p.maintenanceIsForced(a), p.maintenanceIsForced(b)),
 			p.maintenanceAt(a).Compare(p.maintenanceAt(b)), group.ByAge(a, b))
 	})
-	b, slots, migrates := p.budget(), p.RestartLimit()-p.Count((*group.Node).Restarting), p.Spares() > 0
+	b, slots, migrates := p.budget(), p.RestartLimit()-p.Count((*group.Node).Restarting), p.WantedSpares() > 0
 	floor := b.inService - p.RestartLimit()
 	for _, n := range waiting {
 		if slots <= 0 {
@@ -55,7 +55,7 @@ func (p *planner) restart() {
 		}
 		becomesSpare := migrates && n.Available()
 		switch {
-		case n.Lost() || n.HeldBack:
+		case n.Lost() || n.Spare:
 		case becomesSpare && b.availableWithout(n) < b.inService:
 			slots--
 			continue
@@ -77,7 +77,7 @@ func (p *planner) makeWayForRepairs() {
 	repairs := p.Count(func(n *group.Node) bool { return n.Lost() && p.awaitsRestart(n) })
 	lacking := repairs + p.Count((*group.Node).Restarting) - p.RestartLimit()
 	blocked := p.Select(func(n *group.Node) bool {
-		return repairs > 0 && n.Restarting() && n.Recallable() && !n.Lost() && n.Drain.NeedsUser()
+		return repairs > 0 && n.Restarting() && n.DrainCancelable() && !n.Lost() && n.Drain.NeedsUser()
 	})
 	for _, n := range blocked[:max(0, min(lacking, len(blocked)))] {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its drain is blocked, and a repair needs its turn to restart"})

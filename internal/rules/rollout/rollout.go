@@ -77,38 +77,38 @@ func (p *planner) emit(node string, payload proto.Message) {
 
 // stale reports whether the node is to be replaced, now or when the rollout goes on.
 func (p *planner) stale(n *group.Node) bool {
-	return n.Named || p.Outdated(n) || p.replacedForMaintenance(n)
+	return n.ReplacementRequested || p.Outdated(n) || p.replacedForMaintenance(n)
 }
 
 // named reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
 func (p *planner) named(n *group.Node) bool {
-	return n.Named && p.Target() > 0 && (!n.Spared || p.Halt == nil)
+	return n.ReplacementRequested && p.Target() > 0 && (!n.ReplacementDeferred || p.Halt == nil)
 }
 
 // due reports whether the node is to be replaced as soon as the budget allows.
 func (p *planner) due(n *group.Node) bool { return p.named(n) || p.dueWithinBudget(n) }
 
 func (p *planner) dueWithinBudget(n *group.Node) bool {
-	return p.Outdated(n) && !p.Held() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+	return p.Outdated(n) && !p.RolloutSuspended() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
 }
 
 // kept reports whether the node fills a place in the group for the time being.
-func (p *planner) kept(n *group.Node) bool { return n.Live() && !p.due(n) }
+func (p *planner) kept(n *group.Node) bool { return n.Active() && !p.due(n) }
 
 // moving reports whether some service is still at work on the node.
 func (p *planner) moving(n *group.Node) bool {
-	return !n.Live() || n.Returning || n.Starting() || n.Restarting() || n.Draining() || p.NeedsRelabel(n)
+	return !n.Active() || n.Uncordoning || n.Starting() || n.Restarting() || n.Draining() || p.NeedsRelabel(n)
 }
 
 func (p *planner) markOutdated() {
 	if p.Deleting() {
 		return
 	}
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Marked != p.Outdated(n) }) {
-		if n.Marked {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.OutdatedRecorded != p.Outdated(n) }) {
+		if n.OutdatedRecorded {
 			p.emit(n.Name, &v1.NodeKept{})
 		} else {
-			p.emit(n.Name, &v1.NodeOutdated{Revision: n.Revision, WantedRevision: p.Wanted()})
+			p.emit(n.Name, &v1.NodeOutdated{Revision: n.Revision, WantedRevision: p.WantedRevision()})
 		}
 	}
 }
@@ -126,10 +126,10 @@ func (p *planner) conclude() {
 	}
 	current := p.Current().Number
 	amiss := func(n *group.Node) bool {
-		return !n.Available() && !n.SpareReady() || n.Revision != current || n.Named || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
+		return !n.Available() && !n.SpareReady() || n.Revision != current || n.ReplacementRequested || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
 	}
 	switch {
-	case len(p.Nodes) == p.Target() && !p.Any(amiss) && p.Count((*group.Node).SpareReady) == p.Spares():
+	case len(p.Nodes) == p.Target() && !p.Any(amiss) && p.Count((*group.Node).SpareReady) == p.WantedSpares():
 		p.emit("", &v1.NodeGroupConverged{})
 	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.census().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})
@@ -139,25 +139,25 @@ func (p *planner) conclude() {
 // giveBackUnconfirmed is for a group that is deleted while it has more adopted nodes than it asked for. Its selector was
 // probably wrong, and deleting the group is how a user would take that back.
 func (p *planner) giveBackUnconfirmed() {
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Live() }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Active() }) {
 		p.emit(n.Name, &v1.NodeReleased{})
 	}
 }
 
 // abandon lets go of every machine as it is, but for our own cordons.
 func (p *planner) abandon() {
-	leftRunning := func(n *group.Node) bool { return n.HasMachine() && n.Recallable() }
+	leftRunning := func(n *group.Node) bool { return n.HasMachine() && n.DrainCancelable() }
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) || n.Restarting() }) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group is being abandoned"})
 	}
-	for _, n := range p.Select(func(n *group.Node) bool { return n.HeldBack }) {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Spare }) {
 		p.emit(n.Name, &v1.NodeOpened{})
 	}
-	for _, n := range p.Select((*group.Node).Live) {
+	for _, n := range p.Select((*group.Node).Active) {
 		switch {
 		case !n.HasMachine():
 			p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_GROUP_DELETED})
-		case !n.Returning:
+		case !n.Uncordoning:
 			p.emit(n.Name, &v1.NodeReleased{})
 		}
 	}

@@ -89,7 +89,7 @@ func TestScaleInDuringARolloutTakesOutdatedNodesAndKeepsTheSurge(t *testing.T) {
 	w.Scale(6)
 	w.schedule()
 	require.Len(t, w.Retired(), 4)
-	require.True(t, w.Node(surge.Name).Live())
+	require.True(t, w.Node(surge.Name).Active())
 }
 
 func TestScaleInWithADrainTimeoutDrainsNoMoreThanARolloutWould(t *testing.T) {
@@ -119,7 +119,7 @@ func TestGoingBackKeepsTheSurvivorsAndCallsOffTheirDrains(t *testing.T) {
 
 	w.MoveTo(1)
 	w.schedule()
-	require.True(t, w.Node(draining).Returning)
+	require.True(t, w.Node(draining).Uncordoning)
 	require.Empty(t, w.Retired(), "the surge node stays until the cordon is off")
 	w.Record(draining, &v1.NodeUncordoned{})
 	w.finish()
@@ -173,7 +173,7 @@ func TestThreeFailedNodesHaltTheRolloutWithTheOldNodesServing(t *testing.T) {
 	}
 	w.finish()
 	require.Equal(t, v1.Halt_NODES_FAILED, w.Halt.GetReason())
-	require.EqualValues(t, code.Code_FAILED_PRECONDITION, w.Goal.GetStatus().GetCode())
+	require.EqualValues(t, code.Code_FAILED_PRECONDITION, w.CurrentOperation.GetStatus().GetCode())
 	require.Equal(t, 3, w.Counts().Ready)
 	require.False(t, w.Reconciling)
 
@@ -184,7 +184,7 @@ func TestThreeFailedNodesHaltTheRolloutWithTheOldNodesServing(t *testing.T) {
 	w.Record("", &v1.RolloutResumed{})
 	w.finish()
 	require.Len(t, w.ofRevision(2), 3)
-	require.EqualValues(t, code.Code_OK, w.Goal.GetStatus().GetCode())
+	require.EqualValues(t, code.Code_OK, w.CurrentOperation.GetStatus().GetCode())
 }
 
 func TestRollBackReturnsTheNodesAndLeavesTheSpec(t *testing.T) {
@@ -201,7 +201,7 @@ func TestRollBackReturnsTheNodesAndLeavesTheSpec(t *testing.T) {
 	require.Len(t, w.ofRevision(1), 4)
 	require.Len(t, w.Nodes, 4)
 	require.EqualValues(t, 2, w.Current().Number)
-	require.Contains(t, w.Goal.GetStatus().GetMessage(), "no such subnet")
+	require.Contains(t, w.CurrentOperation.GetStatus().GetMessage(), "no such subnet")
 }
 
 func TestARevisionThatTheGroupHasConvergedOnIsNeverRolledBack(t *testing.T) {

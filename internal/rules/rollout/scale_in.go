@@ -34,7 +34,7 @@ func (p *planner) discount(c *census, n *group.Node) {
 	}
 }
 
-func (p *planner) leaves(n *group.Node) bool { return !n.Live() || p.named(n) || n.Unneeded }
+func (p *planner) leaves(n *group.Node) bool { return !n.Active() || p.named(n) || n.Unneeded }
 
 // overTarget reports whether the group has nodes to spare. A fresh node that stands beside a stale one is a rollout's
 // surge, and no spare, unless the target has been lowered since.
@@ -79,6 +79,6 @@ func (p *planner) drainSlots() int {
 	if p.Strategy.DrainTimeout == 0 || p.Deletion.GetForce() {
 		return math.MaxInt
 	}
-	surge, unavailable := p.Strategy.Limits(p.FormerTarget)
+	surge, unavailable := p.Strategy.Limits(p.PeakTarget)
 	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Retired() && n.Draining() && n.Joined && !n.MachineLost() })
 }

@@ -8,7 +8,7 @@ import (
 // retireUnneeded retires the very nodes that the autoscaler named, or gives the target back if the budget no longer
 // allows one. No other node goes in its place.
 func (p *planner) retireUnneeded() {
-	unneeded := p.Select(func(n *group.Node) bool { return n.Unneeded && n.Live() })
+	unneeded := p.Select(func(n *group.Node) bool { return n.Unneeded && n.Active() })
 	if len(unneeded) == 0 {
 		return
 	}
@@ -25,30 +25,30 @@ func (p *planner) retireUnneeded() {
 	}
 }
 
-// Sparing tells the autoscaler which nodes it may name for removal in one change of the target.
-type Sparing struct {
+// ScaleInBudget tells the autoscaler which nodes it may name for removal in one change of the target.
+type ScaleInBudget struct {
 	group                    *group.Group
 	target, available, slots int
 	// outdated counts those that remain.
 	outdated int
 }
 
-// NewSparing starts with no node named.
-func NewSparing(g *group.Group) *Sparing {
+// NewScaleInBudget starts with no node named.
+func NewScaleInBudget(g *group.Group) *ScaleInBudget {
 	p := &planner{Draft: &group.Draft{Group: *g}}
-	return &Sparing{
+	return &ScaleInBudget{
 		group: g, target: g.Target(),
 		available: g.Count(func(n *group.Node) bool { return n.Available() && !n.Unneeded }),
-		slots:     p.drainSlots() - g.Count(func(n *group.Node) bool { return n.Unneeded && n.Live() }),
-		outdated:  g.Count(func(n *group.Node) bool { return n.Live() && !n.Unneeded && p.Outdated(n) }),
+		slots:     p.drainSlots() - g.Count(func(n *group.Node) bool { return n.Unneeded && n.Active() }),
+		outdated:  g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && p.Outdated(n) }),
 	}
 }
 
 // WhyNot returns why the node can't be named beside those that were taken, or "".
-func (s *Sparing) WhyNot(n *group.Node) string {
+func (s *ScaleInBudget) WhyNot(n *group.Node) string {
 	_, maxUnavailable := s.group.Strategy.Limits(s.target - 1)
 	switch {
-	case !n.Available() || n.Unneeded || n.Named:
+	case !n.Available() || n.Unneeded || n.ReplacementRequested:
 		return "it is not available, or is leaving already"
 	case int64(s.target) <= s.group.Spec.GetAutoscaling().GetMinNodeCount():
 		return "the group is at min_node_count"
@@ -64,7 +64,7 @@ func (s *Sparing) WhyNot(n *group.Node) string {
 }
 
 // Take counts a node that WhyNot allows as named.
-func (s *Sparing) Take(n *group.Node) {
+func (s *ScaleInBudget) Take(n *group.Node) {
 	s.target, s.available, s.slots = s.target-1, s.available-1, s.slots-1
 	if s.group.Outdated(n) {
 		s.outdated--

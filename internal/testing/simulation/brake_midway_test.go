@@ -66,7 +66,7 @@ func TestReplaceOverridesTheBrakeWhileAScaleInWaitsForIt(t *testing.T) {
 		web.waitsFor("DrainBlocked")
 		w.setReady("Unknown", web.nodeNames()...)
 		web.apply("fixed_node_count: 2")
-		named := web.state().Select((*group.Node).Live)[0].Name
+		named := web.state().Select((*group.Node).Active)[0].Name
 		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: named}))
 		w.pass(time.Second)
 		assert.Equal(w, v1.NodeRetired_REPLACED, web.events("NodeRetired")[len(web.events("NodeRetired"))-1].GetNodeRetired().GetReason())

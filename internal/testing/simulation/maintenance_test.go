@@ -45,7 +45,7 @@ func (p *pool) notify(deadline time.Time, names ...string) {
 
 func (p *pool) heldBack() []string {
 	var names []string
-	for _, n := range p.state().Select(func(n *group.Node) bool { return n.HeldBack }) {
+	for _, n := range p.state().Select(func(n *group.Node) bool { return n.Spare }) {
 		names = append(names, n.Name)
 	}
 	return names
@@ -109,7 +109,7 @@ func TestMigrationOpensASpareAndAddsNoMachine(t *testing.T) {
 		web.notify(time.Time{}, web.machines()...)
 		w.until("all have restarted", func() bool {
 			require.GreaterOrEqual(w, web.status().GetAvailableNodeCount(), int64(19))
-			return web.state().Count((*group.Node).Noticed) == 0 && !web.state().Reconciling
+			return web.state().Count((*group.Node).MaintenancePending) == 0 && !web.state().Reconciling
 		})
 		web.converge()
 		assert.Len(w, web.events("MachineRestarted"), 22)

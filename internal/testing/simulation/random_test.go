@@ -153,7 +153,7 @@ func (s *story) requireNoLeak() {
 		}
 		for _, node := range g.nodes() {
 			n := g.state().Node(node.Name)
-			assert.Equal(s, n != nil && n.HeldBack, node.Spec.Unschedulable, "the cordon of %s", node.Name)
+			assert.Equal(s, n != nil && n.Spare, node.Spec.Unschedulable, "the cordon of %s", node.Name)
 			assert.False(s, slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == "drover.dev/outdated" }), node.Name)
 		}
 		assert.Empty(s, g.events("StrayMachineFound"))

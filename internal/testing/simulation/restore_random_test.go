@@ -120,7 +120,7 @@ func (s *story) requireNoOrphan() {
 		assert.ElementsMatch(s, tagged, slices.Collect(maps.Keys(known)), g.name)
 		for _, node := range g.nodes() {
 			if n := g.state().Node(node.Name); n != nil {
-				assert.Equal(s, n.WantedEmpty(), node.Spec.Unschedulable, "the cordon of %s", node.Name)
+				assert.Equal(s, n.MustBeEmpty(), node.Spec.Unschedulable, "the cordon of %s", node.Name)
 			}
 		}
 	}

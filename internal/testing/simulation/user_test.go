@@ -89,7 +89,7 @@ func (p *pool) converge() {
 	require.Len(p, names, g.Target())
 	require.ElementsMatch(p, names, p.machines())
 	require.ElementsMatch(p, names, p.nodeNames())
-	serving := len(names) - g.Spares()
+	serving := len(names) - g.WantedSpares()
 	records, err := p.world.status.Get(p.Context(), p.id)
 	require.NoError(p, err)
 	require.Equal(p, group.Counts{Target: len(names), Nodes: len(names), Ready: serving, Available: serving}, records[p.id].Counts)

@@ -110,7 +110,7 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 	}
 	w.lowerFloors(g)
 	for _, n := range g.Nodes {
-		if n.Named {
+		if n.ReplacementRequested {
 			w.excused[n.Name] = true
 		}
 		if n.Drain.DeletesPods || g.Deletion.GetForce() {
@@ -138,7 +138,7 @@ func (w *witness) follow(before *group.Group, commit *v1.Commit) {
 		}
 		if n := g.Node(name); takesNode(event) {
 			delete(w.claims, name)
-			if n.Available() && !n.Named {
+			if n.Available() && !n.ReplacementRequested {
 				w.claims[name] = &claim{groupID: g.ID, floor: g.Target(), others: g.Select((*group.Node).Available)}
 			}
 		}
@@ -154,7 +154,7 @@ func (w *witness) lowerFloors(g *group.Group) {
 	}
 	for name, c := range w.claims {
 		if c.groupID == g.ID {
-			if c.floor = min(c.floor, g.Target()-g.Spares()-maxUnavailable); g.Node(name) == nil {
+			if c.floor = min(c.floor, g.Target()-g.WantedSpares()-maxUnavailable); g.Node(name) == nil {
 				delete(w.claims, name)
 			}
 		}
@@ -209,7 +209,7 @@ func (w *witness) cordon(node *corev1.Node, patch func() error) error {
 		return err
 	}
 	g, c := w.states[node.Labels[kube.LabelGroupID]], w.claims[node.Name]
-	if n := g.Node(node.Name); n != nil && !n.WantedEmpty() && !n.Returning {
+	if n := g.Node(node.Name); n != nil && !n.MustBeEmpty() && !n.Uncordoning {
 		assert.True(w, w.hadTwo("drainer"), "availability in the cluster: %s is cordoned, and the log has not taken it", node.Name)
 		w.excused[node.Name] = true
 		return nil
