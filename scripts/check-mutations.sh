@@ -8,10 +8,12 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 wanted=" $* "
 tried=0
+known=""
 
 # mutate NAME FILE RULE BROKEN TEST COMPLAINT
 mutate() {
 	local name=$1 file=$2 rule=$3 broken=$4 test=$5 complaint=$6 source
+	known+=" $name"
 	[[ $wanted == "  " || $wanted == *" $name "* ]] || return 0
 	tried=$((tried + 1))
 	source=$(<"$file")
@@ -46,8 +48,23 @@ mutate adoption services/provisioner/settle.go \
 mutate adoption-after-restore services/provisioner/survey.go \
 	'revisions[node.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0' 'revisions[node.Labels[kube.LabelRevisionDigest]]; false' \
 	TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine 'creates and deletes'
+mutate policy-guard services/provisioner/tenancy.go \
+	'return !p.needsPolicy(latest)' 'return true' \
+	TestALaggingProvisionerNeverChangesWhoMayUseAGroup 'tenancy: the policy'
+mutate project-guard services/provisioner/tenancy.go \
+	'g.Tenancy().Project == project && ' '' \
+	TestALaggingProvisionerNeverChangesWhoMayUseAGroup 'tenancy: the project'
+mutate eviction-guard services/drainer/remove.go \
+	'lifecycle.ForDrain(g, latest) == lifecycle.Evict' 'true' \
+	TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff 'a pod is evicted'
+mutate dirty-nodes services/observer/observer.go \
+	'o.loop.WakeOwner(name)' 'o.loop.Wake(entry.ID)' \
+	TestSimulation 'a decision that skipped nodes'
+mutate node-index internal/rules/rollout/rollout.go \
+	'return n.Active() && !p.due(n)' 'return n.Active() && !p.due(n) && n.Name != ""' \
+	TestSimulation 'the index of the nodes disagrees'
 
 if ((tried == 0 || ($# > 0 && tried != $#))); then
-	echo "the mutations are surge, availability, adoption and adoption-after-restore" >&2
+	echo "the mutations are:$known" >&2
 	exit 1
 fi

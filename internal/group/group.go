@@ -32,9 +32,9 @@ type Group struct {
 	Revisions []Revision
 	// RunningRevision is the one whose version status shows.
 	RunningRevision int64
-	// Nodes are sorted by name. Only a Draft and With may set them, since the roster has to follow.
+	// Nodes are sorted by name. Only a Draft and WithNodes may set them, because the index has to match.
 	Nodes  []*Node
-	roster roster
+	index  nodeIndex
 	Strays []Stray
 
 	// Running is set once the group has had its target ready.

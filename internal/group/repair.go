@@ -41,6 +41,24 @@ type RepairRule struct {
 	Action  v1.Repair_Action
 }
 
+// Matches reports whether the rule is about a Node's condition of this type and status.
+func (r RepairRule) Matches(conditionType, status string) bool {
+	return r.Type == conditionType && strings.EqualFold(r.Status.String(), status)
+}
+
+// RepairAction returns how an unhealthy node is repaired when its timer runs out. The log gives the condition that it
+// has as TYPE=STATUS. A node without one, such as one whose Node was deleted, is replaced.
+func (g *Group) RepairAction(n *Node) v1.Repair_Action {
+	conditionType, status, _ := strings.Cut(n.Health.Reason, "=")
+	rules := slices.DeleteFunc(RepairRules(g.Spec, 0, 0), func(r RepairRule) bool { return !r.Matches(conditionType, status) })
+	if len(rules) == 0 {
+		return v1.Repair_REPLACE
+	}
+	return slices.MinFunc(rules, func(a, b RepairRule) int {
+		return cmp.Or(cmp.Compare(a.Timeout, b.Timeout), cmp.Compare(a.Action, b.Action))
+	}).Action
+}
+
 const readyCondition = "Ready"
 
 // ConditionType returns a condition's type as Kubernetes spells it.

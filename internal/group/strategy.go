@@ -107,38 +107,6 @@ func (g *Group) DrainDeadline(n *Node) (deadline time.Time, deletesPods bool) {
 	return since.Add(g.Strategy.DrainTimeout), !g.Strategy.HaltOnDrainTimeout
 }
 
-// Earlier returns the earlier of two times, of which a zero one means never.
-func Earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// Later returns the later of two times.
-func Later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// OrDefault returns a configured duration, or fallback where none is set.
-func OrDefault(configured *durationpb.Duration, fallback time.Duration) time.Duration {
-	if configured == nil {
-		return fallback
-	}
-	return configured.AsDuration()
-}
-
-// ExponentialBackoff returns first, doubled once for each earlier round, and at most longest.
-func ExponentialBackoff(first, longest time.Duration, earlierRounds int) time.Duration {
-	for ; earlierRounds > 0 && first < longest; earlierRounds-- {
-		first = min(first, longest/2+1) * 2
-	}
-	return min(first, longest)
-}
-
 // RequestBackoffUntil returns when the group may next request a node, after nodes failed to start.
 func (g *Group) RequestBackoffUntil() time.Time {
 	failures := g.RevisionForNewNodes().Failures

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"log/slog"
 	"time"
 
@@ -33,7 +34,9 @@ type proposal struct {
 // commit writes a change. After a conflict or a timeout it catches up, looks for its own commit, and decides again.
 func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 	var unsure error
-	pace := &backoff.ExponentialBackOff{InitialInterval: 200 * time.Microsecond, RandomizationFactor: 1, Multiplier: 1.3, MaxInterval: time.Second}
+	// Calls that race retry at different paces. The call's key sets the pace, so that a simulated run can be repeated.
+	jitter := time.Duration(crc32.ChecksumIEEE([]byte(ownOperationID(ctx, "")))) % (200 * time.Microsecond)
+	pace := &backoff.ExponentialBackOff{InitialInterval: 100*time.Microsecond + jitter, Multiplier: 1.3, MaxInterval: time.Second}
 	op, err := backoff.Retry(ctx, func() (*v1.Operation, error) {
 		if unsure != nil {
 			if err := s.View.Sync(ctx); err != nil {

@@ -10,8 +10,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -31,81 +31,53 @@ var errReading = errors.New("reading the cluster's pods; if that lasts, run `dro
 // after the start, so it tells report when that holds it up, and nil when it no longer does.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Name: serviceName, Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		p := &planner{
-			loop: l, config: config, usage: newUsage(), announcer: newAnnouncer(cluster, l.Logger()),
-			urgent: newSignal(), stirred: newSignal(), committed: newSignal(),
-		}
-		context.AfterFunc(ctx, l.View().Listen(p.onCommit()))
-		watch := sync.OnceValue(func() error {
+		p := &planner{loop: l, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}
+		p.job = l.NewJob("plan", func() time.Duration { return p.step(ctx) })
+		p.watch = sync.OnceValue(func() error {
 			report(errReading)
-			err := p.watch(ctx, cluster)
-			report(err)
-			return err
-		})
-		if p.needed() {
-			if err := watch(); err != nil {
-				return nil, err
-			}
-		}
-		l.Go(func() {
-			if !p.awaitNeed(ctx) {
-				return
-			}
-			if err := watch(); err == nil {
-				p.run(ctx)
-			} else if ctx.Err() == nil {
+			err := p.startWatches(ctx, cluster)
+			if report(err); err != nil && ctx.Err() == nil {
 				l.Logger().ErrorContext(ctx, "the cluster can't be watched, so nothing is autoscaled; restart this process", "error", err)
 			}
+			return err
 		})
-		l.Go(func() { p.announcer.run(ctx) })
+		l.OnCommit(p.onCommit())
+		if p.needed() {
+			if err := p.watch(); err != nil {
+				return nil, err
+			}
+			p.planNow()
+		}
 		return p.decide, nil
 	}}
-}
-
-// needed reports whether a group is autoscaled. Until one is, the cluster is spared a watch of all its pods.
-func (p *planner) needed() bool {
-	return slices.ContainsFunc(p.loop.View().InCluster(p.config.GetName()), func(entry *view.Entry) bool {
-		return entry.Group != nil && entry.Group.Autoscaled()
-	})
-}
-
-func (p *planner) awaitNeed(ctx context.Context) bool {
-	for !p.needed() {
-		select {
-		case <-p.urgent:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return true
 }
 
 func (p *planner) decide(s *loop.Step) {
 	if change := giveBack(s.Group); change != nil {
 		s.Record("", change)
-	} else if open, ok := p.proposals.Load(s.Group.ID); ok {
-		open.(*proposal).record(s)
+	} else if open := p.open.Load(); open != nil && open.proposals[s.Group.ID] != nil {
+		open.proposals[s.Group.ID].record(s)
 	}
 }
 
-func (p *planner) watch(ctx context.Context, cluster kube.Cluster) (err error) {
+func (p *planner) startWatches(ctx context.Context, cluster kube.Cluster) (err error) {
 	nodeChanged := func(name string) {
 		p.usage.touch(name)
-		p.stirred.raise()
+		p.job.Wake()
 	}
 	if p.caches.nodes, err = cluster.WatchNodes(ctx, kube.OnNodeChange(nodeChanged)); err != nil {
 		return err
 	}
-	if p.caches.budgets, err = cluster.WatchBudgets(ctx, kube.OnAnyChange[*policyv1.PodDisruptionBudget](p.stirred.raise)); err != nil {
+	if p.caches.budgets, err = cluster.WatchBudgets(ctx, kube.OnAnyChange[*policyv1.PodDisruptionBudget](p.job.Wake)); err != nil {
 		return err
 	}
 	p.caches.Scheduling, err = cluster.WatchScheduling(ctx, func(before, after *corev1.Pod) {
 		if unschedulable(after) && !unschedulable(before) && !kube.BelongsToNode(after) {
-			p.urgent.raise()
+			p.planNow()
 		} else {
 			nodeChanged(cmp.Or(after, before).Spec.NodeName)
 		}
-	}, p.stirred.raise)
+	}, p.job.Wake)
 	return err
 }
 
@@ -121,15 +93,14 @@ func (p *planner) onCommit() func(*view.Entry) {
 	known := map[string]stance{}
 	return func(entry *view.Entry) {
 		g := entry.Group
-		if entry.Cluster != p.config.GetName() || g == nil {
+		if g == nil {
 			return
 		}
-		p.committed.raise()
 		if now := stanceOf(g); now != known[g.ID] {
 			known[g.ID] = now
-			p.urgent.raise()
+			p.planNow()
 		} else {
-			p.stirred.raise()
+			p.job.Wake()
 		}
 	}
 }

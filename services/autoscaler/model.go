@@ -16,7 +16,7 @@ import (
 
 // model returns a group and its Nodes as the packing sees them.
 func (s *survey) model(logged *group.Group, measured map[string]string) (packing.Group, []packing.Node) {
-	g, settings := foresee(logged, s.now), logged.Spec.GetAutoscaling()
+	g, settings := foresee(logged, s.Now), logged.Spec.GetAutoscaling()
 	trouble := s.whyNoMachines(g)
 	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
 	if !g.Deleting() {
@@ -65,8 +65,7 @@ func unrequested(g *group.Group) int {
 		return 0
 	}
 	taken := g.Count(func(n *group.Node) bool {
-		blocked := n.Draining() && n.Drain.Blocker != nil && n.Drain.Blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING &&
-			n.Drain.Blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
+		blocked := n.Draining() && n.Drain.NeedsUser()
 		return !n.Unneeded && (n.Active() || blocked)
 	})
 	return max(0, g.Target()-taken)
@@ -113,7 +112,7 @@ func (s *survey) whyNoMachines(g *group.Group) string {
 		return "it is out of stock"
 	case hopeless(g, g.RevisionForNewNodes().Number):
 		return "it is halted, and has no revision that works"
-	case s.before(g.RequestBackoffUntil()):
+	case s.Before(g.RequestBackoffUntil()):
 		return "its nodes fail to start"
 	case g.TenancyError != "":
 		return "its tenancy can't be enforced"
@@ -134,7 +133,7 @@ func (s *survey) whyBlocked(g *group.Group, trouble string) string {
 		return "it has a fixed size"
 	case g.Spec.GetAutoscaling().GetMode() == v1.NodeGroupAutoscalingSpec_OFF:
 		return "its autoscaling is off"
-	case s.before(g.OutOfStockUntil()):
+	case s.Before(g.OutOfStockUntil()):
 		return "it is out of stock"
 	default:
 		return trouble

@@ -54,7 +54,7 @@ func (s *survey) plan(idle []candidate) plan {
 			s.scaleIn(&p, snapshot, idle)
 		}
 	}
-	p.wakeAt = s.wakeAt
+	p.wakeAt = s.Next
 	return p
 }
 
@@ -74,7 +74,7 @@ func (s *survey) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) {
 		p.noteGrowth(growth, change)
 	}
 	if p.noteOthers(packed); len(packed.Unplaced) > 0 {
-		s.before(s.now.Add(repeatAfter))
+		s.WakeAt(s.Now.Add(repeatAfter))
 	}
 	return len(packed.Growth) > 0
 }

@@ -3,75 +3,66 @@ package autoscaler
 import (
 	"context"
 	"runtime/debug"
-	"sync"
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 )
 
 const (
-	// After a plan, changes that are not urgent wait for shortestRest, or for restFactor times what the plan took.
+	// After a plan, changes that are not urgent wait for shortestCooldown, or for cooldownFactor times what the plan took.
 	// So the churn of a large cluster costs a twentieth of a core at most.
-	shortestRest = 200 * time.Millisecond
-	restFactor   = 20
+	shortestCooldown = 200 * time.Millisecond
+	cooldownFactor   = 20
 
 	retryAfterPanic = 10 * time.Second
 )
 
-// signal remembers that something has happened, however often.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-func (s signal) lower() {
-	select {
-	case <-s:
-	default:
-	}
-}
-
-// alarm never rings for the zero time.
-func alarm(at time.Time) <-chan time.Time {
-	if at.IsZero() {
-		return nil
-	}
-	return time.After(time.Until(at))
-}
-
 // planner makes one plan at a time, and the next only once the log shows what came of it.
 type planner struct {
-	loop      *loop.Loop
-	config    *configv1.Cluster
-	caches    caches
-	usage     *usage
-	announcer *announcer
-
-	// urgent is for a pod that has begun to wait, and for a group whose stance has changed. stirred is for all else.
-	urgent, stirred, committed signal
-	// proposals has the open ones, by group id.
-	proposals sync.Map
+	loop   *loop.Loop
+	job    *loop.Job
+	config *configv1.Cluster
+	// watch fills caches on its first call, and returns the same result ever after.
+	watch      func() error
+	everNeeded bool
+	caches     caches
+	usage      *usage
+	events     *eventWriter
+	// open is the plan whose proposals are on their way into the log, or nil.
+	open atomic.Pointer[plan]
 }
 
-func (p *planner) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		p.urgent.lower()
-		p.stirred.lower()
-		began := time.Now()
-		next := p.plan(ctx, began)
-		rested := time.Now().Add(max(shortestRest, restFactor*time.Since(began)))
-		if p.carryOut(ctx, next) {
-			p.wait(ctx, next.wakeAt, rested)
-		}
+// needed reports whether a group is autoscaled. Until one is, the cluster is spared a watch of all its pods.
+func (p *planner) needed() bool {
+	return slices.ContainsFunc(p.loop.Groups(), func(entry *view.Entry) bool { return entry.Group != nil && entry.Group.Autoscaled() })
+}
+
+// planNow skips the cooldown. It is for a pod that has begun to wait, and for a group that can now do more or less for one.
+func (p *planner) planNow() { p.job.WakeAt(p.loop.Now()) }
+
+func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
+	if p.everNeeded = p.everNeeded || p.needed(); !p.everNeeded || p.watch() != nil || !p.closeOpenPlan() {
+		return 0
 	}
+	began := p.loop.Now()
+	next := p.plan(ctx, began)
+	if len(next.proposals) == 0 {
+		p.events.update(next.notes)
+		p.job.WakeAt(next.wakeAt)
+		return max(shortestCooldown, cooldownFactor*p.loop.Now().Sub(began))
+	}
+	p.open.Store(&next)
+	for id := range next.proposals {
+		p.loop.Wake(id)
+	}
+	// The proposals may be void already, and then no commit follows.
+	p.job.Wake()
+	return 0
 }
 
 func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
@@ -82,7 +73,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 		}
 	}()
 	var groups []*group.Group
-	for _, entry := range p.loop.View().InCluster(p.config.GetName()) {
+	for _, entry := range p.loop.Groups() {
 		if entry.Broken == nil && !entry.Group.Deleted {
 			groups = append(groups, entry.Group)
 		}
@@ -91,49 +82,25 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 	return s.plan(p.usage.update(s))
 }
 
-// carryOut returns once each proposal is recorded or void. It reports whether there was none, and so nothing has changed.
-func (p *planner) carryOut(ctx context.Context, next plan) (unchanged bool) {
-	for id, proposed := range next.proposals {
-		p.proposals.Store(id, proposed)
-		p.loop.Wake(id)
+// closeOpenPlan reports whether every proposal of the last plan is recorded or void. It then tells the pods what came of it.
+func (p *planner) closeOpenPlan() bool {
+	open := p.open.Load()
+	if open == nil {
+		return true
 	}
-	defer p.proposals.Clear()
-	for id, proposed := range next.proposals {
-		g := p.awaitOutcome(ctx, id, proposed)
-		if proposed.changedTarget(g) {
-			p.usage.named(proposed.change.GetNodes(), time.Now())
+	for id, proposed := range open.proposals {
+		if entry := p.loop.View().Get(id); entry.Broken == nil && len(proposed.remaining(entry.Group)) > 0 {
+			return false
+		}
+	}
+	p.open.Store(nil)
+	for id, proposed := range open.proposals {
+		if g := p.loop.View().Get(id).Group; proposed.changedTarget(g) {
+			p.usage.named(proposed.change.GetNodes(), p.loop.Now())
 		} else {
-			next.dropNotesOfGrowth(g.Name)
+			open.dropNotesOfGrowth(g.Name)
 		}
 	}
-	p.announcer.update(next.notes)
-	return len(next.proposals) == 0
-}
-
-func (p *planner) awaitOutcome(ctx context.Context, id string, proposed *proposal) *group.Group {
-	for {
-		entry := p.loop.View().Get(id)
-		if entry.Broken != nil || len(proposed.remaining(entry.Group)) == 0 {
-			return entry.Group
-		}
-		select {
-		case <-p.committed:
-		case <-ctx.Done():
-			return entry.Group
-		}
-	}
-}
-
-func (p *planner) wait(ctx context.Context, deadline, rested time.Time) {
-	for stirred := p.stirred; ; stirred = nil {
-		select {
-		case <-stirred:
-			deadline = group.Earlier(deadline, rested)
-			continue
-		case <-p.urgent:
-		case <-alarm(deadline):
-		case <-ctx.Done():
-		}
-		return
-	}
+	p.events.update(open.notes)
+	return true
 }

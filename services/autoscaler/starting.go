@@ -21,14 +21,14 @@ func (s *survey) starting(g *group.Group, n *group.Node, node *corev1.Node) bool
 		return false
 	case !ready(g, n, node):
 		// While the log calls it ready, either the log or the cache is behind.
-		return !n.EverAvailable || n.Ready || n.Rebooting() || s.before(lastChange.Add(settleTime))
-	case !n.Adopted() && lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
+		return !n.EverAvailable || n.Ready || n.Rebooting() || s.Before(lastChange.Add(settleTime))
+	case !n.Adopted() && lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.Before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
 		return true
 	case node.Spec.Unschedulable:
 		return false
 	case hasStrangeTaint(g, n, node):
 		// Kubernetes lifts the taint of a cordon a moment after the cordon.
-		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.before(lastChange.Add(settleTime))
+		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.Before(lastChange.Add(settleTime))
 	default:
 		return false
 	}
@@ -41,11 +41,7 @@ var (
 
 // ready judges the Node that the plan packs, since the log's word may be about another version of it.
 func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
-	template := g.Revision(n.Revision).GetResolved()
-	has := func(taint corev1.Taint) bool { return kube.HasTaint(node.Spec.Taints, taint) }
-	lacks := func(name string) bool { return node.Status.Allocatable.Name(corev1.ResourceName(name), "").IsZero() }
-	return kube.ReadyCondition(node).Status == corev1.ConditionTrue && !slices.ContainsFunc(kube.SetupTaints, has) &&
-		!slices.ContainsFunc(kube.Taints(template.GetStartupTaints()), has) && !slices.ContainsFunc(group.ReadyResources(template), lacks)
+	return kube.NotReadyReason(g.Revision(n.Revision).GetResolved(), node) == ""
 }
 
 func hasStrangeTaint(g *group.Group, n *group.Node, node *corev1.Node) bool {

@@ -24,12 +24,10 @@ type caches struct {
 type survey struct {
 	caches
 
-	now              time.Time
+	group.Deadlines
 	systemNamespaces []string
 	groups           []*group.Group
 	autoscaled       []*group.Group
-	// wakeAt is when time alone would next change the plan.
-	wakeAt time.Time
 
 	// The rest is filled in by load, since it costs a pass over all pods.
 	objects map[string]*corev1.Node
@@ -37,22 +35,13 @@ type survey struct {
 }
 
 func newSurvey(groups []*group.Group, from caches, systemNamespaces []string, now time.Time) *survey {
-	s := &survey{caches: from, now: now, systemNamespaces: systemNamespaces, groups: groups}
+	s := &survey{caches: from, Deadlines: group.Deadlines{Now: now}, systemNamespaces: systemNamespaces, groups: groups}
 	for _, g := range groups {
 		if g.Autoscaled() {
 			s.autoscaled = append(s.autoscaled, g)
 		}
 	}
 	return s
-}
-
-// before reports whether a time has yet to come, and has the cluster planned again when it does.
-func (s *survey) before(t time.Time) bool {
-	if s.now.Before(t) {
-		s.wakeAt = group.Earlier(s.wakeAt, t)
-		return true
-	}
-	return false
 }
 
 // objectOf returns the Node if it is n's. A Node can register before the log has its machine's provider ID.

@@ -100,6 +100,6 @@ func (u *nodeUsage) idle(s *survey, g *group.Group) bool {
 		u.lowSince = time.Time{}
 		return false
 	}
-	u.lowSince = group.Earlier(u.lowSince, s.now)
-	return !s.before(group.Later(u.lowSince.Add(g.ScaleInDelay()), u.namedAt.Add(secondThoughts)))
+	u.lowSince = group.Earlier(u.lowSince, s.Now)
+	return !s.Before(group.Later(u.lowSince.Add(g.ScaleInDelay()), u.namedAt.Add(secondThoughts)))
 }

@@ -28,15 +28,9 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	if node.Spec.Unschedulable && metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		return true, nil
 	}
-	groupID := s.Group.ID
-	set := loop.Do(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), func(ctx context.Context) error {
-		var drained bool
-		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool {
-			drained = now.ReliesOnCordon()
-			return now.MustBeEmpty()
-		}); err != nil {
-			return err
-		}
+	drained := n.ReliesOnCordon()
+	sameDrain := loop.IfNode(n, func(latest *group.Node) bool { return latest.MustBeEmpty() && latest.ReliesOnCordon() == drained })
+	set := loop.Do(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), sameDrain, func(ctx context.Context) error {
 		return kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
 			// The cordon of a drained node vouches that it is empty. One that lacks it needs another drain in the log first.
 			if !drained || node.Spec.Unschedulable {
@@ -55,7 +49,7 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
 		// The cache may only lack the cordon of another replica.
 		key := loop.Key{Action: "look for the cordon", Subject: n.Name}
-		live := loop.Await(s, key, fmt.Sprint(s.Group.Version, " ", node.ResourceVersion), func(ctx context.Context) (*corev1.Node, error) {
+		live := loop.Await(s, key, fmt.Sprint(s.Group.Version, " ", node.ResourceVersion), loop.ReadOnly, func(ctx context.Context) (*corev1.Node, error) {
 			return kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())
 		})
 		if live.Value != nil && !live.Value.Spec.Unschedulable {
@@ -77,11 +71,8 @@ func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
 	default:
 		return
 	}
-	groupID := s.Group.ID
-	lifted := loop.Do(s, cordonKey(n), version, func(ctx context.Context) error {
-		if err := d.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.MustBeEmpty() }); err != nil {
-			return err
-		}
+	takesPods := loop.IfNode(n, func(latest *group.Node) bool { return !latest.MustBeEmpty() })
+	lifted := loop.Do(s, cordonKey(n), version, takesPods, func(ctx context.Context) error {
 		// The cache may not show the cordon yet.
 		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())
 		if err != nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -58,12 +58,12 @@ func (d *drain) advance() {
 }
 
 // forced reports whether budgets no longer count. Only the log can say so.
-func (d *drain) forced() bool { return isForced(d.step.Group, d.n) }
+func (d *drain) forced() bool { return lifecycle.DeletesPods(d.step.Group, d.n) }
 
-// timeOut records the end of drain_timeout, and again if the user then changes the policy to DELETE_PODS.
+// timeOut records the end of the drain's timeout, and reports whether it has.
 func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
-	deadline, deletesPods := d.step.Group.DrainDeadline(d.n)
-	if deadline.IsZero() || d.forced() || d.n.Drain.TimedOut && !deletesPods || !d.step.Reached(deadline) {
+	deadline, deletesPods := lifecycle.NextDrainTimeout(d.step.Group, d.n)
+	if !d.step.Reached(deadline) {
 		return false
 	}
 	if d.isNews(blocker) {
@@ -76,14 +76,14 @@ func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
 // finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
 func (d *drain) finish(rules podRules, note string) {
 	n, optional := d.n, rules.node != nil && d.optional()
-	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), func(ctx context.Context) error {
+	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), loop.ReadOnly, func(ctx context.Context) error {
 		if rules.node == nil {
 			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity()); node != nil || err != nil {
 				return cmp.Or(err, errors.New("the Node has just registered"))
 			}
 		}
 		pods, err := d.cluster.ListPods(ctx, n.Name)
-		if err != nil || rules.sort(pods, time.Now()).remaining() > 0 || optional && kube.WhyPinned(rules.node, pods) != "" {
+		if err != nil || rules.sort(pods, d.loop.Now()).remaining() > 0 || optional && kube.WhyPinned(rules.node, pods) != "" {
 			return cmp.Or(err, errors.New("a pod has just arrived"))
 		}
 		return nil

@@ -17,6 +17,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -81,18 +82,16 @@ func (d *drainer) decide(s *loop.Step) {
 	}
 	var started []*group.Node
 	for _, n := range s.Nodes() {
-		switch {
-		case !n.MustBeEmpty():
+		switch lifecycle.ForDrain(s.Group, n) {
+		case lifecycle.Uncordon:
 			d.uncordon(s, n)
-		case !n.Draining():
+		case lifecycle.KeepCordoned:
 			d.keepCordoned(s, n)
-		case s.Group.Braked(n):
-			// Its pods may well be serving, and their successors could start nowhere.
-		case n.MachineLost():
+		case lifecycle.SkipDrain:
 			s.Record(n.Name, &v1.NodeDrained{Note: "its machine is stopped or gone, so nothing was waited for"})
-		case !n.Drain.Started():
+		case lifecycle.StartDrain:
 			s.Record(n.Name, &v1.DrainStarted{})
-		default:
+		case lifecycle.Evict:
 			started = append(started, n)
 		}
 	}

@@ -63,7 +63,7 @@ func (d *drain) listLive(cached []*corev1.Pod) loop.Outcome[listing] {
 	}
 	slices.Sort(wanted)
 	name := d.n.Name
-	return loop.Await(d.step, key, strings.Join(wanted, " "), func(ctx context.Context) (listed listing, err error) {
+	return loop.Await(d.step, key, strings.Join(wanted, " "), loop.ReadOnly, func(ctx context.Context) (listed listing, err error) {
 		listed.covers = map[string]bool{}
 		for _, version := range wanted {
 			listed.covers[version] = true

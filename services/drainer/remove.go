@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -54,8 +55,9 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	if claim.exhausted {
 		return d.allowance.hold(claim)
 	}
+	stillDraining := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool { return lifecycle.ForDrain(g, latest) == lifecycle.Evict })
 	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
-	evicted := loop.AwaitInLine(d.step, claim.budget, key, pod.ResourceVersion+claim.version, func(ctx context.Context) (bool, error) {
+	evicted := loop.AwaitInQueue(d.step, claim.budget, key, pod.ResourceVersion+claim.version, stillDraining, func(ctx context.Context) (bool, error) {
 		err := kube.IgnoreNotFound(d.cluster.EvictPod(ctx, pod, new(graceOf(pod))))
 		if errors.Is(err, kube.ErrRefusedByBudget) && claim.budget != "" {
 			return false, nil
@@ -79,18 +81,11 @@ func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
 	if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) <= grace {
 		return nil
 	}
-	groupID := d.step.Group.ID
-	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, "", func(ctx context.Context) error {
-		if err := d.loop.Confirm(ctx, groupID, d.n.Name, isForced); err != nil {
-			return err
-		}
+	stillForced := loop.IfGroupAndNode(d.n, lifecycle.DeletesPods)
+	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, "", stillForced, func(ctx context.Context) error {
 		return kube.IgnoreNotFound(d.cluster.DeletePod(ctx, pod, grace))
 	})
 	return kubernetesError("pod "+nameOf(pod)+" can't be deleted", deleted.Err)
-}
-
-func isForced(g *group.Group, n *group.Node) bool {
-	return n.Drain.DeletesPods || g.Deletion.GetForce()
 }
 
 // graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.

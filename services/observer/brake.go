@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
@@ -28,16 +27,11 @@ type brake struct {
 	countedAt uint64
 }
 
-// listener wakes the concerned groups at any commit. Whatever changes the census leads to one.
-func (b *brake) listener(l *loop.Loop, cluster string) func(*view.Entry) {
-	return func(entry *view.Entry) {
-		if entry.Cluster != cluster {
-			return
-		}
-		b.changes.Add(1)
-		for id := range b.concerned.Range {
-			l.Wake(id.(string))
-		}
+// wakeConcerned is called at every commit, because whatever changes the census leads to one.
+func (o *observer) wakeConcerned(*view.Entry) {
+	o.brake.changes.Add(1)
+	for id := range o.brake.concerned.Range {
+		o.loop.Wake(id.(string))
 	}
 }
 
@@ -52,7 +46,7 @@ func (o *observer) census(forGroup string) *census {
 		return b.last
 	}
 	var members []member
-	for _, entry := range o.loop.View().InCluster(o.config.GetName()) {
+	for _, entry := range o.loop.Groups() {
 		if entry.Group == nil {
 			continue
 		}

@@ -2,7 +2,6 @@ package observer
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -29,7 +28,7 @@ func diagnose(rules []group.RepairRule, n *group.Node, node *corev1.Node, since 
 	}
 	for _, condition := range node.Status.Conditions {
 		for _, rule := range rules {
-			if rule.Type != string(condition.Type) || !strings.EqualFold(rule.Status.String(), string(condition.Status)) {
+			if !rule.Matches(string(condition.Type), string(condition.Status)) {
 				continue
 			}
 			dueAt := group.Later(since, condition.LastTransitionTime.Time).Add(rule.Timeout)

@@ -20,7 +20,7 @@ import (
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Name: "observer", Start: func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		o := &observer{cluster: cluster, config: config, loop: l}
-		context.AfterFunc(ctx, l.View().Listen(o.brake.listener(l, config.GetName())))
+		l.OnCommit(o.wakeConcerned)
 		o.nodes, err = cluster.WatchNodes(ctx, o.nodeChanged)
 		return o.decide, err
 	}}
@@ -142,7 +142,7 @@ func (o observation) readLive() (node *corev1.Node, read bool) {
 		version += o.node.ResourceVersion
 	}
 	cluster, n := o.cluster, o.n
-	live := loop.Await(o.step, loop.Key{Action: "read the Node", Subject: n.Name}, version, func(ctx context.Context) (*corev1.Node, error) {
+	live := loop.Await(o.step, loop.Key{Action: "read the Node", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*corev1.Node, error) {
 		return kube.ReadOwn(ctx, cluster, n.Name, n.Identity())
 	})
 	return live.Value, live.Done

@@ -21,7 +21,10 @@ func (p *provisioner) adopt(s *loop.Step) {
 		return
 	}
 	version := fmt.Sprint(g.Adoption.Round, g.Deleting(), g.Current().Number)
-	found := loop.Await(s, loop.Key{Action: "match the selector", Subject: g.ID}, version, func(ctx context.Context) (*kube.Match, error) {
+	sameRound := loop.IfGroup(func(latest *group.Group) bool {
+		return latest.Adoption.Matching && latest.Adoption.Round == g.Adoption.Round
+	})
+	found := loop.Await(s, loop.Key{Action: "match the selector", Subject: g.ID}, version, sameRound, func(ctx context.Context) (*kube.Match, error) {
 		return p.claimNodes(ctx, g)
 	})
 	if found.Err != nil && g.Adoption.Error == "" {
@@ -46,7 +49,7 @@ func (p *provisioner) claimNodes(ctx context.Context, g *group.Group) (*kube.Mat
 	}
 	match := &kube.Match{}
 	for _, node := range nodes {
-		if err := p.loop.ConfirmGroup(ctx, g.ID, func(now *group.Group) bool { return now.Adoption.Matching && now.Adoption.Round == g.Adoption.Round }); err != nil {
+		if err := loop.CheckGuard(ctx); err != nil {
 			return nil, err
 		}
 		member := p.loop.View().MemberOf(g.Cluster, node.Name)
@@ -73,10 +76,8 @@ func (p *provisioner) unmarkStrangers(s *loop.Step) {
 		if node == nil || !kube.MarkedUnconfirmed(node, g) {
 			continue
 		}
-		loop.Do(s, loop.Key{Action: "give back the Node", Subject: name}, node.ResourceVersion, func(ctx context.Context) error {
-			if err := p.loop.ConfirmGroup(ctx, g.ID, func(now *group.Group) bool { return !now.Adoption.Matching && now.Node(name) == nil }); err != nil {
-				return err
-			}
+		stillNoMember := loop.IfGroup(func(latest *group.Group) bool { return !latest.Adoption.Matching && latest.Node(name) == nil })
+		loop.Do(s, loop.Key{Action: "give back the Node", Subject: name}, node.ResourceVersion, stillNoMember, func(ctx context.Context) error {
 			return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 				if kube.MarkedAdopted(node, g) {
 					kube.UnmarkAdopted(node)

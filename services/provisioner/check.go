@@ -27,7 +27,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) 
 	}
 	// An answer from before or during a restart says nothing of the time after it, nor one from before a notice.
 	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime())
-	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, func(ctx context.Context) (*provider.Machine, error) {
+	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*provider.Machine, error) {
 		return p.findMachineOf(ctx, n)
 	})
 	if news := newsOf(n, found.Value); found.Done && news != nil {

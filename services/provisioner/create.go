@@ -87,8 +87,10 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	}
 	g := s.Group
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
-		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), func(ctx context.Context) (attempt, error) {
-			a := attempt{node: n, asOf: time.Now()}
+		// The outcome of a try that another replica has made already would never be recorded.
+		sameTry := loop.IfNode(n, func(latest *group.Node) bool { return latest.Pending() && latest.CreateFailures == n.CreateFailures })
+		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), sameTry, func(ctx context.Context) (attempt, error) {
+			a := attempt{node: n, asOf: p.loop.Now()}
 			a.machine, a.joinWarning, a.err = p.createMachine(ctx, g, n)
 			return a, nil
 		})
@@ -106,14 +108,14 @@ func (p *provisioner) refresh(s *loop.Step, a attempt) (_ attempt, fresh bool) {
 	if a.err != nil || s.Now.Sub(a.asOf) < freshAnswer {
 		return a, true
 	}
-	loop.Await(s, key, a.asOf.String(), func(ctx context.Context) (attempt, error) {
+	loop.Await(s, key, a.asOf.String(), loop.ReadOnly, func(ctx context.Context) (attempt, error) {
 		// If the provider can't say, the old answer is the best that there is.
 		if found, err := p.findOwn(ctx, groupID, a.node.Name); found != nil {
 			a.machine = *found
 		} else if err == nil {
 			a.err = errVanished
 		}
-		a.asOf = time.Now()
+		a.asOf = p.loop.Now()
 		return a, nil
 	})
 	return attempt{}, false
@@ -125,10 +127,7 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 		request.Join, joinWarning, err = p.joinOf(ctx, g, n)
 	}
 	if err == nil {
-		// The outcome of a try that another replica has made already would never be recorded.
-		err = p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool {
-			return now.Pending() && now.CreateFailures == n.CreateFailures
-		})
+		err = loop.CheckGuard(ctx)
 	}
 	if err != nil {
 		return provider.Machine{}, "", fmt.Errorf("%w: %w", errUnasked, err)

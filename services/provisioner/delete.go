@@ -24,12 +24,11 @@ const (
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
 func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	if n.Machine != group.MachineDeleted {
-		groupID := s.Group.ID
-		deleted := p.dispose(s, n, "delete the machine", func(ctx context.Context, name string) error {
+		deleted := p.dispose(s, n, "delete the machine", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context, name string) error {
 			if err := p.confirmNotTakenOver(ctx, n); err != nil {
 				return err
 			}
-			if err := p.confirmEmpty(ctx, groupID, n, (*group.Node).ReadyToDelete); err != nil {
+			if err := p.confirmEmpty(ctx, n); err != nil {
 				return err
 			}
 			return p.Provider.Delete(ctx, name)
@@ -53,7 +52,7 @@ func (p *provisioner) deleteNode(s *loop.Step, n *group.Node) bool {
 	} else if last, running := loop.Recall[struct{}](s, key); last.Done || running {
 		return last.Done
 	}
-	deleted := loop.Do(s, key, version, func(ctx context.Context) (err error) {
+	deleted := loop.Do(s, key, version, loop.Unguarded("its machine is deleted, which nothing takes back"), func(ctx context.Context) (err error) {
 		node := cached
 		if node == nil {
 			node, err = kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
@@ -73,14 +72,11 @@ func (p *provisioner) lostItsCordon(n *group.Node) bool {
 	return n.ReliesOnCordon() && node != nil && !node.Spec.Unschedulable
 }
 
-// confirmEmpty is the last look before a machine stops, since the cache and the view may both lag. The Node comes first:
-// a new drain is in the log before its cordon is on the Node.
-func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group.Node, due func(*group.Node) bool) error {
-	confirm := func() error {
-		return p.loop.Confirm(ctx, groupID, n.Name, func(_ *group.Group, now *group.Node) bool { return due(now) })
-	}
+// confirmEmpty is the last check before a machine stops, since the cache and the view may both lag. It reads the Node
+// before the log, because a new drain is in the log before its cordon is on the Node.
+func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 	if !n.ReliesOnCordon() {
-		return confirm()
+		return loop.CheckGuard(ctx)
 	}
 	for range mostLooks {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
@@ -90,8 +86,8 @@ func (p *provisioner) confirmEmpty(ctx context.Context, groupID string, n *group
 		if node != nil && !node.Spec.Unschedulable {
 			return errors.New("its Node has no cordon, and has to be drained again")
 		}
-		lookedAt := time.Now()
-		if err := confirm(); err != nil || time.Since(lookedAt) < freshLook {
+		lookedAt := p.loop.Now()
+		if err := loop.CheckGuard(ctx); err != nil || p.loop.Now().Sub(lookedAt) < freshLook {
 			return err
 		}
 	}
@@ -106,9 +102,9 @@ func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	const action = "release the machine"
 	var released loop.Outcome[struct{}]
 	if groupID := s.Group.ID; n.Adopted() {
-		released = loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", func(ctx context.Context) error { return p.untag(ctx, groupID, n) })
+		released = loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", whileReleased(n), func(ctx context.Context) error { return p.untag(ctx, groupID, n) })
 	} else {
-		released = p.dispose(s, n, action, p.Provider.Release)
+		released = p.dispose(s, n, action, whileReleased(n), p.Provider.Release)
 	}
 	reportStall(s, n, "its tags can't be removed", released.Err)
 	if released.Done {
@@ -116,9 +112,13 @@ func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	}
 }
 
-// dispose spares a machine that has since taken the name of the node's own.
-func (p *provisioner) dispose(s *loop.Step, n *group.Node, action string, call func(context.Context, string) error) loop.Outcome[struct{}] {
-	return loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", func(ctx context.Context) error {
+func whileReleased(n *group.Node) loop.Guard {
+	return loop.IfNode(n, func(latest *group.Node) bool { return latest.Released })
+}
+
+// dispose deletes or releases the node's own machine, and never another that has taken its name since.
+func (p *provisioner) dispose(s *loop.Step, n *group.Node, action string, guard loop.Guard, call func(context.Context, string) error) loop.Outcome[struct{}] {
+	return loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", guard, func(ctx context.Context) error {
 		machine, err := p.findMachineOf(ctx, n)
 		if machine != nil {
 			err = call(ctx, n.Name)
@@ -139,7 +139,8 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	}
 	for _, name := range p.strangerNodes(s) {
 		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
-			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), func(ctx context.Context) error {
+			stillOrphan := loop.IfGroup(func(latest *group.Group) bool { return latest.Node(name) == nil && !latest.Deletion.GetAbandon() })
+			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), stillOrphan, func(ctx context.Context) error {
 				return p.deleteIfOrphan(ctx, g.ID, node)
 			})
 		}
@@ -148,7 +149,7 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 
 // strangerNodes returns the names of Nodes that look like the group's, and are none of its nodes.
 func (p *provisioner) strangerNodes(s *loop.Step) []string {
-	return s.Strangers(func() (names []string) {
+	return s.NonMembers(func() (names []string) {
 		for _, node := range p.nodes.Indexed(s.Group.NodePrefix) {
 			names = append(names, node.Name)
 		}

@@ -28,7 +28,8 @@ func (p *provisioner) identify(s *loop.Step, n *group.Node) {
 	if _, running := loop.Recall[provider.Machine](s, identifyKey(n)); down && !n.ReadyToDelete() && !running {
 		return
 	}
-	found := loop.Await(s, identifyKey(n), fmt.Sprint(down), func(ctx context.Context) (provider.Machine, error) {
+	notReleased := loop.IfNode(n, func(latest *group.Node) bool { return !latest.Released })
+	found := loop.Await(s, identifyKey(n), fmt.Sprint(down), notReleased, func(ctx context.Context) (provider.Machine, error) {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return provider.Machine{}, err
@@ -55,7 +56,7 @@ func (p *provisioner) takeOver(ctx context.Context, g *group.Group, n *group.Nod
 	if err != nil {
 		return provider.Machine{}, err
 	}
-	if err := p.loop.Confirm(ctx, g.ID, n.Name, func(_ *group.Group, now *group.Node) bool { return !now.Released }); err != nil {
+	if err := loop.CheckGuard(ctx); err != nil {
 		return provider.Machine{}, err
 	}
 	digest := p.digestsOf(g.ID, revision, userData)[0]

@@ -56,23 +56,16 @@ func (p *provisioner) startInventory(ctx context.Context) error {
 	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.takeCensus(ctx) }); err != nil {
 		return err
 	}
-	p.loop.Go(func() {
-		for ticks := time.Tick(p.limits.GetPollInterval().AsDuration()); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-			}
-			if err := p.takeCensus(ctx); err != nil && ctx.Err() == nil {
-				p.loop.Logger().WarnContext(ctx, "the provider's machines can't be listed", "error", err)
-			}
+	p.loop.Every("list the machines", p.limits.GetPollInterval().AsDuration(), func() {
+		if err := p.takeCensus(ctx); err != nil && ctx.Err() == nil {
+			p.loop.Logger().WarnContext(ctx, "the provider's machines can't be listed", "error", err)
 		}
 	})
 	return nil
 }
 
 func (p *provisioner) takeCensus(ctx context.Context) error {
-	next := &census{askedAt: time.Now(), byGroup: map[string]map[string]provider.Machine{}}
+	next := &census{askedAt: p.loop.Now(), byGroup: map[string]map[string]provider.Machine{}}
 	machines, err := p.Provider.List(ctx, p.Installation, p.Config.GetName())
 	if next.partial = errors.Is(err, provider.ErrIncomplete); next.partial {
 		p.loop.Logger().WarnContext(ctx, "the provider can list only some of its machines", "error", err)

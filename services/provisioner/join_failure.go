@@ -22,7 +22,7 @@ func (p *provisioner) watchJoin(s *loop.Step, n *group.Node, listed listing) {
 		return
 	}
 	// A machine that is still booting may not answer, which is no news.
-	seen := loop.Await(s, loop.Key{Action: "read the machine's output", Subject: n.Name}, listed.version(), func(ctx context.Context) (string, error) {
+	seen := loop.Await(s, loop.Key{Action: "read the machine's output", Subject: n.Name}, listed.version(), loop.ReadOnly, func(ctx context.Context) (string, error) {
 		output, _ := p.machines.JoinFailure(ctx, n.Name)
 		runes := []rune(bootstrapToken.ReplaceAllString(strings.TrimSpace(output), "$1.<token>"))
 		return string(runes[max(0, len(runes)-longestOutput):]), nil

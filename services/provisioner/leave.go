@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,17 +15,13 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// mayDelete reports whether a node's machine is Drover's to delete. An adopted one is not once another Node has its name:
-// the machine may have registered again in a way that Drover can't recognise, and nothing has drained that Node.
-func (p *provisioner) mayDelete(n *group.Node) bool {
-	return !n.Adopted() || n.Machine == group.MachineDeleted || n.Origin == group.Identified && !takenOver(n, p.nodes.Get(n.Name))
-}
-
+// takenOver reports whether another Node has an adopted node's name. Its machine is then not Drover's to delete: it may
+// have registered again in a way that Drover can't recognise, and nothing has drained that Node.
 func takenOver(n *group.Node, named *corev1.Node) bool {
-	return named != nil && kube.Own(named, n.Identity()) == nil
+	return n.Adopted() && n.Machine != group.MachineDeleted && named != nil && kube.Own(named, n.Identity()) == nil
 }
 
-// confirmNotTakenOver is mayDelete's last look.
+// confirmNotTakenOver asks the API server, since the cache may lag.
 func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) error {
 	if !n.Adopted() {
 		return nil
@@ -39,8 +36,8 @@ func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) er
 // leaveToOwner ends a drained node that Drover may not delete. Its Node stays cordoned, with a word for its owner.
 func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 	g := s.Group
-	left := loop.Await(s, dressKey(n), "left to its owner", func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
-		if err := p.confirmEmpty(ctx, g.ID, n, (*group.Node).ReadyToDelete); err != nil {
+	left := loop.Await(s, dressKey(n), "left to its owner", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
+		if err := p.confirmEmpty(ctx, n); err != nil {
 			return nil, err
 		}
 		if err := p.untag(ctx, g.ID, n); err != nil {
@@ -86,7 +83,8 @@ func (p *provisioner) followOwners(s *loop.Step) {
 		switch {
 		case node != nil && node.Spec.Unschedulable:
 		case node != nil && metav1.HasAnnotation(node.ObjectMeta, kube.AnnotationCordon):
-			loop.Do(s, loop.Key{Action: "return the Node to load balancers", Subject: left.Name}, node.ResourceVersion, func(ctx context.Context) error {
+			stillLeft := loop.IfGroup(func(latest *group.Group) bool { return slices.Contains(latest.Adoption.AwaitingOwner, left) })
+			loop.Do(s, loop.Key{Action: "return the Node to load balancers", Subject: left.Name}, node.ResourceVersion, stillLeft, func(ctx context.Context) error {
 				return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 					if !node.Spec.Unschedulable {
 						kube.LiftCordon(node)

@@ -15,6 +15,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -44,13 +45,13 @@ func New(opts Options) loop.Service {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
 			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier, machines: machines,
-			inherited: inherit(l, opts.Config.GetName()),
+			inherited: inherit(l),
 			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
 		if p.nodes, err = opts.Cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
 			return nil, err
 		}
-		l.Go(func() { p.findPolicies(ctx) })
+		l.Go("find the tenancy policies", func() { p.findPolicies(ctx) })
 		return p.decide, p.startInventory(ctx)
 	}
 	return loop.Service{Name: "provisioner", Concurrency: int(limits.GetConcurrency()), Start: start}
@@ -86,21 +87,19 @@ func (p *provisioner) decide(s *loop.Step) {
 	mayCreate := p.enforceTenancy(s)
 	p.adopt(s)
 	for _, n := range s.Nodes() {
-		switch {
-		case n.Pending(), p.lostItsCordon(n):
-		case n.Released:
+		switch next := lifecycle.ForMachine(n); {
+		case p.lostItsCordon(n):
+		case next == lifecycle.Release:
 			p.release(s, n)
-		case n.Unconfirmed:
-		case n.Origin == group.Unidentified:
+		case next == lifecycle.Identify:
 			p.identify(s, n)
-		case n.ReadyToDelete() && p.mayDelete(n):
-			p.delete(s, n)
-		case n.ReadyToDelete():
+		case next == lifecycle.LeaveToOwner, next == lifecycle.Delete && takenOver(n, p.nodes.Get(n.Name)):
 			p.leaveToOwner(s, n)
-		case n.Machine != group.MachineRunning, n.Origin == group.Unmanaged:
-		case n.Rebooting() && n.Restart.At.IsZero():
+		case next == lifecycle.Delete:
+			p.delete(s, n)
+		case next == lifecycle.Restart:
 			p.restart(s, n)
-		default:
+		case next == lifecycle.Watch:
 			p.checkMachine(s, n, listed)
 			p.watchJoin(s, n, listed)
 		}
@@ -120,7 +119,8 @@ func (p *provisioner) decide(s *loop.Step) {
 	p.deleteOrphanNodes(s, listed)
 	p.sweep(s, listed)
 	if g := s.Group; g.Deleted {
-		loop.Do(s, loop.Key{Action: "forget the secrets", Subject: g.ID}, "", func(ctx context.Context) error { return p.Secrets.Forget(ctx, g.ID) })
+		final := loop.Unguarded("the group is deleted, and no other gets its id")
+		loop.Do(s, loop.Key{Action: "forget the secrets", Subject: g.ID}, "", final, func(ctx context.Context) error { return p.Secrets.Forget(ctx, g.ID) })
 	}
 }
 

@@ -16,8 +16,9 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 	if node := p.nodeOf(n); node != nil {
 		restarted.PreviousBootId = node.Status.NodeInfo.BootID
 	}
-	groupID, key := s.Group.ID, loop.Key{Action: "restart the machine", Subject: n.Name}
-	outcome := loop.Await(s, key, n.Drain.StartedAt.String(), func(ctx context.Context) (proto.Message, error) {
+	key := loop.Key{Action: "restart the machine", Subject: n.Name}
+	stillDue := loop.IfNode(n, func(latest *group.Node) bool { return latest.Rebooting() && latest.Restart.At.IsZero() })
+	outcome := loop.Await(s, key, n.Drain.StartedAt.String(), stillDue, func(ctx context.Context) (proto.Message, error) {
 		machine, err := p.findMachineOf(ctx, n)
 		switch {
 		case err != nil:
@@ -25,8 +26,7 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 		case machine == nil || machine.Preempted:
 			return newsOf(n, machine), nil
 		}
-		stillDue := func(now *group.Node) bool { return now.Rebooting() && now.Restart.At.IsZero() }
-		if err := p.confirmEmpty(ctx, groupID, n, stillDue); err != nil {
+		if err := p.confirmEmpty(ctx, n); err != nil {
 			return nil, err
 		}
 		return restarted, p.Provider.Restart(ctx, n.Name)

@@ -12,9 +12,9 @@ import (
 const mayStillAppear = "a create went unanswered, and its machine may still appear"
 
 // inherit returns the nodes that an earlier provisioner may have been creating when it went away.
-func inherit(l *loop.Loop, cluster string) map[string]time.Time {
-	inherited, now := map[string]time.Time{}, time.Now()
-	for _, entry := range l.View().InCluster(cluster) {
+func inherit(l *loop.Loop) map[string]time.Time {
+	inherited, now := map[string]time.Time{}, l.Now()
+	for _, entry := range l.Groups() {
 		if entry.Group == nil {
 			continue
 		}
@@ -28,21 +28,18 @@ func inherit(l *loop.Loop, cluster string) map[string]time.Time {
 // settle finds out whether a node that was retired before its machine was recorded has one after all.
 // If it has, it is drained and deleted like any other.
 func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
-	unsureAt := n.CreateUnknownAt
-	if inheritedAt := p.inherited[n.Name]; inheritedAt.After(unsureAt) {
-		unsureAt = inheritedAt
-	}
-	settled, version := s.Reached(unsureAt.Add(p.limits.GetSettleTime().AsDuration())), listed.version()
+	unknownAt := group.Later(n.CreateUnknownAt, p.inherited[n.Name])
+	settled, version := !s.Before(unknownAt.Add(p.limits.GetSettleTime().AsDuration())), listed.version()
 	if settled {
 		version = "settled"
 	}
 	groupID := s.Group.ID
-	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, func(ctx context.Context) (*attempt, error) {
+	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*attempt, error) {
 		machine, err := p.findOwn(ctx, groupID, n.Name)
 		if machine == nil {
 			return nil, err
 		}
-		return &attempt{node: n, machine: *machine, asOf: time.Now()}, nil
+		return &attempt{node: n, machine: *machine, asOf: p.loop.Now()}, nil
 	})
 	seen := found.Value
 	if seen != nil {

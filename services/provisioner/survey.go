@@ -30,7 +30,7 @@ func (p *provisioner) hasLostPast(g *group.Group) bool {
 // survey makes the nodes of a group on hold those that really exist. It only reads the provider and the cluster.
 func (p *provisioner) survey(s *loop.Step, listed listing) {
 	g, complete := s.Group, !listed.partial
-	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion),
+	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion), loop.ReadOnly,
 		func(ctx context.Context) (map[string][]int64, error) { return p.revisionsByDigest(ctx, g) })
 	for _, name := range p.namesOf(g, listed) {
 		n, found := g.Node(name), p.lookFor(s, name, listed)
@@ -73,7 +73,8 @@ func (p *provisioner) namesOf(g *group.Group, listed listing) []string {
 func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Outcome[*provider.Machine] {
 	g, n, node := s.Group, s.Group.Node(name), p.nodes.Get(name)
 	version := fmt.Sprint(listed.has(name), node != nil, g.Hold.Answered)
-	return loop.Await(s, loop.Key{Action: "survey the machine", Subject: name}, version, func(ctx context.Context) (*provider.Machine, error) {
+	harmless := loop.Unguarded("it changes no machine, and only corrects the provider's record of one")
+	return loop.Await(s, loop.Key{Action: "survey the machine", Subject: name}, version, harmless, func(ctx context.Context) (*provider.Machine, error) {
 		switch {
 		case n != nil && n.Adopted() && n.Origin != group.Identified:
 			return nil, nil

@@ -20,7 +20,7 @@ type sighting struct{ exists, hasNode bool }
 func (p *provisioner) sweep(s *loop.Step, listed listing) {
 	g := s.Group
 	strays := map[string]*group.Stray{}
-	for _, name := range s.Strangers(func() []string { return slices.Collect(maps.Keys(listed.machines)) }) {
+	for _, name := range s.NonMembers(func() []string { return slices.Collect(maps.Keys(listed.machines)) }) {
 		if listed.has(name) {
 			strays[name] = nil
 		}
@@ -38,7 +38,7 @@ func (p *provisioner) sweep(s *loop.Step, listed listing) {
 			continue
 		}
 		version := fmt.Sprint(listed.version(), p.nodes.Get(name) != nil, known != nil && known.HasNode)
-		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, func(ctx context.Context) (sighting, error) {
+		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, loop.ReadOnly, func(ctx context.Context) (sighting, error) {
 			return p.inspect(ctx, g.ID, name)
 		})
 		if seen.Done {
@@ -68,11 +68,12 @@ func (p *provisioner) inspect(ctx context.Context, groupID, name string) (sighti
 // sweepAway looks at the log, the provider and the cluster once more, and deletes the machine if all still allow it.
 func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
 	groupID := s.Group.ID
-	last := loop.Await(s, loop.Key{Action: "sweep the stray", Subject: stray.Name}, stray.Since.String(), func(ctx context.Context) (sighting, error) {
+	stillStray := loop.IfGroup(func(latest *group.Group) bool { return slices.Contains(latest.Strays, stray) })
+	last := loop.Await(s, loop.Key{Action: "sweep the stray", Subject: stray.Name}, stray.Since.String(), stillStray, func(ctx context.Context) (sighting, error) {
 		if err := p.sweepPace.Wait(ctx); err != nil {
 			return sighting{}, err
 		}
-		if err := p.loop.ConfirmGroup(ctx, groupID, func(g *group.Group) bool { return slices.Contains(g.Strays, stray) }); err != nil {
+		if err := loop.CheckGuard(ctx); err != nil {
 			return sighting{}, err
 		}
 		seen, err := p.inspect(ctx, groupID, stray.Name)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -21,7 +22,7 @@ func (p *provisioner) enforceTenancy(s *loop.Step) bool {
 	g, wanted := s.Group, s.Group.Tenancy()
 	unsettled := g.TenancyPending() || g.TenancyError != ""
 	policy := p.keepPolicy(s)
-	inForce := policy.Done && (!unsettled || s.Reached(policy.Value))
+	inForce := policy.Done && (!unsettled || !s.Before(policy.Value))
 
 	marked, err := false, policy.Err
 	// Without the taint, the scheduler would send pods to nodes that a policy still refuses them.
@@ -52,20 +53,27 @@ func (p *provisioner) keepPolicy(s *loop.Step) loop.Outcome[time.Time] {
 	changes := p.policies.changesOf(g.ID)
 	if p.needsPolicy(g) {
 		policy := p.policyOf(g)
-		return loop.Await(s, key, fmt.Sprint(changes, policy), func(ctx context.Context) (time.Time, error) {
+		samePolicy := loop.IfGroup(func(latest *group.Group) bool {
+			return p.needsPolicy(latest) && reflect.DeepEqual(p.policyOf(latest), policy)
+		})
+		return loop.Await(s, key, fmt.Sprint(changes, policy), samePolicy, func(ctx context.Context) (time.Time, error) {
 			err := p.watchPolicies(ctx)
+			if err == nil {
+				err = loop.CheckGuard(ctx)
+			}
 			if err == nil {
 				err = p.Cluster.PutTenancy(ctx, policy)
 			}
-			return time.Now().Add(kube.PolicyLag), err
+			return p.loop.Now().Add(kube.PolicyLag), err
 		})
 	}
 	if changes == 0 && (g.Deleted || len(g.Enforced.Namespaces) == 0) {
 		return loop.Outcome[time.Time]{Done: true}
 	}
-	return loop.Await(s, key, fmt.Sprint(changes), func(ctx context.Context) (time.Time, error) {
+	stillOpen := loop.IfGroup(func(latest *group.Group) bool { return !p.needsPolicy(latest) })
+	return loop.Await(s, key, fmt.Sprint(changes), stillOpen, func(ctx context.Context) (time.Time, error) {
 		err := p.Cluster.DeleteTenancy(ctx, p.Installation, g.ID)
-		return time.Now().Add(kube.PolicyLag), err
+		return p.loop.Now().Add(kube.PolicyLag), err
 	})
 }
 
@@ -98,7 +106,10 @@ func (p *provisioner) markNodes(s *loop.Step, nodes []*group.Node, project strin
 		if node == nil || n.Released || n.Unconfirmed || isMarked(node, project) {
 			continue
 		}
-		edited := loop.Do(s, loop.Key{Action: "mark the Node's project", Subject: n.Name}, project+" "+node.ResourceVersion, func(ctx context.Context) error {
+		sameProject := loop.IfGroupAndNode(n, func(g *group.Group, latest *group.Node) bool {
+			return g.Tenancy().Project == project && !latest.Released
+		})
+		edited := loop.Do(s, loop.Key{Action: "mark the Node's project", Subject: n.Name}, project+" "+node.ResourceVersion, sameProject, func(ctx context.Context) error {
 			return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) { mark(node, project) })
 		})
 		marked = marked && edited.Done

@@ -3,7 +3,6 @@ package provisioner
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
@@ -20,7 +19,7 @@ func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node)
 		return join, "", err
 	}
 	lifetime := p.limits.GetCallTimeout().AsDuration() + g.Strategy.StartupTimeout + g.Strategy.MinReady
-	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, time.Now().Add(lifetime)); err != nil {
+	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, p.loop.Now().Add(lifetime)); err != nil {
 		return join, "", fmt.Errorf("issue a bootstrap token: %w", err)
 	}
 	return join, warning, nil
@@ -31,7 +30,8 @@ func (p *provisioner) removeToken(s *loop.Step, n *group.Node) bool {
 	if p.Tokens == nil || n.TokenRemoved {
 		return true
 	}
-	removed := loop.Do(s, loop.Key{Action: "remove the bootstrap token", Subject: n.Name}, "", func(ctx context.Context) error {
+	final := loop.Unguarded("a node that has joined, or never will, doesn't need its token again")
+	removed := loop.Do(s, loop.Key{Action: "remove the bootstrap token", Subject: n.Name}, "", final, func(ctx context.Context) error {
 		return p.Tokens.RemoveToken(ctx, n.Name)
 	})
 	if n.Stall == "" {

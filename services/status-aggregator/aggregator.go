@@ -28,16 +28,7 @@ func New(store status.Store, cluster string, report func(error)) loop.Service {
 		if _, err := retry.Until(ctx, "Redis", func() (any, error) { return nil, a.check(ctx) }); err != nil {
 			return nil, err
 		}
-		l.Go(func() {
-			for ticks := time.Tick(checkInterval); ; {
-				select {
-				case <-ticks:
-					report(a.check(ctx))
-				case <-ctx.Done():
-					return
-				}
-			}
-		})
+		l.Every("check the status store", checkInterval, func() { report(a.check(ctx)) })
 		return a.decide, nil
 	}}
 }
@@ -69,7 +60,8 @@ func (a *aggregator) check(ctx context.Context) error {
 
 func (a *aggregator) decide(s *loop.Step) {
 	g := s.Group
-	loop.Do(s, loop.Key{Action: "write the status", Subject: g.ID}, fmt.Sprint(a.losses.Load(), g.Version), func(ctx context.Context) error {
+	ordered := loop.Unguarded("the store ignores the counts of an older version")
+	loop.Do(s, loop.Key{Action: "write the status", Subject: g.ID}, fmt.Sprint(a.losses.Load(), g.Version), ordered, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		if g.Deleted {

@@ -2,12 +2,14 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"runtime/debug"
 	"sync"
 	"time"
 
+	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/platform/spans"
 )
@@ -15,12 +17,11 @@ import (
 const (
 	firstRetry   = 100 * time.Millisecond
 	longestRetry = 30 * time.Second
-	// longestTurn is how long an effect keeps the next one of its line waiting.
-	longestTurn = 50 * time.Millisecond
+	// longestQueueWait is how long an effect keeps the next one of its queue waiting.
+	longestQueueWait = 50 * time.Millisecond
 )
 
-// effects remembers one group's effects. The work queue gives a group to one worker at a time,
-// so only the hand-over of results needs a lock.
+// effects remembers one group's effects. A group has one turn at a time, so only the hand-over of results needs a lock.
 type effects struct {
 	byKey   map[Key]*effect
 	turn    uint64
@@ -33,7 +34,7 @@ type effects struct {
 type effect struct {
 	version   string
 	askedIn   uint64
-	line      string
+	queue     string
 	startedAt time.Time
 	running   bool
 	done      bool
@@ -44,9 +45,10 @@ type effect struct {
 }
 
 type request struct {
-	key           Key
-	version, line string
-	run           func(context.Context) (any, error)
+	key            Key
+	version, queue string
+	guard          Guard
+	run            func(context.Context) (any, error)
 }
 
 type result struct {
@@ -63,49 +65,55 @@ func (t *effects) ask(key Key) *effect {
 	return e
 }
 
-// collect takes in the results that have arrived, so that they don't change under a decision.
-func (t *effects) collect() {
+// collect takes in the results that have arrived, so that none changes in the middle of a decision.
+func (t *effects) collect(now time.Time) {
 	t.mu.Lock()
 	finished := t.finished
 	t.finished = nil
 	t.mu.Unlock()
 	for _, r := range finished {
 		e := r.effect
-		e.running, e.done, e.value, e.err = false, r.err == nil, r.value, r.err
+		e.running, e.done, e.value, e.err, e.retryAt = false, r.err == nil, r.value, r.err, time.Time{}
 		t.running--
 		if r.err != nil {
-			e.retryAt = time.Now().Add(group.ExponentialBackoff(firstRetry, longestRetry, e.failures))
+			e.retryAt = now.Add(group.ExponentialBackoff(firstRetry, longestRetry, e.failures))
 			e.failures++
 		}
-	}
-}
-
-// takenLines returns when the latest effect in flight of each line started.
-func (t *effects) takenLines() map[string]time.Time {
-	taken := map[string]time.Time{}
-	for _, e := range t.byKey {
-		if e.running {
-			taken[e.line] = group.Later(taken[e.line], e.startedAt)
+		if errors.Is(r.err, errOvertaken) {
+			e.err = nil
 		}
 	}
-	return taken
 }
 
-// start forgets what the decision no longer asked for, and starts what it did. What finds no free slot is not queued:
-// a later decision asks for it again, if it is still wanted then.
-func (l *Loop) start(ctx context.Context, groupID string, step *Step, started func(subject string)) {
-	t := step.effects
+// busyQueues returns, for each queue with an effect in flight, when the latest one started.
+func (t *effects) busyQueues() map[string]time.Time {
+	busy := map[string]time.Time{}
+	for _, e := range t.byKey {
+		if e.running {
+			busy[e.queue] = group.Later(busy[e.queue], e.startedAt)
+		}
+	}
+	return busy
+}
+
+// startEffects forgets what the decision no longer asked for, and starts what it did. An effect that finds no free slot
+// is not kept: a later decision asks for it again, if it is still wanted then.
+func (w *groupWorker) startEffects(entry *view.Entry, step *Step) {
+	t := &w.effects
 	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
-	taken := t.takenLines()
+	if len(step.toStart) == 0 {
+		return
+	}
+	ctx, busy := entry.ForEffects(w.ctx), t.busyQueues()
 	for _, r := range step.toStart {
-		if t.running == l.service.Concurrency {
+		if t.running == w.service.Concurrency {
 			return
 		}
 		e := t.byKey[r.key]
 		if e != nil && e.running {
 			continue
 		}
-		if until := taken[r.line].Add(longestTurn); r.line != "" && time.Now().Before(until) {
+		if until := busy[r.queue].Add(longestQueueWait); r.queue != "" && w.Now().Before(until) {
 			step.WakeAt(until)
 			continue
 		}
@@ -113,34 +121,41 @@ func (l *Loop) start(ctx context.Context, groupID string, step *Step, started fu
 			e = &effect{version: r.version}
 			t.byKey[r.key] = e
 		}
-		e.running, e.line, e.startedAt = true, r.line, time.Now()
-		taken[r.line] = e.startedAt
+		e.running, e.queue, e.startedAt = true, r.queue, w.Now()
+		busy[r.queue] = e.startedAt
 		t.running++
-		started(r.key.Subject)
-		l.Go(func() {
-			ctx, span := startEffectSpan(ctx, step.Group, r.key)
-			value, err := l.attempt(ctx, r)
-			spans.End(span, err)
-			l.service.Meter.Attempted(err)
-			if err != nil && ctx.Err() == nil {
-				l.logger.WarnContext(ctx, "an effect failed and will be tried again", "action", r.key.Action, "subject", r.key.Subject, "error", err)
-			}
+		w.dirty.effectStarted(r.key.Subject)
+		w.Go(r.key.Action+" "+r.key.Subject+" of "+w.groupID, func() {
+			value, err := w.attempt(ctx, step.Group, r)
 			t.mu.Lock()
 			t.finished = append(t.finished, result{e, value, err})
 			t.mu.Unlock()
-			l.queue.Add(groupID)
+			w.job.Wake()
 		})
 	}
 }
 
-// attempt turns a panic into a failure, so that one group's effect doesn't end the work on all others.
-// The stack goes to the log alone, because an effect's error may be shown to users.
-func (l *Loop) attempt(ctx context.Context, r request) (value any, err error) {
+// attempt checks an effect's guard and runs it. A panic becomes a failure, so that one group's effect doesn't end the work
+// on all others. Its stack goes only to the process's log, because an effect's error may be shown to users.
+func (w *groupWorker) attempt(ctx context.Context, g *group.Group, r request) (value any, err error) {
+	ctx, span := startEffectSpan(context.WithValue(ctx, effectKey{}, runningEffect{r, w}), g, r.key)
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v", cause)
-			l.logger.ErrorContext(ctx, "an effect panicked", "action", r.key.Action, "subject", r.key.Subject, "stack", string(debug.Stack()))
+			w.logger.ErrorContext(ctx, "an effect panicked", "action", r.key.Action, "subject", r.key.Subject, "stack", string(debug.Stack()))
+		}
+		if errors.Is(err, errOvertaken) {
+			span.End()
+			return
+		}
+		spans.End(span, err)
+		w.service.Meter.Attempted(err)
+		if err != nil && ctx.Err() == nil {
+			w.logger.WarnContext(ctx, "an effect failed and will be tried again", "action", r.key.Action, "subject", r.key.Subject, "error", err)
 		}
 	}()
+	if err := CheckGuard(ctx); err != nil {
+		return nil, err
+	}
 	return r.run(ctx)
 }

@@ -27,7 +27,7 @@ func TestAnEffectFollowsEveryEventOfItsDecision(t *testing.T) {
 				// The effect counts what the log held once this decision's own commit was in.
 				before := len(s.Group.Nodes)
 				version := s.Group.Version
-				loop.Do(s, key, "", func(ctx context.Context) error {
+				loop.Do(s, key, "", loop.ReadOnly, func(ctx context.Context) error {
 					commit, _, err := f.log.Next(ctx, "dev", "web", version)
 					assert.NoError(t, err)
 					recorded <- before + len(commit.GetEvents())
@@ -46,7 +46,7 @@ func TestAnOutcomeSurvivesALostCompareAndSwap(t *testing.T) {
 		if len(s.Group.Nodes) > 0 {
 			return
 		}
-		outcome := loop.Await(s, key, "", func(context.Context) (string, error) { return fmt.Sprint("run-", runs.Add(1)), nil })
+		outcome := loop.Await(s, key, "", loop.ReadOnly, func(context.Context) (string, error) { return fmt.Sprint("run-", runs.Add(1)), nil })
 		if outcome.Done {
 			s.Record(outcome.Value, requested)
 			if losses.Add(1) <= 3 {
@@ -69,7 +69,7 @@ func TestAFailedEffectIsRetriedAtADoublingPaceHoweverOftenItIsAskedFor(t *testin
 			var attempts []time.Time
 			var lastError error
 			r := f.run(func(s *loop.Step) {
-				outcome := loop.Do(s, key, "", func(context.Context) error {
+				outcome := loop.Do(s, key, "", loop.ReadOnly, func(context.Context) error {
 					if attempts = append(attempts, time.Now()); len(attempts) <= 3 {
 						return fail()
 					}
@@ -105,7 +105,7 @@ func TestAGroupFillsItsConcurrencyAndNoMore(t *testing.T) {
 		decisions.Add(1)
 		// Asking twice is asking once.
 		for i := range 2 * effects {
-			loop.Do(s, loop.Key{Subject: fmt.Sprint(i / 2)}, "", func(ctx context.Context) error {
+			loop.Do(s, loop.Key{Subject: fmt.Sprint(i / 2)}, "", loop.ReadOnly, func(ctx context.Context) error {
 				began <- i / 2
 				select {
 				case <-release:
@@ -130,7 +130,7 @@ func TestAnotherVersionRunsOnceTheEffectInFlightHasReturned(t *testing.T) {
 	var decisions atomic.Int32
 	r := f.run(func(s *loop.Step) {
 		version := min(s.Group.Version, 2)
-		outcome := loop.Await(s, key, fmt.Sprint(version), func(context.Context) (uint64, error) {
+		outcome := loop.Await(s, key, fmt.Sprint(version), loop.ReadOnly, func(context.Context) (uint64, error) {
 			began <- version
 			<-release
 			return version, nil
@@ -158,7 +158,7 @@ func TestAnOutcomeIsKeptOnlyWhileItIsAskedFor(t *testing.T) {
 		decisions.Add(1)
 		switch mode.Load() {
 		case await:
-			seen.Store(loop.Await(s, key, "", func(context.Context) (int32, error) { return runs.Add(1), nil }).Value)
+			seen.Store(loop.Await(s, key, "", loop.ReadOnly, func(context.Context) (int32, error) { return runs.Add(1), nil }).Value)
 		case recall:
 			outcome, _ := loop.Recall[int32](s, key)
 			seen.Store(outcome.Value)

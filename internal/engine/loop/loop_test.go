@@ -47,7 +47,7 @@ func TestAFailedStartEndsTheRunAndItsTasks(t *testing.T) {
 	f := newFixture(t)
 	failure, ended := errors.New("no kubeconfig"), false
 	r := f.start(f.user, loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		l.Go(func() {
+		l.Go("wait", func() {
 			<-ctx.Done()
 			ended = true
 		})
@@ -138,7 +138,7 @@ func TestAWrongDecisionIsMadeAgainAndHoldsNoOtherGroup(t *testing.T) {
 			var mistakes atomic.Int32
 			f.run(func(s *loop.Step) {
 				if s.Group.ID == "web" && (mistakes.Add(1) < 3 || f.user.Get("gpu").Group.Node("a") == nil) {
-					loop.Do(s, key, "", func(context.Context) error {
+					loop.Do(s, key, "", loop.ReadOnly, func(context.Context) error {
 						t.Error("an effect ran without its commit")
 						return nil
 					})
@@ -162,7 +162,7 @@ func TestTwoLoopsOnOneGroupNeverBothAct(t *testing.T) {
 			if place := len(s.Group.Nodes); place < nodes {
 				name := fmt.Sprint(place, "-by-", replica)
 				s.Record(name, requested)
-				loop.Do(s, loop.Key{Subject: name}, "", func(context.Context) error {
+				loop.Do(s, loop.Key{Subject: name}, "", loop.ReadOnly, func(context.Context) error {
 					_, twice := acted.LoadOrStore(place, name)
 					assert.False(t, twice)
 					return nil
@@ -199,7 +199,7 @@ func TestRunEndsItsEffectsAndWaitsForThem(t *testing.T) {
 			began, cancelled := make(chan struct{}), make(chan struct{})
 			var finished atomic.Bool
 			r := f.run(func(s *loop.Step) {
-				loop.Do(s, key, "", func(ctx context.Context) error {
+				loop.Do(s, key, "", loop.ReadOnly, func(ctx context.Context) error {
 					close(began)
 					<-ctx.Done()
 					close(cancelled)

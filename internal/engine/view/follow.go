@@ -22,16 +22,20 @@ import (
 // ErrNewerFormat means that a later release has written to the log.
 var ErrNewerFormat = errors.New("a newer release of Drover has written to the log; upgrade this process")
 
-// Follow folds the log into the view until ctx ends, and then returns nil. Otherwise it returns why the view halted.
-// Each fold runs inside the extra middleware.
+// Follow folds the log into the view until ctx ends, and then returns nil. Otherwise it returns why the view halted:
+// the error of the subscriber, of the extra middleware, or of a log that can't be followed.
 func (v *View) Follow(ctx context.Context, extra ...message.HandlerMiddleware) error {
-	router, err := message.NewRouter(message.RouterConfig{}, watermill.NopLogger{})
+	// Follow returns each error that the router logs, so its lines are only for debugging.
+	levels := map[slog.Level]slog.Level{slog.LevelInfo: slog.LevelDebug, slog.LevelError: slog.LevelDebug}
+	router, err := message.NewRouter(message.RouterConfig{}, watermill.NewSlogLoggerWithLevelMapping(nil, levels))
 	if err != nil {
 		return err
 	}
-	router.AddMiddleware(v.guardOrder, v.isolateFailure, middleware.Recoverer, extractTrace, v.traceFold)
+	router.AddMiddleware(v.haltOnError, middleware.Recoverer)
 	router.AddMiddleware(extra...)
-	router.AddConsumerHandler("fold", eventlog.Topic, v.log.Subscriber(v.Position()), v.fold)
+	router.AddMiddleware(v.checkOrder, extractTrace, v.traceFold, v.isolateFailure, middleware.Recoverer)
+	subscriber := v.log.Subscriber(v.Position())
+	router.AddConsumerHandler("fold", eventlog.Topic, subscriber, v.fold)
 
 	following, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -42,33 +46,37 @@ func (v *View) Follow(ctx context.Context, extra ...message.HandlerMiddleware) e
 		case <-following.Done():
 		}
 	}()
-	err = router.Run(following)
+	err = cmp.Or(router.Run(following), subscriber.Close())
 	if ctx.Err() != nil {
 		v.stop(ctx.Err())
 		return nil
-	}
-	if err == nil && v.Err() == nil {
-		// The subscriber has no way to say why it ended, and the log has.
-		_, err = v.log.Head(ctx)
 	}
 	v.stop(cmp.Or(err, errors.New("the subscription to the log ended")))
 	return v.Err()
 }
 
-// guardOrder halts the view at a gap in the log or a format that it can't read. Either concerns every group.
-func (v *View) guardOrder(next message.HandlerFunc) message.HandlerFunc {
-	last := v.Position()
+// haltOnError halts the view at any error that reaches the router, because a commit can't be skipped.
+func (v *View) haltOnError(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		switch at := eventlog.PositionOf(msg); {
+		produced, err := next(msg)
+		if err != nil {
+			v.stop(err)
+		}
+		return produced, err
+	}
+}
+
+// checkOrder fails at a gap in the log, and at a format that it can't read. Either concerns every group.
+func (v *View) checkOrder(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		switch at, last := eventlog.PositionOf(msg), v.Position(); {
 		case at.Sequence != last+1:
-			v.stop(fmt.Errorf("sequence %d follows %d: %w", at.Sequence, last, eventlog.ErrReplaced))
+			return nil, fmt.Errorf("sequence %d follows %d: %w", at.Sequence, last, eventlog.ErrReplaced)
 		case at.Format > group.Format:
-			v.stop(fmt.Errorf("sequence %d is in format %d, and this process reads %d: %w", at.Sequence, at.Format, group.Format, ErrNewerFormat))
+			return nil, fmt.Errorf("sequence %d is in format %d, and this process reads %d: %w", at.Sequence, at.Format, group.Format, ErrNewerFormat)
 		default:
-			last = at.Sequence
 			return next(msg)
 		}
-		return nil, nil
 	}
 }
 

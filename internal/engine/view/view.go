@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -83,7 +85,7 @@ func (v *View) Get(id string) *Entry {
 	return v.entries[id]
 }
 
-// InCluster returns the entries of a cluster's groups, deleted ones too, in no order.
+// InCluster returns the entries of a cluster's groups, deleted ones too, by id.
 func (v *View) InCluster(cluster string) []*Entry {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
@@ -93,6 +95,7 @@ func (v *View) InCluster(cluster string) []*Entry {
 			entries = append(entries, entry)
 		}
 	}
+	slices.SortFunc(entries, func(a, b *Entry) int { return strings.Compare(a.ID, b.ID) })
 	return entries
 }
 

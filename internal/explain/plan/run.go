@@ -135,12 +135,11 @@ func (r *run) record(node string, payload proto.Message) {
 
 // reached reports whether a time has come, and has the node looked at again then if it hasn't.
 func (r *run) reached(n *group.Node, at time.Time) bool {
-	if !at.After(r.now) {
-		return true
+	deadlines := group.Deadlines{Now: r.now}
+	if name := n.Name; deadlines.Before(at) {
+		r.agenda.add(at, func() { r.touched[name] = true })
 	}
-	name := n.Name
-	r.agenda.add(at, func() { r.touched[name] = true })
-	return false
+	return deadlines.Reached(at)
 }
 
 func (r *run) commit(events []*v1.Event) error {

@@ -5,37 +5,57 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// serve plays the provisioner, the observer and the drainer. It records a node's next step, if the time has come for it.
+// serve records a node's next step once its time has come. Package lifecycle says which step that is, as it does for
+// the real services.
 func (r *run) serve(n *group.Node) {
-	switch {
-	case n.Released:
-		r.record(n.Name, &v1.NodeAbandoned{})
-	case n.Pending():
+	switch machine, drain := lifecycle.ForMachine(n), lifecycle.ForDrain(r.g, n); {
+	case machine == lifecycle.Create:
 		r.create(n)
-	case n.Unconfirmed:
-	case n.Origin == group.Unidentified && n.Ready:
+	case machine == lifecycle.Release:
+		r.record(n.Name, &v1.NodeAbandoned{})
+	case machine == lifecycle.Identify && n.Ready:
 		r.record(n.Name, &v1.MachineIdentified{ProviderId: n.Name})
-	case n.Origin == group.Unidentified && n.ReadyToDelete():
+	case machine == lifecycle.Identify && n.ReadyToDelete():
 		r.record(n.Name, &v1.MachineIdentified{})
-	case n.ReadyToDelete() && n.Origin == group.Unmanaged:
+	case machine == lifecycle.LeaveToOwner:
 		r.record(n.Name, &v1.NodeLeftToOwner{})
-	case n.ReadyToDelete():
+	case machine == lifecycle.Delete:
 		r.delete(n)
-	case n.Draining():
-		r.drain(n)
-	case n.Uncordoning && !n.MustBeEmpty():
+	case machine == lifecycle.Restart:
+		r.record(n.Name, &v1.MachineRestarted{})
+	case drain == lifecycle.SkipDrain, drain == lifecycle.Evict && r.cluster.empties(n):
+		r.record(n.Name, &v1.NodeDrained{})
+	case drain == lifecycle.StartDrain:
+		r.record(n.Name, &v1.DrainStarted{})
+	case drain == lifecycle.Evict:
+		if deadline, deletesPods := lifecycle.NextDrainTimeout(r.g, n); r.reached(n, deadline) {
+			r.cluster.timeOut(n, deletesPods)
+			r.record(n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods})
+		}
+	case drain == lifecycle.Uncordon && n.Uncordoning:
 		r.record(n.Name, &v1.NodeUncordoned{})
+	case drain != lifecycle.WaitForBrake && !n.Unconfirmed:
+		r.observe(n)
+	}
+}
+
+// observe predicts what the cluster will show of a node that waits for no other step.
+func (r *run) observe(n *group.Node) {
+	switch {
 	case n.Rebooting() && n.Machine == group.MachineRunning:
-		r.restart(n)
+		if r.reached(n, n.Restart.At.Add(r.times.of(v1.StepTime_BOOT))) {
+			r.record(n.Name, &v1.NodeRestarted{})
+		}
 	case n.Joined && r.g.NeedsRelabel(n):
 		r.record(n.Name, &v1.NodeRelabeled{})
 	case n.Starting():
 		r.boot(n)
-	case n.Active() && !n.Lost() && n.Health.Brake == "" && !n.Health.DueAt.IsZero() && r.reached(n, n.Health.DueAt):
-		r.record(n.Name, &v1.RepairDue{Reason: n.Health.Reason, Action: cmp.Or(r.g.Spec.GetAutoRepair().GetAction(), v1.Repair_REPLACE)})
+	case n.Active() && !n.Lost() && n.Health.Brake == "" && r.reached(n, n.Health.DueAt):
+		r.record(n.Name, &v1.RepairDue{Reason: n.Health.Reason, Action: r.g.RepairAction(n)})
 	}
 }
 
@@ -86,33 +106,7 @@ func (r *run) boot(n *group.Node) {
 	}
 }
 
-func (r *run) restart(n *group.Node) {
-	if n.Restart.At.IsZero() {
-		r.record(n.Name, &v1.MachineRestarted{})
-	} else if r.reached(n, n.Restart.At.Add(r.times.of(v1.StepTime_BOOT))) {
-		r.record(n.Name, &v1.NodeRestarted{})
-	}
-}
-
-func (r *run) drain(n *group.Node) {
-	switch {
-	case r.g.Braked(n):
-	case n.MachineLost():
-		r.record(n.Name, &v1.NodeDrained{})
-	case !n.Drain.Started():
-		r.record(n.Name, &v1.DrainStarted{})
-	case r.cluster.empties(n):
-		r.record(n.Name, &v1.NodeDrained{})
-	default:
-		deadline, deletesPods := r.g.DrainDeadline(n)
-		if !deadline.IsZero() && !r.forced(n) && (!n.Drain.TimedOut || deletesPods) && r.reached(n, deadline) {
-			r.cluster.timeOut(n, deletesPods)
-			r.record(n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods})
-		}
-	}
-}
-
-func (r *run) forced(n *group.Node) bool { return n.Drain.DeletesPods || r.g.Deletion.GetForce() }
+func (r *run) forced(n *group.Node) bool { return lifecycle.DeletesPods(r.g, n) }
 
 // provider works on so many calls at once.
 type provider struct {

@@ -14,13 +14,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -207,12 +208,17 @@ func (c *Cluster) namespace(name string) *namespace {
 // stamp gives a new version of an object what the API server adds to it.
 func (c *Cluster) stamp(object metav1.Object) {
 	if object.GetUID() == "" {
-		object.SetUID(uuid.NewUUID())
+		object.SetUID(types.UID(c.uniqueID(keyOf(object)).String()))
 		object.SetCreationTimestamp(now())
 	}
 	c.revision++
 	object.SetResourceVersion(strconv.FormatUint(c.revision, 10))
 	c.saveSoon()
+}
+
+// uniqueID uses the time and not a random number, so that a run in virtual time can be repeated exactly.
+func (c *Cluster) uniqueID(subject string) uuid.UUID {
+	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%d %d %s", time.Now().UnixNano(), c.revision, subject))
 }
 
 // inherit makes next a new version of the same object as previous.

@@ -63,7 +63,8 @@ func setCondition(pod *corev1.Pod, next corev1.PodCondition) {
 func (c *Cluster) createPod(object *corev1.Pod, needs *demand) {
 	const longestPrefix, suffixLength = 58, 5
 	for object.Name == "" || c.pods[keyOf(object)] != nil {
-		object.Name = object.GenerateName[:min(len(object.GenerateName), longestPrefix)] + rand.String(suffixLength)
+		id := c.uniqueID(object.Name)
+		object.Name = object.GenerateName[:min(len(object.GenerateName), longestPrefix)] + rand.SafeEncodeString(id.String()[:suffixLength])
 	}
 	object.Status = corev1.PodStatus{Phase: corev1.PodPending}
 	c.podTable.put(object)

@@ -16,6 +16,8 @@ func Permanent(err error) error { return backoff.Permanent(err) }
 func Until[T any](ctx context.Context, what string, try func() (T, error)) (T, error) {
 	pace := backoff.NewExponentialBackOff()
 	pace.InitialInterval, pace.MaxInterval = 100*time.Millisecond, 5*time.Second
+	// Without jitter, a seed fixes the whole of a simulated run.
+	pace.RandomizationFactor = 0
 	return backoff.Retry(ctx, try, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(0),
 		backoff.WithNotify(func(err error, _ time.Duration) { slog.WarnContext(ctx, "waiting for "+what, "error", err) }))
 }

@@ -57,7 +57,7 @@ func (p *Provider) SetCondition(ctx context.Context, name string, kind corev1.No
 func (p *Provider) ScheduleMaintenance(name string, deadline time.Time) error {
 	return p.store.update(name, func(r *record) error {
 		if r.Notice.ID == "" {
-			r.Notice.ID = "notice-" + newID()
+			r.Notice.ID = "notice-" + p.newID(name)
 		}
 		r.Notice.Deadline = deadline.UTC()
 		return r.checkNotPreempted()

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"maps"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -48,7 +49,7 @@ func nodeOf(request provider.Request, providerID string) *corev1.Node {
 			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: request.Name}},
 			NodeInfo: corev1.NodeSystemInfo{
 				KubeletVersion: "v" + request.Image.GetKubernetesVersion(), OSImage: request.Image.GetOs(),
-				OperatingSystem: "linux", Architecture: "amd64", BootID: newID(),
+				OperatingSystem: "linux", Architecture: "amd64", BootID: strings.TrimPrefix(providerID, "sim://"),
 			},
 		},
 	}

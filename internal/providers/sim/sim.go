@@ -4,12 +4,12 @@ package sim
 
 import (
 	"context"
-	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/protobuf/encoding/protojson"
@@ -43,6 +43,7 @@ type Options struct {
 type Provider struct {
 	opts  Options
 	store *store
+	ids   atomic.Uint64
 
 	alive   context.Context
 	stop    context.CancelFunc
@@ -92,7 +93,7 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 		if err := p.checkQuota(); err != nil {
 			return err
 		}
-		if r, err = newRecord(request); err != nil {
+		if r, err = newRecord(request, "sim://"+p.newID(request.Name)); err != nil {
 			return err
 		}
 		outages, err := p.store.outages()
@@ -112,11 +113,13 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 	return r.machine(), nil
 }
 
-func newID() string { return strings.ToLower(rand.Text()[:12]) }
+// newID uses the time and not a random number, so that a run in virtual time can be repeated exactly.
+func (p *Provider) newID(name string) string {
+	return fmt.Sprintf("%.6x", sha256.Sum256(fmt.Appendf(nil, "%s %d %d", name, time.Now().UnixNano(), p.ids.Add(1))))
+}
 
-func newRecord(request provider.Request) (*record, error) {
+func newRecord(request provider.Request, providerID string) (*record, error) {
 	template, err := protojson.Marshal(request.Template)
-	providerID := "sim://" + newID()
 	return &record{
 		Format:        storeFormat,
 		ProviderID:    providerID,
@@ -193,7 +196,7 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 				return err
 			}
 		}
-		r.RestartedAt, r.Node.Status.NodeInfo.BootID = time.Now(), newID()
+		r.RestartedAt, r.Node.Status.NodeInfo.BootID = time.Now(), p.newID(name)
 		r.Registered, r.Booted, r.Preempted = false, false, false
 		r.Conditions, r.Notice = nil, provider.Maintenance{}
 		return nil

@@ -53,8 +53,12 @@ func (b *budget) countsAsSurge(n *group.Node) bool {
 	}
 }
 
-// retire takes n out of the group and out of the budget.
+// retire is the only way in which a node is retired. It refuses if the budget or the repair brake forbids it, so a rule
+// that forgets to ask deletes nothing. Only a user's own request for the node overrides them.
 func (p *planner) retire(b *budget, n *group.Node, reason v1.NodeRetired_Reason) {
+	if !n.ReplacementRequested && !b.canRetire(n) {
+		return
+	}
 	b.available = b.availableWithout(n)
-	p.emit(n.Name, &v1.NodeRetired{Reason: reason})
+	p.apply(n.Name, &v1.NodeRetired{Reason: reason})
 }

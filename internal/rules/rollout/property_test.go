@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"flag"
 	"slices"
 	"testing"
 	"time"
@@ -17,6 +18,13 @@ import (
 	"github.com/drover-project/drover/internal/testing/seeded"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	// Every count that a rule makes is compared with a scan, except in the benchmarks.
+	group.VerifyIndex = flag.Lookup("test.bench").Value.String() == ""
+	m.Run()
+}
 
 // Surge and availability are checked on every commit by the history, and progress once the faults stop.
 func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
@@ -48,7 +56,6 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 				w.edit(t)
 			}
 			require.True(t, !w.Reconciling || len(w.Waits()) > 0, "a reconciling group says what it waits for")
-			w.requireTrueRoster()
 		}
 		w.requireProgress()
 	})
@@ -69,18 +76,6 @@ var (
 		}
 	})
 )
-
-// requireTrueRoster holds the answers of the stand-ins against those of the nodes themselves.
-func (w world) requireTrueRoster() {
-	for _, match := range []func(*group.Node) bool{
-		(*group.Node).Available, (*group.Node).MaintenancePending, (*group.Node).Retired, w.NeedsRelabel,
-		func(n *group.Node) bool { return n.OutdatedRecorded || n.ReplacementRequested || n.Unneeded },
-		func(n *group.Node) bool { return n.Revision == w.WantedRevision() },
-	} {
-		want := slices.DeleteFunc(slices.Clone(w.Nodes), func(n *group.Node) bool { return !match(n) })
-		require.True(w.t, slices.Equal(want, w.Select(match)) && len(want) == w.Count(match) && len(want) > 0 == w.Any(match), "the roster")
-	}
-}
 
 // scheduleSome commits a whole decision or, as a split commit would, only its start.
 func (w world) scheduleSome(t *rapid.T) {

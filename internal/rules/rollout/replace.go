@@ -11,6 +11,7 @@ func (p *planner) retireUseless() {
 	useless := func(n *group.Node) bool {
 		return n.Active() && !p.Braked(n) && (n.Lost() && !p.curable(n) || p.superseded(n, building))
 	}
+	b := p.budget()
 	for _, n := range p.Select(useless) {
 		reason := v1.NodeRetired_WITHDRAWN
 		if n.MachineLost() {
@@ -20,7 +21,7 @@ func (p *planner) retireUseless() {
 		} else if n.Lost() {
 			reason = v1.NodeRetired_FAILED_TO_START
 		}
-		p.emit(n.Name, &v1.NodeRetired{Reason: reason})
+		p.retire(b, n, reason)
 	}
 }
 
@@ -71,7 +72,7 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 // replaceNamedThatAreDown doesn't wait for a scale-in, which the brake may be holding.
 func (p *planner) replaceNamedThatAreDown() {
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.named(n) && !n.Available() }) {
-		p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+		p.retire(p.budget(), n, v1.NodeRetired_REPLACED)
 	}
 }
 
@@ -81,7 +82,7 @@ func (p *planner) replaceNamedIfStuck() {
 		return
 	}
 	for first := range p.inRetirementOrder(p.named) {
-		p.emit(first.Name, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
+		p.retire(p.budget(), first, v1.NodeRetired_REPLACED)
 		return
 	}
 }

@@ -13,7 +13,7 @@ func (p *planner) request() {
 	if missing <= 0 || room <= 0 {
 		return
 	}
-	if until := p.RequestBackoffUntil(); !until.IsZero() && !p.reached(until) {
+	if p.Before(p.RequestBackoffUntil()) {
 		p.backingOff = true
 		return
 	}
@@ -23,6 +23,6 @@ func (p *planner) request() {
 		if live+i >= b.target {
 			reason = v1.NodeRequested_SURGE
 		}
-		p.emit(p.NewNodeName(p.now), &v1.NodeRequested{Revision: revision, Reason: reason})
+		p.emit(p.NewNodeName(p.Now), &v1.NodeRequested{Revision: revision, Reason: reason})
 	}
 }

@@ -19,7 +19,7 @@ func (p *planner) replacedForMaintenance(n *group.Node) bool {
 }
 
 // maintenanceIsForced reports whether a provider's deadline or a user's time overrides the window.
-func (p *planner) maintenanceIsForced(n *group.Node) bool { return p.reached(p.maintenanceAt(n)) }
+func (p *planner) maintenanceIsForced(n *group.Node) bool { return p.Reached(p.maintenanceAt(n)) }
 
 func (p *planner) maintenanceMayStart(n *group.Node) bool {
 	return n.MaintenancePending() && (n.MaintenanceNotice != nil && p.windowOpen || p.maintenanceIsForced(n))

@@ -17,7 +17,7 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 	if g.Deleted || g.OnHold() || g.AdoptionWait() != nil {
 		return nil, time.Time{}
 	}
-	p := &planner{Draft: g.Draft(now), now: now, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
+	p := &planner{Draft: g.Draft(now), Deadlines: group.Deadlines{Now: now}, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
 	p.giveBackUnconfirmed()
 	if g.Deletion.GetAbandon() {
 		p.abandon()
@@ -41,33 +41,30 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 		p.replaceNamedIfStuck()
 	}
 	p.conclude()
-	return p.events, p.wakeAt
+	return p.events, p.Next
 }
 
 // planner applies each event to its draft as it decides it, so that every rule sees what the earlier ones did.
 type planner struct {
 	*group.Draft
 
-	now           time.Time
+	group.Deadlines
 	windowOpen    bool
 	maintenanceAt func(*group.Node) time.Time
 
 	events []*v1.Event
-	wakeAt time.Time
 	// backingOff is set if a request has to wait because nodes failed to start.
 	backingOff bool
 }
 
-// reached reports whether a time has come, and asks to decide again then if it hasn't. The zero time never comes.
-func (p *planner) reached(t time.Time) bool {
-	if p.now.Before(t) {
-		p.wakeAt = group.Earlier(p.wakeAt, t)
-		return false
+func (p *planner) emit(node string, payload proto.Message) {
+	if _, retires := payload.(*v1.NodeRetired); retires {
+		panic("only retire may retire a node, because it checks the budget")
 	}
-	return !t.IsZero()
+	p.apply(node, payload)
 }
 
-func (p *planner) emit(node string, payload proto.Message) {
+func (p *planner) apply(node string, payload proto.Message) {
 	event := group.NewEvent(node, payload)
 	if err := p.Apply(event); err != nil {
 		panic("the scheduler decided what can't be folded: " + err.Error())
@@ -153,10 +150,11 @@ func (p *planner) abandon() {
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Spare }) {
 		p.emit(n.Name, &v1.NodeOpened{})
 	}
+	b := p.budget()
 	for _, n := range p.Select((*group.Node).Active) {
 		switch {
 		case !n.HasMachine():
-			p.emit(n.Name, &v1.NodeRetired{Reason: v1.NodeRetired_GROUP_DELETED})
+			p.retire(b, n, v1.NodeRetired_GROUP_DELETED)
 		case !n.Uncordoning:
 			p.emit(n.Name, &v1.NodeReleased{})
 		}

@@ -15,15 +15,15 @@ func (p *planner) watchWindow() {
 		return n.Active() && (p.Outdated(n) && !p.IgnoresWindow || n.MaintenanceNotice != nil && !p.maintenanceIsForced(n))
 	}))
 	if needed && !p.windowOpen {
-		opensAt := p.Window.NextOpen(p.now)
-		p.reached(opensAt)
+		opensAt := p.Window.NextOpen(p.Now)
+		p.WakeAt(opensAt)
 		if !opensAt.Equal(p.WindowOpensAt) {
 			p.emit("", &v1.WindowClosed{OpensAt: timestamppb.New(opensAt)})
 		}
 		return
 	}
 	if needed {
-		p.reached(p.Window.MayClose(p.now))
+		p.Before(p.Window.MayClose(p.Now))
 	}
 	if !p.WindowOpensAt.IsZero() {
 		p.emit("", &v1.WindowOpened{})
@@ -35,8 +35,7 @@ func (p *planner) imageIsDue() bool {
 	if p.Images.Offered == nil || p.RollingOut || p.Paused || p.Halt != nil {
 		return false
 	}
-	next := p.NextImageAt()
-	return next.IsZero() || p.reached(next)
+	return !p.Before(p.NextImageAt())
 }
 
 func (p *planner) adoptImage() {

@@ -59,6 +59,5 @@ func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) e
 		}
 		msg.Ack()
 	}
-	_, err = l.Head(ctx)
-	return errors.Join(errors.New("the log could not be read to its end"), err)
+	return errors.Join(errors.New("the log could not be read to its end"), ctx.Err(), subscriber.Close())
 }

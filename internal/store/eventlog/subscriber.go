@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strconv"
 	"strings"
 	"time"
@@ -26,7 +25,10 @@ const (
 	heartbeat = time.Second
 )
 
-var errRefused = errors.New("a message was refused")
+var (
+	errRefused = errors.New("a message was refused")
+	errClosed  = errors.New("the subscriber is closed")
+)
 
 // Position is where in the log a delivered message stands.
 type Position struct {
@@ -47,13 +49,13 @@ func PositionOf(msg *message.Message) Position {
 
 // Subscriber returns a Watermill subscriber that delivers the log after a sequence, in order, each message after the one
 // before it was acknowledged. It waits out any absence of NATS. A negative acknowledgement ends the subscription: the
-// log can't be skipped or reordered. So does a log that was replaced, and Head then says so.
+// log can't be skipped or reordered. So does a log that was replaced. Close returns the error that ended it.
 func (l *Log) Subscriber(after uint64) message.Subscriber { return newSubscriber(l.follow, after) }
 
 type followFunc func(ctx context.Context, topic string, after uint64, out chan<- *message.Message) error
 
 func newSubscriber(follow followFunc, after uint64) *subscriber {
-	closed, closeAll := context.WithCancel(context.Background())
+	closed, closeAll := context.WithCancelCause(context.Background())
 	return &subscriber{follow: follow, after: after, closed: closed, closeAll: closeAll}
 }
 
@@ -61,7 +63,7 @@ type subscriber struct {
 	follow   followFunc
 	after    uint64
 	closed   context.Context
-	closeAll context.CancelFunc
+	closeAll context.CancelCauseFunc
 }
 
 // bookmark is the last message that was delivered. Its time tells it from another that has taken its sequence, and
@@ -79,7 +81,7 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 		defer close(out)
 		defer cancel()
 		if err := s.follow(ctx, topic, s.after, out); ctx.Err() == nil {
-			slog.ErrorContext(ctx, "stopped following the log", "error", err)
+			s.closeAll(fmt.Errorf("follow the log: %w", err))
 		}
 	}()
 	return out, nil
@@ -165,6 +167,9 @@ func handOver(ctx context.Context, msg *message.Message, out chan<- *message.Mes
 }
 
 func (s *subscriber) Close() error {
-	s.closeAll()
+	s.closeAll(errClosed)
+	if err := context.Cause(s.closed); !errors.Is(err, errClosed) {
+		return err
+	}
 	return nil
 }

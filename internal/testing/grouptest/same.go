@@ -17,8 +17,8 @@ func RequireSame(t require.TestingT, want, got *group.Group) {
 	require.Empty(t, cmp.Diff(want, got,
 		cmp.FilterPath(func(p cmp.Path) bool { return isMessage(p.Last().Type()) }, cmp.Comparer(proto.Equal)),
 		cmp.Comparer(func(a, b *time.Location) bool { return a.String() == b.String() }),
-		// The order in the roster depends on how it came about.
-		cmpopts.IgnoreFields(group.Group{}, "roster"),
+		// The order in the index depends on how it came about.
+		cmpopts.IgnoreFields(group.Group{}, "index"),
 		cmp.Exporter(func(reflect.Type) bool { return true }),
 	))
 	require.Equal(t, want.Counts(), got.Counts())

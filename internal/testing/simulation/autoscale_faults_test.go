@@ -15,16 +15,28 @@ import (
 // kubelets is the cluster as the machines see it.
 type kubelets struct {
 	kube.Cluster
+	*executor
 
 	edit atomic.Pointer[func(*corev1.Node)]
 }
 
 func (k *kubelets) CreateNode(ctx context.Context, node *corev1.Node) error {
+	k.yield(node.Name, "registers")
 	if edit := k.edit.Load(); edit != nil {
 		node = node.DeepCopy()
 		(*edit)(node)
 	}
 	return k.Cluster.CreateNode(ctx, node)
+}
+
+func (k *kubelets) PatchNode(ctx context.Context, before, after *corev1.Node) error {
+	k.yield(after.Name, "patches its Node")
+	return k.Cluster.PatchNode(ctx, before, after)
+}
+
+func (k *kubelets) ReportNodeStatus(ctx context.Context, node *corev1.Node) error {
+	k.yield(node.Name, "reports")
+	return k.Cluster.ReportNodeStatus(ctx, node)
 }
 
 func (n *network) CreateEvent(ctx context.Context, event *corev1.Event) error {

@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/sim"
@@ -165,7 +164,5 @@ func (*unreadableLog) Head(context.Context) (uint64, error) { return 0, errDown 
 
 func (w *world) startWithoutLog(name string) {
 	service := w.service(name)
-	w.process(name, func(ctx context.Context, _ *view.View) {
-		_ = loop.Run(ctx, view.New(&unreadableLog{}), "dev", service, func() {})
-	})
+	w.processOn(w.log, name, func(ctx context.Context, _ *view.View) { w.run(ctx, name, view.New(&unreadableLog{}), service) })
 }

@@ -31,7 +31,8 @@ func sleep(ctx context.Context, d time.Duration) bool {
 func (l *link) delayCommits(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
 		if l.logLag > 0 {
-			sleep(l.life, time.Until(l.sim.witness.appendedAt(eventlog.PositionOf(msg).Sequence).Add(l.logLag)))
+			due := l.sim.witness.appendedAt(eventlog.PositionOf(msg).Sequence).Add(l.logLag)
+			l.sim.sleep(l.life, time.Until(due), l.name, "folds")
 		}
 		return next(msg)
 	}

@@ -7,8 +7,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -38,12 +40,22 @@ func (l *link) percent() int64 {
 	return l.dice.Int64N(100)
 }
 
-func (l *link) call(what string, effect func() error) error {
+// call is for whatever changes the log, the cluster or the cloud.
+func (l *link) call(ctx context.Context, what string, effect func() error) error {
+	key, readOnly := loop.EffectOf(ctx)
+	assert.False(l.sim, readOnly, "the effect %v claims to be read-only, and calls %s", key, what)
+	if what != "append" {
+		l.sim.yield(l.name, key, what)
+	}
 	if err := l.life.Err(); err != nil {
 		return err
 	}
+	began := time.Now()
 	if err := effect(); err != nil {
 		return err
+	}
+	if time.Since(began) > 0 {
+		l.sim.yield(l.name, key, "has its answer")
 	}
 	odds, roll := l.sim.mishaps.Load(), l.percent()
 	if what == "append" {
@@ -55,6 +67,7 @@ func (l *link) call(what string, effect func() error) error {
 		return nil
 	case roll%3 == 0 && l.crash != nil:
 		l.sim.saw("a crash after "+what, l.name)
+		l.sim.yield(l.name, key, "crashes")
 		l.crash()
 		return l.life.Err()
 	default:
@@ -71,14 +84,14 @@ type linkedLog struct {
 func (l linkedLog) Append(ctx context.Context, commit *v1.Commit, after uint64) (sequence uint64, err error) {
 	if commit.GetService() == "observer" && l.sim.hadTwo("observer") && l.sim.witness.busy() {
 		// Two observers contradict each other for as long as their caches differ, which needs time to pass.
-		sleep(ctx, 10*time.Second)
+		l.sim.sleep(ctx, 10*time.Second, l.name, "goes on with", commit.GetGroupId())
 	}
 	if l.life.Err() == nil && l.percent() < l.sim.mishaps.Load()/8 {
 		l.sim.saw("a late append", l.name)
 		l.sim.later(time.Second, func(ctx context.Context) { _, _ = l.sim.witness.append(ctx, commit, after) })
 		return 0, errLostReply
 	}
-	err = l.call("append", func() (err error) {
+	err = l.call(ctx, "append", func() (err error) {
 		sequence, err = l.sim.witness.append(ctx, commit, after)
 		return err
 	})
@@ -91,7 +104,7 @@ type linkedCloud struct {
 }
 
 func (l linkedCloud) Create(ctx context.Context, request provider.Request) (machine provider.Machine, err error) {
-	err = l.call("create", func() (err error) {
+	err = l.call(ctx, "create", func() (err error) {
 		machine, err = l.Provider.Create(ctx, request)
 		return err
 	})
@@ -102,15 +115,15 @@ func (l linkedCloud) Create(ctx context.Context, request provider.Request) (mach
 }
 
 func (l linkedCloud) Delete(ctx context.Context, name string) error {
-	return l.call("delete", func() error { return l.Provider.Delete(ctx, name) })
+	return l.call(ctx, "delete", func() error { return l.Provider.Delete(ctx, name) })
 }
 
 func (l linkedCloud) Restart(ctx context.Context, name string) error {
-	return l.call("restart", func() error { return l.Provider.Restart(ctx, name) })
+	return l.call(ctx, "restart", func() error { return l.Provider.Restart(ctx, name) })
 }
 
 func (l linkedCloud) Release(ctx context.Context, name string) error {
-	return l.call("release", func() error { return l.Provider.Release(ctx, name) })
+	return l.call(ctx, "release", func() error { return l.Provider.Release(ctx, name) })
 }
 
 type linkedCluster struct {
@@ -119,7 +132,7 @@ type linkedCluster struct {
 }
 
 func (l linkedCluster) PatchNode(ctx context.Context, before, after *corev1.Node) error {
-	return l.call("patch", func() error {
+	return l.call(ctx, "patch", func() error {
 		patch := func() error { return l.Cluster.PatchNode(ctx, before, after) }
 		if after.Spec.Unschedulable && !before.Spec.Unschedulable {
 			return l.sim.witness.cordon(after, patch)
@@ -129,19 +142,27 @@ func (l linkedCluster) PatchNode(ctx context.Context, before, after *corev1.Node
 }
 
 func (l linkedCluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
-	return l.call("delete Node", func() error {
+	return l.call(ctx, "delete Node", func() error {
 		l.sim.witness.deleteNode(node)
 		return l.Cluster.DeleteNode(ctx, node)
 	})
 }
 
 func (l linkedCluster) EvictPod(ctx context.Context, pod *corev1.Pod, grace *int64) error {
-	return l.call("evict", func() error { return l.Cluster.EvictPod(ctx, pod, grace) })
+	return l.call(ctx, "evict", func() error { return l.Cluster.EvictPod(ctx, pod, grace) })
 }
 
 func (l linkedCluster) DeletePod(ctx context.Context, pod *corev1.Pod, grace int64) error {
-	return l.call("delete pod", func() error {
+	return l.call(ctx, "delete pod", func() error {
 		l.sim.witness.deletePod(pod)
 		return l.Cluster.DeletePod(ctx, pod, grace)
 	})
+}
+
+func (l linkedCluster) PutTenancy(ctx context.Context, policy kube.TenancyPolicy) error {
+	return l.call(ctx, "put policy", func() error { return l.Cluster.PutTenancy(ctx, policy) })
+}
+
+func (l linkedCluster) DeleteTenancy(ctx context.Context, installation, groupID string) error {
+	return l.call(ctx, "delete policy", func() error { return l.Cluster.DeleteTenancy(ctx, installation, groupID) })
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -31,9 +30,7 @@ func (l heldLog) Append(ctx context.Context, commit *v1.Commit, after uint64) (u
 
 func (s *simulation) startProvisionerHeldFor(d time.Duration) {
 	held := heldLog{linkedLog{s.log, &link{sim: s, life: s.Context(), dice: s.newDice()}}, time.Now().Add(d)}
-	s.processOn(held, "provisioner", func(ctx context.Context, v *view.View) {
-		_ = loop.Run(ctx, v, "dev", s.service("provisioner"), func() {})
-	})
+	s.runService(held, "provisioner", s.service("provisioner"))
 }
 
 // remake has somebody delete a machine, and another replica repeat its create.

@@ -125,7 +125,7 @@ func (p *pool) planOn(cluster kube.Cluster, spec string) *v1.GroupPlan {
 		Config: p.config, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.world.status,
 		Clusters: map[string]api.Cluster{"dev": {Config: p.settings(), Kube: cluster, Traits: sim.Traits}},
 	})
-	response, err := droverv1connect.NewPlanServiceClient(directly{handler}, "http://localhost").Plan(p.Context(), &v1.PlanRequest{NodeGroups: []*v1.NodeGroup{declared}})
+	response, err := droverv1connect.NewPlanServiceClient(directly{handler, p.executor}, "http://localhost").Plan(p.Context(), &v1.PlanRequest{NodeGroups: []*v1.NodeGroup{declared}})
 	require.NoError(p, err)
 	return response.GetItems()[0]
 }
@@ -346,4 +346,24 @@ func TestAPlanWithoutKubernetesSaysSoAndTakesWholeDrainsFromHistory(t *testing.T
 		assert.Equal(w, map[string]string{"CREATE": "7s from 6", "BOOT": "40s from 6", "DRAIN": "10s from 3", "DELETE": "3s from 3"}, times)
 		web.assertForetold(plan.GetForecast(), sized(3, 2, ""))
 	})
+}
+
+func TestAPlanRepairsANodeByTheActionOfTheRuleThatItMatches(t *testing.T) {
+	for _, test := range []struct{ group, rule string }{{"REPLACE", "RESTART"}, {"RESTART", "REPLACE"}} {
+		t.Run(test.rule, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				repair := fmt.Sprintf("auto_repair: {action: %s, conditions: [{type: KernelDeadlock, status: True, timeout: 5m, action: %s}]}", test.group, test.rule)
+				web := w.ready("web", sized(3, 0, repair))
+				require.NoError(w, w.cloud.SetCondition(w.Context(), web.nodeNames()[0], deadlock, "True"))
+				web.await("NodeUnhealthy")
+
+				forecast := web.plan(sized(4, 0, repair)).GetForecast()
+				web.apply(sized(4, 0, repair))
+				web.converge()
+				require.Equal(w, test.rule, web.await("RepairDue").GetRepairDue().GetAction().String())
+				assert.Len(w, web.events("NodeRestarted"), int(forecast.GetRestartedNodeCount()))
+				assert.Len(w, web.events("NodeDeleted"), int(forecast.GetReplacedNodeCount()))
+			})
+		})
+	}
 }

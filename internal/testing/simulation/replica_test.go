@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -240,9 +239,7 @@ func TestProvisionersThatStallOnDifferentThingsTakeTurnsSlowly(t *testing.T) {
 		web.await("NodeStalled")
 
 		blind := s.serviceOn("provisioner", s.network, blindCloud{s.cloud}, s.store)
-		s.processOn(linkedLog{s.log, &link{sim: s, life: s.Context(), dice: s.newDice()}}, "blind", func(ctx context.Context, v *view.View) {
-			_ = loop.Run(ctx, v, "dev", blind, func() {})
-		})
+		s.runService(linkedLog{s.log, &link{sim: s, life: s.Context(), dice: s.newDice()}}, "blind", blind)
 		s.pass(2 * time.Minute)
 		assert.InDelta(s, 4, len(web.events("NodeStalled")), 2)
 	})
@@ -303,8 +300,7 @@ func TestAProvisionerWhoseLogIsTooSlowToStopAMachineSaysSo(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 1")
 		w.kill("provisioner")
-		service := w.service("provisioner")
-		w.processOn(slowLog{w.log}, "provisioner", func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+		w.runService(slowLog{w.log}, "provisioner", w.service("provisioner"))
 		web.delete(false)
 		assert.Contains(w, web.waitsFor("NodeStalled"), "the log answers too slowly")
 		assert.Len(w, web.machines(), 1)

@@ -10,8 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/engine/loop"
-	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers"
@@ -307,7 +305,7 @@ func TestANodeIsNoOrphanBecauseTheProvidersRecordWasLostWithTheLog(t *testing.T)
 		loseTheRecord := func() {
 			machines := providers.Watch(&forgetful{cloud: w.cloud}, "ssh", func(string, string, time.Duration) {})
 			service := provisioner.New(provisioner.Options{Installation: "test", Config: w.settings(), Cluster: w.network, Provider: machines, Secrets: w.secrets})
-			w.process("provisioner", func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+			w.runService(w.log, "provisioner", service)
 		}
 		restore := w.backUp()
 		web := w.ready("web", "fixed_node_count: 2")

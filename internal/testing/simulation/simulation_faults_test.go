@@ -12,7 +12,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/pkg/provider"
@@ -64,8 +63,9 @@ func (s *simulation) saw(fault, where string) {
 }
 
 func (s *simulation) later(d time.Duration, do func(context.Context)) {
+	number := s.count("later")
 	s.background.Go(func() {
-		if ctx := s.Context(); sleep(ctx, d) {
+		if ctx := s.Context(); s.sleep(ctx, d, "what was put off", number) {
 			do(ctx)
 		}
 	})
@@ -90,7 +90,7 @@ func (s *simulation) superviseLagging(name string, logLag, cacheLag time.Duratio
 	ctx, cancel := context.WithCancel(s.Context())
 	var supervisor sync.WaitGroup
 	supervisor.Go(func() {
-		for again := true; again; again = sleep(ctx, downFor) {
+		for down := time.Duration(0); s.sleep(ctx, down, name, "starts"); down = downFor {
 			l := &link{sim: s, name: name, logLag: logLag, cacheLag: cacheLag, dice: dice}
 			l.life, l.crash = context.WithCancel(ctx)
 			l.run()
@@ -104,12 +104,12 @@ func (s *simulation) superviseLagging(name string, logLag, cacheLag time.Duratio
 
 func (l *link) run() {
 	s := l.sim
-	v := s.startingView(linkedLog{s.log, l})
+	v := s.startingView(yieldingLog{linkedLog{s.log, l}, s.executor, l.name})
 	service := s.serviceOn(strings.TrimPrefix(l.name, secondReplica),
-		linkedCluster{s.network, l}, linkedCloud{s.cloud, l}, &linkedStore{flakyStore: s.store, life: l.life})
+		linkedCluster{s.network, l}, linkedCloud{s.cloud, l}, &linkedStore{flakyStore: s.store, link: l})
 	var following sync.WaitGroup
 	following.Go(func() { assert.NoError(s, v.Follow(l.life, l.delayCommits)) })
-	_ = loop.Run(l.life, v, "dev", service, func() {})
+	s.run(l.life, l.name, v, service)
 	following.Wait()
 }
 

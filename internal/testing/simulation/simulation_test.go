@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -32,7 +33,7 @@ var (
 	firstSeed = flag.Int("first-seed", 0, "the seed of the first of them")
 )
 
-// A seed fixes the edits, the faults and the lags. The order in which the services react is the Go scheduler's.
+// A seed fixes the edits, the faults, the lags and the order of the services' steps.
 func TestSimulation(t *testing.T) {
 	t.Parallel()
 	seen := &tally{counts: map[string]int{}}
@@ -55,6 +56,32 @@ func TestSimulation(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestASeedGivesTheSameLogTwice(t *testing.T) {
+	t.Parallel()
+	for seed := *firstSeed; seed < *firstSeed+*seeds/4; seed++ {
+		t.Run(strconv.Itoa(seed), func(t *testing.T) {
+			t.Parallel()
+			first := logOfSeed(t, seed)
+			require.NotEmpty(t, first)
+			require.Equal(t, first, logOfSeed(t, seed))
+		})
+	}
+}
+
+// logOfSeed returns the commits of all groups in the log's order, one to a line.
+func logOfSeed(t *testing.T, seed int) string {
+	var lines strings.Builder
+	synctest.Test(t, func(t *testing.T) {
+		s := newSimulation(t, seed, &tally{counts: map[string]int{}})
+		s.play()
+		s.requireRest()
+		for _, commit := range s.witness.commits {
+			fmt.Fprintln(&lines, commit)
+		}
+	})
+	return lines.String()
 }
 
 func (s *simulation) play() {
@@ -136,8 +163,8 @@ func (s *simulation) reportIfFailed(seed int) {
 	if !s.Failed() {
 		return
 	}
-	s.Logf("seed %d failed. Play it again, several times since the order of the services varies:\n"+
-		"go test ./internal/testing/simulation -run TestSimulation -first-seed %[1]d -seeds 1 -count 20 -failfast", seed)
+	s.Logf("seed %d failed. Play it again:\n"+
+		"go test ./internal/testing/simulation -run TestSimulation -first-seed %[1]d -seeds 1", seed)
 	// It has to outlive the test.
 	dir, err := os.MkdirTemp("", fmt.Sprintf("drover-seed-%d-", seed))
 	require.NoError(s, err)
@@ -153,7 +180,7 @@ func (s *simulation) reportIfFailed(seed int) {
 }
 
 func newSimulation(t *testing.T, seed int, seen *tally) *simulation {
-	return &simulation{story: &story{world: newWorld(t), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}, tally: seen}
+	return &simulation{story: &story{world: newWorld(t, seed), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}, tally: seen}
 }
 
 // tally counts the faults and the checks of all stories.

@@ -8,8 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/engine/loop"
-	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/services/observer"
 )
@@ -73,7 +71,7 @@ func TestAnObserverWhoseWatchHasStalledCondemnsNothingOnAnOldRead(t *testing.T) 
 		w.setReady("False", name)
 		w.kill("observer")
 		service := observer.New(stalledWatch{Cluster: w.cluster, node: w.node(name)}, w.settings())
-		w.process("observer", func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+		w.runService(w.log, "observer", service)
 		for _, status := range []corev1.ConditionStatus{"True", "False", "True"} {
 			w.pass(2 * time.Minute)
 			w.setReady(status, name)

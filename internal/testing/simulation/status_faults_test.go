@@ -62,7 +62,7 @@ func (f *flakyStore) Delete(ctx context.Context, groupID string) error {
 type linkedStore struct {
 	*flakyStore
 
-	life    context.Context
+	*link
 	checked <-chan struct{}
 }
 
@@ -70,6 +70,7 @@ func (l *linkedStore) SwapMark(ctx context.Context, cluster, mark string) (_ str
 	if l.checked != nil {
 		select {
 		case <-l.checked:
+			l.sim.yield(l.name, "checks the store")
 		case <-l.life.Done():
 			return "", l.life.Err()
 		}

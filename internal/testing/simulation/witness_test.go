@@ -25,6 +25,7 @@ type witness struct {
 	*simulation
 
 	mu      sync.Mutex
+	commits []*v1.Commit
 	times   []time.Time
 	endless bool
 	states  map[string]*group.Group
@@ -95,7 +96,7 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 	if err != nil {
 		return 0, err
 	}
-	w.times = append(w.times, time.Now())
+	w.commits, w.times = append(w.commits, commit), append(w.times, time.Now())
 	before := w.states[commit.GetGroupId()]
 	g, broken, err := invariant.Check(before, commit)
 	for _, breach := range broken {

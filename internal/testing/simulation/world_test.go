@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"context"
+	"flag"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -50,8 +52,11 @@ const (
 
 var workers = []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
 
+var orderSeed = flag.Int("order-seed", 0, "the seed of the services' order in the stories that are written out")
+
 func TestMain(m *testing.M) {
 	slog.SetDefault(slog.New(failOnError{}))
+	group.VerifyIndex = true
 	// A story makes much garbage and keeps little.
 	debug.SetGCPercent(400)
 	m.Run()
@@ -60,6 +65,7 @@ func TestMain(m *testing.M) {
 // world is a cluster, a cloud and a Drover in which every service has its own view, as a process has.
 type world struct {
 	*testing.T
+	*executor
 
 	api     droverv1connect.NodeGroupServiceClient
 	cluster *memory.Cluster
@@ -85,15 +91,15 @@ type world struct {
 func scenario(t *testing.T, story func(w *world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t)
+		w := newWorld(t, *orderSeed)
 		w.startDrover(&eventlog.Memory{})
 		story(w)
 		w.checkLog()
 	})
 }
 
-func newWorld(t *testing.T) *world {
-	w := &world{T: t, status: &status.Memory{}, running: map[string]func(){}}
+func newWorld(t *testing.T, seed int) *world {
+	w := &world{T: t, executor: newExecutor(t, seed), status: &status.Memory{}, running: map[string]func(){}}
 	w.config = &configv1.Config{Installation: "test", Clusters: []*configv1.Cluster{{Name: "dev"}}}
 	config.FillDefaults(w.config)
 	w.launch = w.launchPlainly
@@ -102,7 +108,7 @@ func newWorld(t *testing.T) *world {
 	w.cluster, err = memory.New(t.Context(), memory.Options{PodStartTime: podStartTime, PodStopTime: podStopTime})
 	require.NoError(t, err)
 	w.network = &network{Cluster: w.cluster}
-	w.kubelets = &kubelets{Cluster: w.cluster}
+	w.kubelets = &kubelets{Cluster: w.cluster, executor: w.executor}
 	machines, err := sim.Open(t.Context(), sim.Options{InMemory: true, Cluster: w.kubelets, BootTime: bootTime})
 	require.NoError(t, err)
 	w.cloud = &cloud{Provider: machines}
@@ -126,7 +132,7 @@ func (w *world) startDrover(log *eventlog.Memory) {
 	w.log = log
 	w.startAPI(log, w.status)
 	w.start(workers...)
-	synctest.Wait()
+	w.executor.settle()
 }
 
 func (w *world) startAPI(log view.Log, store status.Store) {
@@ -136,7 +142,7 @@ func (w *world) startAPI(log view.Log, store status.Store) {
 		Clusters: map[string]api.Cluster{"dev": {Config: w.settings(), Kube: w.network, Traits: sim.Traits}},
 	})
 	w.view.Listen(watchForHotLoops(w.Name()))
-	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler}, "http://localhost")
+	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler, w.executor}, "http://localhost")
 }
 
 func (w *world) stopDrover() {
@@ -153,9 +159,10 @@ func (w *world) start(names ...string) {
 	}
 }
 
-func (w *world) launchPlainly(name string) {
-	service := w.service(name)
-	w.process(name, func(ctx context.Context, v *view.View) { _ = loop.Run(ctx, v, "dev", service, func() {}) })
+func (w *world) launchPlainly(name string) { w.runService(w.log, name, w.service(name)) }
+
+func (w *world) runService(log view.Log, name string, service loop.Service) {
+	w.processOn(log, name, func(ctx context.Context, v *view.View) { w.run(ctx, name, v, service) })
 }
 
 func (w *world) service(name string) loop.Service {
@@ -176,16 +183,15 @@ func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.P
 	}[name]
 }
 
-func (w *world) process(name string, run func(context.Context, *view.View)) {
-	w.processOn(w.log, name, run)
-}
-
 func (w *world) processOn(log view.Log, name string, run func(context.Context, *view.View)) *view.View {
 	ctx, cancel := context.WithCancel(w.Context())
-	v := view.New(log)
+	v := view.New(yieldingLog{log, w.executor, name})
 	var tasks sync.WaitGroup
 	tasks.Go(func() { assert.NoError(w, v.Follow(ctx)) })
-	tasks.Go(func() { run(ctx, v) })
+	tasks.Go(func() {
+		w.yield(name, "starts")
+		run(ctx, v)
+	})
 	w.running[name] = func() {
 		cancel()
 		tasks.Wait()
@@ -195,6 +201,7 @@ func (w *world) processOn(log view.Log, name string, run func(context.Context, *
 
 // kill ends a service in the middle of whatever it does. Nothing that it has learnt survives.
 func (w *world) kill(name string) {
+	w.yield(name, "is killed")
 	w.running[name]()
 	delete(w.running, name)
 }
@@ -203,18 +210,18 @@ func (w *world) kill(name string) {
 func (w *world) restart(name string) {
 	w.kill(name)
 	w.start(name)
-	synctest.Wait()
+	w.executor.settle()
 }
 
 // pass lets virtual time go by, and returns once everything that was due has happened.
 func (w *world) pass(d time.Duration) {
 	<-time.After(d)
-	synctest.Wait()
+	w.executor.settle()
 }
 
 func (w *world) until(what string, holds func() bool) {
 	w.Helper()
-	synctest.Wait()
+	w.executor.settle()
 	for deadline := time.Now().Add(patience); !holds(); w.pass(time.Second) {
 		if time.Now().After(deadline) {
 			for _, entry := range w.view.InCluster("dev") {
@@ -236,12 +243,15 @@ func (w *world) commits(entry *view.Entry) []*v1.Commit {
 }
 
 func (w *world) checkLog() {
-	synctest.Wait()
+	w.executor.settle()
 	for _, entry := range w.view.InCluster("dev") {
 		require.NoError(w, entry.Broken)
 		var g, fromSnapshots *group.Group
 		for i, commit := range w.commits(entry) {
 			var err error
+			for _, event := range commit.GetEvents() {
+				require.True(w, event.GetNodeRetired() == nil || commit.GetService() == "scheduler", "only the scheduler retires a node")
+			}
 			g, err = invariant.Fold(g, commit)
 			require.NoError(w, err)
 			fromSnapshots, err = group.Fold(fromSnapshots, commit)
@@ -255,9 +265,16 @@ func (w *world) checkLog() {
 }
 
 // directly is an HTTP client without a network, which virtual time could not see through.
-type directly struct{ http.Handler }
+type directly struct {
+	http.Handler
+	*executor
+}
 
 func (d directly) Do(request *http.Request) (*http.Response, error) {
+	if request.Header.Get("X-Idempotency-Key") == "" {
+		// The api would draw one at random, and make the commit's id of it.
+		request.Header.Set("X-Idempotency-Key", fmt.Sprint(d.count("call")))
+	}
 	recorder := httptest.NewRecorder()
 	d.ServeHTTP(recorder, request)
 	return recorder.Result(), nil

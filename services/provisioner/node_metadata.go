@@ -41,7 +41,7 @@ func dressKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node"
 // undress reports whether a released Node needs nothing more of Drover. It reads the Node, because there is no later look.
 func (p *provisioner) undress(s *loop.Step, n *group.Node) bool {
 	name := s.Group.Name
-	edited := loop.Do(s, dressKey(n), "released", func(ctx context.Context) error {
+	edited := loop.Do(s, dressKey(n), "released", whileReleased(n), func(ctx context.Context) error {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
@@ -75,13 +75,10 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 		// Somebody may take the taint off again. A relabelling changes the Node itself, and must outlast that.
 		version += node.ResourceVersion
 	}
-	unchanged := func(latest *group.Group, now *group.Node) bool {
-		return steersPodsAway(latest, now) == steer && (!relabel || latest.Metadata == g.Metadata)
-	}
-	edited := loop.Do(s, dressKey(n), version, func(ctx context.Context) error {
-		if err := p.loop.Confirm(ctx, g.ID, n.Name, unchanged); err != nil {
-			return err
-		}
+	unchanged := loop.IfGroupAndNode(n, func(latest *group.Group, node *group.Node) bool {
+		return steersPodsAway(latest, node) == steer && (!relabel || latest.Metadata == g.Metadata)
+	})
+	edited := loop.Do(s, dressKey(n), version, unchanged, func(ctx context.Context) error {
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			addPendingLabels(node, n.Metadata)
 			if relabel {

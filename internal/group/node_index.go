@@ -6,20 +6,24 @@ import (
 	"time"
 )
 
-// roster sorts a group's nodes so that a question about all of them costs only as much as there is going on.
-// Most nodes just serve, and differ in nothing but their names and their past. One stand-in answers for all of a kind.
-type roster struct {
-	cohorts []cohort
-	// others are the nodes of no cohort, by name.
+// VerifyIndex makes Count, Select and Any compare each answer with a scan of all nodes, and panic if they differ.
+// Tests set it before they start.
+var VerifyIndex bool
+
+// nodeIndex makes a question about all of a group's nodes cost only as much as there is going on. Most nodes only serve,
+// and differ in nothing but their names and timestamps. They are counted in classes, and one sample answers for each class.
+type nodeIndex struct {
+	classes []nodeClass
+	// others are the nodes of no class, sorted by name.
 	others []*Node
 }
 
-type cohort struct {
-	standIn *Node
-	size    int
+type nodeClass struct {
+	sample *Node
+	size   int
 }
 
-// anonymous returns the node without what tells it from the others of its cohort.
+// anonymous returns the node without what tells it from the others of its class.
 func (n *Node) anonymous() Node {
 	a, never := *n, time.Time{}
 	a.Name, a.ProviderID, a.AdoptedIdentity, a.HandledNotice, a.CreateFailures = "", "", "", "", 0
@@ -28,8 +32,8 @@ func (n *Node) anonymous() Node {
 	return a
 }
 
-// justServes takes an anonymous node. Any field that it doesn't name must be unset, so a new one is safe by default.
-func justServes(a *Node) bool {
+// onlyServes takes an anonymous node. Any field that is not listed must be unset, so a new field is safe by default.
+func onlyServes(a *Node) bool {
 	return *a == Node{
 		Revision: a.Revision, Metadata: a.Metadata, OutdatedRecorded: a.OutdatedRecorded, TokenRemoved: a.TokenRemoved,
 		Origin: a.Origin, KubeletVersion: a.KubeletVersion, JoinWarning: a.JoinWarning,
@@ -37,30 +41,30 @@ func justServes(a *Node) bool {
 	}
 }
 
-func (r *roster) add(n *Node) {
-	if a := n.anonymous(); !justServes(&a) {
+func (r *nodeIndex) add(n *Node) {
+	if a := n.anonymous(); !onlyServes(&a) {
 		i, _ := findNode(r.others, n.Name)
 		r.others = slices.Insert(r.others, i, n)
-	} else if i := r.cohortOf(&a); i >= 0 {
-		r.cohorts[i].size++
+	} else if i := r.classOf(&a); i >= 0 {
+		r.classes[i].size++
 	} else {
-		r.cohorts = append(r.cohorts, cohort{new(a), 1})
+		r.classes = append(r.classes, nodeClass{new(a), 1})
 	}
 }
 
-func (r *roster) remove(n *Node) {
+func (r *nodeIndex) remove(n *Node) {
 	if i, found := findNode(r.others, n.Name); found {
 		r.others = slices.Delete(r.others, i, i+1)
-	} else if i := r.cohortOf(new(n.anonymous())); r.cohorts[i].size > 1 {
-		r.cohorts[i].size--
+	} else if i := r.classOf(new(n.anonymous())); r.classes[i].size > 1 {
+		r.classes[i].size--
 	} else {
-		r.cohorts = slices.Delete(r.cohorts, i, i+1)
+		r.classes = slices.Delete(r.classes, i, i+1)
 	}
 }
 
-func (r *roster) cohortOf(a *Node) int {
-	for i, c := range r.cohorts {
-		if *c.standIn == *a {
+func (r *nodeIndex) classOf(a *Node) int {
+	for i, c := range r.classes {
+		if *c.sample == *a {
 			return i
 		}
 	}
@@ -82,16 +86,17 @@ func (g *Group) Node(name string) *Node {
 	return nil
 }
 
-// Count returns how many nodes match. Here, in Select and in Any, match may be given a stand-in for nodes that just
-// serve, so it must not go by their names, identities, times or failed creates.
+// Count returns how many nodes match. Here, in Select and in Any, match may be given one sample for many nodes, so
+// it must not depend on their names, identities, times or failed creates.
 func (g *Group) Count(match func(*Node) bool) int {
+	g.verifyIndex(match)
 	count := 0
-	for _, c := range g.roster.cohorts {
-		if match(c.standIn) {
+	for _, c := range g.index.classes {
+		if match(c.sample) {
 			count += c.size
 		}
 	}
-	for _, n := range g.roster.others {
+	for _, n := range g.index.others {
 		if match(n) {
 			count++
 		}
@@ -101,8 +106,9 @@ func (g *Group) Count(match func(*Node) bool) int {
 
 // Select returns the nodes that match by name, in a slice that the caller may reorder.
 func (g *Group) Select(match func(*Node) bool) []*Node {
-	candidates := g.roster.others
-	if g.anyCohort(match) {
+	g.verifyIndex(match)
+	candidates := g.index.others
+	if g.anyClass(match) {
 		candidates = g.Nodes
 	}
 	var nodes []*Node
@@ -116,19 +122,40 @@ func (g *Group) Select(match func(*Node) bool) []*Node {
 
 // Any reports whether a node matches.
 func (g *Group) Any(match func(*Node) bool) bool {
-	return g.anyCohort(match) || slices.ContainsFunc(g.roster.others, match)
+	g.verifyIndex(match)
+	return g.anyClass(match) || slices.ContainsFunc(g.index.others, match)
 }
 
-func (g *Group) anyCohort(match func(*Node) bool) bool {
-	return slices.ContainsFunc(g.roster.cohorts, func(c cohort) bool { return match(c.standIn) })
+func (g *Group) anyClass(match func(*Node) bool) bool {
+	return slices.ContainsFunc(g.index.classes, func(c nodeClass) bool { return match(c.sample) })
+}
+
+func (g *Group) verifyIndex(match func(*Node) bool) {
+	if !VerifyIndex {
+		return
+	}
+	indexed := len(g.index.others)
+	for _, c := range g.index.classes {
+		indexed += c.size
+	}
+	wrong := func(n *Node) bool {
+		if i, found := findNode(g.index.others, n.Name); found {
+			return g.index.others[i] != n
+		}
+		i := g.index.classOf(new(n.anonymous()))
+		return i < 0 || match(g.index.classes[i].sample) != match(n)
+	}
+	if indexed != len(g.Nodes) || slices.ContainsFunc(g.Nodes, wrong) {
+		panic("the index of the nodes disagrees with a scan; does the predicate depend on a name or a time?")
+	}
 }
 
 // WithNodes returns the group with other nodes, which are sorted by name.
 func (g *Group) WithNodes(nodes []*Node) *Group {
 	with := *g
-	with.Nodes, with.roster = nodes, roster{}
+	with.Nodes, with.index = nodes, nodeIndex{}
 	for _, n := range nodes {
-		with.roster.add(n)
+		with.index.add(n)
 	}
 	return &with
 }
@@ -137,19 +164,19 @@ func (g *Group) WithNodes(nodes []*Node) *Group {
 func (d *Draft) put(n *Node) {
 	d.ownNodes()
 	if i, found := d.IndexOf(n.Name); found {
-		d.roster.remove(d.Nodes[i])
+		d.index.remove(d.Nodes[i])
 		d.Nodes[i] = n
 	} else {
 		d.Nodes = slices.Insert(d.Nodes, i, n)
 	}
-	d.roster.add(n)
+	d.index.add(n)
 }
 
 func (d *Draft) drop(n *Node) {
 	d.ownNodes()
 	i, _ := d.IndexOf(n.Name)
 	d.Nodes = slices.Delete(d.Nodes, i, i+1)
-	d.roster.remove(n)
+	d.index.remove(n)
 }
 
 // edit replaces a node with a changed copy.
@@ -163,6 +190,6 @@ func (d *Draft) edit(n *Node, change func(*Node)) {
 func (d *Draft) ownNodes() {
 	if !d.ownsNodes {
 		d.Nodes, d.ownsNodes = slices.Clone(d.Nodes), true
-		d.roster = roster{slices.Clone(d.roster.cohorts), slices.Clone(d.roster.others)}
+		d.index = nodeIndex{slices.Clone(d.index.classes), slices.Clone(d.index.others)}
 	}
 }

@@ -79,9 +79,9 @@ func TestADecisionPassesOverTheNodesToWhichNothingHasHappened(t *testing.T) {
 			for _, n := range s.Nodes() {
 				looked = append(looked, n.Name)
 			}
-			looked = append(looked, s.Strangers(func() []string { return []string{gone} })...)
+			looked = append(looked, s.NonMembers(func() []string { return []string{gone} })...)
 			if busyWith != "" && slices.Contains(looked, busyWith) {
-				loop.Do(s, loop.Key{Subject: busyWith}, "", func(context.Context) error { return nil })
+				loop.Do(s, loop.Key{Subject: busyWith}, "", loop.ReadOnly, func(context.Context) error { return nil })
 			}
 			if len(looked) > 0 {
 				s.Reached(alarm)
@@ -135,7 +135,7 @@ func TestNodesWhoseEffectsFindNoSlotAreLookedAtAFewAtATime(t *testing.T) {
 				s := newStage(t, func(s *loop.Step) {
 					for _, n := range s.Nodes() {
 						if looks++; !done[n.Name] && wanted(n.Name) {
-							done[n.Name] = loop.Do(s, loop.Key{Subject: n.Name}, "", func(context.Context) error { time.Sleep(time.Second); return nil }).Done
+							done[n.Name] = loop.Do(s, loop.Key{Subject: n.Name}, "", loop.ReadOnly, func(context.Context) error { time.Sleep(time.Second); return nil }).Done
 						}
 					}
 				})
@@ -166,7 +166,7 @@ func TestCreatesThatFindNoSlotKeepNoOtherNodeWaiting(t *testing.T) {
 		s := newStage(t, func(s *loop.Step) {
 			looked = s.Nodes()
 			for _, n := range looked {
-				loop.Do(s, loop.Key{Subject: n.Name}, "", func(ctx context.Context) error { <-ctx.Done(); return nil })
+				loop.Do(s, loop.Key{Subject: n.Name}, "", loop.ReadOnly, func(ctx context.Context) error { <-ctx.Done(); return nil })
 			}
 		})
 		for i := range 200 {
@@ -179,13 +179,13 @@ func TestCreatesThatFindNoSlotKeepNoOtherNodeWaiting(t *testing.T) {
 	})
 }
 
-func TestEffectsOfOneLineTakeTurnsAndDoNotWaitLongForOne(t *testing.T) {
+func TestEffectsOfOneQueueTakeTurnsAndDoNotWaitLongForOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		began, took := time.Now(), map[string]time.Duration{"quick": 10 * time.Millisecond, "slow": time.Minute}
 		started := map[string]time.Duration{}
 		s := newStage(t, func(s *loop.Step) {
 			for _, e := range [][2]string{{"one", "quick"}, {"one", "slow"}, {"one", "last"}, {"two", "apart"}} {
-				outcome := loop.AwaitInLine(s, e[0], loop.Key{Subject: e[1]}, "", func(context.Context) (time.Duration, error) {
+				outcome := loop.AwaitInQueue(s, e[0], loop.Key{Subject: e[1]}, "", loop.ReadOnly, func(context.Context) (time.Duration, error) {
 					defer time.Sleep(took[e[1]])
 					return time.Since(began), nil
 				})

@@ -3,7 +3,6 @@ package autoscaler
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -28,16 +28,18 @@ const (
 	longestMessage = 1000
 )
 
-// announcer writes notes as Kubernetes Events, at its own pace. It holds one note for each pod, and writes it once.
-type announcer struct {
+// eventWriter writes Kubernetes Events on pods, at its own pace. It holds one for each pod, and writes it once.
+type eventWriter struct {
+	loop    *loop.Loop
+	job     *loop.Job
 	cluster kube.Cluster
-	logger  *slog.Logger
-	news    signal
 
 	mu    sync.Mutex
 	byPod map[types.UID]*announcement
 	// queue has the announcements of byPod that are yet to be written.
 	queue []*announcement
+	// failures counts the writes that have failed in a row.
+	failures int
 }
 
 type announcement struct {
@@ -47,15 +49,20 @@ type announcement struct {
 	written bool
 }
 
-func newAnnouncer(cluster kube.Cluster, logger *slog.Logger) *announcer {
-	return &announcer{cluster: cluster, logger: logger, news: newSignal()}
+func newEventWriter(ctx context.Context, l *loop.Loop, cluster kube.Cluster) *eventWriter {
+	a := &eventWriter{loop: l, cluster: cluster}
+	a.job = l.NewJob("write an Event", func() time.Duration {
+		a.writeFirst(ctx)
+		return 0
+	})
+	return a
 }
 
 // update takes the notes of all pods that wait now.
-func (a *announcer) update(notes []note) {
+func (a *eventWriter) update(notes []note) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now, byPod := time.Now(), make(map[types.UID]*announcement, len(notes))
+	now, byPod := a.loop.Now(), make(map[types.UID]*announcement, len(notes))
 	var fresh, queue []*announcement
 	for _, n := range notes {
 		known := a.byPod[n.pod.UID]
@@ -75,9 +82,7 @@ func (a *announcer) update(notes []note) {
 		}
 	}
 	a.byPod, a.queue = byPod, slices.Concat(queue, fresh)
-	if len(a.queue) > 0 {
-		a.news.raise()
-	}
+	a.scheduleWrite()
 }
 
 // covers reports whether a note would tell the pod nothing new.
@@ -86,33 +91,26 @@ func (a *announcement) covers(n note, now time.Time) bool {
 	return same && (!a.written || now.Sub(a.notedAt) < repeatAfter)
 }
 
-func (a *announcer) run(ctx context.Context) {
-	for failures := 0; ; {
-		select {
-		case <-a.news:
-		case <-ctx.Done():
-			return
-		}
-		select {
-		case <-time.After(group.ExponentialBackoff(eventPause, longestEventPause, failures)):
-		case <-ctx.Done():
-			return
-		}
-		next := a.first()
-		if next == nil {
-			continue
-		}
-		err := a.cluster.CreateEvent(ctx, eventOf(next.note, time.Now()))
-		if failures++; err == nil {
-			failures = 0
-		} else if ctx.Err() == nil {
-			a.logger.WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
-		}
-		a.finish(next, err == nil)
+// scheduleWrite needs the lock.
+func (a *eventWriter) scheduleWrite() {
+	if len(a.queue) > 0 {
+		a.job.WakeAt(a.loop.Now().Add(group.ExponentialBackoff(eventPause, longestEventPause, a.failures)))
 	}
 }
 
-func (a *announcer) first() *announcement {
+func (a *eventWriter) writeFirst(ctx context.Context) {
+	next := a.first()
+	if next == nil {
+		return
+	}
+	err := a.cluster.CreateEvent(ctx, eventOf(next.note, a.loop.Now()))
+	if err != nil && ctx.Err() == nil {
+		a.loop.Logger().WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
+	}
+	a.finish(next, err == nil)
+}
+
+func (a *eventWriter) first() *announcement {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.queue) == 0 {
@@ -122,9 +120,12 @@ func (a *announcer) first() *announcement {
 }
 
 // finish sends an announcement that has failed to the end of the queue, unless an update has dropped it meanwhile.
-func (a *announcer) finish(tried *announcement, written bool) {
+func (a *eventWriter) finish(tried *announcement, written bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if a.failures++; written {
+		a.failures = 0
+	}
 	if len(a.queue) > 0 && a.queue[0] == tried {
 		if a.queue = a.queue[1:]; written {
 			tried.written = true
@@ -132,9 +133,7 @@ func (a *announcer) finish(tried *announcement, written bool) {
 			a.queue = append(a.queue, tried)
 		}
 	}
-	if len(a.queue) > 0 {
-		a.news.raise()
-	}
+	a.scheduleWrite()
 }
 
 func eventOf(n note, now time.Time) *corev1.Event {
