@@ -1,6 +1,7 @@
 package protofile
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 
@@ -9,238 +10,196 @@ import (
 	"google.golang.org/protobuf/types/known/structpb"
 )
 
-// decoder walks the nodes of one file along the schema.
+// decoder fills in messages from the nodes of one file, and collects all that is wrong with them.
 type decoder struct {
 	file     string
 	schema   protoreflect.MessageDescriptor
 	problems Problems
-
-	// source is that of the document being read.
+	// source belongs to the document being read.
 	source *source
-	// lenient is set inside status, where nothing is a problem.
-	lenient bool
-	// lastSecret is the path of the last field read, if that is a secret. Unknown keys after it may be its text.
+	// inStatus is set while status is read, where nothing counts as a problem.
+	inStatus bool
+	// lastSecret is the path of the last field read, if that is a secret. Unknown keys after it may be part of its text.
 	lastSecret string
-	// secrets must not become keys of a map through an alias, because paths hold those.
+	// secrets holds the values of secret fields, so that no alias brings one into a path or an error message.
 	secrets map[*yaml.Node]bool
 }
 
-func (d *decoder) gaveUp() bool { return len(d.problems) >= maxProblems }
+func (d *decoder) tooManyProblems() bool { return len(d.problems) >= maxProblems }
 
-func (d *decoder) refuse(r *refusal) {
-	if r != nil {
-		d.report(r.at, "", r.message)
+func (d *decoder) ignoresProblems() bool { return d.inStatus || d.tooManyProblems() }
+
+// markFaulty makes Document.HasProblem true for a field, without a message of its own.
+func (d *decoder) markFaulty(path string) {
+	if !d.ignoresProblems() {
+		d.source.markFaulty(path)
 	}
 }
 
-func (d *decoder) report(at place, field, message string) {
-	if !d.lenient && !d.gaveUp() {
-		d.problems = append(d.problems, Problem{File: d.file, Line: at.line, Column: at.column, Field: field, Message: message})
+func (d *decoder) fail(at *yaml.Node, path, format string, args ...any) {
+	if !d.ignoresProblems() {
+		d.source.markFaulty(path)
+		d.problems = append(d.problems, Problem{File: d.file, Line: at.Line, Column: at.Column, Field: path, Message: fmt.Sprintf(format, args...)})
 	}
-}
-
-// blame marks a field as not read the way that the user meant it.
-func (d *decoder) blame(field string) {
-	if !d.lenient && !d.gaveUp() {
-		d.source.blame(field)
-	}
-}
-
-func (d *decoder) fail(at place, field, format string, args ...any) {
-	d.blame(field)
-	d.report(at, field, fmt.Sprintf(format, args...))
-}
-
-func (d *decoder) mention(path string, at place, value *yaml.Node) {
-	d.source.written[path] = mention{at: at, hasValue: !isNull(value)}
 }
 
 func (d *decoder) document(root *yaml.Node, message protoreflect.Message) *source {
-	d.source = newSource(d.file)
-	d.mention("", placeOf(root), root)
-	d.message(resolve(root), placeOf(root), "", message)
-	if d.gaveUp() {
-		d.source.blame("")
+	d.source = &source{file: d.file, written: map[string]mention{}, faulty: map[string]bool{}, holdsFaulty: map[string]bool{}}
+	e := entry{key: root, value: root}
+	d.record(e)
+	d.message(e, message)
+	if d.tooManyProblems() {
+		d.source.markFaulty("")
 	}
 	return d.source
 }
 
-// message fills in a message from a mapping, and reports whether the node was one.
-func (d *decoder) message(node *yaml.Node, at place, path string, message protoreflect.Message) bool {
+// message fills in a message, and reports whether the entry was a mapping.
+func (d *decoder) message(parent entry, message protoreflect.Message) bool {
 	descriptor := message.Descriptor()
-	if node.Kind != yaml.MappingNode {
-		d.fail(at, path, "%s", notMapping(node, "fields", "write each as `name: value`, from among "+listOf(fieldNames(descriptor.Fields()), "and")))
+	if parent.value.Kind != yaml.MappingNode {
+		fix := "write each as `name: value`, from among " + listOf(fieldNames(descriptor.Fields()), "and")
+		d.fail(parent.key, parent.path, "%s", whyNotMapping(parent.value, "fields", fix))
 		return false
 	}
-	identity := func(key string) string {
+	pathOf := func(key string) string {
 		if field := findField(descriptor, key); field != nil {
-			return string(field.Name())
+			key = string(field.Name())
 		}
-		return key
+		return join(parent.path, key)
 	}
-	given := map[protoreflect.FieldDescriptor]entry{}
-	chosen := map[protoreflect.OneofDescriptor]protoreflect.FieldDescriptor{}
-	for _, e := range d.entries(node, path, identity) {
+	chosen := map[protoreflect.OneofDescriptor]protoreflect.Name{}
+	for _, e := range d.entries(parent.value, parent.path, pathOf) {
 		field := findField(descriptor, e.key.Value)
 		if field == nil {
-			d.unknown(e, path, descriptor)
+			d.unknownField(e, descriptor)
 			continue
 		}
-		fieldPath := join(path, string(field.Name()))
 		if d.lastSecret = ""; isSecret(field) {
-			d.lastSecret = fieldPath
-			d.secrets[e.value] = true
+			d.lastSecret = e.path
+			d.secrets[cmp.Or(e.value.Alias, e.value)] = true
 		}
-		if first, twice := given[field]; twice {
-			d.givenTwice(first, e, fieldPath, path == "")
+		if !d.record(e) {
 			continue
 		}
-		given[field] = e
-		d.mention(fieldPath, e.at, e.value)
-
-		oneof := field.ContainingOneof()
-		if oneof != nil && !isNull(e.value) {
-			if rival := chosen[oneof]; rival != nil {
-				d.bothGiven(e, path, rival, field)
-				continue
-			}
-			chosen[oneof] = field
-		}
-		d.field(e, fieldPath, message, field)
-		if oneof != nil && d.source.faulty[fieldPath] {
-			// The choice now looks as if it had not been made.
-			for _, name := range fieldNames(oneof.Fields()) {
-				d.blame(join(path, name))
-			}
+		if field.ContainingOneof() == nil {
+			d.field(e, message, field)
+		} else {
+			d.oneofField(e, message, field, chosen)
 		}
 	}
 	return true
 }
 
-func (d *decoder) givenTwice(first, second entry, path string, topLevel bool) {
-	spelling, wayOut := "", "keep one"
-	if first.key.Value != second.key.Value {
-		spelling = " as " + first.key.Value
+// oneofField reads a member of a oneof, unless chosen shows that the mapping has already given another.
+func (d *decoder) oneofField(e entry, message protoreflect.Message, field protoreflect.FieldDescriptor, chosen map[protoreflect.OneofDescriptor]protoreflect.Name) {
+	oneof := field.ContainingOneof()
+	if other := chosen[oneof]; other != "" && !isNull(e.value) {
+		fix := "keep exactly one"
+		if e.merged {
+			fix += ", and override a merged one with null"
+		}
+		d.markFaulty(join(e.parent, string(other)))
+		d.fail(e.key, e.path, "%s and %s are both given; %s", other, field.Name(), fix)
+		return
 	}
-	if topLevel {
-		wayOut += ", or put a line with --- between documents"
+	if !isNull(e.value) {
+		chosen[oneof] = field.Name()
 	}
-	d.fail(second.at, path, "it is given twice, first%s on line %d; %s", spelling, first.at.line, wayOut)
+	if d.field(e, message, field); d.source.faulty[e.path] {
+		// Otherwise validation would add that none of the members is given.
+		for _, name := range fieldNames(oneof.Fields()) {
+			d.markFaulty(join(e.parent, name))
+		}
+	}
 }
 
-func (d *decoder) bothGiven(second entry, path string, rival, field protoreflect.FieldDescriptor) {
-	wayOut := ""
-	if second.merged {
-		wayOut = ", and override a merged one with null"
-	}
-	d.blame(join(path, string(rival.Name())))
-	d.fail(second.at, join(path, string(field.Name())), "%s and %s are both given; keep exactly one%s", rival.Name(), field.Name(), wayOut)
-}
-
-func (d *decoder) field(e entry, path string, message protoreflect.Message, field protoreflect.FieldDescriptor) {
+func (d *decoder) field(e entry, message protoreflect.Message, field protoreflect.FieldDescriptor) {
 	switch {
 	case field.FullName() == StatusField:
-		d.lenient = true
-		d.message(e.value, e.at, path, message.Mutable(field).Message())
-		d.lenient = false
-	case isSwitch(field) && isBlank(e.value):
-		d.fail(e.at, path, "with nothing after it, it could mean on or off; write {} to turn it on, or remove it")
+		d.inStatus = true
+		d.message(e, message.Mutable(field).Message())
+		d.inStatus = false
+	case isOnOff(field) && isBlank(e.value):
+		d.fail(e.key, e.path, "with nothing after it, it could mean on or off; write {} to turn it on, or remove it")
 	case isNull(e.value):
-	case isSwitch(field) && e.value.Kind != yaml.MappingNode:
+	case isOnOff(field) && e.value.Kind != yaml.MappingNode:
 		if on, err := parseBool(e.value.Value); err != nil {
-			d.fail(e.at, path, "it is only on or off; write {} to turn it on, or remove it")
+			d.fail(e.key, e.path, "it is only on or off; write {} to turn it on, or remove it")
 		} else if on {
 			message.Mutable(field)
 		}
 	case field.IsMap():
-		d.mapping(e, path, field, message.Mutable(field).Map())
+		d.mapping(e, field, message.Mutable(field).Map())
 	case field.IsList():
-		d.list(e, path, field, message.Mutable(field).List())
+		d.list(e, field, message.Mutable(field).List())
 	default:
-		if value, ok := d.value(e.value, e.at, path, field, message.NewField(field)); ok {
+		if value, ok := d.value(e, field, message.NewField(field)); ok {
 			message.Set(field, value)
 		}
 	}
 }
 
-func (d *decoder) list(e entry, path string, field protoreflect.FieldDescriptor, list protoreflect.List) {
-	if e.value.Kind != yaml.SequenceNode {
-		d.fail(e.at, path, "it takes a list, not %s; start each item with `- `, or put them in [ ]", kindOf(e.value))
+func (d *decoder) list(parent entry, field protoreflect.FieldDescriptor, list protoreflect.List) {
+	if parent.value.Kind != yaml.SequenceNode {
+		d.fail(parent.key, parent.path, "it takes a list, not %s; start each item with `- `, or put them in [ ]", kindNames[parent.value.Kind])
 		return
 	}
-	for _, written := range e.value.Content {
-		item := resolve(written)
-		if isNull(item) {
-			continue
+	for _, item := range parent.value.Content {
+		if e := parent.item(list.Len(), item); !isNull(item) && d.record(e) {
+			// A faulty item stays in the list, empty, so that those after it keep their indexes.
+			value, _ := d.value(e, field, list.NewElement())
+			list.Append(value)
 		}
-		itemPath := fmt.Sprintf("%s[%d]", path, list.Len())
-		d.mention(itemPath, placeOf(written), item)
-		value, ok := d.value(item, placeOf(written), itemPath, field, list.NewElement())
-		if !ok {
-			// The items after it keep their numbers.
-			value = list.NewElement()
-		}
-		list.Append(value)
 	}
 }
 
 // mapping reads a map. All maps of the schema have strings for keys.
-func (d *decoder) mapping(e entry, path string, field protoreflect.FieldDescriptor, target protoreflect.Map) {
-	if e.value.Kind != yaml.MappingNode {
-		d.fail(e.at, path, "%s", notMapping(e.value, "keys with values", "write each as `key: value`"))
+func (d *decoder) mapping(parent entry, field protoreflect.FieldDescriptor, target protoreflect.Map) {
+	if parent.value.Kind != yaml.MappingNode {
+		d.fail(parent.key, parent.path, "%s", whyNotMapping(parent.value, "keys with values", "write each as `key: value`"))
 		return
 	}
-	given := map[string]entry{}
-	for _, pair := range d.entries(e.value, path, func(key string) string { return key }) {
-		key := pair.key.Value
-		if pair.key.Kind != yaml.ScalarNode {
-			d.fail(pair.at, path, "a key is %s; write each as `key: value`", kindOf(pair.key))
-			continue
-		}
-		keyPath := path + "[" + strconv.Quote(key) + "]"
-		if d.secrets[pair.key] {
-			d.fail(pair.at, path, "a key is an alias of a secret; write the key itself")
-			continue
-		}
-		if first, twice := given[key]; twice {
-			d.givenTwice(first, pair, keyPath, false)
-			continue
-		}
-		given[key] = pair
-		d.mention(keyPath, pair.at, pair.value)
+	for _, e := range d.entries(parent.value, parent.path, func(key string) string { return parent.path + "[" + strconv.Quote(key) + "]" }) {
 		switch {
-		case mistyped(pair.key) != "":
-			d.fail(pair.at, keyPath, "%s", mistyped(pair.key))
-		case isBlank(pair.value):
-			d.fail(pair.at, keyPath, `with nothing after it, it could be empty or absent; write "" for an empty value, or remove it`)
-		case !isNull(pair.value):
-			if value, ok := d.value(pair.value, pair.at, keyPath, field.MapValue(), target.NewValue()); ok {
-				target.Set(protoreflect.ValueOfString(key).MapKey(), value)
+		case e.key.Kind != yaml.ScalarNode:
+			d.fail(e.key, e.parent, "a key is %s; write each as `key: value`", kindNames[e.key.Kind])
+		case d.isSecretValue(e.key):
+			d.fail(e.key, e.parent, "a key is an alias of a secret; write the key itself")
+		case !d.record(e):
+		case whyMisread(e.key) != "":
+			d.fail(e.key, e.path, "%s", whyMisread(e.key))
+		case isBlank(e.value):
+			d.fail(e.key, e.path, `with nothing after it, it could be empty or absent; write "" for an empty value, or remove it`)
+		case !isNull(e.value):
+			if value, ok := d.value(e, field.MapValue(), target.NewValue()); ok {
+				target.Set(protoreflect.ValueOfString(e.key.Value).MapKey(), value)
 			}
 		}
 	}
 }
 
-// value reads one value of a field. If that is a message, it fills in empty.
-func (d *decoder) value(node *yaml.Node, at place, path string, field protoreflect.FieldDescriptor, empty protoreflect.Value) (protoreflect.Value, bool) {
-	parse := parserOf(field)
-	switch {
-	case mistyped(node) != "":
-		d.fail(at, path, "%s", mistyped(node))
+func (d *decoder) isSecretValue(node *yaml.Node) bool { return d.secrets[cmp.Or(node.Alias, node)] }
+
+// value reads one value of a field. It takes an empty one, which it fills in if it is a message, and returns on failure.
+func (d *decoder) value(e entry, field protoreflect.FieldDescriptor, empty protoreflect.Value) (protoreflect.Value, bool) {
+	switch kind := e.value.Kind; {
+	case whyMisread(e.value) != "":
+		d.fail(e.key, e.path, "%s", whyMisread(e.value))
 	case typeOf(field) == freeFormType:
-		return empty, d.freeFormFields(node, at, path, empty.Message().Interface().(*structpb.Struct))
-	case parse == nil, node.Kind == yaml.MappingNode && typeOf(field) == percentOrCountType:
-		return empty, d.message(node, at, path, empty.Message())
-	case node.Kind != yaml.ScalarNode && isSecret(field):
-		d.fail(at, path, "it takes text, not %s; put | after the colon, and indent the text below it", kindOf(node))
-	case node.Kind != yaml.ScalarNode:
-		d.fail(at, path, "it takes a single value, not %s; %s", kindOf(node), exampleOf(field))
+		return empty, d.freeFormFields(e, empty.Message().Interface().(*structpb.Struct))
+	case !takesScalar(field), kind == yaml.MappingNode && typeOf(field) == percentOrCountType:
+		return empty, d.message(e, empty.Message())
+	case kind != yaml.ScalarNode && isSecret(field):
+		d.fail(e.key, e.path, "it takes text, not %s; put | after the colon, and indent the text below it", kindNames[kind])
+	case kind != yaml.ScalarNode:
+		d.fail(e.key, e.path, "it takes a single value, not %s; %s", kindNames[kind], howToWrite(field))
 	default:
-		value, err := parse(node.Value, empty)
+		value, err := parseScalar(e.value.Value, field)
 		if err == nil {
-			return value, true
+			return protoreflect.ValueOf(value), true
 		}
-		d.fail(at, path, "%s %v", quoted(node), err)
+		d.fail(e.key, e.path, "%s %v", quoteIfSafe(e.value), err)
 	}
 	return empty, false
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strconv"
 
-	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -17,16 +16,21 @@ type Document[M proto.Message] struct {
 	source  *source
 }
 
-// Problem places a finding at the field, or at its nearest parent that the file has.
+// Problem returns a problem at the field's position, or at that of its nearest parent that the file has.
 func (d Document[M]) Problem(field, message string) Problem {
-	at := d.source.locate(field)
+	at := startOfFile
+	for _, path := range pathsTo(field) {
+		if found, ok := d.source.written[path]; ok {
+			at = found.at
+		}
+	}
 	return Problem{File: d.source.file, Line: at.line, Column: at.column, Field: field, Message: message}
 }
 
-// HasProblem reports whether Read found fault with the field, or with something above or below it.
-// Message lacks what Read could not take, so another finding about such a field is likely to be an echo.
+// HasProblem reports whether Read found a problem in the field, or in one above or below it.
+// Message lacks what Read refused, so validating such a field would only report the same mistake again.
 func (d Document[M]) HasProblem(field string) bool {
-	return d.source.aboveFault[field] || slices.ContainsFunc(lineage(field), func(path string) bool { return d.source.faulty[path] })
+	return d.source.holdsFaulty[field] || slices.ContainsFunc(pathsTo(field), func(path string) bool { return d.source.faulty[path] })
 }
 
 // Written reports whether the file gives the field a value, which tells a written zero from an absent one.
@@ -40,46 +44,27 @@ func (d Document[M]) Mentioned(field string) bool {
 	return found
 }
 
-type place struct{ line, column int }
-
-var startOfFile = place{line: 1, column: 1}
-
-func placeOf(node *yaml.Node) place { return place{line: node.Line, column: node.Column} }
-
 type mention struct {
-	at       place
+	at       position
 	hasValue bool
 }
 
-// source is what is known of a document's fields, by path.
+// source records, by path, where a document's fields were written and which of them have problems.
 type source struct {
-	file               string
-	written            map[string]mention
-	faulty, aboveFault map[string]bool
+	file                string
+	written             map[string]mention
+	faulty, holdsFaulty map[string]bool
 }
 
-func newSource(file string) *source {
-	return &source{file: file, written: map[string]mention{}, faulty: map[string]bool{}, aboveFault: map[string]bool{}}
-}
-
-func (s *source) locate(field string) place {
-	for _, path := range slices.Backward(lineage(field)) {
-		if found, ok := s.written[path]; ok {
-			return found.at
-		}
-	}
-	return startOfFile
-}
-
-func (s *source) blame(field string) {
+func (s *source) markFaulty(field string) {
 	s.faulty[field] = true
-	for _, path := range lineage(field) {
-		s.aboveFault[path] = true
+	for _, path := range pathsTo(field) {
+		s.holdsFaulty[path] = true
 	}
 }
 
-// lineage returns the paths from the document down to the field.
-func lineage(field string) []string {
+// pathsTo returns the paths from the document down to the field: for a.b[0] they are "", a, a.b and a.b[0].
+func pathsTo(field string) []string {
 	paths := []string{""}
 	for i := 0; i < len(field); i++ {
 		if field[i] != '.' && field[i] != '[' {

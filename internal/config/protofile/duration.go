@@ -10,12 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 )
 
 const (
-	day             = 24 * time.Hour
 	unitNames       = "ns, us, µs, ms, s, m, h or d"
 	number          = `(\d+\.?\d*|\.\d+)`
 	term            = number + ` *(ns|us|µs|μs|ms|s|m|h|d) *`
@@ -26,29 +24,29 @@ var (
 	// Keyboards give either the micro sign or the Greek letter.
 	units = map[string]time.Duration{
 		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "μs": time.Microsecond,
-		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": day,
+		"ms": time.Millisecond, "s": time.Second, "m": time.Minute, "h": time.Hour, "d": 24 * time.Hour,
 	}
 	bareNumber   = regexp.MustCompile(`^[+-]?` + number + `$`)
 	durationTerm = regexp.MustCompile(term)
 	durationText = regexp.MustCompile(`^[+-]?(?:` + term + `)+$`)
 )
 
-// ParseDuration reads a duration as a file has it. Its error goes after the text, as in `"30" needs a unit`.
+// ParseDuration reads a duration as files write it. Its error goes after the text, as in `"30" needs a unit`.
 func ParseDuration(text string) (time.Duration, error) {
-	value, err := parseDuration(text, protoreflect.ValueOfMessage(new(durationpb.Duration).ProtoReflect()))
-	return value.Message().Interface().(*durationpb.Duration).AsDuration(), err
+	duration, err := parseDuration(text)
+	return duration.AsDuration(), err
 }
 
 // parseDuration differs from time.ParseDuration in having days, and the whole range of the protobuf type.
-func parseDuration(text string, empty protoreflect.Value) (protoreflect.Value, error) {
+func parseDuration(text string) (*durationpb.Duration, error) {
 	text = strings.TrimSpace(text)
 	switch bare := bareNumber.MatchString(text); {
 	case bare && strings.Trim(text, "+-0.") == "":
-		return empty, nil
+		return &durationpb.Duration{}, nil
 	case bare:
-		return empty, fmt.Errorf("needs a unit; add %s, as in 30s or 1d12h", unitNames)
+		return nil, fmt.Errorf("needs a unit; add %s, as in 30s or 1d12h", unitNames)
 	case len(text) > longestDuration || !durationText.MatchString(text):
-		return empty, fmt.Errorf("is not a duration; write numbers with the units %s, as in 30s or 1d12h", unitNames)
+		return nil, fmt.Errorf("is not a duration; write numbers with the units %s, as in 30s or 1d12h", unitNames)
 	}
 
 	total := new(big.Rat)
@@ -63,9 +61,9 @@ func parseDuration(text string, empty protoreflect.Value) (protoreflect.Value, e
 	seconds, nanos := new(big.Int).QuoRem(nanos, big.NewInt(int64(time.Second)), new(big.Int))
 	duration := &durationpb.Duration{Seconds: seconds.Int64(), Nanos: int32(nanos.Int64())}
 	if !seconds.IsInt64() || !duration.IsValid() {
-		return empty, errors.New("is longer than 10,000 years; check its unit")
+		return nil, errors.New("is longer than 10,000 years; check its unit")
 	}
-	return protoreflect.ValueOfMessage(duration.ProtoReflect()), nil
+	return duration, nil
 }
 
 // formatDuration writes a valid duration as 1d12h, 2m30s or 0.25s.

@@ -12,49 +12,48 @@ const (
 	MaxDocuments     = 1000
 	MaxProblemsShown = 50
 
-	maxDepth = 32
-	// The parser spends hundreds of bytes on each value, so the file's size alone doesn't bound its memory.
-	maxSeparators = 400_000
-	// These two count what an alias stands for each time that it is used.
-	maxValues    = 500_000
-	maxTextBytes = 16 << 20
-	// Past this, the rest of the file is not read.
-	maxProblems = 1000
+	maxDepth      = 32
+	maxSeparators = 400_000  // The parser spends hundreds of bytes on each value, so a small file can take much memory.
+	maxValues     = 500_000  // With aliases expanded.
+	maxTextBytes  = 16 << 20 // With aliases expanded.
+	maxProblems   = 1000     // Reading stops here.
 )
 
-// separators counts, without parsing, what may start another entry of a list or mapping.
-func separators(text string) (count int) {
+// countSeparators counts, without parsing, the characters that may start another entry of a list or mapping.
+func countSeparators(text string) (count int) {
 	for _, mark := range []string{"\n", ",", "[", "{", "- ", "-\t", "? ", "?\t"} {
 		count += strings.Count(text, mark)
 	}
 	return count
 }
 
-func tooDeep(at place) *refusal {
-	return refuseAt(at, "the nesting is deeper than %d levels, which is the limit; look for a stray bracket, or an alias inside its own anchor", maxDepth)
+func tooDeep(at position) *Problem {
+	return problemAt(at, "the nesting is deeper than %d levels, which is the limit; look for a stray bracket, or an alias inside its own anchor", maxDepth)
 }
 
-// checkExpansion walks the documents as the decoder will, so that the decoder needs no limits of its own.
-func checkExpansion(documents []*yaml.Node) *refusal {
-	var values, textBytes int
-	var walk func(nodes []*yaml.Node, depth int) *refusal
-	walk = func(nodes []*yaml.Node, depth int) *refusal {
-		for _, written := range nodes {
-			node := resolve(written)
-			values++
-			textBytes += len(node.Value)
-			if depth > maxDepth {
-				return tooDeep(placeOf(written))
-			}
-			if values > maxValues || textBytes > maxTextBytes {
-				return refuseAt(placeOf(written), "the file is past the limit of %d values or %d MiB with any aliases expanded; split it, or use fewer aliases",
-					maxValues, maxTextBytes>>20)
-			}
-			if refused := walk(node.Content, depth+1); refused != nil {
-				return refused
-			}
+// expansion measures a file as if each alias were written out.
+type expansion struct{ values, textBytes int }
+
+// expandAliases turns each alias into a copy of the node that it names, and stops at the first limit that is passed.
+// So the decoder needs neither aliases nor limits. A copy keeps its own position, and has the original in Alias.
+func (size *expansion) expandAliases(nodes []*yaml.Node, depth int) *Problem {
+	for _, node := range nodes {
+		if alias := *node; alias.Kind == yaml.AliasNode {
+			*node = *alias.Alias
+			node.Alias, node.Line, node.Column = alias.Alias, alias.Line, alias.Column
 		}
-		return nil
+		size.values++
+		size.textBytes += len(node.Value)
+		if depth > maxDepth {
+			return tooDeep(positionOf(node))
+		}
+		if size.values > maxValues || size.textBytes > maxTextBytes {
+			return problemAt(positionOf(node), "the file is past the limit of %d values or %d MiB with any aliases expanded; split it, or use fewer aliases",
+				maxValues, maxTextBytes>>20)
+		}
+		if problem := size.expandAliases(node.Content, depth+1); problem != nil {
+			return problem
+		}
 	}
-	return walk(documents, 0)
+	return nil
 }

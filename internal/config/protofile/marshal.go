@@ -1,15 +1,12 @@
 package protofile
 
 import (
-	"bytes"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
@@ -32,15 +29,11 @@ func Marshal(message proto.Message, options ...Option) ([]byte, error) {
 	for _, option := range options {
 		option(&e)
 	}
-	root := e.message(message.ProtoReflect(), false)
-
-	var out bytes.Buffer
-	stream := yaml.NewEncoder(&out)
-	stream.SetIndent(2)
-	if err := errors.Join(e.err, stream.Encode(root), stream.Close()); err != nil {
+	data, err := writeYAML(e.message(message.ProtoReflect(), false))
+	if err := errors.Join(e.err, err); err != nil {
 		return nil, fmt.Errorf("write %s as YAML: %w", proto.MessageName(message), err)
 	}
-	return out.Bytes(), nil
+	return data, nil
 }
 
 type encoder struct {
@@ -49,6 +42,7 @@ type encoder struct {
 }
 
 func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Node {
+	fields := message.Descriptor().Fields()
 	switch known := message.Interface().(type) {
 	case *durationpb.Duration:
 		e.err = errors.Join(e.err, known.CheckValid())
@@ -56,11 +50,15 @@ func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Nod
 	case *timestamppb.Timestamp:
 		e.err = errors.Join(e.err, known.CheckValid())
 		return text(known.AsTime().Format(time.RFC3339Nano))
-	case *structpb.Struct:
-		return freeForm(known.AsMap())
+	case *structpb.Struct, *structpb.ListValue, *structpb.Value:
+		// Each of these wraps one field. An empty Value has null_value, its first.
+		field := fields.Get(0)
+		for set := range message.Range {
+			field = set
+		}
+		return e.field(field, message.Get(field), false)
 	}
 	node := &yaml.Node{Kind: yaml.MappingNode}
-	fields := message.Descriptor().Fields()
 	for i := range fields.Len() {
 		field := fields.Get(i)
 		name := string(field.Name())
@@ -104,33 +102,21 @@ func (e *encoder) value(field protoreflect.FieldDescriptor, value protoreflect.V
 		return text(value.String())
 	case protoreflect.BytesKind:
 		return text(base64.StdEncoding.EncodeToString(value.Bytes()))
+	case protoreflect.DoubleKind:
+		return plain(formatNumber(value.Float()))
 	case protoreflect.EnumKind:
+		if field.Enum().FullName() == "google.protobuf.NullValue" {
+			return plain("null")
+		}
 		if known := field.Enum().Values().ByNumber(value.Enum()); known != nil {
 			return text(string(known.Name()))
 		}
-		return plain(value.String())
-	default:
-		return plain(value.String())
 	}
+	return plain(value.String())
 }
 
 func plain(value string) *yaml.Node { return &yaml.Node{Kind: yaml.ScalarNode, Value: value} }
 
-var (
-	wordLike = regexp.MustCompile(`^(?:[A-Za-z/]|\d+[g-nq-wyz])[\w ./@+-]*$`)
-	// Tools that follow YAML 1.1 take these for booleans.
-	oldBoolean = regexp.MustCompile(`^(?i:y|n|yes|no|on|off)$`)
-)
-
-// text writes a string so that any YAML reader takes it for one, and no terminal for a command.
 func text(value string) *yaml.Node {
-	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value, Style: yaml.DoubleQuotedStyle}
-	unprintable := func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }
-	switch {
-	case wordLike.MatchString(value) && !oldBoolean.MatchString(value):
-		node.Style = 0
-	case strings.IndexByte(value, '\n') > 0 && value[0] != ' ' && !strings.ContainsFunc(value, unprintable):
-		node.Style = yaml.LiteralStyle
-	}
-	return node
+	return &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
 }

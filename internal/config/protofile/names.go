@@ -2,34 +2,32 @@ package protofile
 
 import (
 	"strings"
-	"unicode"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
 )
 
-// What files say differently from the schema.
+// The types that files write in a form of their own.
 const (
-	durationType       protoreflect.FullName = "google.protobuf.Duration"
-	timestampType      protoreflect.FullName = "google.protobuf.Timestamp"
-	percentOrCountType protoreflect.FullName = "drover.v1.PercentOrCount"
+	durationType       = "google.protobuf.Duration"
+	timestampType      = "google.protobuf.Timestamp"
+	percentOrCountType = "drover.v1.PercentOrCount"
+	freeFormType       = "google.protobuf.Struct"
 )
 
-// StatusField is never an error in a file, whatever it holds.
+// itemsField holds the documents in a list that the API returns.
+const itemsField = "items"
+
+// StatusField may hold anything in a file without causing an error.
 const StatusField protoreflect.FullName = "drover.v1.NodeGroup.status"
 
 // OtherNames holds the second name that a field may have in a file.
 var OtherNames = map[protoreflect.FullName]string{"drover.v1.AttachedFilesystemSpec.mount_tag": "device_name"}
 
-// fold makes a name the same in every case style.
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if r == '_' || r == '-' {
-			return -1
-		}
-		return unicode.ToLower(r)
-	}, name)
-}
+var wordSeparators = strings.NewReplacer("_", "", "-", "")
+
+// normalize gives max_surge, maxSurge and max-surge the same spelling.
+func normalize(name string) string { return strings.ToLower(wordSeparators.Replace(name)) }
 
 // findField returns the field that a key spells, or nil.
 func findField(message protoreflect.MessageDescriptor, key string) protoreflect.FieldDescriptor {
@@ -37,10 +35,10 @@ func findField(message protoreflect.MessageDescriptor, key string) protoreflect.
 	if field := fields.ByName(protoreflect.Name(key)); field != nil {
 		return field
 	}
-	key = fold(key)
+	key = normalize(key)
 	for i := range fields.Len() {
 		field := fields.Get(i)
-		if other, ok := OtherNames[field.FullName()]; key == fold(string(field.Name())) || ok && key == fold(other) {
+		if other, ok := OtherNames[field.FullName()]; key == normalize(string(field.Name())) || ok && key == normalize(other) {
 			return field
 		}
 	}
@@ -55,8 +53,16 @@ func fieldNames(fields protoreflect.FieldDescriptors) []string {
 	return names
 }
 
-// isSwitch reports whether a field is a message that says something only by being there.
-func isSwitch(field protoreflect.FieldDescriptor) bool {
+// typeOf returns the full name of a field's message, or else its kind, such as "int64".
+func typeOf(field protoreflect.FieldDescriptor) string {
+	if field.Message() != nil {
+		return string(field.Message().FullName())
+	}
+	return field.Kind().String()
+}
+
+// isOnOff reports whether a field is an empty message, such as preemptible, which is either present or absent.
+func isOnOff(field protoreflect.FieldDescriptor) bool {
 	return field.Message() != nil && field.Cardinality() != protoreflect.Repeated && field.Message().Fields().Len() == 0
 }
 

@@ -5,9 +5,9 @@ import (
 	"io"
 	"regexp"
 	"strings"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -15,44 +15,44 @@ import (
 // Files that were joined with cat have a byte order mark at the start of each part.
 var lineEnds = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
 
-func textOf(data []byte) (string, *refusal) {
+// decodeText returns a file as UTF-8 with \n for line ends, if it is small enough to parse.
+func decodeText(data []byte) (string, *Problem) {
 	if len(data) > MaxFileBytes {
-		return "", refuseAt(startOfFile, "the file is larger than %d MiB, which is the limit; split it", MaxFileBytes>>20)
+		return "", problemAt(startOfFile, "the file is larger than %d MiB, which is the limit; split it", MaxFileBytes>>20)
 	}
-	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-	text = lineEnds.Replace(text)
-	if err != nil || !utf8.ValidString(text) || strings.ContainsRune(text, 0) {
-		offset := strings.IndexFunc(text, func(r rune) bool { return r == 0 || r == utf8.RuneError })
-		return "", refuseAt((&cursor{text: text}).advance(offset), "this is not UTF-8 text; save the file as UTF-8")
+	// After an error, the text ends where the bad byte was.
+	text, _, err := transform.String(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), string(data))
+	text, _, hasNUL := strings.Cut(lineEnds.Replace(text), "\x00")
+	if err != nil || hasNUL {
+		return "", problemAt((&cursor{text: text}).moveTo(len(text)), "this is not UTF-8 text; save the file as UTF-8")
 	}
-	if separators(text) > maxSeparators {
-		return "", refuseAt(startOfFile, "the file has more than %d lines, commas, dashes and brackets, which is the limit; split it", maxSeparators)
+	if countSeparators(text) > maxSeparators {
+		return "", problemAt(startOfFile, "the file has more than %d lines, commas, dashes and brackets, which is the limit; split it", maxSeparators)
 	}
 	return text, nil
 }
 
 var startsLikeJSON = regexp.MustCompile(`^[\s\[]*\{[\s{}]*["/]`)
 
-// parse returns the top-level values that come before a syntax error.
-func parse(text string) ([]*yaml.Node, *refusal) {
-	// YAML can't read all JSON: not one object after another, nor every escape.
-	fromJSON, notJSON := parseJSON(text)
-	if notJSON == nil {
-		return fromJSON, nil
+// parse returns the top-level values that come before any syntax error. It tries JSON first, because the YAML parser
+// reads neither one object after another nor all of JSON's escapes.
+func parse(text string) ([]*yaml.Node, *Problem) {
+	jsonNodes, jsonError := parseJSON(text)
+	if jsonError == nil {
+		return jsonNodes, nil
 	}
 	nodes, err := parseYAML(text)
 	switch {
 	case err == nil:
 		return nodes, nil
 	case startsLikeJSON.MatchString(text) && !strings.Contains(text, "\n---"):
-		return fromJSON, notJSON
+		return jsonNodes, jsonError
 	default:
 		return nodes, explainYAML(text, err)
 	}
 }
 
-func parseYAML(text string) ([]*yaml.Node, error) {
-	var nodes []*yaml.Node
+func parseYAML(text string) (nodes []*yaml.Node, _ error) {
 	for stream := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		if err := stream.Decode(&document); errors.Is(err, io.EOF) {
@@ -64,32 +64,19 @@ func parseYAML(text string) ([]*yaml.Node, error) {
 	}
 }
 
-// cursor turns rising byte offsets into places.
+// cursor turns byte offsets into lines and columns. It only moves forwards.
 type cursor struct {
 	text                   string
 	offset, lines, columns int
 }
 
-func (c *cursor) advance(offset int) place {
-	offset = min(max(offset, c.offset), len(c.text))
+func (c *cursor) moveTo(offset int) position {
+	offset = max(offset, c.offset)
 	for _, r := range c.text[c.offset:offset] {
 		if c.columns++; r == '\n' {
 			c.lines, c.columns = c.lines+1, 0
 		}
 	}
 	c.offset = offset
-	return place{line: c.lines + 1, column: c.columns + 1}
+	return position{line: c.lines + 1, column: c.columns + 1}
 }
-
-// resolve returns what an alias stands for, and any other node as it is.
-func resolve(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return node.Alias
-	}
-	return node
-}
-
-func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
-
-// isBlank tells a key with nothing after it from one that says null.
-func isBlank(node *yaml.Node) bool { return isNull(node) && node.Value == "" }

@@ -12,33 +12,28 @@ import (
 )
 
 // parseJSON reads a stream of JSON objects and lists into the nodes that the same data has in YAML.
-func parseJSON(text string) ([]*yaml.Node, *refusal) {
-	var nodes []*yaml.Node
-	position := &cursor{text: text}
-	// Each value is checked whole before its tokens are read, because only then is an error's offset exact.
-	for stream := json.NewDecoder(strings.NewReader(text)); ; {
-		rest := strings.TrimLeft(text[stream.InputOffset():], " \t\n")
-		start := len(text) - len(rest)
-		if err := stream.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
+func parseJSON(text string) (nodes []*yaml.Node, _ *Problem) {
+	// The first decoder checks each value before the second reads its tokens.
+	values, tokens := json.NewDecoder(strings.NewReader(text)), json.NewDecoder(strings.NewReader(text))
+	tokens.UseNumber()
+	for c := (&cursor{text: text}); ; {
+		start := len(text) - len(strings.TrimLeft(text[values.InputOffset():], " \t\n"))
+		switch err := values.Decode(new(json.RawMessage)); {
+		case errors.Is(err, io.EOF):
 			return nodes, nil
-		} else if err != nil {
-			return nodes, explainJSON(position, start, err)
+		case err != nil:
+			return nodes, explainJSON(c, start, err)
+		case text[start] != '{' && text[start] != '[':
+			return nodes, problemAt(c.moveTo(start), "this value is outside any object; check the brackets before it")
 		}
-		if rest[0] != '{' && rest[0] != '[' {
-			return nodes, refuseAt(position.advance(start), "this value is outside any object; check the brackets before it")
-		}
-		tokens := json.NewDecoder(strings.NewReader(text[start:stream.InputOffset()]))
-		tokens.UseNumber()
-		nodes = append(nodes, jsonNode(tokens, start, position))
+		nodes = append(nodes, jsonNode(tokens, c))
 	}
 }
 
-// jsonNode reads one value from tokens that are known to be valid, and that began at this offset of the file.
-func jsonNode(tokens *json.Decoder, start int, position *cursor) *yaml.Node {
-	rest := strings.TrimLeft(position.text[start+int(tokens.InputOffset()):], " \t\n,:")
-	at := position.advance(len(position.text) - len(rest))
+// jsonNode reads the next value, which is known to be valid.
+func jsonNode(tokens *json.Decoder, c *cursor) *yaml.Node {
+	at := c.moveTo(len(c.text) - len(strings.TrimLeft(c.text[tokens.InputOffset():], " \t\n,:")))
 	node := &yaml.Node{Kind: yaml.ScalarNode, Line: at.line, Column: at.column}
-
 	token, _ := tokens.Token()
 	switch token := token.(type) {
 	case json.Delim:
@@ -46,11 +41,11 @@ func jsonNode(tokens *json.Decoder, start int, position *cursor) *yaml.Node {
 			node.Kind = yaml.MappingNode
 		}
 		for tokens.More() {
-			node.Content = append(node.Content, jsonNode(tokens, start, position))
+			node.Content = append(node.Content, jsonNode(tokens, c))
 		}
 		_, _ = tokens.Token()
 	case string:
-		node.Value, node.Style = token, yaml.DoubleQuotedStyle
+		node.Value, node.Tag, node.Style = token, "!!str", yaml.DoubleQuotedStyle
 	case nil:
 		node.Value, node.Tag = "null", "!!null"
 	default:
@@ -59,27 +54,28 @@ func jsonNode(tokens *json.Decoder, start int, position *cursor) *yaml.Node {
 	return node
 }
 
-// The character may be part of a secret.
+// The decoder's error quotes a character, which may be part of a secret.
 var quotedCharacter = regexp.MustCompile(`^invalid character '.+?' `)
 
-func explainJSON(position *cursor, start int, err error) *refusal {
-	var syntax *json.SyntaxError
-	// A stream's offsets leave out the space between its values.
-	if errors.Is(err, io.ErrUnexpectedEOF) || !errors.As(json.Unmarshal([]byte(position.text[start:]), new(json.RawMessage)), &syntax) {
-		return refuseAt(position.advance(len(strings.TrimRight(position.text, " \t\n"))), "the JSON ends too early; close every bracket and quote")
+// explainJSON gives the position and cause of the error in the value that begins at start.
+func explainJSON(c *cursor, start int, err error) *Problem {
+	// A Decoder's error offsets leave out the space between values. Those of Unmarshal are exact.
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(c.text[start:]), new(json.RawMessage)))
+	if !ok || errors.Is(err, io.ErrUnexpectedEOF) {
+		return problemAt(c.moveTo(len(strings.TrimRight(c.text, " \t\n"))), "the JSON ends too early; close every bracket and quote")
 	}
-	at := position.advance(start + int(syntax.Offset) - 1)
-	switch rest := position.text[position.offset:]; {
+	at := c.moveTo(start + int(syntax.Offset) - 1)
+	switch rest := c.text[c.offset:]; {
 	case strings.Contains(syntax.Error(), "max depth"):
 		return tooDeep(at)
 	case startsWithTypographicQuote(rest):
-		return refuseAt(at, typographicQuotes)
+		return problemAt(at, typographicQuotes)
 	case strings.HasPrefix(rest, "\u00a0"):
-		return refuseAt(at, noBreakSpace)
+		return problemAt(at, noBreakSpace)
 	case strings.HasPrefix(rest, "//"), strings.HasPrefix(rest, "/*"):
-		return refuseAt(at, slashComment)
+		return problemAt(at, slashComment)
 	default:
 		cause := quotedCharacter.ReplaceAllString(syntax.Error(), "an unexpected character ")
-		return refuseAt(at, "this is not valid JSON: %s; check the commas, quotes and brackets", cause)
+		return problemAt(at, "this is not valid JSON: %s; check the commas, quotes and brackets", cause)
 	}
 }

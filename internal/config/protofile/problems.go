@@ -8,6 +8,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
 )
 
 const longestFieldShown = 300
@@ -19,7 +21,7 @@ type Problem struct {
 	Line, Column int
 	// Field is a path such as spec.template.taints[0].key. It is empty for a whole file or document.
 	Field string
-	// Message gives the cause and the way out.
+	// Message gives the cause and how to fix it.
 	Message string
 }
 
@@ -72,14 +74,15 @@ func (p Problems) Err() error {
 	}))
 }
 
-// refusal is a problem with the file as a whole.
-type refusal struct {
-	at      place
-	message string
-}
+type position struct{ line, column int }
 
-func refuseAt(at place, format string, args ...any) *refusal {
-	return &refusal{at: at, message: fmt.Sprintf(format, args...)}
+var startOfFile = position{line: 1, column: 1}
+
+func positionOf(node *yaml.Node) position { return position{line: node.Line, column: node.Column} }
+
+// problemAt returns a problem with the file as a whole. Read adds the file's name.
+func problemAt(at position, format string, args ...any) *Problem {
+	return &Problem{Line: at.line, Column: at.column, Message: fmt.Sprintf(format, args...)}
 }
 
 // listOf returns "a, b or c", or the same with another conjunction.

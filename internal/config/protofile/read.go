@@ -1,97 +1,79 @@
-// Package protofile reads the YAML and JSON that users write into protobuf messages, and writes messages as YAML.
+// Package protofile reads the YAML and JSON that users write into protobuf messages, and writes all of Drover's YAML.
 // docs/reference.md describes what it accepts.
 package protofile
 
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// Read returns the documents of a file, which may be none. The name is only for messages.
+// Read returns the documents of a file, which may be none. The name is used only in error messages.
 //
 // If anything is wrong with the content, the error is Problems, in the order of the file, and the documents hold
-// what could be read. Any other error is r's.
+// what could be read. Any other error comes from r.
 func Read[M proto.Message](name string, r io.Reader) ([]Document[M], error) {
 	data, err := io.ReadAll(io.LimitReader(r, MaxFileBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
 	var zero M
-	messageType := zero.ProtoReflect().Type()
-	d := &decoder{file: name, schema: messageType.Descriptor(), secrets: map[*yaml.Node]bool{}}
+	d := &decoder{file: name, schema: zero.ProtoReflect().Descriptor(), secrets: map[*yaml.Node]bool{}}
+	roots, problem := splitDocuments(data, d.schema)
+	if problem != nil {
+		problem.File = name
+		d.problems = append(d.problems, *problem)
+	}
 
 	var documents []Document[M]
-	for _, root := range d.roots(data) {
-		if d.gaveUp() {
+	for _, root := range roots {
+		if d.tooManyProblems() {
 			break
 		}
-		message := messageType.New()
-		source := d.document(root, message)
-		typed, _ := message.Interface().(M)
-		documents = append(documents, Document[M]{Message: typed, source: source})
+		message := zero.ProtoReflect().New()
+		documents = append(documents, Document[M]{Message: message.Interface().(M), source: d.document(root, message)})
 	}
 	return documents, d.problems.Err()
 }
 
-// roots returns one node for each document, up to a syntax error. A file that is past a limit has none.
-func (d *decoder) roots(data []byte) []*yaml.Node {
-	text, refused := textOf(data)
-	if refused != nil {
-		d.refuse(refused)
-		return nil
+// splitDocuments returns one node for each document, up to a syntax error. A file that is past a limit has none.
+func splitDocuments(data []byte, schema protoreflect.MessageDescriptor) (roots []*yaml.Node, _ *Problem) {
+	text, problem := decodeText(data)
+	if problem != nil {
+		return nil, problem
 	}
-	parsed, broken := parse(text)
-	d.refuse(broken)
-	if refused := checkExpansion(parsed); refused != nil {
-		d.refuse(refused)
-		return nil
+	nodes, syntaxError := parse(text)
+	if problem := new(expansion).expandAliases(nodes, 0); problem != nil {
+		return nil, problem
 	}
-	var roots []*yaml.Node
-	for _, node := range parsed {
-		for _, item := range itemsOf(node, d.schema) {
-			if !isNull(resolve(item)) {
-				roots = append(roots, item)
+	for _, node := range nodes {
+		roots = append(roots, unwrapList(node, schema)...)
+	}
+	if roots = slices.DeleteFunc(roots, isNull); len(roots) > MaxDocuments {
+		return nil, problemAt(positionOf(roots[MaxDocuments]), "the file has more than %d documents, which is the limit; split it", MaxDocuments)
+	}
+	return roots, syntaxError
+}
+
+// unwrapList returns the items of a list of documents, which may be under `items` as the API returns it.
+// Any other node is itself a document.
+func unwrapList(node *yaml.Node, schema protoreflect.MessageDescriptor) []*yaml.Node {
+	list := node
+	if node.Kind == yaml.MappingNode && findField(schema, itemsField) == nil {
+		for pair := range slices.Chunk(node.Content, 2) {
+			if key := normalize(pair[0].Value); key == itemsField && list == node {
+				list = pair[1]
+			} else if key != normalize("next_page_token") {
+				return []*yaml.Node{node}
 			}
 		}
 	}
-	if len(roots) > MaxDocuments {
-		d.refuse(refuseAt(placeOf(roots[MaxDocuments]), "the file has more than %d documents, which is the limit; split it", MaxDocuments))
-		return nil
-	}
-	return roots
-}
-
-// itemsOf unwraps a list of documents, bare or as the API returns it.
-func itemsOf(node *yaml.Node, schema protoreflect.MessageDescriptor) []*yaml.Node {
-	list := resolve(node)
-	if list.Kind == yaml.MappingNode && findField(schema, itemsField) == nil {
-		list = listUnderItems(list)
-	}
-	switch {
-	case list != nil && list.Kind == yaml.SequenceNode:
+	if list.Kind == yaml.SequenceNode || isNull(list) {
 		return list.Content
-	case list != nil && isNull(list):
-		return nil
-	default:
-		return []*yaml.Node{node}
 	}
-}
-
-const itemsField = "items"
-
-// listUnderItems returns nil if the mapping holds more than a page of a list does.
-func listUnderItems(mapping *yaml.Node) (list *yaml.Node) {
-	for i := 0; i < len(mapping.Content); i += 2 {
-		switch key := fold(resolve(mapping.Content[i]).Value); {
-		case key == itemsField && list == nil:
-			list = resolve(mapping.Content[i+1])
-		case key != fold("next_page_token"):
-			return nil
-		}
-	}
-	return list
+	return []*yaml.Node{node}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -12,44 +13,55 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// parser reads a scalar as it was typed, whatever YAML would make of it. An error continues a sentence that starts
-// with the value. Where the value is a message, the parser may fill in empty.
-type parser func(text string, empty protoreflect.Value) (protoreflect.Value, error)
-
-func typeOf(field protoreflect.FieldDescriptor) protoreflect.FullName {
-	if field.Message() == nil {
-		return ""
-	}
-	return field.Message().FullName()
+// takesScalar reports whether a file may write the field's value as a single word or number.
+func takesScalar(field protoreflect.FieldDescriptor) bool {
+	return field.Message() == nil || slices.Contains([]string{durationType, timestampType, percentOrCountType}, typeOf(field))
 }
 
-// parserOf returns nil for a message that has no short form.
-func parserOf(field protoreflect.FieldDescriptor) parser {
+// parseScalar reads the text as it was typed, whatever type YAML would give it, and returns an argument for
+// protoreflect.ValueOf. An error continues a sentence that starts with the text.
+func parseScalar(text string, field protoreflect.FieldDescriptor) (any, error) {
 	switch typeOf(field) {
-	case "":
-		return func(text string, _ protoreflect.Value) (protoreflect.Value, error) { return parseScalar(text, field) }
+	case "string":
+		return text, nil
+	case "bool":
+		return parseBool(text)
+	case "enum":
+		return parseEnum(text, field.Enum())
+	case "int32":
+		return parseInteger[int32](text)
+	case "int64":
+		return parseInteger[int64](text)
+	case "bytes":
+		if data, err := base64.StdEncoding.DecodeString(text); err == nil {
+			return data, nil
+		}
+		return nil, errors.New("is not base64; encode it")
 	case durationType:
-		return parseDuration
+		duration, err := parseDuration(text)
+		return duration.ProtoReflect(), err
 	case timestampType:
-		return parseTimestamp
+		return parseTimestamp(text)
 	case percentOrCountType:
-		return parsePercentOrCount
+		return parsePercentOrCount(text)
 	default:
-		return nil
+		return nil, fmt.Errorf("is for a field of type %s, which files can't set; remove it", field.Kind())
 	}
 }
 
-func exampleOf(field protoreflect.FieldDescriptor) string {
-	switch {
-	case typeOf(field) == durationType:
+func howToWrite(field protoreflect.FieldDescriptor) string {
+	switch typeOf(field) {
+	case durationType:
 		return "write one such as 90s or 1d12h"
-	case typeOf(field) == percentOrCountType:
+	case percentOrCountType:
 		return "write a number or a percent, as in 3 or 25%"
-	case field.Enum() != nil:
+	case "enum":
 		return "use " + choicesOf(field.Enum())
-	case field.Kind() == protoreflect.StringKind:
+	case "string":
 		return "put it in quotes if the punctuation is part of it"
 	default:
 		return "write it straight after the colon"
@@ -58,38 +70,12 @@ func exampleOf(field protoreflect.FieldDescriptor) string {
 
 var safeToQuote = regexp.MustCompile(`^[^\n@]{0,40}$`)
 
-// quoted returns a value for a message. One that may be a secret too, through its anchor or as a URL, is left out.
-func quoted(node *yaml.Node) string {
+// quoteIfSafe returns a value for an error message, unless it may be a secret: an anchored value, or a URL with a password.
+func quoteIfSafe(node *yaml.Node) string {
 	if node.Anchor != "" || !safeToQuote.MatchString(node.Value) {
 		return "the value"
 	}
 	return strconv.Quote(node.Value)
-}
-
-func parseScalar(text string, field protoreflect.FieldDescriptor) (protoreflect.Value, error) {
-	switch field.Kind() {
-	case protoreflect.StringKind:
-		return protoreflect.ValueOfString(text), nil
-	case protoreflect.BoolKind:
-		value, err := parseBool(text)
-		return protoreflect.ValueOfBool(value), err
-	case protoreflect.EnumKind:
-		return parseEnum(text, field.Enum())
-	case protoreflect.Int32Kind:
-		value, err := parseInteger[int32](text)
-		return protoreflect.ValueOfInt32(value), err
-	case protoreflect.Int64Kind:
-		value, err := parseInteger[int64](text)
-		return protoreflect.ValueOfInt64(value), err
-	case protoreflect.BytesKind:
-		value, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			err = errors.New("is not base64; encode it")
-		}
-		return protoreflect.ValueOfBytes(value), err
-	default:
-		return protoreflect.Value{}, fmt.Errorf("is for a field of type %s, which files can't set; remove it", field.Kind())
-	}
 }
 
 func parseBool(text string) (bool, error) {
@@ -103,14 +89,14 @@ func parseBool(text string) (bool, error) {
 	}
 }
 
-func parseEnum(text string, enum protoreflect.EnumDescriptor) (protoreflect.Value, error) {
-	name := fold(strings.ReplaceAll(text, " ", ""))
+func parseEnum(text string, enum protoreflect.EnumDescriptor) (protoreflect.EnumNumber, error) {
+	name := normalize(strings.ReplaceAll(text, " ", ""))
 	for i := range enum.Values().Len() {
-		if value := enum.Values().Get(i); name == fold(string(value.Name())) || text == strconv.Itoa(int(value.Number())) {
-			return protoreflect.ValueOfEnum(value.Number()), nil
+		if value := enum.Values().Get(i); name == normalize(string(value.Name())) || text == strconv.Itoa(int(value.Number())) {
+			return value.Number(), nil
 		}
 	}
-	return protoreflect.Value{}, fmt.Errorf("is not one of its values; use %s", choicesOf(enum))
+	return 0, fmt.Errorf("is not one of its values; use %s", choicesOf(enum))
 }
 
 func choicesOf(enum protoreflect.EnumDescriptor) string {
@@ -124,7 +110,7 @@ func choicesOf(enum protoreflect.EnumDescriptor) string {
 }
 
 var (
-	// Programs write 3.0 for 3. With three zeros it may be three thousand.
+	// 3.0 is accepted because programs write it for 3. 3.000 is not, because in many countries it means 3000.
 	wholeNumber = regexp.MustCompile(`^([+-]?(?:0|[1-9]\d*|[1-9]\d{0,2}(?:_\d{3})+))(?:\.00?)?$`)
 	leadingZero = regexp.MustCompile(`^[+-]?0\d+$`)
 )
@@ -145,28 +131,26 @@ func parseInteger[T int32 | int64](text string) (T, error) {
 	return T(value), nil
 }
 
-func parsePercentOrCount(text string, empty protoreflect.Value) (protoreflect.Value, error) {
-	member := protoreflect.Name("count")
+func parsePercentOrCount(text string) (protoreflect.Message, error) {
 	digits, isPercent := strings.CutSuffix(strings.TrimSpace(text), "%")
-	if isPercent {
-		member = "percent"
-	}
 	number, err := parseInteger[int64](digits)
-	if err != nil {
-		return empty, fmt.Errorf("%w, as in 3 or 25%%", err)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("%w, as in 3 or 25%%", err)
+	case isPercent:
+		return (&v1.PercentOrCount{Value: &v1.PercentOrCount_Percent{Percent: number}}).ProtoReflect(), nil
+	default:
+		return (&v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: number}}).ProtoReflect(), nil
 	}
-	message := empty.Message()
-	message.Set(message.Descriptor().Fields().ByName(member), protoreflect.ValueOfInt64(number))
-	return empty, nil
 }
 
-func parseTimestamp(text string, empty protoreflect.Value) (protoreflect.Value, error) {
+func parseTimestamp(text string) (protoreflect.Message, error) {
 	text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
 	// In YAML, a time without a zone is in UTC.
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", time.DateOnly} {
 		if parsed, err := time.Parse(layout, text); err == nil && timestamppb.New(parsed).IsValid() {
-			return protoreflect.ValueOfMessage(timestamppb.New(parsed).ProtoReflect()), nil
+			return timestamppb.New(parsed).ProtoReflect(), nil
 		}
 	}
-	return empty, errors.New("is not a time; write one such as 2026-03-02T09:15:04Z")
+	return nil, errors.New("is not a time; write one such as 2026-03-02T09:15:04Z")
 }

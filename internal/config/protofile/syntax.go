@@ -14,85 +14,86 @@ const (
 	noBreakSpace      = "there is a no-break space here, as text from a web page has; replace it with a plain space"
 	slashComment      = "JSON has no comments, and those of YAML start with #; remove it"
 
-	// Searching for the line of an error parses the text a dozen times.
+	// Searching for the line of an error parses the text a dozen times, so longer files go without.
 	longestSearchedText = 256 << 10
+	// The parser fails up to this many lines below one of the pastedLines.
+	pastedLineDistance = 3
 )
 
-// YAML takes these for the start of a long piece of text, and stumbles only further down.
-var foreignText = []struct {
+// hints holds advice for text that matches a pattern. The first match wins.
+type hints []struct {
 	pattern *regexp.Regexp
-	message string
-}{
+	advice  string
+}
+
+func (h hints) find(text string) string {
+	for _, hint := range h {
+		if hint.pattern.MatchString(text) {
+			return hint.advice
+		}
+	}
+	return ""
+}
+
+// pastedLines matches lines that came along from a web page, a program or a Markdown file.
+var pastedLines = hints{
 	{regexp.MustCompile(`^[ -]*(?:[^\s:#]+:)?\x{a0}`), noBreakSpace},
 	{regexp.MustCompile(`^\s*(?://|/\*)`), slashComment},
 	{regexp.MustCompile("^```"), "this is a code fence from Markdown; remove it, and the one that closes it"},
 }
 
-const linesBack = 3
+// syntaxFixes matches the parser's messages.
+var syntaxFixes = hints{
+	{regexp.MustCompile(`','|node content`), "check the commas, and close every bracket"},
+	{regexp.MustCompile(`end of stream|document indicator`), "close the quote"},
+	{regexp.MustCompile(`escape|hexdecimal`), "put text with backslashes in single quotes"},
+	{regexp.MustCompile(`document start`), "put a line with --- between documents"},
+	{regexp.MustCompile(`control characters`), "remove them"},
+	{regexp.MustCompile(`YAML document`), "remove the %YAML line"},
+	{regexp.MustCompile(``), "check the indentation, put a space after each key's colon, and quote a value that has punctuation"},
+}
 
 var yamlError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)$`)
 
-// explainYAML turns the parser's error into a place, a cause and a way out. It quotes nothing from the file.
-func explainYAML(text string, err error) *refusal {
+// explainYAML turns the parser's error into a position, a cause and a fix. It quotes nothing from the file.
+func explainYAML(text string, err error) *Problem {
 	parts := yamlError.FindStringSubmatch(err.Error())
 	cause, lines := parts[2], strings.SplitAfter(text, "\n")
 
-	// The parser names the line where the enclosing block began, or none. The first lines that fail alike say more.
-	index, _ := strconv.Atoi(parts[1])
-	index, where := max(index-1, 0), " here or further down"
+	// The parser names only the line where the enclosing block began, if any. The line at fault is the last one of the
+	// shortest start of the file that gives the same error.
+	blockLine, _ := strconv.Atoi(parts[1])
+	index, where := max(blockLine-1, 0), " here or further down"
 	if len(text) <= longestSearchedText {
-		where = ""
-		index = sort.Search(len(lines), func(i int) bool {
+		index, where = sort.Search(len(lines), func(i int) bool {
 			_, other := parseYAML(strings.Join(lines[:i+1], ""))
 			return other != nil && other.Error() == err.Error()
-		})
+		}), ""
 	}
 	index = min(index, len(lines)-1)
-	line := lines[index]
-	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
-	at := place{line: index + 1, column: len(indent) + 1}
-	tab := strings.IndexByte(indent, '\t')
-
-	for i := max(index-linesBack, 0); i <= index; i++ {
-		for _, foreign := range foreignText {
-			if foreign.pattern.MatchString(lines[i]) {
-				return refuseAt(place{line: i + 1, column: 1}, "%s", foreign.message)
-			}
+	for i := max(index-pastedLineDistance, 0); i <= index; i++ {
+		if advice := pastedLines.find(lines[i]); advice != "" {
+			return problemAt(position{line: i + 1, column: 1}, "%s", advice)
 		}
 	}
-	switch {
+
+	line := lines[index]
+	indent := line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+	at := position{line: index + 1, column: len(indent) + 1}
+	switch tab := strings.IndexByte(indent, '\t'); {
 	case strings.Contains(cause, "max depth"):
 		return tooDeep(at)
 	case strings.HasPrefix(cause, "unknown anchor"):
-		return refuseAt(at, "an alias%s has no anchor above it; define the anchor with &, or quote a value that starts with *", where)
+		return problemAt(at, "an alias%s has no anchor above it; define the anchor with &, or quote a value that starts with *", where)
 	case tab >= 0, strings.Contains(cause, "tab character"):
 		at.column = max(tab, 0) + 1
-		return refuseAt(at, "a line%s is indented with a tab, which YAML forbids; use spaces", where)
+		return problemAt(at, "a line%s is indented with a tab, which YAML forbids; use spaces", where)
 	case strings.ContainsRune(line, '\u00a0'):
-		return refuseAt(at, noBreakSpace)
+		return problemAt(at, noBreakSpace)
 	case strings.ContainsAny(line, typographicMarks):
-		return refuseAt(at, typographicQuotes)
+		return problemAt(at, typographicQuotes)
 	default:
-		return refuseAt(at, "this is not valid YAML%s: %s; %s", where, cause, wayOutOfSyntax(cause))
-	}
-}
-
-func wayOutOfSyntax(cause string) string {
-	switch {
-	case strings.Contains(cause, "','"), strings.Contains(cause, "node content"):
-		return "check the commas, and close every bracket"
-	case strings.Contains(cause, "end of stream"), strings.Contains(cause, "document indicator"):
-		return "close the quote"
-	case strings.Contains(cause, "escape"), strings.Contains(cause, "hexdecimal"):
-		return "put text with backslashes in single quotes"
-	case strings.Contains(cause, "document start"):
-		return "put a line with --- between documents"
-	case strings.Contains(cause, "control characters"):
-		return "remove them"
-	case strings.Contains(cause, "YAML document"):
-		return "remove the %YAML line"
-	default:
-		return "check the indentation, put a space after each key's colon, and quote a value that has punctuation"
+		return problemAt(at, "this is not valid YAML%s: %s; %s", where, cause, syntaxFixes.find(cause))
 	}
 }
 

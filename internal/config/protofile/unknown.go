@@ -2,178 +2,149 @@ package protofile
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/hbollon/go-edlib"
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// A key of any other shape may be a piece of a value, such as a URL with its password.
+const (
+	maxSearchDepth = 6
+	maxSuggestions = 3
+)
+
+// Only keys like these are quoted in a message. Any other may be a piece of a value, such as a URL with its password.
 var nameLike = regexp.MustCompile(`^[\pL\pN_. -]{1,64}$`)
 
-// unknown refuses a key that the message lacks, with the best guess at what was meant.
-func (d *decoder) unknown(e entry, path string, message protoreflect.MessageDescriptor) {
-	key := e.key.Value
-	if d.lenient || d.gaveUp() || path == "" && strings.HasPrefix(key, "x-") && e.value.Anchor != "" {
+// unknownField reports a key that the message lacks, with the best guess at what was meant.
+func (d *decoder) unknownField(e entry, message protoreflect.MessageDescriptor) {
+	key, topLevel := e.key.Value, e.parent == ""
+	if d.ignoresProblems() || topLevel && strings.HasPrefix(key, "x-") && e.value.Anchor != "" {
 		return
 	}
 	names := fieldNames(message.Fields())
-	named := nameLike.MatchString(key) && e.key.Anchor == ""
-	var near string
-	var homes []string
-	if named {
-		near, homes = nearest(key, names), d.homesOf(key, path)
+	isName := nameLike.MatchString(key) && e.key.Anchor == ""
+	var similar string
+	var elsewhere []string
+	if isName {
+		similar, elsewhere = closestName(key, names), d.pathsWithField(key, e.parent)
 	}
 
-	switch {
-	case d.lastSecret != "" && near == "" && len(homes) == 0:
+	switch noGuess := similar == "" && len(elsewhere) == 0; {
+	case noGuess && d.lastSecret != "":
 		if !d.source.faulty[d.lastSecret] {
-			d.fail(e.at, d.lastSecret, "this line follows it and is no known field; if it belongs to the text, put | after the colon and indent all of the text further")
+			d.fail(e.key, d.lastSecret, "this line follows it and is no known field; if it belongs to the text, put | after the colon and indent all of the text further")
 		}
-	case e.bare && near == "" && len(homes) == 0 && mistyped(e.key) == "":
-		d.fail(e.at, path, "this is no field's name; put a space after a key's colon, and quote a value that has a comma")
-	case !named:
-		// Any of the message's fields may have been meant.
-		d.fail(e.at, path, "%s", cmp.Or(mistyped(e.key), whyNoName(e.key, names)))
-	case path == "" && (fold(key) == "apiversion" || fold(key) == "kind"):
-		d.fail(e.at, key, "this is not a Kubernetes manifest, and has no apiVersion or kind; remove both")
-	case path == "" && fold(key) == itemsField:
-		d.fail(e.at, "", "items must be a list, with nothing beside it; move other fields into its documents, or remove them")
+	case noGuess && e.inBraces && isBlank(e.value) && whyMisread(e.key) == "":
+		// Between braces, a comma in a value makes a key of the rest.
+		d.fail(e.key, e.parent, "this is no field's name; put a space after a key's colon, and quote a value that has a comma")
+	case !isName:
+		d.fail(e.key, e.parent, "%s", cmp.Or(whyMisread(e.key), whyNoName(key, names)))
+	case topLevel && (normalize(key) == "apiversion" || normalize(key) == "kind"):
+		d.fail(e.key, key, "this is not a Kubernetes manifest, and has no apiVersion or kind; remove both")
+	case topLevel && normalize(key) == itemsField:
+		d.fail(e.key, "", "items must be a list, with nothing beside it; move other fields into its documents, or remove them")
+	case similar == "" && len(elsewhere) > 0:
+		for _, path := range elsewhere {
+			d.markFaulty(path)
+		}
+		d.fail(e.key, e.path, "unknown field; move it to %s", listOf(elsewhere, "or"))
 	default:
-		d.suggest(e, path, names, near, homes)
+		fix := useOneOf(names)
+		if meant := cmp.Or(similar, overlappingName(key, names)); meant != "" {
+			d.markFaulty(join(e.parent, meant))
+			fix = "did you mean " + meant + "?"
+		}
+		d.fail(e.key, e.path, "unknown field; %s", fix)
 	}
 }
 
-func whyNoName(key *yaml.Node, names []string) string {
+func whyNoName(key string, names []string) string {
 	switch {
-	case strings.ContainsRune(key.Value, '\u00a0'):
+	case strings.ContainsRune(key, '\u00a0'):
 		return noBreakSpace
-	case strings.HasPrefix(key.Value, "//"):
+	case strings.HasPrefix(key, "//"):
 		return slashComment
-	case strings.Contains(key.Value, ":"):
+	case strings.Contains(key, ":"):
 		return "this is no field's name; put a space after a key's colon"
 	default:
-		return "this is no field's name; " + fieldsHere(names)
+		return "this is no field's name; " + useOneOf(names)
 	}
 }
 
-func fieldsHere(names []string) string {
+func useOneOf(names []string) string {
 	if len(names) == 0 {
 		return "nothing goes here, so write {}"
 	}
 	return "use " + listOf(names, "or")
 }
 
-func (d *decoder) suggest(e entry, path string, names []string, near string, homes []string) {
-	if near == "" && len(homes) == 0 {
-		near = onlyOverlap(e.key.Value, names)
-	}
-	wayOut := fieldsHere(names)
-	switch {
-	case near != "":
-		wayOut = fmt.Sprintf("did you mean %s?", near)
-		d.blame(join(path, near))
-	case len(homes) > 0:
-		wayOut = "move it to " + listOf(homes, "or")
-		for _, home := range homes {
-			d.blame(home)
-		}
-	}
-	d.fail(e.at, join(path, e.key.Value), "unknown field; %s", wayOut)
-}
-
-// homesOf returns the paths where the schema has this key, and of several those closest to where it was written.
-func (d *decoder) homesOf(key, written string) (homes []string) {
-	nearby, closest := lineage(written), 0
+// pathsWithField returns where else the schema has a field of this name. Of several such paths, it returns those that
+// share the longest start with the parent under which the key was written.
+func (d *decoder) pathsWithField(key, parent string) (paths []string) {
+	parents, mostShared := pathsTo(parent), 0
 	var search func(message protoreflect.MessageDescriptor, path string, depth int)
 	search = func(message protoreflect.MessageDescriptor, path string, depth int) {
 		if field := findField(message, key); field != nil {
-			shared := len(slices.DeleteFunc(lineage(path), func(p string) bool { return !slices.Contains(nearby, p) }))
-			if shared > closest {
-				homes, closest = nil, shared
+			shared := len(slices.DeleteFunc(pathsTo(path), func(p string) bool { return !slices.Contains(parents, p) }))
+			if shared > mostShared {
+				paths, mostShared = nil, shared
 			}
-			if shared == closest {
-				homes = append(homes, join(path, string(field.Name())))
+			if shared == mostShared {
+				paths = append(paths, join(path, string(field.Name())))
 			}
 		}
 		for i := range message.Fields().Len() {
 			field := message.Fields().Get(i)
-			if parserOf(field) == nil && !field.IsMap() && field.FullName() != StatusField && depth < maxSearchDepth {
-				search(field.Message(), stepInto(path, field, nearby), depth+1)
+			if !takesScalar(field) && !field.IsMap() && field.FullName() != StatusField && depth < maxSearchDepth {
+				search(field.Message(), pathOfMessage(path, field, parents), depth+1)
 			}
 		}
 	}
 	search(d.schema, "", 0)
-	// Words such as name, type and id are in many places, and seldom in the wrong one by accident.
-	if len(homes) > maxHomes || len(key) <= len("name") && closest == 1 && len(nearby) > 3 {
+	// Short words such as name, type and id are all over the schema, so a match far away is a coincidence.
+	if len(paths) > maxSuggestions || len(key) <= len("name") && mostShared == 1 && len(parents) > 3 {
 		return nil
 	}
-	return homes
+	return paths
 }
 
-const (
-	maxSearchDepth = 6
-	maxHomes       = 3
-)
-
-// stepInto returns the path of a field's message. In a list, that is the item being read, or else the first.
-func stepInto(path string, field protoreflect.FieldDescriptor, nearby []string) string {
+// pathOfMessage returns the path of a field's message. In a list, that is the item among parents, or else the first.
+func pathOfMessage(path string, field protoreflect.FieldDescriptor, parents []string) string {
 	path = join(path, string(field.Name()))
 	if !field.IsList() {
 		return path
 	}
-	if i := slices.Index(nearby, path); i >= 0 && i+1 < len(nearby) {
-		return nearby[i+1]
+	if i := slices.Index(parents, path); i >= 0 && i+1 < len(parents) {
+		return parents[i+1]
 	}
 	return path + "[0]"
 }
 
-// nearest returns the name that key is a slip of the hand away from, if any.
-func nearest(key string, names []string) (best string) {
-	key = fold(key)
+// closestName returns the name that differs least from key, if at most two typing mistakes separate them.
+func closestName(key string, names []string) (best string) {
+	key = normalize(key)
 	allowed := min(2, len(key)/3)
 	for _, name := range names {
-		if distance := editDistance(key, fold(name)); distance <= allowed {
+		if distance := edlib.OSADamerauLevenshteinDistance(key, normalize(name)); distance <= allowed {
 			best, allowed = name, distance-1
 		}
 	}
 	return best
 }
 
-// onlyOverlap returns the one name that contains key or is contained in it, such as fixed_node_count for node_count.
-func onlyOverlap(key string, names []string) string {
+// overlappingName returns the one name that contains key or is contained in it, such as fixed_node_count for node_count.
+func overlappingName(key string, names []string) string {
 	const shortest = 4
-	key = fold(key)
+	key = normalize(key)
 	overlapping := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		name = fold(name)
+		name = normalize(name)
 		return min(len(name), len(key)) < shortest || !strings.Contains(name, key) && !strings.Contains(key, name)
 	})
 	if len(overlapping) != 1 {
 		return ""
 	}
 	return overlapping[0]
-}
-
-// editDistance counts the insertions, deletions, changes and swaps of neighbours that turn a into b.
-func editDistance(a, b string) int {
-	rows := make([][]int, len(a)+1)
-	for i := range rows {
-		rows[i] = make([]int, len(b)+1)
-		for j := range rows[i] {
-			switch {
-			case i == 0 || j == 0:
-				rows[i][j] = i + j
-			case a[i-1] == b[j-1]:
-				rows[i][j] = rows[i-1][j-1]
-			case i > 1 && j > 1 && a[i-1] == b[j-2] && a[i-2] == b[j-1]:
-				rows[i][j] = 1 + min(rows[i-2][j-2], rows[i-1][j], rows[i][j-1])
-			default:
-				rows[i][j] = 1 + min(rows[i-1][j-1], rows[i-1][j], rows[i][j-1])
-			}
-		}
-	}
-	return rows[len(a)][len(b)]
 }
