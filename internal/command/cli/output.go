@@ -5,16 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/config/protofile"
 )
 
 // format is the value of --output.
@@ -70,7 +68,8 @@ func (c *call) printData(data []byte, item bool) error {
 		if item {
 			text.WriteString("---\n")
 		}
-		err = writeYAML(&text, data)
+		data, err = protofile.JSONToYAML(data)
+		text.Write(data)
 	case item:
 		err = json.Compact(&text, data)
 	default:
@@ -81,33 +80,6 @@ func (c *call) printData(data []byte, item bool) error {
 	}
 	c.stdout.Raw(escapeQuoted(strings.TrimSuffix(text.String(), "\n")) + "\n")
 	return c.stdout.Err()
-}
-
-// writeYAML turns JSON into block style, and keeps its order.
-func writeYAML(out io.Writer, data []byte) error {
-	var document yaml.Node
-	if err := yaml.Unmarshal([]byte(escapeQuoted(string(data))), &document); err != nil {
-		return err
-	}
-	unquote(&document)
-	encoder := yaml.NewEncoder(out)
-	encoder.SetIndent(2)
-	return errors.Join(encoder.Encode(&document), encoder.Close())
-}
-
-var (
-	plainWord = regexp.MustCompile(`^[A-Za-z][\w./-]*$`)
-	// Tools that follow YAML 1.1 take these for booleans.
-	oldBoolean = regexp.MustCompile(`^(?i:y|n|yes|no|on|off)$`)
-)
-
-func unquote(node *yaml.Node) {
-	if node.Kind != yaml.ScalarNode || plainWord.MatchString(node.Value) && !oldBoolean.MatchString(node.Value) {
-		node.Style = 0
-	}
-	for _, child := range node.Content {
-		unquote(child)
-	}
 }
 
 func toJSON(message proto.Message) ([]byte, error) {
