@@ -36,7 +36,7 @@ test: ## Run the tests that need only Go
 	go test $(TESTFLAGS) ./...
 
 # The detector makes a test ten times slower, and has nothing to find in the pure packages.
-CONCURRENT := command/demo command/dev command/serve engine/... explain/history kube platform/metrics platform/reload providers/sim store/backup store/datadir store/eventlog store/status
+CONCURRENT := command/demo command/dev command/serve engine/... explain/history kube platform/files platform/metrics providers/sim store/backup store/datadir store/eventlog store/status
 race: ## Run the tests of concurrent code with the race detector
 	go test -race $(TESTFLAGS) $(addprefix ./internal/,$(CONCURRENT)) ./pkg/client ./services/...
 	go test -race $(TESTFLAGS) ./internal/testing/simulation -run '^TestSimulation$$' -first-seed 1000 -seeds 20

@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/rules/kubelet"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -41,7 +41,7 @@ func ReadJoin(config *configv1.Cluster) (join provider.Join, err error) {
 }
 
 func readAuthority(file string) (string, error) {
-	ca, err := tlsfiles.Read(file)
+	ca, err := files.ReadPEM(file)
 	if err == nil && (!x509.NewCertPool().AppendCertsFromPEM(ca) || bytes.Contains(ca, []byte("PRIVATE KEY"))) {
 		err = fmt.Errorf("%s goes to every machine, so it must hold PEM certificates and no key", file)
 	}

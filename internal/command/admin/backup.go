@@ -14,7 +14,7 @@ import (
 	"github.com/drover-project/drover/internal/command/dial"
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/platform/wholefile"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/backup"
 )
 
@@ -57,7 +57,7 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 	if file == standardStream {
 		err = take(command.OutOrStdout())
 	} else {
-		err = wholefile.Write(file, take)
+		err = files.WriteOutput(file, take)
 	}
 	if err != nil {
 		return err

@@ -9,7 +9,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/pkg/client"
 )
 
@@ -25,7 +25,7 @@ func (c *call) connect() error {
 		return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", c.server)
 	}
 	if file := cmp.Or(c.caFile, os.Getenv(caVariable)); file != "" {
-		authorities, err := tlsfiles.Authorities(file)
+		authorities, err := files.ReadCertPool(file)
 		if err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/platform/wholefile"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/export"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -55,7 +55,7 @@ or a description. It does name users, nodes, pods and the provider's resources.`
 		if *path == "-" {
 			return write(c.cmd.OutOrStdout())
 		}
-		err := wholefile.Write(*path, write)
+		err := files.WriteOutput(*path, write)
 		if _, ofFile := errors.AsType[*fs.PathError](err); ofFile {
 			return fileError(*path, err)
 		} else if err != nil {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-project/drover/internal/platform/wholefile"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 // owner is a file's user and group.
@@ -79,9 +79,8 @@ func copySelf(path string) error {
 
 // write replaces a file in one step, since running containers may be reading it.
 func write(path string, data []byte, mode fs.FileMode, to *owner) error {
-	return wholefile.Replace(path, func(file *os.File) error {
+	return files.Replace(path, mode, func(file *os.File) error {
 		_, err := file.Write(data)
-		err = errors.Join(err, file.Chmod(mode))
 		if to != nil {
 			err = errors.Join(err, file.Chown(to.uid, to.gid))
 		}

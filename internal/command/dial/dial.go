@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/status"
 )
 
@@ -71,14 +71,14 @@ func clientTLS(settings *configv1.ClientTls) (*tls.Config, error) {
 	config := &tls.Config{}
 	if file := settings.GetCaFile(); file != "" {
 		var err error
-		if config.RootCAs, err = tlsfiles.Authorities(file); err != nil {
+		if config.RootCAs, err = files.ReadCertPool(file); err != nil {
 			return nil, err
 		}
 	}
 	if settings.GetCertFile() == "" {
 		return config, nil
 	}
-	current, err := tlsfiles.FollowPair(settings.GetCertFile(), settings.GetKeyFile())
+	current, err := files.ReloadingKeyPair(settings.GetCertFile(), settings.GetKeyFile())
 	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return current(), nil }
 	return config, err
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/command/dial"
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/platform/access"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
@@ -39,9 +39,9 @@ func (d *doctor) checkFiles(ctx context.Context) {
 		tokens, err := access.Read(api.GetTokensFile())
 		return fmt.Sprintf("the file has %d", len(tokens)), err
 	})
-	if files := api.GetTls(); files != nil {
+	if paths := api.GetTls(); paths != nil {
 		d.check(ctx, "api certificate", func(context.Context) (string, error) {
-			pair, err := tlsfiles.Pair(files.GetCertFile(), files.GetKeyFile())
+			pair, err := files.ReadKeyPair(paths.GetCertFile(), paths.GetKeyFile())
 			if err != nil {
 				return "", err
 			}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 const (
@@ -50,7 +50,7 @@ func ask(ctx context.Context, address, caFile string) error {
 		if target.Scheme != "https" {
 			return fmt.Errorf("--ca-file is for TLS, and %s has none; use https://, or leave out the flag", target.Redacted())
 		}
-		authorities, err := tlsfiles.Authorities(caFile)
+		authorities, err := files.ReadCertPool(caFile)
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/platform/access"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 // Door is a process's listener, and who may come in through it.
@@ -43,8 +43,8 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 		return nil, fmt.Errorf("anybody who reaches %s could delete machines; use tokens, listen on 127.0.0.1, or accept that with --insecure-no-auth", address)
 	}
 	var secure *tls.Config
-	if files := settings.GetTls(); files != nil {
-		current, err := tlsfiles.FollowPair(files.GetCertFile(), files.GetKeyFile())
+	if paths := settings.GetTls(); paths != nil {
+		current, err := files.ReloadingKeyPair(paths.GetCertFile(), paths.GetKeyFile())
 		if err != nil {
 			return nil, err
 		}

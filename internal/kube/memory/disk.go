@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"sync"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 const (
@@ -112,7 +114,7 @@ func (c *Cluster) save() error {
 	head, entries := c.snapshot()
 	c.mu.Unlock()
 
-	draft, err := os.OpenFile(c.opts.StateFile+".draft", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := renameio.TempFile(filepath.Dir(c.opts.StateFile), c.opts.StateFile)
 	if err != nil {
 		return fmt.Errorf("save the embedded cluster: %w", err)
 	}
@@ -120,13 +122,13 @@ func (c *Cluster) save() error {
 		err = c.switchTo(draft, max(shortestSaveDelay, saveDelayFactor*time.Since(began)))
 	}
 	if err != nil {
-		return fmt.Errorf("save the embedded cluster: %w", errors.Join(err, draft.Close()))
+		return fmt.Errorf("save the embedded cluster: %w", errors.Join(err, draft.Cleanup()))
 	}
 	return nil
 }
 
 // switchTo makes a draft the state file.
-func (c *Cluster) switchTo(draft *os.File, delay time.Duration) error {
+func (c *Cluster) switchTo(draft *renameio.PendingFile, delay time.Duration) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, change := range c.disk.unsaved {
@@ -134,12 +136,17 @@ func (c *Cluster) switchTo(draft *os.File, delay time.Duration) error {
 			return err
 		}
 	}
-	if err := os.Rename(draft.Name(), c.opts.StateFile); err != nil {
+	// Replacing closes the draft, so later changes need a handle of their own.
+	file, err := os.OpenFile(draft.Name(), os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
 		return err
+	}
+	if err := draft.CloseAtomicallyReplace(); err != nil {
+		return errors.Join(err, file.Close())
 	}
 	if c.disk.file != nil {
 		_ = c.disk.file.Close() // The draft holds all that it did.
 	}
-	c.disk.file, c.disk.delay = draft, delay
+	c.disk.file, c.disk.delay = file, delay
 	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/reload"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 // allClusters, among a token's clusters, stands for every one.
@@ -41,7 +41,7 @@ type Authenticator func(token string) (Caller, error)
 // Open returns the authenticator of a tokens file. A change of the file counts from the next call.
 // While the file can't be read it lets nobody in, because the change may have been a revocation.
 func Open(path string) (Authenticator, error) {
-	callers := reload.OnChange(func() (map[string]Caller, error) {
+	callers := files.ReloadOnChange(func() (map[string]Caller, error) {
 		tokens, err := Read(path)
 		byHash := map[string]Caller{}
 		for _, token := range tokens {

@@ -15,7 +15,7 @@ import (
 
 	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/wholefile"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/rules/admission"
 )
 
@@ -144,8 +144,5 @@ func replace(path string, text []byte) error {
 	if old, err := os.Stat(path); err == nil {
 		mode = old.Mode().Perm()
 	}
-	return wholefile.Replace(path, func(file *os.File) error {
-		_, err := file.Write(text)
-		return errors.Join(err, file.Chmod(mode))
-	})
+	return files.Write(path, text, mode)
 }

@@ -13,7 +13,7 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 	sshprovider "github.com/drover-project/drover/internal/providers/ssh"
 )
 
@@ -44,11 +44,11 @@ func (e Endpoint) overTLS(conn net.Conn) (net.Conn, error) {
 	if dir := e.options.Get("pkipath"); dir != "" {
 		ca, cert, key = filepath.Join(dir, "cacert.pem"), filepath.Join(dir, "clientcert.pem"), filepath.Join(dir, "clientkey.pem")
 	}
-	authorities, err := tlsfiles.Authorities(ca)
+	authorities, err := files.ReadCertPool(ca)
 	if err != nil {
 		return nil, err
 	}
-	pair, err := tlsfiles.Pair(cert, key)
+	pair, err := files.ReadKeyPair(cert, key)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (e Endpoint) sshKey() (ssh.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := tlsfiles.Read(file)
+	text, err := files.ReadPEM(file)
 	if err != nil {
 		return nil, err
 	}

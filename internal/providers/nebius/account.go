@@ -9,7 +9,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 const assertionLife = 5 * time.Minute
@@ -70,7 +70,7 @@ func readCredentials(path string) (account, error) {
 }
 
 func readText(path string) ([]byte, error) {
-	text, err := tlsfiles.Read(path)
+	text, err := files.ReadPEM(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the Nebius credentials: %w", err)
 	}

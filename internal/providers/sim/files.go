@@ -13,6 +13,7 @@ import (
 
 	"github.com/gofrs/flock"
 
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -25,8 +26,8 @@ const (
 	machineSuffix = ".json"
 )
 
-// files keeps a file for each machine, so that machines outlive any process and several processes can share them.
-type files struct {
+// fileStore keeps a file for each machine, so that machines outlive any process and several processes can share them.
+type fileStore struct {
 	dir string
 	// A file lock doesn't exclude the goroutines of its own process.
 	mu   sync.Mutex
@@ -40,11 +41,11 @@ type decoded struct {
 	record record
 }
 
-func openFiles(dir string) (*files, error) {
-	return &files{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
+func openFiles(dir string) (*fileStore, error) {
+	return &fileStore{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
 }
 
-func (s *files) locked(change func() error) error {
+func (s *fileStore) locked(change func() error) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.lock.Lock(); err != nil {
@@ -57,7 +58,7 @@ func machineFile(name string) string {
 	return filepath.Join(machinesDir, filepath.Base(name)+machineSuffix)
 }
 
-func (s *files) get(name string) (*record, error) {
+func (s *fileStore) get(name string) (*record, error) {
 	path := filepath.Join(s.dir, machineFile(name))
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -84,17 +85,17 @@ func (s *files) get(name string) (*record, error) {
 	return &r, nil
 }
 
-func (s *files) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
+func (s *fileStore) put(r *record) error { return s.write(machineFile(r.Node.Name), r) }
 
-func (s *files) remove(name string) error {
+func (s *fileStore) remove(name string) error {
 	defer s.decoded.Delete(name)
 	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
 }
 
-func (s *files) names() ([]string, error) {
-	files, err := os.ReadDir(filepath.Join(s.dir, machinesDir))
+func (s *fileStore) names() ([]string, error) {
+	entries, err := os.ReadDir(filepath.Join(s.dir, machinesDir))
 	var names []string
-	for _, file := range files {
+	for _, file := range entries {
 		if name, ok := strings.CutSuffix(file.Name(), machineSuffix); ok {
 			names = append(names, name)
 		}
@@ -102,7 +103,7 @@ func (s *files) names() ([]string, error) {
 	return names, err
 }
 
-func (s *files) quota() (*int64, error) {
+func (s *fileStore) quota() (*int64, error) {
 	var quota *int64
 	if err := s.read(quotaFile, &quota); !errors.Is(err, fs.ErrNotExist) {
 		return quota, err
@@ -110,7 +111,7 @@ func (s *files) quota() (*int64, error) {
 	return quota, nil
 }
 
-func (s *files) outages() (outages, error) {
+func (s *fileStore) outages() (outages, error) {
 	ends := outages{}
 	if err := s.read(outagesFile, &ends); !errors.Is(err, fs.ErrNotExist) {
 		return ends, err
@@ -118,11 +119,11 @@ func (s *files) outages() (outages, error) {
 	return ends, nil
 }
 
-func (s *files) setQuota(machines *int64) error { return s.write(quotaFile, machines) }
+func (s *fileStore) setQuota(machines *int64) error { return s.write(quotaFile, machines) }
 
-func (s *files) setOutages(ends outages) error { return s.write(outagesFile, ends) }
+func (s *fileStore) setOutages(ends outages) error { return s.write(outagesFile, ends) }
 
-func (s *files) read(file string, value any) error {
+func (s *fileStore) read(file string, value any) error {
 	path := filepath.Join(s.dir, file)
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -138,15 +139,11 @@ func decode(path string, data []byte, value any) error {
 	return nil
 }
 
-// write needs the lock. It renames, so that a reader or a crash never meets half a file.
-func (s *files) write(file string, value any) error {
+// write needs the lock.
+func (s *fileStore) write(file string, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	draft := filepath.Join(s.dir, "draft")
-	if err := os.WriteFile(draft, data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(draft, filepath.Join(s.dir, file))
+	return files.Write(filepath.Join(s.dir, file), data, 0o600)
 }

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 const loginTimeout = 10 * time.Second
@@ -33,7 +33,7 @@ type dialer struct {
 }
 
 func newDialer(config *configv1.SshProvider) (*dialer, error) {
-	text, err := tlsfiles.Read(config.GetPrivateKeyFile())
+	text, err := files.ReadPEM(config.GetPrivateKeyFile())
 	if err != nil {
 		return nil, err
 	}

@@ -4,7 +4,6 @@ package datadir
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,7 +12,7 @@ import (
 
 	"github.com/gofrs/flock"
 
-	"github.com/drover-project/drover/internal/platform/wholefile"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/natsembed"
 )
 
@@ -81,10 +80,7 @@ func (d *Dir) Claim(installation string) error {
 	if err := Check(d.path, installation); !errors.Is(err, ErrNoLog) {
 		return err
 	}
-	return wholefile.Replace(filepath.Join(d.path, installationFile), func(file *os.File) error {
-		_, err := io.WriteString(file, installation)
-		return err
-	})
+	return files.Write(filepath.Join(d.path, installationFile), []byte(installation), 0o600)
 }
 
 // MakePrivate closes the folder to other users. One that holds other things too, such as /var/lib, keeps its mode, and

@@ -1,4 +1,4 @@
-package tlsfiles_test
+package files_test
 
 import (
 	"crypto/tls"
@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/cert"
 
-	"github.com/drover-project/drover/internal/platform/tlsfiles"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 func TestAFileGivesItsCertificatesHoweverItIsSaved(t *testing.T) {
@@ -35,14 +35,14 @@ func TestAFileGivesItsCertificatesHoweverItIsSaved(t *testing.T) {
 			}
 			certFile, keyFile := save(chain), save(key)
 
-			pool, err := tlsfiles.Authorities(certFile)
+			pool, err := files.ReadCertPool(certFile)
 			require.NoError(t, err)
 			assert.True(t, wantPool.Equal(pool))
-			current, err := tlsfiles.FollowPair(certFile, keyFile)
+			current, err := files.ReloadingKeyPair(certFile, keyFile)
 			require.NoError(t, err)
 			assert.Equal(t, wantPair.Certificate, current().Certificate)
 
-			_, err = tlsfiles.Authorities(keyFile)
+			_, err = files.ReadCertPool(keyFile)
 			assert.EqualError(t, err, keyFile+" holds no PEM certificate")
 		})
 	}

@@ -1,4 +1,4 @@
-package reload_test
+package files_test
 
 import (
 	"io/fs"
@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/drover-project/drover/internal/platform/reload"
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 func TestAFileIsLoadedOnceForEachChangeAndAFailureIsNeverHidden(t *testing.T) {
@@ -20,7 +20,7 @@ func TestAFileIsLoadedOnceForEachChangeAndAFailureIsNeverHidden(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 		require.NoError(t, os.Chtimes(path, time.Time{}, time.Unix(modified, 0)))
 	}
-	current := reload.OnChange(func() (int, error) {
+	current := files.ReloadOnChange(func() (int, error) {
 		loads++
 		text, _ := os.ReadFile(file)
 		return strconv.Atoi(string(text))

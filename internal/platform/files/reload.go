@@ -1,5 +1,4 @@
-// Package reload keeps what was read from files as fresh as the files are.
-package reload
+package files
 
 import (
 	"os"
@@ -7,8 +6,9 @@ import (
 	"sync"
 )
 
-// OnChange returns a function that calls load only if one of the files has changed since its last success.
-func OnChange[T any](load func() (T, error), paths ...string) func() (T, error) {
+// ReloadOnChange returns a function that gives the result of load. It calls load again only after a failure, or when
+// one of the files has changed.
+func ReloadOnChange[T any](load func() (T, error), paths ...string) func() (T, error) {
 	var (
 		mu     sync.Mutex
 		value  T
@@ -24,7 +24,7 @@ func OnChange[T any](load func() (T, error), paths ...string) func() (T, error) 
 		}
 		mu.Lock()
 		defer mu.Unlock()
-		if !slices.EqualFunc(now, loaded, same) {
+		if !slices.EqualFunc(now, loaded, unchanged) {
 			loaded = nil
 			if value, err = load(); err != nil {
 				return none, err
@@ -35,6 +35,6 @@ func OnChange[T any](load func() (T, error), paths ...string) func() (T, error) 
 	}
 }
 
-func same(a, b os.FileInfo) bool {
+func unchanged(a, b os.FileInfo) bool {
 	return os.SameFile(a, b) && a.ModTime().Equal(b.ModTime()) && a.Size() == b.Size()
 }
