@@ -88,8 +88,7 @@ lint-schemas:
 	PATH="$(TOOLS):$$PATH" scripts/check-generated.sh
 
 lint-modules:
-	go mod tidy -diff
-	cd e2e && go mod tidy -diff
+	for module in . e2e scripts/tools/*; do go -C "$$module" mod tidy -diff || exit 1; done
 
 lint-workflows:
 	@scripts/install-tools.sh actionlint

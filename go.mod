@@ -132,3 +132,9 @@ require (
 	k8s.io/kube-openapi v0.0.0-20260721132016-d427ff9ee9ad // indirect
 	sigs.k8s.io/structured-merge-diff/v6 v6.4.2 // indirect
 )
+
+tool (
+	connectrpc.com/connect/cmd/protoc-gen-connect-go
+	github.com/nats-io/nats-server/v2
+	google.golang.org/protobuf/cmd/protoc-gen-go
+)

@@ -4,8 +4,8 @@ set -euo pipefail
 
 readonly kubernetes_version=1.34.3
 
-tools="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools"
-readonly tools bin="$tools/bin"
+root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+readonly root tools="$root/.tools" bin="$root/.tools/bin"
 
 usage() {
 	cat >&2 <<-END
@@ -15,19 +15,21 @@ usage() {
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
 		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
 		                          qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage mmdebstrap mke2fs
-		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
+		Built with Go:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
 }
 
+# Prints the package, and the folder of the go.mod that has it as a tool. A tool that the root module doesn't already
+# require has a module of its own, so that programs which import pkg/ don't inherit its dependencies.
 go_package() {
 	case "$1" in
-	kwok) echo sigs.k8s.io/kwok/cmd/kwok@v0.8.0 ;;
-	nats-server) echo github.com/nats-io/nats-server/v2@v2.15.3 ;;
-	golangci-lint) echo github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 ;;
-	buf) echo github.com/bufbuild/buf/cmd/buf@v1.75.0 ;;
-	protoc-gen-go) echo google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 ;;
-	protoc-gen-connect-go) echo connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1 ;;
+	nats-server) echo github.com/nats-io/nats-server/v2 . ;;
+	protoc-gen-go) echo google.golang.org/protobuf/cmd/protoc-gen-go . ;;
+	protoc-gen-connect-go) echo connectrpc.com/connect/cmd/protoc-gen-connect-go . ;;
+	kwok) echo sigs.k8s.io/kwok/cmd/kwok scripts/tools/kwok ;;
+	golangci-lint) echo github.com/golangci/golangci-lint/v2/cmd/golangci-lint scripts/tools/golangci-lint ;;
+	buf) echo github.com/bufbuild/buf/cmd/buf scripts/tools/buf ;;
 	esac
 }
 
@@ -72,14 +74,15 @@ built_version() {
 }
 
 install_with_go() {
-	local name=$1 package=$2
+	local name=$1 package=$2 module="$root/$3" version
 	if ! command -v go >/dev/null; then
 		echo "$name is built with Go, which is not on PATH; install Go and run this again" >&2
 		exit 1
 	fi
-	if [[ "$(built_version "$bin/$name")" != "${package##*@}" ]]; then
-		echo "Building $package" >&2
-		GOWORK=off GOBIN="$bin" go install "$package"
+	version=$(GOWORK=off go -C "$module" list -find -f '{{.Module.Version}}' "$package")
+	if [[ "$(built_version "$bin/$name")" != "$version" ]]; then
+		echo "Building $name $version" >&2
+		GOWORK=off GOBIN="$bin" go -C "$module" install "$package"
 	fi
 }
 
@@ -195,8 +198,8 @@ done
 
 mkdir -p "$bin"
 for name in "$@"; do
-	if [[ -n "$(go_package "$name")" ]]; then
-		install_with_go "$name" "$(go_package "$name")"
+	if read -r package module < <(go_package "$name"); then
+		install_with_go "$name" "$package" "$module"
 	elif read -r package path < <(debian_package "$name"); then
 		install_from_path_or_debian "$name" "$package" "$path"
 	else
