@@ -11,14 +11,15 @@ FIRST_SEED ?= 0
 # The version that `make dist`, `make image` and `make chart` give to what they build.
 VERSION ?= $(shell git describe --tags --match 'v[0-9]*' --always --dirty 2>/dev/null || echo dev)
 # What `make dist` builds for, and where it and `make chart` write.
-PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+ALL_PLATFORMS := darwin/amd64 darwin/arm64 linux/amd64 linux/arm64
+PLATFORMS ?= $(ALL_PLATFORMS)
 DIST ?= dist
 # The name that `make image` tags with VERSION, and flags for `docker build`, such as IMAGE_FLAGS=--push.
 IMAGE ?= ghcr.io/drover-project/drover
 IMAGE_FLAGS ?=
 
 TOOLS := $(CURDIR)/.tools/bin
-E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm promtool chromium
+E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm goreleaser promtool chromium
 MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
 VM_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubeadm ip qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go
@@ -99,8 +100,16 @@ generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	$(BUF) generate
 	$(BUF) build -o - | go run ./internal/config/jsonschema/generate schemas
 
+# VERSION becomes part of a file's name and of a linker flag. Earlier archives go, so that the checksums cover all in DIST.
 dist: ## Build the release archives and their checksums in dist/
-	go run ./scripts/dist -version '$(VERSION)' -out '$(DIST)' $(PLATFORMS)
+	$(if $(strip $(PLATFORMS)),,$(error PLATFORMS is empty; choose from $(ALL_PLATFORMS)))
+	$(foreach unknown,$(filter-out $(ALL_PLATFORMS),$(PLATFORMS)),$(error PLATFORMS has "$(unknown)"; choose from $(ALL_PLATFORMS)))
+	@echo '$(VERSION)' | grep -Eq '^[0-9A-Za-z][0-9A-Za-z._-]{0,127}$$' || { echo 'VERSION is "$(VERSION)"; use up to 128 letters, digits, dots, dashes and underscores, as in v1.2.3' >&2; exit 1; }
+	@scripts/install-tools.sh goreleaser
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' "$(TOOLS)/goreleaser" release --snapshot --clean
+	mkdir -p '$(DIST)'
+	rm -f '$(DIST)'/drover_*_*_*.tar.gz
+	cp bin/goreleaser/*.tar.gz bin/goreleaser/checksums.txt '$(DIST)'
 
 image: ## Build the container image
 	docker build --file deploy/Dockerfile --build-arg 'VERSION=$(VERSION)' --tag '$(IMAGE):$(VERSION)' $(IMAGE_FLAGS) .

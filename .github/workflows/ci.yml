@@ -96,6 +96,8 @@ jobs:
       - uses: actions/setup-go@v7
         with:
           go-version: ${{ env.GO_VERSION }}
+      - uses: mamba-org/setup-micromamba@v3
+        with: { init-shell: none }
       - run: make dist VERSION=dev PLATFORMS=darwin/arm64
       - name: Run the demo from the archive
         working-directory: dist
@@ -157,6 +159,8 @@ jobs:
           go-version: ${{ env.GO_VERSION }}
           check-latest: true
           cache: false
+      - uses: mamba-org/setup-micromamba@v3
+        with: { init-shell: none }
       - run: make dist
       - run: gh release create "$VERSION" dist/* --verify-tag --generate-notes --prerelease=${{ contains(github.ref_name, '-') }}
         env:
