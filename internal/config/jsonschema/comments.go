@@ -27,19 +27,19 @@ func describe(field protoreflect.FieldDescriptor) string {
 		return text
 	}
 	text = cmp.Or(text, comment(oneof))
-	var rivals []string
+	var others []string
 	for _, member := range all(oneof.Fields()) {
 		if member != field {
-			rivals = append(rivals, string(member.Name()))
+			others = append(others, string(member.Name()))
 		}
 	}
-	if len(rivals) > 0 {
-		text += " Not with " + strings.Join(rivals, " or ") + "."
+	if len(others) > 0 {
+		text += " Not with " + strings.Join(others, " or ") + "."
 	}
 	return strings.TrimSpace(text)
 }
 
-func described(schema object, text string) object {
+func withDescription(schema object, text string) object {
 	if text != "" {
 		schema["description"] = text
 	}

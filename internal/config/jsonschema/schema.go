@@ -1,7 +1,7 @@
-// Package jsonschema describes to editors the files that internal/config/protofile reads.
+// Package jsonschema generates JSON Schemas, for editors, of the files that internal/config/protofile reads.
 //
 // The schemas are of draft 7, which editors know best. They also use the keywords doNotSuggest, enumDescriptions and
-// errorMessage of the JSON and YAML language servers, which other validators pass over.
+// errorMessage of the JSON and YAML language servers, which other validators ignore.
 package jsonschema
 
 import (
@@ -48,8 +48,8 @@ func Generate(title string, message protoreflect.MessageDescriptor) ([]byte, err
 	return out.Bytes(), err
 }
 
-// refer builds a definition the first time that it is needed. A message may contain itself.
-func (d definitions) refer(name string, build func() object) object {
+// ref returns a $ref to a definition, which it builds on first use. It reserves the name first, because a message may contain itself.
+func (d definitions) ref(name string, build func() object) object {
 	if _, begun := d[name]; !begun {
 		d[name] = nil
 		d[name] = build()
@@ -58,20 +58,20 @@ func (d definitions) refer(name string, build func() object) object {
 }
 
 func (d definitions) message(message protoreflect.MessageDescriptor) object {
-	return d.refer(string(message.FullName()), func() object {
+	return d.ref(string(message.FullName()), func() object {
 		properties := object{}
 		var rules []object
 		for _, field := range all(message.Fields()) {
 			names := spellings(field)
-			properties[names[0]] = described(d.field(field), describe(field))
+			properties[names[0]] = withDescription(d.field(field), describe(field))
 			for i, name := range names[1:] {
-				// Completion offers each field once.
-				other := described(d.field(field), describe(field))
+				// Editors should suggest only the first spelling.
+				other := withDescription(d.field(field), describe(field))
 				other["doNotSuggest"] = true
 				properties[name] = other
 				rules = append(rules, givenOnce(name, names[:i+1]))
 			}
-			rules = append(rules, excludesRivals(field)...)
+			rules = append(rules, excludesLaterMembers(field)...)
 		}
 		schema := object{"type": orNull("object"), "properties": properties, "additionalProperties": false}
 		if len(rules) > 0 {
@@ -108,29 +108,30 @@ func spellings(field protoreflect.FieldDescriptor) []string {
 	return slices.Compact(names)
 }
 
+// givenOnce forbids the earlier spellings of a field when this one is used.
 func givenOnce(name string, earlier []string) object {
 	// Editors show an errorMessage for a wrong type, but none for a failed "not".
 	nothing := object{"type": "null", "not": object{"type": "null"}, "errorMessage": "This is also given as " + name + "; keep one."}
 	return object{"if": object{"required": []string{name}}, "then": matching(earlier, nothing)}
 }
 
-// excludesRivals keeps a member of a oneof from standing beside a later one. Null is the same as no key.
-func excludesRivals(field protoreflect.FieldDescriptor) []object {
+// excludesLaterMembers forbids giving a member of a oneof together with a later member. Null counts as not given.
+func excludesLaterMembers(field protoreflect.FieldDescriptor) []object {
 	if field.ContainingOneof() == nil {
 		return nil
 	}
-	var rivals []string
-	for _, rival := range all(field.ContainingOneof().Fields()) {
-		if rival.Index() > field.Index() {
-			rivals = append(rivals, spellings(rival)...)
+	var later []string
+	for _, member := range all(field.ContainingOneof().Fields()) {
+		if member.Index() > field.Index() {
+			later = append(later, spellings(member)...)
 		}
 	}
-	if len(rivals) == 0 {
+	if len(later) == 0 {
 		return nil
 	}
 	return []object{{
 		"if":   matching(spellings(field), object{"type": "null"}),
-		"else": matching(rivals, object{"type": "null", "errorMessage": string(field.Name()) + " is given too; keep exactly one."}),
+		"else": matching(later, object{"type": "null", "errorMessage": string(field.Name()) + " is given too; keep exactly one."}),
 	}}
 }
 

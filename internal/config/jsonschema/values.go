@@ -9,7 +9,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
-// These mean the same in Go and in JavaScript.
+// These patterns use only syntax that Go and JavaScript read alike.
 const (
 	integerPattern  = `[+-]?(0|[1-9][0-9]*|[1-9][0-9]{0,2}(_[0-9]{3})+)(\.00?)?`
 	durationPattern = `[+-]?((([0-9]+\.?[0-9]*|\.[0-9]+) *(ns|us|µs|μs|ms|s|m|h|d) *)+|0+\.?0*)`
@@ -18,36 +18,36 @@ const (
 
 var booleanPattern = anyCase("TRUE", "FALSE", "YES", "NO", "ON", "OFF")
 
-// value refers to the schema of one value of a field.
+// value returns a $ref to the schema of one value of a field.
 func (d definitions) value(field protoreflect.FieldDescriptor) object {
 	switch field.Kind() {
 	case protoreflect.MessageKind:
 		return d.messageValue(field.Message())
 	case protoreflect.EnumKind:
-		return d.refer(string(field.Enum().FullName()), func() object { return enum(field.Enum()) })
+		return d.ref(string(field.Enum().FullName()), func() object { return enum(field.Enum()) })
 	case protoreflect.BoolKind:
-		return d.refer("boolean", func() object { return scalar(booleanPattern, "Write true or false.", "boolean") })
+		return d.ref("boolean", func() object { return scalar(booleanPattern, "Write true or false.", "boolean") })
 	case protoreflect.Int32Kind, protoreflect.Int64Kind:
-		return d.refer("integer", func() object { return scalar(integerPattern, "Write a whole number in plain digits.", "integer") })
+		return d.ref("integer", func() object { return scalar(integerPattern, "Write a whole number in plain digits.", "integer") })
 	default:
-		// Text is taken as typed, whatever YAML makes of it.
-		return d.refer("text", func() object { return object{"type": orNull("string", "number", "boolean")} })
+		// A text field also takes what YAML reads as a number or a boolean, such as 1.30.
+		return d.ref("text", func() object { return object{"type": orNull("string", "number", "boolean")} })
 	}
 }
 
 func (d definitions) messageValue(message protoreflect.MessageDescriptor) object {
 	switch message.FullName() {
 	case "google.protobuf.Duration":
-		return d.refer("duration", func() object {
+		return d.ref("duration", func() object {
 			const advice = "Write a duration with its units, as in 30s or 1d12h."
 			schema := scalar(durationPattern, advice, "integer")
 			schema["if"], schema["then"] = object{"type": "integer"}, object{"const": 0, "errorMessage": advice}
 			return schema
 		})
 	case "google.protobuf.Timestamp":
-		return d.refer("time", func() object { return scalar(timePattern, "Write a time such as 2026-03-02T09:15:04Z.") })
+		return d.ref("time", func() object { return scalar(timePattern, "Write a time such as 2026-03-02T09:15:04Z.") })
 	case "google.protobuf.Struct":
-		return d.refer("fields", func() object { return object{"type": orNull("object")} })
+		return d.ref("fields", func() object { return object{"type": orNull("object")} })
 	default:
 		return d.message(message)
 	}
@@ -84,7 +84,7 @@ func enum(enum protoreflect.EnumDescriptor) object {
 	}
 	types := []string{"integer"}
 	if slices.Contains(names, "TRUE") {
-		// To YAML, a condition's status True is a boolean.
+		// YAML reads `status: True` as a boolean.
 		types = append(types, "boolean")
 	}
 	advice := "Use one of " + strings.Join(suggested, ", ") + "."

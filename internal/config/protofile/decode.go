@@ -181,7 +181,7 @@ func (d *decoder) mapping(parent entry, field protoreflect.FieldDescriptor, targ
 
 func (d *decoder) isSecretValue(node *yaml.Node) bool { return d.secrets[cmp.Or(node.Alias, node)] }
 
-// value reads one value of a field. It takes an empty one, which it fills in if it is a message, and returns on failure.
+// value reads one value of a field. If the value is a message, it fills in empty. After a problem it returns empty and false.
 func (d *decoder) value(e entry, field protoreflect.FieldDescriptor, empty protoreflect.Value) (protoreflect.Value, bool) {
 	switch kind := e.value.Kind; {
 	case whyMisread(e.value) != "":
