@@ -5,15 +5,13 @@
 package mk8sv1connect
 
 import (
+	connect "connectrpc.com/connect"
 	context "context"
 	errors "errors"
-	http "net/http"
-	strings "strings"
-
-	connect "connectrpc.com/connect"
-
 	v11 "github.com/drover-project/drover/internal/gen/nebius/mk8s/v1"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
