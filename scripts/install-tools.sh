@@ -4,30 +4,32 @@ set -euo pipefail
 
 readonly kubernetes_version=1.34.3
 
-tools="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)/.tools"
-readonly tools bin="$tools/bin"
+root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+readonly root tools="$root/.tools" bin="$root/.tools/bin"
 
 usage() {
 	cat >&2 <<-END
 		usage: $0 NAME...
 		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet kube-proxy redis-server
-		                          kubeadm docker-compose tilt helm actionlint
+		                          kubeadm docker-compose tilt helm actionlint goreleaser
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
 		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
 		                          qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage mmdebstrap mke2fs
-		By go install:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
+		Built with Go:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
 	END
 	exit 2
 }
 
+# Prints the package, and the folder of the go.mod that has it as a tool. A tool that the root module doesn't already
+# require has a module of its own, so that programs which import pkg/ don't inherit its dependencies.
 go_package() {
 	case "$1" in
-	kwok) echo sigs.k8s.io/kwok/cmd/kwok@v0.8.0 ;;
-	nats-server) echo github.com/nats-io/nats-server/v2@v2.15.3 ;;
-	golangci-lint) echo github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0 ;;
-	buf) echo github.com/bufbuild/buf/cmd/buf@v1.75.0 ;;
-	protoc-gen-go) echo google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12 ;;
-	protoc-gen-connect-go) echo connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1 ;;
+	nats-server) echo github.com/nats-io/nats-server/v2 . ;;
+	protoc-gen-go) echo google.golang.org/protobuf/cmd/protoc-gen-go . ;;
+	protoc-gen-connect-go) echo connectrpc.com/connect/cmd/protoc-gen-connect-go . ;;
+	kwok) echo sigs.k8s.io/kwok/cmd/kwok scripts/tools/kwok ;;
+	golangci-lint) echo github.com/golangci/golangci-lint/v2/cmd/golangci-lint scripts/tools/golangci-lint ;;
+	buf) echo github.com/bufbuild/buf/cmd/buf scripts/tools/buf ;;
 	esac
 }
 
@@ -35,6 +37,7 @@ conda_package() {
 	case "$1" in
 	etcd | redis-server | docker-compose | tilt | actionlint) echo "$1" ;;
 	helm) echo kubernetes-helm ;;
+	goreleaser) echo goreleaser=2.11.2 ;;
 	kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
 	kubectl) echo "kubernetes-client=$kubernetes_version" ;;
 	kubelet | kube-proxy | kubeadm) echo "kubernetes-node=$kubernetes_version" ;;
@@ -72,14 +75,15 @@ built_version() {
 }
 
 install_with_go() {
-	local name=$1 package=$2
+	local name=$1 package=$2 module="$root/$3" version
 	if ! command -v go >/dev/null; then
 		echo "$name is built with Go, which is not on PATH; install Go and run this again" >&2
 		exit 1
 	fi
-	if [[ "$(built_version "$bin/$name")" != "${package##*@}" ]]; then
-		echo "Building $package" >&2
-		GOWORK=off GOBIN="$bin" go install "$package"
+	version=$(GOWORK=off go -C "$module" list -find -f '{{.Module.Version}}' "$package")
+	if [[ "$(built_version "$bin/$name")" != "$version" ]]; then
+		echo "Building $name $version" >&2
+		GOWORK=off GOBIN="$bin" go -C "$module" install "$package"
 	fi
 }
 
@@ -195,8 +199,8 @@ done
 
 mkdir -p "$bin"
 for name in "$@"; do
-	if [[ -n "$(go_package "$name")" ]]; then
-		install_with_go "$name" "$(go_package "$name")"
+	if read -r package module < <(go_package "$name"); then
+		install_with_go "$name" "$package" "$module"
 	elif read -r package path < <(debian_package "$name"); then
 		install_from_path_or_debian "$name" "$package" "$path"
 	else
