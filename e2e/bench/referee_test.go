@@ -19,6 +19,7 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // referee follows every Node and pod from an empty cluster on, and knows nothing of who changes them.
@@ -162,4 +163,4 @@ func (r *referee) verdict() score {
 	return r.score
 }
 
-func podServes(pod *corev1.Pod) bool { return kube.PodReady(pod) && pod.DeletionTimestamp == nil }
+func podServes(pod *corev1.Pod) bool { return pods.IsReady(pod) && pod.DeletionTimestamp == nil }

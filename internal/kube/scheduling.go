@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Scheduling has the caches of what decides, beside the Nodes, where a pod can run.
@@ -25,30 +25,16 @@ type Scheduling struct {
 
 // The rules of the caches in Scheduling.
 var (
-	SchedulingPodRule   = CacheRule[*corev1.Pod]{Trim: trimPodForScheduling, Index: PodRule.Index}
-	SchedulingClaimRule = byNamespace(packing.TrimClaim)
-	DaemonSetRule       = byNamespace(packing.TrimDaemonSet)
-	VolumeRule          = byNamespace(packing.TrimVolume)
-	StorageClassRule    = byNamespace(packing.TrimStorageClass)
-	NamespaceRule       = byNamespace(packing.TrimNamespace)
+	SchedulingPodRule   = CacheRule[*corev1.Pod]{Trim: pods.TrimPod, Index: PodRule.Index}
+	SchedulingClaimRule = byNamespace(pods.TrimClaim)
+	DaemonSetRule       = byNamespace(pods.TrimDaemonSet)
+	VolumeRule          = byNamespace(pods.TrimVolume)
+	StorageClassRule    = byNamespace(pods.TrimStorageClass)
+	NamespaceRule       = byNamespace(pods.TrimNamespace)
 )
 
 func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
 	return CacheRule[T]{Trim: trim, Index: T.GetNamespace}
-}
-
-// trimPodForScheduling keeps what the packing and WhyPinned read.
-func trimPodForScheduling(pod *corev1.Pod) *corev1.Pod {
-	kept := packing.TrimPod(pod)
-	for _, key := range []string{AnnotationDoNotDisrupt, AnnotationSafeToEvict} {
-		if value, ok := pod.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&kept.ObjectMeta, key, value)
-		}
-	}
-	if volume := localVolume(pod); volume != nil {
-		kept.Spec.Volumes = append(kept.Spec.Volumes, *volume)
-	}
-	return kept
 }
 
 // OnAnyChange returns a handler for those who need not know what has changed.

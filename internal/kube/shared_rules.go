@@ -1,6 +1,10 @@
 package kube
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
+)
 
 // The rules of the caches that the drainer and the autoscaler both read, where they share informers.
 var (
@@ -11,7 +15,7 @@ var (
 
 // trimPodForBoth adds what only the drainer reads to what the autoscaler keeps.
 func trimPodForBoth(pod *corev1.Pod) *corev1.Pod {
-	kept := trimPodForScheduling(pod)
+	kept := pods.TrimPod(pod)
 	kept.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
 	kept.Spec.TerminationGracePeriodSeconds = pod.Spec.TerminationGracePeriodSeconds
 	kept.Spec.PriorityClassName = pod.Spec.PriorityClassName

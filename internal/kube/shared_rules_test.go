@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/randfill"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Every field is filled, so this fails when a rule starts to keep one that the shared rule drops.
@@ -22,7 +23,7 @@ func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 		pod, claim := &corev1.Pod{}, &corev1.PersistentVolumeClaim{}
 		filler.Fill(pod)
 		filler.Fill(claim)
-		for _, key := range []string{corev1.MirrorPodAnnotationKey, kube.AnnotationDoNotDisrupt, kube.AnnotationSafeToEvict} {
+		for _, key := range []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt, pods.AnnotationSafeToEvict} {
 			pod.Annotations[key] = "true"
 		}
 		pod.Status.Conditions[0].Type = corev1.PodReady

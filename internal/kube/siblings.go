@@ -12,8 +12,8 @@ import (
 // rememberedControllers bounds what is kept for controllers that are long gone.
 const rememberedControllers = 10_000
 
-// likeness holds the parts of a trimmed pod that its controller's other pods are likely to have too.
-type likeness struct {
+// sharedFields holds the parts of a trimmed pod that its controller's other pods are likely to have too.
+type sharedFields struct {
 	labels, nodeSelector map[string]string
 	owners               []metav1.OwnerReference
 	tolerations          []corev1.Toleration
@@ -27,7 +27,7 @@ type likeness struct {
 // have in common.
 func sharingAmongSiblings(rule CacheRule[*corev1.Pod]) CacheRule[*corev1.Pod] {
 	var mu sync.Mutex
-	byController := map[types.UID]*likeness{}
+	byController := map[types.UID]*sharedFields{}
 	return CacheRule[*corev1.Pod]{Index: rule.Index, Trim: func(whole *corev1.Pod) *corev1.Pod {
 		pod := rule.Trim(whole)
 		controller := metav1.GetControllerOfNoCopy(pod)
@@ -41,7 +41,7 @@ func sharingAmongSiblings(rule CacheRule[*corev1.Pod]) CacheRule[*corev1.Pod] {
 			if len(byController) == rememberedControllers {
 				clear(byController)
 			}
-			last = &likeness{}
+			last = &sharedFields{}
 			byController[controller.UID] = last
 		}
 		share(&pod.Labels, &last.labels)

@@ -7,6 +7,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // CacheRule says how every Cluster caches one kind of object.
@@ -41,7 +43,7 @@ var (
 	}
 )
 
-var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt}
+var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt}
 
 // NodePrefix returns a node's name up to, and without, its last dash.
 // A name with no dash is its own prefix.

@@ -6,10 +6,10 @@ import (
 
 	"connectrpc.com/connect"
 
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/providers/sim"
 	"github.com/drover-project/drover/internal/rules/admission"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -77,7 +77,7 @@ func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.Lis
 			reason = strings.TrimSuffix(reason, ".") + "; " + events[len(events)-1].Message
 		}
 		response.Items = append(response.Items, &v1.SimPod{
-			Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Status: status, Reason: reason, Ready: kube.PodReady(pod),
+			Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Status: status, Reason: reason, Ready: pods.IsReady(pod),
 		})
 	}
 	return response, nil

@@ -21,6 +21,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 const serviceName = "autoscaler"
@@ -100,7 +101,7 @@ func (p *planner) watch(ctx context.Context, cluster kube.Cluster) (err error) {
 		return err
 	}
 	p.caches.Scheduling, err = cluster.WatchScheduling(ctx, func(before, after *corev1.Pod) {
-		if unschedulable(after) && !unschedulable(before) && !kube.BelongsToNode(after) {
+		if unschedulable(after) && !unschedulable(before) && !pods.BelongsToNode(after) {
 			p.urgent.raise()
 		} else {
 			nodeChanged(cmp.Or(after, before).Spec.NodeName)

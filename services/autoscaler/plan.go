@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -59,7 +59,7 @@ func (s *survey) plan(idle []candidate) plan {
 }
 
 func (s *survey) mayGrow() bool {
-	waits := func(pod *corev1.Pod) bool { return unschedulable(pod) && !kube.BelongsToNode(pod) }
+	waits := func(pod *corev1.Pod) bool { return unschedulable(pod) && !pods.BelongsToNode(pod) }
 	keepsSpares := func(g *group.Group) bool { return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 }
 	return slices.ContainsFunc(s.Pods.Indexed(""), waits) || slices.ContainsFunc(s.autoscaled, keepsSpares)
 }

@@ -6,14 +6,14 @@ import (
 	"slices"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 func (s *survey) pinned(c candidate) bool {
-	return kube.WhyPinned(c.object, s.Pods.Indexed(c.node.Name)) != ""
+	return pods.WhyPinned(c.object, s.Pods.Indexed(c.node.Name)) != ""
 }
 
 // scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
@@ -48,10 +48,10 @@ func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate
 	for _, g := range s.autoscaled {
 		sparing[g] = rollout.NewScaleInBudget(g)
 	}
-	disruptions := kube.NewDisruptions(kube.NewBudgets(s.budgets))
+	disruptions := pods.NewBudgets(s.budgets.Indexed)
 	for _, n := range snapshot.Nodes {
 		if n.Leaving {
-			disruptions.Plan(n.Pods)
+			disruptions.TakeAll(n.Pods)
 		}
 	}
 	counted := 0
@@ -59,10 +59,10 @@ func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate
 		for ; counted < len(chosen); counted++ {
 			c := candidates[chosen[counted]]
 			sparing[c.group].Take(c.node)
-			disruptions.Plan(s.podsOn[c.node.Name])
+			disruptions.TakeAll(s.podsOn[c.node.Name])
 		}
-		c, pods := candidates[name], s.podsOn[name]
-		return cmp.Or(sparing[c.group].WhyNot(c.node), kube.WhyPinned(c.object, pods), disruptions.WhyHeld(pods))
+		c, onNode := candidates[name], s.podsOn[name]
+		return cmp.Or(sparing[c.group].WhyNot(c.node), pods.WhyPinned(c.object, onNode), disruptions.WhyHeld(onNode))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 type caches struct {
@@ -95,6 +96,6 @@ func (s *survey) load(measured map[string]map[string]string) packing.Snapshot {
 // refusedPods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
 func refusedPods(unbound []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(unbound), func(pod *corev1.Pod) bool {
-		return !unschedulable(pod) && !kube.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
+		return !unschedulable(pod) && !pods.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
 	})
 }

@@ -85,7 +85,7 @@ func (u *usage) update(s *survey) (idle []candidate) {
 			}
 			if !used.known || touched[n.Name] {
 				pods := s.Pods.Indexed(n.Name)
-				used.known, used.share, used.empty = true, packing.Utilization(object, pods), packing.Empty(pods)
+				used.known, used.share, used.empty = true, packing.Utilization(object, pods), packing.IsEmpty(pods)
 			}
 			if used.idle(s, g) && int64(g.Target()) > settings.GetMinNodeCount() {
 				idle = append(idle, candidate{g, n, object, used.share})

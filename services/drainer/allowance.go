@@ -1,32 +1,24 @@
 package drainer
 
 import (
-	"slices"
-	"strings"
-
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // allowance shares out, within one decision, the disruptions that the cached budgets allow. It only saves requests
 // that would be refused. The Eviction API has the last word.
 type allowance struct {
-	budgets *kube.Budgets
-	shares  map[*policyv1.PodDisruptionBudget]*share
+	budgets *pods.Budgets
 	// waiting is set once a pod has been left for a budget to change.
 	waiting bool
 }
 
-type share struct {
-	claim claim
-	left  int32
-}
-
 func newAllowance(cache kube.Cache[*policyv1.PodDisruptionBudget]) *allowance {
-	return &allowance{budgets: kube.NewBudgets(cache), shares: map[*policyv1.PodDisruptionBudget]*share{}}
+	return &allowance{budgets: pods.NewBudgets(cache.Indexed)}
 }
 
 type claim struct {
@@ -35,33 +27,17 @@ type claim struct {
 	exhausted       bool
 }
 
-func (a *allowance) claim(pod *corev1.Pod) claim {
-	budgets := a.budgets.Of(pod)
-	if len(budgets) != 1 {
-		return claimOn(budgets...)
+func (a *allowance) claim(pod *corev1.Pod) (c claim) {
+	verdict, budgets := a.budgets.Take(pod)
+	for i, budget := range budgets {
+		if i > 0 {
+			c.budget += " and "
+		}
+		c.budget, c.version = c.budget+budget.Namespace+"/"+budget.Name, c.version+" "+budget.ResourceVersion
 	}
-	only := a.shares[budgets[0]]
-	if only == nil {
-		only = &share{claim: claimOn(budgets[0]), left: budgets[0].Status.DisruptionsAllowed}
-		a.shares[budgets[0]] = only
-	}
-	c := only.claim
-	// Kubernetes has rules of its own for a pod that is not ready, and for one with several budgets.
-	if kube.PodReady(pod) {
-		only.left--
-		c.exhausted = only.left < 0
-	}
+	// A pod with several budgets is tried all the same, so that the user sees Kubernetes' own error.
+	c.exhausted = !verdict.IsEvictable() && verdict != pods.SeveralBudgets
 	return c
-}
-
-func claimOn(budgets ...*policyv1.PodDisruptionBudget) claim {
-	var names, versions []string
-	for _, budget := range budgets {
-		names, versions = append(names, budget.Namespace+"/"+budget.Name), append(versions, budget.ResourceVersion)
-	}
-	slices.Sort(names)
-	slices.Sort(versions)
-	return claim{budget: strings.Join(names, " and "), version: " " + strings.Join(versions, " ")}
 }
 
 func (a *allowance) hold(c claim) *v1.DrainBlocked {

@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -82,8 +83,8 @@ func (d *drain) finish(rules podRules, note string) {
 				return cmp.Or(err, errors.New("the Node has just registered"))
 			}
 		}
-		pods, err := d.cluster.ListPods(ctx, n.Name)
-		if err != nil || rules.sort(pods, time.Now()).remaining() > 0 || optional && kube.WhyPinned(rules.node, pods) != "" {
+		live, err := d.cluster.ListPods(ctx, n.Name)
+		if err != nil || rules.sort(live, time.Now()).remaining() > 0 || optional && pods.WhyPinned(rules.node, live) != "" {
 			return cmp.Or(err, errors.New("a pod has just arrived"))
 		}
 		return nil

@@ -10,8 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/loop"
-	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -35,9 +34,9 @@ func (d *drain) recheck(node *corev1.Node, cached []*corev1.Pod) bool {
 		d.report(kubernetesError("its pods can't be looked at again", listed.Err))
 		return false
 	}
-	objection := kube.WhyPinned(node, listed.Value.pods)
+	objection := pods.WhyPinned(node, listed.Value.pods)
 	if !d.n.Drain.Confirmed {
-		objection = cmp.Or(objection, kube.NewDisruptions(d.allowance.budgets).WhyHeld(listed.Value.pods))
+		objection = cmp.Or(objection, pods.NewBudgets(d.budgets.Indexed).WhyHeld(listed.Value.pods))
 	}
 	switch {
 	case objection != "":
@@ -51,7 +50,7 @@ func (d *drain) recheck(node *corev1.Node, cached []*corev1.Pod) bool {
 func (d *drain) listLive(cached []*corev1.Pod) loop.Outcome[listing] {
 	wanted := []string{d.n.Drain.StartedAt.String()}
 	for _, pod := range cached {
-		if packing.Movable(pod) {
+		if pods.IsMovable(pod) {
 			wanted = append(wanted, fmt.Sprint(pod.UID, "@", pod.ResourceVersion))
 		}
 	}

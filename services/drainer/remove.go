@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -22,14 +23,14 @@ var urgency = map[v1.DrainBlocked_Kind]int{
 }
 
 // remove sees the pods off, and returns the most pressing thing that holds one, if any does.
-func (d *drain) remove(pods []*corev1.Pod) (worst *v1.DrainBlocked) {
-	for _, pod := range pods {
+func (d *drain) remove(toRemove []*corev1.Pod) (worst *v1.DrainBlocked) {
+	for _, pod := range toRemove {
 		var blocker *v1.DrainBlocked
 		switch {
 		case d.forced():
 			blocker = d.delete(pod)
 		case pod.DeletionTimestamp != nil:
-		case pod.Annotations[kube.AnnotationDoNotDisrupt] == "true":
+		case pods.HasDoNotDisrupt(pod):
 			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_DO_NOT_DISRUPT}
 		default:
 			blocker = d.evict(pod)
@@ -95,5 +96,5 @@ func isForced(g *group.Group, n *group.Node) bool {
 
 // graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.
 func graceOf(pod *corev1.Pod) int64 {
-	return max(1, ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds))
+	return max(1, pods.GraceSeconds(pod))
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/utils/ptr"
 
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -36,11 +36,7 @@ func (d *drain) volumesToDetach(staying []*corev1.Pod) []string {
 	inUse := map[string]bool{}
 	for _, pod := range staying {
 		for _, volume := range pod.Spec.Volumes {
-			claimName := ephemeral.VolumeClaimName(pod, &volume)
-			if volume.PersistentVolumeClaim != nil {
-				claimName = volume.PersistentVolumeClaim.ClaimName
-			}
-			if claim := d.claims.Get(pod.Namespace + "/" + claimName); claim != nil {
+			if claim := d.claims.Get(pod.Namespace + "/" + pods.ClaimName(pod, &volume)); claim != nil {
 				inUse[claim.Spec.VolumeName] = true
 			}
 		}

@@ -8,7 +8,10 @@ import (
 	"strings"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
+
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -17,13 +20,13 @@ const (
 	shownNames    = 10
 )
 
-// blockers has one for each budget, set of budgets, or namespace with pods that are not to be disrupted.
+// blockers has an entry for each budget, set of budgets, or namespace with pods that are not to be disrupted.
 type blockers map[string]*blocker
 
 type blocker struct {
 	kind    v1.Blocker_Kind
 	effect  v1.Blocker_Effect
-	budgets []*Budget
+	budgets []*policyv1.PodDisruptionBudget
 	// pods has the node of each.
 	pods map[string]string
 }
@@ -37,20 +40,20 @@ func (p *pod) fixedBlocker() v1.Blocker_Kind {
 	case p.starting:
 	case len(p.Budgets) > 1:
 		return v1.Blocker_SEVERAL_BUDGETS
-	case b == nil || !p.ready && p.Dispensable:
-	case b.neverAllows() && b.Allowed == 0:
+	case b == nil || !p.ready && p.EvictableUnready:
+	case b.verdict == pods.NeverAllows || b.verdict == pods.SyncFailed:
 		return v1.Blocker_BUDGET_NEVER_ALLOWS
 	}
 	return v1.Blocker_KIND_UNSPECIFIED
 }
 
-// lastingBlocker also knows the budgets that have run dry. Stuck says that no pod will get a node any more.
+// lastingBlocker also knows the budgets that have no disruption left and will get none. Stuck says that no pod will get a node any more.
 func (p *pod) lastingBlocker(stuck bool) v1.Blocker_Kind {
 	switch b := p.budget; {
 	case p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
 		return p.fixedBlocker()
-	case b == nil || p.leaving || p.starting || !p.ready && p.Dispensable || b.slack > 0:
-	case b.slack+b.recovering <= 0 && b.Allowed == 0:
+	case b == nil || p.leaving || p.starting || !p.ready && p.EvictableUnready || b.slack > 0:
+	case b.slack+b.recovering <= 0 && b.verdict != pods.WithinBudget:
 		return v1.Blocker_BUDGET_ALLOWS_NONE_NOW
 	case b.slack+b.recovering <= 0 || stuck:
 		return v1.Blocker_NO_SUCCESSOR
@@ -58,7 +61,7 @@ func (p *pod) lastingBlocker(stuck bool) v1.Blocker_Kind {
 	return v1.Blocker_KIND_UNSPECIFIED
 }
 
-// add keeps the gravest that one cause has done, and the pods that it did that to.
+// add keeps only the worst effect of each cause, and the pods that had that effect.
 func (all blockers) add(kind v1.Blocker_Kind, effect v1.Blocker_Effect, p *pod) {
 	budgets := p.Budgets
 	key, _, _ := strings.Cut(p.Name, "/")
@@ -86,8 +89,8 @@ func (c *cluster) timeOut(n *group.Node, deletesPods bool) {
 	}
 	effect := c.effectOfTimeout(n.Retirement, deletesPods)
 	for _, p := range h.pods {
-		kind := p.lastingBlocker(slices.ContainsFunc(c.homeless, func(other *pod) bool { return other.budget == p.budget }))
-		c.spent += len(c.homeless) / 50
+		kind := p.lastingBlocker(slices.ContainsFunc(c.pending, func(other *pod) bool { return other.budget == p.budget }))
+		c.spent += len(c.pending) / 50
 		switch {
 		case effect == v1.Blocker_WAITS_FOR_EVER:
 			// The evictions go on, and may yet get through.
@@ -110,7 +113,7 @@ func (c *cluster) effectOfTimeout(reason v1.NodeRetired_Reason, deletesPods bool
 	}
 }
 
-// foresee notes what holds the drain of a node that the run has not seen off, and returns the effect if anything does.
+// foresee notes what holds the drain of a node that the run has not removed, and returns the effect if anything does.
 func (c *cluster) foresee(n *group.Node, reason v1.NodeRetired_Reason) (found v1.Blocker_Effect) {
 	h := c.hosts[n.Name]
 	if h == nil || c.forced(n) || n.ReadyToDelete() || n.MachineLost() {
@@ -133,14 +136,14 @@ func (all blockers) report(timeout time.Duration) []*v1.Blocker {
 	var report []*v1.Blocker
 	for _, key := range keys[:min(len(keys), shownBlockers)] {
 		b := all[key]
-		pods, nodes := slices.Sorted(maps.Keys(b.pods)), slices.Compact(slices.Sorted(maps.Values(b.pods)))
+		names, nodes := slices.Sorted(maps.Keys(b.pods)), slices.Compact(slices.Sorted(maps.Values(b.pods)))
 		nodes = slices.DeleteFunc(nodes, func(name string) bool { return name == "" })
 		item := &v1.Blocker{
 			Kind: b.kind, Effect: b.effect, Consequence: b.consequence(timeout),
-			Pods: pods[:min(len(pods), shownNames)], PodCount: int64(len(pods)), Nodes: nodes[:min(len(nodes), shownNames)], NodeCount: int64(len(nodes)),
+			Pods: names[:min(len(names), shownNames)], PodCount: int64(len(names)), Nodes: nodes[:min(len(nodes), shownNames)], NodeCount: int64(len(nodes)),
 		}
 		for _, budget := range b.budgets {
-			item.Budgets = append(item.Budgets, budget.Name)
+			item.Budgets = append(item.Budgets, budget.Namespace+"/"+budget.Name)
 		}
 		item.Cause = b.cause(strings.Join(item.GetBudgets(), " and "))
 		report = append(report, item)
@@ -157,17 +160,17 @@ func (b *blocker) cause(names string) string {
 	case v1.Blocker_NO_SUCCESSOR:
 		return "budget " + names + " runs out, because its evicted pods have no room to start again, or no controller"
 	}
-	switch budget := b.budgets[0]; {
+	switch status, verdict := b.budgets[0].Status, pods.BudgetVerdict(b.budgets[0]); {
 	case b.kind == v1.Blocker_BUDGET_PACES:
-		return fmt.Sprintf("budget %s lets its pods go %d at a time", names, max(1, budget.Expected-budget.Needed))
-	case b.kind == v1.Blocker_BUDGET_ALLOWS_NONE_NOW && budget.Stale:
+		return fmt.Sprintf("budget %s lets its pods go %d at a time", names, max(1, status.ExpectedPods-status.DesiredHealthy))
+	case b.kind == v1.Blocker_BUDGET_ALLOWS_NONE_NOW && verdict == pods.StaleStatus:
 		return "budget " + names + " allows no eviction now: Kubernetes has yet to count its pods"
 	case b.kind == v1.Blocker_BUDGET_ALLOWS_NONE_NOW:
-		return fmt.Sprintf("budget %s allows no eviction now: it has %d of %d pods healthy, and needs %d", names, budget.Healthy, budget.Expected, budget.Needed)
-	case budget.Broken || budget.Expected == 0:
+		return fmt.Sprintf("budget %s allows no eviction now: it has %d of %d pods healthy, and needs %d", names, status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy)
+	case verdict == pods.SyncFailed || status.ExpectedPods == 0:
 		return "budget " + names + " can never allow an eviction: its pods have no number of replicas, so only a count in minAvailable works"
 	default:
-		return fmt.Sprintf("budget %s can never allow an eviction: it needs %d of %d pods healthy", names, budget.Needed, budget.Expected)
+		return fmt.Sprintf("budget %s can never allow an eviction: it needs %d of %d pods healthy", names, status.DesiredHealthy, status.ExpectedPods)
 	}
 }
 

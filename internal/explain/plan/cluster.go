@@ -6,46 +6,54 @@ import (
 	"strings"
 	"time"
 
+	policyv1 "k8s.io/api/policy/v1"
+
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
+
+// statefulSet is the one kind of controller that replaces a pod only once it is gone.
+const statefulSet = "StatefulSet"
 
 // cluster plays the group's pods, their budgets and their controllers. Drains that share a budget take turns at it, so
 // running more at once makes each slower.
 type cluster struct {
 	*run
 
-	seen  map[string]Host
-	hosts map[string]*host
-	// allocatable is what a Node of each nominal size was seen to offer, and resident what daemons take of it.
-	allocatable map[Resources]Resources
-	resident    Resources
+	seen      map[string]Host
+	hosts     map[string]*host
+	resources pods.ResourceNames
+	// These model new nodes: what a Node of each nominal size offers, the most that any offers, and what daemons take.
+	allocatable map[string]pods.Amounts
+	mostSeen    pods.Amounts
+	daemons     []pods.Amounts
 
 	open openHosts
-	// opened has the hosts that the homeless pods have yet to try.
-	opened   []*host
-	homeless []*pod
+	// opened has the hosts that the pending pods have yet to try.
+	opened  []*host
+	pending []*pod
 
-	budgets map[*Budget]*budget
-	// asking has the drains, and offering the budgets, that may have an eviction to make.
-	asking   []*host
-	offering []*budget
-	blockers blockers
+	budgets map[*policyv1.PodDisruptionBudget]*budget
+	// drainsToTry and budgetsToTry have those that may have an eviction to make.
+	drainsToTry  []*host
+	budgetsToTry []*budget
+	blockers     blockers
 }
 
 type budget struct {
-	*Budget
-
+	// verdict is what a ready pod's eviction would get at the start of the plan.
+	verdict pods.Verdict
 	// slack is how many more healthy pods it has than it needs.
 	slack int
-	// recovering counts the pods that are starting, or have a successor on its way.
+	// recovering counts the pods that are starting, or have a replacement on its way.
 	recovering int
 	// queue has the pods that drains wait for, those of the oldest drain first.
 	queue     []*pod
 	startTime []time.Duration
 }
 
-// pod is a pod, or a successor that is just like it.
+// pod is a pod, or a replacement that is just like it.
 type pod struct {
 	*Pod
 
@@ -56,18 +64,18 @@ type pod struct {
 }
 
 func newCluster(r *run) *cluster {
-	c := &cluster{run: r, hosts: map[string]*host{}, allocatable: map[Resources]Resources{}, budgets: map[*Budget]*budget{}, blockers: blockers{}}
-	w := cmp.Or(r.Workloads, &Workloads{})
-	c.seen = w.Hosts
+	c := &cluster{run: r, hosts: map[string]*host{}, allocatable: map[string]pods.Amounts{}, budgets: map[*policyv1.PodDisruptionBudget]*budget{}, blockers: blockers{}}
+	w := cmp.Or(r.Workloads, &Workloads{Resources: pods.BaseResources()})
+	c.seen, c.resources, c.mostSeen = w.Hosts, w.Resources, make(pods.Amounts, len(w.Resources))
 	for _, n := range r.g.Nodes {
 		c.follow(n.Name, n)
 	}
-	pods := make([]*pod, len(w.Pods))
+	present := make([]*pod, len(w.Pods))
 	for i, seen := range slices.SortedFunc(slices.Values(w.Pods), func(a, b *Pod) int { return strings.Compare(a.Name, b.Name) }) {
-		pods[i] = &pod{Pod: seen, budget: c.budgetOf(seen), ready: !seen.ReadyAt.IsZero(), starting: seen.Starting}
+		present[i] = &pod{Pod: seen, budget: c.budgetOf(seen), ready: !seen.ReadyAt.IsZero(), starting: seen.Starting}
 	}
-	for _, p := range pods {
-		c.admit(p)
+	for _, p := range present {
+		c.addPresent(p)
 	}
 	return c
 }
@@ -79,7 +87,10 @@ func (c *cluster) budgetOf(p *Pod) *budget {
 	seen := p.Budgets[0]
 	b := c.budgets[seen]
 	if b == nil {
-		b = &budget{Budget: seen, slack: min(seen.Healthy-seen.Needed, seen.Allowed)}
+		b = &budget{verdict: pods.BudgetVerdict(seen), slack: int(min(seen.Status.CurrentHealthy-seen.Status.DesiredHealthy, seen.Status.DisruptionsAllowed))}
+		if b.verdict != pods.WithinBudget {
+			b.slack = min(b.slack, 0)
+		}
 		c.budgets[seen] = b
 	}
 	if took, known := p.startTime(); known {
@@ -88,12 +99,12 @@ func (c *cluster) budgetOf(p *Pod) *budget {
 	return b
 }
 
-// admit takes a present pod up where it is in its life.
-func (c *cluster) admit(p *pod) {
+// addPresent adds a pod that exists now, which may be pending, starting, running or terminating.
+func (c *cluster) addPresent(p *pod) {
 	h := c.hosts[p.Node]
 	switch {
 	case p.Node == "":
-		c.expect(p)
+		c.markStarting(p)
 		c.place(p, c.open)
 	case h == nil:
 	case !p.DeletedAt.IsZero():
@@ -102,7 +113,7 @@ func (c *cluster) admit(p *pod) {
 		c.agenda.add(p.DeletedAt.Add(c.stopTime(p)), func() { c.end(p) })
 	case p.starting:
 		c.bind(p, h)
-		c.expect(p)
+		c.markStarting(p)
 		c.start(p, p.BoundAt)
 	default:
 		c.bind(p, h)
@@ -111,18 +122,18 @@ func (c *cluster) admit(p *pod) {
 
 func (c *cluster) bind(p *pod, h *host) {
 	p.host, h.pods = h, append(h.pods, p)
-	c.charge(h, p.Requests, 1)
+	c.reserve(h, p.Requests, 1)
 }
 
-func (c *cluster) expect(p *pod) {
+func (c *cluster) markStarting(p *pod) {
 	if p.starting = true; p.budget != nil {
 		p.budget.recovering++
 	}
 }
 
-// place lets a pod that may run outside the group do so, since it then holds no drain again.
+// place finds a host for a pod. One that fits outside the group goes there, and so holds no later drain.
 func (c *cluster) place(p *pod, among []*host) {
-	if p.Roams {
+	if p.FitsOutside {
 		c.start(p, c.now)
 		return
 	}
@@ -136,14 +147,19 @@ func (c *cluster) place(p *pod, among []*host) {
 	case h != nil:
 		c.bind(p, h)
 		c.start(p, c.now)
-	case p.Grows:
+	case mayScaleOut(c.After):
 		c.start(p, c.now.Add(c.times.of(v1.StepTime_CREATE)+c.times.of(v1.StepTime_BOOT)))
 	default:
-		c.homeless = append(c.homeless, p)
+		c.pending = append(c.pending, p)
 	}
 }
 
-// start plays only the pods that a budget waits for.
+func mayScaleOut(g *group.Group) bool {
+	a := g.Spec.GetAutoscaling()
+	return g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF && int64(g.Target()) < a.GetMaxNodeCount()
+}
+
+// start makes a pod ready after its start time. One without a budget is ready at once, since nothing waits for it.
 func (c *cluster) start(p *pod, boundAt time.Time) {
 	b := p.budget
 	if b == nil {
@@ -158,7 +174,7 @@ func (c *cluster) start(p *pod, boundAt time.Time) {
 	c.agenda.add(boundAt.Add(took), func() {
 		if !p.leaving {
 			p.starting, p.ready = false, true
-			b.slack, b.recovering, c.offering = b.slack+1, b.recovering-1, append(c.offering, b)
+			b.slack, b.recovering, c.budgetsToTry = b.slack+1, b.recovering-1, append(c.budgetsToTry, b)
 		}
 	})
 }
@@ -183,8 +199,8 @@ func (c *cluster) remove(p *pod, forced bool) {
 	} else if b != nil && p.starting {
 		b.recovering--
 	}
-	if p.Succession == AtOnce {
-		c.succeed(p)
+	if p.Controller != "" && p.Controller != statefulSet {
+		c.replace(p)
 	}
 }
 
@@ -194,31 +210,31 @@ func (c *cluster) end(p *pod) {
 	}
 	h := p.host
 	p.gone, h.pods = true, slices.DeleteFunc(h.pods, func(other *pod) bool { return other == p })
-	c.charge(h, p.Requests, -1)
-	if p.Succession == OnceGone {
-		c.succeed(p)
+	c.reserve(h, p.Requests, -1)
+	if p.Controller == statefulSet {
+		c.replace(p)
 	}
 	switch {
 	case len(h.pods) == 0:
 		c.touched[h.name] = true
 	case h.draining && !slices.ContainsFunc(h.pods, func(p *pod) bool { return !p.Critical }):
-		c.asking = append(c.asking, h)
+		c.drainsToTry = append(c.drainsToTry, h)
 	}
 	if h.rank >= 0 {
 		c.opened = append(c.opened, h)
 	}
 }
 
-// succeed gives a pod that was running without being ready no successor, since that would fare no better.
-func (c *cluster) succeed(p *pod) {
+// replace makes no replacement for a pod that ran without being ready, since that would not get ready either.
+func (c *cluster) replace(p *pod) {
 	if p.ready || p.starting {
 		next := &pod{Pod: p.Pod, budget: p.budget}
-		c.expect(next)
+		c.markStarting(next)
 		c.place(next, c.open)
 	}
 }
 
-// empties takes a started drain further, and reports whether it is done.
+// empties advances a started drain, and reports whether it is done.
 func (c *cluster) empties(n *group.Node) bool {
 	if c.Workloads == nil {
 		return !n.EverAvailable || c.forced(n) || c.reached(n, n.Drain.StartedAt.Add(c.times.of(v1.StepTime_DRAIN)))
@@ -227,34 +243,34 @@ func (c *cluster) empties(n *group.Node) bool {
 	if h == nil || len(h.pods) == 0 {
 		return true
 	}
-	h.draining, c.asking = true, append(c.asking, h)
+	h.draining, c.drainsToTry = true, append(c.drainsToTry, h)
 	return false
 }
 
 // evict makes the evictions that are possible now, and reports whether there was anything to look at.
 func (c *cluster) evict() bool {
-	asking, offering, opened := c.asking, c.offering, c.opened
-	c.asking, c.offering, c.opened = nil, nil, nil
-	if homeless := c.homeless; len(opened) > 0 {
-		c.homeless = nil
-		for _, p := range homeless {
+	drainsToTry, budgetsToTry, opened := c.drainsToTry, c.budgetsToTry, c.opened
+	c.drainsToTry, c.budgetsToTry, c.opened = nil, nil, nil
+	if pending := c.pending; len(opened) > 0 {
+		c.pending = nil
+		for _, p := range pending {
 			c.place(p, opened)
 		}
 	}
-	asking = slices.DeleteFunc(asking, func(h *host) bool { return !h.draining || c.g.Node(h.name) == nil })
-	slices.SortFunc(asking, func(a, b *host) int {
+	drainsToTry = slices.DeleteFunc(drainsToTry, func(h *host) bool { return !h.draining || c.g.Node(h.name) == nil })
+	slices.SortFunc(drainsToTry, func(a, b *host) int {
 		return cmp.Or(c.g.Node(a.name).Drain.StartedAt.Compare(c.g.Node(b.name).Drain.StartedAt), strings.Compare(a.name, b.name))
 	})
-	for _, b := range offering {
-		c.offer(b)
+	for _, b := range budgetsToTry {
+		c.evictQueued(b)
 	}
-	for _, h := range asking {
-		c.ask(h)
+	for _, h := range drainsToTry {
+		c.evictFrom(h)
 	}
-	return len(asking)+len(offering)+len(opened) > 0
+	return len(drainsToTry)+len(budgetsToTry)+len(opened) > 0
 }
 
-func (c *cluster) ask(h *host) {
+func (c *cluster) evictFrom(h *host) {
 	forced, onlyCritical := c.forced(c.g.Node(h.name)), !slices.ContainsFunc(h.pods, func(p *pod) bool { return !p.Critical })
 	for _, p := range h.pods {
 		c.spent++
@@ -263,7 +279,7 @@ func (c *cluster) ask(h *host) {
 		case forced:
 			c.remove(p, true)
 		case p.leaving, p.queued, p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
-		case p.budget == nil || p.starting || !p.ready && p.Dispensable || p.budget.slack > 0:
+		case p.budget == nil || p.starting || !p.ready && p.EvictableUnready || p.budget.slack > 0:
 			c.remove(p, false)
 		default:
 			p.queued, p.budget.queue = true, append(p.budget.queue, p)
@@ -272,7 +288,7 @@ func (c *cluster) ask(h *host) {
 	}
 }
 
-func (c *cluster) offer(b *budget) {
+func (c *cluster) evictQueued(b *budget) {
 	for len(b.queue) > 0 && b.slack > 0 {
 		p := b.queue[0]
 		p.queued, b.queue = false, b.queue[1:]

@@ -3,42 +3,34 @@ package plan
 import (
 	"cmp"
 	"container/heap"
+	"fmt"
 	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/kubelet"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // host is a node as its pods see it.
 type host struct {
-	Host
-
-	name string
-	used Resources
-	load float64
-	pods []*pod
-	// shunned is set while it has the taint that steers pods away.
-	shunned bool
+	name              string
+	allocatable, free pods.Amounts
+	cordoned          bool
+	load              float64
+	pods              []*pod
+	// tainted is set while it has the PreferNoSchedule taint of a node that is to go.
+	tainted bool
 	// rank is its place among the open hosts, or -1.
 	rank int
 	// draining is set from the drain's first eviction until it ends or is called off.
 	draining bool
 }
 
-func (h *host) fits(p *pod) bool {
-	free := h.Allocatable
-	for i, amount := range h.used {
-		free[i] -= amount
-	}
-	return free.Cover(p.Requests)
-}
+func (h *host) fits(p *pod) bool { return h.free.Covers(p.Requests) }
 
 func (h *host) compare(other *host) int {
-	if h.shunned != other.shunned {
-		if h.shunned {
+	if h.tainted != other.tainted {
+		if h.tainted {
 			return 1
 		}
 		return -1
@@ -68,16 +60,10 @@ func (o *openHosts) Pop() any {
 	return last
 }
 
-// charge adds a pod's requests to a host, or with a sign of -1 takes them off.
-func (c *cluster) charge(h *host, requests Resources, sign int64) {
-	h.load = 0
-	for i, amount := range requests {
-		h.used[i] += sign * amount
-		if i != GPUs {
-			h.load += float64(h.used[i]) / float64(max(1, h.Allocatable[i]))
-		}
-	}
-	if h.rank >= 0 {
+// reserve takes a pod's requests from a host, with 1, or gives them back, with -1.
+func (c *cluster) reserve(h *host, requests pods.Amounts, delta int) {
+	h.free.Add(requests, -delta)
+	if h.load = h.free.Load(h.allocatable); h.rank >= 0 {
 		heap.Fix(&c.open, h.rank)
 	}
 }
@@ -87,27 +73,28 @@ func (c *cluster) hostOf(n *group.Node) *host {
 	if h := c.hosts[n.Name]; h != nil {
 		return h
 	}
-	revision := c.g.Revision(n.Revision)
-	preset := revision.GetPreset()
-	size := Resources{
-		CPU: int64(preset.GetVcpus()) * 1000, Memory: int64(preset.GetMemoryGibibytes()) << 30,
-		Pods: cmp.Or(revision.GetResolved().GetMaxPods(), group.DefaultMaxPods), GPUs: int64(preset.GetGpus()),
-	}
-	left := kubelet.Allocatable(corev1.ResourceList{
-		corev1.ResourceCPU: *resource.NewMilliQuantity(size[CPU], resource.DecimalSI), corev1.ResourceMemory: *resource.NewQuantity(size[Memory], resource.BinarySI),
-		corev1.ResourcePods: *resource.NewQuantity(size[Pods], resource.DecimalSI),
-	}, revision.GetResolved().GetKubelet().AsMap())
-	size[CPU], size[Memory], size[Pods] = left.Cpu().MilliValue(), left.Memory().Value(), left.Pods().Value()
-	h := &host{name: n.Name, rank: -1}
-	if seen, found := c.seen[n.Name]; found {
-		if h.Host, c.resident = seen, seen.Resident; !n.Adopted() {
-			c.allocatable[size] = seen.Allocatable
+	h := &host{name: n.Name, rank: -1, allocatable: c.resources.Read(nil, kubelet.NominalAllocatable(c.g.Revision(n.Revision).Revision))}
+	size := fmt.Sprint(h.allocatable)
+	seen, exists := c.seen[n.Name]
+	if exists {
+		if h.allocatable, h.cordoned, c.daemons = c.resources.Read(nil, seen.Allocatable), seen.Cordoned, seen.Daemons; !n.Adopted() {
+			c.allocatable[size] = h.allocatable
 		}
-	} else {
-		h.Allocatable, h.Resident = cmp.Or(c.allocatable[size], size), c.resident
+	} else if measured := c.allocatable[size]; measured != nil {
+		h.allocatable = slices.Clone(measured)
 	}
-	c.hosts[n.Name] = h
-	c.charge(h, h.Resident, 1)
+	// A preset doesn't tell what device plugins add, so a new node is taken to have what the present ones do, but for GPUs.
+	for i, name := range c.resources {
+		if exists {
+			c.mostSeen[i] = max(c.mostSeen[i], h.allocatable[i])
+		} else if h.allocatable[i] == 0 && i > pods.PodCount && !pods.IsGPU(name) {
+			h.allocatable[i] = c.mostSeen[i]
+		}
+	}
+	c.hosts[n.Name], h.free = h, slices.Clone(h.allocatable)
+	for _, requests := range c.daemons {
+		c.reserve(h, requests, 1)
+	}
 	return h
 }
 
@@ -125,15 +112,15 @@ func (c *cluster) follow(name string, n *group.Node) {
 		heap.Remove(&c.open, h.rank)
 	}
 	if n == nil {
-		// Those that were not waited for end with their machine.
+		// Pods that the drain did not wait for end with their machine.
 		for _, p := range slices.Clone(h.pods) {
 			c.remove(p, true)
 		}
 		delete(c.hosts, name)
 		return
 	}
-	h.shunned, h.draining = n.OutdatedRecorded || n.ReplacementRequested || c.g.Deleting(), h.draining && n.Draining()
-	if n.Serving() && !h.Cordoned {
+	h.tainted, h.draining = n.OutdatedRecorded || n.ReplacementRequested || c.g.Deleting(), h.draining && n.Draining()
+	if n.Serving() && !h.cordoned {
 		heap.Push(&c.open, h)
 		if !wasOpen {
 			c.opened = append(c.opened, h)

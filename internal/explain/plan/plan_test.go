@@ -10,9 +10,14 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/explain/plan"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/internal/rules/rollout"
 	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -43,13 +48,15 @@ func input(h *grouptest.History) plan.Input {
 // loaded gives each node so many pods, all under one budget.
 func loaded(h *grouptest.History, each, mayBeAway int) *plan.Workloads {
 	count := each * len(h.Nodes)
-	budgets := []*plan.Budget{{Name: "default/web", Expected: count, Healthy: count, Needed: count - mayBeAway, Allowed: mayBeAway}}
-	w := &plan.Workloads{Hosts: map[string]plan.Host{}}
+	budgets := []*policyv1.PodDisruptionBudget{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Status: policyv1.PodDisruptionBudgetStatus{
+		ExpectedPods: int32(count), CurrentHealthy: int32(count), DesiredHealthy: int32(count - mayBeAway), DisruptionsAllowed: int32(mayBeAway),
+	}}}
+	w := &plan.Workloads{Resources: pods.BaseResources(), Hosts: map[string]plan.Host{}}
 	for i := range count {
 		node := h.Nodes[i/each].Name
-		w.Hosts[node] = plan.Host{Allocatable: plan.Resources{plan.Pods: 110}}
+		w.Hosts[node] = plan.Host{Allocatable: corev1.ResourceList{"pods": resource.MustParse("110")}}
 		w.Pods = append(w.Pods, &plan.Pod{
-			Name: fmt.Sprint("default/web-", i), Node: node, Budgets: budgets, Requests: plan.Resources{plan.Pods: 1},
+			Name: fmt.Sprint("default/web-", i), Node: node, Budgets: budgets, Requests: pods.Amounts{pods.PodCount: 1}, Controller: "ReplicaSet",
 			Grace: 30 * time.Second, BoundAt: h.Now.Add(-time.Minute), ReadyAt: h.Now.Add(-50 * time.Second),
 		})
 	}

@@ -3,89 +3,52 @@ package plan
 import (
 	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Workloads is what Kubernetes says of one group's Nodes and their pods.
 type Workloads struct {
+	// Resources names the places in the pods' requests.
+	Resources pods.ResourceNames
 	// Hosts are by the name of their node.
 	Hosts map[string]Host
 	// Pods are those that a drain has to move, and those of their budgets that have no node yet.
 	Pods []*Pod
 }
 
-// Resources are amounts by CPU, Memory, Pods and GPUs.
-type Resources [4]int64
-
-// CPU is in thousandths, and Memory in bytes.
-const (
-	CPU = iota
-	Memory
-	Pods
-	GPUs
-)
-
-// Cover reports whether there is enough for the requests.
-func (r Resources) Cover(requests Resources) bool {
-	for i, amount := range requests {
-		if amount > 0 && amount > r[i] {
-			return false
-		}
-	}
-	return true
-}
-
 // Host is a Node.
 type Host struct {
-	Allocatable Resources
-	// Resident is what the pods that never move request.
-	Resident Resources
-	// Cordoned is set for another's cordon than Drover's.
+	Allocatable corev1.ResourceList
+	// Daemons has the requests of each pod that belongs to the node.
+	Daemons []pods.Amounts
+	// Cordoned is set if somebody other than Drover has cordoned it.
 	Cordoned bool
 }
 
-// Budget is a PodDisruptionBudget.
-type Budget struct {
-	// Name is namespace/name.
-	Name string
-	// Expected, Healthy and Needed count pods.
-	Expected, Healthy, Needed int
-	// Allowed is how many evictions it allows now.
-	Allowed int
-	// Broken is set if Kubernetes can't count the pods that it should have, and Stale if it has yet to.
-	Broken, Stale bool
-}
-
-func (b *Budget) neverAllows() bool { return b.Broken || !b.Stale && b.Expected <= b.Needed }
-
-// Succession says when a pod that goes gets a successor.
-type Succession int
-
-// A StatefulSet waits for its pod's end, other controllers don't, and a pod without one has no successor.
-const (
-	AtOnce Succession = iota
-	OnceGone
-	Never
-)
-
-// Pod is a pod that has not finished, and is no part of its node.
+// Pod is a pod that has not finished, and does not belong to its node.
 type Pod struct {
 	// Name is namespace/name. Node is empty for one that waits for a node.
 	Name, Node string
-	Budgets    []*Budget
-	Requests   Resources
+	// Controller is the kind of its controller, or "" if it has none.
+	Controller string
+	Budgets    []*policyv1.PodDisruptionBudget
+	Requests   pods.Amounts
 	Grace      time.Duration
-	Succession Succession
 
 	DoNotDisrupt, Critical bool
-	// Roams is set if a node outside the group would take it, and Grows if the autoscaler may add one for it.
-	Roams, Grows bool
+	// FitsOutside is set if a node outside the group would take it.
+	FitsOutside bool
 
 	// ReadyAt is zero unless it is ready, and DeletedAt unless it is terminating.
 	CreatedAt, BoundAt, ReadyAt, DeletedAt time.Time
 	// Starting is set in phase Pending, in which no budget protects a pod.
 	Starting bool
-	// Dispensable is set for one that is not ready, and that its budget lets go for that reason.
-	Dispensable bool
+	// EvictableUnready is set if it runs without being ready, and its budget lets it go.
+	EvictableUnready bool
 }
 
 // startTime returns how long the pod took to be ready, if it is.
@@ -93,7 +56,7 @@ func (p *Pod) startTime() (time.Duration, bool) {
 	return p.ReadyAt.Sub(p.BoundAt), !p.ReadyAt.IsZero() && !p.BoundAt.IsZero() && p.ReadyAt.Sub(p.BoundAt) < longestStart
 }
 
-// longestStart tells a pod's start from its recovery, since Kubernetes keeps only the last time that it turned ready.
+// longestStart is the most that counts as a start. Kubernetes keeps only the last time that a pod turned ready, which may be a recovery.
 const longestStart = time.Hour
 
 func (w *Workloads) startTimes() (samples []time.Duration) {
@@ -105,7 +68,7 @@ func (w *Workloads) startTimes() (samples []time.Duration) {
 	return samples
 }
 
-// bornDuring reports whether one of the pods may be the successor of one that a drain evicted.
+// bornDuring reports whether one of the pods may be the replacement of one that a drain evicted.
 func (w *Workloads) bornDuring(start, end time.Time) bool {
 	// Kubernetes keeps whole seconds.
 	from := start.Truncate(time.Second)

@@ -12,33 +12,34 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 var schedulingTests = map[string]func(scene){
 	"the autoscaler's watch keeps what a pod asks for and what pins it": func(s scene) {
-		pods := follow(s, s.name+"/web", func(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
+		watched := follow(s, s.name+"/web", func(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
 			caches, err := s.Cluster.WatchScheduling(ctx, changed, func() {})
 			return caches.Pods, err
 		})
 		given := s.newPod("web")
-		given.Annotations = map[string]string{kube.AnnotationSafeToEvict: "true", "note": "dropped"}
+		given.Annotations = map[string]string{pods.AnnotationSafeToEvict: "true", "note": "dropped"}
 		given.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("2")}
 		given.Spec.Volumes = []corev1.Volume{{Name: "scratch", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
 		s.Create(s.t, given)
 
-		pod := pods.await(func(pod *corev1.Pod) bool {
+		pod := watched.await(func(pod *corev1.Pod) bool {
 			return podCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 		})
 		require.Equal(s.t, kube.SchedulingPodRule.Trim(pod), pod)
 		require.Equal(s.t, "2", pod.Spec.Containers[0].Resources.Requests.Cpu().String())
 		require.Empty(s.t, pod.Spec.Containers[0].Image)
-		require.Equal(s.t, map[string]string{kube.AnnotationSafeToEvict: "true"}, pod.Annotations)
+		require.Equal(s.t, map[string]string{pods.AnnotationSafeToEvict: "true"}, pod.Annotations)
 		require.Equal(s.t, given.Spec.Volumes, pod.Spec.Volumes)
-		require.True(s.t, slices.ContainsFunc(pods.All(), func(other *corev1.Pod) bool { return other.UID == pod.UID }))
+		require.True(s.t, slices.ContainsFunc(watched.All(), func(other *corev1.Pod) bool { return other.UID == pod.UID }))
 
 		node := s.addNode("a")
-		pods.await(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
-		require.Equal(s.t, []string{"web"}, names(pods.Indexed(node.Name)))
+		watched.await(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
+		require.Equal(s.t, []string{"web"}, names(watched.Indexed(node.Name)))
 	},
 
 	"the autoscaler's watch follows a DaemonSet": func(s scene) {

@@ -84,7 +84,7 @@ func (c *Cluster) each(objects []manifest, check func([]manifest) error, act fun
 func (c *Cluster) applyPod(next *corev1.Pod) string {
 	p := c.pods[keyOf(next)]
 	if p == nil {
-		c.createPod(next, demandOf(&next.Spec))
+		c.createPod(next)
 		return created
 	}
 	spec := next.Spec
@@ -93,7 +93,7 @@ func (c *Cluster) applyPod(next *corev1.Pod) string {
 	}
 	if p.terminating() || !equality.Semantic.DeepEqual(spec, p.Spec) {
 		c.removePod(p)
-		c.createPod(next, demandOf(&next.Spec))
+		c.createPod(next)
 		return configured
 	}
 	relabelled := *p.Pod

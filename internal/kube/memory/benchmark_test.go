@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -13,13 +14,30 @@ import (
 // one, under a watch. The time per pod should hardly grow with the cluster.
 func BenchmarkFillAndReplaceAllNodes(b *testing.B) {
 	const podsPerNode, deployments = 10, 10
-	for _, nodes := range []int{500, 5000} {
-		b.Run(fmt.Sprint(nodes, " nodes"), func(b *testing.B) {
+	for _, c := range []struct {
+		nodes int
+		rules string
+	}{{500, "none"}, {5000, "none"}, {500, "topology"}, {5000, "topology"}} {
+		nodes := c.nodes
+		b.Run(fmt.Sprint(nodes, " nodes, rules=", c.rules), func(b *testing.B) {
 			manifests := agent(container)
 			for i := range deployments {
 				name := fmt.Sprint("web", i)
-				manifests += deployment(name, nodes*podsPerNode/deployments, requesting(fmt.Sprintf("cpu: 400m, memory: %dMi", 100+i))) +
-					budget(name, name, "maxUnavailable: 10%")
+				spec := requesting(fmt.Sprintf("cpu: 400m, memory: %dMi", 100+i))
+				if c.rules == "topology" {
+					spec += ", " + []string{
+						required("podAntiAffinity", term(name, host)), spreading(name, "zone", "DoNotSchedule, nodeTaintsPolicy: Honor"),
+						preferred("podAntiAffinity", 1, term(name, host)),
+					}[i%3]
+				}
+				manifests += deployment(name, nodes*podsPerNode/deployments, spec) + budget(name, name, "maxUnavailable: 10%")
+			}
+			sized := func(int) []func(*corev1.Node) { return nil }
+			if c.rules == "topology" {
+				// With room for all, the pods that have no required rule leave some for those that have.
+				sized = func(i int) []func(*corev1.Node) {
+					return []func(*corev1.Node){inZone(fmt.Sprint(i % 2)), holding("cpu", "40")}
+				}
 			}
 			for b.Loop() {
 				w := open(b, instant)
@@ -27,10 +45,10 @@ func BenchmarkFillAndReplaceAllNodes(b *testing.B) {
 				require.NoError(b, err)
 				w.apply(manifests)
 				for i := range nodes {
-					w.addNode(fmt.Sprint("old-", i))
+					w.addNode(fmt.Sprint("old-", i), sized(i)...)
 				}
 				for i := range nodes {
-					w.addNode(fmt.Sprint("new-", i))
+					w.addNode(fmt.Sprint("new-", i), sized(i)...)
 					w.drainAndDelete(fmt.Sprint("old-", i))
 				}
 				require.Equal(b, map[string]int{"Running": nodes * (podsPerNode + 1)}, w.statuses())

@@ -9,7 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
+
+const syncFailedMessage = "it selects pods whose controller has no number of replicas, and for those only a count in minAvailable works"
 
 // budget is a PodDisruptionBudget with the totals of the pods that it selects.
 type budget struct {
@@ -27,7 +31,7 @@ func (b *budget) count(p *pod, delta int) {
 		b.healthy += delta
 	}
 	if p.deployment != nil {
-		tally(b.podsOf, p.deployment, delta)
+		addCount(b.podsOf, p.deployment, delta)
 	} else if metav1.GetControllerOfNoCopy(p) != nil {
 		b.unscalable += delta
 	}
@@ -74,7 +78,7 @@ func (c *Cluster) deleteBudget(namespace, name string) string {
 }
 
 func (c *Cluster) trackBudget(object *policyv1.PodDisruptionBudget) {
-	b := &budget{PodDisruptionBudget: object, selector: selectorOf(object.Spec.Selector), podsOf: map[*deployment]int{}}
+	b := &budget{PodDisruptionBudget: object, selector: pods.ParseSelector(object.Spec.Selector), podsOf: map[*deployment]int{}}
 	in := c.namespace(b.Namespace)
 	in.budgets[b.Name] = b
 	for p := range in.pods.backward() {
@@ -95,15 +99,6 @@ func (c *Cluster) untrackBudget(b *budget) {
 	c.work.budgets.remove(b)
 }
 
-// selectorOf selects nothing for a selector that is missing or broken.
-func selectorOf(selector *metav1.LabelSelector) labels.Selector {
-	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	if err != nil {
-		return labels.Nothing()
-	}
-	return parsed
-}
-
 func (c *Cluster) syncBudget(b *budget) {
 	if status := b.status(); !equality.Semantic.DeepEqual(&status, &b.Status) {
 		next := *b.PodDisruptionBudget
@@ -114,7 +109,7 @@ func (c *Cluster) syncBudget(b *budget) {
 }
 
 func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
-	verdict := metav1.Condition{
+	condition := metav1.Condition{
 		Type: policyv1.DisruptionAllowedCondition, Status: metav1.ConditionFalse, Reason: policyv1.InsufficientPodsReason,
 		ObservedGeneration: b.Generation, LastTransitionTime: now(),
 	}
@@ -125,14 +120,13 @@ func (b *budget) status() policyv1.PodDisruptionBudgetStatus {
 		status.ExpectedPods, status.DesiredHealthy, status.CurrentHealthy = int32(expected), int32(desired), int32(b.healthy)
 		if expected > 0 && b.healthy > desired {
 			status.DisruptionsAllowed = int32(b.healthy - desired)
-			verdict.Status, verdict.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
+			condition.Status, condition.Reason = metav1.ConditionTrue, policyv1.SufficientPodsReason
 		}
 	} else {
 		// Kubernetes leaves the counts as they were.
-		verdict.Reason = policyv1.SyncFailedReason
-		verdict.Message = "it selects pods whose controller has no number of replicas, and for those only a count in minAvailable works"
+		condition.Reason, condition.Message = policyv1.SyncFailedReason, syncFailedMessage
 	}
-	meta.SetStatusCondition(&status.Conditions, verdict)
+	meta.SetStatusCondition(&status.Conditions, condition)
 	return status
 }
 

@@ -62,11 +62,11 @@ type Cluster struct {
 	deployments map[string]*deployment
 	daemonSets  map[string]*daemonSet
 	namespaces  map[string]*namespace
-	barePods    footprint
+	barePods    podTotals
 
 	work      work
 	scheduler scheduler
-	alarms    alarms
+	timers    timers
 	disk      disk
 }
 
@@ -82,7 +82,7 @@ type namespace struct {
 type work struct {
 	pods        orderedSet[*pod]
 	placements  orderedSet[placement]
-	pinned      orderedSet[*node]
+	daemonNodes orderedSet[*node]
 	daemonSets  orderedSet[*daemonSet]
 	deployments orderedSet[*deployment]
 	schedule    bool
@@ -102,8 +102,8 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 		deployments: map[string]*deployment{},
 		daemonSets:  map[string]*daemonSet{},
 		namespaces:  map[string]*namespace{},
-		scheduler:   scheduler{queues: map[string]*queue{}},
-		alarms:      newAlarms(),
+		scheduler:   scheduler{model: newModel(), queues: map[queueKey]*queue{}},
+		timers:      newTimers(),
 	}
 	c.nodeTable = newTable(c, kube.NodeRule)
 	c.podTable = newTable(c, kube.PodRule)
@@ -138,7 +138,7 @@ func (c *Cluster) stop() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	close(c.closed)
-	c.alarms.stop()
+	c.timers.stop()
 }
 
 // Version returns the version of Kubernetes whose rules the cluster follows.
@@ -168,7 +168,7 @@ func (c *Cluster) do(step func() error) error {
 	}
 	err := step()
 	c.settle()
-	c.alarms.arm(c.ring)
+	c.timers.arm(c.fire)
 	return err
 }
 
@@ -180,8 +180,8 @@ func (c *Cluster) settle() {
 			c.runPod(w.pods.take())
 		case w.placements.len() > 0:
 			c.placeDaemon(w.placements.take())
-		case w.pinned.len() > 0:
-			c.schedulePinned(w.pinned.take())
+		case w.daemonNodes.len() > 0:
+			c.scheduleDaemons(w.daemonNodes.take())
 		case w.daemonSets.len() > 0:
 			c.rollDaemonSet(w.daemonSets.take())
 		case w.deployments.len() > 0:

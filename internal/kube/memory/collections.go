@@ -133,8 +133,8 @@ func (h *rankHeap[K, R]) Pop() any {
 	return entry
 }
 
-// tally adds to a count, and forgets a key whose count is zero.
-func tally[K comparable](counts map[K]int, key K, delta int) {
+// addCount adds to a count, and forgets a key whose count is zero.
+func addCount[K comparable](counts map[K]int, key K, delta int) {
 	if counts[key] += delta; counts[key] == 0 {
 		delete(counts, key)
 	}

@@ -2,18 +2,20 @@ package memory
 
 import (
 	"cmp"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 type daemonSet struct {
 	*appsv1.DaemonSet
 	template template
+	filter   *pods.NodeFilter
 	pods     orderedSet[*pod]
 	onNode   map[string]*pod
 	healthy  int
@@ -49,49 +51,23 @@ func (d *daemonSet) replaces(p *pod) bool {
 func (d *daemonSet) set(object *appsv1.DaemonSet) {
 	d.DaemonSet = object
 	from := d.Spec.Template
-	from.Spec.Tolerations = daemonTolerations(&from.Spec)
+	from.Spec.Tolerations = pods.DaemonSetPod(object).Spec.Tolerations
 	owner := metav1.NewControllerRef(d, appsv1.SchemeGroupVersion.WithKind("DaemonSet"))
 	d.template = newTemplate(&from, d.Namespace, appsv1.ControllerRevisionHashLabelKey, owner)
+	d.filter = pods.NewNodeFilter(&d.template.example)
 }
 
-func daemonTolerations(spec *corev1.PodSpec) []corev1.Toleration {
-	tolerations := slices.Clone(spec.Tolerations)
-	tolerate := func(effect corev1.TaintEffect, keys ...string) {
-		for _, key := range keys {
-			toleration := corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists, Effect: effect}
-			tolerations = slices.DeleteFunc(tolerations, func(own corev1.Toleration) bool { return own.MatchToleration(&toleration) })
-			tolerations = append(tolerations, toleration)
-		}
-	}
-	tolerate(corev1.TaintEffectNoExecute, corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable)
-	tolerate(corev1.TaintEffectNoSchedule,
-		corev1.TaintNodeDiskPressure, corev1.TaintNodeMemoryPressure, corev1.TaintNodePIDPressure, corev1.TaintNodeUnschedulable)
-	if spec.HostNetwork {
-		tolerate(corev1.TaintEffectNoSchedule, corev1.TaintNodeNetworkUnavailable)
-	}
-	return tolerations
-}
-
-// pinTo returns the affinity by which a daemon pod names its node until it is bound.
-func pinTo(nodeName string) *corev1.Affinity {
+// withTargetNode replaces the node affinity by one that names a DaemonSet pod's node.
+func withTargetNode(affinity *corev1.Affinity, nodeName string) *corev1.Affinity {
 	name := corev1.NodeSelectorRequirement{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{nodeName}}
 	required := &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchFields: []corev1.NodeSelectorRequirement{name}}}}
-	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}}
+	next := *cmp.Or(affinity, &corev1.Affinity{})
+	next.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: required}
+	return &next
 }
 
-// daemonNode returns the node that a daemon pod is bound or pinned to.
-func daemonNode(p *pod) string {
-	if p.Spec.NodeName != "" || p.Spec.Affinity == nil || p.Spec.Affinity.NodeAffinity == nil {
-		return p.Spec.NodeName
-	}
-	required := cmp.Or(p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
-	for _, term := range required.NodeSelectorTerms {
-		if len(term.MatchFields) == 1 && len(term.MatchFields[0].Values) == 1 {
-			return term.MatchFields[0].Values[0]
-		}
-	}
-	return ""
-}
+// daemonNode returns the node that a DaemonSet pod is bound to or waits for.
+func daemonNode(p *pod) string { return cmp.Or(p.Spec.NodeName, pods.TargetNode(p.Pod)) }
 
 func (c *Cluster) daemonSetOf(namespace string, owner *metav1.OwnerReference) *daemonSet {
 	if d := c.daemonSets[namespace+"/"+owner.Name]; d != nil && d.UID == owner.UID {
@@ -144,18 +120,17 @@ func (c *Cluster) placeDaemon(at placement) {
 	if c.daemonSets[keyOf(d)] != d {
 		return
 	}
-	needs := d.template.demand
-	mayStay := n != nil && n.object != nil && needs.selects(n) && len(needs.untolerated(n, corev1.TaintEffectNoExecute)) == 0 &&
+	mayStay := n != nil && n.object != nil && d.filter.Selects(n.object) && d.filter.CountUntolerated(n.object, corev1.TaintEffectNoExecute) == 0 &&
 		cmp.Or(d.Spec.Template.Spec.NodeName, n.name) == n.name
 	switch p := d.onNode[at.nodeName]; {
 	case p == nil:
-		if mayStay && len(needs.untolerated(n, corev1.TaintEffectNoSchedule)) == 0 && c.admits(&d.template.example) {
+		if mayStay && d.filter.Allows(n.fit.Object) && c.admits(&d.template.example) {
 			object := d.template.example
-			object.Spec.Affinity = pinTo(n.name)
-			c.createPod(&object, needs)
+			object.Spec.Affinity = withTargetNode(object.Spec.Affinity, n.name)
+			c.createPod(&object)
 		}
 	case p.terminating():
-	case !mayStay || p.finished() || d.replaces(p) && !p.healthy():
+	case !mayStay || pods.IsFinished(p.Pod) || d.replaces(p) && !p.healthy():
 		c.deletePod(p, nil)
 	}
 }

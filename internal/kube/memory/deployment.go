@@ -10,6 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // deployment plays a Deployment's controller and those of its replica sets, which exist only as owner references.
@@ -21,7 +23,7 @@ type deployment struct {
 	current, old replicas
 }
 
-// replicas holds active pods in the order in which they are given up.
+// replicas holds active pods in the order in which a scale-down deletes them.
 type replicas struct {
 	unbound, unready, ready orderedSet[*pod]
 	terminating             int
@@ -29,7 +31,7 @@ type replicas struct {
 
 func (r *replicas) active() int { return r.unbound.len() + r.unready.len() + r.ready.len() }
 
-func (r *replicas) leastMissed() *pod {
+func (r *replicas) nextToDelete() *pod {
 	switch {
 	case r.unbound.len() > 0:
 		return r.unbound.last()
@@ -47,7 +49,7 @@ func (d *deployment) count(p *pod, delta int) {
 		r = &d.current
 	}
 	switch {
-	case p.finished():
+	case pods.IsFinished(p.Pod):
 	case p.terminating():
 		r.terminating += delta
 	case p.Spec.NodeName == "":
@@ -117,10 +119,10 @@ func (c *Cluster) syncDeployment(d *deployment) {
 	want := int(*d.Spec.Replicas)
 	surge, unavailable := d.allowances()
 	for d.current.active() > want {
-		c.deletePod(d.current.leastMissed(), nil)
+		c.deletePod(d.current.nextToDelete(), nil)
 	}
 	for d.old.active() > 0 {
-		p := d.old.leastMissed()
+		p := d.old.nextToDelete()
 		if p.healthy() && d.old.ready.len()+d.current.ready.len() <= want-unavailable {
 			break
 		}
@@ -133,7 +135,7 @@ func (c *Cluster) syncDeployment(d *deployment) {
 		return
 	}
 	for d.current.active() < want && d.current.active()+d.old.active() < want+surge {
-		c.createPod(new(d.template.example), d.template.demand)
+		c.createPod(new(d.template.example))
 	}
 }
 

@@ -8,9 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // EvictPod implements kube.Cluster.
@@ -39,26 +39,18 @@ func (c *Cluster) Evictions() int64 {
 }
 
 func checkBudgets(p *pod) error {
-	if !p.active() || p.Status.Phase == corev1.PodPending || len(p.budgets) == 0 {
-		return nil
+	var budgets []*policyv1.PodDisruptionBudget
+	for _, b := range p.budgets {
+		budgets = append(budgets, b.PodDisruptionBudget)
 	}
-	if len(p.budgets) > 1 {
+	switch verdict := pods.Eviction(p.Pod, budgets); {
+	case verdict.IsEvictable():
+		return nil
+	case verdict == pods.SeveralBudgets:
 		return apierrors.NewInternalError(errors.New("the pod has more than one PodDisruptionBudget, and so can't be evicted"))
-	}
-	b := p.budgets[0]
-	if b.Status.DisruptionsAllowed > 0 || !p.healthy() && b.letsUnhealthyPodsGo() {
-		return nil
-	}
-	if verdict := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); verdict.Reason == policyv1.SyncFailedReason {
-		return fmt.Errorf("%w: The disruption budget %s allows no eviction: %s", kube.ErrRefusedByBudget, b.Name, verdict.Message)
+	case verdict == pods.SyncFailed:
+		return fmt.Errorf("%w: The disruption budget %s allows no eviction: %s", kube.ErrRefusedByBudget, budgets[0].Name, syncFailedMessage)
 	}
 	return fmt.Errorf("%w: The disruption budget %s needs %d healthy pods and has %d currently",
-		kube.ErrRefusedByBudget, b.Name, b.Status.DesiredHealthy, b.Status.CurrentHealthy)
-}
-
-func (b *budget) letsUnhealthyPodsGo() bool {
-	if policy := b.Spec.UnhealthyPodEvictionPolicy; policy != nil && *policy == policyv1.AlwaysAllow {
-		return true
-	}
-	return b.Status.DesiredHealthy > 0 && b.Status.CurrentHealthy >= b.Status.DesiredHealthy
+		kube.ErrRefusedByBudget, budgets[0].Name, budgets[0].Status.DesiredHealthy, budgets[0].Status.CurrentHealthy)
 }

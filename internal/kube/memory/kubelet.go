@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 const (
@@ -38,38 +39,38 @@ func reportStatus(node *corev1.Node) {
 
 // runPod takes, or plans, the next step of a pod's life.
 func (c *Cluster) runPod(p *pod) {
-	if p.terminating() && p.grace() == 0 && len(p.Finalizers) == 0 {
+	if p.terminating() && pods.DeletionGraceSeconds(p.Pod) == 0 && len(p.Finalizers) == 0 {
 		c.removePod(p)
 		return
 	}
 	n := c.nodes[p.Spec.NodeName]
-	if delay, unwelcome := toleratedFor(p, n); unwelcome {
+	if delay, limited := toleratedFor(p, n); limited {
 		// A controller may put the pod straight back, so this is never done at once.
-		c.after(max(delay, time.Second), p, expel)
+		c.after(max(delay, time.Second), p, evictForTaint)
 	} else {
-		c.alarms.cancel(p, expel)
+		c.timers.cancel(p, evictForTaint)
 	}
 	switch {
 	case n == nil || !n.ready:
-		c.alarms.cancel(p, start, stop)
+		c.timers.cancel(p, start, stop)
 		if n != nil && p.healthy() {
 			c.setReady(p, corev1.ConditionFalse, nodeNotReady)
 		}
 	case p.terminating():
-		c.alarms.cancel(p, start)
-		c.after(min(seconds(p.grace()), c.opts.PodStopTime), p, stop)
+		c.timers.cancel(p, start)
+		c.after(min(pods.Seconds(pods.DeletionGraceSeconds(p.Pod)), c.opts.PodStopTime), p, stop)
 	case p.Status.Phase == corev1.PodPending && p.Status.StartTime == nil:
 		c.after(c.opts.PodStartTime, p, start)
 	default:
-		c.alarms.cancel(p, start, stop)
-		if p.active() && condition(p.Pod, corev1.PodReady).Reason == nodeNotReady {
+		c.timers.cancel(p, start, stop)
+		if pods.IsActive(p.Pod) && pods.Condition(p.Pod, corev1.PodReady).Reason == nodeNotReady {
 			c.setReady(p, corev1.ConditionTrue, "")
 		}
 	}
 }
 
 func (c *Cluster) takeStep(p *pod, s step) {
-	c.alarms.cancel(p, s)
+	c.timers.cancel(p, s)
 	switch s {
 	case start:
 		c.changePod(p, func(next *corev1.Pod) {
@@ -78,7 +79,7 @@ func (c *Cluster) takeStep(p *pod, s step) {
 		})
 	case stop:
 		c.deletePod(p, new(int64(0)))
-	case expel:
+	case evictForTaint:
 		c.deletePod(p, nil)
 	}
 }
@@ -95,16 +96,16 @@ func toleratedFor(p *pod, n *node) (time.Duration, bool) {
 		return 0, false
 	}
 	var limits []time.Duration
-	for _, taint := range n.taints {
+	for _, taint := range n.object.Spec.Taints {
 		if taint.Effect != corev1.TaintEffectNoExecute {
 			continue
 		}
-		toleration := p.demand.tolerationOf(&taint)
+		toleration := pods.FindToleration(p.Spec.Tolerations, &taint)
 		if toleration == nil {
 			return 0, true
 		}
 		if toleration.TolerationSeconds != nil {
-			limits = append(limits, seconds(*toleration.TolerationSeconds))
+			limits = append(limits, pods.Seconds(*toleration.TolerationSeconds))
 		}
 	}
 	if len(limits) == 0 {

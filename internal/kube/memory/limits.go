@@ -20,16 +20,16 @@ const (
 
 // checkLimits refuses manifests that would take the cluster past its limits, or further past them.
 func (c *Cluster) checkLimits(objects []manifest) error {
-	before, growth := c.barePods, footprint{}
+	before, growth := c.barePods, podTotals{}
 	for _, d := range c.deployments {
-		before.add(c.footprintOf(d.Deployment), +1)
+		before.add(c.totalsOf(d.Deployment), +1)
 	}
 	for _, d := range c.daemonSets {
-		before.add(c.footprintOf(d.DaemonSet), +1)
+		before.add(c.totalsOf(d.DaemonSet), +1)
 	}
 	for _, m := range objects {
-		growth.add(c.footprintOf(m.object), +1)
-		growth.add(c.footprintOf(c.replacedBy(m.object)), -1)
+		growth.add(c.totalsOf(m.object), +1)
+		growth.add(c.totalsOf(c.replacedBy(m.object)), -1)
 	}
 	if pods := before.pods + growth.pods; growth.pods > 0 && pods > maxPods {
 		return fmt.Errorf("the workloads would have %d pods, and the embedded cluster holds %d; lower their replicas, or delete some", pods, maxPods)
@@ -53,28 +53,28 @@ func (c *Cluster) replacedBy(object metav1.Object) metav1.Object {
 			return d.DaemonSet
 		}
 	case *corev1.Pod:
-		if p := c.pods[key]; p != nil && p.standsAlone() {
+		if p := c.pods[key]; p != nil && p.isBare() {
 			return p.Pod
 		}
 	}
 	return nil
 }
 
-type footprint struct{ pods, bytes int }
+type podTotals struct{ pods, bytes int }
 
-func (f *footprint) add(other footprint, times int) {
+func (f *podTotals) add(other podTotals, times int) {
 	f.pods += times * other.pods
 	f.bytes += times * other.bytes
 }
 
-func (c *Cluster) footprintOf(object metav1.Object) (total footprint) {
+func (c *Cluster) totalsOf(object metav1.Object) (total podTotals) {
 	switch object := object.(type) {
 	case *appsv1.Deployment:
-		total.add(footprint{1, object.Spec.Template.Size()}, int(*object.Spec.Replicas))
+		total.add(podTotals{1, object.Spec.Template.Size()}, int(*object.Spec.Replicas))
 	case *appsv1.DaemonSet:
-		total.add(footprint{1, object.Spec.Template.Size()}, max(len(c.nodeTable.objects), 1))
+		total.add(podTotals{1, object.Spec.Template.Size()}, max(len(c.nodeTable.objects), 1))
 	case *corev1.Pod:
-		total = footprint{1, object.Size()}
+		total = podTotals{1, object.Size()}
 	}
 	return total
 }

@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // node is what the cluster knows under one node name.
@@ -20,15 +21,12 @@ type node struct {
 	// object is nil if pods name the node, but no Node is registered.
 	object *corev1.Node
 	ready  bool
-	// taints include those that stand for the Node being cordoned or not ready.
-	taints      []corev1.Taint
-	allocatable map[corev1.ResourceName]int64
+	// fit is the node in the scheduler's model, and allocatable what it would have free without pods.
+	fit         pods.Node
+	allocatable pods.Amounts
 
-	pods orderedSet[*pod]
-	// pinned holds the daemon pods that wait to be bound here.
-	pinned orderedSet[*pod]
-	used   map[corev1.ResourceName]int64
-	ports  map[hostPort]int
+	pods           orderedSet[*pod]
+	waitingDaemons orderedSet[*pod]
 	// changedAt is the scheduler's clock when the Node or its load last changed.
 	changedAt uint64
 }
@@ -170,10 +168,12 @@ func (c *Cluster) writeNode(next *corev1.Node) error {
 
 func (c *Cluster) trackNode(object *corev1.Node) {
 	n := c.node(object.Name)
+	if n.object != nil {
+		c.scheduler.model.countNode(n, -1)
+	}
 	n.object = object
 	n.ready = kube.ReadyCondition(object).Status == corev1.ConditionTrue
-	n.taints = effectiveTaints(object)
-	n.allocatable = amounts(object.Status.Allocatable)
+	c.scheduler.model.countNode(n, +1)
 	c.nodeChanged(n)
 	c.reviewNode(n)
 }
@@ -181,8 +181,11 @@ func (c *Cluster) trackNode(object *corev1.Node) {
 func (c *Cluster) removeNode(n *node) {
 	c.nodeTable.remove(n.name)
 	c.journal(entry{DeletedNode: n.name})
+	if n.object != nil {
+		c.scheduler.model.countNode(n, -1)
+	}
 	n.object, n.ready = nil, false
-	c.scheduler.forget(n)
+	c.nodeRemoved(n)
 	c.reviewNode(n)
 	for _, p := range n.pods.items() {
 		c.deletePod(p, new(int64(0)))
@@ -202,14 +205,14 @@ func (c *Cluster) reviewNode(n *node) {
 
 func (c *Cluster) node(name string) *node {
 	if c.nodes[name] == nil {
-		c.nodes[name] = &node{name: name, used: map[corev1.ResourceName]int64{}, ports: map[hostPort]int{}}
+		c.nodes[name] = &node{name: name}
 	}
 	return c.nodes[name]
 }
 
 // releaseNode forgets a name that neither a Node nor a pod uses any more.
 func (c *Cluster) releaseNode(n *node) {
-	if n.object == nil && n.pods.len() == 0 && n.pinned.len() == 0 {
+	if n.object == nil && n.pods.len() == 0 && n.waitingDaemons.len() == 0 {
 		delete(c.nodes, n.name)
 	}
 }

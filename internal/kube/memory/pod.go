@@ -1,18 +1,20 @@
 package memory
 
 import (
-	"cmp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/rand"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // pod is the current version of a pod, with all that it counts towards.
 type pod struct {
 	*corev1.Pod
-	demand     *demand
+	// queue is set while it waits for a node, unless it is a DaemonSet's.
+	queue      *queue
 	deployment *deployment
 	daemonSet  *daemonSet
 	budgets    []*budget
@@ -21,38 +23,14 @@ type pod struct {
 
 func (p *pod) terminating() bool { return p.DeletionTimestamp != nil }
 
-func (p *pod) finished() bool {
-	return p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed
-}
+// isBare reports whether a pod counts towards the cluster's limits by itself, and not through a workload.
+func (p *pod) isBare() bool { return p.deployment == nil && p.daemonSet == nil && !p.terminating() }
 
-func (p *pod) active() bool { return !p.terminating() && !p.finished() }
-
-// standsAlone reports whether a pod counts towards the cluster's limits by itself, and not through a workload.
-func (p *pod) standsAlone() bool {
-	return p.deployment == nil && p.daemonSet == nil && !p.terminating()
-}
-
-func (p *pod) healthy() bool {
-	return p.active() && condition(p.Pod, corev1.PodReady).Status == corev1.ConditionTrue
-}
-
-// grace returns the seconds that a terminating pod was given.
-func (p *pod) grace() int64 {
-	return *cmp.Or(p.DeletionGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
-}
-
-func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for i := range pod.Status.Conditions {
-		if pod.Status.Conditions[i].Type == kind {
-			return pod.Status.Conditions[i]
-		}
-	}
-	return corev1.PodCondition{}
-}
+func (p *pod) healthy() bool { return pods.IsActive(p.Pod) && pods.IsReady(p.Pod) }
 
 func setCondition(pod *corev1.Pod, next corev1.PodCondition) {
 	next.LastTransitionTime = now()
-	if previous := condition(pod, next.Type); previous.Status == next.Status {
+	if previous := pods.Condition(pod, next.Type); previous.Status == next.Status {
 		next.LastTransitionTime = previous.LastTransitionTime
 	}
 	replaced := func(other corev1.PodCondition) bool { return other.Type == next.Type }
@@ -60,25 +38,25 @@ func setCondition(pod *corev1.Pod, next corev1.PodCondition) {
 }
 
 // createPod takes the object over, and names it if it has only a prefix.
-func (c *Cluster) createPod(object *corev1.Pod, needs *demand) {
+func (c *Cluster) createPod(object *corev1.Pod) {
 	const longestPrefix, suffixLength = 58, 5
 	for object.Name == "" || c.pods[keyOf(object)] != nil {
 		object.Name = object.GenerateName[:min(len(object.GenerateName), longestPrefix)] + rand.String(suffixLength)
 	}
 	object.Status = corev1.PodStatus{Phase: corev1.PodPending}
 	c.podTable.put(object)
-	c.trackPod(object, needs)
+	c.trackPod(object)
 }
 
-func (c *Cluster) trackPod(object *corev1.Pod, needs *demand) {
-	p := &pod{Pod: object, demand: needs}
+func (c *Cluster) trackPod(object *corev1.Pod) {
+	p := &pod{Pod: object}
 	c.pods[keyOf(p)] = p
 	c.namespace(p.Namespace).pods.add(p)
 	c.link(p)
 	c.count(p, +1)
 }
 
-// changePod writes a change that leaves the pod's labels, owner and demand alone. Edit gets a shallow copy.
+// changePod writes a change that leaves the pod's labels and owner alone. Edit gets a shallow copy.
 func (c *Cluster) changePod(p *pod, edit func(*corev1.Pod)) {
 	next := *p.Pod
 	edit(&next)
@@ -92,7 +70,7 @@ func (c *Cluster) changePod(p *pod, edit func(*corev1.Pod)) {
 func (c *Cluster) rewritePod(p *pod, next *corev1.Pod) {
 	c.count(p, -1)
 	c.podTable.put(next)
-	p.Pod, p.demand = next, demandOf(&next.Spec)
+	p.Pod = next
 	c.link(p)
 	c.count(p, +1)
 }
@@ -103,16 +81,16 @@ func (c *Cluster) removePod(p *pod) {
 	delete(c.pods, keyOf(p))
 	c.namespace(p.Namespace).pods.remove(p)
 	c.work.pods.remove(p)
-	c.alarms.cancel(p, start, stop, expel)
+	c.timers.cancel(p, start, stop, evictForTaint)
 }
 
-// recount moves pods to where they belong after a change of the objects that they count towards.
-func (c *Cluster) recount(pods []*pod, change func()) {
-	for _, p := range pods {
+// recount makes a change to the objects that some pods count towards, and counts the pods again.
+func (c *Cluster) recount(affected []*pod, change func()) {
+	for _, p := range affected {
 		c.count(p, -1)
 	}
 	change()
-	for _, p := range pods {
+	for _, p := range affected {
 		c.link(p)
 		c.count(p, +1)
 	}
@@ -132,7 +110,7 @@ func (c *Cluster) count(p *pod, delta int) {
 	c.work.pods.add(p)
 	if p.Spec.NodeName != "" {
 		c.countOnNode(p, delta)
-	} else if p.active() {
+	} else if pods.IsActive(p.Pod) {
 		c.countWaiting(p, delta)
 	}
 	if d := p.deployment; d != nil {
@@ -144,8 +122,8 @@ func (c *Cluster) count(p *pod, delta int) {
 		c.work.placements.add(placement{d, daemonNode(p)})
 		c.work.daemonSets.add(d)
 	}
-	if p.standsAlone() {
-		c.barePods.add(c.footprintOf(p.Pod), delta)
+	if p.isBare() {
+		c.barePods.add(c.totalsOf(p.Pod), delta)
 	}
 	for _, b := range p.budgets {
 		b.count(p, delta)
@@ -156,13 +134,8 @@ func (c *Cluster) count(p *pod, delta int) {
 func (c *Cluster) countOnNode(p *pod, delta int) {
 	n := c.node(p.Spec.NodeName)
 	n.pods.count(p, delta)
-	if !p.finished() {
-		for _, request := range p.demand.requests {
-			n.used[request.name] += int64(delta) * request.amount
-		}
-		for _, port := range p.demand.ports {
-			tally(n.ports, port, delta)
-		}
+	if n.object != nil {
+		c.scheduler.model.countPod(n, p, delta)
 		c.nodeChanged(n)
 	}
 	c.releaseNode(n)

@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Pods returns all pods, by namespace and name. They must not be changed.
@@ -17,17 +18,13 @@ func (c *Cluster) Pods() []*corev1.Pod {
 	// A stopped cluster keeps the reasons that it had.
 	_ = c.do(func() error { c.refreshReasons(); return nil })
 	c.mu.Lock()
-	pods := make([]*corev1.Pod, 0, len(c.pods))
+	all := make([]*corev1.Pod, 0, len(c.pods))
 	for _, p := range c.pods {
-		pods = append(pods, p.Pod)
+		all = append(all, p.Pod)
 	}
 	c.mu.Unlock()
-	slices.SortFunc(pods, byName)
-	return pods
-}
-
-func byName(a, b *corev1.Pod) int {
-	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	slices.SortFunc(all, pods.CompareNames)
+	return all
 }
 
 // PodStatus sums a pod up as Pending, Starting, Running, Terminating, Succeeded or Failed.
@@ -39,7 +36,7 @@ func PodStatus(pod *corev1.Pod) (status, reason string) {
 	case pod.Status.Phase != corev1.PodPending:
 		return string(pod.Status.Phase), ""
 	case pod.Spec.NodeName == "":
-		return "Pending", condition(pod, corev1.PodScheduled).Message
+		return "Pending", pods.Condition(pod, corev1.PodScheduled).Message
 	default:
 		return "Starting", ""
 	}
@@ -47,11 +44,11 @@ func PodStatus(pod *corev1.Pod) (status, reason string) {
 
 // ListPods implements kube.Cluster.
 func (c *Cluster) ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod, error) {
-	var pods []*corev1.Pod
+	var onNode []*corev1.Pod
 	err := c.call(ctx, func() error {
 		if n := c.nodes[nodeName]; n != nil {
 			for p := range n.pods.backward() {
-				pods = append(pods, p.Pod)
+				onNode = append(onNode, p.Pod)
 			}
 		}
 		return nil
@@ -59,8 +56,8 @@ func (c *Cluster) ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod,
 	if err == nil && nodeName == "" {
 		return slices.DeleteFunc(c.Pods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }), nil
 	}
-	slices.SortFunc(pods, byName)
-	return pods, err
+	slices.SortFunc(onNode, pods.CompareNames)
+	return onNode, err
 }
 
 // DeletePod implements kube.Cluster.
@@ -109,9 +106,9 @@ func (c *Cluster) findSamePod(asked *corev1.Pod) (*pod, error) {
 
 // deletePod starts a pod's termination, or shortens it. A nil grace means the pod's own.
 func (c *Cluster) deletePod(p *pod, graceSeconds *int64) {
-	grace := *cmp.Or(graceSeconds, p.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+	grace := *cmp.Or(graceSeconds, new(pods.GraceSeconds(p.Pod)))
 	switch {
-	case p.Spec.NodeName == "" || p.finished():
+	case p.Spec.NodeName == "" || pods.IsFinished(p.Pod):
 		grace = 0
 	case grace < 0:
 		grace = 1
@@ -122,18 +119,12 @@ func (c *Cluster) deletePod(p *pod, graceSeconds *int64) {
 	}
 	began := now().Time
 	if p.terminating() {
-		if grace >= p.grace() {
+		if grace >= pods.DeletionGraceSeconds(p.Pod) {
 			return
 		}
-		began = p.DeletionTimestamp.Add(-seconds(p.grace()))
+		began = pods.DeletedAt(p.Pod)
 	}
 	c.changePod(p, func(next *corev1.Pod) {
-		next.DeletionTimestamp, next.DeletionGracePeriodSeconds = new(metav1.NewTime(began.Add(seconds(grace)))), &grace
+		next.DeletionTimestamp, next.DeletionGracePeriodSeconds = new(metav1.NewTime(began.Add(pods.Seconds(grace)))), &grace
 	})
-}
-
-// seconds saturates, because a manifest may hold any number.
-func seconds(count int64) time.Duration {
-	const century = 100 * 365 * 24 * 60 * 60
-	return time.Duration(min(max(count, 0), century)) * time.Second
 }

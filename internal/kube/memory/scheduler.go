@@ -7,33 +7,23 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // idleQueuesKept bounds the memory of rankings that no pod is waiting for.
 const idleQueuesKept = 128
 
-// scheduler keeps one queue for each distinct demand in a namespace. A queue remembers how every node suited it, and
-// looks again only at the nodes that have changed since, so placing a pod doesn't cost a pass over the cluster.
+// scheduler binds pods. Those of DaemonSets wait at their node, and all others in a queue.
 type scheduler struct {
+	model model
 	clock uint64
 	// byChange holds all registered nodes, with the most recently changed one last.
-	byChange orderedSet[*node]
-	queues   map[string]*queue
-	busy     orderedSet[*queue]
-	idle     orderedSet[*queue]
-}
-
-type queue struct {
-	key, namespace string
-	demand         *demand
-	// refused holds the pods that have been told why they wait, and untried the others.
-	refused, untried orderedSet[*pod]
-
-	seenUntil uint64
-	fitting   *ranking[*node, preference]
-	obstacles map[*node][]string
-	// nodesWith counts the nodes that have each obstacle.
-	nodesWith map[string]int
+	byChange   orderedSet[*node]
+	queues     map[queueKey]*queue
+	busy, idle orderedSet[*queue]
+	// daemonConflicts holds the nodes whose DaemonSet pods wait because of other pods, which may be on any node.
+	daemonConflicts orderedSet[*node]
 }
 
 func (c *Cluster) nodeChanged(n *node) {
@@ -46,44 +36,49 @@ func (c *Cluster) nodeChanged(n *node) {
 	s.byChange.remove(n)
 	s.byChange.add(n)
 	c.work.schedule = true
-	if n.pinned.len() > 0 {
-		c.work.pinned.add(n)
+	if n.waitingDaemons.len() > 0 {
+		c.work.daemonNodes.add(n)
 	}
 }
 
-func (s *scheduler) forget(n *node) {
+func (c *Cluster) nodeRemoved(n *node) {
+	s := &c.scheduler
 	s.byChange.remove(n)
 	for _, q := range s.queues {
 		q.fitting.remove(n)
-		q.setObstacles(n, nil)
+		q.setReasons(n, nil)
 	}
+	// The node may have been the emptiest domain of a spread.
+	c.work.schedule = true
 }
 
 func (c *Cluster) countWaiting(p *pod, delta int) {
 	if p.daemonSet != nil {
+		c.scheduler.model.DemandOf(p.Pod)
 		n := c.node(daemonNode(p))
-		n.pinned.count(p, delta)
-		c.work.pinned.add(n)
+		n.waitingDaemons.count(p, delta)
+		c.work.daemonNodes.add(n)
 		c.releaseNode(n)
 		return
 	}
-	q := c.scheduler.queueFor(p.demand, p.Namespace)
-	if condition(p.Pod, corev1.PodScheduled).Status == corev1.ConditionFalse {
-		q.refused.count(p, delta)
+	if delta > 0 {
+		p.queue = c.scheduler.queueFor(queueKey{c.scheduler.model.classOf(p.Pod), p.Namespace})
+	}
+	if pods.Condition(p.Pod, corev1.PodScheduled).Status == corev1.ConditionFalse {
+		p.queue.unschedulable.count(p, delta)
 	} else {
-		q.untried.count(p, delta)
+		p.queue.untried.count(p, delta)
+	}
+	if delta < 0 {
+		p.queue = nil
 	}
 	c.work.schedule = true
 }
 
-func (s *scheduler) queueFor(d *demand, namespace string) *queue {
-	key := namespace + "/" + d.key
+func (s *scheduler) queueFor(key queueKey) *queue {
 	q := s.queues[key]
 	if q == nil {
-		q = &queue{
-			key: key, namespace: namespace, demand: d,
-			fitting: newRanking[*node](preference.compare), obstacles: map[*node][]string{}, nodesWith: map[string]int{},
-		}
+		q = &queue{queueKey: key, fitting: newRanking[*node](score.compare), reasons: map[*node][]string{}, nodesWith: map[string]int{}}
 		s.queues[key] = q
 	}
 	s.idle.remove(q)
@@ -94,79 +89,59 @@ func (s *scheduler) queueFor(d *demand, namespace string) *queue {
 // schedule binds every waiting pod that fits somewhere, and tells the new ones among the rest why they don't.
 func (c *Cluster) schedule() {
 	s := &c.scheduler
+	c.refreshModel()
+	for _, n := range s.daemonConflicts.items() {
+		c.scheduleDaemons(n)
+	}
 	queues := s.busy.items()
-	slices.SortStableFunc(queues, func(a, b *queue) int { return cmp.Compare(b.demand.priority, a.demand.priority) })
+	slices.SortStableFunc(queues, func(a, b *queue) int { return cmp.Compare(b.class.Priority, a.class.Priority) })
 	for _, q := range queues {
-		c.serve(q, &q.refused)
-		c.serve(q, &q.untried)
-		if q.untried.len() > 0 {
-			c.refuse(q.untried.items(), explain(s.byChange.len(), q.nodesWith))
+		for _, waiting := range []*orderedSet[*pod]{&q.unschedulable, &q.untried} {
+			for waiting.len() > 0 {
+				n := c.bestNode(q)
+				if n == nil {
+					break
+				}
+				c.bind(waiting.first(), n)
+			}
 		}
-		if q.refused.len() == 0 {
+		if q.untried.len() > 0 {
+			c.markUnschedulable(q.untried.items(), c.explain(q))
+		}
+		if q.unschedulable.len() == 0 {
 			s.busy.remove(q)
 			s.idle.add(q)
 		}
 		if s.idle.len() > idleQueuesKept {
-			delete(s.queues, s.idle.take().key)
+			delete(s.queues, s.idle.take().queueKey)
 		}
 	}
 }
 
-func (c *Cluster) serve(q *queue, waiting *orderedSet[*pod]) {
-	for waiting.len() > 0 {
-		c.catchUp(q)
-		best := q.fitting.best()
-		if best == nil {
-			return
-		}
-		c.bind(waiting.first(), best.key)
-	}
-}
-
-func (c *Cluster) catchUp(q *queue) {
+// scheduleDaemons binds the DaemonSet pods that fit on their node.
+func (c *Cluster) scheduleDaemons(n *node) {
 	s := &c.scheduler
-	for n := range s.byChange.backward() {
-		if n.changedAt <= q.seenUntil {
-			break
-		}
-		obstacles := c.obstacles(q.demand, q.namespace, n)
-		q.setObstacles(n, obstacles)
-		if len(obstacles) == 0 {
-			q.fitting.set(n, q.demand.preferenceFor(n))
-		} else {
-			q.fitting.remove(n)
-		}
-	}
-	q.seenUntil = s.clock
-}
-
-func (q *queue) setObstacles(n *node, obstacles []string) {
-	for _, obstacle := range q.obstacles[n] {
-		tally(q.nodesWith, obstacle, -1)
-	}
-	delete(q.obstacles, n)
-	for _, obstacle := range obstacles {
-		tally(q.nodesWith, obstacle, +1)
-		q.obstacles[n] = obstacles
-	}
-}
-
-// schedulePinned binds the daemon pods that fit on their node.
-func (c *Cluster) schedulePinned(n *node) {
-	if n.object == nil {
+	if s.daemonConflicts.remove(n); n.object == nil {
 		return
 	}
-	waiting := n.pinned.items()
-	slices.SortStableFunc(waiting, func(a, b *pod) int { return cmp.Compare(b.demand.priority, a.demand.priority) })
+	c.refreshModel()
+	waiting := n.waitingDaemons.items()
+	slices.SortStableFunc(waiting, func(a, b *pod) int {
+		return cmp.Compare(s.model.classOf(b.Pod).Priority, s.model.classOf(a.Pod).Priority)
+	})
 	for _, p := range waiting {
-		nodesWith := map[string]int{}
-		for _, obstacle := range c.obstacles(p.demand, p.Namespace, n) {
-			nodesWith[obstacle] = 1
+		class, nodesWith := s.model.classOf(p.Pod), map[string]int{}
+		for _, reason := range c.whyNot(queueKey{class, p.Namespace}, n) {
+			nodesWith[reason] = 1
+		}
+		if conflict := class.Conflict(&n.fit); len(nodesWith) == 0 && conflict.Exists() {
+			nodesWith[conflict.SchedulerReason()] = 1
+			s.daemonConflicts.add(n)
 		}
 		if len(nodesWith) == 0 {
 			c.bind(p, n)
 		} else {
-			c.refuse([]*pod{p}, explain(1, nodesWith))
+			c.markUnschedulable([]*pod{p}, unschedulableMessage(1, nodesWith))
 		}
 	}
 }
@@ -178,30 +153,29 @@ func (c *Cluster) bind(p *pod, n *node) {
 	})
 }
 
-func (c *Cluster) refuse(pods []*pod, message string) {
+func (c *Cluster) markUnschedulable(waiting []*pod, message string) {
 	refusal := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: message}
-	for _, p := range pods {
-		if told := condition(p.Pod, corev1.PodScheduled); told.Status != refusal.Status || told.Message != message {
+	for _, p := range waiting {
+		if told := pods.Condition(p.Pod, corev1.PodScheduled); told.Status != refusal.Status || told.Message != message {
 			c.changePod(p, func(next *corev1.Pod) { setCondition(next, refusal) })
 		}
 	}
 }
 
-// refreshReasons is left until somebody reads them, or every new node would rewrite every waiting pod.
+// refreshReasons runs only when somebody reads the pods. Otherwise every new node would rewrite every waiting pod.
 func (c *Cluster) refreshReasons() {
 	for _, q := range c.scheduler.busy.items() {
-		c.catchUp(q)
-		c.refuse(q.refused.items(), explain(c.scheduler.byChange.len(), q.nodesWith))
+		c.markUnschedulable(q.unschedulable.items(), c.explain(q))
 	}
 }
 
-func explain(nodes int, nodesWith map[string]int) string {
+func unschedulableMessage(nodes int, nodesWith map[string]int) string {
 	if nodes == 0 {
 		return "no nodes available to schedule pods"
 	}
 	var reasons []string
-	for obstacle, count := range nodesWith {
-		reasons = append(reasons, fmt.Sprintf("%d %s", count, obstacle))
+	for reason, count := range nodesWith {
+		reasons = append(reasons, fmt.Sprintf("%d %s", count, reason))
 	}
 	slices.Sort(reasons)
 	return fmt.Sprintf("0/%d nodes are available: %s.", nodes, strings.Join(reasons, ", "))

@@ -128,7 +128,7 @@ func (c *Cluster) restore(e entry) error {
 	case e.Claim != nil:
 		c.claimTable.restore(e.Claim)
 	case e.Pod != nil && c.pods[keyOf(e.Pod)] == nil:
-		c.trackPod(c.podTable.restore(e.Pod), demandOf(&e.Pod.Spec))
+		c.trackPod(c.podTable.restore(e.Pod))
 	case e.Node != nil:
 		c.trackNode(c.nodeTable.restore(e.Node))
 	case e.DeletedNode != "":

@@ -99,18 +99,6 @@ func (c *Cluster) admits(pod *corev1.Pod) bool {
 	return c.refusingPolicy(pod.Namespace, pod.Spec.NodeName) == nil
 }
 
-// obstacles makes a policy one more reason why a node doesn't suit. kube-scheduler finds out only as it binds.
-func (c *Cluster) obstacles(d *demand, namespace string, n *node) []string {
-	obstacles := d.obstacles(n)
-	if len(obstacles) > 0 {
-		return obstacles
-	}
-	if policy := c.refusingPolicy(namespace, n.name); policy != nil {
-		return []string{"node(s) refused the pod (" + policy.Refusal() + ")"}
-	}
-	return nil
-}
-
 // checkManifests refuses manifests that go past a limit, or that would create a pod on another project's node.
 func (c *Cluster) checkManifests(objects []manifest) error {
 	for _, m := range objects {

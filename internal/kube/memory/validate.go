@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 var (
@@ -93,10 +94,10 @@ func validateDaemonSet(spec *appsv1.DaemonSetSpec) field.ErrorList {
 
 func validateTemplate(selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) field.ErrorList {
 	path := specPath.Child("template")
-	problems := validateSelector(selector)
+	problems := validateSelector(selector, specPath.Child("selector"))
 	if selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0 {
 		problems = append(problems, field.Required(specPath.Child("selector"), "put the template's labels in its matchLabels"))
-	} else if len(problems) == 0 && !selectorOf(selector).Matches(labels.Set(template.Labels)) {
+	} else if len(problems) == 0 && !pods.ParseSelector(selector).Matches(labels.Set(template.Labels)) {
 		problems = append(problems, field.Invalid(path.Child("metadata", "labels"), template.Labels, "spec.selector doesn't select them; make the two agree"))
 	}
 	return slices.Concat(
@@ -112,7 +113,7 @@ func validateTemplate(selector *metav1.LabelSelector, template *corev1.PodTempla
 func validateBudget(spec *policyv1.PodDisruptionBudgetSpec) field.ErrorList {
 	policy := *cmp.Or(spec.UnhealthyPodEvictionPolicy, new(policyv1.IfHealthyBudget))
 	return slices.Concat(
-		validateSelector(spec.Selector),
+		validateSelector(spec.Selector, specPath.Child("selector")),
 		forbiddenIf(spec.MinAvailable != nil && spec.MaxUnavailable != nil, specPath.Child("maxUnavailable"), "minAvailable is set too; keep one"),
 		validateShare(specPath.Child("minAvailable"), spec.MinAvailable),
 		validateShare(specPath.Child("maxUnavailable"), spec.MaxUnavailable),
@@ -120,8 +121,8 @@ func validateBudget(spec *policyv1.PodDisruptionBudgetSpec) field.ErrorList {
 	)
 }
 
-func validateSelector(selector *metav1.LabelSelector) field.ErrorList {
-	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, specPath.Child("selector"))
+func validateSelector(selector *metav1.LabelSelector, path *field.Path) field.ErrorList {
+	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
 }
 
 func validateShare(path *field.Path, share *intstr.IntOrString) field.ErrorList {

@@ -13,6 +13,8 @@ import (
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // maxRequest keeps the sums of requests far from overflow.
@@ -20,11 +22,8 @@ const maxRequest = 1e15
 
 func validatePodSpec(spec *corev1.PodSpec, path *field.Path) field.ErrorList {
 	affinity := cmp.Or(spec.Affinity, &corev1.Affinity{})
-	priority, isBuiltIn := builtInPriorities[spec.PriorityClassName]
+	priority, isBuiltIn := pods.BuiltInPriorities[spec.PriorityClassName]
 	return slices.Concat(
-		unmodelled(path.Child("affinity", "podAffinity"), affinity.PodAffinity.Size() > 0),
-		unmodelled(path.Child("affinity", "podAntiAffinity"), affinity.PodAntiAffinity.Size() > 0),
-		unmodelled(path.Child("topologySpreadConstraints"), len(spec.TopologySpreadConstraints) > 0),
 		unmodelled(path.Child("schedulerName"), spec.SchedulerName != "" && spec.SchedulerName != corev1.DefaultSchedulerName),
 		unmodelled(path.Child("schedulingGates"), len(spec.SchedulingGates) > 0),
 		unmodelled(path.Child("schedulingGroup"), spec.SchedulingGroup != nil),
@@ -39,6 +38,9 @@ func validatePodSpec(spec *corev1.PodSpec, path *field.Path) field.ErrorList {
 		invalidIf(spec.NodeName != "" && len(apivalidation.NameIsDNSSubdomain(spec.NodeName, false)) > 0, path.Child("nodeName"), spec.NodeName, "use the name of a Node"),
 		metavalidation.ValidateLabels(spec.NodeSelector, path.Child("nodeSelector")),
 		validateNodeAffinity(cmp.Or(affinity.NodeAffinity, &corev1.NodeAffinity{}), path.Child("affinity", "nodeAffinity")),
+		validatePodAffinity(affinity.PodAffinity, path.Child("affinity", "podAffinity")),
+		validatePodAffinity((*corev1.PodAffinity)(affinity.PodAntiAffinity), path.Child("affinity", "podAntiAffinity")),
+		validateSpreads(spec.TopologySpreadConstraints, path.Child("topologySpreadConstraints")),
 		validateTolerations(spec.Tolerations, path.Child("tolerations")),
 		validateContainers(spec, path),
 	)
@@ -49,7 +51,7 @@ func validateNodeAffinity(affinity *corev1.NodeAffinity, path *field.Path) field
 	_, err := nodeaffinity.NewPreferredSchedulingTerms(affinity.PreferredDuringSchedulingIgnoredDuringExecution, field.WithPath(preferredPath))
 	problems := fieldErrors(err, preferredPath)
 	for i, term := range affinity.PreferredDuringSchedulingIgnoredDuringExecution {
-		problems = append(problems, invalidIf(term.Weight < 1 || term.Weight > 100, preferredPath.Index(i).Child("weight"), term.Weight, "use 1 to 100")...)
+		problems = append(problems, validateWeight(term.Weight, preferredPath.Index(i))...)
 	}
 	if required := affinity.RequiredDuringSchedulingIgnoredDuringExecution; required != nil {
 		requiredPath := path.Child("requiredDuringSchedulingIgnoredDuringExecution")
@@ -103,7 +105,7 @@ func validateContainers(spec *corev1.PodSpec, path *field.Path) (problems field.
 		problems = append(problems, validateResources(spec.Resources, path.Child("resources"))...)
 	}
 	problems = append(problems, validateAmounts(spec.Overhead, path.Child("overhead"))...)
-	total := effectiveRequests(spec)
+	total := pods.Requests(&corev1.Pod{Spec: *spec})
 	for _, name := range slices.Sorted(maps.Keys(total)) {
 		amount := total[name]
 		problems = append(problems, invalidIf(amount.AsApproximateFloat64() > maxRequest, path.Key(string(name)), amount.String(), "request at most 1P in all")...)

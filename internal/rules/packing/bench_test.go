@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/rules/packing"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 const benchMachine = "cpu=11 memory=64Gi"
@@ -45,7 +46,7 @@ func (m mix) pods(prefix string, count int) pods {
 	for i := range made {
 		app := fmt.Sprint(prefix, i/m.appSize)
 		options := append(m.options(i/m.appSize, app), tolerates(corev1.TaintNodeNotReady), tolerates(corev1.TaintNodeUnreachable))
-		made[i] = packing.TrimPod(pod(fmt.Sprintf("%s-%05x", app, i*7919%(1<<20)), "cpu=1 memory=2Gi", options...))
+		made[i] = podrules.TrimPod(pod(fmt.Sprintf("%s-%05x", app, i*7919%(1<<20)), "cpu=1 memory=2Gi", options...))
 	}
 	return made
 }

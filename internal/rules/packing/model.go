@@ -5,69 +5,41 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// model is the working state of one call. It is built in three steps: seek each pod that may be placed, load the
-// nodes, and classify the seekers. The ids that it hands out follow the input's order, so no decision may rest on them.
+// model is the working state of one call: a pods.Model, and what the search adds to it.
 type model struct {
-	snapshot  *Snapshot
-	groups    []*group // by name
-	groupOf   map[string]*group
-	refusers  []*group
-	resources resources
-	storage   *storage
-	filters   filters
-	// countsPods says whether any seeker has a rule about other pods' labels.
-	countsPods bool
-	layouts    []*layout
-	sites      int
-	pools      int
+	*pods.Model
 
-	// Like things are made once.
-	keys         map[string]*topologyKey
-	reaches      map[string]*reach
-	shapes       map[string]*shape
-	demands      map[string]*demand
-	classes      map[string]*class
-	repels       map[string][]*tally
-	knownLayouts map[string]*layout
-
-	// Buffers that each pod reuses.
-	scratch  signature
-	requests amounts
-	refusals []string
-	matched  []*filter
-	read     []resident
+	snapshot *Snapshot
+	groups   []*group // by name
+	groupOf  map[string]*group
+	pools    int
+	// shapes and classes are indexed by their ids.
+	shapes  []*shape
+	classes []*class
+	// read is a buffer that each node reuses.
+	read []boundPod
 }
 
 type group struct {
 	*Group
-	// refuser is its place among the groups that have a Refuses.
-	refuser int
+	policy pods.PolicyID
 	// empty is how many of its Node objects count as spares.
 	empty int
-	fleet
+	newNodes
 }
 
 func newModel(s *Snapshot) *model {
-	m := &model{
-		snapshot:     s,
-		groupOf:      make(map[string]*group, len(s.Groups)),
-		resources:    resources{cpu: corev1.ResourceCPU, memory: corev1.ResourceMemory, podSlots: corev1.ResourcePods},
-		filters:      filters{snapshot: s, known: map[string]*filter{}, anchored: map[anchor][]*filter{}},
-		keys:         map[string]*topologyKey{},
-		reaches:      map[string]*reach{},
-		shapes:       map[string]*shape{},
-		demands:      map[string]*demand{},
-		classes:      map[string]*class{},
-		repels:       map[string][]*tally{},
-		knownLayouts: map[string]*layout{},
-	}
+	storage := &pods.Storage{Claims: s.Claims, Volumes: s.Volumes, Classes: s.StorageClasses, BoundPods: s.boundPods}
+	m := &model{Model: pods.NewModel(pods.Options{Namespaces: s.Namespaces, Storage: storage}), snapshot: s, groupOf: make(map[string]*group, len(s.Groups))}
 	for i := range s.Groups {
-		g := &group{Group: &s.Groups[i], refuser: len(m.refusers)}
+		g := &group{Group: &s.Groups[i]}
 		m.groups, m.groupOf[g.Name] = append(m.groups, g), g
 		if g.Refuses != nil {
-			m.refusers = append(m.refusers, g)
+			g.policy = m.AddPolicy(g.Refuses)
 		}
 	}
 	slices.SortFunc(m.groups, func(a, b *group) int { return cmp.Compare(a.Name, b.Name) })
@@ -75,116 +47,65 @@ func newModel(s *Snapshot) *model {
 }
 
 type node struct {
-	*site
-	name, hostname string
-	groupName      string
-	stage          Stage
+	pods.Node
+
+	name, groupName string
+	group           *group
+	stage           Stage
 	// serial counts a group's nodes without an object from 1, and is 0 for the others.
 	serial int
-	free   amounts
-	ports  []port
 	// workloads is how many of its pods are neither a DaemonSet's nor mirrors.
 	workloads int
-	// closed says that it takes no pod, and drained that it is taken to be cordoned as well.
-	closed, drained bool
-	// fixtures are the pods that stay with it and that a tally counts. Only a node that may come or go has them.
-	fixtures []footprint
-	// candidate says that it may be removed, and then tenants are the pods that would have to move.
-	candidate bool
-	tenants   []seeker
-	pool      *pool
-	slot      int32
-}
-
-func (n *node) domain(key *topologyKey) (string, bool) {
-	if n.hostname != "" && key.isHostname() {
-		return n.hostname, true
-	}
-	value, ok := n.object.Labels[key.name]
-	return value, ok
+	// closed says that it takes no pod, and candidate that it may be removed.
+	closed, candidate bool
+	slot              int32
+	pool              *pool
+	// staying are the pods that come and go with the node and that some rule counts. Only a new node or a candidate has them.
+	staying []pods.Usage
+	// movable are the pods that have to move if the candidate is removed.
+	movable []podToPlace
 }
 
 // countAsSpare counts the node into its group's empty nodes, with 1, or out, with -1, if it is one.
 func (n *node) countAsSpare(delta int) {
-	if n.workloads == 0 && n.group != nil && n.serial == 0 && !n.closed && !n.object.Spec.Unschedulable {
+	if n.workloads == 0 && n.group != nil && n.serial == 0 && !n.closed && !n.Object.Spec.Unschedulable {
 		n.group.empty += delta
 	}
 }
 
-// footprint is what a pod does to the node that it is on.
-type footprint struct {
-	requests              amounts
-	ports                 []port
-	matches               []*filter
-	repels                []*tally
-	workload, terminating bool
-	// doubtful says that the pod may never come. It takes room and keeps others away, but no affinity or spread counts it.
-	doubtful bool
-}
-
-// resident is a pod that holds room on a node.
-type resident struct {
+// boundPod is a pod that holds room on a node.
+type boundPod struct {
 	pod      *corev1.Pod
 	requests corev1.ResourceList
 	movable  bool
 }
 
-// residents reads a node's pods into the model's buffer. A large cluster's pods don't fit in the processor's cache,
+// readPods reads a node's pods into the model's buffer. A large cluster's pods don't fit in the processor's cache,
 // and loops as short as these let it fetch several at once.
-func (m *model) residents(pods []*corev1.Pod) []resident {
+func (m *model) readPods(onNode []*corev1.Pod) []boundPod {
 	m.read = m.read[:0]
-	for _, pod := range pods {
-		if !finished(pod) {
-			m.read = append(m.read, resident{pod: pod, movable: Movable(pod)})
+	for _, pod := range onNode {
+		if !pods.IsFinished(pod) {
+			m.read = append(m.read, boundPod{pod: pod, movable: pods.IsMovable(pod)})
 		}
 	}
 	for i := range m.read {
-		m.read[i].requests = effectiveRequests(m.read[i].pod)
+		m.read[i].requests = pods.Requests(m.read[i].pod)
 	}
 	return m.read
 }
 
-// footprintOf returns what is in the model's buffers, until it is cloned.
-func (m *model) footprintOf(pod *corev1.Pod, requests corev1.ResourceList) footprint {
-	m.requests = m.resources.read(m.requests, requests)
-	m.requests[podSlots] = 1
-	f := footprint{
-		requests: m.requests, ports: hostPorts(pod), repels: m.repelsOf(pod),
-		workload: !partOfNode(pod), terminating: pod.DeletionTimestamp != nil,
-	}
-	if m.countsPods {
-		m.matched = m.filters.matching(m.matched, pod)
-		f.matches = m.matched
-	}
-	return f
-}
-
-// fix remembers a pod among the node's fixtures, if any tally counts it.
-func (n *node) fix(f footprint) {
-	if len(f.matches)+len(f.repels) > 0 {
-		n.fixtures = append(n.fixtures, footprint{matches: slices.Clone(f.matches), repels: f.repels, terminating: f.terminating, doubtful: f.doubtful})
+func (n *node) addStaying(u pods.Usage) {
+	if u.IsCounted() {
+		n.staying = append(n.staying, u.Clone())
 	}
 }
 
 // put adds a pod to the node, with 1, or takes it off, with -1.
-func (n *node) put(f footprint, delta int) {
-	n.reserve(f, delta)
-	n.count(f, delta)
-}
-
-func (n *node) reserve(f footprint, delta int) {
-	for i, amount := range f.requests {
-		n.free[i] -= int64(delta) * amount
-	}
-	for _, p := range f.ports {
-		if delta > 0 {
-			n.ports = append(n.ports, p)
-		} else {
-			i := slices.Index(n.ports, p)
-			n.ports = slices.Delete(n.ports, i, i+1)
-		}
-	}
-	if f.workload {
+func (n *node) put(u pods.Usage, delta int) {
+	n.Reserve(u, delta)
+	n.Count(u, delta)
+	if u.Workload {
 		n.countAsSpare(-1)
 		n.workloads += delta
 		n.countAsSpare(1)
@@ -194,57 +115,21 @@ func (n *node) reserve(f footprint, delta int) {
 	}
 }
 
-func (n *node) count(f footprint, delta int) {
-	for _, matched := range f.matches {
-		for _, t := range matched.members {
-			// Affinity sees a terminating pod, and a spread doesn't.
-			if !f.doubtful && (!f.terminating || t.layout == nil) {
-				t.add(n, delta)
-			}
-		}
-		for _, t := range matched.shunned {
-			t.add(n, delta)
-		}
-	}
-	for _, t := range f.repels {
-		t.add(n, delta)
+// register makes the node and its staying pods part of the cluster's topology, with 1, or takes them out, with -1.
+func (m *model) register(n *node, delta int) {
+	m.Register(&n.Node, delta)
+	for _, u := range n.staying {
+		n.Count(u, delta)
 	}
 }
 
-// enter makes the node and its fixtures part of the cluster's topology, with 1, or takes them out, with -1.
-func (m *model) enter(n *node, delta int) {
-	for _, l := range m.layouts {
-		l.add(n, delta)
-	}
-	for _, f := range n.fixtures {
-		n.count(f, delta)
-	}
-}
-
-func (m *model) newSite(object *corev1.Node, g *group) *site {
-	m.sites++
-	return &site{id: m.sites - 1, object: object, group: g}
-}
-
-// newNode enters a node without pods, which looks like the object.
-func (m *model) newNode(from *Node, object *corev1.Node, closed, drained bool) *node {
-	n := &node{
-		site: m.newSite(object, m.groupOf[from.Group]), name: object.Name, hostname: object.Labels[corev1.LabelHostname],
-		groupName: from.Group, closed: closed, drained: drained,
-		free: m.resources.read(make(amounts, len(m.resources)), object.Status.Allocatable),
+// addNode registers a node without pods, which looks like the object.
+func (m *model) addNode(from *Node, object *corev1.Node, closed, draining bool) *node {
+	n := &node{Node: m.NewNode(object), name: object.Name, groupName: from.Group, group: m.groupOf[from.Group], closed: closed}
+	if n.Draining = draining; n.group != nil {
+		n.Policy = n.group.policy
 	}
 	n.countAsSpare(1)
-	m.enter(n, 1)
+	m.register(n, 1)
 	return n
-}
-
-// promises lists, by node, the pending pods that hold room there.
-func promises(pending []*corev1.Pod) map[string][]*corev1.Pod {
-	promised := map[string][]*corev1.Pod{}
-	for _, pod := range pending {
-		if node := promisedNode(pod); node != "" && queued(pod) {
-			promised[node] = append(promised[node], pod)
-		}
-	}
-	return promised
 }

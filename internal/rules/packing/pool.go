@@ -1,21 +1,23 @@
 package packing
 
+import "github.com/drover-project/drover/internal/rules/pods"
+
 // pool is a row of nodes that agree on every coarse key. Pods go to the first node that fits.
 type pool struct {
 	id    int
 	nodes []*node
 	// most is a binary tree in an array, with the nodes as its leaves. Each entry has the greatest free amounts under
 	// it, so that a search steps over full stretches.
-	most          amounts
+	most          pods.Amounts
 	leaves, width int
 }
 
 func (m *model) newPool() *pool {
 	m.pools++
-	return &pool{id: m.pools - 1, width: len(m.resources)}
+	return &pool{id: m.pools - 1, width: len(m.Resources)}
 }
 
-func (p *pool) entry(i int) amounts { return p.most[i*p.width : (i+1)*p.width] }
+func (p *pool) entry(i int) pods.Amounts { return p.most[i*p.width : (i+1)*p.width] }
 
 func (p *pool) push(n *node) {
 	n.pool, n.slot = p, int32(len(p.nodes))
@@ -25,7 +27,7 @@ func (p *pool) push(n *node) {
 		return
 	}
 	p.leaves = max(1, 2*p.leaves)
-	p.most = make(amounts, 2*p.leaves*p.width)
+	p.most = make(pods.Amounts, 2*p.leaves*p.width)
 	for _, n := range p.nodes {
 		p.update(n)
 	}
@@ -42,11 +44,11 @@ func (p *pool) update(n *node) {
 	if n.closed {
 		p.set(n.slot, nil)
 	} else {
-		p.set(n.slot, n.free)
+		p.set(n.slot, n.Free)
 	}
 }
 
-func (p *pool) set(slot int32, free amounts) {
+func (p *pool) set(slot int32, free pods.Amounts) {
 	i := p.leaves + int(slot)
 	clear(p.entry(i))
 	copy(p.entry(i), free)
@@ -63,12 +65,12 @@ func (p *pool) set(slot int32, free amounts) {
 }
 
 // nextWithRoom returns the first slot, from the given one on, whose node covers the requests, or else the pool's length.
-func (p *pool) nextWithRoom(from int32, requests amounts) int32 {
+func (p *pool) nextWithRoom(from int32, requests pods.Amounts) int32 {
 	if int(from) >= len(p.nodes) {
 		return int32(len(p.nodes))
 	}
 	for i := p.leaves + int(from); ; {
-		if p.entry(i).covers(requests) {
+		if p.entry(i).Covers(requests) {
 			if i >= p.leaves {
 				return int32(i - p.leaves)
 			}
@@ -89,44 +91,51 @@ func (p *pool) nextWithRoom(from int32, requests amounts) int32 {
 const coarseDomains = 16
 
 // chooseCoarseKeys marks the keys with few domains among the nodes, and returns them.
-func (m *model) chooseCoarseKeys(nodes []*node) []*topologyKey {
-	var coarse []*topologyKey
-	for _, key := range m.keys {
-		if key.isHostname() {
+func (m *model) chooseCoarseKeys(nodes []*node) []*pods.TopologyKey {
+	var coarse []*pods.TopologyKey
+	for _, key := range m.Keys {
+		if key.IsHostname() {
 			continue
 		}
 		domains := map[string]bool{}
 		for _, n := range nodes {
-			if domain, ok := n.domain(key); ok && len(domains) <= coarseDomains {
+			if domain, ok := n.Domain(key); ok && len(domains) <= coarseDomains {
 				domains[domain] = true
 			}
 		}
-		if key.coarse = len(domains) <= coarseDomains; key.coarse {
+		if key.Coarse = len(domains) <= coarseDomains; key.Coarse {
 			coarse = append(coarse, key)
 		}
 	}
 	return coarse
 }
 
-func (s signature) domains(n *node, keys []*topologyKey) signature {
+// domainsOf appends the node's values of the keys to into[:0]. A label's value holds neither separator.
+func domainsOf(into []byte, n *node, keys []*pods.TopologyKey) []byte {
+	into = into[:0]
 	for _, key := range keys {
-		domain, ok := n.domain(key)
-		s = s.flag(ok).text(domain)
+		if domain, ok := n.Domain(key); ok {
+			into = append(append(into, '='), domain...)
+		}
+		into = append(into, ',')
 	}
-	return s
+	return into
 }
 
 // split makes pools of each tier of nodes, in the order in which their first nodes come.
-func (m *model) split(coarse []*topologyKey, tiers ...[]*node) []*pool {
+func (m *model) split(coarse []*pods.TopologyKey, tiers ...[]*node) []*pool {
 	var pools []*pool
+	var domains []byte
 	for _, tier := range tiers {
 		known := map[string]*pool{}
 		for _, n := range tier {
-			m.scratch = m.scratch[:0].domains(n, coarse)
-			intern(known, m.scratch, func() *pool {
-				pools = append(pools, m.newPool())
-				return pools[len(pools)-1]
-			}).push(n)
+			domains = domainsOf(domains, n, coarse)
+			p := known[string(domains)]
+			if p == nil {
+				p = m.newPool()
+				known[string(domains)], pools = p, append(pools, p)
+			}
+			p.push(n)
 		}
 	}
 	return pools

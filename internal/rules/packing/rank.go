@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // offer is how well a group suits a class.
@@ -57,8 +59,8 @@ func (m *model) rank(c *class) []offer {
 		if !o.fits && g.starting == 0 {
 			continue
 		}
-		o.preference = c.reach.preference(g.blank.object)
-		if g.gpus > 0 && c.gpus == 0 {
+		o.preference = c.NodeAffinityScore(g.blank.Object)
+		if g.gpus > 0 && c.GPUs == 0 {
 			o.idleGPUs = 1
 		}
 		if o.fits {
@@ -72,33 +74,28 @@ func (m *model) rank(c *class) []offer {
 
 // waste supposes that all waiting pods of the class's shape go to the group, and averages over CPU, memory and GPUs.
 func waste(c *class, g *group) int {
-	pods := int64(c.unplaced)
-	perNode := pods
-	for i, want := range c.requests {
+	count := int64(c.unplaced)
+	perNode := count
+	for i, want := range c.Requests {
 		if want > 0 {
-			perNode = min(perNode, g.blank.free[i]/want)
+			perNode = min(perNode, g.blank.Free[i]/want)
 		}
 	}
-	if len(c.ports) > 0 {
+	if len(c.Ports) > 0 {
 		perNode = 1
 	}
-	nodes := (pods + perNode - 1) / perNode
-	if c.shunsItself() {
+	nodes := (count + perNode - 1) / perNode
+	if c.RepelsItself() {
 		nodes = max(nodes, int64(c.waiting()))
 	}
 	var used, kinds float64
-	for _, r := range [][2]int64{{c.requests[cpu], g.allocatable[cpu]}, {c.requests[memory], g.allocatable[memory]}, {c.gpus, g.gpus}} {
+	for _, r := range [][2]int64{{c.Requests[pods.CPU], g.allocatable[pods.CPU]}, {c.Requests[pods.Memory], g.allocatable[pods.Memory]}, {c.GPUs, g.gpus}} {
 		if r[1] > 0 {
-			used += float64(r[0]) * float64(pods) / (float64(r[1]) * float64(nodes))
+			used += float64(r[0]) * float64(count) / (float64(r[1]) * float64(nodes))
 			kinds++
 		}
 	}
 	return int(math.Round(100 * (1 - used/max(kinds, 1))))
-}
-
-// shunsItself reports whether two of the class's pods can't share a node.
-func (c *class) shunsItself() bool {
-	return slices.ContainsFunc(c.repels, func(t *tally) bool { return slices.Contains(c.avoids, t) })
 }
 
 // passedOver says of each other group why the class's next pod goes to the winner instead.

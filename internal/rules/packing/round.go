@@ -3,10 +3,12 @@ package packing
 import (
 	"cmp"
 	"slices"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// grower packs the waiting pods, as often as it takes to settle on the nodes to add.
-type grower struct {
+// scaleOut packs the waiting pods, as often as it takes to settle on the nodes to add.
+type scaleOut struct {
 	*model
 	existing []*pool
 	queue    []*class
@@ -21,9 +23,9 @@ type round struct {
 	used, add []int
 	passed    [][]Reason
 	left      []leftover
-	// unforeseen is how many nodes got pods without being on their way, and needy has those pods' classes.
-	unforeseen int
-	needy      map[*class]bool
+	// unordered is how many nodes got pods without being on their way, and needsMore has those pods' classes.
+	unordered int
+	needsMore map[*class]bool
 }
 
 type leftover struct {
@@ -37,65 +39,65 @@ const maxRounds = 6
 // settle packs again with the answer taken to be on its way, until the answer stays the same. The scheduler will see
 // all of the new nodes, whose domains change what a spread allows, and the next call must find nothing to add.
 // If it keeps changing, the first stands, since the later ones count on nodes that they then leave out.
-func (gr *grower) settle() (r round, settled bool) {
-	extra := make([]int, len(gr.groups))
-	first := gr.attempt(extra)
+func (so *scaleOut) settle() (r round, settled bool) {
+	extra := make([]int, len(so.groups))
+	first := so.attempt(extra)
 	r = first
 	for rounds := 1; !slices.Equal(r.add, extra); rounds++ {
 		if rounds == maxRounds {
 			return first, false
 		}
 		extra = r.add
-		r = gr.attempt(extra)
+		r = so.attempt(extra)
 	}
 	return r, true
 }
 
 // attempt packs in the queue's order. A pod that could go anywhere may then take the node that is on its way for a
-// choosier one, so if more nodes seem needed it tries again with the pods that needed them first.
-func (gr *grower) attempt(extra []int) round {
-	first := gr.round(gr.queue, extra)
+// pod with fewer choices. So if more nodes seem needed, it tries again with the pods that needed them first.
+func (so *scaleOut) attempt(extra []int) round {
+	first := so.round(so.queue, extra)
 	onItsWay := func(mv move) bool {
-		return mv.node.stage != Existing && mv.node.serial <= mv.node.group.ordered && !first.needy[mv.class]
+		return mv.node.stage != Existing && mv.node.serial <= mv.node.group.ordered && !first.needsMore[mv.class]
 	}
-	if first.unforeseen == 0 || !slices.ContainsFunc(first.moves, onItsWay) {
+	if first.unordered == 0 || !slices.ContainsFunc(first.moves, onItsWay) {
 		return first
 	}
 	turn := func(c *class) int {
-		if first.needy[c] {
+		if first.needsMore[c] {
 			return 0
 		}
 		return 1
 	}
-	queue := slices.Clone(gr.queue)
-	slices.SortStableFunc(queue, func(a, b *class) int { return cmp.Or(cmp.Compare(b.priority, a.priority), turn(a)-turn(b)) })
-	second := gr.round(queue, extra)
-	if second.unforeseen < first.unforeseen && len(second.moves) >= len(first.moves) {
+	queue := slices.Clone(so.queue)
+	slices.SortStableFunc(queue, func(a, b *class) int { return cmp.Or(cmp.Compare(b.Priority, a.Priority), turn(a)-turn(b)) })
+	second := so.round(queue, extra)
+	if second.unordered < first.unordered && len(second.moves) >= len(first.moves) {
 		return second
 	}
 	return first
 }
 
-func (gr *grower) round(queue []*class, extra []int) round {
-	gr.reset(extra)
-	gr.last = gr.pack(queue, gr.choose)
-	r := round{moves: gr.last, needy: map[*class]bool{}}
-	for _, g := range gr.groups {
+func (so *scaleOut) round(queue []*class, extra []int) round {
+	so.reset(extra)
+	so.last = so.pack(queue, so.choose)
+	r := round{moves: so.last, needsMore: map[*class]bool{}}
+	for _, g := range so.groups {
 		used := max(0, g.opened-g.starting)
 		r.used, r.passed = append(r.used, used), append(r.passed, g.passed)
 		r.add = append(r.add, g.toAdd(used, g.empty))
-		r.unforeseen += max(0, used-g.ordered)
+		r.unordered += max(0, used-g.ordered)
 	}
 	for _, mv := range r.moves {
 		if mv.node.serial > 0 && mv.node.serial > mv.node.group.ordered {
-			r.needy[mv.class] = true
+			r.needsMore[mv.class] = true
 		}
 	}
 	for _, c := range queue {
 		if c.waiting() > 0 {
 			l := leftover{class: c, placed: c.placed}
-			for _, g := range gr.groups {
-				l.reasons = append(l.reasons, Reason{g.Name, gr.whyNot(g, c)})
+			for _, g := range so.groups {
+				l.reasons = append(l.reasons, Reason{g.Name, so.whyNot(g, c)})
 			}
 			r.left = append(r.left, l)
 		}
@@ -109,14 +111,15 @@ func (g *Group) toAdd(used, empty int) int {
 }
 
 // reset takes the last round back, and puts the nodes that are on their way into the cluster.
-func (gr *grower) reset(extra []int) {
-	undo(gr.last)
-	for _, c := range gr.queue {
-		c.search.restart()
+func (so *scaleOut) reset(extra []int) {
+	undo(so.last)
+	for _, c := range so.queue {
+		c.seen = pods.SeenConflicts{}
+		clear(c.cursors)
 		clear(c.misfits)
 		c.ranking = nil
 	}
-	for i, g := range gr.groups {
+	for i, g := range so.groups {
 		g.opened, g.passed = 0, nil
 		if g.blank == nil {
 			continue
@@ -126,22 +129,22 @@ func (gr *grower) reset(extra []int) {
 		// each call would order another.
 		present := max(0, g.ordered-g.Spare)
 		for g.planned() > present {
-			gr.enter(g.pool.pop(), -1)
+			so.register(g.pool.pop(), -1)
 		}
 		for g.planned() < present {
-			gr.extend(g)
+			so.addNextNode(g)
 		}
 	}
 }
 
 // choose finds a node for the class's next pod. It opens nodes that are on their way one at a time and best group
 // first, just as it adds new ones, so that a later call packs them the way that they were meant.
-func (gr *grower) choose(c *class) *node {
-	if n := c.firstFit(gr.existing); n != nil {
+func (so *scaleOut) choose(c *class) *node {
+	if n := c.firstFit(so.existing); n != nil {
 		return n
 	}
 	if c.ranking == nil {
-		c.ranking = gr.rank(c)
+		c.ranking = so.rank(c)
 	}
 	for _, o := range c.ranking {
 		if n := c.firstFitIn(o.pool, o.opened); n != nil {
@@ -149,34 +152,34 @@ func (gr *grower) choose(c *class) *node {
 		}
 	}
 	for _, o := range c.ranking {
-		// The nodes without an object are all alike, so the first speaks for the rest.
+		// The nodes without an object are all alike, so only the first needs a try.
 		if n := c.firstFitIn(o.pool, min(len(o.pool.nodes), max(o.opened, o.starting)+1)); n != nil {
-			return gr.open(c, o, n)
+			return so.open(c, o, n)
 		}
-		if o.planned() < o.ordered && gr.nextTakes(o, c) {
-			return gr.open(c, o, o.next())
+		if o.planned() < o.ordered && so.nextTakes(o, c) {
+			return so.open(c, o, o.next())
 		}
 	}
 	for _, o := range c.ranking {
-		if o.planned()-o.Coming < o.room() && gr.nextTakes(o, c) {
-			return gr.open(c, o, o.next())
+		if o.planned()-o.Coming < o.room() && so.nextTakes(o, c) {
+			return so.open(c, o, o.next())
 		}
 	}
 	return nil
 }
 
 // nextTakes reports whether one more node would take the pod. It wouldn't if a like node that is still empty didn't.
-func (gr *grower) nextTakes(o offer, c *class) bool {
+func (so *scaleOut) nextTakes(o offer, c *class) bool {
 	allOpened := o.planned() <= max(0, o.opened-o.starting)
-	return o.fits && allOpened && !gr.obstacleOnNext(o.group, c).exists()
+	return o.fits && allOpened && !so.conflictOnNext(o.group, c).Exists()
 }
 
-func (gr *grower) open(c *class, o offer, n *node) *node {
+func (so *scaleOut) open(c *class, o offer, n *node) *node {
 	if n.serial == o.Coming+1 {
-		o.passed = gr.passedOver(c, o)
+		o.passed = so.passedOver(c, o)
 	}
 	if n.pool == nil {
-		gr.extend(o.group)
+		so.addNextNode(o.group)
 	}
 	o.opened = int(n.slot) + 1
 	return n

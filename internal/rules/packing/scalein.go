@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Candidates are the nodes that the caller would like to remove.
@@ -44,14 +46,14 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 	if len(candidates.Nodes) == 0 {
 		return result
 	}
-	sh := newShrinker(&s, candidates.Nodes)
+	si := newScaleIn(&s, candidates.Nodes)
 	chosen, seen := map[string]int{}, make(map[string]bool, len(candidates.Nodes))
 	whyStay := func(name string) string {
-		n := sh.candidates[name]
+		n := si.candidates[name]
 		switch {
 		case n == nil:
 			return "it is not in the cluster"
-		case n.drained:
+		case n.Draining:
 			return "it is leaving already"
 		case n.closed:
 			return "it is still starting"
@@ -64,7 +66,7 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 				return veto
 			}
 		}
-		return sh.remove(n)
+		return si.remove(n)
 	}
 	for _, name := range candidates.Nodes {
 		if seen[name] {
@@ -75,119 +77,119 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 			result.Stay = append(result.Stay, Stay{name, reason})
 		} else {
 			result.Remove = append(result.Remove, name)
-			chosen[sh.candidates[name].groupName]++
+			chosen[si.candidates[name].groupName]++
 		}
 	}
-	result.Placements = placements(sh.kept...)
+	result.Placements = placements(si.kept...)
 	return result
 }
 
-type shrinker struct {
+type scaleIn struct {
 	*model
 	destinations []*pool
 	candidates   map[string]*node
-	spared       []*group
+	withSpares   []*group
 	kept         [][]move
 }
 
-func newShrinker(s *Snapshot, names []string) *shrinker {
-	sh := &shrinker{model: newModel(s), candidates: make(map[string]*node, len(names))}
+func newScaleIn(s *Snapshot, names []string) *scaleIn {
+	si := &scaleIn{model: newModel(s), candidates: make(map[string]*node, len(names))}
 	for _, name := range names {
-		sh.candidates[name] = nil
+		si.candidates[name] = nil
 	}
-	for _, g := range sh.groups {
+	for _, g := range si.groups {
 		if g.Spare > 0 {
-			sh.spared = append(sh.spared, g)
+			si.withSpares = append(si.withSpares, g)
 		}
 	}
-	nodes, homeless := sh.load()
-	sh.destinations = sh.arrange(nodes, names)
-	moves, _ := sh.relocate(enqueue(homeless)) // a pod that fits nowhere loses nothing when a node goes
-	sh.keep(moves)
-	return sh
+	nodes, pending := si.load()
+	si.destinations = si.orderDestinations(nodes, names)
+	moves, _ := si.relocate(enqueue(pending)) // a pod that fits nowhere loses nothing when a node goes
+	si.keep(moves)
+	return si
 }
 
-// load enters the nodes with the pods that are on them. It also returns the pods that need room in any case.
-func (sh *shrinker) load() (nodes []*node, homeless []seeker) {
-	s, promised := sh.snapshot, promises(sh.snapshot.Pending)
+// load registers the nodes with the pods that are on them. It also returns the pods that need room in any case.
+func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
+	s, nominated := si.snapshot, nominatedPods(si.snapshot.Pending)
 	for _, pod := range s.Pending {
-		if seeksNode(pod) {
-			homeless = append(homeless, sh.seek(pod))
+		if needsNode(pod) {
+			pending = append(pending, si.readDemand(pod))
 		}
 	}
-	pods, tenants := make([][]*corev1.Pod, len(s.Nodes)), make([][]seeker, len(s.Nodes))
+	onNode, movable := make([][]*corev1.Pod, len(s.Nodes)), make([][]podToPlace, len(s.Nodes))
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
-		if pods[i] = from.Pods; len(promised[from.Object.Name]) > 0 {
-			pods[i] = slices.Concat(from.Pods, promised[from.Object.Name])
+		if onNode[i] = from.Pods; len(nominated[from.Object.Name]) > 0 {
+			onNode[i] = slices.Concat(from.Pods, nominated[from.Object.Name])
 		}
-		if _, candidate := sh.candidates[from.Object.Name]; !candidate && !from.leaving() {
+		if _, candidate := si.candidates[from.Object.Name]; !candidate && !from.leaving() {
 			continue
 		}
 		var staying []*corev1.Pod
-		tenants[i] = make([]seeker, 0, len(pods[i]))
-		for _, r := range sh.residents(pods[i]) {
+		movable[i] = make([]podToPlace, 0, len(onNode[i]))
+		for _, r := range si.readPods(onNode[i]) {
 			if r.movable {
-				tenants[i] = append(tenants[i], sh.seek(r.pod))
+				movable[i] = append(movable[i], si.readDemand(r.pod))
 			} else {
 				staying = append(staying, r.pod)
 			}
 		}
-		if pods[i] = staying; from.leaving() {
-			homeless, tenants[i] = append(homeless, tenants[i]...), nil
+		if onNode[i] = staying; from.leaving() {
+			pending, movable[i] = append(pending, movable[i]...), nil
 		}
 	}
-	// No machine may go on the strength of a DaemonSet pod that is not on its node yet.
-	daemons := sh.daemons()
+	// A DaemonSet pod that is not on its node yet must not satisfy an affinity and so let another node go.
+	daemons := si.daemons()
 	for i := range daemons {
-		daemons[i].footprint.doubtful = true
+		daemons[i].usage.Tentative = true
 	}
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
-		n := sh.newNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
+		n := si.addNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
 		nodes = append(nodes, n)
-		if _, n.candidate = sh.candidates[n.name]; n.candidate {
-			sh.candidates[n.name], n.tenants = n, tenants[i]
+		if _, n.candidate = si.candidates[n.name]; n.candidate {
+			si.candidates[n.name], n.movable = n, movable[i]
 		}
-		for _, r := range sh.residents(pods[i]) {
-			f := sh.footprintOf(r.pod, r.requests)
-			f.doubtful = !f.workload && slices.Contains(promised[n.name], r.pod)
-			n.put(f, 1)
+		for _, r := range si.readPods(onNode[i]) {
+			u := si.UsageOf(r.pod, r.requests)
+			u.Tentative = !u.Workload && slices.Contains(nominated[n.name], r.pod)
+			n.put(u, 1)
 			if n.candidate {
-				n.fix(f)
+				n.addStaying(u)
 			}
 		}
 		if !n.closed {
-			n.expect(daemons, from.Object, pods[i])
+			n.reserveForDaemons(daemons, onNode[i])
 		}
-		for _, t := range n.tenants {
+		for _, t := range n.movable {
 			if t.problem != "" {
-				n.put(sh.footprintOf(t.pod, effectiveRequests(t.pod)), 1)
+				n.put(si.UsageOf(t.pod, pods.Requests(t.pod)), 1)
 			}
 		}
 	}
-	sh.classify(homeless)
+	si.classify(pending)
 	for _, n := range nodes {
-		sh.classify(n.tenants)
-		n.house(1)
+		si.classify(n.movable)
+		n.putMovable(1)
 	}
-	return nodes, homeless
+	return nodes, pending
 }
 
-// house puts the node's tenants on it, with 1, or takes them off, with -1.
-func (n *node) house(delta int) {
-	for _, t := range n.tenants {
+// putMovable puts the node's movable on it, with 1, or takes them off, with -1.
+func (n *node) putMovable(delta int) {
+	for _, t := range n.movable {
 		if t.class != nil {
-			n.put(t.class.footprint(), delta)
+			n.put(t.class.Usage(), delta)
 		}
 	}
 }
 
-// arrange orders the destinations by how likely they are to stay: busy nodes that aren't candidates, then the
+// orderDestinations orders the destinations by how likely they are to stay: busy nodes that aren't candidates, then the
 // candidates from the last to the first, and then the empty nodes.
-func (sh *shrinker) arrange(nodes []*node, names []string) []*pool {
+func (si *scaleIn) orderDestinations(nodes []*node, names []string) []*pool {
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
-	var staying, doubtful, empty []*node
+	var staying, candidates, empty []*node
 	for _, n := range nodes {
 		switch {
 		case n.closed:
@@ -199,10 +201,10 @@ func (sh *shrinker) arrange(nodes []*node, names []string) []*pool {
 	}
 	listed := make(map[*node]bool, len(names))
 	for _, name := range names {
-		if n := sh.candidates[name]; n != nil && !n.closed && n.workloads > 0 && !listed[n] {
-			doubtful, listed[n] = append(doubtful, n), true
+		if n := si.candidates[name]; n != nil && !n.closed && n.workloads > 0 && !listed[n] {
+			candidates, listed[n] = append(candidates, n), true
 		}
 	}
-	slices.Reverse(doubtful)
-	return sh.split(sh.chooseCoarseKeys(nodes), staying, doubtful, empty)
+	slices.Reverse(candidates)
+	return si.split(si.chooseCoarseKeys(nodes), staying, candidates, empty)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Plan is what to add.
@@ -44,48 +46,48 @@ type Unplaced struct {
 // their way, then onto new ones. Of the groups that can take a pod, the one with the greatest sum of its preferred
 // weights gets the new node. Ties go to priority, then to least waste, then to the name. Last come the spares.
 func ScaleOut(s Snapshot) Plan {
-	if !slices.ContainsFunc(s.Pending, seeksNode) {
+	if !slices.ContainsFunc(s.Pending, needsNode) {
 		return Plan{Growth: sparesAlone(&s)}
 	}
 	var plan Plan
 	m := newModel(&s)
-	seekers := make([]seeker, 0, len(s.Pending))
+	toPlace := make([]podToPlace, 0, len(s.Pending))
 	for _, pod := range s.Pending {
-		if !seeksNode(pod) {
+		if !needsNode(pod) {
 			continue
 		}
-		if found := m.seek(pod); found.problem != "" {
+		if found := m.readDemand(pod); found.problem != "" {
 			plan.Unplaced = append(plan.Unplaced, Unplaced{Pod: pod, Problem: found.problem})
 		} else {
-			seekers = append(seekers, found)
+			toPlace = append(toPlace, found)
 		}
 	}
-	if len(seekers) == 0 {
+	if len(toPlace) == 0 {
 		plan.Growth = sparesAlone(&s)
 	} else {
-		gr := grower{model: m, existing: m.loadForGrowth()}
-		m.classify(seekers)
-		gr.queue = enqueue(seekers)
-		r, settled := gr.settle()
+		so := scaleOut{model: m, existing: m.loadForGrowth()}
+		m.classify(toPlace)
+		so.queue = enqueue(toPlace)
+		r, settled := so.settle()
 		plan.record(m.groups, r)
 		plan.Unsettled = !settled
 	}
-	slices.SortFunc(plan.Unplaced, func(a, b Unplaced) int { return comparePods(a.Pod, b.Pod) })
+	slices.SortFunc(plan.Unplaced, func(a, b Unplaced) int { return pods.CompareNames(a.Pod, b.Pod) })
 	return plan
 }
 
 func (p *Plan) record(groups []*group, r round) {
-	pods := map[*group][]*corev1.Pod{}
+	podsOf := map[*group][]*corev1.Pod{}
 	p.Placements = placements(r.moves)
 	for _, mv := range r.moves {
 		if mv.node.stage == Added {
-			pods[mv.node.group] = append(pods[mv.node.group], mv.pod)
+			podsOf[mv.node.group] = append(podsOf[mv.node.group], mv.pod)
 		}
 	}
 	for i, g := range groups {
 		if r.add[i] > 0 {
 			spare := r.add[i] - max(0, r.used[i]-g.Coming)
-			p.Growth = append(p.Growth, Growth{Group: g.Name, Add: r.add[i], Spare: spare, Pods: pods[g], Passed: r.passed[i]})
+			p.Growth = append(p.Growth, Growth{Group: g.Name, Add: r.add[i], Spare: spare, Pods: podsOf[g], Passed: r.passed[i]})
 		}
 	}
 	for _, l := range r.left {
@@ -100,9 +102,9 @@ func sparesAlone(s *Snapshot) []Growth {
 	if !slices.ContainsFunc(s.Groups, func(g Group) bool { return g.toAdd(0, 0) > 0 }) {
 		return nil
 	}
-	empty, promised := map[string]int{}, promises(s.Pending)
+	empty, nominated := map[string]int{}, nominatedPods(s.Pending)
 	for i := range s.Nodes {
-		if n := &s.Nodes[i]; Empty(n.Pods) && Empty(promised[n.Object.Name]) && !n.leaving() && !n.Object.Spec.Unschedulable {
+		if n := &s.Nodes[i]; IsEmpty(n.Pods) && IsEmpty(nominated[n.Object.Name]) && !n.leaving() && !n.Object.Spec.Unschedulable {
 			empty[n.Group]++
 		}
 	}

@@ -1,10 +1,9 @@
-// Package packing is the autoscaler's model of kube-scheduler's filters. It says which nodes to add for waiting pods,
-// and which nodes the cluster can do without.
+// Package packing is the autoscaler's search. It says which nodes to add for waiting pods, and which nodes the cluster
+// can do without. Package pods says what fits.
 //
 // Every function is pure. It changes none of its input, and the order of a snapshot's lists has no effect.
 //
-// The model leaves out preemption, resource claims, limits on attached volumes, storage capacity, and the scheduler's
-// scoring of nodes. So a placement shows that a pod has room, and the scheduler may well bind it elsewhere.
+// It doesn't score nodes. So a placement shows that a pod has room, and the scheduler may well bind it elsewhere.
 package packing
 
 import (
@@ -25,6 +24,16 @@ type Snapshot struct {
 	StorageClasses []*storagev1.StorageClass
 	Namespaces     []*corev1.Namespace
 	Groups         []Group
+}
+
+func (s *Snapshot) boundPods(yield func(*corev1.Pod) bool) {
+	for i := range s.Nodes {
+		for _, pod := range s.Nodes[i].Pods {
+			if !yield(pod) {
+				return
+			}
+		}
+	}
 }
 
 // Node is a Node object and the pods that are bound to it. If it can take pods, room is kept for the DaemonSet pods that it lacks.

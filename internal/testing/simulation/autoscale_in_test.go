@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -107,7 +108,7 @@ func TestWhatKeepsANode(t *testing.T) {
 	var (
 		orphan  = func(pod *corev1.Pod) { pod.OwnerReferences = nil }
 		scratch = mount(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}})
-		safe    = annotate(kube.AnnotationSafeToEvict, "true")
+		safe    = annotate(pods.AnnotationSafeToEvict, "true")
 	)
 	for name, test := range map[string]struct {
 		pod         edits
@@ -121,8 +122,8 @@ func TestWhatKeepsANode(t *testing.T) {
 		"an emptyDir, but safe":    {pod: edits{scratch, safe}, wantRemoved: true},
 		"an emptyDir in memory":    {pod: edits{mount(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}})}, wantRemoved: true},
 		"a hostPath":               {pod: edits{mount(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}})}},
-		"not safe to evict":        {pod: edits{annotate(kube.AnnotationSafeToEvict, "false")}},
-		"do not disrupt, and safe": {pod: edits{annotate(kube.AnnotationDoNotDisrupt, "true"), safe}},
+		"not safe to evict":        {pod: edits{annotate(pods.AnnotationSafeToEvict, "false")}},
+		"do not disrupt, and safe": {pod: edits{annotate(pods.AnnotationDoNotDisrupt, "true"), safe}},
 		"nowhere to go":            {pod: edits{func(pod *corev1.Pod) { pod.Spec.NodeSelector = map[string]string{kube.LabelGroup: "web"} }}},
 		"a budget":                 {other: func(w *world, _ string) { w.budget("web", 0) }},
 		"a budget with room":       {other: func(w *world, _ string) { w.budget("web", 1) }, wantRemoved: true},
@@ -131,7 +132,7 @@ func TestWhatKeepsANode(t *testing.T) {
 		}},
 		"the node's annotation": {other: func(w *world, name string) {
 			w.editNode(name, func(node *corev1.Node) {
-				metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationScaleDownDisabled, "true")
+				metav1.SetMetaDataAnnotation(&node.ObjectMeta, pods.AnnotationScaleDownDisabled, "true")
 			})
 		}},
 	} {

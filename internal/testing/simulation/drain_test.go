@@ -10,7 +10,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 func (w *world) attach(volume, node string) {
@@ -147,7 +147,7 @@ func TestDoNotDisruptHoldsADrainUntilItIsRemoved(t *testing.T) {
 		web := w.ready("web", "fixed_node_count: 1")
 		w.deploy("training", 1)
 		pod := w.pods("training")[0]
-		w.editPod(pod, func(pod *corev1.Pod) { pod.Annotations = map[string]string{kube.AnnotationDoNotDisrupt: "true"} })
+		w.editPod(pod, func(pod *corev1.Pod) { pod.Annotations = map[string]string{pods.AnnotationDoNotDisrupt: "true"} })
 		web.roll()
 		assert.Contains(w, web.waitsFor("DrainBlocked"), pod.Name+" is annotated karpenter.sh/do-not-disrupt")
 		w.pass(time.Hour)

@@ -19,6 +19,7 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/sim"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/pkg/provider"
@@ -234,7 +235,7 @@ func TestAPlanNamesWhatBlocksAndWhatComesOfIt(t *testing.T) {
 		},
 		v1.Blocker_DO_NOT_DISRUPT: func(w *world) {
 			for _, pod := range w.pods("db") {
-				w.editPod(pod, func(pod *corev1.Pod) { pod.Annotations = map[string]string{kube.AnnotationDoNotDisrupt: "true"} })
+				w.editPod(pod, func(pod *corev1.Pod) { pod.Annotations = map[string]string{pods.AnnotationDoNotDisrupt: "true"} })
 			}
 		},
 	}

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -125,7 +125,7 @@ func (r *rack) Restart(ctx context.Context, name string) error {
 
 func (r *rack) assertEmpty(name string) {
 	running := slices.ContainsFunc(r.w.cluster.Pods(), func(pod *corev1.Pod) bool {
-		return pod.Spec.NodeName == name && pod.DeletionTimestamp == nil && !kube.BelongsToNode(pod)
+		return pod.Spec.NodeName == name && pod.DeletionTimestamp == nil && !pods.BelongsToNode(pod)
 	})
 	assert.False(r.w, running, "%s is stopped under a pod", name)
 }

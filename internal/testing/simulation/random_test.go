@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -82,7 +83,7 @@ func (s *story) requireEmpty(name string) {
 		return
 	}
 	for _, pod := range s.pods("shop") {
-		assert.False(s, pod.Spec.NodeName == name && pod.DeletionTimestamp == nil && kube.PodReady(pod), "%s is stopped under %s", name, pod.Name)
+		assert.False(s, pod.Spec.NodeName == name && pod.DeletionTimestamp == nil && pods.IsReady(pod), "%s is stopped under %s", name, pod.Name)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/drover-project/drover/internal/config/protofile"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -197,7 +198,7 @@ func (w *world) pods(app string) []*corev1.Pod {
 }
 
 func (w *world) servingPods(app string) int {
-	return len(slices.DeleteFunc(w.pods(app), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || !kube.PodReady(pod) }))
+	return len(slices.DeleteFunc(w.pods(app), func(pod *corev1.Pod) bool { return pod.DeletionTimestamp != nil || !pods.IsReady(pod) }))
 }
 
 func (w *world) node(name string) *corev1.Node {

@@ -1,4 +1,4 @@
-package packing
+package pods
 
 import (
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,16 +22,19 @@ func trimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta 
 	return trimmed
 }
 
-// TrimPod returns a small pod that packs just as the given one does. It keeps identity, labels, owners, times and the
-// conditions PodScheduled and Ready. Its one nameless container has the pod's effective requests and host ports.
+// TrimPod returns a small pod to which this package gives the same answers on fit, eviction and pinning. It
+// keeps identity, labels, owners, times and the conditions PodScheduled and Ready. Its one nameless container has the
+// pod's effective requests and host ports.
 //
-// Like the other Trim functions, it can be applied twice, and shares maps and lists with the original. The annotations
-// and volumes are its own, so a caller may add those that it reads.
+// Like the other Trim functions, it can be applied twice, and shares maps and lists with the original.
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
-		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey),
+		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt, AnnotationSafeToEvict),
 		Spec:       trimPodSpec(pod),
 		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
+	}
+	if volume := localVolume(pod); volume != nil {
+		trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, *volume)
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady {
@@ -42,7 +45,7 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 }
 
 func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
-	container := corev1.Container{Resources: corev1.ResourceRequirements{Requests: effectiveRequests(pod)}}
+	container := corev1.Container{Resources: corev1.ResourceRequirements{Requests: Requests(pod)}}
 	for _, p := range hostPorts(pod) {
 		container.Ports = append(container.Ports, corev1.ContainerPort{HostIP: p.address, Protocol: p.protocol, HostPort: p.number})
 	}
@@ -51,7 +54,7 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 		Tolerations: pod.Spec.Tolerations, Priority: pod.Spec.Priority, HostNetwork: pod.Spec.HostNetwork,
 		SchedulingGates: pod.Spec.SchedulingGates, ResourceClaims: pod.Spec.ResourceClaims,
 	}
-	if spreads := hardSpreads(pod); len(spreads) > 0 {
+	if spreads := spreadConstraints(pod, corev1.DoNotSchedule); len(spreads) > 0 {
 		spec.TopologySpreadConstraints = spreads
 	}
 	affinity := corev1.Affinity{NodeAffinity: nodeAffinity(pod)}
@@ -78,7 +81,7 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 
 // TrimDaemonSet keeps a DaemonSet's template, trimmed as a pod is.
 func TrimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
-	pod := daemonPod(set)
+	pod := templatePod(set)
 	return &appsv1.DaemonSet{
 		ObjectMeta: trimMeta(&set.ObjectMeta),
 		Spec:       appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: trimPodSpec(pod)}},

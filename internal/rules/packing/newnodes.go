@@ -3,20 +3,21 @@ package packing
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// fleet is a group's nodes that can't take pods yet: those on their way, and those that might be added.
-type fleet struct {
+// newNodes are a group's nodes that can't take pods yet: those on their way, and those that might be added.
+type newNodes struct {
 	// blank is a new node with its DaemonSet pods. It is nil if the group has no template.
 	blank       *node
-	allocatable amounts
+	allocatable pods.Amounts
 	gpus        int64
 	// pool has the starting nodes, then those without an object. Its first `opened` have been given to pods.
 	pool             *pool
@@ -30,7 +31,7 @@ type fleet struct {
 }
 
 // planned is how many nodes without an object are in the pool.
-func (f *fleet) planned() int { return len(f.pool.nodes) - f.starting }
+func (f *newNodes) planned() int { return len(f.pool.nodes) - f.starting }
 
 // newHostname is neither a valid name nor a valid label, so no selector names it.
 const newHostname = "#new"
@@ -48,18 +49,18 @@ func fromTemplate(template *corev1.Node, name string, labels map[string]string) 
 	}
 }
 
-func (m *model) newFleet(g *group, daemons []daemon) {
+func (m *model) prepareNewNodes(g *group, daemons []daemon) {
 	g.pool = m.newPool()
 	if g.Template == nil {
 		return
 	}
 	object := fromTemplate(g.Template, newHostname, nil)
-	g.allocatable, g.gpus = m.resources.read(nil, object.Status.Allocatable), gpusIn(object.Status.Allocatable)
-	g.blank = &node{site: m.newSite(object, g), groupName: g.Name, free: slices.Clone(g.allocatable)}
+	g.blank = &node{Node: m.NewNode(object), groupName: g.Name, group: g}
+	g.blank.Policy, g.allocatable, g.gpus = g.policy, slices.Clone(g.blank.Free), pods.CountGPUs(object.Status.Allocatable)
 	for i := range daemons {
 		if daemons[i].runsOn(object) {
-			g.blank.reserve(daemons[i].footprint, 1)
-			g.blank.fix(daemons[i].footprint)
+			g.blank.Reserve(daemons[i].usage, 1)
+			g.blank.addStaying(daemons[i].usage)
 		}
 	}
 }
@@ -73,27 +74,27 @@ func (g *group) next() *node {
 			n.stage = Added
 		}
 		n.name = g.Name + "#" + strconv.Itoa(n.serial)
-		n.hostname, n.free, n.ports = n.name, slices.Clone(n.free), slices.Clone(n.ports)
+		n.Node = n.Clone(n.name)
 		g.made = append(g.made, &n)
 	}
 	return g.made[g.planned()]
 }
 
-func (m *model) extend(g *group) {
+func (m *model) addNextNode(g *group) {
 	n := g.next()
-	m.enter(n, 1)
+	m.register(n, 1)
 	g.pool.push(n)
 }
 
-// obstacleOnNext checks the class's rules as they would stand with the group's next node in the cluster.
-func (m *model) obstacleOnNext(g *group, c *class) obstacle {
-	if len(c.near)+len(c.avoids)+len(c.spreads) == 0 {
-		return obstacle{}
+// conflictOnNext checks the class's rules as they would stand with the group's next node in the cluster.
+func (m *model) conflictOnNext(g *group, c *class) pods.Conflict {
+	if !c.MayConflict() {
+		return pods.Conflict{}
 	}
 	n := g.next()
-	m.enter(n, 1)
-	defer m.enter(n, -1)
-	return c.obstacle(n)
+	m.register(n, 1)
+	defer m.register(n, -1)
+	return c.Conflict(&n.Node)
 }
 
 // whyNot says why the group can't add a node for a pod of the class, or returns "". What is wrong with the node comes
@@ -102,14 +103,11 @@ func (m *model) whyNot(g *group, c *class) string {
 	if g.blank == nil {
 		return cmp.Or(g.Blocked, "it has no template")
 	}
-	if reason := cmp.Or(c.reach.whyNot(g.blank.site), m.resources.shortage(c.requests, g.blank.free, g.allocatable)); reason != "" {
+	if reason := m.WhyNotNew(c.Shape, &g.blank.Node); reason != "" {
 		return reason
 	}
-	if p := c.takenPort(g.blank); p != nil {
-		return fmt.Sprintf("a DaemonSet takes host port %d/%s", p.number, p.protocol)
-	}
-	if o := m.obstacleOnNext(g, c); o.exists() {
-		return o.String()
+	if conflict := m.conflictOnNext(g, c); conflict.Exists() {
+		return conflict.String()
 	}
 	if used := max(0, g.opened-g.starting); used-g.Coming >= g.room() {
 		return cmp.Or(g.Blocked, "it is at its maximum size")
@@ -117,16 +115,16 @@ func (m *model) whyNot(g *group, c *class) string {
 	return ""
 }
 
-// loadForGrowth loads the nodes and sets up the fleets. It returns the pools of the nodes that are in no fleet.
+// loadForGrowth loads the nodes and sets up each group's new nodes. It returns the pools of all other nodes.
 func (m *model) loadForGrowth() []*pool {
-	daemons, promised := m.daemons(), promises(m.snapshot.Pending)
+	daemons, nominated := m.daemons(), nominatedPods(m.snapshot.Pending)
 	for _, g := range m.groups {
-		m.newFleet(g, daemons)
+		m.prepareNewNodes(g, daemons)
 	}
 	nodes := make([]*node, len(m.snapshot.Nodes))
 	for i := range m.snapshot.Nodes {
 		from := &m.snapshot.Nodes[i]
-		nodes[i] = m.loadAsItWillBe(from, promised[from.Object.Name], daemons)
+		nodes[i] = m.loadAsItWillBe(from, nominated[from.Object.Name], daemons)
 	}
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 	coarse := m.chooseCoarseKeys(nodes)
@@ -139,7 +137,7 @@ func (m *model) loadForGrowth() []*pool {
 			busy = append(busy, n)
 		case n.stage == Existing:
 			empty = append(empty, n)
-		case n.workloads == 0 && bytes.Equal(signature{}.domains(n, coarse), signature{}.domains(n.group.blank, coarse)):
+		case n.workloads == 0 && bytes.Equal(domainsOf(nil, n, coarse), domainsOf(nil, n.group.blank, coarse)):
 			n.group.pool.push(n)
 			n.group.starting++
 		default:
@@ -149,25 +147,25 @@ func (m *model) loadForGrowth() []*pool {
 	return m.split(coarse, busy, empty, starting)
 }
 
-func (m *model) loadAsItWillBe(from *Node, promised []*corev1.Pod, daemons []daemon) *node {
+func (m *model) loadAsItWillBe(from *Node, nominated []*corev1.Pod, daemons []daemon) *node {
 	object, g := from.Object, m.groupOf[from.Group]
 	starting := from.Starting && !from.leaving() && g != nil && g.Template != nil
 	if starting {
 		object = fromTemplate(g.Template, object.Name, object.Labels)
 		object.Spec.Unschedulable = from.Object.Spec.Unschedulable
 	}
-	n, pods := m.newNode(from, object, from.leaving(), false), from.Pods
-	if len(promised) > 0 {
-		pods = slices.Concat(pods, promised)
+	n, onNode := m.addNode(from, object, from.leaving(), false), from.Pods
+	if len(nominated) > 0 {
+		onNode = slices.Concat(onNode, nominated)
 	}
-	for _, r := range m.residents(pods) {
-		n.put(m.footprintOf(r.pod, r.requests), 1)
+	for _, r := range m.readPods(onNode) {
+		n.put(m.UsageOf(r.pod, r.requests), 1)
 	}
 	if starting {
 		n.stage = OnItsWay
 	}
 	if !n.closed {
-		n.expect(daemons, object, pods)
+		n.reserveForDaemons(daemons, onNode)
 	}
 	return n
 }

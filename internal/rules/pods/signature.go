@@ -1,4 +1,4 @@
-package packing
+package pods
 
 import (
 	"encoding/binary"
@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// signature spells values as bytes, so that like things meet under one key of a map. Unlike things never do, because
+// signature encodes values as bytes, for use as a map's key. Different values never get the same bytes, because
 // every string and list is preceded by its length.
 type signature []byte
 
@@ -49,7 +49,7 @@ func (s signature) labels(labels map[string]string) signature {
 	return s
 }
 
-// values spells the keys and what the labels have under them.
+// values encodes the keys and what the labels have under them.
 func (s signature) values(keys []string, labels map[string]string) signature {
 	s = s.count(len(keys))
 	for _, key := range keys {
@@ -70,7 +70,7 @@ func (s signature) selector(selector *metav1.LabelSelector) signature {
 	return s
 }
 
-// podTerms spells affinity terms as they apply to their pod.
+// podTerms encodes affinity terms as they apply to their pod.
 func (s signature) podTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) signature {
 	s = s.count(len(terms))
 	for i := range terms {
@@ -81,8 +81,16 @@ func (s signature) podTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) sig
 	return s
 }
 
-func (s signature) spreads(pod *corev1.Pod) signature {
-	spreads := hardSpreads(pod)
+func (s signature) preferences(pod *corev1.Pod) signature {
+	terms := preferredTerms(pod)
+	s = s.count(len(terms))
+	for _, t := range terms {
+		s = s.number(int64(t.Weight)).podTerms(pod, []corev1.PodAffinityTerm{t.PodAffinityTerm})
+	}
+	return s.spreads(pod, spreadConstraints(pod, corev1.ScheduleAnyway))
+}
+
+func (s signature) spreads(pod *corev1.Pod, spreads []corev1.TopologySpreadConstraint) signature {
 	s = s.count(len(spreads))
 	for i := range spreads {
 		c := &spreads[i]
@@ -113,7 +121,7 @@ func (s signature) nodeSelector(selector *corev1.NodeSelector) signature {
 	return s
 }
 
-// nodeChoice spells a pod's node selector and node affinity.
+// nodeChoice encodes a pod's node selector and node affinity.
 func (s signature) nodeChoice(pod *corev1.Pod) signature {
 	affinity := nodeAffinity(pod)
 	if affinity == nil {

@@ -1,7 +1,8 @@
-package packing
+package pods
 
 import (
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -72,42 +73,43 @@ func zonesOf(volume *corev1.PersistentVolume) map[string]string {
 	return zones
 }
 
-// storage finds the rules of claims. It is built when the first pod with a claim is met.
-type storage struct {
-	snapshot *Snapshot
-	claims   map[types.NamespacedName]*corev1.PersistentVolumeClaim
-	volumes  map[string]*corev1.PersistentVolume
-	unbound  []*corev1.PersistentVolume
-	classes  map[string]*storagev1.StorageClass
-	users    map[types.NamespacedName]bool
-	rules    map[string]*volumeRule
+// claimIndex finds the rules of claims. It is built when the first pod with a claim is met.
+type claimIndex struct {
+	boundPods iter.Seq[*corev1.Pod]
+	claims    map[types.NamespacedName]*corev1.PersistentVolumeClaim
+	volumes   map[string]*corev1.PersistentVolume
+	unbound   []*corev1.PersistentVolume
+	classes   map[string]*storagev1.StorageClass
+	users     map[types.NamespacedName]bool
+	rules     map[string]*volumeRule
 }
 
-func newStorage(s *Snapshot) *storage {
-	st := &storage{
-		snapshot: s,
-		claims:   make(map[types.NamespacedName]*corev1.PersistentVolumeClaim, len(s.Claims)),
-		volumes:  make(map[string]*corev1.PersistentVolume, len(s.Volumes)),
-		classes:  map[string]*storagev1.StorageClass{},
-		rules:    map[string]*volumeRule{},
+func newClaimIndex(s *Storage) *claimIndex {
+	x := &claimIndex{
+		boundPods: s.BoundPods,
+		claims:    make(map[types.NamespacedName]*corev1.PersistentVolumeClaim, len(s.Claims)),
+		volumes:   make(map[string]*corev1.PersistentVolume, len(s.Volumes)),
+		classes:   map[string]*storagev1.StorageClass{},
+		rules:     map[string]*volumeRule{},
 	}
 	for _, claim := range s.Claims {
-		st.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
+		x.claims[types.NamespacedName{Namespace: claim.Namespace, Name: claim.Name}] = claim
 	}
 	for _, volume := range s.Volumes {
-		st.volumes[volume.Name] = volume
+		x.volumes[volume.Name] = volume
 		if volume.Status.Phase == corev1.VolumeAvailable && volume.DeletionTimestamp == nil {
-			st.unbound = append(st.unbound, volume)
+			x.unbound = append(x.unbound, volume)
 		}
 	}
-	slices.SortFunc(st.unbound, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
-	for _, class := range s.StorageClasses {
-		st.classes[class.Name] = class
+	slices.SortFunc(x.unbound, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
+	for _, class := range s.Classes {
+		x.classes[class.Name] = class
 	}
-	return st
+	return x
 }
 
-func claimName(pod *corev1.Pod, volume *corev1.Volume) string {
+// ClaimName returns the name of the claim behind one of the pod's volumes, or "".
+func ClaimName(pod *corev1.Pod, volume *corev1.Volume) string {
 	switch {
 	case volume.PersistentVolumeClaim != nil:
 		return volume.PersistentVolumeClaim.ClaimName
@@ -124,10 +126,10 @@ func storageClassOf(claim *corev1.PersistentVolumeClaim) string {
 	return *claim.Spec.StorageClassName
 }
 
-// ruleFor returns where the pod's volume can be used, or else what is wrong with its claim that no node would mend.
-func (st *storage) ruleFor(pod *corev1.Pod, volume *corev1.Volume) (rule *volumeRule, problem string) {
-	name := types.NamespacedName{Namespace: pod.Namespace, Name: claimName(pod, volume)}
-	claim := st.claims[name]
+// ruleFor returns where the pod's volume can be used, or else a problem of its claim that no node would solve.
+func (x *claimIndex) ruleFor(pod *corev1.Pod, volume *corev1.Volume) (rule *volumeRule, problem string) {
+	name := types.NamespacedName{Namespace: pod.Namespace, Name: ClaimName(pod, volume)}
+	claim := x.claims[name]
 	switch {
 	case claim == nil:
 		return nil, "doesn't exist"
@@ -135,44 +137,44 @@ func (st *storage) ruleFor(pod *corev1.Pod, volume *corev1.Volume) (rule *volume
 		return nil, "is being deleted"
 	case volume.Ephemeral != nil && !metav1.IsControlledBy(claim, pod):
 		return nil, "belongs to another pod"
-	case pod.Spec.NodeName == "" && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && st.inUse(name):
+	case pod.Spec.NodeName == "" && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && x.inUse(name):
 		return nil, "is ReadWriteOncePod, and another pod uses it"
 	case claim.Spec.VolumeName == "":
-		return st.ruleForUnbound(claim)
+		return x.ruleForUnbound(claim)
 	}
-	bound := st.volumes[claim.Spec.VolumeName]
+	bound := x.volumes[claim.Spec.VolumeName]
 	if bound == nil {
 		return nil, fmt.Sprintf("is bound to volume %s, which doesn't exist", claim.Spec.VolumeName)
 	}
-	return st.rule("a node is outside the zone or topology of the pod's volume", volumeAffinity(bound), zonesOf(bound), ""), ""
+	return x.rule("a node is outside the zone or topology of the pod's volume", volumeAffinity(bound), zonesOf(bound), ""), ""
 }
 
-func (st *storage) ruleForUnbound(claim *corev1.PersistentVolumeClaim) (rule *volumeRule, problem string) {
-	class := st.classes[storageClassOf(claim)]
+func (x *claimIndex) ruleForUnbound(claim *corev1.PersistentVolumeClaim) (rule *volumeRule, problem string) {
+	class := x.classes[storageClassOf(claim)]
 	if class == nil || class.VolumeBindingMode == nil || *class.VolumeBindingMode != storagev1.VolumeBindingWaitForFirstConsumer {
 		return nil, "is not bound"
 	}
 	if node := claim.Annotations[selectedNodeAnnotation]; node != "" {
-		return st.rule("the pod's volume is being made for node "+node, nil, nil, node), ""
+		return x.rule("the pod's volume is being made for node "+node, nil, nil, node), ""
 	}
 	allowed := &corev1.NodeSelector{}
 	if class.Provisioner == noProvisioner {
-		for _, volume := range st.unbound {
+		for _, volume := range x.unbound {
 			if !suits(volume, claim) {
 				continue
 			}
 			if volumeAffinity(volume) == nil {
-				return st.rule("", nil, nil, ""), ""
+				return x.rule("", nil, nil, ""), ""
 			}
 			allowed.NodeSelectorTerms = append(allowed.NodeSelectorTerms, volumeAffinity(volume).NodeSelectorTerms...)
 		}
 		if len(allowed.NodeSelectorTerms) == 0 {
 			return nil, fmt.Sprintf("matches no free volume, and storage class %s makes none", class.Name)
 		}
-		return st.rule("a node can reach no free volume of storage class "+class.Name, allowed, nil, ""), ""
+		return x.rule("a node can reach no free volume of storage class "+class.Name, allowed, nil, ""), ""
 	}
 	if len(class.AllowedTopologies) == 0 {
-		return st.rule("", nil, nil, ""), ""
+		return x.rule("", nil, nil, ""), ""
 	}
 	for _, topology := range class.AllowedTopologies {
 		var term corev1.NodeSelectorTerm
@@ -181,12 +183,12 @@ func (st *storage) ruleForUnbound(claim *corev1.PersistentVolumeClaim) (rule *vo
 		}
 		allowed.NodeSelectorTerms = append(allowed.NodeSelectorTerms, term)
 	}
-	return st.rule("a node is outside the allowed topologies of storage class "+class.Name, allowed, nil, ""), ""
+	return x.rule("a node is outside the allowed topologies of storage class "+class.Name, allowed, nil, ""), ""
 }
 
-func (st *storage) rule(reason string, selector *corev1.NodeSelector, zones map[string]string, nodeName string) *volumeRule {
-	return intern(st.rules, signature{}.text(reason).nodeSelector(selector).labels(zones).text(nodeName), func() *volumeRule {
-		rule := &volumeRule{id: len(st.rules), reason: reason, zones: zones, nodeName: nodeName}
+func (x *claimIndex) rule(reason string, selector *corev1.NodeSelector, zones map[string]string, nodeName string) *volumeRule {
+	return intern(x.rules, signature{}.text(reason).nodeSelector(selector).labels(zones).text(nodeName), func() *volumeRule {
+		rule := &volumeRule{id: len(x.rules), reason: reason, zones: zones, nodeName: nodeName}
 		if selector != nil {
 			rule.selector = nodeaffinity.NewLazyErrorNodeSelector(selector)
 		}
@@ -222,18 +224,16 @@ func suits(volume *corev1.PersistentVolume, claim *corev1.PersistentVolumeClaim)
 		block(volume.Spec.VolumeMode) == block(claim.Spec.VolumeMode) && !slices.ContainsFunc(claim.Spec.AccessModes, lacks)
 }
 
-func (st *storage) inUse(claim types.NamespacedName) bool {
-	if st.users == nil {
-		st.users = map[types.NamespacedName]bool{}
-		for _, node := range st.snapshot.Nodes {
-			for _, pod := range node.Pods {
-				for i := range pod.Spec.Volumes {
-					if name := claimName(pod, &pod.Spec.Volumes[i]); name != "" && !finished(pod) {
-						st.users[types.NamespacedName{Namespace: pod.Namespace, Name: name}] = true
-					}
+func (x *claimIndex) inUse(claim types.NamespacedName) bool {
+	if x.users == nil {
+		x.users = map[types.NamespacedName]bool{}
+		for pod := range x.boundPods {
+			for i := range pod.Spec.Volumes {
+				if name := ClaimName(pod, &pod.Spec.Volumes[i]); name != "" && !IsFinished(pod) {
+					x.users[types.NamespacedName{Namespace: pod.Namespace, Name: name}] = true
 				}
 			}
 		}
 	}
-	return st.users[claim]
+	return x.users[claim]
 }

@@ -1,0 +1,146 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
+)
+
+// Survey fills in the Workloads of some inputs from one listing of their cluster. Add the Nodes and the budgets, then the
+// pods, and then call Finish. It keeps few of the pods, so that a large cluster is never in memory whole.
+type Survey struct {
+	inputs []*Input
+	// byNode has the input that each of the groups' nodes belongs to.
+	byNode      map[string]*Input
+	ready       []Node
+	byNamespace map[string][]*policyv1.PodDisruptionBudget
+	budgets     *pods.Budgets
+	model       *pods.Model
+	unbound     []*corev1.Pod
+	fitsOutside map[shapeInGroup]bool
+}
+
+type shapeInGroup struct {
+	shape *pods.Shape
+	group *group.Group
+}
+
+// Node is a Node object, with what package kube reads from it.
+type Node struct {
+	*corev1.Node
+	GroupPrefix             string
+	Ready, CordonedByDrover bool
+	HasIdentity             func(identity string) bool
+}
+
+// NewSurvey gives each input empty workloads.
+func NewSurvey(inputs []*Input) *Survey {
+	s := &Survey{
+		inputs: inputs, byNode: map[string]*Input{}, byNamespace: map[string][]*policyv1.PodDisruptionBudget{},
+		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{},
+	}
+	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
+	for _, in := range inputs {
+		in.Workloads = &Workloads{Hosts: map[string]Host{}}
+		for _, n := range in.After.Nodes {
+			s.byNode[n.Name] = in
+		}
+	}
+	return s
+}
+
+// AddNode adds any Node of the cluster.
+func (s *Survey) AddNode(node Node) {
+	if node.Ready {
+		s.ready = append(s.ready, node)
+	}
+	if in := s.byNode[node.Name]; in != nil && node.HasIdentity(in.After.Node(node.Name).Identity()) {
+		in.Workloads.Hosts[node.Name] = Host{Allocatable: node.Status.Allocatable, Cordoned: node.Spec.Unschedulable && !node.CordonedByDrover}
+	}
+}
+
+// AddBudget adds any budget of the cluster.
+func (s *Survey) AddBudget(budget *policyv1.PodDisruptionBudget) {
+	s.byNamespace[budget.Namespace] = append(s.byNamespace[budget.Namespace], budget)
+}
+
+// AddPod adds any pod of the cluster.
+func (s *Survey) AddPod(pod *corev1.Pod) {
+	switch in := s.byNode[pod.Spec.NodeName]; {
+	case pods.IsFinished(pod):
+	case pod.Spec.NodeName == "" && !pods.BelongsToNode(pod) && len(s.budgets.Of(pod)) == 1:
+		s.unbound = append(s.unbound, pod)
+	case in != nil:
+		if host, own := in.Workloads.Hosts[pod.Spec.NodeName]; own && pods.BelongsToNode(pod) {
+			// Without its affinity, which names the node, the pods of a DaemonSet share a shape.
+			daemon := *pod
+			daemon.Spec.Affinity = nil
+			shape, _ := s.model.ShapeOf(&daemon)
+			host.Daemons = append(host.Daemons, shape.Requests)
+			in.Workloads.Hosts[pod.Spec.NodeName] = host
+		} else if own {
+			s.addMovable(pod, in)
+		}
+	}
+}
+
+// Finish adds the pods that a drain in progress may have left without a node, and that the groups' budgets wait for.
+func (s *Survey) Finish() {
+	for _, in := range s.inputs {
+		inUse := map[*policyv1.PodDisruptionBudget]bool{}
+		for _, p := range in.Workloads.Pods {
+			for _, b := range p.Budgets {
+				inUse[b] = true
+			}
+		}
+		for _, pod := range s.unbound {
+			if in.Before != nil && in.Before.Reconciling && inUse[s.budgets.Of(pod)[0]] {
+				s.addMovable(pod, in)
+			}
+		}
+		in.Workloads.Resources = s.model.Resources
+	}
+}
+
+func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
+	shape, _ := s.model.ShapeOf(pod) // Only a claim can be a problem, and this model leaves volumes out.
+	budgets := s.budgets.Of(pod)
+	p := &Pod{
+		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Controller: pods.ControllerKind(pod), Budgets: budgets,
+		Requests: shape.Requests, Grace: pods.Seconds(pods.DeletionGraceSeconds(pod)),
+		DoNotDisrupt: pods.HasDoNotDisrupt(pod), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After),
+		CreatedAt: pod.CreationTimestamp.Time, BoundAt: cmp.Or(trueSince(pod, corev1.PodScheduled), pod.CreationTimestamp.Time),
+		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
+		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
+	}
+	if pod.DeletionTimestamp != nil {
+		p.DeletedAt = pods.DeletedAt(pod)
+	}
+	in.Workloads.Pods = append(in.Workloads.Pods, p)
+}
+
+// suitsOtherNode reports whether a Node outside the group suits the shape, however full that Node is.
+func (s *Survey) suitsOtherNode(shape *pods.Shape, g *group.Group) bool {
+	fits, known := s.fitsOutside[shapeInGroup{shape, g}]
+	if !known {
+		fits = slices.ContainsFunc(s.ready, func(node Node) bool {
+			return node.GroupPrefix != g.NodePrefix && g.Node(node.Name) == nil && shape.Allows(node.Node) &&
+				s.model.Resources.Read(nil, node.Status.Allocatable).Covers(shape.Requests)
+		})
+		s.fitsOutside[shapeInGroup{shape, g}] = fits
+	}
+	return fits
+}
+
+func trueSince(pod *corev1.Pod, kind corev1.PodConditionType) time.Time {
+	if c := pods.Condition(pod, kind); c.Status == corev1.ConditionTrue {
+		return cmp.Or(c.LastTransitionTime.Time, pod.CreationTimestamp.Time)
+	}
+	return time.Time{}
+}

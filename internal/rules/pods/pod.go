@@ -1,0 +1,89 @@
+// Package pods is Drover's one model of Kubernetes' rules for pods: what a pod is to a drain, what the Eviction API
+// answers, and whether a pod fits a node. It does no I/O, reads no clock and changes none of the objects that it is given.
+//
+// The model of fit leaves out preemption, resource claims, limits on attached volumes and storage capacity.
+package pods
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+)
+
+// BuiltInPriorities has the priority of each PriorityClass that every cluster has.
+var BuiltInPriorities = map[string]int32{"": 0, "system-cluster-critical": systemCritical, "system-node-critical": systemCritical + 1000}
+
+const systemCritical = 2_000_000_000
+
+// IsFinished reports whether the pod's containers have ended for good.
+func IsFinished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// IsActive reports whether the pod is neither finished nor terminating.
+func IsActive(pod *corev1.Pod) bool { return !IsFinished(pod) && pod.DeletionTimestamp == nil }
+
+// IsReady reports whether the pod's Ready condition is true.
+func IsReady(pod *corev1.Pod) bool {
+	return Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// IsCritical reports whether the pod has a system priority. A drain evicts such pods last.
+func IsCritical(pod *corev1.Pod) bool {
+	return max(schedulinghelper.PodPriority(pod), BuiltInPriorities[pod.Spec.PriorityClassName]) >= systemCritical
+}
+
+// BelongsToNode reports whether the pod is a mirror pod or a DaemonSet's, and so can't move.
+func BelongsToNode(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror || DaemonSetOf(pod) != ""
+}
+
+// IsMovable reports whether the pod will need room elsewhere if its node goes.
+func IsMovable(pod *corev1.Pod) bool { return IsActive(pod) && !BelongsToNode(pod) }
+
+// Condition returns the pod's condition of this type, or the zero value.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	if i := slices.IndexFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind }); i >= 0 {
+		return pod.Status.Conditions[i]
+	}
+	return corev1.PodCondition{}
+}
+
+// GraceSeconds is the time to stop that the pod's spec asks for.
+func GraceSeconds(pod *corev1.Pod) int64 {
+	return *cmp.Or(pod.Spec.TerminationGracePeriodSeconds, new(int64(corev1.DefaultTerminationGracePeriodSeconds)))
+}
+
+// DeletionGraceSeconds is the time to stop that a terminating pod was given. For any other it is GraceSeconds.
+func DeletionGraceSeconds(pod *corev1.Pod) int64 {
+	return *cmp.Or(pod.DeletionGracePeriodSeconds, new(GraceSeconds(pod)))
+}
+
+// DeletedAt is when a terminating pod's deletion was asked for. Its deletion timestamp is the end of its grace period.
+func DeletedAt(pod *corev1.Pod) time.Time {
+	return pod.DeletionTimestamp.Add(-Seconds(DeletionGraceSeconds(pod)))
+}
+
+// Seconds converts a number from a pod's spec, which may be any number, without overflow.
+func Seconds(count int64) time.Duration {
+	const century = 100 * 365 * 24 * 60 * 60
+	return time.Duration(min(max(count, 0), century)) * time.Second
+}
+
+// CompareNames orders pods by namespace and name.
+func CompareNames(a, b *corev1.Pod) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+}
+
+// ControllerKind is the kind of the pod's controller, or "" if it has none.
+func ControllerKind(pod *corev1.Pod) string {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.Kind
+	}
+	return ""
+}
