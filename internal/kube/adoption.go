@@ -17,7 +17,7 @@ import (
 const (
 	// AnnotationAdoptedBy is on an adopted Node, with the prefix that the names of its group's own nodes have.
 	AnnotationAdoptedBy = "drover.dev/adopted-by"
-	// AnnotationReleased is on an adopted Node that has left its group, with a word for its owner. No group adopts it again.
+	// AnnotationReleased is on an adopted Node that has left its group, with a message for its owner. No group adopts it again.
 	AnnotationReleased = "drover.dev/released"
 )
 
@@ -82,7 +82,7 @@ func MarkAdopted(node *corev1.Node, g *group.Group) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, AnnotationAdoptedBy, g.NodePrefix)
 }
 
-// MarkConfirmed adds the labels of its revision. A restore takes in no Node without them.
+// MarkConfirmed adds the labels of its revision. A restore ignores a Node without them.
 func MarkConfirmed(node *corev1.Node, g *group.Group, revision int64, digest string) {
 	MarkAdopted(node, g)
 	node.Labels[LabelRevision], node.Labels[LabelRevisionDigest] = strconv.FormatInt(revision, 10), digest

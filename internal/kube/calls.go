@@ -58,6 +58,17 @@ func (c *client) CreateNode(ctx context.Context, node *corev1.Node) error {
 	return err
 }
 
+func (c *client) ReportNodeStatus(ctx context.Context, node *corev1.Node) error {
+	if node.ResourceVersion == "" {
+		// The API server would take this for "any version".
+		return apierrors.NewConflict(corev1.Resource("nodes"), node.Name, errors.New("the report names no resource version"))
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := c.core.Nodes().UpdateStatus(ctx, node.DeepCopy(), metav1.UpdateOptions{})
+	return err
+}
+
 func (c *client) PatchNode(ctx context.Context, before, after *corev1.Node) error {
 	if before.ResourceVersion == "" {
 		// The API server would take this for "any version".
@@ -101,7 +112,7 @@ func (c *client) EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *in
 		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
 		DeleteOptions: new(deleteOnly(pod.UID, graceSeconds)),
 	}
-	// The typed call would sit out each Retry-After, up to ten times.
+	// The typed call would wait for each Retry-After, up to ten times.
 	err := c.core.RESTClient().Post().
 		Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		MaxRetries(0).Body(eviction).Do(ctx).Error()
@@ -119,7 +130,7 @@ func (c *client) DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds in
 	return c.core.Pods(pod.Namespace).Delete(ctx, pod.Name, deleteOnly(pod.UID, &graceSeconds))
 }
 
-// deleteOnly spares an object that has since taken the name of the one with this UID.
+// deleteOnly makes a delete fail if another object has since taken the name of the one with this UID.
 func deleteOnly(uid types.UID, graceSeconds *int64) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, GracePeriodSeconds: graceSeconds}
 }

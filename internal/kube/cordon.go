@@ -32,7 +32,7 @@ func LiftCordon(node *corev1.Node) {
 	delete(node.Annotations, AnnotationCordon)
 }
 
-// HandOverCordon makes the cordon the administrator's to lift. Only the exclusion from load balancers stays Drover's.
+// HandOverCordon leaves the cordon for the administrator to lift. Drover still lifts the exclusion from load balancers.
 func HandOverCordon(node *corev1.Node) {
 	if slices.Contains(strings.Fields(node.Annotations[AnnotationCordon]), CordonLoadBalancers) {
 		node.Annotations[AnnotationCordon] = CordonLoadBalancers

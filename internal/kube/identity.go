@@ -9,7 +9,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// identities returns all that tells a Node from another of its name, the most lasting first. Some may be empty.
+// identities returns the ids that tell a Node from another of the same name, the most stable first. Some may be empty.
 // A Node that kubeadm has joined has no provider ID, and gets a new UID whenever it registers again.
 func identities(node *corev1.Node) [4]string {
 	named := func(kind, id string) string {
@@ -22,7 +22,7 @@ func identities(node *corev1.Node) [4]string {
 	return [...]string{node.Spec.ProviderID, named("system-uuid", info.SystemUUID), named("machine-id", info.MachineID), named("uid", string(node.UID))}
 }
 
-// IdentityOf returns what Own knows the Node by from now on.
+// IdentityOf returns the id to record for a Node, and to pass to Own later.
 func IdentityOf(node *corev1.Node) string {
 	all := identities(node)
 	return cmp.Or(all[:]...)
@@ -34,7 +34,7 @@ func Own(node *corev1.Node, identity string) *corev1.Node {
 	if node == nil || identity == "" {
 		return nil
 	}
-	// The label is from Drover's join, where the provider ID is a cloud controller's to choose.
+	// Drover's join sets the label, since a cloud controller may choose another provider ID.
 	if node.Spec.ProviderID == identity || node.Labels[provider.LabelMachine] == node.Name {
 		return node
 	}

@@ -36,7 +36,7 @@ func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (C
 
 func (c *client) watchPods(ctx context.Context, rule CacheRule[*corev1.Pod], changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
 	if c.shared != nil {
-		rule = SharedPodRule
+		rule = SchedulingPodRule
 	}
 	return informIn(ctx, c.shared, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, sharingAmongSiblings(rule), changed)
 }
@@ -56,7 +56,7 @@ func (c *client) WatchClaims(ctx context.Context, changed Handler[*corev1.Persis
 
 func (c *client) watchClaims(ctx context.Context, rule CacheRule[*corev1.PersistentVolumeClaim], changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
 	if c.shared != nil {
-		rule = SharedClaimRule
+		rule = SchedulingClaimRule
 	}
 	source := listWatch(c.core.PersistentVolumeClaims(metav1.NamespaceAll))
 	return informIn(ctx, c.shared, source, &corev1.PersistentVolumeClaim{}, rule, changed)

@@ -13,7 +13,7 @@ import (
 // loggedSkips is how many of the skipped Nodes an event names.
 const loggedSkips = 20
 
-// Match sorts the Nodes of a cluster for one group's selector. The provisioner acts on it, and a plan shows it.
+// Match says which Nodes a group's selector adopts and which it skips. The provisioner acts on it, and a plan shows it.
 type Match struct{ verdicts map[string]verdict }
 
 // verdict is about a selected Node. It is a member already unless one of the fields is set.
@@ -52,7 +52,7 @@ func (m *Match) Skipped() (skipped []*v1.SkippedNode) {
 	return skipped
 }
 
-// Events returns those that g still lacks of the match. The last one ends it.
+// Events returns the events that g still needs to reflect the match. The last one is SelectorMatched.
 func (m *Match) Events(g *group.Group) (events []*v1.Event) {
 	for _, name := range slices.Sorted(maps.Keys(m.verdicts)) {
 		if adopted := m.verdicts[name].adopted; adopted != nil && g.Node(name) == nil {

@@ -107,7 +107,7 @@ func RemoveTaints(node *corev1.Node, taints ...corev1.Taint) {
 	node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return HasTaint(taints, taint) })
 }
 
-// Heartbeat reports whether a change of a Node is only its kubelet's sign of life.
+// Heartbeat reports whether a change of a Node is only its kubelet's periodic status report.
 func Heartbeat(before, after *corev1.Node) bool {
 	sameCondition := func(a, b corev1.NodeCondition) bool {
 		return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason && a.LastTransitionTime.Equal(&b.LastTransitionTime)

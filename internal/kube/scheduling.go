@@ -8,8 +8,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Scheduling has the caches of what decides, beside the Nodes, where a pod can run.
@@ -21,20 +19,6 @@ type Scheduling struct {
 	Volumes        Cache[*corev1.PersistentVolume]
 	StorageClasses Cache[*storagev1.StorageClass]
 	Namespaces     Cache[*corev1.Namespace]
-}
-
-// The rules of the caches in Scheduling.
-var (
-	SchedulingPodRule   = CacheRule[*corev1.Pod]{Trim: pods.TrimPod, Index: PodRule.Index}
-	SchedulingClaimRule = byNamespace(pods.TrimClaim)
-	DaemonSetRule       = byNamespace(pods.TrimDaemonSet)
-	VolumeRule          = byNamespace(pods.TrimVolume)
-	StorageClassRule    = byNamespace(pods.TrimStorageClass)
-	NamespaceRule       = byNamespace(pods.TrimNamespace)
-)
-
-func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
-	return CacheRule[T]{Trim: trim, Index: T.GetNamespace}
 }
 
 // OnAnyChange returns a handler for those who need not know what has changed.

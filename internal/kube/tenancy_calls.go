@@ -83,7 +83,7 @@ func putOwned[T object](ctx context.Context, objects store[T], blank T, setSpec 
 		if err != nil {
 			return err
 		}
-		if ofAnother(stored, blank.GetLabels()[labelInstallation]) {
+		if isOfOtherInstallation(stored, blank.GetLabels()[labelInstallation]) {
 			return fmt.Errorf("%s is labelled as installation %q's; delete it, or its label %s",
 				stored.GetName(), stored.GetLabels()[labelInstallation], labelInstallation)
 		}
@@ -107,14 +107,14 @@ func (c *client) DeleteTenancy(ctx context.Context, installation, groupID string
 
 func deleteOwned[T object](ctx context.Context, objects store[T], installation, name string) error {
 	stored, err := objects.Get(ctx, name, metav1.GetOptions{})
-	if err == nil && !ofAnother(stored, installation) {
+	if err == nil && !isOfOtherInstallation(stored, installation) {
 		err = objects.Delete(ctx, name, deleteOnly(stored.GetUID(), nil))
 	}
 	return IgnoreNotFound(err)
 }
 
-// ofAnother takes a missing label for an edit: the group's id in the name is derived from the installation.
-func ofAnother(object metav1.Object, installation string) bool {
+// isOfOtherInstallation is false for an object without the label. Its name comes from this installation, so somebody removed the label.
+func isOfOtherInstallation(object metav1.Object, installation string) bool {
 	owner, labelled := object.GetLabels()[labelInstallation]
 	return labelled && owner != installation
 }

@@ -39,7 +39,7 @@ func (p TenancyPolicy) policySpec() admissionv1.ValidatingAdmissionPolicySpec {
 			Resources: []string{"pods", "pods/binding", "bindings"}, Scope: new(admissionv1.AllScopes),
 		},
 	}
-	strangers := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: p.Namespaces}
+	otherNamespaces := metav1.LabelSelectorRequirement{Key: corev1.LabelMetadataName, Operator: metav1.LabelSelectorOpNotIn, Values: p.Namespaces}
 	// CEL reads a string literal as Go writes it.
 	ofGroup := fmt.Sprintf("%s.matches(%q)", targetNode, "^"+regexp.QuoteMeta(p.NodePrefix)+"-[^-]*$")
 	if len(p.Adopted) > 0 {
@@ -50,7 +50,7 @@ func (p TenancyPolicy) policySpec() admissionv1.ValidatingAdmissionPolicySpec {
 		FailurePolicy: new(admissionv1.Fail),
 		MatchConstraints: &admissionv1.MatchResources{
 			ResourceRules:     []admissionv1.NamedRuleWithOperations{{RuleWithOperations: placements}},
-			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{strangers}},
+			NamespaceSelector: &metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{otherNamespaces}},
 			ObjectSelector:    &metav1.LabelSelector{},
 			MatchPolicy:       new(admissionv1.Equivalent),
 		},

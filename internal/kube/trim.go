@@ -19,31 +19,25 @@ type CacheRule[T any] struct {
 	Index func(T) string
 }
 
-// The rules of the five kinds that a Cluster watches.
+// The rules of the kinds that a Cluster watches. The scheduling rules for pods and claims keep all that the plain ones do.
 var (
-	NodeRule = CacheRule[*corev1.Node]{
-		Trim:  trimNode,
-		Index: GroupPrefix,
-	}
-	PodRule = CacheRule[*corev1.Pod]{
-		Trim:  trimPod,
-		Index: func(pod *corev1.Pod) string { return pod.Spec.NodeName },
-	}
-	BudgetRule = CacheRule[*policyv1.PodDisruptionBudget]{
-		Trim:  trimBudget,
-		Index: (*policyv1.PodDisruptionBudget).GetNamespace,
-	}
-	AttachmentRule = CacheRule[*storagev1.VolumeAttachment]{
-		Trim:  trimAttachment,
-		Index: func(attachment *storagev1.VolumeAttachment) string { return attachment.Spec.NodeName },
-	}
-	ClaimRule = CacheRule[*corev1.PersistentVolumeClaim]{
-		Trim:  trimClaim,
-		Index: (*corev1.PersistentVolumeClaim).GetNamespace,
-	}
+	NodeRule          = CacheRule[*corev1.Node]{Trim: trimNode, Index: GroupPrefix}
+	PodRule           = CacheRule[*corev1.Pod]{Trim: trimPod, Index: func(pod *corev1.Pod) string { return pod.Spec.NodeName }}
+	SchedulingPodRule = CacheRule[*corev1.Pod]{Trim: pods.TrimPod, Index: PodRule.Index}
+	AttachmentRule    = CacheRule[*storagev1.VolumeAttachment]{Trim: trimAttachment, Index: func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName }}
+
+	BudgetRule          = byNamespace(trimBudget)
+	ClaimRule           = byNamespace(trimClaim)
+	SchedulingClaimRule = byNamespace(pods.TrimClaim)
+	DaemonSetRule       = byNamespace(pods.TrimDaemonSet)
+	VolumeRule          = byNamespace(pods.TrimVolume)
+	StorageClassRule    = byNamespace(pods.TrimStorageClass)
+	NamespaceRule       = byNamespace(pods.TrimNamespace)
 )
 
-var keptPodAnnotations = []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt}
+func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
+	return CacheRule[T]{Trim: trim, Index: T.GetNamespace}
+}
 
 // NodePrefix returns a node's name up to, and without, its last dash.
 // A name with no dash is its own prefix.
@@ -77,38 +71,10 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	return kept
 }
 
+// trimPod also drops what only decides where a pod fits.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
-	kept := &corev1.Pod{
-		ObjectMeta: identity(&pod.ObjectMeta),
-		Spec: corev1.PodSpec{
-			NodeName:                      pod.Spec.NodeName,
-			Priority:                      pod.Spec.Priority,
-			PriorityClassName:             pod.Spec.PriorityClassName,
-			Tolerations:                   pod.Spec.Tolerations,
-			TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
-		},
-		Status: corev1.PodStatus{Phase: pod.Status.Phase},
-	}
-	kept.Labels = pod.Labels
-	kept.OwnerReferences = pod.OwnerReferences
-	kept.CreationTimestamp = pod.CreationTimestamp
-	kept.DeletionTimestamp = pod.DeletionTimestamp
-	kept.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
-	for _, key := range keptPodAnnotations {
-		if value, ok := pod.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&kept.ObjectMeta, key, value)
-		}
-	}
-	for _, volume := range pod.Spec.Volumes {
-		if volume.PersistentVolumeClaim != nil || volume.Ephemeral != nil {
-			kept.Spec.Volumes = append(kept.Spec.Volumes, volume)
-		}
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			kept.Status.Conditions = []corev1.PodCondition{{Type: condition.Type, Status: condition.Status}}
-		}
-	}
+	kept := pods.TrimPod(pod)
+	kept.Spec.Containers, kept.Spec.NodeSelector, kept.Spec.Affinity, kept.Spec.TopologySpreadConstraints = nil, nil, nil, nil
 	return kept
 }
 

@@ -69,10 +69,11 @@ func (s *orderedSet[T]) backward() iter.Seq[T] {
 	}
 }
 
-// ranking is a priority queue in which a key's rank can change.
+// ranking is a priority queue in which a key's rank can change. Its exported methods are for container/heap.
 type ranking[K comparable, R any] struct {
-	heap  rankHeap[K, R]
-	byKey map[K]*ranked[K, R]
+	entries []*ranked[K, R]
+	compare func(a, b R) int
+	byKey   map[K]*ranked[K, R]
 }
 
 type ranked[K comparable, R any] struct {
@@ -82,54 +83,49 @@ type ranked[K comparable, R any] struct {
 }
 
 func newRanking[K comparable, R any](compare func(a, b R) int) *ranking[K, R] {
-	return &ranking[K, R]{heap: rankHeap[K, R]{compare: compare}, byKey: map[K]*ranked[K, R]{}}
+	return &ranking[K, R]{compare: compare, byKey: map[K]*ranked[K, R]{}}
 }
 
 // best returns the entry with the lowest rank, or nil if there is none.
 func (r *ranking[K, R]) best() *ranked[K, R] {
-	if len(r.heap.entries) == 0 {
+	if len(r.entries) == 0 {
 		return nil
 	}
-	return r.heap.entries[0]
+	return r.entries[0]
 }
 
 func (r *ranking[K, R]) set(key K, rank R) {
 	if entry := r.byKey[key]; entry != nil {
 		entry.rank = rank
-		heap.Fix(&r.heap, entry.position)
+		heap.Fix(r, entry.position)
 		return
 	}
-	r.byKey[key] = &ranked[K, R]{key: key, rank: rank, position: len(r.heap.entries)}
-	heap.Push(&r.heap, r.byKey[key])
+	r.byKey[key] = &ranked[K, R]{key: key, rank: rank, position: len(r.entries)}
+	heap.Push(r, r.byKey[key])
 }
 
 func (r *ranking[K, R]) remove(key K) {
 	if entry := r.byKey[key]; entry != nil {
-		heap.Remove(&r.heap, entry.position)
+		heap.Remove(r, entry.position)
 		delete(r.byKey, key)
 	}
 }
 
-type rankHeap[K comparable, R any] struct {
-	entries []*ranked[K, R]
-	compare func(a, b R) int
+func (r *ranking[K, R]) Len() int { return len(r.entries) }
+func (r *ranking[K, R]) Less(i, j int) bool {
+	return r.compare(r.entries[i].rank, r.entries[j].rank) < 0
+}
+func (r *ranking[K, R]) Push(entry any) { r.entries = append(r.entries, entry.(*ranked[K, R])) }
+
+func (r *ranking[K, R]) Swap(i, j int) {
+	r.entries[i], r.entries[j] = r.entries[j], r.entries[i]
+	r.entries[i].position, r.entries[j].position = i, j
 }
 
-func (h *rankHeap[K, R]) Len() int { return len(h.entries) }
-func (h *rankHeap[K, R]) Less(i, j int) bool {
-	return h.compare(h.entries[i].rank, h.entries[j].rank) < 0
-}
-func (h *rankHeap[K, R]) Push(entry any) { h.entries = append(h.entries, entry.(*ranked[K, R])) }
-
-func (h *rankHeap[K, R]) Swap(i, j int) {
-	h.entries[i], h.entries[j] = h.entries[j], h.entries[i]
-	h.entries[i].position, h.entries[j].position = i, j
-}
-
-func (h *rankHeap[K, R]) Pop() any {
-	last := len(h.entries) - 1
-	entry := h.entries[last]
-	h.entries = slices.Delete(h.entries, last, last+1)
+func (r *ranking[K, R]) Pop() any {
+	last := len(r.entries) - 1
+	entry := r.entries[last]
+	r.entries = slices.Delete(r.entries, last, last+1)
 	return entry
 }
 

@@ -19,7 +19,7 @@ const (
 )
 
 // disk keeps the state file. The whole file is replaced a moment after a change. A change of a Node is also
-// appended to it before anybody hears of it, because Drover would replace a machine whose Node a crash had lost.
+// appended to it before any watch sees it, because Drover would replace a machine whose Node a crash had lost.
 // So is a change of a tenancy policy, or a restart would let waiting pods in.
 type disk struct {
 	// saving is taken before the cluster's lock, which guards the other fields.
@@ -101,7 +101,7 @@ func (c *Cluster) saveOrWarn() {
 	}
 }
 
-// save needs the saving lock, unless nobody else has the cluster yet. It encodes outside the cluster's lock.
+// save needs the saving lock, except while New runs. It encodes outside the cluster's lock.
 func (c *Cluster) save() error {
 	began := time.Now()
 	c.mu.Lock()

@@ -90,7 +90,7 @@ func (c *Cluster) setReady(p *pod, status corev1.ConditionStatus, reason string)
 	})
 }
 
-// toleratedFor reports whether its node's NoExecute taints limit a pod's stay, and to how long.
+// toleratedFor returns how long a pod may stay under its node's NoExecute taints, and whether there is a limit.
 func toleratedFor(p *pod, n *node) (time.Duration, bool) {
 	if n == nil || n.object == nil || p.terminating() {
 		return 0, false

@@ -63,7 +63,7 @@ func (r *manifestReader) refuse(where string, problems ...error) {
 	r.unshown += len(problems) - shown
 }
 
-// printable guards the terminal, because a field's path holds the user's keys unquoted.
+// printable replaces control characters, because a field's path holds the user's keys unquoted.
 func printable(message string) error {
 	return errors.New(strings.Map(func(r rune) rune {
 		if unicode.IsPrint(r) {

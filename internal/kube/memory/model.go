@@ -55,11 +55,8 @@ func (c *Cluster) refreshModel() {
 		return
 	}
 	s.model = newModel()
-	// Reading the templates spares a rebuild each time that a workload makes a pod.
+	// Reading the templates spares a rebuild each time that a Deployment makes a pod.
 	for _, d := range sortedValues(c.deployments) {
-		s.model.DemandOf(&d.template.example)
-	}
-	for _, d := range sortedValues(c.daemonSets) {
 		s.model.DemandOf(&d.template.example)
 	}
 	for _, in := range sortedValues(c.namespaces) {

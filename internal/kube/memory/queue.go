@@ -2,7 +2,9 @@ package memory
 
 import (
 	"cmp"
-	"maps"
+	"fmt"
+	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -25,14 +27,14 @@ type queue struct {
 	unschedulable, untried orderedSet[*pod]
 
 	seenUntil uint64
-	// fitting has the nodes that fit, leaving the rules about other pods aside, and reasons says why the others don't.
+	// fitting has the nodes that fit, leaving the rules about other pods aside.
 	fitting *ranking[*node, score]
-	reasons map[*node][]string
-	// nodesWith counts the nodes that have each reason.
-	nodesWith map[string]int
 	// blocked is set while each fitting node has one of the conflicts.
 	blocked   bool
 	conflicts pods.SeenConflicts
+	// message is what new pods are told until the scheduler's clock reaches messageUntil.
+	message      string
+	messageUntil uint64
 }
 
 // score orders the nodes that a pod fits on. The first in the order of compare wins.
@@ -61,7 +63,7 @@ func (c *Cluster) bestNode(q *queue) (best *node) {
 	var bestScore score
 	scored := 0
 	// The heap starts with its best node, and better nodes tend to come earlier.
-	for i, entry := range q.fitting.heap.entries {
+	for i, entry := range q.fitting.entries {
 		n, s := entry.key, entry.rank
 		if q.conflicts.Add(q.class.Conflict(&n.fit)) {
 			continue
@@ -86,7 +88,7 @@ func (c *Cluster) catchUp(q *queue) {
 		if n.changedAt <= q.seenUntil {
 			break
 		}
-		if q.setReasons(n, c.whyNot(q.queueKey, n)); len(q.reasons[n]) > 0 {
+		if len(c.whyNot(q.queueKey, n)) > 0 {
 			q.fitting.remove(n)
 			continue
 		}
@@ -110,25 +112,29 @@ func (c *Cluster) whyNot(key queueKey, n *node) []string {
 	return nil
 }
 
-func (q *queue) setReasons(n *node, reasons []string) {
-	for _, reason := range q.reasons[n] {
-		addCount(q.nodesWith, reason, -1)
+// explain says why none of these nodes takes a pod. It returns "" if one does.
+func (c *Cluster) explain(key queueKey, nodes ...*node) string {
+	if len(nodes) == 0 {
+		return "no nodes available to schedule pods"
 	}
-	delete(q.reasons, n)
-	for _, reason := range reasons {
-		addCount(q.nodesWith, reason, +1)
-		q.reasons[n] = reasons
-	}
-}
-
-// explain says why no node takes the queue's pods.
-func (c *Cluster) explain(q *queue) string {
-	c.catchUp(q)
-	nodesWith := maps.Clone(q.nodesWith)
-	for _, entry := range q.fitting.heap.entries {
-		if conflict := q.class.Conflict(&entry.key.fit); conflict.Exists() {
-			nodesWith[conflict.SchedulerReason()]++
+	nodesWith := map[string]int{}
+	for _, n := range nodes {
+		reasons := c.whyNot(key, n)
+		if len(reasons) == 0 {
+			conflict := key.class.Conflict(&n.fit)
+			if !conflict.Exists() {
+				return ""
+			}
+			reasons = append(reasons, conflict.SchedulerReason())
+		}
+		for _, reason := range reasons {
+			nodesWith[reason]++
 		}
 	}
-	return unschedulableMessage(c.scheduler.byChange.len(), nodesWith)
+	var counted []string
+	for reason, count := range nodesWith {
+		counted = append(counted, fmt.Sprintf("%d %s", count, reason))
+	}
+	slices.Sort(counted)
+	return fmt.Sprintf("0/%d nodes are available: %s.", len(nodes), strings.Join(counted, ", "))
 }

@@ -2,9 +2,7 @@ package memory
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -22,7 +20,7 @@ type scheduler struct {
 	byChange   orderedSet[*node]
 	queues     map[queueKey]*queue
 	busy, idle orderedSet[*queue]
-	// daemonConflicts holds the nodes whose DaemonSet pods wait because of other pods, which may be on any node.
+	// daemonConflicts holds the nodes whose DaemonSet pods may wait because of other pods, which may be on any node.
 	daemonConflicts orderedSet[*node]
 }
 
@@ -46,7 +44,6 @@ func (c *Cluster) nodeRemoved(n *node) {
 	s.byChange.remove(n)
 	for _, q := range s.queues {
 		q.fitting.remove(n)
-		q.setReasons(n, nil)
 	}
 	// The node may have been the emptiest domain of a spread.
 	c.work.schedule = true
@@ -78,7 +75,7 @@ func (c *Cluster) countWaiting(p *pod, delta int) {
 func (s *scheduler) queueFor(key queueKey) *queue {
 	q := s.queues[key]
 	if q == nil {
-		q = &queue{queueKey: key, fitting: newRanking[*node](score.compare), reasons: map[*node][]string{}, nodesWith: map[string]int{}}
+		q = &queue{queueKey: key, fitting: newRanking[*node](score.compare)}
 		s.queues[key] = q
 	}
 	s.idle.remove(q)
@@ -106,7 +103,11 @@ func (c *Cluster) schedule() {
 			}
 		}
 		if q.untried.len() > 0 {
-			c.markUnschedulable(q.untried.items(), c.explain(q))
+			// An explanation costs a pass over all nodes, so a large cluster uses one for several changes.
+			if s.clock >= q.messageUntil {
+				q.message, q.messageUntil = c.explain(q.queueKey, s.byChange.items()...), s.clock+uint64(s.byChange.len()/16)
+			}
+			c.markUnschedulable(q.untried.items(), q.message)
 		}
 		if q.unschedulable.len() == 0 {
 			s.busy.remove(q)
@@ -130,18 +131,11 @@ func (c *Cluster) scheduleDaemons(n *node) {
 		return cmp.Compare(s.model.classOf(b.Pod).Priority, s.model.classOf(a.Pod).Priority)
 	})
 	for _, p := range waiting {
-		class, nodesWith := s.model.classOf(p.Pod), map[string]int{}
-		for _, reason := range c.whyNot(queueKey{class, p.Namespace}, n) {
-			nodesWith[reason] = 1
-		}
-		if conflict := class.Conflict(&n.fit); len(nodesWith) == 0 && conflict.Exists() {
-			nodesWith[conflict.SchedulerReason()] = 1
-			s.daemonConflicts.add(n)
-		}
-		if len(nodesWith) == 0 {
+		key := queueKey{s.model.classOf(p.Pod), p.Namespace}
+		if message := c.explain(key, n); message == "" {
 			c.bind(p, n)
-		} else {
-			c.markUnschedulable([]*pod{p}, unschedulableMessage(1, nodesWith))
+		} else if c.markUnschedulable([]*pod{p}, message); key.class.MayConflict() {
+			s.daemonConflicts.add(n)
 		}
 	}
 }
@@ -165,18 +159,6 @@ func (c *Cluster) markUnschedulable(waiting []*pod, message string) {
 // refreshReasons runs only when somebody reads the pods. Otherwise every new node would rewrite every waiting pod.
 func (c *Cluster) refreshReasons() {
 	for _, q := range c.scheduler.busy.items() {
-		c.markUnschedulable(q.unschedulable.items(), c.explain(q))
+		c.markUnschedulable(q.unschedulable.items(), c.explain(q.queueKey, c.scheduler.byChange.items()...))
 	}
-}
-
-func unschedulableMessage(nodes int, nodesWith map[string]int) string {
-	if nodes == 0 {
-		return "no nodes available to schedule pods"
-	}
-	var reasons []string
-	for reason, count := range nodesWith {
-		reasons = append(reasons, fmt.Sprintf("%d %s", count, reason))
-	}
-	slices.Sort(reasons)
-	return fmt.Sprintf("0/%d nodes are available: %s.", nodes, strings.Join(reasons, ", "))
 }

@@ -139,3 +139,11 @@ func TestManyKindsOfPodAreAllPlaced(t *testing.T) {
 	}
 	require.Equal(t, map[string]int{"Running": 600}, w.statuses())
 }
+
+func TestAPodsLimitOfHugePagesIsItsRequestWhateverItsContainersAskFor(t *testing.T) {
+	w := open(t, instant)
+	w.addNode("a", holding("hugepages-2Mi", "4Mi"))
+	w.apply(pod("web", "resources: {limits: {hugepages-2Mi: 6Mi}}, containers: [{name: main, resources: {limits: {hugepages-2Mi: 2Mi}}}]"))
+	_, reason := memory.PodStatus(w.Pods()[0])
+	require.Equal(t, "0/1 nodes are available: 1 Insufficient hugepages-2Mi.", reason)
+}

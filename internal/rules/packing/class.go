@@ -26,7 +26,7 @@ type class struct {
 	cursors []int32
 	seen    pods.SeenConflicts
 	// ranking is the groups, best first, once a pod has needed one.
-	ranking []offer
+	ranking []groupScore
 }
 
 func (c *class) waiting() int { return len(c.pods) - c.placed }

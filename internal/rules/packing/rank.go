@@ -9,8 +9,8 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// offer is how well a group suits a class.
-type offer struct {
+// groupScore is how well a group suits a class.
+type groupScore struct {
 	*group
 	// fits says whether a new node has what a pod needs, other pods aside.
 	fits       bool
@@ -21,7 +21,7 @@ type offer struct {
 	waste int
 }
 
-func compareOffers(a, b offer) int {
+func compareScores(a, b groupScore) int {
 	return cmp.Or(
 		cmp.Compare(b.preference, a.preference),
 		cmp.Compare(b.Priority, a.Priority),
@@ -31,10 +31,10 @@ func compareOffers(a, b offer) int {
 	)
 }
 
-// losesTo puts compareOffers into words.
-func (o offer) losesTo(winner offer) string {
+// losesTo puts compareScores into words.
+func (o groupScore) losesTo(winner groupScore) string {
 	switch {
-	case compareOffers(o, winner) < 0:
+	case compareScores(o, winner) < 0:
 		return "the pod fits on a node that other pods need anyway"
 	case o.preference != winner.preference:
 		return fmt.Sprintf("its preferred affinity scores %d against %d", o.preference, winner.preference)
@@ -49,13 +49,13 @@ func (o offer) losesTo(winner offer) string {
 }
 
 // rank orders the groups that have a template, best first.
-func (m *model) rank(c *class) []offer {
-	offers := make([]offer, 0, len(m.groups))
+func (m *model) rank(c *class) []groupScore {
+	scores := make([]groupScore, 0, len(m.groups))
 	for _, g := range m.groups {
 		if g.blank == nil {
 			continue
 		}
-		o := offer{group: g, fits: c.fits(g.blank), waste: 100}
+		o := groupScore{group: g, fits: c.fits(g.blank), waste: 100}
 		if !o.fits && g.starting == 0 {
 			continue
 		}
@@ -66,10 +66,10 @@ func (m *model) rank(c *class) []offer {
 		if o.fits {
 			o.waste = waste(c, g)
 		}
-		offers = append(offers, o)
+		scores = append(scores, o)
 	}
-	slices.SortFunc(offers, compareOffers)
-	return offers
+	slices.SortFunc(scores, compareScores)
+	return scores
 }
 
 // waste supposes that all waiting pods of the class's shape go to the group, and averages over CPU, memory and GPUs.
@@ -99,7 +99,7 @@ func waste(c *class, g *group) int {
 }
 
 // passedOver says of each other group why the class's next pod goes to the winner instead.
-func (m *model) passedOver(c *class, winner offer) []Reason {
+func (m *model) passedOver(c *class, winner groupScore) []Reason {
 	reasons := make([]Reason, 0, len(m.groups)-1)
 	for _, g := range m.groups {
 		if g == winner.group {
@@ -107,7 +107,7 @@ func (m *model) passedOver(c *class, winner offer) []Reason {
 		}
 		text := m.whyNot(g, c)
 		if text == "" {
-			text = c.ranking[slices.IndexFunc(c.ranking, func(o offer) bool { return o.group == g })].losesTo(winner)
+			text = c.ranking[slices.IndexFunc(c.ranking, func(o groupScore) bool { return o.group == g })].losesTo(winner)
 		}
 		reasons = append(reasons, Reason{g.Name, text})
 	}

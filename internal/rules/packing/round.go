@@ -38,7 +38,7 @@ const maxRounds = 6
 
 // settle packs again with the answer taken to be on its way, until the answer stays the same. The scheduler will see
 // all of the new nodes, whose domains change what a spread allows, and the next call must find nothing to add.
-// If it keeps changing, the first stands, since the later ones count on nodes that they then leave out.
+// If it keeps changing, the first answer is used, since the later ones rely on nodes that they don't ask for.
 func (so *scaleOut) settle() (r round, settled bool) {
 	extra := make([]int, len(so.groups))
 	first := so.attempt(extra)
@@ -169,12 +169,12 @@ func (so *scaleOut) choose(c *class) *node {
 }
 
 // nextTakes reports whether one more node would take the pod. It wouldn't if a like node that is still empty didn't.
-func (so *scaleOut) nextTakes(o offer, c *class) bool {
+func (so *scaleOut) nextTakes(o groupScore, c *class) bool {
 	allOpened := o.planned() <= max(0, o.opened-o.starting)
 	return o.fits && allOpened && !so.conflictOnNext(o.group, c).Exists()
 }
 
-func (so *scaleOut) open(c *class, o offer, n *node) *node {
+func (so *scaleOut) open(c *class, o groupScore, n *node) *node {
 	if n.serial == o.Coming+1 {
 		o.passed = so.passedOver(c, o)
 	}

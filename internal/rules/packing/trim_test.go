@@ -32,7 +32,7 @@ func trimmed(s snapshot) snapshot {
 	}
 }
 
-// describe spells a plan with names for pods, so that plans for copies of them compare.
+// describe writes a plan with names for pods, so that plans for copies of them compare.
 func describe(plan packing.Plan) string {
 	var b strings.Builder
 	for _, g := range plan.Growth {

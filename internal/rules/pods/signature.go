@@ -59,6 +59,16 @@ func (s signature) values(keys []string, labels map[string]string) signature {
 	return s
 }
 
+// nodeAffinity uses protobuf, in which a nil affinity is as empty as one without terms.
+func (s signature) nodeAffinity(affinity *corev1.NodeAffinity) signature {
+	size := affinity.Size()
+	if s = s.count(size); size > 0 {
+		s = slices.Grow(s, size)[:len(s)+size]
+		_, _ = affinity.MarshalToSizedBuffer(s) // It fills the end of s, and can't fail.
+	}
+	return s
+}
+
 func (s signature) selector(selector *metav1.LabelSelector) signature {
 	if s = s.flag(selector != nil); selector == nil {
 		return s
@@ -100,39 +110,9 @@ func (s signature) spreads(pod *corev1.Pod, spreads []corev1.TopologySpreadConst
 	return s
 }
 
-func (s signature) nodeTerm(term *corev1.NodeSelectorTerm) signature {
-	for _, requirements := range [][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
-		s = s.count(len(requirements))
-		for _, r := range requirements {
-			s = s.text(r.Key).text(string(r.Operator)).texts(r.Values)
-		}
-	}
-	return s
-}
-
-func (s signature) nodeSelector(selector *corev1.NodeSelector) signature {
-	if s = s.flag(selector != nil); selector == nil {
-		return s
-	}
-	s = s.count(len(selector.NodeSelectorTerms))
-	for i := range selector.NodeSelectorTerms {
-		s = s.nodeTerm(&selector.NodeSelectorTerms[i])
-	}
-	return s
-}
-
 // nodeChoice encodes a pod's node selector and node affinity.
 func (s signature) nodeChoice(pod *corev1.Pod) signature {
-	affinity := nodeAffinity(pod)
-	if affinity == nil {
-		affinity = &corev1.NodeAffinity{}
-	}
-	preferred := affinity.PreferredDuringSchedulingIgnoredDuringExecution
-	s = s.labels(pod.Spec.NodeSelector).nodeSelector(affinity.RequiredDuringSchedulingIgnoredDuringExecution).count(len(preferred))
-	for i := range preferred {
-		s = s.number(int64(preferred[i].Weight)).nodeTerm(&preferred[i].Preference)
-	}
-	return s
+	return s.labels(pod.Spec.NodeSelector).nodeAffinity(nodeAffinity(pod))
 }
 
 func (s signature) tolerations(tolerations []corev1.Toleration) signature {

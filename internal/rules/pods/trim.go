@@ -22,7 +22,7 @@ func trimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta 
 	return trimmed
 }
 
-// TrimPod returns a small pod to which this package gives the same answers on fit, eviction and pinning. It
+// TrimPod returns a small pod about which this package gives the same answers, but for Demand.TopologyScore. It
 // keeps identity, labels, owners, times and the conditions PodScheduled and Ready. Its one nameless container has the
 // pod's effective requests and host ports.
 //
@@ -33,6 +33,8 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		Spec:       trimPodSpec(pod),
 		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
 	}
+	trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
+	trimmed.Spec.TerminationGracePeriodSeconds, trimmed.Spec.PriorityClassName = pod.Spec.TerminationGracePeriodSeconds, pod.Spec.PriorityClassName
 	if volume := localVolume(pod); volume != nil {
 		trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, *volume)
 	}

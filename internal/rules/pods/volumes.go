@@ -187,7 +187,7 @@ func (x *claimIndex) ruleForUnbound(claim *corev1.PersistentVolumeClaim) (rule *
 }
 
 func (x *claimIndex) rule(reason string, selector *corev1.NodeSelector, zones map[string]string, nodeName string) *volumeRule {
-	return intern(x.rules, signature{}.text(reason).nodeSelector(selector).labels(zones).text(nodeName), func() *volumeRule {
+	return intern(x.rules, signature{}.text(reason).nodeAffinity(&corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: selector}).labels(zones).text(nodeName), func() *volumeRule {
 		rule := &volumeRule{id: len(x.rules), reason: reason, zones: zones, nodeName: nodeName}
 		if selector != nil {
 			rule.selector = nodeaffinity.NewLazyErrorNodeSelector(selector)

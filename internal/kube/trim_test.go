@@ -12,6 +12,14 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
+func whatADrainReads(pod *corev1.Pod) []any {
+	return []any{
+		pod.UID, pod.Labels, pod.CreationTimestamp, pod.Spec.Tolerations, pod.Spec.PriorityClassName, pods.IsCritical(pod), pods.IsReady(pod),
+		pods.BelongsToNode(pod), pods.HasDoNotDisrupt(pod), pods.GraceSeconds(pod), pods.DeletedAt(pod),
+		pods.ClaimName(pod, &pod.Spec.Volumes[0]), pods.ClaimName(pod, &pod.Spec.Volumes[1]),
+	}
+}
+
 // Every field is filled, so this fails when a rule starts to keep one that the shared rule drops.
 func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 	for seed := range int64(20) {
@@ -26,6 +34,7 @@ func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 		for _, key := range []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt, pods.AnnotationSafeToEvict} {
 			pod.Annotations[key] = "true"
 		}
+		pod.DeletionTimestamp = new(metav1.Unix(seed, 0))
 		pod.Status.Conditions[0].Type = corev1.PodReady
 		pod.Spec.Volumes = []corev1.Volume{
 			{Name: "a", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: pod.Spec.Volumes[0].PersistentVolumeClaim}},
@@ -33,11 +42,13 @@ func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 			{Name: "c", VolumeSource: corev1.VolumeSource{HostPath: pod.Spec.Volumes[0].HostPath}},
 		}
 
-		shared := kube.SharedPodRule.Trim(pod)
+		shared := kube.SchedulingPodRule.Trim(pod)
 
-		require.Equal(t, shared, kube.SharedPodRule.Trim(shared), "a listed pod is trimmed twice")
+		require.Equal(t, shared, kube.SchedulingPodRule.Trim(shared), "a listed pod is trimmed twice")
 		require.Equal(t, kube.PodRule.Trim(pod), kube.PodRule.Trim(shared))
-		require.Equal(t, kube.SchedulingPodRule.Trim(pod), kube.SchedulingPodRule.Trim(shared))
-		require.Equal(t, kube.ClaimRule.Trim(claim), kube.ClaimRule.Trim(kube.SharedClaimRule.Trim(claim)))
+		drained := kube.PodRule.Trim(pod)
+		require.Equal(t, drained, kube.PodRule.Trim(drained))
+		require.Equal(t, whatADrainReads(pod), whatADrainReads(drained))
+		require.Equal(t, kube.ClaimRule.Trim(claim), kube.ClaimRule.Trim(kube.SchedulingClaimRule.Trim(claim)))
 	}
 }
