@@ -96,6 +96,6 @@ func withConditionTaints(node *corev1.Node) *corev1.Node {
 		taints = append(taints, corev1.Taint{Key: corev1.TaintNodeNotReady, Effect: corev1.TaintEffectNoSchedule})
 	}
 	tainted := *node
-	tainted.Spec.Taints = append(taints, node.Spec.Taints...)
+	tainted.Spec.Taints = slices.Concat(taints, node.Spec.Taints)
 	return &tainted
 }

@@ -30,6 +30,7 @@ func spreading(app, key, action string) string {
 }
 
 func near(app, key string) string { return container + ", " + required("podAffinity", term(app, key)) }
+
 func apart(app, key string) string {
 	return container + ", " + required("podAntiAffinity", term(app, key))
 }
