@@ -8,8 +8,6 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-
-	"github.com/drover-project/drover/internal/rules/packing"
 )
 
 // Scheduling has the caches of what decides, beside the Nodes, where a pod can run.
@@ -21,34 +19,6 @@ type Scheduling struct {
 	Volumes        Cache[*corev1.PersistentVolume]
 	StorageClasses Cache[*storagev1.StorageClass]
 	Namespaces     Cache[*corev1.Namespace]
-}
-
-// The rules of the caches in Scheduling.
-var (
-	SchedulingPodRule   = CacheRule[*corev1.Pod]{Trim: trimPodForScheduling, Index: PodRule.Index}
-	SchedulingClaimRule = byNamespace(packing.TrimClaim)
-	DaemonSetRule       = byNamespace(packing.TrimDaemonSet)
-	VolumeRule          = byNamespace(packing.TrimVolume)
-	StorageClassRule    = byNamespace(packing.TrimStorageClass)
-	NamespaceRule       = byNamespace(packing.TrimNamespace)
-)
-
-func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
-	return CacheRule[T]{Trim: trim, Index: T.GetNamespace}
-}
-
-// trimPodForScheduling keeps what the packing and WhyPinned read.
-func trimPodForScheduling(pod *corev1.Pod) *corev1.Pod {
-	kept := packing.TrimPod(pod)
-	for _, key := range []string{AnnotationDoNotDisrupt, AnnotationSafeToEvict} {
-		if value, ok := pod.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&kept.ObjectMeta, key, value)
-		}
-	}
-	if volume := localVolume(pod); volume != nil {
-		kept.Spec.Volumes = append(kept.Spec.Volumes, *volume)
-	}
-	return kept
 }
 
 // OnAnyChange returns a handler for those who need not know what has changed.

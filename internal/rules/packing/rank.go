@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// offer is how well a group suits a class.
-type offer struct {
+// groupScore is how well a group suits a class.
+type groupScore struct {
 	*group
 	// fits says whether a new node has what a pod needs, other pods aside.
 	fits       bool
@@ -19,7 +21,7 @@ type offer struct {
 	waste int
 }
 
-func compareOffers(a, b offer) int {
+func compareScores(a, b groupScore) int {
 	return cmp.Or(
 		cmp.Compare(b.preference, a.preference),
 		cmp.Compare(b.Priority, a.Priority),
@@ -29,10 +31,10 @@ func compareOffers(a, b offer) int {
 	)
 }
 
-// losesTo puts compareOffers into words.
-func (o offer) losesTo(winner offer) string {
+// losesTo puts compareScores into words.
+func (o groupScore) losesTo(winner groupScore) string {
 	switch {
-	case compareOffers(o, winner) < 0:
+	case compareScores(o, winner) < 0:
 		return "the pod fits on a node that other pods need anyway"
 	case o.preference != winner.preference:
 		return fmt.Sprintf("its preferred affinity scores %d against %d", o.preference, winner.preference)
@@ -47,62 +49,57 @@ func (o offer) losesTo(winner offer) string {
 }
 
 // rank orders the groups that have a template, best first.
-func (m *model) rank(c *class) []offer {
-	offers := make([]offer, 0, len(m.groups))
+func (m *model) rank(c *class) []groupScore {
+	scores := make([]groupScore, 0, len(m.groups))
 	for _, g := range m.groups {
 		if g.blank == nil {
 			continue
 		}
-		o := offer{group: g, fits: c.fits(g.blank), waste: 100}
+		o := groupScore{group: g, fits: c.fits(g.blank), waste: 100}
 		if !o.fits && g.starting == 0 {
 			continue
 		}
-		o.preference = c.reach.preference(g.blank.object)
-		if g.gpus > 0 && c.gpus == 0 {
+		o.preference = c.NodeAffinityScore(g.blank.Object)
+		if g.gpus > 0 && c.GPUs == 0 {
 			o.idleGPUs = 1
 		}
 		if o.fits {
 			o.waste = waste(c, g)
 		}
-		offers = append(offers, o)
+		scores = append(scores, o)
 	}
-	slices.SortFunc(offers, compareOffers)
-	return offers
+	slices.SortFunc(scores, compareScores)
+	return scores
 }
 
 // waste supposes that all waiting pods of the class's shape go to the group, and averages over CPU, memory and GPUs.
 func waste(c *class, g *group) int {
-	pods := int64(c.unplaced)
-	perNode := pods
-	for i, want := range c.requests {
+	count := int64(c.unplaced)
+	perNode := count
+	for i, want := range c.Requests {
 		if want > 0 {
-			perNode = min(perNode, g.blank.free[i]/want)
+			perNode = min(perNode, g.blank.Free[i]/want)
 		}
 	}
-	if len(c.ports) > 0 {
+	if len(c.Ports) > 0 {
 		perNode = 1
 	}
-	nodes := (pods + perNode - 1) / perNode
-	if c.shunsItself() {
+	nodes := (count + perNode - 1) / perNode
+	if c.RepelsItself() {
 		nodes = max(nodes, int64(c.waiting()))
 	}
 	var used, kinds float64
-	for _, r := range [][2]int64{{c.requests[cpu], g.allocatable[cpu]}, {c.requests[memory], g.allocatable[memory]}, {c.gpus, g.gpus}} {
+	for _, r := range [][2]int64{{c.Requests[pods.CPU], g.allocatable[pods.CPU]}, {c.Requests[pods.Memory], g.allocatable[pods.Memory]}, {c.GPUs, g.gpus}} {
 		if r[1] > 0 {
-			used += float64(r[0]) * float64(pods) / (float64(r[1]) * float64(nodes))
+			used += float64(r[0]) * float64(count) / (float64(r[1]) * float64(nodes))
 			kinds++
 		}
 	}
 	return int(math.Round(100 * (1 - used/max(kinds, 1))))
 }
 
-// shunsItself reports whether two of the class's pods can't share a node.
-func (c *class) shunsItself() bool {
-	return slices.ContainsFunc(c.repels, func(t *tally) bool { return slices.Contains(c.avoids, t) })
-}
-
 // passedOver says of each other group why the class's next pod goes to the winner instead.
-func (m *model) passedOver(c *class, winner offer) []Reason {
+func (m *model) passedOver(c *class, winner groupScore) []Reason {
 	reasons := make([]Reason, 0, len(m.groups)-1)
 	for _, g := range m.groups {
 		if g == winner.group {
@@ -110,7 +107,7 @@ func (m *model) passedOver(c *class, winner offer) []Reason {
 		}
 		text := m.whyNot(g, c)
 		if text == "" {
-			text = c.ranking[slices.IndexFunc(c.ranking, func(o offer) bool { return o.group == g })].losesTo(winner)
+			text = c.ranking[slices.IndexFunc(c.ranking, func(o groupScore) bool { return o.group == g })].losesTo(winner)
 		}
 		reasons = append(reasons, Reason{g.Name, text})
 	}

@@ -1,4 +1,4 @@
-package packing
+package pods
 
 import (
 	"encoding/binary"
@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// signature spells values as bytes, so that like things meet under one key of a map. Unlike things never do, because
+// signature encodes values as bytes, for use as a map's key. Different values never get the same bytes, because
 // every string and list is preceded by its length.
 type signature []byte
 
@@ -49,12 +49,22 @@ func (s signature) labels(labels map[string]string) signature {
 	return s
 }
 
-// values spells the keys and what the labels have under them.
+// values encodes the keys and what the labels have under them.
 func (s signature) values(keys []string, labels map[string]string) signature {
 	s = s.count(len(keys))
 	for _, key := range keys {
 		value, ok := labels[key]
 		s = s.text(key).flag(ok).text(value)
+	}
+	return s
+}
+
+// nodeAffinity uses protobuf, in which a nil affinity is as empty as one without terms.
+func (s signature) nodeAffinity(affinity *corev1.NodeAffinity) signature {
+	size := affinity.Size()
+	if s = s.count(size); size > 0 {
+		s = slices.Grow(s, size)[:len(s)+size]
+		_, _ = affinity.MarshalToSizedBuffer(s) // It fills the end of s, and can't fail.
 	}
 	return s
 }
@@ -70,7 +80,7 @@ func (s signature) selector(selector *metav1.LabelSelector) signature {
 	return s
 }
 
-// podTerms spells affinity terms as they apply to their pod.
+// podTerms encodes affinity terms as they apply to their pod.
 func (s signature) podTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) signature {
 	s = s.count(len(terms))
 	for i := range terms {
@@ -81,8 +91,16 @@ func (s signature) podTerms(pod *corev1.Pod, terms []corev1.PodAffinityTerm) sig
 	return s
 }
 
-func (s signature) spreads(pod *corev1.Pod) signature {
-	spreads := hardSpreads(pod)
+func (s signature) preferences(pod *corev1.Pod) signature {
+	terms := preferredTerms(pod)
+	s = s.count(len(terms))
+	for _, t := range terms {
+		s = s.number(int64(t.Weight)).podTerms(pod, []corev1.PodAffinityTerm{t.PodAffinityTerm})
+	}
+	return s.spreads(pod, spreadConstraints(pod, corev1.ScheduleAnyway))
+}
+
+func (s signature) spreads(pod *corev1.Pod, spreads []corev1.TopologySpreadConstraint) signature {
 	s = s.count(len(spreads))
 	for i := range spreads {
 		c := &spreads[i]
@@ -92,39 +110,9 @@ func (s signature) spreads(pod *corev1.Pod) signature {
 	return s
 }
 
-func (s signature) nodeTerm(term *corev1.NodeSelectorTerm) signature {
-	for _, requirements := range [][]corev1.NodeSelectorRequirement{term.MatchExpressions, term.MatchFields} {
-		s = s.count(len(requirements))
-		for _, r := range requirements {
-			s = s.text(r.Key).text(string(r.Operator)).texts(r.Values)
-		}
-	}
-	return s
-}
-
-func (s signature) nodeSelector(selector *corev1.NodeSelector) signature {
-	if s = s.flag(selector != nil); selector == nil {
-		return s
-	}
-	s = s.count(len(selector.NodeSelectorTerms))
-	for i := range selector.NodeSelectorTerms {
-		s = s.nodeTerm(&selector.NodeSelectorTerms[i])
-	}
-	return s
-}
-
-// nodeChoice spells a pod's node selector and node affinity.
+// nodeChoice encodes a pod's node selector and node affinity.
 func (s signature) nodeChoice(pod *corev1.Pod) signature {
-	affinity := nodeAffinity(pod)
-	if affinity == nil {
-		affinity = &corev1.NodeAffinity{}
-	}
-	preferred := affinity.PreferredDuringSchedulingIgnoredDuringExecution
-	s = s.labels(pod.Spec.NodeSelector).nodeSelector(affinity.RequiredDuringSchedulingIgnoredDuringExecution).count(len(preferred))
-	for i := range preferred {
-		s = s.number(int64(preferred[i].Weight)).nodeTerm(&preferred[i].Preference)
-	}
-	return s
+	return s.labels(pod.Spec.NodeSelector).nodeAffinity(nodeAffinity(pod))
 }
 
 func (s signature) tolerations(tolerations []corev1.Toleration) signature {
