@@ -86,7 +86,7 @@ func (c *call) export(ctx context.Context, name string, out io.Writer) (commits 
 
 // liveHistory yields the commits of the group that has, or last had, this name or, failing that, this id.
 func (c *call) liveHistory(ctx context.Context, name string) replay.History {
-	return func(yield func(export.Record, error) bool) {
+	return func(yield func(replay.Record, error) bool) {
 		begun, err := c.streamCommits(ctx, &v1.StreamCommitsRequest{ParentId: c.cluster, Name: name}, yield)
 		if !begun && connect.CodeOf(err) == connect.CodeNotFound && strings.HasPrefix(name, group.IDPrefix) {
 			begun, err = c.streamCommits(ctx, &v1.StreamCommitsRequest{Id: name}, yield)
@@ -95,12 +95,12 @@ func (c *call) liveHistory(ctx context.Context, name string) replay.History {
 			err = errors.New("the server sent no commit")
 		}
 		if err != nil {
-			yield(export.Record{}, err)
+			yield(replay.Record{}, err)
 		}
 	}
 }
 
-func (c *call) streamCommits(ctx context.Context, request *v1.StreamCommitsRequest, yield func(export.Record, error) bool) (begun bool, err error) {
+func (c *call) streamCommits(ctx context.Context, request *v1.StreamCommitsRequest, yield func(replay.Record, error) bool) (begun bool, err error) {
 	stream, err := c.History.StreamCommits(ctx, request)
 	if err != nil {
 		return false, err
@@ -111,7 +111,7 @@ func (c *call) streamCommits(ctx context.Context, request *v1.StreamCommitsReque
 			if c.cluster != "" && commit.GetCluster() != c.cluster {
 				return begun, fmt.Errorf("the group is in cluster %s; correct --cluster, or leave it out", screen.Clean(commit.GetCluster()))
 			}
-			if begun = true; !yield(export.Record{Commit: commit}, nil) {
+			if begun = true; !yield(replay.Record{Commit: commit}, nil) {
 				return true, nil
 			}
 		}

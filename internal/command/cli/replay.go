@@ -137,7 +137,7 @@ func (r *replaying) replayFile(ctx context.Context, path string) error {
 			r.header = file.Header
 			err = r.replayRecords(ctx, file.Records())
 		}
-		if _, byLine := errors.AsType[*export.LineError](err); byLine {
+		if _, byLine := errors.AsType[*replay.LineError](err); byLine {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 		return err
@@ -147,7 +147,7 @@ func (r *replaying) replayFile(ctx context.Context, path string) error {
 // replayRecords replays altered lines as they are, and then fails. For --verify each is a finding.
 func (r *replaying) replayRecords(ctx context.Context, records replay.History) error {
 	var firstAltered, altered int
-	err := r.replay(func(yield func(export.Record, error) bool) {
+	err := r.replay(func(yield func(replay.Record, error) bool) {
 		for record, err := range records {
 			if ctx.Err() != nil {
 				err = errors.New("interrupted")
@@ -167,7 +167,7 @@ func (r *replaying) replayRecords(ctx context.Context, records replay.History) e
 	if err != nil {
 		cause = fmt.Errorf("the line does not match its checksum, which may be the cause of this: %w", err)
 	}
-	return &export.LineError{Line: firstAltered, Err: cause}
+	return &replay.LineError{Line: firstAltered, Err: cause}
 }
 
 func (r *replaying) replay(commits replay.History) error {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/store/export"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -62,7 +63,7 @@ func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.
 	if question.Version == 0 {
 		question.Now = reader.ExportedAt
 	}
-	var last export.Record
+	var last replay.Record
 	explanation, err := why.Explain(question, func(yield func(*v1.Commit, error) bool) {
 		for record, err := range reader.Records() {
 			if record.Altered {
@@ -76,7 +77,7 @@ func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.
 	_, unknown := errors.AsType[*why.UnknownError](err)
 	switch reached := last.Commit.GetVersion(); {
 	case err != nil && !unknown && last.Commit != nil:
-		return nil, &export.LineError{Line: last.Line, Err: err}
+		return nil, &replay.LineError{Line: last.Line, Err: err}
 	case err == nil && reached < question.Version:
 		return nil, fmt.Errorf("there is no version %d; use 1 to %d", question.Version, reached)
 	default:

@@ -27,7 +27,7 @@ func (e *Entry) NextCommit(id string, now time.Time, events []*v1.Event) *v1.Com
 	}
 	size := 0
 	for i, event := range events {
-		if size += eventlog.SizeOf(event); size > eventlog.MaxCommitBytes && i > 0 {
+		if size += group.SizeOf(event); size > group.MaxCommitBytes && i > 0 {
 			break
 		}
 		commit.Events = events[:i+1]

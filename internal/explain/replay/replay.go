@@ -7,15 +7,34 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/store/export"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // History yields a group's commits, oldest first. An error is the last thing that it yields.
-type History = iter.Seq2[export.Record, error]
+type History = iter.Seq2[Record, error]
+
+// Record is one commit of a history.
+type Record struct {
+	Commit *v1.Commit
+	// Line is 0 for a commit that is not from a file.
+	Line int
+	// Altered is set if the commit does not match its checksum. It is handed over all the same, so that a history that
+	// was edited on purpose can be checked.
+	Altered bool
+}
+
+// LineError is what is wrong with a file, and where.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
 
 // Step is a commit and the group after it.
 type Step struct {
-	export.Record
+	Record
 
 	Group *group.Group
 }
@@ -27,7 +46,7 @@ func (s Step) Time() time.Time { return s.Commit.GetTime().AsTime() }
 func (s Step) Try(read func() error) error {
 	err := survive(read)
 	if err != nil && s.Line > 0 {
-		return &export.LineError{Line: s.Line, Err: err}
+		return &LineError{Line: s.Line, Err: err}
 	}
 	return err
 }
@@ -42,7 +61,7 @@ func survive(run func() error) (err error) {
 	return run()
 }
 
-func advance(g *group.Group, record export.Record) (Step, error) {
+func advance(g *group.Group, record Record) (Step, error) {
 	step := Step{Record: record}
 	err := step.Try(func() (err error) {
 		if step.Group, err = group.Fold(g, record.Commit); err != nil {
@@ -74,7 +93,7 @@ type Moment struct {
 	Time    time.Time
 }
 
-func (m Moment) includes(record export.Record) bool {
+func (m Moment) includes(record Record) bool {
 	if m.Version > 0 {
 		return record.Commit.GetVersion() <= m.Version
 	}
@@ -83,7 +102,7 @@ func (m Moment) includes(record export.Record) bool {
 }
 
 // missing says why a history with this first or last commit does not have the moment.
-func (m Moment) missing(nearest export.Record) error {
+func (m Moment) missing(nearest Record) error {
 	if m.Version > 0 {
 		return fmt.Errorf("the history ends at version %d; use that or an earlier one", nearest.Commit.GetVersion())
 	}

@@ -9,21 +9,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/explain/replay"
-	"github.com/drover-project/drover/internal/store/export"
 	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // historyOf yields the commits as a file would, and then the errors.
 func historyOf(commits []*v1.Commit, errs ...error) replay.History {
-	return func(yield func(export.Record, error) bool) {
+	return func(yield func(replay.Record, error) bool) {
 		for i, commit := range commits {
-			if !yield(export.Record{Commit: commit, Line: i + 2}, nil) {
+			if !yield(replay.Record{Commit: commit, Line: i + 2}, nil) {
 				return
 			}
 		}
 		for _, err := range errs {
-			yield(export.Record{}, err)
+			yield(replay.Record{}, err)
 		}
 	}
 }

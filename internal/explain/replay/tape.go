@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/store/export"
 )
 
 // stride is how many commits lie between two states that a tape keeps.
@@ -12,7 +11,7 @@ const stride = 256
 
 // Tape is a history in memory, in which any version is a few folds away.
 type Tape struct {
-	records []export.Record
+	records []Record
 	// states has the group before every stride-th record.
 	states []*group.Group
 }
@@ -36,7 +35,7 @@ func (t *Tape) Last() uint64 { return uint64(len(t.records)) }
 
 // At returns the group as it was at a moment. The tape must not be empty.
 func (t *Tape) At(moment Moment) (Step, error) {
-	count := slices.IndexFunc(t.records, func(record export.Record) bool { return !moment.includes(record) })
+	count := slices.IndexFunc(t.records, func(record Record) bool { return !moment.includes(record) })
 	switch {
 	case count == 0:
 		return Step{}, moment.missing(t.records[0])

@@ -10,8 +10,6 @@ import (
 	"github.com/drover-project/drover/internal/rules/admission"
 	"github.com/drover-project/drover/internal/rules/invariant"
 	"github.com/drover-project/drover/internal/rules/rollout"
-	"github.com/drover-project/drover/internal/store/eventlog"
-	"github.com/drover-project/drover/internal/store/export"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -30,7 +28,7 @@ const (
 
 // Finding is one thing that is wrong with one commit.
 type Finding struct {
-	export.Record
+	Record
 
 	Kind    Kind
 	Message string
@@ -130,9 +128,9 @@ func overflows(events []*v1.Event) bool {
 	const leeway = 1 << 10
 	size := 0
 	for _, event := range events {
-		size += eventlog.SizeOf(event)
+		size += group.SizeOf(event)
 	}
-	return size > eventlog.MaxCommitBytes-leeway
+	return size > group.MaxCommitBytes-leeway
 }
 
 // gists returns a key for each event. It leaves out the prose, since other words are not another decision.

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/platform/access"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -32,7 +31,7 @@ func (f fact) event() *v1.Event { return f.commit.GetEvents()[f.index] }
 func (f fact) at() time.Time    { return f.commit.GetTime().AsTime() }
 
 func (f fact) who() string {
-	if f.commit.GetUser() == access.Anonymous.Name {
+	if f.commit.GetUser() == group.AnonymousUser {
 		return "a user"
 	}
 	return group.Author(f.commit)

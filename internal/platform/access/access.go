@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/platform/reload"
 )
 
@@ -28,7 +29,7 @@ type Caller struct {
 }
 
 // Anonymous is every caller of a server without tokens.
-var Anonymous = Caller{Name: "anonymous", Operator: true, Clusters: []string{allClusters}}
+var Anonymous = Caller{Name: group.AnonymousUser, Operator: true, Clusters: []string{allClusters}}
 
 // MayUse reports whether the caller's token is for this cluster.
 func (c Caller) MayUse(cluster string) bool {

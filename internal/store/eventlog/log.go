@@ -23,8 +23,6 @@ import (
 const (
 	// Stream is the name of the JetStream stream.
 	Stream = "DROVER_LOG"
-	// MaxCommitBytes leaves ample room below NATS' default payload limit of 1 MiB.
-	MaxCommitBytes = 512 << 10
 
 	subjectPrefix = "drover.log."
 	// groupTokens stand for the cluster and the group's id.
@@ -164,12 +162,6 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 		return 0, fmt.Errorf("append to the log: %w", err)
 	}
 	return ack.Sequence, nil
-}
-
-// SizeOf returns how much of MaxCommitBytes an event takes.
-func SizeOf(event *v1.Event) int {
-	const framingBytes = 4
-	return proto.Size(event) + framingBytes
 }
 
 // LostRace reports whether JetStream refused a publish because its subject's last sequence was not the expected one.

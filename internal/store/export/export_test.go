@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/store/export"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/testing/grouptest"
@@ -39,7 +40,7 @@ func fileOf(t *testing.T, h *grouptest.History) string {
 	return file.String()
 }
 
-func read(in io.Reader) (records []export.Record, err error) {
+func read(in io.Reader) (records []replay.Record, err error) {
 	reader, err := export.NewReader(in)
 	if err != nil {
 		return nil, err
@@ -53,8 +54,8 @@ func read(in io.Reader) (records []export.Record, err error) {
 	return records, nil
 }
 
-func intact(h *grouptest.History, records []export.Record) bool {
-	return slices.EqualFunc(h.Commits, records, func(c *v1.Commit, r export.Record) bool { return proto.Equal(c, r.Commit) && !r.Altered })
+func intact(h *grouptest.History, records []replay.Record) bool {
+	return slices.EqualFunc(h.Commits, records, func(c *v1.Commit, r replay.Record) bool { return proto.Equal(c, r.Commit) && !r.Altered })
 }
 
 func TestAFileGivesItsCommitsHoweverItIsSaved(t *testing.T) {
@@ -79,7 +80,7 @@ func TestAFileThatIsCutAnywhereIsRefusedAtThatLine(t *testing.T) {
 	file := strings.TrimSpace(fileOf(t, sample(t)))
 	for length := range len(file) {
 		_, err := read(strings.NewReader(file[:length]))
-		failure, ok := errors.AsType[*export.LineError](err)
+		failure, ok := errors.AsType[*replay.LineError](err)
 		require.True(t, ok, "cut at %d", length)
 		require.Equal(t, 1+strings.Count(strings.TrimSpace(file[:length]), "\n"), failure.Line)
 		if failure.Line > 1 {
@@ -95,7 +96,7 @@ func TestNoChangedByteChangesTheHistoryUnnoticed(t *testing.T) {
 		damaged := slices.Clone(file)
 		damaged[i] ^= 1 << dice.IntN(8)
 		records, err := read(bytes.NewReader(damaged))
-		noticed := err != nil || slices.ContainsFunc(records, func(r export.Record) bool { return r.Altered })
+		noticed := err != nil || slices.ContainsFunc(records, func(r replay.Record) bool { return r.Altered })
 		require.True(t, noticed || intact(h, records), "%s", damaged)
 	}
 }

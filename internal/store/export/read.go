@@ -16,30 +16,12 @@ import (
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 const copyAgain = "copy or export it again"
-
-// Record is one commit of a history.
-type Record struct {
-	Commit *v1.Commit
-	// Line is 0 for a commit that is not from a file.
-	Line int
-	// Altered is set if the commit does not match its checksum. It is handed over all the same, so that a history that
-	// was edited on purpose can be checked.
-	Altered bool
-}
-
-// LineError is what is wrong with a file, and where.
-type LineError struct {
-	Line int
-	Err  error
-}
-
-func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
-func (e *LineError) Unwrap() error { return e.Err }
 
 // Reader reads a file in UTF-8 or, after a byte order mark, UTF-16. It holds one line at a time.
 type Reader struct {
@@ -49,12 +31,12 @@ type Reader struct {
 	line  int
 }
 
-// NewReader reads the header. Its errors, and those of Records, are of type *LineError.
+// NewReader reads the header. Its errors, and those of Records, are of type *replay.LineError.
 func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{lines: bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))}
 	r.lines.Buffer(nil, MaxLineBytes)
 	if err := r.readHeader(); err != nil {
-		return nil, &LineError{max(r.line, 1), err}
+		return nil, &replay.LineError{Line: max(r.line, 1), Err: err}
 	}
 	return r, nil
 }
@@ -106,12 +88,12 @@ func (r *Reader) nextLine() ([]byte, error) {
 }
 
 // Records yields the commits, whose versions count from 1. An error is the last thing that it yields.
-func (r *Reader) Records() iter.Seq2[Record, error] {
-	return func(yield func(Record, error) bool) {
+func (r *Reader) Records() iter.Seq2[replay.Record, error] {
+	return func(yield func(replay.Record, error) bool) {
 		for read := uint64(0); ; read++ {
 			record, err := r.next(read)
 			if err != nil {
-				yield(Record{}, &LineError{r.line, err})
+				yield(replay.Record{}, &replay.LineError{Line: r.line, Err: err})
 			}
 			if record.Commit == nil || !yield(record, nil) {
 				return
@@ -121,32 +103,32 @@ func (r *Reader) Records() iter.Seq2[Record, error] {
 }
 
 // next returns no commit at the closing line.
-func (r *Reader) next(read uint64) (Record, error) {
+func (r *Reader) next(read uint64) (replay.Record, error) {
 	text, err := r.nextLine()
 	if err != nil {
-		return Record{}, err
+		return replay.Record{}, err
 	}
 	if text == nil {
-		return Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", read, copyAgain)
+		return replay.Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", read, copyAgain)
 	}
 	var line laterLine
 	switch err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return Record{}, errors.New("the line is cut short; " + copyAgain)
+		return replay.Record{}, errors.New("the line is cut short; " + copyAgain)
 	case err != nil || (line.Commit == nil) == (line.End == nil):
-		return Record{}, errors.New("the line is damaged, since it is neither a commit nor the closing line; " + copyAgain)
+		return replay.Record{}, errors.New("the line is damaged, since it is neither a commit nor the closing line; " + copyAgain)
 	case line.End != nil:
-		return Record{}, r.checkEnd(line.End, read)
+		return replay.Record{}, r.checkEnd(line.End, read)
 	}
 	altered := line.Checksum != "" && line.Checksum != checksum(line.Commit)
 	commit, err := r.decode(line.Commit, altered)
 	if err != nil {
-		return Record{}, err
+		return replay.Record{}, err
 	}
 	if commit.GetVersion() != read+1 {
-		return Record{}, fmt.Errorf("version %d stands where version %d belongs, so lines are missing, repeated or out of order; %s", commit.GetVersion(), read+1, copyAgain)
+		return replay.Record{}, fmt.Errorf("version %d stands where version %d belongs, so lines are missing, repeated or out of order; %s", commit.GetVersion(), read+1, copyAgain)
 	}
-	return Record{Commit: commit, Line: r.line, Altered: altered}, nil
+	return replay.Record{Commit: commit, Line: r.line, Altered: altered}, nil
 }
 
 // protoPosition is of no use, since it counts from the start of the commit.

@@ -22,7 +22,7 @@ import (
 func (p *pool) exported() replay.History {
 	var file bytes.Buffer
 	require.NoError(p, export.Write(&file, export.Header{}, p.commits(p.view.Get(p.id))))
-	return func(yield func(export.Record, error) bool) {
+	return func(yield func(replay.Record, error) bool) {
 		reader, err := export.NewReader(bytes.NewReader(file.Bytes()))
 		require.NoError(p, err)
 		reader.Records()(yield)
