@@ -73,7 +73,7 @@ func TestTheDashboardFollowsSteersAndReplaysARollout(t *testing.T) {
 	b.do(chromedp.Focus(chromedp.CSS("#slider")))
 	b.press(kb.Tab, kb.ArrowRight, kb.ArrowRight)
 	u.run("apply", "-f", u.file(describedGroup("8vcpu-32gb")))
-	b.awaitText("#waits", "do-not-disrupt")
+	b.awaitText("#waits", `(?s)DrainBlocked · needs a person.*do-not-disrupt.*remove the annotation.*\(no time limit\)`)
 	b.awaitCount("#grid .outdated", 2)
 	b.awaitCount("#grid [data-tone=leaving]", 1)
 	b.awaitCount(".chart .mark", 2)

@@ -12,7 +12,8 @@ import (
 
 const shownChanges = 4
 
-// Describe says in plain words what an event means, without naming its node.
+// Describe says in plain words what an event means, without naming its node. Some of its sentences become part of
+// other events, and so of the log.
 func Describe(event *v1.Event) string { return describe(Payload(event)) }
 
 func describe(payload proto.Message) string {
@@ -67,7 +68,7 @@ func describe(payload proto.Message) string {
 	case *v1.JoinFailureSeen:
 		return "its machine reported: " + e.GetOutput()
 	case *v1.MachineFailed:
-		return providerTroubles[e.GetClass()].cause + ": " + e.GetMessage()
+		return providerFailures[e.GetClass()].Cause + ": " + e.GetMessage()
 	case *v1.MachineLost:
 		if e.GetPreempted() {
 			return "the provider has preempted its machine"
@@ -113,18 +114,18 @@ func describe(payload proto.Message) string {
 	case *v1.DrainStarted:
 		return "its drain has started"
 	case *v1.DrainBlocked:
-		return describeBlocker(e)
+		return DescribeBlocker(e, "is")
 	case *v1.DrainTimedOut:
 		if e.GetDeletesPods() {
 			return "its drain timed out, so Drover deletes the remaining " + Plural(int(e.GetRemainingPods()), "pod")
 		}
 		return fmt.Sprintf("its drain timed out with %s left, and none is deleted", Plural(int(e.GetRemainingPods()), "pod"))
 	case *v1.NodeDrained:
-		return strings.TrimSuffix("is drained: "+e.GetNote(), ": ")
+		return Join("is drained", ": ", e.GetNote())
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
 	default:
-		return cmp.Or(describeCare(payload), describeScaling(payload), describeRestore(payload), describeAdoption(payload), "an event that this release does not know")
+		return cmp.Or(describeUpkeep(payload), describeScaling(payload), describeRestore(payload), describeAdoption(payload), "an event that this release does not know")
 	}
 }
 
@@ -138,13 +139,6 @@ var retirementReasons = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_WITHDRAWN:       "a different machine is wanted now",
 	v1.NodeRetired_REPAIR:          "it is due for repair",
 	v1.NodeRetired_MAINTENANCE:     "its host is to be maintained",
-}
-
-var providerTroubles = map[v1.MachineFailed_Class]struct{ code, cause, advice string }{
-	v1.MachineFailed_PASSING:     {"ProviderError", "the provider failed to create a machine", "Drover keeps trying; if it lasts, check the provider"},
-	v1.MachineFailed_QUOTA:       {"QuotaExceeded", "there is no quota for another machine", "raise the quota, or set max_unavailable above zero so that a rollout deletes first"},
-	v1.MachineFailed_NO_CAPACITY: {"NoCapacity", "the provider has no capacity", "Drover keeps trying; another preset or zone may help"},
-	v1.MachineFailed_INVALID:     {"InvalidMachine", "the provider calls the machine invalid", "correct the template, or undo the change"},
 }
 
 func describeUpdate(e *v1.NodeGroupUpdated) string {
@@ -184,16 +178,17 @@ func describeDeletion(e *v1.DeletionRequested) string {
 	}
 }
 
-func describeBlocker(e *v1.DrainBlocked) string {
+// DescribeBlocker says what blocks a drain. The verb is "is" or "was".
+func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
 	switch e.GetKind() {
 	case v1.DrainBlocked_BUDGET:
-		return fmt.Sprintf("pod %s is held by disruption budget %s", e.GetPod(), e.GetBudget())
+		return fmt.Sprintf("pod %s %s held by disruption budget %s", e.GetPod(), verb, e.GetBudget())
 	case v1.DrainBlocked_DO_NOT_DISRUPT:
-		return fmt.Sprintf("pod %s is annotated karpenter.sh/do-not-disrupt", e.GetPod())
+		return fmt.Sprintf("pod %s %s annotated karpenter.sh/do-not-disrupt", e.GetPod(), verb)
 	case v1.DrainBlocked_POD_TERMINATING:
-		return fmt.Sprintf("pod %s is still terminating", e.GetPod())
+		return fmt.Sprintf("pod %s %s still terminating", e.GetPod(), verb)
 	case v1.DrainBlocked_VOLUME_ATTACHED:
-		return fmt.Sprintf("volume %s is still attached", e.GetDetail())
+		return fmt.Sprintf("volume %s %s still attached", e.GetDetail(), verb)
 	default:
 		return e.GetDetail()
 	}

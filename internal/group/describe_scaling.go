@@ -49,7 +49,7 @@ func describeTarget(e *v1.TargetChanged) string {
 	return text
 }
 
-// someOf lists the first names of so many.
+// someOf lists the first few names, and says how many more there are out of count.
 func someOf(names []string, count int) string {
 	shown := names[:min(len(names), shownNames)]
 	if count > len(shown) {

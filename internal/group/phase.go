@@ -47,12 +47,9 @@ func (g *Group) reason(n *Node) string {
 			return reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
 		}
 		if n.Drain.Blocker != nil {
-			return reason + "; " + describeBlocker(n.Drain.Blocker)
+			return reason + "; " + describe(n.Drain.Blocker)
 		}
-		if n.Stall != "" {
-			return reason + "; " + n.Stall
-		}
-		return reason
+		return Join(reason, "; ", n.Stall)
 	case v1.Node_RESTARTING:
 		return n.drainPurpose() + "; " + cmp.Or(n.Stall, "it has yet to be ready again")
 	case v1.Node_LOST:
@@ -70,7 +67,7 @@ func (g *Group) reason(n *Node) string {
 			return cmp.Or(n.Stall, "the provisioner has yet to look for its machine")
 		}
 		if g.Backoff != nil {
-			return providerTroubles[g.Backoff.Class].cause
+			return providerFailures[g.Backoff.Class].Cause
 		}
 		if g.TenancyPending() || g.TenancyError != "" {
 			return "the cluster has yet to enforce the group's tenancy"
@@ -87,7 +84,7 @@ func (g *Group) reason(n *Node) string {
 		}
 		return n.Health.Reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
 	default:
-		return g.futureOf(n)
+		return g.readyReason(n)
 	}
 }
 
@@ -117,7 +114,8 @@ func (n *Node) startupStep() string {
 	}
 }
 
-func (g *Group) futureOf(n *Node) string {
+// readyReason says what is in store for a node that is ready or held back.
+func (g *Group) readyReason(n *Node) string {
 	switch {
 	case n.Unconfirmed:
 		return "adopted, and left as it is until the group has room for it"
@@ -129,10 +127,8 @@ func (g *Group) futureOf(n *Node) string {
 		return "named for replacement, and waits for its turn"
 	case n.Unneeded:
 		return "unneeded, and waits for its turn"
-	case n.MaintenanceNotice != nil:
-		return describe(n.MaintenanceNotice)
 	case n.MaintenancePending():
-		return "to be maintained from " + moment(n.MaintainAt)
+		return n.maintenanceReason()
 	case g.Outdated(n) && g.OutsideWindow():
 		return "outdated, and waits for the maintenance window"
 	case g.Outdated(n) && g.RolloutSuspended():
@@ -148,6 +144,13 @@ func (g *Group) futureOf(n *Node) string {
 	default:
 		return "in service"
 	}
+}
+
+func (n *Node) maintenanceReason() string {
+	if n.MaintenanceNotice != nil {
+		return describe(n.MaintenanceNotice)
+	}
+	return "to be maintained from " + moment(n.MaintainAt)
 }
 
 func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

@@ -153,7 +153,7 @@ func TestABlockedDrainLeadsTheWaitsWithItsPodAndBudget(t *testing.T) {
 	h.Record("9", &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Pod: "shop/db-0", Budget: "shop/db"})
 	waits := status(h).GetWaitingFor()
 	require.Equal(t, "9", waits[0].GetNode())
-	require.Equal(t, "pod shop/db-0 is held by disruption budget shop/db", waits[0].GetMessage())
+	require.Equal(t, "pod shop/db-0 is held by disruption budget shop/db; give the workload more ready replicas or relax the budget, or set strategy.drain_timeout", waits[0].GetMessage())
 	require.Equal(t, "24 more nodes", waits[len(waits)-1].GetMessage())
 }
 

@@ -12,3 +12,11 @@ func Plural[N int | int32 | int64](count N, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", count, noun)
 }
+
+// Join returns the text, followed by the separator and the suffix if there is a suffix.
+func Join(text, separator, suffix string) string {
+	if suffix == "" {
+		return text
+	}
+	return text + separator + suffix
+}

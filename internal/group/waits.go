@@ -1,7 +1,7 @@
 package group
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"time"
 
@@ -10,124 +10,146 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const (
-	shownWaits        = 20
-	shownWaitsPerCode = 5
-)
+const shownWaits, shownWaitsPerCode = 20, 5
 
-type nodeWait struct {
-	code    string
-	applies func(*Group, *Node) bool
+// WaitKind is a row of the table in wait_kinds.go.
+type WaitKind struct {
+	Code     WaitCode
+	Severity v1.Wait_Severity
+	// Transient is true for an ordinary step of a change, such as a node's boot.
+	Transient bool
+	// Subject follows "waits for", Cause says why, and Advice is the way out. A node's cause defaults to the reason for its phase.
+	Subject, Cause, Advice string
+	// AtDeadline says what happens at the wait's deadline, by default "next try". NoDeadline is shown if it has none.
+	AtDeadline, NoDeadline string
+
+	// Status lists the kind for the group if ofGroup is true, and for each node for which ofNode is the first that is true.
+	ofGroup func(*Group) bool
+	ofNode  func(*Group, *Node) bool
+	// duringHold marks the only kinds that status lists while a restored group is on hold.
+	duringHold bool
+	// fill sets what depends on the group's state.
+	fill func(*Wait, *Group, *Node)
 }
 
-// nodeWaits are the ways in which one node can hold its group, the most pressing first.
-// A node appears under the first that applies.
-var nodeWaits = []nodeWait{
-	{"RepairBraked", (*Group).Braked},
-	{"DrainBlocked", func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() }},
-	{"NodeStalled", func(g *Group, n *Node) bool {
-		return n.Stall != "" && (!n.Active() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n) || n.Origin == Unidentified)
-	}},
-	{"JoinFailing", func(_ *Group, n *Node) bool { return n.Starting() && n.JoinFailure != "" }},
-	{"NodeRestarting", func(_ *Group, n *Node) bool { return n.Rebooting() }},
-	{"NodeNotReady", func(_ *Group, n *Node) bool {
-		return n.Active() && !n.Restarting() && (n.Lost() || n.EverAvailable && !n.Ready)
-	}},
-	{"NodeUnhealthy", func(_ *Group, n *Node) bool { return n.Active() && !n.Restarting() && n.EverAvailable && !n.Healthy() }},
-	{"NodeDraining", func(_ *Group, n *Node) bool { return n.Draining() }},
-	{"NodeStarting", func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) }},
-	{"NodeReturning", func(_ *Group, n *Node) bool { return n.Active() && n.Uncordoning }},
-	{"NodeLeaving", func(_ *Group, n *Node) bool { return !n.Active() }},
-	{WaitNodeIdentifying, func(_ *Group, n *Node) bool { return n.Origin == Unidentified && !n.Unconfirmed }},
-	{"NodeRelabeling", (*Group).NeedsRelabel},
-	{"MaintenanceScheduled", func(_ *Group, n *Node) bool { return n.MaintenancePending() }},
+// Wait is one thing that a group or a node waits for. An empty Code means that it waits for nothing.
+type Wait struct {
+	WaitKind
+
+	Node string
+	// Detail is the part of the cause that a short sentence adds to the subject, such as the provider's error.
+	Detail string
+	Until  time.Time
 }
 
-// Waits says what holds the group, the most pressing first. It is never empty while the group is reconciling.
-func (g *Group) Waits() []*v1.Wait {
-	if g.OnHold() {
-		return g.holdWaits()
+func (w *Wait) setCause(cause string) { w.Cause, w.Detail = cause, cause }
+
+// addError adds another system's error, if there is one, to the cause. The wait then needs a person.
+func (w *Wait) addError(text string) {
+	if text != "" {
+		w.Severity, w.Cause, w.Detail = needsPerson, w.Cause+": "+text, text
 	}
-	waits := append(g.groupWaits(), g.waitsOfNodes()...)
-	if len(waits) == 0 && g.Reconciling {
-		waits = append(waits, &v1.Wait{Code: "Scheduler", Message: "the scheduler's next decision"})
+}
+
+// Proto returns the wait as the API shows it.
+func (w Wait) Proto() *v1.Wait {
+	wait := &v1.Wait{Code: string(w.Code), Node: w.Node, Message: Join(w.Cause, "; ", w.Advice), Severity: w.Severity, Advice: w.Advice, Transient: w.Transient}
+	if w.Until.IsZero() {
+		wait.NoDeadlineNote = w.NoDeadline
+	} else {
+		wait.Until, wait.DeadlineAction = timestamppb.New(w.Until), cmp.Or(w.AtDeadline, "next try")
 	}
-	waits = append(append(waits, g.joinWaits()...), g.ownerWaits()...)
-	if offered := g.Images.Offered; offered != nil {
-		waits = append(waits, &v1.Wait{Code: "ImageOffered", Message: describe(&v1.ImageOffered{Image: offered}), Until: orNever(g.NextImageAt())})
+	return wait
+}
+
+// Is reports whether the wait has this code.
+func (c WaitCode) Is(wait *v1.Wait) bool { return wait.GetCode() == string(c) }
+
+func (c WaitCode) kind() WaitKind {
+	if i := slices.IndexFunc(waitKinds, func(kind WaitKind) bool { return kind.Code == c }); i >= 0 {
+		return waitKinds[i]
+	}
+	return WaitKind{}
+}
+
+// Wait words a wait that the caller knows to apply. The node is nil for a wait of the whole group.
+func (g *Group) Wait(code WaitCode, n *Node) Wait {
+	w := Wait{WaitKind: code.kind()}
+	if n != nil {
+		w.Node = n.Name
+	}
+	if w.ofNode != nil && !g.OnHold() {
+		w.Cause, w.Until = g.reason(n), g.nextDeadline(n)
+	}
+	if w.fill != nil {
+		w.fill(&w, g, n)
+	}
+	return w
+}
+
+// HasWait reports whether a wait of the whole group applies, apart from any hold after a restore.
+func (g *Group) HasWait(code WaitCode) bool { return code.kind().ofGroup(g) }
+
+// NodeWait returns the wait under which status lists the node, if any.
+func (g *Group) NodeWait(n *Node) Wait { return g.Wait(g.nodeWaitCode(n), n) }
+
+func (g *Group) nodeWaitCode(n *Node) WaitCode {
+	for i := range waitKinds {
+		if kind := &waitKinds[i]; kind.ofNode != nil && (kind.duringHold || !g.OnHold()) && kind.ofNode(g, n) {
+			return kind.Code
+		}
+	}
+	return ""
+}
+
+// AdoptionWait returns what keeps an adoption open, or nil.
+func (g *Group) AdoptionWait() *v1.Wait {
+	for _, code := range []WaitCode{WaitMatchingNodes, WaitAdoptionUnconfirmed} {
+		if g.HasWait(code) {
+			return g.Wait(code, nil).Proto()
+		}
+	}
+	return nil
+}
+
+// Waits returns status.waiting_for. It is never empty while the group is reconciling.
+func (g *Group) Waits() (waits []*v1.Wait) {
+	for _, w := range g.ListWaits() {
+		waits = append(waits, w.Proto())
+	}
+	return waits
+}
+
+// ListWaits returns the most pressing waits of the group and its nodes.
+func (g *Group) ListWaits() (waits []Wait) {
+	nodesByCode := map[WaitCode][]*Node{}
+	for _, n := range g.Select(func(n *Node) bool { return g.nodeWaitCode(n) != "" }) {
+		code := g.nodeWaitCode(n)
+		nodesByCode[code] = append(nodesByCode[code], n)
+	}
+	for _, left := range g.Adoption.AwaitingOwner {
+		nodesByCode[WaitNodeLeftToOwner] = append(nodesByCode[WaitNodeLeftToOwner], &Node{Name: left.Name})
+	}
+	for _, kind := range waitKinds {
+		if g.OnHold() && !kind.duringHold {
+			continue
+		}
+		if kind.ofGroup != nil && kind.duringHold == g.OnHold() && kind.ofGroup(g) || kind.Code == WaitScheduler && len(waits) == 0 && g.Reconciling {
+			waits = append(waits, g.Wait(kind.Code, nil))
+		}
+		nodes := nodesByCode[kind.Code]
+		for _, n := range nodes[:min(len(nodes), shownWaitsPerCode)] {
+			waits = append(waits, g.Wait(kind.Code, n))
+		}
+		if more := len(nodes) - shownWaitsPerCode; more > 0 {
+			kind.Cause, kind.Advice, kind.NoDeadline = Plural(more, "more node"), "", ""
+			waits = append(waits, Wait{WaitKind: kind})
+		}
 	}
 	return waits[:min(len(waits), shownWaits)]
 }
 
-func (g *Group) groupWaits() []*v1.Wait {
-	var waits []*v1.Wait
-	if wait := g.AdoptionWait(); wait != nil {
-		waits = append(waits, wait)
-	}
-	if g.Halt != nil {
-		waits = append(waits, &v1.Wait{Code: "RolloutHalted", Message: g.Halt.GetMessage() + "; " + adviceForHalt})
-	}
-	if g.Paused && g.Any(g.Outdated) {
-		waits = append(waits, &v1.Wait{Code: "RolloutPaused", Message: "the rollout is paused; run `drover rollout resume`"})
-	}
-	if g.TenancyPending() && !g.Deleting() || g.TenancyError != "" {
-		waits = append(waits, &v1.Wait{Code: "TenancyPending", Message: describe(&v1.TenancyFailed{Message: g.TenancyError})})
-	}
-	if !g.WindowOpensAt.IsZero() {
-		message := "the maintenance window is closed"
-		if g.OutsideWindow() {
-			message += "; `drover rollout resume --now` lets this rollout go on"
-		}
-		waits = append(waits, &v1.Wait{Code: "MaintenanceWindow", Message: message, Until: timestamppb.New(g.WindowOpensAt)})
-	}
-	if g.Backoff != nil {
-		trouble := providerTroubles[g.Backoff.Class]
-		message := fmt.Sprintf("%s: %s; %s", trouble.cause, g.Backoff.Message, trouble.advice)
-		waits = append(waits, &v1.Wait{Code: trouble.code, Message: message, Until: timestamppb.New(g.Backoff.RetryAt)})
-	}
-	if failures := g.RevisionForNewNodes().Failures; failures.Count > 0 && g.Reconciling && !g.Deleting() {
-		message := fmt.Sprintf("%s failed to start; the last: %s", Plural(failures.Count, "node"), failures.Last)
-		waits = append(waits, &v1.Wait{Code: "NodesFailing", Message: message, Until: timestamppb.New(g.RequestBackoffUntil())})
-	}
-	return waits
-}
-
-// joinWaits last for as long as the nodes do, since a kubelet keeps the settings that it joined with.
-func (g *Group) joinWaits() []*v1.Wait {
-	lacking := g.Select(func(n *Node) bool { return n.Active() && n.JoinWarning != "" })
-	if len(lacking) == 0 {
-		return nil
-	}
-	return []*v1.Wait{{Code: "NoClusterDNS", Message: fmt.Sprintf("when %s joined, %s; then run `drover rollout restart`",
-		Plural(len(lacking), "node"), slices.MaxFunc(lacking, ByAge).JoinWarning)}}
-}
-
-func (g *Group) waitsOfNodes() []*v1.Wait {
-	kindOf := func(n *Node) int {
-		return slices.IndexFunc(nodeWaits, func(kind nodeWait) bool { return kind.applies(g, n) })
-	}
-	byKind := make([][]*Node, len(nodeWaits))
-	for _, n := range g.Select(func(n *Node) bool { return kindOf(n) >= 0 }) {
-		i := kindOf(n)
-		byKind[i] = append(byKind[i], n)
-	}
-	var waits []*v1.Wait
-	for i, nodes := range byKind {
-		code := nodeWaits[i].code
-		for _, n := range nodes[:min(len(nodes), shownWaitsPerCode)] {
-			wait := &v1.Wait{Code: code, Node: n.Name, Message: g.reason(n), Until: orNever(g.nextDeadline(n))}
-			if n.Drain.Blocker != nil && !g.Braked(n) {
-				wait.Message = describeBlocker(n.Drain.Blocker)
-			}
-			waits = append(waits, wait)
-		}
-		if more := len(nodes) - shownWaitsPerCode; more > 0 {
-			waits = append(waits, &v1.Wait{Code: code, Message: Plural(more, "more node")})
-		}
-	}
-	return waits
-}
-
+// nextDeadline returns when Drover next acts on the node unprompted, or the zero time.
 func (g *Group) nextDeadline(n *Node) time.Time {
 	switch {
 	case g.Braked(n):
@@ -145,18 +167,16 @@ func (g *Group) nextDeadline(n *Node) time.Time {
 		return n.ReadySince.Add(g.Strategy.MinReady)
 	case n.Starting() && !n.Pending():
 		return g.StartupDeadline(n)
-	case n.Active() && n.MaintenanceNotice != nil:
-		return Earlier(g.MaintenanceClock()(n), g.WindowOpensAt)
 	case n.Active():
-		return n.MaintainAt
+		return g.maintenanceStart(n)
 	default:
 		return time.Time{}
 	}
 }
 
-func orNever(t time.Time) *timestamppb.Timestamp {
-	if t.IsZero() {
-		return nil
+func (g *Group) maintenanceStart(n *Node) time.Time {
+	if n.MaintenanceNotice == nil {
+		return n.MaintainAt
 	}
-	return timestamppb.New(t)
+	return Earlier(g.MaintenanceClock()(n), g.WindowOpensAt)
 }

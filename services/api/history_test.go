@@ -74,6 +74,12 @@ func TestAStoppedGroupGivesTheCommitThatStopsIt(t *testing.T) {
 	explanation, err := r.Why.Why(t.Context(), &v1.WhyRequest{Name: node})
 	require.NoError(t, err)
 	assert.Equal(t, "GroupStopped", explanation.GetWaitingFor()[0].GetCode())
+	assert.Contains(t, explanation.GetSummarySentences(), "That is as far as the log can be read, and Drover does nothing for this group.")
+}
+
+func TestWhyRefusesAnOffsetThatNoTimeZoneHas(t *testing.T) {
+	s := newSite(t)
+	s.fails(connect.CodeInvalidArgument, "use -64800 to 64800")(s.replica().Why.Why(t.Context(), &v1.WhyRequest{Name: "a", UtcOffsetSeconds: 64801}))
 }
 
 func TestWhyPointsToAnotherClusterOnlyForThoseWhoMayUseIt(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -114,7 +115,7 @@ func resource(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	hideUserData(resource.GetSpec().GetTemplate())
 	if entry.Broken != nil {
-		wait := &v1.Wait{Code: "GroupStopped", Message: "Drover does nothing for this group, because " + entry.Broken.Error()}
+		wait := group.StoppedWait(entry.Broken).Proto()
 		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)
 	}
 	return resource

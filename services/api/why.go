@@ -19,7 +19,12 @@ import (
 // commitWeight makes the reading of a long history count as a large call.
 const commitWeight = 16
 
+const maxUTCOffset = 18 * 60 * 60
+
 func (h historian) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanation, error) {
+	if offset := request.GetUtcOffsetSeconds(); offset < -maxUTCOffset || offset > maxUTCOffset {
+		return nil, failure(connect.CodeInvalidArgument, "utc_offset_seconds is %d; use %d to %d", offset, -maxUTCOffset, maxUTCOffset)
+	}
 	entry, err := h.everWithNode(ctx, request.GetParentId(), request.GetName())
 	if err != nil {
 		return nil, err
@@ -34,7 +39,7 @@ func (h historian) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explana
 	if err := turnOf(ctx).await(ctx, int(past.Version())*commitWeight); err != nil {
 		return nil, err
 	}
-	question := why.Question{Node: request.GetName(), Version: request.GetVersion()}
+	question := why.Question{Node: request.GetName(), Version: request.GetVersion(), UTCOffset: request.GetUtcOffsetSeconds()}
 	if question.Version == 0 {
 		question.Now = time.Now()
 	}
@@ -43,7 +48,7 @@ func (h historian) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explana
 		return nil, connect.NewError(connect.CodeNotFound, err)
 	}
 	if err == nil && entry.Broken != nil && question.Version == 0 {
-		explanation.Summary += " That is as far as the log can be read, and Drover does nothing for this group."
+		why.AddToSummary(explanation, "That is as far as the log can be read, and Drover does nothing for this group")
 		explanation.WaitingFor = resource(entry).GetStatus().GetWaitingFor()[:1]
 	}
 	return explanation, err

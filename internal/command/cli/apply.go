@@ -79,17 +79,17 @@ func (f *dryRunFlag) Set(value string) error {
 	return nil
 }
 
-// submit has send take the files' groups to the server, or returns all that the reader and the server find wrong with them.
+// submit reads the files and passes their groups to send. It returns every problem that the reader and the server find.
 func (c *call) submit(ctx context.Context, paths []string, send func([]*v1.NodeGroup) error) error {
-	err := c.sendIfSound(ctx, paths, send)
+	err := c.sendIfValid(ctx, paths, send)
 	if problems, _ := errors.AsType[protofile.Problems](err); slices.ContainsFunc(problems, func(p protofile.Problem) bool { return p.Field == "kind" }) {
 		return fmt.Errorf("%w\nThis command takes node groups. A workload is for kubectl, or for `drover sim apply`", err)
 	}
 	return err
 }
 
-// sendIfSound gives faulty files only a dry run, for the server's share of their problems.
-func (c *call) sendIfSound(ctx context.Context, paths []string, send func([]*v1.NodeGroup) error) error {
+// sendIfValid sends faulty files only as a dry run, so that the server's objections are reported too.
+func (c *call) sendIfValid(ctx context.Context, paths []string, send func([]*v1.NodeGroup) error) error {
 	documents, problems, unread := c.readGroups(paths)
 	faulty := unread != nil || len(problems) > 0
 	if len(documents) == 0 {
@@ -127,7 +127,7 @@ func (c *call) sendIfSound(ctx context.Context, paths []string, send func([]*v1.
 	}
 }
 
-// readGroups returns what could be read, the problems in the files, and the files that could not be read.
+// readGroups returns the groups that could be read, the problems in them, and an error for the files that could not be read.
 func (c *call) readGroups(paths []string) (documents []groupDocument, problems protofile.Problems, unread error) {
 	unread = c.readFiles(paths, func(name string, content io.Reader) error {
 		read, err := protofile.Read[*v1.NodeGroup](name, content)

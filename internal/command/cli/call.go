@@ -79,7 +79,7 @@ func (c *call) runs(run func(ctx context.Context, args []string) error) *cobra.C
 	return c.cmd
 }
 
-// runsOnGroup is runs for a command whose first argument names a group.
+// runsOnGroup is like runs, for a command whose first argument names a group.
 func (c *call) runsOnGroup(run func(ctx context.Context, g *v1.NodeGroup) error) *cobra.Command {
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
 	return c.runs(func(ctx context.Context, args []string) error {
@@ -124,22 +124,27 @@ func (c *call) checkCluster(ctx context.Context) error {
 	return err
 }
 
-// notes is where text for people goes: away from standard output if a program reads that.
-func (c *call) notes() io.Writer {
+// progressOutput is standard error if standard output is JSON or YAML, and standard output otherwise.
+func (c *call) progressOutput() io.Writer {
 	if c.format == formatTable {
 		return c.cmd.OutOrStdout()
 	}
 	return c.cmd.ErrOrStderr()
 }
 
-// commandFor spells a drover command for a hint, aimed where this one is.
+// commandFor spells a drover command for a hint.
 func (c *call) commandFor(words ...string) string {
+	return "`drover " + c.withConnectionFlags(words...) + "`"
+}
+
+// withConnectionFlags joins the words and the flags that aim a command at the same server and cluster as this one.
+func (c *call) withConnectionFlags(words ...string) string {
 	for _, name := range []string{"cluster", "server", "token-file", "ca-file"} {
 		if flag := c.cmd.Flags().Lookup(name); flag.Changed {
 			words = append(words, "--"+name, flag.Value.String())
 		}
 	}
-	return "`drover " + screen.Clean(strings.Join(words, " ")) + "`"
+	return screen.Clean(strings.Join(words, " "))
 }
 
 func idOf(g *v1.NodeGroup) string   { return g.GetMetadata().GetId() }

@@ -41,7 +41,7 @@ The next "drover apply" sets the size back to what its file says.`,
 			return err
 		}
 		nodes := group.Plural(count, "node")
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
+		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
 	})
 }
 
@@ -62,7 +62,7 @@ To move to another minor version, change spec.version and use "drover apply".`,
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: it already has the newest image")
+		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: it already has the newest image")
 	})
 }
 
@@ -88,7 +88,7 @@ The new node comes first if the group's strategy has any surge.`,
 			return err
 		}
 		g := &awaited{id: detail.GetNode().GetGroupId(), name: detail.GetNode().GetGroupName()}
-		return c.changed(ctx, g, op, args[0]+" is being replaced", args[0]+" is already being replaced")
+		return c.reportChange(ctx, g, op, args[0]+" is being replaced", args[0]+" is already being replaced")
 	})
 }
 
@@ -118,18 +118,18 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 		if g.GetSpec().GetDeletionPolicy() == v1.NodeGroupSpec_ABANDON {
 			done += ", and its machines are left running"
 		}
-		return c.changed(ctx, awaitedOf(g), op, done, done)
+		return c.reportChange(ctx, awaitedOf(g), op, done, done)
 	})
 }
 
-// changed reports an operation, and waits for its group if the user asked for that. Done says what it did, and
+// reportChange reports an operation, and waits for its group if the user asked for that. Done says what it did, and
 // unchanged why there was nothing to do.
-func (c *call) changed(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
+func (c *call) reportChange(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
 	for _, warning := range op.GetWarnings() {
 		c.stderr.Linef("warning: %s: %s", g.name, warning)
 	}
 	if c.format == formatTable {
-		// An operation without an author is one that the server had no need to record.
+		// An operation has no author if it changed nothing, so that the server did not record it.
 		if op.GetCreatedBy() == "" {
 			done = unchanged
 		}

@@ -71,7 +71,7 @@ func Main(version string, extra ...*cobra.Command) int {
 // Parent makes cmd a command that only holds others. Cobra would answer a mistyped one with help and success.
 func Parent(cmd *cobra.Command, children ...*cobra.Command) *cobra.Command {
 	cmd.AddCommand(children...)
-	// The flags are those of the command that was meant, and not the mistake.
+	// Unknown flags are ignored, so that the error is about the mistyped command.
 	cmd.DisableFlagParsing = true
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 || slices.Contains(args, "-h") || slices.Contains(args, "--help") {

@@ -24,7 +24,7 @@ func (c *call) completion(list func(context.Context) ([]string, error)) cobra.Co
 		defer cancel()
 		names, _ := list(ctx)
 		return slices.DeleteFunc(names, func(name string) bool {
-			return !strings.HasPrefix(name, typed) || strings.ContainsFunc(name, screen.Steers)
+			return !strings.HasPrefix(name, typed) || strings.ContainsFunc(name, screen.IsControl)
 		}), cobra.ShellCompDirectiveNoFileComp
 	}
 }

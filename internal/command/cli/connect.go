@@ -30,7 +30,7 @@ func (c *call) connect() error {
 			return err
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: authorities}
-		// Whoever names an authority means TLS, and must not have the token sent in the clear.
+		// A CA file implies TLS, so the token must not be sent over plain HTTP.
 		if !strings.Contains(c.server, "://") {
 			c.server = "https://" + c.server
 		}

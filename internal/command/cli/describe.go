@@ -41,7 +41,7 @@ events.`,
 		if err != nil {
 			return err
 		}
-		c.describeState(g, word(g.GetStatus().GetState()))
+		c.describeState(g, camelCase(g.GetStatus().GetState()))
 		for _, r := range revisions.GetItems() {
 			if r.GetCurrent() {
 				c.describeTemplate(g.GetSpec().GetTemplate(), r.GetRevision())
@@ -71,7 +71,7 @@ func (c *call) describeState(g *v1.NodeGroup, state string) {
 		{"Adopts", pairs(g.GetSpec().GetAdopt().GetNodeSelector())},
 		{"Created", c.clock.When(metadata.GetCreatedAt())},
 		{"State", state},
-		{"Rollout", rolloutWord(status)},
+		{"Rollout", rolloutState(status)},
 		{"Nodes", nodes},
 		{"Version", status.GetVersion()},
 		{"Last change", c.describeOperation(status.GetOperation())},
@@ -138,7 +138,7 @@ func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision)
 func taints(all []*v1.NodeTaint) string {
 	spelt := make([]string, len(all))
 	for i, taint := range all {
-		spelt[i] = strings.TrimSuffix(taint.GetKey()+"="+taint.GetValue(), "=") + ":" + word(taint.GetEffect())
+		spelt[i] = group.Join(taint.GetKey(), "=", taint.GetValue()) + ":" + camelCase(taint.GetEffect())
 	}
 	return strings.Join(spelt, ", ")
 }
@@ -172,7 +172,7 @@ func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node, most int) {
 	if len(nodes) == 0 {
 		return
 	}
-	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(concern(b), concern(a)) })
+	slices.SortStableFunc(nodes, func(a, b *v1.Node) int { return cmp.Compare(urgency(b), urgency(a)) })
 	c.heading("Nodes")
 	c.printNodes(indent, nodes[:min(len(nodes), most)])
 	if more := len(nodes) - most; more > 0 {
@@ -180,8 +180,8 @@ func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node, most int) {
 	}
 }
 
-// concern ranks nodes by how much they need a look.
-func concern(n *v1.Node) int {
+// urgency ranks nodes by how much they need attention.
+func urgency(n *v1.Node) int {
 	switch phase := n.GetPhase(); {
 	case phase == v1.Node_LOST || phase == v1.Node_NOT_READY || phase == v1.Node_UNHEALTHY:
 		return 4

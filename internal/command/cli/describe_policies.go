@@ -19,9 +19,9 @@ func repairRules(g *v1.NodeGroup) []group.RepairRule {
 	return group.RepairRules(g.GetSpec(), clusterTimeout, clusterTimeout)
 }
 
-// describePolicies shows what Drover does to a group unasked.
+// describePolicies shows autoscaling, repair, maintenance and tenancy.
 func (c *call) describePolicies(g *v1.NodeGroup) {
-	// The defaults are the rules' own, which need no more of a group than its spec.
+	// The methods that fill in the defaults read only the spec.
 	rules := &group.Group{Spec: g.GetSpec()}
 	c.describeAutoscaling(rules)
 	c.describeRepair(g)
@@ -63,7 +63,7 @@ func (c *call) describeRepair(g *v1.NodeGroup) {
 				after = "the cluster's timeout (by default 5m)"
 			}
 		}
-		fields = append(fields, field{rule.Type + "=" + word(rule.Status), fmt.Sprintf("%s after %s", rule.Action, after)})
+		fields = append(fields, field{rule.Type + "=" + camelCase(rule.Status), fmt.Sprintf("%s after %s", rule.Action, after)})
 	}
 	if len(fields) == 0 {
 		fields = append(fields, field{"Rules", "none, so only a lost machine or a deleted Node is replaced"})
@@ -99,7 +99,7 @@ func windowFields(written *v1.MaintenanceWindow, clock screen.Clock) []field {
 	}
 	var exclusions []string
 	for _, e := range written.GetExclusions() {
-		exclusions = append(exclusions, strings.TrimSuffix(e.GetStart()+" to "+e.GetEnd(), " to "))
+		exclusions = append(exclusions, group.Join(e.GetStart(), " to ", e.GetEnd()))
 	}
 	fields := []field{
 		{"window", fmt.Sprintf("%s at %s %s, for %s", cmp.Or(strings.Join(written.GetDays(), ", "), "every day"), written.GetStartTime(),

@@ -66,7 +66,7 @@ func specErrors(err error) []*v1.SpecError {
 	return nil
 }
 
-// streamEnded is the outcome of a stream that the user may end with Ctrl-C. Begun says that it sent something.
+// streamEnded is the outcome of a stream that the user may end with Ctrl-C. Begun is true if it has sent anything.
 func (c *call) streamEnded(begun bool, err error) error {
 	switch {
 	case err == nil || c.cmd.Context().Err() != nil:

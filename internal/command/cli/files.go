@@ -20,7 +20,7 @@ const stdinName = "stdin"
 
 var fileExtensions = []string{"yaml", "yml", "json"}
 
-// takesFiles gives the command -f, and refuses arguments, which a shell's wildcard after -f makes.
+// takesFiles gives the command -f. It refuses arguments, which usually come from a shell wildcard after -f.
 func takesFiles(cmd *cobra.Command) *[]string {
 	paths := cmd.Flags().StringArrayP("filename", "f", nil, "a `file`, a folder of .yaml, .yml and .json files, or - for standard input; may be repeated")
 	completeFlag(cmd, "filename", cobra.FixedCompletions(fileExtensions, cobra.ShellCompDirectiveFilterFileExt))
@@ -56,7 +56,7 @@ func (c *call) readFiles(paths []string, read func(name string, content io.Reade
 
 func (c *call) readFile(path string, read func(name string, content io.Reader) error) error {
 	if path == "-" {
-		// Nothing can cancel a read of standard input, and Ctrl-C is to end the command all the same.
+		// A read of standard input can't be cancelled, but Ctrl-C must still end the command.
 		pipe, filler := io.Pipe()
 		defer pipe.Close()
 		stop := context.AfterFunc(c.cmd.Context(), func() { filler.CloseWithError(errors.New("interrupted")) })

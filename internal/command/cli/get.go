@@ -6,11 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/config/protofile"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -108,14 +110,14 @@ var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDAT
 // groupRow has all columns before the age.
 func groupRow(g *v1.NodeGroup, deleted bool) []any {
 	s := g.GetStatus()
-	state := word(s.GetState())
+	state := camelCase(s.GetState())
 	if deleted {
 		state = "Deleted"
 	}
-	return []any{nameOf(g), state, s.GetTargetNodeCount(), s.GetNodeCount(), s.GetReadyNodeCount(), s.GetOutdatedNodeCount(), rolloutWord(s), s.GetVersion()}
+	return []any{nameOf(g), state, s.GetTargetNodeCount(), s.GetNodeCount(), s.GetReadyNodeCount(), s.GetOutdatedNodeCount(), rolloutState(s), s.GetVersion()}
 }
 
-func rolloutWord(status *v1.NodeGroupStatus) string {
+func rolloutState(status *v1.NodeGroupStatus) string {
 	switch {
 	case status.GetHalt() != nil:
 		return "Halted"
@@ -128,6 +130,11 @@ func rolloutWord(status *v1.NodeGroupStatus) string {
 	default:
 		return "Complete"
 	}
+}
+
+// waitsForWindow reports whether the group has a rollout that the maintenance window holds.
+func waitsForWindow(status *v1.NodeGroupStatus) bool {
+	return status.GetOutdatedNodeCount() > 0 && slices.ContainsFunc(status.GetWaitingFor(), group.WaitMaintenanceWindow.Is)
 }
 
 func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/command/cli/screen"
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -57,13 +58,13 @@ command again moves a time that has not come yet.`,
 			request.StartAt = timestamppb.New(start)
 			done = node + " will be " + effect + " from " + screen.Running.Moment(start)
 			unchanged = done
-			state.begun = func(ctx context.Context) { c.awaitMaintenanceStart(ctx, idOf(g), node, start) }
+			state.awaitStart = func(ctx context.Context) { c.awaitMaintenanceStart(ctx, idOf(g), node, start) }
 		}
 		op, err := c.NodeGroups.MaintainNode(ctx, request)
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, state, op, done, unchanged)
+		return c.reportChange(ctx, state, op, done, unchanged)
 	})
 }
 
@@ -72,7 +73,7 @@ command again moves a time that has not come yet.`,
 func (c *call) awaitMaintenanceStart(ctx context.Context, id, node string, start time.Time) {
 	scheduled := func(wait *v1.Wait) bool {
 		// A wait without a node stands for those that the list has no room for.
-		return wait.GetCode() == "MaintenanceScheduled" && (wait.GetNode() == node || wait.GetNode() == "" && time.Since(start) < time.Minute)
+		return group.WaitMaintenanceScheduled.Is(wait) && (wait.GetNode() == node || wait.GetNode() == "" && time.Since(start) < time.Minute)
 	}
 	for pause := time.Until(start); ; pause = startPoll {
 		select {

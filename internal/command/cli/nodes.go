@@ -41,7 +41,7 @@ func (c *call) printNodes(indent string, nodes []*v1.Node) {
 	table := c.stdout.Table("NAME", "PHASE", "REVISION", "OUTDATED", "VERSION", "AGE", "REASON")
 	table.Indent = indent
 	for _, n := range nodes {
-		table.Row(n.GetName(), word(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), c.clock.Age(n.GetRequestedAt()), n.GetReason())
+		table.Row(n.GetName(), camelCase(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), c.clock.Age(n.GetRequestedAt()), n.GetReason())
 	}
 	table.Flush()
 }
@@ -77,7 +77,7 @@ func (c *call) printNode(detail *v1.NodeDetail) error {
 	c.printFields("", "", []field{
 		{"Name", n.GetName()},
 		{"Group", n.GetGroupName()},
-		{"Phase", word(n.GetPhase()) + ": " + n.GetReason()},
+		{"Phase", camelCase(n.GetPhase()) + ": " + n.GetReason()},
 		{"Revision", revision},
 		{"Version", n.GetVersion()},
 		{"Provider ID", n.GetProviderId()},

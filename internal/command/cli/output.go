@@ -114,12 +114,12 @@ func toJSON(message proto.Message) ([]byte, error) {
 	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(message)
 }
 
-// escapeQuoted spells out the characters that would steer a terminal, in JSON or YAML that has them only in double quotes.
-// It does the same to the two that YAML forbids.
+// escapeQuoted spells out control characters, in JSON or YAML that has them only in double quotes.
+// It also escapes the two characters that YAML forbids.
 func escapeQuoted(text string) string {
 	var escaped strings.Builder
 	for _, r := range text {
-		if r != '\n' && screen.Steers(r) || r == '\ufffe' || r == '\uffff' {
+		if r != '\n' && screen.IsControl(r) || r == '\ufffe' || r == '\uffff' {
 			fmt.Fprintf(&escaped, `\u%04x`, r)
 		} else {
 			escaped.WriteRune(r)
@@ -128,8 +128,8 @@ func escapeQuoted(text string) string {
 	return escaped.String()
 }
 
-// word spells an enum's value as kubectl would: NOT_READY as NotReady.
-func word(value fmt.Stringer) string {
+// camelCase spells an enum's value as kubectl would: NOT_READY as NotReady.
+func camelCase(value fmt.Stringer) string {
 	parts := strings.Split(strings.ToLower(value.String()), "_")
 	for i, part := range parts {
 		parts[i] = strings.ToUpper(part[:1]) + part[1:]

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// A page shows so many. JSON has the rest.
+// The table output shows at most this many of each. JSON has them all.
 const (
 	plannedNodesShown = 12
 	blockersShown     = 8
@@ -97,7 +97,7 @@ func outcomeOf(f *v1.Forecast) string {
 	case outcome == v1.Forecast_COMPLETES && took == 0:
 		return "done at once"
 	case outcome == v1.Forecast_COMPLETES:
-		return fmt.Sprintf("done in about %s, at %s", roughly(took), clockOf(f.GetEndsAt(), f, true))
+		return fmt.Sprintf("done in about %s, at %s", roughly(took), forecastTime(f.GetEndsAt(), f, true))
 	case outcome == v1.Forecast_WAITS:
 		return "STOPS" + after + ": " + f.GetReason()
 	case outcome == v1.Forecast_HALTS:
@@ -163,14 +163,14 @@ func (c *call) printPlannedNodes(f *v1.Forecast, podsKnown bool) {
 	table := c.section("Nodes, in their order", "NAME", "ACTION", "PODS", "DRAIN STARTS", "GONE")
 	shown := f.GetNodes()[:min(len(f.GetNodes()), plannedNodesShown)]
 	for _, n := range shown {
-		pods, gone := "", clockOf(n.GetGoneAt(), f, false)
+		pods, gone := "", forecastTime(n.GetGoneAt(), f, false)
 		if podsKnown {
 			pods = fmt.Sprint(n.GetPodCount())
 		}
 		if n.GetDrainTimesOut() {
 			gone = cmp.Or(gone, "no") + " (its drain times out)"
 		}
-		table.Row(n.GetName(), word(n.GetAction()), pods, clockOf(n.GetDrainStartsAt(), f, false), gone)
+		table.Row(n.GetName(), camelCase(n.GetAction()), pods, forecastTime(n.GetDrainStartsAt(), f, false), gone)
 	}
 	table.Flush()
 	c.printMore(int64(len(f.GetNodes()) - len(shown)))
@@ -197,12 +197,12 @@ func (c *call) printStepTimes(times []*v1.StepTime) {
 		if t.GetSampleCount() == 0 {
 			source = "a default, since this group has no sample"
 		}
-		table.Row(cmp.Or(stepLabels[t.GetStep()], word(t.GetStep())), roughly(t.GetDuration().AsDuration()), source)
+		table.Row(cmp.Or(stepLabels[t.GetStep()], camelCase(t.GetStep())), roughly(t.GetDuration().AsDuration()), source)
 	}
 	table.Flush()
 }
 
-// roughly keeps no more digits than a forecast can stand behind.
+// roughly rounds a duration, since a forecast is not precise.
 func roughly(d time.Duration) string {
 	const day = 24 * time.Hour
 	switch {
@@ -220,8 +220,8 @@ func roughly(d time.Duration) string {
 	}
 }
 
-// clockOf is on the client's clock. It has the date only if the forecast goes past today, and seconds only if it is short.
-func clockOf(at *timestamppb.Timestamp, f *v1.Forecast, withZone bool) string {
+// forecastTime spells a local time. It adds the date if the forecast goes past today, and seconds if it takes under an hour.
+func forecastTime(at *timestamppb.Timestamp, f *v1.Forecast, withZone bool) string {
 	if at == nil {
 		return ""
 	}

@@ -19,8 +19,8 @@ import (
 	"github.com/drover-project/drover/internal/store/export"
 )
 
-// replaying is one run of `drover replay`.
-type replaying struct {
+// replayRun is one run of `drover replay`.
+type replayRun struct {
 	*call
 
 	at, config, dataDir   string
@@ -32,7 +32,7 @@ type replaying struct {
 }
 
 func replayCommand() *cobra.Command {
-	r := &replaying{call: newCall(&cobra.Command{
+	r := &replayRun{call: newCall(&cobra.Command{
 		Use:   "replay FILE|NAME",
 		Short: "Go through a group's history, and check it",
 		Long: `Show a group's history commit by commit, with its counts after each. A replay
@@ -67,7 +67,7 @@ scheduler would have decided otherwise.`,
 	return r.cmd
 }
 
-func (r *replaying) checkUsage(cmd *cobra.Command, args []string) (err error) {
+func (r *replayRun) checkUsage(cmd *cobra.Command, args []string) (err error) {
 	hasAt := cmd.Flags().Changed("at")
 	switch {
 	case r.rebuild:
@@ -96,7 +96,7 @@ func (r *replaying) checkUsage(cmd *cobra.Command, args []string) (err error) {
 	return Takes(1, 1)(cmd, args)
 }
 
-func (r *replaying) run(cmd *cobra.Command, args []string) error {
+func (r *replayRun) run(cmd *cobra.Command, args []string) error {
 	r.stdout, r.stderr = screen.NewPrinter(cmd.OutOrStdout()), screen.NewPrinter(cmd.ErrOrStderr())
 	var err error
 	switch ctx := cmd.Context(); {
@@ -116,7 +116,7 @@ func (r *replaying) run(cmd *cobra.Command, args []string) error {
 	return r.stdout.Err()
 }
 
-func (r *replaying) isFile(argument string) bool {
+func (r *replayRun) isFile(argument string) bool {
 	if argument == "-" || strings.ContainsAny(argument, `/\`) {
 		return true
 	}
@@ -127,7 +127,7 @@ func (r *replaying) isFile(argument string) bool {
 	return err == nil && !info.IsDir() || strings.HasSuffix(strings.ToLower(argument), "."+exportExtension)
 }
 
-func (r *replaying) replayFile(ctx context.Context, path string) error {
+func (r *replayRun) replayFile(ctx context.Context, path string) error {
 	if _, err := os.Stat(path); err != nil && path != "-" {
 		return fmt.Errorf("%s: %w; name a file of `drover export`, or a group", screen.Clean(path), errors.Unwrap(err))
 	}
@@ -145,7 +145,7 @@ func (r *replaying) replayFile(ctx context.Context, path string) error {
 }
 
 // replayRecords replays altered lines as they are, and then fails. For --verify each is a finding.
-func (r *replaying) replayRecords(ctx context.Context, records replay.History) error {
+func (r *replayRun) replayRecords(ctx context.Context, records replay.History) error {
 	var firstAltered, altered int
 	err := r.replay(func(yield func(replay.Record, error) bool) {
 		for record, err := range records {
@@ -170,7 +170,7 @@ func (r *replaying) replayRecords(ctx context.Context, records replay.History) e
 	return &replay.LineError{Line: firstAltered, Err: cause}
 }
 
-func (r *replaying) replay(commits replay.History) error {
+func (r *replayRun) replay(commits replay.History) error {
 	switch {
 	case r.verify:
 		return r.verifyHistory(commits)
@@ -183,7 +183,7 @@ func (r *replaying) replay(commits replay.History) error {
 	}
 }
 
-func (r *replaying) showTimeline(commits replay.History) error {
+func (r *replayRun) showTimeline(commits replay.History) error {
 	table := r.stdout.Table("VERSION", "TIME", "BY", "TARGET", "NODES", "READY", "AVAILABLE", "OUTDATED", "WHAT HAPPENED")
 	table.Reserve(2, len("provisioner"))
 	for step, err := range replay.Steps(commits) {
@@ -195,7 +195,7 @@ func (r *replaying) showTimeline(commits replay.History) error {
 			if r.format != formatTable {
 				return r.showItem(p)
 			}
-			table.Row(p.GetVersion(), exactly(step.Time()), p.GetAuthor(), p.GetTargetNodeCount(), p.GetNodeCount(),
+			table.Row(p.GetVersion(), preciseTime(step.Time()), p.GetAuthor(), p.GetTargetNodeCount(), p.GetNodeCount(),
 				p.GetReadyNodeCount(), p.GetAvailableNodeCount(), p.GetOutdatedNodeCount(), p.GetSummary())
 			table.Flush()
 			return nil
@@ -207,4 +207,4 @@ func (r *replaying) showTimeline(commits replay.History) error {
 	return nil
 }
 
-func exactly(at time.Time) string { return at.In(time.Local).Format(eventTime) }
+func preciseTime(at time.Time) string { return at.In(time.Local).Format(eventTime) }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// The other screen, without wrapping and without a cursor, and back.
+	// These enter and leave the alternate screen, with line wrapping and the cursor turned off.
 	enterScreen, leaveScreen = "\x1b[?1049h\x1b[?7l\x1b[?25l", "\x1b[?25h\x1b[?7h\x1b[?1049l"
 	cursorHome, eraseLine    = "\x1b[H", "\x1b[2K"
 	reversed, plain          = "\x1b[7m", "\x1b[m"
@@ -114,7 +114,7 @@ func (s *stepper) draw(lines []string, rows int, footer string) {
 	s.stdout.Raw(frame.String() + eraseLine + reversed + screen.Clean(footer) + plain)
 }
 
-// readKey takes an escape for a key of its own unless more came with it.
+// readKey reads one key press. An escape byte is the Escape key unless more bytes arrived with it.
 func readKey(keys *bufio.Reader) (string, error) {
 	first, _, err := keys.ReadRune()
 	key := string(first)

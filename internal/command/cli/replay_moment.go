@@ -31,7 +31,7 @@ func parsePast(text string, now time.Time) (replay.Moment, error) {
 	if !ok {
 		return replay.Moment{}, fmt.Errorf("%.80q is neither a version nor a time; use a number such as 120, a time such as 03:10 or 2026-12-24T03:10Z, or 90m for that long ago", text)
 	}
-	// readMoment looks ahead.
+	// readMoment reads a duration or a time of day as being in the future, so move it into the past.
 	switch dated, onClock := strings.Count(text, "-") > 1, strings.Contains(text, ":"); {
 	case dated || !at.After(now):
 	case onClock:
@@ -42,19 +42,19 @@ func parsePast(text string, now time.Time) (replay.Moment, error) {
 	return replay.Moment{Time: at}, nil
 }
 
-func (r *replaying) showAt(commits replay.History) error {
+func (r *replayRun) showAt(commits replay.History) error {
 	step, laterErr := replay.At(commits, r.moment)
 	if step.Group == nil {
 		return laterErr
 	}
 	if exported := r.header.ExportedAt; !exported.IsZero() && r.moment.Time.After(exported) {
-		r.stderr.Linef("warning: the file was exported at %s, and has nothing of what happened later", exactly(exported))
+		r.stderr.Linef("warning: the file was exported at %s, and has nothing of what happened later", preciseTime(exported))
 	}
 	return cmp.Or(step.Try(func() error {
 		if r.format != formatTable {
 			return r.show(momentOf(step), nil)
 		}
-		p := newPast(*r.call, step, cmp.Or(r.moment.Time, step.Time()))
+		p := newPastView(*r.call, step, cmp.Or(r.moment.Time, step.Time()))
 		p.printCommit("")
 		p.printState()
 		p.printSpec()
@@ -73,50 +73,50 @@ func momentOf(step replay.Step) *v1.Moment {
 	return moment
 }
 
-// past prints a group as `describe` and `nodes` would have at an earlier time.
-type past struct {
+// pastView prints a group as `describe` and `nodes` would have at an earlier time.
+type pastView struct {
 	*call
 	replay.Step
 
 	moment *v1.Moment
 }
 
-func newPast(c call, step replay.Step, now time.Time) *past {
+func newPastView(c call, step replay.Step, now time.Time) *pastView {
 	c.clock.StoppedAt = now
-	return &past{call: &c, Step: step, moment: momentOf(step)}
+	return &pastView{call: &c, Step: step, moment: momentOf(step)}
 }
 
-func (p *past) printCommit(outOf string) {
-	p.stdout.Linef("Version %d%s, by %s at %s:", p.Group.Version, outOf, group.Author(p.Commit), exactly(p.Time()))
+func (p *pastView) printCommit(outOf string) {
+	p.stdout.Linef("Version %d%s, by %s at %s:", p.Group.Version, outOf, group.Author(p.Commit), preciseTime(p.Time()))
 	p.printEvents(indent, p.Commit.GetEvents())
 	p.stdout.Linef("")
 }
 
 func (c *call) printEvents(prefix string, events []*v1.Event) {
 	for _, event := range events[:min(len(events), shownEvents)] {
-		c.stdout.Linef("%s%s: %s", prefix, strings.TrimSpace(group.TypeOf(event)+" "+event.GetNode()), group.Describe(event))
+		c.stdout.Linef("%s%s: %s", prefix, group.Join(group.TypeOf(event), " ", event.GetNode()), group.Describe(event))
 	}
 	if more := len(events) - shownEvents; more > 0 {
 		c.stdout.Linef("%sand %s", prefix, group.Plural(more, "more event"))
 	}
 }
 
-func (p *past) printState() {
-	state := word(p.moment.GetNodeGroup().GetStatus().GetState())
+func (p *pastView) printState() {
+	state := camelCase(p.moment.GetNodeGroup().GetStatus().GetState())
 	if p.Group.Deleted {
 		state = "Deleted"
 	}
 	p.describeState(p.moment.GetNodeGroup(), state)
 }
 
-func (p *past) printSpec() {
+func (p *pastView) printSpec() {
 	g := p.moment.GetNodeGroup()
 	p.describeTemplate(g.GetSpec().GetTemplate(), p.Group.Current().Revision)
 	p.describeStrategy(g)
 	p.describePolicies(g)
 }
 
-// printAllNodes leaves none out, since no other command lists the nodes of then.
-func (p *past) printAllNodes() {
+// printAllNodes lists every node, since `drover nodes` can't show the past.
+func (p *pastView) printAllNodes() {
 	p.describeNodes(p.moment.GetNodeGroup(), p.moment.GetNodes(), len(p.moment.GetNodes()))
 }

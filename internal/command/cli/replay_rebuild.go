@@ -15,7 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/store/status"
 )
 
-func (r *replaying) rebuildStatus(ctx context.Context) error {
+func (r *replayRun) rebuildStatus(ctx context.Context) error {
 	settings, err := config.Load(r.config)
 	if err != nil {
 		return err
@@ -62,7 +62,7 @@ func (r *replaying) rebuildStatus(ctx context.Context) error {
 }
 
 // countsInLog folds the log from its start, and trusts no snapshot.
-func (r *replaying) countsInLog(ctx context.Context, log *eventlog.Log) (map[string]status.Record, error) {
+func (r *replayRun) countsInLog(ctx context.Context, log *eventlog.Log) (map[string]status.Record, error) {
 	v, entries := view.New(log), map[string]*view.Entry{}
 	stopListening := v.Listen(func(entry *view.Entry) { entries[entry.ID] = entry })
 	following, cancel := context.WithCancel(ctx)

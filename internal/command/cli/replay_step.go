@@ -18,16 +18,16 @@ import (
 
 const stepMoves = "n (next), p (previous), ] or [ (a user's change), first, last, a version, a time, or q"
 
-// stepper is a place in a history that its user moves.
+// stepper is the state of --step: a position in a history, which the user moves.
 type stepper struct {
-	*replaying
+	*replayRun
 
 	tape *replay.Tape
 	here replay.Step
 }
 
-// stepThrough lets the user see what comes before a damaged line, and reports that at the end.
-func (r *replaying) stepThrough(commits replay.History) error {
+// stepThrough runs --step. If a line is damaged, it offers the commits before that line and reports the damage at the end.
+func (r *replayRun) stepThrough(commits replay.History) error {
 	tape, loadErr := replay.Load(commits)
 	if tape.Last() == 0 {
 		return loadErr
@@ -39,7 +39,7 @@ func (r *replaying) stepThrough(commits replay.History) error {
 	if err != nil {
 		return cmp.Or(loadErr, err)
 	}
-	s := &stepper{replaying: r, tape: tape, here: here}
+	s := &stepper{replayRun: r, tape: tape, here: here}
 	keyboard, isFile := r.cmd.InOrStdin().(*os.File)
 	display, _ := r.cmd.OutOrStdout().(*os.File)
 	err = r.readFile("-", func(_ string, in io.Reader) error {
@@ -96,7 +96,7 @@ func (s *stepper) print(to *screen.Printer) error {
 		if c.format != formatTable {
 			return c.showItem(momentOf(s.here))
 		}
-		p := newPast(c, s.here, s.here.Time())
+		p := newPastView(c, s.here, s.here.Time())
 		p.printCommit(fmt.Sprintf(" of %d", s.tape.Last()))
 		p.printState()
 		p.printAllNodes()

@@ -34,7 +34,7 @@ type finding struct {
 	OnlyDecided []json.RawMessage `json:"only_decided,omitempty"`
 }
 
-func (r *replaying) verifyHistory(commits replay.History) error {
+func (r *replayRun) verifyHistory(commits replay.History) error {
 	var (
 		findings    = []finding{}
 		shown       uint64
@@ -81,13 +81,13 @@ func (r *replaying) verifyHistory(commits replay.History) error {
 	return cmp.Or(r.printData(data, false), err)
 }
 
-func (r *replaying) printFinding(f replay.Finding, firstOfCommit bool) {
+func (r *replayRun) printFinding(f replay.Finding, firstOfCommit bool) {
 	if firstOfCommit {
 		place := ""
 		if f.Line > 0 {
 			place = fmt.Sprintf(", line %d", f.Line)
 		}
-		r.stdout.Linef("Commit %s (version %d%s), by %s at %s:", f.Commit.GetId(), f.Commit.GetVersion(), place, group.Author(f.Commit), exactly(f.Commit.GetTime().AsTime()))
+		r.stdout.Linef("Commit %s (version %d%s), by %s at %s:", f.Commit.GetId(), f.Commit.GetVersion(), place, group.Author(f.Commit), preciseTime(f.Commit.GetTime().AsTime()))
 	}
 	r.stdout.Linef("%s%s: %s", indent, f.Kind, f.Message)
 	r.printEvents(strings.Repeat(indent, 2)+"only in the log: ", f.OnlyLogged)

@@ -72,7 +72,7 @@ func pauseCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" paused", nameOf(g)+" unchanged: it is already paused")
+		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" paused", nameOf(g)+" unchanged: it is already paused")
 	})
 }
 
@@ -105,7 +105,7 @@ next one waits for the window again.`,
 		case waitsForWindow(g.GetStatus()):
 			unchanged += "; its rollout waits for the maintenance window, which --now overrides"
 		}
-		return c.changed(ctx, awaitedOf(g), op, done, unchanged)
+		return c.reportChange(ctx, awaitedOf(g), op, done, unchanged)
 	})
 }
 
@@ -127,7 +127,7 @@ Its nodes that still run are kept. Size, strategy, labels and taints don't chang
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: that is its current revision")
+		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: that is its current revision")
 	})
 }
 
@@ -144,7 +144,7 @@ func restartCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return c.changed(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged")
+		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged")
 	})
 }
 

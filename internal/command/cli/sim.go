@@ -32,7 +32,7 @@ func simCommand() *cobra.Command {
 		podsCommand(), machinesCommand(), quotaCommand(), conditionCommand(), preemptCommand(), outageCommand(), noticeCommand())
 }
 
-// runsOnSim is runs for a command of the simulation, whose calls name no cluster.
+// runsOnSim is like runs, for a command of the simulation, whose calls name no cluster.
 func (c *call) runsOnSim(run func(ctx context.Context, args []string) error) *cobra.Command {
 	return c.runs(func(ctx context.Context, args []string) error {
 		if err := c.checkCluster(ctx); err != nil {
@@ -150,8 +150,8 @@ func machinesCommand() *cobra.Command {
 			table := c.stdout.Table("NAME", "STATE", "PLATFORM", "PRESET", "OS", "DRIVERS", "VERSION", "ZONE", "NOTES")
 			for _, m := range machines.GetItems() {
 				t := m.GetTemplate()
-				table.Row(m.GetName(), word(m.GetState()), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), t.GetOs(),
-					t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone(), troublesOf(m))
+				table.Row(m.GetName(), camelCase(m.GetState()), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), t.GetOs(),
+					t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone(), faultsOf(m))
 			}
 			table.Flush()
 		})

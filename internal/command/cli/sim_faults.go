@@ -157,8 +157,8 @@ window, or outside it to meet the deadline.`,
 	})
 }
 
-// troublesOf says what a rehearsal has done to a machine.
-func troublesOf(m *v1.SimMachine) string {
+// faultsOf lists the faults that were injected into a simulated machine.
+func faultsOf(m *v1.SimMachine) string {
 	var notes []string
 	if until := m.GetStateUntil(); m.GetState() == v1.SimMachine_CUT_OFF {
 		notes = append(notes, "back at "+screen.Running.Moment(until.AsTime()))

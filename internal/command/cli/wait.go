@@ -32,13 +32,13 @@ type awaited struct {
 	id, name string
 	seenAt   time.Time
 	over     bool
-	// printed is the last plain line about it.
+	// printed is the last line that printPlain wrote.
 	printed string
-	// begun, if set, returns once a change that was asked for a later time has started, or ctx ends.
-	begun func(ctx context.Context)
+	// awaitStart, if set, returns once a change that was asked for a later time has started, or ctx ends.
+	awaitStart func(ctx context.Context)
 }
 
-// update is news of one group: its progress or, if over is set, the end of the wait.
+// update reports one group's progress or, if over is set, the end of the wait for it.
 type update struct {
 	client.Progress
 
@@ -54,11 +54,11 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 	updates := make(chan update)
 	for _, g := range groups {
 		go func() {
-			if g.begun != nil {
-				g.begun(ctx)
+			if g.awaitStart != nil {
+				g.awaitStart(ctx)
 			}
 			_, err := c.Wait(ctx, g.id, func(p client.Progress) {
-				if p.Disconnected == nil || !runningOut(ctx) {
+				if p.Disconnected == nil || !deadlineIsNear(ctx) {
 					updates <- update{about: g, Progress: p}
 				}
 			})
@@ -66,7 +66,7 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 		}()
 	}
 
-	live, started := screen.NewLive(c.notes()), time.Now()
+	live, started := screen.NewLive(c.progressOutput()), time.Now()
 	defer live.Draw(nil)
 	clock := time.NewTicker(time.Second)
 	defer clock.Stop()
@@ -96,7 +96,7 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 			continue
 		}
 		failures = append(failures, c.waitFailure(g, u.err))
-		// All share the deadline, and each is to say what held it.
+		// On a timeout the other waits end too, and each reports what held its group.
 		if !errors.Is(u.err, context.DeadlineExceeded) {
 			giveUp()
 		}
@@ -104,8 +104,8 @@ func (c *call) await(ctx context.Context, groups ...*awaited) error {
 	return errors.Join(failures...)
 }
 
-// runningOut reports whether the server may have ended the watch because it met ctx's deadline first.
-func runningOut(ctx context.Context) bool {
+// deadlineIsNear reports whether the server may have ended the watch because it met ctx's deadline first.
+func deadlineIsNear(ctx context.Context) bool {
 	deadline, limited := ctx.Deadline()
 	return limited && time.Until(deadline) < 100*time.Millisecond
 }
@@ -129,7 +129,7 @@ func progressBlock(groups []*awaited, elapsed time.Duration) []string {
 
 const reconnecting = "lost the connection to the server, and trying again"
 
-// printPlain prints a line if there is news, and no terminal to draw it on.
+// printPlain prints a line when the progress changes, if the output is not a terminal.
 func (g *awaited) printPlain(live *screen.Live) {
 	if g.over || live.Terminal() {
 		return
@@ -141,13 +141,13 @@ func (g *awaited) printPlain(live *screen.Live) {
 		if len(waits) == 0 || status.GetHalt() != nil || !status.GetReconciling() {
 			return
 		}
-		// The scheduler decides within moments, so waiting for it is news only if that lasts.
-		if waits[0].GetCode() == "Scheduler" && time.Since(g.seenAt) < time.Second {
+		// The scheduler decides within moments, so this wait is shown only if it lasts.
+		if group.WaitScheduler.Is(waits[0]) && time.Since(g.seenAt) < time.Second {
 			return
 		}
 		line = screen.Counts(status) + "; " + screen.Wait(waits[0])
-		if waits[0].GetCode() == windowWait {
-			line += "; it opens at " + waits[0].GetUntil().AsTime().In(time.Local).Format(time.RFC3339)
+		if group.WaitMaintenanceWindow.Is(waits[0]) {
+			line += "; " + waits[0].GetDeadlineAction() + " at " + waits[0].GetUntil().AsTime().In(time.Local).Format(time.RFC3339)
 		}
 	}
 	if line != g.printed {
@@ -156,11 +156,11 @@ func (g *awaited) printPlain(live *screen.Live) {
 	}
 }
 
-// outcome is for a group at rest, which may still wait for a repair or a maintenance.
+// outcome returns the lines that end a successful wait. The group may still wait for a repair or a maintenance.
 func (g *awaited) outcome() []string {
 	if g.Deleted {
-		// This is the last place where Drover can name them.
-		left := slices.DeleteFunc(slices.Clone(g.Group.GetStatus().GetWaitingFor()), func(wait *v1.Wait) bool { return wait.GetCode() != group.WaitNodeLeftToOwner })
+		// The group is gone, so this is the last chance to name the nodes that were left to their owner.
+		left := slices.DeleteFunc(slices.Clone(g.Group.GetStatus().GetWaitingFor()), func(wait *v1.Wait) bool { return !group.WaitNodeLeftToOwner.Is(wait) })
 		return append([]string{g.name + " deleted"}, screen.Running.Waits(left)...)
 	}
 	status := g.Group.GetStatus()
@@ -190,13 +190,8 @@ func (c *call) waitFailure(g *awaited, err error) error {
 }
 
 func (c *call) halted(halt *client.HaltError) error {
-	name := nameOf(halt.Group)
-	undo, resume := c.commandFor("rollout undo", name), c.commandFor("rollout resume", name)
-	advice := fmt.Sprintf("Correct the spec and apply it, go back with %s, or try again with %s", undo, resume)
-	if halt.Group.GetStatus().GetHalt().GetReason() == v1.Halt_DRAIN_TIMED_OUT {
-		advice = fmt.Sprintf("Let the node's pods go and run %s, or apply another strategy", resume)
-	}
-	return errors.New(screen.Clean(halt.Error()) + "\n" + advice)
+	advice := group.HaltAdvice(halt.Group.GetStatus().GetHalt(), c.withConnectionFlags(nameOf(halt.Group)))
+	return errors.New(screen.Clean(halt.Error()) + "\nTo go on, " + advice)
 }
 
 // unfinished names what held a group when the wait ended.

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,16 +35,21 @@ no server.`,
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
 	return c.runs(func(ctx context.Context, args []string) (err error) {
 		var explanation *v1.Explanation
+		_, offset := time.Now().Zone()
+		question := why.Question{Node: args[0], Version: *version, UTCOffset: int32(offset)}
+		if c.format != formatTable {
+			question.UTCOffset = 0
+		}
 		fromFile := c.cmd.Flags().Changed("filename")
 		if fromFile {
 			err = c.readFile(*file, func(name string, content io.Reader) (err error) {
-				if explanation, err = c.explainFromExport(why.Question{Node: args[0], Version: *version}, content); err != nil {
+				if explanation, err = c.explainFromExport(question, content); err != nil {
 					return fmt.Errorf("%s: %s", name, screen.Clean(err.Error()))
 				}
 				return nil
 			})
 		} else {
-			explanation, err = c.Why.Why(ctx, &v1.WhyRequest{ParentId: c.cluster, Name: args[0], Version: *version})
+			explanation, err = c.Why.Why(ctx, &v1.WhyRequest{ParentId: c.cluster, Name: args[0], Version: *version, UtcOffsetSeconds: question.UTCOffset})
 		}
 		if err != nil {
 			return err
@@ -87,15 +90,18 @@ func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.
 
 // printExplanation counts down to the ends of the waits only if the explanation is of the present.
 func (c *call) printExplanation(e *v1.Explanation, present bool) {
-	c.printLines(strings.SplitAfter(onLocalClock(e.GetSummary()), ". "))
+	if c.printLines(e.GetSummarySentences()); len(e.GetSummarySentences()) == 0 {
+		// An older server sends only the whole summary.
+		c.stdout.Linef("%s", e.GetSummary())
+	}
 	if len(e.GetWaitingFor()) > 0 {
 		c.heading("Waiting for")
-		lines := c.clock.Waits(e.GetWaitingFor())
-		for i, wait := range e.GetWaitingFor() {
-			if !present {
-				lines[i] = indent + screen.Wait(wait)
+		for _, wait := range e.GetWaitingFor() {
+			line := screen.Wait(wait)
+			if present {
+				line = c.clock.Wait(wait)
 			}
-			c.stdout.Linef("%s", onLocalClock(lines[i]))
+			c.stdout.Linef("%s%s", indent, line)
 		}
 	}
 	var day string
@@ -105,20 +111,6 @@ func (c *call) printExplanation(e *v1.Explanation, present bool) {
 			day = today
 			c.heading(day)
 		}
-		c.stdout.Linef("%s%s  %s", indent, at.Format(time.TimeOnly), onLocalClock(step.GetMessage()))
+		c.stdout.Linef("%s%s  %s", indent, at.Format(time.TimeOnly), step.GetMessage())
 	}
-}
-
-var utcMoment = regexp.MustCompile(`\d{4}-\d\d-\d\d \d\d:\d\d(:\d\d)? UTC`)
-
-// onLocalClock puts the times in the server's words on the same clock as the steps.
-func onLocalClock(text string) string {
-	return utcMoment.ReplaceAllStringFunc(text, func(moment string) string {
-		for _, layout := range []string{"2006-01-02 15:04:05 MST", "2006-01-02 15:04 MST"} {
-			if at, err := time.Parse(layout, moment); err == nil {
-				return at.In(time.Local).Format(layout)
-			}
-		}
-		return moment
-	})
 }

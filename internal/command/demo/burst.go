@@ -77,7 +77,7 @@ func (s *story) scaleIn(ctx context.Context) error {
 	return nil
 }
 
-// followBurst shows the autoscaler's decisions until the group comes to rest where it should.
+// followBurst shows the autoscaler's decisions until the group has converged and arrived returns true.
 func (s *story) followBurst(ctx context.Context, arrived func() bool) error {
 	b := s.burst
 	for {

@@ -41,7 +41,7 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 	return g, err
 }
 
-// readUntilConverged starts after the version, and moves it on.
+// readUntilConverged shows the events after *version, and updates it as it reads.
 func (s *story) readUntilConverged(ctx context.Context, id string, version *uint64, show func(*v1.EventRecord)) error {
 	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: *version})
 	if err != nil {

@@ -123,7 +123,7 @@ func (s *story) changeDrivers(ctx context.Context) error {
 	return err
 }
 
-// narrate returns the words for an event that is a turn of the story, and nothing for the rest.
+// narrate returns the text for an event that the demo shows, and "" for the others.
 func narrate(record *v1.EventRecord) string {
 	switch e := record.GetEvent().GetKind().(type) {
 	case *v1.Event_MachineCreated:

@@ -11,7 +11,7 @@ import (
 // readersAtOnce bounds the memory of the histories that are being read, which the cache has yet to count.
 const readersAtOnce = 3
 
-// Limits bound a Cache. Past one of them it is slower, or its old points are further apart.
+// Limits bound a Cache. Beyond a limit, the cache gets slower or keeps fewer old points.
 type Limits struct {
 	// These are for all groups together. The group that was last asked about always stays.
 	Groups, Bytes int
@@ -29,14 +29,14 @@ type Cache struct {
 	readers *semaphore.Weighted
 
 	mu sync.Mutex
-	// slots start with the one that was last used.
+	// slots are ordered most recently used first.
 	slots []*slot
 }
 
 type slot struct {
 	id string
-	// turn is held to touch past. Unlike a mutex, a caller can give up waiting for it.
-	turn *semaphore.Weighted
+	// lock guards past. It is a semaphore so that a caller can give up waiting for it.
+	lock *semaphore.Weighted
 	past Past
 	// size is guarded by the cache's mutex.
 	size int
@@ -50,10 +50,10 @@ func NewCache(log Log, limits Limits) *Cache {
 // Past returns a group's history up to at least this version, which must exist. What was read before an error is kept.
 func (c *Cache) Past(ctx context.Context, cluster, id string, version uint64) (Past, error) {
 	s := c.slot(cluster, id)
-	if err := s.turn.Acquire(ctx, 1); err != nil {
+	if err := s.lock.Acquire(ctx, 1); err != nil {
 		return Past{}, err
 	}
-	defer s.turn.Release(1)
+	defer s.lock.Release(1)
 	if s.past.Version() >= version {
 		return s.past, nil
 	}
@@ -66,7 +66,7 @@ func (c *Cache) Past(ctx context.Context, cluster, id string, version uint64) (P
 	}
 	var err error
 	for err == nil && s.past.Version() < version {
-		s.past, err = s.past.grow(ctx)
+		s.past, err = s.past.foldNext(ctx)
 	}
 	c.resized(s, s.past.size())
 	return s.past, err
@@ -75,7 +75,7 @@ func (c *Cache) Past(ctx context.Context, cluster, id string, version uint64) (P
 func (c *Cache) slot(cluster, id string) *slot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &slot{id: id, turn: semaphore.NewWeighted(1), past: Past{log: c.log, cluster: cluster, id: id, limits: c.limits, stride: firstStride}}
+	s := &slot{id: id, lock: semaphore.NewWeighted(1), past: Past{log: c.log, cluster: cluster, id: id, limits: c.limits, stride: firstStride}}
 	if i := slices.IndexFunc(c.slots, func(s *slot) bool { return s.id == id }); i >= 0 {
 		s = c.slots[i]
 		c.slots = slices.Delete(c.slots, i, i+1)

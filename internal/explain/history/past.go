@@ -19,7 +19,7 @@ const MaxPoints = 10_000
 
 const (
 	firstStride = 32
-	// These are estimates, of all but the text and the nodes.
+	// These are estimated sizes in memory, without the text and the nodes.
 	pointBytes, commitBytes, checkpointBytes = 256, 32, 8 << 10
 	pointerBytes                             = 8
 )
@@ -42,7 +42,7 @@ type Past struct {
 	counts group.Counts
 	// points lack some of the oldest commits, once there are too many.
 	points []*v1.TimelinePoint
-	// checkpoints are stride commits apart, and ever further as the history grows.
+	// checkpoints are stride commits apart. The stride doubles whenever they outgrow their limit.
 	checkpoints []checkpoint
 	stride      uint64
 	// recent are the last commits, encoded.
@@ -135,11 +135,11 @@ func (p Past) commitsAfter(ctx context.Context, from checkpoint) iter.Seq2[*v1.C
 }
 
 func (p Past) size() int {
-	return p.pointsSize + p.checkpointsSize + p.recentSize + weigh(checkpoint{}, p.head)
+	return p.pointsSize + p.checkpointsSize + p.recentSize + unsharedBytes(checkpoint{}, p.head)
 }
 
-// grow folds the next commit.
-func (p Past) grow(ctx context.Context) (Past, error) {
+// foldNext folds the next commit.
+func (p Past) foldNext(ctx context.Context) (Past, error) {
 	commit, sequence, err := p.log.Next(ctx, p.cluster, p.id, p.head.sequence)
 	if err != nil {
 		return p, err
@@ -180,18 +180,18 @@ func (p Past) withCommit(data []byte) Past {
 }
 
 func (p Past) withCheckpoint() Past {
-	p = p.offered(p.head)
+	p = p.withCheckpointIfDue(p.head)
 	for p.checkpointsSize > p.limits.CheckpointBytes {
 		all := p.checkpoints
 		p.checkpoints, p.checkpointsSize, p.stride = nil, 0, 2*p.stride
 		for _, c := range all {
-			p = p.offered(c)
+			p = p.withCheckpointIfDue(c)
 		}
 	}
 	return p
 }
 
-func (p Past) offered(c checkpoint) Past {
+func (p Past) withCheckpointIfDue(c checkpoint) Past {
 	if c.point.GetVersion()%p.stride != 0 {
 		return p
 	}
@@ -199,12 +199,12 @@ func (p Past) offered(c checkpoint) Past {
 	if len(p.checkpoints) > 0 {
 		previous = p.checkpoints[len(p.checkpoints)-1]
 	}
-	p.checkpoints, p.checkpointsSize = append(p.checkpoints, c), p.checkpointsSize+weigh(previous, c)
+	p.checkpoints, p.checkpointsSize = append(p.checkpoints, c), p.checkpointsSize+unsharedBytes(previous, c)
 	return p
 }
 
-// weigh estimates the memory of c that it doesn't share with the previous checkpoint.
-func weigh(previous, c checkpoint) int {
+// unsharedBytes estimates the memory of c that it doesn't share with the previous checkpoint.
+func unsharedBytes(previous, c checkpoint) int {
 	if c.group == nil {
 		return 0
 	}

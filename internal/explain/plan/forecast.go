@@ -135,7 +135,7 @@ func (r *run) plannedNodes() (nodes []*v1.PlannedNode) {
 func (r *run) outcome(left rest) (v1.Forecast_Outcome, string) {
 	switch g := r.g; {
 	case g.OnHold():
-		return v1.Forecast_WAITS, "the group is on hold after a restore, and nothing is done to it until `drover rollout resume`"
+		return v1.Forecast_WAITS, g.Waits()[0].GetMessage()
 	case g.Halt != nil:
 		return v1.Forecast_HALTS, g.Halt.GetMessage()
 	case !g.Reconciling:

@@ -44,15 +44,15 @@ func (s Step) Time() time.Time { return s.Commit.GetTime().AsTime() }
 
 // Try runs code that reads the step, and says where in the history it failed.
 func (s Step) Try(read func() error) error {
-	err := survive(read)
+	err := catchPanic(read)
 	if err != nil && s.Line > 0 {
 		return &LineError{Line: s.Line, Err: err}
 	}
 	return err
 }
 
-// survive turns a panic into an error. The rules trust what the api has admitted, and a file can hold anything.
-func survive(run func() error) (err error) {
+// catchPanic turns a panic into an error. The rules trust what the api has admitted, and a file can hold anything.
+func catchPanic(run func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the history holds values that Drover can't work with (%v)", cause)
@@ -97,12 +97,12 @@ func (m Moment) includes(record Record) bool {
 	if m.Version > 0 {
 		return record.Commit.GetVersion() <= m.Version
 	}
-	// Times are shown to the millisecond, and one that is copied from there is to find its commit.
+	// Times are shown to the millisecond, so a time copied from the output must match its commit.
 	return !record.Commit.GetTime().AsTime().Truncate(time.Millisecond).After(m.Time)
 }
 
-// missing says why a history with this first or last commit does not have the moment.
-func (m Moment) missing(nearest Record) error {
+// outOfRange is the error for a moment before the first commit or after the last. Nearest is that commit.
+func (m Moment) outOfRange(nearest Record) error {
 	if m.Version > 0 {
 		return fmt.Errorf("the history ends at version %d; use that or an earlier one", nearest.Commit.GetVersion())
 	}
@@ -128,13 +128,13 @@ func At(history History, moment Moment) (Step, error) {
 			}
 			reached = step.Group.Version == moment.Version
 		case step.Group == nil:
-			return Step{}, moment.missing(record)
+			return Step{}, moment.outOfRange(record)
 		default:
 			reached = true
 		}
 	}
 	if !reached && moment.Version > 0 {
-		return Step{}, moment.missing(step.Record)
+		return Step{}, moment.outOfRange(step.Record)
 	}
 	return step, nil
 }

@@ -6,13 +6,13 @@ import (
 	"github.com/drover-project/drover/internal/group"
 )
 
-// stride is how many commits lie between two states that a tape keeps.
-const stride = 256
+// checkpointInterval is how many commits lie between two states that a Tape keeps.
+const checkpointInterval = 256
 
-// Tape is a history in memory, in which any version is a few folds away.
+// Tape holds a history in memory, with checkpoints so that any version can be reached quickly.
 type Tape struct {
 	records []Record
-	// states has the group before every stride-th record.
+	// states has the group before every checkpointInterval-th record.
 	states []*group.Group
 }
 
@@ -23,7 +23,7 @@ func Load(history History) (*Tape, error) {
 		if err != nil {
 			return t, err
 		}
-		if t.records = append(t.records, step.Record); len(t.records)%stride == 0 {
+		if t.records = append(t.records, step.Record); len(t.records)%checkpointInterval == 0 {
 			t.states = append(t.states, step.Group)
 		}
 	}
@@ -38,15 +38,15 @@ func (t *Tape) At(moment Moment) (Step, error) {
 	count := slices.IndexFunc(t.records, func(record Record) bool { return !moment.includes(record) })
 	switch {
 	case count == 0:
-		return Step{}, moment.missing(t.records[0])
+		return Step{}, moment.outOfRange(t.records[0])
 	case moment.Version > t.Last():
-		return Step{}, moment.missing(t.records[len(t.records)-1])
+		return Step{}, moment.outOfRange(t.records[len(t.records)-1])
 	case count < 0:
 		count = len(t.records)
 	}
-	from := (count - 1) / stride
+	from := (count - 1) / checkpointInterval
 	step := Step{Group: t.states[from]}
-	for _, record := range t.records[from*stride : count] {
+	for _, record := range t.records[from*checkpointInterval : count] {
 		var err error
 		if step, err = advance(step.Group, record); err != nil {
 			return Step{}, err

@@ -39,12 +39,12 @@ type Finding struct {
 // Tally counts what Verify has checked and found.
 type Tally struct {
 	Commits, Decisions, Findings int
-	// Whole is set if that was the whole history.
+	// Whole is true if Verify reached the end of the history.
 	Whole bool
 }
 
 // Verify checks each commit against the invariants, and each of the scheduler's against what this release decides on
-// the same state at the same time. It goes on from the logged state, so that one finding brings about no others of its own.
+// the same state at the same time. It continues from the logged state, so that one finding causes no follow-up findings.
 func Verify(history History, found func(Finding)) (Tally, error) {
 	var tally Tally
 	var g *group.Group
@@ -63,7 +63,7 @@ func Verify(history History, found func(Finding)) (Tally, error) {
 		}
 		before := g
 		var broken []error
-		err = survive(func() (err error) {
+		err = catchPanic(func() (err error) {
 			g, broken, err = invariant.Check(before, record.Commit)
 			return err
 		})
@@ -93,7 +93,7 @@ func isDecision(commit *v1.Commit) bool {
 
 func decideAgain(g *group.Group, commit *v1.Commit) (f Finding, differs bool) {
 	var decided []*v1.Event
-	err := survive(func() error {
+	err := catchPanic(func() error {
 		// The scheduler would ask for that many nodes.
 		if g.Target() > admission.MaxNodes {
 			return fmt.Errorf("the target is above %d nodes", admission.MaxNodes)
@@ -108,13 +108,13 @@ func decideAgain(g *group.Group, commit *v1.Commit) (f Finding, differs bool) {
 	if len(decided) > len(logged) && overflows(decided[:len(logged)+1]) {
 		decided = decided[:len(logged)]
 	}
-	loggedGists, decidedGists := gists(logged), gists(decided)
-	if slices.Equal(loggedGists, decidedGists) {
+	loggedKeys, decidedKeys := comparisonKeys(logged), comparisonKeys(decided)
+	if slices.Equal(loggedKeys, decidedKeys) {
 		return Finding{}, false
 	}
 	f = Finding{
 		Kind: Decision, Message: "this release decides otherwise",
-		OnlyLogged: except(logged, loggedGists, decidedGists), OnlyDecided: except(decided, decidedGists, loggedGists),
+		OnlyLogged: except(logged, loggedKeys, decidedKeys), OnlyDecided: except(decided, decidedKeys, loggedKeys),
 	}
 	if len(f.OnlyLogged)+len(f.OnlyDecided) == 0 {
 		f.Message = "this release decides the same events in another order"
@@ -133,8 +133,8 @@ func overflows(events []*v1.Event) bool {
 	return size > group.MaxCommitBytes-leeway
 }
 
-// gists returns a key for each event. It leaves out the prose, since other words are not another decision.
-func gists(events []*v1.Event) []string {
+// comparisonKeys returns a key for each event. It leaves out the prose, since a reworded event is the same decision.
+func comparisonKeys(events []*v1.Event) []string {
 	keys := make([]string, len(events))
 	for i, event := range events {
 		event = proto.CloneOf(event)
@@ -154,7 +154,7 @@ func gists(events []*v1.Event) []string {
 	return keys
 }
 
-// except returns the events that are left once each of the other keys has taken away one.
+// except returns the events whose keys are not among the others. Each of the others cancels only one event.
 func except(events []*v1.Event, keys, others []string) (left []*v1.Event) {
 	unused := map[string]int{}
 	for _, key := range others {

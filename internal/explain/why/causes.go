@@ -9,19 +9,19 @@ import (
 
 // causes are the latest events that a decision about any node may go back to.
 type causes struct {
-	// wanted last changed the revision that the nodes move to, relabeled their labels or taints, and shrank the target.
-	wanted, relabeled, shrank fact
-	// applied made the present revision current, and retried ended a roll-back from it.
-	applied, retried                fact
-	paused, halted, deleted, onHold fact
-	// selected last changed which Nodes the group adopts.
-	selected fact
+	// wanted last changed the revision that the nodes are moving to.
+	wanted logEvent
+	// applied made the current revision current, and retried ended a roll-back from that revision.
+	applied, retried logEvent
+
+	relabeled, shrank, selectorChange, pause, halt, deleted, restore logEvent
 
 	byNode map[string]*nodeCauses
 
+	// live counts the active nodes.
 	live int
-	// vacancies are the places below the target that no node fills, oldest first. Those that the present commit has
-	// filled stay until its end, so that nodes which were requested together have the same causes.
+	// vacancies say why the group is below its target, oldest first. filled counts the places that the commit being
+	// read has filled. They are removed only at its end, so that nodes which were requested together get the same causes.
 	vacancies []vacancy
 	filled    int
 	// standbys were requested as surge, are available, and have yet to take over from another node.
@@ -29,29 +29,29 @@ type causes struct {
 }
 
 type nodeCauses struct {
-	named, maintained, unneeded fact
-	surge                       bool
+	replacement, maintenance, unneeded logEvent
+	surge                              bool
 }
 
 type vacancy struct {
-	fact
+	logEvent
 
 	places int
 }
 
 // change is what one event did to the group.
 type change struct {
-	fact
+	logEvent
 
-	// was is the node that the event names, as it was before.
-	was *group.Node
-	// These are from before the event.
+	// before is the node that the event names, as it was before the event.
+	before *group.Node
+	// These are the group's values before the event.
 	wanted, current        int64
 	metadata               *group.Metadata
 	surplus, adoptionRound int
 }
 
-// handover is one node's taking of another's place.
+// handover pairs an old node with the one that replaces it.
 type handover struct{ from, to string }
 
 func (c *causes) of(node string) *nodeCauses {
@@ -61,51 +61,52 @@ func (c *causes) of(node string) *nodeCauses {
 	return c.byNode[node]
 }
 
-// note takes in an event that g has just had. Drover doesn't pair old nodes with new ones, so this does, in their order.
-func (c *causes) note(g *group.Group, ch change) (paired handover) {
+// record takes in an event that was just applied to g. The log doesn't say which new node replaces which old one, so
+// record pairs them in the order of the log, and returns the pair that this event completes.
+func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	if ch.current != g.Current().Number {
-		c.applied = ch.fact
+		c.applied = ch.logEvent
 	}
 	switch {
 	case ch.wanted == g.WantedRevision():
 	case ch.current == g.Current().Number && !g.RollingBack():
-		c.wanted, c.retried = c.applied, ch.fact
+		c.wanted, c.retried = c.applied, ch.logEvent
 	default:
-		c.wanted, c.retried = ch.fact, fact{}
+		c.wanted, c.retried = ch.logEvent, logEvent{}
 	}
 	if ch.adoptionRound != g.Adoption.Round {
-		c.selected = ch.fact
+		c.selectorChange = ch.logEvent
 	}
 	if ch.metadata != g.Metadata {
-		c.relabeled = ch.fact
+		c.relabeled = ch.logEvent
 	}
-	if ch.to < ch.from && len(ch.event().GetTargetChanged().GetNodes()) == 0 {
-		c.shrank = ch.fact
+	if ch.newTarget < ch.oldTarget && len(ch.event().GetTargetChanged().GetNodes()) == 0 {
+		c.shrank = ch.logEvent
 	}
 	name := ch.event().GetNode()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.RolloutPaused:
-		c.paused = ch.fact
+		c.pause = ch.logEvent
 	case *v1.RolloutHalted:
-		c.halted = ch.fact
+		c.halt = ch.logEvent
 	case *v1.DeletionRequested:
-		c.deleted = ch.fact
+		c.deleted = ch.logEvent
 	case *v1.NodeGroupRestored:
-		c.onHold, c.standbys = ch.fact, nil
-		if c.halted.commit.GetVersion() > c.paused.commit.GetVersion() {
+		c.restore, c.standbys = ch.logEvent, nil
+		if c.halt.commit.GetVersion() > c.pause.commit.GetVersion() {
 			// A restore turns a halt into a pause.
-			c.paused = fact{}
+			c.pause = logEvent{}
 		}
 	case *v1.NodeGroupConverged:
 		c.standbys = nil
 	case *v1.TargetChanged:
 		for _, unneeded := range e.GetNodes() {
-			c.of(unneeded).unneeded = ch.fact
+			c.of(unneeded).unneeded = ch.logEvent
 		}
 	case *v1.ReplacementRequested:
-		c.of(name).named = ch.fact
+		c.of(name).replacement = ch.logEvent
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
-		c.of(name).maintained = ch.fact
+		c.of(name).maintenance = ch.logEvent
 	case *v1.NodeRequested:
 		c.of(name).surge = e.GetReason() == v1.NodeRequested_SURGE
 		if v := c.nextVacancy(); v.exists() && v.event().GetNodeRetired() != nil {
@@ -118,10 +119,10 @@ func (c *causes) note(g *group.Group, ch change) (paired handover) {
 	case *v1.NodeRetired:
 		paired = handover{from: name, to: c.standbyFor(g, e.GetReason())}
 	}
-	if ch.was != nil && g.Node(name) == nil {
+	if ch.before != nil && g.Node(name) == nil {
 		delete(c.byNode, name)
 	}
-	c.countPlaces(g, ch)
+	c.updateVacancies(g, ch)
 	return paired
 }
 
@@ -129,7 +130,7 @@ func (c *causes) standbyFor(g *group.Group, reason v1.NodeRetired_Reason) string
 	if reason != v1.NodeRetired_OUTDATED && reason != v1.NodeRetired_REPLACED && reason != v1.NodeRetired_MAINTENANCE {
 		return ""
 	}
-	// Where the group has no node to spare, this one leaves a vacancy instead.
+	// If the group is not above its target, no node takes over, and the retired one leaves a vacancy.
 	for len(c.standbys) > 0 && c.live > g.Target() {
 		n := g.Node(c.standbys[0])
 		if c.standbys = c.standbys[1:]; n != nil && n.Active() {
@@ -139,32 +140,32 @@ func (c *causes) standbyFor(g *group.Group, reason v1.NodeRetired_Reason) string
 	return ""
 }
 
-func (c *causes) nextVacancy() fact {
+func (c *causes) nextVacancy() logEvent {
 	skip := c.filled
 	for _, v := range c.vacancies {
 		if skip -= v.places; skip < 0 {
-			return v.fact
+			return v.logEvent
 		}
 	}
-	return fact{}
+	return logEvent{}
 }
 
-func (c *causes) countPlaces(g *group.Group, ch change) {
-	name, lacked := ch.event().GetNode(), max(0, ch.from-c.live)
+func (c *causes) updateVacancies(g *group.Group, ch change) {
+	name, lacked := ch.event().GetNode(), max(0, ch.oldTarget-c.live)
 	if name == "" {
 		c.live = g.Count((*group.Node).Active)
 	} else {
-		c.live += liveCount(g.Node(name)) - liveCount(ch.was)
+		c.live += liveCount(g.Node(name)) - liveCount(ch.before)
 	}
-	switch more := max(0, ch.to-c.live) - lacked; {
+	switch more := max(0, ch.newTarget-c.live) - lacked; {
 	case more > 0:
-		c.vacancies = append(c.vacancies, vacancy{ch.fact, more})
+		c.vacancies = append(c.vacancies, vacancy{ch.logEvent, more})
 	case more < 0 && ch.event().GetNodeRequested() != nil:
 		c.filled++
 	case more < 0:
-		// A node that is back takes its own place, and a lower target first undoes a higher one.
-		left := c.giveUp(-more, func(v vacancy) bool { return v.event().GetNode() == name })
-		c.giveUp(left, func(vacancy) bool { return true })
+		// A reinstated node fills the vacancy that it left. A lower target cancels the latest vacancies.
+		left := c.removeVacancies(-more, func(v vacancy) bool { return v.event().GetNode() == name })
+		c.removeVacancies(left, func(vacancy) bool { return true })
 	}
 }
 
@@ -175,8 +176,8 @@ func liveCount(n *group.Node) int {
 	return 0
 }
 
-// giveUp removes the latest places that match, and returns how many of them there were not.
-func (c *causes) giveUp(places int, match func(vacancy) bool) int {
+// removeVacancies removes up to this many places from the latest vacancies that match, and returns how many are left to remove.
+func (c *causes) removeVacancies(places int, match func(vacancy) bool) int {
 	for i, v := range slices.Backward(c.vacancies) {
 		if match(v) {
 			taken := min(places, v.places)

@@ -8,98 +8,91 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-func (s *story) because(f fact) reason {
+func (s *story) because(f logEvent) reason {
 	if !f.exists() {
 		return reason{text: "of something that the log does not show"}
 	}
-	return reason{f.clause(s.name), []fact{f}}
+	return reason{f.clause(s.name), []logEvent{f}}
 }
 
-// becauseOfAll names the first of several causes, where the log doesn't say which of them a node answers.
-func becauseOfAll(facts []fact, words func(fact) string) reason {
-	shown := slices.Clone(facts[:min(len(facts), shownNames)])
+// becauseOfAll lists the first few causes, for when the log doesn't say which of them led to this node.
+func becauseOfAll(events []logEvent, words func(logEvent) string) reason {
+	shown := slices.Clone(events[:min(len(events), shownNames)])
 	clauses := make([]string, len(shown))
 	for i, f := range shown {
 		clauses[i] = words(f)
 	}
 	text := strings.Join(clauses, ", and ")
-	if more := len(facts) - len(shown); more > 0 {
+	if more := len(events) - len(shown); more > 0 {
 		text += ", and " + fmt.Sprint(more) + " more like that"
 	}
 	return reason{text, shown}
 }
 
-// whyShort says what left the group below its target.
-func (s *story) whyShort() reason {
-	var facts []fact
+// whyBelowTarget says what left the group below its target.
+func (s *story) whyBelowTarget() reason {
+	var events []logEvent
 	for _, v := range s.causes.vacancies {
-		facts = append(facts, v.fact)
+		events = append(events, v.logEvent)
 	}
-	if len(facts) == 0 {
+	if len(events) == 0 {
 		return reason{text: "the group was below its target"}
 	}
-	short := becauseOfAll(facts, func(f fact) string { return f.sizeClause(s.name) })
-	outdated := func(f fact) bool { return f.event().GetNodeRetired().GetReason() == v1.NodeRetired_OUTDATED }
-	if wanted := s.causes.wanted; slices.ContainsFunc(short.facts, outdated) && wanted.commit.GetVersion() <= short.facts[0].commit.GetVersion() {
-		short.text, short.facts = short.text+" after "+wanted.clause(s.name), append(short.facts, wanted)
+	short := becauseOfAll(events, func(f logEvent) string { return f.sizeClause(s.name) })
+	outdated := func(f logEvent) bool { return f.event().GetNodeRetired().GetReason() == v1.NodeRetired_OUTDATED }
+	if wanted := s.causes.wanted; slices.ContainsFunc(short.events, outdated) && wanted.commit.GetVersion() <= short.events[0].commit.GetVersion() {
+		short.text, short.events = short.text+" after "+wanted.clause(s.name), append(short.events, wanted)
 	}
 	return short
 }
 
 // whySurge says what made other nodes due for replacement.
 func (s *story) whySurge(g *group.Group, now time.Time) reason {
-	var facts []fact
-	if !g.RolloutSuspended() && g.Any(func(n *group.Node) bool { return n.Active() && g.Outdated(n) }) {
-		facts = append(facts, s.causes.wanted)
+	var events []logEvent
+	scheduler := rollout.NewExplainer(g, now)
+	due := g.Select(func(n *group.Node) bool { return n.Active() && scheduler.Due(n) })
+	if !g.RolloutSuspended() && slices.ContainsFunc(due, g.Outdated) {
+		events = append(events, s.causes.wanted)
 	}
-	forcedAt := g.MaintenanceClock()
-	for _, n := range g.Select((*group.Node).Active) {
-		if namedNow(g, n) {
-			facts = append(facts, s.causes.of(n.Name).named)
-		} else if g.MaintainsByReplacing(n) && n.MaintenancePending() && mayBeMaintained(g, n, forcedAt(n), now) {
-			facts = append(facts, s.causes.of(n.Name).maintained)
+	for _, n := range due {
+		if scheduler.DueByRequest(n) {
+			events = append(events, s.causes.of(n.Name).replacement)
+		} else if scheduler.DueForMaintenance(n) {
+			events = append(events, s.causes.of(n.Name).maintenance)
 		}
 	}
-	if len(facts) == 0 {
+	if len(events) == 0 {
 		return reason{text: "another node was to be replaced"}
 	}
-	return becauseOfAll(facts, func(f fact) string { return f.clause(s.name) })
-}
-
-// namedNow reports whether a user's request to replace the node stands, and no halt has called it off.
-func namedNow(g *group.Group, n *group.Node) bool {
-	return n.ReplacementRequested && (!n.ReplacementDeferred || g.Halt == nil)
-}
-
-func mayBeMaintained(g *group.Group, n *group.Node, forcedAt, now time.Time) bool {
-	return n.MaintenanceNotice != nil && g.Window.NextOpen(now).Equal(now) || !forcedAt.IsZero() && !now.Before(forcedAt)
+	return becauseOfAll(events, func(f logEvent) string { return f.clause(s.name) })
 }
 
 func (s *story) whyRetired(g *group.Group, ch change) reason {
-	n, own := ch.was, s.causes.of(s.name)
+	n, own := ch.before, s.causes.of(s.name)
 	switch ch.event().GetNodeRetired().GetReason() {
 	case v1.NodeRetired_OUTDATED:
 		outdated := s.whyOutdated(n)
-		return reason{"it was outdated: " + outdated.text, outdated.facts}
+		return reason{"it was outdated: " + outdated.text, outdated.events}
 	case v1.NodeRetired_SCALE_IN:
 		return s.whySurplus(ch)
 	case v1.NodeRetired_GROUP_DELETED:
 		return s.because(s.causes.deleted)
 	case v1.NodeRetired_REPLACED:
-		return s.because(own.named)
+		return s.because(own.replacement)
 	case v1.NodeRetired_MAINTENANCE:
-		return s.because(own.maintained)
+		return s.because(own.maintenance)
 	case v1.NodeRetired_FAILED_TO_START:
-		return reason{text: "it failed to start: " + tidy(n.Failure)}
+		return reason{text: "it failed to start: " + n.Failure}
 	case v1.NodeRetired_MACHINE_LOST:
 		return reason{text: howLost(n)}
 	case v1.NodeRetired_REPAIR:
-		text := "it needed repair: " + fault(n)
+		text := "it needed repair: " + repairReason(n)
 		if n.Health.Repair.GetAction() == v1.Repair_RESTART && !n.RepairedAt.IsZero() {
-			text += ", " + lasting(n.Health.RepairAt.Sub(n.RepairedAt)) + " after it was last restarted for repair"
+			text += ", " + formatDuration(n.Health.RepairAt.Sub(n.RepairedAt)) + " after it was last restarted for repair"
 		}
 		return reason{text: text}
 	default:
@@ -107,7 +100,7 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 	}
 }
 
-// whyOutdated also answers for a node that the scheduler has yet to mark.
+// whyOutdated also works before the scheduler has recorded NodeOutdated.
 func (s *story) whyOutdated(n *group.Node) reason {
 	if n.OutdatedRecorded {
 		return s.outdated
@@ -115,23 +108,23 @@ func (s *story) whyOutdated(n *group.Node) reason {
 	return s.whyWanted()
 }
 
-// whyWanted says why the nodes are moving to the revision that they are.
+// whyWanted says why the group wants its nodes at the revision that they are moving to.
 func (s *story) whyWanted() reason {
 	wanted := s.because(s.causes.wanted)
 	if retried := s.causes.retried; retried.exists() {
-		return reason{wanted.text + ", and its roll-back ended when " + retried.clause(s.name), append(wanted.facts, retried)}
+		return reason{wanted.text + ", and its roll-back ended when " + retried.clause(s.name), append(wanted.events, retried)}
 	}
 	return wanted
 }
 
 func (s *story) whySurplus(ch change) reason {
 	switch shrank := s.causes.shrank; {
-	case ch.was.Unneeded:
+	case ch.before.Unneeded:
 		return s.because(s.causes.of(s.name).unneeded)
 	case ch.surplus > 0 && shrank.exists():
-		return reason{shrank.sizeClause(s.name), []fact{shrank}}
+		return reason{shrank.sizeClause(s.name), []logEvent{shrank}}
 	default:
-		return reason{text: fmt.Sprintf("the group had %s and a target of %d", group.Plural(s.causes.live, "node"), ch.to)}
+		return reason{text: fmt.Sprintf("the group had %s and a target of %d", group.Plural(s.causes.live, "node"), ch.newTarget)}
 	}
 }
 
@@ -141,15 +134,15 @@ func (s *story) whyWithdrawn(g *group.Group, n *group.Node) reason {
 	case n.Revision == building:
 		cause = s.causes.relabeled
 	case g.Halt != nil:
-		cause = s.causes.halted
+		cause = s.causes.halt
 	case building != g.WantedRevision():
 		return reason{text: fmt.Sprintf("it had no machine yet, and a rollout that is held makes nodes of revision %d", building)}
 	}
-	return reason{"it had no machine yet when " + cause.clause(s.name), []fact{cause}}
+	return reason{"it had no machine yet when " + cause.clause(s.name), []logEvent{cause}}
 }
 
-// fault says what made the node's repair due, and how long it was put up with.
-func fault(n *group.Node) string { return tidy(n.Health.Repair.GetReason()) }
+// repairReason names the condition that made the node's repair due, and how long it lasted.
+func repairReason(n *group.Node) string { return n.Health.Repair.GetReason() }
 
 func howLost(n *group.Node) string {
 	switch {

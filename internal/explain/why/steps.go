@@ -3,127 +3,126 @@ package why
 import (
 	"cmp"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// tell adds the step of an event about the node itself, which g has just had.
-func (s *story) tell(g *group.Group, ch change) {
-	if key, text := s.repeatable(g, ch); text != "" {
-		s.chain.add(ch.fact, group.TypeOf(ch.event())+" "+key, text)
-	} else if text := cmp.Or(s.coming(g, ch), s.staying(g, ch), s.going(g, ch)); text != "" {
-		s.chain.add(ch.fact, "", text)
+// addOwnStep adds the step for an event about the node itself, which was just applied to g.
+func (s *story) addOwnStep(g *group.Group, ch change) {
+	if key, text, detail := s.repeatableStep(g, ch); text != "" {
+		s.steps.add(ch.logEvent, group.TypeOf(ch.event())+" "+key, text, detail)
+	} else if text := cmp.Or(s.startupStep(g, ch), s.inServiceStep(g, ch), s.removalStep(g, ch)); text != "" {
+		s.steps.add(ch.logEvent, "", text, "")
 	}
 }
 
-// repeatable is for the events that may come again and again. Those of one type and key are merged.
-func (s *story) repeatable(g *group.Group, ch change) (key, text string) {
-	n, now := ch.was, ch.at()
+// repeatableStep is for the events that may come again and again. Those of one type and key are merged.
+func (s *story) repeatableStep(g *group.Group, ch change) (key, text, detail string) {
+	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.MachineFailed:
-		return e.GetClass().String(), capital(group.Describe(ch.event()))
+		return e.GetClass().String(), capitalize(group.ProviderFailure(e.GetClass()).Cause), e.GetMessage()
 	case *v1.NodeStalled:
-		return "", "Stalled: " + e.GetReason()
+		return "", "Stalled", e.GetReason()
 	case *v1.JoinFailureSeen:
-		return "", capital(group.Describe(ch.event()))
+		return "", "Its machine reported", e.GetOutput()
 	case *v1.NodeNotReady:
 		if n.Ready || s.notReadyAt.IsZero() {
 			s.notReadyAt = now
 		}
 		if !n.EverAvailable {
-			return e.GetReason(), "Not ready yet: " + e.GetReason()
+			return e.GetReason(), "Not ready yet", e.GetReason()
 		}
-		return "", "Not ready: " + e.GetReason()
+		return "", "Not ready", e.GetReason()
 	case *v1.NodeReady:
 		if (g.OnHold() || n.Adopted()) && n.ReadySince.IsZero() {
-			return "restored", "Seen to be ready"
+			return "restored", "Seen to be ready", ""
 		}
 		if n.ReadySince.IsZero() {
-			return "first", "Became ready"
+			return "first", "Became ready", ""
 		}
-		return "", "Ready again"
+		return "", "Ready again", ""
 	case *v1.NodeUnhealthy:
-		return "", "Unhealthy: " + e.GetReason()
+		return "", "Unhealthy", e.GetReason()
 	case *v1.NodeHealthy:
-		return "", "Healthy again"
+		return "", "Healthy again", ""
 	case *v1.RepairBraked:
-		return "", "Held by the repair brake: " + e.GetReason()
+		return "", "Held by the repair brake", e.GetReason()
 	case *v1.BrakeLifted:
-		return "", "The repair brake let go"
+		return "", "The repair brake let go", ""
 	case *v1.StrayMachineFound:
-		if s.strayed = ch.fact; e.GetHasNode() {
-			return "with", "Found as a stray machine that has a Node"
+		if s.strayEvent = ch.logEvent; e.GetHasNode() {
+			return "with", "Found as a stray machine that has a Node", ""
 		}
-		return "without", "Found as a stray machine without a Node"
+		return "without", "Found as a stray machine without a Node", ""
 	case *v1.DrainBlocked:
 		if g.Node(s.name).Drain.NeedsUser() {
 			s.blocker = e
-			return e.GetKind().String() + e.GetBudget(), "Drain blocked: " + group.Describe(ch.event())
+			return e.GetKind().String() + e.GetBudget(), "Drain blocked", group.Describe(ch.event())
 		}
-		return e.GetKind().String(), "Drain waited: " + group.Describe(ch.event())
+		return e.GetKind().String(), "Drain waited", group.Describe(ch.event())
 	default:
-		return "", ""
+		return "", "", ""
 	}
 }
 
-// coming is for the events of a node's start.
-func (s *story) coming(g *group.Group, ch change) string {
-	n, now := ch.was, ch.at()
+// startupStep is for the events of a node's start.
+func (s *story) startupStep(g *group.Group, ch change) string {
+	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.NodeRequested:
-		s.ending, s.strayed = fact{}, fact{}
+		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
 		if e.GetReason() == v1.NodeRequested_SURGE {
 			s.origin = s.whySurge(g, now)
-			s.cite(s.origin.facts...)
-			return fmt.Sprintf("Requested at revision %d, above the target of %d, so that another node could go", e.GetRevision(), ch.to)
+			s.cite(s.origin.events...)
+			return fmt.Sprintf("Requested at revision %d, above the target of %d, so that another node could go", e.GetRevision(), ch.newTarget)
 		}
-		s.origin = s.whyShort()
-		s.cite(s.origin.facts...)
-		return fmt.Sprintf("Requested at revision %d, to bring the group to its target of %d", e.GetRevision(), ch.to)
+		s.origin = s.whyBelowTarget()
+		s.cite(s.origin.events...)
+		return fmt.Sprintf("Requested at revision %d, to bring the group to its target of %d", e.GetRevision(), ch.newTarget)
 	case *v1.MachineAdopted:
-		s.ending, s.strayed = fact{}, fact{}
-		s.origin = reason{"Drover found its machine after a restore, and adopted it", []fact{s.causes.onHold}}
-		s.cite(s.causes.onHold)
-		return fmt.Sprintf("Adopted at revision %d: the log lacked its machine %s, which had joined at %s", e.GetRevision(), e.GetProviderId(), moment(e.GetJoinedAt().AsTime()))
+		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
+		s.origin = reason{"Drover found its machine after a restore, and adopted it", []logEvent{s.causes.restore}}
+		s.cite(s.causes.restore)
+		return fmt.Sprintf("Adopted at revision %d: the log lacked its machine %s, which had joined at %s", e.GetRevision(), e.GetProviderId(), ch.formatTime(e.GetJoinedAt().AsTime()))
 	case *v1.NodeAdopted:
-		s.ending, s.strayed = fact{}, fact{}
-		s.origin = s.because(s.causes.selected)
+		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
+		s.origin = s.because(s.causes.selectorChange)
 		if g.OnHold() {
-			s.origin = reason{"Drover found after a restore that the group had adopted it", []fact{s.causes.onHold}}
+			s.origin = reason{"Drover found after a restore that the group had adopted it", []logEvent{s.causes.restore}}
 		}
-		s.cite(s.origin.facts...)
-		return fmt.Sprintf("Adopted as it was, at revision %d; it had joined at %s", e.GetRevision(), moment(e.GetJoinedAt().AsTime()))
+		s.cite(s.origin.events...)
+		return fmt.Sprintf("Adopted as it was, at revision %d; it had joined at %s", e.GetRevision(), ch.formatTime(e.GetJoinedAt().AsTime()))
 	case *v1.MachineIdentified:
-		return capital(group.Describe(ch.event()))
+		return capitalize(group.Describe(ch.event()))
 	case *v1.MachineCreated:
-		return "Machine " + e.GetProviderId() + " created" + after(n.RequestedAt, now)
+		return "Machine " + e.GetProviderId() + " created" + elapsed(" after %s", n.RequestedAt, now)
 	case *v1.NodeJoined:
-		return "Joined the cluster" + later(n.CreatedAt, now)
+		return "Joined the cluster" + elapsed(" %s later", n.CreatedAt, now)
 	case *v1.NodeAvailable:
 		text := "Available"
-		if s.chain.retract("NodeReady first", now) {
+		if s.steps.removeLast("NodeReady first", now) {
 			text = "Ready and available"
 		}
-		if g.OnHold() || now.Sub(n.RequestedAt) < time.Second {
+		if g.OnHold() {
 			return text
 		}
-		return text + ", " + lasting(now.Sub(n.RequestedAt)) + " after its request"
+		return text + elapsed(", %s after its request", n.RequestedAt, now)
 	case *v1.NodeFailed:
-		return "Failed to start: " + tidy(e.GetReason())
+		return "Failed to start: " + e.GetReason()
 	case *v1.StrayMachineCleared:
-		s.strayed = ch.fact
-		return capital(group.Describe(ch.event()))
+		s.strayEvent = ch.logEvent
+		return capitalize(group.Describe(ch.event()))
 	default:
 		return ""
 	}
 }
 
-// staying is for what happens to a node that remains in its group.
-func (s *story) staying(g *group.Group, ch change) string {
-	n, now := ch.was, ch.at()
+// inServiceStep is for what happens to a node that remains in its group.
+func (s *story) inServiceStep(g *group.Group, ch change) string {
+	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.ReplacementRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		return ch.sentence(s.name)
@@ -131,7 +130,7 @@ func (s *story) staying(g *group.Group, ch change) string {
 		return "The provider withdrew its notice of maintenance"
 	case *v1.NodeOutdated:
 		s.outdated = s.whyWanted()
-		s.cite(s.outdated.facts...)
+		s.cite(s.outdated.events...)
 		return fmt.Sprintf("Marked outdated: it has revision %d, and the group wants %d", e.GetRevision(), e.GetWantedRevision())
 	case *v1.NodeKept:
 		s.cite(s.causes.wanted, s.causes.retried)
@@ -140,21 +139,21 @@ func (s *story) staying(g *group.Group, ch change) string {
 		s.cite(s.causes.relabeled)
 		return "Got the group's labels and taints, in place"
 	case *v1.MachineLost:
-		return capital(howLost(g.Node(s.name)))
+		return capitalize(howLost(g.Node(s.name)))
 	case *v1.RepairDue:
-		return "Due for repair: " + fault(g.Node(s.name))
+		return "Due for repair: " + repairReason(g.Node(s.name))
 	case *v1.RestartRequested:
-		s.restarted, s.restartedAt, s.blocker, s.timedOut = s.because(s.causes.of(s.name).maintained), time.Time{}, nil, nil
+		s.restarted, s.restartedAt, s.blocker, s.timedOut = s.because(s.causes.of(s.name).maintenance), time.Time{}, nil, nil
 		if e.GetRepair() {
-			s.restarted = reason{text: "it needed repair: " + fault(n)}
+			s.restarted = reason{text: "it needed repair: " + repairReason(n)}
 			return "To be drained and restarted, for repair"
 		}
-		return "To be drained and restarted, for maintenance" + s.turn()
+		return "To be drained and restarted, for maintenance" + s.afterTurn()
 	case *v1.MachineRestarted:
 		s.restartedAt = now
 		return "Machine restarted"
 	case *v1.NodeRestarted:
-		return "Back from its restart" + after(n.Restart.At, now)
+		return "Back from its restart" + elapsed(" after %s", n.Restart.At, now)
 	case *v1.NodeHeldBack:
 		return "Held back as an empty spare, under maintenance.policy MIGRATE_WITHIN_NODE_GROUP"
 	case *v1.NodeOpened:
@@ -173,14 +172,14 @@ func (s *story) staying(g *group.Group, ch change) string {
 	}
 }
 
-// going is for the events of a node's drain and its end.
-func (s *story) going(g *group.Group, ch change) string {
-	n, now := ch.was, ch.at()
+// removalStep is for the events of a node's drain and its end.
+func (s *story) removalStep(g *group.Group, ch change) string {
+	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.NodeRetired:
 		s.retired, s.successor, s.blocker, s.timedOut = s.whyRetired(g, ch), "", nil, nil
-		s.cite(s.retired.facts...)
-		return "Retired (" + retirements[e.GetReason()] + ")" + s.turn()
+		s.cite(s.retired.events...)
+		return "Retired (" + retirementLabels[e.GetReason()] + ")" + s.afterTurn()
 	case *v1.DrainStarted:
 		if n.Drain.Done {
 			return "Drain started again, because its cordon was gone"
@@ -190,14 +189,14 @@ func (s *story) going(g *group.Group, ch change) string {
 		return "Checked again under the cordon: none of its pods had to stay"
 	case *v1.DrainTimedOut:
 		if s.timedOut = e; e.GetDeletesPods() {
-			return fmt.Sprintf("Drain timed out%s, so Drover deleted the %s that remained", after(n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
+			return fmt.Sprintf("Drain timed out%s, so Drover deleted the %s that remained", elapsed(" after %s", n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
 		}
-		return fmt.Sprintf("Drain timed out%s with %s left, and none was deleted", after(n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
+		return fmt.Sprintf("Drain timed out%s with %s left, and none was deleted", elapsed(" after %s", n.Drain.StartedAt, now), group.Plural(e.GetRemainingPods(), "pod"))
 	case *v1.NodeDrained:
 		if n.Drain.Started() {
-			s.drainFor = now.Sub(n.Drain.StartedAt)
+			s.drainTook = now.Sub(n.Drain.StartedAt)
 		}
-		return strings.TrimSuffix("Drained"+after(n.Drain.StartedAt, now)+": "+e.GetNote(), ": ")
+		return group.Join("Drained"+elapsed(" after %s", n.Drain.StartedAt, now), ": ", e.GetNote())
 	case *v1.MachineDeleted:
 		return "Machine deleted"
 	case *v1.NodeDeleted:
@@ -207,14 +206,14 @@ func (s *story) going(g *group.Group, ch change) string {
 		if n.Adopted() {
 			return "Left the group and the cluster"
 		}
-		return "Left the group and the cluster, " + lasting(now.Sub(n.RequestedAt)) + " after its request"
+		return "Left the group and the cluster, " + formatDuration(now.Sub(n.RequestedAt)) + " after its request"
 	case *v1.NodeLeftToOwner:
 		return "Left the group; Drover deleted neither its machine nor its Node"
 	case *v1.OwnerTookOver:
-		return capital(group.Describe(ch.event()))
+		return capitalize(group.Describe(ch.event()))
 	case *v1.NodeReleased:
 		if s.released = s.causes.deleted; !g.Deleting() {
-			s.released = s.causes.selected
+			s.released = s.causes.selectorChange
 		}
 		s.cite(s.released)
 		return "Released, to run on without a group"
@@ -227,19 +226,19 @@ func (s *story) going(g *group.Group, ch change) string {
 	}
 }
 
-// turn names the node whose progress ended the wait for a turn.
-func (s *story) turn() string {
-	if s.waiting == nil || s.waiting.key != codeTurn || !s.enabler.exists() || s.enabler.at().Sub(s.waitingSince) < time.Second {
+// afterTurn names the other node whose progress ended this node's wait for its turn, if it had to wait.
+func (s *story) afterTurn() string {
+	if s.waiting == nil || s.waiting.key != string(group.WaitTurn) || !s.otherProgress.exists() || s.otherProgress.at().Sub(s.waitingSince) < time.Second {
 		return ""
 	}
 	progress := "was back in service"
-	switch group.Payload(s.enabler.event()).(type) {
+	switch group.Payload(s.otherProgress.event()).(type) {
 	case *v1.NodeAvailable:
 		progress = "had become available"
 	case *v1.NodeDrained:
 		progress = "was drained"
 	}
-	return ", once " + s.enabler.event().GetNode() + " " + progress
+	return ", once " + s.otherProgress.event().GetNode() + " " + progress
 }
 
 func howForgotten(e *v1.NodeForgotten) string {

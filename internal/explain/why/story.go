@@ -1,7 +1,6 @@
 package why
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -13,42 +12,43 @@ import (
 // story follows one node through its group's commits.
 type story struct {
 	name string
+	zone *time.Location
 	// group is the state after the last commit, and last is that commit's last event.
 	group  *group.Group
-	last   fact
+	last   logEvent
 	causes causes
-	chain  chain
+	steps  stepList
 
 	// These say why the node was made, is outdated, was retired and was last restarted.
 	origin, outdated, retired, restarted reason
 	restartedAt, notReadyAt              time.Time
 	predecessor, successor               string
 	// blocker last held its drain, and timedOut is set if that drain ran out of time.
-	blocker  *v1.DrainBlocked
-	timedOut *v1.DrainTimedOut
-	drainFor time.Duration
+	blocker   *v1.DrainBlocked
+	timedOut  *v1.DrainTimedOut
+	drainTook time.Duration
 
-	// waiting is the step of the wait that goes on since waitingSince.
+	// waiting is the step of the current wait, which began at waitingSince.
 	waiting      *step
 	waitingSince time.Time
-	// enabler is the last sign of progress in another node that the scheduler has yet to act on.
-	enabler fact
+	// otherProgress is the last progress of another node since the scheduler's last decision.
+	otherProgress logEvent
 
-	// ending is the event with which it left the group, and lastState how it was then.
-	ending    fact
+	// leftGroup is the event with which the node left the group, and lastState is the node just before it.
+	leftGroup logEvent
 	lastState *v1.Node
-	// released is the change for which it was let go.
-	released fact
-	// strayed is the last event about it as a stray machine.
-	strayed fact
+	// released is the change that made the group release the node.
+	released logEvent
+	// strayEvent is the last event about a stray machine of this name.
+	strayEvent logEvent
 
 	similar []string
 }
 
 // reason is a cause in words that follow "because", and the events that show it.
 type reason struct {
-	text  string
-	facts []fact
+	text   string
+	events []logEvent
 }
 
 func (s *story) read(commit *v1.Commit) error {
@@ -58,13 +58,13 @@ func (s *story) read(commit *v1.Commit) error {
 	}
 	g := &draft.Group
 	for i, event := range commit.GetEvents() {
-		ch := change{fact: fact{commit: commit, index: i}, was: g.Node(event.GetNode())}
+		ch := change{logEvent: logEvent{commit: commit, index: i, zone: s.zone}, before: g.Node(event.GetNode())}
 		if g.Spec != nil {
-			ch.from, ch.wanted, ch.current = g.Target(), g.WantedRevision(), g.Current().Number
+			ch.oldTarget, ch.wanted, ch.current = g.Target(), g.WantedRevision(), g.Current().Number
 			ch.metadata, ch.surplus, ch.adoptionRound = g.Metadata, g.Surplus, g.Adoption.Round
 		}
 		if event.GetNodeRetired() != nil {
-			ch.retired = ch.was
+			ch.retired = ch.before
 		}
 		own := g.Node(s.name)
 		if own != nil && (event.GetNode() == s.name || event.GetNode() == "") {
@@ -73,56 +73,56 @@ func (s *story) read(commit *v1.Commit) error {
 		if err := draft.Apply(event); err != nil {
 			return err
 		}
-		ch.to = g.Target()
-		s.last = ch.fact
+		ch.newTarget = g.Target()
+		s.last = ch.logEvent
 		s.follow(g, ch, own)
 	}
 	s.causes.endCommit()
 	if commit.GetService() == "scheduler" || commit.GetUser() != "" {
-		s.enabler = fact{}
+		s.otherProgress = logEvent{}
 	}
 	s.group = draft.Finish()
 	s.followWait()
 	return nil
 }
 
-// follow tells an event that g has just had, if it matters to the node. Own is the node before it.
+// follow adds the steps for an event that was just applied to g. Own is the explained node before the event.
 func (s *story) follow(g *group.Group, ch change, own *group.Node) {
 	name := ch.event().GetNode()
 	if name == s.name {
-		s.tell(g, ch)
+		s.addOwnStep(g, ch)
 	}
-	paired := s.causes.note(g, ch)
+	paired := s.causes.record(g, ch)
 	if own != nil && g.Node(s.name) == nil {
-		s.ending = ch.fact
+		s.leftGroup = ch.logEvent
 	}
 	switch {
-	case name == "" && own != nil && bearsOn(own, g, ch):
-		s.cite(ch.fact)
+	case name == "" && own != nil && affects(own, g, ch):
+		s.cite(ch.logEvent)
 	case name != "" && name != s.name:
 		s.followOther(g, ch)
 	}
-	s.tellHandover(ch.fact, paired)
+	s.addHandover(ch.logEvent, paired)
 }
 
 func (s *story) followOther(g *group.Group, ch change) {
 	switch group.Payload(ch.event()).(type) {
 	case *v1.NodeAvailable, *v1.NodeRestarted, *v1.NodeUncordoned, *v1.NodeHealthy:
-		s.enabler = ch.fact
+		s.otherProgress = ch.logEvent
 	case *v1.NodeDrained:
 		// Only a scale-in waits for another drain to end.
 		if n := g.Node(s.name); n != nil && (n.Unneeded || g.Deleting()) {
-			s.enabler = ch.fact
+			s.otherProgress = ch.logEvent
 		}
 	case *v1.NodeRequested, *v1.MachineAdopted, *v1.NodeAdopted, *v1.StrayMachineFound:
-		if s.chain.empty() {
+		if s.steps.empty() {
 			s.noteIfSimilar(ch.event().GetNode())
 		}
 	}
 }
 
-// bearsOn reports whether an event of the whole group changes what happens to the node, which it had before it.
-func bearsOn(n *group.Node, g *group.Group, ch change) bool {
+// affects reports whether an event of the whole group changes what happens to n, the node as it was before the event.
+func affects(n *group.Node, g *group.Group, ch change) bool {
 	inRollout := (n.OutdatedRecorded || n.ReplacementRequested) && !n.ReadyToDelete()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.DeletionRequested, *v1.NodeGroupRestored:
@@ -134,13 +134,13 @@ func bearsOn(n *group.Node, g *group.Group, ch change) bool {
 	case *v1.RolloutHalted:
 		return inRollout || !n.EverAvailable && n.Revision == g.Current().Number
 	case *v1.TargetChanged:
-		return slices.Contains(e.GetNodes(), n.Name) || n.Retirement == v1.NodeRetired_SCALE_IN && ch.to > ch.from
+		return slices.Contains(e.GetNodes(), n.Name) || n.Retirement == v1.NodeRetired_SCALE_IN && ch.newTarget > ch.oldTarget
 	case *v1.NodeGroupUpdated:
 		touches := func(part string) bool {
 			return slices.ContainsFunc(e.GetChanges(), func(c *v1.FieldChange) bool { return strings.HasPrefix(c.GetField(), part) })
 		}
 		return inRollout && ch.wanted != g.WantedRevision() ||
-			n.Retirement == v1.NodeRetired_SCALE_IN && ch.to > ch.from ||
+			n.Retirement == v1.NodeRetired_SCALE_IN && ch.newTarget > ch.oldTarget ||
 			(inRollout || n.Draining() || n.Starting()) && touches("spec.strategy") ||
 			(inRollout || n.MaintenancePending() || n.Spare) && touches("spec.maintenance") ||
 			!n.Healthy() && touches("spec.auto_repair")
@@ -149,16 +149,16 @@ func bearsOn(n *group.Node, g *group.Group, ch change) bool {
 	}
 }
 
-// cite adds the events that a step goes back to, each once.
-func (s *story) cite(facts ...fact) {
-	for _, f := range facts {
-		if f.exists() && !s.chain.has(f) {
-			s.chain.add(f, "", f.sentence(s.name))
+// cite adds a step for each of these events that has none yet.
+func (s *story) cite(events ...logEvent) {
+	for _, f := range events {
+		if f.exists() && !s.steps.has(f) {
+			s.steps.add(f, "", f.sentence(s.name), "")
 		}
 	}
 }
 
-func (s *story) tellHandover(f fact, paired handover) {
+func (s *story) addHandover(f logEvent, paired handover) {
 	retiring := f.event().GetNodeRetired() != nil
 	switch {
 	case paired.to == "":
@@ -166,33 +166,39 @@ func (s *story) tellHandover(f fact, paired handover) {
 		s.successor = paired.to + " took over from it"
 	case paired.from == s.name:
 		s.successor = paired.to + " was requested in its place"
-		s.chain.add(f, "", s.successor)
+		s.steps.add(f, "", s.successor, "")
 	case paired.to == s.name && retiring:
 		s.predecessor = paired.from
-		s.chain.add(f, "", "Took over from "+paired.from+", which was retired")
+		s.steps.add(f, "", "Took over from "+paired.from+", which was retired", "")
 	}
 }
 
 // followWait ends the step of a wait that is over, and starts that of the next.
 func (s *story) followWait() {
-	var next wait
+	var next group.Wait
+	var cause logEvent
 	if n := s.group.Node(s.name); n != nil {
-		next = s.heldBy(n, s.last.at())
+		next, cause = s.blockedBy(n, s.last.at())
 		if s.waiting == nil && !n.OutdatedRecorded && s.group.Outdated(n) && !s.group.OnHold() && !s.group.Deleting() {
-			// The wait is told after the scheduler's mark, which is about to come.
+			// The scheduler is about to record NodeOutdated, and the wait's step belongs after that.
 			return
 		}
 	}
-	if s.waiting != nil && s.waiting.key == next.code {
+	if s.waiting != nil && s.waiting.key == string(next.Code) {
 		return
 	}
 	if s.waiting != nil {
 		s.waiting.waited += s.last.at().Sub(s.waitingSince)
 		s.waiting = nil
 	}
-	if next.code != "" {
-		s.cite(next.cause)
-		s.waiting, s.waitingSince = s.chain.add(s.last, next.code, cmp.Or(next.brief, next.what)), s.last.at()
-		s.waiting.isWait = true
+	if next.Code == "" {
+		return
 	}
+	text := next.Subject
+	// The step of the cause, or that of the brake, already has the detail.
+	if s.cite(cause); !cause.exists() && next.Code != group.WaitRepairBraked {
+		text += inParens(next.Detail)
+	}
+	s.waiting, s.waitingSince = s.steps.add(s.last, string(next.Code), text, ""), s.last.at()
+	s.waiting.isWait = true
 }

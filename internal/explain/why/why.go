@@ -17,13 +17,18 @@ type Question struct {
 	Node string
 	// Version is the last commit to read, or 0 for all.
 	Version uint64
-	// Now is where the waits that go on are measured to. The default is the time of the last commit that is read.
+	// Now is the time up to which current waits are measured. The default is the time of the last commit that is read.
 	Now time.Time
+	// UTCOffset is how far east of UTC the times in sentences are spelled, in seconds.
+	UTCOffset int32
 }
 
 // Explain reads a group's commits from its first. It fails with *UnknownError if none of them names the node.
 func Explain(q Question, commits iter.Seq2[*v1.Commit, error]) (*v1.Explanation, error) {
-	s := &story{name: q.Node, causes: causes{byNode: map[string]*nodeCauses{}}}
+	s := &story{name: q.Node, zone: time.UTC, causes: causes{byNode: map[string]*nodeCauses{}}}
+	if q.UTCOffset != 0 {
+		s.zone = time.FixedZone("", int(q.UTCOffset))
+	}
 	for commit, err := range commits {
 		if err == nil {
 			err = s.read(commit)
@@ -35,7 +40,7 @@ func Explain(q Question, commits iter.Seq2[*v1.Commit, error]) (*v1.Explanation,
 			break
 		}
 	}
-	if s.chain.empty() {
+	if s.steps.empty() {
 		unknown := &UnknownError{Question: q, Similar: s.similar}
 		if s.group != nil {
 			unknown.Group = s.group.Name
@@ -65,18 +70,18 @@ func (e *UnknownError) Error() string {
 	return text + "; `drover events " + e.Group + " --type NodeRequested` lists all that it has had"
 }
 
-// noteIfSimilar keeps the last names that the one asked for may be a part of, or a slip of the finger from.
+// noteIfSimilar keeps the last few names that contain the one asked for, are part of it, or differ from it by a typo.
 func (s *story) noteIfSimilar(name string) {
 	asked := strings.ToLower(s.name)
-	slips := len(name)
+	typos := len(name)
 	if len(asked) == len(name) {
 		for i := range len(name) {
 			if asked[i] == name[i] {
-				slips--
+				typos--
 			}
 		}
 	}
-	if asked != "" && (slips <= 2 || strings.Contains(name, asked) || strings.Contains(asked, name)) && !slices.Contains(s.similar, name) {
+	if asked != "" && (typos <= 2 || strings.Contains(name, asked) || strings.Contains(asked, name)) && !slices.Contains(s.similar, name) {
 		s.similar = append(s.similar[max(0, len(s.similar)-shownNames+1):], name)
 	}
 }

@@ -2,7 +2,6 @@ package why
 
 import (
 	"fmt"
-	"regexp"
 	"strings"
 	"time"
 	"unicode"
@@ -11,8 +10,8 @@ import (
 
 const shownNames = 3
 
-// lasting spells a duration in its two largest units.
-func lasting(d time.Duration) string {
+// formatDuration spells a duration in its two largest units.
+func formatDuration(d time.Duration) string {
 	const day = 24 * time.Hour
 	two := func(large, small time.Duration, largeUnit, smallUnit string) string {
 		d = d.Round(small)
@@ -35,34 +34,16 @@ func lasting(d time.Duration) string {
 	}
 }
 
-var zeroUnits = regexp.MustCompile(`\b(\d+h)0m0s\b|\b(\d+h)?(\d+m)0s\b`)
-
-// tidy spells the durations in a service's words as lasting does: 5m, and not 5m0s.
-func tidy(text string) string { return zeroUnits.ReplaceAllString(text, "$1$2$3") }
-
-// later is " 5m later", or nothing for what followed at once.
-func later(from, to time.Time) string {
-	if to.Sub(from) < time.Second {
-		return ""
-	}
-	return " " + lasting(to.Sub(from)) + " later"
-}
-
-// after is " after 5m", or nothing for what took no time or whose start is unknown.
-func after(from, to time.Time) string {
+// elapsed formats the time between two events, as in " after %s". It returns "" for under a second, or an unknown start.
+func elapsed(format string, from, to time.Time) string {
 	if from.IsZero() || to.Sub(from) < time.Second {
 		return ""
 	}
-	return " after " + lasting(to.Sub(from))
+	return fmt.Sprintf(format, formatDuration(to.Sub(from)))
 }
 
-// since is " for 5m", or nothing for what has only just begun.
-func since(from, now time.Time) string { return strings.Replace(after(from, now), "after", "for", 1) }
-
-func moment(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
-
-// listed joins the first items of so many, as in "a, b and 3 more".
-func listed(items []string, count, shown int) string {
+// joinFirst joins the first few items out of count, as in "a, b and 3 more".
+func joinFirst(items []string, count, shown int) string {
 	items = items[:min(len(items), shown):min(len(items), shown)]
 	if count > len(items) {
 		items = append(items, fmt.Sprint(count-len(items), " more"))
@@ -73,13 +54,13 @@ func listed(items []string, count, shown int) string {
 	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
 
-// capital is for Drover's own words. A user's or a node's name keeps its spelling.
-func capital(text string) string {
+// capitalize must not be given text that starts with a user's or a node's name.
+func capitalize(text string) string {
 	first, size := utf8.DecodeRuneInString(text)
 	return string(unicode.ToUpper(first)) + text[size:]
 }
 
-func aside(text string) string {
+func inParens(text string) string {
 	if text == "" {
 		return ""
 	}

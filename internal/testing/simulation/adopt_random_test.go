@@ -75,7 +75,7 @@ func (s *story) stirAdoption(g *pool, hosts *rack) {
 		g.delete(false)
 	case move == 5:
 		g.roll()
-	case move == 6 && g.state().AdoptionWait().GetCode() == group.WaitAdoptionUnconfirmed:
+	case move == 6 && group.WaitAdoptionUnconfirmed.Is(g.state().AdoptionWait()):
 		g.resume()
 	case move == 7:
 		g.apply(fmt.Sprint("fixed_node_count: ", s.IntN(5)))

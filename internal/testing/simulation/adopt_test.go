@@ -63,7 +63,7 @@ func TestAdoptedNodesAreRolledAndOnlyIdentifiedMachinesAreDeleted(t *testing.T) 
 		assert.Equal(w, corev1.NodeSpec{Unschedulable: true}, left.Spec)
 		assert.Contains(w, left.Annotations[kube.AnnotationReleased], "shut its machine down")
 		require.Len(w, web.state().Waits(), 2)
-		assert.Equal(w, group.WaitNodeLeftToOwner, web.state().Waits()[0].GetCode())
+		assert.Equal(w, string(group.WaitNodeLeftToOwner), web.state().Waits()[0].GetCode())
 		web.tells("theirs", "was drained and left to its owner because it was outdated", "[NodeLeftToOwner]")
 
 		require.NoError(w, w.cluster.DeleteNode(w.Context(), left))

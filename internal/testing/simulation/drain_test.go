@@ -229,7 +229,7 @@ func TestADrainEvictsNothingBeforeItsCordon(t *testing.T) {
 		w.deploy("shop", 1)
 		w.network.down.Store(true)
 		web.delete(false)
-		assert.Equal(w, "its Node can't be cordoned: connection refused", web.waitsFor("DrainBlocked"))
+		assert.Equal(w, "its Node can't be cordoned: connection refused; Drover keeps trying; if it lasts, check the cluster and the drainer's permissions", web.waitsFor("DrainBlocked"))
 		assert.Zero(w, w.network.evictions.Load())
 		w.network.down.Store(false)
 		web.converge()

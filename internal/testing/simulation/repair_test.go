@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -29,7 +30,7 @@ func (w *world) setReady(status corev1.ConditionStatus, names ...string) {
 // waitsUntil returns when status says that the wait of this code ends.
 func (p *pool) waitsUntil(code string) time.Time {
 	p.Helper()
-	p.waitsFor(code)
+	p.waitsFor(group.WaitCode(code))
 	for _, wait := range p.status().GetWaitingFor() {
 		if wait.GetCode() == code {
 			return wait.GetUntil().AsTime()

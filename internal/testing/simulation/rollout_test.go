@@ -97,7 +97,7 @@ func TestABlockedUpgradeShowsTheOldVersionAndTheBlocker(t *testing.T) {
 		w.budget("db", 0)
 
 		web.apply(`version: "1.32", fixed_node_count: 3`)
-		assert.Equal(w, "pod default/"+w.pods("db")[0].Name+" is held by disruption budget default/db", web.waitsFor("DrainBlocked"))
+		assert.Equal(w, "pod default/"+w.pods("db")[0].Name+" is held by disruption budget default/db; give the workload more ready replicas or relax the budget, or set strategy.drain_timeout", web.waitsFor("DrainBlocked"))
 		version := web.state().Version
 		w.pass(time.Hour)
 		assert.Regexp(w, `^1\.31\.`, web.status().GetVersion())

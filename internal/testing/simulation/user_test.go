@@ -150,13 +150,13 @@ func (p *pool) await(kind string) happening {
 }
 
 // waitsFor returns what status says under a code, once it says something.
-func (p *pool) waitsFor(code string) string {
+func (p *pool) waitsFor(code group.WaitCode) string {
 	p.Helper()
 	var message string
-	p.until("status names "+code, func() bool {
+	p.until("status names "+string(code), func() bool {
 		return slices.ContainsFunc(p.state().Waits(), func(wait *v1.Wait) bool {
 			message = wait.GetMessage()
-			return wait.GetCode() == code
+			return code.Is(wait)
 		})
 	})
 	return message

@@ -79,12 +79,13 @@ func TestWhyTellsARolloutFromBothEnds(t *testing.T) {
 		web.apply("fixed_node_count: 2, " + bigger)
 		w.pass(10 * time.Second)
 		first := web.newest()
-		web.tells(old[1], "is to be replaced, and waits for its turn under max_surge 1 and max_unavailable 0, behind "+first+", which is starting. It is outdated because")
-		web.tells(first, "has been starting for 10s, and waits for its machine to join")
+		web.tells(old[1], "is to be replaced, and waits for its turn (max_surge is 1 and max_unavailable is 0), behind "+first+
+			", which waits for its startup to finish (its machine has yet to join the cluster). It is outdated because")
+		web.tells(first, "has been starting for 10s, and waits for its startup to finish (its machine has yet to join")
 
 		web.must(w.api.PauseRollout(w.Context(), &v1.RolloutRequest{Id: web.id}))
 		w.pass(time.Hour)
-		web.tells(old[1], "is to be replaced, and waits for the rollout, which a user paused", "[RolloutPaused] *`drover rollout resume web`", "Has waited 1h for the end of the pause")
+		web.tells(old[1], "is to be replaced, and waits for the end of the pause (a user paused the rollout at ", "[RolloutPaused] *`drover rollout resume web`", "Has waited 1h for the end of the pause")
 		web.resume()
 		web.converge()
 		second := web.newest()
@@ -127,8 +128,8 @@ func TestWhyNamesWhatBlocksADrain(t *testing.T) {
 		web.roll()
 		w.pass(bootTime + time.Hour)
 		const held = "pod default/db-* is held by disruption budget default/db"
-		web.tells(old[0], "has been draining for 1h, and is blocked: "+held, "[DrainBlocked] *set strategy.drain_timeout", "Drain blocked: "+held)
-		web.tells(old[1], "is to be replaced*behind "+old[0]+", whose drain is blocked: "+held)
+		web.tells(old[0], "has been draining for 1h, and waits for its drain to be unblocked ("+held, "[DrainBlocked] *set strategy.drain_timeout", "Drain blocked: "+held)
+		web.tells(old[1], "is to be replaced*behind "+old[0]+", which waits for its drain to be unblocked ("+held)
 
 		web.apply("fixed_node_count: 2, strategy: {drain_timeout: 1h5m}")
 		web.await("NodeDeleted")
@@ -136,7 +137,7 @@ func TestWhyNamesWhatBlocksADrain(t *testing.T) {
 
 		web.apply("fixed_node_count: 2, strategy: {drain_timeout: 5m, on_drain_timeout: HALT}")
 		web.await("NodeUncordoned")
-		web.tells(old[1], "is to be replaced, and waits for the rollout, which halted because the drain of "+old[1]+" timed out", "[RolloutHalted] *undo web", "none was deleted", "Retirement called off")
+		web.tells(old[1], "is to be replaced, and waits for the end of the halt (the drain of "+old[1]+" timed out", "[RolloutHalted] *undo web", "none was deleted", "Retirement called off")
 	})
 }
 
@@ -148,8 +149,8 @@ func TestWhyTellsOfQuotaAndOfNodesThatFailToStart(t *testing.T) {
 		web.roll()
 		w.pass(20 * time.Minute)
 		refused := web.newest()
-		web.tells(old, "is to be replaced, and waits for quota for a new node", "[QuotaExceeded] *raise the quota")
-		web.tells(refused, "has no machine yet, and waits for quota for its machine", "There is no quota* times in ")
+		web.tells(old, "is to be replaced, and waits for quota (*).", "[QuotaExceeded] *raise the quota")
+		web.tells(refused, "has no machine yet, and waits for quota (*).", "There is no quota* times in ")
 
 		web.apply("fixed_node_count: 1, " + bigger)
 		w.pass(time.Minute)
@@ -159,7 +160,7 @@ func TestWhyTellsOfQuotaAndOfNodesThatFailToStart(t *testing.T) {
 		web.await("RolloutHalted")
 		retired := web.events("NodeRetired")
 		web.tells(retired[len(retired)-1].GetNode(), "was deleted because it failed to start: the provider calls its machine invalid")
-		web.tells(old, "is to be replaced, and waits for the rollout, which halted because the provider calls revision 3 invalid", "Waited 20m for quota")
+		web.tells(old, "is to be replaced, and waits for the end of the halt (the provider calls revision 3 invalid", "Waited 20m for quota")
 	})
 }
 
@@ -188,13 +189,13 @@ func TestWhyTellsOfRepairAndPreemption(t *testing.T) {
 		assert.Equal(w, 4*time.Minute, time.Until(e.GetWaitingFor()[0].GetUntil().AsTime()))
 		web.await("NodeDeleted")
 		web.converge()
-		web.tells(nodes[0], "was deleted because it needed repair: Ready=False for 5m")
-		web.tells(web.newest(), "is in service*because "+nodes[0]+" was retired (due for repair: Ready=False for 5m)")
+		web.tells(nodes[0], "was deleted because it needed repair: Ready=False for 5m0s.")
+		web.tells(web.newest(), "is in service*because "+nodes[0]+" was retired (due for repair: Ready=False for 5m0s)")
 
 		require.NoError(w, w.cloud.SetCondition(w.Context(), nodes[1], deadlock, "True"))
 		web.await("NodeRestarted")
 		web.converge()
-		web.tells(nodes[1], "is in service*last restarted at * because it needed repair: KernelDeadlock=True for 3m", "Back from its restart after 40s")
+		web.tells(nodes[1], "is in service*last restarted at * because it needed repair: KernelDeadlock=True for 3m0s.", "Back from its restart after 40s")
 
 		require.NoError(w, w.cloud.Preempt(nodes[2]))
 		w.pass(10 * time.Minute)
@@ -208,7 +209,7 @@ func TestWhyTellsOfTheBrake(t *testing.T) {
 		nodes := web.oldestFirst()
 		w.setReady("Unknown", nodes...)
 		w.pass(time.Hour)
-		web.tells(nodes[0], "has been unhealthy for 1h*waits for the repair brake to let go (* nodes of *unhealthy at once)", "[RepairBraked] *`drover replace ")
+		web.tells(nodes[0], "has been unhealthy for 1h*waits for the repair brake to be lifted (* nodes of *unhealthy at once)", "[RepairBraked] *`drover replace ")
 		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: nodes[0]}))
 		web.await("NodeDeleted")
 		web.tells(nodes[0], "was deleted because a user asked for it to be replaced", "Waited 1h for the repair brake")
@@ -244,7 +245,7 @@ func TestWhyTellsWhoChoseTheSize(t *testing.T) {
 		auto.tells(node, "is in service*the autoscaler raised the target from 0 to 1 for 1 pending pod: default/shop-")
 		w.deploy("shop", 0, oneToANode)
 		auto.await("NodeDeleted")
-		auto.tells(node, "was deleted because the autoscaler found it unneeded (under 50% requested for 10m), and lowered the target from 1 to 0")
+		auto.tells(node, "was deleted because the autoscaler found it unneeded (under 50% requested for 10m0s), and lowered the target from 1 to 0")
 
 		web := w.ready("web", "fixed_node_count: 1")
 		first := web.newest()

@@ -128,6 +128,57 @@ func (Halt_Reason) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{3, 0}
 }
 
+type Wait_Severity int32
+
+const (
+	Wait_SEVERITY_UNSPECIFIED Wait_Severity = 0
+	// Drover or the passing of time ends it.
+	Wait_ROUTINE Wait_Severity = 1
+	// It may last until somebody acts.
+	Wait_NEEDS_PERSON Wait_Severity = 2
+)
+
+// Enum value maps for Wait_Severity.
+var (
+	Wait_Severity_name = map[int32]string{
+		0: "SEVERITY_UNSPECIFIED",
+		1: "ROUTINE",
+		2: "NEEDS_PERSON",
+	}
+	Wait_Severity_value = map[string]int32{
+		"SEVERITY_UNSPECIFIED": 0,
+		"ROUTINE":              1,
+		"NEEDS_PERSON":         2,
+	}
+)
+
+func (x Wait_Severity) Enum() *Wait_Severity {
+	p := new(Wait_Severity)
+	*p = x
+	return p
+}
+
+func (x Wait_Severity) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Wait_Severity) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_node_group_proto_enumTypes[2].Descriptor()
+}
+
+func (Wait_Severity) Type() protoreflect.EnumType {
+	return &file_drover_v1_node_group_proto_enumTypes[2]
+}
+
+func (x Wait_Severity) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Wait_Severity.Descriptor instead.
+func (Wait_Severity) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{4, 0}
+}
+
 type ResourceEvent_Level int32
 
 const (
@@ -167,11 +218,11 @@ func (x ResourceEvent_Level) String() string {
 }
 
 func (ResourceEvent_Level) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_node_group_proto_enumTypes[2].Descriptor()
+	return file_drover_v1_node_group_proto_enumTypes[3].Descriptor()
 }
 
 func (ResourceEvent_Level) Type() protoreflect.EnumType {
-	return &file_drover_v1_node_group_proto_enumTypes[2]
+	return &file_drover_v1_node_group_proto_enumTypes[3]
 }
 
 func (x ResourceEvent_Level) Number() protoreflect.EnumNumber {
@@ -581,16 +632,26 @@ func (x *Halt) GetRollBackTo() int64 {
 	return 0
 }
 
-// One thing that holds a group.
+// One thing that a group or a node waits for. docs/waits.md lists the kinds.
 type Wait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// UpperCamelCase, such as DrainBlocked or QuotaExceeded.
-	Code    string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Code string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	// The cause, followed by the advice if there is any.
 	Message string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	// The node, if it is about one.
 	Node string `protobuf:"bytes,3,opt,name=node,proto3" json:"node,omitempty"`
 	// When Drover next acts on it unprompted, if ever.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	Until    *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	Severity Wait_Severity          `protobuf:"varint,5,opt,name=severity,proto3,enum=drover.v1.Wait_Severity" json:"severity,omitempty"`
+	// What a person can do about it, if anything.
+	Advice string `protobuf:"bytes,6,opt,name=advice,proto3" json:"advice,omitempty"`
+	// What happens at until, such as "the drain times out". Set only with until.
+	DeadlineAction string `protobuf:"bytes,7,opt,name=deadline_action,json=deadlineAction,proto3" json:"deadline_action,omitempty"`
+	// How long it can last without a deadline, such as "no time limit". Never set with until.
+	NoDeadlineNote string `protobuf:"bytes,8,opt,name=no_deadline_note,json=noDeadlineNote,proto3" json:"no_deadline_note,omitempty"`
+	// It is an ordinary step of a change, such as a node's boot, so a short summary can leave it out.
+	Transient     bool `protobuf:"varint,9,opt,name=transient,proto3" json:"transient,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +712,41 @@ func (x *Wait) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *Wait) GetSeverity() Wait_Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Wait_SEVERITY_UNSPECIFIED
+}
+
+func (x *Wait) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *Wait) GetDeadlineAction() string {
+	if x != nil {
+		return x.DeadlineAction
+	}
+	return ""
+}
+
+func (x *Wait) GetNoDeadlineNote() string {
+	if x != nil {
+		return x.NoDeadlineNote
+	}
+	return ""
+}
+
+func (x *Wait) GetTransient() bool {
+	if x != nil {
+		return x.Transient
+	}
+	return false
 }
 
 type RecurrentResourceEvent struct {
@@ -847,12 +943,21 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fNODES_FAILED\x10\x01\x12\x14\n" +
 	"\x10REVISION_INVALID\x10\x02\x12\x13\n" +
-	"\x0fDRAIN_TIMED_OUT\x10\x03\"z\n" +
+	"\x0fDRAIN_TIMED_OUT\x10\x03\"\xfe\x02\n" +
 	"\x04Wait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
 	"\x04node\x18\x03 \x01(\tR\x04node\x120\n" +
-	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xce\x01\n" +
+	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x124\n" +
+	"\bseverity\x18\x05 \x01(\x0e2\x18.drover.v1.Wait.SeverityR\bseverity\x12\x16\n" +
+	"\x06advice\x18\x06 \x01(\tR\x06advice\x12'\n" +
+	"\x0fdeadline_action\x18\a \x01(\tR\x0edeadlineAction\x12(\n" +
+	"\x10no_deadline_note\x18\b \x01(\tR\x0enoDeadlineNote\x12\x1c\n" +
+	"\ttransient\x18\t \x01(\bR\ttransient\"C\n" +
+	"\bSeverity\x12\x18\n" +
+	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\v\n" +
+	"\aROUTINE\x10\x01\x12\x10\n" +
+	"\fNEEDS_PERSON\x10\x02\"\xce\x01\n" +
 	"\x16RecurrentResourceEvent\x12F\n" +
 	"\x11first_occurred_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x0ffirstOccurredAt\x12A\n" +
 	"\x0flast_occurrence\x18\x02 \x01(\v2\x18.drover.v1.ResourceEventR\x0elastOccurrence\x12)\n" +
@@ -884,51 +989,53 @@ func file_drover_v1_node_group_proto_rawDescGZIP() []byte {
 	return file_drover_v1_node_group_proto_rawDescData
 }
 
-var file_drover_v1_node_group_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_drover_v1_node_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
 var file_drover_v1_node_group_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_drover_v1_node_group_proto_goTypes = []any{
 	(NodeGroupStatus_State)(0),          // 0: drover.v1.NodeGroupStatus.State
 	(Halt_Reason)(0),                    // 1: drover.v1.Halt.Reason
-	(ResourceEvent_Level)(0),            // 2: drover.v1.ResourceEvent.Level
-	(*NodeGroup)(nil),                   // 3: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),            // 4: drover.v1.ResourceMetadata
-	(*NodeGroupStatus)(nil),             // 5: drover.v1.NodeGroupStatus
-	(*Halt)(nil),                        // 6: drover.v1.Halt
-	(*Wait)(nil),                        // 7: drover.v1.Wait
-	(*RecurrentResourceEvent)(nil),      // 8: drover.v1.RecurrentResourceEvent
-	(*ResourceEvent)(nil),               // 9: drover.v1.ResourceEvent
-	nil,                                 // 10: drover.v1.ResourceMetadata.LabelsEntry
-	(*NodeGroupSpec)(nil),               // 11: drover.v1.NodeGroupSpec
-	(*timestamppb.Timestamp)(nil),       // 12: google.protobuf.Timestamp
-	(*NodeGroupDeploymentStrategy)(nil), // 13: drover.v1.NodeGroupDeploymentStrategy
-	(*Operation)(nil),                   // 14: drover.v1.Operation
-	(*status.Status)(nil),               // 15: google.rpc.Status
+	(Wait_Severity)(0),                  // 2: drover.v1.Wait.Severity
+	(ResourceEvent_Level)(0),            // 3: drover.v1.ResourceEvent.Level
+	(*NodeGroup)(nil),                   // 4: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),            // 5: drover.v1.ResourceMetadata
+	(*NodeGroupStatus)(nil),             // 6: drover.v1.NodeGroupStatus
+	(*Halt)(nil),                        // 7: drover.v1.Halt
+	(*Wait)(nil),                        // 8: drover.v1.Wait
+	(*RecurrentResourceEvent)(nil),      // 9: drover.v1.RecurrentResourceEvent
+	(*ResourceEvent)(nil),               // 10: drover.v1.ResourceEvent
+	nil,                                 // 11: drover.v1.ResourceMetadata.LabelsEntry
+	(*NodeGroupSpec)(nil),               // 12: drover.v1.NodeGroupSpec
+	(*timestamppb.Timestamp)(nil),       // 13: google.protobuf.Timestamp
+	(*NodeGroupDeploymentStrategy)(nil), // 14: drover.v1.NodeGroupDeploymentStrategy
+	(*Operation)(nil),                   // 15: drover.v1.Operation
+	(*status.Status)(nil),               // 16: google.rpc.Status
 }
 var file_drover_v1_node_group_proto_depIdxs = []int32{
-	4,  // 0: drover.v1.NodeGroup.metadata:type_name -> drover.v1.ResourceMetadata
-	11, // 1: drover.v1.NodeGroup.spec:type_name -> drover.v1.NodeGroupSpec
-	5,  // 2: drover.v1.NodeGroup.status:type_name -> drover.v1.NodeGroupStatus
-	12, // 3: drover.v1.ResourceMetadata.created_at:type_name -> google.protobuf.Timestamp
-	12, // 4: drover.v1.ResourceMetadata.updated_at:type_name -> google.protobuf.Timestamp
-	10, // 5: drover.v1.ResourceMetadata.labels:type_name -> drover.v1.ResourceMetadata.LabelsEntry
+	5,  // 0: drover.v1.NodeGroup.metadata:type_name -> drover.v1.ResourceMetadata
+	12, // 1: drover.v1.NodeGroup.spec:type_name -> drover.v1.NodeGroupSpec
+	6,  // 2: drover.v1.NodeGroup.status:type_name -> drover.v1.NodeGroupStatus
+	13, // 3: drover.v1.ResourceMetadata.created_at:type_name -> google.protobuf.Timestamp
+	13, // 4: drover.v1.ResourceMetadata.updated_at:type_name -> google.protobuf.Timestamp
+	11, // 5: drover.v1.ResourceMetadata.labels:type_name -> drover.v1.ResourceMetadata.LabelsEntry
 	0,  // 6: drover.v1.NodeGroupStatus.state:type_name -> drover.v1.NodeGroupStatus.State
-	8,  // 7: drover.v1.NodeGroupStatus.events:type_name -> drover.v1.RecurrentResourceEvent
-	13, // 8: drover.v1.NodeGroupStatus.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	6,  // 9: drover.v1.NodeGroupStatus.halt:type_name -> drover.v1.Halt
-	7,  // 10: drover.v1.NodeGroupStatus.waiting_for:type_name -> drover.v1.Wait
-	14, // 11: drover.v1.NodeGroupStatus.operation:type_name -> drover.v1.Operation
+	9,  // 7: drover.v1.NodeGroupStatus.events:type_name -> drover.v1.RecurrentResourceEvent
+	14, // 8: drover.v1.NodeGroupStatus.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
+	7,  // 9: drover.v1.NodeGroupStatus.halt:type_name -> drover.v1.Halt
+	8,  // 10: drover.v1.NodeGroupStatus.waiting_for:type_name -> drover.v1.Wait
+	15, // 11: drover.v1.NodeGroupStatus.operation:type_name -> drover.v1.Operation
 	1,  // 12: drover.v1.Halt.reason:type_name -> drover.v1.Halt.Reason
-	12, // 13: drover.v1.Wait.until:type_name -> google.protobuf.Timestamp
-	12, // 14: drover.v1.RecurrentResourceEvent.first_occurred_at:type_name -> google.protobuf.Timestamp
-	9,  // 15: drover.v1.RecurrentResourceEvent.last_occurrence:type_name -> drover.v1.ResourceEvent
-	12, // 16: drover.v1.ResourceEvent.occurred_at:type_name -> google.protobuf.Timestamp
-	2,  // 17: drover.v1.ResourceEvent.level:type_name -> drover.v1.ResourceEvent.Level
-	15, // 18: drover.v1.ResourceEvent.error:type_name -> google.rpc.Status
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 13: drover.v1.Wait.until:type_name -> google.protobuf.Timestamp
+	2,  // 14: drover.v1.Wait.severity:type_name -> drover.v1.Wait.Severity
+	13, // 15: drover.v1.RecurrentResourceEvent.first_occurred_at:type_name -> google.protobuf.Timestamp
+	10, // 16: drover.v1.RecurrentResourceEvent.last_occurrence:type_name -> drover.v1.ResourceEvent
+	13, // 17: drover.v1.ResourceEvent.occurred_at:type_name -> google.protobuf.Timestamp
+	3,  // 18: drover.v1.ResourceEvent.level:type_name -> drover.v1.ResourceEvent.Level
+	16, // 19: drover.v1.ResourceEvent.error:type_name -> google.rpc.Status
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_proto_init() }
@@ -943,7 +1050,7 @@ func file_drover_v1_node_group_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_proto_rawDesc), len(file_drover_v1_node_group_proto_rawDesc)),
-			NumEnums:      3,
+			NumEnums:      4,
 			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,

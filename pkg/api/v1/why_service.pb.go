@@ -28,9 +28,11 @@ type WhyRequest struct {
 	// The node's name.
 	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// Explain it as of this version of its group. Default: the latest.
-	Version       uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Version uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	// The summary and the steps spell their times this far east of UTC. At most 18 hours either way.
+	UtcOffsetSeconds int32 `protobuf:"varint,4,opt,name=utc_offset_seconds,json=utcOffsetSeconds,proto3" json:"utc_offset_seconds,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *WhyRequest) Reset() {
@@ -84,6 +86,13 @@ func (x *WhyRequest) GetVersion() uint64 {
 	return 0
 }
 
+func (x *WhyRequest) GetUtcOffsetSeconds() int32 {
+	if x != nil {
+		return x.UtcOffsetSeconds
+	}
+	return 0
+}
+
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its last state, if it is gone.
@@ -95,9 +104,11 @@ type Explanation struct {
 	// Oldest first.
 	Steps []*ExplanationStep `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty"`
 	// Empty for a node that waits for nothing.
-	WaitingFor    []*Wait `protobuf:"bytes,5,rep,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	WaitingFor []*Wait `protobuf:"bytes,5,rep,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	// The summary, one sentence at a time.
+	SummarySentences []string `protobuf:"bytes,6,rep,name=summary_sentences,json=summarySentences,proto3" json:"summary_sentences,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Explanation) Reset() {
@@ -161,6 +172,13 @@ func (x *Explanation) GetSteps() []*ExplanationStep {
 func (x *Explanation) GetWaitingFor() []*Wait {
 	if x != nil {
 		return x.WaitingFor
+	}
+	return nil
+}
+
+func (x *Explanation) GetSummarySentences() []string {
+	if x != nil {
+		return x.SummarySentences
 	}
 	return nil
 }
@@ -240,19 +258,21 @@ var File_drover_v1_why_service_proto protoreflect.FileDescriptor
 
 const file_drover_v1_why_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bdrover/v1/why_service.proto\x12\tdrover.v1\x1a\x14drover/v1/node.proto\x1a\x1adrover/v1/node_group.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"W\n" +
+	"\x1bdrover/v1/why_service.proto\x12\tdrover.v1\x1a\x14drover/v1/node.proto\x1a\x1adrover/v1/node_group.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x01\n" +
 	"\n" +
 	"WhyRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x18\n" +
-	"\aversion\x18\x03 \x01(\x04R\aversion\"\xc4\x01\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12,\n" +
+	"\x12utc_offset_seconds\x18\x04 \x01(\x05R\x10utcOffsetSeconds\"\xf1\x01\n" +
 	"\vExplanation\x12#\n" +
 	"\x04node\x18\x01 \x01(\v2\x0f.drover.v1.NodeR\x04node\x12\x12\n" +
 	"\x04gone\x18\x02 \x01(\bR\x04gone\x12\x18\n" +
 	"\asummary\x18\x03 \x01(\tR\asummary\x120\n" +
 	"\x05steps\x18\x04 \x03(\v2\x1a.drover.v1.ExplanationStepR\x05steps\x120\n" +
 	"\vwaiting_for\x18\x05 \x03(\v2\x0f.drover.v1.WaitR\n" +
-	"waitingFor\"\x8d\x01\n" +
+	"waitingFor\x12+\n" +
+	"\x11summary_sentences\x18\x06 \x03(\tR\x10summarySentences\"\x8d\x01\n" +
 	"\x0fExplanationStep\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x16\n" +

@@ -29,7 +29,7 @@ func TestCleanSpellsOutWhatSteersATerminal(t *testing.T) {
 func TestNoTextGetsPastClean(t *testing.T) {
 	seeded.Check(t, 500, func(t *rapid.T) {
 		clean := Clean(rapid.String().Draw(t, "text") + string(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes")))
-		require.False(t, strings.ContainsFunc(clean, Steers))
+		require.False(t, strings.ContainsFunc(clean, IsControl))
 		require.Equal(t, clean, Clean(clean))
 	})
 }

@@ -12,16 +12,16 @@ import (
 	"unicode/utf8"
 )
 
-// Steers reports whether a terminal would act on r, or reorder or break a line for it, instead of showing it.
-func Steers(r rune) bool {
+// IsControl reports whether a terminal would act on r, or reorder or break a line for it, instead of showing it.
+func IsControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
-// Clean returns text as one line in which whatever steers a terminal is spelt out, as in a Go string.
+// Clean returns text as one line in which control characters are escaped, as in a Go string.
 func Clean(text string) string {
 	var clean strings.Builder
 	for _, r := range text {
-		if Steers(r) {
+		if IsControl(r) {
 			clean.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		} else {
 			clean.WriteRune(r)

@@ -2,7 +2,7 @@
 // Users' changes, numbered as the chart marks them.
 
 import { card, html, keyedList } from './dom.js';
-import { capitalized, time } from './format.js';
+import { time } from './format.js';
 
 /** @import {Point} from './types.js' */
 
@@ -16,7 +16,7 @@ export function changesCard(travel) {
     create: ({ point, number }) => html('li', {},
       html('span', { class: 'number' }, String(number)),
       html('div', {},
-        html('p', {}, capitalized(point.summary)),
+        html('p', {}, point.summary),
         html('p', { class: 'muted small' }, momentButton(point, travel), ` by ${point.author}`))),
   });
   const element = card('Changes', { id: 'changes' }, [], list);

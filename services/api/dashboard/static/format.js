@@ -20,11 +20,8 @@ export const plural = (value, noun) => `${count(value)} ${noun}${Number(value) =
 /** @param {PercentOrCount | undefined} amount */
 export const percentOrCount = (amount) => (amount?.percent ? `${amount.percent}%` : count(amount?.count ?? 0));
 
-/** Leaves a name such as web-0bw7w alone. @param {string} text */
-export const capitalized = (text) => text.replace(/^[a-z](?=[a-z']*([ ,;:]|$))/, (letter) => letter.toUpperCase());
-
-/** Turns DrainBlocked and NOT_READY into "Drain blocked" and "Not ready". @param {string} code */
-export const words = (code) => capitalized(code.replace(/([a-z])([A-Z])/g, '$1 $2').replaceAll('_', ' ').toLowerCase());
+/** Turns NOT_READY into "Not ready". @param {string} value An enum's value. */
+export const words = (value) => value.charAt(0) + value.slice(1).replaceAll('_', ' ').toLowerCase();
 
 /** Leaves out as much of the date as is today's. @param {string | number} when */
 export function time(when) {

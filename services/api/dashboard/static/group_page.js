@@ -6,7 +6,7 @@ import { changesCard } from './changes.js';
 import { paced } from './connection.js';
 import { html, prose, setText } from './dom.js';
 import { figures } from './figures.js';
-import { capitalized, time } from './format.js';
+import { time } from './format.js';
 import { GroupFeed } from './group_feed.js';
 import { showState } from './group_state.js';
 import { historyCard } from './history.js';
@@ -115,6 +115,6 @@ export function groupPage(route, server, bar, signal) {
 function noGroup(reason) {
   return html('div', { class: 'card stack' },
     html('h1', {}, 'This group can’t be shown'),
-    html('p', { role: 'alert' }, ...prose(capitalized(reason))),
+    html('p', { role: 'alert' }, ...prose(reason)),
     html('p', {}, html('a', { href: '#' }, 'See all groups')));
 }

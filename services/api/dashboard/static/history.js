@@ -3,7 +3,7 @@
 
 import { drawChart } from './chart.js';
 import { card, html, setText } from './dom.js';
-import { capitalized, count, time } from './format.js';
+import { count, time } from './format.js';
 
 /** @import {GroupFeed} from './group_feed.js' */
 /** @import {Point} from './types.js' */
@@ -69,7 +69,7 @@ export function historyCard(travel, setSpan, signal) {
       slider.value = String(at ?? feed.lastVersion);
       slider.ariaValueText = at === null ? 'Live' : `${time(point.time)}, ${point.ready_node_count} ready, ${point.outdated_node_count} outdated: ${point.summary}`;
       setText(when, `${at === null ? 'Latest, ' : ''}${time(point.time)}`);
-      setText(what, `${capitalized(point.summary)} (${point.author}, version ${point.version})`);
+      setText(what, `${point.summary} (${point.author}, version ${point.version})`);
       what.title = point.summary;
     },
   };

@@ -4,7 +4,7 @@
 import { token } from './api.js';
 import { connection, staleness } from './connection.js';
 import { html, setText } from './dom.js';
-import { capitalized, time } from './format.js';
+import { time } from './format.js';
 
 /** @import {ServerInfo} from './types.js' */
 /** @typedef {{label: string, back: () => void}} Replay */
@@ -34,7 +34,7 @@ export function topBar(signOut) {
     state.hidden = !signedIn;
     setText(state, replay?.label ?? (stale ? 'Stale' : 'Live'));
     back.hidden = !replay;
-    setText(warning, stale ? `${capitalized(stale.reason)}. Reconnecting…${signedIn ? ` This page was last current at ${time(stale.since)}.` : ''}` : '');
+    setText(warning, stale ? `Reconnecting: ${stale.reason}.${signedIn ? ` This page was last current at ${time(stale.since)}.` : ''}` : '');
   }
   connection.addEventListener('change', render);
   render();

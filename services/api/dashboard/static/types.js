@@ -2,7 +2,7 @@
 // The parts of the API's JSON that the page reads. schemas/proto documents them. A 64-bit integer is a string there.
 
 /** @typedef {{version: string, clusters: string[], caller: string, role: string}} ServerInfo */
-/** @typedef {{code: string, message: string, node: string, until?: string}} Wait */
+/** @typedef {{code: string, message: string, node: string, severity: string, until?: string, deadline_action: string, no_deadline_note: string}} Wait */
 /** @typedef {{count?: string, percent?: string}} PercentOrCount */
 
 /**

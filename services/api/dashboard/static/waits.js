@@ -1,13 +1,10 @@
 // @ts-check
 // What a group or a node is waiting for.
 
-import { card, html, keyedList, prose } from './dom.js';
-import { capitalized, time, words } from './format.js';
+import { card, html, keyedList, prose, setText } from './dom.js';
+import { time } from './format.js';
 
 /** @import {Wait} from './types.js' */
-
-/** These pass by themselves. Any other may need a user. */
-const routine = ['NodeStarting', 'NodeDraining', 'NodeLeaving', 'NodeReturning', 'NodeRestarting', 'NodeRelabeling', 'Scheduler'];
 
 /** @param {(node: string) => void} [select] Makes a wait's node a button. */
 export function waitList(select) {
@@ -21,15 +18,29 @@ export function waitList(select) {
         create: ([wait]) => waitItem(wait, select),
         update: (item, alike) => item.showNodes(alike.map((wait) => wait.node).filter((node) => select && node)),
       });
-      return Object.assign(html('div', { 'data-tone': routine.includes(code) ? 'idle' : 'old' }, html('h3', {}, words(code)), list), { showWaits });
+      const heading = html('h3');
+      return Object.assign(html('div', {}, heading, list), { showWaits, heading });
     },
-    update: (kind, waits) => kind.showWaits([...Map.groupBy(waits, wording).values()]),
+    update(kind, waits) {
+      kind.dataset.tone = waits.some(needsPerson) ? 'old' : 'idle';
+      setText(kind.heading, waitTitle(waits.find(needsPerson) ?? waits[0]));
+      kind.showWaits([...Map.groupBy(waits, wording).values()]);
+    },
   });
   return { element, show: (/** @type {Wait[]} */ waits) => show([...Map.groupBy(waits, (wait) => wait.code).values()]) };
 }
 
 /** @param {Wait} wait */
-const wording = ({ message, until }) => capitalized(message) + (until ? ` (until ${time(until)})` : '');
+export const needsPerson = (wait) => wait.severity === 'NEEDS_PERSON';
+
+/** @param {Wait | undefined} wait */
+export const waitTitle = (wait) => (wait ? wait.code + (needsPerson(wait) ? ' · needs a person' : '') : '');
+
+/** @param {Wait} wait */
+function wording({ message, until, deadline_action, no_deadline_note }) {
+  const deadline = until ? `${deadline_action} at ${time(until)}` : no_deadline_note;
+  return deadline ? `${message} (${deadline})` : message;
+}
 
 /**
  * Says once what several nodes wait for.

@@ -5,7 +5,7 @@ import { call, describeError, isFinal } from './api.js';
 import { momentButton } from './changes.js';
 import { paced } from './connection.js';
 import { card, html, keyedList, prose, setText } from './dom.js';
-import { capitalized, words } from './format.js';
+import { words } from './format.js';
 import { toneOf } from './phases.js';
 import { waitList } from './waits.js';
 
@@ -14,9 +14,6 @@ import { waitList } from './waits.js';
 const loading = 'Loading…';
 /** An explanation says how long things have lasted, so it ages even while the group writes nothing. */
 const refreshInterval = 5_000;
-
-/** @param {Step} step */
-const withoutAuthor = ({ author, message }) => (message.startsWith(`${author} `) ? message.slice(author.length + 1) : message);
 
 /**
  * @param {(version: number) => void} travel
@@ -36,7 +33,7 @@ export function whyCard(travel, close, signal) {
     key: JSON.stringify,
     create: (/** @type {Step} */ step) => html('li', { class: 'small' },
       html('p', { class: 'muted' }, momentButton(step, travel), ` ${step.author}`),
-      html('p', {}, ...prose(capitalized(withoutAuthor(step))))),
+      html('p', {}, ...prose(step.message))),
   });
   const element = card('Why', { id: 'why', hidden: true }, [html('button', { class: 'link', click: close }, 'Close')],
     html('div', { class: 'why' }, name, html('p', {}, phase, ' ', facts), summary, waits.element, steps));

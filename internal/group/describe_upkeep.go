@@ -2,15 +2,14 @@ package group
 
 import (
 	"fmt"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// describeCare is for the events of repair, maintenance and tenancy. It returns "" for others.
-func describeCare(payload proto.Message) string {
+// describeUpkeep is for the events of repair, maintenance and tenancy. It returns "" for others.
+func describeUpkeep(payload proto.Message) string {
 	switch e := payload.(type) {
 	case *v1.NodeUnhealthy:
 		return "is unhealthy: " + e.GetReason()
@@ -57,7 +56,7 @@ func describeCare(payload proto.Message) string {
 	case *v1.TenancyEnforced:
 		return describeTenancy(e)
 	case *v1.TenancyFailed:
-		return strings.TrimSuffix("the cluster has yet to enforce the group's tenancy: "+e.GetMessage(), ": ")
+		return Join("the cluster has yet to enforce the group's tenancy", ": ", e.GetMessage())
 	default:
 		return ""
 	}

@@ -9,8 +9,6 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const adviceForHold = "apply the group's current file, look at `drover describe`, and run `drover rollout resume`"
-
 // describeRestore is for the events of a restore. It returns "" for others.
 func describeRestore(payload proto.Message) string {
 	switch e := payload.(type) {
@@ -33,42 +31,17 @@ func describeRestore(payload proto.Message) string {
 	}
 }
 
-// holdWaits stand in for all others, since nothing else moves.
-func (g *Group) holdWaits() []*v1.Wait {
-	var waits []*v1.Wait
-	add := func(code, message string) { waits = append(waits, &v1.Wait{Code: code, Message: message}) }
-	if g.awaitsUser() {
-		message := describe(g.Hold.Restored) + "; Drover changes nothing until you apply the group's current file and run `drover rollout resume`"
-		if g.Hold.WasDeleting {
-			message += "; its deletion is called off, and `drover delete` starts it again"
-		}
-		add("Restored", message)
-	}
-	if g.awaitsUser() && g.Hold.Surveyed {
-		add("OnResume", g.forecast())
-	} else {
-		add("Survey", "the provisioner and the observer have yet to look at every machine, and to see those without a Node join or run out of time")
-	}
-	var unmatched []string
+func (g *Group) straysWithNodes() (names []string) {
 	for _, stray := range g.Strays {
 		if stray.HasNode {
-			unmatched = append(unmatched, stray.Name)
+			names = append(names, stray.Name)
 		}
 	}
-	if len(unmatched) > 0 {
-		add("NotAdopted", fmt.Sprintf("no revision of the group makes machines like %s; apply the file, or repeat the `drover upgrade`, that made them; "+
-			"otherwise they run on outside the group", someOf(unmatched, len(unmatched))))
-	}
-	for _, n := range g.Nodes {
-		if n.Stall != "" && len(waits) < shownWaits {
-			waits = append(waits, &v1.Wait{Code: "NodeStalled", Node: n.Name, Message: n.Stall})
-		}
-	}
-	return waits
+	return names
 }
 
-// forecast says what the spec asks for that the nodes are not.
-func (g *Group) forecast() string {
+// resumeForecast says what Drover would do to a restored group's nodes if the group were resumed.
+func (g *Group) resumeForecast() string {
 	var steps []string
 	if extra := len(g.Nodes) - g.Target(); extra > 0 {
 		steps = append(steps, "drain and delete "+Plural(extra, "node")+" (raise the size to keep them)")
