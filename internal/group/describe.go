@@ -1,16 +1,12 @@
 package group
 
 import (
-	"cmp"
 	"fmt"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
-
-const shownChanges = 4
 
 // Describe says in plain words what an event means, without naming its node. Some of its sentences become part of
 // other events, and so of the log.
@@ -124,77 +120,98 @@ func describe(payload proto.Message) string {
 		return Join("is drained", ": ", e.GetNote())
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
+
+	case *v1.NodeUnhealthy:
+		return "is unhealthy: " + e.GetReason()
+	case *v1.NodeHealthy:
+		return "matches no repair rule any more"
+	case *v1.RepairDue:
+		return "due for repair: " + e.GetReason()
+	case *v1.RepairBraked:
+		return "the repair brake holds it, because " + e.GetReason()
+	case *v1.BrakeLifted:
+		return "the repair brake is lifted, and its timer starts again"
+	case *v1.RestartRequested:
+		if e.GetRepair() {
+			return "to be restarted for repair"
+		}
+		return "to be restarted for maintenance"
+	case *v1.MachineRestarted:
+		return "its machine has restarted"
+	case *v1.NodeRestarted:
+		return "is ready again after its restart"
+
+	case *v1.MaintenanceRequested:
+		return "to be maintained from " + moment(e.GetStartAt().AsTime())
+	case *v1.MaintenanceScheduled:
+		if e.GetDeadline() == nil {
+			return "the provider wants to maintain its host"
+		}
+		return "the provider will maintain its host by " + moment(e.GetDeadline().AsTime())
+	case *v1.MaintenanceCancelled:
+		return "the provider has withdrawn its notice of maintenance"
+	case *v1.NodeHeldBack:
+		return "held back as an empty spare"
+	case *v1.NodeOpened:
+		return "no longer held back"
+	case *v1.WindowClosed:
+		return "work waits for the maintenance window, which opens at " + moment(e.GetOpensAt().AsTime())
+	case *v1.WindowOpened:
+		return "nothing waits for the maintenance window any more"
+	case *v1.ImageOffered:
+		return "the catalog has the newer image " + ImageVersion(e.GetImage())
+	case *v1.ImageAdopted:
+		return fmt.Sprintf("moved to %s by its maintenance interval (revision %d)", ImageVersion(e.GetRevision().GetImage()), e.GetRevision().GetNumber())
+
+	case *v1.TenancyEnforced:
+		return describeTenancy(e)
+	case *v1.TenancyFailed:
+		return Join("the cluster has yet to enforce the group's tenancy", ": ", e.GetMessage())
+
+	case *v1.TargetChanged:
+		return describeTarget(e)
+	case *v1.RemovalConfirmed:
+		return "has no pod that must stay"
+	case *v1.RemovalCalledOff:
+		return "removal called off because " + e.GetReason()
+	case *v1.CapacityMeasured:
+		offers := e.GetAllocatable()
+		return fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
+
+	case *v1.NodeGroupRestored:
+		if e.GetBackupTime() == nil {
+			return "put on hold, because it has Nodes from a log that was lost"
+		}
+		return "restored from a backup of " + moment(e.GetBackupTime().AsTime()) + ", and put on hold"
+	case *v1.MachineAdopted:
+		return fmt.Sprintf("machine %s is adopted at revision %d", e.GetProviderId(), e.GetRevision())
+	case *v1.NodeForgotten:
+		if e.GetAbandoned() {
+			return "is forgotten, because its machine no longer has the group's tags"
+		}
+		return "is forgotten, because it has no machine"
+	case *v1.MachinesSurveyed:
+		return "the group's nodes are compared with the provider's machines"
+
+	case *v1.NodeAdopted:
+		return fmt.Sprintf("is adopted as it is, at revision %d", e.GetRevision())
+	case *v1.SelectorMatched:
+		return describeMatch(e)
+	case *v1.MatchingFailed:
+		return Join("the Nodes that adopt.node_selector matches have yet to be adopted", ": ", e.GetMessage())
+	case *v1.MachineIdentified:
+		if e.GetProviderId() == "" {
+			return "its machine is not identified, so Drover will never restart or delete that"
+		}
+		return "its machine is " + e.GetProviderId() + ", which is Drover's from now on"
+	case *v1.NodeLeftToOwner:
+		if e.GetGone() {
+			return "has left the group; its Node is gone or another's, and its machine is left alone"
+		}
+		return "is drained and cordoned, and has left the group; its machine is not Drover's to delete"
+	case *v1.OwnerTookOver:
+		return "its owner has deleted or uncordoned it"
 	default:
-		return cmp.Or(describeUpkeep(payload), describeScaling(payload), describeRestore(payload), describeAdoption(payload), "an event that this release does not know")
+		return "an event that this release does not know"
 	}
-}
-
-var retirementReasons = map[v1.NodeRetired_Reason]string{
-	v1.NodeRetired_OUTDATED:        "it is outdated",
-	v1.NodeRetired_SCALE_IN:        "the group has more nodes than its target",
-	v1.NodeRetired_GROUP_DELETED:   "the group is being deleted",
-	v1.NodeRetired_REPLACED:        "a user named it",
-	v1.NodeRetired_FAILED_TO_START: "it failed to start",
-	v1.NodeRetired_MACHINE_LOST:    "its machine is stopped or gone",
-	v1.NodeRetired_WITHDRAWN:       "a different machine is wanted now",
-	v1.NodeRetired_REPAIR:          "it is due for repair",
-	v1.NodeRetired_MAINTENANCE:     "its host is to be maintained",
-}
-
-func describeUpdate(e *v1.NodeGroupUpdated) string {
-	number := e.GetRevision().GetNumber()
-	switch e.GetAction() {
-	case v1.NodeGroupUpdated_SCALE:
-		return "scaled to " + Plural(int(e.GetSpec().GetFixedNodeCount()), "node")
-	case v1.NodeGroupUpdated_UPGRADE:
-		return fmt.Sprintf("upgraded to %s (revision %d)", ImageVersion(e.GetRevision().GetImage()), number)
-	case v1.NodeGroupUpdated_RESTART:
-		return fmt.Sprintf("restarted as revision %d", number)
-	case v1.NodeGroupUpdated_UNDO:
-		return fmt.Sprintf("undone to revision %d", number)
-	}
-	var changes []string
-	for _, c := range e.GetChanges()[:min(len(e.GetChanges()), shownChanges)] {
-		changes = append(changes, fmt.Sprintf("%s from %s to %s", c.GetField(), cmp.Or(c.GetBefore(), "unset"), cmp.Or(c.GetAfter(), "unset")))
-	}
-	if more := len(e.GetChanges()) - shownChanges; more > 0 {
-		changes = append(changes, Plural(more, "more field"))
-	}
-	text := "changed " + strings.Join(changes, ", ")
-	if number != 0 {
-		text += fmt.Sprintf(" (revision %d)", number)
-	}
-	return text
-}
-
-func describeDeletion(e *v1.DeletionRequested) string {
-	switch {
-	case e.GetAbandon():
-		return "deletion requested, leaving the machines running"
-	case e.GetForce():
-		return "deletion requested, without regard to disruption budgets"
-	default:
-		return "deletion requested"
-	}
-}
-
-// DescribeBlocker says what blocks a drain. The verb is "is" or "was".
-func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
-	switch e.GetKind() {
-	case v1.DrainBlocked_BUDGET:
-		return fmt.Sprintf("pod %s %s held by disruption budget %s", e.GetPod(), verb, e.GetBudget())
-	case v1.DrainBlocked_DO_NOT_DISRUPT:
-		return fmt.Sprintf("pod %s %s annotated karpenter.sh/do-not-disrupt", e.GetPod(), verb)
-	case v1.DrainBlocked_POD_TERMINATING:
-		return fmt.Sprintf("pod %s %s still terminating", e.GetPod(), verb)
-	case v1.DrainBlocked_VOLUME_ATTACHED:
-		return fmt.Sprintf("volume %s %s still attached", e.GetDetail(), verb)
-	default:
-		return e.GetDetail()
-	}
-}
-
-// ImageVersion returns an image's version as status shows it, such as 1.30.0-nebius-node.10.
-func ImageVersion(image *v1.Image) string {
-	return fmt.Sprintf("%s-nebius-node.%d", image.GetKubernetesVersion(), image.GetInfraVersion())
 }

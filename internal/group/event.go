@@ -14,6 +14,12 @@ import (
 // Format is the newest format of commits that this release reads, and the one that it writes.
 const Format = 1
 
+// MaxCommitBytes leaves ample room below NATS' default payload limit of 1 MiB.
+const MaxCommitBytes = 512 << 10
+
+// AnonymousUser is the author of users' commits on a server without tokens.
+const AnonymousUser = "anonymous"
+
 var (
 	eventKinds   = (&v1.Event{}).ProtoReflect().Descriptor().Oneofs().ByName("kind")
 	fieldsByType = func() map[string]protoreflect.FieldDescriptor {
@@ -56,3 +62,9 @@ func EventTypes() []string { return slices.Sorted(maps.Keys(fieldsByType)) }
 
 // Author returns the service or the user that wrote a commit.
 func Author(commit *v1.Commit) string { return cmp.Or(commit.GetService(), commit.GetUser()) }
+
+// SizeOf returns how much of MaxCommitBytes an event takes.
+func SizeOf(event *v1.Event) int {
+	const framingBytes = 4
+	return proto.Size(event) + framingBytes
+}

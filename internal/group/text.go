@@ -1,6 +1,10 @@
 package group
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // ShortError returns another system's error as valid text that is short enough for an event.
 func ShortError(err error) string { return fmt.Sprintf("%.500s", string([]rune(err.Error()))) }
@@ -19,4 +23,37 @@ func Join(text, separator, suffix string) string {
 		return text
 	}
 	return text + separator + suffix
+}
+
+// SomeOf lists up to limit names, and says how many more there are out of count.
+func SomeOf(names []string, count, limit int) string {
+	shown := names[:min(len(names), limit)]
+	if count > len(shown) {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), count-len(shown))
+	}
+	return strings.Join(shown, ", ")
+}
+
+// RoughDuration spells a duration in its two largest units.
+func RoughDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	two := func(large, small time.Duration, largeUnit, smallUnit string) string {
+		d = d.Round(small)
+		if d%large == 0 {
+			return fmt.Sprint(int64(d/large), largeUnit)
+		}
+		return fmt.Sprint(int64(d/large), largeUnit, int64(d%large/small), smallUnit)
+	}
+	switch {
+	case d < time.Second:
+		return "under a second"
+	case d.Round(time.Second) < time.Minute:
+		return d.Round(time.Second).String()
+	case d < time.Hour:
+		return two(time.Minute, time.Second, "m", "s")
+	case d < 2*day:
+		return two(time.Hour, time.Minute, "h", "m")
+	default:
+		return two(day, time.Hour, "d", "h")
+	}
 }

@@ -69,7 +69,7 @@ var waitKinds = []WaitKind{
 		Advice:  "apply the file, or repeat the `drover upgrade`, that made them; otherwise they run on outside the group",
 		ofGroup: func(g *Group) bool { return len(g.straysWithNodes()) > 0 },
 		fill: func(w *Wait, g *Group, _ *Node) {
-			w.Cause = "no revision of the group makes machines like " + someOf(g.straysWithNodes(), len(g.straysWithNodes()))
+			w.Cause = "no revision of the group makes machines like " + SomeOf(g.straysWithNodes(), len(g.straysWithNodes()), shownNames)
 		},
 	},
 	{
@@ -194,10 +194,7 @@ var waitKinds = []WaitKind{
 		Code: "NodeReturning", Severity: routine, Transient: true, Subject: "Drover's cordon to be lifted",
 		ofNode: func(_ *Group, n *Node) bool { return n.Active() && n.Uncordoning },
 	},
-	{
-		Code: "NodeLeaving", Severity: routine, Transient: true, Subject: "the provisioner to remove it",
-		ofNode: func(_ *Group, n *Node) bool { return !n.Active() },
-	},
+	{Code: "NodeLeaving", Severity: routine, Transient: true, Subject: "the provisioner to remove it", ofNode: func(_ *Group, n *Node) bool { return !n.Active() }},
 	{
 		Code: "NodeIdentifying", Severity: routine, Transient: true, Subject: "the provider to look for its machine",
 		ofNode: func(_ *Group, n *Node) bool { return n.Origin == Unidentified && !n.Unconfirmed },

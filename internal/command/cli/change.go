@@ -37,11 +37,8 @@ The next "drover apply" sets the size back to what its file says.`,
 			return err
 		}
 		op, err := c.NodeGroups.Scale(ctx, &v1.ScaleRequest{Id: idOf(g), NodeCount: &count})
-		if err != nil {
-			return err
-		}
 		nodes := group.Plural(count, "node")
-		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
+		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" scaled to "+nodes, nameOf(g)+" unchanged: it is already set to "+nodes)
 	})
 }
 
@@ -59,10 +56,7 @@ To move to another minor version, change spec.version and use "drover apply".`,
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		latest := &v1.UpgradeNodeGroupRequest_LatestInfraVersion{LatestInfraVersion: &emptypb.Empty{}}
 		op, err := c.NodeGroups.Upgrade(ctx, &v1.UpgradeNodeGroupRequest{Id: idOf(g), UpgradeType: latest})
-		if err != nil {
-			return err
-		}
-		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: it already has the newest image")
+		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: it already has the newest image")
 	})
 }
 
@@ -84,11 +78,8 @@ The new node comes first if the group's strategy has any surge.`,
 			return err
 		}
 		op, err := c.NodeGroups.ReplaceNode(ctx, request)
-		if err != nil {
-			return err
-		}
 		g := &awaited{id: detail.GetNode().GetGroupId(), name: detail.GetNode().GetGroupName()}
-		return c.reportChange(ctx, g, op, args[0]+" is being replaced", args[0]+" is already being replaced")
+		return c.reportChange(ctx, g, op, err, args[0]+" is being replaced", args[0]+" is already being replaced")
 	})
 }
 
@@ -108,9 +99,6 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 	c.canWait("the group is gone")
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.Delete(ctx, &v1.DeleteNodeGroupRequest{Id: idOf(g), Force: *force})
-		if err != nil {
-			return err
-		}
 		done := nameOf(g) + " is being deleted"
 		if op.GetId() == g.GetStatus().GetOperation().GetId() {
 			done = nameOf(g) + " is already being deleted"
@@ -118,13 +106,16 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 		if g.GetSpec().GetDeletionPolicy() == v1.NodeGroupSpec_ABANDON {
 			done += ", and its machines are left running"
 		}
-		return c.reportChange(ctx, awaitedOf(g), op, done, done)
+		return c.reportChange(ctx, awaitedOf(g), op, err, done, done)
 	})
 }
 
-// reportChange reports an operation, and waits for its group if the user asked for that. Done says what it did, and
-// unchanged why there was nothing to do.
-func (c *call) reportChange(ctx context.Context, g *awaited, op *v1.Operation, done, unchanged string) error {
+// reportChange reports the result of a call that changes a group, and waits for the group if the user asked for that.
+// Done says what the call did, and unchanged why there was nothing to do.
+func (c *call) reportChange(ctx context.Context, g *awaited, op *v1.Operation, err error, done, unchanged string) error {
+	if err != nil {
+		return err
+	}
 	for _, warning := range op.GetWarnings() {
 		c.stderr.Linef("warning: %s: %s", g.name, warning)
 	}

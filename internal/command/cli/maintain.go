@@ -61,10 +61,7 @@ command again moves a time that has not come yet.`,
 			state.awaitStart = func(ctx context.Context) { c.awaitMaintenanceStart(ctx, idOf(g), node, start) }
 		}
 		op, err := c.NodeGroups.MaintainNode(ctx, request)
-		if err != nil {
-			return err
-		}
-		return c.reportChange(ctx, state, op, done, unchanged)
+		return c.reportChange(ctx, state, op, err, done, unchanged)
 	})
 }
 

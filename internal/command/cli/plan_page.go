@@ -140,10 +140,7 @@ func (c *call) printBlockers(f *v1.Forecast, unread string) {
 	}
 	shown := f.GetBlockers()[:min(len(f.GetBlockers()), blockersShown)]
 	for _, b := range shown {
-		pods := strings.Join(b.GetPods()[:min(len(b.GetPods()), blockedPodsShown)], ", ")
-		if more := b.GetPodCount() - blockedPodsShown; more > 0 {
-			pods += fmt.Sprintf(" and %d more", more)
-		}
+		pods := group.SomeOf(b.GetPods(), int(b.GetPodCount()), blockedPodsShown)
 		nodes := group.Plural(b.GetNodeCount(), "node")
 		if len(b.GetNodes()) == 1 {
 			nodes = b.GetNodes()[0]
@@ -204,15 +201,9 @@ func (c *call) printStepTimes(times []*v1.StepTime) {
 
 // roughly rounds a duration, since a forecast is not precise.
 func roughly(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch {
-	case d >= 2*day:
-		hours := d.Round(time.Hour)
-		return strings.TrimSuffix(fmt.Sprintf("%dd%s", hours/day, screen.Duration(hours%day)), "0s")
-	case d >= time.Hour:
-		return screen.Duration(d.Round(time.Minute))
 	case d >= 10*time.Second:
-		return screen.Duration(d.Round(time.Second))
+		return group.RoughDuration(d)
 	case d >= time.Second:
 		return screen.Duration(d.Round(100 * time.Millisecond))
 	default:

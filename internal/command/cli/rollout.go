@@ -69,10 +69,7 @@ func pauseCommand() *cobra.Command {
 	})
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.PauseRollout(ctx, &v1.RolloutRequest{Id: idOf(g)})
-		if err != nil {
-			return err
-		}
-		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" paused", nameOf(g)+" unchanged: it is already paused")
+		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" paused", nameOf(g)+" unchanged: it is already paused")
 	})
 }
 
@@ -92,9 +89,6 @@ next one waits for the window again.`,
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.ResumeRolloutRequest{Id: idOf(g), IgnoreWindow: *now})
-		if err != nil {
-			return err
-		}
 		done, unchanged := nameOf(g)+" resumed", nameOf(g)+" unchanged: it is neither paused nor halted"
 		switch hasWindow := g.GetSpec().GetMaintenance().GetWindow() != nil; {
 		case *now && hasWindow && g.GetStatus().GetOutdatedNodeCount() > 0:
@@ -105,7 +99,7 @@ next one waits for the window again.`,
 		case waitsForWindow(g.GetStatus()):
 			unchanged += "; its rollout waits for the maintenance window, which --now overrides"
 		}
-		return c.reportChange(ctx, awaitedOf(g), op, done, unchanged)
+		return c.reportChange(ctx, awaitedOf(g), op, err, done, unchanged)
 	})
 }
 
@@ -124,10 +118,7 @@ Its nodes that still run are kept. Size, strategy, labels and taints don't chang
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.UndoRollout(ctx, &v1.UndoRolloutRequest{Id: idOf(g), ToRevision: *revision})
-		if err != nil {
-			return err
-		}
-		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: that is its current revision")
+		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged: that is its current revision")
 	})
 }
 
@@ -141,10 +132,7 @@ func restartCommand() *cobra.Command {
 	c.canWait(untilConverged)
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.RestartRollout(ctx, &v1.RolloutRequest{Id: idOf(g)})
-		if err != nil {
-			return err
-		}
-		return c.reportChange(ctx, awaitedOf(g), op, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged")
+		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" "+op.GetDescription(), nameOf(g)+" unchanged")
 	})
 }
 

@@ -35,10 +35,9 @@ no server.`,
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
 	return c.runs(func(ctx context.Context, args []string) (err error) {
 		var explanation *v1.Explanation
-		_, offset := time.Now().Zone()
-		question := why.Question{Node: args[0], Version: *version, UTCOffset: int32(offset)}
-		if c.format != formatTable {
-			question.UTCOffset = 0
+		question := why.Question{Node: args[0], Version: *version}
+		if _, offset := time.Now().Zone(); c.format == formatTable {
+			question.UTCOffset = int32(offset)
 		}
 		fromFile := c.cmd.Flags().Changed("filename")
 		if fromFile {

@@ -3,10 +3,8 @@ package demo
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"time"
 
-	"github.com/drover-project/drover/examples"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -18,35 +16,26 @@ const (
 
 // burst is what was measured of the autoscaled group.
 type burst struct {
-	*tally
+	tally
 
-	id      string
-	version uint64
-	began   time.Time
+	id    string
+	began time.Time
 	// ordered and served are how long the pods waited for the first request of a node, and until all were ready.
 	ordered, served time.Duration
 }
 
 func (s *story) scaleOut(ctx context.Context) error {
-	file, err := readGroup(elasticFile)
-	if err != nil {
-		return err
-	}
-	pods, err := fs.ReadFile(examples.Files, burstFile)
-	if err != nil {
-		return err
-	}
 	s.live.Linef("4. Create an autoscaled group without nodes (examples/%s),", elasticFile)
 	s.live.Linef("   and send a burst of pods (examples/%s)", burstFile)
-	applied, err := s.apply(ctx, file)
+	applied, _, err := s.create(ctx, elasticFile)
 	if err != nil {
 		return err
 	}
 	s.live.Linef("")
 	s.live.Linef("    TIME  NODES  READY")
-	b := &burst{tally: newTally(), id: applied.GetId(), began: time.Now()}
+	b := &burst{id: applied.GetId(), began: time.Now()}
 	s.burst = b
-	if _, err := s.api.Sim.ApplyManifests(ctx, &v1.ManifestsRequest{Manifests: string(pods)}); err != nil {
+	if err := sendManifests(ctx, s.api.Sim.ApplyManifests, burstFile); err != nil {
 		return err
 	}
 	if err := s.followBurst(ctx, func() bool { return b.peak > 0 }); err != nil {
@@ -61,16 +50,12 @@ func (s *story) scaleOut(ctx context.Context) error {
 }
 
 func (s *story) scaleIn(ctx context.Context) error {
-	pods, err := fs.ReadFile(examples.Files, burstFile)
-	if err != nil {
-		return err
-	}
 	s.live.Linef("5. End the burst")
 	s.live.Linef("")
-	if _, err := s.api.Sim.DeleteManifests(ctx, &v1.ManifestsRequest{Manifests: string(pods)}); err != nil {
+	if err := sendManifests(ctx, s.api.Sim.DeleteManifests, burstFile); err != nil {
 		return err
 	}
-	if err := s.followBurst(ctx, func() bool { return s.burst.nodes() == 0 }); err != nil {
+	if err := s.followBurst(ctx, func() bool { return s.burst.Nodes == 0 }); err != nil {
 		return err
 	}
 	s.burstLine(time.Now(), "the idle nodes are deleted")
@@ -81,8 +66,7 @@ func (s *story) scaleIn(ctx context.Context) error {
 func (s *story) followBurst(ctx context.Context, arrived func() bool) error {
 	b := s.burst
 	for {
-		err := s.readUntilConverged(ctx, b.id, &b.version, func(record *v1.EventRecord) {
-			b.add(record)
+		err := s.readUntilConverged(ctx, b.id, &b.tally, func(record *v1.EventRecord) {
 			switch at := record.GetTime().AsTime(); {
 			case record.GetEvent().GetTargetChanged() != nil:
 				s.burstLine(at, summary(record.GetEvent().GetTargetChanged()))
@@ -105,5 +89,5 @@ func summary(change *v1.TargetChanged) string {
 }
 
 func (s *story) burstLine(at time.Time, text string) {
-	s.live.Linef("   %4.1fs  %5d  %5d  %s", at.Sub(s.burst.began).Seconds(), s.burst.nodes(), s.burst.serving(), text)
+	s.live.Linef("   %4.1fs  %5d  %5d  %s", at.Sub(s.burst.began).Seconds(), s.burst.Nodes, s.burst.Ready, text)
 }

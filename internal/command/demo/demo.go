@@ -71,7 +71,7 @@ func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error)
 		return err
 	}
 
-	s := &story{api: api, live: screen.NewLive(out), tally: newTally()}
+	s := &story{api: api, live: screen.NewLive(out)}
 	defer s.live.Draw(nil)
 	s.live.Linef("Drover is running at %s, on a simulated cluster whose machines boot in %s.", server.URL(), bootTime)
 	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.scaleOut, s.scaleIn, s.report} {

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -79,23 +80,26 @@ func TestADemoThatNobodyReadsStopsAndCleansUp(t *testing.T) {
 }
 
 func TestTheTallySeesExtremesThatLastOneEvent(t *testing.T) {
-	tally := newTally()
+	var tally tally
 	happen := func(node string, payloads ...proto.Message) {
 		for _, payload := range payloads {
-			tally.add(&v1.EventRecord{Node: node, Event: group.NewEvent(node, payload)})
+			require.NoError(t, tally.add(&v1.EventRecord{Node: node, Event: group.NewEvent(node, payload)}))
 		}
 	}
+	boot := []proto.Message{&v1.NodeRequested{Revision: 1}, &v1.MachineCreated{}, &v1.NodeJoined{}, &v1.NodeReady{}}
+	spec := grouptest.Spec(3, nil)
+	happen("", group.Payload(grouptest.Created(spec)))
 	for _, node := range []string{"a", "b", "c"} {
-		happen(node, &v1.MachineCreated{}, &v1.NodeReady{})
+		happen(node, boot...)
 	}
-	happen("", &v1.NodeGroupUpdated{})
+	happen("", &v1.NodeGroupUpdated{Spec: spec})
 	assert.Equal(t, []int{3, 3}, []int{tally.peak, tally.fewest})
 
-	happen("a", &v1.NodeRetired{})
+	happen("a", &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED})
 	happen("b", &v1.NodeNotReady{}, &v1.NodeReady{})
-	happen("d", &v1.MachineCreated{}, &v1.NodeReady{})
-	happen("a", &v1.MachineDeleted{}, &v1.NodeDeleted{})
+	happen("d", boot...)
+	happen("a", &v1.NodeDrained{}, &v1.MachineDeleted{}, &v1.NodeDeleted{})
 
 	assert.Equal(t, []int{4, 1, 1}, []int{tally.peak, tally.fewest, tally.replaced})
-	assert.Equal(t, []int{3, 3}, []int{tally.nodes(), tally.serving()})
+	assert.Equal(t, []int{3, 3}, []int{tally.Nodes, tally.Ready})
 }

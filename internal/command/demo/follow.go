@@ -30,10 +30,9 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 		return err
 	})
 	tasks.Go(func() error {
-		return s.readUntilConverged(ctx, id, &s.version, func(record *v1.EventRecord) {
+		return s.readUntilConverged(ctx, id, &s.tally, func(record *v1.EventRecord) {
 			drawing.Lock()
 			defer drawing.Unlock()
-			s.tally.add(record)
 			show(record)
 		})
 	})
@@ -41,16 +40,18 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 	return g, err
 }
 
-// readUntilConverged shows the events after *version, and updates it as it reads.
-func (s *story) readUntilConverged(ctx context.Context, id string, version *uint64, show func(*v1.EventRecord)) error {
-	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: *version})
+// readUntilConverged adds the events that the tally lacks to it, and shows each.
+func (s *story) readUntilConverged(ctx context.Context, id string, t *tally, show func(*v1.EventRecord)) error {
+	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: t.version})
 	if err != nil {
 		return err
 	}
 	defer stream.Close()
 	for stream.Receive() {
 		for _, record := range stream.Msg().GetItems() {
-			*version = record.GetVersion()
+			if err := t.add(record); err != nil {
+				return err
+			}
 			show(record)
 			if record.GetEvent().GetNodeGroupConverged() != nil {
 				return nil

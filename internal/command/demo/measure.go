@@ -3,57 +3,37 @@ package demo
 import (
 	"time"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// tally counts a group's nodes from its events, so that it misses no moment however short.
+// tally folds a group's events one at a time, so that it sees even the counts that last for only one event.
 type tally struct {
-	machines, ready, retired map[string]bool
+	group.Counts
+
+	state group.Group
+	// version is that of the last event's commit.
+	version uint64
 
 	// The rest is about the time since the group's latest update. rollingSince is zero before the first.
-	rollingSince time.Time
-	peak, fewest int
-	replaced     int
-	took         time.Duration
+	rollingSince           time.Time
+	peak, fewest, replaced int
+	took                   time.Duration
 }
 
-func newTally() *tally {
-	return &tally{machines: map[string]bool{}, ready: map[string]bool{}, retired: map[string]bool{}}
-}
-
-func (t *tally) nodes() int { return len(t.machines) }
-
-// serving counts the nodes that can take workloads. A node stops at its retirement, ahead of its cordon.
-func (t *tally) serving() int {
-	count := 0
-	for node := range t.ready {
-		if !t.retired[node] {
-			count++
-		}
+func (t *tally) add(record *v1.EventRecord) error {
+	at := record.GetTime().AsTime()
+	draft := t.state.Draft(at)
+	if err := draft.Apply(record.GetEvent()); err != nil {
+		return err
 	}
-	return count
-}
-
-func (t *tally) add(record *v1.EventRecord) {
-	node, at := record.GetNode(), record.GetTime().AsTime()
+	t.state, t.Counts, t.version = draft.Group, draft.Counts(), record.GetVersion()
 	switch record.GetEvent().GetKind().(type) {
 	case *v1.Event_NodeGroupUpdated:
-		t.rollingSince, t.peak, t.fewest, t.replaced = at, 0, t.serving(), 0
-	case *v1.Event_MachineCreated:
-		t.machines[node] = true
-	case *v1.Event_MachineDeleted, *v1.Event_MachineLost:
-		delete(t.machines, node)
-		delete(t.ready, node)
-	case *v1.Event_NodeReady:
-		t.ready[node] = true
-	case *v1.Event_NodeNotReady:
-		delete(t.ready, node)
-	case *v1.Event_NodeRetired:
-		t.retired[node] = true
-	case *v1.Event_NodeUncordoned:
-		delete(t.retired, node)
+		t.rollingSince, t.peak, t.fewest, t.replaced = at, 0, t.Ready, 0
 	case *v1.Event_NodeDeleted:
 		t.replaced++
 	}
-	t.peak, t.fewest, t.took = max(t.peak, t.nodes()), min(t.fewest, t.serving()), at.Sub(t.rollingSince)
+	t.peak, t.fewest, t.took = max(t.peak, t.Nodes), min(t.fewest, t.Ready), at.Sub(t.rollingSince)
+	return nil
 }

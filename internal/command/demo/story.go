@@ -29,36 +29,42 @@ const (
 type story struct {
 	api   *client.Client
 	live  *screen.Live
-	tally *tally
+	tally tally
 
-	file *v1.NodeGroup
-	// version is that of the last commit in the tally.
-	version uint64
-	burst   *burst
+	file  *v1.NodeGroup
+	burst *burst
 }
 
-func readGroup(file string) (*v1.NodeGroup, error) {
+// create applies an example's group, and also returns what the file says.
+func (s *story) create(ctx context.Context, file string) (*v1.ApplyResult, *v1.NodeGroup, error) {
 	text, err := fs.ReadFile(examples.Files, file)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	documents, err := protofile.Read[*v1.NodeGroup](file, bytes.NewReader(text))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return documents[0].Message, nil
+	applied, err := s.apply(ctx, documents[0].Message)
+	return applied, documents[0].Message, err
 }
 
-func (s *story) createGroup(ctx context.Context) (err error) {
-	if s.file, err = readGroup(groupFile); err != nil {
-		return err
+func sendManifests(ctx context.Context, send func(context.Context, *v1.ManifestsRequest) (*v1.ManifestsResponse, error), file string) error {
+	text, err := fs.ReadFile(examples.Files, file)
+	if err == nil {
+		_, err = send(ctx, &v1.ManifestsRequest{Manifests: string(text)})
 	}
-	spec := s.file.GetSpec()
+	return err
+}
+
+func (s *story) createGroup(ctx context.Context) error {
 	s.live.Linef("1. Create a group of GPU nodes (examples/%s)", groupFile)
-	applied, err := s.apply(ctx, s.file)
+	applied, file, err := s.create(ctx, groupFile)
 	if err != nil {
 		return err
 	}
+	s.file = file
+	spec := file.GetSpec()
 	g, err := s.follow(ctx, applied.GetId(), func(*v1.EventRecord) {})
 	if err != nil {
 		return err
@@ -77,12 +83,8 @@ func (s *story) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult,
 }
 
 func (s *story) addWorkload(ctx context.Context) error {
-	text, err := fs.ReadFile(examples.Files, workloadFile)
-	if err != nil {
-		return err
-	}
 	s.live.Linef("2. Fill it with a workload that has a disruption budget (examples/%s)", workloadFile)
-	if _, err := s.api.Sim.ApplyManifests(ctx, &v1.ManifestsRequest{Manifests: string(text)}); err != nil {
+	if err := sendManifests(ctx, s.api.Sim.ApplyManifests, workloadFile); err != nil {
 		return err
 	}
 	pods, err := s.settledPods(ctx)
@@ -117,7 +119,7 @@ func (s *story) changeDrivers(ctx context.Context) error {
 	s.live.Linef("    TIME  NODES  READY")
 	_, err = s.follow(ctx, applied.GetId(), func(record *v1.EventRecord) {
 		if text := narrate(record); text != "" {
-			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.tally.took.Seconds(), s.tally.nodes(), s.tally.serving(), record.GetNode(), text)
+			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.tally.took.Seconds(), s.tally.Nodes, s.tally.Ready, record.GetNode(), text)
 		}
 	})
 	return err

@@ -204,7 +204,7 @@ func describeChanges(changes []*v1.FieldChange, shown int) string {
 			rest = append(rest, text)
 		}
 	}
-	return joinFirst(append(first, rest...), len(changes), shown)
+	return group.SomeOf(append(first, rest...), len(changes), shown)
 }
 
 func describeScaling(e *v1.TargetChanged, subject string) string {
@@ -213,13 +213,13 @@ func describeScaling(e *v1.TargetChanged, subject string) string {
 	detail := inParens(e.GetDetail())
 	switch e.GetReason() {
 	case v1.TargetChanged_PODS_PENDING:
-		return fmt.Sprintf("%s for %s: %s%s", raised, group.Plural(e.GetPodCount(), "pending pod"), joinFirst(e.GetPods(), int(e.GetPodCount()), shownNames), detail)
+		return fmt.Sprintf("%s for %s: %s%s", raised, group.Plural(e.GetPodCount(), "pending pod"), group.SomeOf(e.GetPods(), int(e.GetPodCount()), shownNames), detail)
 	case v1.TargetChanged_SPARES_MISSING:
 		return raised + " to keep spare nodes ready" + detail
 	case v1.TargetChanged_NODES_UNNEEDED:
 		nodes := "it"
 		if !slices.Contains(e.GetNodes(), subject) {
-			nodes = joinFirst(e.GetNodes(), len(e.GetNodes()), shownNames)
+			nodes = group.SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 		}
 		return "the autoscaler found " + nodes + " unneeded" + detail + ", and " + lowered
 	case v1.TargetChanged_OUT_OF_STOCK:

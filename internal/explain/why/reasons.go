@@ -92,7 +92,7 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 	case v1.NodeRetired_REPAIR:
 		text := "it needed repair: " + repairReason(n)
 		if n.Health.Repair.GetAction() == v1.Repair_RESTART && !n.RepairedAt.IsZero() {
-			text += ", " + formatDuration(n.Health.RepairAt.Sub(n.RepairedAt)) + " after it was last restarted for repair"
+			text += ", " + group.RoughDuration(n.Health.RepairAt.Sub(n.RepairedAt)) + " after it was last restarted for repair"
 		}
 		return reason{text: text}
 	default:

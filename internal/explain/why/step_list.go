@@ -98,7 +98,7 @@ func (s *step) message() string {
 	if s.times < 2 {
 		return text
 	}
-	repeats := fmt.Sprintf("%d times in %s", s.times, formatDuration(s.lastAt.Sub(s.at())))
+	repeats := fmt.Sprintf("%d times in %s", s.times, group.RoughDuration(s.lastAt.Sub(s.at())))
 	if s.lastText != s.text || s.lastDetail != s.detail {
 		repeats += "; the last: " + cmp.Or(s.lastDetail, s.lastText)
 	}
@@ -106,7 +106,7 @@ func (s *step) message() string {
 }
 
 func (s *step) waitMessage() string {
-	verb, length := "Waited ", formatDuration(s.waited)
+	verb, length := "Waited ", group.RoughDuration(s.waited)
 	if s.ongoing && s.waited < time.Second {
 		return "Waits for " + cmp.Or(s.lastText, s.text)
 	}

@@ -73,30 +73,22 @@ func (s *story) startupStep(g *group.Group, ch change) string {
 	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.NodeRequested:
-		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
 		if e.GetReason() == v1.NodeRequested_SURGE {
-			s.origin = s.whySurge(g, now)
-			s.cite(s.origin.events...)
+			s.setOrigin(s.whySurge(g, now))
 			return fmt.Sprintf("Requested at revision %d, above the target of %d, so that another node could go", e.GetRevision(), ch.newTarget)
 		}
-		s.origin = s.whyBelowTarget()
-		s.cite(s.origin.events...)
+		s.setOrigin(s.whyBelowTarget())
 		return fmt.Sprintf("Requested at revision %d, to bring the group to its target of %d", e.GetRevision(), ch.newTarget)
 	case *v1.MachineAdopted:
-		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
-		s.origin = reason{"Drover found its machine after a restore, and adopted it", []logEvent{s.causes.restore}}
-		s.cite(s.causes.restore)
+		s.setOrigin(reason{"Drover found its machine after a restore, and adopted it", []logEvent{s.causes.restore}})
 		return fmt.Sprintf("Adopted at revision %d: the log lacked its machine %s, which had joined at %s", e.GetRevision(), e.GetProviderId(), ch.formatTime(e.GetJoinedAt().AsTime()))
 	case *v1.NodeAdopted:
-		s.leftGroup, s.strayEvent = logEvent{}, logEvent{}
-		s.origin = s.because(s.causes.selectorChange)
+		origin := s.because(s.causes.selectorChange)
 		if g.OnHold() {
-			s.origin = reason{"Drover found after a restore that the group had adopted it", []logEvent{s.causes.restore}}
+			origin = reason{"Drover found after a restore that the group had adopted it", []logEvent{s.causes.restore}}
 		}
-		s.cite(s.origin.events...)
+		s.setOrigin(origin)
 		return fmt.Sprintf("Adopted as it was, at revision %d; it had joined at %s", e.GetRevision(), ch.formatTime(e.GetJoinedAt().AsTime()))
-	case *v1.MachineIdentified:
-		return capitalize(group.Describe(ch.event()))
 	case *v1.MachineCreated:
 		return "Machine " + e.GetProviderId() + " created" + elapsed(" after %s", n.RequestedAt, now)
 	case *v1.NodeJoined:
@@ -120,12 +112,19 @@ func (s *story) startupStep(g *group.Group, ch change) string {
 	}
 }
 
+func (s *story) setOrigin(origin reason) {
+	s.origin, s.leftGroup, s.strayEvent = origin, logEvent{}, logEvent{}
+	s.cite(origin.events...)
+}
+
 // inServiceStep is for what happens to a node that remains in its group.
 func (s *story) inServiceStep(g *group.Group, ch change) string {
 	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.ReplacementRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		return ch.sentence(s.name)
+	case *v1.MachineIdentified, *v1.OwnerTookOver:
+		return capitalize(group.Describe(ch.event()))
 	case *v1.MaintenanceCancelled:
 		return "The provider withdrew its notice of maintenance"
 	case *v1.NodeOutdated:
@@ -206,11 +205,9 @@ func (s *story) removalStep(g *group.Group, ch change) string {
 		if n.Adopted() {
 			return "Left the group and the cluster"
 		}
-		return "Left the group and the cluster, " + formatDuration(now.Sub(n.RequestedAt)) + " after its request"
+		return "Left the group and the cluster, " + group.RoughDuration(now.Sub(n.RequestedAt)) + " after its request"
 	case *v1.NodeLeftToOwner:
 		return "Left the group; Drover deleted neither its machine nor its Node"
-	case *v1.OwnerTookOver:
-		return capitalize(group.Describe(ch.event()))
 	case *v1.NodeReleased:
 		if s.released = s.causes.deleted; !g.Deleting() {
 			s.released = s.causes.selectorChange

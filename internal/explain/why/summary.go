@@ -75,7 +75,7 @@ func (s *story) drainTrouble() string {
 	case s.timedOut.GetDeletesPods():
 		return "Its drain timed out, and Drover deleted " + group.Plural(s.timedOut.GetRemainingPods(), "pod") + blocker
 	case s.blocker != nil && s.drainTook >= time.Minute:
-		return "Its drain took " + formatDuration(s.drainTook) + blocker
+		return "Its drain took " + group.RoughDuration(s.drainTook) + blocker
 	default:
 		return ""
 	}
@@ -187,7 +187,7 @@ func drainingOr(otherwise string, n *group.Node, now time.Time) string {
 	if !n.Draining() || !n.Drain.Started() || now.Sub(n.Drain.StartedAt) < time.Second {
 		return otherwise
 	}
-	return "has been draining for " + formatDuration(now.Sub(n.Drain.StartedAt))
+	return "has been draining for " + group.RoughDuration(now.Sub(n.Drain.StartedAt))
 }
 
 func (s *story) lastRestart() string {

@@ -6,7 +6,7 @@ import { card, html, keyedList, prose, setText } from './dom.js';
 import { count, plural } from './format.js';
 import { showState } from './group_state.js';
 import { linkTo } from './route.js';
-import { needsPerson, waitTitle } from './waits.js';
+import { waitsTitle } from './waits.js';
 
 /** @import {Group, ServerInfo} from './types.js' */
 
@@ -66,7 +66,7 @@ function groupRow({ metadata }) {
   function show({ spec, status }) {
     setText(description, spec.description);
     showState(badge, status, false);
-    setText(wait, waitTitle(status.waiting_for.find(needsPerson) ?? status.waiting_for[0]));
+    setText(wait, waitsTitle(status.waiting_for));
     setText(ready, `${count(status.ready_node_count)} of ${count(status.target_node_count)}`);
     filled.style.width = `${Math.min(100, (100 * Number(status.ready_node_count)) / Math.max(1, Number(status.target_node_count)))}%`;
     setText(machines, count(status.node_count));

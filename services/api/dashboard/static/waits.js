@@ -1,7 +1,7 @@
 // @ts-check
 // What a group or a node is waiting for.
 
-import { card, html, keyedList, prose, setText } from './dom.js';
+import { card, html, keyedList, prose } from './dom.js';
 import { time } from './format.js';
 
 /** @import {Wait} from './types.js' */
@@ -10,31 +10,26 @@ import { time } from './format.js';
 export function waitList(select) {
   const element = html('div', { class: 'waits' });
   const show = keyedList(element, {
-    key: (/** @type {Wait[]} */ [{ code }]) => code,
-    create([{ code }]) {
+    key: waitsTitle,
+    create(waits) {
       const list = html('ul');
       const showWaits = keyedList(list, {
         key: (/** @type {Wait[]} */ [wait]) => wording(wait),
         create: ([wait]) => waitItem(wait, select),
         update: (item, alike) => item.showNodes(alike.map((wait) => wait.node).filter((node) => select && node)),
       });
-      const heading = html('h3');
-      return Object.assign(html('div', {}, heading, list), { showWaits, heading });
+      return Object.assign(html('div', { 'data-tone': waits.some(needsPerson) ? 'old' : 'idle' }, html('h3', {}, waitsTitle(waits)), list), { showWaits });
     },
-    update(kind, waits) {
-      kind.dataset.tone = waits.some(needsPerson) ? 'old' : 'idle';
-      setText(kind.heading, waitTitle(waits.find(needsPerson) ?? waits[0]));
-      kind.showWaits([...Map.groupBy(waits, wording).values()]);
-    },
+    update: (kind, waits) => kind.showWaits([...Map.groupBy(waits, wording).values()]),
   });
   return { element, show: (/** @type {Wait[]} */ waits) => show([...Map.groupBy(waits, (wait) => wait.code).values()]) };
 }
 
 /** @param {Wait} wait */
-export const needsPerson = (wait) => wait.severity === 'NEEDS_PERSON';
+const needsPerson = (wait) => wait.severity === 'NEEDS_PERSON';
 
-/** @param {Wait | undefined} wait */
-export const waitTitle = (wait) => (wait ? wait.code + (needsPerson(wait) ? ' · needs a person' : '') : '');
+/** Names the first wait that needs a person, or else the first. @param {Wait[]} waits */
+export const waitsTitle = (waits) => (waits.some(needsPerson) ? `${waits.find(needsPerson)?.code} · needs a person` : (waits[0]?.code ?? ''));
 
 /** @param {Wait} wait */
 function wording({ message, until, deadline_action, no_deadline_note }) {
