@@ -1,6 +1,10 @@
 package group
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+	"time"
+)
 
 // ShortError returns another system's error as valid text that is short enough for an event.
 func ShortError(err error) string { return fmt.Sprintf("%.500s", string([]rune(err.Error()))) }
@@ -11,4 +15,45 @@ func Plural[N int | int32 | int64](count N, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// Join returns the text, followed by the separator and the suffix if there is a suffix.
+func Join(text, separator, suffix string) string {
+	if suffix == "" {
+		return text
+	}
+	return text + separator + suffix
+}
+
+// SomeOf lists up to limit names, and says how many more there are out of count.
+func SomeOf(names []string, count, limit int) string {
+	shown := names[:min(len(names), limit)]
+	if count > len(shown) {
+		return fmt.Sprintf("%s and %d more", strings.Join(shown, ", "), count-len(shown))
+	}
+	return strings.Join(shown, ", ")
+}
+
+// RoughDuration spells a duration in its two largest units.
+func RoughDuration(d time.Duration) string {
+	const day = 24 * time.Hour
+	two := func(large, small time.Duration, largeUnit, smallUnit string) string {
+		d = d.Round(small)
+		if d%large == 0 {
+			return fmt.Sprint(int64(d/large), largeUnit)
+		}
+		return fmt.Sprint(int64(d/large), largeUnit, int64(d%large/small), smallUnit)
+	}
+	switch {
+	case d < time.Second:
+		return "under a second"
+	case d.Round(time.Second) < time.Minute:
+		return d.Round(time.Second).String()
+	case d < time.Hour:
+		return two(time.Minute, time.Second, "m", "s")
+	case d < 2*day:
+		return two(time.Hour, time.Minute, "h", "m")
+	default:
+		return two(day, time.Hour, "d", "h")
+	}
 }

@@ -7,15 +7,34 @@ import (
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/store/export"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // History yields a group's commits, oldest first. An error is the last thing that it yields.
-type History = iter.Seq2[export.Record, error]
+type History = iter.Seq2[Record, error]
+
+// Record is one commit of a history.
+type Record struct {
+	Commit *v1.Commit
+	// Line is 0 for a commit that is not from a file.
+	Line int
+	// Altered is set if the commit does not match its checksum. It is handed over all the same, so that a history that
+	// was edited on purpose can be checked.
+	Altered bool
+}
+
+// LineError is what is wrong with a file, and where.
+type LineError struct {
+	Line int
+	Err  error
+}
+
+func (e *LineError) Error() string { return fmt.Sprintf("line %d: %v", e.Line, e.Err) }
+func (e *LineError) Unwrap() error { return e.Err }
 
 // Step is a commit and the group after it.
 type Step struct {
-	export.Record
+	Record
 
 	Group *group.Group
 }
@@ -25,15 +44,15 @@ func (s Step) Time() time.Time { return s.Commit.GetTime().AsTime() }
 
 // Try runs code that reads the step, and says where in the history it failed.
 func (s Step) Try(read func() error) error {
-	err := survive(read)
+	err := catchPanic(read)
 	if err != nil && s.Line > 0 {
-		return &export.LineError{Line: s.Line, Err: err}
+		return &LineError{Line: s.Line, Err: err}
 	}
 	return err
 }
 
-// survive turns a panic into an error. The rules trust what the api has admitted, and a file can hold anything.
-func survive(run func() error) (err error) {
+// catchPanic turns a panic into an error. The rules trust what the api has admitted, and a file can hold anything.
+func catchPanic(run func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("the history holds values that Drover can't work with (%v)", cause)
@@ -42,7 +61,7 @@ func survive(run func() error) (err error) {
 	return run()
 }
 
-func advance(g *group.Group, record export.Record) (Step, error) {
+func advance(g *group.Group, record Record) (Step, error) {
 	step := Step{Record: record}
 	err := step.Try(func() (err error) {
 		if step.Group, err = group.Fold(g, record.Commit); err != nil {
@@ -74,16 +93,16 @@ type Moment struct {
 	Time    time.Time
 }
 
-func (m Moment) includes(record export.Record) bool {
+func (m Moment) includes(record Record) bool {
 	if m.Version > 0 {
 		return record.Commit.GetVersion() <= m.Version
 	}
-	// Times are shown to the millisecond, and one that is copied from there is to find its commit.
+	// Times are shown to the millisecond, so a time copied from the output must match its commit.
 	return !record.Commit.GetTime().AsTime().Truncate(time.Millisecond).After(m.Time)
 }
 
-// missing says why a history with this first or last commit does not have the moment.
-func (m Moment) missing(nearest export.Record) error {
+// outOfRange is the error for a moment before the first commit or after the last. Nearest is that commit.
+func (m Moment) outOfRange(nearest Record) error {
 	if m.Version > 0 {
 		return fmt.Errorf("the history ends at version %d; use that or an earlier one", nearest.Commit.GetVersion())
 	}
@@ -109,13 +128,13 @@ func At(history History, moment Moment) (Step, error) {
 			}
 			reached = step.Group.Version == moment.Version
 		case step.Group == nil:
-			return Step{}, moment.missing(record)
+			return Step{}, moment.outOfRange(record)
 		default:
 			reached = true
 		}
 	}
 	if !reached && moment.Version > 0 {
-		return Step{}, moment.missing(step.Record)
+		return Step{}, moment.outOfRange(step.Record)
 	}
 	return step, nil
 }

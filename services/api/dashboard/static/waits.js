@@ -2,26 +2,23 @@
 // What a group or a node is waiting for.
 
 import { card, html, keyedList, prose } from './dom.js';
-import { capitalized, time, words } from './format.js';
+import { time } from './format.js';
 
 /** @import {Wait} from './types.js' */
-
-/** These pass by themselves. Any other may need a user. */
-const routine = ['NodeStarting', 'NodeDraining', 'NodeLeaving', 'NodeReturning', 'NodeRestarting', 'NodeRelabeling', 'Scheduler'];
 
 /** @param {(node: string) => void} [select] Makes a wait's node a button. */
 export function waitList(select) {
   const element = html('div', { class: 'waits' });
   const show = keyedList(element, {
-    key: (/** @type {Wait[]} */ [{ code }]) => code,
-    create([{ code }]) {
+    key: waitsTitle,
+    create(waits) {
       const list = html('ul');
       const showWaits = keyedList(list, {
         key: (/** @type {Wait[]} */ [wait]) => wording(wait),
         create: ([wait]) => waitItem(wait, select),
         update: (item, alike) => item.showNodes(alike.map((wait) => wait.node).filter((node) => select && node)),
       });
-      return Object.assign(html('div', { 'data-tone': routine.includes(code) ? 'idle' : 'old' }, html('h3', {}, words(code)), list), { showWaits });
+      return Object.assign(html('div', { 'data-tone': waits.some(needsPerson) ? 'old' : 'idle' }, html('h3', {}, waitsTitle(waits)), list), { showWaits });
     },
     update: (kind, waits) => kind.showWaits([...Map.groupBy(waits, wording).values()]),
   });
@@ -29,7 +26,16 @@ export function waitList(select) {
 }
 
 /** @param {Wait} wait */
-const wording = ({ message, until }) => capitalized(message) + (until ? ` (until ${time(until)})` : '');
+const needsPerson = (wait) => wait.severity === 'NEEDS_PERSON';
+
+/** Names the first wait that needs a person, or else the first. @param {Wait[]} waits */
+export const waitsTitle = (waits) => (waits.some(needsPerson) ? `${waits.find(needsPerson)?.code} · needs a person` : (waits[0]?.code ?? ''));
+
+/** @param {Wait} wait */
+function wording({ message, until, deadline_action, no_deadline_note }) {
+  const deadline = until ? `${deadline_action} at ${time(until)}` : no_deadline_note;
+  return deadline ? `${message} (${deadline})` : message;
+}
 
 /**
  * Says once what several nodes wait for.
