@@ -39,7 +39,7 @@ linters:
           deny:
             - { pkg: github.com/drover-project/drover/internal/command, desc: &commands imports point away from the commands }
         service-siblings:
-          files: ["${base-path}/services/**", "!${base-path}/services/api/**", "!$test"]
+          files: ["${base-path}/services/**", "!${base-path}/services/api/**", "!${base-path}/services/services.go", "!$test"]
           deny:
             - { pkg: github.com/drover-project/drover/services, desc: &siblings services talk only through the log; move what they share to internal/ }
         api-siblings:

@@ -3,7 +3,7 @@
 config.define_string_list('profile')
 profiles = config.parse().get('profile', [])
 
-services = ['api', 'scheduler', 'provisioner', 'observer', 'drainer', 'autoscaler', 'status-aggregator']
+services = [service['name'] for service in read_yaml('deploy/chart/files/services.yaml')['services']]
 if 'docker' in profiles:
     services.append('docker-provisioner')
 

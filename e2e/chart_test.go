@@ -22,9 +22,9 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/command/doctor"
-	"github.com/drover-project/drover/internal/command/serve"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/services"
 )
 
 // These tests render the chart, and need no cluster. e2e/machines installs it.
@@ -75,7 +75,7 @@ func TestChartGrantsExactlyWhatTheDoctorAsksFor(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			m := renderChart(t, c.values, "--set=soleTenancy="+c.soleTenancy)
 			cluster := m.config(t).GetClusters()[0]
-			for _, service := range serve.Services {
+			for _, service := range services.Names() {
 				var needed []kube.Permission
 				if cluster.GetKubeconfig() == "" {
 					needed = doctor.Role(service, cluster, c.soleTenancy == "true")
@@ -94,7 +94,7 @@ func TestChartGivesEachServiceOnlyTheSecretsThatItReads(t *testing.T) {
 	t.Parallel()
 	m := renderChart(t, guardedValues)
 	assert.Empty(t, objectsOf[*corev1.Secret](m))
-	assert.ElementsMatch(t, serve.Services, slices.Collect(maps.Keys(m.pods())))
+	assert.ElementsMatch(t, services.Names(), slices.Collect(maps.Keys(m.pods())))
 	for service, keys := range map[string]string{
 		"api":               "cloud/api.yaml keys/new keys/old redis/password drover-tokens/tokens.yaml api/tls.crt api/tls.key",
 		"provisioner":       "cloud/provisioner.yaml keys/new keys/old nebius/login.json",
@@ -126,9 +126,9 @@ func TestChartKeepsEveryPodSafeAndRestartsOnlyThoseThatAChangeConcerns(t *testin
 	t.Parallel()
 	m := renderChart(t, manualValues(t))
 	changed := renderChart(t, manualValues(t), "--set=config.nats.lease_ttl=5s")
-	require.Len(t, m.pods(), len(serve.Services)+2)
+	require.Len(t, m.pods(), len(services.Names())+2)
 	for name, pod := range m.pods() {
-		assert.Equal(t, slices.Contains(serve.Services, name), !maps.Equal(pod.Annotations, changed.pods()[name].Annotations), name)
+		assert.Equal(t, slices.Contains(services.Names(), name), !maps.Equal(pod.Annotations, changed.pods()[name].Annotations), name)
 		assert.Equal(t, []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{{Key: kube.LabelGroup, Operator: "DoesNotExist"}}}},
 			pod.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, name)
 		assert.Equal(t, new(true), pod.Spec.Containers[0].SecurityContext.ReadOnlyRootFilesystem, name)
@@ -142,7 +142,7 @@ func TestChartKeepsEveryPodSafeAndRestartsOnlyThoseThatAChangeConcerns(t *testin
 func TestChartPoliciesOpenOnlyWhatIsNeededOrAskedFor(t *testing.T) {
 	t.Parallel()
 	needed, asked := []string{"nats>nats:routes", "api>redis:redis", "status-aggregator>redis:redis"}, []string{"ci>api:http"}
-	for _, service := range serve.Services {
+	for _, service := range services.Names() {
 		needed, asked = append(needed, service+">nats:client"), append(asked, "prometheus>"+service+":http")
 	}
 	assert.ElementsMatch(t, needed, renderChart(t, simValues).connections(t, "ci", "prometheus"))

@@ -18,11 +18,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
+	"github.com/drover-project/drover/services"
 )
 
 const clusterName = "e2e"
 
-var serviceNames = []string{"api", "scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
+var serviceNames = services.Names()
 
 // installation is one Drover with a NATS and a Redis of its own, and the user of its one group.
 type installation struct {

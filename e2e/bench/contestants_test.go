@@ -18,6 +18,7 @@ import (
 	"github.com/drover-project/drover/internal/config/protofile"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/client"
+	"github.com/drover-project/drover/services"
 )
 
 const (
@@ -27,7 +28,7 @@ const (
 	podsPerNode  = 5
 )
 
-var droverServices = []string{"api", "scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
+var droverServices = services.Names()
 
 // contestant does the jobs. Each call returns as soon as the job is given.
 type contestant interface {

@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/command/serve"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -28,7 +27,7 @@ func BenchmarkScaleMemory(b *testing.B) {
 	c := newCrowd(b)
 	samples := scaleSamples{}
 	for b.Loop() {
-		services := c.serveAll(serve.Services...)
+		services := c.serveAll(droverServices...)
 		services["api"].apply(c.group("4vcpu-16gb", 1))
 		c.awaitAutoscaler()
 		c.writePods(crowdPods/5, c.server.Store)

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/command/serve"
+	"github.com/drover-project/drover/services"
 )
 
 // release is the chart, installed as "drover" in a namespace with the installation's name.
@@ -155,7 +155,7 @@ func (r *release) showPodsIfFailed() {
 	}
 	r.t.Log(r.kubectl(r.t, "--namespace", r.name, "get", "pods", "--output=wide"))
 	r.t.Log(r.kubectl(r.t, "--namespace", r.name, "get", "events", "--field-selector=type=Warning"))
-	for _, component := range append([]string{"nats", "redis"}, serve.Services...) {
+	for _, component := range append([]string{"nats", "redis"}, services.Names()...) {
 		text := r.logs(component)
 		r.t.Logf("The last output of %s:\n%s", component, text[max(0, len(text)-4000):])
 	}
@@ -163,7 +163,7 @@ func (r *release) showPodsIfFailed() {
 
 // assertHealthy runs the doctor as the chart's notes say, with each service's own files, token and network.
 func (r *release) assertHealthy() {
-	for _, service := range serve.Services {
+	for _, service := range services.Names() {
 		pods := r.pods(service)
 		require.Len(r.t, pods, 2, service)
 		assert.ElementsMatch(r.t, r.systemNodes, []string{pods[0].Spec.NodeName, pods[1].Spec.NodeName}, service)
@@ -237,7 +237,7 @@ func (r *release) assertUpgradeKeepsTheLog() {
 // assertStaysOffManagedNodes leaves the group's node as the only one that is open.
 func (r *release) assertStaysOffManagedNodes() {
 	r.kubectl(r.t, append([]string{"cordon"}, r.systemNodes...)...)
-	components := append([]string{"nats", "redis"}, serve.Services...)
+	components := append([]string{"nats", "redis"}, services.Names()...)
 	for _, component := range components {
 		require.NoError(r.t, r.plane.Client.CoreV1().Pods(r.name).Delete(r.t.Context(), r.pods(component)[0].Name, metav1.DeleteOptions{}))
 	}

@@ -23,10 +23,10 @@ type Group struct {
 
 	Labels     map[string]string
 	Spec       *v1.NodeGroupSpec
-	Strategy   Strategy
-	Metadata   *Metadata `json:"-"`
+	Strategy   Strategy  `snapshot:"derived"`
+	Metadata   *Metadata `snapshot:"derived"`
 	Thresholds *v1.RolloutThresholds
-	Window     *window.Window `json:"-"`
+	Window     *window.Window `snapshot:"derived"`
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
@@ -79,7 +79,7 @@ type Group struct {
 
 // Revision is a revision and how its nodes have fared.
 type Revision struct {
-	*v1.Revision `json:"Revision"`
+	*v1.Revision
 
 	AppliedAt time.Time
 	AppliedBy string

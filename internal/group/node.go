@@ -23,7 +23,7 @@ const (
 type Node struct {
 	Name        string
 	Revision    int64
-	Metadata    *Metadata `json:"-"`
+	Metadata    *Metadata `snapshot:"derived"`
 	RequestedAt time.Time
 
 	Origin Origin

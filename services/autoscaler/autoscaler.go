@@ -2,8 +2,6 @@
 //
 // A plan is about the whole cluster and can take a while, so inside a busy group's decision it would lose every
 // compare-and-swap. One planner makes it apart, and each group's decision records its share if that still holds.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package autoscaler
 
 import (
@@ -24,14 +22,12 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-const serviceName = "autoscaler"
-
 var errReading = errors.New("reading the cluster's pods; if that lasts, run `drover doctor`")
 
 // New returns the autoscaler of a cluster. Config has its defaults filled in. Its watch of the cluster may begin long
 // after the start, so it tells report when that holds it up, and nil when it no longer does.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
-	return loop.Service{Name: serviceName, Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		p := &planner{loop: l, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}
 		p.job = l.NewJob("plan", func() time.Duration { return p.step(ctx) })
 		p.watch = sync.OnceValue(func() error {

@@ -146,7 +146,7 @@ func eventOf(n note, now time.Time) *corev1.Event {
 		ObjectMeta:     metav1.ObjectMeta{Namespace: n.pod.Namespace, Name: fmt.Sprintf("%s.%x", n.pod.UID, now.UnixNano())},
 		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: n.pod.Namespace, Name: n.pod.Name, UID: n.pod.UID},
 		Type:           kind, Reason: n.reason, Message: fmt.Sprintf("%.*s", longestMessage, n.message),
-		Source:         corev1.EventSource{Component: "drover-" + serviceName},
+		Source:         corev1.EventSource{Component: "drover-autoscaler"},
 		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
 	}
 }

@@ -1,6 +1,4 @@
 // Package drainer is the service that empties the nodes that are retired, restarting or held back.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package drainer
 
 import (
@@ -23,7 +21,7 @@ import (
 
 // New returns the drainer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-	return loop.Service{Name: "drainer", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain()}
 		return d.decide, d.watch(ctx, l)
 	}}

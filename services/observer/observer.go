@@ -1,6 +1,4 @@
 // Package observer is the service that turns changes of Node objects into facts. It only reads the cluster.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package observer
 
 import (
@@ -18,7 +16,7 @@ import (
 
 // New returns the observer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-	return loop.Service{Name: "observer", Start: func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
+	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		o := &observer{cluster: cluster, config: config, loop: l}
 		l.OnCommit(o.wakeConcerned)
 		o.nodes, err = cluster.WatchNodes(ctx, o.nodeChanged)

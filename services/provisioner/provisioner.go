@@ -1,6 +1,4 @@
 // Package provisioner is the service that makes machines, and their Nodes' labels, taints and tenancy, match the log.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package provisioner
 
 import (
@@ -54,7 +52,7 @@ func New(opts Options) loop.Service {
 		l.Go("find the tenancy policies", func() { p.findPolicies(ctx) })
 		return p.decide, p.startInventory(ctx)
 	}
-	return loop.Service{Name: "provisioner", Concurrency: int(limits.GetConcurrency()), Start: start}
+	return loop.Service{Concurrency: int(limits.GetConcurrency()), Start: start}
 }
 
 type provisioner struct {

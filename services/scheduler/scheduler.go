@@ -1,6 +1,4 @@
 // Package scheduler is the service that decides which nodes a group adds and retires. It touches nothing but the log.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package scheduler
 
 import (
@@ -28,5 +26,5 @@ func New(thresholds *v1.RolloutThresholds) loop.Service {
 		s.RecordAll(events)
 		s.WakeAt(wakeAt)
 	}
-	return loop.Service{Name: "scheduler", Start: func(context.Context, *loop.Loop) (loop.Decide, error) { return decide, nil }}
+	return loop.Service{Start: func(context.Context, *loop.Loop) (loop.Decide, error) { return decide, nil }}
 }

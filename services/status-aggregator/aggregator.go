@@ -1,6 +1,4 @@
 // Package aggregator is the service that keeps each group's status counts in the status store.
-//
-// It is a part of the drover command, and not for other programs: it takes internal types, and any release may change it.
 package aggregator
 
 import (
@@ -23,7 +21,7 @@ const (
 
 // New returns the aggregator of a cluster. It tells report how each check of the store went.
 func New(store status.Store, cluster string, report func(error)) loop.Service {
-	return loop.Service{Name: "status-aggregator", Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		a := &aggregator{store: store, cluster: cluster, loop: l}
 		if _, err := retry.Until(ctx, "Redis", func() (any, error) { return nil, a.check(ctx) }); err != nil {
 			return nil, err

@@ -1,7 +1,16 @@
 {{/* The templates of this file take the root, unless they say otherwise. Those that return data return it as JSON. */}}
 
 {{- define "drover.services" -}}
-["api", "scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"]
+{{ include "drover.servicesThatNeed" (dict "root" . "need" "") }}
+{{- end }}
+
+{{/* The names of the services that have a need, or of all. It takes root and need. */}}
+{{- define "drover.servicesThatNeed" -}}
+{{- $names := list }}
+{{- range (.root.Files.Get "files/services.yaml" | fromYaml).services }}
+  {{- if or (not $.need) (has $.need .needs) }}{{ $names = append $names .name }}{{ end }}
+{{- end }}
+{{- toJson $names }}
 {{- end }}
 
 {{- define "drover.natsServers" -}}
@@ -46,14 +55,18 @@
 {{/* The files that one service reads. It takes root and name. */}}
 {{- define "drover.files" -}}
 {{- $config := include "drover.config" .root | fromJson }}
+{{- $needs := list }}
+{{- range (.root.Files.Get "files/services.yaml" | fromYaml).services }}
+  {{- if eq .name $.name }}{{ $needs = .needs }}{{ end }}
+{{- end }}
 {{- $read := list $config.nats }}
 {{- if eq .name "api" }}{{ $read = append $read $config.api }}{{ end }}
-{{- if has .name (list "api" "status-aggregator") }}{{ $read = append $read $config.redis }}{{ end }}
-{{- if has .name (list "api" "provisioner") }}{{ $read = append $read $config.secrets }}{{ end }}
+{{- if has "redis" $needs }}{{ $read = append $read $config.redis }}{{ end }}
+{{- if has "secrets" $needs }}{{ $read = append $read $config.secrets }}{{ end }}
 {{- range $config.clusters }}
-  {{- if not (has $.name (list "scheduler" "status-aggregator")) }}{{ $read = append $read .kubeconfig }}{{ end }}
-  {{- if has $.name (list "api" "provisioner") }}{{ $read = append $read .join }}{{ end }}
-  {{- if eq $.name "provisioner" }}{{ $read = append $read .provider }}{{ end }}
+  {{- if has "kubernetes" $needs }}{{ $read = append $read .kubeconfig }}{{ end }}
+  {{- if has "secrets" $needs }}{{ $read = append $read .join }}{{ end }}
+  {{- if has "provider" $needs }}{{ $read = append $read .provider }}{{ end }}
 {{- end }}
 {{- $files := list }}
 {{- range regexFindAll `"(secret|configmap)/[-.a-z0-9]+/[-._a-zA-Z0-9{}]+"` (toJson $read) -1 | uniq }}

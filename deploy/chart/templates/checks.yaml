@@ -4,6 +4,12 @@
 {{- if not (regexMatch "^[a-z][-a-z0-9]{0,39}$" .Release.Name) }}
   {{- fail "the release's name starts the names of Services; use a letter and up to 39 more letters, digits and '-'" }}
 {{- end }}
+{{- $services := include "drover.services" . | fromJsonArray }}
+{{- range $name, $_ := .Values.services }}
+  {{- if not (has $name $services) }}
+    {{- fail (printf "services: '%s' not allowed; use one of %s" $name (join ", " $services)) }}
+  {{- end }}
+{{- end }}
 {{- if not $config.installation }}
   {{- fail "config.installation is required; give a name that no other Drover has, and never change it" }}
 {{- end }}

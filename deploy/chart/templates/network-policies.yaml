@@ -30,7 +30,7 @@ ports: [{port: {{ .port }}}]
 
 {{- if .Values.networkPolicy.enabled }}
 {{- $services := include "drover.services" . | fromJsonArray }}
-{{- $redisUsers := list "api" "status-aggregator" }}
+{{- $redisUsers := include "drover.servicesThatNeed" (dict "root" . "need" "redis") | fromJsonArray }}
 {{- /* To any address, since a node's own DNS cache is no pod. */}}
 {{- $dns := dict "ports" (list (dict "port" 53 "protocol" "UDP") (dict "port" 53 "protocol" "TCP")) }}
 

@@ -17,6 +17,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/telemetry"
 	"github.com/drover-project/drover/internal/providers/sim"
 	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services"
 	"github.com/drover-project/drover/services/api"
 )
 
@@ -77,7 +78,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if opts.BootTime < 0 {
 		return fmt.Errorf("--boot-time %s is negative; use 0 or more", opts.BootTime)
 	}
-	tracing, err := telemetry.Start(ctx, opts.Version, serve.Services...)
+	tracing, err := telemetry.Start(ctx, opts.Version, services.Names()...)
 	if err != nil {
 		return err
 	}
@@ -92,7 +93,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	}
 	s.onClose(func() { _ = door.Close() })
 	s.url = door.URL
-	p := &serve.Process{Version: opts.Version, Services: serve.Services, Door: door, Tracing: tracing}
+	p := &serve.Process{Version: opts.Version, Services: services.Names(), Door: door, Tracing: tracing}
 
 	var external kube.Cluster
 	if opts.Kubeconfig != "" {

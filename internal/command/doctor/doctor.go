@@ -15,9 +15,9 @@ import (
 	"github.com/drover-project/drover/internal/command/cli"
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/command/dial"
-	"github.com/drover-project/drover/internal/command/serve"
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/services"
 )
 
 const checkTimeout = 30 * time.Second
@@ -35,8 +35,8 @@ func Command() *cobra.Command {
 		Args:    cli.Takes(0, 0),
 		RunE: func(command *cobra.Command, _ []string) (err error) {
 			for _, service := range d.services {
-				if !slices.Contains(serve.Services, service) {
-					return fmt.Errorf("--service %q is no service; use one of %s", service, strings.Join(serve.Services, ", "))
+				if !slices.Contains(services.Names(), service) {
+					return fmt.Errorf("--service %q is no service; use one of %s", service, strings.Join(services.Names(), ", "))
 				}
 			}
 			if d.config, err = config.Load(file); err != nil {
@@ -52,10 +52,10 @@ func Command() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&file, "config", "", "the configuration file")
-	command.Flags().StringSliceVar(&d.services, "service", serve.Services, "check only what this service needs; may be repeated")
+	command.Flags().StringSliceVar(&d.services, "service", services.Names(), "check only what this service needs; may be repeated")
 	command.Flags().StringVar(&d.dataDir, "data-dir", "", dial.DataDirUsage)
 	_ = command.MarkFlagRequired("config")
-	_ = command.RegisterFlagCompletionFunc("service", cobra.FixedCompletions(serve.Services, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("service", cobra.FixedCompletions(services.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
 

@@ -8,6 +8,7 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/services"
 )
 
 // keepClusters leaves only the named clusters in the settings, or all if none is named. A process then needs the
@@ -19,7 +20,7 @@ func keepClusters(settings *configv1.Config, service string, names []string) err
 	if service == allName {
 		return errors.New("`serve all` includes the api, which answers for every cluster; leave out --cluster")
 	}
-	if service == apiName {
+	if service == services.API {
 		return errors.New("the api answers for every cluster; leave out --cluster, and limit its tokens instead")
 	}
 	var known []string

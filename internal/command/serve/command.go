@@ -21,6 +21,7 @@ import (
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/status"
 	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services"
 )
 
 const firstPort = 7420
@@ -43,15 +44,15 @@ func Command(version string) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "serve SERVICE|all --config FILE",
 		Short: "Run one service, or all of them in one process",
-		Long: "Run one service until SIGTERM: " + strings.Join(Services, ", ") + ".\n" +
+		Long: "Run one service until SIGTERM: " + strings.Join(services.Names(), ", ") + ".\n" +
 			"It answers /healthz, /readyz and /metrics, and waits for a dependency that isn't up yet.\n\n" +
 			"`serve all` runs every service in one process. Without nats in the configuration it keeps the log in --data-dir,\n" +
 			"and without redis it keeps the status counts in memory.",
 		Example:   "  drover serve all --config drover.yaml --data-dir /var/lib/drover\n  drover serve scheduler --config drover.yaml",
-		ValidArgs: append([]string{allName}, Services...),
+		ValidArgs: append([]string{allName}, services.Names()...),
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 1 || !slices.Contains(command.ValidArgs, args[0]) {
-				return fmt.Errorf("name one service: %s; or all, for every service in one process", strings.Join(Services, ", "))
+				return fmt.Errorf("name one service: %s; or all, for every service in one process", strings.Join(services.Names(), ", "))
 			}
 			if command.Flag("data-dir").Changed && f.dataDir == "" {
 				return errors.New("--data-dir is empty; give the path of a folder, or leave the flag out")
@@ -84,22 +85,22 @@ func run(ctx context.Context, version, name string, f flags) error {
 	}
 	p := &Process{Config: settings, Version: version, Services: []string{name}}
 	if name == allName {
-		p.Services = Services
+		p.Services = services.Names()
 	}
-	if os.Getenv("GOGC") == "" && (p.runs(drainerName) || p.runs(autoscalerName)) {
+	if os.Getenv("GOGC") == "" && slices.ContainsFunc(p.Services, func(name string) bool { return services.Named(name).CachesPods }) {
 		debug.SetGCPercent(gcPercentWithPods)
 	}
 	if p.Tracing, err = telemetry.Start(ctx, version, p.Services...); err != nil {
 		return err
 	}
 	defer p.Tracing.Close()
-	if slices.ContainsFunc(p.Services, usesKubernetes) {
+	if p.uses(services.Kubernetes) {
 		if p.Kube, err = connectClusters(settings, "drover-"+name, name == allName); err != nil {
 			return err
 		}
 	}
 	p.OpenProvider = p.openConfiguredProvider
-	if p.usesStatus() && config.HasRedis(settings) {
+	if p.uses(services.Redis) && config.HasRedis(settings) {
 		openRedis, err := dial.RedisOpener(settings.GetRedis())
 		if err != nil {
 			return err
@@ -126,9 +127,9 @@ func run(ctx context.Context, version, name string, f flags) error {
 }
 
 func (p *Process) openDoor(f flags) (*Door, error) {
-	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(Services, p.Services[0])))
+	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(services.Names(), p.Services[0])))
 	switch {
-	case !p.runs(apiName):
+	case !p.runs(services.API):
 		// It answers only for its health and its metrics.
 		return OpenDoor(address, nil, true)
 	case f.published:

@@ -22,17 +22,6 @@ func (p *Process) openMetrics() {
 	})
 }
 
-func (p *Process) meterOf(service, cluster string) *metrics.Worker {
-	meter := p.metrics.Worker(service, cluster)
-	switch service {
-	case observerName:
-		meter.ExpectProvisions()
-	case drainerName:
-		meter.ExpectDrains()
-	}
-	return meter
-}
-
 // reportGroups is for a view that has caught up, since history holds troubles that are long over. It needs neither the
 // lease nor Redis, so that no alert lapses with them.
 func (p *Process) reportGroups() {

@@ -28,8 +28,12 @@ import (
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
 	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services"
 	"github.com/drover-project/drover/services/api"
 )
+
+// housekeeper is the service whose process also saves snapshots and reports the groups' metrics. No rollout waits for it.
+const housekeeper = "status-aggregator"
 
 var errStarting = errors.New("starting")
 
@@ -96,11 +100,13 @@ func (p *Process) Run(ctx context.Context) error {
 
 func (p *Process) runs(service string) bool { return slices.Contains(p.Services, service) }
 
-func (p *Process) usesStatus() bool { return p.runs(apiName) || p.runs(aggregatorName) }
+func (p *Process) uses(need services.Need) bool {
+	return slices.ContainsFunc(services.Names(need), p.runs)
+}
 
 func (p *Process) open(ctx context.Context) error {
 	var keyFiles []string
-	if p.runs(apiName) || p.runs(provisionerName) {
+	if p.uses(services.Secrets) {
 		keyFiles = p.Config.GetSecrets().GetKeyFiles()
 		if err := p.readJoins(); err != nil {
 			return err
@@ -190,11 +196,11 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 			return err
 		}
 		p.startWorkers(running, tasks)
-		if p.runs(aggregatorName) {
+		if p.runs(housekeeper) {
 			p.reportGroups()
 			tasks.Go(func() error { return p.keepSnapshots(running) })
 		}
-		if p.runs(apiName) {
+		if p.runs(services.API) {
 			front.open(p.api())
 		}
 		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.link.check(p.NATS)) })
@@ -210,7 +216,6 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 	return err
 }
 
-// keepSnapshots is left to the service that no rollout waits for.
 func (p *Process) keepSnapshots(ctx context.Context) error {
 	keep := func(ctx context.Context) error {
 		p.snapshots.Keep(ctx, p.view)
@@ -229,6 +234,6 @@ func (p *Process) api() http.Handler {
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
-		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost, Tracer: p.Tracing.Tracer(apiName),
+		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost, Tracer: p.Tracing.Tracer(services.API),
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/drover-project/drover/internal/command/dial"
@@ -11,6 +12,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/store/datadir"
 	"github.com/drover-project/drover/internal/store/natsembed"
+	"github.com/drover-project/drover/services"
 )
 
 // commandGrace is how long a backup or a restore may go on after SIGTERM.
@@ -21,7 +23,7 @@ func checkStores(settings *configv1.Config, name string, f flags) error {
 	switch {
 	case name != allName && config.EmbedsNATS(settings):
 		return fmt.Errorf("the configuration has no nats, and the %s reaches the other services only through it; set nats.url, or run `drover serve all --data-dir DIR`", name)
-	case (name == apiName || name == aggregatorName) && !config.HasRedis(settings):
+	case slices.Contains(services.Names(services.Redis), name) && !config.HasRedis(settings):
 		return fmt.Errorf("the configuration has no redis, which a separate %s needs for the status counts; set redis.url, or run `drover serve all`", name)
 	case f.allowEmptyLog && !config.EmbedsNATS(settings):
 		return errors.New("--allow-empty-log is for the embedded NATS server, and the configuration has nats.url; leave out the flag")

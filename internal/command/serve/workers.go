@@ -3,6 +3,7 @@ package serve
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,50 +14,30 @@ import (
 	"github.com/drover-project/drover/internal/platform/spans"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/pkg/provider"
-	"github.com/drover-project/drover/services/autoscaler"
-	"github.com/drover-project/drover/services/drainer"
-	"github.com/drover-project/drover/services/observer"
-	"github.com/drover-project/drover/services/provisioner"
-	"github.com/drover-project/drover/services/scheduler"
-	aggregator "github.com/drover-project/drover/services/status-aggregator"
+	"github.com/drover-project/drover/services"
 )
 
-const (
-	apiName         = "api"
-	schedulerName   = "scheduler"
-	provisionerName = "provisioner"
-	observerName    = "observer"
-	drainerName     = "drainer"
-	aggregatorName  = "status-aggregator"
-	autoscalerName  = "autoscaler"
-	// allName stands for every service on the command line.
-	allName = "all"
-)
-
-// Services are the names of all services, in the order of their default ports.
-var Services = []string{apiName, schedulerName, provisionerName, observerName, drainerName, aggregatorName, autoscalerName}
-
-func usesKubernetes(service string) bool {
-	return service != schedulerName && service != aggregatorName
-}
+// allName stands for every service on the command line.
+const allName = "all"
 
 // worker is one service that runs the loop, in one cluster.
 type worker struct {
 	*Process
 
-	service string
+	service services.Service
 	cluster *configv1.Cluster
 	meter   loop.Meter
 }
 
 // name is that of the worker's lease, and of its line in /readyz.
-func (w worker) name() string { return w.service + "." + w.cluster.GetName() }
+func (w worker) name() string { return w.service.Name + "." + w.cluster.GetName() }
 
 func (p *Process) startWorkers(ctx context.Context, tasks *errgroup.Group) {
-	for _, service := range p.Services {
+	for _, name := range p.Services {
+		service := services.Named(name)
 		for _, cluster := range p.Config.GetClusters() {
-			if service != apiName {
-				w := worker{p, service, cluster, p.meterOf(service, cluster.GetName())}
+			if service.Name != services.API {
+				w := worker{p, service, cluster, p.metrics.Worker(service.Name, cluster.GetName(), service.Measures)}
 				p.health.Set(w.name(), errStarting)
 				tasks.Go(func() error { return w.run(ctx) })
 			}
@@ -76,7 +57,7 @@ func (w worker) run(ctx context.Context) error {
 		return err
 	}
 	// Counts in memory are each replica's own to keep.
-	if w.alone || w.service == aggregatorName && w.OpenStatus == nil {
+	if w.alone || w.service.Uses(services.Redis) && w.OpenStatus == nil {
 		return w.work(ctx)
 	}
 	w.health.Set(w.name(), nil)
@@ -85,9 +66,9 @@ func (w worker) run(ctx context.Context) error {
 
 func (w worker) reach(ctx context.Context) (err error) {
 	switch {
-	case usesKubernetes(w.service):
+	case w.service.Uses(services.Kubernetes):
 		_, err = w.Kube[w.cluster.GetName()].Version(ctx)
-	case w.service == aggregatorName:
+	case w.service.Uses(services.Redis):
 		_, err = w.status.Get(ctx, "none")
 	}
 	return err
@@ -96,40 +77,35 @@ func (w worker) reach(ctx context.Context) (err error) {
 func (w worker) work(ctx context.Context) error {
 	w.health.Set(w.name(), errors.New("reading the state of the cluster, the provider or Redis"))
 	defer w.health.Set(w.name(), nil)
-	cluster := w.Kube[w.cluster.GetName()]
-	var service loop.Service
-	switch w.service {
-	case schedulerName:
-		service = scheduler.New(w.cluster.GetRollout())
-	case observerName:
-		service = observer.New(cluster, w.cluster)
-	case drainerName:
-		service = drainer.New(cluster, w.cluster)
-	case autoscalerName:
-		// A line of its own, which the end of the start can't overwrite.
-		report := func(err error) { w.health.Set(w.name()+".watch", err) }
-		defer report(nil)
-		service = autoscaler.New(cluster, w.cluster, report)
-	case aggregatorName:
-		service = aggregator.New(w.status, w.cluster.GetName(), func(err error) { w.health.Set(w.name(), err) })
-	case provisionerName:
+	var reported sync.Map
+	ports := services.Ports{
+		Installation: w.Config.GetInstallation(), Config: w.cluster, Kube: w.Kube[w.cluster.GetName()], Status: w.status, Secrets: w.secrets,
+		Report: func(suffix string, err error) {
+			reported.Store(suffix, nil)
+			w.health.Set(w.name()+suffix, err)
+		},
+	}
+	// A replica that has lost its lease is ready again, whatever held the service up.
+	defer func() {
+		for suffix := range reported.Range {
+			ports.Report(suffix.(string), nil)
+		}
+	}()
+	if w.service.Uses(services.Provider) {
 		machines, closeProvider, err := w.OpenProvider(ctx, w.cluster)
 		if err != nil {
 			return err
 		}
 		defer closeProvider()
-		machines = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
-		var tokens kube.Tokens
+		ports.Provider = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
 		if providers.HasKubelets(w.cluster) {
-			tokens = cluster.(kube.Tokens)
+			ports.Tokens = ports.Kube.(kube.Tokens)
 		}
-		service = provisioner.New(provisioner.Options{
-			Installation: w.Config.GetInstallation(), Config: w.cluster, Cluster: cluster, Provider: machines, Secrets: w.secrets,
-			Tokens: tokens, Join: func(ctx context.Context) (provider.Join, string, error) {
-				return providers.DiscoverJoin(ctx, cluster.(kube.JoinReader), w.joins[w.cluster.GetName()])
-			},
-		})
+		ports.Join = func(ctx context.Context) (provider.Join, string, error) {
+			return providers.DiscoverJoin(ctx, ports.Kube.(kube.JoinReader), w.joins[w.cluster.GetName()])
+		}
 	}
+	service := w.service.Loop(ports)
 	service.Meter = w.meter
-	return loop.Run(spans.With(ctx, w.Tracing.Tracer(w.service)), w.view, w.cluster.GetName(), service, func() { w.health.Set(w.name(), nil) })
+	return loop.Run(spans.With(ctx, w.Tracing.Tracer(service.Name)), w.view, w.cluster.GetName(), service, func() { w.health.Set(w.name(), nil) })
 }

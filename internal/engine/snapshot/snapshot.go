@@ -3,7 +3,6 @@
 package snapshot
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -16,8 +15,10 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
 	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
@@ -97,7 +98,11 @@ func (s *Store) load(ctx context.Context) (*view.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	v, err := view.Load(ctx, s.log, bytes.NewReader(data))
+	var saved snapshotv1.Snapshot
+	if err := proto.Unmarshal(data, &saved); err != nil {
+		return nil, err
+	}
+	v, err := view.FromSnapshot(ctx, s.log, &saved)
 	if err == nil {
 		s.scheduleAfter(v.Position(), len(data))
 	}
@@ -123,9 +128,9 @@ func (s *Store) Keep(ctx context.Context, v *view.View) {
 func (s *Store) Save(ctx context.Context, v *view.View) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	var data bytes.Buffer
-	sequence, err := v.Save(&data)
-	s.scheduleAfter(sequence, data.Len())
+	saved := v.Snapshot()
+	data, err := proto.Marshal(saved)
+	s.scheduleAfter(saved.GetSequence(), len(data))
 	if err != nil {
 		return err
 	}
@@ -139,7 +144,7 @@ func (s *Store) Save(ctx context.Context, v *view.View) error {
 	if err != nil {
 		return err
 	}
-	if _, err := bucket.Put(ctx, jetstream.ObjectMeta{Name: name}, &data); err != nil {
+	if _, err := bucket.PutBytes(ctx, name, data); err != nil {
 		return err
 	}
 	return prune(ctx, bucket)

@@ -2,10 +2,8 @@ package view
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -13,62 +11,41 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
 	"github.com/drover-project/drover/internal/group"
 )
 
-// snapshotHead is followed by one savedEntry for each group.
-type snapshotHead struct {
-	Applied uint64
-	Groups  int
-}
-
-type savedEntry struct {
-	Cluster, ID string
-	Group       []byte
-	Sequence    uint64
-	Broken      string
-	Trace       propagation.MapCarrier
-}
-
-// Save writes the whole view, and returns the sequence that it stands at.
-func (v *View) Save(w io.Writer) (uint64, error) {
+// Snapshot returns the whole view.
+func (v *View) Snapshot() *snapshotv1.Snapshot {
 	v.mu.RLock()
-	applied, entries := v.applied, slices.Collect(maps.Values(v.entries))
+	snapshot, entries := &snapshotv1.Snapshot{Sequence: v.applied}, slices.Collect(maps.Values(v.entries))
 	v.mu.RUnlock()
-	out := gob.NewEncoder(w)
-	err := out.Encode(snapshotHead{Applied: applied, Groups: len(entries)})
 	for _, entry := range entries {
-		saved := savedEntry{Cluster: entry.Cluster, ID: entry.ID, Sequence: entry.Sequence, Trace: propagation.MapCarrier{}}
-		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), entry.Trace), saved.Trace)
+		saved := &snapshotv1.Entry{Cluster: entry.Cluster, Id: entry.ID, Sequence: entry.Sequence, Trace: map[string]string{}}
+		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), entry.Trace), propagation.MapCarrier(saved.GetTrace()))
 		if entry.Broken != nil {
-			saved.Broken = entry.Broken.Error()
+			saved.Broken = group.ShortError(entry.Broken)
 		}
-		if err == nil && entry.Group != nil {
-			saved.Group, err = entry.Group.Encode()
+		if entry.Group != nil {
+			saved.Group = entry.Group.Snapshot()
 		}
-		if err == nil {
-			err = out.Encode(saved)
-		}
+		snapshot.Entries = append(snapshot.Entries, saved)
 	}
-	return applied, err
+	return snapshot
 }
 
-// Load returns the view that Save wrote, for Follow to go on from. It fails unless the log still has the commit that
-// the view ends on, because a log that was rewound has other commits at the same sequences.
-func Load(ctx context.Context, log Log, r io.Reader) (*View, error) {
-	in, v := gob.NewDecoder(r), New(log)
-	var head snapshotHead
-	if err := in.Decode(&head); err != nil {
-		return nil, err
-	}
+// FromSnapshot returns a view for Follow to continue. It fails unless the log still has the commit that the snapshot
+// ends on, because a log that was rewound has other commits at the same sequences.
+func FromSnapshot(ctx context.Context, log Log, snapshot *snapshotv1.Snapshot) (*View, error) {
+	v := New(log)
 	var last *Entry
-	for range head.Groups {
-		entry, err := loadEntry(in)
+	for _, saved := range snapshot.GetEntries() {
+		entry, err := entryFrom(saved)
 		if err != nil {
 			return nil, err
 		}
-		v.put(entry, head.Applied)
-		if entry.Sequence == head.Applied {
+		v.put(entry, snapshot.GetSequence())
+		if entry.Sequence == snapshot.GetSequence() {
 			last = entry
 		}
 	}
@@ -85,20 +62,15 @@ func Load(ctx context.Context, log Log, r io.Reader) (*View, error) {
 	return v, nil
 }
 
-func loadEntry(in *gob.Decoder) (*Entry, error) {
-	var saved savedEntry
-	if err := in.Decode(&saved); err != nil {
-		return nil, err
+func entryFrom(saved *snapshotv1.Entry) (entry *Entry, err error) {
+	entry = &Entry{Cluster: saved.GetCluster(), ID: saved.GetId(), Sequence: saved.GetSequence()}
+	entry.Trace = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier(saved.GetTrace())))
+	if saved.GetBroken() != "" {
+		entry.Broken = errors.New(saved.GetBroken())
 	}
-	entry := &Entry{Cluster: saved.Cluster, ID: saved.ID, Sequence: saved.Sequence}
-	entry.Trace = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), saved.Trace))
-	if saved.Broken != "" {
-		entry.Broken = errors.New(saved.Broken)
+	if saved.GetGroup() != nil {
+		entry.Group, err = group.FromSnapshot(saved.GetGroup())
+		entry.Resource = sync.OnceValue(entry.Group.Resource)
 	}
-	if saved.Group == nil {
-		return entry, nil
-	}
-	g, err := group.Decode(saved.Group)
-	entry.Group, entry.Resource = g, sync.OnceValue(g.Resource)
 	return entry, err
 }

@@ -102,7 +102,7 @@ func TestABrokenGroupShowsOnlyThatAndADeletedOneNothing(t *testing.T) {
 
 func TestProvisioningEndsWhenANodeIsReadyAndADrainThatNeverStartedIsNotTimed(t *testing.T) {
 	h, r := withNodes(t, "a", "b"), newRegistry()
-	worker := r.Worker("tester", "dev")
+	worker := r.Worker("tester", "dev", "")
 	after := func(wait time.Duration, node string, payloads ...proto.Message) {
 		before := h.Group
 		h.Now = h.Now.Add(wait)

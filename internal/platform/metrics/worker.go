@@ -19,8 +19,12 @@ type Worker struct {
 	cluster                        string
 }
 
-// Worker starts the worker's counters at zero.
-func (r *Registry) Worker(service, cluster string) *Worker {
+// Worker starts the worker's counters at zero, since rate() misses what a series is born with. It does the same for the
+// histogram that the worker measures: "provisions", "drains" or none.
+func (r *Registry) Worker(service, cluster, measures string) *Worker {
+	if histogram := map[string]*prometheus.HistogramVec{"provisions": r.provisions, "drains": r.drains}[measures]; histogram != nil {
+		histogram.WithLabelValues(cluster)
+	}
 	return &Worker{
 		decided:    r.decisions.WithLabelValues(service, cluster, "ok"),
 		conflicted: r.decisions.WithLabelValues(service, cluster, "conflict"),
@@ -30,12 +34,6 @@ func (r *Registry) Worker(service, cluster string) *Worker {
 		provisions: r.provisions, drains: r.drains, cluster: cluster,
 	}
 }
-
-// ExpectProvisions starts that histogram at zero, since rate() misses what a series is born with.
-func (w *Worker) ExpectProvisions() { w.provisions.WithLabelValues(w.cluster) }
-
-// ExpectDrains is ExpectProvisions for drains.
-func (w *Worker) ExpectDrains() { w.drains.WithLabelValues(w.cluster) }
 
 // Decided counts a decision.
 func (w *Worker) Decided(err error) {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
 	"github.com/drover-project/drover/internal/group"
 )
 
@@ -19,6 +20,8 @@ func RequireSame(t require.TestingT, want, got *group.Group) {
 		cmp.Comparer(func(a, b *time.Location) bool { return a.String() == b.String() }),
 		// The order in the index depends on how it came about.
 		cmpopts.IgnoreFields(group.Group{}, "index"),
+		// Protobuf has no nil, and nothing in the state tells it from empty.
+		cmpopts.EquateEmpty(),
 		cmp.Exporter(func(reflect.Type) bool { return true }),
 	))
 	require.Equal(t, want.Counts(), got.Counts())
@@ -34,9 +37,11 @@ func isMessage(t reflect.Type) bool {
 
 // ThroughSnapshot returns the state as a process has it that started from a snapshot.
 func ThroughSnapshot(t require.TestingT, g *group.Group) *group.Group {
-	data, err := g.Encode()
+	data, err := proto.Marshal(g.Snapshot())
 	require.NoError(t, err)
-	decoded, err := group.Decode(data)
+	var saved snapshotv1.Group
+	require.NoError(t, proto.Unmarshal(data, &saved))
+	decoded, err := group.FromSnapshot(&saved)
 	require.NoError(t, err)
 	return decoded
 }

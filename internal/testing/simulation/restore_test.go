@@ -14,7 +14,6 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/pkg/provider"
-	"github.com/drover-project/drover/services/provisioner"
 )
 
 func TestAScaleOutAfterTheBackupIsAdopted(t *testing.T) {
@@ -304,7 +303,7 @@ func TestANodeIsNoOrphanBecauseTheProvidersRecordWasLostWithTheLog(t *testing.T)
 	scenario(t, func(w *world) {
 		loseTheRecord := func() {
 			machines := providers.Watch(&forgetful{cloud: w.cloud}, "ssh", func(string, string, time.Duration) {})
-			service := provisioner.New(provisioner.Options{Installation: "test", Config: w.settings(), Cluster: w.network, Provider: machines, Secrets: w.secrets})
+			service := w.serviceOn("provisioner", w.network, machines, nil)
 			w.runService(w.log, "provisioner", service)
 		}
 		restore := w.backUp()

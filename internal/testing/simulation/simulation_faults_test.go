@@ -1,9 +1,7 @@
 package simulation
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"math/rand/v2"
 	"strings"
 	"sync"
@@ -11,6 +9,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/store/eventlog"
@@ -118,10 +117,8 @@ func (s *simulation) startingView(log view.Log) *view.View {
 	if s.view.Position() < commitsToSnapshot {
 		return view.New(log)
 	}
-	var snapshot bytes.Buffer
-	_, saveErr := s.view.Save(&snapshot)
-	v, err := view.Load(s.Context(), log, &snapshot)
-	if !assert.NoError(s, errors.Join(saveErr, err)) {
+	v, err := view.FromSnapshot(s.Context(), log, proto.CloneOf(s.view.Snapshot()))
+	if !assert.NoError(s, err) {
 		return view.New(log)
 	}
 	return v

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/services/observer"
 )
 
 func TestADrainedNodeThatHasNoCordonIsDrainedAgain(t *testing.T) {
@@ -70,7 +69,7 @@ func TestAnObserverWhoseWatchHasStalledCondemnsNothingOnAnOldRead(t *testing.T) 
 		name := web.nodeNames()[0]
 		w.setReady("False", name)
 		w.kill("observer")
-		service := observer.New(stalledWatch{Cluster: w.cluster, node: w.node(name)}, w.settings())
+		service := w.serviceOn("observer", stalledWatch{Cluster: w.cluster, node: w.node(name)}, nil, nil)
 		w.runService(w.log, "observer", service)
 		for _, status := range []corev1.ConditionStatus{"True", "False", "True"} {
 			w.pass(2 * time.Minute)

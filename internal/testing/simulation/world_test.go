@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -34,13 +35,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
 	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services"
 	"github.com/drover-project/drover/services/api"
-	"github.com/drover-project/drover/services/autoscaler"
-	"github.com/drover-project/drover/services/drainer"
-	"github.com/drover-project/drover/services/observer"
-	"github.com/drover-project/drover/services/provisioner"
-	"github.com/drover-project/drover/services/scheduler"
-	aggregator "github.com/drover-project/drover/services/status-aggregator"
 )
 
 const (
@@ -50,7 +46,7 @@ const (
 	patience     = 3 * time.Hour
 )
 
-var workers = []string{"scheduler", "provisioner", "observer", "drainer", "status-aggregator", "autoscaler"}
+var workers = slices.DeleteFunc(services.Names(), func(name string) bool { return name == services.API })
 
 var orderSeed = flag.Int("order-seed", 0, "the seed of the services' order in the stories that are written out")
 
@@ -170,17 +166,11 @@ func (w *world) service(name string) loop.Service {
 }
 
 func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
-	return map[string]loop.Service{
-		"scheduler":         scheduler.New(w.settings().GetRollout()),
-		"observer":          observer.New(cluster, w.settings()),
-		"drainer":           drainer.New(cluster, w.settings()),
-		"autoscaler":        autoscaler.New(cluster, w.settings(), func(error) {}),
-		"status-aggregator": aggregator.New(store, "dev", func(error) {}),
-		"provisioner": provisioner.New(provisioner.Options{
-			Installation: "test", Config: w.settings(), Cluster: cluster, Provider: machines, Secrets: w.secrets, Tokens: w.tokens,
-			Join: func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
-		}),
-	}[name]
+	return services.Named(name).Loop(services.Ports{
+		Installation: "test", Config: w.settings(), Kube: cluster, Status: store, Secrets: w.secrets, Provider: machines, Tokens: w.tokens,
+		Join:   func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
+		Report: func(string, error) {},
+	})
 }
 
 func (w *world) processOn(log view.Log, name string, run func(context.Context, *view.View)) *view.View {

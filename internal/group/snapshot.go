@@ -1,0 +1,98 @@
+package group
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
+)
+
+// Snapshot returns the state as a message, which shares memory with g.
+func (g *Group) Snapshot() *snapshotv1.Group {
+	saved, table := convert[*snapshotv1.Group](g), []*Metadata{g.Metadata}
+	for i, n := range g.Nodes {
+		if !slices.Contains(table, n.Metadata) {
+			table = append(table, n.Metadata)
+		}
+		saved.Nodes[i].MetadataIndex = int64(slices.Index(table, n.Metadata))
+	}
+	saved.MetadataTable = convert[[]*snapshotv1.Metadata](table)
+	return saved
+}
+
+// FromSnapshot returns the state that Snapshot was called on.
+func FromSnapshot(saved *snapshotv1.Group) (g *Group, err error) {
+	g = convert[*Group](saved)
+	table := convert[[]*Metadata](saved.GetMetadataTable())
+	if len(table) == 0 || slices.ContainsFunc(saved.GetNodes(), func(n *snapshotv1.Node) bool { return uint64(n.GetMetadataIndex()) >= uint64(len(table)) }) {
+		return nil, errors.New("the labels of the group or of a node are missing")
+	}
+	for i, n := range g.Nodes {
+		n.Metadata = table[saved.GetNodes()[i].GetMetadataIndex()]
+	}
+	g.Metadata, g.Strategy = table[0], StrategyOf(g.Spec)
+	g.Window, err = windowOf(g.Spec)
+	return g.WithNodes(g.Nodes), err
+}
+
+// convert copies between a type of this package and its message, in either direction, by the names of their fields.
+// So a new field of the state needs only its line in snapshot.proto.
+func convert[T any](from any) (to T) {
+	copyValue(reflect.ValueOf(&to).Elem(), reflect.ValueOf(from))
+	return to
+}
+
+func copyValue(to, from reflect.Value) {
+	switch {
+	case from.IsZero():
+	case from.CanConvert(to.Type()):
+		to.Set(from.Convert(to.Type()))
+	case from.Type() == reflect.TypeFor[time.Time]():
+		to.Set(reflect.ValueOf(timestamppb.New(from.Interface().(time.Time))))
+	case to.Type() == reflect.TypeFor[time.Time]():
+		to.Set(reflect.ValueOf(from.Interface().(*timestamppb.Timestamp).AsTime()))
+	case to.Kind() == reflect.Slice:
+		to.Set(reflect.MakeSlice(to.Type(), from.Len(), from.Len()))
+		for i := range from.Len() {
+			copyValue(to.Index(i), from.Index(i))
+		}
+	default:
+		if to.Kind() == reflect.Pointer {
+			to.Set(reflect.New(to.Type().Elem()))
+		}
+		to, from = reflect.Indirect(to), reflect.Indirect(from)
+		for _, pair := range matchFields(to.Type(), from.Type()) {
+			copyValue(to.Field(pair.to), from.Field(pair.from))
+		}
+	}
+}
+
+type fieldPair struct{ to, from int }
+
+var matchedFields sync.Map
+
+// matchFields panics at a field of the state that its message lacks, unless it is tagged as derived.
+func matchFields(to, from reflect.Type) (pairs []fieldPair) {
+	if known, found := matchedFields.Load(from); found {
+		return known.([]fieldPair)
+	}
+	for field := range from.Fields() {
+		other, found := to.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
+		switch {
+		case !field.IsExported() || field.Tag.Get("snapshot") == "derived":
+		case found:
+			pairs = append(pairs, fieldPair{other.Index[0], field.Index[0]})
+		case field.Tag.Get("protobuf") == "":
+			panic(fmt.Sprintf("snapshot.proto lacks %s.%s", from.Name(), field.Name))
+		}
+	}
+	matchedFields.Store(from, pairs)
+	return pairs
+}

@@ -1,0 +1,121 @@
+package drainer_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/drover-project/drover/internal/testing/grouptest"
+	"github.com/drover-project/drover/internal/testing/servicetest"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/services/drainer"
+)
+
+var retired = &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED}
+
+// withNode runs the drainer on a group of one node, which runs two pods of the Deployment shop.
+func withNode(t *testing.T, strategy *v1.NodeGroupDeploymentStrategy, test func(f *servicetest.Fixture, node string)) {
+	servicetest.Run(t, drainer.New, grouptest.Spec(1, strategy), func(f *servicetest.Fixture) {
+		node := f.AddMachine()
+		f.Register(node)
+		f.Record(node, &v1.NodeJoined{}, &v1.NodeReady{}, &v1.NodeAvailable{})
+		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, selector: {matchLabels: {app: shop}},
+			template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: main, image: shop}]}}}}`)
+		require.Equal(f, 2, running(f, node))
+		require.Empty(f, f.Recorded())
+		test(f, node)
+	})
+}
+
+func setBudget(f *servicetest.Fixture, maxUnavailable int) {
+	f.Apply(fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: shop},
+		spec: {maxUnavailable: %d, selector: {matchLabels: {app: shop}}}}`, maxUnavailable))
+}
+
+// running counts the node's pods that nobody has asked to go.
+func running(f *servicetest.Fixture, node string) (count int) {
+	for _, pod := range f.Cluster.Pods() {
+		if pod.Spec.NodeName == node && pod.DeletionTimestamp == nil {
+			count++
+		}
+	}
+	return count
+}
+
+func cordoned(f *servicetest.Fixture) bool { return f.Cluster.Nodes()[0].Spec.Unschedulable }
+
+func TestANodeIsDrainedOnlyOnceItsPodsAreGone(t *testing.T) {
+	withNode(t, nil, func(f *servicetest.Fixture, node string) {
+		f.Record(node, retired)
+		assert.Equal(f, []string{"DrainStarted"}, f.Recorded())
+		assert.True(f, cordoned(f))
+		assert.Zero(f, running(f, node))
+
+		f.Pass(servicetest.PodStopTime - time.Second)
+		assert.NotContains(f, f.Recorded(), "NodeDrained")
+		f.Pass(time.Second)
+		assert.Equal(f, []string{"NodeDrained"}, f.Recorded())
+	})
+}
+
+func TestABudgetHoldsADrainAndIsNamedOnce(t *testing.T) {
+	withNode(t, nil, func(f *servicetest.Fixture, node string) {
+		setBudget(f, 0)
+		f.Record(node, retired)
+		f.Pass(24 * time.Hour)
+		assert.Equal(f, []string{"DrainStarted", "DrainBlocked"}, f.Recorded())
+		assert.Equal(f, "default/shop", f.Group().Node(node).Drain.Blocker.GetBudget())
+		assert.Equal(f, 2, running(f, node))
+
+		setBudget(f, 1)
+		f.Pass(time.Hour)
+		assert.Equal(f, 1, running(f, node), "the first successor has no node, so the budget allows no more")
+	})
+}
+
+func TestOnlyATimeoutThatSaysSoDeletesPodsPastTheirBudget(t *testing.T) {
+	for policy, left := range map[v1.NodeGroupDeploymentStrategy_DrainTimeoutPolicy]int{
+		v1.NodeGroupDeploymentStrategy_DELETE_PODS: 0, v1.NodeGroupDeploymentStrategy_HALT: 2,
+	} {
+		t.Run(policy.String(), func(t *testing.T) {
+			withNode(t, &v1.NodeGroupDeploymentStrategy{DrainTimeout: durationpb.New(time.Minute), OnDrainTimeout: policy}, func(f *servicetest.Fixture, node string) {
+				setBudget(f, 0)
+				f.Record(node, retired)
+				f.Pass(time.Minute - time.Second)
+				assert.NotContains(f, f.Recorded(), "DrainTimedOut")
+				assert.Equal(f, 2, running(f, node))
+				f.Pass(time.Second)
+				assert.Contains(f, f.Recorded(), "DrainTimedOut")
+				assert.Equal(f, left, running(f, node))
+			})
+		})
+	}
+}
+
+func TestADrainThatIsCalledOffLiftsItsCordon(t *testing.T) {
+	withNode(t, nil, func(f *servicetest.Fixture, node string) {
+		setBudget(f, 0)
+		f.Record(node, retired)
+		require.True(f, cordoned(f))
+		f.Record(node, &v1.NodeReinstated{})
+		assert.Equal(f, []string{"DrainStarted", "NodeUncordoned"}, f.Recorded())
+		assert.False(f, cordoned(f))
+	})
+}
+
+func TestNothingIsEvictedUnderTheBrakeOrWaitedForOnALostMachine(t *testing.T) {
+	withNode(t, nil, func(f *servicetest.Fixture, node string) {
+		f.Record(node, retired, &v1.NodeUnhealthy{}, &v1.RepairBraked{})
+		f.Pass(time.Hour)
+		assert.Empty(f, f.Recorded())
+		assert.False(f, cordoned(f))
+
+		f.Record(node, &v1.MachineLost{})
+		assert.Equal(f, []string{"NodeDrained"}, f.Recorded())
+		assert.Equal(f, 2, running(f, node))
+	})
+}

@@ -1,0 +1,107 @@
+// Package services has the table of Drover's services. `drover serve`, `drover doctor`, the simulation and the chart all
+// follow it.
+//
+// This package and those below it are parts of the drover command, and not for other programs: any release may change them.
+package services
+
+import (
+	"context"
+	"slices"
+
+	"github.com/drover-project/drover/internal/engine/loop"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/store/secrets"
+	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/pkg/provider"
+	"github.com/drover-project/drover/services/autoscaler"
+	"github.com/drover-project/drover/services/drainer"
+	"github.com/drover-project/drover/services/observer"
+	"github.com/drover-project/drover/services/provisioner"
+	"github.com/drover-project/drover/services/scheduler"
+	aggregator "github.com/drover-project/drover/services/status-aggregator"
+)
+
+// Need is something that a service uses beside NATS.
+type Need string
+
+// A process opens only what its services need, and the chart mounts only the files for that.
+const (
+	Kubernetes Need = "kubernetes"
+	Redis      Need = "redis"
+	// Secrets is the key of the user data, and the files that say how a machine joins.
+	Secrets  Need = "secrets"
+	Provider Need = "provider"
+)
+
+// API is the name of the one service that answers calls, and runs no loop.
+const API = "api"
+
+// Service is one row of the table.
+type Service struct {
+	Name  string
+	Needs []Need
+	// CachesPods is set if it keeps every pod of the cluster in memory.
+	CachesPods bool
+	// Measures is the histogram that its commits fill, if there is one.
+	Measures string
+	new      func(Ports) loop.Service
+}
+
+// All lists the services in the order of their default ports, so a new one goes last.
+var All = []Service{
+	{Name: API, Needs: []Need{Kubernetes, Redis, Secrets}},
+	{Name: "scheduler", new: func(p Ports) loop.Service { return scheduler.New(p.Config.GetRollout()) }},
+	{Name: "provisioner", Needs: []Need{Kubernetes, Secrets, Provider}, new: func(p Ports) loop.Service {
+		return provisioner.New(provisioner.Options{
+			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, Provider: p.Provider, Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join,
+		})
+	}},
+	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
+	{Name: "drainer", Needs: []Need{Kubernetes}, Measures: "drains", CachesPods: true, new: func(p Ports) loop.Service { return drainer.New(p.Kube, p.Config) }},
+	{Name: "status-aggregator", Needs: []Need{Redis}, new: func(p Ports) loop.Service {
+		return aggregator.New(p.Status, p.Config.GetName(), func(err error) { p.Report("", err) })
+	}},
+	{Name: "autoscaler", Needs: []Need{Kubernetes}, CachesPods: true, new: func(p Ports) loop.Service {
+		return autoscaler.New(p.Kube, p.Config, func(err error) { p.Report(".watch", err) })
+	}},
+}
+
+// Ports is what a service works with in one cluster. What it doesn't need may be nil.
+type Ports struct {
+	Installation string
+	// Config has its defaults filled in.
+	Config   *configv1.Cluster
+	Kube     kube.Cluster
+	Status   status.Store
+	Secrets  *secrets.Store
+	Provider provider.Provider
+	// Tokens is nil where machines have no kubelet. Otherwise Join says how they join.
+	Tokens kube.Tokens
+	Join   func(context.Context) (join provider.Join, warning string, err error)
+	// Report sets a line of /readyz, which is named after the service and the cluster, and then suffix. Nil clears it.
+	Report func(suffix string, err error)
+}
+
+// Loop returns the service for one cluster. The api has none.
+func (s Service) Loop(ports Ports) loop.Service {
+	service := s.new(ports)
+	service.Name = s.Name
+	return service
+}
+
+// Uses reports whether the service has a need.
+func (s Service) Uses(need Need) bool { return slices.Contains(s.Needs, need) }
+
+// Named returns the service of that name, which has to be one of Names.
+func Named(name string) Service { return All[slices.Index(Names(), name)] }
+
+// Names returns the names of the services that have all of these needs.
+func Names(needs ...Need) (names []string) {
+	for _, s := range All {
+		if !slices.ContainsFunc(needs, func(need Need) bool { return !s.Uses(need) }) {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
