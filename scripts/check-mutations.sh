@@ -42,7 +42,7 @@ mutate surge internal/rules/rollout/request.go \
 mutate availability internal/rules/rollout/budget.go \
 	'>= b.inService-b.maxUnavailable' '>= b.inService-b.maxUnavailable-1' \
 	TestSimulation 'availability in the cluster'
-mutate adoption services/provisioner/settle.go \
+mutate adoption services/provisioner/resolve_create.go \
 	'case seen != nil && seen.err == nil:' 'case false:' \
 	TestSimulation 'ownership: '
 mutate adoption-after-restore services/provisioner/survey.go \

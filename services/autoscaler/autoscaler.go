@@ -50,7 +50,7 @@ func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loo
 }
 
 func (p *planner) decide(s *loop.Step) {
-	if change := giveBack(s.Group); change != nil {
+	if change := lowerTargetIfOutOfStock(s.Group); change != nil {
 		s.Record("", change)
 	} else if open := p.open.Load(); open != nil && open.proposals[s.Group.ID] != nil {
 		open.proposals[s.Group.ID].record(s)
@@ -78,22 +78,22 @@ func (p *planner) startWatches(ctx context.Context, cluster kube.Cluster) (err e
 	return err
 }
 
-// stance is what a group can do for a waiting pod. Most commits leave it as it is.
-type stance struct {
-	basis
+// growthState is what a group can do for a waiting pod. Most commits leave it as it is.
+type growthState struct {
+	targetVersion
 
 	autoscaled, outOfStock, failed bool
 }
 
 // onCommit returns a listener to the view.
 func (p *planner) onCommit() func(*view.Entry) {
-	known := map[string]stance{}
+	known := map[string]growthState{}
 	return func(entry *view.Entry) {
 		g := entry.Group
 		if g == nil {
 			return
 		}
-		if now := stanceOf(g); now != known[g.ID] {
+		if now := growthStateOf(g); now != known[g.ID] {
 			known[g.ID] = now
 			p.planNow()
 		} else {
@@ -102,8 +102,8 @@ func (p *planner) onCommit() func(*view.Entry) {
 	}
 }
 
-func stanceOf(g *group.Group) stance {
-	return stance{basisOf(g), g.Autoscaled(), refused(g), g.RevisionFailed()}
+func growthStateOf(g *group.Group) growthState {
+	return growthState{targetVersionOf(g), g.Autoscaled(), outOfStock(g), g.RevisionFailed()}
 }
 
 // unschedulable reports whether Kubernetes has found no node for the pod, which may be nil.

@@ -10,16 +10,16 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// noise is the share by which machines of one preset differ in what they offer.
-const noise = 0.02
+// sizeTolerance is the share by which machines of one preset differ in what they offer.
+const sizeTolerance = 0.02
 
 // measure returns what the nodes of the revision that the group builds really offer, if that is news, or nil.
 //
 // It takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it takes the
 // most, so that a node with a broken GPU doesn't speak for the rest.
-func (s *survey) measure(g *group.Group) *v1.CapacityMeasured {
+func (s *clusterState) measure(g *group.Group) *v1.CapacityMeasured {
 	revision := g.RevisionForNewNodes()
-	offered, witnesses := corev1.ResourceList{}, 0
+	offered, samples := corev1.ResourceList{}, 0
 	for _, n := range g.Nodes {
 		node := objectOf(g, n, s.nodes.Get(n.Name))
 		// An adopted node need not be like those that the template makes.
@@ -27,16 +27,16 @@ func (s *survey) measure(g *group.Group) *v1.CapacityMeasured {
 			continue
 		}
 		if !lacksDevices(revision, node) || !s.starting(g, n, node) {
-			witnesses++
+			samples++
 			merge(offered, node.Status.Allocatable)
 		}
 	}
-	if witnesses == 0 {
+	if samples == 0 {
 		return nil
 	}
 	known := parseAmounts(revision.Allocatable)
 	for name, amount := range known {
-		if witnesses == 1 && isDevice(name) {
+		if samples == 1 && isDevice(name) {
 			merge(offered, corev1.ResourceList{name: amount})
 		}
 	}
@@ -63,7 +63,7 @@ func merge(into, offers corev1.ResourceList) {
 func sameSize(known, offered corev1.ResourceList) bool {
 	for name, amount := range offered {
 		before := known[name]
-		if amount.Cmp(before) < 0 || amount.AsApproximateFloat64() > before.AsApproximateFloat64()*(1+noise) {
+		if amount.Cmp(before) < 0 || amount.AsApproximateFloat64() > before.AsApproximateFloat64()*(1+sizeTolerance) {
 			return false
 		}
 	}

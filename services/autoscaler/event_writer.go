@@ -22,8 +22,8 @@ const (
 	longestEventPause = time.Minute
 	// repeatAfter is half the time for which Kubernetes keeps an Event by default.
 	repeatAfter = 30 * time.Minute
-	// newsLife is how long the Event of a growth is still worth writing once its pod waits no more.
-	newsLife = time.Minute
+	// growthEventTTL is how long the Event of a growth is still worth writing once its pod waits no more.
+	growthEventTTL = time.Minute
 
 	longestMessage = 1000
 )
@@ -35,18 +35,18 @@ type eventWriter struct {
 	cluster kube.Cluster
 
 	mu    sync.Mutex
-	byPod map[types.UID]*announcement
+	byPod map[types.UID]*queuedEvent
 	// queue has the announcements of byPod that are yet to be written.
-	queue []*announcement
+	queue []*queuedEvent
 	// failures counts the writes that have failed in a row.
 	failures int
 }
 
-type announcement struct {
-	note
+type queuedEvent struct {
+	podEvent
 
-	notedAt time.Time
-	written bool
+	queuedAt time.Time
+	written  bool
 }
 
 func newEventWriter(ctx context.Context, l *loop.Loop, cluster kube.Cluster) *eventWriter {
@@ -59,22 +59,22 @@ func newEventWriter(ctx context.Context, l *loop.Loop, cluster kube.Cluster) *ev
 }
 
 // update takes the notes of all pods that wait now.
-func (a *eventWriter) update(notes []note) {
+func (a *eventWriter) update(notes []podEvent) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now, byPod := a.loop.Now(), make(map[types.UID]*announcement, len(notes))
-	var fresh, queue []*announcement
+	now, byPod := a.loop.Now(), make(map[types.UID]*queuedEvent, len(notes))
+	var fresh, queue []*queuedEvent
 	for _, n := range notes {
 		known := a.byPod[n.pod.UID]
 		if known == nil || !known.covers(n, now) {
-			known = &announcement{note: n, notedAt: now}
+			known = &queuedEvent{podEvent: n, queuedAt: now}
 			fresh = append(fresh, known)
 		}
 		byPod[n.pod.UID] = known
 	}
 	for _, waiting := range a.queue {
 		uid := waiting.pod.UID
-		if byPod[uid] == nil && waiting.reason == reasonGrows && now.Sub(waiting.notedAt) < newsLife {
+		if byPod[uid] == nil && waiting.reason == reasonGrows && now.Sub(waiting.queuedAt) < growthEventTTL {
 			byPod[uid] = waiting
 		}
 		if byPod[uid] == waiting {
@@ -86,9 +86,9 @@ func (a *eventWriter) update(notes []note) {
 }
 
 // covers reports whether a note would tell the pod nothing new.
-func (a *announcement) covers(n note, now time.Time) bool {
+func (a *queuedEvent) covers(n podEvent, now time.Time) bool {
 	same := a.message == n.message || n.reason == reasonComing && a.group == n.group
-	return same && (!a.written || now.Sub(a.notedAt) < repeatAfter)
+	return same && (!a.written || now.Sub(a.queuedAt) < repeatAfter)
 }
 
 // scheduleWrite needs the lock.
@@ -103,14 +103,14 @@ func (a *eventWriter) writeFirst(ctx context.Context) {
 	if next == nil {
 		return
 	}
-	err := a.cluster.CreateEvent(ctx, eventOf(next.note, a.loop.Now()))
+	err := a.cluster.CreateEvent(ctx, eventOf(next.podEvent, a.loop.Now()))
 	if err != nil && ctx.Err() == nil {
 		a.loop.Logger().WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
 	}
 	a.finish(next, err == nil)
 }
 
-func (a *eventWriter) first() *announcement {
+func (a *eventWriter) first() *queuedEvent {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.queue) == 0 {
@@ -120,7 +120,7 @@ func (a *eventWriter) first() *announcement {
 }
 
 // finish sends an announcement that has failed to the end of the queue, unless an update has dropped it meanwhile.
-func (a *eventWriter) finish(tried *announcement, written bool) {
+func (a *eventWriter) finish(tried *queuedEvent, written bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.failures++; written {
@@ -136,7 +136,7 @@ func (a *eventWriter) finish(tried *announcement, written bool) {
 	a.scheduleWrite()
 }
 
-func eventOf(n note, now time.Time) *corev1.Event {
+func eventOf(n podEvent, now time.Time) *corev1.Event {
 	kind := corev1.EventTypeNormal
 	if n.reason == reasonNoGroup {
 		kind = corev1.EventTypeWarning

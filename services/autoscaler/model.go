@@ -15,8 +15,8 @@ import (
 )
 
 // model returns a group and its Nodes as the packing sees them.
-func (s *survey) model(logged *group.Group, measured map[string]string) (packing.Group, []packing.Node) {
-	g, settings := foresee(logged, s.Now), logged.Spec.GetAutoscaling()
+func (s *clusterState) model(logged *group.Group, measured map[string]string) (packing.Group, []packing.Node) {
+	g, settings := afterScheduler(logged, s.Now), logged.Spec.GetAutoscaling()
 	trouble := s.whyNoMachines(g)
 	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
 	if !g.Deleting() {
@@ -34,7 +34,7 @@ func (s *survey) model(logged *group.Group, measured map[string]string) (packing
 		switch object := objectOf(g, n, s.objects[n.Name]); {
 		case object != nil:
 			nodes = append(nodes, s.modelNode(g, n, object))
-		case leaving(n) || hopeless(g, n.Revision) || n.EverAvailable && !n.Ready:
+		case leaving(n) || revisionIsFailing(g, n.Revision) || n.EverAvailable && !n.Ready:
 		case !n.Pending() || g.TenancyError == "" && mayStillGetMachine(g, n):
 			modelled.Coming++
 		}
@@ -42,9 +42,9 @@ func (s *survey) model(logged *group.Group, measured map[string]string) (packing
 	return modelled, nodes
 }
 
-// foresee returns the group as it will be once the scheduler has decided. In a rollout, the target alone doesn't tell
+// afterScheduler returns the group as it will be once the scheduler has decided. In a rollout, the target alone doesn't tell
 // whether a higher one brings a node, or only makes a surge node stay.
-func foresee(g *group.Group, now time.Time) *group.Group {
+func afterScheduler(g *group.Group, now time.Time) *group.Group {
 	events, _ := rollout.Decide(g, now)
 	if len(events) == 0 {
 		return g
@@ -79,7 +79,7 @@ func leaving(n *group.Node) bool {
 	return !n.Active() || n.Unneeded || n.Spare || n.Restarting() || n.Lost()
 }
 
-func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) packing.Node {
+func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.Node) packing.Node {
 	node := packing.Node{Object: object, Pods: s.podsOn[n.Name], Group: g.Name, Leaving: leaving(n)}
 	switch {
 	case node.Leaving:
@@ -99,18 +99,18 @@ func (s *survey) modelNode(g *group.Group, n *group.Node, object *corev1.Node) p
 	return node
 }
 
-// hopeless reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
+// revisionIsFailing reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
 // no pod should wait for them.
-func hopeless(g *group.Group, revision int64) bool {
+func revisionIsFailing(g *group.Group, revision int64) bool {
 	return g.RevisionFailed() && revision == g.Current().Number
 }
 
 // whyNoMachines says why a request for a node would bring none soon, or returns "".
-func (s *survey) whyNoMachines(g *group.Group) string {
+func (s *clusterState) whyNoMachines(g *group.Group) string {
 	switch {
-	case refused(g):
+	case outOfStock(g):
 		return "it is out of stock"
-	case hopeless(g, g.RevisionForNewNodes().Number):
+	case revisionIsFailing(g, g.RevisionForNewNodes().Number):
 		return "it is halted, and has no revision that works"
 	case s.Before(g.RequestBackoffUntil()):
 		return "its nodes fail to start"
@@ -121,7 +121,7 @@ func (s *survey) whyNoMachines(g *group.Group) string {
 	}
 }
 
-func (s *survey) whyBlocked(g *group.Group, trouble string) string {
+func (s *clusterState) whyBlocked(g *group.Group, trouble string) string {
 	switch {
 	case g.Deleting():
 		return "it is being deleted"
@@ -141,7 +141,7 @@ func (s *survey) whyBlocked(g *group.Group, trouble string) string {
 }
 
 // refusals returns the rule of a sole-tenant group, and nil for another.
-func (s *survey) refusals(g *group.Group) func(*corev1.Pod) string {
+func (s *clusterState) refusals(g *group.Group) func(*corev1.Pod) string {
 	tenancy := g.Tenancy()
 	if len(tenancy.Namespaces) == 0 {
 		return nil

@@ -23,19 +23,19 @@ const (
 type plan struct {
 	// proposals are by group id.
 	proposals map[string]*proposal
-	notes     []note
+	podEvents []podEvent
 	wakeAt    time.Time
 }
 
 func (p *plan) proposalFor(g *group.Group) *proposal {
 	if p.proposals[g.ID] == nil {
-		p.proposals[g.ID] = &proposal{basis: basisOf(g)}
+		p.proposals[g.ID] = &proposal{madeFor: targetVersionOf(g)}
 	}
 	return p.proposals[g.ID]
 }
 
 // plan does no I/O and reads no clock. It goes through the cluster's pods only if there is something to pack.
-func (s *survey) plan(idle []candidate) plan {
+func (s *clusterState) plan(idle []candidate) plan {
 	if len(s.autoscaled) == 0 {
 		return plan{}
 	}
@@ -58,22 +58,22 @@ func (s *survey) plan(idle []candidate) plan {
 	return p
 }
 
-func (s *survey) mayGrow() bool {
+func (s *clusterState) mayGrow() bool {
 	waits := func(pod *corev1.Pod) bool { return unschedulable(pod) && !pods.BelongsToNode(pod) }
 	keepsSpares := func(g *group.Group) bool { return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 }
 	return slices.ContainsFunc(s.Pods.Indexed(""), waits) || slices.ContainsFunc(s.autoscaled, keepsSpares)
 }
 
-func (s *survey) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) {
-	snapshot.Pending = refusedPods(snapshot.Pending)
+func (s *clusterState) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) {
+	snapshot.Pending = unschedulablePods(snapshot.Pending)
 	packed := packing.ScaleOut(snapshot)
 	for _, growth := range packed.Growth {
 		g := s.autoscaled[slices.IndexFunc(s.autoscaled, func(g *group.Group) bool { return g.Name == growth.Group })]
 		change := changeFor(g, growth)
 		p.proposalFor(g).change = change
-		p.noteGrowth(growth, change)
+		p.addGrowthEvents(growth, change)
 	}
-	if p.noteOthers(packed); len(packed.Unplaced) > 0 {
+	if p.addWaitingEvents(packed); len(packed.Unplaced) > 0 {
 		s.WakeAt(s.Now.Add(repeatAfter))
 	}
 	return len(packed.Growth) > 0

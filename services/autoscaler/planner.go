@@ -52,7 +52,7 @@ func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
 	began := p.loop.Now()
 	next := p.plan(ctx, began)
 	if len(next.proposals) == 0 {
-		p.events.update(next.notes)
+		p.events.update(next.podEvents)
 		p.job.WakeAt(next.wakeAt)
 		return max(shortestCooldown, cooldownFactor*p.loop.Now().Sub(began))
 	}
@@ -78,7 +78,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 			groups = append(groups, entry.Group)
 		}
 	}
-	s := newSurvey(groups, p.caches, p.config.GetSystemNamespaces(), now)
+	s := newClusterState(groups, p.caches, p.config.GetSystemNamespaces(), now)
 	return s.plan(p.usage.update(s))
 }
 
@@ -96,11 +96,11 @@ func (p *planner) closeOpenPlan() bool {
 	p.open.Store(nil)
 	for id, proposed := range open.proposals {
 		if g := p.loop.View().Get(id).Group; proposed.changedTarget(g) {
-			p.usage.named(proposed.change.GetNodes(), p.loop.Now())
+			p.usage.restartDelays(proposed.change.GetNodes(), p.loop.Now())
 		} else {
-			open.dropNotesOfGrowth(g.Name)
+			open.dropGrowthEvents(g.Name)
 		}
 	}
-	p.events.update(open.notes)
+	p.events.update(open.podEvents)
 	return true
 }

@@ -18,15 +18,15 @@ const (
 	reasonNoGroup = "NotTriggerScaleUp"
 )
 
-// note is what a waiting pod should be told.
-type note struct {
+// podEvent is what a waiting pod should be told.
+type podEvent struct {
 	pod             *corev1.Pod
 	reason, message string
 	// group is the one that has a node on its way for the pod.
 	group string
 }
 
-func (p *plan) noteGrowth(growth packing.Growth, change *v1.TargetChanged) {
+func (p *plan) addGrowthEvents(growth packing.Growth, change *v1.TargetChanged) {
 	message := fmt.Sprintf("group %s grows from %d to %d for this pod", growth.Group, change.GetFrom(), change.GetTo())
 	// The packing says why the others were passed over for the first pod, which need not hold for one of another kind.
 	whole := message
@@ -34,11 +34,11 @@ func (p *plan) noteGrowth(growth packing.Growth, change *v1.TargetChanged) {
 		whole += fmt.Sprintf("; not %s: %s", other.Group, other.Text)
 	}
 	for _, pod := range growth.Pods {
-		n := note{pod: pod, reason: reasonGrows, message: message, group: growth.Group}
+		n := podEvent{pod: pod, reason: reasonGrows, message: message, group: growth.Group}
 		if siblings(pod, growth.Pods[0]) {
 			n.message = whole
 		}
-		p.notes = append(p.notes, n)
+		p.podEvents = append(p.podEvents, n)
 	}
 }
 
@@ -46,24 +46,24 @@ func siblings(a, b *corev1.Pod) bool {
 	return a == b || len(a.OwnerReferences) > 0 && len(b.OwnerReferences) > 0 && a.OwnerReferences[0].UID == b.OwnerReferences[0].UID
 }
 
-func (p *plan) noteOthers(packed packing.Plan) {
+func (p *plan) addWaitingEvents(packed packing.Plan) {
 	for _, placed := range packed.Placements {
 		if placed.Stage == packing.OnItsWay {
 			message := "a node of group " + placed.Group + " is on its way, and has room for this pod"
-			p.notes = append(p.notes, note{pod: placed.Pod, reason: reasonComing, message: message, group: placed.Group})
+			p.podEvents = append(p.podEvents, podEvent{pod: placed.Pod, reason: reasonComing, message: message, group: placed.Group})
 		}
 	}
 	var message string
 	var explained []packing.Reason
 	for _, left := range packed.Unplaced {
 		if left.Problem != "" {
-			p.notes = append(p.notes, note{pod: left.Pod, reason: reasonNoGroup, message: "no node would help this pod: " + left.Problem})
+			p.podEvents = append(p.podEvents, podEvent{pod: left.Pod, reason: reasonNoGroup, message: "no node would help this pod: " + left.Problem})
 			continue
 		}
 		if !slices.Equal(explained, left.Reasons) {
 			explained, message = left.Reasons, noGroup(left.Reasons)
 		}
-		p.notes = append(p.notes, note{pod: left.Pod, reason: reasonNoGroup, message: message})
+		p.podEvents = append(p.podEvents, podEvent{pod: left.Pod, reason: reasonNoGroup, message: message})
 	}
 }
 
@@ -76,7 +76,7 @@ func noGroup(reasons []packing.Reason) string {
 	return text.String()
 }
 
-// dropNotesOfGrowth is for a group whose proposal did not reach the log.
-func (p *plan) dropNotesOfGrowth(group string) {
-	p.notes = slices.DeleteFunc(p.notes, func(n note) bool { return n.reason == reasonGrows && n.group == group })
+// dropGrowthEvents is for a group whose proposal did not reach the log.
+func (p *plan) dropGrowthEvents(group string) {
+	p.podEvents = slices.DeleteFunc(p.podEvents, func(n podEvent) bool { return n.reason == reasonGrows && n.group == group })
 }

@@ -12,17 +12,19 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// basis is the target and the spec that a proposal was made for.
-type basis struct {
+// targetVersion is the target and the spec that a proposal was made for.
+type targetVersion struct {
 	changes         uint64
 	resourceVersion int64
 }
 
-func basisOf(g *group.Group) basis { return basis{g.Scaling.Changes, g.ResourceVersion} }
+func targetVersionOf(g *group.Group) targetVersion {
+	return targetVersion{g.Scaling.Changes, g.ResourceVersion}
+}
 
 // proposal is one group's share of a plan. Either event may be nil.
 type proposal struct {
-	basis    basis
+	madeFor  targetVersion
 	capacity *v1.CapacityMeasured
 	change   *v1.TargetChanged
 
@@ -32,29 +34,29 @@ type proposal struct {
 
 // remaining returns what is yet to be recorded, and still may be.
 func (p *proposal) remaining(g *group.Group) (events []proto.Message) {
-	if !g.Autoscaled() || basisOf(g) != p.basis {
+	if !g.Autoscaled() || targetVersionOf(g) != p.madeFor {
 		return nil
 	}
 	if revision := g.Revision(p.capacity.GetRevision()); revision != nil && !maps.Equal(revision.Allocatable, p.capacity.GetAllocatable()) {
 		events = append(events, p.capacity)
 	}
-	if p.change != nil && canSpare(g, p.change.GetNodes()) {
+	if p.change != nil && canRemove(g, p.change.GetNodes()) {
 		events = append(events, p.change)
 	}
 	return events
 }
 
-func canSpare(g *group.Group, names []string) bool {
+func canRemove(g *group.Group, names []string) bool {
 	if len(names) == 0 {
 		return true
 	}
-	sparing := rollout.NewScaleInBudget(g)
+	budgets := rollout.NewScaleInBudget(g)
 	for _, name := range names {
 		n := g.Node(name)
-		if n == nil || sparing.WhyNot(n) != "" {
+		if n == nil || budgets.WhyNot(n) != "" {
 			return false
 		}
-		sparing.Take(n)
+		budgets.Take(n)
 	}
 	return true
 }
@@ -70,5 +72,5 @@ func (p *proposal) record(s *loop.Step) {
 
 // changedTarget reports whether the log has the change, rather than something that made it void.
 func (p *proposal) changedTarget(g *group.Group) bool {
-	return p.offered.Load() && g.Scaling.Changes > p.basis.changes && g.ResourceVersion == p.basis.resourceVersion
+	return p.offered.Load() && g.Scaling.Changes > p.madeFor.changes && g.ResourceVersion == p.madeFor.resourceVersion
 }

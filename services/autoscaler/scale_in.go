@@ -12,12 +12,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-func (s *survey) pinned(c candidate) bool {
+func (s *clusterState) pinned(c candidate) bool {
 	return pods.WhyPinned(c.object, s.Pods.Indexed(c.node.Name)) != ""
 }
 
 // scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
-func (s *survey) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
+func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
 	current := func(c candidate) int {
 		if !c.group.Outdated(c.node) {
 			return 1
@@ -43,10 +43,10 @@ func (s *survey) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) {
 }
 
 // veto keeps the groups' availability and the pods' budgets, over the nodes that are leaving and all that are chosen.
-func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate) func(string, []string) string {
-	sparing := map[*group.Group]*rollout.ScaleInBudget{}
+func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]candidate) func(string, []string) string {
+	budgets := map[*group.Group]*rollout.ScaleInBudget{}
 	for _, g := range s.autoscaled {
-		sparing[g] = rollout.NewScaleInBudget(g)
+		budgets[g] = rollout.NewScaleInBudget(g)
 	}
 	disruptions := pods.NewBudgets(s.budgets.Indexed)
 	for _, n := range snapshot.Nodes {
@@ -58,11 +58,11 @@ func (s *survey) veto(snapshot packing.Snapshot, candidates map[string]candidate
 	return func(name string, chosen []string) string {
 		for ; counted < len(chosen); counted++ {
 			c := candidates[chosen[counted]]
-			sparing[c.group].Take(c.node)
+			budgets[c.group].Take(c.node)
 			disruptions.TakeAll(s.podsOn[c.node.Name])
 		}
 		c, onNode := candidates[name], s.podsOn[name]
-		return cmp.Or(sparing[c.group].WhyNot(c.node), pods.WhyPinned(c.object, onNode), disruptions.WhyHeld(onNode))
+		return cmp.Or(budgets[c.group].WhyNot(c.node), pods.WhyPinned(c.object, onNode), disruptions.WhyHeld(onNode))
 	}
 }
 

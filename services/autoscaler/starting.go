@@ -14,10 +14,10 @@ import (
 const settleTime = 2 * time.Minute
 
 // starting reports whether a Node can't take its pods yet, and is expected to.
-func (s *survey) starting(g *group.Group, n *group.Node, node *corev1.Node) bool {
+func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	lastChange := group.Later(n.ReadySince, kube.ReadyCondition(node).LastTransitionTime.Time)
 	switch {
-	case hopeless(g, n.Revision) && !n.Ready:
+	case revisionIsFailing(g, n.Revision) && !n.Ready:
 		return false
 	case !ready(g, n, node):
 		// While the log calls it ready, either the log or the cache is behind.
@@ -26,7 +26,7 @@ func (s *survey) starting(g *group.Group, n *group.Node, node *corev1.Node) bool
 		return true
 	case node.Spec.Unschedulable:
 		return false
-	case hasStrangeTaint(g, n, node):
+	case hasForeignTaint(g, n, node):
 		// Kubernetes lifts the taint of a cordon a moment after the cordon.
 		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.Before(lastChange.Add(settleTime))
 	default:
@@ -44,7 +44,7 @@ func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	return kube.NotReadyReason(g.Revision(n.Revision).GetResolved(), node) == ""
 }
 
-func hasStrangeTaint(g *group.Group, n *group.Node, node *corev1.Node) bool {
+func hasForeignTaint(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.HasTaint(taintsOf(g, n.Metadata), taint)
 	})

@@ -5,21 +5,21 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// refused reports whether the provider has no quota or capacity for the machines that the group waits for.
-func refused(g *group.Group) bool {
+// outOfStock reports whether the provider has no quota or capacity for the machines that the group waits for.
+func outOfStock(g *group.Group) bool {
 	return g.Backoff != nil && (g.Backoff.Class == v1.MachineFailed_QUOTA || g.Backoff.Class == v1.MachineFailed_NO_CAPACITY)
 }
 
 // mayStillGetMachine reports whether a request that the provider has not answered may yet succeed. The provisioner
 // starts a second round only once every create of the first has returned.
 func mayStillGetMachine(g *group.Group, n *group.Node) bool {
-	return !refused(g) || n.CreateFailures == 0 && g.Backoff.Rounds < 2
+	return !outOfStock(g) || n.CreateFailures == 0 && g.Backoff.Rounds < 2
 }
 
-// giveBack returns the change that drops the places which the provider can't fill, or nil.
-func giveBack(g *group.Group) *v1.TargetChanged {
+// lowerTargetIfOutOfStock returns the change that drops the places which the provider can't fill, or nil.
+func lowerTargetIfOutOfStock(g *group.Group) *v1.TargetChanged {
 	settings := g.Spec.GetAutoscaling()
-	if !g.Autoscaled() || settings.GetMode() == v1.NodeGroupAutoscalingSpec_OFF || !refused(g) {
+	if !g.Autoscaled() || settings.GetMode() == v1.NodeGroupAutoscalingSpec_OFF || !outOfStock(g) {
 		return nil
 	}
 	filled, rolling := 0, false

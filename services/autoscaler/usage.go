@@ -12,8 +12,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// secondThoughts is the least time until a node whose removal was called off is named again.
-const secondThoughts = time.Minute
+// retryRemovalAfter is the least time until a node whose removal was called off is named again.
+const retryRemovalAfter = time.Minute
 
 // usage knows since when each node has been little used. It is kept in memory alone: after a restart the delays begin
 // again, and a node stays longer rather than shorter.
@@ -29,7 +29,7 @@ type nodeUsage struct {
 	known, empty bool
 	share        float64
 	lowSince     time.Time
-	namedAt      time.Time
+	chosenAt     time.Time
 }
 
 // candidate is a node that has been little used for its group's delay.
@@ -56,15 +56,15 @@ func (u *usage) takeTouched() map[string]bool {
 	return touched
 }
 
-// named starts the nodes' delays again, in case they stay after all.
-func (u *usage) named(nodes []string, now time.Time) {
+// restartDelays starts the nodes' delays again, in case they stay after all.
+func (u *usage) restartDelays(nodes []string, now time.Time) {
 	for _, name := range nodes {
-		u.nodes[name] = &nodeUsage{namedAt: now}
+		u.nodes[name] = &nodeUsage{chosenAt: now}
 	}
 }
 
 // update returns the candidates for a scale-in. It adds up only the pods of the nodes that were touched.
-func (u *usage) update(s *survey) (idle []candidate) {
+func (u *usage) update(s *clusterState) (idle []candidate) {
 	touched, before := u.takeTouched(), u.nodes
 	u.nodes = make(map[string]*nodeUsage, len(before))
 	for _, g := range s.autoscaled {
@@ -80,7 +80,7 @@ func (u *usage) update(s *survey) (idle []candidate) {
 			u.nodes[n.Name] = used
 			object := kube.Own(s.nodes.Get(n.Name), n.Identity())
 			if object == nil || !n.Available() || n.Unneeded {
-				*used = nodeUsage{namedAt: used.namedAt}
+				*used = nodeUsage{chosenAt: used.chosenAt}
 				continue
 			}
 			if !used.known || touched[n.Name] {
@@ -95,11 +95,11 @@ func (u *usage) update(s *survey) (idle []candidate) {
 	return idle
 }
 
-func (u *nodeUsage) idle(s *survey, g *group.Group) bool {
+func (u *nodeUsage) idle(s *clusterState, g *group.Group) bool {
 	if !u.empty && u.share >= g.ScaleInThreshold() {
 		u.lowSince = time.Time{}
 		return false
 	}
 	u.lowSince = group.Earlier(u.lowSince, s.Now)
-	return !s.Before(group.Later(u.lowSince.Add(g.ScaleInDelay()), u.namedAt.Add(secondThoughts)))
+	return !s.Before(group.Later(u.lowSince.Add(g.ScaleInDelay()), u.chosenAt.Add(retryRemovalAfter)))
 }

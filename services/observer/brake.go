@@ -18,27 +18,27 @@ import (
 
 // brake keeps the one input of the observer that spans groups. A healthy cluster never needs it.
 type brake struct {
-	// concerned holds the ids of the groups whose last decision looked at the census.
-	concerned sync.Map
-	changes   atomic.Uint64
+	// dependents holds the ids of the groups whose last decision looked at the census.
+	dependents sync.Map
+	changes    atomic.Uint64
 
 	mu        sync.Mutex
-	last      *census
+	last      *healthCounts
 	countedAt uint64
 }
 
-// wakeConcerned is called at every commit, because whatever changes the census leads to one.
-func (o *observer) wakeConcerned(*view.Entry) {
+// wakeDependents is called at every commit, because whatever changes the census leads to one.
+func (o *observer) wakeDependents(*view.Entry) {
 	o.brake.changes.Add(1)
-	for id := range o.brake.concerned.Range {
+	for id := range o.brake.dependents.Range {
 		o.loop.Wake(id.(string))
 	}
 }
 
-// census counts from the Nodes and not from the log, which an outage reaches group by group.
-func (o *observer) census(forGroup string) *census {
+// countHealth counts from the Nodes and not from the log, which an outage reaches group by group.
+func (o *observer) countHealth(forGroup string) *healthCounts {
 	b := &o.brake
-	b.concerned.Store(forGroup, nil)
+	b.dependents.Store(forGroup, nil)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	changes := b.changes.Load()
@@ -58,7 +58,7 @@ func (o *observer) census(forGroup string) *census {
 			}
 		}
 	}
-	b.last, b.countedAt = takeCensus(members, o.config.GetRepair()), changes
+	b.last, b.countedAt = countMembers(members, o.config.GetRepair()), changes
 	return b.last
 }
 
@@ -68,7 +68,7 @@ func (o observation) whyBraked() string {
 		return ""
 	}
 	g := o.step.Group
-	return o.census(g.ID).whyBraked(g, zoneOf(g, o.n, o.node))
+	return o.countHealth(g.ID).whyBraked(g, zoneOf(g, o.n, o.node))
 }
 
 func zoneOf(g *group.Group, n *group.Node, node *corev1.Node) string {
@@ -85,9 +85,9 @@ type member struct {
 	unhealthy, rebooting bool
 }
 
-type tally struct{ unhealthy, all int }
+type unhealthyShare struct{ unhealthy, all int }
 
-func (t tally) with(m member) tally {
+func (t unhealthyShare) with(m member) unhealthyShare {
 	t.all++
 	if m.unhealthy {
 		t.unhealthy++
@@ -95,20 +95,20 @@ func (t tally) with(m member) tally {
 	return t
 }
 
-// census is how many nodes are unhealthy, and where. Groups and cluster leave out the zones that are braked.
-type census struct {
+// healthCounts is how many nodes are unhealthy, and where. Groups and cluster leave out the zones that are braked.
+type healthCounts struct {
 	limits         *configv1.Repair
-	zones, groups  map[string]tally
-	cluster, whole tally
+	zones, groups  map[string]unhealthyShare
+	cluster, whole unhealthyShare
 }
 
-func takeCensus(members []member, limits *configv1.Repair) *census {
-	c := &census{limits: limits, zones: map[string]tally{}, groups: map[string]tally{}}
+func countMembers(members []member, limits *configv1.Repair) *healthCounts {
+	c := &healthCounts{limits: limits, zones: map[string]unhealthyShare{}, groups: map[string]unhealthyShare{}}
 	down := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !m.rebooting || !m.unhealthy })
 	members = slices.DeleteFunc(members, func(m member) bool { return m.rebooting })
 	if len(members) > 0 {
 		// Being down is expected of a node that reboots, but it is no sign either that the cluster can be reached.
-		c.whole = tally{unhealthy: len(down), all: len(down)}
+		c.whole = unhealthyShare{unhealthy: len(down), all: len(down)}
 	}
 	for _, m := range members {
 		c.whole = c.whole.with(m)
@@ -124,13 +124,13 @@ func takeCensus(members []member, limits *configv1.Repair) *census {
 	return c
 }
 
-func (c *census) tooMany(t tally) bool {
+func (c *healthCounts) tooMany(t unhealthyShare) bool {
 	return t.unhealthy > int(c.limits.GetBrakeNodes()) && t.unhealthy*100 > t.all*int(c.limits.GetBrakePercent())
 }
 
 // whyBraked returns why an unhealthy node of this group and zone is probably not at fault itself, or "".
-func (c *census) whyBraked(g *group.Group, zone string) string {
-	says := func(t tally, where string) string {
+func (c *healthCounts) whyBraked(g *group.Group, zone string) string {
+	says := func(t unhealthyShare, where string) string {
 		return fmt.Sprintf("%d of the %d nodes of %s were unhealthy at once", t.unhealthy, t.all, where)
 	}
 	switch {

@@ -73,21 +73,21 @@ func (o observation) checkHealth(ready bool) {
 		s.Record(n.Name, &v1.RepairBraked{Reason: brakeReason})
 	case s.Group.OnHold():
 		// The rules may be those of an old spec, and a verdict would outlast them.
-	case brakeReason == "" && !leftToStart && o.outranksRepair(found) && s.Reached(found.dueAt):
-		o.confirm(since)
+	case brakeReason == "" && !leftToStart && o.needsNewVerdict(found) && s.Reached(found.dueAt):
+		o.confirmRepair(since)
 	}
 }
 
-// outranksRepair lets a deleted Node be replaced although it waits for a restart.
-func (o observation) outranksRepair(found *fault) bool {
+// needsNewVerdict lets a deleted Node be replaced although it waits for a restart.
+func (o observation) needsNewVerdict(found *fault) bool {
 	due := o.n.Health.Repair
 	return due == nil || due.GetAction() == v1.Repair_RESTART && found.action == v1.Repair_REPLACE && o.n.Active()
 }
 
-func (o observation) confirm(since time.Time) {
+func (o observation) confirmRepair(since time.Time) {
 	live, read := o.readLive()
 	found := diagnose(o.rules, o.n, live, since)
-	if !read || found == nil || !o.outranksRepair(found) || !o.step.Reached(found.dueAt) {
+	if !read || found == nil || !o.needsNewVerdict(found) || !o.step.Reached(found.dueAt) {
 		return
 	}
 	due := &v1.RepairDue{Reason: found.reason, Action: found.action}

@@ -18,7 +18,7 @@ import (
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		o := &observer{cluster: cluster, config: config, loop: l}
-		l.OnCommit(o.wakeConcerned)
+		l.OnCommit(o.wakeDependents)
 		o.nodes, err = cluster.WatchNodes(ctx, o.nodeChanged)
 		return o.decide, err
 	}}
@@ -51,7 +51,7 @@ func (o *observer) rulesOf(g *group.Group) []group.RepairRule {
 }
 
 func (o *observer) decide(s *loop.Step) {
-	o.brake.concerned.Delete(s.Group.ID)
+	o.brake.dependents.Delete(s.Group.ID)
 	rules := o.rulesOf(s.Group)
 	for _, n := range s.Nodes() {
 		if n.Machine != group.MachineRunning || n.ReadyToDelete() {
@@ -93,8 +93,8 @@ func (o observation) observe() {
 
 	switch {
 	case !n.Starting():
-	case o.whyUnfit(o.node) == "":
-		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.fitSince().Add(minReady)) {
+	case o.availabilityBlocker(o.node) == "":
+		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.healthySince().Add(minReady)) {
 			s.Record(n.Name, &v1.NodeAvailable{})
 		}
 	case s.Group.OnHold():
@@ -103,8 +103,8 @@ func (o observation) observe() {
 			s.Record(n.Name, &v1.NodeFailed{Reason: nodeDeleted})
 		}
 	case s.Reached(s.Group.StartupDeadline(n)):
-		if live, read := o.readLive(); read && o.whyUnfit(live) != "" {
-			reason := o.whyUnfit(live) + " after " + s.Group.Strategy.StartupTimeout.String()
+		if live, read := o.readLive(); read && o.availabilityBlocker(live) != "" {
+			reason := o.availabilityBlocker(live) + " after " + s.Group.Strategy.StartupTimeout.String()
 			if n.JoinFailure != "" {
 				reason += "; " + group.Describe(group.NewEvent(n.Name, &v1.JoinFailureSeen{Output: n.JoinFailure}))
 			}
@@ -113,8 +113,8 @@ func (o observation) observe() {
 	}
 }
 
-// whyUnfit returns "" for a Node that is ready and matches no repair rule.
-func (o observation) whyUnfit(node *corev1.Node) string {
+// availabilityBlocker returns "" for a Node that is ready and matches no repair rule.
+func (o observation) availabilityBlocker(node *corev1.Node) string {
 	if reason := whyNotReady(o.step.Group, o.n, node); reason != "" {
 		return reason
 	}
@@ -124,8 +124,8 @@ func (o observation) whyUnfit(node *corev1.Node) string {
 	return ""
 }
 
-// fitSince also believes the Node, which may have flapped while no observer ran.
-func (o observation) fitSince() time.Time {
+// healthySince also believes the Node, which may have flapped while no observer ran.
+func (o observation) healthySince() time.Time {
 	if !o.n.Ready || !o.n.Healthy() {
 		return o.step.Now
 	}

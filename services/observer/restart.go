@@ -18,7 +18,7 @@ func (o observation) awaitRestart() {
 	if deadline.IsZero() || n.Health.Repair.GetAction() == v1.Repair_REPLACE {
 		return
 	}
-	notBack := o.whyNotBack(o.node)
+	notBack := o.restartBlocker(o.node)
 	if notBack == "" {
 		s.Record(n.Name, &v1.NodeRestarted{})
 		return
@@ -30,20 +30,20 @@ func (o observation) awaitRestart() {
 	case brakeReason == "" && braked:
 		s.Record(n.Name, &v1.BrakeLifted{})
 	case !braked && s.Reached(deadline):
-		if live, read := o.readLive(); read && o.whyNotBack(live) != "" {
-			reason := fmt.Sprintf("it was not back %s after its restart: %s", s.Group.Strategy.StartupTimeout, o.whyNotBack(live))
+		if live, read := o.readLive(); read && o.restartBlocker(live) != "" {
+			reason := fmt.Sprintf("it was not back %s after its restart: %s", s.Group.Strategy.StartupTimeout, o.restartBlocker(live))
 			s.Record(n.Name, &v1.RepairDue{Reason: reason, Action: v1.Repair_REPLACE})
 		}
 	}
 }
 
-// whyNotBack takes no Ready from before the restart for one after it.
-func (o observation) whyNotBack(node *corev1.Node) string {
+// restartBlocker takes no Ready from before the restart for one after it.
+func (o observation) restartBlocker(node *corev1.Node) string {
 	restart := o.n.Restart
 	if restart.At.IsZero() {
 		return "the provider did not restart its machine"
 	}
-	if reason := o.whyUnfit(node); reason != "" {
+	if reason := o.availabilityBlocker(node); reason != "" {
 		return reason
 	}
 	ready := kube.ReadyCondition(node)

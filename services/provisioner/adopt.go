@@ -17,7 +17,7 @@ import (
 func (p *provisioner) adopt(s *loop.Step) {
 	g := s.Group
 	if !g.Adoption.Matching {
-		p.unmarkStrangers(s)
+		p.unmarkNonMembers(s)
 		return
 	}
 	version := fmt.Sprint(g.Adoption.Round, g.Deleting(), g.Current().Number)
@@ -68,10 +68,10 @@ func (p *provisioner) claimNodes(ctx context.Context, g *group.Group) (*kube.Mat
 	return match, nil
 }
 
-// unmarkStrangers gives back the Nodes of an adoption that was never confirmed, and that a restored log has not heard of.
-func (p *provisioner) unmarkStrangers(s *loop.Step) {
+// unmarkNonMembers gives back the Nodes of an adoption that was never confirmed, and that a restored log has not heard of.
+func (p *provisioner) unmarkNonMembers(s *loop.Step) {
 	g := s.Group
-	for _, name := range p.strangerNodes(s) {
+	for _, name := range p.nonMemberNodes(s) {
 		node := p.nodes.Get(name)
 		if node == nil || !kube.MarkedUnconfirmed(node, g) {
 			continue

@@ -15,10 +15,10 @@ import (
 )
 
 // checkMachine asks the provider about a machine that its list and the log disagree on, or whose node stops being ready.
-func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) {
+func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMachines) {
 	var suspicion string
 	switch machine, found := listed.machines[n.Name]; {
-	case found && (machine.ProviderID != n.ProviderID || newsOf(n, &machine) != nil), !found && !listed.partial && n.CreatedAt.Before(listed.askedAt):
+	case found && (machine.ProviderID != n.ProviderID || machineChange(n, &machine) != nil), !found && !listed.partial && n.CreatedAt.Before(listed.askedAt):
 		suspicion = "list " + listed.version()
 	case n.EverAvailable && !n.Ready:
 		suspicion = "ready until after " + n.ReadySince.String()
@@ -30,13 +30,13 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed listing) 
 	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*provider.Machine, error) {
 		return p.findMachineOf(ctx, n)
 	})
-	if news := newsOf(n, found.Value); found.Done && news != nil {
+	if news := machineChange(n, found.Value); found.Done && news != nil {
 		s.Record(n.Name, news)
 	}
 }
 
-// newsOf returns what the log has yet to say of a machine, which is nil if it is gone.
-func newsOf(n *group.Node, machine *provider.Machine) proto.Message {
+// machineChange returns what the log has yet to say of a machine, which is nil if it is gone.
+func machineChange(n *group.Node, machine *provider.Machine) proto.Message {
 	if machine == nil {
 		return &v1.MachineLost{}
 	}

@@ -21,12 +21,12 @@ import (
 const freshAnswer = 5 * time.Second
 
 var (
-	errUnasked  = errors.New("it could not be asked")
+	errNotSent  = errors.New("it could not be asked")
 	errVanished = errors.New("the machine was deleted before it was recorded")
 )
 
-// attempt is the provider's answer to one create. A failure is a result too, because the log paces the next try.
-type attempt struct {
+// createResult is the provider's answer to one create. A failure is a result too, because the log paces the next try.
+type createResult struct {
 	node    *group.Node
 	machine provider.Machine
 	err     error
@@ -41,14 +41,14 @@ func createKey(n *group.Node) loop.Key {
 }
 
 // create takes each node that has no machine one step further. Without mayCreate it only follows up earlier calls.
-func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
+func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool) {
 	var (
 		waiting         []*group.Node
-		failed          []attempt
+		failed          []createResult
 		inFlight, makes bool
 	)
 	for _, n := range s.Group.Select((*group.Node).Pending) {
-		last, running := loop.Recall[attempt](s, createKey(n))
+		last, running := loop.Recall[createResult](s, createKey(n))
 		answered := last.Done && last.Value.node.CreateFailures == n.CreateFailures
 		switch {
 		case running:
@@ -66,13 +66,13 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 		case n.AwaitsMachine():
 			waiting = append(waiting, n)
 		case n.Retired():
-			p.settle(s, n, listed)
+			p.resolveCreate(s, n, listed)
 		}
 	}
 	// Failures come last in the commit, because a success ends the group's backoff.
 	for _, a := range failed {
 		s.Record(a.node.Name, &v1.MachineFailed{
-			Class: classOf(a.err), Message: group.ShortError(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errUnasked),
+			Class: classOf(a.err), Message: group.ShortError(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errNotSent),
 		})
 	}
 	if len(failed) > 0 || len(waiting) == 0 || !mayCreate {
@@ -89,8 +89,8 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		// The outcome of a try that another replica has made already would never be recorded.
 		sameTry := loop.IfNode(n, func(latest *group.Node) bool { return latest.Pending() && latest.CreateFailures == n.CreateFailures })
-		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), sameTry, func(ctx context.Context) (attempt, error) {
-			a := attempt{node: n, asOf: p.loop.Now()}
+		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), sameTry, func(ctx context.Context) (createResult, error) {
+			a := createResult{node: n, asOf: p.loop.Now()}
 			a.machine, a.joinWarning, a.err = p.createMachine(ctx, g, n)
 			return a, nil
 		})
@@ -100,15 +100,15 @@ func (p *provisioner) create(s *loop.Step, listed listing, mayCreate bool) {
 // refresh returns an answer that is fit to record, for which it asks again if the machine was seen too long ago.
 // Somebody may have deleted it, and another replica may repeat the create. The second machine would be left running
 // if the first were recorded.
-func (p *provisioner) refresh(s *loop.Step, a attempt) (_ attempt, fresh bool) {
+func (p *provisioner) refresh(s *loop.Step, a createResult) (_ createResult, fresh bool) {
 	key, groupID := loop.Key{Action: "look at the new machine", Subject: a.node.Name}, s.Group.ID
-	if last, _ := loop.Recall[attempt](s, key); last.Done && last.Value.asOf.After(a.asOf) {
+	if last, _ := loop.Recall[createResult](s, key); last.Done && last.Value.asOf.After(a.asOf) {
 		a = last.Value
 	}
 	if a.err != nil || s.Now.Sub(a.asOf) < freshAnswer {
 		return a, true
 	}
-	loop.Await(s, key, a.asOf.String(), loop.ReadOnly, func(ctx context.Context) (attempt, error) {
+	loop.Await(s, key, a.asOf.String(), loop.ReadOnly, func(ctx context.Context) (createResult, error) {
 		// If the provider can't say, the old answer is the best that there is.
 		if found, err := p.findOwn(ctx, groupID, a.node.Name); found != nil {
 			a.machine = *found
@@ -118,7 +118,7 @@ func (p *provisioner) refresh(s *loop.Step, a attempt) (_ attempt, fresh bool) {
 		a.asOf = p.loop.Now()
 		return a, nil
 	})
-	return attempt{}, false
+	return createResult{}, false
 }
 
 func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (_ provider.Machine, joinWarning string, _ error) {
@@ -130,7 +130,7 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 		err = loop.CheckGuard(ctx)
 	}
 	if err != nil {
-		return provider.Machine{}, "", fmt.Errorf("%w: %w", errUnasked, err)
+		return provider.Machine{}, "", fmt.Errorf("%w: %w", errNotSent, err)
 	}
 	machine, err := p.Provider.Create(ctx, request)
 	if err == nil && !p.tagged(machine, g.ID) {

@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// freshLook is how long catching up with the log may take before the Node has to be read again.
-	freshLook = time.Second
-	mostLooks = 3
+	// longestLogRead is how long catching up with the log may take before the Node has to be read again.
+	longestLogRead = time.Second
+	maxNodeReads   = 3
 )
 
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
 func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	if n.Machine != group.MachineDeleted {
-		deleted := p.dispose(s, n, "delete the machine", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context, name string) error {
+		deleted := p.removeMachine(s, n, "delete the machine", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context, name string) error {
 			if err := p.confirmNotTakenOver(ctx, n); err != nil {
 				return err
 			}
@@ -78,7 +78,7 @@ func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 	if !n.ReliesOnCordon() {
 		return loop.CheckGuard(ctx)
 	}
-	for range mostLooks {
+	for range maxNodeReads {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
@@ -87,7 +87,7 @@ func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 			return errors.New("its Node has no cordon, and has to be drained again")
 		}
 		lookedAt := p.loop.Now()
-		if err := loop.CheckGuard(ctx); err != nil || p.loop.Now().Sub(lookedAt) < freshLook {
+		if err := loop.CheckGuard(ctx); err != nil || p.loop.Now().Sub(lookedAt) < longestLogRead {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 
 // release leaves a machine running with nothing on it that asks for Drover.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
-	if _, identifying := loop.Recall[provider.Machine](s, identifyKey(n)); identifying || !p.undress(s, n) || !p.removeToken(s, n) {
+	if _, identifying := loop.Recall[provider.Machine](s, identifyKey(n)); identifying || !p.releaseNode(s, n) || !p.removeToken(s, n) {
 		return
 	}
 	const action = "release the machine"
@@ -104,7 +104,7 @@ func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	if groupID := s.Group.ID; n.Adopted() {
 		released = loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", whileReleased(n), func(ctx context.Context) error { return p.untag(ctx, groupID, n) })
 	} else {
-		released = p.dispose(s, n, action, whileReleased(n), p.Provider.Release)
+		released = p.removeMachine(s, n, action, whileReleased(n), p.Provider.Release)
 	}
 	reportStall(s, n, "its tags can't be removed", released.Err)
 	if released.Done {
@@ -116,15 +116,15 @@ func whileReleased(n *group.Node) loop.Guard {
 	return loop.IfNode(n, func(latest *group.Node) bool { return latest.Released })
 }
 
-// dispose deletes or releases the node's own machine, and never another that has taken its name since.
-func (p *provisioner) dispose(s *loop.Step, n *group.Node, action string, guard loop.Guard, call func(context.Context, string) error) loop.Outcome[struct{}] {
+// removeMachine deletes or releases the node's own machine, and never another that has taken its name since.
+func (p *provisioner) removeMachine(s *loop.Step, n *group.Node, action string, guard loop.Guard, call func(context.Context, string) error) loop.Outcome[struct{}] {
 	return loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", guard, func(ctx context.Context) error {
 		machine, err := p.findMachineOf(ctx, n)
 		if machine != nil {
 			err = call(ctx, n.Name)
 		}
 		if err == nil {
-			p.inventory.dispose(n.Name)
+			p.inventory.markRemoved(n.Name)
 		}
 		return err
 	})
@@ -132,12 +132,12 @@ func (p *provisioner) dispose(s *loop.Step, n *group.Node, action string, guard 
 
 // deleteOrphanNodes removes each Node that a kubelet registered as its machine was being deleted.
 // The Nodes of an abandoned group are no longer Drover's.
-func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
+func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed groupMachines) {
 	g := s.Group
 	if g.Deletion.GetAbandon() {
 		return
 	}
-	for _, name := range p.strangerNodes(s) {
+	for _, name := range p.nonMemberNodes(s) {
 		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
 			stillOrphan := loop.IfGroup(func(latest *group.Group) bool { return latest.Node(name) == nil && !latest.Deletion.GetAbandon() })
 			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), stillOrphan, func(ctx context.Context) error {
@@ -147,8 +147,8 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed listing) {
 	}
 }
 
-// strangerNodes returns the names of Nodes that look like the group's, and are none of its nodes.
-func (p *provisioner) strangerNodes(s *loop.Step) []string {
+// nonMemberNodes returns the names of Nodes that look like the group's, and are none of its nodes.
+func (p *provisioner) nonMemberNodes(s *loop.Step) []string {
 	return s.NonMembers(func() (names []string) {
 		for _, node := range p.nodes.Indexed(s.Group.NodePrefix) {
 			names = append(names, node.Name)
@@ -167,7 +167,7 @@ func (p *provisioner) deleteIfOrphan(ctx context.Context, groupID string, node *
 	if metav1.HasLabel(node.ObjectMeta, provider.LabelMachine) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
 		return nil
 	}
-	if machine, err := p.findBehind(ctx, groupID, node); machine != nil || err != nil {
+	if machine, err := p.findMachineOfNode(ctx, groupID, node); machine != nil || err != nil {
 		return err
 	}
 	p.loop.Logger().InfoContext(ctx, "deleting a Node whose machine is gone", "node", node.Name)

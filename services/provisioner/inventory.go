@@ -15,57 +15,57 @@ import (
 // inventory is the provider's last list of machines. A list may lag, so it only raises suspicions:
 // nothing is recorded or deleted before a direct read has confirmed one.
 type inventory struct {
-	last atomic.Pointer[census]
+	last atomic.Pointer[machineList]
 }
 
-type census struct {
+type machineList struct {
 	number  int
 	askedAt time.Time
 	// partial is set if the provider could list only some machines, so that the lack of one means nothing.
 	partial bool
 	byGroup map[string]map[string]provider.Machine
-	// disposed names the machines that this process has deleted or released since.
-	disposed sync.Map
+	// removed names the machines that this process has deleted or released since.
+	removed sync.Map
 }
 
-// listing is one group's part of a census.
-type listing struct {
-	*census
+// groupMachines is one group's part of a census.
+type groupMachines struct {
+	*machineList
 
 	machines map[string]provider.Machine
 }
 
-func (i *inventory) of(groupID string) listing {
+func (i *inventory) of(groupID string) groupMachines {
 	last := i.last.Load()
-	return listing{census: last, machines: last.byGroup[groupID]}
+	return groupMachines{machineList: last, machines: last.byGroup[groupID]}
 }
 
-func (i *inventory) dispose(name string) { i.last.Load().disposed.Store(name, nil) }
+func (i *inventory) markRemoved(name string) { i.last.Load().removed.Store(name, nil) }
 
 // version makes an effect run again after each list.
-func (c *census) version() string { return strconv.Itoa(c.number) }
+func (c *machineList) version() string { return strconv.Itoa(c.number) }
 
-func (l listing) has(name string) bool {
+func (l groupMachines) has(name string) bool {
 	_, listed := l.machines[name]
-	_, disposed := l.disposed.Load(name)
+	_, disposed := l.removed.Load(name)
 	return listed && !disposed
 }
 
 // startInventory returns after the first list, and goes on listing until ctx ends.
 func (p *provisioner) startInventory(ctx context.Context) error {
-	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.takeCensus(ctx) }); err != nil {
+	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.listMachines(ctx) }); err != nil {
 		return err
 	}
 	p.loop.Every("list the machines", p.limits.GetPollInterval().AsDuration(), func() {
-		if err := p.takeCensus(ctx); err != nil && ctx.Err() == nil {
+		if err := p.listMachines(ctx); err != nil && ctx.Err() == nil {
 			p.loop.Logger().WarnContext(ctx, "the provider's machines can't be listed", "error", err)
 		}
 	})
 	return nil
 }
 
-func (p *provisioner) takeCensus(ctx context.Context) error {
-	next := &census{askedAt: p.loop.Now(), byGroup: map[string]map[string]provider.Machine{}}
+func (p *provisioner) listMachines(ctx context.Context) error {
+	next := &machineList{askedAt: p.loop.Now(), byGroup: map[string]map[string]provider.Machine{}}
 	machines, err := p.Provider.List(ctx, p.Installation, p.Config.GetName())
 	if next.partial = errors.Is(err, provider.ErrIncomplete); next.partial {
 		p.loop.Logger().WarnContext(ctx, "the provider can list only some of its machines", "error", err)
@@ -81,7 +81,7 @@ func (p *provisioner) takeCensus(ctx context.Context) error {
 	}
 	previous := p.inventory.last.Load()
 	if previous == nil {
-		previous = &census{}
+		previous = &machineList{}
 	}
 	next.number = previous.number + 1
 	p.inventory.last.Store(next)

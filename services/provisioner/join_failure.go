@@ -17,7 +17,7 @@ var bootstrapToken = regexp.MustCompile(`\b([a-z0-9]{6})\.[a-z0-9]{16}\b`)
 
 // watchJoin asks once after each list whether a machine that is not ready yet has reported a failure.
 // It leaves the node to startup_timeout, because a kubelet may well crash until its runtime or its drivers are there.
-func (p *provisioner) watchJoin(s *loop.Step, n *group.Node, listed listing) {
+func (p *provisioner) watchJoin(s *loop.Step, n *group.Node, listed groupMachines) {
 	if !n.Starting() || n.Ready || !n.CreatedAt.Before(listed.askedAt) {
 		return
 	}

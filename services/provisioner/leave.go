@@ -36,7 +36,7 @@ func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) er
 // leaveToOwner ends a drained node that Drover may not delete. Its Node stays cordoned, with a word for its owner.
 func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 	g := s.Group
-	left := loop.Await(s, dressKey(n), "left to its owner", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
+	left := loop.Await(s, metadataKey(n), "left to its owner", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context) (*v1.NodeLeftToOwner, error) {
 		if err := p.confirmEmpty(ctx, n); err != nil {
 			return nil, err
 		}
@@ -66,7 +66,7 @@ func (p *provisioner) untag(ctx context.Context, groupID string, n *group.Node) 
 		err = p.Provider.Release(ctx, n.Name)
 	}
 	if err == nil {
-		p.inventory.dispose(n.Name)
+		p.inventory.markRemoved(n.Name)
 	}
 	return err
 }
@@ -76,8 +76,8 @@ func markReleased(node *corev1.Node, word string) {
 	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationReleased, word)
 }
 
-// followOwners stops naming a Node in status once its owner has deleted or uncordoned it.
-func (p *provisioner) followOwners(s *loop.Step) {
+// checkLeftNodes stops naming a Node in status once its owner has deleted or uncordoned it.
+func (p *provisioner) checkLeftNodes(s *loop.Step) {
 	for _, left := range s.Group.Adoption.AwaitingOwner {
 		node := kube.Own(p.nodes.Get(left.Name), left.Identity)
 		switch {

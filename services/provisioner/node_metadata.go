@@ -21,7 +21,7 @@ import (
 // them, so it is right even where a crash kept the change out of the log.
 const ownedAnnotation = "drover.dev/owned-metadata"
 
-type owned struct {
+type ownedMetadata struct {
 	Labels []string       `json:"labels,omitempty"`
 	Taints []corev1.Taint `json:"taints,omitempty"`
 }
@@ -33,15 +33,15 @@ func steersPodsAway(g *group.Group, n *group.Node) bool {
 	return (n.OutdatedRecorded || n.ReplacementRequested || g.Deleting()) && !g.Deletion.GetAbandon()
 }
 
-const cannotDress = "its labels and taints can't be changed"
+const cannotLabel = "its labels and taints can't be changed"
 
 // Dressing and undressing share a key, so that one never overtakes the other.
-func dressKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node", Subject: n.Name} }
+func metadataKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node", Subject: n.Name} }
 
-// undress reports whether a released Node needs nothing more of Drover. It reads the Node, because there is no later look.
-func (p *provisioner) undress(s *loop.Step, n *group.Node) bool {
+// releaseNode reports whether a released Node needs nothing more of Drover. It reads the Node, because there is no later look.
+func (p *provisioner) releaseNode(s *loop.Step, n *group.Node) bool {
 	name := s.Group.Name
-	edited := loop.Do(s, dressKey(n), "released", whileReleased(n), func(ctx context.Context) error {
+	edited := loop.Do(s, metadataKey(n), "released", whileReleased(n), func(ctx context.Context) error {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
@@ -57,12 +57,12 @@ func (p *provisioner) undress(s *loop.Step, n *group.Node) bool {
 			}
 		})
 	})
-	reportStall(s, n, cannotDress, edited.Err)
+	reportStall(s, n, cannotLabel, edited.Err)
 	return edited.Done
 }
 
-// dress brings a Node's labels and taints up to date.
-func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
+// syncMetadata brings a Node's labels and taints up to date.
+func (p *provisioner) syncMetadata(s *loop.Step, n *group.Node, node *corev1.Node) {
 	g := s.Group
 	steer := steersPodsAway(g, n)
 	relabel := g.NeedsRelabel(n)
@@ -78,7 +78,7 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 	unchanged := loop.IfGroupAndNode(n, func(latest *group.Group, node *group.Node) bool {
 		return steersPodsAway(latest, node) == steer && (!relabel || latest.Metadata == g.Metadata)
 	})
-	edited := loop.Do(s, dressKey(n), version, unchanged, func(ctx context.Context) error {
+	edited := loop.Do(s, metadataKey(n), version, unchanged, func(ctx context.Context) error {
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			addPendingLabels(node, n.Metadata)
 			if relabel {
@@ -91,7 +91,7 @@ func (p *provisioner) dress(s *loop.Step, n *group.Node, node *corev1.Node) {
 			}
 		})
 	})
-	reportStall(s, n, cannotDress, edited.Err)
+	reportStall(s, n, cannotLabel, edited.Err)
 	if edited.Done && relabel {
 		s.Record(n.Name, &v1.NodeRelabeled{})
 	}
@@ -112,9 +112,9 @@ func addPendingLabels(node *corev1.Node, metadata *group.Metadata) {
 
 // replaceMetadata swaps Drover's labels and taints for the wanted ones, and keeps what others put there.
 func replaceMetadata(node *corev1.Node, recorded, wanted *group.Metadata) {
-	var was owned
+	var was ownedMetadata
 	if json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &was) != nil {
-		was = owned{Labels: slices.Collect(maps.Keys(recorded.Labels)), Taints: kube.Taints(recorded.Taints)}
+		was = ownedMetadata{Labels: slices.Collect(maps.Keys(recorded.Labels)), Taints: kube.Taints(recorded.Taints)}
 	}
 	for _, key := range was.Labels {
 		delete(node.Labels, key)
@@ -123,7 +123,7 @@ func replaceMetadata(node *corev1.Node, recorded, wanted *group.Metadata) {
 		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
 	}
 
-	now := owned{Labels: slices.Sorted(maps.Keys(wanted.Labels))}
+	now := ownedMetadata{Labels: slices.Sorted(maps.Keys(wanted.Labels))}
 	wantedTaints := kube.Taints(wanted.Taints)
 	for _, taint := range wantedTaints {
 		if taint.Effect != corev1.TaintEffectNoExecute {

@@ -43,8 +43,8 @@ func New(opts Options) loop.Service {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
 			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier, machines: machines,
-			inherited: inherit(l),
-			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
+			pendingAtStart: pendingAtStart(l),
+			sweepLimiter:   rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
 		if p.nodes, err = opts.Cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
 			return nil, err
@@ -58,13 +58,13 @@ func New(opts Options) loop.Service {
 type provisioner struct {
 	Options
 
-	limits    *configv1.Machines
-	loop      *loop.Loop
-	nodes     kube.Cache[*corev1.Node]
-	policies  *policyWatch
-	inventory inventory
-	inherited map[string]time.Time
-	sweepPace *rate.Limiter
+	limits         *configv1.Machines
+	loop           *loop.Loop
+	nodes          kube.Cache[*corev1.Node]
+	policies       *policyWatch
+	inventory      inventory
+	pendingAtStart map[string]time.Time
+	sweepLimiter   *rate.Limiter
 	// verifier is nil for a provider that knows its machines by itself.
 	verifier verifier
 	// machines is Provider, with the optional calls too.
@@ -78,7 +78,7 @@ func (p *provisioner) decide(s *loop.Step) {
 	case s.Group.OnHold():
 		p.survey(s, listed)
 		return
-	case p.hasLostPast(s.Group):
+	case p.existedInLostLog(s.Group):
 		s.Record("", &v1.NodeGroupRestored{})
 		return
 	}
@@ -109,11 +109,11 @@ func (p *provisioner) decide(s *loop.Step) {
 		}
 		// A node has one stall, which a failing restart and a failing edit would take from each other without end.
 		if node := p.nodeOf(n); node != nil && n.Active() && !n.Unconfirmed && (!n.Rebooting() || !n.Restart.At.IsZero()) {
-			p.dress(s, n, node)
+			p.syncMetadata(s, n, node)
 		}
 	}
 	p.offerImage(s)
-	p.followOwners(s)
+	p.checkLeftNodes(s)
 	p.deleteOrphanNodes(s, listed)
 	p.sweep(s, listed)
 	if g := s.Group; g.Deleted {

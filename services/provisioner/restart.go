@@ -24,7 +24,7 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 		case err != nil:
 			return nil, err
 		case machine == nil || machine.Preempted:
-			return newsOf(n, machine), nil
+			return machineChange(n, machine), nil
 		}
 		if err := p.confirmEmpty(ctx, n); err != nil {
 			return nil, err

@@ -17,9 +17,9 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// hasLostPast reports whether a new group has Nodes that are older than itself. It was then made once before, after
+// existedInLostLog reports whether a new group has Nodes that are older than itself. It was then made once before, after
 // the backup or in a log that is gone, and has the same id.
-func (p *provisioner) hasLostPast(g *group.Group) bool {
+func (p *provisioner) existedInLostLog(g *group.Group) bool {
 	return !g.HasHistory && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
 		// A Node that is being adopted has its labels a moment before the log has it.
 		beingAdopted := g.Adoption.Matching && kube.MarkedUnconfirmed(node, g)
@@ -28,7 +28,7 @@ func (p *provisioner) hasLostPast(g *group.Group) bool {
 }
 
 // survey makes the nodes of a group on hold those that really exist. It only reads the provider and the cluster.
-func (p *provisioner) survey(s *loop.Step, listed listing) {
+func (p *provisioner) survey(s *loop.Step, listed groupMachines) {
 	g, complete := s.Group, !listed.partial
 	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion), loop.ReadOnly,
 		func(ctx context.Context) (map[string][]int64, error) { return p.revisionsByDigest(ctx, g) })
@@ -43,7 +43,7 @@ func (p *provisioner) survey(s *loop.Step, listed listing) {
 		case n != nil:
 			complete = p.surveyMember(s, n, found.Value) && complete
 		default:
-			complete = p.surveyStranger(s, name, found.Value, revisions.Value) && complete
+			complete = p.surveyNonMember(s, name, found.Value, revisions.Value) && complete
 		}
 	}
 	if complete && (!g.Hold.Surveyed || g.Hold.Answered) {
@@ -52,7 +52,7 @@ func (p *provisioner) survey(s *loop.Step, listed listing) {
 }
 
 // namesOf returns every name that the log, the provider or the cluster has for the group.
-func (p *provisioner) namesOf(g *group.Group, listed listing) []string {
+func (p *provisioner) namesOf(g *group.Group, listed groupMachines) []string {
 	names := slices.Collect(maps.Keys(listed.machines))
 	for _, n := range g.Nodes {
 		names = append(names, n.Name)
@@ -70,7 +70,7 @@ func (p *provisioner) namesOf(g *group.Group, listed listing) []string {
 }
 
 // lookFor asks the provider again when the list or the cluster changes its mind, and once more before the hold ends.
-func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Outcome[*provider.Machine] {
+func (p *provisioner) lookFor(s *loop.Step, name string, listed groupMachines) loop.Outcome[*provider.Machine] {
 	g, n, node := s.Group, s.Group.Node(name), p.nodes.Get(name)
 	version := fmt.Sprint(listed.has(name), node != nil, g.Hold.Answered)
 	harmless := loop.Unguarded("it changes no machine, and only corrects the provider's record of one")
@@ -85,7 +85,7 @@ func (p *provisioner) lookFor(s *loop.Step, name string, listed listing) loop.Ou
 			// Its record is from the middle of its creation.
 			return p.findVerified(ctx, g.ID, name, node.Spec.ProviderID, n.Revision)
 		case node != nil:
-			return p.findBehind(ctx, g.ID, node)
+			return p.findMachineOfNode(ctx, g.ID, node)
 		case n != nil:
 			return p.findVerified(ctx, g.ID, name, n.ProviderID, n.Revision)
 		default:
@@ -115,8 +115,8 @@ func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provide
 	return false
 }
 
-// surveyStranger adopts a machine that the log lacks, or reports it. It returns whether there is no more to do.
-func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provider.Machine, revisions map[string][]int64) bool {
+// surveyNonMember adopts a machine that the log lacks, or reports it. It returns whether there is no more to do.
+func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provider.Machine, revisions map[string][]int64) bool {
 	var (
 		known *group.Stray
 		node  *corev1.Node
@@ -127,11 +127,11 @@ func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provide
 	if named := p.nodes.Get(name); named != nil && kube.MarkedAdopted(named, s.Group) {
 		if fitting := revisions[named.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
 			labelled, _ := strconv.ParseInt(named.Labels[kube.LabelRevision], 10, 64)
-			s.Record(name, kube.Adopted(named, choose(fitting, labelled)))
+			s.Record(name, kube.Adopted(named, chooseRevision(fitting, labelled)))
 			return false
 		}
 	}
-	seen := sighting{exists: machine != nil && p.tagged(*machine, s.Group.ID)}
+	seen := strayState{exists: machine != nil && p.tagged(*machine, s.Group.ID)}
 	if seen.exists {
 		node = kube.Own(p.nodes.Get(name), machine.ProviderID)
 		seen.hasNode = p.nodes.Get(name) != nil
@@ -139,12 +139,12 @@ func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provide
 	if node != nil {
 		if fitting := revisions[node.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
 			s.Record(name, &v1.MachineAdopted{
-				ProviderId: machine.ProviderID, Revision: choose(fitting, machine.Tags.Revision), JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
+				ProviderId: machine.ProviderID, Revision: chooseRevision(fitting, machine.Tags.Revision), JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
 			})
 			return false
 		}
 	}
-	recordSighting(s, name, known, seen)
+	recordStray(s, name, known, seen)
 	if known == nil || !seen.exists || known.HasNode != seen.hasNode {
 		return known == nil && !seen.exists
 	}
@@ -152,8 +152,8 @@ func (p *provisioner) surveyStranger(s *loop.Step, name string, machine *provide
 	return known.HasNode || s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration()))
 }
 
-// choose keeps a machine's own number where that fits, so that a restart which the log knows of still replaces it.
-func choose(fitting []int64, tagged int64) int64 {
+// chooseRevision keeps a machine's own number where that fits, so that a restart which the log knows of still replaces it.
+func chooseRevision(fitting []int64, tagged int64) int64 {
 	if slices.Contains(fitting, tagged) {
 		return tagged
 	}

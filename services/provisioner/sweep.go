@@ -12,12 +12,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// sighting is what the provider and the cluster say, live, of a machine that the group does not know.
-type sighting struct{ exists, hasNode bool }
+// strayState is what the provider and the cluster say, live, of a machine that the group does not know.
+type strayState struct{ exists, hasNode bool }
 
 // sweep reports the machines that have the group's tags and are none of its nodes, and deletes those that have had
 // no Node for the grace period.
-func (p *provisioner) sweep(s *loop.Step, listed listing) {
+func (p *provisioner) sweep(s *loop.Step, listed groupMachines) {
 	g := s.Group
 	strays := map[string]*group.Stray{}
 	for _, name := range s.NonMembers(func() []string { return slices.Collect(maps.Keys(listed.machines)) }) {
@@ -34,20 +34,20 @@ func (p *provisioner) sweep(s *loop.Step, listed listing) {
 		// One at a time, so that waiting for the pace takes only one of the group's slots.
 		if known != nil && !known.HasNode && !sweeping && s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration())) {
 			sweeping = true
-			p.sweepAway(s, *known)
+			p.deleteStray(s, *known)
 			continue
 		}
 		version := fmt.Sprint(listed.version(), p.nodes.Get(name) != nil, known != nil && known.HasNode)
-		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, loop.ReadOnly, func(ctx context.Context) (sighting, error) {
+		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, loop.ReadOnly, func(ctx context.Context) (strayState, error) {
 			return p.inspect(ctx, g.ID, name)
 		})
 		if seen.Done {
-			recordSighting(s, name, known, seen.Value)
+			recordStray(s, name, known, seen.Value)
 		}
 	}
 }
 
-func recordSighting(s *loop.Step, name string, known *group.Stray, seen sighting) {
+func recordStray(s *loop.Step, name string, known *group.Stray, seen strayState) {
 	switch {
 	case !seen.exists && known != nil:
 		s.Record(name, &v1.StrayMachineCleared{})
@@ -56,25 +56,25 @@ func recordSighting(s *loop.Step, name string, known *group.Stray, seen sighting
 	}
 }
 
-func (p *provisioner) inspect(ctx context.Context, groupID, name string) (sighting, error) {
+func (p *provisioner) inspect(ctx context.Context, groupID, name string) (strayState, error) {
 	machine, err := p.findOwn(ctx, groupID, name)
 	if machine == nil {
-		return sighting{}, err
+		return strayState{}, err
 	}
 	node, err := p.Cluster.GetNode(ctx, name)
-	return sighting{exists: true, hasNode: node != nil}, kube.IgnoreNotFound(err)
+	return strayState{exists: true, hasNode: node != nil}, kube.IgnoreNotFound(err)
 }
 
-// sweepAway looks at the log, the provider and the cluster once more, and deletes the machine if all still allow it.
-func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
+// deleteStray looks at the log, the provider and the cluster once more, and deletes the machine if all still allow it.
+func (p *provisioner) deleteStray(s *loop.Step, stray group.Stray) {
 	groupID := s.Group.ID
 	stillStray := loop.IfGroup(func(latest *group.Group) bool { return slices.Contains(latest.Strays, stray) })
-	last := loop.Await(s, loop.Key{Action: "sweep the stray", Subject: stray.Name}, stray.Since.String(), stillStray, func(ctx context.Context) (sighting, error) {
-		if err := p.sweepPace.Wait(ctx); err != nil {
-			return sighting{}, err
+	last := loop.Await(s, loop.Key{Action: "sweep the stray", Subject: stray.Name}, stray.Since.String(), stillStray, func(ctx context.Context) (strayState, error) {
+		if err := p.sweepLimiter.Wait(ctx); err != nil {
+			return strayState{}, err
 		}
 		if err := loop.CheckGuard(ctx); err != nil {
-			return sighting{}, err
+			return strayState{}, err
 		}
 		seen, err := p.inspect(ctx, groupID, stray.Name)
 		if err != nil || !seen.exists || seen.hasNode {
@@ -83,7 +83,7 @@ func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
 		if err := p.Provider.Delete(ctx, stray.Name); err != nil {
 			return seen, err
 		}
-		p.inventory.dispose(stray.Name)
+		p.inventory.markRemoved(stray.Name)
 		return seen, nil
 	})
 	switch {
@@ -91,6 +91,6 @@ func (p *provisioner) sweepAway(s *loop.Step, stray group.Stray) {
 	case last.Value.exists && !last.Value.hasNode:
 		s.Record(stray.Name, &v1.StrayMachineCleared{Swept: true})
 	default:
-		recordSighting(s, stray.Name, &stray, last.Value)
+		recordStray(s, stray.Name, &stray, last.Value)
 	}
 }

@@ -33,7 +33,7 @@ func (p *provisioner) enforceTenancy(s *loop.Step) bool {
 			nodes = g.Nodes
 		}
 		var markErr error
-		marked, markErr = p.markNodes(s, nodes, wanted.Project)
+		marked, markErr = p.syncProject(s, nodes, wanted.Project)
 		err = cmp.Or(err, markErr)
 	}
 	switch {
@@ -98,19 +98,19 @@ func (p *provisioner) policyOf(g *group.Group) kube.TenancyPolicy {
 	}
 }
 
-// markNodes gives the nodes' Nodes the project's taint and label, or takes them off, and reports whether all are so.
-func (p *provisioner) markNodes(s *loop.Step, nodes []*group.Node, project string) (marked bool, err error) {
+// syncProject gives the nodes' Nodes the project's taint and label, or takes them off, and reports whether all are so.
+func (p *provisioner) syncProject(s *loop.Step, nodes []*group.Node, project string) (marked bool, err error) {
 	marked = true
 	for _, n := range nodes {
 		node := p.nodeOf(n)
-		if node == nil || n.Released || n.Unconfirmed || isMarked(node, project) {
+		if node == nil || n.Released || n.Unconfirmed || hasProject(node, project) {
 			continue
 		}
 		sameProject := loop.IfGroupAndNode(n, func(g *group.Group, latest *group.Node) bool {
 			return g.Tenancy().Project == project && !latest.Released
 		})
 		edited := loop.Do(s, loop.Key{Action: "mark the Node's project", Subject: n.Name}, project+" "+node.ResourceVersion, sameProject, func(ctx context.Context) error {
-			return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) { mark(node, project) })
+			return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) { setProject(node, project) })
 		})
 		marked = marked && edited.Done
 		if err == nil && edited.Err != nil {
@@ -120,7 +120,7 @@ func (p *provisioner) markNodes(s *loop.Step, nodes []*group.Node, project strin
 	return marked, err
 }
 
-func isMarked(node *corev1.Node, project string) bool {
+func hasProject(node *corev1.Node, project string) bool {
 	label, labelled := node.Labels[kube.LabelProject]
 	wanted := kube.TenancyTaint(project)
 	at := slices.IndexFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&wanted) })
@@ -130,7 +130,7 @@ func isMarked(node *corev1.Node, project string) bool {
 	return label == project && at >= 0 && node.Spec.Taints[at].Value == project
 }
 
-func mark(node *corev1.Node, project string) {
+func setProject(node *corev1.Node, project string) {
 	kube.RemoveTaints(node, kube.TenancyTaint(project))
 	delete(node.Labels, kube.LabelProject)
 	if project != "" {

@@ -16,8 +16,8 @@ type verifier interface {
 	Verify(context.Context, provider.Machine) error
 }
 
-// findBehind is find for the machine of a Node. It doesn't take a lost record for a machine that is gone.
-func (p *provisioner) findBehind(ctx context.Context, groupID string, node *corev1.Node) (*provider.Machine, error) {
+// findMachineOfNode is find for the machine of a Node. It doesn't take a lost record for a machine that is gone.
+func (p *provisioner) findMachineOfNode(ctx context.Context, groupID string, node *corev1.Node) (*provider.Machine, error) {
 	machine, err := p.find(ctx, node.Name)
 	if err != nil || p.verifier == nil || machine != nil && machine.ProviderID == node.Spec.ProviderID {
 		return machine, err

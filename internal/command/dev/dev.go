@@ -87,13 +87,13 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if opts.CertFile != "" || opts.KeyFile != "" {
 		settings.Tls = &configv1.ServerTls{CertFile: opts.CertFile, KeyFile: opts.KeyFile}
 	}
-	door, err := serve.OpenDoor(opts.Listen, settings, opts.Insecure)
+	door, err := serve.Listen(opts.Listen, settings, opts.Insecure)
 	if err != nil {
 		return err
 	}
 	s.onClose(func() { _ = door.Close() })
 	s.url = door.URL
-	p := &serve.Process{Version: opts.Version, Services: services.Names(), Door: door, Tracing: tracing}
+	p := &serve.Process{Version: opts.Version, Services: services.Names(), Listener: door, Tracing: tracing}
 
 	var external kube.Cluster
 	if opts.Kubeconfig != "" {

@@ -108,17 +108,17 @@ func run(ctx context.Context, version, name string, f flags) error {
 		p.OpenStatus = func(logID string) (status.Store, error) { return openRedis(logID) }
 	}
 	// The port comes first, so that a second process with a mistyped --data-dir leaves no folder behind.
-	if p.Door, err = p.openDoor(f); err != nil {
+	if p.Listener, err = p.listen(f); err != nil {
 		return err
 	}
-	defer p.Door.Close()
+	defer p.Listener.Close()
 	disconnect, err := p.connectNATS(ctx, name, f)
 	if err != nil {
 		return err
 	}
 	defer disconnect()
 
-	slog.InfoContext(ctx, "starting", "service", name, "version", version, "listen", p.Door.Addr().String())
+	slog.InfoContext(ctx, "starting", "service", name, "version", version, "listen", p.Listener.Addr().String())
 	if err := p.Run(ctx); err != nil {
 		return err
 	}
@@ -126,16 +126,16 @@ func run(ctx context.Context, version, name string, f flags) error {
 	return nil
 }
 
-func (p *Process) openDoor(f flags) (*Door, error) {
+func (p *Process) listen(f flags) (*Listener, error) {
 	address := cmp.Or(f.listen, fmt.Sprintf("127.0.0.1:%d", firstPort+slices.Index(services.Names(), p.Services[0])))
 	switch {
 	case !p.runs(services.API):
 		// It answers only for its health and its metrics.
-		return OpenDoor(address, nil, true)
+		return Listen(address, nil, true)
 	case f.published:
-		return openPublishedDoor(address, p.Config.GetApi())
+		return listenPublished(address, p.Config.GetApi())
 	default:
-		return OpenDoor(address, p.Config.GetApi(), f.insecure)
+		return Listen(address, p.Config.GetApi(), f.insecure)
 	}
 }
 

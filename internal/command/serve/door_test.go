@@ -23,7 +23,7 @@ func tokensFile(t *testing.T) string {
 func TestOnlyTokensOrTheFlagAllowAnAddressBeyondLoopback(t *testing.T) {
 	const allowed, refused = "invalid port", "could delete machines"
 	outcome := func(host string, settings *configv1.Api, insecure bool) error {
-		_, err := OpenDoor(host+":65536", settings, insecure)
+		_, err := Listen(host+":65536", settings, insecure)
 		return err
 	}
 	for _, host := range []string{"", "0.0.0.0", "[::]"} {
@@ -43,14 +43,14 @@ func TestADoorThatCannotReadItsFilesStaysShut(t *testing.T) {
 		"no such file":          {Tls: &configv1.ServerTls{CertFile: file + ".typo", KeyFile: file}},
 		"PEM":                   {Tls: &configv1.ServerTls{CertFile: file, KeyFile: file}},
 	} {
-		_, err := OpenDoor("127.0.0.1:0", settings, true)
+		_, err := Listen("127.0.0.1:0", settings, true)
 		require.ErrorContains(t, err, want)
 	}
 
-	door, err := OpenDoor("127.0.0.1:0", &configv1.Api{TokensFile: file}, true)
+	listener, err := Listen("127.0.0.1:0", &configv1.Api{TokensFile: file}, true)
 	require.NoError(t, err)
-	defer door.Close()
-	require.NoError(t, door.check())
+	defer listener.Close()
+	require.NoError(t, listener.check())
 	require.NoError(t, os.Remove(file))
-	assert.ErrorContains(t, door.check(), "tokens file")
+	assert.ErrorContains(t, listener.check(), "tokens file")
 }

@@ -46,13 +46,13 @@ func (p *Process) guardEmptyLog(ctx context.Context, tasks *errgroup.Group) erro
 	}
 	for i, cluster := range clusters {
 		if results[i] != nil {
-			tasks.Go(func() error { return p.keepLooking(ctx, cluster.GetName()) })
+			tasks.Go(func() error { return p.retryEmptyLogCheck(ctx, cluster.GetName()) })
 		}
 	}
 	return nil
 }
 
-func (p *Process) keepLooking(ctx context.Context, cluster string) error {
+func (p *Process) retryEmptyLogCheck(ctx context.Context, cluster string) error {
 	_, err := retry.Until(ctx, "the Nodes of cluster "+cluster, func() (any, error) {
 		err := p.refuseOwnNodes(ctx, cluster)
 		if errors.Is(err, errSecondLog) {

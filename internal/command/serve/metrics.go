@@ -37,7 +37,7 @@ func (p *Process) reportGroups() {
 }
 
 func (p *Process) serveMetrics(w http.ResponseWriter, r *http.Request) {
-	reader, err := p.Door.readerOf(r)
+	reader, err := p.Listener.readerOf(r)
 	switch {
 	case errors.Is(err, access.ErrUnknownToken):
 		w.Header().Set("WWW-Authenticate", "Bearer")

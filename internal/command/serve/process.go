@@ -43,8 +43,8 @@ type Process struct {
 	Config   *configv1.Config
 	Version  string
 	Services []string
-	// Door serves /healthz, /readyz and /metrics, and the api if that is among the services. Run closes it.
-	Door *Door
+	// Listener serves /healthz, /readyz and /metrics, and the api if that is among the services. Run closes it.
+	Listener *Listener
 
 	NATS *nats.Conn
 	// Kube holds each cluster by name, if a service needs them.
@@ -58,13 +58,13 @@ type Process struct {
 	Started func()
 	Tracing telemetry.Tracing
 
-	// alone says that no other replica can exist, so that no lease is needed.
-	alone bool
+	// onlyReplica says that no other replica can exist, so that no lease is needed.
+	onlyReplica bool
 	// guardedDir is the data directory, if an empty log in it has to be checked against the clusters.
 	guardedDir string
 
 	health    health.Board
-	link      link
+	natsState natsState
 	log       *eventlog.Log
 	view      *view.View
 	snapshots *snapshot.Store
@@ -80,11 +80,11 @@ type Process struct {
 // Run serves until ctx ends, and then returns nil. It waits for every dependency that isn't up yet.
 func (p *Process) Run(ctx context.Context) error {
 	p.health.Set("log", errStarting)
-	p.health.Watch("tokens", p.Door.check)
+	p.health.Watch("tokens", p.Listener.check)
 	p.openMetrics()
-	front := newFront(&p.health, p.serveMetrics)
+	front := newHTTPServer(&p.health, p.serveMetrics)
 	tasks, running := errgroup.WithContext(ctx)
-	tasks.Go(func() error { return front.serve(running, p.Door) })
+	tasks.Go(func() error { return front.serve(running, p.Listener) })
 	tasks.Go(func() error {
 		if err := p.open(running); err != nil {
 			return err
@@ -152,14 +152,14 @@ func (p *Process) readJoins() (err error) {
 }
 
 func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys []secrets.Key) (err error) {
-	if err := p.link.check(p.NATS); err != nil {
+	if err := p.natsState.check(p.NATS); err != nil {
 		return err
 	}
 	replicas := int(p.Config.GetNats().GetReplicas())
 	if p.log, err = eventlog.Open(ctx, js, eventlog.Options{Installation: p.Config.GetInstallation(), Replicas: replicas}); err != nil {
 		return err
 	}
-	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.alone {
+	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.onlyReplica {
 		return err
 	}
 	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
@@ -181,7 +181,7 @@ func (p *Process) follow(ctx context.Context) error {
 }
 
 // runServices returns when ctx ends or the view halts.
-func (p *Process) runServices(ctx context.Context, front *front) error {
+func (p *Process) runServices(ctx context.Context, front *httpServer) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -203,7 +203,7 @@ func (p *Process) runServices(ctx context.Context, front *front) error {
 		if p.runs(services.API) {
 			front.open(p.api())
 		}
-		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.link.check(p.NATS)) })
+		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.natsState.check(p.NATS)) })
 		if p.Started != nil {
 			p.Started()
 		}
@@ -221,7 +221,7 @@ func (p *Process) keepSnapshots(ctx context.Context) error {
 		p.snapshots.Keep(ctx, p.view)
 		return ctx.Err()
 	}
-	if p.alone {
+	if p.onlyReplica {
 		return keep(ctx)
 	}
 	return p.leases.Hold(ctx, "snapshots", keep)
@@ -234,6 +234,6 @@ func (p *Process) api() http.Handler {
 	}
 	return api.New(api.Options{
 		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
-		Clusters: clusters, Sim: p.Sim, Authenticate: p.Door.authenticate, AnyHost: p.Door.anyHost, Tracer: p.Tracing.Tracer(services.API),
+		Clusters: clusters, Sim: p.Sim, Authenticate: p.Listener.authenticate, AnyHost: p.Listener.anyHost, Tracer: p.Tracing.Tracer(services.API),
 	})
 }

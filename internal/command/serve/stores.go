@@ -34,7 +34,7 @@ func checkStores(settings *configv1.Config, name string, f flags) error {
 // connectNATS connects the process to the configuration's server, or else starts the embedded one.
 func (p *Process) connectNATS(ctx context.Context, name string, f flags) (disconnect func(), err error) {
 	if !config.EmbedsNATS(p.Config) {
-		p.NATS, err = dial.NATS(p.Config.GetNats(), "drover-"+name, p.link.keepTrying()...)
+		p.NATS, err = dial.NATS(p.Config.GetNats(), "drover-"+name, p.natsState.reconnectOptions()...)
 		return p.NATS.Close, err
 	}
 	dir, err := claimDataDir(f.dataDir, p.Config.GetInstallation())
@@ -90,10 +90,10 @@ func (p *Process) EmbedNATS(dir *datadir.Dir) (server *natsembed.Server, stop fu
 	if server, err = dir.StartNATS(); err != nil {
 		return nil, nil, err
 	}
-	if p.NATS, err = server.Connect(p.link.keepTrying()...); err != nil {
+	if p.NATS, err = server.Connect(p.natsState.reconnectOptions()...); err != nil {
 		server.Close()
 		return nil, nil, err
 	}
-	p.alone = true
+	p.onlyReplica = true
 	return server, func() { p.NATS.Close(); server.Close() }, nil
 }

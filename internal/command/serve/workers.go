@@ -57,7 +57,7 @@ func (w worker) run(ctx context.Context) error {
 		return err
 	}
 	// Counts in memory are each replica's own to keep.
-	if w.alone || w.service.Uses(services.Redis) && w.OpenStatus == nil {
+	if w.onlyReplica || w.service.Uses(services.Redis) && w.OpenStatus == nil {
 		return w.work(ctx)
 	}
 	w.health.Set(w.name(), nil)

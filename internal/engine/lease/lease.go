@@ -37,7 +37,7 @@ func Open(ctx context.Context, js jetstream.JetStream, ttl time.Duration, replic
 // Hold runs work whenever this call has the lease, with a context that ends when it loses it.
 // It returns when ctx ends, or when work returns by itself. The lease is then given up at once.
 func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context) error) error {
-	c := &claimant{Leases: l, key: key, name: rand.Text()}
+	c := &candidate{Leases: l, key: key, name: rand.Text()}
 	for {
 		if err := c.acquire(ctx); err != nil {
 			return err
@@ -62,8 +62,8 @@ func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context
 	}
 }
 
-// claimant is one call of Hold.
-type claimant struct {
+// candidate is one call of Hold.
+type candidate struct {
 	*Leases
 
 	key, name string
@@ -71,7 +71,7 @@ type claimant struct {
 	safeUntil time.Time
 }
 
-func (c *claimant) acquire(ctx context.Context) error {
+func (c *candidate) acquire(ctx context.Context) error {
 	for {
 		taken, err := retry.Until(ctx, "the lease "+c.key, func() (bool, error) {
 			switch err := c.claim(ctx); {
@@ -93,7 +93,7 @@ func (c *claimant) acquire(ctx context.Context) error {
 }
 
 // keep renews the lease, and returns when another holds it or it is about to expire.
-func (c *claimant) keep(ctx context.Context) {
+func (c *candidate) keep(ctx context.Context) {
 	for ctx.Err() == nil && time.Now().Before(c.safeUntil) {
 		safe, cancel := context.WithDeadline(ctx, c.safeUntil)
 		taken := pause(safe, c.ttl/4) == nil && errors.Is(c.claim(safe), errAnotherHolder)
@@ -105,7 +105,7 @@ func (c *claimant) keep(ctx context.Context) {
 }
 
 // claim takes or renews the lease. It reads first, because a write that timed out may have happened.
-func (c *claimant) claim(ctx context.Context) error {
+func (c *candidate) claim(ctx context.Context) error {
 	asked := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, c.ttl/4)
 	defer cancel()
@@ -126,7 +126,7 @@ func (c *claimant) claim(ctx context.Context) error {
 }
 
 // release is a courtesy. If it fails, the lease expires.
-func (c *claimant) release(ctx context.Context) {
+func (c *candidate) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if entry, err := c.kv.Get(ctx, c.key); err == nil && string(entry.Value()) == c.name {

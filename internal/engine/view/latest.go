@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// briefWait is how long catching up may take before what it arrives at counts as old again.
-const briefWait = 25 * time.Millisecond
+// staleAfter is how long catching up may take before what it arrives at counts as old again.
+const staleAfter = 25 * time.Millisecond
 
 // Latest returns a group's entry as the log has it now. Sync alone leaves a view that lags as far behind as it was.
 func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
@@ -19,7 +19,7 @@ func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
 		if err := v.WaitFor(ctx, head.sequence); err != nil {
 			return nil, err
 		}
-		if time.Since(head.answeredAt) < briefWait {
+		if time.Since(head.answeredAt) < staleAfter {
 			return v.Get(id), nil
 		}
 	}
@@ -28,8 +28,8 @@ func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
 // sharedHead has one request for the log's head answer all who were waiting when it was sent.
 type sharedHead struct {
 	sent atomic.Uint64
-	// turn is a lock, and guards last.
-	turn chan struct{}
+	// lock is a lock, and guards last.
+	lock chan struct{}
 	last answer
 }
 
@@ -42,11 +42,11 @@ type answer struct {
 func (s *sharedHead) next(ctx context.Context, ask func(context.Context) (uint64, error)) (answer, error) {
 	tooEarly := s.sent.Load()
 	select {
-	case s.turn <- struct{}{}:
+	case s.lock <- struct{}{}:
 	case <-ctx.Done():
 		return answer{}, ctx.Err()
 	}
-	defer func() { <-s.turn }()
+	defer func() { <-s.lock }()
 	if s.last.request <= tooEarly {
 		request := s.sent.Add(1)
 		sequence, err := ask(ctx)

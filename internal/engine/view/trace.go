@@ -27,7 +27,7 @@ const (
 
 // ForEffects returns ctx in the trace of the group's present work, if it has any.
 func (e *Entry) ForEffects(ctx context.Context) context.Context {
-	if !e.Trace.IsValid() || !atWork(e.Group) {
+	if !e.Trace.IsValid() || !isReconciling(e.Group) {
 		return ctx
 	}
 	return trace.ContextWithRemoteSpanContext(ctx, e.Trace)
@@ -40,10 +40,10 @@ func (e *Entry) ForCommit(ctx context.Context, commit *v1.Commit) context.Contex
 		return ctx
 	}
 	var joins bool
-	if open := commit.GetTime().AsTime().Sub(e.traceBegan) < traceOpenFor; slices.ContainsFunc(commit.GetEvents(), givesWork) {
-		joins = open && atWork(e.Group)
+	if open := commit.GetTime().AsTime().Sub(e.traceBegan) < traceOpenFor; slices.ContainsFunc(commit.GetEvents(), startsWork) {
+		joins = open && isReconciling(e.Group)
 	} else {
-		joins = open && e.Group.Reconciling || atWork(e.Group)
+		joins = open && e.Group.Reconciling || isReconciling(e.Group)
 	}
 	if !joins {
 		return ctx
@@ -51,13 +51,13 @@ func (e *Entry) ForCommit(ctx context.Context, commit *v1.Commit) context.Contex
 	return trace.ContextWithRemoteSpanContext(ctx, e.Trace)
 }
 
-// givesWork reports whether an event sets the services to work, as a user's change does.
-func givesWork(event *v1.Event) bool {
+// startsWork reports whether an event sets the services to work, as a user's change does.
+func startsWork(event *v1.Event) bool {
 	return event.GetRepairDue() != nil || event.GetMachineLost() != nil || event.GetTargetChanged() != nil || event.GetImageAdopted() != nil
 }
 
-// atWork is false for a group at rest, and for one that has come to a stop in a pause, a halt or outside its window.
-func atWork(g *group.Group) bool {
+// isReconciling is false for a group at rest, and for one that has come to a stop in a pause, a halt or outside its window.
+func isReconciling(g *group.Group) bool {
 	return g != nil && (g.Reconciling && !g.RolloutSuspended() || g.Any(func(n *group.Node) bool {
 		return !n.Active() || n.Lost() || n.Starting() || n.Uncordoning || n.Restarting() || n.Draining()
 	}))
@@ -67,7 +67,7 @@ func atWork(g *group.Group) bool {
 func (e *Entry) followTrace(of trace.SpanContext, commit *v1.Commit, next *group.Group) {
 	switch {
 	case of.TraceID() == e.Trace.TraceID() && (commit.GetUser() == "" || !of.IsValid()):
-	case commit.GetUser() != "" && next.CurrentOperation.GetId() != commit.GetId() && atWork(e.Group):
+	case commit.GetUser() != "" && next.CurrentOperation.GetId() != commit.GetId() && isReconciling(e.Group):
 		// A pause, say, leaves the rollout in its own trace.
 	default:
 		e.Trace, e.traceBegan = of, commit.GetTime().AsTime()

@@ -69,7 +69,7 @@ type View struct {
 func New(log Log) *View {
 	return &View{
 		log:          log,
-		heads:        sharedHead{turn: make(chan struct{}, 1)},
+		heads:        sharedHead{lock: make(chan struct{}, 1)},
 		entries:      map[string]*Entry{},
 		idsByNode:    map[nodePrefix]string{},
 		idsByAdopted: map[nodePrefix][]string{},

@@ -121,7 +121,7 @@ func (c *cluster) foresee(n *group.Node, reason v1.NodeRetired_Reason) (found v1
 	}
 	effect := c.effectOfTimeout(reason, c.g.Strategy.DrainTimeout > 0 && !c.g.Strategy.HaltOnDrainTimeout)
 	for _, p := range h.pods {
-		if kind := p.lastingBlocker(h.draining && !c.tally.cutShort); kind != v1.Blocker_KIND_UNSPECIFIED {
+		if kind := p.lastingBlocker(h.draining && !c.stats.cutShort); kind != v1.Blocker_KIND_UNSPECIFIED {
 			c.blockers.add(kind, effect, p)
 			found = effect
 		}

@@ -110,7 +110,7 @@ func (c *cluster) addPresent(p *pod) {
 	case !p.DeletedAt.IsZero():
 		c.bind(p, h)
 		p.leaving = true
-		c.agenda.add(p.DeletedAt.Add(c.stopTime(p)), func() { c.end(p) })
+		c.timeline.add(p.DeletedAt.Add(c.stopTime(p)), func() { c.end(p) })
 	case p.starting:
 		c.bind(p, h)
 		c.markStarting(p)
@@ -171,7 +171,7 @@ func (c *cluster) start(p *pod, boundAt time.Time) {
 		b.startTime = []time.Duration{median(b.startTime)}
 		took = b.startTime[0]
 	}
-	c.agenda.add(boundAt.Add(took), func() {
+	c.timeline.add(boundAt.Add(took), func() {
 		if !p.leaving {
 			p.starting, p.ready = false, true
 			b.slack, b.recovering, c.budgetsToTry = b.slack+1, b.recovering-1, append(c.budgetsToTry, b)
@@ -189,7 +189,7 @@ func (c *cluster) remove(p *pod, forced bool) {
 	if forced {
 		took = min(took, c.ForcedGrace)
 	}
-	c.agenda.add(c.now.Add(took), func() { c.end(p) })
+	c.timeline.add(c.now.Add(took), func() { c.end(p) })
 	if p.leaving {
 		return
 	}
@@ -216,7 +216,7 @@ func (c *cluster) end(p *pod) {
 	}
 	switch {
 	case len(h.pods) == 0:
-		c.touched[h.name] = true
+		c.changedNodes[h.name] = true
 	case h.draining && !slices.ContainsFunc(h.pods, func(p *pod) bool { return !p.Critical }):
 		c.drainsToTry = append(c.drainsToTry, h)
 	}

@@ -17,13 +17,13 @@ const horizon = 20 * 365 * 24 * time.Hour
 
 // forecast sums up a run that has ended.
 func (r *run) forecast() *v1.Forecast {
-	t := &r.tally
+	t := &r.stats
 	f := &v1.Forecast{
 		StartsAt: timestamppb.New(r.Now), TargetNodeCount: int64(r.g.Target()), WindowWait: durationpb.New(t.windowWait),
 		PeakMachineCount: int64(t.peak), FewestAvailableNodeCount: int64(t.fewest),
 		RelabeledNodeCount: int64(t.relabeled), RestartedNodeCount: int64(t.restarted),
 	}
-	rest := r.rest()
+	rest := r.remainingNodes()
 	f.Nodes = r.plannedNodes()
 	f.Blockers, f.BlockerCount = r.cluster.blockers.report(r.g.Strategy.DrainTimeout), int64(len(r.cluster.blockers))
 	end := t.movedAt
@@ -60,15 +60,15 @@ func (r *run) forecast() *v1.Forecast {
 	return f
 }
 
-// rest is the nodes that were yet to go when the run ended.
-type rest struct {
+// remaining is the nodes that were yet to go when the run ended.
+type remaining struct {
 	replaced, removed int
 	// held counts them by the effect of what holds their drains.
 	held map[v1.Blocker_Effect]int
 }
 
-func (r *run) rest() rest {
-	left := rest{held: map[v1.Blocker_Effect]int{}}
+func (r *run) remainingNodes() remaining {
+	left := remaining{held: map[v1.Blocker_Effect]int{}}
 	stale := func(n *group.Node) bool { return n.Revision != r.g.Current().Number || n.ReplacementRequested }
 	if r.g.Adopting() {
 		return left
@@ -99,9 +99,9 @@ func (r *run) rest() rest {
 		default:
 			continue
 		}
-		if r.tally.leaving[n.Name] == nil {
-			r.tally.order = append(r.tally.order, n.Name)
-			r.tally.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: actionOf(reason)}
+		if r.stats.leaving[n.Name] == nil {
+			r.stats.order = append(r.stats.order, n.Name)
+			r.stats.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: actionOf(reason)}
 		}
 		if actionOf(reason) == v1.PlannedNode_REMOVE {
 			left.removed++
@@ -121,8 +121,8 @@ func (r *run) plannedNodes() (nodes []*v1.PlannedNode) {
 			pods[p.Node]++
 		}
 	}
-	for _, name := range r.tally.order {
-		planned := r.tally.leaving[name]
+	for _, name := range r.stats.order {
+		planned := r.stats.leaving[name]
 		stays := !r.g.Reconciling && r.g.Halt == nil && planned.GetGoneAt() == nil
 		if r.After.Node(name) != nil && !stays {
 			planned.PodCount = pods[name]
@@ -132,7 +132,7 @@ func (r *run) plannedNodes() (nodes []*v1.PlannedNode) {
 	return nodes
 }
 
-func (r *run) outcome(left rest) (v1.Forecast_Outcome, string) {
+func (r *run) outcome(left remaining) (v1.Forecast_Outcome, string) {
 	switch g := r.g; {
 	case g.OnHold():
 		return v1.Forecast_WAITS, g.Waits()[0].GetMessage()
@@ -140,11 +140,11 @@ func (r *run) outcome(left rest) (v1.Forecast_Outcome, string) {
 		return v1.Forecast_HALTS, g.Halt.GetMessage()
 	case !g.Reconciling:
 		return v1.Forecast_COMPLETES, ""
-	case r.tally.cutShort && !g.Paused && left.held[v1.Blocker_HALTS] > 0:
+	case r.stats.cutShort && !g.Paused && left.held[v1.Blocker_HALTS] > 0:
 		return v1.Forecast_HALTS, "a drain times out"
-	case left.held[v1.Blocker_WAITS_FOR_EVER] > 0 && (r.tally.cutShort && !g.Paused || g.Count((*group.Node).Draining) > 0):
+	case left.held[v1.Blocker_WAITS_FOR_EVER] > 0 && (r.stats.cutShort && !g.Paused || g.Count((*group.Node).Draining) > 0):
 		return v1.Forecast_WAITS, "a drain is blocked"
-	case r.tally.cutShort:
+	case r.stats.cutShort:
 		return v1.Forecast_UNKNOWN, "it takes more steps than a plan plays"
 	default:
 		wait := g.Waits()[0]
@@ -157,8 +157,8 @@ func (r *run) outcome(left rest) (v1.Forecast_Outcome, string) {
 
 // extrapolate takes the rest of the nodes at the pace of those that have gone, and returns the end if that can be done.
 // A scale-in's pace says nothing of the rollout that follows it.
-func (r *run) extrapolate(f *v1.Forecast, left rest) time.Time {
-	t, count := &r.tally, left.replaced+left.removed
+func (r *run) extrapolate(f *v1.Forecast, left remaining) time.Time {
+	t, count := &r.stats, left.replaced+left.removed
 	gone := t.last.count - t.first.count
 	if f.GetOutcome() != v1.Forecast_UNKNOWN || gone == 0 || left.replaced > 0 && (left.removed > 0 || r.g.Paused) || count == 0 {
 		return time.Time{}

@@ -7,8 +7,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// promptness is how late a report may be that only waited for its turn.
-const promptness = 250 * time.Millisecond
+// reportTolerance is how late a report may be that only waited for its turn.
+const reportTolerance = 250 * time.Millisecond
 
 // History gathers from a stretch of a group's log how long its nodes' steps have taken.
 type History struct {
@@ -100,7 +100,7 @@ func (h *History) endCall(samples []time.Duration, begun map[string]time.Time, n
 }
 
 func (d *pastDrain) blocked(blocker *v1.DrainBlocked, at time.Time) {
-	prompt := at.Sub(d.NextReportAt()) > promptness
+	prompt := at.Sub(d.NextReportAt()) > reportTolerance
 	d.Blocker, d.ReportedAt, d.Reports = blocker, at, d.Reports+1
 	switch {
 	case d.NeedsUser():

@@ -35,26 +35,26 @@ type run struct {
 	now   time.Time
 	spent int
 
-	agenda agenda
-	// touched names the nodes that the services have yet to look at, and events holds what they have yet to commit.
-	touched map[string]bool
-	events  []*v1.Event
-	// undecided is set when the scheduler has news, and wakeAt is when it looks without any.
-	undecided bool
-	wakeAt    time.Time
+	timeline timeline
+	// changedNodes names the nodes that the services have yet to look at, and events holds what they have yet to commit.
+	changedNodes map[string]bool
+	events       []*v1.Event
+	// schedulerDue is set when the scheduler has news, and wakeAt is when it looks without any.
+	schedulerDue bool
+	wakeAt       time.Time
 
 	provider provider
 	cluster  *cluster
-	tally    tally
+	stats    stats
 }
 
 func newRun(in Input, times *times) *run {
-	r := &run{Input: in, times: times, g: in.After, now: in.Now, touched: map[string]bool{}, undecided: true}
+	r := &run{Input: in, times: times, g: in.After, now: in.Now, changedNodes: map[string]bool{}, schedulerDue: true}
 	r.provider = provider{slots: in.Concurrency, calls: map[call]time.Time{}}
 	r.cluster = newCluster(r)
-	r.startTally()
+	r.startStats()
 	for _, n := range r.g.Nodes {
-		r.touched[n.Name] = true
+		r.changedNodes[n.Name] = true
 	}
 	if wanted := r.g.Tenancy(); r.g.TenancyPending() && !r.g.OnHold() {
 		r.record("", &v1.TenancyEnforced{Project: wanted.Project, Namespaces: wanted.Namespaces})
@@ -65,7 +65,7 @@ func newRun(in Input, times *times) *run {
 // exhausted allows overtime until enough nodes have gone to tell the pace of the rest.
 func (r *run) exhausted() bool {
 	surge, unavailable := r.g.Strategy.Limits(r.g.PeakTarget)
-	paceKnown := r.tally.last.count-r.tally.first.count >= 2*(surge+unavailable)
+	paceKnown := r.stats.last.count-r.stats.first.count >= 2*(surge+unavailable)
 	return r.spent > r.Effort && paceKnown || r.spent > overtime*r.Effort
 }
 
@@ -75,29 +75,29 @@ func (r *run) toEnd() error {
 		if err := r.settle(); err != nil {
 			return err
 		}
-		if r.tally.movedAt.Equal(r.now) {
+		if r.stats.movedAt.Equal(r.now) {
 			idleWakes = 0
 		}
-		next := group.Earlier(r.agenda.next(), r.wakeAt)
-		if r.agenda.next().IsZero() {
+		next := group.Earlier(r.timeline.next(), r.wakeAt)
+		if r.timeline.next().IsZero() {
 			idleWakes++
 		}
 		if !r.g.Reconciling || next.IsZero() || idleWakes > idleWakesToStop {
 			return nil
 		}
 		if r.exhausted() {
-			r.tally.cutShort = true
+			r.stats.cutShort = true
 			return nil
 		}
 		r.pass(next)
-		r.undecided = next.Equal(r.wakeAt)
+		r.schedulerDue = next.Equal(r.wakeAt)
 	}
 	return nil
 }
 
 // settle lets everybody react to each other until the present moment holds nothing more.
 func (r *run) settle() error {
-	for !r.tally.cutShort {
+	for !r.stats.cutShort {
 		switch {
 		case len(r.events) > 0:
 			events := r.events
@@ -105,23 +105,23 @@ func (r *run) settle() error {
 			if err := r.commit(events); err != nil {
 				return err
 			}
-		case r.agenda.due(r.now):
+		case r.timeline.due(r.now):
 			r.spent += entryCost
-			r.agenda.take()()
-		case len(r.touched) > 0:
-			names := slices.Sorted(maps.Keys(r.touched))
-			r.touched = map[string]bool{}
+			r.timeline.take()()
+		case len(r.changedNodes) > 0:
+			names := slices.Sorted(maps.Keys(r.changedNodes))
+			r.changedNodes = map[string]bool{}
 			for _, name := range names {
 				if n := r.g.Node(name); n != nil {
 					r.serve(n)
 				}
 			}
-		case r.undecided:
+		case r.schedulerDue:
 			r.spent += len(r.g.Nodes) + decisionCost
 			r.events, r.wakeAt = rollout.Decide(r.g, r.now)
-			r.undecided = false
+			r.schedulerDue = false
 			// Where every step takes no time, a whole rollout is one moment.
-			r.tally.cutShort = r.spent > (overtime+1)*r.Effort && len(r.events) > 0 && r.g.Version > r.After.Version+1
+			r.stats.cutShort = r.spent > (overtime+1)*r.Effort && len(r.events) > 0 && r.g.Version > r.After.Version+1
 		case !r.cluster.evict():
 			return nil
 		}
@@ -137,7 +137,7 @@ func (r *run) record(node string, payload proto.Message) {
 func (r *run) reached(n *group.Node, at time.Time) bool {
 	deadlines := group.Deadlines{Now: r.now}
 	if name := n.Name; deadlines.Before(at) {
-		r.agenda.add(at, func() { r.touched[name] = true })
+		r.timeline.add(at, func() { r.changedNodes[name] = true })
 	}
 	return deadlines.Reached(at)
 }
@@ -154,11 +154,11 @@ func (r *run) commit(events []*v1.Event) error {
 	r.g, r.spent = after, r.spent+len(after.Nodes)/4+eventCost*len(events)
 	for _, event := range events {
 		if name := event.GetNode(); name != "" {
-			r.touched[name] = true
+			r.changedNodes[name] = true
 			r.cluster.follow(name, after.Node(name))
 		}
 		r.count(event, before)
-		r.undecided = r.undecided || concernsScheduler(event)
+		r.schedulerDue = r.schedulerDue || concernsScheduler(event)
 	}
 	r.measure()
 	return nil

@@ -21,7 +21,7 @@ func NewExplainer(g *group.Group, now time.Time) Explainer {
 func (e Explainer) Due(n *group.Node) bool { return e.p.due(n) }
 
 // DueByRequest reports whether the node is due because a user asked for its replacement.
-func (e Explainer) DueByRequest(n *group.Node) bool { return e.p.named(n) }
+func (e Explainer) DueByRequest(n *group.Node) bool { return e.p.replacementRequested(n) }
 
 // DueForMaintenance reports whether the node is due because its host is to be maintained.
 func (e Explainer) DueForMaintenance(n *group.Node) bool {

@@ -42,7 +42,7 @@ func (p *planner) haltOnDrainTimeout() {
 	if p.Halt != nil || p.Deleting() {
 		return
 	}
-	if given := p.Select(p.gaveUp); len(given) > 0 {
+	if given := p.Select(p.drainTimedOutUnderHalt); len(given) > 0 {
 		n := given[0]
 		message := fmt.Sprintf("the drain of %s timed out", n.Name)
 		if n.Drain.Blocker != nil {
@@ -52,8 +52,8 @@ func (p *planner) haltOnDrainTimeout() {
 	}
 }
 
-// gaveUp reports whether a replacement's drain has timed out and may delete no pod.
-func (p *planner) gaveUp(n *group.Node) bool {
+// drainTimedOutUnderHalt reports whether a replacement's drain has timed out and may delete no pod.
+func (p *planner) drainTimedOutUnderHalt(n *group.Node) bool {
 	replacement := n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED
 	return replacement && n.DrainCancelable() && p.stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
 }

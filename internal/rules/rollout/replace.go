@@ -5,11 +5,11 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// retireUseless retires the nodes that serve nobody and never will, whatever holds the rollout.
-func (p *planner) retireUseless() {
+// retireBroken retires the nodes that serve nobody and never will, whatever holds the rollout.
+func (p *planner) retireBroken() {
 	building := p.RevisionForNewNodes().Number
 	useless := func(n *group.Node) bool {
-		return n.Active() && !p.Braked(n) && (n.Lost() && !p.curable(n) || p.superseded(n, building))
+		return n.Active() && !p.Braked(n) && (n.Lost() && !p.repairsByRestart(n) || p.superseded(n, building))
 	}
 	b := p.budget()
 	for _, n := range p.Select(useless) {
@@ -38,7 +38,7 @@ func (p *planner) superseded(n *group.Node, building int64) bool {
 func (p *planner) replace() {
 	b := p.budget()
 	mayGo := func(n *group.Node) bool {
-		return n.Active() && (p.named(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
+		return n.Active() && (p.replacementRequested(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
 	}
 	for n := range p.inRetirementOrder(mayGo) {
 		if !mayGo(n) {
@@ -69,19 +69,19 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	}
 }
 
-// replaceNamedThatAreDown doesn't wait for a scale-in, which the brake may be holding.
-func (p *planner) replaceNamedThatAreDown() {
-	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.named(n) && !n.Available() }) {
+// replaceRequestedIfDown doesn't wait for a scale-in, which the brake may be holding.
+func (p *planner) replaceRequestedIfDown() {
+	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.replacementRequested(n) && !n.Available() }) {
 		p.retire(p.budget(), n, v1.NodeRetired_REPLACED)
 	}
 }
 
-// replaceNamedIfStuck lets a user's word override the budget, once waiting can no longer help.
-func (p *planner) replaceNamedIfStuck() {
-	if p.backingOff || p.Any(p.moving) {
+// replaceRequestedIfStuck lets a user's word override the budget, once waiting can no longer help.
+func (p *planner) replaceRequestedIfStuck() {
+	if p.backingOff || p.Any(p.inProgress) {
 		return
 	}
-	for first := range p.inRetirementOrder(p.named) {
+	for first := range p.inRetirementOrder(p.replacementRequested) {
 		p.retire(p.budget(), first, v1.NodeRetired_REPLACED)
 		return
 	}

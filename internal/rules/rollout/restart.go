@@ -8,8 +8,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// curable reports whether a node that is due for repair gets a restart. One that is about to be replaced anyway doesn't.
-func (p *planner) curable(n *group.Node) bool {
+// repairsByRestart reports whether a node that is due for repair gets a restart. One that is about to be replaced anyway doesn't.
+func (p *planner) repairsByRestart(n *group.Node) bool {
 	return p.RestartMayRepair(n) && !p.Deleting() && !n.Unneeded && (n.Restarting() || !p.due(n))
 }
 
@@ -31,7 +31,7 @@ func (p *planner) awaitsRestart(n *group.Node) bool {
 		return false
 	}
 	if n.Lost() {
-		return p.curable(n)
+		return p.repairsByRestart(n)
 	}
 	return n.EverAvailable && !p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
 }

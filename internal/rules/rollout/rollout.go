@@ -18,7 +18,7 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 		return nil, time.Time{}
 	}
 	p := &planner{Draft: g.Draft(now), Deadlines: group.Deadlines{Now: now}, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
-	p.giveBackUnconfirmed()
+	p.releaseUnconfirmed()
 	if g.Deletion.GetAbandon() {
 		p.abandon()
 	} else {
@@ -27,20 +27,20 @@ func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time
 		p.adoptImage()
 		p.markOutdated()
 		p.watchWindow()
-		p.retireUseless()
+		p.retireBroken()
 		p.retireUnneeded()
-		p.callOffDrains()
+		p.cancelDrains()
 		if stillOver := p.scaleIn(); stillOver {
-			p.replaceNamedThatAreDown()
+			p.replaceRequestedIfDown()
 		} else {
 			p.replace()
 		}
 		p.request()
 		p.restart()
 		p.keepSpares()
-		p.replaceNamedIfStuck()
+		p.replaceRequestedIfStuck()
 	}
-	p.conclude()
+	p.recordIfDone()
 	return p.events, p.Next
 }
 
@@ -77,13 +77,13 @@ func (p *planner) stale(n *group.Node) bool {
 	return n.ReplacementRequested || p.Outdated(n) || p.replacedForMaintenance(n)
 }
 
-// named reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
-func (p *planner) named(n *group.Node) bool {
+// replacementRequested reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
+func (p *planner) replacementRequested(n *group.Node) bool {
 	return n.ReplacementRequested && p.Target() > 0 && (!n.ReplacementDeferred || p.Halt == nil)
 }
 
 // due reports whether the node is to be replaced as soon as the budget allows.
-func (p *planner) due(n *group.Node) bool { return p.named(n) || p.dueWithinBudget(n) }
+func (p *planner) due(n *group.Node) bool { return p.replacementRequested(n) || p.dueWithinBudget(n) }
 
 func (p *planner) dueWithinBudget(n *group.Node) bool {
 	return p.Outdated(n) && !p.RolloutSuspended() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
@@ -92,8 +92,8 @@ func (p *planner) dueWithinBudget(n *group.Node) bool {
 // kept reports whether the node fills a place in the group for the time being.
 func (p *planner) kept(n *group.Node) bool { return n.Active() && !p.due(n) }
 
-// moving reports whether some service is still at work on the node.
-func (p *planner) moving(n *group.Node) bool {
+// inProgress reports whether some service is still at work on the node.
+func (p *planner) inProgress(n *group.Node) bool {
 	return !n.Active() || n.Uncordoning || n.Starting() || n.Restarting() || n.Draining() || p.NeedsRelabel(n)
 }
 
@@ -110,32 +110,32 @@ func (p *planner) markOutdated() {
 	}
 }
 
-// conclude says so when there is nothing left to do.
-func (p *planner) conclude() {
+// recordIfDone says so when there is nothing left to do.
+func (p *planner) recordIfDone() {
 	if p.Deleting() {
 		if len(p.Nodes) == 0 {
 			p.emit("", &v1.NodeGroupDeleted{})
 		}
 		return
 	}
-	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.Any(p.moving) || p.TenancyPending() {
+	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.Any(p.inProgress) || p.TenancyPending() {
 		return
 	}
 	current := p.Current().Number
-	amiss := func(n *group.Node) bool {
+	unfinished := func(n *group.Node) bool {
 		return !n.Available() && !n.SpareReady() || n.Revision != current || n.ReplacementRequested || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
 	}
 	switch {
-	case len(p.Nodes) == p.Target() && !p.Any(amiss) && p.Count((*group.Node).SpareReady) == p.WantedSpares():
+	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares():
 		p.emit("", &v1.NodeGroupConverged{})
-	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.census().overTarget():
+	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.countNodes().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})
 	}
 }
 
-// giveBackUnconfirmed is for a group that is deleted while it has more adopted nodes than it asked for. Its selector was
+// releaseUnconfirmed is for a group that is deleted while it has more adopted nodes than it asked for. Its selector was
 // probably wrong, and deleting the group is how a user would take that back.
-func (p *planner) giveBackUnconfirmed() {
+func (p *planner) releaseUnconfirmed() {
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Unconfirmed && n.Active() }) {
 		p.emit(n.Name, &v1.NodeReleased{})
 	}

@@ -7,45 +7,47 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// census counts the live nodes against the target. Those that leave anyway are left out.
-type census struct {
+// nodeCounts counts the live nodes against the target. Those that leave anyway are left out.
+type nodeCounts struct {
 	target, surplus int
 	fresh, stale    int
-	// noticed are among the stale. Any other node can take over from one, even an outdated one while the rollout is held.
-	noticed int
+	// inMaintenance are among the stale. Any other node can take over from one, even an outdated one while the rollout is held.
+	inMaintenance int
 }
 
-func (p *planner) census() *census {
+func (p *planner) countNodes() *nodeCounts {
 	staying := func(match func(*group.Node) bool) int {
 		return p.Count(func(n *group.Node) bool { return !p.leaves(n) && match(n) })
 	}
 	fresh := func(n *group.Node) bool { return !p.stale(n) }
-	return &census{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.stale), noticed: staying(p.replacedForMaintenance)}
+	return &nodeCounts{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.stale), inMaintenance: staying(p.replacedForMaintenance)}
 }
 
-func (p *planner) discount(c *census, n *group.Node) {
+func (p *planner) uncount(c *nodeCounts, n *group.Node) {
 	if p.stale(n) {
 		c.stale--
 	} else {
 		c.fresh--
 	}
 	if p.replacedForMaintenance(n) {
-		c.noticed--
+		c.inMaintenance--
 	}
 }
 
-func (p *planner) leaves(n *group.Node) bool { return !n.Active() || p.named(n) || n.Unneeded }
+func (p *planner) leaves(n *group.Node) bool {
+	return !n.Active() || p.replacementRequested(n) || n.Unneeded
+}
 
 // overTarget reports whether the group has nodes to spare. A fresh node that stands beside a stale one is a rollout's
 // surge, and no spare, unless the target has been lowered since.
-func (c *census) overTarget() bool {
+func (c *nodeCounts) overTarget() bool {
 	live := c.fresh + c.stale
-	return live > c.target+max(min(c.fresh, c.stale), min(live-c.noticed, c.noticed)) || c.surplus > 0 && live > c.target
+	return live > c.target+max(min(c.fresh, c.stale), min(live-c.inMaintenance, c.inMaintenance)) || c.surplus > 0 && live > c.target
 }
 
 // scaleIn retires the nodes that the target leaves no place for, and reports whether some have yet to go.
 func (p *planner) scaleIn() (stillOver bool) {
-	c := p.census()
+	c := p.countNodes()
 	if !c.overTarget() {
 		return false
 	}
@@ -62,7 +64,7 @@ func (p *planner) scaleIn() (stillOver bool) {
 			if n.Joined {
 				drainSlots--
 			}
-			p.discount(c, n)
+			p.uncount(c, n)
 			p.retire(b, n, reason)
 			c.surplus = p.Surplus
 		}

@@ -14,11 +14,11 @@ import (
 // repeatWarning is the least time between two log lines about one trouble that goes on.
 const repeatWarning = 30 * time.Second
 
-// link remembers why NATS can't be reached. The client itself forgets that between two attempts.
-type link struct{ failure atomic.Pointer[error] }
+// natsState remembers why NATS can't be reached. The client itself forgets that between two attempts.
+type natsState struct{ failure atomic.Pointer[error] }
 
-// keepTrying makes dial.NATS return at once, and connect for as long as it takes.
-func (l *link) keepTrying() []nats.Option {
+// reconnectOptions makes dial.NATS return at once, and connect for as long as it takes.
+func (l *natsState) reconnectOptions() []nats.Option {
 	warning := &rate.Sometimes{Interval: repeatWarning}
 	return []nats.Option{
 		nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.IgnoreAuthErrorAbort(),
@@ -38,7 +38,7 @@ func (l *link) keepTrying() []nats.Option {
 	}
 }
 
-func (l *link) check(conn *nats.Conn) error {
+func (l *natsState) check(conn *nats.Conn) error {
 	switch failure := l.failure.Load(); {
 	case conn.IsConnected():
 		return nil

@@ -15,8 +15,8 @@ import (
 	"github.com/drover-project/drover/internal/platform/files"
 )
 
-// Door is a process's listener, and who may come in through it.
-type Door struct {
+// Listener is a process's listener, and who may come in through it.
+type Listener struct {
 	net.Listener
 
 	URL string
@@ -25,12 +25,12 @@ type Door struct {
 	anyHost      bool
 }
 
-// OpenDoor listens for the api. Without tokens it refuses an address that other machines can reach, unless insecure is set.
-func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, err error) {
-	door := &Door{anyHost: insecure}
+// Listen listens for the api. Without tokens it refuses an address that other machines can reach, unless insecure is set.
+func Listen(address string, settings *configv1.Api, insecure bool) (_ *Listener, err error) {
+	listener := &Listener{anyHost: insecure}
 	if file := settings.GetTokensFile(); file != "" {
-		door.anyHost = true
-		if door.authenticate, err = access.Open(file); errors.Is(err, fs.ErrNotExist) {
+		listener.anyHost = true
+		if listener.authenticate, err = access.Open(file); errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("the tokens file %s does not exist; make it with `drover token create`", file)
 		} else if err != nil {
 			return nil, err
@@ -39,7 +39,7 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		return nil, fmt.Errorf("--listen %q is not HOST:PORT; use an address such as 127.0.0.1:7420", address)
 	}
-	if !door.anyHost && !access.IsLoopback(address) {
+	if !listener.anyHost && !access.IsLoopback(address) {
 		return nil, fmt.Errorf("anybody who reaches %s could delete machines; use tokens, listen on 127.0.0.1, or accept that with --insecure-no-auth", address)
 	}
 	var secure *tls.Config
@@ -49,32 +49,32 @@ func OpenDoor(address string, settings *configv1.Api, insecure bool) (_ *Door, e
 			return nil, err
 		}
 		secure = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current(), nil }}
-	} else if door.authenticate != nil && !access.IsLoopback(address) {
+	} else if listener.authenticate != nil && !access.IsLoopback(address) {
 		slog.Warn("tokens cross the network in the clear, unless a proxy in front of the api ends TLS")
 	}
 
-	if door.Listener, err = net.Listen("tcp", address); err != nil {
+	if listener.Listener, err = net.Listen("tcp", address); err != nil {
 		return nil, fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	door.URL = "http://" + door.Addr().String()
+	listener.URL = "http://" + listener.Addr().String()
 	if secure != nil {
-		door.Listener, door.URL = tls.NewListener(door.Listener, secure), "https://"+door.Addr().String()
+		listener.Listener, listener.URL = tls.NewListener(listener.Listener, secure), "https://"+listener.Addr().String()
 	}
-	return door, nil
+	return listener, nil
 }
 
-// openPublishedDoor listens for an api in a container whose port is published on the host's loopback. The address is
+// listenPublished listens for an api in a container whose port is published on the host's loopback. The address is
 // then not a loopback one, but callers still use such a name, and a web page that has rebound its own does not.
-func openPublishedDoor(address string, settings *configv1.Api) (*Door, error) {
-	door, err := OpenDoor(address, settings, true)
+func listenPublished(address string, settings *configv1.Api) (*Listener, error) {
+	listener, err := Listen(address, settings, true)
 	if err == nil {
-		door.anyHost = door.authenticate != nil
+		listener.anyHost = listener.authenticate != nil
 	}
-	return door, err
+	return listener, err
 }
 
 // check fails while the tokens file can't be read.
-func (d *Door) check() error {
+func (d *Listener) check() error {
 	if d.authenticate == nil {
 		return nil
 	}
@@ -85,7 +85,7 @@ func (d *Door) check() error {
 }
 
 // readerOf returns a caller without clusters where the api would turn a stranger away.
-func (d *Door) readerOf(r *http.Request) (access.Caller, error) {
+func (d *Listener) readerOf(r *http.Request) (access.Caller, error) {
 	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
 	case d.authenticate != nil && strings.EqualFold(scheme, "Bearer"):
 		return d.authenticate(strings.TrimSpace(token))

@@ -10,8 +10,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// tally is what a run has seen happen.
-type tally struct {
+// stats is what a run has seen happen.
+type stats struct {
 	peak, fewest         int
 	relabeled, restarted int
 	timeouts, departures int
@@ -34,17 +34,17 @@ type departure struct {
 	count    int
 }
 
-func (r *run) startTally() {
-	r.tally = tally{fewest: len(r.g.Nodes), movedAt: r.now, leaving: map[string]*v1.PlannedNode{}}
+func (r *run) startStats() {
+	r.stats = stats{fewest: len(r.g.Nodes), movedAt: r.now, leaving: map[string]*v1.PlannedNode{}}
 	r.measure()
 	for _, n := range r.g.Select((*group.Node).Retired) {
-		r.tally.retire(n)
+		r.stats.retire(n)
 	}
 }
 
 // pass moves the clock on.
 func (r *run) pass(to time.Time) {
-	switch t, elapsed := &r.tally, to.Sub(r.now); {
+	switch t, elapsed := &r.stats, to.Sub(r.now); {
 	case !r.g.OutsideWindow():
 		t.openTime += elapsed
 	case !r.g.Paused && r.g.Count(func(n *group.Node) bool { return !n.Active() || n.Starting() }) == 0:
@@ -55,10 +55,10 @@ func (r *run) pass(to time.Time) {
 
 func (r *run) measure() {
 	machines := r.g.Count(func(n *group.Node) bool { return n.HasMachine() || n.Pending() })
-	r.tally.peak, r.tally.fewest = max(r.tally.peak, machines), min(r.tally.fewest, r.g.Count((*group.Node).Available))
+	r.stats.peak, r.stats.fewest = max(r.stats.peak, machines), min(r.stats.fewest, r.g.Count((*group.Node).Available))
 }
 
-func (t *tally) retire(n *group.Node) {
+func (t *stats) retire(n *group.Node) {
 	if t.leaving[n.Name] == nil {
 		t.order = append(t.order, n.Name)
 	}
@@ -77,7 +77,7 @@ func actionOf(reason v1.NodeRetired_Reason) v1.PlannedNode_Action {
 
 // count takes an event that has just been folded.
 func (r *run) count(event *v1.Event, before *group.Group) {
-	t, name := &r.tally, event.GetNode()
+	t, name := &r.stats, event.GetNode()
 	if name != "" {
 		t.movedAt, t.windowWait = r.now, t.waiting
 	}

@@ -144,7 +144,7 @@ func TestNoNodeIsOrderedTwiceHoweverTheLogAndTheCachesLag(t *testing.T) {
 			pods = append(pods, gpuPod(len(pods), ""))
 		}
 
-		p := newSurvey([]*group.Group{h.Group}, cachesOf(nodes, pods), nil, h.Now).plan(nil)
+		p := newClusterState([]*group.Group{h.Group}, cachesOf(nodes, pods), nil, h.Now).plan(nil)
 
 		change := p.proposalFor(h.Group).change
 		added, needed := int(change.GetTo()-change.GetFrom()), (latecomers+gpusPerNode-1)/gpusPerNode
@@ -177,10 +177,10 @@ func BenchmarkPlan(b *testing.B) {
 				used := newUsage()
 				look := func() plan {
 					used.touch(nodeName(0))
-					s := newSurvey([]*group.Group{h.Group}, from, nil, h.Now)
+					s := newClusterState([]*group.Group{h.Group}, from, nil, h.Now)
 					return s.plan(used.update(s))
 				}
-				require.Len(b, look().notes, waiting)
+				require.Len(b, look().podEvents, waiting)
 				for b.Loop() {
 					look()
 				}

@@ -11,8 +11,8 @@ import (
 
 const mayStillAppear = "a create went unanswered, and its machine may still appear"
 
-// inherit returns the nodes that an earlier provisioner may have been creating when it went away.
-func inherit(l *loop.Loop) map[string]time.Time {
+// pendingAtStart returns the nodes that an earlier provisioner may have been creating when it went away.
+func pendingAtStart(l *loop.Loop) map[string]time.Time {
 	inherited, now := map[string]time.Time{}, l.Now()
 	for _, entry := range l.Groups() {
 		if entry.Group == nil {
@@ -25,21 +25,21 @@ func inherit(l *loop.Loop) map[string]time.Time {
 	return inherited
 }
 
-// settle finds out whether a node that was retired before its machine was recorded has one after all.
+// resolveCreate finds out whether a node that was retired before its machine was recorded has one after all.
 // If it has, it is drained and deleted like any other.
-func (p *provisioner) settle(s *loop.Step, n *group.Node, listed listing) {
-	unknownAt := group.Later(n.CreateUnknownAt, p.inherited[n.Name])
+func (p *provisioner) resolveCreate(s *loop.Step, n *group.Node, listed groupMachines) {
+	unknownAt := group.Later(n.CreateUnknownAt, p.pendingAtStart[n.Name])
 	settled, version := !s.Before(unknownAt.Add(p.limits.GetSettleTime().AsDuration())), listed.version()
 	if settled {
 		version = "settled"
 	}
 	groupID := s.Group.ID
-	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*attempt, error) {
+	found := loop.Await(s, loop.Key{Action: "look for the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*createResult, error) {
 		machine, err := p.findOwn(ctx, groupID, n.Name)
 		if machine == nil {
 			return nil, err
 		}
-		return &attempt{node: n, machine: *machine, asOf: p.loop.Now()}, nil
+		return &createResult{node: n, machine: *machine, asOf: p.loop.Now()}, nil
 	})
 	seen := found.Value
 	if seen != nil {

@@ -20,9 +20,9 @@ type caches struct {
 	budgets kube.Cache[*policyv1.PodDisruptionBudget]
 }
 
-// survey is the input of one plan. The log and each cache may be ahead of the others, so whatever is in doubt counts as
+// clusterState is the input of one plan. The log and each cache may be ahead of the others, so whatever is in doubt counts as
 // on its way: a node too few is ordered a moment later, and one too many is paid for.
-type survey struct {
+type clusterState struct {
 	caches
 
 	group.Deadlines
@@ -35,8 +35,8 @@ type survey struct {
 	podsOn  map[string][]*corev1.Pod
 }
 
-func newSurvey(groups []*group.Group, from caches, systemNamespaces []string, now time.Time) *survey {
-	s := &survey{caches: from, Deadlines: group.Deadlines{Now: now}, systemNamespaces: systemNamespaces, groups: groups}
+func newClusterState(groups []*group.Group, from caches, systemNamespaces []string, now time.Time) *clusterState {
+	s := &clusterState{caches: from, Deadlines: group.Deadlines{Now: now}, systemNamespaces: systemNamespaces, groups: groups}
 	for _, g := range groups {
 		if g.Autoscaled() {
 			s.autoscaled = append(s.autoscaled, g)
@@ -54,7 +54,7 @@ func objectOf(g *group.Group, n *group.Node, node *corev1.Node) *corev1.Node {
 }
 
 // load returns the cluster as the packing sees it. Measured has, by group id, the sizes that the log has yet to get.
-func (s *survey) load(measured map[string]map[string]string) packing.Snapshot {
+func (s *clusterState) load(measured map[string]map[string]string) packing.Snapshot {
 	s.objects, s.podsOn = map[string]*corev1.Node{}, map[string][]*corev1.Pod{}
 	for _, pod := range s.Pods.All() {
 		s.podsOn[pod.Spec.NodeName] = append(s.podsOn[pod.Spec.NodeName], pod)
@@ -82,8 +82,8 @@ func (s *survey) load(measured map[string]map[string]string) packing.Snapshot {
 	return snapshot
 }
 
-// refusedPods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
-func refusedPods(unbound []*corev1.Pod) []*corev1.Pod {
+// unschedulablePods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
+func unschedulablePods(unbound []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(unbound), func(pod *corev1.Pod) bool {
 		return !unschedulable(pod) && !pods.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
 	})

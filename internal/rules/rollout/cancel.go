@@ -7,15 +7,15 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// callOffDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
-func (p *planner) callOffDrains() {
+// cancelDrains takes back the retirements that are no longer needed, up to NodeDrained and no later.
+func (p *planner) cancelDrains() {
 	for _, n := range p.Select(func(n *group.Node) bool {
 		return n.Restarting() && n.DrainCancelable() && !n.MaintenancePending() && !n.Lost()
 	}) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its maintenance was cancelled"})
 	}
 	if p.Halt != nil && !p.RollingBack() {
-		for _, n := range p.Select(func(n *group.Node) bool { return p.gaveUp(n) || p.drainsForRollout(n) }) {
+		for _, n := range p.Select(func(n *group.Node) bool { return p.drainTimedOutUnderHalt(n) || p.drainsForRollout(n) }) {
 			p.emit(n.Name, &v1.NodeReinstated{Reason: "the rollout is halted"})
 		}
 	}

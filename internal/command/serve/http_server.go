@@ -16,15 +16,15 @@ import (
 
 const shutdownGrace = 5 * time.Second
 
-// front is a process's HTTP server. It answers for its health and metrics from the first moment, and for the api once
+// httpServer is a process's HTTP server. It answers for its health and metrics from the first moment, and for the api once
 // that is open.
-type front struct {
+type httpServer struct {
 	mux *http.ServeMux
 	api atomic.Pointer[http.Handler]
 }
 
-func newFront(board *health.Board, metrics http.HandlerFunc) *front {
-	f := &front{mux: http.NewServeMux()}
+func newHTTPServer(board *health.Board, metrics http.HandlerFunc) *httpServer {
+	f := &httpServer{mux: http.NewServeMux()}
 	board.Register(f.mux)
 	f.mux.Handle("GET /metrics", metrics)
 	f.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
@@ -38,10 +38,10 @@ func newFront(board *health.Board, metrics http.HandlerFunc) *front {
 	return f
 }
 
-func (f *front) open(handler http.Handler) { f.api.Store(&handler) }
+func (f *httpServer) open(handler http.Handler) { f.api.Store(&handler) }
 
 // serve returns once ctx has ended, and the calls in flight with it.
-func (f *front) serve(ctx context.Context, listener net.Listener) error {
+func (f *httpServer) serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           f.mux,
 		BaseContext:       func(net.Listener) context.Context { return ctx },

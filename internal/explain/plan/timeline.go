@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// agenda holds what is yet to happen: the earliest first, and among equals what was added first.
-type agenda struct {
+// timeline holds what is yet to happen: the earliest first, and among equals what was added first.
+type timeline struct {
 	entries
 	added int
 }
@@ -18,22 +18,22 @@ type entry struct {
 	do    func()
 }
 
-func (a *agenda) add(at time.Time, do func()) {
+func (a *timeline) add(at time.Time, do func()) {
 	a.added++
 	heap.Push(&a.entries, entry{at, a.added, do})
 }
 
 // next returns the zero time for an empty agenda.
-func (a *agenda) next() time.Time {
+func (a *timeline) next() time.Time {
 	if len(a.entries) == 0 {
 		return time.Time{}
 	}
 	return a.entries[0].at
 }
 
-func (a *agenda) due(now time.Time) bool { return len(a.entries) > 0 && !a.next().After(now) }
+func (a *timeline) due(now time.Time) bool { return len(a.entries) > 0 && !a.next().After(now) }
 
-func (a *agenda) take() func() { return heap.Pop(&a.entries).(entry).do }
+func (a *timeline) take() func() { return heap.Pop(&a.entries).(entry).do }
 
 type entries []entry
 
