@@ -35,11 +35,12 @@ type Adoption struct {
 	Round    int
 	// Error says why the Nodes can't be matched.
 	Error string
-	// Unconfirmed is set while some adopted nodes are.
+	// Unconfirmed is set while any adopted node is Unconfirmed.
 	Unconfirmed bool
-	// Surge is how many nodes a rollout had above the target when the adoption began. They are no surplus of it.
+	// Surge is how many nodes a rollout had above the target when the adoption began. They don't count against the target.
 	Surge int
-	// Names are those of all nodes that the group has ever adopted. They lack its prefix, so they can't be told otherwise.
+	// Names lists every node that the group has ever adopted. Their names lack the group's prefix, so only this list ties
+	// them to it.
 	Names []string
 	// AwaitingOwner are the drained Nodes that have left the group, and that their owner has yet to deal with.
 	AwaitingOwner []LeftNode
@@ -48,10 +49,10 @@ type Adoption struct {
 // LeftNode is a Node that was left to its owner.
 type LeftNode struct{ Name, Identity string }
 
-// noMetadata is that of an adopted node, whose labels and taints are not from Drover.
+// noMetadata stands for the labels and taints of an adopted node, which are not from Drover.
 var noMetadata = &Metadata{}
 
-// Adopting reports whether it is open which nodes the group has. Nothing is added to it or retired meanwhile.
+// Adopting reports whether the group's membership is still being settled. No node is added or retired meanwhile.
 func (g *Group) Adopting() bool { return g.Adoption.Matching || g.Adoption.Unconfirmed }
 
 // Selector returns the labels of the Nodes that the group is to adopt, or none if it is to adopt no Node.
@@ -68,7 +69,7 @@ func (n *Node) Adopted() bool { return n.Origin != Created }
 // Restartable reports whether the provider can restart the node's machine.
 func (n *Node) Restartable() bool { return n.Origin == Created || n.Origin == Identified }
 
-// Identity returns what tells the node's Node from another of its name.
+// Identity returns the value that tells this node's Node object from another of the same name.
 func (n *Node) Identity() string {
 	if n.Adopted() {
 		return n.AdoptedIdentity
@@ -76,7 +77,8 @@ func (n *Node) Identity() string {
 	return n.ProviderID
 }
 
-// followSelector comes before the spec changes. Taking the selector away matters only while nodes can still be given back.
+// followSelector starts a round of matching if the next spec changes the selector. Removing the selector matters only while
+// nodes can still be given back.
 func (d *Draft) followSelector(next *v1.NodeGroupSpec) {
 	selector := next.GetAdopt().GetNodeSelector()
 	if !maps.Equal(selector, d.Spec.GetAdopt().GetNodeSelector()) && (len(selector) > 0 && !d.Deleting() || d.Adopting()) {
@@ -97,7 +99,8 @@ func (g *Group) surge() int {
 	return min(most, max(0, g.retainedCount()-g.Target()-g.Surplus))
 }
 
-// undoForAdoptedNodes is for an undo of a revision that has failed. The nodes that were adopted under it had no part in that.
+// undoForAdoptedNodes moves adopted nodes along when a failed revision is undone. They were not made from it, so the undo
+// must not replace them.
 func (d *Draft) undoForAdoptedNodes(to int64) {
 	if failed := d.Current().Number; d.RevisionFailed() && d.Revision(to) != nil {
 		for _, n := range d.Select(func(n *Node) bool { return n.Adopted() && n.Revision == failed }) {
@@ -152,7 +155,7 @@ func (d *Draft) followAdoption(event *v1.Event) {
 	if !d.Adoption.Unconfirmed {
 		return
 	}
-	// Meanwhile a change of the template corrects the draft, and is no wish to replace them.
+	// Until the adoption is confirmed, a change of the template corrects a mistake, and must not outdate the adopted nodes.
 	current := d.Current().Number
 	for _, n := range d.Select(func(n *Node) bool { return n.Unconfirmed && n.Revision != current }) {
 		d.edit(n, func(n *Node) { n.Revision = current })

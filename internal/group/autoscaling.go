@@ -12,7 +12,7 @@ type Scaling struct {
 	Target int
 	// Changes counts the changes of Target, so that a plan can tell whether it was made on the present one.
 	Changes uint64
-	// OutOfStock is the last time that the target was given back, and OutOfStockAt when.
+	// OutOfStock is the last change that lowered the target because the provider had no machines, and OutOfStockAt its time.
 	OutOfStock   *v1.TargetChanged
 	OutOfStockAt time.Time
 }
@@ -87,7 +87,7 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 	return nil
 }
 
-// keepUnneededNodes is for a group whose size a user has taken over.
+// keepUnneededNodes cancels the autoscaler's pending removals, because a user has taken over the group's size.
 func (d *Draft) keepUnneededNodes() {
 	for _, n := range d.Select(func(n *Node) bool { return n.Unneeded }) {
 		d.edit(n, func(n *Node) { n.Unneeded = false })

@@ -84,7 +84,7 @@ func (d *Draft) apply(event *v1.Event) error {
 		return errors.New("the group has not been created")
 	}
 	switch p := payload.(type) {
-	// The sweep outlives the group, because a leak can.
+	// A machine can leak after its group is deleted, so these two events are accepted even then.
 	case *v1.StrayMachineFound:
 		return d.strayFound(event.GetNode(), p)
 	case *v1.StrayMachineCleared:

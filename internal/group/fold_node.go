@@ -169,7 +169,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	}
 }
 
-// cancelDrain ends a restart too. A spare stays as empty as it is.
+// cancelDrain ends the node's drain and any restart. A spare keeps its drain, because it has to stay empty.
 func (n *Node) cancelDrain() {
 	n.Restart = Restart{}
 	if !n.Spare {
@@ -178,7 +178,7 @@ func (n *Node) cancelDrain() {
 }
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
-	// A drain for another purpose proves nothing now: pods that tolerate the cordon may have come since.
+	// An earlier drain doesn't count for the retirement, because pods that tolerate the cordon may have arrived since.
 	n.Spare = false
 	n.cancelDrain()
 	n.Retirement, n.Stall = reason, ""

@@ -54,7 +54,7 @@ type Group struct {
 
 	// PeakTarget is the greatest target since the group was last at rest.
 	PeakTarget int
-	// Surplus is how many nodes a scale-in has yet to retire. It tells them from a rollout's surge.
+	// Surplus is how many nodes a scale-in has yet to retire. Without it, they would look like a rollout's surge.
 	Surplus int
 	// Backoff is set while the provider refuses the group's machines.
 	Backoff *Backoff
@@ -67,11 +67,11 @@ type Group struct {
 	IgnoresWindow bool
 	Images        Images
 
-	// Enforced is the tenancy that the cluster has, and TenancyError why it has no other.
+	// Enforced is the tenancy that the cluster enforces. TenancyError says why it doesn't enforce the spec's.
 	Enforced     Tenancy
 	TenancyError string
 
-	// Operations are the latest ones, oldest first. Goal is the last that the group had to converge on.
+	// Operations are the latest ones, oldest first. CurrentOperation is the last that the group had to converge on.
 	Operations       []*v1.Operation
 	CurrentOperation *v1.Operation
 	StatusEvents     []*v1.RecurrentResourceEvent
@@ -87,7 +87,7 @@ type Revision struct {
 
 	// Proven is set once one of its nodes has been available.
 	Proven bool
-	// HadAdopted is set once a node was adopted under it. That proves nothing, but makes it the one to go back to.
+	// HadAdopted is set once a node was adopted under it. That doesn't prove the template, but a rollback may return to it.
 	HadAdopted bool
 	// LeftFailing is set if its rollout was given up for another while its nodes were failing.
 	LeftFailing bool
@@ -99,7 +99,7 @@ type Revision struct {
 // Failures counts the nodes of a revision that have failed to start since one last became available.
 type Failures struct {
 	Count int
-	// Rounds counts nodes that were started together as one.
+	// Rounds is like Count, but nodes that were started together count once.
 	Rounds int
 	LastAt time.Time
 	Last   string
@@ -203,8 +203,8 @@ func (g *Group) RevisionFailed() bool {
 	return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT
 }
 
-// RevisionForNewNodes returns the revision that new nodes get. A group that is held relies on no revision that is unproven
-// or has failed, if it has a better one.
+// RevisionForNewNodes returns the revision that new nodes get. While the rollout is suspended, that is the last good one if
+// the wanted one is unproven or has failed.
 func (g *Group) RevisionForNewNodes() *Revision {
 	wanted := g.Revision(g.WantedRevision())
 	if g.RolloutSuspended() && !g.RollingBack() && (!wanted.Proven || g.RevisionFailed()) {

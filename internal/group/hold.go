@@ -16,7 +16,7 @@ type Hold struct {
 	WasPaused, WasDeleting bool
 	// Answered is set once a user has resumed or deleted the group.
 	Answered bool
-	// Surveyed is set while the nodes are those that exist, and that the present revisions can account for.
+	// Surveyed is set once the group's nodes match the machines that exist. A change of the spec or the nodes clears it.
 	Surveyed bool
 }
 
@@ -25,8 +25,8 @@ func (g *Group) OnHold() bool { return g.Hold != nil }
 
 func (g *Group) awaitsUser() bool { return g.OnHold() && !g.Hold.Answered }
 
-// restored calls off all that was decided and not yet done. The lost history may have called it off, and the node
-// may carry pods again, even one that was drained.
+// restored puts the group on hold, and cancels all that was decided and not yet done. The lost part of the log may have
+// cancelled it too, so even a drained node may have pods again.
 func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	hold := &Hold{Restored: e, WasPaused: d.Paused || d.Halt != nil, WasDeleting: d.Deleting()}
 	if d.awaitsUser() {
@@ -97,7 +97,7 @@ func (d *Draft) followHold(event *v1.Event) {
 		hold.Surveyed = false
 	}
 	d.Hold = &hold
-	// The autoscaler's last choice is lost, and the nodes are what it came to.
+	// The autoscaler's last target is lost, so the nodes that exist stand in for it.
 	d.setTarget(len(d.Nodes))
 }
 

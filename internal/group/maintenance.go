@@ -12,7 +12,7 @@ import (
 type Images struct {
 	// Offered is newer than the current revision's, and yet to be adopted.
 	Offered *v1.Image
-	// Adopted is the last that was. It is not offered again, so that a user can undo it.
+	// Adopted is the last image that the group took. It is not offered again, so that a user's undo lasts.
 	Adopted   *v1.Image
 	AdoptedAt time.Time
 }
@@ -42,8 +42,8 @@ func (g *Group) RestartLimit() int {
 	return max(1, unavailable)
 }
 
-// MaintenanceClock returns a function that says when a noticed node's maintenance starts whatever the window says,
-// or the zero time for never. A deadline is met by leaving time for all the noticed nodes to go before it.
+// MaintenanceClock returns a function that says when a node's maintenance starts even outside the window, or the zero time
+// for never. It starts early enough for all nodes with a deadline to take their turns before it.
 func (g *Group) MaintenanceClock() func(*Node) time.Time {
 	atOnce := g.RestartLimit()
 	switch surge, unavailable := g.Strategy.Limits(g.Target()); g.MaintenancePolicy() {

@@ -38,8 +38,8 @@ func NodePrefix(name, id string) string {
 	return readable + "-" + strings.TrimPrefix(id, IDPrefix)[:idInPrefixLength]
 }
 
-// NewNodeName returns an unused name, which is also the key that the node's machine is created under.
-// It depends on the time, so that a log restored from a backup doesn't repeat the names of its lost future.
+// NewNodeName returns an unused name, which is also the key that the node's machine is created under. It depends on the
+// time, so that a restored log doesn't reuse the names of nodes that were made after the backup.
 func (g *Group) NewNodeName(now time.Time) string {
 	for attempt := 0; ; attempt++ {
 		suffix := digest(nodeSuffixLength, "%s %d %d %d %d", g.ID, g.Version, now.UnixNano(), len(g.Nodes), attempt)

@@ -58,17 +58,18 @@ type Node struct {
 	// BrakeLiftedAt is when the brake last let go of it. The timers of its drain and its restart start again then.
 	BrakeLiftedAt time.Time
 
-	// MaintenanceNotice is the provider's of host maintenance, and HandledNotice the id of the last that a restart has met.
+	// MaintenanceNotice is the provider's notice of host maintenance. HandledNotice is the id of the last one that a restart
+	// dealt with.
 	MaintenanceNotice *v1.MaintenanceScheduled
 	HandledNotice     string
 	// MaintainAt is when a user wants it maintained.
 	MaintainAt time.Time
-	// Spare is set for a spare, which is kept empty and cordoned.
+	// Spare is set for a node that is held back for maintenance: it is kept empty and cordoned.
 	Spare bool
 	// Unneeded is set once the autoscaler has named it for removal.
 	Unneeded bool
 
-	// OutdatedRecorded is set from NodeOutdated to NodeKept.
+	// OutdatedRecorded is true while the log says that this node's revision is outdated.
 	OutdatedRecorded bool
 	// ReplacementRequested is set once a user has asked for its replacement.
 	ReplacementRequested bool

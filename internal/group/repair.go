@@ -89,7 +89,7 @@ func RepairRules(spec *v1.NodeGroupSpec, notReady, unknown time.Duration) []Repa
 	return append(rules, defaults...)
 }
 
-// Braked reports whether the node must be left as it is. Only a user's word overrides the brake.
+// Braked reports whether the repair brake keeps the node as it is. Only `drover replace` or a forced deletion overrides it.
 func (g *Group) Braked(n *Node) bool {
 	return n.Health.Brake != "" && !n.ReplacementRequested && !g.Deletion.GetForce()
 }

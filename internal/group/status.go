@@ -79,7 +79,8 @@ func (g *Group) state() v1.NodeGroupStatus_State {
 	}
 }
 
-// runningRevision stays until its last machine is gone, and is then that of the oldest node.
+// runningRevision returns the revision whose version status shows. It changes only when that revision's last machine is
+// gone, and then to the oldest node's.
 func (g *Group) runningRevision() int64 {
 	if g.Any(func(n *Node) bool { return n.HasMachine() && n.Revision == g.RunningRevision }) {
 		return g.RunningRevision
@@ -90,7 +91,7 @@ func (g *Group) runningRevision() int64 {
 	return g.Current().Number
 }
 
-// runningVersion is that of the oldest adopted node, for as long as there is one: it may be far from its revision's.
+// runningVersion prefers the kubelet version of the oldest adopted node, which may be far from its revision's.
 func (g *Group) runningVersion() string {
 	if adopted := g.Select(func(n *Node) bool { return n.KubeletVersion != "" && n.HasMachine() }); len(adopted) > 0 {
 		return strings.TrimPrefix(slices.MinFunc(adopted, ByAge).KubeletVersion, "v")

@@ -6,7 +6,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// validTransition is the order of a node's life. Above all, no machine is deleted that was not retired and drained.
+// validTransition reports whether an event may happen to a node in its present state. Above all, no machine is deleted
+// unless its node was retired and drained.
 func validTransition(n *Node, payload proto.Message) bool {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:

@@ -1,7 +1,7 @@
-// Package autoscaler is the service that chooses the targets of autoscaled groups, and names the nodes that they can spare.
+// Package autoscaler is the service that chooses the targets of autoscaled groups, and the nodes that they can do without.
 //
-// A plan is about the whole cluster and can take a while, so inside a busy group's decision it would lose every
-// compare-and-swap. One planner makes it apart, and each group's decision records its share if that still holds.
+// A plan covers the whole cluster and can take a while, so inside a busy group's decision it would lose every
+// compare-and-swap. So planning is a step of its own, and each group's decision records its part if that still holds.
 package autoscaler
 
 import (
@@ -24,8 +24,8 @@ import (
 
 var errReading = errors.New("reading the cluster's pods; if that lasts, run `drover doctor`")
 
-// New returns the autoscaler of a cluster. Config has its defaults filled in. Its watch of the cluster may begin long
-// after the start, so it tells report when that holds it up, and nil when it no longer does.
+// New returns the autoscaler of a cluster. Config has its defaults filled in. It starts to watch pods only once a group is
+// autoscaled, and calls report with an error until that watch has synced.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		p := &planner{loop: l, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}

@@ -13,10 +13,10 @@ import (
 // sizeTolerance is the share by which machines of one preset differ in what they offer.
 const sizeTolerance = 0.02
 
-// measure returns what the nodes of the revision that the group builds really offer, if that is news, or nil.
+// measure returns the allocatable resources of the Nodes of the revision that new nodes get, or nil if the log has them.
 //
 // It takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it takes the
-// most, so that a node with a broken GPU doesn't speak for the rest.
+// most, so that one node with a broken GPU doesn't count for all.
 func (s *clusterState) measure(g *group.Group) *v1.CapacityMeasured {
 	revision := g.RevisionForNewNodes()
 	offered, samples := corev1.ResourceList{}, 0
@@ -59,7 +59,7 @@ func merge(into, offers corev1.ResourceList) {
 	}
 }
 
-// sameSize overlooks a little more, which would otherwise be news each time that the smallest node goes.
+// sameSize ignores a slightly larger size. Otherwise the size would be recorded again each time that the smallest node goes.
 func sameSize(known, offered corev1.ResourceList) bool {
 	for name, amount := range offered {
 		before := known[name]

@@ -20,8 +20,8 @@ type caches struct {
 	budgets kube.Cache[*policyv1.PodDisruptionBudget]
 }
 
-// clusterState is the input of one plan. The log and each cache may be ahead of the others, so whatever is in doubt counts as
-// on its way: a node too few is ordered a moment later, and one too many is paid for.
+// clusterState is the input of one plan. The log and each cache may be ahead of the others, so a node in doubt counts as on
+// its way. If that is wrong, it is ordered a moment later, while a node too many would cost money.
 type clusterState struct {
 	caches
 

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// eventPause comes before each Event, so that the API server has the new node to see to first.
+	// eventPause comes before each Event, so that the API server handles the new Node first.
 	eventPause        = 50 * time.Millisecond
 	longestEventPause = time.Minute
 	// repeatAfter is half the time for which Kubernetes keeps an Event by default.
@@ -36,7 +36,7 @@ type eventWriter struct {
 
 	mu    sync.Mutex
 	byPod map[types.UID]*queuedEvent
-	// queue has the announcements of byPod that are yet to be written.
+	// queue has the Events of byPod that are yet to be written.
 	queue []*queuedEvent
 	// failures counts the writes that have failed in a row.
 	failures int
@@ -58,7 +58,7 @@ func newEventWriter(ctx context.Context, l *loop.Loop, cluster kube.Cluster) *ev
 	return a
 }
 
-// update takes the notes of all pods that wait now.
+// update takes the Events for all pods that are pending now, and drops those of other pods.
 func (a *eventWriter) update(notes []podEvent) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -85,7 +85,7 @@ func (a *eventWriter) update(notes []podEvent) {
 	a.scheduleWrite()
 }
 
-// covers reports whether a note would tell the pod nothing new.
+// covers reports whether another Event would tell the pod nothing new.
 func (a *queuedEvent) covers(n podEvent, now time.Time) bool {
 	same := a.message == n.message || n.reason == reasonComing && a.group == n.group
 	return same && (!a.written || now.Sub(a.queuedAt) < repeatAfter)
@@ -119,7 +119,7 @@ func (a *eventWriter) first() *queuedEvent {
 	return a.queue[0]
 }
 
-// finish sends an announcement that has failed to the end of the queue, unless an update has dropped it meanwhile.
+// finish moves an Event whose write failed to the end of the queue, unless an update has dropped it meanwhile.
 func (a *eventWriter) finish(tried *queuedEvent, written bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -140,7 +140,7 @@ func (s *clusterState) whyBlocked(g *group.Group, trouble string) string {
 	}
 }
 
-// refusals returns the rule of a sole-tenant group, and nil for another.
+// refusals returns a function that says why a sole-tenant group refuses a pod. It is nil for any other group.
 func (s *clusterState) refusals(g *group.Group) func(*corev1.Pod) string {
 	tenancy := g.Tenancy()
 	if len(tenancy.Namespaces) == 0 {

@@ -39,7 +39,7 @@ var (
 	cordonTaint   = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 )
 
-// ready judges the Node that the plan packs, since the log's word may be about another version of it.
+// ready judges the cached Node that the plan uses, because the log may describe an older or newer version of it.
 func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	return kube.NotReadyReason(g.Revision(n.Revision).GetResolved(), node) == ""
 }

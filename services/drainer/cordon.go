@@ -20,7 +20,7 @@ func cordonKey(n *group.Node) loop.Key {
 	return loop.Key{Action: "set or lift the cordon", Subject: n.Name}
 }
 
-// cordon reports whether the Node takes no more pods, and sees to it if not.
+// cordon reports whether the Node is cordoned, and cordons it if not.
 func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, error) {
 	if _, running := loop.Recall[struct{}](s, cordonKey(n)); running {
 		return false, nil
@@ -32,7 +32,8 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 	sameDrain := loop.IfNode(n, func(latest *group.Node) bool { return latest.MustBeEmpty() && latest.ReliesOnCordon() == drained })
 	set := loop.Do(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), sameDrain, func(ctx context.Context) error {
 		return kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
-			// The cordon of a drained node vouches that it is empty. One that lacks it needs another drain in the log first.
+			// A drained node counts as empty for as long as it has its cordon. If it has lost that, it must be drained again
+			// before it gets a new one.
 			if !drained || node.Spec.Unschedulable {
 				setCordon(node)
 			}
@@ -47,7 +48,7 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 	switch node := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
 	case node == nil:
 	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
-		// The cache may only lack the cordon of another replica.
+		// The cache may be stale, and lack a cordon that another replica has set.
 		key := loop.Key{Action: "look for the cordon", Subject: n.Name}
 		live := loop.Await(s, key, fmt.Sprint(s.Group.Version, " ", node.ResourceVersion), loop.ReadOnly, func(ctx context.Context) (*corev1.Node, error) {
 			return kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())

@@ -105,7 +105,8 @@ func (d *drain) report(blocker *v1.DrainBlocked) {
 	}
 }
 
-// isNews takes one error of Kubernetes for another, because their texts vary from try to try.
+// isNews reports whether the blocker differs from the one in the log. Two errors of Kubernetes count as the same, because
+// their texts vary from try to try.
 func (d *drain) isNews(blocker *v1.DrainBlocked) bool {
 	switch known := d.n.Drain.Blocker; {
 	case blocker == nil:

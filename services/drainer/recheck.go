@@ -17,7 +17,7 @@ import (
 // listing is a node's pods as they were read live, because the cache keeps too little to tell which must stay.
 type listing struct {
 	pods []*corev1.Pod
-	// covers has the drain, and the versions of the pods that the cache had before the read.
+	// covers holds the drain's start, and the version of each pod that the cache had before the read.
 	covers map[string]bool
 }
 

@@ -23,7 +23,7 @@ var urgency = map[v1.DrainBlocked_Kind]int{
 	v1.DrainBlocked_KUBERNETES_ERROR: 4,
 }
 
-// remove sees the pods off, and returns the most pressing thing that holds one, if any does.
+// remove evicts or deletes the pods, and returns the most urgent thing that blocks one, or nil.
 func (d *drain) remove(toRemove []*corev1.Pod) (worst *v1.DrainBlocked) {
 	for _, pod := range toRemove {
 		var blocker *v1.DrainBlocked

@@ -21,7 +21,7 @@ func (d *drain) awaitVolumes(rules podRules, staying []*corev1.Pod) (note string
 	limit := d.limits.GetVolumeDetachTimeout().AsDuration()
 	switch since := d.n.Drain.VolumesSince; {
 	case since.IsZero():
-		// This one can't wait for the pace of reports, because it starts the clock.
+		// This report skips the rate limit, because the timeout for volumes starts with it.
 		d.step.Record(d.n.Name, blocker)
 	case d.step.Reached(since.Add(limit)):
 		return "volume " + blocker.GetDetail() + " did not detach within " + limit.String(), true
@@ -31,7 +31,7 @@ func (d *drain) awaitVolumes(rules podRules, staying []*corev1.Pod) (note string
 	return "", false
 }
 
-// volumesToDetach leaves out those of the pods that stay, which never will.
+// volumesToDetach leaves out the volumes of pods that stay on the node, which will never detach.
 func (d *drain) volumesToDetach(staying []*corev1.Pod) []string {
 	inUse := map[string]bool{}
 	for _, pod := range staying {

@@ -16,9 +16,9 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 )
 
-// brake keeps the one input of the observer that spans groups. A healthy cluster never needs it.
+// brake caches how many nodes of the whole cluster are unhealthy. A healthy cluster never needs that count.
 type brake struct {
-	// dependents holds the ids of the groups whose last decision looked at the census.
+	// dependents holds the ids of the groups whose last decision used the count.
 	dependents sync.Map
 	changes    atomic.Uint64
 
@@ -27,7 +27,7 @@ type brake struct {
 	countedAt uint64
 }
 
-// wakeDependents is called at every commit, because whatever changes the census leads to one.
+// wakeDependents is called at every commit, because whatever changes the count leads to one.
 func (o *observer) wakeDependents(*view.Entry) {
 	o.brake.changes.Add(1)
 	for id := range o.brake.dependents.Range {
@@ -35,7 +35,7 @@ func (o *observer) wakeDependents(*view.Entry) {
 	}
 }
 
-// countHealth counts from the Nodes and not from the log, which an outage reaches group by group.
+// countHealth counts from the Node objects and not from the log, because the log learns of an outage one group at a time.
 func (o *observer) countHealth(forGroup string) *healthCounts {
 	b := &o.brake
 	b.dependents.Store(forGroup, nil)
@@ -62,7 +62,7 @@ func (o *observer) countHealth(forGroup string) *healthCounts {
 	return b.last
 }
 
-// whyBraked returns "" for a node that a user has named, so that its drain too ends as a repair's does.
+// whyBraked says why the brake holds this node, or returns "". It never holds one that a user has asked to replace.
 func (o observation) whyBraked() string {
 	if o.n.ReplacementRequested {
 		return ""
@@ -107,7 +107,8 @@ func countMembers(members []member, limits *configv1.Repair) *healthCounts {
 	down := slices.DeleteFunc(slices.Clone(members), func(m member) bool { return !m.rebooting || !m.unhealthy })
 	members = slices.DeleteFunc(members, func(m member) bool { return m.rebooting })
 	if len(members) > 0 {
-		// Being down is expected of a node that reboots, but it is no sign either that the cluster can be reached.
+		// A rebooting node is expected to be down, so it doesn't count as unhealthy. But it is no proof either that the
+		// cluster can be reached, so it must not hide that all the others are down.
 		c.whole = unhealthyShare{unhealthy: len(down), all: len(down)}
 	}
 	for _, m := range members {

@@ -48,7 +48,7 @@ func (o observation) checkHealth(ready bool) {
 		since = s.Now
 	}
 	found := diagnose(o.rules, n, o.node, since)
-	// A node that has never been available is left to fail its start, and not being ready is no news of it.
+	// A node that has never been available is not repaired. If it stays unready, startup_timeout deals with it.
 	leftToStart := n.Starting() || !n.EverAvailable && o.node != nil
 	if found == nil || leftToStart && !ready {
 		if !n.Healthy() {
@@ -72,13 +72,14 @@ func (o observation) checkHealth(ready bool) {
 	case brakeReason != "" && n.Health.Brake == "":
 		s.Record(n.Name, &v1.RepairBraked{Reason: brakeReason})
 	case s.Group.OnHold():
-		// The rules may be those of an old spec, and a verdict would outlast them.
+		// On hold, the rules may be those of an old spec, and RepairDue would stay in force after the spec is corrected.
 	case brakeReason == "" && !leftToStart && o.needsNewVerdict(found) && s.Reached(found.dueAt):
 		o.confirmRepair(since)
 	}
 }
 
-// needsNewVerdict lets a deleted Node be replaced although it waits for a restart.
+// needsNewVerdict reports whether RepairDue has to be recorded. A fault that needs a replacement, such as a deleted Node,
+// overrides a restart that is still to come.
 func (o observation) needsNewVerdict(found *fault) bool {
 	due := o.n.Health.Repair
 	return due == nil || due.GetAction() == v1.Repair_RESTART && found.action == v1.Repair_REPLACE && o.n.Active()

@@ -32,7 +32,7 @@ type observer struct {
 	brake   brake
 }
 
-// nodeChanged heeds a heartbeat only where it shows that a kubelet is back from a restart.
+// nodeChanged ignores heartbeats, except while a node reboots: then a heartbeat shows that its kubelet is back.
 func (o *observer) nodeChanged(before, after *corev1.Node) {
 	name := kube.NameOf(before, after)
 	entry := o.loop.Owner(name)
@@ -124,7 +124,7 @@ func (o observation) availabilityBlocker(node *corev1.Node) string {
 	return ""
 }
 
-// healthySince also believes the Node, which may have flapped while no observer ran.
+// healthySince also looks at the Node's own transition time, because it may have flapped while no observer ran.
 func (o observation) healthySince() time.Time {
 	if !o.n.Ready || !o.n.Healthy() {
 		return o.step.Now
@@ -132,9 +132,10 @@ func (o observation) healthySince() time.Time {
 	return group.Later(o.n.ReadySince, kube.ReadyCondition(o.node).LastTransitionTime.Time)
 }
 
-// readLive comes before every verdict, so that an observer that is cut off from the cluster condemns nothing.
+// readLive reads the Node from the API server. It comes before every verdict, so that an observer that is cut off from the
+// cluster has no node replaced.
 func (o observation) readLive() (node *corev1.Node, read bool) {
-	// A read doesn't outlast its minute, because the cache that would show a change may have stalled.
+	// A read counts for a minute at most, because the watch that would show a change may have stalled.
 	version := o.step.Now.Truncate(time.Minute).String()
 	if o.node != nil {
 		version += o.node.ResourceVersion

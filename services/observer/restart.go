@@ -37,7 +37,7 @@ func (o observation) awaitRestart() {
 	}
 }
 
-// restartBlocker takes no Ready from before the restart for one after it.
+// restartBlocker says why the node is not back yet. It ignores a Ready condition that is older than the restart.
 func (o observation) restartBlocker(node *corev1.Node) string {
 	restart := o.n.Restart
 	if restart.At.IsZero() {

@@ -25,7 +25,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMach
 	default:
 		return
 	}
-	// An answer from before or during a restart says nothing of the time after it, nor one from before a notice.
+	// The provider is asked again after a restart and after a new notice, since an earlier answer is out of date then.
 	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime())
 	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*provider.Machine, error) {
 		return p.findMachineOf(ctx, n)
@@ -35,7 +35,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMach
 	}
 }
 
-// machineChange returns what the log has yet to say of a machine, which is nil if it is gone.
+// machineChange returns the event that brings the log up to date with the machine, or nil. Machine is nil if it is gone.
 func machineChange(n *group.Node, machine *provider.Machine) proto.Message {
 	if machine == nil {
 		return &v1.MachineLost{}

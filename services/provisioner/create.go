@@ -17,7 +17,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// freshAnswer is for how long the provider's word on a new machine may be recorded without asking again.
+// freshAnswer is how long the provider's answer about a new machine may be recorded without asking again.
 const freshAnswer = 5 * time.Second
 
 var (
@@ -82,7 +82,7 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 		if inFlight || !s.Reached(backoff.RetryAt) {
 			return
 		}
-		// One node finds out for all, and they take turns in case the fault is in one request.
+		// During a backoff only one node is tried. The nodes take turns, in case the fault is in one request.
 		waiting = []*group.Node{slices.MinFunc(waiting, func(a, b *group.Node) int { return cmp.Compare(a.CreateFailures, b.CreateFailures) })}
 	}
 	g := s.Group

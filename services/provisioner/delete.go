@@ -44,7 +44,7 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	}
 }
 
-// deleteNode reports whether the Node is gone. It doesn't take the cache's word that there never was one.
+// deleteNode reports whether the Node is gone. If the cache has none, it still asks the API server.
 func (p *provisioner) deleteNode(s *loop.Step, n *group.Node) bool {
 	key, cached, version := loop.Key{Action: "delete the Node", Subject: n.Name}, p.nodeOf(n), ""
 	if cached != nil {
@@ -94,7 +94,7 @@ func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 	return errors.New("the log answers too slowly to be sure that the node is still empty; check NATS")
 }
 
-// release leaves a machine running with nothing on it that asks for Drover.
+// release leaves a machine running, without Drover's tags, taint or token.
 func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	if _, identifying := loop.Recall[provider.Machine](s, identifyKey(n)); identifying || !p.releaseNode(s, n) || !p.removeToken(s, n) {
 		return

@@ -39,7 +39,7 @@ func (p *provisioner) identify(s *loop.Step, n *group.Node) {
 				return machine, err
 			}
 		}
-		// An earlier try may have tagged it, or a lost log under another number of the revision.
+		// An earlier try may have tagged it already, and so may the lost part of a restored log.
 		machine, err := p.findOwn(ctx, g.ID, n.Name)
 		return ptr.Deref(machine, provider.Machine{}), err
 	})

@@ -28,7 +28,7 @@ type machineList struct {
 	removed sync.Map
 }
 
-// groupMachines is one group's part of a census.
+// groupMachines is one group's part of a list.
 type groupMachines struct {
 	*machineList
 
@@ -87,7 +87,7 @@ func (p *provisioner) listMachines(ctx context.Context) error {
 	p.inventory.last.Store(next)
 	p.loop.WakeAll()
 
-	// A log that lacks a whole group is more likely the wrong log than the machines are leaks.
+	// If the log lacks a whole group, it is probably the wrong log, so the machines are not treated as leaks.
 	for id, machines := range next.byGroup {
 		if p.loop.View().Get(id) == nil && len(machines) != len(previous.byGroup[id]) {
 			p.loop.Logger().WarnContext(ctx, "machines are tagged with a group that the log does not have; Drover leaves them alone",

@@ -33,7 +33,7 @@ func (p *provisioner) confirmNotTakenOver(ctx context.Context, n *group.Node) er
 	return kube.IgnoreNotFound(err)
 }
 
-// leaveToOwner ends a drained node that Drover may not delete. Its Node stays cordoned, with a word for its owner.
+// leaveToOwner ends a drained node that Drover may not delete. Its Node stays cordoned, with an annotation for its owner.
 func (p *provisioner) leaveToOwner(s *loop.Step, n *group.Node) {
 	g := s.Group
 	left := loop.Await(s, metadataKey(n), "left to its owner", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context) (*v1.NodeLeftToOwner, error) {

@@ -35,10 +35,11 @@ func steersPodsAway(g *group.Group, n *group.Node) bool {
 
 const cannotLabel = "its labels and taints can't be changed"
 
-// Dressing and undressing share a key, so that one never overtakes the other.
+// All edits of a Node's labels and taints share a key, so that one never overtakes another.
 func metadataKey(n *group.Node) loop.Key { return loop.Key{Action: "label the Node", Subject: n.Name} }
 
-// releaseNode reports whether a released Node needs nothing more of Drover. It reads the Node, because there is no later look.
+// releaseNode takes Drover's taint off a released Node, and reports whether that is done. It reads the Node live, because
+// there is no later chance.
 func (p *provisioner) releaseNode(s *loop.Step, n *group.Node) bool {
 	name := s.Group.Name
 	edited := loop.Do(s, metadataKey(n), "released", whileReleased(n), func(ctx context.Context) error {
@@ -72,7 +73,8 @@ func (p *provisioner) syncMetadata(s *loop.Step, n *group.Node, node *corev1.Nod
 	}
 	version := fmt.Sprint(g.ResourceVersion, steer, relabel)
 	if !relabel {
-		// Somebody may take the taint off again. A relabelling changes the Node itself, and must outlast that.
+		// Somebody may take the taint off again, so each version of the Node is edited anew. A relabelling is not: it
+		// changes the version itself, and its outcome must still be there afterwards.
 		version += node.ResourceVersion
 	}
 	unchanged := loop.IfGroupAndNode(n, func(latest *group.Group, node *group.Node) bool {

@@ -49,7 +49,8 @@ func (p *provisioner) watchPolicies(ctx context.Context) error {
 	return err
 }
 
-// findPolicies finds those that a crash has left behind. If it may not look, only a group that needs a policy asks again.
+// findPolicies opens the watch, to find the policies that a crash has left behind. Without the permission it gives up, and
+// only a group that needs a policy tries again.
 func (p *provisioner) findPolicies(ctx context.Context) {
 	_, _ = retry.Until(ctx, "the tenancy policies", func() (any, error) {
 		err := p.watchPolicies(ctx)

@@ -107,7 +107,7 @@ func (p *provisioner) decide(s *loop.Step) {
 		if n.Joined && !n.ReadyToDelete() && !n.Released {
 			p.removeToken(s, n)
 		}
-		// A node has one stall, which a failing restart and a failing edit would take from each other without end.
+		// A node records only one stall, so a failing restart and a failing edit would overwrite each other for ever.
 		if node := p.nodeOf(n); node != nil && n.Active() && !n.Unconfirmed && (!n.Rebooting() || !n.Restart.At.IsZero()) {
 			p.syncMetadata(s, n, node)
 		}

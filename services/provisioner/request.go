@@ -33,7 +33,7 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Labels:   kube.Labels(g, revision, n.Metadata),
 		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
-	// Dress adds the labels that the kubelet may not.
+	// The kubelet may not set some labels. The provisioner adds those once the Node exists.
 	all := len(request.Labels)
 	if maps.DeleteFunc(request.Labels, func(key, _ string) bool { return !kubelet.MaySetLabel(key) }); len(request.Labels) < all {
 		request.Taints = append(request.Taints, &v1.NodeTaint{Key: kube.LabelsPendingTaint.Key, Effect: v1.NodeTaint_NO_SCHEDULE})

@@ -9,7 +9,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// shortestStall keeps two troubles, such as those of two replicas, from taking a node's one stall from each other at once.
+// shortestStall is how long a node's stall stands before another replaces it. Two replicas that fail in different ways would
+// otherwise overwrite each other without a pause.
 const shortestStall = 30 * time.Second
 
 // reportStall records that some work on a node fails. It does so once, however the error's text varies.

@@ -27,7 +27,7 @@ func (p *provisioner) existedInLostLog(g *group.Group) bool {
 	})
 }
 
-// survey makes the nodes of a group on hold those that really exist. It only reads the provider and the cluster.
+// survey brings the nodes of a group on hold in line with the machines that exist. It changes no machine and no Node.
 func (p *provisioner) survey(s *loop.Step, listed groupMachines) {
 	g, complete := s.Group, !listed.partial
 	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion), loop.ReadOnly,
@@ -69,7 +69,8 @@ func (p *provisioner) namesOf(g *group.Group, listed groupMachines) []string {
 	return slices.Compact(names)
 }
 
-// lookFor asks the provider again when the list or the cluster changes its mind, and once more before the hold ends.
+// lookFor asks the provider about a machine. It asks again when the list or the Node changes, and once more before the hold
+// ends.
 func (p *provisioner) lookFor(s *loop.Step, name string, listed groupMachines) loop.Outcome[*provider.Machine] {
 	g, n, node := s.Group, s.Group.Node(name), p.nodes.Get(name)
 	version := fmt.Sprint(listed.has(name), node != nil, g.Hold.Answered)

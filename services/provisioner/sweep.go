@@ -31,7 +31,7 @@ func (p *provisioner) sweep(s *loop.Step, listed groupMachines) {
 	sweeping := false
 	for _, name := range slices.Sorted(maps.Keys(strays)) {
 		known := strays[name]
-		// One at a time, so that waiting for the pace takes only one of the group's slots.
+		// Only one stray is deleted at a time, so that waiting for the rate limit takes only one of the group's slots.
 		if known != nil && !known.HasNode && !sweeping && s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration())) {
 			sweeping = true
 			p.deleteStray(s, *known)

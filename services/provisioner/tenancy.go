@@ -28,7 +28,7 @@ func (p *provisioner) enforceTenancy(s *loop.Step) bool {
 	// Without the taint, the scheduler would send pods to nodes that a policy still refuses them.
 	if wanted.Project != "" || inForce {
 		nodes := s.Nodes()
-		// The last decision may have left nodes for a policy to be deleted.
+		// Look at every node, because an earlier decision may have left their taints until the policy was deleted.
 		if unsettled || wanted.Project == "" && p.policies.changesOf(g.ID) > 0 {
 			nodes = g.Nodes
 		}

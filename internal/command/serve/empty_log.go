@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// firstLookTimeout is how long a cluster that is away delays the first start.
+	// firstLookTimeout is how long an unreachable cluster delays the first start.
 	firstLookTimeout = 10 * time.Second
 	// mostDeletions bounds the search for a group's id, which depends on how often its name was deleted.
 	mostDeletions = 1000
@@ -24,8 +24,8 @@ const (
 
 var errSecondLog = errors.New("it would be a second log")
 
-// guardEmptyLog fails if the log is empty although a cluster has Nodes of this installation, as after a mistyped
-// --data-dir or with a disk that isn't mounted. A cluster that is away is asked again among the tasks.
+// guardEmptyLog fails if the log is empty although a cluster has Nodes of this installation, as after a mistyped --data-dir
+// or with a disk that isn't mounted. An unreachable cluster is checked later, in the background.
 func (p *Process) guardEmptyLog(ctx context.Context, tasks *errgroup.Group) error {
 	if p.guardedDir == "" || p.view.Position() > 0 {
 		return nil

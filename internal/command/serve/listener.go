@@ -15,7 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/files"
 )
 
-// Listener is a process's listener, and who may come in through it.
+// Listener is a process's port, with the rules for who may call it.
 type Listener struct {
 	net.Listener
 
@@ -63,8 +63,8 @@ func Listen(address string, settings *configv1.Api, insecure bool) (_ *Listener,
 	return listener, nil
 }
 
-// listenPublished listens for an api in a container whose port is published on the host's loopback. The address is
-// then not a loopback one, but callers still use such a name, and a web page that has rebound its own does not.
+// listenPublished is for an api in a container whose port is published on the host's loopback. It listens beyond loopback
+// without tokens, but still answers only to the name localhost, which stops DNS rebinding.
 func listenPublished(address string, settings *configv1.Api) (*Listener, error) {
 	listener, err := Listen(address, settings, true)
 	if err == nil {
@@ -84,7 +84,7 @@ func (d *Listener) check() error {
 	return nil
 }
 
-// readerOf returns a caller without clusters where the api would turn a stranger away.
+// readerOf says who is reading the metrics. A caller whom the api would refuse gets one that may see no cluster.
 func (d *Listener) readerOf(r *http.Request) (access.Caller, error) {
 	switch scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); {
 	case d.authenticate != nil && strings.EqualFold(scheme, "Bearer"):

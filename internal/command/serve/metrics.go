@@ -11,7 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
-// openMetrics needs no dependency, so that a process that waits for one is seen to.
+// openMetrics needs neither NATS nor Kubernetes, so that the metrics can show a process that waits for them.
 func (p *Process) openMetrics() {
 	p.metrics = metrics.New(p.Services, func() bool { return len(p.health.Problems()) == 0 })
 	p.metrics.WatchLag(p.Services, func(ctx context.Context) (eventlog.Lag, error) {
@@ -22,8 +22,8 @@ func (p *Process) openMetrics() {
 	})
 }
 
-// reportGroups is for a view that has caught up, since history holds troubles that are long over. It needs neither the
-// lease nor Redis, so that no alert lapses with them.
+// reportGroups exports the groups' metrics. Call it once the view has caught up, or old troubles would fire alerts. It needs
+// neither the lease nor Redis, so that the alerts still work without them.
 func (p *Process) reportGroups() {
 	p.metrics.WatchGroups(func() (entries []*view.Entry) {
 		if p.view.Err() != nil {

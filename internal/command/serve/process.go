@@ -166,7 +166,7 @@ func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys [
 	return err
 }
 
-// follow outlives a newer format. A restart would cure nothing, and /readyz can say what is wrong.
+// follow keeps the process running if the log has a newer format. A restart would not help, and /readyz names the cause.
 func (p *Process) follow(ctx context.Context) error {
 	// A log that was replaced while the connection was down must not be followed as if it were the same.
 	p.NATS.SetReconnectHandler(func(*nats.Conn) {

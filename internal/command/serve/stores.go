@@ -55,7 +55,7 @@ func (p *Process) connectNATS(ctx context.Context, name string, f flags) (discon
 	}
 	gateway := server.Serve(socket)
 	return func() {
-		// A restore makes the services end, and must not end with them.
+		// A restore stops the services. The embedded server has to stay up until the restore has finished.
 		patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 		defer giveUp()
 		defer context.AfterFunc(ctx, func() { time.AfterFunc(commandGrace, giveUp) })()

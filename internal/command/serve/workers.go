@@ -56,7 +56,7 @@ func (w worker) run(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	// Counts in memory are each replica's own to keep.
+	// Without Redis each replica keeps its own counts, so its aggregator needs no lease.
 	if w.onlyReplica || w.service.Uses(services.Redis) && w.OpenStatus == nil {
 		return w.work(ctx)
 	}

@@ -29,7 +29,7 @@ const (
 	leastCommits = 1000
 	// bytesPerCommit spaces large snapshots further apart, so that what they cost for each commit stays the same.
 	bytesPerCommit = 1 << 10
-	// kept covers the two releases of an upgrade, each for two kinds of processor.
+	// kept is how many snapshots stay: enough for the two releases of an upgrade, each on two CPU architectures.
 	kept        = 4
 	callTimeout = 30 * time.Second
 )

@@ -6,10 +6,11 @@ import (
 	"time"
 )
 
-// staleAfter is how long catching up may take before what it arrives at counts as old again.
+// staleAfter is how long catching up may take. After a longer wait the log may have grown, so Latest asks again.
 const staleAfter = 25 * time.Millisecond
 
-// Latest returns a group's entry as the log has it now. Sync alone leaves a view that lags as far behind as it was.
+// Latest returns a group's entry at the head of the log. Sync is not enough for that: a view that lags by a minute is a
+// minute behind again by the time it reaches the head that it asked for.
 func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
 	for {
 		head, err := v.heads.next(ctx, v.head)
@@ -25,10 +26,10 @@ func (v *View) Latest(ctx context.Context, id string) (*Entry, error) {
 	}
 }
 
-// sharedHead has one request for the log's head answer all who were waiting when it was sent.
+// sharedHead lets concurrent callers share one request for the log's head, if it was sent after they arrived.
 type sharedHead struct {
 	sent atomic.Uint64
-	// lock is a lock, and guards last.
+	// lock guards last. It is a channel so that a caller can give up waiting.
 	lock chan struct{}
 	last answer
 }

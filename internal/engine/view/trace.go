@@ -63,12 +63,13 @@ func isReconciling(g *group.Group) bool {
 	}))
 }
 
-// followTrace takes up the trace of a commit that begins some work. E is the entry before it, and next the state after.
+// followTrace switches the entry to the trace of a commit that starts new work. E is the entry before the commit, and next
+// the state after it.
 func (e *Entry) followTrace(of trace.SpanContext, commit *v1.Commit, next *group.Group) {
 	switch {
 	case of.TraceID() == e.Trace.TraceID() && (commit.GetUser() == "" || !of.IsValid()):
 	case commit.GetUser() != "" && next.CurrentOperation.GetId() != commit.GetId() && isReconciling(e.Group):
-		// A pause, say, leaves the rollout in its own trace.
+		// A user's small change, such as a pause, doesn't end the rollout's trace.
 	default:
 		e.Trace, e.traceBegan = of, commit.GetTime().AsTime()
 	}

@@ -63,7 +63,7 @@ func (r *run) forecast() *v1.Forecast {
 // remaining is the nodes that were yet to go when the run ended.
 type remaining struct {
 	replaced, removed int
-	// held counts them by the effect of what holds their drains.
+	// held counts the nodes whose drains are blocked, by what comes of the block.
 	held map[v1.Blocker_Effect]int
 }
 

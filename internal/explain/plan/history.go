@@ -7,7 +7,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// reportTolerance is how late a report may be that only waited for its turn.
+// reportTolerance is how late a rate-limited report may be, and still count as sent at the earliest allowed time.
 const reportTolerance = 250 * time.Millisecond
 
 // History gathers from a stretch of a group's log how long its nodes' steps have taken.
@@ -55,7 +55,7 @@ func (h *History) Add(commit *v1.Commit) {
 			h.creates = h.endCall(h.creates, h.requestedAt, name, at)
 			h.createdAt[name] = at
 		case *v1.MachineFailed:
-			// The backoff holds them all.
+			// Every request now waits for the backoff, so none of their times is a sample.
 			clear(h.requestedAt)
 		case *v1.NodeReady:
 			if since, booting := h.createdAt[name]; booting {
@@ -77,7 +77,7 @@ func (h *History) Add(commit *v1.Commit) {
 		case *v1.NodeDeleted:
 			h.deletes = h.endCall(h.deletes, h.drainedAt, name, at)
 		case *v1.DrainTimedOut, *v1.NodeReinstated, *v1.NodeRetired, *v1.NodeStalled, *v1.RepairBraked:
-			// What follows these is not how long the step takes.
+			// After one of these events, the time until the step ends is no sample of how long it takes.
 			delete(h.draining, name)
 			delete(h.drainedAt, name)
 		case *v1.NodeGroupRestored:

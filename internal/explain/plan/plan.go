@@ -1,5 +1,5 @@
-// Package plan says what a group will do. It runs the real scheduler forward in virtual time, and plays the other services
-// and the pods itself. It is pure: no I/O, no clock, no randomness.
+// Package plan says what a group will do. It runs the real scheduler forward in virtual time, and models how long machines
+// and pods take. It is pure: no I/O, no clock, no randomness.
 package plan
 
 import (
@@ -28,11 +28,12 @@ type Input struct {
 	Concurrency int
 	// ForcedGrace is the longest that a pod takes to stop once it is deleted past its budget.
 	ForcedGrace time.Duration
-	// Effort is how much work a forecast does before it extrapolates, in looks at a node.
+	// Effort is how much work a forecast does before it extrapolates. Looking at one node costs 1.
 	Effort int
 }
 
-// Make returns a plan, without its change and its error of Kubernetes. It fails only on an event that can't be folded.
+// Make returns a plan. The caller fills in its change and its kubernetes_error. Make fails only on an event that can't be
+// folded.
 func Make(in Input) (*v1.GroupPlan, error) {
 	times := in.History.times(in.Workloads)
 	forecast, err := play(in, times)

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// What work costs, in looks at a node.
+// What each kind of work costs of Input.Effort.
 const (
 	decisionCost = 100
 	eventCost    = 20
@@ -23,7 +23,8 @@ const (
 // overtime is how many times its effort a run may spend at most.
 const overtime = 3
 
-// idleWakesToStop is enough for a window to close and open again. What that doesn't move, no later one will.
+// idleWakesToStop is enough wakes for a maintenance window to close and open again. If that moves nothing, later windows
+// won't either.
 const idleWakesToStop = 4
 
 // run is one forecast in the making.
@@ -39,7 +40,7 @@ type run struct {
 	// changedNodes names the nodes that the services have yet to look at, and events holds what they have yet to commit.
 	changedNodes map[string]bool
 	events       []*v1.Event
-	// schedulerDue is set when the scheduler has news, and wakeAt is when it looks without any.
+	// schedulerDue is set when the state has changed for the scheduler. Otherwise it next decides at wakeAt.
 	schedulerDue bool
 	wakeAt       time.Time
 
@@ -95,7 +96,7 @@ func (r *run) toEnd() error {
 	return nil
 }
 
-// settle lets everybody react to each other until the present moment holds nothing more.
+// settle runs every step that is due at the present moment, including those that the steps cause.
 func (r *run) settle() error {
 	for !r.stats.cutShort {
 		switch {
@@ -164,7 +165,7 @@ func (r *run) commit(events []*v1.Event) error {
 	return nil
 }
 
-// concernsScheduler spares the decisions that could only come to what the last one did.
+// concernsScheduler is false for the events that can't change the scheduler's decision, which saves effort.
 func concernsScheduler(event *v1.Event) bool {
 	switch event.GetKind().(type) {
 	case *v1.Event_MachineCreated, *v1.Event_DrainStarted:

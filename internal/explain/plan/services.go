@@ -88,7 +88,7 @@ func (r *run) delete(n *group.Node) {
 func (r *run) boot(n *group.Node) {
 	took, limit := r.times.of(v1.StepTime_BOOT), r.g.Strategy.StartupTimeout
 	if r.times.guessed(v1.StepTime_BOOT) {
-		// A default is no ground for foretelling a failure.
+		// A guessed boot time must not make the plan predict a failure.
 		took = min(took, limit)
 	}
 	switch deadline := r.g.StartupDeadline(n); {
@@ -108,7 +108,7 @@ func (r *run) boot(n *group.Node) {
 
 func (r *run) forced(n *group.Node) bool { return lifecycle.DeletesPods(r.g, n) }
 
-// provider works on so many calls at once.
+// provider models a provider that takes a limited number of calls at once.
 type provider struct {
 	slots int
 	// calls says when each ends, and ends has the same in the order in which they were made.
@@ -121,7 +121,7 @@ type call struct {
 	step v1.StepTime_Step
 }
 
-// called makes a call that is wanted from some time on, unless it has been made, and reports whether it has returned.
+// called starts a call no earlier than from, unless it has started already, and reports whether it has returned.
 func (r *run) called(n *group.Node, step v1.StepTime_Step, from time.Time) bool {
 	p := &r.provider
 	end, made := p.calls[call{n.Name, step}]

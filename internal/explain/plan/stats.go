@@ -21,10 +21,11 @@ type stats struct {
 	movedAt             time.Time
 	windowWait, waiting time.Duration
 
-	// openTime is the time so far in which the window held nothing. First and last are the same as of two departures.
+	// openTime is the time so far that was not spent waiting for the window. First and last record it at the first and the
+	// latest removal of a node, which gives the pace.
 	openTime    time.Duration
 	first, last departure
-	// cutShort is set if the run ended for want of effort.
+	// cutShort is set if the run used up its effort.
 	cutShort bool
 }
 

@@ -23,7 +23,7 @@ func (a *timeline) add(at time.Time, do func()) {
 	heap.Push(&a.entries, entry{at, a.added, do})
 }
 
-// next returns the zero time for an empty agenda.
+// next returns the zero time if nothing is left.
 func (a *timeline) next() time.Time {
 	if len(a.entries) == 0 {
 		return time.Time{}

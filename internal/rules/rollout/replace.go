@@ -57,7 +57,8 @@ func (p *planner) replace() {
 	}
 }
 
-// replacementIsReady reports whether a named node can go: surge first, where the strategy and the provider allow any.
+// replacementIsReady reports whether a node that a user asked to replace can go. Its successor comes first, if the strategy
+// and the provider allow a surge.
 func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	switch {
 	case !n.Available():
@@ -69,14 +70,15 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	}
 }
 
-// replaceRequestedIfDown doesn't wait for a scale-in, which the brake may be holding.
+// replaceRequestedIfDown retires the unavailable nodes that a user asked to replace. They don't wait for a scale-in, which
+// the brake may be holding.
 func (p *planner) replaceRequestedIfDown() {
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.replacementRequested(n) && !n.Available() }) {
 		p.retire(p.budget(), n, v1.NodeRetired_REPLACED)
 	}
 }
 
-// replaceRequestedIfStuck lets a user's word override the budget, once waiting can no longer help.
+// replaceRequestedIfStuck lets a user's request override the budget, once waiting can no longer help.
 func (p *planner) replaceRequestedIfStuck() {
 	if p.backingOff || p.Any(p.inProgress) {
 		return

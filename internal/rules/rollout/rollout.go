@@ -141,7 +141,7 @@ func (p *planner) releaseUnconfirmed() {
 	}
 }
 
-// abandon lets go of every machine as it is, but for our own cordons.
+// abandon releases every machine as it is, after Drover's own cordons are lifted.
 func (p *planner) abandon() {
 	leftRunning := func(n *group.Node) bool { return n.HasMachine() && n.DrainCancelable() }
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Retired() && leftRunning(n) || n.Restarting() }) {

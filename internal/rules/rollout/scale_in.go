@@ -7,11 +7,13 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// nodeCounts counts the live nodes against the target. Those that leave anyway are left out.
+// nodeCounts counts the active nodes against the target. A stale node is to be replaced, and a fresh one is not. Nodes that
+// are leaving anyway are left out.
 type nodeCounts struct {
 	target, surplus int
 	fresh, stale    int
-	// inMaintenance are among the stale. Any other node can take over from one, even an outdated one while the rollout is held.
+	// inMaintenance counts the stale nodes that are replaced for maintenance. Any other node can take over from one of
+	// these, even an outdated one while the rollout is suspended.
 	inMaintenance int
 }
 
@@ -38,8 +40,8 @@ func (p *planner) leaves(n *group.Node) bool {
 	return !n.Active() || p.replacementRequested(n) || n.Unneeded
 }
 
-// overTarget reports whether the group has nodes to spare. A fresh node that stands beside a stale one is a rollout's
-// surge, and no spare, unless the target has been lowered since.
+// overTarget reports whether the group has too many nodes. A fresh node beside a stale one is a rollout's surge, and doesn't
+// count unless the target has been lowered since.
 func (c *nodeCounts) overTarget() bool {
 	live := c.fresh + c.stale
 	return live > c.target+max(min(c.fresh, c.stale), min(live-c.inMaintenance, c.inMaintenance)) || c.surplus > 0 && live > c.target

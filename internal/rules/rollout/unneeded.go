@@ -5,8 +5,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// retireUnneeded retires the very nodes that the autoscaler named, or gives the target back if the budget no longer
-// allows one. No other node goes in its place.
+// retireUnneeded retires exactly the nodes that the autoscaler chose. If the budget no longer allows one, the node stays and
+// the target goes back up.
 func (p *planner) retireUnneeded() {
 	unneeded := p.Select(func(n *group.Node) bool { return n.Unneeded && n.Active() })
 	if len(unneeded) == 0 {
@@ -33,7 +33,7 @@ type ScaleInBudget struct {
 	outdated int
 }
 
-// NewScaleInBudget starts with no node named.
+// NewScaleInBudget starts with no node chosen.
 func NewScaleInBudget(g *group.Group) *ScaleInBudget {
 	p := &planner{Draft: &group.Draft{Group: *g}}
 	return &ScaleInBudget{
@@ -44,7 +44,7 @@ func NewScaleInBudget(g *group.Group) *ScaleInBudget {
 	}
 }
 
-// WhyNot returns why the node can't be named beside those that were taken, or "".
+// WhyNot returns why the node can't be removed together with those that were taken, or "".
 func (s *ScaleInBudget) WhyNot(n *group.Node) string {
 	_, maxUnavailable := s.group.Strategy.Limits(s.target - 1)
 	switch {
@@ -63,7 +63,7 @@ func (s *ScaleInBudget) WhyNot(n *group.Node) string {
 	}
 }
 
-// Take counts a node that WhyNot allows as named.
+// Take counts a node as chosen. WhyNot has to allow it.
 func (s *ScaleInBudget) Take(n *group.Node) {
 	s.target, s.available, s.slots = s.target-1, s.available-1, s.slots-1
 	if s.group.Outdated(n) {
