@@ -134,3 +134,10 @@ func (c *client) DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds in
 func deleteOnly(uid types.UID, graceSeconds *int64) metav1.DeleteOptions {
 	return metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &uid}, GracePeriodSeconds: graceSeconds}
 }
+
+func (c *client) CreateEvent(ctx context.Context, event *corev1.Event) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := c.core.Events(event.Namespace).Create(ctx, event, metav1.CreateOptions{})
+	return err
+}

@@ -3,6 +3,7 @@ package kube
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -35,13 +36,8 @@ func Own(node *corev1.Node, identity string) *corev1.Node {
 		return nil
 	}
 	// Drover's join sets the label, since a cloud controller may choose another provider ID.
-	if node.Spec.ProviderID == identity || node.Labels[provider.LabelMachine] == node.Name {
+	if all := identities(node); slices.Contains(all[:], identity) || node.Labels[provider.LabelMachine] == node.Name {
 		return node
-	}
-	for _, other := range identities(node) {
-		if other == identity {
-			return node
-		}
 	}
 	return nil
 }

@@ -27,7 +27,7 @@ const (
 )
 
 func (c *client) WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) (Cache[*corev1.Node], error) {
-	return informIn(ctx, c.shared, listWatch(c.core.Nodes()), &corev1.Node{}, NodeRule, changed)
+	return inform(ctx, c.shared, c.core.Nodes(), NodeRule, changed)
 }
 
 func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {
@@ -38,16 +38,15 @@ func (c *client) watchPods(ctx context.Context, rule CacheRule[*corev1.Pod], cha
 	if c.shared != nil {
 		rule = SchedulingPodRule
 	}
-	return informIn(ctx, c.shared, listWatch(c.core.Pods(metav1.NamespaceAll)), &corev1.Pod{}, sharingAmongSiblings(rule), changed)
+	return inform(ctx, c.shared, c.core.Pods(metav1.NamespaceAll), sharingAmongSiblings(rule), changed)
 }
 
 func (c *client) WatchBudgets(ctx context.Context, changed Handler[*policyv1.PodDisruptionBudget]) (Cache[*policyv1.PodDisruptionBudget], error) {
-	source := listWatch(c.policy.PodDisruptionBudgets(metav1.NamespaceAll))
-	return informIn(ctx, c.shared, source, &policyv1.PodDisruptionBudget{}, BudgetRule, changed)
+	return inform(ctx, c.shared, c.policy.PodDisruptionBudgets(metav1.NamespaceAll), BudgetRule, changed)
 }
 
 func (c *client) WatchAttachments(ctx context.Context, changed Handler[*storagev1.VolumeAttachment]) (Cache[*storagev1.VolumeAttachment], error) {
-	return informIn(ctx, c.shared, listWatch(c.storage.VolumeAttachments()), &storagev1.VolumeAttachment{}, AttachmentRule, changed)
+	return inform(ctx, c.shared, c.storage.VolumeAttachments(), AttachmentRule, changed)
 }
 
 func (c *client) WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
@@ -58,11 +57,11 @@ func (c *client) watchClaims(ctx context.Context, rule CacheRule[*corev1.Persist
 	if c.shared != nil {
 		rule = SchedulingClaimRule
 	}
-	source := listWatch(c.core.PersistentVolumeClaims(metav1.NamespaceAll))
-	return informIn(ctx, c.shared, source, &corev1.PersistentVolumeClaim{}, rule, changed)
+	return inform(ctx, c.shared, c.core.PersistentVolumeClaims(metav1.NamespaceAll), rule, changed)
 }
 
 type object interface {
+	comparable
 	metav1.Object
 	runtime.Object
 }
@@ -106,25 +105,22 @@ func (w boundedWatch) Stop() {
 	w.cancel()
 }
 
-// inform runs an informer until ctx ends, and returns once changed has heard of the first objects.
-func inform[T object](ctx context.Context, source *cache.ListWatch, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
-	return informIn(ctx, nil, source, example, rule, changed)
-}
-
-// informIn is inform with the pool's informer of this kind. A nil pool shares nothing.
-func informIn[T object](ctx context.Context, pool *informerPool, source *cache.ListWatch, example T, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
+// inform watches a kind until ctx ends, and returns once changed has heard of the first objects. It uses the pool's
+// informer of that kind, or one of its own if the pool is nil.
+func inform[T object, List runtime.Object](ctx context.Context, pool *informerPool, source collection[List], rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
 	// A shared informer may have synced already, and would then answer a caller that has given up.
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	create := func() (cache.SharedIndexInformer, error) { return newInformer(source, example, rule) }
+	example := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
+	create := func() (cache.SharedIndexInformer, error) { return newInformer(listWatch(source), example, rule) }
 	informer, registration, err := cmp.Or(pool, &informerPool{}).subscribe(ctx, reflect.TypeFor[T](), create, eventHandler(changed))
 	if err != nil {
 		return nil, fmt.Errorf("watch %T: %w", example, err)
 	}
 	select {
 	case <-registration.HasSyncedChecker().Done():
-		return informerCache[T]{informer.GetIndexer()}, nil
+		return CacheOf[T](informer.GetIndexer()), nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -134,9 +130,7 @@ func newInformer[T object](source *cache.ListWatch, example T, rule CacheRule[T]
 	// A listed object is trimmed twice, and a copy would double the cache while the list is held. Nobody else has it yet.
 	trimInPlace := func(item any) { reflect.ValueOf(item).Elem().Set(reflect.ValueOf(rule.Trim(item.(T))).Elem()) }
 	paged := &cache.ListWatch{ListWithContextFunc: listTrimmed(source.ListWithContext, trimInPlace), WatchFuncWithContext: source.WatchWithContext}
-	informer := cache.NewSharedIndexInformer(paged, example, 0, cache.Indexers{
-		indexName: func(item any) ([]string, error) { return []string{rule.Index(item.(T))}, nil },
-	})
+	informer := cache.NewSharedIndexInformer(paged, example, 0, rule.Indexers())
 	return informer, informer.SetTransform(func(item any) (any, error) { trimInPlace(item); return item, nil })
 }
 
@@ -168,10 +162,16 @@ func eventHandler[T object](changed Handler[T]) cache.ResourceEventHandler {
 	}
 }
 
-// informerCache drops its indexer's errors: the only one is for an index that it doesn't have.
-type informerCache[T object] struct {
-	indexer cache.Indexer
+// Indexers returns the one index that CacheOf needs.
+func (r CacheRule[T]) Indexers() cache.Indexers {
+	return cache.Indexers{indexName: func(item any) ([]string, error) { return []string{r.Index(item.(T))}, nil }}
 }
+
+// CacheOf returns the Cache that reads an indexer, which must have the Indexers of a CacheRule.
+func CacheOf[T any](indexer cache.Indexer) Cache[T] { return informerCache[T]{indexer} }
+
+// informerCache drops its indexer's errors: the only one is for an index that it doesn't have.
+type informerCache[T any] struct{ indexer cache.Indexer }
 
 func (c informerCache[T]) Get(key string) T {
 	item, _, _ := c.indexer.GetByKey(key)

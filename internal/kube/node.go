@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -65,12 +66,7 @@ func EditNode(ctx context.Context, cluster Cluster, node *corev1.Node, edit func
 }
 
 // NameOf returns the name of the Node in a change, of which either side may be nil.
-func NameOf(before, after *corev1.Node) string {
-	if after != nil {
-		return after.Name
-	}
-	return before.Name
-}
+func NameOf(before, after *corev1.Node) string { return cmp.Or(after, before).Name }
 
 // ReadyCondition returns a Node's Ready condition, with an empty status if it has none.
 func ReadyCondition(node *corev1.Node) corev1.NodeCondition {

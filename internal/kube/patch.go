@@ -6,6 +6,7 @@ import (
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // NodePatch returns the JSON merge patch that PatchNode writes. It carries before's resource version.
@@ -27,20 +28,13 @@ func NodePatch(before, after *corev1.Node) ([]byte, error) {
 }
 
 func patchableFields(node *corev1.Node, resourceVersion string) ([]byte, error) {
-	// The maps are always present, because a patch that drops a whole map also drops keys that before lacks.
+	// Merge turns a nil map into an empty one. A patch that drops a whole map would also drop keys that before lacks.
 	return json.Marshal(map[string]any{
 		"metadata": map[string]any{
 			"resourceVersion": resourceVersion,
-			"labels":          orEmpty(node.Labels),
-			"annotations":     orEmpty(node.Annotations),
+			"labels":          labels.Merge(node.Labels, nil),
+			"annotations":     labels.Merge(node.Annotations, nil),
 		},
 		"spec": corev1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
 	})
-}
-
-func orEmpty(values map[string]string) map[string]string {
-	if values == nil {
-		return map[string]string{}
-	}
-	return values
 }

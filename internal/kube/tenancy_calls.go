@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 )
@@ -29,29 +31,22 @@ type store[T object] interface {
 
 // WatchTenancy selects no label, because an edit may remove it.
 func (c *client) WatchTenancy(ctx context.Context, changed func(groupID string)) error {
-	policies, bindings := listWatch(c.admission.ValidatingAdmissionPolicies()), listWatch(c.admission.ValidatingAdmissionPolicyBindings())
-	for _, source := range []*cache.ListWatch{policies, bindings} {
+	policies, bindings := c.admission.ValidatingAdmissionPolicies(), c.admission.ValidatingAdmissionPolicyBindings()
+	for _, source := range []*cache.ListWatch{listWatch(policies), listWatch(bindings)} {
 		if _, err := source.ListWithContext(ctx, metav1.ListOptions{Limit: 1}); err != nil {
 			return err
 		}
 	}
-	if err := watchGroupIDs(ctx, policies, &admissionPolicy{}, changed); err != nil {
+	if err := watchGroupIDs[*admissionPolicy](ctx, policies, changed); err != nil {
 		return err
 	}
-	return watchGroupIDs(ctx, bindings, &admissionBinding{}, changed)
+	return watchGroupIDs[*admissionBinding](ctx, bindings, changed)
 }
 
-func watchGroupIDs[T interface {
-	object
-	comparable
-}](ctx context.Context, source *cache.ListWatch, example T, changed func(groupID string)) error {
+func watchGroupIDs[T object, List runtime.Object](ctx context.Context, source collection[List], changed func(groupID string)) error {
 	whole := CacheRule[T]{Trim: func(object T) T { return object }, Index: T.GetName}
-	_, err := inform(ctx, source, example, whole, func(before, after T) {
-		var none T
-		if after == none {
-			after = before
-		}
-		if groupID, isTenancy := strings.CutPrefix(after.GetName(), policyNamePrefix); isTenancy {
+	_, err := inform(ctx, nil, source, whole, func(before, after T) {
+		if groupID, isTenancy := strings.CutPrefix(cmp.Or(after, before).GetName(), policyNamePrefix); isTenancy {
 			changed(groupID)
 		}
 	})

@@ -9,6 +9,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 var podTests = map[string]func(scene){
@@ -104,7 +106,7 @@ var podTests = map[string]func(scene){
 		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("5")}
 		s.Create(s.t, pod)
 
-		scheduled := podCondition(s.awaitUnschedulable(), corev1.PodScheduled)
+		scheduled := podrules.Condition(s.awaitUnschedulable(), corev1.PodScheduled)
 		assert.Equal(s.t, corev1.ConditionFalse, scheduled.Status)
 		assert.Regexp(s.t, `^0/\d+ nodes are available: .*1 Insufficient cpu`, scheduled.Message)
 	},

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/drover-project/drover/internal/kube"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 const (
@@ -138,7 +139,7 @@ func (s scene) awaitPods(node *corev1.Node, count int) (pods []*corev1.Pod) {
 		pods = s.podsOn(t, node)
 		assert.Len(t, pods, count)
 		for _, pod := range pods {
-			assert.Equal(t, corev1.ConditionTrue, podCondition(pod, corev1.PodReady).Status)
+			assert.Equal(t, corev1.ConditionTrue, podrules.Condition(pod, corev1.PodReady).Status)
 		}
 	})
 	return pods
@@ -154,7 +155,7 @@ func (s scene) awaitUnschedulable() (found *corev1.Pod) {
 			}
 		}
 		require.NotNil(t, found)
-		assert.Equal(t, corev1.PodReasonUnschedulable, podCondition(found, corev1.PodScheduled).Reason)
+		assert.Equal(t, corev1.PodReasonUnschedulable, podrules.Condition(found, corev1.PodScheduled).Reason)
 	})
 	return found
 }
@@ -165,15 +166,6 @@ func (s scene) runPod() (*corev1.Node, *corev1.Pod) {
 	node := s.addNode("a")
 	s.Create(s.t, s.newPod("web"))
 	return node, s.awaitPods(node, 1)[0]
-}
-
-func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.PodCondition{}
 }
 
 func requireError(t require.TestingT, err error, isKind func(error) bool) {

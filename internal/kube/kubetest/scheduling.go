@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 var schedulingTests = map[string]func(scene){
@@ -28,7 +29,7 @@ var schedulingTests = map[string]func(scene){
 		s.Create(s.t, given)
 
 		pod := watched.await(func(pod *corev1.Pod) bool {
-			return podCondition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
+			return podrules.Condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 		})
 		require.Equal(s.t, kube.SchedulingPodRule.Trim(pod), pod)
 		require.Equal(s.t, "2", pod.Spec.Containers[0].Resources.Requests.Cpu().String())

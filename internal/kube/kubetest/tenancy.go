@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/drover-project/drover/internal/kube"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 // policy keeps the scene's Nodes to these namespaces.
@@ -86,7 +87,7 @@ var tenancyTests = map[string]func(scene){
 			var reasons string
 			for _, pod := range s.podsOn(t, &corev1.Node{}) {
 				if pod.Namespace == s.name {
-					reasons += podCondition(pod, corev1.PodScheduled).Message
+					reasons += podrules.Condition(pod, corev1.PodScheduled).Message
 				}
 			}
 			assert.Contains(t, reasons, s.policy().Refusal())

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/kube"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 type object interface {
@@ -152,7 +153,9 @@ var watchTests = map[string]func(scene){
 		require.True(s.t, slices.ContainsFunc(pods.Indexed(""), isMine))
 
 		node := s.addNode("a")
-		pod = pods.await(func(pod *corev1.Pod) bool { return podCondition(pod, corev1.PodReady).Status == corev1.ConditionTrue })
+		pod = pods.await(func(pod *corev1.Pod) bool {
+			return podrules.Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+		})
 		require.Equal(s.t, []string{"web"}, names(pods.Indexed(node.Name)))
 		require.False(s.t, slices.ContainsFunc(pods.Indexed(""), isMine))
 		require.Equal(s.t, kube.PodRule.Trim(pod), pod)

@@ -22,6 +22,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -106,34 +107,27 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 		scheduler:   scheduler{model: newModel(), queues: map[queueKey]*queue{}},
 		timers:      newTimers(),
 	}
-	c.nodeTable = newTable(c, kube.NodeRule)
-	c.podTable = newTable(c, kube.PodRule)
-	c.budgetTable = newTable(c, kube.BudgetRule)
-	c.attachmentTable = newTable(c, kube.AttachmentRule)
-	c.claimTable = newTable(c, kube.ClaimRule)
-	c.daemonSetTable = newTable(c, kube.DaemonSetRule)
-	c.tenancyTable = newTable(c, tenancyRule)
-	c.closeOnce = sync.OnceValue(c.shutDown)
+	c.nodeTable = newTable[*corev1.Node](c)
+	c.podTable = newTable[*corev1.Pod](c)
+	c.budgetTable = newTable[*policyv1.PodDisruptionBudget](c)
+	c.attachmentTable = newTable[*storagev1.VolumeAttachment](c)
+	c.claimTable = newTable[*corev1.PersistentVolumeClaim](c)
+	c.daemonSetTable = newTable[*appsv1.DaemonSet](c)
+	c.tenancyTable = newTable[*tenancy](c)
+	c.closeOnce = sync.OnceValue(func() error {
+		c.stop()
+		return c.closeStateFile()
+	})
 	if err := c.openStateFile(); err != nil {
 		return nil, err
 	}
-	go func() {
-		select {
-		case <-ctx.Done():
-			_ = c.Close() // Its owner's call returns the same error.
-		case <-c.closed:
-		}
-	}()
+	// The owner's own call of Close returns the same error.
+	context.AfterFunc(ctx, func() { _ = c.Close() })
 	return c, nil
 }
 
 // Close stops the cluster and writes its state file. Later calls of the kube.Cluster fail as unavailable.
 func (c *Cluster) Close() error { return c.closeOnce() }
-
-func (c *Cluster) shutDown() error {
-	c.stop()
-	return c.closeStateFile()
-}
 
 func (c *Cluster) stop() {
 	c.mu.Lock()
@@ -233,12 +227,7 @@ func inherit(next, previous metav1.Object) {
 // now is in whole seconds, as all of Kubernetes' timestamps are.
 func now() metav1.Time { return metav1.NewTime(time.Now().Truncate(time.Second)) }
 
-func keyOf(object metav1.Object) string {
-	if object.GetNamespace() == "" {
-		return object.GetName()
-	}
-	return object.GetNamespace() + "/" + object.GetName()
-}
+func keyOf(object metav1.Object) string { return cache.MetaObjectToName(object).String() }
 
 func checkUID(resource string, stored, asked metav1.Object) error {
 	if stored.GetUID() == asked.GetUID() {

@@ -128,10 +128,7 @@ func (c *Cluster) syncDeployment(d *deployment) {
 		}
 		c.deletePod(p, nil)
 	}
-	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && d.old.terminating > 0 {
-		return
-	}
-	if !c.admits(&d.template.example) {
+	if d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && d.old.terminating > 0 || !c.admits(&d.template.example) {
 		return
 	}
 	for d.current.active() < want && d.current.active()+d.old.active() < want+surge {

@@ -7,15 +7,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-const (
-	defaultMaxPods = 110
-	// nodeNotReady marks the pods that are unready only because their Node is.
-	nodeNotReady = "NodeNotReady"
-)
+// nodeNotReady marks the pods that are unready only because their Node is.
+const nodeNotReady = "NodeNotReady"
 
 // reportStatus fills in what the status of a new Node leaves out.
 func reportStatus(node *corev1.Node) {
@@ -33,7 +31,7 @@ func reportStatus(node *corev1.Node) {
 		status.Allocatable = corev1.ResourceList{}
 	}
 	if _, limited := status.Allocatable[corev1.ResourcePods]; !limited {
-		status.Allocatable[corev1.ResourcePods] = *resource.NewQuantity(defaultMaxPods, resource.DecimalSI)
+		status.Allocatable[corev1.ResourcePods] = *resource.NewQuantity(group.DefaultMaxPods, resource.DecimalSI)
 	}
 }
 

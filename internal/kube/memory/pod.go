@@ -69,11 +69,10 @@ func (c *Cluster) changePod(p *pod, edit func(*corev1.Pod)) {
 
 // rewritePod writes any change.
 func (c *Cluster) rewritePod(p *pod, next *corev1.Pod) {
-	c.count(p, -1)
-	c.podTable.put(next)
-	p.Pod = next
-	c.link(p)
-	c.count(p, +1)
+	c.recount([]*pod{p}, func() {
+		c.podTable.put(next)
+		p.Pod = next
+	})
 }
 
 func (c *Cluster) removePod(p *pod) {

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,10 +19,7 @@ func (c *Cluster) Pods() []*corev1.Pod {
 	// A stopped cluster keeps the reasons that it had.
 	_ = c.do(func() error { c.refreshReasons(); return nil })
 	c.mu.Lock()
-	all := make([]*corev1.Pod, 0, len(c.pods))
-	for _, p := range c.pods {
-		all = append(all, p.Pod)
-	}
+	all := slices.AppendSeq(make([]*corev1.Pod, 0, len(c.pods)), maps.Values(c.podTable.objects))
 	c.mu.Unlock()
 	slices.SortFunc(all, pods.CompareNames)
 	return all

@@ -2,8 +2,6 @@ package memory
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/drover-project/drover/internal/kube"
 )
 
 type object interface {
@@ -14,13 +12,12 @@ type object interface {
 // table stores the objects of one kind, and tells the watches of each change. The cluster's lock guards it.
 type table[T object] struct {
 	cluster *Cluster
-	rule    kube.CacheRule[T]
 	objects map[string]T
 	watches orderedSet[*watch[T]]
 }
 
-func newTable[T object](cluster *Cluster, rule kube.CacheRule[T]) *table[T] {
-	return &table[T]{cluster: cluster, rule: rule, objects: map[string]T{}}
+func newTable[T object](cluster *Cluster) *table[T] {
+	return &table[T]{cluster: cluster, objects: map[string]T{}}
 }
 
 // put takes the object over.

@@ -36,7 +36,7 @@ func (c *Cluster) TenancyPolicies() []kube.TenancyPolicy {
 
 // WatchTenancy implements kube.Cluster.
 func (c *Cluster) WatchTenancy(ctx context.Context, changed func(groupID string)) error {
-	_, err := c.tenancyTable.watch(ctx, func(before, after *tenancy) { changed(cmp.Or(after, before).Name) })
+	_, err := c.tenancyTable.watch(ctx, tenancyRule, func(before, after *tenancy) { changed(cmp.Or(after, before).Name) })
 	return err
 }
 

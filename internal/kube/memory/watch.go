@@ -2,14 +2,12 @@ package memory
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -28,23 +26,17 @@ type watch[T object] struct {
 	// backlog is guarded by the cluster's lock.
 	backlog []change[T]
 
-	mu      sync.RWMutex
-	byKey   map[string]T
-	byIndex map[string]map[string]T
+	// Cache reads store.
+	kube.Cache[T]
+	store cache.Indexer
 }
 
 func newWatch[T object](rule kube.CacheRule[T], changed kube.Handler[T]) *watch[T] {
-	return &watch[T]{
-		rule: rule, changed: changed, wake: make(chan struct{}, 1),
-		byKey: map[string]T{}, byIndex: map[string]map[string]T{},
-	}
+	store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, rule.Indexers())
+	return &watch[T]{rule: rule, changed: changed, wake: make(chan struct{}, 1), Cache: kube.CacheOf[T](store), store: store}
 }
 
-func (t *table[T]) watch(ctx context.Context, changed kube.Handler[T]) (kube.Cache[T], error) {
-	return t.watchBy(ctx, t.rule, changed)
-}
-
-func (t *table[T]) watchBy(ctx context.Context, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
+func (t *table[T]) watch(ctx context.Context, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -88,97 +80,61 @@ func (t *table[T]) feed(ctx context.Context, w *watch[T]) {
 	}
 }
 
+// deliver drops the store's errors, which are only for an object without metadata.
 func (w *watch[T]) deliver(c change[T]) {
 	var none T
+	before := w.Get(c.key)
 	if c.next != none {
 		c.next = w.rule.Trim(c.next)
+		_ = w.store.Update(c.next)
+	} else if before != none {
+		_ = w.store.Delete(before)
 	}
-	before := w.store(c)
 	if w.changed != nil {
 		w.changed(before, c.next)
 	}
 }
 
-func (w *watch[T]) store(c change[T]) T {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var none T
-	before := w.byKey[c.key]
-	if before != none {
-		value := w.rule.Index(before)
-		delete(w.byKey, c.key)
-		if delete(w.byIndex[value], c.key); len(w.byIndex[value]) == 0 {
-			delete(w.byIndex, value)
-		}
-	}
-	if c.next != none {
-		value := w.rule.Index(c.next)
-		if w.byIndex[value] == nil {
-			w.byIndex[value] = map[string]T{}
-		}
-		w.byKey[c.key], w.byIndex[value][c.key] = c.next, c.next
-	}
-	return before
-}
-
-func (w *watch[T]) Get(key string) T {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return w.byKey[key]
-}
-
-func (w *watch[T]) Indexed(value string) []T {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return slices.AppendSeq(make([]T, 0, len(w.byIndex[value])), maps.Values(w.byIndex[value]))
-}
-
-func (w *watch[T]) All() []T {
-	w.mu.RLock()
-	defer w.mu.RUnlock()
-	return slices.AppendSeq(make([]T, 0, len(w.byKey)), maps.Values(w.byKey))
-}
-
 // WatchNodes implements kube.Cluster.
 func (c *Cluster) WatchNodes(ctx context.Context, changed kube.Handler[*corev1.Node]) (kube.Cache[*corev1.Node], error) {
-	return c.nodeTable.watch(ctx, changed)
+	return c.nodeTable.watch(ctx, kube.NodeRule, changed)
 }
 
 // WatchPods implements kube.Cluster.
 func (c *Cluster) WatchPods(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
-	return c.podTable.watch(ctx, changed)
+	return c.podTable.watch(ctx, kube.PodRule, changed)
 }
 
 // WatchBudgets implements kube.Cluster.
 func (c *Cluster) WatchBudgets(
 	ctx context.Context, changed kube.Handler[*policyv1.PodDisruptionBudget],
 ) (kube.Cache[*policyv1.PodDisruptionBudget], error) {
-	return c.budgetTable.watch(ctx, changed)
+	return c.budgetTable.watch(ctx, kube.BudgetRule, changed)
 }
 
 // WatchAttachments implements kube.Cluster.
 func (c *Cluster) WatchAttachments(
 	ctx context.Context, changed kube.Handler[*storagev1.VolumeAttachment],
 ) (kube.Cache[*storagev1.VolumeAttachment], error) {
-	return c.attachmentTable.watch(ctx, changed)
+	return c.attachmentTable.watch(ctx, kube.AttachmentRule, changed)
 }
 
 // WatchClaims implements kube.Cluster.
 func (c *Cluster) WatchClaims(
 	ctx context.Context, changed kube.Handler[*corev1.PersistentVolumeClaim],
 ) (kube.Cache[*corev1.PersistentVolumeClaim], error) {
-	return c.claimTable.watch(ctx, changed)
+	return c.claimTable.watch(ctx, kube.ClaimRule, changed)
 }
 
 // WatchScheduling implements kube.Cluster. The cluster has no volumes, storage classes or Namespace objects.
 func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (s kube.Scheduling, err error) {
-	if s.Pods, err = c.podTable.watchBy(ctx, kube.SchedulingPodRule, podChanged); err != nil {
+	if s.Pods, err = c.podTable.watch(ctx, kube.SchedulingPodRule, podChanged); err != nil {
 		return s, err
 	}
-	if s.DaemonSets, err = c.daemonSetTable.watch(ctx, kube.OnAnyChange[*appsv1.DaemonSet](otherChanged)); err != nil {
+	if s.DaemonSets, err = c.daemonSetTable.watch(ctx, kube.DaemonSetRule, kube.OnAnyChange[*appsv1.DaemonSet](otherChanged)); err != nil {
 		return s, err
 	}
 	s.Volumes, s.StorageClasses, s.Namespaces = newWatch(kube.VolumeRule, nil), newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
-	s.Claims, err = c.claimTable.watchBy(ctx, kube.SchedulingClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
+	s.Claims, err = c.claimTable.watch(ctx, kube.SchedulingClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
 	return s, err
 }
