@@ -41,7 +41,7 @@ func ReadJoin(config *configv1.Cluster) (join provider.Join, err error) {
 }
 
 func readAuthority(file string) (string, error) {
-	ca, err := files.ReadPEM(file)
+	ca, err := files.ReadText(file)
 	if err == nil && (!x509.NewCertPool().AppendCertsFromPEM(ca) || bytes.Contains(ca, []byte("PRIVATE KEY"))) {
 		err = fmt.Errorf("%s goes to every machine, so it must hold PEM certificates and no key", file)
 	}

@@ -108,8 +108,8 @@ func (s *server) ListRevisions(ctx context.Context, request *v1.RolloutRequest) 
 	g, response := entry.Group, &v1.ListRevisionsResponse{}
 	for _, r := range g.Revisions {
 		revision := proto.CloneOf(r.Revision)
-		hideUserData(revision.GetTemplate())
-		hideUserData(revision.GetResolved())
+		admission.RedactUserData(revision.GetTemplate())
+		admission.RedactUserData(revision.GetResolved())
 		response.Items = append(response.Items, &v1.RevisionSummary{
 			Revision:  revision,
 			Current:   r.Number == g.Current().Number,

@@ -58,9 +58,10 @@ type Cluster struct {
 	Join provider.Join
 }
 
-// server answers the calls of NodeGroupService.
+// server answers the calls of every service but OperationService, whose method names clash with NodeGroupService's.
 type server struct {
 	Options
+	history *history.Cache
 
 	// usage holds a *usage by token name.
 	usage sync.Map
@@ -70,7 +71,7 @@ type server struct {
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
-	s := &server{Options: opts}
+	s := &server{Options: opts, history: history.NewCache(opts.Log, history.DefaultLimits)}
 	s.tokensTrouble.Interval, s.statusTrouble.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),
@@ -84,11 +85,10 @@ func New(opts Options) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
-	past := historian{s, history.NewCache(s.Log, history.DefaultLimits)}
-	mux.Handle(droverv1connect.NewHistoryServiceHandler(past, options))
-	mux.Handle(droverv1connect.NewWhyServiceHandler(past, options))
+	mux.Handle(droverv1connect.NewHistoryServiceHandler(s, options))
+	mux.Handle(droverv1connect.NewWhyServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewPlanServiceHandler(s, options))
-	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{server: s}, options))
+	mux.Handle(droverv1connect.NewSimServiceHandler(s, options))
 	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
 	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
 	reflector := grpcreflect.NewStaticReflector(

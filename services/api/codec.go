@@ -91,7 +91,8 @@ func countValues(data []byte, schema protoreflect.MessageDescriptor) (count int)
 		}
 		count++
 		if field := schema.Fields().ByNumber(number); field != nil && kind == protowire.BytesType {
-			content, _ := protowire.ConsumeBytes(data[tagLength(data):])
+			_, _, tagLength := protowire.ConsumeTag(data)
+			content, _ := protowire.ConsumeBytes(data[tagLength:])
 			if field.IsPacked() {
 				count += len(content)
 			} else if field.Message() != nil && !field.IsMap() {
@@ -101,9 +102,4 @@ func countValues(data []byte, schema protoreflect.MessageDescriptor) (count int)
 		data = data[length:]
 	}
 	return count
-}
-
-func tagLength(field []byte) int {
-	_, _, length := protowire.ConsumeTag(field)
-	return length
 }

@@ -131,11 +131,13 @@ func noSuchNode(cluster, name string) error {
 	return failure(connect.CodeNotFound, "no group in cluster %s has a node %.80q; `drover nodes GROUP` lists a group's nodes", cluster, name)
 }
 
-// live returns a cluster's groups by name.
+// live returns a cluster's groups that are not deleted, in no order.
 func (s *server) live(cluster string) []*view.Entry {
-	entries := slices.DeleteFunc(s.View.InCluster(cluster), func(e *view.Entry) bool { return e.Group == nil || e.Group.Deleted })
-	slices.SortFunc(entries, func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
-	return entries
+	return slices.DeleteFunc(s.View.InCluster(cluster), func(e *view.Entry) bool { return e.Group == nil || e.Group.Deleted })
+}
+
+func (s *server) liveByName(cluster string) []*view.Entry {
+	return slices.SortedFunc(slices.Values(s.live(cluster)), func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
 }
 
 func stopped(entry *view.Entry) error {

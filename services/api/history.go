@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/explain/history"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -21,15 +22,8 @@ const (
 	pointWeight, nodeWeight = 128, 256
 )
 
-// historian answers the calls of HistoryService and WhyService.
-type historian struct {
-	*server
-
-	cache *history.Cache
-}
-
-func (h historian) StreamCommits(ctx context.Context, request *v1.StreamCommitsRequest, stream *connect.ServerStream[v1.StreamCommitsResponse]) error {
-	entry, err := h.historyOf(ctx, request)
+func (s *server) StreamCommits(ctx context.Context, request *v1.StreamCommitsRequest, stream *connect.ServerStream[v1.StreamCommitsResponse]) error {
+	entry, err := s.historyOf(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -42,22 +36,22 @@ func (h historian) StreamCommits(ctx context.Context, request *v1.StreamCommitsR
 			batch, size = &v1.StreamCommitsResponse{}, 0
 		}
 		var commit *v1.Commit
-		if commit, read, err = h.Log.Next(ctx, entry.Cluster, entry.ID, read); err != nil {
+		if commit, read, err = s.Log.Next(ctx, entry.Cluster, entry.ID, read); err != nil {
 			return err
 		}
 		batch.Items, size = append(batch.Items, commit), size+proto.Size(commit)
 	}
 	// The commit that stops a group is the one that a bug report needs. It may not even decode.
 	if entry.Broken != nil {
-		if commit, _, err := h.Log.Next(ctx, entry.Cluster, entry.ID, read); err == nil {
+		if commit, _, err := s.Log.Next(ctx, entry.Cluster, entry.ID, read); err == nil {
 			batch.Items = append(batch.Items, commit)
 		}
 	}
 	return stream.Send(batch)
 }
 
-func (h historian) GetTimeline(ctx context.Context, request *v1.GetTimelineRequest) (*v1.Timeline, error) {
-	entry, err := h.everByID(ctx, request.GetId())
+func (s *server) GetTimeline(ctx context.Context, request *v1.GetTimelineRequest) (*v1.Timeline, error) {
+	entry, err := s.everByID(ctx, request.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +59,7 @@ func (h historian) GetTimeline(ctx context.Context, request *v1.GetTimelineReque
 	if limit < 0 || limit > history.MaxPoints {
 		return nil, failure(connect.CodeInvalidArgument, "max_points %d is out of range; use 1 to %d", limit, history.MaxPoints)
 	}
-	past, err := h.past(ctx, entry)
+	past, err := s.past(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
@@ -76,8 +70,8 @@ func (h historian) GetTimeline(ctx context.Context, request *v1.GetTimelineReque
 	return &v1.Timeline{Items: points}, nil
 }
 
-func (h historian) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*v1.Moment, error) {
-	entry, err := h.everByID(ctx, request.GetId())
+func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*v1.Moment, error) {
+	entry, err := s.everByID(ctx, request.GetId())
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +82,7 @@ func (h historian) GetMoment(ctx context.Context, request *v1.GetMomentRequest) 
 	if at != nil && !at.IsValid() {
 		return nil, failure(connect.CodeInvalidArgument, "time is out of range; use one between the years 1 and 9999")
 	}
-	past, err := h.past(ctx, entry)
+	past, err := s.past(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +103,7 @@ func (h historian) GetMoment(ctx context.Context, request *v1.GetMomentRequest) 
 		return nil, failure(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", entry.Group.Name, created)
 	}
 	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
-	hideUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
+	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment, nil
 }
 
@@ -120,6 +114,6 @@ func checkReached(entry *view.Entry, version uint64) error {
 	return nil
 }
 
-func (h historian) past(ctx context.Context, entry *view.Entry) (history.Past, error) {
-	return h.cache.Past(ctx, entry.Cluster, entry.ID, entry.Group.Version)
+func (s *server) past(ctx context.Context, entry *view.Entry) (history.Past, error) {
+	return s.history.Past(ctx, entry.Cluster, entry.ID, entry.Group.Version)
 }

@@ -8,6 +8,7 @@ import (
 
 	"connectrpc.com/connect"
 	"go.opentelemetry.io/otel/trace"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
@@ -17,7 +18,8 @@ const (
 	recheckInterval = time.Second
 )
 
-// interceptor does what every call needs.
+// interceptor wraps every call. It first catches up with the log, so that a client reads its own writes from any
+// replica, and it gives each error its code.
 type interceptor struct{ *server }
 
 func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
@@ -29,7 +31,7 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 			ctx, span = i.startSpan(ctx, request)
 			defer func() { endSpan(span, err) }()
 		}
-		if err := i.begin(ctx); err != nil {
+		if err := i.View.Sync(ctx); err != nil {
 			return nil, toConnect(err)
 		}
 		response, err := next(withCallKey(ctx, request.Header()), request)
@@ -50,7 +52,7 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
 		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
-		if err = i.begin(ctx); err == nil {
+		if err = i.View.Sync(ctx); err == nil {
 			err = next(ctx, conn)
 		}
 		if err != nil && ctx.Err() != nil {
@@ -64,21 +66,14 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 	return next
 }
 
-// begin catches up with the log, so that a client reads its own writes from any replica.
-func (i interceptor) begin(ctx context.Context) error { return i.View.Sync(ctx) }
-
 // recheck ends a stream whose token is revoked or changed.
 func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
-	for ticks := time.Tick(recheckInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
+	_ = wait.PollUntilContextCancel(ctx, recheckInterval, false, func(ctx context.Context) (bool, error) {
 		if caller, err := i.identify(ctx, header); err != nil {
 			end(err)
 		} else if !reflect.DeepEqual(caller, callerOf(ctx)) {
 			end(failure(connect.CodeUnavailable, "the token's rights have changed; call again"))
 		}
-	}
+		return false, nil
+	})
 }

@@ -1,6 +1,8 @@
 package api
 
 import (
+	"compress/gzip"
+	"io"
 	"sync/atomic"
 
 	"connectrpc.com/connect"
@@ -69,14 +71,27 @@ func (u *usage) openStream() (closeStream func(), err error) {
 
 // checkRoom is no part of the compare-and-swap, so creates that race may pass the limit by a few.
 func (s *server) checkRoom(cluster string, more int) error {
-	groups, limit := more, int(s.Config.GetApi().GetGroupsPerCluster())
-	for _, entry := range s.View.InCluster(cluster) {
-		if entry.Group != nil && !entry.Group.Deleted {
-			groups++
-		}
-	}
+	groups, limit := len(s.live(cluster))+more, int(s.Config.GetApi().GetGroupsPerCluster())
 	if groups <= limit {
 		return nil
 	}
 	return failure(connect.CodeResourceExhausted, "cluster %s would have %d groups, and the limit is %d; delete some, or raise api.groups_per_cluster", cluster, groups, limit)
+}
+
+// boundedGzip stops at the limit. Connect would inflate the rest of a request only to say how large it is.
+func boundedGzip() connect.HandlerOption {
+	return connect.WithCompression("gzip", func() connect.Decompressor { return &gunzip{} }, func() connect.Compressor { return gzip.NewWriter(io.Discard) })
+}
+
+type gunzip struct {
+	inflated gzip.Reader
+	limited  io.LimitedReader
+}
+
+func (g *gunzip) Read(p []byte) (int, error) { return g.limited.Read(p) }
+func (g *gunzip) Close() error               { return g.inflated.Close() }
+
+func (g *gunzip) Reset(source io.Reader) error {
+	g.limited = io.LimitedReader{R: &g.inflated, N: maxRequestBytes + 1}
+	return g.inflated.Reset(source)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"connectrpc.com/connect"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/drover-project/drover/internal/rules/admission"
@@ -52,9 +53,7 @@ func matrixOf(images []*v1.Image) *v1.NodeGroupCompatibilityMatrix {
 			items[key] = &v1.NodeGroupCompatibilityVersionItem{Os: key.os, DriversPreset: key.drivers}
 			versions[key.minor].Items = append(versions[key.minor].Items, items[key])
 		}
-		platforms := slices.Concat(items[key].GetCompatiblePlatforms(), image.GetPlatforms())
-		slices.Sort(platforms)
-		items[key].CompatiblePlatforms = slices.Compact(platforms)
+		items[key].CompatiblePlatforms = sets.List(sets.New(items[key].GetCompatiblePlatforms()...).Insert(image.GetPlatforms()...))
 	}
 	slices.SortFunc(matrix.Versions, func(a, b *v1.NodeGroupCompatibilityVersion) int {
 		order, _ := version.MustParseMajorMinor(b.GetKubernetesVersion()).Compare(a.GetKubernetesVersion())

@@ -72,7 +72,7 @@ func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.
 func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeRequest) (*v1.Operation, error) {
 	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
 		now, start := time.Now(), request.GetStartAt()
-		if start != nil && (!start.IsValid() || start.AsTime().After(now.AddDate(1, 0, 0)) || start.AsTime().Before(now.Add(-time.Minute))) {
+		if start != nil && !withinNextYear(start, now) {
 			return proposal{}, failure(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
 		}
 		if !n.Active() || n.Machine != group.MachineRunning {
@@ -82,6 +82,11 @@ func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeReque
 		repeated := !n.MaintainAt.IsZero() && group.Later(n.MaintainAt, now).Equal(asked)
 		return proposeIf(!repeated, n.Name, &v1.MaintenanceRequested{StartAt: timestamppb.New(asked)})
 	})
+}
+
+// withinNextYear also accepts the past minute, since the client's clock may be behind.
+func withinNextYear(at *timestamppb.Timestamp, now time.Time) bool {
+	return at.IsValid() && !at.AsTime().Before(now.Add(-time.Minute)) && !at.AsTime().After(now.AddDate(1, 0, 0))
 }
 
 func (s *server) actOnNode(ctx context.Context, parentID, name string, decide func(*group.Group, *group.Node) (proposal, error)) (*v1.Operation, error) {

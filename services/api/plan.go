@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -93,21 +94,21 @@ func (s *server) folded(rehearsed rehearsal, result *v1.ApplyResult) (p *planned
 func (s *server) readForPlans(ctx context.Context, plans []*planned) {
 	ctx, cancel := context.WithTimeout(ctx, planReadTimeout)
 	defer cancel()
-	read := make(chan struct{})
 	byCluster := map[string][]*planned{}
 	for _, p := range plans {
 		if len(p.After.Nodes) > 0 {
 			byCluster[p.After.Cluster] = append(byCluster[p.After.Cluster], p)
 		}
 	}
-	go func() {
-		defer close(read)
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	reading.Go(func() {
 		for _, p := range plans {
 			if err := s.readHistory(ctx, p); err != nil {
 				p.item.Notes = append(p.item.Notes, "The group's history could not be read whole: "+group.ShortError(err))
 			}
 		}
-	}()
+	})
 	for name, plans := range byCluster {
 		if err := readWorkloads(ctx, s.Clusters[name].Kube, plans); err != nil {
 			for _, p := range plans {
@@ -115,5 +116,4 @@ func (s *server) readForPlans(ctx context.Context, plans []*planned) {
 			}
 		}
 	}
-	<-read
 }

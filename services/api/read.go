@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -54,7 +55,7 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 		return nil, err
 	}
 	name := func(entry *view.Entry) string { return entry.Group.Name }
-	entries, next, err := page(s.live(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
+	entries, next, err := page(s.liveByName(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +114,7 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 // resource returns a copy of the group as anybody may see it.
 func resource(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
-	hideUserData(resource.GetSpec().GetTemplate())
+	admission.RedactUserData(resource.GetSpec().GetTemplate())
 	if entry.Broken != nil {
 		wait := group.StoppedWait(entry.Broken).Proto()
 		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)

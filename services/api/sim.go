@@ -20,10 +20,7 @@ type Sim struct {
 	Cluster *memory.Cluster
 }
 
-// simulator answers the calls of SimService.
-type simulator struct{ *server }
-
-func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
+func (s *server) simProvider(ctx context.Context) (*sim.Provider, error) {
 	if s.Sim == nil {
 		return nil, admission.Refuse("this server simulates nothing; `drover sim` works with `drover dev`")
 	}
@@ -31,8 +28,8 @@ func (s simulator) provider(ctx context.Context) (*sim.Provider, error) {
 	return s.Sim.Provider, err
 }
 
-func (s simulator) embedded(ctx context.Context) (*memory.Cluster, error) {
-	if _, err := s.provider(ctx); err != nil {
+func (s *server) simCluster(ctx context.Context) (*memory.Cluster, error) {
+	if _, err := s.simProvider(ctx); err != nil {
 		return nil, err
 	}
 	if s.Sim.Cluster == nil {
@@ -41,16 +38,16 @@ func (s simulator) embedded(ctx context.Context) (*memory.Cluster, error) {
 	return s.Sim.Cluster, nil
 }
 
-func (s simulator) ApplyManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+func (s *server) ApplyManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
 	return s.withManifests(ctx, request, (*memory.Cluster).Apply)
 }
 
-func (s simulator) DeleteManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
+func (s *server) DeleteManifests(ctx context.Context, request *v1.ManifestsRequest) (*v1.ManifestsResponse, error) {
 	return s.withManifests(ctx, request, (*memory.Cluster).Delete)
 }
 
-func (s simulator) withManifests(ctx context.Context, request *v1.ManifestsRequest, do func(*memory.Cluster, string) ([]memory.Result, error)) (*v1.ManifestsResponse, error) {
-	cluster, err := s.embedded(ctx)
+func (s *server) withManifests(ctx context.Context, request *v1.ManifestsRequest, do func(*memory.Cluster, string) ([]memory.Result, error)) (*v1.ManifestsResponse, error) {
+	cluster, err := s.simCluster(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -65,8 +62,8 @@ func (s simulator) withManifests(ctx context.Context, request *v1.ManifestsReque
 	return response, nil
 }
 
-func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.ListPodsResponse, error) {
-	cluster, err := s.embedded(ctx)
+func (s *server) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.ListPodsResponse, error) {
+	cluster, err := s.simCluster(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -83,8 +80,8 @@ func (s simulator) ListPods(ctx context.Context, _ *v1.ListPodsRequest) (*v1.Lis
 	return response, nil
 }
 
-func (s simulator) ListMachines(ctx context.Context, _ *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error) {
-	provider, err := s.provider(ctx)
+func (s *server) ListMachines(ctx context.Context, _ *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error) {
+	provider, err := s.simProvider(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -92,8 +89,8 @@ func (s simulator) ListMachines(ctx context.Context, _ *v1.ListMachinesRequest) 
 	return &v1.ListMachinesResponse{Items: machines}, err
 }
 
-func (s simulator) SetQuota(ctx context.Context, request *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
-	provider, err := s.provider(ctx)
+func (s *server) SetQuota(ctx context.Context, request *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
+	provider, err := s.simProvider(ctx)
 	if err != nil {
 		return nil, err
 	}

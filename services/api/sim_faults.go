@@ -3,12 +3,12 @@ package api
 import (
 	"context"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
 	"connectrpc.com/connect"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/providers/sim"
 	"github.com/drover-project/drover/internal/rules/admission"
@@ -22,24 +22,24 @@ const (
 	longestNodeName = 63
 )
 
-func (s simulator) SetCondition(ctx context.Context, request *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
+func (s *server) SetCondition(ctx context.Context, request *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
 	return &v1.SetConditionResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error {
 		return p.SetCondition(ctx, request.GetNode(), corev1.NodeConditionType(request.GetType()), corev1.ConditionStatus(request.GetStatus()))
 	})
 }
 
-func (s simulator) Preempt(ctx context.Context, request *v1.PreemptRequest) (*v1.PreemptResponse, error) {
+func (s *server) Preempt(ctx context.Context, request *v1.PreemptRequest) (*v1.PreemptResponse, error) {
 	return &v1.PreemptResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error { return p.Preempt(request.GetNode()) })
 }
 
-func (s simulator) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error) {
+func (s *server) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*v1.SetNoticeResponse, error) {
 	return &v1.SetNoticeResponse{}, s.onMachine(ctx, request.GetNode(), func(p *sim.Provider) error {
-		switch deadline, now := request.GetNotice().GetDeadline(), time.Now(); {
+		switch deadline := request.GetNotice().GetDeadline(); {
 		case request.GetNotice() == nil:
 			return p.CancelMaintenance(request.GetNode())
 		case deadline == nil:
 			return p.ScheduleMaintenance(request.GetNode(), time.Time{})
-		case !deadline.IsValid() || deadline.AsTime().Before(now.Add(-time.Minute)) || deadline.AsTime().After(now.AddDate(1, 0, 0)):
+		case !withinNextYear(deadline, time.Now()):
 			return failure(connect.CodeInvalidArgument, "the deadline is in the past, or more than a year ahead; correct it, or leave it out for none")
 		default:
 			return p.ScheduleMaintenance(request.GetNode(), deadline.AsTime())
@@ -48,8 +48,8 @@ func (s simulator) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) 
 }
 
 // onMachine gives the errors of a call about one machine their codes and their ways out.
-func (s simulator) onMachine(ctx context.Context, name string, do func(*sim.Provider) error) error {
-	p, err := s.provider(ctx)
+func (s *server) onMachine(ctx context.Context, name string, do func(*sim.Provider) error) error {
+	p, err := s.simProvider(ctx)
 	if err != nil {
 		return err
 	}
@@ -69,8 +69,8 @@ func (s simulator) onMachine(ctx context.Context, name string, do func(*sim.Prov
 	}
 }
 
-func (s simulator) StartOutage(ctx context.Context, request *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
-	p, err := s.provider(ctx)
+func (s *server) StartOutage(ctx context.Context, request *v1.StartOutageRequest) (*v1.StartOutageResponse, error) {
+	p, err := s.simProvider(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (s simulator) StartOutage(ctx context.Context, request *v1.StartOutageReque
 }
 
 // checkZone refuses a zone that neither a machine nor a group has, so that a typo doesn't pass for an outage survived.
-func (s simulator) checkZone(ctx context.Context, p *sim.Provider, zone string) error {
+func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) error {
 	if zone == "" {
 		return nil
 	}
@@ -98,20 +98,19 @@ func (s simulator) checkZone(ctx context.Context, p *sim.Provider, zone string) 
 	if err != nil {
 		return err
 	}
-	var zones []string
+	zones := sets.New[string]()
 	for _, machine := range machines {
-		zones = append(zones, machine.GetZone())
+		zones.Insert(machine.GetZone())
 	}
 	for _, entry := range s.live(cluster.Config.GetName()) {
-		zones = append(zones, entry.Group.Spec.GetZone())
+		zones.Insert(entry.Group.Spec.GetZone())
 	}
-	slices.Sort(zones)
-	switch zones = slices.DeleteFunc(slices.Compact(zones), func(zone string) bool { return zone == "" }); {
-	case slices.Contains(zones, zone):
+	switch zones.Delete(""); {
+	case zones.Has(zone):
 		return nil
 	case len(zones) == 0:
 		return failure(connect.CodeNotFound, "no group has a zone; set spec.zone to %.80q in one, or leave the zone out to cut off all machines", zone)
 	default:
-		return failure(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(zones, ", "))
+		return failure(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(sets.List(zones), ", "))
 	}
 }

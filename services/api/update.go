@@ -52,7 +52,7 @@ func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest,
 			return proposal{}, err
 		}
 		merged := proto.CloneOf(&v1.UpdateNodeGroupRequest{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: g.Spec})
-		hideUserData(merged.GetSpec().GetTemplate())
+		admission.RedactUserData(merged.GetSpec().GetTemplate())
 		resetmask.Merge(merged, request, mask)
 		return s.redeclare(ctx, s.Clusters[g.Cluster].rules(ctx), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
 	})

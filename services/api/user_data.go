@@ -15,16 +15,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// placeholder stands for the user data in a read, and means "keep" when it is sent back.
-const placeholder = "<redacted>"
-
 type newSecret struct{ id, text string }
-
-func hideUserData(template *v1.NodeTemplate) {
-	if template.GetCloudInitUserData() != "" {
-		template.CloudInitUserData = placeholder
-	}
-}
 
 func showsUserData(ctx context.Context, g *group.Group) bool {
 	return callerOf(ctx).Operator && g.Spec.GetTemplate().GetCloudInitUserData() != ""
@@ -53,12 +44,12 @@ func (s *server) sealUserData(ctx context.Context, g *group.Group, spec *v1.Node
 	spec = proto.CloneOf(spec)
 	id := &spec.Template.CloudInitUserData
 	*id = ""
-	if text == placeholder {
+	if text == admission.Redacted {
 		if g != nil {
 			*id = g.Spec.GetTemplate().GetCloudInitUserData()
 		}
 		if *id == "" {
-			problems.Add(admission.FieldUserData, "%s means that the group keeps its user data, and it has none; give the text, or remove the field", placeholder)
+			problems.Add(admission.FieldUserData, "%s means that the group keeps its user data, and it has none; give the text, or remove the field", admission.Redacted)
 		}
 		return spec, nil, nil
 	}
@@ -100,4 +91,20 @@ func (s *server) knownSecret(ctx context.Context, g *group.Group, text string) (
 		}
 	}
 	return "", nil
+}
+
+// checkCloudInit looks only at a template that changes, so that a longer join stands in the way of no other edit.
+// Sealed is the template as it goes into the log, and g is nil for a new group.
+func (s *server) checkCloudInit(ctx context.Context, rules admission.Cluster, g *group.Group, written, sealed *v1.NodeTemplate) (admission.Problems, error) {
+	if rules.Traits.MaxCloudInitBytes == 0 || g != nil && proto.Equal(sealed, g.Spec.GetTemplate()) {
+		return nil, nil
+	}
+	userData := written.GetCloudInitUserData()
+	if userData == admission.Redacted {
+		var err error
+		if userData, err = s.Secrets.Get(ctx, g.ID, sealed.GetCloudInitUserData()); err != nil {
+			return nil, err
+		}
+	}
+	return rules.CheckCloudInit(sealed, userData), nil
 }

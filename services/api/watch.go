@@ -25,7 +25,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	}
 	changes := follow(s.View, func(entry *view.Entry) bool { return entry.ID == id || entry.Cluster == cluster })
 	defer changes.stop()
-	entries := s.live(cluster)
+	entries := s.liveByName(cluster)
 	if id != "" {
 		entry, err := s.everByID(ctx, id)
 		if err != nil {

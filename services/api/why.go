@@ -21,18 +21,18 @@ const commitWeight = 16
 
 const maxUTCOffset = 18 * 60 * 60
 
-func (h historian) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanation, error) {
+func (s *server) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanation, error) {
 	if offset := request.GetUtcOffsetSeconds(); offset < -maxUTCOffset || offset > maxUTCOffset {
 		return nil, failure(connect.CodeInvalidArgument, "utc_offset_seconds is %d; use %d to %d", offset, -maxUTCOffset, maxUTCOffset)
 	}
-	entry, err := h.everWithNode(ctx, request.GetParentId(), request.GetName())
+	entry, err := s.everWithNode(ctx, request.GetParentId(), request.GetName())
 	if err != nil {
 		return nil, err
 	}
 	if err := checkReached(entry, request.GetVersion()); err != nil {
 		return nil, err
 	}
-	past, err := h.past(ctx, entry)
+	past, err := s.past(ctx, entry)
 	if err != nil {
 		return nil, err
 	}

@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/drover-project/drover/internal/command/cli"
 	"github.com/drover-project/drover/internal/command/cli/screen"
@@ -36,7 +34,7 @@ func BackupCommand() *cobra.Command {
 }
 
 func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
-	if file == standardStream && isTerminal(command.OutOrStdout()) {
+	if file == standardStream && screen.IsTerminal(command.OutOrStdout()) {
 		return errors.New("a backup is no text for a terminal; redirect it to a file, and leave -t out of `kubectl exec` or give -T to `docker compose exec`")
 	}
 	settings, err := config.Load(stores.config)
@@ -66,11 +64,6 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 	warnOf(notes, contents)
 	notes.Linef("backed up %s", summaryOf(contents))
 	return nil
-}
-
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
 }
 
 func warnOf(notes *screen.Printer, contents *backup.Contents) {

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"os"
+
+	"github.com/drover-project/drover/internal/command/cli/screen"
 )
 
 // twice is an input that is read once to be verified, and again to be restored.
@@ -18,7 +20,7 @@ type twice struct {
 
 func openTwice(path string, stdin io.Reader) (*twice, error) {
 	if path == standardStream {
-		if isTerminal(stdin) {
+		if screen.IsTerminal(stdin) {
 			return nil, errors.New("standard input is a terminal; redirect the backup into it, and use `kubectl exec -i` without -t")
 		}
 		return copying("standard input", stdin), nil

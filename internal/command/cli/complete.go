@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -84,12 +85,9 @@ func (c *call) zoneNames(ctx context.Context) ([]string, error) {
 // ofMachines returns the values that the simulated machines have for one field, each once.
 func (c *call) ofMachines(ctx context.Context, field func(*v1.SimMachine) string) ([]string, error) {
 	machines, err := c.Sim.ListMachines(ctx, &v1.ListMachinesRequest{})
-	var values []string
+	values := sets.New[string]()
 	for _, m := range machines.GetItems() {
-		if field(m) != "" {
-			values = append(values, field(m))
-		}
+		values.Insert(field(m))
 	}
-	slices.Sort(values)
-	return slices.Compact(values), err
+	return sets.List(values.Delete("")), err
 }

@@ -45,11 +45,11 @@ func (c *call) connect() error {
 func (c *call) token() (string, error) {
 	source, text := tokenVariable, os.Getenv(tokenVariable)
 	if c.tokenFile != "" {
-		data, err := os.ReadFile(c.tokenFile)
+		data, err := files.ReadText(c.tokenFile)
 		if err != nil {
 			return "", err
 		}
-		source, text = c.tokenFile, strings.TrimPrefix(string(data), "\ufeff")
+		source, text = c.tokenFile, string(data)
 	}
 	if len(strings.Fields(text)) > 1 {
 		return "", fmt.Errorf("%s holds more than a token; keep only the word that `drover token create` printed", source)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -150,8 +151,8 @@ func (c *call) describeStrategy(g *v1.NodeGroup) {
 		drain = fmt.Sprintf("%s, then %s", screen.Duration(limit), s.GetOnDrainTimeout())
 	}
 	c.printFields("Strategy", indent, []field{
-		{"max_surge", percentOrCount(s.GetMaxSurge())},
-		{"max_unavailable", percentOrCount(s.GetMaxUnavailable())},
+		{"max_surge", admission.FormatPercentOrCount(s.GetMaxSurge())},
+		{"max_unavailable", admission.FormatPercentOrCount(s.GetMaxUnavailable())},
 		{"drain_timeout", drain},
 		{"startup_timeout", screen.Duration(s.GetStartupTimeout().AsDuration())},
 		{"min_ready", screen.Duration(s.GetMinReady().AsDuration())},
@@ -159,13 +160,6 @@ func (c *call) describeStrategy(g *v1.NodeGroup) {
 		{"metadata_updates", s.GetMetadataUpdates().String()},
 		{"deletion_policy", g.GetSpec().GetDeletionPolicy().String()},
 	})
-}
-
-func percentOrCount(value *v1.PercentOrCount) string {
-	if percent, ok := value.GetValue().(*v1.PercentOrCount_Percent); ok {
-		return fmt.Sprintf("%d%%", percent.Percent)
-	}
-	return fmt.Sprint(value.GetCount())
 }
 
 func (c *call) describeNodes(g *v1.NodeGroup, nodes []*v1.Node, most int) {

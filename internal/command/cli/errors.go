@@ -20,8 +20,8 @@ func (c *call) explain(err error) error {
 		return err
 	}
 	message := screen.Clean(failure.Message())
-	if cause := dialError(err); cause != nil {
-		return fmt.Errorf("can't reach Drover at %s (%w); start a server with `drover dev`, or name yours with --server or %s", c.server, cause, serverVariable)
+	if dialing, ok := errors.AsType[*net.OpError](err); ok && dialing.Op == "dial" {
+		return fmt.Errorf("can't reach Drover at %s (%w); start a server with `drover dev`, or name yours with --server or %s", c.server, dialing.Err, serverVariable)
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return fmt.Errorf("the certificate of %s is not trusted (%s); name its authority with --ca-file or %s", c.server, message, caVariable)
@@ -42,13 +42,6 @@ func (c *call) explain(err error) error {
 	default:
 		return fmt.Errorf("got no proper answer from Drover at %s (%s); check that it runs, and that --server or %s names its API, with https:// if that uses TLS", c.server, message, serverVariable)
 	}
-}
-
-func dialError(err error) error {
-	if failure, ok := errors.AsType[*net.OpError](err); ok && failure.Op == "dial" {
-		return failure.Err
-	}
-	return nil
 }
 
 // specErrors returns what the server says is wrong with the groups that it was sent.

@@ -68,17 +68,8 @@ or a description. It does name users, nodes, pods and the provider's resources.`
 
 func (c *call) export(ctx context.Context, name string, out io.Writer) (commits int, err error) {
 	buffer := bufio.NewWriter(out)
-	file := export.NewWriter(buffer, export.Header{Release: c.cmd.Root().Version, ExportedAt: time.Now().UTC()})
-	for record, err := range c.liveHistory(ctx, name) {
-		if err == nil {
-			err = file.Add(record.Commit)
-		}
-		if err != nil {
-			return commits, err
-		}
-		commits++
-	}
-	if err := file.Finish(); err != nil {
+	header := export.Header{Release: c.cmd.Root().Version, ExportedAt: time.Now().UTC()}
+	if commits, err = export.Write(buffer, header, c.liveHistory(ctx, name)); err != nil {
 		return commits, err
 	}
 	return commits, buffer.Flush()

@@ -43,20 +43,18 @@ func (c *call) show(message proto.Message, table func()) error {
 		table()
 		return nil
 	}
-	data, err := toJSON(message)
-	if err != nil {
-		return err
-	}
-	return c.printData(data, false)
+	return c.printMessage(message, false)
 }
 
 // showItem prints one item of a stream: a line of JSON, or a YAML document.
-func (c *call) showItem(message proto.Message) error {
+func (c *call) showItem(message proto.Message) error { return c.printMessage(message, true) }
+
+func (c *call) printMessage(message proto.Message, item bool) error {
 	data, err := toJSON(message)
 	if err != nil {
 		return err
 	}
-	return c.printData(data, true)
+	return c.printData(data, item)
 }
 
 // printData prints JSON in the chosen format, as a whole output or as one item of a stream.

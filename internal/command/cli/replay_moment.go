@@ -12,7 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/store/export"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -67,9 +67,7 @@ func (r *replayRun) showAt(commits replay.History) error {
 // momentOf returns a copy of what the API answers for the step.
 func momentOf(step replay.Step) *v1.Moment {
 	moment := proto.CloneOf(history.Moment(step.Group, step.Commit))
-	if template := moment.GetNodeGroup().GetSpec().GetTemplate(); template.GetCloudInitUserData() != "" {
-		template.CloudInitUserData = export.Redacted
-	}
+	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment
 }
 

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/term"
-
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/explain/replay"
 )
@@ -40,10 +38,10 @@ func (r *replayRun) stepThrough(commits replay.History) error {
 		return cmp.Or(loadErr, err)
 	}
 	s := &stepper{replayRun: r, tape: tape, here: here}
-	keyboard, isFile := r.cmd.InOrStdin().(*os.File)
+	keyboard, _ := r.cmd.InOrStdin().(*os.File)
 	display, _ := r.cmd.OutOrStdout().(*os.File)
 	err = r.readFile("-", func(_ string, in io.Reader) error {
-		if isFile && term.IsTerminal(int(keyboard.Fd())) && screen.NewLive(r.cmd.OutOrStdout()).Terminal() && r.format == formatTable {
+		if screen.IsTerminal(r.cmd.InOrStdin()) && screen.NewLive(r.cmd.OutOrStdout()).Terminal() && r.format == formatTable {
 			return s.followKeys(bufio.NewReader(in), keyboard, display)
 		}
 		return s.followLines(in)

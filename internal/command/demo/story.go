@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/drover-project/drover/examples"
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/config/protofile"
@@ -153,15 +155,14 @@ func (s *story) report(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var drivers []string
+	drivers := sets.New[string]()
 	for _, machine := range machines.GetItems() {
-		drivers = append(drivers, machine.GetTemplate().GetGpuSettings().GetDriversPreset())
+		drivers.Insert(machine.GetTemplate().GetGpuSettings().GetDriversPreset())
 	}
-	slices.Sort(drivers)
 	target, strategy := s.file.GetSpec().GetFixedNodeCount(), s.file.GetSpec().GetStrategy()
 
 	s.live.Linef("Measured")
-	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.tally.replaced, s.tally.took.Seconds(), strings.Join(slices.Compact(drivers), " and "))
+	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.tally.replaced, s.tally.took.Seconds(), strings.Join(sets.List(drivers), " and "))
 	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.tally.peak, target+strategy.GetMaxSurge().GetCount())
 	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.tally.fewest, target-strategy.GetMaxUnavailable().GetCount())
 	s.live.Linef("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems()))

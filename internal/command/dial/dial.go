@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -56,8 +55,8 @@ func readSecret(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(path)
-	secret := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	text, err := files.ReadText(path)
+	secret := strings.TrimRight(string(text), "\r\n")
 	if err == nil && secret == "" {
 		err = fmt.Errorf("%s is empty; put the password or token in it", path)
 	}

@@ -87,11 +87,10 @@ func Create(path, name string, role configv1.Token_Role, clusters []string) (str
 	secret := "drover_" + strings.ToLower(rand.Text())
 	token := &configv1.Token{Name: name, Role: role, Clusters: clusters, Sha256: hash(secret)}
 	return secret, edit(path, func(tokens []*configv1.Token) ([]*configv1.Token, error) {
-		var err error
-		for _, problem := range check(token, tokens) {
-			err = errors.Join(err, fmt.Errorf("%s: %s", problem.Field, problem.Message))
+		if problems := check(token, tokens); len(problems) > 0 {
+			return nil, problems
 		}
-		return append(tokens, token), err
+		return append(tokens, token), nil
 	})
 }
 
@@ -135,10 +134,7 @@ func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)
 	if err != nil {
 		return err
 	}
-	return replace(path, text)
-}
 
-func replace(path string, text []byte) error {
 	// The file holds no secret, and the api may run as another user.
 	mode := fs.FileMode(0o644)
 	if old, err := os.Stat(path); err == nil {

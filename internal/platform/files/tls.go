@@ -16,15 +16,16 @@ import (
 
 const warningInterval = 30 * time.Second
 
-// ReadPEM reads a file without its byte order mark, which would make package pem silently skip the first block.
-func ReadPEM(file string) ([]byte, error) {
+// ReadText reads a file without the byte order mark that some editors put first. The mark would become part of a
+// password or token, and would make package pem silently skip the first block.
+func ReadText(file string) ([]byte, error) {
 	text, err := os.ReadFile(file)
 	return bytes.TrimPrefix(text, []byte("\ufeff")), err
 }
 
 // ReadCertPool returns the certificates of a file, and fails if there is none.
 func ReadCertPool(file string) (*x509.CertPool, error) {
-	text, err := ReadPEM(file)
+	text, err := ReadText(file)
 	if err != nil {
 		return nil, err
 	}
@@ -37,8 +38,8 @@ func ReadCertPool(file string) (*x509.CertPool, error) {
 
 // ReadKeyPair returns a certificate with its key.
 func ReadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	certificate, certificateErr := ReadPEM(certFile)
-	key, keyErr := ReadPEM(keyFile)
+	certificate, certificateErr := ReadText(certFile)
+	key, keyErr := ReadText(keyFile)
 	if err := cmp.Or(certificateErr, keyErr); err != nil {
 		return tls.Certificate{}, err
 	}

@@ -99,7 +99,7 @@ func (e Endpoint) sshKey() (ssh.Signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := files.ReadPEM(file)
+	text, err := files.ReadText(file)
 	if err != nil {
 		return nil, err
 	}

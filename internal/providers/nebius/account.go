@@ -70,7 +70,7 @@ func readCredentials(path string) (account, error) {
 }
 
 func readText(path string) ([]byte, error) {
-	text, err := files.ReadPEM(path)
+	text, err := files.ReadText(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the Nebius credentials: %w", err)
 	}

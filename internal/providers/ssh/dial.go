@@ -33,7 +33,7 @@ type dialer struct {
 }
 
 func newDialer(config *configv1.SshProvider) (*dialer, error) {
-	text, err := files.ReadPEM(config.GetPrivateKeyFile())
+	text, err := files.ReadText(config.GetPrivateKeyFile())
 	if err != nil {
 		return nil, err
 	}

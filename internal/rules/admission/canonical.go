@@ -66,15 +66,14 @@ func canonicalize(t *v1.NodeTemplate) {
 }
 
 func pruneEmpty(message protoreflect.Message) {
-	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+	for field, value := range message.Range {
 		if field.Message() == nil || field.IsList() || field.IsMap() || slices.Contains(presenceMatters, field.Message().FullName()) {
-			return true
+			continue
 		}
 		if pruneEmpty(value.Message()); proto.Size(value.Message().Interface()) == 0 {
 			message.Clear(field)
 		}
-		return true
-	})
+	}
 }
 
 // diskBytes returns 0 for a disk without a size, and false for one whose size overflows.

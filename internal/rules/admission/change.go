@@ -119,12 +119,10 @@ func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 	}
 	warnings = append(warnings, policyWarnings(g, spec)...)
 	labels := spec.GetTemplate().GetMetadata().GetLabels()
-	inSystemLabels := func(key string) bool {
-		_, found := spec.GetTemplate().GetSystemLabels()[key]
-		return found
-	}
+
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old && !inSystemLabels(key) {
+		_, inSystemLabels := spec.GetTemplate().GetSystemLabels()[key]
+		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old && !inSystemLabels {
 			warnings = append(warnings, fmt.Sprintf("label %s is not put on nodes, because its key has kubernetes.io or k8s.io; move it to template.system_labels", key))
 		}
 	}

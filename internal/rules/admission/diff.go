@@ -3,7 +3,6 @@ package admission
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +11,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -23,11 +23,8 @@ func diff(before, after *v1.NodeGroup) []*v1.FieldChange {
 	old, next := leaves{}, leaves{}
 	old.addMessage("", before.ProtoReflect())
 	next.addMessage("", after.ProtoReflect())
-	all := maps.Clone(old)
-	maps.Copy(all, next)
-
 	var changes []*v1.FieldChange
-	for _, path := range slices.Sorted(maps.Keys(all)) {
+	for _, path := range sets.List(sets.KeySet(old).Union(sets.KeySet(next))) {
 		if old[path] != next[path] {
 			changes = append(changes, &v1.FieldChange{Field: strings.TrimPrefix(path, "."), Before: shorten(old[path]), After: shorten(next[path])})
 		}
@@ -49,14 +46,13 @@ func (l leaves) addMessage(path string, message protoreflect.Message) {
 	if slices.Contains(presenceMatters, message.Descriptor().FullName()) && proto.Size(message.Interface()) == 0 {
 		l[path] = "{}"
 	}
-	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+	for field, value := range message.Range {
 		fieldPath := path + "." + string(field.Name())
 		switch {
 		case field.IsMap():
-			value.Map().Range(func(key protoreflect.MapKey, value protoreflect.Value) bool {
+			for key, value := range value.Map().Range {
 				l.addValue(fieldPath+"["+strconv.Quote(key.String())+"]", field.MapValue(), value)
-				return true
-			})
+			}
 		case field.IsList():
 			for i := range value.List().Len() {
 				l.addValue(fmt.Sprintf("%s[%d]", fieldPath, i), field, value.List().Get(i))
@@ -64,8 +60,7 @@ func (l leaves) addMessage(path string, message protoreflect.Message) {
 		default:
 			l.addValue(fieldPath, field, value)
 		}
-		return true
-	})
+	}
 }
 
 func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value protoreflect.Value) {
@@ -87,10 +82,7 @@ func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value 
 		case *structpb.Struct:
 			l.addFreeForm(path, message.AsMap())
 		case *v1.PercentOrCount:
-			l[path] = strconv.FormatInt(message.GetCount(), 10)
-			if _, ok := message.GetValue().(*v1.PercentOrCount_Percent); ok {
-				l[path] = fmt.Sprintf("%d%%", message.GetPercent())
-			}
+			l[path] = FormatPercentOrCount(message)
 		default:
 			l.addMessage(path, value.Message())
 		}
@@ -106,4 +98,12 @@ func (l leaves) addFreeForm(path string, value any) {
 		text, _ := json.Marshal(value)
 		l[path] = string(text)
 	}
+}
+
+// FormatPercentOrCount writes the value as a file would have it: 3, or 25%.
+func FormatPercentOrCount(value *v1.PercentOrCount) string {
+	if percent, ok := value.GetValue().(*v1.PercentOrCount_Percent); ok {
+		return fmt.Sprintf("%d%%", percent.Percent)
+	}
+	return fmt.Sprint(value.GetCount())
 }

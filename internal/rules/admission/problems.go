@@ -4,8 +4,11 @@ package admission
 
 import (
 	"fmt"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -46,6 +49,31 @@ func (p *Problems) atMost(field string, count, limit int) bool {
 		p.Add(field, "there are %d, and the limit is %d; remove some", count, limit)
 	}
 	return count <= limit
+}
+
+// items yields each item of a list with its field's path. It reports a list that is too long instead.
+func items[T any](p *Problems, path string, list []T) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		if !p.atMost(path, len(list), maxListLength) {
+			return
+		}
+		for i, item := range list {
+			if !yield(fmt.Sprintf("%s[%d]", path, i), item) {
+				return
+			}
+		}
+	}
+}
+
+// labelKeys is like items for a map of labels. It yields the keys in order.
+func (p *Problems) labelKeys(path string, labels map[string]string) iter.Seq2[string, string] {
+	return func(yield func(string, string) bool) {
+		for _, key := range items(p, path, slices.Sorted(maps.Keys(labels))) {
+			if !yield(path+"["+strconv.Quote(key)+"]", key) {
+				return
+			}
+		}
+	}
 }
 
 func (p *Problems) text(field, value string, limit int) {

@@ -1,10 +1,8 @@
 package admission
 
 import (
-	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -79,15 +77,12 @@ func (p *Problems) specFits(size int) bool {
 }
 
 func (p *Problems) groupLabels(labels map[string]string) {
-	if !p.atMost("metadata.labels", len(labels), maxListLength) {
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
+	for field, key := range p.labelKeys("metadata.labels", labels) {
 		if key == "" || len(key) > maxLabelText {
 			p.Add("metadata.labels", "a key has %d bytes; use 1 to %d", len(key), maxLabelText)
 			continue
 		}
-		p.text("metadata.labels["+strconv.Quote(key)+"]", labels[key], maxLabelText)
+		p.text(field, labels[key], maxLabelText)
 	}
 }
 
@@ -117,9 +112,7 @@ func (p *Problems) limit(field string, limit *v1.PercentOrCount) {
 	if percent := limit.GetPercent(); percent < 0 || percent > 100 {
 		p.Add(field, "%d%% is out of range; use 0%% to 100%%", percent)
 	}
-	if count := limit.GetCount(); count < 0 || count > MaxNodes {
-		p.Add(field, "%d is out of range; use 0 to %d", count, MaxNodes)
-	}
+	p.within(field, limit.GetCount(), 0, MaxNodes)
 }
 
 func (p *Problems) duration(field string, d *durationpb.Duration) {

@@ -3,11 +3,9 @@ package admission
 import (
 	"maps"
 	"slices"
-	"strconv"
 
 	"google.golang.org/protobuf/types/known/structpb"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/kubelet"
@@ -29,10 +27,7 @@ func (p *Problems) kubelet(written *structpb.Struct) *structpb.Struct {
 // roomForPods refuses reservations that take the whole machine, with which a kubelet doesn't start.
 func (p *Problems) roomForPods(revision *v1.Revision) {
 	preset := revision.GetPreset()
-	capacity := corev1.ResourceList{
-		corev1.ResourceCPU:    *resource.NewQuantity(int64(preset.GetVcpus()), resource.DecimalSI),
-		corev1.ResourceMemory: *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI),
-	}
+	capacity := kubelet.Capacity(preset)
 	left := kubelet.Allocatable(capacity, revision.GetResolved().GetKubelet().AsMap())
 	for _, name := range slices.Sorted(maps.Keys(capacity)) {
 		if whole, rest := capacity[name], left[name]; rest.IsZero() && !whole.IsZero() {
@@ -43,11 +38,7 @@ func (p *Problems) roomForPods(revision *v1.Revision) {
 
 func (p *Problems) systemLabels(spec *v1.NodeGroupSpec) {
 	labels := spec.GetTemplate().GetSystemLabels()
-	if !p.atMost(templatePath+"system_labels", len(labels), maxListLength) {
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		field := templatePath + "system_labels[" + strconv.Quote(key) + "]"
+	for field, key := range p.labelKeys(templatePath+"system_labels", labels) {
 		p.keyAndValue(field, field, key, labels[key])
 		switch {
 		case p.has(field):
@@ -69,10 +60,5 @@ func (p *Problems) adopt(adopt *v1.Adopt) {
 	if adopt != nil && len(selector) == 0 {
 		p.Add(path, "without a label it would match every Node; give at least one, or remove adopt")
 	}
-	if p.atMost(path, len(selector), maxListLength) {
-		for _, key := range slices.Sorted(maps.Keys(selector)) {
-			field := path + "[" + strconv.Quote(key) + "]"
-			p.keyAndValue(field, field, key, selector[key])
-		}
-	}
+	p.nodeLabels(path, selector)
 }

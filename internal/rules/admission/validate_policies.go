@@ -121,9 +121,9 @@ func (p *Problems) tenancy(spec *v1.NodeGroupSpec) {
 		p.Add(path+".projects", "SPECIFIC_PROJECTS needs at least one; list the namespaces, or use LOCAL")
 	case !specific && len(share.GetProjects()) > 0:
 		p.Add(path+".projects", "only SPECIFIC_PROJECTS uses them; set share_type to that, or remove them")
-	case p.atMost(path+".projects", len(share.GetProjects()), maxListLength):
-		for i, name := range share.GetProjects() {
-			p.Namespace(fmt.Sprintf("%s.projects[%d]", path, i), name)
+	default:
+		for field, name := range items(p, path+".projects", share.GetProjects()) {
+			p.Namespace(field, name)
 		}
 	}
 }

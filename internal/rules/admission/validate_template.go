@@ -1,17 +1,13 @@
 package admission
 
 import (
-	"encoding/base64"
-	"fmt"
-	"maps"
+	"cmp"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
-	"golang.org/x/crypto/ssh"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -35,39 +31,19 @@ var (
 	sshKeyBody = regexp.MustCompile(`AAAA[A-Za-z0-9+/]+=*`)
 )
 
-// ValidateUserData checks the text of cloud_init_user_data, and never quotes it.
-func ValidateUserData(text string) Problems {
-	var p Problems
-	isKey := func(body string) bool {
-		raw, _ := base64.StdEncoding.DecodeString(body)
-		_, err := ssh.ParsePublicKey(raw)
-		return err == nil
-	}
-	if len(text) > maxUserDataBytes {
-		p.Add(FieldUserData, "it has %d bytes, and the limit is 32 KiB; shorten it", len(text))
-	} else if !slices.ContainsFunc(sshKeyBody.FindAllString(text, -1), isKey) {
-		p.Add(FieldUserData, "it holds no SSH public key, so nobody could log in to a broken node; add one under ssh_authorized_keys")
-	}
-	return p
-}
-
 func (p *Problems) template(t *v1.NodeTemplate) {
 	if t.GetResources().GetPlatform() == "" {
 		p.Add(catalog.FieldPlatform, "it is required; `drover catalog` lists the platforms")
 	}
-	p.nodeLabels(t.GetMetadata().GetLabels())
+	p.nodeLabels(templatePath+"metadata.labels", t.GetMetadata().GetLabels())
 	p.taints(t)
 	p.Disk(templatePath+"boot_disk", t.GetBootDisk())
 	p.filesystems(t.GetFilesystems())
 	p.network(t.GetNetworkInterfaces())
-	if pods := t.GetMaxPods(); pods != 0 && (pods < 8 || pods > 256) {
-		p.Add(templatePath+"max_pods", "%d is out of range; use 8 to 256", pods)
-	}
-	if p.atMost(templatePath+"ready_resources", len(t.GetReadyResources()), maxListLength) {
-		for i, name := range t.GetReadyResources() {
-			if len(content.IsLabelKey(name)) > 0 {
-				p.Add(fmt.Sprintf("%sready_resources[%d]", templatePath, i), "%.80q is no resource name; use one such as nvidia.com/gpu", name)
-			}
+	p.within(templatePath+"max_pods", cmp.Or(t.GetMaxPods(), group.DefaultMaxPods), 8, 256)
+	for field, name := range items(p, templatePath+"ready_resources", t.GetReadyResources()) {
+		if len(content.IsLabelKey(name)) > 0 {
+			p.Add(field, "%.80q is no resource name; use one such as nvidia.com/gpu", name)
 		}
 	}
 	p.id(templatePath+"gpu_cluster.id", t.GetGpuCluster().GetId(), false)
@@ -77,12 +53,8 @@ func (p *Problems) template(t *v1.NodeTemplate) {
 	p.localDisks(t.GetLocalDisks())
 }
 
-func (p *Problems) nodeLabels(labels map[string]string) {
-	if !p.atMost(templatePath+"metadata.labels", len(labels), maxListLength) {
-		return
-	}
-	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		field := templatePath + "metadata.labels[" + strconv.Quote(key) + "]"
+func (p *Problems) nodeLabels(path string, labels map[string]string) {
+	for field, key := range p.labelKeys(path, labels) {
 		p.keyAndValue(field, field, key, labels[key])
 	}
 }
@@ -106,11 +78,7 @@ func (p *Problems) taints(t *v1.NodeTemplate) {
 	}
 	seen := map[identity]string{}
 	check := func(list string, taints []*v1.NodeTaint) {
-		if !p.atMost(templatePath+list, len(taints), maxListLength) {
-			return
-		}
-		for i, taint := range taints {
-			field := fmt.Sprintf("%s%s[%d]", templatePath, list, i)
+		for field, taint := range items(p, templatePath+list, taints) {
 			p.keyAndValue(field+".key", field+".value", taint.GetKey(), taint.GetValue())
 			if taint.GetEffect() == v1.NodeTaint_EFFECT_UNSPECIFIED {
 				p.Add(field+".effect", "it is required; use NO_SCHEDULE, PREFER_NO_SCHEDULE or NO_EXECUTE")
@@ -139,12 +107,9 @@ func (p *Problems) Disk(field string, disk *v1.DiskSpec) {
 }
 
 func (p *Problems) filesystems(filesystems []*v1.AttachedFilesystemSpec) {
-	if !p.atMost(templatePath+"filesystems", len(filesystems), maxListLength) {
-		return
-	}
 	seen := map[string]bool{}
-	for i, filesystem := range filesystems {
-		field, tag := fmt.Sprintf("%sfilesystems[%d].", templatePath, i), filesystem.GetMountTag()
+	for path, filesystem := range items(p, templatePath+"filesystems", filesystems) {
+		field, tag := path+".", filesystem.GetMountTag()
 		if filesystem.GetAttachMode() == v1.AttachedFilesystemSpec_UNSPECIFIED {
 			p.Add(field+"attach_mode", "it is required; use READ_ONLY or READ_WRITE")
 		}
@@ -164,10 +129,8 @@ func (p *Problems) network(interfaces []*v1.NetworkInterfaceTemplate) {
 		return
 	}
 	p.id(field+"[0].subnet_id", interfaces[0].GetSubnetId(), false)
-	if groups := interfaces[0].GetSecurityGroups(); p.atMost(field+"[0].security_groups", len(groups), maxListLength) {
-		for i, securityGroup := range groups {
-			p.id(fmt.Sprintf("%s[0].security_groups[%d].id", field, i), securityGroup.GetId(), true)
-		}
+	for path, securityGroup := range items(p, field+"[0].security_groups", interfaces[0].GetSecurityGroups()) {
+		p.id(path+".id", securityGroup.GetId(), true)
 	}
 }
 
@@ -177,10 +140,8 @@ func (p *Problems) reservations(policy *v1.ReservationPolicy) {
 	if len(ids) > 0 && policy.GetPolicy() == v1.ReservationPolicy_FORBID {
 		p.Add(field, "the policy FORBID uses no reservation; remove them, or use AUTO or STRICT")
 	}
-	if p.atMost(field, len(ids), maxListLength) {
-		for i, id := range ids {
-			p.id(fmt.Sprintf("%s[%d]", field, i), id, true)
-		}
+	for path, id := range items(p, field, ids) {
+		p.id(path, id, true)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -83,8 +84,8 @@ func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
 	os := cmp.Or(q.OS, ofDrivers[0].GetOs())
 	ofOS := where(ofDrivers, func(i *v1.Image) bool { return i.GetOs() == os })
 	if len(ofOS) == 0 {
-		return nil, miss(FieldOS, "%s has no %q image%s for Kubernetes %s; use %s",
-			q.Platform, os, withDrivers(q.Drivers), q.Minor, choices(ofDrivers, (*v1.Image).GetOs))
+		return nil, miss(FieldOS, "%s has no %q %s for Kubernetes %s; use %s",
+			q.Platform, os, group.Join("image", " with ", q.Drivers), q.Minor, choices(ofDrivers, (*v1.Image).GetOs))
 	}
 	pinned := where(ofOS, q.Fits)
 	if len(pinned) == 0 {
@@ -92,13 +93,6 @@ func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
 		return nil, miss(FieldVersion, "the catalog has no image %d of Kubernetes %s for this template; use %s", q.Infra, q.Minor, choices(ofOS, name))
 	}
 	return slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) }), nil
-}
-
-func withDrivers(drivers string) string {
-	if drivers == "" {
-		return ""
-	}
-	return " with " + drivers
 }
 
 func where(images []*v1.Image, keep func(*v1.Image) bool) []*v1.Image {

@@ -31,6 +31,14 @@ var (
 // plenty stands for an amount that only a real node can tell. Guessing high costs one node, which then tells it.
 const plenty = 1 << 40
 
+// Capacity returns a preset's CPUs and memory.
+func Capacity(preset *v1.Preset) corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewQuantity(int64(preset.GetVcpus()), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI),
+	}
+}
+
 // NominalAllocatable is a revision's machine without the template's reservations. A real node offers a little less.
 func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	preset, template := revision.GetPreset(), revision.GetResolved()
@@ -45,8 +53,7 @@ func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	if preset.GetGpus() > 0 {
 		size[group.GPUResource] = count(int64(preset.GetGpus()))
 	}
-	size[corev1.ResourceCPU] = count(int64(preset.GetVcpus()))
-	size[corev1.ResourceMemory] = *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI)
+	maps.Copy(size, Capacity(preset))
 	size[corev1.ResourcePods] = count(cmp.Or(template.GetMaxPods(), group.DefaultMaxPods))
 	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), plenty))
 	return Allocatable(size, template.GetKubelet().AsMap())

@@ -6,12 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/propagation"
 	"google.golang.org/protobuf/proto"
@@ -133,21 +131,15 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	if l.replaced.Load() {
 		return 0, ErrReplaced
 	}
-	data, err := proto.Marshal(commit)
+	m, err := MessageOf(commit)
 	if err != nil {
 		return 0, err
 	}
-	msg := &nats.Msg{Subject: l.inbox + commit.GetCluster() + "." + commit.GetGroupId(), Data: data, Header: nats.Header{}}
-	msg.Header.Set(formatHeader, strconv.Itoa(int(commit.GetFormat())))
-	traceHeaders := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, traceHeaders)
-	for key, value := range traceHeaders {
-		msg.Header.Set(key, value)
-	}
+	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(m.Headers))
 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+	ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
 	if LostRace(err) {
 		return 0, ErrConflict
 	}

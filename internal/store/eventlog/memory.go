@@ -16,37 +16,31 @@ import (
 // Its methods are those of Log. The zero value is empty.
 type Memory struct {
 	mu      sync.Mutex
-	commits []storedCommit
+	commits []Message
 	last    map[string]uint64
 	// grown is closed and dropped by an append. It is nil while nobody waits.
 	grown chan struct{}
 }
 
-type storedCommit struct {
-	subject string
-	format  uint32
-	data    []byte
-}
-
 // Append is Log.Append.
 func (m *Memory) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error) {
-	data, err := proto.Marshal(commit)
+	stored, err := MessageOf(commit)
 	if err != nil {
 		return 0, err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	stored := storedCommit{subject(commit.GetCluster(), commit.GetGroupId()), commit.GetFormat(), data}
+	key := subject(stored.Cluster, stored.GroupID)
 	switch {
 	case ctx.Err() != nil:
 		return 0, ctx.Err()
-	case m.last[stored.subject] != after:
+	case m.last[key] != after:
 		return 0, ErrConflict
 	case m.last == nil:
 		m.last = map[string]uint64{}
 	}
 	m.commits = append(m.commits, stored)
-	m.last[stored.subject] = uint64(len(m.commits))
+	m.last[key] = uint64(len(m.commits))
 	if m.grown != nil {
 		close(m.grown)
 		m.grown = nil
@@ -64,16 +58,16 @@ func (m *Memory) Head(context.Context) (uint64, error) {
 func (m *Memory) Next(_ context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
 	commits, _ := m.since(after)
 	for i, stored := range commits {
-		if stored.subject == subject(cluster, groupID) {
+		if stored.Cluster == cluster && stored.GroupID == groupID {
 			commit := &v1.Commit{}
-			return commit, after + uint64(i) + 1, proto.Unmarshal(stored.data, commit)
+			return commit, after + uint64(i) + 1, proto.Unmarshal(stored.Data, commit)
 		}
 	}
 	return nil, 0, fmt.Errorf("group %s has no commit after sequence %d", groupID, after)
 }
 
 // since returns the commits after a sequence, and a channel that is closed when there are more.
-func (m *Memory) since(sequence uint64) ([]storedCommit, <-chan struct{}) {
+func (m *Memory) since(sequence uint64) ([]Message, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.grown == nil {
@@ -90,9 +84,9 @@ func (m *Memory) follow(ctx context.Context, _ string, sequence uint64, out chan
 		commits, grown := m.since(sequence)
 		for _, stored := range commits {
 			sequence++
-			msg := message.NewMessageWithContext(ctx, strconv.FormatUint(sequence, 10), stored.data)
-			msg.Metadata.Set(subjectKey, stored.subject)
-			msg.Metadata.Set(formatHeader, strconv.Itoa(int(stored.format)))
+			msg := message.NewMessageWithContext(ctx, strconv.FormatUint(sequence, 10), stored.Data)
+			msg.Metadata.Set(subjectKey, subject(stored.Cluster, stored.GroupID))
+			msg.Metadata.Set(formatHeader, stored.Headers[formatHeader])
 			if err := handOver(ctx, msg, out); err != nil {
 				return err
 			}

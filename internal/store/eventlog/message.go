@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/nats-io/nats.go"
 	"google.golang.org/protobuf/proto"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -29,6 +30,14 @@ func MessageOf(commit *v1.Commit) (Message, error) {
 func (m Message) Format() int {
 	format, _ := strconv.Atoi(m.Headers[formatHeader])
 	return format
+}
+
+func (l *Log) natsMsg(m Message) *nats.Msg {
+	msg := &nats.Msg{Subject: l.inbox + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
+	for key, value := range m.Headers {
+		msg.Header.Set(key, value)
+	}
+	return msg
 }
 
 // Read hands over the messages after one sequence, up to and with another.

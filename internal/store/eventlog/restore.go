@@ -168,11 +168,7 @@ func (r *Restorer) Add(ctx context.Context, m Message) error {
 			return err
 		}
 	}
-	msg := &nats.Msg{Subject: r.log.inbox + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
-	for key, value := range m.Headers {
-		msg.Header.Set(key, value)
-	}
-	answer, err := r.log.js.PublishMsgAsync(msg)
+	answer, err := r.log.js.PublishMsgAsync(r.log.natsMsg(m))
 	if err != nil {
 		return fmt.Errorf("write commit %d: %w", r.sent+1, err)
 	}

@@ -36,7 +36,8 @@ func sample(t *testing.T) *grouptest.History {
 
 func fileOf(t *testing.T, h *grouptest.History) string {
 	var file strings.Builder
-	require.NoError(t, export.Write(&file, export.Header{Release: "v1.2.3"}, h.Commits))
+	_, err := export.Write(&file, export.Header{Release: "v1.2.3"}, historyOf(h.Commits))
+	require.NoError(t, err)
 	return file.String()
 }
 
@@ -165,5 +166,17 @@ func TestSecretsStayOut(t *testing.T) {
 func TestAFieldOfANewerServerIsNotDroppedInSilence(t *testing.T) {
 	h := sample(t)
 	h.Commits[1].GetEvents()[0].ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
-	assert.ErrorContains(t, export.Write(io.Discard, export.Header{}, h.Commits), "version 2 has a field of Event that this release does not know")
+	_, err := export.Write(io.Discard, export.Header{}, historyOf(h.Commits))
+	assert.ErrorContains(t, err, "version 2 has a field of Event that this release does not know")
+}
+
+// historyOf yields commits as a file or a server would.
+func historyOf(commits []*v1.Commit) replay.History {
+	return func(yield func(replay.Record, error) bool) {
+		for _, commit := range commits {
+			if !yield(replay.Record{Commit: commit}, nil) {
+				return
+			}
+		}
+	}
 }

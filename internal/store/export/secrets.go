@@ -10,15 +10,11 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const (
-	// Redacted stands where something was left out.
-	Redacted = "<redacted>"
-
-	userDataField = "cloud_init_user_data"
-)
+const userDataField = "cloud_init_user_data"
 
 // userDataID is random, so it says only whether the text changed.
 var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
@@ -65,7 +61,7 @@ func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 func hideUserData(message proto.Message) {
 	hide := func(value *string) {
 		if *value != "" && !userDataID.MatchString(*value) {
-			*value = Redacted
+			*value = admission.Redacted
 		}
 	}
 	switch m := message.(type) {
@@ -81,7 +77,7 @@ func hideUserData(message proto.Message) {
 
 func withoutCredentials(text string) string {
 	for _, pattern := range credentials {
-		text = pattern.ReplaceAllString(text, "${1}"+Redacted+"${2}")
+		text = pattern.ReplaceAllString(text, "${1}"+admission.Redacted+"${2}")
 	}
 	return text
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -47,29 +48,28 @@ type end struct {
 	Commits uint64 `json:"commits"`
 }
 
-// Write writes a whole file of one group's commits, oldest first.
-func Write(out io.Writer, header Header, commits []*v1.Commit) error {
-	w := NewWriter(out, header)
-	for _, commit := range commits {
-		if err := w.Add(commit); err != nil {
-			return err
+// Write writes one group's commits, oldest first and without their secrets, and returns how many there were. It does
+// not fold them, because a history that can't be folded is the one that a bug report needs.
+func Write(out io.Writer, header Header, history replay.History) (count int, err error) {
+	for record, err := range history {
+		if err == nil && count == 0 {
+			err = writeLine(out, firstLine{format, header}, 1)
 		}
+		if err == nil {
+			err = writeCommit(out, record.Commit, count+1)
+		}
+		if err != nil {
+			return count, err
+		}
+		count++
 	}
-	return w.Finish()
+	if count == 0 {
+		return 0, errors.New("the history has no commit")
+	}
+	return count, writeLine(out, laterLine{End: &end{Commits: uint64(count)}}, count)
 }
 
-// Writer writes a file commit by commit. Until Finish, the file counts as cut short.
-type Writer struct {
-	out     io.Writer
-	header  Header
-	commits uint64
-}
-
-// NewWriter writes nothing before the first commit.
-func NewWriter(out io.Writer, header Header) *Writer { return &Writer{out: out, header: header} }
-
-// Add writes a commit without its secrets. It does not fold it: a history that can't be folded is the one to report.
-func (w *Writer) Add(commit *v1.Commit) error {
+func writeCommit(out io.Writer, commit *v1.Commit, number int) error {
 	commit, err := withoutSecrets(commit)
 	if err != nil {
 		return err
@@ -78,24 +78,11 @@ func (w *Writer) Add(commit *v1.Commit) error {
 	if err != nil {
 		return fmt.Errorf("version %d: %w", commit.GetVersion(), err)
 	}
-	if w.commits++; w.commits == 1 {
-		if err := w.writeLine(firstLine{format, w.header}); err != nil {
-			return err
-		}
-	}
-	return w.writeLine(laterLine{Commit: text, Checksum: checksum(text)})
-}
-
-// Finish writes the closing line.
-func (w *Writer) Finish() error {
-	if w.commits == 0 {
-		return errors.New("the history has no commit")
-	}
-	return w.writeLine(laterLine{End: &end{Commits: w.commits}})
+	return writeLine(out, laterLine{Commit: text, Checksum: checksum(text)}, number)
 }
 
 // writeLine keeps to printable ASCII, which steers no terminal and survives any shell's idea of an encoding.
-func (w *Writer) writeLine(value any) error {
+func writeLine(out io.Writer, value any, number int) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -111,9 +98,9 @@ func (w *Writer) writeLine(value any) error {
 		}
 	}
 	if len(line) >= MaxLineBytes {
-		return fmt.Errorf("commit %d needs a line of more than %d MiB, which no release would read", w.commits, MaxLineBytes>>20)
+		return fmt.Errorf("commit %d needs a line of more than %d MiB, which no release would read", number, MaxLineBytes>>20)
 	}
-	_, err = w.out.Write(append(line, '\n'))
+	_, err = out.Write(append(line, '\n'))
 	return err
 }
 

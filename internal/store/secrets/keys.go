@@ -8,14 +8,14 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"fmt"
-	"os"
 	"strings"
+
+	"github.com/drover-project/drover/internal/platform/files"
 )
 
 const (
 	keyBytes         = 32
 	fingerprintBytes = 8
-	byteOrderMark    = "\ufeff"
 )
 
 // Key is an AES-256-GCM key.
@@ -35,11 +35,11 @@ func GenerateKey() string {
 
 // ReadKey reads a file that holds 32 bytes in base64.
 func ReadKey(path string) (Key, error) {
-	text, err := os.ReadFile(path)
+	text, err := files.ReadText(path)
 	if err != nil {
 		return Key{}, err
 	}
-	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(strings.TrimPrefix(string(text), byteOrderMark)))
+	raw, err := base64.StdEncoding.DecodeString(strings.TrimSpace(string(text)))
 	if err != nil || len(raw) != keyBytes {
 		return Key{}, fmt.Errorf("%s does not hold %d bytes in base64; make a key with `drover secrets new-key`", path, keyBytes)
 	}

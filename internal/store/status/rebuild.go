@@ -2,10 +2,10 @@ package status
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Rebuilt counts the records that a rebuild wrote, those of them that were missing or different, and the keys that it dropped.
@@ -42,7 +42,7 @@ func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, 
 	if err != nil {
 		return done, err
 	}
-	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(dead)), maps.Keys(marks)) {
+	for _, key := range slices.Concat(dead.UnsortedList(), marks.UnsortedList()) {
 		if err := r.client.Del(ctx, key).Err(); err != nil {
 			return done, err
 		}
@@ -62,12 +62,9 @@ func (r *Redis) overwrite(ctx context.Context, groupID string, record Record) er
 	return err
 }
 
-func (r *Redis) keys(ctx context.Context, pattern string) (map[string]bool, error) {
+func (r *Redis) keys(ctx context.Context, pattern string) (sets.Set[string], error) {
 	const keysPerCall = 1000
-	keys := map[string]bool{}
 	scan := r.client.Scan(ctx, 0, r.prefix+pattern, keysPerCall).Iterator()
-	for key := range scan.Vals(ctx) {
-		keys[key] = true
-	}
-	return keys, scan.Err()
+	keys := slices.Collect(scan.Vals(ctx))
+	return sets.New(keys...), scan.Err()
 }

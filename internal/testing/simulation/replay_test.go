@@ -21,7 +21,8 @@ import (
 // exported returns the group's history as it is read from a file.
 func (p *pool) exported() replay.History {
 	var file bytes.Buffer
-	require.NoError(p, export.Write(&file, export.Header{}, p.commits(p.view.Get(p.id))))
+	_, err := export.Write(&file, export.Header{}, historyOf(p.commits(p.view.Get(p.id))))
+	require.NoError(p, err)
 	return func(yield func(replay.Record, error) bool) {
 		reader, err := export.NewReader(bytes.NewReader(file.Bytes()))
 		require.NoError(p, err)
@@ -110,4 +111,15 @@ func TestARestoreNewThresholdsAndANamedNodePassVerification(t *testing.T) {
 		require.NotContains(w, web.nodeNames(), names[1])
 		web.requireVerified()
 	})
+}
+
+// historyOf yields commits as a file or a server would.
+func historyOf(commits []*v1.Commit) replay.History {
+	return func(yield func(replay.Record, error) bool) {
+		for _, commit := range commits {
+			if !yield(replay.Record{Commit: commit}, nil) {
+				return
+			}
+		}
+	}
 }

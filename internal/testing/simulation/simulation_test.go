@@ -173,7 +173,8 @@ func (s *simulation) reportIfFailed(seed int) {
 	for _, entry := range s.view.InCluster("dev") {
 		file, err := os.Create(filepath.Join(dir, entry.Group.Name+".jsonl"))
 		require.NoError(s, err)
-		assert.NoError(s, export.Write(file, export.Header{}, s.commits(entry)))
+		_, err = export.Write(file, export.Header{}, historyOf(s.commits(entry)))
+		assert.NoError(s, err)
 		assert.NoError(s, file.Close())
 		s.Log("drover replay", file.Name())
 	}

@@ -31,7 +31,7 @@ type Live struct {
 // NewLive returns a Live that writes to out.
 func NewLive(out io.Writer) *Live {
 	live := &Live{out: NewPrinter(out)}
-	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+	if file, ok := out.(*os.File); ok && IsTerminal(file) && os.Getenv("TERM") != "dumb" {
 		live.size = func() (int, int) {
 			if columns, rows, err := term.GetSize(int(file.Fd())); err == nil && columns >= narrowest && rows > 1 {
 				return columns, rows
@@ -96,4 +96,10 @@ func wrap(line string, columns int) []string {
 		rest = []rune(continuation + strings.TrimLeft(string(rest[cut:]), " "))
 	}
 	return append(rows, string(rest))
+}
+
+// IsTerminal reports whether a command's input or output is a terminal.
+func IsTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
 }
