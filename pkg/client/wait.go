@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	firstReconnect   = 50 * time.Millisecond
-	longestReconnect = 2 * time.Second
+	initialBackoff = 50 * time.Millisecond
+	maxBackoff     = 2 * time.Second
 )
 
 // Progress is what Wait knows at one moment.
@@ -48,17 +48,17 @@ func (c *Client) Wait(ctx context.Context, id string, progress func(Progress)) (
 		return nil, errors.New("there is no group to wait for, because the id is empty")
 	}
 	var last Progress
-	pause := firstReconnect
+	pause := initialBackoff
 	report := func(p Progress) {
 		if last = p; p.Disconnected == nil {
-			pause = firstReconnect
+			pause = initialBackoff
 		}
 		if progress != nil {
 			progress(p)
 		}
 	}
 	for {
-		err := c.watchUntilAtRest(ctx, id, report)
+		err := c.watchUntilSettled(ctx, id, report)
 		switch {
 		case err == nil && !last.Deleted && last.Group.GetStatus().GetHalt() != nil:
 			return last.Group, &HaltError{Group: last.Group}
@@ -66,7 +66,7 @@ func (c *Client) Wait(ctx context.Context, id string, progress func(Progress)) (
 			return last.Group, nil
 		case ctx.Err() != nil:
 			return last.Group, ctx.Err()
-		case !mayPass(err):
+		case !isRetryable(err):
 			return last.Group, err
 		}
 		// The server is told the deadline, and may notice it first.
@@ -77,13 +77,13 @@ func (c *Client) Wait(ctx context.Context, id string, progress func(Progress)) (
 		case <-ctx.Done():
 			return last.Group, ctx.Err()
 		case <-time.After(pause):
-			pause = min(2*pause, longestReconnect)
+			pause = min(2*pause, maxBackoff)
 		}
 	}
 }
 
-// watchUntilAtRest returns nil once the group is converged, halted or deleted.
-func (c *Client) watchUntilAtRest(ctx context.Context, id string, report func(Progress)) error {
+// watchUntilSettled returns nil once the group is converged, halted or deleted.
+func (c *Client) watchUntilSettled(ctx context.Context, id string, report func(Progress)) error {
 	stream, err := c.NodeGroups.Watch(ctx, &v1.WatchRequest{Id: id})
 	if err != nil {
 		return err
@@ -103,8 +103,8 @@ func (c *Client) watchUntilAtRest(ctx context.Context, id string, report func(Pr
 	return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the watch"))
 }
 
-// mayPass tells a server that is away from one that says no. A stream that breaks off can have almost any code.
-func mayPass(err error) bool {
+// isRetryable tells a server that is away from one that says no. A stream that breaks off can have almost any code.
+func isRetryable(err error) bool {
 	switch connect.CodeOf(err) {
 	case connect.CodeUnavailable, connect.CodeCanceled, connect.CodeDeadlineExceeded, connect.CodeResourceExhausted:
 		return true

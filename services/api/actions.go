@@ -12,17 +12,17 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// act commits an action that makes no sense for a group that is being deleted.
-func (s *server) act(ctx context.Context, id string, decide func(*group.Group, admission.Cluster) (proposal, error)) (*v1.Operation, error) {
-	return s.changeByID(ctx, id, func(g *group.Group) (proposal, error) {
+// commitAction commits an action that makes no sense for a group that is being deleted.
+func (s *server) commitAction(ctx context.Context, id string, decide func(*group.Group, admission.Cluster) (proposal, error)) (*v1.Operation, error) {
+	return s.commitByID(ctx, id, func(g *group.Group) (proposal, error) {
 		if g.Deleting() {
-			return proposal{}, beingDeleted(g)
+			return proposal{}, errBeingDeleted(g)
 		}
 		return decide(g, s.Clusters[g.Cluster].rules(ctx))
 	})
 }
 
-func beingDeleted(g *group.Group) error {
+func errBeingDeleted(g *group.Group) error {
 	return admission.Refuse("%s is being deleted; `drover describe %[1]s` says what that waits for", g.Name)
 }
 
@@ -34,32 +34,32 @@ func proposeIf(needed bool, node string, payload proto.Message) (proposal, error
 }
 
 func (s *server) Scale(ctx context.Context, request *v1.ScaleRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
 		if request.NodeCount == nil {
-			return proposal{}, failure(connect.CodeInvalidArgument, "node_count is required")
+			return proposal{}, errorf(connect.CodeInvalidArgument, "node_count is required")
 		}
 		return proposeUpdate(rules.Scale(g, request.GetNodeCount()))
 	})
 }
 
 func (s *server) Upgrade(ctx context.Context, request *v1.UpgradeNodeGroupRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
 		// A kind of upgrade that a newer client knows arrives as none, and must not pass for this one.
 		if request.GetUpgradeType() == nil {
-			return proposal{}, failure(connect.CodeInvalidArgument, "upgrade_type is required; set latest_infra_version to {}")
+			return proposal{}, errorf(connect.CodeInvalidArgument, "upgrade_type is required; set latest_infra_version to {}")
 		}
 		return proposeUpdate(rules.Upgrade(g))
 	})
 }
 
 func (s *server) PauseRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		return proposeIf(!g.Paused, "", &v1.RolloutPaused{})
 	})
 }
 
 func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		overrides := request.GetIgnoreWindow() && g.Window != nil && g.RollingOut && !g.IgnoresWindow
 		confirms := g.Adoption.Unconfirmed && !g.Adoption.Matching && !g.Deleting()
 		return proposeIf(g.Paused || g.Halt != nil || overrides || confirms, "", &v1.RolloutResumed{IgnoreWindow: overrides})
@@ -67,35 +67,35 @@ func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutReq
 }
 
 func (s *server) RestartRollout(ctx context.Context, request *v1.RolloutRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		return proposeUpdate(admission.Restart(g), nil)
 	})
 }
 
 func (s *server) UndoRollout(ctx context.Context, request *v1.UndoRolloutRequest) (*v1.Operation, error) {
-	return s.act(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
 		return proposeUpdate(rules.Undo(g, request.GetToRevision()))
 	})
 }
 
 // Delete may be repeated, to force a deletion or to follow a changed deletion policy.
 func (s *server) Delete(ctx context.Context, request *v1.DeleteNodeGroupRequest) (*v1.Operation, error) {
-	var underWay *group.Group
-	op, err := s.changeByID(ctx, request.GetId(), func(g *group.Group) (proposal, error) {
+	var alreadyDeleting *group.Group
+	op, err := s.commitByID(ctx, request.GetId(), func(g *group.Group) (proposal, error) {
 		policy := g.Spec.GetDeletionPolicy()
 		if policy == v1.NodeGroupSpec_PREVENT {
 			return proposal{}, admission.Refuse("the deletion_policy of %s is PREVENT; set it to DELETE or ABANDON first", g.Name)
 		}
 		deletion := &v1.DeletionRequested{Abandon: policy == v1.NodeGroupSpec_ABANDON}
 		deletion.Force = !deletion.GetAbandon() && (request.GetForce() || g.Deletion.GetForce())
-		if underWay = nil; proto.Equal(deletion, g.Deletion) {
-			underWay = g
+		if alreadyDeleting = nil; proto.Equal(deletion, g.Deletion) {
+			alreadyDeleting = g
 		}
-		return proposeIf(underWay == nil, "", deletion)
+		return proposeIf(alreadyDeleting == nil, "", deletion)
 	})
-	if err == nil && underWay != nil {
+	if err == nil && alreadyDeleting != nil {
 		// A client that waits for this operation expects the group to be gone afterwards.
-		return underWay.WithProgress(underWay.CurrentOperation), nil
+		return alreadyDeleting.WithProgress(alreadyDeleting.CurrentOperation), nil
 	}
 	return op, err
 }

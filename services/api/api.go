@@ -66,13 +66,13 @@ type server struct {
 	// usage holds a *usage by token name.
 	usage sync.Map
 	// These keep a trouble that meets every call from filling the log.
-	tokensTrouble, statusTrouble rate.Sometimes
+	tokensErrorLog, statusErrorLog rate.Sometimes
 }
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
 	s := &server{Options: opts, history: history.NewCache(opts.Log, history.DefaultLimits)}
-	s.tokensTrouble.Interval, s.statusTrouble.Interval = time.Minute, time.Minute
+	s.tokensErrorLog.Interval, s.statusErrorLog.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),
 		connect.WithCodec(jsonCodec("json")),
@@ -84,13 +84,13 @@ func New(opts Options) http.Handler {
 	)
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
-	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
+	mux.Handle(droverv1connect.NewOperationServiceHandler(operationServer{s}, options))
 	mux.Handle(droverv1connect.NewHistoryServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewWhyServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewPlanServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewSimServiceHandler(s, options))
-	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
-	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
+	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebiusServer{s}, options))
+	mux.Handle(commonv1connect.NewOperationServiceHandler(operationServer{s}, options))
 	reflector := grpcreflect.NewStaticReflector(
 		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
 		droverv1connect.HistoryServiceName, droverv1connect.WhyServiceName,

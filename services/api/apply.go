@@ -19,7 +19,7 @@ const maxAppliedGroups = 1000
 
 func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.ApplyResponse, error) {
 	response := &v1.ApplyResponse{}
-	changes, err := s.rehearse(ctx, request, response)
+	changes, err := s.checkChanges(ctx, request, response)
 	if err != nil || request.GetDryRun() {
 		return response, err
 	}
@@ -28,26 +28,26 @@ func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.Apply
 			continue
 		}
 		if result.Operation, err = s.commit(ctx, changes[i].change); err != nil {
-			return nil, partlyApplied(err, result.GetName(), i)
+			return nil, errPartlyApplied(err, result.GetName(), i)
 		}
 	}
 	return response, nil
 }
 
-// rehearsal is a change, the state that it was tried on, and what it would write there, if anything.
-type rehearsal struct {
+// checkedChange is a change, the state that it was tried on, and what it would write there, if anything.
+type checkedChange struct {
 	change change
 	entry  *view.Entry
 	event  *v1.Event
 }
 
-// rehearse decides every group's change without writing any, and fills in the response.
-func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]rehearsal, error) {
+// checkChanges decides every group's change without writing any, and fills in the response.
+func (s *server) checkChanges(ctx context.Context, request *v1.ApplyRequest, response *v1.ApplyResponse) ([]checkedChange, error) {
 	if count := len(request.GetNodeGroups()); count > maxAppliedGroups {
-		return nil, failure(connect.CodeInvalidArgument, "the request has %d groups, and the limit is %d; apply them in parts", count, maxAppliedGroups)
+		return nil, errorf(connect.CodeInvalidArgument, "the request has %d groups, and the limit is %d; apply them in parts", count, maxAppliedGroups)
 	}
 	var (
-		changes []rehearsal
+		changes []checkedChange
 		errs    []*v1.SpecError
 		refusal error
 		rules   = map[string]admission.Cluster{}
@@ -70,7 +70,7 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 			rules[cluster.Config.GetName()] = cluster.rules(ctx)
 		}
 		result := &v1.ApplyResult{}
-		c := s.applying(ctx, cluster, rules[cluster.Config.GetName()], declared, result)
+		c := s.changeFor(ctx, cluster, rules[cluster.Config.GetName()], declared, result)
 		entry, _ := c.locate()
 		if seen[entry.ID] && declared.GetMetadata().GetName() != "" {
 			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.name", Message: "an earlier document declares this group too; keep one of them"})
@@ -89,23 +89,23 @@ func (s *server) rehearse(ctx context.Context, request *v1.ApplyRequest, respons
 		if result.GetOutcome() == v1.ApplyResult_CREATED {
 			created[entry.Cluster]++
 		}
-		changes, response.Items = append(changes, rehearsal{c, entry, proposed.event}), append(response.Items, result)
+		changes, response.Items = append(changes, checkedChange{c, entry, proposed.event}), append(response.Items, result)
 	}
 	if len(errs) > 0 {
 		return nil, withSpecErrors(connect.CodeInvalidArgument, errs)
 	}
 	for cluster, count := range created {
-		refusal = cmp.Or(refusal, s.checkRoom(cluster, count))
+		refusal = cmp.Or(refusal, s.checkGroupLimit(cluster, count))
 	}
 	return changes, refusal
 }
 
-// applying returns the change that one document asks for. Each decision of it describes itself in result.
-func (s *server) applying(ctx context.Context, cluster Cluster, rules admission.Cluster, declared *v1.NodeGroup, result *v1.ApplyResult) change {
+// changeFor returns the change that one document asks for. Each decision of it describes itself in result.
+func (s *server) changeFor(ctx context.Context, cluster Cluster, rules admission.Cluster, declared *v1.NodeGroup, result *v1.ApplyResult) change {
 	metadata := declared.GetMetadata()
-	return change{locate: s.locateName(ctx, cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
+	return change{locate: s.locateByName(ctx, cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
 		if entry.Broken != nil {
-			return proposal{}, stopped(entry)
+			return proposal{}, errStopped(entry)
 		}
 		result.Reset()
 		result.Id, result.ParentId, result.Name = entry.ID, entry.Cluster, metadata.GetName()
@@ -113,14 +113,14 @@ func (s *server) applying(ctx context.Context, cluster Cluster, rules admission.
 			proposed proposal
 			err      error
 		)
-		switch result.Operation = recorded(ctx, entry.Group); {
+		switch result.Operation = recordedOperation(ctx, entry.Group); {
 		case result.GetOperation() != nil:
 			result.Outcome = v1.ApplyResult_UNCHANGED
 			return proposal{}, nil
 		case entry.Group == nil:
-			proposed, err = s.declare(ctx, rules, entry, metadata, declared.GetSpec())
+			proposed, err = s.proposeCreate(ctx, rules, entry, metadata, declared.GetSpec())
 		default:
-			proposed, err = s.redeclare(ctx, rules, entry.Group, metadata.GetLabels(), declared.GetSpec())
+			proposed, err = s.proposeSpec(ctx, rules, entry.Group, metadata.GetLabels(), declared.GetSpec())
 		}
 		// A resource version counts unless it comes with the id of some other group.
 		ownVersion := entry.Group != nil && cmp.Or(metadata.GetId(), entry.ID) == entry.ID
@@ -128,7 +128,7 @@ func (s *server) applying(ctx context.Context, cluster Cluster, rules admission.
 			err = checkVersion(entry.Group, metadata.GetResourceVersion())
 		}
 		if !ownVersion || metadata.GetId() == "" {
-			result.Warnings = ignored(declared, ownVersion)
+			result.Warnings = ignoredFieldsWarning(declared, ownVersion)
 		}
 		describeOutcome(result, entry.Group, proposed.event)
 		return proposed, err
@@ -151,8 +151,8 @@ func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
 	}
 }
 
-// ignored names what a group that was exported elsewhere brings along.
-func ignored(declared *v1.NodeGroup, ownVersion bool) []string {
+// ignoredFieldsWarning names what a group that was exported elsewhere brings along.
+func ignoredFieldsWarning(declared *v1.NodeGroup, ownVersion bool) []string {
 	metadata := declared.GetMetadata()
 	var fields []string
 	for _, field := range []struct {
@@ -175,8 +175,8 @@ func ignored(declared *v1.NodeGroup, ownVersion bool) []string {
 	return []string{"ignored " + strings.Join(fields, ", ") + ", which Drover sets itself"}
 }
 
-// partlyApplied is for what went wrong between the check of all groups and the commit of one.
-func partlyApplied(err error, name string, before int) error {
+// errPartlyApplied is for what went wrong between the check of all groups and the commit of one.
+func errPartlyApplied(err error, name string, before int) error {
 	coded, _ := errors.AsType[*connect.Error](toConnect(err))
 	if before == 0 {
 		return coded

@@ -31,7 +31,7 @@ func (jsonCodec) Marshal(message any) ([]byte, error) {
 }
 
 func (jsonCodec) Unmarshal(data []byte, message any) error {
-	if err := measureJSON(data); err != nil {
+	if err := checkJSONLimits(data); err != nil {
 		return err
 	}
 	if err := protojson.Unmarshal(data, message.(proto.Message)); err != nil {
@@ -40,8 +40,8 @@ func (jsonCodec) Unmarshal(data []byte, message any) error {
 	return nil
 }
 
-// measureJSON leaves it to the decoder to find what is malformed.
-func measureJSON(data []byte) error {
+// checkJSONLimits leaves it to the decoder to find what is malformed.
+func checkJSONLimits(data []byte) error {
 	values, depth, inString := 0, 0, false
 	for i := 0; i < len(data); i++ {
 		switch c := data[i]; {

@@ -33,12 +33,12 @@ type proposal struct {
 
 // commit writes a change. After a conflict or a timeout it catches up, looks for its own commit, and decides again.
 func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
-	var unsure error
+	var writeErr error
 	// Calls that race retry at different paces. The call's key sets the pace, so that a simulated run can be repeated.
 	jitter := time.Duration(crc32.ChecksumIEEE([]byte(ownOperationID(ctx, "")))) % (200 * time.Microsecond)
 	pace := &backoff.ExponentialBackOff{InitialInterval: 100*time.Microsecond + jitter, Multiplier: 1.3, MaxInterval: time.Second}
 	op, err := backoff.Retry(ctx, func() (*v1.Operation, error) {
-		if unsure != nil {
+		if writeErr != nil {
 			if err := s.View.Sync(ctx); err != nil {
 				return nil, err
 			}
@@ -56,26 +56,26 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 		case errors.Is(err, eventlog.ErrConflict):
 			return nil, err
 		case err != nil:
-			unsure = err
+			writeErr = err
 			return nil, err
 		}
 		g := s.View.Get(entry.ID).Group
 		if commit != nil {
 			slog.InfoContext(ctx, "a user changed a group", "cluster", g.Cluster, "group", g.Name, "user", commit.GetUser(), "operation", commit.GetId())
 		}
-		if op := recorded(ctx, g); op != nil {
+		if op := recordedOperation(ctx, g); op != nil {
 			return op, nil
 		}
-		return unchanged(g), nil
+		return noopOperation(g), nil
 	}, backoff.WithBackOff(pace))
-	if err != nil && unsure != nil {
-		return nil, fmt.Errorf("the change may or may not have been recorded; read the group to find out: %w", unsure)
+	if err != nil && writeErr != nil {
+		return nil, fmt.Errorf("the change may or may not have been recorded; read the group to find out: %w", writeErr)
 	}
 	return op, err
 }
 
-// recorded returns the operation of this call's change, if the group has it. G may be nil.
-func recorded(ctx context.Context, g *group.Group) *v1.Operation {
+// recordedOperation returns the operation of this call's change, if the group has it. G may be nil.
+func recordedOperation(ctx context.Context, g *group.Group) *v1.Operation {
 	if g == nil {
 		return nil
 	}
@@ -91,11 +91,11 @@ func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit
 	if err != nil {
 		return nil, nil, err
 	}
-	if recorded(ctx, entry.Group) != nil {
+	if recordedOperation(ctx, entry.Group) != nil {
 		return entry, nil, nil
 	}
 	if entry.Broken != nil {
-		return nil, nil, stopped(entry)
+		return nil, nil, errStopped(entry)
 	}
 	proposed, err := c.decide(entry)
 	if err != nil || proposed.event == nil {
@@ -111,13 +111,13 @@ func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit
 	return entry, commit, nil
 }
 
-// changeByID commits the event that decide returns for a group that is not deleted.
-func (s *server) changeByID(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
+// commitByID commits the event that decide returns for a group that is not deleted.
+func (s *server) commitByID(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
 	return s.commit(ctx, change{
-		locate: func() (*view.Entry, error) { return s.everByID(ctx, id) },
+		locate: func() (*view.Entry, error) { return s.byIDIncludingDeleted(ctx, id) },
 		decide: func(entry *view.Entry) (proposal, error) {
 			if entry.Group.Deleted {
-				return proposal{}, deleted(entry.Group)
+				return proposal{}, errDeleted(entry.Group)
 			}
 			return decide(entry.Group)
 		},

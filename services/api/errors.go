@@ -23,7 +23,7 @@ const (
 	trailerDetailBytes  = 2 << 10
 )
 
-func failure(code connect.Code, format string, args ...any) error {
+func errorf(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
 }
 
@@ -48,7 +48,7 @@ func toConnect(err error) error {
 		return connect.NewError(connect.CodeDeadlineExceeded, err)
 	case errors.Is(err, context.Canceled):
 		// Only a client that is still there gets to see this.
-		return failure(connect.CodeUnavailable, "the server is stopping; try again")
+		return errorf(connect.CodeUnavailable, "the server is stopping; try again")
 	default:
 		return connect.NewError(connect.CodeUnavailable, err)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsRequest, stream *connect.ServerStream[v1.StreamEventsResponse]) error {
-	entry, err := s.historyOf(ctx, request)
+	entry, err := s.byIDOrName(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -56,9 +56,9 @@ type groupRequest interface {
 	GetName() string
 }
 
-func (s *server) historyOf(ctx context.Context, request groupRequest) (*view.Entry, error) {
+func (s *server) byIDOrName(ctx context.Context, request groupRequest) (*view.Entry, error) {
 	if request.GetId() != "" {
-		return s.everByID(ctx, request.GetId())
+		return s.byIDIncludingDeleted(ctx, request.GetId())
 	}
 	return s.byName(ctx, request.GetParentId(), request.GetName(), true)
 }
@@ -69,7 +69,7 @@ func eventTypes(asked []string) (map[string]bool, error) {
 	for _, name := range asked {
 		i := slices.IndexFunc(known, func(known string) bool { return strings.EqualFold(known, name) })
 		if i < 0 {
-			return nil, failure(connect.CodeInvalidArgument, "there is no event type %.80q; use one of %s", name, strings.Join(known, ", "))
+			return nil, errorf(connect.CodeInvalidArgument, "there is no event type %.80q; use one of %s", name, strings.Join(known, ", "))
 		}
 		wanted[known[i]] = true
 	}

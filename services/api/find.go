@@ -28,11 +28,11 @@ func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 	cluster, found := s.Clusters[name]
 	switch caller := callerOf(ctx); {
 	case name == "":
-		return Cluster{}, failure(connect.CodeInvalidArgument, "no cluster is named, and none is the default; use one of %s", strings.Join(s.clusterNames(ctx), ", "))
+		return Cluster{}, errorf(connect.CodeInvalidArgument, "no cluster is named, and none is the default; use one of %s", strings.Join(s.clusterNames(ctx), ", "))
 	case !caller.MayUse(name):
-		return Cluster{}, failure(connect.CodePermissionDenied, "the token %s is not for that cluster, but for %s", caller.Name, strings.Join(caller.Clusters, ", "))
+		return Cluster{}, errorf(connect.CodePermissionDenied, "the token %s is not for that cluster, but for %s", caller.Name, strings.Join(caller.Clusters, ", "))
 	case !found:
-		return Cluster{}, failure(connect.CodeNotFound, "there is no cluster %.80q; use one of %s", name, strings.Join(s.clusterNames(ctx), ", "))
+		return Cluster{}, errorf(connect.CodeNotFound, "there is no cluster %.80q; use one of %s", name, strings.Join(s.clusterNames(ctx), ", "))
 	}
 	return cluster, nil
 }
@@ -51,39 +51,39 @@ func (c Cluster) rules(ctx context.Context) admission.Cluster {
 	}
 }
 
-// everByID finds a group, even one that is deleted.
-func (s *server) everByID(ctx context.Context, id string) (*view.Entry, error) {
+// byIDIncludingDeleted finds a group, even one that is deleted.
+func (s *server) byIDIncludingDeleted(ctx context.Context, id string) (*view.Entry, error) {
 	if id == "" {
-		return nil, failure(connect.CodeInvalidArgument, "the group's id is required; GetByName returns it")
+		return nil, errorf(connect.CodeInvalidArgument, "the group's id is required; GetByName returns it")
 	}
 	entry := s.View.Get(id)
 	if entry == nil {
-		return nil, failure(connect.CodeNotFound, "no node group has the id %.80q", id)
+		return nil, errorf(connect.CodeNotFound, "no node group has the id %.80q", id)
 	}
 	if _, err := s.cluster(ctx, entry.Cluster); err != nil {
 		return nil, err
 	}
 	if entry.Group == nil {
-		return nil, stopped(entry)
+		return nil, errStopped(entry)
 	}
 	return entry, nil
 }
 
 func (s *server) byID(ctx context.Context, id string) (*view.Entry, error) {
-	entry, err := s.everByID(ctx, id)
+	entry, err := s.byIDIncludingDeleted(ctx, id)
 	if err == nil && entry.Group.Deleted {
-		return nil, deleted(entry.Group)
+		return nil, errDeleted(entry.Group)
 	}
 	return entry, err
 }
 
-func deleted(g *group.Group) error {
-	return failure(connect.CodeNotFound, "node group %s (%s) is deleted", g.Name, g.ID)
+func errDeleted(g *group.Group) error {
+	return errorf(connect.CodeNotFound, "node group %s (%s) is deleted", g.Name, g.ID)
 }
 
-// slot returns the group that has this name now or, without a Group, the entry that the next one would get.
+// resolveName returns the group that has this name now or, without a Group, the entry that the next one would get.
 // It also returns the last deleted group of that name, if there is one.
-func (s *server) slot(cluster, name string) (current, lastDeleted *view.Entry) {
+func (s *server) resolveName(cluster, name string) (current, lastDeleted *view.Entry) {
 	for deletions := 0; ; deletions++ {
 		id := group.ID(s.Config.GetInstallation(), cluster, name, deletions)
 		entry := s.View.Get(id)
@@ -102,15 +102,15 @@ func (s *server) byName(ctx context.Context, parentID, name string, orDeleted bo
 	if err != nil {
 		return nil, err
 	}
-	switch current, last := s.slot(cluster.Config.GetName(), name); {
+	switch current, last := s.resolveName(cluster.Config.GetName(), name); {
 	case current.Group != nil:
 		return current, nil
 	case current.Broken != nil:
-		return nil, stopped(current)
+		return nil, errStopped(current)
 	case orDeleted && last != nil:
 		return last, nil
 	default:
-		return nil, failure(connect.CodeNotFound, "cluster %s has no node group %.80q; `drover get` lists its groups", current.Cluster, name)
+		return nil, errorf(connect.CodeNotFound, "cluster %s has no node group %.80q; `drover get` lists its groups", current.Cluster, name)
 	}
 }
 
@@ -122,13 +122,13 @@ func (s *server) byNode(ctx context.Context, parentID, name string) (*view.Entry
 	}
 	entry := s.View.WithNode(cluster.Config.GetName(), name)
 	if entry == nil {
-		return nil, noSuchNode(cluster.Config.GetName(), name)
+		return nil, errNoSuchNode(cluster.Config.GetName(), name)
 	}
 	return entry, nil
 }
 
-func noSuchNode(cluster, name string) error {
-	return failure(connect.CodeNotFound, "no group in cluster %s has a node %.80q; `drover nodes GROUP` lists a group's nodes", cluster, name)
+func errNoSuchNode(cluster, name string) error {
+	return errorf(connect.CodeNotFound, "no group in cluster %s has a node %.80q; `drover nodes GROUP` lists a group's nodes", cluster, name)
 }
 
 // live returns a cluster's groups that are not deleted, in no order.
@@ -140,6 +140,6 @@ func (s *server) liveByName(cluster string) []*view.Entry {
 	return slices.SortedFunc(slices.Values(s.live(cluster)), func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
 }
 
-func stopped(entry *view.Entry) error {
-	return failure(connect.CodeDataLoss, "node group %s is stopped: %v", entry.ID, entry.Broken)
+func errStopped(entry *view.Entry) error {
+	return errorf(connect.CodeDataLoss, "node group %s is stopped: %v", entry.ID, entry.Broken)
 }

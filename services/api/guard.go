@@ -24,28 +24,28 @@ func callerOf(ctx context.Context) access.Caller {
 	return caller
 }
 
-func (s *server) answersTo(host string) bool { return s.AnyHost || access.IsLoopback(host) }
+func (s *server) allowsHost(host string) bool { return s.AnyHost || access.IsLoopback(host) }
 
 // guard decides on a request before a byte of its body is read.
 func (s *server) guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// The dashboard's files hold no data, and have to load before they can ask for a token.
-		if s.answersTo(r.Host) && dashboard.Serve(w, r) {
+		if s.allowsHost(r.Host) && dashboard.Serve(w, r) {
 			return
 		}
-		caller, err := s.admit(r, origins)
+		caller, err := s.authorize(r, origins)
 		if err != nil {
 			_ = connect.NewErrorWriter().Write(w, r, err)
 			return
 		}
-		turn := &turn{usage: s.usageOf(caller), response: http.NewResponseController(w)}
-		defer turn.end()
-		_ = turn.response.SetReadDeadline(time.Now().Add(callTimeout))
-		r = r.WithContext(context.WithValue(context.WithValue(r.Context(), callerKey{}, caller), turnKey{}, turn))
+		reserved := &reservation{usage: s.usageOf(caller), response: http.NewResponseController(w)}
+		defer reserved.release()
+		_ = reserved.response.SetReadDeadline(time.Now().Add(callTimeout))
+		r = r.WithContext(context.WithValue(context.WithValue(r.Context(), callerKey{}, caller), reservationKey{}, reserved))
 		r.Body = http.MaxBytesReader(w, r.Body, maxBodyBytes)
-		if !onlyReads(r.URL.Path) {
-			if err := turn.receive(r); err != nil {
+		if !isReadOnly(r.URL.Path) {
+			if err := reserved.readBody(r); err != nil {
 				_ = connect.NewErrorWriter().Write(w, r, toConnect(err))
 				return
 			}
@@ -54,28 +54,28 @@ func (s *server) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (s *server) admit(r *http.Request, origins *http.CrossOriginProtection) (access.Caller, error) {
+func (s *server) authorize(r *http.Request, origins *http.CrossOriginProtection) (access.Caller, error) {
 	// These two keep a web page that the user happens to visit from reaching the api, by its own name or a rebound one.
-	if !s.answersTo(r.Host) {
-		return access.Caller{}, failure(connect.CodePermissionDenied, "this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
+	if !s.allowsHost(r.Host) {
+		return access.Caller{}, errorf(connect.CodePermissionDenied, "this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
 	}
 	if err := origins.Check(r); err != nil {
 		return access.Caller{}, connect.NewError(connect.CodePermissionDenied, err)
 	}
-	caller, err := s.identify(r.Context(), r.Header)
+	caller, err := s.authenticate(r.Context(), r.Header)
 	switch {
 	case err != nil:
 		return caller, err
-	case !caller.Operator && !onlyReads(r.URL.Path):
-		return caller, failure(connect.CodePermissionDenied, "the token %s is a viewer's, and this call needs an operator's", caller.Name)
+	case !caller.Operator && !isReadOnly(r.URL.Path):
+		return caller, errorf(connect.CodePermissionDenied, "the token %s is a viewer's, and this call needs an operator's", caller.Name)
 	case r.ContentLength > maxBodyBytes:
 		return caller, errTooLarge()
 	default:
-		return caller, s.usageOf(caller).call()
+		return caller, s.usageOf(caller).allowCall()
 	}
 }
 
-func (s *server) identify(ctx context.Context, header http.Header) (access.Caller, error) {
+func (s *server) authenticate(ctx context.Context, header http.Header) (access.Caller, error) {
 	if s.Authenticate == nil {
 		return access.Anonymous, nil
 	}
@@ -85,17 +85,17 @@ func (s *server) identify(ctx context.Context, header http.Header) (access.Calle
 	}
 	switch caller, err := s.Authenticate(strings.TrimSpace(token)); {
 	case errors.Is(err, access.ErrUnknownToken):
-		return caller, failure(connect.CodeUnauthenticated, "%w; send one from `drover token create` as a bearer token, or in DROVER_TOKEN", err)
+		return caller, errorf(connect.CodeUnauthenticated, "%w; send one from `drover token create` as a bearer token, or in DROVER_TOKEN", err)
 	case err != nil:
-		s.tokensTrouble.Do(func() { slog.ErrorContext(ctx, "the tokens file can't be read, so nobody is let in", "error", err) })
-		return access.Caller{}, failure(connect.CodeUnavailable, "the server can't read its tokens")
+		s.tokensErrorLog.Do(func() { slog.ErrorContext(ctx, "the tokens file can't be read, so nobody is let in", "error", err) })
+		return access.Caller{}, errorf(connect.CodeUnavailable, "the server can't read its tokens")
 	default:
 		return caller, nil
 	}
 }
 
-// onlyReads goes by the schema, so that a new call needs an operator until it is declared free of side effects.
-func onlyReads(path string) bool {
+// isReadOnly goes by the schema, so that a new call needs an operator until it is declared free of side effects.
+func isReadOnly(path string) bool {
 	service, method, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	if strings.HasPrefix(service, "grpc.reflection.") {
 		return true

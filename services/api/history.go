@@ -19,11 +19,11 @@ const (
 	// A batch of commits is sent once it is this large. With one more commit it is still far below gRPC's 4 MiB.
 	commitBatchBytes = 256 << 10
 	// These stand for the sizes of answers that are not made yet.
-	pointWeight, nodeWeight = 128, 256
+	bytesPerPoint, bytesPerNode = 128, 256
 )
 
 func (s *server) StreamCommits(ctx context.Context, request *v1.StreamCommitsRequest, stream *connect.ServerStream[v1.StreamCommitsResponse]) error {
-	entry, err := s.historyOf(ctx, request)
+	entry, err := s.byIDOrName(ctx, request)
 	if err != nil {
 		return err
 	}
@@ -51,42 +51,42 @@ func (s *server) StreamCommits(ctx context.Context, request *v1.StreamCommitsReq
 }
 
 func (s *server) GetTimeline(ctx context.Context, request *v1.GetTimelineRequest) (*v1.Timeline, error) {
-	entry, err := s.everByID(ctx, request.GetId())
+	entry, err := s.byIDIncludingDeleted(ctx, request.GetId())
 	if err != nil {
 		return nil, err
 	}
 	limit := int(cmp.Or(request.GetMaxPoints(), defaultPoints))
 	if limit < 0 || limit > history.MaxPoints {
-		return nil, failure(connect.CodeInvalidArgument, "max_points %d is out of range; use 1 to %d", limit, history.MaxPoints)
+		return nil, errorf(connect.CodeInvalidArgument, "max_points %d is out of range; use 1 to %d", limit, history.MaxPoints)
 	}
-	past, err := s.past(ctx, entry)
+	past, err := s.loadHistory(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
 	points := past.Timeline(request.GetAfterVersion(), limit)
-	if err := turnOf(ctx).await(ctx, len(points)*pointWeight); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, len(points)*bytesPerPoint); err != nil {
 		return nil, err
 	}
 	return &v1.Timeline{Items: points}, nil
 }
 
 func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*v1.Moment, error) {
-	entry, err := s.everByID(ctx, request.GetId())
+	entry, err := s.byIDIncludingDeleted(ctx, request.GetId())
 	if err != nil {
 		return nil, err
 	}
-	if err := checkReached(entry, request.GetVersion()); err != nil {
+	if err := checkVersionExists(entry, request.GetVersion()); err != nil {
 		return nil, err
 	}
 	at := request.GetTime()
 	if at != nil && !at.IsValid() {
-		return nil, failure(connect.CodeInvalidArgument, "time is out of range; use one between the years 1 and 9999")
+		return nil, errorf(connect.CodeInvalidArgument, "time is out of range; use one between the years 1 and 9999")
 	}
-	past, err := s.past(ctx, entry)
+	past, err := s.loadHistory(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
-	if err := turnOf(ctx).await(ctx, len(entry.Group.Nodes)*nodeWeight); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, len(entry.Group.Nodes)*bytesPerNode); err != nil {
 		return nil, err
 	}
 	var moment *v1.Moment
@@ -100,20 +100,20 @@ func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*
 	}
 	if moment == nil {
 		created := entry.Group.CreatedAt.UTC().Format(time.RFC3339Nano)
-		return nil, failure(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", entry.Group.Name, created)
+		return nil, errorf(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", entry.Group.Name, created)
 	}
 	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
 	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment, nil
 }
 
-func checkReached(entry *view.Entry, version uint64) error {
+func checkVersionExists(entry *view.Entry, version uint64) error {
 	if g := entry.Group; version > g.Version {
-		return failure(connect.CodeOutOfRange, "%s has no version %d; use 1 to %d", g.Name, version, g.Version)
+		return errorf(connect.CodeOutOfRange, "%s has no version %d; use 1 to %d", g.Name, version, g.Version)
 	}
 	return nil
 }
 
-func (s *server) past(ctx context.Context, entry *view.Entry) (history.Past, error) {
+func (s *server) loadHistory(ctx context.Context, entry *view.Entry) (history.Past, error) {
 	return s.history.Past(ctx, entry.Cluster, entry.ID, entry.Group.Version)
 }

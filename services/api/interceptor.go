@@ -34,7 +34,7 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 		if err := i.View.Sync(ctx); err != nil {
 			return nil, toConnect(err)
 		}
-		response, err := next(withCallKey(ctx, request.Header()), request)
+		response, err := next(withIdempotencyKey(ctx, request.Header()), request)
 		if err = toConnect(err); request.Peer().Protocol == connect.ProtocolGRPC {
 			err = fitTrailer(err)
 		}
@@ -51,7 +51,7 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
+		go i.recheckToken(ctx, conn.RequestHeader().Clone(), cancel)
 		if err = i.View.Sync(ctx); err == nil {
 			err = next(ctx, conn)
 		}
@@ -66,13 +66,13 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 	return next
 }
 
-// recheck ends a stream whose token is revoked or changed.
-func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
+// recheckToken ends a stream whose token is revoked or changed.
+func (i interceptor) recheckToken(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
 	_ = wait.PollUntilContextCancel(ctx, recheckInterval, false, func(ctx context.Context) (bool, error) {
-		if caller, err := i.identify(ctx, header); err != nil {
+		if caller, err := i.authenticate(ctx, header); err != nil {
 			end(err)
 		} else if !reflect.DeepEqual(caller, callerOf(ctx)) {
-			end(failure(connect.CodeUnavailable, "the token's rights have changed; call again"))
+			end(errorf(connect.CodeUnavailable, "the token's rights have changed; call again"))
 		}
 		return false, nil
 	})

@@ -21,14 +21,14 @@ const (
 
 // requestLimit keeps the request of a read small, because a stream holds on to it, and no read waits for a turn to send it.
 func requestLimit(call connect.Spec) []connect.HandlerOption {
-	if onlyReads(call.Procedure) {
+	if isReadOnly(call.Procedure) {
 		return []connect.HandlerOption{connect.WithReadMaxBytes(maxReadBytes)}
 	}
 	return []connect.HandlerOption{connect.WithReadMaxBytes(maxRequestBytes)}
 }
 
 func errTooLarge() error {
-	return failure(connect.CodeResourceExhausted, "the request is larger than the limit of 4 MiB; send it in parts")
+	return errorf(connect.CodeResourceExhausted, "the request is larger than the limit of 4 MiB; send it in parts")
 }
 
 // usage is what one token takes of this replica. Each has its own, so that none can shut out another.
@@ -38,7 +38,7 @@ type usage struct {
 	maxStreams int32
 	// Each turn has a share of these two.
 	buffered atomic.Int64
-	working  *semaphore.Weighted
+	inFlight *semaphore.Weighted
 }
 
 func (s *server) usageOf(caller access.Caller) *usage {
@@ -48,34 +48,34 @@ func (s *server) usageOf(caller access.Caller) *usage {
 		perSecond := int(limits.GetRequestsPerSecond())
 		known, _ = s.usage.LoadOrStore(caller.Name, &usage{
 			calls: rate.NewLimiter(rate.Limit(perSecond), 2*perSecond), maxStreams: limits.GetStreamsPerToken(),
-			working: semaphore.NewWeighted(heavyCalls * heavyBytes),
+			inFlight: semaphore.NewWeighted(maxLargeCalls * largeCallBytes),
 		})
 	}
 	return known.(*usage)
 }
 
-func (u *usage) call() error {
+func (u *usage) allowCall() error {
 	if u.calls.Allow() {
 		return nil
 	}
-	return failure(connect.CodeResourceExhausted, "this is more than %v calls a second; slow down, or raise api.requests_per_second", u.calls.Limit())
+	return errorf(connect.CodeResourceExhausted, "this is more than %v calls a second; slow down, or raise api.requests_per_second", u.calls.Limit())
 }
 
 // openStream returns what closes the stream, even with an error.
 func (u *usage) openStream() (closeStream func(), err error) {
 	if u.streams.Add(1) > u.maxStreams {
-		err = failure(connect.CodeResourceExhausted, "%d streams are open already; close one, or raise api.streams_per_token", u.maxStreams)
+		err = errorf(connect.CodeResourceExhausted, "%d streams are open already; close one, or raise api.streams_per_token", u.maxStreams)
 	}
 	return func() { u.streams.Add(-1) }, err
 }
 
-// checkRoom is no part of the compare-and-swap, so creates that race may pass the limit by a few.
-func (s *server) checkRoom(cluster string, more int) error {
+// checkGroupLimit is no part of the compare-and-swap, so creates that race may pass the limit by a few.
+func (s *server) checkGroupLimit(cluster string, more int) error {
 	groups, limit := len(s.live(cluster))+more, int(s.Config.GetApi().GetGroupsPerCluster())
 	if groups <= limit {
 		return nil
 	}
-	return failure(connect.CodeResourceExhausted, "cluster %s would have %d groups, and the limit is %d; delete some, or raise api.groups_per_cluster", cluster, groups, limit)
+	return errorf(connect.CodeResourceExhausted, "cluster %s would have %d groups, and the limit is %d; delete some, or raise api.groups_per_cluster", cluster, groups, limit)
 }
 
 // boundedGzip stops at the limit. Connect would inflate the rest of a request only to say how large it is.

@@ -30,7 +30,7 @@ func (s *server) GetCompatibilityMatrix(ctx context.Context, request *v1.GetNode
 	}
 	controlPlane := request.GetClusterKubernetesVersion()
 	if _, err := version.ParseMajorMinor(controlPlane); err != nil && controlPlane != "" {
-		return nil, failure(connect.CodeInvalidArgument, `cluster_kubernetes_version %.40q is not MAJOR.MINOR; write it as "1.31"`, controlPlane)
+		return nil, errorf(connect.CodeInvalidArgument, `cluster_kubernetes_version %.40q is not MAJOR.MINOR; write it as "1.31"`, controlPlane)
 	}
 	return matrixOf(slices.DeleteFunc(images, func(image *v1.Image) bool {
 		return controlPlane != "" && !admission.CanJoin(catalog.Minor(image), controlPlane) ||

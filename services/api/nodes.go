@@ -37,7 +37,7 @@ func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.Node
 	}
 	n := entry.Group.Node(request.GetName())
 	if n == nil {
-		return nil, noSuchNode(entry.Cluster, request.GetName())
+		return nil, errNoSuchNode(entry.Cluster, request.GetName())
 	}
 	detail := &v1.NodeDetail{Node: entry.Group.NodeResource(n)}
 	switch detail.KubernetesStatus, err = liveStatus(ctx, s.Clusters[entry.Cluster].Kube, n); {
@@ -64,16 +64,16 @@ func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*stru
 }
 
 func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
-	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
+	return s.commitNodeAction(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
 		return proposeIf(n.Active() && (!n.ReplacementRequested || n.ReplacementDeferred) || g.Braked(n), n.Name, &v1.ReplacementRequested{})
 	})
 }
 
 func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeRequest) (*v1.Operation, error) {
-	return s.actOnNode(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
+	return s.commitNodeAction(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
 		now, start := time.Now(), request.GetStartAt()
 		if start != nil && !withinNextYear(start, now) {
-			return proposal{}, failure(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
+			return proposal{}, errorf(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
 		}
 		if !n.Active() || n.Machine != group.MachineRunning {
 			return proposal{}, admission.Refuse("%s can't be maintained: %s", n.Name, g.NodeResource(n).GetReason())
@@ -89,15 +89,15 @@ func withinNextYear(at *timestamppb.Timestamp, now time.Time) bool {
 	return at.IsValid() && !at.AsTime().Before(now.Add(-time.Minute)) && !at.AsTime().After(now.AddDate(1, 0, 0))
 }
 
-func (s *server) actOnNode(ctx context.Context, parentID, name string, decide func(*group.Group, *group.Node) (proposal, error)) (*v1.Operation, error) {
+func (s *server) commitNodeAction(ctx context.Context, parentID, name string, decide func(*group.Group, *group.Node) (proposal, error)) (*v1.Operation, error) {
 	entry, err := s.byNode(ctx, parentID, name)
 	if err != nil {
 		return nil, err
 	}
-	return s.act(ctx, entry.ID, func(g *group.Group, _ admission.Cluster) (proposal, error) {
+	return s.commitAction(ctx, entry.ID, func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		if n := g.Node(name); n != nil {
 			return decide(g, n)
 		}
-		return proposal{}, noSuchNode(g.Cluster, name)
+		return proposal{}, errNoSuchNode(g.Cluster, name)
 	})
 }

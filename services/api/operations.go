@@ -28,8 +28,8 @@ func operationID(groupID, token string) string {
 	return operationPrefix + strings.TrimPrefix(groupID, group.IDPrefix) + "-" + token
 }
 
-// unchanged answers a change that changes nothing, and is therefore not in the log.
-func unchanged(g *group.Group) *v1.Operation {
+// noopOperation answers a change that changes nothing, and is therefore not in the log.
+func noopOperation(g *group.Group) *v1.Operation {
 	at := timestamppb.New(g.UpdatedAt)
 	return &v1.Operation{
 		Id: operationID(g.ID, unchangedToken), Description: "nothing to change", ResourceId: g.ID,
@@ -37,21 +37,21 @@ func unchanged(g *group.Group) *v1.Operation {
 	}
 }
 
-// operations answers the calls of OperationService. They work for a deleted group too, whose last operation it is.
-type operations struct{ *server }
+// operationServer answers the calls of OperationService. They work for a deleted group too, whose last operation it is.
+type operationServer struct{ *server }
 
-func (o operations) Get(ctx context.Context, request *v1.GetOperationRequest) (*v1.Operation, error) {
-	unknown := failure(connect.CodeNotFound, "there is no operation %.80q, or it is not among its group's latest 100", request.GetId())
+func (o operationServer) Get(ctx context.Context, request *v1.GetOperationRequest) (*v1.Operation, error) {
+	unknown := errorf(connect.CodeNotFound, "there is no operation %.80q, or it is not among its group's latest 100", request.GetId())
 	suffix, token, _ := strings.Cut(strings.TrimPrefix(request.GetId(), operationPrefix), "-")
 	if o.View.Get(group.IDPrefix+suffix) == nil {
 		return nil, unknown
 	}
-	entry, err := o.everByID(ctx, group.IDPrefix+suffix)
+	entry, err := o.byIDIncludingDeleted(ctx, group.IDPrefix+suffix)
 	if err != nil {
 		return nil, err
 	}
 	if token == unchangedToken {
-		return unchanged(entry.Group), nil
+		return noopOperation(entry.Group), nil
 	}
 	if op := entry.Group.Operation(request.GetId()); op != nil {
 		return entry.Group.WithProgress(op), nil
@@ -59,8 +59,8 @@ func (o operations) Get(ctx context.Context, request *v1.GetOperationRequest) (*
 	return nil, unknown
 }
 
-func (o operations) List(ctx context.Context, request *v1.ListOperationsRequest) (*v1.ListOperationsResponse, error) {
-	entry, err := o.everByID(ctx, request.GetResourceId())
+func (o operationServer) List(ctx context.Context, request *v1.ListOperationsRequest) (*v1.ListOperationsResponse, error) {
+	entry, err := o.byIDIncludingDeleted(ctx, request.GetResourceId())
 	if err != nil {
 		return nil, err
 	}
@@ -82,21 +82,21 @@ func (o operations) List(ctx context.Context, request *v1.ListOperationsRequest)
 
 const idempotencyHeader = "X-Idempotency-Key"
 
-type callKeyKey struct{}
+type idempotencyKey struct{}
 
-// withCallKey names the call's change. The name becomes part of its operation's id, so the group's own state knows a
+// withIdempotencyKey names the call's change. The name becomes part of its operation's id, so the group's own state knows a
 // repeat, on any replica and after any restart.
-func withCallKey(ctx context.Context, header http.Header) context.Context {
+func withIdempotencyKey(ctx context.Context, header http.Header) context.Context {
 	key := header.Get(idempotencyHeader)
 	if key == "" {
 		key = rand.Text()
 	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q", callerOf(ctx).Name, key))
-	return context.WithValue(ctx, callKeyKey{}, hex.EncodeToString(sum[:10]))
+	return context.WithValue(ctx, idempotencyKey{}, hex.EncodeToString(sum[:10]))
 }
 
 // ownOperationID returns the id that this call's change to a group has.
 func ownOperationID(ctx context.Context, groupID string) string {
-	key, _ := ctx.Value(callKeyKey{}).(string)
+	key, _ := ctx.Value(idempotencyKey{}).(string)
 	return operationID(groupID, key)
 }

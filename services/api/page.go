@@ -27,13 +27,13 @@ type pageRequest interface {
 func page[T any](items []T, request pageRequest, key func(T) string, follows func(item T, key string) bool) ([]T, string, error) {
 	size := cmp.Or(request.GetPageSize(), defaultPageSize)
 	if size < 0 || size > maxPageSize {
-		return nil, "", failure(connect.CodeInvalidArgument, "page_size %d is out of range; use 1 to %d", size, maxPageSize)
+		return nil, "", errorf(connect.CodeInvalidArgument, "page_size %d is out of range; use 1 to %d", size, maxPageSize)
 	}
 	if token := request.GetPageToken(); token != "" {
 		decoded, err := base64.RawURLEncoding.DecodeString(token)
 		last, ours := strings.CutPrefix(string(decoded), pageTokenPrefix)
 		if err != nil || !ours {
-			return nil, "", failure(connect.CodeInvalidArgument, "page_token is not one that this call returned; start again without one")
+			return nil, "", errorf(connect.CodeInvalidArgument, "page_token is not one that this call returned; start again without one")
 		}
 		items = slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !follows(item, last) })
 	}

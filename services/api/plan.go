@@ -15,13 +15,13 @@ import (
 const (
 	// planReadTimeout bounds the reads of the log and of Kubernetes, which run side by side. The call's other time is for the forecasts.
 	planReadTimeout = 20 * time.Second
-	// leastEffort is what each of many groups gets, beside its share by size.
-	leastEffort = plan.DefaultEffort / 200
+	// minEffort is what each of many groups gets, beside its share by size.
+	minEffort = plan.DefaultEffort / 200
 )
 
-// planned is one group of a plan.
-type planned struct {
-	rehearsal
+// groupPlan is one group of a plan.
+type groupPlan struct {
+	checkedChange
 	plan.Input
 
 	item *v1.GroupPlan
@@ -29,38 +29,38 @@ type planned struct {
 
 func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanResponse, error) {
 	dryRun := &v1.ApplyResponse{}
-	rehearsals, err := s.rehearse(ctx, &v1.ApplyRequest{ParentId: request.GetParentId(), NodeGroups: request.GetNodeGroups()}, dryRun)
+	checked, err := s.checkChanges(ctx, &v1.ApplyRequest{ParentId: request.GetParentId(), NodeGroups: request.GetNodeGroups()}, dryRun)
 	if err != nil {
 		return nil, err
 	}
 	// However small its request, a plan is heavy work.
-	turnOf(ctx).end()
-	if err := turnOf(ctx).await(ctx, heavyBytes); err != nil {
+	reservationOf(ctx).release()
+	if err := reservationOf(ctx).acquire(ctx, largeCallBytes); err != nil {
 		return nil, err
 	}
 
-	var all, busy []*planned
-	size, claimed := 0, claims{}
-	for i, rehearsed := range rehearsals {
-		p, err := s.folded(rehearsed, dryRun.GetItems()[i])
+	var all, reconciling []*groupPlan
+	size, adopted := 0, adoptedNodes{}
+	for i, change := range checked {
+		p, err := s.newGroupPlan(change, dryRun.GetItems()[i])
 		if err == nil {
-			err = s.adoptForPlan(ctx, p, claimed)
+			err = s.adoptForPlan(ctx, p, adopted)
 		}
 		if err != nil {
 			return nil, err
 		}
 		if all = append(all, p); p.After.Reconciling {
-			busy, size = append(busy, p), size+p.size()
+			reconciling, size = append(reconciling, p), size+p.size()
 		}
 	}
-	s.readForPlans(ctx, busy)
+	s.readForPlans(ctx, reconciling)
 
 	response := &v1.PlanResponse{}
 	for _, p := range all {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		p.Now, p.Effort = time.Now().UTC(), leastEffort+int(plan.DefaultEffort*int64(p.size())/int64(max(size, p.size())))
+		p.Now, p.Effort = time.Now().UTC(), minEffort+int(plan.DefaultEffort*int64(p.size())/int64(max(size, p.size())))
 		item, err := plan.Make(p.Input)
 		if err != nil {
 			return nil, err
@@ -71,30 +71,30 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 	return response, nil
 }
 
-func (p *planned) size() int { return 1 + max(len(p.After.Nodes), p.After.Target()) }
+func (p *groupPlan) size() int { return 1 + max(len(p.After.Nodes), p.After.Target()) }
 
-// folded returns a copy of the group as the change and the scheduler's settings would leave it.
-func (s *server) folded(rehearsed rehearsal, result *v1.ApplyResult) (p *planned, err error) {
-	entry := rehearsed.entry
+// newGroupPlan returns a copy of the group as the change and the scheduler's settings would leave it.
+func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *groupPlan, err error) {
+	entry := change.entry
 	config := s.Clusters[entry.Cluster].Config
-	p = &planned{rehearsal: rehearsed, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
+	p = &groupPlan{checkedChange: change, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
 		Before: entry.Group, After: entry.Group, History: plan.NewHistory(0),
 		Concurrency: int(config.GetMachines().GetConcurrency()), ForcedGrace: config.GetDrain().GetForcedGracePeriod().AsDuration(),
 	}}
-	if rehearsed.event != nil {
+	if change.event != nil {
 		thresholds := group.NewEvent("", &v1.ThresholdsChanged{Thresholds: config.GetRollout()})
 		commit := entry.NextCommit("plan", time.Now().UTC(), nil)
-		commit.Events = []*v1.Event{rehearsed.event, thresholds}
+		commit.Events = []*v1.Event{change.event, thresholds}
 		p.After, err = group.Fold(entry.Group, commit)
 	}
 	return p, err
 }
 
 // readForPlans does without what it can't read, and says so.
-func (s *server) readForPlans(ctx context.Context, plans []*planned) {
+func (s *server) readForPlans(ctx context.Context, plans []*groupPlan) {
 	ctx, cancel := context.WithTimeout(ctx, planReadTimeout)
 	defer cancel()
-	byCluster := map[string][]*planned{}
+	byCluster := map[string][]*groupPlan{}
 	for _, p := range plans {
 		if len(p.After.Nodes) > 0 {
 			byCluster[p.After.Cluster] = append(byCluster[p.After.Cluster], p)

@@ -13,11 +13,11 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// claims has the Nodes that the earlier groups of one plan would adopt, by cluster and name.
-type claims map[[2]string]*group.Group
+// adoptedNodes has the Nodes that the earlier groups of one plan would adopt, by cluster and name.
+type adoptedNodes map[[2]string]*group.Group
 
 // adoptForPlan folds into the planned group the Nodes that its selector would take now.
-func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) error {
+func (s *server) adoptForPlan(ctx context.Context, p *groupPlan, adopted adoptedNodes) error {
 	g := p.After
 	if !g.Adoption.Matching || g.OnHold() {
 		return nil
@@ -27,7 +27,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) e
 		readiness []*v1.Event
 	)
 	err := s.Clusters[g.Cluster].Kube.EachNode(ctx, func(node *corev1.Node) {
-		member := cmp.Or(s.View.MemberOf(g.Cluster, node.Name), claimed[[2]string{g.Cluster, node.Name}])
+		member := cmp.Or(s.View.MemberOf(g.Cluster, node.Name), adopted[[2]string{g.Cluster, node.Name}])
 		switch {
 		case !match.Add(g, member, node):
 		case kube.ReadyCondition(node).Status == corev1.ConditionTrue:
@@ -45,7 +45,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *planned, claimed claims) e
 	commit.Version, commit.Events = g.Version+1, append(match.Events(g), readiness...)
 	for _, event := range commit.GetEvents() {
 		if event.GetNodeAdopted() != nil {
-			p.item.AdoptedNodes, claimed[[2]string{g.Cluster, event.GetNode()}] = append(p.item.AdoptedNodes, event.GetNode()), g
+			p.item.AdoptedNodes, adopted[[2]string{g.Cluster, event.GetNode()}] = append(p.item.AdoptedNodes, event.GetNode()), g
 		}
 	}
 	if p.item.SkippedNodes = match.Skipped(); len(p.item.GetAdoptedNodes()) == 0 && len(g.Selector()) > 0 {

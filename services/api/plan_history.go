@@ -10,7 +10,7 @@ import (
 // A plan reads a group's latest commits, and goes further back only if those lack a step of a node's life.
 var historyDepths = []uint64{500, 5000}
 
-func (s *server) readHistory(ctx context.Context, p *planned) error {
+func (s *server) readHistory(ctx context.Context, p *groupPlan) error {
 	entry := p.entry
 	if entry.Group == nil {
 		return nil

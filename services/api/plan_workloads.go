@@ -12,7 +12,7 @@ import (
 )
 
 // readWorkloads lists a cluster once for the plans of all its groups.
-func readWorkloads(ctx context.Context, cluster kube.Lister, plans []*planned) error {
+func readWorkloads(ctx context.Context, cluster kube.Lister, plans []*groupPlan) error {
 	var inputs []*plan.Input
 	for _, p := range plans {
 		inputs = append(inputs, &p.Input)

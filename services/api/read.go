@@ -20,8 +20,8 @@ const (
 	// statusSourceHeader says where a read's counts came from: "store", or "log" if any came from the api's own fold.
 	statusSourceHeader = "Drover-Status-Source"
 	statusTimeout      = 250 * time.Millisecond
-	// userDataWeight stands for the size of user data that is not read yet.
-	userDataWeight = 32 << 10
+	// assumedUserDataBytes stands for the size of user data that is not read yet.
+	assumedUserDataBytes = 32 << 10
 )
 
 func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.NodeGroup, error) {
@@ -32,10 +32,10 @@ func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.
 	if text := request.GetResourceVersion(); text != "" {
 		wanted, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
-			return nil, failure(connect.CodeInvalidArgument, "resource_version %.40q is not a number", text)
+			return nil, errorf(connect.CodeInvalidArgument, "resource_version %.40q is not a number", text)
 		}
 		if at := entry.Group.ResourceVersion; at < wanted {
-			return nil, failure(connect.CodeFailedPrecondition, "%s is at resource version %d, and has not reached %d", entry.Group.Name, at, wanted)
+			return nil, errorf(connect.CodeFailedPrecondition, "%s is at resource version %d, and has not reached %d", entry.Group.Name, at, wanted)
 		}
 	}
 	return s.read(ctx, entry)[0], nil
@@ -63,10 +63,10 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 	for _, entry := range entries {
 		size += proto.Size(entry.Resource())
 		if showsUserData(ctx, entry.Group) {
-			size += userDataWeight
+			size += assumedUserDataBytes
 		}
 	}
-	if err := turnOf(ctx).await(ctx, size); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, size); err != nil {
 		return nil, err
 	}
 	groups := s.read(ctx, entries...)
@@ -87,13 +87,13 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	defer cancel()
 	records, err := s.Status.Get(limited, ids...)
 	if err != nil && ctx.Err() == nil {
-		s.statusTrouble.Do(func() { slog.WarnContext(ctx, "answering without the status store", "error", err) })
+		s.statusErrorLog.Do(func() { slog.WarnContext(ctx, "answering without the status store", "error", err) })
 	}
 
 	var groups []*v1.NodeGroup
 	source, size := "store", 0
 	for _, entry := range entries {
-		g := resource(entry)
+		g := redactedResource(entry)
 		if record := records[entry.ID]; record.Version == entry.Group.Version {
 			record.Fill(g.GetStatus())
 		} else {
@@ -111,8 +111,8 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	return groups
 }
 
-// resource returns a copy of the group as anybody may see it.
-func resource(entry *view.Entry) *v1.NodeGroup {
+// redactedResource returns a copy of the group as anybody may see it.
+func redactedResource(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	admission.RedactUserData(resource.GetSpec().GetTemplate())
 	if entry.Broken != nil {

@@ -95,7 +95,7 @@ func (s *server) SetQuota(ctx context.Context, request *v1.SetQuotaRequest) (*v1
 		return nil, err
 	}
 	if request.GetMachines() < 0 {
-		return nil, failure(connect.CodeInvalidArgument, "a quota of %d is negative; use 0 or more", request.GetMachines())
+		return nil, errorf(connect.CodeInvalidArgument, "a quota of %d is negative; use 0 or more", request.GetMachines())
 	}
 	return &v1.SetQuotaResponse{}, provider.SetQuota(request.Machines)
 }

@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	longestOutage = 7 * 24 * time.Hour
-	// longestNodeName is Kubernetes' limit for a label, which a node's name also is.
-	longestNodeName = 63
+	maxOutage = 7 * 24 * time.Hour
+	// maxNodeNameLength is Kubernetes' limit for a label, which a node's name also is.
+	maxNodeNameLength = 63
 )
 
 func (s *server) SetCondition(ctx context.Context, request *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
@@ -40,7 +40,7 @@ func (s *server) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*
 		case deadline == nil:
 			return p.ScheduleMaintenance(request.GetNode(), time.Time{})
 		case !withinNextYear(deadline, time.Now()):
-			return failure(connect.CodeInvalidArgument, "the deadline is in the past, or more than a year ahead; correct it, or leave it out for none")
+			return errorf(connect.CodeInvalidArgument, "the deadline is in the past, or more than a year ahead; correct it, or leave it out for none")
 		default:
 			return p.ScheduleMaintenance(request.GetNode(), deadline.AsTime())
 		}
@@ -54,16 +54,16 @@ func (s *server) onMachine(ctx context.Context, name string, do func(*sim.Provid
 		return err
 	}
 	// The name becomes a file's.
-	if err = provider.ErrNotFound; len(name) <= longestNodeName && !strings.ContainsAny(name, "/\\\x00") {
+	if err = provider.ErrNotFound; len(name) <= maxNodeNameLength && !strings.ContainsAny(name, "/\\\x00") {
 		err = do(p)
 	}
 	switch {
 	case errors.Is(err, provider.ErrNotFound):
-		return failure(connect.CodeNotFound, "the provider has no machine %.80q; `drover sim machines` lists them", name)
+		return errorf(connect.CodeNotFound, "the provider has no machine %.80q; `drover sim machines` lists them", name)
 	case errors.Is(err, sim.ErrPreempted):
 		return admission.Refuse("%s was preempted and no longer runs; choose another from `drover sim machines`", name)
 	case errors.Is(err, provider.ErrInvalid):
-		return failure(connect.CodeInvalidArgument, "%s", strings.TrimPrefix(err.Error(), provider.ErrInvalid.Error()+": "))
+		return errorf(connect.CodeInvalidArgument, "%s", strings.TrimPrefix(err.Error(), provider.ErrInvalid.Error()+": "))
 	default:
 		return err
 	}
@@ -75,8 +75,8 @@ func (s *server) StartOutage(ctx context.Context, request *v1.StartOutageRequest
 		return nil, err
 	}
 	length := request.GetDuration()
-	if !length.IsValid() || length.AsDuration() < 0 || length.AsDuration() > longestOutage {
-		return nil, failure(connect.CodeInvalidArgument, "an outage needs a duration of up to 7d; 0 ends one")
+	if !length.IsValid() || length.AsDuration() < 0 || length.AsDuration() > maxOutage {
+		return nil, errorf(connect.CodeInvalidArgument, "an outage needs a duration of up to 7d; 0 ends one")
 	}
 	if err := s.checkZone(ctx, p, request.GetZone()); err != nil {
 		return nil, err
@@ -109,8 +109,8 @@ func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) er
 	case zones.Has(zone):
 		return nil
 	case len(zones) == 0:
-		return failure(connect.CodeNotFound, "no group has a zone; set spec.zone to %.80q in one, or leave the zone out to cut off all machines", zone)
+		return errorf(connect.CodeNotFound, "no group has a zone; set spec.zone to %.80q in one, or leave the zone out to cut off all machines", zone)
 	default:
-		return failure(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(sets.List(zones), ", "))
+		return errorf(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(sets.List(zones), ", "))
 	}
 }

@@ -19,25 +19,25 @@ func (s *server) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest)
 	return s.update(ctx, request, false)
 }
 
-// nebius answers the calls that the Nebius SDKs make.
-type nebius struct{ *server }
+// nebiusServer answers the calls that the Nebius SDKs make.
+type nebiusServer struct{ *server }
 
 // Update spares Drover's own fields. An SDK can't know them, so it can't mean to clear them.
-func (n nebius) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+func (n nebiusServer) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
 	return n.update(ctx, request, true)
 }
 
-func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest, spareOwnFields bool) (*v1.Operation, error) {
+func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest, keepDroverFields bool) (*v1.Operation, error) {
 	call, _ := connect.CallInfoForHandlerContext(ctx)
 	mask, err := resetmask.Parse(strings.Join(call.RequestHeader().Values(resetMaskHeader), ","))
 	if err != nil {
-		return nil, failure(connect.CodeInvalidArgument, "%s: %w", resetMaskHeader, err)
+		return nil, errorf(connect.CodeInvalidArgument, "%s: %w", resetMaskHeader, err)
 	}
-	if spareOwnFields {
-		mask = mask.SparingOwnFields()
+	if keepDroverFields {
+		mask = mask.KeepingDroverFields()
 	}
 	sent := request.GetMetadata()
-	return s.changeByID(ctx, sent.GetId(), func(g *group.Group) (proposal, error) {
+	return s.commitByID(ctx, sent.GetId(), func(g *group.Group) (proposal, error) {
 		problems := admission.ValidateSize(request.GetSpec())
 		if name := sent.GetName(); name != "" && name != g.Name {
 			problems.Add("metadata.name", "a group can't be renamed; keep %s, or make another group", g.Name)
@@ -54,6 +54,6 @@ func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest,
 		merged := proto.CloneOf(&v1.UpdateNodeGroupRequest{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: g.Spec})
 		admission.RedactUserData(merged.GetSpec().GetTemplate())
 		resetmask.Merge(merged, request, mask)
-		return s.redeclare(ctx, s.Clusters[g.Cluster].rules(ctx), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
+		return s.proposeSpec(ctx, s.Clusters[g.Cluster].rules(ctx), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
 	})
 }

@@ -34,9 +34,9 @@ func (s *server) revealUserData(ctx context.Context, g *group.Group, spec *v1.No
 	spec.Template.CloudInitUserData = text
 }
 
-// sealUserData returns a copy of the spec with an id in place of the user data's text, and the secret to store if
+// extractUserData returns a copy of the spec with an id in place of the user data's text, and the secret to store if
 // that text is new to the group. G is nil for a new group.
-func (s *server) sealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec, problems *admission.Problems) (*v1.NodeGroupSpec, *newSecret, error) {
+func (s *server) extractUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec, problems *admission.Problems) (*v1.NodeGroupSpec, *newSecret, error) {
 	text := spec.GetTemplate().GetCloudInitUserData()
 	if text == "" {
 		return spec, nil, nil
@@ -62,15 +62,15 @@ func (s *server) sealUserData(ctx context.Context, g *group.Group, spec *v1.Node
 		return spec, nil, nil
 	}
 	var err error
-	if *id, err = s.knownSecret(ctx, g, text); *id != "" || err != nil {
+	if *id, err = s.findSecret(ctx, g, text); *id != "" || err != nil {
 		return spec, nil, err
 	}
 	*id = secrets.NewID()
 	return spec, &newSecret{id: *id, text: text}, nil
 }
 
-// knownSecret returns the id that this text has in one of the group's revisions, so that the same text outdates no node.
-func (s *server) knownSecret(ctx context.Context, g *group.Group, text string) (string, error) {
+// findSecret returns the id that this text has in one of the group's revisions, so that the same text outdates no node.
+func (s *server) findSecret(ctx context.Context, g *group.Group, text string) (string, error) {
 	if g == nil {
 		return "", nil
 	}
@@ -95,16 +95,16 @@ func (s *server) knownSecret(ctx context.Context, g *group.Group, text string) (
 
 // checkCloudInit looks only at a template that changes, so that a longer join stands in the way of no other edit.
 // Sealed is the template as it goes into the log, and g is nil for a new group.
-func (s *server) checkCloudInit(ctx context.Context, rules admission.Cluster, g *group.Group, written, sealed *v1.NodeTemplate) (admission.Problems, error) {
-	if rules.Traits.MaxCloudInitBytes == 0 || g != nil && proto.Equal(sealed, g.Spec.GetTemplate()) {
+func (s *server) checkCloudInit(ctx context.Context, rules admission.Cluster, g *group.Group, written, stored *v1.NodeTemplate) (admission.Problems, error) {
+	if rules.Traits.MaxCloudInitBytes == 0 || g != nil && proto.Equal(stored, g.Spec.GetTemplate()) {
 		return nil, nil
 	}
 	userData := written.GetCloudInitUserData()
 	if userData == admission.Redacted {
 		var err error
-		if userData, err = s.Secrets.Get(ctx, g.ID, sealed.GetCloudInitUserData()); err != nil {
+		if userData, err = s.Secrets.Get(ctx, g.ID, stored.GetCloudInitUserData()); err != nil {
 			return nil, err
 		}
 	}
-	return rules.CheckCloudInit(sealed, userData), nil
+	return rules.CheckCloudInit(stored, userData), nil
 }

@@ -10,8 +10,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// watchPause lets the commits of a busy group gather, since each answer costs a walk over all of its nodes.
-const watchPause = 25 * time.Millisecond
+// watchInterval lets the commits of a busy group gather, since each answer costs a walk over all of its nodes.
+const watchInterval = 25 * time.Millisecond
 
 func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *connect.ServerStream[v1.WatchResponse]) error {
 	id := request.GetId()
@@ -27,7 +27,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	defer changes.stop()
 	entries := s.liveByName(cluster)
 	if id != "" {
-		entry, err := s.everByID(ctx, id)
+		entry, err := s.byIDIncludingDeleted(ctx, id)
 		if err != nil {
 			return err
 		}
@@ -37,7 +37,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	err := stream.Send(nil)
 
 	sent := map[string]*view.Entry{}
-	for pace := time.Tick(watchPause); err == nil; entries, err = changes.next(ctx) {
+	for pace := time.Tick(watchInterval); err == nil; entries, err = changes.next(ctx) {
 		for _, entry := range entries {
 			if last := sent[entry.ID]; last == entry || last != nil && last.Sequence > entry.Sequence {
 				continue
@@ -47,7 +47,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 				return err
 			}
 			sent[entry.ID] = entry
-			if err := stream.Send(&v1.WatchResponse{NodeGroup: resource(entry), Deleted: entry.Group.Deleted}); err != nil {
+			if err := stream.Send(&v1.WatchResponse{NodeGroup: redactedResource(entry), Deleted: entry.Group.Deleted}); err != nil {
 				return err
 			}
 			if entry.Group.Deleted {

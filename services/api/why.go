@@ -16,27 +16,27 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// commitWeight makes the reading of a long history count as a large call.
-const commitWeight = 16
+// bytesPerCommit makes the reading of a long history count as a large call.
+const bytesPerCommit = 16
 
 const maxUTCOffset = 18 * 60 * 60
 
 func (s *server) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanation, error) {
 	if offset := request.GetUtcOffsetSeconds(); offset < -maxUTCOffset || offset > maxUTCOffset {
-		return nil, failure(connect.CodeInvalidArgument, "utc_offset_seconds is %d; use %d to %d", offset, -maxUTCOffset, maxUTCOffset)
+		return nil, errorf(connect.CodeInvalidArgument, "utc_offset_seconds is %d; use %d to %d", offset, -maxUTCOffset, maxUTCOffset)
 	}
-	entry, err := s.everWithNode(ctx, request.GetParentId(), request.GetName())
+	entry, err := s.byNodeIncludingDeleted(ctx, request.GetParentId(), request.GetName())
 	if err != nil {
 		return nil, err
 	}
-	if err := checkReached(entry, request.GetVersion()); err != nil {
+	if err := checkVersionExists(entry, request.GetVersion()); err != nil {
 		return nil, err
 	}
-	past, err := s.past(ctx, entry)
+	past, err := s.loadHistory(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
-	if err := turnOf(ctx).await(ctx, int(past.Version())*commitWeight); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, int(past.Version())*bytesPerCommit); err != nil {
 		return nil, err
 	}
 	question := why.Question{Node: request.GetName(), Version: request.GetVersion(), UTCOffset: request.GetUtcOffsetSeconds()}
@@ -49,19 +49,19 @@ func (s *server) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanati
 	}
 	if err == nil && entry.Broken != nil && question.Version == 0 {
 		why.AddToSummary(explanation, "That is as far as the log can be read, and Drover does nothing for this group")
-		explanation.WaitingFor = resource(entry).GetStatus().GetWaitingFor()[:1]
+		explanation.WaitingFor = redactedResource(entry).GetStatus().GetWaitingFor()[:1]
 	}
 	return explanation, err
 }
 
-// everWithNode finds the group that a node or a stray machine of this name would be in.
-func (s *server) everWithNode(ctx context.Context, parentID, name string) (*view.Entry, error) {
+// byNodeIncludingDeleted finds the group that a node or a stray machine of this name would be in.
+func (s *server) byNodeIncludingDeleted(ctx context.Context, parentID, name string) (*view.Entry, error) {
 	cluster, err := s.cluster(ctx, parentID)
 	if err != nil {
 		return nil, err
 	}
 	if name == "" {
-		return nil, failure(connect.CodeInvalidArgument, "the node's name is required; `drover nodes GROUP` lists a group's nodes")
+		return nil, errorf(connect.CodeInvalidArgument, "the node's name is required; `drover nodes GROUP` lists a group's nodes")
 	}
 	here, lower := cluster.Config.GetName(), strings.ToLower(name)
 	if entry := cmp.Or(s.View.WithNode(here, lower), s.View.WithNodePrefix(here, name)); entry != nil {
@@ -72,13 +72,13 @@ func (s *server) everWithNode(ctx context.Context, parentID, name string) (*view
 			return entry, nil
 		}
 	}
-	if current, deleted := s.slot(here, name); current.Group != nil || deleted != nil {
-		return nil, failure(connect.CodeNotFound, "%s is a group, and not a node; `drover events %[1]s --type NodeRequested` lists all the nodes that it has had", name)
+	if current, deleted := s.resolveName(here, name); current.Group != nil || deleted != nil {
+		return nil, errorf(connect.CodeNotFound, "%s is a group, and not a node; `drover events %[1]s --type NodeRequested` lists all the nodes that it has had", name)
 	}
 	for _, other := range s.clusterNames(ctx) {
 		if other != here && s.View.WithNode(other, lower) != nil {
-			return nil, failure(connect.CodeNotFound, "cluster %s has no node %.80q, but cluster %s has nodes named like it; use --cluster %[3]s", here, name, other)
+			return nil, errorf(connect.CodeNotFound, "cluster %s has no node %.80q, but cluster %s has nodes named like it; use --cluster %[3]s", here, name, other)
 		}
 	}
-	return nil, failure(connect.CodeNotFound, "no group in cluster %s has ever had a node %.80q; Drover's nodes are named like GROUP-4f2ka-9xw3mb, and `drover nodes GROUP` lists them", here, name)
+	return nil, errorf(connect.CodeNotFound, "no group in cluster %s has ever had a node %.80q; Drover's nodes are named like GROUP-4f2ka-9xw3mb, and `drover nodes GROUP` lists them", here, name)
 }

@@ -28,7 +28,7 @@ func BackupCommand() *cobra.Command {
 		Example: "  drover backup drover.backup --config drover.yaml\n  drover backup drover.backup --config drover.yaml --data-dir /var/lib/drover\n" +
 			"  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
 	}
-	stores := takesStores(command)
+	stores := addStoreFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, stores, args[0]) }
 	return command
 }
@@ -61,12 +61,12 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 		return err
 	}
 	notes := screen.NewPrinter(command.ErrOrStderr())
-	warnOf(notes, contents)
+	printWarnings(notes, contents)
 	notes.Linef("backed up %s", summaryOf(contents))
 	return nil
 }
 
-func warnOf(notes *screen.Printer, contents *backup.Contents) {
+func printWarnings(notes *screen.Printer, contents *backup.Contents) {
 	for _, warning := range contents.Warnings() {
 		notes.Linef("warning: %s", warning)
 	}

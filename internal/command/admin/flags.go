@@ -9,8 +9,8 @@ import (
 // storeFlags say where Drover's stores are.
 type storeFlags struct{ config, dataDir string }
 
-// takesStores gives a command --config and --data-dir, and returns where their values go.
-func takesStores(command *cobra.Command) *storeFlags {
+// addStoreFlags gives a command --config and --data-dir, and returns where their values go.
+func addStoreFlags(command *cobra.Command) *storeFlags {
 	f := &storeFlags{}
 	command.Flags().StringVar(&f.config, "config", "", "the configuration file")
 	command.Flags().StringVar(&f.dataDir, "data-dir", "", dial.DataDirUsage)

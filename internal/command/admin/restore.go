@@ -37,7 +37,7 @@ func RestoreCommand() *cobra.Command {
 		Example: "  drover restore drover.backup --config drover.yaml --dry-run\n  drover restore drover.backup --config drover.yaml --data-dir /var/lib/drover\n" +
 			"  drover restore - --config drover.yaml < drover.backup",
 	}
-	stores := takesStores(command)
+	stores := addStoreFlags(command)
 	command.Flags().BoolVar(&f.overwrite, "overwrite-log", false, "go ahead although the log has commits, which are then lost for good")
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the file against the configuration and its keys; NATS is not needed")
 	command.RunE = func(command *cobra.Command, args []string) error { return restore(command, stores, args[0], f) }
@@ -58,7 +58,7 @@ func restore(command *cobra.Command, stores *storeFlags, file string, f restoreF
 	if target.Keys, err = secrets.ReadKeys(settings.GetSecrets().GetKeyFiles()); err != nil {
 		return err
 	}
-	in, err := openTwice(file, command.InOrStdin())
+	in, err := openRereadable(file, command.InOrStdin())
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func restore(command *cobra.Command, stores *storeFlags, file string, f restoreF
 		return fmt.Errorf("%s: %w", in.name, err)
 	}
 	out, notes := screen.NewPrinter(command.OutOrStdout()), screen.NewPrinter(command.ErrOrStderr())
-	warnOf(notes, contents)
+	printWarnings(notes, contents)
 	for _, g := range contents.Groups() {
 		if !slices.ContainsFunc(settings.GetClusters(), func(c *configv1.Cluster) bool { return c.GetName() == g.Cluster }) {
 			notes.Linef("warning: %s is in cluster %s, which the configuration does not have", g.Name, g.Cluster)

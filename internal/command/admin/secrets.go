@@ -26,7 +26,7 @@ func SecretsCommand() *cobra.Command {
 		Long: "Encrypt all user data with the first of secrets.key_files, so that the others can be removed. No node is replaced.\n" +
 			"Every api and provisioner must have that key already.",
 	}
-	stores := takesStores(rotate)
+	stores := addStoreFlags(rotate)
 	rotate.RunE = func(command *cobra.Command, _ []string) error { return rotateSecrets(command, stores) }
 	return cli.Parent(&cobra.Command{Use: "secrets", Short: "Make and rotate the keys that encrypt user data"}, newKey, rotate)
 }

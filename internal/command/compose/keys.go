@@ -62,13 +62,13 @@ func writeKeysOnce(dir string, drover owner) error {
 	return write(last, []byte(secrets.GenerateKey()), 0o600, &drover)
 }
 
-type identity struct {
+type keyPair struct {
 	certificate *x509.Certificate
 	key         *ecdsa.PrivateKey
 }
 
 // issue writes NAME.crt and NAME.key. Without a signer, the certificate signs itself.
-func issue(dir, name string, signer *identity, template *x509.Certificate) (*identity, error) {
+func issue(dir, name string, signer *keyPair, template *x509.Certificate) (*keyPair, error) {
 	key, err := writeNewKey(filepath.Join(dir, name+".key"))
 	if err != nil {
 		return nil, err
@@ -77,7 +77,7 @@ func issue(dir, name string, signer *identity, template *x509.Certificate) (*ide
 	template.NotBefore, template.NotAfter = time.Now().AddDate(0, 0, -1), time.Now().AddDate(validYears, 0, 0)
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	if signer == nil {
-		signer = &identity{template, key}
+		signer = &keyPair{template, key}
 	}
 	signed, err := x509.CreateCertificate(rand.Reader, template, signer.certificate, key.Public(), signer.key)
 	if err != nil {
@@ -85,7 +85,7 @@ func issue(dir, name string, signer *identity, template *x509.Certificate) (*ide
 	}
 	certificate, err := x509.ParseCertificate(signed)
 	text := pem.EncodeToMemory(&pem.Block{Type: cert.CertificateBlockType, Bytes: signed})
-	return &identity{certificate, key}, errors.Join(err, write(filepath.Join(dir, name+".crt"), text, 0o644, nil))
+	return &keyPair{certificate, key}, errors.Join(err, write(filepath.Join(dir, name+".crt"), text, 0o644, nil))
 }
 
 func writeNewKey(path string) (*ecdsa.PrivateKey, error) {

@@ -16,15 +16,15 @@ const (
 
 // burst is what was measured of the autoscaled group.
 type burst struct {
-	tally
+	stats
 
 	id    string
 	began time.Time
-	// ordered and served are how long the pods waited for the first request of a node, and until all were ready.
-	ordered, served time.Duration
+	// firstRequest and served are how long the pods waited for the first request of a node, and until all were ready.
+	firstRequest, allReady time.Duration
 }
 
-func (s *story) scaleOut(ctx context.Context) error {
+func (s *scenario) scaleOut(ctx context.Context) error {
 	s.live.Linef("4. Create an autoscaled group without nodes (examples/%s),", elasticFile)
 	s.live.Linef("   and send a burst of pods (examples/%s)", burstFile)
 	applied, _, err := s.create(ctx, elasticFile)
@@ -41,15 +41,15 @@ func (s *story) scaleOut(ctx context.Context) error {
 	if err := s.followBurst(ctx, func() bool { return b.peak > 0 }); err != nil {
 		return err
 	}
-	if _, err := s.settledPods(ctx); err != nil {
+	if _, err := s.waitForPods(ctx); err != nil {
 		return err
 	}
-	b.served = time.Since(b.began)
+	b.allReady = time.Since(b.began)
 	s.burstLine(time.Now(), "all pods are ready")
 	return nil
 }
 
-func (s *story) scaleIn(ctx context.Context) error {
+func (s *scenario) scaleIn(ctx context.Context) error {
 	s.live.Linef("5. End the burst")
 	s.live.Linef("")
 	if err := sendManifests(ctx, s.api.Sim.DeleteManifests, burstFile); err != nil {
@@ -63,18 +63,18 @@ func (s *story) scaleIn(ctx context.Context) error {
 }
 
 // followBurst shows the autoscaler's decisions until the group has converged and arrived returns true.
-func (s *story) followBurst(ctx context.Context, arrived func() bool) error {
+func (s *scenario) followBurst(ctx context.Context, done func() bool) error {
 	b := s.burst
 	for {
-		err := s.readUntilConverged(ctx, b.id, &b.tally, func(record *v1.EventRecord) {
+		err := s.readUntilConverged(ctx, b.id, &b.stats, func(record *v1.EventRecord) {
 			switch at := record.GetTime().AsTime(); {
 			case record.GetEvent().GetTargetChanged() != nil:
 				s.burstLine(at, summary(record.GetEvent().GetTargetChanged()))
-			case record.GetEvent().GetNodeRequested() != nil && b.ordered == 0:
-				b.ordered = at.Sub(b.began)
+			case record.GetEvent().GetNodeRequested() != nil && b.firstRequest == 0:
+				b.firstRequest = at.Sub(b.began)
 			}
 		})
-		if err != nil || arrived() {
+		if err != nil || done() {
 			return err
 		}
 	}
@@ -88,6 +88,6 @@ func summary(change *v1.TargetChanged) string {
 	return fmt.Sprintf("the target goes from %d to %d: %s", change.GetFrom(), change.GetTo(), cause)
 }
 
-func (s *story) burstLine(at time.Time, text string) {
+func (s *scenario) burstLine(at time.Time, text string) {
 	s.live.Linef("   %4.1fs  %5d  %5d  %s", at.Sub(s.burst.began).Seconds(), s.burst.Nodes, s.burst.Ready, text)
 }

@@ -22,7 +22,7 @@ import (
 
 const (
 	bootTime = 2 * time.Second
-	patience = 3 * time.Minute
+	timeout  = 3 * time.Minute
 )
 
 // Command returns the demo command.
@@ -53,7 +53,7 @@ It takes about 20 seconds, needs nothing installed, and leaves nothing behind.`,
 }
 
 func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	folder, err := os.MkdirTemp("", "drover-demo-")
 	if err != nil {
@@ -71,7 +71,7 @@ func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error)
 		return err
 	}
 
-	s := &story{api: api, live: screen.NewLive(out)}
+	s := &scenario{api: api, live: screen.NewLive(out)}
 	defer s.live.Draw(nil)
 	s.live.Linef("Drover is running at %s, on a simulated cluster whose machines boot in %s.", server.URL(), bootTime)
 	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.scaleOut, s.scaleIn, s.report} {

@@ -80,7 +80,7 @@ func TestADemoThatNobodyReadsStopsAndCleansUp(t *testing.T) {
 }
 
 func TestTheTallySeesExtremesThatLastOneEvent(t *testing.T) {
-	var tally tally
+	var tally stats
 	happen := func(node string, payloads ...proto.Message) {
 		for _, payload := range payloads {
 			require.NoError(t, tally.add(&v1.EventRecord{Node: node, Event: group.NewEvent(node, payload)}))

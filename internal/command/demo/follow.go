@@ -16,7 +16,7 @@ import (
 
 // follow waits until the group matches its spec, and returns it. It shows the progress on a terminal, and hands each new
 // event to show once the tally has it.
-func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord)) (g *v1.NodeGroup, err error) {
+func (s *scenario) follow(ctx context.Context, id string, show func(*v1.EventRecord)) (g *v1.NodeGroup, err error) {
 	defer s.live.Draw(nil)
 	started := time.Now()
 	var drawing sync.Mutex
@@ -30,7 +30,7 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 		return err
 	})
 	tasks.Go(func() error {
-		return s.readUntilConverged(ctx, id, &s.tally, func(record *v1.EventRecord) {
+		return s.readUntilConverged(ctx, id, &s.stats, func(record *v1.EventRecord) {
 			drawing.Lock()
 			defer drawing.Unlock()
 			show(record)
@@ -41,7 +41,7 @@ func (s *story) follow(ctx context.Context, id string, show func(*v1.EventRecord
 }
 
 // readUntilConverged adds the events that the tally lacks to it, and shows each.
-func (s *story) readUntilConverged(ctx context.Context, id string, t *tally, show func(*v1.EventRecord)) error {
+func (s *scenario) readUntilConverged(ctx context.Context, id string, t *stats, show func(*v1.EventRecord)) error {
 	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: t.version})
 	if err != nil {
 		return err

@@ -27,22 +27,22 @@ func Command(version string) *cobra.Command {
 					return fmt.Errorf("--%s is empty; give the path of a file, or leave the flag out", name)
 				}
 			}
-			keeps := "Its data is in " + opts.DataDir + "."
+			dataNote := "Its data is in " + opts.DataDir + "."
 			if opts.DataDir == "" {
 				if opts.DataDir, err = os.MkdirTemp("", "drover-dev-"); err != nil {
 					return err
 				}
 				defer os.RemoveAll(opts.DataDir)
-				keeps = "It forgets everything when it stops; use --data-dir to keep it."
+				dataNote = "It forgets everything when it stops; use --data-dir to keep it."
 				if opts.Kubeconfig != "" {
-					keeps += " Delete your groups first, or their Nodes stay in the cluster."
+					dataNote += " Delete your groups first, or their Nodes stay in the cluster."
 				}
 			}
 			server, err := Start(command.Context(), opts)
 			if err != nil {
 				return err
 			}
-			fmt.Fprintf(command.OutOrStdout(), "Drover is running at %s, with the cluster %s.\nThe dashboard is at %[1]s/\n%[3]s\n", server.URL(), Cluster, keeps)
+			fmt.Fprintf(command.OutOrStdout(), "Drover is running at %s, with the cluster %s.\nThe dashboard is at %[1]s/\n%[3]s\n", server.URL(), Cluster, dataNote)
 			<-server.Stopped()
 			return server.Close()
 		},

@@ -108,7 +108,7 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	if p.Config, err = configure(dir, opts.DataDir, external == nil); err != nil {
 		return err
 	}
-	if err := s.startWorld(context.WithoutCancel(ctx), opts, external, p); err != nil {
+	if err := s.startSimulation(context.WithoutCancel(ctx), opts, external, p); err != nil {
 		return err
 	}
 	_, stopNATS, err := p.EmbedNATS(dir)
@@ -119,28 +119,28 @@ func (s *Server) start(ctx context.Context, opts Options) error {
 	return s.run(ctx, p)
 }
 
-// startWorld starts the cluster, unless it is a real one, and the machines.
-func (s *Server) startWorld(ctx context.Context, opts Options, cluster kube.Cluster, p *serve.Process) (err error) {
-	world := &api.Sim{}
+// startSimulation starts the cluster, unless it is a real one, and the machines.
+func (s *Server) startSimulation(ctx context.Context, opts Options, cluster kube.Cluster, p *serve.Process) (err error) {
+	simulation := &api.Sim{}
 	if cluster == nil {
 		podTime := opts.BootTime / 4
-		world.Cluster, err = memory.New(ctx, memory.Options{StateFile: filepath.Join(opts.DataDir, "cluster.json"), PodStartTime: podTime, PodStopTime: podTime})
+		simulation.Cluster, err = memory.New(ctx, memory.Options{StateFile: filepath.Join(opts.DataDir, "cluster.json"), PodStartTime: podTime, PodStopTime: podTime})
 		if err != nil {
 			return err
 		}
-		s.closers = append(s.closers, world.Cluster.Close)
-		cluster = world.Cluster
+		s.closers = append(s.closers, simulation.Cluster.Close)
+		cluster = simulation.Cluster
 	}
-	world.Provider, err = sim.Open(ctx, sim.Options{
-		Dir: filepath.Join(opts.DataDir, "sim"), Cluster: cluster, BootTime: opts.BootTime, RegisterAgain: world.Cluster != nil,
+	simulation.Provider, err = sim.Open(ctx, sim.Options{
+		Dir: filepath.Join(opts.DataDir, "sim"), Cluster: cluster, BootTime: opts.BootTime, RegisterAgain: simulation.Cluster != nil,
 	})
 	if err != nil {
 		return err
 	}
-	s.onClose(world.Provider.Close)
-	p.Sim, p.Kube = world, map[string]kube.Cluster{Cluster: cluster}
+	s.onClose(simulation.Provider.Close)
+	p.Sim, p.Kube = simulation, map[string]kube.Cluster{Cluster: cluster}
 	p.OpenProvider = func(context.Context, *configv1.Cluster) (provider.Provider, func(), error) {
-		return world.Provider, func() {}, nil
+		return simulation.Provider, func() {}, nil
 	}
 	return nil
 }

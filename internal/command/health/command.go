@@ -16,9 +16,9 @@ import (
 )
 
 const (
-	defaultURL    = "http://127.0.0.1:7420/readyz"
-	answerTimeout = 10 * time.Second
-	longestReason = 4 << 10
+	defaultURL     = "http://127.0.0.1:7420/readyz"
+	probeTimeout   = 10 * time.Second
+	maxReasonBytes = 4 << 10
 )
 
 // Command returns `drover health`.
@@ -27,19 +27,19 @@ func Command() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "health [URL]",
 		Short: "Ask whether a service is ready",
-		Long: "Exit 0 if the URL answers 200 within " + answerTimeout.String() + ", and otherwise say why not. It is the health check for an\n" +
+		Long: "Exit 0 if the URL answers 200 within " + probeTimeout.String() + ", and otherwise say why not. It is the health check for an\n" +
 			"image that has no shell. The default URL is " + defaultURL + ".",
 		Example: "  drover health http://127.0.0.1:7421/readyz",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			return ask(command.Context(), append(args, defaultURL)[0], caFile)
+			return probe(command.Context(), append(args, defaultURL)[0], caFile)
 		},
 	}
 	command.Flags().StringVar(&caFile, "ca-file", "", "the authorities to trust for an https:// URL (default: the system's)")
 	return command
 }
 
-func ask(ctx context.Context, address, caFile string) error {
+func probe(ctx context.Context, address, caFile string) error {
 	target, err := url.Parse(address)
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return fmt.Errorf("%q is no http:// or https:// URL; use one such as %s", address, defaultURL)
@@ -57,7 +57,7 @@ func ask(ctx context.Context, address, caFile string) error {
 		transport.TLSClientConfig = &tls.Config{RootCAs: authorities}
 	}
 	client := &http.Client{
-		Transport: transport, Timeout: answerTimeout,
+		Transport: transport, Timeout: probeTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
@@ -72,6 +72,6 @@ func ask(ctx context.Context, address, caFile string) error {
 	if response.StatusCode == http.StatusOK {
 		return nil
 	}
-	reason, _ := io.ReadAll(io.LimitReader(response.Body, longestReason))
+	reason, _ := io.ReadAll(io.LimitReader(response.Body, maxReasonBytes))
 	return fmt.Errorf("%s answers %s\n%s", target.Redacted(), response.Status, strings.TrimSpace(string(reason)))
 }

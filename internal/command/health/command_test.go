@@ -16,9 +16,9 @@ import (
 )
 
 func TestTheCommandPassesOnlyForAServiceThatIsReady(t *testing.T) {
-	var board health.Board
+	var checks health.Checks
 	mux := http.NewServeMux()
-	board.Register(mux)
+	checks.Register(mux)
 	mux.Handle("/moved", http.RedirectHandler("/healthz", http.StatusFound))
 	plain, secure := httptest.NewServer(mux), httptest.NewTLSServer(mux)
 	defer plain.Close()
@@ -40,7 +40,7 @@ func TestTheCommandPassesOnlyForAServiceThatIsReady(t *testing.T) {
 	require.ErrorContains(t, run(plain.URL+"/moved"), "302")
 	require.ErrorContains(t, run(plain.Listener.Addr().String()), "is no http://")
 
-	board.Set("log", errors.New("catching up"))
+	checks.Set("log", errors.New("catching up"))
 	require.ErrorContains(t, run(plain.URL+"/readyz"), "503 Service Unavailable\nlog: catching up")
 	plain.Close()
 	require.ErrorContains(t, run(plain.URL+"/readyz"), "refused")

@@ -12,9 +12,9 @@ import (
 )
 
 func TestAProcessIsAlwaysHealthyAndReadyOnlyWithoutProblems(t *testing.T) {
-	var board health.Board
+	var checks health.Checks
 	mux := http.NewServeMux()
-	board.Register(mux)
+	checks.Register(mux)
 	expect := func(path string, status int, body string) {
 		t.Helper()
 		response := httptest.NewRecorder()
@@ -25,12 +25,12 @@ func TestAProcessIsAlwaysHealthyAndReadyOnlyWithoutProblems(t *testing.T) {
 	expect("/readyz", http.StatusOK, "ok\n")
 
 	logTrouble := errors.New("catching up")
-	board.Set("redis", errors.New("away"))
-	board.Watch("log", func() error { return logTrouble })
+	checks.Set("redis", errors.New("away"))
+	checks.Watch("log", func() error { return logTrouble })
 	expect("/readyz", http.StatusServiceUnavailable, "log: catching up\nredis: away\n")
 	expect("/healthz", http.StatusOK, "ok\n")
 
 	logTrouble = nil
-	board.Set("redis", nil)
+	checks.Set("redis", nil)
 	expect("/readyz", http.StatusOK, "ok\n")
 }

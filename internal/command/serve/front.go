@@ -23,7 +23,7 @@ type front struct {
 	api atomic.Pointer[http.Handler]
 }
 
-func newFront(board *health.Board, metrics http.HandlerFunc) *front {
+func newFront(board *health.Checks, metrics http.HandlerFunc) *front {
 	f := &front{mux: http.NewServeMux()}
 	board.Register(f.mux)
 	f.mux.Handle("GET /metrics", metrics)

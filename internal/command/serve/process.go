@@ -59,7 +59,7 @@ type Process struct {
 	// guardedDir is the data directory, if an empty log in it has to be checked against the clusters.
 	guardedDir string
 
-	health    health.Board
+	health    health.Checks
 	link      link
 	log       *eventlog.Log
 	view      *view.View

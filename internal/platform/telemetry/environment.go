@@ -23,8 +23,8 @@ type variable struct{ name, value string }
 
 func lookUp(name string) variable { return variable{name, strings.TrimSpace(os.Getenv(name))} }
 
-// ofExporter prefers the variable for traces to the one for all signals.
-func ofExporter(setting string) variable {
+// exporterVariable prefers the variable for traces to the one for all signals.
+func exporterVariable(setting string) variable {
 	if v := lookUp("OTEL_EXPORTER_OTLP_TRACES_" + setting); v.value != "" {
 		return v
 	}
@@ -33,10 +33,10 @@ func ofExporter(setting string) variable {
 
 func (v variable) is(value string) bool { return strings.EqualFold(v.value, value) }
 
-// wanted reports whether the environment asks for traces. The SDK reads the values itself, but goes on with a default
+// tracingEnabled reports whether the environment asks for traces. The SDK reads the values itself, but goes on with a default
 // after a bad one, which for the endpoint is localhost.
-func wanted() (bool, error) {
-	disabled, exporter, endpoint := lookUp("OTEL_SDK_DISABLED"), lookUp("OTEL_TRACES_EXPORTER"), ofExporter("ENDPOINT")
+func tracingEnabled() (bool, error) {
+	disabled, exporter, endpoint := lookUp("OTEL_SDK_DISABLED"), lookUp("OTEL_TRACES_EXPORTER"), exporterVariable("ENDPOINT")
 	if disabled.is("true") || exporter.is("none") {
 		return false, nil
 	}
@@ -44,14 +44,14 @@ func wanted() (bool, error) {
 		disabled.oneOf("true", "false"),
 		exporter.oneOf("otlp", "none"),
 		checkEndpoint(endpoint),
-		ofExporter("PROTOCOL").oneOf(protocolGRPC, protocolHTTP),
-		ofExporter("COMPRESSION").oneOf("gzip", "none"),
-		checkHeaders(ofExporter("HEADERS")),
-		checkAuthority(ofExporter("CERTIFICATE")),
-		checkKeyPair(ofExporter("CLIENT_CERTIFICATE"), ofExporter("CLIENT_KEY")),
+		exporterVariable("PROTOCOL").oneOf(protocolGRPC, protocolHTTP),
+		exporterVariable("COMPRESSION").oneOf("gzip", "none"),
+		checkHeaders(exporterVariable("HEADERS")),
+		checkAuthority(exporterVariable("CERTIFICATE")),
+		checkKeyPair(exporterVariable("CLIENT_CERTIFICATE"), exporterVariable("CLIENT_KEY")),
 		checkSampler(lookUp("OTEL_TRACES_SAMPLER"), lookUp("OTEL_TRACES_SAMPLER_ARG")),
 		checkPropagators(lookUp("OTEL_PROPAGATORS")),
-		ofExporter("TIMEOUT").atLeast(0),
+		exporterVariable("TIMEOUT").atLeast(0),
 		lookUp("OTEL_BSP_SCHEDULE_DELAY").atLeast(1),
 		lookUp("OTEL_BSP_EXPORT_TIMEOUT").atLeast(0),
 		lookUp("OTEL_BSP_MAX_QUEUE_SIZE").atLeast(1),

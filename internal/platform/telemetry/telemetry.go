@@ -21,21 +21,21 @@ import (
 
 const (
 	// flushTimeout is all that a dead collector can delay a process's end.
-	flushTimeout  = 3 * time.Second
-	repeatWarning = time.Minute
+	flushTimeout    = 3 * time.Second
+	warningInterval = time.Minute
 
 	serviceName attribute.Key = "service.name"
 )
 
 // Tracing holds a tracer for each service of a process. The zero value has none.
 type Tracing struct {
-	tracers map[string]trace.Tracer
-	queue   sdktrace.SpanProcessor
+	tracers   map[string]trace.Tracer
+	processor sdktrace.SpanProcessor
 }
 
 // Start returns the zero Tracing unless the environment names a collector. It waits for none.
 func Start(ctx context.Context, version string, services ...string) (Tracing, error) {
-	if on, err := wanted(); err != nil || !on {
+	if on, err := tracingEnabled(); err != nil || !on {
 		return Tracing{}, err
 	}
 	process, err := resource.New(ctx,
@@ -50,11 +50,11 @@ func Start(ctx context.Context, version string, services ...string) (Tracing, er
 	}
 	exporter, err := newExporter(ctx)
 	if err != nil {
-		return Tracing{}, fmt.Errorf("%s: %w", ofExporter("ENDPOINT").name, err)
+		return Tracing{}, fmt.Errorf("%s: %w", exporterVariable("ENDPOINT").name, err)
 	}
 	t := Tracing{
-		tracers: map[string]trace.Tracer{},
-		queue:   sdktrace.NewBatchSpanProcessor(&logged{SpanExporter: exporter, warning: rate.Sometimes{Interval: repeatWarning}}),
+		tracers:   map[string]trace.Tracer{},
+		processor: sdktrace.NewBatchSpanProcessor(&loggingExporter{SpanExporter: exporter, warning: rate.Sometimes{Interval: warningInterval}}),
 	}
 	for _, service := range services {
 		name := "drover-" + service
@@ -64,14 +64,14 @@ func Start(ctx context.Context, version string, services ...string) (Tracing, er
 			name = given.AsString() + "-" + service
 		}
 		own := resource.NewWithAttributes(process.SchemaURL(), append(process.Attributes(), serviceName.String(name), attribute.String("drover.service", service))...)
-		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(own), sdktrace.WithSpanProcessor(t.queue))
+		provider := sdktrace.NewTracerProvider(sdktrace.WithResource(own), sdktrace.WithSpanProcessor(t.processor))
 		t.tracers[service] = provider.Tracer("github.com/drover-project/drover")
 	}
 	return t, nil
 }
 
 func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	if ofExporter("PROTOCOL").is(protocolGRPC) {
+	if exporterVariable("PROTOCOL").is(protocolGRPC) {
 		return otlptracegrpc.New(ctx)
 	}
 	return otlptracehttp.New(ctx)
@@ -82,24 +82,24 @@ func (t Tracing) Tracer(service string) trace.Tracer { return t.tracers[service]
 
 // Close sends the spans that are left, if the collector takes them soon.
 func (t Tracing) Close() {
-	if t.queue == nil {
+	if t.processor == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), flushTimeout)
 	defer cancel()
-	if err := t.queue.Shutdown(ctx); err != nil {
+	if err := t.processor.Shutdown(ctx); err != nil {
 		slog.WarnContext(ctx, "the last spans did not reach the collector", "error", err)
 	}
 }
 
-// logged keeps failures from the SDK's global handler, which would print each one, past the process's logger.
-type logged struct {
+// loggingExporter keeps failures from the SDK's global handler, which would print each one, past the process's logger.
+type loggingExporter struct {
 	sdktrace.SpanExporter
 
 	warning rate.Sometimes
 }
 
-func (l *logged) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
+func (l *loggingExporter) ExportSpans(ctx context.Context, spans []sdktrace.ReadOnlySpan) error {
 	if err := l.SpanExporter.ExportSpans(ctx, spans); err != nil {
 		l.warning.Do(func() {
 			slog.WarnContext(ctx, "spans did not reach the collector; check OTEL_EXPORTER_OTLP_ENDPOINT and OTEL_EXPORTER_OTLP_PROTOCOL", "error", err)

@@ -46,20 +46,20 @@ func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
 	if newest.GetInfraVersion() <= current.GetImage().GetInfraVersion() {
 		return nil, nil
 	}
-	revision := asWritten(g)
+	revision := currentWithSpecTemplate(g)
 	revision.Image = newest
-	return updated(g, v1.NodeGroupUpdated_UPGRADE, g.Labels, g.Spec, identify(g, revision, func(*v1.Revision) bool { return false })), nil
+	return newUpdateEvent(g, v1.NodeGroupUpdated_UPGRADE, g.Labels, g.Spec, findOrNumberRevision(g, revision, func(*v1.Revision) bool { return false })), nil
 }
 
 // Restart returns the event that outdates every node.
 func Restart(g *group.Group) *v1.NodeGroupUpdated {
-	revision := asWritten(g)
+	revision := currentWithSpecTemplate(g)
 	revision.Number = g.NextRevisionNumber()
-	return updated(g, v1.NodeGroupUpdated_RESTART, g.Labels, g.Spec, revision)
+	return newUpdateEvent(g, v1.NodeGroupUpdated_RESTART, g.Labels, g.Spec, revision)
 }
 
-// asWritten returns a copy of the current revision that is spelt as the spec is now.
-func asWritten(g *group.Group) *v1.Revision {
+// currentWithSpecTemplate returns a copy of the current revision that is spelt as the spec is now.
+func currentWithSpecTemplate(g *group.Group) *v1.Revision {
 	revision := proto.CloneOf(g.Current().Revision)
 	revision.Version, revision.Template = g.Spec.GetVersion(), withoutMetadata(g.Spec.GetTemplate())
 	return revision
@@ -94,5 +94,5 @@ func (c Cluster) Undo(g *group.Group, number int64) (*v1.NodeGroupUpdated, error
 	if len(problems) > 0 {
 		return nil, problems
 	}
-	return updated(g, v1.NodeGroupUpdated_UNDO, g.Labels, spec, earlier.Revision), nil
+	return newUpdateEvent(g, v1.NodeGroupUpdated_UNDO, g.Labels, spec, earlier.Revision), nil
 }

@@ -38,8 +38,8 @@ func withoutMetadata(template *v1.NodeTemplate) *v1.NodeTemplate {
 	return copied
 }
 
-// machinePart returns, in canonical form, the part of a template whose change replaces nodes.
-func machinePart(template *v1.NodeTemplate) *v1.NodeTemplate {
+// machineFields returns, in canonical form, the part of a template whose change replaces nodes.
+func machineFields(template *v1.NodeTemplate) *v1.NodeTemplate {
 	part := withoutMetadata(template)
 	canonicalize(part)
 	return part

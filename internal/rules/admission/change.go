@@ -44,7 +44,7 @@ func (c Cluster) Update(g *group.Group, labels map[string]string, spec *v1.NodeG
 	if err != nil {
 		return nil, err
 	}
-	event := updated(g, v1.NodeGroupUpdated_EDIT, labels, spec, revision)
+	event := newUpdateEvent(g, v1.NodeGroupUpdated_EDIT, labels, spec, revision)
 	if len(event.GetChanges()) == 0 {
 		return nil, nil
 	}
@@ -96,7 +96,7 @@ func (c Cluster) checkVersion(g *group.Group, spec *v1.NodeGroupSpec, problems *
 	return nil
 }
 
-func updated(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[string]string, spec *v1.NodeGroupSpec, revision *v1.Revision) *v1.NodeGroupUpdated {
+func newUpdateEvent(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[string]string, spec *v1.NodeGroupSpec, revision *v1.Revision) *v1.NodeGroupUpdated {
 	event := &v1.NodeGroupUpdated{Action: action, Labels: labels, Spec: spec, Warnings: warnings(g, spec)}
 	event.Changes = diff(
 		&v1.NodeGroup{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: canonicalSpec(g.Spec)},

@@ -20,7 +20,7 @@ const shownValueLength = 80
 
 // diff lists the fields that differ, by path.
 func diff(before, after *v1.NodeGroup) []*v1.FieldChange {
-	old, next := leaves{}, leaves{}
+	old, next := fieldValues{}, fieldValues{}
 	old.addMessage("", before.ProtoReflect())
 	next.addMessage("", after.ProtoReflect())
 	var changes []*v1.FieldChange
@@ -39,10 +39,10 @@ func shorten(value string) string {
 	return value
 }
 
-// leaves maps the path of each field that is set to its value, as a file would have it.
-type leaves map[string]string
+// fieldValues maps the path of each field that is set to its value, as a file would have it.
+type fieldValues map[string]string
 
-func (l leaves) addMessage(path string, message protoreflect.Message) {
+func (l fieldValues) addMessage(path string, message protoreflect.Message) {
 	if slices.Contains(presenceMatters, message.Descriptor().FullName()) && proto.Size(message.Interface()) == 0 {
 		l[path] = "{}"
 	}
@@ -63,7 +63,7 @@ func (l leaves) addMessage(path string, message protoreflect.Message) {
 	}
 }
 
-func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value protoreflect.Value) {
+func (l fieldValues) addValue(path string, field protoreflect.FieldDescriptor, value protoreflect.Value) {
 	switch {
 	case field.Enum() != nil:
 		// A newer release may have stored a value that has no name here.
@@ -89,7 +89,7 @@ func (l leaves) addValue(path string, field protoreflect.FieldDescriptor, value 
 	}
 }
 
-func (l leaves) addFreeForm(path string, value any) {
+func (l fieldValues) addFreeForm(path string, value any) {
 	fields, hasFields := value.(map[string]any)
 	for name, inner := range fields {
 		l.addFreeForm(path+"."+name, inner)

@@ -44,7 +44,7 @@ func (p *Problems) has(field string) bool {
 	return slices.ContainsFunc(*p, func(problem Problem) bool { return problem.Field == field })
 }
 
-func (p *Problems) atMost(field string, count, limit int) bool {
+func (p *Problems) maxCount(field string, count, limit int) bool {
 	if count > limit {
 		p.Add(field, "there are %d, and the limit is %d; remove some", count, limit)
 	}
@@ -54,7 +54,7 @@ func (p *Problems) atMost(field string, count, limit int) bool {
 // items yields each item of a list with its field's path. It reports a list that is too long instead.
 func items[T any](p *Problems, path string, list []T) iter.Seq2[string, T] {
 	return func(yield func(string, T) bool) {
-		if !p.atMost(path, len(list), maxListLength) {
+		if !p.maxCount(path, len(list), maxListLength) {
 			return
 		}
 		for i, item := range list {
@@ -76,7 +76,7 @@ func (p *Problems) labelKeys(path string, labels map[string]string) iter.Seq2[st
 	}
 }
 
-func (p *Problems) text(field, value string, limit int) {
+func (p *Problems) maxLength(field, value string, limit int) {
 	if length := utf8.RuneCountInString(value); length > limit {
 		p.Add(field, "it has %d characters, and the limit is %d; shorten it", length, limit)
 	}
@@ -94,8 +94,8 @@ func (p *Problems) id(field, value string, required bool) {
 	}
 }
 
-// known refuses the fields and enum values that a newer client may send, and that Drover would otherwise ignore.
-func (p *Problems) known(path string, message protoreflect.Message) {
+// unknownFields refuses the fields and enum values that a newer client may send, and that Drover would otherwise ignore.
+func (p *Problems) unknownFields(path string, message protoreflect.Message) {
 	if len(message.GetUnknown()) > 0 {
 		p.Add(path, "it has a field that this release of Drover does not know; leave that out")
 	}
@@ -109,10 +109,10 @@ func (p *Problems) known(path string, message protoreflect.Message) {
 		switch {
 		case field.Message() != nil && field.IsList():
 			for j := range value.List().Len() {
-				p.known(fmt.Sprintf("%s[%d]", fieldPath, j), value.List().Get(j).Message())
+				p.unknownFields(fmt.Sprintf("%s[%d]", fieldPath, j), value.List().Get(j).Message())
 			}
 		case field.Message() != nil:
-			p.known(fieldPath, value.Message())
+			p.unknownFields(fieldPath, value.Message())
 		case field.Enum() != nil && field.Enum().Values().ByNumber(value.Enum()) == nil:
 			p.Add(fieldPath, "%d is not one of its values; see the reference", value.Enum())
 		}

@@ -18,16 +18,16 @@ type resolver struct {
 	problems *Problems
 
 	// written is the machine part of the new spec, and was that of the old one.
-	written, was *v1.NodeTemplate
+	written, previous *v1.NodeTemplate
 	// current is nil for a new group.
 	current *v1.Revision
 }
 
 // resolve returns the revision that spec describes: an earlier one of g if that is the same. G is nil for a new group.
 func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Problems) *v1.Revision {
-	r := resolver{cluster: c, problems: problems, written: machinePart(spec.GetTemplate())}
+	r := resolver{cluster: c, problems: problems, written: machineFields(spec.GetTemplate())}
 	if g != nil {
-		r.was, r.current = machinePart(g.Spec.GetTemplate()), g.Current().Revision
+		r.previous, r.current = machineFields(g.Spec.GetTemplate()), g.Current().Revision
 	}
 	revision := &v1.Revision{Number: 1, Version: spec.GetVersion(), Zone: spec.GetZone(), Template: withoutMetadata(spec.GetTemplate())}
 	revision.Preset = r.preset()
@@ -44,23 +44,23 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 		return revision
 	}
 	// An earlier revision with an older image or older defaults is worth going back to only for the sake of its nodes.
-	return identify(g, revision, func(earlier *v1.Revision) bool {
+	return findOrNumberRevision(g, revision, func(earlier *v1.Revision) bool {
 		hasNodes := g.Any(func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
 		return query.Fits(earlier.GetImage()) && (hasNodes || earlier == r.current)
 	})
 }
 
-// identify returns the latest revision of g that makes the same machines, or that has the same template and will do.
+// findOrNumberRevision returns the latest revision of g that makes the same machines, or that has the same template and will do.
 // Otherwise it returns this one under a new number.
-func identify(g *group.Group, revision *v1.Revision, willDo func(*v1.Revision) bool) *v1.Revision {
+func findOrNumberRevision(g *group.Group, revision *v1.Revision, reusable func(*v1.Revision) bool) *v1.Revision {
 	for _, earlier := range slices.Backward(g.Revisions) {
 		if earlier.GetZone() != revision.GetZone() {
 			continue
 		}
-		sameResolved := proto.Equal(machinePart(earlier.GetResolved()), revision.GetResolved())
-		sameWritten := proto.Equal(machinePart(earlier.GetTemplate()), machinePart(revision.GetTemplate()))
+		sameResolved := proto.Equal(machineFields(earlier.GetResolved()), revision.GetResolved())
+		sameWritten := proto.Equal(machineFields(earlier.GetTemplate()), machineFields(revision.GetTemplate()))
 		sameImage := group.ImageVersion(earlier.GetImage()) == group.ImageVersion(revision.GetImage())
-		if sameResolved && sameImage || (sameResolved || sameWritten) && willDo(earlier.Revision) {
+		if sameResolved && sameImage || (sameResolved || sameWritten) && reusable(earlier.Revision) {
 			return earlier.Revision
 		}
 	}
@@ -72,8 +72,8 @@ func (r resolver) platform() string { return r.written.GetResources().GetPlatfor
 
 func (r resolver) preset() *v1.Preset {
 	name := r.written.GetResources().GetPreset()
-	if r.platform() == r.was.GetResources().GetPlatform() {
-		if name == r.was.GetResources().GetPreset() || name == r.current.GetPreset().GetName() {
+	if r.platform() == r.previous.GetResources().GetPlatform() {
+		if name == r.previous.GetResources().GetPreset() || name == r.current.GetPreset().GetName() {
 			return r.current.GetPreset()
 		}
 	}
@@ -82,7 +82,7 @@ func (r resolver) preset() *v1.Preset {
 		// The cluster's default is not the user's mistake.
 		_, miss = catalog.FindPreset(r.cluster.Catalog, r.platform(), "")
 	}
-	r.problems.miss(miss)
+	r.problems.addMiss(miss)
 	return preset
 }
 
@@ -93,7 +93,7 @@ func (r resolver) imageQuery(version string) catalog.Query {
 
 func (r resolver) image(query catalog.Query) *v1.Image {
 	kept := r.current.GetImage()
-	if query.OS == "" && (r.was.GetOs() != "" || r.platform() != r.was.GetResources().GetPlatform()) {
+	if query.OS == "" && (r.previous.GetOs() != "" || r.platform() != r.previous.GetResources().GetPlatform()) {
 		// An OS that the user no longer names, or that was another platform's default, gives way to the default.
 		if fallback, _ := catalog.FindImage(r.cluster.Catalog, query); fallback != nil {
 			query.OS = fallback.GetOs()
@@ -103,7 +103,7 @@ func (r resolver) image(query catalog.Query) *v1.Image {
 		return kept
 	}
 	image, miss := catalog.FindImage(r.cluster.Catalog, query)
-	r.problems.miss(miss)
+	r.problems.addMiss(miss)
 	return image
 }
 
@@ -112,7 +112,7 @@ func (r resolver) withDefaults(revision *v1.Revision) *v1.NodeTemplate {
 	t.Os = revision.GetImage().GetOs()
 	t.Resources.Size = &v1.ResourcesSpec_Preset{Preset: revision.GetPreset().GetName()}
 
-	if r.current != nil && proto.Equal(r.written.GetBootDisk(), r.was.GetBootDisk()) {
+	if r.current != nil && proto.Equal(r.written.GetBootDisk(), r.previous.GetBootDisk()) {
 		t.BootDisk = r.current.GetResolved().GetBootDisk()
 	} else {
 		t.BootDisk = &v1.DiskSpec{}
@@ -123,12 +123,12 @@ func (r resolver) withDefaults(revision *v1.Revision) *v1.NodeTemplate {
 	if len(t.GetNetworkInterfaces()) == 0 {
 		t.NetworkInterfaces = []*v1.NetworkInterfaceTemplate{{}}
 	}
-	if r.current != nil && subnetOf(r.written) == subnetOf(r.was) {
+	if r.current != nil && subnetOf(r.written) == subnetOf(r.previous) {
 		t.NetworkInterfaces[0].SubnetId = subnetOf(r.current.GetResolved())
 	} else {
 		t.NetworkInterfaces[0].SubnetId = cmp.Or(subnetOf(r.written), r.cluster.Defaults.GetSubnetId())
 	}
-	return machinePart(t)
+	return machineFields(t)
 }
 
 func subnetOf(t *v1.NodeTemplate) string {
@@ -138,8 +138,8 @@ func subnetOf(t *v1.NodeTemplate) string {
 	return t.GetNetworkInterfaces()[0].GetSubnetId()
 }
 
-func (p *Problems) miss(miss *catalog.Miss) {
-	if miss != nil && !p.has(miss.Field) {
-		p.Add(miss.Field, "%s", miss.Message)
+func (p *Problems) addMiss(addMiss *catalog.Miss) {
+	if addMiss != nil && !p.has(addMiss.Field) {
+		p.Add(addMiss.Field, "%s", addMiss.Message)
 	}
 }

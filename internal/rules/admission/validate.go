@@ -41,7 +41,7 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	if !p.specFits(proto.Size(spec)) {
 		return p
 	}
-	p.known("spec", spec.ProtoReflect())
+	p.unknownFields("spec", spec.ProtoReflect())
 	if _, _, ok := group.ParseVersion(spec.GetVersion()); !ok && spec.GetVersion() != "" {
 		p.Add("spec.version", `%.40q is not MAJOR.MINOR; write it as "1.31", or as "1.31-nebius-node.14" to pin an image`, spec.GetVersion())
 	}
@@ -51,11 +51,11 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	p.kubelet(spec.GetTemplate().GetKubelet())
 	p.systemLabels(spec)
 	p.adopt(spec.GetAdopt())
-	p.honoured(spec, traits)
+	p.providerSupport(spec, traits)
 	p.repair(spec.GetAutoRepair())
 	p.maintenance(spec)
 	p.tenancy(spec)
-	p.text("spec.description", spec.GetDescription(), maxDescription)
+	p.maxLength("spec.description", spec.GetDescription(), maxDescription)
 	if len(content.IsLabelValue(spec.GetZone())) > 0 {
 		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
 	}
@@ -82,37 +82,37 @@ func (p *Problems) groupLabels(labels map[string]string) {
 			p.Add("metadata.labels", "a key has %d bytes; use 1 to %d", len(key), maxLabelText)
 			continue
 		}
-		p.text(field, labels[key], maxLabelText)
+		p.maxLength(field, labels[key], maxLabelText)
 	}
 }
 
 func (p *Problems) strategy(spec *v1.NodeGroupSpec) {
 	const path = "spec.strategy."
 	written := spec.GetStrategy()
-	p.limit(path+"max_surge", written.GetMaxSurge())
-	p.limit(path+"max_unavailable", written.GetMaxUnavailable())
+	p.percentOrCount(path+"max_surge", written.GetMaxSurge())
+	p.percentOrCount(path+"max_unavailable", written.GetMaxUnavailable())
 	p.duration(path+"drain_timeout", written.GetDrainTimeout())
 	p.duration(path+"startup_timeout", written.GetStartupTimeout())
 	p.duration(path+"min_ready", written.GetMinReady())
 
-	inForce := group.StrategyOf(spec)
+	effective := group.StrategyOf(spec)
 	isZero := func(limit *v1.PercentOrCount) bool { return limit.GetCount() == 0 && limit.GetPercent() == 0 }
-	if isZero(inForce.MaxSurge) && isZero(inForce.MaxUnavailable) {
+	if isZero(effective.MaxSurge) && isZero(effective.MaxUnavailable) {
 		p.Add("spec.strategy", "max_surge and max_unavailable are both zero, so no node could ever be replaced; raise one of them")
 	}
-	if spec.GetTemplate().GetNvlink() != nil && !isZero(inForce.MaxSurge) {
+	if spec.GetTemplate().GetNvlink() != nil && !isZero(effective.MaxSurge) {
 		p.Add(path+"max_surge", "an NVLink group can't surge; set it to 0, and use max_unavailable")
 	}
-	if inForce.StartupTimeout == 0 {
+	if effective.StartupTimeout == 0 {
 		p.Add(path+"startup_timeout", "every node would fail at once; give the time that a machine needs to boot, such as 15m")
 	}
 }
 
-func (p *Problems) limit(field string, limit *v1.PercentOrCount) {
-	if percent := limit.GetPercent(); percent < 0 || percent > 100 {
+func (p *Problems) percentOrCount(field string, percentOrCount *v1.PercentOrCount) {
+	if percent := percentOrCount.GetPercent(); percent < 0 || percent > 100 {
 		p.Add(field, "%d%% is out of range; use 0%% to 100%%", percent)
 	}
-	p.within(field, limit.GetCount(), 0, MaxNodes)
+	p.inRange(field, percentOrCount.GetCount(), 0, MaxNodes)
 }
 
 func (p *Problems) duration(field string, d *durationpb.Duration) {
@@ -127,7 +127,7 @@ func (p *Problems) duration(field string, d *durationpb.Duration) {
 
 var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet"}
 
-func (p *Problems) honoured(spec *v1.NodeGroupSpec, traits provider.Traits) {
+func (p *Problems) providerSupport(spec *v1.NodeGroupSpec, traits provider.Traits) {
 	check := func(path, name string) {
 		if !slices.Contains(alwaysHonoured, name) && !slices.Contains(traits.Honours, name) {
 			p.Add(path+name, "the cluster's provider, %s, does not honour %s; remove it", traits.Name, name)
@@ -150,5 +150,5 @@ func (p *Problems) honoured(spec *v1.NodeGroupSpec, traits provider.Traits) {
 			}
 		}
 	}
-	checkFields("", machinePart(spec.GetTemplate()).ProtoReflect())
+	checkFields("", machineFields(spec.GetTemplate()).ProtoReflect())
 }

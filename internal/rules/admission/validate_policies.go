@@ -13,7 +13,7 @@ import (
 
 const autoscalingPath = "spec.autoscaling."
 
-func (p *Problems) within(field string, value, least, most int64) bool {
+func (p *Problems) inRange(field string, value, least, most int64) bool {
 	if value < least || value > most {
 		p.Add(field, "%d is out of range; use %d to %d", value, least, most)
 	}
@@ -24,7 +24,7 @@ func (p *Problems) size(spec *v1.NodeGroupSpec) {
 	if spec.GetSize() == nil {
 		p.Add("spec.fixed_node_count", "a group needs exactly one of fixed_node_count and autoscaling; set one of them")
 	}
-	p.within("spec.fixed_node_count", spec.GetFixedNodeCount(), 0, MaxNodes)
+	p.inRange("spec.fixed_node_count", spec.GetFixedNodeCount(), 0, MaxNodes)
 	a := spec.GetAutoscaling()
 	if a == nil {
 		return
@@ -32,15 +32,15 @@ func (p *Problems) size(spec *v1.NodeGroupSpec) {
 	if spec.GetTemplate().GetNvlink() != nil {
 		p.Add("spec.autoscaling", "an NVLink group can't autoscale; use fixed_node_count")
 	}
-	minOK := p.within(autoscalingPath+"min_node_count", a.GetMinNodeCount(), 0, MaxNodes)
-	if p.within(autoscalingPath+"max_node_count", a.GetMaxNodeCount(), 0, MaxNodes) && minOK {
+	minOK := p.inRange(autoscalingPath+"min_node_count", a.GetMinNodeCount(), 0, MaxNodes)
+	if p.inRange(autoscalingPath+"max_node_count", a.GetMaxNodeCount(), 0, MaxNodes) && minOK {
 		if a.GetMinNodeCount() > a.GetMaxNodeCount() {
 			p.Add(autoscalingPath+"max_node_count", "%d is below min_node_count; use %d or more", a.GetMaxNodeCount(), a.GetMinNodeCount())
 		} else {
-			p.within(autoscalingPath+"spare_node_count", a.GetSpareNodeCount(), 0, a.GetMaxNodeCount())
+			p.inRange(autoscalingPath+"spare_node_count", a.GetSpareNodeCount(), 0, a.GetMaxNodeCount())
 		}
 	}
-	p.within(autoscalingPath+"scale_in_threshold_percent", a.GetScaleInThresholdPercent(), 0, 100)
+	p.inRange(autoscalingPath+"scale_in_threshold_percent", a.GetScaleInThresholdPercent(), 0, 100)
 	p.duration(autoscalingPath+"scale_in_delay", a.GetScaleInDelay())
 	p.duration(autoscalingPath+"out_of_stock_delay", a.GetOutOfStockDelay())
 	if delay := a.GetOutOfStockDelay(); delay != nil && delay.AsDuration() == 0 {
@@ -51,7 +51,7 @@ func (p *Problems) size(spec *v1.NodeGroupSpec) {
 // initialSize is checked at creation only, so that it never stands in the way of a later min or max.
 func (p *Problems) initialSize(a *v1.NodeGroupAutoscalingSpec) {
 	if a != nil && a.InitialNodeCount != nil && a.GetMinNodeCount() <= a.GetMaxNodeCount() {
-		p.within(autoscalingPath+"initial_node_count", a.GetInitialNodeCount(), a.GetMinNodeCount(), a.GetMaxNodeCount())
+		p.inRange(autoscalingPath+"initial_node_count", a.GetInitialNodeCount(), a.GetMinNodeCount(), a.GetMaxNodeCount())
 	}
 }
 
@@ -60,7 +60,7 @@ func (p *Problems) repair(repair *v1.NodeGroupAutoRepairSpec) {
 	const anyStatus = v1.NodeAutoRepairCondition_CONDITION_STATUS_UNSPECIFIED
 	p.duration(path+"drain_timeout", repair.GetDrainTimeout())
 	rules := repair.GetConditions()
-	if !p.atMost(path+"conditions", len(rules), maxListLength) {
+	if !p.maxCount(path+"conditions", len(rules), maxListLength) {
 		return
 	}
 	for i, rule := range rules {
@@ -93,7 +93,7 @@ func (p *Problems) repair(repair *v1.NodeGroupAutoRepairSpec) {
 func (p *Problems) maintenance(spec *v1.NodeGroupSpec) {
 	const path = "spec.maintenance."
 	written := spec.GetMaintenance().GetWindow()
-	if p.atMost(path+"window.exclusions", len(written.GetExclusions()), maxListLength) && p.atMost(path+"window.days", len(written.GetDays()), maxListLength) {
+	if p.maxCount(path+"window.exclusions", len(written.GetExclusions()), maxListLength) && p.maxCount(path+"window.days", len(written.GetDays()), maxListLength) {
 		window.Parse(written, func(field, format string, args ...any) { p.Add(path+"window."+field, format, args...) })
 	}
 	if spec.GetMaintenance().GetPolicy() == v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP && spec.GetFixedNodeCount() < 2 {

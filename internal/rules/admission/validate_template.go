@@ -17,9 +17,9 @@ const (
 	// FieldUserData is the path of the one secret in a spec.
 	FieldUserData = templatePath + "cloud_init_user_data"
 
-	leastDiskBytes   = 64 << 30
-	maxUserDataBytes = 32 << 10
-	ownKeyPrefix     = "drover.dev/"
+	minDiskBytes      = 64 << 30
+	maxUserDataBytes  = 32 << 10
+	reservedKeyPrefix = "drover.dev/"
 
 	labelKeyRule   = "use an optional domain and '/', then up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
 	labelValueRule = "use up to 63 letters, digits, '-', '_' or '.', with a letter or digit at each end"
@@ -40,7 +40,7 @@ func (p *Problems) template(t *v1.NodeTemplate) {
 	p.Disk(templatePath+"boot_disk", t.GetBootDisk())
 	p.filesystems(t.GetFilesystems())
 	p.network(t.GetNetworkInterfaces())
-	p.within(templatePath+"max_pods", cmp.Or(t.GetMaxPods(), group.DefaultMaxPods), 8, 256)
+	p.inRange(templatePath+"max_pods", cmp.Or(t.GetMaxPods(), group.DefaultMaxPods), 8, 256)
 	for field, name := range items(p, templatePath+"ready_resources", t.GetReadyResources()) {
 		if len(content.IsLabelKey(name)) > 0 {
 			p.Add(field, "%.80q is no resource name; use one such as nvidia.com/gpu", name)
@@ -63,8 +63,8 @@ func (p *Problems) keyAndValue(keyField, valueField, key, value string) {
 	if len(content.IsLabelKey(key)) > 0 {
 		p.Add(keyField, "%.80q is not a valid key; %s", key, labelKeyRule)
 	}
-	if strings.HasPrefix(key, ownKeyPrefix) {
-		p.Add(keyField, "keys under %s are Drover's own; use another domain", ownKeyPrefix)
+	if strings.HasPrefix(key, reservedKeyPrefix) {
+		p.Add(keyField, "keys under %s are Drover's own; use another domain", reservedKeyPrefix)
 	}
 	if len(content.IsLabelValue(value)) > 0 {
 		p.Add(valueField, "%.80q is not a valid value; %s", value, labelValueRule)
@@ -98,7 +98,7 @@ func (p *Problems) taints(t *v1.NodeTemplate) {
 func (p *Problems) Disk(field string, disk *v1.DiskSpec) {
 	if bytes, ok := diskBytes(disk); !ok {
 		p.Add(field, "the size is too large; check its unit")
-	} else if disk.GetSize() != nil && bytes < leastDiskBytes {
+	} else if disk.GetSize() != nil && bytes < minDiskBytes {
 		p.Add(field, "the size is below 64 GiB; use size_gibibytes: 64 or more")
 	}
 	if block := disk.GetBlockSizeBytes(); block < 0 || block&(block-1) != 0 {
@@ -125,7 +125,7 @@ func (p *Problems) filesystems(filesystems []*v1.AttachedFilesystemSpec) {
 
 func (p *Problems) network(interfaces []*v1.NetworkInterfaceTemplate) {
 	const field = templatePath + "network_interfaces"
-	if !p.atMost(field, len(interfaces), 1) || len(interfaces) == 0 {
+	if !p.maxCount(field, len(interfaces), 1) || len(interfaces) == 0 {
 		return
 	}
 	p.id(field+"[0].subnet_id", interfaces[0].GetSubnetId(), false)

@@ -68,26 +68,26 @@ func Minor(image *v1.Image) string {
 
 // FindImage narrows the catalog one field at a time, so that a miss names the field to change.
 func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
-	ofPlatform := where(catalog.GetImages(), func(i *v1.Image) bool { return slices.Contains(i.GetPlatforms(), q.Platform) })
+	ofPlatform := filter(catalog.GetImages(), func(i *v1.Image) bool { return slices.Contains(i.GetPlatforms(), q.Platform) })
 	if len(ofPlatform) == 0 {
 		return nil, miss(FieldPlatform, "the catalog has no image for %s; choose another platform", q.Platform)
 	}
-	ofVersion := where(ofPlatform, func(i *v1.Image) bool { return Minor(i) == q.Minor })
+	ofVersion := filter(ofPlatform, func(i *v1.Image) bool { return Minor(i) == q.Minor })
 	if len(ofVersion) == 0 {
 		return nil, miss(FieldVersion, "%s has no image for Kubernetes %s; use %s", q.Platform, q.Minor, choices(ofPlatform, Minor))
 	}
-	ofDrivers := where(ofVersion, func(i *v1.Image) bool { return i.GetDriversPreset() == q.Drivers })
+	ofDrivers := filter(ofVersion, func(i *v1.Image) bool { return i.GetDriversPreset() == q.Drivers })
 	if len(ofDrivers) == 0 {
 		return nil, miss(FieldDrivers, "%s has no image with drivers %q for Kubernetes %s; use %s",
 			q.Platform, q.Drivers, q.Minor, choices(ofVersion, (*v1.Image).GetDriversPreset))
 	}
 	os := cmp.Or(q.OS, ofDrivers[0].GetOs())
-	ofOS := where(ofDrivers, func(i *v1.Image) bool { return i.GetOs() == os })
+	ofOS := filter(ofDrivers, func(i *v1.Image) bool { return i.GetOs() == os })
 	if len(ofOS) == 0 {
 		return nil, miss(FieldOS, "%s has no %q %s for Kubernetes %s; use %s",
 			q.Platform, os, group.Join("image", " with ", q.Drivers), q.Minor, choices(ofDrivers, (*v1.Image).GetOs))
 	}
-	pinned := where(ofOS, q.Fits)
+	pinned := filter(ofOS, q.Fits)
 	if len(pinned) == 0 {
 		name := func(i *v1.Image) string { return fmt.Sprintf("%s-nebius-node.%d", q.Minor, i.GetInfraVersion()) }
 		return nil, miss(FieldVersion, "the catalog has no image %d of Kubernetes %s for this template; use %s", q.Infra, q.Minor, choices(ofOS, name))
@@ -95,7 +95,7 @@ func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
 	return slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) }), nil
 }
 
-func where(images []*v1.Image, keep func(*v1.Image) bool) []*v1.Image {
+func filter(images []*v1.Image, keep func(*v1.Image) bool) []*v1.Image {
 	return slices.DeleteFunc(slices.Clone(images), func(i *v1.Image) bool { return !keep(i) })
 }
 

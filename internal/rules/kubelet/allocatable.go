@@ -28,8 +28,8 @@ var (
 	}
 )
 
-// plenty stands for an amount that only a real node can tell. Guessing high costs one node, which then tells it.
-const plenty = 1 << 40
+// unknownAmount stands for an amount that only a real node can tell. Guessing high costs one node, which then tells it.
+const unknownAmount = 1 << 40
 
 // Capacity returns a preset's CPUs and memory.
 func Capacity(preset *v1.Preset) corev1.ResourceList {
@@ -45,7 +45,7 @@ func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	count := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
 	size := corev1.ResourceList{}
 	for _, name := range template.GetReadyResources() {
-		size[corev1.ResourceName(name)] = count(plenty)
+		size[corev1.ResourceName(name)] = count(unknownAmount)
 		if strings.HasSuffix(name, "/gpu") {
 			size[corev1.ResourceName(name)] = count(int64(preset.GetGpus()))
 		}
@@ -55,7 +55,7 @@ func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	}
 	maps.Copy(size, Capacity(preset))
 	size[corev1.ResourcePods] = count(cmp.Or(template.GetMaxPods(), group.DefaultMaxPods))
-	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), plenty))
+	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), unknownAmount))
 	return Allocatable(size, template.GetKubelet().AsMap())
 }
 
@@ -116,15 +116,15 @@ func parseCPUs(text string) (cpuset.CPUSet, bool) {
 }
 
 // checkAmounts refuses the reservations and thresholds on which a kubelet would fail to start.
-func checkAmounts(fields map[string]any, complain Complain) {
+func checkAmounts(fields map[string]any, report ReportFunc) {
 	check := func(field string, names []string, percents bool, example string) {
 		amounts := objectOf(fields[field])
 		for _, name := range slices.Sorted(maps.Keys(amounts)) {
 			path, text := "."+field+"."+name, textOf(amounts[name])
 			if !slices.Contains(names, name) {
-				complain(path, "the kubelet does not know it; use one of %s", strings.Join(names, ", "))
+				report(path, "the kubelet does not know it; use one of %s", strings.Join(names, ", "))
 			} else if _, ok := parseAmount(text, resource.Quantity{}); !ok || !percents && strings.HasSuffix(text, "%") {
-				complain(path, "%.40q is no amount; use one such as %s", text, example)
+				report(path, "%.40q is no amount; use one such as %s", text, example)
 			}
 		}
 	}
@@ -136,12 +136,12 @@ func checkAmounts(fields map[string]any, complain Complain) {
 	}
 	if size := textOf(fields["containerLogMaxSize"]); size != "" {
 		if _, ok := parseAmount(size, resource.Quantity{}); !ok || strings.HasSuffix(size, "%") {
-			complain(".containerLogMaxSize", "%.40q is no amount; use one such as 10Mi", size)
+			report(".containerLogMaxSize", "%.40q is no amount; use one such as 10Mi", size)
 		}
 	}
 	cpus := textOf(fields["reservedSystemCPUs"])
 	if _, ok := parseCPUs(cpus); !ok {
-		complain(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)
+		report(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)
 	}
 }
 

@@ -15,8 +15,8 @@ import (
 	"k8s.io/kubelet/config/v1beta1"
 )
 
-// Complain is told of a problem, with its path below the value that is checked, such as .kubeReserved.cpu.
-type Complain func(path, format string, args ...any)
+// ReportFunc is told of a problem, with its path below the value that is checked, such as .kubeReserved.cpu.
+type ReportFunc func(path, format string, args ...any)
 
 // OwnFields are those of KubeletConfiguration that Drover sets for each node, with what to do instead.
 var OwnFields = map[string]string{
@@ -33,28 +33,28 @@ var choices = map[string][]string{
 
 // Normalize returns the fields as a kubelet reads them: in camelCase, and with values of the right types. It takes any
 // case style, 1 for "1" and yes for true, as the rest of a group's file does. It returns nil if none is set.
-func Normalize(written map[string]any, complain Complain) map[string]any {
-	fields, _ := normalize("", written, reflect.TypeFor[v1beta1.KubeletConfiguration](), complain).(map[string]any)
+func Normalize(written map[string]any, report ReportFunc) map[string]any {
+	fields, _ := normalize("", written, reflect.TypeFor[v1beta1.KubeletConfiguration](), report).(map[string]any)
 	for name, want := range map[string]string{"apiVersion": v1beta1.SchemeGroupVersion.String(), "kind": "KubeletConfiguration"} {
 		if value, set := fields[name]; set && value != want {
-			complain("."+name, "%.40q is not %s; remove it", value, want)
+			report("."+name, "%.40q is not %s; remove it", value, want)
 		}
 		delete(fields, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(OwnFields)) {
 		if _, set := fields[name]; set {
-			complain("."+name, "Drover sets it for each node; %s", OwnFields[name])
+			report("."+name, "Drover sets it for each node; %s", OwnFields[name])
 		}
 	}
 	if fields["registerNode"] == false {
-		complain(".registerNode", "no node would ever join; remove it")
+		report(".registerNode", "no node would ever join; remove it")
 	}
 	for _, name := range slices.Sorted(maps.Keys(choices)) {
 		if value, set := fields[name].(string); set && !slices.Contains(choices[name], value) {
-			complain("."+name, "the kubelet does not know %.40q; use one of %s", value, strings.Join(choices[name], ", "))
+			report("."+name, "the kubelet does not know %.40q; use one of %s", value, strings.Join(choices[name], ", "))
 		}
 	}
-	checkAmounts(fields, complain)
+	checkAmounts(fields, report)
 	if len(fields) == 0 {
 		return nil
 	}
@@ -65,7 +65,7 @@ func Normalize(written map[string]any, complain Complain) map[string]any {
 var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 // normalize returns nil for a value that is unset or wrong.
-func normalize(path string, value any, want reflect.Type, complain Complain) any {
+func normalize(path string, value any, want reflect.Type, report ReportFunc) any {
 	for want.Kind() == reflect.Pointer {
 		want = want.Elem()
 	}
@@ -78,44 +78,44 @@ func normalize(path string, value any, want reflect.Type, complain Complain) any
 	case parsesItself:
 		text, _ := json.Marshal(value)
 		if longExponent.Match(text) || json.Unmarshal(text, reflect.New(want).Interface()) != nil {
-			complain(path, "%.40s is no %s; write it as the kubelet's reference does, with its unit", text, strings.ToLower(want.Name()))
+			report(path, "%.40s is no %s; write it as the kubelet's reference does, with its unit", text, strings.ToLower(want.Name()))
 			return nil
 		}
 		return value
 	case kind == reflect.Struct && isObject, kind == reflect.Map && isObject:
-		return normalizeObject(path, object, want, complain)
+		return normalizeObject(path, object, want, report)
 	case kind == reflect.Struct, kind == reflect.Map:
-		complain(path, "it takes fields; write each as `name: value`")
+		report(path, "it takes fields; write each as `name: value`")
 	case kind == reflect.Slice && isList:
 		items := []any{}
 		for i, item := range list {
-			if item = normalize(fmt.Sprintf("%s[%d]", path, i), item, want.Elem(), complain); item != nil {
+			if item = normalize(fmt.Sprintf("%s[%d]", path, i), item, want.Elem(), report); item != nil {
 				items = append(items, item)
 			}
 		}
 		return items
 	case kind == reflect.Slice:
-		complain(path, "it takes a list; put the items in [ ]")
+		report(path, "it takes a list; put the items in [ ]")
 	case isObject || isList:
-		complain(path, "it takes a single value; write it straight after the colon")
+		report(path, "it takes a single value; write it straight after the colon")
 	default:
-		return normalizeScalar(path, value, want, complain)
+		return normalizeScalar(path, value, want, report)
 	}
 	return nil
 }
 
-func normalizeObject(path string, object map[string]any, want reflect.Type, complain Complain) any {
+func normalizeObject(path string, object map[string]any, want reflect.Type, report ReportFunc) any {
 	fields := map[string]any{}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
 		name, kind := findField(want, key)
 		if kind == nil {
-			complain(path+"."+key, "KubeletConfiguration has no such field; see its reference at kubernetes.io")
+			report(path+"."+key, "KubeletConfiguration has no such field; see its reference at kubernetes.io")
 			continue
 		}
 		if _, twice := fields[name]; twice {
-			complain(path+"."+key, "it is given twice; keep one")
+			report(path+"."+key, "it is given twice; keep one")
 		}
-		if value := normalize(path+"."+key, object[key], kind, complain); value != nil {
+		if value := normalize(path+"."+key, object[key], kind, report); value != nil {
 			fields[name] = value
 		}
 	}
@@ -146,7 +146,7 @@ var (
 	plainNumber = regexp.MustCompile(`^-?(0|[1-9]\d{0,14})(\.\d+)?$`)
 )
 
-func normalizeScalar(path string, value any, want reflect.Type, complain Complain) any {
+func normalizeScalar(path string, value any, want reflect.Type, report ReportFunc) any {
 	text := fmt.Sprint(value)
 	if number, isNumber := value.(float64); isNumber {
 		text = strconv.FormatFloat(number, 'f', -1, 64)
@@ -158,13 +158,13 @@ func normalizeScalar(path string, value any, want reflect.Type, complain Complai
 		if on, known := booleans[strings.ToLower(text)]; known {
 			return on
 		}
-		complain(path, "%.40q is neither true nor false; use one of them", text)
+		report(path, "%.40q is neither true nor false; use one of them", text)
 	default:
 		number, _ := strconv.ParseFloat(text, 64)
 		if plainNumber.MatchString(text) && json.Unmarshal(strconv.AppendFloat(nil, number, 'f', -1, 64), reflect.New(want).Interface()) == nil {
 			return number
 		}
-		complain(path, "%.40q is no %s; write only digits, with no unit", text, want.Kind())
+		report(path, "%.40q is no %s; write only digits, with no unit", text, want.Kind())
 	}
 	return nil
 }

@@ -11,8 +11,8 @@ import (
 
 var (
 	flagShape = regexp.MustCompile(`^--([a-z][a-z0-9-]*)(=[^\x00-\x1f]*)?$`)
-	// ownFlags would undo the join, or move what a reset has to find.
-	ownFlags = []string{
+	// reservedFlags would undo the join, or move what a reset has to find.
+	reservedFlags = []string{
 		"config", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-labels", "provider-id",
 		"register-node", "register-with-taints", "max-pods", "root-dir",
 	}
@@ -23,7 +23,7 @@ func CheckFlag(flag string) error {
 	switch match := flagShape.FindStringSubmatch(flag); {
 	case match == nil:
 		return fmt.Errorf("%.80q is not one flag; write each as --name=value, such as --cloud-provider=external", flag)
-	case slices.Contains(ownFlags, match[1]):
+	case slices.Contains(reservedFlags, match[1]):
 		return fmt.Errorf("--%s is Drover's own to set; remove it", match[1])
 	default:
 		return nil

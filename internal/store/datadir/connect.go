@@ -13,9 +13,9 @@ import (
 	"github.com/drover-project/drover/internal/store/natsembed"
 )
 
-// lockPatience is how long a command waits for a process that has the lock and no socket: one that is starting or
+// lockTimeout is how long a command waits for a process that has the lock and no socket: one that is starting or
 // stopping, or another command.
-const lockPatience = 20 * time.Second
+const lockTimeout = 20 * time.Second
 
 // Conn is a command's connection to the log of a data directory.
 type Conn struct {
@@ -53,7 +53,7 @@ func Connect(ctx context.Context, path, installation string, create bool, option
 			err = backoff.Permanent(err)
 		}
 		return conn, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockPatience))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockTimeout))
 	if errors.Is(err, ErrInUse) {
 		return nil, fmt.Errorf("data directory %s: %w, and does not answer on its socket; wait for that command to end, or stop it", path, ErrInUse)
 	}
@@ -72,11 +72,11 @@ func openStopped(path, installation string, options []nats.Option) (_ *Conn, err
 			release()
 		}
 	}()
-	path, actAsRoot, err := actAsOwner(path)
+	path, restoreRoot, err := actAsOwner(path)
 	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, actAsRoot)
+	undo = append(undo, restoreRoot)
 	dir, err := Lock(path)
 	if err != nil {
 		return nil, err

@@ -11,8 +11,8 @@ import (
 
 const (
 	socketFile = "nats.sock"
-	// longestSocketPath is the limit of macOS. Linux takes four bytes more.
-	longestSocketPath = 103
+	// maxSocketPathLength is the limit of macOS. Linux takes four bytes more.
+	maxSocketPathLength = 103
 )
 
 // Listen opens the socket through which commands reach the log of a running process. It comes after StartNATS.
@@ -54,7 +54,7 @@ func socketPath(folder string) (path string, release func(), err error) {
 	if folder, err = filepath.Abs(folder); err != nil {
 		return "", nil, err
 	}
-	if path = filepath.Join(folder, socketFile); len(path) <= longestSocketPath {
+	if path = filepath.Join(folder, socketFile); len(path) <= maxSocketPathLength {
 		return path, func() {}, nil
 	}
 	if alias, release, ok := openAlias(folder); ok {

@@ -53,8 +53,8 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	id     string
-	// inbox starts the subjects that commits are sent to.
-	inbox string
+	// publishPrefix starts the subjects that commits are sent to.
+	publishPrefix string
 	// replaced stays set, because a rewound log has the same id, and soon as many commits.
 	replaced atomic.Bool
 }
@@ -66,7 +66,7 @@ func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, erro
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return log, err
 	}
-	if restoreRuns(ctx, js) {
+	if restoreIsRunning(ctx, js) {
 		return nil, ErrRestoring
 	}
 	creating, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -93,7 +93,7 @@ func Find(ctx context.Context, js jetstream.JetStream, installation string) (*Lo
 	if owner := info.Config.Metadata[installationKey]; owner != installation {
 		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, installation))
 	}
-	if err := checkWhole(info); err != nil {
+	if err := checkComplete(info); err != nil {
 		return nil, err
 	}
 	return logOf(js, stream), nil
@@ -115,9 +115,9 @@ func newConfig(opts Options) jetstream.StreamConfig {
 
 func logOf(js jetstream.JetStream, stream jetstream.Stream) *Log {
 	config := stream.CachedInfo().Config
-	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], inbox: subjectPrefix}
+	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], publishPrefix: subjectPrefix}
 	if config.Metadata[restoredKey] != "" {
-		l.inbox = inboxOf(l.id)
+		l.publishPrefix = publishPrefixOf(l.id)
 	}
 	return l
 }
@@ -172,7 +172,7 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 	}
 	if l.replaced.Load() {
 		// ErrReplaced ends the process, and with it the container in which the restore may be running.
-		if restoreRuns(ctx, l.js) {
+		if restoreIsRunning(ctx, l.js) {
 			return 0, ErrRestoring
 		}
 		return 0, ErrReplaced

@@ -18,8 +18,8 @@ type Memory struct {
 	mu      sync.Mutex
 	commits []Message
 	last    map[string]uint64
-	// grown is closed and dropped by an append. It is nil while nobody waits.
-	grown chan struct{}
+	// appended is closed and dropped by an append. It is nil while nobody waits.
+	appended chan struct{}
 }
 
 // Append is Log.Append.
@@ -41,9 +41,9 @@ func (m *Memory) Append(ctx context.Context, commit *v1.Commit, after uint64) (u
 	}
 	m.commits = append(m.commits, stored)
 	m.last[key] = uint64(len(m.commits))
-	if m.grown != nil {
-		close(m.grown)
-		m.grown = nil
+	if m.appended != nil {
+		close(m.appended)
+		m.appended = nil
 	}
 	return uint64(len(m.commits)), nil
 }
@@ -70,10 +70,10 @@ func (m *Memory) Next(_ context.Context, cluster, groupID string, after uint64) 
 func (m *Memory) since(sequence uint64) ([]Message, <-chan struct{}) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.grown == nil {
-		m.grown = make(chan struct{})
+	if m.appended == nil {
+		m.appended = make(chan struct{})
 	}
-	return m.commits[sequence:], m.grown
+	return m.commits[sequence:], m.appended
 }
 
 // Subscriber is Log.Subscriber.

@@ -33,7 +33,7 @@ func (m Message) Format() int {
 }
 
 func (l *Log) natsMsg(m Message) *nats.Msg {
-	msg := &nats.Msg{Subject: l.inbox + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
+	msg := &nats.Msg{Subject: l.publishPrefix + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
 	for key, value := range m.Headers {
 		msg.Header.Set(key, value)
 	}

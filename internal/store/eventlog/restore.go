@@ -38,8 +38,8 @@ var (
 	errLeftOver = errors.New("NATS has kept the deleted log's commits; if this goes on, restart NATS and run `drover restore` again")
 )
 
-// checkWhole fails with ErrRestoring if a restore has begun the stream and not finished it.
-func checkWhole(info *jetstream.StreamInfo) error {
+// checkComplete fails with ErrRestoring if a restore has begun the stream and not finished it.
+func checkComplete(info *jetstream.StreamInfo) error {
 	const advice = "if `drover restore` no longer runs, run it again"
 	mark := info.Config.Metadata[restoredKey]
 	if mark == unchecked {
@@ -51,30 +51,30 @@ func checkWhole(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-func restoreRuns(ctx context.Context, js jetstream.JetStream) bool {
+func restoreIsRunning(ctx context.Context, js jetstream.JetStream) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := js.Conn().RequestWithContext(ctx, restoreSubject, nil)
 	return err == nil
 }
 
-// inboxOf keeps the writers of an earlier log out of a restored one, in which their sequences might happen to fit.
+// publishPrefixOf keeps the writers of an earlier log out of a restored one, in which their sequences might happen to fit.
 // The stream stores each commit under its group's usual subject.
-func inboxOf(id string) string { return subjectPrefix + id + "." }
+func publishPrefixOf(id string) string { return subjectPrefix + id + "." }
 
 // Restorer fills a new log, which nobody can open until it has all its commits.
 type Restorer struct {
 	log         *Log
 	sent, total uint64
 
-	unanswered      []jetstream.PubAckFuture
-	unansweredBytes int
+	pending      []jetstream.PubAckFuture
+	pendingBytes int
 }
 
 // Restore replaces the log with one that waits for so many commits. Unless overwrite is set, it fails with ErrNotEmpty
 // if the log is whole and has commits. Running processes wait until the connection is closed, and then end.
 func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool) (*Restorer, error) {
-	if restoreRuns(ctx, js) {
+	if restoreIsRunning(ctx, js) {
 		return nil, errors.New("another `drover restore` is running; wait for it, or stop it")
 	}
 	if _, err := mayReplace(ctx, js, opts, overwrite); err != nil {
@@ -88,7 +88,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	}
 	config := newConfig(opts)
 	config.Metadata[restoredKey] = unchecked
-	config.Subjects = []string{inboxOf(config.Metadata[idKey]) + groupTokens}
+	config.Subjects = []string{publishPrefixOf(config.Metadata[idKey]) + groupTokens}
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
 	// A lone server that is still removing an earlier stream's files leaves a deleted one's messages to its successor.
 	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
@@ -163,8 +163,8 @@ func (r *Restorer) Add(ctx context.Context, m Message) error {
 	}
 	// The last one waits for all others, so that it can't complete a log that is out of order.
 	last := r.sent+1 == r.total
-	if last || len(r.unanswered) == batchMessages || r.unansweredBytes >= batchBytes {
-		if err := r.awaitAnswers(ctx); err != nil {
+	if last || len(r.pending) == batchMessages || r.pendingBytes >= batchBytes {
+		if err := r.waitForAcks(ctx); err != nil {
 			return err
 		}
 	}
@@ -173,19 +173,19 @@ func (r *Restorer) Add(ctx context.Context, m Message) error {
 		return fmt.Errorf("write commit %d: %w", r.sent+1, err)
 	}
 	r.sent++
-	r.unanswered, r.unansweredBytes = append(r.unanswered, answer), r.unansweredBytes+len(m.Data)
+	r.pending, r.pendingBytes = append(r.pending, answer), r.pendingBytes+len(m.Data)
 	if last {
-		return r.awaitAnswers(ctx)
+		return r.waitForAcks(ctx)
 	}
 	return nil
 }
 
-func (r *Restorer) awaitAnswers(ctx context.Context) error {
+func (r *Restorer) waitForAcks(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	for i, answer := range r.unanswered {
+	for i, answer := range r.pending {
 		var err error
-		sequence := r.sent - uint64(len(r.unanswered)-1-i)
+		sequence := r.sent - uint64(len(r.pending)-1-i)
 		select {
 		case ack := <-answer.Ok():
 			if ack.Sequence != sequence {
@@ -199,6 +199,6 @@ func (r *Restorer) awaitAnswers(ctx context.Context) error {
 			return fmt.Errorf("write commit %d of %d: %w", sequence, r.total, ExplainFull(err))
 		}
 	}
-	r.unanswered, r.unansweredBytes = nil, 0
+	r.pending, r.pendingBytes = nil, 0
 	return nil
 }

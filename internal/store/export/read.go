@@ -111,7 +111,7 @@ func (r *Reader) next(read uint64) (replay.Record, error) {
 	if text == nil {
 		return replay.Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", read, copyAgain)
 	}
-	var line laterLine
+	var line bodyLine
 	switch err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return replay.Record{}, errors.New("the line is cut short; " + copyAgain)

@@ -19,8 +19,8 @@ const userDataField = "cloud_init_user_data"
 // userDataID is random, so it says only whether the text changed.
 var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
 
-// proseFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
-var proseFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
+// freeTextFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
+var freeTextFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
 
 // credentials each have what stays of a match as their first group.
 var credentials = []*regexp.Regexp{
@@ -49,7 +49,7 @@ func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 				commit.GetVersion(), message.Descriptor().Name())
 		}
 		hideUserData(message.Interface())
-		for _, name := range proseFields {
+		for _, name := range freeTextFields {
 			if field := message.Descriptor().Fields().ByName(name); field != nil && field.Kind() == protoreflect.StringKind && !field.IsList() && message.Has(field) {
 				message.Set(field, protoreflect.ValueOfString(withoutCredentials(message.Get(field).String())))
 			}

@@ -32,13 +32,13 @@ type Header struct {
 	ExportedAt time.Time `json:"exported_at,omitzero"`
 }
 
-type firstLine struct {
+type headerLine struct {
 	Format int `json:"drover_export"`
 	Header
 }
 
-// laterLine has a commit and its checksum, or the end.
-type laterLine struct {
+// bodyLine has a commit and its checksum, or the end.
+type bodyLine struct {
 	Commit   jsontext.Value `json:"commit,omitzero"`
 	Checksum string         `json:"crc32,omitzero"`
 	End      *end           `json:"end,omitzero"`
@@ -53,7 +53,7 @@ type end struct {
 func Write(out io.Writer, header Header, history replay.History) (count int, err error) {
 	for record, err := range history {
 		if err == nil && count == 0 {
-			err = writeLine(out, firstLine{format, header}, 1)
+			err = writeLine(out, headerLine{format, header}, 1)
 		}
 		if err == nil {
 			err = writeCommit(out, record.Commit, count+1)
@@ -66,7 +66,7 @@ func Write(out io.Writer, header Header, history replay.History) (count int, err
 	if count == 0 {
 		return 0, errors.New("the history has no commit")
 	}
-	return count, writeLine(out, laterLine{End: &end{Commits: uint64(count)}}, count)
+	return count, writeLine(out, bodyLine{End: &end{Commits: uint64(count)}}, count)
 }
 
 func writeCommit(out io.Writer, commit *v1.Commit, number int) error {
@@ -78,7 +78,7 @@ func writeCommit(out io.Writer, commit *v1.Commit, number int) error {
 	if err != nil {
 		return fmt.Errorf("version %d: %w", commit.GetVersion(), err)
 	}
-	return writeLine(out, laterLine{Commit: text, Checksum: checksum(text)}, number)
+	return writeLine(out, bodyLine{Commit: text, Checksum: checksum(text)}, number)
 }
 
 // writeLine keeps to printable ASCII, which steers no terminal and survives any shell's idea of an encoding.

@@ -39,7 +39,7 @@ func Export(ctx context.Context, js jetstream.JetStream, each func(name string, 
 
 // Import stores a secret as Export gave it.
 func (s *Store) Import(ctx context.Context, name string, sealed []byte) error {
-	if err := s.shelf.put(ctx, name, sealed); err != nil {
+	if err := s.backend.put(ctx, name, sealed); err != nil {
 		return fmt.Errorf("store secret %s: %w", name, err)
 	}
 	return nil

@@ -22,7 +22,7 @@ const (
 
 	// replicaLag is the pause before a secret that only the leader has is read again.
 	replicaLag = 20 * time.Millisecond
-	mostReads  = 100
+	maxReads   = 100
 )
 
 // Open finds or creates the JetStream KV bucket of the secrets. The first key encrypts, and all decrypt.
@@ -34,7 +34,7 @@ func Open(ctx context.Context, js jetstream.JetStream, keys []Key, replicas int)
 	if err != nil {
 		return nil, fmt.Errorf("open bucket %s: %w", bucketName, err)
 	}
-	return &Store{shelf: bucket{js, kv}, keys: keys}, nil
+	return &Store{backend: bucket{js, kv}, keys: keys}, nil
 }
 
 type bucket struct {
@@ -49,7 +49,7 @@ func (b bucket) put(ctx context.Context, name string, sealed []byte) error {
 
 // get believes only the leader that a secret is missing. Any replica answers a read, and it may lag.
 func (b bucket) get(ctx context.Context, name string) ([]byte, error) {
-	for range mostReads {
+	for range maxReads {
 		entry, err := b.kv.Get(ctx, name)
 		if err == nil {
 			return entry.Value(), nil

@@ -7,7 +7,7 @@ import (
 )
 
 // InMemory returns a store that keeps nothing beyond its process, for running services in virtual time.
-func InMemory(keys ...Key) *Store { return &Store{shelf: &memory{}, keys: keys} }
+func InMemory(keys ...Key) *Store { return &Store{backend: &memory{}, keys: keys} }
 
 type memory struct{ sealed sync.Map }
 

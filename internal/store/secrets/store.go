@@ -22,12 +22,12 @@ var ErrMissing = errors.New("there is no such secret")
 
 // Store keeps the secrets of all groups.
 type Store struct {
-	shelf shelf
-	keys  []Key
+	backend backend
+	keys    []Key
 }
 
-// shelf holds sealed secrets by name.
-type shelf interface {
+// backend holds sealed secrets by name.
+type backend interface {
 	put(ctx context.Context, name string, sealed []byte) error
 	get(ctx context.Context, name string) ([]byte, error)
 	forget(ctx context.Context, groupID string) error
@@ -45,7 +45,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 		return ErrNoKey
 	}
 	name := Name(groupID, id)
-	if err := s.shelf.put(ctx, name, seal(s.keys[0], name, text)); err != nil {
+	if err := s.backend.put(ctx, name, seal(s.keys[0], name, text)); err != nil {
 		return fmt.Errorf("store %s: %w", id, err)
 	}
 	return nil
@@ -54,7 +54,7 @@ func (s *Store) Put(ctx context.Context, groupID, id, text string) error {
 // Get returns the text of a group's secret.
 func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 	name := Name(groupID, id)
-	sealed, err := s.shelf.get(ctx, name)
+	sealed, err := s.backend.get(ctx, name)
 	if err != nil {
 		return "", fmt.Errorf("read %s: %w", id, err)
 	}
@@ -82,5 +82,5 @@ func (s *Store) Forget(ctx context.Context, groupID string) error {
 	if strings.ContainsAny(groupID, "*>") {
 		return fmt.Errorf("%q is not the id of a group", groupID)
 	}
-	return s.shelf.forget(ctx, groupID)
+	return s.backend.forget(ctx, groupID)
 }

@@ -17,7 +17,7 @@ type Rebuilt struct {
 // may run meanwhile. Keys of other logs stay, since they may be another installation's.
 func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, error)) (Rebuilt, error) {
 	// The keys come first, so that a group that is created meanwhile is not taken for dead.
-	dead, err := r.keys(ctx, "status:*")
+	stale, err := r.keys(ctx, "status:*")
 	if err != nil {
 		return Rebuilt{}, err
 	}
@@ -35,19 +35,19 @@ func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, 
 			return done, err
 		}
 		done.Written++
-		delete(dead, r.key(id))
+		delete(stale, r.key(id))
 	}
 	// An aggregator that misses its mark writes every group again, and so mends what it had written while the log was read.
 	marks, err := r.keys(ctx, "mark:*")
 	if err != nil {
 		return done, err
 	}
-	for _, key := range slices.Concat(dead.UnsortedList(), marks.UnsortedList()) {
+	for _, key := range slices.Concat(stale.UnsortedList(), marks.UnsortedList()) {
 		if err := r.client.Del(ctx, key).Err(); err != nil {
 			return done, err
 		}
 	}
-	done.Dropped = len(dead)
+	done.Dropped = len(stale)
 	return done, nil
 }
 

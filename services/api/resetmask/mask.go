@@ -4,70 +4,70 @@ package resetmask
 
 import "google.golang.org/protobuf/reflect/protoreflect"
 
-// firstOwnField is where the numbers of the fields that only Drover has begin.
-const firstOwnField = 1000
+// firstDroverField is where the numbers of the fields that only Drover has begin.
+const firstDroverField = 1000
 
 // Mask names the fields that an update clears if it lacks them. The zero Mask names nothing.
 type Mask struct {
-	// places are where the paths stand after the steps taken so far. A name and a wildcard can both match one step.
-	places   []*step
-	spareOwn bool
+	// positions are where the paths stand after the steps taken so far. A name and a wildcard can both match one step.
+	positions        []*pathNode
+	keepDroverFields bool
 }
 
-// step is a node in the tree of a mask's paths.
-type step struct {
-	named    map[string]*step
-	wildcard *step
+// pathNode is a node in the tree of a mask's paths.
+type pathNode struct {
+	named    map[string]*pathNode
+	wildcard *pathNode
 	depth    int
 }
 
-// SparingOwnFields returns the mask as a client means it that knows only the Nebius schema. A field numbered from 1000
+// KeepingDroverFields returns the mask as a client means it that knows only the Nebius schema. A field numbered from 1000
 // is then cleared only where the mask spells its name: not by a wildcard, and not with the message around it.
 // It still goes with a list's element, a oneof's member, or a message that is only a flag to that client.
-func (m Mask) SparingOwnFields() Mask {
-	m.spareOwn = true
+func (m Mask) KeepingDroverFields() Mask {
+	m.keepDroverFields = true
 	return m
 }
 
 // reached reports whether any path has come this far.
-func (m Mask) reached() bool { return len(m.places) > 0 }
+func (m Mask) reached() bool { return len(m.positions) > 0 }
 
 // element steps to a list's index or a map's key.
 func (m Mask) element(key string) Mask {
-	next := Mask{spareOwn: m.spareOwn}
-	for _, place := range m.places {
-		next.add(place.named[key])
-		next.add(place.wildcard)
+	next := Mask{keepDroverFields: m.keepDroverFields}
+	for _, position := range m.positions {
+		next.add(position.named[key])
+		next.add(position.wildcard)
 	}
 	return next
 }
 
 // field steps to a field, which goes by its name in protobuf or in JSON, or by its oneof's.
 func (m Mask) field(field protoreflect.FieldDescriptor) Mask {
-	next := Mask{spareOwn: m.spareOwn}
-	for _, place := range m.places {
-		next.add(place.named[string(field.Name())])
+	next := Mask{keepDroverFields: m.keepDroverFields}
+	for _, position := range m.positions {
+		next.add(position.named[string(field.Name())])
 		if field.JSONName() != string(field.Name()) {
-			next.add(place.named[field.JSONName()])
+			next.add(position.named[field.JSONName()])
 		}
-		if m.spares(field) {
+		if m.keeps(field) {
 			continue
 		}
-		next.add(place.wildcard)
-		if oneof := field.ContainingOneof(); oneof != nil && place.named[string(oneof.Name())] != nil {
+		next.add(position.wildcard)
+		if oneof := field.ContainingOneof(); oneof != nil && position.named[string(oneof.Name())] != nil {
 			// A path ends at a oneof, whose members have nothing in common to name.
-			next.add(&step{})
+			next.add(&pathNode{})
 		}
 	}
 	return next
 }
 
-func (m Mask) spares(field protoreflect.FieldDescriptor) bool {
-	return m.spareOwn && field.Number() >= firstOwnField
+func (m Mask) keeps(field protoreflect.FieldDescriptor) bool {
+	return m.keepDroverFields && field.Number() >= firstDroverField
 }
 
-func (m *Mask) add(place *step) {
-	if place != nil {
-		m.places = append(m.places, place)
+func (m *Mask) add(position *pathNode) {
+	if position != nil {
+		m.positions = append(m.positions, position)
 	}
 }

@@ -29,7 +29,7 @@ func mergeMessage(current, request protoreflect.Message, mask Mask) {
 			if inner.reached() {
 				reset(current, field, inner)
 			}
-		case !current.Has(field) || !hasParts(field):
+		case !current.Has(field) || !mergesByField(field):
 			current.Set(field, request.Get(field))
 		case field.IsList():
 			mergeList(current.Mutable(field).List(), request.Get(field).List(), inner)
@@ -72,14 +72,14 @@ func mergeMap(current, request protoreflect.Map, mask Mask) {
 
 // reset clears a field. A message stays for as long as it holds a field that the mask spares.
 func reset(parent protoreflect.Message, field protoreflect.FieldDescriptor, mask Mask) {
-	if !mask.spareOwn || !parent.Has(field) || !isSection(field) {
+	if !mask.keepDroverFields || !parent.Has(field) || !isSection(field) {
 		parent.Clear(field)
 		return
 	}
 	section := parent.Mutable(field).Message()
 	kept := false
 	for child := range section.Range {
-		if inner := mask.field(child); inner.reached() || !mask.spares(child) {
+		if inner := mask.field(child); inner.reached() || !mask.keeps(child) {
 			reset(section, child, inner)
 		}
 		kept = kept || section.Has(child)
@@ -89,9 +89,9 @@ func reset(parent protoreflect.Message, field protoreflect.FieldDescriptor, mask
 	}
 }
 
-// hasParts reports whether the field's value, or each of its elements, merges field by field.
+// mergesByField reports whether the field's value, or each of its elements, merges field by field.
 // Merging the halves of a duration would make 1.5s and 300s into 300.5s, which nobody asked for.
-func hasParts(field protoreflect.FieldDescriptor) bool {
+func mergesByField(field protoreflect.FieldDescriptor) bool {
 	if field.IsMap() {
 		field = field.MapValue()
 	}
@@ -102,12 +102,12 @@ func hasParts(field protoreflect.FieldDescriptor) bool {
 // isSection reports whether the field only gathers settings. The presence of a oneof's member is itself a setting,
 // and so is that of a message in which a Nebius client sees no fields, such as preemptible.
 func isSection(field protoreflect.FieldDescriptor) bool {
-	if !hasParts(field) || field.Cardinality() == protoreflect.Repeated || field.ContainingOneof() != nil {
+	if !mergesByField(field) || field.Cardinality() == protoreflect.Repeated || field.ContainingOneof() != nil {
 		return false
 	}
 	children := field.Message().Fields()
 	for i := range children.Len() {
-		if children.Get(i).Number() < firstOwnField {
+		if children.Get(i).Number() < firstDroverField {
 			return true
 		}
 	}

@@ -103,7 +103,7 @@ func TestOwnFieldsAreSparedUnlessSpelled(t *testing.T) {
 		"nor when spelled and absent":    {both + ` maintenance {policy: RESTART_IN_PLACE}`, ``, `strategy.min_ready,maintenance`, ``},
 		"and they can be set":            {own, `zone: "z"`, `*`, own + ` zone: "z"`},
 	} {
-		t.Run(name, func(t *testing.T) { u.check(t, &v1.NodeGroupSpec{}, resetmask.Mask.SparingOwnFields) })
+		t.Run(name, func(t *testing.T) { u.check(t, &v1.NodeGroupSpec{}, resetmask.Mask.KeepingDroverFields) })
 	}
 }
 

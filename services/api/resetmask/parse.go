@@ -34,14 +34,14 @@ func Parse(text string) (Mask, error) {
 	if p.rest == "" {
 		return Mask{}, nil
 	}
-	root := []*step{{}}
+	root := []*pathNode{{}}
 	if _, err := p.paths(root); err != nil {
 		return Mask{}, err
 	}
 	if p.rest != "" {
 		return Mask{}, p.want(`"." or ","`)
 	}
-	return Mask{places: root}, nil
+	return Mask{positions: root}, nil
 }
 
 // parser grows the tree as it reads. Each rule takes the steps that it starts from, and returns those that it ends at.
@@ -51,8 +51,8 @@ type parser struct {
 	steps      int
 }
 
-func (p *parser) paths(from []*step) ([]*step, error) {
-	var ends []*step
+func (p *parser) paths(from []*pathNode) ([]*pathNode, error) {
+	var ends []*pathNode
 	for more := true; more; more = p.take(",") {
 		end, err := p.path(from)
 		if err != nil {
@@ -63,7 +63,7 @@ func (p *parser) paths(from []*step) ([]*step, error) {
 	return ends, nil
 }
 
-func (p *parser) path(from []*step) (_ []*step, err error) {
+func (p *parser) path(from []*pathNode) (_ []*pathNode, err error) {
 	for more := true; more; more = p.take(".") {
 		if from, err = p.part(from); err != nil {
 			return nil, err
@@ -72,7 +72,7 @@ func (p *parser) path(from []*step) (_ []*step, err error) {
 	return from, nil
 }
 
-func (p *parser) part(from []*step) ([]*step, error) {
+func (p *parser) part(from []*pathNode) ([]*pathNode, error) {
 	// Groups multiply: each (a,b) in a row doubles the paths.
 	if p.steps += len(from); p.steps > maxSteps {
 		return nil, fmt.Errorf("the reset mask expands to more than %d names; name fewer fields, or use *", maxSteps)
@@ -81,16 +81,16 @@ func (p *parser) part(from []*step) ([]*step, error) {
 		return p.group(from)
 	}
 	if p.take("*") {
-		return advance(from, (*step).anyChild)
+		return advance(from, (*pathNode).anyChild)
 	}
 	name, err := p.name()
 	if err != nil {
 		return nil, err
 	}
-	return advance(from, func(s *step) *step { return s.child(name) })
+	return advance(from, func(s *pathNode) *pathNode { return s.child(name) })
 }
 
-func (p *parser) group(from []*step) ([]*step, error) {
+func (p *parser) group(from []*pathNode) ([]*pathNode, error) {
 	if p.take(")") {
 		return from, nil
 	}
@@ -139,8 +139,8 @@ func (p *parser) want(what string) error {
 	return fmt.Errorf("the reset mask has %.20q at byte %d, where it needs %s", p.rest, len(p.text)-len(p.rest)+1, what)
 }
 
-func advance(from []*step, next func(*step) *step) ([]*step, error) {
-	ends := make([]*step, len(from))
+func advance(from []*pathNode, next func(*pathNode) *pathNode) ([]*pathNode, error) {
+	ends := make([]*pathNode, len(from))
 	for i, s := range from {
 		if s.depth == maxDepth {
 			return nil, fmt.Errorf("the reset mask has a path of more than %d names; no field is that deep", maxDepth)
@@ -150,19 +150,19 @@ func advance(from []*step, next func(*step) *step) ([]*step, error) {
 	return ends, nil
 }
 
-func (s *step) child(name string) *step {
+func (s *pathNode) child(name string) *pathNode {
 	if s.named == nil {
-		s.named = map[string]*step{}
+		s.named = map[string]*pathNode{}
 	}
 	if s.named[name] == nil {
-		s.named[name] = &step{depth: s.depth + 1}
+		s.named[name] = &pathNode{depth: s.depth + 1}
 	}
 	return s.named[name]
 }
 
-func (s *step) anyChild() *step {
+func (s *pathNode) anyChild() *pathNode {
 	if s.wildcard == nil {
-		s.wildcard = &step{depth: s.depth + 1}
+		s.wildcard = &pathNode{depth: s.depth + 1}
 	}
 	return s.wildcard
 }

@@ -90,7 +90,7 @@ func FuzzAMaskIsRefusedOrHarmless(f *testing.F) {
 		resetmask.Merge(current, group, mask)
 		requireSame(t, group, current)
 
-		resetmask.Merge(current, &v1.NodeGroup{}, mask.SparingOwnFields())
+		resetmask.Merge(current, &v1.NodeGroup{}, mask.KeepingDroverFields())
 		if !strings.ContainsAny(text, `fF\`) {
 			require.Equal(t, v1.Failure_ROLL_BACK, current.GetSpec().GetStrategy().GetOnFailure())
 		}

@@ -35,7 +35,7 @@ func TestAnSDKSetsWhatItKnowsAndKeepsTheRest(t *testing.T) {
 	seeded.Check(t, cases, func(t *rapid.T) {
 		before, request := drawGroup(t, drover), drawGroup(t, nebius)
 		after := proto.CloneOf(before)
-		resetmask.Merge(after, request, parse(t, fullMask(request.ProtoReflect(), nebius)).SparingOwnFields())
+		resetmask.Merge(after, request, parse(t, fullMask(request.ProtoReflect(), nebius)).KeepingDroverFields())
 
 		require.Equal(t, leaves(request, nebius), leaves(after, nebius))
 		require.Subset(t, ownLeaves(before), ownLeaves(after))
@@ -68,7 +68,7 @@ func TestRepeatingAnUpdateChangesNothingMore(t *testing.T) {
 		once, request := drawGroup(t, drover), drawGroup(t, drover)
 		mask := parse(t, fullMask(drawGroup(t, drover).ProtoReflect(), drover))
 		if rapid.Bool().Draw(t, "sparing") {
-			mask = mask.SparingOwnFields()
+			mask = mask.KeepingDroverFields()
 		}
 		resetmask.Merge(once, request, mask)
 		twice := proto.CloneOf(once)

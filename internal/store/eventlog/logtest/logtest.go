@@ -20,9 +20,9 @@ import (
 )
 
 const (
-	patience = time.Minute
-	tick     = 10 * time.Millisecond
-	cluster  = "dev"
+	timeout = time.Minute
+	tick    = 10 * time.Millisecond
+	cluster = "dev"
 )
 
 // Run checks the contract of view.Log. Each case calls empty for a new log, and then what that returns for each process
@@ -98,7 +98,7 @@ func groupsShareOneOrder(t *testing.T, open func() view.Log) {
 			assert.NoError(t, err)
 			last[group] = sequence
 			return true
-		}, patience, tick)
+		}, timeout, tick)
 	}
 	messages := subscribe(t, log.Subscriber(0))
 	for i, group := range groups {
@@ -158,7 +158,7 @@ func add(t *testing.T, log view.Log, groups ...string) {
 			_, _ = log.Append(ctx, commit(group, group), 0)
 			_, _, err := log.Next(ctx, cluster, group, 0)
 			return err == nil
-		}, patience, tick)
+		}, timeout, tick)
 	}
 }
 
@@ -175,7 +175,7 @@ func receive(t *testing.T, messages <-chan *message.Message) *message.Message {
 	select {
 	case msg := <-messages:
 		return msg
-	case <-time.After(patience):
+	case <-time.After(timeout):
 		require.FailNow(t, "the subscription neither delivered nor ended")
 		return nil
 	}

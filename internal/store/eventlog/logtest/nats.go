@@ -82,7 +82,7 @@ func newFixture(t *testing.T, servers Servers, replicas int) *fixture {
 		defer cancel()
 		err := f.js.DeleteStream(ctx, eventlog.Stream)
 		return errors.Is(err, jetstream.ErrStreamNotFound)
-	}, patience, tick, "the log of the case before is still there, or the servers have no leader")
+	}, timeout, tick, "the log of the case before is still there, or the servers have no leader")
 	f.awaitRemoval()
 	return f
 }
@@ -99,7 +99,7 @@ func (f *fixture) awaitRemoval() {
 	require.Eventually(f, func() bool {
 		_, err := os.Stat(movedAside)
 		return f.options.Replicas > 1 || errors.Is(err, os.ErrNotExist)
-	}, patience, tick)
+	}, timeout, tick)
 }
 
 func (f *fixture) connect() jetstream.JetStream {
@@ -110,7 +110,7 @@ func (f *fixture) connect() jetstream.JetStream {
 
 // open waits for the log as a process does.
 func (f *fixture) open(js jetstream.JetStream, options eventlog.Options) (*eventlog.Log, error) {
-	ctx, cancel := context.WithTimeout(f.Context(), patience)
+	ctx, cancel := context.WithTimeout(f.Context(), timeout)
 	defer cancel()
 	return retry.Until(ctx, "the log", func() (*eventlog.Log, error) {
 		log, err := eventlog.Open(ctx, js, options)

@@ -27,18 +27,18 @@ const (
 	podPoll = 50 * time.Millisecond
 )
 
-// story is the demo's steps, and what they hand on to each other.
-type story struct {
+// scenario is the demo's steps, and what they hand on to each other.
+type scenario struct {
 	api   *client.Client
 	live  *screen.Live
-	tally tally
+	stats stats
 
 	file  *v1.NodeGroup
 	burst *burst
 }
 
 // create applies an example's group, and also returns what the file says.
-func (s *story) create(ctx context.Context, file string) (*v1.ApplyResult, *v1.NodeGroup, error) {
+func (s *scenario) create(ctx context.Context, file string) (*v1.ApplyResult, *v1.NodeGroup, error) {
 	text, err := fs.ReadFile(examples.Files, file)
 	if err != nil {
 		return nil, nil, err
@@ -59,7 +59,7 @@ func sendManifests(ctx context.Context, send func(context.Context, *v1.Manifests
 	return err
 }
 
-func (s *story) createGroup(ctx context.Context) error {
+func (s *scenario) createGroup(ctx context.Context) error {
 	s.live.Linef("1. Create a group of GPU nodes (examples/%s)", groupFile)
 	applied, file, err := s.create(ctx, groupFile)
 	if err != nil {
@@ -76,7 +76,7 @@ func (s *story) createGroup(ctx context.Context) error {
 	return nil
 }
 
-func (s *story) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult, error) {
+func (s *scenario) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult, error) {
 	response, err := s.api.NodeGroups.Apply(ctx, &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{file}})
 	if err != nil {
 		return nil, err
@@ -84,12 +84,12 @@ func (s *story) apply(ctx context.Context, file *v1.NodeGroup) (*v1.ApplyResult,
 	return response.GetItems()[0], nil
 }
 
-func (s *story) addWorkload(ctx context.Context) error {
+func (s *scenario) addWorkload(ctx context.Context) error {
 	s.live.Linef("2. Fill it with a workload that has a disruption budget (examples/%s)", workloadFile)
 	if err := sendManifests(ctx, s.api.Sim.ApplyManifests, workloadFile); err != nil {
 		return err
 	}
-	pods, err := s.settledPods(ctx)
+	pods, err := s.waitForPods(ctx)
 	if err != nil {
 		return err
 	}
@@ -97,8 +97,8 @@ func (s *story) addWorkload(ctx context.Context) error {
 	return nil
 }
 
-// settledPods waits until there are pods and all are ready.
-func (s *story) settledPods(ctx context.Context) (*v1.ListPodsResponse, error) {
+// waitForPods waits until there are pods and all are ready.
+func (s *scenario) waitForPods(ctx context.Context) (*v1.ListPodsResponse, error) {
 	for {
 		pods, err := s.api.Sim.ListPods(ctx, &v1.ListPodsRequest{})
 		if err != nil || len(pods.GetItems()) > 0 && !slices.ContainsFunc(pods.GetItems(), func(pod *v1.SimPod) bool { return !pod.GetReady() }) {
@@ -108,7 +108,7 @@ func (s *story) settledPods(ctx context.Context) (*v1.ListPodsResponse, error) {
 	}
 }
 
-func (s *story) changeDrivers(ctx context.Context) error {
+func (s *scenario) changeDrivers(ctx context.Context) error {
 	settings := s.file.GetSpec().GetTemplate().GetGpuSettings()
 	s.live.Linef("3. Change the drivers from %s to %s", settings.GetDriversPreset(), newDrivers)
 	settings.DriversPreset = newDrivers
@@ -120,15 +120,15 @@ func (s *story) changeDrivers(ctx context.Context) error {
 	s.live.Linef("")
 	s.live.Linef("    TIME  NODES  READY")
 	_, err = s.follow(ctx, applied.GetId(), func(record *v1.EventRecord) {
-		if text := narrate(record); text != "" {
-			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.tally.took.Seconds(), s.tally.Nodes, s.tally.Ready, record.GetNode(), text)
+		if text := describeEvent(record); text != "" {
+			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.stats.took.Seconds(), s.stats.Nodes, s.stats.Ready, record.GetNode(), text)
 		}
 	})
 	return err
 }
 
-// narrate returns the text for an event that the demo shows, and "" for the others.
-func narrate(record *v1.EventRecord) string {
+// describeEvent returns the text for an event that the demo shows, and "" for the others.
+func describeEvent(record *v1.EventRecord) string {
 	switch e := record.GetEvent().GetKind().(type) {
 	case *v1.Event_MachineCreated:
 		return "is booting"
@@ -146,8 +146,8 @@ func narrate(record *v1.EventRecord) string {
 	return ""
 }
 
-func (s *story) report(ctx context.Context) error {
-	pods, err := s.settledPods(ctx)
+func (s *scenario) report(ctx context.Context) error {
+	pods, err := s.waitForPods(ctx)
 	if err != nil {
 		return err
 	}
@@ -162,12 +162,12 @@ func (s *story) report(ctx context.Context) error {
 	target, strategy := s.file.GetSpec().GetFixedNodeCount(), s.file.GetSpec().GetStrategy()
 
 	s.live.Linef("Measured")
-	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.tally.replaced, s.tally.took.Seconds(), strings.Join(sets.List(drivers), " and "))
-	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.tally.peak, target+strategy.GetMaxSurge().GetCount())
-	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.tally.fewest, target-strategy.GetMaxUnavailable().GetCount())
+	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.stats.replaced, s.stats.took.Seconds(), strings.Join(sets.List(drivers), " and "))
+	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.stats.peak, target+strategy.GetMaxSurge().GetCount())
+	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.stats.fewest, target-strategy.GetMaxUnavailable().GetCount())
 	s.live.Linef("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems()))
-	s.live.Linef("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.served.Seconds())
-	s.live.Linef("   First request   %.0f ms after the burst was sent", s.burst.ordered.Seconds()*1000)
+	s.live.Linef("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.allReady.Seconds())
+	s.live.Linef("   First request   %.0f ms after the burst was sent", s.burst.firstRequest.Seconds()*1000)
 	s.live.Linef("")
 	s.live.Linef("To try it yourself, start `drover dev`, and in another terminal run")
 	s.live.Linef("`drover apply -f examples/%s --wait`.", groupFile)

@@ -12,8 +12,8 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// ownBytes is more than a node's name, provider ID, token, and Drover's own labels and taint take together.
-const ownBytes = 1200
+// nodeDataBytes is more than a node's name, provider ID, token, and Drover's own labels and taint take together.
+const nodeDataBytes = 1200
 
 // discoveredBytes is what kubeadm's authority and kubelet configuration take, which only the provisioner reads.
 const discoveredBytes = 3000
@@ -25,7 +25,7 @@ func (c Cluster) CheckCloudInit(template *v1.NodeTemplate, userData string) (p P
 		return nil
 	}
 	request := provider.Request{
-		Name: strings.Repeat("n", ownBytes), Template: template, Join: c.Join, UserData: userData,
+		Name: strings.Repeat("n", nodeDataBytes), Template: template, Join: c.Join, UserData: userData,
 		Labels: labels.Merge(template.GetMetadata().GetLabels(), template.GetSystemLabels()),
 		Taints: slices.Concat(template.GetTaints(), template.GetStartupTaints()),
 	}

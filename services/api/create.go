@@ -23,33 +23,33 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 	}
 	rules := cluster.rules(ctx)
 	return s.commit(ctx, change{
-		locate: s.locateName(ctx, cluster, metadata.GetName()),
+		locate: s.locateByName(ctx, cluster, metadata.GetName()),
 		decide: func(entry *view.Entry) (proposal, error) {
 			if g := entry.Group; g != nil {
-				return proposal{}, failure(connect.CodeAlreadyExists, "cluster %s has a node group %s already (%s); update it, or choose another name", g.Cluster, g.Name, g.ID)
+				return proposal{}, errorf(connect.CodeAlreadyExists, "cluster %s has a node group %s already (%s); update it, or choose another name", g.Cluster, g.Name, g.ID)
 			}
-			return s.declare(ctx, rules, entry, metadata, request.GetSpec())
+			return s.proposeCreate(ctx, rules, entry, metadata, request.GetSpec())
 		},
 	})
 }
 
-func (s *server) locateName(ctx context.Context, cluster Cluster, name string) func() (*view.Entry, error) {
+func (s *server) locateByName(ctx context.Context, cluster Cluster, name string) func() (*view.Entry, error) {
 	return func() (*view.Entry, error) {
-		entry, lastDeleted := s.slot(cluster.Config.GetName(), name)
+		entry, lastDeleted := s.resolveName(cluster.Config.GetName(), name)
 		// A create that is repeated late must not bring a deleted group back.
-		if lastDeleted != nil && recorded(ctx, lastDeleted.Group) != nil {
+		if lastDeleted != nil && recordedOperation(ctx, lastDeleted.Group) != nil {
 			return lastDeleted, nil
 		}
 		return entry, nil
 	}
 }
 
-// declare proposes a new group.
-func (s *server) declare(ctx context.Context, rules admission.Cluster, entry *view.Entry, metadata *v1.ResourceMetadata, spec *v1.NodeGroupSpec) (proposal, error) {
-	if err := s.checkRoom(entry.Cluster, 1); err != nil {
+// proposeCreate proposes a new group.
+func (s *server) proposeCreate(ctx context.Context, rules admission.Cluster, entry *view.Entry, metadata *v1.ResourceMetadata, spec *v1.NodeGroupSpec) (proposal, error) {
+	if err := s.checkGroupLimit(entry.Cluster, 1); err != nil {
 		return proposal{}, err
 	}
-	return s.withSealedUserData(ctx, rules, nil, spec, func(spec *v1.NodeGroupSpec) (proposal, error) {
+	return s.proposeWithUserData(ctx, rules, nil, spec, func(spec *v1.NodeGroupSpec) (proposal, error) {
 		created, err := rules.Create(entry.ID, metadata.GetName(), metadata.GetLabels(), spec)
 		if err != nil {
 			return proposal{}, err
@@ -58,18 +58,18 @@ func (s *server) declare(ctx context.Context, rules admission.Cluster, entry *vi
 	})
 }
 
-// redeclare proposes what gives a group these labels and this whole spec.
-func (s *server) redeclare(ctx context.Context, rules admission.Cluster, g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (proposal, error) {
-	return s.withSealedUserData(ctx, rules, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
+// proposeSpec proposes what gives a group these labels and this whole spec.
+func (s *server) proposeSpec(ctx context.Context, rules admission.Cluster, g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (proposal, error) {
+	return s.proposeWithUserData(ctx, rules, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
 }
 
-// withSealedUserData reports the problems of the user data together with those of the rest.
-func (s *server) withSealedUserData(ctx context.Context, rules admission.Cluster, g *group.Group, written *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
+// proposeWithUserData reports the problems of the user data together with those of the rest.
+func (s *server) proposeWithUserData(ctx context.Context, rules admission.Cluster, g *group.Group, written *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
 	problems := admission.ValidateSize(written)
 	if len(problems) > 0 {
 		return proposal{}, problems
 	}
-	spec, secret, err := s.sealUserData(ctx, g, written, &problems)
+	spec, secret, err := s.extractUserData(ctx, g, written, &problems)
 	if err == nil && len(problems) == 0 {
 		problems, err = s.checkCloudInit(ctx, rules, g, written.GetTemplate(), spec.GetTemplate())
 	}
@@ -89,6 +89,6 @@ func checkVersion(g *group.Group, sent int64) error {
 	if sent == 0 || sent == g.ResourceVersion {
 		return nil
 	}
-	return failure(connect.CodeAborted, "%s is at resource version %d, and this change was made from %d; read it again, or leave out metadata.resource_version",
+	return errorf(connect.CodeAborted, "%s is at resource version %d, and this change was made from %d; read it again, or leave out metadata.resource_version",
 		g.Name, g.ResourceVersion, sent)
 }

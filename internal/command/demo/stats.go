@@ -7,8 +7,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// tally folds a group's events one at a time, so that it sees even the counts that last for only one event.
-type tally struct {
+// stats folds a group's events one at a time, so that it sees even the counts that last for only one event.
+type stats struct {
 	group.Counts
 
 	state group.Group
@@ -21,7 +21,7 @@ type tally struct {
 	took                   time.Duration
 }
 
-func (t *tally) add(record *v1.EventRecord) error {
+func (t *stats) add(record *v1.EventRecord) error {
 	at := record.GetTime().AsTime()
 	draft := t.state.Draft(at)
 	if err := draft.Apply(record.GetEvent()); err != nil {
