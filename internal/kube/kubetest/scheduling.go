@@ -13,7 +13,6 @@ import (
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
-	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 var schedulingTests = map[string]func(scene){
@@ -29,7 +28,7 @@ var schedulingTests = map[string]func(scene){
 		s.Create(s.t, given)
 
 		pod := watched.await(func(pod *corev1.Pod) bool {
-			return podrules.Condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
+			return pods.Condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
 		})
 		require.Equal(s.t, kube.SchedulingPodRule.Trim(pod), pod)
 		require.Equal(s.t, "2", pod.Spec.Containers[0].Resources.Requests.Cpu().String())
