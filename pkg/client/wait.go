@@ -103,7 +103,7 @@ func (c *Client) watchUntilSettled(ctx context.Context, id string, report func(P
 	return connect.NewError(connect.CodeUnavailable, errors.New("the server ended the watch"))
 }
 
-// isRetryable tells a server that is away from one that says no. A stream that breaks off can have almost any code.
+// isRetryable tells an unreachable server from one that refuses. A broken stream can have almost any code.
 func isRetryable(err error) bool {
 	switch connect.CodeOf(err) {
 	case connect.CodeUnavailable, connect.CodeCanceled, connect.CodeDeadlineExceeded, connect.CodeResourceExhausted:

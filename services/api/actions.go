@@ -12,7 +12,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// commitAction commits an action that makes no sense for a group that is being deleted.
+// commitAction commits the event that decide returns. It refuses a group that is being deleted.
 func (s *server) commitAction(ctx context.Context, id string, decide func(*group.Group, admission.Cluster) (proposal, error)) (*v1.Operation, error) {
 	return s.commitByID(ctx, id, func(g *group.Group) (proposal, error) {
 		if g.Deleting() {
@@ -44,7 +44,7 @@ func (s *server) Scale(ctx context.Context, request *v1.ScaleRequest) (*v1.Opera
 
 func (s *server) Upgrade(ctx context.Context, request *v1.UpgradeNodeGroupRequest) (*v1.Operation, error) {
 	return s.commitAction(ctx, request.GetId(), func(g *group.Group, rules admission.Cluster) (proposal, error) {
-		// A kind of upgrade that a newer client knows arrives as none, and must not pass for this one.
+		// An upgrade type that only a newer client knows arrives as nil, and must not be treated as latest_infra_version.
 		if request.GetUpgradeType() == nil {
 			return proposal{}, errorf(connect.CodeInvalidArgument, "upgrade_type is required; set latest_infra_version to {}")
 		}

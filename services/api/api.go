@@ -54,7 +54,7 @@ type Cluster struct {
 	Config *configv1.Cluster
 	Kube   kube.Cluster
 	Traits provider.Traits
-	// Join counts against the provider's limit on user data, if it has one.
+	// Join is used to check that join data and user data together fit the provider's size limit, if it has one.
 	Join provider.Join
 }
 
@@ -65,7 +65,7 @@ type server struct {
 
 	// usage holds a *usage by token name.
 	usage sync.Map
-	// These keep a trouble that meets every call from filling the log.
+	// These limit how often an error is logged that would otherwise repeat on every call.
 	tokensErrorLog, statusErrorLog rate.Sometimes
 }
 

@@ -34,7 +34,7 @@ func (s *server) Apply(ctx context.Context, request *v1.ApplyRequest) (*v1.Apply
 	return response, nil
 }
 
-// checkedChange is a change, the state that it was tried on, and what it would write there, if anything.
+// checkedChange is a change after a dry run: the state that it ran on, and the event that it would write, or nil.
 type checkedChange struct {
 	change change
 	entry  *view.Entry
@@ -100,7 +100,7 @@ func (s *server) checkChanges(ctx context.Context, request *v1.ApplyRequest, res
 	return changes, refusal
 }
 
-// changeFor returns the change that one document asks for. Each decision of it describes itself in result.
+// changeFor returns the change that one document asks for. Each call of its decide overwrites result.
 func (s *server) changeFor(ctx context.Context, cluster Cluster, rules admission.Cluster, declared *v1.NodeGroup, result *v1.ApplyResult) change {
 	metadata := declared.GetMetadata()
 	return change{locate: s.locateByName(ctx, cluster, metadata.GetName()), decide: func(entry *view.Entry) (proposal, error) {
@@ -122,7 +122,7 @@ func (s *server) changeFor(ctx context.Context, cluster Cluster, rules admission
 		default:
 			proposed, err = s.proposeSpec(ctx, rules, entry.Group, metadata.GetLabels(), declared.GetSpec())
 		}
-		// A resource version counts unless it comes with the id of some other group.
+		// The resource version is checked unless the document has another group's id, as an exported one does.
 		ownVersion := entry.Group != nil && cmp.Or(metadata.GetId(), entry.ID) == entry.ID
 		if err == nil && ownVersion {
 			err = checkVersion(entry.Group, metadata.GetResourceVersion())
@@ -151,7 +151,7 @@ func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
 	}
 }
 
-// ignoredFieldsWarning names what a group that was exported elsewhere brings along.
+// ignoredFieldsWarning warns of the fields that only the server sets, which an exported group still has.
 func ignoredFieldsWarning(declared *v1.NodeGroup, ownVersion bool) []string {
 	metadata := declared.GetMetadata()
 	var fields []string
@@ -175,7 +175,7 @@ func ignoredFieldsWarning(declared *v1.NodeGroup, ownVersion bool) []string {
 	return []string{"ignored " + strings.Join(fields, ", ") + ", which Drover sets itself"}
 }
 
-// errPartlyApplied is for what went wrong between the check of all groups and the commit of one.
+// errPartlyApplied is the error of a commit that fails after all groups passed the dry run. It says which are applied.
 func errPartlyApplied(err error, name string, before int) error {
 	coded, _ := errors.AsType[*connect.Error](toConnect(err))
 	if before == 0 {

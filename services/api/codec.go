@@ -10,9 +10,9 @@ import (
 )
 
 const (
-	// Two bytes of a request can decode to a hundred, so its size alone doesn't bound its memory.
+	// maxValues bounds a request's memory. Its size doesn't, because two bytes can decode to a hundred.
 	maxValues = 250_000
-	// JSON reads an Any again at each level around it.
+	// maxDepth bounds the time to decode JSON, in which a nested Any is parsed again at each level.
 	maxDepth = 32
 )
 
@@ -40,7 +40,7 @@ func (jsonCodec) Unmarshal(data []byte, message any) error {
 	return nil
 }
 
-// checkJSONLimits leaves it to the decoder to find what is malformed.
+// checkJSONLimits checks maxValues and maxDepth without decoding. The decoder reports malformed JSON later.
 func checkJSONLimits(data []byte) error {
 	values, depth, inString := 0, 0, false
 	for i := 0; i < len(data); i++ {
@@ -82,7 +82,8 @@ func (wireCodec) Unmarshal(data []byte, message any) error {
 	return proto.Unmarshal(data, target)
 }
 
-// countValues stops at what is malformed, as the decoder will. No request's schema contains itself.
+// countValues counts fields and list items up to the first malformed one, where the decoder stops too. The recursion is
+// bounded because no request's schema contains itself.
 func countValues(data []byte, schema protoreflect.MessageDescriptor) (count int) {
 	for count <= maxValues {
 		number, kind, length := protowire.ConsumeField(data)

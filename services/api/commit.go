@@ -34,7 +34,8 @@ type proposal struct {
 // commit writes a change. After a conflict or a timeout it catches up, looks for its own commit, and decides again.
 func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 	var writeErr error
-	// Calls that race retry at different paces. The call's key sets the pace, so that a simulated run can be repeated.
+	// Jitter keeps racing calls from retrying in step. It comes from the idempotency key and not from a random number, so that
+	// a simulated run can be repeated.
 	jitter := time.Duration(crc32.ChecksumIEEE([]byte(ownOperationID(ctx, "")))) % (200 * time.Microsecond)
 	pace := &backoff.ExponentialBackOff{InitialInterval: 100*time.Microsecond + jitter, Multiplier: 1.3, MaxInterval: time.Second}
 	op, err := backoff.Retry(ctx, func() (*v1.Operation, error) {
@@ -74,7 +75,7 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 	return op, err
 }
 
-// recordedOperation returns the operation of this call's change, if the group has it. G may be nil.
+// recordedOperation returns this call's operation if the log already has it, and otherwise nil. The group may be nil.
 func recordedOperation(ctx context.Context, g *group.Group) *v1.Operation {
 	if g == nil {
 		return nil

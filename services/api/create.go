@@ -36,7 +36,7 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 func (s *server) locateByName(ctx context.Context, cluster Cluster, name string) func() (*view.Entry, error) {
 	return func() (*view.Entry, error) {
 		entry, lastDeleted := s.resolveName(cluster.Config.GetName(), name)
-		// A create that is repeated late must not bring a deleted group back.
+		// A retry that arrives after its group was deleted must not create the group again.
 		if lastDeleted != nil && recordedOperation(ctx, lastDeleted.Group) != nil {
 			return lastDeleted, nil
 		}
@@ -58,12 +58,13 @@ func (s *server) proposeCreate(ctx context.Context, rules admission.Cluster, ent
 	})
 }
 
-// proposeSpec proposes what gives a group these labels and this whole spec.
+// proposeSpec proposes to replace a group's labels and its whole spec.
 func (s *server) proposeSpec(ctx context.Context, rules admission.Cluster, g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (proposal, error) {
 	return s.proposeWithUserData(ctx, rules, g, spec, func(spec *v1.NodeGroupSpec) (proposal, error) { return proposeUpdate(rules.Update(g, labels, spec)) })
 }
 
-// proposeWithUserData reports the problems of the user data together with those of the rest.
+// proposeWithUserData calls propose on the spec with a secret's id in place of the user data. It reports the problems of
+// the user data together with those of the rest of the spec.
 func (s *server) proposeWithUserData(ctx context.Context, rules admission.Cluster, g *group.Group, written *v1.NodeGroupSpec, propose func(*v1.NodeGroupSpec) (proposal, error)) (proposal, error) {
 	problems := admission.ValidateSize(written)
 	if len(problems) > 0 {

@@ -27,7 +27,8 @@ func errorf(code connect.Code, format string, args ...any) error {
 	return connect.NewError(code, fmt.Errorf(format, args...))
 }
 
-// toConnect gives an error the code that a client expects. What has none is the fault of a dependency.
+// toConnect gives an error the code that a client expects. An unknown error is taken for a dependency's, and is
+// Unavailable.
 func toConnect(err error) error {
 	if err == nil {
 		return nil
@@ -44,10 +45,10 @@ func toConnect(err error) error {
 		return connect.NewError(connect.CodeFailedPrecondition, err)
 	case errors.Is(err, view.ErrUnfoldable):
 		return connect.NewError(connect.CodeInternal, err)
-	case err == context.DeadlineExceeded: //nolint:errorlint // Wrapped, it is a dependency that took too long and not the call.
+	case err == context.DeadlineExceeded: //nolint:errorlint // A wrapped one is a dependency's timeout, and not the call's.
 		return connect.NewError(connect.CodeDeadlineExceeded, err)
 	case errors.Is(err, context.Canceled):
-		// Only a client that is still there gets to see this.
+		// A client that cancelled never reads the answer, so whoever sees this was cancelled by a shutdown.
 		return errorf(connect.CodeUnavailable, "the server is stopping; try again")
 	default:
 		return connect.NewError(connect.CodeUnavailable, err)
@@ -80,7 +81,8 @@ func withSpecErrors(code connect.Code, errs []*v1.SpecError) error {
 	return err
 }
 
-// fitTrailer shortens an error so that a gRPC client gets it, and no complaint about the size of its metadata.
+// fitTrailer shortens an error to fit a gRPC trailer. Otherwise the client would only be told that the metadata is too
+// large.
 func fitTrailer(err error) error {
 	whole, ok := errors.AsType[*connect.Error](err)
 	if !ok {

@@ -63,7 +63,7 @@ func (s *server) byIDOrName(ctx context.Context, request groupRequest) (*view.En
 	return s.byName(ctx, request.GetParentId(), request.GetName(), true)
 }
 
-// eventTypes returns the types as the schema spells them.
+// eventTypes checks the requested types, ignoring case, and returns them as the schema spells them.
 func eventTypes(asked []string) (map[string]bool, error) {
 	known, wanted := group.EventTypes(), map[string]bool{}
 	for _, name := range asked {

@@ -21,8 +21,8 @@ func (s *server) clusterNames(ctx context.Context) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(s.Clusters)), func(name string) bool { return !callerOf(ctx).MayUse(name) })
 }
 
-// cluster returns the cluster of that name, or the default one for "". Every call finds its cluster here, or its group
-// through everByID, so this is where a token is held to its clusters.
+// cluster returns the cluster of that name, or the default one for "". It also checks that the caller's token is for that
+// cluster. Every call comes through here, directly or through byIDIncludingDeleted.
 func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 	name = cmp.Or(name, s.Config.GetDefaultCluster())
 	cluster, found := s.Clusters[name]
@@ -37,7 +37,7 @@ func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 	return cluster, nil
 }
 
-// rules asks the control plane for its version at most once.
+// rules returns the cluster's admission rules. They ask the control plane for its version at most once.
 func (c Cluster) rules(ctx context.Context) admission.Cluster {
 	return admission.Cluster{
 		Catalog: c.Config.GetCatalog(), Defaults: c.Config.GetDefaults(), Traits: c.Traits, Join: c.Join,
@@ -81,8 +81,8 @@ func errDeleted(g *group.Group) error {
 	return errorf(connect.CodeNotFound, "node group %s (%s) is deleted", g.Name, g.ID)
 }
 
-// resolveName returns the group that has this name now or, without a Group, the entry that the next one would get.
-// It also returns the last deleted group of that name, if there is one.
+// resolveName returns the group that has this name now. If there is none, it returns the entry that a new group would get,
+// whose Group is nil. It also returns the last deleted group of that name, if there is one.
 func (s *server) resolveName(cluster, name string) (current, lastDeleted *view.Entry) {
 	for deletions := 0; ; deletions++ {
 		id := group.ID(s.Config.GetInstallation(), cluster, name, deletions)

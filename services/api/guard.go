@@ -26,7 +26,7 @@ func callerOf(ctx context.Context) access.Caller {
 
 func (s *server) allowsHost(host string) bool { return s.AnyHost || access.IsLoopback(host) }
 
-// guard decides on a request before a byte of its body is read.
+// guard authorizes a request and applies its token's limits before any of the body is read.
 func (s *server) guard(next http.Handler) http.Handler {
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -55,7 +55,7 @@ func (s *server) guard(next http.Handler) http.Handler {
 }
 
 func (s *server) authorize(r *http.Request, origins *http.CrossOriginProtection) (access.Caller, error) {
-	// These two keep a web page that the user happens to visit from reaching the api, by its own name or a rebound one.
+	// The next two checks keep a web page that the user visits from calling the api, by DNS rebinding or across origins.
 	if !s.allowsHost(r.Host) {
 		return access.Caller{}, errorf(connect.CodePermissionDenied, "this server has no tokens, so it answers only to localhost and not to %.80q", r.Host)
 	}
@@ -94,7 +94,7 @@ func (s *server) authenticate(ctx context.Context, header http.Header) (access.C
 	}
 }
 
-// isReadOnly goes by the schema, so that a new call needs an operator until it is declared free of side effects.
+// isReadOnly reports whether the schema marks the method NO_SIDE_EFFECTS. So a new method needs an operator by default.
 func isReadOnly(path string) bool {
 	service, method, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
 	if strings.HasPrefix(service, "grpc.reflection.") {

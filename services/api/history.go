@@ -18,7 +18,7 @@ const (
 	defaultPoints = 1000
 	// A batch of commits is sent once it is this large. With one more commit it is still far below gRPC's 4 MiB.
 	commitBatchBytes = 256 << 10
-	// These stand for the sizes of answers that are not made yet.
+	// These estimate the size of an answer before it is built.
 	bytesPerPoint, bytesPerNode = 128, 256
 )
 
@@ -41,7 +41,7 @@ func (s *server) StreamCommits(ctx context.Context, request *v1.StreamCommitsReq
 		}
 		batch.Items, size = append(batch.Items, commit), size+proto.Size(commit)
 	}
-	// The commit that stops a group is the one that a bug report needs. It may not even decode.
+	// Also send the commit that could not be folded, if it decodes, because a bug report needs it.
 	if entry.Broken != nil {
 		if commit, _, err := s.Log.Next(ctx, entry.Cluster, entry.ID, read); err == nil {
 			batch.Items = append(batch.Items, commit)

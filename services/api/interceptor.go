@@ -14,7 +14,7 @@ import (
 const (
 	// callTimeout bounds a call that is not a stream.
 	callTimeout = 30 * time.Second
-	// recheckInterval is how long a stream may outlive its token.
+	// recheckInterval is how often a stream's token is checked again.
 	recheckInterval = time.Second
 )
 

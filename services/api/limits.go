@@ -19,7 +19,7 @@ const (
 	maxReadBytes = 16 << 10
 )
 
-// requestLimit keeps the request of a read small, because a stream holds on to it, and no read waits for a turn to send it.
+// requestLimit gives reads a small limit, because they reserve no memory for their request and a stream keeps it.
 func requestLimit(call connect.Spec) []connect.HandlerOption {
 	if isReadOnly(call.Procedure) {
 		return []connect.HandlerOption{connect.WithReadMaxBytes(maxReadBytes)}
@@ -31,12 +31,12 @@ func errTooLarge() error {
 	return errorf(connect.CodeResourceExhausted, "the request is larger than the limit of 4 MiB; send it in parts")
 }
 
-// usage is what one token takes of this replica. Each has its own, so that none can shut out another.
+// usage counts what one token uses on this replica. Limits are per token, so that no caller can shut out another.
 type usage struct {
 	calls      *rate.Limiter
 	streams    atomic.Int32
 	maxStreams int32
-	// Each turn has a share of these two.
+	// buffered and inFlight are the totals of the token's reservations.
 	buffered atomic.Int64
 	inFlight *semaphore.Weighted
 }
@@ -61,7 +61,7 @@ func (u *usage) allowCall() error {
 	return errorf(connect.CodeResourceExhausted, "this is more than %v calls a second; slow down, or raise api.requests_per_second", u.calls.Limit())
 }
 
-// openStream returns what closes the stream, even with an error.
+// openStream counts a stream. The caller must call closeStream, even after an error.
 func (u *usage) openStream() (closeStream func(), err error) {
 	if u.streams.Add(1) > u.maxStreams {
 		err = errorf(connect.CodeResourceExhausted, "%d streams are open already; close one, or raise api.streams_per_token", u.maxStreams)
@@ -69,7 +69,7 @@ func (u *usage) openStream() (closeStream func(), err error) {
 	return func() { u.streams.Add(-1) }, err
 }
 
-// checkGroupLimit is no part of the compare-and-swap, so creates that race may pass the limit by a few.
+// checkGroupLimit is not covered by the compare-and-swap, so concurrent creates may exceed the limit by a few.
 func (s *server) checkGroupLimit(cluster string, more int) error {
 	groups, limit := len(s.live(cluster))+more, int(s.Config.GetApi().GetGroupsPerCluster())
 	if groups <= limit {
@@ -78,7 +78,7 @@ func (s *server) checkGroupLimit(cluster string, more int) error {
 	return errorf(connect.CodeResourceExhausted, "cluster %s would have %d groups, and the limit is %d; delete some, or raise api.groups_per_cluster", cluster, groups, limit)
 }
 
-// boundedGzip stops at the limit. Connect would inflate the rest of a request only to say how large it is.
+// boundedGzip stops decompressing at the size limit. Connect's own would go on, only to report the full size.
 func boundedGzip() connect.HandlerOption {
 	return connect.WithCompression("gzip", func() connect.Decompressor { return &gunzip{} }, func() connect.Compressor { return gzip.NewWriter(io.Discard) })
 }

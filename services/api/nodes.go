@@ -84,7 +84,7 @@ func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeReque
 	})
 }
 
-// withinNextYear also accepts the past minute, since the client's clock may be behind.
+// withinNextYear reports whether a time is from a minute ago, to allow for the client's clock, to a year ahead.
 func withinNextYear(at *timestamppb.Timestamp, now time.Time) bool {
 	return at.IsValid() && !at.AsTime().Before(now.Add(-time.Minute)) && !at.AsTime().After(now.AddDate(1, 0, 0))
 }

@@ -28,7 +28,7 @@ func operationID(groupID, token string) string {
 	return operationPrefix + strings.TrimPrefix(groupID, group.IDPrefix) + "-" + token
 }
 
-// noopOperation answers a change that changes nothing, and is therefore not in the log.
+// noopOperation is the answer to a change that changes nothing. It is not in the log.
 func noopOperation(g *group.Group) *v1.Operation {
 	at := timestamppb.New(g.UpdatedAt)
 	return &v1.Operation{
@@ -37,7 +37,8 @@ func noopOperation(g *group.Group) *v1.Operation {
 	}
 }
 
-// operationServer answers the calls of OperationService. They work for a deleted group too, whose last operation it is.
+// operationServer answers the calls of OperationService. They also work for a deleted group, so that a client can see its
+// deletion finish.
 type operationServer struct{ *server }
 
 func (o operationServer) Get(ctx context.Context, request *v1.GetOperationRequest) (*v1.Operation, error) {
@@ -84,8 +85,8 @@ const idempotencyHeader = "X-Idempotency-Key"
 
 type idempotencyKey struct{}
 
-// withIdempotencyKey names the call's change. The name becomes part of its operation's id, so the group's own state knows a
-// repeat, on any replica and after any restart.
+// withIdempotencyKey stores a hash of the caller and its key, or of a random key. The hash becomes part of the operation's
+// id, so any replica recognizes a retry from the group's state, even after a restart.
 func withIdempotencyKey(ctx context.Context, header http.Header) context.Context {
 	key := header.Get(idempotencyHeader)
 	if key == "" {

@@ -15,7 +15,7 @@ import (
 const (
 	// planReadTimeout bounds the reads of the log and of Kubernetes, which run side by side. The call's other time is for the forecasts.
 	planReadTimeout = 20 * time.Second
-	// minEffort is what each of many groups gets, beside its share by size.
+	// minEffort is the forecast effort that every group gets. It also gets a share of the default effort, by its size.
 	minEffort = plan.DefaultEffort / 200
 )
 
@@ -33,7 +33,7 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 	if err != nil {
 		return nil, err
 	}
-	// However small its request, a plan is heavy work.
+	// A plan needs much memory however small its request is, so it always counts as a large call.
 	reservationOf(ctx).release()
 	if err := reservationOf(ctx).acquire(ctx, largeCallBytes); err != nil {
 		return nil, err
@@ -41,8 +41,8 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 
 	var all, reconciling []*groupPlan
 	size, adopted := 0, adoptedNodes{}
-	for i, change := range checked {
-		p, err := s.newGroupPlan(change, dryRun.GetItems()[i])
+	for i, c := range checked {
+		p, err := s.newGroupPlan(c, dryRun.GetItems()[i])
 		if err == nil {
 			err = s.adoptForPlan(ctx, p, adopted)
 		}
@@ -73,7 +73,7 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 
 func (p *groupPlan) size() int { return 1 + max(len(p.After.Nodes), p.After.Target()) }
 
-// newGroupPlan returns a copy of the group as the change and the scheduler's settings would leave it.
+// newGroupPlan starts a plan whose After is the group with the change and the cluster's rollout thresholds applied.
 func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *groupPlan, err error) {
 	entry := change.entry
 	config := s.Clusters[entry.Cluster].Config
@@ -90,7 +90,7 @@ func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *
 	return p, err
 }
 
-// readForPlans does without what it can't read, and says so.
+// readForPlans reads the groups' histories and their clusters' workloads. A failed read becomes a note in the plan.
 func (s *server) readForPlans(ctx context.Context, plans []*groupPlan) {
 	ctx, cancel := context.WithTimeout(ctx, planReadTimeout)
 	defer cancel()

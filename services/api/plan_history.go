@@ -7,7 +7,8 @@ import (
 	"github.com/drover-project/drover/internal/explain/plan"
 )
 
-// A plan reads a group's latest commits, and goes further back only if those lack a step of a node's life.
+// historyDepths are how many of a group's latest commits a plan reads. It takes the next depth only if it has found no
+// timing for some step of a node's life.
 var historyDepths = []uint64{500, 5000}
 
 func (s *server) readHistory(ctx context.Context, p *groupPlan) error {
@@ -33,7 +34,7 @@ func (s *server) readHistory(ctx context.Context, p *groupPlan) error {
 	return nil
 }
 
-// sequenceAfter returns a sequence of the log that is followed by the group's commits after a version. It bisects,
+// sequenceAfter returns the log sequence from which to read a group's commits after a version. It takes a binary search,
 // because other groups' commits lie between them.
 func (s *server) sequenceAfter(ctx context.Context, entry *view.Entry, version uint64) (uint64, error) {
 	low, high := uint64(0), entry.Sequence

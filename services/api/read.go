@@ -20,7 +20,7 @@ const (
 	// statusSourceHeader says where a read's counts came from: "store", or "log" if any came from the api's own fold.
 	statusSourceHeader = "Drover-Status-Source"
 	statusTimeout      = 250 * time.Millisecond
-	// assumedUserDataBytes stands for the size of user data that is not read yet.
+	// assumedUserDataBytes estimates the size of user data before it is read.
 	assumedUserDataBytes = 32 << 10
 )
 
@@ -76,8 +76,8 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 	return &v1.ListNodeGroupsResponse{Items: groups, NextPageToken: next}, nil
 }
 
-// read takes the counts from the status store, unless that is away or behind the group's last commit.
-// It stops after the group that fills a page.
+// read returns the groups with counts from the status store, or from the log if the store is down or out of date. It stops
+// after the group that fills a page.
 func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGroup {
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
@@ -111,7 +111,7 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	return groups
 }
 
-// redactedResource returns a copy of the group as anybody may see it.
+// redactedResource returns a copy of the group without its user data.
 func redactedResource(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	admission.RedactUserData(resource.GetSpec().GetTemplate())

@@ -14,10 +14,10 @@ import (
 const (
 	// maxBufferedBytes bounds the bodies of one token's changes that have arrived and have no answer yet.
 	maxBufferedBytes = 32 << 20
-	// A call of heavyBytes can have all the values that a request may have, so a larger one takes little more memory.
+	// A call reserves at most largeCallBytes. That is enough for maxValues values, so a larger call takes little more memory.
 	largeCallBytes = 2 * maxValues
 	maxLargeCalls  = 2
-	// A call below lightBytes never waits.
+	// A call below smallCallBytes reserves nothing, and so never waits.
 	smallCallBytes = 2 << 10
 )
 
@@ -34,14 +34,14 @@ func reservationOf(ctx context.Context) *reservation {
 	return ctx.Value(reservationKey{}).(*reservation)
 }
 
-// readBody reads the whole body before it waits. In HTTP/2, a body that is left unread holds up its whole connection.
+// readBody reads the whole body and only then waits for memory, because an unread body blocks its HTTP/2 connection.
 func (res *reservation) readBody(r *http.Request) error {
 	body, err := io.ReadAll(io.TeeReader(r.Body, res))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return errTooLarge()
 	}
 	if refusal, ok := errors.AsType[*connect.Error](err); ok {
-		// A client that is cut off while it sends may never read why.
+		// Read the rest, or a client that is still sending may never see the error.
 		_, _ = io.Copy(io.Discard, r.Body)
 		return refusal
 	}
@@ -67,7 +67,7 @@ func (res *reservation) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// acquire returns once the call may work on a request or an answer of this size.
+// acquire blocks until the token has memory to spare for a request or an answer of this size.
 func (res *reservation) acquire(ctx context.Context, size int) error {
 	if size < smallCallBytes {
 		return nil
@@ -81,7 +81,7 @@ func (res *reservation) acquire(ctx context.Context, size int) error {
 		return err
 	}
 	res.weight += weight
-	// A client that doesn't read its answer must not keep the turn.
+	// A client that doesn't read its answer must not hold the reservation for ever.
 	_ = res.response.SetWriteDeadline(time.Now().Add(2 * callTimeout))
 	return nil
 }

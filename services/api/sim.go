@@ -13,7 +13,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// Sim is the simulated world of `drover dev`.
+// Sim holds the simulated provider and cluster of `drover dev`.
 type Sim struct {
 	Provider *sim.Provider
 	// Cluster is nil where the cluster is a real one.

@@ -18,7 +18,7 @@ import (
 
 const (
 	maxOutage = 7 * 24 * time.Hour
-	// maxNodeNameLength is Kubernetes' limit for a label, which a node's name also is.
+	// maxNodeNameLength is Kubernetes' limit for a label value. A node's name is also its hostname label.
 	maxNodeNameLength = 63
 )
 
@@ -47,13 +47,13 @@ func (s *server) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*
 	})
 }
 
-// onMachine gives the errors of a call about one machine their codes and their ways out.
+// onMachine runs a call about one machine, and turns the provider's errors into API errors with advice.
 func (s *server) onMachine(ctx context.Context, name string, do func(*sim.Provider) error) error {
 	p, err := s.simProvider(ctx)
 	if err != nil {
 		return err
 	}
-	// The name becomes a file's.
+	// The provider uses the name as a file name.
 	if err = provider.ErrNotFound; len(name) <= maxNodeNameLength && !strings.ContainsAny(name, "/\\\x00") {
 		err = do(p)
 	}
@@ -85,7 +85,7 @@ func (s *server) StartOutage(ctx context.Context, request *v1.StartOutageRequest
 	return &v1.StartOutageResponse{Nodes: nodes}, err
 }
 
-// checkZone refuses a zone that neither a machine nor a group has, so that a typo doesn't pass for an outage survived.
+// checkZone refuses a zone that no machine or group has. Otherwise a typo would look like an outage that did no harm.
 func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) error {
 	if zone == "" {
 		return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/spans"
 )
 
-// startSpan begins a change's trace, or goes on with the caller's. otelconnect would do that too, but exports the
+// startSpan starts a change's span, in the caller's trace if it has one. It replaces otelconnect, which would export the
 // text of errors.
 func (s *server) startSpan(ctx context.Context, request connect.AnyRequest) (context.Context, trace.Span) {
 	ctx = propagation.TraceContext{}.Extract(ctx, propagation.HeaderCarrier(request.Header()))
@@ -20,7 +20,7 @@ func (s *server) startSpan(ctx context.Context, request connect.AnyRequest) (con
 	return spans.Start(spans.With(ctx, s.Tracer), method, trace.WithSpanKind(trace.SpanKindServer), trace.WithAttributes(attribute.String("rpc.method", method)))
 }
 
-// endSpan marks only the server's own faults as failures. A refusal is the api at work.
+// endSpan marks the span as failed only for a server error, and not for a request that was refused.
 func endSpan(span trace.Span, err error) {
 	status := "OK"
 	if err != nil {

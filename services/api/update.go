@@ -22,7 +22,7 @@ func (s *server) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest)
 // nebiusServer answers the calls that the Nebius SDKs make.
 type nebiusServer struct{ *server }
 
-// Update spares Drover's own fields. An SDK can't know them, so it can't mean to clear them.
+// Update keeps the fields that only Drover has. A Nebius SDK doesn't know them, so it can't mean to clear them.
 func (n nebiusServer) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
 	return n.update(ctx, request, true)
 }

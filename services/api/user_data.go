@@ -21,7 +21,8 @@ func showsUserData(ctx context.Context, g *group.Group) bool {
 	return callerOf(ctx).Operator && g.Spec.GetTemplate().GetCloudInitUserData() != ""
 }
 
-// revealUserData does so for an operator. It leaves the placeholder if the text can't be read, so that the group can still be read and edited.
+// revealUserData puts the user data's text into the spec if the caller is an operator. If the text can't be read it stays
+// redacted, so that the group can still be read and edited.
 func (s *server) revealUserData(ctx context.Context, g *group.Group, spec *v1.NodeGroupSpec) {
 	if !showsUserData(ctx, g) {
 		return
@@ -84,7 +85,7 @@ func (s *server) findSecret(ctx context.Context, g *group.Group, text string) (s
 		switch stored, err := s.Secrets.Get(ctx, g.ID, id); {
 		case errors.Is(err, secrets.ErrNoKey) && id != current:
 		case err != nil:
-			// Taking the text for new would replace every node, perhaps for nothing but a key that one replica lacks.
+			// Treating the text as new would replace every node, perhaps only because this replica lacks a key.
 			return "", fmt.Errorf("the user data can't be compared with the group's: %w", err)
 		case stored == text:
 			return id, nil
@@ -93,8 +94,8 @@ func (s *server) findSecret(ctx context.Context, g *group.Group, text string) (s
 	return "", nil
 }
 
-// checkCloudInit looks only at a template that changes, so that a longer join stands in the way of no other edit.
-// Sealed is the template as it goes into the log, and g is nil for a new group.
+// checkCloudInit checks the size of the cloud-init document. It skips an unchanged template, so that join data that has
+// grown blocks no other edit. Stored is the template as it goes into the log, and g is nil for a new group.
 func (s *server) checkCloudInit(ctx context.Context, rules admission.Cluster, g *group.Group, written, stored *v1.NodeTemplate) (admission.Problems, error) {
 	if rules.Traits.MaxCloudInitBytes == 0 || g != nil && proto.Equal(stored, g.Spec.GetTemplate()) {
 		return nil, nil

@@ -10,7 +10,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// watchInterval lets the commits of a busy group gather, since each answer costs a walk over all of its nodes.
+// watchInterval batches the commits of a busy group, since each answer costs a pass over all of its nodes.
 const watchInterval = 25 * time.Millisecond
 
 func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *connect.ServerStream[v1.WatchResponse]) error {

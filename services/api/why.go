@@ -16,7 +16,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// bytesPerCommit makes the reading of a long history count as a large call.
+// bytesPerCommit makes a call that reads a long history count as a large one.
 const bytesPerCommit = 16
 
 const maxUTCOffset = 18 * 60 * 60
@@ -54,7 +54,7 @@ func (s *server) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanati
 	return explanation, err
 }
 
-// byNodeIncludingDeleted finds the group that a node or a stray machine of this name would be in.
+// byNodeIncludingDeleted finds the group that has or had a node, or a stray machine, of this name.
 func (s *server) byNodeIncludingDeleted(ctx context.Context, parentID, name string) (*view.Entry, error) {
 	cluster, err := s.cluster(ctx, parentID)
 	if err != nil {

@@ -42,7 +42,8 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 		return err
 	}
 	var contents *backup.Contents
-	// The connection is open only while the file is, because root may have given up its rights for that time.
+	// Connect only after the file is open, and disconnect before it is renamed: while connected to a data directory, root has
+	// only the rights of the directory's owner.
 	take := func(out io.Writer) error {
 		js, disconnect, err := dial.Log(command.Context(), dial.LogOptions{Config: settings, DataDir: stores.dataDir, Name: "drover-backup"})
 		if err != nil {

@@ -38,7 +38,7 @@ func openRereadable(path string, stdin io.Reader) (*rereadable, error) {
 	return in, nil
 }
 
-// spooled keeps what a pipe delivers in a nameless file or, in a container that can write none, in memory.
+// spooled copies a pipe to an unlinked temporary file as it is read, or to memory if no file can be created.
 func spooled(name string, pipe io.Reader) *rereadable {
 	spool, err := os.CreateTemp("", "drover-restore-")
 	if err != nil {

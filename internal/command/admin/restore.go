@@ -86,7 +86,7 @@ func restore(command *cobra.Command, stores *storeFlags, file string, f restoreF
 	if err != nil {
 		return err
 	}
-	// Closing lets the running services exit, so it comes after the last word.
+	// Disconnecting makes the running services exit, so it waits until the report is printed.
 	defer disconnect()
 	if err = contents.Restore(command.Context(), js, in.second(), target); errors.Is(err, eventlog.ErrNotEmpty) {
 		return fmt.Errorf("%w; to lose them, run `drover backup` first, and then this with --overwrite-log", err)

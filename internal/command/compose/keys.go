@@ -28,9 +28,10 @@ const (
 	validYears    = 10
 )
 
-// writeKeysOnce leaves every private key to root, which runs the control plane, but for the two files that Drover reads.
+// writeKeysOnce creates the keys unless they exist. Root, which runs the control plane, owns all but the two files that
+// Drover reads.
 func writeKeysOnce(dir string, drover owner) error {
-	// It is written last, so with it all are there.
+	// This file is written last, so if it exists all the others do.
 	last := filepath.Join(dir, "secrets.key")
 	if _, err := os.Stat(last); !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -73,7 +74,7 @@ func issue(dir, name string, signer *keyPair, template *x509.Certificate) (*keyP
 	if err != nil {
 		return nil, err
 	}
-	// The engine may run in a virtual machine, whose clock is not the user's.
+	// Start a day early, because Docker may run in a virtual machine whose clock is behind.
 	template.NotBefore, template.NotAfter = time.Now().AddDate(0, 0, -1), time.Now().AddDate(validYears, 0, 0)
 	template.KeyUsage |= x509.KeyUsageDigitalSignature
 	if signer == nil {
@@ -100,7 +101,7 @@ func writeNewKey(path string) (*ecdsa.PrivateKey, error) {
 	return key, write(path, text, 0o600, nil)
 }
 
-// kubeconfig returns an administrator's, which names no other file.
+// kubeconfig returns an administrator's kubeconfig with the certificates and the key embedded.
 func kubeconfig(dir, address string) ([]byte, error) {
 	ca, caErr := os.ReadFile(filepath.Join(dir, "ca.crt"))
 	certificate, certificateErr := os.ReadFile(filepath.Join(dir, "admin.crt"))

@@ -21,7 +21,8 @@ type owner struct{ uid, gid int }
 // imageUser is the USER of deploy/Dockerfile.
 var imageUser = owner{65532, 65532}
 
-// Command returns `drover compose-setup`. It is hidden, since it is promised only to the docker-compose.yml of its own commit.
+// Command returns `drover compose-setup`. It is hidden, because it only has to work with the docker-compose.yml of the
+// same commit.
 func Command() *cobra.Command {
 	return &cobra.Command{
 		Use: "compose-setup KUBERNETES_PORT", Short: "Prepare the volumes of docker-compose.yml", Hidden: true, Args: cobra.ExactArgs(1),
@@ -64,7 +65,7 @@ func setUp(root, port string, drover owner) error {
 	return write(filepath.Join(root, "host", "kubeconfig"), text, 0o600, &owner{int(user.Uid), int(user.Gid)})
 }
 
-// copySelf gives `drover health` to the containers of other images.
+// copySelf copies this program, so that containers of other images can run `drover health`.
 func copySelf(path string) error {
 	self, err := os.Executable()
 	if err != nil {

@@ -20,7 +20,8 @@ type burst struct {
 
 	id    string
 	began time.Time
-	// firstRequest and served are how long the pods waited for the first request of a node, and until all were ready.
+	// firstRequest and allReady are the times from sending the pods until the first node was requested, and until all pods
+	// were ready.
 	firstRequest, allReady time.Duration
 }
 
@@ -62,7 +63,7 @@ func (s *scenario) scaleIn(ctx context.Context) error {
 	return nil
 }
 
-// followBurst shows the autoscaler's decisions until the group has converged and arrived returns true.
+// followBurst shows the autoscaler's decisions until the group has converged and done returns true.
 func (s *scenario) followBurst(ctx context.Context, done func() bool) error {
 	b := s.burst
 	for {

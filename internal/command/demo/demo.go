@@ -39,7 +39,7 @@ It takes about 20 seconds, needs nothing installed, and leaves nothing behind.`,
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			// The services' routine logs would bury the story.
+			// The services' routine logs would drown the demo's output.
 			slog.SetDefault(slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelError})))
 			// A closed pipe, as after `| head`, would otherwise end the process before it has cleaned up.
 			signal.Ignore(syscall.SIGPIPE)

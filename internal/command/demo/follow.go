@@ -14,8 +14,8 @@ import (
 	"github.com/drover-project/drover/pkg/client"
 )
 
-// follow waits until the group matches its spec, and returns it. It shows the progress on a terminal, and hands each new
-// event to show once the tally has it.
+// follow waits until the group matches its spec, and returns it. It shows the progress on a terminal, and passes each new
+// event to show after adding it to the stats.
 func (s *scenario) follow(ctx context.Context, id string, show func(*v1.EventRecord)) (g *v1.NodeGroup, err error) {
 	defer s.live.Draw(nil)
 	started := time.Now()
@@ -40,7 +40,7 @@ func (s *scenario) follow(ctx context.Context, id string, show func(*v1.EventRec
 	return g, err
 }
 
-// readUntilConverged adds the events that the tally lacks to it, and shows each.
+// readUntilConverged adds each new event to the stats and shows it, until the group has converged.
 func (s *scenario) readUntilConverged(ctx context.Context, id string, t *stats, show func(*v1.EventRecord)) error {
 	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: t.version})
 	if err != nil {

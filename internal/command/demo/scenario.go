@@ -27,7 +27,7 @@ const (
 	podPoll = 50 * time.Millisecond
 )
 
-// scenario is the demo's steps, and what they hand on to each other.
+// scenario holds the state that the demo's steps share.
 type scenario struct {
 	api   *client.Client
 	live  *screen.Live

@@ -15,7 +15,7 @@ type stats struct {
 	// version is that of the last event's commit.
 	version uint64
 
-	// The rest is about the time since the group's latest update. rollingSince is zero before the first.
+	// The other fields cover the time since the group's latest update. rollingSince is zero before the first.
 	rollingSince           time.Time
 	peak, fewest, replaced int
 	took                   time.Duration

@@ -38,7 +38,7 @@ func configure(dir *datadir.Dir, path string, embedded bool) (*configv1.Config, 
 		return nil, fmt.Errorf("%s holds installation %q of `drover serve all`; choose another folder with --data-dir", path, installation)
 	}
 	kind := map[bool]string{true: "the embedded cluster", false: "a real cluster"}[embedded]
-	// In another cluster every Node would look deleted.
+	// Refuse a change between the embedded cluster and a real one, after which every Node would look deleted.
 	switch madeFor, err := readOrWrite(kindFile, kind); {
 	case err != nil:
 		return nil, err
@@ -56,7 +56,7 @@ func configure(dir *datadir.Dir, path string, embedded bool) (*configv1.Config, 
 	settings := &configv1.Config{
 		Installation: installation,
 		Secrets:      &configv1.Secrets{KeyFiles: []string{keyFile}},
-		// Simulated machines answer at once, and a rehearsal shouldn't wait as it would for a cloud.
+		// Simulated machines answer at once, so these times are much shorter than the defaults for a cloud.
 		Clusters: []*configv1.Cluster{{Name: Cluster, Machines: &configv1.Machines{
 			SettleTime:   durationpb.New(time.Second),
 			FirstRetry:   durationpb.New(250 * time.Millisecond),

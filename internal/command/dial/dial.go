@@ -37,7 +37,8 @@ func NATS(settings *configv1.Nats, name string, options ...nats.Option) (*nats.C
 	return conn, nil
 }
 
-// RedisOpener reads the files at once, so that a wrong path is reported before anything is waited for.
+// RedisOpener returns a function that opens the status store of a log. It reads the TLS and password files now, so that a
+// wrong path is reported before the process waits for the log.
 func RedisOpener(settings *configv1.Redis) (func(logID string) (*status.Redis, error), error) {
 	secure, tlsErr := clientTLS(settings.GetTls())
 	password, passwordErr := readSecret(settings.GetPasswordFile())

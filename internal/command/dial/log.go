@@ -30,7 +30,7 @@ func CheckDataDir(settings *configv1.Config, dataDir string) error {
 type LogOptions struct {
 	Config  *configv1.Config
 	DataDir string
-	// Name is the client's, which the server's monitoring shows.
+	// Name identifies the connection in the server's monitoring.
 	Name string
 	// Create allows a data directory that no Drover has used.
 	Create bool

@@ -44,7 +44,7 @@ func probe(ctx context.Context, address, caFile string) error {
 	if err != nil || target.Host == "" || target.Scheme != "http" && target.Scheme != "https" {
 		return fmt.Errorf("%q is no http:// or https:// URL; use one such as %s", address, defaultURL)
 	}
-	// It uses no proxy and follows no redirect, since either would answer for something else.
+	// Use no proxy and follow no redirect, since the answer would then come from another server.
 	transport := &http.Transport{DisableKeepAlives: true}
 	if caFile != "" {
 		if target.Scheme != "https" {

@@ -10,7 +10,7 @@ import (
 	"sync"
 )
 
-// Checks lists what keeps a process from being ready. The zero value is ready.
+// Checks holds a process's readiness checks. The zero value is ready.
 type Checks struct {
 	mu     sync.Mutex
 	checks map[string]func() error
@@ -43,7 +43,7 @@ func (c *Checks) Problems() []string {
 	return problems
 }
 
-// Register adds the two routes. /healthz says only that the process answers: a restart cures no missing dependency.
+// Register adds the two routes. /healthz runs no check, because a restart would not bring back a missing dependency.
 func (c *Checks) Register(mux *http.ServeMux) {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {

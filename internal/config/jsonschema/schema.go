@@ -81,7 +81,8 @@ func (d definitions) message(message protoreflect.MessageDescriptor) object {
 	})
 }
 
-// field returns a new schema, to which keywords can be added. Draft 7 ignores those beside a $ref.
+// field returns a new schema to which keywords can be added. It wraps a $ref in allOf, since draft 7 ignores keywords
+// beside one.
 func (d definitions) field(field protoreflect.FieldDescriptor) object {
 	switch {
 	case field.FullName() == protofile.StatusField:

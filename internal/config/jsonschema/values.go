@@ -53,7 +53,7 @@ func (d definitions) messageValue(message protoreflect.MessageDescriptor) object
 	}
 }
 
-// withShortForm lets a single value stand for a message, where files may write one.
+// withShortForm also accepts a scalar for the messages that a file may write as one, such as 25%.
 func withShortForm(message protoreflect.MessageDescriptor, schema object) object {
 	var short object
 	switch {

@@ -36,11 +36,11 @@ func (c Caller) MayUse(cluster string) bool {
 	return slices.Contains(c.Clusters, cluster) || slices.Contains(c.Clusters, allClusters)
 }
 
-// Authenticator returns the owner of a token. Any error but ErrUnknownToken is the server's own.
+// Authenticator returns the owner of a token. Any error other than ErrUnknownToken is a fault of the server.
 type Authenticator func(token string) (Caller, error)
 
-// Open returns the authenticator of a tokens file. A change of the file counts from the next call.
-// While the file can't be read it lets nobody in, because the change may have been a revocation.
+// Open returns the authenticator of a tokens file. A change to the file takes effect on the next call. While the file
+// can't be read, every token is refused, because the change may have revoked one.
 func Open(path string) (Authenticator, error) {
 	callers := files.ReloadOnChange(func() (map[string]Caller, error) {
 		tokens, err := Read(path)

@@ -82,7 +82,7 @@ func check(token *configv1.Token, others []*configv1.Token) (p admission.Problem
 	return p
 }
 
-// Create adds a token to a file, which need not exist, and returns the secret. It is stored nowhere.
+// Create adds a token to a file, which need not exist, and returns the secret. Only its hash is stored.
 func Create(path, name string, role configv1.Token_Role, clusters []string) (string, error) {
 	secret := "drover_" + strings.ToLower(rand.Text())
 	token := &configv1.Token{Name: name, Role: role, Clusters: clusters, Sha256: hash(secret)}
@@ -108,8 +108,8 @@ func Revoke(path, name string) error {
 	})
 }
 
-// edit locks, so that a concurrent create can't bring a revoked token back, and renames, so that the api never reads
-// half a file.
+// edit rewrites the file under a lock, so that a concurrent create can't bring a revoked token back. It replaces the file
+// atomically, so that the api never reads half of it.
 func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)) error {
 	if path == "" {
 		return errors.New("the path of the tokens file is empty; give one such as tokens.yaml")

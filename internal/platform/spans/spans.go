@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace/noop"
 )
 
-// What a span is about.
+// The attributes that say what a span is about.
 const (
 	Cluster attribute.Key = "drover.cluster"
 	Group   attribute.Key = "drover.group"
@@ -37,7 +37,7 @@ func Start(ctx context.Context, name string, options ...trace.SpanStartOption) (
 	return ctx, noop.Span{}
 }
 
-// Join is Start for what is worth a span only as part of a trace.
+// Join is like Start, but starts a span only if ctx is already part of a trace.
 func Join(ctx context.Context, name string, options ...trace.SpanStartOption) (context.Context, trace.Span) {
 	if !trace.SpanContextFromContext(ctx).IsValid() {
 		return ctx, noop.Span{}
@@ -59,7 +59,7 @@ func End(span trace.Span, err error) {
 	span.End()
 }
 
-// KindOf names what can be said of any error.
+// KindOf classifies an error as timeout, canceled or failed.
 func KindOf(err error) string {
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -18,7 +18,7 @@ const (
 	protocolHTTP = "http/protobuf"
 )
 
-// variable is one of the environment. An empty one counts as unset.
+// variable is an environment variable. An empty one counts as unset.
 type variable struct{ name, value string }
 
 func lookUp(name string) variable { return variable{name, strings.TrimSpace(os.Getenv(name))} }
@@ -33,8 +33,8 @@ func exporterVariable(setting string) variable {
 
 func (v variable) is(value string) bool { return strings.EqualFold(v.value, value) }
 
-// tracingEnabled reports whether the environment asks for traces. The SDK reads the values itself, but goes on with a default
-// after a bad one, which for the endpoint is localhost.
+// tracingEnabled reports whether the environment asks for traces, and validates it. The SDK would replace a bad value with
+// its default, which for the endpoint is localhost.
 func tracingEnabled() (bool, error) {
 	disabled, exporter, endpoint := lookUp("OTEL_SDK_DISABLED"), lookUp("OTEL_TRACES_EXPORTER"), exporterVariable("ENDPOINT")
 	if disabled.is("true") || exporter.is("none") {
@@ -94,7 +94,7 @@ func checkEndpoint(v variable) error {
 
 var headerName = regexp.MustCompile(`^[\w.-]+$`)
 
-// checkHeaders doesn't repeat the value, which is as a rule a key.
+// checkHeaders leaves the value out of its error, because it usually holds an API key.
 func checkHeaders(v variable) error {
 	if v.value == "" {
 		return nil

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// flushTimeout is all that a dead collector can delay a process's end.
+	// flushTimeout is the longest that an unreachable collector can delay the process's exit.
 	flushTimeout    = 3 * time.Second
 	warningInterval = time.Minute
 
@@ -33,7 +33,7 @@ type Tracing struct {
 	processor sdktrace.SpanProcessor
 }
 
-// Start returns the zero Tracing unless the environment names a collector. It waits for none.
+// Start returns the zero Tracing unless the environment names a collector. It does not wait for a connection.
 func Start(ctx context.Context, version string, services ...string) (Tracing, error) {
 	if on, err := tracingEnabled(); err != nil || !on {
 		return Tracing{}, err
@@ -92,7 +92,7 @@ func (t Tracing) Close() {
 	}
 }
 
-// loggingExporter keeps failures from the SDK's global handler, which would print each one, past the process's logger.
+// loggingExporter logs failed exports at a limited rate. The SDK's global handler would print each one, bypassing slog.
 type loggingExporter struct {
 	sdktrace.SpanExporter
 

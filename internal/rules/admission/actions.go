@@ -10,7 +10,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// RefusedError says why a group is in no state for an action, and what to do.
+// RefusedError says why a group's state does not allow an action, and what to do.
 type RefusedError string
 
 func (e RefusedError) Error() string { return string(e) }
@@ -58,7 +58,8 @@ func Restart(g *group.Group) *v1.NodeGroupUpdated {
 	return newUpdateEvent(g, v1.NodeGroupUpdated_RESTART, g.Labels, g.Spec, revision)
 }
 
-// currentWithSpecTemplate returns a copy of the current revision that is spelt as the spec is now.
+// currentWithSpecTemplate returns a copy of the current revision with the spec's version and template, which may write the
+// same machine in another way.
 func currentWithSpecTemplate(g *group.Group) *v1.Revision {
 	revision := proto.CloneOf(g.Current().Revision)
 	revision.Version, revision.Template = g.Spec.GetVersion(), withoutMetadata(g.Spec.GetTemplate())

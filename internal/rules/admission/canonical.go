@@ -11,7 +11,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// presenceMatters lists the messages that say something even when empty.
+// presenceMatters lists the messages for which empty differs from unset.
 var presenceMatters = []protoreflect.FullName{
 	"drover.v1.PreemptibleSpec", "drover.v1.PublicIPAddress", "drover.v1.NVLinkSpec", "drover.v1.ShareSettings",
 	"drover.v1.NodeGroupAutoscalingSpec", "google.protobuf.Duration",
@@ -45,8 +45,8 @@ func machineFields(template *v1.NodeTemplate) *v1.NodeTemplate {
 	return part
 }
 
-// canonicalize spells a default as unset. A field that a later release adds is thus the same in old and new specs,
-// and upgrading Drover outdates nothing.
+// canonicalize clears each field that has its default. A field that a later release adds is thus the same in old and new
+// specs, and upgrading Drover outdates no node.
 func canonicalize(t *v1.NodeTemplate) {
 	if bytes, ok := diskBytes(t.GetBootDisk()); ok && bytes != 0 {
 		t.BootDisk.Size = &v1.DiskSpec_SizeBytes{SizeBytes: bytes}

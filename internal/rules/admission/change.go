@@ -57,7 +57,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 		return nil, nil, problems
 	}
 	spec := proto.CloneOf(written)
-	// Validate has reported its problems.
+	// This only normalizes the kubelet fields. Validate has already reported their problems.
 	spec.Template.Kubelet = new(Problems).kubelet(spec.GetTemplate().GetKubelet())
 	if g == nil {
 		problems.initialSize(spec.GetAutoscaling())
@@ -107,7 +107,7 @@ func newUpdateEvent(g *group.Group, action v1.NodeGroupUpdated_Action, labels ma
 	return event
 }
 
-// warnings names what a spec asks for that won't happen as its user may expect. G is nil for a new group.
+// warnings lists the parts of a spec that won't have the effect that its user may expect. G is nil for a new group.
 func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 	var warnings []string
 	var before *v1.NodeTemplate

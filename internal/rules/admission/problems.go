@@ -94,7 +94,7 @@ func (p *Problems) id(field, value string, required bool) {
 	}
 }
 
-// unknownFields refuses the fields and enum values that a newer client may send, and that Drover would otherwise ignore.
+// unknownFields refuses the fields and enum values that a newer client may send, which Drover would otherwise ignore.
 func (p *Problems) unknownFields(path string, message protoreflect.Message) {
 	if len(message.GetUnknown()) > 0 {
 		p.Add(path, "it has a field that this release of Drover does not know; leave that out")

@@ -17,7 +17,7 @@ type resolver struct {
 	cluster  Cluster
 	problems *Problems
 
-	// written is the machine part of the new spec, and was that of the old one.
+	// written and previous are the machineFields of the new and the old spec.
 	written, previous *v1.NodeTemplate
 	// current is nil for a new group.
 	current *v1.Revision
@@ -43,15 +43,15 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 	if g == nil {
 		return revision
 	}
-	// An earlier revision with an older image or older defaults is worth going back to only for the sake of its nodes.
+	// An earlier revision with an older image or older defaults is reused only if it is current or still has nodes.
 	return findOrNumberRevision(g, revision, func(earlier *v1.Revision) bool {
 		hasNodes := g.Any(func(n *group.Node) bool { return n.Revision == earlier.GetNumber() })
 		return query.Fits(earlier.GetImage()) && (hasNodes || earlier == r.current)
 	})
 }
 
-// findOrNumberRevision returns the latest revision of g that makes the same machines, or that has the same template and will do.
-// Otherwise it returns this one under a new number.
+// findOrNumberRevision returns the latest revision of g that makes the same machines, or that has the same template and is
+// reusable. If there is none, it returns this revision under a new number.
 func findOrNumberRevision(g *group.Group, revision *v1.Revision, reusable func(*v1.Revision) bool) *v1.Revision {
 	for _, earlier := range slices.Backward(g.Revisions) {
 		if earlier.GetZone() != revision.GetZone() {
@@ -79,7 +79,7 @@ func (r resolver) preset() *v1.Preset {
 	}
 	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), cmp.Or(name, r.cluster.Defaults.GetPreset()))
 	if miss != nil && name == "" {
-		// The cluster's default is not the user's mistake.
+		// The cluster's default preset doesn't fit, so ask for a preset instead of naming one that the user never wrote.
 		_, miss = catalog.FindPreset(r.cluster.Catalog, r.platform(), "")
 	}
 	r.problems.addMiss(miss)
@@ -94,7 +94,7 @@ func (r resolver) imageQuery(version string) catalog.Query {
 func (r resolver) image(query catalog.Query) *v1.Image {
 	kept := r.current.GetImage()
 	if query.OS == "" && (r.previous.GetOs() != "" || r.platform() != r.previous.GetResources().GetPlatform()) {
-		// An OS that the user no longer names, or that was another platform's default, gives way to the default.
+		// Go back to the default OS if the user has removed the field, or has changed the platform.
 		if fallback, _ := catalog.FindImage(r.cluster.Catalog, query); fallback != nil {
 			query.OS = fallback.GetOs()
 		}

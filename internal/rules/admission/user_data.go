@@ -12,10 +12,10 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// nodeDataBytes is more than a node's name, provider ID, token, and Drover's own labels and taint take together.
+// nodeDataBytes is an upper bound on a node's name, provider ID and token, plus Drover's own labels and taint.
 const nodeDataBytes = 1200
 
-// discoveredBytes is what kubeadm's authority and kubelet configuration take, which only the provisioner reads.
+// discoveredBytes is the room for kubeadm's CA and kubelet configuration, which only the provisioner can read.
 const discoveredBytes = 3000
 
 // CheckCloudInit refuses a template whose user data and join data don't fit the provider's limit together.
@@ -32,7 +32,7 @@ func (c Cluster) CheckCloudInit(template *v1.NodeTemplate, userData string) (p P
 	if request.Join.CA == "" {
 		request.Join.CA = strings.Repeat("c", discoveredBytes)
 	}
-	// What can't be written has a problem of its own.
+	// A template that can't be rendered fails another check.
 	document, _ := request.CloudInit("", nil)
 	if over := len(document) - limit; over > 0 && userData != "" {
 		p.Add(FieldUserData, "together with the join data it is %d bytes over the %d that %s takes; shorten it, or use fewer labels and taints", over, limit, c.Traits.Name)

@@ -30,8 +30,8 @@ const (
 
 var groupName = regexp.MustCompile(`^[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?$`)
 
-// Validate checks what can be told from a group alone, and from what its provider honours.
-// The user data has its own check, ValidateUserData, because the spec holds only its id.
+// Validate checks a group by itself and against the fields that its provider supports. It needs no catalog or cluster. The
+// user data has its own check, ValidateUserData, because the spec holds only its id.
 func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, traits provider.Traits) Problems {
 	var p Problems
 	if !groupName.MatchString(name) {

@@ -48,7 +48,7 @@ func (p *Problems) size(spec *v1.NodeGroupSpec) {
 	}
 }
 
-// initialSize is checked at creation only, so that it never stands in the way of a later min or max.
+// initialSize is checked only at creation, so that it never blocks a later change of the minimum or maximum.
 func (p *Problems) initialSize(a *v1.NodeGroupAutoscalingSpec) {
 	if a != nil && a.InitialNodeCount != nil && a.GetMinNodeCount() <= a.GetMaxNodeCount() {
 		p.inRange(autoscalingPath+"initial_node_count", a.GetInitialNodeCount(), a.GetMinNodeCount(), a.GetMaxNodeCount())

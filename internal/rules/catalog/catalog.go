@@ -1,4 +1,4 @@
-// Package catalog finds presets and images, and says what would work where there is none.
+// Package catalog finds presets and images. When a lookup fails, it lists the values that would work.
 package catalog
 
 import (
@@ -21,7 +21,7 @@ const (
 	FieldOS       = "spec.template.os"
 )
 
-// Miss says which field of a group asks for what the catalog lacks, and what it has instead.
+// Miss is a failed lookup: the group's field that asks for something missing, and a message that lists the choices.
 type Miss struct{ Field, Message string }
 
 func miss(field, format string, args ...any) *Miss {

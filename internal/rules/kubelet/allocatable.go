@@ -20,7 +20,7 @@ var (
 	reservations = []string{"kubeReserved", "systemReserved"}
 	cpuList      = regexp.MustCompile(`^(\d{1,4}(-\d{1,4})?(,\d{1,4}(-\d{1,4})?)*)?$`)
 	reservable   = []string{"cpu", "memory", "ephemeral-storage", "pid"}
-	// evictionSignals has the resource that each signal's hard threshold is kept free of, if any.
+	// evictionSignals maps each signal to the resource whose allocatable amount its hard threshold lowers, if any.
 	evictionSignals = map[string]corev1.ResourceName{
 		"memory.available": corev1.ResourceMemory, "nodefs.available": corev1.ResourceEphemeralStorage,
 		"nodefs.inodesFree": "", "imagefs.available": "", "imagefs.inodesFree": "",
@@ -28,7 +28,8 @@ var (
 	}
 )
 
-// unknownAmount stands for an amount that only a real node can tell. Guessing high costs one node, which then tells it.
+// unknownAmount is assumed where only a real node knows the amount. Too high a guess costs one node, which then reports
+// it.
 const unknownAmount = 1 << 40
 
 // Capacity returns a preset's CPUs and memory.
@@ -39,7 +40,7 @@ func Capacity(preset *v1.Preset) corev1.ResourceList {
 	}
 }
 
-// NominalAllocatable is a revision's machine without the template's reservations. A real node offers a little less.
+// NominalAllocatable returns a revision's capacity minus the template's reservations. A real node offers a little less.
 func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	preset, template := revision.GetPreset(), revision.GetResolved()
 	count := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
@@ -70,7 +71,7 @@ func Allocatable(capacity corev1.ResourceList, fields map[string]any) corev1.Res
 			left[name] = rest
 		}
 	}
-	// Named CPUs take the place of both reservations of CPU.
+	// reservedSystemCPUs overrides the CPU of kubeReserved and systemReserved.
 	cpus, _ := parseCPUs(textOf(fields["reservedSystemCPUs"]))
 	take(corev1.ResourceCPU, *resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI))
 	for _, field := range reservations {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/kubelet/config/v1beta1"
 )
 
-// ReportFunc is told of a problem, with its path below the value that is checked, such as .kubeReserved.cpu.
+// ReportFunc receives a problem and its path below the checked value, such as .kubeReserved.cpu.
 type ReportFunc func(path, format string, args ...any)
 
 // OwnFields are those of KubeletConfiguration that Drover sets for each node, with what to do instead.

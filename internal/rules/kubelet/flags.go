@@ -11,7 +11,7 @@ import (
 
 var (
 	flagShape = regexp.MustCompile(`^--([a-z][a-z0-9-]*)(=[^\x00-\x1f]*)?$`)
-	// reservedFlags would undo the join, or move what a reset has to find.
+	// reservedFlags would break the join, or move files that a reset has to find.
 	reservedFlags = []string{
 		"config", "kubeconfig", "bootstrap-kubeconfig", "hostname-override", "node-labels", "provider-id",
 		"register-node", "register-with-taints", "max-pods", "root-dir",

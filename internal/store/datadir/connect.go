@@ -24,15 +24,15 @@ type Conn struct {
 	release func()
 }
 
-// Close ends the connection, and lets go of the folder.
+// Close ends the connection, and releases the folder's lock if Connect took it.
 func (c *Conn) Close() {
 	c.Conn.Close()
 	c.release()
 }
 
 // Connect reaches the log through the socket of the process that runs on the folder. If none runs, it takes the lock and
-// runs the server itself, and until Close a process of root's has only the rights of the folder's owner. So open other
-// files first. Without create, it fails with ErrNoLog for a folder that is nobody's.
+// runs the server itself. A root process then has only the rights of the folder's owner until Close, so open other files
+// first. Unless create is set, it fails with ErrNoLog for a folder that no Drover has used.
 func Connect(ctx context.Context, path, installation string, create bool, options ...nats.Option) (*Conn, error) {
 	if err := Check(path, installation); errors.Is(err, ErrNoLog) && create {
 		if err := MakePrivate(path); err != nil {

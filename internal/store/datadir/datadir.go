@@ -35,7 +35,7 @@ type Dir struct {
 	lock *flock.Flock
 }
 
-// Lock makes the folder if it is missing, and keeps other processes off it. A process that is killed lets go of it.
+// Lock creates the folder if it is missing, and locks it. The lock is released if the process is killed.
 func Lock(path string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, fmt.Errorf("%w; choose another folder with --data-dir", err)
@@ -50,10 +50,10 @@ func Lock(path string) (*Dir, error) {
 	return &Dir{path: path, lock: lock}, nil
 }
 
-// Unlock lets the next process in.
+// Unlock releases the lock.
 func (d *Dir) Unlock() error { return d.lock.Unlock() }
 
-// Installation returns whose the folder is, or "" if it is nobody's yet.
+// Installation returns the installation that owns the folder, or "" if none has claimed it.
 func Installation(path string) (string, error) {
 	text, err := os.ReadFile(filepath.Join(path, installationFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -62,7 +62,7 @@ func Installation(path string) (string, error) {
 	return strings.TrimSpace(string(text)), nil
 }
 
-// Check fails unless the folder is this installation's, with ErrNoLog if it is nobody's. It changes nothing.
+// Check fails unless this installation owns the folder, with ErrNoLog if none does. It changes nothing.
 func Check(path, installation string) error {
 	switch owner, err := Installation(path); {
 	case err != nil:
@@ -75,7 +75,7 @@ func Check(path, installation string) error {
 	return nil
 }
 
-// Claim gives a new folder to the installation, and refuses that of another.
+// Claim records the installation as the owner of a new folder. It fails if another installation owns it.
 func (d *Dir) Claim(installation string) error {
 	if err := Check(d.path, installation); !errors.Is(err, ErrNoLog) {
 		return err

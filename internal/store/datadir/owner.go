@@ -8,7 +8,7 @@ import (
 	"syscall"
 )
 
-// otherOwner returns the owner of a path, if this process is root's and the path is not.
+// otherOwner returns the owner of a path, if this process runs as root and another user owns the path.
 func otherOwner(path string) (uid, gid int, found bool) {
 	info, err := os.Stat(path)
 	if err != nil || os.Geteuid() != 0 {
@@ -26,8 +26,8 @@ func RefuseRoot(path string) error {
 	return nil
 }
 
-// actAsOwner makes a process of root's act as the folder's owner until undo, and returns the path to use meanwhile.
-// Handing the files over afterwards would not do: a command that is killed would leave them to root.
+// actAsOwner makes a root process run as the folder's owner until undo, and returns the path to use meanwhile. A chown
+// afterwards would not do, because a command that is killed would leave the files owned by root.
 func actAsOwner(path string) (reachable string, undo func(), err error) {
 	uid, gid, found := otherOwner(filepath.Join(path, natsFolder))
 	if _, err := os.Stat(filepath.Join(path, natsFolder)); err != nil {
@@ -36,7 +36,7 @@ func actAsOwner(path string) (reachable string, undo func(), err error) {
 	if !found {
 		return path, func() {}, nil
 	}
-	// The owner may have no way through the parents, as with a container's volume.
+	// The owner may lack access to the parent folders, as with a container's volume.
 	reachable, release, ok := openAlias(path)
 	if !ok {
 		reachable, release = path, func() {}

@@ -18,7 +18,7 @@ const (
 // Listen opens the socket through which commands reach the log of a running process. It comes after StartNATS.
 func (d *Dir) Listen() (net.Listener, error) {
 	folder := filepath.Join(d.path, natsFolder)
-	// We have the lock, so a socket that is there is that of a process that has ended.
+	// This process has the lock, so an existing socket was left by one that has ended.
 	if err := os.Remove(filepath.Join(folder, socketFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -73,7 +73,7 @@ func socketPath(folder string) (path string, release func(), err error) {
 	return filepath.Join(links, "dir", socketFile), release, nil
 }
 
-// openAlias returns a short path of a folder that does not lead through its parents. Only Linux has one.
+// openAlias returns a short path of a folder that needs no access to its parents. It works only on Linux.
 func openAlias(folder string) (alias string, release func(), ok bool) {
 	file, err := os.Open(folder)
 	if err != nil {

@@ -13,10 +13,10 @@ const (
 	errCodeAccountFull jetstream.ErrorCode = 10002
 )
 
-// ErrFull means that NATS refused a write for lack of room. It drops nothing to make some.
+// ErrFull means that NATS refused a write for lack of room. NATS never drops commits to make room.
 var ErrFull = errors.New("the store of NATS is full")
 
-// ExplainFull gives a refusal for lack of room its cause and the way out. Other errors pass as they are.
+// ExplainFull turns a refusal for lack of room into ErrFull, with advice. It returns other errors unchanged.
 func ExplainFull(err error) error {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
 	if !ok || refusal.ErrorCode != errCodeServerFull && refusal.ErrorCode != errCodeAccountFull {

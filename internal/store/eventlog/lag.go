@@ -13,8 +13,8 @@ type Lag struct {
 	Since time.Time
 }
 
-// LagOf asks the server, and so needs nothing of the reader's consumer. It looks at the reader's position after the
-// head, so that a reader that keeps up with a growing log has no lag.
+// LagOf asks the server, so it works even if the reader's consumer is stuck. It reads the position after the head, so that
+// a reader that keeps up with a growing log has no lag.
 func (l *Log) LagOf(ctx context.Context, position func() uint64) (Lag, error) {
 	head, err := l.Head(ctx)
 	folded := position()

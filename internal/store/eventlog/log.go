@@ -23,9 +23,9 @@ const (
 	Stream = "DROVER_LOG"
 
 	subjectPrefix = "drover.log."
-	// groupTokens stand for the cluster and the group's id.
+	// groupTokens are the wildcards for the cluster and the group's id.
 	groupTokens = "*.*"
-	// formatHeader repeats the commit's format, so that a reader needs to decode nothing to know that it can't.
+	// formatHeader repeats the commit's format, so that a reader can detect a newer one without decoding it.
 	formatHeader    = "Drover-Format"
 	idKey           = "drover.log_id"
 	installationKey = "drover.installation"
@@ -53,14 +53,14 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	id     string
-	// publishPrefix starts the subjects that commits are sent to.
+	// publishPrefix starts the subjects that commits are published to. A restored log has its own.
 	publishPrefix string
-	// replaced stays set, because a rewound log has the same id, and soon as many commits.
+	// replaced is never cleared, because a rewound log has the same id and may soon have as many commits again.
 	replaced atomic.Bool
 }
 
-// Open finds or creates the stream. It fails for good if the stream is another installation's, and with ErrRestoring
-// for as long as it is not whole.
+// Open finds or creates the stream. It fails permanently if the stream is another installation's, and with ErrRestoring
+// until a restore has finished.
 func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
 	log, err := Find(ctx, js, opts.Installation)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -171,7 +171,7 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 		l.replaced.Store(true)
 	}
 	if l.replaced.Load() {
-		// ErrReplaced ends the process, and with it the container in which the restore may be running.
+		// Wait for a running restore, because ErrReplaced would end this process and perhaps the restore's container.
 		if restoreIsRunning(ctx, l.js) {
 			return 0, ErrRestoring
 		}
@@ -183,7 +183,7 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 	return stream.CachedInfo().State.LastSeq, nil
 }
 
-// deleted asks the leader of the servers, because one that is starting up may not know the stream yet.
+// deleted asks the cluster's leader whether the stream is gone, because a server that is starting may not know it yet.
 func (l *Log) deleted(ctx context.Context) bool {
 	_, err := l.js.StreamNameBySubject(ctx, Topic)
 	return errors.Is(err, jetstream.ErrStreamNotFound)

@@ -40,7 +40,7 @@ func (l *Log) natsMsg(m Message) *nats.Msg {
 	return msg
 }
 
-// Read hands over the messages after one sequence, up to and with another.
+// Read calls each for the messages from sequence after+1 to last.
 func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) error) error {
 	if after >= last {
 		return nil
@@ -58,7 +58,7 @@ func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) e
 		}
 		m := Message{Cluster: at.Cluster, GroupID: at.GroupID, Headers: map[string]string{}, Data: msg.Payload}
 		for key, value := range msg.Metadata {
-			// The server's own headers are orders that it would carry out again.
+			// Drop NATS' own headers, because the server would act on them again in a restore.
 			if key != subjectKey && !strings.HasPrefix(key, "Nats-") {
 				m.Headers[key] = value
 			}

@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// restoredKey holds how many commits a restored log needs to be whole. So its last commit completes it, and
-	// there is no mark to remove.
+	// restoredKey holds the number of commits in the backup. The restore is complete once the log has that many, so no flag
+	// has to be cleared at the end.
 	restoredKey = "drover.restored_commits"
-	// unchecked stands in for that number until the new stream is known to be empty.
+	// unchecked is the value of restoredKey until the new stream is known to be empty.
 	unchecked = "unchecked"
 	// restoreSubject is answered by a restore for as long as its connection lasts.
 	restoreSubject = subjectPrefix + "restore"
@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	// ErrRestoring means that the log is not whole yet.
+	// ErrRestoring means that a restore has not finished.
 	ErrRestoring = errors.New("the log is being restored")
 	// ErrNotEmpty means that a restore would overwrite commits.
 	ErrNotEmpty = errors.New("the log is not empty")
@@ -58,8 +58,8 @@ func restoreIsRunning(ctx context.Context, js jetstream.JetStream) bool {
 	return err == nil
 }
 
-// publishPrefixOf keeps the writers of an earlier log out of a restored one, in which their sequences might happen to fit.
-// The stream stores each commit under its group's usual subject.
+// publishPrefixOf returns the prefix of a restored log. It shuts out writers of the earlier log, whose expected sequences
+// might match by chance. The stream still stores each commit under its group's usual subject.
 func publishPrefixOf(id string) string { return subjectPrefix + id + "." }
 
 // Restorer fills a new log, which nobody can open until it has all its commits.
@@ -71,8 +71,9 @@ type Restorer struct {
 	pendingBytes int
 }
 
-// Restore replaces the log with one that waits for so many commits. Unless overwrite is set, it fails with ErrNotEmpty
-// if the log is whole and has commits. Running processes wait until the connection is closed, and then end.
+// Restore replaces the log with an empty one that expects this many commits. Unless overwrite is set, it fails with
+// ErrNotEmpty if the log has commits and is not a half-finished restore. Running services wait until the connection is
+// closed, and then exit.
 func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool) (*Restorer, error) {
 	if restoreIsRunning(ctx, js) {
 		return nil, errors.New("another `drover restore` is running; wait for it, or stop it")
@@ -90,7 +91,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	config.Metadata[restoredKey] = unchecked
 	config.Subjects = []string{publishPrefixOf(config.Metadata[idKey]) + groupTokens}
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
-	// A lone server that is still removing an earlier stream's files leaves a deleted one's messages to its successor.
+	// While a single server is still removing an earlier stream's files, a new stream may inherit the deleted one's messages.
 	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
 		stream, err := replace(ctx, js, opts, config, overwrite)
 		if err == nil && stream.CachedInfo().State.LastSeq > 0 {
@@ -112,7 +113,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 func replace(ctx context.Context, js jetstream.JetStream, opts Options, config jetstream.StreamConfig, overwrite bool) (jetstream.Stream, error) {
 	for {
 		exists, err := mayReplace(ctx, js, opts, overwrite)
-		// A server that is starting up may deny a log that is there, so only one that was seen is deleted.
+		// A server that is starting may report an existing log as missing, so delete only a log that was found and checked.
 		if exists && err == nil {
 			err = js.DeleteStream(ctx, Stream)
 		}
@@ -156,7 +157,7 @@ func tryPlacement(ctx context.Context, js jetstream.JetStream, replicas int) err
 	return js.DeleteStream(ctx, trialStream)
 }
 
-// Add writes the next commit. Once it has returned for the last, the log is whole.
+// Add writes the next commit. Once it has returned for the last one, the restore is complete.
 func (r *Restorer) Add(ctx context.Context, m Message) error {
 	if r.sent == r.total {
 		return errors.New("there are more commits than were announced")

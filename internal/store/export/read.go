@@ -53,7 +53,7 @@ func (r *Reader) readHeader() error {
 	case bytes.HasPrefix(text, []byte("{\x00")), bytes.HasPrefix(text, []byte("\x00{")):
 		return errors.New("the file is in UTF-16 or UTF-32 without a byte order mark; save it as UTF-8")
 	}
-	// A newer header may be laid out otherwise in all but this.
+	// Read the format first, because a newer header may differ in every other field.
 	var version struct {
 		Format int `json:"drover_export"`
 	}
@@ -131,7 +131,7 @@ func (r *Reader) next(read uint64) (replay.Record, error) {
 	return replay.Record{Commit: commit, Line: r.line, Altered: altered}, nil
 }
 
-// protoPosition is of no use, since it counts from the start of the commit.
+// protoPosition matches the position in a protojson error, which misleads because it counts from the start of the commit.
 var protoPosition = regexp.MustCompile(`^proto:.(?:syntax error )?\(line \d+:\d+\): `)
 
 func (r *Reader) decode(text jsontext.Value, altered bool) (*v1.Commit, error) {

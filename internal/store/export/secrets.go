@@ -22,7 +22,7 @@ var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
 // freeTextFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
 var freeTextFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
 
-// credentials each have what stays of a match as their first group.
+// credentials match secrets in text. Their groups capture the text to keep around the secret.
 var credentials = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*`),
 	regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+(@)`),
@@ -34,8 +34,8 @@ var credentials = []*regexp.Regexp{
 	regexp.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`),
 }
 
-// withoutSecrets returns a copy of a commit that is fit for a bug report. Drover writes no secret to the log, so this
-// is for those that somebody else has let slip.
+// withoutSecrets returns a copy of a commit that is safe for a bug report. Drover writes no secret to the log, but a
+// user's text or another system's error may hold one.
 func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 	commit = proto.CloneOf(commit)
 	return commit, protorange.Range(commit.ProtoReflect(), func(path protopath.Values) error {
@@ -43,7 +43,7 @@ func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 		if !ok {
 			return nil
 		}
-		// JSON has no place for such a field, and the history would be another without it.
+		// JSON can't hold an unknown field, and dropping it would change the history.
 		if len(message.GetUnknown()) > 0 {
 			return fmt.Errorf("version %d has a field of %s that this release does not know; export with the server's release",
 				commit.GetVersion(), message.Descriptor().Name())

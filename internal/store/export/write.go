@@ -81,7 +81,7 @@ func writeCommit(out io.Writer, commit *v1.Commit, number int) error {
 	return writeLine(out, bodyLine{Commit: text, Checksum: checksum(text)}, number)
 }
 
-// writeLine keeps to printable ASCII, which steers no terminal and survives any shell's idea of an encoding.
+// writeLine escapes all but printable ASCII, so that the line can't control a terminal and survives any shell's encoding.
 func writeLine(out io.Writer, value any, number int) error {
 	text, err := json.Marshal(value)
 	if err != nil {

@@ -31,7 +31,7 @@ func (s *Server) Serve(listener net.Listener) *Gateway {
 	return g
 }
 
-// keepAccepting returns once the listener is closed. Other errors pass, such as a lack of file descriptors.
+// keepAccepting returns once the listener is closed. It retries after other errors, such as a lack of file descriptors.
 func keepAccepting(listener net.Listener, handle func(net.Conn)) {
 	for {
 		client, err := listener.Accept()
@@ -71,8 +71,8 @@ func (g *Gateway) Close(ctx context.Context) {
 	g.disconnect()
 }
 
-// ConnectThrough speaks to a Gateway over a connection to its listener. It does not reconnect, because the process
-// behind it may be another by then.
+// ConnectThrough connects to a Gateway over a connection to its listener. It never reconnects, because another process may
+// own the socket by then.
 func ConnectThrough(conn net.Conn, options ...nats.Option) (*nats.Conn, error) {
 	return nats.Connect("", append(options, nats.InProcessServer(dialed{conn}), nats.NoReconnect())...)
 }

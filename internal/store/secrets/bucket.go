@@ -47,7 +47,7 @@ func (b bucket) put(ctx context.Context, name string, sealed []byte) error {
 	return eventlog.ExplainFull(err)
 }
 
-// get believes only the leader that a secret is missing. Any replica answers a read, and it may lag.
+// get confirms with the leader that a secret is missing, because any replica may answer a read and may lag.
 func (b bucket) get(ctx context.Context, name string) ([]byte, error) {
 	for range maxReads {
 		entry, err := b.kv.Get(ctx, name)

@@ -14,7 +14,7 @@ import (
 
 const idPrefix = "secret-"
 
-// ErrNoKey means that the configuration has no key that would do.
+// ErrNoKey means that the configuration lacks the key that is needed.
 var ErrNoKey = errors.New("the key is not in secrets.key_files of Drover's configuration")
 
 // ErrMissing means that no secret has the id.
@@ -65,7 +65,7 @@ func (s *Store) Get(ctx context.Context, groupID, id string) (string, error) {
 	return text, nil
 }
 
-// Hashes returns a hash of the text for each key. It tells one text from another, and lets nobody without the key test a guess.
+// Hashes returns an HMAC of the text for each key. Texts can be compared by it, but not guessed without the key.
 func (s *Store) Hashes(text string) (hashes [][]byte) {
 	for _, key := range s.keys {
 		hashes = append(hashes, keyedHash(key.hashKey, text))

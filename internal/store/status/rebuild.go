@@ -16,7 +16,7 @@ type Rebuilt struct {
 // Rebuild makes the log's keys hold the records that fromLog returns and nothing else, whatever they held. The services
 // may run meanwhile. Keys of other logs stay, since they may be another installation's.
 func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, error)) (Rebuilt, error) {
-	// The keys come first, so that a group that is created meanwhile is not taken for dead.
+	// List the keys before reading the log, so that the key of a group that is created meanwhile is not dropped as stale.
 	stale, err := r.keys(ctx, "status:*")
 	if err != nil {
 		return Rebuilt{}, err
@@ -37,7 +37,7 @@ func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, 
 		done.Written++
 		delete(stale, r.key(id))
 	}
-	// An aggregator that misses its mark writes every group again, and so mends what it had written while the log was read.
+	// Deleting the marks makes each aggregator write every group again, which restores any newer counts overwritten above.
 	marks, err := r.keys(ctx, "mark:*")
 	if err != nil {
 		return done, err

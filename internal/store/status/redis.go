@@ -40,7 +40,7 @@ func OpenRedis(url, logID string, adjustments ...func(*redis.Options)) (*Redis, 
 		// The error would quote the URL, with its password.
 		return nil, errors.New("redis.url is not a Redis URL; write it as redis://host:6379/0")
 	}
-	// Callers have a better answer than waiting: the api has its fold, and the aggregator its own retries.
+	// Fail fast: the api falls back on its own counts, and the aggregator has its own retries.
 	options.ContextTimeoutEnabled, options.MaxRetries, options.DialerRetries = true, -1, 1
 	for _, adjust := range adjustments {
 		adjust(options)

@@ -76,7 +76,7 @@ func (m *Memory) SwapMark(_ context.Context, cluster, mark string) (string, erro
 	return text, nil
 }
 
-// Flush loses everything, as Redis may.
+// Flush drops all data, to simulate a Redis that has lost it.
 func (m *Memory) Flush() {
 	m.mu.Lock()
 	defer m.mu.Unlock()

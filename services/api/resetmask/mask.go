@@ -9,7 +9,7 @@ const firstDroverField = 1000
 
 // Mask names the fields that an update clears if it lacks them. The zero Mask names nothing.
 type Mask struct {
-	// positions are where the paths stand after the steps taken so far. A name and a wildcard can both match one step.
+	// positions are the nodes that the steps so far lead to. There can be several, as a name and a wildcard may both match.
 	positions        []*pathNode
 	keepDroverFields bool
 }
@@ -21,9 +21,9 @@ type pathNode struct {
 	depth    int
 }
 
-// KeepingDroverFields returns the mask as a client means it that knows only the Nebius schema. A field numbered from 1000
-// is then cleared only where the mask spells its name: not by a wildcard, and not with the message around it.
-// It still goes with a list's element, a oneof's member, or a message that is only a flag to that client.
+// KeepingDroverFields returns the mask for a client that knows only the Nebius schema. A field numbered from 1000 is then
+// cleared only if the mask names it, and not by a wildcard or with the message around it. It is still cleared with a list
+// element, a oneof member, or a message that is only a flag to that client.
 func (m Mask) KeepingDroverFields() Mask {
 	m.keepDroverFields = true
 	return m
@@ -42,7 +42,7 @@ func (m Mask) element(key string) Mask {
 	return next
 }
 
-// field steps to a field, which goes by its name in protobuf or in JSON, or by its oneof's.
+// field steps to a field. A path may name it by its protobuf name, its JSON name or the name of its oneof.
 func (m Mask) field(field protoreflect.FieldDescriptor) Mask {
 	next := Mask{keepDroverFields: m.keepDroverFields}
 	for _, position := range m.positions {

@@ -70,7 +70,7 @@ func mergeMap(current, request protoreflect.Map, mask Mask) {
 	}
 }
 
-// reset clears a field. A message stays for as long as it holds a field that the mask spares.
+// reset clears a field. A message stays if it holds a field that the mask keeps.
 func reset(parent protoreflect.Message, field protoreflect.FieldDescriptor, mask Mask) {
 	if !mask.keepDroverFields || !parent.Has(field) || !isSection(field) {
 		parent.Clear(field)
@@ -99,8 +99,8 @@ func mergesByField(field protoreflect.FieldDescriptor) bool {
 	return message != nil && message.FullName().Parent() != "google.protobuf"
 }
 
-// isSection reports whether the field only gathers settings. The presence of a oneof's member is itself a setting,
-// and so is that of a message in which a Nebius client sees no fields, such as preemptible.
+// isSection reports whether the field only groups other settings, so that its own presence means nothing. That is not so
+// for a oneof member, or for a message in which a Nebius client sees no fields, such as preemptible.
 func isSection(field protoreflect.FieldDescriptor) bool {
 	if !mergesByField(field) || field.Cardinality() == protoreflect.Repeated || field.ContainingOneof() != nil {
 		return false

@@ -44,7 +44,7 @@ func Parse(text string) (Mask, error) {
 	return Mask{positions: root}, nil
 }
 
-// parser grows the tree as it reads. Each rule takes the steps that it starts from, and returns those that it ends at.
+// parser builds the tree as it reads. Each rule takes the nodes that it starts from, and returns those that it ends at.
 type parser struct {
 	text, rest string
 	open       int
@@ -125,7 +125,7 @@ func (p *parser) name() (string, error) {
 	return name, nil
 }
 
-// take passes the token and the spaces after it, if it comes next.
+// take consumes the token and the spaces after it, if it comes next.
 func (p *parser) take(token string) bool {
 	rest, found := strings.CutPrefix(p.rest, token)
 	p.rest = strings.TrimLeft(rest, spaces)
