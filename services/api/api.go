@@ -54,24 +54,25 @@ type Cluster struct {
 	Config *configv1.Cluster
 	Kube   kube.Cluster
 	Traits provider.Traits
-	// Join counts against the provider's limit on user data, if it has one.
+	// Join is used to check that join data and user data together fit the provider's size limit, if it has one.
 	Join provider.Join
 }
 
-// server answers the calls of NodeGroupService.
+// server answers the calls of every service but OperationService, whose method names clash with NodeGroupService's.
 type server struct {
 	Options
+	history *history.Cache
 
 	// usage holds a *usage by token name.
 	usage sync.Map
-	// These keep a trouble that meets every call from filling the log.
-	tokensTrouble, statusTrouble rate.Sometimes
+	// These limit how often an error is logged that would otherwise repeat on every call.
+	tokensErrorLog, statusErrorLog rate.Sometimes
 }
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
-	s := &server{Options: opts}
-	s.tokensTrouble.Interval, s.statusTrouble.Interval = time.Minute, time.Minute
+	s := &server{Options: opts, history: history.NewCache(opts.Log, history.DefaultLimits)}
+	s.tokensErrorLog.Interval, s.statusErrorLog.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),
 		connect.WithCodec(jsonCodec("json")),
@@ -83,14 +84,13 @@ func New(opts Options) http.Handler {
 	)
 	mux := http.NewServeMux()
 	mux.Handle(droverv1connect.NewNodeGroupServiceHandler(s, options))
-	mux.Handle(droverv1connect.NewOperationServiceHandler(operations{s}, options))
-	past := historian{s, history.NewCache(s.Log, history.DefaultLimits)}
-	mux.Handle(droverv1connect.NewHistoryServiceHandler(past, options))
-	mux.Handle(droverv1connect.NewWhyServiceHandler(past, options))
+	mux.Handle(droverv1connect.NewOperationServiceHandler(operationServer{s}, options))
+	mux.Handle(droverv1connect.NewHistoryServiceHandler(s, options))
+	mux.Handle(droverv1connect.NewWhyServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewPlanServiceHandler(s, options))
-	mux.Handle(droverv1connect.NewSimServiceHandler(simulator{server: s}, options))
-	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebius{s}, options))
-	mux.Handle(commonv1connect.NewOperationServiceHandler(operations{s}, options))
+	mux.Handle(droverv1connect.NewSimServiceHandler(s, options))
+	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebiusServer{s}, options))
+	mux.Handle(commonv1connect.NewOperationServiceHandler(operationServer{s}, options))
 	reflector := grpcreflect.NewStaticReflector(
 		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
 		droverv1connect.HistoryServiceName, droverv1connect.WhyServiceName,

@@ -8,16 +8,18 @@ import (
 
 	"connectrpc.com/connect"
 	"go.opentelemetry.io/otel/trace"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
 	// callTimeout bounds a call that is not a stream.
 	callTimeout = 30 * time.Second
-	// recheckInterval is how long a stream may outlive its token.
+	// recheckInterval is how often a stream's token is checked again.
 	recheckInterval = time.Second
 )
 
-// interceptor does what every call needs.
+// interceptor wraps every call. It first catches up with the log, so that a client reads its own writes from any
+// replica, and it gives each error its code.
 type interceptor struct{ *server }
 
 func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
@@ -29,10 +31,10 @@ func (i interceptor) WrapUnary(next connect.UnaryFunc) connect.UnaryFunc {
 			ctx, span = i.startSpan(ctx, request)
 			defer func() { endSpan(span, err) }()
 		}
-		if err := i.begin(ctx); err != nil {
+		if err := i.View.Sync(ctx); err != nil {
 			return nil, toConnect(err)
 		}
-		response, err := next(withCallKey(ctx, request.Header()), request)
+		response, err := next(withIdempotencyKey(ctx, request.Header()), request)
 		if err = toConnect(err); request.Peer().Protocol == connect.ProtocolGRPC {
 			err = fitTrailer(err)
 		}
@@ -49,8 +51,8 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
-		if err = i.begin(ctx); err == nil {
+		go i.recheckToken(ctx, conn.RequestHeader().Clone(), cancel)
+		if err = i.View.Sync(ctx); err == nil {
 			err = next(ctx, conn)
 		}
 		if err != nil && ctx.Err() != nil {
@@ -64,21 +66,14 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 	return next
 }
 
-// begin catches up with the log, so that a client reads its own writes from any replica.
-func (i interceptor) begin(ctx context.Context) error { return i.View.Sync(ctx) }
-
-// recheck ends a stream whose token is revoked or changed.
-func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
-	for ticks := time.Tick(recheckInterval); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticks:
-		}
-		if caller, err := i.identify(ctx, header); err != nil {
+// recheckToken ends a stream whose token is revoked or changed.
+func (i interceptor) recheckToken(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
+	_ = wait.PollUntilContextCancel(ctx, recheckInterval, false, func(ctx context.Context) (bool, error) {
+		if caller, err := i.authenticate(ctx, header); err != nil {
 			end(err)
 		} else if !reflect.DeepEqual(caller, callerOf(ctx)) {
-			end(failure(connect.CodeUnavailable, "the token's rights have changed; call again"))
+			end(errorf(connect.CodeUnavailable, "the token's rights have changed; call again"))
 		}
-	}
+		return false, nil
+	})
 }

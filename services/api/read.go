@@ -12,6 +12,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -19,8 +20,8 @@ const (
 	// statusSourceHeader says where a read's counts came from: "store", or "log" if any came from the api's own fold.
 	statusSourceHeader = "Drover-Status-Source"
 	statusTimeout      = 250 * time.Millisecond
-	// userDataWeight stands for the size of user data that is not read yet.
-	userDataWeight = 32 << 10
+	// assumedUserDataBytes estimates the size of user data before it is read.
+	assumedUserDataBytes = 32 << 10
 )
 
 func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.NodeGroup, error) {
@@ -31,10 +32,10 @@ func (s *server) Get(ctx context.Context, request *v1.GetNodeGroupRequest) (*v1.
 	if text := request.GetResourceVersion(); text != "" {
 		wanted, err := strconv.ParseInt(text, 10, 64)
 		if err != nil {
-			return nil, failure(connect.CodeInvalidArgument, "resource_version %.40q is not a number", text)
+			return nil, errorf(connect.CodeInvalidArgument, "resource_version %.40q is not a number", text)
 		}
 		if at := entry.Group.ResourceVersion; at < wanted {
-			return nil, failure(connect.CodeFailedPrecondition, "%s is at resource version %d, and has not reached %d", entry.Group.Name, at, wanted)
+			return nil, errorf(connect.CodeFailedPrecondition, "%s is at resource version %d, and has not reached %d", entry.Group.Name, at, wanted)
 		}
 	}
 	return s.read(ctx, entry)[0], nil
@@ -54,7 +55,7 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 		return nil, err
 	}
 	name := func(entry *view.Entry) string { return entry.Group.Name }
-	entries, next, err := page(s.live(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
+	entries, next, err := page(s.liveByName(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
 	if err != nil {
 		return nil, err
 	}
@@ -62,10 +63,10 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 	for _, entry := range entries {
 		size += proto.Size(entry.Resource())
 		if showsUserData(ctx, entry.Group) {
-			size += userDataWeight
+			size += assumedUserDataBytes
 		}
 	}
-	if err := turnOf(ctx).await(ctx, size); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, size); err != nil {
 		return nil, err
 	}
 	groups := s.read(ctx, entries...)
@@ -75,8 +76,8 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 	return &v1.ListNodeGroupsResponse{Items: groups, NextPageToken: next}, nil
 }
 
-// read takes the counts from the status store, unless that is away or behind the group's last commit.
-// It stops after the group that fills a page.
+// read returns the groups with counts from the status store, or from the log if the store is down or out of date. It stops
+// after the group that fills a page.
 func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGroup {
 	ids := make([]string, len(entries))
 	for i, entry := range entries {
@@ -86,13 +87,13 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	defer cancel()
 	records, err := s.Status.Get(limited, ids...)
 	if err != nil && ctx.Err() == nil {
-		s.statusTrouble.Do(func() { slog.WarnContext(ctx, "answering without the status store", "error", err) })
+		s.statusErrorLog.Do(func() { slog.WarnContext(ctx, "answering without the status store", "error", err) })
 	}
 
 	var groups []*v1.NodeGroup
 	source, size := "store", 0
 	for _, entry := range entries {
-		g := resource(entry)
+		g := redactedResource(entry)
 		if record := records[entry.ID]; record.Version == entry.Group.Version {
 			record.Fill(g.GetStatus())
 		} else {
@@ -110,10 +111,10 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	return groups
 }
 
-// resource returns a copy of the group as anybody may see it.
-func resource(entry *view.Entry) *v1.NodeGroup {
+// redactedResource returns a copy of the group without its user data.
+func redactedResource(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
-	hideUserData(resource.GetSpec().GetTemplate())
+	admission.RedactUserData(resource.GetSpec().GetTemplate())
 	if entry.Broken != nil {
 		wait := group.StoppedWait(entry.Broken).Proto()
 		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)

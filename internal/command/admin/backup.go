@@ -4,10 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/drover-project/drover/internal/command/cli"
 	"github.com/drover-project/drover/internal/command/cli/screen"
@@ -30,13 +28,13 @@ func BackupCommand() *cobra.Command {
 		Example: "  drover backup drover.backup --config drover.yaml\n  drover backup drover.backup --config drover.yaml --data-dir /var/lib/drover\n" +
 			"  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
 	}
-	stores := takesStores(command)
+	stores := addStoreFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, stores, args[0]) }
 	return command
 }
 
 func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
-	if file == standardStream && isTerminal(command.OutOrStdout()) {
+	if file == standardStream && screen.IsTerminal(command.OutOrStdout()) {
 		return errors.New("a backup is no text for a terminal; redirect it to a file, and leave -t out of `kubectl exec` or give -T to `docker compose exec`")
 	}
 	settings, err := config.Load(stores.config)
@@ -44,7 +42,8 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 		return err
 	}
 	var contents *backup.Contents
-	// The connection is open only while the file is, because root may have given up its rights for that time.
+	// Connect only after the file is open, and disconnect before it is renamed: while connected to a data directory, root has
+	// only the rights of the directory's owner.
 	take := func(out io.Writer) error {
 		js, disconnect, err := dial.Log(command.Context(), dial.LogOptions{Config: settings, DataDir: stores.dataDir, Name: "drover-backup"})
 		if err != nil {
@@ -63,17 +62,12 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 		return err
 	}
 	notes := screen.NewPrinter(command.ErrOrStderr())
-	warnOf(notes, contents)
+	printWarnings(notes, contents)
 	notes.Linef("backed up %s", summaryOf(contents))
 	return nil
 }
 
-func isTerminal(stream any) bool {
-	file, ok := stream.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
-}
-
-func warnOf(notes *screen.Printer, contents *backup.Contents) {
+func printWarnings(notes *screen.Printer, contents *backup.Contents) {
 	for _, warning := range contents.Warnings() {
 		notes.Linef("warning: %s", warning)
 	}

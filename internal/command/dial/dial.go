@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"crypto/tls"
 	"fmt"
-	"os"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -38,7 +37,8 @@ func NATS(settings *configv1.Nats, name string, options ...nats.Option) (*nats.C
 	return conn, nil
 }
 
-// RedisOpener reads the files at once, so that a wrong path is reported before anything is waited for.
+// RedisOpener returns a function that opens the status store of a log. It reads the TLS and password files now, so that a
+// wrong path is reported before the process waits for the log.
 func RedisOpener(settings *configv1.Redis) (func(logID string) (*status.Redis, error), error) {
 	secure, tlsErr := clientTLS(settings.GetTls())
 	password, passwordErr := readSecret(settings.GetPasswordFile())
@@ -56,8 +56,8 @@ func readSecret(path string) (string, error) {
 	if path == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(path)
-	secret := strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n")
+	text, err := files.ReadText(path)
+	secret := strings.TrimRight(string(text), "\r\n")
 	if err == nil && secret == "" {
 		err = fmt.Errorf("%s is empty; put the password or token in it", path)
 	}

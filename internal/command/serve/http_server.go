@@ -23,9 +23,9 @@ type httpServer struct {
 	api atomic.Pointer[http.Handler]
 }
 
-func newHTTPServer(board *health.Board, metrics http.HandlerFunc) *httpServer {
+func newHTTPServer(checks *health.Checks, metrics http.HandlerFunc) *httpServer {
 	f := &httpServer{mux: http.NewServeMux()}
-	board.Register(f.mux)
+	checks.Register(f.mux)
 	f.mux.Handle("GET /metrics", metrics)
 	f.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		if handler := f.api.Load(); handler != nil {

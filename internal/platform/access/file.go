@@ -82,16 +82,15 @@ func check(token *configv1.Token, others []*configv1.Token) (p admission.Problem
 	return p
 }
 
-// Create adds a token to a file, which need not exist, and returns the secret. It is stored nowhere.
+// Create adds a token to a file, which need not exist, and returns the secret. Only its hash is stored.
 func Create(path, name string, role configv1.Token_Role, clusters []string) (string, error) {
 	secret := "drover_" + strings.ToLower(rand.Text())
 	token := &configv1.Token{Name: name, Role: role, Clusters: clusters, Sha256: hash(secret)}
 	return secret, edit(path, func(tokens []*configv1.Token) ([]*configv1.Token, error) {
-		var err error
-		for _, problem := range check(token, tokens) {
-			err = errors.Join(err, fmt.Errorf("%s: %s", problem.Field, problem.Message))
+		if problems := check(token, tokens); len(problems) > 0 {
+			return nil, problems
 		}
-		return append(tokens, token), err
+		return append(tokens, token), nil
 	})
 }
 
@@ -109,8 +108,8 @@ func Revoke(path, name string) error {
 	})
 }
 
-// edit locks, so that a concurrent create can't bring a revoked token back, and renames, so that the api never reads
-// half a file.
+// edit rewrites the file under a lock, so that a concurrent create can't bring a revoked token back. It replaces the file
+// atomically, so that the api never reads half of it.
 func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)) error {
 	if path == "" {
 		return errors.New("the path of the tokens file is empty; give one such as tokens.yaml")
@@ -135,10 +134,7 @@ func edit(path string, change func([]*configv1.Token) ([]*configv1.Token, error)
 	if err != nil {
 		return err
 	}
-	return replace(path, text)
-}
 
-func replace(path string, text []byte) error {
 	// The file holds no secret, and the api may run as another user.
 	mode := fs.FileMode(0o644)
 	if old, err := os.Stat(path); err == nil {

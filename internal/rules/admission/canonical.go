@@ -11,7 +11,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// presenceMatters lists the messages that say something even when empty.
+// presenceMatters lists the messages for which empty differs from unset.
 var presenceMatters = []protoreflect.FullName{
 	"drover.v1.PreemptibleSpec", "drover.v1.PublicIPAddress", "drover.v1.NVLinkSpec", "drover.v1.ShareSettings",
 	"drover.v1.NodeGroupAutoscalingSpec", "google.protobuf.Duration",
@@ -38,15 +38,15 @@ func withoutMetadata(template *v1.NodeTemplate) *v1.NodeTemplate {
 	return copied
 }
 
-// machinePart returns, in canonical form, the part of a template whose change replaces nodes.
-func machinePart(template *v1.NodeTemplate) *v1.NodeTemplate {
+// machineFields returns, in canonical form, the part of a template whose change replaces nodes.
+func machineFields(template *v1.NodeTemplate) *v1.NodeTemplate {
 	part := withoutMetadata(template)
 	canonicalize(part)
 	return part
 }
 
-// canonicalize spells a default as unset. A field that a later release adds is thus the same in old and new specs,
-// and upgrading Drover outdates nothing.
+// canonicalize clears each field that has its default. A field that a later release adds is thus the same in old and new
+// specs, and upgrading Drover outdates no node.
 func canonicalize(t *v1.NodeTemplate) {
 	if bytes, ok := diskBytes(t.GetBootDisk()); ok && bytes != 0 {
 		t.BootDisk.Size = &v1.DiskSpec_SizeBytes{SizeBytes: bytes}
@@ -66,15 +66,14 @@ func canonicalize(t *v1.NodeTemplate) {
 }
 
 func pruneEmpty(message protoreflect.Message) {
-	message.Range(func(field protoreflect.FieldDescriptor, value protoreflect.Value) bool {
+	for field, value := range message.Range {
 		if field.Message() == nil || field.IsList() || field.IsMap() || slices.Contains(presenceMatters, field.Message().FullName()) {
-			return true
+			continue
 		}
 		if pruneEmpty(value.Message()); proto.Size(value.Message().Interface()) == 0 {
 			message.Clear(field)
 		}
-		return true
-	})
+	}
 }
 
 // diskBytes returns 0 for a disk without a size, and false for one whose size overflows.

@@ -44,7 +44,7 @@ func (c Cluster) Update(g *group.Group, labels map[string]string, spec *v1.NodeG
 	if err != nil {
 		return nil, err
 	}
-	event := updated(g, v1.NodeGroupUpdated_EDIT, labels, spec, revision)
+	event := newUpdateEvent(g, v1.NodeGroupUpdated_EDIT, labels, spec, revision)
 	if len(event.GetChanges()) == 0 {
 		return nil, nil
 	}
@@ -57,7 +57,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 		return nil, nil, problems
 	}
 	spec := proto.CloneOf(written)
-	// Validate has reported its problems.
+	// This only normalizes the kubelet fields. Validate has already reported their problems.
 	spec.Template.Kubelet = new(Problems).kubelet(spec.GetTemplate().GetKubelet())
 	if g == nil {
 		problems.initialSize(spec.GetAutoscaling())
@@ -96,7 +96,7 @@ func (c Cluster) checkVersion(g *group.Group, spec *v1.NodeGroupSpec, problems *
 	return nil
 }
 
-func updated(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[string]string, spec *v1.NodeGroupSpec, revision *v1.Revision) *v1.NodeGroupUpdated {
+func newUpdateEvent(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[string]string, spec *v1.NodeGroupSpec, revision *v1.Revision) *v1.NodeGroupUpdated {
 	event := &v1.NodeGroupUpdated{Action: action, Labels: labels, Spec: spec, Warnings: warnings(g, spec)}
 	event.Changes = diff(
 		&v1.NodeGroup{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: canonicalSpec(g.Spec)},
@@ -107,7 +107,7 @@ func updated(g *group.Group, action v1.NodeGroupUpdated_Action, labels map[strin
 	return event
 }
 
-// warnings names what a spec asks for that won't happen as its user may expect. G is nil for a new group.
+// warnings lists the parts of a spec that won't have the effect that its user may expect. G is nil for a new group.
 func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 	var warnings []string
 	var before *v1.NodeTemplate
@@ -119,12 +119,10 @@ func warnings(g *group.Group, spec *v1.NodeGroupSpec) []string {
 	}
 	warnings = append(warnings, policyWarnings(g, spec)...)
 	labels := spec.GetTemplate().GetMetadata().GetLabels()
-	inSystemLabels := func(key string) bool {
-		_, found := spec.GetTemplate().GetSystemLabels()[key]
-		return found
-	}
+
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old && !inSystemLabels(key) {
+		_, inSystemLabels := spec.GetTemplate().GetSystemLabels()[key]
+		if _, old := before.GetMetadata().GetLabels()[key]; group.KubernetesLabel(key) && !old && !inSystemLabels {
 			warnings = append(warnings, fmt.Sprintf("label %s is not put on nodes, because its key has kubernetes.io or k8s.io; move it to template.system_labels", key))
 		}
 	}

@@ -20,7 +20,7 @@ var (
 	reservations = []string{"kubeReserved", "systemReserved"}
 	cpuList      = regexp.MustCompile(`^(\d{1,4}(-\d{1,4})?(,\d{1,4}(-\d{1,4})?)*)?$`)
 	reservable   = []string{"cpu", "memory", "ephemeral-storage", "pid"}
-	// evictionSignals has the resource that each signal's hard threshold is kept free of, if any.
+	// evictionSignals maps each signal to the resource whose allocatable amount its hard threshold lowers, if any.
 	evictionSignals = map[string]corev1.ResourceName{
 		"memory.available": corev1.ResourceMemory, "nodefs.available": corev1.ResourceEphemeralStorage,
 		"nodefs.inodesFree": "", "imagefs.available": "", "imagefs.inodesFree": "",
@@ -28,16 +28,25 @@ var (
 	}
 )
 
-// plenty stands for an amount that only a real node can tell. Guessing high costs one node, which then tells it.
-const plenty = 1 << 40
+// unknownAmount is assumed where only a real node knows the amount. Too high a guess costs one node, which then reports
+// it.
+const unknownAmount = 1 << 40
 
-// NominalAllocatable is a revision's machine without the template's reservations. A real node offers a little less.
+// Capacity returns a preset's CPUs and memory.
+func Capacity(preset *v1.Preset) corev1.ResourceList {
+	return corev1.ResourceList{
+		corev1.ResourceCPU:    *resource.NewQuantity(int64(preset.GetVcpus()), resource.DecimalSI),
+		corev1.ResourceMemory: *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI),
+	}
+}
+
+// NominalAllocatable returns a revision's capacity minus the template's reservations. A real node offers a little less.
 func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	preset, template := revision.GetPreset(), revision.GetResolved()
 	count := func(n int64) resource.Quantity { return *resource.NewQuantity(n, resource.DecimalSI) }
 	size := corev1.ResourceList{}
 	for _, name := range template.GetReadyResources() {
-		size[corev1.ResourceName(name)] = count(plenty)
+		size[corev1.ResourceName(name)] = count(unknownAmount)
 		if strings.HasSuffix(name, "/gpu") {
 			size[corev1.ResourceName(name)] = count(int64(preset.GetGpus()))
 		}
@@ -45,10 +54,9 @@ func NominalAllocatable(revision *v1.Revision) corev1.ResourceList {
 	if preset.GetGpus() > 0 {
 		size[group.GPUResource] = count(int64(preset.GetGpus()))
 	}
-	size[corev1.ResourceCPU] = count(int64(preset.GetVcpus()))
-	size[corev1.ResourceMemory] = *resource.NewQuantity(int64(preset.GetMemoryGibibytes())<<30, resource.BinarySI)
+	maps.Copy(size, Capacity(preset))
 	size[corev1.ResourcePods] = count(cmp.Or(template.GetMaxPods(), group.DefaultMaxPods))
-	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), plenty))
+	size[corev1.ResourceEphemeralStorage] = count(cmp.Or(template.GetBootDisk().GetSizeBytes(), unknownAmount))
 	return Allocatable(size, template.GetKubelet().AsMap())
 }
 
@@ -63,7 +71,7 @@ func Allocatable(capacity corev1.ResourceList, fields map[string]any) corev1.Res
 			left[name] = rest
 		}
 	}
-	// Named CPUs take the place of both reservations of CPU.
+	// reservedSystemCPUs overrides the CPU of kubeReserved and systemReserved.
 	cpus, _ := parseCPUs(textOf(fields["reservedSystemCPUs"]))
 	take(corev1.ResourceCPU, *resource.NewQuantity(int64(cpus.Size()), resource.DecimalSI))
 	for _, field := range reservations {
@@ -109,15 +117,15 @@ func parseCPUs(text string) (cpuset.CPUSet, bool) {
 }
 
 // checkAmounts refuses the reservations and thresholds on which a kubelet would fail to start.
-func checkAmounts(fields map[string]any, complain Complain) {
+func checkAmounts(fields map[string]any, report ReportFunc) {
 	check := func(field string, names []string, percents bool, example string) {
 		amounts := objectOf(fields[field])
 		for _, name := range slices.Sorted(maps.Keys(amounts)) {
 			path, text := "."+field+"."+name, textOf(amounts[name])
 			if !slices.Contains(names, name) {
-				complain(path, "the kubelet does not know it; use one of %s", strings.Join(names, ", "))
+				report(path, "the kubelet does not know it; use one of %s", strings.Join(names, ", "))
 			} else if _, ok := parseAmount(text, resource.Quantity{}); !ok || !percents && strings.HasSuffix(text, "%") {
-				complain(path, "%.40q is no amount; use one such as %s", text, example)
+				report(path, "%.40q is no amount; use one such as %s", text, example)
 			}
 		}
 	}
@@ -129,12 +137,12 @@ func checkAmounts(fields map[string]any, complain Complain) {
 	}
 	if size := textOf(fields["containerLogMaxSize"]); size != "" {
 		if _, ok := parseAmount(size, resource.Quantity{}); !ok || strings.HasSuffix(size, "%") {
-			complain(".containerLogMaxSize", "%.40q is no amount; use one such as 10Mi", size)
+			report(".containerLogMaxSize", "%.40q is no amount; use one such as 10Mi", size)
 		}
 	}
 	cpus := textOf(fields["reservedSystemCPUs"])
 	if _, ok := parseCPUs(cpus); !ok {
-		complain(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)
+		report(".reservedSystemCPUs", "%.40q is no list of CPUs; use one such as 0-1,4", cpus)
 	}
 }
 

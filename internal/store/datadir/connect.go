@@ -13,9 +13,9 @@ import (
 	"github.com/drover-project/drover/internal/store/natsembed"
 )
 
-// lockPatience is how long a command waits for a process that has the lock and no socket: one that is starting or
+// lockTimeout is how long a command waits for a process that has the lock and no socket: one that is starting or
 // stopping, or another command.
-const lockPatience = 20 * time.Second
+const lockTimeout = 20 * time.Second
 
 // Conn is a command's connection to the log of a data directory.
 type Conn struct {
@@ -24,15 +24,15 @@ type Conn struct {
 	release func()
 }
 
-// Close ends the connection, and lets go of the folder.
+// Close ends the connection, and releases the folder's lock if Connect took it.
 func (c *Conn) Close() {
 	c.Conn.Close()
 	c.release()
 }
 
 // Connect reaches the log through the socket of the process that runs on the folder. If none runs, it takes the lock and
-// runs the server itself, and until Close a process of root's has only the rights of the folder's owner. So open other
-// files first. Without create, it fails with ErrNoLog for a folder that is nobody's.
+// runs the server itself. A root process then has only the rights of the folder's owner until Close, so open other files
+// first. Unless create is set, it fails with ErrNoLog for a folder that no Drover has used.
 func Connect(ctx context.Context, path, installation string, create bool, options ...nats.Option) (*Conn, error) {
 	if err := Check(path, installation); errors.Is(err, ErrNoLog) && create {
 		if err := MakePrivate(path); err != nil {
@@ -53,7 +53,7 @@ func Connect(ctx context.Context, path, installation string, create bool, option
 			err = backoff.Permanent(err)
 		}
 		return conn, err
-	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockPatience))
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(100*time.Millisecond)), backoff.WithMaxElapsedTime(lockTimeout))
 	if errors.Is(err, ErrInUse) {
 		return nil, fmt.Errorf("data directory %s: %w, and does not answer on its socket; wait for that command to end, or stop it", path, ErrInUse)
 	}
@@ -72,11 +72,11 @@ func openStopped(path, installation string, options []nats.Option) (_ *Conn, err
 			release()
 		}
 	}()
-	path, actAsRoot, err := actAsOwner(path)
+	path, restoreRoot, err := actAsOwner(path)
 	if err != nil {
 		return nil, err
 	}
-	undo = append(undo, actAsRoot)
+	undo = append(undo, restoreRoot)
 	dir, err := Lock(path)
 	if err != nil {
 		return nil, err

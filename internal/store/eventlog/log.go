@@ -6,12 +6,10 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/propagation"
 	"google.golang.org/protobuf/proto"
@@ -25,9 +23,9 @@ const (
 	Stream = "DROVER_LOG"
 
 	subjectPrefix = "drover.log."
-	// groupTokens stand for the cluster and the group's id.
+	// groupTokens are the wildcards for the cluster and the group's id.
 	groupTokens = "*.*"
-	// formatHeader repeats the commit's format, so that a reader needs to decode nothing to know that it can't.
+	// formatHeader repeats the commit's format, so that a reader can detect a newer one without decoding it.
 	formatHeader    = "Drover-Format"
 	idKey           = "drover.log_id"
 	installationKey = "drover.installation"
@@ -55,20 +53,20 @@ type Log struct {
 	js     jetstream.JetStream
 	stream jetstream.Stream
 	id     string
-	// inbox starts the subjects that commits are sent to.
-	inbox string
-	// replaced stays set, because a rewound log has the same id, and soon as many commits.
+	// publishPrefix starts the subjects that commits are published to. A restored log has its own.
+	publishPrefix string
+	// replaced is never cleared, because a rewound log has the same id and may soon have as many commits again.
 	replaced atomic.Bool
 }
 
-// Open finds or creates the stream. It fails for good if the stream is another installation's, and with ErrRestoring
-// for as long as it is not whole.
+// Open finds or creates the stream. It fails permanently if the stream is another installation's, and with ErrRestoring
+// until a restore has finished.
 func Open(ctx context.Context, js jetstream.JetStream, opts Options) (*Log, error) {
 	log, err := Find(ctx, js, opts.Installation)
 	if !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return log, err
 	}
-	if restoreRuns(ctx, js) {
+	if restoreIsRunning(ctx, js) {
 		return nil, ErrRestoring
 	}
 	creating, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -95,7 +93,7 @@ func Find(ctx context.Context, js jetstream.JetStream, installation string) (*Lo
 	if owner := info.Config.Metadata[installationKey]; owner != installation {
 		return nil, retry.Permanent(fmt.Errorf("the log in NATS belongs to installation %q, and the configuration says %q; correct installation or nats.url", owner, installation))
 	}
-	if err := checkWhole(info); err != nil {
+	if err := checkComplete(info); err != nil {
 		return nil, err
 	}
 	return logOf(js, stream), nil
@@ -117,9 +115,9 @@ func newConfig(opts Options) jetstream.StreamConfig {
 
 func logOf(js jetstream.JetStream, stream jetstream.Stream) *Log {
 	config := stream.CachedInfo().Config
-	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], inbox: subjectPrefix}
+	l := &Log{js: js, stream: stream, id: config.Metadata[idKey], publishPrefix: subjectPrefix}
 	if config.Metadata[restoredKey] != "" {
-		l.inbox = inboxOf(l.id)
+		l.publishPrefix = publishPrefixOf(l.id)
 	}
 	return l
 }
@@ -133,21 +131,15 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	if l.replaced.Load() {
 		return 0, ErrReplaced
 	}
-	data, err := proto.Marshal(commit)
+	m, err := MessageOf(commit)
 	if err != nil {
 		return 0, err
 	}
-	msg := &nats.Msg{Subject: l.inbox + commit.GetCluster() + "." + commit.GetGroupId(), Data: data, Header: nats.Header{}}
-	msg.Header.Set(formatHeader, strconv.Itoa(int(commit.GetFormat())))
-	traceHeaders := propagation.MapCarrier{}
-	propagation.TraceContext{}.Inject(ctx, traceHeaders)
-	for key, value := range traceHeaders {
-		msg.Header.Set(key, value)
-	}
+	propagation.TraceContext{}.Inject(ctx, propagation.MapCarrier(m.Headers))
 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := l.js.PublishMsg(ctx, msg, jetstream.WithExpectLastSequencePerSubject(after))
+	ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
 	if LostRace(err) {
 		return 0, ErrConflict
 	}
@@ -179,8 +171,8 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 		l.replaced.Store(true)
 	}
 	if l.replaced.Load() {
-		// ErrReplaced ends the process, and with it the container in which the restore may be running.
-		if restoreRuns(ctx, l.js) {
+		// Wait for a running restore, because ErrReplaced would end this process and perhaps the restore's container.
+		if restoreIsRunning(ctx, l.js) {
 			return 0, ErrRestoring
 		}
 		return 0, ErrReplaced
@@ -191,7 +183,7 @@ func (l *Log) Head(ctx context.Context) (uint64, error) {
 	return stream.CachedInfo().State.LastSeq, nil
 }
 
-// deleted asks the leader of the servers, because one that is starting up may not know the stream yet.
+// deleted asks the cluster's leader whether the stream is gone, because a server that is starting may not know it yet.
 func (l *Log) deleted(ctx context.Context) bool {
 	_, err := l.js.StreamNameBySubject(ctx, Topic)
 	return errors.Is(err, jetstream.ErrStreamNotFound)

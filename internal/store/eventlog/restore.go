@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// restoredKey holds how many commits a restored log needs to be whole. So its last commit completes it, and
-	// there is no mark to remove.
+	// restoredKey holds the number of commits in the backup. The restore is complete once the log has that many, so no flag
+	// has to be cleared at the end.
 	restoredKey = "drover.restored_commits"
-	// unchecked stands in for that number until the new stream is known to be empty.
+	// unchecked is the value of restoredKey until the new stream is known to be empty.
 	unchecked = "unchecked"
 	// restoreSubject is answered by a restore for as long as its connection lasts.
 	restoreSubject = subjectPrefix + "restore"
@@ -30,7 +30,7 @@ const (
 )
 
 var (
-	// ErrRestoring means that the log is not whole yet.
+	// ErrRestoring means that a restore has not finished.
 	ErrRestoring = errors.New("the log is being restored")
 	// ErrNotEmpty means that a restore would overwrite commits.
 	ErrNotEmpty = errors.New("the log is not empty")
@@ -38,8 +38,8 @@ var (
 	errLeftOver = errors.New("NATS has kept the deleted log's commits; if this goes on, restart NATS and run `drover restore` again")
 )
 
-// checkWhole fails with ErrRestoring if a restore has begun the stream and not finished it.
-func checkWhole(info *jetstream.StreamInfo) error {
+// checkComplete fails with ErrRestoring if a restore has begun the stream and not finished it.
+func checkComplete(info *jetstream.StreamInfo) error {
 	const advice = "if `drover restore` no longer runs, run it again"
 	mark := info.Config.Metadata[restoredKey]
 	if mark == unchecked {
@@ -51,30 +51,31 @@ func checkWhole(info *jetstream.StreamInfo) error {
 	return nil
 }
 
-func restoreRuns(ctx context.Context, js jetstream.JetStream) bool {
+func restoreIsRunning(ctx context.Context, js jetstream.JetStream) bool {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	_, err := js.Conn().RequestWithContext(ctx, restoreSubject, nil)
 	return err == nil
 }
 
-// inboxOf keeps the writers of an earlier log out of a restored one, in which their sequences might happen to fit.
-// The stream stores each commit under its group's usual subject.
-func inboxOf(id string) string { return subjectPrefix + id + "." }
+// publishPrefixOf returns the prefix of a restored log. It shuts out writers of the earlier log, whose expected sequences
+// might match by chance. The stream still stores each commit under its group's usual subject.
+func publishPrefixOf(id string) string { return subjectPrefix + id + "." }
 
 // Restorer fills a new log, which nobody can open until it has all its commits.
 type Restorer struct {
 	log         *Log
 	sent, total uint64
 
-	unanswered      []jetstream.PubAckFuture
-	unansweredBytes int
+	pending      []jetstream.PubAckFuture
+	pendingBytes int
 }
 
-// Restore replaces the log with one that waits for so many commits. Unless overwrite is set, it fails with ErrNotEmpty
-// if the log is whole and has commits. Running processes wait until the connection is closed, and then end.
+// Restore replaces the log with an empty one that expects this many commits. Unless overwrite is set, it fails with
+// ErrNotEmpty if the log has commits and is not a half-finished restore. Running services wait until the connection is
+// closed, and then exit.
 func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool) (*Restorer, error) {
-	if restoreRuns(ctx, js) {
+	if restoreIsRunning(ctx, js) {
 		return nil, errors.New("another `drover restore` is running; wait for it, or stop it")
 	}
 	if _, err := mayReplace(ctx, js, opts, overwrite); err != nil {
@@ -88,9 +89,9 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	}
 	config := newConfig(opts)
 	config.Metadata[restoredKey] = unchecked
-	config.Subjects = []string{inboxOf(config.Metadata[idKey]) + groupTokens}
+	config.Subjects = []string{publishPrefixOf(config.Metadata[idKey]) + groupTokens}
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
-	// A lone server that is still removing an earlier stream's files leaves a deleted one's messages to its successor.
+	// While a single server is still removing an earlier stream's files, a new stream may inherit the deleted one's messages.
 	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
 		stream, err := replace(ctx, js, opts, config, overwrite)
 		if err == nil && stream.CachedInfo().State.LastSeq > 0 {
@@ -112,7 +113,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 func replace(ctx context.Context, js jetstream.JetStream, opts Options, config jetstream.StreamConfig, overwrite bool) (jetstream.Stream, error) {
 	for {
 		exists, err := mayReplace(ctx, js, opts, overwrite)
-		// A server that is starting up may deny a log that is there, so only one that was seen is deleted.
+		// A server that is starting may report an existing log as missing, so delete only a log that was found and checked.
 		if exists && err == nil {
 			err = js.DeleteStream(ctx, Stream)
 		}
@@ -156,40 +157,36 @@ func tryPlacement(ctx context.Context, js jetstream.JetStream, replicas int) err
 	return js.DeleteStream(ctx, trialStream)
 }
 
-// Add writes the next commit. Once it has returned for the last, the log is whole.
+// Add writes the next commit. Once it has returned for the last one, the restore is complete.
 func (r *Restorer) Add(ctx context.Context, m Message) error {
 	if r.sent == r.total {
 		return errors.New("there are more commits than were announced")
 	}
 	// The last one waits for all others, so that it can't complete a log that is out of order.
 	last := r.sent+1 == r.total
-	if last || len(r.unanswered) == batchMessages || r.unansweredBytes >= batchBytes {
-		if err := r.awaitAnswers(ctx); err != nil {
+	if last || len(r.pending) == batchMessages || r.pendingBytes >= batchBytes {
+		if err := r.waitForAcks(ctx); err != nil {
 			return err
 		}
 	}
-	msg := &nats.Msg{Subject: r.log.inbox + m.Cluster + "." + m.GroupID, Data: m.Data, Header: nats.Header{}}
-	for key, value := range m.Headers {
-		msg.Header.Set(key, value)
-	}
-	answer, err := r.log.js.PublishMsgAsync(msg)
+	answer, err := r.log.js.PublishMsgAsync(r.log.natsMsg(m))
 	if err != nil {
 		return fmt.Errorf("write commit %d: %w", r.sent+1, err)
 	}
 	r.sent++
-	r.unanswered, r.unansweredBytes = append(r.unanswered, answer), r.unansweredBytes+len(m.Data)
+	r.pending, r.pendingBytes = append(r.pending, answer), r.pendingBytes+len(m.Data)
 	if last {
-		return r.awaitAnswers(ctx)
+		return r.waitForAcks(ctx)
 	}
 	return nil
 }
 
-func (r *Restorer) awaitAnswers(ctx context.Context) error {
+func (r *Restorer) waitForAcks(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, batchTimeout)
 	defer cancel()
-	for i, answer := range r.unanswered {
+	for i, answer := range r.pending {
 		var err error
-		sequence := r.sent - uint64(len(r.unanswered)-1-i)
+		sequence := r.sent - uint64(len(r.pending)-1-i)
 		select {
 		case ack := <-answer.Ok():
 			if ack.Sequence != sequence {
@@ -203,6 +200,6 @@ func (r *Restorer) awaitAnswers(ctx context.Context) error {
 			return fmt.Errorf("write commit %d of %d: %w", sequence, r.total, ExplainFull(err))
 		}
 	}
-	r.unanswered, r.unansweredBytes = nil, 0
+	r.pending, r.pendingBytes = nil, 0
 	return nil
 }

@@ -10,23 +10,19 @@ import (
 	"google.golang.org/protobuf/reflect/protorange"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const (
-	// Redacted stands where something was left out.
-	Redacted = "<redacted>"
-
-	userDataField = "cloud_init_user_data"
-)
+const userDataField = "cloud_init_user_data"
 
 // userDataID is random, so it says only whether the text changed.
 var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
 
-// proseFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
-var proseFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
+// freeTextFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
+var freeTextFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
 
-// credentials each have what stays of a match as their first group.
+// credentials match secrets in text. Their groups capture the text to keep around the secret.
 var credentials = []*regexp.Regexp{
 	regexp.MustCompile(`(?s)(-----BEGIN [A-Z ]*PRIVATE KEY-----).*`),
 	regexp.MustCompile(`(://[^\s/:@]*:)[^\s/]+(@)`),
@@ -38,8 +34,8 @@ var credentials = []*regexp.Regexp{
 	regexp.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`),
 }
 
-// withoutSecrets returns a copy of a commit that is fit for a bug report. Drover writes no secret to the log, so this
-// is for those that somebody else has let slip.
+// withoutSecrets returns a copy of a commit that is safe for a bug report. Drover writes no secret to the log, but a
+// user's text or another system's error may hold one.
 func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 	commit = proto.CloneOf(commit)
 	return commit, protorange.Range(commit.ProtoReflect(), func(path protopath.Values) error {
@@ -47,13 +43,13 @@ func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 		if !ok {
 			return nil
 		}
-		// JSON has no place for such a field, and the history would be another without it.
+		// JSON can't hold an unknown field, and dropping it would change the history.
 		if len(message.GetUnknown()) > 0 {
 			return fmt.Errorf("version %d has a field of %s that this release does not know; export with the server's release",
 				commit.GetVersion(), message.Descriptor().Name())
 		}
 		hideUserData(message.Interface())
-		for _, name := range proseFields {
+		for _, name := range freeTextFields {
 			if field := message.Descriptor().Fields().ByName(name); field != nil && field.Kind() == protoreflect.StringKind && !field.IsList() && message.Has(field) {
 				message.Set(field, protoreflect.ValueOfString(withoutCredentials(message.Get(field).String())))
 			}
@@ -65,7 +61,7 @@ func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
 func hideUserData(message proto.Message) {
 	hide := func(value *string) {
 		if *value != "" && !userDataID.MatchString(*value) {
-			*value = Redacted
+			*value = admission.Redacted
 		}
 	}
 	switch m := message.(type) {
@@ -81,7 +77,7 @@ func hideUserData(message proto.Message) {
 
 func withoutCredentials(text string) string {
 	for _, pattern := range credentials {
-		text = pattern.ReplaceAllString(text, "${1}"+Redacted+"${2}")
+		text = pattern.ReplaceAllString(text, "${1}"+admission.Redacted+"${2}")
 	}
 	return text
 }

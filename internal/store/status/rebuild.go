@@ -2,10 +2,10 @@ package status
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	"github.com/redis/go-redis/v9"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Rebuilt counts the records that a rebuild wrote, those of them that were missing or different, and the keys that it dropped.
@@ -16,8 +16,8 @@ type Rebuilt struct {
 // Rebuild makes the log's keys hold the records that fromLog returns and nothing else, whatever they held. The services
 // may run meanwhile. Keys of other logs stay, since they may be another installation's.
 func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, error)) (Rebuilt, error) {
-	// The keys come first, so that a group that is created meanwhile is not taken for dead.
-	dead, err := r.keys(ctx, "status:*")
+	// List the keys before reading the log, so that the key of a group that is created meanwhile is not dropped as stale.
+	stale, err := r.keys(ctx, "status:*")
 	if err != nil {
 		return Rebuilt{}, err
 	}
@@ -35,19 +35,19 @@ func (r *Redis) Rebuild(ctx context.Context, fromLog func() (map[string]Record, 
 			return done, err
 		}
 		done.Written++
-		delete(dead, r.key(id))
+		delete(stale, r.key(id))
 	}
-	// An aggregator that misses its mark writes every group again, and so mends what it had written while the log was read.
+	// Deleting the marks makes each aggregator write every group again, which restores any newer counts overwritten above.
 	marks, err := r.keys(ctx, "mark:*")
 	if err != nil {
 		return done, err
 	}
-	for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(dead)), maps.Keys(marks)) {
+	for _, key := range slices.Concat(stale.UnsortedList(), marks.UnsortedList()) {
 		if err := r.client.Del(ctx, key).Err(); err != nil {
 			return done, err
 		}
 	}
-	done.Dropped = len(dead)
+	done.Dropped = len(stale)
 	return done, nil
 }
 
@@ -62,12 +62,9 @@ func (r *Redis) overwrite(ctx context.Context, groupID string, record Record) er
 	return err
 }
 
-func (r *Redis) keys(ctx context.Context, pattern string) (map[string]bool, error) {
+func (r *Redis) keys(ctx context.Context, pattern string) (sets.Set[string], error) {
 	const keysPerCall = 1000
-	keys := map[string]bool{}
 	scan := r.client.Scan(ctx, 0, r.prefix+pattern, keysPerCall).Iterator()
-	for key := range scan.Vals(ctx) {
-		keys[key] = true
-	}
-	return keys, scan.Err()
+	keys := slices.Collect(scan.Vals(ctx))
+	return sets.New(keys...), scan.Err()
 }

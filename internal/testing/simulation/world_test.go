@@ -128,7 +128,7 @@ func (w *world) startDrover(log *eventlog.Memory) {
 	w.log = log
 	w.startAPI(log, w.status)
 	w.start(workers...)
-	w.executor.settle()
+	w.settle()
 }
 
 func (w *world) startAPI(log view.Log, store status.Store) {
@@ -200,18 +200,18 @@ func (w *world) kill(name string) {
 func (w *world) restart(name string) {
 	w.kill(name)
 	w.start(name)
-	w.executor.settle()
+	w.settle()
 }
 
 // pass lets virtual time go by, and returns once everything that was due has happened.
 func (w *world) pass(d time.Duration) {
 	<-time.After(d)
-	w.executor.settle()
+	w.settle()
 }
 
 func (w *world) until(what string, holds func() bool) {
 	w.Helper()
-	w.executor.settle()
+	w.settle()
 	for deadline := time.Now().Add(patience); !holds(); w.pass(time.Second) {
 		if time.Now().After(deadline) {
 			for _, entry := range w.view.InCluster("dev") {
@@ -233,7 +233,7 @@ func (w *world) commits(entry *view.Entry) []*v1.Commit {
 }
 
 func (w *world) checkLog() {
-	w.executor.settle()
+	w.settle()
 	for _, entry := range w.view.InCluster("dev") {
 		require.NoError(w, entry.Broken)
 		var g, fromSnapshots *group.Group
