@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 )
 
 // configureOneProcess writes a configuration with these lines in place of nats and redis.
@@ -126,7 +126,7 @@ func TestABackupMovesOneProcessToTheSeparateServicesAndBack(t *testing.T) {
 	d.bringUp()
 	d.resumeAfterRestore()
 	d.assertAtRest(2)
-	require.NoError(t, ssh.ImportClaims(t.Context(), jetStreamOf(t, d.nats.URL), 1, "metal", []byte(claims)))
+	require.NoError(t, providers.ImportClaims(t.Context(), jetStreamOf(t, d.nats.URL), 1, "metal", []byte(claims)))
 	file = d.backUp()
 	for _, service := range d.services {
 		service.Kill()
@@ -146,7 +146,7 @@ func TestABackupMovesOneProcessToTheSeparateServicesAndBack(t *testing.T) {
 	d.writeStores(plane.Kubeconfig, natsLine(last))
 	d.mustAdminister(file, "restore", "-")
 	found := map[string]string{}
-	require.NoError(t, ssh.ExportClaims(t.Context(), jetStreamOf(t, last.URL), func(pool string, data []byte) error { found[pool] = string(data); return nil }))
+	require.NoError(t, providers.ExportClaims(t.Context(), jetStreamOf(t, last.URL), func(pool string, data []byte) error { found[pool] = string(data); return nil }))
 	assert.Equal(t, map[string]string{"metal": claims}, found)
 }
 

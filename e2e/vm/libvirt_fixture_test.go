@@ -135,7 +135,7 @@ func (r *rack) requireEmpty() {
 		require.Empty(r.t, r.domains(i))
 		require.Empty(r.t, r.files(i))
 	}
-	stream, err := r.options.JetStream.Stream(r.t.Context(), libvirt.Stream)
+	stream, err := r.options.JetStream.Stream(r.t.Context(), libvirt.Stream.Name)
 	require.NoError(r.t, err)
 	require.Zero(r.t, stream.CachedInfo().State.Msgs, "claims")
 }

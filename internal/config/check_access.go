@@ -23,9 +23,9 @@ func (c *checker) clientTLS(section string, files *configv1.ClientTls) {
 	c.together(section, "cert_file", files.GetCertFile(), "key_file", files.GetKeyFile())
 }
 
-func (c *checker) notBlank(field string, blank bool, wayOut string) {
-	if blank && c.document.Mentioned(field) {
-		c.Add(field, "it is empty; %s, or remove it", wayOut)
+func (c *checker) notBlank(field string, blank bool, advice string) {
+	if blank && c.Document.Mentioned(field) {
+		c.Add(field, "it is empty; %s, or remove it", advice)
 	}
 }
 

@@ -2,15 +2,15 @@ package config
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 
+	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-var patchVersion = shape{regexp.MustCompile(`^[1-9]\d{0,2}(\.(0|[1-9]\d{0,2})){2}$`), "MAJOR.MINOR.PATCH, such as 1.31.9"}
+var patchVersion = check.NewFormat(`^[1-9]\d{0,2}(\.(0|[1-9]\d{0,2})){2}$`, "MAJOR.MINOR.PATCH, such as 1.31.9")
 
 func (c *checker) catalog(field string, written *v1.Catalog) {
 	if len(written.GetPlatforms()) == 0 {
@@ -19,36 +19,35 @@ func (c *checker) catalog(field string, written *v1.Catalog) {
 	if len(written.GetImages()) == 0 {
 		c.Add(field+".images", "at least one is required; add one, or remove catalog for the built-in one")
 	}
-	platforms := map[string]string{}
+	var platforms []string
 	for i, platform := range written.GetPlatforms() {
-		path := item(field+".platforms", i)
+		path := check.Item(field+".platforms", i)
 		c.platform(path, platform)
-		c.unique(platforms, path+".name", platform.GetName())
+		c.Unique(field, path+".name", platform.GetName())
+		platforms = append(platforms, platform.GetName())
 	}
-	// With a platform's name missing, a reference that finds nothing may well be right.
-	namesRead := len(platforms) > 0 && platforms[""] == ""
 
 	images, bootable := map[imageKey]string{}, map[string]bool{}
-	referencesRead := len(written.GetImages()) > 0 && !c.document.HasProblem(field+".images")
+	referencesValid := len(written.GetImages()) > 0 && !c.Document.HasProblem(field+".images")
 	for i, image := range written.GetImages() {
-		path := item(field+".images", i)
+		path := check.Item(field+".images", i)
 		c.image(path, image)
-		referencesRead = referencesRead && len(image.GetPlatforms()) > 0
+		referencesValid = referencesValid && len(image.GetPlatforms()) > 0
 		for j, name := range image.GetPlatforms() {
 			key := imageKey{name, catalog.Minor(image), image.GetOs(), image.GetDriversPreset(), image.GetInfraVersion()}
-			if platforms[name] == "" && namesRead {
-				c.Add(item(path+".platforms", j), "the catalog has no platform %.80q; add it to platforms, or remove it here", name)
-				referencesRead = false
-			} else if first := images[key]; first != "" && !c.document.HasProblem(path) {
-				c.Add(item(path+".platforms", j), "%s already gives it an image of this minor version, os, drivers_preset and infra_version; "+
+			if knownAbsent(platforms, name) {
+				c.Add(check.Item(path+".platforms", j), "the catalog has no platform %.80q; add it to platforms, or remove it here", name)
+				referencesValid = false
+			} else if first := images[key]; first != "" && !c.Document.HasProblem(path) {
+				c.Add(check.Item(path+".platforms", j), "%s already gives it an image of this minor version, os, drivers_preset and infra_version; "+
 					"raise one's infra_version, or remove one", first)
 			}
 			images[key], bootable[name] = path, true
 		}
 	}
 	for i, platform := range written.GetPlatforms() {
-		if name := platform.GetName(); name != "" && !bootable[name] && referencesRead {
-			c.Add(item(field+".platforms", i), "no image lists %.80q, so it could boot nothing; add it to an image's platforms, or remove it", name)
+		if name := platform.GetName(); name != "" && !bootable[name] && referencesValid {
+			c.Add(check.Item(field+".platforms", i), "no image lists %.80q, so it could boot nothing; add it to an image's platforms, or remove it", name)
 		}
 	}
 }
@@ -60,15 +59,14 @@ type imageKey struct {
 }
 
 func (c *checker) platform(field string, platform *v1.Platform) {
-	c.name(field+".name", platform.GetName(), labelValue)
+	c.Name(field+".name", platform.GetName(), check.LabelValue)
 	if len(platform.GetPresets()) == 0 {
 		c.Add(field+".presets", "at least one is required; give each a name, vcpus and memory_gibibytes")
 	}
-	seen := map[string]string{}
 	for i, preset := range platform.GetPresets() {
-		path := item(field+".presets", i)
-		c.name(path+".name", preset.GetName(), labelValue)
-		c.unique(seen, path+".name", preset.GetName())
+		path := check.Item(field+".presets", i)
+		c.Name(path+".name", preset.GetName(), check.LabelValue)
+		c.Unique(field, path+".name", preset.GetName())
 		c.atLeast(path+".vcpus", preset.GetVcpus(), 1)
 		c.atLeast(path+".memory_gibibytes", preset.GetMemoryGibibytes(), 1)
 		c.atLeast(path+".gpus", preset.GetGpus(), 0)
@@ -76,12 +74,10 @@ func (c *checker) platform(field string, platform *v1.Platform) {
 }
 
 func (c *checker) image(field string, image *v1.Image) {
-	c.name(field+".kubernetes_version", image.GetKubernetesVersion(), patchVersion)
+	c.Name(field+".kubernetes_version", image.GetKubernetesVersion(), patchVersion)
 	c.atLeast(field+".infra_version", image.GetInfraVersion(), 1)
-	c.name(field+".os", image.GetOs(), labelValue)
-	if image.GetDriversPreset() != "" {
-		c.name(field+".drivers_preset", image.GetDriversPreset(), labelValue)
-	}
+	c.Name(field+".os", image.GetOs(), check.LabelValue)
+	c.OptionalName(field+".drivers_preset", image.GetDriversPreset(), check.LabelValue)
 	if len(image.GetPlatforms()) == 0 {
 		c.Add(field+".platforms", "at least one is required; list the platforms that can boot it")
 	}
@@ -92,22 +88,22 @@ func (c *checker) atLeast(field string, value, least int32) {
 		return
 	}
 	cause := "it is required"
-	if c.document.Written(field) {
+	if c.Document.Written(field) {
 		cause = fmt.Sprintf("%d is out of range", value)
 	}
 	c.Add(field, "%s; use %d or more", cause, least)
 }
 
 func (c *checker) defaultPreset(field string, cluster *configv1.Cluster) {
-	name, inForce := cluster.GetDefaults().GetPreset(), cluster.GetCatalog()
-	if name == "" || c.document.HasProblem(field+".catalog") {
+	name, effective := cluster.GetDefaults().GetPreset(), cluster.GetCatalog()
+	if name == "" || c.Document.HasProblem(field+".catalog") {
 		return
 	}
-	if inForce == nil {
-		inForce = catalog.Builtin()
+	if effective == nil {
+		effective = catalog.Builtin()
 	}
 	var example string
-	for _, platform := range inForce.GetPlatforms() {
+	for _, platform := range effective.GetPlatforms() {
 		presets := platform.GetPresets()
 		if slices.ContainsFunc(presets, func(preset *v1.Preset) bool { return preset.GetName() == name }) {
 			return

@@ -15,16 +15,7 @@ import (
 const (
 	natsURL  = `"nats://localhost:4222"`
 	redisURL = `"redis://localhost:6379/0"`
-
-	withCatalog = minimal + `  catalog:
-    platforms:
-    - {name: small, presets: [{name: s, vcpus: 2, memory_gibibytes: 8}]}
-    images:
-    - {kubernetes_version: 1.31.9, infra_version: 1, os: linux, platforms: [small]}
-`
 )
-
-func edit(text, from, to string) string { return strings.Replace(text, from, to, 1) }
 
 func TestEachBrokenRuleGetsOneProblem(t *testing.T) {
 	const cluster, platform, image = "clusters[0].", "clusters[0].catalog.platforms", "clusters[0].catalog.images"
@@ -47,8 +38,6 @@ func TestEachBrokenRuleGetsOneProblem(t *testing.T) {
 		{strings.Split(minimal, "clusters")[0], "clusters: at least one is required"},
 		{edit(minimal, "one", "a.b"), cluster + `name: "a.b" is not valid`},
 		{edit(minimal, "{sim: {state_dir: machines}}", "{sim: }"), cluster + "provider: exactly one is required"},
-		{edit(minimal, "state_dir: machines", ""), cluster + "provider.sim.state_dir: it is required"},
-		{edit(minimal, "machines", "a, boot_time: -1s"), cluster + "provider.sim.boot_time: -1s is too short; use 0s or more"},
 		{minimal + "  context: admin", cluster + "context: a context is part of a kubeconfig"},
 		{minimal + "  context: admin\n  kubeconfg: a", cluster + "kubeconfg: unknown field"},
 		{minimal + "  requests_per_second: -1", cluster + "requests_per_second: -1 is not positive"},

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
@@ -15,66 +17,63 @@ const (
 	defaultLongestRetry = 2 * time.Minute
 )
 
+var configDefaults = &configv1.Config{
+	Nats: &configv1.Nats{Replicas: 1, LeaseTtl: durationpb.New(10 * time.Second)},
+	Api:  &configv1.Api{GroupsPerCluster: 2000, StreamsPerToken: 256, RequestsPerSecond: 1000},
+}
+
+// clusterDefaults has no rollout section, because that is recorded in the log as it was written.
+var clusterDefaults = &configv1.Cluster{
+	RequestsPerSecond: 200,
+	SystemNamespaces:  []string{"kube-system"},
+	Drain: &configv1.Drain{
+		VolumeDetachTimeout: durationpb.New(2 * time.Minute),
+		StuckPodTimeout:     durationpb.New(5 * time.Minute),
+		ForcedGracePeriod:   durationpb.New(30 * time.Second),
+	},
+	Machines: &configv1.Machines{
+		PollInterval:   durationpb.New(30 * time.Second),
+		CallTimeout:    durationpb.New(10 * time.Minute),
+		SettleTime:     durationpb.New(5 * time.Minute),
+		FirstRetry:     durationpb.New(defaultFirstRetry),
+		LongestRetry:   durationpb.New(defaultLongestRetry),
+		SweepGrace:     durationpb.New(10 * time.Minute),
+		SweepPerMinute: 3,
+		Concurrency:    64,
+	},
+	Repair: &configv1.Repair{
+		NotReadyTimeout: durationpb.New(5 * time.Minute),
+		UnknownTimeout:  durationpb.New(15 * time.Minute),
+		BrakePercent:    20,
+		BrakeNodes:      2,
+	},
+}
+
 // FillDefaults sets whatever has a default and is unset, in the configuration and in each of its clusters.
 func FillDefaults(config *configv1.Config) {
-	config.Nats = cmp.Or(config.GetNats(), &configv1.Nats{})
-	config.Nats.Replicas = cmp.Or(config.GetNats().GetReplicas(), 1)
-	fill(&config.Nats.LeaseTtl, 10*time.Second)
-	api := cmp.Or(config.GetApi(), &configv1.Api{})
-	api.GroupsPerCluster = cmp.Or(api.GetGroupsPerCluster(), 2000)
-	api.StreamsPerToken = cmp.Or(api.GetStreamsPerToken(), 256)
-	api.RequestsPerSecond = cmp.Or(api.GetRequestsPerSecond(), 1000)
-	config.Api = api
-
+	fillUnset(config, configDefaults)
 	for _, cluster := range config.GetClusters() {
-		fillCluster(cluster)
+		fillUnset(cluster, clusterDefaults)
+		if cluster.GetCatalog() == nil {
+			cluster.Catalog = catalog.Builtin()
+		}
+		if defaults := providers.KindOf(cluster).Defaults; defaults != nil && cluster.GetProvider().GetKind() != nil {
+			fillUnset(cluster.GetProvider(), defaults)
+		}
 	}
 	if clusters := config.GetClusters(); len(clusters) == 1 {
 		config.DefaultCluster = cmp.Or(config.GetDefaultCluster(), clusters[0].GetName())
 	}
 }
 
-// fillCluster sets whatever has a default and is unset in one cluster.
-// Rollout stays as written, because it goes into the log.
-func fillCluster(cluster *configv1.Cluster) {
-	cluster.RequestsPerSecond = cmp.Or(cluster.GetRequestsPerSecond(), 200)
-	if cluster.GetCatalog() == nil {
-		cluster.Catalog = catalog.Builtin()
-	}
-	if sim := cluster.GetProvider().GetSim(); sim != nil {
-		fill(&sim.BootTime, 0)
-	}
-
-	drain := cmp.Or(cluster.GetDrain(), &configv1.Drain{})
-	fill(&drain.VolumeDetachTimeout, 2*time.Minute)
-	fill(&drain.StuckPodTimeout, 5*time.Minute)
-	fill(&drain.ForcedGracePeriod, 30*time.Second)
-	cluster.Drain = drain
-
-	machines := cmp.Or(cluster.GetMachines(), &configv1.Machines{})
-	fill(&machines.PollInterval, 30*time.Second)
-	fill(&machines.CallTimeout, 10*time.Minute)
-	fill(&machines.SettleTime, 5*time.Minute)
-	fill(&machines.FirstRetry, defaultFirstRetry)
-	fill(&machines.LongestRetry, defaultLongestRetry)
-	fill(&machines.SweepGrace, 10*time.Minute)
-	machines.SweepPerMinute = cmp.Or(machines.GetSweepPerMinute(), 3)
-	machines.Concurrency = cmp.Or(machines.GetConcurrency(), 64)
-	cluster.Machines = machines
-
-	repair := cmp.Or(cluster.GetRepair(), &configv1.Repair{})
-	fill(&repair.NotReadyTimeout, 5*time.Minute)
-	fill(&repair.UnknownTimeout, 15*time.Minute)
-	repair.BrakePercent = cmp.Or(repair.GetBrakePercent(), 20)
-	repair.BrakeNodes = cmp.Or(repair.GetBrakeNodes(), 2)
-	cluster.Repair = repair
-	if len(cluster.GetSystemNamespaces()) == 0 {
-		cluster.SystemNamespaces = []string{"kube-system"}
-	}
-}
-
-func fill(field **durationpb.Duration, fallback time.Duration) {
-	if *field == nil {
-		*field = durationpb.New(fallback)
+// fillUnset copies each default whose field is unset, at any depth. proto.Merge would mix two durations' seconds and nanos.
+func fillUnset(settings, defaults proto.Message) {
+	message := settings.ProtoReflect()
+	for field, value := range proto.Clone(defaults).ProtoReflect().Range {
+		if !message.Has(field) {
+			message.Set(field, value)
+		} else if section := field.Message(); section != nil && section.Name() != "Duration" && !field.IsList() && !field.IsMap() {
+			fillUnset(message.Mutable(field).Message().Interface(), value.Message().Interface())
+		}
 	}
 }

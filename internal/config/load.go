@@ -7,12 +7,13 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/drover-project/drover/internal/config/check"
 	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
 // Load reads and checks a configuration, makes its paths absolute and fills in its defaults.
-// If the content is at fault, the error is protofile.Problems with all that is wrong.
+// If the content is invalid, the error is a protofile.Problems that lists every mistake.
 // It opens none of the files that the configuration names, because each service needs only some.
 func Load(path string) (*configv1.Config, error) {
 	folder, err := filepath.Abs(filepath.Dir(path))
@@ -38,12 +39,12 @@ func Load(path string) (*configv1.Config, error) {
 	}
 
 	config := documents[0].Message
-	c := checker{document: documents[0]}
+	c := checker{check.New(documents[0])}
 	c.config(config)
 	c.resolvePaths("", config.ProtoReflect(), folder)
 	for _, found := range c.Problems {
-		if !c.document.HasProblem(found.Field) {
-			problems = append(problems, c.document.Problem(found.Field, found.Message))
+		if !c.Document.HasProblem(found.Field) {
+			problems = append(problems, c.Document.Problem(found.Field, found.Message))
 		}
 	}
 	if err := problems.Err(); err != nil {

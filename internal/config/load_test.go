@@ -15,44 +15,14 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/drover-project/drover/internal/config"
-	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/rules/catalog"
+	"github.com/drover-project/drover/internal/testing/configtest"
 )
 
-// Lines added to minimal, with two spaces before them, belong to its cluster.
-const minimal = `installation: test
-nats: {url: "nats://localhost:4222"}
-redis: {url: "redis://localhost:6379/0"}
-clusters:
-- name: one
-  provider: {sim: {state_dir: machines}}
-`
+const minimal, withCatalog = configtest.Minimal, configtest.WithCatalog
 
-// load reads the text as conf/drover.yaml below a new working directory.
-func load(t *testing.T, text string) (*configv1.Config, error) {
-	t.Helper()
-	t.Chdir(t.TempDir())
-	require.NoError(t, os.Mkdir("conf", 0o700))
-	require.NoError(t, os.WriteFile("conf/drover.yaml", []byte(text), 0o600))
-	return config.Load("conf/drover.yaml")
-}
-
-func mustLoad(t *testing.T, text string) *configv1.Config {
-	t.Helper()
-	loaded, err := load(t, text)
-	require.NoError(t, err)
-	return loaded
-}
-
-func problemsOf(t *testing.T, text string) protofile.Problems {
-	t.Helper()
-	loaded, err := load(t, text)
-	assert.Nil(t, loaded)
-	var problems protofile.Problems
-	require.ErrorAs(t, err, &problems)
-	return problems
-}
+var edit, mustLoad, problemsOf = configtest.Edit, configtest.MustLoad, configtest.ProblemsOf
 
 func TestOnlyClusterIsTheDefaultAndGetsTheBuiltinCatalog(t *testing.T) {
 	loaded := mustLoad(t, minimal)
@@ -74,6 +44,14 @@ func TestWrittenValuesOutliveTheDefaults(t *testing.T) {
 	again := proto.CloneOf(loaded)
 	config.FillDefaults(again)
 	assert.Empty(t, cmp.Diff(loaded, again, protocmp.Transform()))
+}
+
+func TestADurationIsNotMixedWithItsDefault(t *testing.T) {
+	machines := mustLoad(t, minimal+"  machines: {poll_interval: 500ms}").GetClusters()[0].GetMachines()
+	assert.Equal(t, 500*time.Millisecond, machines.GetPollInterval().AsDuration())
+
+	machines.CallTimeout.Seconds = 1
+	assert.Equal(t, 10*time.Minute, mustLoad(t, minimal).GetClusters()[0].GetMachines().GetCallTimeout().AsDuration(), "the defaults are not shared")
 }
 
 func TestConfigBuiltInCodeGetsItsSections(t *testing.T) {

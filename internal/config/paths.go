@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/drover-project/drover/internal/config/check"
 )
 
-// pathField knows a path by its name, so that no new one is forgotten.
+// pathField matches the names of the fields that hold a path, so a new field needs no code here.
 var pathField = regexp.MustCompile(`_files?$|_dir$|^kubeconfig$`)
 
 // resolvePaths makes every path in a message absolute.
@@ -27,7 +29,7 @@ func (c *checker) resolvePaths(prefix string, message protoreflect.Message, fold
 		case field.IsMap():
 		case field.IsList():
 			for i := range value.List().Len() {
-				value.List().Set(i, visit(item(name, i), value.List().Get(i)))
+				value.List().Set(i, visit(check.Item(name, i), value.List().Get(i)))
 			}
 		default:
 			message.Set(field, visit(name, value))

@@ -16,11 +16,6 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// HasKubelets reports whether a cluster's machines are real ones, which have to join it.
-func HasKubelets(config *configv1.Cluster) bool {
-	return config.GetProvider().GetKind() != nil && config.GetProvider().GetSim() == nil
-}
-
 // ReadJoin returns what the configuration says of how a cluster's machines join it. DiscoverJoin fills in the rest.
 func ReadJoin(config *configv1.Cluster) (join provider.Join, err error) {
 	settings := config.GetJoin()

@@ -9,13 +9,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover-project/drover/internal/command/dial"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/datadir"
 	"github.com/drover-project/drover/internal/store/natsembed"
 )
 
 // checkEmbeddedLog makes no data directory, and holds one only for a moment, so that the service can start meanwhile.
-// The providers are then tried on a temporary server, with a copy of the ssh pools' claims.
+// The providers are then tried on a temporary server, with a copy of the providers' claims.
 func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 	claims := map[string][]byte{}
 	d.check(ctx, "log", func(ctx context.Context) (string, error) {
@@ -31,7 +31,7 @@ func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 		defer disconnect()
 		found, err := d.describeLog(ctx, js)
 		if err == nil {
-			err = ssh.ExportClaims(ctx, js, func(pool string, data []byte) error { claims[pool] = data; return nil })
+			err = providers.ExportClaims(ctx, js, func(name string, data []byte) error { claims[name] = data; return nil })
 		}
 		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
 	})
@@ -67,9 +67,9 @@ func temporaryJetStream(ctx context.Context, claims map[string][]byte) (js jetst
 	if err == nil {
 		js, err = jetstream.New(conn)
 	}
-	for pool, data := range claims {
+	for name, data := range claims {
 		if err == nil {
-			err = ssh.ImportClaims(ctx, js, 1, pool, data)
+			err = providers.ImportClaims(ctx, js, 1, name, data)
 		}
 	}
 	if err != nil {

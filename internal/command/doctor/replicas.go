@@ -9,14 +9,13 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/drover-project/drover/internal/config"
-	"github.com/drover-project/drover/internal/providers/libvirt"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
 // lastingStreams keep the replicas that they were made with. The services bring the others up to date.
-var lastingStreams = []string{eventlog.Stream, secrets.Stream, ssh.Stream, libvirt.Stream}
+var lastingStreams = append([]string{eventlog.Stream, secrets.Stream}, providers.Streams()...)
 
 func (d *doctor) checkReplicas(ctx context.Context) {
 	if d.js == nil || config.EmbedsNATS(d.config) {

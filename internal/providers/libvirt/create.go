@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/drover-project/drover/internal/providers/claimstore"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -32,7 +33,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 	defer unlock()
 	refusals := map[*hypervisor]error{}
 	for {
-		if machine, err := p.tryCreate(ctx, request, refusals); !errors.Is(err, errTryAgain) && !errors.Is(err, errClaimChanged) {
+		if machine, err := p.tryCreate(ctx, request, refusals); !errors.Is(err, errTryAgain) && !errors.Is(err, claimstore.ErrConflict) {
 			return machine, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers/claimstore"
 	"github.com/drover-project/drover/internal/providers/keylock"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -57,7 +58,7 @@ type Provider struct {
 func Open(options Options) (*Provider, error) {
 	p := &Provider{
 		catalog: options.Catalog, shutdownTimeout: cmp.Or(options.ShutdownTimeout, 2*time.Minute),
-		claims: &claims{js: options.JetStream, cluster: options.Cluster, replicas: options.Replicas},
+		claims: &claims{store: claimstore.New(options.JetStream, Stream, options.Replicas), cluster: options.Cluster},
 	}
 	for i, config := range options.Config.GetHypervisors() {
 		endpoint, err := ParseURI(config.GetUri())

@@ -7,20 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"sync/atomic"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/providers/claimstore"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const (
-	// Stream is the name of the JetStream stream that holds the claims of all pools.
-	Stream        = "DROVER_SSH_HOSTS"
-	subjectPrefix = "drover.ssh-hosts."
-	claimsFormat  = 1
-)
+// Stream holds the claims of all pools. They are the only record of which machines exist, so a backup needs them.
+var Stream = &claimstore.Stream{
+	Name: "DROVER_SSH_HOSTS", Description: "Which of its hosts each of Drover's ssh pools has handed out",
+	Subjects: "drover.ssh-hosts.*", InBackup: true,
+}
+
+const claimsFormat = 1
 
 type stage string
 
@@ -51,54 +49,27 @@ type storedClaims struct {
 // claims keeps all of a pool's in one value, so that one compare-and-swap keeps a host from having two requests,
 // and a request from having two hosts.
 type claims struct {
-	js       jetstream.JetStream
-	key      string
-	replicas int
-
-	stream atomic.Pointer[jetstream.Stream]
-	// writing saves this process from losing to itself.
+	store *claimstore.Store
+	pool  string
+	// writing keeps this process's own writes from conflicting with each other.
 	writing sync.Mutex
 }
 
-// open uses a stream and no KV bucket, whose reads may go to a replica that lacks the latest claim.
-func (s *claims) open(ctx context.Context) (jetstream.Stream, error) {
-	if stream := s.stream.Load(); stream != nil {
-		return *stream, nil
-	}
-	stream, err := s.js.Stream(ctx, Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: Stream, Description: "Which of its hosts each of Drover's ssh pools has handed out",
-			Subjects: []string{subjectPrefix + "*"}, MaxMsgsPerSubject: 1, Replicas: s.replicas,
-		})
-	}
-	if err == nil {
-		s.stream.Store(&stream)
-	}
-	return stream, err
-}
-
-// read returns the claims by name, and the sequence that a change of them has to follow.
+// read returns the claims by name, and their sequence in the store.
 func (s *claims) read(ctx context.Context) (map[string]claim, uint64, error) {
-	var msg *jetstream.RawStreamMsg
-	stream, err := s.open(ctx)
-	if err == nil {
-		msg, err = stream.GetLastMsgForSubject(ctx, subjectPrefix+s.key)
-	}
+	data, sequence, err := s.store.Read(ctx, s.pool)
 	stored := storedClaims{Claims: map[string]claim{}}
 	switch {
-	case errors.Is(err, jetstream.ErrMsgNotFound):
-		return stored.Claims, 0, nil
 	case err != nil:
 		return nil, 0, fmt.Errorf("read the pool's claims: %w", err)
-	case json.Unmarshal(msg.Data, &stored) != nil || stored.Format != claimsFormat:
+	case sequence != 0 && (json.Unmarshal(data, &stored) != nil || stored.Format != claimsFormat):
 		return nil, 0, fmt.Errorf("the pool's claims are not in format %d, the one that this release reads", claimsFormat)
 	}
 	for name, c := range stored.Claims {
 		c.Name = name
 		stored.Claims[name] = c
 	}
-	return stored.Claims, msg.Sequence, nil
+	return stored.Claims, sequence, nil
 }
 
 func (s *claims) find(ctx context.Context, name string) (claim, error) {
@@ -127,9 +98,8 @@ func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) 
 		if err != nil {
 			return err
 		}
-		_, err = s.js.Publish(ctx, subjectPrefix+s.key, data, jetstream.WithExpectLastSequencePerSubject(sequence))
-		if !eventlog.LostRace(err) {
-			return eventlog.ExplainFull(err)
+		if _, err := s.store.Write(ctx, s.pool, data, sequence); !errors.Is(err, claimstore.ErrConflict) {
+			return err
 		}
 	}
 }

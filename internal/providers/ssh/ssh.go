@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers/claimstore"
 	"github.com/drover-project/drover/internal/providers/keylock"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -50,7 +51,7 @@ func Open(opts Options) (*Provider, error) {
 	}
 	p := &Provider{
 		config: opts.Config, dialer: dialer, hosts: map[string]*configv1.SshHost{},
-		claims: &claims{js: opts.JetStream, key: opts.Pool, replicas: opts.Replicas},
+		claims: &claims{store: claimstore.New(opts.JetStream, Stream, opts.Replicas), pool: opts.Pool},
 	}
 	for _, host := range opts.Config.GetHosts() {
 		p.hosts[WithPort(host.GetAddress())] = host

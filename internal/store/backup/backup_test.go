@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/store/backup"
 	"github.com/drover-project/drover/internal/store/eventlog"
@@ -63,7 +64,7 @@ func TestARestoredLogHasTheSameCommitsAndTakesNewOnes(t *testing.T) {
 			log, restored := s.open(), s.messages()
 			assert.NotEqual(t, from.open().ID(), log.ID())
 			require.Equal(t, original, restored[:len(restored)-1])
-			for _, name := range []string{eventlog.Stream, secrets.Stream, ssh.Stream} {
+			for _, name := range []string{eventlog.Stream, secrets.Stream, ssh.Stream.Name} {
 				stream, err := s.js.Stream(t.Context(), name)
 				require.NoError(t, err)
 				assert.Equal(t, replicas, stream.CachedInfo().Config.Replicas, name)
@@ -238,9 +239,9 @@ func TestServicesThatKeepStartingFindTheLogEmptyOrWhole(t *testing.T) {
 func TestClaimsThatHaveSurvivedAreNewerThanTheBackup(t *testing.T) {
 	t.Parallel()
 	s, newer := newSite(t, 1), []byte(rand.Text())
-	require.NoError(t, ssh.ImportClaims(t.Context(), s.js, 1, "metal", newer))
+	require.NoError(t, providers.ImportClaims(t.Context(), s.js, 1, "metal", newer))
 	require.NoError(t, s.restore(sample(t)))
-	stream, err := s.js.Stream(t.Context(), ssh.Stream)
+	stream, err := s.js.Stream(t.Context(), ssh.Stream.Name)
 	require.NoError(t, err)
 	stored, err := stream.GetLastMsgForSubject(t.Context(), "drover.ssh-hosts.metal")
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
 // Package backup copies all that Drover can't work out again into one file, and back: the log, the encrypted user data
-// and the ssh pools' claims. backup.proto describes the file.
+// and the providers' claims. backup.proto describes the file.
 package backup
 
 import (

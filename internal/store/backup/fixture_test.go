@@ -13,7 +13,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/backup"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
@@ -101,7 +101,7 @@ func (s *site) fill() *view.View {
 	s.create(v, "web")
 	s.create(v, "old")
 	s.delete(v, "old")
-	require.NoError(s, ssh.ImportClaims(s.Context(), s.js, s.target.Replicas, "metal", []byte(`{"format":1,"claims":{}}`)))
+	require.NoError(s, providers.ImportClaims(s.Context(), s.js, s.target.Replicas, "metal", []byte(`{"format":1,"claims":{}}`)))
 	return v
 }
 
@@ -153,7 +153,7 @@ func (s *site) requireRestored() {
 	require.NoError(s, err)
 	require.Equal(s, userData, text)
 	claims := map[string]string{}
-	require.NoError(s, ssh.ExportClaims(s.Context(), s.js, func(pool string, data []byte) error {
+	require.NoError(s, providers.ExportClaims(s.Context(), s.js, func(pool string, data []byte) error {
 		claims[pool] = string(data)
 		return nil
 	}))

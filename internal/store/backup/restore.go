@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	backupv1 "github.com/drover-project/drover/internal/gen/backup/v1"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
@@ -106,7 +106,7 @@ func (c *Contents) copy(ctx context.Context, js jetstream.JetStream, in io.Reade
 		case *backupv1.Record_Secret:
 			return store.Import(ctx, kind.Secret.GetName(), kind.Secret.GetSealed())
 		case *backupv1.Record_Claims:
-			return ssh.ImportClaims(ctx, js, target.Replicas, kind.Claims.GetPool(), kind.Claims.GetData())
+			return providers.ImportClaims(ctx, js, target.Replicas, kind.Claims.GetPool(), kind.Claims.GetData())
 		}
 		return nil
 	})

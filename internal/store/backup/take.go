@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	backupv1 "github.com/drover-project/drover/internal/gen/backup/v1"
-	"github.com/drover-project/drover/internal/providers/ssh"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
@@ -51,7 +51,7 @@ func Take(ctx context.Context, js jetstream.JetStream, installation, release str
 			return nil, err
 		}
 	}
-	if err := ssh.ExportClaims(ctx, js, t.addClaims); err != nil {
+	if err := providers.ExportClaims(ctx, js, t.addClaims); err != nil {
 		return nil, err
 	}
 	return t.Contents, t.out.finish()

@@ -1,4 +1,4 @@
-package config_test
+package libvirt_test
 
 import (
 	"os"
@@ -7,14 +7,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/testing/configtest"
 )
 
 func TestHypervisorsAreCheckedWithTheirCatalog(t *testing.T) {
-	page, err := os.ReadFile("../../docs/provider-libvirt.md")
+	page, err := os.ReadFile("../../../docs/provider-libvirt.md")
 	require.NoError(t, err)
-	head, _, _ := strings.Cut(minimal, "clusters:")
-	example := head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
-	assert.Len(t, mustLoad(t, example).GetClusters()[0].GetProvider().GetLibvirt().GetHypervisors(), 2)
+	example := configtest.Head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
+	assert.Len(t, configtest.MustLoad(t, example).GetClusters()[0].GetProvider().GetLibvirt().GetHypervisors(), 2)
 
 	for _, test := range []struct{ from, to, problem string }{
 		{"drover@kvm-2", "other@KVM-1", "hypervisors[1].uri: it is the same as"},
@@ -31,8 +32,8 @@ func TestHypervisorsAreCheckedWithTheirCatalog(t *testing.T) {
 		{"    catalog:", "    defaults: {boot_disk: {block_size_bytes: 4096}}\n    catalog:", "block_size_bytes: a disk has the block size"},
 		{"    catalog:", "    defaults: {subnet_id: a}\n    catalog:", "defaults.subnet_id: a machine is in the network"},
 	} {
-		assert.ErrorContains(t, problemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
+		assert.ErrorContains(t, configtest.ProblemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
 	}
 	withoutCatalog, _, _ := strings.Cut(example, "    catalog:")
-	assert.ErrorContains(t, problemsOf(t, withoutCatalog), "catalog: libvirt needs one")
+	assert.ErrorContains(t, configtest.ProblemsOf(t, withoutCatalog), "catalog: libvirt needs one")
 }

@@ -1,4 +1,4 @@
-package config
+package ssh
 
 import (
 	"net"
@@ -6,8 +6,8 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/providers/ssh"
 	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
@@ -16,20 +16,13 @@ const maxHosts = 2000
 
 var hostName = regexp.MustCompile(`^[a-z0-9_]([a-z0-9._-]{0,98}[a-z0-9])?$`)
 
-func (c *checker) ssh(field string, cluster *configv1.Cluster) {
+// CheckConfig checks the cluster at this path of the configuration.
+func CheckConfig(c *check.Checker, field string, cluster *configv1.Cluster) {
 	settings, path := cluster.GetProvider().GetSsh(), field+".provider.ssh."
-	if settings.GetPrivateKeyFile() == "" {
-		c.Add(path+"private_key_file", "it is required; give a key that every host lets in")
-	}
-	if settings.GetKnownHostsFile() == "" {
-		c.Add(path+"known_hosts_file", "it is required; give a file of the hosts' keys, such as ssh-keyscan prints")
-	}
-	if cluster.GetDefaults().GetBootDisk() != nil {
-		c.Add(field+".defaults.boot_disk", "a host keeps the disk that it has; remove it")
-	}
-	if cluster.GetDefaults().GetSubnetId() != "" {
-		c.Add(field+".defaults.subnet_id", "a host stays in the network that it is in; remove it")
-	}
+	c.Required(path+"private_key_file", settings.GetPrivateKeyFile(), "give a key that every host lets in")
+	c.Required(path+"known_hosts_file", settings.GetKnownHostsFile(), "give a file of the hosts' keys, such as ssh-keyscan prints")
+	c.Unsupported(field+".defaults.boot_disk", cluster.GetDefaults().GetBootDisk() != nil, "a host keeps the disk that it has")
+	c.Unsupported(field+".defaults.subnet_id", cluster.GetDefaults().GetSubnetId() != "", "a host stays in the network that it is in")
 	if cluster.GetCatalog() == nil {
 		c.Add(field+".catalog", "ssh needs one; list the hosts' platforms and presets, and the Kubernetes version that they have")
 	}
@@ -37,23 +30,19 @@ func (c *checker) ssh(field string, cluster *configv1.Cluster) {
 		c.Add(path+"hosts", "there are %d; list 1 to %d, each with address, platform and preset", count, maxHosts)
 		return
 	}
-	if c.sshHosts == nil {
-		c.sshHosts = map[string]string{}
-	}
 	for i, host := range settings.GetHosts() {
-		at, address := item(path+"hosts", i), ssh.WithPort(host.GetAddress())
+		at, address := check.Item(path+"hosts", i), WithPort(host.GetAddress())
 		if isHostPort(address) {
-			c.unique(c.sshHosts, at+".address", address)
+			// The scope spans all clusters, because a host can be in only one pool.
+			c.Unique("ssh hosts", at+".address", address)
 		} else {
 			c.Add(at+".address", "%.80q is no address; use HOST or HOST:PORT, and put the user in user", host.GetAddress())
 		}
 		if _, miss := catalog.FindPreset(cluster.GetCatalog(), host.GetPlatform(), host.GetPreset()); miss != nil && len(cluster.GetCatalog().GetPlatforms()) > 0 {
 			c.Add(at+map[string]string{catalog.FieldPlatform: ".platform", catalog.FieldPreset: ".preset"}[miss.Field], "%s", miss.Message)
 		}
-		c.kubeletFlags(at+".kubelet_flags", host.GetKubeletFlags())
-		if host.GetZone() != "" {
-			c.name(at+".zone", host.GetZone(), labelValue)
-		}
+		c.KubeletFlags(at+".kubelet_flags", host.GetKubeletFlags())
+		c.OptionalName(at+".zone", host.GetZone(), check.LabelValue)
 	}
 }
 

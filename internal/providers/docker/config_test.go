@@ -1,4 +1,4 @@
-package config_test
+package docker_test
 
 import (
 	"os"
@@ -7,15 +7,17 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/testing/configtest"
 )
 
 func TestEachBrokenRuleOfDockerGetsOneProblem(t *testing.T) {
-	file, err := os.ReadFile("../../examples/docker/drover.yaml")
+	file, err := os.ReadFile("../../../examples/docker/drover.yaml")
 	require.NoError(t, err)
 	example := string(file)
 	_, catalog, _ := strings.Cut(example, "    catalog:")
-	assert.Equal(t, "kind", mustLoad(t, example).GetClusters()[0].GetProvider().GetDocker().GetNetwork())
-	mustLoad(t, edit(example, "network: kind", "network: kind, pod_cidr: 10.244.0.0/16"))
+	assert.Equal(t, "kind", configtest.MustLoad(t, example).GetClusters()[0].GetProvider().GetDocker().GetNetwork())
+	configtest.MustLoad(t, configtest.Edit(example, "network: kind", "network: kind, pod_cidr: 10.244.0.0/16"))
 
 	for _, c := range []struct{ from, to, want string }{
 		{"unix://", "", "provider.docker.host: it is no Unix socket"},
@@ -31,7 +33,7 @@ func TestEachBrokenRuleOfDockerGetsOneProblem(t *testing.T) {
 		{"    catalog:" + catalog, "", "catalog: docker needs one"},
 	} {
 		t.Run(c.want, func(t *testing.T) {
-			problems := problemsOf(t, edit(example, c.from, c.to))
+			problems := configtest.ProblemsOf(t, configtest.Edit(example, c.from, c.to))
 			require.Len(t, problems, 1)
 			assert.Contains(t, problems.Error(), "clusters[0]."+c.want)
 		})

@@ -1,4 +1,4 @@
-package config_test
+package ssh_test
 
 import (
 	"os"
@@ -7,14 +7,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/testing/configtest"
 )
 
 func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
-	page, err := os.ReadFile("../../docs/provider-ssh.md")
+	page, err := os.ReadFile("../../../docs/provider-ssh.md")
 	require.NoError(t, err)
-	head, _, _ := strings.Cut(minimal, "clusters:")
-	example := head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
-	assert.Len(t, mustLoad(t, example).GetClusters()[0].GetProvider().GetSsh().GetHosts(), 2)
+	example := configtest.Head + strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n")
+	assert.Len(t, configtest.MustLoad(t, example).GetClusters()[0].GetProvider().GetSsh().GetHosts(), 2)
 
 	example = strings.Replace(example, "    provider:", `    join: {api_server: "https://10.0.0.1:6443"}`+"\n    provider:", 1)
 	for _, test := range []struct{ from, to, problem string }{
@@ -28,6 +29,6 @@ func TestAnSSHPoolIsCheckedAgainstItselfAndItsCatalog(t *testing.T) {
 		{"join: {", "join: {kubelet_flags: [--node-ip 10.0.0.1], ", "join.kubelet_flags[0]: \"--node-ip 10.0.0.1\" is not one flag"},
 		{"join: {", "join: {kubelet_flags: [--hostname-override=a], ", "join.kubelet_flags[0]: --hostname-override is Drover's own"},
 	} {
-		assert.ErrorContains(t, problemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
+		assert.ErrorContains(t, configtest.ProblemsOf(t, strings.Replace(example, test.from, test.to, 1)), test.problem)
 	}
 }
