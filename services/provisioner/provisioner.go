@@ -15,6 +15,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
 	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -29,6 +30,8 @@ type Options struct {
 	Cluster  kube.Cluster
 	Provider provider.Provider
 	Secrets  *secrets.Store
+	// Observer is nil if the calls to the provider get no spans or metrics.
+	Observer *providers.Observer
 	// Tokens is nil where the machines have no kubelet to join.
 	Tokens kube.Tokens
 	// Join returns how a machine joins now, without a token, and what it will lack. It is needed only with Tokens.
@@ -38,13 +41,12 @@ type Options struct {
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
 func New(opts Options) loop.Service {
 	limits := opts.Config.GetMachines()
-	verifier, _ := opts.Provider.(verifier)
-	machines := timeLimited{opts.Provider, limits.GetCallTimeout().AsDuration()}
+	machines := providers.Wrap(opts.Provider, limits.GetCallTimeout().AsDuration(), opts.Observer)
 	opts.Provider = machines
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), verifier: verifier, machines: machines,
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), machines: machines,
 			inherited: inherit(l),
 			sweepPace: rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
 		}
@@ -67,10 +69,8 @@ type provisioner struct {
 	inventory inventory
 	inherited map[string]time.Time
 	sweepPace *rate.Limiter
-	// verifier is nil for a provider that knows its machines by itself.
-	verifier verifier
 	// machines is Provider, with the optional calls too.
-	machines timeLimited
+	machines providers.Wrapper
 }
 
 // decide asks for tenancy first and then for what frees quota, because effects start in the order in which they are asked for.

@@ -10,16 +10,10 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// verifier is a provider that keeps its record of machines in NATS, so that it is lost and restored with the log.
-type verifier interface {
-	// Verify finds out whether the machine exists, and corrects the record.
-	Verify(context.Context, provider.Machine) error
-}
-
 // findBehind is find for the machine of a Node. It doesn't take a lost record for a machine that is gone.
 func (p *provisioner) findBehind(ctx context.Context, groupID string, node *corev1.Node) (*provider.Machine, error) {
 	machine, err := p.find(ctx, node.Name)
-	if err != nil || p.verifier == nil || machine != nil && machine.ProviderID == node.Spec.ProviderID {
+	if err != nil || machine != nil && machine.ProviderID == node.Spec.ProviderID {
 		return machine, err
 	}
 	revision, _ := strconv.ParseInt(node.Labels[kube.LabelRevision], 10, 64)
@@ -28,11 +22,9 @@ func (p *provisioner) findBehind(ctx context.Context, groupID string, node *core
 
 // findVerified is find, after the provider has had the machine itself confirm its record.
 func (p *provisioner) findVerified(ctx context.Context, groupID, name, providerID string, revision int64) (*provider.Machine, error) {
-	if p.verifier != nil && providerID != "" {
-		limited, cancel := context.WithTimeout(ctx, p.limits.GetCallTimeout().AsDuration())
-		defer cancel()
+	if providerID != "" {
 		tags := provider.Tags{Installation: p.Installation, Cluster: p.Config.GetName(), GroupID: groupID, Revision: revision}
-		if err := p.verifier.Verify(limited, provider.Machine{Name: name, ProviderID: providerID, Tags: tags}); err != nil {
+		if err := p.machines.Verify(ctx, provider.Machine{Name: name, ProviderID: providerID, Tags: tags}); err != nil {
 			return nil, err
 		}
 	}

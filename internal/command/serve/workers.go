@@ -118,13 +118,13 @@ func (w worker) work(ctx context.Context) error {
 			return err
 		}
 		defer closeProvider()
-		machines = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
+		calls := &providers.Observer{Provider: providers.Traits(w.cluster).Name, Record: w.metrics.ProviderCalls(w.cluster.GetName())}
 		var tokens kube.Tokens
 		if providers.HasKubelets(w.cluster) {
 			tokens = cluster.(kube.Tokens)
 		}
 		service = provisioner.New(provisioner.Options{
-			Installation: w.Config.GetInstallation(), Config: w.cluster, Cluster: cluster, Provider: machines, Secrets: w.secrets,
+			Installation: w.Config.GetInstallation(), Config: w.cluster, Cluster: cluster, Provider: machines, Observer: calls, Secrets: w.secrets,
 			Tokens: tokens, Join: func(ctx context.Context) (provider.Join, string, error) {
 				return providers.DiscoverJoin(ctx, cluster.(kube.JoinReader), w.joins[w.cluster.GetName()])
 			},

@@ -12,7 +12,6 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services/provisioner"
 )
@@ -303,7 +302,7 @@ func (f *forgetful) Get(ctx context.Context, name string) (provider.Machine, err
 func TestANodeIsNoOrphanBecauseTheProvidersRecordWasLostWithTheLog(t *testing.T) {
 	scenario(t, func(w *world) {
 		loseTheRecord := func() {
-			machines := providers.Watch(&forgetful{cloud: w.cloud}, "ssh", func(string, string, time.Duration) {})
+			machines := &forgetful{cloud: w.cloud}
 			service := provisioner.New(provisioner.Options{Installation: "test", Config: w.settings(), Cluster: w.network, Provider: machines, Secrets: w.secrets})
 			w.runService(w.log, "provisioner", service)
 		}
