@@ -29,7 +29,9 @@ var (
 // Provider makes and deletes the machines of one cluster. Its methods are called concurrently, and each is safe to
 // repeat. They block until the work is done or ctx ends.
 //
-// The interface never gains a method. What a later release needs of some providers is an optional interface of its own.
+// A program that follows the user docs keeps working in later releases. A release breaks one only where users gain from
+// that, and CHANGELOG.md then gives the upgrade step. Whatever the docs don't show may change freely, and no code is kept
+// only so that old programs still run.
 type Provider interface {
 	// Create makes a machine that joins the cluster as the request says. If a machine of that name exists, it returns
 	// that one unchanged, whatever its tags: one request never makes two.

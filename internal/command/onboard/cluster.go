@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -124,3 +125,41 @@ func distinct[T cmp.Ordered](nodes []*corev1.Node, value func(*corev1.Node) T) [
 }
 
 func nameOf(node *corev1.Node) string { return node.Name }
+
+// commonZone returns the zone that all the Nodes are in, or "" if they differ.
+func commonZone(nodes []*corev1.Node) string {
+	if zones := distinct(nodes, zoneOf); len(zones) == 1 {
+		return zones[0]
+	}
+	return ""
+}
+
+// addressOf prefers the address at which the control plane reaches the Node.
+func addressOf(node *corev1.Node) string {
+	for _, kind := range []corev1.NodeAddressType{corev1.NodeInternalIP, corev1.NodeExternalIP, corev1.NodeInternalDNS, corev1.NodeExternalDNS, corev1.NodeHostName} {
+		for _, address := range node.Status.Addresses {
+			if address.Type == kind {
+				return address.Address
+			}
+		}
+	}
+	return ""
+}
+
+// nodeAt returns the Node that has this address, which may include a port, or nil.
+func nodeAt(nodes []*corev1.Node, address string) *corev1.Node {
+	for _, node := range nodes {
+		if isAt(node, address) {
+			return node
+		}
+	}
+	return nil
+}
+
+func isAt(node *corev1.Node, address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	return slices.ContainsFunc(node.Status.Addresses, func(own corev1.NodeAddress) bool { return strings.EqualFold(own.Address, host) })
+}

@@ -152,13 +152,7 @@ func reportLeftOut(notes *screen.Printer, c *cluster) {
 }
 
 // someOf lists the first few of what may be thousands.
-func someOf(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func someOf(names []string) string { return group.SomeOf(names, len(names), 10) }
 
 // document returns the group's file, after its comments.
 func (d *groupDraft) document() (string, error) {

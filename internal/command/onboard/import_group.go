@@ -181,16 +181,8 @@ func (d *groupDraft) setTaints(template *v1.NodeTemplate) {
 	}
 }
 
-// zone is that of all its Nodes, or "".
-func (d *groupDraft) zone() string {
-	if zones := distinct(d.nodes, zoneOf); len(zones) == 1 {
-		return zones[0]
-	}
-	return ""
-}
-
 func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
-	switch zone := d.zone(); {
+	switch zone := commonZone(d.nodes); {
 	case len(distinct(d.nodes, zoneOf)) > 1:
 		d.warnf("its Nodes are in several zones, and a successor may be in any. If pods have volumes in one zone, make a group for each.")
 	case zone == "":

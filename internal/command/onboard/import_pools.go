@@ -83,7 +83,7 @@ func nameGroups(drafts []*groupDraft, c *cluster) {
 	}
 	extendNamesakes(drafts, func(d *groupDraft) string { return d.size.preset })
 	extendNamesakes(drafts, func(d *groupDraft) string { return d.size.platform })
-	extendNamesakes(drafts, (*groupDraft).zone)
+	extendNamesakes(drafts, func(d *groupDraft) string { return commonZone(d.nodes) })
 	taken := map[string]bool{}
 	for _, node := range c.nodes {
 		taken[node.Labels[kube.LabelGroup]] = true

@@ -21,11 +21,9 @@ type site struct{ *configv1.Cluster }
 // those of a preset with its CPUs, memory and GPUs.
 func (s site) sizeOf(node *corev1.Node) size {
 	own := sizeOf(node)
-	for _, host := range s.GetProvider().GetSsh().GetHosts() {
-		if isAt(node, host.GetAddress()) {
-			own.platform, own.preset = host.GetPlatform(), host.GetPreset()
-			return own
-		}
+	if platform, preset, listed := s.configuredSize(node); listed {
+		own.platform, own.preset = platform, preset
+		return own
 	}
 	if _, miss := catalog.FindPreset(s.GetCatalog(), own.platform, own.preset); miss == nil {
 		return own
@@ -65,30 +63,12 @@ func (s site) whyNoSuccessor(wanted size, zone string) string {
 	if s.Cluster == nil {
 		return ""
 	}
-	preset, miss := catalog.FindPreset(s.GetCatalog(), wanted.platform, wanted.preset)
-	inZone := func(hypervisor *configv1.LibvirtHypervisor) bool { return zone == "" || hypervisor.GetZone() == zone }
-	switch libvirt, ssh := s.GetProvider().GetLibvirt(), s.GetProvider().GetSsh(); {
+	switch preset, miss := catalog.FindPreset(s.GetCatalog(), wanted.platform, wanted.preset); {
 	case miss != nil:
 		return fmt.Sprintf("the catalog has no size like %s; add it before you apply this", wanted)
 	case preset.GetGpus() == 0 && wanted.gpus > 0:
 		return fmt.Sprintf("its Nodes have GPUs, and the preset %s has none", wanted)
-	case libvirt != nil && !slices.ContainsFunc(libvirt.GetHypervisors(), inZone):
-		return "no hypervisor has the zone " + zone
-	case ssh != nil && len(s.hostsLike(wanted, zone)) == 0:
-		return "no ssh host has its size and its zone"
 	default:
-		return ""
+		return s.whyNoPlace(wanted, zone)
 	}
-}
-
-func (s site) hostsLike(wanted size, zone string) []*configv1.SshHost {
-	return slices.DeleteFunc(slices.Clone(s.GetProvider().GetSsh().GetHosts()), func(host *configv1.SshHost) bool {
-		return host.GetPlatform() != wanted.platform || host.GetPreset() != wanted.preset || zone != "" && host.GetZone() != zone
-	})
-}
-
-// lacksSpareHost reports whether an ssh pool has no host for a surge, for which the default strategy would wait for ever.
-func (s site) lacksSpareHost(wanted size, zone string, nodes []*corev1.Node) bool {
-	isSpare := func(host *configv1.SshHost) bool { return nodeAt(nodes, host.GetAddress()) == nil }
-	return s.GetProvider().GetSsh() != nil && !slices.ContainsFunc(s.hostsLike(wanted, zone), isSpare)
 }

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -21,8 +22,8 @@ var starterSizes = []size{
 	{platform: "cpu", preset: "4vcpu-16gb", vcpus: 4, gibibytes: 16},
 }
 
-func (d *configDraft) catalog(kind providerKind) (*v1.Catalog, error) {
-	platforms, err := d.platforms(kind)
+func (d *configDraft) catalog() (*v1.Catalog, error) {
+	platforms, err := d.platforms()
 	if err != nil {
 		return nil, err
 	}
@@ -40,9 +41,9 @@ func (d *configDraft) catalog(kind providerKind) (*v1.Catalog, error) {
 	for _, v := range slices.Backward(slices.SortedFunc(maps.Values(versions), byMinor)) {
 		minor := minorOf(v)
 		switch {
-		case !kind.bootsImages || ids[minor] != "":
+		case !drafters[d.flags.provider].bootsImages || ids[minor] != "":
 		case minor == own:
-			d.lacks("catalog.images[0].id", "image")
+			d.require("catalog.images[0].id", "image", false)
 		default:
 			d.warnf("some workers run Kubernetes %s, for which there is no image, so their successors will run a newer one; to keep it, give --image %[1]s=NAME", minor)
 			continue
@@ -54,18 +55,18 @@ func (d *configDraft) catalog(kind providerKind) (*v1.Catalog, error) {
 	return catalog, nil
 }
 
-func (d *configDraft) platforms(kind providerKind) (platforms []*v1.Platform, err error) {
-	sizes := slices.Clone(d.extraSizes)
+func (d *configDraft) platforms() (platforms []*v1.Platform, err error) {
+	sizes, noGPUs := slices.Clone(d.extraSizes), providers.Kinds[d.flags.provider].NoGPUs
 	for _, s := range sizes {
-		if s.gpus > 0 && kind.noGPUs {
+		if s.gpus > 0 && noGPUs {
 			return nil, fmt.Errorf("--size %s has GPUs, and %s gives its machines none; leave them out", s.preset, d.flags.provider)
 		}
 	}
 	for _, node := range d.cluster.workers() {
 		sizes = append(sizes, sizeOf(node))
 	}
-	if len(sizes) == 0 && kind.fixedSizes {
-		d.lacks("catalog.platforms", "size")
+	if drafters[d.flags.provider].fixedSizes {
+		d.require("catalog.platforms", "size", len(sizes) > 0)
 	} else if len(sizes) == 0 {
 		sizes = slices.Clone(starterSizes)
 	}
@@ -78,7 +79,7 @@ func (d *configDraft) platforms(kind providerKind) (platforms []*v1.Platform, er
 			continue
 		}
 		listed[s.String()] = true
-		if s.gpus > 0 && kind.noGPUs {
+		if s.gpus > 0 && noGPUs {
 			d.warnf("%s gives its machines no GPUs, so the preset %s has none: a machine of it can't stand in for a Node that has them", d.flags.provider, s)
 			s.gpus = 0
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/platform/access"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
@@ -55,14 +56,13 @@ func (d *configDraft) compose() error {
 	settings := &configv1.Cluster{
 		Name: cmp.Or(d.flags.clusterName, cleanName(d.context.clusterName, "default")), Kubeconfig: d.path(kubeconfig), Context: d.context.name,
 	}
-	kind := providerKinds[d.flags.provider]
-	if err := kind.fill(d, settings); err != nil {
+	if err := drafters[d.flags.provider].fill(d, settings); err != nil {
 		return err
 	}
-	if settings.Catalog, err = d.catalog(kind); err != nil {
+	if settings.Catalog, err = d.catalog(); err != nil {
 		return err
 	}
-	if !kind.simulated {
+	if providers.HasKubelets(settings) {
 		settings.Join = d.join()
 	}
 	key := d.addFile("secrets.key", "the key of the groups' user data, which no backup holds", []byte(secrets.GenerateKey()), 0o600)
@@ -103,7 +103,8 @@ func (d *configDraft) join() *configv1.Join {
 	if len(source.CertificateAuthorityData) > 0 && join.GetCaFile() == "" {
 		join.CaFile = d.addFile("ca.crt", "the cluster's authority, which machines get", source.CertificateAuthorityData, 0o644)
 	}
-	join.CaFile = d.need("join.ca_file", "join-ca-file", cmp.Or(join.GetCaFile(), d.path(source.CertificateAuthority)))
+	join.CaFile = cmp.Or(join.GetCaFile(), d.path(source.CertificateAuthority))
+	d.require("join.ca_file", "join-ca-file", join.GetCaFile() != "")
 	return join
 }
 
@@ -140,20 +141,21 @@ func (d *configDraft) warnf(format string, args ...any) {
 	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
 }
 
-// need returns the value of one of the cluster's fields, and notes it as missing if there is none.
-func (d *configDraft) need(field, flag, value string) string {
-	if value == "" {
-		d.lacks(field, flag)
+// require notes one of the cluster's fields as missing unless it is given.
+func (d *configDraft) require(field, flag string, given bool) {
+	if !given {
+		d.missing = append(d.missing, fmt.Sprintf("clusters[0].%s (--%s)", field, flag))
 	}
-	return value
 }
 
-func (d *configDraft) lacks(field, flag string) {
-	d.missing = append(d.missing, fmt.Sprintf("clusters[0].%s (--%s)", field, flag))
+// requiredFile is existingFile for a field that must be set.
+func (d *configDraft) requiredFile(field, flag, typed string) string {
+	d.require(field, flag, typed != "")
+	return d.existingFile(flag, typed)
 }
 
-// whatIsMissing reads the written file as the services will.
-func (d *configDraft) whatIsMissing() error {
+// checkComplete loads the written file as the services will, and says what is left to fill in.
+func (d *configDraft) checkComplete() error {
 	_, err := config.Load(d.flags.config)
 	if err == nil && len(d.missing) == 0 {
 		return nil

@@ -33,7 +33,7 @@ func initIn(t *testing.T, c *cluster, line string) error {
 	if err := writeAll(d.files); err != nil {
 		return err
 	}
-	return d.whatIsMissing()
+	return d.checkComplete()
 }
 
 func mustInit(t *testing.T, c *cluster, line string) *configv1.Cluster {

@@ -66,7 +66,11 @@ func (e Endpoint) overTLS(conn net.Conn) (net.Conn, error) {
 }
 
 func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
-	key, err := e.sshKey()
+	keyFile, err := e.sshFile("keyfile", "id_ed25519", "id_ecdsa", "id_rsa")
+	if err != nil {
+		return nil, err
+	}
+	key, err := sshprovider.ReadKey(keyFile)
 	if err != nil {
 		return nil, err
 	}
@@ -92,22 +96,6 @@ func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
 		return nil, fmt.Errorf("%s can't reach %s (%w); the user needs access to it, and sshd must allow forwarding", e.user, e.socket, err)
 	}
 	return forwarded, nil
-}
-
-func (e Endpoint) sshKey() (ssh.Signer, error) {
-	file, err := e.sshFile("keyfile", "id_ed25519", "id_ecdsa", "id_rsa")
-	if err != nil {
-		return nil, err
-	}
-	text, err := files.ReadPEM(file)
-	if err != nil {
-		return nil, err
-	}
-	key, err := ssh.ParsePrivateKey(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", file, err)
-	}
-	return key, nil
 }
 
 // sshFile returns the path in the URI's option, or else the first of the usual files in ~/.ssh that exists.

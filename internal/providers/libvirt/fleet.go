@@ -27,18 +27,14 @@ func (p *Provider) survey(ctx context.Context) fleet {
 	return hosts
 }
 
-func (f fleet) readAgain() {
-	var wg sync.WaitGroup
-	for _, h := range f {
-		wg.Go(h.readDomains)
-	}
-	wg.Wait()
-}
+func (f fleet) readAgain() { f.inParallel((*host).readDomains) }
 
-func (f fleet) close() {
+func (f fleet) close() { f.inParallel((*host).close) }
+
+func (f fleet) inParallel(do func(*host)) {
 	var wg sync.WaitGroup
 	for _, h := range f {
-		wg.Go(h.close)
+		wg.Go(func() { do(h) })
 	}
 	wg.Wait()
 }

@@ -107,7 +107,7 @@ func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration
 			clear(ends)
 		}
 		ends[zone] = time.Now().Add(d)
-		if err := p.store.setOutages(ends); err != nil {
+		if err := p.store.write(outagesFile, ends); err != nil {
 			return err
 		}
 		for _, r := range records {

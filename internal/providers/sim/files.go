@@ -20,8 +20,6 @@ import (
 const (
 	storeFormat   = 1
 	machinesDir   = "machines"
-	quotaFile     = "quota.json"
-	outagesFile   = "outages.json"
 	lockFile      = "lock"
 	machineSuffix = ".json"
 )
@@ -103,29 +101,12 @@ func (s *fileStore) names() ([]string, error) {
 	return names, err
 }
 
-func (s *fileStore) quota() (*int64, error) {
-	var quota *int64
-	if err := s.read(quotaFile, &quota); !errors.Is(err, fs.ErrNotExist) {
-		return quota, err
-	}
-	return quota, nil
-}
-
-func (s *fileStore) outages() (outages, error) {
-	ends := outages{}
-	if err := s.read(outagesFile, &ends); !errors.Is(err, fs.ErrNotExist) {
-		return ends, err
-	}
-	return ends, nil
-}
-
-func (s *fileStore) setQuota(machines *int64) error { return s.write(quotaFile, machines) }
-
-func (s *fileStore) setOutages(ends outages) error { return s.write(outagesFile, ends) }
-
 func (s *fileStore) read(file string, value any) error {
 	path := filepath.Join(s.dir, file)
 	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
 	if err != nil {
 		return err
 	}
@@ -139,7 +120,6 @@ func decode(path string, data []byte, value any) error {
 	return nil
 }
 
-// write needs the lock.
 func (s *fileStore) write(file string, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {

@@ -1,71 +1,63 @@
 package sim
 
 import (
+	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// memory keeps nothing beyond its process.
+// memory is the backend for machines that need not outlive the process.
 type memory struct {
-	changing sync.Mutex
-
-	mu      sync.Mutex
-	records map[string]record
-	limit   *int64
-	ends    outages
+	mu sync.Mutex
+	// records has a record for each machine's name, and files has JSON for each file's name.
+	records, files sync.Map
 }
 
 func (m *memory) locked(change func() error) error {
-	m.changing.Lock()
-	defer m.changing.Unlock()
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return change()
 }
 
 func (m *memory) get(name string) (*record, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	r, found := m.records[name]
+	r, found := m.records.Load(name)
 	if !found {
 		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
 	}
-	return &r, nil
+	return new(r.(record)), nil
 }
 
-func (m *memory) put(r *record) error { return m.set(func() { m.records[r.Node.Name] = *r }) }
+func (m *memory) put(r *record) error {
+	m.records.Store(r.Node.Name, *r)
+	return nil
+}
 
 func (m *memory) remove(name string) error {
-	return m.locked(func() error { return m.set(func() { delete(m.records, name) }) })
+	return m.locked(func() error { m.records.Delete(name); return nil })
 }
 
-func (m *memory) names() ([]string, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return slices.Sorted(maps.Keys(m.records)), nil
+func (m *memory) names() (names []string, _ error) {
+	for name := range m.records.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	return names, nil
 }
 
-func (m *memory) quota() (*int64, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.limit, nil
-}
-
-func (m *memory) setQuota(machines *int64) error { return m.set(func() { m.limit = machines }) }
-
-func (m *memory) outages() (outages, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return maps.Clone(m.ends), nil
-}
-
-func (m *memory) setOutages(ends outages) error { return m.set(func() { m.ends = ends }) }
-
-func (m *memory) set(change func()) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	change()
+func (m *memory) read(file string, value any) error {
+	if data, found := m.files.Load(file); found {
+		return json.Unmarshal(data.([]byte), value)
+	}
 	return nil
+}
+
+func (m *memory) write(file string, value any) error {
+	data, err := json.Marshal(value)
+	if err == nil {
+		m.files.Store(file, data)
+	}
+	return err
 }

@@ -185,7 +185,7 @@ func (p *Provider) Release(_ context.Context, name string) error {
 
 // SetQuota sets the most machines that the provider gives, or no limit for nil. It deletes none.
 func (p *Provider) SetQuota(machines *int64) error {
-	return p.store.locked(func() error { return p.store.setQuota(machines) })
+	return p.store.locked(func() error { return p.store.write(quotaFile, machines) })
 }
 
 // Restart implements provider.Provider. The Node is not ready until the boot time has passed.

@@ -7,29 +7,45 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// shelf is where the machines, the quota and the outages are kept. Put and the setters need its lock.
-type shelf interface {
+const (
+	quotaFile   = "quota.json"
+	outagesFile = "outages.json"
+)
+
+// backend stores the machines, the quota and the outages. Call put and write only inside locked.
+type backend interface {
 	locked(change func() error) error
 	// get returns a copy, which may share its Node and its Conditions.
 	get(name string) (*record, error)
 	put(r *record) error
 	remove(name string) error
+	// names returns the machines in a fixed order.
 	names() ([]string, error)
-	// quota returns nil where there is no limit.
-	quota() (*int64, error)
-	setQuota(machines *int64) error
-	outages() (outages, error)
-	setOutages(ends outages) error
+	// read decodes what write has stored under the file's name, and leaves value unchanged if there is nothing.
+	read(file string, value any) error
+	write(file string, value any) error
 }
 
-type store struct{ shelf }
+type store struct{ backend }
 
 func openStore(opts Options) (*store, error) {
 	if opts.InMemory {
-		return &store{&memory{records: map[string]record{}, ends: outages{}}}, nil
+		return &store{&memory{}}, nil
 	}
 	onDisk, err := openFiles(opts.Dir)
 	return &store{onDisk}, err
+}
+
+// quota returns nil if there is no limit.
+func (s *store) quota() (machines *int64, err error) {
+	err = s.read(quotaFile, &machines)
+	return machines, err
+}
+
+func (s *store) outages() (outages, error) {
+	ends := outages{}
+	err := s.read(outagesFile, &ends)
+	return ends, err
 }
 
 // update changes a machine, unless change fails.

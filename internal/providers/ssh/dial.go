@@ -32,14 +32,23 @@ type dialer struct {
 	key                  ssh.Signer
 }
 
-func newDialer(config *configv1.SshProvider) (*dialer, error) {
-	text, err := files.ReadPEM(config.GetPrivateKeyFile())
+// ReadKey reads a private key that has no passphrase.
+func ReadKey(file string) (ssh.Signer, error) {
+	text, err := files.ReadPEM(file)
 	if err != nil {
 		return nil, err
 	}
 	key, err := ssh.ParsePrivateKey(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", config.GetPrivateKeyFile(), err)
+		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", file, err)
+	}
+	return key, nil
+}
+
+func newDialer(config *configv1.SshProvider) (*dialer, error) {
+	key, err := ReadKey(config.GetPrivateKeyFile())
+	if err != nil {
+		return nil, err
 	}
 	_, err = knownhosts.New(config.GetKnownHostsFile())
 	return &dialer{user: cmp.Or(config.GetUser(), "root"), knownHostsFile: config.GetKnownHostsFile(), key: key}, err
