@@ -19,11 +19,11 @@ import (
 
 const defaultClusterDomain = "cluster.local"
 
-// DiscoverJoin fills in from the cluster what the configured join leaves out, from where `kubeadm join` takes it.
-// The warning says what a node that joins so will lack, if anything.
+// DiscoverJoin fills in what the configured join leaves out, from the same objects that `kubeadm join` reads.
+// The warning, if any, says what a node that joins this way will lack.
 func DiscoverJoin(ctx context.Context, cluster kube.JoinReader, configured provider.Join) (join provider.Join, warning string, err error) {
 	join = configured
-	// A configuration that names both may go with credentials that can read nothing more.
+	// If the configuration has both, Drover's credentials need not be allowed to read the rest.
 	selfSufficient := join.APIServer != "" && join.CA != ""
 	if !selfSufficient {
 		server, ca, err := readClusterInfo(ctx, cluster)

@@ -23,7 +23,7 @@ func (r Request) CloudInit(providerID string, kubelet map[string]any) (string, e
 	if err != nil {
 		return "", err
 	}
-	// No text can hold its own hash, so the user's can't end its part.
+	// The boundary is the hash of the user's data, so it can't occur in that data.
 	sum := sha256.Sum256([]byte(r.UserData))
 	boundary := fmt.Sprintf("drover-%x", sum[:16])
 	document := fmt.Sprintf("Content-Type: multipart/mixed; boundary=%q\nMIME-Version: 1.0\n\n", boundary)

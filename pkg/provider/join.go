@@ -68,7 +68,7 @@ func (r Request) writeFiles(providerID string, kubelet map[string]any) (string, 
 		{"labels", strings.Join(labels, ",")},
 		{"settings", r.settings(providerID, fields)},
 	} {
-		// In base64 nobody's text can end the document or become a command.
+		// Base64 keeps the content from ending the here-document or running as a command.
 		script += fmt.Sprintf("base64 -d >/etc/drover/%s <<'_END'\n%s\n_END\n", file.name, base64.StdEncoding.EncodeToString([]byte(file.text)))
 	}
 	return script + "umask 022\n", nil

@@ -21,7 +21,7 @@ var taintEffects = map[droverv1.NodeTaint_Effect]string{
 // later one wins: Drover's defaults, Join.Discovered, what the provider's machines need, Join.Kubelet, the template's
 // kubelet, and the node's taints and max_pods. A list is one value.
 //
-// Authentication and authorization default as in any configuration file, which lets no stranger in.
+// Authentication and authorization default as in any configuration file, which refuses anonymous requests.
 func (r Request) KubeletConfig(ofProvider map[string]any) map[string]any {
 	config := map[string]any{"cgroupDriver": "systemd", "rotateCertificates": true}
 	merge(config, r.Join.Discovered)

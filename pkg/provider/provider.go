@@ -10,8 +10,8 @@ import (
 	droverv1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// An implementation wraps one of these where it applies. Any other error is taken to be passing, and to leave open
-// whether the call happened. An error's text is shown to users, so it must not hold the user data.
+// An implementation wraps one of these where it applies. Any other error is treated as temporary, and the call may or may
+// not have taken effect. An error's text is shown to users, so it must not hold the user data.
 var (
 	// ErrNotFound means that no machine has the name. Never return it for a machine whose state is unknown.
 	ErrNotFound = errors.New("no such machine")
@@ -108,8 +108,8 @@ type Request struct {
 	UserData string
 	// Join goes to the machine through JoinScript or CloudInit.
 	Join Join
-	// ProviderIDCommand is the provider's to set, where a machine's ID is known only once it exists: a shell script that
-	// prints there the ProviderID that Create returns, such as from the cloud's metadata service.
+	// ProviderIDCommand is set by a provider that learns a machine's ID only after creating it. It is a shell script that runs
+	// on the machine and prints the ProviderID that Create returns, for example from the cloud's metadata service.
 	ProviderIDCommand string
 }
 
@@ -138,7 +138,7 @@ type Machine struct {
 
 // Maintenance is a provider's notice.
 type Maintenance struct {
-	// ID tells the notice from the machine's earlier ones. It is not empty.
+	// ID distinguishes the notice from the machine's earlier ones. It is not empty.
 	ID string
 	// Deadline is when the provider goes ahead by itself, or zero if it doesn't say.
 	Deadline time.Time

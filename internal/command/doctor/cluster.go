@@ -15,7 +15,7 @@ import (
 )
 
 func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
-	if !slices.ContainsFunc(d.services, func(service string) bool { return len(needs(service, config)) > 0 }) {
+	if !slices.ContainsFunc(d.services, func(service string) bool { return len(requiredPermissions(service, config)) > 0 }) {
 		return
 	}
 	subject := "cluster " + config.GetName()
@@ -36,7 +36,7 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	if reached {
 		d.checkPermissions(ctx, subject, reviewer, config)
 	}
-	if !d.concerns("provisioner") {
+	if !d.checksAnyOf("provisioner") {
 		return
 	}
 	if providers.HasKubelets(config) && reached {
@@ -61,9 +61,9 @@ func describeVersion(ctx context.Context, cluster kube.Cluster, config *configv1
 
 func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer kube.Reviewer, config *configv1.Cluster) {
 	for _, service := range d.services {
-		if needed := needs(service, config); len(needed) > 0 {
+		if needed := requiredPermissions(service, config); len(needed) > 0 {
 			d.check(ctx, subject+", "+service, func(ctx context.Context) (string, error) {
-				missing, err := lacks(ctx, reviewer, nil, needed)
+				missing, err := missingPermissions(ctx, reviewer, nil, needed)
 				if missing != "" {
 					err = fmt.Errorf("it may not %s; grant that to the kubeconfig's user", missing)
 				}
@@ -71,9 +71,9 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 			})
 		}
 	}
-	if d.concerns("provisioner") {
+	if d.checksAnyOf("provisioner") {
 		d.check(ctx, subject+", sole tenancy", func(ctx context.Context) (string, error) {
-			missing, err := lacks(ctx, reviewer, nil, tenancyNeeds)
+			missing, err := missingPermissions(ctx, reviewer, nil, tenancyPermissions)
 			if missing != "" {
 				err = warn("a group with a project would get no machine, because the provisioner may not %s", missing)
 			}
@@ -82,7 +82,7 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 	}
 }
 
-func lacks(ctx context.Context, reviewer kube.Reviewer, groups []string, needed []kube.Permission) (string, error) {
+func missingPermissions(ctx context.Context, reviewer kube.Reviewer, groups []string, needed []kube.Permission) (string, error) {
 	var missing []string
 	for _, permission := range needed {
 		allowed, err := reviewer.Allows(ctx, groups, permission)

@@ -69,7 +69,7 @@ type doctor struct {
 	js jetstream.JetStream
 }
 
-// warning is a finding that may be no fault.
+// warning is an error that is printed, but does not fail the check.
 type warning struct{ error }
 
 func warn(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
@@ -89,17 +89,17 @@ func (d *doctor) run(ctx context.Context) error {
 	return d.out.Err()
 }
 
-func (d *doctor) concerns(services ...string) bool {
+func (d *doctor) checksAnyOf(services ...string) bool {
 	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(d.services, service) })
 }
 
-// check prints what one check finds, and reports whether that is no failure.
-func (d *doctor) check(ctx context.Context, subject string, look func(context.Context) (string, error)) bool {
+// check runs one probe and prints its result. It returns false if that is a failure.
+func (d *doctor) check(ctx context.Context, subject string, probe func(context.Context) (string, error)) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
-	finding, err := look(ctx)
+	finding, err := probe(ctx)
 	verdict := "ok"
-	if _, mild := errors.AsType[warning](err); mild {
+	if _, isWarning := errors.AsType[warning](err); isWarning {
 		verdict, finding = "warn", err.Error()
 	} else if err != nil {
 		verdict, finding = "FAIL", err.Error()

@@ -14,8 +14,8 @@ import (
 	"github.com/drover-project/drover/internal/store/natsembed"
 )
 
-// checkEmbeddedLog makes no data directory, and holds one only for a moment, so that the service can start meanwhile.
-// The providers are then tried on a temporary server, with a copy of the providers' claims.
+// checkEmbeddedLog checks the log in the data directory. It never creates the directory, and locks it only briefly, so that
+// the service can start meanwhile. The providers are then tried on a temporary server, with a copy of their claims.
 func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 	claims := map[string][]byte{}
 	d.check(ctx, "log", func(ctx context.Context) (string, error) {
@@ -35,7 +35,7 @@ func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 		}
 		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
 	})
-	if !d.concerns("provisioner") {
+	if !d.checksAnyOf("provisioner") {
 		return func() {}
 	}
 	js, cleanUp, err := temporaryJetStream(ctx, claims)

@@ -19,14 +19,14 @@ import (
 // checkJoin works out the join as the provisioner would.
 func (d *doctor) checkJoin(ctx context.Context, subject string, cluster kube.JoinReader, config *configv1.Cluster) {
 	var (
-		join    provider.Join
-		lacking string
+		join       provider.Join
+		dnsWarning string
 	)
 	found := d.check(ctx, subject+", join", func(ctx context.Context) (_ string, err error) {
 		if join, err = providers.ReadJoin(config); err != nil {
 			return "", err
 		}
-		if join, lacking, err = providers.DiscoverJoin(ctx, cluster, join); err != nil {
+		if join, dnsWarning, err = providers.DiscoverJoin(ctx, cluster, join); err != nil {
 			return "", err
 		}
 		return tryJoinAddress(ctx, join)
@@ -35,15 +35,15 @@ func (d *doctor) checkJoin(ctx context.Context, subject string, cluster kube.Joi
 		return
 	}
 	d.check(ctx, subject+", DNS", func(context.Context) (string, error) {
-		if lacking != "" {
-			return "", warn("%s", lacking)
+		if dnsWarning != "" {
+			return "", warn("%s", dnsWarning)
 		}
 		fields := provider.Request{Join: join}.KubeletConfig(nil)
 		return fmt.Sprintf("pods get the name servers %v and the domain %v", fields["clusterDNS"], fields["clusterDomain"]), nil
 	})
 }
 
-// tryJoinAddress only warns of an address that doesn't answer, because machines may be on another network than this one.
+// tryJoinAddress connects to the API server as a kubelet would. No answer is only a warning, since machines may be on another network.
 func tryJoinAddress(ctx context.Context, join provider.Join) (string, error) {
 	authorities := x509.NewCertPool()
 	authorities.AppendCertsFromPEM([]byte(join.CA))
@@ -64,24 +64,24 @@ func tryJoinAddress(ctx context.Context, join provider.Join) (string, error) {
 func reviewJoinRoles(ctx context.Context, reviewer kube.Reviewer) (string, error) {
 	const requests = "certificatesigningrequests.certificates.k8s.io"
 	joining := []string{kube.JoinGroup, kube.KubeadmJoinGroup}
-	var faults error
+	var problems error
 	for _, binding := range []struct {
 		role   string
 		groups []string
 		needed []kube.Permission
 	}{
-		{"system:node-bootstrapper", joining, may("create get list watch", requests)},
-		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, may("create", requests+"/nodeclient")},
-		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, may("create", requests+"/selfnodeclient")},
+		{"system:node-bootstrapper", joining, verbsOn("create get list watch", requests)},
+		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, verbsOn("create", requests+"/nodeclient")},
+		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, verbsOn("create", requests+"/selfnodeclient")},
 	} {
-		switch missing, err := lacks(ctx, reviewer, binding.groups, binding.needed); {
+		switch missing, err := missingPermissions(ctx, reviewer, binding.groups, binding.needed); {
 		case apierrors.IsForbidden(err):
 			return "", warn("they can't be checked with these credentials, which may not create subjectaccessreviews")
 		case err != nil:
 			return "", err
 		case missing != "":
-			faults = errors.Join(faults, fmt.Errorf("the group %s lacks the role %s; apply deploy/join.yaml", binding.groups[0], binding.role))
+			problems = errors.Join(problems, fmt.Errorf("the group %s lacks the role %s; apply deploy/join.yaml", binding.groups[0], binding.role))
 		}
 	}
-	return "a kubelet with a token gets its certificate, and can renew it", faults
+	return "a kubelet with a token gets its certificate, and can renew it", problems
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
-// lastingStreams keep the replicas that they were made with. The services bring the others up to date.
-var lastingStreams = append([]string{eventlog.Stream, secrets.Stream}, providers.Streams()...)
+// durableStreams keep the replica count that they were created with. The services update that of the other streams.
+var durableStreams = append([]string{eventlog.Stream, secrets.Stream}, providers.Streams()...)
 
 func (d *doctor) checkReplicas(ctx context.Context) {
 	if d.js == nil || config.EmbedsNATS(d.config) {
@@ -23,36 +23,36 @@ func (d *doctor) checkReplicas(ctx context.Context) {
 	}
 	wanted := int(d.config.GetNats().GetReplicas())
 	d.check(ctx, "replicas", func(ctx context.Context) (string, error) {
-		var faults []string
-		for _, name := range lastingStreams {
+		var problems []string
+		for _, name := range durableStreams {
 			switch stream, err := d.js.Stream(ctx, name); {
 			case errors.Is(err, jetstream.ErrStreamNotFound):
 			case err != nil:
 				return "", fmt.Errorf("stream %s: %w", name, err)
 			default:
-				faults = append(faults, replicaFaults(stream.CachedInfo(), wanted)...)
+				problems = append(problems, replicaProblems(stream.CachedInfo(), wanted)...)
 			}
 		}
-		if len(faults) > 0 {
-			return "", warn("%s", strings.Join(faults, "\n"))
+		if len(problems) > 0 {
+			return "", warn("%s", strings.Join(problems, "\n"))
 		}
 		return fmt.Sprintf("each stream that exists has %d", wanted), nil
 	})
 }
 
-func replicaFaults(info *jetstream.StreamInfo, wanted int) (faults []string) {
+func replicaProblems(info *jetstream.StreamInfo, wanted int) (problems []string) {
 	name := info.Config.Name
 	if info.Config.Replicas != wanted {
-		faults = append(faults, fmt.Sprintf("%s has %d, and nats.replicas says %d, which counts only at its creation; run `nats stream edit %[1]s --replicas %[3]d`",
+		problems = append(problems, fmt.Sprintf("%s has %d, and nats.replicas says %d, which counts only at its creation; run `nats stream edit %[1]s --replicas %[3]d`",
 			name, info.Config.Replicas, wanted))
 	}
 	if info.Cluster == nil {
-		return faults
+		return problems
 	}
 	for _, peer := range info.Cluster.Replicas {
 		if peer.Offline || !peer.Current {
-			faults = append(faults, fmt.Sprintf("the copy of %s on %s is away or behind; look at that server before you stop another", name, peer.Name))
+			problems = append(problems, fmt.Sprintf("the copy of %s on %s is away or behind; look at that server before you stop another", name, peer.Name))
 		}
 	}
-	return faults
+	return problems
 }

@@ -19,7 +19,7 @@ import (
 )
 
 func (d *doctor) checkFiles(ctx context.Context) {
-	if d.concerns("api", "provisioner") {
+	if d.checksAnyOf("api", "provisioner") {
 		d.check(ctx, "secrets", func(context.Context) (string, error) {
 			keys, err := secrets.ReadKeys(d.config.GetSecrets().GetKeyFiles())
 			if err == nil && len(keys) == 0 {
@@ -28,7 +28,7 @@ func (d *doctor) checkFiles(ctx context.Context) {
 			return "every key can be read", err
 		})
 	}
-	if !d.concerns("api") {
+	if !d.checksAnyOf("api") {
 		return
 	}
 	api := d.config.GetApi()
@@ -94,7 +94,7 @@ func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (strin
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {
-	if !d.concerns("api", "status-aggregator") {
+	if !d.checksAnyOf("api", "status-aggregator") {
 		return
 	}
 	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {
@@ -110,7 +110,7 @@ func (d *doctor) checkRedis(ctx context.Context) {
 			return "", err
 		}
 		defer store.Close()
-		// The aggregator's script, under a key that no log uses.
+		// Run the aggregator's script, under a key that no installation uses.
 		if err := cmp.Or(store.Put(ctx, "probe", status.Record{Version: 1}), store.Delete(ctx, "probe")); err != nil {
 			return "", fmt.Errorf("%w; check redis.url, its credentials, and that its user may run scripts", err)
 		}

@@ -84,7 +84,7 @@ func (c *cluster) workers() []*corev1.Node {
 	return slices.DeleteFunc(slices.Clone(c.nodes), func(node *corev1.Node) bool { return whyLeftOut(node) != "" })
 }
 
-// whyLeftOut returns why no draft may have this Node, or "".
+// whyLeftOut returns why no group may adopt this Node, or "".
 func whyLeftOut(node *corev1.Node) string {
 	switch os := node.Labels[corev1.LabelOSStable]; {
 	case kube.InControlPlane(node):

@@ -111,7 +111,8 @@ func (f *importFlags) configuredCluster() (*configv1.Cluster, error) {
 	return nil, fmt.Errorf("choose a cluster of %s with --cluster: %s", f.config, strings.Join(names, ", "))
 }
 
-// access prefers the flags to the configuration. With a configuration it never takes $KUBECONFIG, which may be of another cluster.
+// access returns how to reach the cluster: from the flags, or else from the configuration. With a configuration it ignores
+// $KUBECONFIG, which may point at another cluster.
 func (f *importFlags) access(settings *configv1.Cluster) (*rest.Config, error) {
 	chosen := f.kubeFlags
 	if settings != nil && f.kubeconfig == "" {

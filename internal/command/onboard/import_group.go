@@ -18,16 +18,16 @@ import (
 
 // The limits of a template.
 const (
-	fewestPods, mostPods = 8, 256
-	mostLabels           = 100
+	minPods, maxPods = 8, 256
+	maxLabels        = 100
 )
 
 // groupDraft is a group for some of a cluster's Nodes.
 type groupDraft struct {
-	cluster *cluster
-	site    site
-	nodes   []*corev1.Node
-	size    size
+	cluster       *cluster
+	clusterConfig clusterConfig
+	nodes         []*corev1.Node
+	size          size
 
 	name  string
 	group *v1.NodeGroup
@@ -35,11 +35,11 @@ type groupDraft struct {
 	comments, warnings []string
 }
 
-// draftGroups takes nil settings where there is no configuration.
+// draftGroups drafts a group for each set of similar workers. The settings are nil without --config.
 func draftGroups(c *cluster, settings *configv1.Cluster) (drafts []*groupDraft) {
-	at := site{settings}
+	at := clusterConfig{settings}
 	for _, nodes := range partition(c.workers(), at.sizeOf) {
-		drafts = append(drafts, &groupDraft{cluster: c, site: at, nodes: nodes, size: at.sizeOf(nodes[0])})
+		drafts = append(drafts, &groupDraft{cluster: c, clusterConfig: at, nodes: nodes, size: at.sizeOf(nodes[0])})
 	}
 	nameGroups(drafts, c)
 	for _, d := range drafts {
@@ -71,7 +71,7 @@ func (d *groupDraft) compose() {
 	}
 	d.setZone(spec)
 	d.fitToProvider(spec)
-	d.group = &v1.NodeGroup{Metadata: &v1.ResourceMetadata{Name: d.name, ParentId: d.site.GetName()}, Spec: spec}
+	d.group = &v1.NodeGroup{Metadata: &v1.ResourceMetadata{Name: d.name, ParentId: d.clusterConfig.GetName()}, Spec: spec}
 }
 
 func (d *groupDraft) commentf(format string, args ...any) {
@@ -106,7 +106,7 @@ func (d *groupDraft) version() string {
 	if !admission.CanJoin(chosen, own) {
 		chosen = own
 	}
-	if offered := d.site.versionsOf(d.size.platform, d.cluster.version); len(offered) > 0 && !slices.Contains(offered, chosen) {
+	if offered := d.clusterConfig.versionsOf(d.size.platform, d.cluster.version); len(offered) > 0 && !slices.Contains(offered, chosen) {
 		chosen = offered[0]
 	}
 	running := slices.DeleteFunc(distinct(d.nodes, kubeletMinor), func(minor string) bool { return minor == "" })
@@ -123,21 +123,21 @@ func kubeletMinor(node *corev1.Node) string {
 	return ""
 }
 
-// maxPods is the most that a Node takes, so that its pods fit on its successor.
+// maxPods returns the highest pod capacity among the Nodes, so that their pods fit on the nodes that replace them.
 func (d *groupDraft) maxPods() int64 {
 	most := slices.Max(distinct(d.nodes, func(node *corev1.Node) int64 { return node.Status.Capacity.Pods().Value() }))
-	allowed := min(max(most, fewestPods), mostPods)
+	allowed := min(max(most, minPods), maxPods)
 	if most == 0 {
 		return 0
 	}
 	if allowed != most {
-		d.warnf("its Nodes take %d pods, and max_pods goes from %d to %d.", most, fewestPods, mostPods)
+		d.warnf("its Nodes take %d pods, and max_pods goes from %d to %d.", most, minPods, maxPods)
 	}
 	return allowed
 }
 
 func (d *groupDraft) setLabels(template *v1.NodeTemplate) {
-	shared, others := labelsForSuccessors(d.nodes)
+	shared, others := labelsForNewNodes(d.nodes)
 	plain, system := map[string]string{}, map[string]string{}
 	var surplus []string
 	for _, key := range slices.Sorted(maps.Keys(shared)) {
@@ -146,7 +146,7 @@ func (d *groupDraft) setLabels(template *v1.NodeTemplate) {
 			into = system
 		}
 		// One place stays free for the zone.
-		if len(into) < mostLabels-1 {
+		if len(into) < maxLabels-1 {
 			into[key] = shared[key]
 		} else {
 			surplus = append(surplus, key)
@@ -171,7 +171,7 @@ var taintEffects = map[corev1.TaintEffect]v1.NodeTaint_Effect{
 }
 
 func (d *groupDraft) setTaints(template *v1.NodeTemplate) {
-	shared, others := common(d.nodes, lastingTaints)
+	shared, others := common(d.nodes, permanentTaints)
 	for _, text := range slices.Sorted(maps.Keys(shared)) {
 		taint := shared[text]
 		template.Taints = append(template.Taints, &v1.NodeTaint{Key: taint.Key, Value: taint.Value, Effect: taintEffects[taint.Effect]})
@@ -186,7 +186,7 @@ func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
 	case len(distinct(d.nodes, zoneOf)) > 1:
 		d.warnf("its Nodes are in several zones, and a successor may be in any. If pods have volumes in one zone, make a group for each.")
 	case zone == "":
-	case d.site.honoursZone():
+	case d.clusterConfig.honoursZone():
 		spec.Zone = zone
 	default:
 		spec.Template.SystemLabels[corev1.LabelTopologyZone] = zone
@@ -195,10 +195,10 @@ func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
 }
 
 func (d *groupDraft) fitToProvider(spec *v1.NodeGroupSpec) {
-	if fault := d.site.whyNoSuccessor(d.size, spec.GetZone()); fault != "" {
-		d.warnf("no Node of it can be replaced, because %s.", fault)
+	if reason := d.clusterConfig.whyNoReplacement(d.size, spec.GetZone()); reason != "" {
+		d.warnf("no Node of it can be replaced, because %s.", reason)
 	}
-	if d.site.lacksSpareHost(d.size, spec.GetZone(), d.cluster.nodes) {
+	if d.clusterConfig.lacksSpareHost(d.size, spec.GetZone(), d.cluster.nodes) {
 		spec.Strategy = &v1.NodeGroupDeploymentStrategy{
 			MaxSurge:       &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 0}},
 			MaxUnavailable: &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 1}},

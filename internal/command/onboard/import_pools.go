@@ -68,22 +68,22 @@ func partition(nodes []*corev1.Node, sizeOf func(*corev1.Node) size) [][]*corev1
 	for _, node := range nodes {
 		key := fmt.Sprint(poolOf(node), sizeOf(node).String())
 		if poolOf(node) == (pool{}) {
-			key += fmt.Sprintf("%q %q %q", zoneOf(node), rolesOf(node), slices.Sorted(maps.Keys(lastingTaints(node))))
+			key += fmt.Sprintf("%q %q %q", zoneOf(node), rolesOf(node), slices.Sorted(maps.Keys(permanentTaints(node))))
 		}
 		sets[key] = append(sets[key], node)
 	}
 	return slices.SortedFunc(maps.Values(sets), func(a, b []*corev1.Node) int { return strings.Compare(a[0].Name, b[0].Name) })
 }
 
-// nameGroups names each draft for its pool or its roles, and adds its size and its zone where they tell namesakes apart.
+// nameGroups names each draft after its pool or its roles, and adds the size and the zone if names would collide.
 // It avoids the names of Drover's groups in the cluster, because applying the draft would overwrite such a group.
 func nameGroups(drafts []*groupDraft, c *cluster) {
 	for _, d := range drafts {
 		d.name = cleanName(poolOf(d.nodes[0]).name, cleanName(strings.Join(rolesOf(d.nodes[0]), "-"), "workers"))
 	}
-	extendNamesakes(drafts, func(d *groupDraft) string { return d.size.preset })
-	extendNamesakes(drafts, func(d *groupDraft) string { return d.size.platform })
-	extendNamesakes(drafts, func(d *groupDraft) string { return commonZone(d.nodes) })
+	disambiguate(drafts, func(d *groupDraft) string { return d.size.preset })
+	disambiguate(drafts, func(d *groupDraft) string { return d.size.platform })
+	disambiguate(drafts, func(d *groupDraft) string { return commonZone(d.nodes) })
 	taken := map[string]bool{}
 	for _, node := range c.nodes {
 		taken[node.Labels[kube.LabelGroup]] = true
@@ -99,12 +99,12 @@ func nameGroups(drafts []*groupDraft, c *cluster) {
 	}
 }
 
-func extendNamesakes(drafts []*groupDraft, detail func(*groupDraft) string) {
-	namesakes := map[string][]*groupDraft{}
+func disambiguate(drafts []*groupDraft, detail func(*groupDraft) string) {
+	byName := map[string][]*groupDraft{}
 	for _, d := range drafts {
-		namesakes[d.name] = append(namesakes[d.name], d)
+		byName[d.name] = append(byName[d.name], d)
 	}
-	for _, same := range namesakes {
+	for _, same := range byName {
 		if slices.ContainsFunc(same, func(d *groupDraft) bool { return detail(d) != detail(same[0]) }) {
 			for _, d := range same {
 				d.name = strings.TrimSuffix(d.name+"-"+cleanName(detail(d), ""), "-")

@@ -43,7 +43,7 @@ func rankOf(key string) int {
 		slices.ContainsFunc(poolLabels, func(label poolLabel) bool { return label.key == key }),
 		strings.HasPrefix(key, rolePrefix),
 		key == corev1.LabelInstanceTypeStable || key == corev1.LabelTopologyZone,
-		!isOwned(key),
+		!isSystemLabel(key),
 		key == corev1.LabelHostname,
 		key == corev1.LabelOSStable,
 		true,

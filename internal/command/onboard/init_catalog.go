@@ -49,7 +49,7 @@ func (d *configDraft) catalog() (*v1.Catalog, error) {
 			continue
 		}
 		catalog.Images = append(catalog.Images, &v1.Image{
-			KubernetesVersion: fmt.Sprintf("%s.%d", minor, v.Patch()), InfraVersion: 1, Os: d.commonestOS(), Platforms: names, Id: ids[minor],
+			KubernetesVersion: fmt.Sprintf("%s.%d", minor, v.Patch()), InfraVersion: 1, Os: d.mostCommonOS(), Platforms: names, Id: ids[minor],
 		})
 	}
 	return catalog, nil
@@ -142,13 +142,13 @@ func osOf(node *corev1.Node) string {
 	return "linux"
 }
 
-func (d *configDraft) commonestOS() string {
-	commonest, counts := "linux", map[string]int{}
+func (d *configDraft) mostCommonOS() string {
+	mostCommon, counts := "linux", map[string]int{}
 	for _, node := range d.cluster.workers() {
 		os := osOf(node)
-		if counts[os]++; counts[os] > counts[commonest] {
-			commonest = os
+		if counts[os]++; counts[os] > counts[mostCommon] {
+			mostCommon = os
 		}
 	}
-	return commonest
+	return mostCommon
 }

@@ -77,14 +77,14 @@ func (d *configDraft) compose() error {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// cleanName makes a name that suits a cluster or a group, and leaves room for a suffix. Of an ARN it keeps the end.
+// cleanName makes a valid name for a cluster or a group, with room for a suffix. It keeps only what follows the last slash of an ARN.
 func cleanName(text, fallback string) string {
 	const longest = 40
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text[strings.LastIndexByte(text, '/')+1:]), "-"), "-")
 	return cmp.Or(strings.TrimRight(name[:min(len(name), longest)], "-"), fallback)
 }
 
-// join is nil where the cluster tells all that a machine needs.
+// join returns the join section, or nil if the cluster publishes all that a machine needs.
 func (d *configDraft) join() *configv1.Join {
 	join := &configv1.Join{ApiServer: d.flags.joinAPIServer, CaFile: d.existingFile("join-ca-file", d.flags.joinCAFile)}
 	if d.hasClusterInfo {
@@ -115,13 +115,13 @@ func (d *configDraft) addFile(name, purpose string, content []byte, mode os.File
 }
 
 // path makes a path relative if it is in the configuration's folder, so that the folder can be moved, and else absolute.
-func (d *configDraft) path(typed string) string {
-	if typed == "" || strings.HasPrefix(typed, "~/") {
-		return typed
+func (d *configDraft) path(userPath string) string {
+	if userPath == "" || strings.HasPrefix(userPath, "~/") {
+		return userPath
 	}
-	absolute, err := filepath.Abs(typed)
+	absolute, err := filepath.Abs(userPath)
 	if err != nil {
-		return typed
+		return userPath
 	}
 	if relative, err := filepath.Rel(d.folder, absolute); err == nil && filepath.IsLocal(relative) {
 		return relative
@@ -129,12 +129,12 @@ func (d *configDraft) path(typed string) string {
 	return absolute
 }
 
-// existingFile is path for a file that Drover will read.
-func (d *configDraft) existingFile(flag, typed string) string {
-	if _, err := os.Stat(typed); err != nil && typed != "" && !strings.HasPrefix(typed, "~/") {
+// existingFile is like path, and warns if the file does not exist.
+func (d *configDraft) existingFile(flag, userPath string) string {
+	if _, err := os.Stat(userPath); err != nil && userPath != "" && !strings.HasPrefix(userPath, "~/") {
 		d.warnf("--%s: %v; put the file there before you start Drover", flag, err)
 	}
-	return d.path(typed)
+	return d.path(userPath)
 }
 
 func (d *configDraft) warnf(format string, args ...any) {
@@ -149,9 +149,9 @@ func (d *configDraft) require(field, flag string, given bool) {
 }
 
 // requiredFile is existingFile for a field that must be set.
-func (d *configDraft) requiredFile(field, flag, typed string) string {
-	d.require(field, flag, typed != "")
-	return d.existingFile(flag, typed)
+func (d *configDraft) requiredFile(field, flag, userPath string) string {
+	d.require(field, flag, userPath != "")
+	return d.existingFile(flag, userPath)
 }
 
 // checkComplete loads the written file as the services will, and says what is left to fill in.

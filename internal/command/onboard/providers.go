@@ -174,7 +174,7 @@ func (d *configDraft) sizeOfSpares() (size, error) {
 }
 
 // configuredSize returns the platform and preset that the provider's settings give to the Node's machine, if they list it.
-func (s site) configuredSize(node *corev1.Node) (platform, preset string, listed bool) {
+func (s clusterConfig) configuredSize(node *corev1.Node) (platform, preset string, listed bool) {
 	for _, host := range s.GetProvider().GetSsh().GetHosts() {
 		if isAt(node, host.GetAddress()) {
 			return host.GetPlatform(), host.GetPreset(), true
@@ -184,7 +184,7 @@ func (s site) configuredSize(node *corev1.Node) (platform, preset string, listed
 }
 
 // whyNoPlace returns why the provider's settings have no place for a machine of this size and zone, or "".
-func (s site) whyNoPlace(wanted size, zone string) string {
+func (s clusterConfig) whyNoPlace(wanted size, zone string) string {
 	inZone := func(hypervisor *configv1.LibvirtHypervisor) bool { return zone == "" || hypervisor.GetZone() == zone }
 	switch libvirt, ssh := s.GetProvider().GetLibvirt(), s.GetProvider().GetSsh(); {
 	case libvirt != nil && !slices.ContainsFunc(libvirt.GetHypervisors(), inZone):
@@ -196,14 +196,14 @@ func (s site) whyNoPlace(wanted size, zone string) string {
 	}
 }
 
-func (s site) hostsLike(wanted size, zone string) []*configv1.SshHost {
+func (s clusterConfig) hostsLike(wanted size, zone string) []*configv1.SshHost {
 	return slices.DeleteFunc(slices.Clone(s.GetProvider().GetSsh().GetHosts()), func(host *configv1.SshHost) bool {
 		return host.GetPlatform() != wanted.platform || host.GetPreset() != wanted.preset || zone != "" && host.GetZone() != zone
 	})
 }
 
 // lacksSpareHost reports whether an ssh pool has no host for a surge, for which the default strategy would wait for ever.
-func (s site) lacksSpareHost(wanted size, zone string, nodes []*corev1.Node) bool {
+func (s clusterConfig) lacksSpareHost(wanted size, zone string, nodes []*corev1.Node) bool {
 	isSpare := func(host *configv1.SshHost) bool { return nodeAt(nodes, host.GetAddress()) == nil }
 	return s.GetProvider().GetSsh() != nil && !slices.ContainsFunc(s.hostsLike(wanted, zone), isSpare)
 }

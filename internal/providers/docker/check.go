@@ -15,7 +15,7 @@ import (
 
 // Check reports all that keeps the engine from running the catalog's machines. It changes nothing.
 func (p *Provider) Check(ctx context.Context) error {
-	host, err := p.host(ctx)
+	host, err := p.engineInfo(ctx)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (p *Provider) Check(ctx context.Context) error {
 	return errors.Join(problems...)
 }
 
-func (p *Provider) host(ctx context.Context) (system.Info, error) {
+func (p *Provider) engineInfo(ctx context.Context) (system.Info, error) {
 	found, err := p.engine.Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return system.Info{}, fmt.Errorf("the Docker engine doesn't answer; start it, or correct provider.docker.host: %w", err)
@@ -39,32 +39,32 @@ func (p *Provider) host(ctx context.Context) (system.Info, error) {
 	return found.Info, nil
 }
 
-// unfit is a reason why no machine can be made until somebody acts.
-type unfit struct{ error }
+// invalidError is a reason why no machine can be made until somebody fixes it. It matches provider.ErrInvalid.
+type invalidError struct{ error }
 
-func (unfit) Is(target error) bool { return target == provider.ErrInvalid }
+func (invalidError) Is(target error) bool { return target == provider.ErrInvalid }
 
 func (p *Provider) checkNetwork(ctx context.Context) error {
 	name := p.config.GetNetwork()
 	found, err := p.engine.NetworkInspect(ctx, name, client.NetworkInspectOptions{})
 	switch {
 	case errdefs.IsNotFound(err):
-		return unfit{fmt.Errorf("the Docker engine has no network %q; create it, or correct provider.docker.network", name)}
+		return invalidError{fmt.Errorf("the Docker engine has no network %q; create it, or correct provider.docker.network", name)}
 	case err != nil:
 		return fmt.Errorf("inspect network %q: %w", name, err)
 	case found.Network.Driver == "host" || found.Network.Driver == "null":
-		return unfit{fmt.Errorf("network %q gives a node no interface of its own; use a bridge network", name)}
+		return invalidError{fmt.Errorf("network %q gives a node no interface of its own; use a bridge network", name)}
 	default:
 		return nil
 	}
 }
 
-// checkImage pulls nothing, since an image's name may be a stranger's in a registry, and a node is root on the host.
+// checkImage never pulls. Anyone may own the image's name in a registry, and a node has root on the host.
 func (p *Provider) checkImage(ctx context.Context, name string) error {
 	_, err := p.engine.ImageInspect(ctx, name)
 	switch {
 	case errdefs.IsNotFound(err) || errdefs.IsInvalidArgument(err):
-		return unfit{fmt.Errorf("the Docker engine has no image %q; build it from deploy/node, pull it, or correct the catalog", name)}
+		return invalidError{fmt.Errorf("the Docker engine has no image %q; build it from deploy/node, pull it, or correct the catalog", name)}
 	case err != nil:
 		return fmt.Errorf("inspect image %q: %w", name, err)
 	default:
@@ -74,7 +74,7 @@ func (p *Provider) checkImage(ctx context.Context, name string) error {
 
 func checkPreset(host system.Info, preset *v1.Preset) error {
 	if int(preset.GetVcpus()) > host.NCPU || memoryOf(preset) > host.MemTotal {
-		return unfit{fmt.Errorf("preset %q has %d vCPUs and %d GiB, and the Docker engine only %d and %.1f; use a smaller one, or give the engine more",
+		return invalidError{fmt.Errorf("preset %q has %d vCPUs and %d GiB, and the Docker engine only %d and %.1f; use a smaller one, or give the engine more",
 			preset.GetName(), preset.GetVcpus(), preset.GetMemoryGibibytes(), host.NCPU, float64(host.MemTotal)/(1<<30))}
 	}
 	return nil

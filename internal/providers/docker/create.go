@@ -28,7 +28,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 		return provider.Machine{}, fmt.Errorf("%w: %.80q is no name for a container and its Node; use 2 to 63 small letters, digits, '-' or '.'",
 			provider.ErrInvalid, request.Name)
 	}
-	var found box
+	var found machineContainer
 	err := wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (done bool, err error) {
 		if found, err = p.find(ctx, request.Name); !errors.Is(err, provider.ErrNotFound) {
 			return true, err
@@ -50,17 +50,17 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 	return found.Machine, nil
 }
 
-func (p *Provider) createContainer(ctx context.Context, request provider.Request) (box, error) {
-	host, err := p.host(ctx)
+func (p *Provider) createContainer(ctx context.Context, request provider.Request) (machineContainer, error) {
+	host, err := p.engineInfo(ctx)
 	if err != nil {
-		return box{}, err
+		return machineContainer{}, err
 	}
-	// Whatever is known to fail does so before there is a container.
+	// Check all that can be checked first, so that a failure leaves no container behind.
 	if err := errors.Join(checkPreset(host, request.Preset), p.checkImage(ctx, request.Image.GetId()), p.checkNetwork(ctx)); err != nil {
-		return box{}, err
+		return machineContainer{}, err
 	}
 	if _, err := request.JoinScript(providerID(request.Name), nil); err != nil {
-		return box{}, err
+		return machineContainer{}, err
 	}
 	labels := labelsOf(request)
 	created, err := p.engine.ContainerCreate(ctx, client.ContainerCreateOptions{
@@ -69,9 +69,9 @@ func (p *Provider) createContainer(ctx context.Context, request provider.Request
 		HostConfig: p.hostConfig(request.Preset, labels),
 	})
 	if err != nil {
-		return box{}, fmt.Errorf("create container %s: %w", request.Name, err)
+		return machineContainer{}, fmt.Errorf("create container %s: %w", request.Name, err)
 	}
-	return box{machineOf(request.Name, labels, container.StateCreated), created.ID, true}, nil
+	return machineContainer{machineOf(request.Name, labels, container.StateCreated), created.ID, true}, nil
 }
 
 // hostConfig grants what a kubelet and containerd need. That is nearly Privileged, which fails on an engine that lacks
@@ -89,7 +89,7 @@ func (p *Provider) hostConfig(preset *v1.Preset, labels map[string]string) *cont
 		MaskedPaths:   []string{},
 		ReadonlyPaths: []string{},
 		Tmpfs:         map[string]string{"/run": "exec"},
-		// containerd can't put its overlays on the container's own.
+		// containerd's overlay file systems can't be nested in the container's own, so /var is a volume.
 		Mounts: []mount.Mount{{Type: mount.TypeVolume, Target: "/var", VolumeOptions: &mount.VolumeOptions{Labels: labels}}},
 		Resources: container.Resources{
 			NanoCPUs: int64(preset.GetVcpus()) * 1e9, Memory: memoryOf(preset), MemorySwap: memoryOf(preset),
@@ -99,7 +99,7 @@ func (p *Provider) hostConfig(preset *v1.Preset, labels map[string]string) *cont
 }
 
 func (p *Provider) joinAndStart(ctx context.Context, id string, request provider.Request) error {
-	host, err := p.host(ctx)
+	host, err := p.engineInfo(ctx)
 	if err != nil {
 		return err
 	}
@@ -110,7 +110,7 @@ func (p *Provider) joinAndStart(ctx context.Context, id string, request provider
 	}
 	var archive bytes.Buffer
 	writer := tar.NewWriter(&archive)
-	// A buffer takes all that it is given.
+	// Writes to a buffer can't fail.
 	_ = writer.WriteHeader(&tar.Header{Name: joinFile, Mode: 0o600, Size: int64(len(script))})
 	_, _ = writer.Write([]byte(script))
 	_ = writer.Close()

@@ -86,13 +86,13 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 	return wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (bool, error) {
 		found, err := p.find(ctx, name)
 		if err != nil {
-			return true, ignoreGone(err)
+			return true, ignoreNotFound(err)
 		}
 		_, err = p.engine.ContainerRemove(ctx, found.id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 		if errdefs.IsConflict(err) {
 			return false, nil
 		}
-		return true, ignoreGone(p.explain(ctx, "remove", name, err))
+		return true, ignoreNotFound(p.wrapError(ctx, "remove", name, err))
 	})
 }
 
@@ -106,62 +106,62 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 		return fmt.Errorf("container %s has never run, so it may lack its join; create or delete it", name)
 	}
 	_, err = p.engine.ContainerRestart(ctx, found.id, client.ContainerRestartOptions{})
-	return p.explain(ctx, "restart", name, err)
+	return p.wrapError(ctx, "restart", name, err)
 }
 
 // Release implements provider.Provider. It renames the container.
 func (p *Provider) Release(ctx context.Context, name string) error {
 	found, err := p.find(ctx, name)
 	if err != nil || found.Tags == (provider.Tags{}) {
-		return ignoreGone(err)
+		return ignoreNotFound(err)
 	}
 	_, err = p.engine.ContainerRename(ctx, found.id, client.ContainerRenameOptions{NewName: name + releasedSuffix})
-	return ignoreGone(p.explain(ctx, "rename", name, err))
+	return ignoreNotFound(p.wrapError(ctx, "rename", name, err))
 }
 
-// box is a machine with its container.
-type box struct {
+// machineContainer is a machine with its container.
+type machineContainer struct {
 	provider.Machine
 	id string
 	// unfinished is set until the container's first start.
 	unfinished bool
 }
 
-func (p *Provider) find(ctx context.Context, name string) (box, error) {
+func (p *Provider) find(ctx context.Context, name string) (machineContainer, error) {
 	if !validName(name) {
-		return box{}, provider.ErrNotFound
+		return machineContainer{}, provider.ErrNotFound
 	}
-	// In this order, a release between the two looks hides nothing.
-	for _, called := range []string{name, name + releasedSuffix} {
-		found, err := p.engine.ContainerInspect(ctx, called, client.ContainerInspectOptions{})
-		// The engine also takes a name for the start of an id.
-		if errdefs.IsNotFound(err) || err == nil && found.Container.Name != "/"+called {
+	// Look under the original name first, so that a container that is renamed between the two calls is still found.
+	for _, containerName := range []string{name, name + releasedSuffix} {
+		found, err := p.engine.ContainerInspect(ctx, containerName, client.ContainerInspectOptions{})
+		// The engine also matches a name against the prefix of an id.
+		if errdefs.IsNotFound(err) || err == nil && found.Container.Name != "/"+containerName {
 			continue
 		}
 		if err != nil {
-			return box{}, fmt.Errorf("inspect container %s: %w", name, err)
+			return machineContainer{}, fmt.Errorf("inspect container %s: %w", name, err)
 		}
 		labels, state := found.Container.Config.Labels, found.Container.State.Status
-		if called != name {
+		if containerName != name {
 			labels = nil
 		}
-		return box{machineOf(name, labels, state), found.Container.ID, state == container.StateCreated}, nil
+		return machineContainer{machineOf(name, labels, state), found.Container.ID, state == container.StateCreated}, nil
 	}
-	return box{}, provider.ErrNotFound
+	return machineContainer{}, provider.ErrNotFound
 }
 
-// explain looks for the container after a failed call, since the engine also says "not found" of a missing network.
-func (p *Provider) explain(ctx context.Context, action, name string, err error) error {
+// wrapError returns ErrNotFound only if the container is really gone. The engine also says "not found" for a missing network.
+func (p *Provider) wrapError(ctx context.Context, action, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if _, gone := p.find(ctx, name); errors.Is(gone, provider.ErrNotFound) {
-		return gone
+	if _, findErr := p.find(ctx, name); errors.Is(findErr, provider.ErrNotFound) {
+		return findErr
 	}
 	return fmt.Errorf("%s container %s: %w", action, name, err)
 }
 
-func ignoreGone(err error) error {
+func ignoreNotFound(err error) error {
 	if errors.Is(err, provider.ErrNotFound) {
 		return nil
 	}

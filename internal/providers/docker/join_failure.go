@@ -36,7 +36,7 @@ func (p *Provider) JoinFailure(ctx context.Context, name string) (string, error)
 		return "", nil
 	}
 	lines := slices.DeleteFunc(strings.Split(runs[len(runs)-2], "\n"), func(line string) bool {
-		// These are containerd's, and the rest of the line about the run before.
+		// Drop containerd's log lines, and the end of the previous run's last line.
 		return line == "" || strings.HasPrefix(line, "time=") || strings.HasPrefix(line, " with status")
 	})
 	return strings.Join(lines[max(0, len(lines)-shownLines):], "|"), nil

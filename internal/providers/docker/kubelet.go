@@ -15,15 +15,15 @@ import (
 // kubeletConfig fits a kubelet to a container, where it sees the swap and the disk of the whole host.
 var kubeletConfig = map[string]any{
 	"cgroupDriver": "cgroupfs", "cgroupRoot": "", "failCgroupV1": false, "failSwapOn": false,
-	// A lower score takes CAP_SYS_RESOURCE.
+	// A lower score needs CAP_SYS_RESOURCE.
 	"oomScoreAdj": 0,
-	// To name one threshold turns the defaults off.
+	// Setting one threshold disables the default ones.
 	"evictionHard":                map[string]string{"nodefs.available": "0%"},
 	"imageGCHighThresholdPercent": 100,
 }
 
-// withHostReserved returns the request's template with all of the host but the preset added to systemReserved. The
-// kubelet sees the whole host, and its Node is to offer what a machine of the preset would.
+// withHostReserved returns the request's template with the rest of the host added to systemReserved. The kubelet sees
+// the whole host, but its Node should offer only the preset's CPU and memory.
 func withHostReserved(request provider.Request, host system.Info) *v1.NodeTemplate {
 	asked, _ := request.KubeletConfig(nil)["systemReserved"].(map[string]any)
 	reserved := &structpb.Struct{Fields: map[string]*structpb.Value{}}

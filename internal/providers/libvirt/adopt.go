@@ -17,18 +17,18 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 	if err != nil {
 		return machine, fmt.Errorf("%w: Node %s reports no system UUID", provider.ErrNotFound, node.Name)
 	}
-	err = p.change(ctx, node.Name, func(hosts fleet) error {
+	err = p.withMachineLock(ctx, node.Name, func(hosts fleet) error {
 		unlock, err := p.locks.Lock(ctx, fleetLock{})
 		if err != nil {
 			return err
 		}
 		defer unlock()
-		hosts.readAgain()
+		hosts.refresh()
 		d, err := hosts.adoptable(node.Name, id, tags)
 		if err != nil {
 			return err
 		}
-		if err := d.host.promptly("adopt "+d.ref.Name, func() error { return d.adopt(node.Name, tags) }); err != nil {
+		if err := d.host.withTimeout("adopt "+d.ref.Name, func() error { return d.adopt(node.Name, tags) }); err != nil {
 			return err
 		}
 		machine = d.machine()
@@ -43,7 +43,7 @@ func (f fleet) adoptable(name string, id uuid.UUID, tags provider.Tags) (*domain
 	if len(found) == 1 && found[0].record.Node == name && found[0].record.tags() == tags {
 		return found[0], nil
 	}
-	if err := f.incomplete(); err != nil {
+	if err := f.unreachableError(); err != nil {
 		return nil, fmt.Errorf("the system UUID of Node %s may belong to a domain on a hypervisor that can't be reached: %w", name, err)
 	}
 	if len(found) != 1 {
@@ -53,7 +53,7 @@ func (f fleet) adoptable(name string, id uuid.UUID, tags provider.Tags) (*domain
 	if d.record.tags() != (provider.Tags{}) {
 		return nil, fmt.Errorf("%w: domain %s on %s has other tags", provider.ErrNotFound, d.ref.Name, d.host.endpoint)
 	}
-	if slices.ContainsFunc(f.named(name), func(other *domain) bool { return other != d && other.ours() }) {
+	if slices.ContainsFunc(f.named(name), func(other *domain) bool { return other != d && other.managed() }) {
 		return nil, fmt.Errorf("%w: Drover knows another domain as %s", provider.ErrNotFound, name)
 	}
 	return d, nil
@@ -83,7 +83,7 @@ func (d *domain) adopt(name string, tags provider.Tags) error {
 	}
 	adopted := d.record
 	if adopted.VolumePrefix == "" {
-		// The running definition, if there is one, says what it has booted from.
+		// A running domain's live definition shows the disk that it booted from.
 		current, err := d.readXML(0)
 		if err != nil {
 			return err

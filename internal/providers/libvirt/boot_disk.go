@@ -6,7 +6,7 @@ import (
 	"libvirt.org/go/libvirtxml"
 )
 
-// bootDiskPath returns "" unless the domain certainly boots from a disk that is its alone.
+// bootDiskPath returns the path of the boot disk, or "" if that is uncertain or the disk may be shared.
 func (h *host) bootDiskPath(definition *libvirtxml.Domain) (string, error) {
 	disk := bootDisk(definition)
 	if disk == nil || disk.ReadOnly != nil || disk.Shareable != nil || disk.Transient != nil {

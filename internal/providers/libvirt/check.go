@@ -10,7 +10,7 @@ import (
 
 // Check reports all that keeps a hypervisor from running the catalog's machines. It makes nothing.
 func (p *Provider) Check(ctx context.Context) error {
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
 	var problems []error
 	for _, h := range hosts {
@@ -19,9 +19,9 @@ func (p *Provider) Check(ctx context.Context) error {
 			continue
 		}
 		problems = append(problems,
-			h.promptly("check the emulator", h.checkEmulator),
-			h.promptly("check the network", h.checkNetwork),
-			h.promptly("check the storage", func() error { return p.checkImages(h) }))
+			h.withTimeout("check the emulator", h.checkEmulator),
+			h.withTimeout("check the network", h.checkNetwork),
+			h.withTimeout("check the storage", func() error { return p.checkImages(h) }))
 	}
 	return errors.Join(append(problems, p.checkPresets())...)
 }
@@ -38,14 +38,14 @@ func (h *host) checkEmulator() error {
 	}
 }
 
-// checkNetwork takes a bridge on trust, since libvirt doesn't list bridges on every system.
+// checkNetwork checks that the network exists and runs. It skips a bridge, since libvirt can't list those on every system.
 func (h *host) checkNetwork() error {
 	if h.config.GetBridge() != "" {
 		return nil
 	}
 	network, err := h.rpc.NetworkLookupByName(h.networkName())
 	if hasCode(err, libvirt.ErrNoNetwork) {
-		return misfit{fmt.Errorf("it has no network %q; create it, or set the hypervisor's network or bridge", h.networkName())}
+		return misconfigured{fmt.Errorf("it has no network %q; create it, or set the hypervisor's network or bridge", h.networkName())}
 	}
 	if err != nil {
 		return err

@@ -59,7 +59,7 @@ func (c *claims) replace(ctx context.Context, previous claim, d *domain) (next c
 
 // drop removes the request's claim, or with options only the one that they select.
 func (c *claims) drop(ctx context.Context, name string, options ...jetstream.StreamPurgeOpt) error {
-	// No other name can have a claim, and it could be a wildcard.
+	// An invalid name has no claim, and NATS could read it as a wildcard.
 	if !validName(name) {
 		return nil
 	}

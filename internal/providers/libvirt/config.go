@@ -42,7 +42,7 @@ func CheckConfig(c *check.Checker, field string, cluster *configv1.Cluster) {
 func checkHypervisor(c *check.Checker, list, field string, hypervisor *configv1.LibvirtHypervisor) {
 	if hypervisor.GetUri() == "" {
 		c.Add(field+".uri", "it is required; give one such as qemu:///system or qemu+ssh://USER@HOST/system")
-	} else if endpoint, err := ParseURI(hypervisor.GetUri()); err != nil {
+	} else if endpoint, err := parseURI(hypervisor.GetUri()); err != nil {
 		c.Add(field+".uri", "%v", err)
 	} else {
 		c.Unique(list, field+".uri", endpoint.String())

@@ -14,17 +14,17 @@ const consoleTail = 256 << 10
 
 // JoinFailure implements provider.JoinWatcher. Only a domain that Drover made has a log of its console.
 func (p *Provider) JoinFailure(ctx context.Context, name string) (string, error) {
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
 	d, err := hosts.find(name)
 	if err != nil || d.record.VolumePrefix == "" {
 		return "", err
 	}
 	var tail string
-	err = d.host.promptly("read the console of "+name, func() (err error) {
+	err = d.host.withTimeout("read the console of "+name, func() (err error) {
 		tail, err = d.readConsole()
-		// A create may have yet to make the log.
-		return ignoring(err, libvirt.ErrNoStorageVol)
+		// Create may not have made the log yet.
+		return ignoreCodes(err, libvirt.ErrNoStorageVol)
 	})
 	return provider.LastJoinFailure(tail), err
 }
@@ -45,7 +45,7 @@ func (d *domain) readConsole() (string, error) {
 	}
 	var tail bytes.Buffer
 	length := min(size, consoleTail)
-	if err := h.stream(func() error { return h.rpc.StorageVolDownload(log, &tail, size-length, length, 0) }); err != nil {
+	if err := h.interruptible(func() error { return h.rpc.StorageVolDownload(log, &tail, size-length, length, 0) }); err != nil {
 		return "", err
 	}
 	return tail.String(), nil

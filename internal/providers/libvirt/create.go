@@ -43,14 +43,15 @@ var errTryAgain = errors.New("the hypervisors have to be read again")
 
 // tryCreate adds to refusals why a hypervisor can't take the machine.
 func (p *Provider) tryCreate(ctx context.Context, request provider.Request, refusals map[*hypervisor]error) (provider.Machine, error) {
-	// The claim is read first. A domain that the survey misses can then be started only with a later claim, which ours would lose to.
-	held, err := p.claims.read(ctx, request.Name)
+	// Read the claim before the domains. If another process starts a domain after that, it has written a newer claim,
+	// and our own write fails.
+	lastClaim, err := p.claims.read(ctx, request.Name)
 	if err != nil {
 		return provider.Machine{}, err
 	}
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
-	d, err := hosts.resume(request.Name, held)
+	d, err := hosts.findEarlierAttempt(request.Name, lastClaim)
 	if d == nil && err == nil {
 		d, err = p.place(ctx, hosts, request, refusals)
 	}
@@ -58,61 +59,61 @@ func (p *Provider) tryCreate(ctx context.Context, request provider.Request, refu
 		return provider.Machine{}, err
 	}
 	if d.record.Unfinished && d.record.tags() == request.Tags {
-		if err := p.finish(ctx, d, request, held, refusals); err != nil {
+		if err := p.finish(ctx, d, request, lastClaim, refusals); err != nil {
 			return provider.Machine{}, err
 		}
 	}
-	if d.established() && d.record.tags() == request.Tags {
-		// The machine is sound either way, and Delete tries again.
+	if d.provisioned() && d.record.tags() == request.Tags {
+		// The machine works even if this fails, and Delete tries again.
 		_ = hosts.removeLeftovers(d)
 	}
 	return d.machine(), nil
 }
 
-// resume returns the domain that an earlier try has left, or nil if it is safe to define one.
-func (f fleet) resume(name string, held claim) (*domain, error) {
+// findEarlierAttempt returns the domain that an earlier try has left, or nil if it is safe to define one.
+func (f fleet) findEarlierAttempt(name string, lastClaim claim) (*domain, error) {
 	found := f.named(name)
-	if len(found) > 0 && found[0].established() {
+	if len(found) > 0 && found[0].provisioned() {
 		return found[0], nil
 	}
-	if held.sequence != 0 {
-		suspects := f
+	if lastClaim.sequence != 0 {
+		possibleHosts := f
 		// A hypervisor that is not listed may only have a new address.
-		if i := slices.IndexFunc(f, func(h *host) bool { return h.endpoint.String() == held.Hypervisor }); i >= 0 {
-			suspects = f[i : i+1]
+		if i := slices.IndexFunc(f, func(h *host) bool { return h.endpoint.String() == lastClaim.Hypervisor }); i >= 0 {
+			possibleHosts = f[i : i+1]
 		}
-		if err := suspects.incomplete(); err != nil {
+		if err := possibleHosts.unreachableError(); err != nil {
 			return nil, fmt.Errorf("an earlier try may have started %s on a hypervisor that can't be reached: %w", name, err)
 		}
 	}
 	if len(found) == 0 {
 		return nil, nil
 	}
-	return found[max(0, slices.IndexFunc(found, func(d *domain) bool { return d.definition.UUID == held.UUID }))], nil
+	return found[max(0, slices.IndexFunc(found, func(d *domain) bool { return d.definition.UUID == lastClaim.UUID }))], nil
 }
 
-func (p *Provider) finish(ctx context.Context, d *domain, request provider.Request, held claim, refusals map[*hypervisor]error) error {
-	held, err := p.claims.replace(ctx, held, d)
+func (p *Provider) finish(ctx context.Context, d *domain, request provider.Request, lastClaim claim, refusals map[*hypervisor]error) error {
+	lastClaim, err := p.claims.replace(ctx, lastClaim, d)
 	if err != nil {
 		return err
 	}
 	if !d.active {
-		err = d.host.failed("create "+request.Name, d.build(request))
+		err = d.host.wrapError("create "+request.Name, d.build(request))
 	}
 	if err == nil {
-		return d.host.failed("create "+request.Name, d.editRecord(func(r *record) { r.Unfinished, r.StartsBy = false, 0 }))
+		return d.host.wrapError("create "+request.Name, d.editRecord(func(r *record) { r.Unfinished, r.StartsBy = false, 0 }))
 	}
 	if !isRefusal(err) {
 		return err
 	}
 	// Another process may have started it meanwhile.
-	if active, unknown := d.isActive(); active || ignoring(unknown, libvirt.ErrNoDomain) != nil {
+	if active, unknown := d.isActive(); active || ignoreCodes(unknown, libvirt.ErrNoDomain) != nil {
 		return err
 	}
-	if stuck := d.remove(fleet{d.host}); stuck != nil {
-		return fmt.Errorf("%w; what it left behind can't be removed: %w", err, stuck)
+	if removeErr := d.remove(fleet{d.host}); removeErr != nil {
+		return fmt.Errorf("%w; what it left behind can't be removed: %w", err, removeErr)
 	}
-	if err := p.claims.drop(ctx, request.Name, jetstream.WithPurgeSequence(held.sequence+1)); err != nil {
+	if err := p.claims.drop(ctx, request.Name, jetstream.WithPurgeSequence(lastClaim.sequence+1)); err != nil {
 		return err
 	}
 	refusals[d.host.hypervisor] = err
@@ -143,7 +144,7 @@ func (d *domain) build(request provider.Request) error {
 	if err := pool.createFile(d.record.seedName(), seed); err != nil {
 		return err
 	}
-	// Made here, the console's log is private and known to the pool from the start.
+	// Creating the console's log here makes it private, and a volume of the pool from the start.
 	if err := pool.createFile(d.record.consoleName(), nil); err != nil {
 		return err
 	}

@@ -14,8 +14,8 @@ const (
 	architecture = "x86_64"
 	machineType  = "q35"
 
-	// startAllowance is how long a domain that we are about to start is not reported as stopped. It runs out only after a crash.
-	startAllowance = 10 * time.Minute
+	// startTimeout is how long a domain that Drover is about to start is not reported as stopped. It matters only after a crash.
+	startTimeout = 10 * time.Minute
 )
 
 func (h *hypervisor) domainType() string {
@@ -32,13 +32,13 @@ func (h *hypervisor) definitionFor(request provider.Request, poolDir string) *li
 		UUID: id, Node: request.Name, Pool: h.poolName(),
 		// With part of the UUID in its name, no volume can be one that was there before.
 		VolumePrefix: request.Name + "-" + id[:8],
-		Unfinished:   true, StartsBy: time.Now().Add(startAllowance).Unix(),
+		Unfinished:   true, StartsBy: time.Now().Add(startTimeout).Unix(),
 	}
 	r.setTags(request.Tags)
 
 	disk := virtioDisk("vda", "qcow2", path.Join(poolDir, r.diskName()))
 	disk.Boot, disk.Driver.Discard = &libvirtxml.DomainDeviceBoot{Order: 1}, "unmap"
-	// The seed is no CD-ROM, because some kernels for clouds have no driver for one.
+	// The seed is a disk and not a CD-ROM, because some cloud kernels have no CD-ROM driver.
 	seed := virtioDisk("vdb", "raw", path.Join(poolDir, r.seedName()))
 	seed.ReadOnly = &libvirtxml.DomainDiskReadOnly{}
 

@@ -15,7 +15,7 @@ import (
 
 // Delete implements provider.Provider.
 func (p *Provider) Delete(ctx context.Context, name string) error {
-	return p.change(ctx, name, func(hosts fleet) error {
+	return p.withMachineLock(ctx, name, func(hosts fleet) error {
 		d, err := hosts.findOwn(name)
 		if err == nil {
 			err = hosts.removeLeftovers(d)
@@ -33,7 +33,7 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 // removeLeftovers removes the domains that other tries have defined for the same request, and never started.
 func (f fleet) removeLeftovers(machine *domain) error {
 	for _, d := range f.named(machine.name()) {
-		if d.ours() && !d.established() && d.record.UUID != machine.record.UUID {
+		if d.managed() && !d.provisioned() && d.record.UUID != machine.record.UUID {
 			if err := d.remove(f); err != nil {
 				return err
 			}
@@ -44,23 +44,23 @@ func (f fleet) removeLeftovers(machine *domain) error {
 
 // remove undefines the domain last, so that after a crash its record still names the volumes that are left.
 func (d *domain) remove(hosts fleet) error {
-	const withItsState = libvirt.DomainUndefineManagedSave | libvirt.DomainUndefineSnapshotsMetadata |
+	const undefineFlags = libvirt.DomainUndefineManagedSave | libvirt.DomainUndefineSnapshotsMetadata |
 		libvirt.DomainUndefineCheckpointsMetadata | libvirt.DomainUndefineNvram
 	h, action := d.host, "delete "+d.name()
 	// Without autostart, a reboot of the hypervisor can't bring it back. A transient domain has none to turn off.
-	if err := ignoring(h.rpc.DomainSetAutostart(d.ref, 0), libvirt.ErrNoDomain, libvirt.ErrOperationInvalid); err != nil {
-		return h.failed(action, err)
+	if err := ignoreCodes(h.rpc.DomainSetAutostart(d.ref, 0), libvirt.ErrNoDomain, libvirt.ErrOperationInvalid); err != nil {
+		return h.wrapError(action, err)
 	}
-	if err := ignoring(d.powerOff(), libvirt.ErrNoDomain); err != nil {
-		return h.failed(action, err)
+	if err := ignoreCodes(d.powerOff(), libvirt.ErrNoDomain); err != nil {
+		return h.wrapError(action, err)
 	}
 	if err := errors.Join(d.removeOwnVolumes(), d.removeAdoptedDisk(hosts)); err != nil {
-		return h.failed(action, err)
+		return h.wrapError(action, err)
 	}
-	return h.failed(action, ignoring(h.rpc.DomainUndefineFlags(d.ref, withItsState), libvirt.ErrNoDomain))
+	return h.wrapError(action, ignoreCodes(h.rpc.DomainUndefineFlags(d.ref, undefineFlags), libvirt.ErrNoDomain))
 }
 
-// removeOwnVolumes goes by the record, and not by what is attached.
+// removeOwnVolumes deletes the volumes that the record names. Other attached disks are not Drover's.
 func (d *domain) removeOwnVolumes() error {
 	if d.record.VolumePrefix == "" {
 		return nil
@@ -86,8 +86,8 @@ func (d *domain) removeOwnVolumes() error {
 			continue
 		}
 		if file := path.Join(pool.dir, volume.Name); used.by[file] != "" {
-			d.keep(file, used.by[file]+" uses it")
-		} else if err := ignoring(h.rpc.StorageVolDelete(volume, 0), libvirt.ErrNoStorageVol); err != nil {
+			d.logKeptDisk(file, used.by[file]+" uses it")
+		} else if err := ignoreCodes(h.rpc.StorageVolDelete(volume, 0), libvirt.ErrNoStorageVol); err != nil {
 			return err
 		}
 	}
@@ -107,10 +107,10 @@ func (d *domain) removeAdoptedDisk(hosts fleet) error {
 		return err
 	}
 	if reason != "" {
-		d.keep(d.record.BootDisk, reason)
+		d.logKeptDisk(d.record.BootDisk, reason)
 		return nil
 	}
-	return ignoring(d.host.rpc.StorageVolDelete(volume, 0), libvirt.ErrNoStorageVol)
+	return ignoreCodes(d.host.rpc.StorageVolDelete(volume, 0), libvirt.ErrNoStorageVol)
 }
 
 // adoptedVolume returns the volume of the recorded boot disk, or a reason to leave the disk alone.
@@ -125,12 +125,12 @@ func (d *domain) adoptedVolume() (volume libvirt.StorageVol, reason string, err 
 		return volume, "", err
 	}
 	for _, ref := range pools {
-		described, err := h.readPool(ref)
+		details, err := h.readPool(ref)
 		if err != nil {
 			return volume, "", err
 		}
 		// In other types of pool, a volume is a whole device or a partition.
-		if path.Clean(described.Target.Path) != path.Dir(file) || described.Type != "logical" && !slices.Contains(filePools, described.Type) {
+		if path.Clean(details.Target.Path) != path.Dir(file) || details.Type != "logical" && !slices.Contains(filePools, details.Type) {
 			continue
 		}
 		if err := h.refreshPool(ref); err != nil {
@@ -145,15 +145,15 @@ func (d *domain) adoptedVolume() (volume libvirt.StorageVol, reason string, err 
 
 // reasonToKeep asks every hypervisor about an adopted domain's boot disk, because they may share their storage.
 func (f fleet) reasonToKeep(d *domain) (string, error) {
-	f.readAgain()
-	if err := f.incomplete(); err != nil {
+	f.refresh()
+	if err := f.unreachableError(); err != nil {
 		return "", fmt.Errorf("it is stopped, but a domain on another hypervisor may use its disk: %w", err)
 	}
 	for _, h := range f {
 		used, err := h.diskUse(d)
 		switch {
 		case err != nil:
-			return "", h.failed("find the disks in use", err)
+			return "", h.wrapError("find the disks in use", err)
 		case used.by[d.record.BootDisk] != "":
 			return fmt.Sprintf("%s on %s uses it", used.by[d.record.BootDisk], h.endpoint), nil
 		case used.unknown != "":
@@ -163,6 +163,6 @@ func (f fleet) reasonToKeep(d *domain) (string, error) {
 	return "", nil
 }
 
-func (d *domain) keep(file, reason string) {
-	slog.WarnContext(d.host.alive, "a deleted machine's disk is left alone", "machine", d.name(), "hypervisor", d.host.endpoint.String(), "disk", file, "reason", reason)
+func (d *domain) logKeptDisk(file, reason string) {
+	slog.WarnContext(d.host.connCtx, "a deleted machine's disk is left alone", "machine", d.name(), "hypervisor", d.host.endpoint.String(), "disk", file, "reason", reason)
 }

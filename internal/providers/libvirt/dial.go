@@ -19,7 +19,7 @@ import (
 
 // dial returns a connection to the daemon that lasts until ctx ends. It reads keys and certificates each time, so that
 // new ones need no restart. go-libvirt's own dialers can't be interrupted, and never close their ssh connections.
-func (e Endpoint) dial(ctx context.Context) (net.Conn, error) {
+func (e endpoint) dial(ctx context.Context) (net.Conn, error) {
 	network, address := "tcp", e.address
 	if e.transport == "unix" {
 		network, address = "unix", e.socket
@@ -39,7 +39,7 @@ func (e Endpoint) dial(ctx context.Context) (net.Conn, error) {
 	}
 }
 
-func (e Endpoint) overTLS(conn net.Conn) (net.Conn, error) {
+func (e endpoint) overTLS(conn net.Conn) (net.Conn, error) {
 	ca, cert, key := "/etc/pki/CA/cacert.pem", "/etc/pki/libvirt/clientcert.pem", "/etc/pki/libvirt/private/clientkey.pem"
 	if dir := e.options.Get("pkipath"); dir != "" {
 		ca, cert, key = filepath.Join(dir, "cacert.pem"), filepath.Join(dir, "clientcert.pem"), filepath.Join(dir, "clientkey.pem")
@@ -65,7 +65,7 @@ func (e Endpoint) overTLS(conn net.Conn) (net.Conn, error) {
 	return secured, nil
 }
 
-func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
+func (e endpoint) overSSH(conn net.Conn) (net.Conn, error) {
 	keyFile, err := e.sshFile("keyfile", "id_ed25519", "id_ecdsa", "id_rsa")
 	if err != nil {
 		return nil, err
@@ -99,7 +99,7 @@ func (e Endpoint) overSSH(conn net.Conn) (net.Conn, error) {
 }
 
 // sshFile returns the path in the URI's option, or else the first of the usual files in ~/.ssh that exists.
-func (e Endpoint) sshFile(option string, usual ...string) (string, error) {
+func (e endpoint) sshFile(option string, usual ...string) (string, error) {
 	if file := e.options.Get(option); file != "" {
 		return file, nil
 	}

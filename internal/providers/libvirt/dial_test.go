@@ -48,7 +48,7 @@ func write(t *testing.T, dir, name string, content []byte) string {
 }
 
 func tryDial(t *testing.T, uri string) error {
-	endpoint, err := ParseURI(uri)
+	endpoint, err := parseURI(uri)
 	require.NoError(t, err)
 	_, err = endpoint.dial(t.Context())
 	return err

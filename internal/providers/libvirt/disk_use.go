@@ -11,11 +11,11 @@ import (
 type diskUse struct {
 	// by names one user of each path, such as "domain db".
 	by map[string]string
-	// unknown names a domain whose backing files can't all be told, if there is one.
+	// unknown names a domain whose backing files can't all be determined, if there is one.
 	unknown string
 }
 
-// diskUse leaves out what one domain has attached.
+// diskUse finds the files that the hypervisor's volumes and domains use, apart from one domain.
 func (h *host) diskUse(except *domain) (diskUse, error) {
 	used := diskUse{by: map[string]string{}}
 	volumes, err := h.volumesByPath()
@@ -31,7 +31,7 @@ func (h *host) diskUse(except *domain) (diskUse, error) {
 		if h == except.host && d.ref.UUID == except.ref.UUID {
 			continue
 		}
-		if err := used.add(d, volumes); ignoring(err, libvirt.ErrNoDomain) != nil {
+		if err := used.add(d, volumes); ignoreCodes(err, libvirt.ErrNoDomain) != nil {
 			return used, err
 		}
 	}
@@ -70,9 +70,9 @@ func (u *diskUse) add(d *domain, volumes map[string]*libvirtxml.StorageVolume) e
 	return nil
 }
 
-// chainIsKnown reports whether the pools tell all backing files of an image.
+// chainIsKnown reports whether every backing file of an image is a volume of a running pool.
 func chainIsKnown(file string, volumes map[string]*libvirtxml.StorageVolume) bool {
-	// The bound ends a chain that goes round in a circle.
+	// The limit guards against a cycle.
 	for range len(volumes) {
 		volume := volumes[file]
 		if volume == nil {
@@ -131,7 +131,7 @@ func (h *host) pathOf(source *libvirtxml.DomainDiskSource) (file string, err err
 func (h *host) volumePath(poolName, name string) (string, error) {
 	pool, err := h.rpc.StoragePoolLookupByName(poolName)
 	if err != nil {
-		return "", ignoring(err, libvirt.ErrNoStoragePool)
+		return "", ignoreCodes(err, libvirt.ErrNoStoragePool)
 	}
 	volume, err := h.rpc.StorageVolLookupByName(pool, name)
 	if err == nil {
@@ -141,11 +141,11 @@ func (h *host) volumePath(poolName, name string) (string, error) {
 		return "", err
 	}
 	// The pool is not running, or has yet to notice the file.
-	described, err := h.readPool(pool)
+	details, err := h.readPool(pool)
 	if err != nil {
 		return "", err
 	}
-	return path.Join(described.Target.Path, name), nil
+	return path.Join(details.Target.Path, name), nil
 }
 
 func disksOf(definition *libvirtxml.Domain) []libvirtxml.DomainDisk {

@@ -29,7 +29,7 @@ func (h *host) readDomain(ref libvirt.Domain) (_ *domain, err error) {
 		return nil, err
 	}
 	// A create or restart may have started it and cleared StartsBy since the list was made.
-	if !d.active && d.ours() {
+	if !d.active && d.managed() {
 		d.active, err = d.isActive()
 	}
 	return d, err
@@ -57,17 +57,17 @@ func (d *domain) isPersistent() (bool, error) {
 
 func (d *domain) name() string { return cmp.Or(d.record.Node, d.ref.Name) }
 
-func (d *domain) ours() bool { return d.record.Node != "" }
+func (d *domain) managed() bool { return d.record.Node != "" }
 
-// established is false for a stranger's domain, and for one that a create has defined and not started.
-func (d *domain) established() bool { return d.ours() && (d.active || !d.record.Unfinished) }
+// provisioned reports whether the domain is Drover's and has been started at least once.
+func (d *domain) provisioned() bool { return d.managed() && (d.active || !d.record.Unfinished) }
 
 // rank orders domains of one name by how likely each is to be the machine behind the Node.
 func (d *domain) rank() int {
 	switch {
-	case !d.ours():
+	case !d.managed():
 		return 0
-	case !d.established():
+	case !d.provisioned():
 		return 1
 	case !d.active:
 		return 2
@@ -95,7 +95,7 @@ func (d *domain) editRecord(edit func(*record)) error {
 			libvirt.OptString{edited.marshal()}, libvirt.OptString{"drover"}, libvirt.OptString{namespace}, where)
 		written = written || err == nil
 		// A stopped domain has no running definition, and a transient one has no stored one.
-		if ignoring(err, libvirt.ErrOperationInvalid) != nil {
+		if ignoreCodes(err, libvirt.ErrOperationInvalid) != nil {
 			return err
 		}
 	}
@@ -106,7 +106,7 @@ func (d *domain) editRecord(edit func(*record)) error {
 	return nil
 }
 
-// start boots the domain afresh, even if its memory was saved. One that runs is no error.
+// start boots the domain, and discards any saved memory. It succeeds if the domain already runs.
 func (d *domain) start() error {
 	_, err := d.host.rpc.DomainCreateWithFlags(d.ref, uint32(libvirt.DomainStartForceBoot))
 	if hasCode(err, libvirt.ErrOperationInvalid) {

@@ -13,8 +13,8 @@ import (
 // fleet is one call's view of all hypervisors, in the order of the configuration.
 type fleet []*host
 
-// survey reads the domains of all hypervisors at once. The connections last until close, or until ctx ends.
-func (p *Provider) survey(ctx context.Context) fleet {
+// connectAll reads the domains of all hypervisors at once. The connections last until close, or until ctx ends.
+func (p *Provider) connectAll(ctx context.Context) fleet {
 	hosts := make(fleet, len(p.hypervisors))
 	var wg sync.WaitGroup
 	for i, h := range p.hypervisors {
@@ -27,7 +27,7 @@ func (p *Provider) survey(ctx context.Context) fleet {
 	return hosts
 }
 
-func (f fleet) readAgain() { f.inParallel((*host).readDomains) }
+func (f fleet) refresh() { f.inParallel((*host).readDomains) }
 
 func (f fleet) close() { f.inParallel((*host).close) }
 
@@ -39,8 +39,8 @@ func (f fleet) inParallel(do func(*host)) {
 	wg.Wait()
 }
 
-// incomplete says which hypervisors gave no answer, or returns nil if all did.
-func (f fleet) incomplete() error {
+// unreachableError says which hypervisors gave no answer, or returns nil if all did.
+func (f fleet) unreachableError() error {
 	var errs []error
 	for _, h := range f {
 		errs = append(errs, h.unreachable)
@@ -66,11 +66,11 @@ func (f fleet) named(name string) []*domain {
 	return domains
 }
 
-// find returns the machine of this name. While a hypervisor gives no answer, it trusts only a machine of ours that has run.
+// find returns the machine of this name. While a hypervisor is unreachable, it fails unless it finds a provisioned one.
 func (f fleet) find(name string) (*domain, error) {
 	found := f.named(name)
-	if len(found) == 0 || !found[0].established() {
-		if err := f.incomplete(); err != nil {
+	if len(found) == 0 || !found[0].provisioned() {
+		if err := f.unreachableError(); err != nil {
 			return nil, fmt.Errorf("%s may be on a hypervisor that can't be reached: %w", name, err)
 		}
 	}
@@ -86,10 +86,10 @@ func (f fleet) findOwn(name string) (*domain, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !d.ours() {
+	if !d.managed() {
 		return nil, fmt.Errorf("domain %s on %s was neither made nor adopted by Drover, so it is left alone", name, d.host.endpoint)
 	}
-	if found := f.named(name); len(found) > 1 && found[1].established() {
+	if found := f.named(name); len(found) > 1 && found[1].provisioned() {
 		return nil, fmt.Errorf("%s is on both %s and %s; undefine the copy that a migration left behind, or list the hypervisor only once",
 			name, d.host.endpoint, found[1].host.endpoint)
 	}

@@ -20,7 +20,7 @@ const concurrentLogins = 8
 // hypervisor is one entry of the configuration.
 type hypervisor struct {
 	config   *configv1.LibvirtHypervisor
-	endpoint Endpoint
+	endpoint endpoint
 	timeout  time.Duration
 	logins   chan struct{}
 }
@@ -35,9 +35,9 @@ type host struct {
 	*hypervisor
 
 	rpc *libvirt.Libvirt
-	// alive ends with the connection.
-	alive  context.Context
-	hangUp context.CancelCauseFunc
+	// connCtx is canceled when the connection ends.
+	connCtx    context.Context
+	disconnect context.CancelCauseFunc
 
 	// domains is what the last read found, unless unreachable says why there is no answer.
 	domains     []*domain
@@ -47,8 +47,8 @@ type host struct {
 // connect returns a host whose connection lasts until ctx ends.
 func (h *hypervisor) connect(ctx context.Context) *host {
 	connected := &host{hypervisor: h}
-	connected.alive, connected.hangUp = context.WithCancelCause(ctx)
-	connected.unreachable = connected.promptly("connect", connected.logIn)
+	connected.connCtx, connected.disconnect = context.WithCancelCause(ctx)
+	connected.unreachable = connected.withTimeout("connect", connected.logIn)
 	return connected
 }
 
@@ -56,10 +56,10 @@ func (h *host) logIn() error {
 	select {
 	case h.logins <- struct{}{}:
 		defer func() { <-h.logins }()
-	case <-h.alive.Done():
-		return h.alive.Err()
+	case <-h.connCtx.Done():
+		return h.connCtx.Err()
 	}
-	conn, err := h.endpoint.dial(h.alive)
+	conn, err := h.endpoint.dial(h.connCtx)
 	if err != nil {
 		return err
 	}
@@ -67,38 +67,38 @@ func (h *host) logIn() error {
 	return h.rpc.ConnectToURI(libvirt.ConnectURI(h.endpoint.driver))
 }
 
-// close says goodbye first, since the daemon logs an error for each connection that just ends.
+// close ends the libvirt session first, since the daemon logs an error for each connection that just drops.
 func (h *host) close() {
-	defer h.hangUp(nil)
-	if h.unreachable == nil && h.alive.Err() == nil {
-		_ = h.promptly("disconnect", func() error { return h.stream(h.rpc.ConnectClose) })
+	defer h.disconnect(nil)
+	if h.unreachable == nil && h.connCtx.Err() == nil {
+		_ = h.withTimeout("disconnect", func() error { return h.interruptible(h.rpc.ConnectClose) })
 	}
 }
 
-// promptly gives up on the hypervisor if work that should be quick takes too long, so that it holds up no other.
-func (h *host) promptly(action string, work func() error) error {
-	timer := time.AfterFunc(h.timeout, func() { h.hangUp(fmt.Errorf("it gave no answer within %s", h.timeout)) })
+// withTimeout runs work that should be quick. It drops the connection on a timeout, so that one hypervisor can't block the others.
+func (h *host) withTimeout(action string, work func() error) error {
+	timer := time.AfterFunc(h.timeout, func() { h.disconnect(fmt.Errorf("it gave no answer within %s", h.timeout)) })
 	defer timer.Stop()
-	return h.failed(action, work())
+	return h.wrapError(action, work())
 }
 
-// failed names the hypervisor in an error. If we closed the connection, it says why, and not how the request broke.
-func (h *host) failed(action string, err error) error {
+// wrapError adds the hypervisor and the action to an error. If Drover closed the connection, it gives the reason for that.
+func (h *host) wrapError(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("hypervisor %s: %s: %w", h.endpoint, action, cmp.Or(context.Cause(h.alive), err))
+	return fmt.Errorf("hypervisor %s: %s: %w", h.endpoint, action, cmp.Or(context.Cause(h.connCtx), err))
 }
 
-// stream runs an upload or a download, or what follows one. go-libvirt can deadlock when one fails, so the caller must be able to leave.
-func (h *host) stream(transfer func() error) error {
+// interruptible runs a transfer, and returns early if the connection ends. go-libvirt can deadlock when a transfer fails.
+func (h *host) interruptible(transfer func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- transfer() }()
 	select {
 	case err := <-done:
 		return err
-	case <-h.alive.Done():
-		return h.alive.Err()
+	case <-h.connCtx.Done():
+		return h.connCtx.Err()
 	}
 }
 
@@ -108,7 +108,7 @@ func (h *host) readDomains() {
 	if h.unreachable != nil {
 		return
 	}
-	h.unreachable = h.promptly("list the domains", func() error {
+	h.unreachable = h.withTimeout("list the domains", func() error {
 		refs, _, err := h.rpc.ConnectListAllDomains(1, 0)
 		if err != nil {
 			return err
@@ -133,8 +133,8 @@ func hasCode(err error, codes ...libvirt.ErrorNumber) bool {
 	return ok && slices.Contains(codes, libvirt.ErrorNumber(answer.Code))
 }
 
-// ignoring returns nil in place of one of these errors.
-func ignoring(err error, codes ...libvirt.ErrorNumber) error {
+// ignoreCodes returns nil in place of one of these errors.
+func ignoreCodes(err error, codes ...libvirt.ErrorNumber) error {
 	if hasCode(err, codes...) {
 		return nil
 	}

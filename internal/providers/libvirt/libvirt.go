@@ -25,7 +25,7 @@ var Traits = provider.Traits{Name: "libvirt", Honours: []string{
 	"zone", "cloud_init_user_data", "boot_disk.size_bytes", "boot_disk.size_kibibytes", "boot_disk.size_mebibytes", "boot_disk.size_gibibytes",
 }}
 
-// pollInterval is the time between two looks at something that libvirt is doing.
+// pollInterval is how often to check on something that libvirt is doing.
 const pollInterval = 200 * time.Millisecond
 
 // Options are what Open needs.
@@ -33,7 +33,7 @@ type Options struct {
 	Config *configv1.LibvirtProvider
 	// Catalog is used only by Check.
 	Catalog *v1.Catalog
-	// JetStream keeps this cluster's claims, in so many replicas.
+	// JetStream stores the claims of this cluster, and Replicas is the number of copies.
 	Cluster   string
 	JetStream jetstream.JetStream
 	Replicas  int
@@ -54,14 +54,14 @@ type Provider struct {
 	locks keylock.Locks
 }
 
-// Open connects to nothing.
+// Open parses the hypervisors' URIs, and does not connect to them.
 func Open(options Options) (*Provider, error) {
 	p := &Provider{
 		catalog: options.Catalog, shutdownTimeout: cmp.Or(options.ShutdownTimeout, 2*time.Minute),
 		claims: &claims{store: claimstore.New(options.JetStream, Stream, options.Replicas), cluster: options.Cluster},
 	}
 	for i, config := range options.Config.GetHypervisors() {
-		endpoint, err := ParseURI(config.GetUri())
+		endpoint, err := parseURI(config.GetUri())
 		if err != nil {
 			return nil, fmt.Errorf("provider.libvirt.hypervisors[%d].uri: %w", i, err)
 		}
@@ -74,7 +74,7 @@ func Open(options Options) (*Provider, error) {
 
 // Get implements provider.Provider.
 func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
 	d, err := hosts.find(name)
 	if err != nil {
@@ -85,13 +85,13 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 
 // List implements provider.Provider.
 func (p *Provider) List(ctx context.Context, installation, cluster string) (machines []provider.Machine, err error) {
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
-	if err = hosts.incomplete(); err != nil && slices.ContainsFunc(hosts, func(h *host) bool { return h.unreachable == nil }) {
+	if err = hosts.unreachableError(); err != nil && slices.ContainsFunc(hosts, func(h *host) bool { return h.unreachable == nil }) {
 		err = fmt.Errorf("%w: %w", provider.ErrIncomplete, err)
 	}
 	for _, d := range hosts.domains(func(d *domain) bool { return d.record.Installation == installation && d.record.Cluster == cluster }) {
-		if d.ours() && hosts.named(d.name())[0] == d {
+		if d.managed() && hosts.named(d.name())[0] == d {
 			machines = append(machines, d.machine())
 		}
 	}
@@ -100,31 +100,31 @@ func (p *Provider) List(ctx context.Context, installation, cluster string) (mach
 
 // Release implements provider.Provider. The domain keeps the rest of its record, and so its name and its volumes.
 func (p *Provider) Release(ctx context.Context, name string) error {
-	return p.change(ctx, name, func(hosts fleet) error {
+	return p.withMachineLock(ctx, name, func(hosts fleet) error {
 		if _, err := hosts.find(name); err != nil && !errors.Is(err, provider.ErrNotFound) {
 			return err
 		}
 		for _, d := range hosts.named(name) {
 			err := d.editRecord(func(r *record) { r.setTags(provider.Tags{}) })
-			if ignoring(err, libvirt.ErrNoDomain) != nil {
-				return d.host.failed("remove the tags of "+name, err)
+			if ignoreCodes(err, libvirt.ErrNoDomain) != nil {
+				return d.host.wrapError("remove the tags of "+name, err)
 			}
 		}
 		return p.claims.drop(ctx, name)
 	})
 }
 
-// change runs work with a fresh survey, while no other call of this process changes the machine.
-func (p *Provider) change(ctx context.Context, name string, work func(fleet) error) error {
+// withMachineLock locks the machine within this process, reads all hypervisors, and runs work.
+func (p *Provider) withMachineLock(ctx context.Context, name string, work func(fleet) error) error {
 	unlock, err := p.locks.Lock(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	hosts := p.survey(ctx)
+	hosts := p.connectAll(ctx)
 	defer hosts.close()
 	return work(hosts)
 }
 
-// fleetLock is the key that a call locks while it decides by all domains, and adds one. Every other key is a machine's name.
+// fleetLock is the lock key for placing or adopting a domain, which depends on all the others. Every other key is a machine's name.
 type fleetLock struct{}

@@ -13,31 +13,31 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// shownRefusals keeps an error short enough for a group's status.
-const shownRefusals = 3
+// maxRefusalsShown keeps an error short enough for a group's status.
+const maxRefusalsShown = 3
 
 // refusal is a reason why one hypervisor can't take a machine now.
 type refusal struct{ error }
 
-// misfit is a reason why it can't until somebody changes it or the configuration.
-type misfit struct{ error }
+// misconfigured is a reason why a hypervisor can't take a machine until somebody changes it or the configuration.
+type misconfigured struct{ error }
 
-// isRefusal is false for an error that leaves open what the hypervisor has done.
+// isRefusal reports whether the hypervisor certainly did not do what was asked. After any other error, it may have.
 func isRefusal(err error) bool {
 	_, answered := errors.AsType[libvirt.Error](err)
 	_, refused := errors.AsType[refusal](err)
-	return answered || refused || isMisfit(err)
+	return answered || refused || isMisconfigured(err)
 }
 
-func isMisfit(err error) bool {
-	_, is := errors.AsType[misfit](err)
+func isMisconfigured(err error) bool {
+	_, is := errors.AsType[misconfigured](err)
 	return is
 }
 
 // capacity has its memory in bytes.
 type capacity struct{ vcpus, memory int64 }
 
-// free counts stopped domains too, since they may start at any time.
+// free returns the capacity that is left. Stopped domains count as using theirs, since they may start at any time.
 func (h *host) free() capacity {
 	free := capacity{int64(h.config.GetVcpus()), int64(h.config.GetMemoryGibibytes()) << 30}
 	for _, d := range h.domains {
@@ -52,7 +52,7 @@ func (h *host) free() capacity {
 	return free
 }
 
-// byPreference spreads a group, so that it loses little with one hypervisor. Then the most free memory goes first.
+// byPreference sorts the hypervisors with the fewest of the group's machines first, and then those with the most free memory.
 func (f fleet) byPreference(tags provider.Tags) fleet {
 	siblings := func(h *host) int {
 		return len(fleet{h}.domains(func(d *domain) bool {
@@ -75,7 +75,7 @@ func (p *Provider) place(ctx context.Context, hosts fleet, request provider.Requ
 		return nil, err
 	}
 	defer unlock()
-	if candidates.readAgain(); len(candidates.named(request.Name)) > 0 {
+	if candidates.refresh(); len(candidates.named(request.Name)) > 0 {
 		return nil, errTryAgain
 	}
 	for _, h := range candidates.byPreference(request.Tags) {
@@ -83,7 +83,7 @@ func (p *Provider) place(ctx context.Context, hosts fleet, request provider.Requ
 			continue
 		}
 		var d *domain
-		err := h.promptly("define "+request.Name, func() (err error) {
+		err := h.withTimeout("define "+request.Name, func() (err error) {
 			d, err = h.define(request)
 			return err
 		})
@@ -91,20 +91,20 @@ func (p *Provider) place(ctx context.Context, hosts fleet, request provider.Requ
 		case err == nil:
 			return d, nil
 		case !isRefusal(err):
-			// It may have the domain now. That has no claim, so it will never run.
+			// The domain may have been defined anyway. It has no claim, so it will never be started.
 			h.unreachable = err
 		default:
-			// Another process may have been first with the name.
+			// Another process may have just defined a domain of this name.
 			if h.readDomains(); slices.ContainsFunc(h.domains, func(d *domain) bool { return d.name() == request.Name }) {
 				return nil, errTryAgain
 			}
 			refusals[h.hypervisor] = err
 		}
 	}
-	return nil, cmp.Or(ctx.Err(), candidates.nowhere(refusals))
+	return nil, cmp.Or(ctx.Err(), candidates.placementError(refusals))
 }
 
-// define checks all that it can before there is anything to remove.
+// define checks the capacity, storage and network first, so that most failures leave nothing to clean up.
 func (h *host) define(request provider.Request) (*domain, error) {
 	preset, free := request.Preset, h.free()
 	if int64(preset.GetVcpus()) > free.vcpus || int64(preset.GetMemoryGibibytes())<<30 > free.memory {
@@ -132,21 +132,21 @@ func (h *host) define(request provider.Request) (*domain, error) {
 	return h.readDomain(ref)
 }
 
-// nowhere explains why none of these hypervisors took a machine.
-func (f fleet) nowhere(refusals map[*hypervisor]error) error {
+// placementError explains why none of these hypervisors took a machine.
+func (f fleet) placementError(refusals map[*hypervisor]error) error {
 	var reasons []string
 	kind := provider.ErrInvalid
 	for _, h := range f {
 		reason := cmp.Or(h.unreachable, refusals[h.hypervisor])
 		reasons = append(reasons, reason.Error())
-		if !isMisfit(reason) {
+		if !isMisconfigured(reason) {
 			kind = provider.ErrNoCapacity
 		}
 	}
-	if more := len(reasons) - shownRefusals; more > 0 {
-		reasons = append(reasons[:shownRefusals], fmt.Sprintf("and %d more", more))
+	if more := len(reasons) - maxRefusalsShown; more > 0 {
+		reasons = append(reasons[:maxRefusalsShown], fmt.Sprintf("and %d more", more))
 	}
-	if f.incomplete() != nil {
+	if f.unreachableError() != nil {
 		return fmt.Errorf("no hypervisor that can be reached takes the machine: %s", strings.Join(reasons, "; "))
 	}
 	return fmt.Errorf("%w: %s", kind, strings.Join(reasons, "; "))

@@ -25,23 +25,23 @@ type pool struct {
 func (h *host) openPool(name string) (*pool, error) {
 	ref, err := h.rpc.StoragePoolLookupByName(name)
 	if hasCode(err, libvirt.ErrNoStoragePool) {
-		return nil, misfit{fmt.Errorf("it has no storage pool %q; create it, or correct the hypervisor's pool", name)}
+		return nil, misconfigured{fmt.Errorf("it has no storage pool %q; create it, or correct the hypervisor's pool", name)}
 	}
 	if err != nil {
 		return nil, err
 	}
-	described, err := h.readPool(ref)
+	details, err := h.readPool(ref)
 	if err != nil {
 		return nil, err
 	}
-	if !slices.Contains(filePools, described.Type) {
-		return nil, misfit{fmt.Errorf("storage pool %q has the type %s, which holds no qcow2 files; use one of %s", name, described.Type, strings.Join(filePools, ", "))}
+	if !slices.Contains(filePools, details.Type) {
+		return nil, misconfigured{fmt.Errorf("storage pool %q has the type %s, which holds no qcow2 files; use one of %s", name, details.Type, strings.Join(filePools, ", "))}
 	}
 	active, err := h.rpc.StoragePoolIsActive(ref)
 	if err == nil && active == 0 {
 		err = refusal{fmt.Errorf("storage pool %q is not running; start it with `virsh pool-start`", name)}
 	}
-	return &pool{h, ref, described.Target.Path}, err
+	return &pool{h, ref, details.Target.Path}, err
 }
 
 func (h *host) readPool(ref libvirt.StoragePool) (*libvirtxml.StoragePool, error) {
@@ -49,8 +49,8 @@ func (h *host) readPool(ref libvirt.StoragePool) (*libvirtxml.StoragePool, error
 	if err != nil {
 		return nil, err
 	}
-	described := &libvirtxml.StoragePool{Target: &libvirtxml.StoragePoolTarget{}}
-	return described, described.Unmarshal(text)
+	details := &libvirtxml.StoragePool{Target: &libvirtxml.StoragePoolTarget{}}
+	return details, details.Unmarshal(text)
 }
 
 func (h *host) readVolume(ref libvirt.StorageVol) (*libvirtxml.StorageVolume, error) {
@@ -58,16 +58,16 @@ func (h *host) readVolume(ref libvirt.StorageVol) (*libvirtxml.StorageVolume, er
 	if err != nil {
 		return nil, err
 	}
-	described := &libvirtxml.StorageVolume{
+	details := &libvirtxml.StorageVolume{
 		Capacity: &libvirtxml.StorageVolumeSize{},
 		Target:   &libvirtxml.StorageVolumeTarget{Format: &libvirtxml.StorageVolumeTargetFormat{}},
 	}
-	return described, described.Unmarshal(text)
+	return details, details.Unmarshal(text)
 }
 
 // refreshPool has a pool notice files that were not made through it. libvirt refuses that while it is making a volume there.
 func (h *host) refreshPool(ref libvirt.StoragePool) (err error) {
-	_ = wait.PollUntilContextTimeout(h.alive, pollInterval, h.timeout/2, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(h.connCtx, pollInterval, h.timeout/2, true, func(context.Context) (bool, error) {
 		err = h.rpc.StoragePoolRefresh(ref, 0)
 		return err == nil || !strings.Contains(err.Error(), "asynchronous jobs"), nil
 	})
@@ -83,7 +83,7 @@ func (p *pool) base(name string, diskBytes int64) (*libvirtxml.StorageVolume, er
 		}
 	}
 	if hasCode(err, libvirt.ErrNoStorageVol) {
-		return nil, misfit{fmt.Errorf("storage pool %q has no volume %q; copy the base image there, or correct the image's id in the catalog", p.ref.Name, name)}
+		return nil, misconfigured{fmt.Errorf("storage pool %q has no volume %q; copy the base image there, or correct the image's id in the catalog", p.ref.Name, name)}
 	}
 	if err != nil {
 		return nil, err
@@ -93,10 +93,10 @@ func (p *pool) base(name string, diskBytes int64) (*libvirtxml.StorageVolume, er
 		return nil, err
 	}
 	if format := base.Target.Format.Type; format != "raw" && format != "qcow2" {
-		return nil, misfit{fmt.Errorf("base image %q has the format %s; convert it to raw or qcow2", name, format)}
+		return nil, misconfigured{fmt.Errorf("base image %q has the format %s; convert it to raw or qcow2", name, format)}
 	}
 	if diskBytes != 0 && uint64(diskBytes) < base.Capacity.Value {
-		return nil, misfit{fmt.Errorf("base image %q has %d bytes, and boot_disk only %d; make boot_disk larger", name, base.Capacity.Value, diskBytes)}
+		return nil, misconfigured{fmt.Errorf("base image %q has %d bytes, and boot_disk only %d; make boot_disk larger", name, base.Capacity.Value, diskBytes)}
 	}
 	return base, nil
 }
@@ -120,7 +120,7 @@ func (p *pool) createFile(name string, content []byte) error {
 	if err != nil || len(content) == 0 {
 		return err
 	}
-	return p.host.stream(func() error {
+	return p.host.interruptible(func() error {
 		return p.host.rpc.StorageVolUpload(ref, bytes.NewReader(content), 0, uint64(len(content)), 0)
 	})
 }

@@ -17,7 +17,7 @@ const namespace = "https://github.com/drover-project/drover"
 // record is what Drover keeps in the metadata of a domain that it made or adopted. A release removes only the tags.
 type record struct {
 	XMLName xml.Name `xml:"https://github.com/drover-project/drover machine"`
-	// UUID is the domain's. A clone has the metadata of its original, and is not ours.
+	// UUID is the domain's own. A clone copies the metadata but has another UUID, so it is not taken for Drover's.
 	UUID string `xml:"uuid,attr"`
 	Node string `xml:"node,attr"`
 
@@ -52,7 +52,7 @@ func (r record) diskName() string    { return r.VolumePrefix + "-disk.qcow2" }
 func (r record) seedName() string    { return r.VolumePrefix + "-seed.img" }
 func (r record) consoleName() string { return r.VolumePrefix + "-console.log" }
 
-// ownsVolume includes the older console logs, to whose name virtlogd has added a number.
+// ownsVolume reports whether Drover made the volume. That includes console logs that virtlogd has rotated.
 func (r record) ownsVolume(name string) bool {
 	if number, older := strings.CutPrefix(name, r.consoleName()+"."); older && number != "" && strings.Trim(number, "0123456789") == "" {
 		name = r.consoleName()

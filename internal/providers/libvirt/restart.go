@@ -12,22 +12,22 @@ import (
 // Restart implements provider.Provider. It presses the power button, cuts the power if the guest doesn't shut down in time,
 // and starts the domain again.
 func (p *Provider) Restart(ctx context.Context, name string) error {
-	return p.change(ctx, name, func(hosts fleet) error {
+	return p.withMachineLock(ctx, name, func(hosts fleet) error {
 		d, err := hosts.findOwn(name)
 		if err != nil {
 			return err
 		}
-		patience := p.shutdownTimeout
-		// A call that always ran out of time while waiting would never get to cut the power.
+		gracePeriod := p.shutdownTimeout
+		// Leave half of the call's time for cutting the power and starting the domain.
 		if deadline, ok := ctx.Deadline(); ok {
-			patience = min(patience, time.Until(deadline)/2)
+			gracePeriod = min(gracePeriod, time.Until(deadline)/2)
 		}
-		return d.host.failed("restart "+name, d.restart(patience))
+		return d.host.wrapError("restart "+name, d.restart(gracePeriod))
 	})
 }
 
-func (d *domain) restart(patience time.Duration) error {
-	if !d.established() {
+func (d *domain) restart(gracePeriod time.Duration) error {
+	if !d.provisioned() {
 		return errors.New("it has never run, so it may lack its disks; create or delete it")
 	}
 	persistent, err := d.isPersistent()
@@ -37,22 +37,22 @@ func (d *domain) restart(patience time.Duration) error {
 	if !persistent {
 		return errors.New("the domain is transient, so a restart would end it; make it persistent with `virsh define`")
 	}
-	err = d.editRecord(func(r *record) { r.Unfinished, r.StartsBy = false, time.Now().Add(patience+startAllowance).Unix() })
+	err = d.editRecord(func(r *record) { r.Unfinished, r.StartsBy = false, time.Now().Add(gracePeriod+startTimeout).Unix() })
 	if err != nil {
 		return err
 	}
-	if err = d.shutDown(patience); err == nil {
+	if err = d.shutDown(gracePeriod); err == nil {
 		err = d.start()
 	}
 	// Also after a failure, since the domain may now be stopped for good.
 	return errors.Join(err, d.editRecord(func(r *record) { r.StartsBy = 0 }))
 }
 
-func (d *domain) shutDown(patience time.Duration) error {
+func (d *domain) shutDown(gracePeriod time.Duration) error {
 	// libvirt refuses this for a domain that is stopped or paused, and then there is nothing to wait for.
 	if d.host.rpc.DomainShutdownFlags(d.ref, libvirt.DomainShutdownAcpiPowerBtn) == nil {
-		// Whatever ends the wait, powerOff makes sure.
-		_ = wait.PollUntilContextTimeout(d.host.alive, pollInterval, patience, true, func(context.Context) (bool, error) {
+		// The result doesn't matter, because powerOff follows either way.
+		_ = wait.PollUntilContextTimeout(d.host.connCtx, pollInterval, gracePeriod, true, func(context.Context) (bool, error) {
 			active, err := d.isActive()
 			return !active, err
 		})

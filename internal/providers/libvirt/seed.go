@@ -29,7 +29,7 @@ func seedFor(request provider.Request, providerID, zone string) ([]byte, error) 
 	// JSON is YAML in which a name such as "no" or "1e3" stays text.
 	metaData, _ := json.Marshal(map[string]string{"instance-id": request.Name, "local-hostname": request.Name})
 
-	// Whole mebibytes, with half of one or more for the file system itself.
+	// Round to whole mebibytes, and leave at least half of one for the file system itself.
 	size := (len(userData) + 3<<19) &^ (1<<20 - 1)
 	image := newMemoryFile(size)
 	volume, err := fat12.Create(file.New(image, false), int64(size), 0, 0, "CIDATA", true)

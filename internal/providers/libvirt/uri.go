@@ -25,8 +25,8 @@ var transports = map[string]struct {
 	"tls":  {"16514", []string{"pkipath"}},
 }
 
-// Endpoint is a hypervisor's URI, taken apart.
-type Endpoint struct {
+// endpoint is a hypervisor's URI, taken apart.
+type endpoint struct {
 	transport string
 	// address is HOST:PORT, or empty for a local socket.
 	address, user, socket string
@@ -36,7 +36,7 @@ type Endpoint struct {
 }
 
 // String names the hypervisor. It is the same for URIs that differ only in how they log in.
-func (e Endpoint) String() string {
+func (e endpoint) String() string {
 	switch {
 	case e.transport == "unix":
 		return e.socket
@@ -47,13 +47,13 @@ func (e Endpoint) String() string {
 	}
 }
 
-// ParseURI accepts only URIs whose connection is local, or both encrypted and verified: a machine's seed holds a token
+// parseURI accepts only URIs whose connection is local, or both encrypted and verified: a machine's seed holds a token
 // for the cluster. Its errors quote no part of the URI that could be a password.
-func ParseURI(text string) (Endpoint, error) {
+func parseURI(text string) (endpoint, error) {
 	const examples = "qemu:///system, qemu+ssh://USER@HOST/system or qemu+tls://HOST/system"
 	uri, err := url.Parse(text)
 	if err != nil || uri.Fragment != "" || uri.Opaque != "" {
-		return Endpoint{}, errors.New("it is malformed; write it like " + examples)
+		return endpoint{}, errors.New("it is malformed; write it like " + examples)
 	}
 	driver, transport, _ := strings.Cut(uri.Scheme, "+")
 	if transport == "" {
@@ -68,28 +68,28 @@ func ParseURI(text string) (Endpoint, error) {
 	port, badPort := strconv.ParseUint(cmp.Or(uri.Port(), kind.port), 10, 16)
 	switch {
 	case transport == "tcp":
-		return Endpoint{}, errors.New("qemu+tcp would send each node's bootstrap token in the clear; use qemu+ssh or qemu+tls")
+		return endpoint{}, errors.New("qemu+tcp would send each node's bootstrap token in the clear; use qemu+ssh or qemu+tls")
 	case driver != "qemu" || !known:
-		return Endpoint{}, errors.New("it is no URI that Drover can dial; write it like " + examples)
+		return endpoint{}, errors.New("it is no URI that Drover can dial; write it like " + examples)
 	case hasPassword:
-		return Endpoint{}, errors.New("it holds a password; remove that, and give an ssh key with ?keyfile=PATH")
+		return endpoint{}, errors.New("it holds a password; remove that, and give an ssh key with ?keyfile=PATH")
 	case transport == "unix" && uri.Host != "":
-		return Endpoint{}, errors.New("a Unix socket has no host; write it like qemu+unix:///system?socket=PATH")
+		return endpoint{}, errors.New("a Unix socket has no host; write it like qemu+unix:///system?socket=PATH")
 	case transport != "unix" && (uri.Hostname() == "" || badPort != nil || port == 0):
-		return Endpoint{}, errors.New("it has no host, or a port outside 1 to 65535; write it like " + examples)
+		return endpoint{}, errors.New("it has no host, or a port outside 1 to 65535; write it like " + examples)
 	case (transport == "ssh") != (uri.User.Username() != ""):
-		return Endpoint{}, errors.New("qemu+ssh needs a user, and no other transport takes one; write it like " + examples)
+		return endpoint{}, errors.New("qemu+ssh needs a user, and no other transport takes one; write it like " + examples)
 	case uri.Path != "/system" && uri.Path != "/session":
-		return Endpoint{}, errors.New("its path is neither /system nor /session; write it like " + examples)
+		return endpoint{}, errors.New("its path is neither /system nor /session; write it like " + examples)
 	case badOptions != nil:
-		return Endpoint{}, errors.New("its options are malformed; write them like ?socket=PATH&keyfile=PATH")
+		return endpoint{}, errors.New("its options are malformed; write them like ?socket=PATH&keyfile=PATH")
 	case uri.Path == "/session" && !options.Has("socket"):
-		return Endpoint{}, errors.New("a session daemon has a socket of its own; add one such as ?socket=/run/user/1000/libvirt/libvirt-sock")
+		return endpoint{}, errors.New("a session daemon has a socket of its own; add one such as ?socket=/run/user/1000/libvirt/libvirt-sock")
 	}
 	if err := checkOptions(options, kind.options); err != nil {
-		return Endpoint{}, err
+		return endpoint{}, err
 	}
-	endpoint := Endpoint{
+	endpoint := endpoint{
 		transport: transport, user: uri.User.Username(), socket: cmp.Or(options.Get("socket"), defaultSocket),
 		driver: "qemu://" + uri.Path, options: options,
 	}

@@ -16,7 +16,7 @@ func TestAURINamesItsHypervisorHoweverItLogsIn(t *testing.T) {
 		"qemu+tls://kvm/system?pkipath=/pki":            "kvm:16514",
 		"qemu://kvm/system":                             "kvm:16514",
 	} {
-		endpoint, err := ParseURI(uri)
+		endpoint, err := parseURI(uri)
 		require.NoError(t, err, uri)
 		assert.Equal(t, name, endpoint.String())
 	}
@@ -39,7 +39,7 @@ func TestAURIThatIsUnsafeOrWouldBeMisreadIsRefused(t *testing.T) {
 		"qemu://system":                                    "neither /system nor /session",
 		"qemu:///session":                                  "socket of its own",
 	} {
-		_, err := ParseURI(uri)
+		_, err := parseURI(uri)
 		require.ErrorContains(t, err, problem, uri)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/files"
 )
 
-const assertionLife = 5 * time.Minute
+const assertionLifetime = 5 * time.Minute
 
 // account is a service account, with one of its keys.
 type account struct {
@@ -20,7 +20,7 @@ type account struct {
 	key       *rsa.PrivateKey
 }
 
-// readAccount quotes no parser's error, which might show a part of the key.
+// readAccount reads the service account and its key. It omits the parsers' errors, which might show a part of the key.
 func readAccount(settings *configv1.NebiusProvider) (account, error) {
 	if path := settings.GetCredentialsFile(); path != "" {
 		return readCredentials(path)
@@ -51,22 +51,22 @@ func readCredentials(path string) (account, error) {
 	err = json.Unmarshal(text, &file)
 	subject := file.Subject
 	key, keyErr := jwt.ParseRSAPrivateKeyFromPEM([]byte(subject.PrivateKey))
-	var fault string
+	var problem string
 	switch {
 	case err != nil:
-		fault = "is no JSON object of credentials"
+		problem = "is no JSON object of credentials"
 	case subject.Kid == "" || subject.Sub == "":
-		fault = "has no subject-credentials with kid and sub"
+		problem = "has no subject-credentials with kid and sub"
 	case subject.Iss != subject.Sub:
-		fault = "names different accounts in iss and sub"
+		problem = "names different accounts in iss and sub"
 	case subject.Alg != jwt.SigningMethodRS256.Alg():
-		fault = "has an alg other than RS256"
+		problem = "has an alg other than RS256"
 	case keyErr != nil:
-		fault = "has no RSA key in private-key"
+		problem = "has no RSA key in private-key"
 	default:
 		return account{id: subject.Sub, keyID: subject.Kid, key: key}, nil
 	}
-	return account{}, fmt.Errorf("%s %s; give the file that Nebius' CLI wrote for the service account's key", path, fault)
+	return account{}, fmt.Errorf("%s %s; give the file that Nebius' CLI wrote for the service account's key", path, problem)
 }
 
 func readText(path string) ([]byte, error) {
@@ -80,7 +80,7 @@ func readText(path string) ([]byte, error) {
 // assertion returns the JWT that proves who we are.
 func (a account) assertion(now time.Time) (string, error) {
 	token := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer: a.id, Subject: a.id, ExpiresAt: jwt.NewNumericDate(now.Add(assertionLife)),
+		Issuer: a.id, Subject: a.id, ExpiresAt: jwt.NewNumericDate(now.Add(assertionLifetime)),
 	})
 	token.Header["kid"] = a.keyID
 	return token.SignedString(a.key)

@@ -23,7 +23,7 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 	if err != nil {
 		return machine, failedTo("adopt", node.Name, err)
 	}
-	err = p.converge(ctx, p.findByID, id, func(instance *computev1.Instance) (done bool, err error) {
+	err = p.reconcile(ctx, p.findByID, id, func(instance *computev1.Instance) (done bool, err error) {
 		if err := checkAdoptable(instance, node.Name, tags); err != nil {
 			return false, fmt.Errorf("%w: %w", provider.ErrNotFound, err)
 		}
@@ -33,8 +33,8 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 			wanted[labelNode], wanted[labelInstance] = node.Name, id
 		}
 		switch {
-		case !atRest(instance):
-			return false, errNotYet
+		case !settled(instance):
+			return false, errBusy
 		case tagsOf(instance) != tags:
 			return false, p.relabel(ctx, instance, func(labels map[string]string) { maps.Copy(labels, wanted) })
 		}
@@ -57,15 +57,15 @@ func (p *Provider) identify(ctx context.Context, node provider.Node) (string, er
 		return "", fmt.Errorf("%w: %d instances of %s match the Node", provider.ErrNotFound, len(found), p.project)
 	}
 	id := found[0].GetMetadata().GetId()
-	namesake, err := p.find(ctx, node.Name)
-	if namesake != nil && namesake.GetMetadata().GetId() != id {
-		err = fmt.Errorf("%w: the Node runs on %s, but %s has its name", provider.ErrNotFound, id, namesake.GetMetadata().GetId())
+	sameName, err := p.find(ctx, node.Name)
+	if sameName != nil && sameName.GetMetadata().GetId() != id {
+		err = fmt.Errorf("%w: the Node runs on %s, but %s has its name", provider.ErrNotFound, id, sameName.GetMetadata().GetId())
 	}
 	return id, err
 }
 
-// runsOn goes by the instance id in the Node's provider ID. Without one, it needs a name and a private address to agree:
-// a name may be baked into an image, and another network may have the same address.
+// runsOn reports whether the Node runs on the instance, by the instance id in its provider ID. Without one, both a name
+// and a private address must match: a name may be baked into an image, and another network may have the same address.
 func runsOn(node provider.Node, instance *computev1.Instance) bool {
 	id := instance.GetMetadata().GetId()
 	if match := idInProviderID.FindStringSubmatch(node.ProviderID); match != nil {
@@ -124,7 +124,7 @@ func checkSecondaryDisks(instance *computev1.Instance) error {
 	return nil
 }
 
-// checkListed has Adopt wait for a list to show the Node's name. Until then, another process would take the machine to be gone.
+// checkListed returns errBusy until a list shows the adopted instance. Before that, another process would think it is gone.
 func (p *Provider) checkListed(ctx context.Context, instance *computev1.Instance) error {
 	if adoptedAs(instance) == "" {
 		return nil
@@ -133,7 +133,7 @@ func (p *Provider) checkListed(ctx context.Context, instance *computev1.Instance
 	if err == nil && !slices.ContainsFunc(listed, func(other *computev1.Instance) bool {
 		return other.GetMetadata().GetId() == instance.GetMetadata().GetId()
 	}) {
-		return errNotYet
+		return errBusy
 	}
 	return err
 }

@@ -15,14 +15,15 @@ import (
 )
 
 const (
-	// mostTries bounds the tries of a call, and those of a piece of work. After that the provisioner sets the pace.
-	mostTries = 5
+	// maxTries limits the tries of one call, and of one reconcile. After that the provisioner retries with its own backoff.
+	maxTries = 5
 	// tryTimeout ends the wait for a reply that will never come.
 	tryTimeout = 30 * time.Second
 )
 
-// persist logs each call in, and repeats it where that may help. What Compute or the network says becomes a failure.
-func (p *Provider) persist(send connect.UnaryFunc) connect.UnaryFunc {
+// authenticateAndRetry is an interceptor that adds the access token to each call, and retries where that may help.
+// It returns an error from Compute or the network as a failure.
+func (p *Provider) authenticateAndRetry(send connect.UnaryFunc) connect.UnaryFunc {
 	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
 		// One key for all tries of this call, and for no other: a key that is repeated returns its first operation,
 		// even one that failed. What keeps two calls from making two instances is that names are unique.
@@ -32,8 +33,8 @@ func (p *Provider) persist(send connect.UnaryFunc) connect.UnaryFunc {
 			request.Header().Set("X-ResetMask", "metadata.labels")
 		}
 		var (
-			refused string
-			unsure  bool
+			refused        string
+			mayHaveApplied bool
 		)
 		for try := 1; ; try++ {
 			token, err := p.login.token(ctx, refused)
@@ -51,11 +52,11 @@ func (p *Provider) persist(send connect.UnaryFunc) connect.UnaryFunc {
 				return nil, ctx.Err()
 			}
 			f := failureOfCall(err)
-			unsure = unsure || f.unsure
-			f.message, f.unsure = strings.ReplaceAll(f.message, token, "(the access token)"), unsure
+			mayHaveApplied = mayHaveApplied || f.mayHaveApplied
+			f.message, f.mayHaveApplied = strings.ReplaceAll(f.message, token, "(the access token)"), mayHaveApplied
 			if f.code == connect.CodeUnauthenticated && refused == "" {
 				refused = token
-			} else if !f.repeatCall() || try >= mostTries {
+			} else if !f.shouldRetryCall() || try >= maxTries {
 				return nil, f
 			} else if err := p.backOff(ctx, try); err != nil {
 				return nil, err
@@ -64,20 +65,20 @@ func (p *Provider) persist(send connect.UnaryFunc) connect.UnaryFunc {
 	}
 }
 
-// operate starts an operation, and waits for its end.
-func operate[R any](ctx context.Context, p *Provider, start func(context.Context, *R) (*v1.Operation, error), request *R) error {
+// runOperation starts an operation, and waits for its end.
+func runOperation[R any](ctx context.Context, p *Provider, start func(context.Context, *R) (*v1.Operation, error), request *R) error {
 	operation, err := start(ctx, request)
 	if err != nil {
 		return err
 	}
 	for id := operation.GetId(); operation.GetStatus() == nil; {
-		if err = pause(ctx, p.pace); err == nil {
+		if err = sleep(ctx, p.pollInterval); err == nil {
 			operation, err = p.operations.Get(ctx, &v1.GetOperationRequest{Id: id})
 		}
 		if err != nil && ctx.Err() != nil {
 			return fmt.Errorf("wait for the operation %s: %w", id, ctx.Err())
 		} else if err != nil {
-			// Not wrapped: this is no verdict on the operation, or on its instance.
+			// The error is not wrapped, because it says nothing about the operation or its instance.
 			return fmt.Errorf("wait for the operation %s: %s", id, err.Error())
 		}
 	}
@@ -89,10 +90,10 @@ func operate[R any](ctx context.Context, p *Provider, start func(context.Context
 
 // backOff waits longer after each try, by a random amount, so that a group's calls don't all come back at once.
 func (p *Provider) backOff(ctx context.Context, try int) error {
-	return pause(ctx, wait.Jitter(p.pace/8<<try, 1))
+	return sleep(ctx, wait.Jitter(p.pollInterval/8<<try, 1))
 }
 
-func pause(ctx context.Context, d time.Duration) error {
+func sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()

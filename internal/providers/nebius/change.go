@@ -11,12 +11,12 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// errNotYet has converge look again in a moment.
-var errNotYet = errors.New("the instance is busy")
+// errBusy makes reconcile wait a moment and read the instance again.
+var errBusy = errors.New("the instance is busy")
 
-// converge reads an instance, which is nil if it doesn't exist, and has step do one thing about it, until step is done.
-// Each step starts from what Compute says, so the work goes on from wherever a crash or another caller has left it.
-func (p *Provider) converge(ctx context.Context, find finder, name string, step func(*computev1.Instance) (done bool, err error)) error {
+// reconcile reads an instance and calls step with it, or with nil if it doesn't exist, until step is done.
+// Each step starts from what Compute reports, so the work resumes after a crash or another caller's change.
+func (p *Provider) reconcile(ctx context.Context, find finder, name string, step func(*computev1.Instance) (done bool, err error)) error {
 	for failures := 0; ; {
 		instance, err := find(ctx, name)
 		if err != nil {
@@ -27,9 +27,9 @@ func (p *Provider) converge(ctx context.Context, find finder, name string, step 
 		case err == nil && done:
 			return nil
 		case err == nil:
-		case errors.Is(err, errNotYet) || f.busy():
-			err = pause(ctx, p.pace)
-		case failures+1 < mostTries && (f.startOver() || instance != nil && f.missing(p.project)):
+		case errors.Is(err, errBusy) || f.busy():
+			err = sleep(ctx, p.pollInterval)
+		case failures+1 < maxTries && (f.shouldStartOver() || instance != nil && f.missing(p.project)):
 			failures++
 			err = p.backOff(ctx, failures)
 		}
@@ -47,10 +47,10 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 // remove deletes the instance of that name, unless an id is given and it has another.
 func (p *Provider) remove(ctx context.Context, name, id string) error {
 	var (
-		asked    bool
-		bootDisk string
+		deleteRequested bool
+		bootDisk        string
 	)
-	err := p.converge(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
+	err := p.reconcile(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
 		if instance == nil || id != "" && id != instance.GetMetadata().GetId() {
 			return true, nil
 		}
@@ -61,12 +61,12 @@ func (p *Provider) remove(ctx context.Context, name, id string) error {
 			}
 			bootDisk = instance.GetSpec().GetBootDisk().GetExistingDisk().GetId()
 		}
-		// It doesn't wait for other operations to end, so that a create that hangs can be called off.
-		if status := instance.GetStatus(); asked || status.GetState() == computev1.InstanceStatus_DELETING && status.GetReconciling() {
-			return false, errNotYet
+		// Don't wait for other operations to end, so that a create that hangs can be canceled.
+		if status := instance.GetStatus(); deleteRequested || status.GetState() == computev1.InstanceStatus_DELETING && status.GetReconciling() {
+			return false, errBusy
 		}
-		err := operate(ctx, p, p.instances.Delete, &computev1.DeleteInstanceRequest{Id: id})
-		asked = err == nil
+		err := runOperation(ctx, p, p.instances.Delete, &computev1.DeleteInstanceRequest{Id: id})
+		deleteRequested = err == nil
 		return false, err
 	})
 	if err != nil || bootDisk == "" {
@@ -78,12 +78,12 @@ func (p *Provider) remove(ctx context.Context, name, id string) error {
 // removeDisk deletes the boot disk that an adopted instance has left. No later call could find it, so its error names it.
 func (p *Provider) removeDisk(ctx context.Context, id string) error {
 	for try := 1; ; try++ {
-		err := operate(ctx, p, p.disks.Delete, &computev1.DeleteDiskRequest{Id: id})
+		err := runOperation(ctx, p, p.disks.Delete, &computev1.DeleteDiskRequest{Id: id})
 		f := failureOf(err)
 		if err == nil || f.missing(p.project) {
 			return nil
 		}
-		if try == mostTries || !f.busy() && !f.startOver() || p.backOff(ctx, try) != nil {
+		if try == maxTries || !f.busy() && !f.shouldStartOver() || p.backOff(ctx, try) != nil {
 			return fmt.Errorf("it is gone, but its boot disk %s is left; delete that by hand: %w", id, err)
 		}
 	}
@@ -93,26 +93,26 @@ func (p *Provider) removeDisk(ctx context.Context, id string) error {
 // due for maintenance.
 func (p *Provider) Restart(ctx context.Context, name string) error {
 	var wentDown, started bool
-	return failedTo("restart", name, p.converge(ctx, p.find, name, func(instance *computev1.Instance) (done bool, err error) {
+	return failedTo("restart", name, p.reconcile(ctx, p.find, name, func(instance *computev1.Instance) (done bool, err error) {
 		id := instance.GetMetadata().GetId()
 		wentDown = wentDown || stopped(instance)
 		switch {
 		case instance == nil:
 			return false, provider.ErrNotFound
-		case !atRest(instance):
-			return false, errNotYet
+		case !settled(instance):
+			return false, errBusy
 		case started || wentDown && running(instance):
 			if !restarting(instance) {
 				return true, nil
 			}
 			return true, p.relabel(ctx, instance, func(labels map[string]string) { delete(labels, labelRestarting) })
 		case wentDown:
-			err = operate(ctx, p, p.instances.Start, &computev1.StartInstanceRequest{Id: id})
+			err = runOperation(ctx, p, p.instances.Start, &computev1.StartInstanceRequest{Id: id})
 			started = err == nil
 		case preemptible(instance) && !restarting(instance):
 			err = p.relabel(ctx, instance, func(labels map[string]string) { labels[labelRestarting] = "true" })
 		default:
-			err = operate(ctx, p, p.instances.Stop, &computev1.StopInstanceRequest{Id: id})
+			err = runOperation(ctx, p, p.instances.Stop, &computev1.StopInstanceRequest{Id: id})
 			wentDown = err == nil
 		}
 		return false, err
@@ -121,12 +121,12 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 
 // Release implements provider.Provider.
 func (p *Provider) Release(ctx context.Context, name string) error {
-	return failedTo("release", name, p.converge(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
+	return failedTo("release", name, p.reconcile(ctx, p.find, name, func(instance *computev1.Instance) (bool, error) {
 		if instance == nil {
 			return true, nil
 		}
-		if !atRest(instance) {
-			return false, errNotYet
+		if !settled(instance) {
+			return false, errBusy
 		}
 		return true, p.relabel(ctx, instance, func(labels map[string]string) {
 			for _, key := range ownLabels {
@@ -136,14 +136,14 @@ func (p *Provider) Release(ctx context.Context, name string) error {
 	}))
 }
 
-// relabel sends the version that it read, so that it can't undo what somebody else has done to the labels since.
+// relabel edits the labels. It sends the resource version that it read, so that it can't undo a concurrent change.
 func (p *Provider) relabel(ctx context.Context, instance *computev1.Instance, edit func(map[string]string)) error {
 	was, labels := instance.GetMetadata(), map[string]string{}
 	maps.Copy(labels, was.GetLabels())
 	if edit(labels); maps.Equal(labels, was.GetLabels()) {
 		return nil
 	}
-	return operate(ctx, p, p.instances.Update, &computev1.UpdateInstanceRequest{Metadata: &v1.ResourceMetadata{
+	return runOperation(ctx, p, p.instances.Update, &computev1.UpdateInstanceRequest{Metadata: &v1.ResourceMetadata{
 		Id: was.GetId(), ParentId: was.GetParentId(), Name: was.GetName(), ResourceVersion: was.GetResourceVersion(), Labels: labels,
 	}})
 }

@@ -10,8 +10,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// Check logs in, reads the project, and looks up all that the catalog names. It changes nothing, so it can't tell
-// whether the account may.
+// Check logs in, reads the project, and looks up all that the catalog names. It only reads, so it can't tell whether
+// the account may create instances.
 func (p *Provider) Check(ctx context.Context) error {
 	if _, err := p.instances.List(ctx, &computev1.ListInstancesRequest{ParentId: p.project, PageSize: 1}); err != nil {
 		if f := failureOf(err); f.code != 0 && !f.denied() {

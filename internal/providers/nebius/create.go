@@ -13,32 +13,32 @@ import (
 // Create implements provider.Provider. It returns once the instance has started.
 func (p *Provider) Create(ctx context.Context, request provider.Request) (machine provider.Machine, err error) {
 	var (
-		// taken is set once Compute has said that it has the name, and refusal once it has turned the request down for good.
-		taken, unsure bool
-		refusal       failure
+		// accepted is set once Compute has accepted the create, and refusal once it has refused it for good.
+		accepted, mayHaveApplied bool
+		refusal                  failure
 	)
-	err = p.converge(ctx, p.findForCreate, request.Name, func(instance *computev1.Instance) (done bool, err error) {
+	err = p.reconcile(ctx, p.findForCreate, request.Name, func(instance *computev1.Instance) (done bool, err error) {
 		switch {
-		case instance != nil && !atRest(instance):
-			return false, errNotYet
+		case instance != nil && !settled(instance):
+			return false, errBusy
 		case instance != nil:
 			machine, err = p.describe(ctx, instance)
 			return true, err
-		case refusal.code != 0 && (unsure || refusal.class(p.project) == nil):
+		case refusal.code != 0 && (mayHaveApplied || refusal.providerError(p.project) == nil):
 			return true, withoutSecrets(refusal, request)
 		case refusal.code != 0:
-			return true, fmt.Errorf("%w: %w", refusal.class(p.project), withoutSecrets(refusal, request))
-		case taken:
+			return true, fmt.Errorf("%w: %w", refusal.providerError(p.project), withoutSecrets(refusal, request))
+		case accepted:
 			return true, errors.New("it was accepted, but can't be found")
 		}
 		err = p.createOnce(ctx, request)
 		f := failureOf(err)
-		unsure = unsure || f.unsure
+		mayHaveApplied = mayHaveApplied || f.mayHaveApplied
 		switch {
 		case err == nil:
-			taken = true
-		case f.nameTaken() || f.class(p.project) != nil:
-			// One more read decides: the name, or the last of the quota, may have gone to an earlier create of this machine.
+			accepted = true
+		case f.nameTaken() || f.providerError(p.project) != nil:
+			// Read once more before failing: an earlier create of this same machine may have taken the name, or the last of the quota.
 			refusal = f
 		default:
 			return false, err
@@ -58,10 +58,10 @@ func (p *Provider) createOnce(ctx context.Context, request provider.Request) err
 	if err != nil {
 		return err
 	}
-	err = operate(ctx, p, p.instances.Create, wanted)
+	err = runOperation(ctx, p, p.instances.Create, wanted)
 	if left := failureOf(err).operation.GetResourceId(); left != "" && !failureOf(err).nameTaken() {
-		if stuck := p.remove(ctx, request.Name, left); stuck != nil {
-			return withoutSecrets(fmt.Errorf("%w; what it left behind can't be deleted: %w", err, stuck), request)
+		if removeErr := p.remove(ctx, request.Name, left); removeErr != nil {
+			return withoutSecrets(fmt.Errorf("%w; what it left behind can't be deleted: %w", err, removeErr), request)
 		}
 	}
 	return err

@@ -8,7 +8,7 @@ import (
 )
 
 // Hurry has the provider wait for next to nothing, and take the time from a clock.
-func (p *Provider) Hurry(now func() time.Time) { p.pace, p.login.now = time.Millisecond, now }
+func (p *Provider) Hurry(now func() time.Time) { p.pollInterval, p.login.now = time.Millisecond, now }
 
 // Trust puts one certificate in place of the system's authorities.
 func (p *Provider) Trust(certificate *x509.Certificate) {

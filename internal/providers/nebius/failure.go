@@ -13,15 +13,15 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// failure is a call or an operation that failed. The zero value says nothing.
+// failure is the error of a Compute call or operation. For its zero value, every predicate is false.
 type failure struct {
 	code    connect.Code
 	message string
 	details []*commonv1.ServiceError
 	// operation is set if that is what failed. It may have left its resource behind.
 	operation *v1.Operation
-	// unsure is set if this or an earlier try of the call may have taken effect.
-	unsure bool
+	// mayHaveApplied is set if this or an earlier try of the call may have taken effect.
+	mayHaveApplied bool
 }
 
 func failureOf(err error) failure {
@@ -30,12 +30,12 @@ func failureOf(err error) failure {
 }
 
 func failureOfCall(err error) failure {
-	f := failure{code: connect.CodeOf(err), message: err.Error(), unsure: true}
+	f := failure{code: connect.CodeOf(err), message: err.Error(), mayHaveApplied: true}
 	answer, ok := errors.AsType[*connect.Error](err)
 	if !ok {
 		return f
 	}
-	f.message, f.unsure = answer.Message(), !connect.IsWireError(err) || slices.Contains(openCodes, f.code)
+	f.message, f.mayHaveApplied = answer.Message(), !connect.IsWireError(err) || slices.Contains(ambiguousCodes, f.code)
 	for _, detail := range answer.Details() {
 		value, _ := detail.Value()
 		if value, ok := value.(*commonv1.ServiceError); ok {
@@ -56,8 +56,8 @@ func failureOfOperation(operation *v1.Operation) failure {
 	return f
 }
 
-// openCodes leave open whether the call took effect.
-var openCodes = []connect.Code{
+// ambiguousCodes are the codes after which the call may or may not have taken effect.
+var ambiguousCodes = []connect.Code{
 	connect.CodeCanceled, connect.CodeUnknown, connect.CodeDeadlineExceeded, connect.CodeInternal, connect.CodeUnavailable, connect.CodeDataLoss,
 }
 
@@ -71,12 +71,12 @@ func detail[D any](f failure, get func(*commonv1.ServiceError) *D) *D {
 	return nil
 }
 
-// advice returns the most cautious retry_type that Compute gave.
-func (f failure) advice() (advice commonv1.ServiceError_RetryType) {
+// retryType returns the most cautious retry_type that Compute gave.
+func (f failure) retryType() (retryType commonv1.ServiceError_RetryType) {
 	for _, each := range f.details {
-		advice = max(advice, each.GetRetryType())
+		retryType = max(retryType, each.GetRetryType())
 	}
-	return advice
+	return retryType
 }
 
 func (f failure) denied() bool {
@@ -88,12 +88,12 @@ func (f failure) nameTaken() bool {
 	return f.code == connect.CodeAlreadyExists || detail(f, (*commonv1.ServiceError).GetResourceAlreadyExists) != nil
 }
 
-// missing reports whether something is known not to exist. Of a project that isn't found, nothing is known.
+// missing reports whether a resource is known not to exist. If the project itself is not found, that is unknown.
 func (f failure) missing(project string) bool {
 	return f.code == connect.CodeNotFound && !f.denied() && detail(f, (*commonv1.ServiceError).GetResourceNotFound).GetResourceId() != project
 }
 
-// shortage returns ErrQuota, ErrNoCapacity or nil. A shortage isn't tried again here, because the log paces that.
+// shortage returns ErrQuota, ErrNoCapacity or nil. The provider does not retry these, because the group's own backoff does.
 func (f failure) shortage() error {
 	switch {
 	case f.denied():
@@ -107,8 +107,8 @@ func (f failure) shortage() error {
 	}
 }
 
-// class returns the provider error that a failed create amounts to if it has made nothing, or nil.
-func (f failure) class(project string) error {
+// providerError returns the provider error that a failed create amounts to if it has made nothing, or nil.
+func (f failure) providerError(project string) error {
 	invalid := f.code == connect.CodeInvalidArgument || f.missing(project) ||
 		detail(f, (*commonv1.ServiceError).GetBadRequest) != nil || detail(f, (*commonv1.ServiceError).GetOutOfRange) != nil
 	if f.operation != nil {
@@ -116,34 +116,34 @@ func (f failure) class(project string) error {
 		absent := detail(f, (*commonv1.ServiceError).GetResourceNotFound)
 		invalid = invalid || absent != nil && absent.GetResourceId() != project
 	}
-	if invalid && !f.denied() && f.advice() != commonv1.ServiceError_CALL && f.advice() != commonv1.ServiceError_UNIT_OF_WORK {
+	if invalid && !f.denied() && f.retryType() != commonv1.ServiceError_CALL && f.retryType() != commonv1.ServiceError_UNIT_OF_WORK {
 		return provider.ErrInvalid
 	}
 	return f.shortage()
 }
 
-// repeatCall reports whether the same call, under the same key, may fare better.
-func (f failure) repeatCall() bool {
+// shouldRetryCall reports whether the same call, with the same idempotency key, may succeed.
+func (f failure) shouldRetryCall() bool {
 	if f.shortage() != nil || f.busy() {
 		return false
 	}
-	if advice := f.advice(); advice != commonv1.ServiceError_UNSPECIFIED {
-		return advice == commonv1.ServiceError_CALL
+	if retryType := f.retryType(); retryType != commonv1.ServiceError_UNSPECIFIED {
+		return retryType == commonv1.ServiceError_CALL
 	}
-	return slices.Contains(openCodes, f.code) || f.code == connect.CodeResourceExhausted
+	return slices.Contains(ambiguousCodes, f.code) || f.code == connect.CodeResourceExhausted
 }
 
-// busy reports whether another operation had the instance.
+// busy reports whether the call conflicted with another operation on the instance.
 func (f failure) busy() bool {
-	return f.advice() != commonv1.ServiceError_NOTHING && detail(f, (*commonv1.ServiceError).GetOperationConflict) != nil
+	return f.retryType() != commonv1.ServiceError_NOTHING && detail(f, (*commonv1.ServiceError).GetOperationConflict) != nil
 }
 
-// startOver reports whether a fresh read and a new key may fare better. The old key would return a failed operation again.
-func (f failure) startOver() bool {
-	switch advice := f.advice(); {
-	case f.shortage() != nil || advice == commonv1.ServiceError_NOTHING:
+// shouldStartOver reports whether a fresh read and a new idempotency key may succeed. The old key would return the same failure.
+func (f failure) shouldStartOver() bool {
+	switch retryType := f.retryType(); {
+	case f.shortage() != nil || retryType == commonv1.ServiceError_NOTHING:
 		return false
-	case advice == commonv1.ServiceError_UNIT_OF_WORK || advice == commonv1.ServiceError_CALL && f.operation != nil:
+	case retryType == commonv1.ServiceError_UNIT_OF_WORK || retryType == commonv1.ServiceError_CALL && f.operation != nil:
 		return true
 	default:
 		return f.code == connect.CodeAborted
@@ -157,7 +157,7 @@ func (f failure) Error() string {
 	}
 	parts = append(parts, f.message)
 	for _, each := range f.details {
-		parts = append(parts, explain(each)...)
+		parts = append(parts, detailTexts(each)...)
 	}
 	text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
 	if f.denied() {
@@ -166,7 +166,7 @@ func (f failure) Error() string {
 	return text
 }
 
-func explain(e *commonv1.ServiceError) (parts []string) {
+func detailTexts(e *commonv1.ServiceError) (parts []string) {
 	for _, v := range e.GetBadRequest().GetViolations() {
 		parts = append(parts, v.GetField()+" "+v.GetMessage())
 	}

@@ -12,7 +12,7 @@ import (
 // finder returns nil for an instance that is known not to exist.
 type finder func(ctx context.Context, key string) (*computev1.Instance, error)
 
-// find returns the instance that Drover knows by this name. One that was adopted under it goes before a stranger that is called so.
+// find returns the instance that Drover knows by this name. An adopted one wins over an untagged one that has the name in Compute.
 func (p *Provider) find(ctx context.Context, name string) (*computev1.Instance, error) {
 	named, err := p.findByName(ctx, name)
 	if err != nil {
@@ -30,7 +30,7 @@ func (p *Provider) find(ctx context.Context, name string) (*computev1.Instance, 
 	return named, nil
 }
 
-// findForCreate trusts the last list to have all adopted names, so that a create need not read the whole project.
+// findForCreate is find, but takes the adopted names from the last list, so that a create need not read the whole project.
 func (p *Provider) findForCreate(ctx context.Context, name string) (*computev1.Instance, error) {
 	if adopted := p.adopted.Load(); adopted == nil || (*adopted)[name] != "" {
 		return p.find(ctx, name)

@@ -18,33 +18,33 @@ import (
 
 const (
 	maxGrantBytes = 1 << 20
-	// renewalPause follows a failed renewal, so that calls don't queue behind a login that is down.
-	renewalPause = time.Minute
+	// renewalBackoff is the wait after a failed renewal, so that calls don't queue behind a token service that is down.
+	renewalBackoff = time.Minute
 )
 
-// login keeps an access token fresh. Its errors are never a failure, so nothing takes them for Compute's answer.
+// login keeps an access token fresh. Its errors never have the type failure, so they are not mistaken for Compute's.
 type login struct {
 	settings *configv1.NebiusProvider
 	client   *http.Client
 	now      func() time.Time
 
-	// turn guards the rest. Unlike a mutex, it lets a caller give up.
-	turn               *semaphore.Weighted
+	// lock guards the rest. Unlike a mutex, it lets a caller give up.
+	lock               *semaphore.Weighted
 	current            string
 	renewAt, expiresAt time.Time
 }
 
 func newLogin(settings *configv1.NebiusProvider) *login {
-	client := &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: tryTimeout, CheckRedirect: stayPut}
-	return &login{settings: settings, client: client, now: time.Now, turn: semaphore.NewWeighted(1)}
+	client := &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: tryTimeout, CheckRedirect: noRedirects}
+	return &login{settings: settings, client: client, now: time.Now, lock: semaphore.NewWeighted(1)}
 }
 
 // token returns an access token. Refused is one that Compute has turned down, or empty.
 func (l *login) token(ctx context.Context, refused string) (string, error) {
-	if err := l.turn.Acquire(ctx, 1); err != nil {
+	if err := l.lock.Acquire(ctx, 1); err != nil {
 		return "", err
 	}
-	defer l.turn.Release(1)
+	defer l.lock.Release(1)
 	if l.current == refused {
 		l.renewAt, l.expiresAt = time.Time{}, time.Time{}
 	}
@@ -56,7 +56,7 @@ func (l *login) token(ctx context.Context, refused string) (string, error) {
 			return "", err
 		}
 		slog.WarnContext(ctx, "the Nebius access token can't be renewed, and is used until it expires", "error", err)
-		l.renewAt = l.now().Add(renewalPause)
+		l.renewAt = l.now().Add(renewalBackoff)
 	}
 	return l.current, nil
 }
@@ -93,7 +93,7 @@ func (l *login) renew(ctx context.Context) error {
 		ExpiresIn   json.Number `json:"expires_in"`
 		Error       string      `json:"error"`
 	}
-	// An answer that is no JSON has no token, which the next lines report.
+	// If the body is not JSON there is no token, which the next lines report.
 	_ = json.NewDecoder(io.LimitReader(response.Body, maxGrantBytes)).Decode(&grant)
 	seconds, _ := grant.ExpiresIn.Int64()
 	if response.StatusCode != http.StatusOK || grant.AccessToken == "" || seconds <= 0 {

@@ -15,7 +15,7 @@ const (
 	labelCluster      = "drover-cluster"
 	labelGroup        = "drover-group"
 	labelRevision     = "drover-revision"
-	// labelRestarting tells our own stop from a preemption, which Compute shows in just the same way.
+	// labelRestarting marks a stop that Drover asked for. Compute would otherwise show it just like a preemption.
 	labelRestarting = "drover-restarting"
 	// labelNode holds the name of an adopted instance's Node, and labelInstance its own id, since a copy of the instance may
 	// have its labels. A release leaves both, so that the machine keeps its name.
@@ -58,8 +58,8 @@ func (p *Provider) identity(instance *computev1.Instance) (name, providerID stri
 	return instance.GetMetadata().GetName(), p.providerID(instance.GetMetadata().GetName())
 }
 
-// atRest reports whether an instance will stay as it is until somebody changes it.
-func atRest(instance *computev1.Instance) bool {
+// settled reports whether an instance is in a stable state, with no operation under way.
+func settled(instance *computev1.Instance) bool {
 	status := instance.GetStatus()
 	return !status.GetReconciling() && (running(instance) || stopped(instance) || status.GetState() == computev1.InstanceStatus_ERROR)
 }
@@ -97,7 +97,7 @@ func (p *Provider) describeAll(ctx context.Context, instances []*computev1.Insta
 	}
 	for _, instance := range instances {
 		name, providerID := p.identity(instance)
-		down := atRest(instance) && !running(instance)
+		down := settled(instance) && !running(instance)
 		machines = append(machines, provider.Machine{
 			Name: name, ProviderID: providerID, Tags: tagsOf(instance),
 			Stopped:     down,

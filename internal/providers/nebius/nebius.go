@@ -31,14 +31,14 @@ const (
 	maxReplyBytes = 64 << 20
 )
 
-// Provider keeps nothing that it can't get again: all that it has to remember is on the instances.
+// Provider implements provider.Provider and Adopter. All of its lasting state is in the instances' labels.
 type Provider struct {
 	project string
 	catalog *v1.Catalog
 	login   *login
-	// pace is the time between two looks at an operation. Every other wait derives from it.
-	pace      time.Duration
-	transport *http.Transport
+	// pollInterval is how often an operation is polled. Every other wait derives from it.
+	pollInterval time.Duration
+	transport    *http.Transport
 	// adopted has the id of each adopted instance by its Node's name, as of the last list. It is nil before the first.
 	adopted atomic.Pointer[map[string]string]
 
@@ -50,12 +50,12 @@ type Provider struct {
 	operations  commonv1connect.OperationServiceClient
 }
 
-// Open reads the credentials, and calls nobody. Only Check uses the catalog.
+// Open reads the credentials, and makes no call. Only Check uses the catalog.
 func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, error) {
 	if _, err := readAccount(settings); err != nil {
 		return nil, err
 	}
-	p := &Provider{project: settings.GetProjectId(), catalog: catalog, login: newLogin(settings), pace: time.Second}
+	p := &Provider{project: settings.GetProjectId(), catalog: catalog, login: newLogin(settings), pollInterval: time.Second}
 	p.transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, Protocols: &http.Protocols{},
 		// All calls share one connection, so a dead one has to be noticed.
@@ -64,9 +64,9 @@ func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, er
 	p.transport.Protocols.SetHTTP2(true)
 	p.transport.Protocols.SetUnencryptedHTTP2(true)
 
-	client, url := &http.Client{Transport: p.transport, CheckRedirect: stayPut}, settings.GetEndpoint()
+	client, url := &http.Client{Transport: p.transport, CheckRedirect: noRedirects}, settings.GetEndpoint()
 	options := connect.WithClientOptions(
-		connect.WithGRPC(), connect.WithReadMaxBytes(maxReplyBytes), connect.WithInterceptors(connect.UnaryInterceptorFunc(p.persist)))
+		connect.WithGRPC(), connect.WithReadMaxBytes(maxReplyBytes), connect.WithInterceptors(connect.UnaryInterceptorFunc(p.authenticateAndRetry)))
 	p.instances = computev1connect.NewInstanceServiceClient(client, url, options)
 	p.disks = computev1connect.NewDiskServiceClient(client, url, options)
 	p.maintenance = computev1connect.NewMaintenanceServiceClient(client, url, options)
@@ -76,8 +76,8 @@ func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, er
 	return p, nil
 }
 
-// stayPut keeps secrets from following a redirect.
-func stayPut(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+// noRedirects keeps secrets from following a redirect.
+func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // Close ends the connections.
 func (p *Provider) Close() {

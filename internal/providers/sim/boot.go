@@ -11,48 +11,48 @@ import (
 	"github.com/drover-project/drover/internal/platform/retry"
 )
 
-// play runs a machine in the background until it has nothing left to do. Each step starts from the stored record, so
-// it does no harm that several goroutines or processes play one machine.
-func (p *Provider) play(name string) {
-	p.playing.Go(func() {
+// runInBackground reconciles a machine until it has nothing left to do. Each step starts from the stored record, so
+// several goroutines or processes may safely do this for one machine.
+func (p *Provider) runInBackground(name string) {
+	p.background.Go(func() {
 		for {
-			next, _ := retry.Until(p.alive, "the cluster to hear from "+name, func() (time.Time, error) { return p.catchUp(p.alive, name) })
+			next, _ := retry.Until(p.lifetime, "the cluster to hear from "+name, func() (time.Time, error) { return p.reconcile(p.lifetime, name) })
 			if next.IsZero() {
 				return
 			}
 			select {
 			case <-time.After(time.Until(next)):
-			case <-p.alive.Done():
+			case <-p.lifetime.Done():
 				return
 			}
 		}
 	})
 }
 
-// catchUp does all that a machine should have done by now. It returns when it has more to do, or zero.
-func (p *Provider) catchUp(ctx context.Context, name string) (time.Time, error) {
+// reconcile does all that a machine should have done by now. It returns the time of its next step, or zero if there is none.
+func (p *Provider) reconcile(ctx context.Context, name string) (time.Time, error) {
 	for {
 		r, err := p.store.get(name)
 		if err != nil {
-			return time.Time{}, ignoreGone(err)
+			return time.Time{}, ignoreNotFound(err)
 		}
 		next, err := p.step(ctx, r)
 		if err != nil {
 			return time.Time{}, err
 		}
-		overtaken := false
+		stale := false
 		err = p.store.update(name, func(stored *record) error {
-			if overtaken = !stored.sameAs(r); overtaken {
-				// This step may have written over what a newer one had settled.
-				stored.Unsettled = true
+			if stale = !stored.unchangedSince(r); stale {
+				// The record changed during the step, which may have overwritten a newer status of the Node.
+				stored.NodeOutOfSync = true
 				return nil
 			}
 			stored.Registered, stored.Booted = stored.Registered || r.Registered, stored.Booted || r.Booted
-			stored.Unsettled = stored.Unsettled && !next.IsZero()
+			stored.NodeOutOfSync = stored.NodeOutOfSync && !next.IsZero()
 			return nil
 		})
-		if err != nil || !overtaken {
-			return next, ignoreGone(err)
+		if err != nil || !stale {
+			return next, ignoreNotFound(err)
 		}
 	}
 }
@@ -67,8 +67,8 @@ func (p *Provider) step(ctx context.Context, r *record) (next time.Time, err err
 		}
 		r.Registered = true
 	}
-	if r.Disturbances > 0 {
-		if err := p.report(ctx, r, state); err != nil {
+	if r.Changes > 0 {
+		if err := p.updateNodeStatus(ctx, r, state); err != nil {
 			return next, err
 		}
 	}
@@ -99,18 +99,18 @@ func (p *Provider) registerAgain(r *record) error {
 		kube.RemoveTaints(r.Node, r.StartupTaints...)
 	}
 	if r.Booted || r.Registered {
-		if err := p.register(p.alive, r); err != nil {
+		if err := p.register(p.lifetime, r); err != nil {
 			return err
 		}
 	}
-	if r.Disturbances == 0 {
+	if r.Changes == 0 {
 		return nil
 	}
-	_, err := p.catchUp(p.alive, r.Node.Name)
+	_, err := p.reconcile(p.lifetime, r.Node.Name)
 	return err
 }
 
-// removeStartupTaints plays the agents that would.
+// removeStartupTaints does what the agents on a real node would.
 func (p *Provider) removeStartupTaints(ctx context.Context, r *record) error {
 	node, err := kube.ReadOwn(ctx, p.opts.Cluster, r.Node.Name, r.ProviderID)
 	if err != nil {

@@ -19,14 +19,14 @@ import (
 // ErrPreempted is wrapped by the error of a call that needs a machine that runs.
 var ErrPreempted = errors.New("the machine was preempted")
 
-// concurrentReports is how many Nodes an outage reaches at once.
+// concurrentReports is how many Nodes StartOutage updates at once.
 const concurrentReports = 16
 
 var conditionStatuses = []corev1.ConditionStatus{corev1.ConditionTrue, corev1.ConditionFalse, corev1.ConditionUnknown}
 
 // Preempt stops a machine as if the provider had taken it back. Its Node turns Unknown at once.
 func (p *Provider) Preempt(name string) error {
-	return p.disturb(p.alive, name, func(r *record) error {
+	return p.changeMachine(p.lifetime, name, func(r *record) error {
 		r.Preempted, r.Notice = true, provider.Maintenance{}
 		return nil
 	})
@@ -43,7 +43,7 @@ func (p *Provider) SetCondition(ctx context.Context, name string, kind corev1.No
 		return fmt.Errorf("%w: %.80q is no status of a condition; use True, False or Unknown", provider.ErrInvalid, status)
 	}
 	kind = corev1.NodeConditionType(group.ConditionType(string(kind)))
-	return p.disturb(ctx, name, func(r *record) error {
+	return p.changeMachine(ctx, name, func(r *record) error {
 		if r.Conditions == nil {
 			r.Conditions = map[corev1.NodeConditionType]corev1.ConditionStatus{}
 		}
@@ -52,8 +52,8 @@ func (p *Provider) SetCondition(ctx context.Context, name string, kind corev1.No
 	})
 }
 
-// ScheduleMaintenance gives notice for a machine's host, with no deadline if that is zero. A second call moves the
-// deadline. The notice stands until the machine restarts: sim never goes ahead by itself.
+// ScheduleMaintenance announces maintenance of a machine's host, with no deadline if that is zero. A second call moves
+// the deadline. The notice stays until the machine restarts: nothing happens at the deadline.
 func (p *Provider) ScheduleMaintenance(name string, deadline time.Time) error {
 	return p.store.update(name, func(r *record) error {
 		if r.Notice.ID == "" {
@@ -89,9 +89,9 @@ func (o outages) endIn(zone string) time.Time {
 	return o[""]
 }
 
-// StartOutage cuts the machines of a zone, or all if it is empty, off from the cluster for d, and returns the names of
-// those that run. Their Nodes turn Unknown, and new ones don't join. It replaces the end of an outage under way there,
-// so for no time at all it returns those that it connects.
+// StartOutage disconnects the machines of a zone, or of all zones if it is empty, from the cluster for d. It returns the
+// names of those that run. Their Nodes turn Unknown, and new ones don't join. It replaces the end time of a current
+// outage there, so a d of 0 ends that outage and returns the machines that reconnect.
 func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration) ([]string, error) {
 	var names []string
 	err := p.store.locked(func() error {
@@ -115,7 +115,7 @@ func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration
 				continue
 			}
 			r.CutOffUntil = ends[zone]
-			r.disturbed()
+			r.markChanged()
 			if err := p.store.put(r); err != nil {
 				return err
 			}
@@ -123,29 +123,29 @@ func (p *Provider) StartOutage(ctx context.Context, zone string, d time.Duration
 		}
 		return nil
 	})
-	var showing errgroup.Group
-	showing.SetLimit(concurrentReports)
+	var syncs errgroup.Group
+	syncs.SetLimit(concurrentReports)
 	for _, name := range names {
-		showing.Go(func() error { p.show(ctx, name); return nil })
+		syncs.Go(func() error { p.syncNode(ctx, name); return nil })
 	}
-	return names, errors.Join(err, showing.Wait())
+	return names, errors.Join(err, syncs.Wait())
 }
 
-// disturb changes a machine in a way that its Node shows.
-func (p *Provider) disturb(ctx context.Context, name string, change func(*record) error) error {
+// changeMachine edits a machine's record, and then updates its Node.
+func (p *Provider) changeMachine(ctx context.Context, name string, change func(*record) error) error {
 	err := p.store.update(name, func(r *record) error {
-		r.disturbed()
+		r.markChanged()
 		return change(r)
 	})
 	if err == nil {
-		p.show(ctx, name)
+		p.syncNode(ctx, name)
 	}
 	return err
 }
 
-// show returns once the Node shows what has happened to its machine or, if the cluster is away, leaves that for later.
-func (p *Provider) show(ctx context.Context, name string) {
-	if next, err := p.catchUp(ctx, name); err != nil || !next.IsZero() {
-		p.play(name)
+// syncNode updates a machine's Node now. If that fails or a later step is due, it goes on in the background.
+func (p *Provider) syncNode(ctx context.Context, name string) {
+	if next, err := p.reconcile(ctx, name); err != nil || !next.IsZero() {
+		p.runInBackground(name)
 	}
 }

@@ -30,7 +30,7 @@ type fileStore struct {
 	// A file lock doesn't exclude the goroutines of its own process.
 	mu   sync.Mutex
 	lock *flock.Flock
-	// decoded saves each list from decoding every machine again. It is by name.
+	// decoded caches the records by name, so that a list need not decode every file again.
 	decoded sync.Map
 }
 

@@ -15,10 +15,10 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 )
 
-// report makes a machine's Node show its state. KWOK would turn the Node Ready again at once, so it is taken from KWOK
+// updateNodeStatus makes a machine's Node show its state. KWOK would turn the Node Ready again at once, so it is taken from KWOK
 // before it stops being Ready, and given back after. KWOK goes on renewing its lease, which keeps Kubernetes from
 // writing a status of its own.
-func (p *Provider) report(ctx context.Context, r *record, state state) error {
+func (p *Provider) updateNodeStatus(ctx context.Context, r *record, state state) error {
 	cluster := p.opts.Cluster
 	for {
 		node, err := kube.ReadOwn(ctx, cluster, r.Node.Name, r.ProviderID)
@@ -66,7 +66,7 @@ func isDown(r *record, state state) bool {
 	return state != running || cmp.Or(r.Conditions[corev1.NodeReady], corev1.ConditionTrue) != corev1.ConditionTrue
 }
 
-// statusOf returns the status that a Node should have. Of a managed Node's Ready, others may know better.
+// statusOf returns the status that a Node should have. While KWOK manages the Node, its Ready condition is left alone.
 func statusOf(r *record, state state, node *corev1.Node, managed bool) *corev1.NodeStatus {
 	status := node.Status.DeepCopy()
 	switch state {

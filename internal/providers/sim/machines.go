@@ -12,7 +12,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-var shownStates = map[state]v1.SimMachine_State{
+var apiStates = map[state]v1.SimMachine_State{
 	running: v1.SimMachine_RUNNING, booting: v1.SimMachine_BOOTING, cutOff: v1.SimMachine_CUT_OFF, preempted: v1.SimMachine_PREEMPTED,
 }
 
@@ -26,12 +26,12 @@ func (p *Provider) Machines() ([]*v1.SimMachine, error) {
 			Template: &v1.NodeTemplate{}, UserDataBytes: int64(r.UserDataBytes),
 		}
 		state, until := r.stateAt(time.Now(), p.opts.BootTime)
-		machine.State, machine.StateUntil, machine.Conditions = shownStates[state], orNever(until), map[string]string{}
+		machine.State, machine.StateUntil, machine.Conditions = apiStates[state], optionalTimestamp(until), map[string]string{}
 		for kind, status := range r.Conditions {
 			machine.Conditions[string(kind)] = string(status)
 		}
 		if r.Notice.ID != "" {
-			machine.Notice = &v1.SimNotice{Deadline: orNever(r.Notice.Deadline)}
+			machine.Notice = &v1.SimNotice{Deadline: optionalTimestamp(r.Notice.Deadline)}
 		}
 		if r.Tags != (provider.Tags{}) {
 			machine.Tags = map[string]string{
@@ -45,7 +45,7 @@ func (p *Provider) Machines() ([]*v1.SimMachine, error) {
 	return machines, err
 }
 
-func orNever(t time.Time) *timestamppb.Timestamp {
+func optionalTimestamp(t time.Time) *timestamppb.Timestamp {
 	if t.IsZero() {
 		return nil
 	}

@@ -31,7 +31,7 @@ func nodeOf(request provider.Request, providerID string) *corev1.Node {
 	if bytes := request.Template.GetBootDisk().GetSizeBytes(); bytes > 0 {
 		resources[corev1.ResourceEphemeralStorage] = *resource.NewQuantity(bytes, resource.BinarySI)
 	}
-	// The machine plays every device plugin that its template waits for, but it can't have GPUs that its preset lacks.
+	// The machine offers every resource that its template waits for, except GPUs that its preset lacks.
 	for _, name := range request.Template.GetReadyResources() {
 		if _, has := resources[corev1.ResourceName(name)]; !has && name != group.GPUResource {
 			resources[corev1.ResourceName(name)] = *resource.NewQuantity(1, resource.DecimalSI)

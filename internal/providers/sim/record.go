@@ -28,9 +28,9 @@ type record struct {
 	CutOffUntil time.Time                                           `json:"cut_off_until,omitzero"`
 	Conditions  map[corev1.NodeConditionType]corev1.ConditionStatus `json:"conditions,omitempty"`
 	Notice      provider.Maintenance                                `json:"notice,omitzero"`
-	// Disturbances counts the changes that the Node has to show. Unsettled is set until it has shown them to their end.
-	Disturbances int  `json:"disturbances,omitempty"`
-	Unsettled    bool `json:"unsettled,omitempty"`
+	// Changes counts the faults and restarts that the Node has to show. NodeOutOfSync is set until it shows their final state.
+	Changes       int  `json:"disturbances,omitempty"`
+	NodeOutOfSync bool `json:"unsettled,omitempty"`
 
 	Zone          string          `json:"zone,omitempty"`
 	Version       string          `json:"version"`
@@ -47,11 +47,11 @@ func (r *record) machine() provider.Machine {
 
 func (r *record) poweredOnAt() time.Time { return group.Later(r.CreatedAt, r.RestartedAt) }
 
-func (r *record) disturbed() { r.Disturbances, r.Unsettled = r.Disturbances+1, true }
+func (r *record) markChanged() { r.Changes, r.NodeOutOfSync = r.Changes+1, true }
 
-// sameAs reports whether nothing has happened to the machine between two reads.
-func (r *record) sameAs(other *record) bool {
-	return r.ProviderID == other.ProviderID && r.Disturbances == other.Disturbances
+// unchangedSince reports whether nothing has happened to the machine between two reads.
+func (r *record) unchangedSince(other *record) bool {
+	return r.ProviderID == other.ProviderID && r.Changes == other.Changes
 }
 
 // state is what a machine is doing at one time.
@@ -64,7 +64,7 @@ const (
 	preempted
 )
 
-// stateAt also returns when the state ends by itself, or zero if it doesn't.
+// stateAt returns the machine's state, and when that ends by itself, or zero if it doesn't.
 func (r *record) stateAt(now time.Time, bootTime time.Duration) (state, time.Time) {
 	switch up := r.poweredOnAt().Add(bootTime); {
 	case r.Preempted:

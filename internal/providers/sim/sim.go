@@ -1,4 +1,4 @@
-// Package sim is the provider of simulated machines. Each registers a Node, whose kubelet is played by the embedded
+// Package sim is the provider of simulated machines. Each registers a Node, whose kubelet is simulated by the embedded
 // cluster or, in a real one, by KWOK.
 package sim
 
@@ -45,9 +45,9 @@ type Provider struct {
 	store *store
 	ids   atomic.Uint64
 
-	alive   context.Context
-	stop    context.CancelFunc
-	playing sync.WaitGroup
+	lifetime   context.Context
+	stop       context.CancelFunc
+	background sync.WaitGroup
 }
 
 // Open returns the provider. Machines boot while it is open, including those that an earlier one left booting.
@@ -61,13 +61,13 @@ func Open(ctx context.Context, opts Options) (*Provider, error) {
 		return nil, err
 	}
 	p := &Provider{opts: opts, store: store}
-	p.alive, p.stop = context.WithCancel(ctx)
+	p.lifetime, p.stop = context.WithCancel(ctx)
 	for _, r := range records {
 		if opts.RegisterAgain {
 			err = errors.Join(err, p.registerAgain(r))
 		}
-		if !r.Booted || r.Unsettled {
-			p.play(r.Node.Name)
+		if !r.Booted || r.NodeOutOfSync {
+			p.runInBackground(r.Node.Name)
 		}
 	}
 	if err != nil {
@@ -80,7 +80,7 @@ func Open(ctx context.Context, opts Options) (*Provider, error) {
 // Close stops booting machines, and waits until none registers any more.
 func (p *Provider) Close() {
 	p.stop()
-	p.playing.Wait()
+	p.background.Wait()
 }
 
 // Create implements provider.Provider.
@@ -106,9 +106,9 @@ func (p *Provider) Create(_ context.Context, request provider.Request) (provider
 	if err != nil {
 		return provider.Machine{}, err
 	}
-	// One that exists already may be from a process that has lost its lease, and plays no machine any more.
+	// A machine that already exists may be from a process that has lost its lease, and so no longer boots it.
 	if !r.Booted {
-		p.play(request.Name)
+		p.runInBackground(request.Name)
 	}
 	return r.machine(), nil
 }
@@ -177,7 +177,7 @@ func (p *Provider) Delete(_ context.Context, name string) error { return p.store
 
 // Release implements provider.Provider.
 func (p *Provider) Release(_ context.Context, name string) error {
-	return ignoreGone(p.store.update(name, func(r *record) error {
+	return ignoreNotFound(p.store.update(name, func(r *record) error {
 		r.Tags = provider.Tags{}
 		return nil
 	}))
@@ -190,7 +190,7 @@ func (p *Provider) SetQuota(machines *int64) error {
 
 // Restart implements provider.Provider. The Node is not ready until the boot time has passed.
 func (p *Provider) Restart(ctx context.Context, name string) error {
-	return p.disturb(ctx, name, func(r *record) error {
+	return p.changeMachine(ctx, name, func(r *record) error {
 		if r.Preempted {
 			if err := p.checkQuota(); err != nil {
 				return err

@@ -63,7 +63,7 @@ func (s *store) update(name string, change func(*record) error) error {
 	})
 }
 
-func ignoreGone(err error) error {
+func ignoreNotFound(err error) error {
 	if errors.Is(err, provider.ErrNotFound) {
 		return nil
 	}

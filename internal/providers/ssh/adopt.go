@@ -35,8 +35,8 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 	return provider.Machine{}, err
 }
 
-// hostsAt returns the inventory's hosts that have one of these names or IP addresses. It resolves the inventory's
-// names only if none is written so.
+// hostsAt returns the inventory's hosts that have one of these names or IP addresses. It uses DNS only if no address
+// matches as it is written.
 func (p *Provider) hostsAt(ctx context.Context, known []string) (addresses []string, err error) {
 	isKnown := func(name string) bool {
 		return slices.ContainsFunc(known, func(other string) bool { return strings.EqualFold(name, other) })
@@ -62,7 +62,8 @@ func (p *Provider) hostsAt(ctx context.Context, known []string) (addresses []str
 	return addresses, err
 }
 
-// takeOver marks the host before it claims it. A claim without a mark would let a deletion end without a reset.
+// takeOver writes the Node's name to the host, and then claims it. In the other order, a crash could leave a claimed
+// host that Delete would not reset.
 func (p *Provider) takeOver(ctx context.Context, h *host, node provider.Node, c claim) error {
 	// The default reset knows only where kubeadm and Drover put things.
 	resettable := h.owner == node.Name || h.owner == kubeadmOwner || (h.owner == "" || h.owner == otherOwner) && p.config.GetResetCommand() != ""
@@ -85,7 +86,7 @@ func (p *Provider) takeOver(ctx context.Context, h *host, node provider.Node, c 
 			switch {
 			case sameHost && other.Stage == reserved:
 				// A create is about to find that the host is not free.
-				return errChanged
+				return errClaimChanged
 			case sameHost != sameName, sameName && other.Tags != (provider.Tags{}) && other.Tags != c.Tags:
 				return provider.ErrNotFound
 			}

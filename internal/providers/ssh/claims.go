@@ -46,8 +46,8 @@ type storedClaims struct {
 	Claims map[string]claim `json:"claims"`
 }
 
-// claims keeps all of a pool's in one value, so that one compare-and-swap keeps a host from having two requests,
-// and a request from having two hosts.
+// claims keeps all of a pool's claims in one value. One compare-and-swap then ensures that no host serves two requests,
+// and no request gets two hosts.
 type claims struct {
 	store *claimstore.Store
 	pool  string
@@ -81,7 +81,7 @@ func (s *claims) find(ctx context.Context, name string) (claim, error) {
 	return found, err
 }
 
-// change calls edit again if another process wrote first.
+// change edits the claims and stores them. It starts again if another process wrote first.
 func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -104,14 +104,14 @@ func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) 
 	}
 }
 
-var errChanged = errors.New("another process has changed the host's claim")
+var errClaimChanged = errors.New("another process has changed the host's claim")
 
-// advance fails if the claim is no longer on this host, so that no command runs on one that is free or another's.
-func (s *claims) advance(ctx context.Context, c *claim, to stage) error {
+// setStage records a claim's progress. It fails if the claim is no longer on this host, so that no command runs on the wrong one.
+func (s *claims) setStage(ctx context.Context, c *claim, to stage) error {
 	err := s.change(ctx, func(all map[string]claim) error {
 		stored := all[c.Name]
 		if stored.Address != c.Address {
-			return errChanged
+			return errClaimChanged
 		}
 		if stored.Stage != joined {
 			stored.Stage = to
@@ -125,11 +125,11 @@ func (s *claims) advance(ctx context.Context, c *claim, to stage) error {
 	return err
 }
 
-// drop frees the host, unless another process has got further with it meanwhile.
+// drop frees the host. It fails if another process has changed the claim meanwhile.
 func (s *claims) drop(ctx context.Context, c claim) error {
 	return s.change(ctx, func(all map[string]claim) error {
 		if stored, ok := all[c.Name]; ok && (stored.Address != c.Address || stored.Stage != c.Stage) {
-			return errChanged
+			return errClaimChanged
 		}
 		delete(all, c.Name)
 		return nil

@@ -31,7 +31,7 @@ func CheckConfig(c *check.Checker, field string, cluster *configv1.Cluster) {
 		return
 	}
 	for i, host := range settings.GetHosts() {
-		at, address := check.Item(path+"hosts", i), WithPort(host.GetAddress())
+		at, address := check.Item(path+"hosts", i), withPort(host.GetAddress())
 		if isHostPort(address) {
 			// The scope spans all clusters, because a host can be in only one pool.
 			c.Unique("ssh hosts", at+".address", address)

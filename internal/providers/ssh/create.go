@@ -14,11 +14,11 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const shownFailures = 3
+const maxFailuresShown = 3
 
 var errNoFreeHost = errors.New("no free host")
 
-// Create implements provider.Provider. It passes over each host that it can't get into, and leaves that one untouched.
+// Create implements provider.Provider. It skips each host that it can't log in to, and leaves that one untouched.
 func (p *Provider) Create(ctx context.Context, request provider.Request) (provider.Machine, error) {
 	unlock, err := p.locks.Lock(ctx, request.Name)
 	if err != nil {
@@ -38,7 +38,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 		if err != nil || c.Stage == joined {
 			return c.machine(), err
 		}
-		err = p.withHost(ctx, c, func(h *host) error { return p.join(ctx, h, &c, request) })
+		err = p.onClaimedHost(ctx, c, func(h *host) error { return p.join(ctx, h, &c, request) })
 		if err == nil {
 			return c.machine(), nil
 		}
@@ -54,12 +54,12 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 	}
 }
 
-// candidates returns the hosts that fit, in the inventory's order but for those that have failed.
+// candidates returns the hosts that fit the request, in the inventory's order. Those that have failed before come last.
 func (p *Provider) candidates(request provider.Request) (addresses []string) {
 	for _, h := range p.config.GetHosts() {
 		if h.GetPlatform() == request.Template.GetResources().GetPlatform() && h.GetPreset() == request.Preset.GetName() &&
 			(request.Zone == "" || request.Zone == h.GetZone()) {
-			addresses = append(addresses, WithPort(h.GetAddress()))
+			addresses = append(addresses, withPort(h.GetAddress()))
 		}
 	}
 	failedAt := func(address string) time.Time {
@@ -93,7 +93,7 @@ func (p *Provider) reserve(ctx context.Context, request provider.Request, candid
 	return c, err
 }
 
-// join resets every host that it is not already half way through, so that none is handed out with a past.
+// join joins the host to the cluster. Unless it resumes an earlier attempt, it first resets the host to remove old state.
 func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider.Request) error {
 	if zone := p.hosts[c.Address].GetZone(); zone != "" {
 		request.Labels = labels.Merge(labels.Set{corev1.LabelTopologyZone: zone}, request.Labels)
@@ -103,25 +103,25 @@ func (p *Provider) join(ctx context.Context, h *host, c *claim, request provider
 	if err != nil {
 		return err
 	}
-	if err := p.claims.advance(ctx, c, joining); err != nil {
+	if err := p.claims.setStage(ctx, c, joining); err != nil {
 		return err
 	}
 	if h.owner == "" {
 		if err := h.reset(ctx); err != nil {
 			// Nothing of this node is on the host, so there is no reason to hold it.
-			return p.freeAfter(ctx, err, *c, func() error { return nil })
+			return p.freeAfterFailure(ctx, err, *c, func() error { return nil })
 		}
 	}
 	if err := h.join(ctx, script, request); err != nil {
-		return p.freeAfter(ctx, err, *c, func() error { return h.reset(ctx) })
+		return p.freeAfterFailure(ctx, err, *c, func() error { return h.reset(ctx) })
 	}
-	return p.claims.advance(ctx, c, joined)
+	return p.claims.setStage(ctx, c, joined)
 }
 
-// freeAfter frees a host on which a command has failed, once it is clean, so that the next try may take another.
+// freeAfterFailure frees a host on which a command has failed, once it is clean, so that the next try may take another.
 // Where the connection broke instead, the command may still be running.
-func (p *Provider) freeAfter(ctx context.Context, failure error, c claim, clean func() error) error {
-	if _, answered := errors.AsType[*commandError](failure); !answered {
+func (p *Provider) freeAfterFailure(ctx context.Context, failure error, c claim, clean func() error) error {
+	if _, commandFailed := errors.AsType[*commandError](failure); !commandFailed {
 		return failure
 	}
 	if err := clean(); err != nil {
@@ -138,5 +138,5 @@ func noCapacity(request provider.Request, failures []string) error {
 	if len(failures) == 0 {
 		return fmt.Errorf("%w: the pool has no free host of %s; add one, or let a rollout delete first with max_surge: 0", provider.ErrNoCapacity, wanted)
 	}
-	return fmt.Errorf("%w: no free host of %s can be used: %s", provider.ErrNoCapacity, wanted, strings.Join(failures[:min(len(failures), shownFailures)], "; "))
+	return fmt.Errorf("%w: no free host of %s can be used: %s", provider.ErrNoCapacity, wanted, strings.Join(failures[:min(len(failures), maxFailuresShown)], "; "))
 }

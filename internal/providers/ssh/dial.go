@@ -19,8 +19,8 @@ import (
 
 const loginTimeout = 10 * time.Second
 
-// WithPort returns an inventory's address as the provider knows its host.
-func WithPort(address string) string {
+// withPort normalizes a host's address: lower case, and with port 22 if it has none.
+func withPort(address string) string {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(strings.Trim(address, "[]"), "22")
 	}
@@ -83,8 +83,8 @@ func (d *dialer) dial(ctx context.Context, address string) (*ssh.Client, error) 
 	return ssh.NewClient(secured, channels, requests), nil
 }
 
-// KnownAlgorithms keeps a host from showing a key of a type that the file doesn't have, which would look changed.
-// The file tells its keys only to a caller with a wrong one.
+// KnownAlgorithms returns the key types that known_hosts has for an address. A host that offered another type would look
+// as if its key had changed. Package knownhosts lists the keys only in its error, so this verifies a dummy key.
 func KnownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
 	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	mismatch, ok := errors.AsType[*knownhosts.KeyError](verify(address, &net.TCPAddr{IP: net.IPv4zero}, wrong))

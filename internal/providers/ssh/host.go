@@ -25,8 +25,8 @@ type host struct {
 	owner string
 }
 
-// withHost works only on a host that says that it is free or this claim's. The claims may be from an old backup.
-func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error) error {
+// onClaimedHost is onHost, but fails with errOccupied if the host says that it is another node. The claim may be from an old backup.
+func (p *Provider) onClaimedHost(ctx context.Context, c claim, work func(*host) error) error {
 	return p.onHost(ctx, c.Address, func(h *host) error {
 		if h.owner != "" && h.owner != c.Name {
 			return errOccupied
@@ -35,15 +35,15 @@ func (p *Provider) withHost(ctx context.Context, c claim, work func(*host) error
 	})
 }
 
-// onHost logs in, and asks the host whose it is.
+// onHost logs in, reads which node the host is, and runs work.
 func (p *Provider) onHost(ctx context.Context, address string, work func(*host) error) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("host %s: %w", address, err)
 		}
 	}()
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	ctx, disconnect := context.WithCancel(ctx)
+	defer disconnect()
 	h := &host{config: p.config, shell: "sh"}
 	if p.dialer.user != "root" {
 		h.shell = "sudo -n sh"
@@ -51,7 +51,7 @@ func (p *Provider) onHost(ctx context.Context, address string, work func(*host) 
 	if h.client, err = p.dialer.dial(ctx, address); err != nil {
 		return err
 	}
-	output, err := h.run(ctx, "finding its owner", whoseScript)
+	output, err := h.run(ctx, "finding its owner", ownerScript)
 	if err != nil {
 		return err
 	}
@@ -61,12 +61,12 @@ func (p *Provider) onHost(ctx context.Context, address string, work func(*host) 
 }
 
 func (h *host) reset(ctx context.Context) error {
-	_, err := h.run(ctx, "reset_command", apart(cmp.Or(h.config.GetResetCommand(), defaultReset))+"rm -rf /etc/drover")
+	_, err := h.run(ctx, "reset_command", inSubshell(cmp.Or(h.config.GetResetCommand(), defaultReset))+"rm -rf /etc/drover")
 	return err
 }
 
 func (h *host) join(ctx context.Context, joinScript string, request provider.Request) error {
-	_, err := h.run(ctx, "join_command", joinScript+environment(request)+apart(cmp.Or(h.config.GetJoinCommand(), defaultJoin)))
+	_, err := h.run(ctx, "join_command", joinScript+environment(request)+inSubshell(cmp.Or(h.config.GetJoinCommand(), defaultJoin)))
 	if failed, ok := errors.AsType[*commandError](err); ok && request.Join.Token != "" {
 		failed.output = strings.ReplaceAll(failed.output, request.Join.Token, "<token>")
 	}
@@ -75,19 +75,19 @@ func (h *host) join(ctx context.Context, joinScript string, request provider.Req
 
 // reboot returns once the connection has died, which is how a host shows that it has gone down.
 func (h *host) reboot(ctx context.Context) error {
-	_, err := h.run(ctx, "reboot_command", apart(cmp.Or(h.config.GetRebootCommand(), defaultReboot)))
+	_, err := h.run(ctx, "reboot_command", inSubshell(cmp.Or(h.config.GetRebootCommand(), defaultReboot)))
 	if failed, ok := errors.AsType[*commandError](err); ok && !failed.killed {
 		return err
 	}
-	for ticks := time.Tick(100 * time.Millisecond); h.answers(); {
+	for ticks := time.Tick(100 * time.Millisecond); h.responds(); {
 		<-ticks
 	}
 	return ctx.Err()
 }
 
-func (h *host) answers() bool {
-	silence := time.AfterFunc(loginTimeout, func() { _ = h.client.Close() })
-	defer silence.Stop()
+func (h *host) responds() bool {
+	timeout := time.AfterFunc(loginTimeout, func() { _ = h.client.Close() })
+	defer timeout.Stop()
 	_, _, err := h.client.SendRequest("keepalive@openssh.com", true, nil)
 	return err == nil
 }
@@ -111,7 +111,7 @@ func (h *host) run(ctx context.Context, what, script string) (string, error) {
 		return "", err
 	}
 	defer session.Close()
-	var stdout, stderr tail
+	var stdout, stderr tailBuffer
 	session.Stdin, session.Stdout, session.Stderr = strings.NewReader("{\nset -eu\n"+script+"\n} </dev/null\n"), &stdout, &stderr
 	err = session.Run(h.shell)
 	if exit, ok := errors.AsType[*ssh.ExitError](err); ok {
@@ -123,10 +123,10 @@ func (h *host) run(ctx context.Context, what, script string) (string, error) {
 	return string(stdout), nil
 }
 
-// tail keeps the end of what is written to it.
-type tail []byte
+// tailBuffer keeps the end of what is written to it.
+type tailBuffer []byte
 
-func (t *tail) Write(p []byte) (int, error) {
+func (t *tailBuffer) Write(p []byte) (int, error) {
 	const keptBytes = 4 << 10
 	*t = append(*t, p...)
 	*t = (*t)[max(0, len(*t)-keptBytes):]

@@ -10,14 +10,14 @@ import (
 
 const (
 	ownerPrefix = "drover-owner:"
-	// These are no Node's names. They stand for that of a host that kubeadm has joined, or something else.
+	// These owners mark a host that kubeadm or another installer has joined. Neither is a valid Node name.
 	kubeadmOwner, otherOwner = "/kubeadm", "/other"
 	controlPlaneMark         = "runs-the-control-plane"
 )
 
-// whoseScript knows another installer's node by a kubelet's credentials, a kubelet that listens on port 10250, or a pod's
-// mounted volume. A kubelet's process proves nothing, since a package's keeps crashing until it is joined.
-const whoseScript = `printf ` + ownerPrefix + `
+// ownerScript prints which node the host is. It recognizes another installer's by a kubelet's credentials, a listener on
+// port 10250, or a pod's mounted volume. A kubelet process is no proof, since a packaged one restarts until it is joined.
+const ownerScript = `printf ` + ownerPrefix + `
 if [ -e /etc/drover/name ]; then
 cat /etc/drover/name
 elif [ -e /etc/kubernetes/kubelet.conf ]; then
@@ -27,13 +27,13 @@ grep -qs ':280A 0*:0000 0A' /proc/net/tcp /proc/net/tcp6 || grep -qs /kubelet/po
 printf ` + otherOwner + `
 fi`
 
-// idsScript also tells of a control plane, whose Node may have lost its role's label.
+// idsScript prints the boot ID and the machine ID. It also detects a control plane, whose Node may have lost its role label.
 const idsScript = `cat /proc/sys/kernel/random/boot_id /etc/machine-id || true
 for part in kube-apiserver etcd; do [ ! -e /etc/kubernetes/manifests/$part.yaml ] || echo " ` + controlPlaneMark + `"; done`
 
 const joinFailureScript = `cat ` + provider.JoinFailureFile + ` 2>/dev/null || true`
 
-// defaultJoin installs nothing.
+// defaultJoin starts the kubelet that the host already has.
 const defaultJoin = provider.StartKubelet
 
 //go:embed reset.sh
@@ -41,8 +41,8 @@ var defaultReset string
 
 const defaultReboot = "systemctl reboot"
 
-// apart runs a user's script in a shell of its own, so that nothing in it can end or skip what follows.
-func apart(script string) string { return "sh -ec " + quote(script) + "\n" }
+// inSubshell runs a user's script in a shell of its own, so that nothing in it can end or skip what follows.
+func inSubshell(script string) string { return "sh -ec " + quote(script) + "\n" }
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 

@@ -17,19 +17,19 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// Traits says that a host takes nothing of a template but what chooses it and its image.
+// Traits has only the fields that choose a host and its image, since Drover does not build the host.
 var Traits = provider.Traits{Name: "ssh", Honours: []string{"zone", "gpu_settings"}}
 
 // Options configure the provider.
 type Options struct {
 	Config *configv1.SshProvider
-	// Pool names the claims in JetStream, which keeps them in so many replicas.
+	// Pool is the key of the claims in JetStream, and Replicas is the number of copies.
 	Pool      string
 	JetStream jetstream.JetStream
 	Replicas  int
 }
 
-// Provider implements provider.Provider. What exists is what is claimed: no silence of a host makes a machine gone.
+// Provider implements provider.Provider. A machine exists as long as its claim does, even if the host does not respond.
 type Provider struct {
 	config *configv1.SshProvider
 	dialer *dialer
@@ -54,7 +54,7 @@ func Open(opts Options) (*Provider, error) {
 		claims: &claims{store: claimstore.New(opts.JetStream, Stream, opts.Replicas), pool: opts.Pool},
 	}
 	for _, host := range opts.Config.GetHosts() {
-		p.hosts[WithPort(host.GetAddress())] = host
+		p.hosts[withPort(host.GetAddress())] = host
 	}
 	return p, nil
 }
@@ -96,7 +96,7 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 	}
 	// Taking a host out of the inventory is how a user says that it is dead.
 	if found.Stage != reserved && p.hosts[found.Address] != nil {
-		if err := p.withHost(ctx, found, func(h *host) error { return h.reset(ctx) }); err != nil && !errors.Is(err, errOccupied) {
+		if err := p.onClaimedHost(ctx, found, func(h *host) error { return h.reset(ctx) }); err != nil && !errors.Is(err, errOccupied) {
 			return fmt.Errorf("%w; if the host is off for good, take it out of the inventory", err)
 		}
 	}
@@ -109,10 +109,10 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return p.withHost(ctx, found, func(h *host) error { return h.reboot(ctx) })
+	return p.onClaimedHost(ctx, found, func(h *host) error { return h.reboot(ctx) })
 }
 
-// Release implements provider.Provider. The host stays claimed, since it runs on.
+// Release implements provider.Provider. The host stays claimed, since it keeps running.
 func (p *Provider) Release(ctx context.Context, name string) error {
 	return p.claims.change(ctx, func(all map[string]claim) error {
 		if found, ok := all[name]; ok {
@@ -129,7 +129,7 @@ func (p *Provider) JoinFailure(ctx context.Context, name string) (failure string
 	if err != nil {
 		return "", err
 	}
-	err = p.withHost(ctx, found, func(h *host) error {
+	err = p.onClaimedHost(ctx, found, func(h *host) error {
 		output, err := h.run(ctx, "reading its last failure", joinFailureScript)
 		failure = provider.LastJoinFailure(output)
 		return err
@@ -137,7 +137,7 @@ func (p *Provider) JoinFailure(ctx context.Context, name string) (failure string
 	return failure, err
 }
 
-// Check logs in to every host, and changes nothing there. A host that somebody else has joined is there to be adopted.
+// Check logs in to every host, and changes nothing there. A host that another installer joined passes, since it can be adopted.
 func (p *Provider) Check(ctx context.Context) error {
 	all, _, err := p.claims.read(ctx)
 	if err != nil {
@@ -149,11 +149,11 @@ func (p *Provider) Check(ctx context.Context) error {
 	}
 	var logins errgroup.Group
 	logins.SetLimit(64)
-	faults := make([]error, len(p.config.GetHosts()))
+	problems := make([]error, len(p.config.GetHosts()))
 	for i, listed := range p.config.GetHosts() {
-		address := WithPort(listed.GetAddress())
+		address := withPort(listed.GetAddress())
 		logins.Go(func() error {
-			faults[i] = p.onHost(ctx, address, func(h *host) error {
+			problems[i] = p.onHost(ctx, address, func(h *host) error {
 				if h.owner != "" && h.owner != owners[address] && h.owner != kubeadmOwner && h.owner != otherOwner {
 					return errOccupied
 				}
@@ -162,5 +162,5 @@ func (p *Provider) Check(ctx context.Context) error {
 			return nil
 		})
 	}
-	return errors.Join(logins.Wait(), errors.Join(faults...))
+	return errors.Join(logins.Wait(), errors.Join(problems...))
 }

@@ -14,8 +14,8 @@ import (
 // lost, or from an old backup. It changes nothing on the host.
 func (p *Provider) Verify(ctx context.Context, machine provider.Machine) error {
 	address := strings.TrimSuffix(strings.TrimPrefix(machine.ProviderID, "ssh://"), "/"+machine.Name)
-	told := claim{Name: machine.Name, Address: address, Tags: machine.Tags, Stage: joined}
-	if told.machine().ProviderID != machine.ProviderID {
+	expected := claim{Name: machine.Name, Address: address, Tags: machine.Tags, Stage: joined}
+	if expected.machine().ProviderID != machine.ProviderID {
 		return nil
 	}
 	unlock, err := p.locks.Lock(ctx, machine.Name)
@@ -25,7 +25,7 @@ func (p *Provider) Verify(ctx context.Context, machine provider.Machine) error {
 	defer unlock()
 	exists := false
 	if p.hosts[address] != nil {
-		err := p.withHost(ctx, told, func(h *host) error {
+		err := p.onClaimedHost(ctx, expected, func(h *host) error {
 			exists = h.owner != ""
 			return nil
 		})
@@ -34,16 +34,16 @@ func (p *Provider) Verify(ctx context.Context, machine provider.Machine) error {
 		}
 	}
 	return p.claims.change(ctx, func(all map[string]claim) error {
-		stored, claimed := all[told.Name]
+		stored, claimed := all[expected.Name]
 		if claimed {
 			// It may have been released.
-			told.Tags = stored.Tags
+			expected.Tags = stored.Tags
 		}
 		if exists {
 			maps.DeleteFunc(all, func(_ string, c claim) bool { return c.Address == address })
-			all[told.Name] = told
+			all[expected.Name] = expected
 		} else if stored.Address == address {
-			delete(all, told.Name)
+			delete(all, expected.Name)
 		}
 		return nil
 	})

@@ -24,55 +24,55 @@ type Contents struct {
 	Time    time.Time
 	Commits uint64
 
-	groups map[string]*folded
+	groups map[string]*foldedGroup
 	// secrets says for each name why it can't be decrypted, if that was tried and failed.
 	secrets map[string]error
 }
 
-type folded struct {
+type foldedGroup struct {
 	cluster, id string
 	commits     uint64
-	// state is that before the commit which broken is about. It is nil if that was the first.
-	state  *group.Group
-	broken error
+	// If foldErr is set, state is the one before the commit that failed, or nil if that was the first.
+	state   *group.Group
+	foldErr error
 }
 
 func newContents(at time.Time) *Contents {
-	return &Contents{Time: at, groups: map[string]*folded{}, secrets: map[string]error{}}
+	return &Contents{Time: at, groups: map[string]*foldedGroup{}, secrets: map[string]error{}}
 }
 
-// fold keeps a commit that can't be folded from stopping more than its group, as the services do.
+// fold applies one commit. As in the services, a commit that can't be folded stops only its own group.
 func (c *Contents) fold(m eventlog.Message) error {
 	if c.Commits++; m.Format() > group.Format {
 		return fmt.Errorf("commit %d is in format %d, and this release reads format %d; use a newer release", c.Commits, m.Format(), group.Format)
 	}
 	g := c.groups[m.GroupID]
 	if g == nil {
-		g = &folded{cluster: m.Cluster, id: m.GroupID}
+		g = &foldedGroup{cluster: m.Cluster, id: m.GroupID}
 		c.groups[m.GroupID] = g
 	}
-	if g.commits++; g.broken != nil {
+	if g.commits++; g.foldErr != nil {
 		return nil
 	}
 	commit := &v1.Commit{}
-	if g.broken = proto.Unmarshal(m.Data, commit); g.broken == nil {
+	if g.foldErr = proto.Unmarshal(m.Data, commit); g.foldErr == nil {
 		var next *group.Group
-		next, g.broken = group.Fold(g.state, commit)
+		next, g.foldErr = group.Fold(g.state, commit)
 		g.state = cmp.Or(next, g.state)
 	}
 	return nil
 }
 
 // live returns the groups that are not deleted, by cluster and name.
-func (c *Contents) live() []*folded {
-	groups := slices.DeleteFunc(slices.Collect(maps.Values(c.groups)), func(g *folded) bool { return g.state != nil && g.state.Deleted })
-	slices.SortFunc(groups, func(a, b *folded) int {
+func (c *Contents) live() []*foldedGroup {
+	groups := slices.DeleteFunc(slices.Collect(maps.Values(c.groups)), func(g *foldedGroup) bool { return g.state != nil && g.state.Deleted })
+	slices.SortFunc(groups, func(a, b *foldedGroup) int {
 		return cmp.Or(strings.Compare(a.cluster, b.cluster), strings.Compare(a.name(), b.name()))
 	})
 	return groups
 }
 
-func (g *folded) name() string {
+func (g *foldedGroup) name() string {
 	if g.state == nil {
 		return g.id
 	}
@@ -100,29 +100,29 @@ func secretOf(g *group.Group, revision *group.Revision) string {
 	return ""
 }
 
-// secretFaults names each revision whose user data is missing or can't be decrypted.
-func (c *Contents) secretFaults() (faults []string) {
+// secretProblems names each revision whose user data is missing or can't be decrypted.
+func (c *Contents) secretProblems() (problems []string) {
 	for _, g := range c.Groups() {
 		for _, revision := range g.Revisions {
 			name := secretOf(g, &revision)
-			fault, found := c.secrets[name]
+			problem, found := c.secrets[name]
 			if !found {
-				fault = secrets.ErrMissing
+				problem = secrets.ErrMissing
 			}
-			if name != "" && fault != nil {
-				faults = append(faults, fmt.Sprintf("revision %d of %s can make no machine without its user data: %v", revision.Number, g.Name, fault))
+			if name != "" && problem != nil {
+				problems = append(problems, fmt.Sprintf("revision %d of %s can make no machine without its user data: %v", revision.Number, g.Name, problem))
 			}
 		}
 	}
-	return faults
+	return problems
 }
 
-// Warnings names what is amiss in the data itself.
+// Warnings describes the problems in the backed-up data itself.
 func (c *Contents) Warnings() []string {
-	warnings := c.secretFaults()
+	warnings := c.secretProblems()
 	for _, g := range c.live() {
-		if g.broken != nil {
-			warnings = append(warnings, fmt.Sprintf("group %s is stopped, because this release can't fold one of its commits: %v", g.name(), g.broken))
+		if g.foldErr != nil {
+			warnings = append(warnings, fmt.Sprintf("group %s is stopped, because this release can't fold one of its commits: %v", g.name(), g.foldErr))
 		}
 	}
 	return warnings

@@ -25,11 +25,11 @@ const (
 )
 
 var (
-	errCut     = errors.New("the backup is cut short; take or copy it again")
-	errDamaged = errors.New("the backup is damaged; copy it again without a terminal (-t) in between, or use another")
+	errTruncated = errors.New("the backup is cut short; take or copy it again")
+	errDamaged   = errors.New("the backup is damaged; copy it again without a terminal (-t) in between, or use another")
 )
 
-// writer leaves a file that counts as cut unless it is finished.
+// writer writes a backup file. Until finish is called, a reader sees the file as truncated.
 type writer struct{ zipped *gzip.Writer }
 
 func newWriter(out io.Writer, header *backupv1.Header) (*writer, error) {
@@ -47,7 +47,7 @@ func (w *writer) write(record *backupv1.Record) error {
 
 func (w *writer) finish() error { return w.zipped.Close() }
 
-// read hands over each record. They are to be trusted only once it has returned nil, because the checksum comes last.
+// read calls each for every record. Trust them only once read has returned nil, because the checksum comes last.
 func read(in io.Reader, each func(*backupv1.Record) error) error {
 	raw := bufio.NewReader(in)
 	if err := readFormat(raw); err != nil {
@@ -55,7 +55,7 @@ func read(in io.Reader, each func(*backupv1.Record) error) error {
 	}
 	zipped, err := gzip.NewReader(raw)
 	if err != nil {
-		return explain(err)
+		return readError(err)
 	}
 	zipped.Multistream(false)
 	records := bufio.NewReader(zipped)
@@ -63,11 +63,11 @@ func read(in io.Reader, each func(*backupv1.Record) error) error {
 		if _, err := records.Peek(1); errors.Is(err, io.EOF) && !first {
 			break
 		} else if err != nil {
-			return explain(err)
+			return readError(err)
 		}
 		record := &backupv1.Record{}
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxRecordBytes}).UnmarshalFrom(records, record); err != nil {
-			return explain(err)
+			return readError(err)
 		}
 		if record.GetKind() == nil || first != (record.GetHeader() != nil) {
 			return errDamaged
@@ -90,7 +90,7 @@ func readFormat(in *bufio.Reader) error {
 	case len(line) == 0 && errors.Is(err, io.EOF):
 		return errors.New("the backup is empty")
 	case len(line) == 0 || isBackup && err != nil:
-		return explain(err)
+		return readError(err)
 	case !isBackup:
 		return errors.New("this is no file of `drover backup`")
 	case version > format:
@@ -102,12 +102,12 @@ func readFormat(in *bufio.Reader) error {
 	}
 }
 
-func explain(err error) error {
+func readError(err error) error {
 	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
 		return err
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return errCut
+		return errTruncated
 	}
 	return errDamaged
 }

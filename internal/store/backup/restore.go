@@ -29,24 +29,24 @@ type Target struct {
 func Verify(in io.Reader, target Target) (*Contents, error) {
 	var (
 		c *Contents
-		// unfit waits for the checksum, since damage can look like anything.
-		unfit error
+		// incompatible is reported only after the checksum has passed, since a damaged file could cause it too.
+		incompatible error
 	)
 	err := read(in, func(record *backupv1.Record) error {
 		switch header, commit, secret := record.GetHeader(), record.GetCommit(), record.GetSecret(); {
 		case header != nil:
 			c = newContents(header.GetTime().AsTime())
 			if owner := header.GetInstallation(); owner != target.Installation {
-				unfit = fmt.Errorf("the backup is of installation %q, and the configuration says %q; its machines are tagged with that name, so use its configuration", owner, target.Installation)
+				incompatible = fmt.Errorf("the backup is of installation %q, and the configuration says %q; its machines are tagged with that name, so use its configuration", owner, target.Installation)
 			}
 		case commit != nil:
-			unfit = cmp.Or(unfit, c.fold(messageOf(commit)))
+			incompatible = cmp.Or(incompatible, c.fold(messageOf(commit)))
 		case secret != nil:
 			c.secrets[secret.GetName()] = secrets.Check(target.Keys, secret.GetName(), secret.GetSealed())
 		}
 		return nil
 	})
-	if err = cmp.Or(err, unfit); err != nil {
+	if err = cmp.Or(err, incompatible); err != nil {
 		return nil, err
 	}
 	for _, g := range c.Groups() {
@@ -64,7 +64,7 @@ func messageOf(commit *backupv1.Commit) eventlog.Message {
 // Restore replaces the log with the backup that Verify has returned these contents for, and puts every group on hold.
 // No service can open the log before the last hold is in, and a restore that was cut off can be run again.
 func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target) error {
-	// A stopped group is held too, for the release that can fold it.
+	// A group that can't be folded is put on hold too, in case a later release can fold it.
 	live := c.live()
 	log, err := eventlog.Restore(ctx, js, target.Options, c.Commits+uint64(len(live)), target.Overwrite)
 	if err != nil {

@@ -15,8 +15,8 @@ import (
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
-// mostRounds bounds the wait for a deletion that would explain a missing secret.
-const mostRounds = 5
+// maxRounds limits how often Take reads further in the log to find the deletion that explains a missing secret.
+const maxRounds = 5
 
 // errNoCommits keeps the scheduled backup that follows a loss of the log from replacing a good one.
 var errNoCommits = errors.New("NATS has no commit of Drover's, so there is nothing to back up; check nats.url or --data-dir")
@@ -40,7 +40,7 @@ func Take(ctx context.Context, js jetstream.JetStream, installation, release str
 	}
 	// A secret is stored before the commit that names it, and removed after the one that ends its group. So one that
 	// is missing afterwards belongs to a group whose end is further on in the log.
-	for round := 0; t.Commits < head && (round == 0 || round < mostRounds && len(t.secretFaults()) > 0); round++ {
+	for round := 0; t.Commits < head && (round == 0 || round < maxRounds && len(t.secretProblems()) > 0); round++ {
 		if err := log.Read(ctx, t.Commits, head, t.addCommit); err != nil {
 			return nil, err
 		}

@@ -14,12 +14,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// site answers what a configuration allows a draft. Without a configuration, it allows all.
-type site struct{ *configv1.Cluster }
+// clusterConfig is the configuration that a draft has to fit. Without --config its Cluster is nil, and allows anything.
+type clusterConfig struct{ *configv1.Cluster }
 
 // sizeOf returns a Node's size under the catalog's names: those of its ssh host, those that `drover init` gives it, or
 // those of a preset with its CPUs, memory and GPUs.
-func (s site) sizeOf(node *corev1.Node) size {
+func (s clusterConfig) sizeOf(node *corev1.Node) size {
 	own := sizeOf(node)
 	if platform, preset, listed := s.configuredSize(node); listed {
 		own.platform, own.preset = platform, preset
@@ -44,7 +44,7 @@ func (s site) sizeOf(node *corev1.Node) size {
 }
 
 // versionsOf returns the minor versions that a platform can boot and that can join the control plane, newest first.
-func (s site) versionsOf(platform string, controlPlane *utilversion.Version) (minors []string) {
+func (s clusterConfig) versionsOf(platform string, controlPlane *utilversion.Version) (minors []string) {
 	for older := range int(controlPlane.Minor()) {
 		minor := minorOf(controlPlane.SubtractMinor(uint(older)))
 		if _, miss := catalog.FindImage(s.GetCatalog(), catalog.Query{Minor: minor, Platform: platform}); miss == nil && admission.CanJoin(minor, minorOf(controlPlane)) {
@@ -54,12 +54,12 @@ func (s site) versionsOf(platform string, controlPlane *utilversion.Version) (mi
 	return minors
 }
 
-func (s site) honoursZone() bool {
+func (s clusterConfig) honoursZone() bool {
 	return s.Cluster == nil || slices.Contains(providers.Traits(s.Cluster).Honours, "zone")
 }
 
-// whyNoSuccessor returns why the provider can make no machine like this, or "".
-func (s site) whyNoSuccessor(wanted size, zone string) string {
+// whyNoReplacement returns why the provider can make no machine like this, or "".
+func (s clusterConfig) whyNoReplacement(wanted size, zone string) string {
 	if s.Cluster == nil {
 		return ""
 	}
