@@ -12,7 +12,7 @@ import (
 // startTime is how long a machine that is on its way up may still be reported as stopped.
 const startTime = 5 * time.Minute
 
-// restart returns once the machine runs again as want says.
+// restart restarts the machine, and waits until it runs again and matches want.
 func (f *fixture) restart(want provider.Machine) {
 	f.onceItIsUp(func() error { return f.provider.Restart(f.Context(), want.Name) })
 	require.EventuallyWithT(f, func(t *assert.CollectT) {

@@ -33,7 +33,7 @@ func (s *Server) Inject(method string, faults ...Fault) {
 	s.locked(func() { s.faults[method] = append(s.faults[method], faults...) })
 }
 
-// Calls returns those of a method so far.
+// Calls returns the calls of a method so far.
 func (s *Server) Calls(method string) (calls []Call) {
 	s.locked(func() {
 		calls = slices.DeleteFunc(slices.Clone(s.calls), func(c Call) bool { return c.Method != method })
@@ -50,13 +50,13 @@ func (s *Server) Now() (now time.Time) {
 // Advance moves the server's time.
 func (s *Server) Advance(d time.Duration) { s.locked(func() { s.ahead += d }) }
 
-// Hold keeps all operations from finishing, or lets them again.
+// Hold keeps all operations from finishing while held is true.
 func (s *Server) Hold(held bool) { s.locked(func() { s.held = held }) }
 
 // SetQuota limits the project's instances, stopped ones included.
 func (s *Server) SetQuota(instances int) { s.locked(func() { s.quota = instances }) }
 
-// Names returns those of all instances.
+// Names returns the names of all instances.
 func (s *Server) Names() (names []string) {
 	s.locked(func() {
 		for _, instance := range s.instances {
@@ -72,7 +72,7 @@ func (s *Server) Instance(name string) (instance *computev1.Instance) {
 	return instance
 }
 
-// SetState is what a failure of the host, or somebody at the console, does to an instance.
+// SetState changes an instance's state, as a failed host or a user at the console would.
 func (s *Server) SetState(name string, state computev1.InstanceStatus_State) {
 	s.locked(func() { s.named(name).Status.State = state })
 }

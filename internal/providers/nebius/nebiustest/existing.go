@@ -38,7 +38,7 @@ func (s *Server) Edit(name string, edit func(*computev1.Instance)) {
 	s.locked(func() { edit(s.named(name)) })
 }
 
-// Lag has List show the instances as they are now, or catch up.
+// Lag freezes what List shows, or makes it current again.
 func (s *Server) Lag(lagging bool) {
 	s.locked(func() {
 		if s.listed = nil; lagging {

@@ -24,7 +24,7 @@ import (
 const (
 	// Account is the project's service account.
 	Account = "serviceaccount-test"
-	// TokenLife is that of an access token.
+	// TokenLife is how long an access token is valid.
 	TokenLife = 12 * time.Hour
 
 	longestAssertion = 10 * time.Minute
@@ -90,7 +90,7 @@ func (s *Server) exchange(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(map[string]any{"access_token": token, "token_type": "Bearer", "expires_in": TokenLife.Seconds()})
 }
 
-// verify does without the library that the provider signs with.
+// verify checks the assertion without the JWT library that the provider signs with.
 func (s *Server) verify(assertion string) bool {
 	parts := strings.Split(assertion, ".")
 	if len(parts) != 3 {

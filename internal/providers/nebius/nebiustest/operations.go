@@ -28,7 +28,7 @@ func (s *Server) newID(kind string) string {
 	return fmt.Sprintf("%s-%06d", kind, s.serial)
 }
 
-// begin puts an instance in a passing state. Either succeed or fail is called at the operation's end.
+// begin puts an instance in a transitional state. Either succeed or fail is called at the operation's end.
 func (s *Server) begin(instance *computev1.Instance, during computev1.InstanceStatus_State, succeed, fail func()) *v1.Operation {
 	before, failure := instance.GetStatus().GetState(), s.fault.Fail
 	instance.Status.State, instance.Status.Reconciling = during, true

@@ -1,4 +1,4 @@
-// Package nebiustest is a server on loopback that plays one project of Nebius Compute, and holds its callers to the
+// Package nebiustest is a server on loopback that fakes one project of Nebius Compute, and checks its callers against the
 // published contract. It shares only the generated messages with the provider.
 package nebiustest
 
@@ -23,7 +23,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// What the project has.
+// The resources that the project starts with.
 const (
 	Project  = "project-test"
 	Subnet   = "vpcsubnet-test"
@@ -60,7 +60,7 @@ type Server struct {
 	serial int
 	calls  []Call
 	faults map[string][]Fault
-	// fault is that of the call that is being served.
+	// fault is the one injected into the current call.
 	fault Fault
 
 	keys       map[string]*rsa.PublicKey
@@ -68,7 +68,7 @@ type Server struct {
 	loginsDown bool
 
 	instances []*computev1.Instance
-	// disks are those that belong to no instance's life, by id.
+	// disks are those that outlive any instance, by id.
 	disks []string
 	// listed is what List shows while it lags, or nil.
 	listed     []*computev1.Instance
@@ -79,7 +79,7 @@ type Server struct {
 	held       bool
 }
 
-// Call is one that the server has had. A token exchange has the method "Exchange".
+// Call is a request that the server has received. A token exchange has the method "Exchange".
 type Call struct {
 	// Method lacks its package, as in "InstanceService/Create".
 	Method string
