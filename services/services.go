@@ -11,6 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
 	"github.com/drover-project/drover/pkg/provider"
@@ -54,7 +55,8 @@ var All = []Service{
 	{Name: "scheduler", new: func(p Ports) loop.Service { return scheduler.New(p.Config.GetRollout()) }},
 	{Name: "provisioner", Needs: []Need{Kubernetes, Secrets, Provider}, new: func(p Ports) loop.Service {
 		return provisioner.New(provisioner.Options{
-			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, Provider: p.Provider, Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join,
+			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, Provider: p.Provider, Observer: p.ProviderCalls,
+			Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join,
 		})
 	}},
 	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
@@ -71,11 +73,12 @@ var All = []Service{
 type Ports struct {
 	Installation string
 	// Config has its defaults filled in.
-	Config   *configv1.Cluster
-	Kube     kube.Cluster
-	Status   status.Store
-	Secrets  *secrets.Store
-	Provider provider.Provider
+	Config        *configv1.Cluster
+	Kube          kube.Cluster
+	Status        status.Store
+	Secrets       *secrets.Store
+	Provider      provider.Provider
+	ProviderCalls *providers.Observer
 	// Tokens is nil where machines have no kubelet. Otherwise Join says how they join.
 	Tokens kube.Tokens
 	Join   func(context.Context) (join provider.Join, warning string, err error)

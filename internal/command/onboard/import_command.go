@@ -111,7 +111,8 @@ func (f *importFlags) configuredCluster() (*configv1.Cluster, error) {
 	return nil, fmt.Errorf("choose a cluster of %s with --cluster: %s", f.config, strings.Join(names, ", "))
 }
 
-// access prefers the flags to the configuration. With a configuration it never takes $KUBECONFIG, which may be of another cluster.
+// access returns how to reach the cluster: from the flags, or else from the configuration. With a configuration it ignores
+// $KUBECONFIG, which may point at another cluster.
 func (f *importFlags) access(settings *configv1.Cluster) (*rest.Config, error) {
 	chosen := f.kubeFlags
 	if settings != nil && f.kubeconfig == "" {
@@ -152,13 +153,7 @@ func reportLeftOut(notes *screen.Printer, c *cluster) {
 }
 
 // someOf lists the first few of what may be thousands.
-func someOf(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func someOf(names []string) string { return group.SomeOf(names, len(names), 10) }
 
 // document returns the group's file, after its comments.
 func (d *groupDraft) document() (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/platform/access"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
@@ -55,14 +56,13 @@ func (d *configDraft) compose() error {
 	settings := &configv1.Cluster{
 		Name: cmp.Or(d.flags.clusterName, cleanName(d.context.clusterName, "default")), Kubeconfig: d.path(kubeconfig), Context: d.context.name,
 	}
-	kind := providerKinds[d.flags.provider]
-	if err := kind.fill(d, settings); err != nil {
+	if err := drafters[d.flags.provider].fill(d, settings); err != nil {
 		return err
 	}
-	if settings.Catalog, err = d.catalog(kind); err != nil {
+	if settings.Catalog, err = d.catalog(); err != nil {
 		return err
 	}
-	if !kind.simulated {
+	if providers.HasKubelets(settings) {
 		settings.Join = d.join()
 	}
 	key := d.addFile("secrets.key", "the key of the groups' user data, which no backup holds", []byte(secrets.GenerateKey()), 0o600)
@@ -77,14 +77,14 @@ func (d *configDraft) compose() error {
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// cleanName makes a name that suits a cluster or a group, and leaves room for a suffix. Of an ARN it keeps the end.
+// cleanName makes a valid name for a cluster or a group, with room for a suffix. It keeps only what follows the last slash of an ARN.
 func cleanName(text, fallback string) string {
 	const longest = 40
 	name := strings.Trim(notInName.ReplaceAllString(strings.ToLower(text[strings.LastIndexByte(text, '/')+1:]), "-"), "-")
 	return cmp.Or(strings.TrimRight(name[:min(len(name), longest)], "-"), fallback)
 }
 
-// join is nil where the cluster tells all that a machine needs.
+// join returns the join section, or nil if the cluster publishes all that a machine needs.
 func (d *configDraft) join() *configv1.Join {
 	join := &configv1.Join{ApiServer: d.flags.joinAPIServer, CaFile: d.existingFile("join-ca-file", d.flags.joinCAFile)}
 	if d.hasClusterInfo {
@@ -103,7 +103,8 @@ func (d *configDraft) join() *configv1.Join {
 	if len(source.CertificateAuthorityData) > 0 && join.GetCaFile() == "" {
 		join.CaFile = d.addFile("ca.crt", "the cluster's authority, which machines get", source.CertificateAuthorityData, 0o644)
 	}
-	join.CaFile = d.need("join.ca_file", "join-ca-file", cmp.Or(join.GetCaFile(), d.path(source.CertificateAuthority)))
+	join.CaFile = cmp.Or(join.GetCaFile(), d.path(source.CertificateAuthority))
+	d.require("join.ca_file", "join-ca-file", join.GetCaFile() != "")
 	return join
 }
 
@@ -114,13 +115,13 @@ func (d *configDraft) addFile(name, purpose string, content []byte, mode os.File
 }
 
 // path makes a path relative if it is in the configuration's folder, so that the folder can be moved, and else absolute.
-func (d *configDraft) path(typed string) string {
-	if typed == "" || strings.HasPrefix(typed, "~/") {
-		return typed
+func (d *configDraft) path(userPath string) string {
+	if userPath == "" || strings.HasPrefix(userPath, "~/") {
+		return userPath
 	}
-	absolute, err := filepath.Abs(typed)
+	absolute, err := filepath.Abs(userPath)
 	if err != nil {
-		return typed
+		return userPath
 	}
 	if relative, err := filepath.Rel(d.folder, absolute); err == nil && filepath.IsLocal(relative) {
 		return relative
@@ -128,32 +129,33 @@ func (d *configDraft) path(typed string) string {
 	return absolute
 }
 
-// existingFile is path for a file that Drover will read.
-func (d *configDraft) existingFile(flag, typed string) string {
-	if _, err := os.Stat(typed); err != nil && typed != "" && !strings.HasPrefix(typed, "~/") {
+// existingFile is like path, and warns if the file does not exist.
+func (d *configDraft) existingFile(flag, userPath string) string {
+	if _, err := os.Stat(userPath); err != nil && userPath != "" && !strings.HasPrefix(userPath, "~/") {
 		d.warnf("--%s: %v; put the file there before you start Drover", flag, err)
 	}
-	return d.path(typed)
+	return d.path(userPath)
 }
 
 func (d *configDraft) warnf(format string, args ...any) {
 	d.warnings = append(d.warnings, fmt.Sprintf(format, args...))
 }
 
-// need returns the value of one of the cluster's fields, and notes it as missing if there is none.
-func (d *configDraft) need(field, flag, value string) string {
-	if value == "" {
-		d.lacks(field, flag)
+// require notes one of the cluster's fields as missing unless it is given.
+func (d *configDraft) require(field, flag string, given bool) {
+	if !given {
+		d.missing = append(d.missing, fmt.Sprintf("clusters[0].%s (--%s)", field, flag))
 	}
-	return value
 }
 
-func (d *configDraft) lacks(field, flag string) {
-	d.missing = append(d.missing, fmt.Sprintf("clusters[0].%s (--%s)", field, flag))
+// requiredFile is existingFile for a field that must be set.
+func (d *configDraft) requiredFile(field, flag, userPath string) string {
+	d.require(field, flag, userPath != "")
+	return d.existingFile(flag, userPath)
 }
 
-// whatIsMissing reads the written file as the services will.
-func (d *configDraft) whatIsMissing() error {
+// checkComplete loads the written file as the services will, and says what is left to fill in.
+func (d *configDraft) checkComplete() error {
 	_, err := config.Load(d.flags.config)
 	if err == nil && len(d.missing) == 0 {
 		return nil

@@ -97,7 +97,8 @@ func (w worker) work(ctx context.Context) error {
 			return err
 		}
 		defer closeProvider()
-		ports.Provider = providers.Watch(machines, providers.Traits(w.cluster).Name, w.metrics.ProviderCalls(w.cluster.GetName()))
+		ports.Provider = machines
+		ports.ProviderCalls = &providers.Observer{Provider: providers.Traits(w.cluster).Name, Record: w.metrics.ProviderCalls(w.cluster.GetName())}
 		if providers.HasKubelets(w.cluster) {
 			ports.Tokens = ports.Kube.(kube.Tokens)
 		}

@@ -7,20 +7,18 @@ import (
 	"fmt"
 	"maps"
 	"sync"
-	"sync/atomic"
 
-	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/providers/claimstore"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const (
-	// Stream is the name of the JetStream stream that holds the claims of all pools.
-	Stream        = "DROVER_SSH_HOSTS"
-	subjectPrefix = "drover.ssh-hosts."
-	claimsFormat  = 1
-)
+// Stream holds the claims of all pools. They are the only record of which machines exist, so a backup needs them.
+var Stream = &claimstore.Stream{
+	Name: "DROVER_SSH_HOSTS", Description: "Which of its hosts each of Drover's ssh pools has handed out",
+	Subjects: "drover.ssh-hosts.*", InBackup: true,
+}
+
+const claimsFormat = 1
 
 type stage string
 
@@ -48,57 +46,30 @@ type storedClaims struct {
 	Claims map[string]claim `json:"claims"`
 }
 
-// claims keeps all of a pool's in one value, so that one compare-and-swap keeps a host from having two requests,
-// and a request from having two hosts.
+// claims keeps all of a pool's claims in one value. One compare-and-swap then ensures that no host serves two requests,
+// and no request gets two hosts.
 type claims struct {
-	js       jetstream.JetStream
-	key      string
-	replicas int
-
-	stream atomic.Pointer[jetstream.Stream]
-	// writing saves this process from losing to itself.
+	store *claimstore.Store
+	pool  string
+	// writing keeps this process's own writes from conflicting with each other.
 	writing sync.Mutex
 }
 
-// open uses a stream and no KV bucket, whose reads may go to a replica that lacks the latest claim.
-func (s *claims) open(ctx context.Context) (jetstream.Stream, error) {
-	if stream := s.stream.Load(); stream != nil {
-		return *stream, nil
-	}
-	stream, err := s.js.Stream(ctx, Stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: Stream, Description: "Which of its hosts each of Drover's ssh pools has handed out",
-			Subjects: []string{subjectPrefix + "*"}, MaxMsgsPerSubject: 1, Replicas: s.replicas,
-		})
-	}
-	if err == nil {
-		s.stream.Store(&stream)
-	}
-	return stream, err
-}
-
-// read returns the claims by name, and the sequence that a change of them has to follow.
+// read returns the claims by name, and their sequence in the store.
 func (s *claims) read(ctx context.Context) (map[string]claim, uint64, error) {
-	var msg *jetstream.RawStreamMsg
-	stream, err := s.open(ctx)
-	if err == nil {
-		msg, err = stream.GetLastMsgForSubject(ctx, subjectPrefix+s.key)
-	}
+	data, sequence, err := s.store.Read(ctx, s.pool)
 	stored := storedClaims{Claims: map[string]claim{}}
 	switch {
-	case errors.Is(err, jetstream.ErrMsgNotFound):
-		return stored.Claims, 0, nil
 	case err != nil:
 		return nil, 0, fmt.Errorf("read the pool's claims: %w", err)
-	case json.Unmarshal(msg.Data, &stored) != nil || stored.Format != claimsFormat:
+	case sequence != 0 && (json.Unmarshal(data, &stored) != nil || stored.Format != claimsFormat):
 		return nil, 0, fmt.Errorf("the pool's claims are not in format %d, the one that this release reads", claimsFormat)
 	}
 	for name, c := range stored.Claims {
 		c.Name = name
 		stored.Claims[name] = c
 	}
-	return stored.Claims, msg.Sequence, nil
+	return stored.Claims, sequence, nil
 }
 
 func (s *claims) find(ctx context.Context, name string) (claim, error) {
@@ -110,7 +81,7 @@ func (s *claims) find(ctx context.Context, name string) (claim, error) {
 	return found, err
 }
 
-// change calls edit again if another process wrote first.
+// change edits the claims and stores them. It starts again if another process wrote first.
 func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
@@ -127,21 +98,20 @@ func (s *claims) change(ctx context.Context, edit func(map[string]claim) error) 
 		if err != nil {
 			return err
 		}
-		_, err = s.js.Publish(ctx, subjectPrefix+s.key, data, jetstream.WithExpectLastSequencePerSubject(sequence))
-		if !eventlog.LostRace(err) {
-			return eventlog.ExplainFull(err)
+		if _, err := s.store.Write(ctx, s.pool, data, sequence); !errors.Is(err, claimstore.ErrConflict) {
+			return err
 		}
 	}
 }
 
-var errChanged = errors.New("another process has changed the host's claim")
+var errClaimChanged = errors.New("another process has changed the host's claim")
 
-// advance fails if the claim is no longer on this host, so that no command runs on one that is free or another's.
-func (s *claims) advance(ctx context.Context, c *claim, to stage) error {
+// setStage records a claim's progress. It fails if the claim is no longer on this host, so that no command runs on the wrong one.
+func (s *claims) setStage(ctx context.Context, c *claim, to stage) error {
 	err := s.change(ctx, func(all map[string]claim) error {
 		stored := all[c.Name]
 		if stored.Address != c.Address {
-			return errChanged
+			return errClaimChanged
 		}
 		if stored.Stage != joined {
 			stored.Stage = to
@@ -155,11 +125,11 @@ func (s *claims) advance(ctx context.Context, c *claim, to stage) error {
 	return err
 }
 
-// drop frees the host, unless another process has got further with it meanwhile.
+// drop frees the host. It fails if another process has changed the claim meanwhile.
 func (s *claims) drop(ctx context.Context, c claim) error {
 	return s.change(ctx, func(all map[string]claim) error {
 		if stored, ok := all[c.Name]; ok && (stored.Address != c.Address || stored.Stage != c.Stage) {
-			return errChanged
+			return errClaimChanged
 		}
 		delete(all, c.Name)
 		return nil

@@ -19,8 +19,8 @@ import (
 
 const loginTimeout = 10 * time.Second
 
-// WithPort returns an inventory's address as the provider knows its host.
-func WithPort(address string) string {
+// withPort normalizes a host's address: lower case, and with port 22 if it has none.
+func withPort(address string) string {
 	if _, _, err := net.SplitHostPort(address); err != nil {
 		address = net.JoinHostPort(strings.Trim(address, "[]"), "22")
 	}
@@ -32,14 +32,23 @@ type dialer struct {
 	key                  ssh.Signer
 }
 
-func newDialer(config *configv1.SshProvider) (*dialer, error) {
-	text, err := files.ReadText(config.GetPrivateKeyFile())
+// ReadKey reads a private key that has no passphrase.
+func ReadKey(file string) (ssh.Signer, error) {
+	text, err := files.ReadText(file)
 	if err != nil {
 		return nil, err
 	}
 	key, err := ssh.ParsePrivateKey(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", config.GetPrivateKeyFile(), err)
+		return nil, fmt.Errorf("%s: %w; give a private key without a passphrase", file, err)
+	}
+	return key, nil
+}
+
+func newDialer(config *configv1.SshProvider) (*dialer, error) {
+	key, err := ReadKey(config.GetPrivateKeyFile())
+	if err != nil {
+		return nil, err
 	}
 	_, err = knownhosts.New(config.GetKnownHostsFile())
 	return &dialer{user: cmp.Or(config.GetUser(), "root"), knownHostsFile: config.GetKnownHostsFile(), key: key}, err
@@ -74,8 +83,8 @@ func (d *dialer) dial(ctx context.Context, address string) (*ssh.Client, error) 
 	return ssh.NewClient(secured, channels, requests), nil
 }
 
-// KnownAlgorithms keeps a host from showing a key of a type that the file doesn't have, which would look changed.
-// The file tells its keys only to a caller with a wrong one.
+// KnownAlgorithms returns the key types that known_hosts has for an address. A host that offered another type would look
+// as if its key had changed. Package knownhosts lists the keys only in its error, so this verifies a dummy key.
 func KnownAlgorithms(verify ssh.HostKeyCallback, address string) (algorithms []string) {
 	wrong, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	mismatch, ok := errors.AsType[*knownhosts.KeyError](verify(address, &net.TCPAddr{IP: net.IPv4zero}, wrong))

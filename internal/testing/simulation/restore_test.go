@@ -12,7 +12,6 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
-	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -302,7 +301,7 @@ func (f *forgetful) Get(ctx context.Context, name string) (provider.Machine, err
 func TestANodeIsNoOrphanBecauseTheProvidersRecordWasLostWithTheLog(t *testing.T) {
 	scenario(t, func(w *world) {
 		loseTheRecord := func() {
-			machines := providers.Watch(&forgetful{cloud: w.cloud}, "ssh", func(string, string, time.Duration) {})
+			machines := &forgetful{cloud: w.cloud}
 			service := w.serviceOn("provisioner", w.network, machines, nil)
 			w.runService(w.log, "provisioner", service)
 		}
