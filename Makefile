@@ -98,7 +98,7 @@ lint-workflows:
 generate: ## Generate the Go code and the JSON Schemas of schemas/proto
 	@scripts/install-tools.sh $(GENERATE_TOOLS)
 	$(BUF) generate
-	$(BUF) build -o - | go run ./internal/config/jsonschema/generate schemas
+	$(BUF) build -o - | go run ./internal/config/jsonschema/generate .
 	go test ./services -run TheChartHasTheTable -update
 
 # VERSION becomes part of a file's name and of a linker flag. Earlier archives go, so that the checksums cover all in DIST.

@@ -16,12 +16,22 @@ import (
 	"github.com/drover-project/drover/internal/config/jsonschema"
 )
 
+const configMessage = "drover.config.v1.Config"
+
 var schemas = []struct {
-	file, title string
-	message     protoreflect.FullName
+	file     string
+	message  protoreflect.FullName
+	generate func(protoreflect.MessageDescriptor) ([]byte, error)
 }{
-	{"node-group.schema.json", "Drover node groups", "drover.v1.NodeGroup"},
-	{"config.schema.json", "Drover configuration", "drover.config.v1.Config"},
+	{"schemas/node-group.schema.json", "drover.v1.NodeGroup", func(m protoreflect.MessageDescriptor) ([]byte, error) { return jsonschema.Generate("Drover node groups", m) }},
+	{"schemas/config.schema.json", configMessage, func(m protoreflect.MessageDescriptor) ([]byte, error) { return jsonschema.Generate("Drover configuration", m) }},
+	{"deploy/chart/values.schema.json", configMessage, func(m protoreflect.MessageDescriptor) ([]byte, error) {
+		base, err := os.ReadFile("schemas/chart-values.json")
+		if err != nil {
+			return nil, err
+		}
+		return jsonschema.ForChart(base, m)
+	}},
 }
 
 func main() {
@@ -33,7 +43,7 @@ func main() {
 
 func run(args []string) error {
 	if len(args) != 1 {
-		return errors.New("give the folder to write to, and the output of `buf build -o -` as input")
+		return errors.New("give the root of the tree to write to, and the output of `buf build -o -` as input")
 	}
 	data, err := io.ReadAll(os.Stdin)
 	if err != nil {
@@ -53,7 +63,7 @@ func run(args []string) error {
 		if !ok {
 			return fmt.Errorf("the input has no message %s", schema.message)
 		}
-		text, err := jsonschema.Generate(schema.title, message)
+		text, err := schema.generate(message)
 		if err != nil {
 			return err
 		}
