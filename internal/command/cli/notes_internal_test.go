@@ -1,0 +1,17 @@
+package cli
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func TestGetDoesNotSayThatARoutineWaitNeedsAPerson(t *testing.T) {
+	paused := &v1.NodeGroup{Status: &v1.NodeGroupStatus{WaitingFor: []*v1.Wait{
+		{Code: "RolloutPaused", Severity: v1.Wait_NEEDS_PERSON},
+		{Code: "MaintenanceScheduled", Severity: v1.Wait_ROUTINE},
+	}}}
+	assert.NotEqual(t, "MaintenanceScheduled, needs a person", notesOn(paused))
+}
