@@ -34,7 +34,7 @@ type Group struct {
 	RunningRevision int64
 	// Nodes are sorted by name. Only a Draft and WithNodes may set them, because the index has to match.
 	Nodes  []*Node
-	index  nodeIndex
+	index  nodeIndex `snapshot:"derived"`
 	Strays []Stray
 
 	// Running is set once the group has had its target ready.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
@@ -83,14 +84,15 @@ func matchFields(to, from reflect.Type) (pairs []fieldPair) {
 	if known, found := matchedFields.Load(from); found {
 		return known.([]fieldPair)
 	}
+	fromMessage := reflect.PointerTo(from).Implements(reflect.TypeFor[proto.Message]())
 	for field := range from.Fields() {
 		other, found := to.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
 		switch {
-		case !field.IsExported() || field.Tag.Get("snapshot") == "derived":
-		case found:
+		case field.Tag.Get("snapshot") == "derived":
+		case found && field.IsExported():
 			pairs = append(pairs, fieldPair{other.Index[0], field.Index[0]})
-		case field.Tag.Get("protobuf") == "":
-			panic(fmt.Sprintf("snapshot.proto lacks %s.%s", from.Name(), field.Name))
+		case !fromMessage:
+			panic(fmt.Sprintf("%s.%s is not exported, or snapshot.proto lacks it", from.Name(), field.Name))
 		}
 	}
 	matchedFields.Store(from, pairs)

@@ -143,7 +143,9 @@ var waitKinds = []WaitKind{
 		ofNode: func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() },
 		fill: func(w *Wait, g *Group, n *Node) {
 			w.setCause(describe(n.Drain.Blocker))
-			w.Advice = g.drainAdvice(n)
+			if w.Advice = g.drainAdvice(n); n.Drain.Blocker.GetPaces() {
+				w.Severity = routine
+			}
 		},
 	},
 	{
@@ -271,7 +273,9 @@ func providerWait(class v1.MachineFailed_Class, subject, advice string) WaitKind
 	kind.fill = func(w *Wait, g *Group, _ *Node) {
 		backoff := cmp.Or(g.Backoff, &Backoff{})
 		w.addError(backoff.Message)
-		w.Until = backoff.RetryAt
+		if w.Until = backoff.RetryAt; class == v1.MachineFailed_PASSING && backoff.Rounds == 1 {
+			w.Severity = routine
+		}
 	}
 	return kind
 }

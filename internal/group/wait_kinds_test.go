@@ -79,3 +79,10 @@ func TestARoutineWaitNeedsAPersonOnceDroverCannotEndIt(t *testing.T) {
 		assert.Equal(t, needsPerson, g.Wait(code, n).Severity, code)
 	}
 }
+
+func TestAProviderErrorNeedsAPersonOnlyOnceItRepeats(t *testing.T) {
+	for rounds, want := range map[int]v1.Wait_Severity{1: routine, 2: needsPerson} {
+		g := &Group{Backoff: &Backoff{Class: v1.MachineFailed_PASSING, Message: "503", Rounds: rounds}}
+		assert.Equal(t, want, g.Wait("ProviderError", nil).Severity, rounds)
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -39,11 +40,12 @@ func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loo
 			return err
 		})
 		l.OnCommit(p.onCommit())
-		if p.needed() {
+		if slices.ContainsFunc(l.Groups(), func(entry *view.Entry) bool { return entry.Group != nil && entry.Group.Autoscaled() }) {
+			p.needed.Store(true)
 			if err := p.watch(); err != nil {
 				return nil, err
 			}
-			p.planNow()
+			p.job.WakeNow()
 		}
 		return p.decide, nil
 	}}
@@ -70,7 +72,7 @@ func (p *planner) startWatches(ctx context.Context, cluster kube.Cluster) (err e
 	}
 	p.caches.Scheduling, err = cluster.WatchScheduling(ctx, func(before, after *corev1.Pod) {
 		if unschedulable(after) && !unschedulable(before) && !pods.BelongsToNode(after) {
-			p.planNow()
+			p.job.WakeNow()
 		} else {
 			nodeChanged(cmp.Or(after, before).Spec.NodeName)
 		}
@@ -90,12 +92,13 @@ func (p *planner) onCommit() func(*view.Entry) {
 	known := map[string]growthState{}
 	return func(entry *view.Entry) {
 		g := entry.Group
-		if g == nil {
+		if g == nil || !g.Autoscaled() && !p.needed.Load() {
 			return
 		}
+		p.needed.Store(true)
 		if now := growthStateOf(g); now != known[g.ID] {
 			known[g.ID] = now
-			p.planNow()
+			p.job.WakeNow()
 		} else {
 			p.job.Wake()
 		}

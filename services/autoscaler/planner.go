@@ -3,19 +3,18 @@ package autoscaler
 import (
 	"context"
 	"runtime/debug"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/drover-project/drover/internal/engine/loop"
-	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 )
 
 const (
-	// After a plan, changes that are not urgent wait for shortestCooldown, or for cooldownFactor times what the plan took.
-	// So the churn of a large cluster costs a twentieth of a core at most.
+	// After a plan, the next waits for shortestCooldown, or for cooldownFactor times what the plan took. So the churn of
+	// a large cluster costs a twentieth of a core at most. A pod that has begun to wait ends the cooldown, and so does a
+	// change in what a group can do for one.
 	shortestCooldown = 200 * time.Millisecond
 	cooldownFactor   = 20
 
@@ -28,25 +27,18 @@ type planner struct {
 	job    *loop.Job
 	config *configv1.Cluster
 	// watch fills caches on its first call, and returns the same result ever after.
-	watch      func() error
-	everNeeded bool
-	caches     caches
-	usage      *usage
-	events     *eventWriter
+	watch func() error
+	// needed is set once a group is autoscaled. Until then, the cluster is spared a watch of all its pods.
+	needed atomic.Bool
+	caches caches
+	usage  *usage
+	events *eventWriter
 	// open is the plan whose proposals are on their way into the log, or nil.
 	open atomic.Pointer[plan]
 }
 
-// needed reports whether a group is autoscaled. Until one is, the cluster is spared a watch of all its pods.
-func (p *planner) needed() bool {
-	return slices.ContainsFunc(p.loop.Groups(), func(entry *view.Entry) bool { return entry.Group != nil && entry.Group.Autoscaled() })
-}
-
-// planNow skips the cooldown. It is for a pod that has begun to wait, and for a group that can now do more or less for one.
-func (p *planner) planNow() { p.job.WakeAt(p.loop.Now()) }
-
 func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
-	if p.everNeeded = p.everNeeded || p.needed(); !p.everNeeded || p.watch() != nil || !p.closeOpenPlan() {
+	if p.watch() != nil || !p.closeOpenPlan() {
 		return 0
 	}
 	began := p.loop.Now()

@@ -4,6 +4,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -25,10 +26,12 @@ type claim struct {
 	// budget names the pod's budgets, and version changes when one of them does.
 	budget, version string
 	exhausted       bool
+	budgets         []*policyv1.PodDisruptionBudget
 }
 
 func (a *allowance) claim(pod *corev1.Pod) (c claim) {
 	verdict, budgets := a.budgets.Take(pod)
+	c.budgets = budgets
 	for i, budget := range budgets {
 		if i > 0 {
 			c.budget += " and "
@@ -40,7 +43,7 @@ func (a *allowance) claim(pod *corev1.Pod) (c claim) {
 	return c
 }
 
-func (a *allowance) hold(c claim) *v1.DrainBlocked {
+func (a *allowance) hold(c claim, clock *group.Deadlines) *v1.DrainBlocked {
 	a.waiting = true
-	return &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Budget: c.budget}
+	return &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Budget: c.budget, Paces: len(c.budgets) == 1 && pods.Paces(c.budgets[0], clock)}
 }

@@ -16,11 +16,18 @@ import (
 )
 
 // urgency ranks blockers by how much they need a user.
-var urgency = map[v1.DrainBlocked_Kind]int{
+func urgency(blocker *v1.DrainBlocked) int {
+	if blocker.GetPaces() {
+		return 2
+	}
+	return urgencyOfKind[blocker.GetKind()]
+}
+
+var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 	v1.DrainBlocked_POD_TERMINATING:  1,
-	v1.DrainBlocked_BUDGET:           2,
-	v1.DrainBlocked_DO_NOT_DISRUPT:   3,
-	v1.DrainBlocked_KUBERNETES_ERROR: 4,
+	v1.DrainBlocked_BUDGET:           3,
+	v1.DrainBlocked_DO_NOT_DISRUPT:   4,
+	v1.DrainBlocked_KUBERNETES_ERROR: 5,
 }
 
 // remove evicts or deletes the pods, and returns the most urgent thing that blocks one, or nil.
@@ -39,7 +46,7 @@ func (d *drain) remove(toRemove []*corev1.Pod) (worst *v1.DrainBlocked) {
 		if blocker == nil && pod.DeletionTimestamp != nil {
 			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_POD_TERMINATING}
 		}
-		if urgency[blocker.GetKind()] > urgency[worst.GetKind()] {
+		if urgency(blocker) > urgency(worst) {
 			worst, blocker.Pod = blocker, nameOf(pod)
 		}
 	}
@@ -54,7 +61,7 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	}
 	claim := d.allowance.claim(pod)
 	if claim.exhausted {
-		return d.allowance.hold(claim)
+		return d.allowance.hold(claim, &d.step.Deadlines)
 	}
 	stillDraining := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool { return lifecycle.ForDrain(g, latest) == lifecycle.Evict })
 	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
@@ -67,7 +74,7 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	})
 	switch {
 	case evicted.Done && !evicted.Value:
-		return d.allowance.hold(claim)
+		return d.allowance.hold(claim, &d.step.Deadlines)
 	case evicted.Err != nil:
 		d.allowance.waiting = true
 		return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)

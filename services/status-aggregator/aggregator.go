@@ -58,7 +58,7 @@ func (a *aggregator) check(ctx context.Context) error {
 
 func (a *aggregator) decide(s *loop.Step) {
 	g := s.Group
-	ordered := loop.Unguarded("the store ignores the counts of an older version")
+	ordered := loop.Unguarded("the store ignores the counts of an older version, and nobody reads those of a deleted group")
 	loop.Do(s, loop.Key{Action: "write the status", Subject: g.ID}, fmt.Sprint(a.losses.Load(), g.Version), ordered, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()

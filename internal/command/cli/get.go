@@ -158,13 +158,14 @@ func notesOn(g *v1.NodeGroup) string {
 	}
 	waits := waitsOf(g, time.Now())
 	for _, wait := range waits {
-		inRolloutColumn := group.WaitRolloutHalted.Is(wait) || group.WaitRolloutPaused.Is(wait)
-		if !wait.GetTransient() && !inRolloutColumn && !slices.Contains(notes, wait.GetCode()) {
-			notes = append(notes, wait.GetCode())
+		note := wait.GetCode()
+		if slices.ContainsFunc(waits, func(w *v1.Wait) bool { return w.GetCode() == note && w.GetSeverity() == v1.Wait_NEEDS_PERSON }) {
+			note += " (" + screen.NeedsPerson + ")"
 		}
-	}
-	if slices.ContainsFunc(waits, func(wait *v1.Wait) bool { return wait.GetSeverity() == v1.Wait_NEEDS_PERSON }) {
-		notes = append(notes, screen.NeedsPerson)
+		inRolloutColumn := group.WaitRolloutHalted.Is(wait) || group.WaitRolloutPaused.Is(wait)
+		if !wait.GetTransient() && !inRolloutColumn && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
 	}
 	return strings.Join(notes, ", ")
 }

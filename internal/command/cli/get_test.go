@@ -20,7 +20,7 @@ func TestAGroupThatRanOutOfStockWaitsUntilItsDelayHasPassed(t *testing.T) {
 			{LastOccurrence: &v1.ResourceEvent{Code: "OutOfStock", OccurredAt: timestamppb.New(ranOut)}},
 		}},
 	}
-	require.Equal(t, "autoscaled 0 to 3, OutOfStock, needs a person", notesOn(g))
+	require.Equal(t, "autoscaled 0 to 3, OutOfStock (needs a person)", notesOn(g))
 	require.WithinDuration(t, ranOut.Add(3*time.Hour), waitsOf(g, time.Now())[0].GetUntil().AsTime(), 0)
 
 	scaling.OutOfStockDelay = durationpb.New(time.Hour)

@@ -11,7 +11,9 @@ import (
 func TestGetDoesNotSayThatARoutineWaitNeedsAPerson(t *testing.T) {
 	paused := &v1.NodeGroup{Status: &v1.NodeGroupStatus{WaitingFor: []*v1.Wait{
 		{Code: "RolloutPaused", Severity: v1.Wait_NEEDS_PERSON},
+		{Code: "DrainBlocked", Severity: v1.Wait_ROUTINE},
+		{Code: "DrainBlocked", Severity: v1.Wait_NEEDS_PERSON},
 		{Code: "MaintenanceScheduled", Severity: v1.Wait_ROUTINE},
 	}}}
-	assert.NotEqual(t, "MaintenanceScheduled, needs a person", notesOn(paused))
+	assert.Equal(t, "DrainBlocked (needs a person), MaintenanceScheduled", notesOn(paused))
 }

@@ -79,7 +79,7 @@ func (t *effects) collect(now time.Time) {
 			e.retryAt = now.Add(group.ExponentialBackoff(firstRetry, longestRetry, e.failures))
 			e.failures++
 		}
-		if errors.Is(r.err, errOvertaken) {
+		if errors.Is(r.err, errOvertaken) || errors.Is(r.err, errUnchecked) {
 			e.err = nil
 		}
 	}

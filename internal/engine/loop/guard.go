@@ -3,12 +3,17 @@ package loop
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/drover-project/drover/internal/group"
 )
 
-// errOvertaken is no failure of the effect: the next decision sees the newer state.
-var errOvertaken = errors.New("the log no longer asks for it")
+// Neither error says anything about the system that an effect acts on, so no decision sees them. After errOvertaken,
+// the next decision has the newer state. After errUnchecked, the effect is tried again.
+var (
+	errOvertaken = errors.New("the log no longer asks for it")
+	errUnchecked = errors.New("the log can't be read first")
+)
 
 // Guard says what must still be true of the log when an effect runs. A commit is protected by its compare-and-swap, but
 // an effect is not, and the replica that runs it may be far behind. So the loop reads the head of the log first, and
@@ -55,12 +60,12 @@ func CheckGuard(ctx context.Context) error {
 	}
 	entry, err := effect.worker.view.Latest(ctx, effect.worker.groupID)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errUnchecked, err)
 	}
-	if entry.Group.OnHold() || !effect.guard.holds(entry.Group) {
+	if entry.Broken != nil || entry.Group.OnHold() || !effect.guard.holds(entry.Group) {
 		return errOvertaken
 	}
-	return entry.Broken
+	return nil
 }
 
 // EffectOf returns the key of the effect that ctx belongs to, and whether that claims to change nothing.

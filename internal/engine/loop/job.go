@@ -17,15 +17,15 @@ type Job struct {
 	name string
 	step func() (cooldown time.Duration)
 
-	mu             sync.Mutex
-	running, woken bool
-	dueAt          time.Time
-	cooldownEnds   time.Time
-	timer          clock.Timer
-	timerAt        time.Time
+	mu                     sync.Mutex
+	running, woken, urgent bool
+	dueAt                  time.Time
+	cooldownEnds           time.Time
+	timer                  clock.Timer
+	timerAt                time.Time
 }
 
-// NewJob returns a job that has yet to be woken. Its step returns for how long Wake is put off after it, which makes a
+// NewJob returns a job that has yet to be woken. Its step returns for how long its next run is put off, which makes a
 // stream of changes arrive in batches. No job runs before the service has started, or after the loop has ended.
 func (l *Loop) NewJob(name string, step func() (cooldown time.Duration)) *Job {
 	j := &Job{loop: l, name: name, step: step}
@@ -49,8 +49,10 @@ func (l *Loop) Every(name string, interval time.Duration, step func()) {
 // Wake runs the job as soon as its cooldown has ended.
 func (j *Job) Wake() { j.update(func() { j.woken = true }) }
 
-// WakeAt runs the job no later than at, whatever its cooldown. Only the earliest such time is kept, so each run has to
-// ask again for the later ones.
+// WakeNow runs the job whatever its cooldown.
+func (j *Job) WakeNow() { j.update(func() { j.urgent = true }) }
+
+// WakeAt is Wake at a later time. Only the earliest such time is kept, so each run has to ask again for the later ones.
 func (j *Job) WakeAt(at time.Time) { j.update(func() { j.dueAt = group.Earlier(j.dueAt, at) }) }
 
 // update changes the job, and then starts it or sets its timer.
@@ -59,8 +61,11 @@ func (j *Job) update(change func()) {
 	defer j.mu.Unlock()
 	change()
 	now, next := j.loop.Now(), j.dueAt
-	if j.woken {
-		next = group.Earlier(next, group.Later(now, j.cooldownEnds))
+	if j.woken || j.urgent {
+		next = now
+	}
+	if !next.IsZero() && !j.urgent {
+		next = group.Later(next, j.cooldownEnds)
 	}
 	switch {
 	case j.loop.ctx.Err() != nil:
@@ -91,7 +96,7 @@ func (j *Job) run() {
 		return
 	}
 	j.update(func() {
-		if j.woken = false; !j.dueAt.After(j.loop.Now()) {
+		if j.woken, j.urgent = false, false; !j.dueAt.After(j.loop.Now()) {
 			j.dueAt = time.Time{}
 		}
 	})

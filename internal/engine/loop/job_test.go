@@ -11,7 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 )
 
-func TestAJobMergesItsWakesAndOnlyADeadlineCutsItsCooldownShort(t *testing.T) {
+func TestAJobMergesItsWakesAndOnlyWakeNowCutsItsCooldownShort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, began := newStage(t, func(*loop.Step) {}), time.Now()
 		var (
@@ -31,9 +31,11 @@ func TestAJobMergesItsWakesAndOnlyADeadlineCutsItsCooldownShort(t *testing.T) {
 		s.pass(69 * time.Second)
 		job.WakeAt(time.Now().Add(10 * time.Second))
 		job.WakeAt(time.Time{})
+		s.pass(55 * time.Second)
+		job.WakeNow()
 		s.pass(time.Hour)
 		mu.Lock()
 		defer mu.Unlock()
-		require.Equal(t, []time.Duration{0, time.Minute, 80 * time.Second}, runs)
+		require.Equal(t, []time.Duration{0, time.Minute, 2 * time.Minute, 125 * time.Second}, runs)
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/propagation"
@@ -24,7 +25,7 @@ func (v *View) Snapshot() *snapshotv1.Snapshot {
 		saved := &snapshotv1.Entry{Cluster: entry.Cluster, Id: entry.ID, Sequence: entry.Sequence, Trace: map[string]string{}}
 		propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), entry.Trace), propagation.MapCarrier(saved.GetTrace()))
 		if entry.Broken != nil {
-			saved.Broken = group.ShortError(entry.Broken)
+			saved.Broken = strings.ToValidUTF8(entry.Broken.Error(), "?")
 		}
 		if entry.Group != nil {
 			saved.Group = entry.Group.Snapshot()

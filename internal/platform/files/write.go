@@ -13,13 +13,13 @@ import (
 
 // Replace creates or replaces a file with what fill writes. Neither a reader nor a crash ever sees a part of it, and it
 // is on disk when Replace returns. The umask does not apply to the mode.
-func Replace(path string, mode fs.FileMode, fill func(*os.File) error) error {
+func Replace(path string, mode fs.FileMode, fill func(*os.File) error, options ...renameio.Option) error {
 	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
 	defer folder.Close()
-	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder.Name()), renameio.WithStaticPermissions(mode))
+	pending, err := renameio.NewPendingFile(path, append([]renameio.Option{DraftIn(folder.Name()), renameio.WithStaticPermissions(mode)}, options...)...)
 	if err != nil {
 		return err
 	}
@@ -35,12 +35,15 @@ func Replace(path string, mode fs.FileMode, fill func(*os.File) error) error {
 }
 
 // Write is Replace for content that is already in memory.
-func Write(path string, data []byte, mode fs.FileMode) error {
+func Write(path string, data []byte, mode fs.FileMode, options ...renameio.Option) error {
 	return Replace(path, mode, func(file *os.File) error {
 		_, err := file.Write(data)
 		return err
-	})
+	}, options...)
 }
+
+// DraftIn keeps the unfinished file in another folder of the same file system.
+func DraftIn(folder string) renameio.Option { return renameio.WithTempDir(folder) }
 
 // WriteOutput is Replace for a command's output file, which only its owner may read. It refuses a link or a device.
 func WriteOutput(path string, write func(io.Writer) error) error {

@@ -125,5 +125,6 @@ func (s *fileStore) write(file string, value any) error {
 	if err != nil {
 		return err
 	}
-	return files.Write(filepath.Join(s.dir, file), data, 0o600)
+	// Every file in the machines' folder is a machine.
+	return files.Write(filepath.Join(s.dir, file), data, 0o600, files.DraftIn(s.dir))
 }

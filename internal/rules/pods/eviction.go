@@ -1,10 +1,14 @@
 package pods
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
+
+	"github.com/drover-project/drover/internal/group"
 )
 
 // Verdict is what the Eviction API would answer, and why.
@@ -56,4 +60,16 @@ func BudgetVerdict(budget *policyv1.PodDisruptionBudget) Verdict {
 		return NeverAllows
 	}
 	return NoneLeft
+}
+
+// longestPace is the default of a Deployment's progressDeadlineSeconds.
+const longestPace = 10 * time.Minute
+
+// Paces reports whether a budget only slows a drain down: it can allow a disruption, and did so a short while ago.
+func Paces(budget *policyv1.PodDisruptionBudget, clock *group.Deadlines) bool {
+	verdict, allowed := BudgetVerdict(budget), meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition)
+	if verdict == NoneLeft || verdict == StaleStatus {
+		return allowed != nil && !clock.Reached(allowed.LastTransitionTime.Add(longestPace))
+	}
+	return verdict == WithinBudget
 }

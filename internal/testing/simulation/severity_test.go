@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -24,5 +26,24 @@ func TestARolloutThatABudgetOnlyPacesNeedsNoPerson(t *testing.T) {
 			return !web.state().Reconciling
 		})
 		require.Empty(w, alarms)
+	})
+}
+
+func TestABudgetThatStaysClosedComesToNeedAPerson(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1")
+		w.deploy("shop", 3)
+		w.budget("shop", 1)
+		// The pods don't tolerate it, so the first one that is evicted stays pending.
+		web.apply("fixed_node_count: 1, template: {taints: [{key: other, effect: NO_SCHEDULE}]}")
+		web.roll()
+		web.await("DrainBlocked")
+		severity := func() v1.Wait_Severity {
+			return web.state().Wait(group.WaitDrainBlocked, web.state().Select((*group.Node).Draining)[0]).Severity
+		}
+		w.pass(9 * time.Minute)
+		require.Equal(w, v1.Wait_ROUTINE, severity())
+		w.pass(2 * time.Minute)
+		require.Equal(w, v1.Wait_NEEDS_PERSON, severity())
 	})
 }

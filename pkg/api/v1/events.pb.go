@@ -3456,7 +3456,9 @@ type DrainBlocked struct {
 	// As namespace/name.
 	Budget string `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The volume's name, or Kubernetes' error.
-	Detail        string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The budget allowed a disruption a short while ago, and will again once the evicted pods' successors are ready.
+	Paces         bool `protobuf:"varint,5,opt,name=paces,proto3" json:"paces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -3517,6 +3519,13 @@ func (x *DrainBlocked) GetDetail() string {
 		return x.Detail
 	}
 	return ""
+}
+
+func (x *DrainBlocked) GetPaces() bool {
+	if x != nil {
+		return x.Paces
+	}
+	return false
 }
 
 type DrainTimedOut struct {
@@ -5606,12 +5615,13 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"NodeFailed\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
-	"\fDrainStarted\"\x80\x02\n" +
+	"\fDrainStarted\"\x96\x02\n" +
 	"\fDrainBlocked\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.drover.v1.DrainBlocked.KindR\x04kind\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
 	"\x06budget\x18\x03 \x01(\tR\x06budget\x12\x16\n" +
-	"\x06detail\x18\x04 \x01(\tR\x06detail\"|\n" +
+	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x14\n" +
+	"\x05paces\x18\x05 \x01(\bR\x05paces\"|\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
