@@ -34,8 +34,8 @@ func TestAStreamOfDeadlinesIsDecidedInBatches(t *testing.T) {
 		running.Go(func() { _ = v.Follow(t.Context()) })
 		entry := &view.Entry{Cluster: "dev", ID: "web"}
 		require.NoError(t, v.Write(t.Context(), entry, entry.NextCommit("create", time.Now(), []*v1.Event{grouptest.Created(grouptest.Spec(1, nil))})))
-		start := func(context.Context, *loop.Loop) (loop.Decide, error) { return decide, nil }
-		running.Go(func() { _ = loop.Run(t.Context(), v, "dev", loop.Service{Name: "tester", Start: start}, func() {}) })
+		service := loop.Service{Name: "tester", Start: func(context.Context, *loop.Loop) (loop.Decide, error) { return decide, nil }}
+		running.Go(func() { _ = loop.Run(t.Context(), v, "dev", service, func() {}) })
 
 		<-time.After(100 * turn)
 		assert.LessOrEqual(t, turns.Load(), int32(21), "a group waits four times as long as its turn took")

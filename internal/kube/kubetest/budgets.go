@@ -1,6 +1,8 @@
 package kubetest
 
 import (
+	"time"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -8,7 +10,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	podrules "github.com/drover-project/drover/internal/rules/pods"
 )
 
 // counts is the part of a budget's status that decides evictions.
@@ -68,7 +72,9 @@ var budgetTests = map[string]func(scene){
 		s.patchNode(node.Name, cordon)
 
 		require.NoError(s.t, s.evict(pods[0]))
-		await(counts{expected: 2, healthy: 1, desired: 1})
+		closed := await(counts{expected: 2, healthy: 1, desired: 1})
+		assert.True(s.t, podrules.Paces(closed, &group.Deadlines{Now: time.Now()}))
+		assert.False(s.t, podrules.Paces(closed, &group.Deadlines{Now: time.Now().Add(time.Hour)}))
 		err := s.evict(pods[1])
 		require.ErrorIs(s.t, err, kube.ErrRefusedByBudget)
 		require.ErrorContains(s.t, err, "guard needs 1 healthy pods and has 1 currently")

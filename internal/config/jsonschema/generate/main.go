@@ -23,8 +23,12 @@ var schemas = []struct {
 	message  protoreflect.FullName
 	generate func(protoreflect.MessageDescriptor) ([]byte, error)
 }{
-	{"schemas/node-group.schema.json", "drover.v1.NodeGroup", func(m protoreflect.MessageDescriptor) ([]byte, error) { return jsonschema.Generate("Drover node groups", m) }},
-	{"schemas/config.schema.json", configMessage, func(m protoreflect.MessageDescriptor) ([]byte, error) { return jsonschema.Generate("Drover configuration", m) }},
+	{"schemas/node-group.schema.json", "drover.v1.NodeGroup", func(m protoreflect.MessageDescriptor) ([]byte, error) {
+		return jsonschema.Generate("Drover node groups", m)
+	}},
+	{"schemas/config.schema.json", configMessage, func(m protoreflect.MessageDescriptor) ([]byte, error) {
+		return jsonschema.Generate("Drover configuration", m)
+	}},
 	{"deploy/chart/values.schema.json", configMessage, func(m protoreflect.MessageDescriptor) ([]byte, error) {
 		base, err := os.ReadFile("schemas/chart-values.json")
 		if err != nil {
