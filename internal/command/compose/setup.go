@@ -80,7 +80,7 @@ func copySelf(path string) error {
 
 // write replaces a file in one step, since running containers may be reading it.
 func write(path string, data []byte, mode fs.FileMode, to *owner) error {
-	return files.Replace(path, mode, func(file *os.File) error {
+	return files.Replace(path, mode, files.Options{}, func(file *os.File) error {
 		_, err := file.Write(data)
 		if to != nil {
 			err = errors.Join(err, file.Chown(to.uid, to.gid))

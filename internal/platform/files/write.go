@@ -2,6 +2,7 @@
 package files
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"io/fs"
@@ -11,15 +12,18 @@ import (
 	"github.com/google/renameio/v2"
 )
 
+// Options change how a file is replaced.
+type Options struct {
+	// DraftDir holds the unfinished file. It is on the same file system, and by default the file's own folder.
+	DraftDir string
+	// NoSync doesn't wait for the disk, so the file outlives the crash of a process, but maybe not of the machine.
+	NoSync bool
+}
+
 // Replace creates or replaces a file with what fill writes. Neither a reader nor a crash ever sees a part of it, and it
 // is on disk when Replace returns. The umask does not apply to the mode.
-func Replace(path string, mode fs.FileMode, fill func(*os.File) error, options ...renameio.Option) error {
-	folder, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	pending, err := renameio.NewPendingFile(path, append([]renameio.Option{DraftIn(folder.Name()), renameio.WithStaticPermissions(mode)}, options...)...)
+func Replace(path string, mode fs.FileMode, opts Options, fill func(*os.File) error) error {
+	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(cmp.Or(opts.DraftDir, filepath.Dir(path))), renameio.WithStaticPermissions(mode))
 	if err != nil {
 		return err
 	}
@@ -27,28 +31,33 @@ func Replace(path string, mode fs.FileMode, fill func(*os.File) error, options .
 	if err := fill(pending.File); err != nil {
 		return err
 	}
+	if opts.NoSync {
+		return os.Rename(pending.Name(), path)
+	}
+	// renameio syncs the content, but not the folder that holds the new name.
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
 	if err := pending.CloseAtomicallyReplace(); err != nil {
 		return err
 	}
-	// renameio syncs the content, but not the folder that holds the new name.
 	return folder.Sync()
 }
 
 // Write is Replace for content that is already in memory.
-func Write(path string, data []byte, mode fs.FileMode, options ...renameio.Option) error {
-	return Replace(path, mode, func(file *os.File) error {
+func Write(path string, data []byte, mode fs.FileMode) error {
+	return Replace(path, mode, Options{}, func(file *os.File) error {
 		_, err := file.Write(data)
 		return err
-	}, options...)
+	})
 }
-
-// DraftIn keeps the unfinished file in another folder of the same file system.
-func DraftIn(folder string) renameio.Option { return renameio.WithTempDir(folder) }
 
 // WriteOutput is Replace for a command's output file, which only its owner may read. It refuses a link or a device.
 func WriteOutput(path string, write func(io.Writer) error) error {
 	if existing, err := os.Lstat(path); err == nil && !existing.Mode().IsRegular() || path == "" {
 		return fmt.Errorf("%q is not a plain file; name one, or - for standard output", path)
 	}
-	return Replace(path, 0o600, func(file *os.File) error { return write(file) })
+	return Replace(path, 0o600, Options{}, func(file *os.File) error { return write(file) })
 }

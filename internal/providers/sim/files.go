@@ -121,10 +121,8 @@ func decode(path string, data []byte, value any) error {
 }
 
 func (s *fileStore) write(file string, value any) error {
-	data, err := json.Marshal(value)
-	if err != nil {
-		return err
-	}
-	// Every file in the machines' folder is a machine.
-	return files.Write(filepath.Join(s.dir, file), data, 0o600, files.DraftIn(s.dir))
+	// Every file in the machines' folder is a machine. Waiting for the disk would double the time of a large rollout.
+	return files.Replace(filepath.Join(s.dir, file), 0o600, files.Options{DraftDir: s.dir, NoSync: true}, func(draft *os.File) error {
+		return json.NewEncoder(draft).Encode(value)
+	})
 }
