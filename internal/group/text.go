@@ -57,3 +57,11 @@ func RoughDuration(d time.Duration) string {
 		return two(day, time.Hour, "d", "h")
 	}
 }
+
+// List returns "a, b or c", or the same with another conjunction.
+func List(words []string, conjunction string) string {
+	if len(words) < 2 {
+		return strings.Join(words, "")
+	}
+	return strings.Join(words[:len(words)-1], ", ") + " " + conjunction + " " + words[len(words)-1]
+}

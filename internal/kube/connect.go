@@ -32,7 +32,7 @@ type Options struct {
 	// RequestsPerSecond limits all calls together, and allows bursts of twice as many. The default is 100.
 	RequestsPerSecond int
 	// ShareInformers makes all watches of one kind use one informer, for a process that runs several services.
-	// Its pods and claims then keep the fields of both their rules.
+	// Its pods then keep the fields of both their rules.
 	ShareInformers bool
 }
 

@@ -50,14 +50,7 @@ func (c *client) WatchAttachments(ctx context.Context, changed Handler[*storagev
 }
 
 func (c *client) WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
-	return c.watchClaims(ctx, ClaimRule, changed)
-}
-
-func (c *client) watchClaims(ctx context.Context, rule CacheRule[*corev1.PersistentVolumeClaim], changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error) {
-	if c.shared != nil {
-		rule = SchedulingClaimRule
-	}
-	return inform(ctx, c.shared, c.core.PersistentVolumeClaims(metav1.NamespaceAll), rule, changed)
+	return inform(ctx, c.shared, c.core.PersistentVolumeClaims(metav1.NamespaceAll), ClaimRule, changed)
 }
 
 type object interface {

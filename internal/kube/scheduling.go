@@ -31,7 +31,7 @@ func (c *client) WatchScheduling(ctx context.Context, podChanged Handler[*corev1
 	if s.DaemonSets, err = inform(ctx, c.shared, c.apps.DaemonSets(all), DaemonSetRule, OnAnyChange[*appsv1.DaemonSet](otherChanged)); err != nil {
 		return s, err
 	}
-	if s.Claims, err = c.watchClaims(ctx, SchedulingClaimRule, OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged)); err != nil {
+	if s.Claims, err = c.WatchClaims(ctx, OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged)); err != nil {
 		return s, err
 	}
 	if s.Volumes, err = inform(ctx, c.shared, c.core.PersistentVolumes(), VolumeRule, OnAnyChange[*corev1.PersistentVolume](otherChanged)); err != nil {

@@ -19,20 +19,19 @@ type CacheRule[T any] struct {
 	Index func(T) string
 }
 
-// The rules of the kinds that a Cluster watches. The scheduling rules for pods and claims keep all that the plain ones do.
+// The rules of the kinds that a Cluster watches. The scheduling rule for pods keeps all that the plain one does.
 var (
 	NodeRule          = CacheRule[*corev1.Node]{Trim: trimNode, Index: GroupPrefix}
 	PodRule           = CacheRule[*corev1.Pod]{Trim: trimPod, Index: func(pod *corev1.Pod) string { return pod.Spec.NodeName }}
 	SchedulingPodRule = CacheRule[*corev1.Pod]{Trim: pods.TrimPod, Index: PodRule.Index}
 	AttachmentRule    = CacheRule[*storagev1.VolumeAttachment]{Trim: trimAttachment, Index: func(a *storagev1.VolumeAttachment) string { return a.Spec.NodeName }}
 
-	BudgetRule          = byNamespace(trimBudget)
-	ClaimRule           = byNamespace(trimClaim)
-	SchedulingClaimRule = byNamespace(pods.TrimClaim)
-	DaemonSetRule       = byNamespace(pods.TrimDaemonSet)
-	VolumeRule          = byNamespace(pods.TrimVolume)
-	StorageClassRule    = byNamespace(pods.TrimStorageClass)
-	NamespaceRule       = byNamespace(pods.TrimNamespace)
+	BudgetRule       = byNamespace(trimBudget)
+	ClaimRule        = byNamespace(pods.TrimClaim)
+	DaemonSetRule    = byNamespace(pods.TrimDaemonSet)
+	VolumeRule       = byNamespace(pods.TrimVolume)
+	StorageClassRule = byNamespace(pods.TrimStorageClass)
+	NamespaceRule    = byNamespace(pods.TrimNamespace)
 )
 
 func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
@@ -90,12 +89,5 @@ func trimAttachment(attachment *storagev1.VolumeAttachment) *storagev1.VolumeAtt
 		ObjectMeta: identity(&attachment.ObjectMeta),
 		Spec:       storagev1.VolumeAttachmentSpec{NodeName: attachment.Spec.NodeName, Source: attachment.Spec.Source},
 		Status:     storagev1.VolumeAttachmentStatus{Attached: attachment.Status.Attached},
-	}
-}
-
-func trimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
-	return &corev1.PersistentVolumeClaim{
-		ObjectMeta: identity(&claim.ObjectMeta),
-		Spec:       corev1.PersistentVolumeClaimSpec{VolumeName: claim.Spec.VolumeName},
 	}
 }

@@ -49,6 +49,6 @@ func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 		drained := kube.PodRule.Trim(pod)
 		require.Equal(t, drained, kube.PodRule.Trim(drained))
 		require.Equal(t, whatADrainReads(pod), whatADrainReads(drained))
-		require.Equal(t, kube.ClaimRule.Trim(claim), kube.ClaimRule.Trim(kube.SchedulingClaimRule.Trim(claim)))
+		require.Equal(t, kube.ClaimRule.Trim(claim), kube.ClaimRule.Trim(kube.ClaimRule.Trim(claim)))
 	}
 }

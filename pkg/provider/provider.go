@@ -26,6 +26,14 @@ var (
 	ErrIncomplete = errors.New("some machines can't be listed")
 )
 
+// IgnoreNotFound is for a call whose aim is met if the machine is gone.
+func IgnoreNotFound(err error) error {
+	if errors.Is(err, ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // Provider makes and deletes the machines of one cluster. Its methods are called concurrently, and each is safe to
 // repeat. They block until the work is done or ctx ends.
 //

@@ -46,7 +46,7 @@ func cachesOf(nodes []*corev1.Node, pods []*corev1.Pod) caches {
 		nodes: freeze(kube.NodeRule, nodes...), budgets: freeze[*policyv1.PodDisruptionBudget](kube.BudgetRule),
 		Scheduling: kube.Scheduling{
 			Pods: freeze(kube.SchedulingPodRule, pods...), DaemonSets: freeze[*appsv1.DaemonSet](kube.DaemonSetRule),
-			Claims: freeze(kube.SchedulingClaimRule), Volumes: freeze(kube.VolumeRule),
+			Claims: freeze(kube.ClaimRule), Volumes: freeze(kube.VolumeRule),
 			StorageClasses: freeze[*storagev1.StorageClass](kube.StorageClassRule), Namespaces: freeze(kube.NamespaceRule),
 		},
 	}

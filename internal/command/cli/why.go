@@ -89,10 +89,7 @@ func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.
 
 // printExplanation counts down to the ends of the waits only if the explanation is of the present.
 func (c *call) printExplanation(e *v1.Explanation, present bool) {
-	if c.printLines(e.GetSummarySentences()); len(e.GetSummarySentences()) == 0 {
-		// An older server sends only the whole summary.
-		c.stdout.Linef("%s", e.GetSummary())
-	}
+	c.printLines(e.GetSummarySentences())
 	if len(e.GetWaitingFor()) > 0 {
 		c.heading("Waiting for")
 		for _, wait := range e.GetWaitingFor() {

@@ -8,6 +8,8 @@ import (
 	"go.yaml.in/yaml/v3"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/structpb"
+
+	"github.com/drover-project/drover/internal/group"
 )
 
 // decoder fills in messages from the nodes of one file, and collects all that is wrong with them.
@@ -58,7 +60,7 @@ func (d *decoder) document(root *yaml.Node, message protoreflect.Message) *sourc
 func (d *decoder) message(parent entry, message protoreflect.Message) bool {
 	descriptor := message.Descriptor()
 	if parent.value.Kind != yaml.MappingNode {
-		fix := "write each as `name: value`, from among " + listOf(fieldNames(descriptor.Fields()), "and")
+		fix := "write each as `name: value`, from among " + group.List(fieldNames(descriptor.Fields()), "and")
 		d.fail(parent.key, parent.path, "%s", whyNotMapping(parent.value, "fields", fix))
 		return false
 	}

@@ -84,11 +84,3 @@ func positionOf(node *yaml.Node) position { return position{line: node.Line, col
 func problemAt(at position, format string, args ...any) *Problem {
 	return &Problem{Line: at.line, Column: at.column, Message: fmt.Sprintf(format, args...)}
 }
-
-// listOf returns "a, b or c", or the same with another conjunction.
-func listOf(words []string, conjunction string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	return strings.Join(words[:len(words)-1], ", ") + " " + conjunction + " " + words[len(words)-1]
-}

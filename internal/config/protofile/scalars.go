@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -106,7 +107,7 @@ func choicesOf(enum protoreflect.EnumDescriptor) string {
 			names = append(names, name)
 		}
 	}
-	return listOf(names, "or")
+	return group.List(names, "or")
 }
 
 var (

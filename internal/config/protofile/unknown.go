@@ -8,6 +8,8 @@ import (
 
 	"github.com/hbollon/go-edlib"
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/drover-project/drover/internal/group"
 )
 
 const (
@@ -50,7 +52,7 @@ func (d *decoder) unknownField(e entry, message protoreflect.MessageDescriptor) 
 		for _, path := range elsewhere {
 			d.markFaulty(path)
 		}
-		d.fail(e.key, e.path, "unknown field; move it to %s", listOf(elsewhere, "or"))
+		d.fail(e.key, e.path, "unknown field; move it to %s", group.List(elsewhere, "or"))
 	default:
 		fix := useOneOf(names)
 		if meant := cmp.Or(similar, overlappingName(key, names)); meant != "" {
@@ -78,7 +80,7 @@ func useOneOf(names []string) string {
 	if len(names) == 0 {
 		return "nothing goes here, so write {}"
 	}
-	return "use " + listOf(names, "or")
+	return "use " + group.List(names, "or")
 }
 
 // pathsWithField returns where else the schema has a field of this name. Of several such paths, it returns those that

@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/minheap"
 	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -29,7 +30,7 @@ type cluster struct {
 	mostSeen    pods.Amounts
 	daemons     []pods.Amounts
 
-	open openHosts
+	open minheap.Heap[*host]
 	// opened has the hosts that the pending pods have yet to try.
 	opened  []*host
 	pending []*pod
@@ -64,7 +65,7 @@ type pod struct {
 }
 
 func newCluster(r *run) *cluster {
-	c := &cluster{run: r, hosts: map[string]*host{}, allocatable: map[string]pods.Amounts{}, budgets: map[*policyv1.PodDisruptionBudget]*budget{}, blockers: blockers{}}
+	c := &cluster{open: newOpenHosts(), run: r, hosts: map[string]*host{}, allocatable: map[string]pods.Amounts{}, budgets: map[*policyv1.PodDisruptionBudget]*budget{}, blockers: blockers{}}
 	w := cmp.Or(r.Workloads, &Workloads{Resources: pods.BaseResources()})
 	c.seen, c.resources, c.mostSeen = w.Hosts, w.Resources, make(pods.Amounts, len(w.Resources))
 	for _, n := range r.g.Nodes {
@@ -105,7 +106,7 @@ func (c *cluster) addPresent(p *pod) {
 	switch {
 	case p.Node == "":
 		c.markStarting(p)
-		c.place(p, c.open)
+		c.place(p, c.open.Items)
 	case h == nil:
 	case !p.DeletedAt.IsZero():
 		c.bind(p, h)
@@ -138,8 +139,8 @@ func (c *cluster) place(p *pod, among []*host) {
 		return
 	}
 	var h *host
-	if len(c.open) > 0 && c.open[0].fits(p) {
-		h = c.open[0]
+	if len(c.open.Items) > 0 && c.open.Items[0].fits(p) {
+		h = c.open.Items[0]
 	} else {
 		h = c.best(p, among)
 	}
@@ -230,7 +231,7 @@ func (c *cluster) replace(p *pod) {
 	if p.ready || p.starting {
 		next := &pod{Pod: p.Pod, budget: p.budget}
 		c.markStarting(next)
-		c.place(next, c.open)
+		c.place(next, c.open.Items)
 	}
 }
 

@@ -2,12 +2,12 @@ package plan
 
 import (
 	"cmp"
-	"container/heap"
 	"fmt"
 	"slices"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/kubelet"
+	"github.com/drover-project/drover/internal/rules/minheap"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
@@ -38,33 +38,16 @@ func (h *host) compare(other *host) int {
 	return cmp.Or(cmp.Compare(h.load, other.load), cmp.Compare(h.name, other.name))
 }
 
-// openHosts are those that take pods, as a heap in the order in which Kubernetes prefers them.
-type openHosts []*host
-
-func (o openHosts) Len() int           { return len(o) }
-func (o openHosts) Less(i, j int) bool { return o[i].compare(o[j]) < 0 }
-
-func (o openHosts) Swap(i, j int) {
-	o[i], o[j] = o[j], o[i]
-	o[i].rank, o[j].rank = i, j
-}
-
-func (o *openHosts) Push(x any) {
-	x.(*host).rank = len(*o)
-	*o = append(*o, x.(*host))
-}
-
-func (o *openHosts) Pop() any {
-	last := (*o)[len(*o)-1]
-	*o, last.rank = (*o)[:len(*o)-1], -1
-	return last
+// newOpenHosts returns a heap for the hosts that take pods, in the order in which Kubernetes prefers them.
+func newOpenHosts() minheap.Heap[*host] {
+	return minheap.Heap[*host]{Compare: (*host).compare, Moved: func(h *host, rank int) { h.rank = rank }}
 }
 
 // reserve takes a pod's requests from a host, with 1, or gives them back, with -1.
 func (c *cluster) reserve(h *host, requests pods.Amounts, delta int) {
 	h.free.Add(requests, -delta)
 	if h.load = h.free.Load(h.allocatable); h.rank >= 0 {
-		heap.Fix(&c.open, h.rank)
+		c.open.Fix(h.rank)
 	}
 }
 
@@ -109,7 +92,7 @@ func (c *cluster) follow(name string, n *group.Node) {
 	}
 	wasOpen := h.rank >= 0
 	if wasOpen {
-		heap.Remove(&c.open, h.rank)
+		c.open.Take(h.rank)
 	}
 	if n == nil {
 		// Pods that the drain did not wait for end with their machine.
@@ -121,7 +104,7 @@ func (c *cluster) follow(name string, n *group.Node) {
 	}
 	h.tainted, h.draining = n.OutdatedRecorded || n.ReplacementRequested || c.g.Deleting(), h.draining && n.Draining()
 	if n.Serving() && !h.cordoned {
-		heap.Push(&c.open, h)
+		c.open.Add(h)
 		if !wasOpen {
 			c.opened = append(c.opened, h)
 		}

@@ -1,11 +1,12 @@
 package memory
 
 import (
-	"container/heap"
 	"container/list"
 	"iter"
 	"maps"
 	"slices"
+
+	"github.com/drover-project/drover/internal/rules/minheap"
 )
 
 // orderedSet keeps items in the order in which they were added. Its zero value is empty.
@@ -69,10 +70,9 @@ func (s *orderedSet[T]) backward() iter.Seq[T] {
 	}
 }
 
-// ranking is a priority queue in which a key's rank can change. Its exported methods are for container/heap.
+// ranking is a priority queue in which a key's rank can change.
 type ranking[K comparable, R any] struct {
-	entries []*ranked[K, R]
-	compare func(a, b R) int
+	entries minheap.Heap[*ranked[K, R]]
 	byKey   map[K]*ranked[K, R]
 }
 
@@ -83,50 +83,35 @@ type ranked[K comparable, R any] struct {
 }
 
 func newRanking[K comparable, R any](compare func(a, b R) int) *ranking[K, R] {
-	return &ranking[K, R]{compare: compare, byKey: map[K]*ranked[K, R]{}}
+	return &ranking[K, R]{byKey: map[K]*ranked[K, R]{}, entries: minheap.Heap[*ranked[K, R]]{
+		Compare: func(a, b *ranked[K, R]) int { return compare(a.rank, b.rank) },
+		Moved:   func(entry *ranked[K, R], position int) { entry.position = position },
+	}}
 }
 
 // best returns the entry with the lowest rank, or nil if there is none.
 func (r *ranking[K, R]) best() *ranked[K, R] {
-	if len(r.entries) == 0 {
+	if len(r.entries.Items) == 0 {
 		return nil
 	}
-	return r.entries[0]
+	return r.entries.Items[0]
 }
 
 func (r *ranking[K, R]) set(key K, rank R) {
 	if entry := r.byKey[key]; entry != nil {
 		entry.rank = rank
-		heap.Fix(r, entry.position)
+		r.entries.Fix(entry.position)
 		return
 	}
-	r.byKey[key] = &ranked[K, R]{key: key, rank: rank, position: len(r.entries)}
-	heap.Push(r, r.byKey[key])
+	r.byKey[key] = &ranked[K, R]{key: key, rank: rank}
+	r.entries.Add(r.byKey[key])
 }
 
 func (r *ranking[K, R]) remove(key K) {
 	if entry := r.byKey[key]; entry != nil {
-		heap.Remove(r, entry.position)
+		r.entries.Take(entry.position)
 		delete(r.byKey, key)
 	}
-}
-
-func (r *ranking[K, R]) Len() int { return len(r.entries) }
-func (r *ranking[K, R]) Less(i, j int) bool {
-	return r.compare(r.entries[i].rank, r.entries[j].rank) < 0
-}
-func (r *ranking[K, R]) Push(entry any) { r.entries = append(r.entries, entry.(*ranked[K, R])) }
-
-func (r *ranking[K, R]) Swap(i, j int) {
-	r.entries[i], r.entries[j] = r.entries[j], r.entries[i]
-	r.entries[i].position, r.entries[j].position = i, j
-}
-
-func (r *ranking[K, R]) Pop() any {
-	last := len(r.entries) - 1
-	entry := r.entries[last]
-	r.entries = slices.Delete(r.entries, last, last+1)
-	return entry
 }
 
 // addCount adds to a count, and forgets a key whose count is zero.

@@ -63,7 +63,7 @@ func (c *Cluster) bestNode(q *queue) (best *node) {
 	var bestScore score
 	scored := 0
 	// The heap starts with its best node, and better nodes tend to come earlier.
-	for i, entry := range q.fitting.entries {
+	for i, entry := range q.fitting.entries.Items {
 		n, s := entry.key, entry.rank
 		if q.conflicts.Add(q.class.Conflict(&n.fit)) {
 			continue

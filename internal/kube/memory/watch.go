@@ -135,6 +135,6 @@ func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*
 		return s, err
 	}
 	s.Volumes, s.StorageClasses, s.Namespaces = newWatch(kube.VolumeRule, nil), newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
-	s.Claims, err = c.claimTable.watch(ctx, kube.SchedulingClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
+	s.Claims, err = c.claimTable.watch(ctx, kube.ClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
 	return s, err
 }

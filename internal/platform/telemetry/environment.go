@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/drover-project/drover/internal/group"
 )
 
 const (
@@ -67,8 +69,7 @@ func (v variable) oneOf(supported ...string) error {
 	if v.value == "" || slices.ContainsFunc(supported, v.is) {
 		return nil
 	}
-	last := len(supported) - 1
-	return fmt.Errorf("%s: %.80q is not supported; use %s or %s", v.name, v.value, strings.Join(supported[:last], ", "), supported[last])
+	return fmt.Errorf("%s: %.80q is not supported; use %s", v.name, v.value, group.List(supported, "or"))
 }
 
 func (v variable) atLeast(least int64) error {

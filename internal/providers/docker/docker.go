@@ -86,13 +86,13 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 	return wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (bool, error) {
 		found, err := p.find(ctx, name)
 		if err != nil {
-			return true, ignoreNotFound(err)
+			return true, provider.IgnoreNotFound(err)
 		}
 		_, err = p.engine.ContainerRemove(ctx, found.id, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 		if errdefs.IsConflict(err) {
 			return false, nil
 		}
-		return true, ignoreNotFound(p.wrapError(ctx, "remove", name, err))
+		return true, provider.IgnoreNotFound(p.wrapError(ctx, "remove", name, err))
 	})
 }
 
@@ -113,10 +113,10 @@ func (p *Provider) Restart(ctx context.Context, name string) error {
 func (p *Provider) Release(ctx context.Context, name string) error {
 	found, err := p.find(ctx, name)
 	if err != nil || found.Tags == (provider.Tags{}) {
-		return ignoreNotFound(err)
+		return provider.IgnoreNotFound(err)
 	}
 	_, err = p.engine.ContainerRename(ctx, found.id, client.ContainerRenameOptions{NewName: name + releasedSuffix})
-	return ignoreNotFound(p.wrapError(ctx, "rename", name, err))
+	return provider.IgnoreNotFound(p.wrapError(ctx, "rename", name, err))
 }
 
 // machineContainer is a machine with its container.
@@ -159,13 +159,6 @@ func (p *Provider) wrapError(ctx context.Context, action, name string, err error
 		return findErr
 	}
 	return fmt.Errorf("%s container %s: %w", action, name, err)
-}
-
-func ignoreNotFound(err error) error {
-	if errors.Is(err, provider.ErrNotFound) {
-		return nil
-	}
-	return err
 }
 
 // validName allows what can be the name of a Node, a container and a host.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/retry"
+	"github.com/drover-project/drover/pkg/provider"
 )
 
 // runInBackground reconciles a machine until it has nothing left to do. Each step starts from the stored record, so
@@ -34,7 +35,7 @@ func (p *Provider) reconcile(ctx context.Context, name string) (time.Time, error
 	for {
 		r, err := p.store.get(name)
 		if err != nil {
-			return time.Time{}, ignoreNotFound(err)
+			return time.Time{}, provider.IgnoreNotFound(err)
 		}
 		next, err := p.step(ctx, r)
 		if err != nil {
@@ -52,7 +53,7 @@ func (p *Provider) reconcile(ctx context.Context, name string) (time.Time, error
 			return nil
 		})
 		if err != nil || !stale {
-			return next, ignoreNotFound(err)
+			return next, provider.IgnoreNotFound(err)
 		}
 	}
 }

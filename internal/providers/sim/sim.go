@@ -177,7 +177,7 @@ func (p *Provider) Delete(_ context.Context, name string) error { return p.store
 
 // Release implements provider.Provider.
 func (p *Provider) Release(_ context.Context, name string) error {
-	return ignoreNotFound(p.store.update(name, func(r *record) error {
+	return provider.IgnoreNotFound(p.store.update(name, func(r *record) error {
 		r.Tags = provider.Tags{}
 		return nil
 	}))

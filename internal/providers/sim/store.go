@@ -63,13 +63,6 @@ func (s *store) update(name string, change func(*record) error) error {
 	})
 }
 
-func ignoreNotFound(err error) error {
-	if errors.Is(err, provider.ErrNotFound) {
-		return nil
-	}
-	return err
-}
-
 func (s *store) all() ([]*record, error) {
 	names, err := s.names()
 	if err != nil {

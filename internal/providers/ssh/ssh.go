@@ -88,11 +88,8 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 	}
 	defer unlock()
 	found, err := p.claims.find(ctx, name)
-	if errors.Is(err, provider.ErrNotFound) {
-		return nil
-	}
 	if err != nil {
-		return err
+		return provider.IgnoreNotFound(err)
 	}
 	// Taking a host out of the inventory is how a user says that it is dead.
 	if found.Stage != reserved && p.hosts[found.Address] != nil {

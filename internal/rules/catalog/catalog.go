@@ -111,10 +111,7 @@ func choices[T any](items []T, name func(T) string) string {
 			names = append(names, quoted)
 		}
 	}
-	if len(names) < 2 {
-		return strings.Join(names, "")
-	}
-	return strings.Join(names[:len(names)-1], ", ") + " or " + names[len(names)-1]
+	return group.List(names, "or")
 }
 
 // Newest returns the newest image that could take the place of a revision's.

@@ -1,23 +1,23 @@
 package rollout
 
 import (
-	"container/heap"
 	"iter"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/minheap"
 )
 
 // inRetirementOrder yields the nodes that match now: first what is lost or never came up, then what is stale, then the
 // oldest. Among equals, a node that serves nobody goes before one that does. It sorts only as far as it is read.
 func (p *planner) inRetirementOrder(match func(*group.Node) bool) iter.Seq[*group.Node] {
 	nodes := p.Select(match)
-	queue := make(retirementQueue, len(nodes))
+	queue := minheap.Heap[ranked]{Items: make([]ranked, len(nodes)), Compare: ranked.compare}
 	for i, n := range nodes {
-		queue[i] = ranked{n, p.rank(n)}
+		queue.Items[i] = ranked{n, p.rank(n)}
 	}
-	heap.Init(&queue)
+	queue.Init()
 	return func(yield func(*group.Node) bool) {
-		for len(queue) > 0 && yield(heap.Pop(&queue).(*group.Node)) {
+		for len(queue.Items) > 0 && yield(queue.Take(0).node) {
 		}
 	}
 }
@@ -37,20 +37,9 @@ type ranked struct {
 	rank int
 }
 
-// retirementQueue is a heap that is only taken from.
-type retirementQueue []ranked
-
-func (q *retirementQueue) Len() int      { return len(*q) }
-func (q *retirementQueue) Swap(i, j int) { (*q)[i], (*q)[j] = (*q)[j], (*q)[i] }
-func (q *retirementQueue) Push(any)      {}
-
-func (q *retirementQueue) Less(i, j int) bool {
-	a, b := (*q)[i], (*q)[j]
-	return a.rank < b.rank || a.rank == b.rank && group.ByAge(a.node, b.node) < 0
-}
-
-func (q *retirementQueue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last.node
+func (a ranked) compare(b ranked) int {
+	if a.rank != b.rank {
+		return a.rank - b.rank
+	}
+	return group.ByAge(a.node, b.node)
 }

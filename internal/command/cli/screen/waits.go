@@ -1,7 +1,6 @@
 package screen
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/drover-project/drover/internal/group"
@@ -21,8 +20,7 @@ func (c Clock) Wait(wait *v1.Wait) string {
 	if left <= 0 {
 		return waitLine(wait, wait.GetNoDeadlineNote())
 	}
-	// An older server doesn't say what happens at the deadline.
-	deadline := cmp.Or(wait.GetDeadlineAction(), "due") + " in " + roughly(left)
+	deadline := wait.GetDeadlineAction() + " in " + roughly(left)
 	if left >= time.Minute {
 		deadline += ", at " + timestamp(until)
 	}
