@@ -96,11 +96,15 @@ func (t *effects) busyQueues() map[string]time.Time {
 	return busy
 }
 
-// startEffects forgets what the decision no longer asked for, and starts what it did. An effect that finds no free slot
-// is not kept: a later decision asks for it again, if it is still wanted then.
+// forgetUnasked drops the outcomes that the last decision no longer asked for.
+func (t *effects) forgetUnasked() {
+	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
+}
+
+// startEffects starts what the decision asked for. An effect that finds no free slot is not kept: a
+// later decision asks for it again, if it is still wanted then.
 func (w *groupWorker) startEffects(entry *view.Entry, step *Step) {
 	t := &w.effects
-	maps.DeleteFunc(t.byKey, func(_ Key, e *effect) bool { return !e.running && e.askedIn != t.turn })
 	if len(step.toStart) == 0 {
 		return
 	}

@@ -59,6 +59,33 @@ func TestAnOutcomeSurvivesALostCompareAndSwap(t *testing.T) {
 	require.EqualValues(t, 1, runs.Load())
 }
 
+// A replica that lags loses every compare-and-swap, and must not bring back what it saw long ago once it has caught up.
+func TestAnOutcomeIsForgottenEvenIfTheDecisionThatDropsItLosesItsCommit(t *testing.T) {
+	f := newFixture(t)
+	var runs atomic.Int32
+	var seen, dropped bool
+	f.run(func(s *loop.Step) {
+		if len(s.Group.Nodes) > 0 {
+			return
+		}
+		if seen && !dropped {
+			dropped = true
+			s.Record("never", requested)
+			assert.NoError(t, f.touch())
+			return
+		}
+		outcome := loop.Await(s, key, "", loop.ReadOnly, func(context.Context) (string, error) { return fmt.Sprint("run-", runs.Add(1)), nil })
+		if outcome.Done && seen {
+			s.Record(outcome.Value, requested)
+		} else if outcome.Done {
+			seen = true
+			assert.NoError(t, f.touch())
+		}
+	})
+	f.eventually(func() bool { return len(f.user.Get("web").Group.Nodes) > 0 })
+	require.Equal(t, "run-2", f.user.Get("web").Group.Nodes[0].Name)
+}
+
 func TestAFailedEffectIsRetriedAtADoublingPaceHoweverOftenItIsAskedFor(t *testing.T) {
 	for name, fail := range map[string]func() error{
 		"an error": func() error { return errors.New("boom") },

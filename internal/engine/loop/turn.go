@@ -81,6 +81,8 @@ func (w *groupWorker) turn() (err error) {
 	}
 	w.decideOn(step)
 	w.dirty.end(step)
+	// This comes before the commit, because a replica that lags loses every one and would keep old outcomes.
+	w.effects.forgetUnasked()
 	if len(step.events) > 0 {
 		// If only some events fit into the commit, the effects wait. The commit wakes the group for the rest.
 		if whole, err := w.commit(entry, step); !whole {
