@@ -15,6 +15,7 @@ import (
 
 	"github.com/drover-project/drover/internal/config"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/datadir"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
@@ -68,11 +69,11 @@ func configure(dir *datadir.Dir, path string, embedded bool) (*configv1.Config, 
 	return settings, nil
 }
 
-// readOrWrite returns a file's text, after writing it if the file is missing or a crash left it empty.
+// readOrWrite returns a file's text, after writing it if the file is missing or empty.
 func readOrWrite(file, text string) (string, error) {
 	stored, err := os.ReadFile(file)
 	if len(stored) > 0 || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return strings.TrimSpace(string(stored)), err
 	}
-	return text, os.WriteFile(file, []byte(text), 0o600)
+	return text, files.Write(file, []byte(text), 0o600)
 }
