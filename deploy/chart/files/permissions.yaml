@@ -1,4 +1,4 @@
-# What each service may do in the cluster. A test keeps this equal to what `drover doctor` asks for.
+# What each service may do in the cluster. The chart grants it, and `drover doctor` checks it.
 api:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
   - {apiGroups: [""], resources: [pods], verbs: [list]}

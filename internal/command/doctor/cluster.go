@@ -6,16 +6,19 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/admission"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/services"
 )
 
 func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
-	if !slices.ContainsFunc(d.services, func(service string) bool { return len(requiredPermissions(service, config)) > 0 }) {
+	if !d.needs(services.Kubernetes) {
 		return
 	}
 	subject := "cluster " + config.GetName()
@@ -36,7 +39,7 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	if reached {
 		d.checkPermissions(ctx, subject, reviewer, config)
 	}
-	if !d.checksAnyOf("provisioner") {
+	if !d.needs(services.Provider) {
 		return
 	}
 	if providers.HasKubelets(config) && reached {
@@ -61,7 +64,7 @@ func describeVersion(ctx context.Context, cluster kube.Cluster, config *configv1
 
 func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer kube.Reviewer, config *configv1.Cluster) {
 	for _, service := range d.services {
-		if needed := requiredPermissions(service, config); len(needed) > 0 {
+		if needed := Role(service, config, false); len(needed) > 0 {
 			d.check(ctx, subject+", "+service, func(ctx context.Context) (string, error) {
 				missing, err := missingPermissions(ctx, reviewer, nil, needed)
 				if missing != "" {
@@ -71,9 +74,9 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 			})
 		}
 	}
-	if d.checksAnyOf("provisioner") {
+	if d.needs(services.Provider) {
 		d.check(ctx, subject+", sole tenancy", func(ctx context.Context) (string, error) {
-			missing, err := missingPermissions(ctx, reviewer, nil, tenancyPermissions)
+			missing, err := missingPermissions(ctx, reviewer, nil, chartRules("soleTenancy", metav1.NamespaceAll))
 			if missing != "" {
 				err = warn("a group with a project would get no machine, because the provisioner may not %s", missing)
 			}

@@ -89,8 +89,8 @@ func (d *doctor) run(ctx context.Context) error {
 	return d.out.Err()
 }
 
-func (d *doctor) checksAnyOf(services ...string) bool {
-	return slices.ContainsFunc(services, func(service string) bool { return slices.Contains(d.services, service) })
+func (d *doctor) needs(need services.Need) bool {
+	return slices.ContainsFunc(d.services, func(name string) bool { return services.Named(name).Uses(need) })
 }
 
 // check runs one probe and prints its result. It returns false if that is a failure.

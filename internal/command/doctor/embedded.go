@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/datadir"
 	"github.com/drover-project/drover/internal/store/natsembed"
+	"github.com/drover-project/drover/services"
 )
 
 // checkEmbeddedLog checks the log in the data directory. It never creates the directory, and locks it only briefly, so that
@@ -35,7 +36,7 @@ func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 		}
 		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
 	})
-	if !d.checksAnyOf("provisioner") {
+	if !d.needs(services.Provider) {
 		return func() {}
 	}
 	js, cleanUp, err := temporaryJetStream(ctx, claims)

@@ -70,9 +70,9 @@ func reviewJoinRoles(ctx context.Context, reviewer kube.Reviewer) (string, error
 		groups []string
 		needed []kube.Permission
 	}{
-		{"system:node-bootstrapper", joining, verbsOn("create get list watch", requests)},
-		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, verbsOn("create", requests+"/nodeclient")},
-		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, verbsOn("create", requests+"/selfnodeclient")},
+		{"system:node-bootstrapper", joining, verbsOn(kube.Permission{Resource: requests}, "create", "get", "list", "watch")},
+		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, []kube.Permission{{Verb: "create", Resource: requests + "/nodeclient"}}},
+		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, []kube.Permission{{Verb: "create", Resource: requests + "/selfnodeclient"}}},
 	} {
 		switch missing, err := missingPermissions(ctx, reviewer, binding.groups, binding.needed); {
 		case apierrors.IsForbidden(err):

@@ -2,57 +2,57 @@ package doctor
 
 import (
 	"slices"
-	"strings"
 
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/drover-project/drover/deploy"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/services"
 )
 
-// verbsOn returns each of the verbs on each of the resources. A resource is written as "RESOURCE [NAME] [in NAMESPACE]".
-func verbsOn(verbs string, resources ...string) (permissions []kube.Permission) {
-	for _, resource := range resources {
-		resource, namespace, _ := strings.Cut(resource, " in ")
-		resource, name, _ := strings.Cut(resource, " ")
-		for verb := range strings.FieldsSeq(verbs) {
-			permissions = append(permissions, kube.Permission{Verb: verb, Resource: resource, Namespace: namespace, Name: name})
+// Role returns what a service must be allowed in a cluster, which is also what the Helm chart grants it.
+func Role(service string, config *configv1.Cluster, soleTenancy bool) []kube.Permission {
+	needed := chartRules(service, metav1.NamespaceAll)
+	if !services.Named(service).Uses(services.Provider) {
+		return needed
+	}
+	if soleTenancy {
+		needed = append(needed, chartRules("soleTenancy", metav1.NamespaceAll)...)
+	}
+	if providers.HasKubelets(config) {
+		return slices.Concat(needed, chartRules("bootstrapTokens", metav1.NamespaceSystem), chartRules("clusterInfo", metav1.NamespacePublic))
+	}
+	return append(needed, chartRules("simulatedMachines", metav1.NamespaceAll)...)
+}
+
+// chartRules spells out the rules under one key of the chart's permissions.yaml. Each rule there names one API group.
+func chartRules(key, namespace string) (permissions []kube.Permission) {
+	var rules map[string][]rbacv1.PolicyRule
+	runtime.Must(yaml.UnmarshalStrict(deploy.Permissions, &rules))
+	for _, rule := range rules[key] {
+		if len(rule.ResourceNames) == 0 {
+			rule.ResourceNames = []string{""}
+		}
+		for _, resource := range rule.Resources {
+			for _, name := range rule.ResourceNames {
+				on := kube.Permission{Resource: group.Join(resource, ".", rule.APIGroups[0]), Namespace: namespace, Name: name}
+				permissions = append(permissions, verbsOn(on, rule.Verbs...)...)
+			}
 		}
 	}
 	return permissions
 }
 
-var tenancyPermissions = verbsOn("get list watch create update delete",
-	"validatingadmissionpolicies.admissionregistration.k8s.io", "validatingadmissionpolicybindings.admissionregistration.k8s.io")
-
-// requiredPermissions returns what a service must be allowed in a cluster.
-func requiredPermissions(service string, config *configv1.Cluster) []kube.Permission {
-	switch service {
-	case "api":
-		return slices.Concat(verbsOn("get list", "nodes"), verbsOn("list", "pods", "poddisruptionbudgets.policy"))
-	case "observer":
-		return verbsOn("get list watch", "nodes")
-	case "provisioner":
-		forMachines := slices.Concat(verbsOn("get create update delete", "secrets in kube-system"), verbsOn("list", "services in kube-system"),
-			verbsOn("get", "configmaps kubelet-config in kube-system", "configmaps cluster-info in kube-public"))
-		if !providers.HasKubelets(config) {
-			forMachines = slices.Concat(verbsOn("create", "nodes"), verbsOn("update", "nodes/status"))
-		}
-		return slices.Concat(verbsOn("get list watch patch delete", "nodes"), forMachines)
-	case "drainer":
-		return slices.Concat(verbsOn("get list watch patch", "nodes"), verbsOn("list watch delete", "pods"), verbsOn("create", "pods/eviction"),
-			verbsOn("list watch", "poddisruptionbudgets.policy", "persistentvolumeclaims", "volumeattachments.storage.k8s.io"))
-	case "autoscaler":
-		return slices.Concat(verbsOn("create", "events"), verbsOn("list watch", "nodes", "pods", "namespaces", "daemonsets.apps",
-			"poddisruptionbudgets.policy", "persistentvolumeclaims", "persistentvolumes", "storageclasses.storage.k8s.io"))
-	default:
-		return nil
+func verbsOn(on kube.Permission, verbs ...string) (permissions []kube.Permission) {
+	for _, verb := range verbs {
+		on.Verb = verb
+		permissions = append(permissions, on)
 	}
-}
-
-// Role returns all that the doctor asks of a service's role in a cluster. The Helm chart has to grant exactly that.
-func Role(service string, config *configv1.Cluster, soleTenancy bool) []kube.Permission {
-	if service == "provisioner" && soleTenancy {
-		return slices.Concat(requiredPermissions(service, config), tenancyPermissions)
-	}
-	return requiredPermissions(service, config)
+	return permissions
 }

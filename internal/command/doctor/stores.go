@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -16,10 +17,11 @@ import (
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
+	"github.com/drover-project/drover/services"
 )
 
 func (d *doctor) checkFiles(ctx context.Context) {
-	if d.checksAnyOf("api", "provisioner") {
+	if d.needs(services.Secrets) {
 		d.check(ctx, "secrets", func(context.Context) (string, error) {
 			keys, err := secrets.ReadKeys(d.config.GetSecrets().GetKeyFiles())
 			if err == nil && len(keys) == 0 {
@@ -28,7 +30,7 @@ func (d *doctor) checkFiles(ctx context.Context) {
 			return "every key can be read", err
 		})
 	}
-	if !d.checksAnyOf("api") {
+	if !slices.Contains(d.services, services.API) {
 		return
 	}
 	api := d.config.GetApi()
@@ -94,7 +96,7 @@ func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (strin
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {
-	if !d.checksAnyOf("api", "status-aggregator") {
+	if !d.needs(services.Redis) {
 		return
 	}
 	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {
