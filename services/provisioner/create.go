@@ -90,9 +90,7 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 		// The outcome of a try that another replica has made already would never be recorded.
 		sameTry := loop.IfNode(n, func(latest *group.Node) bool { return latest.Pending() && latest.CreateFailures == n.CreateFailures })
 		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), sameTry, func(ctx context.Context) (createResult, error) {
-			a := createResult{node: n, asOf: p.loop.Now()}
-			a.machine, a.joinWarning, a.err = p.createMachine(ctx, g, n)
-			return a, nil
+			return p.createMachine(ctx, g, n)
 		})
 	}
 }
@@ -121,22 +119,24 @@ func (p *provisioner) refresh(s *loop.Step, a createResult) (_ createResult, fre
 	return createResult{}, false
 }
 
-func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (_ provider.Machine, joinWarning string, _ error) {
+// createMachine fails only for its guard, which is no failure of the create and so must not start a backoff.
+func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *group.Node) (createResult, error) {
+	a := createResult{node: n, asOf: p.loop.Now()}
 	request, err := p.request(ctx, g, n)
 	if err == nil {
-		request.Join, joinWarning, err = p.joinOf(ctx, g, n)
-	}
-	if err == nil {
-		err = loop.CheckGuard(ctx)
+		request.Join, a.joinWarning, err = p.joinOf(ctx, g, n)
 	}
 	if err != nil {
-		return provider.Machine{}, "", fmt.Errorf("%w: %w", errNotSent, err)
+		a.err = fmt.Errorf("%w: %w", errNotSent, err)
+		return a, nil
 	}
-	machine, err := p.Provider.Create(ctx, request)
-	if err == nil && !p.tagged(machine, g.ID) {
-		err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)
+	if err := loop.CheckGuard(ctx); err != nil {
+		return a, err
 	}
-	return machine, joinWarning, err
+	if a.machine, a.err = p.Provider.Create(ctx, request); a.err == nil && !p.tagged(a.machine, g.ID) {
+		a.err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)
+	}
+	return a, nil
 }
 
 // retryAt gives all failures of one round the same time, so that the wait doubles with rounds and not with nodes.

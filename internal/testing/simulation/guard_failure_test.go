@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/kube"
 )
 
 // leaderlessLog can't tell its head for a while, as NATS can't during an election.
@@ -72,6 +74,33 @@ func TestAGuardThatCannotReadTheLogIsNoFailureOfTenancy(t *testing.T) {
 		w.pass(time.Minute)
 		for _, failed := range web.events("TenancyFailed") {
 			assert.Fail(w, "the policy was in force all along", failed.GetTenancyFailed().GetMessage())
+		}
+	})
+}
+
+// hookedTokens calls issued between a create's two checks of its guard.
+type hookedTokens struct {
+	kube.Tokens
+
+	issued func()
+}
+
+func (k hookedTokens) IssueToken(ctx context.Context, node string, expires time.Time) (string, error) {
+	k.issued()
+	return k.Tokens.IssueToken(ctx, node, expires)
+}
+
+func TestAGuardThatCannotReadTheLogIsNoFailureOfTheProvider(t *testing.T) {
+	scenario(t, func(w *world) {
+		var log *leaderlessLog
+		w.tokens = hookedTokens{&tokens{}, sync.OnceFunc(func() { log.failures.Store(1) })}
+		log = w.restartOnLeaderlessLog("provisioner")
+		web := w.ready("web", "fixed_node_count: 1")
+		for _, failed := range web.events("MachineFailed") {
+			assert.Fail(w, "the provider was never asked", failed.GetMachineFailed().String())
+		}
+		for _, event := range web.state().StatusEvents {
+			assert.NotEqual(w, "ProviderError", event.GetLastOccurrence().GetCode(), event.GetLastOccurrence().GetMessage())
 		}
 	})
 }
