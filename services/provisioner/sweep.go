@@ -37,8 +37,11 @@ func (p *provisioner) sweep(s *loop.Step, listed groupMachines) {
 			p.deleteStray(s, *known)
 			continue
 		}
-		version := fmt.Sprint(listed.version(), p.nodes.Get(name) != nil, known != nil && known.HasNode)
-		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, loop.ReadOnly, func(ctx context.Context) (strayState, error) {
+		// Another replica's record of the stray may be newer than this one's answer, so each record makes it look again.
+		version := fmt.Sprint(listed.version(), p.nodes.Get(name) != nil, known != nil, known != nil && known.HasNode)
+		// To a replica that lags, the machine of a new node looks like a stray.
+		noMember := loop.IfGroup(func(latest *group.Group) bool { return known != nil || latest.Node(name) == nil })
+		seen := loop.Await(s, loop.Key{Action: "inspect the stray", Subject: name}, version, noMember, func(ctx context.Context) (strayState, error) {
 			return p.inspect(ctx, g.ID, name)
 		})
 		if seen.Done {
