@@ -13,8 +13,8 @@ import (
 
 const (
 	// After a plan, the next waits for shortestCooldown, or for cooldownFactor times what the plan took. So the churn of
-	// a large cluster costs a twentieth of a core at most. A pod that has begun to wait ends the cooldown, and so does a
-	// change in what a group can do for one.
+	// a large cluster costs a twentieth of a core at most. The cooldown ends early for a pod that has begun to wait,
+	// for a change in what a group can do for one, and at a deadline.
 	shortestCooldown = 200 * time.Millisecond
 	cooldownFactor   = 20
 
@@ -46,7 +46,8 @@ func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
 	if len(next.proposals) == 0 {
 		p.events.update(next.podEvents)
 		p.job.WakeAt(next.wakeAt)
-		return max(shortestCooldown, cooldownFactor*p.loop.Now().Sub(began))
+		now := p.loop.Now()
+		return group.Earlier(now.Add(max(shortestCooldown, cooldownFactor*now.Sub(began))), next.wakeAt).Sub(now)
 	}
 	p.open.Store(&next)
 	for id := range next.proposals {

@@ -67,6 +67,20 @@ func TestALittleUsedNodeGoesAfterItsDelayAndNoSooner(t *testing.T) {
 	})
 }
 
+func TestAChangeJustBeforeTheDelayEndsDoesNotPutOffTheScaleIn(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", startingAt(2, "min_node_count: 1"))
+		w.restart("autoscaler")
+		w.pass(scaleDelay - time.Millisecond)
+		require.NoError(t, w.cluster.UpdateNode(p.newest(), func(node *corev1.Node) { node.Labels["changed"] = "now" }))
+		w.settle()
+		require.Empty(t, p.targets())
+
+		w.pass(2 * time.Millisecond)
+		assert.Equal(t, []int64{1}, p.targets())
+	})
+}
+
 func TestARestartBeginsTheDelayAgain(t *testing.T) {
 	scenario(t, func(w *world) {
 		p := w.ready("web", startingAt(3, "min_node_count: 1"))
