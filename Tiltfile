@@ -14,7 +14,7 @@ local_resource(
     "go build -trimpath -ldflags='-s -w' -o bin/tilt/drover ./cmd/drover && docker compose restart --no-deps " + ' '.join(services),
     # The compiler and the linker are quicker when they collect less garbage.
     env={'CGO_ENABLED': '0', 'GOOS': 'linux', 'GOGC': '400'},
-    deps=['go.mod', 'go.sum', 'cmd', 'internal', 'pkg', 'services', 'examples', 'deploy/chart/files', 'deploy/compose/drover.yaml'],
+    deps=['go.mod', 'go.sum', 'cmd', 'internal', 'pkg', 'services', 'examples', 'deploy/deploy.go', 'deploy/chart/files', 'deploy/compose/drover.yaml'],
     ignore=['**/*_test.go', '**/testdata'],
     labels='drover',
 )
