@@ -78,7 +78,7 @@ func (d *Draft) notice(event *v1.Event) {
 	case *v1.NodeStalled:
 		warn(adviceOf(WaitNodeStalled))
 	case *v1.DrainBlocked:
-		if needsUser(e) {
+		if needsUser(e) && !e.GetPaces() {
 			warn(adviceOf(WaitDrainBlocked))
 		}
 	case *v1.DrainTimedOut:

@@ -65,7 +65,7 @@ func BudgetVerdict(budget *policyv1.PodDisruptionBudget) Verdict {
 // longestPace is the default of a Deployment's progressDeadlineSeconds.
 const longestPace = 10 * time.Minute
 
-// Paces reports whether a budget only slows a drain down: it can allow a disruption, and did so a short while ago.
+// Paces reports whether a budget only slows a drain down: it can allow a disruption, and has not been closed for long.
 func Paces(budget *policyv1.PodDisruptionBudget, clock *group.Deadlines) bool {
 	verdict, allowed := BudgetVerdict(budget), meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition)
 	if verdict == NoneLeft || verdict == StaleStatus {

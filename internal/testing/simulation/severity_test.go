@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -26,6 +27,10 @@ func TestARolloutThatABudgetOnlyPacesNeedsNoPerson(t *testing.T) {
 			return !web.state().Reconciling
 		})
 		require.Empty(w, alarms)
+		require.NotEmpty(w, web.events("DrainBlocked"))
+		for _, event := range web.state().StatusEvents {
+			require.NotEqual(w, v1.ResourceEvent_WARN, event.GetLastOccurrence().GetLevel(), event.GetLastOccurrence().GetMessage())
+		}
 	})
 }
 
@@ -45,5 +50,8 @@ func TestABudgetThatStaysClosedComesToNeedAPerson(t *testing.T) {
 		require.Equal(w, v1.Wait_ROUTINE, severity())
 		w.pass(2 * time.Minute)
 		require.Equal(w, v1.Wait_NEEDS_PERSON, severity())
+		require.True(w, slices.ContainsFunc(web.state().StatusEvents, func(event *v1.RecurrentResourceEvent) bool {
+			return event.GetLastOccurrence().GetCode() == "DrainBlocked"
+		}))
 	})
 }

@@ -3457,7 +3457,7 @@ type DrainBlocked struct {
 	Budget string `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
 	// The volume's name, or Kubernetes' error.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
-	// The budget allowed a disruption a short while ago, and will again once the evicted pods' successors are ready.
+	// The budget closed only a short while ago, and will allow a disruption once the evicted pods' successors are ready.
 	Paces         bool `protobuf:"varint,5,opt,name=paces,proto3" json:"paces,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
