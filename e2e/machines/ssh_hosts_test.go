@@ -21,10 +21,13 @@ import (
 const sshImage = "drover-ssh-host:test"
 
 // The entrypoint plays systemd: it keeps the kubelet running for as long as run-kubelet is executable.
+// Like systemd, disable and stop end all of the unit's processes, since both scripts start a kubelet.
 const systemctl = `#!/bin/sh
 case "$1" in
-enable) /etc/drover/check 2>/run/drover-join-failure ;;
-disable) [ ! -e /etc/drover/run-kubelet ] || chmod -x /etc/drover/run-kubelet; while killall -9 kubelet 2>/dev/null; do sleep 0.1; done ;;
+enable) chmod +x /etc/drover/run-kubelet /etc/drover/check; /etc/drover/check 2>/run/drover-join-failure ;;
+disable | stop)
+	chmod -x /etc/drover/run-kubelet /etc/drover/check 2>/dev/null
+	while pids=$(pidof check run-kubelet kubelet); do kill -9 $pids 2>/dev/null; sleep 0.1; done ;;
 reboot) kill 1 ;;
 esac
 `
