@@ -96,6 +96,11 @@ func (s Service) Loop(ports Ports) loop.Service {
 // Uses reports whether the service has a need.
 func (s Service) Uses(need Need) bool { return slices.Contains(s.Needs, need) }
 
+// AnyUses reports whether one of the named services has a need.
+func AnyUses(names []string, need Need) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return Named(name).Uses(need) })
+}
+
 // Named returns the service of that name, which has to be one of Names.
 func Named(name string) Service { return All[slices.Index(Names(), name)] }
 

@@ -18,7 +18,7 @@ import (
 )
 
 func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
-	if !d.needs(services.Kubernetes) {
+	if !services.AnyUses(d.services, services.Kubernetes) {
 		return
 	}
 	subject := "cluster " + config.GetName()
@@ -39,7 +39,7 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	if reached {
 		d.checkPermissions(ctx, subject, reviewer, config)
 	}
-	if !d.needs(services.Provider) {
+	if !services.AnyUses(d.services, services.Provider) {
 		return
 	}
 	if providers.HasKubelets(config) && reached {
@@ -74,7 +74,7 @@ func (d *doctor) checkPermissions(ctx context.Context, subject string, reviewer 
 			})
 		}
 	}
-	if d.needs(services.Provider) {
+	if services.AnyUses(d.services, services.Provider) {
 		d.check(ctx, subject+", sole tenancy", func(ctx context.Context) (string, error) {
 			missing, err := missingPermissions(ctx, reviewer, nil, chartRules("soleTenancy", metav1.NamespaceAll))
 			if missing != "" {

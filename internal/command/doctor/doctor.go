@@ -89,10 +89,6 @@ func (d *doctor) run(ctx context.Context) error {
 	return d.out.Err()
 }
 
-func (d *doctor) needs(need services.Need) bool {
-	return slices.ContainsFunc(d.services, func(name string) bool { return services.Named(name).Uses(need) })
-}
-
 // check runs one probe and prints its result. It returns false if that is a failure.
 func (d *doctor) check(ctx context.Context, subject string, probe func(context.Context) (string, error)) bool {
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)

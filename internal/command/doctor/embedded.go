@@ -36,7 +36,7 @@ func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 		}
 		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
 	})
-	if !d.needs(services.Provider) {
+	if !services.AnyUses(d.services, services.Provider) {
 		return func() {}
 	}
 	js, cleanUp, err := temporaryJetStream(ctx, claims)

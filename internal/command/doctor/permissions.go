@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"slices"
+	"sync"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,6 +16,11 @@ import (
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/services"
 )
+
+var chartPermissions = sync.OnceValue(func() (rules map[string][]rbacv1.PolicyRule) {
+	runtime.Must(yaml.UnmarshalStrict(deploy.Permissions, &rules))
+	return rules
+})
 
 // Role returns what a service must be allowed in a cluster, which is also what the Helm chart grants it.
 func Role(service string, config *configv1.Cluster, soleTenancy bool) []kube.Permission {
@@ -33,9 +39,7 @@ func Role(service string, config *configv1.Cluster, soleTenancy bool) []kube.Per
 
 // chartRules spells out the rules under one key of the chart's permissions.yaml. Each rule there names one API group.
 func chartRules(key, namespace string) (permissions []kube.Permission) {
-	var rules map[string][]rbacv1.PolicyRule
-	runtime.Must(yaml.UnmarshalStrict(deploy.Permissions, &rules))
-	for _, rule := range rules[key] {
+	for _, rule := range chartPermissions()[key] {
 		if len(rule.ResourceNames) == 0 {
 			rule.ResourceNames = []string{""}
 		}

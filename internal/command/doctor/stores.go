@@ -21,7 +21,7 @@ import (
 )
 
 func (d *doctor) checkFiles(ctx context.Context) {
-	if d.needs(services.Secrets) {
+	if services.AnyUses(d.services, services.Secrets) {
 		d.check(ctx, "secrets", func(context.Context) (string, error) {
 			keys, err := secrets.ReadKeys(d.config.GetSecrets().GetKeyFiles())
 			if err == nil && len(keys) == 0 {
@@ -96,7 +96,7 @@ func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (strin
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {
-	if !d.needs(services.Redis) {
+	if !services.AnyUses(d.services, services.Redis) {
 		return
 	}
 	d.check(ctx, "Redis", func(ctx context.Context) (string, error) {

@@ -94,13 +94,13 @@ func run(ctx context.Context, version, name string, f flags) error {
 		return err
 	}
 	defer p.Tracing.Close()
-	if p.uses(services.Kubernetes) {
+	if services.AnyUses(p.Services, services.Kubernetes) {
 		if p.Kube, err = connectClusters(settings, "drover-"+name, name == allName); err != nil {
 			return err
 		}
 	}
 	p.OpenProvider = p.openConfiguredProvider
-	if p.uses(services.Redis) && config.HasRedis(settings) {
+	if services.AnyUses(p.Services, services.Redis) && config.HasRedis(settings) {
 		openRedis, err := dial.RedisOpener(settings.GetRedis())
 		if err != nil {
 			return err

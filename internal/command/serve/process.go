@@ -100,13 +100,9 @@ func (p *Process) Run(ctx context.Context) error {
 
 func (p *Process) runs(service string) bool { return slices.Contains(p.Services, service) }
 
-func (p *Process) uses(need services.Need) bool {
-	return slices.ContainsFunc(services.Names(need), p.runs)
-}
-
 func (p *Process) open(ctx context.Context) error {
 	var keyFiles []string
-	if p.uses(services.Secrets) {
+	if services.AnyUses(p.Services, services.Secrets) {
 		keyFiles = p.Config.GetSecrets().GetKeyFiles()
 		if err := p.readJoins(); err != nil {
 			return err
