@@ -50,7 +50,7 @@ type run struct {
 }
 
 func newRun(in Input, times *times) *run {
-	r := &run{Input: in, times: times, g: in.After, now: in.Now, changedNodes: map[string]bool{}, schedulerDue: true}
+	r := &run{Input: in, times: times, g: in.After, now: in.Now, timeline: newTimeline(), changedNodes: map[string]bool{}, schedulerDue: true}
 	r.provider = provider{slots: in.Concurrency, calls: map[call]time.Time{}}
 	r.cluster = newCluster(r)
 	r.startStats()

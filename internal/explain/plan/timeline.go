@@ -19,9 +19,12 @@ type entry struct {
 	do    func()
 }
 
+func newTimeline() timeline {
+	return timeline{entries: minheap.Heap[entry]{Compare: func(a, b entry) int { return cmp.Or(a.at.Compare(b.at), a.order-b.order) }}}
+}
+
 func (a *timeline) add(at time.Time, do func()) {
 	a.added++
-	a.entries.Compare = func(x, y entry) int { return cmp.Or(x.at.Compare(y.at), x.order-y.order) }
 	a.entries.Add(entry{at, a.added, do})
 }
 
