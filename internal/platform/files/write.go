@@ -20,8 +20,8 @@ type Options struct {
 	NoSync bool
 }
 
-// Replace creates or replaces a file with what fill writes. Neither a reader nor a crash ever sees a part of it, and it
-// is on disk when Replace returns. The umask does not apply to the mode.
+// Replace creates or replaces a file with what fill writes. No reader ever sees a part of it. Unless NoSync is set,
+// it is on disk when Replace returns. The umask does not apply to the mode.
 func Replace(path string, mode fs.FileMode, opts Options, fill func(*os.File) error) error {
 	pending, err := renameio.NewPendingFile(path, renameio.WithTempDir(cmp.Or(opts.DraftDir, filepath.Dir(path))), renameio.WithStaticPermissions(mode))
 	if err != nil {
