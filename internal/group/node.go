@@ -104,8 +104,8 @@ type Drain struct {
 	Again bool
 }
 
-// NeedsUser reports whether the drain is held by something that time alone doesn't end.
-func (d Drain) NeedsUser() bool { return d.Blocker != nil && needsUser(d.Blocker) }
+// EvictionBlocked reports whether the drain waits for a pod that it can't evict now.
+func (d Drain) EvictionBlocked() bool { return d.Blocker != nil && blocksEviction(d.Blocker) }
 
 // Started reports whether the log has DrainStarted.
 func (d Drain) Started() bool { return !d.StartedAt.IsZero() }

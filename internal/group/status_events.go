@@ -78,7 +78,7 @@ func (d *Draft) notice(event *v1.Event) {
 	case *v1.NodeStalled:
 		warn(adviceOf(WaitNodeStalled))
 	case *v1.DrainBlocked:
-		if needsUser(e) && !e.GetPaces() {
+		if blocksEviction(e) && !e.GetPaces() {
 			warn(adviceOf(WaitDrainBlocked))
 		}
 	case *v1.DrainTimedOut:
@@ -92,8 +92,8 @@ func (d *Draft) notice(event *v1.Event) {
 	}
 }
 
-// needsUser is false for the blockers that go away by themselves.
-func needsUser(blocker *v1.DrainBlocked) bool {
+// blocksEviction is false for the blockers that come after the evictions, and go away by themselves.
+func blocksEviction(blocker *v1.DrainBlocked) bool {
 	return blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING && blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
 }
 

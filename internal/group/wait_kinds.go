@@ -140,7 +140,7 @@ var waitKinds = []WaitKind{
 	},
 	{
 		Code: WaitDrainBlocked, Severity: needsPerson, Subject: "its drain to be unblocked", AtDeadline: "the drain times out", NoDeadline: "no time limit",
-		ofNode: func(_ *Group, n *Node) bool { return n.Drain.NeedsUser() },
+		ofNode: func(_ *Group, n *Node) bool { return n.Drain.EvictionBlocked() },
 		fill: func(w *Wait, g *Group, n *Node) {
 			w.setCause(describe(n.Drain.Blocker))
 			if w.Advice = g.drainAdvice(n); n.Drain.Blocker.GetPaces() {

@@ -65,7 +65,7 @@ func unrequested(g *group.Group) int {
 		return 0
 	}
 	taken := g.Count(func(n *group.Node) bool {
-		blocked := n.Draining() && n.Drain.NeedsUser()
+		blocked := n.Draining() && n.Drain.EvictionBlocked()
 		return !n.Unneeded && (n.Active() || blocked)
 	})
 	return max(0, g.Target()-taken)

@@ -103,7 +103,7 @@ func (d *pastDrain) blocked(blocker *v1.DrainBlocked, at time.Time) {
 	prompt := at.Sub(d.NextReportAt()) > reportTolerance
 	d.Blocker, d.ReportedAt, d.Reports = blocker, at, d.Reports+1
 	switch {
-	case d.NeedsUser():
+	case d.EvictionBlocked():
 		d.heldAt, d.freeAt = at, time.Time{}
 	case !d.freeAt.IsZero():
 	case prompt:

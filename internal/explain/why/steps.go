@@ -58,7 +58,7 @@ func (s *story) repeatableStep(g *group.Group, ch change) (key, text, detail str
 		}
 		return "without", "Found as a stray machine without a Node", ""
 	case *v1.DrainBlocked:
-		if g.Node(s.name).Drain.NeedsUser() {
+		if g.Node(s.name).Drain.EvictionBlocked() {
 			s.blocker = e
 			return e.GetKind().String() + e.GetBudget(), "Drain blocked", group.Describe(ch.event())
 		}

@@ -77,7 +77,7 @@ func (p *planner) makeWayForRepairs() {
 	repairs := p.Count(func(n *group.Node) bool { return n.Lost() && p.awaitsRestart(n) })
 	lacking := repairs + p.Count((*group.Node).Restarting) - p.RestartLimit()
 	blocked := p.Select(func(n *group.Node) bool {
-		return repairs > 0 && n.Restarting() && n.DrainCancelable() && !n.Lost() && n.Drain.NeedsUser()
+		return repairs > 0 && n.Restarting() && n.DrainCancelable() && !n.Lost() && n.Drain.EvictionBlocked()
 	})
 	for _, n := range blocked[:max(0, min(lacking, len(blocked)))] {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its drain is blocked, and a repair needs its turn to restart"})
