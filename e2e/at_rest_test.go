@@ -96,9 +96,9 @@ func (d *installation) verifyLog(groupID string) (logID string, folded *group.Gr
 	require.NoError(d.t, err)
 	head, err := log.Head(d.t.Context())
 	require.NoError(d.t, err)
-	require.NotZero(d.t, head, "the log is empty")
+	require.NotZero(d.t, head.Last, "the log is empty")
 
-	for sequence := uint64(0); sequence < head; {
+	for sequence := uint64(0); sequence < head.Last; {
 		var commit *v1.Commit
 		commit, sequence, err = log.Next(d.t.Context(), clusterName, groupID, sequence)
 		require.NoError(d.t, err)

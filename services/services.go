@@ -9,8 +9,10 @@ import (
 	"slices"
 
 	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/engine/preflight"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
@@ -33,6 +35,8 @@ const (
 	// Secrets is the key of the user data, and the files that say how a machine joins.
 	Secrets  Need = "secrets"
 	Provider Need = "provider"
+	// LogMark is the mark that a cluster keeps of the log. A service that changes machines, Nodes or pods checks it first.
+	LogMark Need = "log-mark"
 )
 
 // API is the name of the one service that answers calls, and runs no loop.
@@ -53,14 +57,16 @@ type Service struct {
 var All = []Service{
 	{Name: API, Needs: []Need{Kubernetes, Redis, Secrets}},
 	{Name: "scheduler", new: func(p Ports) loop.Service { return scheduler.New(p.Config.GetRollout()) }},
-	{Name: "provisioner", Needs: []Need{Kubernetes, Secrets, Provider}, new: func(p Ports) loop.Service {
+	{Name: "provisioner", Needs: []Need{Kubernetes, Secrets, Provider, LogMark}, new: func(p Ports) loop.Service {
 		return provisioner.New(provisioner.Options{
 			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, Provider: p.Provider, Observer: p.ProviderCalls,
-			Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join,
+			Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join, Report: func(err error) { p.Report(".mark", err) },
 		})
 	}},
 	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
-	{Name: "drainer", Needs: []Need{Kubernetes}, Measures: "drains", CachesPods: true, new: func(p Ports) loop.Service { return drainer.New(p.Kube, p.Config) }},
+	{Name: "drainer", Needs: []Need{Kubernetes, LogMark}, Measures: "drains", CachesPods: true, new: func(p Ports) loop.Service {
+		return afterLogCheck(drainer.New(p.Kube, p.Config), p)
+	}},
 	{Name: "status-aggregator", Needs: []Need{Redis}, new: func(p Ports) loop.Service {
 		return aggregator.New(p.Status, p.Config.GetName(), func(err error) { p.Report("", err) })
 	}},
@@ -73,8 +79,10 @@ var All = []Service{
 type Ports struct {
 	Installation string
 	// Config has its defaults filled in.
-	Config        *configv1.Cluster
-	Kube          kube.Cluster
+	Config *configv1.Cluster
+	Kube   kube.Cluster
+	// ClusterUID is that of the cluster that Kube leads to.
+	ClusterUID    string
 	Status        status.Store
 	Secrets       *secrets.Store
 	Provider      provider.Provider
@@ -89,7 +97,26 @@ type Ports struct {
 // Loop returns the service for one cluster. The api has none.
 func (s Service) Loop(ports Ports) loop.Service {
 	service := s.new(ports)
-	service.Name = s.Name
+	if service.Name = s.Name; s.Uses(Kubernetes) {
+		service.ClusterUID = ports.ClusterUID
+	}
+	return service
+}
+
+// afterLogCheck keeps a service that changes the cluster from carrying out a log that has gone back. It waits until the
+// provisioner has put the groups on hold.
+func afterLogCheck(service loop.Service, p Ports) loop.Service {
+	start := service.Start
+	service.Start = func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
+		if _, err := retry.Until(ctx, "the log's mark in the cluster", func() (any, error) {
+			_, err := preflight.CheckLog(ctx, l.View(), p.Installation, p.Config.GetName(), p.Kube)
+			p.Report(".mark", err)
+			return nil, err
+		}); err != nil {
+			return nil, err
+		}
+		return start(ctx, l)
+	}
 	return service
 }
 

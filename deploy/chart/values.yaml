@@ -21,6 +21,8 @@ imagePullSecrets: []
 soleTenancy: false
 # For the sim provider: a PersistentVolumeClaim that the provisioners share. It is mounted at /var/lib/drover.
 simClaim: ""
+# For config.history.archive_dir: a PersistentVolumeClaim that the status-aggregators share. It is mounted at /var/lib/drover/archive.
+archiveClaim: ""
 
 # Where every pod of the chart may run. None ever runs on a node of a Drover group.
 placement:

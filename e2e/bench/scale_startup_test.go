@@ -9,12 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
-	"github.com/drover-project/drover/internal/engine/snapshot"
+	"github.com/drover-project/drover/internal/engine/keeper"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 )
 
 // BenchmarkScaleStartUp times an api until /readyz, with ten thousand commits of history and with a million. In both,
 // ten groups of 20 nodes are rolled in turn, and for every 2,000 commits a small group comes and goes. The log has as
-// many commits after its snapshot as it ever does. "first" is the start that finds no snapshot, as after an upgrade.
+// many commits after its checkpoint as it ever does. "first" is the start that finds no checkpoint, as after an upgrade.
 func BenchmarkScaleStartUp(b *testing.B) {
 	const starts = 9
 	samples := scaleSamples{}
@@ -61,8 +62,8 @@ func agedLog(b *testing.B, commits int, samples scaleSamples, prefix string) *fo
 	samples.add(prefix+"first-ms", aggregator.startUp.Seconds()*1000)
 	samples.add(prefix+"first-cpu-ms", aggregator.cpuSeconds()*1000)
 	var saved []*jetstream.ObjectInfo
-	testbed.Await(b, "a snapshot", func(ctx context.Context) error {
-		bucket, err := log.js.ObjectStore(ctx, snapshot.Bucket)
+	testbed.Await(b, "a checkpoint", func(ctx context.Context) error {
+		bucket, err := log.js.ObjectStore(ctx, checkpoint.Bucket)
 		if err == nil {
 			saved, err = bucket.List(ctx)
 		}
@@ -70,9 +71,9 @@ func agedLog(b *testing.B, commits int, samples scaleSamples, prefix string) *fo
 	}, aggregator.Process)
 	aggregator.Kill()
 
-	tail := snapshot.Spacing(int(saved[0].Size)) - 1
+	tail := int(keeper.Spacing(int(saved[0].Size))) - 1
 	grow(tail)
-	samples.add(prefix+"snapshot-KB", float64(saved[0].Size)/1000)
+	samples.add(prefix+"checkpoint-KB", float64(saved[0].Size)/1000)
 	samples.add(prefix+"tail-commits", float64(tail))
 	return log
 }
@@ -87,5 +88,5 @@ func requireNoGroupStopped(b *testing.B, api *gauged) {
 		nodes += group.GetStatus().GetAvailableNodeCount()
 	}
 	require.InDelta(b, 200, nodes, 3)
-	require.NotContains(b, api.Output(), "the snapshot can't be used")
+	require.NotContains(b, api.Output(), "the checkpoint can't be used")
 }

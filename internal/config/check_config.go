@@ -18,6 +18,8 @@ import (
 const (
 	// NATS refuses a bucket whose entries expire sooner.
 	shortestLease = 100 * time.Millisecond
+	// A process that is frozen for longer than the retention could write a commit on a state that is out of date.
+	shortestRetention = time.Hour
 	// What a group uses if the rollout section does not set them.
 	rolloutFirstRetry   = time.Second
 	rolloutLongestRetry = 5 * time.Minute
@@ -42,6 +44,7 @@ func (c *checker) config(config *configv1.Config) {
 		c.redisURL(config.GetRedis().GetUrl())
 	}
 	c.access(config)
+	c.history(config.GetHistory())
 
 	for i, path := range config.GetSecrets().GetKeyFiles() {
 		if path == "" {
@@ -76,6 +79,15 @@ func (c *checker) nats(nats *configv1.Nats) {
 		c.Add("nats.replicas", "the log can't have %d copies; use 1, 3 or 5", replicas)
 	}
 	c.Duration("nats.lease_ttl", nats.GetLeaseTtl(), shortestLease)
+}
+
+func (c *checker) history(history *configv1.History) {
+	if retention := history.GetRetention(); retention != nil && retention.AsDuration() < shortestRetention {
+		c.Add("history.retention", "%s is too short; use 1h or more, or remove it to keep everything", retention.AsDuration())
+	}
+	if !c.Document.HasProblem("history.retention") {
+		c.Unsupported("history.archive_dir", history.GetArchiveDir() != "" && history.GetRetention() == nil, "without history.retention no commit is trimmed, and so none is archived")
+	}
 }
 
 func (c *checker) cluster(field string, cluster *configv1.Cluster) {

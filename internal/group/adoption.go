@@ -16,7 +16,7 @@ var ControlPlaneRoles = []string{
 // Origin says where a node's machine came from, and so what Drover may do to it.
 type Origin int
 
-// The origins. All but Created are of adopted nodes.
+// The origins. All but Created are of adopted nodes. Checkpoints hold their numbers.
 const (
 	// Created means that Drover asked the provider for the machine.
 	Created Origin = iota

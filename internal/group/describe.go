@@ -33,6 +33,8 @@ func describe(payload proto.Message) string {
 	case *v1.ReplacementRequested:
 		return "named for replacement"
 
+	case *v1.ClusterAccepted:
+		return describeAcceptance(e)
 	case *v1.NodeRequested:
 		if e.GetReason() == v1.NodeRequested_SURGE {
 			return fmt.Sprintf("requested at revision %d, to take over from a node that still serves", e.GetRevision())
@@ -73,6 +75,13 @@ func describe(payload proto.Message) string {
 			return "the provider says that its machine is stopped"
 		}
 		return "the provider says that its machine is gone"
+	case *v1.MachineMissing:
+		if e.GetKubeletReports() {
+			return "the provider doesn't find its machine, although its kubelet still reports"
+		}
+		return Join("the provider doesn't find its machine", ", and ", e.GetBrake())
+	case *v1.MachineFound:
+		return "the provider finds its machine again"
 	case *v1.MachineDeleted:
 		return "its machine is deleted"
 	case *v1.TokenRemoved:
@@ -179,10 +188,7 @@ func describe(payload proto.Message) string {
 		return fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
 
 	case *v1.NodeGroupRestored:
-		if e.GetBackupTime() == nil {
-			return "put on hold, because it has Nodes from a log that was lost"
-		}
-		return "restored from a backup of " + moment(e.GetBackupTime().AsTime()) + ", and put on hold"
+		return describeHold(e)
 	case *v1.MachineAdopted:
 		return fmt.Sprintf("machine %s is adopted at revision %d", e.GetProviderId(), e.GetRevision())
 	case *v1.NodeForgotten:

@@ -59,6 +59,25 @@ func describeDeletion(e *v1.DeletionRequested) string {
 	}
 }
 
+func describeAcceptance(e *v1.ClusterAccepted) string {
+	text := "moved to the cluster with the UID " + e.GetClusterUid()
+	if lacking := e.GetNodes(); len(lacking) > 0 {
+		text += ", which lacks " + SomeOf(lacking, len(lacking), shownNames)
+	}
+	return text
+}
+
+func describeHold(e *v1.NodeGroupRestored) string {
+	switch {
+	case e.GetBackupTime() != nil:
+		return "restored from a backup of " + moment(e.GetBackupTime().AsTime()) + ", and put on hold"
+	case e.GetLostCommitTime() != nil:
+		return "put on hold, because the log has gone back and lacks a commit of " + moment(e.GetLostCommitTime().AsTime())
+	default:
+		return "put on hold, because it has Nodes from a log that was lost"
+	}
+}
+
 // DescribeBlocker says what blocks a drain. The verb is "is" or "was".
 func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
 	switch e.GetKind() {

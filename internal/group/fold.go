@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -102,7 +103,8 @@ func (d *Draft) apply(event *v1.Event) error {
 
 // Finish returns the state after the commit that Begin was given.
 func (d *Draft) Finish() *Group {
-	d.Version, d.LastCommitID = d.commit.GetVersion(), d.commit.GetId()
+	d.Version, d.LastCommitID, d.LastCommitAt = d.commit.GetVersion(), d.commit.GetId(), d.now
+	d.ClusterUID = cmp.Or(d.ClusterUID, d.commit.GetClusterUid())
 	d.RunningRevision = d.runningRevision()
 	if !d.Running && !d.Deleting() {
 		d.Running = d.Count((*Node).Serving) >= d.Target()-d.WantedSpares()

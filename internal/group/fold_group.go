@@ -45,6 +45,8 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.finishedOperation(e, nil)
 	case *v1.RolloutResumed:
 		d.resumed(e)
+	case *v1.ClusterAccepted:
+		return d.clusterAccepted(e)
 	case *v1.NodeGroupRestored:
 		d.restored(e)
 	case *v1.MachinesSurveyed:
@@ -178,6 +180,7 @@ func (d *Draft) forgetOldRevisions() {
 
 func (d *Draft) resumed(e *v1.RolloutResumed) {
 	d.IgnoresWindow = d.IgnoresWindow || e.GetIgnoreWindow()
+	d.acceptLoss()
 	if d.awaitsUser() {
 		d.Paused = d.Hold.WasPaused
 	} else {

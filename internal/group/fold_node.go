@@ -54,10 +54,7 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 func (d *Draft) change(n *Node, payload proto.Message) {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
-		if d.Braked(n) {
-			n.BrakeLiftedAt = d.now
-		}
-		n.ReplacementRequested, n.ReplacementDeferred = true, false
+		d.requestReplacement(n)
 		d.startOperation(NewEvent(n.Name, e), nil)
 	case *v1.NodeOutdated:
 		n.OutdatedRecorded = true
@@ -109,8 +106,12 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		d.machineFailed(n, e)
 	case *v1.MachineLost:
 		d.machineLost(n, e)
+	case *v1.MachineMissing:
+		n.Missing = e
+	case *v1.MachineFound:
+		n.Missing, n.LossAccepted = nil, false
 	case *v1.MachineDeleted:
-		n.Machine, n.Ready, n.Stall, n.Health.Brake = MachineDeleted, false, "", ""
+		n.Machine, n.Ready, n.Stall, n.Health.Brake, n.Missing = MachineDeleted, false, "", "", nil
 		d.retryAtOnce()
 	case *v1.MachineRestarted:
 		d.machineRestarted(n, e)
@@ -132,7 +133,11 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		n.Joined = true
 	case *v1.NodeReady:
 		n.Ready, n.ReadySince, n.NotReadyReason, n.JoinFailure = true, d.now, "", ""
+		n.ReadyTransition = TimeOf(e.GetTransition())
 	case *v1.NodeNotReady:
+		if n.Ready {
+			n.NotReadySince = d.now
+		}
 		n.Ready, n.NotReadyReason = false, e.GetReason()
 	case *v1.NodeAvailable:
 		n.EverAvailable = true
@@ -167,6 +172,13 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.RemovalConfirmed:
 		n.Drain.Confirmed = true
 	}
+}
+
+func (d *Draft) requestReplacement(n *Node) {
+	if d.Braked(n) {
+		n.BrakeLiftedAt = d.now
+	}
+	n.ReplacementRequested, n.ReplacementDeferred = true, false
 }
 
 // cancelDrain ends the node's drain and any restart. A spare keeps its drain, because it has to stay empty.
@@ -213,7 +225,7 @@ func (d *Draft) machineLost(n *Node, e *v1.MachineLost) {
 	if n.Starting() && !e.GetPreempted() {
 		d.countFailure(n, describe(e))
 	}
-	n.Machine, n.Ready, n.Preempted, n.Health = MachineGone, false, e.GetPreempted(), Health{}
+	n.Machine, n.Ready, n.Preempted, n.Health, n.Missing = MachineGone, false, e.GetPreempted(), Health{}, nil
 	if e.GetStopped() {
 		n.Machine = MachineStopped
 	}

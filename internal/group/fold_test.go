@@ -101,6 +101,8 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		if e.To = int64(small()); e.GetTo() == e.GetFrom()-1 {
 			e.Nodes = []string{"0"}
 		}
+	case *v1.ClusterAccepted:
+		e.ClusterUid, e.Nodes = "rebuilt", []string{"0", "1"}[:small()/2]
 	case *v1.CapacityMeasured:
 		e.Revision = int64(small())
 	case *v1.ImageOffered:

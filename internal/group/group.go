@@ -13,20 +13,23 @@ import (
 // Group is the state of one node group after some commit.
 type Group struct {
 	ID, Cluster, Name, NodePrefix string
+	// ClusterUID tells the Kubernetes cluster that has the group's Nodes from any other. It is empty until a service has seen it.
+	ClusterUID string
 
 	// Version counts commits, and ResourceVersion only those of users.
 	Version         uint64
 	LastCommitID    string
+	LastCommitAt    time.Time
 	ResourceVersion int64
 	CreatedAt       time.Time
 	UpdatedAt       time.Time
 
 	Labels     map[string]string
 	Spec       *v1.NodeGroupSpec
-	Strategy   Strategy  `snapshot:"derived"`
-	Metadata   *Metadata `snapshot:"derived"`
+	Strategy   Strategy  `checkpoint:"derived"`
+	Metadata   *Metadata `checkpoint:"derived"`
 	Thresholds *v1.RolloutThresholds
-	Window     *window.Window `snapshot:"derived"`
+	Window     *window.Window `checkpoint:"derived"`
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
@@ -34,7 +37,7 @@ type Group struct {
 	RunningRevision int64
 	// Nodes are sorted by name. Only a Draft and WithNodes may set them, because the index has to match.
 	Nodes  []*Node
-	index  nodeIndex `snapshot:"derived"`
+	index  nodeIndex `checkpoint:"derived"`
 	Strays []Stray
 
 	// Running is set once the group has had its target ready.
@@ -75,6 +78,8 @@ type Group struct {
 	Operations       []*v1.Operation
 	CurrentOperation *v1.Operation
 	StatusEvents     []*v1.RecurrentResourceEvent
+	// OperationHashes stand for the Operations in a tombstone.
+	OperationHashes []uint32
 }
 
 // Revision is a revision and how its nodes have fared.

@@ -11,6 +11,7 @@ import (
 type MachineState int
 
 // The states of a machine, in the order of its life. Stopped and gone are not Drover's doing.
+// Checkpoints hold their numbers.
 const (
 	MachinePending MachineState = iota
 	MachineRunning
@@ -23,7 +24,7 @@ const (
 type Node struct {
 	Name        string
 	Revision    int64
-	Metadata    *Metadata `snapshot:"derived"`
+	Metadata    *Metadata `checkpoint:"derived"`
 	RequestedAt time.Time
 
 	Origin Origin
@@ -39,16 +40,24 @@ type Node struct {
 	CreateFailures int
 	// CreateUnknownAt is when a create last failed in a way that leaves open whether it happened.
 	CreateUnknownAt time.Time
+	// Missing is set while the provider doesn't find the machine, and is not believed. LossAccepted is set once a user has
+	// said that the brake needn't hold it.
+	Missing      *v1.MachineMissing
+	LossAccepted bool
 
 	// JoinWarning says what its join lacks, and JoinFailure what its machine last reported before it was ready.
 	JoinWarning, JoinFailure string
 
-	TokenRemoved   bool
-	Joined         bool
-	Ready          bool
-	ReadySince     time.Time
+	TokenRemoved bool
+	Joined       bool
+	Ready        bool
+	ReadySince   time.Time
+	// NotReadySince is when it last stopped being ready.
+	NotReadySince  time.Time
 	NotReadyReason string
 	EverAvailable  bool
+	// ReadyTransition is by the node's own clock, so it is only ever compared with what the Node says now.
+	ReadyTransition time.Time
 	// Failure says why the node failed to start.
 	Failure string
 	Health  Health

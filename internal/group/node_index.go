@@ -27,7 +27,7 @@ type nodeClass struct {
 func (n *Node) anonymous() Node {
 	a, never := *n, time.Time{}
 	a.Name, a.ProviderID, a.AdoptedIdentity, a.HandledNotice, a.CreateFailures = "", "", "", "", 0
-	a.RequestedAt, a.CreatedAt, a.ReadySince = never, never, never
+	a.RequestedAt, a.CreatedAt, a.ReadySince, a.NotReadySince, a.ReadyTransition = never, never, never, never, never
 	a.CreateUnknownAt, a.StalledAt, a.RepairedAt, a.BrakeLiftedAt = never, never, never, never
 	return a
 }

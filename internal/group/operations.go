@@ -26,6 +26,9 @@ func (g *Group) Operation(id string) *v1.Operation {
 
 // WithProgress returns a copy of op that says how far the group has got with it.
 func (g *Group) WithProgress(op *v1.Operation) *v1.Operation {
+	if op == nil {
+		return nil
+	}
 	op = proto.CloneOf(op)
 	op.ProgressTracker = &v1.ProgressTracker{Description: op.GetDescription(), StartedAt: op.GetCreatedAt(), FinishedAt: op.GetFinishedAt()}
 	if op.GetStatus() == nil {

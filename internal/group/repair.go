@@ -20,6 +20,8 @@ type Health struct {
 	// Repair is set from RepairDue on, and RepairAt is when.
 	Repair   *v1.RepairDue
 	RepairAt time.Time
+	// Report is the observer's last, which has a timer for each condition.
+	Report *v1.NodeUnhealthy
 }
 
 // Restart is the progress of a node's restart.
@@ -29,6 +31,8 @@ type Restart struct {
 	// At is when the machine was restarted.
 	At             time.Time
 	PreviousBootID string
+	// PreviousHeartbeat is by the node's own clock.
+	PreviousHeartbeat time.Time
 	// StalledAt is when the provider first failed to restart it.
 	StalledAt time.Time
 }
@@ -121,7 +125,7 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 		if health.Reason == "" {
 			health.Since = d.now
 		}
-		health.Reason, health.DueAt = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime()
+		health.Reason, health.DueAt, health.Report = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime(), e
 	case *v1.NodeHealthy:
 		if n.Starting() {
 			// min_ready starts again.
@@ -147,7 +151,7 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 }
 
 func (d *Draft) machineRestarted(n *Node, e *v1.MachineRestarted) {
-	n.Restart.At, n.Restart.PreviousBootID = d.now, e.GetPreviousBootId()
+	n.Restart.At, n.Restart.PreviousBootID, n.Restart.PreviousHeartbeat = d.now, e.GetPreviousBootId(), TimeOf(e.GetPreviousHeartbeat())
 	n.Ready, n.NotReadyReason, n.Stall = false, "its machine is restarting", ""
 	n.Restart.ForRepair = n.Restart.ForRepair || n.Health.Repair != nil
 	n.Health = Health{Repair: n.Health.Repair, RepairAt: n.Health.RepairAt}
@@ -165,4 +169,9 @@ func (d *Draft) restarted(n *Node) {
 	}
 	n.Health, n.Ready, n.ReadySince, n.NotReadyReason = Health{}, true, d.now, ""
 	n.cancelDrain()
+}
+
+// TooMany reports whether so many failures among so many nodes more likely have one cause elsewhere than one in each node.
+func TooMany(failed, all int, brakeNodes, brakePercent int32) bool {
+	return failed > int(brakeNodes) && failed*100 > all*int(brakePercent)
 }

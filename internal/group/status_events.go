@@ -32,7 +32,7 @@ func (d *Draft) notice(event *v1.Event) {
 		}
 	case *v1.DeletionRequested, *v1.RolloutPaused, *v1.RolloutResumed, *v1.NodeGroupConverged, *v1.StrayMachineCleared,
 		*v1.MaintenanceRequested, *v1.MaintenanceScheduled, *v1.ImageAdopted, *v1.RemovalCalledOff, *v1.NodeRestarted, *v1.BrakeLifted,
-		*v1.MachineAdopted, *v1.NodeForgotten:
+		*v1.MachineAdopted, *v1.NodeForgotten, *v1.MachineFound, *v1.ClusterAccepted:
 		add(v1.ResourceEvent_INFO, TypeOf(event), "")
 	case *v1.TargetChanged:
 		if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
@@ -69,6 +69,12 @@ func (d *Draft) notice(event *v1.Event) {
 		add(v1.ResourceEvent_WARN, string(code), adviceOf(code))
 	case *v1.MachineLost:
 		warn("Drover replaces it; the provider can tell why")
+	case *v1.MachineMissing:
+		warn(adviceOf(WaitMachineMissing))
+	case *v1.NodeReady:
+		if ahead := TimeOf(e.GetTransition()).Sub(d.now); ahead > TolerableSkew {
+			d.addNotice(v1.ResourceEvent_WARN, "ClockSkew", event.GetNode()+": its clock is "+RoughDuration(ahead)+" ahead of the log's; check the time service of its image")
+		}
 	case *v1.NodeFailed:
 		warn(adviceOf(WaitNodesFailing))
 	case *v1.NodeNotReady:

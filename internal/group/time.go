@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
 // Deadlines tells a decision which times have come, and remembers when to decide again.
@@ -46,6 +47,17 @@ func Later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// TolerableSkew is how far another clock may be from the log's before Drover reports it.
+const TolerableSkew = 30 * time.Second
+
+// TimeOf returns the zero time for a timestamp that is absent.
+func TimeOf(at *timestamppb.Timestamp) time.Time {
+	if at == nil {
+		return time.Time{}
+	}
+	return at.AsTime()
 }
 
 // OrDefault returns a configured duration, or fallback where none is set.

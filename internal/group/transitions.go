@@ -50,8 +50,10 @@ func validTransition(n *Node, payload proto.Message) bool {
 		return n.Active() && !n.Pending() && !n.Uncordoning && !n.MustBeEmpty()
 	case *v1.MachineCreated, *v1.MachineFailed:
 		return n.Pending()
-	case *v1.MachineLost, *v1.NodeJoined, *v1.NodeNotReady:
+	case *v1.MachineLost, *v1.MachineMissing, *v1.NodeJoined, *v1.NodeNotReady:
 		return n.Machine == MachineRunning
+	case *v1.MachineFound:
+		return n.Missing != nil
 	case *v1.NodeReady:
 		return n.Machine == MachineRunning && n.Joined
 	case *v1.NodeAvailable:

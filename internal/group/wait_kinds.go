@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -14,6 +16,11 @@ type WaitCode string
 // The codes that other files refer to.
 const (
 	WaitGroupStopped         WaitCode = "GroupStopped"
+	WaitWrongCluster         WaitCode = "WrongCluster"
+	WaitServiceBlind         WaitCode = "ServiceBlind"
+	WaitServiceMissing       WaitCode = "ServiceMissing"
+	WaitLossBraked           WaitCode = "LossBraked"
+	WaitMachineMissing       WaitCode = "MachineMissing"
 	WaitRestored             WaitCode = "Restored"
 	WaitSurvey               WaitCode = "Survey"
 	WaitMatchingNodes        WaitCode = "MatchingNodes"
@@ -40,11 +47,20 @@ const (
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
 const AdviceForOwner = "shut its machine down, and then delete its Node"
 
+const checkProvider = "check the provider's project, region and credentials"
+
 const routine, needsPerson = v1.Wait_ROUTINE, v1.Wait_NEEDS_PERSON
 
 // waitKinds describes every kind of wait, the most pressing first. docs/waits.md lists them for users.
 var waitKinds = []WaitKind{
 	{Code: WaitGroupStopped, Severity: needsPerson, Subject: "a log that Drover can read", Cause: "Drover does nothing for this group"},
+	// The log can't show these three, so the api adds them with ServiceWait.
+	{Code: WaitWrongCluster, Severity: needsPerson, Subject: "a service to see the right cluster", Cause: "a service sees another cluster", Advice: "correct the kubeconfig"},
+	{
+		Code: WaitServiceBlind, Severity: needsPerson, Subject: "a service to reach what it needs", Cause: "a service can't do its work",
+		Advice: "`drover doctor` checks its credentials and its way there",
+	},
+	{Code: WaitServiceMissing, Severity: needsPerson, Subject: "a service to run", Cause: "a service doesn't run", Advice: "start it, or look at its log"},
 	{
 		Code: WaitRestored, Severity: needsPerson, Subject: "the end of the hold after a restore", duringHold: true, ofGroup: (*Group).awaitsUser,
 		fill: func(w *Wait, g *Group, _ *Node) {
@@ -70,6 +86,14 @@ var waitKinds = []WaitKind{
 		ofGroup: func(g *Group) bool { return len(g.straysWithNodes()) > 0 },
 		fill: func(w *Wait, g *Group, _ *Node) {
 			w.Cause = "no revision of the group makes machines like " + SomeOf(g.straysWithNodes(), len(g.straysWithNodes()), shownNames)
+		},
+	},
+	{
+		Code: WaitLossBraked, Severity: needsPerson, Subject: "the provider to find its machines", ofGroup: (*Group).LossBraked,
+		fill: func(w *Wait, g *Group, _ *Node) {
+			w.Detail = g.Select(g.lossBrakeHolds)[0].Missing.GetBrake()
+			w.Cause = w.Detail + ", so Drover replaces none and makes no machine"
+			w.Advice = checkProvider + "; if they are really gone, run `drover rollout resume " + g.Name + "`"
 		},
 	},
 	{
@@ -155,6 +179,11 @@ var waitKinds = []WaitKind{
 			return n.Stall != "" && (g.OnHold() || !n.Active() || n.Pending() || n.Rebooting() || g.NeedsRelabel(n) || n.Origin == Unidentified)
 		},
 		fill: func(w *Wait, _ *Group, n *Node) { w.setCause(n.Stall) },
+	},
+	{
+		Code: WaitMachineMissing, Severity: needsPerson, Subject: "the provider to find its machine, or its kubelet to fall silent", Advice: checkProvider,
+		ofNode: func(_ *Group, n *Node) bool { return n.Missing != nil && n.Active() },
+		fill:   func(w *Wait, _ *Group, n *Node) { w.Cause, w.Until = describe(n.Missing), time.Time{} },
 	},
 	{
 		Code: WaitJoinFailing, Severity: needsPerson, Subject: "its machine to join the cluster", AtDeadline: "replaced unless it is ready",
@@ -284,6 +313,20 @@ func providerWait(class v1.MachineFailed_Class, subject, advice string) WaitKind
 func StoppedWait(err error) Wait {
 	w := Wait{WaitKind: WaitGroupStopped.kind()}
 	w.Cause += ", because " + err.Error()
+	return w
+}
+
+// ServiceWait is the wait of every group in a cluster for a service that can't do its work. It needs no person while another
+// replica does that work.
+func ServiceWait(code WaitCode, cause string, covered bool) Wait {
+	w := Wait{WaitKind: code.kind()}
+	if w.setCause(cause); covered {
+		w.Severity = routine
+	}
+	// Only the service knows the UID for the command that accepts its cluster.
+	if cause, advice, found := strings.Cut(cause, "; "); found && code == WaitWrongCluster {
+		w.Cause, w.Detail, w.Advice = cause, cause, advice
+	}
 	return w
 }
 

@@ -17,7 +17,8 @@ import (
 func sampleWait(code WaitCode) Wait {
 	n := &Node{
 		Name: "NODE", Revision: 1, Machine: MachineRunning, JoinWarning: "there was no DNS", Stall: "the provider is down",
-		Drain: Drain{Blocker: &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Pod: "shop/db-0", Budget: "shop/db"}},
+		Missing: &v1.MachineMissing{Brake: "all machines are missing"},
+		Drain:   Drain{Blocker: &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Pod: "shop/db-0", Budget: "shop/db"}},
 	}
 	g := &Group{
 		Name: "GROUP", Spec: &v1.NodeGroupSpec{Size: &v1.NodeGroupSpec_Autoscaling{Autoscaling: &v1.NodeGroupAutoscalingSpec{}}},

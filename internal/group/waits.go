@@ -10,7 +10,10 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const shownWaits, shownWaitsPerCode = 20, 5
+// MostWaits is the most that status lists.
+const MostWaits = 20
+
+const shownWaitsPerCode = 5
 
 // WaitKind is a row of the table in wait_kinds.go.
 type WaitKind struct {
@@ -146,7 +149,7 @@ func (g *Group) ListWaits() (waits []Wait) {
 			waits = append(waits, Wait{WaitKind: kind})
 		}
 	}
-	return waits[:min(len(waits), shownWaits)]
+	return waits[:min(len(waits), MostWaits)]
 }
 
 // nextDeadline returns when Drover next acts on the node unprompted, or the zero time.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,6 +45,9 @@ func (c *client) GetNode(ctx context.Context, name string) (*corev1.Node, error)
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	node, err := c.core.Nodes().Get(ctx, name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		err = cmp.Or(c.confirmUID(ctx), err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -4,6 +4,7 @@ package kube
 import (
 	"context"
 	"errors"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -21,6 +22,11 @@ var ErrRefusedByBudget = errors.New("refused by a disruption budget")
 type Cluster interface {
 	TenancyPolicies
 	Lister
+	Contact
+	LogMarks
+
+	// Now returns the time by the control plane's clock. It makes no request.
+	Now() time.Time
 
 	// Version returns the control plane's version as MAJOR.MINOR.
 	Version(ctx context.Context) (string, error)

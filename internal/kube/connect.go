@@ -4,16 +4,21 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/flowcontrol"
+
+	"github.com/drover-project/drover/internal/platform/clock"
 )
 
 const (
@@ -38,11 +43,15 @@ type Options struct {
 
 // client is a Cluster behind a real API server.
 type client struct {
-	core      coreclient.CoreV1Interface
-	apps      appsclient.AppsV1Interface
-	policy    policyclient.PolicyV1Interface
-	storage   storageclient.StorageV1Interface
-	admission admissionclient.AdmissionregistrationV1Interface
+	contact
+
+	clock        *clock.Remote
+	coordination coordinationclient.CoordinationV1Interface
+	core         coreclient.CoreV1Interface
+	apps         appsclient.AppsV1Interface
+	policy       policyclient.PolicyV1Interface
+	storage      storageclient.StorageV1Interface
+	admission    admissionclient.AdmissionregistrationV1Interface
 	// shared is nil where each watch has an informer of its own.
 	shared *informerPool
 }
@@ -63,6 +72,8 @@ func Connect(opts Options) (Cluster, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 
+	planeClock := clock.NewRemote(time.Now())
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, planeClock} })
 	connection, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("set up the connection to %s: %w", config.Host, err)
@@ -72,10 +83,11 @@ func Connect(opts Options) (Cluster, error) {
 	policy, policyErr := policyclient.NewForConfigAndClient(config, connection)
 	storage, storageErr := storageclient.NewForConfigAndClient(config, connection)
 	admission, admissionErr := admissionclient.NewForConfigAndClient(config, connection)
-	if err := cmp.Or(coreErr, appsErr, admissionErr, policyErr, storageErr); err != nil {
+	coordination, coordinationErr := coordinationclient.NewForConfigAndClient(config, connection)
+	if err := cmp.Or(coreErr, appsErr, admissionErr, policyErr, storageErr, coordinationErr); err != nil {
 		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	c := &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission}
+	c := &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission, coordination: coordination, clock: planeClock}
 	if opts.ShareInformers {
 		c.shared = &informerPool{}
 	}

@@ -27,7 +27,7 @@ const (
 )
 
 func (c *client) WatchNodes(ctx context.Context, changed Handler[*corev1.Node]) (Cache[*corev1.Node], error) {
-	return inform(ctx, c.shared, c.core.Nodes(), NodeRule, changed)
+	return inform(ctx, c.shared, confirmedNodes{c}, NodeRule, changed)
 }
 
 func (c *client) WatchPods(ctx context.Context, changed Handler[*corev1.Pod]) (Cache[*corev1.Pod], error) {

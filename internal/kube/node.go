@@ -5,11 +5,13 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -76,6 +78,22 @@ func ReadyCondition(node *corev1.Node) corev1.NodeCondition {
 		}
 	}
 	return corev1.NodeCondition{}
+}
+
+// KubeletReports reports whether a kubelet still speaks for the Node, which may be nil. Kubernetes turns the Ready condition
+// of a silent one to Unknown.
+func KubeletReports(node *corev1.Node) bool {
+	if node == nil {
+		return false
+	}
+	status := ReadyCondition(node).Status
+	return status == corev1.ConditionTrue || status == corev1.ConditionFalse
+}
+
+// LastReport returns the latest time in a Node's Ready condition, which is by the clock of whoever wrote it.
+func LastReport(node *corev1.Node) time.Time {
+	ready := ReadyCondition(node)
+	return group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time)
 }
 
 var taintEffects = map[v1.NodeTaint_Effect]corev1.TaintEffect{

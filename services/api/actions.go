@@ -18,7 +18,7 @@ func (s *server) commitAction(ctx context.Context, id string, decide func(*group
 		if g.Deleting() {
 			return proposal{}, errBeingDeleted(g)
 		}
-		return decide(g, s.Clusters[g.Cluster].rules(ctx))
+		return decide(g, s.rulesOf(ctx, s.Clusters[g.Cluster]))
 	})
 }
 
@@ -62,7 +62,7 @@ func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutReq
 	return s.commitAction(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		overrides := request.GetIgnoreWindow() && g.Window != nil && g.RollingOut && !g.IgnoresWindow
 		confirms := g.Adoption.Unconfirmed && !g.Adoption.Matching && !g.Deleting()
-		return proposeIf(g.Paused || g.Halt != nil || overrides || confirms, "", &v1.RolloutResumed{IgnoreWindow: overrides})
+		return proposeIf(g.Paused || g.Halt != nil || overrides || confirms || g.LossBraked(), "", &v1.RolloutResumed{IgnoreWindow: overrides})
 	})
 }
 

@@ -5,6 +5,7 @@
 package api
 
 import (
+	"cmp"
 	"net/http"
 	"sync"
 	"time"
@@ -33,10 +34,15 @@ type Options struct {
 	Config  *configv1.Config
 	Version string
 
-	Log     history.Log
-	View    *view.View
-	Secrets *secrets.Store
-	Status  status.Store
+	Log history.Log
+	// Index is nil for a log that has none.
+	Index history.Index
+	// Troubles may be nil. So may LostLog, which returns an error once the log has been out of reach for long.
+	Troubles *Troubles
+	LostLog  func() error
+	View     *view.View
+	Secrets  *secrets.Store
+	Status   status.Store
 	// Clusters holds each cluster of Config by name.
 	Clusters map[string]Cluster
 	// Sim is nil outside `drover dev`.
@@ -71,7 +77,8 @@ type server struct {
 
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
-	s := &server{Options: opts, history: history.NewCache(opts.Log, history.DefaultLimits)}
+	s := &server{Options: opts, history: history.NewCache(history.DefaultLimits)}
+	s.Troubles = cmp.Or(s.Troubles, &Troubles{})
 	s.tokensErrorLog.Interval, s.statusErrorLog.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),

@@ -67,11 +67,14 @@ func (s *server) checkChanges(ctx context.Context, request *v1.ApplyRequest, res
 			continue
 		}
 		if _, ok := rules[cluster.Config.GetName()]; !ok {
-			rules[cluster.Config.GetName()] = cluster.rules(ctx)
+			rules[cluster.Config.GetName()] = s.rulesOf(ctx, cluster)
 		}
 		result := &v1.ApplyResult{}
 		c := s.changeFor(ctx, cluster, rules[cluster.Config.GetName()], declared, result)
-		entry, _ := c.locate()
+		entry, err := c.locate()
+		if err != nil {
+			return nil, err
+		}
 		if seen[entry.ID] && declared.GetMetadata().GetName() != "" {
 			errs = append(errs, &v1.SpecError{Document: int32(i), Field: "metadata.name", Message: "an earlier document declares this group too; keep one of them"})
 		}

@@ -52,7 +52,7 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 			err = s.View.Write(ctx, entry, commit)
 		}
 		switch {
-		case errors.Is(err, view.ErrUnfoldable):
+		case errors.Is(err, view.ErrUnfoldable), errors.Is(err, eventlog.ErrHole):
 			return nil, backoff.Permanent(err)
 		case errors.Is(err, eventlog.ErrConflict):
 			return nil, err
@@ -60,7 +60,11 @@ func (s *server) commit(ctx context.Context, c change) (*v1.Operation, error) {
 			writeErr = err
 			return nil, err
 		}
-		g := s.View.Get(entry.ID).Group
+		if entry, err = s.withOwnOperation(ctx, s.View.Get(entry.ID)); err != nil {
+			writeErr = err
+			return nil, err
+		}
+		g := entry.Group
 		if commit != nil {
 			slog.InfoContext(ctx, "a user changed a group", "cluster", g.Cluster, "group", g.Name, "user", commit.GetUser(), "operation", commit.GetId())
 		}
@@ -107,7 +111,7 @@ func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit
 			return nil, nil, err
 		}
 	}
-	commit := entry.NextCommit(ownOperationID(ctx, entry.ID), time.Now().UTC(), []*v1.Event{proposed.event})
+	commit := entry.NextCommit(ownOperationID(ctx, entry.ID), s.View.Now().UTC(), []*v1.Event{proposed.event})
 	commit.Author = &v1.Commit_User{User: callerOf(ctx).Name}
 	return entry, commit, nil
 }
@@ -115,7 +119,13 @@ func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit
 // commitByID commits the event that decide returns for a group that is not deleted.
 func (s *server) commitByID(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
 	return s.commit(ctx, change{
-		locate: func() (*view.Entry, error) { return s.byIDIncludingDeleted(ctx, id) },
+		locate: func() (*view.Entry, error) {
+			entry, err := s.byIDIncludingDeleted(ctx, id)
+			if err != nil {
+				return nil, err
+			}
+			return s.withOwnOperation(ctx, entry)
+		},
 		decide: func(entry *view.Entry) (proposal, error) {
 			if entry.Group.Deleted {
 				return proposal{}, errDeleted(entry.Group)

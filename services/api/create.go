@@ -21,7 +21,7 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 	if metadata.GetId() != "" {
 		return nil, admission.Problems{{Field: "metadata.id", Message: "Drover assigns it; leave it out"}}
 	}
-	rules := cluster.rules(ctx)
+	rules := s.rulesOf(ctx, cluster)
 	return s.commit(ctx, change{
 		locate: s.locateByName(ctx, cluster, metadata.GetName()),
 		decide: func(entry *view.Entry) (proposal, error) {
@@ -36,9 +36,12 @@ func (s *server) Create(ctx context.Context, request *v1.CreateNodeGroupRequest)
 func (s *server) locateByName(ctx context.Context, cluster Cluster, name string) func() (*view.Entry, error) {
 	return func() (*view.Entry, error) {
 		entry, lastDeleted := s.resolveName(cluster.Config.GetName(), name)
+		if lastDeleted == nil {
+			return entry, nil
+		}
 		// A retry that arrives after its group was deleted must not create the group again.
-		if lastDeleted != nil && recordedOperation(ctx, lastDeleted.Group) != nil {
-			return lastDeleted, nil
+		if lastDeleted, err := s.withOwnOperation(ctx, lastDeleted); err != nil || recordedOperation(ctx, lastDeleted.Group) != nil {
+			return lastDeleted, err
 		}
 		return entry, nil
 	}

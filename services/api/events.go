@@ -6,11 +6,15 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
+
+const maxTail = 10_000
 
 func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsRequest, stream *connect.ServerStream[v1.StreamEventsResponse]) error {
 	entry, err := s.byIDOrName(ctx, request)
@@ -24,17 +28,27 @@ func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsReque
 	id := entry.ID
 	changes := follow(s.View, func(changed *view.Entry) bool { return changed.ID == id })
 	defer changes.stop()
-	if err := stream.Send(nil); err != nil {
+	reader, err := s.readerOf(ctx, entry)
+	if err != nil {
 		return err
 	}
-	for read := uint64(0); ; {
+	at, first, err := firstEvents(ctx, reader, entry, request, wanted)
+	if err != nil {
+		return err
+	}
+	for _, response := range append([]*v1.StreamEventsResponse{nil}, first...) {
+		if err := stream.Send(response); err != nil {
+			return err
+		}
+	}
+	for {
 		entry = s.View.Get(id)
-		for read < entry.Sequence {
-			var commit *v1.Commit
-			if commit, read, err = s.Log.Next(ctx, entry.Cluster, id, read); err != nil {
+		for stored, err := range reader.Until(endOf(entry)).Commits(ctx, at, entry.Group.Version) {
+			if err != nil {
 				return err
 			}
-			if records := recordsOf(commit, wanted); len(records) > 0 && commit.GetVersion() > request.GetAfterVersion() {
+			at = history.Place{Version: stored.GetVersion(), Sequence: stored.Sequence}
+			if records := recordsOf(stored.Commit, wanted); len(records) > 0 && at.Version > request.GetAfterVersion() {
 				if err := stream.Send(&v1.StreamEventsResponse{Items: records}); err != nil {
 					return err
 				}
@@ -43,10 +57,58 @@ func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsReque
 		if !request.GetFollow() || entry.Group.Deleted {
 			return nil
 		}
-		if _, err := changes.next(ctx); err != nil {
+		if _, err := changes.next(ctx, nil); err != nil {
 			return err
 		}
 	}
+}
+
+// firstEvents returns the answers that a stream begins with, and the place from which it goes on.
+func firstEvents(
+	ctx context.Context, reader *history.Reader, entry *view.Entry, request *v1.StreamEventsRequest, wanted map[string]bool,
+) (at history.Place, first []*v1.StreamEventsResponse, err error) {
+	after, reachesBack := request.GetAfterVersion(), true
+	switch tail := int(request.GetTail()); {
+	case tail < 0 || tail > maxTail:
+		return at, nil, errorf(connect.CodeInvalidArgument, "tail %d is out of range; use 1 to %d", tail, maxTail)
+	case tail == 0:
+		at, err = reader.Seek(ctx, after)
+	default:
+		var records []*v1.EventRecord
+		records, err = lastRecords(ctx, reader, entry.Group.Version, after, tail, wanted)
+		for _, record := range records {
+			if len(first) == 0 || first[len(first)-1].GetItems()[0].GetVersion() != record.GetVersion() {
+				first = append(first, &v1.StreamEventsResponse{})
+			}
+			first[len(first)-1].Items = append(first[len(first)-1].Items, record)
+		}
+		at, reachesBack = endOf(entry), len(records) < tail
+	}
+	if base := reader.Base(); base != nil && reachesBack && after < base.Version {
+		first = slices.Insert(first, 0, &v1.StreamEventsResponse{HistoryStart: &v1.HistoryStart{Version: base.Version, Time: timestamppb.New(base.LastCommitAt)}})
+	}
+	return at, first, err
+}
+
+// lastRecords reads back from the last version in growing steps, until it has so many of the wanted events.
+func lastRecords(ctx context.Context, reader *history.Reader, last, after uint64, count int, wanted map[string]bool) (records []*v1.EventRecord, _ error) {
+	after = max(after, reader.Start().Version)
+	for step := uint64(count); last > after && len(records) < count; step *= 2 {
+		from, err := reader.Seek(ctx, last-min(step, last-after))
+		if err != nil {
+			return nil, err
+		}
+		var earlier []*v1.EventRecord
+		for stored, err := range reader.Commits(ctx, from, last) {
+			if err != nil {
+				return nil, err
+			}
+			earlier = append(earlier, recordsOf(stored.Commit, wanted)...)
+			earlier = earlier[max(0, len(earlier)+len(records)-count):]
+		}
+		records, last = append(earlier, records...), from.Version
+	}
+	return records, nil
 }
 
 // groupRequest names a group by its id, or else by its name.

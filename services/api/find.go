@@ -37,12 +37,16 @@ func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 	return cluster, nil
 }
 
-// rules returns the cluster's admission rules. They ask the control plane for its version at most once.
-func (c Cluster) rules(ctx context.Context) admission.Cluster {
+// rulesOf returns a cluster's admission rules. They ask the control plane for its version at most once.
+func (s *server) rulesOf(ctx context.Context, c Cluster) admission.Cluster {
 	return admission.Cluster{
 		Catalog: c.Config.GetCatalog(), Defaults: c.Config.GetDefaults(), Traits: c.Traits, Join: c.Join,
 		ControlPlane: sync.OnceValues(func() (string, error) {
-			version, err := c.Kube.Version(ctx)
+			var version string
+			reached, err := s.kubeOf(ctx, c.Config.GetName())
+			if err == nil {
+				version, err = reached.Version(ctx)
+			}
 			if err != nil {
 				err = fmt.Errorf("the version of cluster %s can't be read, and the group's has to be checked against it: %w", c.Config.GetName(), err)
 			}
@@ -84,16 +88,15 @@ func errDeleted(g *group.Group) error {
 // resolveName returns the group that has this name now. If there is none, it returns the entry that a new group would get,
 // whose Group is nil. It also returns the last deleted group of that name, if there is one.
 func (s *server) resolveName(cluster, name string) (current, lastDeleted *view.Entry) {
-	for deletions := 0; ; deletions++ {
+	for deletions, previous := 0, ""; ; deletions++ {
 		id := group.ID(s.Config.GetInstallation(), cluster, name, deletions)
-		entry := s.View.Get(id)
-		if entry == nil {
-			return &view.Entry{Cluster: cluster, ID: id}, lastDeleted
+		if !s.View.IsDeleted(id) {
+			entry := cmp.Or(s.View.Get(id), &view.Entry{Cluster: cluster, ID: id})
+			if entry.Group == nil || !entry.Group.Deleted {
+				return entry, s.View.Get(previous)
+			}
 		}
-		if entry.Group == nil || !entry.Group.Deleted {
-			return entry, lastDeleted
-		}
-		lastDeleted = entry
+		previous = id
 	}
 }
 

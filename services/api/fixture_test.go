@@ -158,7 +158,7 @@ func (r *replica) get(name string) *v1.NodeGroup {
 func (s *site) commitCount() uint64 {
 	head, err := s.log.Head(s.Context())
 	require.NoError(s, err)
-	return head
+	return head.Last
 }
 
 func (s *site) withHeader(name, value string) context.Context {

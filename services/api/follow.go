@@ -36,10 +36,11 @@ func follow(v *view.View, wanted func(*view.Entry) bool) *follower {
 	return f
 }
 
-// next waits for changes, and returns them in the order of the log.
-func (f *follower) next(ctx context.Context) ([]*view.Entry, error) {
+// next waits for changes, or until another channel is closed, and returns them in the order of the log.
+func (f *follower) next(ctx context.Context, other <-chan struct{}) ([]*view.Entry, error) {
 	select {
 	case <-f.changed:
+	case <-other:
 	case <-f.view.Halted():
 		return nil, f.view.Err()
 	case <-ctx.Done():

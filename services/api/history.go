@@ -10,6 +10,8 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/explain/history"
+	"github.com/drover-project/drover/internal/explain/replay"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -27,23 +29,33 @@ func (s *server) StreamCommits(ctx context.Context, request *v1.StreamCommitsReq
 	if err != nil {
 		return err
 	}
-	batch, size, read := &v1.StreamCommitsResponse{}, 0, uint64(0)
-	for read < entry.Sequence {
-		if size >= commitBatchBytes {
-			if err := stream.Send(batch); err != nil {
-				return err
-			}
-			batch, size = &v1.StreamCommitsResponse{}, 0
-		}
-		var commit *v1.Commit
-		if commit, read, err = s.Log.Next(ctx, entry.Cluster, entry.ID, read); err != nil {
+	reader, err := s.readerOf(ctx, entry)
+	if err != nil {
+		return err
+	}
+	if base := reader.Base(); base != nil {
+		start := &v1.StreamCommitsResponse{}
+		if start.Checkpoint, err = group.Encode(base.Checkpoint()); err != nil {
 			return err
 		}
-		batch.Items, size = append(batch.Items, commit), size+proto.Size(commit)
+		if err := stream.Send(start); err != nil {
+			return err
+		}
+	}
+	batch, size := &v1.StreamCommitsResponse{}, 0
+	for stored, err := range reader.Commits(ctx, reader.Start(), entry.Group.Version) {
+		if err == nil && size >= commitBatchBytes {
+			err = stream.Send(batch)
+			batch, size = &v1.StreamCommitsResponse{}, 0
+		}
+		if err != nil {
+			return err
+		}
+		batch.Items, size = append(batch.Items, stored.Commit), size+proto.Size(stored.Commit)
 	}
 	// Also send the commit that could not be folded, if it decodes, because a bug report needs it.
 	if entry.Broken != nil {
-		if commit, _, err := s.Log.Next(ctx, entry.Cluster, entry.ID, read); err == nil {
+		if commit, _, err := s.Log.Next(ctx, entry.Cluster, entry.ID, entry.Sequence); err == nil {
 			batch.Items = append(batch.Items, commit)
 		}
 	}
@@ -99,12 +111,19 @@ func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*
 		return nil, err
 	}
 	if moment == nil {
-		created := entry.Group.CreatedAt.UTC().Format(time.RFC3339Nano)
-		return nil, errorf(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", entry.Group.Name, created)
+		return nil, errTooEarly(entry.Group.Name, past)
 	}
 	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
 	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment, nil
+}
+
+func errTooEarly(name string, past history.Past) error {
+	first, trimmed := past.First()
+	if trimmed {
+		return errorf(connect.CodeOutOfRange, "for %s, %s; use that or a later one", name, replay.WhereItStarts(&v1.Commit{Version: first.GetVersion(), Time: first.GetTime()}))
+	}
+	return errorf(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", name, first.GetTime().AsTime().Format(time.RFC3339Nano))
 }
 
 func checkVersionExists(entry *view.Entry, version uint64) error {
@@ -115,5 +134,9 @@ func checkVersionExists(entry *view.Entry, version uint64) error {
 }
 
 func (s *server) loadHistory(ctx context.Context, entry *view.Entry) (history.Past, error) {
-	return s.history.Past(ctx, entry.Cluster, entry.ID, entry.Group.Version)
+	reader, err := s.readerOf(ctx, entry)
+	if err != nil {
+		return history.Past{}, err
+	}
+	return s.history.Past(ctx, reader)
 }

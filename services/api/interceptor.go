@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"reflect"
@@ -14,7 +15,7 @@ import (
 const (
 	// callTimeout bounds a call that is not a stream.
 	callTimeout = 30 * time.Second
-	// recheckInterval is how often a stream's token is checked again.
+	// recheckInterval is how often a stream's token and the log are checked again.
 	recheckInterval = time.Second
 )
 
@@ -51,7 +52,7 @@ func (i interceptor) WrapStreamingHandler(next connect.StreamingHandlerFunc) con
 		}
 		ctx, cancel := context.WithCancelCause(ctx)
 		defer cancel(nil)
-		go i.recheckToken(ctx, conn.RequestHeader().Clone(), cancel)
+		go i.recheck(ctx, conn.RequestHeader().Clone(), cancel)
 		if err = i.View.Sync(ctx); err == nil {
 			err = next(ctx, conn)
 		}
@@ -66,13 +67,15 @@ func (interceptor) WrapStreamingClient(next connect.StreamingClientFunc) connect
 	return next
 }
 
-// recheckToken ends a stream whose token is revoked or changed.
-func (i interceptor) recheckToken(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
+// recheck ends a stream whose token is revoked or changed, and one that would pass off old news as the latest.
+func (i interceptor) recheck(ctx context.Context, header http.Header, end context.CancelCauseFunc) {
 	_ = wait.PollUntilContextCancel(ctx, recheckInterval, false, func(ctx context.Context) (bool, error) {
 		if caller, err := i.authenticate(ctx, header); err != nil {
 			end(err)
 		} else if !reflect.DeepEqual(caller, callerOf(ctx)) {
 			end(errorf(connect.CodeUnavailable, "the token's rights have changed; call again"))
+		} else if i.LostLog != nil && i.LostLog() != nil {
+			end(cmp.Or(i.LostLog(), context.Canceled))
 		}
 		return false, nil
 	})

@@ -40,7 +40,7 @@ func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.Node
 		return nil, errNoSuchNode(entry.Cluster, request.GetName())
 	}
 	detail := &v1.NodeDetail{Node: entry.Group.NodeResource(n)}
-	switch detail.KubernetesStatus, err = liveStatus(ctx, s.Clusters[entry.Cluster].Kube, n); {
+	switch detail.KubernetesStatus, err = s.liveStatus(ctx, entry.Cluster, n); {
 	case err != nil:
 		detail.KubernetesError = group.ShortError(err)
 	case detail.GetKubernetesStatus() == nil:
@@ -49,10 +49,14 @@ func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.Node
 	return detail, nil
 }
 
-func liveStatus(ctx context.Context, cluster kube.Cluster, n *group.Node) (*structpb.Struct, error) {
+func (s *server) liveStatus(ctx context.Context, cluster string, n *group.Node) (*structpb.Struct, error) {
 	ctx, cancel := context.WithTimeout(ctx, liveReadTimeout)
 	defer cancel()
-	node, err := kube.ReadOwn(ctx, cluster, n.Name, n.Identity())
+	reached, err := s.kubeOf(ctx, cluster)
+	if err != nil {
+		return nil, err
+	}
+	node, err := kube.ReadOwn(ctx, reached, n.Name, n.Identity())
 	if node == nil {
 		return nil, err
 	}
@@ -71,7 +75,7 @@ func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.
 
 func (s *server) MaintainNode(ctx context.Context, request *v1.MaintainNodeRequest) (*v1.Operation, error) {
 	return s.commitNodeAction(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
-		now, start := time.Now(), request.GetStartAt()
+		now, start := s.View.Now(), request.GetStartAt()
 		if start != nil && !withinNextYear(start, now) {
 			return proposal{}, errorf(connect.CodeInvalidArgument, "start_at is in the past, or more than a year ahead; correct it, or leave it out for now")
 		}

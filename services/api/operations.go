@@ -48,6 +48,9 @@ func (o operationServer) Get(ctx context.Context, request *v1.GetOperationReques
 		return nil, unknown
 	}
 	entry, err := o.byIDIncludingDeleted(ctx, group.IDPrefix+suffix)
+	if err == nil {
+		entry, err = o.withLastState(ctx, entry)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -62,6 +65,9 @@ func (o operationServer) Get(ctx context.Context, request *v1.GetOperationReques
 
 func (o operationServer) List(ctx context.Context, request *v1.ListOperationsRequest) (*v1.ListOperationsResponse, error) {
 	entry, err := o.byIDIncludingDeleted(ctx, request.GetResourceId())
+	if err == nil {
+		entry, err = o.withLastState(ctx, entry)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -60,7 +60,7 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		p.Now, p.Effort = time.Now().UTC(), minEffort+int(plan.DefaultEffort*int64(p.size())/int64(max(size, p.size())))
+		p.Now, p.Effort = s.View.Now().UTC(), minEffort+int(plan.DefaultEffort*int64(p.size())/int64(max(size, p.size())))
 		item, err := plan.Make(p.Input)
 		if err != nil {
 			return nil, err
@@ -83,7 +83,7 @@ func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *
 	}}
 	if change.event != nil {
 		thresholds := group.NewEvent("", &v1.ThresholdsChanged{Thresholds: config.GetRollout()})
-		commit := entry.NextCommit("plan", time.Now().UTC(), nil)
+		commit := entry.NextCommit("plan", s.View.Now().UTC(), nil)
 		commit.Events = []*v1.Event{change.event, thresholds}
 		p.After, err = group.Fold(entry.Group, commit)
 	}
@@ -110,7 +110,11 @@ func (s *server) readForPlans(ctx context.Context, plans []*groupPlan) {
 		}
 	})
 	for name, plans := range byCluster {
-		if err := readWorkloads(ctx, s.Clusters[name].Kube, plans); err != nil {
+		reached, err := s.kubeOf(ctx, name)
+		if err == nil {
+			err = readWorkloads(ctx, reached, plans)
+		}
+		if err != nil {
 			for _, p := range plans {
 				p.Workloads, p.item.KubernetesError = nil, group.ShortError(err)
 			}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,7 +25,12 @@ func (s *server) adoptForPlan(ctx context.Context, p *groupPlan, adopted adopted
 		match     kube.Match
 		readiness []*v1.Event
 	)
-	err := s.Clusters[g.Cluster].Kube.EachNode(ctx, func(node *corev1.Node) {
+	reached, err := s.kubeOf(ctx, g.Cluster)
+	if err != nil {
+		p.item.KubernetesError = group.ShortError(err)
+		return nil
+	}
+	err = reached.EachNode(ctx, func(node *corev1.Node) {
 		member := cmp.Or(s.View.MemberOf(g.Cluster, node.Name), adopted[[2]string{g.Cluster, node.Name}])
 		switch {
 		case !match.Add(g, member, node):
@@ -41,7 +45,7 @@ func (s *server) adoptForPlan(ctx context.Context, p *groupPlan, adopted adopted
 		p.item.KubernetesError = group.ShortError(fmt.Errorf("list the Nodes: %w", err))
 		return nil
 	}
-	commit := p.entry.NextCommit("plan-adoption", time.Now().UTC(), nil)
+	commit := p.entry.NextCommit("plan-adoption", s.View.Now().UTC(), nil)
 	commit.Version, commit.Events = g.Version+1, append(match.Events(g), readiness...)
 	for _, event := range commit.GetEvents() {
 		if event.GetNodeAdopted() != nil {

@@ -93,7 +93,7 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	var groups []*v1.NodeGroup
 	source, size := "store", 0
 	for _, entry := range entries {
-		g := redactedResource(entry)
+		g := s.resourceOf(entry)
 		if record := records[entry.ID]; record.Version == entry.Group.Version {
 			record.Fill(g.GetStatus())
 		} else {
@@ -111,10 +111,11 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	return groups
 }
 
-// redactedResource returns a copy of the group without its user data.
-func redactedResource(entry *view.Entry) *v1.NodeGroup {
+// resourceOf returns a copy of the group without its user data, and with the waits that the log doesn't have.
+func (s *server) resourceOf(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	admission.RedactUserData(resource.GetSpec().GetTemplate())
+	resource.Status.WaitingFor = s.Troubles.addTo(resource.GetStatus().GetWaitingFor(), entry.Group)
 	if entry.Broken != nil {
 		wait := group.StoppedWait(entry.Broken).Proto()
 		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)

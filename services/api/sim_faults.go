@@ -39,7 +39,7 @@ func (s *server) SetNotice(ctx context.Context, request *v1.SetNoticeRequest) (*
 			return p.CancelMaintenance(request.GetNode())
 		case deadline == nil:
 			return p.ScheduleMaintenance(request.GetNode(), time.Time{})
-		case !withinNextYear(deadline, time.Now()):
+		case !withinNextYear(deadline, s.View.Now()):
 			return errorf(connect.CodeInvalidArgument, "the deadline is in the past, or more than a year ahead; correct it, or leave it out for none")
 		default:
 			return p.ScheduleMaintenance(request.GetNode(), deadline.AsTime())

@@ -54,6 +54,6 @@ func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest,
 		merged := proto.CloneOf(&v1.UpdateNodeGroupRequest{Metadata: &v1.ResourceMetadata{Labels: g.Labels}, Spec: g.Spec})
 		admission.RedactUserData(merged.GetSpec().GetTemplate())
 		resetmask.Merge(merged, request, mask)
-		return s.proposeSpec(ctx, s.Clusters[g.Cluster].rules(ctx), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
+		return s.proposeSpec(ctx, s.rulesOf(ctx, s.Clusters[g.Cluster]), g, merged.GetMetadata().GetLabels(), merged.GetSpec())
 	})
 }

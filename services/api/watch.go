@@ -2,6 +2,8 @@ package api
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect"
@@ -25,9 +27,13 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	}
 	changes := follow(s.View, func(entry *view.Entry) bool { return entry.ID == id || entry.Cluster == cluster })
 	defer changes.stop()
+	troubled := s.Troubles.nextChange()
 	entries := s.liveByName(cluster)
 	if id != "" {
 		entry, err := s.byIDIncludingDeleted(ctx, id)
+		if err == nil {
+			entry, err = s.withLastState(ctx, entry)
+		}
 		if err != nil {
 			return err
 		}
@@ -37,7 +43,15 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	err := stream.Send(nil)
 
 	sent := map[string]*view.Entry{}
-	for pace := time.Tick(watchInterval); err == nil; entries, err = changes.next(ctx) {
+	for pace := time.Tick(watchInterval); err == nil; entries, err = changes.next(ctx, troubled) {
+		select {
+		case <-troubled:
+			// Every group's waits may have changed without a commit.
+			troubled = s.Troubles.nextChange()
+			entries = slices.Concat(slices.Collect(maps.Values(sent)), entries)
+			clear(sent)
+		default:
+		}
 		for _, entry := range entries {
 			if last := sent[entry.ID]; last == entry || last != nil && last.Sequence > entry.Sequence {
 				continue
@@ -47,7 +61,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 				return err
 			}
 			sent[entry.ID] = entry
-			if err := stream.Send(&v1.WatchResponse{NodeGroup: redactedResource(entry), Deleted: entry.Group.Deleted}); err != nil {
+			if err := stream.Send(&v1.WatchResponse{NodeGroup: s.resourceOf(entry), Deleted: entry.Group.Deleted}); err != nil {
 				return err
 			}
 			if entry.Group.Deleted {

@@ -6,17 +6,17 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// bytesPerCommit makes a call that reads a long history count as a large one.
+// bytesPerCommit makes a call that may read a long history count as a large one.
 const bytesPerCommit = 16
 
 const maxUTCOffset = 18 * 60 * 60
@@ -32,24 +32,29 @@ func (s *server) Why(ctx context.Context, request *v1.WhyRequest) (*v1.Explanati
 	if err := checkVersionExists(entry, request.GetVersion()); err != nil {
 		return nil, err
 	}
-	past, err := s.loadHistory(ctx, entry)
+	reader, err := s.readerOf(ctx, entry)
 	if err != nil {
 		return nil, err
 	}
-	if err := reservationOf(ctx).acquire(ctx, int(past.Version())*bytesPerCommit); err != nil {
+	if err := reservationOf(ctx).acquire(ctx, int(entry.Group.Version-reader.Start().Version)*bytesPerCommit); err != nil {
 		return nil, err
 	}
 	question := why.Question{Node: request.GetName(), Version: request.GetVersion(), UTCOffset: request.GetUtcOffsetSeconds()}
 	if question.Version == 0 {
-		question.Now = time.Now()
+		question.Now = s.View.Now()
+	} else {
+		reader = reader.Until(history.Place{Version: question.Version, Sequence: entry.Sequence})
 	}
-	explanation, err := why.Explain(question, past.Commits(ctx))
+	explanation, err := why.Explain(question, reader.About(ctx, question.Node, question.Resembles))
 	if _, unknown := errors.AsType[*why.UnknownError](err); unknown {
 		return nil, connect.NewError(connect.CodeNotFound, err)
 	}
+	if len(explanation.GetWaitingFor()) > 0 && question.Version == 0 {
+		explanation.WaitingFor = s.Troubles.addTo(explanation.GetWaitingFor(), entry.Group)
+	}
 	if err == nil && entry.Broken != nil && question.Version == 0 {
 		why.AddToSummary(explanation, "That is as far as the log can be read, and Drover does nothing for this group")
-		explanation.WaitingFor = redactedResource(entry).GetStatus().GetWaitingFor()[:1]
+		explanation.WaitingFor = s.resourceOf(entry).GetStatus().GetWaitingFor()[:1]
 	}
 	return explanation, err
 }

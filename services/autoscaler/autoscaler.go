@@ -96,7 +96,10 @@ func (p *planner) onCommit() func(*view.Entry) {
 			return
 		}
 		p.needed.Store(true)
-		if now := growthStateOf(g); now != known[g.ID] {
+		if g.Deleted {
+			delete(known, g.ID)
+			p.job.WakeNow()
+		} else if now := growthStateOf(g); now != known[g.ID] {
 			known[g.ID] = now
 			p.job.WakeNow()
 		} else {

@@ -15,7 +15,8 @@ const settleTime = 2 * time.Minute
 
 // starting reports whether a Node can't take its pods yet, and is expected to.
 func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node) bool {
-	lastChange := group.Later(n.ReadySince, kube.ReadyCondition(node).LastTransitionTime.Time)
+	// The log's times, since the Node's own are by another clock.
+	lastChange := group.Later(n.ReadySince, n.NotReadySince)
 	switch {
 	case revisionIsFailing(g, n.Revision) && !n.Ready:
 		return false

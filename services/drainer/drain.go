@@ -43,7 +43,9 @@ func (d *drain) advance() {
 	if node != nil && d.optional() && !d.recheck(node, cached) {
 		return
 	}
-	rules := podRules{node: node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration()}
+	rules := podRules{
+		node: node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(), clusterAhead: kube.ClockAhead(d.cluster, d.step.Now),
+	}
 	pods := rules.sort(cached, d.step.Now)
 	d.step.WakeAt(pods.nextRelease)
 	if pods.remaining() > 0 {

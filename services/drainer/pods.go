@@ -18,6 +18,8 @@ type podRules struct {
 	drain      group.Drain
 	forced     bool
 	stuckAfter time.Duration
+	// clusterAhead is how far the times in pods are ahead of the log's.
+	clusterAhead time.Duration
 }
 
 // sortedPods are a node's pods, each list by name.
@@ -78,7 +80,7 @@ func (r podRules) unreachable() bool {
 
 // waitEndsAt returns when a terminating pod no longer holds the drain.
 func (r podRules) waitEndsAt(pod *corev1.Pod) time.Time {
-	deadline := pod.DeletionTimestamp.Time
+	deadline := pod.DeletionTimestamp.Add(-r.clusterAhead)
 	switch {
 	case r.node == nil, r.unreachable() && !pods.DeletedAt(pod).Before(kube.ReadyCondition(r.node).LastTransitionTime.Time):
 		// The kubelet never heard of the deletion.
@@ -93,5 +95,5 @@ func (r podRules) waitEndsAt(pod *corev1.Pod) time.Time {
 // boundAfterCordon reports whether the pod was put on the node despite the cordon. That can happen to the replacement of
 // each evicted pod that tolerates the cordon.
 func (r podRules) boundAfterCordon(pod *corev1.Pod) bool {
-	return pod.CreationTimestamp.After(r.drain.StartedAt) && pods.FindToleration(pod.Spec.Tolerations, &pods.CordonTaint) != nil
+	return pod.CreationTimestamp.After(r.drain.StartedAt.Add(r.clusterAhead)) && pods.FindToleration(pod.Spec.Tolerations, &pods.CordonTaint) != nil
 }

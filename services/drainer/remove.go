@@ -61,7 +61,7 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	}
 	claim := d.allowance.claim(pod)
 	if claim.exhausted {
-		return d.allowance.hold(claim, &d.step.Deadlines)
+		return d.hold(claim)
 	}
 	stillDraining := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool { return lifecycle.ForDrain(g, latest) == lifecycle.Evict })
 	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
@@ -74,13 +74,24 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	})
 	switch {
 	case evicted.Done && !evicted.Value:
-		return d.allowance.hold(claim, &d.step.Deadlines)
+		return d.hold(claim)
 	case evicted.Err != nil:
 		d.allowance.waiting = true
 		return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
 	default:
 		return nil
 	}
+}
+
+// hold asks about the budget by the cluster's clock, which its times are from.
+func (d *drain) hold(c claim) *v1.DrainBlocked {
+	ahead := kube.ClockAhead(d.cluster, d.step.Now)
+	clock := &group.Deadlines{Now: d.step.Now.Add(ahead)}
+	blocker := d.allowance.hold(c, clock)
+	if !clock.Next.IsZero() {
+		d.step.WakeAt(clock.Next.Add(-ahead))
+	}
+	return blocker
 }
 
 // delete also shortens the grace of a pod that is terminating already.

@@ -54,7 +54,7 @@ func (o *observer) countHealth(forGroup string) *healthCounts {
 		for _, n := range entry.Group.Nodes {
 			if n.EverAvailable && n.Machine == group.MachineRunning && !n.ReadyToDelete() {
 				node := kube.Own(o.nodes.Get(n.Name), n.Identity())
-				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}) != nil, n.Rebooting()})
+				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}, time.Time{}) != nil, n.Rebooting()})
 			}
 		}
 	}
@@ -126,7 +126,7 @@ func countMembers(members []member, limits *configv1.Repair) *healthCounts {
 }
 
 func (c *healthCounts) tooMany(t unhealthyShare) bool {
-	return t.unhealthy > int(c.limits.GetBrakeNodes()) && t.unhealthy*100 > t.all*int(c.limits.GetBrakePercent())
+	return group.TooMany(t.unhealthy, t.all, c.limits.GetBrakeNodes(), c.limits.GetBrakePercent())
 }
 
 // whyBraked returns why an unhealthy node of this group and zone is probably not at fault itself, or "".

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -84,8 +85,8 @@ func (o observation) observe() {
 	}
 	notReady := whyNotReady(s.Group, n, o.node)
 	switch {
-	case notReady == "" && !n.Ready:
-		s.Record(n.Name, &v1.NodeReady{})
+	case notReady == "" && (!n.Ready || o.flapped()):
+		s.Record(n.Name, o.readyEvent())
 	case notReady != "" && notReady != n.NotReadyReason && (o.node != nil || n.Joined):
 		s.Record(n.Name, &v1.NodeNotReady{Reason: notReady})
 	}
@@ -118,18 +119,35 @@ func (o observation) availabilityBlocker(node *corev1.Node) string {
 	if reason := whyNotReady(o.step.Group, o.n, node); reason != "" {
 		return reason
 	}
-	if found := diagnose(o.rules, o.n, node, o.step.Now); found != nil {
+	if found := diagnose(o.rules, o.n, node, o.step.Now, o.step.Now); found != nil {
 		return "it matches the repair rule " + found.reason
 	}
 	return ""
 }
 
-// healthySince also looks at the Node's own transition time, because it may have flapped while no observer ran.
+// timesMinReady reports whether the node has yet to stay ready for min_ready.
+func (o observation) timesMinReady() bool {
+	return o.n.Starting() && o.step.Group.Strategy.MinReady > 0
+}
+
+// flapped reports whether the Node has stopped being Ready and come back since the log said that it was, unseen by any observer.
+func (o observation) flapped() bool {
+	return o.timesMinReady() && !kube.ReadyCondition(o.node).LastTransitionTime.Time.Equal(o.n.ReadyTransition)
+}
+
+func (o observation) readyEvent() *v1.NodeReady {
+	transition := kube.ReadyCondition(o.node).LastTransitionTime.Time
+	if o.timesMinReady() || transition.Sub(o.step.Now) > group.TolerableSkew {
+		return &v1.NodeReady{Transition: timestamppb.New(transition)}
+	}
+	return &v1.NodeReady{}
+}
+
 func (o observation) healthySince() time.Time {
-	if !o.n.Ready || !o.n.Healthy() {
+	if !o.n.Ready || !o.n.Healthy() || o.flapped() {
 		return o.step.Now
 	}
-	return group.Later(o.n.ReadySince, kube.ReadyCondition(o.node).LastTransitionTime.Time)
+	return o.n.ReadySince
 }
 
 // readLive reads the Node from the API server. It comes before every verdict, so that an observer that is cut off from the

@@ -1,11 +1,11 @@
 package observer
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -46,8 +46,7 @@ func (o observation) restartBlocker(node *corev1.Node) string {
 	if reason := o.availabilityBlocker(node); reason != "" {
 		return reason
 	}
-	ready := kube.ReadyCondition(node)
-	if node.Status.NodeInfo.BootID == restart.PreviousBootID && !group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time).After(restart.At) {
+	if node.Status.NodeInfo.BootID == restart.PreviousBootID && !kube.LastReport(node).After(cmp.Or(restart.PreviousHeartbeat, restart.At)) {
 		return "its kubelet has not reported"
 	}
 	return ""

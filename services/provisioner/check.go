@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -18,7 +19,9 @@ import (
 func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMachines) {
 	var suspicion string
 	switch machine, found := listed.machines[n.Name]; {
-	case found && (machine.ProviderID != n.ProviderID || machineChange(n, &machine) != nil), !found && !listed.partial && n.CreatedAt.Before(listed.askedAt):
+	case p.staysMissing(s, n, listed):
+		return
+	case listed.lacks(n), n.Missing != nil, found && machineChange(n, &machine) != nil:
 		suspicion = "list " + listed.version()
 	case n.EverAvailable && !n.Ready:
 		suspicion = "ready until after " + n.ReadySince.String()
@@ -26,20 +29,37 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMach
 		return
 	}
 	// The provider is asked again after a restart and after a new notice, since an earlier answer is out of date then.
-	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime())
-	found := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (*provider.Machine, error) {
-		return p.findMachineOf(ctx, n)
+	g := s.Group
+	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime(),
+		n.Missing, g.OverridesLossBrake(n), kube.KubeletReports(p.nodeOf(n)))
+	news := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (proto.Message, error) {
+		machine, err := p.findMachineOf(ctx, n)
+		switch {
+		case err != nil:
+			return nil, err
+		case machine == nil:
+			return p.judgeAbsence(ctx, g, n)
+		case n.Missing != nil:
+			return &v1.MachineFound{}, nil
+		default:
+			return machineChange(n, machine), nil
+		}
 	})
-	if news := machineChange(n, found.Value); found.Done && news != nil {
-		s.Record(n.Name, news)
+	if missing, ok := news.Value.(*v1.MachineMissing); ok && n.Missing != nil && !isOtherDoubt(missing, n.Missing) {
+		return
+	}
+	if news.Value != nil {
+		s.Record(n.Name, news.Value)
 	}
 }
 
-// machineChange returns the event that brings the log up to date with the machine, or nil. Machine is nil if it is gone.
+// isOtherDoubt ignores the brake's count, which changes from list to list.
+func isOtherDoubt(a, b *v1.MachineMissing) bool {
+	return a.GetKubeletReports() != b.GetKubeletReports() || (a.GetBrake() == "") != (b.GetBrake() == "")
+}
+
+// machineChange returns the event that brings the log up to date with the machine, or nil.
 func machineChange(n *group.Node, machine *provider.Machine) proto.Message {
-	if machine == nil {
-		return &v1.MachineLost{}
-	}
 	if machine.Preempted || machine.Stopped && !n.Rebooting() {
 		return &v1.MachineLost{Stopped: true, Preempted: machine.Preempted}
 	}

@@ -3,10 +3,10 @@ package provisioner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
@@ -122,6 +122,8 @@ func (p *provisioner) removeMachine(s *loop.Step, n *group.Node, action string, 
 		machine, err := p.findMachineOf(ctx, n)
 		if machine != nil {
 			err = call(ctx, n.Name)
+		} else if err == nil {
+			err = p.confirmGone(ctx, n)
 		}
 		if err == nil {
 			p.inventory.markRemoved(n.Name)
@@ -139,8 +141,10 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed groupMachines) {
 	}
 	for _, name := range p.nonMemberNodes(s) {
 		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
+			// A deleted group is looked at again only if it asks to be.
+			s.WakeAt(s.Now.Add(p.limits.GetPollInterval().AsDuration()))
 			stillOrphan := loop.IfGroup(func(latest *group.Group) bool { return latest.Node(name) == nil && !latest.Deletion.GetAbandon() })
-			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, string(node.UID)+listed.version(), stillOrphan, func(ctx context.Context) error {
+			loop.Do(s, loop.Key{Action: "delete the orphan Node", Subject: node.Name}, fmt.Sprint(node.UID, listed.version(), kube.KubeletReports(node)), stillOrphan, func(ctx context.Context) error {
 				return p.deleteIfOrphan(ctx, g.ID, node)
 			})
 		}
@@ -163,12 +167,11 @@ func madeFor(g *group.Group, node *corev1.Node) bool {
 }
 
 func (p *provisioner) deleteIfOrphan(ctx context.Context, groupID string, node *corev1.Node) error {
-	// Without its own provider ID on the Node, a provider that has lost its record can't ask the machine.
-	if metav1.HasLabel(node.ObjectMeta, provider.LabelMachine) && kube.ReadyCondition(node).Status == corev1.ConditionTrue {
-		return nil
-	}
 	if machine, err := p.findMachineOfNode(ctx, groupID, node); machine != nil || err != nil {
 		return err
+	}
+	if live, err := p.Cluster.GetNode(ctx, node.Name); err != nil || kube.KubeletReports(live) {
+		return kube.IgnoreNotFound(err)
 	}
 	p.loop.Logger().InfoContext(ctx, "deleting a Node whose machine is gone", "node", node.Name)
 	return kube.IgnoreNotFound(p.Cluster.DeleteNode(ctx, node))

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -16,6 +17,14 @@ import (
 // nothing is recorded or deleted before a direct read has confirmed one.
 type inventory struct {
 	last atomic.Pointer[machineList]
+	// listing is a lock.
+	listing chan struct{}
+}
+
+func newInventory() *inventory {
+	i := &inventory{listing: make(chan struct{}, 1)}
+	i.last.Store(&machineList{})
+	return i
 }
 
 type machineList struct {
@@ -24,6 +33,9 @@ type machineList struct {
 	// partial is set if the provider could list only some machines, so that the lack of one means nothing.
 	partial bool
 	byGroup map[string]map[string]provider.Machine
+	// losses is by group id.
+	losses    map[string]lossShare
+	allLosses lossShare
 	// removed names the machines that this process has deleted or released since.
 	removed sync.Map
 }
@@ -51,6 +63,14 @@ func (l groupMachines) has(name string) bool {
 	return listed && !disposed
 }
 
+// lacks reports whether the list should have the node's machine, and hasn't.
+func (l groupMachines) lacks(n *group.Node) bool {
+	if machine, found := l.machines[n.Name]; found {
+		return machine.ProviderID != n.ProviderID
+	}
+	return !l.partial && n.CreatedAt.Before(l.askedAt)
+}
+
 // startInventory returns after the first list, and goes on listing until ctx ends.
 func (p *provisioner) startInventory(ctx context.Context) error {
 	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.listMachines(ctx) }); err != nil {
@@ -65,6 +85,21 @@ func (p *provisioner) startInventory(ctx context.Context) error {
 }
 
 func (p *provisioner) listMachines(ctx context.Context) error {
+	return p.listAfter(ctx, p.inventory.last.Load().number)
+}
+
+// listAfter asks the provider for its machines, unless another caller has done so since the list of this number.
+func (p *provisioner) listAfter(ctx context.Context, number int) error {
+	select {
+	case p.inventory.listing <- struct{}{}:
+		defer func() { <-p.inventory.listing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	previous := p.inventory.last.Load()
+	if previous.number > number {
+		return nil
+	}
 	next := &machineList{askedAt: p.loop.Now(), byGroup: map[string]map[string]provider.Machine{}}
 	machines, err := p.Provider.List(ctx, p.Installation, p.Config.GetName())
 	if next.partial = errors.Is(err, provider.ErrIncomplete); next.partial {
@@ -79,17 +114,16 @@ func (p *provisioner) listMachines(ctx context.Context) error {
 		}
 		next.byGroup[id][machine.Name] = machine
 	}
-	previous := p.inventory.last.Load()
-	if previous == nil {
-		previous = &machineList{}
-	}
 	next.number = previous.number + 1
+	p.countLosses(next)
 	p.inventory.last.Store(next)
 	p.loop.WakeAll()
 
-	// If the log lacks a whole group, it is probably the wrong log, so the machines are not treated as leaks.
 	for id, machines := range next.byGroup {
-		if p.loop.View().Get(id) == nil && len(machines) != len(previous.byGroup[id]) {
+		if p.loop.View().IsDeleted(id) {
+			p.loop.Wake(id)
+		} else if p.loop.View().Get(id) == nil && len(machines) != len(previous.byGroup[id]) {
+			// If the log lacks a whole group, it is probably the wrong log, so the machines are not treated as leaks.
 			p.loop.Logger().WarnContext(ctx, "machines are tagged with a group that the log does not have; Drover leaves them alone",
 				"group", id, "machines", len(machines))
 		}

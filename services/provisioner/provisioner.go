@@ -13,6 +13,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
 	"github.com/drover-project/drover/internal/store/secrets"
@@ -34,6 +35,8 @@ type Options struct {
 	Tokens kube.Tokens
 	// Join returns how a machine joins now, without a token, and what it will lack. It is needed only with Tokens.
 	Join func(context.Context) (join provider.Join, warning string, err error)
+	// Report hears what keeps the provisioner from its work, and nil once nothing does.
+	Report func(error)
 }
 
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
@@ -44,14 +47,18 @@ func New(opts Options) loop.Service {
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), machines: machines,
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), inventory: newInventory(), machines: machines,
 			pendingAtStart: pendingAtStart(l),
 			sweepLimiter:   rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
+		}
+		if err := p.startMarking(ctx); err != nil {
+			return nil, err
 		}
 		if p.nodes, err = opts.Cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
 			return nil, err
 		}
 		l.Go("find the tenancy policies", func() { p.findPolicies(ctx) })
+		l.Go("find the secrets of deleted groups", func() { p.findSecrets(ctx) })
 		return p.decide, p.startInventory(ctx)
 	}
 	return loop.Service{Concurrency: int(limits.GetConcurrency()), Start: start}
@@ -64,7 +71,7 @@ type provisioner struct {
 	loop           *loop.Loop
 	nodes          kube.Cache[*corev1.Node]
 	policies       *policyWatch
-	inventory      inventory
+	inventory      *inventory
 	pendingAtStart map[string]time.Time
 	sweepLimiter   *rate.Limiter
 	// machines is Provider, with the optional calls too.
@@ -78,11 +85,11 @@ func (p *provisioner) decide(s *loop.Step) {
 	case s.Group.OnHold():
 		p.survey(s, listed)
 		return
-	case p.existedInLostLog(s.Group):
+	case p.existedInLostLog(s):
 		s.Record("", &v1.NodeGroupRestored{})
 		return
 	}
-	mayCreate := p.enforceTenancy(s)
+	mayCreate := p.enforceTenancy(s) && !s.Group.LossBraked()
 	p.adopt(s)
 	for _, n := range s.Nodes() {
 		switch next := lifecycle.ForMachine(n); {
@@ -119,6 +126,16 @@ func (p *provisioner) decide(s *loop.Step) {
 	if g := s.Group; g.Deleted {
 		final := loop.Unguarded("the group is deleted, and no other gets its id")
 		loop.Do(s, loop.Key{Action: "forget the secrets", Subject: g.ID}, "", final, func(ctx context.Context) error { return p.Secrets.Forget(ctx, g.ID) })
+	}
+}
+
+// findSecrets wakes the groups that were deleted while no provisioner ran, and still have secrets.
+func (p *provisioner) findSecrets(ctx context.Context) {
+	ids, _ := retry.Until(ctx, "the secrets", func() ([]string, error) { return p.Secrets.GroupIDs(ctx) })
+	for _, id := range ids {
+		if p.loop.View().IsDeleted(id) {
+			p.loop.Wake(id)
+		}
 	}
 }
 

@@ -1,12 +1,15 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -23,13 +26,23 @@ func (p *provisioner) restart(s *loop.Step, n *group.Node) {
 		switch {
 		case err != nil:
 			return nil, err
-		case machine == nil || machine.Preempted:
+		case machine == nil:
+			return &v1.MachineLost{}, p.confirmGone(ctx, n)
+		case machine.Preempted:
 			return machineChange(n, machine), nil
 		}
 		if err := p.confirmEmpty(ctx, n); err != nil {
 			return nil, err
 		}
-		return restarted, p.Provider.Restart(ctx, n.Name)
+		if err := p.Provider.Restart(ctx, n.Name); err != nil {
+			return nil, err
+		}
+		// The kubelet may have reported until a moment ago. If the Node can't be read now, the cache has to do.
+		live, _ := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
+		if node := cmp.Or(live, p.nodeOf(n)); node != nil {
+			restarted.PreviousHeartbeat = timestamppb.New(kube.LastReport(node))
+		}
+		return restarted, nil
 	})
 	reportStall(s, n, "its machine can't be restarted", outcome.Err)
 	if outcome.Done {

@@ -19,11 +19,13 @@ import (
 
 // existedInLostLog reports whether a new group has Nodes that are older than itself. It was then made once before, after
 // the backup or in a log that is gone, and has the same id.
-func (p *provisioner) existedInLostLog(g *group.Group) bool {
+func (p *provisioner) existedInLostLog(s *loop.Step) bool {
+	g := s.Group
+	created := g.CreatedAt.Add(kube.ClockAhead(p.Cluster, s.Now))
 	return !g.HasHistory && !g.Deleting() && slices.ContainsFunc(p.nodes.Indexed(g.NodePrefix), func(node *corev1.Node) bool {
 		// A Node that is being adopted has its labels a moment before the log has it.
 		beingAdopted := g.Adoption.Matching && kube.MarkedUnconfirmed(node, g)
-		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(g.CreatedAt) && !beingAdopted
+		return node.Labels[kube.LabelGroupID] == g.ID && g.Node(node.Name) == nil && node.CreationTimestamp.Time.Before(created) && !beingAdopted
 	})
 }
 
@@ -103,6 +105,8 @@ func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provide
 			return true
 		}
 		s.Record(n.Name, &v1.NodeForgotten{Abandoned: node != nil})
+	case (machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID) && kube.KubeletReports(node):
+		reportStall(s, n, "its machine can't be surveyed", errStillReports)
 	case machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID:
 		s.Record(n.Name, &v1.NodeForgotten{})
 	case !p.tagged(*machine, s.Group.ID):

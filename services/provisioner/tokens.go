@@ -10,7 +10,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// joinOf issues the node's token. It lasts for as long as the node could still start.
+// joinOf issues the node's token. It lasts for as long as the node could still start, by the clock that judges it.
 func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node) (join provider.Join, warning string, err error) {
 	if p.Tokens == nil {
 		return join, "", nil
@@ -19,7 +19,7 @@ func (p *provisioner) joinOf(ctx context.Context, g *group.Group, n *group.Node)
 		return join, "", err
 	}
 	lifetime := p.limits.GetCallTimeout().AsDuration() + g.Strategy.StartupTimeout + g.Strategy.MinReady
-	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, p.loop.Now().Add(lifetime)); err != nil {
+	if join.Token, err = p.Tokens.IssueToken(ctx, n.Name, p.Cluster.Now().Add(lifetime)); err != nil {
 		return join, "", fmt.Errorf("issue a bootstrap token: %w", err)
 	}
 	return join, warning, nil

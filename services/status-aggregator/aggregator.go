@@ -2,6 +2,7 @@
 package aggregator
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -26,6 +27,9 @@ func New(store status.Store, cluster string, report func(error)) loop.Service {
 		if _, err := retry.Until(ctx, "Redis", func() (any, error) { return nil, a.check(ctx) }); err != nil {
 			return nil, err
 		}
+		if _, err := retry.Until(ctx, "Redis", func() (any, error) { return nil, a.dropStale(ctx) }); err != nil {
+			return nil, err
+		}
 		l.Every("check the status store", checkInterval, func() { report(a.check(ctx)) })
 		return a.decide, nil
 	}}
@@ -39,6 +43,31 @@ type aggregator struct {
 	mark string
 	// losses counts how often the store was found to have lost data.
 	losses atomic.Uint64
+}
+
+// dropStale deletes the records of groups that were deleted while no aggregator ran. It also deletes those that are ahead of
+// the log, which has then gone back. They would shut out every later write.
+func (a *aggregator) dropStale(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	ids, err := a.store.GroupIDs(ctx)
+	if err != nil {
+		return err
+	}
+	// A record that can't be read is replaced by `drover replay --rebuild-status`, and must not stop the others.
+	records, _ := a.store.Get(ctx, ids...)
+	v := a.loop.View()
+	if err := v.Sync(ctx); err != nil {
+		return err
+	}
+	for _, id := range ids {
+		entry := v.Get(id)
+		ours := entry != nil && entry.Broken == nil && entry.Cluster == a.cluster
+		if entry == nil || ours && (entry.Group.Deleted || records[id].Version > entry.Group.Version) {
+			err = cmp.Or(err, a.store.Delete(ctx, id))
+		}
+	}
+	return err
 }
 
 // check has every group written again if the store is empty, or has gone back to an older copy of itself.

@@ -21,6 +21,15 @@ autoscaler:
 provisioner:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
 
+# Each of those also tells its cluster from any other.
+clusterUID:
+  - {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get, watch]}
+# In kube-node-lease only. The provisioner and the drainer read the log's mark, and the provisioner writes it.
+readLogMark:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
+writeLogMark:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update]}
+
 # The provisioner gets these only where it has a use for them.
 simulatedMachines:
   - {apiGroups: [""], resources: [nodes], verbs: [create]}

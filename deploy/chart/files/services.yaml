@@ -2,8 +2,8 @@
 services:
   - {name: api, needs: [kubernetes, redis, secrets]}
   - {name: scheduler, needs: []}
-  - {name: provisioner, needs: [kubernetes, secrets, provider]}
+  - {name: provisioner, needs: [kubernetes, secrets, provider, log-mark]}
   - {name: observer, needs: [kubernetes]}
-  - {name: drainer, needs: [kubernetes]}
+  - {name: drainer, needs: [kubernetes, log-mark]}
   - {name: status-aggregator, needs: [redis]}
   - {name: autoscaler, needs: [kubernetes]}

@@ -83,7 +83,7 @@
 {{- $providers := include "drover.localProviders" .root | fromJsonArray }}
 {{- $rules := list }}
 {{- if $providers }}
-  {{- $rules = get $all .name | default list }}
+  {{- with get $all .name }}{{ $rules = concat . $all.clusterUID }}{{ end }}
   {{- if eq .name "provisioner" }}
     {{- if has "sim" $providers }}{{ $rules = concat $rules $all.simulatedMachines }}{{ end }}
     {{- if .root.Values.soleTenancy }}{{ $rules = concat $rules $all.soleTenancy }}{{ end }}

@@ -46,6 +46,9 @@
 {{- if ne $simulated (not (empty .Values.simClaim)) }}
   {{- fail "simClaim holds the machines of the sim provider; give both or neither" }}
 {{- end }}
+{{- if ne (dig "history" "archive_dir" "" .Values.config) (empty .Values.archiveClaim | ternary "" "/var/lib/drover/archive") }}
+  {{- fail "archiveClaim holds the archive; give it and set config.history.archive_dir to /var/lib/drover/archive, or do neither" }}
+{{- end }}
 
 {{- /* What an upgrade must not change. lookup finds nothing without a cluster. */}}
 {{- with lookup "v1" "ConfigMap" .Release.Namespace (printf "%s-config" .Release.Name) }}

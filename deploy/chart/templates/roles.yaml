@@ -26,11 +26,20 @@ subjects:
 {{- end }}
 {{- end }}
 
-{{- if without (include "drover.localProviders" . | fromJsonArray) "sim" }}
+{{- $providers := include "drover.localProviders" . | fromJsonArray }}
+{{- $roles := list }}
+{{- if $providers }}
+  {{- $roles = list
+      (dict "name" "read-log-mark" "namespace" "kube-node-lease" "rules" "readLogMark" "services" (include "drover.servicesThatNeed" (dict "root" . "need" "log-mark") | fromJsonArray))
+      (dict "name" "write-log-mark" "namespace" "kube-node-lease" "rules" "writeLogMark" "services" (list "provisioner")) }}
+{{- end }}
+{{- if without $providers "sim" }}
+  {{- $roles = concat $roles (list
+      (dict "name" "bootstrap-tokens" "namespace" "kube-system" "rules" "bootstrapTokens" "services" (list "provisioner"))
+      (dict "name" "cluster-info" "namespace" "kube-public" "rules" "clusterInfo" "services" (list "provisioner"))) }}
+{{- end }}
 {{- $provisioner := dict "root" . "name" "provisioner" }}
-{{- range list
-    (dict "name" "bootstrap-tokens" "namespace" "kube-system" "rules" "bootstrapTokens")
-    (dict "name" "cluster-info" "namespace" "kube-public" "rules" "clusterInfo") }}
+{{- range $roles }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -51,10 +60,13 @@ metadata:
     {{- include "drover.labels" $provisioner | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $prefix }}:{{ .name }}"}
 subjects:
-  - {kind: ServiceAccount, name: {{ $.Release.Name }}-provisioner, namespace: {{ quote $.Release.Namespace }}}
+  {{- range .services }}
+  - {kind: ServiceAccount, name: {{ $.Release.Name }}-{{ . }}, namespace: {{ quote $.Release.Namespace }}}
+  {{- end }}
 {{- end }}
 
 {{- /* The bindings of deploy/join.yaml. */}}
+{{- if without $providers "sim" }}
 {{- range list
     (dict "verb" "request" "group" "system:bootstrappers:drover" "role" "system:node-bootstrapper")
     (dict "verb" "approve" "group" "system:bootstrappers:drover" "role" "system:certificates.k8s.io:certificatesigningrequests:nodeclient")

@@ -3,6 +3,7 @@
 {{- $service := dict "root" $ "name" $name }}
 {{- $settings := include "drover.settings" $service | fromJson }}
 {{- $scheme := and (eq $name "api") (hasKey $.Values.config.api "tls") | ternary "HTTPS" "HTTP" }}
+{{- $keepsArchive := and (eq $name "status-aggregator") $.Values.archiveClaim }}
 {{- $keepsMachines := and (eq $name "provisioner") $simClaim }}
 ---
 apiVersion: v1
@@ -57,6 +58,9 @@ spec:
             {{- if $keepsMachines }}
             - {name: machines, mountPath: /var/lib/drover}
             {{- end }}
+            {{- if $keepsArchive }}
+            - {name: archive, mountPath: /var/lib/drover/archive}
+            {{- end }}
       volumes:
         - name: config
           projected:
@@ -68,6 +72,9 @@ spec:
               {{- end }}
         {{- if $keepsMachines }}
         - {name: machines, persistentVolumeClaim: {claimName: {{ quote $simClaim }}}}
+        {{- end }}
+        {{- if $keepsArchive }}
+        - {name: archive, persistentVolumeClaim: {claimName: {{ quote $.Values.archiveClaim }}}}
         {{- end }}
 ---
 apiVersion: policy/v1

@@ -29,11 +29,14 @@ func BackupCommand() *cobra.Command {
 			"  drover backup - --config drover.yaml | ssh vault 'cat > drover.backup'",
 	}
 	stores := addStoreFlags(command)
-	command.RunE = func(command *cobra.Command, args []string) error { return takeBackup(command, stores, args[0]) }
+	withoutHistory := command.Flags().Bool("without-history", false, "back up the groups as they are, and none of their commits; for a log that has a hole")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		return takeBackup(command, stores, args[0], *withoutHistory)
+	}
 	return command
 }
 
-func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
+func takeBackup(command *cobra.Command, stores *storeFlags, file string, withoutHistory bool) error {
 	if file == standardStream && screen.IsTerminal(command.OutOrStdout()) {
 		return errors.New("a backup is no text for a terminal; redirect it to a file, and leave -t out of `kubectl exec` or give -T to `docker compose exec`")
 	}
@@ -50,7 +53,8 @@ func takeBackup(command *cobra.Command, stores *storeFlags, file string) error {
 			return err
 		}
 		defer disconnect()
-		contents, err = backup.Take(command.Context(), js, settings.GetInstallation(), command.Root().Version, out)
+		source := backup.Source{Installation: settings.GetInstallation(), Release: command.Root().Version, WithoutHistory: withoutHistory}
+		contents, err = backup.Take(command.Context(), js, source, out)
 		return err
 	}
 	if file == standardStream {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -20,16 +21,22 @@ func eventsCommand() *cobra.Command {
 		Long: `Show every fact and decision in a group's log, oldest first, even after the
 group is deleted. With -o json each event is one line.`,
 		Example: `  drover events training --follow
+  drover events training --tail 50
   drover events training --type NodeRetired,DrainBlocked
   drover events training -o json | jq -r 'select(.node == "training-4f2ka-9xw3mb") | .message'`,
 		Args: Takes(1, 1),
 	})
 	follow := c.cmd.Flags().BoolP("follow", "f", false, "keep showing events until the group is deleted")
 	types := c.cmd.Flags().StringSlice("type", nil, "only events of these `types`, such as NodeReady; repeat it, or use commas")
+	tail := c.cmd.Flags().Int32("tail", 0, "start with the last `N` events (default: all)")
+	completeFlag(c.cmd, "tail", cobra.NoFileCompletions)
 	completeFlag(c.cmd, "type", cobra.FixedCompletions(group.EventTypes(), cobra.ShellCompDirectiveNoFileComp))
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
 	return c.runs(func(ctx context.Context, args []string) error {
-		request := &v1.StreamEventsRequest{ParentId: c.cluster, Name: args[0], Follow: *follow, Types: *types}
+		request := &v1.StreamEventsRequest{ParentId: c.cluster, Name: args[0], Follow: *follow, Types: *types, Tail: *tail}
+		if *tail < 1 && c.cmd.Flags().Changed("tail") {
+			return usageError(c.cmd, "--tail is %d; use 1 or more, or leave it out for all events", *tail)
+		}
 		if strings.HasPrefix(args[0], group.IDPrefix) {
 			if g, err := c.group(ctx, args[0]); err == nil {
 				request.Id = idOf(g)
@@ -37,7 +44,7 @@ group is deleted. With -o json each event is one line.`,
 		}
 		shown, err := c.showEvents(ctx, request)
 		if err == nil && shown == 0 {
-			c.stderr.Linef("%s has no event of type %s.", args[0], strings.Join(*types, " or "))
+			c.stderr.Linef("%s has %s.", args[0], group.Join("no event", " of type ", strings.Join(*types, " or ")))
 		}
 		if *follow {
 			return c.streamEnded(shown > 0, err)
@@ -58,6 +65,9 @@ func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) 
 	table.Reserve(2, len(group.NodePrefix(request.GetName(), "12345")+"-123456"))
 	table.Reserve(3, len("provisioner"))
 	for stream.Receive() {
+		if start := stream.Msg().GetHistoryStart(); start != nil {
+			c.stderr.Linef("note: %s", replay.WhereItStarts(&v1.Commit{Version: start.GetVersion(), Time: start.GetTime()}))
+		}
 		for _, event := range stream.Msg().GetItems() {
 			shown++
 			if c.format != formatTable {

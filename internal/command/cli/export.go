@@ -69,7 +69,17 @@ or a description. It does name users, nodes, pods and the provider's resources.`
 func (c *call) export(ctx context.Context, name string, out io.Writer) (commits int, err error) {
 	buffer := bufio.NewWriter(out)
 	header := export.Header{Release: c.cmd.Root().Version, ExportedAt: time.Now().UTC()}
-	if commits, err = export.Write(buffer, header, c.liveHistory(ctx, name)); err != nil {
+	noted := func(yield func(replay.Record, error) bool) {
+		for record, err := range c.liveHistory(ctx, name) {
+			if record.State != nil {
+				c.stderr.Linef("note: %s", replay.WhereItStarts(record.Commit))
+			}
+			if !yield(record, err) {
+				return
+			}
+		}
+	}
+	if commits, err = export.Write(buffer, header, noted); err != nil {
 		return commits, err
 	}
 	return commits, buffer.Flush()
@@ -98,11 +108,22 @@ func (c *call) streamCommits(ctx context.Context, request *v1.StreamCommitsReque
 	}
 	defer stream.Close()
 	for stream.Receive() {
-		for _, commit := range stream.Msg().GetItems() {
-			if c.cluster != "" && commit.GetCluster() != c.cluster {
-				return begun, fmt.Errorf("the group is in cluster %s; correct --cluster, or leave it out", screen.Clean(commit.GetCluster()))
+		var records []replay.Record
+		if data := stream.Msg().GetCheckpoint(); len(data) > 0 {
+			start, err := group.DecodeGroup(data)
+			if err != nil {
+				return begun, err
 			}
-			if begun = true; !yield(replay.Record{Commit: commit}, nil) {
+			records = append(records, replay.StartFrom(start))
+		}
+		for _, commit := range stream.Msg().GetItems() {
+			records = append(records, replay.Record{Commit: commit})
+		}
+		for _, record := range records {
+			if cluster := record.Commit.GetCluster(); c.cluster != "" && cluster != c.cluster {
+				return begun, fmt.Errorf("the group is in cluster %s; correct --cluster, or leave it out", screen.Clean(cluster))
+			}
+			if begun = true; !yield(record, nil) {
 				return true, nil
 			}
 		}

@@ -9,8 +9,9 @@ import (
 
 	"github.com/drover-project/drover/internal/command/dial"
 	"github.com/drover-project/drover/internal/config"
-	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/status"
 )
@@ -46,7 +47,7 @@ func (r *replayRun) rebuildStatus(ctx context.Context) error {
 
 	var logErr error
 	done, err := redis.Rebuild(ctx, func() (records map[string]status.Record, _ error) {
-		records, logErr = r.countsInLog(ctx, log)
+		records, logErr = r.countsInLog(ctx, log, checkpoint.New(js, log.ID(), 0))
 		return records, logErr
 	})
 	switch {
@@ -61,21 +62,26 @@ func (r *replayRun) rebuildStatus(ctx context.Context) error {
 	return nil
 }
 
-// countsInLog folds the log from its start, and trusts no snapshot.
-func (r *replayRun) countsInLog(ctx context.Context, log *eventlog.Log) (map[string]status.Record, error) {
-	v, entries := view.New(log), map[string]*view.Entry{}
-	stopListening := v.Listen(func(entry *view.Entry) { entries[entry.ID] = entry })
+// countsInLog folds the log from the start of its history, and doesn't trust the latest checkpoint.
+func (r *replayRun) countsInLog(ctx context.Context, log *eventlog.Log, store *checkpoint.Store) (map[string]status.Record, error) {
+	head, err := log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v, err := keeper.LoadBase(ctx, log, store, head)
+	if err != nil {
+		return nil, err
+	}
 	following, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// Sync returns the reason if this ends early.
 	go func() { _ = v.Follow(following) }()
-	err := v.Sync(ctx)
-	stopListening()
-	if err != nil {
+	if err := v.Sync(ctx); err != nil {
 		return nil, err
 	}
 	records := map[string]status.Record{}
-	for id, entry := range entries {
+	for _, id := range v.IDs() {
+		entry := v.Get(id)
 		if entry.Broken != nil {
 			r.stderr.Linef("warning: the counts of %s are from before it was stopped: %s", id, entry.Broken)
 		}

@@ -31,7 +31,7 @@ func (r *replayRun) stepThrough(commits replay.History) error {
 		return loadErr
 	}
 	if r.at == "" {
-		r.moment.Version = 1
+		r.moment.Version = tape.First()
 	}
 	here, err := tape.At(r.moment)
 	if err != nil {
@@ -59,7 +59,7 @@ func (s *stepper) move(to string) (err error) {
 			return errors.New("this is the last version")
 		}
 	case "p", "previous":
-		if moment.Version = version - 1; version == 1 {
+		if moment.Version = version - 1; version == s.tape.First() {
 			return errors.New("this is the first version")
 		}
 	case "]":
@@ -71,7 +71,7 @@ func (s *stepper) move(to string) (err error) {
 			return errors.New("no user changed the group before this")
 		}
 	case "first":
-		moment.Version = 1
+		moment.Version = s.tape.First()
 	case "last":
 		moment.Version = s.tape.Last()
 	default:

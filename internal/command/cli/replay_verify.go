@@ -19,6 +19,8 @@ type verdict struct {
 	Commits   int       `json:"commit_count"`
 	Decisions int       `json:"decision_count"`
 	Findings  []finding `json:"findings"`
+	// StartVersion is that from which a trimmed history starts.
+	StartVersion uint64 `json:"start_version,string,omitempty"`
 }
 
 type finding struct {
@@ -58,8 +60,11 @@ func (r *replayRun) verifyHistory(commits replay.History) error {
 			Line: f.Line, Message: f.Message, OnlyLogged: encode(f.OnlyLogged), OnlyDecided: encode(f.OnlyDecided),
 		})
 	})
-	if tally.Commits == 0 || encodingErr != nil {
+	if tally.Commits == 0 && tally.Start == nil || encodingErr != nil {
 		return cmp.Or(err, encodingErr)
+	}
+	if tally.Start != nil && r.format == formatTable {
+		r.stdout.Linef("%s", replay.WhereItStarts(tally.Start))
 	}
 	checked := group.Plural(tally.Commits, "commit") + " and " + group.Plural(tally.Decisions, "decision")
 	switch {
@@ -74,7 +79,9 @@ func (r *replayRun) verifyHistory(commits replay.History) error {
 	if r.format == formatTable {
 		return err
 	}
-	data, encodingErr := json.Marshal(verdict{OK: err == nil, Complete: tally.Whole, Commits: tally.Commits, Decisions: tally.Decisions, Findings: findings})
+	data, encodingErr := json.Marshal(verdict{
+		OK: err == nil, Complete: tally.Whole, Commits: tally.Commits, Decisions: tally.Decisions, Findings: findings, StartVersion: tally.Start.GetVersion(),
+	})
 	if encodingErr != nil {
 		return encodingErr
 	}

@@ -66,12 +66,12 @@ func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.
 		question.Now = reader.ExportedAt
 	}
 	var last replay.Record
-	explanation, err := why.Explain(question, func(yield func(*v1.Commit, error) bool) {
+	explanation, err := why.Explain(question, func(yield func(replay.Record, error) bool) {
 		for record, err := range reader.Records() {
 			if record.Altered {
 				c.stderr.Linef("warning: line %d was changed after the export", record.Line)
 			}
-			if last = record; !yield(record.Commit, err) {
+			if last = record; !yield(record, err) {
 				return
 			}
 		}

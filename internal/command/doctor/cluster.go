@@ -22,7 +22,7 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 		return
 	}
 	subject := "cluster " + config.GetName()
-	options := kube.Options{Kubeconfig: config.GetKubeconfig(), Context: config.GetContext(), UserAgent: "drover-doctor"}
+	options := kubeOptions(config)
 	var (
 		cluster  kube.Cluster
 		reviewer kube.Reviewer
@@ -38,6 +38,11 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	})
 	if reached {
 		d.checkPermissions(ctx, subject, reviewer, config)
+		if !d.checkIdentity(ctx, subject, cluster, config) {
+			// Opening a provider may register simulated Nodes.
+			return
+		}
+		d.checkClocks(ctx, subject, cluster)
 	}
 	if !services.AnyUses(d.services, services.Provider) {
 		return

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -16,7 +17,9 @@ import (
 	"github.com/drover-project/drover/internal/command/cli/screen"
 	"github.com/drover-project/drover/internal/command/dial"
 	"github.com/drover-project/drover/internal/config"
+	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/services"
 )
 
@@ -24,7 +27,10 @@ const checkTimeout = 30 * time.Second
 
 // Command returns `drover doctor`.
 func Command() *cobra.Command {
-	var file string
+	var (
+		file       string
+		monitoring []string
+	)
 	d := &doctor{}
 	command := &cobra.Command{
 		Use:   "doctor --config FILE",
@@ -47,6 +53,12 @@ func Command() *cobra.Command {
 					return err
 				}
 			}
+			if d.monitoring, err = parseMonitoring(monitoring); err != nil {
+				return err
+			}
+			if len(monitoring) > 0 && config.EmbedsNATS(d.config) {
+				return errors.New("--nats-monitoring is for the servers of nats.url, and the configuration has none; leave out the flag")
+			}
 			d.out = screen.NewPrinter(command.OutOrStdout())
 			return d.run(command.Context())
 		},
@@ -54,6 +66,7 @@ func Command() *cobra.Command {
 	command.Flags().StringVar(&file, "config", "", "the configuration file")
 	command.Flags().StringSliceVar(&d.services, "service", services.Names(), "check only what this service needs; may be repeated")
 	command.Flags().StringVar(&d.dataDir, "data-dir", "", dial.DataDirUsage)
+	command.Flags().StringSliceVar(&monitoring, "nats-monitoring", nil, "the monitoring `URL` of a NATS server, such as http://nats-0:8222, to check that it syncs every write; may be repeated")
 	_ = command.MarkFlagRequired("config")
 	_ = command.RegisterFlagCompletionFunc("service", cobra.FixedCompletions(services.Names(), cobra.ShellCompDirectiveNoFileComp))
 	return command
@@ -66,7 +79,12 @@ type doctor struct {
 	out      *screen.Printer
 	failures int
 	// js is nil if NATS can't be reached.
-	js jetstream.JetStream
+	js         jetstream.JetStream
+	monitoring []*url.URL
+	// marks is by cluster.
+	marks map[string]kube.LogMark
+	// view is nil unless the log could be read. It no longer follows the log.
+	view *view.View
 }
 
 // warning is an error that is printed, but does not fail the check.
@@ -76,6 +94,7 @@ func warn(format string, args ...any) error { return warning{fmt.Errorf(format, 
 
 func (d *doctor) run(ctx context.Context) error {
 	d.checkFiles(ctx)
+	d.readMarks(ctx)
 	disconnect := d.checkLog(ctx)
 	defer disconnect()
 	d.checkReplicas(ctx)
@@ -91,7 +110,11 @@ func (d *doctor) run(ctx context.Context) error {
 
 // check runs one probe and prints its result. It returns false if that is a failure.
 func (d *doctor) check(ctx context.Context, subject string, probe func(context.Context) (string, error)) bool {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	return d.checkWithin(ctx, checkTimeout, subject, probe)
+}
+
+func (d *doctor) checkWithin(ctx context.Context, timeout time.Duration, subject string, probe func(context.Context) (string, error)) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	finding, err := probe(ctx)
 	verdict := "ok"

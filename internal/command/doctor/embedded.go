@@ -11,6 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/command/dial"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/datadir"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/natsembed"
 	"github.com/drover-project/drover/services"
 )
@@ -19,23 +20,33 @@ import (
 // the service can start meanwhile. The providers are then tried on a temporary server, with a copy of their claims.
 func (d *doctor) checkEmbeddedLog(ctx context.Context) (cleanUp func()) {
 	claims := map[string][]byte{}
-	d.check(ctx, "log", func(ctx context.Context) (string, error) {
+	var (
+		js         jetstream.JetStream
+		log        *eventlog.Log
+		disconnect func()
+	)
+	d.check(ctx, "log", func(ctx context.Context) (found string, err error) {
 		if d.dataDir == "" {
 			return "", warn("there is no nats, so it is in the data directory of `drover serve all`; give --data-dir to check that too")
 		}
-		js, disconnect, err := dial.Log(ctx, dial.LogOptions{Config: d.config, DataDir: d.dataDir, Name: "drover-doctor"})
+		js, disconnect, err = dial.Log(ctx, dial.LogOptions{Config: d.config, DataDir: d.dataDir, Name: "drover-doctor"})
 		if errors.Is(err, datadir.ErrNoLog) {
 			return "", warn("%s holds none yet, and `drover serve all` would start one; if Drover has run before, check --data-dir", d.dataDir)
 		} else if err != nil {
 			return "", err
 		}
-		defer disconnect()
-		found, err := d.describeLog(ctx, js)
-		if err == nil {
+		if log, found, err = d.describeLog(ctx, js); err == nil {
 			err = providers.ExportClaims(ctx, js, func(name string, data []byte) error { claims[name] = data; return nil })
 		}
 		return found + "; the embedded NATS server syncs each commit to " + d.dataDir, err
 	})
+	if log != nil {
+		d.checkCopies(ctx, log)
+		d.checkGroups(ctx, js, log)
+	}
+	if disconnect != nil {
+		disconnect()
+	}
 	if !services.AnyUses(d.services, services.Provider) {
 		return func() {}
 	}

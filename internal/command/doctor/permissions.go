@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/runtime"
@@ -25,9 +26,16 @@ var chartPermissions = sync.OnceValue(func() (rules map[string][]rbacv1.PolicyRu
 // Role returns what a service must be allowed in a cluster, which is also what the Helm chart grants it.
 func Role(service string, config *configv1.Cluster, soleTenancy bool) []kube.Permission {
 	needed := chartRules(service, metav1.NamespaceAll)
+	if services.Named(service).Uses(services.Kubernetes) {
+		needed = append(needed, chartRules("clusterUID", metav1.NamespaceAll)...)
+	}
+	if services.Named(service).Uses(services.LogMark) {
+		needed = append(needed, chartRules("readLogMark", corev1.NamespaceNodeLease)...)
+	}
 	if !services.Named(service).Uses(services.Provider) {
 		return needed
 	}
+	needed = append(needed, chartRules("writeLogMark", corev1.NamespaceNodeLease)...)
 	if soleTenancy {
 		needed = append(needed, chartRules("soleTenancy", metav1.NamespaceAll)...)
 	}

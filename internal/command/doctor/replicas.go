@@ -10,12 +10,13 @@ import (
 
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
 
 // durableStreams keep the replica count that they were created with. The services update that of the other streams.
-var durableStreams = append([]string{eventlog.Stream, secrets.Stream}, providers.Streams()...)
+var durableStreams = append([]string{eventlog.Stream, secrets.Stream, checkpoint.Stream, checkpoint.IndexStream}, providers.Streams()...)
 
 func (d *doctor) checkReplicas(ctx context.Context) {
 	if d.js == nil || config.EmbedsNATS(d.config) {

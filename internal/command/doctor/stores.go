@@ -60,6 +60,7 @@ func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
 		return d.checkEmbeddedLog(ctx)
 	}
 	disconnect = func() {}
+	var log *eventlog.Log
 	d.check(ctx, "log", func(ctx context.Context) (string, error) {
 		conn, err := dial.NATS(d.config.GetNats(), "drover-doctor")
 		if err != nil {
@@ -74,25 +75,39 @@ func (d *doctor) checkLog(ctx context.Context) (disconnect func()) {
 			return "", fmt.Errorf("%w; turn JetStream on for Drover's account", err)
 		}
 		d.js = js
-		found, err := d.describeLog(ctx, js)
-		return found + "; NATS doesn't tell whether it has `sync_interval: always`, so see to that yourself", err
+		var found string
+		log, found, err = d.describeLog(ctx, js)
+		return found, err
 	})
+	var servers []string
+	if log != nil {
+		servers = d.checkCopies(ctx, log)
+		d.checkGroups(ctx, d.js, log)
+	}
+	if d.js != nil {
+		d.checkSync(ctx, servers)
+	}
 	return disconnect
 }
 
-func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (string, error) {
-	stream, err := js.Stream(ctx, eventlog.Stream)
+// describeLog also returns the log, if there is one and it answers.
+func (d *doctor) describeLog(ctx context.Context, js jetstream.JetStream) (*eventlog.Log, string, error) {
+	log, err := eventlog.Find(ctx, js, d.config.GetInstallation())
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return "JetStream answers, and the first service will create the log", nil
+		return nil, "JetStream answers, and the first service will create the log", nil
 	}
 	if err != nil {
-		return "", err
+		return nil, "", err
 	}
-	if _, err := eventlog.Find(ctx, js, d.config.GetInstallation()); err != nil {
-		return "", err
+	head, err := log.Head(ctx)
+	if err != nil {
+		return nil, "", err
 	}
-	state := stream.CachedInfo().State
-	return fmt.Sprintf("%d commits of installation %s, in %.1f MB", state.Msgs, d.config.GetInstallation(), float64(state.Bytes)/1e6), nil
+	found := fmt.Sprintf("%d commits of installation %s, in %.1f MB", head.Commits, d.config.GetInstallation(), float64(head.Bytes)/1e6)
+	if head.HasBase {
+		found += ", after a checkpoint of those that were trimmed"
+	}
+	return log, found, nil
 }
 
 func (d *doctor) checkRedis(ctx context.Context) {

@@ -29,6 +29,19 @@ func (c *Checks) Watch(name string, check func() error) {
 // Set gives the check of that name a fixed result.
 func (c *Checks) Set(name string, err error) { c.Watch(name, func() error { return err }) }
 
+// Problem returns the error of the check of that name, or of one whose name goes on after a dot.
+func (c *Checks) Problem(name string) (err error) {
+	c.mu.Lock()
+	checks := maps.Clone(c.checks)
+	c.mu.Unlock()
+	for _, other := range slices.Sorted(maps.Keys(checks)) {
+		if err == nil && (other == name || strings.HasPrefix(other, name+".")) {
+			err = checks[other]()
+		}
+	}
+	return err
+}
+
 // Problems returns a line for each check that fails.
 func (c *Checks) Problems() []string {
 	c.mu.Lock()

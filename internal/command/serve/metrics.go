@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"time"
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/platform/access"
@@ -20,12 +21,18 @@ func (p *Process) openMetrics() {
 		}
 		return p.log.LagOf(ctx, p.view.Position)
 	})
+	p.metrics.WatchSkew(p.Services, func() time.Duration {
+		if !p.opened.Load() || p.view.Extent().Time.IsZero() {
+			return 0
+		}
+		return p.view.Skew()
+	})
 }
 
 // reportGroups exports the groups' metrics. Call it once the view has caught up, or old troubles would fire alerts. It needs
 // neither the lease nor Redis, so that the alerts still work without them.
 func (p *Process) reportGroups() {
-	p.metrics.WatchGroups(func() (entries []*view.Entry) {
+	p.metrics.WatchGroups(p.view.Now, func() (entries []*view.Entry) {
 		if p.view.Err() != nil {
 			return nil
 		}

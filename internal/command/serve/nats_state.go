@@ -15,7 +15,11 @@ import (
 const repeatWarning = 30 * time.Second
 
 // natsState remembers why NATS can't be reached. The client itself forgets that between two attempts.
-type natsState struct{ failure atomic.Pointer[error] }
+type natsState struct {
+	failure atomic.Pointer[error]
+	// leaving limits how often the process moves to another server.
+	leaving rate.Sometimes
+}
 
 // reconnectOptions makes dial.NATS return at once, and connect for as long as it takes.
 func (l *natsState) reconnectOptions() []nats.Option {

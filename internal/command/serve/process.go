@@ -2,6 +2,7 @@
 package serve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/drover-project/drover/internal/command/health"
+	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/engine/lease"
-	"github.com/drover-project/drover/internal/engine/snapshot"
 	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
@@ -24,6 +25,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/spans"
 	"github.com/drover-project/drover/internal/platform/telemetry"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
@@ -32,7 +34,7 @@ import (
 	"github.com/drover-project/drover/services/api"
 )
 
-// housekeeper is the service whose process also saves snapshots and reports the groups' metrics. No rollout waits for it.
+// housekeeper is the service whose process also looks after the log and reports the groups' metrics. No rollout waits for it.
 const housekeeper = "status-aggregator"
 
 var errStarting = errors.New("starting")
@@ -63,16 +65,20 @@ type Process struct {
 	// guardedDir is the data directory, if an empty log in it has to be checked against the clusters.
 	guardedDir string
 
-	health    health.Checks
-	natsState natsState
-	log       *eventlog.Log
-	view      *view.View
-	snapshots *snapshot.Store
-	secrets   *secrets.Store
-	leases    *lease.Leases
-	status    status.Store
-	joins     map[string]provider.Join
-	metrics   *metrics.Registry
+	health      health.Checks
+	natsState   natsState
+	log         *eventlog.Log
+	view        *view.View
+	checkpoints *checkpoint.Store
+	index       *checkpoint.Index
+	probe       logProbe
+	// workers is by name.
+	workers map[string]*worker
+	secrets *secrets.Store
+	leases  *lease.Leases
+	status  status.Store
+	joins   map[string]provider.Join
+	metrics *metrics.Registry
 	// opened is set once log and view are.
 	opened atomic.Bool
 }
@@ -81,6 +87,7 @@ type Process struct {
 func (p *Process) Run(ctx context.Context) error {
 	p.health.Set("log", errStarting)
 	p.health.Watch("tokens", p.Listener.check)
+	p.natsState.leaving.Interval = 2 * probeInterval
 	p.openMetrics()
 	front := newHTTPServer(&p.health, p.serveMetrics)
 	tasks, running := errgroup.WithContext(ctx)
@@ -90,6 +97,7 @@ func (p *Process) Run(ctx context.Context) error {
 			return err
 		}
 		tasks.Go(func() error { return p.follow(running) })
+		go p.probeLog(running)
 		return p.runServices(running, front)
 	})
 	if err := tasks.Wait(); ctx.Err() == nil {
@@ -120,14 +128,14 @@ func (p *Process) open(ctx context.Context) error {
 		err := p.openStores(ctx, js, keys)
 		if err != nil {
 			p.health.Set("log", err)
+			p.leaveServer(ctx, err)
 		}
 		return nil, err
 	})
 	if err != nil {
 		return err
 	}
-	p.snapshots = snapshot.New(js, p.log, int(p.Config.GetNats().GetReplicas()))
-	p.view = p.snapshots.Load(ctx)
+	p.index = p.checkpoints.Index(p.view.Extent)
 	p.opened.Store(true)
 	if p.OpenStatus == nil {
 		p.status = &status.Memory{}
@@ -155,10 +163,14 @@ func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys [
 	if p.log, err = eventlog.Open(ctx, js, eventlog.Options{Installation: p.Config.GetInstallation(), Replicas: replicas}); err != nil {
 		return err
 	}
-	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err != nil || p.onlyReplica {
+	if p.secrets, err = secrets.Open(ctx, js, keys, replicas); err == nil && !p.onlyReplica {
+		p.leases, err = lease.Open(ctx, js, p.leaseTTL(), replicas)
+	}
+	if err != nil {
 		return err
 	}
-	p.leases, err = lease.Open(ctx, js, p.Config.GetNats().GetLeaseTtl().AsDuration(), replicas)
+	p.checkpoints = checkpoint.New(js, p.log.ID(), replicas)
+	p.view, err = keeper.Load(ctx, p.log, p.checkpoints)
 	return err
 }
 
@@ -194,12 +206,14 @@ func (p *Process) runServices(ctx context.Context, front *httpServer) error {
 		p.startWorkers(running, tasks)
 		if p.runs(housekeeper) {
 			p.reportGroups()
-			tasks.Go(func() error { return p.keepSnapshots(running) })
+			tasks.Go(func() error { return p.keepLog(running) })
 		}
 		if p.runs(services.API) {
-			front.open(p.api())
+			troubles := &api.Troubles{}
+			tasks.Go(func() error { p.watchServices(running, troubles); return nil })
+			front.open(p.api(troubles))
 		}
-		p.health.Watch("log", func() error { return errors.Join(p.view.Err(), p.natsState.check(p.NATS)) })
+		p.health.Watch("log", func() error { return cmp.Or(p.view.Err(), p.natsState.check(p.NATS), p.probe.failingFor(0)) })
 		if p.Started != nil {
 			p.Started()
 		}
@@ -212,24 +226,29 @@ func (p *Process) runServices(ctx context.Context, front *httpServer) error {
 	return err
 }
 
-func (p *Process) keepSnapshots(ctx context.Context) error {
+func (p *Process) keepLog(ctx context.Context) error {
+	k := &keeper.Keeper{
+		Log: p.log, View: p.view, Store: p.checkpoints, Index: p.index,
+		Retention: p.Config.GetHistory().GetRetention().AsDuration(), ArchiveDir: p.Config.GetHistory().GetArchiveDir(), Release: p.Version,
+	}
 	keep := func(ctx context.Context) error {
-		p.snapshots.Keep(ctx, p.view)
+		k.Run(ctx)
 		return ctx.Err()
 	}
 	if p.onlyReplica {
 		return keep(ctx)
 	}
-	return p.leases.Hold(ctx, "snapshots", keep)
+	return p.leases.Hold(ctx, "checkpoints", keep)
 }
 
-func (p *Process) api() http.Handler {
+func (p *Process) api(troubles *api.Troubles) http.Handler {
 	clusters := map[string]api.Cluster{}
 	for _, config := range p.Config.GetClusters() {
 		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config), Join: p.joins[config.GetName()]}
 	}
 	return api.New(api.Options{
-		Config: p.Config, Version: p.Version, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.status,
+		Config: p.Config, Version: p.Version, Log: p.log, Index: p.index, View: p.view, Secrets: p.secrets, Status: p.status,
+		Troubles: troubles, LostLog: func() error { return p.probe.failingFor(longestElection) },
 		Clusters: clusters, Sim: p.Sim, Authenticate: p.Listener.authenticate, AnyHost: p.Listener.anyHost, Tracer: p.Tracing.Tracer(services.API),
 	})
 }

@@ -56,6 +56,7 @@ func (l *Leases) Hold(ctx context.Context, key string, work func(context.Context
 		<-renewed
 		c.release(context.WithoutCancel(ctx))
 		if !lost {
+			slog.InfoContext(ctx, "gave up the lease", "lease", key)
 			return err
 		}
 		slog.WarnContext(ctx, "lost the lease", "lease", key)

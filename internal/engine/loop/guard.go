@@ -17,7 +17,7 @@ var (
 
 // Guard says what must still be true of the log when an effect runs. A commit is protected by its compare-and-swap, but
 // an effect is not, and the replica that runs it may be far behind. So the loop reads the head of the log first, and
-// drops the effect unless its guard holds there. No guard holds for a group on hold.
+// drops the effect unless its guard holds there. No guard holds for a group on hold, or in another cluster.
 type Guard struct {
 	holds func(*group.Group) bool
 	// needless says why an effect has no such condition.
@@ -62,7 +62,7 @@ func CheckGuard(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUnchecked, err)
 	}
-	if entry.Broken != nil || entry.Group.OnHold() || !effect.guard.holds(entry.Group) {
+	if g := entry.Group; entry.Broken != nil || g.OnHold() || g.InOtherCluster(effect.worker.service.ClusterUID) || !effect.guard.holds(g) {
 		return errOvertaken
 	}
 	return nil

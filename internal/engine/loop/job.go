@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/utils/clock"
-
 	"github.com/drover-project/drover/internal/group"
 )
 
@@ -16,12 +14,14 @@ type Job struct {
 	loop *Loop
 	name string
 	step func() (cooldown time.Duration)
+	// unwatch stops the job from hearing of the loop's start and end.
+	unwatch [2]func() bool
 
 	mu                     sync.Mutex
 	running, woken, urgent bool
 	dueAt                  time.Time
 	cooldownEnds           time.Time
-	timer                  clock.Timer
+	timer                  *time.Timer
 	timerAt                time.Time
 }
 
@@ -30,8 +30,7 @@ type Job struct {
 func (l *Loop) NewJob(name string, step func() (cooldown time.Duration)) *Job {
 	j := &Job{loop: l, name: name, step: step}
 	reconsider := func() { j.update(func() {}) }
-	context.AfterFunc(l.starting, reconsider)
-	context.AfterFunc(l.ctx, reconsider)
+	j.unwatch = [2]func() bool{context.AfterFunc(l.starting, reconsider), context.AfterFunc(l.ctx, reconsider)}
 	return j
 }
 
@@ -54,6 +53,19 @@ func (j *Job) WakeNow() { j.update(func() { j.urgent = true }) }
 
 // WakeAt is Wake at a later time. Only the earliest such time is kept, so each run has to ask again for the later ones.
 func (j *Job) WakeAt(at time.Time) { j.update(func() { j.dueAt = group.Earlier(j.dueAt, at) }) }
+
+// closeIfIdle frees a job that nothing has woken since its run began, and reports whether it has.
+func (j *Job) closeIfIdle() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.woken || j.urgent || !j.dueAt.IsZero() {
+		return false
+	}
+	for _, stop := range j.unwatch {
+		stop()
+	}
+	return true
+}
 
 // update changes the job, and then starts it or sets its timer.
 func (j *Job) update(change func()) {
@@ -87,7 +99,8 @@ func (j *Job) setTimer(at time.Time) {
 		j.timer.Stop()
 	}
 	if j.timerAt = at; !at.IsZero() {
-		j.timer = j.loop.service.Runtime.Clock.AfterFunc(at.Sub(j.loop.Now()), func() { j.update(func() { j.setTimer(time.Time{}) }) })
+		//nolint:forbidigo // Only the length of the wait is taken from the local clock.
+		j.timer = time.AfterFunc(at.Sub(j.loop.Now()), func() { j.update(func() { j.setTimer(time.Time{}) }) })
 	}
 }
 

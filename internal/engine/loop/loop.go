@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/platform/retry"
 )
@@ -21,6 +23,8 @@ const (
 // Service is one service in one cluster.
 type Service struct {
 	Name string
+	// ClusterUID is that of the Kubernetes cluster that it works with, if any. It leaves the groups of another alone.
+	ClusterUID string
 	// Concurrency is the most effects that one group has in flight. Default: 64.
 	Concurrency int
 	// Start opens the service's inputs, which live as long as ctx, and returns its decision once they have synced.
@@ -46,8 +50,11 @@ type Loop struct {
 	decide    Decide
 	turnSlots chan struct{}
 
-	mu      sync.Mutex
+	workersMu sync.Mutex
+	// workers has a deleted group only while something is left to do for it.
 	workers map[string]*groupWorker
+
+	mu      sync.Mutex
 	stopped bool
 	steps   sync.WaitGroup
 }
@@ -112,8 +119,11 @@ func (l *Loop) Go(name string, step func()) {
 	})
 }
 
-// Now is the clock for effects and jobs. A decision has Step.Now.
-func (l *Loop) Now() time.Time { return l.service.Runtime.Clock.Now() }
+// Now is the log's clock, for effects and jobs. A decision has Step.Now.
+func (l *Loop) Now() time.Time { return l.view.Now() }
+
+// NewID returns the id for a commit.
+func (l *Loop) NewID() string { return l.service.Runtime.NewID() }
 
 // Logger returns a logger that names the service and the cluster.
 func (l *Loop) Logger() *slog.Logger { return l.logger }
@@ -121,7 +131,7 @@ func (l *Loop) Logger() *slog.Logger { return l.logger }
 // View returns the log as this process sees it.
 func (l *Loop) View() *view.View { return l.view }
 
-// Groups returns the entries of the cluster's groups, deleted ones too.
+// Groups returns the entries of the cluster's groups. A deleted one is among them only while it has strays.
 func (l *Loop) Groups() []*view.Entry { return l.view.InCluster(l.cluster) }
 
 // OnCommit calls changed after each commit in the cluster, until the loop ends. It must not block or call the view.
@@ -133,14 +143,20 @@ func (l *Loop) OnCommit(changed func(*view.Entry)) {
 	}))
 }
 
-// Wake has a group decided again, because an input has changed.
-func (l *Loop) Wake(groupID string) { l.workerOf(groupID).job.Wake() }
+// Wake has a group decided again, because an input has changed. It works for a deleted group too.
+func (l *Loop) Wake(groupID string) { l.wake(groupID, func(*dirtyNodes) {}) }
 
-// WakeAll wakes every group of the cluster, and has each look at all its nodes.
+// WakeAll wakes every group of the cluster, and has each look at all its nodes. Of the deleted groups, it wakes those that
+// have strays or unfinished work.
 func (l *Loop) WakeAll() {
+	l.workersMu.Lock()
+	ids := sets.KeySet(l.workers)
+	l.workersMu.Unlock()
 	for _, entry := range l.Groups() {
-		l.workerOf(entry.ID).dirty.addAll()
-		l.Wake(entry.ID)
+		ids.Insert(entry.ID)
+	}
+	for _, id := range sets.List(ids) {
+		l.wake(id, (*dirtyNodes).addAll)
 	}
 }
 
@@ -150,18 +166,30 @@ func (l *Loop) Owner(nodeName string) *view.Entry { return l.view.WithNode(l.clu
 // WakeOwner wakes the group that a node of this name would belong to, if there is one, and has it look at that node.
 func (l *Loop) WakeOwner(nodeName string) {
 	if entry := l.Owner(nodeName); entry != nil {
-		l.workerOf(entry.ID).dirty.add(nodeName)
-		l.Wake(entry.ID)
+		l.wake(entry.ID, func(d *dirtyNodes) { d.add(nodeName) })
 	}
 }
 
-func (l *Loop) workerOf(groupID string) *groupWorker {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (l *Loop) wake(groupID string, mark func(*dirtyNodes)) {
+	l.workersMu.Lock()
+	defer l.workersMu.Unlock()
 	w := l.workers[groupID]
 	if w == nil {
 		w = &groupWorker{Loop: l, groupID: groupID, effects: effects{byKey: map[Key]*effect{}}}
 		w.job, l.workers[groupID] = l.NewJob("turn of "+groupID, w.run), w
 	}
-	return w
+	mark(&w.dirty)
+	w.job.Wake()
+}
+
+// dropIfIdle frees the worker of a group that is deleted or unknown, unless it has work left.
+func (l *Loop) dropIfIdle(w *groupWorker) {
+	if w.effects.running > 0 || !l.view.IsDeleted(w.groupID) && l.view.Get(w.groupID) != nil {
+		return
+	}
+	l.workersMu.Lock()
+	defer l.workersMu.Unlock()
+	if l.workers[w.groupID] == w && w.job.closeIfIdle() {
+		delete(l.workers, w.groupID)
+	}
 }

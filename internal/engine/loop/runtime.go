@@ -3,14 +3,11 @@ package loop
 import (
 	"crypto/rand"
 	"strings"
-
-	"k8s.io/utils/clock"
 )
 
 // Runtime is everything that makes one run of a service differ from another. The simulation supplies its own, so that
 // a seed fixes the order of all steps. A field that is nil gets the real thing.
 type Runtime struct {
-	Clock clock.WithDelayedExecution
 	// NewID returns the id of a commit.
 	NewID func() string
 	// Execute starts a step, and returns without waiting for it. No two steps that wait to run have the same name.
@@ -20,9 +17,6 @@ type Runtime struct {
 }
 
 func (r Runtime) withDefaults() Runtime {
-	if r.Clock == nil {
-		r.Clock = clock.RealClock{}
-	}
 	if r.NewID == nil {
 		r.NewID = func() string { return strings.ToLower(rand.Text()) }
 	}

@@ -52,6 +52,7 @@ func (w *groupWorker) run() (cooldown time.Duration) {
 		return 0
 	}
 	w.failedTurns = 0
+	w.dropIfIdle(w)
 	if cooldown = min(cooldownFactor*w.Now().Sub(began), longestCooldown); cooldown < shortestCooldown {
 		return 0
 	}
@@ -70,7 +71,7 @@ func (w *groupWorker) turn() (err error) {
 	step := &Step{effects: &w.effects, slots: w.service.Concurrency}
 	w.dirty.begin(step)
 	entry := w.view.Get(w.groupID)
-	if entry == nil || entry.Broken != nil || entry.Cluster != w.cluster {
+	if entry == nil || entry.Broken != nil || entry.Cluster != w.cluster || entry.Group.InOtherCluster(w.service.ClusterUID) {
 		return nil
 	}
 	step.Group, step.Now = entry.Group, w.Now().UTC()
@@ -106,8 +107,11 @@ func (w *groupWorker) decideOn(step *Step) {
 
 // commit reports whether all of the step's events are in the log.
 func (w *groupWorker) commit(entry *view.Entry, step *Step) (bool, error) {
-	commit := entry.NextCommit(w.service.Runtime.NewID(), step.Now, step.events)
+	commit := entry.NextCommit(w.NewID(), step.Now, step.events)
 	commit.Author = &v1.Commit_Service{Service: w.service.Name}
+	if entry.Group.ClusterUID == "" {
+		commit.ClusterUid = w.service.ClusterUID
+	}
 	commit.Cause = entry.Group.LastCommitID
 	if op := entry.Group.OpenOperation(); op != nil {
 		commit.Cause = op.GetId()

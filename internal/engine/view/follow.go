@@ -85,41 +85,57 @@ func (v *View) isolateFailure(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
 		if _, err := next(msg); err != nil {
 			at := eventlog.PositionOf(msg)
-			entry := v.entryAt(at)
-			entry.Broken = fmt.Errorf("sequence %d of the log can't be folded: %w", at.Sequence, err)
+			entry := v.entryAt(at).stoppedAt(at.Sequence, err)
 			slog.ErrorContext(msg.Context(), "a group is stopped", "cluster", at.Cluster, "group", at.GroupID, "error", entry.Broken)
-			v.put(&entry, at.Sequence)
+			v.put(entry, at.Sequence)
 		}
 		return nil, nil
 	}
 }
 
 func (v *View) fold(msg *message.Message) error {
-	at := eventlog.PositionOf(msg)
+	return v.Apply(msg.Context(), eventlog.PositionOf(msg), msg.Payload)
+}
+
+// Apply folds the log's next message into a view that doesn't Follow. After an error the view is as it was.
+func (v *View) Apply(ctx context.Context, at eventlog.Position, payload []byte) error {
 	entry := v.entryAt(at)
 	if entry.Broken == nil {
 		commit := &v1.Commit{}
-		if err := proto.Unmarshal(msg.Payload, commit); err != nil {
+		if err := proto.Unmarshal(payload, commit); err != nil {
 			return err
 		}
-		if commit.GetGroupId() != at.GroupID || commit.GetCluster() != at.Cluster {
-			return errors.New("the commit is on another group's subject")
-		}
-		next, err := group.Fold(entry.Group, commit)
+		next, err := entry.after(commit, at.Sequence)
 		if err != nil {
 			return err
 		}
-		entry.followTrace(trace.SpanContextFromContext(msg.Context()), commit, next)
-		entry.Group, entry.Sequence, entry.Resource = next, at.Sequence, sync.OnceValue(next.Resource)
+		followed := *entry
+		followed.followTrace(trace.SpanContextFromContext(ctx), commit, next.Group)
+		next.Trace, next.traceBegan, entry = followed.Trace, followed.traceBegan, next
 	}
-	v.put(&entry, at.Sequence)
+	v.put(entry, at.Sequence)
 	return nil
 }
 
-// entryAt returns a copy of the entry that a message is about to change.
-func (v *View) entryAt(at eventlog.Position) Entry {
-	if entry := v.Get(at.GroupID); entry != nil {
-		return *entry
+// after returns the entry after its group's next commit.
+func (e Entry) after(commit *v1.Commit, sequence uint64) (*Entry, error) {
+	if commit.GetGroupId() != e.ID || commit.GetCluster() != e.Cluster {
+		return nil, errors.New("the commit is on another group's subject")
 	}
-	return Entry{Cluster: at.Cluster, ID: at.GroupID}
+	next, err := group.Fold(e.Group, commit)
+	if err != nil {
+		return nil, err
+	}
+	e.Group, e.Sequence, e.Resource = next, sequence, sync.OnceValue(next.Resource)
+	return &e, nil
+}
+
+func (e Entry) stoppedAt(sequence uint64, cause error) *Entry {
+	e.Broken = fmt.Errorf("sequence %d of the log can't be folded: %w", sequence, cause)
+	return &e
+}
+
+// entryAt returns the entry that a message is about to change.
+func (v *View) entryAt(at eventlog.Position) *Entry {
+	return cmp.Or(v.Get(at.GroupID), &Entry{Cluster: at.Cluster, ID: at.GroupID})
 }

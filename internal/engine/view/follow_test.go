@@ -18,7 +18,7 @@ import (
 // headless is a log whose head says nothing of what is wrong with it.
 type headless struct{ view.Log }
 
-func (headless) Head(context.Context) (uint64, error) { return 0, nil }
+func (headless) Head(context.Context) (eventlog.Head, error) { return eventlog.Head{}, nil }
 
 func TestFollowReturnsTheSubscribersOwnError(t *testing.T) {
 	f := newFixture(t, 1)

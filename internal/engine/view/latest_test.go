@@ -22,7 +22,7 @@ type heldLog struct {
 	answer chan struct{}
 }
 
-func (l *heldLog) Head(ctx context.Context) (uint64, error) {
+func (l *heldLog) Head(ctx context.Context) (eventlog.Head, error) {
 	l.asked.Add(1)
 	<-l.answer
 	return l.Memory.Head(ctx)

@@ -130,4 +130,4 @@ func (losing) Append(context.Context, *v1.Commit, uint64) (uint64, error) {
 	return 0, eventlog.ErrConflict
 }
 
-func (losing) Head(context.Context) (uint64, error) { return 0, nil }
+func (losing) Head(context.Context) (eventlog.Head, error) { return eventlog.Head{}, nil }

@@ -2,6 +2,7 @@
 package view
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/platform/clock"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -24,7 +26,7 @@ const leaderLag = 10 * time.Millisecond
 // Log is what a View needs of the log. *eventlog.Log documents it.
 type Log interface {
 	Append(ctx context.Context, commit *v1.Commit, after uint64) (uint64, error)
-	Head(ctx context.Context) (uint64, error)
+	Head(ctx context.Context) (eventlog.Head, error)
 	Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error)
 	Subscriber(after uint64) message.Subscriber
 }
@@ -32,7 +34,8 @@ type Log interface {
 // Entry is one group at one point of the log. It is immutable.
 type Entry struct {
 	Cluster, ID string
-	// Group is the state after the last commit that could be folded. It is nil if none could.
+	// Group is the state after the last commit that could be folded. It is nil if none could. Of a deleted group, only
+	// the listeners get the whole last state, and everybody else its tombstone.
 	Group *group.Group
 	// Sequence is that commit's place in the log.
 	Sequence uint64
@@ -40,7 +43,7 @@ type Entry struct {
 	Broken error
 	// Trace is the span of the commit that began the group's latest work: a user's change, a repair, an autoscaling.
 	Trace trace.SpanContext
-	// traceBegan is that commit's time. A snapshot doesn't keep it, so its traces count as old.
+	// traceBegan is that commit's time. A checkpoint doesn't keep it, so its traces count as old.
 	traceBegan time.Time
 
 	// Resource returns Group.Resource(), computed once however many read it.
@@ -51,13 +54,21 @@ type Entry struct {
 type View struct {
 	log   Log
 	heads sharedHead
+	clock *clock.Remote
+	// localSkew is zero outside the simulation.
+	localSkew time.Duration
 
-	mu        sync.RWMutex
-	entries   map[string]*Entry
-	idsByNode map[nodePrefix]string
+	mu      sync.RWMutex
+	entries map[string]*Entry
+	// tombstones has the encoded entries of the deleted groups that have no strays.
+	tombstones map[string]string
+	idsByNode  map[nodePrefix]string
 	// idsByAdopted has, by a node's whole name, the groups that have ever adopted it.
 	idsByAdopted map[nodePrefix][]string
 	applied      uint64
+	lastGroupID  string
+	// extent is the log's last answer about its head.
+	extent eventlog.Head
 	// advanced is closed and dropped when applied changes. It is nil while nobody waits.
 	advanced  chan struct{}
 	stopped   error
@@ -70,7 +81,9 @@ func New(log Log) *View {
 	return &View{
 		log:          log,
 		heads:        sharedHead{lock: make(chan struct{}, 1)},
+		clock:        clock.NewRemote(time.Now()),
 		entries:      map[string]*Entry{},
+		tombstones:   map[string]string{},
 		idsByNode:    map[nodePrefix]string{},
 		idsByAdopted: map[nodePrefix][]string{},
 		listeners:    map[*func(*Entry)]struct{}{},
@@ -82,10 +95,10 @@ func New(log Log) *View {
 func (v *View) Get(id string) *Entry {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.entries[id]
+	return v.lookUp(id)
 }
 
-// InCluster returns the entries of a cluster's groups, deleted ones too, by id.
+// InCluster returns the entries of a cluster's groups, by id. A deleted one is among them only while it has strays.
 func (v *View) InCluster(cluster string) []*Entry {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
@@ -113,28 +126,60 @@ func (v *View) Listen(changed func(*Entry)) (stop func()) {
 
 // Sync returns once the view has every commit that was acknowledged before the call.
 func (v *View) Sync(ctx context.Context) error {
-	head, err := v.head(ctx)
+	head, err := v.Head(ctx)
 	if err != nil {
 		return err
 	}
-	return v.WaitFor(ctx, head)
+	return v.WaitFor(ctx, head.Last)
 }
 
-// head returns the sequence of the log's last commit, and halts the view if the log was replaced.
-func (v *View) head(ctx context.Context) (uint64, error) {
+// Head asks how far the log reaches, sets the clock by the answer, and halts the view if the log was replaced.
+func (v *View) Head(ctx context.Context) (eventlog.Head, error) {
 	applied := v.Position()
-	for v.Err() == nil {
+	for cmp.Or(v.Err(), ctx.Err()) == nil {
+		asked := time.Now()
 		head, err := v.log.Head(ctx)
 		if errors.Is(err, eventlog.ErrReplaced) {
 			v.stop(err)
 		}
-		if err != nil || head >= applied {
+		if err != nil {
 			return head, err
+		}
+		if !head.Time.IsZero() {
+			v.clock.Correct(asked, head.Time, 0)
+		}
+		if head.Last >= applied {
+			v.mu.Lock()
+			defer v.mu.Unlock()
+			v.extent = head
+			return head, nil
 		}
 		// A replica can deliver a commit before its leader has stored it. If the log was rewound, Follow halts the view.
 		time.Sleep(leaderLag)
 	}
-	return 0, v.Err()
+	return eventlog.Head{}, cmp.Or(v.Err(), ctx.Err())
+}
+
+// Extent returns the log's last answer about its head.
+func (v *View) Extent() eventlog.Head {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.extent
+}
+
+// Has reports whether the log has this very commit, or has trimmed it. It needs a view that has caught up.
+func (v *View) Has(ctx context.Context, logID, cluster, groupID string, sequence uint64, commitID string) (bool, error) {
+	switch head := v.Extent(); {
+	case logID != head.LogID || sequence > head.Last:
+		return false, nil
+	case sequence < head.Base:
+		return true, nil
+	}
+	commit, found, err := v.log.Next(ctx, cluster, groupID, sequence-1)
+	if errors.Is(err, eventlog.ErrNoCommit) {
+		return false, nil
+	}
+	return found == sequence && commit.GetId() == commitID, err
 }
 
 // Position returns the sequence of the last commit that the view has.
@@ -189,7 +234,8 @@ func (v *View) put(entry *Entry, sequence uint64) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	v.indexNodes(entry)
-	v.entries[entry.ID], v.applied = entry, sequence
+	v.store(entry)
+	v.applied, v.lastGroupID = sequence, entry.ID
 	if v.advanced != nil {
 		close(v.advanced)
 		v.advanced = nil

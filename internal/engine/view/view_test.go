@@ -153,7 +153,7 @@ func TestAWritersOwnMistakeIsNotWritten(t *testing.T) {
 	require.ErrorIs(t, f.write(f.view(), "web", paused), view.ErrUnfoldable)
 	head, err := f.open().Head(f.ctx)
 	require.NoError(t, err)
-	require.Zero(t, head)
+	require.Zero(t, head.Last)
 }
 
 func TestAnUnfoldableCommitStopsItsGroupAloneAndIsNeverSkipped(t *testing.T) {
@@ -208,7 +208,7 @@ func TestANewerFormatHaltsTheView(t *testing.T) {
 	require.ErrorIs(t, f.write(v, "web", paused), view.ErrNewerFormat)
 	head, err := log.Head(f.ctx)
 	require.NoError(t, err)
-	require.Equal(t, sequence, head, "a halted view wrote")
+	require.Equal(t, sequence, head.Last, "a halted view wrote")
 	require.Nil(t, v.Get("gpu"))
 }
 
@@ -229,9 +229,9 @@ type oddLog struct {
 	rewound bool
 }
 
-func (l *oddLog) Head(ctx context.Context) (uint64, error) {
+func (l *oddLog) Head(ctx context.Context) (eventlog.Head, error) {
 	if l.lagging.Add(-1) >= 0 {
-		return 0, nil
+		return eventlog.Head{}, nil
 	}
 	return l.Log.Head(ctx)
 }

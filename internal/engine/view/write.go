@@ -50,9 +50,13 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
 		return eventlog.ErrConflict
 	}
+	after, err := v.expectedSequence(ctx, base)
+	if err != nil {
+		return err
+	}
 	applied := v.Position()
 	traced, span := startCommitSpan(ctx, commit, next.Name)
-	sequence, err := v.log.Append(traced, commit, base.Sequence)
+	sequence, err := v.log.Append(traced, commit, after)
 	// A decision that lost came to nothing, so its span is dropped.
 	if !errors.Is(err, eventlog.ErrConflict) {
 		spans.End(span, err)
@@ -64,9 +68,40 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 		if err := v.Sync(ctx); err != nil {
 			return err
 		}
+		if v.inHole(ctx, base) {
+			return fmt.Errorf("the group's last commit, at sequence %d, is missing from the copy that leads: %w", base.Sequence, eventlog.ErrHole)
+		}
 	}
 	if err != nil {
 		return err
 	}
 	return v.WaitFor(ctx, sequence)
+}
+
+// expectedSequence returns the sequence of the group's last commit that the log still has, or 0 if it has none.
+func (v *View) expectedSequence(ctx context.Context, base *Entry) (uint64, error) {
+	if head := v.Extent(); !head.HasBase || base.Sequence >= head.First {
+		return base.Sequence, nil
+	}
+	// The compare-and-swap can't tell one trimmed commit from another, so the view has to.
+	if err := v.Sync(ctx); err != nil {
+		return 0, err
+	}
+	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
+		return 0, eventlog.ErrConflict
+	}
+	if base.Sequence > v.Extent().Base {
+		return base.Sequence, nil
+	}
+	return 0, nil
+}
+
+// inHole reports whether a conflict comes from a copy that lacks the group's last commit, and so won't go away.
+func (v *View) inHole(ctx context.Context, base *Entry) bool {
+	head := v.Extent()
+	if head.Missing == 0 || base.Group == nil || base.Sequence <= head.Base {
+		return false
+	}
+	found, err := v.Has(ctx, head.LogID, base.Cluster, base.ID, base.Sequence, base.Group.LastCommitID)
+	return err == nil && !found
 }

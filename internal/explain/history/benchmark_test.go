@@ -41,12 +41,14 @@ func BenchmarkLargeGroup(b *testing.B) {
 		commit(group.NewEvent(name(i), &v1.NodeReady{}))
 	}
 
+	reader, err := history.Open(b.Context(), log, nil, "dev", id, history.Place{Version: version, Sequence: version})
+	require.NoError(b, err)
 	var past history.Past
 	b.Run("first call", func(b *testing.B) {
 		before := heap()
 		for b.Loop() {
 			var err error
-			past, err = history.NewCache(log, history.DefaultLimits).Past(b.Context(), "dev", id, version)
+			past, err = history.NewCache(history.DefaultLimits).Past(b.Context(), reader)
 			require.NoError(b, err)
 		}
 		b.ReportMetric((heap()-before)/(1<<20), "MiB-kept")
@@ -64,7 +66,7 @@ func BenchmarkLargeGroup(b *testing.B) {
 	})
 	b.Run("why", func(b *testing.B) {
 		for b.Loop() {
-			_, err := why.Explain(why.Question{Node: name(0)}, past.Commits(b.Context()))
+			_, err := why.Explain(why.Question{Node: name(0)}, reader.All(b.Context()))
 			require.NoError(b, err)
 		}
 	})

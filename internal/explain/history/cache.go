@@ -24,7 +24,6 @@ var DefaultLimits = Limits{Groups: 64, Bytes: 64 << 20, Points: 3 * MaxPoints, C
 
 // Cache keeps the histories of the groups that were last asked about. It is safe for concurrent use.
 type Cache struct {
-	log     Log
 	limits  Limits
 	readers *semaphore.Weighted
 
@@ -42,18 +41,21 @@ type slot struct {
 	size int
 }
 
-// NewCache returns an empty cache of what is in the log.
-func NewCache(log Log, limits Limits) *Cache {
-	return &Cache{log: log, limits: limits, readers: semaphore.NewWeighted(readersAtOnce)}
+// NewCache returns an empty cache.
+func NewCache(limits Limits) *Cache {
+	return &Cache{limits: limits, readers: semaphore.NewWeighted(readersAtOnce)}
 }
 
-// Past returns a group's history up to at least this version, which must exist. What was read before an error is kept.
-func (c *Cache) Past(ctx context.Context, cluster, id string, version uint64) (Past, error) {
-	s := c.slot(cluster, id)
+// Past returns a group's history up to at least the reader's end. What was read before an error is kept.
+func (c *Cache) Past(ctx context.Context, r *Reader) (Past, error) {
+	s, version := c.slot(r.id), r.end.Version
 	if err := s.lock.Acquire(ctx, 1); err != nil {
 		return Past{}, err
 	}
 	defer s.lock.Release(1)
+	if s.past.reader == nil || s.past.reader.start.Version != r.start.Version {
+		s.past = newPast(r, c.limits)
+	}
 	if s.past.Version() >= version {
 		return s.past, nil
 	}
@@ -72,10 +74,10 @@ func (c *Cache) Past(ctx context.Context, cluster, id string, version uint64) (P
 	return s.past, err
 }
 
-func (c *Cache) slot(cluster, id string) *slot {
+func (c *Cache) slot(id string) *slot {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s := &slot{id: id, lock: semaphore.NewWeighted(1), past: Past{log: c.log, cluster: cluster, id: id, limits: c.limits, stride: firstStride}}
+	s := &slot{id: id, lock: semaphore.NewWeighted(1)}
 	if i := slices.IndexFunc(c.slots, func(s *slot) bool { return s.id == id }); i >= 0 {
 		s = c.slots[i]
 		c.slots = slices.Delete(c.slots, i, i+1)

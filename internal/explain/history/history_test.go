@@ -37,6 +37,12 @@ func (l *countingLog) Next(_ context.Context, _, _ string, after uint64) (*v1.Co
 	return l.commits[after/3], after/3*3 + 3, nil
 }
 
+func open(t require.TestingT, log history.Log, index history.Index, id string, version uint64) *history.Reader {
+	reader, err := history.Open(context.Background(), log, index, "dev", id, history.Place{Version: version, Sequence: 3 * version})
+	require.NoError(t, err)
+	return reader
+}
+
 // rolled is a group that was created, and then rolled once.
 func rolled(t require.TestingT, size int) *grouptest.History {
 	h := grouptest.New(t, grouptest.Spec(size, nil))
@@ -65,13 +71,14 @@ func TestEveryMomentIsThatOfAPlainFoldHoweverLittleIsKept(t *testing.T) {
 		want = append(want, history.Moment(g, commit))
 	}
 	seeded.Check(t, 40, func(r *rapid.T) {
-		cache := history.NewCache(&countingLog{commits: h.Commits}, history.Limits{
+		log := &countingLog{commits: h.Commits}
+		cache := history.NewCache(history.Limits{
 			Groups: 1, Points: rapid.IntRange(9, 200).Draw(r, "points"),
 			CheckpointBytes: rapid.IntRange(0, 200_000).Draw(r, "checkpoints"), CommitBytes: rapid.IntRange(0, 30_000).Draw(r, "commits"),
 		})
 		for range 5 {
 			version := rapid.Uint64Range(1, h.Version).Draw(r, "version")
-			past, err := cache.Past(t.Context(), "dev", h.ID, version)
+			past, err := cache.Past(t.Context(), open(t, log, nil, h.ID, version))
 			require.NoError(r, err)
 			byVersion, err := past.AtVersion(t.Context(), version)
 			require.NoError(r, err)
@@ -92,14 +99,14 @@ func TestEveryMomentIsThatOfAPlainFoldHoweverLittleIsKept(t *testing.T) {
 func TestNoCommitIsReadTwiceByAnyNumberOfCallers(t *testing.T) {
 	h := rolled(t, 10)
 	log := &countingLog{commits: h.Commits, failAt: 7}
-	cache := history.NewCache(log, history.DefaultLimits)
-	_, err := cache.Past(t.Context(), "dev", h.ID, h.Version)
+	cache := history.NewCache(history.DefaultLimits)
+	_, err := cache.Past(t.Context(), open(t, log, nil, h.ID, h.Version))
 	require.ErrorContains(t, err, "away")
 
 	var callers sync.WaitGroup
 	for version := range h.Version {
 		callers.Go(func() {
-			past, err := cache.Past(t.Context(), "dev", h.ID, version+1)
+			past, err := cache.Past(t.Context(), open(t, log, nil, h.ID, version+1))
 			assert.NoError(t, err)
 			moment, err := past.AtVersion(t.Context(), version+1)
 			assert.NoError(t, err)
@@ -117,10 +124,10 @@ func TestTheGroupsThatWereAskedAboutLongestAgoAreDropped(t *testing.T) {
 	few.Groups, small.Bytes = 2, 50_000
 	for _, limits := range []history.Limits{few, small} {
 		log := &countingLog{commits: h.Commits}
-		cache := history.NewCache(log, limits)
+		cache := history.NewCache(limits)
 		kept := func(id int) bool {
 			before := log.reads.Load()
-			_, err := cache.Past(t.Context(), "dev", fmt.Sprint(id), h.Version)
+			_, err := cache.Past(t.Context(), open(t, log, nil, fmt.Sprint(id), h.Version))
 			require.NoError(t, err)
 			return log.reads.Load() == before
 		}

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -26,17 +27,13 @@ const (
 
 var nodeBytes = int(reflect.TypeFor[group.Node]().Size())
 
-// Log reads a group's commits one by one. *eventlog.Log documents it.
-type Log interface {
-	Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error)
-}
-
 // Past is a group's history up to some commit. It is safe for concurrent use, because a copy that grows only appends
 // to its slices or replaces them.
 type Past struct {
-	log         Log
-	cluster, id string
-	limits      Limits
+	reader *Reader
+	limits Limits
+	// start is zero, unless the first commits were trimmed.
+	start checkpoint
 
 	head   checkpoint
 	counts group.Counts
@@ -51,17 +48,34 @@ type Past struct {
 	pointsSize, checkpointsSize, recentSize int
 }
 
-// checkpoint is a state to fold on from. The zero one precedes the first commit.
+// checkpoint is a state to fold on from. The zero one precedes the group's creation.
 type checkpoint struct {
 	group    *group.Group
 	point    *v1.TimelinePoint
 	sequence uint64
-	// latest is the latest time of any commit so far. The writers' clocks differ, so it need not be the last one's.
+	// latest is the latest time of any commit so far. Racing writers can give the last one an earlier time.
 	latest time.Time
+}
+
+func (c checkpoint) place() Place { return Place{c.point.GetVersion(), c.sequence} }
+
+func newPast(r *Reader, limits Limits) Past {
+	p := Past{reader: r, limits: limits, stride: firstStride}
+	if g := r.base; g != nil {
+		p.start = checkpoint{g, Point(g, replay.StartFrom(g).Commit), r.start.Sequence, g.LastCommitAt}
+		p.head, p.counts = p.start, g.Counts()
+		return p.withPoint()
+	}
+	return p
 }
 
 // Version is that of the last commit.
 func (p Past) Version() uint64 { return p.head.point.GetVersion() }
+
+// First returns the oldest point, and whether there were commits before it.
+func (p Past) First() (first *v1.TimelinePoint, trimmed bool) {
+	return p.points[0], p.start.group != nil
+}
 
 // Timeline returns at most limit points after a version.
 func (p Past) Timeline(after uint64, limit int) []*v1.TimelinePoint {
@@ -74,7 +88,7 @@ func (p Past) AtVersion(ctx context.Context, version uint64) (*v1.Moment, error)
 	return p.lastMoment(ctx, func(v uint64, _ time.Time) bool { return v > version })
 }
 
-// AtTime returns the group before its first commit after a time, or nil if it did not exist yet.
+// AtTime returns the group before its first commit after a time, or nil if the history starts later.
 func (p Past) AtTime(ctx context.Context, at time.Time) (*v1.Moment, error) {
 	return p.lastMoment(ctx, func(_ uint64, t time.Time) bool { return t.After(at) })
 }
@@ -82,7 +96,9 @@ func (p Past) AtTime(ctx context.Context, at time.Time) (*v1.Moment, error) {
 func (p Past) lastMoment(ctx context.Context, tooLate func(version uint64, at time.Time) bool) (*v1.Moment, error) {
 	from := p.head
 	if tooLate(p.Version(), p.head.latest) {
-		from = checkpoint{}
+		if from = p.start; from.group != nil && tooLate(from.group.Version, from.latest) {
+			return nil, nil
+		}
 		for _, c := range p.checkpoints {
 			if !tooLate(c.point.GetVersion(), c.latest) {
 				from = c
@@ -112,18 +128,15 @@ func (p Past) lastMoment(ctx context.Context, tooLate func(version uint64, at ti
 	}
 }
 
-// Commits yields all commits, oldest first. An error is the last thing that it yields.
-func (p Past) Commits(ctx context.Context) iter.Seq2[*v1.Commit, error] {
-	return p.commitsAfter(ctx, checkpoint{})
-}
-
 func (p Past) commitsAfter(ctx context.Context, from checkpoint) iter.Seq2[*v1.Commit, error] {
 	return func(yield func(*v1.Commit, error) bool) {
 		sequence, forgotten := from.sequence, p.Version()-uint64(len(p.recent))
 		for read := from.point.GetVersion(); read < p.Version(); read++ {
 			commit, err := &v1.Commit{}, ctx.Err()
 			if err == nil && read < forgotten {
-				commit, sequence, err = p.log.Next(ctx, p.cluster, p.id, sequence)
+				var stored Stored
+				stored, err = p.reader.next(ctx, Place{read, sequence})
+				commit, sequence = stored.Commit, stored.Sequence
 			} else if err == nil {
 				err = proto.Unmarshal(p.recent[read-forgotten], commit)
 			}
@@ -140,10 +153,11 @@ func (p Past) size() int {
 
 // foldNext folds the next commit.
 func (p Past) foldNext(ctx context.Context) (Past, error) {
-	commit, sequence, err := p.log.Next(ctx, p.cluster, p.id, p.head.sequence)
+	stored, err := p.reader.next(ctx, p.head.place())
 	if err != nil {
 		return p, err
 	}
+	commit, sequence := stored.Commit, stored.Sequence
 	g, err := group.Fold(p.head.group, commit)
 	if err != nil {
 		return p, err

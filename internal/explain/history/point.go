@@ -81,6 +81,9 @@ func momentOf(g *group.Group, point *v1.TimelinePoint) *v1.Moment {
 
 // Summary says in one short line what a commit holds. The first event of a type stands for the others.
 func Summary(commit *v1.Commit) string {
+	if len(commit.GetEvents()) == 0 {
+		return "the history starts here, because the commits up to this one were trimmed"
+	}
 	var firsts []*v1.Event
 	counts := map[string]int{}
 	for _, event := range commit.GetEvents() {

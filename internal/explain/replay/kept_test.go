@@ -98,6 +98,9 @@ func TestLogsAndExportsOfFormatOneFoldAsTheyDid(t *testing.T) {
 			assert.NoError(t, <-ended)
 			require.NoError(t, err)
 			require.NoError(t, v.Get(last.ID).Broken)
+			if last.Deleted {
+				last = last.Tombstone()
+			}
 			grouptest.RequireSame(t, last, v.Get(last.ID).Group)
 		})
 	}

@@ -2,9 +2,12 @@
 package replay
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -21,6 +24,31 @@ type Record struct {
 	// Altered is set if the commit does not match its checksum. It is handed over all the same, so that a history that
 	// was edited on purpose can be checked.
 	Altered bool
+	// State is set if the record stands for the commits up to its own, and is the group after them. Its Commit then has no events.
+	State *group.Group
+	// Skipped tells commits that a reader has no need of from those that were trimmed.
+	Skipped bool
+}
+
+// StartFrom returns the first record of a history whose commits up to g's were trimmed.
+func StartFrom(g *group.Group) Record {
+	return Record{State: g, Commit: &v1.Commit{
+		Format: group.Format, Id: g.LastCommitID, Cluster: g.Cluster, GroupId: g.ID, Version: g.Version,
+		Time: timestamppb.New(g.LastCommitAt), Author: &v1.Commit_Service{Service: "checkpoint"},
+	}}
+}
+
+// SkipTo returns the record that stands for commits which a reader has no need of.
+func SkipTo(g *group.Group) Record {
+	record := StartFrom(g)
+	record.Skipped = true
+	return record
+}
+
+// WhereItStarts says where a trimmed history starts, given its first record.
+func WhereItStarts(first *v1.Commit) string {
+	return fmt.Sprintf("the history starts at version %d, of %s, because the commits before it were trimmed",
+		first.GetVersion(), first.GetTime().AsTime().Format("2006-01-02 15:04:05 UTC"))
 }
 
 // LineError is what is wrong with a file, and where.
@@ -39,7 +67,7 @@ type Step struct {
 	Group *group.Group
 }
 
-// Time is when the commit was decided, on its writer's clock.
+// Time is when the commit was decided.
 func (s Step) Time() time.Time { return s.Commit.GetTime().AsTime() }
 
 // Try runs code that reads the step, and says where in the history it failed.
@@ -62,7 +90,10 @@ func catchPanic(run func() error) (err error) {
 }
 
 func advance(g *group.Group, record Record) (Step, error) {
-	step := Step{Record: record}
+	step := Step{Record: record, Group: record.State}
+	if record.State != nil {
+		return step, nil
+	}
 	err := step.Try(func() (err error) {
 		if step.Group, err = group.Fold(g, record.Commit); err != nil {
 			return fmt.Errorf("the commit can't be folded (%w); --at with an earlier version shows the group before it", err)
@@ -103,6 +134,9 @@ func (m Moment) includes(record Record) bool {
 
 // outOfRange is the error for a moment before the first commit or after the last. Nearest is that commit.
 func (m Moment) outOfRange(nearest Record) error {
+	if nearest.State != nil && !m.includes(nearest) {
+		return errors.New(WhereItStarts(nearest.Commit) + "; use that or a later one")
+	}
 	if m.Version > 0 {
 		return fmt.Errorf("the history ends at version %d; use that or an earlier one", nearest.Commit.GetVersion())
 	}

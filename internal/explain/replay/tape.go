@@ -30,8 +30,16 @@ func Load(history History) (*Tape, error) {
 	return t, nil
 }
 
+// First returns the first version. The tape must not be empty.
+func (t *Tape) First() uint64 { return t.records[0].Commit.GetVersion() }
+
 // Last returns the last version, or 0 for an empty tape.
-func (t *Tape) Last() uint64 { return uint64(len(t.records)) }
+func (t *Tape) Last() uint64 {
+	if len(t.records) == 0 {
+		return 0
+	}
+	return t.records[len(t.records)-1].Commit.GetVersion()
+}
 
 // At returns the group as it was at a moment. The tape must not be empty.
 func (t *Tape) At(moment Moment) (Step, error) {
@@ -57,9 +65,9 @@ func (t *Tape) At(moment Moment) (Step, error) {
 
 // UserChange returns the nearest version after (direction 1) or before (-1) this one that a user wrote, or 0.
 func (t *Tape) UserChange(version uint64, direction int) uint64 {
-	for i := int(version) - 1 + direction; i >= 0 && i < len(t.records); i += direction {
+	for i := int(version-t.First()) + direction; i >= 0 && i < len(t.records); i += direction {
 		if t.records[i].Commit.GetUser() != "" {
-			return uint64(i + 1)
+			return t.First() + uint64(i)
 		}
 	}
 	return 0

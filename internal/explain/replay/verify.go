@@ -41,6 +41,8 @@ type Tally struct {
 	Commits, Decisions, Findings int
 	// Whole is true if Verify reached the end of the history.
 	Whole bool
+	// Start is the commit from which a trimmed history starts, or nil.
+	Start *v1.Commit
 }
 
 // Verify checks each commit against the invariants, and each of the scheduler's against what this release decides on
@@ -52,7 +54,6 @@ func Verify(history History, found func(Finding)) (Tally, error) {
 		if err != nil {
 			return tally, err
 		}
-		tally.Commits++
 		report := func(f Finding) {
 			f.Record = record
 			tally.Findings++
@@ -61,6 +62,11 @@ func Verify(history History, found func(Finding)) (Tally, error) {
 		if record.Altered {
 			report(Finding{Kind: Altered, Message: "the line does not match its checksum, so it was edited or damaged after the export"})
 		}
+		if record.State != nil {
+			g, tally.Start = record.State, record.Commit
+			continue
+		}
+		tally.Commits++
 		before := g
 		var broken []error
 		err = catchPanic(func() (err error) {

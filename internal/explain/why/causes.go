@@ -103,6 +103,10 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 		for _, unneeded := range e.GetNodes() {
 			c.of(unneeded).unneeded = ch.logEvent
 		}
+	case *v1.ClusterAccepted:
+		for _, lacking := range e.GetNodes() {
+			c.of(lacking).replacement = ch.logEvent
+		}
 	case *v1.ReplacementRequested:
 		c.of(name).replacement = ch.logEvent
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:

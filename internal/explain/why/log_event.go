@@ -28,9 +28,16 @@ type logEvent struct {
 	zone *time.Location
 }
 
-func (f logEvent) exists() bool     { return f.commit != nil }
-func (f logEvent) event() *v1.Event { return f.commit.GetEvents()[f.index] }
-func (f logEvent) at() time.Time    { return f.commit.GetTime().AsTime() }
+func (f logEvent) exists() bool  { return f.commit != nil }
+func (f logEvent) at() time.Time { return f.commit.GetTime().AsTime() }
+
+// event is nil for one that the history lacks.
+func (f logEvent) event() *v1.Event {
+	if events := f.commit.GetEvents(); len(events) > 0 {
+		return events[f.index]
+	}
+	return nil
+}
 
 func (f logEvent) formatTime(t time.Time) string {
 	return t.In(f.zone).Format("2006-01-02 15:04:05 MST")
@@ -63,6 +70,9 @@ func (f logEvent) sentence(subject string) string {
 }
 
 func (f logEvent) describe(subject string, shownChanges int) (text string, startsWithName bool) {
+	if !f.exists() {
+		return "something happened that the log does not show", false
+	}
 	node, its := f.event().GetNode(), f.event().GetNode()+"'s"
 	if node == subject {
 		node, its = "it", "its"
@@ -125,6 +135,8 @@ func (f logEvent) userAction(node string, shownChanges int) string {
 		return "resumed the rollout"
 	case *v1.ReplacementRequested:
 		return "asked for " + node + " to be replaced"
+	case *v1.ClusterAccepted:
+		return "accepted a rebuilt cluster, which lacked " + group.SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 	case *v1.MaintenanceRequested:
 		text := "asked for " + node + " to be maintained"
 		if start := e.GetStartAt().AsTime(); start.Sub(f.at()) >= time.Second {

@@ -44,6 +44,8 @@ func (s *story) repeatableStep(g *group.Group, ch change) (key, text, detail str
 			return "first", "Became ready", ""
 		}
 		return "", "Ready again", ""
+	case *v1.MachineMissing, *v1.MachineFound:
+		return "", capitalize(group.Describe(ch.event())), ""
 	case *v1.NodeUnhealthy:
 		return "", "Unhealthy", e.GetReason()
 	case *v1.NodeHealthy:

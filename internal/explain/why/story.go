@@ -5,6 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -51,7 +54,36 @@ type reason struct {
 	events []logEvent
 }
 
-func (s *story) read(commit *v1.Commit) error {
+// goOnFrom takes a state in place of the commits that lead to it.
+func (s *story) goOnFrom(record replay.Record) {
+	g := record.State
+	s.group, s.last = g, logEvent{commit: record.Commit, zone: s.zone}
+	s.causes.live, s.causes.vacancies, s.causes.standbys = g.Count((*group.Node).Active), nil, nil
+	if !s.steps.empty() {
+		return
+	}
+	for _, n := range g.Nodes {
+		s.noteIfSimilar(n.Name)
+	}
+	if n := g.Node(s.name); n != nil {
+		unknown := s.because(logEvent{})
+		s.origin, s.outdated, s.retired, s.restarted, s.lastState = unknown, unknown, unknown, unknown, g.NodeResource(n)
+		s.steps.add(s.last, "", "In the group where its history starts; it was requested at "+s.last.formatTime(n.RequestedAt), "")
+		s.followWait()
+	} else if i := slices.IndexFunc(g.Strays, func(stray group.Stray) bool { return stray.Name == s.name }); i >= 0 {
+		found := proto.CloneOf(record.Commit)
+		found.Events = []*v1.Event{group.NewEvent(s.name, &v1.StrayMachineFound{HasNode: g.Strays[i].HasNode})}
+		s.strayEvent = logEvent{commit: found, zone: s.zone}
+		s.steps.add(s.last, "", "A stray machine where the group's history starts", "")
+	}
+}
+
+func (s *story) read(record replay.Record) error {
+	if record.State != nil {
+		s.goOnFrom(record)
+		return nil
+	}
+	commit := record.Commit
 	draft, err := group.Begin(s.group, commit)
 	if err != nil {
 		return err
@@ -127,6 +159,8 @@ func affects(n *group.Node, g *group.Group, ch change) bool {
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.DeletionRequested, *v1.NodeGroupRestored:
 		return true
+	case *v1.ClusterAccepted:
+		return slices.Contains(e.GetNodes(), n.Name)
 	case *v1.RolloutPaused:
 		return n.OutdatedRecorded && n.Active()
 	case *v1.RolloutResumed:

@@ -45,8 +45,10 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		code, cause = group.WaitRolloutHalted, s.causes.halt
 	case g.Outdated(n) && g.Paused:
 		w, pause := g.Wait(group.WaitRolloutPaused, n), s.causes.pause
-		if w.Detail = "the restore turned a halt into a pause"; pause.exists() {
+		if pause.exists() {
 			w.Detail = pause.who() + " paused the rollout at " + pause.formatTime(pause.at())
+		} else if s.causes.restore.exists() {
+			w.Detail = "the restore turned a halt into a pause"
 		}
 		return w, pause
 	case g.Outdated(n):

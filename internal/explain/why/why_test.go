@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/rollout"
@@ -30,9 +31,9 @@ func oneNode(t *testing.T) (h *grouptest.History, node string) {
 }
 
 func explain(h *grouptest.History, question why.Question) (*v1.Explanation, error) {
-	return why.Explain(question, func(yield func(*v1.Commit, error) bool) {
+	return why.Explain(question, func(yield func(replay.Record, error) bool) {
 		for _, commit := range h.Commits {
-			if !yield(commit, nil) {
+			if !yield(replay.Record{Commit: commit}, nil) {
 				return
 			}
 		}

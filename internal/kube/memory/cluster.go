@@ -33,6 +33,8 @@ const kubernetesVersion = "1.33"
 type Options struct {
 	// StateFile is where the cluster outlives its process. Only one Cluster may use it at a time.
 	StateFile string
+	// UID tells this cluster from others. The default is "embedded".
+	UID string
 	// PodStartTime is how long a pod takes from being bound to being ready.
 	PodStartTime time.Duration
 	// PodStopTime is how long a deleted pod takes to go, if its grace period allows that long.
@@ -65,6 +67,7 @@ type Cluster struct {
 	daemonSets  map[string]*daemonSet
 	namespaces  map[string]*namespace
 	barePods    podTotals
+	marks       map[string]kube.LogMark
 
 	work      work
 	scheduler scheduler
@@ -104,6 +107,7 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 		deployments: map[string]*deployment{},
 		daemonSets:  map[string]*daemonSet{},
 		namespaces:  map[string]*namespace{},
+		marks:       map[string]kube.LogMark{},
 		scheduler:   scheduler{model: newModel(), queues: map[queueKey]*queue{}},
 		timers:      newTimers(),
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -13,6 +14,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/internal/kube"
 )
 
 const stateFormat = 1
@@ -24,6 +27,8 @@ type header struct {
 	Evictions int64  `json:"evictions"`
 	// Objects counts the lines that were written with the header. Any after those are changes of Nodes and policies.
 	Objects int `json:"objects"`
+
+	Marks map[string]kube.LogMark `json:"marks,omitempty"`
 }
 
 // entry is one of the other lines, and has one field set.
@@ -70,7 +75,7 @@ func (c *Cluster) snapshot() (header, []entry) {
 			entries = append(entries, entry{Pod: p.Pod})
 		}
 	}
-	return header{Format: stateFormat, Revision: c.revision, Evictions: c.evictions, Objects: len(entries)}, entries
+	return header{Format: stateFormat, Revision: c.revision, Evictions: c.evictions, Objects: len(entries), Marks: maps.Clone(c.marks)}, entries
 }
 
 func writeState(to io.Writer, head header, entries []entry) error {
@@ -98,6 +103,7 @@ func (c *Cluster) readState(from io.Reader) error {
 		return fmt.Errorf("it has format %d, and this version of Drover reads format %d", head.Format, stateFormat)
 	}
 	c.revision, c.evictions = head.Revision, head.Evictions
+	maps.Copy(c.marks, head.Marks)
 	for read := 0; ; read++ {
 		var e entry
 		err := decoder.Decode(&e)

@@ -21,6 +21,7 @@ type standing struct {
 	*group.Group
 
 	counts group.Counts
+	now    time.Time
 }
 
 var groupGauges = []struct {
@@ -37,7 +38,10 @@ var groupGauges = []struct {
 	}},
 	{ofGroup("draining_nodes", "Nodes that are being emptied."), func(g standing) float64 { return float64(g.Count((*group.Node).Draining)) }},
 	{ofGroup("braked_nodes", "Unhealthy nodes that the brake keeps from repair."), func(g standing) float64 { return float64(g.Count(g.Braked)) }},
-	{ofGroup("longest_drain_seconds", "How long the oldest unfinished drain has run, or 0."), func(g standing) float64 { return longestDrain(g.Group).Seconds() }},
+	{ofGroup("missing_nodes", "Nodes whose machines the provider doesn't find, and is not believed about."), func(g standing) float64 {
+		return float64(g.Count(func(n *group.Node) bool { return n.Missing != nil }))
+	}},
+	{ofGroup("longest_drain_seconds", "How long the oldest unfinished drain has run, or 0."), func(g standing) float64 { return longestDrain(g.Group, g.now).Seconds() }},
 	{ofGroup("reconciling", "1 while a change is in flight."), func(g standing) float64 { return oneIf(g.Reconciling) }},
 	{ofGroup("paused", "1 while a user has paused the rollout."), func(g standing) float64 { return oneIf(g.Paused) }},
 	{ofGroup("halted", "1 while the rollout is halted."), func(g standing) float64 { return oneIf(g.Halt != nil) }},
@@ -45,21 +49,24 @@ var groupGauges = []struct {
 }
 
 // longestDrain leaves out the time under the brake, as drain_timeout does.
-func longestDrain(g *group.Group) (longest time.Duration) {
+func longestDrain(g *group.Group, now time.Time) (longest time.Duration) {
 	for _, n := range g.Nodes {
 		if n.Draining() && n.Drain.Started() && !g.Braked(n) {
-			longest = max(longest, time.Since(group.Later(n.Drain.StartedAt, n.BrakeLiftedAt)))
+			longest = max(longest, now.Sub(group.Later(n.Drain.StartedAt, n.BrakeLiftedAt)))
 		}
 	}
 	return longest
 }
 
 // WatchGroups has each scrape report the entries that are returned, but for those of deleted groups.
-func (r *Registry) WatchGroups(entries func() []*view.Entry) {
-	r.all.MustRegister(groupCollector(entries))
+func (r *Registry) WatchGroups(now func() time.Time, entries func() []*view.Entry) {
+	r.all.MustRegister(groupCollector{now, entries})
 }
 
-type groupCollector func() []*view.Entry
+type groupCollector struct {
+	now     func() time.Time
+	entries func() []*view.Entry
+}
 
 func (groupCollector) Describe(out chan<- *prometheus.Desc) {
 	out <- groupBroken
@@ -68,8 +75,8 @@ func (groupCollector) Describe(out chan<- *prometheus.Desc) {
 	}
 }
 
-func (entries groupCollector) Collect(out chan<- prometheus.Metric) {
-	for _, entry := range entries() {
+func (c groupCollector) Collect(out chan<- prometheus.Metric) {
+	for _, entry := range c.entries() {
 		// The id of a broken group is whatever its subject says.
 		g, id := entry.Group, strings.ToValidUTF8(entry.ID, "?")
 		switch {
@@ -80,7 +87,7 @@ func (entries groupCollector) Collect(out chan<- prometheus.Metric) {
 			out <- gauge(groupBroken, 1, entry.Cluster, g.Name, id)
 		case !g.Deleted:
 			out <- gauge(groupBroken, 0, entry.Cluster, g.Name, id)
-			now := standing{g, g.Counts()}
+			now := standing{g, g.Counts(), c.now()}
 			for _, each := range groupGauges {
 				out <- gauge(each.desc, each.value(now), entry.Cluster, g.Name)
 			}

@@ -47,15 +47,11 @@ func (*lagCollector) Describe(out chan<- *prometheus.Desc) {
 // Collect leaves out a lag that is unknown. A zero would say that all is well.
 func (c *lagCollector) Collect(out chan<- prometheus.Metric) {
 	lag, err := c.latest()
-	var age time.Duration
-	if lag.Commits > 0 {
-		age = max(0, time.Since(lag.Since))
-	}
 	for _, service := range c.services {
 		out <- gauge(logReachable, oneIf(err == nil), service)
 		if err == nil {
 			out <- gauge(lagCommits, float64(lag.Commits), service)
-			out <- gauge(lagSeconds, age.Seconds(), service)
+			out <- gauge(lagSeconds, lag.Age.Seconds(), service)
 		}
 	}
 }

@@ -66,6 +66,15 @@ func New(services []string, ready func() bool) *Registry {
 	}
 }
 
+// WatchSkew has each scrape report how far the clock of the process that runs these services is ahead of the log's.
+func (r *Registry) WatchSkew(services []string, skew func() time.Duration) {
+	for _, service := range services {
+		promauto.With(r.all).NewGaugeFunc(prometheus.GaugeOpts{
+			Name: "drover_clock_skew_seconds", Help: "How far the machine's clock is ahead of the log's.", ConstLabels: prometheus.Labels{serviceLabel: service},
+		}, func() float64 { return skew().Seconds() })
+	}
+}
+
 // TimeFold is Watermill middleware.
 func (r *Registry) TimeFold(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {

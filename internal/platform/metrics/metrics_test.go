@@ -64,7 +64,8 @@ func TestAGroupsGaugesShowItsCountsAndTroubles(t *testing.T) {
 			group.NewEvent("a", &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED}), group.NewEvent("a", &v1.DrainStarted{}),
 			group.NewEvent("a", &v1.NodeUnhealthy{}), group.NewEvent("a", &v1.RepairBraked{}),
 			group.NewEvent("b", &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED}), group.NewEvent("b", &v1.DrainStarted{}),
-			group.NewEvent("c", &v1.NodeUnhealthy{}), group.NewEvent("", &v1.RolloutHalted{Halt: &v1.Halt{}}),
+			group.NewEvent("c", &v1.NodeUnhealthy{}), group.NewEvent("d", &v1.MachineMissing{KubeletReports: true}),
+			group.NewEvent("", &v1.RolloutHalted{Halt: &v1.Halt{}}),
 		} {
 			var err error
 			g, err = group.Fold(g, grouptest.Next(g, time.Now(), event))
@@ -72,11 +73,11 @@ func TestAGroupsGaugesShowItsCountsAndTroubles(t *testing.T) {
 			time.Sleep(time.Minute)
 		}
 		r := newRegistry()
-		r.WatchGroups(func() []*view.Entry { return []*view.Entry{{Cluster: "dev", ID: "id", Group: g}} })
+		r.WatchGroups(time.Now, func() []*view.Entry { return []*view.Entry{{Cluster: "dev", ID: "id", Group: g}} })
 
 		assert.Equal(t, series{
 			"target_nodes": 4, "nodes": 4, "ready_nodes": 2, "available_nodes": 1, "outdated_nodes": 4, "held_back_nodes": 0,
-			"draining_nodes": 2, "braked_nodes": 1, "longest_drain_seconds": 3 * 60, "reconciling": 1, "paused": 0, "halted": 1, "on_hold": 0,
+			"draining_nodes": 2, "braked_nodes": 1, "missing_nodes": 1, "longest_drain_seconds": 4 * 60, "reconciling": 1, "paused": 0, "halted": 1, "on_hold": 0,
 			`broken{cluster="dev",group="web",group_id="id"}`: 0,
 		}, scrape(r, "drover_group_"))
 	})
@@ -87,7 +88,7 @@ func TestABrokenGroupShowsOnlyThatAndADeletedOneNothing(t *testing.T) {
 	deleted.Record("", &v1.DeletionRequested{})
 	deleted.Record("", &v1.NodeGroupDeleted{})
 	r := newRegistry()
-	r.WatchGroups(func() []*view.Entry {
+	r.WatchGroups(time.Now, func() []*view.Entry {
 		return []*view.Entry{
 			{Cluster: "dev", ID: "gone", Group: deleted.Group},
 			{Cluster: "dev", ID: "id", Group: withNodes(t).Group, Broken: errors.New("later")},

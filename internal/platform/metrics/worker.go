@@ -77,7 +77,7 @@ func (w *Worker) Committed(before *group.Group, commit *v1.Commit) {
 	}
 }
 
-// observe takes a negative time for none, because its two ends may be from two clocks.
+// observe takes a negative time for none, because the log's clock can be set back.
 func (w *Worker) observe(histogram *prometheus.HistogramVec, took time.Duration) {
 	histogram.WithLabelValues(w.cluster).Observe(max(0, took).Seconds())
 }

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,10 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/gofrs/flock"
+	"golang.org/x/time/rate"
 
 	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/pkg/provider"
@@ -20,6 +23,8 @@ import (
 const (
 	storeFormat   = 1
 	machinesDir   = "machines"
+	deletedDir    = "deleted"
+	keepDeleted   = 24 * time.Hour
 	lockFile      = "lock"
 	machineSuffix = ".json"
 )
@@ -32,6 +37,7 @@ type fileStore struct {
 	lock *flock.Flock
 	// decoded caches the records by name, so that a list need not decode every file again.
 	decoded sync.Map
+	pruning rate.Sometimes
 }
 
 type decoded struct {
@@ -40,7 +46,8 @@ type decoded struct {
 }
 
 func openFiles(dir string) (*fileStore, error) {
-	return &fileStore{dir: dir, lock: flock.New(filepath.Join(dir, lockFile))}, os.MkdirAll(filepath.Join(dir, machinesDir), 0o750)
+	s := &fileStore{dir: dir, lock: flock.New(filepath.Join(dir, lockFile)), pruning: rate.Sometimes{Interval: time.Hour}}
+	return s, errors.Join(os.MkdirAll(filepath.Join(dir, machinesDir), 0o750), os.MkdirAll(filepath.Join(dir, deletedDir), 0o750))
 }
 
 func (s *fileStore) locked(change func() error) error {
@@ -87,7 +94,36 @@ func (s *fileStore) put(r *record) error { return s.write(machineFile(r.Node.Nam
 
 func (s *fileStore) remove(name string) error {
 	defer s.decoded.Delete(name)
-	return s.locked(func() error { return os.RemoveAll(filepath.Join(s.dir, machineFile(name))) })
+	s.pruning.Do(s.pruneDeleted)
+	return s.locked(func() error {
+		path, now := filepath.Join(s.dir, machineFile(name)), time.Now()
+		if err := os.Chtimes(path, now, now); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return os.Rename(path, filepath.Join(s.dir, deletedFile(name)))
+	})
+}
+
+func deletedFile(name string) string {
+	return filepath.Join(deletedDir, filepath.Base(machineFile(name)))
+}
+
+func (s *fileStore) getDeleted(name string) (*record, error) {
+	var r record
+	if err := s.read(deletedFile(name), &r); err != nil || r.Node == nil {
+		return nil, cmp.Or(err, provider.ErrNotFound)
+	}
+	return &r, nil
+}
+
+// pruneDeleted leaves what it can't remove for the next time.
+func (s *fileStore) pruneDeleted() {
+	entries, _ := os.ReadDir(filepath.Join(s.dir, deletedDir))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > keepDeleted {
+			_ = os.Remove(filepath.Join(s.dir, deletedDir, entry.Name()))
+		}
+	}
 }
 
 func (s *fileStore) names() ([]string, error) {

@@ -13,7 +13,7 @@ import (
 type memory struct {
 	mu sync.Mutex
 	// records has a record for each machine's name, and files has JSON for each file's name.
-	records, files sync.Map
+	records, deleted, files sync.Map
 }
 
 func (m *memory) locked(change func() error) error {
@@ -22,8 +22,12 @@ func (m *memory) locked(change func() error) error {
 	return change()
 }
 
-func (m *memory) get(name string) (*record, error) {
-	r, found := m.records.Load(name)
+func (m *memory) get(name string) (*record, error) { return load(&m.records, name) }
+
+func (m *memory) getDeleted(name string) (*record, error) { return load(&m.deleted, name) }
+
+func load(records *sync.Map, name string) (*record, error) {
+	r, found := records.Load(name)
 	if !found {
 		return nil, fmt.Errorf("%s: %w", name, provider.ErrNotFound)
 	}
@@ -36,7 +40,12 @@ func (m *memory) put(r *record) error {
 }
 
 func (m *memory) remove(name string) error {
-	return m.locked(func() error { m.records.Delete(name); return nil })
+	return m.locked(func() error {
+		if r, found := m.records.LoadAndDelete(name); found {
+			m.deleted.Store(name, r)
+		}
+		return nil
+	})
 }
 
 func (m *memory) names() (names []string, _ error) {

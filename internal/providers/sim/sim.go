@@ -3,6 +3,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -152,8 +153,11 @@ func (p *Provider) checkQuota() error {
 }
 
 // Get implements provider.Provider.
-func (p *Provider) Get(_ context.Context, name string) (provider.Machine, error) {
+func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
 	r, err := p.store.get(name)
+	if errors.Is(err, provider.ErrNotFound) {
+		err = cmp.Or(p.silenceKubelet(ctx, name), err)
+	}
 	if err != nil {
 		return provider.Machine{}, err
 	}

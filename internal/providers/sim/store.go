@@ -18,7 +18,9 @@ type backend interface {
 	// get returns a copy, which may share its Node and its Conditions.
 	get(name string) (*record, error)
 	put(r *record) error
+	// remove keeps the record for getDeleted, for at least a day.
 	remove(name string) error
+	getDeleted(name string) (*record, error)
 	// names returns the machines in a fixed order.
 	names() ([]string, error)
 	// read decodes what write has stored under the file's name, and leaves value unchanged if there is nothing.

@@ -82,7 +82,7 @@ func TestAGroupThatIsDeletedDuringTheBackupLeavesNoSecretMissing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
 	v := s.fill()
-	contents, err := backup.Take(t.Context(), s.js, "sample", "test", &hook{Writer: io.Discard, once: func() {
+	contents, err := backup.Take(t.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, &hook{Writer: io.Discard, once: func() {
 		s.delete(v, "web")
 		s.create(v, "new")
 	}})
@@ -101,7 +101,7 @@ func TestWhatIsAmissInTheLogIsBackedUpAndNamed(t *testing.T) {
 	require.NoError(t, err)
 
 	var file bytes.Buffer
-	contents, err := backup.Take(t.Context(), s.js, "sample", "test", &file)
+	contents, err := backup.Take(t.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, &file)
 	require.NoError(t, err)
 	assert.Regexp(t, "revision 1 of web .* no such secret group db is stopped", fmt.Sprint(contents.Warnings()))
 	s.target.Overwrite = true
@@ -111,7 +111,7 @@ func TestWhatIsAmissInTheLogIsBackedUpAndNamed(t *testing.T) {
 	newer := &nats.Msg{Subject: "drover.log." + s.open().ID() + ".dev.any", Header: nats.Header{"Drover-Format": {fmt.Sprint(group.Format + 1)}}}
 	_, err = s.js.PublishMsg(t.Context(), newer)
 	require.NoError(t, err)
-	_, err = backup.Take(t.Context(), s.js, "sample", "test", io.Discard)
+	_, err = backup.Take(t.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, io.Discard)
 	assert.ErrorContains(t, err, "use a newer release")
 }
 
@@ -139,7 +139,8 @@ func TestAnyCutOrChangedByteIsRefused(t *testing.T) {
 			require.Regexp(t, "damaged|cut short", err, "changed at %d", i)
 		}
 	}
-	assert.ErrorContains(t, refusal(bytes.Replace(file, []byte("backup 1"), []byte("backup 2"), 1)), "with a newer release")
+	assert.ErrorContains(t, refusal(bytes.Replace(file, []byte("backup 1"), []byte("backup 2"), 1)), "damaged")
+	assert.ErrorContains(t, refusal(bytes.Replace(file, []byte("backup 1"), []byte("backup 3"), 1)), "with a newer release")
 	assert.ErrorContains(t, refusal(bytes.ReplaceAll(file, []byte("\n"), []byte("\r\n"))), "without a terminal")
 	assert.ErrorContains(t, refusal(append(slices.Clone(file), "backed up 1 group"...)), "after its end")
 	assert.ErrorContains(t, refusal([]byte("metadata: {name: web}\n")), "no file of `drover backup`")
@@ -148,7 +149,7 @@ func TestAnyCutOrChangedByteIsRefused(t *testing.T) {
 func TestARefusedRestoreChangesNothing(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, 1)
-	_, err := backup.Take(t.Context(), s.js, "sample", "test", io.Discard)
+	_, err := backup.Take(t.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, io.Discard)
 	require.ErrorContains(t, err, "nothing to back up")
 	s.fill()
 	id, before, right := s.open().ID(), s.messages(), s.target
@@ -181,7 +182,7 @@ func TestNobodyOpensALogWhoseRestoreWasCutOff(t *testing.T) {
 		require.ErrorContains(t, s.restoreFrom(file, bytes.NewReader(file[:cut])), "run it again")
 		_, err := eventlog.Open(t.Context(), s.js, s.target.Options)
 		require.ErrorIs(t, err, eventlog.ErrRestoring)
-		_, err = backup.Take(t.Context(), s.js, "sample", "test", io.Discard)
+		_, err = backup.Take(t.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, io.Discard)
 		require.ErrorIs(t, err, eventlog.ErrRestoring)
 	}
 	require.NoError(t, s.restore(file))
@@ -224,7 +225,7 @@ func TestServicesThatKeepStartingFindTheLogEmptyOrWhole(t *testing.T) {
 			for ; ctx.Err() == nil; <-time.After(time.Millisecond) {
 				if log, err := eventlog.Open(ctx, s.js, s.target.Options); err == nil {
 					head, _ := log.Head(ctx)
-					assert.Contains(t, []uint64{0, 8}, head)
+					assert.Contains(t, []uint64{0, 8}, head.Last)
 				}
 			}
 		})

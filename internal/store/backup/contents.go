@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
@@ -24,6 +25,8 @@ type Contents struct {
 	Time    time.Time
 	Commits uint64
 
+	// base is the checkpoint that the commits follow, or nil.
+	base   *checkpointv1.Checkpoint
 	groups map[string]*foldedGroup
 	// secrets says for each name why it can't be decrypted, if that was tried and failed.
 	secrets map[string]error
@@ -31,7 +34,7 @@ type Contents struct {
 
 type foldedGroup struct {
 	cluster, id string
-	commits     uint64
+	version     uint64
 	// If foldErr is set, state is the one before the commit that failed, or nil if that was the first.
 	state   *group.Group
 	foldErr error
@@ -39,6 +42,22 @@ type foldedGroup struct {
 
 func newContents(at time.Time) *Contents {
 	return &Contents{Time: at, groups: map[string]*foldedGroup{}, secrets: map[string]error{}}
+}
+
+// startFrom takes the states that the commits follow.
+func (c *Contents) startFrom(base *checkpointv1.Checkpoint) error {
+	for _, entry := range base.GetEntries() {
+		if entry.GetBroken() != "" {
+			return fmt.Errorf("group %s is stopped in the checkpoint, which so doesn't have its last commits", entry.GetId())
+		}
+		state, err := group.FromCheckpoint(entry.GetGroup())
+		if err != nil {
+			return fmt.Errorf("group %s in the checkpoint: %w", entry.GetId(), err)
+		}
+		c.groups[entry.GetId()] = &foldedGroup{cluster: entry.GetCluster(), id: entry.GetId(), version: state.Version, state: state}
+	}
+	c.base = base
+	return nil
 }
 
 // fold applies one commit. As in the services, a commit that can't be folded stops only its own group.
@@ -51,7 +70,7 @@ func (c *Contents) fold(m eventlog.Message) error {
 		g = &foldedGroup{cluster: m.Cluster, id: m.GroupID}
 		c.groups[m.GroupID] = g
 	}
-	if g.commits++; g.foldErr != nil {
+	if g.version++; g.foldErr != nil {
 		return nil
 	}
 	commit := &v1.Commit{}

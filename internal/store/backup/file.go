@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	magic  = "drover-backup "
-	format = 1
+	magic = "drover-backup "
+	// format is the newest that this release reads. Only a backup with a checkpoint needs it, so the others are written in
+	// wholeFormat, which earlier releases read too.
+	format, wholeFormat = 2, 1
 	// maxRecordBytes is above the largest message that NATS can be set to take.
 	maxRecordBytes = 65 << 20
 )
@@ -32,7 +34,7 @@ var (
 // writer writes a backup file. Until finish is called, a reader sees the file as truncated.
 type writer struct{ zipped *gzip.Writer }
 
-func newWriter(out io.Writer, header *backupv1.Header) (*writer, error) {
+func newWriter(out io.Writer, format int, header *backupv1.Header) (*writer, error) {
 	if _, err := fmt.Fprintf(out, "%s%d\n", magic, format); err != nil {
 		return nil, err
 	}
@@ -50,7 +52,8 @@ func (w *writer) finish() error { return w.zipped.Close() }
 // read calls each for every record. Trust them only once read has returned nil, because the checksum comes last.
 func read(in io.Reader, each func(*backupv1.Record) error) error {
 	raw := bufio.NewReader(in)
-	if err := readFormat(raw); err != nil {
+	version, err := readFormat(raw)
+	if err != nil {
 		return err
 	}
 	zipped, err := gzip.NewReader(raw)
@@ -59,7 +62,8 @@ func read(in io.Reader, each func(*backupv1.Record) error) error {
 	}
 	zipped.Multistream(false)
 	records := bufio.NewReader(zipped)
-	for first := true; ; first = false {
+	for count := 0; ; count++ {
+		first := count == 0
 		if _, err := records.Peek(1); errors.Is(err, io.EOF) && !first {
 			break
 		} else if err != nil {
@@ -69,7 +73,7 @@ func read(in io.Reader, each func(*backupv1.Record) error) error {
 		if err := (protodelim.UnmarshalOptions{MaxSize: maxRecordBytes}).UnmarshalFrom(records, record); err != nil {
 			return readError(err)
 		}
-		if record.GetKind() == nil || first != (record.GetHeader() != nil) {
+		if record.GetKind() == nil || first != (record.GetHeader() != nil) || (count == 1 && version > wholeFormat) != (record.GetCheckpoint() != nil) {
 			return errDamaged
 		}
 		if err := each(record); err != nil {
@@ -82,23 +86,23 @@ func read(in io.Reader, each func(*backupv1.Record) error) error {
 	return nil
 }
 
-func readFormat(in *bufio.Reader) error {
+func readFormat(in *bufio.Reader) (int, error) {
 	line, err := in.ReadSlice('\n')
 	text, isBackup := strings.CutPrefix(string(line), magic)
 	version, _ := strconv.Atoi(strings.TrimSuffix(text, "\n"))
 	switch {
 	case len(line) == 0 && errors.Is(err, io.EOF):
-		return errors.New("the backup is empty")
+		return 0, errors.New("the backup is empty")
 	case len(line) == 0 || isBackup && err != nil:
-		return readError(err)
+		return 0, readError(err)
 	case !isBackup:
-		return errors.New("this is no file of `drover backup`")
+		return 0, errors.New("this is no file of `drover backup`")
 	case version > format:
-		return fmt.Errorf("the backup is in format %d, and this release reads format %d; restore it with a newer release", version, format)
-	case version != format:
-		return errDamaged
+		return 0, fmt.Errorf("the backup is in format %d, and this release reads format %d; restore it with a newer release", version, format)
+	case version < wholeFormat:
+		return 0, errDamaged
 	default:
-		return nil
+		return version, nil
 	}
 }
 

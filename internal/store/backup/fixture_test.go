@@ -107,7 +107,7 @@ func (s *site) fill() *view.View {
 
 func (s *site) take() []byte {
 	var file bytes.Buffer
-	contents, err := backup.Take(s.Context(), s.js, "sample", "test", &file)
+	contents, err := backup.Take(s.Context(), s.js, backup.Source{Installation: "sample", Release: "test"}, &file)
 	require.NoError(s, err)
 	require.Empty(s, contents.Warnings())
 	return file.Bytes()
@@ -132,7 +132,7 @@ func (s *site) messages() (all []eventlog.Message) {
 	log := s.open()
 	head, err := log.Head(s.Context())
 	require.NoError(s, err)
-	require.NoError(s, log.Read(s.Context(), 0, head, func(m eventlog.Message) error {
+	require.NoError(s, log.Read(s.Context(), 0, head.Last, func(m eventlog.Message) error {
 		all = append(all, m)
 		return nil
 	}))

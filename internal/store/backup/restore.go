@@ -10,8 +10,12 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"google.golang.org/protobuf/proto"
+
 	backupv1 "github.com/drover-project/drover/internal/gen/backup/v1"
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 )
@@ -39,6 +43,12 @@ func Verify(in io.Reader, target Target) (*Contents, error) {
 			if owner := header.GetInstallation(); owner != target.Installation {
 				incompatible = fmt.Errorf("the backup is of installation %q, and the configuration says %q; its machines are tagged with that name, so use its configuration", owner, target.Installation)
 			}
+		case record.GetCheckpoint() != nil:
+			base, err := checkpoint.Decode(record.GetCheckpoint())
+			if err == nil {
+				err = c.startFrom(base)
+			}
+			incompatible = cmp.Or(incompatible, err)
 		case commit != nil:
 			incompatible = cmp.Or(incompatible, c.fold(messageOf(commit)))
 		case secret != nil:
@@ -66,7 +76,13 @@ func messageOf(commit *backupv1.Commit) eventlog.Message {
 func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target) error {
 	// A group that can't be folded is put on hold too, in case a later release can fold it.
 	live := c.live()
-	log, err := eventlog.Restore(ctx, js, target.Options, c.Commits+uint64(len(live)), target.Overwrite)
+	var saveBase func(*eventlog.Log) error
+	if c.base != nil {
+		saveBase = func(log *eventlog.Log) error {
+			return checkpoint.New(js, log.ID(), target.Replicas).SaveBase(ctx, beforeFirstCommit(c.base))
+		}
+	}
+	log, err := eventlog.Restore(ctx, js, target.Options, c.Commits+uint64(len(live)), target.Overwrite, saveBase)
 	if err != nil {
 		return err
 	}
@@ -74,7 +90,7 @@ func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Re
 	for _, g := range live {
 		var hold eventlog.Message
 		if err == nil {
-			hold, err = eventlog.MessageOf(Hold(g.cluster, g.id, g.commits, c.Time, time.Now()))
+			hold, err = eventlog.MessageOf(Hold(g.cluster, g.id, g.version, c.Time, time.Now()))
 		}
 		if err == nil {
 			err = log.Add(ctx, hold)
@@ -84,6 +100,16 @@ func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Re
 		return fmt.Errorf("%w\nThe restore is unfinished, and the services wait for it; run it again", err)
 	}
 	return nil
+}
+
+// beforeFirstCommit returns a checkpoint for a new log, whose sequences count from 1 again.
+func beforeFirstCommit(base *checkpointv1.Checkpoint) *checkpointv1.Checkpoint {
+	base = proto.CloneOf(base)
+	base.Sequence, base.LastGroupId = 0, ""
+	for _, entry := range base.GetEntries() {
+		entry.Sequence = 0
+	}
+	return base
 }
 
 func (c *Contents) copy(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target, log *eventlog.Restorer) error {

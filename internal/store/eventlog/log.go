@@ -40,6 +40,12 @@ var (
 	ErrConflict = errors.New("another commit came first")
 	// ErrReplaced means that the stream is not the one that was opened. Nothing folded from the old one is valid.
 	ErrReplaced = errors.New("the log was deleted, replaced or rewound while this process ran; restart it")
+	// ErrTrimmed means that commits were trimmed before a follower had read them.
+	ErrTrimmed = errors.New("the log was trimmed past the last commit that this process has read; restart it")
+	// ErrHole means that commits are missing between others.
+	ErrHole = errors.New("the log has a hole; `drover doctor` compares its copies, and says how to mend one")
+	// ErrNoCommit means that the server that answered has no such commit.
+	ErrNoCommit = errors.New("the log has no such commit")
 )
 
 // Options say how to create the log if it doesn't exist.
@@ -57,6 +63,8 @@ type Log struct {
 	publishPrefix string
 	// replaced is never cleared, because a rewound log has the same id and may soon have as many commits again.
 	replaced atomic.Bool
+	// knownLast is the last sequence that Head has returned.
+	knownLast atomic.Uint64
 }
 
 // Open finds or creates the stream. It fails permanently if the stream is another installation's, and with ErrRestoring
@@ -140,6 +148,9 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
+	for l.waitedForTrim(ctx, err) {
+		ack, err = l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
+	}
 	if LostRace(err) {
 		return 0, ErrConflict
 	}
@@ -162,55 +173,15 @@ func LostRace(err error) bool {
 	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight)
 }
 
-// Head returns the sequence of the last commit of any group.
-func (l *Log) Head(ctx context.Context) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	stream, err := l.js.Stream(ctx, Stream)
-	if err == nil && stream.CachedInfo().Config.Metadata[idKey] != l.id || errors.Is(err, jetstream.ErrStreamNotFound) && l.deleted(ctx) {
-		l.replaced.Store(true)
-	}
-	if l.replaced.Load() {
-		// Wait for a running restore, because ErrReplaced would end this process and perhaps the restore's container.
-		if restoreIsRunning(ctx, l.js) {
-			return 0, ErrRestoring
-		}
-		return 0, ErrReplaced
-	}
-	if err != nil {
-		return 0, fmt.Errorf("read the log's head: %w", err)
-	}
-	return stream.CachedInfo().State.LastSeq, nil
-}
-
-// deleted asks the cluster's leader whether the stream is gone, because a server that is starting may not know it yet.
-func (l *Log) deleted(ctx context.Context) bool {
-	_, err := l.js.StreamNameBySubject(ctx, Topic)
-	return errors.Is(err, jetstream.ErrStreamNotFound)
-}
-
-// confirm fails with ErrReplaced unless the log still has the message that a follower saw last.
-func (l *Log) confirm(ctx context.Context, last *bookmark) error {
-	if _, err := l.Head(ctx); err != nil || last.sequence == 0 {
-		return err
-	}
-	msg, err := l.stream.GetMsg(ctx, last.sequence)
-	if err == nil && last.storedAt.IsZero() {
-		last.storedAt = msg.Time
-	}
-	if errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !msg.Time.Equal(last.storedAt) {
-		l.replaced.Store(true)
-		return ErrReplaced
-	}
-	return err
-}
-
-// Next returns a group's first commit after a sequence, which must exist, and that commit's sequence.
-// It needs no consumer, of which a stream allows only so many.
+// Next returns a group's first commit after a sequence, and that commit's sequence, or fails with ErrNoCommit. It passes over
+// a hole, so the caller checks the version. It needs no consumer, of which a stream allows only so many.
 func (l *Log) Next(ctx context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	msg, err := l.stream.GetMsg(ctx, after+1, jetstream.WithGetMsgSubject(subject(cluster, groupID)))
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		err = ErrNoCommit
+	}
 	if err != nil {
 		return nil, 0, fmt.Errorf("read the log after sequence %d: %w", after, err)
 	}
@@ -219,6 +190,12 @@ func (l *Log) Next(ctx context.Context, cluster, groupID string, after uint64) (
 		return nil, 0, fmt.Errorf("decode sequence %d of the log: %w", msg.Sequence, err)
 	}
 	return commit, msg.Sequence, nil
+}
+
+// TimeOf returns the time of the commit at a sequence.
+func (l *Log) TimeOf(ctx context.Context, sequence uint64) (time.Time, error) {
+	commit, _, err := l.Next(ctx, "*", "*", sequence-1)
+	return commit.GetTime().AsTime(), err
 }
 
 func subject(cluster, groupID string) string { return subjectPrefix + cluster + "." + groupID }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"google.golang.org/protobuf/proto"
@@ -15,6 +16,10 @@ import (
 // Memory is a log that keeps nothing beyond its process, for running services in virtual time.
 // Its methods are those of Log. The zero value is empty.
 type Memory struct {
+	// ID is that of its heads, and ClockAhead how far its clock is ahead of the process's. Set them before the first use.
+	ID         string
+	ClockAhead time.Duration
+
 	mu      sync.Mutex
 	commits []Message
 	last    map[string]uint64
@@ -49,9 +54,9 @@ func (m *Memory) Append(ctx context.Context, commit *v1.Commit, after uint64) (u
 }
 
 // Head is Log.Head.
-func (m *Memory) Head(context.Context) (uint64, error) {
+func (m *Memory) Head(context.Context) (Head, error) {
 	commits, _ := m.since(0)
-	return uint64(len(commits)), nil
+	return Head{LogID: m.ID, First: 1, Last: uint64(len(commits)), Time: time.Now().Add(m.ClockAhead)}, nil
 }
 
 // Next is Log.Next.
@@ -63,7 +68,7 @@ func (m *Memory) Next(_ context.Context, cluster, groupID string, after uint64) 
 			return commit, after + uint64(i) + 1, proto.Unmarshal(stored.Data, commit)
 		}
 	}
-	return nil, 0, fmt.Errorf("group %s has no commit after sequence %d", groupID, after)
+	return nil, 0, fmt.Errorf("read the log after sequence %d: %w", after, ErrNoCommit)
 }
 
 // since returns the commits after a sequence, and a channel that is closed when there are more.
@@ -73,7 +78,7 @@ func (m *Memory) since(sequence uint64) ([]Message, <-chan struct{}) {
 	if m.appended == nil {
 		m.appended = make(chan struct{})
 	}
-	return m.commits[sequence:], m.appended
+	return m.commits[min(sequence, uint64(len(m.commits))):], m.appended
 }
 
 // Subscriber is Log.Subscriber.

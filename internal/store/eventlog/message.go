@@ -1,8 +1,9 @@
 package eventlog
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"strconv"
 	"strings"
 
@@ -53,9 +54,6 @@ func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) e
 	}
 	for msg := range incoming {
 		at := PositionOf(msg)
-		if after++; at.Sequence != after {
-			return errors.New("the log lacks sequence " + strconv.FormatUint(after, 10))
-		}
 		m := Message{Cluster: at.Cluster, GroupID: at.GroupID, Headers: map[string]string{}, Data: msg.Payload}
 		for key, value := range msg.Metadata {
 			// Drop NATS' own headers, because the server would act on them again in a restore.
@@ -63,10 +61,10 @@ func (l *Log) Read(ctx context.Context, after, last uint64, each func(Message) e
 				m.Headers[key] = value
 			}
 		}
-		if err := each(m); err != nil || after == last {
+		if err := each(m); err != nil || at.Sequence == last {
 			return err
 		}
 		msg.Ack()
 	}
-	return errors.Join(errors.New("the log could not be read to its end"), ctx.Err(), subscriber.Close())
+	return fmt.Errorf("the log could not be read to its end: %w", cmp.Or(subscriber.Close(), ctx.Err()))
 }

@@ -73,8 +73,8 @@ type Restorer struct {
 
 // Restore replaces the log with an empty one that expects this many commits. Unless overwrite is set, it fails with
 // ErrNotEmpty if the log has commits and is not a half-finished restore. Running services wait until the connection is
-// closed, and then exit.
-func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool) (*Restorer, error) {
+// closed, and then exit. If saveBase is not nil, it stores the checkpoint that the commits follow.
+func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits uint64, overwrite bool, saveBase func(*Log) error) (*Restorer, error) {
 	if restoreIsRunning(ctx, js) {
 		return nil, errors.New("another `drover restore` is running; wait for it, or stop it")
 	}
@@ -92,7 +92,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	config.Subjects = []string{publishPrefixOf(config.Metadata[idKey]) + groupTokens}
 	config.SubjectTransform = &jetstream.SubjectTransformConfig{Source: config.Subjects[0], Destination: subject("{{wildcard(1)}}", "{{wildcard(2)}}")}
 	// While a single server is still removing an earlier stream's files, a new stream may inherit the deleted one's messages.
-	_, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
+	stream, err := retry.Until(ctx, "an empty log", func() (jetstream.Stream, error) {
 		stream, err := replace(ctx, js, opts, config, overwrite)
 		if err == nil && stream.CachedInfo().State.LastSeq > 0 {
 			return nil, errLeftOver
@@ -102,8 +102,14 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	if err != nil {
 		return nil, err
 	}
+	if saveBase != nil {
+		if err := saveBase(logOf(js, stream)); err != nil {
+			return nil, fmt.Errorf("%w; the services wait for the restore, so run it again", err)
+		}
+		config.Metadata[baseKey] = "0"
+	}
 	config.Metadata[restoredKey] = strconv.FormatUint(commits, 10)
-	stream, err := js.UpdateStream(ctx, config)
+	stream, err = js.UpdateStream(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("update stream %s: %w; the services wait for the restore, so run it again", Stream, err)
 	}

@@ -22,7 +22,10 @@ const Topic = subjectPrefix + ">"
 const (
 	subjectKey = "drover-subject"
 	// An idle consumer notices a lost connection by its missing heartbeats.
-	heartbeat = time.Second
+	heartbeat      = time.Second
+	longestSilence = 3 * heartbeat
+	// triesAtHole is how many consumers meet a hole before all copies are taken to have it. NATS puts each on a random copy.
+	triesAtHole = 30
 )
 
 var (
@@ -49,7 +52,8 @@ func PositionOf(msg *message.Message) Position {
 
 // Subscriber returns a Watermill subscriber that delivers the log after a sequence, in order, each message after the one
 // before it was acknowledged. It waits out any absence of NATS. A negative acknowledgement ends the subscription: the
-// log can't be skipped or reordered. So does a log that was replaced. Close returns the error that ended it.
+// log can't be skipped or reordered. So does a log that was replaced or trimmed, and a hole that every copy has.
+// Close returns the error that ended it.
 func (l *Log) Subscriber(after uint64) message.Subscriber { return newSubscriber(l.follow, after) }
 
 type followFunc func(ctx context.Context, topic string, after uint64, out chan<- *message.Message) error
@@ -71,6 +75,8 @@ type subscriber struct {
 type bookmark struct {
 	sequence uint64
 	storedAt time.Time
+	// holes counts the consumers that lacked the next message.
+	holes int
 }
 
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -92,39 +98,86 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 func (l *Log) follow(ctx context.Context, topic string, after uint64, out chan<- *message.Message) error {
 	last := bookmark{sequence: after}
 	for ctx.Err() == nil {
-		incoming, err := retry.Until(ctx, "the log", func() (jetstream.MessagesContext, error) { return l.resume(ctx, topic, &last) })
+		consumer, err := retry.Until(ctx, "the log", func() (jetstream.Consumer, error) { return l.resume(ctx, topic, &last) })
 		if err != nil {
 			return err
 		}
-		err = deliver(ctx, incoming, &last, out)
-		incoming.Stop()
-		if errors.Is(err, errRefused) {
+		err = l.deliver(ctx, consumer, &last, out)
+		if errors.Is(err, ErrHole) {
+			last.holes++
+			l.deleteConsumer(ctx, consumer)
+		}
+		if errors.Is(err, errRefused) || last.holes == triesAtHole {
 			return err
 		}
 	}
 	return ctx.Err()
 }
 
-func (l *Log) resume(ctx context.Context, topic string, last *bookmark) (jetstream.MessagesContext, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	consumer, err := l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
-		FilterSubject: topic, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: last.sequence + 1,
-		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: time.Minute, Replicas: 1, MemoryStorage: true,
-	})
+func (l *Log) resume(ctx context.Context, topic string, last *bookmark) (jetstream.Consumer, error) {
+	consumer, err := l.newConsumer(ctx, topic, last.sequence)
 	// A consumer goes with its stream, so what is confirmed after it was made holds for as long as it delivers.
-	switch err := cmp.Or(l.confirm(ctx, last), err); {
-	case errors.Is(err, ErrReplaced), errors.Is(err, nats.ErrConnectionClosed):
+	err = cmp.Or(l.confirm(ctx, last), err)
+	if errors.Is(err, ErrReplaced) || errors.Is(err, ErrTrimmed) || errors.Is(err, nats.ErrConnectionClosed) {
 		return nil, retry.Permanent(err)
-	case err != nil:
-		return nil, err
 	}
-	return consumer.Messages(jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	return consumer, err
 }
 
-func deliver(ctx context.Context, incoming jetstream.MessagesContext, last *bookmark, out chan<- *message.Message) error {
+// newConsumer returns a consumer that reads one copy of the log, which NATS chooses.
+func (l *Log) newConsumer(ctx context.Context, topic string, after uint64) (jetstream.Consumer, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return l.js.CreateConsumer(ctx, Stream, jetstream.ConsumerConfig{
+		FilterSubject: topic, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: after + 1,
+		AckPolicy: jetstream.AckNonePolicy, InactiveThreshold: time.Minute, Replicas: 1, MemoryStorage: true,
+	})
+}
+
+// deleteConsumer is a courtesy. If it fails, the consumer expires.
+func (l *Log) deleteConsumer(ctx context.Context, consumer jetstream.Consumer) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	_ = l.js.DeleteConsumer(ctx, Stream, consumer.CachedInfo().Name)
+}
+
+// confirm fails unless the log still has the message that a follower saw last.
+func (l *Log) confirm(ctx context.Context, last *bookmark) error {
+	head, err := l.Head(ctx)
+	switch {
+	case err != nil:
+		return err
+	case last.sequence < head.Base:
+		return ErrTrimmed
+	case last.sequence == 0:
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	msg, err := l.stream.GetMsg(ctx, last.sequence)
+	if err == nil && last.storedAt.IsZero() {
+		last.storedAt = msg.Time
+	}
+	switch absent := errors.Is(err, jetstream.ErrMsgNotFound); {
+	case absent && last.sequence < head.Last && head.Missing > 0:
+		// Only the leader's copy lacks it.
+		return nil
+	case absent, err == nil && !msg.Time.Equal(last.storedAt):
+		l.replaced.Store(true)
+		return ErrReplaced
+	default:
+		return err
+	}
+}
+
+func (l *Log) deliver(ctx context.Context, consumer jetstream.Consumer, last *bookmark, out chan<- *message.Message) error {
+	incoming, err := consumer.Messages(jetstream.PullHeartbeat(heartbeat), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	if err != nil {
+		return err
+	}
+	defer incoming.Stop()
 	for count := uint64(1); ; count++ {
-		raw, err := incoming.Next(jetstream.NextContext(ctx))
+		raw, err := l.nextMessage(ctx, incoming, last.sequence)
 		if err != nil {
 			return err
 		}
@@ -137,6 +190,8 @@ func deliver(ctx context.Context, incoming jetstream.MessagesContext, last *book
 		case metadata.Sequence.Stream <= last.sequence:
 			// A replica that lags may start a consumer earlier than it was asked to.
 			continue
+		case metadata.Sequence.Stream > last.sequence+1:
+			return fmt.Errorf("sequence %d follows %d: %w", metadata.Sequence.Stream, last.sequence, ErrHole)
 		}
 		msg := message.NewMessageWithContext(ctx, strconv.FormatUint(metadata.Sequence.Stream, 10), raw.Data())
 		for key := range raw.Headers() {
@@ -146,7 +201,20 @@ func deliver(ctx context.Context, incoming jetstream.MessagesContext, last *book
 		if err := handOver(ctx, msg, out); err != nil {
 			return err
 		}
-		*last = bookmark{metadata.Sequence.Stream, metadata.Timestamp}
+		*last = bookmark{sequence: metadata.Sequence.Stream, storedAt: metadata.Timestamp}
+	}
+}
+
+// nextMessage gives up on a consumer that sends nothing although the log has more. Its copy may be cut off, or cut short.
+func (l *Log) nextMessage(ctx context.Context, incoming jetstream.MessagesContext, after uint64) (jetstream.Msg, error) {
+	for {
+		behind := l.knownLast.Load() > after
+		waiting, cancel := context.WithTimeout(ctx, longestSilence)
+		msg, err := incoming.Next(jetstream.NextContext(waiting))
+		cancel()
+		if behind || ctx.Err() != nil || !errors.Is(err, context.DeadlineExceeded) {
+			return msg, err
+		}
 	}
 }
 

@@ -116,7 +116,7 @@ func TestWhatIsWrongWithAFileIsNamedByItsLine(t *testing.T) {
 		"line 1: this is not the header":                            lines(2, 3, 4, 5, 6),
 		"line 1: the file is compressed":                            "\x1f\x8b\x08",
 		"line 1: the file is in UTF-16":                             "{\x00\"\x00",
-		"line 1: the export is in format 2":                         `{"drover_export":2,"release":{}}`,
+		"line 1: the export is in format 3":                         `{"drover_export":3,"release":{}}`,
 		"line 2: the commit is in format 2":                         unchecked(`{"format":2,"version":1}`),
 		`line 2: this release can't read the commit ("unknown fiel`: unchecked(`{"events":[{"node_teleported":{}}]}`),
 		"line 2: the closing line counts 0":                         lines(1) + `{"end":{}}`,
@@ -167,7 +167,7 @@ func TestAFieldOfANewerServerIsNotDroppedInSilence(t *testing.T) {
 	h := sample(t)
 	h.Commits[1].GetEvents()[0].ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
 	_, err := export.Write(io.Discard, export.Header{}, historyOf(h.Commits))
-	assert.ErrorContains(t, err, "version 2 has a field of Event that this release does not know")
+	assert.ErrorContains(t, err, "version 2: it has a field of Event that this release does not know")
 }
 
 // historyOf yields commits as a file or a server would.

@@ -15,6 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 
 	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
@@ -29,6 +32,8 @@ type Reader struct {
 
 	lines *bufio.Scanner
 	line  int
+	// version is that of the last record, and commits counts those that were commits.
+	version, commits uint64
 }
 
 // NewReader reads the header. Its errors, and those of Records, are of type *replay.LineError.
@@ -87,11 +92,11 @@ func (r *Reader) nextLine() ([]byte, error) {
 	return nil, err
 }
 
-// Records yields the commits, whose versions count from 1. An error is the last thing that it yields.
+// Records yields the commits, whose versions count from 1 or from a checkpoint. An error is the last thing that it yields.
 func (r *Reader) Records() iter.Seq2[replay.Record, error] {
 	return func(yield func(replay.Record, error) bool) {
-		for read := uint64(0); ; read++ {
-			record, err := r.next(read)
+		for {
+			record, err := r.next()
 			if err != nil {
 				yield(replay.Record{}, &replay.LineError{Line: r.line, Err: err})
 			}
@@ -103,57 +108,75 @@ func (r *Reader) Records() iter.Seq2[replay.Record, error] {
 }
 
 // next returns no commit at the closing line.
-func (r *Reader) next(read uint64) (replay.Record, error) {
+func (r *Reader) next() (replay.Record, error) {
 	text, err := r.nextLine()
 	if err != nil {
 		return replay.Record{}, err
 	}
 	if text == nil {
-		return replay.Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", read, copyAgain)
+		return replay.Record{}, fmt.Errorf("the file is cut short after version %d, since it has no closing line; %s", r.version, copyAgain)
 	}
 	var line bodyLine
 	switch err := json.Unmarshal(text, &line, json.RejectUnknownMembers(true)); {
 	case errors.Is(err, io.ErrUnexpectedEOF):
 		return replay.Record{}, errors.New("the line is cut short; " + copyAgain)
-	case err != nil || (line.Commit == nil) == (line.End == nil):
+	case err == nil && line.Checkpoint != nil && line.Commit == nil && line.End == nil && r.version == 0:
+		return r.start(line)
+	case err != nil || line.Checkpoint != nil || (line.Commit == nil) == (line.End == nil):
 		return replay.Record{}, errors.New("the line is damaged, since it is neither a commit nor the closing line; " + copyAgain)
 	case line.End != nil:
-		return replay.Record{}, r.checkEnd(line.End, read)
+		return replay.Record{}, r.checkEnd(line.End)
 	}
 	altered := line.Checksum != "" && line.Checksum != checksum(line.Commit)
-	commit, err := r.decode(line.Commit, altered)
-	if err != nil {
+	commit := &v1.Commit{}
+	if err := r.decode(line.Commit, commit, "commit", altered); err != nil {
 		return replay.Record{}, err
 	}
-	if commit.GetVersion() != read+1 {
-		return replay.Record{}, fmt.Errorf("version %d stands where version %d belongs, so lines are missing, repeated or out of order; %s", commit.GetVersion(), read+1, copyAgain)
+	if commit.GetFormat() > group.Format && !altered {
+		return replay.Record{}, fmt.Errorf("the commit is in format %d, and this release reads format %d; use a newer release", commit.GetFormat(), group.Format)
 	}
+	if commit.GetVersion() != r.version+1 {
+		return replay.Record{}, fmt.Errorf("version %d stands where version %d belongs, so lines are missing, repeated or out of order; %s", commit.GetVersion(), r.version+1, copyAgain)
+	}
+	r.version, r.commits = r.version+1, r.commits+1
 	return replay.Record{Commit: commit, Line: r.line, Altered: altered}, nil
+}
+
+func (r *Reader) start(line bodyLine) (replay.Record, error) {
+	saved, altered := &checkpointv1.Group{}, line.Checksum != "" && line.Checksum != checksum(line.Checkpoint)
+	if err := r.decode(line.Checkpoint, saved, "checkpoint", altered); err != nil {
+		return replay.Record{}, err
+	}
+	g, err := group.FromCheckpoint(saved)
+	if err == nil && g.Version == 0 {
+		err = errors.New("it has no version")
+	}
+	if err != nil {
+		return replay.Record{}, fmt.Errorf("the checkpoint is damaged (%w); %s", err, copyAgain)
+	}
+	record := replay.StartFrom(g)
+	record.Line, record.Altered, r.version = r.line, altered, g.Version
+	return record, nil
 }
 
 // protoPosition matches the position in a protojson error, which misleads because it counts from the start of the commit.
 var protoPosition = regexp.MustCompile(`^proto:.(?:syntax error )?\(line \d+:\d+\): `)
 
-func (r *Reader) decode(text jsontext.Value, altered bool) (*v1.Commit, error) {
-	commit := &v1.Commit{}
-	err := protojson.Unmarshal(text, commit)
-	switch {
-	case err != nil:
-		cause := fmt.Sprintf("%.200s", protoPosition.ReplaceAllString(err.Error(), ""))
-		if altered {
-			return nil, fmt.Errorf("the commit is damaged (%q); %s", cause, copyAgain)
-		}
-		return nil, fmt.Errorf("this release can't read the commit (%q); use the release that wrote the file (%.40q), or a newer one", cause, cmp.Or(r.Release, "unknown"))
-	case commit.GetFormat() > group.Format && !altered:
-		return nil, fmt.Errorf("the commit is in format %d, and this release reads format %d; use a newer release", commit.GetFormat(), group.Format)
-	default:
-		return commit, nil
+func (r *Reader) decode(text jsontext.Value, into proto.Message, what string, altered bool) error {
+	err := protojson.Unmarshal(text, into)
+	if err == nil {
+		return nil
 	}
+	cause := fmt.Sprintf("%.200s", protoPosition.ReplaceAllString(err.Error(), ""))
+	if altered {
+		return fmt.Errorf("the %s is damaged (%q); %s", what, cause, copyAgain)
+	}
+	return fmt.Errorf("this release can't read the %s (%q); use the release that wrote the file (%.40q), or a newer one", what, cause, cmp.Or(r.Release, "unknown"))
 }
 
-func (r *Reader) checkEnd(closing *end, read uint64) error {
-	if closing.Commits != read || read == 0 {
-		return fmt.Errorf("the closing line counts %d commits, and %d come before it; %s", closing.Commits, read, copyAgain)
+func (r *Reader) checkEnd(closing *end) error {
+	if closing.Commits != r.commits || r.version == 0 {
+		return fmt.Errorf("the closing line counts %d commits, and %d come before it; %s", closing.Commits, r.commits, copyAgain)
 	}
 	text, err := r.nextLine()
 	if text != nil {

@@ -20,7 +20,11 @@ const userDataField = "cloud_init_user_data"
 var userDataID = regexp.MustCompile(`^"?secret-[a-z2-7]{26}"?$`)
 
 // freeTextFields hold what a user or another system wrote, such as an error that quotes its request. No decision reads them.
-var freeTextFields = []protoreflect.Name{"message", "reason", "detail", "note", "description", "output", "before", "after"}
+var freeTextFields = []protoreflect.Name{
+	"message", "reason", "detail", "note", "description", "output", "before", "after",
+	// A checkpoint has copies of those.
+	"change", "last", "error", "tenancy_error", "stall", "failure", "join_failure", "not_ready_reason",
+}
 
 // credentials match secrets in text. Their groups capture the text to keep around the secret.
 var credentials = []*regexp.Regexp{
@@ -34,19 +38,18 @@ var credentials = []*regexp.Regexp{
 	regexp.MustCompile(`(\b[a-z0-9]{6}\.)[a-z0-9]{16}\b`),
 }
 
-// withoutSecrets returns a copy of a commit that is safe for a bug report. Drover writes no secret to the log, but a
+// withoutSecrets returns a copy of a commit or a checkpoint that is safe for a bug report. Drover writes no secret to the log, but a
 // user's text or another system's error may hold one.
-func withoutSecrets(commit *v1.Commit) (*v1.Commit, error) {
-	commit = proto.CloneOf(commit)
-	return commit, protorange.Range(commit.ProtoReflect(), func(path protopath.Values) error {
+func withoutSecrets(content proto.Message) (proto.Message, error) {
+	content = proto.Clone(content)
+	return content, protorange.Range(content.ProtoReflect(), func(path protopath.Values) error {
 		message, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 		if !ok {
 			return nil
 		}
 		// JSON can't hold an unknown field, and dropping it would change the history.
 		if len(message.GetUnknown()) > 0 {
-			return fmt.Errorf("version %d has a field of %s that this release does not know; export with the server's release",
-				commit.GetVersion(), message.Descriptor().Name())
+			return fmt.Errorf("it has a field of %s that this release does not know; export with the server's release", message.Descriptor().Name())
 		}
 		hideUserData(message.Interface())
 		for _, name := range freeTextFields {

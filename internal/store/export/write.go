@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
+	"io/fs"
 	"time"
 	"unicode"
 	"unicode/utf16"
@@ -14,14 +15,15 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/explain/replay"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 const (
-	// format is the newest format of the file that this release reads, and the one that it writes.
-	format = 1
+	// format is the newest format of the file that this release reads. Only a history that starts from a checkpoint needs it,
+	// so a whole one is written in wholeFormat, which earlier releases read too.
+	format, wholeFormat = 2, 1
 	// MaxLineBytes is above the largest commit with every character escaped.
 	MaxLineBytes = 8 << 20
 )
@@ -37,11 +39,12 @@ type headerLine struct {
 	Header
 }
 
-// bodyLine has a commit and its checksum, or the end.
+// bodyLine has a commit or a checkpoint with its checksum, or the end.
 type bodyLine struct {
-	Commit   jsontext.Value `json:"commit,omitzero"`
-	Checksum string         `json:"crc32,omitzero"`
-	End      *end           `json:"end,omitzero"`
+	Commit     jsontext.Value `json:"commit,omitzero"`
+	Checkpoint jsontext.Value `json:"checkpoint,omitzero"`
+	Checksum   string         `json:"crc32,omitzero"`
+	End        *end           `json:"end,omitzero"`
 }
 
 type end struct {
@@ -51,38 +54,56 @@ type end struct {
 // Write writes one group's commits, oldest first and without their secrets, and returns how many there were. It does
 // not fold them, because a history that can't be folded is the one that a bug report needs.
 func Write(out io.Writer, header Header, history replay.History) (count int, err error) {
+	begun := false
 	for record, err := range history {
-		if err == nil && count == 0 {
-			err = writeLine(out, headerLine{format, header}, 1)
+		if err == nil && !begun {
+			err = writeHeader(out, header, record)
 		}
 		if err == nil {
-			err = writeCommit(out, record.Commit, count+1)
+			err = writeRecord(out, record)
 		}
 		if err != nil {
 			return count, err
 		}
-		count++
+		if begun = true; record.State == nil {
+			count++
+		}
 	}
-	if count == 0 {
+	if !begun {
 		return 0, errors.New("the history has no commit")
 	}
-	return count, writeLine(out, bodyLine{End: &end{Commits: uint64(count)}}, count)
+	return count, writeLine(out, bodyLine{End: &end{Commits: uint64(count)}})
 }
 
-func writeCommit(out io.Writer, commit *v1.Commit, number int) error {
-	commit, err := withoutSecrets(commit)
-	if err != nil {
-		return err
+func writeHeader(out io.Writer, header Header, first replay.Record) error {
+	if first.State != nil {
+		return writeLine(out, headerLine{format, header})
 	}
-	text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(commit)
-	if err != nil {
-		return fmt.Errorf("version %d: %w", commit.GetVersion(), err)
+	return writeLine(out, headerLine{wholeFormat, header})
+}
+
+func writeRecord(out io.Writer, record replay.Record) error {
+	var line bodyLine
+	content, text := proto.Message(record.Commit), &line.Commit
+	if record.State != nil {
+		content, text = record.State.Checkpoint(), &line.Checkpoint
 	}
-	return writeLine(out, bodyLine{Commit: text, Checksum: checksum(text)}, number)
+	content, err := withoutSecrets(content)
+	if err == nil {
+		*text, err = protojson.MarshalOptions{UseProtoNames: true}.Marshal(content)
+	}
+	if err == nil {
+		line.Checksum = checksum(*text)
+		err = writeLine(out, line)
+	}
+	if _, ofFile := errors.AsType[*fs.PathError](err); err != nil && !ofFile {
+		return fmt.Errorf("version %d: %w", record.Commit.GetVersion(), err)
+	}
+	return err
 }
 
 // writeLine escapes all but printable ASCII, so that the line can't control a terminal and survives any shell's encoding.
-func writeLine(out io.Writer, value any, number int) error {
+func writeLine(out io.Writer, value any) error {
 	text, err := json.Marshal(value)
 	if err != nil {
 		return err
@@ -98,7 +119,7 @@ func writeLine(out io.Writer, value any, number int) error {
 		}
 	}
 	if len(line) >= MaxLineBytes {
-		return fmt.Errorf("commit %d needs a line of more than %d MiB, which no release would read", number, MaxLineBytes>>20)
+		return fmt.Errorf("it needs a line of more than %d MiB, which no release would read", MaxLineBytes>>20)
 	}
 	_, err = out.Write(append(line, '\n'))
 	return err

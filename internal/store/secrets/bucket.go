@@ -84,6 +84,8 @@ func (b bucket) list(ctx context.Context, filter string) ([]string, error) {
 	return names, nil
 }
 
+func (b bucket) names(ctx context.Context) ([]string, error) { return b.list(ctx, ">") }
+
 func (b bucket) forget(ctx context.Context, groupID string) error {
 	stream, err := b.js.Stream(ctx, Stream)
 	if err != nil {

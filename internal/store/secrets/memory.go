@@ -31,3 +31,10 @@ func (m *memory) forget(_ context.Context, groupID string) error {
 	}
 	return nil
 }
+
+func (m *memory) names(context.Context) (names []string, _ error) {
+	for name := range m.sealed.Range {
+		names = append(names, name.(string))
+	}
+	return names, nil
+}

@@ -9,6 +9,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -31,6 +32,7 @@ type backend interface {
 	put(ctx context.Context, name string, sealed []byte) error
 	get(ctx context.Context, name string) ([]byte, error)
 	forget(ctx context.Context, groupID string) error
+	names(ctx context.Context) ([]string, error)
 }
 
 // NewID returns the id for a new secret.
@@ -75,6 +77,16 @@ func (s *Store) Hashes(text string) (hashes [][]byte) {
 
 // Name returns what a group's secret is stored under.
 func Name(groupID, id string) string { return groupID + "." + id }
+
+// GroupIDs returns the groups that have a secret.
+func (s *Store) GroupIDs(ctx context.Context) ([]string, error) {
+	ids, err := s.backend.names(ctx)
+	for i, name := range ids {
+		ids[i], _, _ = strings.Cut(name, ".")
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids), err
+}
 
 // Forget removes all secrets of a group.
 func (s *Store) Forget(ctx context.Context, groupID string) error {

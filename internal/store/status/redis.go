@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
 )
@@ -81,6 +83,15 @@ func (r *Redis) Get(ctx context.Context, groupIDs ...string) (map[string]Record,
 		}
 	}
 	return found, nil
+}
+
+// GroupIDs implements Store.
+func (r *Redis) GroupIDs(ctx context.Context) (ids []string, err error) {
+	keys, err := r.keys(ctx, "status:*")
+	for _, key := range sets.List(keys) {
+		ids = append(ids, strings.TrimPrefix(key, r.key("")))
+	}
+	return ids, err
 }
 
 // Delete implements Store.

@@ -3,6 +3,8 @@ package status
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/drover-project/drover/internal/group"
@@ -21,6 +23,8 @@ type Store interface {
 	Put(ctx context.Context, groupID string, record Record) error
 	// Get returns the records that the store has of these groups.
 	Get(ctx context.Context, groupIDs ...string) (map[string]Record, error)
+	// GroupIDs returns the groups that the store has a record of.
+	GroupIDs(ctx context.Context) ([]string, error)
 	// Delete removes a group's record, if there is one.
 	Delete(ctx context.Context, groupID string) error
 	// SwapMark leaves a mark for a cluster and returns the one before it, or "". A writer that doesn't get its own
@@ -59,6 +63,13 @@ func (m *Memory) Get(_ context.Context, groupIDs ...string) (map[string]Record, 
 		}
 	}
 	return found, nil
+}
+
+// GroupIDs implements Store.
+func (m *Memory) GroupIDs(context.Context) ([]string, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Sorted(maps.Keys(m.records)), nil
 }
 
 // Delete implements Store.

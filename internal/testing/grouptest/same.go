@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
-	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 	"github.com/drover-project/drover/internal/group"
 )
 
@@ -35,13 +35,13 @@ func isMessage(t reflect.Type) bool {
 	return t.Kind() == reflect.Pointer && t.Implements(reflect.TypeFor[proto.Message]()) && t != reflect.TypeFor[*group.Revision]()
 }
 
-// ThroughSnapshot returns the state as a process has it that started from a snapshot.
-func ThroughSnapshot(t require.TestingT, g *group.Group) *group.Group {
-	data, err := proto.Marshal(g.Snapshot())
+// ThroughCheckpoint returns the state as a process has it that started from a checkpoint.
+func ThroughCheckpoint(t require.TestingT, g *group.Group) *group.Group {
+	data, err := proto.Marshal(g.Checkpoint())
 	require.NoError(t, err)
-	var saved snapshotv1.Group
+	var saved checkpointv1.Group
 	require.NoError(t, proto.Unmarshal(data, &saved))
-	decoded, err := group.FromSnapshot(&saved)
+	decoded, err := group.FromCheckpoint(&saved)
 	require.NoError(t, err)
 	return decoded
 }

@@ -21,11 +21,11 @@ const (
 // backUp returns what restores the log as it is now, and then checks that Drover touches nothing for an hour.
 func (w *world) backUp() (restore func()) {
 	w.pass(0)
-	entries, old, takenAt := w.view.InCluster("dev"), w.log, time.Now()
+	entries, old, takenAt := w.entries(), w.log, time.Now()
 	return func() {
 		w.checkLog()
 		w.stopDrover()
-		log := &eventlog.Memory{}
+		log := &eventlog.Memory{ID: old.ID + "restored"}
 		for _, entry := range entries {
 			w.log = old
 			commits := w.commits(entry)

@@ -160,7 +160,7 @@ func (n *network) DeletePod(ctx context.Context, pod *corev1.Pod, grace int64) e
 
 type unreadableLog struct{ eventlog.Memory }
 
-func (*unreadableLog) Head(context.Context) (uint64, error) { return 0, errDown }
+func (*unreadableLog) Head(context.Context) (eventlog.Head, error) { return eventlog.Head{}, errDown }
 
 func (w *world) startWithoutLog(name string) {
 	service := w.service(name)

@@ -13,6 +13,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
 // leaderlessLog can't tell its head for a while, as NATS can't during an election.
@@ -22,9 +23,9 @@ type leaderlessLog struct {
 	failures atomic.Int32
 }
 
-func (l *leaderlessLog) Head(ctx context.Context) (uint64, error) {
+func (l *leaderlessLog) Head(ctx context.Context) (eventlog.Head, error) {
 	if l.failures.Add(-1) >= 0 {
-		return 0, errors.New("read the log's head: nats: no responders available for request")
+		return eventlog.Head{}, errors.New("read the log's head: nats: no responders available for request")
 	}
 	return l.Log.Head(ctx)
 }

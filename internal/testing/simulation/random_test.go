@@ -116,7 +116,7 @@ func (s *story) answer(g *drawnGroup, wait *v1.Wait) {
 		// A drainer that lags by a minute needs longer than that.
 		g.strategy = strings.Replace(g.strategy, "drain_timeout: 2m", "drain_timeout: 10m", 1)
 		g.declare()
-	case code == "RolloutHalted", code == "RolloutPaused":
+	case code == "RolloutHalted", code == "RolloutPaused", code == "LossBraked":
 		s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
 	case code == "MaintenanceWindow" && !g.state().Deleting():
 		g.window = ""

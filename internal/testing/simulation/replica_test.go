@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -291,7 +292,7 @@ func TestAProvisionerWhoseCacheLacksANodeStillDeletesIt(t *testing.T) {
 // slowLog takes its time to name its head.
 type slowLog struct{ view.Log }
 
-func (l slowLog) Head(ctx context.Context) (uint64, error) {
+func (l slowLog) Head(ctx context.Context) (eventlog.Head, error) {
 	sleep(ctx, 2*time.Second)
 	return l.Log.Head(ctx)
 }

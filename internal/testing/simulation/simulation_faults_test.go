@@ -17,9 +17,9 @@ import (
 )
 
 const (
-	secondReplica     = "second "
-	commitsToSnapshot = 60
-	longestLag        = time.Minute
+	secondReplica       = "second "
+	commitsToCheckpoint = 60
+	longestLag          = time.Minute
 )
 
 // simulation is a story in which the processes' links fail too, and a witness looks on.
@@ -112,12 +112,12 @@ func (l *link) run() {
 	following.Wait()
 }
 
-// startingView starts from a snapshot once the log has grown, as a process does.
+// startingView starts from a checkpoint once the log has grown, as a process does.
 func (s *simulation) startingView(log view.Log) *view.View {
-	if s.view.Position() < commitsToSnapshot {
+	if s.view.Position() < commitsToCheckpoint {
 		return view.New(log)
 	}
-	v, err := view.FromSnapshot(s.Context(), log, proto.CloneOf(s.view.Snapshot()))
+	v, err := view.FromCheckpoint(s.Context(), log, proto.CloneOf(s.view.Checkpoint()))
 	if !assert.NoError(s, err) {
 		return view.New(log)
 	}

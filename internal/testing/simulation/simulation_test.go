@@ -24,7 +24,7 @@ import (
 
 const (
 	defaultSeeds = 200
-	// Explaining every node and folding through snapshots cost several times as much as a story.
+	// Explaining every node and folding through checkpoints cost several times as much as a story.
 	seedsExplained = 25
 )
 
@@ -170,7 +170,7 @@ func (s *simulation) reportIfFailed(seed int) {
 	require.NoError(s, err)
 	require.NoError(s, os.WriteFile(filepath.Join(dir, "story.txt"), []byte(s.told()), 0o600))
 	s.Log("its moves, faults and events are in", filepath.Join(dir, "story.txt"))
-	for _, entry := range s.view.InCluster("dev") {
+	for _, entry := range s.entries() {
 		file, err := os.Create(filepath.Join(dir, entry.Group.Name+".jsonl"))
 		require.NoError(s, err)
 		_, err = export.Write(file, export.Header{}, historyOf(s.commits(entry)))

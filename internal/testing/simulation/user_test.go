@@ -68,7 +68,20 @@ func (p *pool) delete(force bool) {
 	p.must(p.api.Delete(p.Context(), &v1.DeleteNodeGroupRequest{Id: p.id, Force: force}))
 }
 
-func (p *pool) state() *group.Group { return p.view.Get(p.id).Group }
+// state is the whole last state of a deleted group too, of which the view has only the tombstone.
+func (p *pool) state() *group.Group {
+	entry := p.view.Get(p.id)
+	if !entry.Group.Deleted {
+		return entry.Group
+	}
+	var g *group.Group
+	for _, commit := range p.commits(entry) {
+		var err error
+		g, err = group.Fold(g, commit)
+		require.NoError(p, err)
+	}
+	return g
+}
 
 func (p *pool) status() *v1.NodeGroupStatus {
 	p.Helper()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -25,9 +26,9 @@ var showWhy = flag.Bool("show-why", false, "log every explanation, to read them 
 
 func explain(t *testing.T, commits []*v1.Commit, question why.Question) (*v1.Explanation, string) {
 	t.Helper()
-	e, err := why.Explain(question, func(yield func(*v1.Commit, error) bool) {
+	e, err := why.Explain(question, func(yield func(replay.Record, error) bool) {
 		for _, commit := range commits {
-			if !yield(commit, nil) {
+			if !yield(replay.Record{Commit: commit}, nil) {
 				return
 			}
 		}
@@ -287,7 +288,7 @@ var brokenWords = regexp.MustCompile(`%!|<nil>|does not show|does not know the e
 
 // requireExplained asks about every node that a group has ever named: at the end, and at one of its own events.
 func (s *story) requireExplained() {
-	for _, entry := range s.view.InCluster("dev") {
+	for _, entry := range s.entries() {
 		s.requireAllExplained(s.commits(entry))
 	}
 }

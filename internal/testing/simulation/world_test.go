@@ -44,6 +44,7 @@ const (
 	podStartTime = 5 * time.Second
 	podStopTime  = 10 * time.Second
 	patience     = 3 * time.Hour
+	clusterUID   = "first-cluster"
 )
 
 var workers = slices.DeleteFunc(services.Names(), func(name string) bool { return name == services.API })
@@ -101,7 +102,7 @@ func newWorld(t *testing.T, seed int) *world {
 	w.launch = w.launchPlainly
 
 	var err error
-	w.cluster, err = memory.New(t.Context(), memory.Options{PodStartTime: podStartTime, PodStopTime: podStopTime})
+	w.cluster, err = memory.New(t.Context(), memory.Options{UID: clusterUID, PodStartTime: podStartTime, PodStopTime: podStopTime})
 	require.NoError(t, err)
 	w.network = &network{Cluster: w.cluster}
 	w.kubelets = &kubelets{Cluster: w.cluster, executor: w.executor}
@@ -167,7 +168,7 @@ func (w *world) service(name string) loop.Service {
 
 func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
 	return services.Named(name).Loop(services.Ports{
-		Installation: "test", Config: w.settings(), Kube: cluster, Status: store, Secrets: w.secrets, Provider: machines, Tokens: w.tokens,
+		Installation: "test", Config: w.settings(), Kube: cluster, ClusterUID: clusterUID, Status: store, Secrets: w.secrets, Provider: machines, Tokens: w.tokens,
 		Join:   func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
 		Report: func(string, error) {},
 	})
@@ -232,11 +233,19 @@ func (w *world) commits(entry *view.Entry) []*v1.Commit {
 	return commits
 }
 
+// entries includes the deleted groups.
+func (w *world) entries() (all []*view.Entry) {
+	for _, id := range w.view.IDs() {
+		all = append(all, w.view.Get(id))
+	}
+	return all
+}
+
 func (w *world) checkLog() {
 	w.settle()
-	for _, entry := range w.view.InCluster("dev") {
+	for _, entry := range w.entries() {
 		require.NoError(w, entry.Broken)
-		var g, fromSnapshots *group.Group
+		var g, fromCheckpoints *group.Group
 		for i, commit := range w.commits(entry) {
 			var err error
 			for _, event := range commit.GetEvents() {
@@ -244,13 +253,13 @@ func (w *world) checkLog() {
 			}
 			g, err = invariant.Fold(g, commit)
 			require.NoError(w, err)
-			fromSnapshots, err = group.Fold(fromSnapshots, commit)
+			fromCheckpoints, err = group.Fold(fromCheckpoints, commit)
 			require.NoError(w, err)
 			if i%7 == 0 {
-				fromSnapshots = grouptest.ThroughSnapshot(w, fromSnapshots)
+				fromCheckpoints = grouptest.ThroughCheckpoint(w, fromCheckpoints)
 			}
 		}
-		grouptest.RequireSame(w, g, fromSnapshots)
+		grouptest.RequireSame(w, g, fromCheckpoints)
 	}
 }
 

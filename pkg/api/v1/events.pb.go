@@ -126,7 +126,7 @@ func (x NodeRequested_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRequested_Reason.Descriptor instead.
 func (NodeRequested_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{9, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type NodeRetired_Reason int32
@@ -199,7 +199,7 @@ func (x NodeRetired_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRetired_Reason.Descriptor instead.
 func (NodeRetired_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{12, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type MachineFailed_Class int32
@@ -251,7 +251,7 @@ func (x MachineFailed_Class) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MachineFailed_Class.Descriptor instead.
 func (MachineFailed_Class) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{22, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{23, 0}
 }
 
 type DrainBlocked_Kind int32
@@ -309,7 +309,7 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41, 0}
 }
 
 type TargetChanged_Reason int32
@@ -366,7 +366,7 @@ func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TargetChanged_Reason.Descriptor instead.
 func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -380,7 +380,7 @@ type Commit struct {
 	GroupId string `protobuf:"bytes,4,opt,name=group_id,json=groupId,proto3" json:"group_id,omitempty"`
 	// The group's commits count from 1 without gaps.
 	Version uint64 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
-	// The time that the decision was given.
+	// The time that the decision was given, by the clock of NATS.
 	Time *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
 	// Types that are valid to be assigned to Author:
 	//
@@ -388,8 +388,10 @@ type Commit struct {
 	//	*Commit_User
 	Author isCommit_Author `protobuf_oneof:"author"`
 	// For a service's commit, the operation that it works for or, if there is none, the commit before it.
-	Cause         string   `protobuf:"bytes,9,opt,name=cause,proto3" json:"cause,omitempty"`
-	Events        []*Event `protobuf:"bytes,10,rep,name=events,proto3" json:"events,omitempty"`
+	Cause  string   `protobuf:"bytes,9,opt,name=cause,proto3" json:"cause,omitempty"`
+	Events []*Event `protobuf:"bytes,10,rep,name=events,proto3" json:"events,omitempty"`
+	// The UID of the Namespace kube-system, if the writer works with Kubernetes and the group had none on record.
+	ClusterUid    string `protobuf:"bytes,11,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -505,6 +507,13 @@ func (x *Commit) GetEvents() []*Event {
 	return nil
 }
 
+func (x *Commit) GetClusterUid() string {
+	if x != nil {
+		return x.ClusterUid
+	}
+	return ""
+}
+
 type isCommit_Author interface {
 	isCommit_Author()
 }
@@ -535,6 +544,7 @@ type Event struct {
 	//	*Event_RolloutResumed
 	//	*Event_ReplacementRequested
 	//	*Event_MaintenanceRequested
+	//	*Event_ClusterAccepted
 	//	*Event_NodeRequested
 	//	*Event_NodeOutdated
 	//	*Event_NodeKept
@@ -569,6 +579,8 @@ type Event struct {
 	//	*Event_TenancyEnforced
 	//	*Event_TenancyFailed
 	//	*Event_MatchingFailed
+	//	*Event_MachineMissing
+	//	*Event_MachineFound
 	//	*Event_TokenRemoved
 	//	*Event_MachineAdopted
 	//	*Event_NodeForgotten
@@ -707,6 +719,15 @@ func (x *Event) GetMaintenanceRequested() *MaintenanceRequested {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_MaintenanceRequested); ok {
 			return x.MaintenanceRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetClusterAccepted() *ClusterAccepted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ClusterAccepted); ok {
+			return x.ClusterAccepted
 		}
 	}
 	return nil
@@ -1013,6 +1034,24 @@ func (x *Event) GetMatchingFailed() *MatchingFailed {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_MatchingFailed); ok {
 			return x.MatchingFailed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMachineMissing() *MachineMissing {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachineMissing); ok {
+			return x.MachineMissing
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMachineFound() *MachineFound {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MachineFound); ok {
+			return x.MachineFound
 		}
 	}
 	return nil
@@ -1330,6 +1369,10 @@ type Event_MaintenanceRequested struct {
 	MaintenanceRequested *MaintenanceRequested `protobuf:"bytes,16,opt,name=maintenance_requested,json=maintenanceRequested,proto3,oneof"`
 }
 
+type Event_ClusterAccepted struct {
+	ClusterAccepted *ClusterAccepted `protobuf:"bytes,17,opt,name=cluster_accepted,json=clusterAccepted,proto3,oneof"`
+}
+
 type Event_NodeRequested struct {
 	// From the scheduler.
 	NodeRequested *NodeRequested `protobuf:"bytes,30,opt,name=node_requested,json=nodeRequested,proto3,oneof"`
@@ -1467,6 +1510,14 @@ type Event_TenancyFailed struct {
 
 type Event_MatchingFailed struct {
 	MatchingFailed *MatchingFailed `protobuf:"bytes,76,opt,name=matching_failed,json=matchingFailed,proto3,oneof"`
+}
+
+type Event_MachineMissing struct {
+	MachineMissing *MachineMissing `protobuf:"bytes,77,opt,name=machine_missing,json=machineMissing,proto3,oneof"`
+}
+
+type Event_MachineFound struct {
+	MachineFound *MachineFound `protobuf:"bytes,78,opt,name=machine_found,json=machineFound,proto3,oneof"`
 }
 
 type Event_TokenRemoved struct {
@@ -1612,6 +1663,8 @@ func (*Event_ReplacementRequested) isEvent_Kind() {}
 
 func (*Event_MaintenanceRequested) isEvent_Kind() {}
 
+func (*Event_ClusterAccepted) isEvent_Kind() {}
+
 func (*Event_NodeRequested) isEvent_Kind() {}
 
 func (*Event_NodeOutdated) isEvent_Kind() {}
@@ -1679,6 +1732,10 @@ func (*Event_TenancyEnforced) isEvent_Kind() {}
 func (*Event_TenancyFailed) isEvent_Kind() {}
 
 func (*Event_MatchingFailed) isEvent_Kind() {}
+
+func (*Event_MachineMissing) isEvent_Kind() {}
+
+func (*Event_MachineFound) isEvent_Kind() {}
 
 func (*Event_TokenRemoved) isEvent_Kind() {}
 
@@ -2147,6 +2204,60 @@ func (*ReplacementRequested) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{8}
 }
 
+// A user says that the cluster with this UID is the group's from now on.
+type ClusterAccepted struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	ClusterUid string                 `protobuf:"bytes,1,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	// The nodes that have no Node in it. They count as named for replacement.
+	Nodes         []string `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterAccepted) Reset() {
+	*x = ClusterAccepted{}
+	mi := &file_drover_v1_events_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterAccepted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterAccepted) ProtoMessage() {}
+
+func (x *ClusterAccepted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterAccepted.ProtoReflect.Descriptor instead.
+func (*ClusterAccepted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ClusterAccepted) GetClusterUid() string {
+	if x != nil {
+		return x.ClusterUid
+	}
+	return ""
+}
+
+func (x *ClusterAccepted) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 type NodeRequested struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Revision      int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -2157,7 +2268,7 @@ type NodeRequested struct {
 
 func (x *NodeRequested) Reset() {
 	*x = NodeRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[9]
+	mi := &file_drover_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2169,7 +2280,7 @@ func (x *NodeRequested) String() string {
 func (*NodeRequested) ProtoMessage() {}
 
 func (x *NodeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[9]
+	mi := &file_drover_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2182,7 +2293,7 @@ func (x *NodeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequested.ProtoReflect.Descriptor instead.
 func (*NodeRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeRequested) GetRevision() int64 {
@@ -2210,7 +2321,7 @@ type NodeOutdated struct {
 
 func (x *NodeOutdated) Reset() {
 	*x = NodeOutdated{}
-	mi := &file_drover_v1_events_proto_msgTypes[10]
+	mi := &file_drover_v1_events_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2222,7 +2333,7 @@ func (x *NodeOutdated) String() string {
 func (*NodeOutdated) ProtoMessage() {}
 
 func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[10]
+	mi := &file_drover_v1_events_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2235,7 +2346,7 @@ func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOutdated.ProtoReflect.Descriptor instead.
 func (*NodeOutdated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeOutdated) GetRevision() int64 {
@@ -2261,7 +2372,7 @@ type NodeKept struct {
 
 func (x *NodeKept) Reset() {
 	*x = NodeKept{}
-	mi := &file_drover_v1_events_proto_msgTypes[11]
+	mi := &file_drover_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2273,7 +2384,7 @@ func (x *NodeKept) String() string {
 func (*NodeKept) ProtoMessage() {}
 
 func (x *NodeKept) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[11]
+	mi := &file_drover_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2286,7 +2397,7 @@ func (x *NodeKept) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeKept.ProtoReflect.Descriptor instead.
 func (*NodeKept) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 // The node is to be drained and deleted.
@@ -2299,7 +2410,7 @@ type NodeRetired struct {
 
 func (x *NodeRetired) Reset() {
 	*x = NodeRetired{}
-	mi := &file_drover_v1_events_proto_msgTypes[12]
+	mi := &file_drover_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2311,7 +2422,7 @@ func (x *NodeRetired) String() string {
 func (*NodeRetired) ProtoMessage() {}
 
 func (x *NodeRetired) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[12]
+	mi := &file_drover_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2324,7 +2435,7 @@ func (x *NodeRetired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRetired.ProtoReflect.Descriptor instead.
 func (*NodeRetired) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeRetired) GetReason() NodeRetired_Reason {
@@ -2344,7 +2455,7 @@ type NodeReinstated struct {
 
 func (x *NodeReinstated) Reset() {
 	*x = NodeReinstated{}
-	mi := &file_drover_v1_events_proto_msgTypes[13]
+	mi := &file_drover_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2467,7 @@ func (x *NodeReinstated) String() string {
 func (*NodeReinstated) ProtoMessage() {}
 
 func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[13]
+	mi := &file_drover_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2480,7 @@ func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReinstated.ProtoReflect.Descriptor instead.
 func (*NodeReinstated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeReinstated) GetReason() string {
@@ -2388,7 +2499,7 @@ type NodeReleased struct {
 
 func (x *NodeReleased) Reset() {
 	*x = NodeReleased{}
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2400,7 +2511,7 @@ func (x *NodeReleased) String() string {
 func (*NodeReleased) ProtoMessage() {}
 
 func (x *NodeReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2413,7 +2524,7 @@ func (x *NodeReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReleased.ProtoReflect.Descriptor instead.
 func (*NodeReleased) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 type RolloutHalted struct {
@@ -2425,7 +2536,7 @@ type RolloutHalted struct {
 
 func (x *RolloutHalted) Reset() {
 	*x = RolloutHalted{}
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2437,7 +2548,7 @@ func (x *RolloutHalted) String() string {
 func (*RolloutHalted) ProtoMessage() {}
 
 func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2450,7 +2561,7 @@ func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutHalted.ProtoReflect.Descriptor instead.
 func (*RolloutHalted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RolloutHalted) GetHalt() *Halt {
@@ -2469,7 +2580,7 @@ type NodeGroupConverged struct {
 
 func (x *NodeGroupConverged) Reset() {
 	*x = NodeGroupConverged{}
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2481,7 +2592,7 @@ func (x *NodeGroupConverged) String() string {
 func (*NodeGroupConverged) ProtoMessage() {}
 
 func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2494,7 +2605,7 @@ func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupConverged.ProtoReflect.Descriptor instead.
 func (*NodeGroupConverged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 // Nothing moves any more in a halted group, which is still not what its spec says.
@@ -2506,7 +2617,7 @@ type NodeGroupSettled struct {
 
 func (x *NodeGroupSettled) Reset() {
 	*x = NodeGroupSettled{}
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2518,7 +2629,7 @@ func (x *NodeGroupSettled) String() string {
 func (*NodeGroupSettled) ProtoMessage() {}
 
 func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2531,7 +2642,7 @@ func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupSettled.ProtoReflect.Descriptor instead.
 func (*NodeGroupSettled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 type NodeGroupDeleted struct {
@@ -2542,7 +2653,7 @@ type NodeGroupDeleted struct {
 
 func (x *NodeGroupDeleted) Reset() {
 	*x = NodeGroupDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2554,7 +2665,7 @@ func (x *NodeGroupDeleted) String() string {
 func (*NodeGroupDeleted) ProtoMessage() {}
 
 func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2567,7 +2678,7 @@ func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeleted.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 // The scheduler's settings in the cluster's configuration changed. They are logged so that a replay needs no configuration.
@@ -2580,7 +2691,7 @@ type ThresholdsChanged struct {
 
 func (x *ThresholdsChanged) Reset() {
 	*x = ThresholdsChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2592,7 +2703,7 @@ func (x *ThresholdsChanged) String() string {
 func (*ThresholdsChanged) ProtoMessage() {}
 
 func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2605,7 +2716,7 @@ func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThresholdsChanged.ProtoReflect.Descriptor instead.
 func (*ThresholdsChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ThresholdsChanged) GetThresholds() *RolloutThresholds {
@@ -2638,7 +2749,7 @@ type RolloutThresholds struct {
 
 func (x *RolloutThresholds) Reset() {
 	*x = RolloutThresholds{}
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2650,7 +2761,7 @@ func (x *RolloutThresholds) String() string {
 func (*RolloutThresholds) ProtoMessage() {}
 
 func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2663,7 +2774,7 @@ func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutThresholds.ProtoReflect.Descriptor instead.
 func (*RolloutThresholds) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RolloutThresholds) GetFailuresToHalt() int32 {
@@ -2726,7 +2837,7 @@ type MachineCreated struct {
 
 func (x *MachineCreated) Reset() {
 	*x = MachineCreated{}
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2738,7 +2849,7 @@ func (x *MachineCreated) String() string {
 func (*MachineCreated) ProtoMessage() {}
 
 func (x *MachineCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2751,7 +2862,7 @@ func (x *MachineCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineCreated.ProtoReflect.Descriptor instead.
 func (*MachineCreated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *MachineCreated) GetProviderId() string {
@@ -2783,7 +2894,7 @@ type MachineFailed struct {
 
 func (x *MachineFailed) Reset() {
 	*x = MachineFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +2906,7 @@ func (x *MachineFailed) String() string {
 func (*MachineFailed) ProtoMessage() {}
 
 func (x *MachineFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2808,7 +2919,7 @@ func (x *MachineFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFailed.ProtoReflect.Descriptor instead.
 func (*MachineFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *MachineFailed) GetClass() MachineFailed_Class {
@@ -2851,7 +2962,7 @@ type MachineLost struct {
 
 func (x *MachineLost) Reset() {
 	*x = MachineLost{}
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2863,7 +2974,7 @@ func (x *MachineLost) String() string {
 func (*MachineLost) ProtoMessage() {}
 
 func (x *MachineLost) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2876,7 +2987,7 @@ func (x *MachineLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineLost.ProtoReflect.Descriptor instead.
 func (*MachineLost) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *MachineLost) GetStopped() bool {
@@ -2893,6 +3004,98 @@ func (x *MachineLost) GetPreempted() bool {
 	return false
 }
 
+// The provider doesn't find the machine, and Drover doesn't take its word for it.
+type MachineMissing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Node's kubelet still reports, so the machine runs.
+	KubeletReports bool `protobuf:"varint,1,opt,name=kubelet_reports,json=kubeletReports,proto3" json:"kubelet_reports,omitempty"`
+	// Says how many machines are missing, if they are too many to be believed.
+	Brake         string `protobuf:"bytes,2,opt,name=brake,proto3" json:"brake,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineMissing) Reset() {
+	*x = MachineMissing{}
+	mi := &file_drover_v1_events_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineMissing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineMissing) ProtoMessage() {}
+
+func (x *MachineMissing) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineMissing.ProtoReflect.Descriptor instead.
+func (*MachineMissing) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *MachineMissing) GetKubeletReports() bool {
+	if x != nil {
+		return x.KubeletReports
+	}
+	return false
+}
+
+func (x *MachineMissing) GetBrake() string {
+	if x != nil {
+		return x.Brake
+	}
+	return ""
+}
+
+// The provider finds the missing machine again.
+type MachineFound struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineFound) Reset() {
+	*x = MachineFound{}
+	mi := &file_drover_v1_events_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineFound) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineFound) ProtoMessage() {}
+
+func (x *MachineFound) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineFound.ProtoReflect.Descriptor instead.
+func (*MachineFound) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
+}
+
 type MachineDeleted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2901,7 +3104,7 @@ type MachineDeleted struct {
 
 func (x *MachineDeleted) Reset() {
 	*x = MachineDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2913,7 +3116,7 @@ func (x *MachineDeleted) String() string {
 func (*MachineDeleted) ProtoMessage() {}
 
 func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2926,7 +3129,7 @@ func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineDeleted.ProtoReflect.Descriptor instead.
 func (*MachineDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 // The node's bootstrap token is gone, because it has joined or never will.
@@ -2938,7 +3141,7 @@ type TokenRemoved struct {
 
 func (x *TokenRemoved) Reset() {
 	*x = TokenRemoved{}
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2950,7 +3153,7 @@ func (x *TokenRemoved) String() string {
 func (*TokenRemoved) ProtoMessage() {}
 
 func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2963,7 +3166,7 @@ func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRemoved.ProtoReflect.Descriptor instead.
 func (*TokenRemoved) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 // Neither the machine nor its Node exists any more. The node leaves the group.
@@ -2975,7 +3178,7 @@ type NodeDeleted struct {
 
 func (x *NodeDeleted) Reset() {
 	*x = NodeDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2987,7 +3190,7 @@ func (x *NodeDeleted) String() string {
 func (*NodeDeleted) ProtoMessage() {}
 
 func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3000,7 +3203,7 @@ func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDeleted.ProtoReflect.Descriptor instead.
 func (*NodeDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 // The machine has lost its tags. The node leaves the group and runs on.
@@ -3012,7 +3215,7 @@ type NodeAbandoned struct {
 
 func (x *NodeAbandoned) Reset() {
 	*x = NodeAbandoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3024,7 +3227,7 @@ func (x *NodeAbandoned) String() string {
 func (*NodeAbandoned) ProtoMessage() {}
 
 func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3037,7 +3240,7 @@ func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAbandoned.ProtoReflect.Descriptor instead.
 func (*NodeAbandoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 // The Node has the group's present labels and taints.
@@ -3049,7 +3252,7 @@ type NodeRelabeled struct {
 
 func (x *NodeRelabeled) Reset() {
 	*x = NodeRelabeled{}
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3061,7 +3264,7 @@ func (x *NodeRelabeled) String() string {
 func (*NodeRelabeled) ProtoMessage() {}
 
 func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3074,7 +3277,7 @@ func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRelabeled.ProtoReflect.Descriptor instead.
 func (*NodeRelabeled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 // The provisioner can't finish its work on the node yet.
@@ -3087,7 +3290,7 @@ type NodeStalled struct {
 
 func (x *NodeStalled) Reset() {
 	*x = NodeStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3302,7 @@ func (x *NodeStalled) String() string {
 func (*NodeStalled) ProtoMessage() {}
 
 func (x *NodeStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3315,7 @@ func (x *NodeStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStalled.ProtoReflect.Descriptor instead.
 func (*NodeStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *NodeStalled) GetReason() string {
@@ -3133,7 +3336,7 @@ type StrayMachineFound struct {
 
 func (x *StrayMachineFound) Reset() {
 	*x = StrayMachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3145,7 +3348,7 @@ func (x *StrayMachineFound) String() string {
 func (*StrayMachineFound) ProtoMessage() {}
 
 func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3158,7 +3361,7 @@ func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineFound.ProtoReflect.Descriptor instead.
 func (*StrayMachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *StrayMachineFound) GetHasNode() bool {
@@ -3178,7 +3381,7 @@ type StrayMachineCleared struct {
 
 func (x *StrayMachineCleared) Reset() {
 	*x = StrayMachineCleared{}
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3190,7 +3393,7 @@ func (x *StrayMachineCleared) String() string {
 func (*StrayMachineCleared) ProtoMessage() {}
 
 func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3203,7 +3406,7 @@ func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineCleared.ProtoReflect.Descriptor instead.
 func (*StrayMachineCleared) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *StrayMachineCleared) GetSwept() bool {
@@ -3221,7 +3424,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3233,7 +3436,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3246,19 +3449,22 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 // Kubernetes says Ready, the startup taints are gone and the ready resources are advertised.
 type NodeReady struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The Ready condition's lastTransitionTime, by the node's own clock. It is set while min_ready runs, which starts again
+	// when it changes, and if it lies in the future.
+	Transition    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=transition,proto3" json:"transition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeReady) Reset() {
 	*x = NodeReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3270,7 +3476,7 @@ func (x *NodeReady) String() string {
 func (*NodeReady) ProtoMessage() {}
 
 func (x *NodeReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3283,7 +3489,14 @@ func (x *NodeReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReady.ProtoReflect.Descriptor instead.
 func (*NodeReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *NodeReady) GetTransition() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Transition
+	}
+	return nil
 }
 
 type NodeNotReady struct {
@@ -3295,7 +3508,7 @@ type NodeNotReady struct {
 
 func (x *NodeNotReady) Reset() {
 	*x = NodeNotReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3307,7 +3520,7 @@ func (x *NodeNotReady) String() string {
 func (*NodeNotReady) ProtoMessage() {}
 
 func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3320,7 +3533,7 @@ func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeNotReady.ProtoReflect.Descriptor instead.
 func (*NodeNotReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NodeNotReady) GetReason() string {
@@ -3339,7 +3552,7 @@ type NodeAvailable struct {
 
 func (x *NodeAvailable) Reset() {
 	*x = NodeAvailable{}
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3351,7 +3564,7 @@ func (x *NodeAvailable) String() string {
 func (*NodeAvailable) ProtoMessage() {}
 
 func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3364,7 +3577,7 @@ func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAvailable.ProtoReflect.Descriptor instead.
 func (*NodeAvailable) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 // The node did not become available within startup_timeout.
@@ -3377,7 +3590,7 @@ type NodeFailed struct {
 
 func (x *NodeFailed) Reset() {
 	*x = NodeFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3389,7 +3602,7 @@ func (x *NodeFailed) String() string {
 func (*NodeFailed) ProtoMessage() {}
 
 func (x *NodeFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3402,7 +3615,7 @@ func (x *NodeFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFailed.ProtoReflect.Descriptor instead.
 func (*NodeFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *NodeFailed) GetReason() string {
@@ -3420,7 +3633,7 @@ type DrainStarted struct {
 
 func (x *DrainStarted) Reset() {
 	*x = DrainStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3432,7 +3645,7 @@ func (x *DrainStarted) String() string {
 func (*DrainStarted) ProtoMessage() {}
 
 func (x *DrainStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3445,7 +3658,7 @@ func (x *DrainStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStarted.ProtoReflect.Descriptor instead.
 func (*DrainStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 type DrainBlocked struct {
@@ -3465,7 +3678,7 @@ type DrainBlocked struct {
 
 func (x *DrainBlocked) Reset() {
 	*x = DrainBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3477,7 +3690,7 @@ func (x *DrainBlocked) String() string {
 func (*DrainBlocked) ProtoMessage() {}
 
 func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3490,7 +3703,7 @@ func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainBlocked.ProtoReflect.Descriptor instead.
 func (*DrainBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *DrainBlocked) GetKind() DrainBlocked_Kind {
@@ -3539,7 +3752,7 @@ type DrainTimedOut struct {
 
 func (x *DrainTimedOut) Reset() {
 	*x = DrainTimedOut{}
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3551,7 +3764,7 @@ func (x *DrainTimedOut) String() string {
 func (*DrainTimedOut) ProtoMessage() {}
 
 func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3564,7 +3777,7 @@ func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainTimedOut.ProtoReflect.Descriptor instead.
 func (*DrainTimedOut) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *DrainTimedOut) GetDeletesPods() bool {
@@ -3592,7 +3805,7 @@ type NodeDrained struct {
 
 func (x *NodeDrained) Reset() {
 	*x = NodeDrained{}
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3604,7 +3817,7 @@ func (x *NodeDrained) String() string {
 func (*NodeDrained) ProtoMessage() {}
 
 func (x *NodeDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3617,7 +3830,7 @@ func (x *NodeDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDrained.ProtoReflect.Descriptor instead.
 func (*NodeDrained) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NodeDrained) GetNote() string {
@@ -3636,7 +3849,7 @@ type NodeUncordoned struct {
 
 func (x *NodeUncordoned) Reset() {
 	*x = NodeUncordoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3648,7 +3861,7 @@ func (x *NodeUncordoned) String() string {
 func (*NodeUncordoned) ProtoMessage() {}
 
 func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3661,7 +3874,7 @@ func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUncordoned.ProtoReflect.Descriptor instead.
 func (*NodeUncordoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
 }
 
 // A user asked for the node to be maintained as if its host were.
@@ -3675,7 +3888,7 @@ type MaintenanceRequested struct {
 
 func (x *MaintenanceRequested) Reset() {
 	*x = MaintenanceRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3687,7 +3900,7 @@ func (x *MaintenanceRequested) String() string {
 func (*MaintenanceRequested) ProtoMessage() {}
 
 func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3700,7 +3913,7 @@ func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
@@ -3722,7 +3935,7 @@ type MaintenanceScheduled struct {
 
 func (x *MaintenanceScheduled) Reset() {
 	*x = MaintenanceScheduled{}
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3734,7 +3947,7 @@ func (x *MaintenanceScheduled) String() string {
 func (*MaintenanceScheduled) ProtoMessage() {}
 
 func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3747,7 +3960,7 @@ func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
 func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *MaintenanceScheduled) GetId() string {
@@ -3773,7 +3986,7 @@ type MaintenanceCancelled struct {
 
 func (x *MaintenanceCancelled) Reset() {
 	*x = MaintenanceCancelled{}
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3785,7 +3998,7 @@ func (x *MaintenanceCancelled) String() string {
 func (*MaintenanceCancelled) ProtoMessage() {}
 
 func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3798,7 +4011,7 @@ func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
 func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
 }
 
 // The node is to be drained, restarted and uncordoned.
@@ -3812,7 +4025,7 @@ type RestartRequested struct {
 
 func (x *RestartRequested) Reset() {
 	*x = RestartRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3824,7 +4037,7 @@ func (x *RestartRequested) String() string {
 func (*RestartRequested) ProtoMessage() {}
 
 func (x *RestartRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3837,7 +4050,7 @@ func (x *RestartRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
 func (*RestartRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *RestartRequested) GetRepair() bool {
@@ -3851,13 +4064,15 @@ type MachineRestarted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the Node reported before, so that an old Ready is not taken for a new one.
 	PreviousBootId string `protobuf:"bytes,1,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The latest time in its Ready condition, by the node's own clock.
+	PreviousHeartbeat *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=previous_heartbeat,json=previousHeartbeat,proto3" json:"previous_heartbeat,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *MachineRestarted) Reset() {
 	*x = MachineRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3869,7 +4084,7 @@ func (x *MachineRestarted) String() string {
 func (*MachineRestarted) ProtoMessage() {}
 
 func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3882,7 +4097,7 @@ func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
 func (*MachineRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *MachineRestarted) GetPreviousBootId() string {
@@ -3890,6 +4105,13 @@ func (x *MachineRestarted) GetPreviousBootId() string {
 		return x.PreviousBootId
 	}
 	return ""
+}
+
+func (x *MachineRestarted) GetPreviousHeartbeat() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PreviousHeartbeat
+	}
+	return nil
 }
 
 // The node is ready again after its restart.
@@ -3901,7 +4123,7 @@ type NodeRestarted struct {
 
 func (x *NodeRestarted) Reset() {
 	*x = NodeRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3913,7 +4135,7 @@ func (x *NodeRestarted) String() string {
 func (*NodeRestarted) ProtoMessage() {}
 
 func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3926,7 +4148,7 @@ func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
 func (*NodeRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
 }
 
 // The node is to be emptied and kept as a spare.
@@ -3938,7 +4160,7 @@ type NodeHeldBack struct {
 
 func (x *NodeHeldBack) Reset() {
 	*x = NodeHeldBack{}
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3950,7 +4172,7 @@ func (x *NodeHeldBack) String() string {
 func (*NodeHeldBack) ProtoMessage() {}
 
 func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3963,7 +4185,7 @@ func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
 func (*NodeHeldBack) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
 }
 
 // The spare is to take pods.
@@ -3975,7 +4197,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3987,7 +4209,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4000,7 +4222,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
 }
 
 // A rollout, a maintenance or a new image has to wait for the window.
@@ -4013,7 +4235,7 @@ type WindowClosed struct {
 
 func (x *WindowClosed) Reset() {
 	*x = WindowClosed{}
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4025,7 +4247,7 @@ func (x *WindowClosed) String() string {
 func (*WindowClosed) ProtoMessage() {}
 
 func (x *WindowClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4038,7 +4260,7 @@ func (x *WindowClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
 func (*WindowClosed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
@@ -4057,7 +4279,7 @@ type WindowOpened struct {
 
 func (x *WindowOpened) Reset() {
 	*x = WindowOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4069,7 +4291,7 @@ func (x *WindowOpened) String() string {
 func (*WindowOpened) ProtoMessage() {}
 
 func (x *WindowOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4082,7 +4304,7 @@ func (x *WindowOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
 func (*WindowOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
 }
 
 // The catalog has a newer image for the group.
@@ -4095,7 +4317,7 @@ type ImageOffered struct {
 
 func (x *ImageOffered) Reset() {
 	*x = ImageOffered{}
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4107,7 +4329,7 @@ func (x *ImageOffered) String() string {
 func (*ImageOffered) ProtoMessage() {}
 
 func (x *ImageOffered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4120,7 +4342,7 @@ func (x *ImageOffered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
 func (*ImageOffered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *ImageOffered) GetImage() *Image {
@@ -4140,7 +4362,7 @@ type ImageAdopted struct {
 
 func (x *ImageAdopted) Reset() {
 	*x = ImageAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4152,7 +4374,7 @@ func (x *ImageAdopted) String() string {
 func (*ImageAdopted) ProtoMessage() {}
 
 func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4165,7 +4387,7 @@ func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
 func (*ImageAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *ImageAdopted) GetRevision() *Revision {
@@ -4188,7 +4410,7 @@ type TenancyEnforced struct {
 
 func (x *TenancyEnforced) Reset() {
 	*x = TenancyEnforced{}
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4200,7 +4422,7 @@ func (x *TenancyEnforced) String() string {
 func (*TenancyEnforced) ProtoMessage() {}
 
 func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4213,7 +4435,7 @@ func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
 func (*TenancyEnforced) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *TenancyEnforced) GetProject() string {
@@ -4240,7 +4462,7 @@ type TenancyFailed struct {
 
 func (x *TenancyFailed) Reset() {
 	*x = TenancyFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4252,7 +4474,7 @@ func (x *TenancyFailed) String() string {
 func (*TenancyFailed) ProtoMessage() {}
 
 func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4265,7 +4487,7 @@ func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
 func (*TenancyFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *TenancyFailed) GetMessage() string {
@@ -4281,14 +4503,16 @@ type NodeUnhealthy struct {
 	// Such as KernelDeadlock=True.
 	Reason string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// When it is repaired unless it recovers.
-	DueAt         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=due_at,json=dueAt,proto3" json:"due_at,omitempty"`
+	DueAt *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=due_at,json=dueAt,proto3" json:"due_at,omitempty"`
+	// Each of the Node's conditions that matches a rule.
+	Conditions    []*UnhealthyCondition `protobuf:"bytes,3,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeUnhealthy) Reset() {
 	*x = NodeUnhealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4300,7 +4524,7 @@ func (x *NodeUnhealthy) String() string {
 func (*NodeUnhealthy) ProtoMessage() {}
 
 func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4313,7 +4537,7 @@ func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
 func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *NodeUnhealthy) GetReason() string {
@@ -4330,6 +4554,76 @@ func (x *NodeUnhealthy) GetDueAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeUnhealthy) GetConditions() []*UnhealthyCondition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+type UnhealthyCondition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as KernelDeadlock=True.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its lastTransitionTime. That is by another clock, so it only shows whether the condition has changed.
+	Transition *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=transition,proto3" json:"transition,omitempty"`
+	// When the observer first saw it with that transition.
+	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnhealthyCondition) Reset() {
+	*x = UnhealthyCondition{}
+	mi := &file_drover_v1_events_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnhealthyCondition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnhealthyCondition) ProtoMessage() {}
+
+func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnhealthyCondition.ProtoReflect.Descriptor instead.
+func (*UnhealthyCondition) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *UnhealthyCondition) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UnhealthyCondition) GetTransition() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Transition
+	}
+	return nil
+}
+
+func (x *UnhealthyCondition) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
 type NodeHealthy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -4338,7 +4632,7 @@ type NodeHealthy struct {
 
 func (x *NodeHealthy) Reset() {
 	*x = NodeHealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4350,7 +4644,7 @@ func (x *NodeHealthy) String() string {
 func (*NodeHealthy) ProtoMessage() {}
 
 func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4363,7 +4657,7 @@ func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
 func (*NodeHealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
 }
 
 // A live read shows that the node has been unhealthy for as long as its rule allows.
@@ -4377,7 +4671,7 @@ type RepairDue struct {
 
 func (x *RepairDue) Reset() {
 	*x = RepairDue{}
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4389,7 +4683,7 @@ func (x *RepairDue) String() string {
 func (*RepairDue) ProtoMessage() {}
 
 func (x *RepairDue) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4402,7 +4696,7 @@ func (x *RepairDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
 func (*RepairDue) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *RepairDue) GetReason() string {
@@ -4429,7 +4723,7 @@ type RepairBraked struct {
 
 func (x *RepairBraked) Reset() {
 	*x = RepairBraked{}
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4441,7 +4735,7 @@ func (x *RepairBraked) String() string {
 func (*RepairBraked) ProtoMessage() {}
 
 func (x *RepairBraked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4454,7 +4748,7 @@ func (x *RepairBraked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
 func (*RepairBraked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *RepairBraked) GetReason() string {
@@ -4473,7 +4767,7 @@ type BrakeLifted struct {
 
 func (x *BrakeLifted) Reset() {
 	*x = BrakeLifted{}
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4485,7 +4779,7 @@ func (x *BrakeLifted) String() string {
 func (*BrakeLifted) ProtoMessage() {}
 
 func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4498,7 +4792,7 @@ func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
 func (*BrakeLifted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
 }
 
 // The autoscaler chose another size.
@@ -4521,7 +4815,7 @@ type TargetChanged struct {
 
 func (x *TargetChanged) Reset() {
 	*x = TargetChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4533,7 +4827,7 @@ func (x *TargetChanged) String() string {
 func (*TargetChanged) ProtoMessage() {}
 
 func (x *TargetChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4546,7 +4840,7 @@ func (x *TargetChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
 func (*TargetChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *TargetChanged) GetFrom() int64 {
@@ -4614,7 +4908,7 @@ type RemovalConfirmed struct {
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4626,7 +4920,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4639,7 +4933,7 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
 }
 
 // An unneeded node stays after all, and the target rises by one again.
@@ -4652,7 +4946,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4664,7 +4958,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4677,7 +4971,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -4699,7 +4993,7 @@ type CapacityMeasured struct {
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4711,7 +5005,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4724,7 +5018,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -4746,14 +5040,16 @@ func (x *CapacityMeasured) GetAllocatable() map[string]string {
 type NodeGroupRestored struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// When the backup was taken. Absent for a new group that has turned out to have Nodes from a lost log.
-	BackupTime    *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BackupTime *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=backup_time,json=backupTime,proto3" json:"backup_time,omitempty"`
+	// Set instead if the log has gone back by itself: the time of a commit that it has lost.
+	LostCommitTime *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=lost_commit_time,json=lostCommitTime,proto3" json:"lost_commit_time,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4765,7 +5061,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4778,12 +5074,19 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.BackupTime
+	}
+	return nil
+}
+
+func (x *NodeGroupRestored) GetLostCommitTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LostCommitTime
 	}
 	return nil
 }
@@ -4802,7 +5105,7 @@ type MachineAdopted struct {
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4814,7 +5117,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4827,7 +5130,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -4862,7 +5165,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4874,7 +5177,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4887,7 +5190,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -4906,7 +5209,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4918,7 +5221,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4931,7 +5234,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -4945,7 +5248,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4957,7 +5260,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4970,7 +5273,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -4995,7 +5298,7 @@ type NodeAdopted struct {
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5007,7 +5310,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5020,7 +5323,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -5065,7 +5368,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5077,7 +5380,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5090,7 +5393,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -5124,7 +5427,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5136,7 +5439,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5149,7 +5452,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -5170,7 +5473,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5182,7 +5485,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5195,7 +5498,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -5223,7 +5526,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5235,7 +5538,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5248,7 +5551,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -5269,7 +5572,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5281,7 +5584,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5294,7 +5597,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -5313,7 +5616,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5325,7 +5628,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5338,7 +5641,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
 }
 
 // A group that could not take the pods, or was not preferred.
@@ -5352,7 +5655,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5364,7 +5667,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5377,7 +5680,7 @@ func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
 func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65, 0}
 }
 
 func (x *TargetChanged_Alternative) GetGroup() string {
@@ -5398,7 +5701,7 @@ var File_drover_v1_events_proto protoreflect.FileDescriptor
 
 const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x16drover/v1/events.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x1adrover/v1/node_group.proto\x1a\x14drover/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xab\x02\n" +
+	"\x16drover/v1/events.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x1adrover/v1/node_group.proto\x1a\x14drover/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x02\n" +
 	"\x06Commit\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -5410,8 +5713,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x04user\x18\b \x01(\tH\x00R\x04user\x12\x14\n" +
 	"\x05cause\x18\t \x01(\tR\x05cause\x12(\n" +
 	"\x06events\x18\n" +
-	" \x03(\v2\x10.drover.v1.EventR\x06eventsB\b\n" +
-	"\x06author\"\xb0'\n" +
+	" \x03(\v2\x10.drover.v1.EventR\x06events\x12\x1f\n" +
+	"\vcluster_uid\x18\v \x01(\tR\n" +
+	"clusterUidB\b\n" +
+	"\x06author\"\xff(\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -5421,7 +5726,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0erollout_paused\x18\r \x01(\v2\x18.drover.v1.RolloutPausedH\x00R\rrolloutPaused\x12D\n" +
 	"\x0frollout_resumed\x18\x0e \x01(\v2\x19.drover.v1.RolloutResumedH\x00R\x0erolloutResumed\x12V\n" +
 	"\x15replacement_requested\x18\x0f \x01(\v2\x1f.drover.v1.ReplacementRequestedH\x00R\x14replacementRequested\x12V\n" +
-	"\x15maintenance_requested\x18\x10 \x01(\v2\x1f.drover.v1.MaintenanceRequestedH\x00R\x14maintenanceRequested\x12A\n" +
+	"\x15maintenance_requested\x18\x10 \x01(\v2\x1f.drover.v1.MaintenanceRequestedH\x00R\x14maintenanceRequested\x12G\n" +
+	"\x10cluster_accepted\x18\x11 \x01(\v2\x1a.drover.v1.ClusterAcceptedH\x00R\x0fclusterAccepted\x12A\n" +
 	"\x0enode_requested\x18\x1e \x01(\v2\x18.drover.v1.NodeRequestedH\x00R\rnodeRequested\x12>\n" +
 	"\rnode_outdated\x18\x1f \x01(\v2\x17.drover.v1.NodeOutdatedH\x00R\fnodeOutdated\x122\n" +
 	"\tnode_kept\x18  \x01(\v2\x13.drover.v1.NodeKeptH\x00R\bnodeKept\x12;\n" +
@@ -5456,7 +5762,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rimage_offered\x18I \x01(\v2\x17.drover.v1.ImageOfferedH\x00R\fimageOffered\x12G\n" +
 	"\x10tenancy_enforced\x18J \x01(\v2\x1a.drover.v1.TenancyEnforcedH\x00R\x0ftenancyEnforced\x12A\n" +
 	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12D\n" +
-	"\x0fmatching_failed\x18L \x01(\v2\x19.drover.v1.MatchingFailedH\x00R\x0ematchingFailed\x12>\n" +
+	"\x0fmatching_failed\x18L \x01(\v2\x19.drover.v1.MatchingFailedH\x00R\x0ematchingFailed\x12D\n" +
+	"\x0fmachine_missing\x18M \x01(\v2\x19.drover.v1.MachineMissingH\x00R\x0emachineMissing\x12>\n" +
+	"\rmachine_found\x18N \x01(\v2\x17.drover.v1.MachineFoundH\x00R\fmachineFound\x12>\n" +
 	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x12D\n" +
 	"\x0fmachine_adopted\x18Q \x01(\v2\x19.drover.v1.MachineAdoptedH\x00R\x0emachineAdopted\x12A\n" +
 	"\x0enode_forgotten\x18R \x01(\v2\x18.drover.v1.NodeForgottenH\x00R\rnodeForgotten\x12J\n" +
@@ -5530,7 +5838,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rRolloutPaused\"5\n" +
 	"\x0eRolloutResumed\x12#\n" +
 	"\rignore_window\x18\x01 \x01(\bR\fignoreWindow\"\x16\n" +
-	"\x14ReplacementRequested\"\xa3\x01\n" +
+	"\x14ReplacementRequested\"H\n" +
+	"\x0fClusterAccepted\x12\x1f\n" +
+	"\vcluster_uid\x18\x01 \x01(\tR\n" +
+	"clusterUid\x12\x14\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xa3\x01\n" +
 	"\rNodeRequested\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x127\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x1f.drover.v1.NodeRequested.ReasonR\x06reason\"=\n" +
@@ -5594,7 +5906,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\aINVALID\x10\x03\"E\n" +
 	"\vMachineLost\x12\x18\n" +
 	"\astopped\x18\x01 \x01(\bR\astopped\x12\x1c\n" +
-	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"\x10\n" +
+	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"O\n" +
+	"\x0eMachineMissing\x12'\n" +
+	"\x0fkubelet_reports\x18\x01 \x01(\bR\x0ekubeletReports\x12\x14\n" +
+	"\x05brake\x18\x02 \x01(\tR\x05brake\"\x0e\n" +
+	"\fMachineFound\"\x10\n" +
 	"\x0eMachineDeleted\"\x0e\n" +
 	"\fTokenRemoved\"\r\n" +
 	"\vNodeDeleted\"\x0f\n" +
@@ -5607,8 +5923,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x13StrayMachineCleared\x12\x14\n" +
 	"\x05swept\x18\x01 \x01(\bR\x05swept\"\f\n" +
 	"\n" +
-	"NodeJoined\"\v\n" +
-	"\tNodeReady\"&\n" +
+	"NodeJoined\"G\n" +
+	"\tNodeReady\x12:\n" +
+	"\n" +
+	"transition\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"transition\"&\n" +
 	"\fNodeNotReady\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0f\n" +
 	"\rNodeAvailable\"$\n" +
@@ -5643,9 +5962,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x16\n" +
 	"\x14MaintenanceCancelled\"*\n" +
 	"\x10RestartRequested\x12\x16\n" +
-	"\x06repair\x18\x01 \x01(\bR\x06repair\"<\n" +
+	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x87\x01\n" +
 	"\x10MachineRestarted\x12(\n" +
-	"\x10previous_boot_id\x18\x01 \x01(\tR\x0epreviousBootId\"\x0f\n" +
+	"\x10previous_boot_id\x18\x01 \x01(\tR\x0epreviousBootId\x12I\n" +
+	"\x12previous_heartbeat\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\x0f\n" +
 	"\rNodeRestarted\"\x0e\n" +
 	"\fNodeHeldBack\"\f\n" +
 	"\n" +
@@ -5663,10 +5983,19 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"namespaces\x18\x02 \x03(\tR\n" +
 	"namespaces\")\n" +
 	"\rTenancyFailed\x12\x18\n" +
-	"\amessage\x18\x01 \x01(\tR\amessage\"Z\n" +
+	"\amessage\x18\x01 \x01(\tR\amessage\"\x99\x01\n" +
 	"\rNodeUnhealthy\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x121\n" +
-	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\"\r\n" +
+	"\x06due_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\x12=\n" +
+	"\n" +
+	"conditions\x18\x03 \x03(\v2\x1d.drover.v1.UnhealthyConditionR\n" +
+	"conditions\"\x96\x01\n" +
+	"\x12UnhealthyCondition\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12:\n" +
+	"\n" +
+	"transition\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"transition\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\r\n" +
 	"\vNodeHealthy\"U\n" +
 	"\tRepairDue\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
@@ -5700,10 +6029,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x01\n" +
 	"\x11NodeGroupRestored\x12;\n" +
 	"\vbackup_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"backupTime\"\x86\x01\n" +
+	"backupTime\x12D\n" +
+	"\x10lost_commit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0elostCommitTime\"\x86\x01\n" +
 	"\x0eMachineAdopted\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\x12\x1a\n" +
@@ -5749,7 +6079,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 81)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -5766,88 +6096,92 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*RolloutPaused)(nil),             // 12: drover.v1.RolloutPaused
 	(*RolloutResumed)(nil),            // 13: drover.v1.RolloutResumed
 	(*ReplacementRequested)(nil),      // 14: drover.v1.ReplacementRequested
-	(*NodeRequested)(nil),             // 15: drover.v1.NodeRequested
-	(*NodeOutdated)(nil),              // 16: drover.v1.NodeOutdated
-	(*NodeKept)(nil),                  // 17: drover.v1.NodeKept
-	(*NodeRetired)(nil),               // 18: drover.v1.NodeRetired
-	(*NodeReinstated)(nil),            // 19: drover.v1.NodeReinstated
-	(*NodeReleased)(nil),              // 20: drover.v1.NodeReleased
-	(*RolloutHalted)(nil),             // 21: drover.v1.RolloutHalted
-	(*NodeGroupConverged)(nil),        // 22: drover.v1.NodeGroupConverged
-	(*NodeGroupSettled)(nil),          // 23: drover.v1.NodeGroupSettled
-	(*NodeGroupDeleted)(nil),          // 24: drover.v1.NodeGroupDeleted
-	(*ThresholdsChanged)(nil),         // 25: drover.v1.ThresholdsChanged
-	(*RolloutThresholds)(nil),         // 26: drover.v1.RolloutThresholds
-	(*MachineCreated)(nil),            // 27: drover.v1.MachineCreated
-	(*MachineFailed)(nil),             // 28: drover.v1.MachineFailed
-	(*MachineLost)(nil),               // 29: drover.v1.MachineLost
-	(*MachineDeleted)(nil),            // 30: drover.v1.MachineDeleted
-	(*TokenRemoved)(nil),              // 31: drover.v1.TokenRemoved
-	(*NodeDeleted)(nil),               // 32: drover.v1.NodeDeleted
-	(*NodeAbandoned)(nil),             // 33: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),             // 34: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),               // 35: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),         // 36: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),       // 37: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),                // 38: drover.v1.NodeJoined
-	(*NodeReady)(nil),                 // 39: drover.v1.NodeReady
-	(*NodeNotReady)(nil),              // 40: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),             // 41: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),                // 42: drover.v1.NodeFailed
-	(*DrainStarted)(nil),              // 43: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),              // 44: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),             // 45: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),               // 46: drover.v1.NodeDrained
-	(*NodeUncordoned)(nil),            // 47: drover.v1.NodeUncordoned
-	(*MaintenanceRequested)(nil),      // 48: drover.v1.MaintenanceRequested
-	(*MaintenanceScheduled)(nil),      // 49: drover.v1.MaintenanceScheduled
-	(*MaintenanceCancelled)(nil),      // 50: drover.v1.MaintenanceCancelled
-	(*RestartRequested)(nil),          // 51: drover.v1.RestartRequested
-	(*MachineRestarted)(nil),          // 52: drover.v1.MachineRestarted
-	(*NodeRestarted)(nil),             // 53: drover.v1.NodeRestarted
-	(*NodeHeldBack)(nil),              // 54: drover.v1.NodeHeldBack
-	(*NodeOpened)(nil),                // 55: drover.v1.NodeOpened
-	(*WindowClosed)(nil),              // 56: drover.v1.WindowClosed
-	(*WindowOpened)(nil),              // 57: drover.v1.WindowOpened
-	(*ImageOffered)(nil),              // 58: drover.v1.ImageOffered
-	(*ImageAdopted)(nil),              // 59: drover.v1.ImageAdopted
-	(*TenancyEnforced)(nil),           // 60: drover.v1.TenancyEnforced
-	(*TenancyFailed)(nil),             // 61: drover.v1.TenancyFailed
-	(*NodeUnhealthy)(nil),             // 62: drover.v1.NodeUnhealthy
-	(*NodeHealthy)(nil),               // 63: drover.v1.NodeHealthy
-	(*RepairDue)(nil),                 // 64: drover.v1.RepairDue
-	(*RepairBraked)(nil),              // 65: drover.v1.RepairBraked
-	(*BrakeLifted)(nil),               // 66: drover.v1.BrakeLifted
-	(*TargetChanged)(nil),             // 67: drover.v1.TargetChanged
-	(*RemovalConfirmed)(nil),          // 68: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 69: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 70: drover.v1.CapacityMeasured
-	(*NodeGroupRestored)(nil),         // 71: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 72: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 73: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 74: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 75: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 76: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 77: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 78: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 79: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 80: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 81: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 82: drover.v1.OwnerTookOver
-	nil,                               // 83: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 84: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 85: drover.v1.TargetChanged.Alternative
-	nil,                               // 86: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 87: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 88: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 89: drover.v1.Revision
-	(*Halt)(nil),                      // 90: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 91: google.protobuf.Duration
-	(*Image)(nil),                     // 92: drover.v1.Image
-	(Repair_Action)(0),                // 93: drover.v1.Repair.Action
+	(*ClusterAccepted)(nil),           // 15: drover.v1.ClusterAccepted
+	(*NodeRequested)(nil),             // 16: drover.v1.NodeRequested
+	(*NodeOutdated)(nil),              // 17: drover.v1.NodeOutdated
+	(*NodeKept)(nil),                  // 18: drover.v1.NodeKept
+	(*NodeRetired)(nil),               // 19: drover.v1.NodeRetired
+	(*NodeReinstated)(nil),            // 20: drover.v1.NodeReinstated
+	(*NodeReleased)(nil),              // 21: drover.v1.NodeReleased
+	(*RolloutHalted)(nil),             // 22: drover.v1.RolloutHalted
+	(*NodeGroupConverged)(nil),        // 23: drover.v1.NodeGroupConverged
+	(*NodeGroupSettled)(nil),          // 24: drover.v1.NodeGroupSettled
+	(*NodeGroupDeleted)(nil),          // 25: drover.v1.NodeGroupDeleted
+	(*ThresholdsChanged)(nil),         // 26: drover.v1.ThresholdsChanged
+	(*RolloutThresholds)(nil),         // 27: drover.v1.RolloutThresholds
+	(*MachineCreated)(nil),            // 28: drover.v1.MachineCreated
+	(*MachineFailed)(nil),             // 29: drover.v1.MachineFailed
+	(*MachineLost)(nil),               // 30: drover.v1.MachineLost
+	(*MachineMissing)(nil),            // 31: drover.v1.MachineMissing
+	(*MachineFound)(nil),              // 32: drover.v1.MachineFound
+	(*MachineDeleted)(nil),            // 33: drover.v1.MachineDeleted
+	(*TokenRemoved)(nil),              // 34: drover.v1.TokenRemoved
+	(*NodeDeleted)(nil),               // 35: drover.v1.NodeDeleted
+	(*NodeAbandoned)(nil),             // 36: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 37: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 38: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 39: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 40: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 41: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 42: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 43: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 44: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 45: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 46: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 47: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 48: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 49: drover.v1.NodeDrained
+	(*NodeUncordoned)(nil),            // 50: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 51: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 52: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 53: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 54: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 55: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 56: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 57: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 58: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 59: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 60: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 61: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 62: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 63: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 64: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 65: drover.v1.NodeUnhealthy
+	(*UnhealthyCondition)(nil),        // 66: drover.v1.UnhealthyCondition
+	(*NodeHealthy)(nil),               // 67: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 68: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 69: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 70: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 71: drover.v1.TargetChanged
+	(*RemovalConfirmed)(nil),          // 72: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 73: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 74: drover.v1.CapacityMeasured
+	(*NodeGroupRestored)(nil),         // 75: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 76: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 77: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 78: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 79: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 80: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 81: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 82: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 83: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 84: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 85: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 86: drover.v1.OwnerTookOver
+	nil,                               // 87: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 88: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 89: drover.v1.TargetChanged.Alternative
+	nil,                               // 90: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 91: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 92: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 93: drover.v1.Revision
+	(*Halt)(nil),                      // 94: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 95: google.protobuf.Duration
+	(*Image)(nil),                     // 96: drover.v1.Image
+	(Repair_Action)(0),                // 97: drover.v1.Repair.Action
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	87,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	91,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	7,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	8,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	9,   // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -5855,111 +6189,120 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	12,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
 	13,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
 	14,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	48,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
-	15,  // 9: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
-	16,  // 10: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
-	17,  // 11: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
-	18,  // 12: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
-	19,  // 13: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
-	20,  // 14: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
-	21,  // 15: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
-	22,  // 16: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
-	23,  // 17: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
-	24,  // 18: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
-	25,  // 19: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	51,  // 20: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	54,  // 21: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	55,  // 22: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	56,  // 23: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	57,  // 24: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	59,  // 25: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	27,  // 26: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
-	28,  // 27: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
-	29,  // 28: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	30,  // 29: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	32,  // 30: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	33,  // 31: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	34,  // 32: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	35,  // 33: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	36,  // 34: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	37,  // 35: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	52,  // 36: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	49,  // 37: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	50,  // 38: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	58,  // 39: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	60,  // 40: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	61,  // 41: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	78,  // 42: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
-	31,  // 43: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	72,  // 44: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	73,  // 45: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	74,  // 46: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	75,  // 47: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	76,  // 48: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	77,  // 49: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	80,  // 50: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	81,  // 51: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	82,  // 52: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
-	38,  // 53: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	39,  // 54: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	40,  // 55: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	41,  // 56: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	42,  // 57: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	62,  // 58: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	63,  // 59: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	64,  // 60: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	65,  // 61: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	66,  // 62: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	53,  // 63: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	43,  // 64: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	44,  // 65: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	45,  // 66: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	46,  // 67: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	47,  // 68: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	68,  // 69: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	69,  // 70: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	67,  // 71: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	70,  // 72: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	71,  // 73: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	83,  // 74: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	88,  // 75: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	89,  // 76: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 77: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	84,  // 78: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	88,  // 79: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	89,  // 80: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10,  // 81: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,   // 82: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,   // 83: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	90,  // 84: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	26,  // 85: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	91,  // 86: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	91,  // 87: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	91,  // 88: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	91,  // 89: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	91,  // 90: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,   // 91: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	87,  // 92: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	4,   // 93: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	87,  // 94: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	87,  // 95: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	87,  // 96: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	92,  // 97: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	89,  // 98: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	87,  // 99: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	93,  // 100: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,   // 101: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	85,  // 102: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	86,  // 103: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	87,  // 104: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	87,  // 105: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	87,  // 106: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	79,  // 107: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	108, // [108:108] is the sub-list for method output_type
-	108, // [108:108] is the sub-list for method input_type
-	108, // [108:108] is the sub-list for extension type_name
-	108, // [108:108] is the sub-list for extension extendee
-	0,   // [0:108] is the sub-list for field type_name
+	51,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	15,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
+	16,  // 10: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
+	17,  // 11: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
+	18,  // 12: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
+	19,  // 13: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
+	20,  // 14: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
+	21,  // 15: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
+	22,  // 16: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
+	23,  // 17: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
+	24,  // 18: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
+	25,  // 19: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
+	26,  // 20: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
+	54,  // 21: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	57,  // 22: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	58,  // 23: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	59,  // 24: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	60,  // 25: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	62,  // 26: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	28,  // 27: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
+	29,  // 28: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
+	30,  // 29: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
+	33,  // 30: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	35,  // 31: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	36,  // 32: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	37,  // 33: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	38,  // 34: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	39,  // 35: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	40,  // 36: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	55,  // 37: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	52,  // 38: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	53,  // 39: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	61,  // 40: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	63,  // 41: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	64,  // 42: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	82,  // 43: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	31,  // 44: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
+	32,  // 45: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
+	34,  // 46: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	76,  // 47: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	77,  // 48: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	78,  // 49: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	79,  // 50: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	80,  // 51: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	81,  // 52: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	84,  // 53: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	85,  // 54: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	86,  // 55: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	41,  // 56: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	42,  // 57: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	43,  // 58: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	44,  // 59: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	45,  // 60: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	65,  // 61: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	67,  // 62: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	68,  // 63: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	69,  // 64: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	70,  // 65: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	56,  // 66: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	46,  // 67: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	47,  // 68: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	48,  // 69: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	49,  // 70: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	50,  // 71: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	72,  // 72: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	73,  // 73: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	71,  // 74: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	74,  // 75: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	75,  // 76: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	87,  // 77: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	92,  // 78: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	93,  // 79: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 80: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	88,  // 81: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	92,  // 82: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	93,  // 83: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	10,  // 84: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 85: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,   // 86: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	94,  // 87: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	27,  // 88: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	95,  // 89: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	95,  // 90: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	95,  // 91: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	95,  // 92: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	95,  // 93: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	3,   // 94: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	91,  // 95: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	91,  // 96: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	4,   // 97: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	91,  // 98: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	91,  // 99: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	91,  // 100: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	91,  // 101: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	96,  // 102: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	93,  // 103: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	91,  // 104: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	66,  // 105: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
+	91,  // 106: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	91,  // 107: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	97,  // 108: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,   // 109: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	89,  // 110: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	90,  // 111: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	91,  // 112: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	91,  // 113: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	91,  // 114: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	91,  // 115: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	83,  // 116: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	117, // [117:117] is the sub-list for method output_type
+	117, // [117:117] is the sub-list for method input_type
+	117, // [117:117] is the sub-list for extension type_name
+	117, // [117:117] is the sub-list for extension extendee
+	0,   // [0:117] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -5982,6 +6325,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_RolloutResumed)(nil),
 		(*Event_ReplacementRequested)(nil),
 		(*Event_MaintenanceRequested)(nil),
+		(*Event_ClusterAccepted)(nil),
 		(*Event_NodeRequested)(nil),
 		(*Event_NodeOutdated)(nil),
 		(*Event_NodeKept)(nil),
@@ -6016,6 +6360,8 @@ func file_drover_v1_events_proto_init() {
 		(*Event_TenancyEnforced)(nil),
 		(*Event_TenancyFailed)(nil),
 		(*Event_MatchingFailed)(nil),
+		(*Event_MachineMissing)(nil),
+		(*Event_MachineFound)(nil),
 		(*Event_TokenRemoved)(nil),
 		(*Event_MachineAdopted)(nil),
 		(*Event_NodeForgotten)(nil),
@@ -6054,7 +6400,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   81,
+			NumMessages:   85,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -84,8 +84,11 @@ func (x *StreamCommitsRequest) GetId() string {
 }
 
 type StreamCommitsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*Commit              `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Items []*Commit              `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// Set in a first answer without items, if earlier commits were trimmed: the group after the last of them, as a
+	// drover.checkpoint.v1.Group compressed with Zstandard.
+	Checkpoint    []byte `protobuf:"bytes,2,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -123,6 +126,13 @@ func (*StreamCommitsResponse) Descriptor() ([]byte, []int) {
 func (x *StreamCommitsResponse) GetItems() []*Commit {
 	if x != nil {
 		return x.Items
+	}
+	return nil
+}
+
+func (x *StreamCommitsResponse) GetCheckpoint() []byte {
+	if x != nil {
+		return x.Checkpoint
 	}
 	return nil
 }
@@ -192,7 +202,7 @@ func (x *GetTimelineRequest) GetMaxPoints() int32 {
 
 type Timeline struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Oldest first.
+	// Oldest first. If earlier commits were trimmed, the first says so.
 	Items         []*TimelinePoint `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -542,9 +552,12 @@ const file_drover_v1_history_service_proto_rawDesc = "" +
 	"\x14StreamCommitsRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x0e\n" +
-	"\x02id\x18\x03 \x01(\tR\x02id\"@\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"`\n" +
 	"\x15StreamCommitsResponse\x12'\n" +
-	"\x05items\x18\x01 \x03(\v2\x11.drover.v1.CommitR\x05items\"h\n" +
+	"\x05items\x18\x01 \x03(\v2\x11.drover.v1.CommitR\x05items\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x02 \x01(\fR\n" +
+	"checkpoint\"h\n" +
 	"\x12GetTimelineRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
 	"\rafter_version\x18\x02 \x01(\x04R\fafterVersion\x12\x1d\n" +

@@ -123,7 +123,7 @@ func (x ServerInfo_Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ServerInfo_Role.Descriptor instead.
 func (ServerInfo_Role) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34, 0}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{38, 0}
 }
 
 type GetNodeGroupRequest struct {
@@ -1541,6 +1541,174 @@ func (x *NodeRequest) GetName() string {
 	return ""
 }
 
+type AcceptClusterRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	// The UID of the cluster's Namespace kube-system, as the api sees it. Required.
+	ClusterUid string `protobuf:"bytes,2,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	// Only say what would happen.
+	DryRun        bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptClusterRequest) Reset() {
+	*x = AcceptClusterRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptClusterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptClusterRequest) ProtoMessage() {}
+
+func (x *AcceptClusterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptClusterRequest.ProtoReflect.Descriptor instead.
+func (*AcceptClusterRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *AcceptClusterRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *AcceptClusterRequest) GetClusterUid() string {
+	if x != nil {
+		return x.ClusterUid
+	}
+	return ""
+}
+
+func (x *AcceptClusterRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type AcceptClusterResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The groups that had another UID on record, or none.
+	Items         []*AcceptedGroup `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptClusterResponse) Reset() {
+	*x = AcceptClusterResponse{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptClusterResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptClusterResponse) ProtoMessage() {}
+
+func (x *AcceptClusterResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptClusterResponse.ProtoReflect.Descriptor instead.
+func (*AcceptClusterResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *AcceptClusterResponse) GetItems() []*AcceptedGroup {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+type AcceptedGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The nodes that have no Node in the cluster, and are replaced.
+	ReplacedNodes []string `protobuf:"bytes,3,rep,name=replaced_nodes,json=replacedNodes,proto3" json:"replaced_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcceptedGroup) Reset() {
+	*x = AcceptedGroup{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcceptedGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcceptedGroup) ProtoMessage() {}
+
+func (x *AcceptedGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcceptedGroup.ProtoReflect.Descriptor instead.
+func (*AcceptedGroup) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *AcceptedGroup) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AcceptedGroup) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AcceptedGroup) GetReplacedNodes() []string {
+	if x != nil {
+		return x.ReplacedNodes
+	}
+	return nil
+}
+
 type StreamEventsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
@@ -1552,14 +1720,16 @@ type StreamEventsRequest struct {
 	// Only these types, such as NodeReady.
 	Types []string `protobuf:"bytes,5,rep,name=types,proto3" json:"types,omitempty"`
 	// Start after this version of the group.
-	AfterVersion  uint64 `protobuf:"varint,6,opt,name=after_version,json=afterVersion,proto3" json:"after_version,omitempty"`
+	AfterVersion uint64 `protobuf:"varint,6,opt,name=after_version,json=afterVersion,proto3" json:"after_version,omitempty"`
+	// Start with the last so many of the wanted events. At most 10,000.
+	Tail          int32 `protobuf:"varint,7,opt,name=tail,proto3" json:"tail,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StreamEventsRequest) Reset() {
 	*x = StreamEventsRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1571,7 +1741,7 @@ func (x *StreamEventsRequest) String() string {
 func (*StreamEventsRequest) ProtoMessage() {}
 
 func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1584,7 +1754,7 @@ func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsRequest.ProtoReflect.Descriptor instead.
 func (*StreamEventsRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *StreamEventsRequest) GetParentId() string {
@@ -1629,17 +1799,26 @@ func (x *StreamEventsRequest) GetAfterVersion() uint64 {
 	return 0
 }
 
+func (x *StreamEventsRequest) GetTail() int32 {
+	if x != nil {
+		return x.Tail
+	}
+	return 0
+}
+
 // The wanted events of one commit.
 type StreamEventsResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Items         []*EventRecord         `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Items []*EventRecord         `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// Set in a first answer without items, if events that were asked for have been trimmed.
+	HistoryStart  *HistoryStart `protobuf:"bytes,2,opt,name=history_start,json=historyStart,proto3" json:"history_start,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StreamEventsResponse) Reset() {
 	*x = StreamEventsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1651,7 +1830,7 @@ func (x *StreamEventsResponse) String() string {
 func (*StreamEventsResponse) ProtoMessage() {}
 
 func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1664,12 +1843,73 @@ func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsResponse.ProtoReflect.Descriptor instead.
 func (*StreamEventsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *StreamEventsResponse) GetItems() []*EventRecord {
 	if x != nil {
 		return x.Items
+	}
+	return nil
+}
+
+func (x *StreamEventsResponse) GetHistoryStart() *HistoryStart {
+	if x != nil {
+		return x.HistoryStart
+	}
+	return nil
+}
+
+// Where a group's history starts, if its earlier commits were trimmed.
+type HistoryStart struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last commit that is gone.
+	Version       uint64                 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryStart) Reset() {
+	*x = HistoryStart{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryStart) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryStart) ProtoMessage() {}
+
+func (x *HistoryStart) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryStart.ProtoReflect.Descriptor instead.
+func (*HistoryStart) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *HistoryStart) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *HistoryStart) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
 	}
 	return nil
 }
@@ -1695,7 +1935,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1947,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1960,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *EventRecord) GetType() string {
@@ -1795,7 +2035,7 @@ type GetCatalogRequest struct {
 
 func (x *GetCatalogRequest) Reset() {
 	*x = GetCatalogRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1807,7 +2047,7 @@ func (x *GetCatalogRequest) String() string {
 func (*GetCatalogRequest) ProtoMessage() {}
 
 func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1820,7 +2060,7 @@ func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCatalogRequest.ProtoReflect.Descriptor instead.
 func (*GetCatalogRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *GetCatalogRequest) GetParentId() string {
@@ -1844,7 +2084,7 @@ type GetNodeGroupCompatibilityMatrixRequest struct {
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) Reset() {
 	*x = GetNodeGroupCompatibilityMatrixRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1856,7 +2096,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) String() string {
 func (*GetNodeGroupCompatibilityMatrixRequest) ProtoMessage() {}
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1869,7 +2109,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Mes
 
 // Deprecated: Use GetNodeGroupCompatibilityMatrixRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeGroupCompatibilityMatrixRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) GetClusterKubernetesVersion() string {
@@ -1903,7 +2143,7 @@ type NodeGroupCompatibilityMatrix struct {
 
 func (x *NodeGroupCompatibilityMatrix) Reset() {
 	*x = NodeGroupCompatibilityMatrix{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2155,7 @@ func (x *NodeGroupCompatibilityMatrix) String() string {
 func (*NodeGroupCompatibilityMatrix) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2168,7 @@ func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityMatrix.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityMatrix) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NodeGroupCompatibilityMatrix) GetVersions() []*NodeGroupCompatibilityVersion {
@@ -1949,7 +2189,7 @@ type NodeGroupCompatibilityVersion struct {
 
 func (x *NodeGroupCompatibilityVersion) Reset() {
 	*x = NodeGroupCompatibilityVersion{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2201,7 @@ func (x *NodeGroupCompatibilityVersion) String() string {
 func (*NodeGroupCompatibilityVersion) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2214,7 @@ func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityVersion.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *NodeGroupCompatibilityVersion) GetKubernetesVersion() string {
@@ -2003,7 +2243,7 @@ type NodeGroupCompatibilityVersionItem struct {
 
 func (x *NodeGroupCompatibilityVersionItem) Reset() {
 	*x = NodeGroupCompatibilityVersionItem{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2015,7 +2255,7 @@ func (x *NodeGroupCompatibilityVersionItem) String() string {
 func (*NodeGroupCompatibilityVersionItem) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2028,7 +2268,7 @@ func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use NodeGroupCompatibilityVersionItem.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersionItem) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NodeGroupCompatibilityVersionItem) GetOs() string {
@@ -2060,7 +2300,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2072,7 +2312,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2085,7 +2325,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{37}
 }
 
 type ServerInfo struct {
@@ -2105,7 +2345,7 @@ type ServerInfo struct {
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2117,7 +2357,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2130,7 +2370,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *ServerInfo) GetVersion() string {
@@ -2271,16 +2511,32 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x05items\x18\x01 \x03(\v2\x0f.drover.v1.NodeR\x05items\">\n" +
 	"\vNodeRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"\xa9\x01\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"m\n" +
+	"\x14AcceptClusterRequest\x12\x1b\n" +
+	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x1f\n" +
+	"\vcluster_uid\x18\x02 \x01(\tR\n" +
+	"clusterUid\x12\x17\n" +
+	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"G\n" +
+	"\x15AcceptClusterResponse\x12.\n" +
+	"\x05items\x18\x01 \x03(\v2\x18.drover.v1.AcceptedGroupR\x05items\"Z\n" +
+	"\rAcceptedGroup\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
+	"\x0ereplaced_nodes\x18\x03 \x03(\tR\rreplacedNodes\"\xbd\x01\n" +
 	"\x13StreamEventsRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\tR\x02id\x12\x16\n" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x14\n" +
 	"\x05types\x18\x05 \x03(\tR\x05types\x12#\n" +
-	"\rafter_version\x18\x06 \x01(\x04R\fafterVersion\"D\n" +
+	"\rafter_version\x18\x06 \x01(\x04R\fafterVersion\x12\x12\n" +
+	"\x04tail\x18\a \x01(\x05R\x04tail\"\x82\x01\n" +
 	"\x14StreamEventsResponse\x12,\n" +
-	"\x05items\x18\x01 \x03(\v2\x16.drover.v1.EventRecordR\x05items\"\x8c\x02\n" +
+	"\x05items\x18\x01 \x03(\v2\x16.drover.v1.EventRecordR\x05items\x12<\n" +
+	"\rhistory_start\x18\x02 \x01(\v2\x17.drover.v1.HistoryStartR\fhistoryStart\"X\n" +
+	"\fHistoryStart\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x04R\aversion\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x8c\x02\n" +
 	"\vEventRecord\x12\x12\n" +
 	"\x04type\x18\x01 \x01(\tR\x04type\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2318,7 +2574,7 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06VIEWER\x10\x01\x12\f\n" +
-	"\bOPERATOR\x10\x022\x88\r\n" +
+	"\bOPERATOR\x10\x022\xdc\r\n" +
 	"\x10NodeGroupService\x12@\n" +
 	"\x03Get\x12\x1e.drover.v1.GetNodeGroupRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12C\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12P\n" +
@@ -2338,7 +2594,8 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\tListNodes\x12\x1b.drover.v1.ListNodesRequest\x1a\x1c.drover.v1.ListNodesResponse\"\x03\x90\x02\x01\x12=\n" +
 	"\aGetNode\x12\x16.drover.v1.NodeRequest\x1a\x15.drover.v1.NodeDetail\"\x03\x90\x02\x01\x12;\n" +
 	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12D\n" +
-	"\fMaintainNode\x12\x1e.drover.v1.MaintainNodeRequest\x1a\x14.drover.v1.Operation\x12V\n" +
+	"\fMaintainNode\x12\x1e.drover.v1.MaintainNodeRequest\x1a\x14.drover.v1.Operation\x12R\n" +
+	"\rAcceptCluster\x12\x1f.drover.v1.AcceptClusterRequest\x1a .drover.v1.AcceptClusterResponse\x12V\n" +
 	"\fStreamEvents\x12\x1e.drover.v1.StreamEventsRequest\x1a\x1f.drover.v1.StreamEventsResponse\"\x03\x90\x02\x010\x01\x12C\n" +
 	"\n" +
 	"GetCatalog\x12\x1c.drover.v1.GetCatalogRequest\x1a\x12.drover.v1.Catalog\"\x03\x90\x02\x01\x12y\n" +
@@ -2358,7 +2615,7 @@ func file_drover_v1_node_group_service_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 35)
+var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
 var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(ApplyResult_Outcome)(0),                       // 0: drover.v1.ApplyResult.Outcome
 	(ServerInfo_Role)(0),                           // 1: drover.v1.ServerInfo.Role
@@ -2387,105 +2644,114 @@ var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(*ListNodesRequest)(nil),                       // 24: drover.v1.ListNodesRequest
 	(*ListNodesResponse)(nil),                      // 25: drover.v1.ListNodesResponse
 	(*NodeRequest)(nil),                            // 26: drover.v1.NodeRequest
-	(*StreamEventsRequest)(nil),                    // 27: drover.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),                   // 28: drover.v1.StreamEventsResponse
-	(*EventRecord)(nil),                            // 29: drover.v1.EventRecord
-	(*GetCatalogRequest)(nil),                      // 30: drover.v1.GetCatalogRequest
-	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 31: drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	(*NodeGroupCompatibilityMatrix)(nil),           // 32: drover.v1.NodeGroupCompatibilityMatrix
-	(*NodeGroupCompatibilityVersion)(nil),          // 33: drover.v1.NodeGroupCompatibilityVersion
-	(*NodeGroupCompatibilityVersionItem)(nil),      // 34: drover.v1.NodeGroupCompatibilityVersionItem
-	(*GetServerInfoRequest)(nil),                   // 35: drover.v1.GetServerInfoRequest
-	(*ServerInfo)(nil),                             // 36: drover.v1.ServerInfo
-	(*NodeGroup)(nil),                              // 37: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),                       // 38: drover.v1.ResourceMetadata
-	(*NodeGroupSpec)(nil),                          // 39: drover.v1.NodeGroupSpec
-	(*Operation)(nil),                              // 40: drover.v1.Operation
-	(*FieldChange)(nil),                            // 41: drover.v1.FieldChange
-	(*emptypb.Empty)(nil),                          // 42: google.protobuf.Empty
-	(*timestamppb.Timestamp)(nil),                  // 43: google.protobuf.Timestamp
-	(*Revision)(nil),                               // 44: drover.v1.Revision
-	(*Node)(nil),                                   // 45: drover.v1.Node
-	(*Event)(nil),                                  // 46: drover.v1.Event
-	(*NodeDetail)(nil),                             // 47: drover.v1.NodeDetail
-	(*Catalog)(nil),                                // 48: drover.v1.Catalog
+	(*AcceptClusterRequest)(nil),                   // 27: drover.v1.AcceptClusterRequest
+	(*AcceptClusterResponse)(nil),                  // 28: drover.v1.AcceptClusterResponse
+	(*AcceptedGroup)(nil),                          // 29: drover.v1.AcceptedGroup
+	(*StreamEventsRequest)(nil),                    // 30: drover.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),                   // 31: drover.v1.StreamEventsResponse
+	(*HistoryStart)(nil),                           // 32: drover.v1.HistoryStart
+	(*EventRecord)(nil),                            // 33: drover.v1.EventRecord
+	(*GetCatalogRequest)(nil),                      // 34: drover.v1.GetCatalogRequest
+	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 35: drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	(*NodeGroupCompatibilityMatrix)(nil),           // 36: drover.v1.NodeGroupCompatibilityMatrix
+	(*NodeGroupCompatibilityVersion)(nil),          // 37: drover.v1.NodeGroupCompatibilityVersion
+	(*NodeGroupCompatibilityVersionItem)(nil),      // 38: drover.v1.NodeGroupCompatibilityVersionItem
+	(*GetServerInfoRequest)(nil),                   // 39: drover.v1.GetServerInfoRequest
+	(*ServerInfo)(nil),                             // 40: drover.v1.ServerInfo
+	(*NodeGroup)(nil),                              // 41: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),                       // 42: drover.v1.ResourceMetadata
+	(*NodeGroupSpec)(nil),                          // 43: drover.v1.NodeGroupSpec
+	(*Operation)(nil),                              // 44: drover.v1.Operation
+	(*FieldChange)(nil),                            // 45: drover.v1.FieldChange
+	(*emptypb.Empty)(nil),                          // 46: google.protobuf.Empty
+	(*timestamppb.Timestamp)(nil),                  // 47: google.protobuf.Timestamp
+	(*Revision)(nil),                               // 48: drover.v1.Revision
+	(*Node)(nil),                                   // 49: drover.v1.Node
+	(*Event)(nil),                                  // 50: drover.v1.Event
+	(*NodeDetail)(nil),                             // 51: drover.v1.NodeDetail
+	(*Catalog)(nil),                                // 52: drover.v1.Catalog
 }
 var file_drover_v1_node_group_service_proto_depIdxs = []int32{
-	37, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
-	37, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
-	38, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	39, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	38, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	39, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	37, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
+	41, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
+	41, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
+	42, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	43, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	42, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	43, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	41, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
 	12, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
 	0,  // 8: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
-	40, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
-	41, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
+	44, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
+	45, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
 	14, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
-	42, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
-	43, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
+	46, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
+	47, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
 	23, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
-	44, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
-	43, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
-	45, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
-	29, // 18: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
-	43, // 19: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
-	46, // 20: drover.v1.EventRecord.event:type_name -> drover.v1.Event
-	33, // 21: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
-	34, // 22: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
-	1,  // 23: drover.v1.ServerInfo.role:type_name -> drover.v1.ServerInfo.Role
-	2,  // 24: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
-	3,  // 25: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
-	4,  // 26: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
-	6,  // 27: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
-	8,  // 28: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
-	9,  // 29: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
-	10, // 30: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
-	15, // 31: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
-	16, // 32: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
-	17, // 33: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
-	18, // 34: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
-	19, // 35: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
-	18, // 36: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
-	21, // 37: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
-	18, // 38: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
-	24, // 39: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
-	26, // 40: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
-	26, // 41: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
-	20, // 42: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
-	27, // 43: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
-	30, // 44: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
-	31, // 45: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	35, // 46: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
-	37, // 47: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
-	37, // 48: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
-	5,  // 49: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
-	7,  // 50: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
-	40, // 51: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
-	40, // 52: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
-	11, // 53: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
-	40, // 54: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
-	40, // 55: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
-	40, // 56: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
-	40, // 57: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
-	40, // 58: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
-	40, // 59: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
-	40, // 60: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
-	22, // 61: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
-	25, // 62: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
-	47, // 63: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
-	40, // 64: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
-	40, // 65: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
-	28, // 66: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
-	48, // 67: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
-	32, // 68: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
-	36, // 69: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
-	47, // [47:70] is the sub-list for method output_type
-	24, // [24:47] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	48, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
+	47, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
+	49, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
+	29, // 18: drover.v1.AcceptClusterResponse.items:type_name -> drover.v1.AcceptedGroup
+	33, // 19: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
+	32, // 20: drover.v1.StreamEventsResponse.history_start:type_name -> drover.v1.HistoryStart
+	47, // 21: drover.v1.HistoryStart.time:type_name -> google.protobuf.Timestamp
+	47, // 22: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
+	50, // 23: drover.v1.EventRecord.event:type_name -> drover.v1.Event
+	37, // 24: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
+	38, // 25: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
+	1,  // 26: drover.v1.ServerInfo.role:type_name -> drover.v1.ServerInfo.Role
+	2,  // 27: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
+	3,  // 28: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
+	4,  // 29: drover.v1.NodeGroupService.List:input_type -> drover.v1.ListNodeGroupsRequest
+	6,  // 30: drover.v1.NodeGroupService.Watch:input_type -> drover.v1.WatchRequest
+	8,  // 31: drover.v1.NodeGroupService.Create:input_type -> drover.v1.CreateNodeGroupRequest
+	9,  // 32: drover.v1.NodeGroupService.Update:input_type -> drover.v1.UpdateNodeGroupRequest
+	10, // 33: drover.v1.NodeGroupService.Apply:input_type -> drover.v1.ApplyRequest
+	15, // 34: drover.v1.NodeGroupService.Scale:input_type -> drover.v1.ScaleRequest
+	16, // 35: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
+	17, // 36: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
+	18, // 37: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
+	19, // 38: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
+	18, // 39: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
+	21, // 40: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
+	18, // 41: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
+	24, // 42: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
+	26, // 43: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
+	26, // 44: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
+	20, // 45: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
+	27, // 46: drover.v1.NodeGroupService.AcceptCluster:input_type -> drover.v1.AcceptClusterRequest
+	30, // 47: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
+	34, // 48: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
+	35, // 49: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	39, // 50: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
+	41, // 51: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
+	41, // 52: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
+	5,  // 53: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
+	7,  // 54: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
+	44, // 55: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
+	44, // 56: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
+	11, // 57: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
+	44, // 58: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
+	44, // 59: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
+	44, // 60: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
+	44, // 61: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
+	44, // 62: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
+	44, // 63: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
+	44, // 64: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
+	22, // 65: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
+	25, // 66: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
+	51, // 67: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
+	44, // 68: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
+	44, // 69: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
+	28, // 70: drover.v1.NodeGroupService.AcceptCluster:output_type -> drover.v1.AcceptClusterResponse
+	31, // 71: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
+	52, // 72: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
+	36, // 73: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
+	40, // 74: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
+	51, // [51:75] is the sub-list for method output_type
+	27, // [27:51] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_service_proto_init() }
@@ -2509,7 +2775,7 @@ func file_drover_v1_node_group_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_service_proto_rawDesc), len(file_drover_v1_node_group_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   35,
+			NumMessages:   39,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

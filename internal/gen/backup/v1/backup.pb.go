@@ -22,8 +22,8 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// A backup is the line "drover-backup 1" and one gzip stream, whose CRC-32 and length show damage and a cut.
-// The stream holds these records, each after its size as a varint. The first is the header.
+// A backup is the line "drover-backup 1", or 2 if it has a checkpoint, and one gzip stream, whose CRC-32 and length
+// show damage and a cut. The stream holds these records, each after its size as a varint. The first is the header.
 type Record struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Types that are valid to be assigned to Kind:
@@ -32,6 +32,7 @@ type Record struct {
 	//	*Record_Commit
 	//	*Record_Secret
 	//	*Record_Claims
+	//	*Record_Checkpoint
 	Kind          isRecord_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -110,6 +111,15 @@ func (x *Record) GetClaims() *Claims {
 	return nil
 }
 
+func (x *Record) GetCheckpoint() []byte {
+	if x != nil {
+		if x, ok := x.Kind.(*Record_Checkpoint); ok {
+			return x.Checkpoint
+		}
+	}
+	return nil
+}
+
 type isRecord_Kind interface {
 	isRecord_Kind()
 }
@@ -130,6 +140,11 @@ type Record_Claims struct {
 	Claims *Claims `protobuf:"bytes,4,opt,name=claims,proto3,oneof"`
 }
 
+type Record_Checkpoint struct {
+	// The encoded checkpoint that stands in for the commits before the first. It follows the header.
+	Checkpoint []byte `protobuf:"bytes,5,opt,name=checkpoint,proto3,oneof"`
+}
+
 func (*Record_Header) isRecord_Kind() {}
 
 func (*Record_Commit) isRecord_Kind() {}
@@ -137,6 +152,8 @@ func (*Record_Commit) isRecord_Kind() {}
 func (*Record_Secret) isRecord_Kind() {}
 
 func (*Record_Claims) isRecord_Kind() {}
+
+func (*Record_Checkpoint) isRecord_Kind() {}
 
 type Header struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -379,12 +396,15 @@ var File_drover_backup_v1_backup_proto protoreflect.FileDescriptor
 
 const file_drover_backup_v1_backup_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/backup/v1/backup.proto\x12\x10drover.backup.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe0\x01\n" +
+	"\x1ddrover/backup/v1/backup.proto\x12\x10drover.backup.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x82\x02\n" +
 	"\x06Record\x122\n" +
 	"\x06header\x18\x01 \x01(\v2\x18.drover.backup.v1.HeaderH\x00R\x06header\x122\n" +
 	"\x06commit\x18\x02 \x01(\v2\x18.drover.backup.v1.CommitH\x00R\x06commit\x122\n" +
 	"\x06secret\x18\x03 \x01(\v2\x18.drover.backup.v1.SecretH\x00R\x06secret\x122\n" +
-	"\x06claims\x18\x04 \x01(\v2\x18.drover.backup.v1.ClaimsH\x00R\x06claimsB\x06\n" +
+	"\x06claims\x18\x04 \x01(\v2\x18.drover.backup.v1.ClaimsH\x00R\x06claims\x12 \n" +
+	"\n" +
+	"checkpoint\x18\x05 \x01(\fH\x00R\n" +
+	"checkpointB\x06\n" +
 	"\x04kind\"v\n" +
 	"\x06Header\x12\"\n" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12.\n" +
@@ -451,6 +471,7 @@ func file_drover_backup_v1_backup_proto_init() {
 		(*Record_Commit)(nil),
 		(*Record_Secret)(nil),
 		(*Record_Claims)(nil),
+		(*Record_Checkpoint)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

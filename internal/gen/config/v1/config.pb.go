@@ -35,8 +35,9 @@ type Config struct {
 	Secrets  *Secrets   `protobuf:"bytes,4,opt,name=secrets,proto3" json:"secrets,omitempty"`
 	Clusters []*Cluster `protobuf:"bytes,5,rep,name=clusters,proto3" json:"clusters,omitempty"`
 	// The cluster of requests that name none. Default: the only one.
-	DefaultCluster string `protobuf:"bytes,6,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
-	Api            *Api   `protobuf:"bytes,7,opt,name=api,proto3" json:"api,omitempty"`
+	DefaultCluster string   `protobuf:"bytes,6,opt,name=default_cluster,json=defaultCluster,proto3" json:"default_cluster,omitempty"`
+	Api            *Api     `protobuf:"bytes,7,opt,name=api,proto3" json:"api,omitempty"`
+	History        *History `protobuf:"bytes,8,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -120,6 +121,67 @@ func (x *Config) GetApi() *Api {
 	return nil
 }
 
+func (x *Config) GetHistory() *History {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+type History struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long commits are kept, at least 1h. Default: for ever.
+	Retention *durationpb.Duration `protobuf:"bytes,1,opt,name=retention,proto3" json:"retention,omitempty"`
+	// A folder of the status-aggregator's, to which it exports commits before it trims them. Default: none.
+	ArchiveDir    string `protobuf:"bytes,2,opt,name=archive_dir,json=archiveDir,proto3" json:"archive_dir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *History) Reset() {
+	*x = History{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *History) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*History) ProtoMessage() {}
+
+func (x *History) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use History.ProtoReflect.Descriptor instead.
+func (*History) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *History) GetRetention() *durationpb.Duration {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
+func (x *History) GetArchiveDir() string {
+	if x != nil {
+		return x.ArchiveDir
+	}
+	return ""
+}
+
 type Api struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The file that `drover token` keeps. It is read again when it changes. Without one, nobody needs a token.
@@ -138,7 +200,7 @@ type Api struct {
 
 func (x *Api) Reset() {
 	*x = Api{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	mi := &file_drover_config_v1_config_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -150,7 +212,7 @@ func (x *Api) String() string {
 func (*Api) ProtoMessage() {}
 
 func (x *Api) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[1]
+	mi := &file_drover_config_v1_config_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -163,7 +225,7 @@ func (x *Api) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Api.ProtoReflect.Descriptor instead.
 func (*Api) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Api) GetTokensFile() string {
@@ -214,7 +276,7 @@ type ServerTls struct {
 
 func (x *ServerTls) Reset() {
 	*x = ServerTls{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	mi := &file_drover_config_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -226,7 +288,7 @@ func (x *ServerTls) String() string {
 func (*ServerTls) ProtoMessage() {}
 
 func (x *ServerTls) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[2]
+	mi := &file_drover_config_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -239,7 +301,7 @@ func (x *ServerTls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerTls.ProtoReflect.Descriptor instead.
 func (*ServerTls) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ServerTls) GetCertFile() string {
@@ -270,7 +332,7 @@ type ClientTls struct {
 
 func (x *ClientTls) Reset() {
 	*x = ClientTls{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	mi := &file_drover_config_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +344,7 @@ func (x *ClientTls) String() string {
 func (*ClientTls) ProtoMessage() {}
 
 func (x *ClientTls) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[3]
+	mi := &file_drover_config_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +357,7 @@ func (x *ClientTls) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClientTls.ProtoReflect.Descriptor instead.
 func (*ClientTls) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ClientTls) GetCaFile() string {
@@ -344,7 +406,7 @@ type Nats struct {
 
 func (x *Nats) Reset() {
 	*x = Nats{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[4]
+	mi := &file_drover_config_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -356,7 +418,7 @@ func (x *Nats) String() string {
 func (*Nats) ProtoMessage() {}
 
 func (x *Nats) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[4]
+	mi := &file_drover_config_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -369,7 +431,7 @@ func (x *Nats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Nats.ProtoReflect.Descriptor instead.
 func (*Nats) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Nats) GetUrl() string {
@@ -479,7 +541,7 @@ type Redis struct {
 
 func (x *Redis) Reset() {
 	*x = Redis{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[5]
+	mi := &file_drover_config_v1_config_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -491,7 +553,7 @@ func (x *Redis) String() string {
 func (*Redis) ProtoMessage() {}
 
 func (x *Redis) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[5]
+	mi := &file_drover_config_v1_config_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -504,7 +566,7 @@ func (x *Redis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redis.ProtoReflect.Descriptor instead.
 func (*Redis) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{5}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Redis) GetUrl() string {
@@ -538,7 +600,7 @@ type Secrets struct {
 
 func (x *Secrets) Reset() {
 	*x = Secrets{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[6]
+	mi := &file_drover_config_v1_config_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +612,7 @@ func (x *Secrets) String() string {
 func (*Secrets) ProtoMessage() {}
 
 func (x *Secrets) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[6]
+	mi := &file_drover_config_v1_config_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +625,7 @@ func (x *Secrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
 func (*Secrets) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{6}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Secrets) GetKeyFiles() []string {
@@ -601,7 +663,7 @@ type Cluster struct {
 
 func (x *Cluster) Reset() {
 	*x = Cluster{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[7]
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +675,7 @@ func (x *Cluster) String() string {
 func (*Cluster) ProtoMessage() {}
 
 func (x *Cluster) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[7]
+	mi := &file_drover_config_v1_config_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +688,7 @@ func (x *Cluster) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cluster.ProtoReflect.Descriptor instead.
 func (*Cluster) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{7}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Cluster) GetName() string {
@@ -739,7 +801,7 @@ type Join struct {
 
 func (x *Join) Reset() {
 	*x = Join{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +813,7 @@ func (x *Join) String() string {
 func (*Join) ProtoMessage() {}
 
 func (x *Join) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[8]
+	mi := &file_drover_config_v1_config_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +826,7 @@ func (x *Join) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Join.ProtoReflect.Descriptor instead.
 func (*Join) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{8}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Join) GetApiServer() string {
@@ -820,7 +882,7 @@ type Provider struct {
 
 func (x *Provider) Reset() {
 	*x = Provider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +894,7 @@ func (x *Provider) String() string {
 func (*Provider) ProtoMessage() {}
 
 func (x *Provider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[9]
+	mi := &file_drover_config_v1_config_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +907,7 @@ func (x *Provider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Provider.ProtoReflect.Descriptor instead.
 func (*Provider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{9}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Provider) GetKind() isProvider_Kind {
@@ -947,7 +1009,7 @@ type SimProvider struct {
 
 func (x *SimProvider) Reset() {
 	*x = SimProvider{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[10]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1021,7 @@ func (x *SimProvider) String() string {
 func (*SimProvider) ProtoMessage() {}
 
 func (x *SimProvider) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[10]
+	mi := &file_drover_config_v1_config_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1034,7 @@ func (x *SimProvider) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SimProvider.ProtoReflect.Descriptor instead.
 func (*SimProvider) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{10}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SimProvider) GetStateDir() string {
@@ -1001,7 +1063,7 @@ type Defaults struct {
 
 func (x *Defaults) Reset() {
 	*x = Defaults{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[11]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1075,7 @@ func (x *Defaults) String() string {
 func (*Defaults) ProtoMessage() {}
 
 func (x *Defaults) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[11]
+	mi := &file_drover_config_v1_config_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1088,7 @@ func (x *Defaults) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Defaults.ProtoReflect.Descriptor instead.
 func (*Defaults) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{11}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Defaults) GetPreset() string {
@@ -1064,7 +1126,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[12]
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1076,7 +1138,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[12]
+	mi := &file_drover_config_v1_config_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1089,7 +1151,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{12}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Drain) GetVolumeDetachTimeout() *durationpb.Duration {
@@ -1137,7 +1199,7 @@ type Machines struct {
 
 func (x *Machines) Reset() {
 	*x = Machines{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1149,7 +1211,7 @@ func (x *Machines) String() string {
 func (*Machines) ProtoMessage() {}
 
 func (x *Machines) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[13]
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1162,7 +1224,7 @@ func (x *Machines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machines.ProtoReflect.Descriptor instead.
 func (*Machines) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{13}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Machines) GetPollInterval() *durationpb.Duration {
@@ -1227,7 +1289,8 @@ type Repair struct {
 	NotReadyTimeout *durationpb.Duration `protobuf:"bytes,1,opt,name=not_ready_timeout,json=notReadyTimeout,proto3" json:"not_ready_timeout,omitempty"`
 	// The default rule for Ready=Unknown. Default: 15m.
 	UnknownTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=unknown_timeout,json=unknownTimeout,proto3" json:"unknown_timeout,omitempty"`
-	// The brake holds when more than this percent of a zone, a group or the cluster is unhealthy. Default: 20.
+	// The brake holds when more than this percent of a zone, a group or the cluster is unhealthy, or of a group or the cluster
+	// is missing at the provider. Default: 20.
 	BrakePercent int32 `protobuf:"varint,3,opt,name=brake_percent,json=brakePercent,proto3" json:"brake_percent,omitempty"`
 	// It also takes more than this many nodes. Default: 2.
 	BrakeNodes    int32 `protobuf:"varint,4,opt,name=brake_nodes,json=brakeNodes,proto3" json:"brake_nodes,omitempty"`
@@ -1237,7 +1300,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	mi := &file_drover_config_v1_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1249,7 +1312,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	mi := &file_drover_config_v1_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1262,7 +1325,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{14}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Repair) GetNotReadyTimeout() *durationpb.Duration {
@@ -1297,7 +1360,7 @@ var File_drover_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x1ddrover/config/v1/docker.proto\x1a\x1edrover/config/v1/libvirt.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc5\x02\n" +
+	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x1ddrover/config/v1/docker.proto\x1a\x1edrover/config/v1/libvirt.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x02\n" +
 	"\x06Config\x12\"\n" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12*\n" +
 	"\x04nats\x18\x02 \x01(\v2\x16.drover.config.v1.NatsR\x04nats\x12-\n" +
@@ -1305,7 +1368,12 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\asecrets\x18\x04 \x01(\v2\x19.drover.config.v1.SecretsR\asecrets\x125\n" +
 	"\bclusters\x18\x05 \x03(\v2\x19.drover.config.v1.ClusterR\bclusters\x12'\n" +
 	"\x0fdefault_cluster\x18\x06 \x01(\tR\x0edefaultCluster\x12'\n" +
-	"\x03api\x18\a \x01(\v2\x15.drover.config.v1.ApiR\x03api\"\xdf\x01\n" +
+	"\x03api\x18\a \x01(\v2\x15.drover.config.v1.ApiR\x03api\x123\n" +
+	"\ahistory\x18\b \x01(\v2\x19.drover.config.v1.HistoryR\ahistory\"c\n" +
+	"\aHistory\x127\n" +
+	"\tretention\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\tretention\x12\x1f\n" +
+	"\varchive_dir\x18\x02 \x01(\tR\n" +
+	"archiveDir\"\xdf\x01\n" +
 	"\x03Api\x12\x1f\n" +
 	"\vtokens_file\x18\x01 \x01(\tR\n" +
 	"tokensFile\x12-\n" +
@@ -1411,73 +1479,76 @@ func file_drover_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_config_proto_rawDescData
 }
 
-var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),               // 0: drover.config.v1.Config
-	(*Api)(nil),                  // 1: drover.config.v1.Api
-	(*ServerTls)(nil),            // 2: drover.config.v1.ServerTls
-	(*ClientTls)(nil),            // 3: drover.config.v1.ClientTls
-	(*Nats)(nil),                 // 4: drover.config.v1.Nats
-	(*Redis)(nil),                // 5: drover.config.v1.Redis
-	(*Secrets)(nil),              // 6: drover.config.v1.Secrets
-	(*Cluster)(nil),              // 7: drover.config.v1.Cluster
-	(*Join)(nil),                 // 8: drover.config.v1.Join
-	(*Provider)(nil),             // 9: drover.config.v1.Provider
-	(*SimProvider)(nil),          // 10: drover.config.v1.SimProvider
-	(*Defaults)(nil),             // 11: drover.config.v1.Defaults
-	(*Drain)(nil),                // 12: drover.config.v1.Drain
-	(*Machines)(nil),             // 13: drover.config.v1.Machines
-	(*Repair)(nil),               // 14: drover.config.v1.Repair
-	(*durationpb.Duration)(nil),  // 15: google.protobuf.Duration
-	(*v1.Catalog)(nil),           // 16: drover.v1.Catalog
-	(*v1.RolloutThresholds)(nil), // 17: drover.v1.RolloutThresholds
-	(*DockerProvider)(nil),       // 18: drover.config.v1.DockerProvider
-	(*SshProvider)(nil),          // 19: drover.config.v1.SshProvider
-	(*NebiusProvider)(nil),       // 20: drover.config.v1.NebiusProvider
-	(*LibvirtProvider)(nil),      // 21: drover.config.v1.LibvirtProvider
-	(*v1.DiskSpec)(nil),          // 22: drover.v1.DiskSpec
+	(*History)(nil),              // 1: drover.config.v1.History
+	(*Api)(nil),                  // 2: drover.config.v1.Api
+	(*ServerTls)(nil),            // 3: drover.config.v1.ServerTls
+	(*ClientTls)(nil),            // 4: drover.config.v1.ClientTls
+	(*Nats)(nil),                 // 5: drover.config.v1.Nats
+	(*Redis)(nil),                // 6: drover.config.v1.Redis
+	(*Secrets)(nil),              // 7: drover.config.v1.Secrets
+	(*Cluster)(nil),              // 8: drover.config.v1.Cluster
+	(*Join)(nil),                 // 9: drover.config.v1.Join
+	(*Provider)(nil),             // 10: drover.config.v1.Provider
+	(*SimProvider)(nil),          // 11: drover.config.v1.SimProvider
+	(*Defaults)(nil),             // 12: drover.config.v1.Defaults
+	(*Drain)(nil),                // 13: drover.config.v1.Drain
+	(*Machines)(nil),             // 14: drover.config.v1.Machines
+	(*Repair)(nil),               // 15: drover.config.v1.Repair
+	(*durationpb.Duration)(nil),  // 16: google.protobuf.Duration
+	(*v1.Catalog)(nil),           // 17: drover.v1.Catalog
+	(*v1.RolloutThresholds)(nil), // 18: drover.v1.RolloutThresholds
+	(*DockerProvider)(nil),       // 19: drover.config.v1.DockerProvider
+	(*SshProvider)(nil),          // 20: drover.config.v1.SshProvider
+	(*NebiusProvider)(nil),       // 21: drover.config.v1.NebiusProvider
+	(*LibvirtProvider)(nil),      // 22: drover.config.v1.LibvirtProvider
+	(*v1.DiskSpec)(nil),          // 23: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
-	4,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
-	5,  // 1: drover.config.v1.Config.redis:type_name -> drover.config.v1.Redis
-	6,  // 2: drover.config.v1.Config.secrets:type_name -> drover.config.v1.Secrets
-	7,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
-	1,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
-	2,  // 5: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
-	15, // 6: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
-	3,  // 7: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
-	3,  // 8: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
-	9,  // 9: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
-	16, // 10: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
-	11, // 11: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
-	17, // 12: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
-	12, // 13: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
-	13, // 14: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
-	14, // 15: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
-	8,  // 16: drover.config.v1.Cluster.join:type_name -> drover.config.v1.Join
-	10, // 17: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
-	18, // 18: drover.config.v1.Provider.docker:type_name -> drover.config.v1.DockerProvider
-	19, // 19: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
-	20, // 20: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
-	21, // 21: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
-	15, // 22: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	22, // 23: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	15, // 24: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	15, // 25: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	15, // 26: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	15, // 27: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	15, // 28: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	15, // 29: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	15, // 30: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	15, // 31: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	15, // 32: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	15, // 33: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	15, // 34: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	5,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
+	6,  // 1: drover.config.v1.Config.redis:type_name -> drover.config.v1.Redis
+	7,  // 2: drover.config.v1.Config.secrets:type_name -> drover.config.v1.Secrets
+	8,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
+	2,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
+	1,  // 5: drover.config.v1.Config.history:type_name -> drover.config.v1.History
+	16, // 6: drover.config.v1.History.retention:type_name -> google.protobuf.Duration
+	3,  // 7: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
+	16, // 8: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
+	4,  // 9: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
+	4,  // 10: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
+	10, // 11: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
+	17, // 12: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
+	12, // 13: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
+	18, // 14: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
+	13, // 15: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
+	14, // 16: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
+	15, // 17: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
+	9,  // 18: drover.config.v1.Cluster.join:type_name -> drover.config.v1.Join
+	11, // 19: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
+	19, // 20: drover.config.v1.Provider.docker:type_name -> drover.config.v1.DockerProvider
+	20, // 21: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
+	21, // 22: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
+	22, // 23: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
+	16, // 24: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	23, // 25: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	16, // 26: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	16, // 27: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	16, // 28: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	16, // 29: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	16, // 30: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	16, // 31: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	16, // 32: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	16, // 33: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	16, // 34: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	16, // 35: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	16, // 36: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1489,12 +1560,12 @@ func file_drover_config_v1_config_proto_init() {
 	file_drover_config_v1_libvirt_proto_init()
 	file_drover_config_v1_nebius_proto_init()
 	file_drover_config_v1_ssh_proto_init()
-	file_drover_config_v1_config_proto_msgTypes[4].OneofWrappers = []any{
+	file_drover_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{
 		(*Nats_CredentialsFile)(nil),
 		(*Nats_TokenFile)(nil),
 		(*Nats_PasswordFile)(nil),
 	}
-	file_drover_config_v1_config_proto_msgTypes[9].OneofWrappers = []any{
+	file_drover_config_v1_config_proto_msgTypes[10].OneofWrappers = []any{
 		(*Provider_Sim)(nil),
 		(*Provider_Docker)(nil),
 		(*Provider_Ssh)(nil),
@@ -1507,7 +1578,7 @@ func file_drover_config_v1_config_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_config_proto_rawDesc), len(file_drover_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

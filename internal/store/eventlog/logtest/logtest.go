@@ -82,7 +82,7 @@ func aRepeatedCommitIsStoredOnce(t *testing.T, open func() view.Log) {
 	require.ErrorIs(t, err, eventlog.ErrConflict)
 	head, err := log.Head(t.Context())
 	require.NoError(t, err)
-	require.EqualValues(t, 1, head)
+	require.EqualValues(t, 1, head.Last)
 }
 
 func groupsShareOneOrder(t *testing.T, open func() view.Log) {

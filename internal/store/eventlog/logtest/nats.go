@@ -169,7 +169,7 @@ func theLogCannotBePurged(f *fixture) {
 	_, _, err := log.Next(f.Context(), cluster, "web", 0)
 	require.NoError(f, err)
 	_, _, err = log.Next(f.Context(), cluster, "web", 1)
-	require.ErrorIs(f, err, jetstream.ErrMsgNotFound)
+	require.ErrorIs(f, err, eventlog.ErrNoCommit)
 }
 
 func closingTheConnectionEndsASubscription(f *fixture) {

@@ -82,6 +82,9 @@ const (
 	// NodeGroupServiceMaintainNodeProcedure is the fully-qualified name of the NodeGroupService's
 	// MaintainNode RPC.
 	NodeGroupServiceMaintainNodeProcedure = "/drover.v1.NodeGroupService/MaintainNode"
+	// NodeGroupServiceAcceptClusterProcedure is the fully-qualified name of the NodeGroupService's
+	// AcceptCluster RPC.
+	NodeGroupServiceAcceptClusterProcedure = "/drover.v1.NodeGroupService/AcceptCluster"
 	// NodeGroupServiceStreamEventsProcedure is the fully-qualified name of the NodeGroupService's
 	// StreamEvents RPC.
 	NodeGroupServiceStreamEventsProcedure = "/drover.v1.NodeGroupService/StreamEvents"
@@ -132,6 +135,8 @@ type NodeGroupServiceClient interface {
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
 	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
 	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
+	// Makes a rebuilt cluster that of its groups, and replaces the nodes that it lacks.
+	AcceptCluster(context.Context, *v1.AcceptClusterRequest) (*v1.AcceptClusterResponse, error)
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest) (*connect.ServerStreamForClient[v1.StreamEventsResponse], error)
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
@@ -272,6 +277,12 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			connect.WithSchema(nodeGroupServiceMethods.ByName("MaintainNode")),
 			connect.WithClientOptions(opts...),
 		),
+		acceptCluster: connect.NewClient[v1.AcceptClusterRequest, v1.AcceptClusterResponse](
+			httpClient,
+			baseURL+NodeGroupServiceAcceptClusterProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("AcceptCluster")),
+			connect.WithClientOptions(opts...),
+		),
 		streamEvents: connect.NewClient[v1.StreamEventsRequest, v1.StreamEventsResponse](
 			httpClient,
 			baseURL+NodeGroupServiceStreamEventsProcedure,
@@ -324,6 +335,7 @@ type nodeGroupServiceClient struct {
 	getNode                *connect.Client[v1.NodeRequest, v1.NodeDetail]
 	replaceNode            *connect.Client[v1.NodeRequest, v1.Operation]
 	maintainNode           *connect.Client[v1.MaintainNodeRequest, v1.Operation]
+	acceptCluster          *connect.Client[v1.AcceptClusterRequest, v1.AcceptClusterResponse]
 	streamEvents           *connect.Client[v1.StreamEventsRequest, v1.StreamEventsResponse]
 	getCatalog             *connect.Client[v1.GetCatalogRequest, v1.Catalog]
 	getCompatibilityMatrix *connect.Client[v1.GetNodeGroupCompatibilityMatrixRequest, v1.NodeGroupCompatibilityMatrix]
@@ -497,6 +509,15 @@ func (c *nodeGroupServiceClient) MaintainNode(ctx context.Context, req *v1.Maint
 	return nil, err
 }
 
+// AcceptCluster calls drover.v1.NodeGroupService.AcceptCluster.
+func (c *nodeGroupServiceClient) AcceptCluster(ctx context.Context, req *v1.AcceptClusterRequest) (*v1.AcceptClusterResponse, error) {
+	response, err := c.acceptCluster.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // StreamEvents calls drover.v1.NodeGroupService.StreamEvents.
 func (c *nodeGroupServiceClient) StreamEvents(ctx context.Context, req *v1.StreamEventsRequest) (*connect.ServerStreamForClient[v1.StreamEventsResponse], error) {
 	return c.streamEvents.CallServerStream(ctx, connect.NewRequest(req))
@@ -565,6 +586,8 @@ type NodeGroupServiceHandler interface {
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
 	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
 	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
+	// Makes a rebuilt cluster that of its groups, and replaces the nodes that it lacks.
+	AcceptCluster(context.Context, *v1.AcceptClusterRequest) (*v1.AcceptClusterResponse, error)
 	// Sends a group's history from its start.
 	StreamEvents(context.Context, *v1.StreamEventsRequest, *connect.ServerStream[v1.StreamEventsResponse]) error
 	GetCatalog(context.Context, *v1.GetCatalogRequest) (*v1.Catalog, error)
@@ -701,6 +724,12 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		connect.WithSchema(nodeGroupServiceMethods.ByName("MaintainNode")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeGroupServiceAcceptClusterHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceAcceptClusterProcedure,
+		svc.AcceptCluster,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("AcceptCluster")),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeGroupServiceStreamEventsHandler := connect.NewServerStreamHandlerSimple(
 		NodeGroupServiceStreamEventsProcedure,
 		svc.StreamEvents,
@@ -769,6 +798,8 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServiceReplaceNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceMaintainNodeProcedure:
 			nodeGroupServiceMaintainNodeHandler.ServeHTTP(w, r)
+		case NodeGroupServiceAcceptClusterProcedure:
+			nodeGroupServiceAcceptClusterHandler.ServeHTTP(w, r)
 		case NodeGroupServiceStreamEventsProcedure:
 			nodeGroupServiceStreamEventsHandler.ServeHTTP(w, r)
 		case NodeGroupServiceGetCatalogProcedure:
@@ -860,6 +891,10 @@ func (UnimplementedNodeGroupServiceHandler) ReplaceNode(context.Context, *v1.Nod
 
 func (UnimplementedNodeGroupServiceHandler) MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.MaintainNode is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) AcceptCluster(context.Context, *v1.AcceptClusterRequest) (*v1.AcceptClusterResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.AcceptCluster is not implemented"))
 }
 
 func (UnimplementedNodeGroupServiceHandler) StreamEvents(context.Context, *v1.StreamEventsRequest, *connect.ServerStream[v1.StreamEventsResponse]) error {

@@ -1,9 +1,9 @@
-package snapshot_test
+package keeper_test
 
 import (
-	"context"
 	"crypto/rand"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -11,10 +11,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/drover-project/drover/internal/engine/snapshot"
+	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/testing/grouptest"
 	"github.com/drover-project/drover/internal/testing/natstest"
@@ -44,7 +46,26 @@ func (f *fixture) open() {
 	f.writer = f.follow(view.New(f.log))
 }
 
-func (f *fixture) store() *snapshot.Store { return snapshot.New(f.js, f.log, f.replicas) }
+func (f *fixture) store() *checkpoint.Store { return checkpoint.New(f.js, f.log.ID(), f.replicas) }
+
+func (f *fixture) save() error { return f.store().SaveLatest(f.Context(), f.writer.Checkpoint()) }
+
+func (f *fixture) load() *view.View {
+	v, err := keeper.Load(f.Context(), f.log, f.store())
+	require.NoError(f, err)
+	return v
+}
+
+func (f *fixture) keeper() *keeper.Keeper {
+	return &keeper.Keeper{Log: f.log, View: f.writer, Store: f.store(), Index: f.store().Index(f.writer.Extent)}
+}
+
+// keep runs a keeper until the test ends.
+func (f *fixture) keep(k *keeper.Keeper) {
+	var keeping sync.WaitGroup
+	keeping.Go(func() { k.Run(f.Context()) })
+	f.Cleanup(keeping.Wait)
+}
 
 func (f *fixture) follow(v *view.View) *view.View {
 	var following errgroup.Group
@@ -66,31 +87,31 @@ func (f *fixture) write(id string, commits int) {
 }
 
 func (f *fixture) bucket() jetstream.ObjectStore {
-	bucket, err := f.js.ObjectStore(f.Context(), snapshot.Bucket)
+	bucket, err := f.js.ObjectStore(f.Context(), checkpoint.Bucket)
 	require.NoError(f, err)
 	return bucket
 }
 
-func (f *fixture) onlySnapshot() string {
+func (f *fixture) onlyCheckpoint() string {
 	all, err := f.bucket().List(f.Context())
 	require.NoError(f, err)
 	require.Len(f, all, 1)
 	return all[0].Name
 }
 
-func TestAStartFromASnapshotFoldsOnlyWhatCameAfterIt(t *testing.T) {
+func TestAStartFromACheckpointFoldsOnlyWhatCameAfterIt(t *testing.T) {
 	for _, replicas := range []int{1, 3} {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
 			f := newFixture(t, replicas)
 			f.write("a", 5)
 			f.write("b", 5)
 			// Any replica of the new bucket may answer a read, or none at first.
-			require.Eventually(t, func() bool { return f.store().Save(t.Context(), f.writer) == nil }, time.Minute, 10*time.Millisecond)
+			require.Eventually(t, func() bool { return f.save() == nil }, time.Minute, 10*time.Millisecond)
 			f.write("a", 3)
 
 			var loaded *view.View
 			require.Eventually(t, func() bool {
-				loaded = f.store().Load(t.Context())
+				loaded = f.load()
 				return loaded.Position() == 10
 			}, time.Minute, 10*time.Millisecond)
 			folded := 0
@@ -113,31 +134,34 @@ func TestAStoppedGroupStaysStopped(t *testing.T) {
 	_, err := f.js.Publish(t.Context(), "drover.log.dev.broken", []byte("no commit"))
 	require.NoError(t, err)
 	f.write("a", 1)
-	require.NoError(t, f.store().Save(t.Context(), f.writer))
+	require.NoError(t, f.save())
 
-	assert.ErrorContains(t, f.store().Load(t.Context()).Get("broken").Broken, "sequence 1 of the log can't be folded")
+	assert.ErrorContains(t, f.load().Get("broken").Broken, "sequence 1 of the log can't be folded")
 }
 
-func TestSnapshotsAreKeptAsTheLogGrows(t *testing.T) {
+func TestCheckpointsAreKeptAsTheLogGrows(t *testing.T) {
 	f := newFixture(t, 1)
-	ctx, cancel := context.WithCancel(t.Context())
-	var keeping errgroup.Group
-	keeping.Go(func() error { f.store().Keep(ctx, f.writer); return nil })
+	f.keep(f.keeper())
 	f.write("a", 1000)
 
-	require.Eventually(t, func() bool { return f.store().Load(t.Context()).Position() == 1000 }, time.Minute, 10*time.Millisecond)
-	cancel()
-	require.NoError(t, keeping.Wait())
+	require.Eventually(t, func() bool { return f.load().Position() == 1000 }, time.Minute, 10*time.Millisecond)
 }
 
-func TestASnapshotThatCannotBeTrustedIsPassedOver(t *testing.T) {
+func TestACheckpointThatCannotBeTrustedIsPassedOver(t *testing.T) {
 	spoilers := map[string]func(*fixture){
 		"it is damaged": func(f *fixture) {
-			_, err := f.bucket().PutString(f.Context(), f.onlySnapshot(), "nonsense")
+			_, err := f.bucket().PutString(f.Context(), f.onlyCheckpoint(), "nonsense")
 			require.NoError(f, err)
 		},
-		"another build wrote it": func(f *fixture) {
-			require.NoError(f, f.bucket().UpdateMeta(f.Context(), f.onlySnapshot(), jetstream.ObjectMeta{Name: f.log.ID() + ".other"}))
+		"it is in a newer format": func(f *fixture) {
+			saved := f.writer.Checkpoint()
+			saved.Format++
+			require.NoError(f, f.store().SaveLatest(f.Context(), saved))
+		},
+		"it has a field of a newer release": func(f *fixture) {
+			saved := f.writer.Checkpoint()
+			saved.GetEntries()[0].GetGroup().ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+			require.NoError(f, f.store().SaveLatest(f.Context(), saved))
 		},
 		"the log was made again": func(f *fixture) {
 			require.NoError(f, f.js.DeleteStream(f.Context(), eventlog.Stream))
@@ -151,10 +175,10 @@ func TestASnapshotThatCannotBeTrustedIsPassedOver(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t, 1)
 			f.write("a", 3)
-			require.NoError(t, f.store().Save(t.Context(), f.writer))
+			require.NoError(t, f.save())
 			spoil(f)
 
-			loaded := f.store().Load(t.Context())
+			loaded := f.load()
 
 			assert.Zero(t, loaded.Position())
 			grouptest.RequireSame(t, f.writer.Get("a").Group, f.follow(loaded).Get("a").Group)
@@ -172,19 +196,20 @@ func (f *fixture) rewind() {
 	f.open()
 }
 
-func TestTheSnapshotsOfOldBuildsAreRemoved(t *testing.T) {
+func TestAGroupThatAnOlderReleaseCouldNotFoldIsFoldedAgain(t *testing.T) {
 	f := newFixture(t, 1)
 	f.write("a", 1)
-	require.NoError(t, f.store().Save(t.Context(), f.writer))
-	for i := range 6 {
-		_, err := f.bucket().PutString(t.Context(), fmt.Sprint("old-", i), "")
-		require.NoError(t, err)
-	}
+	stopped := f.writer.Checkpoint().GetEntries()[0]
+	stopped.Broken = "this release does not know the event"
+	f.write("a", 2)
+	f.write("b", 1)
+	saved := f.writer.Checkpoint()
+	saved.Entries[0] = stopped
+	require.NoError(t, f.store().SaveLatest(t.Context(), saved))
 
-	require.NoError(t, f.store().Save(t.Context(), f.writer))
+	loaded := f.load()
 
-	all, err := f.bucket().List(t.Context())
-	require.NoError(t, err)
-	assert.Len(t, all, 4)
-	assert.EqualValues(t, 1, f.store().Load(t.Context()).Position())
+	require.EqualValues(t, 4, loaded.Position())
+	require.NoError(t, loaded.Get("a").Broken)
+	grouptest.RequireSame(t, f.writer.Get("a").Group, loaded.Get("a").Group)
 }

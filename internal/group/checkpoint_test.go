@@ -10,19 +10,19 @@ import (
 	"github.com/drover-project/drover/internal/testing/grouptest"
 )
 
-// The fields are filled by reflection, so one that snapshot.proto lacks fails here.
-func TestASnapshotKeepsEveryFieldOfTheState(t *testing.T) {
+// The fields are filled by reflection, so one that checkpoint.proto lacks fails here.
+func TestACheckpointKeepsEveryFieldOfTheState(t *testing.T) {
 	dice, base := rand.New(rand.NewPCG(3, 4)), grouptest.New(t, grouptest.Spec(1, nil)).Group
 	for range 500 {
 		g := randomGroup(dice, base)
 		g.Strategy, g.Window = group.StrategyOf(g.Spec), nil
-		grouptest.RequireSame(t, g, grouptest.ThroughSnapshot(t, g))
+		grouptest.RequireSame(t, g, grouptest.ThroughCheckpoint(t, g))
 	}
 }
 
-func TestASnapshotWithoutItsLabelsIsRefused(t *testing.T) {
-	saved := grouptest.New(t, grouptest.Spec(1, nil)).Snapshot()
+func TestACheckpointWithoutItsLabelsIsRefused(t *testing.T) {
+	saved := grouptest.New(t, grouptest.Spec(1, nil)).Checkpoint()
 	saved.MetadataTable = nil
-	_, err := group.FromSnapshot(saved)
+	_, err := group.FromCheckpoint(saved)
 	require.ErrorContains(t, err, "missing")
 }

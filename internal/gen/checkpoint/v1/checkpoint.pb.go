@@ -2,9 +2,9 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: drover/snapshot/v1/snapshot.proto
+// source: drover/checkpoint/v1/checkpoint.proto
 
-package snapshotv1
+package checkpointv1
 
 import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -23,30 +23,33 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// The folded log at one sequence. Only the build that wrote a snapshot reads it, so these messages may change freely.
-type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sequence      uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Entries       []*Entry               `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
+// The folded log at one sequence.
+type Checkpoint struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Format   uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
+	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	// The commit at that sequence, by which a reader knows that its log is the one that was folded.
+	LastGroupId   string   `protobuf:"bytes,3,opt,name=last_group_id,json=lastGroupId,proto3" json:"last_group_id,omitempty"`
+	Entries       []*Entry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Snapshot) Reset() {
-	*x = Snapshot{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[0]
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Snapshot) String() string {
+func (x *Checkpoint) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Snapshot) ProtoMessage() {}
+func (*Checkpoint) ProtoMessage() {}
 
-func (x *Snapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[0]
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -57,19 +60,33 @@ func (x *Snapshot) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Snapshot.ProtoReflect.Descriptor instead.
-func (*Snapshot) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{0}
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{0}
 }
 
-func (x *Snapshot) GetSequence() uint64 {
+func (x *Checkpoint) GetFormat() uint32 {
+	if x != nil {
+		return x.Format
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetSequence() uint64 {
 	if x != nil {
 		return x.Sequence
 	}
 	return 0
 }
 
-func (x *Snapshot) GetEntries() []*Entry {
+func (x *Checkpoint) GetLastGroupId() string {
+	if x != nil {
+		return x.LastGroupId
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetEntries() []*Entry {
 	if x != nil {
 		return x.Entries
 	}
@@ -91,7 +108,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[1]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -103,7 +120,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[1]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -116,7 +133,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{1}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Entry) GetCluster() string {
@@ -159,6 +176,121 @@ func (x *Entry) GetTrace() map[string]string {
 		return x.Trace
 	}
 	return nil
+}
+
+// A run of one group's commits that ends with the group at rest. Segments are an index, and can be made again from the log.
+type Segment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where the index has the segment before, or 0.
+	Previous uint64 `protobuf:"varint,1,opt,name=previous,proto3" json:"previous,omitempty"`
+	// The log's sequence of the last commit.
+	Sequence uint64 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Version  uint64 `protobuf:"varint,3,opt,name=version,proto3" json:"version,omitempty"`
+	CommitId string `protobuf:"bytes,4,opt,name=commit_id,json=commitId,proto3" json:"commit_id,omitempty"`
+	// The nodes and machines that the commits name, and those among them that they request.
+	Named     []string `protobuf:"bytes,5,rep,name=named,proto3" json:"named,omitempty"`
+	Requested []string `protobuf:"bytes,6,rep,name=requested,proto3" json:"requested,omitempty"`
+	// One of the commits may bear on a node that it doesn't name.
+	ConcernsAll bool `protobuf:"varint,7,opt,name=concerns_all,json=concernsAll,proto3" json:"concerns_all,omitempty"`
+	// The encoded Group after the last commit.
+	Group []byte `protobuf:"bytes,8,opt,name=group,proto3" json:"group,omitempty"`
+	// The version before the first commit.
+	AfterVersion  uint64 `protobuf:"varint,9,opt,name=after_version,json=afterVersion,proto3" json:"after_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Segment) Reset() {
+	*x = Segment{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Segment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Segment) ProtoMessage() {}
+
+func (x *Segment) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Segment.ProtoReflect.Descriptor instead.
+func (*Segment) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Segment) GetPrevious() uint64 {
+	if x != nil {
+		return x.Previous
+	}
+	return 0
+}
+
+func (x *Segment) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+func (x *Segment) GetVersion() uint64 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Segment) GetCommitId() string {
+	if x != nil {
+		return x.CommitId
+	}
+	return ""
+}
+
+func (x *Segment) GetNamed() []string {
+	if x != nil {
+		return x.Named
+	}
+	return nil
+}
+
+func (x *Segment) GetRequested() []string {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
+}
+
+func (x *Segment) GetConcernsAll() bool {
+	if x != nil {
+		return x.ConcernsAll
+	}
+	return false
+}
+
+func (x *Segment) GetGroup() []byte {
+	if x != nil {
+		return x.Group
+	}
+	return nil
+}
+
+func (x *Segment) GetAfterVersion() uint64 {
+	if x != nil {
+		return x.AfterVersion
+	}
+	return 0
 }
 
 // This message and those below it have the fields of the Go types of the same names in internal/group, which explain them.
@@ -204,14 +336,17 @@ type Group struct {
 	CurrentOperation *v1.Operation                `protobuf:"bytes,37,opt,name=current_operation,json=currentOperation,proto3" json:"current_operation,omitempty"`
 	StatusEvents     []*v1.RecurrentResourceEvent `protobuf:"bytes,38,rep,name=status_events,json=statusEvents,proto3" json:"status_events,omitempty"`
 	// The group's own comes first. Nodes that shared one share it again, which is how a node is known to be up to date.
-	MetadataTable []*Metadata `protobuf:"bytes,39,rep,name=metadata_table,json=metadataTable,proto3" json:"metadata_table,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MetadataTable   []*Metadata            `protobuf:"bytes,39,rep,name=metadata_table,json=metadataTable,proto3" json:"metadata_table,omitempty"`
+	LastCommitAt    *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_commit_at,json=lastCommitAt,proto3" json:"last_commit_at,omitempty"`
+	ClusterUid      string                 `protobuf:"bytes,41,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	OperationHashes []uint32               `protobuf:"fixed32,42,rep,packed,name=operation_hashes,json=operationHashes,proto3" json:"operation_hashes,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[2]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -223,7 +358,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[2]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -236,7 +371,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{2}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Group) GetId() string {
@@ -512,6 +647,27 @@ func (x *Group) GetMetadataTable() []*Metadata {
 	return nil
 }
 
+func (x *Group) GetLastCommitAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastCommitAt
+	}
+	return nil
+}
+
+func (x *Group) GetClusterUid() string {
+	if x != nil {
+		return x.ClusterUid
+	}
+	return ""
+}
+
+func (x *Group) GetOperationHashes() []uint32 {
+	if x != nil {
+		return x.OperationHashes
+	}
+	return nil
+}
+
 type Node struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -556,13 +712,17 @@ type Node struct {
 	Released             bool                     `protobuf:"varint,39,opt,name=released,proto3" json:"released,omitempty"`
 	Stall                string                   `protobuf:"bytes,40,opt,name=stall,proto3" json:"stall,omitempty"`
 	StalledAt            *timestamppb.Timestamp   `protobuf:"bytes,41,opt,name=stalled_at,json=stalledAt,proto3" json:"stalled_at,omitempty"`
+	ReadyTransition      *timestamppb.Timestamp   `protobuf:"bytes,42,opt,name=ready_transition,json=readyTransition,proto3" json:"ready_transition,omitempty"`
+	Missing              *v1.MachineMissing       `protobuf:"bytes,43,opt,name=missing,proto3" json:"missing,omitempty"`
+	LossAccepted         bool                     `protobuf:"varint,44,opt,name=loss_accepted,json=lossAccepted,proto3" json:"loss_accepted,omitempty"`
+	NotReadySince        *timestamppb.Timestamp   `protobuf:"bytes,45,opt,name=not_ready_since,json=notReadySince,proto3" json:"not_ready_since,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[3]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +734,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[3]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +747,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Node) GetName() string {
@@ -877,6 +1037,34 @@ func (x *Node) GetStalledAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Node) GetReadyTransition() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReadyTransition
+	}
+	return nil
+}
+
+func (x *Node) GetMissing() *v1.MachineMissing {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *Node) GetLossAccepted() bool {
+	if x != nil {
+		return x.LossAccepted
+	}
+	return false
+}
+
+func (x *Node) GetNotReadySince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NotReadySince
+	}
+	return nil
+}
+
 type Drain struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
@@ -895,7 +1083,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -907,7 +1095,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -920,7 +1108,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Drain) GetStartedAt() *timestamppb.Timestamp {
@@ -1001,13 +1189,14 @@ type Health struct {
 	Brake         string                 `protobuf:"bytes,4,opt,name=brake,proto3" json:"brake,omitempty"`
 	Repair        *v1.RepairDue          `protobuf:"bytes,5,opt,name=repair,proto3" json:"repair,omitempty"`
 	RepairAt      *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=repair_at,json=repairAt,proto3" json:"repair_at,omitempty"`
+	Report        *v1.NodeUnhealthy      `protobuf:"bytes,7,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1019,7 +1208,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1032,7 +1221,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Health) GetReason() string {
@@ -1077,20 +1266,28 @@ func (x *Health) GetRepairAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Health) GetReport() *v1.NodeUnhealthy {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
 type Restart struct {
-	state          protoimpl.MessageState `protogen:"open.v1"`
-	Requested      bool                   `protobuf:"varint,1,opt,name=requested,proto3" json:"requested,omitempty"`
-	ForRepair      bool                   `protobuf:"varint,2,opt,name=for_repair,json=forRepair,proto3" json:"for_repair,omitempty"`
-	At             *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
-	PreviousBootId string                 `protobuf:"bytes,4,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
-	StalledAt      *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=stalled_at,json=stalledAt,proto3" json:"stalled_at,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	Requested         bool                   `protobuf:"varint,1,opt,name=requested,proto3" json:"requested,omitempty"`
+	ForRepair         bool                   `protobuf:"varint,2,opt,name=for_repair,json=forRepair,proto3" json:"for_repair,omitempty"`
+	At                *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	PreviousBootId    string                 `protobuf:"bytes,4,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
+	StalledAt         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=stalled_at,json=stalledAt,proto3" json:"stalled_at,omitempty"`
+	PreviousHeartbeat *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=previous_heartbeat,json=previousHeartbeat,proto3" json:"previous_heartbeat,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1102,7 +1299,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1115,7 +1312,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Restart) GetRequested() bool {
@@ -1153,6 +1350,13 @@ func (x *Restart) GetStalledAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Restart) GetPreviousHeartbeat() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PreviousHeartbeat
+	}
+	return nil
+}
+
 type Revision struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Revision      *v1.Revision           `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
@@ -1170,7 +1374,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1182,7 +1386,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1195,7 +1399,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Revision) GetRevision() *v1.Revision {
@@ -1274,7 +1478,7 @@ type Failures struct {
 
 func (x *Failures) Reset() {
 	*x = Failures{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1286,7 +1490,7 @@ func (x *Failures) String() string {
 func (*Failures) ProtoMessage() {}
 
 func (x *Failures) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1299,7 +1503,7 @@ func (x *Failures) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failures.ProtoReflect.Descriptor instead.
 func (*Failures) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Failures) GetCount() int64 {
@@ -1347,7 +1551,7 @@ type Metadata struct {
 
 func (x *Metadata) Reset() {
 	*x = Metadata{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1359,7 +1563,7 @@ func (x *Metadata) String() string {
 func (*Metadata) ProtoMessage() {}
 
 func (x *Metadata) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1372,7 +1576,7 @@ func (x *Metadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
 func (*Metadata) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Metadata) GetLabels() map[string]string {
@@ -1400,7 +1604,7 @@ type Stray struct {
 
 func (x *Stray) Reset() {
 	*x = Stray{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1412,7 +1616,7 @@ func (x *Stray) String() string {
 func (*Stray) ProtoMessage() {}
 
 func (x *Stray) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1425,7 +1629,7 @@ func (x *Stray) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stray.ProtoReflect.Descriptor instead.
 func (*Stray) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{10}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Stray) GetName() string {
@@ -1462,7 +1666,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1678,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1691,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{11}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Hold) GetRestored() *v1.NodeGroupRestored {
@@ -1540,7 +1744,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1552,7 +1756,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1769,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{12}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Adoption) GetMatching() bool {
@@ -1627,7 +1831,7 @@ type LeftNode struct {
 
 func (x *LeftNode) Reset() {
 	*x = LeftNode{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1639,7 +1843,7 @@ func (x *LeftNode) String() string {
 func (*LeftNode) ProtoMessage() {}
 
 func (x *LeftNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1652,7 +1856,7 @@ func (x *LeftNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftNode.ProtoReflect.Descriptor instead.
 func (*LeftNode) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{13}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LeftNode) GetName() string {
@@ -1681,7 +1885,7 @@ type Backoff struct {
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1693,7 +1897,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1706,7 +1910,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{14}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Backoff) GetClass() v1.MachineFailed_Class {
@@ -1749,7 +1953,7 @@ type Scaling struct {
 
 func (x *Scaling) Reset() {
 	*x = Scaling{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1965,7 @@ func (x *Scaling) String() string {
 func (*Scaling) ProtoMessage() {}
 
 func (x *Scaling) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1774,7 +1978,7 @@ func (x *Scaling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scaling.ProtoReflect.Descriptor instead.
 func (*Scaling) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{15}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Scaling) GetTarget() int64 {
@@ -1816,7 +2020,7 @@ type Images struct {
 
 func (x *Images) Reset() {
 	*x = Images{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1828,7 +2032,7 @@ func (x *Images) String() string {
 func (*Images) ProtoMessage() {}
 
 func (x *Images) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1841,7 +2045,7 @@ func (x *Images) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Images.ProtoReflect.Descriptor instead.
 func (*Images) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{16}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Images) GetOffered() *v1.Image {
@@ -1875,7 +2079,7 @@ type Tenancy struct {
 
 func (x *Tenancy) Reset() {
 	*x = Tenancy{}
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1887,7 +2091,7 @@ func (x *Tenancy) String() string {
 func (*Tenancy) ProtoMessage() {}
 
 func (x *Tenancy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_snapshot_v1_snapshot_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1900,7 +2104,7 @@ func (x *Tenancy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenancy.ProtoReflect.Descriptor instead.
 func (*Tenancy) Descriptor() ([]byte, []int) {
-	return file_drover_snapshot_v1_snapshot_proto_rawDescGZIP(), []int{17}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Tenancy) GetProject() string {
@@ -1917,25 +2121,38 @@ func (x *Tenancy) GetNamespaces() []string {
 	return nil
 }
 
-var File_drover_snapshot_v1_snapshot_proto protoreflect.FileDescriptor
+var File_drover_checkpoint_v1_checkpoint_proto protoreflect.FileDescriptor
 
-const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
+const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\n" +
-	"!drover/snapshot/v1/snapshot.proto\x12\x12drover.snapshot.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x1adrover/v1/node_group.proto\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x18drover/v1/template.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"[\n" +
-	"\bSnapshot\x12\x1a\n" +
-	"\bsequence\x18\x01 \x01(\x04R\bsequence\x123\n" +
-	"\aentries\x18\x02 \x03(\v2\x19.drover.snapshot.v1.EntryR\aentries\"\x8c\x02\n" +
+	"%drover/checkpoint/v1/checkpoint.proto\x12\x14drover.checkpoint.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x1adrover/v1/node_group.proto\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x18drover/v1/template.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x01\n" +
+	"\n" +
+	"Checkpoint\x12\x16\n" +
+	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
+	"\rlast_group_id\x18\x03 \x01(\tR\vlastGroupId\x125\n" +
+	"\aentries\x18\x04 \x03(\v2\x1b.drover.checkpoint.v1.EntryR\aentries\"\x90\x02\n" +
 	"\x05Entry\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
-	"\bsequence\x18\x03 \x01(\x04R\bsequence\x12/\n" +
-	"\x05group\x18\x04 \x01(\v2\x19.drover.snapshot.v1.GroupR\x05group\x12\x16\n" +
-	"\x06broken\x18\x05 \x01(\tR\x06broken\x12:\n" +
-	"\x05trace\x18\x06 \x03(\v2$.drover.snapshot.v1.Entry.TraceEntryR\x05trace\x1a8\n" +
+	"\bsequence\x18\x03 \x01(\x04R\bsequence\x121\n" +
+	"\x05group\x18\x04 \x01(\v2\x1b.drover.checkpoint.v1.GroupR\x05group\x12\x16\n" +
+	"\x06broken\x18\x05 \x01(\tR\x06broken\x12<\n" +
+	"\x05trace\x18\x06 \x03(\v2&.drover.checkpoint.v1.Entry.TraceEntryR\x05trace\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9a\x0e\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8a\x02\n" +
+	"\aSegment\x12\x1a\n" +
+	"\bprevious\x18\x01 \x01(\x04R\bprevious\x12\x1a\n" +
+	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x18\n" +
+	"\aversion\x18\x03 \x01(\x04R\aversion\x12\x1b\n" +
+	"\tcommit_id\x18\x04 \x01(\tR\bcommitId\x12\x14\n" +
+	"\x05named\x18\x05 \x03(\tR\x05named\x12\x1c\n" +
+	"\trequested\x18\x06 \x03(\tR\trequested\x12!\n" +
+	"\fconcerns_all\x18\a \x01(\bR\vconcernsAll\x12\x14\n" +
+	"\x05group\x18\b \x01(\fR\x05group\x12#\n" +
+	"\rafter_version\x18\t \x01(\x04R\fafterVersion\"\xbe\x0f\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +
@@ -1948,17 +2165,17 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
 	"created_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n" +
 	"\n" +
-	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12=\n" +
+	"updated_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tupdatedAt\x12?\n" +
 	"\x06labels\x18\n" +
-	" \x03(\v2%.drover.snapshot.v1.Group.LabelsEntryR\x06labels\x12,\n" +
+	" \x03(\v2'.drover.checkpoint.v1.Group.LabelsEntryR\x06labels\x12,\n" +
 	"\x04spec\x18\v \x01(\v2\x18.drover.v1.NodeGroupSpecR\x04spec\x12<\n" +
 	"\n" +
 	"thresholds\x18\f \x01(\v2\x1c.drover.v1.RolloutThresholdsR\n" +
-	"thresholds\x12:\n" +
-	"\trevisions\x18\r \x03(\v2\x1c.drover.snapshot.v1.RevisionR\trevisions\x12)\n" +
-	"\x10running_revision\x18\x0e \x01(\x03R\x0frunningRevision\x12.\n" +
-	"\x05nodes\x18\x0f \x03(\v2\x18.drover.snapshot.v1.NodeR\x05nodes\x121\n" +
-	"\x06strays\x18\x10 \x03(\v2\x19.drover.snapshot.v1.StrayR\x06strays\x12\x18\n" +
+	"thresholds\x12<\n" +
+	"\trevisions\x18\r \x03(\v2\x1e.drover.checkpoint.v1.RevisionR\trevisions\x12)\n" +
+	"\x10running_revision\x18\x0e \x01(\x03R\x0frunningRevision\x120\n" +
+	"\x05nodes\x18\x0f \x03(\v2\x1a.drover.checkpoint.v1.NodeR\x05nodes\x123\n" +
+	"\x06strays\x18\x10 \x03(\v2\x1b.drover.checkpoint.v1.StrayR\x06strays\x12\x18\n" +
 	"\arunning\x18\x11 \x01(\bR\arunning\x12 \n" +
 	"\vreconciling\x18\x12 \x01(\bR\vreconciling\x12\x1f\n" +
 	"\vrolling_out\x18\x13 \x01(\bR\n" +
@@ -1966,30 +2183,34 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\x06paused\x18\x14 \x01(\bR\x06paused\x12#\n" +
 	"\x04halt\x18\x15 \x01(\v2\x0f.drover.v1.HaltR\x04halt\x128\n" +
 	"\bdeletion\x18\x16 \x01(\v2\x1c.drover.v1.DeletionRequestedR\bdeletion\x12\x18\n" +
-	"\adeleted\x18\x17 \x01(\bR\adeleted\x12,\n" +
-	"\x04hold\x18\x18 \x01(\v2\x18.drover.snapshot.v1.HoldR\x04hold\x128\n" +
-	"\badoption\x18\x19 \x01(\v2\x1c.drover.snapshot.v1.AdoptionR\badoption\x12\x1f\n" +
+	"\adeleted\x18\x17 \x01(\bR\adeleted\x12.\n" +
+	"\x04hold\x18\x18 \x01(\v2\x1a.drover.checkpoint.v1.HoldR\x04hold\x12:\n" +
+	"\badoption\x18\x19 \x01(\v2\x1e.drover.checkpoint.v1.AdoptionR\badoption\x12\x1f\n" +
 	"\vhas_history\x18\x1a \x01(\bR\n" +
 	"hasHistory\x12\x1f\n" +
 	"\vpeak_target\x18\x1b \x01(\x03R\n" +
 	"peakTarget\x12\x18\n" +
-	"\asurplus\x18\x1c \x01(\x03R\asurplus\x125\n" +
-	"\abackoff\x18\x1d \x01(\v2\x1b.drover.snapshot.v1.BackoffR\abackoff\x125\n" +
-	"\ascaling\x18\x1e \x01(\v2\x1b.drover.snapshot.v1.ScalingR\ascaling\x12B\n" +
+	"\asurplus\x18\x1c \x01(\x03R\asurplus\x127\n" +
+	"\abackoff\x18\x1d \x01(\v2\x1d.drover.checkpoint.v1.BackoffR\abackoff\x127\n" +
+	"\ascaling\x18\x1e \x01(\v2\x1d.drover.checkpoint.v1.ScalingR\ascaling\x12B\n" +
 	"\x0fwindow_opens_at\x18\x1f \x01(\v2\x1a.google.protobuf.TimestampR\rwindowOpensAt\x12%\n" +
-	"\x0eignores_window\x18  \x01(\bR\rignoresWindow\x122\n" +
-	"\x06images\x18! \x01(\v2\x1a.drover.snapshot.v1.ImagesR\x06images\x127\n" +
-	"\benforced\x18\" \x01(\v2\x1b.drover.snapshot.v1.TenancyR\benforced\x12#\n" +
+	"\x0eignores_window\x18  \x01(\bR\rignoresWindow\x124\n" +
+	"\x06images\x18! \x01(\v2\x1c.drover.checkpoint.v1.ImagesR\x06images\x129\n" +
+	"\benforced\x18\" \x01(\v2\x1d.drover.checkpoint.v1.TenancyR\benforced\x12#\n" +
 	"\rtenancy_error\x18# \x01(\tR\ftenancyError\x124\n" +
 	"\n" +
 	"operations\x18$ \x03(\v2\x14.drover.v1.OperationR\n" +
 	"operations\x12A\n" +
 	"\x11current_operation\x18% \x01(\v2\x14.drover.v1.OperationR\x10currentOperation\x12F\n" +
-	"\rstatus_events\x18& \x03(\v2!.drover.v1.RecurrentResourceEventR\fstatusEvents\x12C\n" +
-	"\x0emetadata_table\x18' \x03(\v2\x1c.drover.snapshot.v1.MetadataR\rmetadataTable\x1a9\n" +
+	"\rstatus_events\x18& \x03(\v2!.drover.v1.RecurrentResourceEventR\fstatusEvents\x12E\n" +
+	"\x0emetadata_table\x18' \x03(\v2\x1e.drover.checkpoint.v1.MetadataR\rmetadataTable\x12@\n" +
+	"\x0elast_commit_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\flastCommitAt\x12\x1f\n" +
+	"\vcluster_uid\x18) \x01(\tR\n" +
+	"clusterUid\x12)\n" +
+	"\x10operation_hashes\x18* \x03(\aR\x0foperationHashes\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd6\r\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc1\x0f\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -2017,9 +2238,9 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"readySince\x12(\n" +
 	"\x10not_ready_reason\x18\x15 \x01(\tR\x0enotReadyReason\x12%\n" +
 	"\x0eever_available\x18\x16 \x01(\bR\reverAvailable\x12\x18\n" +
-	"\afailure\x18\x17 \x01(\tR\afailure\x122\n" +
-	"\x06health\x18\x18 \x01(\v2\x1a.drover.snapshot.v1.HealthR\x06health\x125\n" +
-	"\arestart\x18\x19 \x01(\v2\x1b.drover.snapshot.v1.RestartR\arestart\x12;\n" +
+	"\afailure\x18\x17 \x01(\tR\afailure\x124\n" +
+	"\x06health\x18\x18 \x01(\v2\x1c.drover.checkpoint.v1.HealthR\x06health\x127\n" +
+	"\arestart\x18\x19 \x01(\v2\x1d.drover.checkpoint.v1.RestartR\arestart\x12;\n" +
 	"\vrepaired_at\x18\x1a \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"repairedAt\x12B\n" +
 	"\x0fbrake_lifted_at\x18\x1b \x01(\v2\x1a.google.protobuf.TimestampR\rbrakeLiftedAt\x12N\n" +
@@ -2034,13 +2255,17 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\x14replacement_deferred\x18# \x01(\bR\x13replacementDeferred\x12=\n" +
 	"\n" +
 	"retirement\x18$ \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\n" +
-	"retirement\x12/\n" +
-	"\x05drain\x18% \x01(\v2\x19.drover.snapshot.v1.DrainR\x05drain\x12 \n" +
+	"retirement\x121\n" +
+	"\x05drain\x18% \x01(\v2\x1b.drover.checkpoint.v1.DrainR\x05drain\x12 \n" +
 	"\vuncordoning\x18& \x01(\bR\vuncordoning\x12\x1a\n" +
 	"\breleased\x18' \x01(\bR\breleased\x12\x14\n" +
 	"\x05stall\x18( \x01(\tR\x05stall\x129\n" +
 	"\n" +
-	"stalled_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\"\x95\x03\n" +
+	"stalled_at\x18) \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12E\n" +
+	"\x10ready_transition\x18* \x01(\v2\x1a.google.protobuf.TimestampR\x0freadyTransition\x123\n" +
+	"\amissing\x18+ \x01(\v2\x19.drover.v1.MachineMissingR\amissing\x12#\n" +
+	"\rloss_accepted\x18, \x01(\bR\flossAccepted\x12B\n" +
+	"\x0fnot_ready_since\x18- \x01(\v2\x1a.google.protobuf.TimestampR\rnotReadySince\"\x95\x03\n" +
 	"\x05Drain\x129\n" +
 	"\n" +
 	"started_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x121\n" +
@@ -2054,14 +2279,15 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\fdeletes_pods\x18\b \x01(\bR\vdeletesPods\x12\x12\n" +
 	"\x04done\x18\t \x01(\bR\x04done\x12\x14\n" +
 	"\x05again\x18\n" +
-	" \x01(\bR\x05again\"\x82\x02\n" +
+	" \x01(\bR\x05again\"\xb4\x02\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x121\n" +
 	"\x06due_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05dueAt\x12\x14\n" +
 	"\x05brake\x18\x04 \x01(\tR\x05brake\x12,\n" +
 	"\x06repair\x18\x05 \x01(\v2\x14.drover.v1.RepairDueR\x06repair\x127\n" +
-	"\trepair_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\brepairAt\"\xd7\x01\n" +
+	"\trepair_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\brepairAt\x120\n" +
+	"\x06report\x18\a \x01(\v2\x18.drover.v1.NodeUnhealthyR\x06report\"\xa2\x02\n" +
 	"\aRestart\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\bR\trequested\x12\x1d\n" +
 	"\n" +
@@ -2069,7 +2295,8 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12(\n" +
 	"\x10previous_boot_id\x18\x04 \x01(\tR\x0epreviousBootId\x129\n" +
 	"\n" +
-	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\"\xd4\x03\n" +
+	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12I\n" +
+	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xd8\x03\n" +
 	"\bRevision\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x129\n" +
 	"\n" +
@@ -2080,9 +2307,9 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\x06proven\x18\x05 \x01(\bR\x06proven\x12\x1f\n" +
 	"\vhad_adopted\x18\x06 \x01(\bR\n" +
 	"hadAdopted\x12!\n" +
-	"\fleft_failing\x18\a \x01(\bR\vleftFailing\x128\n" +
-	"\bfailures\x18\b \x01(\v2\x1c.drover.snapshot.v1.FailuresR\bfailures\x12O\n" +
-	"\vallocatable\x18\t \x03(\v2-.drover.snapshot.v1.Revision.AllocatableEntryR\vallocatable\x1a>\n" +
+	"\fleft_failing\x18\a \x01(\bR\vleftFailing\x12:\n" +
+	"\bfailures\x18\b \x01(\v2\x1e.drover.checkpoint.v1.FailuresR\bfailures\x12Q\n" +
+	"\vallocatable\x18\t \x03(\v2/.drover.checkpoint.v1.Revision.AllocatableEntryR\vallocatable\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -2091,9 +2318,9 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\x06rounds\x18\x02 \x01(\x03R\x06rounds\x123\n" +
 	"\alast_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x06lastAt\x12\x12\n" +
 	"\x04last\x18\x04 \x01(\tR\x04last\x12\x18\n" +
-	"\ainvalid\x18\x05 \x01(\bR\ainvalid\"\xb5\x01\n" +
-	"\bMetadata\x12@\n" +
-	"\x06labels\x18\x01 \x03(\v2(.drover.snapshot.v1.Metadata.LabelsEntryR\x06labels\x12,\n" +
+	"\ainvalid\x18\x05 \x01(\bR\ainvalid\"\xb7\x01\n" +
+	"\bMetadata\x12B\n" +
+	"\x06labels\x18\x01 \x03(\v2*.drover.checkpoint.v1.Metadata.LabelsEntryR\x06labels\x12,\n" +
 	"\x06taints\x18\x02 \x03(\v2\x14.drover.v1.NodeTaintR\x06taints\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -2108,15 +2335,15 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"was_paused\x18\x02 \x01(\bR\twasPaused\x12!\n" +
 	"\fwas_deleting\x18\x03 \x01(\bR\vwasDeleting\x12\x1a\n" +
 	"\banswered\x18\x04 \x01(\bR\banswered\x12\x1a\n" +
-	"\bsurveyed\x18\x05 \x01(\bR\bsurveyed\"\xe5\x01\n" +
+	"\bsurveyed\x18\x05 \x01(\bR\bsurveyed\"\xe7\x01\n" +
 	"\bAdoption\x12\x1a\n" +
 	"\bmatching\x18\x01 \x01(\bR\bmatching\x12\x14\n" +
 	"\x05round\x18\x02 \x01(\x03R\x05round\x12\x14\n" +
 	"\x05error\x18\x03 \x01(\tR\x05error\x12 \n" +
 	"\vunconfirmed\x18\x04 \x01(\bR\vunconfirmed\x12\x14\n" +
 	"\x05surge\x18\x05 \x01(\x03R\x05surge\x12\x14\n" +
-	"\x05names\x18\x06 \x03(\tR\x05names\x12C\n" +
-	"\x0eawaiting_owner\x18\a \x03(\v2\x1c.drover.snapshot.v1.LeftNodeR\rawaitingOwner\":\n" +
+	"\x05names\x18\x06 \x03(\tR\x05names\x12E\n" +
+	"\x0eawaiting_owner\x18\a \x03(\v2\x1e.drover.checkpoint.v1.LeftNodeR\rawaitingOwner\":\n" +
 	"\bLeftNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\"\xa8\x01\n" +
@@ -2140,154 +2367,163 @@ const file_drover_snapshot_v1_snapshot_proto_rawDesc = "" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x1e\n" +
 	"\n" +
 	"namespaces\x18\x02 \x03(\tR\n" +
-	"namespacesBFZDgithub.com/drover-project/drover/internal/gen/snapshot/v1;snapshotv1b\x06proto3"
+	"namespacesBJZHgithub.com/drover-project/drover/internal/gen/checkpoint/v1;checkpointv1b\x06proto3"
 
 var (
-	file_drover_snapshot_v1_snapshot_proto_rawDescOnce sync.Once
-	file_drover_snapshot_v1_snapshot_proto_rawDescData []byte
+	file_drover_checkpoint_v1_checkpoint_proto_rawDescOnce sync.Once
+	file_drover_checkpoint_v1_checkpoint_proto_rawDescData []byte
 )
 
-func file_drover_snapshot_v1_snapshot_proto_rawDescGZIP() []byte {
-	file_drover_snapshot_v1_snapshot_proto_rawDescOnce.Do(func() {
-		file_drover_snapshot_v1_snapshot_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_drover_snapshot_v1_snapshot_proto_rawDesc), len(file_drover_snapshot_v1_snapshot_proto_rawDesc)))
+func file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP() []byte {
+	file_drover_checkpoint_v1_checkpoint_proto_rawDescOnce.Do(func() {
+		file_drover_checkpoint_v1_checkpoint_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_drover_checkpoint_v1_checkpoint_proto_rawDesc), len(file_drover_checkpoint_v1_checkpoint_proto_rawDesc)))
 	})
-	return file_drover_snapshot_v1_snapshot_proto_rawDescData
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescData
 }
 
-var file_drover_snapshot_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
-var file_drover_snapshot_v1_snapshot_proto_goTypes = []any{
-	(*Snapshot)(nil),                  // 0: drover.snapshot.v1.Snapshot
-	(*Entry)(nil),                     // 1: drover.snapshot.v1.Entry
-	(*Group)(nil),                     // 2: drover.snapshot.v1.Group
-	(*Node)(nil),                      // 3: drover.snapshot.v1.Node
-	(*Drain)(nil),                     // 4: drover.snapshot.v1.Drain
-	(*Health)(nil),                    // 5: drover.snapshot.v1.Health
-	(*Restart)(nil),                   // 6: drover.snapshot.v1.Restart
-	(*Revision)(nil),                  // 7: drover.snapshot.v1.Revision
-	(*Failures)(nil),                  // 8: drover.snapshot.v1.Failures
-	(*Metadata)(nil),                  // 9: drover.snapshot.v1.Metadata
-	(*Stray)(nil),                     // 10: drover.snapshot.v1.Stray
-	(*Hold)(nil),                      // 11: drover.snapshot.v1.Hold
-	(*Adoption)(nil),                  // 12: drover.snapshot.v1.Adoption
-	(*LeftNode)(nil),                  // 13: drover.snapshot.v1.LeftNode
-	(*Backoff)(nil),                   // 14: drover.snapshot.v1.Backoff
-	(*Scaling)(nil),                   // 15: drover.snapshot.v1.Scaling
-	(*Images)(nil),                    // 16: drover.snapshot.v1.Images
-	(*Tenancy)(nil),                   // 17: drover.snapshot.v1.Tenancy
-	nil,                               // 18: drover.snapshot.v1.Entry.TraceEntry
-	nil,                               // 19: drover.snapshot.v1.Group.LabelsEntry
-	nil,                               // 20: drover.snapshot.v1.Revision.AllocatableEntry
-	nil,                               // 21: drover.snapshot.v1.Metadata.LabelsEntry
-	(*timestamppb.Timestamp)(nil),     // 22: google.protobuf.Timestamp
-	(*v1.NodeGroupSpec)(nil),          // 23: drover.v1.NodeGroupSpec
-	(*v1.RolloutThresholds)(nil),      // 24: drover.v1.RolloutThresholds
-	(*v1.Halt)(nil),                   // 25: drover.v1.Halt
-	(*v1.DeletionRequested)(nil),      // 26: drover.v1.DeletionRequested
-	(*v1.Operation)(nil),              // 27: drover.v1.Operation
-	(*v1.RecurrentResourceEvent)(nil), // 28: drover.v1.RecurrentResourceEvent
-	(*v1.MaintenanceScheduled)(nil),   // 29: drover.v1.MaintenanceScheduled
-	(v1.NodeRetired_Reason)(0),        // 30: drover.v1.NodeRetired.Reason
-	(*v1.DrainBlocked)(nil),           // 31: drover.v1.DrainBlocked
-	(*v1.RepairDue)(nil),              // 32: drover.v1.RepairDue
-	(*v1.Revision)(nil),               // 33: drover.v1.Revision
-	(*v1.NodeTaint)(nil),              // 34: drover.v1.NodeTaint
-	(*v1.NodeGroupRestored)(nil),      // 35: drover.v1.NodeGroupRestored
-	(v1.MachineFailed_Class)(0),       // 36: drover.v1.MachineFailed.Class
-	(*v1.TargetChanged)(nil),          // 37: drover.v1.TargetChanged
-	(*v1.Image)(nil),                  // 38: drover.v1.Image
+var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
+	(*Checkpoint)(nil),                // 0: drover.checkpoint.v1.Checkpoint
+	(*Entry)(nil),                     // 1: drover.checkpoint.v1.Entry
+	(*Segment)(nil),                   // 2: drover.checkpoint.v1.Segment
+	(*Group)(nil),                     // 3: drover.checkpoint.v1.Group
+	(*Node)(nil),                      // 4: drover.checkpoint.v1.Node
+	(*Drain)(nil),                     // 5: drover.checkpoint.v1.Drain
+	(*Health)(nil),                    // 6: drover.checkpoint.v1.Health
+	(*Restart)(nil),                   // 7: drover.checkpoint.v1.Restart
+	(*Revision)(nil),                  // 8: drover.checkpoint.v1.Revision
+	(*Failures)(nil),                  // 9: drover.checkpoint.v1.Failures
+	(*Metadata)(nil),                  // 10: drover.checkpoint.v1.Metadata
+	(*Stray)(nil),                     // 11: drover.checkpoint.v1.Stray
+	(*Hold)(nil),                      // 12: drover.checkpoint.v1.Hold
+	(*Adoption)(nil),                  // 13: drover.checkpoint.v1.Adoption
+	(*LeftNode)(nil),                  // 14: drover.checkpoint.v1.LeftNode
+	(*Backoff)(nil),                   // 15: drover.checkpoint.v1.Backoff
+	(*Scaling)(nil),                   // 16: drover.checkpoint.v1.Scaling
+	(*Images)(nil),                    // 17: drover.checkpoint.v1.Images
+	(*Tenancy)(nil),                   // 18: drover.checkpoint.v1.Tenancy
+	nil,                               // 19: drover.checkpoint.v1.Entry.TraceEntry
+	nil,                               // 20: drover.checkpoint.v1.Group.LabelsEntry
+	nil,                               // 21: drover.checkpoint.v1.Revision.AllocatableEntry
+	nil,                               // 22: drover.checkpoint.v1.Metadata.LabelsEntry
+	(*timestamppb.Timestamp)(nil),     // 23: google.protobuf.Timestamp
+	(*v1.NodeGroupSpec)(nil),          // 24: drover.v1.NodeGroupSpec
+	(*v1.RolloutThresholds)(nil),      // 25: drover.v1.RolloutThresholds
+	(*v1.Halt)(nil),                   // 26: drover.v1.Halt
+	(*v1.DeletionRequested)(nil),      // 27: drover.v1.DeletionRequested
+	(*v1.Operation)(nil),              // 28: drover.v1.Operation
+	(*v1.RecurrentResourceEvent)(nil), // 29: drover.v1.RecurrentResourceEvent
+	(*v1.MaintenanceScheduled)(nil),   // 30: drover.v1.MaintenanceScheduled
+	(v1.NodeRetired_Reason)(0),        // 31: drover.v1.NodeRetired.Reason
+	(*v1.MachineMissing)(nil),         // 32: drover.v1.MachineMissing
+	(*v1.DrainBlocked)(nil),           // 33: drover.v1.DrainBlocked
+	(*v1.RepairDue)(nil),              // 34: drover.v1.RepairDue
+	(*v1.NodeUnhealthy)(nil),          // 35: drover.v1.NodeUnhealthy
+	(*v1.Revision)(nil),               // 36: drover.v1.Revision
+	(*v1.NodeTaint)(nil),              // 37: drover.v1.NodeTaint
+	(*v1.NodeGroupRestored)(nil),      // 38: drover.v1.NodeGroupRestored
+	(v1.MachineFailed_Class)(0),       // 39: drover.v1.MachineFailed.Class
+	(*v1.TargetChanged)(nil),          // 40: drover.v1.TargetChanged
+	(*v1.Image)(nil),                  // 41: drover.v1.Image
 }
-var file_drover_snapshot_v1_snapshot_proto_depIdxs = []int32{
-	1,  // 0: drover.snapshot.v1.Snapshot.entries:type_name -> drover.snapshot.v1.Entry
-	2,  // 1: drover.snapshot.v1.Entry.group:type_name -> drover.snapshot.v1.Group
-	18, // 2: drover.snapshot.v1.Entry.trace:type_name -> drover.snapshot.v1.Entry.TraceEntry
-	22, // 3: drover.snapshot.v1.Group.created_at:type_name -> google.protobuf.Timestamp
-	22, // 4: drover.snapshot.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
-	19, // 5: drover.snapshot.v1.Group.labels:type_name -> drover.snapshot.v1.Group.LabelsEntry
-	23, // 6: drover.snapshot.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
-	24, // 7: drover.snapshot.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
-	7,  // 8: drover.snapshot.v1.Group.revisions:type_name -> drover.snapshot.v1.Revision
-	3,  // 9: drover.snapshot.v1.Group.nodes:type_name -> drover.snapshot.v1.Node
-	10, // 10: drover.snapshot.v1.Group.strays:type_name -> drover.snapshot.v1.Stray
-	25, // 11: drover.snapshot.v1.Group.halt:type_name -> drover.v1.Halt
-	26, // 12: drover.snapshot.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
-	11, // 13: drover.snapshot.v1.Group.hold:type_name -> drover.snapshot.v1.Hold
-	12, // 14: drover.snapshot.v1.Group.adoption:type_name -> drover.snapshot.v1.Adoption
-	14, // 15: drover.snapshot.v1.Group.backoff:type_name -> drover.snapshot.v1.Backoff
-	15, // 16: drover.snapshot.v1.Group.scaling:type_name -> drover.snapshot.v1.Scaling
-	22, // 17: drover.snapshot.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
-	16, // 18: drover.snapshot.v1.Group.images:type_name -> drover.snapshot.v1.Images
-	17, // 19: drover.snapshot.v1.Group.enforced:type_name -> drover.snapshot.v1.Tenancy
-	27, // 20: drover.snapshot.v1.Group.operations:type_name -> drover.v1.Operation
-	27, // 21: drover.snapshot.v1.Group.current_operation:type_name -> drover.v1.Operation
-	28, // 22: drover.snapshot.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
-	9,  // 23: drover.snapshot.v1.Group.metadata_table:type_name -> drover.snapshot.v1.Metadata
-	22, // 24: drover.snapshot.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	22, // 25: drover.snapshot.v1.Node.created_at:type_name -> google.protobuf.Timestamp
-	22, // 26: drover.snapshot.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
-	22, // 27: drover.snapshot.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
-	5,  // 28: drover.snapshot.v1.Node.health:type_name -> drover.snapshot.v1.Health
-	6,  // 29: drover.snapshot.v1.Node.restart:type_name -> drover.snapshot.v1.Restart
-	22, // 30: drover.snapshot.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
-	22, // 31: drover.snapshot.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
-	29, // 32: drover.snapshot.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
-	22, // 33: drover.snapshot.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
-	30, // 34: drover.snapshot.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
-	4,  // 35: drover.snapshot.v1.Node.drain:type_name -> drover.snapshot.v1.Drain
-	22, // 36: drover.snapshot.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
-	22, // 37: drover.snapshot.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	31, // 38: drover.snapshot.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	22, // 39: drover.snapshot.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	22, // 40: drover.snapshot.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	22, // 41: drover.snapshot.v1.Health.since:type_name -> google.protobuf.Timestamp
-	22, // 42: drover.snapshot.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	32, // 43: drover.snapshot.v1.Health.repair:type_name -> drover.v1.RepairDue
-	22, // 44: drover.snapshot.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	22, // 45: drover.snapshot.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	22, // 46: drover.snapshot.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	33, // 47: drover.snapshot.v1.Revision.revision:type_name -> drover.v1.Revision
-	22, // 48: drover.snapshot.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	8,  // 49: drover.snapshot.v1.Revision.failures:type_name -> drover.snapshot.v1.Failures
-	20, // 50: drover.snapshot.v1.Revision.allocatable:type_name -> drover.snapshot.v1.Revision.AllocatableEntry
-	22, // 51: drover.snapshot.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	21, // 52: drover.snapshot.v1.Metadata.labels:type_name -> drover.snapshot.v1.Metadata.LabelsEntry
-	34, // 53: drover.snapshot.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	22, // 54: drover.snapshot.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	35, // 55: drover.snapshot.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	13, // 56: drover.snapshot.v1.Adoption.awaiting_owner:type_name -> drover.snapshot.v1.LeftNode
-	36, // 57: drover.snapshot.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	22, // 58: drover.snapshot.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	37, // 59: drover.snapshot.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	22, // 60: drover.snapshot.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	38, // 61: drover.snapshot.v1.Images.offered:type_name -> drover.v1.Image
-	38, // 62: drover.snapshot.v1.Images.adopted:type_name -> drover.v1.Image
-	22, // 63: drover.snapshot.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
+	1,  // 0: drover.checkpoint.v1.Checkpoint.entries:type_name -> drover.checkpoint.v1.Entry
+	3,  // 1: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
+	19, // 2: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
+	23, // 3: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
+	23, // 4: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
+	20, // 5: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
+	24, // 6: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
+	25, // 7: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
+	8,  // 8: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
+	4,  // 9: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
+	11, // 10: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
+	26, // 11: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
+	27, // 12: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
+	12, // 13: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
+	13, // 14: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
+	15, // 15: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
+	16, // 16: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
+	23, // 17: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
+	17, // 18: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
+	18, // 19: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
+	28, // 20: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
+	28, // 21: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
+	29, // 22: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
+	10, // 23: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
+	23, // 24: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
+	23, // 25: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
+	23, // 26: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
+	23, // 27: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
+	23, // 28: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
+	6,  // 29: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
+	7,  // 30: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
+	23, // 31: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
+	23, // 32: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
+	30, // 33: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
+	23, // 34: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
+	31, // 35: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
+	5,  // 36: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
+	23, // 37: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
+	23, // 38: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
+	32, // 39: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
+	23, // 40: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
+	23, // 41: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	33, // 42: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	23, // 43: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	23, // 44: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	23, // 45: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	23, // 46: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	34, // 47: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	23, // 48: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	35, // 49: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	23, // 50: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	23, // 51: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	23, // 52: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	36, // 53: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	23, // 54: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	9,  // 55: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	21, // 56: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	23, // 57: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	22, // 58: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	37, // 59: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	23, // 60: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	38, // 61: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	14, // 62: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	39, // 63: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	23, // 64: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	40, // 65: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	23, // 66: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	41, // 67: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	41, // 68: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	23, // 69: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	70, // [70:70] is the sub-list for method output_type
+	70, // [70:70] is the sub-list for method input_type
+	70, // [70:70] is the sub-list for extension type_name
+	70, // [70:70] is the sub-list for extension extendee
+	0,  // [0:70] is the sub-list for field type_name
 }
 
-func init() { file_drover_snapshot_v1_snapshot_proto_init() }
-func file_drover_snapshot_v1_snapshot_proto_init() {
-	if File_drover_snapshot_v1_snapshot_proto != nil {
+func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }
+func file_drover_checkpoint_v1_checkpoint_proto_init() {
+	if File_drover_checkpoint_v1_checkpoint_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_snapshot_v1_snapshot_proto_rawDesc), len(file_drover_snapshot_v1_snapshot_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_checkpoint_v1_checkpoint_proto_rawDesc), len(file_drover_checkpoint_v1_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_drover_snapshot_v1_snapshot_proto_goTypes,
-		DependencyIndexes: file_drover_snapshot_v1_snapshot_proto_depIdxs,
-		MessageInfos:      file_drover_snapshot_v1_snapshot_proto_msgTypes,
+		GoTypes:           file_drover_checkpoint_v1_checkpoint_proto_goTypes,
+		DependencyIndexes: file_drover_checkpoint_v1_checkpoint_proto_depIdxs,
+		MessageInfos:      file_drover_checkpoint_v1_checkpoint_proto_msgTypes,
 	}.Build()
-	File_drover_snapshot_v1_snapshot_proto = out.File
-	file_drover_snapshot_v1_snapshot_proto_goTypes = nil
-	file_drover_snapshot_v1_snapshot_proto_depIdxs = nil
+	File_drover_checkpoint_v1_checkpoint_proto = out.File
+	file_drover_checkpoint_v1_checkpoint_proto_goTypes = nil
+	file_drover_checkpoint_v1_checkpoint_proto_depIdxs = nil
 }

@@ -12,27 +12,30 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	snapshotv1 "github.com/drover-project/drover/internal/gen/snapshot/v1"
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 )
 
-// Snapshot returns the state as a message, which shares memory with g.
-func (g *Group) Snapshot() *snapshotv1.Group {
-	saved, table := convert[*snapshotv1.Group](g), []*Metadata{g.Metadata}
+// Checkpoint returns the state as a message, which shares memory with g.
+func (g *Group) Checkpoint() *checkpointv1.Group {
+	saved, table := convert[*checkpointv1.Group](g), []*Metadata{g.Metadata}
 	for i, n := range g.Nodes {
 		if !slices.Contains(table, n.Metadata) {
 			table = append(table, n.Metadata)
 		}
 		saved.Nodes[i].MetadataIndex = int64(slices.Index(table, n.Metadata))
 	}
-	saved.MetadataTable = convert[[]*snapshotv1.Metadata](table)
+	saved.MetadataTable = convert[[]*checkpointv1.Metadata](table)
 	return saved
 }
 
-// FromSnapshot returns the state that Snapshot was called on.
-func FromSnapshot(saved *snapshotv1.Group) (g *Group, err error) {
+// FromCheckpoint returns the state that Checkpoint was called on.
+func FromCheckpoint(saved *checkpointv1.Group) (g *Group, err error) {
+	if saved.GetSpec() == nil || len(saved.GetRevisions()) == 0 {
+		return nil, errors.New("the group's spec or its revisions are missing")
+	}
 	g = convert[*Group](saved)
 	table := convert[[]*Metadata](saved.GetMetadataTable())
-	if len(table) == 0 || slices.ContainsFunc(saved.GetNodes(), func(n *snapshotv1.Node) bool { return uint64(n.GetMetadataIndex()) >= uint64(len(table)) }) {
+	if len(table) == 0 || slices.ContainsFunc(saved.GetNodes(), func(n *checkpointv1.Node) bool { return uint64(n.GetMetadataIndex()) >= uint64(len(table)) }) {
 		return nil, errors.New("the labels of the group or of a node are missing")
 	}
 	for i, n := range g.Nodes {
@@ -44,7 +47,7 @@ func FromSnapshot(saved *snapshotv1.Group) (g *Group, err error) {
 }
 
 // convert copies between a type of this package and its message, in either direction, by the names of their fields.
-// So a new field of the state needs only its line in snapshot.proto.
+// So a new field of the state needs only its line in checkpoint.proto.
 func convert[T any](from any) (to T) {
 	copyValue(reflect.ValueOf(&to).Elem(), reflect.ValueOf(from))
 	return to
@@ -88,11 +91,11 @@ func matchFields(to, from reflect.Type) (pairs []fieldPair) {
 	for field := range from.Fields() {
 		other, found := to.FieldByNameFunc(func(name string) bool { return strings.EqualFold(name, field.Name) })
 		switch {
-		case field.Tag.Get("snapshot") == "derived":
+		case field.Tag.Get("checkpoint") == "derived":
 		case found && field.IsExported():
 			pairs = append(pairs, fieldPair{other.Index[0], field.Index[0]})
 		case !fromMessage:
-			panic(fmt.Sprintf("%s.%s is not exported, or snapshot.proto lacks it", from.Name(), field.Name))
+			panic(fmt.Sprintf("%s.%s is not exported, or checkpoint.proto lacks it", from.Name(), field.Name))
 		}
 	}
 	matchedFields.Store(from, pairs)

@@ -1,0 +1,117 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/engine/keeper"
+	"github.com/drover-project/drover/internal/engine/preflight"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/store/checkpoint"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/services"
+)
+
+const (
+	shownNames = 5
+	// markTimeout is short, since the cluster's own check says later why it doesn't answer.
+	markTimeout = 5 * time.Second
+)
+
+func kubeOptions(config *configv1.Cluster) kube.Options {
+	return kube.Options{Kubeconfig: config.GetKubeconfig(), Context: config.GetContext(), UserAgent: "drover-doctor"}
+}
+
+// readMarks comes before the log is opened, so that the log has whatever was marked.
+func (d *doctor) readMarks(ctx context.Context) {
+	d.marks = map[string]kube.LogMark{}
+	if !services.AnyUses(d.services, services.LogMark) {
+		return
+	}
+	for _, config := range d.config.GetClusters() {
+		ctx, cancel := context.WithTimeout(ctx, markTimeout)
+		if cluster, err := kube.Connect(kubeOptions(config)); err == nil {
+			d.marks[config.GetName()], _ = cluster.ReadLogMark(ctx, kube.LogMarkName(d.config.GetInstallation(), config.GetName()))
+		}
+		cancel()
+	}
+}
+
+// checkGroups folds the log as a service would, and compares it with the clusters' marks.
+func (d *doctor) checkGroups(ctx context.Context, js jetstream.JetStream, log *eventlog.Log) {
+	d.checkWithin(ctx, copiesTimeout, "groups", func(ctx context.Context) (string, error) {
+		store := checkpoint.New(js, log.ID(), 0)
+		v, err := keeper.Read(ctx, log, store)
+		if err == nil {
+			_, err = store.Base(ctx, v.Extent())
+		}
+		if err != nil {
+			return "", err
+		}
+		d.view = v
+		var held []string
+		count := 0
+		for _, config := range d.config.GetClusters() {
+			name := config.GetName()
+			if err := preflight.CheckMark(ctx, v, name, d.marks[name]); errors.Is(err, preflight.ErrLogWentBack) && d.marks[name].LogID == log.ID() {
+				return "", fmt.Errorf("for cluster %s, %w; the provisioner puts its groups on hold, unless you `drover restore` a later backup", name, err)
+			}
+			for _, g := range preflight.LiveGroups(v, name) {
+				if count++; g.OnHold() {
+					held = append(held, g.Name)
+				}
+			}
+		}
+		if len(held) > 0 {
+			return "", warn("the log lacks a part of the history of %s; `drover describe` says how to end the hold", group.SomeOf(held, len(held), shownNames))
+		}
+		return "the log has " + group.Plural(count, "group"), nil
+	})
+}
+
+// checkIdentity compares a cluster's UID with the log's.
+func (d *doctor) checkIdentity(ctx context.Context, subject string, cluster kube.Cluster, config *configv1.Cluster) bool {
+	return d.check(ctx, subject+", identity", func(ctx context.Context) (string, error) {
+		uid, err := cluster.UID(ctx)
+		if err == nil && d.view != nil {
+			err = preflight.CheckCluster(ctx, d.view, config.GetName(), uid, cluster)
+		}
+		return "its UID is " + uid, err
+	})
+}
+
+// checkClocks reports skew, which changes nothing that Drover does, and may trouble other programs.
+func (d *doctor) checkClocks(ctx context.Context, subject string, cluster kube.Cluster) {
+	if d.view == nil {
+		return
+	}
+	d.check(ctx, subject+", clocks", func(ctx context.Context) (string, error) {
+		var problems, ahead []string
+		if err := cluster.EachNode(ctx, func(node *corev1.Node) {
+			if kube.LastReport(node).Sub(d.view.Now()) > group.TolerableSkew {
+				ahead = append(ahead, node.Name)
+			}
+		}); err != nil {
+			return "", warn("the Nodes can't be listed: %v", err)
+		}
+		if skew := kube.ClockAhead(cluster, d.view.Now()); skew.Abs() > group.TolerableSkew {
+			problems = append(problems, "the API server's is "+aheadOrBehind(skew)+" the log's")
+		}
+		if slices.Sort(ahead); len(ahead) > 0 {
+			problems = append(problems, "the Ready condition has a time in the future on "+group.SomeOf(ahead, len(ahead), shownNames))
+		}
+		if len(problems) > 0 {
+			return "", warn("%s; Drover goes by the log's clock, but check their time service", strings.Join(problems, ", and "))
+		}
+		return "the API server's agrees with the log's, and no Node's is ahead", nil
+	})
+}

@@ -1,0 +1,43 @@
+package keeper
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/url"
+	"os"
+	"path/filepath"
+
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/history"
+	"github.com/drover-project/drover/internal/platform/files"
+	"github.com/drover-project/drover/internal/store/export"
+)
+
+// archive exports a group's commits from the start of its history up to an entry. The file is named for its first and its
+// last version, so no other trim can replace it with less.
+func (k *Keeper) archive(ctx context.Context, end *view.Entry) error {
+	if k.ArchiveDir == "" {
+		return nil
+	}
+	g := end.Group
+	reader, err := history.Open(ctx, k.Log, k.Index, g.Cluster, g.ID, history.Place{Version: g.Version, Sequence: end.Sequence})
+	if err != nil {
+		return err
+	}
+	// A folder that is missing may be a disk that isn't mounted.
+	if _, err := os.Stat(k.ArchiveDir); err != nil {
+		return fmt.Errorf("%w; create history.archive_dir", err)
+	}
+	// After a restore the versions are given out again, so the name also has the log's id.
+	name := fmt.Sprintf("%s.%s.%s.%09d-%09d.%.6s.jsonl", g.Cluster, g.Name, g.ID, reader.Start().Version+1, g.Version, k.Log.ID())
+	return files.WriteOutput(filepath.Join(k.ArchiveDir, url.PathEscape(name)), func(out io.Writer) error {
+		buffer := bufio.NewWriter(out)
+		// Without the time of the export, `why` measures waits up to the file's last commit.
+		if _, err := export.Write(buffer, export.Header{Release: k.Release}, reader.All(ctx)); err != nil {
+			return err
+		}
+		return buffer.Flush()
+	})
+}
