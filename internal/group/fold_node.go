@@ -109,7 +109,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.MachineMissing:
 		n.Missing = e
 	case *v1.MachineFound:
-		n.Missing, n.LossAccepted = nil, false
+		n.machineFound()
 	case *v1.MachineDeleted:
 		n.Machine, n.Ready, n.Stall, n.Health.Brake, n.Missing = MachineDeleted, false, "", "", nil
 		d.retryAtOnce()

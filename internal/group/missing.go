@@ -18,3 +18,10 @@ func (d *Draft) acceptLoss() {
 		d.edit(n, func(n *Node) { n.LossAccepted = true })
 	}
 }
+
+// machineFound has a machine that was given up drained after all, since its pods were not waited for.
+func (n *Node) machineFound() {
+	if n.Missing, n.LossAccepted = nil, false; n.MachineLost() {
+		n.Machine, n.Preempted, n.Drain, n.Stall = MachineRunning, false, Drain{Again: true}, ""
+	}
+}

@@ -53,7 +53,7 @@ func validTransition(n *Node, payload proto.Message) bool {
 	case *v1.MachineLost, *v1.MachineMissing, *v1.NodeJoined, *v1.NodeNotReady:
 		return n.Machine == MachineRunning
 	case *v1.MachineFound:
-		return n.Missing != nil
+		return n.Missing != nil || n.MachineLost() && n.ReadyToDelete()
 	case *v1.NodeReady:
 		return n.Machine == MachineRunning && n.Joined
 	case *v1.NodeAvailable:

@@ -90,9 +90,13 @@ func KubeletReports(node *corev1.Node) bool {
 	return status == corev1.ConditionTrue || status == corev1.ConditionFalse
 }
 
-// LastReport returns the latest time in a Node's Ready condition, which is by the clock of whoever wrote it.
+// LastReport returns when a Node's kubelet last reported, by the kubelet's clock.
 func LastReport(node *corev1.Node) time.Time {
 	ready := ReadyCondition(node)
+	if ready.Status == corev1.ConditionUnknown {
+		// The control plane wrote this transition.
+		return ready.LastHeartbeatTime.Time
+	}
 	return group.Later(ready.LastHeartbeatTime.Time, ready.LastTransitionTime.Time)
 }
 

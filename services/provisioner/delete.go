@@ -24,15 +24,22 @@ const (
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
 func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 	if n.Machine != group.MachineDeleted {
-		deleted := p.removeMachine(s, n, "delete the machine", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context, name string) error {
+		deleted := p.removeMachine(s, n, "delete the machine", loop.IfNode(n, (*group.Node).ReadyToDelete), func(ctx context.Context, machine *provider.Machine) error {
+			if n.MachineLost() && !machine.Stopped && !machine.Preempted {
+				return errRunsAfterAll
+			}
 			if err := p.confirmNotTakenOver(ctx, n); err != nil {
 				return err
 			}
 			if err := p.confirmEmpty(ctx, n); err != nil {
 				return err
 			}
-			return p.Provider.Delete(ctx, name)
+			return p.Provider.Delete(ctx, n.Name)
 		})
+		if errors.Is(deleted.Err, errRunsAfterAll) && n.MachineLost() {
+			s.Record(n.Name, &v1.MachineFound{})
+			return
+		}
 		if !deleted.Done {
 			reportStall(s, n, "its machine can't be deleted", deleted.Err)
 			return
@@ -104,7 +111,7 @@ func (p *provisioner) release(s *loop.Step, n *group.Node) {
 	if groupID := s.Group.ID; n.Adopted() {
 		released = loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", whileReleased(n), func(ctx context.Context) error { return p.untag(ctx, groupID, n) })
 	} else {
-		released = p.removeMachine(s, n, action, whileReleased(n), p.Provider.Release)
+		released = p.removeMachine(s, n, action, whileReleased(n), func(ctx context.Context, _ *provider.Machine) error { return p.Provider.Release(ctx, n.Name) })
 	}
 	reportStall(s, n, "its tags can't be removed", released.Err)
 	if released.Done {
@@ -117,11 +124,11 @@ func whileReleased(n *group.Node) loop.Guard {
 }
 
 // removeMachine deletes or releases the node's own machine, and never another that has taken its name since.
-func (p *provisioner) removeMachine(s *loop.Step, n *group.Node, action string, guard loop.Guard, call func(context.Context, string) error) loop.Outcome[struct{}] {
+func (p *provisioner) removeMachine(s *loop.Step, n *group.Node, action string, guard loop.Guard, call func(context.Context, *provider.Machine) error) loop.Outcome[struct{}] {
 	return loop.Do(s, loop.Key{Action: action, Subject: n.Name}, "", guard, func(ctx context.Context) error {
 		machine, err := p.findMachineOf(ctx, n)
 		if machine != nil {
-			err = call(ctx, n.Name)
+			err = call(ctx, machine)
 		} else if err == nil {
 			err = p.confirmGone(ctx, n)
 		}

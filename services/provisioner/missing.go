@@ -18,6 +18,9 @@ import (
 
 var errStillReports = errors.New("the provider doesn't find it, although its kubelet still reports; check the provider's project, region and credentials")
 
+// errRunsAfterAll keeps a machine that was taken for lost, and so not drained, from being deleted under its pods.
+var errRunsAfterAll = errors.New("it runs after all")
+
 // confirmGone fails while the kubelet of a machine that the provider doesn't find still reports. It asks the API server,
 // since the cache may lag.
 func (p *provisioner) confirmGone(ctx context.Context, n *group.Node) error {

@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"errors"
 	"strings"
 	"time"
 
@@ -15,6 +16,9 @@ const shortestStall = 30 * time.Second
 
 // reportStall records that some work on a node fails. It does so once, however the error's text varies.
 func reportStall(s *loop.Step, n *group.Node, trouble string, err error) {
+	if errors.Is(err, errStillReports) {
+		trouble = "its machine may still run"
+	}
 	if err != nil && !strings.HasPrefix(n.Stall, trouble) {
 		recordStall(s, n, trouble+": "+group.ShortError(err))
 	}

@@ -55,8 +55,6 @@ type View struct {
 	log   Log
 	heads sharedHead
 	clock *clock.Remote
-	// localSkew is zero outside the simulation.
-	localSkew time.Duration
 
 	mu      sync.RWMutex
 	entries map[string]*Entry

@@ -8,6 +8,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -43,7 +44,9 @@ type Options struct {
 
 // Cluster is a kube.Cluster in memory. It is safe for concurrent use.
 type Cluster struct {
-	opts      Options
+	opts Options
+	// salt keeps the ids of one run from those of the next, which may have lost the last revisions.
+	salt      string
 	closed    chan struct{}
 	closeOnce func() error
 
@@ -101,6 +104,7 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 	}
 	c := &Cluster{
 		opts:        opts,
+		salt:        cmp.Or(opts.UID, time.Now().String()),
 		closed:      make(chan struct{}),
 		nodes:       map[string]*node{},
 		pods:        map[string]*pod{},
@@ -214,9 +218,9 @@ func (c *Cluster) stamp(object metav1.Object) {
 	c.saveSoon()
 }
 
-// uniqueID uses the time and not a random number, so that a run in virtual time can be repeated exactly.
+// uniqueID uses no random number, so that a run in virtual time can be repeated exactly.
 func (c *Cluster) uniqueID(subject string) uuid.UUID {
-	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%d %d %s", time.Now().UnixNano(), c.revision, subject))
+	return uuid.NewSHA1(uuid.Nil, fmt.Appendf(nil, "%s %d %s", c.salt, c.revision, subject))
 }
 
 // inherit makes next a new version of the same object as previous.

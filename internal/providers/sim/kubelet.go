@@ -97,6 +97,9 @@ func setCondition(node *corev1.NodeStatus, kind corev1.NodeConditionType, status
 	case i < 0:
 		node.Conditions = append(node.Conditions, condition)
 	case node.Conditions[i].Status != status:
+		if status == corev1.ConditionUnknown {
+			condition.LastHeartbeatTime = node.Conditions[i].LastHeartbeatTime
+		}
 		node.Conditions[i] = condition
 	}
 }

@@ -85,7 +85,11 @@ func (p *Provider) Close() {
 }
 
 // Create implements provider.Provider.
-func (p *Provider) Create(_ context.Context, request provider.Request) (provider.Machine, error) {
+func (p *Provider) Create(ctx context.Context, request provider.Request) (provider.Machine, error) {
+	// Once the name is taken again, nobody can ask about the machine that had it.
+	if err := p.silenceKubelet(ctx, request.Name); err != nil {
+		return provider.Machine{}, err
+	}
 	var r *record
 	err := p.store.locked(func() (err error) {
 		if r, err = p.store.get(request.Name); !errors.Is(err, provider.ErrNotFound) {

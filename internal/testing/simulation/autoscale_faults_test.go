@@ -18,6 +18,23 @@ type kubelets struct {
 	*executor
 
 	edit atomic.Pointer[func(*corev1.Node)]
+	// clockAhead is set before the first machine is made.
+	clockAhead time.Duration
+}
+
+// byOwnClock moves the times that a kubelet has just written.
+func (k *kubelets) byOwnClock(node *corev1.Node) *corev1.Node {
+	node = node.DeepCopy()
+	for i := range node.Status.Conditions {
+		c := &node.Status.Conditions[i]
+		for _, stamp := range []*time.Time{&c.LastHeartbeatTime.Time, &c.LastTransitionTime.Time} {
+			// Unknown is what the control plane writes.
+			if time.Since(*stamp).Abs() < time.Second && c.Status != corev1.ConditionUnknown {
+				*stamp = stamp.Add(k.clockAhead)
+			}
+		}
+	}
+	return node
 }
 
 func (k *kubelets) CreateNode(ctx context.Context, node *corev1.Node) error {
@@ -26,7 +43,7 @@ func (k *kubelets) CreateNode(ctx context.Context, node *corev1.Node) error {
 		node = node.DeepCopy()
 		(*edit)(node)
 	}
-	return k.Cluster.CreateNode(ctx, node)
+	return k.Cluster.CreateNode(ctx, k.byOwnClock(node))
 }
 
 func (k *kubelets) PatchNode(ctx context.Context, before, after *corev1.Node) error {
@@ -36,7 +53,7 @@ func (k *kubelets) PatchNode(ctx context.Context, before, after *corev1.Node) er
 
 func (k *kubelets) ReportNodeStatus(ctx context.Context, node *corev1.Node) error {
 	k.yield(node.Name, "reports")
-	return k.Cluster.ReportNodeStatus(ctx, node)
+	return k.Cluster.ReportNodeStatus(ctx, k.byOwnClock(node))
 }
 
 func (n *network) CreateEvent(ctx context.Context, event *corev1.Event) error {

@@ -47,6 +47,37 @@ func (w *world) backUp() (restore func()) {
 	}
 }
 
+// cutLog returns what drops the commits from now on, as a lost disk would, and then checks that Drover touches nothing
+// for an hour.
+func (w *world) cutLog() (rewind func()) {
+	w.pass(0)
+	kept := w.view.Position()
+	return func() {
+		// The mark in the cluster may trail the log by a second.
+		w.pass(2 * time.Second)
+		w.checkLog()
+		w.stopDrover()
+		log, last := &eventlog.Memory{ID: w.log.ID}, map[string]uint64{}
+		commits := make([]*v1.Commit, w.view.Position())
+		for _, entry := range w.entries() {
+			for sequence := uint64(0); sequence < entry.Sequence; {
+				commit, next, err := w.log.Next(w.Context(), "dev", entry.ID, sequence)
+				require.NoError(w, err)
+				commits[next-1], sequence = commit, next
+			}
+		}
+		for _, commit := range commits[:kept] {
+			var err error
+			last[commit.GetGroupId()], err = log.Append(w.Context(), commit, last[commit.GetGroupId()])
+			require.NoError(w, err)
+		}
+		w.touchesNothing(func() {
+			w.startDrover(log)
+			w.pass(time.Hour)
+		})
+	}
+}
+
 // touchesNothing checks that Drover makes and stops no machine, removes no pod, and deletes or cordons no Node.
 func (w *world) touchesNothing(during func()) {
 	w.Helper()

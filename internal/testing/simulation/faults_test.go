@@ -28,10 +28,12 @@ type cloud struct {
 
 	down, listsNothing atomic.Bool
 	listsPart          atomic.Bool
-	restartsNothing    atomic.Bool
-	creates, deletes   atomic.Int64
-	instead            atomic.Pointer[createFunc]
-	stopped            sync.Map
+	// knowsNothing is a provider that looks in the wrong project. It finds no machine, and deletes none without an error.
+	knowsNothing     atomic.Bool
+	restartsNothing  atomic.Bool
+	creates, deletes atomic.Int64
+	instead          atomic.Pointer[createFunc]
+	stopped          sync.Map
 	// beforeStop is called before a machine is deleted or restarted.
 	beforeStop    atomic.Pointer[func(name string)]
 	refusesToStop atomic.Bool
@@ -63,6 +65,9 @@ func (c *cloud) Get(ctx context.Context, name string) (provider.Machine, error) 
 	if c.down.Load() {
 		return provider.Machine{}, errDown
 	}
+	if c.knowsNothing.Load() {
+		return provider.Machine{}, provider.ErrNotFound
+	}
 	machine, err := c.Provider.Get(ctx, name)
 	_, stopped := c.stopped.Load(name)
 	machine.Stopped = machine.Stopped || stopped
@@ -76,7 +81,7 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 	if c.listsPart.Load() {
 		return nil, provider.ErrIncomplete
 	}
-	if c.listsNothing.Load() {
+	if c.listsNothing.Load() || c.knowsNothing.Load() {
 		return nil, nil
 	}
 	machines, err := c.Provider.List(ctx, installation, cluster)
@@ -88,7 +93,9 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 }
 
 func (c *cloud) Delete(ctx context.Context, name string) error {
-	c.deletes.Add(1)
+	if c.deletes.Add(1); c.knowsNothing.Load() {
+		return nil
+	}
 	if err := c.mayStop(name); err != nil {
 		return err
 	}
@@ -123,6 +130,8 @@ type network struct {
 	refusesEvents         atomic.Bool
 	evictions, podDeletes atomic.Int64
 	schedulingWatches     atomic.Int64
+	// beforeDelete is called before a Node is deleted.
+	beforeDelete atomic.Pointer[func(name string)]
 }
 
 func (n *network) WatchNodes(ctx context.Context, changed kube.Handler[*corev1.Node]) (kube.Cache[*corev1.Node], error) {
@@ -146,6 +155,13 @@ func (n *network) PatchNode(ctx context.Context, before, after *corev1.Node) err
 		return errDown
 	}
 	return n.Cluster.PatchNode(ctx, before, after)
+}
+
+func (n *network) DeleteNode(ctx context.Context, node *corev1.Node) error {
+	if before := n.beforeDelete.Load(); before != nil {
+		(*before)(node.Name)
+	}
+	return n.Cluster.DeleteNode(ctx, node)
 }
 
 func (n *network) EvictPod(ctx context.Context, pod *corev1.Pod, grace *int64) error {

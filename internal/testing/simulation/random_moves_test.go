@@ -163,11 +163,11 @@ func (s *story) injure(name string) {
 			_ = s.cluster.DeleteNode(s.Context(), node)
 		}
 	case "notice":
-		_ = s.cloud.ScheduleMaintenance(name, oneOf(s, time.Time{}, time.Now().Add(70*time.Minute)))
+		_ = s.cloud.ScheduleMaintenance(name, oneOf(s, time.Time{}, s.view.Now().Add(70*time.Minute)))
 	case "cancel":
 		_ = s.cloud.CancelMaintenance(name)
 	case "maintain":
-		s.try(s.api.MaintainNode(s.Context(), &v1.MaintainNodeRequest{Name: name, StartAt: oneOf(s, nil, timestamppb.New(time.Now().Add(5*time.Minute)))}))
+		s.try(s.api.MaintainNode(s.Context(), &v1.MaintainNodeRequest{Name: name, StartAt: oneOf(s, nil, timestamppb.New(s.view.Now().Add(5*time.Minute)))}))
 	case "replace":
 		s.try(s.api.ReplaceNode(s.Context(), &v1.NodeRequest{Name: name}))
 	}
@@ -181,6 +181,10 @@ func (s *story) cure(name string) {
 func (s *story) vanish(name string) {
 	s.vanished.Store(name, nil)
 	_ = s.cloud.Provider.Delete(s.Context(), name)
+	if s.cloud.knowsNothing.Load() || s.isMissing(name) {
+		// The simulator's kubelet falls silent when its machine is next asked about, which the provisioner would not do.
+		_, _ = s.cloud.Provider.Get(s.Context(), name)
+	}
 }
 
 func (s *story) disturb(g *drawnGroup) {

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -189,23 +190,22 @@ func TestAProvisionerWhoseCacheShowsALostCordonStopsNoMachine(t *testing.T) {
 	}
 }
 
-func TestAProvisionerThatHasToCatchUpLooksAtTheNodeAgain(t *testing.T) {
-	const lag = bootTime - 10*time.Second
-	beside(t, "provisioner", lag, 0, func(s *simulation) {
-		s.deploy("shop", 1)
-		web := s.create("web", "fixed_node_count: 1")
+func TestAProvisionerThatHasToWaitForTheLogLooksAtTheNodeAgain(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.deploy("shop", 1)
+		web := w.create("web", "fixed_node_count: 1")
 		web.await("MachineCreated")
-		s.kill("provisioner")
+		w.kill("provisioner")
 		web.delete(false)
 		web.await("NodeDrained")
-		s.kill("drainer")
-		// The Node registers while the replica, which has found none, waits for this commit.
-		s.pass(lag - time.Second)
-		s.create("other", "fixed_node_count: 0")
-		s.pass(time.Hour)
-
-		require.Len(s, web.machines(), 1)
-		s.start("drainer")
+		w.kill("drainer")
+		// The Node registers while the provisioner, which has found none, waits for its second guard.
+		w.pass(bootTime - slowHead*3/2)
+		w.runService(slowLog{w.log}, "provisioner", w.service("provisioner"))
+		w.pass(time.Hour)
+		require.Len(w, web.machines(), 1)
+		w.restart("provisioner")
+		w.start("drainer")
 		web.await("NodeGroupDeleted")
 	})
 }
@@ -289,11 +289,15 @@ func TestAProvisionerWhoseCacheLacksANodeStillDeletesIt(t *testing.T) {
 	})
 }
 
-// slowLog takes its time to name its head.
+const slowHead = 2 * time.Second
+
+// slowLog takes its time to name its head to a guard.
 type slowLog struct{ view.Log }
 
 func (l slowLog) Head(ctx context.Context) (eventlog.Head, error) {
-	sleep(ctx, 2*time.Second)
+	if key, _ := loop.EffectOf(ctx); key != (loop.Key{}) {
+		sleep(ctx, slowHead)
+	}
 	return l.Log.Head(ctx)
 }
 

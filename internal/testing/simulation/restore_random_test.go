@@ -18,8 +18,14 @@ import (
 
 var restores = flag.Int("restores", 12, "how many random stories to restore a backup in; each has its number as its seed")
 
+func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) { loseLogs(t, (*world).backUp) }
+
+func TestALogThatGoesBackToAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
+	loseLogs(t, (*world).cutLog)
+}
+
 // In every other story the world comes to rest before the log is lost. Then no machine at all may come or go.
-func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
+func loseLogs(t *testing.T, keep func(*world) (goBack func())) {
 	for seed := range *restores {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			scenario(t, func(w *world) {
@@ -29,7 +35,9 @@ func TestARestoreAtAnyPointOfAnyStoryHarmsNoMachine(t *testing.T) {
 				s.begin()
 				s.play(s.IntN(30))
 				s.note("the backup is taken")
-				restore, lostFrom := w.backUp(), len(s.diary)
+				restore, lostFrom := keep(w), len(s.diary)
+				// A log that has lost nothing is carried out.
+				w.create("lost", "fixed_node_count: 0")
 				s.play(s.IntN(30))
 				atRest := seed%2 == 0
 				if s.endFaults(); atRest {

@@ -32,7 +32,9 @@ type simulation struct {
 	// mishaps is the percentage of effects after which the reply is lost or the process crashes.
 	mishaps atomic.Int64
 	// lagging says whether the processes that start now may lag.
-	lagging    bool
+	lagging bool
+	// logAhead is how far the log's clock is ahead of every other.
+	logAhead   time.Duration
 	replicated sync.Map
 	// landing has the names whose creates are yet to land.
 	landing    sync.Map
@@ -48,7 +50,7 @@ func (s *simulation) connect() {
 	s.cloud.made, s.harm, s.launch = s.witness.create, s.witness.excuse, s.supervise
 	s.slack = 3 * longestLag
 
-	s.log = &eventlog.Memory{}
+	s.log = &eventlog.Memory{ClockAhead: s.logAhead}
 	s.startAPI(linkedLog{s.log, &link{sim: s, name: "api", life: s.Context(), dice: s.newDice()}}, s.store)
 	s.start(workers...)
 	s.pass(0)

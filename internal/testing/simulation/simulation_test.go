@@ -42,7 +42,7 @@ func TestSimulation(t *testing.T) {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				s := newSimulation(t, seed, seen)
+				s := newSkewedSimulation(t, seed, seen, skewOf(seed))
 				t.Cleanup(func() { s.reportIfFailed(seed) })
 				s.play()
 				s.requireRest()
@@ -206,7 +206,7 @@ func (t *tally) requireAll(test *testing.T) {
 	}
 	expected := []string{
 		"a checked request", "a checked cordon", "a checked deletion of a pod", "a late append", "a late create",
-		"a second replica", "a flushed status store", "an absent status store", "a stale cache", "a lagging view",
+		"a second replica", "a flushed status store", "an absent status store", "a stale cache", "a lagging view", "skewed clocks",
 	}
 	for _, call := range []string{"append", "create", "delete", "patch", "evict", "delete Node"} {
 		expected = append(expected, "a crash after "+call, "a lost reply to "+call)

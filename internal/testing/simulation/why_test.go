@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/explain/why"
 	"github.com/drover-project/drover/internal/group"
@@ -289,12 +291,12 @@ var brokenWords = regexp.MustCompile(`%!|<nil>|does not show|does not know the e
 // requireExplained asks about every node that a group has ever named: at the end, and at one of its own events.
 func (s *story) requireExplained() {
 	for _, entry := range s.entries() {
-		s.requireAllExplained(s.commits(entry))
+		s.requireAllExplained(entry)
 	}
 }
 
-func (s *story) requireAllExplained(commits []*v1.Commit) {
-	versions := map[string][]uint64{}
+func (s *story) requireAllExplained(entry *view.Entry) {
+	commits, indexed, versions := s.commits(entry), s.indexed(entry), map[string][]uint64{}
 	for _, commit := range commits {
 		for _, event := range commit.GetEvents() {
 			if event.GetNode() != "" {
@@ -305,6 +307,7 @@ func (s *story) requireAllExplained(commits []*v1.Commit) {
 	for node, own := range versions {
 		for _, version := range []uint64{0, own[len(own)*2/3]} {
 			e, text := explain(s.T, commits, why.Question{Node: node, Version: version})
+			s.requireSameWithIndex(e, indexed.Until(history.Place{Version: cmp.Or(version, entry.Group.Version), Sequence: entry.Sequence}), why.Question{Node: node, Version: version})
 			require.True(s, strings.HasPrefix(e.GetSummary(), node+" "), text)
 			require.Empty(s, brokenWords.FindString(text), text)
 			require.True(s, slices.IsSortedFunc(e.GetSteps(), func(a, b *v1.ExplanationStep) int { return cmp.Compare(a.GetVersion(), b.GetVersion()) }), text)

@@ -56,6 +56,9 @@ func TestMain(m *testing.M) {
 	group.VerifyIndex = true
 	// A story makes much garbage and keeps little.
 	debug.SetGCPercent(400)
+	// The compressor makes its channels at its first use, which has to be outside virtual time.
+	encoded, _ := group.Encode(&v1.Commit{Id: "first"})
+	_ = group.Decode(encoded, &v1.Commit{})
 	m.Run()
 }
 
@@ -81,6 +84,8 @@ type world struct {
 	// tokens is nil unless a test wants its machines to join with them.
 	tokens      kube.Tokens
 	joinWarning string
+	// clusterUID is what the services that start now see.
+	clusterUID string
 	// launch starts a service.
 	launch func(name string)
 }
@@ -96,7 +101,7 @@ func scenario(t *testing.T, story func(w *world)) {
 }
 
 func newWorld(t *testing.T, seed int) *world {
-	w := &world{T: t, executor: newExecutor(t, seed), status: &status.Memory{}, running: map[string]func(){}}
+	w := &world{T: t, executor: newExecutor(t, seed), status: &status.Memory{}, running: map[string]func(){}, clusterUID: clusterUID}
 	w.config = &configv1.Config{Installation: "test", Clusters: []*configv1.Cluster{{Name: "dev"}}}
 	config.FillDefaults(w.config)
 	w.launch = w.launchPlainly
@@ -168,7 +173,7 @@ func (w *world) service(name string) loop.Service {
 
 func (w *world) serviceOn(name string, cluster kube.Cluster, machines provider.Provider, store status.Store) loop.Service {
 	return services.Named(name).Loop(services.Ports{
-		Installation: "test", Config: w.settings(), Kube: cluster, ClusterUID: clusterUID, Status: store, Secrets: w.secrets, Provider: machines, Tokens: w.tokens,
+		Installation: "test", Config: w.settings(), Kube: cluster, ClusterUID: w.clusterUID, Status: store, Secrets: w.secrets, Provider: machines, Tokens: w.tokens,
 		Join:   func(context.Context) (provider.Join, string, error) { return provider.Join{}, w.joinWarning, nil },
 		Report: func(string, error) {},
 	})

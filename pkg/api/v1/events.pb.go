@@ -3059,7 +3059,7 @@ func (x *MachineMissing) GetBrake() string {
 	return ""
 }
 
-// The provider finds the missing machine again.
+// The provider finds the machine again. If it was taken for lost, it is drained before it is deleted.
 type MachineFound struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
