@@ -56,7 +56,7 @@ func TestABackupFromBeforeAScaleOutIsRestoredAndNoMachineIsDeleted(t *testing.T)
 	d.assertAtRest(4)
 	assert.Equal(t, machines, d.machines())
 	seen := witness.testify()
-	assert.Zero(t, seen.nodesAdded+seen.nodesCordoned+seen.nodesDeleted+seen.podsEvicted+len(seen.podsDeleted), "%+v", seen)
+	seen.assertNothingTouched(t)
 }
 
 func TestAFullStoreIsNamedLosesNothingAndPassesOnceThereIsRoom(t *testing.T) {

@@ -20,13 +20,14 @@ import (
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/services"
 )
 
 const (
 	// storeStepMB is the room that each NATS server has at first, and gains each time that it was full.
 	storeStepMB = 16
 
-	tookLease, lostLease = "took the lease", "lost the lease"
+	tookLease, lostLease, gaveUpLease = "took the lease", "lost the lease", "gave up the lease"
 )
 
 // chaosFault does its harm, proves that it did, measures the recovery, and mends what it broke.
@@ -46,12 +47,16 @@ func chaosFaults(rounds int, random *rand.Rand) []chaosFault {
 		if rounds > 0 || service == "provisioner" || service == "drainer" {
 			round = append(round, chaosFault{"the " + service + " is frozen", func(c *chaos) { c.freezeHolder(service) }})
 		}
+		if services.Named(service).Uses(services.Kubernetes) && (rounds > 0 || service == "observer") {
+			round = append(round, chaosFault{"the " + service + " is cut from Kubernetes", func(c *chaos) { c.cutFromKubernetes(service) }})
+		}
 	}
 	round = append(round,
 		chaosFault{"all services are killed", (*chaos).killAllServices},
 		chaosFault{"Redis is flushed", (*chaos).emptyRedis},
 		chaosFault{"Redis is killed", (*chaos).killRedis},
 		chaosFault{"the NATS leader is killed", (*chaos).killNATSLeader},
+		chaosFault{"the NATS leader is cut off", (*chaos).cutOffNATSLeader},
 		chaosFault{"the API server is killed", (*chaos).killAPIServer},
 		chaosFault{"the log's store is full", (*chaos).fillStore},
 	)
@@ -95,7 +100,11 @@ func (r *replica) leaseLines(service, message string) int {
 }
 
 func (r *replica) holdsLease(service string) bool {
-	return r.leaseLines(service, tookLease) > r.leaseLines(service, lostLease)
+	return r.leaseLines(service, tookLease) > r.termsEnded(service)
+}
+
+func (r *replica) termsEnded(service string) int {
+	return r.leaseLines(service, lostLease) + r.leaseLines(service, gaveUpLease)
 }
 
 func (c *chaos) leaseHolder(service string) (holder, standby *replica) {
@@ -140,7 +149,7 @@ func (c *chaos) freezeHolder(service string) {
 	release()
 	c.awaitProgressOf(service)
 	thaw()
-	awaitTrue(c.t, "the thawed "+service+" to miss its lease", func() bool { return holder.leaseLines(service, lostLease) >= terms })
+	awaitTrue(c.t, "the thawed "+service+" to miss its lease", func() bool { return holder.termsEnded(service) >= terms })
 }
 
 // holdProviderCall takes the sim provider's lock until the provisioner has a machine to create or delete. So that call
@@ -225,15 +234,40 @@ func (c *chaos) killRedis() {
 
 func (c *chaos) killNATSLeader() {
 	leader := c.log.awaitReplicated()
-	var which int
-	_, err := fmt.Sscanf(leader, "nats-%d", &which)
-	require.NoError(c.t, err)
 	c.awaitWork("provisioner")
-	c.servers[which].Stop()
+	named(c.t, c.servers, leader).Stop()
 	c.struckAt = time.Now()
 	c.awaitChangeAndStep(c.struckAt)
 	require.NotEqual(c.t, leader, c.log.awaitLeader(), "the log's leader")
-	testbed.StartTogether(c.t, c.servers[which])
+	testbed.StartTogether(c.t, named(c.t, c.servers, leader))
+}
+
+// cutOffNATSLeader leaves the server its clients, which have to find another by themselves.
+func (c *chaos) cutOffNATSLeader() {
+	leader := named(c.t, c.servers, c.log.awaitReplicated())
+	whole := c.log.js
+	c.log.useServers(jetStreamOf(c.t, urlsBut(c.servers, leader)))
+	c.awaitWork("provisioner")
+	mend := leader.CutOff()
+	c.struckAt = time.Now()
+	c.awaitChangeAndStep(c.struckAt)
+	c.awaitReplicas()
+	c.recovered("every process is ready", time.Now())
+	mend()
+	c.log.useServers(whole)
+}
+
+// cutFromKubernetes mends the cut only after the takeover, so that the progress is the standby's.
+func (c *chaos) cutFromKubernetes(service string) {
+	c.awaitWork(service)
+	holder, standby := c.leaseHolder(service)
+	mend := c.toKubernetes[holder].Cut()
+	c.struckAt = time.Now()
+	awaitTrue(c.t, "the standby to take the lease", func() bool { return standby.holdsLease(service) })
+	c.recovered("the standby has the lease", time.Now())
+	holder.awaitUnready("Kubernetes")
+	c.log.awaitCommit(time.Now(), "a node to go", withEvent("NodeDeleted"))
+	mend()
 }
 
 func (c *chaos) killAPIServer() {
@@ -274,7 +308,7 @@ func (c *chaos) fillStore() {
 	c.struckAt = time.Now()
 	failures := c.editors.allFailures()
 	awaitTrue(c.t, "a change to fail and a lease to lapse", func() bool {
-		return c.editors.allFailures() > failures && holder.leaseLines("scheduler", lostLease) >= terms
+		return c.editors.allFailures() > failures && holder.termsEnded("scheduler") >= terms
 	})
 
 	for _, server := range c.servers {

@@ -77,27 +77,24 @@ type storedCommit struct {
 	storedAt time.Time
 }
 
-// briefly bounds each try of a check, because a cluster without a leader drops requests.
-func briefly(check func(context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-		defer cancel()
-		return check(ctx)
-	}
-}
-
 func (d *installation) tailLog() *logTail {
 	d.t.Helper()
-	l := &logTail{d: d, js: jetStreamOf(d.t, d.nats.URL)}
-	testbed.Await(d.t, "the log", briefly(func(ctx context.Context) error {
-		log, err := eventlog.Find(ctx, l.js, d.name)
+	l := &logTail{d: d}
+	l.useServers(jetStreamOf(d.t, d.nats.URL))
+	return l
+}
+
+func (l *logTail) useServers(js jetstream.JetStream) {
+	l.d.t.Helper()
+	l.js = js
+	testbed.Await(l.d.t, "the log", briefly(func(ctx context.Context) error {
+		log, err := eventlog.Find(ctx, js, l.d.name)
 		if err == nil {
 			l.id = log.ID()
-			l.stream, err = l.js.Stream(ctx, eventlog.Stream)
+			l.stream, err = js.Stream(ctx, eventlog.Stream)
 		}
 		return err
 	}))
-	return l
 }
 
 func (l *logTail) readNext(ctx context.Context) error {
@@ -150,31 +147,10 @@ func withEvent(types ...string) func(*v1.Commit) bool {
 
 func (l *logTail) awaitLeader() string {
 	l.d.t.Helper()
-	return l.awaitCluster(eventlog.Stream, "a leader", func(*jetstream.ClusterInfo) bool { return true })
+	return awaitCluster(l.d.t, l.js, eventlog.Stream, "a leader", func(*jetstream.ClusterInfo) bool { return true })
 }
 
-// awaitReplicated returns the log's leader, once all three servers are up to date with the log and the leases.
 func (l *logTail) awaitReplicated() string {
 	l.d.t.Helper()
-	whole := func(cluster *jetstream.ClusterInfo) bool {
-		return len(cluster.Replicas) == 2 && !slices.ContainsFunc(cluster.Replicas, func(p *jetstream.PeerInfo) bool { return !p.Current || p.Offline })
-	}
-	l.awaitCluster("KV_drover-leases", "three replicas", whole)
-	return l.awaitCluster(eventlog.Stream, "three replicas", whole)
-}
-
-func (l *logTail) awaitCluster(name, what string, holds func(*jetstream.ClusterInfo) bool) (leader string) {
-	l.d.t.Helper()
-	testbed.Await(l.d.t, name+" to have "+what, briefly(func(ctx context.Context) error {
-		stream, err := l.js.Stream(ctx, name)
-		if err != nil {
-			return err
-		}
-		cluster := stream.CachedInfo().Cluster
-		if leader = cluster.Leader; leader == "" || !holds(cluster) {
-			return fmt.Errorf("its leader is %q", leader)
-		}
-		return nil
-	}))
-	return leader
+	return awaitReplicated(l.d.t, l.js)
 }

@@ -32,12 +32,13 @@ var chaosPromise = promise{nodes: 6, surge: 2, pods: 12, podsAway: 2}
 type chaos struct {
 	*installation
 
-	servers []*testbed.Server
-	storeMB int
-	pairs   map[string][]*replica
-	log     *logTail
-	editors *editors
-	random  *rand.Rand
+	servers      []*testbed.Server
+	storeMB      int
+	pairs        map[string][]*replica
+	toKubernetes map[*replica]*testbed.Relay
+	log          *logTail
+	editors      *editors
+	random       *rand.Rand
 
 	// These are about the fault at hand. mendedAt is zero until the test has mended something.
 	fault              string
@@ -79,23 +80,24 @@ func TestRolloutsAndChangesSurviveChaos(t *testing.T) {
 
 func startChaos(t *testing.T, seed uint64) *chaos {
 	c := &chaos{servers: testbed.NewNATSCluster(t, 3), storeMB: storeStepMB, pairs: map[string][]*replica{}, random: rand.New(rand.NewPCG(seed, 0))}
-	var urls []string
+	c.toKubernetes = map[*replica]*testbed.Relay{}
 	for _, server := range c.servers {
 		replaceInFile(t, filepath.Join(server.Dir, "nats.conf"), "sync_interval", storeLimit(c.storeMB)+", sync_interval")
-		urls = append(urls, server.URL)
 	}
 	testbed.StartTogether(t, c.servers...)
 	plane := testbed.StartControlPlane(t)
 	// The test itself, and so the witness, looks through an API server that no fault strikes.
 	steady := &testbed.ControlPlane{Kubeconfig: plane.Kubeconfig, Client: plane.StartSecondAPIServer()}
-	c.installation = configure(t, newTenant(t, steady), &testbed.Server{URL: strings.Join(urls, ",")}, testbed.StartRedis(t))
+	c.installation = configureReplicated(t, newTenant(t, steady), c.servers)
 	c.plane = plane
-	replaceInFile(t, filepath.Join(c.dir, "drover.yaml"), "lease_ttl", "replicas: 3, lease_ttl")
 	for range 2 {
-		c.use(c.startReplicas())
-		for name, r := range c.services {
-			c.pairs[name] = append(c.pairs[name], r)
+		c.services = map[string]*replica{}
+		for _, name := range serviceNames {
+			relay, kubeconfig := plane.ThroughRelay(t)
+			r := startReplica(t, "serve", name, "--config", c.configWith(plane.Kubeconfig, kubeconfig))
+			c.services[name], c.pairs[name], c.toKubernetes[r] = r, append(c.pairs[name], r), relay
 		}
+		c.use(c.services)
 	}
 	c.awaitReplicas()
 

@@ -1,9 +1,7 @@
 package e2e_test
 
 import (
-	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,11 +16,7 @@ import (
 // doctor runs `drover doctor` on a copy of the configuration with these replacements, and reports whether it passed.
 func (d *installation) doctor(replacements []string, args ...string) (string, bool) {
 	d.t.Helper()
-	text, err := os.ReadFile(filepath.Join(d.dir, "drover.yaml"))
-	require.NoError(d.t, err)
-	file := filepath.Join(d.dir, "doctor.yaml")
-	require.NoError(d.t, os.WriteFile(file, []byte(strings.NewReplacer(replacements...).Replace(string(text))), 0o600))
-	output, err := droverCommand(d.t, append([]string{"doctor", "--config", file}, args...)...).CombinedOutput()
+	output, err := droverCommand(d.t, append([]string{"doctor", "--config", d.configWith(replacements...)}, args...)...).CombinedOutput()
 	return string(output), err == nil
 }
 
@@ -50,11 +44,13 @@ func TestDoctorNamesWhatAConfigurationLacks(t *testing.T) {
 	assert.Regexp(t, "FAIL  cluster e2e, drainer: it may not patch nodes, .*create pods/eviction", output)
 }
 
-// kubeconfigWith returns the kubeconfig of a user who may do only this.
+// kubeconfigWith returns the kubeconfig of a user who may do only this, and tell which cluster it is.
 func (d *installation) kubeconfigWith(rule rbacv1.PolicyRule) string {
 	d.t.Helper()
 	named, roles := metav1.ObjectMeta{Name: d.group}, d.plane.Client.RbacV1()
-	_, err := roles.ClusterRoles().Create(d.t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{rule}}, metav1.CreateOptions{})
+	_, err := roles.ClusterRoles().Create(d.t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{rule, {
+		APIGroups: []string{""}, Resources: []string{"namespaces"}, ResourceNames: []string{metav1.NamespaceSystem}, Verbs: []string{"get", "watch"},
+	}}}, metav1.CreateOptions{})
 	require.NoError(d.t, err)
 	_, err = roles.ClusterRoleBindings().Create(d.t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: d.group}, Subjects: []rbacv1.Subject{{Kind: "User", Name: d.group}},

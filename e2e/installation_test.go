@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -58,6 +59,37 @@ clusters:
     %s
 `, cluster.name, nats.URL, redis.URL, clusterName, cluster.plane.Kubeconfig, strings.Join(settings, "\n    ")), 0o600))
 	return d
+}
+
+// configureReplicated is configure for three NATS servers that run.
+func configureReplicated(t *testing.T, cluster *tenant, servers []*testbed.Server) *installation {
+	t.Helper()
+	var urls []string
+	for _, server := range servers {
+		urls = append(urls, server.URL)
+	}
+	d := configure(t, cluster, &testbed.Server{URL: strings.Join(urls, ",")}, testbed.StartRedis(t))
+	replaceInFile(t, filepath.Join(d.dir, "drover.yaml"), "lease_ttl", "replicas: 3, lease_ttl")
+	return d
+}
+
+// configWith returns the path of a copy of the configuration, with these replacements.
+func (d *installation) configWith(replacements ...string) string {
+	d.t.Helper()
+	text, err := os.ReadFile(filepath.Join(d.dir, "drover.yaml"))
+	require.NoError(d.t, err)
+	file := filepath.Join(d.dir, rand.Text()+".yaml")
+	require.NoError(d.t, os.WriteFile(file, []byte(strings.NewReplacer(replacements...).Replace(string(text))), 0o600))
+	return file
+}
+
+// restartWith replaces a service's process with one whose configuration has these replacements.
+func (d *installation) restartWith(service string, replacements ...string) {
+	d.t.Helper()
+	r := d.services[service]
+	require.Zero(d.t, r.Terminate(d.t))
+	r.args = []string{"serve", service, "--config", d.configWith(replacements...)}
+	r.start()
 }
 
 // bringUp starts every service, and waits until all are ready.
@@ -131,6 +163,22 @@ func (r *replica) await(path string) {
 		}
 		return nil
 	}, r.Process)
+}
+
+// awaitUnready waits until /readyz fails with this text.
+func (r *replica) awaitUnready(text string) {
+	r.t.Helper()
+	testbed.Await(r.t, fmt.Sprintf("%v to say %q", r.args[:2], text), func(context.Context) error {
+		if status, body := r.probe("/readyz"); status != http.StatusServiceUnavailable || !strings.Contains(body, text) {
+			return fmt.Errorf("status %d: %s", status, body)
+		}
+		return nil
+	}, r.Process)
+}
+
+func (r *replica) awaitOutput(text string) {
+	r.t.Helper()
+	awaitTrue(r.t, fmt.Sprintf("%v to log %q", r.args[:2], text), func() bool { return strings.Contains(r.Output(), text) })
 }
 
 func jetStreamOf(t *testing.T, url string) jetstream.JetStream {

@@ -272,7 +272,8 @@ func TestOneProcessOpensOneWatchForEachKindAndAStandbyNone(t *testing.T) {
 			watches := map[string]int{}
 			for _, request := range plane.Requests(t, since) {
 				// The API server refuses the watch that would stream the first list, and the informer then lists.
-				if request.Verb == "watch" && request.Status == 200 {
+				// That of kube-system by name is how every process keeps in contact, and caches nothing.
+				if request.Verb == "watch" && request.Status == 200 && request.Name != "kube-system" {
 					watches[request.Resource]++
 				}
 			}

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,13 +16,10 @@ import (
 func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {
 	t.Parallel()
 	servers, byName := testbed.StartNATSCluster(t, 3), map[string]*testbed.Server{}
-	var urls []string
 	for i, server := range servers {
-		urls, byName[fmt.Sprint("nats-", i)] = append(urls, server.URL), server
+		byName[fmt.Sprint("nats-", i)] = server
 	}
-	all := &testbed.Server{URL: strings.Join(urls, ",")}
-	d := configure(t, newTenant(t, testbed.SharedControlPlane(t)), all, testbed.StartRedis(t))
-	replaceInFile(t, filepath.Join(d.dir, "drover.yaml"), "lease_ttl", "replicas: 3, lease_ttl")
+	d := configureReplicated(t, newTenant(t, testbed.SharedControlPlane(t)), servers)
 	d.bringUp()
 	spec := groupSpec{nodes: 4, strategy: "max_surge: 2"}
 	d.converge(spec)
@@ -32,7 +28,7 @@ func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {
 	d.apply(spec.changed())
 	held := d.awaitTwoHeldDrains()
 
-	js, replicas, leader := jetStreamOf(t, all.URL), map[string]int{}, ""
+	js, replicas, leader := jetStreamOf(t, d.nats.URL), map[string]int{}, ""
 	for info := range js.ListStreams(t.Context()).Info() {
 		if replicas[info.Config.Name] = info.Config.Replicas; info.Config.Name == eventlog.Stream {
 			leader = info.Cluster.Leader

@@ -225,6 +225,8 @@ func TestADroverThatMayNotTouchPoliciesRunsItsOpenGroups(t *testing.T) {
 		d.kubectl("create", "clusterrolebinding", d.name+role, "--clusterrole="+d.name+role, "--user="+d.name)
 	}
 	grant("-nodes", "get,list,watch,patch,delete,create,update", "nodes,nodes/status")
+	grant("-uid", "get,watch", "namespaces")
+	grant("-mark", "get,create,update", "leases")
 	kubeconfig, err := clientcmd.LoadFromFile(d.plane.Kubeconfig)
 	require.NoError(t, err)
 	kubeconfig.AuthInfos["admin"].Impersonate = d.name

@@ -18,18 +18,39 @@ func StartNATSCluster(t testing.TB, count int) []*Server {
 }
 
 // NewNATSCluster prepares so many NewNATS that form one cluster. They are called nats-0, nats-1 and so on.
+// Their routes lead through relays, for CutOff. A client knows only the servers that it is given.
 func NewNATSCluster(t testing.TB, count int) []*Server {
 	t.Helper()
-	var listeners, routes []string
+	var listeners []string
 	for range count {
-		address := FreeAddress(t)
-		listeners, routes = append(listeners, address), append(routes, fmt.Sprintf("%q", "nats://"+address))
+		listeners = append(listeners, FreeAddress(t))
 	}
-	var servers []*Server
+	servers, relays := make([]*Server, count), make([][]*Relay, count)
 	for i, address := range listeners {
-		servers = append(servers, NewNATS(t, fmt.Sprint("server_name: nats-", i), fmt.Sprintf("cluster { name: test, listen: %q, routes: [%s] }", address, strings.Join(routes, ", "))))
+		var routes []string
+		for j, peer := range listeners {
+			if i != j {
+				relay := StartRelay(t, peer)
+				routes, relays[i], relays[j] = append(routes, fmt.Sprintf("%q", "nats://"+relay.Address)), append(relays[i], relay), append(relays[j], relay)
+			}
+		}
+		// Nothing listens at the address that a server tells its peers of, so none finds a way around the relays.
+		servers[i] = NewNATS(t, fmt.Sprint("server_name: nats-", i), fmt.Sprintf("cluster { name: test, listen: %q, advertise: %q, no_advertise: true, routes: [%s] }",
+			address, FreeAddress(t), strings.Join(routes, ", ")))
+	}
+	for i, server := range servers {
+		server.routes = relays[i]
 	}
 	return servers
+}
+
+// CutOff cuts a server of a cluster from its peers, and leaves it its clients.
+func (s *Server) CutOff() (mend func()) {
+	var mends []func()
+	for _, route := range s.routes {
+		mends = append(mends, route.Cut())
+	}
+	return func() { runBackward(mends) }
 }
 
 // StartTogether is Start for servers of a cluster, of which none answers before most are up.

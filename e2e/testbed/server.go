@@ -18,6 +18,8 @@ import (
 // Server is a NATS or Redis server. It keeps its URL across restarts, and lives no longer than the test that made it.
 type Server struct {
 	URL string
+	// Monitoring is the address of a NATS server's monitoring port.
+	Monitoring string
 	// Dir holds all that it writes to disk.
 	Dir string
 
@@ -26,6 +28,7 @@ type Server struct {
 	args    []string
 	answers func(ctx context.Context, url string) error
 	process *Process
+	routes  []*Relay
 }
 
 // StartNATS returns a running NewNATS.
@@ -40,10 +43,10 @@ func StartNATS(t testing.TB) *Server {
 // Each setting is a line of its configuration.
 func NewNATS(t testing.TB, settings ...string) *Server {
 	t.Helper()
-	address, dir := FreeAddress(t), t.TempDir()
-	config := fmt.Appendf(nil, "listen: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n", address, dir, strings.Join(settings, "\n"))
+	address, monitoring, dir := FreeAddress(t), FreeAddress(t), t.TempDir()
+	config := fmt.Appendf(nil, "listen: %q\nhttp: %q\njetstream { store_dir: %q, sync_interval: always }\n%s\n", address, monitoring, dir, strings.Join(settings, "\n"))
 	return &Server{
-		URL: "nats://" + address, Dir: dir, t: t, answers: jetStreamAnswers,
+		URL: "nats://" + address, Monitoring: monitoring, Dir: dir, t: t, answers: jetStreamAnswers,
 		tool: "nats-server", args: []string{"--config", writeFile(t, dir, "nats.conf", config)},
 	}
 }
@@ -104,3 +107,6 @@ func redisAnswers(ctx context.Context, url string) error {
 	client := redis.NewClient(options)
 	return errors.Join(conn.Close(), client.Ping(ctx).Err(), client.Close())
 }
+
+// Terminate stops the server in good order, and returns its exit code.
+func (s *Server) Terminate() int { return s.process.Terminate(s.t) }

@@ -31,6 +31,8 @@ func TestEachBrokenRuleGetsOneProblem(t *testing.T) {
 		{edit(minimal, natsURL, "a, replicas: 0"), "nats.replicas: the log can't have 0 copies"},
 		{edit(minimal, natsURL, "a, replicas: 4294967297"), `nats.replicas: "4294967297" is out of range`},
 		{edit(minimal, natsURL, "a, lease_ttl: 10ms"), "nats.lease_ttl: 10ms is too short; use 100ms or more"},
+		{minimal + "history: {retention: 30m}", "history.retention: 30m0s is too short; use 1h or more"},
+		{minimal + "history: {archive_dir: old}", "without history.retention no commit is trimmed"},
 		{minimal + "secrets: {key_files: [a, a]}", "secrets.key_files[1]: it is the same as secrets.key_files[0]"},
 		{minimal + "secrets: {key_files: ['']}", "secrets.key_files[0]: it is empty"},
 		{minimal + "default_cluster: two", `default_cluster: no cluster is called "two"; use one of "one"`},

@@ -2,25 +2,81 @@ package dev_test
 
 import (
 	"archive/zip"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/config/protofile"
+	"github.com/drover-project/drover/internal/engine/keeper"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/store/checkpoint"
+	"github.com/drover-project/drover/internal/store/datadir"
+	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/internal/store/natsembed"
+	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // The release of format 1 made this data directory: it applied format-1.yaml, ran three pods, and rolled web once.
 // Never make it again with a later release.
-func TestADataDirectoryOfFormat1OpensWholeAndOutdatesNoNode(t *testing.T) {
+func releasedDataDir(t *testing.T) string {
 	archive, err := zip.OpenReader("testdata/format-1.zip")
 	require.NoError(t, err)
 	defer archive.Close()
 	dir := filepath.Join(t.TempDir(), "data")
 	require.NoError(t, os.CopyFS(dir, archive))
+	return dir
+}
+
+func TestADataDirectoryOfFormat1OpensWholeAndOutdatesNoNode(t *testing.T) {
+	requireWhole(t, releasedDataDir(t))
+}
+
+func TestALogOfFormat1IsTrimmedAndGivesTheSameState(t *testing.T) {
+	dir := releasedDataDir(t)
+	t.Run("trim", func(t *testing.T) {
+		server, err := natsembed.Start(filepath.Join(dir, "nats"))
+		require.NoError(t, err)
+		t.Cleanup(server.Close)
+		conn, err := server.Connect()
+		require.NoError(t, err)
+		t.Cleanup(conn.Close)
+		js, err := jetstream.New(conn)
+		require.NoError(t, err)
+		installation, err := datadir.Installation(dir)
+		require.NoError(t, err)
+		log, err := eventlog.Find(t.Context(), js, installation)
+		require.NoError(t, err)
+		store := checkpoint.New(js, log.ID(), 1)
+		whole, err := keeper.Read(t.Context(), log, store)
+		require.NoError(t, err)
+
+		// A trim spares the last commits, so another group has to come after those of the release.
+		filler := &view.Entry{Cluster: "other", ID: "filler"}
+		for event := grouptest.Created(grouptest.Spec(0, nil)); whole.Position() < 200; event = group.NewEvent("", &v1.RolloutPaused{}) {
+			require.NoError(t, whole.Write(t.Context(), filler, filler.NextCommit(fmt.Sprint(whole.Position()), whole.Now(), []*v1.Event{event})))
+			filler = whole.Get(filler.ID)
+		}
+		everything := whole.Now().AddDate(100, 0, 0)
+		require.NoError(t, (&keeper.Keeper{Log: log, View: whole, Store: store, Index: store.Index(whole.Extent)}).Trim(t.Context(), everything))
+		trimmed, err := keeper.Read(t.Context(), log, store)
+		require.NoError(t, err)
+		require.Len(t, trimmed.InCluster("dev"), 2)
+		for _, entry := range whole.InCluster("dev") {
+			require.Less(t, entry.Sequence, trimmed.Extent().First)
+			grouptest.RequireSame(t, entry.Group, trimmed.Get(entry.ID).Group)
+		}
+	})
+	requireWhole(t, dir)
+}
+
+func requireWhole(t *testing.T, dir string) {
 	_, c := start(t, dir)
 
 	file, err := os.Open("testdata/format-1.yaml")

@@ -33,7 +33,7 @@ type Subject struct {
 // Run checks the contract. Its tests share the cluster, and each keeps to its own namespace and Nodes.
 func Run(t *testing.T, subject Subject) {
 	tests := map[string]func(scene){}
-	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests, tenancyTests, schedulingTests} {
+	for _, part := range []map[string]func(scene){nodeTests, nodeStatusTests, podTests, budgetTests, watchTests, tenancyTests, schedulingTests, contactTests} {
 		maps.Copy(tests, part)
 	}
 	for i, name := range slices.Sorted(maps.Keys(tests)) {

@@ -11,10 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/backup"
+	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/testing/grouptest"
@@ -59,9 +61,9 @@ func (s *site) secrets() *secrets.Store {
 
 // view returns the log as a process that starts now has it.
 func (s *site) view() *view.View {
-	v := view.New(s.open())
-	go func() { _ = v.Follow(s.Context()) }()
-	require.NoError(s, v.Sync(s.Context()))
+	log := s.open()
+	v, err := keeper.Read(s.Context(), log, checkpoint.New(s.js, log.ID(), s.target.Replicas))
+	require.NoError(s, err)
 	return v
 }
 

@@ -16,22 +16,21 @@ const (
 	baseKey     = "drover.base"
 	trimmingKey = "drover.trimming_since"
 
-	// After longestTrim, a writer takes the trimmer for dead and opens the log itself.
-	longestTrim = 3 * time.Second
-	trimPoll    = 10 * time.Millisecond
-
-	// spareCommits stay before the base of a replicated log. A copy may apply the limit a moment after the leader has lifted
-	// it, and then drops one more commit for each that was appended meanwhile.
+	// A trim gives up after longestTrim. After abandonedAfter, a writer takes the trimmer for dead and opens the log itself.
+	longestTrim    = 3 * time.Second
+	abandonedAfter = 10 * time.Second
+	trimPoll       = 10 * time.Millisecond
+	// spareCommits stay before the base. A copy may apply the limit late, and then drops one more commit for each that was
+	// appended meanwhile.
 	spareCommits = 100
 
-	// JetStream refuses a write with these at the stream's limit on a message's size, and on the number of messages.
-	errCodeTooLarge    jetstream.ErrorCode = 10054
-	errCodeStoreFailed jetstream.ErrorCode = 10077
-	unlimited                              = -1
+	// errCodeTooLarge is how JetStream refuses a write to the closed log.
+	errCodeTooLarge jetstream.ErrorCode = 10054
+	unlimited                           = -1
 )
 
-// Trim records that a checkpoint covers the commits up to base, and drops those before it. The one at base stays, for
-// followers to find their place by.
+// Trim records that a checkpoint covers the commits up to base, and drops all but the last few of them. The one at base
+// stays, for followers to find their place by.
 //
 // The stream refuses purges, and NATS can't undo that. So Trim closes it to appends, limits it to the commits that are to
 // stay, and opens it again. If it dies on the way, no commit is lost.
@@ -58,23 +57,33 @@ func (l *Log) Trim(ctx context.Context, base uint64) error {
 			if info.Config.Metadata[trimmingKey] != mine {
 				return errors.New("the log was opened to appends again before it was trimmed")
 			}
-			if info.Config.MaxMsgs = int64(info.State.LastSeq - base + 1); info.Config.Replicas > 1 {
-				info.Config.MaxMsgs += spareCommits
-			}
+			info.Config.MaxMsgs, info.Config.Discard = int64(info.State.LastSeq-base+1+spareCommits), jetstream.DiscardOld
 			return nil
 		})
 	}
 	lifting, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()
-	return errors.Join(err, l.reconfigure(lifting, liftLimits))
+	return errors.Join(err, l.reopen(lifting))
 }
 
 func isBehind(peer *jetstream.PeerInfo) bool { return peer.Offline || peer.Lag > spareCommits/2 }
 
-func liftLimits(info *jetstream.StreamInfo) error {
-	info.Config.MaxMsgSize, info.Config.MaxMsgs = unlimited, unlimited
-	delete(info.Config.Metadata, trimmingKey)
-	return nil
+// reopen lifts the limit first, because NATS takes appends again before its store has the rest of a new configuration.
+func (l *Log) reopen(ctx context.Context) error {
+	if err := l.reconfigure(ctx, func(info *jetstream.StreamInfo) error {
+		info.Config.MaxMsgs, info.Config.Discard = unlimited, jetstream.DiscardNew
+		return nil
+	}); err != nil {
+		return err
+	}
+	return l.reconfigure(ctx, func(info *jetstream.StreamInfo) error {
+		if info.Config.MaxMsgs != unlimited {
+			return errors.New("the log still has the trim's limit")
+		}
+		info.Config.MaxMsgSize = unlimited
+		delete(info.Config.Metadata, trimmingKey)
+		return nil
+	})
 }
 
 func (l *Log) reconfigure(ctx context.Context, change func(*jetstream.StreamInfo) error) error {
@@ -91,7 +100,7 @@ func (l *Log) reconfigure(ctx context.Context, change func(*jetstream.StreamInfo
 // waitedForTrim reports whether an append may have been refused for a trim, and is worth another try.
 func (l *Log) waitedForTrim(ctx context.Context, refusal error) bool {
 	refused, ok := errors.AsType[*jetstream.APIError](refusal)
-	if !ok || refused.ErrorCode != errCodeTooLarge && refused.ErrorCode != errCodeStoreFailed {
+	if !ok || refused.ErrorCode != errCodeTooLarge {
 		return false
 	}
 	info, err := l.info(ctx)
@@ -102,9 +111,9 @@ func (l *Log) waitedForTrim(ctx context.Context, refusal error) bool {
 	switch {
 	case err != nil:
 		// The trim has just ended, unless the stream has a limit that is not Drover's.
-		return refused.ErrorCode == errCodeTooLarge && info.Config.MaxMsgSize == unlimited
-	case info.TimeStamp.Sub(since).Abs() > longestTrim:
-		return l.reconfigure(ctx, liftLimits) == nil
+		return info.Config.MaxMsgSize == unlimited
+	case info.TimeStamp.Sub(since).Abs() > abandonedAfter:
+		return l.reopen(ctx) == nil
 	}
 	select {
 	case <-time.After(trimPoll):

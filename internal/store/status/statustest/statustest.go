@@ -49,9 +49,16 @@ func Run(t *testing.T, store status.Store) {
 	t.Run("a deleted record is gone", func(t *testing.T) {
 		id := rand.Text()
 		require.NoError(t, store.Put(t.Context(), id, record(3)))
+		listed := func() []string {
+			ids, err := store.GroupIDs(t.Context())
+			require.NoError(t, err)
+			return ids
+		}
+		require.Contains(t, listed(), id)
 		for range 2 {
 			require.NoError(t, store.Delete(t.Context(), id))
 		}
+		require.NotContains(t, listed(), id)
 		holds(t, map[string]status.Record{}, id)
 	})
 

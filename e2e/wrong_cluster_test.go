@@ -1,0 +1,56 @@
+package e2e_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/drover-project/drover/e2e/testbed"
+	"github.com/drover-project/drover/services"
+)
+
+func TestServicesInAnotherClusterDoNothingUntilItIsAccepted(t *testing.T) {
+	t.Parallel()
+	d, other := install(t), testbed.StartControlPlane(t)
+	spec, wrong := groupSpec{nodes: 1}, []string{d.plane.Kubeconfig, other.Kubeconfig}
+	d.converge(spec)
+
+	d.restartWith("drainer", wrong...)
+	d.apply(spec.changed())
+	assert.Equal(t, "WrongCluster", d.awaitWait("the drainer can't do its work: it sees another cluster").GetCode())
+	d.awaitEvents("NodeRetired", 1)
+	assert.Empty(t, d.events("DrainStarted"))
+	d.restartWith("drainer")
+	d.awaitRollout()
+
+	machines, witness := d.machines(), d.startWitness()
+	for _, service := range services.Names(services.Kubernetes) {
+		d.restartWith(service, wrong...)
+	}
+	d.awaitReady("api")
+	for _, service := range []string{"provisioner", "observer", "drainer"} {
+		d.services[service].awaitUnready("another cluster")
+		d.awaitWait("the " + service + " can't do its work: it sees another cluster")
+	}
+	findings, passed := d.doctor(wrong)
+	assert.False(t, passed)
+	assert.Regexp(t, "FAIL  cluster e2e, identity: .*another cluster", findings)
+	d.refused("the api sees the UID", "cluster", "accept", "a-typo")
+	system, err := other.Client.CoreV1().Namespaces().Get(t.Context(), metav1.NamespaceSystem, metav1.GetOptions{})
+	require.NoError(t, err)
+	uid := string(system.UID)
+	assert.Contains(t, d.run("describe", d.group), "drover cluster accept "+uid)
+	assert.Contains(t, d.run("cluster", "accept", uid, "--dry-run"), "replace the 1 node that it lacks")
+	witness.testify().assertNothingTouched(t)
+	assert.Equal(t, machines, d.machines())
+	assert.Empty(t, d.events("NodeNotReady"))
+
+	d.run("cluster", "accept", uid)
+	d.awaitRollout()
+	d.tenant = &tenant{t: t, plane: other, client: other.Client, name: d.name}
+	assert.NotEqual(t, machines, d.machines())
+	d.assertAtRest(1)
+	assert.Contains(t, d.run("cluster", "accept", uid), "unchanged")
+}
