@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"os"
@@ -37,18 +36,15 @@ func editLog(t *testing.T, server *testbed.Server, edit func([]byte) []byte) {
 	require.NoError(t, os.WriteFile(logFile(server), edit(data), 0o600))
 }
 
-// flipLength damages the length of the record at an offset, after which NATS can read none.
-func flipLength(data []byte, offset int) []byte {
-	data = bytes.Clone(data)
-	data[offset+3] ^= 0x40
-	return data
-}
-
 func TestALogThatHasGoneBackIsNotCarriedOut(t *testing.T) {
 	t.Parallel()
 	for name, damage := range map[string]func(data []byte, offset int) []byte{
 		"its tail is lost": func(data []byte, offset int) []byte { return data[:offset] },
-		"a byte flips":     flipLength,
+		"a byte flips": func(data []byte, offset int) []byte {
+			// It is in the length of a record, so NATS can read none after it.
+			data[offset+3] ^= 0x40
+			return data
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -100,13 +96,16 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 	d.converge(spec.changed())
 	awaitReplicated(t, js)
 	require.Zero(t, damaged.Terminate())
-	editLog(t, damaged, func(data []byte) []byte { return flipLength(data, offset) })
+	// The server takes the lost commits for applied, and stores the next ones after the gap.
+	editLog(t, damaged, func(data []byte) []byte { return data[:offset] })
 	testbed.StartTogether(t, damaged)
 	d.converge(spec)
 
 	awaitFindings := func(pattern string) {
 		testbed.Await(t, "the doctor to say "+pattern, func(context.Context) error {
-			if findings, _ := d.doctor(nil, "--service", "scheduler"); !strings.Contains(findings, pattern) {
+			findings, _ := d.doctor(nil, "--service", "scheduler")
+			require.NotRegexp(t, "on nats-[^"+name[len(name)-1:]+"] lacks", findings, "a whole copy is taken for a damaged one")
+			if !strings.Contains(findings, pattern) {
 				return fmt.Errorf("it says %s", findings)
 			}
 			return nil
@@ -114,7 +113,7 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 	}
 	awaitFindings("FAIL  copies: the one on " + name + " lacks ")
 	awaitFindings("delete the folder jetstream/ACCOUNT/streams/DROVER_LOG")
-	exported := d.run("export", d.group)
+	exported := d.run("export", d.group, "-f", "-")
 
 	// The status-aggregator would have another copy lead at once.
 	d.services["status-aggregator"].Kill()
@@ -124,14 +123,14 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 		}
 		return cluster.Leader == name
 	})
-	d.refused("the log has a hole", "export", d.group)
+	d.refused("the log has a hole", "export", d.group, "-f", "-")
 	d.refused("the log has a hole", "events", d.group)
 	fresh := d.startAPI(d.nats.URL)
 	assert.EqualValues(t, 2, (&user{t: t, server: fresh.url(), group: d.group}).get().GetStatus().GetReadyNodeCount())
 
 	d.services["status-aggregator"].start()
 	awaitCluster(t, js, eventlog.Stream, "a whole copy as its leader", func(cluster *jetstream.ClusterInfo) bool { return cluster.Leader != name })
-	assert.Equal(t, strings.Count(exported, "\n"), strings.Count(d.run("export", d.group), "\n"))
+	assert.Equal(t, strings.Count(exported, "\n"), strings.Count(d.run("export", d.group, "-f", "-"), "\n"))
 
 	damaged.Stop()
 	require.NoError(t, os.RemoveAll(logDir(damaged)))

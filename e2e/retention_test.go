@@ -43,7 +43,7 @@ func TestATrimmedLogGivesTheSameGroupsAndSaysWhereItsHistoryStarts(t *testing.T)
 
 	d.converge(spec)
 	assert.Contains(t, d.run("why", second), "was deleted because it was outdated")
-	exported := d.file(d.run("export", d.group))
+	exported := d.file(d.run("export", d.group, "-f", "-"))
 	assert.Contains(t, d.run("replay", exported, "--verify"), "every invariant holds")
 	d.assertAgreement(2)
 }

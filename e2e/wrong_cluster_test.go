@@ -45,7 +45,7 @@ func TestServicesInAnotherClusterDoNothingUntilItIsAccepted(t *testing.T) {
 	assert.Contains(t, d.run("cluster", "accept", uid, "--dry-run"), "replace the 1 node that it lacks")
 	witness.testify().assertNothingTouched(t)
 	assert.Equal(t, machines, d.machines())
-	assert.Empty(t, d.events("NodeNotReady"))
+	assert.Empty(t, d.events("NodeUnhealthy"))
 
 	d.run("cluster", "accept", uid)
 	d.awaitRollout()

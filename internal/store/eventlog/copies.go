@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"hash/crc64"
 	"slices"
 	"strings"
@@ -15,6 +14,8 @@ import (
 
 // triesPerCopy is how many consumers are made for each copy, until NATS has put one on each.
 const triesPerCopy = 25
+
+var errUnread = errors.New("no reader of it gets to its end")
 
 // Copy is what one server holds of the log, from its base to a head.
 type Copy struct {
@@ -41,11 +42,11 @@ func (l *Log) ReadCopies(ctx context.Context) ([]Copy, error) {
 		return nil, err
 	}
 	cluster := cmp.Or(info.Cluster, &jetstream.ClusterInfo{})
-	errUnread := errors.New("NATS puts no reader on it")
+	behind := map[string]bool{}
 	copies, reachable := []Copy{{Server: cluster.Leader, Leads: true, Err: errUnread}}, 1
 	for _, peer := range cluster.Replicas {
 		copies = append(copies, Copy{Server: peer.Name, Err: errUnread})
-		if peer.Active > 0 && peer.Active < leaderLease {
+		if behind[peer.Name] = !peer.Current; peer.Active > 0 && peer.Active < leaderLease {
 			reachable++
 		}
 	}
@@ -60,8 +61,12 @@ func (l *Log) ReadCopies(ctx context.Context) ([]Copy, error) {
 		})
 		if i >= 0 && errors.Is(copies[i].Err, errUnread) {
 			copies[i].ClockAhead = time.Until(placed.TimeStamp)
-			copies[i].Err = copies[i].read(ctx, consumer, head)
-			reachable--
+			if copies[i].Err = copies[i].read(ctx, consumer, head); !errors.Is(copies[i].Err, errUnread) {
+				reachable--
+			}
+			if c := &copies[i]; c.Err == nil && behind[c.Server] && c.Missing > 0 && c.FirstMissing+c.Missing > head.Last {
+				c.Err = errors.New("it is still catching up")
+			}
 		}
 		l.deleteConsumer(ctx, consumer)
 	}
@@ -69,35 +74,39 @@ func (l *Log) ReadCopies(ctx context.Context) ([]Copy, error) {
 	return copies, ctx.Err()
 }
 
+// read fails with errUnread unless it has had all that the copy holds. A whole copy must never be taken for a damaged one.
 func (c *Copy) read(ctx context.Context, consumer jetstream.Consumer, head Head) error {
-	incoming, err := consumer.Messages()
+	incoming, err := consumer.Messages(jetstream.PullHeartbeat(heartbeat))
 	if err != nil {
 		return err
 	}
 	defer incoming.Stop()
-	digest := crc64.New(crc64.MakeTable(crc64.ECMA))
-	for last := head.Base; last < head.Last; {
-		// A copy that has gone silent lacks the rest.
-		next := head.Last + 1
-		waiting, cancel := context.WithTimeout(ctx, requestTimeout)
-		msg, err := incoming.Next(jetstream.NextContext(waiting))
-		cancel()
-		if err == nil {
-			metadata, err := msg.Metadata()
-			if err != nil {
-				return err
-			}
-			if next = min(next, metadata.Sequence.Stream); next <= last {
-				continue
-			}
-		} else if _, gone := consumer.Info(ctx); gone != nil {
-			return fmt.Errorf("it stopped answering after sequence %d: %w", last, gone)
-		}
+	c.Missing, c.FirstMissing = 0, 0
+	digest, last := crc64.New(crc64.MakeTable(crc64.ECMA)), head.Base
+	skipTo := func(next uint64) {
 		if next > last+1 {
 			c.Missing, c.FirstMissing = c.Missing+next-last-1, cmp.Or(c.FirstMissing, last+1)
 		}
-		if last = next; next <= head.Last {
-			_, _ = digest.Write(msg.Data())
+		last = next
+	}
+	for count := uint64(1); last < head.Last; count++ {
+		waiting, cancel := context.WithTimeout(ctx, longestSilence)
+		msg, err := incoming.Next(jetstream.NextContext(waiting))
+		if cancel(); err != nil {
+			if info, err := consumer.Info(ctx); err != nil || info.NumPending > 0 || info.Delivered.Consumer >= count {
+				return errUnread
+			}
+			skipTo(head.Last + 1)
+			break
+		}
+		metadata, err := msg.Metadata()
+		if err != nil || metadata.Sequence.Consumer != count {
+			return errUnread
+		}
+		if next := metadata.Sequence.Stream; next > last {
+			if skipTo(min(next, head.Last+1)); next <= head.Last {
+				_, _ = digest.Write(msg.Data())
+			}
 		}
 	}
 	c.Digest = digest.Sum64()
