@@ -27,7 +27,7 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Since a restore, Drover neither repairs nor scales {{ $labels.group }} in {{ $labels.cluster }}.
+          summary: Since a restore or a loss in the log, Drover neither repairs nor scales {{ $labels.group }} in {{ $labels.cluster }}.
           description: Apply its current file, and run `drover rollout resume {{ $labels.group }} --cluster {{ $labels.cluster }}`.
 
       - alert: DroverRepairBraked
@@ -39,6 +39,14 @@ groups:
           description: >-
             The fault is probably not in the nodes, so look at the network and the control plane.
             The brake lifts by itself once enough nodes recover, and `drover replace` overrides it for one node.
+
+      - alert: DroverMachinesMissing
+        expr: max by (cluster, group) (drover_group_missing_nodes) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The provider doesn't find {{ $value }} machines of {{ $labels.group }} in {{ $labels.cluster }}.
+          description: Check its project, region and credentials. `drover describe` says what to do if they are really gone.
 
       - alert: DroverGroupBroken
         expr: max by (cluster, group, group_id) (drover_group_broken) == 1
@@ -78,6 +86,14 @@ groups:
         annotations:
           summary: The {{ $labels.service_name }} at {{ $labels.instance }} is not ready.
           description: Its /readyz says what is missing, and `drover doctor` checks what it needs.
+
+      - alert: DroverClockSkew
+        expr: abs(drover_clock_skew_seconds) > 30
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The clock of the {{ $labels.service_name }} at {{ $labels.instance }} is {{ $value | humanizeDuration }} off the log's.
+          description: Deadlines go by the NATS server that leads the log. If every service is off, check that server's time service.
 
       - alert: DroverServiceAbsent
         expr: >-

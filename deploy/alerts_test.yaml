@@ -50,7 +50,7 @@ tests:
         exp_alerts:
           - exp_labels: {cluster: prod, group: gpu, severity: warning}
             exp_annotations:
-              summary: Since a restore, Drover neither repairs nor scales gpu in prod.
+              summary: Since a restore or a loss in the log, Drover neither repairs nor scales gpu in prod.
               description: Apply its current file, and run `drover rollout resume gpu --cluster prod`.
       - {eval_time: 21m, alertname: DroverGroupOnHold}
 
@@ -154,3 +154,31 @@ tests:
               description: >-
                 Start it, or correct the scrape configuration. Machines run on while its work waits.
                 Without the status-aggregator, no alert about a group can fire.
+
+  - name: machines that stay missing fire, and one that falls silent does not
+    interval: 1m
+    input_series:
+      - {series: 'drover_group_missing_nodes{cluster="prod",group="gpu"}', values: 5x6}
+      - {series: 'drover_group_missing_nodes{cluster="prod",group="web"}', values: 1 0x5}
+    alert_rule_test:
+      - eval_time: 6m
+        alertname: DroverMachinesMissing
+        exp_alerts:
+          - exp_labels: {cluster: prod, group: gpu, severity: critical}
+            exp_annotations:
+              summary: The provider doesn't find 5 machines of gpu in prod.
+              description: Check its project, region and credentials. `drover describe` says what to do if they are really gone.
+
+  - name: a clock that is behind fires too
+    interval: 5m
+    input_series:
+      - {series: 'drover_clock_skew_seconds{service_name="drainer",instance="slow"}', values: -1200x4}
+      - {series: 'drover_clock_skew_seconds{service_name="drainer",instance="right"}', values: 1x4}
+    alert_rule_test:
+      - eval_time: 15m
+        alertname: DroverClockSkew
+        exp_alerts:
+          - exp_labels: {service_name: drainer, instance: slow, severity: warning}
+            exp_annotations:
+              summary: The clock of the drainer at slow is 20m 0s off the log's.
+              description: Deadlines go by the NATS server that leads the log. If every service is off, check that server's time service.

@@ -57,6 +57,15 @@ mutate project-guard services/provisioner/tenancy.go \
 mutate eviction-guard services/drainer/remove.go \
 	'lifecycle.ForDrain(g, latest) == lifecycle.Evict' 'true' \
 	TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff 'a pod is evicted'
+mutate log-mark internal/engine/preflight/log.go \
+	'if mark.Sequence == 0 {' 'if true {' \
+	TestALogThatGoesBackToAnyPointOfAnyStoryHarmsNoMachine '(is stopped|creates, deletes, evictions)'
+mutate not-found services/provisioner/missing.go \
+	'if err == nil && kube.KubeletReports(node) {' 'if node == nil && kube.KubeletReports(node) {' \
+	TestALyingProviderAtAnyPointOfAnyStoryCostsNoNodeThatReports 'is deleted while its kubelet reports'
+mutate local-clock internal/engine/view/clock.go \
+	'return v.clock.Now()' 'return time.Now()' \
+	TestSkewChangesNoOutcomeOfAnyStory 'Not equal'
 mutate dirty-nodes services/observer/observer.go \
 	'o.loop.WakeOwner(name)' 'o.loop.Wake(entry.ID)' \
 	TestSimulation 'a decision that skipped nodes'

@@ -65,8 +65,12 @@ type gauged struct {
 
 // startGauged returns once the process is ready.
 func startGauged(b *testing.B, args ...string) *gauged {
+	return startBuild(b, testbed.Drover(b), args...)
+}
+
+func startBuild(b *testing.B, binary string, args ...string) *gauged {
 	address := testbed.FreeAddress(b)
-	command := exec.Command(testbed.Drover(b), append(args, "--listen", address)...)
+	command := exec.Command(binary, append(args, "--listen", address)...)
 	g, began := &gauged{b: b, url: "http://" + address}, time.Now()
 	g.Process = testbed.Start(b, strings.Join(args[:2], " "), command)
 	g.awaitReady()

@@ -3,6 +3,7 @@ package group
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -46,10 +47,25 @@ func Decode(data []byte, saved proto.Message) error {
 	if err == nil {
 		data, err = decoder.DecodeAll(data, nil)
 	}
-	if err == nil {
-		err = proto.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(data, saved)
+	if err != nil {
+		return fmt.Errorf("the checkpoint is damaged: %w", err)
 	}
-	switch {
+	return unmarshalWhole(data, saved)
+}
+
+// EntriesOf decodes a checkpoint's entries one by one. It fails as Decode does.
+func EntriesOf(saved *checkpointv1.Checkpoint) iter.Seq2[*checkpointv1.Entry, error] {
+	return func(yield func(*checkpointv1.Entry, error) bool) {
+		for _, data := range saved.GetEntries() {
+			if entry := (&checkpointv1.Entry{}); !yield(entry, unmarshalWhole(data, entry)) {
+				return
+			}
+		}
+	}
+}
+
+func unmarshalWhole(data []byte, saved proto.Message) error {
+	switch err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(data, saved); {
 	case err != nil:
 		return fmt.Errorf("the checkpoint is damaged: %w", err)
 	case proto.Size(saved) != len(data):

@@ -12,6 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/encoding/protowire"
+	"google.golang.org/protobuf/proto"
+
+	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 
 	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/engine/view"
@@ -160,7 +163,9 @@ func TestACheckpointThatCannotBeTrustedIsPassedOver(t *testing.T) {
 		},
 		"it has a field of a newer release": func(f *fixture) {
 			saved := f.writer.Checkpoint()
-			saved.GetEntries()[0].GetGroup().ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+			f.editFirst(saved, func(entry *checkpointv1.Entry) {
+				entry.GetGroup().ProtoReflect().SetUnknown(protowire.AppendVarint(protowire.AppendTag(nil, 999, protowire.VarintType), 1))
+			})
 			require.NoError(f, f.store().SaveLatest(f.Context(), saved))
 		},
 		"the log was made again": func(f *fixture) {
@@ -186,6 +191,15 @@ func TestACheckpointThatCannotBeTrustedIsPassedOver(t *testing.T) {
 	}
 }
 
+func (f *fixture) editFirst(saved *checkpointv1.Checkpoint, edit func(*checkpointv1.Entry)) {
+	entry := &checkpointv1.Entry{}
+	require.NoError(f, proto.Unmarshal(saved.GetEntries()[0], entry))
+	edit(entry)
+	data, err := proto.Marshal(entry)
+	require.NoError(f, err)
+	saved.Entries[0] = data
+}
+
 // rewind empties the log and keeps its id, as an old copy of NATS' disk would.
 func (f *fixture) rewind() {
 	stream, err := f.js.Stream(f.Context(), eventlog.Stream)
@@ -199,12 +213,12 @@ func (f *fixture) rewind() {
 func TestAGroupThatAnOlderReleaseCouldNotFoldIsFoldedAgain(t *testing.T) {
 	f := newFixture(t, 1)
 	f.write("a", 1)
-	stopped := f.writer.Checkpoint().GetEntries()[0]
-	stopped.Broken = "this release does not know the event"
+	stopped := f.writer.Checkpoint()
+	f.editFirst(stopped, func(entry *checkpointv1.Entry) { entry.Broken = "this release does not know the event" })
 	f.write("a", 2)
 	f.write("b", 1)
 	saved := f.writer.Checkpoint()
-	saved.Entries[0] = stopped
+	saved.Entries[0] = stopped.GetEntries()[0]
 	require.NoError(t, f.store().SaveLatest(t.Context(), saved))
 
 	loaded := f.load()

@@ -11,6 +11,8 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
+	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/runtime"
 
 	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
 	"github.com/drover-project/drover/internal/group"
@@ -25,20 +27,21 @@ var ErrOtherLog = errors.New("the log lacks the commit that the checkpoint ends 
 func (v *View) Checkpoint() *checkpointv1.Checkpoint {
 	v.mu.RLock()
 	saved := &checkpointv1.Checkpoint{Format: group.CheckpointFormat, Sequence: v.applied, LastGroupId: v.lastGroupID}
-	entries, tombstones := slices.Collect(maps.Values(v.entries)), slices.Collect(maps.Values(v.tombstones))
+	entries, encoded := slices.Collect(maps.Values(v.entries)), maps.Clone(v.tombstones)
 	v.mu.RUnlock()
+
 	for _, entry := range entries {
-		saved.Entries = append(saved.Entries, entry.checkpoint())
+		encoded[entry.ID] = entry.encode()
 	}
-	for _, data := range tombstones {
-		saved.Entries = append(saved.Entries, decodeTombstone(data))
+	for _, id := range slices.Sorted(maps.Keys(encoded)) {
+		saved.Entries = append(saved.Entries, encoded[id])
 	}
-	slices.SortFunc(saved.GetEntries(), func(a, b *checkpointv1.Entry) int { return strings.Compare(a.GetId(), b.GetId()) })
 	return saved
 }
 
-func (e *Entry) checkpoint() *checkpointv1.Entry {
-	saved := &checkpointv1.Entry{Cluster: e.Cluster, Id: e.ID, Sequence: e.Sequence, Trace: map[string]string{}}
+func (e *Entry) encode() []byte {
+	// The cluster and the id of a stopped group are whatever its subject says.
+	saved := &checkpointv1.Entry{Cluster: strings.ToValidUTF8(e.Cluster, "?"), Id: strings.ToValidUTF8(e.ID, "?"), Sequence: e.Sequence, Trace: map[string]string{}}
 	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), e.Trace), propagation.MapCarrier(saved.GetTrace()))
 	if e.Broken != nil {
 		saved.Broken = strings.ToValidUTF8(e.Broken.Error(), "?")
@@ -46,13 +49,18 @@ func (e *Entry) checkpoint() *checkpointv1.Entry {
 	if e.Group != nil {
 		saved.Group = e.Group.Checkpoint()
 	}
-	return saved
+	data, err := proto.Marshal(saved)
+	runtime.Must(err)
+	return data
 }
 
 // FromCheckpoint returns a view for Follow to continue. It fails with ErrOtherLog unless the checkpoint is of this log.
 func FromCheckpoint(ctx context.Context, log Log, saved *checkpointv1.Checkpoint) (*View, error) {
 	v := New(log)
-	for _, stored := range saved.GetEntries() {
+	for stored, err := range group.EntriesOf(saved) {
+		if err != nil {
+			return nil, err
+		}
 		entry, err := entryFrom(stored)
 		if err != nil {
 			return nil, err

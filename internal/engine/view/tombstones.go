@@ -24,10 +24,8 @@ func (v *View) store(entry *Entry) {
 		return
 	}
 	// As a message it takes a fifth of the memory.
-	data, err := proto.Marshal(entry.checkpoint())
-	runtime.Must(err)
 	delete(v.entries, entry.ID)
-	v.tombstones[entry.ID] = string(data)
+	v.tombstones[entry.ID] = entry.encode()
 }
 
 // lookUp needs the lock.
@@ -36,15 +34,11 @@ func (v *View) lookUp(id string) *Entry {
 	if !deleted {
 		return v.entries[id]
 	}
-	entry, err := entryFrom(decodeTombstone(data))
+	saved := &checkpointv1.Entry{}
+	runtime.Must(proto.Unmarshal(data, saved))
+	entry, err := entryFrom(saved)
 	runtime.Must(err)
 	return entry
-}
-
-func decodeTombstone(data string) *checkpointv1.Entry {
-	saved := &checkpointv1.Entry{}
-	runtime.Must(proto.Unmarshal([]byte(data), saved))
-	return saved
 }
 
 // IsDeleted is a cheap way to ask whether a group is deleted, and has no strays.

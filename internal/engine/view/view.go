@@ -59,7 +59,7 @@ type View struct {
 	mu      sync.RWMutex
 	entries map[string]*Entry
 	// tombstones has the encoded entries of the deleted groups that have no strays.
-	tombstones map[string]string
+	tombstones map[string][]byte
 	idsByNode  map[nodePrefix]string
 	// idsByAdopted has, by a node's whole name, the groups that have ever adopted it.
 	idsByAdopted map[nodePrefix][]string
@@ -81,7 +81,7 @@ func New(log Log) *View {
 		heads:        sharedHead{lock: make(chan struct{}, 1)},
 		clock:        clock.NewRemote(time.Now()),
 		entries:      map[string]*Entry{},
-		tombstones:   map[string]string{},
+		tombstones:   map[string][]byte{},
 		idsByNode:    map[nodePrefix]string{},
 		idsByAdopted: map[nodePrefix][]string{},
 		listeners:    map[*func(*Entry)]struct{}{},

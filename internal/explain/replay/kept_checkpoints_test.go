@@ -20,7 +20,8 @@ func TestCheckpointsOfFormatOneFoldOnAsTheirWholeHistoriesDo(t *testing.T) {
 	saved, err := checkpoint.Decode(contentsOf(t, "testdata/checkpoints-1/states.zst"))
 	require.NoError(t, err)
 	require.NotEmpty(t, saved.GetEntries())
-	for _, entry := range saved.GetEntries() {
+	for entry, err := range group.EntriesOf(saved) {
+		require.NoError(t, err)
 		g, err := group.FromCheckpoint(entry.GetGroup())
 		require.NoError(t, err)
 		want := keptStates(t, entry.GetId())

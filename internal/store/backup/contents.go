@@ -46,7 +46,10 @@ func newContents(at time.Time) *Contents {
 
 // startFrom takes the states that the commits follow.
 func (c *Contents) startFrom(base *checkpointv1.Checkpoint) error {
-	for _, entry := range base.GetEntries() {
+	for entry, err := range group.EntriesOf(base) {
+		if err != nil {
+			return err
+		}
 		if entry.GetBroken() != "" {
 			return fmt.Errorf("group %s is stopped in the checkpoint, which so doesn't have its last commits", entry.GetId())
 		}

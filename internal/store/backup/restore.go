@@ -14,6 +14,7 @@ import (
 
 	backupv1 "github.com/drover-project/drover/internal/gen/backup/v1"
 	checkpointv1 "github.com/drover-project/drover/internal/gen/checkpoint/v1"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
@@ -79,7 +80,11 @@ func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Re
 	var saveBase func(*eventlog.Log) error
 	if c.base != nil {
 		saveBase = func(log *eventlog.Log) error {
-			return checkpoint.New(js, log.ID(), target.Replicas).SaveBase(ctx, beforeFirstCommit(c.base))
+			base, err := beforeFirstCommit(c.base)
+			if err != nil {
+				return err
+			}
+			return checkpoint.New(js, log.ID(), target.Replicas).SaveBase(ctx, base)
 		}
 	}
 	log, err := eventlog.Restore(ctx, js, target.Options, c.Commits+uint64(len(live)), target.Overwrite, saveBase)
@@ -103,13 +108,19 @@ func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Re
 }
 
 // beforeFirstCommit returns a checkpoint for a new log, whose sequences count from 1 again.
-func beforeFirstCommit(base *checkpointv1.Checkpoint) *checkpointv1.Checkpoint {
-	base = proto.CloneOf(base)
-	base.Sequence, base.LastGroupId = 0, ""
-	for _, entry := range base.GetEntries() {
-		entry.Sequence = 0
+func beforeFirstCommit(base *checkpointv1.Checkpoint) (*checkpointv1.Checkpoint, error) {
+	moved := &checkpointv1.Checkpoint{Format: base.GetFormat()}
+	for entry, err := range group.EntriesOf(base) {
+		var data []byte
+		if entry.Sequence = 0; err == nil {
+			data, err = proto.Marshal(entry)
+		}
+		if err != nil {
+			return nil, err
+		}
+		moved.Entries = append(moved.Entries, data)
 	}
-	return base
+	return moved, nil
 }
 
 func (c *Contents) copy(ctx context.Context, js jetstream.JetStream, in io.Reader, target Target, log *eventlog.Restorer) error {

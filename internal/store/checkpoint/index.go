@@ -68,8 +68,11 @@ func (x *Index) startsOf(ctx context.Context, head eventlog.Head) (map[string][]
 		return nil, err
 	}
 	starts := map[string][]byte{}
-	for _, entry := range base.GetEntries() {
-		if starts[entry.GetId()], err = proto.Marshal(entry); err != nil {
+	for entry, err := range group.EntriesOf(base) {
+		if err == nil {
+			starts[entry.GetId()], err = proto.Marshal(entry)
+		}
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -29,8 +29,9 @@ type Checkpoint struct {
 	Format   uint32                 `protobuf:"varint,1,opt,name=format,proto3" json:"format,omitempty"`
 	Sequence uint64                 `protobuf:"varint,2,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	// The commit at that sequence, by which a reader knows that its log is the one that was folded.
-	LastGroupId   string   `protobuf:"bytes,3,opt,name=last_group_id,json=lastGroupId,proto3" json:"last_group_id,omitempty"`
-	Entries       []*Entry `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
+	LastGroupId string `protobuf:"bytes,3,opt,name=last_group_id,json=lastGroupId,proto3" json:"last_group_id,omitempty"`
+	// Each is an Entry, by id. They stay encoded so that thousands of deleted groups need not be decoded at once.
+	Entries       [][]byte `protobuf:"bytes,4,rep,name=entries,proto3" json:"entries,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -86,7 +87,7 @@ func (x *Checkpoint) GetLastGroupId() string {
 	return ""
 }
 
-func (x *Checkpoint) GetEntries() []*Entry {
+func (x *Checkpoint) GetEntries() [][]byte {
 	if x != nil {
 		return x.Entries
 	}
@@ -2125,13 +2126,13 @@ var File_drover_checkpoint_v1_checkpoint_proto protoreflect.FileDescriptor
 
 const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\n" +
-	"%drover/checkpoint/v1/checkpoint.proto\x12\x14drover.checkpoint.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x1adrover/v1/node_group.proto\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x18drover/v1/template.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x9b\x01\n" +
+	"%drover/checkpoint/v1/checkpoint.proto\x12\x14drover.checkpoint.v1\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x1adrover/v1/node_group.proto\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x18drover/v1/template.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"~\n" +
 	"\n" +
 	"Checkpoint\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
-	"\rlast_group_id\x18\x03 \x01(\tR\vlastGroupId\x125\n" +
-	"\aentries\x18\x04 \x03(\v2\x1b.drover.checkpoint.v1.EntryR\aentries\"\x90\x02\n" +
+	"\rlast_group_id\x18\x03 \x01(\tR\vlastGroupId\x12\x18\n" +
+	"\aentries\x18\x04 \x03(\fR\aentries\"\x90\x02\n" +
 	"\x05Entry\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
@@ -2427,81 +2428,80 @@ var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
 	(*v1.Image)(nil),                  // 41: drover.v1.Image
 }
 var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
-	1,  // 0: drover.checkpoint.v1.Checkpoint.entries:type_name -> drover.checkpoint.v1.Entry
-	3,  // 1: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
-	19, // 2: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
-	23, // 3: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
-	23, // 4: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
-	20, // 5: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
-	24, // 6: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
-	25, // 7: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
-	8,  // 8: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
-	4,  // 9: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
-	11, // 10: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
-	26, // 11: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
-	27, // 12: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
-	12, // 13: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
-	13, // 14: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
-	15, // 15: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
-	16, // 16: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
-	23, // 17: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
-	17, // 18: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
-	18, // 19: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
-	28, // 20: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
-	28, // 21: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
-	29, // 22: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
-	10, // 23: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
-	23, // 24: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
-	23, // 25: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	23, // 26: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
-	23, // 27: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
-	23, // 28: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
-	6,  // 29: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
-	7,  // 30: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
-	23, // 31: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
-	23, // 32: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
-	30, // 33: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
-	23, // 34: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
-	31, // 35: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
-	5,  // 36: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
-	23, // 37: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
-	23, // 38: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
-	32, // 39: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
-	23, // 40: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
-	23, // 41: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	33, // 42: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	23, // 43: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	23, // 44: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	23, // 45: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
-	23, // 46: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	34, // 47: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
-	23, // 48: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	35, // 49: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
-	23, // 50: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	23, // 51: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	23, // 52: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	36, // 53: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
-	23, // 54: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	9,  // 55: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
-	21, // 56: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
-	23, // 57: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	22, // 58: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
-	37, // 59: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	23, // 60: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	38, // 61: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	14, // 62: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
-	39, // 63: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	23, // 64: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	40, // 65: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	23, // 66: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	41, // 67: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
-	41, // 68: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
-	23, // 69: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	70, // [70:70] is the sub-list for method output_type
-	70, // [70:70] is the sub-list for method input_type
-	70, // [70:70] is the sub-list for extension type_name
-	70, // [70:70] is the sub-list for extension extendee
-	0,  // [0:70] is the sub-list for field type_name
+	3,  // 0: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
+	19, // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
+	23, // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
+	23, // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
+	20, // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
+	24, // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
+	25, // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
+	8,  // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
+	4,  // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
+	11, // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
+	26, // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
+	27, // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
+	12, // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
+	13, // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
+	15, // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
+	16, // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
+	23, // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
+	17, // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
+	18, // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
+	28, // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
+	28, // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
+	29, // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
+	10, // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
+	23, // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
+	23, // 24: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
+	23, // 25: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
+	23, // 26: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
+	23, // 27: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
+	6,  // 28: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
+	7,  // 29: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
+	23, // 30: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
+	23, // 31: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
+	30, // 32: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
+	23, // 33: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
+	31, // 34: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
+	5,  // 35: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
+	23, // 36: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
+	23, // 37: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
+	32, // 38: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
+	23, // 39: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
+	23, // 40: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	33, // 41: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	23, // 42: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	23, // 43: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	23, // 44: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	23, // 45: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	34, // 46: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	23, // 47: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	35, // 48: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	23, // 49: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	23, // 50: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	23, // 51: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	36, // 52: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	23, // 53: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	9,  // 54: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	21, // 55: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	23, // 56: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	22, // 57: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	37, // 58: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	23, // 59: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	38, // 60: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	14, // 61: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	39, // 62: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	23, // 63: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	40, // 64: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	23, // 65: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	41, // 66: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	41, // 67: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	23, // 68: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	69, // [69:69] is the sub-list for method output_type
+	69, // [69:69] is the sub-list for method input_type
+	69, // [69:69] is the sub-list for extension type_name
+	69, // [69:69] is the sub-list for extension extendee
+	0,  // [0:69] is the sub-list for field type_name
 }
 
 func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }
