@@ -50,7 +50,7 @@ func timeWhy(b *testing.B, api *gauged, name string) (milliseconds float64) {
 	began := time.Now()
 	explanation, err := api.api.Why.Why(b.Context(), &v1.WhyRequest{Name: nodes.GetItems()[0].GetName()})
 	require.NoError(b, err)
-	require.Contains(b, explanation.GetSummary(), "is in service")
+	require.Contains(b, fmt.Sprint(explanation.GetSteps()), "Requested")
 	return time.Since(began).Seconds() * 1000
 }
 
