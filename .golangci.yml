@@ -64,6 +64,7 @@ linters:
             - github.com/drover-project/drover/internal/gen
             - github.com/drover-project/drover/pkg/api/v1$
             - github.com/drover-project/drover/pkg/provider$
+            - github.com/klauspost/compress/zstd$
             - golang.org/x/crypto/ssh$
             - golang.org/x/sync
             - google.golang.org/genproto

@@ -30,8 +30,9 @@ func TestSkewedServicesChangeNoOutcome(t *testing.T) {
 	t.Parallel()
 	testbed.SkewedDrover(t)
 	d := installHeldNode(t, "drain_timeout: 10m")
-	for service, ahead := range map[string]time.Duration{"drainer": 20, "provisioner": -20, "observer": 20, "scheduler": -20, "api": 20} {
-		d.services[service].restartSkewed(ahead * time.Minute)
+	const off = 20 * time.Minute
+	for service, ahead := range map[string]time.Duration{"drainer": off, "provisioner": -off, "observer": off, "scheduler": -off, "api": off} {
+		d.services[service].restartSkewed(ahead)
 		d.services[service].awaitOutput("this machine's clock differs from the log's")
 	}
 	_, metrics := d.services["drainer"].probe("/metrics")

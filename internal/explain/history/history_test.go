@@ -37,8 +37,8 @@ func (l *countingLog) Next(_ context.Context, _, _ string, after uint64) (*v1.Co
 	return l.commits[after/3], after/3*3 + 3, nil
 }
 
-func open(t require.TestingT, log history.Log, index history.Index, id string, version uint64) *history.Reader {
-	reader, err := history.Open(context.Background(), log, index, "dev", id, history.Place{Version: version, Sequence: 3 * version})
+func open(t require.TestingT, log history.Log, id string, version uint64) *history.Reader {
+	reader, err := history.Open(context.Background(), log, nil, "dev", id, history.Place{Version: version, Sequence: 3 * version})
 	require.NoError(t, err)
 	return reader
 }
@@ -78,7 +78,7 @@ func TestEveryMomentIsThatOfAPlainFoldHoweverLittleIsKept(t *testing.T) {
 		})
 		for range 5 {
 			version := rapid.Uint64Range(1, h.Version).Draw(r, "version")
-			past, err := cache.Past(t.Context(), open(t, log, nil, h.ID, version))
+			past, err := cache.Past(t.Context(), open(t, log, h.ID, version))
 			require.NoError(r, err)
 			byVersion, err := past.AtVersion(t.Context(), version)
 			require.NoError(r, err)
@@ -100,13 +100,13 @@ func TestNoCommitIsReadTwiceByAnyNumberOfCallers(t *testing.T) {
 	h := rolled(t, 10)
 	log := &countingLog{commits: h.Commits, failAt: 7}
 	cache := history.NewCache(history.DefaultLimits)
-	_, err := cache.Past(t.Context(), open(t, log, nil, h.ID, h.Version))
+	_, err := cache.Past(t.Context(), open(t, log, h.ID, h.Version))
 	require.ErrorContains(t, err, "away")
 
 	var callers sync.WaitGroup
 	for version := range h.Version {
 		callers.Go(func() {
-			past, err := cache.Past(t.Context(), open(t, log, nil, h.ID, version+1))
+			past, err := cache.Past(t.Context(), open(t, log, h.ID, version+1))
 			assert.NoError(t, err)
 			moment, err := past.AtVersion(t.Context(), version+1)
 			assert.NoError(t, err)
@@ -127,7 +127,7 @@ func TestTheGroupsThatWereAskedAboutLongestAgoAreDropped(t *testing.T) {
 		cache := history.NewCache(limits)
 		kept := func(id int) bool {
 			before := log.reads.Load()
-			_, err := cache.Past(t.Context(), open(t, log, nil, fmt.Sprint(id), h.Version))
+			_, err := cache.Past(t.Context(), open(t, log, fmt.Sprint(id), h.Version))
 			require.NoError(t, err)
 			return log.reads.Load() == before
 		}

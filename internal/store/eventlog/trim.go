@@ -24,10 +24,11 @@ const (
 	// appended meanwhile.
 	spareCommits = 100
 
-	// errCodeTooLarge is how JetStream refuses a write to the closed log.
-	errCodeTooLarge jetstream.ErrorCode = 10054
-	unlimited                           = -1
+	unlimited = -1
 )
+
+// errCodeTooLarge is how JetStream refuses a write to the closed log.
+const errCodeTooLarge jetstream.ErrorCode = 10054
 
 // Trim records that a checkpoint covers the commits up to base, and drops all but the last few of them. The one at base
 // stays, for followers to find their place by.
