@@ -23,6 +23,9 @@ func TestAProviderThatKnowsNoMachinesCostsNoNode(t *testing.T) {
 	assert.Equal(t, "LossBraked", d.awaitWait("5 of the 5 machines of the group are missing").GetCode())
 	assert.Contains(t, d.run("why", d.nodeNames()[0]), "its kubelet still reports")
 
+	findings, _ := d.doctor([]string{"state_dir: sim", "state_dir: moved"})
+	assert.Contains(t, findings, "FAIL  cluster e2e, provider sim: it lists no machine for ")
+
 	// Not even a user's word deletes a Node that reports.
 	d.run("rollout", "resume", d.group)
 	d.awaitEvents("MachineMissing", 10)

@@ -117,5 +117,8 @@ func (d *doctor) tryProvider(ctx context.Context, cluster kube.Cluster, config *
 	if checker, ok := opened.(interface{ Check(context.Context) error }); ok && err == nil {
 		err = checker.Check(ctx)
 	}
+	if err == nil {
+		err = d.checkListed(config.GetName(), machines)
+	}
 	return fmt.Sprintf("it answers, and has %d of this cluster's machines", len(machines)), err
 }

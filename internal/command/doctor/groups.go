@@ -10,6 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/engine/keeper"
 	"github.com/drover-project/drover/internal/engine/preflight"
@@ -18,6 +19,7 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
+	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services"
 )
 
@@ -114,4 +116,32 @@ func (d *doctor) checkClocks(ctx context.Context, subject string, cluster kube.C
 		}
 		return "the API server's agrees with the log's, and no Node's is ahead", nil
 	})
+}
+
+// checkListed compares a provider's machines with those that the log says are in service. A list may lag, so only the lack
+// of all is a failure.
+func (d *doctor) checkListed(cluster string, machines []provider.Machine) error {
+	if d.view == nil {
+		return nil
+	}
+	listed, expected := sets.New[string](), sets.New[string]()
+	for _, machine := range machines {
+		listed.Insert(machine.Name)
+	}
+	for _, g := range preflight.LiveGroups(d.view, cluster) {
+		for _, n := range g.Nodes {
+			if n.Available() && n.Restartable() && !g.OnHold() {
+				expected.Insert(n.Name)
+			}
+		}
+	}
+	lacking := sets.List(expected.Difference(listed))
+	if len(lacking) == 0 {
+		return nil
+	}
+	problem := fmt.Sprintf("it lists no machine for %s; check its project, region and credentials", group.SomeOf(lacking, len(lacking), shownNames))
+	if len(lacking) < expected.Len() {
+		return warn("%s", problem)
+	}
+	return errors.New(problem)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/kube"
 )
@@ -25,6 +26,12 @@ type kubelets struct {
 // byOwnClock moves the times that a kubelet has just written.
 func (k *kubelets) byOwnClock(node *corev1.Node) *corev1.Node {
 	node = node.DeepCopy()
+	if now := metav1.Now().Rfc3339Copy(); k.clockAhead != 0 && kube.ReadyCondition(node).Status == "" {
+		// The cluster would add it, with its own time.
+		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{
+			Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady", LastHeartbeatTime: now, LastTransitionTime: now,
+		})
+	}
 	for i := range node.Status.Conditions {
 		c := &node.Status.Conditions[i]
 		for _, stamp := range []*time.Time{&c.LastHeartbeatTime.Time, &c.LastTransitionTime.Time} {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/store/eventlog"
 )
 
@@ -89,6 +90,7 @@ func TestMinReadyEndsWhateverTheNodesClockSays(t *testing.T) {
 			scenario(t, func(w *world) {
 				w.kubelets.clockAhead = ahead
 				web := w.ready("web", "fixed_node_count: 1, strategy: {min_ready: 2m}")
+				assert.Equal(w, ahead, kube.ReadyCondition(web.nodes()[0]).LastTransitionTime.Sub(web.await("NodeReady").at))
 				assert.Equal(w, 2*time.Minute, web.await("NodeAvailable").at.Sub(web.await("NodeReady").at))
 			})
 		})
