@@ -125,6 +125,8 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 	})
 	d.refused("the log has a hole", "export", d.group, "-f", "-")
 	d.refused("the log has a hole", "events", d.group)
+	findings, _ := d.doctor(nil)
+	assert.NotContains(t, findings, "gone back")
 	fresh := d.startAPI(d.nats.URL)
 	assert.EqualValues(t, 2, (&user{t: t, server: fresh.url(), group: d.group}).get().GetStatus().GetReadyNodeCount())
 
@@ -154,4 +156,37 @@ func TestDoctorAsksNATSWhetherItSyncsEveryCommit(t *testing.T) {
 	findings, passed := d.doctor(nil, "--service", "scheduler", "--nats-monitoring", "http://"+d.nats.Monitoring+"/varz")
 	assert.False(t, passed)
 	assert.Contains(t, findings, "FAIL  sync: a power cut would lose commits")
+}
+
+// A server that has stopped in good order remembers how far the log reached, so the loss is a hole at its end.
+func TestALoneLogWithAHoleStopsTheServicesUntilItIsRestored(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	d.converge(groupSpec{nodes: 3})
+	offset := sizeOfLog(t, d.nats)
+	d.converge(groupSpec{nodes: 8})
+	machines := d.machines()
+	for _, r := range d.services {
+		r.Kill()
+	}
+	require.Zero(t, d.nats.Terminate())
+	editLog(t, d.nats, func(data []byte) []byte { return data[:offset] })
+	d.nats.Start()
+
+	provisioner := d.services["provisioner"]
+	provisioner.start()
+	assert.Equal(t, 1, provisioner.Wait(t))
+	assert.Contains(t, provisioner.Output(), "the log has a hole")
+	findings, passed := d.doctor(nil)
+	assert.False(t, passed)
+	assert.Contains(t, findings, "drover backup --without-history")
+	taken := d.administer("", "backup", "-", "--without-history")
+	assert.Contains(t, taken.stderr, "the groups are as they were before")
+	d.mustAdminister(taken.stdout, "restore", "-", "--overwrite-log")
+
+	d.bringUp()
+	d.awaitWait("the group has 8 nodes and a target of 3")
+	d.apply(groupSpec{nodes: 8})
+	d.resumeAfterRestore()
+	assert.Equal(t, machines, d.machines())
 }

@@ -31,7 +31,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMach
 	// The provider is asked again after a restart and after a new notice, since an earlier answer is out of date then.
 	g := s.Group
 	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime(),
-		n.Missing, g.OverridesLossBrake(n), kube.KubeletReports(p.nodeOf(n)))
+		n.Active(), n.Missing, g.OverridesLossBrake(n), kube.KubeletReports(p.nodeOf(n)))
 	news := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (proto.Message, error) {
 		machine, err := p.findMachineOf(ctx, n)
 		switch {

@@ -64,7 +64,7 @@ func TestALogOfFormat1IsTrimmedAndGivesTheSameState(t *testing.T) {
 			filler = whole.Get(filler.ID)
 		}
 		everything := whole.Now().AddDate(100, 0, 0)
-		require.NoError(t, (&keeper.Keeper{Log: log, View: whole, Store: store, Index: store.Index(whole.Extent)}).Trim(t.Context(), everything))
+		require.NoError(t, (&keeper.Keeper{Log: log, View: whole, Store: store, Index: store.Index(whole.Extent), Spare: 100}).Trim(t.Context(), everything))
 		trimmed, err := keeper.Read(t.Context(), log, store)
 		require.NoError(t, err)
 		require.Len(t, trimmed.InCluster("dev"), 2)

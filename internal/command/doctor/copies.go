@@ -84,7 +84,7 @@ func howToMend(damaged eventlog.Copy, whole, all int) string {
 		return "no copy that could be read is whole, so bring back any that is away, or `drover restore` a backup"
 	}
 	if whole == 0 {
-		return "`drover restore` a backup; while the services run, `drover backup --without-history` makes one"
+		return "`drover restore` a backup; if you have none, `drover backup --without-history` makes one of what can be read"
 	}
 	steps := fmt.Sprintf("stop %s, delete the folder jetstream/ACCOUNT/streams/%s in its store_dir, and start it again to have it copied", damaged.Server, eventlog.Stream)
 	if damaged.Leads {

@@ -64,7 +64,7 @@ func (d *doctor) checkGroups(ctx context.Context, js jetstream.JetStream, log *e
 		count := 0
 		for _, config := range d.config.GetClusters() {
 			name := config.GetName()
-			if err := preflight.CheckMark(ctx, v, name, d.marks[name]); errors.Is(err, preflight.ErrLogWentBack) && d.marks[name].LogID == log.ID() {
+			if err := preflight.CheckMark(ctx, v, d.marks[name]); errors.Is(err, preflight.ErrLogWentBack) && d.marks[name].LogID == log.ID() {
 				return "", fmt.Errorf("for cluster %s, %w; the provisioner puts its groups on hold, unless you `drover restore` a later backup", name, err)
 			}
 			for _, g := range preflight.LiveGroups(v, name) {

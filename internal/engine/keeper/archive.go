@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/explain/history"
@@ -16,7 +17,7 @@ import (
 )
 
 // archive exports a group's commits from the start of its history up to an entry. The file is named for its first and its
-// last version, so no other trim can replace it with less.
+// last version, so no other trim can replace it with less. It takes the place of those from trims that failed.
 func (k *Keeper) archive(ctx context.Context, end *view.Entry) error {
 	if k.ArchiveDir == "" {
 		return nil
@@ -27,12 +28,14 @@ func (k *Keeper) archive(ctx context.Context, end *view.Entry) error {
 		return err
 	}
 	// A folder that is missing may be a disk that isn't mounted.
-	if _, err := os.Stat(k.ArchiveDir); err != nil {
+	earlier, err := os.ReadDir(k.ArchiveDir)
+	if err != nil {
 		return fmt.Errorf("%w; create history.archive_dir", err)
 	}
 	// After a restore the versions are given out again, so the name also has the log's id.
-	name := fmt.Sprintf("%s.%s.%s.%09d-%09d.%.6s.jsonl", g.Cluster, g.Name, g.ID, reader.Start().Version+1, g.Version, k.Log.ID())
-	return files.WriteOutput(filepath.Join(k.ArchiveDir, url.PathEscape(name)), func(out io.Writer) error {
+	prefix := url.PathEscape(fmt.Sprintf("%s.%s.%s.%.6s.%09d-", g.Cluster, g.Name, g.ID, k.Log.ID(), reader.Start().Version+1))
+	name := fmt.Sprintf("%s%09d.jsonl", prefix, g.Version)
+	err = files.WriteOutput(filepath.Join(k.ArchiveDir, name), func(out io.Writer) error {
 		buffer := bufio.NewWriter(out)
 		// Without the time of the export, `why` measures waits up to the file's last commit.
 		if _, err := export.Write(buffer, export.Header{Release: k.Release}, reader.All(ctx)); err != nil {
@@ -40,4 +43,10 @@ func (k *Keeper) archive(ctx context.Context, end *view.Entry) error {
 		}
 		return buffer.Flush()
 	})
+	for _, file := range earlier {
+		if err == nil && strings.HasPrefix(file.Name(), prefix) && strings.HasSuffix(file.Name(), ".jsonl") && file.Name() < name {
+			err = os.Remove(filepath.Join(k.ArchiveDir, file.Name()))
+		}
+	}
+	return err
 }

@@ -36,6 +36,8 @@ type Keeper struct {
 	// Retention is 0 to keep everything. ArchiveDir may be empty.
 	Retention  time.Duration
 	ArchiveDir string
+	// Spare is how many trimmed commits stay in the stream, in case the trim's limit comes late. Default: 10,000.
+	Spare uint64
 	// Release goes into the archive's files.
 	Release string
 }

@@ -29,6 +29,7 @@ import (
 type fixture struct {
 	*testing.T
 
+	servers  *natstest.Servers
 	js       jetstream.JetStream
 	log      *eventlog.Log
 	replicas int
@@ -37,7 +38,8 @@ type fixture struct {
 
 func newFixture(t *testing.T, replicas int) *fixture {
 	t.Parallel()
-	f := &fixture{T: t, js: natstest.Start(t, replicas).Connect(), replicas: replicas}
+	f := &fixture{T: t, servers: natstest.Start(t, replicas), replicas: replicas}
+	f.js = f.servers.Connect()
 	f.open()
 	return f
 }
@@ -60,7 +62,7 @@ func (f *fixture) load() *view.View {
 }
 
 func (f *fixture) keeper() *keeper.Keeper {
-	return &keeper.Keeper{Log: f.log, View: f.writer, Store: f.store(), Index: f.store().Index(f.writer.Extent)}
+	return &keeper.Keeper{Log: f.log, View: f.writer, Store: f.store(), Index: f.store().Index(f.writer.Extent), Spare: 100}
 }
 
 // keep runs a keeper until the test ends.

@@ -40,6 +40,9 @@ func LoadBase(ctx context.Context, log *eventlog.Log, store *checkpoint.Store, h
 		v, err = view.FromCheckpoint(ctx, log, saved)
 	}
 	switch {
+	case errors.Is(err, view.ErrOtherLog) && head.Missing > 0 && head.Copies > 1:
+		// No keeper runs to ask for another leader if no process can start.
+		return nil, errors.Join(eventlog.ErrHole, log.StepDown(ctx))
 	case errors.Is(err, view.ErrOtherLog):
 		return nil, retry.Permanent(fmt.Errorf("the log has gone back to before the start of its history: %w; `drover restore` a backup", err))
 	case errors.Is(err, group.ErrNewerCheckpoint):

@@ -21,6 +21,9 @@ import (
 // A trim is due once the oldest commit is past the retention by this part of it. So there are ten in one retention.
 const trimSlackDivisor = 10
 
+// defaultSpare takes about 3 MB, and is more than the services write while a connection stalls.
+const defaultSpare = 10_000
+
 var errRecent = errors.New("the commit is to stay")
 
 func (k *Keeper) trimIfDue(ctx context.Context) time.Duration {
@@ -49,7 +52,7 @@ func (k *Keeper) trimIfDue(ctx context.Context) time.Duration {
 
 // Trim drops the commits from before a time, once the archive has them and a checkpoint covers them.
 func (k *Keeper) Trim(ctx context.Context, before time.Time) error {
-	if err := k.View.Sync(ctx); err != nil {
+	if err := cmp.Or(k.Log.CheckTrim(ctx), k.View.Sync(ctx)); err != nil {
 		return err
 	}
 	head := k.View.Extent()
@@ -70,7 +73,7 @@ func (k *Keeper) Trim(ctx context.Context, before time.Time) error {
 	if err := cmp.Or(k.Store.SaveLatest(ctx, k.View.Checkpoint()), k.Store.SaveBase(ctx, base.Checkpoint())); err != nil {
 		return err
 	}
-	if err := k.Log.Trim(ctx, base.Position()); err != nil {
+	if err := k.Log.Trim(ctx, base.Position(), cmp.Or(k.Spare, defaultSpare)); err != nil {
 		return err
 	}
 	slog.InfoContext(ctx, "trimmed the log", "commits", base.Position()-head.Base, "before", before)

@@ -8,7 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -103,19 +102,39 @@ func TestAWriterThatMissedTrimmedCommitsWritesNothing(t *testing.T) {
 	assert.ErrorIs(t, f.writer.Write(t.Context(), stale, commit), eventlog.ErrConflict)
 }
 
-func TestAWriterOpensALogThatADeadTrimmerLeftClosed(t *testing.T) {
+func TestALimitThatArrivesLateIsLiftedAndCostsOnlySpareCommits(t *testing.T) {
 	f := newFixture(t, 1)
-	f.write("a", 3)
-	stream, err := f.js.Stream(t.Context(), eventlog.Stream)
+	f.write("a", 200)
+	k := f.keeper()
+	k.Spare = 0
+	requests, err := f.js.Conn().SubscribeSync("$JS.API.STREAM.UPDATE." + eventlog.Stream)
 	require.NoError(t, err)
-	config := stream.CachedInfo().Config
-	config.Discard = jetstream.DiscardOld
-	config.MaxMsgSize, config.MaxMsgs, config.Metadata["drover.trimming_since"] = 1, 3, time.Now().Add(-time.Minute).Format(time.RFC3339Nano)
-	_, err = f.js.UpdateStream(t.Context(), config)
+	f.trimAll(k)
+	limit, err := requests.NextMsgWithContext(t.Context())
 	require.NoError(t, err)
 
-	f.write("a", 2)
-	assert.EqualValues(t, 5, f.head().Commits)
+	f.write("a", 400)
+	_, err = f.js.Conn().RequestWithContext(t.Context(), limit.Subject, limit.Data)
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		assert.Zero(t, f.head().Missing)
+		stream, err := f.js.Stream(t.Context(), eventlog.Stream)
+		return err == nil && stream.CachedInfo().Config.MaxMsgs < 0
+	}, time.Minute, 100*time.Millisecond)
+	f.requireSameAfterAStart()
+}
+
+func TestNothingIsWrittenForATrimWhileACopyIsAway(t *testing.T) {
+	f := newFixture(t, 3)
+	f.write("a", 3)
+	k := f.keeper()
+	k.ArchiveDir = t.TempDir()
+	f.servers.Stop((f.servers.LeaderOf(eventlog.Stream) + 1) % 3)
+	require.Eventually(t, func() bool { return f.log.CheckTrim(t.Context()) != nil }, time.Minute, 100*time.Millisecond)
+	require.Error(t, k.Trim(t.Context(), time.Now()))
+	archived, err := os.ReadDir(k.ArchiveDir)
+	require.NoError(t, err)
+	assert.Empty(t, archived)
 }
 
 func TestATrimStopsAtACommitThatCannotBeFolded(t *testing.T) {

@@ -32,7 +32,7 @@ func CheckUID(v *view.View, cluster, uid string) error {
 func CheckCluster(ctx context.Context, v *view.View, cluster, uid string, nodes kube.Lister) error {
 	groups := LiveGroups(v, cluster)
 	recorded := func(g *group.Group) bool { return g.ClusterUID != "" }
-	expects := func(g *group.Group) bool { return !g.OnHold() && g.Any((*group.Node).ExpectsNode) }
+	expects := func(g *group.Group) bool { return g.Any((*group.Node).ExpectsNode) }
 	if slices.ContainsFunc(groups, recorded) || !slices.ContainsFunc(groups, expects) {
 		return CheckUID(v, cluster, uid)
 	}

@@ -19,11 +19,11 @@ func CheckLog(ctx context.Context, v *view.View, installation, cluster string, m
 	if err != nil {
 		return mark, fmt.Errorf("read the log's mark in the cluster: %w", err)
 	}
-	return mark, CheckMark(ctx, v, cluster, mark)
+	return mark, CheckMark(ctx, v, mark)
 }
 
 // CheckMark is CheckLog for a mark that has been read.
-func CheckMark(ctx context.Context, v *view.View, cluster string, mark kube.LogMark) error {
+func CheckMark(ctx context.Context, v *view.View, mark kube.LogMark) error {
 	if mark.Sequence == 0 {
 		return nil
 	}
@@ -31,7 +31,10 @@ func CheckMark(ctx context.Context, v *view.View, cluster string, mark kube.LogM
 	if err := v.Sync(ctx); err != nil {
 		return err
 	}
-	found, err := v.Has(ctx, mark.LogID, cluster, mark.GroupID, mark.Sequence, mark.CommitID)
+	if e := v.Get(mark.GroupID); e != nil && e.Group != nil && mark.LogID == v.Extent().LogID && e.Group.LastCommitID == mark.CommitID {
+		return nil
+	}
+	found, err := v.Has(ctx, mark.LogID, mark.Sequence, mark.CommitID)
 	if err == nil && !found {
 		err = fmt.Errorf("%w: it lacks commit %d, of %s, which the cluster has a mark of", ErrLogWentBack, mark.Sequence, mark.Time.UTC().Format(time.DateTime+" UTC"))
 	}

@@ -165,19 +165,21 @@ func (v *View) Extent() eventlog.Head {
 	return v.extent
 }
 
-// Has reports whether the log has this very commit, or has trimmed it. It needs a view that has caught up.
-func (v *View) Has(ctx context.Context, logID, cluster, groupID string, sequence uint64, commitID string) (bool, error) {
+// Has reports whether the log has this very commit, or has trimmed it. It needs a view that has caught up. It fails with
+// eventlog.ErrHole if the leader's copy has nothing at that sequence, since a log that has gone back and grown again has
+// another commit there.
+func (v *View) Has(ctx context.Context, logID string, sequence uint64, commitID string) (bool, error) {
 	switch head := v.Extent(); {
 	case logID != head.LogID || sequence > head.Last:
 		return false, nil
 	case sequence < head.Base:
 		return true, nil
 	}
-	commit, found, err := v.log.Next(ctx, cluster, groupID, sequence-1)
-	if errors.Is(err, eventlog.ErrNoCommit) {
-		return false, nil
+	commit, found, err := v.log.Next(ctx, eventlog.AnyGroup, eventlog.AnyGroup, sequence-1)
+	if errors.Is(err, eventlog.ErrNoCommit) || err == nil && found != sequence {
+		return false, fmt.Errorf("the copy that leads lacks sequence %d: %w", sequence, eventlog.ErrHole)
 	}
-	return found == sequence && commit.GetId() == commitID, err
+	return commit.GetId() == commitID, err
 }
 
 // Position returns the sequence of the last commit that the view has.

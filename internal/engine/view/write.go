@@ -102,6 +102,6 @@ func (v *View) inHole(ctx context.Context, base *Entry) bool {
 	if head.Missing == 0 || base.Group == nil || base.Sequence <= head.Base {
 		return false
 	}
-	found, err := v.Has(ctx, head.LogID, base.Cluster, base.ID, base.Sequence, base.Group.LastCommitID)
-	return err == nil && !found
+	_, err := v.Has(ctx, head.LogID, base.Sequence, base.Group.LastCommitID)
+	return errors.Is(err, eventlog.ErrHole)
 }

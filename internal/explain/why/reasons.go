@@ -76,6 +76,9 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 	switch ch.event().GetNodeRetired().GetReason() {
 	case v1.NodeRetired_OUTDATED:
 		outdated := s.whyOutdated(n)
+		if len(outdated.events) == 0 {
+			return reason{text: "it was outdated"}
+		}
 		return reason{"it was outdated: " + outdated.text, outdated.events}
 	case v1.NodeRetired_SCALE_IN:
 		return s.whySurplus(ch)

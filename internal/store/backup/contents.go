@@ -25,6 +25,8 @@ type Contents struct {
 	Time    time.Time
 	Commits uint64
 
+	// leftOut counts the commits from a hole on, which a backup without history lacks.
+	leftOut uint64
 	// base is the checkpoint that the commits follow, or nil.
 	base   *checkpointv1.Checkpoint
 	groups map[string]*foldedGroup
@@ -142,6 +144,9 @@ func (c *Contents) secretProblems() (problems []string) {
 // Warnings describes the problems in the backed-up data itself.
 func (c *Contents) Warnings() []string {
 	warnings := c.secretProblems()
+	if c.leftOut > 0 {
+		warnings = append(warnings, fmt.Sprintf("the log has a hole, so the groups are as they were before its last %d commits", c.leftOut))
+	}
 	for _, g := range c.live() {
 		if g.foldErr != nil {
 			warnings = append(warnings, fmt.Sprintf("group %s is stopped, because this release can't fold one of its commits: %v", g.name(), g.foldErr))

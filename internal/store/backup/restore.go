@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -95,7 +94,7 @@ func (c *Contents) Restore(ctx context.Context, js jetstream.JetStream, in io.Re
 	for _, g := range live {
 		var hold eventlog.Message
 		if err == nil {
-			hold, err = eventlog.MessageOf(Hold(g.cluster, g.id, g.version, c.Time, time.Now()))
+			hold, err = eventlog.MessageOf(Hold(g.cluster, g.id, g.version, c.Time, log.Time))
 		}
 		if err == nil {
 			err = log.Add(ctx, hold)

@@ -29,7 +29,8 @@ var errNoCommits = errors.New("NATS has no commit of Drover's, so there is nothi
 // Source says what to back up.
 type Source struct {
 	Installation, Release string
-	// WithoutHistory backs up the groups as they are, for a log that has a hole before its latest checkpoint.
+	// WithoutHistory backs up the groups as they are, for a log that has a hole. If that is after the latest
+	// checkpoint, it backs them up as they were before it.
 	WithoutHistory bool
 }
 
@@ -48,17 +49,19 @@ func Take(ctx context.Context, js jetstream.JetStream, source Source, out io.Wri
 	if err != nil {
 		return nil, err
 	}
+	t := &taker{Contents: newContents(head.Time)}
 	base, err := baseOf(ctx, js, log, head, source.WithoutHistory)
-	if err != nil {
+	if errors.Is(err, eventlog.ErrHole) && base.GetSequence() > 0 {
+		t.leftOut, head.Last = head.Last-base.GetSequence(), base.GetSequence()
+	} else if err != nil {
 		return nil, err
 	}
-	t := &taker{Contents: newContents(head.Time)}
 	if err := t.begin(out, &backupv1.Header{Installation: source.Installation, Time: timestamppb.New(t.Time), Release: source.Release}, base); err != nil {
 		return nil, err
 	}
 	// A secret is stored before the commit that names it, and removed after the one that ends its group. So one that
 	// is missing afterwards belongs to a group whose end is further on in the log.
-	for round := 0; round == 0 || round < maxRounds && t.position() < head.Last && len(t.secretProblems()) > 0; round++ {
+	for round := 0; round == 0 || round < maxRounds && t.leftOut == 0 && t.position() < head.Last && len(t.secretProblems()) > 0; round++ {
 		if err := log.Read(ctx, t.position(), head.Last, t.addCommit); errors.Is(err, eventlog.ErrHole) && !source.WithoutHistory {
 			return nil, fmt.Errorf("%w; if no copy is whole, --without-history backs up the groups as they are", err)
 		} else if err != nil {
@@ -77,7 +80,7 @@ func Take(ctx context.Context, js jetstream.JetStream, source Source, out io.Wri
 	return t.Contents, t.out.finish()
 }
 
-// baseOf returns the checkpoint that the backup starts from, or nil.
+// baseOf returns the checkpoint that the backup starts from, or nil. With eventlog.ErrHole, it is the state before the hole.
 func baseOf(ctx context.Context, js jetstream.JetStream, log *eventlog.Log, head eventlog.Head, latest bool) (*checkpointv1.Checkpoint, error) {
 	store := checkpoint.New(js, log.ID(), 0)
 	if !latest && !head.HasBase {
@@ -87,10 +90,10 @@ func baseOf(ctx context.Context, js jetstream.JetStream, log *eventlog.Log, head
 		return store.Base(ctx, head)
 	}
 	v, err := keeper.Read(ctx, log, store)
-	if err != nil {
+	if v == nil {
 		return nil, err
 	}
-	return v.Checkpoint(), nil
+	return v.Checkpoint(), err
 }
 
 type taker struct {

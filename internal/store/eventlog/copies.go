@@ -93,7 +93,7 @@ func (c *Copy) read(ctx context.Context, consumer jetstream.Consumer, head Head)
 		waiting, cancel := context.WithTimeout(ctx, longestSilence)
 		msg, err := incoming.Next(jetstream.NextContext(waiting))
 		if cancel(); err != nil {
-			if info, err := consumer.Info(ctx); err != nil || info.NumPending > 0 || info.Delivered.Consumer >= count {
+			if !hasSentAll(ctx, consumer, count-1) {
 				return errUnread
 			}
 			skipTo(head.Last + 1)

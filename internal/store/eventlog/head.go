@@ -56,6 +56,8 @@ func (l *Log) Head(ctx context.Context) (Head, error) {
 		switch heard, majority := heardWithin(info, leaderLease), info.Config.Replicas/2+1; {
 		case heard >= info.Config.Replicas, heardWithin(info, elapsed) >= majority:
 			l.knownLast.Store(info.State.LastSeq)
+			l.copies.Store(int64(info.Config.Replicas))
+			l.liftAbandoned(ctx, info)
 			return l.headOf(info), nil
 		case heard < majority:
 			return Head{}, ErrNoMajority

@@ -21,6 +21,8 @@ import (
 const (
 	// Stream is the name of the JetStream stream.
 	Stream = "DROVER_LOG"
+	// AnyGroup, as both the cluster and the id, has Next return the next commit of any group.
+	AnyGroup = "*"
 
 	subjectPrefix = "drover.log."
 	// groupTokens are the wildcards for the cluster and the group's id.
@@ -63,8 +65,9 @@ type Log struct {
 	publishPrefix string
 	// replaced is never cleared, because a rewound log has the same id and may soon have as many commits again.
 	replaced atomic.Bool
-	// knownLast is the last sequence that Head has returned.
+	// knownLast and copies are from the last answer of Head.
 	knownLast atomic.Uint64
+	copies    atomic.Int64
 }
 
 // Open finds or creates the stream. It fails permanently if the stream is another installation's, and with ErrRestoring
@@ -148,9 +151,6 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
-	for l.waitedForTrim(ctx, err) {
-		ack, err = l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
-	}
 	if LostRace(err) {
 		return 0, ErrConflict
 	}
@@ -194,7 +194,7 @@ func (l *Log) Next(ctx context.Context, cluster, groupID string, after uint64) (
 
 // TimeOf returns the time of the commit at a sequence.
 func (l *Log) TimeOf(ctx context.Context, sequence uint64) (time.Time, error) {
-	commit, _, err := l.Next(ctx, "*", "*", sequence-1)
+	commit, _, err := l.Next(ctx, AnyGroup, AnyGroup, sequence-1)
 	return commit.GetTime().AsTime(), err
 }
 

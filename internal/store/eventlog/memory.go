@@ -63,7 +63,7 @@ func (m *Memory) Head(context.Context) (Head, error) {
 func (m *Memory) Next(_ context.Context, cluster, groupID string, after uint64) (*v1.Commit, uint64, error) {
 	commits, _ := m.since(after)
 	for i, stored := range commits {
-		if stored.Cluster == cluster && stored.GroupID == groupID {
+		if groupID == AnyGroup || stored.Cluster == cluster && stored.GroupID == groupID {
 			commit := &v1.Commit{}
 			return commit, after + uint64(i) + 1, proto.Unmarshal(stored.Data, commit)
 		}

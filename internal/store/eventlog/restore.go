@@ -64,6 +64,9 @@ func publishPrefixOf(id string) string { return subjectPrefix + id + "." }
 
 // Restorer fills a new log, which nobody can open until it has all its commits.
 type Restorer struct {
+	// Time is the log's when the restore began.
+	Time time.Time
+
 	log         *Log
 	sent, total uint64
 
@@ -113,7 +116,7 @@ func Restore(ctx context.Context, js jetstream.JetStream, opts Options, commits 
 	if err != nil {
 		return nil, fmt.Errorf("update stream %s: %w; the services wait for the restore, so run it again", Stream, err)
 	}
-	return &Restorer{log: logOf(js, stream), total: commits}, nil
+	return &Restorer{Time: stream.CachedInfo().TimeStamp, log: logOf(js, stream), total: commits}, nil
 }
 
 func replace(ctx context.Context, js jetstream.JetStream, opts Options, config jetstream.StreamConfig, overwrite bool) (jetstream.Stream, error) {

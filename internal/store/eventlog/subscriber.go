@@ -24,8 +24,9 @@ const (
 	// An idle consumer notices a lost connection by its missing heartbeats.
 	heartbeat      = time.Second
 	longestSilence = 3 * heartbeat
-	// triesAtHole is how many consumers meet a hole before all copies are taken to have it. NATS puts each on a random copy.
-	triesAtHole = 30
+	// triesPerOtherCopy is how many more consumers meet a hole before all copies are taken to have it. NATS puts each on
+	// a random copy.
+	triesPerOtherCopy = 15
 )
 
 var (
@@ -107,7 +108,7 @@ func (l *Log) follow(ctx context.Context, topic string, after uint64, out chan<-
 			last.holes++
 			l.deleteConsumer(ctx, consumer)
 		}
-		if errors.Is(err, errRefused) || last.holes == triesAtHole {
+		if errors.Is(err, errRefused) || last.holes > 1+triesPerOtherCopy*int(l.copies.Load()-1) {
 			return err
 		}
 	}
@@ -178,6 +179,9 @@ func (l *Log) deliver(ctx context.Context, consumer jetstream.Consumer, last *bo
 	defer incoming.Stop()
 	for count := uint64(1); ; count++ {
 		raw, err := l.nextMessage(ctx, incoming, last.sequence)
+		if errors.Is(err, context.DeadlineExceeded) && hasSentAll(ctx, consumer, count-1) {
+			return fmt.Errorf("nothing follows sequence %d, although the log reaches %d: %w", last.sequence, l.knownLast.Load(), ErrHole)
+		}
 		if err != nil {
 			return err
 		}
@@ -216,6 +220,14 @@ func (l *Log) nextMessage(ctx context.Context, incoming jetstream.MessagesContex
 			return msg, err
 		}
 	}
+}
+
+// hasSentAll reports whether a silent consumer is at the end of its copy, and none of its messages was lost on the way.
+func hasSentAll(ctx context.Context, consumer jetstream.Consumer, received uint64) bool {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	info, err := consumer.Info(ctx)
+	return err == nil && info.NumPending == 0 && info.Delivered.Consumer == received
 }
 
 func handOver(ctx context.Context, msg *message.Message, out chan<- *message.Message) error {

@@ -104,7 +104,13 @@ type linkedCloud struct {
 }
 
 func (l linkedCloud) Create(ctx context.Context, request provider.Request) (machine provider.Machine, err error) {
+	wanted := l.sim.witness.isPending(request)
 	err = l.call(ctx, "create", func() (err error) {
+		if wanted && l.sim.witness.isDoneWith(request) {
+			// Another replica has recorded and retired the machine between this one's guard and its call. That takes a
+			// frozen process, which docs/guarantees.md leaves out.
+			return errDown
+		}
 		machine, err = l.Provider.Create(ctx, request)
 		return err
 	})

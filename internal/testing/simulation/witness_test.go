@@ -257,3 +257,19 @@ func (w *witness) machineOf(name string) string {
 	defer w.mu.Unlock()
 	return w.made[name]
 }
+
+func (w *witness) nodeOf(request provider.Request) *group.Node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.states[request.Tags.GroupID].Node(request.Name)
+}
+
+func (w *witness) isPending(request provider.Request) bool {
+	n := w.nodeOf(request)
+	return n != nil && n.Pending()
+}
+
+func (w *witness) isDoneWith(request provider.Request) bool {
+	n := w.nodeOf(request)
+	return (n == nil || n.ReadyToDelete()) && w.machineOf(request.Name) != ""
+}
