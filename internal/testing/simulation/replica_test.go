@@ -56,6 +56,18 @@ func TestALaggingProvisionerMakesNoMachineForARequestThatHasEnded(t *testing.T) 
 	})
 }
 
+func TestALaggingProvisionerMakesNoMachineForARequestThatWasRetired(t *testing.T) {
+	beside(t, "provisioner", time.Minute, 0, func(s *simulation) {
+		s.kill("provisioner")
+		web := s.create("web", "fixed_node_count: 1")
+		web.await("NodeRequested")
+		s.pass(30 * time.Second)
+		web.apply("fixed_node_count: 0")
+		s.pass(time.Hour)
+		assert.Zero(s, s.cloud.creates.Load())
+	})
+}
+
 func TestALaggingProvisionerDoesNotRestartANodeThatServesAgain(t *testing.T) {
 	beside(t, "provisioner", time.Minute, time.Minute, func(s *simulation) {
 		web := s.quiet("fixed_node_count: 1, maintenance: {policy: RESTART_IN_PLACE}")
