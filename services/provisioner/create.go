@@ -88,7 +88,9 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 	g := s.Group
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		// The outcome of a try that another replica has made already would never be recorded.
-		sameTry := loop.IfNode(n, func(latest *group.Node) bool { return latest.AwaitsMachine() && latest.CreateFailures == n.CreateFailures })
+		sameTry := loop.IfNode(n, func(latest *group.Node) bool {
+			return latest.AwaitsMachine() && latest.CreateFailures == n.CreateFailures
+		})
 		loop.Await(s, createKey(n), strconv.Itoa(n.CreateFailures), sameTry, func(ctx context.Context) (createResult, error) {
 			return p.createMachine(ctx, g, n)
 		})
