@@ -47,7 +47,8 @@ const (
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
 const AdviceForOwner = "shut its machine down, and then delete its Node"
 
-const checkProvider = "check the provider's project, region and credentials"
+// AdviceForMissing says where to look when the provider doesn't find machines that may run.
+const AdviceForMissing = "check the provider's project, region and credentials"
 
 const routine, needsPerson = v1.Wait_ROUTINE, v1.Wait_NEEDS_PERSON
 
@@ -93,7 +94,7 @@ var waitKinds = []WaitKind{
 		fill: func(w *Wait, g *Group, _ *Node) {
 			w.Detail = g.Select(g.lossBrakeHolds)[0].Missing.GetBrake()
 			w.Cause = w.Detail + ", so Drover replaces none and makes no machine"
-			w.Advice = checkProvider + "; if they are really gone, run `drover rollout resume " + g.Name + "`"
+			w.Advice = AdviceForMissing + "; if they are really gone, run `drover rollout resume " + g.Name + "`"
 		},
 	},
 	{
@@ -181,7 +182,7 @@ var waitKinds = []WaitKind{
 		fill: func(w *Wait, _ *Group, n *Node) { w.setCause(n.Stall) },
 	},
 	{
-		Code: WaitMachineMissing, Severity: needsPerson, Subject: "the provider to find its machine, or its kubelet to fall silent", Advice: checkProvider,
+		Code: WaitMachineMissing, Severity: needsPerson, Subject: "the provider to find its machine, or its kubelet to fall silent", Advice: AdviceForMissing,
 		ofNode: func(_ *Group, n *Node) bool { return n.Missing != nil && n.Active() },
 		fill:   func(w *Wait, _ *Group, n *Node) { w.Cause, w.Until = describe(n.Missing), time.Time{} },
 	},

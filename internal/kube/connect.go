@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
@@ -72,7 +71,7 @@ func Connect(opts Options) (Cluster, error) {
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 
-	planeClock := clock.NewRemote(time.Now())
+	planeClock := clock.NewRemote()
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return clockReader{next, planeClock} })
 	connection, err := rest.HTTPClientFor(config)
 	if err != nil {

@@ -8,11 +8,7 @@ import (
 )
 
 func (s *server) readerOf(ctx context.Context, entry *view.Entry) (*history.Reader, error) {
-	return history.Open(ctx, s.Log, s.Index, entry.Cluster, entry.ID, endOf(entry))
-}
-
-func endOf(entry *view.Entry) history.Place {
-	return history.Place{Version: entry.Group.Version, Sequence: entry.Sequence}
+	return entry.History(ctx, s.Log, s.Index)
 }
 
 // withLastState gives the entry of a deleted group its last state, from its history, in place of its tombstone.

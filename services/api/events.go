@@ -43,11 +43,11 @@ func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsReque
 	}
 	for {
 		entry = s.View.Get(id)
-		for stored, err := range reader.Until(endOf(entry)).Commits(ctx, at, entry.Group.Version) {
+		for stored, err := range reader.Until(entry.Place()).Commits(ctx, at, entry.Group.Version) {
 			if err != nil {
 				return err
 			}
-			at = history.Place{Version: stored.GetVersion(), Sequence: stored.Sequence}
+			at = stored.Place()
 			if records := recordsOf(stored.Commit, wanted); len(records) > 0 && at.Version > request.GetAfterVersion() {
 				if err := stream.Send(&v1.StreamEventsResponse{Items: records}); err != nil {
 					return err
@@ -82,7 +82,7 @@ func firstEvents(
 			}
 			first[len(first)-1].Items = append(first[len(first)-1].Items, record)
 		}
-		at, reachesBack = endOf(entry), len(records) < tail
+		at, reachesBack = entry.Place(), len(records) < tail
 	}
 	if base := reader.Base(); base != nil && reachesBack && after < base.Version {
 		first = slices.Insert(first, 0, &v1.StreamEventsResponse{HistoryStart: &v1.HistoryStart{Version: base.Version, Time: timestamppb.New(base.LastCommitAt)}})

@@ -121,7 +121,7 @@ func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*
 func errTooEarly(name string, past history.Past) error {
 	first, trimmed := past.First()
 	if trimmed {
-		return errorf(connect.CodeOutOfRange, "for %s, %s; use that or a later one", name, replay.WhereItStarts(&v1.Commit{Version: first.GetVersion(), Time: first.GetTime()}))
+		return errorf(connect.CodeOutOfRange, "for %s, %s; use that or a later one", name, replay.WhereItStarts(first))
 	}
 	return errorf(connect.CodeOutOfRange, "%s did not exist before %s; use that time or a later one", name, first.GetTime().AsTime().Format(time.RFC3339Nano))
 }

@@ -16,7 +16,7 @@ import (
 // A provider that looks in the wrong project or region answers "not found" for machines that run. So that answer alone
 // never ends a node.
 
-var errStillReports = errors.New("the provider doesn't find it, although its kubelet still reports; check the provider's project, region and credentials")
+var errStillReports = errors.New("the provider doesn't find it, although its kubelet still reports; " + group.AdviceForMissing)
 
 // errRunsAfterAll keeps a machine that was taken for lost, and so not drained, from being deleted under its pods.
 var errRunsAfterAll = errors.New("it runs after all")

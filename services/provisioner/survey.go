@@ -105,10 +105,12 @@ func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provide
 			return true
 		}
 		s.Record(n.Name, &v1.NodeForgotten{Abandoned: node != nil})
-	case (machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID) && kube.KubeletReports(node):
-		reportStall(s, n, "its machine can't be surveyed", errStillReports)
 	case machine == nil || !n.Pending() && machine.ProviderID != n.ProviderID:
-		s.Record(n.Name, &v1.NodeForgotten{})
+		if kube.KubeletReports(node) {
+			reportStall(s, n, "its machine can't be surveyed", errStillReports)
+		} else {
+			s.Record(n.Name, &v1.NodeForgotten{})
+		}
 	case !p.tagged(*machine, s.Group.ID):
 		s.Record(n.Name, &v1.NodeForgotten{Abandoned: true})
 	case n.Pending():

@@ -66,7 +66,7 @@ func (c *call) showEvents(ctx context.Context, request *v1.StreamEventsRequest) 
 	table.Reserve(3, len("provisioner"))
 	for stream.Receive() {
 		if start := stream.Msg().GetHistoryStart(); start != nil {
-			c.stderr.Linef("note: %s", replay.WhereItStarts(&v1.Commit{Version: start.GetVersion(), Time: start.GetTime()}))
+			c.stderr.Linef("note: %s", replay.WhereItStarts(start))
 		}
 		for _, event := range stream.Msg().GetItems() {
 			shown++

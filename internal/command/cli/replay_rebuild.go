@@ -64,19 +64,10 @@ func (r *replayRun) rebuildStatus(ctx context.Context) error {
 
 // countsInLog folds the log from the start of its history, and doesn't trust the latest checkpoint.
 func (r *replayRun) countsInLog(ctx context.Context, log *eventlog.Log, store *checkpoint.Store) (map[string]status.Record, error) {
-	head, err := log.Head(ctx)
-	if err != nil {
-		return nil, err
-	}
-	v, err := keeper.LoadBase(ctx, log, store, head)
-	if err != nil {
-		return nil, err
-	}
-	following, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Sync returns the reason if this ends early.
-	go func() { _ = v.Follow(following) }()
-	if err := v.Sync(ctx); err != nil {
+	v, err := keeper.ReadFromBase(ctx, log, store)
+	if err != nil {
 		return nil, err
 	}
 	records := map[string]status.Record{}

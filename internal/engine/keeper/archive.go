@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/drover-project/drover/internal/engine/view"
-	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/platform/files"
 	"github.com/drover-project/drover/internal/store/export"
 )
@@ -23,7 +22,7 @@ func (k *Keeper) archive(ctx context.Context, end *view.Entry) error {
 		return nil
 	}
 	g := end.Group
-	reader, err := history.Open(ctx, k.Log, k.Index, g.Cluster, g.ID, history.Place{Version: g.Version, Sequence: end.Sequence})
+	reader, err := end.History(ctx, k.Log, k.Index)
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/explain/history"
-	"github.com/drover-project/drover/internal/group"
 )
 
 // leastSegment is the fewest commits in a segment, and so about what `why` reads beyond those that it needs.
@@ -61,7 +60,7 @@ func (k *Keeper) indexGroup(ctx context.Context, entry *view.Entry) uint64 {
 	if entry.Group == nil || entry.Group.Version < leastSegment || ctx.Err() != nil {
 		return 0
 	}
-	indexed, err := k.addSegments(ctx, entry.Group, entry.Sequence)
+	indexed, err := k.addSegments(ctx, entry)
 	if err == nil {
 		return indexed
 	}
@@ -71,8 +70,8 @@ func (k *Keeper) indexGroup(ctx context.Context, entry *view.Entry) uint64 {
 	return entry.Group.Version
 }
 
-func (k *Keeper) addSegments(ctx context.Context, g *group.Group, sequence uint64) (uint64, error) {
-	reader, err := history.Open(ctx, k.Log, k.Index, g.Cluster, g.ID, history.Place{Version: g.Version, Sequence: sequence})
+func (k *Keeper) addSegments(ctx context.Context, entry *view.Entry) (uint64, error) {
+	reader, err := entry.History(ctx, k.Log, k.Index)
 	if err != nil {
 		return 0, err
 	}
@@ -85,7 +84,7 @@ func (k *Keeper) addSegments(ctx context.Context, g *group.Group, sequence uint6
 		if place != 0 {
 			segment.Previous = place
 		}
-		if place, err = k.Index.Add(ctx, g.ID, segment); err != nil {
+		if place, err = k.Index.Add(ctx, entry.ID, segment); err != nil {
 			return 0, err
 		}
 		indexed = segment.GetVersion()

@@ -29,11 +29,11 @@ func Load(ctx context.Context, log *eventlog.Log, store *checkpoint.Store) (*vie
 	if err != nil && !errors.Is(err, checkpoint.ErrNone) {
 		slog.WarnContext(ctx, "the latest checkpoint can't be used, so the log is read from its start", "error", err)
 	}
-	return LoadBase(ctx, log, store, head)
+	return loadBase(ctx, log, store, head)
 }
 
-// LoadBase returns the view from which the log's history starts, which is empty unless the log was trimmed.
-func LoadBase(ctx context.Context, log *eventlog.Log, store *checkpoint.Store, head eventlog.Head) (*view.View, error) {
+// loadBase returns the view from which the log's history starts, which is empty unless the log was trimmed.
+func loadBase(ctx context.Context, log *eventlog.Log, store *checkpoint.Store, head eventlog.Head) (*view.View, error) {
 	var v *view.View
 	saved, err := store.Base(ctx, head)
 	if err == nil {
@@ -58,7 +58,24 @@ func Read(ctx context.Context, log *eventlog.Log, store *checkpoint.Store) (*vie
 	if err != nil {
 		return nil, err
 	}
+	return v, catchUp(ctx, v)
+}
+
+// ReadFromBase is Read for a command that doesn't trust the latest checkpoint.
+func ReadFromBase(ctx context.Context, log *eventlog.Log, store *checkpoint.Store) (*view.View, error) {
+	head, err := log.Head(ctx)
+	if err != nil {
+		return nil, err
+	}
+	v, err := loadBase(ctx, log, store, head)
+	if err != nil {
+		return nil, err
+	}
+	return v, catchUp(ctx, v)
+}
+
+func catchUp(ctx context.Context, v *view.View) error {
 	// Sync returns the reason if this ends early.
 	go func() { _ = v.Follow(ctx) }()
-	return v, v.Sync(ctx)
+	return v.Sync(ctx)
 }

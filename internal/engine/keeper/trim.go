@@ -56,7 +56,7 @@ func (k *Keeper) Trim(ctx context.Context, before time.Time) error {
 		return err
 	}
 	head := k.View.Extent()
-	base, err := LoadBase(ctx, k.Log, k.Store, head)
+	base, err := loadBase(ctx, k.Log, k.Store, head)
 	if err != nil {
 		return err
 	}

@@ -109,9 +109,8 @@ func (v *View) Apply(ctx context.Context, at eventlog.Position, payload []byte) 
 		if err != nil {
 			return err
 		}
-		followed := *entry
-		followed.followTrace(trace.SpanContextFromContext(ctx), commit, next.Group)
-		next.Trace, next.traceBegan, entry = followed.Trace, followed.traceBegan, next
+		next.followTrace(trace.SpanContextFromContext(ctx), commit, entry.Group)
+		entry = next
 	}
 	v.put(entry, at.Sequence)
 	return nil
@@ -137,5 +136,8 @@ func (e Entry) stoppedAt(sequence uint64, cause error) *Entry {
 
 // entryAt returns the entry that a message is about to change.
 func (v *View) entryAt(at eventlog.Position) *Entry {
-	return cmp.Or(v.Get(at.GroupID), &Entry{Cluster: at.Cluster, ID: at.GroupID})
+	if entry := v.Get(at.GroupID); entry != nil {
+		return entry
+	}
+	return &Entry{Cluster: at.Cluster, ID: at.GroupID}
 }

@@ -63,12 +63,12 @@ func isReconciling(g *group.Group) bool {
 	}))
 }
 
-// followTrace switches the entry to the trace of a commit that starts new work. E is the entry before the commit, and next
-// the state after it.
-func (e *Entry) followTrace(of trace.SpanContext, commit *v1.Commit, next *group.Group) {
+// followTrace switches the entry to the trace of a commit that starts new work. E is the entry after the commit, and before
+// is the state that the commit was folded into.
+func (e *Entry) followTrace(of trace.SpanContext, commit *v1.Commit, before *group.Group) {
 	switch {
 	case of.TraceID() == e.Trace.TraceID() && (commit.GetUser() == "" || !of.IsValid()):
-	case commit.GetUser() != "" && next.CurrentOperation.GetId() != commit.GetId() && isReconciling(e.Group):
+	case commit.GetUser() != "" && e.Group.CurrentOperation.GetId() != commit.GetId() && isReconciling(before):
 		// A user's small change, such as a pause, doesn't end the rollout's trace.
 	default:
 		e.Trace, e.traceBegan = of, commit.GetTime().AsTime()

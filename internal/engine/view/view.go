@@ -79,7 +79,7 @@ func New(log Log) *View {
 	return &View{
 		log:          log,
 		heads:        sharedHead{lock: make(chan struct{}, 1)},
-		clock:        clock.NewRemote(time.Now()),
+		clock:        clock.NewRemote(),
 		entries:      map[string]*Entry{},
 		tombstones:   map[string][]byte{},
 		idsByNode:    map[nodePrefix]string{},

@@ -47,7 +47,7 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 		return fmt.Errorf("%w: %w", ErrUnfoldable, err)
 	}
 	// A conflict that the view already shows needs no trip to the server.
-	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
+	if v.hasNewerThan(base) {
 		return eventlog.ErrConflict
 	}
 	after, err := v.expectedSequence(ctx, base)
@@ -78,6 +78,11 @@ func (v *View) Write(ctx context.Context, base *Entry, commit *v1.Commit) error 
 	return v.WaitFor(ctx, sequence)
 }
 
+func (v *View) hasNewerThan(base *Entry) bool {
+	latest := v.Get(base.ID)
+	return latest != nil && latest.Sequence != base.Sequence
+}
+
 // expectedSequence returns the sequence of the group's last commit that the log still has, or 0 if it has none.
 func (v *View) expectedSequence(ctx context.Context, base *Entry) (uint64, error) {
 	if head := v.Extent(); !head.HasBase || base.Sequence >= head.First {
@@ -87,7 +92,7 @@ func (v *View) expectedSequence(ctx context.Context, base *Entry) (uint64, error
 	if err := v.Sync(ctx); err != nil {
 		return 0, err
 	}
-	if latest := v.Get(base.ID); latest != nil && latest.Sequence != base.Sequence {
+	if v.hasNewerThan(base) {
 		return 0, eventlog.ErrConflict
 	}
 	if base.Sequence > v.Extent().Base {

@@ -92,12 +92,12 @@ func (r *Reader) yieldStretches(ctx context.Context, stretches []stretch, kept [
 			if i < len(stretches)-1 || stored.GetVersion() != at.Version+1 {
 				break
 			}
-			if at = (Place{stored.GetVersion(), stored.Sequence}); !yield(replay.Record{Commit: stored.Commit}, nil) {
+			if at = stored.Place(); !yield(replay.Record{Commit: stored.Commit}, nil) {
 				return
 			}
 		}
 		for stored, err := range r.Commits(ctx, at, s.last) {
-			if at = (Place{stored.GetVersion(), stored.Sequence}); !yield(replay.Record{Commit: stored.Commit}, err) || err != nil {
+			if at = stored.Place(); !yield(replay.Record{Commit: stored.Commit}, err) || err != nil {
 				return
 			}
 		}

@@ -38,6 +38,9 @@ type Stored struct {
 	Sequence uint64
 }
 
+// Place returns the place after the commit.
+func (s Stored) Place() Place { return Place{s.GetVersion(), s.Sequence} }
+
 // Reader reads one group's history up to an end. It never passes over a missing commit.
 type Reader struct {
 	log         Log
@@ -82,7 +85,7 @@ func (r *Reader) Commits(ctx context.Context, after Place, last uint64) iter.Seq
 			if !yield(stored, err) || err != nil {
 				return
 			}
-			after = Place{stored.GetVersion(), stored.Sequence}
+			after = stored.Place()
 		}
 	}
 }

@@ -46,7 +46,11 @@ func SkipTo(g *group.Group) Record {
 }
 
 // WhereItStarts says where a trimmed history starts, given its first record.
-func WhereItStarts(first *v1.Commit) string {
+func WhereItStarts(first interface {
+	GetVersion() uint64
+	GetTime() *timestamppb.Timestamp
+},
+) string {
 	return fmt.Sprintf("the history starts at version %d, of %s, because the commits before it were trimmed",
 		first.GetVersion(), first.GetTime().AsTime().Format("2006-01-02 15:04:05 UTC"))
 }

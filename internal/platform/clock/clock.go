@@ -9,17 +9,17 @@ import (
 // Remote is another machine's clock as this process knows it. It runs on the monotonic clock, so that setting this machine's
 // clock doesn't move it, and each answer from the other corrects it. It is safe for concurrent use.
 type Remote struct {
-	began, origin time.Time
-	offset        atomic.Int64
+	began  time.Time
+	offset atomic.Int64
 }
 
-// NewRemote returns a clock that shows this time until its first correction.
-func NewRemote(now time.Time) *Remote { return &Remote{began: time.Now(), origin: now.Round(0)} }
+// NewRemote returns a clock that shows this machine's time until its first correction.
+func NewRemote() *Remote { return &Remote{began: time.Now()} }
 
 // Now returns the other machine's time.
 func (r *Remote) Now() time.Time { return r.at(time.Now()).Add(time.Duration(r.offset.Load())) }
 
-func (r *Remote) at(local time.Time) time.Time { return r.origin.Add(local.Sub(r.began)) }
+func (r *Remote) at(local time.Time) time.Time { return r.began.Round(0).Add(local.Sub(r.began)) }
 
 // Correct takes an answer that has just come to a question which was asked at a local time. The answer's time is rounded
 // down to a precision. The clock moves by the least that agrees with it, so one that is right stays as it is.

@@ -67,14 +67,12 @@ func (x *Index) startsOf(ctx context.Context, head eventlog.Head) (map[string][]
 	if err != nil {
 		return nil, err
 	}
-	starts := map[string][]byte{}
+	starts, encoded := map[string][]byte{}, base.GetEntries()
 	for entry, err := range group.EntriesOf(base) {
-		if err == nil {
-			starts[entry.GetId()], err = proto.Marshal(entry)
-		}
 		if err != nil {
 			return nil, err
 		}
+		starts[entry.GetId()], encoded = encoded[0], encoded[1:]
 	}
 	x.starts, x.startsAt = starts, head.Base
 	return starts, nil

@@ -46,7 +46,7 @@ func (l *Log) ReadCopies(ctx context.Context) ([]Copy, error) {
 	copies, reachable := []Copy{{Server: cluster.Leader, Leads: true, Err: errUnread}}, 1
 	for _, peer := range cluster.Replicas {
 		copies = append(copies, Copy{Server: peer.Name, Err: errUnread})
-		if behind[peer.Name] = !peer.Current; peer.Active > 0 && peer.Active < leaderLease {
+		if behind[peer.Name] = !peer.Current; answeredWithin(peer, leaderLease) {
 			reachable++
 		}
 	}

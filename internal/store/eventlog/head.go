@@ -83,12 +83,16 @@ func heardWithin(info *jetstream.StreamInfo, limit time.Duration) int {
 	}
 	heard := 1
 	for _, peer := range cluster.Replicas {
-		// Zero means never.
-		if peer.Active > 0 && peer.Active < limit {
+		if answeredWithin(peer, limit) {
 			heard++
 		}
 	}
 	return heard
+}
+
+func answeredWithin(peer *jetstream.PeerInfo, limit time.Duration) bool {
+	// Zero means never.
+	return peer.Active > 0 && peer.Active < limit
 }
 
 func (l *Log) headOf(info *jetstream.StreamInfo) Head {

@@ -33,7 +33,7 @@ func (x *denseIndex) Segment(_ context.Context, _ string, place uint64) (*checkp
 
 func (w *world) indexed(entry *view.Entry) *history.Reader {
 	index := &denseIndex{}
-	reader, err := history.Open(w.Context(), w.log, index, entry.Cluster, entry.ID, history.Place{Version: entry.Group.Version, Sequence: entry.Sequence})
+	reader, err := entry.History(w.Context(), w.log, index)
 	require.NoError(w, err)
 	segments, _ := reader.NewSegments(w.Context(), 1)
 	for segment, err := range segments {

@@ -57,21 +57,10 @@ func TestSkewChangesNoOutcomeOfAnyStory(t *testing.T) {
 	}
 }
 
-// withClocks plays a story in which the log's clock is ahead of all others.
-func withClocks(t *testing.T, logAhead time.Duration, story func(w *world)) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		w := newWorld(t, *orderSeed)
-		w.startDrover(&eventlog.Memory{ClockAhead: logAhead})
-		story(w)
-		w.checkLog()
-	})
-}
-
 func TestTimeoutsGoByTheLogsClock(t *testing.T) {
 	for _, ahead := range []time.Duration{20 * time.Minute, -20 * time.Minute} {
 		t.Run(ahead.String(), func(t *testing.T) {
-			withClocks(t, ahead, func(w *world) {
+			scenarioOn(t, &eventlog.Memory{ClockAhead: ahead}, func(w *world) {
 				web := w.ready("web", "fixed_node_count: 1, strategy: {drain_timeout: 10m}")
 				w.deploy("shop", 1)
 				w.budget("shop", 0)

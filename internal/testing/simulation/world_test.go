@@ -90,11 +90,13 @@ type world struct {
 	launch func(name string)
 }
 
-func scenario(t *testing.T, story func(w *world)) {
+func scenario(t *testing.T, story func(w *world)) { scenarioOn(t, &eventlog.Memory{}, story) }
+
+func scenarioOn(t *testing.T, log *eventlog.Memory, story func(w *world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, *orderSeed)
-		w.startDrover(&eventlog.Memory{})
+		w.startDrover(log)
 		story(w)
 		w.checkLog()
 	})
