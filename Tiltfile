@@ -31,7 +31,10 @@ docker_compose(['docker-compose.yml', overrides], project_name=os.getenv('COMPOS
 def local_link(variable, default_port, name):
     return link('http://127.0.0.1:%s/' % (os.getenv(variable) or default_port), name)
 
+containers = []
+
 def section(label, names):
+    containers.extend(names)
     for name in names:
         dc_resource(name, labels=label)
 
@@ -42,10 +45,24 @@ section('drover', ['setup'] + services)
 section('stores', ['nats', 'redis'])
 section('kubernetes', ['etcd', 'kube-apiserver', 'kube-controller-manager', 'kube-scheduler', 'kwok'])
 if 'telemetry' in profiles:
-    dc_resource('jaeger', labels='telemetry', links=[local_link('DROVER_JAEGER_PORT', 16686, 'Traces')], infer_links=False)
-    dc_resource('prometheus', labels='telemetry', links=[local_link('DROVER_PROMETHEUS_PORT', 9090, 'Metrics')], infer_links=False)
+    dc_resource('jaeger', links=[local_link('DROVER_JAEGER_PORT', 16686, 'Traces')], infer_links=False)
+    dc_resource('prometheus', links=[local_link('DROVER_PROMETHEUS_PORT', 9090, 'Metrics')], infer_links=False)
+    section('telemetry', ['jaeger', 'prometheus'])
 if 'docker' in profiles:
     section('docker', ['node-image', 'join-roles'])
+
+# Tilt takes a container for ready as soon as it runs, whatever its health check says. So `tilt ci` and the buttons wait for this.
+local_resource(
+    'healthy',
+    """
+set -e
+while health=$(docker compose ps --format '{{.Service}} is {{.Health}}'); echo "$health" | grep -q 'is starting'; do sleep 1; done
+! echo "$health" | grep 'is unhealthy'
+""",
+    resource_deps=containers,
+    allow_parallel=True,
+    labels='drover',
+)
 
 # The command line runs in the api's container, so it is always the build that was saved last.
 def button(name, arguments):
@@ -55,7 +72,7 @@ def button(name, arguments):
         auto_init=False,
         trigger_mode=TRIGGER_MODE_MANUAL,
         allow_parallel=True,
-        resource_deps=['api'],
+        resource_deps=['healthy'],
         labels='actions',
     )
 

@@ -18,6 +18,9 @@ func TestTiltCIBringsUpAStackThatWorks(t *testing.T) {
 	c.keepTiltHome()
 
 	assert.Contains(t, c.run(testbed.Tool(t, "tilt"), "ci", "--port=0"), "SUCCESS")
+	for container := range strings.Lines(c.compose("ps", "--format={{.Service}} {{.Health}}")) {
+		assert.Contains(t, container, " healthy", "Tilt has reported success too early")
+	}
 	assert.Contains(t, c.compose("ps", "api", "--format={{.Image}}"), "drover-tilt")
 	c.drover("apply", "-f", "examples/groups/minimal.yaml", "--wait", "--timeout", waitTimeout)
 	assert.Len(t, c.nodesOf("minimal"), 3)
