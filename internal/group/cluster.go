@@ -23,6 +23,9 @@ func (d *Draft) clusterAccepted(e *v1.ClusterAccepted) error {
 		return errors.New("the cluster's UID is missing")
 	}
 	d.ClusterUID = e.GetClusterUid()
+	if d.Deleted {
+		return nil
+	}
 	for _, name := range e.GetNodes() {
 		n := d.Node(name)
 		if n == nil {

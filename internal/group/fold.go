@@ -85,11 +85,15 @@ func (d *Draft) apply(event *v1.Event) error {
 		return errors.New("the group has not been created")
 	}
 	switch p := payload.(type) {
-	// A machine can leak after its group is deleted, so these two events are accepted even then.
+	// A machine can leak after its group is deleted, so the events that the sweep needs are accepted even then.
 	case *v1.StrayMachineFound:
 		return d.strayFound(event.GetNode(), p)
 	case *v1.StrayMachineCleared:
 		return d.strayCleared(event.GetNode())
+	case *v1.ClusterAccepted:
+		if event.GetNode() == "" {
+			return d.clusterAccepted(p)
+		}
 	}
 	switch {
 	case d.Deleted:

@@ -45,8 +45,6 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.finishedOperation(e, nil)
 	case *v1.RolloutResumed:
 		d.resumed(e)
-	case *v1.ClusterAccepted:
-		return d.clusterAccepted(e)
 	case *v1.NodeGroupRestored:
 		d.restored(e)
 	case *v1.MachinesSurveyed:

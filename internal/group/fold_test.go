@@ -237,6 +237,9 @@ func TestOnlyTheSweepOutlivesADeletedGroup(t *testing.T) {
 	h := running(t, 0)
 	h.Record("", &v1.DeletionRequested{}, &v1.NodeGroupDeleted{})
 	h.Record("leak", &v1.StrayMachineFound{}, &v1.StrayMachineCleared{})
+	h.Record("", &v1.ClusterAccepted{ClusterUid: "rebuilt"})
+	require.Equal(t, "rebuilt", h.ClusterUID)
+	require.Nil(t, h.OpenOperation())
 	_, err := group.Fold(h.Group, grouptest.Next(h.Group, h.Now, group.NewEvent("a", requested)))
 	require.ErrorContains(t, err, "the group is deleted")
 }

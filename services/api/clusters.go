@@ -3,11 +3,13 @@ package api
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"connectrpc.com/connect"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/preflight"
+	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/admission"
@@ -48,22 +50,35 @@ func (s *server) AcceptCluster(ctx context.Context, request *v1.AcceptClusterReq
 		return nil, admission.Refuse("the api sees the UID %s for cluster %s, and not %.80q; give every service the same kubeconfig", seen, name, uid)
 	}
 	response := &v1.AcceptClusterResponse{}
-	for _, entry := range s.liveByName(name) {
-		if entry.Broken != nil || entry.Group.ClusterUID == uid {
+	// Deleted groups that have strays are among them, since the sweep leaves another cluster's alone.
+	for _, entry := range sortedByName(slices.DeleteFunc(s.View.InCluster(name), func(e *view.Entry) bool { return e.Broken != nil })) {
+		if entry.Group.ClusterUID == uid {
 			continue
 		}
 		accepted := acceptance(entry.Group, uid, nodes)
 		if !request.GetDryRun() {
-			if _, err := s.commitByID(ctx, entry.ID, func(g *group.Group) (proposal, error) {
+			if _, err := s.commitByIDIncludingDeleted(ctx, entry.ID, func(g *group.Group) (proposal, error) {
 				accepted = acceptance(g, uid, nodes)
 				return proposeIf(g.ClusterUID != uid, "", accepted)
 			}); err != nil {
 				return nil, errPartlyApplied(err, entry.Group.Name, len(response.GetItems()))
 			}
 		}
-		response.Items = append(response.Items, &v1.AcceptedGroup{Id: entry.ID, Name: entry.Group.Name, ReplacedNodes: accepted.GetNodes()})
+		response.Items = append(response.Items, &v1.AcceptedGroup{
+			Id: entry.ID, Name: entry.Group.Name, Deleted: entry.Group.Deleted,
+			ReplacedNodes: accepted.GetNodes(), SweptStrays: straysWithoutNode(entry.Group, nodes),
+		})
 	}
 	return response, nil
+}
+
+func straysWithoutNode(g *group.Group, nodes map[string]*corev1.Node) (names []string) {
+	for _, stray := range g.Strays {
+		if nodes[stray.Name] == nil {
+			names = append(names, stray.Name)
+		}
+	}
+	return names
 }
 
 func acceptance(g *group.Group, uid string, nodes map[string]*corev1.Node) *v1.ClusterAccepted {

@@ -118,6 +118,15 @@ func (s *server) prepare(ctx context.Context, c change) (*view.Entry, *v1.Commit
 
 // commitByID commits the event that decide returns for a group that is not deleted.
 func (s *server) commitByID(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
+	return s.commitByIDIncludingDeleted(ctx, id, func(g *group.Group) (proposal, error) {
+		if g.Deleted {
+			return proposal{}, errDeleted(g)
+		}
+		return decide(g)
+	})
+}
+
+func (s *server) commitByIDIncludingDeleted(ctx context.Context, id string, decide func(*group.Group) (proposal, error)) (*v1.Operation, error) {
 	return s.commit(ctx, change{
 		locate: func() (*view.Entry, error) {
 			entry, err := s.byIDIncludingDeleted(ctx, id)
@@ -126,12 +135,7 @@ func (s *server) commitByID(ctx context.Context, id string, decide func(*group.G
 			}
 			return s.withOwnOperation(ctx, entry)
 		},
-		decide: func(entry *view.Entry) (proposal, error) {
-			if entry.Group.Deleted {
-				return proposal{}, errDeleted(entry.Group)
-			}
-			return decide(entry.Group)
-		},
+		decide: func(entry *view.Entry) (proposal, error) { return decide(entry.Group) },
 	})
 }
 

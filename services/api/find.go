@@ -139,8 +139,8 @@ func (s *server) live(cluster string) []*view.Entry {
 	return slices.DeleteFunc(s.View.InCluster(cluster), func(e *view.Entry) bool { return e.Group == nil || e.Group.Deleted })
 }
 
-func (s *server) liveByName(cluster string) []*view.Entry {
-	return slices.SortedFunc(slices.Values(s.live(cluster)), func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
+func sortedByName(entries []*view.Entry) []*view.Entry {
+	return slices.SortedStableFunc(slices.Values(entries), func(a, b *view.Entry) int { return strings.Compare(a.Group.Name, b.Group.Name) })
 }
 
 func errStopped(entry *view.Entry) error {

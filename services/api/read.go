@@ -55,7 +55,7 @@ func (s *server) List(ctx context.Context, request *v1.ListNodeGroupsRequest) (*
 		return nil, err
 	}
 	name := func(entry *view.Entry) string { return entry.Group.Name }
-	entries, next, err := page(s.liveByName(cluster.Config.GetName()), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
+	entries, next, err := page(sortedByName(s.live(cluster.Config.GetName())), request, name, func(entry *view.Entry, last string) bool { return name(entry) > last })
 	if err != nil {
 		return nil, err
 	}

@@ -28,7 +28,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	changes := follow(s.View, func(entry *view.Entry) bool { return entry.ID == id || entry.Cluster == cluster })
 	defer changes.stop()
 	troubled := s.Troubles.nextChange()
-	entries := s.liveByName(cluster)
+	entries := sortedByName(s.live(cluster))
 	if id != "" {
 		entry, err := s.byIDIncludingDeleted(ctx, id)
 		if err == nil {

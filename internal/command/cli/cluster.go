@@ -21,12 +21,13 @@ func acceptCommand() *cobra.Command {
 and "drover describe" shows the new cluster's UID.
 
 Each node that has no Node in the new cluster is replaced, and its machine is
-deleted. So if a kubeconfig is only wrong, correct that instead.`,
+deleted. So is each stray machine that has none. If a kubeconfig is only wrong,
+correct that instead.`,
 		Example: `  drover cluster accept 5b1f0c52-6d0e-4b52-9a0c-0c7a3a1e8f11 --dry-run
   drover cluster accept 5b1f0c52-6d0e-4b52-9a0c-0c7a3a1e8f11 --cluster prod`,
 		Args: Takes(1, 1),
 	})
-	dryRun := c.cmd.Flags().Bool("dry-run", false, "only say which nodes would be replaced")
+	dryRun := c.cmd.Flags().Bool("dry-run", false, "only say which machines would be deleted")
 	c.cmd.ValidArgsFunction = cobra.NoFileCompletions
 	return c.runs(func(ctx context.Context, args []string) error {
 		response, err := c.NodeGroups.AcceptCluster(ctx, &v1.AcceptClusterRequest{ParentId: c.cluster, ClusterUid: args[0], DryRun: *dryRun})
@@ -39,15 +40,21 @@ deleted. So if a kubeconfig is only wrong, correct that instead.`,
 
 func (c *call) printAccepted(groups []*v1.AcceptedGroup, dryRun bool) {
 	const shownNodes = 5
-	moved, replaces := "moved to the cluster", "replaces"
+	moved, replaces, sweeps := "moved to the cluster", "replaces", "will delete"
 	if dryRun {
-		moved, replaces = "would move to the cluster", "replace"
+		moved, replaces, sweeps = "would move to the cluster", "replace", "would delete"
 	}
 	for _, g := range groups {
-		if lacking := g.GetReplacedNodes(); len(lacking) > 0 {
+		switch lacking := g.GetReplacedNodes(); {
+		case g.GetDeleted():
+			c.stdout.Linef("the deleted group %s %s", g.GetName(), moved)
+		case len(lacking) > 0:
 			c.stdout.Linef("%s %s, and %s the %s that it lacks: %s", g.GetName(), moved, replaces, group.Plural(len(lacking), "node"), group.SomeOf(lacking, len(lacking), shownNodes))
-		} else {
+		default:
 			c.stdout.Linef("%s %s, which lacks none of its nodes", g.GetName(), moved)
+		}
+		if strays := g.GetSweptStrays(); len(strays) > 0 {
+			c.stdout.Linef("  the sweep %s %s with no Node there: %s", sweeps, group.Plural(len(strays), "stray machine"), group.SomeOf(strays, len(strays), shownNodes))
 		}
 	}
 	if len(groups) == 0 {

@@ -43,3 +43,42 @@ func TestOnlyTheClusterThatTheAPISeesIsAccepted(t *testing.T) {
 		assert.Empty(w, response.GetItems())
 	})
 }
+
+func TestStraysAreSweptOnceARebuiltClusterIsAccepted(t *testing.T) {
+	for name, deleted := range map[string]bool{"of a group": false, "of a deleted group": true} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				servicesSee := func(uid string) {
+					w.clusterUID = uid
+					for _, name := range services.Names(services.Kubernetes)[1:] {
+						w.restart(name)
+					}
+				}
+				servicesSee("before-the-rebuild")
+				web := w.ready("web", "fixed_node_count: 0")
+				if deleted {
+					web.delete(false)
+					web.await("NodeGroupDeleted")
+				}
+				lacking, kept := web.leak("lacking", "test", true), web.leak("kept", "test", true)
+				w.pass(time.Hour)
+				require.Len(w, web.state().Strays, 2)
+
+				servicesSee(clusterUID)
+				require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(lacking)))
+				for _, dryRun := range []bool{true, false} {
+					w.touchesNothing(func() { w.pass(time.Hour) })
+					response, err := w.api.AcceptCluster(w.Context(), &v1.AcceptClusterRequest{ClusterUid: clusterUID, DryRun: dryRun})
+					require.NoError(w, err)
+					require.Len(w, response.GetItems(), 1)
+					assert.Equal(w, []string{lacking}, response.GetItems()[0].GetSweptStrays())
+					assert.Equal(w, deleted, response.GetItems()[0].GetDeleted())
+				}
+				w.pass(9 * time.Minute)
+				assert.Len(w, web.machines(), 2, "it has the whole grace period to join the new cluster")
+				w.pass(time.Hour)
+				assert.Equal(w, []string{kept}, web.machines())
+			})
+		})
+	}
+}

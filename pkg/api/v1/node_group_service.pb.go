@@ -1654,6 +1654,10 @@ type AcceptedGroup struct {
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The nodes that have no Node in the cluster, and are replaced.
 	ReplacedNodes []string `protobuf:"bytes,3,rep,name=replaced_nodes,json=replacedNodes,proto3" json:"replaced_nodes,omitempty"`
+	// The stray machines that have no Node in the cluster, and are deleted unless they get one within the sweep's grace period.
+	SweptStrays []string `protobuf:"bytes,4,rep,name=swept_strays,json=sweptStrays,proto3" json:"swept_strays,omitempty"`
+	// A deleted group moves too if it has stray machines.
+	Deleted       bool `protobuf:"varint,5,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1707,6 +1711,20 @@ func (x *AcceptedGroup) GetReplacedNodes() []string {
 		return x.ReplacedNodes
 	}
 	return nil
+}
+
+func (x *AcceptedGroup) GetSweptStrays() []string {
+	if x != nil {
+		return x.SweptStrays
+	}
+	return nil
+}
+
+func (x *AcceptedGroup) GetDeleted() bool {
+	if x != nil {
+		return x.Deleted
+	}
+	return false
 }
 
 type StreamEventsRequest struct {
@@ -2518,11 +2536,13 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"clusterUid\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"G\n" +
 	"\x15AcceptClusterResponse\x12.\n" +
-	"\x05items\x18\x01 \x03(\v2\x18.drover.v1.AcceptedGroupR\x05items\"Z\n" +
+	"\x05items\x18\x01 \x03(\v2\x18.drover.v1.AcceptedGroupR\x05items\"\x97\x01\n" +
 	"\rAcceptedGroup\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12%\n" +
-	"\x0ereplaced_nodes\x18\x03 \x03(\tR\rreplacedNodes\"\xbd\x01\n" +
+	"\x0ereplaced_nodes\x18\x03 \x03(\tR\rreplacedNodes\x12!\n" +
+	"\fswept_strays\x18\x04 \x03(\tR\vsweptStrays\x12\x18\n" +
+	"\adeleted\x18\x05 \x01(\bR\adeleted\"\xbd\x01\n" +
 	"\x13StreamEventsRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x0e\n" +
