@@ -30,7 +30,7 @@ type Head struct {
 	// HasBase is set if the log's history starts from a checkpoint. That covers the commits up to the sequence Base.
 	HasBase bool
 	Base    uint64
-	// Missing counts the commits after Base that the leader's copy lacks.
+	// Missing counts the commits that the leader's copy lacks after Base, or between the spare ones before it.
 	Missing uint64
 	// Commits and Bytes are the size of the leader's copy.
 	Commits, Bytes uint64

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel/propagation"
 	"google.golang.org/protobuf/proto"
@@ -35,6 +36,8 @@ const (
 
 	// A replicated stream can answer this, even to a lone writer, while an earlier write is in flight.
 	errCodeSequenceInFlight jetstream.ErrorCode = 10164
+	// Append waits this long for such a write to end.
+	longestFlight = time.Second
 )
 
 var (
@@ -68,6 +71,8 @@ type Log struct {
 	// knownLast and copies are from the last answer of Head.
 	knownLast atomic.Uint64
 	copies    atomic.Int64
+	// lifting is set while this process lifts an abandoned limit.
+	lifting atomic.Bool
 }
 
 // Open finds or creates the stream. It fails permanently if the stream is another installation's, and with ErrRestoring
@@ -150,7 +155,13 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
+	ack, err := backoff.Retry(ctx, func() (*jetstream.PubAck, error) {
+		ack, err := l.js.PublishMsg(ctx, l.natsMsg(m), jetstream.WithExpectLastSequencePerSubject(after))
+		if err != nil && !refusedWith(err, errCodeSequenceInFlight) {
+			err = backoff.Permanent(err)
+		}
+		return ack, err
+	}, backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: time.Millisecond, Multiplier: 2, MaxInterval: longestFlight}), backoff.WithMaxElapsedTime(longestFlight))
 	if LostRace(err) {
 		return 0, ErrConflict
 	}
@@ -169,8 +180,12 @@ func (l *Log) Append(ctx context.Context, commit *v1.Commit, after uint64) (uint
 
 // LostRace reports whether JetStream refused a publish because its subject's last sequence was not the expected one.
 func LostRace(err error) bool {
+	return refusedWith(err, jetstream.JSErrCodeStreamWrongLastSequence) || refusedWith(err, errCodeSequenceInFlight)
+}
+
+func refusedWith(err error, code jetstream.ErrorCode) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == errCodeSequenceInFlight)
+	return ok && refusal.ErrorCode == code
 }
 
 // Next returns a group's first commit after a sequence, and that commit's sequence, or fails with ErrNoCommit. It passes over

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -43,9 +44,19 @@ func (l *Log) Trim(ctx context.Context, base, spare uint64) error {
 	if _, err = l.js.UpdateStream(limiting, config); err != nil {
 		return err
 	}
-	lifting, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	return l.lift(ctx, config)
+}
+
+// AdvanceBase records a later base, and drops nothing. It does nothing if the log has that base, or a later one.
+func (l *Log) AdvanceBase(ctx context.Context, base uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return l.lift(lifting, config)
+	info, err := l.info(ctx)
+	if err != nil || base <= l.headOf(info).Base || base > info.State.LastSeq {
+		return err
+	}
+	info.Config.Metadata[baseKey] = strconv.FormatUint(base, 10)
+	return l.lift(ctx, info.Config)
 }
 
 // CheckTrim fails if Trim would refuse for the state of the copies.
@@ -71,14 +82,22 @@ func (l *Log) infoForTrim(ctx context.Context) (*jetstream.StreamInfo, error) {
 // liftAbandoned lifts the limit of a trim that has died, or that arrived after it had given up. Every process that writes
 // asks for the head each second, so such a limit doesn't last.
 func (l *Log) liftAbandoned(ctx context.Context, info *jetstream.StreamInfo) {
-	if since, err := time.Parse(time.RFC3339Nano, info.Config.Metadata[trimmingKey]); err == nil && info.TimeStamp.Sub(since).Abs() > longestTrim {
-		// The next call tries again.
-		_ = l.lift(ctx, info.Config)
+	since, err := time.Parse(time.RFC3339Nano, info.Config.Metadata[trimmingKey])
+	if err != nil || info.TimeStamp.Sub(since).Abs() <= longestTrim || !l.lifting.CompareAndSwap(false, true) {
+		return
 	}
+	// The caller doesn't wait, since its head would grow old meanwhile. If this fails, the next call tries again.
+	go func() {
+		defer l.lifting.Store(false)
+		_ = l.lift(ctx, info.Config)
+	}()
 }
 
+// lift goes on if ctx ends, since a limit that stays drops commits.
 func (l *Log) lift(ctx context.Context, config jetstream.StreamConfig) error {
-	config.MaxMsgs, config.Discard = unlimited, jetstream.DiscardNew
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
+	defer cancel()
+	config.MaxMsgs, config.Discard, config.Metadata = unlimited, jetstream.DiscardNew, maps.Clone(config.Metadata)
 	delete(config.Metadata, trimmingKey)
 	_, err := l.js.UpdateStream(ctx, config)
 	return err
