@@ -20,7 +20,7 @@ const (
 	// bytesPerCommit spaces large checkpoints further apart, so that what they cost for each commit stays the same.
 	bytesPerCommit = 1 << 10
 
-	// checkInterval is the time between two looks at whether the log is due for a trim, or its leader has a hole.
+	// checkInterval is the time between two looks at whether the log is due for a trim, or has a wrong base or a hole.
 	checkInterval = 5 * time.Second
 	// retryAfter follows a trim that failed, and a request for another leader.
 	retryAfter = time.Minute
@@ -52,6 +52,7 @@ func (k *Keeper) Run(ctx context.Context) {
 	if k.Retention > 0 {
 		jobs.Go(func() { every(ctx, k.trimIfDue) })
 	}
+	jobs.Go(func() { every(ctx, k.mendBase) })
 	jobs.Go(func() { every(ctx, k.avoidHole) })
 	k.keepCheckpoints(ctx)
 }

@@ -42,7 +42,8 @@ func loadBase(ctx context.Context, log *eventlog.Log, store *checkpoint.Store, h
 	switch {
 	case errors.Is(err, view.ErrOtherLog) && head.Missing > 0 && head.Copies > 1:
 		// No keeper runs to ask for another leader if no process can start.
-		return nil, errors.Join(eventlog.ErrHole, log.StepDown(ctx))
+		hole := fmt.Errorf("%w; if every copy lacks sequence %d, on which the base ends, `drover restore` a backup", eventlog.ErrHole, head.Base)
+		return nil, errors.Join(hole, log.StepDown(ctx))
 	case errors.Is(err, view.ErrOtherLog):
 		return nil, retry.Permanent(fmt.Errorf("the log has gone back to before the start of its history: %w; `drover restore` a backup", err))
 	case errors.Is(err, group.ErrNewerCheckpoint):

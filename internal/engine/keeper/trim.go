@@ -84,6 +84,24 @@ func (k *Keeper) Trim(ctx context.Context, before time.Time) error {
 	return err
 }
 
+// mendBase undoes what a request of an earlier trim does if it arrives late: it puts that trim's base back. NATS has no
+// compare-and-swap for a stream's settings.
+func (k *Keeper) mendBase(ctx context.Context) time.Duration {
+	head, err := k.Log.Head(ctx)
+	if err != nil || !head.HasBase {
+		return checkInterval
+	}
+	base, err := k.Store.UsableBase(ctx, head)
+	if err == nil && base > head.Base {
+		err = k.Log.AdvanceBase(ctx, base)
+	}
+	if err != nil && ctx.Err() == nil {
+		slog.WarnContext(ctx, "the checkpoint from which the trimmed log starts can't be checked", "error", err)
+		return retryAfter
+	}
+	return checkInterval
+}
+
 // foldUpTo moves base on to a time, and returns the ids of the groups that changed. It stops with an error at a commit that
 // can't be folded, which a later release may need.
 func (k *Keeper) foldUpTo(ctx context.Context, base *view.View, head eventlog.Head, before time.Time) ([]string, error) {

@@ -51,11 +51,14 @@ func TestATrimUnderWritersLosesNoCommit(t *testing.T) {
 		t.Run(fmt.Sprint(replicas, " replicas"), func(t *testing.T) {
 			f := newFixture(t, replicas)
 			f.write("idle", 2)
-			f.write("busy", 200)
+			f.write("busy", 800)
+			// Every write may come while a limit is on its way, and then costs a spare commit.
+			k := f.keeper()
+			k.Spare = 600
 			var writers sync.WaitGroup
-			writers.Go(func() { f.write("busy", 600) })
+			writers.Go(func() { f.write("busy", int(k.Spare)) })
 			for range 3 {
-				f.trimAll(f.keeper())
+				f.trimAll(k)
 			}
 			writers.Wait()
 			assert.Greater(t, f.head().First, uint64(100))
@@ -64,7 +67,7 @@ func TestATrimUnderWritersLosesNoCommit(t *testing.T) {
 			// The log has no commit of this group left for the compare-and-swap.
 			f.write("idle", 2)
 			assert.EqualValues(t, 4, f.writer.Get("idle").Group.Version)
-			assert.EqualValues(t, 800, f.writer.Get("busy").Group.Version)
+			assert.EqualValues(t, 1400, f.writer.Get("busy").Group.Version)
 			f.requireSameAfterAStart()
 		})
 	}
@@ -102,26 +105,67 @@ func TestAWriterThatMissedTrimmedCommitsWritesNothing(t *testing.T) {
 	assert.ErrorIs(t, f.writer.Write(t.Context(), stale, commit), eventlog.ErrConflict)
 }
 
+// trimAndKeepRequest returns a function that sends the trim's limit once more, as a connection that has stalled would.
+func (f *fixture) trimAndKeepRequest() (deliver func()) {
+	requests, err := f.js.Conn().SubscribeSync("$JS.API.STREAM.UPDATE." + eventlog.Stream)
+	require.NoError(f, err)
+	f.trimAll(f.keeper())
+	limit, err := requests.NextMsgWithContext(f.Context())
+	require.NoError(f, err)
+	return func() {
+		_, err := f.js.Conn().RequestWithContext(f.Context(), limit.Subject, limit.Data)
+		require.NoError(f, err)
+	}
+}
+
+func (f *fixture) awaitNoLimit() {
+	require.Eventually(f, func() bool {
+		assert.Zero(f, f.head().Missing)
+		stream, err := f.js.Stream(f.Context(), eventlog.Stream)
+		return err == nil && stream.CachedInfo().Config.MaxMsgs < 0
+	}, time.Minute, 100*time.Millisecond)
+}
+
 func TestALimitThatArrivesLateIsLiftedAndCostsOnlySpareCommits(t *testing.T) {
 	f := newFixture(t, 1)
 	f.write("a", 200)
-	k := f.keeper()
-	k.Spare = 0
-	requests, err := f.js.Conn().SubscribeSync("$JS.API.STREAM.UPDATE." + eventlog.Stream)
-	require.NoError(t, err)
-	f.trimAll(k)
-	limit, err := requests.NextMsgWithContext(t.Context())
-	require.NoError(t, err)
-
-	f.write("a", 400)
-	_, err = f.js.Conn().RequestWithContext(t.Context(), limit.Subject, limit.Data)
-	require.NoError(t, err)
-	require.Eventually(t, func() bool {
-		assert.Zero(t, f.head().Missing)
-		stream, err := f.js.Stream(t.Context(), eventlog.Stream)
-		return err == nil && stream.CachedInfo().Config.MaxMsgs < 0
-	}, time.Minute, 100*time.Millisecond)
+	deliver := f.trimAndKeepRequest()
+	f.write("a", int(f.keeper().Spare))
+	deliver()
+	f.awaitNoLimit()
+	assert.Equal(t, f.head().Base, f.head().First)
 	f.requireSameAfterAStart()
+}
+
+func TestARequestThatArrivesAfterTheNextTrimDoesNotUndoIt(t *testing.T) {
+	for name, pruned := range map[string]bool{"the earlier base is gone": true, "its commits are gone": false} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.write("a", 20)
+			deliver := f.trimAndKeepRequest()
+			earlier, err := f.store().Base(t.Context(), f.head())
+			require.NoError(t, err)
+			if f.write("a", 1); !pruned {
+				f.write("a", 200)
+			}
+			f.trimAll(f.keeper())
+			if !pruned {
+				require.NoError(t, f.store().SaveBase(t.Context(), earlier))
+			}
+			base := f.head().Base
+			deliver()
+			require.EqualValues(t, 20, f.head().Base)
+
+			f.keep(f.keeper())
+			require.Eventually(t, func() bool { return f.head().Base == base }, 30*time.Second, 50*time.Millisecond)
+			f.awaitNoLimit()
+			fromBase, err := keeper.ReadFromBase(t.Context(), f.log, f.store())
+			require.NoError(t, err)
+			grouptest.RequireSame(t, f.writer.Get("a").Group, fromBase.Get("a").Group)
+			f.write("a", 1)
+			f.trimAll(f.keeper())
+		})
+	}
 }
 
 func TestNothingIsWrittenForATrimWhileACopyIsAway(t *testing.T) {

@@ -5,6 +5,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,6 +54,12 @@ func (s *Store) baseName(sequence uint64) string {
 	return s.basePrefix() + strconv.FormatUint(sequence, 10)
 }
 
+func (s *Store) sequenceOfBase(name string) (sequence uint64, isBase bool) {
+	text, isBase := strings.CutPrefix(name, s.basePrefix())
+	sequence, _ = strconv.ParseUint(text, 10, 64)
+	return sequence, isBase
+}
+
 // Latest returns the last checkpoint that was saved.
 func (s *Store) Latest(ctx context.Context) (*checkpointv1.Checkpoint, error) {
 	return s.get(ctx, s.latestName())
@@ -86,6 +93,29 @@ func (s *Store) SaveBase(ctx context.Context, saved *checkpointv1.Checkpoint) er
 	return err
 }
 
+// UsableBase returns the sequence of the first base from which the log can be read on, or the head's if there is none.
+// That is the head's own, unless its checkpoint or the commits after it were dropped for a later one.
+func (s *Store) UsableBase(ctx context.Context, head eventlog.Head) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	bucket, err := s.js.ObjectStore(ctx, Bucket)
+	if err != nil {
+		return 0, err
+	}
+	usable := func(base uint64) bool { return base >= head.Base && base+1 >= head.First }
+	if _, err := bucket.GetInfo(ctx, s.baseName(head.Base)); err == nil && usable(head.Base) {
+		return head.Base, nil
+	}
+	all, err := bucket.List(ctx)
+	var first uint64
+	for _, object := range all {
+		if sequence, isBase := s.sequenceOfBase(object.Name); isBase && usable(sequence) {
+			first = min(cmp.Or(first, sequence), sequence)
+		}
+	}
+	return cmp.Or(first, head.Base), err
+}
+
 // Prune removes the bases before the head's, and what other logs and earlier releases have left.
 func (s *Store) Prune(ctx context.Context, head eventlog.Head) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -97,8 +127,7 @@ func (s *Store) Prune(ctx context.Context, head eventlog.Head) error {
 	}
 	all, err := bucket.List(ctx)
 	for _, object := range all {
-		text, isBase := strings.CutPrefix(object.Name, s.basePrefix())
-		sequence, _ := strconv.ParseUint(text, 10, 64)
+		sequence, isBase := s.sequenceOfBase(object.Name)
 		// What another log saved after the head was read is from a restore that has replaced this one.
 		ofEarlierLog := !strings.HasPrefix(object.Name, s.logID+".") && object.ModTime.Before(head.Time.Add(-time.Minute))
 		if ofEarlierLog || isBase && sequence < head.Base {
