@@ -165,7 +165,7 @@ func TestALoneLogWithAHoleStopsTheServicesUntilItIsRestored(t *testing.T) {
 	d.converge(groupSpec{nodes: 3})
 	offset := sizeOfLog(t, d.nats)
 	d.converge(groupSpec{nodes: 8})
-	machines := d.machines()
+	machines, lost := d.machines(), d.onlyEvent("NodeGroupUpdated")
 	for _, r := range d.services {
 		r.Kill()
 	}
@@ -186,6 +186,8 @@ func TestALoneLogWithAHoleStopsTheServicesUntilItIsRestored(t *testing.T) {
 
 	d.bringUp()
 	d.awaitWait("the group has 8 nodes and a target of 3")
+	backedUp := d.onlyEvent("NodeGroupRestored").GetEvent().GetNodeGroupRestored().GetBackupTime()
+	assert.Less(t, backedUp.AsTime(), lost.GetTime().AsTime(), "the backup seems to have the change that it lacks")
 	d.apply(groupSpec{nodes: 8})
 	d.resumeAfterRestore()
 	assert.Equal(t, machines, d.machines())

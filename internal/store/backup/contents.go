@@ -21,7 +21,7 @@ import (
 
 // Contents is what a backup holds. It grows with the groups, and not with their history.
 type Contents struct {
-	// Time is when the backup was started.
+	// Time is when the backup was started or, if it ends at a hole, that of its last commit.
 	Time    time.Time
 	Commits uint64
 

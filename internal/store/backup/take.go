@@ -56,7 +56,7 @@ func Take(ctx context.Context, js jetstream.JetStream, source Source, out io.Wri
 	} else if err != nil {
 		return nil, err
 	}
-	if err := t.begin(out, &backupv1.Header{Installation: source.Installation, Time: timestamppb.New(t.Time), Release: source.Release}, base); err != nil {
+	if err := t.begin(out, &backupv1.Header{Installation: source.Installation, Release: source.Release}, base); err != nil {
 		return nil, err
 	}
 	// A secret is stored before the commit that names it, and removed after the one that ends its group. So one that
@@ -103,6 +103,7 @@ type taker struct {
 }
 
 func (t *taker) begin(out io.Writer, header *backupv1.Header, base *checkpointv1.Checkpoint) (err error) {
+	header.Time = timestamppb.New(t.Time)
 	if base == nil {
 		t.out, err = newWriter(out, wholeFormat, header)
 		return err
@@ -110,6 +111,10 @@ func (t *taker) begin(out io.Writer, header *backupv1.Header, base *checkpointv1
 	data, err := group.Encode(base)
 	if err := cmp.Or(err, t.startFrom(base)); err != nil {
 		return err
+	}
+	// A restore tells users from when on their changes are lost.
+	if last := t.groups[base.GetLastGroupId()]; t.leftOut > 0 && last != nil {
+		t.Time, header.Time = last.state.LastCommitAt, timestamppb.New(last.state.LastCommitAt)
 	}
 	if t.out, err = newWriter(out, format, header); err != nil {
 		return err
