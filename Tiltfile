@@ -55,10 +55,14 @@ if 'docker' in profiles:
 local_resource(
     'healthy',
     """
-set -e
-while health=$(docker compose ps --format '{{.Service}} is {{.Health}}'); echo "$health" | grep -q 'is starting'; do sleep 1; done
-! echo "$health" | grep 'is unhealthy'
-""",
+for second in $(seq 180); do
+    states=$(docker compose ps --all --format '{{.Service}} {{.State}} {{.Health}} {{.ExitCode}}' %s) || exit 1
+    [ "$(echo "$states" | grep -cE ' running healthy | exited  0$')" = %d ] && exit 0
+    sleep 1
+done
+echo "$states"
+exit 1
+""" % (' '.join(containers), len(containers)),
     resource_deps=containers,
     allow_parallel=True,
     labels='drover',
