@@ -70,6 +70,8 @@ func TestTheStrayOfADeletedGroupIsSweptOnceARebuiltClusterIsAccepted(t *testing.
 	}
 	d.awaitReady("api")
 	uid := uidOf(t, other)
+	findings, _ := d.doctor([]string{d.plane.Kubeconfig, other.Kubeconfig})
+	assert.Regexp(t, "warn  cluster e2e, identity: .*1 deleted group .*drover cluster accept "+uid, findings)
 	assert.Regexp(t, "^the deleted group "+d.group+" would move to the cluster\n  the sweep would delete 1 stray machine with no Node there: ",
 		d.run("cluster", "accept", uid, "--dry-run"))
 	require.Len(t, d.machines(), 1)

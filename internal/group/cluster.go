@@ -23,6 +23,10 @@ func (d *Draft) clusterAccepted(e *v1.ClusterAccepted) error {
 		return errors.New("the cluster's UID is missing")
 	}
 	d.ClusterUID = e.GetClusterUid()
+	// Each stray gets the whole grace period to join the new cluster.
+	for i := range d.Strays {
+		d.Strays[i].Since = d.now
+	}
 	if d.Deleted {
 		return nil
 	}

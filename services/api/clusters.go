@@ -3,13 +3,11 @@ package api
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"connectrpc.com/connect"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/preflight"
-	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/admission"
@@ -50,9 +48,9 @@ func (s *server) AcceptCluster(ctx context.Context, request *v1.AcceptClusterReq
 		return nil, admission.Refuse("the api sees the UID %s for cluster %s, and not %.80q; give every service the same kubeconfig", seen, name, uid)
 	}
 	response := &v1.AcceptClusterResponse{}
-	// Deleted groups that have strays are among them, since the sweep leaves another cluster's alone.
-	for _, entry := range sortedByName(slices.DeleteFunc(s.View.InCluster(name), func(e *view.Entry) bool { return e.Broken != nil })) {
-		if entry.Group.ClusterUID == uid {
+	// The deleted groups come last, since the services wait only for the others.
+	for _, entry := range append(sortedByName(s.live(name)), sortedByName(preflight.DeletedElsewhere(s.View, name, uid))...) {
+		if entry.Broken != nil || entry.Group.ClusterUID == uid {
 			continue
 		}
 		accepted := acceptance(entry.Group, uid, nodes)
@@ -63,6 +61,9 @@ func (s *server) AcceptCluster(ctx context.Context, request *v1.AcceptClusterReq
 			}); err != nil {
 				return nil, errPartlyApplied(err, entry.Group.Name, len(response.GetItems()))
 			}
+		}
+		if entry.Group.Deleted && len(entry.Group.Strays) == 0 {
+			continue
 		}
 		response.Items = append(response.Items, &v1.AcceptedGroup{
 			Id: entry.ID, Name: entry.Group.Name, Deleted: entry.Group.Deleted,

@@ -58,6 +58,6 @@ func (c *call) printAccepted(groups []*v1.AcceptedGroup, dryRun bool) {
 		}
 	}
 	if len(groups) == 0 {
-		c.stdout.Linef("unchanged: every group is in that cluster already")
+		c.stdout.Linef("unchanged: every group that exists is in that cluster already")
 	}
 }

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -85,10 +86,19 @@ func (d *doctor) checkIdentity(ctx context.Context, subject string, cluster kube
 	return d.check(ctx, subject+", identity", func(ctx context.Context) (string, error) {
 		uid, err := cluster.UID(ctx)
 		if err == nil && d.view != nil {
-			err = preflight.CheckCluster(ctx, d.view, config.GetName(), uid, cluster)
+			err = cmp.Or(preflight.CheckCluster(ctx, d.view, config.GetName(), uid, cluster), d.checkDeleted(config.GetName(), uid))
 		}
 		return "its UID is " + uid, err
 	})
+}
+
+func (d *doctor) checkDeleted(cluster, uid string) error {
+	count := len(preflight.DeletedElsewhere(d.view, cluster, uid))
+	if count == 0 {
+		return nil
+	}
+	return warn("the log has %s in another cluster, where no stray machine is swept; correct the kubeconfig or, if the cluster was "+
+		"rebuilt, run `drover cluster accept %s --cluster %s`", group.Plural(count, "deleted group"), uid, cluster)
 }
 
 // checkClocks reports skew, which changes nothing that Drover does, and may trouble other programs.

@@ -60,3 +60,14 @@ func LiveGroups(v *view.View, cluster string) (groups []*group.Group) {
 	}
 	return groups
 }
+
+// DeletedElsewhere returns a cluster's deleted groups that the log has in a cluster with another UID. They keep no service
+// from working, but no sweep looks for their machines.
+func DeletedElsewhere(v *view.View, cluster, uid string) (entries []*view.Entry) {
+	for _, id := range v.IDs() {
+		if entry := v.Get(id); entry.Cluster == cluster && entry.Broken == nil && entry.Group.Deleted && entry.Group.InOtherCluster(uid) {
+			entries = append(entries, entry)
+		}
+	}
+	return entries
+}

@@ -44,17 +44,38 @@ func TestOnlyTheClusterThatTheAPISeesIsAccepted(t *testing.T) {
 	})
 }
 
+func (w *world) servicesSee(uid string) {
+	w.clusterUID = uid
+	for _, name := range services.Names(services.Kubernetes)[1:] {
+		w.restart(name)
+	}
+}
+
+func (w *world) acceptCluster(dryRun bool) []*v1.AcceptedGroup {
+	response, err := w.api.AcceptCluster(w.Context(), &v1.AcceptClusterRequest{ClusterUid: clusterUID, DryRun: dryRun})
+	require.NoError(w, err)
+	return response.GetItems()
+}
+
+func TestAMachineOfADeletedGroupThatLandsAfterARebuildIsSwept(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.servicesSee("before-the-rebuild")
+		web := w.ready("web", "fixed_node_count: 1")
+		web.delete(false)
+		web.await("NodeGroupDeleted")
+		w.servicesSee(clusterUID)
+		assert.Empty(w, w.acceptCluster(false), "a deleted group is named only for its strays")
+		web.leak("late", "test", false)
+		w.pass(time.Hour)
+		assert.Empty(w, web.machines())
+	})
+}
+
 func TestStraysAreSweptOnceARebuiltClusterIsAccepted(t *testing.T) {
 	for name, deleted := range map[string]bool{"of a group": false, "of a deleted group": true} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {
-				servicesSee := func(uid string) {
-					w.clusterUID = uid
-					for _, name := range services.Names(services.Kubernetes)[1:] {
-						w.restart(name)
-					}
-				}
-				servicesSee("before-the-rebuild")
+				w.servicesSee("before-the-rebuild")
 				web := w.ready("web", "fixed_node_count: 0")
 				if deleted {
 					web.delete(false)
@@ -62,20 +83,21 @@ func TestStraysAreSweptOnceARebuiltClusterIsAccepted(t *testing.T) {
 				}
 				lacking, kept := web.leak("lacking", "test", true), web.leak("kept", "test", true)
 				w.pass(time.Hour)
-				require.Len(w, web.state().Strays, 2)
+				neverJoined := web.leak("never", "test", false)
+				w.pass(5 * time.Minute)
+				require.Len(w, web.state().Strays, 3)
 
-				servicesSee(clusterUID)
+				w.servicesSee(clusterUID)
 				require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(lacking)))
 				for _, dryRun := range []bool{true, false} {
 					w.touchesNothing(func() { w.pass(time.Hour) })
-					response, err := w.api.AcceptCluster(w.Context(), &v1.AcceptClusterRequest{ClusterUid: clusterUID, DryRun: dryRun})
-					require.NoError(w, err)
-					require.Len(w, response.GetItems(), 1)
-					assert.Equal(w, []string{lacking}, response.GetItems()[0].GetSweptStrays())
-					assert.Equal(w, deleted, response.GetItems()[0].GetDeleted())
+					accepted := w.acceptCluster(dryRun)
+					require.Len(w, accepted, 1)
+					assert.ElementsMatch(w, []string{lacking, neverJoined}, accepted[0].GetSweptStrays())
+					assert.Equal(w, deleted, accepted[0].GetDeleted())
 				}
 				w.pass(9 * time.Minute)
-				assert.Len(w, web.machines(), 2, "it has the whole grace period to join the new cluster")
+				assert.Len(w, web.machines(), 3, "each has the whole grace period to join the new cluster")
 				w.pass(time.Hour)
 				assert.Equal(w, []string{kept}, web.machines())
 			})

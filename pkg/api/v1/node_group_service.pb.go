@@ -1605,7 +1605,7 @@ func (x *AcceptClusterRequest) GetDryRun() bool {
 
 type AcceptClusterResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The groups that had another UID on record, or none.
+	// The groups that had another UID on record, or none. Deleted groups move too, and are listed if they have stray machines.
 	Items         []*AcceptedGroup `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1654,10 +1654,9 @@ type AcceptedGroup struct {
 	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// The nodes that have no Node in the cluster, and are replaced.
 	ReplacedNodes []string `protobuf:"bytes,3,rep,name=replaced_nodes,json=replacedNodes,proto3" json:"replaced_nodes,omitempty"`
-	// The stray machines that have no Node in the cluster, and are deleted unless they get one within the sweep's grace period.
-	SweptStrays []string `protobuf:"bytes,4,rep,name=swept_strays,json=sweptStrays,proto3" json:"swept_strays,omitempty"`
-	// A deleted group moves too if it has stray machines.
-	Deleted       bool `protobuf:"varint,5,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	// The stray machines on record that have no Node in the cluster, and are deleted unless they get one within the sweep's grace period.
+	SweptStrays   []string `protobuf:"bytes,4,rep,name=swept_strays,json=sweptStrays,proto3" json:"swept_strays,omitempty"`
+	Deleted       bool     `protobuf:"varint,5,opt,name=deleted,proto3" json:"deleted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
