@@ -26,7 +26,8 @@ const (
 	retryAfter = time.Minute
 )
 
-// Keeper looks after one log. Only one should run at a time, but two do no harm.
+// Keeper looks after one log. Only one should run at a time, but two do no harm. It judges the base and holes by the view's
+// last head, so its process has to keep asking the view for one.
 type Keeper struct {
 	Log   *eventlog.Log
 	View  *view.View

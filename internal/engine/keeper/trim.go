@@ -87,8 +87,8 @@ func (k *Keeper) Trim(ctx context.Context, before time.Time) error {
 // mendBase undoes what a request of an earlier trim does if it arrives late: it puts that trim's base back. NATS has no
 // compare-and-swap for a stream's settings.
 func (k *Keeper) mendBase(ctx context.Context) time.Duration {
-	head, err := k.Log.Head(ctx)
-	if err != nil || !head.HasBase {
+	head := k.View.Extent()
+	if !head.HasBase {
 		return checkInterval
 	}
 	base, err := k.Store.UsableBase(ctx, head)

@@ -154,6 +154,7 @@ func TestARequestThatArrivesAfterTheNextTrimDoesNotUndoIt(t *testing.T) {
 			}
 			base := f.head().Base
 			deliver()
+			require.NoError(t, f.writer.Sync(t.Context()))
 			require.EqualValues(t, 20, f.head().Base)
 
 			f.keep(f.keeper())
