@@ -56,7 +56,7 @@ func Take(ctx context.Context, js jetstream.JetStream, source Source, out io.Wri
 	} else if err != nil {
 		return nil, err
 	}
-	if err := t.begin(out, &backupv1.Header{Installation: source.Installation, Release: source.Release}, base); err != nil {
+	if err := t.begin(out, source, base); err != nil {
 		return nil, err
 	}
 	// A secret is stored before the commit that names it, and removed after the one that ends its group. So one that
@@ -102,10 +102,9 @@ type taker struct {
 	out *writer
 }
 
-func (t *taker) begin(out io.Writer, header *backupv1.Header, base *checkpointv1.Checkpoint) (err error) {
-	header.Time = timestamppb.New(t.Time)
+func (t *taker) begin(out io.Writer, source Source, base *checkpointv1.Checkpoint) (err error) {
 	if base == nil {
-		t.out, err = newWriter(out, wholeFormat, header)
+		t.out, err = newWriter(out, wholeFormat, t.header(source))
 		return err
 	}
 	data, err := group.Encode(base)
@@ -114,12 +113,16 @@ func (t *taker) begin(out io.Writer, header *backupv1.Header, base *checkpointv1
 	}
 	// A restore tells users from when on their changes are lost.
 	if last := t.groups[base.GetLastGroupId()]; t.leftOut > 0 && last != nil {
-		t.Time, header.Time = last.state.LastCommitAt, timestamppb.New(last.state.LastCommitAt)
+		t.Time = last.state.LastCommitAt
 	}
-	if t.out, err = newWriter(out, format, header); err != nil {
+	if t.out, err = newWriter(out, format, t.header(source)); err != nil {
 		return err
 	}
 	return t.out.write(&backupv1.Record{Kind: &backupv1.Record_Checkpoint{Checkpoint: data}})
+}
+
+func (t *taker) header(source Source) *backupv1.Header {
+	return &backupv1.Header{Installation: source.Installation, Time: timestamppb.New(t.Time), Release: source.Release}
 }
 
 // position is the sequence of the last commit that the backup covers.
