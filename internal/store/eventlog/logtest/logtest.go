@@ -3,7 +3,6 @@ package logtest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -89,16 +88,9 @@ func groupsShareOneOrder(t *testing.T, open func() view.Log) {
 	log := open()
 	groups, last := []string{"web", "gpu", "gpu", "web", "db", "web"}, map[string]uint64{}
 	for i, group := range groups {
-		// A replicated stream may refuse a lone writer while its last write is in flight.
-		require.Eventually(t, func() bool {
-			sequence, err := log.Append(t.Context(), commit(group, fmt.Sprint(i)), last[group])
-			if errors.Is(err, eventlog.ErrConflict) {
-				return false
-			}
-			assert.NoError(t, err)
-			last[group] = sequence
-			return true
-		}, timeout, tick)
+		sequence, err := log.Append(t.Context(), commit(group, fmt.Sprint(i)), last[group])
+		require.NoError(t, err)
+		last[group] = sequence
 	}
 	messages := subscribe(t, log.Subscriber(0))
 	for i, group := range groups {
