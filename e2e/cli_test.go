@@ -87,10 +87,10 @@ func (u *user) file(text string) string {
 	return path
 }
 
-// groupSpec is the part of a group's file that the tests vary. Strategy, labels and taints are YAML in flow style.
+// groupSpec is the part of a group's file that the tests vary. The texts are YAML in flow style.
 type groupSpec struct {
-	nodes                    int
-	strategy, labels, taints string
+	nodes                           int
+	strategy, hooks, labels, taints string
 	// bigger picks another preset, which outdates every node.
 	bigger bool
 }
@@ -102,20 +102,25 @@ func (s groupSpec) changed() groupSpec {
 
 func (u *user) apply(spec groupSpec) {
 	u.t.Helper()
+	u.run("apply", "-f", u.file(u.yamlOf(spec)))
+}
+
+func (u *user) yamlOf(spec groupSpec) string {
 	preset := "4vcpu-16gb"
 	if spec.bigger {
 		preset = "8vcpu-32gb"
 	}
-	u.run("apply", "-f", u.file(fmt.Sprintf(`
+	return fmt.Sprintf(`
 metadata: {name: %s}
 spec:
   fixed_node_count: %d
   strategy: {%s}
+  hooks: [%s]
   template:
     resources: {platform: cpu-d3, preset: %s}
     metadata: {labels: {%s}}
     taints: [%s]
-`, u.group, spec.nodes, spec.strategy, preset, spec.labels, spec.taints)))
+`, u.group, spec.nodes, spec.strategy, spec.hooks, preset, spec.labels, spec.taints)
 }
 
 // converge applies a spec, and waits until the group matches it.

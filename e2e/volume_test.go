@@ -18,7 +18,7 @@ func TestAnAttachedVolumeHoldsAMachineAndADaemonSetsDoesNot(t *testing.T) {
 	d.converge(spec)
 	node := d.nodeNames()[0]
 	d.runEverywhere(d.withVolume("agent", node))
-	d.createPod("database", d.withVolume("database", node))
+	d.createPod("database", safeToEvict(d.withVolume("database", node)))
 	d.awaitServing("agent", 1)
 	d.awaitServing("database", 1)
 	agent := d.pods("agent")[0].Name
@@ -46,7 +46,7 @@ func TestAVolumeThatNeverDetachesHoldsAMachineOnlySoLong(t *testing.T) {
 	d := install(t, "drain: {volume_detach_timeout: 3s}")
 	spec := groupSpec{nodes: 1}
 	d.converge(spec)
-	d.createPod("database", d.withVolume("database", d.nodeNames()[0]))
+	d.createPod("database", safeToEvict(d.withVolume("database", d.nodeNames()[0])))
 	d.awaitServing("database", 1)
 
 	d.converge(spec.changed())

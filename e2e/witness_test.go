@@ -43,6 +43,8 @@ type testimony struct {
 	podsEvicted                                      int
 	// podsDeleted left without an eviction, and podsStranded were still on a Node when it was deleted.
 	podsDeleted, podsStranded []string
+	// servicesDown are the values of the label "service" that were left without a serving pod.
+	servicesDown []string
 }
 
 func (c *tenant) startWitness() *witness {
@@ -159,6 +161,10 @@ func (seen *testimony) nodeChanged(now snapshot, change watch.EventType, node *c
 
 func (seen *testimony) podChanged(now snapshot, change watch.EventType, pod *corev1.Pod) {
 	now.pods[pod.Name] = pod
+	service := pod.Labels["service"]
+	if service != "" && countOf(now.pods, func(p *corev1.Pod) bool { return p.Labels["service"] == service && podServes(p) }) == 0 && !slices.Contains(seen.servicesDown, service) {
+		seen.servicesDown = append(seen.servicesDown, service)
+	}
 	if change != watch.Deleted {
 		return
 	}

@@ -19,6 +19,8 @@ imagePullSecrets: []
 
 # Lets the provisioner keep admission policies, which groups with a `project` need.
 soleTenancy: false
+# The namespaces in which the drainer may run the Jobs of hooks. It can then run any pod that they admit.
+hookNamespaces: []
 # For the sim provider: a PersistentVolumeClaim that the provisioners share. It is mounted at /var/lib/drover.
 simClaim: ""
 # For config.history.archive_dir: a PersistentVolumeClaim that the status-aggregators share. It is mounted at /var/lib/drover/archive.

@@ -25,6 +25,8 @@ const (
 	KWOKAnnotation = "kwok.x-k8s.io/node"
 	// SlowExitAnnotation, with any value, has a deleted pod use its whole grace period.
 	SlowExitAnnotation = "testbed.drover.dev/slow-exit"
+	// ManualStartAnnotation, with any value, leaves a pod pending until the test writes its status.
+	ManualStartAnnotation = "testbed.drover.dev/manual-start"
 )
 
 // apiServiceIP is the address of the Service default/kubernetes, at which pods look for the API server.

@@ -29,6 +29,7 @@ spec:
     matchExpressions:
       - {key: .metadata.deletionTimestamp, operator: DoesNotExist}
       - {key: .status.phase, operator: In, values: [Pending]}
+      - {key: '.metadata.annotations["testbed.drover.dev/manual-start"]', operator: DoesNotExist}
   next:
     statusTemplate: |
       phase: Running

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -130,8 +132,19 @@ func (c *checker) allPositive(section string, settings proto.Message) {
 		path := section + "." + string(field.Name())
 		if field.Kind() == protoreflect.Int32Kind {
 			c.count(path, message.Get(field).Int())
-		} else if duration, ok := message.Get(field).Message().Interface().(*durationpb.Duration); ok {
-			c.Duration(path, duration, time.Nanosecond)
+			continue
+		}
+		switch value := message.Get(field).Message().Interface().(type) {
+		case *durationpb.Duration:
+			least := time.Nanosecond
+			if field.Name() == "load_balancer_wait" {
+				least = 0
+			}
+			c.Duration(path, value, least)
+		case *v1.PercentOrCount:
+			if message.Has(field) && (value.GetCount()+value.GetPercent() <= 0 || value.GetPercent() > 100) {
+				c.Add(path, "it is out of range; use 1 or more nodes, or 1%% to 100%%; `drover rollout pause --all` holds every drain")
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package group
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -76,7 +77,7 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 		if n == nil || !n.Active() || n.Unneeded {
 			return errors.New(name + " is not a node that the group keeps")
 		}
-		d.edit(n, func(n *Node) { n.Unneeded = true })
+		d.edit(n, func(n *Node) { n.Unneeded, n.Findings.Empty = true, slices.Contains(e.GetEmptyNodes(), name) })
 	}
 	if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
 		d.Scaling.OutOfStock, d.Scaling.OutOfStockAt = e, d.now

@@ -1,6 +1,7 @@
 package group
 
 import (
+	"cmp"
 	"fmt"
 
 	"google.golang.org/protobuf/proto"
@@ -31,7 +32,13 @@ func describe(payload proto.Message) string {
 		}
 		return "rollout resumed"
 	case *v1.ReplacementRequested:
-		return "named for replacement"
+		return "named for replacement" + describeForce(e.GetForce())
+	case *v1.RemovalRequested:
+		return "named for removal" + describeForce(e.GetForce())
+	case *v1.ClusterFrozen:
+		return "the cluster is frozen"
+	case *v1.ClusterThawed:
+		return "the cluster is thawed"
 
 	case *v1.ClusterAccepted:
 		return describeAcceptance(e)
@@ -87,7 +94,12 @@ func describe(payload proto.Message) string {
 	case *v1.TokenRemoved:
 		return "its bootstrap token is removed"
 	case *v1.NodeDeleted:
+		if len(e.GetFinalizers()) > 0 {
+			return "has left the group; " + describeFinalizers(e.GetFinalizers())
+		}
 		return "has left the group and the cluster"
+	case *v1.NodeFinalized:
+		return "its Node is gone too"
 	case *v1.NodeAbandoned:
 		return "has left the group, and runs on"
 	case *v1.NodeRelabeled:
@@ -126,7 +138,7 @@ func describe(payload proto.Message) string {
 		}
 		return fmt.Sprintf("its drain timed out with %s left, and none is deleted", Plural(int(e.GetRemainingPods()), "pod"))
 	case *v1.NodeDrained:
-		return Join("is drained", ": ", e.GetNote())
+		return Join("is drained", ": ", DrainNote(e))
 	case *v1.NodeUncordoned:
 		return "Drover's cordon is lifted"
 
@@ -217,6 +229,52 @@ func describe(payload proto.Message) string {
 		return "is drained and cordoned, and has left the group; its machine is not Drover's to delete"
 	case *v1.OwnerTookOver:
 		return "its owner has deleted or uncordoned it"
+	default:
+		return describeSafeguard(e)
+	}
+}
+
+// describeSafeguard is for the events by which workloads are kept safe.
+func describeSafeguard(payload proto.Message) string {
+	switch e := payload.(type) {
+	case *v1.InspectionRequested:
+		return "the scheduler asks what is on the nodes"
+	case *v1.InspectionFinished:
+		return "the drainer has looked at the nodes"
+	case *v1.NodeInspected:
+		return describeFindings(e)
+	case *v1.DisruptionsClaimed:
+		if e.GetCount() == 0 {
+			return "no node waits for max_disrupted_nodes any more"
+		}
+		return fmt.Sprintf("the group queues to drain %s, and the cluster's max_disrupted_nodes allows %d at once", Plural(e.GetCount(), "node"), e.GetLimit())
+	case *v1.SchedulingChanged:
+		return describeScheduling(e)
+	case *v1.WorkloadsMoving:
+		return "its drain moves pods of " + NameWorkloads(e.GetWorkloads())
+	case *v1.WorkloadsRecovered:
+		return "the workloads that it had are as healthy as before"
+	case *v1.WorkloadsChecked:
+		if len(e.GetUnhealthy()) == 0 {
+			return "no moved workload is failing any more"
+		}
+		return "less healthy than before: " + DescribeUnhealthy(e.GetUnhealthy())
+	case *v1.BudgetsWaived:
+		return "its pods that aren't ready are deleted whatever their budgets say, because " + e.GetReason()
+	case *v1.HookStarted:
+		return fmt.Sprintf("its %s hook %s has started", e.GetWhen(), e.GetName())
+	case *v1.HookStalled:
+		return cmp.Or(e.GetReason(), "its hook goes on")
+	case *v1.HookFinished:
+		return describeHookResult(e)
+	case *v1.ReadyHooksPassed:
+		return "has passed its hooks, and is to take pods"
+	case *v1.LoadBalancersNotified:
+		return "is excluded from load balancers, and stays until they have had time to drop it"
+	case *v1.VolumesDetached:
+		return Join("its Node is marked out of service", ", and ", e.GetNote())
+	case *v1.LeftoversDeleted:
+		return Join("no pod is left on it", ", and Drover deleted the claim ", SomeOf(e.GetClaims(), len(e.GetClaims()), shownNames))
 	default:
 		return "an event that this release does not know"
 	}

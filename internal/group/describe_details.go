@@ -84,7 +84,17 @@ func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
 	case v1.DrainBlocked_BUDGET:
 		return fmt.Sprintf("pod %s %s held by disruption budget %s", e.GetPod(), verb, e.GetBudget())
 	case v1.DrainBlocked_DO_NOT_DISRUPT:
-		return fmt.Sprintf("pod %s %s annotated karpenter.sh/do-not-disrupt", e.GetPod(), verb)
+		return fmt.Sprintf("pod %s %s annotated %s", e.GetPod(), verb, AnnotationDoNotDisrupt) + describeUntil(e)
+	case v1.DrainBlocked_JOB:
+		return fmt.Sprintf("pod %s %s a running Job's", e.GetPod(), verb)
+	case v1.DrainBlocked_NO_CONTROLLER:
+		return fmt.Sprintf("pod %s %s without a controller that would start it again", e.GetPod(), verb)
+	case v1.DrainBlocked_SUCCESSOR:
+		return Join(fmt.Sprintf("pod %s %s kept until its successor is ready", e.GetPod(), verb), ": ", e.GetDetail())
+	case v1.DrainBlocked_NO_SUCCESSOR:
+		return Join(fmt.Sprintf("pod %s %s kept, and its successor is withdrawn%s", e.GetPod(), verb, describeUntil(e)), ": ", e.GetDetail())
+	case v1.DrainBlocked_LOAD_BALANCERS:
+		return "load balancers get time to drop it"
 	case v1.DrainBlocked_POD_TERMINATING:
 		return fmt.Sprintf("pod %s %s still terminating", e.GetPod(), verb)
 	case v1.DrainBlocked_VOLUME_ATTACHED:
@@ -92,6 +102,29 @@ func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
 	default:
 		return e.GetDetail()
 	}
+}
+
+func describeUntil(e *v1.DrainBlocked) string {
+	if e.GetUntil() == nil {
+		return ""
+	}
+	return " until " + moment(e.GetUntil().AsTime())
+}
+
+func describeForce(force bool) string {
+	if force {
+		return ", even at the cost of its local volumes"
+	}
+	return ""
+}
+
+// DrainNote says what a drain did not wait for, and what is lost with the machine.
+func DrainNote(e *v1.NodeDrained) string {
+	volumes := e.GetLocalVolumes()
+	if len(volumes) == 0 {
+		return e.GetNote()
+	}
+	return Join("its machine takes with it the "+DescribeVolumes(volumes[0], len(volumes)), "; ", e.GetNote())
 }
 
 // ImageVersion returns an image's version as status shows it, such as 1.30.0-nebius-node.10.

@@ -61,6 +61,10 @@ func randomGroup(dice *rand.Rand, base *group.Group) *group.Group {
 	fillStruct(dice, reflect.ValueOf(n).Elem())
 	n.Name, n.Revision, n.Metadata = "node", 1, g.Metadata
 	g.Strays, g.Adoption.AwaitingOwner, g.Adoption.Unconfirmed = []group.Stray{{Name: "other"}}, []group.LeftNode{{Name: "other"}}, false
+	g.Finalizing, g.Watch.Moves = []group.FinalizingNode{{Name: "other"}}, []group.Move{{Node: "other", DrainedAt: time.Unix(1000, 0)}}
+	if n.Hooks.Current != nil {
+		n.Hooks.Current.Name = "news"
+	}
 	g.Spec = proto.CloneOf(g.Spec)
 	g.Spec.Size = &v1.NodeGroupSpec_Autoscaling{Autoscaling: &v1.NodeGroupAutoscalingSpec{MaxNodeCount: 3}}
 	return g.WithNodes([]*group.Node{n}[:dice.IntN(2)])

@@ -23,7 +23,7 @@ func (d *Draft) created(e *v1.NodeGroupCreated) error {
 	if e.GetSpec() == nil || e.GetRevision() == nil {
 		return errors.New("the spec or the revision is missing")
 	}
-	d.Name, d.NodePrefix, d.CreatedAt = e.GetName(), e.GetNodePrefix(), d.now
+	d.Name, d.NodePrefix, d.CreatedAt, d.Frozen = e.GetName(), e.GetNodePrefix(), d.now, e.GetFrozen()
 	if err := d.setSpec(e.GetLabels(), e.GetSpec(), InitialTarget(e.GetSpec())); err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 	case *v1.NodeGroupUpdated:
 		return d.updated(e)
 	case *v1.DeletionRequested:
-		d.Deletion, d.Halt, d.Paused, d.Images.Offered = e, nil, false, nil
+		d.Deletion, d.Halt, d.Paused, d.Frozen, d.Images.Offered, d.Watch = e, nil, false, false, nil, WorkloadWatch{}
 		d.keepUnneededNodes()
 		d.startOperation(e, nil)
 	case *v1.RolloutPaused:
@@ -45,6 +45,20 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.finishedOperation(e, nil)
 	case *v1.RolloutResumed:
 		d.resumed(e)
+	case *v1.ClusterFrozen:
+		d.Frozen = true
+		d.finishedOperation(e, nil)
+	case *v1.ClusterThawed:
+		d.Frozen = false
+		d.finishedOperation(e, nil)
+	case *v1.InspectionRequested:
+		d.Inspection = Inspection{Requested: true}
+	case *v1.InspectionFinished:
+		d.Inspection = Inspection{At: d.now}
+	case *v1.WorkloadsChecked:
+		d.Watch.Unhealthy, d.Watch.CheckedAt = e.GetUnhealthy(), d.now
+	case *v1.DisruptionsClaimed:
+		d.claim(e)
 	case *v1.NodeGroupRestored:
 		d.restored(e)
 	case *v1.MachinesSurveyed:
@@ -57,6 +71,8 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
 		d.Halt, d.RollingOut, d.IgnoresWindow, d.Current().Failures = nil, false, false, Failures{}
+		d.Watch, d.Current().HurtWorkloads = WorkloadWatch{}, false
+		d.forgetFindings()
 		d.stopReconciling()
 		d.endOperation(code.Code_OK, "")
 	case *v1.NodeGroupSettled:
@@ -101,16 +117,24 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 		return errors.New("the spec is missing")
 	}
 	d.undoForAdoptedNodes(e.GetRevision().GetNumber())
+	if e.GetRevision() != nil && d.RollingOut && d.Watch.failsOnNodes(e.GetAction() == v1.NodeGroupUpdated_UNDO, d.now) {
+		d.Current().HurtWorkloads = true
+	}
 	// A new revision or strategy is the user's answer to a halt. A new size is not.
 	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
 		d.liftHalt(e.GetRevision() == nil)
 	}
 	target := d.Target()
+	d.followTimeouts(e.GetSpec())
 	if err := d.setSpec(e.GetLabels(), e.GetSpec(), target); err != nil {
 		return err
 	}
 	d.Surplus = max(0, d.Surplus+target-d.Target())
-	d.Backoff = nil
+	d.Backoff, d.Inspection.At = nil, time.Time{}
+	// Workloads are judged anew after such a change, which may well be what leaves them short.
+	if e.GetRevision() != nil || d.Target() < target || !d.Strategy.ChecksWorkloads {
+		d.Watch = WorkloadWatch{}
+	}
 	if e.GetRevision() != nil {
 		d.makeCurrent(e.GetRevision(), describe(e))
 	}
@@ -182,7 +206,7 @@ func (d *Draft) resumed(e *v1.RolloutResumed) {
 	if d.awaitsUser() {
 		d.Paused = d.Hold.WasPaused
 	} else {
-		d.Paused = false
+		d.Paused, d.Frozen = false, false
 		d.liftHalt(true)
 	}
 	if d.OpenOperation() != nil {
@@ -195,7 +219,7 @@ func (d *Draft) resumed(e *v1.RolloutResumed) {
 // liftHalt ends a halt. With anotherTry, the current revision starts again with a clean record.
 func (d *Draft) liftHalt(anotherTry bool) {
 	if d.Halt != nil && anotherTry {
-		d.Current().Failures = Failures{}
+		d.Current().Failures, d.Current().HurtWorkloads, d.Watch = Failures{}, false, WorkloadWatch{}
 	}
 	d.Halt = nil
 }
@@ -205,6 +229,12 @@ func (d *Draft) halted(halt *v1.Halt) error {
 		return errors.New("the reason is missing, or the revision to roll back to is unknown")
 	}
 	d.Halt = halt
+	if halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY && d.RollingOut {
+		d.Current().HurtWorkloads = true
+	}
+	if d.RollingBack() {
+		d.Watch = WorkloadWatch{}
+	}
 	d.endOperation(code.Code_FAILED_PRECONDITION, halt.GetMessage())
 	return nil
 }

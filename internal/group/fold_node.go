@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -16,7 +18,8 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		if n != nil || d.Revision(e.GetRevision()) == nil {
 			return errors.New("the node exists, or its revision does not")
 		}
-		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now})
+		hooks := Hooks{BeforeReady: d.NextHook(&Node{}, v1.Hook_BEFORE_READY) != nil}
+		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks})
 		d.Reconciling = true
 		return nil
 	}
@@ -25,6 +28,10 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		return d.adopted(name, e)
 	case *v1.NodeAdopted:
 		return d.nodeAdopted(name, e)
+	case *v1.WorkloadsRecovered:
+		return d.workloadsRecovered(name)
+	case *v1.NodeFinalized:
+		return d.nodeFinalized(name)
 	case *v1.OwnerTookOver:
 		if d.forgetLeftNode(name) {
 			return nil
@@ -41,12 +48,20 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		return fmt.Errorf("that can't happen to a node in phase %s", n.phase())
 	}
 	switch e := payload.(type) {
-	case *v1.NodeDeleted, *v1.NodeAbandoned:
+	case *v1.NodeDeleted:
+		d.nodeDeleted(n, e)
+	case *v1.WorkloadsMoving:
+		d.workloadsMoving(name, e)
+	case *v1.NodeAbandoned:
 		d.drop(n)
 	case *v1.NodeLeftToOwner:
 		d.leftToOwner(n, e)
 	default:
-		d.edit(n, func(n *Node) { d.change(n, payload) })
+		d.edit(n, func(changed *Node) {
+			d.change(changed, payload)
+			d.followDisruption(n, changed, payload)
+		})
+		d.followMove(n, payload)
 	}
 	return nil
 }
@@ -55,6 +70,11 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
 		d.requestReplacement(n)
+		n.Forced = n.Forced || e.GetForce()
+		d.startOperation(NewEvent(n.Name, e), nil)
+	case *v1.RemovalRequested:
+		d.requestRemoval(n)
+		n.Forced = n.Forced || e.GetForce()
 		d.startOperation(NewEvent(n.Name, e), nil)
 	case *v1.NodeOutdated:
 		n.OutdatedRecorded = true
@@ -63,13 +83,12 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeRetired:
 		d.retired(n, e.GetReason())
 	case *v1.NodeReinstated:
-		n.Retirement, n.ReplacementDeferred, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, n.ReplacementRequested, false
-		n.cancelDrain()
+		d.reinstated(n)
 	case *v1.RemovalCalledOff:
 		if n.Retired() {
 			n.cancelDrain()
 		}
-		n.Retirement, n.Unneeded = v1.NodeRetired_REASON_UNSPECIFIED, false
+		n.Retirement, n.Unneeded, n.Findings.Empty = v1.NodeRetired_REASON_UNSPECIFIED, false, false
 		d.setTarget(d.Target() + 1)
 	case *v1.RestartRequested:
 		n.Restart, d.Reconciling = Restart{Requested: true, ForRepair: e.GetRepair()}, true
@@ -112,6 +131,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		n.machineFound()
 	case *v1.MachineDeleted:
 		n.Machine, n.Ready, n.Stall, n.Health.Brake, n.Missing = MachineDeleted, false, "", "", nil
+		n.Leftovers.Since = d.now
 		d.retryAtOnce()
 	case *v1.MachineRestarted:
 		d.machineRestarted(n, e)
@@ -145,13 +165,26 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		revision.Proven, revision.LeftFailing = true, false
 		revision.Failures = Failures{Invalid: revision.Failures.Invalid, Last: revision.Failures.Last}
 	case *v1.NodeFailed:
-		n.Failure = cmp.Or(e.GetReason(), "it failed to start")
+		n.Failure, d.Inspection.At = cmp.Or(e.GetReason(), "it failed to start"), time.Time{}
 		d.countFailure(n, n.Failure)
 	case *v1.NodeUnhealthy, *v1.NodeHealthy, *v1.RepairDue, *v1.RepairBraked, *v1.BrakeLifted:
 		d.changeHealth(n, e)
 	case *v1.NodeRestarted:
 		d.restarted(n)
+	case *v1.SchedulingChanged:
+		n.Cordoned, n.ForeignTaints = e.GetCordoned(), strings.Join(e.GetTaints(), " ")
 
+	case *v1.NodeInspected:
+		n.Findings = FindingsOf(e)
+	case *v1.HookStarted, *v1.HookStalled, *v1.HookFinished, *v1.ReadyHooksPassed:
+		d.changeHooks(n, e)
+	default:
+		d.changeDrain(n, e)
+	}
+}
+
+func (d *Draft) changeDrain(n *Node, payload proto.Message) {
+	switch e := payload.(type) {
 	case *v1.DrainStarted:
 		if n.Drain.Done {
 			n.Drain, n.Unneeded, d.Reconciling = Drain{Again: true}, false, true
@@ -163,10 +196,25 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		if e.GetKind() == v1.DrainBlocked_VOLUME_ATTACHED && n.Drain.VolumesSince.IsZero() {
 			n.Drain.VolumesSince = d.now
 		}
+		if e.GetKind() == v1.DrainBlocked_NO_SUCCESSOR {
+			n.Drain.NextSuccessorAt = TimeOf(e.GetUntil())
+		}
+	case *v1.BudgetsWaived:
+		n.Drain.DeletesUnready = true
+	case *v1.LoadBalancersNotified:
+		n.Drain.LoadBalancersUntil = e.GetUntil().AsTime()
+	case *v1.VolumesDetached:
+		n.Leftovers.Detached, n.Drain.Blocker = true, nil
+	case *v1.LeftoversDeleted:
+		n.Leftovers.Drained, n.Drain.Blocker = nil, nil
 	case *v1.DrainTimedOut:
 		n.Drain.TimedOut, n.Drain.DeletesPods = true, e.GetDeletesPods()
 	case *v1.NodeDrained:
 		n.Drain.Done, n.Drain.Blocker, n.Stall = true, nil, ""
+		n.Hooks.Current, n.Hooks.Failed, n.Leftovers = nil, nil, Leftovers{}
+		if e.GetLeftovers() {
+			n.Leftovers.Drained = e
+		}
 	case *v1.NodeUncordoned:
 		n.Uncordoning = false
 	case *v1.RemovalConfirmed:
@@ -178,12 +226,34 @@ func (d *Draft) requestReplacement(n *Node) {
 	if d.Braked(n) {
 		n.BrakeLiftedAt = d.now
 	}
-	n.ReplacementRequested, n.ReplacementDeferred = true, false
+	n.ReplacementRequested, n.ReplacementDeferred, d.Inspection.At = true, false, time.Time{}
+}
+
+// requestRemoval lowers the size only once, however often the node is named.
+func (d *Draft) requestRemoval(n *Node) {
+	switch {
+	case n.RemovalRequested:
+	case d.Surplus > 0:
+		// The user has lowered the size already, and now chooses which node goes for it.
+		d.Surplus--
+	default:
+		size := max(0, d.Target()-1)
+		if d.Spec.GetAutoscaling() == nil {
+			d.Spec = proto.CloneOf(d.Spec)
+			d.Spec.Size = &v1.NodeGroupSpec_FixedNodeCount{FixedNodeCount: int64(size)}
+		}
+		d.setTarget(size)
+	}
+	d.requestReplacement(n)
+	n.RemovalRequested = true
 }
 
 // cancelDrain ends the node's drain and any restart. A spare keeps its drain, because it has to stay empty.
 func (n *Node) cancelDrain() {
 	n.Restart = Restart{}
+	if !n.Hooks.BeforeReady {
+		n.Hooks = Hooks{}
+	}
 	if !n.Spare {
 		n.Uncordoning, n.Drain = n.Uncordoning || n.Drain.Started() || n.Drain.Done, Drain{}
 	}
@@ -191,13 +261,28 @@ func (n *Node) cancelDrain() {
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 	// An earlier drain doesn't count for the retirement, because pods that tolerate the cordon may have arrived since.
-	n.Spare = false
+	n.Spare, n.Hooks = false, Hooks{}
 	n.cancelDrain()
 	n.Retirement, n.Stall = reason, ""
 	d.Reconciling = true
-	if reason == v1.NodeRetired_SCALE_IN && !n.Unneeded {
-		d.Surplus = max(0, d.Surplus-1)
+	if reason == v1.NodeRetired_SCALE_IN && !n.Unneeded && !n.RemovalRequested {
+		n.Excess, d.Surplus = d.Surplus == 0, max(0, d.Surplus-1)
 	}
+}
+
+func (d *Draft) reinstated(n *Node) {
+	protected := d.DrainForbidden(n)
+	if protected && n.Retirement == v1.NodeRetired_SCALE_IN && !n.RemovalRequested && !n.Excess {
+		// Another node has to go in its place.
+		d.Surplus++
+	}
+	if protected && n.Healthy() {
+		n.Health = Health{}
+	}
+	// A request that a protection holds is acted on once that ends, even during a halt.
+	n.ReplacementDeferred = n.ReplacementRequested && !protected
+	n.Retirement, n.Unneeded, n.Excess = v1.NodeRetired_REASON_UNSPECIFIED, false, false
+	n.cancelDrain()
 }
 
 func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {

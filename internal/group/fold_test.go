@@ -58,6 +58,18 @@ var headStarts = []func(*grouptest.History){
 		h.Record("", &v1.TargetChanged{From: int64(h.Target()), To: int64(h.Target() - 1), Nodes: []string{"0"}})
 		h.Record("0", &v1.NodeRetired{Reason: v1.NodeRetired_SCALE_IN}, &v1.DrainStarted{})
 	},
+	func(h *grouptest.History) { h.Record("0", &v1.RestartRequested{}, &v1.HookStarted{Name: "hook"}) },
+	func(h *grouptest.History) {
+		h.Edit(func(spec *v1.NodeGroupSpec) { spec.Hooks = []*v1.Hook{{Name: "hook", When: v1.Hook_BEFORE_READY}} })
+	},
+	func(h *grouptest.History) {
+		h.Record("0", &v1.ReplacementRequested{}, &v1.NodeRetired{Reason: v1.NodeRetired_REPLACED}, &v1.DrainStarted{},
+			&v1.WorkloadsMoving{Workloads: []*v1.MovedWorkload{{Name: "Deployment shop/web"}}}, &v1.NodeDrained{Leftovers: true}, &v1.MachineDeleted{})
+	},
+	func(h *grouptest.History) {
+		h.Record("0", &v1.MachineLost{}, &v1.NodeRetired{Reason: v1.NodeRetired_MACHINE_LOST}, &v1.NodeDrained{}, &v1.MachineDeleted{},
+			&v1.NodeDeleted{Finalizers: []string{"example.com/keep"}})
+	},
 	adoptAnother,
 	func(h *grouptest.History) {
 		adoptAnother(h)
@@ -121,6 +133,14 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		e.Halt = &v1.Halt{RollBackTo: int64(small())}
 	case *v1.MachineFailed:
 		e.Class = v1.MachineFailed_Class(small())
+	case *v1.HookStarted:
+		e.Name, e.When = "hook", v1.Hook_When(small())
+	case *v1.HookFinished:
+		e.Name, e.Passed = "hook", small() > 1
+	case *v1.WorkloadsMoving:
+		e.Workloads = []*v1.MovedWorkload{{Name: fmt.Sprint("Deployment shop/web-", small()), Ready: small()}}
+	case *v1.WorkloadsChecked:
+		e.Unhealthy = []*v1.UnhealthyWorkload{{Name: "Deployment shop/web-0", Unschedulable: small() > 1}}
 	case *v1.DrainBlocked:
 		e.Kind = v1.DrainBlocked_Kind(small() + 1)
 	}

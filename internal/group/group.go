@@ -46,9 +46,11 @@ type Group struct {
 	// RollingOut is set from a change of revision until the group has converged on it.
 	RollingOut bool
 	Paused     bool
-	Halt       *v1.Halt
-	Deletion   *v1.DeletionRequested
-	Deleted    bool
+	// Frozen is set from `drover rollout pause --all` until the cluster is thawed, or the group alone is resumed.
+	Frozen   bool
+	Halt     *v1.Halt
+	Deletion *v1.DeletionRequested
+	Deleted  bool
 	// Hold is set while the group is on hold after a restore.
 	Hold     *Hold
 	Adoption Adoption
@@ -63,6 +65,14 @@ type Group struct {
 	Backoff *Backoff
 
 	Scaling Scaling
+
+	Inspection Inspection
+	Watch      WorkloadWatch
+	// Claim is set while the group queues for places under the cluster's max_disrupted_nodes.
+	Claim *v1.DisruptionsClaimed
+	// These are when a user last tightened strategy.drain_timeout and auto_repair.drain_timeout.
+	DrainTimeoutSetAt, RepairTimeoutSetAt time.Time
+	Finalizing                            []FinalizingNode
 
 	// WindowOpensAt is set while something waits for the maintenance window.
 	WindowOpensAt time.Time
@@ -96,7 +106,9 @@ type Revision struct {
 	HadAdopted bool
 	// LeftFailing is set if its rollout was given up for another while its nodes were failing.
 	LeftFailing bool
-	Failures    Failures
+	// HurtWorkloads is set if its rollout halted, or was given up, while the workloads that it had moved were failing.
+	HurtWorkloads bool
+	Failures      Failures
 	// Allocatable is what one of its Nodes was seen to offer, if the group is autoscaled.
 	Allocatable map[string]string
 }
@@ -165,12 +177,12 @@ func (g *Group) NextRevisionNumber() int64 {
 }
 
 // LastGood returns the latest revision before the current one that has had an available node, or nil.
-// It passes over one that was left while its nodes were failing, if there is another.
+// It passes over one that hurt workloads, and one that was left while its nodes were failing if there is another.
 func (g *Group) LastGood() *Revision {
 	var shaky *Revision
 	for i := len(g.Revisions) - 2; i >= 0; i-- {
 		r := &g.Revisions[i]
-		served := r.Proven || r.HadAdopted
+		served := (r.Proven || r.HadAdopted) && !r.HurtWorkloads
 		if served && !r.LeftFailing {
 			return r
 		}
@@ -198,13 +210,21 @@ func (g *Group) Outdated(n *Node) bool {
 	return n.Revision != g.WantedRevision() && (!n.Adopted() || !g.RollingBack())
 }
 
-// RolloutSuspended reports whether a pause, a halt or the window keeps outdated nodes from being replaced.
+// Stale reports whether the node is to be replaced, now or when the rollout goes on.
+func (g *Group) Stale(n *Node) bool {
+	return n.ReplacementRequested || g.Outdated(n) || n.MaintenancePending() && g.MaintainsByReplacing(n)
+}
+
+// RolloutSuspended reports whether a pause, a freeze, a halt or the window keeps outdated nodes from being replaced.
 func (g *Group) RolloutSuspended() bool {
-	return g.Paused || g.OutsideWindow() || g.Halt != nil && !g.RollingBack()
+	return g.Paused || g.Frozen || g.OutsideWindow() || g.Halt != nil && !g.RollingBack()
 }
 
 // RevisionFailed reports whether the rollout is halted because of the current revision itself.
 func (g *Group) RevisionFailed() bool {
+	if g.Halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY {
+		return g.Current().HurtWorkloads
+	}
 	return g.Halt != nil && g.Halt.GetReason() != v1.Halt_DRAIN_TIMED_OUT
 }
 

@@ -35,6 +35,7 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	d.Hold, d.Paused, d.HasHistory, d.Reconciling = hold, true, true, true
 	// A halt becomes a pause, because it might roll back nodes that have since been made to work.
 	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus, d.Adoption.Surge = nil, nil, nil, nil, 0, 0
+	d.Inspection, d.Watch, d.Claim = Inspection{}, WorkloadWatch{}, nil
 	for i := range d.Revisions {
 		d.Revisions[i].Failures = Failures{}
 	}
@@ -59,6 +60,7 @@ func (n *Node) afterRestore(now time.Time) *Node {
 		Origin: n.Origin, AdoptedIdentity: n.AdoptedIdentity, KubeletVersion: n.KubeletVersion, Unconfirmed: n.Unconfirmed,
 		JoinWarning: n.JoinWarning, TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, RepairedAt: n.RepairedAt,
 		HandledNotice: n.HandledNotice, Spare: n.Spare, OutdatedRecorded: n.OutdatedRecorded,
+		Hooks:       Hooks{BeforeReady: n.Hooks.BeforeReady},
 		Uncordoning: !n.Spare && (n.Uncordoning || n.Drain.Started() || n.Drain.Done),
 	}
 	if n.Joined {

@@ -36,9 +36,21 @@ func NodeLabels(template *v1.NodeTemplate) map[string]string {
 
 // metadataOf returns previous if the template still says the same.
 func metadataOf(template *v1.NodeTemplate, previous *Metadata) *Metadata {
-	labels, taints := NodeLabels(template), template.GetTaints()
-	if previous != nil && maps.Equal(labels, previous.Labels) && slices.EqualFunc(taints, previous.Taints, SameTaint) {
+	next := &Metadata{Labels: NodeLabels(template), Taints: template.GetTaints()}
+	if previous != nil && next.equal(previous) {
 		return previous
 	}
-	return &Metadata{Labels: labels, Taints: taints}
+	return next
 }
+
+// KeepsOldMetadata reports whether the node stays with other labels or taints than the spec's, because only new nodes get a change.
+func (g *Group) KeepsOldMetadata(n *Node) bool {
+	return !g.Strategy.InPlace && n.Active() && !n.Adopted() && !g.Outdated(n) && n.Metadata != g.Metadata && !n.Metadata.equal(g.Metadata)
+}
+
+func (m *Metadata) equal(other *Metadata) bool {
+	return maps.Equal(m.Labels, other.Labels) && slices.EqualFunc(m.Taints, other.Taints, SameTaint)
+}
+
+// AdviceForOldMetadata says how to bring a change of labels or taints to the nodes that exist.
+const AdviceForOldMetadata = "set strategy.metadata_updates to IN_PLACE, or run `drover rollout restart`"

@@ -58,6 +58,10 @@ type Node struct {
 	EverAvailable  bool
 	// ReadyTransition is by the node's own clock, so it is only ever compared with what the Node says now.
 	ReadyTransition time.Time
+	// Cordoned and ForeignTaints are the doing of others than Drover. The taints' keys are between spaces.
+	Cordoned      bool
+	ForeignTaints string
+
 	// Failure says why the node failed to start.
 	Failure string
 	Health  Health
@@ -84,9 +88,18 @@ type Node struct {
 	ReplacementRequested bool
 	// ReplacementDeferred is set if that replacement was called off by a halt. It is tried again once the halt ends.
 	ReplacementDeferred bool
-	Retirement          v1.NodeRetired_Reason
-	Drain               Drain
-	// Uncordoning is set while the cordon of a drain that was called off may still be on.
+	// RemovalRequested is set beside ReplacementRequested if the user has lowered the group's size with it, so that no node takes its place.
+	RemovalRequested bool
+	// Forced is set if the user has given up its local volumes.
+	Forced     bool
+	Retirement v1.NodeRetired_Reason
+	// Excess is set if it was retired for a scale-in although no lower target called for one. It then still counts as surge.
+	Excess    bool
+	Drain     Drain
+	Findings  Findings
+	Hooks     Hooks
+	Leftovers Leftovers
+	// Uncordoning is set while the cordon of its hooks, or of a drain that was called off, may still be on.
 	Uncordoning bool
 	Released    bool
 	// Stall says why the provisioner can't finish its work on the node, and StalledAt when it last said so.
@@ -111,6 +124,12 @@ type Drain struct {
 	Done        bool
 	// Again is set if the node was drained before, and then turned out to have no cordon.
 	Again bool
+	// DeletesUnready is set once budgets no longer hold the pods that aren't ready.
+	DeletesUnready bool
+	// LoadBalancersUntil is the earliest end of the drain, if load balancers have to drop the node.
+	LoadBalancersUntil time.Time
+	// NextSuccessorAt is when successors are started again, after one did not get ready.
+	NextSuccessorAt time.Time
 }
 
 // EvictionBlocked reports whether the drain waits for a pod that it can't evict now.
@@ -165,7 +184,7 @@ func (n *Node) SpareReady() bool {
 
 // Serving reports whether the node can take workloads.
 func (n *Node) Serving() bool {
-	return n.Ready && n.Active() && !n.Uncordoning && !n.Lost() && !n.Restarting() && !n.Spare
+	return n.Ready && n.Active() && !n.Uncordoning && !n.Lost() && !n.Restarting() && !n.Spare && !n.Hooks.BeforeReady
 }
 
 // Available reports whether the node counts towards the availability that the strategy promises.
@@ -178,7 +197,7 @@ func (n *Node) Starting() bool { return !n.EverAvailable && n.Active() && !n.Los
 func (n *Node) Draining() bool { return n.MustBeEmpty() && !n.Pending() && !n.Drain.Done }
 
 // DrainCancelable reports whether the node's drain can be called off. After NodeDrained, its machine may be stopping.
-func (n *Node) DrainCancelable() bool { return n.Draining() && !n.Drain.Again }
+func (n *Node) DrainCancelable() bool { return n.Draining() && !n.Drain.Again && !n.Hooks.BeforeDelete }
 
 // ReliesOnCordon reports whether the node is drained and its machine runs on, so that only a cordon keeps it empty.
 func (n *Node) ReliesOnCordon() bool {

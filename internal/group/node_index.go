@@ -37,6 +37,7 @@ func onlyServes(a *Node) bool {
 	return *a == Node{
 		Revision: a.Revision, Metadata: a.Metadata, OutdatedRecorded: a.OutdatedRecorded, TokenRemoved: a.TokenRemoved,
 		Origin: a.Origin, KubeletVersion: a.KubeletVersion, JoinWarning: a.JoinWarning,
+		Findings: Findings{Held: a.Findings.Held, Empty: a.Findings.Empty}, Cordoned: a.Cordoned, ForeignTaints: a.ForeignTaints,
 		Machine: MachineRunning, Joined: true, Ready: true, EverAvailable: true,
 	}
 }

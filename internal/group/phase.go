@@ -19,7 +19,7 @@ func (n *Node) phase() v1.Node_Phase {
 		return v1.Node_RESTARTING
 	case n.Lost():
 		return v1.Node_LOST
-	case n.Uncordoning:
+	case n.Uncordoning && n.EverAvailable:
 		return v1.Node_RETURNING
 	case n.Pending():
 		return v1.Node_REQUESTED
@@ -42,21 +42,21 @@ func (g *Group) reason(n *Node) string {
 	case v1.Node_RELEASING:
 		return cmp.Or(n.Stall, "its tags are being removed")
 	case v1.Node_DRAINING, v1.Node_DELETING:
-		reason := n.drainPurpose()
+		reason := n.DrainPurpose()
 		if g.Braked(n) {
 			return reason + "; " + describe(&v1.RepairBraked{Reason: n.Health.Brake})
+		}
+		if n.Hooks.Current != nil {
+			return reason + "; " + n.hookStep()
 		}
 		if n.Drain.Blocker != nil {
 			return reason + "; " + describe(n.Drain.Blocker)
 		}
 		return Join(reason, "; ", n.Stall)
 	case v1.Node_RESTARTING:
-		return n.drainPurpose() + "; " + cmp.Or(n.Stall, "it has yet to be ready again")
+		return n.DrainPurpose() + "; " + cmp.Or(n.Stall, "it has yet to be ready again")
 	case v1.Node_LOST:
-		if n.Health.Repair != nil {
-			return describe(n.Health.Repair)
-		}
-		return cmp.Or(n.Failure, describe(&v1.MachineLost{Stopped: n.Machine == MachineStopped, Preempted: n.Preempted}))
+		return n.DescribeLoss()
 	case v1.Node_RETURNING:
 		if g.OnHold() {
 			return "its drain is called off, and Drover's cordon is lifted when the hold ends"
@@ -88,8 +88,26 @@ func (g *Group) reason(n *Node) string {
 	}
 }
 
-func (n *Node) drainPurpose() string {
+// DescribeLoss says why a node is lost.
+func (n *Node) DescribeLoss() string {
+	if n.Health.Repair != nil {
+		return describe(n.Health.Repair)
+	}
+	return cmp.Or(n.Failure, describe(&v1.MachineLost{Stopped: n.Machine == MachineStopped, Preempted: n.Preempted}))
+}
+
+func (n *Node) hookStep() string {
+	if n.Hooks.Failed != nil {
+		return describe(n.Hooks.Failed)
+	}
+	return "hook " + n.Hooks.Current.GetName() + " is pending"
+}
+
+// DrainPurpose says why the node is to be empty.
+func (n *Node) DrainPurpose() string {
 	switch {
+	case n.RemovalRequested && n.Retired():
+		return describe(&v1.NodeRetired{Reason: v1.NodeRetired_REPLACED})
 	case n.Retired():
 		return describe(&v1.NodeRetired{Reason: n.Retirement})
 	case n.Restarting():
@@ -109,6 +127,10 @@ func (n *Node) startupStep() string {
 		return n.NotReadyReason
 	case !n.Healthy():
 		return "it matches the repair rule " + n.Health.Reason
+	case n.Hooks.Current != nil:
+		return n.hookStep()
+	case n.Hooks.BeforeReady || n.Uncordoning:
+		return "it is ready, and Drover has yet to open it to pods"
 	default:
 		return "it is ready, and has to stay so for min_ready"
 	}
@@ -123,6 +145,12 @@ func (g *Group) readyReason(n *Node) string {
 		return cmp.Or(n.Stall, "adopted, and the provider is looking for its machine")
 	case g.Deleting():
 		return "waits for its turn, because the group is being deleted"
+	case g.KeepsForData(n) && g.wouldGo(n):
+		return "kept for the " + DescribeVolumes(n.Findings.LocalVolume, n.Findings.LocalVolumeCount)
+	case g.KeepsForAnnotation(n) && g.wouldGo(n):
+		return "kept, because it is annotated " + AnnotationDoNotDisrupt
+	case n.RemovalRequested:
+		return "named for removal, and waits for its turn"
 	case n.ReplacementRequested:
 		return "named for replacement, and waits for its turn"
 	case n.Unneeded:
@@ -139,6 +167,8 @@ func (g *Group) readyReason(n *Node) string {
 		return cmp.Or(n.Stall, "its labels and taints are being changed")
 	case n.Spare:
 		return "an empty spare for maintenance"
+	case n.Closed():
+		return "in service; " + n.describeScheduling()
 	case n.Origin == Unmanaged:
 		return "in service; adopted, and its machine is not Drover's"
 	default:

@@ -136,7 +136,7 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 			*health = Health{}
 		}
 	case *v1.RepairDue:
-		health.Repair, health.RepairAt = e, d.now
+		health.Repair, health.RepairAt, d.Inspection.At = e, d.now, time.Time{}
 	case *v1.RepairBraked:
 		health.Brake = cmp.Or(e.GetReason(), "too many nodes are unhealthy")
 		if !begun {

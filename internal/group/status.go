@@ -45,12 +45,14 @@ func (g *Group) Resource() *v1.NodeGroup {
 		Strategy:    g.Strategy.Proto(),
 		Reconciling: g.Reconciling,
 		Revision:    g.Current().Number,
-		Paused:      g.Paused,
+		Paused:      g.Paused || g.Frozen,
+		Frozen:      g.Frozen,
 		Halt:        g.Halt,
 		WaitingFor:  g.Waits(),
 		Operation:   g.WithProgress(g.CurrentOperation),
 
-		HeldBackNodeCount: int64(g.Count(func(n *Node) bool { return n.Spare && n.HasMachine() })),
+		HeldBackNodeCount:      int64(g.Count(func(n *Node) bool { return n.Spare && n.HasMachine() })),
+		StaleMetadataNodeCount: int64(g.Count(g.KeepsOldMetadata)),
 	}
 	g.Counts().Fill(status)
 	return &v1.NodeGroup{

@@ -32,7 +32,7 @@ func (d *Draft) notice(event *v1.Event) {
 		}
 	case *v1.DeletionRequested, *v1.RolloutPaused, *v1.RolloutResumed, *v1.NodeGroupConverged, *v1.StrayMachineCleared,
 		*v1.MaintenanceRequested, *v1.MaintenanceScheduled, *v1.ImageAdopted, *v1.RemovalCalledOff, *v1.NodeRestarted, *v1.BrakeLifted,
-		*v1.MachineAdopted, *v1.NodeForgotten, *v1.MachineFound, *v1.ClusterAccepted:
+		*v1.MachineAdopted, *v1.NodeForgotten, *v1.MachineFound, *v1.ClusterAccepted, *v1.ClusterFrozen, *v1.ClusterThawed:
 		add(v1.ResourceEvent_INFO, TypeOf(event), "")
 	case *v1.TargetChanged:
 		if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
@@ -87,6 +87,16 @@ func (d *Draft) notice(event *v1.Event) {
 		if blocksEviction(e) && !e.GetPaces() {
 			warn(adviceOf(WaitDrainBlocked))
 		}
+	case *v1.HookFinished:
+		if !e.GetPassed() {
+			warn("look at the hook's Job, or at whatever answers its annotation")
+		}
+	case *v1.BudgetsWaived:
+		warn("look at why they aren't ready")
+	case *v1.NodeDrained:
+		if len(e.GetLocalVolumes()) > 0 && !d.Strategy.DeletesLocalVolumes {
+			d.addNotice(v1.ResourceEvent_WARN, "LocalVolumesLost", event.GetNode()+": "+Describe(event)+"; delete the claim, so that its pod can start elsewhere")
+		}
 	case *v1.DrainTimedOut:
 		warn("check the pods' budgets, or raise strategy.drain_timeout")
 	case *v1.StrayMachineFound:
@@ -100,7 +110,8 @@ func (d *Draft) notice(event *v1.Event) {
 
 // blocksEviction is false for the blockers that come after the evictions, and go away by themselves.
 func blocksEviction(blocker *v1.DrainBlocked) bool {
-	return blocker.GetKind() != v1.DrainBlocked_POD_TERMINATING && blocker.GetKind() != v1.DrainBlocked_VOLUME_ATTACHED
+	kind := blocker.GetKind()
+	return kind != v1.DrainBlocked_POD_TERMINATING && kind != v1.DrainBlocked_VOLUME_ATTACHED && kind != v1.DrainBlocked_LOAD_BALANCERS
 }
 
 // addNotice keeps one notice for each code, so the list stays short.

@@ -8,17 +8,19 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const defaultStartupTimeout = 15 * time.Minute
+const defaultStartupTimeout, defaultWorkloadTimeout = 15 * time.Minute, 10 * time.Minute
 
 // Strategy is a spec's strategy with its defaults filled in.
 type Strategy struct {
 	MaxSurge, MaxUnavailable *v1.PercentOrCount
 
-	DrainTimeout, StartupTimeout, MinReady time.Duration
+	DrainTimeout, StartupTimeout, MinReady, WorkloadTimeout time.Duration
 
-	HaltOnDrainTimeout bool
-	RollBack           bool
-	InPlace            bool
+	HaltOnDrainTimeout  bool
+	RollBack            bool
+	InPlace             bool
+	ChecksWorkloads     bool
+	DeletesLocalVolumes bool
 }
 
 // StrategyOf returns the strategy that is in force under spec.
@@ -28,20 +30,19 @@ func StrategyOf(spec *v1.NodeGroupSpec) Strategy {
 	if spec.GetTemplate().GetNvlink() != nil {
 		surge, unavailable = 0, 1
 	}
-	s := Strategy{
-		MaxSurge:           orCount(written.GetMaxSurge(), surge),
-		MaxUnavailable:     orCount(written.GetMaxUnavailable(), unavailable),
-		DrainTimeout:       written.GetDrainTimeout().AsDuration(),
-		StartupTimeout:     defaultStartupTimeout,
-		MinReady:           written.GetMinReady().AsDuration(),
-		HaltOnDrainTimeout: written.GetOnDrainTimeout() == v1.NodeGroupDeploymentStrategy_HALT,
-		RollBack:           written.GetOnFailure() == v1.Failure_ROLL_BACK,
-		InPlace:            written.GetMetadataUpdates() == v1.NodeGroupDeploymentStrategy_IN_PLACE,
+	return Strategy{
+		MaxSurge:            orCount(written.GetMaxSurge(), surge),
+		MaxUnavailable:      orCount(written.GetMaxUnavailable(), unavailable),
+		DrainTimeout:        written.GetDrainTimeout().AsDuration(),
+		StartupTimeout:      OrDefault(written.GetStartupTimeout(), defaultStartupTimeout),
+		MinReady:            written.GetMinReady().AsDuration(),
+		HaltOnDrainTimeout:  written.GetOnDrainTimeout() == v1.NodeGroupDeploymentStrategy_HALT,
+		RollBack:            written.GetOnFailure() == v1.Failure_ROLL_BACK,
+		InPlace:             written.GetMetadataUpdates() == v1.NodeGroupDeploymentStrategy_IN_PLACE,
+		WorkloadTimeout:     OrDefault(written.GetWorkloadTimeout(), defaultWorkloadTimeout),
+		ChecksWorkloads:     written.GetWorkloadCheck() == v1.NodeGroupDeploymentStrategy_ON,
+		DeletesLocalVolumes: written.GetLocalVolumes() == v1.NodeGroupDeploymentStrategy_DELETE,
 	}
-	if written.GetStartupTimeout() != nil {
-		s.StartupTimeout = written.GetStartupTimeout().AsDuration()
-	}
-	return s
 }
 
 func orCount(written *v1.PercentOrCount, count int64) *v1.PercentOrCount {
@@ -64,11 +65,12 @@ func (s Strategy) Limits(target int) (surge, unavailable int) {
 // Proto returns the strategy as status shows it.
 func (s Strategy) Proto() *v1.NodeGroupDeploymentStrategy {
 	p := &v1.NodeGroupDeploymentStrategy{
-		MaxSurge:       s.MaxSurge,
-		MaxUnavailable: s.MaxUnavailable,
-		DrainTimeout:   durationpb.New(s.DrainTimeout),
-		StartupTimeout: durationpb.New(s.StartupTimeout),
-		MinReady:       durationpb.New(s.MinReady),
+		MaxSurge:        s.MaxSurge,
+		MaxUnavailable:  s.MaxUnavailable,
+		DrainTimeout:    durationpb.New(s.DrainTimeout),
+		StartupTimeout:  durationpb.New(s.StartupTimeout),
+		MinReady:        durationpb.New(s.MinReady),
+		WorkloadTimeout: durationpb.New(s.WorkloadTimeout),
 	}
 	if s.HaltOnDrainTimeout {
 		p.OnDrainTimeout = v1.NodeGroupDeploymentStrategy_HALT
@@ -79,32 +81,18 @@ func (s Strategy) Proto() *v1.NodeGroupDeploymentStrategy {
 	if s.InPlace {
 		p.MetadataUpdates = v1.NodeGroupDeploymentStrategy_IN_PLACE
 	}
+	if !s.ChecksWorkloads {
+		p.WorkloadCheck = v1.NodeGroupDeploymentStrategy_OFF
+	}
+	if s.DeletesLocalVolumes {
+		p.LocalVolumes = v1.NodeGroupDeploymentStrategy_DELETE
+	}
 	return p
 }
 
 // StartupDeadline returns when a node that is not available by then has failed.
 func (g *Group) StartupDeadline(n *Node) time.Time {
 	return n.CreatedAt.Add(g.Strategy.StartupTimeout).Add(g.Strategy.MinReady)
-}
-
-// DrainDeadline returns when the node's drain times out, or the zero time if it never does, and whether its pods are
-// deleted then. A repair goes ahead after its own limit, whatever the strategy says.
-func (g *Group) DrainDeadline(n *Node) (deadline time.Time, deletesPods bool) {
-	if !n.Drain.Started() {
-		return time.Time{}, false
-	}
-	since := Later(n.Drain.StartedAt, n.BrakeLiftedAt)
-	if n.Health.Repair != nil {
-		limit := OrDefault(g.Spec.GetAutoRepair().GetDrainTimeout(), 10*time.Minute)
-		if limit == 0 {
-			return time.Time{}, false
-		}
-		return Later(since, n.Health.RepairAt).Add(limit), true
-	}
-	if g.Strategy.DrainTimeout == 0 {
-		return time.Time{}, false
-	}
-	return since.Add(g.Strategy.DrainTimeout), !g.Strategy.HaltOnDrainTimeout
 }
 
 // RequestBackoffUntil returns when the group may next request a node, after nodes failed to start.

@@ -11,7 +11,15 @@ import (
 func validTransition(n *Node, payload proto.Message) bool {
 	switch e := payload.(type) {
 	case *v1.ReplacementRequested:
-		return n.Active() || n.Health.Brake != ""
+		return n.Active() || n.Health.Brake != "" || e.GetForce() && n.Draining()
+	case *v1.RemovalRequested:
+		return n.Active() && !n.Unneeded && !n.Unconfirmed || n.RemovalRequested
+	case *v1.HookStarted, *v1.HookStalled, *v1.HookFinished, *v1.ReadyHooksPassed:
+		return validHookTransition(n, e)
+	case *v1.VolumesDetached:
+		return n.AwaitsDetach()
+	case *v1.LeftoversDeleted:
+		return n.HasLeftovers() && !n.AwaitsDetach()
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		return n.Machine == MachineRunning && n.Active()
 	case *v1.TokenRemoved:
@@ -40,7 +48,7 @@ func validTransition(n *Node, payload proto.Message) bool {
 		return n.Unneeded && n.Draining() && n.Drain.Started()
 	case *v1.RemovalCalledOff:
 		return n.Unneeded && (n.Active() || n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done)
-	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled:
+	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled, *v1.NodeInspected:
 		return true
 	case *v1.NodeRetired:
 		return n.Active() && !n.Unconfirmed && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
@@ -50,21 +58,23 @@ func validTransition(n *Node, payload proto.Message) bool {
 		return n.Active() && !n.Pending() && !n.Uncordoning && !n.MustBeEmpty()
 	case *v1.MachineCreated, *v1.MachineFailed:
 		return n.Pending()
-	case *v1.MachineLost, *v1.MachineMissing, *v1.NodeJoined, *v1.NodeNotReady:
+	case *v1.MachineLost, *v1.MachineMissing, *v1.NodeJoined, *v1.NodeNotReady, *v1.SchedulingChanged:
 		return n.Machine == MachineRunning
 	case *v1.MachineFound:
 		return n.Missing != nil || n.MachineLost() && n.ReadyToDelete()
 	case *v1.NodeReady:
 		return n.Machine == MachineRunning && n.Joined
 	case *v1.NodeAvailable:
-		return n.Starting() && n.Ready && n.Healthy()
+		return n.Starting() && n.Ready && n.Healthy() && !n.Hooks.BeforeReady
 	case *v1.NodeFailed:
 		return n.Starting() && !n.Pending()
 	case *v1.DrainStarted:
 		return n.Draining() && !n.Drain.Started() || n.ReliesOnCordon()
-	case *v1.DrainBlocked, *v1.DrainTimedOut:
+	case *v1.DrainBlocked:
+		return n.Draining() && n.Drain.Started() || n.HasLeftovers()
+	case *v1.DrainTimedOut, *v1.BudgetsWaived, *v1.LoadBalancersNotified:
 		return n.Draining() && n.Drain.Started()
-	case *v1.NodeDrained:
+	case *v1.NodeDrained, *v1.WorkloadsMoving:
 		return n.Draining()
 	case *v1.NodeUncordoned:
 		return n.Uncordoning
@@ -77,7 +87,7 @@ func validTransition(n *Node, payload proto.Message) bool {
 	case *v1.JoinFailureSeen:
 		return n.Starting() && !n.Pending() && !n.Ready
 	case *v1.NodeDeleted:
-		return n.Retired() && (n.Machine == MachineDeleted || n.Pending())
+		return n.Retired() && (n.Machine == MachineDeleted && !n.HasLeftovers() || n.Pending())
 	case *v1.NodeAbandoned:
 		return n.Released
 	default:

@@ -42,6 +42,15 @@ const (
 	WaitOutOfStock           WaitCode = "OutOfStock"
 	WaitTurn                 WaitCode = "Turn"
 	WaitStrayMachine         WaitCode = "StrayMachine"
+	WaitClusterFrozen        WaitCode = "ClusterFrozen"
+	WaitWorkloads            WaitCode = "WorkloadsRecovering"
+	WaitDisruptionLimit      WaitCode = "DisruptionLimit"
+	WaitLocalVolume          WaitCode = "LocalVolume"
+	WaitDoNotDisrupt         WaitCode = "DoNotDisrupt"
+	WaitHookFailed           WaitCode = "HookFailed"
+	WaitHookPending          WaitCode = "HookPending"
+	WaitNodeCordoned         WaitCode = "NodeCordoned"
+	WaitNodeFinalizer        WaitCode = "NodeFinalizer"
 )
 
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
@@ -129,6 +138,10 @@ var waitKinds = []WaitKind{
 		fill:    func(w *Wait, g *Group, _ *Node) { w.Advice = "run `drover rollout resume " + g.Name + "`" },
 	},
 	{
+		Code: WaitClusterFrozen, Severity: needsPerson, Subject: "the end of the freeze", Cause: "the cluster is frozen",
+		Advice: "run `drover rollout resume --all`", ofGroup: func(g *Group) bool { return g.Frozen && g.Any(g.heldByFreeze) },
+	},
+	{
 		Code: WaitTenancyPending, Severity: routine, Subject: "the cluster to enforce the group's tenancy", Cause: describe(&v1.TenancyFailed{}),
 		Advice:  "Drover keeps trying, and makes no machine meanwhile; if it lasts, check the provisioner's permissions",
 		ofGroup: func(g *Group) bool { return g.TenancyPending() && !g.Deleting() || g.TenancyError != "" },
@@ -158,17 +171,55 @@ var waitKinds = []WaitKind{
 		},
 	},
 	{
+		Code: WaitWorkloads, Severity: routine, Subject: "the moved workloads to recover", AtDeadline: "the rollout halts", fill: fillWorkloadsWait,
+		Advice:  "look at their pods; `drover rollout undo` goes back, and strategy.workload_check: OFF goes on",
+		ofGroup: func(g *Group) bool { return g.Watch.Waiting() && g.Halt == nil },
+	},
+	{
 		Code: WaitRepairBraked, Severity: needsPerson, Subject: "the repair brake to be lifted", NoDeadline: "until enough nodes recover", ofNode: (*Group).Braked,
 		fill: func(w *Wait, _ *Group, n *Node) {
 			w.Detail, w.Advice = n.Health.Brake, "look at the network and the control plane, or override the brake with `drover replace "+n.Name+"`"
 		},
 	},
 	{
+		Code: WaitLocalVolume, Severity: needsPerson, Subject: "its local volumes to be given up", NoDeadline: "no time limit",
+		ofNode: func(g *Group, n *Node) bool {
+			return g.KeepsForData(n) && g.wouldGo(n) && (!n.Restarting() || n.Retired() || g.KeepsBroken(n))
+		},
+		fill: func(w *Wait, g *Group, n *Node) {
+			w.Detail, w.Until = DescribeVolumes(n.Findings.LocalVolume, n.Findings.LocalVolumeCount), time.Time{}
+			w.Cause = "it is kept for the " + w.Detail
+			verb := "replace"
+			if n.RemovalRequested || g.Surplus > 0 {
+				verb = "remove"
+			}
+			w.Advice = fmt.Sprintf("move the data and delete the claim, or give the data up with `drover %s %s --force` or strategy.local_volumes: DELETE", verb, n.Name)
+		},
+	},
+	{
+		Code: WaitDoNotDisrupt, Severity: needsPerson, Subject: "its annotation to be lifted", NoDeadline: "for as long as the annotation says",
+		ofNode: func(g *Group, n *Node) bool {
+			return g.KeepsForAnnotation(n) && (g.wouldGo(n) || n.MaintenancePending())
+		},
+		fill: func(w *Wait, _ *Group, n *Node) {
+			w.setCause("its Node is annotated " + AnnotationDoNotDisrupt)
+			w.Advice, w.Until = "remove the annotation, or run `drover replace "+n.Name+"`", time.Time{}
+		},
+	},
+	{
+		Code: WaitHookFailed, Severity: needsPerson, Subject: "an answer to its failed hook", NoDeadline: "no time limit", fill: fillFailedHookWait,
+		ofNode: func(_ *Group, n *Node) bool { return n.Hooks.Failed != nil },
+	},
+	{
+		Code: WaitHookPending, Severity: routine, Subject: "its hook", AtDeadline: "the hook times out", NoDeadline: "no time limit", fill: fillHookWait,
+		ofNode: func(_ *Group, n *Node) bool { return n.Hooks.Current != nil },
+	},
+	{
 		Code: WaitDrainBlocked, Severity: needsPerson, Subject: "its drain to be unblocked", AtDeadline: "the drain times out", NoDeadline: "no time limit",
 		ofNode: func(_ *Group, n *Node) bool { return n.Drain.EvictionBlocked() },
 		fill: func(w *Wait, g *Group, n *Node) {
 			w.setCause(describe(n.Drain.Blocker))
-			if w.Advice = g.drainAdvice(n); n.Drain.Blocker.GetPaces() {
+			if w.Advice = g.drainAdvice(n); n.Drain.Blocker.GetPaces() || n.Drain.Blocker.GetKind() == v1.DrainBlocked_SUCCESSOR {
 				w.Severity = routine
 			}
 		},
@@ -207,6 +258,19 @@ var waitKinds = []WaitKind{
 		ofNode: func(_ *Group, n *Node) bool { return n.Active() && !n.Restarting() && n.EverAvailable && !n.Healthy() },
 	},
 	{
+		Code: WaitNodeCordoned, Severity: needsPerson, Subject: "it to take pods", ofNode: (*Group).holdsUpReplacement,
+		fill: func(w *Wait, _ *Group, n *Node) {
+			w.Detail = n.describeScheduling()
+			w.Cause, w.Advice = w.Detail+", so it stands in for no node that is to go", "lift the cordon or the taint, or run `drover replace "+n.Name+"`"
+		},
+	},
+	{
+		Code: WaitDisruptionLimit, Severity: routine, Subject: "a place under the cluster's max_disrupted_nodes",
+		Advice:  "`drover get` shows what the other groups wait for; raise rollout.max_disrupted_nodes to go faster",
+		ofGroup: func(g *Group) bool { return g.Claim != nil },
+		fill:    func(w *Wait, g *Group, _ *Node) { w.Cause = describe(g.Claim) },
+	},
+	{
 		Code: "NodeDraining", Severity: routine, Transient: true, Subject: "its pods to leave", AtDeadline: "the drain times out",
 		ofNode: func(_ *Group, n *Node) bool { return n.Draining() },
 		fill: func(w *Wait, _ *Group, n *Node) {
@@ -226,6 +290,13 @@ var waitKinds = []WaitKind{
 		Code: "NodeReturning", Severity: routine, Transient: true, Subject: "Drover's cordon to be lifted",
 		ofNode: func(_ *Group, n *Node) bool { return n.Active() && n.Uncordoning },
 	},
+	{
+		Code: "NodeLeftovers", Severity: routine, Transient: true, Subject: "what is left of it to be cleaned up",
+		ofNode: func(_ *Group, n *Node) bool { return n.HasLeftovers() },
+		fill: func(w *Wait, _ *Group, _ *Node) {
+			w.Cause = "its machine is deleted, and its volumes, pods or claims have yet to follow"
+		},
+	},
 	{Code: "NodeLeaving", Severity: routine, Transient: true, Subject: "the provisioner to remove it", ofNode: func(_ *Group, n *Node) bool { return !n.Active() }},
 	{
 		Code: "NodeIdentifying", Severity: routine, Transient: true, Subject: "the provider to look for its machine",
@@ -242,6 +313,10 @@ var waitKinds = []WaitKind{
 			}
 		},
 	},
+	{
+		Code: "Inspection", Severity: routine, Transient: true, Subject: "the drainer to look at the nodes", Cause: "the drainer has yet to say what is on the nodes",
+		ofGroup: func(g *Group) bool { return g.Inspection.Requested },
+	},
 	{Code: WaitScheduler, Severity: routine, Transient: true, Subject: "the scheduler", Cause: "the scheduler's next decision"},
 	{
 		// A kubelet keeps the settings that it joined with, so this lasts for as long as the nodes do.
@@ -253,6 +328,10 @@ var waitKinds = []WaitKind{
 		},
 	},
 	{Code: WaitNodeLeftToOwner, Severity: needsPerson, Subject: "its owner", Cause: "it is drained, and its machine is not Drover's", Advice: AdviceForOwner},
+	{
+		Code: WaitNodeFinalizer, Severity: needsPerson, Subject: "another controller to let go of its Node", fill: fillFinalizerWait,
+		Advice: "Drover goes on without it; look at that controller, or remove the finalizer",
+	},
 	{
 		Code: "ImageOffered", Severity: routine, Subject: "the maintenance interval", AtDeadline: "it may be taken",
 		ofGroup: func(g *Group) bool { return g.Images.Offered != nil },
@@ -351,6 +430,8 @@ func HaltAdvice(halt *v1.Halt, args string) string {
 	remedy := "correct the spec and apply it"
 	if halt.GetReason() == v1.Halt_DRAIN_TIMED_OUT {
 		remedy = "let the node's pods go or apply another strategy"
+	} else if halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY {
+		remedy = "look at their pods, and correct the spec or the workload"
 	}
 	return fmt.Sprintf("%s; `drover rollout undo %s` goes back, and `drover rollout resume %[2]s` tries again", remedy, args)
 }
@@ -374,6 +455,13 @@ func (g *Group) drainAdvice(n *Node) string {
 		advice = "give the workload more ready replicas or relax the budget"
 	case v1.DrainBlocked_DO_NOT_DISRUPT:
 		advice = "let the pod finish or remove the annotation"
+	case v1.DrainBlocked_JOB, v1.DrainBlocked_NO_CONTROLLER:
+		advice = "let the pod finish, delete it, or annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true"
+	case v1.DrainBlocked_SUCCESSOR, v1.DrainBlocked_NO_SUCCESSOR:
+		advice = "make room for the successor, or annotate the pod drover.dev/successor-first=false"
+		if n.Drain.Blocker.GetPaces() {
+			return ""
+		}
 	default:
 		return "Drover keeps trying; if it lasts, check the cluster and the drainer's permissions"
 	}
@@ -390,3 +478,7 @@ func (g *Group) drainAdvice(n *Node) string {
 }
 
 func joinedWithWarning(n *Node) bool { return n.Active() && n.JoinWarning != "" }
+
+func (g *Group) heldByFreeze(n *Node) bool {
+	return n.Active() && (g.Outdated(n) || n.MaintenanceNotice != nil)
+}

@@ -19,10 +19,13 @@ func sampleWait(code WaitCode) Wait {
 		Name: "NODE", Revision: 1, Machine: MachineRunning, JoinWarning: "there was no DNS", Stall: "the provider is down",
 		Missing: &v1.MachineMissing{Brake: "all machines are missing"},
 		Drain:   Drain{Blocker: &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Pod: "shop/db-0", Budget: "shop/db"}},
+		Hooks:   Hooks{Current: &v1.HookStarted{Name: "NAME"}, Failed: &v1.HookFinished{Name: "NAME", Result: v1.HookFinished_FAILED}},
 	}
 	g := &Group{
 		Name: "GROUP", Spec: &v1.NodeGroupSpec{Size: &v1.NodeGroupSpec_Autoscaling{Autoscaling: &v1.NodeGroupAutoscalingSpec{}}},
 		Revisions: []Revision{{Revision: &v1.Revision{Number: 1}}}, Halt: &v1.Halt{Message: "nodes failed"}, RollingOut: true, WindowOpensAt: time.Unix(1, 0),
+		Watch: WorkloadWatch{Unhealthy: []*v1.UnhealthyWorkload{{Name: "Deployment shop/web", Detail: "0 of 1 pod ready"}}},
+		Claim: &v1.DisruptionsClaimed{Count: 1, Limit: 2}, Finalizing: []FinalizingNode{{Name: n.Name, Finalizers: []string{"example.com/keep"}}},
 	}
 	if code.kind().duringHold {
 		g.Hold = &Hold{}

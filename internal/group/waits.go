@@ -133,6 +133,9 @@ func (g *Group) ListWaits() (waits []Wait) {
 	for _, left := range g.Adoption.AwaitingOwner {
 		nodesByCode[WaitNodeLeftToOwner] = append(nodesByCode[WaitNodeLeftToOwner], &Node{Name: left.Name})
 	}
+	for _, kept := range g.Finalizing {
+		nodesByCode[WaitNodeFinalizer] = append(nodesByCode[WaitNodeFinalizer], &Node{Name: kept.Name})
+	}
 	for _, kind := range waitKinds {
 		if g.OnHold() && !kind.duringHold {
 			continue

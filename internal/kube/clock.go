@@ -4,7 +4,9 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/platform/clock"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // The API server tells its time only to the second.
@@ -41,3 +43,8 @@ func (r clockReader) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // WrappedRoundTripper lets client-go reach the transport, to close its idle connections.
 func (r clockReader) WrappedRoundTripper() http.RoundTripper { return r.RoundTripper }
+
+// ClockOf returns the cluster's clock for a decision.
+func ClockOf(cluster Cluster, log *group.Deadlines) pods.Clock {
+	return pods.Clock{Log: log, Ahead: ClockAhead(cluster, log.Now)}
+}

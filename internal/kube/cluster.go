@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ErrRefusedByBudget is wrapped by the error of an eviction that a PodDisruptionBudget does not allow now.
@@ -24,6 +25,7 @@ type Cluster interface {
 	Lister
 	Contact
 	LogMarks
+	Jobs
 
 	// Now returns the time by the control plane's clock. It makes no request.
 	Now() time.Time
@@ -43,6 +45,8 @@ type Cluster interface {
 	WatchClaims(ctx context.Context, changed Handler[*corev1.PersistentVolumeClaim]) (Cache[*corev1.PersistentVolumeClaim], error)
 	// WatchScheduling watches what the autoscaler needs beside Nodes and budgets. OtherChanged hears of all but pods.
 	WatchScheduling(ctx context.Context, podChanged Handler[*corev1.Pod], otherChanged func()) (Scheduling, error)
+	// WatchWorkloads watches what the drainer needs beside Nodes, pods, budgets, claims and attachments.
+	WatchWorkloads(ctx context.Context, controllerChanged, volumeChanged func()) (Workloads, error)
 
 	// GetNode reads a whole Node, live.
 	GetNode(ctx context.Context, name string) (*corev1.Node, error)
@@ -63,7 +67,12 @@ type Cluster interface {
 	EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error
 	// DeletePod deletes the pod with this UID, whatever its budget says.
 	DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds int64) error
-	// CreateEvent records an Event about a pod.
+	// PatchPod writes the difference between before and after in labels, annotations and owners. It fails with a conflict
+	// unless the pod is still at before's resource version.
+	PatchPod(ctx context.Context, before, after *corev1.Pod) error
+	// DeleteClaim deletes the claim if it still has this UID, and fails with a conflict if it has another.
+	DeleteClaim(ctx context.Context, namespace, name string, uid types.UID) error
+	// CreateEvent records an Event about a pod or a Node.
 	CreateEvent(ctx context.Context, event *corev1.Event) error
 }
 

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	appsclient "k8s.io/client-go/kubernetes/typed/apps/v1"
+	batchclient "k8s.io/client-go/kubernetes/typed/batch/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
@@ -48,6 +49,7 @@ type client struct {
 	coordination coordinationclient.CoordinationV1Interface
 	core         coreclient.CoreV1Interface
 	apps         appsclient.AppsV1Interface
+	batch        batchclient.BatchV1Interface
 	policy       policyclient.PolicyV1Interface
 	storage      storageclient.StorageV1Interface
 	admission    admissionclient.AdmissionregistrationV1Interface
@@ -79,14 +81,15 @@ func Connect(opts Options) (Cluster, error) {
 	}
 	core, coreErr := coreclient.NewForConfigAndClient(config, connection)
 	apps, appsErr := appsclient.NewForConfigAndClient(config, connection)
+	batch, batchErr := batchclient.NewForConfigAndClient(config, connection)
 	policy, policyErr := policyclient.NewForConfigAndClient(config, connection)
 	storage, storageErr := storageclient.NewForConfigAndClient(config, connection)
 	admission, admissionErr := admissionclient.NewForConfigAndClient(config, connection)
 	coordination, coordinationErr := coordinationclient.NewForConfigAndClient(config, connection)
-	if err := cmp.Or(coreErr, appsErr, admissionErr, policyErr, storageErr, coordinationErr); err != nil {
+	if err := cmp.Or(coreErr, appsErr, batchErr, admissionErr, policyErr, storageErr, coordinationErr); err != nil {
 		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	c := &client{core: core, apps: apps, policy: policy, storage: storage, admission: admission, coordination: coordination, clock: planeClock}
+	c := &client{core: core, apps: apps, batch: batch, policy: policy, storage: storage, admission: admission, coordination: coordination, clock: planeClock}
 	if opts.ShareInformers {
 		c.shared = &informerPool{}
 	}

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -29,4 +30,14 @@ func Labels(g *group.Group, revision *v1.Revision, metadata *group.Metadata) map
 	}
 	maps.Copy(labels, metadata.Labels)
 	return labels
+}
+
+// SharedLabels returns the labels that a node like this one gets from its group.
+func SharedLabels(g *group.Group, n *group.Node) map[string]string {
+	return Labels(g, g.Revision(n.Revision).Revision, g.Metadata)
+}
+
+// LocalVolumesOf returns the volumes that only this node of the group can reach. Node is nil if its machine has none.
+func LocalVolumesOf(volumes *pods.LocalVolumes, g *group.Group, n *group.Node, node *corev1.Node) []*v1.LocalVolume {
+	return volumes.Of(n.Name, node, func() map[string]string { return SharedLabels(g, n) })
 }

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -18,6 +19,10 @@ type Lister interface {
 	EachNode(ctx context.Context, visit func(*corev1.Node)) error
 	EachPod(ctx context.Context, visit func(*corev1.Pod)) error
 	EachBudget(ctx context.Context, visit func(*policyv1.PodDisruptionBudget)) error
+	EachClaim(ctx context.Context, visit func(*corev1.PersistentVolumeClaim)) error
+	EachVolume(ctx context.Context, visit func(*corev1.PersistentVolume)) error
+	EachDeployment(ctx context.Context, visit func(*appsv1.Deployment)) error
+	EachService(ctx context.Context, visit func(*corev1.Service)) error
 }
 
 func (c *client) EachNode(ctx context.Context, visit func(*corev1.Node)) error {
@@ -30,6 +35,22 @@ func (c *client) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
 
 func (c *client) EachBudget(ctx context.Context, visit func(*policyv1.PodDisruptionBudget)) error {
 	return each(ctx, c.policy.PodDisruptionBudgets(metav1.NamespaceAll), visit)
+}
+
+func (c *client) EachClaim(ctx context.Context, visit func(*corev1.PersistentVolumeClaim)) error {
+	return each(ctx, c.core.PersistentVolumeClaims(metav1.NamespaceAll), visit)
+}
+
+func (c *client) EachVolume(ctx context.Context, visit func(*corev1.PersistentVolume)) error {
+	return each(ctx, c.core.PersistentVolumes(), visit)
+}
+
+func (c *client) EachDeployment(ctx context.Context, visit func(*appsv1.Deployment)) error {
+	return each(ctx, c.apps.Deployments(metav1.NamespaceAll), visit)
+}
+
+func (c *client) EachService(ctx context.Context, visit func(*corev1.Service)) error {
+	return each(ctx, c.core.Services(metav1.NamespaceAll), visit)
 }
 
 func each[T object, List runtime.Object](ctx context.Context, source collection[List], visit func(T)) error {

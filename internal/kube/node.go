@@ -27,8 +27,12 @@ const (
 	LabelRevisionDigest = "drover.dev/revision-digest"
 )
 
-// LabelsPendingTaint keeps pods off a new Node until Drover has added the labels that its kubelet may not set.
+// LabelsPendingTaint keeps pods off a new Node until Drover has added the labels that its kubelet may not set, and
+// the cordon of its hooks.
 var LabelsPendingTaint = corev1.Taint{Key: "drover.dev/labels-pending", Effect: corev1.TaintEffectNoSchedule}
+
+// OutOfServiceTaint has Kubernetes detach a Node's volumes without waiting for its kubelet. It is safe only once the machine is off.
+var OutOfServiceTaint = corev1.Taint{Key: corev1.TaintNodeOutOfService, Value: "nodeshutdown", Effect: corev1.TaintEffectNoExecute}
 
 // SetupTaints are on a new Node until Kubernetes, Drover or a cloud controller has done its part.
 var SetupTaints = []corev1.Taint{
@@ -133,6 +137,7 @@ func Heartbeat(before, after *corev1.Node) bool {
 	return before != nil && after != nil && before.UID == after.UID && before.Status.NodeInfo == after.Status.NodeInfo &&
 		slices.EqualFunc(before.Status.Conditions, after.Status.Conditions, sameCondition) &&
 		maps.Equal(before.Labels, after.Labels) && maps.Equal(before.Annotations, after.Annotations) &&
+		before.DeletionTimestamp.Equal(after.DeletionTimestamp) && slices.Equal(before.Finalizers, after.Finalizers) &&
 		equality.Semantic.DeepEqual(before.Spec, after.Spec) &&
 		equality.Semantic.DeepEqual(before.Status.Allocatable, after.Status.Allocatable)
 }

@@ -32,6 +32,9 @@ var (
 	VolumeRule       = byNamespace(pods.TrimVolume)
 	StorageClassRule = byNamespace(pods.TrimStorageClass)
 	NamespaceRule    = byNamespace(pods.TrimNamespace)
+	DeploymentRule   = byNamespace(pods.TrimDeployment)
+	StatefulSetRule  = byNamespace(pods.TrimStatefulSet)
+	ServiceRule      = CacheRule[*corev1.Service]{Trim: trimService, Index: func(service *corev1.Service) string { return string(service.Spec.Type) }}
 )
 
 func byNamespace[T metav1.Object](trim func(T) T) CacheRule[T] {
@@ -64,7 +67,7 @@ func trimNode(node *corev1.Node) *corev1.Node {
 		},
 	}
 	kept.CreationTimestamp = node.CreationTimestamp
-	kept.DeletionTimestamp = node.DeletionTimestamp
+	kept.DeletionTimestamp, kept.Finalizers = node.DeletionTimestamp, node.Finalizers
 	kept.Labels = node.Labels
 	kept.Annotations = node.Annotations
 	return kept
@@ -90,4 +93,8 @@ func trimAttachment(attachment *storagev1.VolumeAttachment) *storagev1.VolumeAtt
 		Spec:       storagev1.VolumeAttachmentSpec{NodeName: attachment.Spec.NodeName, Source: attachment.Spec.Source},
 		Status:     storagev1.VolumeAttachmentStatus{Attached: attachment.Status.Attached},
 	}
+}
+
+func trimService(service *corev1.Service) *corev1.Service {
+	return &corev1.Service{ObjectMeta: identity(&service.ObjectMeta), Spec: corev1.ServiceSpec{Type: service.Spec.Type}}
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/randfill"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
@@ -15,7 +16,7 @@ import (
 func whatADrainReads(pod *corev1.Pod) []any {
 	return []any{
 		pod.UID, pod.Labels, pod.CreationTimestamp, pod.Spec.Tolerations, pod.Spec.PriorityClassName, pods.IsCritical(pod), pods.IsReady(pod),
-		pods.BelongsToNode(pod), pods.HasDoNotDisrupt(pod), pods.GraceSeconds(pod), pods.DeletedAt(pod),
+		pods.BelongsToNode(pod), pods.Hold(pod, pods.Clock{Log: &group.Deadlines{}}), pod.Status.StartTime, pods.IsReleased(pod), pods.OptsOut(pod), pod.OwnerReferences, pods.GraceSeconds(pod), pods.DeletedAt(pod),
 		pods.ClaimName(pod, &pod.Spec.Volumes[0]), pods.ClaimName(pod, &pod.Spec.Volumes[1]),
 	}
 }
@@ -31,7 +32,7 @@ func TestSharedCachesKeepAllThatEachServiceReads(t *testing.T) {
 		pod, claim := &corev1.Pod{}, &corev1.PersistentVolumeClaim{}
 		filler.Fill(pod)
 		filler.Fill(claim)
-		for _, key := range []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt, pods.AnnotationSafeToEvict} {
+		for _, key := range []string{corev1.MirrorPodAnnotationKey, pods.AnnotationDoNotDisrupt, pods.AnnotationSafeToEvict, pods.AnnotationReleasedHash} {
 			pod.Annotations[key] = "true"
 		}
 		pod.DeletionTimestamp = new(metav1.Unix(seed, 0))

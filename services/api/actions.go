@@ -62,7 +62,7 @@ func (s *server) ResumeRollout(ctx context.Context, request *v1.ResumeRolloutReq
 	return s.commitAction(ctx, request.GetId(), func(g *group.Group, _ admission.Cluster) (proposal, error) {
 		overrides := request.GetIgnoreWindow() && g.Window != nil && g.RollingOut && !g.IgnoresWindow
 		confirms := g.Adoption.Unconfirmed && !g.Adoption.Matching && !g.Deleting()
-		return proposeIf(g.Paused || g.Halt != nil || overrides || confirms || g.LossBraked(), "", &v1.RolloutResumed{IgnoreWindow: overrides})
+		return proposeIf(g.Paused || g.Frozen || g.Halt != nil || overrides || confirms || g.LossBraked(), "", &v1.RolloutResumed{IgnoreWindow: overrides})
 	})
 }
 

@@ -124,6 +124,10 @@ func (s *server) changeFor(ctx context.Context, cluster Cluster, rules admission
 			proposed, err = s.proposeCreate(ctx, rules, entry, metadata, declared.GetSpec())
 		default:
 			proposed, err = s.proposeSpec(ctx, rules, entry.Group, metadata.GetLabels(), declared.GetSpec())
+			if err == nil && proposed.event == nil && entry.Group.Deleting() {
+				// "Unchanged" would tell its user that the group is there to stay.
+				err = admission.Refuse("%s is being deleted, and no apply brings it back; apply it again once it is gone", entry.Group.Name)
+			}
 		}
 		// The resource version is checked unless the document has another group's id, as an exported one does.
 		ownVersion := entry.Group != nil && cmp.Or(metadata.GetId(), entry.ID) == entry.ID
@@ -145,9 +149,11 @@ func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
 	case updated != nil:
 		result.Outcome, result.Warnings = v1.ApplyResult_UPDATED, append(result.Warnings, updated.GetWarnings()...)
 		result.Changes = updated.GetChanges()
+		target := admission.TargetAfter(g, updated.GetSpec())
+		result.TargetNodeCount, result.RemovedNodeCount = int64(target), int64(max(0, g.Target()-target))
 		if revision := updated.GetRevision(); revision != nil {
 			outdated := g.Count(func(n *group.Node) bool { return n.Active() && n.HasMachine() && n.Revision != revision.GetNumber() })
-			result.ReplacedNodeCount = int64(outdated)
+			result.ReplacedNodeCount = int64(min(outdated, target))
 		}
 	default:
 		result.Outcome = v1.ApplyResult_UNCHANGED

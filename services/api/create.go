@@ -57,6 +57,7 @@ func (s *server) proposeCreate(ctx context.Context, rules admission.Cluster, ent
 		if err != nil {
 			return proposal{}, err
 		}
+		created.Frozen = s.isFrozen(entry.Cluster)
 		return proposal{event: group.NewEvent("", created)}, nil
 	})
 }

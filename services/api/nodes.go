@@ -31,6 +31,9 @@ func (s *server) ListNodes(ctx context.Context, request *v1.ListNodesRequest) (*
 }
 
 func (s *server) GetNode(ctx context.Context, request *v1.NodeRequest) (*v1.NodeDetail, error) {
+	if request.GetForce() {
+		return nil, errorf(connect.CodeInvalidArgument, "force is for ReplaceNode and RemoveNode; leave it out")
+	}
 	entry, err := s.byNode(ctx, request.GetParentId(), request.GetName())
 	if err != nil {
 		return nil, err
@@ -69,7 +72,19 @@ func (s *server) liveStatus(ctx context.Context, cluster string, n *group.Node) 
 
 func (s *server) ReplaceNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
 	return s.commitNodeAction(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
-		return proposeIf(n.Active() && (!n.ReplacementRequested || n.ReplacementDeferred) || g.Braked(n), n.Name, &v1.ReplacementRequested{})
+		forces := request.GetForce() && !n.Forced && (n.Active() || n.Draining())
+		needed := n.Active() && (!n.ReplacementRequested || n.ReplacementDeferred) || g.Braked(n) || forces
+		return proposeIf(needed, n.Name, &v1.ReplacementRequested{Force: request.GetForce()})
+	})
+}
+
+func (s *server) RemoveNode(ctx context.Context, request *v1.NodeRequest) (*v1.Operation, error) {
+	return s.commitNodeAction(ctx, request.GetParentId(), request.GetName(), func(g *group.Group, n *group.Node) (proposal, error) {
+		removal, err := s.rulesOf(ctx, s.Clusters[g.Cluster]).Remove(g, n, request.GetForce())
+		if removal == nil {
+			return proposal{}, err
+		}
+		return proposal{event: group.NewEvent(n.Name, removal)}, nil
 	})
 }
 

@@ -80,7 +80,15 @@ func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *
 	p = &groupPlan{checkedChange: change, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
 		Before: entry.Group, After: entry.Group, History: plan.NewHistory(0),
 		Concurrency: int(config.GetMachines().GetConcurrency()), ForcedGrace: config.GetDrain().GetForcedGracePeriod().AsDuration(),
+		LoadBalancerWait: config.GetDrain().GetLoadBalancerWait(),
 	}}
+	if config.GetRollout().GetMaxDisruptedNodes().GetPercent() > 0 {
+		for _, other := range s.live(entry.Cluster) {
+			if other.ID != entry.ID {
+				p.OtherNodes += other.Group.SizeForLimit()
+			}
+		}
+	}
 	if change.event != nil {
 		thresholds := group.NewEvent("", &v1.ThresholdsChanged{Thresholds: config.GetRollout()})
 		commit := entry.NextCommit("plan", s.View.Now().UTC(), nil)
@@ -112,7 +120,7 @@ func (s *server) readForPlans(ctx context.Context, plans []*groupPlan) {
 	for name, plans := range byCluster {
 		reached, err := s.kubeOf(ctx, name)
 		if err == nil {
-			err = readWorkloads(ctx, reached, plans)
+			err = readWorkloads(ctx, reached, s.View.Now(), plans)
 		}
 		if err != nil {
 			for _, p := range plans {

@@ -29,7 +29,7 @@ var errReading = errors.New("reading the cluster's pods; if that lasts, run `dro
 // autoscaled, and calls report with an error until that watch has synced.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		p := &planner{loop: l, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}
+		p := &planner{loop: l, cluster: cluster, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}
 		p.job = l.NewJob("plan", func() time.Duration { return p.step(ctx) })
 		p.watch = sync.OnceValue(func() error {
 			report(errReading)
@@ -71,7 +71,7 @@ func (p *planner) startWatches(ctx context.Context, cluster kube.Cluster) (err e
 		return err
 	}
 	p.caches.Scheduling, err = cluster.WatchScheduling(ctx, func(before, after *corev1.Pod) {
-		if unschedulable(after) && !unschedulable(before) && !pods.BelongsToNode(after) {
+		if pods.IsUnschedulable(after) && !pods.IsUnschedulable(before) && !pods.BelongsToNode(after) {
 			p.job.WakeNow()
 		} else {
 			nodeChanged(cmp.Or(after, before).Spec.NodeName)
@@ -110,17 +110,4 @@ func (p *planner) onCommit() func(*view.Entry) {
 
 func growthStateOf(g *group.Group) growthState {
 	return growthState{targetVersionOf(g), g.Autoscaled(), outOfStock(g), g.RevisionFailed()}
-}
-
-// unschedulable reports whether Kubernetes has found no node for the pod, which may be nil.
-func unschedulable(pod *corev1.Pod) bool {
-	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
-		return false
-	}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled {
-			return condition.Status == corev1.ConditionFalse && condition.Reason == corev1.PodReasonUnschedulable
-		}
-	}
-	return false
 }

@@ -26,6 +26,8 @@ type clusterState struct {
 	caches
 
 	group.Deadlines
+	// clusterAhead is how far the times in pods and Nodes are ahead of the log's.
+	clusterAhead     time.Duration
 	systemNamespaces []string
 	groups           []*group.Group
 	autoscaled       []*group.Group
@@ -85,6 +87,6 @@ func (s *clusterState) load(measured map[string]map[string]string) packing.Snaps
 // unschedulablePods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
 func unschedulablePods(unbound []*corev1.Pod) []*corev1.Pod {
 	return slices.DeleteFunc(slices.Clone(unbound), func(pod *corev1.Pod) bool {
-		return !unschedulable(pod) && !pods.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
+		return !pods.IsUnschedulable(pod) && !pods.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
 	})
 }

@@ -2,13 +2,10 @@ package autoscaler
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -20,12 +17,8 @@ const (
 	// eventPause comes before each Event, so that the API server handles the new Node first.
 	eventPause        = 50 * time.Millisecond
 	longestEventPause = time.Minute
-	// repeatAfter is half the time for which Kubernetes keeps an Event by default.
-	repeatAfter = 30 * time.Minute
 	// growthEventTTL is how long the Event of a growth is still worth writing once its pod waits no more.
 	growthEventTTL = time.Minute
-
-	longestMessage = 1000
 )
 
 // eventWriter writes Kubernetes Events on pods, at its own pace. It holds one for each pod, and writes it once.
@@ -88,7 +81,7 @@ func (a *eventWriter) update(notes []podEvent) {
 // covers reports whether another Event would tell the pod nothing new.
 func (a *queuedEvent) covers(n podEvent, now time.Time) bool {
 	same := a.message == n.message || n.reason == reasonComing && a.group == n.group
-	return same && (!a.written || now.Sub(a.queuedAt) < repeatAfter)
+	return same && (!a.written || now.Sub(a.queuedAt) < kube.EventRepeat)
 }
 
 // scheduleWrite needs the lock.
@@ -103,7 +96,8 @@ func (a *eventWriter) writeFirst(ctx context.Context) {
 	if next == nil {
 		return
 	}
-	err := a.cluster.CreateEvent(ctx, eventOf(next.podEvent, a.loop.Now()))
+	event, now := kube.Event{About: next.pod, Warning: next.reason == reasonNoGroup, Reason: next.reason, Message: next.message}, a.loop.Now()
+	err := a.cluster.CreateEvent(ctx, event.Object("autoscaler", now.String(), now))
 	if err != nil && ctx.Err() == nil {
 		a.loop.Logger().WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
 	}
@@ -134,19 +128,4 @@ func (a *eventWriter) finish(tried *queuedEvent, written bool) {
 		}
 	}
 	a.scheduleWrite()
-}
-
-func eventOf(n podEvent, now time.Time) *corev1.Event {
-	kind := corev1.EventTypeNormal
-	if n.reason == reasonNoGroup {
-		kind = corev1.EventTypeWarning
-	}
-	return &corev1.Event{
-		// A pod's own name may leave no room for a suffix.
-		ObjectMeta:     metav1.ObjectMeta{Namespace: n.pod.Namespace, Name: fmt.Sprintf("%s.%x", n.pod.UID, now.UnixNano())},
-		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: n.pod.Namespace, Name: n.pod.Name, UID: n.pod.UID},
-		Type:           kind, Reason: n.reason, Message: fmt.Sprintf("%.*s", longestMessage, n.message),
-		Source:         corev1.EventSource{Component: "drover-autoscaler"},
-		FirstTimestamp: metav1.NewTime(now), LastTimestamp: metav1.NewTime(now), Count: 1,
-	}
 }

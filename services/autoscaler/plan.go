@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
 	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -46,7 +47,7 @@ func (s *clusterState) plan(idle []candidate) plan {
 			p.proposalFor(g).capacity, measured[g.ID] = capacity, capacity.GetAllocatable()
 		}
 	}
-	idle = slices.DeleteFunc(idle, s.pinned)
+	idle = s.withoutPinned(idle)
 	if len(idle) > 0 || s.mayGrow() {
 		snapshot := s.load(measured)
 		// Growth comes first, since a pod waits for it. Once it is recorded, the cluster is planned again.
@@ -59,7 +60,7 @@ func (s *clusterState) plan(idle []candidate) plan {
 }
 
 func (s *clusterState) mayGrow() bool {
-	waits := func(pod *corev1.Pod) bool { return unschedulable(pod) && !pods.BelongsToNode(pod) }
+	waits := func(pod *corev1.Pod) bool { return pods.IsUnschedulable(pod) && !pods.BelongsToNode(pod) }
 	keepsSpares := func(g *group.Group) bool { return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 }
 	return slices.ContainsFunc(s.Pods.Indexed(""), waits) || slices.ContainsFunc(s.autoscaled, keepsSpares)
 }
@@ -74,7 +75,7 @@ func (s *clusterState) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) 
 		p.addGrowthEvents(growth, change)
 	}
 	if p.addWaitingEvents(packed); len(packed.Unplaced) > 0 {
-		s.WakeAt(s.Now.Add(repeatAfter))
+		s.WakeAt(s.Now.Add(kube.EventRepeat))
 	}
 	return len(packed.Growth) > 0
 }

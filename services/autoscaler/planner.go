@@ -9,6 +9,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 )
 
 const (
@@ -23,9 +24,10 @@ const (
 
 // planner makes one plan at a time, and the next only once the log shows what came of it.
 type planner struct {
-	loop   *loop.Loop
-	job    *loop.Job
-	config *configv1.Cluster
+	loop    *loop.Loop
+	job     *loop.Job
+	cluster kube.Cluster
+	config  *configv1.Cluster
 	// watch fills caches on its first call, and returns the same result ever after.
 	watch func() error
 	// needed is set once a group is autoscaled. Until then, the cluster is spared a watch of all its pods.
@@ -72,6 +74,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 		}
 	}
 	s := newClusterState(groups, p.caches, p.config.GetSystemNamespaces(), now)
+	s.clusterAhead = kube.ClockAhead(p.cluster, now)
 	return s.plan(p.usage.update(s))
 }
 

@@ -2,6 +2,7 @@ package autoscaler
 
 import (
 	"maps"
+	"slices"
 	"sync/atomic"
 
 	"google.golang.org/protobuf/proto"
@@ -40,23 +41,23 @@ func (p *proposal) remaining(g *group.Group) (events []proto.Message) {
 	if revision := g.Revision(p.capacity.GetRevision()); revision != nil && !maps.Equal(revision.Allocatable, p.capacity.GetAllocatable()) {
 		events = append(events, p.capacity)
 	}
-	if p.change != nil && canRemove(g, p.change.GetNodes()) {
+	if p.change != nil && canRemove(g, p.change) {
 		events = append(events, p.change)
 	}
 	return events
 }
 
-func canRemove(g *group.Group, names []string) bool {
-	if len(names) == 0 {
+func canRemove(g *group.Group, change *v1.TargetChanged) bool {
+	if len(change.GetNodes()) == 0 {
 		return true
 	}
 	budgets := rollout.NewScaleInBudget(g)
-	for _, name := range names {
-		n := g.Node(name)
-		if n == nil || budgets.WhyNot(n) != "" {
+	for _, name := range change.GetNodes() {
+		n, empty := g.Node(name), slices.Contains(change.GetEmptyNodes(), name)
+		if n == nil || budgets.WhyNot(n, empty) != "" {
 			return false
 		}
-		budgets.Take(n)
+		budgets.Take(n, empty)
 	}
 	return true
 }

@@ -4,16 +4,29 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
 	"github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-func (s *clusterState) pinned(c candidate) bool {
-	return pods.WhyPinned(c.object, s.Pods.Indexed(c.node.Name)) != ""
+// withoutPinned drops the candidates that their Nodes, their pods or their local volumes keep.
+func (s *clusterState) withoutPinned(idle []candidate) []candidate {
+	volumes := sync.OnceValue(func() *pods.LocalVolumes { return pods.NewLocalVolumes(s.Volumes.All(), s.nodes.All, s.Claims.Get) })
+	return slices.DeleteFunc(idle, func(c candidate) bool {
+		return s.whyPinned(c, s.Pods.Indexed(c.node.Name)) != "" ||
+			!c.group.Strategy.DeletesLocalVolumes && len(kube.LocalVolumesOf(volumes(), c.group, c.node, c.object)) > 0
+	})
+}
+
+func (s *clusterState) whyPinned(c candidate, onNode []*corev1.Pod) string {
+	return pods.WhyPinned(c.object, onNode, pods.Clock{Log: &s.Deadlines, Ahead: s.clusterAhead})
 }
 
 // scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
@@ -39,6 +52,9 @@ func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candid
 		}
 		proposed.change.To--
 		proposed.change.Nodes = append(proposed.change.Nodes, name)
+		if packing.IsEmpty(s.podsOn[name]) {
+			proposed.change.EmptyNodes = append(proposed.change.EmptyNodes, name)
+		}
 	}
 }
 
@@ -58,11 +74,11 @@ func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]can
 	return func(name string, chosen []string) string {
 		for ; counted < len(chosen); counted++ {
 			c := candidates[chosen[counted]]
-			budgets[c.group].Take(c.node)
+			budgets[c.group].Take(c.node, packing.IsEmpty(s.podsOn[c.node.Name]))
 			disruptions.TakeAll(s.podsOn[c.node.Name])
 		}
 		c, onNode := candidates[name], s.podsOn[name]
-		return cmp.Or(budgets[c.group].WhyNot(c.node), pods.WhyPinned(c.object, onNode), disruptions.WhyHeld(onNode))
+		return cmp.Or(budgets[c.group].WhyNot(c.node, packing.IsEmpty(onNode)), s.whyPinned(c, onNode), disruptions.WhyHeld(onNode))
 	}
 }
 

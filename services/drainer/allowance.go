@@ -4,7 +4,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
-	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -14,8 +13,6 @@ import (
 // that would be refused. The Eviction API has the last word.
 type allowance struct {
 	budgets *pods.Budgets
-	// waiting is set once a pod has been left for a budget to change.
-	waiting bool
 }
 
 func newAllowance(cache kube.Cache[*policyv1.PodDisruptionBudget]) *allowance {
@@ -43,7 +40,6 @@ func (a *allowance) claim(pod *corev1.Pod) (c claim) {
 	return c
 }
 
-func (a *allowance) hold(c claim, clock *group.Deadlines) *v1.DrainBlocked {
-	a.waiting = true
+func (c claim) blocker(clock pods.Clock) *v1.DrainBlocked {
 	return &v1.DrainBlocked{Kind: v1.DrainBlocked_BUDGET, Budget: c.budget, Paces: len(c.budgets) == 1 && pods.Paces(c.budgets[0], clock)}
 }

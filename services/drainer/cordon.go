@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,7 +20,8 @@ func cordonKey(n *group.Node) loop.Key {
 }
 
 // cordon reports whether the Node is cordoned, and cordons it if not.
-func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, error) {
+func (d *drain) cordon() (bool, error) {
+	s, n, node := d.step, d.n, d.node
 	if _, running := loop.Recall[struct{}](s, cordonKey(n)); running {
 		return false, nil
 	}
@@ -35,7 +35,8 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 			// A drained node counts as empty for as long as it has its cordon. If it has lost that, it must be drained again
 			// before it gets a new one.
 			if !drained || node.Spec.Unschedulable {
-				setCordon(node)
+				kube.Cordon(node)
+				kube.ExcludeFromLoadBalancers(node)
 			}
 		})
 	})
@@ -44,8 +45,8 @@ func (d *drainer) cordon(s *loop.Step, n *group.Node, node *corev1.Node) (bool, 
 
 // keepCordoned keeps a drained node empty. One that somebody has uncordoned, or whose Node has registered since, may
 // have pods again.
-func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
-	switch node := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
+func (d *drain) keepCordoned() {
+	switch s, n, node := d.step, d.n, d.node; {
 	case node == nil:
 	case n.ReliesOnCordon() && !node.Spec.Unschedulable:
 		// The cache may be stale, and lack a cordon that another replica has set.
@@ -57,45 +58,37 @@ func (d *drainer) keepCordoned(s *loop.Step, n *group.Node) {
 			s.Record(n.Name, &v1.DrainStarted{})
 		}
 	case !n.Retired():
-		_, _ = d.cordon(s, n, node)
+		_, _ = d.cordon()
 	}
 }
 
-// uncordon lifts Drover's cordon from a node that is to take pods, however late that cordon arrived.
-func (d *drainer) uncordon(s *loop.Step, n *group.Node) {
+// uncordon lifts Drover's cordon from a node that is to take pods, however late that cordon arrived. It also withdraws
+// the request of a hook that nobody waits for any more.
+func (d *drain) uncordon() {
+	s, n := d.step, d.n
 	var version string
-	switch cached := kube.Own(d.nodes.Get(n.Name), n.Identity()); {
+	switch cached := d.node; {
 	case n.Uncordoning:
 		version = "return"
-	case cached != nil && metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon):
+	case cached != nil && (metav1.HasAnnotation(cached.ObjectMeta, kube.AnnotationCordon) || metav1.HasAnnotation(cached.ObjectMeta, annotationHookRun)):
 		version = "lift " + cached.ResourceVersion
 	default:
 		return
 	}
-	takesPods := loop.IfNode(n, func(latest *group.Node) bool { return !latest.MustBeEmpty() })
+	takesPods := loop.IfNode(n, func(latest *group.Node) bool { return !latest.MustBeEmpty() && !latest.Hooks.BeforeReady })
 	lifted := loop.Do(s, cordonKey(n), version, takesPods, func(ctx context.Context) error {
 		// The cache may not show the cordon yet.
 		node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity())
 		if err != nil {
 			return err
 		}
-		return kube.EditNode(ctx, d.cluster, node, kube.LiftCordon)
+		return kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
+			kube.LiftCordon(node)
+			endHookRun(node)
+		})
 	})
-	if lifted.Done && n.Uncordoning {
+	// An abandoned node leaves the group next, and nobody would take its pods back then.
+	if lifted.Done && n.Uncordoning && !slices.ContainsFunc(d.index.releasedPods(), func(pod *corev1.Pod) bool { return pod.Spec.NodeName == n.Name }) {
 		s.Record(n.Name, &v1.NodeUncordoned{})
 	}
-}
-
-func setCordon(node *corev1.Node) {
-	ours := strings.Fields(node.Annotations[kube.AnnotationCordon])
-	if !node.Spec.Unschedulable {
-		node.Spec.Unschedulable = true
-		ours = append(ours, kube.CordonUnschedulable)
-	}
-	if !metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
-		metav1.SetMetaDataLabel(&node.ObjectMeta, corev1.LabelNodeExcludeBalancers, "true")
-		ours = append(ours, kube.CordonLoadBalancers)
-	}
-	slices.Sort(ours)
-	metav1.SetMetaDataAnnotation(&node.ObjectMeta, kube.AnnotationCordon, strings.Join(slices.Compact(ours), " "))
 }

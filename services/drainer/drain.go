@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -16,89 +19,145 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// drain is one decision about one node's drain.
+// drain is one decision about one node.
 type drain struct {
-	*drainer
-
-	step      *loop.Step
-	n         *group.Node
-	allowance *allowance
+	*turn
+	n *group.Node
+	// node is from the cache, and nil if the machine has none.
+	node *corev1.Node
+	// waived is set once this decision has recorded BudgetsWaived, and gaveUp once it has recorded that a successor failed.
+	waived, gaveUp bool
 }
 
-// advance takes the drain as far as it can go: cordon, evict, wait for the pods, wait for their volumes.
+func (t *turn) drainOf(n *group.Node) *drain { return &drain{turn: t, n: n, node: t.nodeOf(n)} }
+
+// start records the drain's start, once its hooks allow that.
+func (d *drain) start() {
+	if d.passedHooks(v1.Hook_BEFORE_DRAIN) {
+		d.step.Record(d.n.Name, &v1.DrainStarted{})
+		d.noteWorkloads(d.pods.Indexed(d.n.Name))
+	}
+}
+
+// skip ends the drain of a machine that is stopped or gone.
+func (d *drain) skip() {
+	d.tellOfDrain()
+	d.recordDrained("its machine is stopped or gone, so nothing was waited for", true)
+}
+
+// advance takes the drain as far as it can go: cordon, evict, and wait for the pods, their volumes, load balancers and hooks.
 func (d *drain) advance() {
-	named := d.nodes.Get(d.n.Name)
-	node := kube.Own(named, d.n.Identity())
-	if node == nil && named != nil {
+	if d.node == nil && d.nodes.Get(d.n.Name) != nil {
 		d.step.Record(d.n.Name, &v1.NodeDrained{Note: "the Node of this name belongs to another machine, and was left alone"})
 		return
 	}
-	if node != nil {
-		if cordoned, err := d.cordon(d.step, d.n, node); !cordoned {
+	if d.node != nil {
+		d.tellOfDrain()
+		if cordoned, err := d.cordon(); !cordoned {
 			d.report(kubernetesError("its Node can't be cordoned", err))
 			return
 		}
 	}
 	cached := d.pods.Indexed(d.n.Name)
-	if node != nil && d.optional() && !d.recheck(node, cached) {
+	if d.node != nil && d.optional() && !d.recheck(cached) {
 		return
 	}
+	d.noteWorkloads(cached)
+	dropped := d.awaitLoadBalancers()
 	rules := podRules{
-		node: node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(), clusterAhead: kube.ClockAhead(d.cluster, d.step.Now),
+		name: d.n.Name, node: d.node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(), clusterAhead: d.clock.Ahead,
 	}
-	pods := rules.sort(cached, d.step.Now)
-	d.step.WakeAt(pods.nextRelease)
-	if pods.remaining() > 0 {
-		blocker := d.remove(pods.nextToGo())
-		if !d.timeOut(pods.remaining(), blocker) {
-			d.report(blocker)
-		}
+	onNode := rules.sort(cached, d.step.Now)
+	d.step.WakeAt(onNode.nextRelease)
+	if onNode.remaining() > 0 {
+		d.evictNext(onNode)
 		return
 	}
-	if note, detached := d.awaitVolumes(rules, pods.staying); detached {
+	note, detached := d.awaitVolumes(rules, onNode.staying)
+	switch {
+	case !detached:
+	case !dropped:
+		d.report(&v1.DrainBlocked{Kind: v1.DrainBlocked_LOAD_BALANCERS})
+	case d.passedHooks(v1.Hook_BEFORE_DELETE):
 		d.finish(rules, note)
 	}
 }
 
+func (d *drain) evictNext(onNode sortedPods) {
+	if d.step.Reached(d.g.UnreadyDeadline(d.n)) && !d.forced() {
+		d.waiveBudgets(slices.ContainsFunc(onNode.nextToGo(), d.isBroken), "its repair has waited long enough for them")
+	}
+	if blocker := d.remove(onNode); !d.gaveUp && !d.timeOut(onNode.remaining(), blocker) {
+		d.report(blocker)
+	}
+}
+
+// awaitLoadBalancers reports whether they have had their time to drop a Node that has its cordon.
+func (d *drain) awaitLoadBalancers() bool {
+	if until := d.n.Drain.LoadBalancersUntil; !until.IsZero() {
+		return d.g.Deletion.GetForce() || d.step.Reached(until)
+	}
+	wait := lifecycle.LoadBalancerWait(d.limits.GetLoadBalancerWait(), len(d.Services.Indexed(string(corev1.ServiceTypeLoadBalancer))) > 0)
+	if wait == 0 || d.node == nil || !lifecycle.WaitsForLoadBalancers(d.g, d.n) {
+		return true
+	}
+	d.step.Record(d.n.Name, &v1.LoadBalancersNotified{Until: timestamppb.New(d.step.Now.Add(wait))})
+	return false
+}
+
 // forced reports whether budgets no longer count. Only the log can say so.
-func (d *drain) forced() bool { return lifecycle.DeletesPods(d.step.Group, d.n) }
+func (d *drain) forced() bool { return lifecycle.DeletesPods(d.g, d.n) }
 
 // timeOut records the end of the drain's timeout, and reports whether it has.
 func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
-	deadline, deletesPods := lifecycle.NextDrainTimeout(d.step.Group, d.n)
+	deadline, deletesPods := lifecycle.NextDrainTimeout(d.g, d.n)
 	if !d.step.Reached(deadline) {
 		return false
 	}
 	if d.isNews(blocker) {
 		d.step.Record(d.n.Name, blocker)
 	}
-	d.step.Record(d.n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods, RemainingPods: int32(remainingPods)})
+	d.step.Record(d.n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods, RemainingPods: int32(remainingPods), Deadline: timestamppb.New(deadline)})
 	return true
 }
 
 // finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
 func (d *drain) finish(rules podRules, note string) {
 	n, optional := d.n, rules.node != nil && d.optional()
-	confirmed := loop.Do(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, n.Drain.StartedAt.String(), loop.ReadOnly, func(ctx context.Context) error {
+	version := fmt.Sprint(n.Drain.StartedAt, n.Hooks.Passed)
+	confirmed := loop.Await(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (podsLeft bool, err error) {
 		if rules.node == nil {
 			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity()); node != nil || err != nil {
-				return cmp.Or(err, errors.New("the Node has just registered"))
+				return false, cmp.Or(err, errors.New("the Node has just registered"))
 			}
 		}
 		live, err := d.cluster.ListPods(ctx, n.Name)
-		if err != nil || rules.sort(live, d.loop.Now()).remaining() > 0 || optional && pods.WhyPinned(rules.node, live) != "" {
-			return cmp.Or(err, errors.New("a pod has just arrived"))
+		now := &group.Deadlines{Now: d.loop.Now()}
+		if err != nil || rules.sort(live, now.Now).remaining() > 0 || optional && pods.WhyPinned(rules.node, live, kube.ClockOf(d.cluster, now)) != "" {
+			return false, cmp.Or(err, errors.New("a pod has just arrived"))
 		}
-		return nil
+		return slices.ContainsFunc(live, isLeftover), nil
 	})
 	if !confirmed.Done {
 		d.report(kubernetesError("its pods can't be confirmed gone", confirmed.Err))
 		return
 	}
-	if rules.node != nil && rules.unreachable() {
+	unreachable := rules.node != nil && rules.unreachable()
+	if unreachable {
 		note = "the node is unreachable, so its pods end with its machine"
 	}
-	d.step.Record(n.Name, &v1.NodeDrained{Note: note})
+	d.recordDrained(note, confirmed.Value || unreachable)
+}
+
+// recordDrained also says what will be left once a retired node's machine is deleted.
+func (d *drain) recordDrained(note string, podsLeft bool) {
+	drained := &v1.NodeDrained{Note: note}
+	if d.n.Retired() && d.n.Joined && d.n.Origin != group.Unmanaged {
+		drained.LocalVolumes = d.localVolumes(d.n, d.node)
+		drained.LocalVolumes = drained.GetLocalVolumes()[:min(len(drained.GetLocalVolumes()), loggedVolumes)]
+		drained.Leftovers = podsLeft || len(drained.GetLocalVolumes()) > 0 || len(d.attachedVolumes()) > 0
+	}
+	d.step.Record(d.n.Name, drained)
 }
 
 func (d *drain) report(blocker *v1.DrainBlocked) {
@@ -112,6 +171,9 @@ func (d *drain) report(blocker *v1.DrainBlocked) {
 func (d *drain) isNews(blocker *v1.DrainBlocked) bool {
 	switch known := d.n.Drain.Blocker; {
 	case blocker == nil:
+		return false
+	case blocker.GetKind() == v1.DrainBlocked_NO_SUCCESSOR && known.GetKind() == blocker.GetKind():
+		// The first report has the cause.
 		return false
 	case blocker.GetKind() != known.GetKind() || blocker.GetPod() != known.GetPod():
 		return true

@@ -5,24 +5,24 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // New returns the drainer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain()}
+		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain(), index: newWorkloadIndex()}
 		return d.decide, d.watch(ctx, l)
 	}}
 }
@@ -32,76 +32,123 @@ type drainer struct {
 	cluster kube.Cluster
 	limits  *configv1.Drain
 
+	kube.Workloads
 	nodes       kube.Cache[*corev1.Node]
 	pods        kube.Cache[*corev1.Pod]
 	budgets     kube.Cache[*policyv1.PodDisruptionBudget]
 	attachments kube.Cache[*storagev1.VolumeAttachment]
 	claims      kube.Cache[*corev1.PersistentVolumeClaim]
+	index       *workloadIndex
+	volumes     volumeFinder
 
-	// waiting holds the ids of the groups in which a pod may be waiting for a budget to change.
-	waiting sync.Map
+	// These are the groups whose last decision rests on budgets, on the health of workloads, and on local volumes.
+	onBudgets, onWorkloads, onVolumes loop.Waiters
 }
 
 // watch wakes only the groups that a change can matter to, so that the churn of pods costs a group at rest nothing.
 func (d *drainer) watch(ctx context.Context, l *loop.Loop) (err error) {
-	wakeIfDraining := func(nodeName string) {
+	wakeIfEmptying := func(nodeName string) {
 		if entry := l.Owner(nodeName); entry != nil {
-			if n := entry.Group.Node(nodeName); n != nil && n.Draining() {
+			if n := entry.Group.Node(nodeName); n != nil && (n.Draining() || n.HasLeftovers()) {
 				l.Wake(entry.ID)
 			}
 		}
 	}
-	wakeWaiting := func() {
-		for id := range d.waiting.Range {
-			l.Wake(id.(string))
+	volumesChanged := func() {
+		d.volumes.outdate()
+		d.onVolumes.Wake(l)
+	}
+	if d.nodes, err = d.cluster.WatchNodes(ctx, kube.OnNodeChange(func(name string) {
+		volumesChanged()
+		l.WakeOwner(name)
+	})); err != nil {
+		return err
+	}
+	if d.pods, err = d.cluster.WatchPods(ctx, func(before, after *corev1.Pod) {
+		if d.index.update(before, after, l.Now()) {
+			d.onWorkloads.Wake(l)
 		}
-	}
-	if d.nodes, err = d.cluster.WatchNodes(ctx, kube.OnNodeChange(l.WakeOwner)); err != nil {
+		if pod := cmp.Or(after, before); pods.IsReleased(pod) || before != nil && pods.IsReleased(before) {
+			l.WakeOwner(pod.Spec.NodeName)
+		} else {
+			wakeIfEmptying(pod.Spec.NodeName)
+		}
+	}); err != nil {
 		return err
 	}
-	if d.pods, err = d.cluster.WatchPods(ctx, func(before, after *corev1.Pod) { wakeIfDraining(cmp.Or(after, before).Spec.NodeName) }); err != nil {
+	if d.budgets, err = d.cluster.WatchBudgets(ctx, func(_, _ *policyv1.PodDisruptionBudget) { d.onBudgets.Wake(l) }); err != nil {
 		return err
 	}
-	if d.budgets, err = d.cluster.WatchBudgets(ctx, kube.OnAnyChange[*policyv1.PodDisruptionBudget](wakeWaiting)); err != nil {
+	if d.claims, err = d.cluster.WatchClaims(ctx, func(_, _ *corev1.PersistentVolumeClaim) { d.onVolumes.Wake(l) }); err != nil {
 		return err
 	}
-	if d.claims, err = d.cluster.WatchClaims(ctx, nil); err != nil {
+	if d.Workloads, err = d.cluster.WatchWorkloads(ctx, func() { d.onWorkloads.Wake(l) }, volumesChanged); err != nil {
 		return err
 	}
 	d.attachments, err = d.cluster.WatchAttachments(ctx, func(before, after *storagev1.VolumeAttachment) {
-		wakeIfDraining(cmp.Or(after, before).Spec.NodeName)
+		wakeIfEmptying(cmp.Or(after, before).Spec.NodeName)
 	})
 	return err
 }
 
+// turn is one decision about one group.
+type turn struct {
+	*drainer
+	step      *loop.Step
+	g         *group.Group
+	clock     pods.Clock
+	allowance *allowance
+	// moving has the workloads of which this decision lets a pod go, where they may lose only one at a time.
+	moving sets.Set[pods.Workload]
+}
+
 func (d *drainer) decide(s *loop.Step) {
-	if s.Group.OnHold() {
+	g := s.Group
+	if g.OnHold() {
 		return
 	}
-	var started []*group.Node
+	// This comes before any input is read, so that no change is missed.
+	draining := g.Any((*group.Node).Draining)
+	d.onBudgets.Set(g.ID, draining)
+	d.onWorkloads.Set(g.ID, draining || len(g.Watch.Baselines) > 0)
+	d.onVolumes.Set(g.ID, g.Any(func(n *group.Node) bool { return n.Findings.Protects() || n.HasLeftovers() }))
+
+	t := &turn{drainer: d, step: s, g: g, clock: kube.ClockOf(d.cluster, &s.Deadlines), allowance: newAllowance(d.budgets), moving: sets.New[pods.Workload]()}
+	t.takeBackPods()
+	reported := t.inspect()
+	var started []*drain
 	for _, n := range s.Nodes() {
-		switch lifecycle.ForDrain(s.Group, n) {
+		if reported.Has(n.Name) {
+			// What it needs next depends on those findings.
+			continue
+		}
+		switch one := t.drainOf(n); lifecycle.ForDrain(g, n) {
 		case lifecycle.Uncordon:
-			d.uncordon(s, n)
+			one.uncordon()
 		case lifecycle.KeepCordoned:
-			d.keepCordoned(s, n)
+			one.keepCordoned()
+		case lifecycle.RunReadyHooks:
+			one.runReadyHooks()
+		case lifecycle.CleanUp:
+			one.cleanUp()
 		case lifecycle.SkipDrain:
-			s.Record(n.Name, &v1.NodeDrained{Note: "its machine is stopped or gone, so nothing was waited for"})
+			one.skip()
 		case lifecycle.StartDrain:
-			s.Record(n.Name, &v1.DrainStarted{})
+			one.start()
 		case lifecycle.Evict:
-			started = append(started, n)
+			started = append(started, one)
 		}
 	}
 	// The oldest drain gets a scarce budget first, so that nodes finish one by one and not all at the end.
-	slices.SortStableFunc(started, func(a, b *group.Node) int { return a.Drain.StartedAt.Compare(b.Drain.StartedAt) })
-	// This comes before any budget is read, so that no change is missed.
-	d.waiting.Store(s.Group.ID, nil)
-	allowance := newAllowance(d.budgets)
-	for _, n := range started {
-		(&drain{drainer: d, step: s, n: n, allowance: allowance}).advance()
+	slices.SortStableFunc(started, func(a, b *drain) int { return a.n.Drain.StartedAt.Compare(b.n.Drain.StartedAt) })
+	for _, one := range started {
+		one.advance()
 	}
-	if !allowance.waiting {
-		d.waiting.Delete(s.Group.ID)
-	}
+	t.checkWorkloads()
+	t.tellOfWaits()
+}
+
+// nodeOf returns the node's cached Node, or nil if its machine has none.
+func (d *drainer) nodeOf(n *group.Node) *corev1.Node {
+	return kube.Own(d.nodes.Get(n.Name), n.Identity())
 }

@@ -17,14 +17,14 @@ import (
 
 var retired = &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED}
 
-// withNode runs the drainer on a group of one node, which runs two pods of the Deployment shop.
+// withNode runs the drainer on a group of one node, which runs two pods of the Deployment shop. They ask for no successors.
 func withNode(t *testing.T, strategy *v1.NodeGroupDeploymentStrategy, test func(f *servicetest.Fixture, node string)) {
 	servicetest.Run(t, drainer.New, grouptest.Spec(1, strategy), func(f *servicetest.Fixture) {
 		node := f.AddMachine()
 		f.Register(node)
 		f.Record(node, &v1.NodeJoined{}, &v1.NodeReady{}, &v1.NodeAvailable{})
 		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, selector: {matchLabels: {app: shop}},
-			template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: main, image: shop}]}}}}`)
+			template: {metadata: {labels: {app: shop}, annotations: {drover.dev/successor-first: "false"}}, spec: {containers: [{name: main, image: shop}]}}}}`)
 		require.Equal(f, 2, running(f, node))
 		require.Empty(f, f.Recorded())
 		test(f, node)
@@ -51,7 +51,7 @@ func cordoned(f *servicetest.Fixture) bool { return f.Cluster.Nodes()[0].Spec.Un
 func TestANodeIsDrainedOnlyOnceItsPodsAreGone(t *testing.T) {
 	withNode(t, nil, func(f *servicetest.Fixture, node string) {
 		f.Record(node, retired)
-		assert.Equal(f, []string{"DrainStarted"}, f.Recorded())
+		assert.Equal(f, []string{"DrainStarted", "WorkloadsMoving"}, f.Recorded())
 		assert.True(f, cordoned(f))
 		assert.Zero(f, running(f, node))
 
@@ -67,7 +67,7 @@ func TestABudgetHoldsADrainAndIsNamedOnce(t *testing.T) {
 		setBudget(f, 0)
 		f.Record(node, retired)
 		f.Pass(24 * time.Hour)
-		assert.Equal(f, []string{"DrainStarted", "DrainBlocked"}, f.Recorded())
+		assert.Equal(f, []string{"DrainStarted", "WorkloadsMoving", "DrainBlocked"}, f.Recorded())
 		assert.Equal(f, "default/shop", f.Group().Node(node).Drain.Blocker.GetBudget())
 		assert.Equal(f, 2, running(f, node))
 
@@ -102,7 +102,7 @@ func TestADrainThatIsCalledOffLiftsItsCordon(t *testing.T) {
 		f.Record(node, retired)
 		require.True(f, cordoned(f))
 		f.Record(node, &v1.NodeReinstated{})
-		assert.Equal(f, []string{"DrainStarted", "NodeUncordoned"}, f.Recorded())
+		assert.Equal(f, []string{"DrainStarted", "WorkloadsMoving", "NodeUncordoned"}, f.Recorded())
 		assert.False(f, cordoned(f))
 	})
 }

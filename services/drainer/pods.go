@@ -13,6 +13,7 @@ import (
 
 // podRules say which of a node's pods its drain has to remove, and in what order.
 type podRules struct {
+	name string
 	// node is nil if the machine has none.
 	node       *corev1.Node
 	drain      group.Drain
@@ -53,7 +54,7 @@ func (r podRules) sort(onNode []*corev1.Pod, now time.Time) sortedPods {
 		switch {
 		case pods.IsFinished(pod):
 			continue
-		case pods.BelongsToNode(pod), pod.DeletionTimestamp != nil && !now.Before(r.waitEndsAt(pod)):
+		case pods.BelongsToNode(pod), pod.Annotations[pods.AnnotationHookOf] == r.name, pod.DeletionTimestamp != nil && !now.Before(r.waitEndsAt(pod)):
 			list = &sorted.staying
 		case r.boundAfterCordon(pod) && (pod.DeletionTimestamp != nil || !pods.IsReady(pod)):
 			// Each one that is evicted may come back again, and no budget counts it as healthy.
@@ -95,5 +96,5 @@ func (r podRules) waitEndsAt(pod *corev1.Pod) time.Time {
 // boundAfterCordon reports whether the pod was put on the node despite the cordon. That can happen to the replacement of
 // each evicted pod that tolerates the cordon.
 func (r podRules) boundAfterCordon(pod *corev1.Pod) bool {
-	return pod.CreationTimestamp.After(r.drain.StartedAt.Add(r.clusterAhead)) && pods.FindToleration(pod.Spec.Tolerations, &pods.CordonTaint) != nil
+	return pod.CreationTimestamp.After(r.drain.StartedAt.Add(r.clusterAhead)) && pods.ToleratesCordon(pod)
 }

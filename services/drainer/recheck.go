@@ -28,13 +28,13 @@ func (d *drain) optional() bool {
 
 // recheck reports whether the cached pods of a cordoned, unneeded node may be evicted. It looks again whenever one is
 // new or has changed. A budget calls the removal off only at first, since the drain itself then uses it up.
-func (d *drain) recheck(node *corev1.Node, cached []*corev1.Pod) bool {
+func (d *drain) recheck(cached []*corev1.Pod) bool {
 	listed := d.listLive(cached)
 	if !listed.Done {
 		d.report(kubernetesError("its pods can't be looked at again", listed.Err))
 		return false
 	}
-	objection := pods.WhyPinned(node, listed.Value.pods)
+	objection := pods.WhyPinned(d.node, listed.Value.pods, d.clock)
 	if !d.n.Drain.Confirmed {
 		objection = cmp.Or(objection, pods.NewBudgets(d.budgets.Indexed).WhyHeld(listed.Value.pods))
 	}

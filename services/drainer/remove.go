@@ -1,8 +1,12 @@
 package drainer
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -15,6 +19,9 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+// refusedEvictionPause is how often an eviction is sent that the pod's budget is going to refuse.
+const refusedEvictionPause = time.Minute
+
 // urgency ranks blockers by how much they need a user.
 func urgency(blocker *v1.DrainBlocked) int {
 	if blocker.GetPaces() {
@@ -25,23 +32,39 @@ func urgency(blocker *v1.DrainBlocked) int {
 
 var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 	v1.DrainBlocked_POD_TERMINATING:  1,
-	v1.DrainBlocked_BUDGET:           3,
-	v1.DrainBlocked_DO_NOT_DISRUPT:   4,
-	v1.DrainBlocked_KUBERNETES_ERROR: 5,
+	v1.DrainBlocked_JOB:              3,
+	v1.DrainBlocked_NO_CONTROLLER:    4,
+	v1.DrainBlocked_BUDGET:           5,
+	v1.DrainBlocked_SUCCESSOR:        6,
+	v1.DrainBlocked_NO_SUCCESSOR:     7,
+	v1.DrainBlocked_DO_NOT_DISRUPT:   8,
+	v1.DrainBlocked_KUBERNETES_ERROR: 9,
 }
 
-// remove evicts or deletes the pods, and returns the most urgent thing that blocks one, or nil.
-func (d *drain) remove(toRemove []*corev1.Pod) (worst *v1.DrainBlocked) {
-	for _, pod := range toRemove {
+// remove evicts or deletes the pods whose turn it is, and returns the most urgent thing that blocks one, or nil.
+func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
+	for _, pod := range onNode.nextToGo() {
 		var blocker *v1.DrainBlocked
 		switch {
 		case d.forced():
 			blocker = d.delete(pod)
 		case pod.DeletionTimestamp != nil:
-		case pods.HasDoNotDisrupt(pod):
-			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_DO_NOT_DISRUPT}
-		default:
+		case d.isBeingEvicted(pod):
 			blocker = d.evict(pod)
+		case d.n.Drain.DeletesUnready && d.isBroken(pod):
+			blocker = d.removeBroken(pod)
+		case slices.Contains(onNode.afterCordon, pod):
+			// Waiting for it would bring more of its kind, and a successor could land here again.
+			if blocker = d.hold(pod); blocker.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT {
+				blocker = d.evict(pod)
+			}
+		default:
+			if blocker = d.hold(pod); blocker == nil {
+				blocker = d.awaitSuccessor(pod)
+			}
+			if blocker == nil {
+				blocker = d.evict(pod)
+			}
 		}
 		if blocker == nil && pod.DeletionTimestamp != nil {
 			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_POD_TERMINATING}
@@ -53,43 +76,88 @@ func (d *drain) remove(toRemove []*corev1.Pod) (worst *v1.DrainBlocked) {
 	return worst
 }
 
-// evict asks Kubernetes only where the pod's budget may say yes, and again when the budget or the pod changes.
+// hold returns why the pod is left to finish its work, or nil. Without a kubelet, a Job's pod would never be seen to end.
+func (d *drain) hold(pod *corev1.Pod) *v1.DrainBlocked {
+	hold := pods.Hold(pod, d.clock)
+	if hold.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT && !kube.KubeletReports(d.node) {
+		return nil
+	}
+	return hold
+}
+
+// isBroken reports whether the pod serves nobody. Kubernetes may have yet to say so of one on an unreachable node.
+func (d *drain) isBroken(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && (!pods.IsReady(pod) || !kube.KubeletReports(d.node))
+}
+
+// removeBroken is for a pod that budgets no longer hold. Outside a repair, what else holds a pod still does.
+func (d *drain) removeBroken(pod *corev1.Pod) *v1.DrainBlocked {
+	if hold := d.hold(pod); hold != nil && d.n.Health.Repair == nil {
+		return hold
+	}
+	return d.delete(pod)
+}
+
+func (d *drain) waiveBudgets(needed bool, reason string) {
+	if needed && !d.n.Drain.DeletesUnready && !d.waived {
+		d.waived = true
+		d.step.Record(d.n.Name, &v1.BudgetsWaived{Reason: reason})
+	}
+}
+
+func evictionKey(pod *corev1.Pod) loop.Key {
+	return loop.Key{Action: "evict " + nameOf(pod), Subject: string(pod.UID)}
+}
+
+// isBeingEvicted reports whether an eviction is in flight, or has succeeded unseen by the cache. Its workload then has its one
+// pod on the move.
+func (d *drain) isBeingEvicted(pod *corev1.Pod) bool {
+	evicted, running := loop.Recall[bool](d.step, evictionKey(pod))
+	if workload, found := pods.WorkloadOf(pod); found && (running || evicted.Value) {
+		d.moving.Insert(workload)
+	}
+	return running || evicted.Value
+}
+
+// evict asks Kubernetes where the pod's budget may say yes, and again when the budget or the pod changes.
 func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
-	key := loop.Key{Action: "evict " + nameOf(pod), Subject: string(pod.UID)}
-	if evicted, _ := loop.Recall[bool](d.step, key); evicted.Value {
+	if evicted, _ := loop.Recall[bool](d.step, evictionKey(pod)); evicted.Value {
 		return nil
 	}
 	claim := d.allowance.claim(pod)
 	if claim.exhausted {
-		return d.hold(claim)
+		return d.awaitBudget(pod, claim)
 	}
-	stillDraining := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool { return lifecycle.ForDrain(g, latest) == lifecycle.Evict })
 	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
-	evicted := loop.AwaitInQueue(d.step, claim.budget, key, pod.ResourceVersion+claim.version, stillDraining, func(ctx context.Context) (bool, error) {
+	evicted := loop.AwaitInQueue(d.step, claim.budget, evictionKey(pod), pod.ResourceVersion+claim.version, d.whileEvicting(), func(ctx context.Context) (bool, error) {
 		err := kube.IgnoreNotFound(d.cluster.EvictPod(ctx, pod, new(graceOf(pod))))
 		if errors.Is(err, kube.ErrRefusedByBudget) && claim.budget != "" {
 			return false, nil
 		}
 		return err == nil, err
 	})
-	switch {
-	case evicted.Done && !evicted.Value:
-		return d.hold(claim)
-	case evicted.Err != nil:
-		d.allowance.waiting = true
-		return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
-	default:
-		return nil
+	if evicted.Done && !evicted.Value {
+		return claim.blocker(d.clock)
 	}
+	return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
 }
 
-// hold asks about the budget by the cluster's clock, which its times are from.
-func (d *drain) hold(c claim) *v1.DrainBlocked {
-	ahead := kube.ClockAhead(d.cluster, d.step.Now)
-	clock := &group.Deadlines{Now: d.step.Now.Add(ahead)}
-	blocker := d.allowance.hold(c, clock)
-	if !clock.Next.IsZero() {
-		d.step.WakeAt(clock.Next.Add(-ahead))
+func (d *drain) whileEvicting() loop.Guard {
+	return loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool { return lifecycle.ForDrain(g, latest) == lifecycle.Evict })
+}
+
+// awaitBudget is for a pod whose budget allows nothing now. It still asks now and then, because some operators move such a
+// pod themselves when they see an eviction. Their webhooks refuse it, so the answer says nothing.
+func (d *drain) awaitBudget(pod *corev1.Pod, claim claim) *v1.DrainBlocked {
+	d.waiveBudgets(d.g.BreaksPods(d.n) && d.isBroken(pod), "its revision has hurt workloads, and is being taken back")
+	blocker, round := claim.blocker(d.clock), d.step.Now.Sub(d.n.Drain.StartedAt)/refusedEvictionPause
+	d.step.WakeAt(d.n.Drain.StartedAt.Add((round + 1) * refusedEvictionPause))
+	if round > 0 || !blocker.GetPaces() {
+		key := loop.Key{Action: "ask to evict " + nameOf(pod), Subject: string(pod.UID)}
+		loop.Do(d.step, key, fmt.Sprint(d.n.Drain.StartedAt, int64(round)), d.whileEvicting(), func(ctx context.Context) error {
+			_ = d.cluster.EvictPod(ctx, pod, new(graceOf(pod)))
+			return nil
+		})
 	}
 	return blocker
 }
@@ -100,11 +168,29 @@ func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
 	if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) <= grace {
 		return nil
 	}
-	stillForced := loop.IfGroupAndNode(d.n, lifecycle.DeletesPods)
-	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, "", stillForced, func(ctx context.Context) error {
+	forced := d.forced()
+	stillForced := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool {
+		return lifecycle.DeletesPods(g, latest) || !forced && latest.Drain.DeletesUnready
+	})
+	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, fmt.Sprint(forced), stillForced, func(ctx context.Context) error {
+		if !forced {
+			// The cache may lag, and only a pod that is broken now has lost its budget's protection.
+			if broken, err := d.isStillBroken(ctx, pod); err != nil || !broken {
+				return cmp.Or(err, errors.New("it has just turned ready"))
+			}
+		}
 		return kube.IgnoreNotFound(d.cluster.DeletePod(ctx, pod, grace))
 	})
 	return kubernetesError("pod "+nameOf(pod)+" can't be deleted", deleted.Err)
+}
+
+func (d *drain) isStillBroken(ctx context.Context, cached *corev1.Pod) (bool, error) {
+	node, err := kube.ReadOwn(ctx, d.cluster, d.n.Name, d.n.Identity())
+	if err != nil || !kube.KubeletReports(node) {
+		return true, err
+	}
+	live, err := d.cluster.ListPods(ctx, d.n.Name)
+	return !slices.ContainsFunc(live, func(pod *corev1.Pod) bool { return pod.UID == cached.UID && pods.IsReady(pod) }), err
 }
 
 // graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.

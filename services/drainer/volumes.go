@@ -31,6 +31,11 @@ func (d *drain) awaitVolumes(rules podRules, staying []*corev1.Pod) (note string
 	return "", false
 }
 
+// attachedVolumes are those that other nodes' pods may be waiting for.
+func (d *drain) attachedVolumes() []string {
+	return d.volumesToDetach(slices.DeleteFunc(d.pods.Indexed(d.n.Name), func(pod *corev1.Pod) bool { return !pods.BelongsToNode(pod) }))
+}
+
 // volumesToDetach leaves out the volumes of pods that stay on the node, which will never detach.
 func (d *drain) volumesToDetach(staying []*corev1.Pod) []string {
 	inUse := map[string]bool{}

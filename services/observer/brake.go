@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
@@ -18,8 +19,8 @@ import (
 
 // brake caches how many nodes of the whole cluster are unhealthy. A healthy cluster never needs that count.
 type brake struct {
-	// dependents holds the ids of the groups whose last decision used the count.
-	dependents sync.Map
+	// dependents are the groups whose last decision used the count.
+	dependents loop.Waiters
 	changes    atomic.Uint64
 
 	mu        sync.Mutex
@@ -30,15 +31,13 @@ type brake struct {
 // wakeDependents is called at every commit, because whatever changes the count leads to one.
 func (o *observer) wakeDependents(*view.Entry) {
 	o.brake.changes.Add(1)
-	for id := range o.brake.dependents.Range {
-		o.loop.Wake(id.(string))
-	}
+	o.brake.dependents.Wake(o.loop)
 }
 
 // countHealth counts from the Node objects and not from the log, because the log learns of an outage one group at a time.
 func (o *observer) countHealth(forGroup string) *healthCounts {
 	b := &o.brake
-	b.dependents.Store(forGroup, nil)
+	b.dependents.Set(forGroup, true)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	changes := b.changes.Load()

@@ -52,7 +52,7 @@ func (o *observer) rulesOf(g *group.Group) []group.RepairRule {
 }
 
 func (o *observer) decide(s *loop.Step) {
-	o.brake.dependents.Delete(s.Group.ID)
+	o.brake.dependents.Set(s.Group.ID, false)
 	rules := o.rulesOf(s.Group)
 	for _, n := range s.Nodes() {
 		if n.Machine != group.MachineRunning || n.ReadyToDelete() {
@@ -84,6 +84,9 @@ func (o observation) observe() {
 		s.Record(n.Name, &v1.NodeJoined{})
 	}
 	notReady := whyNotReady(s.Group, n, o.node)
+	if notReady == "" {
+		o.checkScheduling()
+	}
 	switch {
 	case notReady == "" && (!n.Ready || o.flapped()):
 		s.Record(n.Name, o.readyEvent())
@@ -95,6 +98,10 @@ func (o observation) observe() {
 	switch {
 	case !n.Starting():
 	case o.availabilityBlocker(o.node) == "":
+		if n.Hooks.BeforeReady || n.Uncordoning {
+			// Its hooks have their own timeouts.
+			break
+		}
 		if minReady := s.Group.Strategy.MinReady; minReady == 0 || s.Reached(o.healthySince().Add(minReady)) {
 			s.Record(n.Name, &v1.NodeAvailable{})
 		}

@@ -15,12 +15,15 @@ import (
 func (o observation) awaitRestart() {
 	s, n := o.step, o.n
 	deadline := s.Group.RestartDeadline(n)
-	if deadline.IsZero() || n.Health.Repair.GetAction() == v1.Repair_REPLACE {
+	if deadline.IsZero() {
 		return
 	}
-	notBack := o.restartBlocker(o.node)
-	if notBack == "" {
+	// A node that is kept for its local volumes is not replaced, so it may come back however late.
+	notBack, givenUp := o.restartBlocker(o.node), n.Health.Repair.GetAction() == v1.Repair_REPLACE
+	if notBack == "" && (!givenUp || s.Group.KeepsBroken(n)) {
 		s.Record(n.Name, &v1.NodeRestarted{})
+	}
+	if notBack == "" || givenUp {
 		return
 	}
 	switch brakeReason, braked := o.whyBraked(), n.Health.Brake != ""; {

@@ -17,8 +17,9 @@ import (
 
 const (
 	// longestLogRead is how long catching up with the log may take before the Node has to be read again.
-	longestLogRead = time.Second
-	maxNodeReads   = 3
+	longestLogRead   = time.Second
+	maxNodeReads     = 3
+	loggedFinalizers = 10
 )
 
 // delete removes a drained node's machine and only then its Node, whose deletion frees its pods to run elsewhere.
@@ -46,8 +47,26 @@ func (p *provisioner) delete(s *loop.Step, n *group.Node) {
 		}
 		s.Record(n.Name, &v1.MachineDeleted{})
 	}
-	if tokenRemoved := p.removeToken(s, n); p.deleteNode(s, n) && tokenRemoved {
+	tokenRemoved, leftovers := p.removeToken(s, n), n.Leftovers.Drained != nil
+	if leftovers && !n.Leftovers.Detached {
+		return
+	}
+	if node := p.nodeOf(n); node != nil && node.DeletionTimestamp != nil && len(node.Finalizers) > 0 {
+		// The Node has no machine and no pods, so nothing of Drover's has to wait for those controllers.
+		if tokenRemoved && !leftovers {
+			s.Record(n.Name, &v1.NodeDeleted{Finalizers: node.Finalizers[:min(len(node.Finalizers), loggedFinalizers)]})
+		}
+	} else if p.deleteNode(s, n) && tokenRemoved && !leftovers {
 		s.Record(n.Name, &v1.NodeDeleted{})
+	}
+}
+
+// checkFinalizingNodes stops naming a Node in status once its finalizers have let it go.
+func (p *provisioner) checkFinalizingNodes(s *loop.Step) {
+	for _, kept := range s.Group.Finalizing {
+		if kube.Own(p.nodes.Get(kept.Name), kept.Identity) == nil {
+			s.Record(kept.Name, &v1.NodeFinalized{})
+		}
 	}
 }
 
@@ -147,7 +166,7 @@ func (p *provisioner) deleteOrphanNodes(s *loop.Step, listed groupMachines) {
 		return
 	}
 	for _, name := range p.nonMemberNodes(s) {
-		if node := p.nodes.Get(name); node != nil && madeFor(g, node) && !listed.has(node.Name) {
+		if node := p.nodes.Get(name); node != nil && node.DeletionTimestamp == nil && madeFor(g, node) && !listed.has(node.Name) {
 			// A deleted group is looked at again only if it asks to be.
 			s.WakeAt(s.Now.Add(p.limits.GetPollInterval().AsDuration()))
 			stillOrphan := loop.IfGroup(func(latest *group.Group) bool { return latest.Node(name) == nil && !latest.Deletion.GetAbandon() })

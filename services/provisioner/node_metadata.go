@@ -49,6 +49,7 @@ func (p *provisioner) releaseNode(s *loop.Step, n *group.Node) bool {
 		}
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
 			kube.RemoveTaints(node, steeringTaint)
+			kube.LiftCordon(node)
 			addPendingLabels(node, n.Metadata)
 			if n.Unconfirmed {
 				// It was never really the group's, so the right one may still adopt it.
@@ -82,6 +83,10 @@ func (p *provisioner) syncMetadata(s *loop.Step, n *group.Node, node *corev1.Nod
 	})
 	edited := loop.Do(s, metadataKey(n), version, unchanged, func(ctx context.Context) error {
 		return kube.EditNode(ctx, p.Cluster, node, func(node *corev1.Node) {
+			if n.Hooks.BeforeReady && kube.HasTaint(node.Spec.Taints, kube.LabelsPendingTaint) {
+				// Unlike a taint, a cordon lets DaemonSets start, and a hook may need their drivers.
+				kube.Cordon(node)
+			}
 			addPendingLabels(node, n.Metadata)
 			if relabel {
 				replaceMetadata(node, n.Metadata, g.Metadata)

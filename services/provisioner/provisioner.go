@@ -121,6 +121,7 @@ func (p *provisioner) decide(s *loop.Step) {
 	}
 	p.offerImage(s)
 	p.checkLeftNodes(s)
+	p.checkFinalizingNodes(s)
 	p.deleteOrphanNodes(s, listed)
 	p.sweep(s, listed)
 	if g := s.Group; g.Deleted {

@@ -33,9 +33,9 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Labels:   kube.Labels(g, revision, n.Metadata),
 		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
-	// The kubelet may not set some labels. The provisioner adds those once the Node exists.
+	// The kubelet may not set some labels. The provisioner adds those once the Node exists, and the cordon of its hooks.
 	all := len(request.Labels)
-	if maps.DeleteFunc(request.Labels, func(key, _ string) bool { return !kubelet.MaySetLabel(key) }); len(request.Labels) < all {
+	if maps.DeleteFunc(request.Labels, func(key, _ string) bool { return !kubelet.MaySetLabel(key) }); len(request.Labels) < all || n.Hooks.BeforeReady {
 		request.Taints = append(request.Taints, &v1.NodeTaint{Key: kube.LabelsPendingTaint.Key, Effect: v1.NodeTaint_NO_SCHEDULE})
 	}
 	if request.UserData, err = p.userDataOf(ctx, g.ID, revision); err != nil {

@@ -1,15 +1,19 @@
 # What each service may do in the cluster. The chart grants it, and `drover doctor` checks it.
 api:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes, services], verbs: [list]}
+  - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 observer:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch]}
 drainer:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumes, services], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 autoscaler:
@@ -29,6 +33,11 @@ readLogMark:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}
 writeLogMark:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, update]}
+
+# The drainer gets these only in the namespaces whose CronJobs hooks use.
+hookJobs:
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, create]}
 
 # The provisioner gets these only where it has a use for them.
 simulatedMachines:

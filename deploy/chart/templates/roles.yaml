@@ -38,6 +38,9 @@ subjects:
       (dict "name" "bootstrap-tokens" "namespace" "kube-system" "rules" "bootstrapTokens" "services" (list "provisioner"))
       (dict "name" "cluster-info" "namespace" "kube-public" "rules" "clusterInfo" "services" (list "provisioner"))) }}
 {{- end }}
+{{- range .Values.hookNamespaces }}
+  {{- $roles = append $roles (dict "name" (printf "hook-jobs:%s" .) "namespace" . "rules" "hookJobs" "services" (list "drainer")) }}
+{{- end }}
 {{- $provisioner := dict "root" . "name" "provisioner" }}
 {{- range $roles }}
 ---
@@ -45,7 +48,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $prefix }}:{{ .name }}
-  namespace: {{ .namespace }}
+  namespace: {{ quote .namespace }}
   labels:
     {{- include "drover.labels" $provisioner | nindent 4 }}
 rules:
@@ -55,7 +58,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: {{ $prefix }}:{{ .name }}
-  namespace: {{ .namespace }}
+  namespace: {{ quote .namespace }}
   labels:
     {{- include "drover.labels" $provisioner | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: "{{ $prefix }}:{{ .name }}"}

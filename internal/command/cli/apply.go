@@ -28,21 +28,28 @@ func applyCommand() *cobra.Command {
 
 A file is YAML or JSON with any number of groups. It is the whole spec: what it
 leaves out goes back to its default, except that a group keeps its version.
-Nothing is applied unless every group in every file is valid.`,
+Nothing is applied unless every group in every file is valid. At a terminal, it
+asks first if a group would lose over half of its nodes.`,
 		Example: `  drover apply -f examples/groups/gpu.yaml --wait
   drover apply -f groups/ --dry-run
   drover get gpu -o yaml | sed s/cuda12.4/cuda12.8/ | drover apply -f -`,
 	})
 	paths := takesFiles(c.cmd)
 	var dryRun dryRunFlag
-	c.cmd.Flags().VarPF(&dryRun, "dry-run", "", "change nothing, and show what would change and whether nodes would be replaced").NoOptDefVal = "true"
+	c.cmd.Flags().VarPF(&dryRun, "dry-run", "", "change nothing, and show what would change and whether nodes would be replaced or removed").NoOptDefVal = "true"
 	c.canWait("the groups match their specs")
+	confirm := c.asksFirst()
 	return c.runs(func(ctx context.Context, _ []string) error {
 		if dryRun.on && c.waits() {
 			return errors.New("--dry-run changes nothing, so there is nothing to wait for; leave out --wait and --timeout")
 		}
 		var response *v1.ApplyResponse
 		err := c.submit(ctx, *paths, func(groups []*v1.NodeGroup) (err error) {
+			if !dryRun.on && confirm.applies() {
+				if err := c.confirmShrinks(ctx, confirm, groups); err != nil {
+					return err
+				}
+			}
 			response, err = c.NodeGroups.Apply(ctx, &v1.ApplyRequest{ParentId: c.cluster, NodeGroups: groups, DryRun: dryRun.on})
 			return err
 		})
@@ -63,6 +70,18 @@ Nothing is applied unless every group in every file is valid.`,
 		}
 		return errors.Join(failure, c.show(response, func() {}))
 	})
+}
+
+func (c *call) confirmShrinks(ctx context.Context, confirm confirmation, groups []*v1.NodeGroup) error {
+	preview, err := c.NodeGroups.Apply(ctx, &v1.ApplyRequest{ParentId: c.cluster, NodeGroups: groups, DryRun: true})
+	if err != nil {
+		return err
+	}
+	var shrinks []string
+	for _, result := range preview.GetItems() {
+		shrinks = append(shrinks, majorShrink(result.GetName(), result.GetTargetNodeCount()+result.GetRemovedNodeCount(), result.GetTargetNodeCount())...)
+	}
+	return confirm.ask(ctx, shrinks...)
 }
 
 // dryRunFlag is a boolean that also takes kubectl's values. Each kind of dry run asks the server.
@@ -143,6 +162,11 @@ func (c *call) readGroups(paths []string) (documents []groupDocument, problems p
 			message := fmt.Sprintf("the file says cluster %q, and --cluster says %q; make them agree, or leave one out", named, c.cluster)
 			problems = append(problems, document.Problem("metadata.parent_id", message))
 		}
+		// Only a file can tell a maximum that was forgotten from one of zero.
+		const maximum = "spec.autoscaling.max_node_count"
+		if document.Message.GetSpec().GetAutoscaling() != nil && !document.Written(maximum) && !document.HasProblem(maximum) {
+			problems = append(problems, document.Problem(maximum, "it is required, since without it the group would have no nodes; give the most that it may have"))
+		}
 	}
 	return documents, problems, unread
 }
@@ -161,11 +185,15 @@ func (c *call) printResult(result *v1.ApplyResult, dryRun bool) {
 		return
 	}
 	c.printChanges(result)
-	nodes := "no node"
-	if count := result.GetReplacedNodeCount(); count > 0 {
-		nodes = group.Plural(count, "node")
+	removed := result.GetRemovedNodeCount()
+	if removed > 0 {
+		c.stdout.Linef("  %s %s be removed, leaving %d", group.Plural(removed, "node"), replaced, result.GetTargetNodeCount())
 	}
-	c.stdout.Linef("  %s %s be replaced", nodes, replaced)
+	if count := result.GetReplacedNodeCount(); count > 0 {
+		c.stdout.Linef("  %s %s be replaced", group.Plural(count, "node"), replaced)
+	} else if removed == 0 {
+		c.stdout.Linef("  no node %s be replaced", replaced)
+	}
 }
 
 func (c *call) printWarnings(result *v1.ApplyResult) {

@@ -21,10 +21,12 @@ func scaleCommand() *cobra.Command {
 		Short: "Set the number of nodes in a group",
 		Long: `Set a group's fixed_node_count. Nodes that go are drained first.
 
-The next "drover apply" sets the size back to what its file says.`,
+The next "drover apply" sets the size back to what its file says. At a terminal,
+it asks first if the group would lose over half of its nodes.`,
 		Example: "  drover scale training 8 --wait",
 		Args:    Takes(2, 2),
 	})
+	confirm := c.asksFirst()
 	c.canWait(untilConverged)
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
 	return c.runs(func(ctx context.Context, args []string) error {
@@ -35,6 +37,11 @@ The next "drover apply" sets the size back to what its file says.`,
 		g, err := c.group(ctx, args[0])
 		if err != nil {
 			return err
+		}
+		if g.GetSpec().GetAutoscaling() == nil && count >= 0 {
+			if err := confirm.ask(ctx, majorShrink(nameOf(g), g.GetStatus().GetTargetNodeCount(), count)...); err != nil {
+				return err
+			}
 		}
 		op, err := c.NodeGroups.Scale(ctx, &v1.ScaleRequest{Id: idOf(g), NodeCount: &count})
 		nodes := group.Plural(count, "node")
@@ -69,17 +76,44 @@ The new node comes first if the group's strategy has any surge.`,
 		Example: "  drover replace training-4f2ka-9xw3mb --wait",
 		Args:    Takes(1, 1),
 	})
+	return c.runsOnNode(func(ctx context.Context, g *v1.NodeGroup, request *v1.NodeRequest) error {
+		op, err := c.NodeGroups.ReplaceNode(ctx, request)
+		return c.reportChange(ctx, awaitedOf(g), op, err, request.GetName()+" is being replaced", request.GetName()+" is already being replaced")
+	})
+}
+
+func removeCommand() *cobra.Command {
+	c := newCall(&cobra.Command{
+		Use:   "remove NODE",
+		Short: "Remove one node, and lower its group's size by one",
+		Long: `Drain one node, delete its machine, and lower its group's size by one. If the
+group is shrinking already, this chooses one of the nodes that go for that.
+The next "drover apply" sets a fixed size back to what its file says.`,
+		Example: "  drover remove training-4f2ka-9xw3mb --wait",
+		Args:    Takes(1, 1),
+	})
+	confirm := c.asksFirst()
+	return c.runsOnNode(func(ctx context.Context, g *v1.NodeGroup, request *v1.NodeRequest) error {
+		size := g.GetStatus().GetNodeCount()
+		if err := confirm.ask(ctx, majorShrink(nameOf(g), size, max(0, size-1))...); err != nil {
+			return err
+		}
+		op, err := c.NodeGroups.RemoveNode(ctx, request)
+		return c.reportChange(ctx, awaitedOf(g), op, err, request.GetName()+" is being removed", request.GetName()+" is already being removed")
+	})
+}
+
+// runsOnNode is like runs, for a command that names a node to go.
+func (c *call) runsOnNode(run func(context.Context, *v1.NodeGroup, *v1.NodeRequest) error) *cobra.Command {
+	force := c.cmd.Flags().Bool("force", false, "let the node go although it has local volumes, whose data is lost")
 	c.canWait(untilConverged)
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
 	return c.runs(func(ctx context.Context, args []string) error {
-		request := &v1.NodeRequest{ParentId: c.cluster, Name: args[0]}
-		detail, err := c.NodeGroups.GetNode(ctx, request)
+		g, err := c.groupOfNode(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		op, err := c.NodeGroups.ReplaceNode(ctx, request)
-		g := &awaited{id: detail.GetNode().GetGroupId(), name: detail.GetNode().GetGroupName()}
-		return c.reportChange(ctx, g, op, err, args[0]+" is being replaced", args[0]+" is already being replaced")
+		return run(ctx, g, &v1.NodeRequest{ParentId: c.cluster, Name: args[0], Force: *force})
 	})
 }
 
@@ -90,14 +124,19 @@ func deleteCommand() *cobra.Command {
 		Long: `Drain a group's nodes, delete their machines, and then the group.
 
 With deletion_policy PREVENT the group refuses, and with ABANDON its machines
-run on. If a disruption budget holds the deletion, run it again with --force.`,
+run on. If a disruption budget holds the deletion, run it again with --force.
+Local volumes are lost with their machines. At a terminal, it asks first.`,
 		Example: `  drover delete training --wait
   drover delete training --force`,
 		Args: Takes(1, 1),
 	})
-	force := c.cmd.Flags().Bool("force", false, "delete pods without regard to their disruption budgets")
+	force := c.cmd.Flags().Bool("force", false, "delete pods without regard to their disruption budgets, and skip hooks")
+	confirm := c.asksFirst()
 	c.canWait("the group is gone")
 	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+		if err := confirm.ask(ctx, deletionOf(g, *force)...); err != nil {
+			return err
+		}
 		op, err := c.NodeGroups.Delete(ctx, &v1.DeleteNodeGroupRequest{Id: idOf(g), Force: *force})
 		done := nameOf(g) + " is being deleted"
 		if op.GetId() == g.GetStatus().GetOperation().GetId() {
@@ -108,6 +147,21 @@ run on. If a disruption budget holds the deletion, run it again with --force.`,
 		}
 		return c.reportChange(ctx, awaitedOf(g), op, err, done, done)
 	})
+}
+
+// deletionOf returns what to ask before a group is deleted. There is nothing to ask if the server will refuse.
+func deletionOf(g *v1.NodeGroup, force bool) []string {
+	nodes := group.Plural(g.GetStatus().GetNodeCount(), "node")
+	switch policy := g.GetSpec().GetDeletionPolicy(); {
+	case policy == v1.NodeGroupSpec_PREVENT:
+		return nil
+	case policy == v1.NodeGroupSpec_ABANDON:
+		return []string{fmt.Sprintf("This deletes %s, and leaves its %s running.", nameOf(g), nodes)}
+	case force:
+		return []string{fmt.Sprintf("This deletes %s and its %s, without regard to disruption budgets.", nameOf(g), nodes)}
+	default:
+		return []string{fmt.Sprintf("This deletes %s and its %s.", nameOf(g), nodes)}
+	}
 }
 
 // reportChange reports the result of a call that changes a group, and waits for the group if the user asked for that.

@@ -44,7 +44,7 @@ and -o table|json|yaml. A token goes in ` + tokenVariable + `.`,
 	if len(extra) > 0 {
 		section("Run Drover", extra...)
 	}
-	section("Change groups", planCommand(), applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), maintainCommand(), rolloutCommand(), deleteCommand(), clusterCommand())
+	section("Change groups", planCommand(), applyCommand(), scaleCommand(), upgradeCommand(), replaceCommand(), removeCommand(), maintainCommand(), rolloutCommand(), deleteCommand(), clusterCommand())
 	section("Look at groups", getCommand(), describeCommand(), nodesCommand(), nodeCommand(), whyCommand(), eventsCommand(), exportCommand(), replayCommand(), catalogCommand())
 	root.AddCommand(simCommand(), versionCommand(version))
 	return root

@@ -50,6 +50,7 @@ events.`,
 		}
 		c.describeStrategy(g)
 		c.describePolicies(g)
+		c.describeHooks(g)
 		c.describeNodes(g, nodes.GetItems(), describedNodes)
 		c.describeEvents(g)
 		return nil
@@ -62,6 +63,9 @@ func (c *call) describeState(g *v1.NodeGroup, state string) {
 		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
 	if spares := status.GetHeldBackNodeCount(); spares > 0 {
 		nodes += fmt.Sprintf(", %d held back", spares)
+	}
+	if stale := status.GetStaleMetadataNodeCount(); stale > 0 {
+		nodes += "; " + staleMetadataNote(stale)
 	}
 	c.printFields("", "", []field{
 		{"Name", metadata.GetName()},
@@ -156,6 +160,9 @@ func (c *call) describeStrategy(g *v1.NodeGroup) {
 		{"drain_timeout", drain},
 		{"startup_timeout", screen.Duration(s.GetStartupTimeout().AsDuration())},
 		{"min_ready", screen.Duration(s.GetMinReady().AsDuration())},
+		{"workload_check", s.GetWorkloadCheck().String()},
+		{"workload_timeout", screen.Duration(s.GetWorkloadTimeout().AsDuration())},
+		{"local_volumes", s.GetLocalVolumes().String()},
 		{"on_failure", s.GetOnFailure().String()},
 		{"metadata_updates", s.GetMetadataUpdates().String()},
 		{"deletion_policy", g.GetSpec().GetDeletionPolicy().String()},

@@ -121,3 +121,18 @@ func windowFields(written *v1.MaintenanceWindow, clock screen.Clock) []field {
 	}
 	return append(fields, field{"Now", "open"})
 }
+
+func (c *call) describeHooks(g *v1.NodeGroup) {
+	if len(g.GetSpec().GetHooks()) == 0 {
+		return
+	}
+	table := c.section("Hooks", "NAME", "WHEN", "TIMEOUT", "CRONJOB")
+	for _, hook := range g.GetSpec().GetHooks() {
+		timeout := "no limit"
+		if limit := group.HookTimeout(hook); limit > 0 {
+			timeout = fmt.Sprintf("%s, then %s", screen.Duration(limit), hook.GetOnTimeout())
+		}
+		table.Row(hook.GetName(), hook.GetWhen(), timeout, hook.GetCronJob())
+	}
+	table.Flush()
+}

@@ -124,6 +124,8 @@ func rolloutState(status *v1.NodeGroupStatus) string {
 	switch {
 	case status.GetHalt() != nil:
 		return "Halted"
+	case status.GetFrozen():
+		return "Frozen"
 	case status.GetPaused():
 		return "Paused"
 	case waitsForWindow(status):
@@ -162,7 +164,7 @@ func notesOn(g *v1.NodeGroup) string {
 		if slices.ContainsFunc(waits, func(w *v1.Wait) bool { return w.GetCode() == note && w.GetSeverity() == v1.Wait_NEEDS_PERSON }) {
 			note += " (" + screen.NeedsPerson + ")"
 		}
-		inRolloutColumn := group.WaitRolloutHalted.Is(wait) || group.WaitRolloutPaused.Is(wait)
+		inRolloutColumn := group.WaitRolloutHalted.Is(wait) || group.WaitRolloutPaused.Is(wait) || group.WaitClusterFrozen.Is(wait)
 		if !wait.GetTransient() && !inRolloutColumn && !slices.Contains(notes, note) {
 			notes = append(notes, note)
 		}

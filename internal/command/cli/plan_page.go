@@ -125,6 +125,7 @@ func workOf(f *v1.Forecast) string {
 
 var effectLabels = map[v1.Blocker_Effect]string{
 	v1.Blocker_SLOWS: "slows", v1.Blocker_PODS_DELETED: "TIMES OUT", v1.Blocker_HALTS: "HALTS", v1.Blocker_WAITS_FOR_EVER: "BLOCKS",
+	v1.Blocker_DATA_LOST: "LOSES DATA",
 }
 
 func (c *call) printBlockers(f *v1.Forecast, unread string) {
@@ -146,7 +147,14 @@ func (c *call) printBlockers(f *v1.Forecast, unread string) {
 			nodes = b.GetNodes()[0]
 		}
 		table.Row(effectLabels[b.GetEffect()], b.GetCause())
-		table.Row(" ", "holds "+pods+", on "+nodes)
+		switch {
+		case b.GetVolumeCount() > 0:
+			table.Row(" ", group.SomeOf(b.GetVolumes(), int(b.GetVolumeCount()), blockedPodsShown)+", on "+nodes)
+		case b.GetPodCount() > 0:
+			table.Row(" ", "holds "+pods+", on "+nodes)
+		default:
+			table.Row(" ", "holds "+nodes)
+		}
 		table.Row(" ", b.GetConsequence())
 	}
 	table.Flush()
@@ -181,7 +189,7 @@ func (c *call) printMore(count int64) {
 
 var stepLabels = map[v1.StepTime_Step]string{
 	v1.StepTime_CREATE: "create a machine", v1.StepTime_BOOT: "boot until ready", v1.StepTime_DRAIN: "drain a node",
-	v1.StepTime_POD_STOP: "stop a pod", v1.StepTime_POD_START: "start a pod", v1.StepTime_DELETE: "delete a machine",
+	v1.StepTime_POD_STOP: "stop a pod", v1.StepTime_POD_START: "start a pod", v1.StepTime_DELETE: "delete a machine", v1.StepTime_HOOK: "run a hook",
 }
 
 func (c *call) printStepTimes(times []*v1.StepTime) {

@@ -61,13 +61,15 @@ progress goes to standard error and the group's last state to standard output.`,
 
 func pauseCommand() *cobra.Command {
 	c := newCall(&cobra.Command{
-		Use:     "pause NAME",
-		Short:   "Start no further replacement",
-		Long:    "Start no further replacement of outdated nodes. Drains under way finish, and scaling goes on.",
-		Example: "  drover rollout pause training",
-		Args:    Takes(1, 1),
+		Use:   "pause NAME",
+		Short: "Start no further replacement",
+		Long: `Start no further replacement of outdated nodes. Drains under way finish, and scaling goes on.
+With --all it freezes the cluster: in every group, a new one too, it also holds
+the autoscaler's removals and maintenance whose time has not come. Repairs go on.`,
+		Example: `  drover rollout pause training
+  drover rollout pause --all`,
 	})
-	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+	return c.runsOnGroupOrAll("freeze every group of the cluster", c.freeze, func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.PauseRollout(ctx, &v1.RolloutRequest{Id: idOf(g)})
 		return c.reportChange(ctx, awaitedOf(g), op, err, nameOf(g)+" paused", nameOf(g)+" unchanged: it is already paused")
 	})
@@ -80,14 +82,15 @@ func resumeCommand() *cobra.Command {
 		Long: `Go on with a paused rollout, or try a halted one again.
 
 With --now the present rollout also goes on outside the maintenance window. The
-next one waits for the window again.`,
+next one waits for the window again.
+With --all it thaws a frozen cluster. A group that is paused or halted by itself stays so.`,
 		Example: `  drover rollout resume training --wait
-  drover rollout resume training --now`,
-		Args: Takes(1, 1),
+  drover rollout resume training --now
+  drover rollout resume --all`,
 	})
 	now := c.cmd.Flags().Bool("now", false, "don't wait for the maintenance window, for this rollout")
 	c.canWait(untilConverged)
-	return c.runsOnGroup(func(ctx context.Context, g *v1.NodeGroup) error {
+	return c.runsOnGroupOrAll("thaw every group of the cluster", c.thaw, func(ctx context.Context, g *v1.NodeGroup) error {
 		op, err := c.NodeGroups.ResumeRollout(ctx, &v1.ResumeRolloutRequest{Id: idOf(g), IgnoreWindow: *now})
 		done, unchanged := nameOf(g)+" resumed", nameOf(g)+" unchanged: it is neither paused nor halted"
 		switch hasWindow := g.GetSpec().GetMaintenance().GetWindow() != nil; {

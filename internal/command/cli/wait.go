@@ -164,15 +164,26 @@ func (g *awaited) outcome() []string {
 		return append([]string{g.name + " deleted"}, screen.Running.Waits(left)...)
 	}
 	status := g.Group.GetStatus()
-	line := fmt.Sprintf("%s is up to date: %d of %s ready at revision %d", g.name,
+	state, stale := "is up to date", status.GetStaleMetadataNodeCount()
+	if stale > 0 {
+		state = "is at rest"
+	}
+	line := fmt.Sprintf("%s %s: %d of %s ready at revision %d", g.name, state,
 		status.GetReadyNodeCount(), group.Plural(status.GetTargetNodeCount(), "node"), status.GetRevision())
 	if spares := status.GetHeldBackNodeCount(); spares > 0 {
 		line += fmt.Sprintf(", and %d held back", spares)
+	}
+	if stale > 0 {
+		line += "; " + staleMetadataNote(stale) + " (" + group.AdviceForOldMetadata + ")"
 	}
 	if len(status.GetWaitingFor()) > 0 {
 		line += "; it waits for:"
 	}
 	return append([]string{line}, screen.Running.Waits(status.GetWaitingFor())...)
+}
+
+func staleMetadataNote(nodes int64) string {
+	return "the template's labels and taints are not on " + group.Plural(nodes, "node")
 }
 
 func (c *call) waitFailure(g *awaited, err error) error {

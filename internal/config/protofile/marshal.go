@@ -36,6 +36,9 @@ func Marshal(message proto.Message, options ...Option) ([]byte, error) {
 	return data, nil
 }
 
+// maxNodeCountField is written even if it is zero, because a file without it is refused.
+const maxNodeCountField = "drover.v1.NodeGroupAutoscalingSpec.max_node_count"
+
 type encoder struct {
 	zeroCounts bool
 	err        error
@@ -63,7 +66,7 @@ func (e *encoder) message(message protoreflect.Message, inStatus bool) *yaml.Nod
 		field := fields.Get(i)
 		name := string(field.Name())
 		isCount := inStatus && !field.HasPresence() && strings.HasSuffix(name, "_count")
-		if message.Has(field) || isCount && e.zeroCounts || field.IsList() && name == itemsField {
+		if message.Has(field) || isCount && e.zeroCounts || field.IsList() && name == itemsField || field.FullName() == maxNodeCountField {
 			node.Content = append(node.Content, plain(name), e.field(field, message.Get(field), inStatus || field.FullName() == StatusField))
 		}
 	}

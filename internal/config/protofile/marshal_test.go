@@ -52,7 +52,7 @@ status:
 `
 	group := groupsOf(t, text)[0]
 	assert.Equal(t, text, marshal(t, group))
-	assert.Equal(t, text+"  target_node_count: 0\n  node_count: 0\n  outdated_node_count: 0\n  ready_node_count: 0\n  available_node_count: 0\n  held_back_node_count: 0\n",
+	assert.Equal(t, text+"  target_node_count: 0\n  node_count: 0\n  outdated_node_count: 0\n  ready_node_count: 0\n  available_node_count: 0\n  held_back_node_count: 0\n  stale_metadata_node_count: 0\n",
 		marshal(t, group, protofile.ShowZeroCounts()))
 }
 

@@ -107,7 +107,7 @@ func (d *decoder) pathsWithField(key, parent string) (paths []string) {
 	}
 	search(d.schema, "", 0)
 	// Short words such as name, type and id are all over the schema, so a match far away is a coincidence.
-	if len(paths) > maxSuggestions || len(key) <= len("name") && mostShared == 1 && len(parents) > 3 {
+	if len(paths) > maxSuggestions || len(key) <= len("name") && mostShared >= 1 && len(parents)-mostShared > 2 {
 		return nil
 	}
 	return paths

@@ -41,7 +41,7 @@ func (v *View) Checkpoint() *checkpointv1.Checkpoint {
 
 func (e *Entry) encode() []byte {
 	// The cluster and the id of a stopped group are whatever its subject says.
-	saved := &checkpointv1.Entry{Cluster: strings.ToValidUTF8(e.Cluster, "?"), Id: strings.ToValidUTF8(e.ID, "?"), Sequence: e.Sequence, Trace: map[string]string{}}
+	saved := &checkpointv1.Entry{Cluster: strings.ToValidUTF8(e.Cluster, "?"), Id: strings.ToValidUTF8(e.ID, "?"), Sequence: e.Sequence, ClaimSequence: e.ClaimSequence, Trace: map[string]string{}}
 	propagation.TraceContext{}.Inject(trace.ContextWithSpanContext(context.Background(), e.Trace), propagation.MapCarrier(saved.GetTrace()))
 	if e.Broken != nil {
 		saved.Broken = strings.ToValidUTF8(e.Broken.Error(), "?")
@@ -98,7 +98,7 @@ func (v *View) foldAgain(ctx context.Context, entry *Entry, last uint64) *Entry 
 }
 
 func entryFrom(saved *checkpointv1.Entry) (entry *Entry, err error) {
-	entry = &Entry{Cluster: saved.GetCluster(), ID: saved.GetId(), Sequence: saved.GetSequence()}
+	entry = &Entry{Cluster: saved.GetCluster(), ID: saved.GetId(), Sequence: saved.GetSequence(), ClaimSequence: saved.GetClaimSequence()}
 	entry.Trace = trace.SpanContextFromContext(propagation.TraceContext{}.Extract(context.Background(), propagation.MapCarrier(saved.GetTrace())))
 	if saved.GetBroken() != "" {
 		entry.Broken = errors.New(saved.GetBroken())

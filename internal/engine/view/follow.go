@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/ThreeDotsLabs/watermill"
@@ -126,6 +127,9 @@ func (e Entry) after(commit *v1.Commit, sequence uint64) (*Entry, error) {
 		return nil, err
 	}
 	e.Group, e.Sequence, e.Resource = next, sequence, sync.OnceValue(next.Resource)
+	if slices.ContainsFunc(commit.GetEvents(), func(event *v1.Event) bool { return event.GetDisruptionsClaimed() != nil }) {
+		e.ClaimSequence = sequence
+	}
 	return &e, nil
 }
 

@@ -39,6 +39,8 @@ type Entry struct {
 	Group *group.Group
 	// Sequence is that commit's place in the log.
 	Sequence uint64
+	// ClaimSequence is the place of the commit with the group's last DisruptionsClaimed, which is its place in the queue.
+	ClaimSequence uint64
 	// Broken says why a later commit could not be folded. Nothing is decided for such a group.
 	Broken error
 	// Trace is the span of the commit that began the group's latest work: a user's change, a repair, an autoscaling.

@@ -53,6 +53,7 @@ func rolled(t require.TestingT, size int) *grouptest.History {
 		for h.Reconciling {
 			events, _ := rollout.Decide(h.Group, h.Now)
 			h.Commit(events...)
+			h.FinishInspection()
 			h.Boot(h.Requested()...)
 			h.Remove(h.Retired()...)
 		}

@@ -18,7 +18,7 @@ func AtRest(g *group.Group) bool {
 		return true
 	}
 	mayRollBack := !g.Current().Proven && g.LastGood() != nil
-	if g.Reconciling || g.RollingOut || g.Paused || g.Halt != nil || g.OnHold() || g.Adopting() || mayRollBack {
+	if g.Reconciling || g.RollingOut || g.Paused || g.Frozen || g.Halt != nil || g.OnHold() || g.Adopting() || mayRollBack {
 		return false
 	}
 	return !g.Any(func(n *group.Node) bool {

@@ -15,7 +15,7 @@ import (
 )
 
 // statefulSet is the one kind of controller that replaces a pod only once it is gone.
-const statefulSet = "StatefulSet"
+const statefulSet = pods.StatefulSetKind
 
 // cluster plays the group's pods, their budgets and their controllers. Drains that share a budget take turns at it, so
 // running more at once makes each slower.
@@ -40,6 +40,10 @@ type cluster struct {
 	drainsToTry  []*host
 	budgetsToTry []*budget
 	blockers     blockers
+
+	workloads map[string]*workload
+	// unsettled counts, for each node that is replaced, the replacements of its pods that have yet to be ready.
+	unsettled map[string]int
 }
 
 type budget struct {
@@ -61,11 +65,17 @@ type pod struct {
 	host   *host
 	budget *budget
 
-	starting, ready, queued, leaving, gone bool
+	workload *workload
+	// successor is set once it has been started beside this pod. MovedFrom names the node whose move waits for this pod.
+	successor *pod
+	movedFrom string
+
+	pending, starting, ready, queued, leaving, gone bool
 }
 
 func newCluster(r *run) *cluster {
 	c := &cluster{open: newOpenHosts(), run: r, hosts: map[string]*host{}, allocatable: map[string]pods.Amounts{}, budgets: map[*policyv1.PodDisruptionBudget]*budget{}, blockers: blockers{}}
+	c.workloads, c.unsettled = map[string]*workload{}, map[string]int{}
 	w := cmp.Or(r.Workloads, &Workloads{Resources: pods.BaseResources()})
 	c.seen, c.resources, c.mostSeen = w.Hosts, w.Resources, make(pods.Amounts, len(w.Resources))
 	for _, n := range r.g.Nodes {
@@ -73,12 +83,21 @@ func newCluster(r *run) *cluster {
 	}
 	present := make([]*pod, len(w.Pods))
 	for i, seen := range slices.SortedFunc(slices.Values(w.Pods), func(a, b *Pod) int { return strings.Compare(a.Name, b.Name) }) {
-		present[i] = &pod{Pod: seen, budget: c.budgetOf(seen), ready: !seen.ReadyAt.IsZero(), starting: seen.Starting}
+		present[i] = c.newPod(seen, c.budgetOf(seen))
+		present[i].ready, present[i].starting = !seen.ReadyAt.IsZero(), seen.Starting
 	}
 	for _, p := range present {
 		c.addPresent(p)
 	}
 	return c
+}
+
+func (c *cluster) newPod(like *Pod, b *budget) *pod {
+	p := &pod{Pod: like, budget: b, workload: c.workloadOf(like)}
+	if p.workload != nil {
+		p.workload.pods = append(p.workload.pods, p)
+	}
+	return p
 }
 
 func (c *cluster) budgetOf(p *Pod) *budget {
@@ -134,7 +153,7 @@ func (c *cluster) markStarting(p *pod) {
 
 // place finds a host for a pod. One that fits outside the group goes there, and so holds no later drain.
 func (c *cluster) place(p *pod, among []*host) {
-	if p.FitsOutside {
+	if p.pending = false; p.FitsOutside {
 		c.start(p, c.now)
 		return
 	}
@@ -151,7 +170,7 @@ func (c *cluster) place(p *pod, among []*host) {
 	case mayScaleOut(c.After):
 		c.start(p, c.now.Add(c.times.of(v1.StepTime_CREATE)+c.times.of(v1.StepTime_BOOT)))
 	default:
-		c.pending = append(c.pending, p)
+		p.pending, c.pending = true, append(c.pending, p)
 	}
 }
 
@@ -160,23 +179,26 @@ func mayScaleOut(g *group.Group) bool {
 	return g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF && int64(g.Target()) < a.GetMaxNodeCount()
 }
 
-// start makes a pod ready after its start time. One without a budget is ready at once, since nothing waits for it.
+// start makes a pod ready after its start time. One that nothing waits for is ready at once.
 func (c *cluster) start(p *pod, boundAt time.Time) {
 	b := p.budget
-	if b == nil {
+	if b == nil && p.workload == nil {
 		p.starting, p.ready = false, true
 		return
 	}
 	took := c.times.of(v1.StepTime_POD_START)
-	if len(b.startTime) > 0 {
+	if b != nil && len(b.startTime) > 0 {
 		b.startTime = []time.Duration{median(b.startTime)}
 		took = b.startTime[0]
 	}
 	c.timeline.add(boundAt.Add(took), func() {
-		if !p.leaving {
-			p.starting, p.ready = false, true
+		if p.leaving {
+			return
+		}
+		if p.starting, p.ready = false, true; b != nil {
 			b.slack, b.recovering, c.budgetsToTry = b.slack+1, b.recovering-1, append(c.budgetsToTry, b)
 		}
+		c.turnedReady(p)
 	})
 }
 
@@ -200,9 +222,13 @@ func (c *cluster) remove(p *pod, forced bool) {
 	} else if b != nil && p.starting {
 		b.recovering--
 	}
-	if p.Controller != "" && p.Controller != statefulSet {
-		c.replace(p)
+	if p.Controller != "" && p.Controller != statefulSet && p.successor == nil {
+		next := c.replace(p)
+		if w := p.workload; w != nil && w.released != nil && w.released.successor == p {
+			w.released.successor = next
+		}
 	}
+	c.settleMove(p)
 }
 
 func (c *cluster) end(p *pod) {
@@ -227,12 +253,20 @@ func (c *cluster) end(p *pod) {
 }
 
 // replace makes no replacement for a pod that ran without being ready, since that would not get ready either.
-func (c *cluster) replace(p *pod) {
-	if p.ready || p.starting {
-		next := &pod{Pod: p.Pod, budget: p.budget}
-		c.markStarting(next)
-		c.place(next, c.open.Items)
+func (c *cluster) replace(p *pod) (next *pod) {
+	if !p.ready && !p.starting {
+		return nil
 	}
+	next = c.newPod(p.Pod, p.budget)
+	c.markStarting(next)
+	c.place(next, c.open.Items)
+	if from := p.host.name; p.workload != nil && len(c.g.Watch.MoveOf(from).Workloads) > 0 {
+		next.movedFrom = from
+		if c.unsettled[from]++; next.pending {
+			c.watchPending(next, p)
+		}
+	}
+	return next
 }
 
 // empties advances a started drain, and reports whether it is done.
@@ -279,7 +313,14 @@ func (c *cluster) evictFrom(h *host) {
 		case p.Critical && !onlyCritical:
 		case forced:
 			c.remove(p, true)
-		case p.leaving, p.queued, p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
+		case !p.ready && !p.leaving && c.g.BreaksPods(c.g.Node(h.name)):
+			c.remove(p, true)
+		case p.leaving, p.queued, p.successor != nil, p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
+		case c.stillHolds(p.Hold):
+			c.blockers.add(v1.Blocker_DO_NOT_DISRUPT, v1.Blocker_SLOWS, p)
+			c.timeline.add(p.Hold.GetUntil().AsTime(), func() { c.drainsToTry = append(c.drainsToTry, h) })
+		case c.needsSuccessor(p):
+			c.release(p)
 		case p.budget == nil || p.starting || !p.ready && p.EvictableUnready || p.budget.slack > 0:
 			c.remove(p, false)
 		default:

@@ -140,9 +140,9 @@ func (r *run) outcome(left remaining) (v1.Forecast_Outcome, string) {
 		return v1.Forecast_HALTS, g.Halt.GetMessage()
 	case !g.Reconciling:
 		return v1.Forecast_COMPLETES, ""
-	case r.stats.cutShort && !g.Paused && left.held[v1.Blocker_HALTS] > 0:
+	case r.stats.cutShort && !r.paused() && left.held[v1.Blocker_HALTS] > 0:
 		return v1.Forecast_HALTS, "a drain times out"
-	case left.held[v1.Blocker_WAITS_FOR_EVER] > 0 && (r.stats.cutShort && !g.Paused || g.Count((*group.Node).Draining) > 0):
+	case left.held[v1.Blocker_WAITS_FOR_EVER] > 0 && (r.stats.cutShort && !r.paused() || g.Count((*group.Node).Draining) > 0):
 		return v1.Forecast_WAITS, "a drain is blocked"
 	case r.stats.cutShort:
 		return v1.Forecast_UNKNOWN, "it takes more steps than a plan plays"
@@ -160,7 +160,7 @@ func (r *run) outcome(left remaining) (v1.Forecast_Outcome, string) {
 func (r *run) extrapolate(f *v1.Forecast, left remaining) time.Time {
 	t, count := &r.stats, left.replaced+left.removed
 	gone := t.last.count - t.first.count
-	if f.GetOutcome() != v1.Forecast_UNKNOWN || gone == 0 || left.replaced > 0 && (left.removed > 0 || r.g.Paused) || count == 0 {
+	if f.GetOutcome() != v1.Forecast_UNKNOWN || gone == 0 || left.replaced > 0 && (left.removed > 0 || r.paused()) || count == 0 {
 		return time.Time{}
 	}
 	surge, unavailable := r.g.Strategy.Limits(r.g.PeakTarget)

@@ -14,12 +14,12 @@ const reportTolerance = 250 * time.Millisecond
 type History struct {
 	concurrency int
 	// These hold the steps that have begun, by node.
-	requestedAt, createdAt, drainedAt map[string]time.Time
-	draining                          map[string]*pastDrain
-	callEnds                          []time.Time
+	requestedAt, createdAt, drainedAt, hookedAt map[string]time.Time
+	draining                                    map[string]*pastDrain
+	callEnds                                    []time.Time
 
-	creates, boots, deletes []time.Duration
-	drains                  []*pastDrain
+	creates, boots, deletes, hooks []time.Duration
+	drains                         []*pastDrain
 }
 
 type pastDrain struct {
@@ -34,7 +34,7 @@ type pastDrain struct {
 func NewHistory(concurrency int) *History {
 	return &History{
 		concurrency: concurrency, draining: map[string]*pastDrain{},
-		requestedAt: map[string]time.Time{}, createdAt: map[string]time.Time{}, drainedAt: map[string]time.Time{},
+		requestedAt: map[string]time.Time{}, createdAt: map[string]time.Time{}, drainedAt: map[string]time.Time{}, hookedAt: map[string]time.Time{},
 	}
 }
 
@@ -65,17 +65,27 @@ func (h *History) Add(commit *v1.Commit) {
 		case *v1.DrainStarted:
 			h.draining[name] = &pastDrain{Drain: group.Drain{StartedAt: at}, heldAt: at, freeAt: at}
 		case *v1.DrainBlocked:
-			if d := h.draining[name]; d != nil {
+			if e.GetKind() == v1.DrainBlocked_LOAD_BALANCERS {
+				h.endDrain(name, at)
+			} else if d := h.draining[name]; d != nil {
 				d.blocked(e, at)
 			}
 		case *v1.NodeDrained:
-			if d := h.draining[name]; d != nil && e.GetNote() == "" {
-				d.endedAt, h.drains = at, append(h.drains, d)
+			if e.GetNote() == "" {
+				h.endDrain(name, at)
 			}
 			delete(h.draining, name)
 			h.drainedAt[name] = at
 		case *v1.NodeDeleted:
 			h.deletes = h.endCall(h.deletes, h.drainedAt, name, at)
+		case *v1.HookStarted:
+			h.hookedAt[name] = at
+			h.endDrain(name, at)
+		case *v1.HookFinished:
+			if since, found := h.hookedAt[name]; found && e.GetPassed() && e.GetResult() != v1.HookFinished_DROPPED {
+				h.hooks = append(h.hooks, at.Sub(since))
+			}
+			delete(h.hookedAt, name)
 		case *v1.DrainTimedOut, *v1.NodeReinstated, *v1.NodeRetired, *v1.NodeStalled, *v1.RepairBraked:
 			// After one of these events, the time until the step ends is no sample of how long it takes.
 			delete(h.draining, name)
@@ -86,6 +96,14 @@ func (h *History) Add(commit *v1.Commit) {
 			clear(h.draining)
 			clear(h.drainedAt)
 		}
+	}
+}
+
+// endDrain takes the time at which a node's pods were gone. A forecast adds the waits that come after that by itself.
+func (h *History) endDrain(name string, at time.Time) {
+	if d := h.draining[name]; d != nil {
+		d.endedAt, h.drains = at, append(h.drains, d)
+		delete(h.draining, name)
 	}
 }
 

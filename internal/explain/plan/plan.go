@@ -3,12 +3,17 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -28,6 +33,10 @@ type Input struct {
 	Concurrency int
 	// ForcedGrace is the longest that a pod takes to stop once it is deleted past its budget.
 	ForcedGrace time.Duration
+	// LoadBalancerWait is as configured, and may be nil.
+	LoadBalancerWait *durationpb.Duration
+	// OtherNodes is what the other groups add to the base of a percent in max_disrupted_nodes.
+	OtherNodes int
 	// Effort is how much work a forecast does before it extrapolates. Looking at one node costs 1.
 	Effort int
 }
@@ -41,7 +50,7 @@ func Make(in Input) (*v1.GroupPlan, error) {
 		return nil, err
 	}
 	plan := &v1.GroupPlan{Forecast: forecast, Notes: notes(in)}
-	if g := in.After; (g.Paused || g.Halt != nil) && !g.OnHold() && forecast.GetOutcome() != v1.Forecast_COMPLETES {
+	if g := in.After; (g.Paused || g.Frozen || g.Halt != nil) && !g.OnHold() && forecast.GetOutcome() != v1.Forecast_COMPLETES {
 		if plan.AfterResume, err = play(in, times, &v1.RolloutResumed{}); err != nil {
 			return nil, err
 		}
@@ -71,16 +80,34 @@ func notes(in Input) (notes []string) {
 	if before != nil {
 		note(before.Reconciling && !g.OnHold(), "The group is still at work on an earlier change, and the plan includes what is left of it.")
 		note(g.Deleting(), "The group is being deleted, and goes on with that.")
-		keepsOld := func(n *group.Node) bool { return n.Active() && !g.Outdated(n) && n.Metadata != g.Metadata }
-		note(before.Metadata != g.Metadata && !g.Strategy.InPlace && g.Count(keepsOld) > 0,
+		note(before.Metadata != g.Metadata && g.Any(g.KeepsOldMetadata),
 			"The present nodes keep their labels and taints. To change them too, set strategy.metadata_updates to IN_PLACE.")
 		note(before.Backoff != nil, "The provider refuses the group's machines at present. The plan assumes that its next try works.")
 	}
 	note(g.Any(func(n *group.Node) bool { return n.Origin == group.Unidentified }),
 		"An adopted machine that the provider identifies is Drover's to restart and delete. Any other is only drained, and left to its owner.")
+	drains := g.Reconciling && (g.Surplus > 0 || g.Any(func(n *group.Node) bool { return g.Stale(n) || n.Draining() }))
+	note(g.Watch.Waiting() && g.Halt == nil, "Workloads that the rollout has moved have yet to recover. The plan assumes that they do.")
+	for _, hook := range g.Spec.GetHooks() {
+		note(drains || g.Reconciling && hook.GetWhen() == v1.Hook_BEFORE_READY && len(g.Nodes) < g.Target(),
+			fmt.Sprintf("Each node waits for the %s hook %s. The plan assumes that it passes.", hook.GetWhen(), hook.GetName()))
+	}
+	limit, wait := g.DisruptionLimit(in.OtherNodes+g.SizeForLimit()), in.loadBalancerWait()
+	note(drains && limit > 0, fmt.Sprintf("The cluster's max_disrupted_nodes allows %s at once. The plan assumes that no other group needs a turn.", group.Plural(limit, "drain")))
+	note(drains && wait > 0, "Each drain takes at least "+group.RoughDuration(wait)+", so that load balancers can drop its node.")
+	finalizers := sets.New[string]()
+	for _, host := range cmp.Or(in.Workloads, &Workloads{}).Hosts {
+		finalizers.Insert(host.Finalizers...)
+	}
+	note(drains && len(finalizers) > 0, "Nodes have the finalizer "+group.SomeOf(sets.List(finalizers), len(finalizers), shownNames)+
+		", and may outlast their machines. Drover doesn't wait for that.")
 	if a := g.Spec.GetAutoscaling(); g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF {
 		notes = append(notes, fmt.Sprintf("The plan holds the target at %d. The autoscaler may move it between %d and %d.",
 			g.Target(), a.GetMinNodeCount(), a.GetMaxNodeCount()))
 	}
 	return notes
+}
+
+func (in *Input) loadBalancerWait() time.Duration {
+	return lifecycle.LoadBalancerWait(in.LoadBalancerWait, in.Workloads != nil && in.Workloads.HasLoadBalancer)
 }

@@ -112,7 +112,7 @@ func TestABlockerBeyondWhatIsPlayedIsStillFound(t *testing.T) {
 	h := outdated(t, grouptest.Spec(200, nil))
 	in := input(h)
 	in.Workloads, in.Effort = loaded(h, 1, 1), 20_000
-	in.Workloads.Pods[199].DoNotDisrupt = true
+	in.Workloads.Pods[199].Hold = &v1.DrainBlocked{Kind: v1.DrainBlocked_DO_NOT_DISRUPT}
 
 	forecast := forecastOf(t, in)
 

@@ -60,6 +60,8 @@ func newRun(in Input, times *times) *run {
 	if wanted := r.g.Tenancy(); r.g.TenancyPending() && !r.g.OnHold() {
 		r.record("", &v1.TenancyEnforced{Project: wanted.Project, Namespaces: wanted.Namespaces})
 	}
+	r.followProtections()
+	r.cluster.resumeWatch()
 	return r
 }
 
@@ -117,9 +119,11 @@ func (r *run) settle() error {
 					r.serve(n)
 				}
 			}
+		case r.g.Inspection.Requested:
+			r.inspect()
 		case r.schedulerDue:
 			r.spent += len(r.g.Nodes) + decisionCost
-			r.events, r.wakeAt = rollout.Decide(r.g, r.now)
+			r.events, r.wakeAt = rollout.Cluster{Nodes: r.OtherNodes + r.g.SizeForLimit()}.Decide(r.g, r.now)
 			r.schedulerDue = false
 			// Where every step takes no time, a whole rollout is one moment.
 			r.stats.cutShort = r.spent > (overtime+1)*r.Effort && len(r.events) > 0 && r.g.Version > r.After.Version+1
@@ -159,6 +163,9 @@ func (r *run) commit(events []*v1.Event) error {
 			r.cluster.follow(name, after.Node(name))
 		}
 		r.count(event, before)
+		if event.GetNodeDrained() != nil {
+			r.cluster.checkMove(event.GetNode())
+		}
 		r.schedulerDue = r.schedulerDue || concernsScheduler(event)
 	}
 	r.measure()
@@ -168,9 +175,11 @@ func (r *run) commit(events []*v1.Event) error {
 // concernsScheduler is false for the events that can't change the scheduler's decision, which saves effort.
 func concernsScheduler(event *v1.Event) bool {
 	switch event.GetKind().(type) {
-	case *v1.Event_MachineCreated, *v1.Event_DrainStarted:
+	case *v1.Event_MachineCreated, *v1.Event_DrainStarted, *v1.Event_WorkloadsMoving, *v1.Event_HookStarted, *v1.Event_LoadBalancersNotified:
 		return false
 	default:
 		return true
 	}
 }
+
+func (r *run) paused() bool { return r.g.Paused || r.g.Frozen }

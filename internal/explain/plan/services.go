@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -23,14 +25,26 @@ func (r *run) serve(n *group.Node) {
 		r.record(n.Name, &v1.MachineIdentified{})
 	case machine == lifecycle.LeaveToOwner:
 		r.record(n.Name, &v1.NodeLeftToOwner{})
+	case drain == lifecycle.CleanUp && n.AwaitsDetach():
+		r.record(n.Name, &v1.VolumesDetached{})
+	case drain == lifecycle.CleanUp:
+		r.record(n.Name, &v1.LeftoversDeleted{})
 	case machine == lifecycle.Delete:
 		r.delete(n)
 	case machine == lifecycle.Restart:
 		r.record(n.Name, &v1.MachineRestarted{})
-	case drain == lifecycle.SkipDrain, drain == lifecycle.Evict && r.cluster.empties(n):
-		r.record(n.Name, &v1.NodeDrained{})
+	case drain == lifecycle.RunReadyHooks && n.Ready && !n.Lost():
+		if r.passedHooks(n, v1.Hook_BEFORE_READY) {
+			r.record(n.Name, &v1.ReadyHooksPassed{})
+		}
+	case drain == lifecycle.SkipDrain:
+		r.drained(n)
 	case drain == lifecycle.StartDrain:
-		r.record(n.Name, &v1.DrainStarted{})
+		r.startDrain(n)
+	case drain == lifecycle.Evict && r.cluster.empties(n):
+		if until := n.Drain.LoadBalancersUntil; (until.IsZero() || r.reached(n, until)) && r.passedHooks(n, v1.Hook_BEFORE_DELETE) {
+			r.drained(n)
+		}
 	case drain == lifecycle.Evict:
 		if deadline, deletesPods := lifecycle.NextDrainTimeout(r.g, n); r.reached(n, deadline) {
 			r.cluster.timeOut(n, deletesPods)
@@ -41,6 +55,40 @@ func (r *run) serve(n *group.Node) {
 	case drain != lifecycle.WaitForBrake && !n.Unconfirmed:
 		r.observe(n)
 	}
+}
+
+func (r *run) startDrain(n *group.Node) {
+	if !r.passedHooks(n, v1.Hook_BEFORE_DRAIN) {
+		return
+	}
+	r.record(n.Name, &v1.DrainStarted{})
+	r.cluster.noteWorkloads(n)
+	if wait := r.loadBalancerWait(); wait > 0 && lifecycle.WaitsForLoadBalancers(r.g, n) {
+		r.record(n.Name, &v1.LoadBalancersNotified{Until: timestamppb.New(r.now.Add(wait))})
+	}
+}
+
+func (r *run) drained(n *group.Node) {
+	if n.Retired() {
+		r.cluster.foreseeProtection(n)
+	}
+	r.record(n.Name, &v1.NodeDrained{})
+}
+
+// passedHooks reports whether the node has passed all hooks of this moment. One that has failed waits for a user.
+func (r *run) passedHooks(n *group.Node, when v1.Hook_When) bool {
+	if n.Hooks.Current == nil {
+		next := lifecycle.NextHook(r.g, n, when)
+		if next != nil {
+			r.record(n.Name, &v1.HookStarted{Name: next.GetName(), When: when})
+		}
+		return next == nil
+	}
+	ends := group.Earlier(n.Hooks.StartedAt.Add(r.times.of(v1.StepTime_HOOK)), r.g.HookDeadline(n))
+	if r.g.CurrentHook(n) == nil || n.Hooks.Failed == nil && r.reached(n, ends) {
+		r.record(n.Name, &v1.HookFinished{Name: n.Hooks.Current.GetName(), Result: v1.HookFinished_DONE, Passed: true})
+	}
+	return false
 }
 
 // observe predicts what the cluster will show of a node that waits for no other step.
@@ -97,7 +145,7 @@ func (r *run) boot(n *group.Node) {
 			r.record(n.Name, &v1.NodeFailed{Reason: "it is not ready after the startup_timeout of " + limit.String()})
 		}
 	case n.Ready:
-		if r.reached(n, n.ReadySince.Add(r.g.Strategy.MinReady)) {
+		if !n.Hooks.BeforeReady && r.reached(n, n.ReadySince.Add(r.g.Strategy.MinReady)) {
 			r.record(n.Name, &v1.NodeAvailable{})
 		}
 	case r.reached(n, n.CreatedAt.Add(took)):

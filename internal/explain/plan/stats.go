@@ -48,7 +48,7 @@ func (r *run) pass(to time.Time) {
 	switch t, elapsed := &r.stats, to.Sub(r.now); {
 	case !r.g.OutsideWindow():
 		t.openTime += elapsed
-	case !r.g.Paused && r.g.Count(func(n *group.Node) bool { return !n.Active() || n.Starting() }) == 0:
+	case !r.paused() && r.g.Count(func(n *group.Node) bool { return !n.Active() || n.Starting() }) == 0:
 		t.waiting += elapsed
 	}
 	r.now = to

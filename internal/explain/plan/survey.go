@@ -2,8 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -12,8 +16,8 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// Survey fills in the Workloads of some inputs from one listing of their cluster. Add the Nodes and the budgets, then the
-// pods, and then call Finish. It keeps few of the pods, so that a large cluster is never in memory whole.
+// Survey fills in the Workloads of some inputs from one listing of their cluster. Add the pods last,
+// and then call Finish. It keeps few of the pods, so that a large cluster is never in memory whole.
 type Survey struct {
 	inputs []*Input
 	// byNode has the input that each of the groups' nodes belongs to.
@@ -24,6 +28,15 @@ type Survey struct {
 	model       *pods.Model
 	unbound     []*corev1.Pod
 	fitsOutside map[shapeInGroup]bool
+
+	clock        pods.Clock
+	sharedLabels func(*group.Group, *group.Node) map[string]string
+	nodes        map[string]*corev1.Node
+	deployments  map[string]*appsv1.Deployment
+	claims       map[string]*corev1.PersistentVolumeClaim
+	volumes      []*corev1.PersistentVolume
+	// readyIn has, for each workload, the inputs on whose nodes it has ready pods. Nil stands for all other nodes.
+	readyIn map[string]sets.Set[*Input]
 }
 
 type shapeInGroup struct {
@@ -39,15 +52,17 @@ type Node struct {
 	HasIdentity             func(identity string) bool
 }
 
-// NewSurvey gives each input empty workloads.
-func NewSurvey(inputs []*Input) *Survey {
+// NewSurvey gives each input empty workloads. SharedLabels returns the labels that a node like this one gets from its group.
+func NewSurvey(inputs []*Input, clock pods.Clock, sharedLabels func(*group.Group, *group.Node) map[string]string) *Survey {
 	s := &Survey{
 		inputs: inputs, byNode: map[string]*Input{}, byNamespace: map[string][]*policyv1.PodDisruptionBudget{},
-		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{},
+		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{}, clock: clock, sharedLabels: sharedLabels,
+		nodes: map[string]*corev1.Node{}, deployments: map[string]*appsv1.Deployment{}, claims: map[string]*corev1.PersistentVolumeClaim{},
+		readyIn: map[string]sets.Set[*Input]{},
 	}
 	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
 	for _, in := range inputs {
-		in.Workloads = &Workloads{Hosts: map[string]Host{}}
+		in.Workloads = &Workloads{Hosts: map[string]Host{}, ReadyOutside: map[string]bool{}}
 		for _, n := range in.After.Nodes {
 			s.byNode[n.Name] = in
 		}
@@ -57,11 +72,14 @@ func NewSurvey(inputs []*Input) *Survey {
 
 // AddNode adds any Node of the cluster.
 func (s *Survey) AddNode(node Node) {
-	if node.Ready {
+	if s.nodes[node.Name] = node.Node; node.Ready {
 		s.ready = append(s.ready, node)
 	}
 	if in := s.byNode[node.Name]; in != nil && node.HasIdentity(in.After.Node(node.Name).Identity()) {
-		in.Workloads.Hosts[node.Name] = Host{Allocatable: node.Status.Allocatable, Cordoned: node.Spec.Unschedulable && !node.CordonedByDrover}
+		in.Workloads.Hosts[node.Name] = Host{
+			Allocatable: node.Status.Allocatable, Cordoned: node.Spec.Unschedulable && !node.CordonedByDrover,
+			Hold: pods.NodeHold(node.Node, s.clock), Finalizers: node.Finalizers,
+		}
 	}
 }
 
@@ -70,8 +88,40 @@ func (s *Survey) AddBudget(budget *policyv1.PodDisruptionBudget) {
 	s.byNamespace[budget.Namespace] = append(s.byNamespace[budget.Namespace], budget)
 }
 
+// AddDeployment adds any Deployment of the cluster.
+func (s *Survey) AddDeployment(d *appsv1.Deployment) {
+	s.deployments[d.Namespace+"/"+d.Name] = pods.TrimDeployment(d)
+}
+
+// AddClaim adds any claim of the cluster.
+func (s *Survey) AddClaim(c *corev1.PersistentVolumeClaim) {
+	s.claims[c.Namespace+"/"+c.Name] = pods.TrimClaim(c)
+}
+
+func (s *Survey) claimOf(key string) *corev1.PersistentVolumeClaim { return s.claims[key] }
+
+// AddVolume adds any volume of the cluster.
+func (s *Survey) AddVolume(volume *corev1.PersistentVolume) {
+	s.volumes = append(s.volumes, pods.TrimVolume(volume))
+}
+
+// AddService adds any Service of the cluster.
+func (s *Survey) AddService(service *corev1.Service) {
+	if service.Spec.Type == corev1.ServiceTypeLoadBalancer {
+		for _, in := range s.inputs {
+			in.Workloads.HasLoadBalancer = true
+		}
+	}
+}
+
 // AddPod adds any pod of the cluster.
 func (s *Survey) AddPod(pod *corev1.Pod) {
+	if workload, found := pods.WorkloadOf(pod); found && pods.IsActive(pod) && pods.IsReady(pod) {
+		if s.readyIn[workload.String()] == nil {
+			s.readyIn[workload.String()] = sets.New[*Input]()
+		}
+		s.readyIn[workload.String()].Insert(s.byNode[pod.Spec.NodeName])
+	}
 	switch in := s.byNode[pod.Spec.NodeName]; {
 	case pods.IsFinished(pod):
 	case pod.Spec.NodeName == "" && !pods.BelongsToNode(pod) && len(s.budgets.Of(pod)) == 1:
@@ -92,9 +142,16 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 
 // Finish adds the pods that a drain in progress may have left without a node, and that the groups' budgets wait for.
 func (s *Survey) Finish() {
+	volumes := pods.NewLocalVolumes(s.volumes, func() []*corev1.Node { return slices.Collect(maps.Values(s.nodes)) }, s.claimOf)
 	for _, in := range s.inputs {
+		for name, host := range in.Workloads.Hosts {
+			host.LocalVolumes = volumes.Of(name, s.nodes[name], func() map[string]string { return s.sharedLabels(in.After, in.After.Node(name)) })
+			in.Workloads.Hosts[name] = host
+		}
 		inUse := map[*policyv1.PodDisruptionBudget]bool{}
 		for _, p := range in.Workloads.Pods {
+			ready := s.readyIn[p.Workload]
+			in.Workloads.ReadyOutside[p.Workload] = len(ready) > 1 || len(ready) == 1 && !ready.Has(in)
 			for _, b := range p.Budgets {
 				inUse[b] = true
 			}
@@ -114,10 +171,15 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 	p := &Pod{
 		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Controller: pods.ControllerKind(pod), Budgets: budgets,
 		Requests: shape.Requests, Grace: pods.Seconds(pods.DeletionGraceSeconds(pod)),
-		DoNotDisrupt: pods.HasDoNotDisrupt(pod), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After),
+		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After),
 		CreatedAt: pod.CreationTimestamp.Time, BoundAt: cmp.Or(trueSince(pod, corev1.PodScheduled), pod.CreationTimestamp.Time),
 		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
 		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
+	}
+	// A released pod's successor is in the listing already.
+	if workload, found := pods.WorkloadOf(pod); found && !pods.IsReleased(pod) {
+		p.Workload, p.NeedsAll = workload.String(), pods.NeedsAllReplicas(budgets)
+		p.MaySurge = workload.Kind == pods.DeploymentKind && pods.MaySurge(pod, s.deployments[workload.Key()], budgets, s.claimOf)
 	}
 	if pod.DeletionTimestamp != nil {
 		p.DeletedAt = pods.DeletedAt(pod)

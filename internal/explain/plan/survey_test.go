@@ -11,6 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/explain/plan"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	rules "github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -26,7 +29,7 @@ func nodeWith(name string, allocatable corev1.ResourceList) *corev1.Node {
 }
 
 func survey(in *plan.Input, nodes []*corev1.Node, budget *policyv1.PodDisruptionBudget, pods []*corev1.Pod) {
-	s := plan.NewSurvey([]*plan.Input{in})
+	s := plan.NewSurvey([]*plan.Input{in}, rules.Clock{Log: &group.Deadlines{Now: in.Now}}, kube.SharedLabels)
 	for _, node := range nodes {
 		s.AddNode(plan.Node{Node: node, GroupPrefix: "other", Ready: true, HasIdentity: func(string) bool { return true }})
 	}

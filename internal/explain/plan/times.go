@@ -20,6 +20,7 @@ var defaultTimes = map[v1.StepTime_Step]time.Duration{
 	v1.StepTime_POD_STOP:  30 * time.Second,
 	v1.StepTime_POD_START: 30 * time.Second,
 	v1.StepTime_DELETE:    30 * time.Second,
+	v1.StepTime_HOOK:      time.Minute,
 }
 
 // times says how long each step takes, and remembers which it was asked for.
@@ -36,6 +37,7 @@ func (h *History) times(w *Workloads) *times {
 	}
 	samples := map[v1.StepTime_Step][]time.Duration{
 		v1.StepTime_CREATE: recent(h.creates), v1.StepTime_BOOT: recent(h.boots), v1.StepTime_DRAIN: recent(drains), v1.StepTime_DELETE: recent(h.deletes),
+		v1.StepTime_HOOK: recent(h.hooks),
 	}
 	if w != nil {
 		samples[v1.StepTime_POD_STOP], samples[v1.StepTime_POD_START] = recent(h.podStops(w)), w.startTimes()

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -18,6 +20,10 @@ type Workloads struct {
 	Hosts map[string]Host
 	// Pods are those that a drain has to move, and those of their budgets that have no node yet.
 	Pods []*Pod
+	// ReadyOutside has the workloads that have a ready pod on a node of no concern to the plan.
+	ReadyOutside map[string]bool
+	// HasLoadBalancer is set if a Service is of that type.
+	HasLoadBalancer bool
 }
 
 // Host is a Node.
@@ -26,7 +32,11 @@ type Host struct {
 	// Daemons has the requests of each pod that belongs to the node.
 	Daemons []pods.Amounts
 	// Cordoned is set if somebody other than Drover has cordoned it.
-	Cordoned bool
+	Cordoned     bool
+	LocalVolumes []*v1.LocalVolume
+	// Hold is what its do-not-disrupt says, if anything.
+	Hold       *v1.DrainBlocked
+	Finalizers []string
 }
 
 // Pod is a pod that has not finished, and does not belong to its node.
@@ -39,7 +49,13 @@ type Pod struct {
 	Requests   pods.Amounts
 	Grace      time.Duration
 
-	DoNotDisrupt, Critical bool
+	Critical bool
+	// Hold is what keeps it from being evicted beside its budgets, if anything does.
+	Hold *v1.DrainBlocked
+	// Workload is empty for a pod in whose place no other has to be ready.
+	Workload string
+	// MaySurge is set if a successor may run beside it, and NeedsAll if its budget lets it go only then.
+	MaySurge, NeedsAll bool
 	// FitsOutside is set if a node outside the group would take it.
 	FitsOutside bool
 
@@ -61,7 +77,7 @@ const longestStart = time.Hour
 
 func (w *Workloads) startTimes() (samples []time.Duration) {
 	for _, p := range w.Pods {
-		if took, known := p.startTime(); known && len(p.Budgets) > 0 {
+		if took, known := p.startTime(); known && (len(p.Budgets) > 0 || p.Workload != "") {
 			samples = append(samples, took)
 		}
 	}

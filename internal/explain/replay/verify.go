@@ -99,25 +99,30 @@ func isDecision(commit *v1.Commit) bool {
 
 func decideAgain(g *group.Group, commit *v1.Commit) (f Finding, differs bool) {
 	var decided []*v1.Event
+	logged := commit.GetEvents()
+	loggedKeys := comparisonKeys(logged)
 	err := catchPanic(func() error {
 		// The scheduler would ask for that many nodes.
 		if g.Target() > admission.MaxNodes {
 			return fmt.Errorf("the target is above %d nodes", admission.MaxNodes)
 		}
-		decided, _ = rollout.Decide(g, commit.GetTime().AsTime())
+		for decided = range rollout.Decisions(g, commit.GetTime().AsTime(), logged) {
+			if len(decided) > len(logged) && overflows(decided[:len(logged)+1]) {
+				decided = decided[:len(logged)]
+			}
+			if differs = !slices.Equal(loggedKeys, comparisonKeys(decided)); !differs {
+				break
+			}
+		}
 		return nil
 	})
 	if err != nil {
 		return Finding{Kind: Decision, Message: "this release can't decide here, because " + err.Error()}, true
 	}
-	logged := commit.GetEvents()
-	if len(decided) > len(logged) && overflows(decided[:len(logged)+1]) {
-		decided = decided[:len(logged)]
-	}
-	loggedKeys, decidedKeys := comparisonKeys(logged), comparisonKeys(decided)
-	if slices.Equal(loggedKeys, decidedKeys) {
+	if !differs {
 		return Finding{}, false
 	}
+	decidedKeys := comparisonKeys(decided)
 	f = Finding{
 		Kind: Decision, Message: "this release decides otherwise",
 		OnlyLogged: except(logged, loggedKeys, decidedKeys), OnlyDecided: except(decided, decidedKeys, loggedKeys),

@@ -14,7 +14,7 @@ type causes struct {
 	// applied made the current revision current, and retried ended a roll-back from that revision.
 	applied, retried logEvent
 
-	relabeled, shrank, selectorChange, pause, halt, deleted, restore logEvent
+	relabeled, shrank, selectorChange, pause, freeze, halt, deleted, restore logEvent
 
 	byNode map[string]*nodeCauses
 
@@ -29,8 +29,8 @@ type causes struct {
 }
 
 type nodeCauses struct {
-	replacement, maintenance, unneeded logEvent
-	surge                              bool
+	replacement, maintenance, unneeded, loss logEvent
+	surge                                    bool
 }
 
 type vacancy struct {
@@ -80,13 +80,15 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	if ch.metadata != g.Metadata {
 		c.relabeled = ch.logEvent
 	}
-	if ch.newTarget < ch.oldTarget && len(ch.event().GetTargetChanged().GetNodes()) == 0 {
+	if ch.newTarget < ch.oldTarget && len(ch.event().GetTargetChanged().GetNodes()) == 0 && ch.event().GetRemovalRequested() == nil {
 		c.shrank = ch.logEvent
 	}
 	name := ch.event().GetNode()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.RolloutPaused:
 		c.pause = ch.logEvent
+	case *v1.ClusterFrozen:
+		c.freeze = ch.logEvent
 	case *v1.RolloutHalted:
 		c.halt = ch.logEvent
 	case *v1.DeletionRequested:
@@ -107,8 +109,10 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 		for _, lacking := range e.GetNodes() {
 			c.of(lacking).replacement = ch.logEvent
 		}
-	case *v1.ReplacementRequested:
+	case *v1.ReplacementRequested, *v1.RemovalRequested:
 		c.of(name).replacement = ch.logEvent
+	case *v1.RepairDue, *v1.NodeFailed:
+		c.of(name).loss = ch.logEvent
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		c.of(name).maintenance = ch.logEvent
 	case *v1.NodeRequested:

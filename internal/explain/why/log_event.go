@@ -134,7 +134,13 @@ func (f logEvent) userAction(node string, shownChanges int) string {
 		}
 		return "resumed the rollout"
 	case *v1.ReplacementRequested:
-		return "asked for " + node + " to be replaced"
+		return "asked for " + node + " to be replaced" + withForce(e.GetForce())
+	case *v1.RemovalRequested:
+		return "asked for " + node + " to be removed" + withForce(e.GetForce())
+	case *v1.ClusterFrozen:
+		return "froze the cluster"
+	case *v1.ClusterThawed:
+		return "thawed the cluster"
 	case *v1.ClusterAccepted:
 		return "accepted a rebuilt cluster, which lacked " + group.SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 	case *v1.MaintenanceRequested:
@@ -146,6 +152,13 @@ func (f logEvent) userAction(node string, shownChanges int) string {
 	default:
 		return ""
 	}
+}
+
+func withForce(force bool) string {
+	if force {
+		return " with --force, which gives up its local volumes"
+	}
+	return ""
 }
 
 var retirementLabels = map[v1.NodeRetired_Reason]string{

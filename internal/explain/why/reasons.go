@@ -59,6 +59,11 @@ func (s *story) whySurge(g *group.Group, now time.Time) reason {
 		events = append(events, s.causes.wanted)
 	}
 	for _, n := range due {
+		if g.KeepsBroken(n) {
+			broken := s.because(s.causes.of(n.Name).loss)
+			broken.text = n.Name + " was broken, and was kept for its local volumes"
+			return broken
+		}
 		if scheduler.DueByRequest(n) {
 			events = append(events, s.causes.of(n.Name).replacement)
 		} else if scheduler.DueForMaintenance(n) {
@@ -122,6 +127,8 @@ func (s *story) whyWanted() reason {
 
 func (s *story) whySurplus(ch change) reason {
 	switch shrank := s.causes.shrank; {
+	case ch.before.RemovalRequested:
+		return s.because(s.causes.of(s.name).replacement)
 	case ch.before.Unneeded:
 		return s.because(s.causes.of(s.name).unneeded)
 	case ch.surplus > 0 && shrank.exists():

@@ -13,7 +13,7 @@ import (
 func (s *story) addOwnStep(g *group.Group, ch change) {
 	if key, text, detail := s.repeatableStep(g, ch); text != "" {
 		s.steps.add(ch.logEvent, group.TypeOf(ch.event())+" "+key, text, detail)
-	} else if text := cmp.Or(s.startupStep(g, ch), s.inServiceStep(g, ch), s.removalStep(g, ch)); text != "" {
+	} else if text := cmp.Or(s.startupStep(g, ch), s.inServiceStep(g, ch), s.removalStep(g, ch), s.safeguardStep(ch)); text != "" {
 		s.steps.add(ch.logEvent, "", text, "")
 	}
 }
@@ -54,6 +54,13 @@ func (s *story) repeatableStep(g *group.Group, ch change) (key, text, detail str
 		return "", "Held by the repair brake", e.GetReason()
 	case *v1.BrakeLifted:
 		return "", "The repair brake let go", ""
+	case *v1.SchedulingChanged, *v1.HookStalled:
+		return "", capitalize(group.Describe(ch.event())), ""
+	case *v1.NodeInspected:
+		if found := group.FindingsOf(e); found.Protects() || found.Held || n.Findings.Protects() {
+			return fmt.Sprint(found.Protects()), "Inspected", "it " + group.Describe(ch.event())
+		}
+		return "", "", ""
 	case *v1.StrayMachineFound:
 		if s.strayEvent = ch.logEvent; e.GetHasNode() {
 			return "with", "Found as a stray machine that has a Node", ""
@@ -123,7 +130,7 @@ func (s *story) setOrigin(origin reason) {
 func (s *story) inServiceStep(g *group.Group, ch change) string {
 	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
-	case *v1.ReplacementRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
+	case *v1.ReplacementRequested, *v1.RemovalRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		return ch.sentence(s.name)
 	case *v1.MachineIdentified, *v1.OwnerTookOver:
 		return capitalize(group.Describe(ch.event()))
@@ -197,12 +204,16 @@ func (s *story) removalStep(g *group.Group, ch change) string {
 		if n.Drain.Started() {
 			s.drainTook = now.Sub(n.Drain.StartedAt)
 		}
-		return group.Join("Drained"+elapsed(" after %s", n.Drain.StartedAt, now), ": ", e.GetNote())
+		s.lostVolumes = e.GetLocalVolumes()
+		return group.Join("Drained"+elapsed(" after %s", n.Drain.StartedAt, now), ": ", group.DrainNote(e))
 	case *v1.MachineDeleted:
 		return "Machine deleted"
 	case *v1.NodeDeleted:
 		if n.Pending() {
 			return "Left the group, without ever having had a machine"
+		}
+		if len(e.GetFinalizers()) > 0 {
+			return "It " + group.Describe(ch.event())
 		}
 		if n.Adopted() {
 			return "Left the group and the cluster"
@@ -220,6 +231,18 @@ func (s *story) removalStep(g *group.Group, ch change) string {
 		return "Left the group; its machine runs on, without Drover's tags"
 	case *v1.NodeForgotten:
 		return "Forgotten: " + howForgotten(e)
+	default:
+		return ""
+	}
+}
+
+// safeguardStep is for the events by which Drover keeps the node's workloads safe.
+func (s *story) safeguardStep(ch change) string {
+	switch text := group.Describe(ch.event()); group.Payload(ch.event()).(type) {
+	case *v1.WorkloadsMoving, *v1.WorkloadsRecovered, *v1.BudgetsWaived, *v1.HookStarted, *v1.HookFinished, *v1.VolumesDetached, *v1.LeftoversDeleted, *v1.NodeFinalized:
+		return capitalize(text)
+	case *v1.ReadyHooksPassed, *v1.LoadBalancersNotified:
+		return "It " + text
 	default:
 		return ""
 	}

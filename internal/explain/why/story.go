@@ -30,6 +30,8 @@ type story struct {
 	blocker   *v1.DrainBlocked
 	timedOut  *v1.DrainTimedOut
 	drainTook time.Duration
+	// lostVolumes are the local volumes that its last drain gave up.
+	lostVolumes []*v1.LocalVolume
 
 	// waiting is the step of the current wait, which began at waitingSince.
 	waiting      *step
@@ -110,7 +112,8 @@ func (s *story) read(record replay.Record) error {
 		s.follow(g, ch, own)
 	}
 	s.causes.endCommit()
-	if commit.GetService() == "scheduler" || commit.GetUser() != "" {
+	// The scheduler acts on the progress only once it has its inspection, and its place under the cluster's limit.
+	if commit.GetService() == "scheduler" && !draft.Inspection.Requested && draft.Claim == nil || commit.GetUser() != "" {
 		s.otherProgress = logEvent{}
 	}
 	s.group = draft.Finish()
@@ -161,7 +164,7 @@ func affects(n *group.Node, g *group.Group, ch change) bool {
 		return true
 	case *v1.ClusterAccepted:
 		return slices.Contains(e.GetNodes(), n.Name)
-	case *v1.RolloutPaused:
+	case *v1.RolloutPaused, *v1.ClusterFrozen, *v1.ClusterThawed:
 		return n.OutdatedRecorded && n.Active()
 	case *v1.RolloutResumed:
 		return inRollout && n.Active() || g.OnHold() || n.Unconfirmed

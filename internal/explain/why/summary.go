@@ -28,6 +28,14 @@ func (s *story) explanation(now time.Time) *v1.Explanation {
 		if slices.ContainsFunc(s.group.Adoption.AwaitingOwner, func(left group.LeftNode) bool { return left.Name == s.name }) {
 			waits = append(waits, s.group.Wait(group.WaitNodeLeftToOwner, &group.Node{Name: s.name}))
 		}
+		if s.group.FindFinalizing(s.name) >= 0 {
+			waits = append(waits, s.group.Wait(group.WaitNodeFinalizer, &group.Node{Name: s.name}))
+			sentences = append(sentences, "It "+waitsFor(waits[0]))
+		}
+		if s.group.Watch.MoveOf(s.name).Drained() {
+			w := s.group.Wait(group.WaitWorkloads, nil)
+			waits, sentences = append(waits, w), append(sentences, "Its replacement still "+waitsFor(w))
+		}
 	}
 	for _, w := range waits {
 		e.WaitingFor = append(e.WaitingFor, w.Proto())
@@ -57,7 +65,7 @@ func (s *story) goneSummary() []string {
 	when := "It left the group at " + s.last.formatTime(s.leftGroup.at())
 	switch e := group.Payload(s.leftGroup.event()).(type) {
 	case *v1.NodeDeleted:
-		return []string{s.name + " was deleted because " + s.citeReason(s.retired), s.drainTrouble(), when, s.successor}
+		return []string{s.name + " was deleted because " + s.citeReason(s.retired), s.drainTrouble(), s.dataLoss(), when, s.successor}
 	case *v1.NodeAbandoned:
 		return []string{s.name + " runs on without a group because " + s.citeReason(s.because(s.released)), when}
 	case *v1.NodeLeftToOwner:
@@ -67,6 +75,13 @@ func (s *story) goneSummary() []string {
 	default:
 		return []string{s.name + " had no machine left when " + s.leftGroup.clause(s.name), when}
 	}
+}
+
+func (s *story) dataLoss() string {
+	if len(s.lostVolumes) == 0 {
+		return ""
+	}
+	return "Its machine took with it the " + group.DescribeVolumes(s.lostVolumes[0], len(s.lostVolumes))
 }
 
 func (s *story) drainTrouble() string {
@@ -164,6 +179,8 @@ func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 		return "is to be deleted", "It has to go because " + s.citeReason(s.because(s.causes.deleted))
 	case n.Unneeded:
 		return "is to be removed", "It has to go because " + s.citeReason(s.because(own.unneeded))
+	case n.RemovalRequested:
+		return "is to be removed", "It has to go because " + s.citeReason(s.because(own.replacement))
 	case n.ReplacementRequested:
 		return "is to be replaced", "It has to go because " + s.citeReason(s.because(own.replacement))
 	case g.Outdated(n):

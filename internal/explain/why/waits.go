@@ -25,6 +25,8 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		code, cause = group.WaitCode(g.AdoptionWait().GetCode()), s.causes.selectorChange
 	case g.Braked(n):
 		code = group.WaitRepairBraked
+	case g.NodeWait(n).Code == group.WaitLocalVolume, g.NodeWait(n).Code == group.WaitDoNotDisrupt:
+		return g.NodeWait(n), logEvent{}
 	case n.AwaitsMachine() && g.Backoff != nil:
 		code = group.ProviderFailure(g.Backoff.Class).Code
 	case n.AwaitsMachine() && g.HasWait(group.WaitTenancyPending):
@@ -33,6 +35,10 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		return g.RestartTurn(n), logEvent{}
 	case !n.Active() || n.Restarting() || n.Uncordoning || !n.EverAvailable || n.Lost():
 		// Some service is at work on it, or is about to be.
+	case g.Halt == nil && scheduler.AwaitsWorkloads(n):
+		code = group.WaitWorkloads
+	case g.Claim != nil && (g.Target() == 0 || n.Unneeded || scheduler.Due(n) || scheduler.AwaitsRestart(n)):
+		code = group.WaitDisruptionLimit
 	case g.Target() == 0 || n.Unneeded:
 		return g.DrainTurn(n), logEvent{}
 	case scheduler.Due(n) && g.Backoff != nil:
@@ -51,6 +57,8 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 			w.Detail = "the restore turned a halt into a pause"
 		}
 		return w, pause
+	case g.Frozen && (g.Outdated(n) || n.MaintenanceNotice != nil):
+		code, cause = group.WaitClusterFrozen, s.causes.freeze
 	case g.Outdated(n):
 		code = group.WaitMaintenanceWindow
 	case n.MaintenancePending():
@@ -73,8 +81,9 @@ func (s *story) waitsOf(n *group.Node, now time.Time) []group.Wait {
 // waitsAhead returns the waits of the other nodes and the failures that use up the budget, the most pressing first.
 func (s *story) waitsAhead() []group.Wait {
 	waits := slices.DeleteFunc(s.group.ListWaits(), func(w group.Wait) bool {
-		usesNoBudget := w.Code == group.WaitMaintenanceScheduled || w.Code == group.WaitNodeRelabeling || w.Code == group.WaitNodeLeftToOwner
-		return w.Code != group.WaitNodesFailing && (w.Node == "" || w.Node == s.name || usesNoBudget)
+		usesNoBudget := w.Code == group.WaitMaintenanceScheduled || w.Code == group.WaitNodeRelabeling || w.Code == group.WaitNodeLeftToOwner ||
+			w.Code == group.WaitNodeFinalizer || w.Code == group.WaitLocalVolume || w.Code == group.WaitDoNotDisrupt
+		return w.Code != group.WaitNodesFailing && w.Code != group.WaitWorkloads && (w.Node == "" || w.Node == s.name || usesNoBudget)
 	})
 	return waits[:min(len(waits), shownOthers)]
 }

@@ -23,6 +23,8 @@ import (
 func drawEvents(t *rapid.T, h *grouptest.History) []*v1.Event {
 	later := timestamppb.New(h.Now.Add(3 * time.Hour))
 	switch actor := rapid.IntRange(0, 9).Draw(t, "actor"); {
+	case actor < 3 && h.Inspection.Requested:
+		return []*v1.Event{group.NewEvent("", &v1.InspectionFinished{})}
 	case actor < 3 || len(h.Nodes) == 0:
 		events, _ := rollout.Decide(h.Group, h.Now)
 		return events

@@ -19,7 +19,9 @@ import (
 
 func decide(h *grouptest.History) {
 	events, _ := rollout.Decide(h.Group, h.Now)
-	h.Commit(events...)
+	if h.Commit(events...); h.FinishInspection() {
+		decide(h)
+	}
 }
 
 func oneNode(t *testing.T) (h *grouptest.History, node string) {

@@ -73,8 +73,8 @@ var budgetTests = map[string]func(scene){
 
 		require.NoError(s.t, s.evict(pods[0]))
 		closed := await(counts{expected: 2, healthy: 1, desired: 1})
-		assert.True(s.t, podrules.Paces(closed, &group.Deadlines{Now: time.Now()}))
-		assert.False(s.t, podrules.Paces(closed, &group.Deadlines{Now: time.Now().Add(time.Hour)}))
+		assert.True(s.t, podrules.Paces(closed, podrules.Clock{Log: &group.Deadlines{Now: time.Now()}}))
+		assert.False(s.t, podrules.Paces(closed, podrules.Clock{Log: &group.Deadlines{Now: time.Now().Add(time.Hour)}}))
 		err := s.evict(pods[1])
 		require.ErrorIs(s.t, err, kube.ErrRefusedByBudget)
 		require.ErrorContains(s.t, err, "guard needs 1 healthy pods and has 1 currently")

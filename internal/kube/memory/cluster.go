@@ -1,7 +1,7 @@
 // Package memory is the embedded Kubernetes cluster. It plays the API server, the kubelets, the scheduler, and the
 // controllers of Deployments, DaemonSets, disruption budgets and NoExecute taints.
 //
-// It runs no containers, binds no volumes and preempts no pods. A cordoned or NotReady Node is scheduled around as
+// It runs no containers or Jobs, binds no volumes and preempts no pods. A cordoned or NotReady Node is scheduled around as
 // if it had Kubernetes' taint for that, but the taint is not written, so pods stay on a NotReady Node.
 //
 // When a call returns, all that follows from it without a delay has happened. Only watches lag, as real ones do.
@@ -61,6 +61,9 @@ type Cluster struct {
 	budgetTable     *table[*policyv1.PodDisruptionBudget]
 	attachmentTable *table[*storagev1.VolumeAttachment]
 	claimTable      *table[*corev1.PersistentVolumeClaim]
+	volumeTable     *table[*corev1.PersistentVolume]
+	serviceTable    *table[*corev1.Service]
+	deploymentTable *table[*appsv1.Deployment]
 	daemonSetTable  *table[*appsv1.DaemonSet]
 	tenancyTable    *table[*tenancy]
 
@@ -120,6 +123,9 @@ func New(ctx context.Context, opts Options) (*Cluster, error) {
 	c.budgetTable = newTable[*policyv1.PodDisruptionBudget](c)
 	c.attachmentTable = newTable[*storagev1.VolumeAttachment](c)
 	c.claimTable = newTable[*corev1.PersistentVolumeClaim](c)
+	c.volumeTable = newTable[*corev1.PersistentVolume](c)
+	c.serviceTable = newTable[*corev1.Service](c)
+	c.deploymentTable = newTable[*appsv1.Deployment](c)
 	c.daemonSetTable = newTable[*appsv1.DaemonSet](c)
 	c.tenancyTable = newTable[*tenancy](c)
 	c.closeOnce = sync.OnceValue(func() error {

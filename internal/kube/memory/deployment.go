@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -85,14 +86,14 @@ func (c *Cluster) deploymentOf(namespace string, owner *metav1.OwnerReference) *
 func (c *Cluster) applyDeployment(next *appsv1.Deployment) string {
 	d := c.deployments[keyOf(next)]
 	if d == nil {
-		c.stamp(next)
+		c.deploymentTable.put(next)
 		c.trackDeployment(next)
 		return created
 	}
 	if inherit(next, d); equality.Semantic.DeepEqual(next, d.Deployment) {
 		return unchanged
 	}
-	c.stamp(next)
+	c.deploymentTable.put(next)
 	c.recount(d.pods.items(), func() { d.set(next) })
 	c.work.deployments.add(d)
 	return configured
@@ -110,7 +111,14 @@ func (c *Cluster) deleteDeployment(key string) string {
 	if d == nil {
 		return notFound
 	}
-	c.orphan(d.pods.items(), func() { delete(c.deployments, key) })
+	owned := d.pods.items()
+	for _, p := range c.namespace(d.Namespace).pods.items() {
+		if pods.IsReleased(p.Pod) && slices.ContainsFunc(p.OwnerReferences, func(owner metav1.OwnerReference) bool { return c.deploymentOf(p.Namespace, &owner) == d }) {
+			owned = append(owned, p)
+		}
+	}
+	c.orphan(owned, func() { delete(c.deployments, key) })
+	c.deploymentTable.remove(key)
 	c.work.deployments.remove(d)
 	return deleted
 }

@@ -4,29 +4,41 @@ import (
 	"context"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	corev1 "k8s.io/api/core/v1"
 )
 
-// eventsKept is how many of its latest Events a pod has.
+// eventsKept is how many of its latest Events a pod or a Node has.
 const eventsKept = 10
 
-// CreateEvent implements kube.Cluster. It keeps the Events of a pod for as long as the pod, and not on disk.
+// CreateEvent implements kube.Cluster. It keeps the Events of a pod or a Node for as long as that, and not on disk.
 func (c *Cluster) CreateEvent(ctx context.Context, event *corev1.Event) error {
 	return c.call(ctx, func() error {
 		about := event.InvolvedObject
-		if p := c.pods[about.Namespace+"/"+about.Name]; p != nil && p.UID == about.UID {
-			p.events = append(p.events[max(0, len(p.events)+1-eventsKept):], event.DeepCopy())
+		events := c.eventsOf(&metav1.ObjectMeta{Namespace: about.Namespace, Name: about.Name, UID: about.UID})
+		if slices.ContainsFunc(*events, func(other *corev1.Event) bool { return other.Name == event.Name }) {
+			return apierrors.NewAlreadyExists(corev1.Resource("events"), event.Name)
 		}
+		*events = append((*events)[max(0, len(*events)+1-eventsKept):], event.DeepCopy())
 		return nil
 	})
 }
 
-// Events returns a pod's latest Events, oldest first. They must not be changed.
-func (c *Cluster) Events(pod *corev1.Pod) []*corev1.Event {
+// Events returns the latest Events of a pod or a Node, oldest first. They must not be changed.
+func (c *Cluster) Events(about metav1.Object) []*corev1.Event {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if p := c.pods[keyOf(pod)]; p != nil {
-		return slices.Clone(p.events)
+	return slices.Clone(*c.eventsOf(about))
+}
+
+func (c *Cluster) eventsOf(about metav1.Object) *[]*corev1.Event {
+	if p := c.pods[keyOf(about)]; p != nil && p.UID == about.GetUID() {
+		return &p.events
 	}
-	return nil
+	if n := c.nodes[keyOf(about)]; n != nil && n.object != nil && n.object.UID == about.GetUID() {
+		return &n.events
+	}
+	return new([]*corev1.Event)
 }

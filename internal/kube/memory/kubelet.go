@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -14,6 +16,17 @@ import (
 
 // nodeNotReady marks the pods that are unready only because their Node is.
 const nodeNotReady = "NodeNotReady"
+
+// AnnotationFailsOn holds a label selector. The pod runs on a Node that matches it and never turns ready, as on a bad image.
+const AnnotationFailsOn = "sim.drover.dev/fails-on"
+
+func readinessOn(node *corev1.Node, p *pod) corev1.ConditionStatus {
+	selector, err := labels.Parse(p.Annotations[AnnotationFailsOn])
+	if err == nil && !selector.Empty() && selector.Matches(labels.Set(node.Labels)) {
+		return corev1.ConditionFalse
+	}
+	return corev1.ConditionTrue
+}
 
 // reportStatus fills in what the status of a new Node leaves out.
 func reportStatus(node *corev1.Node) {
@@ -73,7 +86,7 @@ func (c *Cluster) takeStep(p *pod, s step) {
 	case start:
 		c.changePod(p, func(next *corev1.Pod) {
 			next.Status.Phase, next.Status.StartTime = corev1.PodRunning, new(now())
-			setCondition(next, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
+			setCondition(next, corev1.PodCondition{Type: corev1.PodReady, Status: readinessOn(c.nodes[p.Spec.NodeName].object, p)})
 		})
 	case stop:
 		c.deletePod(p, new(int64(0)))

@@ -3,6 +3,7 @@ package memory
 import (
 	"context"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 )
@@ -20,6 +21,26 @@ func (c *Cluster) EachPod(ctx context.Context, visit func(*corev1.Pod)) error {
 // EachBudget implements kube.Cluster.
 func (c *Cluster) EachBudget(ctx context.Context, visit func(*policyv1.PodDisruptionBudget)) error {
 	return c.budgetTable.each(ctx, visit)
+}
+
+// EachClaim implements kube.Cluster.
+func (c *Cluster) EachClaim(ctx context.Context, visit func(*corev1.PersistentVolumeClaim)) error {
+	return c.claimTable.each(ctx, visit)
+}
+
+// EachVolume implements kube.Cluster.
+func (c *Cluster) EachVolume(ctx context.Context, visit func(*corev1.PersistentVolume)) error {
+	return c.volumeTable.each(ctx, visit)
+}
+
+// EachDeployment implements kube.Cluster.
+func (c *Cluster) EachDeployment(ctx context.Context, visit func(*appsv1.Deployment)) error {
+	return c.deploymentTable.each(ctx, visit)
+}
+
+// EachService implements kube.Cluster.
+func (c *Cluster) EachService(ctx context.Context, visit func(*corev1.Service)) error {
+	return c.serviceTable.each(ctx, visit)
 }
 
 func (t *table[T]) each(ctx context.Context, visit func(T)) error {

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -29,6 +30,7 @@ type node struct {
 	waitingDaemons orderedSet[*pod]
 	// changedAt is the scheduler's clock when the Node or its load last changed.
 	changedAt uint64
+	events    []*corev1.Event
 }
 
 // Nodes returns all Nodes, by name. They must not be changed.
@@ -71,28 +73,26 @@ func (c *Cluster) PatchNode(ctx context.Context, before, after *corev1.Node) err
 		if err != nil {
 			return err
 		}
-		next, err := patched(stored, patch)
-		if err != nil {
+		next := &corev1.Node{}
+		if err := applyPatch(&corev1.Node{ObjectMeta: stored.ObjectMeta, Spec: stored.Spec}, patch, next); err != nil {
 			return fmt.Errorf("patch Node %s: %w", before.Name, err)
 		}
+		next.Status = stored.Status
 		return c.writeNode(next)
 	})
 }
 
-func patched(stored *corev1.Node, patch []byte) (*corev1.Node, error) {
-	document, err := json.Marshal(&corev1.Node{ObjectMeta: stored.ObjectMeta, Spec: stored.Spec})
+var errChanged = errors.New("it has changed since it was read")
+
+func applyPatch(stored any, patch []byte, into any) error {
+	document, err := json.Marshal(stored)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if document, err = jsonpatch.MergePatch(document, patch); err != nil {
-		return nil, err
+		return err
 	}
-	next := &corev1.Node{}
-	if err := json.Unmarshal(document, next); err != nil {
-		return nil, err
-	}
-	next.Status = stored.Status
-	return next, nil
+	return json.Unmarshal(document, into)
 }
 
 // ReportNodeStatus implements kube.Cluster.
@@ -123,7 +123,7 @@ func (c *Cluster) UpdateNode(name string, edit func(*corev1.Node)) error {
 	})
 }
 
-// DeleteNode implements kube.Cluster. The Node's pods go with it at once.
+// DeleteNode implements kube.Cluster. The Node's pods go with it at once, unless it has a finalizer.
 func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
 	return c.call(ctx, func() error {
 		stored, err := c.findNode(node.Name)
@@ -133,8 +133,9 @@ func (c *Cluster) DeleteNode(ctx context.Context, node *corev1.Node) error {
 		if err := checkUID("nodes", stored, node); err != nil {
 			return err
 		}
-		c.removeNode(c.nodes[node.Name])
-		return nil
+		next := stored.DeepCopy()
+		next.DeletionTimestamp = cmp.Or(next.DeletionTimestamp, new(now()))
+		return c.writeNode(next)
 	})
 }
 
@@ -148,12 +149,16 @@ func (c *Cluster) findNode(name string) (*corev1.Node, error) {
 func (c *Cluster) findUnchangedNode(read *corev1.Node) (*corev1.Node, error) {
 	stored, err := c.findNode(read.Name)
 	if err == nil && stored.ResourceVersion != read.ResourceVersion {
-		return nil, apierrors.NewConflict(corev1.Resource("nodes"), read.Name, errors.New("it has changed since it was read"))
+		return nil, apierrors.NewConflict(corev1.Resource("nodes"), read.Name, errChanged)
 	}
 	return stored, err
 }
 
 func (c *Cluster) writeNode(next *corev1.Node) error {
+	if next.DeletionTimestamp != nil && len(next.Finalizers) == 0 && c.nodeTable.objects[next.Name] != nil {
+		c.removeNode(c.nodes[next.Name])
+		return nil
+	}
 	if problems := validateNode(next); len(problems) > 0 {
 		return apierrors.NewInvalid(corev1.SchemeGroupVersion.WithKind("Node").GroupKind(), next.Name, problems)
 	}

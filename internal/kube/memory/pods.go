@@ -11,6 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
@@ -66,6 +67,30 @@ func (c *Cluster) DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds i
 			c.deletePod(p, &graceSeconds)
 		}
 		return err
+	})
+}
+
+// PatchPod implements kube.Cluster.
+func (c *Cluster) PatchPod(ctx context.Context, before, after *corev1.Pod) error {
+	patch, err := kube.PodPatch(before, after)
+	if err != nil {
+		return err
+	}
+	return c.call(ctx, func() error {
+		p, err := c.findPod(before.Namespace, before.Name)
+		if err != nil {
+			return err
+		}
+		if p.ResourceVersion != before.ResourceVersion {
+			return apierrors.NewConflict(corev1.Resource("pods"), p.Name, errChanged)
+		}
+		next := &corev1.Pod{}
+		if err := applyPatch(&corev1.Pod{ObjectMeta: p.ObjectMeta}, patch, next); err != nil {
+			return err
+		}
+		next.Spec, next.Status = p.Spec, p.Status
+		c.rewritePod(p, next)
+		return nil
 	})
 }
 

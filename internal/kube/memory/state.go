@@ -124,7 +124,7 @@ func (c *Cluster) readState(from io.Reader) error {
 func (c *Cluster) restore(e entry) error {
 	switch {
 	case e.Deployment != nil && e.Deployment.Spec.Replicas != nil:
-		c.trackDeployment(e.Deployment)
+		c.trackDeployment(c.deploymentTable.restore(e.Deployment))
 	case e.DaemonSet != nil:
 		c.trackDaemonSet(c.daemonSetTable.restore(e.DaemonSet))
 	case e.Budget != nil:

@@ -126,7 +126,7 @@ func (c *Cluster) WatchClaims(
 	return c.claimTable.watch(ctx, kube.ClaimRule, changed)
 }
 
-// WatchScheduling implements kube.Cluster. The cluster has no volumes, storage classes or Namespace objects.
+// WatchScheduling implements kube.Cluster. The cluster has no storage classes or Namespace objects.
 func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (s kube.Scheduling, err error) {
 	if s.Pods, err = c.podTable.watch(ctx, kube.SchedulingPodRule, podChanged); err != nil {
 		return s, err
@@ -134,7 +134,23 @@ func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*
 	if s.DaemonSets, err = c.daemonSetTable.watch(ctx, kube.DaemonSetRule, kube.OnAnyChange[*appsv1.DaemonSet](otherChanged)); err != nil {
 		return s, err
 	}
-	s.Volumes, s.StorageClasses, s.Namespaces = newWatch(kube.VolumeRule, nil), newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
+	if s.Volumes, err = c.volumeTable.watch(ctx, kube.VolumeRule, kube.OnAnyChange[*corev1.PersistentVolume](otherChanged)); err != nil {
+		return s, err
+	}
+	s.StorageClasses, s.Namespaces = newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
 	s.Claims, err = c.claimTable.watch(ctx, kube.ClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
 	return s, err
+}
+
+// WatchWorkloads implements kube.Cluster. The cluster has no StatefulSets.
+func (c *Cluster) WatchWorkloads(ctx context.Context, controllerChanged, volumeChanged func()) (w kube.Workloads, err error) {
+	if w.Deployments, err = c.deploymentTable.watch(ctx, kube.DeploymentRule, kube.OnAnyChange[*appsv1.Deployment](controllerChanged)); err != nil {
+		return w, err
+	}
+	if w.Volumes, err = c.volumeTable.watch(ctx, kube.VolumeRule, kube.OnAnyChange[*corev1.PersistentVolume](volumeChanged)); err != nil {
+		return w, err
+	}
+	w.StatefulSets = newWatch(kube.StatefulSetRule, nil)
+	w.Services, err = c.serviceTable.watch(ctx, kube.ServiceRule, nil)
+	return w, err
 }

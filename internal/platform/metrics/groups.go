@@ -43,7 +43,7 @@ var groupGauges = []struct {
 	}},
 	{ofGroup("longest_drain_seconds", "How long the oldest unfinished drain has run, or 0."), func(g standing) float64 { return longestDrain(g.Group, g.now).Seconds() }},
 	{ofGroup("reconciling", "1 while a change is in flight."), func(g standing) float64 { return oneIf(g.Reconciling) }},
-	{ofGroup("paused", "1 while a user has paused the rollout."), func(g standing) float64 { return oneIf(g.Paused) }},
+	{ofGroup("paused", "1 while a user has paused the rollout, or frozen the cluster."), func(g standing) float64 { return oneIf(g.Paused || g.Frozen) }},
 	{ofGroup("halted", "1 while the rollout is halted."), func(g standing) float64 { return oneIf(g.Halt != nil) }},
 	{ofGroup("on_hold", "1 while the group is on hold after a restore."), func(g standing) float64 { return oneIf(g.OnHold()) }},
 }

@@ -32,6 +32,31 @@ func (c Cluster) Scale(g *group.Group, nodes int64) (*v1.NodeGroupUpdated, error
 	return event, err
 }
 
+// Remove returns the event that takes a node out of the group and lowers its size, or nil if the log has that already.
+func (c Cluster) Remove(g *group.Group, n *group.Node, force bool) (*v1.RemovalRequested, error) {
+	a := g.Spec.GetAutoscaling()
+	switch {
+	case n.RemovalRequested && (n.Forced || !force):
+		return nil, nil
+	case n.RemovalRequested:
+	case g.OnHold() || g.Adopting():
+		return nil, Refuse("%s is on hold or is adopting nodes, so its size is not settled; `drover describe %[1]s` says what that waits for", g.Name)
+	case !n.Active() || n.Unneeded:
+		return nil, Refuse("%s is leaving already: %s; `drover scale` lowers the group's size", n.Name, g.NodeResource(n).GetReason())
+	case g.Target() == 1 && g.Surplus == 0 && g.Spec.GetDeletionPolicy() == v1.NodeGroupSpec_PREVENT:
+		return nil, Refuse("it would empty %s, whose deletion_policy is PREVENT; set that to DELETE first", g.Name)
+	case g.Surplus > 0:
+		// The size is lower already, and this node is one of those that it has no place for.
+	case a != nil && int64(g.Target()) <= a.GetMinNodeCount():
+		return nil, Refuse("%s is at its min_node_count of %d; lower that first, or use `drover replace`", g.Name, a.GetMinNodeCount())
+	case a == nil && g.Target() > 0:
+		if _, err := c.Scale(g, int64(g.Target()-1)); err != nil {
+			return nil, err
+		}
+	}
+	return &v1.RemovalRequested{Force: force}, nil
+}
+
 // Upgrade returns the event that moves the group to the newest image of its minor version, or nil if it has that one.
 func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
 	minor, pinned, _ := group.ParseVersion(g.Spec.GetVersion())

@@ -63,6 +63,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 		problems.initialSize(spec.GetAutoscaling())
 	} else {
 		spec.Version = cmp.Or(spec.GetVersion(), g.Spec.GetVersion())
+		problems.preventedShrink(g, spec)
 		if g.Spec.GetTemplate().GetNvlink() != nil && spec.GetTemplate().GetNvlink() != nil && spec.GetFixedNodeCount() != g.Spec.GetFixedNodeCount() {
 			problems.Add("spec.fixed_node_count", "an NVLink group can't resize; keep it at %d, and make another group", g.Spec.GetFixedNodeCount())
 		}

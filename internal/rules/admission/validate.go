@@ -55,6 +55,7 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	p.repair(spec.GetAutoRepair())
 	p.maintenance(spec)
 	p.tenancy(spec)
+	p.hooks(spec.GetHooks())
 	p.maxLength("spec.description", spec.GetDescription(), maxDescription)
 	if len(content.IsLabelValue(spec.GetZone())) > 0 {
 		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
@@ -95,6 +96,7 @@ func (p *Problems) strategy(spec *v1.NodeGroupSpec) {
 	p.duration(path+"startup_timeout", written.GetStartupTimeout())
 	p.duration(path+"min_ready", written.GetMinReady())
 
+	p.duration(path+"workload_timeout", written.GetWorkloadTimeout())
 	effective := group.StrategyOf(spec)
 	isZero := func(limit *v1.PercentOrCount) bool { return limit.GetCount() == 0 && limit.GetPercent() == 0 }
 	if isZero(effective.MaxSurge) && isZero(effective.MaxUnavailable) {
@@ -102,6 +104,9 @@ func (p *Problems) strategy(spec *v1.NodeGroupSpec) {
 	}
 	if spec.GetTemplate().GetNvlink() != nil && !isZero(effective.MaxSurge) {
 		p.Add(path+"max_surge", "an NVLink group can't surge; set it to 0, and use max_unavailable")
+	}
+	if effective.WorkloadTimeout == 0 {
+		p.Add(path+"workload_timeout", "every rollout would halt at once; give the time that pods need to start, such as 10m, or set workload_check to OFF")
 	}
 	if effective.StartupTimeout == 0 {
 		p.Add(path+"startup_timeout", "every node would fail at once; give the time that a machine needs to boot, such as 15m")

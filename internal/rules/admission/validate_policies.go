@@ -137,3 +137,30 @@ func policyWarnings(g *group.Group, spec *v1.NodeGroupSpec) (warnings []string) 
 	}
 	return warnings
 }
+
+// TargetAfter returns the group's target once it has this spec.
+func TargetAfter(g *group.Group, spec *v1.NodeGroupSpec) int {
+	switch a := spec.GetAutoscaling(); {
+	case g.Deleting():
+		return 0
+	case a != nil:
+		return max(int(a.GetMinNodeCount()), min(g.Target(), int(a.GetMaxNodeCount())))
+	default:
+		return int(spec.GetFixedNodeCount())
+	}
+}
+
+// preventedShrink makes the loss of a protected group's nodes take two changes, as its deletion does.
+func (p *Problems) preventedShrink(g *group.Group, spec *v1.NodeGroupSpec) {
+	field, target := "spec.fixed_node_count", TargetAfter(g, spec)
+	if spec.GetAutoscaling() != nil {
+		field = autoscalingPath + "max_node_count"
+	}
+	switch {
+	case g.Spec.GetDeletionPolicy() != v1.NodeGroupSpec_PREVENT && spec.GetDeletionPolicy() != v1.NodeGroupSpec_PREVENT, target >= g.Target(), spec.GetSize() == nil:
+	case spec.GetDeletionPolicy() != v1.NodeGroupSpec_PREVENT:
+		p.Add(field, "one change can't both lift deletion_policy PREVENT and shrink the group from %d to %d; lift it first, and shrink it afterwards", g.Target(), target)
+	case target == 0:
+		p.Add(field, "it would empty the group, and its deletion_policy is PREVENT; set that to DELETE first")
+	}
+}

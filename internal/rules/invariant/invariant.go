@@ -3,6 +3,7 @@
 package invariant
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -45,12 +46,12 @@ func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
 	case event.GetNodeRequested() != nil:
 		return surge(g)
 	case event.GetNodeRetired() != nil && n != nil:
-		return availability(g, n)
+		return cmp.Or(availability(g, n), localData(g, n), replacement(g, n, event.GetNodeRetired().GetReason()))
 	case event.GetRestartRequested() != nil && n != nil:
 		return restarts(g, n)
 	case event.GetNodeHeldBack() != nil && n != nil && n.Available():
 		return leavesEnough(g, n, 0)
-	case event.GetDrainTimedOut() != nil && n != nil:
+	case event.GetDrainTimedOut().GetDeadline() != nil && n != nil:
 		deadline, deletesPods := g.DrainDeadline(n)
 		if deadline.IsZero() || commit.GetTime().AsTime().Before(deadline) {
 			return errors.New("budgets: the drain's timeout has not expired")
@@ -60,6 +61,33 @@ func check(g *group.Group, commit *v1.Commit, event *v1.Event) error {
 		}
 	case event.GetNodeDrained() != nil && n != nil && g.Braked(n):
 		return errors.New("brake: the node is held because " + n.Health.Brake)
+	case event.GetNodeDrained() != nil && n != nil && n.Retired():
+		return localData(g, n)
+	case event.GetBudgetsWaived() != nil && n != nil && n.Health.Repair == nil && !g.Revision(n.Revision).HurtWorkloads:
+		return errors.New("budgets: the node is neither due for repair nor of a revision that hurt workloads")
+	}
+	return nil
+}
+
+func localData(g *group.Group, n *group.Node) error {
+	if volume := n.Findings.LocalVolume; volume != nil && n.Machine == group.MachineRunning && !g.Strategy.DeletesLocalVolumes && !n.Forced && !g.Deleting() {
+		return errors.New("data: the node has the local volume " + volume.GetName())
+	}
+	return nil
+}
+
+// replacement checks what a rollout owes to the workloads.
+func replacement(g *group.Group, retired *group.Node, reason v1.NodeRetired_Reason) error {
+	if reason != v1.NodeRetired_OUTDATED || !retired.EverAvailable || retired.Lost() {
+		return nil
+	}
+	maxSurge, maxUnavailable := g.Strategy.Limits(g.Target())
+	if unfinished := len(g.Watch.Drained()); (unfinished >= maxSurge+maxUnavailable || g.Watch.Relapsed()) && !retired.MaintenancePending() {
+		return fmt.Errorf("workloads: %d replacements wait for theirs, and %d are unhealthy", unfinished, len(g.Watch.Unhealthy))
+	}
+	cordoned := g.Count(func(n *group.Node) bool { return n.Cordoned && n.Available() && !g.Stale(n) })
+	if leavesEnough(g, retired, maxUnavailable) == nil && leavesEnough(g, retired, maxUnavailable-cordoned) != nil {
+		return fmt.Errorf("availability: %d of the nodes that stand in for it are cordoned", cordoned)
 	}
 	return nil
 }
@@ -70,7 +98,7 @@ func surge(g *group.Group) error {
 		switch {
 		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted, n.Preempted:
 			return false
-		case n.Retirement == v1.NodeRetired_SCALE_IN, n.Retirement == v1.NodeRetired_MACHINE_LOST, n.Retirement == v1.NodeRetired_REPAIR:
+		case n.Retirement == v1.NodeRetired_SCALE_IN && !n.Excess, n.Retirement == v1.NodeRetired_MACHINE_LOST, n.Retirement == v1.NodeRetired_REPAIR, g.KeepsBroken(n):
 			return maxSurge == 0
 		default:
 			return true

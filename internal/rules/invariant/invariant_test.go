@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/invariant"
@@ -28,6 +29,7 @@ func retired(reason v1.NodeRetired_Reason) *v1.NodeRetired { return &v1.NodeReti
 var (
 	requested = &v1.NodeRequested{Revision: 1}
 	outdated  = retired(v1.NodeRetired_OUTDATED)
+	hasVolume = &v1.NodeInspected{LocalVolume: &v1.LocalVolume{Name: "disk"}}
 	booted    = []proto.Message{&v1.MachineCreated{}, &v1.NodeJoined{}, &v1.NodeReady{}}
 )
 
@@ -57,8 +59,13 @@ func TestSurgeAndAvailability(t *testing.T) {
 		"a drained machine counts":     {unavailable: count(1), steps: steps{on("a", requested), on("0", outdated, &v1.NodeDrained{}), on("b", requested)}, broken: "b: surge"},
 		"a deleted machine does not":   {unavailable: count(1), steps: steps{on("a", requested), on("0", outdated, &v1.NodeDrained{}, &v1.MachineDeleted{}), on("b", requested)}},
 		"nor one that is gone":         {steps: steps{on("a", requested), on("0", &v1.MachineLost{}), on("b", requested)}},
-		"nor one that is scaled in":    {unavailable: count(1), steps: steps{on("a", requested), on("0", retired(v1.NodeRetired_SCALE_IN)), on("b", requested)}},
-		"unless there is no surge":     {surge: count(0), unavailable: count(1), steps: steps{on("0", retired(v1.NodeRetired_SCALE_IN)), on("a", requested)}, broken: "a: surge"},
+		"nor one that is scaled in": {steps: steps{
+			on("", &v1.NodeGroupUpdated{Spec: grouptest.Spec(2, nil)}), on("0", retired(v1.NodeRetired_SCALE_IN)), on("a", requested),
+		}},
+		"unless the target is no lower": {
+			unavailable: count(1), steps: steps{on("a", requested), on("0", retired(v1.NodeRetired_SCALE_IN)), on("b", requested)}, broken: "b: surge",
+		},
+		"unless there is no surge": {surge: count(0), unavailable: count(1), steps: steps{on("0", retired(v1.NodeRetired_SCALE_IN)), on("a", requested)}, broken: "a: surge"},
 
 		"a retirement with nothing to spare": {
 			steps: steps{on("0", outdated)}, broken: "NodeRetired 0: availability: 2 nodes are left available, with a target of 3 and a max_unavailable of 0",
@@ -71,7 +78,18 @@ func TestSurgeAndAvailability(t *testing.T) {
 		"a lost node is exempt":                {steps: steps{on("0", &v1.MachineLost{Stopped: true}, retired(v1.NodeRetired_MACHINE_LOST))}},
 		"and one that a user named":            {steps: steps{on("0", &v1.ReplacementRequested{}, retired(v1.NodeRetired_REPLACED))}},
 		"and one that never came up":           {steps: steps{on("0", &v1.NodeNotReady{}), on("a", requested, outdated)}},
-		"a reason alone exempts nothing":       {steps: steps{on("0", retired(v1.NodeRetired_REPLACED))}, broken: "0: availability"},
+		"a cordoned node stands in for none": {steps: steps{
+			on("", &v1.NodeGroupUpdated{Spec: grouptest.Spec(3, nil), Revision: grouptest.Revision(2)}), on("a", &v1.NodeRequested{Revision: 2}), on("a", booted...),
+			on("a", &v1.NodeAvailable{}, &v1.SchedulingChanged{Cordoned: true}), on("0", outdated),
+		}, broken: "0: availability: 1 of the nodes that stand in for it are cordoned"},
+		"a local volume keeps its node": {unavailable: count(1), steps: steps{on("0", hasVolume, outdated)}, broken: "0: data: the node has the local volume disk"},
+		"even once it is retired":       {unavailable: count(1), steps: steps{on("0", outdated, hasVolume, &v1.NodeDrained{})}, broken: "NodeDrained 0: data"},
+		"unless a user forces it":       {steps: steps{on("0", hasVolume, &v1.ReplacementRequested{Force: true}, retired(v1.NodeRetired_REPLACED))}},
+		"a failed workload holds a rollout": {unavailable: count(1), steps: steps{
+			on("", &v1.WorkloadsChecked{Unhealthy: []*v1.UnhealthyWorkload{{Name: "Deployment shop/web", Relapsed: true}}}), on("0", outdated),
+		}, broken: "0: workloads"},
+		"a rollout waives no budget":     {unavailable: count(1), steps: steps{on("0", outdated, &v1.DrainStarted{}, &v1.BudgetsWaived{})}, broken: "0: budgets"},
+		"a reason alone exempts nothing": {steps: steps{on("0", retired(v1.NodeRetired_REPLACED))}, broken: "0: availability"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			h := threeNodes(t, &v1.NodeGroupDeploymentStrategy{MaxSurge: test.surge, MaxUnavailable: test.unavailable})
@@ -97,7 +115,7 @@ func TestADrainTimesOutNoSoonerThanItsDeadline(t *testing.T) {
 		h := threeNodes(t, &v1.NodeGroupDeploymentStrategy{MaxUnavailable: grouptest.Count(1), DrainTimeout: durationpb.New(test.timeout)})
 		h.Record("0", outdated, &v1.DrainStarted{})
 		at := h.Node("0").Drain.StartedAt.Add(test.after)
-		_, err := invariant.Fold(h.Group, grouptest.Next(h.Group, at, on("0", &v1.DrainTimedOut{DeletesPods: true})...))
+		_, err := invariant.Fold(h.Group, grouptest.Next(h.Group, at, on("0", &v1.DrainTimedOut{DeletesPods: true, Deadline: timestamppb.New(at)})...))
 		if test.sound {
 			require.NoError(t, err)
 		} else {
@@ -112,7 +130,7 @@ func TestADrainDeletesNoPodUnderHaltAndDoesNotEndUnderTheBrake(t *testing.T) {
 	})
 	h.Record("0", outdated, &v1.DrainStarted{})
 	later := h.Now.Add(time.Hour)
-	_, err := invariant.Fold(h.Group, grouptest.Next(h.Group, later, on("0", &v1.DrainTimedOut{DeletesPods: true})...))
+	_, err := invariant.Fold(h.Group, grouptest.Next(h.Group, later, on("0", &v1.DrainTimedOut{DeletesPods: true, Deadline: timestamppb.New(later)})...))
 	require.ErrorContains(t, err, "DrainTimedOut 0: budgets")
 	_, err = invariant.Fold(h.Group, grouptest.Next(h.Group, later, on("0", &v1.NodeUnhealthy{}, &v1.RepairBraked{}, &v1.NodeDrained{})...))
 	require.ErrorContains(t, err, "NodeDrained 0: brake")

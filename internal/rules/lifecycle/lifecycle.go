@@ -5,7 +5,10 @@ package lifecycle
 import (
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // MachineStep is what the provisioner does next about a node's machine.
@@ -63,14 +66,24 @@ const (
 	WaitForBrake
 	// SkipDrain is for a machine that is stopped or gone.
 	SkipDrain
+	// LeavePods is for a node that has turned out to be protected, until its drain is called off or the protection ends.
+	LeavePods
+	// StartDrain comes after the BEFORE_DRAIN hooks, and Evict ends with the BEFORE_DELETE ones.
 	StartDrain
 	Evict
 	KeepCordoned
+	RunReadyHooks
+	// CleanUp sees to the leftovers of a deleted machine.
+	CleanUp
 )
 
 // ForDrain returns the next step for a node's pods.
 func ForDrain(g *group.Group, n *group.Node) DrainStep {
 	switch {
+	case n.HasLeftovers():
+		return CleanUp
+	case n.Hooks.BeforeReady:
+		return RunReadyHooks
 	case !n.MustBeEmpty():
 		return Uncordon
 	case !n.Draining():
@@ -79,6 +92,8 @@ func ForDrain(g *group.Group, n *group.Node) DrainStep {
 		return WaitForBrake
 	case n.MachineLost():
 		return SkipDrain
+	case g.DrainForbidden(n):
+		return LeavePods
 	case !n.Drain.Started():
 		return StartDrain
 	default:
@@ -99,4 +114,25 @@ func NextDrainTimeout(g *group.Group, n *group.Node) (at time.Time, deletesPods 
 		return time.Time{}, false
 	}
 	return at, deletesPods
+}
+
+// NextHook returns the hook that the node has to start at this moment of its life, or nil.
+func NextHook(g *group.Group, n *group.Node, when v1.Hook_When) *v1.Hook {
+	if when == v1.Hook_BEFORE_DRAIN && !n.EverAvailable || when == v1.Hook_BEFORE_DELETE && (!n.Retired() || !n.Joined) {
+		return nil
+	}
+	return g.NextHook(n, when)
+}
+
+// WaitsForLoadBalancers reports whether load balancers may be sending the node traffic as its drain starts.
+func WaitsForLoadBalancers(g *group.Group, n *group.Node) bool {
+	return n.EverAvailable && n.Ready && !g.Deletion.GetForce()
+}
+
+// LoadBalancerWait returns drain.load_balancer_wait, whose default depends on whether the cluster has a Service of that type.
+func LoadBalancerWait(configured *durationpb.Duration, hasLoadBalancer bool) time.Duration {
+	if hasLoadBalancer {
+		return group.OrDefault(configured, time.Minute)
+	}
+	return configured.AsDuration()
 }

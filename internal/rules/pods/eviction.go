@@ -7,8 +7,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/utils/ptr"
-
-	"github.com/drover-project/drover/internal/group"
 )
 
 // Verdict is what the Eviction API would answer, and why.
@@ -28,6 +26,9 @@ const (
 
 // IsEvictable reports whether the eviction would be made.
 func (v Verdict) IsEvictable() bool { return v <= WithinBudget }
+
+// IsLasting reports whether the eviction is refused until somebody changes the budget or the workload.
+func (v Verdict) IsLasting() bool { return v >= NeverAllows }
 
 // Eviction returns the verdict on a pod, given the budgets that select it.
 func Eviction(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) Verdict {
@@ -66,10 +67,10 @@ func BudgetVerdict(budget *policyv1.PodDisruptionBudget) Verdict {
 const longestPace = 10 * time.Minute
 
 // Paces reports whether a budget only slows a drain down: it can allow a disruption, and has not been closed for long.
-func Paces(budget *policyv1.PodDisruptionBudget, clock *group.Deadlines) bool {
+func Paces(budget *policyv1.PodDisruptionBudget, clock Clock) bool {
 	verdict, allowed := BudgetVerdict(budget), meta.FindStatusCondition(budget.Status.Conditions, policyv1.DisruptionAllowedCondition)
 	if verdict == NoneLeft || verdict == StaleStatus {
-		return allowed != nil && !clock.Reached(allowed.LastTransitionTime.Add(longestPace))
+		return allowed != nil && clock.Before(allowed.LastTransitionTime.Add(longestPace))
 	}
 	return verdict == WithinBudget
 }

@@ -17,6 +17,9 @@ import (
 // BuiltInPriorities has the priority of each PriorityClass that every cluster has.
 var BuiltInPriorities = map[string]int32{"": 0, "system-cluster-critical": systemCritical, "system-node-critical": systemCritical + 1000}
 
+// AnnotationHookOf is on the pods of a hook's Job, with the name of the node that the hook is for.
+const AnnotationHookOf = "drover.dev/hook-of"
+
 const systemCritical = 2_000_000_000
 
 // IsFinished reports whether the pod's containers have ended for good.
@@ -43,8 +46,17 @@ func BelongsToNode(pod *corev1.Pod) bool {
 	return mirror || DaemonSetOf(pod) != ""
 }
 
-// IsMovable reports whether the pod will need room elsewhere if its node goes.
-func IsMovable(pod *corev1.Pod) bool { return IsActive(pod) && !BelongsToNode(pod) }
+// IsMovable reports whether the pod will need room elsewhere if its node goes. A released pod has its successor for that.
+func IsMovable(pod *corev1.Pod) bool { return IsActive(pod) && !BelongsToNode(pod) && !IsReleased(pod) }
+
+// IsUnschedulable reports whether Kubernetes has found no node for the pod, which may be nil.
+func IsUnschedulable(pod *corev1.Pod) bool {
+	if pod == nil || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+		return false
+	}
+	scheduled := Condition(pod, corev1.PodScheduled)
+	return scheduled.Status == corev1.ConditionFalse && scheduled.Reason == corev1.PodReasonUnschedulable
+}
 
 // Condition returns the pod's condition of this type, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {

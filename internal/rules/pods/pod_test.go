@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
@@ -42,12 +43,20 @@ func annotated(key, value string) edit {
 func inPhase(phase corev1.PodPhase) edit { return func(p *corev1.Pod) { p.Status.Phase = phase } }
 func unready(p *corev1.Pod)              { p.Status.Conditions = nil }
 func terminating(p *corev1.Pod)          { p.DeletionTimestamp = new(metav1.Unix(1000, 0)) }
-func bare(p *corev1.Pod)                 { p.OwnerReferences = nil }
+func toleratesAll(p *corev1.Pod) {
+	p.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+}
+func bare(p *corev1.Pod) { p.OwnerReferences = nil }
 
 func emptyDir(medium corev1.StorageMedium) edit {
 	return func(p *corev1.Pod) {
 		p.Spec.Volumes = append(p.Spec.Volumes, corev1.Volume{Name: "tmp", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}})
 	}
+}
+
+// clockAt returns a clock that stands this long after the pods of these tests started.
+func clockAt(age time.Duration) pods.Clock {
+	return pods.Clock{Log: &group.Deadlines{Now: time.Time{}.Add(age)}}
 }
 
 func cpu(amount string) corev1.ResourceList {
@@ -70,10 +79,13 @@ func TestWhichPodsPinTheirNode(t *testing.T) {
 		"storage in memory":  {newPod(emptyDir(corev1.StorageMediumMemory)), ""},
 		"a daemon's storage": {newPod(emptyDir(""), ownedBy("DaemonSet")), ""},
 		"not safe":           {newPod(annotated(pods.AnnotationSafeToEvict, "false")), "pod shop/web is annotated as not safe to evict"},
+		"a Job's pod":        {newPod(ownedBy("Job")), "pod shop/web is a running Job's"},
+		"a safe Job's pod":   {newPod(ownedBy("Job"), safe), ""},
+		"tolerates a cordon": {newPod(toleratesAll), "pod shop/web tolerates a cordon, so its successor could land on the same node"},
 		"do not disrupt":     {newPod(safe, annotated(pods.AnnotationDoNotDisrupt, "true")), "pod shop/web is annotated karpenter.sh/do-not-disrupt"},
 	} {
-		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{c.pod}), name)
-		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{pods.TrimPod(c.pod)}), name+", trimmed")
+		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{c.pod}, clockAt(0)), name)
+		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{pods.TrimPod(c.pod)}, clockAt(0)), name+", trimmed")
 	}
 }
 

@@ -29,14 +29,18 @@ func trimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta 
 // Like the other Trim functions, it can be applied twice, and shares maps and lists with the original.
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
-		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt, AnnotationSafeToEvict),
-		Spec:       trimPodSpec(pod),
-		Status:     corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
+		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt, AnnotationSafeToEvict,
+			AnnotationSuccessorFirst, AnnotationReleasedHash, AnnotationReleasedAt, AnnotationHookOf),
+		Spec:   trimPodSpec(pod),
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
 	}
 	trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
 	trimmed.Spec.TerminationGracePeriodSeconds, trimmed.Spec.PriorityClassName = pod.Spec.TerminationGracePeriodSeconds, pod.Spec.PriorityClassName
 	if volume := localVolume(pod); volume != nil {
 		trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, *volume)
+	}
+	if metav1.HasAnnotation(pod.ObjectMeta, AnnotationDoNotDisrupt) {
+		trimmed.Status.StartTime = pod.Status.StartTime
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady {
@@ -74,6 +78,9 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 		if volume.Ephemeral != nil {
 			source.Ephemeral = &corev1.EphemeralVolumeSource{}
 		}
+		if isInlineDisk(&volume) {
+			source = volume.VolumeSource
+		}
 		if source != (corev1.VolumeSource{}) {
 			spec.Volumes = append(spec.Volumes, corev1.Volume{Name: volume.Name, VolumeSource: source})
 		}
@@ -110,6 +117,7 @@ func TrimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 		Spec: corev1.PersistentVolumeSpec{
 			NodeAffinity: spec.NodeAffinity, StorageClassName: spec.StorageClassName, AccessModes: spec.AccessModes,
 			VolumeMode: spec.VolumeMode, Capacity: spec.Capacity, ClaimRef: spec.ClaimRef,
+			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: spec.Local, HostPath: spec.HostPath},
 		},
 		Status: corev1.PersistentVolumeStatus{Phase: volume.Status.Phase},
 	}
@@ -126,4 +134,17 @@ func TrimStorageClass(class *storagev1.StorageClass) *storagev1.StorageClass {
 // TrimNamespace keeps a namespace's labels.
 func TrimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: trimMeta(&namespace.ObjectMeta)}
+}
+
+// TrimDeployment keeps how many pods a Deployment wants, and how it replaces one.
+func TrimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
+	return &appsv1.Deployment{
+		ObjectMeta: trimMeta(&d.ObjectMeta),
+		Spec:       appsv1.DeploymentSpec{Replicas: d.Spec.Replicas, Strategy: d.Spec.Strategy, MinReadySeconds: d.Spec.MinReadySeconds},
+	}
+}
+
+// TrimStatefulSet keeps how many pods a StatefulSet wants.
+func TrimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
+	return &appsv1.StatefulSet{ObjectMeta: trimMeta(&set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas}}
 }

@@ -10,12 +10,12 @@ type budget struct {
 	target, maxSurge, maxUnavailable int
 	available                        int
 	// inService is the target without its held-back spares.
-	inService  int
-	brakeHolds func(*group.Node) bool
+	inService int
+	group     *group.Group
 }
 
 func (p *planner) budget() *budget {
-	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available), inService: p.Target() - p.WantedSpares(), brakeHolds: p.Braked}
+	b := &budget{target: p.Target(), available: p.Count((*group.Node).Available), inService: p.Target() - p.WantedSpares(), group: &p.Group}
 	b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target)
 	return b
 }
@@ -23,13 +23,24 @@ func (p *planner) budget() *budget {
 // canRetire reports whether the group can lose n and keep the availability that its strategy promises.
 // A NotReady node gets no exemption, because the fault may be in the network.
 func (b *budget) canRetire(n *group.Node) bool {
-	if b.brakeHolds(n) {
+	if b.group.Braked(n) {
 		return false
 	}
 	if n.Lost() || !n.EverAvailable {
 		return true
 	}
 	return b.availableWithout(n) >= b.inService-b.maxUnavailable
+}
+
+// canReplace is canRetire for a node whose pods other nodes have to take. One that can take no pod stands in for no other.
+func (b *budget) canReplace(n *group.Node) bool {
+	return b.canRetire(n) && (n.Lost() || !n.EverAvailable || b.standInsFor(n) >= b.inService-b.maxUnavailable)
+}
+
+func (b *budget) standInsFor(old *group.Node) int { return b.availableWithout(old) - b.closedTo(old) }
+
+func (b *budget) closedTo(old *group.Node) int {
+	return b.group.Count(func(n *group.Node) bool { return b.group.CannotStandIn(n, old) })
 }
 
 func (b *budget) availableWithout(n *group.Node) int {
@@ -40,25 +51,33 @@ func (b *budget) availableWithout(n *group.Node) int {
 }
 
 // countsAsSurge reports whether n takes up one of the target + max_surge places. The drain of a node retired for
-// repair or scale-in may be waiting for new capacity, so it must not keep that capacity from coming.
+// repair or for a lower target may be waiting for new capacity, so it must not keep that capacity from coming.
 func (b *budget) countsAsSurge(n *group.Node) bool {
-	if n.Machine == group.MachineGone || n.Preempted {
+	switch {
+	case n.Machine == group.MachineGone, n.Preempted:
 		return false
-	}
-	switch n.Retirement {
-	case v1.NodeRetired_SCALE_IN, v1.NodeRetired_MACHINE_LOST, v1.NodeRetired_REPAIR:
+	case n.Machine == group.MachineDeleted && (n.HasLeftovers() || n.Stall != ""):
+		// Otherwise its Node goes in a moment, and waiting for that keeps the Nodes within the limit too.
+		return false
+	case n.Retirement == v1.NodeRetired_SCALE_IN && !n.Excess, n.Retirement == v1.NodeRetired_MACHINE_LOST, n.Retirement == v1.NodeRetired_REPAIR, b.group.KeepsBroken(n):
 		return b.maxSurge == 0
 	default:
 		return true
 	}
 }
 
-// retire is the only way in which a node is retired. It refuses if the budget or the repair brake forbids it, so a rule
-// that forgets to ask deletes nothing. Only a user's own request for the node overrides them.
-func (p *planner) retire(b *budget, n *group.Node, reason v1.NodeRetired_Reason) {
-	if !n.ReplacementRequested && !b.canRetire(n) {
-		return
+// retire is the only way in which a node is retired, and reports whether it was. It refuses if the budget, the repair brake or
+// what is on the node forbids it, so a rule that forgets to ask deletes nothing. A user's own request for the node overrides
+// only the first two.
+func (p *planner) retire(b *budget, n *group.Node, reason v1.NodeRetired_Reason) bool {
+	allowed := b.canRetire(n)
+	if reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_MAINTENANCE {
+		allowed = b.canReplace(n) && (!p.waitsForWorkloads(n) || p.workloadsLeaveRoom(b))
+	}
+	if !allowed && !n.ReplacementRequested || p.Keeps(n) || !p.mayDisrupt(n) {
+		return false
 	}
 	b.available = b.availableWithout(n)
 	p.apply(n.Name, &v1.NodeRetired{Reason: reason})
+	return true
 }

@@ -27,18 +27,40 @@ func (p *planner) cancelDrains() {
 		return
 	}
 	b, kept, live := p.budget(), p.Count(p.kept), p.Count((*group.Node).Active)
+	returning := p.Count(func(n *group.Node) bool { return n.Active() && n.EverAvailable && n.Uncordoning })
 	for _, n := range slices.Backward(usable) {
-		scaledIn := n.Retirement == v1.NodeRetired_SCALE_IN
+		scaledIn, reason := n.Retirement == v1.NodeRetired_SCALE_IN, "the group needs it again"
 		switch {
-		case !p.due(n) && kept < b.target && (scaledIn || !p.stale(n)):
+		case !p.due(n) && kept < b.target && (scaledIn || !p.Stale(n)):
 			kept++
 		case p.due(n) && scaledIn && live < b.inService-b.maxUnavailable:
 			// It has to go later, but until then the group would be short.
+		case n.Replaced() && b.closedTo(n) > 0 && b.standInsFor(n)+returning < b.inService-b.maxUnavailable:
+			reason = "the node that was to stand in for it takes no pods"
 		default:
 			continue
 		}
-		live++
-		p.emit(n.Name, &v1.NodeReinstated{Reason: "the group needs it again"})
+		live, returning = live+1, returning+1
+		p.emit(n.Name, &v1.NodeReinstated{Reason: reason})
+	}
+}
+
+// keepProtected calls off the drains of nodes on which the drainer has since found something that must stay.
+func (p *planner) keepProtected() {
+	for _, n := range p.Select(func(n *group.Node) bool { return p.DrainForbidden(n) && n.DrainCancelable() }) {
+		reason := "it is annotated " + group.AnnotationDoNotDisrupt
+		if !p.KeepsForAnnotation(n) {
+			reason = "it has the " + group.DescribeVolumes(n.Findings.LocalVolume, n.Findings.LocalVolumeCount)
+		}
+		switch {
+		case n.Unneeded && n.Retirement == v1.NodeRetired_SCALE_IN:
+			p.emit(n.Name, &v1.RemovalCalledOff{Reason: reason})
+		case n.Retired() || n.Restarting():
+			p.emit(n.Name, &v1.NodeReinstated{Reason: reason})
+		}
+		if n.Spare {
+			p.emit(n.Name, &v1.NodeOpened{})
+		}
 	}
 }
 

@@ -30,3 +30,8 @@ func (e Explainer) DueForMaintenance(n *group.Node) bool {
 
 // AwaitsRestart reports whether the node is restarted as soon as the budget allows.
 func (e Explainer) AwaitsRestart(n *group.Node) bool { return e.p.awaitsRestart(n) }
+
+// AwaitsWorkloads reports whether the node is due, and the workloads that other nodes had keep it from its turn.
+func (e Explainer) AwaitsWorkloads(n *group.Node) bool {
+	return e.p.due(n) && e.p.waitsForWorkloads(n) && !e.p.workloadsLeaveRoom(e.p.budget())
+}

@@ -30,7 +30,12 @@ func (p *planner) haltIfFailing() {
 	default:
 		return
 	}
-	if good := p.LastGood(); good != nil && p.Strategy.RollBack {
+	p.halt(halt, true)
+}
+
+// halt also rolls back, if the current revision is to blame and the strategy says so.
+func (p *planner) halt(halt *v1.Halt, blamesRevision bool) {
+	if good := p.LastGood(); good != nil && blamesRevision && p.Strategy.RollBack {
 		halt.RollBackTo = good.Number
 		halt.Message += fmt.Sprintf(", so the nodes return to revision %d", good.Number)
 	}
@@ -55,5 +60,5 @@ func (p *planner) haltOnDrainTimeout() {
 // drainTimedOutUnderHalt reports whether a replacement's drain has timed out and may delete no pod.
 func (p *planner) drainTimedOutUnderHalt(n *group.Node) bool {
 	replacement := n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED
-	return replacement && n.DrainCancelable() && p.stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
+	return replacement && n.DrainCancelable() && p.Stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
 }

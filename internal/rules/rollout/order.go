@@ -7,8 +7,7 @@ import (
 	"github.com/drover-project/drover/internal/rules/minheap"
 )
 
-// inRetirementOrder yields the nodes that match now: first what is lost or never came up, then what is stale, then the
-// oldest. Among equals, a node that serves nobody goes before one that does. It sorts only as far as it is read.
+// inRetirementOrder yields the nodes that match now, in the order of rank and then oldest first. It sorts only as far as it is read.
 func (p *planner) inRetirementOrder(match func(*group.Node) bool) iter.Seq[*group.Node] {
 	nodes := p.Select(match)
 	queue := minheap.Heap[ranked]{Items: make([]ranked, len(nodes)), Compare: ranked.compare}
@@ -22,8 +21,20 @@ func (p *planner) inRetirementOrder(match func(*group.Node) bool) iter.Seq[*grou
 	}
 }
 
+// rank is lowest for the node that goes first. Each line counts for more than all below it.
 func (p *planner) rank(n *group.Node) (rank int) {
-	for _, spared := range [...]bool{n.EverAvailable && !n.Lost(), !n.ReplacementRequested, !p.replacedForMaintenance(n), !p.Outdated(n), n.Available(), !n.Pending()} {
+	for _, spared := range [...]bool{
+		n.EverAvailable && !n.Lost(),
+		!n.ReplacementRequested,
+		!p.BreaksPods(n),
+		!p.replacedForMaintenance(n),
+		!n.Cordoned,
+		!p.Outdated(n),
+		n.Available(),
+		!n.Findings.Empty,
+		n.Findings.Held,
+		!n.Pending(),
+	} {
 		rank *= 2
 		if spared {
 			rank++

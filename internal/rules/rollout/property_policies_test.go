@@ -80,8 +80,8 @@ func (w world) autoscaleOrWait(t *rapid.T) {
 	default:
 		sparing, change := rollout.NewScaleInBudget(w.Group), &v1.TargetChanged{From: from, To: from}
 		for _, n := range w.Nodes {
-			if sparing.WhyNot(n) == "" && rapid.Bool().Draw(t, "unneeded") {
-				sparing.Take(n)
+			if empty := rapid.Bool().Draw(t, "empty"); sparing.WhyNot(n, empty) == "" && rapid.Bool().Draw(t, "unneeded") {
+				sparing.Take(n, empty)
 				change.To, change.Nodes = change.GetTo()-1, append(change.Nodes, n.Name)
 			}
 		}

@@ -34,6 +34,9 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 		if rapid.Bool().Draw(t, "has policies") {
 			w.Edit(func(spec *v1.NodeGroupSpec) { drawPolicies(t, spec) })
 		}
+		if limit := rapid.IntRange(-3, 3).Draw(t, "max_disrupted_nodes"); limit > 0 {
+			w.Record("", &v1.ThresholdsChanged{Thresholds: &v1.RolloutThresholds{MaxDisruptedNodes: count(limit)}})
+		}
 		if rapid.Bool().Draw(t, "starts converged") {
 			w.runWithoutFaults()
 		}
@@ -41,7 +44,7 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 			if w.Deleted {
 				break
 			}
-			switch rapid.IntRange(0, 12).Draw(t, "actor") {
+			switch rapid.IntRange(0, 14).Draw(t, "actor") {
 			case 0, 1, 2:
 				w.scheduleSome(t)
 			case 3, 4, 5, 6:
@@ -50,6 +53,10 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 				w.onSomeNode(t, func(n *group.Node) bool { return w.injure(t, n) })
 			case 9, 10:
 				w.onSomeNode(t, func(n *group.Node) bool { return w.sicken(t, n) })
+			case 12:
+				w.onSomeNode(t, func(n *group.Node) bool { return w.burden(t, n) })
+			case 13:
+				w.playWorkloads(t)
 			case 11:
 				w.autoscaleOrWait(t)
 			default:
@@ -83,6 +90,9 @@ func (w world) scheduleSome(t *rapid.T) {
 	again, _ := rollout.Decide(w.Group, w.Now)
 	require.True(t, slices.EqualFunc(events, again, func(a, b *v1.Event) bool { return proto.Equal(a, b) }), "the decision is pure")
 	w.requireWindowKept(events)
+	require.True(t, slices.ContainsFunc(slices.Collect(rollout.Decisions(w.Group, w.Now, events)), func(replayed []*v1.Event) bool {
+		return slices.EqualFunc(events, replayed, func(a, b *v1.Event) bool { return proto.Equal(a, b) })
+	}), "a replay finds the decision")
 	switch rapid.IntRange(0, 3).Draw(t, "how much") {
 	case 0:
 		w.scheduleAfterBackoff()
@@ -121,6 +131,8 @@ func (w world) advance(n *group.Node) bool {
 		w.Record(n.Name, &v1.NodeRestarted{})
 	case n.Rebooting():
 		return false
+	case w.DrainForbidden(n):
+		return false
 	case n.Draining() && !n.Drain.Started():
 		w.Record(n.Name, &v1.DrainStarted{})
 	case n.Draining():
@@ -156,7 +168,7 @@ func (w world) injure(t *rapid.T, n *group.Node) bool {
 		w.Record(n.Name, &v1.NodeFailed{Reason: "it never joined"})
 	case n.Draining() && !n.Drain.TimedOut && !deadline.IsZero():
 		w.Now = group.Later(w.Now, deadline)
-		w.Record(n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods})
+		w.Record(n.Name, &v1.DrainTimedOut{DeletesPods: deletesPods, Deadline: timestamppb.New(deadline)})
 	case n.Ready && fault == 1:
 		w.Record(n.Name, &v1.NodeNotReady{Reason: "unreachable"})
 	case n.Machine == group.MachineRunning && fault == 2:
@@ -207,6 +219,7 @@ func (w world) edit(t *rapid.T) {
 
 // requireProgress stops all faults. The group then converges, or names a pause or a halt and converges once that ends.
 func (w world) requireProgress() {
+	w.liftBurdens()
 	for attempt := 0; ; attempt++ {
 		w.runWithoutFaults()
 		if w.Deleting() {
@@ -235,6 +248,9 @@ func (w world) runWithoutFaults() {
 	for range 2000 {
 		before := w.Version
 		wakeAt := w.schedule()
+		if !w.Deleted {
+			w.recoverWorkloads()
+		}
 		moved := false
 		for _, n := range w.Nodes {
 			moved = w.advance(n) || moved

@@ -37,8 +37,10 @@ func (p *planner) superseded(n *group.Node, building int64) bool {
 // replace retires the nodes that are due, as far as max_unavailable allows.
 func (p *planner) replace() {
 	b := p.budget()
+	room := p.workloadsLeaveRoom(b)
 	mayGo := func(n *group.Node) bool {
-		return n.Active() && (p.replacementRequested(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && b.canRetire(n))
+		return n.Active() && !p.Keeps(n) &&
+			(p.replacementRequested(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && (room || !p.waitsForWorkloads(n)) && b.canReplace(n))
 	}
 	for n := range p.inRetirementOrder(mayGo) {
 		if !mayGo(n) {
@@ -49,12 +51,21 @@ func (p *planner) replace() {
 		}
 		reason := v1.NodeRetired_OUTDATED
 		if n.ReplacementRequested {
-			reason = v1.NodeRetired_REPLACED
+			reason = reasonForNamed(n)
 		} else if p.replacedForMaintenance(n) && p.maintenanceMayStart(n) {
 			reason = v1.NodeRetired_MAINTENANCE
 		}
-		p.retire(b, n, reason)
+		if p.retire(b, n, reason) {
+			room = p.workloadsLeaveRoom(b)
+		}
 	}
+}
+
+func reasonForNamed(n *group.Node) v1.NodeRetired_Reason {
+	if n.RemovalRequested {
+		return v1.NodeRetired_SCALE_IN
+	}
+	return v1.NodeRetired_REPLACED
 }
 
 // replacementIsReady reports whether a node that a user asked to replace can go. Its successor comes first, if the strategy
@@ -63,10 +74,12 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 	switch {
 	case !n.Available():
 		return true
-	case b.maxSurge == 0 || p.Backoff != nil:
+	case n.RemovalRequested:
 		return b.canRetire(n)
+	case b.maxSurge == 0 || p.Backoff != nil:
+		return b.canReplace(n)
 	default:
-		return b.availableWithout(n) >= b.inService
+		return b.standInsFor(n) >= b.inService
 	}
 }
 
@@ -74,7 +87,7 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 // the brake may be holding.
 func (p *planner) replaceRequestedIfDown() {
 	for _, n := range p.Select(func(n *group.Node) bool { return n.Active() && p.replacementRequested(n) && !n.Available() }) {
-		p.retire(p.budget(), n, v1.NodeRetired_REPLACED)
+		p.retire(p.budget(), n, reasonForNamed(n))
 	}
 }
 
@@ -83,8 +96,12 @@ func (p *planner) replaceRequestedIfStuck() {
 	if p.backingOff || p.Any(p.inProgress) {
 		return
 	}
-	for first := range p.inRetirementOrder(p.replacementRequested) {
-		p.retire(p.budget(), first, v1.NodeRetired_REPLACED)
+	b := p.budget()
+	// A cordoned successor is no reason to give up: lifting the cordon does help.
+	for first := range p.inRetirementOrder(func(n *group.Node) bool {
+		return p.replacementRequested(n) && !p.Keeps(n) && (n.RemovalRequested || b.closedTo(n) == 0)
+	}) {
+		p.retire(b, first, reasonForNamed(first))
 		return
 	}
 }

@@ -9,7 +9,7 @@ import (
 func (p *planner) request() {
 	b := p.budget()
 	missing := b.target - p.Count(p.kept)
-	room := b.target + b.maxSurge - p.Count(b.countsAsSurge)
+	room := b.target + b.maxSurge - p.surgeHeldByWorkloads(b) - p.Count(b.countsAsSurge)
 	if missing <= 0 || room <= 0 {
 		return
 	}

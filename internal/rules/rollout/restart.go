@@ -22,7 +22,7 @@ func (p *planner) replacedForMaintenance(n *group.Node) bool {
 func (p *planner) maintenanceIsForced(n *group.Node) bool { return p.Reached(p.maintenanceAt(n)) }
 
 func (p *planner) maintenanceMayStart(n *group.Node) bool {
-	return n.MaintenancePending() && (n.MaintenanceNotice != nil && p.windowOpen || p.maintenanceIsForced(n))
+	return n.MaintenancePending() && (n.MaintenanceNotice != nil && p.windowOpen && !p.Frozen || p.maintenanceIsForced(n))
 }
 
 // awaitsRestart reports whether the node is to be restarted as soon as the budget allows.
@@ -33,7 +33,7 @@ func (p *planner) awaitsRestart(n *group.Node) bool {
 	if n.Lost() {
 		return p.repairsByRestart(n)
 	}
-	return n.EverAvailable && !p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+	return n.EverAvailable && !p.replacedForMaintenance(n) && p.maintenanceMayStart(n) && !p.KeepsForAnnotation(n)
 }
 
 // restart starts the restarts that are due: repairs first, then spares, then by deadline.
@@ -53,13 +53,16 @@ func (p *planner) restart() {
 		if slots <= 0 {
 			return
 		}
-		becomesSpare := migrates && n.Available()
+		becomesSpare := migrates && n.Available() && !p.KeepsForData(n)
 		switch {
 		case n.Lost() || n.Spare:
 		case becomesSpare && b.availableWithout(n) < b.inService:
 			slots--
 			continue
 		case b.availableWithout(n) < floor:
+			continue
+		}
+		if !n.Lost() && !p.mayDisrupt(n) {
 			continue
 		}
 		slots--

@@ -2,6 +2,7 @@
 package rollout
 
 import (
+	"math"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -13,35 +14,69 @@ import (
 // Decide returns what the scheduler has to say about g at this time, and when to ask again if nothing else happens
 // (the zero time for never). Each event is safe on the state that the ones before it leave, so any prefix of them
 // may be committed alone.
-func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
-	if g.Deleted || g.OnHold() || g.AdoptionWait() != nil {
+func (c Cluster) Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
+	limit := g.DisruptionLimit(c.Nodes)
+	return decideWithin(g, now, limit, limit-c.Taken-g.Count((*group.Node).Disrupted))
+}
+
+// decideWithin is for a cluster that has so many free places under its limit.
+func decideWithin(g *group.Group, now time.Time, limit, free int) (events []*v1.Event, wakeAt time.Time) {
+	if g.Deleted || g.OnHold() {
 		return nil, time.Time{}
 	}
-	p := &planner{Draft: g.Draft(now), Deadlines: group.Deadlines{Now: now}, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock()}
-	p.releaseUnconfirmed()
-	if g.Deletion.GetAbandon() {
-		p.abandon()
-	} else {
-		p.haltIfFailing()
-		p.haltOnDrainTimeout()
-		p.adoptImage()
-		p.markOutdated()
-		p.watchWindow()
-		p.retireBroken()
-		p.retireUnneeded()
-		p.cancelDrains()
-		if stillOver := p.scaleIn(); stillOver {
-			p.replaceRequestedIfDown()
-		} else {
-			p.replace()
-		}
-		p.request()
-		p.restart()
-		p.keepSpares()
-		p.replaceRequestedIfStuck()
+	p := newPlanner(g, now)
+	if g.AdoptionWait() != nil {
+		p.claimPlaces(0, 0)
+		return p.events, time.Time{}
 	}
+	wanted := 0
+	if limit > 0 {
+		unlimited := newPlanner(g, now)
+		unlimited.decide()
+		wanted, p.places = unlimited.disrupted, max(0, min(int(g.Claim.GetCount()), free))
+	}
+	p.decide()
+	p.claimPlaces(max(0, wanted-p.disrupted), limit)
 	p.recordIfDone()
 	return p.events, p.Next
+}
+
+// Decide is Cluster.Decide for a group that has its cluster to itself.
+func Decide(g *group.Group, now time.Time) (events []*v1.Event, wakeAt time.Time) {
+	return Cluster{Nodes: g.SizeForLimit()}.Decide(g, now)
+}
+
+func newPlanner(g *group.Group, now time.Time) *planner {
+	return &planner{
+		Draft: g.Draft(now), Deadlines: group.Deadlines{Now: now}, windowOpen: g.Window.NextOpen(now).Equal(now), maintenanceAt: g.MaintenanceClock(), places: math.MaxInt,
+	}
+}
+
+func (p *planner) decide() {
+	p.releaseUnconfirmed()
+	if p.Deletion.GetAbandon() {
+		p.abandon()
+		return
+	}
+	p.haltIfFailing()
+	p.haltOnDrainTimeout()
+	p.haltOnWorkloads()
+	p.adoptImage()
+	p.markOutdated()
+	p.watchWindow()
+	p.keepProtected()
+	p.retireBroken()
+	p.retireUnneeded()
+	p.cancelDrains()
+	if stillOver := p.scaleIn(); stillOver {
+		p.replaceRequestedIfDown()
+	} else {
+		p.replace()
+	}
+	p.request()
+	p.restart()
+	p.keepSpares()
+	p.replaceRequestedIfStuck()
 }
 
 // planner applies each event to its draft as it decides it, so that every rule sees what the earlier ones did.
@@ -55,6 +90,8 @@ type planner struct {
 	events []*v1.Event
 	// backingOff is set if a request has to wait because nodes failed to start.
 	backingOff bool
+	// places is how many nodes the cluster's limit lets this decision take out of service, and disrupted how many it has.
+	places, disrupted int
 }
 
 func (p *planner) emit(node string, payload proto.Message) {
@@ -72,18 +109,15 @@ func (p *planner) apply(node string, payload proto.Message) {
 	p.events = append(p.events, event)
 }
 
-// stale reports whether the node is to be replaced, now or when the rollout goes on.
-func (p *planner) stale(n *group.Node) bool {
-	return n.ReplacementRequested || p.Outdated(n) || p.replacedForMaintenance(n)
-}
-
 // replacementRequested reports whether a user's request to replace the node is to be acted on. A pause doesn't hold it.
 func (p *planner) replacementRequested(n *group.Node) bool {
-	return n.ReplacementRequested && p.Target() > 0 && (!n.ReplacementDeferred || p.Halt == nil)
+	return n.ReplacementRequested && (p.Target() > 0 || n.RemovalRequested && !p.Deleting()) && (!n.ReplacementDeferred || p.Halt == nil)
 }
 
 // due reports whether the node is to be replaced as soon as the budget allows.
-func (p *planner) due(n *group.Node) bool { return p.replacementRequested(n) || p.dueWithinBudget(n) }
+func (p *planner) due(n *group.Node) bool {
+	return p.replacementRequested(n) || p.dueWithinBudget(n) || p.KeepsBroken(n)
+}
 
 func (p *planner) dueWithinBudget(n *group.Node) bool {
 	return p.Outdated(n) && !p.RolloutSuspended() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
@@ -123,10 +157,10 @@ func (p *planner) recordIfDone() {
 	}
 	current := p.Current().Number
 	unfinished := func(n *group.Node) bool {
-		return !n.Available() && !n.SpareReady() || n.Revision != current || n.ReplacementRequested || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
+		return !n.Available() && !n.SpareReady() || n.Revision != current || p.Outdated(n) || n.ReplacementRequested || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
 	}
 	switch {
-	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares():
+	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares() && !p.Watch.Waiting():
 		p.emit("", &v1.NodeGroupConverged{})
 	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.countNodes().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})

@@ -21,6 +21,7 @@ func TestTwoNewNodesReadyTogetherRetireTwoOldNodesTogether(t *testing.T) {
 	require.Empty(t, w.Retired())
 
 	w.Boot(w.Requested()...)
+	w.Record("", &v1.InspectionRequested{}, &v1.InspectionFinished{})
 	events, _ := rollout.Decide(w.Group, w.Now)
 	w.Commit(events...)
 	require.Len(t, w.Retired(), 2)

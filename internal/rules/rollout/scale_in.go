@@ -21,12 +21,12 @@ func (p *planner) countNodes() *nodeCounts {
 	staying := func(match func(*group.Node) bool) int {
 		return p.Count(func(n *group.Node) bool { return !p.leaves(n) && match(n) })
 	}
-	fresh := func(n *group.Node) bool { return !p.stale(n) }
-	return &nodeCounts{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.stale), inMaintenance: staying(p.replacedForMaintenance)}
+	fresh := func(n *group.Node) bool { return !p.Stale(n) }
+	return &nodeCounts{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.Stale), inMaintenance: staying(p.replacedForMaintenance)}
 }
 
 func (p *planner) uncount(c *nodeCounts, n *group.Node) {
-	if p.stale(n) {
+	if p.Stale(n) {
 		c.stale--
 	} else {
 		c.fresh--
@@ -37,7 +37,7 @@ func (p *planner) uncount(c *nodeCounts, n *group.Node) {
 }
 
 func (p *planner) leaves(n *group.Node) bool {
-	return !n.Active() || p.replacementRequested(n) || n.Unneeded
+	return !n.Active() || p.replacementRequested(n) || n.Unneeded || p.KeepsBroken(n)
 }
 
 // overTarget reports whether the group has too many nodes. A fresh node beside a stale one is a rollout's surge, and doesn't
@@ -54,28 +54,42 @@ func (p *planner) scaleIn() (stillOver bool) {
 		return false
 	}
 	b, drainSlots := p.budget(), p.drainSlots()
-	reason := v1.NodeRetired_SCALE_IN
-	if p.Deleting() {
-		reason = v1.NodeRetired_GROUP_DELETED
-	}
 	retireWhere := func(spare func(*group.Node) bool) {
 		for n := range p.inRetirementOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
-			if !c.overTarget() || !spare(n) || !b.canRetire(n) || n.Joined && drainSlots <= 0 {
+			if !c.overTarget() || !spare(n) || takesDrainSlot(n) && drainSlots <= 0 || !p.retire(b, n, p.reasonToShrink(n)) {
 				continue
 			}
-			if n.Joined {
+			if takesDrainSlot(n) {
 				drainSlots--
 			}
 			p.uncount(c, n)
-			p.retire(b, n, reason)
 			c.surplus = p.Surplus
 		}
 	}
-	// A fresh node that the rollout still needs would only be requested again.
-	retireWhere(func(n *group.Node) bool { return p.stale(n) || c.fresh > c.target })
-	retireWhere(func(n *group.Node) bool { return !n.EverAvailable && c.fresh+c.stale > c.target+b.maxSurge })
+	// A fresh node that the rollout still needs would only be requested again. But a cordoned one is of no use to it.
+	retireWhere(func(n *group.Node) bool { return p.Stale(n) || c.fresh > c.target || n.Cordoned && c.surplus > 0 })
+	if !p.Inspection.Requested && p.disrupted < p.places {
+		// The stale nodes have had their chance to go.
+		retireWhere(func(n *group.Node) bool { return !n.EverAvailable && c.fresh+c.stale > c.target+b.maxSurge })
+	}
 	return c.overTarget()
 }
+
+// reasonToShrink tells a lower target from the surge of a rollout whose template has changed again. The second is a
+// replacement like any other, and must wait for the workloads.
+func (p *planner) reasonToShrink(n *group.Node) v1.NodeRetired_Reason {
+	switch {
+	case p.Deleting():
+		return v1.NodeRetired_GROUP_DELETED
+	case p.Surplus == 0 && p.Target() > 0 && p.Outdated(n) && !p.RolloutSuspended():
+		return v1.NodeRetired_OUTDATED
+	default:
+		return v1.NodeRetired_SCALE_IN
+	}
+}
+
+// takesDrainSlot reports whether the node may have pods that a timeout would delete.
+func takesDrainSlot(n *group.Node) bool { return n.Joined && !n.Findings.Empty }
 
 // drainSlots returns how many more drains a scale-in may start. With a drain_timeout it runs no more at once than a
 // rollout at the former size would, so that the timeouts never all expire together.
@@ -84,5 +98,5 @@ func (p *planner) drainSlots() int {
 		return math.MaxInt
 	}
 	surge, unavailable := p.Strategy.Limits(p.PeakTarget)
-	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Retired() && n.Draining() && n.Joined && !n.MachineLost() })
+	return surge + unavailable - p.Count(func(n *group.Node) bool { return n.Retired() && n.Draining() && takesDrainSlot(n) && !n.MachineLost() })
 }

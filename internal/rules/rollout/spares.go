@@ -42,11 +42,11 @@ func (p *planner) holdBack(missing int) {
 	b := p.budget()
 	inService := p.Count(func(n *group.Node) bool { return n.Active() && !n.Spare })
 	candidates := p.Select(func(n *group.Node) bool {
-		return missing > 0 && !n.Spare && !n.Adopted() && (n.Starting() && !n.Uncordoning || n.Available())
+		return missing > 0 && !n.Spare && !n.Adopted() && !p.Keeps(n) && (n.Starting() && !n.Uncordoning || n.Available() && !p.Frozen)
 	})
 	slices.SortFunc(candidates, func(a, b *group.Node) int { return cmp.Or(firstIf(a.Starting(), b.Starting()), group.ByAge(b, a)) })
 	for _, n := range candidates {
-		if missing > 0 && inService > b.inService && (n.Starting() || b.availableWithout(n) >= b.inService) {
+		if missing > 0 && inService > b.inService && (n.Starting() || b.availableWithout(n) >= b.inService && p.mayDisrupt(n)) {
 			missing, inService, b.available = missing-1, inService-1, b.availableWithout(n)
 			p.emit(n.Name, &v1.NodeHeldBack{})
 		}

@@ -15,12 +15,16 @@ func (p *planner) retireUnneeded() {
 	b, slots := p.budget(), p.drainSlots()
 	for _, n := range unneeded {
 		switch {
-		case !b.canRetire(n):
+		case !b.canRetire(n) || p.Keeps(n):
 			p.emit(n.Name, &v1.RemovalCalledOff{Reason: "the group can no longer spare it"})
 			b = p.budget()
-		case slots > 0:
-			slots--
+		case p.Frozen:
+			p.emit(n.Name, &v1.RemovalCalledOff{Reason: "the cluster is frozen"})
+			b = p.budget()
+		case !takesDrainSlot(n):
 			p.retire(b, n, v1.NodeRetired_SCALE_IN)
+		case slots > 0 && p.retire(b, n, v1.NodeRetired_SCALE_IN):
+			slots--
 		}
 	}
 }
@@ -39,13 +43,13 @@ func NewScaleInBudget(g *group.Group) *ScaleInBudget {
 	return &ScaleInBudget{
 		group: g, target: g.Target(),
 		available: g.Count(func(n *group.Node) bool { return n.Available() && !n.Unneeded }),
-		slots:     p.drainSlots() - g.Count(func(n *group.Node) bool { return n.Unneeded && n.Active() }),
+		slots:     p.drainSlots() - g.Count(func(n *group.Node) bool { return n.Unneeded && n.Active() && takesDrainSlot(n) }),
 		outdated:  g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && p.Outdated(n) }),
 	}
 }
 
-// WhyNot returns why the node can't be removed together with those that were taken, or "".
-func (s *ScaleInBudget) WhyNot(n *group.Node) string {
+// WhyNot returns why the node can't be removed together with those that were taken, or "". Empty says that it has no pod to move.
+func (s *ScaleInBudget) WhyNot(n *group.Node, empty bool) string {
 	_, maxUnavailable := s.group.Strategy.Limits(s.target - 1)
 	switch {
 	case !n.Available() || n.Unneeded || n.ReplacementRequested:
@@ -54,9 +58,14 @@ func (s *ScaleInBudget) WhyNot(n *group.Node) string {
 		return "the group is at min_node_count"
 	case s.available-1 < s.target-1-maxUnavailable:
 		return "too few nodes would be left available"
-	case s.outdated > 0 && !s.group.Outdated(n):
+	case s.group.Frozen:
+		return "the cluster is frozen"
+	case s.group.Keeps(n):
+		return "it has a local volume, or is not to be disrupted"
+	case s.outdated > 0 && !s.group.Outdated(n) && (!empty || s.outdated >= s.target):
+		// Only empty nodes go beside outdated ones, and never a rollout's surge: the lower target would then cost a busy node.
 		return "outdated nodes go first"
-	case s.slots <= 0:
+	case s.slots <= 0 && !empty:
 		return "as many drains are under way as drain_timeout allows"
 	default:
 		return ""
@@ -64,8 +73,11 @@ func (s *ScaleInBudget) WhyNot(n *group.Node) string {
 }
 
 // Take counts a node as chosen. WhyNot has to allow it.
-func (s *ScaleInBudget) Take(n *group.Node) {
-	s.target, s.available, s.slots = s.target-1, s.available-1, s.slots-1
+func (s *ScaleInBudget) Take(n *group.Node, empty bool) {
+	s.target, s.available = s.target-1, s.available-1
+	if !empty {
+		s.slots--
+	}
 	if s.group.Outdated(n) {
 		s.outdated--
 	}

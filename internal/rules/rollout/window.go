@@ -32,7 +32,7 @@ func (p *planner) watchWindow() {
 
 // imageIsDue reports whether only the window keeps the group from its offered image. A user's rollout goes first.
 func (p *planner) imageIsDue() bool {
-	if p.Images.Offered == nil || p.RollingOut || p.Paused || p.Halt != nil {
+	if p.Images.Offered == nil || p.RollingOut || p.Paused || p.Frozen || p.Halt != nil {
 		return false
 	}
 	return !p.Before(p.NextImageAt())

@@ -35,9 +35,9 @@ func running(t require.TestingT, size int, s *strategy) world {
 
 // schedule runs the scheduler until it has nothing more to say.
 func (w world) schedule() (wakeAt time.Time) {
-	for range 4 {
+	for range 8 {
 		events, wakeAt := rollout.Decide(w.Group, w.Now)
-		if len(events) == 0 {
+		if len(events) == 0 && !w.FinishInspection() {
 			return wakeAt
 		}
 		w.Commit(events...)

@@ -130,6 +130,15 @@ func (h *History) Remove(nodes ...*group.Node) {
 	}
 }
 
+// FinishInspection answers as a drainer that finds nothing new, and reports whether it was asked.
+func (h *History) FinishInspection() bool {
+	asked := h.Inspection.Requested && !h.Deleted
+	if asked {
+		h.Record("", &v1.InspectionFinished{})
+	}
+	return asked
+}
+
 // Requested returns the nodes that wait for a machine.
 func (h *History) Requested() []*group.Node { return h.Select((*group.Node).AwaitsMachine) }
 

@@ -161,8 +161,8 @@ func TestDoNotDisruptHoldsADrainUntilItIsRemoved(t *testing.T) {
 func TestSystemCriticalPodsGoLast(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 1")
-		w.deploy("dns", 1, "priorityClassName: system-cluster-critical")
-		w.deploy("shop", 1)
+		w.deploy("dns", 1, "priorityClassName: system-cluster-critical", evictAtOnce)
+		w.deploy("shop", 1, evictAtOnce)
 		web.delete(false)
 		w.pass(podStopTime - time.Second)
 		assert.Equal(w, []int{0, 1}, []int{w.servingPods("shop"), w.servingPods("dns")})

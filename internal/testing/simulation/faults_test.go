@@ -126,10 +126,11 @@ func (c *cloud) mayStop(name string) error {
 type network struct {
 	kube.Cluster
 
-	down                  atomic.Bool
-	refusesEvents         atomic.Bool
-	evictions, podDeletes atomic.Int64
-	schedulingWatches     atomic.Int64
+	down          atomic.Bool
+	refusesEvents atomic.Bool
+	// podDeletes leaves out the pods that are cleared away after their machine.
+	evictions, refusedEvictions, podDeletes atomic.Int64
+	schedulingWatches                       atomic.Int64
 	// beforeDelete is called before a Node is deleted.
 	beforeDelete atomic.Pointer[func(name string)]
 }
@@ -165,12 +166,19 @@ func (n *network) DeleteNode(ctx context.Context, node *corev1.Node) error {
 }
 
 func (n *network) EvictPod(ctx context.Context, pod *corev1.Pod, grace *int64) error {
-	n.evictions.Add(1)
-	return n.Cluster.EvictPod(ctx, pod, grace)
+	err := n.Cluster.EvictPod(ctx, pod, grace)
+	if errors.Is(err, kube.ErrRefusedByBudget) {
+		n.refusedEvictions.Add(1)
+	} else {
+		n.evictions.Add(1)
+	}
+	return err
 }
 
 func (n *network) DeletePod(ctx context.Context, pod *corev1.Pod, grace int64) error {
-	n.podDeletes.Add(1)
+	if grace > 0 {
+		n.podDeletes.Add(1)
+	}
 	return n.Cluster.DeletePod(ctx, pod, grace)
 }
 

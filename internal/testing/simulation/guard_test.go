@@ -45,7 +45,7 @@ func TestALaggingProvisionerNeverChangesWhoMayUseAGroup(t *testing.T) {
 func TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff(t *testing.T) {
 	beside(t, "drainer", time.Minute, 0, func(s *simulation) {
 		web := s.quiet("fixed_node_count: 1")
-		s.deploy("shop", 1)
+		s.deploy("shop", 1, evictAtOnce)
 		s.budget("shop", 0)
 		web.roll()
 		web.await("DrainBlocked")

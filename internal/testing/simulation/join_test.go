@@ -118,7 +118,7 @@ spec:
 		web.apply(spec)
 		w.pass(time.Hour)
 
-		assert.Equal(w, v1.Forecast_WAITS, forecast.GetOutcome())
-		assert.True(w, web.state().Reconciling)
+		assert.Equal(w, v1.Forecast_HALTS, forecast.GetOutcome())
+		assert.Equal(w, v1.Halt_WORKLOADS_UNHEALTHY, web.state().Halt.GetReason())
 	})
 }

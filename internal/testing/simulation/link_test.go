@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/view"
@@ -121,7 +122,10 @@ func (l linkedCloud) Create(ctx context.Context, request provider.Request) (mach
 }
 
 func (l linkedCloud) Delete(ctx context.Context, name string) error {
-	return l.call(ctx, "delete", func() error { return l.Provider.Delete(ctx, name) })
+	return l.call(ctx, "delete", func() error {
+		l.sim.witness.deleteMachine(name)
+		return l.Provider.Delete(ctx, name)
+	})
 }
 
 func (l linkedCloud) Restart(ctx context.Context, name string) error {
@@ -155,12 +159,25 @@ func (l linkedCluster) DeleteNode(ctx context.Context, node *corev1.Node) error 
 }
 
 func (l linkedCluster) EvictPod(ctx context.Context, pod *corev1.Pod, grace *int64) error {
-	return l.call(ctx, "evict", func() error { return l.Cluster.EvictPod(ctx, pod, grace) })
+	return l.call(ctx, "evict", func() error {
+		return l.sim.witness.evict(pod, func() error { return l.Cluster.EvictPod(ctx, pod, grace) })
+	})
+}
+
+func (l linkedCluster) PatchPod(ctx context.Context, before, after *corev1.Pod) error {
+	return l.call(ctx, "patch pod", func() error { return l.Cluster.PatchPod(ctx, before, after) })
+}
+
+func (l linkedCluster) DeleteClaim(ctx context.Context, namespace, name string, uid types.UID) error {
+	return l.call(ctx, "delete claim", func() error {
+		l.sim.witness.deleteClaim(name)
+		return l.Cluster.DeleteClaim(ctx, namespace, name, uid)
+	})
 }
 
 func (l linkedCluster) DeletePod(ctx context.Context, pod *corev1.Pod, grace int64) error {
 	return l.call(ctx, "delete pod", func() error {
-		l.sim.witness.deletePod(pod)
+		l.sim.witness.deletePod(pod, grace)
 		return l.Cluster.DeletePod(ctx, pod, grace)
 	})
 }

@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/config/protofile"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/sim"
@@ -118,15 +116,11 @@ func (p *pool) plan(spec string) *v1.GroupPlan { return p.planOn(p.network, spec
 
 func (p *pool) planOn(cluster kube.Cluster, spec string) *v1.GroupPlan {
 	p.Helper()
-	documents, err := protofile.Read[*v1.NodeGroup]("spec", strings.NewReader(fmt.Sprintf("{metadata: {name: %s}, spec: {%s}}", p.name, spec)))
-	require.NoError(p, err)
-	declared := documents[0].Message
-	declared.Spec.Template.Resources = &v1.ResourcesSpec{Platform: "cpu-e2", Size: &v1.ResourcesSpec_Preset{Preset: "4vcpu-16gb"}}
 	handler := api.New(api.Options{
 		Config: p.config, Log: p.log, View: p.view, Secrets: p.secrets, Status: p.world.status,
 		Clusters: map[string]api.Cluster{"dev": {Config: p.settings(), Kube: cluster, Traits: sim.Traits}},
 	})
-	response, err := droverv1connect.NewPlanServiceClient(directly{handler, p.executor}, "http://localhost").Plan(p.Context(), &v1.PlanRequest{NodeGroups: []*v1.NodeGroup{declared}})
+	response, err := droverv1connect.NewPlanServiceClient(directly{handler, p.executor}, "http://localhost").Plan(p.Context(), &v1.PlanRequest{NodeGroups: []*v1.NodeGroup{p.declared(spec)}})
 	require.NoError(p, err)
 	return response.GetItems()[0]
 }

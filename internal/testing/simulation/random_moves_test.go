@@ -22,7 +22,7 @@ type drawnGroup struct {
 	size                                      int
 	template, strategy, repair, policy, leave string
 	autoscaled                                bool
-	zone, window                              string
+	zone, window, hooks                       string
 }
 
 func (g *drawnGroup) spec() string {
@@ -33,8 +33,8 @@ func (g *drawnGroup) spec() string {
 	if (g.size < 2 || g.autoscaled) && policy == "MIGRATE_WITHIN_NODE_GROUP" {
 		policy = "RESTART_IN_PLACE"
 	}
-	return fmt.Sprintf("%s, zone: %s, template: {%s}, strategy: {%s}, %s, maintenance: {policy: %s, %s}, deletion_policy: %s",
-		size, g.zone, g.template, g.strategy, g.repair, policy, g.window, g.leave)
+	return fmt.Sprintf("%s, zone: %s, template: {%s}, strategy: {%s}, %s, maintenance: {policy: %s, %s}, deletion_policy: %s, hooks: [%s]",
+		size, g.zone, g.template, g.strategy, g.repair, policy, g.window, g.leave, g.hooks)
 }
 
 func (g *drawnGroup) declare() { g.apply(g.spec()) }

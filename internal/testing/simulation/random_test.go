@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
@@ -116,8 +117,25 @@ func (s *story) answer(g *drawnGroup, wait *v1.Wait) {
 		// A drainer that lags by a minute needs longer than that.
 		g.strategy = strings.Replace(g.strategy, "drain_timeout: 2m", "drain_timeout: 10m", 1)
 		g.declare()
+	case code == "RolloutHalted" && g.state().Halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY, code == "DrainBlocked" && strings.Contains(wait.GetAdvice(), "successor-first"):
+		// The pods have nowhere else to run, and the user puts up with that.
+		for _, pod := range s.cluster.Pods() {
+			_ = s.cluster.UpdatePod(pod.Namespace, pod.Name, func(pod *corev1.Pod) {
+				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, pods.AnnotationSuccessorFirst, "false")
+			})
+		}
+		if code == "RolloutHalted" {
+			s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
+		}
 	case code == "RolloutHalted", code == "RolloutPaused", code == "LossBraked":
 		s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
+	case code == "ClusterFrozen":
+		s.thaw()
+	case code == "LocalVolume" && strings.Contains(wait.GetAdvice(), "drover remove"):
+		g.strategy = strings.TrimSuffix(g.strategy, ", local_volumes: DELETE") + ", local_volumes: DELETE"
+		g.declare()
+	case code == "LocalVolume":
+		s.try(s.api.ReplaceNode(s.Context(), &v1.NodeRequest{Name: wait.GetNode(), Force: true}))
 	case code == "MaintenanceWindow" && !g.state().Deleting():
 		g.window = ""
 		g.declare()

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/code"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -40,9 +41,9 @@ func TestARolloutKeepsItsBudgetsAndMovesEachPodOnce(t *testing.T) {
 func TestAGroupAtRestWritesNothing(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 3")
+		w.editNode(web.nodeNames()[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
 		version := web.state().Version
 		w.deploy("shop", 5)
-		w.editNode(web.nodeNames()[0], func(node *corev1.Node) { node.Spec.Unschedulable = true })
 		for _, service := range workers {
 			w.restart(service)
 		}
@@ -103,7 +104,9 @@ func TestABlockedUpgradeShowsTheOldVersionAndTheBlocker(t *testing.T) {
 		assert.Regexp(w, `^1\.31\.`, web.status().GetVersion())
 		assert.Equal(w, version, web.state().Version, "a blocker is recorded once")
 		assert.Zero(w, w.network.evictions.Load())
+		assert.EqualValues(w, 61, w.network.refusedEvictions.Load(), "an operator's webhook sees one a minute")
 
+		w.deploy("db", 1)
 		w.budget("db", 1)
 		web.converge()
 		assert.Regexp(w, `^1\.32\.`, web.status().GetVersion())
@@ -124,14 +127,20 @@ func TestUndoLiftsOurCordonAndLeavesAnAdministrators(t *testing.T) {
 		assert.Contains(w, w.node(old[1]).Labels, corev1.LabelNodeExcludeBalancers)
 
 		web.undo()
-		web.converge()
-		assert.Equal(w, old, web.nodeNames())
-		for i, node := range web.nodes() {
+		web.waitsFor(group.WaitNodeCordoned)
+		w.pass(time.Hour)
+		for i, name := range old {
+			node := w.node(name)
 			assert.Equal(w, i == 0, node.Spec.Unschedulable)
 			assert.NotContains(w, node.Labels, corev1.LabelNodeExcludeBalancers)
 			assert.NotContains(w, node.Annotations, "drover.dev/cordon")
 			assert.Empty(w, node.Spec.Taints)
 		}
+		assert.Len(w, web.nodeNames(), 3, "a new node stays, since the cordoned one can't stand in for it")
+
+		w.editNode(old[0], func(node *corev1.Node) { node.Spec.Unschedulable = false })
+		web.converge()
+		assert.Equal(w, old, web.nodeNames())
 	})
 }
 

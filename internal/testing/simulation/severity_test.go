@@ -37,10 +37,10 @@ func TestARolloutThatABudgetOnlyPacesNeedsNoPerson(t *testing.T) {
 func TestABudgetThatStaysClosedComesToNeedAPerson(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 1")
-		w.deploy("shop", 3)
+		w.deploy("shop", 3, evictAtOnce)
 		w.budget("shop", 1)
 		// The pods don't tolerate it, so the first one that is evicted stays pending.
-		web.apply("fixed_node_count: 1, template: {taints: [{key: other, effect: NO_SCHEDULE}]}")
+		web.apply("fixed_node_count: 1, strategy: {workload_check: OFF}, template: {taints: [{key: other, effect: NO_SCHEDULE}]}")
 		web.roll()
 		web.await("DrainBlocked")
 		severity := func() v1.Wait_Severity {

@@ -48,6 +48,7 @@ func TestSimulation(t *testing.T) {
 				s.requireRest()
 				s.requireOwned()
 				s.requireNoLeak()
+				s.requireNoExtraPod()
 				s.requireStatusAgrees()
 				if seed < seedsExplained {
 					s.requireExplained()
@@ -87,6 +88,9 @@ func logOfSeed(t *testing.T, seed int) string {
 func (s *simulation) play() {
 	s.mishaps.Store(oneOf[int64](s.story, 0, 5, 25))
 	s.lagging = s.IntN(3) > 0
+	if limit := s.IntN(5); limit == 1 || limit == 2 {
+		s.limitDisruptions(limit)
+	}
 	s.connect()
 	s.begin()
 	for range 10 + s.IntN(oneOf(s.story, 10, 10, 10, 20, 70)) {
@@ -95,6 +99,9 @@ func (s *simulation) play() {
 		}
 		if s.IntN(4) == 0 {
 			s.upset()
+		}
+		if s.IntN(4) == 0 {
+			s.burden(oneOf(s.story, s.groups...))
 		}
 		s.step()
 		s.pass(oneOf(s.story, 0, 0, time.Second, 10*time.Second, bootTime, time.Minute, 3*time.Minute, 8*time.Minute))
@@ -207,8 +214,9 @@ func (t *tally) requireAll(test *testing.T) {
 	expected := []string{
 		"a checked request", "a checked cordon", "a checked deletion of a pod", "a late append", "a late create",
 		"a second replica", "a flushed status store", "an absent status store", "a stale cache", "a lagging view", "skewed clocks",
+		"a checked eviction of a lone pod", "a checked loss of a volume", "a checked disruption",
 	}
-	for _, call := range []string{"append", "create", "delete", "patch", "evict", "delete Node"} {
+	for _, call := range []string{"append", "create", "delete", "patch", "evict", "delete Node", "patch pod"} {
 		expected = append(expected, "a crash after "+call, "a lost reply to "+call)
 	}
 	for _, what := range expected {

@@ -9,11 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-project/drover/internal/config/protofile"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
+	"github.com/drover-project/drover/internal/testing/grouptest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -42,6 +44,13 @@ func (w *world) ready(name, spec string) *pool {
 
 func (p *pool) apply(spec string) {
 	p.Helper()
+	response, err := p.api.Apply(p.Context(), &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{p.declared(spec)}})
+	require.NoError(p, err)
+	p.id = response.GetItems()[0].GetId()
+}
+
+func (p *pool) declared(spec string) *v1.NodeGroup {
+	p.Helper()
 	documents, err := protofile.Read[*v1.NodeGroup]("spec", strings.NewReader(fmt.Sprintf("{metadata: {name: %s}, spec: {%s}}", p.name, spec)))
 	require.NoError(p, err)
 	declared := documents[0].Message
@@ -51,9 +60,7 @@ func (p *pool) apply(spec string) {
 	if declared.Spec.Template.Resources == nil {
 		declared.Spec.Template.Resources = &v1.ResourcesSpec{Platform: "cpu-e2", Size: &v1.ResourcesSpec_Preset{Preset: "4vcpu-16gb"}}
 	}
-	response, err := p.api.Apply(p.Context(), &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{declared}})
-	require.NoError(p, err)
-	p.id = response.GetItems()[0].GetId()
+	return declared
 }
 
 func (p *pool) must(_ *v1.Operation, err error) {
@@ -183,7 +190,10 @@ func (w *world) kubectl(manifests string) {
 	w.pass(podStartTime)
 }
 
-// deploy runs replicas with the label app=name. PodSpec adds fields to each.
+// evictAtOnce, among the fields of a pod, has it evicted without a successor.
+const evictAtOnce = `annotations: {drover.dev/successor-first: "false"}`
+
+// deploy runs replicas with the label app=name. PodSpec adds fields to each, which may be annotations too.
 func (w *world) deploy(name string, replicas int, podSpec ...string) {
 	w.Helper()
 	w.kubectl(fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s}, spec: {replicas: %d, %s}}`, name, replicas, podTemplate(name, podSpec)))
@@ -198,7 +208,16 @@ func podTemplate(name string, fields []string) string {
 	if !slices.ContainsFunc(fields, func(field string) bool { return strings.HasPrefix(field, "containers:") }) {
 		fields = append(fields, "containers: [{name: main, image: app}]")
 	}
-	return fmt.Sprintf(`selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}}, spec: {%s}}`, name, strings.Join(fields, ", "))
+	var metadata, spec []string
+	for _, field := range fields {
+		if strings.HasPrefix(field, "annotations:") {
+			metadata = append(metadata, field)
+		} else {
+			spec = append(spec, field)
+		}
+	}
+	return fmt.Sprintf(`selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[1]s}, %s}, spec: {%s}}`,
+		name, strings.Join(metadata, ", "), strings.Join(spec, ", "))
 }
 
 func (w *world) budget(app string, maxUnavailable int) {
@@ -239,4 +258,43 @@ func (w *world) setCondition(name string, kind corev1.NodeConditionType, status 
 		node.Status.Conditions = slices.DeleteFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
 		node.Status.Conditions = append(node.Status.Conditions, corev1.NodeCondition{Type: kind, Status: status, Reason: "Test", LastTransitionTime: metav1.Now()})
 	})
+}
+
+// tieVolume binds a claim of the node's name to a volume that only that node reaches.
+func (w *world) tieVolume(node string) {
+	w.Helper()
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: node}, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk-" + node}}
+	w.cluster.PutClaim(claim)
+	w.cluster.PutVolume(&corev1.PersistentVolume{
+		ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName},
+		Spec: corev1.PersistentVolumeSpec{
+			ClaimRef: &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: w.claims()[node]},
+			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
+			}}}},
+		},
+		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeBound},
+	})
+}
+
+func (w *world) freeze() {
+	_, err := w.api.PauseAll(w.Context(), &v1.ClusterRolloutRequest{})
+	require.NoError(w, err)
+}
+
+func (w *world) thaw() {
+	_, err := w.api.ResumeAll(w.Context(), &v1.ClusterRolloutRequest{})
+	require.NoError(w, err)
+}
+
+// limitDisruptions holds for the schedulers that start from now on.
+func (w *world) limitDisruptions(nodes int) {
+	w.settings().Rollout = &v1.RolloutThresholds{MaxDisruptedNodes: grouptest.Count(nodes)}
+}
+
+// claims returns the UIDs of the claims by their names.
+func (w *world) claims() map[string]types.UID {
+	found := map[string]types.UID{}
+	require.NoError(w, w.cluster.EachClaim(w.Context(), func(claim *corev1.PersistentVolumeClaim) { found[claim.Name] = claim.UID }))
+	return found
 }

@@ -136,7 +136,7 @@ func TestWhyNamesWhatBlocksADrain(t *testing.T) {
 
 		web.apply("fixed_node_count: 2, strategy: {drain_timeout: 1h5m}")
 		web.await("NodeDeleted")
-		web.tells(old[0], "was deleted*Its drain timed out, and Drover deleted 1 pod (pod default/db-* was held by", "spec.strategy.drain_timeout", "Drain timed out after 1h5m")
+		web.tells(old[0], "was deleted*Its drain timed out, and Drover deleted 1 pod (pod default/db-* was held by", "spec.strategy.drain_timeout", "Drain timed out after 2h5m")
 
 		web.apply("fixed_node_count: 2, strategy: {drain_timeout: 5m, on_drain_timeout: HALT}")
 		web.await("NodeUncordoned")

@@ -37,6 +37,12 @@ type witness struct {
 	excused map[string]bool
 	// forced has the nodes whose pods may be deleted.
 	forced map[string]bool
+	// shrunk has the groups whose target has been lowered since they were last at rest. Only those can have nodes to scale in.
+	shrunk map[string]bool
+	// waived has those whose unready pods may be deleted.
+	waived map[string]bool
+	// pinned has those with a local volume, and whether a user has given it up.
+	pinned map[string]bool
 }
 
 // claim holds the fewest available nodes that a group has allowed itself since it took a node, whose cordon may come
@@ -52,6 +58,7 @@ func newWitness(s *simulation) *witness {
 	return &witness{
 		simulation: s, states: map[string]*group.Group{}, made: map[string]string{},
 		claims: map[string]*claim{}, excused: map[string]bool{}, forced: map[string]bool{},
+		shrunk: map[string]bool{}, waived: map[string]bool{}, pinned: map[string]bool{},
 	}
 }
 
@@ -105,7 +112,7 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 	if !assert.NoError(w, err) {
 		return sequence, nil
 	}
-	w.states[g.ID] = g
+	w.states[g.ID], w.shrunk[g.ID] = g, before != nil && (g.Target() < before.Target() || w.shrunk[g.ID] && before.Reconciling)
 	if slices.ContainsFunc(commit.GetEvents(), spendsBudget) {
 		w.follow(before, commit)
 	}
@@ -116,6 +123,12 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 		}
 		if n.Drain.DeletesPods || g.Deletion.GetForce() {
 			w.forced[n.Name] = true
+		}
+		if n.Drain.DeletesUnready {
+			w.waived[n.Name] = true
+		}
+		if _, pinned := w.pinned[n.Name]; pinned && (n.Forced || g.Deleting() || g.Strategy.DeletesLocalVolumes || n.MachineLost()) {
+			w.pinned[n.Name] = true
 		}
 	}
 	return sequence, nil
@@ -138,6 +151,7 @@ func (w *witness) follow(before *group.Group, commit *v1.Commit) {
 			w.request(g, name)
 		}
 		if n := g.Node(name); takesNode(event) {
+			w.disrupt(g, n)
 			delete(w.claims, name)
 			if n.Available() && !n.ReplacementRequested {
 				w.claims[name] = &claim{groupID: g.ID, floor: g.Target(), others: g.Select((*group.Node).Available)}
@@ -179,8 +193,8 @@ func (w *witness) request(g *group.Group, name string) {
 	maxSurge, _ := g.Strategy.Limits(g.Target())
 	maps.DeleteFunc(counted, func(name string, counts bool) bool {
 		n := g.Node(name)
-		exempt := []v1.NodeRetired_Reason{v1.NodeRetired_SCALE_IN, v1.NodeRetired_REPAIR, v1.NodeRetired_MACHINE_LOST}
-		return !counts || n != nil && maxSurge > 0 && slices.Contains(exempt, n.Retirement)
+		broken := n != nil && (n.Retirement == v1.NodeRetired_REPAIR || n.Retirement == v1.NodeRetired_MACHINE_LOST || g.KeepsBroken(n))
+		return !counts || maxSurge > 0 && (broken || n != nil && n.Retirement == v1.NodeRetired_SCALE_IN && w.shrunk[g.ID])
 	})
 	if len(counted) >= g.Target()+maxSurge {
 		w.Errorf("surge at the provider: %s is requested beside %v, with a target of %d and a max_surge of %d",
@@ -210,7 +224,7 @@ func (w *witness) cordon(node *corev1.Node, patch func() error) error {
 		return err
 	}
 	g, c := w.states[node.Labels[kube.LabelGroupID]], w.claims[node.Name]
-	if n := g.Node(node.Name); n != nil && !n.MustBeEmpty() && !n.Uncordoning {
+	if n := g.Node(node.Name); n != nil && !n.MustBeEmpty() && !n.Uncordoning && !n.Hooks.BeforeReady {
 		assert.True(w, w.hadTwo("drainer"), "availability in the cluster: %s is cordoned, and the log has not taken it", node.Name)
 		w.excused[node.Name] = true
 		return nil
@@ -238,13 +252,6 @@ func (w *witness) cordon(node *corev1.Node, patch func() error) error {
 
 func takesPods(node *corev1.Node) bool {
 	return !node.Spec.Unschedulable && kube.ReadyCondition(node).Status == corev1.ConditionTrue
-}
-
-func (w *witness) deletePod(pod *corev1.Pod) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	assert.True(w, w.forced[pod.Spec.NodeName], "budgets: %s is deleted from %s, whose drain is neither timed out nor forced", pod.Name, pod.Spec.NodeName)
-	w.tally.add("a checked deletion of a pod")
 }
 
 func (w *witness) deleteNode(node *corev1.Node) {

@@ -126,7 +126,7 @@ func (x NodeRequested_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRequested_Reason.Descriptor instead.
 func (NodeRequested_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{10, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{13, 0}
 }
 
 type NodeRetired_Reason int32
@@ -199,7 +199,7 @@ func (x NodeRetired_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRetired_Reason.Descriptor instead.
 func (NodeRetired_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{13, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{16, 0}
 }
 
 type MachineFailed_Class int32
@@ -251,7 +251,7 @@ func (x MachineFailed_Class) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MachineFailed_Class.Descriptor instead.
 func (MachineFailed_Class) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{23, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{26, 0}
 }
 
 type DrainBlocked_Kind int32
@@ -263,17 +263,30 @@ const (
 	DrainBlocked_POD_TERMINATING  DrainBlocked_Kind = 3
 	DrainBlocked_VOLUME_ATTACHED  DrainBlocked_Kind = 4
 	DrainBlocked_KUBERNETES_ERROR DrainBlocked_Kind = 5
+	// The pod is a running Job's.
+	DrainBlocked_JOB           DrainBlocked_Kind = 6
+	DrainBlocked_NO_CONTROLLER DrainBlocked_Kind = 7
+	// The pod stays until another of its workload is ready.
+	DrainBlocked_SUCCESSOR DrainBlocked_Kind = 8
+	// Its successor did not get ready in time, and is withdrawn for a while.
+	DrainBlocked_NO_SUCCESSOR   DrainBlocked_Kind = 9
+	DrainBlocked_LOAD_BALANCERS DrainBlocked_Kind = 10
 )
 
 // Enum value maps for DrainBlocked_Kind.
 var (
 	DrainBlocked_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "BUDGET",
-		2: "DO_NOT_DISRUPT",
-		3: "POD_TERMINATING",
-		4: "VOLUME_ATTACHED",
-		5: "KUBERNETES_ERROR",
+		0:  "KIND_UNSPECIFIED",
+		1:  "BUDGET",
+		2:  "DO_NOT_DISRUPT",
+		3:  "POD_TERMINATING",
+		4:  "VOLUME_ATTACHED",
+		5:  "KUBERNETES_ERROR",
+		6:  "JOB",
+		7:  "NO_CONTROLLER",
+		8:  "SUCCESSOR",
+		9:  "NO_SUCCESSOR",
+		10: "LOAD_BALANCERS",
 	}
 	DrainBlocked_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -282,6 +295,11 @@ var (
 		"POD_TERMINATING":  3,
 		"VOLUME_ATTACHED":  4,
 		"KUBERNETES_ERROR": 5,
+		"JOB":              6,
+		"NO_CONTROLLER":    7,
+		"SUCCESSOR":        8,
+		"NO_SUCCESSOR":     9,
+		"LOAD_BALANCERS":   10,
 	}
 )
 
@@ -309,7 +327,7 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45, 0}
 }
 
 type TargetChanged_Reason int32
@@ -366,7 +384,63 @@ func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TargetChanged_Reason.Descriptor instead.
 func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70, 0}
+}
+
+type HookFinished_Result int32
+
+const (
+	HookFinished_RESULT_UNSPECIFIED HookFinished_Result = 0
+	HookFinished_DONE               HookFinished_Result = 1
+	HookFinished_FAILED             HookFinished_Result = 2
+	HookFinished_TIMED_OUT          HookFinished_Result = 3
+	// The spec no longer has the hook, or the group's deletion is forced.
+	HookFinished_DROPPED HookFinished_Result = 4
+)
+
+// Enum value maps for HookFinished_Result.
+var (
+	HookFinished_Result_name = map[int32]string{
+		0: "RESULT_UNSPECIFIED",
+		1: "DONE",
+		2: "FAILED",
+		3: "TIMED_OUT",
+		4: "DROPPED",
+	}
+	HookFinished_Result_value = map[string]int32{
+		"RESULT_UNSPECIFIED": 0,
+		"DONE":               1,
+		"FAILED":             2,
+		"TIMED_OUT":          3,
+		"DROPPED":            4,
+	}
+)
+
+func (x HookFinished_Result) Enum() *HookFinished_Result {
+	p := new(HookFinished_Result)
+	*p = x
+	return p
+}
+
+func (x HookFinished_Result) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (HookFinished_Result) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_events_proto_enumTypes[6].Descriptor()
+}
+
+func (HookFinished_Result) Type() protoreflect.EnumType {
+	return &file_drover_v1_events_proto_enumTypes[6]
+}
+
+func (x HookFinished_Result) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use HookFinished_Result.Descriptor instead.
+func (HookFinished_Result) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -545,6 +619,9 @@ type Event struct {
 	//	*Event_ReplacementRequested
 	//	*Event_MaintenanceRequested
 	//	*Event_ClusterAccepted
+	//	*Event_RemovalRequested
+	//	*Event_ClusterFrozen
+	//	*Event_ClusterThawed
 	//	*Event_NodeRequested
 	//	*Event_NodeOutdated
 	//	*Event_NodeKept
@@ -562,6 +639,8 @@ type Event struct {
 	//	*Event_WindowClosed
 	//	*Event_WindowOpened
 	//	*Event_ImageAdopted
+	//	*Event_InspectionRequested
+	//	*Event_DisruptionsClaimed
 	//	*Event_MachineCreated
 	//	*Event_MachineFailed
 	//	*Event_MachineLost
@@ -581,6 +660,7 @@ type Event struct {
 	//	*Event_MatchingFailed
 	//	*Event_MachineMissing
 	//	*Event_MachineFound
+	//	*Event_NodeFinalized
 	//	*Event_TokenRemoved
 	//	*Event_MachineAdopted
 	//	*Event_NodeForgotten
@@ -602,6 +682,7 @@ type Event struct {
 	//	*Event_RepairBraked
 	//	*Event_BrakeLifted
 	//	*Event_NodeRestarted
+	//	*Event_SchedulingChanged
 	//	*Event_DrainStarted
 	//	*Event_DrainBlocked
 	//	*Event_DrainTimedOut
@@ -609,6 +690,19 @@ type Event struct {
 	//	*Event_NodeUncordoned
 	//	*Event_RemovalConfirmed
 	//	*Event_RemovalCalledOff
+	//	*Event_NodeInspected
+	//	*Event_InspectionFinished
+	//	*Event_WorkloadsMoving
+	//	*Event_WorkloadsRecovered
+	//	*Event_WorkloadsChecked
+	//	*Event_BudgetsWaived
+	//	*Event_HookStarted
+	//	*Event_HookStalled
+	//	*Event_HookFinished
+	//	*Event_ReadyHooksPassed
+	//	*Event_LoadBalancersNotified
+	//	*Event_VolumesDetached
+	//	*Event_LeftoversDeleted
 	//	*Event_TargetChanged
 	//	*Event_CapacityMeasured
 	//	*Event_NodeGroupRestored
@@ -728,6 +822,33 @@ func (x *Event) GetClusterAccepted() *ClusterAccepted {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_ClusterAccepted); ok {
 			return x.ClusterAccepted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRemovalRequested() *RemovalRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RemovalRequested); ok {
+			return x.RemovalRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetClusterFrozen() *ClusterFrozen {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ClusterFrozen); ok {
+			return x.ClusterFrozen
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetClusterThawed() *ClusterThawed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ClusterThawed); ok {
+			return x.ClusterThawed
 		}
 	}
 	return nil
@@ -881,6 +1002,24 @@ func (x *Event) GetImageAdopted() *ImageAdopted {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_ImageAdopted); ok {
 			return x.ImageAdopted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetInspectionRequested() *InspectionRequested {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_InspectionRequested); ok {
+			return x.InspectionRequested
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetDisruptionsClaimed() *DisruptionsClaimed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_DisruptionsClaimed); ok {
+			return x.DisruptionsClaimed
 		}
 	}
 	return nil
@@ -1052,6 +1191,15 @@ func (x *Event) GetMachineFound() *MachineFound {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_MachineFound); ok {
 			return x.MachineFound
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeFinalized() *NodeFinalized {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeFinalized); ok {
+			return x.NodeFinalized
 		}
 	}
 	return nil
@@ -1246,6 +1394,15 @@ func (x *Event) GetNodeRestarted() *NodeRestarted {
 	return nil
 }
 
+func (x *Event) GetSchedulingChanged() *SchedulingChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SchedulingChanged); ok {
+			return x.SchedulingChanged
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetDrainStarted() *DrainStarted {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DrainStarted); ok {
@@ -1304,6 +1461,123 @@ func (x *Event) GetRemovalCalledOff() *RemovalCalledOff {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_RemovalCalledOff); ok {
 			return x.RemovalCalledOff
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeInspected() *NodeInspected {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeInspected); ok {
+			return x.NodeInspected
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetInspectionFinished() *InspectionFinished {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_InspectionFinished); ok {
+			return x.InspectionFinished
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWorkloadsMoving() *WorkloadsMoving {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WorkloadsMoving); ok {
+			return x.WorkloadsMoving
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWorkloadsRecovered() *WorkloadsRecovered {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WorkloadsRecovered); ok {
+			return x.WorkloadsRecovered
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetWorkloadsChecked() *WorkloadsChecked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_WorkloadsChecked); ok {
+			return x.WorkloadsChecked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetBudgetsWaived() *BudgetsWaived {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_BudgetsWaived); ok {
+			return x.BudgetsWaived
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHookStarted() *HookStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HookStarted); ok {
+			return x.HookStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHookStalled() *HookStalled {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HookStalled); ok {
+			return x.HookStalled
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetHookFinished() *HookFinished {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_HookFinished); ok {
+			return x.HookFinished
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetReadyHooksPassed() *ReadyHooksPassed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ReadyHooksPassed); ok {
+			return x.ReadyHooksPassed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetLoadBalancersNotified() *LoadBalancersNotified {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_LoadBalancersNotified); ok {
+			return x.LoadBalancersNotified
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetVolumesDetached() *VolumesDetached {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_VolumesDetached); ok {
+			return x.VolumesDetached
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetLeftoversDeleted() *LeftoversDeleted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_LeftoversDeleted); ok {
+			return x.LeftoversDeleted
 		}
 	}
 	return nil
@@ -1371,6 +1645,18 @@ type Event_MaintenanceRequested struct {
 
 type Event_ClusterAccepted struct {
 	ClusterAccepted *ClusterAccepted `protobuf:"bytes,17,opt,name=cluster_accepted,json=clusterAccepted,proto3,oneof"`
+}
+
+type Event_RemovalRequested struct {
+	RemovalRequested *RemovalRequested `protobuf:"bytes,18,opt,name=removal_requested,json=removalRequested,proto3,oneof"`
+}
+
+type Event_ClusterFrozen struct {
+	ClusterFrozen *ClusterFrozen `protobuf:"bytes,19,opt,name=cluster_frozen,json=clusterFrozen,proto3,oneof"`
+}
+
+type Event_ClusterThawed struct {
+	ClusterThawed *ClusterThawed `protobuf:"bytes,20,opt,name=cluster_thawed,json=clusterThawed,proto3,oneof"`
 }
 
 type Event_NodeRequested struct {
@@ -1441,6 +1727,14 @@ type Event_WindowOpened struct {
 
 type Event_ImageAdopted struct {
 	ImageAdopted *ImageAdopted `protobuf:"bytes,46,opt,name=image_adopted,json=imageAdopted,proto3,oneof"`
+}
+
+type Event_InspectionRequested struct {
+	InspectionRequested *InspectionRequested `protobuf:"bytes,47,opt,name=inspection_requested,json=inspectionRequested,proto3,oneof"`
+}
+
+type Event_DisruptionsClaimed struct {
+	DisruptionsClaimed *DisruptionsClaimed `protobuf:"bytes,48,opt,name=disruptions_claimed,json=disruptionsClaimed,proto3,oneof"`
 }
 
 type Event_MachineCreated struct {
@@ -1518,6 +1812,10 @@ type Event_MachineMissing struct {
 
 type Event_MachineFound struct {
 	MachineFound *MachineFound `protobuf:"bytes,78,opt,name=machine_found,json=machineFound,proto3,oneof"`
+}
+
+type Event_NodeFinalized struct {
+	NodeFinalized *NodeFinalized `protobuf:"bytes,79,opt,name=node_finalized,json=nodeFinalized,proto3,oneof"`
 }
 
 type Event_TokenRemoved struct {
@@ -1605,6 +1903,10 @@ type Event_NodeRestarted struct {
 	NodeRestarted *NodeRestarted `protobuf:"bytes,100,opt,name=node_restarted,json=nodeRestarted,proto3,oneof"`
 }
 
+type Event_SchedulingChanged struct {
+	SchedulingChanged *SchedulingChanged `protobuf:"bytes,101,opt,name=scheduling_changed,json=schedulingChanged,proto3,oneof"`
+}
+
 type Event_DrainStarted struct {
 	// From the drainer.
 	DrainStarted *DrainStarted `protobuf:"bytes,120,opt,name=drain_started,json=drainStarted,proto3,oneof"`
@@ -1633,6 +1935,58 @@ type Event_RemovalConfirmed struct {
 type Event_RemovalCalledOff struct {
 	// Also from the scheduler.
 	RemovalCalledOff *RemovalCalledOff `protobuf:"bytes,126,opt,name=removal_called_off,json=removalCalledOff,proto3,oneof"`
+}
+
+type Event_NodeInspected struct {
+	NodeInspected *NodeInspected `protobuf:"bytes,127,opt,name=node_inspected,json=nodeInspected,proto3,oneof"`
+}
+
+type Event_InspectionFinished struct {
+	InspectionFinished *InspectionFinished `protobuf:"bytes,128,opt,name=inspection_finished,json=inspectionFinished,proto3,oneof"`
+}
+
+type Event_WorkloadsMoving struct {
+	WorkloadsMoving *WorkloadsMoving `protobuf:"bytes,129,opt,name=workloads_moving,json=workloadsMoving,proto3,oneof"`
+}
+
+type Event_WorkloadsRecovered struct {
+	WorkloadsRecovered *WorkloadsRecovered `protobuf:"bytes,130,opt,name=workloads_recovered,json=workloadsRecovered,proto3,oneof"`
+}
+
+type Event_WorkloadsChecked struct {
+	WorkloadsChecked *WorkloadsChecked `protobuf:"bytes,131,opt,name=workloads_checked,json=workloadsChecked,proto3,oneof"`
+}
+
+type Event_BudgetsWaived struct {
+	BudgetsWaived *BudgetsWaived `protobuf:"bytes,132,opt,name=budgets_waived,json=budgetsWaived,proto3,oneof"`
+}
+
+type Event_HookStarted struct {
+	HookStarted *HookStarted `protobuf:"bytes,133,opt,name=hook_started,json=hookStarted,proto3,oneof"`
+}
+
+type Event_HookStalled struct {
+	HookStalled *HookStalled `protobuf:"bytes,134,opt,name=hook_stalled,json=hookStalled,proto3,oneof"`
+}
+
+type Event_HookFinished struct {
+	HookFinished *HookFinished `protobuf:"bytes,135,opt,name=hook_finished,json=hookFinished,proto3,oneof"`
+}
+
+type Event_ReadyHooksPassed struct {
+	ReadyHooksPassed *ReadyHooksPassed `protobuf:"bytes,136,opt,name=ready_hooks_passed,json=readyHooksPassed,proto3,oneof"`
+}
+
+type Event_LoadBalancersNotified struct {
+	LoadBalancersNotified *LoadBalancersNotified `protobuf:"bytes,137,opt,name=load_balancers_notified,json=loadBalancersNotified,proto3,oneof"`
+}
+
+type Event_VolumesDetached struct {
+	VolumesDetached *VolumesDetached `protobuf:"bytes,138,opt,name=volumes_detached,json=volumesDetached,proto3,oneof"`
+}
+
+type Event_LeftoversDeleted struct {
+	LeftoversDeleted *LeftoversDeleted `protobuf:"bytes,139,opt,name=leftovers_deleted,json=leftoversDeleted,proto3,oneof"`
 }
 
 type Event_TargetChanged struct {
@@ -1664,6 +2018,12 @@ func (*Event_ReplacementRequested) isEvent_Kind() {}
 func (*Event_MaintenanceRequested) isEvent_Kind() {}
 
 func (*Event_ClusterAccepted) isEvent_Kind() {}
+
+func (*Event_RemovalRequested) isEvent_Kind() {}
+
+func (*Event_ClusterFrozen) isEvent_Kind() {}
+
+func (*Event_ClusterThawed) isEvent_Kind() {}
 
 func (*Event_NodeRequested) isEvent_Kind() {}
 
@@ -1698,6 +2058,10 @@ func (*Event_WindowClosed) isEvent_Kind() {}
 func (*Event_WindowOpened) isEvent_Kind() {}
 
 func (*Event_ImageAdopted) isEvent_Kind() {}
+
+func (*Event_InspectionRequested) isEvent_Kind() {}
+
+func (*Event_DisruptionsClaimed) isEvent_Kind() {}
 
 func (*Event_MachineCreated) isEvent_Kind() {}
 
@@ -1736,6 +2100,8 @@ func (*Event_MatchingFailed) isEvent_Kind() {}
 func (*Event_MachineMissing) isEvent_Kind() {}
 
 func (*Event_MachineFound) isEvent_Kind() {}
+
+func (*Event_NodeFinalized) isEvent_Kind() {}
 
 func (*Event_TokenRemoved) isEvent_Kind() {}
 
@@ -1779,6 +2145,8 @@ func (*Event_BrakeLifted) isEvent_Kind() {}
 
 func (*Event_NodeRestarted) isEvent_Kind() {}
 
+func (*Event_SchedulingChanged) isEvent_Kind() {}
+
 func (*Event_DrainStarted) isEvent_Kind() {}
 
 func (*Event_DrainBlocked) isEvent_Kind() {}
@@ -1793,6 +2161,32 @@ func (*Event_RemovalConfirmed) isEvent_Kind() {}
 
 func (*Event_RemovalCalledOff) isEvent_Kind() {}
 
+func (*Event_NodeInspected) isEvent_Kind() {}
+
+func (*Event_InspectionFinished) isEvent_Kind() {}
+
+func (*Event_WorkloadsMoving) isEvent_Kind() {}
+
+func (*Event_WorkloadsRecovered) isEvent_Kind() {}
+
+func (*Event_WorkloadsChecked) isEvent_Kind() {}
+
+func (*Event_BudgetsWaived) isEvent_Kind() {}
+
+func (*Event_HookStarted) isEvent_Kind() {}
+
+func (*Event_HookStalled) isEvent_Kind() {}
+
+func (*Event_HookFinished) isEvent_Kind() {}
+
+func (*Event_ReadyHooksPassed) isEvent_Kind() {}
+
+func (*Event_LoadBalancersNotified) isEvent_Kind() {}
+
+func (*Event_VolumesDetached) isEvent_Kind() {}
+
+func (*Event_LeftoversDeleted) isEvent_Kind() {}
+
 func (*Event_TargetChanged) isEvent_Kind() {}
 
 func (*Event_CapacityMeasured) isEvent_Kind() {}
@@ -1806,8 +2200,10 @@ type NodeGroupCreated struct {
 	Spec     *NodeGroupSpec         `protobuf:"bytes,3,opt,name=spec,proto3" json:"spec,omitempty"`
 	Revision *Revision              `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	// The name of each of the group's nodes is this, a dash and a suffix.
-	NodePrefix    string   `protobuf:"bytes,5,opt,name=node_prefix,json=nodePrefix,proto3" json:"node_prefix,omitempty"`
-	Warnings      []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	NodePrefix string   `protobuf:"bytes,5,opt,name=node_prefix,json=nodePrefix,proto3" json:"node_prefix,omitempty"`
+	Warnings   []string `protobuf:"bytes,6,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	// Its cluster is frozen, so it starts frozen too.
+	Frozen        bool `protobuf:"varint,7,opt,name=frozen,proto3" json:"frozen,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1882,6 +2278,13 @@ func (x *NodeGroupCreated) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *NodeGroupCreated) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
+	}
+	return false
 }
 
 type NodeGroupUpdated struct {
@@ -2121,7 +2524,80 @@ func (*RolloutPaused) Descriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{6}
 }
 
-// Ends a pause or a halt. For a group that is on hold after a restore, it ends only that hold.
+// A user froze the group's cluster. That holds rollouts, the autoscaler's removals, and maintenance whose time has not come.
+type ClusterFrozen struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterFrozen) Reset() {
+	*x = ClusterFrozen{}
+	mi := &file_drover_v1_events_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterFrozen) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterFrozen) ProtoMessage() {}
+
+func (x *ClusterFrozen) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterFrozen.ProtoReflect.Descriptor instead.
+func (*ClusterFrozen) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{7}
+}
+
+type ClusterThawed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterThawed) Reset() {
+	*x = ClusterThawed{}
+	mi := &file_drover_v1_events_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterThawed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterThawed) ProtoMessage() {}
+
+func (x *ClusterThawed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterThawed.ProtoReflect.Descriptor instead.
+func (*ClusterThawed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{8}
+}
+
+// Ends a pause, a halt, or the group's part in a freeze. For a group that is on hold after a restore, it ends only that hold.
 type RolloutResumed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The present rollout goes on outside the maintenance window.
@@ -2132,7 +2608,7 @@ type RolloutResumed struct {
 
 func (x *RolloutResumed) Reset() {
 	*x = RolloutResumed{}
-	mi := &file_drover_v1_events_proto_msgTypes[7]
+	mi := &file_drover_v1_events_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2144,7 +2620,7 @@ func (x *RolloutResumed) String() string {
 func (*RolloutResumed) ProtoMessage() {}
 
 func (x *RolloutResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[7]
+	mi := &file_drover_v1_events_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2157,7 +2633,7 @@ func (x *RolloutResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutResumed.ProtoReflect.Descriptor instead.
 func (*RolloutResumed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RolloutResumed) GetIgnoreWindow() bool {
@@ -2169,14 +2645,16 @@ func (x *RolloutResumed) GetIgnoreWindow() bool {
 
 // A user named the node for replacement.
 type ReplacementRequested struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its local volumes may be lost.
+	Force         bool `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ReplacementRequested) Reset() {
 	*x = ReplacementRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[8]
+	mi := &file_drover_v1_events_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2188,7 +2666,7 @@ func (x *ReplacementRequested) String() string {
 func (*ReplacementRequested) ProtoMessage() {}
 
 func (x *ReplacementRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[8]
+	mi := &file_drover_v1_events_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2201,7 +2679,60 @@ func (x *ReplacementRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplacementRequested.ProtoReflect.Descriptor instead.
 func (*ReplacementRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReplacementRequested) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+// A user named the node for removal. The group's size drops by one, unless a lower size has yet to cost it a node.
+type RemovalRequested struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its local volumes may be lost.
+	Force         bool `protobuf:"varint,1,opt,name=force,proto3" json:"force,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalRequested) Reset() {
+	*x = RemovalRequested{}
+	mi := &file_drover_v1_events_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalRequested) ProtoMessage() {}
+
+func (x *RemovalRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalRequested.ProtoReflect.Descriptor instead.
+func (*RemovalRequested) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *RemovalRequested) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
 }
 
 // A user says that the cluster with this UID is the group's from now on.
@@ -2216,7 +2747,7 @@ type ClusterAccepted struct {
 
 func (x *ClusterAccepted) Reset() {
 	*x = ClusterAccepted{}
-	mi := &file_drover_v1_events_proto_msgTypes[9]
+	mi := &file_drover_v1_events_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2228,7 +2759,7 @@ func (x *ClusterAccepted) String() string {
 func (*ClusterAccepted) ProtoMessage() {}
 
 func (x *ClusterAccepted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[9]
+	mi := &file_drover_v1_events_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2241,7 +2772,7 @@ func (x *ClusterAccepted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterAccepted.ProtoReflect.Descriptor instead.
 func (*ClusterAccepted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ClusterAccepted) GetClusterUid() string {
@@ -2268,7 +2799,7 @@ type NodeRequested struct {
 
 func (x *NodeRequested) Reset() {
 	*x = NodeRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[10]
+	mi := &file_drover_v1_events_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2280,7 +2811,7 @@ func (x *NodeRequested) String() string {
 func (*NodeRequested) ProtoMessage() {}
 
 func (x *NodeRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[10]
+	mi := &file_drover_v1_events_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2293,7 +2824,7 @@ func (x *NodeRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequested.ProtoReflect.Descriptor instead.
 func (*NodeRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeRequested) GetRevision() int64 {
@@ -2321,7 +2852,7 @@ type NodeOutdated struct {
 
 func (x *NodeOutdated) Reset() {
 	*x = NodeOutdated{}
-	mi := &file_drover_v1_events_proto_msgTypes[11]
+	mi := &file_drover_v1_events_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2333,7 +2864,7 @@ func (x *NodeOutdated) String() string {
 func (*NodeOutdated) ProtoMessage() {}
 
 func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[11]
+	mi := &file_drover_v1_events_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2346,7 +2877,7 @@ func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOutdated.ProtoReflect.Descriptor instead.
 func (*NodeOutdated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NodeOutdated) GetRevision() int64 {
@@ -2372,7 +2903,7 @@ type NodeKept struct {
 
 func (x *NodeKept) Reset() {
 	*x = NodeKept{}
-	mi := &file_drover_v1_events_proto_msgTypes[12]
+	mi := &file_drover_v1_events_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2384,7 +2915,7 @@ func (x *NodeKept) String() string {
 func (*NodeKept) ProtoMessage() {}
 
 func (x *NodeKept) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[12]
+	mi := &file_drover_v1_events_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2397,7 +2928,7 @@ func (x *NodeKept) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeKept.ProtoReflect.Descriptor instead.
 func (*NodeKept) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
 }
 
 // The node is to be drained and deleted.
@@ -2410,7 +2941,7 @@ type NodeRetired struct {
 
 func (x *NodeRetired) Reset() {
 	*x = NodeRetired{}
-	mi := &file_drover_v1_events_proto_msgTypes[13]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2422,7 +2953,7 @@ func (x *NodeRetired) String() string {
 func (*NodeRetired) ProtoMessage() {}
 
 func (x *NodeRetired) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[13]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2435,7 +2966,7 @@ func (x *NodeRetired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRetired.ProtoReflect.Descriptor instead.
 func (*NodeRetired) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeRetired) GetReason() NodeRetired_Reason {
@@ -2455,7 +2986,7 @@ type NodeReinstated struct {
 
 func (x *NodeReinstated) Reset() {
 	*x = NodeReinstated{}
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2467,7 +2998,7 @@ func (x *NodeReinstated) String() string {
 func (*NodeReinstated) ProtoMessage() {}
 
 func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2480,7 +3011,7 @@ func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReinstated.ProtoReflect.Descriptor instead.
 func (*NodeReinstated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *NodeReinstated) GetReason() string {
@@ -2499,7 +3030,7 @@ type NodeReleased struct {
 
 func (x *NodeReleased) Reset() {
 	*x = NodeReleased{}
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2511,7 +3042,7 @@ func (x *NodeReleased) String() string {
 func (*NodeReleased) ProtoMessage() {}
 
 func (x *NodeReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2524,7 +3055,7 @@ func (x *NodeReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReleased.ProtoReflect.Descriptor instead.
 func (*NodeReleased) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 type RolloutHalted struct {
@@ -2536,7 +3067,7 @@ type RolloutHalted struct {
 
 func (x *RolloutHalted) Reset() {
 	*x = RolloutHalted{}
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2548,7 +3079,7 @@ func (x *RolloutHalted) String() string {
 func (*RolloutHalted) ProtoMessage() {}
 
 func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2561,7 +3092,7 @@ func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutHalted.ProtoReflect.Descriptor instead.
 func (*RolloutHalted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RolloutHalted) GetHalt() *Halt {
@@ -2580,7 +3111,7 @@ type NodeGroupConverged struct {
 
 func (x *NodeGroupConverged) Reset() {
 	*x = NodeGroupConverged{}
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2592,7 +3123,7 @@ func (x *NodeGroupConverged) String() string {
 func (*NodeGroupConverged) ProtoMessage() {}
 
 func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2605,7 +3136,7 @@ func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupConverged.ProtoReflect.Descriptor instead.
 func (*NodeGroupConverged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 // Nothing moves any more in a halted group, which is still not what its spec says.
@@ -2617,7 +3148,7 @@ type NodeGroupSettled struct {
 
 func (x *NodeGroupSettled) Reset() {
 	*x = NodeGroupSettled{}
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2629,7 +3160,7 @@ func (x *NodeGroupSettled) String() string {
 func (*NodeGroupSettled) ProtoMessage() {}
 
 func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2642,7 +3173,7 @@ func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupSettled.ProtoReflect.Descriptor instead.
 func (*NodeGroupSettled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 type NodeGroupDeleted struct {
@@ -2653,7 +3184,7 @@ type NodeGroupDeleted struct {
 
 func (x *NodeGroupDeleted) Reset() {
 	*x = NodeGroupDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2665,7 +3196,7 @@ func (x *NodeGroupDeleted) String() string {
 func (*NodeGroupDeleted) ProtoMessage() {}
 
 func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2678,7 +3209,7 @@ func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeleted.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 // The scheduler's settings in the cluster's configuration changed. They are logged so that a replay needs no configuration.
@@ -2691,7 +3222,7 @@ type ThresholdsChanged struct {
 
 func (x *ThresholdsChanged) Reset() {
 	*x = ThresholdsChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2703,7 +3234,7 @@ func (x *ThresholdsChanged) String() string {
 func (*ThresholdsChanged) ProtoMessage() {}
 
 func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2716,7 +3247,7 @@ func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThresholdsChanged.ProtoReflect.Descriptor instead.
 func (*ThresholdsChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ThresholdsChanged) GetThresholds() *RolloutThresholds {
@@ -2743,13 +3274,16 @@ type RolloutThresholds struct {
 	RecurrentInterval *durationpb.Duration `protobuf:"bytes,6,opt,name=recurrent_interval,json=recurrentInterval,proto3" json:"recurrent_interval,omitempty"`
 	// MIGRATE_WITHIN_NODE_GROUP holds back one node in this many. Default: 20.
 	NodesPerSpare int32 `protobuf:"varint,7,opt,name=nodes_per_spare,json=nodesPerSpare,proto3" json:"nodes_per_spare,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// How many nodes of all the cluster's groups together may be out of service for voluntary drains. A percent of their
+	// nodes rounds down, to at least 1. Default: no limit.
+	MaxDisruptedNodes *PercentOrCount `protobuf:"bytes,8,opt,name=max_disrupted_nodes,json=maxDisruptedNodes,proto3" json:"max_disrupted_nodes,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RolloutThresholds) Reset() {
 	*x = RolloutThresholds{}
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2761,7 +3295,7 @@ func (x *RolloutThresholds) String() string {
 func (*RolloutThresholds) ProtoMessage() {}
 
 func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2774,7 +3308,7 @@ func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutThresholds.ProtoReflect.Descriptor instead.
 func (*RolloutThresholds) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *RolloutThresholds) GetFailuresToHalt() int32 {
@@ -2826,6 +3360,13 @@ func (x *RolloutThresholds) GetNodesPerSpare() int32 {
 	return 0
 }
 
+func (x *RolloutThresholds) GetMaxDisruptedNodes() *PercentOrCount {
+	if x != nil {
+		return x.MaxDisruptedNodes
+	}
+	return nil
+}
+
 type MachineCreated struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ProviderId string                 `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
@@ -2837,7 +3378,7 @@ type MachineCreated struct {
 
 func (x *MachineCreated) Reset() {
 	*x = MachineCreated{}
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2849,7 +3390,7 @@ func (x *MachineCreated) String() string {
 func (*MachineCreated) ProtoMessage() {}
 
 func (x *MachineCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2862,7 +3403,7 @@ func (x *MachineCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineCreated.ProtoReflect.Descriptor instead.
 func (*MachineCreated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *MachineCreated) GetProviderId() string {
@@ -2894,7 +3435,7 @@ type MachineFailed struct {
 
 func (x *MachineFailed) Reset() {
 	*x = MachineFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2906,7 +3447,7 @@ func (x *MachineFailed) String() string {
 func (*MachineFailed) ProtoMessage() {}
 
 func (x *MachineFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2919,7 +3460,7 @@ func (x *MachineFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFailed.ProtoReflect.Descriptor instead.
 func (*MachineFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *MachineFailed) GetClass() MachineFailed_Class {
@@ -2962,7 +3503,7 @@ type MachineLost struct {
 
 func (x *MachineLost) Reset() {
 	*x = MachineLost{}
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2974,7 +3515,7 @@ func (x *MachineLost) String() string {
 func (*MachineLost) ProtoMessage() {}
 
 func (x *MachineLost) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2987,7 +3528,7 @@ func (x *MachineLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineLost.ProtoReflect.Descriptor instead.
 func (*MachineLost) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *MachineLost) GetStopped() bool {
@@ -3017,7 +3558,7 @@ type MachineMissing struct {
 
 func (x *MachineMissing) Reset() {
 	*x = MachineMissing{}
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3029,7 +3570,7 @@ func (x *MachineMissing) String() string {
 func (*MachineMissing) ProtoMessage() {}
 
 func (x *MachineMissing) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3042,7 +3583,7 @@ func (x *MachineMissing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineMissing.ProtoReflect.Descriptor instead.
 func (*MachineMissing) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MachineMissing) GetKubeletReports() bool {
@@ -3068,7 +3609,7 @@ type MachineFound struct {
 
 func (x *MachineFound) Reset() {
 	*x = MachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3080,7 +3621,7 @@ func (x *MachineFound) String() string {
 func (*MachineFound) ProtoMessage() {}
 
 func (x *MachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3093,7 +3634,7 @@ func (x *MachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFound.ProtoReflect.Descriptor instead.
 func (*MachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 type MachineDeleted struct {
@@ -3104,7 +3645,7 @@ type MachineDeleted struct {
 
 func (x *MachineDeleted) Reset() {
 	*x = MachineDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3116,7 +3657,7 @@ func (x *MachineDeleted) String() string {
 func (*MachineDeleted) ProtoMessage() {}
 
 func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3129,7 +3670,7 @@ func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineDeleted.ProtoReflect.Descriptor instead.
 func (*MachineDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 // The node's bootstrap token is gone, because it has joined or never will.
@@ -3141,7 +3682,7 @@ type TokenRemoved struct {
 
 func (x *TokenRemoved) Reset() {
 	*x = TokenRemoved{}
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3153,7 +3694,7 @@ func (x *TokenRemoved) String() string {
 func (*TokenRemoved) ProtoMessage() {}
 
 func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3166,19 +3707,21 @@ func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRemoved.ProtoReflect.Descriptor instead.
 func (*TokenRemoved) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 // Neither the machine nor its Node exists any more. The node leaves the group.
 type NodeDeleted struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if these finalizers of other controllers keep the Node, which is then all that is left.
+	Finalizers    []string `protobuf:"bytes,1,rep,name=finalizers,proto3" json:"finalizers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeDeleted) Reset() {
 	*x = NodeDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3190,7 +3733,7 @@ func (x *NodeDeleted) String() string {
 func (*NodeDeleted) ProtoMessage() {}
 
 func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3203,7 +3746,51 @@ func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDeleted.ProtoReflect.Descriptor instead.
 func (*NodeDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *NodeDeleted) GetFinalizers() []string {
+	if x != nil {
+		return x.Finalizers
+	}
+	return nil
+}
+
+// A Node that finalizers kept is gone.
+type NodeFinalized struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeFinalized) Reset() {
+	*x = NodeFinalized{}
+	mi := &file_drover_v1_events_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeFinalized) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeFinalized) ProtoMessage() {}
+
+func (x *NodeFinalized) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeFinalized.ProtoReflect.Descriptor instead.
+func (*NodeFinalized) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 // The machine has lost its tags. The node leaves the group and runs on.
@@ -3215,7 +3802,7 @@ type NodeAbandoned struct {
 
 func (x *NodeAbandoned) Reset() {
 	*x = NodeAbandoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3227,7 +3814,7 @@ func (x *NodeAbandoned) String() string {
 func (*NodeAbandoned) ProtoMessage() {}
 
 func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3240,7 +3827,7 @@ func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAbandoned.ProtoReflect.Descriptor instead.
 func (*NodeAbandoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 // The Node has the group's present labels and taints.
@@ -3252,7 +3839,7 @@ type NodeRelabeled struct {
 
 func (x *NodeRelabeled) Reset() {
 	*x = NodeRelabeled{}
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3264,7 +3851,7 @@ func (x *NodeRelabeled) String() string {
 func (*NodeRelabeled) ProtoMessage() {}
 
 func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3277,7 +3864,7 @@ func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRelabeled.ProtoReflect.Descriptor instead.
 func (*NodeRelabeled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 // The provisioner can't finish its work on the node yet.
@@ -3290,7 +3877,7 @@ type NodeStalled struct {
 
 func (x *NodeStalled) Reset() {
 	*x = NodeStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3302,7 +3889,7 @@ func (x *NodeStalled) String() string {
 func (*NodeStalled) ProtoMessage() {}
 
 func (x *NodeStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3315,7 +3902,7 @@ func (x *NodeStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStalled.ProtoReflect.Descriptor instead.
 func (*NodeStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NodeStalled) GetReason() string {
@@ -3336,7 +3923,7 @@ type StrayMachineFound struct {
 
 func (x *StrayMachineFound) Reset() {
 	*x = StrayMachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3348,7 +3935,7 @@ func (x *StrayMachineFound) String() string {
 func (*StrayMachineFound) ProtoMessage() {}
 
 func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3361,7 +3948,7 @@ func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineFound.ProtoReflect.Descriptor instead.
 func (*StrayMachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *StrayMachineFound) GetHasNode() bool {
@@ -3381,7 +3968,7 @@ type StrayMachineCleared struct {
 
 func (x *StrayMachineCleared) Reset() {
 	*x = StrayMachineCleared{}
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3393,7 +3980,7 @@ func (x *StrayMachineCleared) String() string {
 func (*StrayMachineCleared) ProtoMessage() {}
 
 func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3406,7 +3993,7 @@ func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineCleared.ProtoReflect.Descriptor instead.
 func (*StrayMachineCleared) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *StrayMachineCleared) GetSwept() bool {
@@ -3424,7 +4011,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3436,7 +4023,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3449,7 +4036,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 // Kubernetes says Ready, the startup taints are gone and the ready resources are advertised.
@@ -3464,7 +4051,7 @@ type NodeReady struct {
 
 func (x *NodeReady) Reset() {
 	*x = NodeReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3476,7 +4063,7 @@ func (x *NodeReady) String() string {
 func (*NodeReady) ProtoMessage() {}
 
 func (x *NodeReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3489,7 +4076,7 @@ func (x *NodeReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReady.ProtoReflect.Descriptor instead.
 func (*NodeReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *NodeReady) GetTransition() *timestamppb.Timestamp {
@@ -3508,7 +4095,7 @@ type NodeNotReady struct {
 
 func (x *NodeNotReady) Reset() {
 	*x = NodeNotReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3520,7 +4107,7 @@ func (x *NodeNotReady) String() string {
 func (*NodeNotReady) ProtoMessage() {}
 
 func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3533,7 +4120,7 @@ func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeNotReady.ProtoReflect.Descriptor instead.
 func (*NodeNotReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *NodeNotReady) GetReason() string {
@@ -3552,7 +4139,7 @@ type NodeAvailable struct {
 
 func (x *NodeAvailable) Reset() {
 	*x = NodeAvailable{}
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3564,7 +4151,7 @@ func (x *NodeAvailable) String() string {
 func (*NodeAvailable) ProtoMessage() {}
 
 func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3577,7 +4164,7 @@ func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAvailable.ProtoReflect.Descriptor instead.
 func (*NodeAvailable) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 // The node did not become available within startup_timeout.
@@ -3590,7 +4177,7 @@ type NodeFailed struct {
 
 func (x *NodeFailed) Reset() {
 	*x = NodeFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3602,7 +4189,7 @@ func (x *NodeFailed) String() string {
 func (*NodeFailed) ProtoMessage() {}
 
 func (x *NodeFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3615,7 +4202,7 @@ func (x *NodeFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFailed.ProtoReflect.Descriptor instead.
 func (*NodeFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NodeFailed) GetReason() string {
@@ -3633,7 +4220,7 @@ type DrainStarted struct {
 
 func (x *DrainStarted) Reset() {
 	*x = DrainStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3645,7 +4232,7 @@ func (x *DrainStarted) String() string {
 func (*DrainStarted) ProtoMessage() {}
 
 func (x *DrainStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3658,7 +4245,7 @@ func (x *DrainStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStarted.ProtoReflect.Descriptor instead.
 func (*DrainStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
 }
 
 type DrainBlocked struct {
@@ -3668,17 +4255,19 @@ type DrainBlocked struct {
 	Pod string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
 	// As namespace/name.
 	Budget string `protobuf:"bytes,3,opt,name=budget,proto3" json:"budget,omitempty"`
-	// The volume's name, or Kubernetes' error.
+	// The volume's name, Kubernetes' error, or what is wrong with the successor.
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
-	// The budget closed only a short while ago, and will allow a disruption once the evicted pods' successors are ready.
-	Paces         bool `protobuf:"varint,5,opt,name=paces,proto3" json:"paces,omitempty"`
+	// It is expected to end by itself, as when a budget has closed only until the evicted pods' successors are ready.
+	Paces bool `protobuf:"varint,5,opt,name=paces,proto3" json:"paces,omitempty"`
+	// When it ends or, for NO_SUCCESSOR, when the next successor is started.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DrainBlocked) Reset() {
 	*x = DrainBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3690,7 +4279,7 @@ func (x *DrainBlocked) String() string {
 func (*DrainBlocked) ProtoMessage() {}
 
 func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3703,7 +4292,7 @@ func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainBlocked.ProtoReflect.Descriptor instead.
 func (*DrainBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *DrainBlocked) GetKind() DrainBlocked_Kind {
@@ -3741,18 +4330,27 @@ func (x *DrainBlocked) GetPaces() bool {
 	return false
 }
 
+func (x *DrainBlocked) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
 type DrainTimedOut struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The remaining pods are deleted. False under on_drain_timeout: HALT.
 	DeletesPods   bool  `protobuf:"varint,1,opt,name=deletes_pods,json=deletesPods,proto3" json:"deletes_pods,omitempty"`
 	RemainingPods int32 `protobuf:"varint,2,opt,name=remaining_pods,json=remainingPods,proto3" json:"remaining_pods,omitempty"`
+	// When the timeout ran out. Absent in the logs of releases that counted timeouts in another way.
+	Deadline      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DrainTimedOut) Reset() {
 	*x = DrainTimedOut{}
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3764,7 +4362,7 @@ func (x *DrainTimedOut) String() string {
 func (*DrainTimedOut) ProtoMessage() {}
 
 func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3777,7 +4375,7 @@ func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainTimedOut.ProtoReflect.Descriptor instead.
 func (*DrainTimedOut) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DrainTimedOut) GetDeletesPods() bool {
@@ -3794,18 +4392,29 @@ func (x *DrainTimedOut) GetRemainingPods() int32 {
 	return 0
 }
 
+func (x *DrainTimedOut) GetDeadline() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Deadline
+	}
+	return nil
+}
+
 // The node holds nothing worth waiting for. From here its retirement can't be called off.
 type NodeDrained struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What was not waited for, if anything.
-	Note          string `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
+	Note string `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
+	// It still has pods, attached volumes or local volumes, which the drainer sees to once its machine is deleted.
+	Leftovers bool `protobuf:"varint,2,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
+	// The local volumes that are lost with its machine.
+	LocalVolumes  []*LocalVolume `protobuf:"bytes,3,rep,name=local_volumes,json=localVolumes,proto3" json:"local_volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeDrained) Reset() {
 	*x = NodeDrained{}
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3817,7 +4426,7 @@ func (x *NodeDrained) String() string {
 func (*NodeDrained) ProtoMessage() {}
 
 func (x *NodeDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3830,12 +4439,88 @@ func (x *NodeDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDrained.ProtoReflect.Descriptor instead.
 func (*NodeDrained) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *NodeDrained) GetNote() string {
 	if x != nil {
 		return x.Note
+	}
+	return ""
+}
+
+func (x *NodeDrained) GetLeftovers() bool {
+	if x != nil {
+		return x.Leftovers
+	}
+	return false
+}
+
+func (x *NodeDrained) GetLocalVolumes() []*LocalVolume {
+	if x != nil {
+		return x.LocalVolumes
+	}
+	return nil
+}
+
+// A bound PersistentVolume that only one node can reach.
+type LocalVolume struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// As namespace/name.
+	Claim         string `protobuf:"bytes,2,opt,name=claim,proto3" json:"claim,omitempty"`
+	ClaimUid      string `protobuf:"bytes,3,opt,name=claim_uid,json=claimUid,proto3" json:"claim_uid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LocalVolume) Reset() {
+	*x = LocalVolume{}
+	mi := &file_drover_v1_events_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LocalVolume) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LocalVolume) ProtoMessage() {}
+
+func (x *LocalVolume) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LocalVolume.ProtoReflect.Descriptor instead.
+func (*LocalVolume) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *LocalVolume) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LocalVolume) GetClaim() string {
+	if x != nil {
+		return x.Claim
+	}
+	return ""
+}
+
+func (x *LocalVolume) GetClaimUid() string {
+	if x != nil {
+		return x.ClaimUid
 	}
 	return ""
 }
@@ -3849,7 +4534,7 @@ type NodeUncordoned struct {
 
 func (x *NodeUncordoned) Reset() {
 	*x = NodeUncordoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3861,7 +4546,7 @@ func (x *NodeUncordoned) String() string {
 func (*NodeUncordoned) ProtoMessage() {}
 
 func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3874,7 +4559,7 @@ func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUncordoned.ProtoReflect.Descriptor instead.
 func (*NodeUncordoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
 }
 
 // A user asked for the node to be maintained as if its host were.
@@ -3888,7 +4573,7 @@ type MaintenanceRequested struct {
 
 func (x *MaintenanceRequested) Reset() {
 	*x = MaintenanceRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3900,7 +4585,7 @@ func (x *MaintenanceRequested) String() string {
 func (*MaintenanceRequested) ProtoMessage() {}
 
 func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3913,7 +4598,7 @@ func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
@@ -3935,7 +4620,7 @@ type MaintenanceScheduled struct {
 
 func (x *MaintenanceScheduled) Reset() {
 	*x = MaintenanceScheduled{}
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3947,7 +4632,7 @@ func (x *MaintenanceScheduled) String() string {
 func (*MaintenanceScheduled) ProtoMessage() {}
 
 func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3960,7 +4645,7 @@ func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
 func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *MaintenanceScheduled) GetId() string {
@@ -3986,7 +4671,7 @@ type MaintenanceCancelled struct {
 
 func (x *MaintenanceCancelled) Reset() {
 	*x = MaintenanceCancelled{}
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3998,7 +4683,7 @@ func (x *MaintenanceCancelled) String() string {
 func (*MaintenanceCancelled) ProtoMessage() {}
 
 func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4011,7 +4696,7 @@ func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
 func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
 }
 
 // The node is to be drained, restarted and uncordoned.
@@ -4025,7 +4710,7 @@ type RestartRequested struct {
 
 func (x *RestartRequested) Reset() {
 	*x = RestartRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4037,7 +4722,7 @@ func (x *RestartRequested) String() string {
 func (*RestartRequested) ProtoMessage() {}
 
 func (x *RestartRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4050,7 +4735,7 @@ func (x *RestartRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
 func (*RestartRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *RestartRequested) GetRepair() bool {
@@ -4072,7 +4757,7 @@ type MachineRestarted struct {
 
 func (x *MachineRestarted) Reset() {
 	*x = MachineRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4084,7 +4769,7 @@ func (x *MachineRestarted) String() string {
 func (*MachineRestarted) ProtoMessage() {}
 
 func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4097,7 +4782,7 @@ func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
 func (*MachineRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *MachineRestarted) GetPreviousBootId() string {
@@ -4123,7 +4808,7 @@ type NodeRestarted struct {
 
 func (x *NodeRestarted) Reset() {
 	*x = NodeRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4135,7 +4820,7 @@ func (x *NodeRestarted) String() string {
 func (*NodeRestarted) ProtoMessage() {}
 
 func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4148,7 +4833,7 @@ func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
 func (*NodeRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
 }
 
 // The node is to be emptied and kept as a spare.
@@ -4160,7 +4845,7 @@ type NodeHeldBack struct {
 
 func (x *NodeHeldBack) Reset() {
 	*x = NodeHeldBack{}
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4172,7 +4857,7 @@ func (x *NodeHeldBack) String() string {
 func (*NodeHeldBack) ProtoMessage() {}
 
 func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4185,7 +4870,7 @@ func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
 func (*NodeHeldBack) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
 }
 
 // The spare is to take pods.
@@ -4197,7 +4882,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4209,7 +4894,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4222,7 +4907,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
 }
 
 // A rollout, a maintenance or a new image has to wait for the window.
@@ -4235,7 +4920,7 @@ type WindowClosed struct {
 
 func (x *WindowClosed) Reset() {
 	*x = WindowClosed{}
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4247,7 +4932,7 @@ func (x *WindowClosed) String() string {
 func (*WindowClosed) ProtoMessage() {}
 
 func (x *WindowClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4260,7 +4945,7 @@ func (x *WindowClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
 func (*WindowClosed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
@@ -4279,7 +4964,7 @@ type WindowOpened struct {
 
 func (x *WindowOpened) Reset() {
 	*x = WindowOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4291,7 +4976,7 @@ func (x *WindowOpened) String() string {
 func (*WindowOpened) ProtoMessage() {}
 
 func (x *WindowOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4304,7 +4989,7 @@ func (x *WindowOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
 func (*WindowOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
 }
 
 // The catalog has a newer image for the group.
@@ -4317,7 +5002,7 @@ type ImageOffered struct {
 
 func (x *ImageOffered) Reset() {
 	*x = ImageOffered{}
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4329,7 +5014,7 @@ func (x *ImageOffered) String() string {
 func (*ImageOffered) ProtoMessage() {}
 
 func (x *ImageOffered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4342,7 +5027,7 @@ func (x *ImageOffered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
 func (*ImageOffered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *ImageOffered) GetImage() *Image {
@@ -4362,7 +5047,7 @@ type ImageAdopted struct {
 
 func (x *ImageAdopted) Reset() {
 	*x = ImageAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4374,7 +5059,7 @@ func (x *ImageAdopted) String() string {
 func (*ImageAdopted) ProtoMessage() {}
 
 func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4387,7 +5072,7 @@ func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
 func (*ImageAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *ImageAdopted) GetRevision() *Revision {
@@ -4410,7 +5095,7 @@ type TenancyEnforced struct {
 
 func (x *TenancyEnforced) Reset() {
 	*x = TenancyEnforced{}
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4422,7 +5107,7 @@ func (x *TenancyEnforced) String() string {
 func (*TenancyEnforced) ProtoMessage() {}
 
 func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4435,7 +5120,7 @@ func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
 func (*TenancyEnforced) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *TenancyEnforced) GetProject() string {
@@ -4462,7 +5147,7 @@ type TenancyFailed struct {
 
 func (x *TenancyFailed) Reset() {
 	*x = TenancyFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4474,7 +5159,7 @@ func (x *TenancyFailed) String() string {
 func (*TenancyFailed) ProtoMessage() {}
 
 func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4487,7 +5172,7 @@ func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
 func (*TenancyFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *TenancyFailed) GetMessage() string {
@@ -4512,7 +5197,7 @@ type NodeUnhealthy struct {
 
 func (x *NodeUnhealthy) Reset() {
 	*x = NodeUnhealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4524,7 +5209,7 @@ func (x *NodeUnhealthy) String() string {
 func (*NodeUnhealthy) ProtoMessage() {}
 
 func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4537,7 +5222,7 @@ func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
 func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *NodeUnhealthy) GetReason() string {
@@ -4575,7 +5260,7 @@ type UnhealthyCondition struct {
 
 func (x *UnhealthyCondition) Reset() {
 	*x = UnhealthyCondition{}
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4587,7 +5272,7 @@ func (x *UnhealthyCondition) String() string {
 func (*UnhealthyCondition) ProtoMessage() {}
 
 func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4600,7 +5285,7 @@ func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyCondition.ProtoReflect.Descriptor instead.
 func (*UnhealthyCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *UnhealthyCondition) GetName() string {
@@ -4632,7 +5317,7 @@ type NodeHealthy struct {
 
 func (x *NodeHealthy) Reset() {
 	*x = NodeHealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4644,7 +5329,7 @@ func (x *NodeHealthy) String() string {
 func (*NodeHealthy) ProtoMessage() {}
 
 func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4657,7 +5342,7 @@ func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
 func (*NodeHealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
 }
 
 // A live read shows that the node has been unhealthy for as long as its rule allows.
@@ -4671,7 +5356,7 @@ type RepairDue struct {
 
 func (x *RepairDue) Reset() {
 	*x = RepairDue{}
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4683,7 +5368,7 @@ func (x *RepairDue) String() string {
 func (*RepairDue) ProtoMessage() {}
 
 func (x *RepairDue) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4696,7 +5381,7 @@ func (x *RepairDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
 func (*RepairDue) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *RepairDue) GetReason() string {
@@ -4723,7 +5408,7 @@ type RepairBraked struct {
 
 func (x *RepairBraked) Reset() {
 	*x = RepairBraked{}
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4735,7 +5420,7 @@ func (x *RepairBraked) String() string {
 func (*RepairBraked) ProtoMessage() {}
 
 func (x *RepairBraked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4748,7 +5433,7 @@ func (x *RepairBraked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
 func (*RepairBraked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *RepairBraked) GetReason() string {
@@ -4767,7 +5452,7 @@ type BrakeLifted struct {
 
 func (x *BrakeLifted) Reset() {
 	*x = BrakeLifted{}
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4779,7 +5464,7 @@ func (x *BrakeLifted) String() string {
 func (*BrakeLifted) ProtoMessage() {}
 
 func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4792,7 +5477,7 @@ func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
 func (*BrakeLifted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
 }
 
 // The autoscaler chose another size.
@@ -4808,14 +5493,16 @@ type TargetChanged struct {
 	// For NODES_UNNEEDED, the nodes that go: one for each that the target drops.
 	Nodes []string `protobuf:"bytes,7,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// More of the cause, in plain words.
-	Detail        string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	Detail string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Those of nodes that have no pod to move.
+	EmptyNodes    []string `protobuf:"bytes,9,rep,name=empty_nodes,json=emptyNodes,proto3" json:"empty_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TargetChanged) Reset() {
 	*x = TargetChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4827,7 +5514,7 @@ func (x *TargetChanged) String() string {
 func (*TargetChanged) ProtoMessage() {}
 
 func (x *TargetChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4840,7 +5527,7 @@ func (x *TargetChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
 func (*TargetChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *TargetChanged) GetFrom() int64 {
@@ -4899,6 +5586,13 @@ func (x *TargetChanged) GetDetail() string {
 	return ""
 }
 
+func (x *TargetChanged) GetEmptyNodes() []string {
+	if x != nil {
+		return x.EmptyNodes
+	}
+	return nil
+}
+
 // After its cordon, an unneeded node still has no pod that must stay.
 type RemovalConfirmed struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -4908,7 +5602,7 @@ type RemovalConfirmed struct {
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4920,7 +5614,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4933,7 +5627,7 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
 }
 
 // An unneeded node stays after all, and the target rises by one again.
@@ -4946,7 +5640,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4958,7 +5652,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4971,7 +5665,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -4993,7 +5687,7 @@ type CapacityMeasured struct {
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5005,7 +5699,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5018,7 +5712,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -5049,7 +5743,7 @@ type NodeGroupRestored struct {
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5061,7 +5755,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5074,7 +5768,7 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
@@ -5105,7 +5799,7 @@ type MachineAdopted struct {
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5117,7 +5811,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5130,7 +5824,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -5165,7 +5859,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5177,7 +5871,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5190,7 +5884,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -5209,7 +5903,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5221,7 +5915,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5234,7 +5928,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -5248,7 +5942,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5260,7 +5954,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5273,7 +5967,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -5298,7 +5992,7 @@ type NodeAdopted struct {
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5310,7 +6004,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5323,7 +6017,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -5368,7 +6062,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5380,7 +6074,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5393,7 +6087,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -5427,7 +6121,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5439,7 +6133,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5452,7 +6146,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -5473,7 +6167,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5485,7 +6179,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5498,7 +6192,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -5526,7 +6220,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5538,7 +6232,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5551,7 +6245,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -5572,7 +6266,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5584,7 +6278,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5597,7 +6291,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -5616,7 +6310,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5628,7 +6322,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5641,7 +6335,946 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
+}
+
+// The scheduler has nodes to choose among, and first needs to know what is on them.
+type InspectionRequested struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectionRequested) Reset() {
+	*x = InspectionRequested{}
+	mi := &file_drover_v1_events_proto_msgTypes[86]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectionRequested) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectionRequested) ProtoMessage() {}
+
+func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[86]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectionRequested.ProtoReflect.Descriptor instead.
+func (*InspectionRequested) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
+}
+
+// What the drainer has found on a node. It replaces what was found before.
+type NodeInspected struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first of its local volumes, and how many it has.
+	LocalVolume      *LocalVolume `protobuf:"bytes,1,opt,name=local_volume,json=localVolume,proto3" json:"local_volume,omitempty"`
+	LocalVolumeCount int32        `protobuf:"varint,2,opt,name=local_volume_count,json=localVolumeCount,proto3" json:"local_volume_count,omitempty"`
+	// Its Node is annotated karpenter.sh/do-not-disrupt.
+	DoNotDisrupt bool `protobuf:"varint,3,opt,name=do_not_disrupt,json=doNotDisrupt,proto3" json:"do_not_disrupt,omitempty"`
+	// One of its pods would hold its drain.
+	Held bool `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
+	// It has no pod to move. This is reported only while the group shrinks.
+	Empty         bool `protobuf:"varint,5,opt,name=empty,proto3" json:"empty,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeInspected) Reset() {
+	*x = NodeInspected{}
+	mi := &file_drover_v1_events_proto_msgTypes[87]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeInspected) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeInspected) ProtoMessage() {}
+
+func (x *NodeInspected) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[87]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeInspected.ProtoReflect.Descriptor instead.
+func (*NodeInspected) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
+}
+
+func (x *NodeInspected) GetLocalVolume() *LocalVolume {
+	if x != nil {
+		return x.LocalVolume
+	}
+	return nil
+}
+
+func (x *NodeInspected) GetLocalVolumeCount() int32 {
+	if x != nil {
+		return x.LocalVolumeCount
+	}
+	return 0
+}
+
+func (x *NodeInspected) GetDoNotDisrupt() bool {
+	if x != nil {
+		return x.DoNotDisrupt
+	}
+	return false
+}
+
+func (x *NodeInspected) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *NodeInspected) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+// NodeInspected is up to date for every node.
+type InspectionFinished struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InspectionFinished) Reset() {
+	*x = InspectionFinished{}
+	mi := &file_drover_v1_events_proto_msgTypes[88]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InspectionFinished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InspectionFinished) ProtoMessage() {}
+
+func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[88]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InspectionFinished.ProtoReflect.Descriptor instead.
+func (*InspectionFinished) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
+}
+
+// The group queues for places under the cluster's max_disrupted_nodes. Claims are served in the order of the log, and
+// a new one takes the place of the group's last.
+type DisruptionsClaimed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many nodes it waits to take out of service.
+	Count int32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The limit, in nodes.
+	Limit         int32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DisruptionsClaimed) Reset() {
+	*x = DisruptionsClaimed{}
+	mi := &file_drover_v1_events_proto_msgTypes[89]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DisruptionsClaimed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DisruptionsClaimed) ProtoMessage() {}
+
+func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[89]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DisruptionsClaimed.ProtoReflect.Descriptor instead.
+func (*DisruptionsClaimed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
+}
+
+func (x *DisruptionsClaimed) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *DisruptionsClaimed) GetLimit() int32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// Somebody other than Drover has cordoned or tainted the Node, or has undone that.
+type SchedulingChanged struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Cordoned bool                   `protobuf:"varint,1,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
+	// The keys of the taints that keep pods away and are not the group's, sorted.
+	Taints        []string `protobuf:"bytes,2,rep,name=taints,proto3" json:"taints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SchedulingChanged) Reset() {
+	*x = SchedulingChanged{}
+	mi := &file_drover_v1_events_proto_msgTypes[90]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SchedulingChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SchedulingChanged) ProtoMessage() {}
+
+func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[90]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SchedulingChanged.ProtoReflect.Descriptor instead.
+func (*SchedulingChanged) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
+}
+
+func (x *SchedulingChanged) GetCordoned() bool {
+	if x != nil {
+		return x.Cordoned
+	}
+	return false
+}
+
+func (x *SchedulingChanged) GetTaints() []string {
+	if x != nil {
+		return x.Taints
+	}
+	return nil
+}
+
+// The node's drain is about to move pods of these workloads.
+type WorkloadsMoving struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Workloads     []*MovedWorkload       `protobuf:"bytes,1,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkloadsMoving) Reset() {
+	*x = WorkloadsMoving{}
+	mi := &file_drover_v1_events_proto_msgTypes[91]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkloadsMoving) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkloadsMoving) ProtoMessage() {}
+
+func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[91]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkloadsMoving.ProtoReflect.Descriptor instead.
+func (*WorkloadsMoving) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
+}
+
+func (x *WorkloadsMoving) GetWorkloads() []*MovedWorkload {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+type MovedWorkload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "Deployment shop/web".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its ready pods on the node.
+	Pods int32 `protobuf:"varint,2,opt,name=pods,proto3" json:"pods,omitempty"`
+	// How many pods it has ready, and how many it wants.
+	Ready         int32 `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
+	Replicas      int32 `protobuf:"varint,4,opt,name=replicas,proto3" json:"replicas,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MovedWorkload) Reset() {
+	*x = MovedWorkload{}
+	mi := &file_drover_v1_events_proto_msgTypes[92]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MovedWorkload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MovedWorkload) ProtoMessage() {}
+
+func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[92]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MovedWorkload.ProtoReflect.Descriptor instead.
+func (*MovedWorkload) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
+}
+
+func (x *MovedWorkload) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *MovedWorkload) GetPods() int32 {
+	if x != nil {
+		return x.Pods
+	}
+	return 0
+}
+
+func (x *MovedWorkload) GetReady() int32 {
+	if x != nil {
+		return x.Ready
+	}
+	return 0
+}
+
+func (x *MovedWorkload) GetReplicas() int32 {
+	if x != nil {
+		return x.Replicas
+	}
+	return 0
+}
+
+// The workloads that the node's drain moved are as healthy as before. The node may have left the group by now.
+type WorkloadsRecovered struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkloadsRecovered) Reset() {
+	*x = WorkloadsRecovered{}
+	mi := &file_drover_v1_events_proto_msgTypes[93]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkloadsRecovered) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkloadsRecovered) ProtoMessage() {}
+
+func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[93]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkloadsRecovered.ProtoReflect.Descriptor instead.
+func (*WorkloadsRecovered) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
+}
+
+// The moved workloads that are less healthy than before, at most 20. It replaces the last such list.
+type WorkloadsChecked struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Unhealthy     []*UnhealthyWorkload   `protobuf:"bytes,1,rep,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkloadsChecked) Reset() {
+	*x = WorkloadsChecked{}
+	mi := &file_drover_v1_events_proto_msgTypes[94]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkloadsChecked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkloadsChecked) ProtoMessage() {}
+
+func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[94]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkloadsChecked.ProtoReflect.Descriptor instead.
+func (*WorkloadsChecked) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
+}
+
+func (x *WorkloadsChecked) GetUnhealthy() []*UnhealthyWorkload {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return nil
+}
+
+type UnhealthyWorkload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// What is wrong, in plain words.
+	Detail string `protobuf:"bytes,2,opt,name=detail,proto3" json:"detail,omitempty"`
+	// Since when none of its new pods has turned ready. workload_timeout runs from then.
+	Since *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// It lacks more pods than the unfinished replacements have moved, so no further node is replaced.
+	Relapsed bool `protobuf:"varint,4,opt,name=relapsed,proto3" json:"relapsed,omitempty"`
+	// All of its pods that aren't ready have no node.
+	Unschedulable bool `protobuf:"varint,5,opt,name=unschedulable,proto3" json:"unschedulable,omitempty"`
+	TimedOut      bool `protobuf:"varint,6,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnhealthyWorkload) Reset() {
+	*x = UnhealthyWorkload{}
+	mi := &file_drover_v1_events_proto_msgTypes[95]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnhealthyWorkload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnhealthyWorkload) ProtoMessage() {}
+
+func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[95]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnhealthyWorkload.ProtoReflect.Descriptor instead.
+func (*UnhealthyWorkload) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
+}
+
+func (x *UnhealthyWorkload) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *UnhealthyWorkload) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *UnhealthyWorkload) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *UnhealthyWorkload) GetRelapsed() bool {
+	if x != nil {
+		return x.Relapsed
+	}
+	return false
+}
+
+func (x *UnhealthyWorkload) GetUnschedulable() bool {
+	if x != nil {
+		return x.Unschedulable
+	}
+	return false
+}
+
+func (x *UnhealthyWorkload) GetTimedOut() bool {
+	if x != nil {
+		return x.TimedOut
+	}
+	return false
+}
+
+// The node's pods that are not ready are deleted, whatever their budgets say.
+type BudgetsWaived struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BudgetsWaived) Reset() {
+	*x = BudgetsWaived{}
+	mi := &file_drover_v1_events_proto_msgTypes[96]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BudgetsWaived) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BudgetsWaived) ProtoMessage() {}
+
+func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[96]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BudgetsWaived.ProtoReflect.Descriptor instead.
+func (*BudgetsWaived) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
+}
+
+func (x *BudgetsWaived) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The hook's annotation is to be set to pending, and its Job to be run.
+type HookStarted struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	When          Hook_When              `protobuf:"varint,2,opt,name=when,proto3,enum=drover.v1.Hook_When" json:"when,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookStarted) Reset() {
+	*x = HookStarted{}
+	mi := &file_drover_v1_events_proto_msgTypes[97]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookStarted) ProtoMessage() {}
+
+func (x *HookStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[97]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookStarted.ProtoReflect.Descriptor instead.
+func (*HookStarted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
+}
+
+func (x *HookStarted) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HookStarted) GetWhen() Hook_When {
+	if x != nil {
+		return x.When
+	}
+	return Hook_WHEN_UNSPECIFIED
+}
+
+// Kubernetes keeps the hook from starting, or its Job from being read.
+type HookStalled struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty once it no longer does.
+	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookStalled) Reset() {
+	*x = HookStalled{}
+	mi := &file_drover_v1_events_proto_msgTypes[98]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookStalled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookStalled) ProtoMessage() {}
+
+func (x *HookStalled) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[98]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookStalled.ProtoReflect.Descriptor instead.
+func (*HookStalled) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
+}
+
+func (x *HookStalled) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type HookFinished struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Result HookFinished_Result    `protobuf:"varint,2,opt,name=result,proto3,enum=drover.v1.HookFinished_Result" json:"result,omitempty"`
+	// The node goes on to its next step.
+	Passed bool `protobuf:"varint,3,opt,name=passed,proto3" json:"passed,omitempty"`
+	// Its Job as namespace/name, if it has one.
+	Job           string `protobuf:"bytes,4,opt,name=job,proto3" json:"job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HookFinished) Reset() {
+	*x = HookFinished{}
+	mi := &file_drover_v1_events_proto_msgTypes[99]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HookFinished) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HookFinished) ProtoMessage() {}
+
+func (x *HookFinished) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[99]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HookFinished.ProtoReflect.Descriptor instead.
+func (*HookFinished) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
+}
+
+func (x *HookFinished) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *HookFinished) GetResult() HookFinished_Result {
+	if x != nil {
+		return x.Result
+	}
+	return HookFinished_RESULT_UNSPECIFIED
+}
+
+func (x *HookFinished) GetPassed() bool {
+	if x != nil {
+		return x.Passed
+	}
+	return false
+}
+
+func (x *HookFinished) GetJob() string {
+	if x != nil {
+		return x.Job
+	}
+	return ""
+}
+
+// The new node has no BEFORE_READY hook left, and is to take pods.
+type ReadyHooksPassed struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadyHooksPassed) Reset() {
+	*x = ReadyHooksPassed{}
+	mi := &file_drover_v1_events_proto_msgTypes[100]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadyHooksPassed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadyHooksPassed) ProtoMessage() {}
+
+func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[100]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadyHooksPassed.ProtoReflect.Descriptor instead.
+func (*ReadyHooksPassed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
+}
+
+// The Node is excluded from load balancers, which get until this time to drop it.
+type LoadBalancersNotified struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Until         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LoadBalancersNotified) Reset() {
+	*x = LoadBalancersNotified{}
+	mi := &file_drover_v1_events_proto_msgTypes[101]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LoadBalancersNotified) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LoadBalancersNotified) ProtoMessage() {}
+
+func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[101]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LoadBalancersNotified.ProtoReflect.Descriptor instead.
+func (*LoadBalancersNotified) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
+}
+
+func (x *LoadBalancersNotified) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+// The machine is deleted, its Node has the out-of-service taint, and the volumes have been waited for.
+type VolumesDetached struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What was not waited for, if anything.
+	Note          string `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VolumesDetached) Reset() {
+	*x = VolumesDetached{}
+	mi := &file_drover_v1_events_proto_msgTypes[102]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VolumesDetached) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VolumesDetached) ProtoMessage() {}
+
+func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[102]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VolumesDetached.ProtoReflect.Descriptor instead.
+func (*VolumesDetached) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
+}
+
+func (x *VolumesDetached) GetNote() string {
+	if x != nil {
+		return x.Note
+	}
+	return ""
+}
+
+// The pods that were left on the deleted Node are deleted.
+type LeftoversDeleted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// So are these claims of its local volumes, as namespace/name.
+	Claims        []string `protobuf:"bytes,1,rep,name=claims,proto3" json:"claims,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeftoversDeleted) Reset() {
+	*x = LeftoversDeleted{}
+	mi := &file_drover_v1_events_proto_msgTypes[103]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeftoversDeleted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeftoversDeleted) ProtoMessage() {}
+
+func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[103]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeftoversDeleted.ProtoReflect.Descriptor instead.
+func (*LeftoversDeleted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
+}
+
+func (x *LeftoversDeleted) GetClaims() []string {
+	if x != nil {
+		return x.Claims
+	}
+	return nil
 }
 
 // A group that could not take the pods, or was not preferred.
@@ -5655,7 +7288,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5667,7 +7300,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5680,7 +7313,7 @@ func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
 func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70, 0}
 }
 
 func (x *TargetChanged_Alternative) GetGroup() string {
@@ -5716,7 +7349,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	" \x03(\v2\x10.drover.v1.EventR\x06events\x12\x1f\n" +
 	"\vcluster_uid\x18\v \x01(\tR\n" +
 	"clusterUidB\b\n" +
-	"\x06author\"\xff(\n" +
+	"\x06author\"\xcd4\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -5727,7 +7360,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0frollout_resumed\x18\x0e \x01(\v2\x19.drover.v1.RolloutResumedH\x00R\x0erolloutResumed\x12V\n" +
 	"\x15replacement_requested\x18\x0f \x01(\v2\x1f.drover.v1.ReplacementRequestedH\x00R\x14replacementRequested\x12V\n" +
 	"\x15maintenance_requested\x18\x10 \x01(\v2\x1f.drover.v1.MaintenanceRequestedH\x00R\x14maintenanceRequested\x12G\n" +
-	"\x10cluster_accepted\x18\x11 \x01(\v2\x1a.drover.v1.ClusterAcceptedH\x00R\x0fclusterAccepted\x12A\n" +
+	"\x10cluster_accepted\x18\x11 \x01(\v2\x1a.drover.v1.ClusterAcceptedH\x00R\x0fclusterAccepted\x12J\n" +
+	"\x11removal_requested\x18\x12 \x01(\v2\x1b.drover.v1.RemovalRequestedH\x00R\x10removalRequested\x12A\n" +
+	"\x0ecluster_frozen\x18\x13 \x01(\v2\x18.drover.v1.ClusterFrozenH\x00R\rclusterFrozen\x12A\n" +
+	"\x0ecluster_thawed\x18\x14 \x01(\v2\x18.drover.v1.ClusterThawedH\x00R\rclusterThawed\x12A\n" +
 	"\x0enode_requested\x18\x1e \x01(\v2\x18.drover.v1.NodeRequestedH\x00R\rnodeRequested\x12>\n" +
 	"\rnode_outdated\x18\x1f \x01(\v2\x17.drover.v1.NodeOutdatedH\x00R\fnodeOutdated\x122\n" +
 	"\tnode_kept\x18  \x01(\v2\x13.drover.v1.NodeKeptH\x00R\bnodeKept\x12;\n" +
@@ -5745,7 +7381,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"nodeOpened\x12>\n" +
 	"\rwindow_closed\x18, \x01(\v2\x17.drover.v1.WindowClosedH\x00R\fwindowClosed\x12>\n" +
 	"\rwindow_opened\x18- \x01(\v2\x17.drover.v1.WindowOpenedH\x00R\fwindowOpened\x12>\n" +
-	"\rimage_adopted\x18. \x01(\v2\x17.drover.v1.ImageAdoptedH\x00R\fimageAdopted\x12D\n" +
+	"\rimage_adopted\x18. \x01(\v2\x17.drover.v1.ImageAdoptedH\x00R\fimageAdopted\x12S\n" +
+	"\x14inspection_requested\x18/ \x01(\v2\x1e.drover.v1.InspectionRequestedH\x00R\x13inspectionRequested\x12P\n" +
+	"\x13disruptions_claimed\x180 \x01(\v2\x1d.drover.v1.DisruptionsClaimedH\x00R\x12disruptionsClaimed\x12D\n" +
 	"\x0fmachine_created\x18< \x01(\v2\x19.drover.v1.MachineCreatedH\x00R\x0emachineCreated\x12A\n" +
 	"\x0emachine_failed\x18= \x01(\v2\x18.drover.v1.MachineFailedH\x00R\rmachineFailed\x12;\n" +
 	"\fmachine_lost\x18> \x01(\v2\x16.drover.v1.MachineLostH\x00R\vmachineLost\x12D\n" +
@@ -5764,7 +7402,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0etenancy_failed\x18K \x01(\v2\x18.drover.v1.TenancyFailedH\x00R\rtenancyFailed\x12D\n" +
 	"\x0fmatching_failed\x18L \x01(\v2\x19.drover.v1.MatchingFailedH\x00R\x0ematchingFailed\x12D\n" +
 	"\x0fmachine_missing\x18M \x01(\v2\x19.drover.v1.MachineMissingH\x00R\x0emachineMissing\x12>\n" +
-	"\rmachine_found\x18N \x01(\v2\x17.drover.v1.MachineFoundH\x00R\fmachineFound\x12>\n" +
+	"\rmachine_found\x18N \x01(\v2\x17.drover.v1.MachineFoundH\x00R\fmachineFound\x12A\n" +
+	"\x0enode_finalized\x18O \x01(\v2\x18.drover.v1.NodeFinalizedH\x00R\rnodeFinalized\x12>\n" +
 	"\rtoken_removed\x18P \x01(\v2\x17.drover.v1.TokenRemovedH\x00R\ftokenRemoved\x12D\n" +
 	"\x0fmachine_adopted\x18Q \x01(\v2\x19.drover.v1.MachineAdoptedH\x00R\x0emachineAdopted\x12A\n" +
 	"\x0enode_forgotten\x18R \x01(\v2\x18.drover.v1.NodeForgottenH\x00R\rnodeForgotten\x12J\n" +
@@ -5789,18 +7428,32 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"repair_due\x18a \x01(\v2\x14.drover.v1.RepairDueH\x00R\trepairDue\x12>\n" +
 	"\rrepair_braked\x18b \x01(\v2\x17.drover.v1.RepairBrakedH\x00R\frepairBraked\x12;\n" +
 	"\fbrake_lifted\x18c \x01(\v2\x16.drover.v1.BrakeLiftedH\x00R\vbrakeLifted\x12A\n" +
-	"\x0enode_restarted\x18d \x01(\v2\x18.drover.v1.NodeRestartedH\x00R\rnodeRestarted\x12>\n" +
+	"\x0enode_restarted\x18d \x01(\v2\x18.drover.v1.NodeRestartedH\x00R\rnodeRestarted\x12M\n" +
+	"\x12scheduling_changed\x18e \x01(\v2\x1c.drover.v1.SchedulingChangedH\x00R\x11schedulingChanged\x12>\n" +
 	"\rdrain_started\x18x \x01(\v2\x17.drover.v1.DrainStartedH\x00R\fdrainStarted\x12>\n" +
 	"\rdrain_blocked\x18y \x01(\v2\x17.drover.v1.DrainBlockedH\x00R\fdrainBlocked\x12B\n" +
 	"\x0fdrain_timed_out\x18z \x01(\v2\x18.drover.v1.DrainTimedOutH\x00R\rdrainTimedOut\x12;\n" +
 	"\fnode_drained\x18{ \x01(\v2\x16.drover.v1.NodeDrainedH\x00R\vnodeDrained\x12D\n" +
 	"\x0fnode_uncordoned\x18| \x01(\v2\x19.drover.v1.NodeUncordonedH\x00R\x0enodeUncordoned\x12J\n" +
 	"\x11removal_confirmed\x18} \x01(\v2\x1b.drover.v1.RemovalConfirmedH\x00R\x10removalConfirmed\x12K\n" +
-	"\x12removal_called_off\x18~ \x01(\v2\x1b.drover.v1.RemovalCalledOffH\x00R\x10removalCalledOff\x12B\n" +
+	"\x12removal_called_off\x18~ \x01(\v2\x1b.drover.v1.RemovalCalledOffH\x00R\x10removalCalledOff\x12A\n" +
+	"\x0enode_inspected\x18\x7f \x01(\v2\x18.drover.v1.NodeInspectedH\x00R\rnodeInspected\x12Q\n" +
+	"\x13inspection_finished\x18\x80\x01 \x01(\v2\x1d.drover.v1.InspectionFinishedH\x00R\x12inspectionFinished\x12H\n" +
+	"\x10workloads_moving\x18\x81\x01 \x01(\v2\x1a.drover.v1.WorkloadsMovingH\x00R\x0fworkloadsMoving\x12Q\n" +
+	"\x13workloads_recovered\x18\x82\x01 \x01(\v2\x1d.drover.v1.WorkloadsRecoveredH\x00R\x12workloadsRecovered\x12K\n" +
+	"\x11workloads_checked\x18\x83\x01 \x01(\v2\x1b.drover.v1.WorkloadsCheckedH\x00R\x10workloadsChecked\x12B\n" +
+	"\x0ebudgets_waived\x18\x84\x01 \x01(\v2\x18.drover.v1.BudgetsWaivedH\x00R\rbudgetsWaived\x12<\n" +
+	"\fhook_started\x18\x85\x01 \x01(\v2\x16.drover.v1.HookStartedH\x00R\vhookStarted\x12<\n" +
+	"\fhook_stalled\x18\x86\x01 \x01(\v2\x16.drover.v1.HookStalledH\x00R\vhookStalled\x12?\n" +
+	"\rhook_finished\x18\x87\x01 \x01(\v2\x17.drover.v1.HookFinishedH\x00R\fhookFinished\x12L\n" +
+	"\x12ready_hooks_passed\x18\x88\x01 \x01(\v2\x1b.drover.v1.ReadyHooksPassedH\x00R\x10readyHooksPassed\x12[\n" +
+	"\x17load_balancers_notified\x18\x89\x01 \x01(\v2 .drover.v1.LoadBalancersNotifiedH\x00R\x15loadBalancersNotified\x12H\n" +
+	"\x10volumes_detached\x18\x8a\x01 \x01(\v2\x1a.drover.v1.VolumesDetachedH\x00R\x0fvolumesDetached\x12K\n" +
+	"\x11leftovers_deleted\x18\x8b\x01 \x01(\v2\x1b.drover.v1.LeftoversDeletedH\x00R\x10leftoversDeleted\x12B\n" +
 	"\x0etarget_changed\x18\x96\x01 \x01(\v2\x18.drover.v1.TargetChangedH\x00R\rtargetChanged\x12K\n" +
 	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasured\x12O\n" +
 	"\x13node_group_restored\x18\xaa\x01 \x01(\v2\x1c.drover.v1.NodeGroupRestoredH\x00R\x11nodeGroupRestoredB\x06\n" +
-	"\x04kind\"\xbe\x02\n" +
+	"\x04kind\"\xd6\x02\n" +
 	"\x10NodeGroupCreated\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12?\n" +
 	"\x06labels\x18\x02 \x03(\v2'.drover.v1.NodeGroupCreated.LabelsEntryR\x06labels\x12,\n" +
@@ -5808,7 +7461,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\brevision\x18\x04 \x01(\v2\x13.drover.v1.RevisionR\brevision\x12\x1f\n" +
 	"\vnode_prefix\x18\x05 \x01(\tR\n" +
 	"nodePrefix\x12\x1a\n" +
-	"\bwarnings\x18\x06 \x03(\tR\bwarnings\x1a9\n" +
+	"\bwarnings\x18\x06 \x03(\tR\bwarnings\x12\x16\n" +
+	"\x06frozen\x18\a \x01(\bR\x06frozen\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xba\x03\n" +
@@ -5835,10 +7489,15 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11DeletionRequested\x12\x14\n" +
 	"\x05force\x18\x01 \x01(\bR\x05force\x12\x18\n" +
 	"\aabandon\x18\x02 \x01(\bR\aabandon\"\x0f\n" +
-	"\rRolloutPaused\"5\n" +
+	"\rRolloutPaused\"\x0f\n" +
+	"\rClusterFrozen\"\x0f\n" +
+	"\rClusterThawed\"5\n" +
 	"\x0eRolloutResumed\x12#\n" +
-	"\rignore_window\x18\x01 \x01(\bR\fignoreWindow\"\x16\n" +
-	"\x14ReplacementRequested\"H\n" +
+	"\rignore_window\x18\x01 \x01(\bR\fignoreWindow\",\n" +
+	"\x14ReplacementRequested\x12\x14\n" +
+	"\x05force\x18\x01 \x01(\bR\x05force\"(\n" +
+	"\x10RemovalRequested\x12\x14\n" +
+	"\x05force\x18\x01 \x01(\bR\x05force\"H\n" +
 	"\x0fClusterAccepted\x12\x1f\n" +
 	"\vcluster_uid\x18\x01 \x01(\tR\n" +
 	"clusterUid\x12\x14\n" +
@@ -5880,7 +7539,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11ThresholdsChanged\x12<\n" +
 	"\n" +
 	"thresholds\x18\x01 \x01(\v2\x1c.drover.v1.RolloutThresholdsR\n" +
-	"thresholds\"\xb9\x03\n" +
+	"thresholds\"\x84\x04\n" +
 	"\x11RolloutThresholds\x12(\n" +
 	"\x10failures_to_halt\x18\x01 \x01(\x05R\x0efailuresToHalt\x12:\n" +
 	"\vfirst_retry\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
@@ -5889,7 +7548,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11restart_probation\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10restartProbation\x12D\n" +
 	"\x10maintenance_lead\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0fmaintenanceLead\x12H\n" +
 	"\x12recurrent_interval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x11recurrentInterval\x12&\n" +
-	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\"T\n" +
+	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\x12I\n" +
+	"\x13max_disrupted_nodes\x18\b \x01(\v2\x19.drover.v1.PercentOrCountR\x11maxDisruptedNodes\"T\n" +
 	"\x0eMachineCreated\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\x12!\n" +
@@ -5912,8 +7572,12 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05brake\x18\x02 \x01(\tR\x05brake\"\x0e\n" +
 	"\fMachineFound\"\x10\n" +
 	"\x0eMachineDeleted\"\x0e\n" +
-	"\fTokenRemoved\"\r\n" +
-	"\vNodeDeleted\"\x0f\n" +
+	"\fTokenRemoved\"-\n" +
+	"\vNodeDeleted\x12\x1e\n" +
+	"\n" +
+	"finalizers\x18\x01 \x03(\tR\n" +
+	"finalizers\"\x0f\n" +
+	"\rNodeFinalized\"\x0f\n" +
 	"\rNodeAbandoned\"\x0f\n" +
 	"\rNodeRelabeled\"%\n" +
 	"\vNodeStalled\x12\x16\n" +
@@ -5934,13 +7598,14 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"NodeFailed\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
-	"\fDrainStarted\"\x96\x02\n" +
+	"\fDrainStarted\"\x9a\x03\n" +
 	"\fDrainBlocked\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.drover.v1.DrainBlocked.KindR\x04kind\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
 	"\x06budget\x18\x03 \x01(\tR\x06budget\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x14\n" +
-	"\x05paces\x18\x05 \x01(\bR\x05paces\"|\n" +
+	"\x05paces\x18\x05 \x01(\bR\x05paces\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xcd\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -5948,12 +7613,25 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0eDO_NOT_DISRUPT\x10\x02\x12\x13\n" +
 	"\x0fPOD_TERMINATING\x10\x03\x12\x13\n" +
 	"\x0fVOLUME_ATTACHED\x10\x04\x12\x14\n" +
-	"\x10KUBERNETES_ERROR\x10\x05\"Y\n" +
+	"\x10KUBERNETES_ERROR\x10\x05\x12\a\n" +
+	"\x03JOB\x10\x06\x12\x11\n" +
+	"\rNO_CONTROLLER\x10\a\x12\r\n" +
+	"\tSUCCESSOR\x10\b\x12\x10\n" +
+	"\fNO_SUCCESSOR\x10\t\x12\x12\n" +
+	"\x0eLOAD_BALANCERS\x10\n" +
+	"\"\x91\x01\n" +
 	"\rDrainTimedOut\x12!\n" +
 	"\fdeletes_pods\x18\x01 \x01(\bR\vdeletesPods\x12%\n" +
-	"\x0eremaining_pods\x18\x02 \x01(\x05R\rremainingPods\"!\n" +
+	"\x0eremaining_pods\x18\x02 \x01(\x05R\rremainingPods\x126\n" +
+	"\bdeadline\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"|\n" +
 	"\vNodeDrained\x12\x12\n" +
-	"\x04note\x18\x01 \x01(\tR\x04note\"\x10\n" +
+	"\x04note\x18\x01 \x01(\tR\x04note\x12\x1c\n" +
+	"\tleftovers\x18\x02 \x01(\bR\tleftovers\x12;\n" +
+	"\rlocal_volumes\x18\x03 \x03(\v2\x16.drover.v1.LocalVolumeR\flocalVolumes\"T\n" +
+	"\vLocalVolume\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05claim\x18\x02 \x01(\tR\x05claim\x12\x1b\n" +
+	"\tclaim_uid\x18\x03 \x01(\tR\bclaimUid\"\x10\n" +
 	"\x0eNodeUncordoned\"M\n" +
 	"\x14MaintenanceRequested\x125\n" +
 	"\bstart_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\astartAt\"^\n" +
@@ -6002,7 +7680,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06action\x18\x02 \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\"&\n" +
 	"\fRepairBraked\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\r\n" +
-	"\vBrakeLifted\"\xc0\x03\n" +
+	"\vBrakeLifted\"\xe1\x03\n" +
 	"\rTargetChanged\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x03R\x02to\x127\n" +
@@ -6011,7 +7689,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\tpod_count\x18\x05 \x01(\x03R\bpodCount\x12H\n" +
 	"\falternatives\x18\x06 \x03(\v2$.drover.v1.TargetChanged.AlternativeR\falternatives\x12\x14\n" +
 	"\x05nodes\x18\a \x03(\tR\x05nodes\x12\x16\n" +
-	"\x06detail\x18\b \x01(\tR\x06detail\x1a;\n" +
+	"\x06detail\x18\b \x01(\tR\x06detail\x12\x1f\n" +
+	"\vempty_nodes\x18\t \x03(\tR\n" +
+	"emptyNodes\x1a;\n" +
 	"\vAlternative\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\"l\n" +
@@ -6064,7 +7744,64 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"providerId\"%\n" +
 	"\x0fNodeLeftToOwner\x12\x12\n" +
 	"\x04gone\x18\x01 \x01(\bR\x04gone\"\x0f\n" +
-	"\rOwnerTookOverB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\rOwnerTookOver\"\x15\n" +
+	"\x13InspectionRequested\"\xc8\x01\n" +
+	"\rNodeInspected\x129\n" +
+	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
+	"\x12local_volume_count\x18\x02 \x01(\x05R\x10localVolumeCount\x12$\n" +
+	"\x0edo_not_disrupt\x18\x03 \x01(\bR\fdoNotDisrupt\x12\x12\n" +
+	"\x04held\x18\x04 \x01(\bR\x04held\x12\x14\n" +
+	"\x05empty\x18\x05 \x01(\bR\x05empty\"\x14\n" +
+	"\x12InspectionFinished\"@\n" +
+	"\x12DisruptionsClaimed\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\x05R\x05limit\"G\n" +
+	"\x11SchedulingChanged\x12\x1a\n" +
+	"\bcordoned\x18\x01 \x01(\bR\bcordoned\x12\x16\n" +
+	"\x06taints\x18\x02 \x03(\tR\x06taints\"I\n" +
+	"\x0fWorkloadsMoving\x126\n" +
+	"\tworkloads\x18\x01 \x03(\v2\x18.drover.v1.MovedWorkloadR\tworkloads\"i\n" +
+	"\rMovedWorkload\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04pods\x18\x02 \x01(\x05R\x04pods\x12\x14\n" +
+	"\x05ready\x18\x03 \x01(\x05R\x05ready\x12\x1a\n" +
+	"\breplicas\x18\x04 \x01(\x05R\breplicas\"\x14\n" +
+	"\x12WorkloadsRecovered\"N\n" +
+	"\x10WorkloadsChecked\x12:\n" +
+	"\tunhealthy\x18\x01 \x03(\v2\x1c.drover.v1.UnhealthyWorkloadR\tunhealthy\"\xd0\x01\n" +
+	"\x11UnhealthyWorkload\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
+	"\x06detail\x18\x02 \x01(\tR\x06detail\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
+	"\brelapsed\x18\x04 \x01(\bR\brelapsed\x12$\n" +
+	"\runschedulable\x18\x05 \x01(\bR\runschedulable\x12\x1b\n" +
+	"\ttimed_out\x18\x06 \x01(\bR\btimedOut\"'\n" +
+	"\rBudgetsWaived\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"K\n" +
+	"\vHookStarted\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
+	"\x04when\x18\x02 \x01(\x0e2\x14.drover.v1.Hook.WhenR\x04when\"%\n" +
+	"\vHookStalled\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xd8\x01\n" +
+	"\fHookFinished\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x126\n" +
+	"\x06result\x18\x02 \x01(\x0e2\x1e.drover.v1.HookFinished.ResultR\x06result\x12\x16\n" +
+	"\x06passed\x18\x03 \x01(\bR\x06passed\x12\x10\n" +
+	"\x03job\x18\x04 \x01(\tR\x03job\"R\n" +
+	"\x06Result\x12\x16\n" +
+	"\x12RESULT_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04DONE\x10\x01\x12\n" +
+	"\n" +
+	"\x06FAILED\x10\x02\x12\r\n" +
+	"\tTIMED_OUT\x10\x03\x12\v\n" +
+	"\aDROPPED\x10\x04\"\x12\n" +
+	"\x10ReadyHooksPassed\"I\n" +
+	"\x15LoadBalancersNotified\x120\n" +
+	"\x05until\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"%\n" +
+	"\x0fVolumesDetached\x12\x12\n" +
+	"\x04note\x18\x01 \x01(\tR\x04note\"*\n" +
+	"\x10LeftoversDeleted\x12\x16\n" +
+	"\x06claims\x18\x01 \x03(\tR\x06claimsB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_events_proto_rawDescOnce sync.Once
@@ -6078,8 +7815,8 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 	return file_drover_v1_events_proto_rawDescData
 }
 
-var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 85)
+var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 108)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -6087,222 +7824,279 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(MachineFailed_Class)(0),          // 3: drover.v1.MachineFailed.Class
 	(DrainBlocked_Kind)(0),            // 4: drover.v1.DrainBlocked.Kind
 	(TargetChanged_Reason)(0),         // 5: drover.v1.TargetChanged.Reason
-	(*Commit)(nil),                    // 6: drover.v1.Commit
-	(*Event)(nil),                     // 7: drover.v1.Event
-	(*NodeGroupCreated)(nil),          // 8: drover.v1.NodeGroupCreated
-	(*NodeGroupUpdated)(nil),          // 9: drover.v1.NodeGroupUpdated
-	(*FieldChange)(nil),               // 10: drover.v1.FieldChange
-	(*DeletionRequested)(nil),         // 11: drover.v1.DeletionRequested
-	(*RolloutPaused)(nil),             // 12: drover.v1.RolloutPaused
-	(*RolloutResumed)(nil),            // 13: drover.v1.RolloutResumed
-	(*ReplacementRequested)(nil),      // 14: drover.v1.ReplacementRequested
-	(*ClusterAccepted)(nil),           // 15: drover.v1.ClusterAccepted
-	(*NodeRequested)(nil),             // 16: drover.v1.NodeRequested
-	(*NodeOutdated)(nil),              // 17: drover.v1.NodeOutdated
-	(*NodeKept)(nil),                  // 18: drover.v1.NodeKept
-	(*NodeRetired)(nil),               // 19: drover.v1.NodeRetired
-	(*NodeReinstated)(nil),            // 20: drover.v1.NodeReinstated
-	(*NodeReleased)(nil),              // 21: drover.v1.NodeReleased
-	(*RolloutHalted)(nil),             // 22: drover.v1.RolloutHalted
-	(*NodeGroupConverged)(nil),        // 23: drover.v1.NodeGroupConverged
-	(*NodeGroupSettled)(nil),          // 24: drover.v1.NodeGroupSettled
-	(*NodeGroupDeleted)(nil),          // 25: drover.v1.NodeGroupDeleted
-	(*ThresholdsChanged)(nil),         // 26: drover.v1.ThresholdsChanged
-	(*RolloutThresholds)(nil),         // 27: drover.v1.RolloutThresholds
-	(*MachineCreated)(nil),            // 28: drover.v1.MachineCreated
-	(*MachineFailed)(nil),             // 29: drover.v1.MachineFailed
-	(*MachineLost)(nil),               // 30: drover.v1.MachineLost
-	(*MachineMissing)(nil),            // 31: drover.v1.MachineMissing
-	(*MachineFound)(nil),              // 32: drover.v1.MachineFound
-	(*MachineDeleted)(nil),            // 33: drover.v1.MachineDeleted
-	(*TokenRemoved)(nil),              // 34: drover.v1.TokenRemoved
-	(*NodeDeleted)(nil),               // 35: drover.v1.NodeDeleted
-	(*NodeAbandoned)(nil),             // 36: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),             // 37: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),               // 38: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),         // 39: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),       // 40: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),                // 41: drover.v1.NodeJoined
-	(*NodeReady)(nil),                 // 42: drover.v1.NodeReady
-	(*NodeNotReady)(nil),              // 43: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),             // 44: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),                // 45: drover.v1.NodeFailed
-	(*DrainStarted)(nil),              // 46: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),              // 47: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),             // 48: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),               // 49: drover.v1.NodeDrained
-	(*NodeUncordoned)(nil),            // 50: drover.v1.NodeUncordoned
-	(*MaintenanceRequested)(nil),      // 51: drover.v1.MaintenanceRequested
-	(*MaintenanceScheduled)(nil),      // 52: drover.v1.MaintenanceScheduled
-	(*MaintenanceCancelled)(nil),      // 53: drover.v1.MaintenanceCancelled
-	(*RestartRequested)(nil),          // 54: drover.v1.RestartRequested
-	(*MachineRestarted)(nil),          // 55: drover.v1.MachineRestarted
-	(*NodeRestarted)(nil),             // 56: drover.v1.NodeRestarted
-	(*NodeHeldBack)(nil),              // 57: drover.v1.NodeHeldBack
-	(*NodeOpened)(nil),                // 58: drover.v1.NodeOpened
-	(*WindowClosed)(nil),              // 59: drover.v1.WindowClosed
-	(*WindowOpened)(nil),              // 60: drover.v1.WindowOpened
-	(*ImageOffered)(nil),              // 61: drover.v1.ImageOffered
-	(*ImageAdopted)(nil),              // 62: drover.v1.ImageAdopted
-	(*TenancyEnforced)(nil),           // 63: drover.v1.TenancyEnforced
-	(*TenancyFailed)(nil),             // 64: drover.v1.TenancyFailed
-	(*NodeUnhealthy)(nil),             // 65: drover.v1.NodeUnhealthy
-	(*UnhealthyCondition)(nil),        // 66: drover.v1.UnhealthyCondition
-	(*NodeHealthy)(nil),               // 67: drover.v1.NodeHealthy
-	(*RepairDue)(nil),                 // 68: drover.v1.RepairDue
-	(*RepairBraked)(nil),              // 69: drover.v1.RepairBraked
-	(*BrakeLifted)(nil),               // 70: drover.v1.BrakeLifted
-	(*TargetChanged)(nil),             // 71: drover.v1.TargetChanged
-	(*RemovalConfirmed)(nil),          // 72: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 73: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 74: drover.v1.CapacityMeasured
-	(*NodeGroupRestored)(nil),         // 75: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 76: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 77: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 78: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 79: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 80: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 81: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 82: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 83: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 84: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 85: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 86: drover.v1.OwnerTookOver
-	nil,                               // 87: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 88: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 89: drover.v1.TargetChanged.Alternative
-	nil,                               // 90: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 91: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 92: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 93: drover.v1.Revision
-	(*Halt)(nil),                      // 94: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 95: google.protobuf.Duration
-	(*Image)(nil),                     // 96: drover.v1.Image
-	(Repair_Action)(0),                // 97: drover.v1.Repair.Action
+	(HookFinished_Result)(0),          // 6: drover.v1.HookFinished.Result
+	(*Commit)(nil),                    // 7: drover.v1.Commit
+	(*Event)(nil),                     // 8: drover.v1.Event
+	(*NodeGroupCreated)(nil),          // 9: drover.v1.NodeGroupCreated
+	(*NodeGroupUpdated)(nil),          // 10: drover.v1.NodeGroupUpdated
+	(*FieldChange)(nil),               // 11: drover.v1.FieldChange
+	(*DeletionRequested)(nil),         // 12: drover.v1.DeletionRequested
+	(*RolloutPaused)(nil),             // 13: drover.v1.RolloutPaused
+	(*ClusterFrozen)(nil),             // 14: drover.v1.ClusterFrozen
+	(*ClusterThawed)(nil),             // 15: drover.v1.ClusterThawed
+	(*RolloutResumed)(nil),            // 16: drover.v1.RolloutResumed
+	(*ReplacementRequested)(nil),      // 17: drover.v1.ReplacementRequested
+	(*RemovalRequested)(nil),          // 18: drover.v1.RemovalRequested
+	(*ClusterAccepted)(nil),           // 19: drover.v1.ClusterAccepted
+	(*NodeRequested)(nil),             // 20: drover.v1.NodeRequested
+	(*NodeOutdated)(nil),              // 21: drover.v1.NodeOutdated
+	(*NodeKept)(nil),                  // 22: drover.v1.NodeKept
+	(*NodeRetired)(nil),               // 23: drover.v1.NodeRetired
+	(*NodeReinstated)(nil),            // 24: drover.v1.NodeReinstated
+	(*NodeReleased)(nil),              // 25: drover.v1.NodeReleased
+	(*RolloutHalted)(nil),             // 26: drover.v1.RolloutHalted
+	(*NodeGroupConverged)(nil),        // 27: drover.v1.NodeGroupConverged
+	(*NodeGroupSettled)(nil),          // 28: drover.v1.NodeGroupSettled
+	(*NodeGroupDeleted)(nil),          // 29: drover.v1.NodeGroupDeleted
+	(*ThresholdsChanged)(nil),         // 30: drover.v1.ThresholdsChanged
+	(*RolloutThresholds)(nil),         // 31: drover.v1.RolloutThresholds
+	(*MachineCreated)(nil),            // 32: drover.v1.MachineCreated
+	(*MachineFailed)(nil),             // 33: drover.v1.MachineFailed
+	(*MachineLost)(nil),               // 34: drover.v1.MachineLost
+	(*MachineMissing)(nil),            // 35: drover.v1.MachineMissing
+	(*MachineFound)(nil),              // 36: drover.v1.MachineFound
+	(*MachineDeleted)(nil),            // 37: drover.v1.MachineDeleted
+	(*TokenRemoved)(nil),              // 38: drover.v1.TokenRemoved
+	(*NodeDeleted)(nil),               // 39: drover.v1.NodeDeleted
+	(*NodeFinalized)(nil),             // 40: drover.v1.NodeFinalized
+	(*NodeAbandoned)(nil),             // 41: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 42: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 43: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 44: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 45: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 46: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 47: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 48: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 49: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 50: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 51: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 52: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 53: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 54: drover.v1.NodeDrained
+	(*LocalVolume)(nil),               // 55: drover.v1.LocalVolume
+	(*NodeUncordoned)(nil),            // 56: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 57: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 58: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 59: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 60: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 61: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 62: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 63: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 64: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 65: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 66: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 67: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 68: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 69: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 70: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 71: drover.v1.NodeUnhealthy
+	(*UnhealthyCondition)(nil),        // 72: drover.v1.UnhealthyCondition
+	(*NodeHealthy)(nil),               // 73: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 74: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 75: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 76: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 77: drover.v1.TargetChanged
+	(*RemovalConfirmed)(nil),          // 78: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 79: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 80: drover.v1.CapacityMeasured
+	(*NodeGroupRestored)(nil),         // 81: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 82: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 83: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 84: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 85: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 86: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 87: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 88: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 89: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 90: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 91: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 92: drover.v1.OwnerTookOver
+	(*InspectionRequested)(nil),       // 93: drover.v1.InspectionRequested
+	(*NodeInspected)(nil),             // 94: drover.v1.NodeInspected
+	(*InspectionFinished)(nil),        // 95: drover.v1.InspectionFinished
+	(*DisruptionsClaimed)(nil),        // 96: drover.v1.DisruptionsClaimed
+	(*SchedulingChanged)(nil),         // 97: drover.v1.SchedulingChanged
+	(*WorkloadsMoving)(nil),           // 98: drover.v1.WorkloadsMoving
+	(*MovedWorkload)(nil),             // 99: drover.v1.MovedWorkload
+	(*WorkloadsRecovered)(nil),        // 100: drover.v1.WorkloadsRecovered
+	(*WorkloadsChecked)(nil),          // 101: drover.v1.WorkloadsChecked
+	(*UnhealthyWorkload)(nil),         // 102: drover.v1.UnhealthyWorkload
+	(*BudgetsWaived)(nil),             // 103: drover.v1.BudgetsWaived
+	(*HookStarted)(nil),               // 104: drover.v1.HookStarted
+	(*HookStalled)(nil),               // 105: drover.v1.HookStalled
+	(*HookFinished)(nil),              // 106: drover.v1.HookFinished
+	(*ReadyHooksPassed)(nil),          // 107: drover.v1.ReadyHooksPassed
+	(*LoadBalancersNotified)(nil),     // 108: drover.v1.LoadBalancersNotified
+	(*VolumesDetached)(nil),           // 109: drover.v1.VolumesDetached
+	(*LeftoversDeleted)(nil),          // 110: drover.v1.LeftoversDeleted
+	nil,                               // 111: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 112: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 113: drover.v1.TargetChanged.Alternative
+	nil,                               // 114: drover.v1.CapacityMeasured.AllocatableEntry
+	(*timestamppb.Timestamp)(nil),     // 115: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 116: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 117: drover.v1.Revision
+	(*Halt)(nil),                      // 118: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 119: google.protobuf.Duration
+	(*PercentOrCount)(nil),            // 120: drover.v1.PercentOrCount
+	(*Image)(nil),                     // 121: drover.v1.Image
+	(Repair_Action)(0),                // 122: drover.v1.Repair.Action
+	(Hook_When)(0),                    // 123: drover.v1.Hook.When
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	91,  // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
-	7,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
-	8,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
-	9,   // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
-	11,  // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
-	12,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
-	13,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
-	14,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	51,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
-	15,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
-	16,  // 10: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
-	17,  // 11: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
-	18,  // 12: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
-	19,  // 13: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
-	20,  // 14: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
-	21,  // 15: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
-	22,  // 16: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
-	23,  // 17: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
-	24,  // 18: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
-	25,  // 19: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
-	26,  // 20: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	54,  // 21: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	57,  // 22: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	58,  // 23: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	59,  // 24: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	60,  // 25: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	62,  // 26: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	28,  // 27: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
-	29,  // 28: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
-	30,  // 29: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	33,  // 30: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	35,  // 31: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	36,  // 32: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	37,  // 33: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	38,  // 34: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	39,  // 35: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	40,  // 36: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	55,  // 37: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	52,  // 38: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	53,  // 39: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	61,  // 40: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	63,  // 41: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	64,  // 42: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	82,  // 43: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
-	31,  // 44: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
-	32,  // 45: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
-	34,  // 46: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	76,  // 47: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	77,  // 48: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	78,  // 49: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	79,  // 50: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	80,  // 51: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	81,  // 52: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	84,  // 53: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	85,  // 54: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	86,  // 55: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
-	41,  // 56: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	42,  // 57: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	43,  // 58: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	44,  // 59: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	45,  // 60: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	65,  // 61: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	67,  // 62: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	68,  // 63: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	69,  // 64: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	70,  // 65: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	56,  // 66: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	46,  // 67: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	47,  // 68: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	48,  // 69: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	49,  // 70: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	50,  // 71: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	72,  // 72: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	73,  // 73: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	71,  // 74: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	74,  // 75: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	75,  // 76: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	87,  // 77: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	92,  // 78: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	93,  // 79: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 80: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	88,  // 81: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	92,  // 82: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	93,  // 83: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	10,  // 84: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,   // 85: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,   // 86: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	94,  // 87: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	27,  // 88: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	95,  // 89: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	95,  // 90: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	95,  // 91: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	95,  // 92: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	95,  // 93: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	3,   // 94: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	91,  // 95: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	91,  // 96: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
-	4,   // 97: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	91,  // 98: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	91,  // 99: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	91,  // 100: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	91,  // 101: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	96,  // 102: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	93,  // 103: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	91,  // 104: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	66,  // 105: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
-	91,  // 106: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
-	91,  // 107: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
-	97,  // 108: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,   // 109: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	89,  // 110: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	90,  // 111: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	91,  // 112: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	91,  // 113: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	91,  // 114: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	91,  // 115: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	83,  // 116: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	117, // [117:117] is the sub-list for method output_type
-	117, // [117:117] is the sub-list for method input_type
-	117, // [117:117] is the sub-list for extension type_name
-	117, // [117:117] is the sub-list for extension extendee
-	0,   // [0:117] is the sub-list for field type_name
+	115, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	8,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
+	9,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
+	10,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
+	12,  // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
+	13,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
+	16,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
+	17,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
+	57,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	19,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
+	18,  // 10: drover.v1.Event.removal_requested:type_name -> drover.v1.RemovalRequested
+	14,  // 11: drover.v1.Event.cluster_frozen:type_name -> drover.v1.ClusterFrozen
+	15,  // 12: drover.v1.Event.cluster_thawed:type_name -> drover.v1.ClusterThawed
+	20,  // 13: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
+	21,  // 14: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
+	22,  // 15: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
+	23,  // 16: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
+	24,  // 17: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
+	25,  // 18: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
+	26,  // 19: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
+	27,  // 20: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
+	28,  // 21: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
+	29,  // 22: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
+	30,  // 23: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
+	60,  // 24: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	63,  // 25: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	64,  // 26: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	65,  // 27: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	66,  // 28: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	68,  // 29: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	93,  // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
+	96,  // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
+	32,  // 32: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
+	33,  // 33: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
+	34,  // 34: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
+	37,  // 35: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	39,  // 36: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	41,  // 37: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	42,  // 38: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	43,  // 39: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	44,  // 40: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	45,  // 41: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	61,  // 42: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	58,  // 43: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	59,  // 44: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	67,  // 45: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	69,  // 46: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	70,  // 47: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	88,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	35,  // 49: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
+	36,  // 50: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
+	40,  // 51: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
+	38,  // 52: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	82,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	83,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	84,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	85,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	86,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	87,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	90,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	91,  // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	92,  // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	46,  // 62: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	47,  // 63: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	48,  // 64: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	49,  // 65: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	50,  // 66: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	71,  // 67: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	73,  // 68: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	74,  // 69: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	75,  // 70: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	76,  // 71: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	62,  // 72: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	97,  // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
+	51,  // 74: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	52,  // 75: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	53,  // 76: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	54,  // 77: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	56,  // 78: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	78,  // 79: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	79,  // 80: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	94,  // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
+	95,  // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
+	98,  // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
+	100, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
+	101, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
+	103, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
+	104, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
+	105, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
+	106, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
+	107, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
+	108, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
+	109, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
+	110, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
+	77,  // 94: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	80,  // 95: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	81,  // 96: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	111, // 97: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	116, // 98: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	117, // 99: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 100: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	112, // 101: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	116, // 102: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	117, // 103: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	11,  // 104: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 105: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,   // 106: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	118, // 107: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	31,  // 108: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	119, // 109: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	119, // 110: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	119, // 111: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	119, // 112: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	119, // 113: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	120, // 114: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
+	3,   // 115: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	115, // 116: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	115, // 117: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	4,   // 118: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	115, // 119: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
+	115, // 120: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
+	55,  // 121: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
+	115, // 122: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	115, // 123: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	115, // 124: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	115, // 125: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	121, // 126: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	117, // 127: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	115, // 128: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	72,  // 129: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
+	115, // 130: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	115, // 131: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	122, // 132: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,   // 133: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	113, // 134: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	114, // 135: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	115, // 136: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	115, // 137: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	115, // 138: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	115, // 139: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	89,  // 140: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	55,  // 141: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	99,  // 142: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	102, // 143: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	115, // 144: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	123, // 145: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	6,   // 146: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	115, // 147: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	148, // [148:148] is the sub-list for method output_type
+	148, // [148:148] is the sub-list for method input_type
+	148, // [148:148] is the sub-list for extension type_name
+	148, // [148:148] is the sub-list for extension extendee
+	0,   // [0:148] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -6326,6 +8120,9 @@ func file_drover_v1_events_proto_init() {
 		(*Event_ReplacementRequested)(nil),
 		(*Event_MaintenanceRequested)(nil),
 		(*Event_ClusterAccepted)(nil),
+		(*Event_RemovalRequested)(nil),
+		(*Event_ClusterFrozen)(nil),
+		(*Event_ClusterThawed)(nil),
 		(*Event_NodeRequested)(nil),
 		(*Event_NodeOutdated)(nil),
 		(*Event_NodeKept)(nil),
@@ -6343,6 +8140,8 @@ func file_drover_v1_events_proto_init() {
 		(*Event_WindowClosed)(nil),
 		(*Event_WindowOpened)(nil),
 		(*Event_ImageAdopted)(nil),
+		(*Event_InspectionRequested)(nil),
+		(*Event_DisruptionsClaimed)(nil),
 		(*Event_MachineCreated)(nil),
 		(*Event_MachineFailed)(nil),
 		(*Event_MachineLost)(nil),
@@ -6362,6 +8161,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_MatchingFailed)(nil),
 		(*Event_MachineMissing)(nil),
 		(*Event_MachineFound)(nil),
+		(*Event_NodeFinalized)(nil),
 		(*Event_TokenRemoved)(nil),
 		(*Event_MachineAdopted)(nil),
 		(*Event_NodeForgotten)(nil),
@@ -6383,6 +8183,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_RepairBraked)(nil),
 		(*Event_BrakeLifted)(nil),
 		(*Event_NodeRestarted)(nil),
+		(*Event_SchedulingChanged)(nil),
 		(*Event_DrainStarted)(nil),
 		(*Event_DrainBlocked)(nil),
 		(*Event_DrainTimedOut)(nil),
@@ -6390,6 +8191,19 @@ func file_drover_v1_events_proto_init() {
 		(*Event_NodeUncordoned)(nil),
 		(*Event_RemovalConfirmed)(nil),
 		(*Event_RemovalCalledOff)(nil),
+		(*Event_NodeInspected)(nil),
+		(*Event_InspectionFinished)(nil),
+		(*Event_WorkloadsMoving)(nil),
+		(*Event_WorkloadsRecovered)(nil),
+		(*Event_WorkloadsChecked)(nil),
+		(*Event_BudgetsWaived)(nil),
+		(*Event_HookStarted)(nil),
+		(*Event_HookStalled)(nil),
+		(*Event_HookFinished)(nil),
+		(*Event_ReadyHooksPassed)(nil),
+		(*Event_LoadBalancersNotified)(nil),
+		(*Event_VolumesDetached)(nil),
+		(*Event_LeftoversDeleted)(nil),
 		(*Event_TargetChanged)(nil),
 		(*Event_CapacityMeasured)(nil),
 		(*Event_NodeGroupRestored)(nil),
@@ -6399,8 +8213,8 @@ func file_drover_v1_events_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
-			NumEnums:      6,
-			NumMessages:   85,
+			NumEnums:      7,
+			NumMessages:   108,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

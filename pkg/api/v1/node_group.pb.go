@@ -79,10 +79,11 @@ func (NodeGroupStatus_State) EnumDescriptor() ([]byte, []int) {
 type Halt_Reason int32
 
 const (
-	Halt_REASON_UNSPECIFIED Halt_Reason = 0
-	Halt_NODES_FAILED       Halt_Reason = 1
-	Halt_REVISION_INVALID   Halt_Reason = 2
-	Halt_DRAIN_TIMED_OUT    Halt_Reason = 3
+	Halt_REASON_UNSPECIFIED  Halt_Reason = 0
+	Halt_NODES_FAILED        Halt_Reason = 1
+	Halt_REVISION_INVALID    Halt_Reason = 2
+	Halt_DRAIN_TIMED_OUT     Halt_Reason = 3
+	Halt_WORKLOADS_UNHEALTHY Halt_Reason = 4
 )
 
 // Enum value maps for Halt_Reason.
@@ -92,12 +93,14 @@ var (
 		1: "NODES_FAILED",
 		2: "REVISION_INVALID",
 		3: "DRAIN_TIMED_OUT",
+		4: "WORKLOADS_UNHEALTHY",
 	}
 	Halt_Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED": 0,
-		"NODES_FAILED":       1,
-		"REVISION_INVALID":   2,
-		"DRAIN_TIMED_OUT":    3,
+		"REASON_UNSPECIFIED":  0,
+		"NODES_FAILED":        1,
+		"REVISION_INVALID":    2,
+		"DRAIN_TIMED_OUT":     3,
+		"WORKLOADS_UNHEALTHY": 4,
 	}
 )
 
@@ -415,7 +418,8 @@ type NodeGroupStatus struct {
 	AvailableNodeCount int64 `protobuf:"varint,1000,opt,name=available_node_count,json=availableNodeCount,proto3" json:"available_node_count,omitempty"`
 	// The number of the current revision.
 	Revision int64 `protobuf:"varint,1001,opt,name=revision,proto3" json:"revision,omitempty"`
-	Paused   bool  `protobuf:"varint,1002,opt,name=paused,proto3" json:"paused,omitempty"`
+	// The group is paused, or its cluster is frozen.
+	Paused bool `protobuf:"varint,1002,opt,name=paused,proto3" json:"paused,omitempty"`
 	// Present while the rollout is halted.
 	Halt *Halt `protobuf:"bytes,1003,opt,name=halt,proto3" json:"halt,omitempty"`
 	// What the group is waiting for, the most pressing first. At most 20.
@@ -424,8 +428,12 @@ type NodeGroupStatus struct {
 	Operation *Operation `protobuf:"bytes,1005,opt,name=operation,proto3" json:"operation,omitempty"`
 	// Empty spares for maintenance. They are not among the ready nodes.
 	HeldBackNodeCount int64 `protobuf:"varint,1006,opt,name=held_back_node_count,json=heldBackNodeCount,proto3" json:"held_back_node_count,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// Nodes that were made before the last change of the template's labels or taints, and don't have it.
+	StaleMetadataNodeCount int64 `protobuf:"varint,1007,opt,name=stale_metadata_node_count,json=staleMetadataNodeCount,proto3" json:"stale_metadata_node_count,omitempty"`
+	// `drover rollout pause --all` holds the group.
+	Frozen        bool `protobuf:"varint,1008,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeGroupStatus) Reset() {
@@ -568,6 +576,20 @@ func (x *NodeGroupStatus) GetHeldBackNodeCount() int64 {
 		return x.HeldBackNodeCount
 	}
 	return 0
+}
+
+func (x *NodeGroupStatus) GetStaleMetadataNodeCount() int64 {
+	if x != nil {
+		return x.StaleMetadataNodeCount
+	}
+	return 0
+}
+
+func (x *NodeGroupStatus) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
+	}
+	return false
 }
 
 // Why a rollout stopped.
@@ -909,7 +931,7 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\x06labels\x18\a \x03(\v2'.drover.v1.ResourceMetadata.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9f\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf4\x06\n" +
 	"\x0fNodeGroupStatus\x126\n" +
 	"\x05state\x18\x01 \x01(\x0e2 .drover.v1.NodeGroupStatus.StateR\x05state\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12*\n" +
@@ -928,22 +950,25 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\vwaiting_for\x18\xec\a \x03(\v2\x0f.drover.v1.WaitR\n" +
 	"waitingFor\x123\n" +
 	"\toperation\x18\xed\a \x01(\v2\x14.drover.v1.OperationR\toperation\x120\n" +
-	"\x14held_back_node_count\x18\xee\a \x01(\x03R\x11heldBackNodeCount\"K\n" +
+	"\x14held_back_node_count\x18\xee\a \x01(\x03R\x11heldBackNodeCount\x12:\n" +
+	"\x19stale_metadata_node_count\x18\xef\a \x01(\x03R\x16staleMetadataNodeCount\x12\x17\n" +
+	"\x06frozen\x18\xf0\a \x01(\bR\x06frozen\"K\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROVISIONING\x10\x01\x12\v\n" +
 	"\aRUNNING\x10\x02\x12\f\n" +
-	"\bDELETING\x10\x03\"\xd1\x01\n" +
+	"\bDELETING\x10\x03\"\xea\x01\n" +
 	"\x04Halt\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.drover.v1.Halt.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12 \n" +
 	"\froll_back_to\x18\x03 \x01(\x03R\n" +
-	"rollBackTo\"]\n" +
+	"rollBackTo\"v\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fNODES_FAILED\x10\x01\x12\x14\n" +
 	"\x10REVISION_INVALID\x10\x02\x12\x13\n" +
-	"\x0fDRAIN_TIMED_OUT\x10\x03\"\xfe\x02\n" +
+	"\x0fDRAIN_TIMED_OUT\x10\x03\x12\x17\n" +
+	"\x13WORKLOADS_UNHEALTHY\x10\x04\"\xfe\x02\n" +
 	"\x04Wait\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +

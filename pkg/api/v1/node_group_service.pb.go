@@ -123,7 +123,7 @@ func (x ServerInfo_Role) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ServerInfo_Role.Descriptor instead.
 func (ServerInfo_Role) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{38, 0}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{40, 0}
 }
 
 type GetNodeGroupRequest struct {
@@ -673,11 +673,14 @@ type ApplyResult struct {
 	// Absent for a dry run and for an unchanged group, unless that is because the idempotency key was repeated.
 	Operation *Operation     `protobuf:"bytes,5,opt,name=operation,proto3" json:"operation,omitempty"`
 	Changes   []*FieldChange `protobuf:"bytes,6,rep,name=changes,proto3" json:"changes,omitempty"`
-	// How many nodes the change outdates.
+	// How many nodes the change outdates, less those that it removes.
 	ReplacedNodeCount int64    `protobuf:"varint,7,opt,name=replaced_node_count,json=replacedNodeCount,proto3" json:"replaced_node_count,omitempty"`
 	Warnings          []string `protobuf:"bytes,8,rep,name=warnings,proto3" json:"warnings,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// For an update, how many nodes it takes off the group's target, and how many that leaves.
+	RemovedNodeCount int64 `protobuf:"varint,9,opt,name=removed_node_count,json=removedNodeCount,proto3" json:"removed_node_count,omitempty"`
+	TargetNodeCount  int64 `protobuf:"varint,10,opt,name=target_node_count,json=targetNodeCount,proto3" json:"target_node_count,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *ApplyResult) Reset() {
@@ -764,6 +767,20 @@ func (x *ApplyResult) GetWarnings() []string {
 		return x.Warnings
 	}
 	return nil
+}
+
+func (x *ApplyResult) GetRemovedNodeCount() int64 {
+	if x != nil {
+		return x.RemovedNodeCount
+	}
+	return 0
+}
+
+func (x *ApplyResult) GetTargetNodeCount() int64 {
+	if x != nil {
+		return x.TargetNodeCount
+	}
+	return 0
 }
 
 // The detail of an INVALID_ARGUMENT error: everything that is wrong with the request's groups.
@@ -1101,6 +1118,104 @@ func (x *RolloutRequest) GetId() string {
 	return ""
 }
 
+type ClusterRolloutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ParentId      string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterRolloutRequest) Reset() {
+	*x = ClusterRolloutRequest{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterRolloutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterRolloutRequest) ProtoMessage() {}
+
+func (x *ClusterRolloutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterRolloutRequest.ProtoReflect.Descriptor instead.
+func (*ClusterRolloutRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ClusterRolloutRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+type ClusterRolloutResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The names of the groups that the call changed.
+	Changed []string `protobuf:"bytes,1,rep,name=changed,proto3" json:"changed,omitempty"`
+	// Those that are paused or halted by themselves.
+	StillHeld     []string `protobuf:"bytes,2,rep,name=still_held,json=stillHeld,proto3" json:"still_held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterRolloutResponse) Reset() {
+	*x = ClusterRolloutResponse{}
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterRolloutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterRolloutResponse) ProtoMessage() {}
+
+func (x *ClusterRolloutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterRolloutResponse.ProtoReflect.Descriptor instead.
+func (*ClusterRolloutResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ClusterRolloutResponse) GetChanged() []string {
+	if x != nil {
+		return x.Changed
+	}
+	return nil
+}
+
+func (x *ClusterRolloutResponse) GetStillHeld() []string {
+	if x != nil {
+		return x.StillHeld
+	}
+	return nil
+}
+
 type ResumeRolloutRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The group's id.
@@ -1113,7 +1228,7 @@ type ResumeRolloutRequest struct {
 
 func (x *ResumeRolloutRequest) Reset() {
 	*x = ResumeRolloutRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1240,7 @@ func (x *ResumeRolloutRequest) String() string {
 func (*ResumeRolloutRequest) ProtoMessage() {}
 
 func (x *ResumeRolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[17]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1253,7 @@ func (x *ResumeRolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRolloutRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRolloutRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResumeRolloutRequest) GetId() string {
@@ -1168,7 +1283,7 @@ type MaintainNodeRequest struct {
 
 func (x *MaintainNodeRequest) Reset() {
 	*x = MaintainNodeRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1295,7 @@ func (x *MaintainNodeRequest) String() string {
 func (*MaintainNodeRequest) ProtoMessage() {}
 
 func (x *MaintainNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[18]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1308,7 @@ func (x *MaintainNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintainNodeRequest.ProtoReflect.Descriptor instead.
 func (*MaintainNodeRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *MaintainNodeRequest) GetParentId() string {
@@ -1228,7 +1343,7 @@ type UndoRolloutRequest struct {
 
 func (x *UndoRolloutRequest) Reset() {
 	*x = UndoRolloutRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1240,7 +1355,7 @@ func (x *UndoRolloutRequest) String() string {
 func (*UndoRolloutRequest) ProtoMessage() {}
 
 func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[19]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1253,7 +1368,7 @@ func (x *UndoRolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndoRolloutRequest.ProtoReflect.Descriptor instead.
 func (*UndoRolloutRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *UndoRolloutRequest) GetId() string {
@@ -1279,7 +1394,7 @@ type ListRevisionsResponse struct {
 
 func (x *ListRevisionsResponse) Reset() {
 	*x = ListRevisionsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1291,7 +1406,7 @@ func (x *ListRevisionsResponse) String() string {
 func (*ListRevisionsResponse) ProtoMessage() {}
 
 func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[20]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1304,7 +1419,7 @@ func (x *ListRevisionsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRevisionsResponse.ProtoReflect.Descriptor instead.
 func (*ListRevisionsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListRevisionsResponse) GetItems() []*RevisionSummary {
@@ -1329,7 +1444,7 @@ type RevisionSummary struct {
 
 func (x *RevisionSummary) Reset() {
 	*x = RevisionSummary{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1341,7 +1456,7 @@ func (x *RevisionSummary) String() string {
 func (*RevisionSummary) ProtoMessage() {}
 
 func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[21]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1354,7 +1469,7 @@ func (x *RevisionSummary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevisionSummary.ProtoReflect.Descriptor instead.
 func (*RevisionSummary) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RevisionSummary) GetRevision() *Revision {
@@ -1409,7 +1524,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1536,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[22]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1549,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListNodesRequest) GetId() string {
@@ -1453,7 +1568,7 @@ type ListNodesResponse struct {
 
 func (x *ListNodesResponse) Reset() {
 	*x = ListNodesResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1465,7 +1580,7 @@ func (x *ListNodesResponse) String() string {
 func (*ListNodesResponse) ProtoMessage() {}
 
 func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[23]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1478,7 +1593,7 @@ func (x *ListNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesResponse.ProtoReflect.Descriptor instead.
 func (*ListNodesResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ListNodesResponse) GetItems() []*Node {
@@ -1492,14 +1607,16 @@ type NodeRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
 	// The node's name.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Lets ReplaceNode and RemoveNode give up its local volumes. GetNode refuses it.
+	Force         bool `protobuf:"varint,3,opt,name=force,proto3" json:"force,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeRequest) Reset() {
 	*x = NodeRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1628,7 @@ func (x *NodeRequest) String() string {
 func (*NodeRequest) ProtoMessage() {}
 
 func (x *NodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[24]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1641,7 @@ func (x *NodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRequest.ProtoReflect.Descriptor instead.
 func (*NodeRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *NodeRequest) GetParentId() string {
@@ -1541,6 +1658,13 @@ func (x *NodeRequest) GetName() string {
 	return ""
 }
 
+func (x *NodeRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
 type AcceptClusterRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
@@ -1554,7 +1678,7 @@ type AcceptClusterRequest struct {
 
 func (x *AcceptClusterRequest) Reset() {
 	*x = AcceptClusterRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1566,7 +1690,7 @@ func (x *AcceptClusterRequest) String() string {
 func (*AcceptClusterRequest) ProtoMessage() {}
 
 func (x *AcceptClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[25]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1579,7 +1703,7 @@ func (x *AcceptClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptClusterRequest.ProtoReflect.Descriptor instead.
 func (*AcceptClusterRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *AcceptClusterRequest) GetParentId() string {
@@ -1613,7 +1737,7 @@ type AcceptClusterResponse struct {
 
 func (x *AcceptClusterResponse) Reset() {
 	*x = AcceptClusterResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1749,7 @@ func (x *AcceptClusterResponse) String() string {
 func (*AcceptClusterResponse) ProtoMessage() {}
 
 func (x *AcceptClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[26]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1762,7 @@ func (x *AcceptClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptClusterResponse.ProtoReflect.Descriptor instead.
 func (*AcceptClusterResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *AcceptClusterResponse) GetItems() []*AcceptedGroup {
@@ -1663,7 +1787,7 @@ type AcceptedGroup struct {
 
 func (x *AcceptedGroup) Reset() {
 	*x = AcceptedGroup{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1675,7 +1799,7 @@ func (x *AcceptedGroup) String() string {
 func (*AcceptedGroup) ProtoMessage() {}
 
 func (x *AcceptedGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[27]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1812,7 @@ func (x *AcceptedGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AcceptedGroup.ProtoReflect.Descriptor instead.
 func (*AcceptedGroup) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AcceptedGroup) GetId() string {
@@ -1746,7 +1870,7 @@ type StreamEventsRequest struct {
 
 func (x *StreamEventsRequest) Reset() {
 	*x = StreamEventsRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1758,7 +1882,7 @@ func (x *StreamEventsRequest) String() string {
 func (*StreamEventsRequest) ProtoMessage() {}
 
 func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[28]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1771,7 +1895,7 @@ func (x *StreamEventsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsRequest.ProtoReflect.Descriptor instead.
 func (*StreamEventsRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *StreamEventsRequest) GetParentId() string {
@@ -1835,7 +1959,7 @@ type StreamEventsResponse struct {
 
 func (x *StreamEventsResponse) Reset() {
 	*x = StreamEventsResponse{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1847,7 +1971,7 @@ func (x *StreamEventsResponse) String() string {
 func (*StreamEventsResponse) ProtoMessage() {}
 
 func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[29]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +1984,7 @@ func (x *StreamEventsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StreamEventsResponse.ProtoReflect.Descriptor instead.
 func (*StreamEventsResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *StreamEventsResponse) GetItems() []*EventRecord {
@@ -1889,7 +2013,7 @@ type HistoryStart struct {
 
 func (x *HistoryStart) Reset() {
 	*x = HistoryStart{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1901,7 +2025,7 @@ func (x *HistoryStart) String() string {
 func (*HistoryStart) ProtoMessage() {}
 
 func (x *HistoryStart) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[30]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1914,7 +2038,7 @@ func (x *HistoryStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryStart.ProtoReflect.Descriptor instead.
 func (*HistoryStart) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *HistoryStart) GetVersion() uint64 {
@@ -1952,7 +2076,7 @@ type EventRecord struct {
 
 func (x *EventRecord) Reset() {
 	*x = EventRecord{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1964,7 +2088,7 @@ func (x *EventRecord) String() string {
 func (*EventRecord) ProtoMessage() {}
 
 func (x *EventRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[31]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1977,7 +2101,7 @@ func (x *EventRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EventRecord.ProtoReflect.Descriptor instead.
 func (*EventRecord) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *EventRecord) GetType() string {
@@ -2052,7 +2176,7 @@ type GetCatalogRequest struct {
 
 func (x *GetCatalogRequest) Reset() {
 	*x = GetCatalogRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2064,7 +2188,7 @@ func (x *GetCatalogRequest) String() string {
 func (*GetCatalogRequest) ProtoMessage() {}
 
 func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[32]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2077,7 +2201,7 @@ func (x *GetCatalogRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCatalogRequest.ProtoReflect.Descriptor instead.
 func (*GetCatalogRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetCatalogRequest) GetParentId() string {
@@ -2101,7 +2225,7 @@ type GetNodeGroupCompatibilityMatrixRequest struct {
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) Reset() {
 	*x = GetNodeGroupCompatibilityMatrixRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2113,7 +2237,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) String() string {
 func (*GetNodeGroupCompatibilityMatrixRequest) ProtoMessage() {}
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[33]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2126,7 +2250,7 @@ func (x *GetNodeGroupCompatibilityMatrixRequest) ProtoReflect() protoreflect.Mes
 
 // Deprecated: Use GetNodeGroupCompatibilityMatrixRequest.ProtoReflect.Descriptor instead.
 func (*GetNodeGroupCompatibilityMatrixRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetNodeGroupCompatibilityMatrixRequest) GetClusterKubernetesVersion() string {
@@ -2160,7 +2284,7 @@ type NodeGroupCompatibilityMatrix struct {
 
 func (x *NodeGroupCompatibilityMatrix) Reset() {
 	*x = NodeGroupCompatibilityMatrix{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2172,7 +2296,7 @@ func (x *NodeGroupCompatibilityMatrix) String() string {
 func (*NodeGroupCompatibilityMatrix) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[34]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2185,7 +2309,7 @@ func (x *NodeGroupCompatibilityMatrix) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityMatrix.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityMatrix) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *NodeGroupCompatibilityMatrix) GetVersions() []*NodeGroupCompatibilityVersion {
@@ -2206,7 +2330,7 @@ type NodeGroupCompatibilityVersion struct {
 
 func (x *NodeGroupCompatibilityVersion) Reset() {
 	*x = NodeGroupCompatibilityVersion{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2218,7 +2342,7 @@ func (x *NodeGroupCompatibilityVersion) String() string {
 func (*NodeGroupCompatibilityVersion) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[35]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2231,7 +2355,7 @@ func (x *NodeGroupCompatibilityVersion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupCompatibilityVersion.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NodeGroupCompatibilityVersion) GetKubernetesVersion() string {
@@ -2260,7 +2384,7 @@ type NodeGroupCompatibilityVersionItem struct {
 
 func (x *NodeGroupCompatibilityVersionItem) Reset() {
 	*x = NodeGroupCompatibilityVersionItem{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2272,7 +2396,7 @@ func (x *NodeGroupCompatibilityVersionItem) String() string {
 func (*NodeGroupCompatibilityVersionItem) ProtoMessage() {}
 
 func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[36]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2285,7 +2409,7 @@ func (x *NodeGroupCompatibilityVersionItem) ProtoReflect() protoreflect.Message 
 
 // Deprecated: Use NodeGroupCompatibilityVersionItem.ProtoReflect.Descriptor instead.
 func (*NodeGroupCompatibilityVersionItem) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *NodeGroupCompatibilityVersionItem) GetOs() string {
@@ -2317,7 +2441,7 @@ type GetServerInfoRequest struct {
 
 func (x *GetServerInfoRequest) Reset() {
 	*x = GetServerInfoRequest{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2329,7 +2453,7 @@ func (x *GetServerInfoRequest) String() string {
 func (*GetServerInfoRequest) ProtoMessage() {}
 
 func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[37]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2342,7 +2466,7 @@ func (x *GetServerInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetServerInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetServerInfoRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{39}
 }
 
 type ServerInfo struct {
@@ -2362,7 +2486,7 @@ type ServerInfo struct {
 
 func (x *ServerInfo) Reset() {
 	*x = ServerInfo{}
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2374,7 +2498,7 @@ func (x *ServerInfo) String() string {
 func (*ServerInfo) ProtoMessage() {}
 
 func (x *ServerInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_service_proto_msgTypes[38]
+	mi := &file_drover_v1_node_group_service_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2387,7 +2511,7 @@ func (x *ServerInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ServerInfo.ProtoReflect.Descriptor instead.
 func (*ServerInfo) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_node_group_service_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *ServerInfo) GetVersion() string {
@@ -2463,7 +2587,7 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"nodeGroups\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\"=\n" +
 	"\rApplyResponse\x12,\n" +
-	"\x05items\x18\x01 \x03(\v2\x16.drover.v1.ApplyResultR\x05items\"\x87\x03\n" +
+	"\x05items\x18\x01 \x03(\v2\x16.drover.v1.ApplyResultR\x05items\"\xe1\x03\n" +
 	"\vApplyResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tparent_id\x18\x02 \x01(\tR\bparentId\x12\x12\n" +
@@ -2472,7 +2596,10 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\toperation\x18\x05 \x01(\v2\x14.drover.v1.OperationR\toperation\x120\n" +
 	"\achanges\x18\x06 \x03(\v2\x16.drover.v1.FieldChangeR\achanges\x12.\n" +
 	"\x13replaced_node_count\x18\a \x01(\x03R\x11replacedNodeCount\x12\x1a\n" +
-	"\bwarnings\x18\b \x03(\tR\bwarnings\"K\n" +
+	"\bwarnings\x18\b \x03(\tR\bwarnings\x12,\n" +
+	"\x12removed_node_count\x18\t \x01(\x03R\x10removedNodeCount\x12*\n" +
+	"\x11target_node_count\x18\n" +
+	" \x01(\x03R\x0ftargetNodeCount\"K\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aCREATED\x10\x01\x12\v\n" +
@@ -2498,7 +2625,13 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x15\n" +
 	"\x05force\x18\xe8\a \x01(\bR\x05force\" \n" +
 	"\x0eRolloutRequest\x12\x0e\n" +
-	"\x02id\x18\x01 \x01(\tR\x02id\"K\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"4\n" +
+	"\x15ClusterRolloutRequest\x12\x1b\n" +
+	"\tparent_id\x18\x01 \x01(\tR\bparentId\"Q\n" +
+	"\x16ClusterRolloutResponse\x12\x18\n" +
+	"\achanged\x18\x01 \x03(\tR\achanged\x12\x1d\n" +
+	"\n" +
+	"still_held\x18\x02 \x03(\tR\tstillHeld\"K\n" +
 	"\x14ResumeRolloutRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12#\n" +
 	"\rignore_window\x18\x02 \x01(\bR\fignoreWindow\"}\n" +
@@ -2525,10 +2658,11 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x10ListNodesRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\":\n" +
 	"\x11ListNodesResponse\x12%\n" +
-	"\x05items\x18\x01 \x03(\v2\x0f.drover.v1.NodeR\x05items\">\n" +
+	"\x05items\x18\x01 \x03(\v2\x0f.drover.v1.NodeR\x05items\"T\n" +
 	"\vNodeRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
-	"\x04name\x18\x02 \x01(\tR\x04name\"m\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
+	"\x05force\x18\x03 \x01(\bR\x05force\"m\n" +
 	"\x14AcceptClusterRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x1f\n" +
 	"\vcluster_uid\x18\x02 \x01(\tR\n" +
@@ -2593,7 +2727,7 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
 	"\x06VIEWER\x10\x01\x12\f\n" +
-	"\bOPERATOR\x10\x022\xdc\r\n" +
+	"\bOPERATOR\x10\x022\xbb\x0f\n" +
 	"\x10NodeGroupService\x12@\n" +
 	"\x03Get\x12\x1e.drover.v1.GetNodeGroupRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12C\n" +
 	"\tGetByName\x12\x1b.drover.v1.GetByNameRequest\x1a\x14.drover.v1.NodeGroup\"\x03\x90\x02\x01\x12P\n" +
@@ -2606,13 +2740,17 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\aUpgrade\x12\".drover.v1.UpgradeNodeGroupRequest\x1a\x14.drover.v1.Operation\x12A\n" +
 	"\x06Delete\x12!.drover.v1.DeleteNodeGroupRequest\x1a\x14.drover.v1.Operation\x12?\n" +
 	"\fPauseRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12F\n" +
-	"\rResumeRollout\x12\x1f.drover.v1.ResumeRolloutRequest\x1a\x14.drover.v1.Operation\x12A\n" +
+	"\rResumeRollout\x12\x1f.drover.v1.ResumeRolloutRequest\x1a\x14.drover.v1.Operation\x12O\n" +
+	"\bPauseAll\x12 .drover.v1.ClusterRolloutRequest\x1a!.drover.v1.ClusterRolloutResponse\x12P\n" +
+	"\tResumeAll\x12 .drover.v1.ClusterRolloutRequest\x1a!.drover.v1.ClusterRolloutResponse\x12A\n" +
 	"\x0eRestartRollout\x12\x19.drover.v1.RolloutRequest\x1a\x14.drover.v1.Operation\x12B\n" +
 	"\vUndoRollout\x12\x1d.drover.v1.UndoRolloutRequest\x1a\x14.drover.v1.Operation\x12Q\n" +
 	"\rListRevisions\x12\x19.drover.v1.RolloutRequest\x1a .drover.v1.ListRevisionsResponse\"\x03\x90\x02\x01\x12K\n" +
 	"\tListNodes\x12\x1b.drover.v1.ListNodesRequest\x1a\x1c.drover.v1.ListNodesResponse\"\x03\x90\x02\x01\x12=\n" +
 	"\aGetNode\x12\x16.drover.v1.NodeRequest\x1a\x15.drover.v1.NodeDetail\"\x03\x90\x02\x01\x12;\n" +
-	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12D\n" +
+	"\vReplaceNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12:\n" +
+	"\n" +
+	"RemoveNode\x12\x16.drover.v1.NodeRequest\x1a\x14.drover.v1.Operation\x12D\n" +
 	"\fMaintainNode\x12\x1e.drover.v1.MaintainNodeRequest\x1a\x14.drover.v1.Operation\x12R\n" +
 	"\rAcceptCluster\x12\x1f.drover.v1.AcceptClusterRequest\x1a .drover.v1.AcceptClusterResponse\x12V\n" +
 	"\fStreamEvents\x12\x1e.drover.v1.StreamEventsRequest\x1a\x1f.drover.v1.StreamEventsResponse\"\x03\x90\x02\x010\x01\x12C\n" +
@@ -2634,7 +2772,7 @@ func file_drover_v1_node_group_service_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_node_group_service_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_drover_v1_node_group_service_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(ApplyResult_Outcome)(0),                       // 0: drover.v1.ApplyResult.Outcome
 	(ServerInfo_Role)(0),                           // 1: drover.v1.ServerInfo.Role
@@ -2655,68 +2793,70 @@ var file_drover_v1_node_group_service_proto_goTypes = []any{
 	(*UpgradeNodeGroupRequest)(nil),                // 16: drover.v1.UpgradeNodeGroupRequest
 	(*DeleteNodeGroupRequest)(nil),                 // 17: drover.v1.DeleteNodeGroupRequest
 	(*RolloutRequest)(nil),                         // 18: drover.v1.RolloutRequest
-	(*ResumeRolloutRequest)(nil),                   // 19: drover.v1.ResumeRolloutRequest
-	(*MaintainNodeRequest)(nil),                    // 20: drover.v1.MaintainNodeRequest
-	(*UndoRolloutRequest)(nil),                     // 21: drover.v1.UndoRolloutRequest
-	(*ListRevisionsResponse)(nil),                  // 22: drover.v1.ListRevisionsResponse
-	(*RevisionSummary)(nil),                        // 23: drover.v1.RevisionSummary
-	(*ListNodesRequest)(nil),                       // 24: drover.v1.ListNodesRequest
-	(*ListNodesResponse)(nil),                      // 25: drover.v1.ListNodesResponse
-	(*NodeRequest)(nil),                            // 26: drover.v1.NodeRequest
-	(*AcceptClusterRequest)(nil),                   // 27: drover.v1.AcceptClusterRequest
-	(*AcceptClusterResponse)(nil),                  // 28: drover.v1.AcceptClusterResponse
-	(*AcceptedGroup)(nil),                          // 29: drover.v1.AcceptedGroup
-	(*StreamEventsRequest)(nil),                    // 30: drover.v1.StreamEventsRequest
-	(*StreamEventsResponse)(nil),                   // 31: drover.v1.StreamEventsResponse
-	(*HistoryStart)(nil),                           // 32: drover.v1.HistoryStart
-	(*EventRecord)(nil),                            // 33: drover.v1.EventRecord
-	(*GetCatalogRequest)(nil),                      // 34: drover.v1.GetCatalogRequest
-	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 35: drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	(*NodeGroupCompatibilityMatrix)(nil),           // 36: drover.v1.NodeGroupCompatibilityMatrix
-	(*NodeGroupCompatibilityVersion)(nil),          // 37: drover.v1.NodeGroupCompatibilityVersion
-	(*NodeGroupCompatibilityVersionItem)(nil),      // 38: drover.v1.NodeGroupCompatibilityVersionItem
-	(*GetServerInfoRequest)(nil),                   // 39: drover.v1.GetServerInfoRequest
-	(*ServerInfo)(nil),                             // 40: drover.v1.ServerInfo
-	(*NodeGroup)(nil),                              // 41: drover.v1.NodeGroup
-	(*ResourceMetadata)(nil),                       // 42: drover.v1.ResourceMetadata
-	(*NodeGroupSpec)(nil),                          // 43: drover.v1.NodeGroupSpec
-	(*Operation)(nil),                              // 44: drover.v1.Operation
-	(*FieldChange)(nil),                            // 45: drover.v1.FieldChange
-	(*emptypb.Empty)(nil),                          // 46: google.protobuf.Empty
-	(*timestamppb.Timestamp)(nil),                  // 47: google.protobuf.Timestamp
-	(*Revision)(nil),                               // 48: drover.v1.Revision
-	(*Node)(nil),                                   // 49: drover.v1.Node
-	(*Event)(nil),                                  // 50: drover.v1.Event
-	(*NodeDetail)(nil),                             // 51: drover.v1.NodeDetail
-	(*Catalog)(nil),                                // 52: drover.v1.Catalog
+	(*ClusterRolloutRequest)(nil),                  // 19: drover.v1.ClusterRolloutRequest
+	(*ClusterRolloutResponse)(nil),                 // 20: drover.v1.ClusterRolloutResponse
+	(*ResumeRolloutRequest)(nil),                   // 21: drover.v1.ResumeRolloutRequest
+	(*MaintainNodeRequest)(nil),                    // 22: drover.v1.MaintainNodeRequest
+	(*UndoRolloutRequest)(nil),                     // 23: drover.v1.UndoRolloutRequest
+	(*ListRevisionsResponse)(nil),                  // 24: drover.v1.ListRevisionsResponse
+	(*RevisionSummary)(nil),                        // 25: drover.v1.RevisionSummary
+	(*ListNodesRequest)(nil),                       // 26: drover.v1.ListNodesRequest
+	(*ListNodesResponse)(nil),                      // 27: drover.v1.ListNodesResponse
+	(*NodeRequest)(nil),                            // 28: drover.v1.NodeRequest
+	(*AcceptClusterRequest)(nil),                   // 29: drover.v1.AcceptClusterRequest
+	(*AcceptClusterResponse)(nil),                  // 30: drover.v1.AcceptClusterResponse
+	(*AcceptedGroup)(nil),                          // 31: drover.v1.AcceptedGroup
+	(*StreamEventsRequest)(nil),                    // 32: drover.v1.StreamEventsRequest
+	(*StreamEventsResponse)(nil),                   // 33: drover.v1.StreamEventsResponse
+	(*HistoryStart)(nil),                           // 34: drover.v1.HistoryStart
+	(*EventRecord)(nil),                            // 35: drover.v1.EventRecord
+	(*GetCatalogRequest)(nil),                      // 36: drover.v1.GetCatalogRequest
+	(*GetNodeGroupCompatibilityMatrixRequest)(nil), // 37: drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	(*NodeGroupCompatibilityMatrix)(nil),           // 38: drover.v1.NodeGroupCompatibilityMatrix
+	(*NodeGroupCompatibilityVersion)(nil),          // 39: drover.v1.NodeGroupCompatibilityVersion
+	(*NodeGroupCompatibilityVersionItem)(nil),      // 40: drover.v1.NodeGroupCompatibilityVersionItem
+	(*GetServerInfoRequest)(nil),                   // 41: drover.v1.GetServerInfoRequest
+	(*ServerInfo)(nil),                             // 42: drover.v1.ServerInfo
+	(*NodeGroup)(nil),                              // 43: drover.v1.NodeGroup
+	(*ResourceMetadata)(nil),                       // 44: drover.v1.ResourceMetadata
+	(*NodeGroupSpec)(nil),                          // 45: drover.v1.NodeGroupSpec
+	(*Operation)(nil),                              // 46: drover.v1.Operation
+	(*FieldChange)(nil),                            // 47: drover.v1.FieldChange
+	(*emptypb.Empty)(nil),                          // 48: google.protobuf.Empty
+	(*timestamppb.Timestamp)(nil),                  // 49: google.protobuf.Timestamp
+	(*Revision)(nil),                               // 50: drover.v1.Revision
+	(*Node)(nil),                                   // 51: drover.v1.Node
+	(*Event)(nil),                                  // 52: drover.v1.Event
+	(*NodeDetail)(nil),                             // 53: drover.v1.NodeDetail
+	(*Catalog)(nil),                                // 54: drover.v1.Catalog
 }
 var file_drover_v1_node_group_service_proto_depIdxs = []int32{
-	41, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
-	41, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
-	42, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	43, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	42, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
-	43, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
-	41, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
+	43, // 0: drover.v1.ListNodeGroupsResponse.items:type_name -> drover.v1.NodeGroup
+	43, // 1: drover.v1.WatchResponse.node_group:type_name -> drover.v1.NodeGroup
+	44, // 2: drover.v1.CreateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	45, // 3: drover.v1.CreateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	44, // 4: drover.v1.UpdateNodeGroupRequest.metadata:type_name -> drover.v1.ResourceMetadata
+	45, // 5: drover.v1.UpdateNodeGroupRequest.spec:type_name -> drover.v1.NodeGroupSpec
+	43, // 6: drover.v1.ApplyRequest.node_groups:type_name -> drover.v1.NodeGroup
 	12, // 7: drover.v1.ApplyResponse.items:type_name -> drover.v1.ApplyResult
 	0,  // 8: drover.v1.ApplyResult.outcome:type_name -> drover.v1.ApplyResult.Outcome
-	44, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
-	45, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
+	46, // 9: drover.v1.ApplyResult.operation:type_name -> drover.v1.Operation
+	47, // 10: drover.v1.ApplyResult.changes:type_name -> drover.v1.FieldChange
 	14, // 11: drover.v1.SpecErrors.errors:type_name -> drover.v1.SpecError
-	46, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
-	47, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
-	23, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
-	48, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
-	47, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
-	49, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
-	29, // 18: drover.v1.AcceptClusterResponse.items:type_name -> drover.v1.AcceptedGroup
-	33, // 19: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
-	32, // 20: drover.v1.StreamEventsResponse.history_start:type_name -> drover.v1.HistoryStart
-	47, // 21: drover.v1.HistoryStart.time:type_name -> google.protobuf.Timestamp
-	47, // 22: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
-	50, // 23: drover.v1.EventRecord.event:type_name -> drover.v1.Event
-	37, // 24: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
-	38, // 25: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
+	48, // 12: drover.v1.UpgradeNodeGroupRequest.latest_infra_version:type_name -> google.protobuf.Empty
+	49, // 13: drover.v1.MaintainNodeRequest.start_at:type_name -> google.protobuf.Timestamp
+	25, // 14: drover.v1.ListRevisionsResponse.items:type_name -> drover.v1.RevisionSummary
+	50, // 15: drover.v1.RevisionSummary.revision:type_name -> drover.v1.Revision
+	49, // 16: drover.v1.RevisionSummary.applied_at:type_name -> google.protobuf.Timestamp
+	51, // 17: drover.v1.ListNodesResponse.items:type_name -> drover.v1.Node
+	31, // 18: drover.v1.AcceptClusterResponse.items:type_name -> drover.v1.AcceptedGroup
+	35, // 19: drover.v1.StreamEventsResponse.items:type_name -> drover.v1.EventRecord
+	34, // 20: drover.v1.StreamEventsResponse.history_start:type_name -> drover.v1.HistoryStart
+	49, // 21: drover.v1.HistoryStart.time:type_name -> google.protobuf.Timestamp
+	49, // 22: drover.v1.EventRecord.time:type_name -> google.protobuf.Timestamp
+	52, // 23: drover.v1.EventRecord.event:type_name -> drover.v1.Event
+	39, // 24: drover.v1.NodeGroupCompatibilityMatrix.versions:type_name -> drover.v1.NodeGroupCompatibilityVersion
+	40, // 25: drover.v1.NodeGroupCompatibilityVersion.items:type_name -> drover.v1.NodeGroupCompatibilityVersionItem
 	1,  // 26: drover.v1.ServerInfo.role:type_name -> drover.v1.ServerInfo.Role
 	2,  // 27: drover.v1.NodeGroupService.Get:input_type -> drover.v1.GetNodeGroupRequest
 	3,  // 28: drover.v1.NodeGroupService.GetByName:input_type -> drover.v1.GetByNameRequest
@@ -2729,45 +2869,51 @@ var file_drover_v1_node_group_service_proto_depIdxs = []int32{
 	16, // 35: drover.v1.NodeGroupService.Upgrade:input_type -> drover.v1.UpgradeNodeGroupRequest
 	17, // 36: drover.v1.NodeGroupService.Delete:input_type -> drover.v1.DeleteNodeGroupRequest
 	18, // 37: drover.v1.NodeGroupService.PauseRollout:input_type -> drover.v1.RolloutRequest
-	19, // 38: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
-	18, // 39: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
-	21, // 40: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
-	18, // 41: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
-	24, // 42: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
-	26, // 43: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
-	26, // 44: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
-	20, // 45: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
-	27, // 46: drover.v1.NodeGroupService.AcceptCluster:input_type -> drover.v1.AcceptClusterRequest
-	30, // 47: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
-	34, // 48: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
-	35, // 49: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
-	39, // 50: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
-	41, // 51: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
-	41, // 52: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
-	5,  // 53: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
-	7,  // 54: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
-	44, // 55: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
-	44, // 56: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
-	11, // 57: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
-	44, // 58: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
-	44, // 59: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
-	44, // 60: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
-	44, // 61: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
-	44, // 62: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
-	44, // 63: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
-	44, // 64: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
-	22, // 65: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
-	25, // 66: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
-	51, // 67: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
-	44, // 68: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
-	44, // 69: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
-	28, // 70: drover.v1.NodeGroupService.AcceptCluster:output_type -> drover.v1.AcceptClusterResponse
-	31, // 71: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
-	52, // 72: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
-	36, // 73: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
-	40, // 74: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
-	51, // [51:75] is the sub-list for method output_type
-	27, // [27:51] is the sub-list for method input_type
+	21, // 38: drover.v1.NodeGroupService.ResumeRollout:input_type -> drover.v1.ResumeRolloutRequest
+	19, // 39: drover.v1.NodeGroupService.PauseAll:input_type -> drover.v1.ClusterRolloutRequest
+	19, // 40: drover.v1.NodeGroupService.ResumeAll:input_type -> drover.v1.ClusterRolloutRequest
+	18, // 41: drover.v1.NodeGroupService.RestartRollout:input_type -> drover.v1.RolloutRequest
+	23, // 42: drover.v1.NodeGroupService.UndoRollout:input_type -> drover.v1.UndoRolloutRequest
+	18, // 43: drover.v1.NodeGroupService.ListRevisions:input_type -> drover.v1.RolloutRequest
+	26, // 44: drover.v1.NodeGroupService.ListNodes:input_type -> drover.v1.ListNodesRequest
+	28, // 45: drover.v1.NodeGroupService.GetNode:input_type -> drover.v1.NodeRequest
+	28, // 46: drover.v1.NodeGroupService.ReplaceNode:input_type -> drover.v1.NodeRequest
+	28, // 47: drover.v1.NodeGroupService.RemoveNode:input_type -> drover.v1.NodeRequest
+	22, // 48: drover.v1.NodeGroupService.MaintainNode:input_type -> drover.v1.MaintainNodeRequest
+	29, // 49: drover.v1.NodeGroupService.AcceptCluster:input_type -> drover.v1.AcceptClusterRequest
+	32, // 50: drover.v1.NodeGroupService.StreamEvents:input_type -> drover.v1.StreamEventsRequest
+	36, // 51: drover.v1.NodeGroupService.GetCatalog:input_type -> drover.v1.GetCatalogRequest
+	37, // 52: drover.v1.NodeGroupService.GetCompatibilityMatrix:input_type -> drover.v1.GetNodeGroupCompatibilityMatrixRequest
+	41, // 53: drover.v1.NodeGroupService.GetServerInfo:input_type -> drover.v1.GetServerInfoRequest
+	43, // 54: drover.v1.NodeGroupService.Get:output_type -> drover.v1.NodeGroup
+	43, // 55: drover.v1.NodeGroupService.GetByName:output_type -> drover.v1.NodeGroup
+	5,  // 56: drover.v1.NodeGroupService.List:output_type -> drover.v1.ListNodeGroupsResponse
+	7,  // 57: drover.v1.NodeGroupService.Watch:output_type -> drover.v1.WatchResponse
+	46, // 58: drover.v1.NodeGroupService.Create:output_type -> drover.v1.Operation
+	46, // 59: drover.v1.NodeGroupService.Update:output_type -> drover.v1.Operation
+	11, // 60: drover.v1.NodeGroupService.Apply:output_type -> drover.v1.ApplyResponse
+	46, // 61: drover.v1.NodeGroupService.Scale:output_type -> drover.v1.Operation
+	46, // 62: drover.v1.NodeGroupService.Upgrade:output_type -> drover.v1.Operation
+	46, // 63: drover.v1.NodeGroupService.Delete:output_type -> drover.v1.Operation
+	46, // 64: drover.v1.NodeGroupService.PauseRollout:output_type -> drover.v1.Operation
+	46, // 65: drover.v1.NodeGroupService.ResumeRollout:output_type -> drover.v1.Operation
+	20, // 66: drover.v1.NodeGroupService.PauseAll:output_type -> drover.v1.ClusterRolloutResponse
+	20, // 67: drover.v1.NodeGroupService.ResumeAll:output_type -> drover.v1.ClusterRolloutResponse
+	46, // 68: drover.v1.NodeGroupService.RestartRollout:output_type -> drover.v1.Operation
+	46, // 69: drover.v1.NodeGroupService.UndoRollout:output_type -> drover.v1.Operation
+	24, // 70: drover.v1.NodeGroupService.ListRevisions:output_type -> drover.v1.ListRevisionsResponse
+	27, // 71: drover.v1.NodeGroupService.ListNodes:output_type -> drover.v1.ListNodesResponse
+	53, // 72: drover.v1.NodeGroupService.GetNode:output_type -> drover.v1.NodeDetail
+	46, // 73: drover.v1.NodeGroupService.ReplaceNode:output_type -> drover.v1.Operation
+	46, // 74: drover.v1.NodeGroupService.RemoveNode:output_type -> drover.v1.Operation
+	46, // 75: drover.v1.NodeGroupService.MaintainNode:output_type -> drover.v1.Operation
+	30, // 76: drover.v1.NodeGroupService.AcceptCluster:output_type -> drover.v1.AcceptClusterResponse
+	33, // 77: drover.v1.NodeGroupService.StreamEvents:output_type -> drover.v1.StreamEventsResponse
+	54, // 78: drover.v1.NodeGroupService.GetCatalog:output_type -> drover.v1.Catalog
+	38, // 79: drover.v1.NodeGroupService.GetCompatibilityMatrix:output_type -> drover.v1.NodeGroupCompatibilityMatrix
+	42, // 80: drover.v1.NodeGroupService.GetServerInfo:output_type -> drover.v1.ServerInfo
+	54, // [54:81] is the sub-list for method output_type
+	27, // [27:54] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name
@@ -2794,7 +2940,7 @@ func file_drover_v1_node_group_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_service_proto_rawDesc), len(file_drover_v1_node_group_service_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   39,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

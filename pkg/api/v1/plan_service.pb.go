@@ -145,19 +145,33 @@ const (
 	// The budget waits for evicted pods whose successors have no room, or that get none.
 	Blocker_NO_SUCCESSOR Blocker_Kind = 5
 	// The budget lets its pods go, but fewer at once than the drains ask for.
-	Blocker_BUDGET_PACES Blocker_Kind = 6
+	Blocker_BUDGET_PACES  Blocker_Kind = 6
+	Blocker_JOB           Blocker_Kind = 7
+	Blocker_NO_CONTROLLER Blocker_Kind = 8
+	// Each pod is evicted only once its successor is ready.
+	Blocker_SUCCESSOR_FIRST Blocker_Kind = 9
+	// Moved pods, or their successors, have no room.
+	Blocker_NO_ROOM             Blocker_Kind = 10
+	Blocker_LOCAL_VOLUME        Blocker_Kind = 11
+	Blocker_NODE_DO_NOT_DISRUPT Blocker_Kind = 12
 )
 
 // Enum value maps for Blocker_Kind.
 var (
 	Blocker_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "BUDGET_NEVER_ALLOWS",
-		2: "BUDGET_ALLOWS_NONE_NOW",
-		3: "SEVERAL_BUDGETS",
-		4: "DO_NOT_DISRUPT",
-		5: "NO_SUCCESSOR",
-		6: "BUDGET_PACES",
+		0:  "KIND_UNSPECIFIED",
+		1:  "BUDGET_NEVER_ALLOWS",
+		2:  "BUDGET_ALLOWS_NONE_NOW",
+		3:  "SEVERAL_BUDGETS",
+		4:  "DO_NOT_DISRUPT",
+		5:  "NO_SUCCESSOR",
+		6:  "BUDGET_PACES",
+		7:  "JOB",
+		8:  "NO_CONTROLLER",
+		9:  "SUCCESSOR_FIRST",
+		10: "NO_ROOM",
+		11: "LOCAL_VOLUME",
+		12: "NODE_DO_NOT_DISRUPT",
 	}
 	Blocker_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":       0,
@@ -167,6 +181,12 @@ var (
 		"DO_NOT_DISRUPT":         4,
 		"NO_SUCCESSOR":           5,
 		"BUDGET_PACES":           6,
+		"JOB":                    7,
+		"NO_CONTROLLER":          8,
+		"SUCCESSOR_FIRST":        9,
+		"NO_ROOM":                10,
+		"LOCAL_VOLUME":           11,
+		"NODE_DO_NOT_DISRUPT":    12,
 	}
 )
 
@@ -208,6 +228,8 @@ const (
 	// drain_timeout runs out, and the rollout halts.
 	Blocker_HALTS          Blocker_Effect = 3
 	Blocker_WAITS_FOR_EVER Blocker_Effect = 4
+	// The node is deleted with its local volumes.
+	Blocker_DATA_LOST Blocker_Effect = 5
 )
 
 // Enum value maps for Blocker_Effect.
@@ -218,6 +240,7 @@ var (
 		2: "PODS_DELETED",
 		3: "HALTS",
 		4: "WAITS_FOR_EVER",
+		5: "DATA_LOST",
 	}
 	Blocker_Effect_value = map[string]int32{
 		"EFFECT_UNSPECIFIED": 0,
@@ -225,6 +248,7 @@ var (
 		"PODS_DELETED":       2,
 		"HALTS":              3,
 		"WAITS_FOR_EVER":     4,
+		"DATA_LOST":          5,
 	}
 )
 
@@ -271,6 +295,8 @@ const (
 	StepTime_POD_START StepTime_Step = 5
 	// From the end of the drain until the machine and its Node are gone.
 	StepTime_DELETE StepTime_Step = 6
+	// From the start of a hook to its result.
+	StepTime_HOOK StepTime_Step = 7
 )
 
 // Enum value maps for StepTime_Step.
@@ -283,6 +309,7 @@ var (
 		4: "POD_STOP",
 		5: "POD_START",
 		6: "DELETE",
+		7: "HOOK",
 	}
 	StepTime_Step_value = map[string]int32{
 		"STEP_UNSPECIFIED": 0,
@@ -292,6 +319,7 @@ var (
 		"POD_STOP":         4,
 		"POD_START":        5,
 		"DELETE":           6,
+		"HOOK":             7,
 	}
 )
 
@@ -802,7 +830,7 @@ func (x *PlannedNode) GetDrainTimesOut() bool {
 	return false
 }
 
-// Something that holds pods on the nodes that are drained.
+// Something that holds the nodes that are to go, or their pods, or that is lost with them.
 type Blocker struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Kind   Blocker_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=drover.v1.Blocker_Kind" json:"kind,omitempty"`
@@ -816,8 +844,11 @@ type Blocker struct {
 	Nodes     []string `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	NodeCount int64    `protobuf:"varint,7,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
 	// The cause and what then happens, in plain words.
-	Cause         string `protobuf:"bytes,8,opt,name=cause,proto3" json:"cause,omitempty"`
-	Consequence   string `protobuf:"bytes,9,opt,name=consequence,proto3" json:"consequence,omitempty"`
+	Cause       string `protobuf:"bytes,8,opt,name=cause,proto3" json:"cause,omitempty"`
+	Consequence string `protobuf:"bytes,9,opt,name=consequence,proto3" json:"consequence,omitempty"`
+	// For LOCAL_VOLUME, the first 10 of the volumes, and how many there are.
+	Volumes       []string `protobuf:"bytes,10,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	VolumeCount   int64    `protobuf:"varint,11,opt,name=volume_count,json=volumeCount,proto3" json:"volume_count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -913,6 +944,20 @@ func (x *Blocker) GetConsequence() string {
 		return x.Consequence
 	}
 	return ""
+}
+
+func (x *Blocker) GetVolumes() []string {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Blocker) GetVolumeCount() int64 {
+	if x != nil {
+		return x.VolumeCount
+	}
+	return 0
 }
 
 // How long one step of a node's or a pod's life is taken to last.
@@ -1036,7 +1081,7 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aREPLACE\x10\x01\x12\n" +
 	"\n" +
-	"\x06REMOVE\x10\x02\"\xa0\x04\n" +
+	"\x06REMOVE\x10\x02\"\xd5\x05\n" +
 	"\aBlocker\x12+\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x17.drover.v1.Blocker.KindR\x04kind\x121\n" +
 	"\x06effect\x18\x02 \x01(\x0e2\x19.drover.v1.Blocker.EffectR\x06effect\x12\x18\n" +
@@ -1047,7 +1092,10 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\n" +
 	"node_count\x18\a \x01(\x03R\tnodeCount\x12\x14\n" +
 	"\x05cause\x18\b \x01(\tR\x05cause\x12 \n" +
-	"\vconsequence\x18\t \x01(\tR\vconsequence\"\x9e\x01\n" +
+	"\vconsequence\x18\t \x01(\tR\vconsequence\x12\x18\n" +
+	"\avolumes\x18\n" +
+	" \x03(\tR\avolumes\x12!\n" +
+	"\fvolume_count\x18\v \x01(\x03R\vvolumeCount\"\x87\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x17\n" +
 	"\x13BUDGET_NEVER_ALLOWS\x10\x01\x12\x1a\n" +
@@ -1055,17 +1103,25 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\x0fSEVERAL_BUDGETS\x10\x03\x12\x12\n" +
 	"\x0eDO_NOT_DISRUPT\x10\x04\x12\x10\n" +
 	"\fNO_SUCCESSOR\x10\x05\x12\x10\n" +
-	"\fBUDGET_PACES\x10\x06\"\\\n" +
+	"\fBUDGET_PACES\x10\x06\x12\a\n" +
+	"\x03JOB\x10\a\x12\x11\n" +
+	"\rNO_CONTROLLER\x10\b\x12\x13\n" +
+	"\x0fSUCCESSOR_FIRST\x10\t\x12\v\n" +
+	"\aNO_ROOM\x10\n" +
+	"\x12\x10\n" +
+	"\fLOCAL_VOLUME\x10\v\x12\x17\n" +
+	"\x13NODE_DO_NOT_DISRUPT\x10\f\"k\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x12EFFECT_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05SLOWS\x10\x01\x12\x10\n" +
 	"\fPODS_DELETED\x10\x02\x12\t\n" +
 	"\x05HALTS\x10\x03\x12\x12\n" +
-	"\x0eWAITS_FOR_EVER\x10\x04\"\xfa\x01\n" +
+	"\x0eWAITS_FOR_EVER\x10\x04\x12\r\n" +
+	"\tDATA_LOST\x10\x05\"\x84\x02\n" +
 	"\bStepTime\x12,\n" +
 	"\x04step\x18\x01 \x01(\x0e2\x18.drover.v1.StepTime.StepR\x04step\x125\n" +
 	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12!\n" +
-	"\fsample_count\x18\x03 \x01(\x03R\vsampleCount\"f\n" +
+	"\fsample_count\x18\x03 \x01(\x03R\vsampleCount\"p\n" +
 	"\x04Step\x12\x14\n" +
 	"\x10STEP_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -1075,7 +1131,8 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\bPOD_STOP\x10\x04\x12\r\n" +
 	"\tPOD_START\x10\x05\x12\n" +
 	"\n" +
-	"\x06DELETE\x10\x062F\n" +
+	"\x06DELETE\x10\x06\x12\b\n" +
+	"\x04HOOK\x10\a2F\n" +
 	"\vPlanService\x127\n" +
 	"\x04Plan\x12\x16.drover.v1.PlanRequest\x1a\x17.drover.v1.PlanResponseB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 

@@ -27,7 +27,7 @@ type NodeGroupSpec_DeletionPolicy int32
 const (
 	// Drain the nodes and delete the machines.
 	NodeGroupSpec_DELETE NodeGroupSpec_DeletionPolicy = 0
-	// Refuse to delete the group.
+	// Refuse to delete or empty the group.
 	NodeGroupSpec_PREVENT NodeGroupSpec_DeletionPolicy = 1
 	// Forget the group, and leave its machines and Nodes running.
 	NodeGroupSpec_ABANDON NodeGroupSpec_DeletionPolicy = 2
@@ -74,6 +74,108 @@ func (NodeGroupSpec_DeletionPolicy) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_spec_proto_rawDescGZIP(), []int{0, 0}
 }
 
+type Hook_When int32
+
+const (
+	Hook_WHEN_UNSPECIFIED Hook_When = 0
+	// The new Node is ready, and stays cordoned meanwhile.
+	Hook_BEFORE_READY Hook_When = 1
+	// Before the Node is cordoned for a drain.
+	Hook_BEFORE_DRAIN Hook_When = 2
+	// The node is empty, and its machine is deleted next.
+	Hook_BEFORE_DELETE Hook_When = 3
+)
+
+// Enum value maps for Hook_When.
+var (
+	Hook_When_name = map[int32]string{
+		0: "WHEN_UNSPECIFIED",
+		1: "BEFORE_READY",
+		2: "BEFORE_DRAIN",
+		3: "BEFORE_DELETE",
+	}
+	Hook_When_value = map[string]int32{
+		"WHEN_UNSPECIFIED": 0,
+		"BEFORE_READY":     1,
+		"BEFORE_DRAIN":     2,
+		"BEFORE_DELETE":    3,
+	}
+)
+
+func (x Hook_When) Enum() *Hook_When {
+	p := new(Hook_When)
+	*p = x
+	return p
+}
+
+func (x Hook_When) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Hook_When) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[1].Descriptor()
+}
+
+func (Hook_When) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[1]
+}
+
+func (x Hook_When) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Hook_When.Descriptor instead.
+func (Hook_When) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1, 0}
+}
+
+type Hook_TimeoutPolicy int32
+
+const (
+	// As if the hook had failed.
+	Hook_FAIL     Hook_TimeoutPolicy = 0
+	Hook_CONTINUE Hook_TimeoutPolicy = 1
+)
+
+// Enum value maps for Hook_TimeoutPolicy.
+var (
+	Hook_TimeoutPolicy_name = map[int32]string{
+		0: "FAIL",
+		1: "CONTINUE",
+	}
+	Hook_TimeoutPolicy_value = map[string]int32{
+		"FAIL":     0,
+		"CONTINUE": 1,
+	}
+)
+
+func (x Hook_TimeoutPolicy) Enum() *Hook_TimeoutPolicy {
+	p := new(Hook_TimeoutPolicy)
+	*p = x
+	return p
+}
+
+func (x Hook_TimeoutPolicy) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Hook_TimeoutPolicy) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[2].Descriptor()
+}
+
+func (Hook_TimeoutPolicy) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[2]
+}
+
+func (x Hook_TimeoutPolicy) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Hook_TimeoutPolicy.Descriptor instead.
+func (Hook_TimeoutPolicy) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1, 1}
+}
+
 type NodeGroupDeploymentStrategy_DrainTimeoutPolicy int32
 
 const (
@@ -106,11 +208,11 @@ func (x NodeGroupDeploymentStrategy_DrainTimeoutPolicy) String() string {
 }
 
 func (NodeGroupDeploymentStrategy_DrainTimeoutPolicy) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[1].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[3].Descriptor()
 }
 
 func (NodeGroupDeploymentStrategy_DrainTimeoutPolicy) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[1]
+	return &file_drover_v1_spec_proto_enumTypes[3]
 }
 
 func (x NodeGroupDeploymentStrategy_DrainTimeoutPolicy) Number() protoreflect.EnumNumber {
@@ -119,7 +221,7 @@ func (x NodeGroupDeploymentStrategy_DrainTimeoutPolicy) Number() protoreflect.En
 
 // Deprecated: Use NodeGroupDeploymentStrategy_DrainTimeoutPolicy.Descriptor instead.
 func (NodeGroupDeploymentStrategy_DrainTimeoutPolicy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type NodeGroupDeploymentStrategy_MetadataUpdates int32
@@ -154,11 +256,11 @@ func (x NodeGroupDeploymentStrategy_MetadataUpdates) String() string {
 }
 
 func (NodeGroupDeploymentStrategy_MetadataUpdates) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[2].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[4].Descriptor()
 }
 
 func (NodeGroupDeploymentStrategy_MetadataUpdates) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[2]
+	return &file_drover_v1_spec_proto_enumTypes[4]
 }
 
 func (x NodeGroupDeploymentStrategy_MetadataUpdates) Number() protoreflect.EnumNumber {
@@ -167,7 +269,101 @@ func (x NodeGroupDeploymentStrategy_MetadataUpdates) Number() protoreflect.EnumN
 
 // Deprecated: Use NodeGroupDeploymentStrategy_MetadataUpdates.Descriptor instead.
 func (NodeGroupDeploymentStrategy_MetadataUpdates) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 1}
+}
+
+type NodeGroupDeploymentStrategy_WorkloadCheck int32
+
+const (
+	NodeGroupDeploymentStrategy_ON  NodeGroupDeploymentStrategy_WorkloadCheck = 0
+	NodeGroupDeploymentStrategy_OFF NodeGroupDeploymentStrategy_WorkloadCheck = 1
+)
+
+// Enum value maps for NodeGroupDeploymentStrategy_WorkloadCheck.
+var (
+	NodeGroupDeploymentStrategy_WorkloadCheck_name = map[int32]string{
+		0: "ON",
+		1: "OFF",
+	}
+	NodeGroupDeploymentStrategy_WorkloadCheck_value = map[string]int32{
+		"ON":  0,
+		"OFF": 1,
+	}
+)
+
+func (x NodeGroupDeploymentStrategy_WorkloadCheck) Enum() *NodeGroupDeploymentStrategy_WorkloadCheck {
+	p := new(NodeGroupDeploymentStrategy_WorkloadCheck)
+	*p = x
+	return p
+}
+
+func (x NodeGroupDeploymentStrategy_WorkloadCheck) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeGroupDeploymentStrategy_WorkloadCheck) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[5].Descriptor()
+}
+
+func (NodeGroupDeploymentStrategy_WorkloadCheck) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[5]
+}
+
+func (x NodeGroupDeploymentStrategy_WorkloadCheck) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NodeGroupDeploymentStrategy_WorkloadCheck.Descriptor instead.
+func (NodeGroupDeploymentStrategy_WorkloadCheck) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 2}
+}
+
+type NodeGroupDeploymentStrategy_LocalVolumes int32
+
+const (
+	// A node that has one stays while its machine runs.
+	NodeGroupDeploymentStrategy_KEEP NodeGroupDeploymentStrategy_LocalVolumes = 0
+	// It may go, and the volume's claim is deleted once its machine is gone.
+	NodeGroupDeploymentStrategy_DELETE NodeGroupDeploymentStrategy_LocalVolumes = 1
+)
+
+// Enum value maps for NodeGroupDeploymentStrategy_LocalVolumes.
+var (
+	NodeGroupDeploymentStrategy_LocalVolumes_name = map[int32]string{
+		0: "KEEP",
+		1: "DELETE",
+	}
+	NodeGroupDeploymentStrategy_LocalVolumes_value = map[string]int32{
+		"KEEP":   0,
+		"DELETE": 1,
+	}
+)
+
+func (x NodeGroupDeploymentStrategy_LocalVolumes) Enum() *NodeGroupDeploymentStrategy_LocalVolumes {
+	p := new(NodeGroupDeploymentStrategy_LocalVolumes)
+	*p = x
+	return p
+}
+
+func (x NodeGroupDeploymentStrategy_LocalVolumes) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeGroupDeploymentStrategy_LocalVolumes) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_spec_proto_enumTypes[6].Descriptor()
+}
+
+func (NodeGroupDeploymentStrategy_LocalVolumes) Type() protoreflect.EnumType {
+	return &file_drover_v1_spec_proto_enumTypes[6]
+}
+
+func (x NodeGroupDeploymentStrategy_LocalVolumes) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NodeGroupDeploymentStrategy_LocalVolumes.Descriptor instead.
+func (NodeGroupDeploymentStrategy_LocalVolumes) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 3}
 }
 
 type Failure_Policy int32
@@ -202,11 +398,11 @@ func (x Failure_Policy) String() string {
 }
 
 func (Failure_Policy) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[3].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[7].Descriptor()
 }
 
 func (Failure_Policy) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[3]
+	return &file_drover_v1_spec_proto_enumTypes[7]
 }
 
 func (x Failure_Policy) Number() protoreflect.EnumNumber {
@@ -215,7 +411,7 @@ func (x Failure_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Policy.Descriptor instead.
 func (Failure_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4, 0}
 }
 
 type NodeGroupAutoscalingSpec_Mode int32
@@ -252,11 +448,11 @@ func (x NodeGroupAutoscalingSpec_Mode) String() string {
 }
 
 func (NodeGroupAutoscalingSpec_Mode) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[4].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[8].Descriptor()
 }
 
 func (NodeGroupAutoscalingSpec_Mode) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[4]
+	return &file_drover_v1_spec_proto_enumTypes[8]
 }
 
 func (x NodeGroupAutoscalingSpec_Mode) Number() protoreflect.EnumNumber {
@@ -265,7 +461,7 @@ func (x NodeGroupAutoscalingSpec_Mode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeGroupAutoscalingSpec_Mode.Descriptor instead.
 func (NodeGroupAutoscalingSpec_Mode) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6, 0}
 }
 
 type Repair_Action int32
@@ -302,11 +498,11 @@ func (x Repair_Action) String() string {
 }
 
 func (Repair_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[5].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[9].Descriptor()
 }
 
 func (Repair_Action) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[5]
+	return &file_drover_v1_spec_proto_enumTypes[9]
 }
 
 func (x Repair_Action) Number() protoreflect.EnumNumber {
@@ -315,7 +511,7 @@ func (x Repair_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Repair_Action.Descriptor instead.
 func (Repair_Action) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type NodeAutoRepairCondition_ConditionStatus int32
@@ -354,11 +550,11 @@ func (x NodeAutoRepairCondition_ConditionStatus) String() string {
 }
 
 func (NodeAutoRepairCondition_ConditionStatus) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[6].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[10].Descriptor()
 }
 
 func (NodeAutoRepairCondition_ConditionStatus) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[6]
+	return &file_drover_v1_spec_proto_enumTypes[10]
 }
 
 func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumber {
@@ -367,7 +563,7 @@ func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumbe
 
 // Deprecated: Use NodeAutoRepairCondition_ConditionStatus.Descriptor instead.
 func (NodeAutoRepairCondition_ConditionStatus) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type Maintenance_Interval int32
@@ -406,11 +602,11 @@ func (x Maintenance_Interval) String() string {
 }
 
 func (Maintenance_Interval) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[7].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[11].Descriptor()
 }
 
 func (Maintenance_Interval) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[7]
+	return &file_drover_v1_spec_proto_enumTypes[11]
 }
 
 func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
@@ -419,7 +615,7 @@ func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Interval.Descriptor instead.
 func (Maintenance_Interval) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type Maintenance_Policy int32
@@ -458,11 +654,11 @@ func (x Maintenance_Policy) String() string {
 }
 
 func (Maintenance_Policy) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[8].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[12].Descriptor()
 }
 
 func (Maintenance_Policy) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[8]
+	return &file_drover_v1_spec_proto_enumTypes[12]
 }
 
 func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
@@ -471,7 +667,7 @@ func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Policy.Descriptor instead.
 func (Maintenance_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10, 1}
 }
 
 type ShareSettings_ShareType int32
@@ -510,11 +706,11 @@ func (x ShareSettings_ShareType) String() string {
 }
 
 func (ShareSettings_ShareType) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_spec_proto_enumTypes[9].Descriptor()
+	return file_drover_v1_spec_proto_enumTypes[13].Descriptor()
 }
 
 func (ShareSettings_ShareType) Type() protoreflect.EnumType {
-	return &file_drover_v1_spec_proto_enumTypes[9]
+	return &file_drover_v1_spec_proto_enumTypes[13]
 }
 
 func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
@@ -523,7 +719,7 @@ func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ShareSettings_ShareType.Descriptor instead.
 func (ShareSettings_ShareType) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // What a user declares. Fields numbered from 1000 are Drover's own; the rest are wire-compatible with Nebius.
@@ -551,6 +747,8 @@ type NodeGroupSpec struct {
 	Project       string         `protobuf:"bytes,1004,opt,name=project,proto3" json:"project,omitempty"`
 	ShareSettings *ShareSettings `protobuf:"bytes,1005,opt,name=share_settings,json=shareSettings,proto3" json:"share_settings,omitempty"`
 	Adopt         *Adopt         `protobuf:"bytes,1006,opt,name=adopt,proto3" json:"adopt,omitempty"`
+	// At most 20. Those of one moment run one after the other, in this order.
+	Hooks         []*Hook `protobuf:"bytes,1007,rep,name=hooks,proto3" json:"hooks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,6 +885,13 @@ func (x *NodeGroupSpec) GetAdopt() *Adopt {
 	return nil
 }
 
+func (x *NodeGroupSpec) GetHooks() []*Hook {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
 type isNodeGroupSpec_Size interface {
 	isNodeGroupSpec_Size()
 }
@@ -704,6 +909,88 @@ func (*NodeGroupSpec_FixedNodeCount) isNodeGroupSpec_Size() {}
 
 func (*NodeGroupSpec_Autoscaling) isNodeGroupSpec_Size() {}
 
+// A step of somebody else's that each node waits for. Drover sets the Node's annotation hook.drover.dev/NAME to pending,
+// and waits for done or failed.
+type Hook struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Up to 63 lower-case letters, digits or '-'. Required, and unique in the group.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Required.
+	When Hook_When `protobuf:"varint,2,opt,name=when,proto3,enum=drover.v1.Hook_When" json:"when,omitempty"`
+	// 0 is no limit. Default: 1 hour.
+	Timeout   *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	OnTimeout Hook_TimeoutPolicy   `protobuf:"varint,4,opt,name=on_timeout,json=onTimeout,proto3,enum=drover.v1.Hook_TimeoutPolicy" json:"on_timeout,omitempty"`
+	// NAMESPACE/NAME of a CronJob with the label drover.dev/hook=true. Drover runs a Job from its template, and takes that Job's result.
+	CronJob       string `protobuf:"bytes,5,opt,name=cron_job,json=cronJob,proto3" json:"cron_job,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hook) Reset() {
+	*x = Hook{}
+	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hook) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hook) ProtoMessage() {}
+
+func (x *Hook) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hook.ProtoReflect.Descriptor instead.
+func (*Hook) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Hook) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Hook) GetWhen() Hook_When {
+	if x != nil {
+		return x.When
+	}
+	return Hook_WHEN_UNSPECIFIED
+}
+
+func (x *Hook) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Hook) GetOnTimeout() Hook_TimeoutPolicy {
+	if x != nil {
+		return x.OnTimeout
+	}
+	return Hook_FAIL
+}
+
+func (x *Hook) GetCronJob() string {
+	if x != nil {
+		return x.CronJob
+	}
+	return ""
+}
+
 // Makes existing Nodes members of the group, without disrupting them.
 type Adopt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -715,7 +1002,7 @@ type Adopt struct {
 
 func (x *Adopt) Reset() {
 	*x = Adopt{}
-	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	mi := &file_drover_v1_spec_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1014,7 @@ func (x *Adopt) String() string {
 func (*Adopt) ProtoMessage() {}
 
 func (x *Adopt) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[1]
+	mi := &file_drover_v1_spec_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1027,7 @@ func (x *Adopt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adopt.ProtoReflect.Descriptor instead.
 func (*Adopt) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Adopt) GetNodeSelector() map[string]string {
@@ -766,13 +1053,19 @@ type NodeGroupDeploymentStrategy struct {
 	MinReady        *durationpb.Duration                        `protobuf:"bytes,1002,opt,name=min_ready,json=minReady,proto3" json:"min_ready,omitempty"`
 	OnFailure       Failure_Policy                              `protobuf:"varint,1003,opt,name=on_failure,json=onFailure,proto3,enum=drover.v1.Failure_Policy" json:"on_failure,omitempty"`
 	MetadataUpdates NodeGroupDeploymentStrategy_MetadataUpdates `protobuf:"varint,1004,opt,name=metadata_updates,json=metadataUpdates,proto3,enum=drover.v1.NodeGroupDeploymentStrategy_MetadataUpdates" json:"metadata_updates,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Whether a node's replacement waits until the workloads that it moved are as healthy as before.
+	WorkloadCheck NodeGroupDeploymentStrategy_WorkloadCheck `protobuf:"varint,1005,opt,name=workload_check,json=workloadCheck,proto3,enum=drover.v1.NodeGroupDeploymentStrategy_WorkloadCheck" json:"workload_check,omitempty"`
+	// How long they get for that, and how long a pod waits for its successor. Default: 10 minutes.
+	WorkloadTimeout *durationpb.Duration `protobuf:"bytes,1006,opt,name=workload_timeout,json=workloadTimeout,proto3" json:"workload_timeout,omitempty"`
+	// What happens to a node that a bound PersistentVolume is tied to.
+	LocalVolumes  NodeGroupDeploymentStrategy_LocalVolumes `protobuf:"varint,1007,opt,name=local_volumes,json=localVolumes,proto3,enum=drover.v1.NodeGroupDeploymentStrategy_LocalVolumes" json:"local_volumes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeGroupDeploymentStrategy) Reset() {
 	*x = NodeGroupDeploymentStrategy{}
-	mi := &file_drover_v1_spec_proto_msgTypes[2]
+	mi := &file_drover_v1_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -784,7 +1077,7 @@ func (x *NodeGroupDeploymentStrategy) String() string {
 func (*NodeGroupDeploymentStrategy) ProtoMessage() {}
 
 func (x *NodeGroupDeploymentStrategy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[2]
+	mi := &file_drover_v1_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -797,7 +1090,7 @@ func (x *NodeGroupDeploymentStrategy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeploymentStrategy.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeploymentStrategy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{2}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeGroupDeploymentStrategy) GetMaxUnavailable() *PercentOrCount {
@@ -856,6 +1149,27 @@ func (x *NodeGroupDeploymentStrategy) GetMetadataUpdates() NodeGroupDeploymentSt
 	return NodeGroupDeploymentStrategy_NEW_NODES
 }
 
+func (x *NodeGroupDeploymentStrategy) GetWorkloadCheck() NodeGroupDeploymentStrategy_WorkloadCheck {
+	if x != nil {
+		return x.WorkloadCheck
+	}
+	return NodeGroupDeploymentStrategy_ON
+}
+
+func (x *NodeGroupDeploymentStrategy) GetWorkloadTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.WorkloadTimeout
+	}
+	return nil
+}
+
+func (x *NodeGroupDeploymentStrategy) GetLocalVolumes() NodeGroupDeploymentStrategy_LocalVolumes {
+	if x != nil {
+		return x.LocalVolumes
+	}
+	return NodeGroupDeploymentStrategy_KEEP
+}
+
 // Holds Policy, whose HALT would otherwise clash with DrainTimeoutPolicy's.
 type Failure struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -865,7 +1179,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_drover_v1_spec_proto_msgTypes[3]
+	mi := &file_drover_v1_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +1191,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[3]
+	mi := &file_drover_v1_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +1204,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{3}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4}
 }
 
 // A number of nodes. Files may write 3 or 25%.
@@ -907,7 +1221,7 @@ type PercentOrCount struct {
 
 func (x *PercentOrCount) Reset() {
 	*x = PercentOrCount{}
-	mi := &file_drover_v1_spec_proto_msgTypes[4]
+	mi := &file_drover_v1_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -919,7 +1233,7 @@ func (x *PercentOrCount) String() string {
 func (*PercentOrCount) ProtoMessage() {}
 
 func (x *PercentOrCount) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[4]
+	mi := &file_drover_v1_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -932,7 +1246,7 @@ func (x *PercentOrCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PercentOrCount.ProtoReflect.Descriptor instead.
 func (*PercentOrCount) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{4}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *PercentOrCount) GetValue() isPercentOrCount_Value {
@@ -980,7 +1294,7 @@ func (*PercentOrCount_Count) isPercentOrCount_Value() {}
 type NodeGroupAutoscalingSpec struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	MinNodeCount int64                  `protobuf:"varint,1,opt,name=min_node_count,json=minNodeCount,proto3" json:"min_node_count,omitempty"`
-	// At most 5,000.
+	// At most 5,000. A file has to have it.
 	MaxNodeCount int64                         `protobuf:"varint,2,opt,name=max_node_count,json=maxNodeCount,proto3" json:"max_node_count,omitempty"`
 	Mode         NodeGroupAutoscalingSpec_Mode `protobuf:"varint,1000,opt,name=mode,proto3,enum=drover.v1.NodeGroupAutoscalingSpec_Mode" json:"mode,omitempty"`
 	// The size at creation, and of no effect afterwards. Default: min_node_count.
@@ -1001,7 +1315,7 @@ type NodeGroupAutoscalingSpec struct {
 
 func (x *NodeGroupAutoscalingSpec) Reset() {
 	*x = NodeGroupAutoscalingSpec{}
-	mi := &file_drover_v1_spec_proto_msgTypes[5]
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1013,7 +1327,7 @@ func (x *NodeGroupAutoscalingSpec) String() string {
 func (*NodeGroupAutoscalingSpec) ProtoMessage() {}
 
 func (x *NodeGroupAutoscalingSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[5]
+	mi := &file_drover_v1_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1026,7 +1340,7 @@ func (x *NodeGroupAutoscalingSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoscalingSpec.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoscalingSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{5}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeGroupAutoscalingSpec) GetMinNodeCount() int64 {
@@ -1099,7 +1413,8 @@ type NodeGroupAutoRepairSpec struct {
 	Conditions []*NodeAutoRepairCondition `protobuf:"bytes,4,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	// The action of the rules that name none. Default: REPLACE.
 	Action Repair_Action `protobuf:"varint,1000,opt,name=action,proto3,enum=drover.v1.Repair_Action" json:"action,omitempty"`
-	// How long a repair's drain may take, after which its pods are deleted. 0 is no limit. Default: 10 minutes.
+	// How long a repair's drain may take, after which its pods are deleted. 0 is no limit. By default only the pods that
+	// aren't ready are deleted, after 10 minutes.
 	DrainTimeout  *durationpb.Duration `protobuf:"bytes,1001,opt,name=drain_timeout,json=drainTimeout,proto3" json:"drain_timeout,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1107,7 +1422,7 @@ type NodeGroupAutoRepairSpec struct {
 
 func (x *NodeGroupAutoRepairSpec) Reset() {
 	*x = NodeGroupAutoRepairSpec{}
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1434,7 @@ func (x *NodeGroupAutoRepairSpec) String() string {
 func (*NodeGroupAutoRepairSpec) ProtoMessage() {}
 
 func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[6]
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1447,7 @@ func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoRepairSpec.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoRepairSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{6}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeGroupAutoRepairSpec) GetConditions() []*NodeAutoRepairCondition {
@@ -1165,7 +1480,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1177,7 +1492,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1190,7 +1505,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
 }
 
 type NodeAutoRepairCondition struct {
@@ -1212,7 +1527,7 @@ type NodeAutoRepairCondition struct {
 
 func (x *NodeAutoRepairCondition) Reset() {
 	*x = NodeAutoRepairCondition{}
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1539,7 @@ func (x *NodeAutoRepairCondition) String() string {
 func (*NodeAutoRepairCondition) ProtoMessage() {}
 
 func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1552,7 @@ func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAutoRepairCondition.ProtoReflect.Descriptor instead.
 func (*NodeAutoRepairCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeAutoRepairCondition) GetType() string {
@@ -1317,7 +1632,7 @@ type Maintenance struct {
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1329,7 +1644,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1342,7 +1657,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Maintenance) GetWindow() *MaintenanceWindow {
@@ -1384,7 +1699,7 @@ type MaintenanceWindow struct {
 
 func (x *MaintenanceWindow) Reset() {
 	*x = MaintenanceWindow{}
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1711,7 @@ func (x *MaintenanceWindow) String() string {
 func (*MaintenanceWindow) ProtoMessage() {}
 
 func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1724,7 @@ func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceWindow.ProtoReflect.Descriptor instead.
 func (*MaintenanceWindow) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *MaintenanceWindow) GetStartTime() string {
@@ -1461,7 +1776,7 @@ type MaintenanceExclusion struct {
 
 func (x *MaintenanceExclusion) Reset() {
 	*x = MaintenanceExclusion{}
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1788,7 @@ func (x *MaintenanceExclusion) String() string {
 func (*MaintenanceExclusion) ProtoMessage() {}
 
 func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1801,7 @@ func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceExclusion.ProtoReflect.Descriptor instead.
 func (*MaintenanceExclusion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *MaintenanceExclusion) GetStart() string {
@@ -1515,7 +1830,7 @@ type ShareSettings struct {
 
 func (x *ShareSettings) Reset() {
 	*x = ShareSettings{}
-	mi := &file_drover_v1_spec_proto_msgTypes[12]
+	mi := &file_drover_v1_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1842,7 @@ func (x *ShareSettings) String() string {
 func (*ShareSettings) ProtoMessage() {}
 
 func (x *ShareSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[12]
+	mi := &file_drover_v1_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1855,7 @@ func (x *ShareSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSettings.ProtoReflect.Descriptor instead.
 func (*ShareSettings) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ShareSettings) GetShareType() ShareSettings_ShareType {
@@ -1561,7 +1876,7 @@ var File_drover_v1_spec_proto protoreflect.FileDescriptor
 
 const file_drover_v1_spec_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xe8\x05\n" +
+	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\x90\x06\n" +
 	"\rNodeGroupSpec\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x10fixed_node_count\x18\x02 \x01(\x03H\x00R\x0efixedNodeCount\x12G\n" +
@@ -1576,18 +1891,34 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\vmaintenance\x18\xeb\a \x01(\v2\x16.drover.v1.MaintenanceR\vmaintenance\x12\x19\n" +
 	"\aproject\x18\xec\a \x01(\tR\aproject\x12@\n" +
 	"\x0eshare_settings\x18\xed\a \x01(\v2\x18.drover.v1.ShareSettingsR\rshareSettings\x12'\n" +
-	"\x05adopt\x18\xee\a \x01(\v2\x10.drover.v1.AdoptR\x05adopt\"6\n" +
+	"\x05adopt\x18\xee\a \x01(\v2\x10.drover.v1.AdoptR\x05adopt\x12&\n" +
+	"\x05hooks\x18\xef\a \x03(\v2\x0f.drover.v1.HookR\x05hooks\"6\n" +
 	"\x0eDeletionPolicy\x12\n" +
 	"\n" +
 	"\x06DELETE\x10\x00\x12\v\n" +
 	"\aPREVENT\x10\x01\x12\v\n" +
 	"\aABANDON\x10\x02B\x06\n" +
-	"\x04size\"\x91\x01\n" +
+	"\x04size\"\xd0\x02\n" +
+	"\x04Hook\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
+	"\x04when\x18\x02 \x01(\x0e2\x14.drover.v1.Hook.WhenR\x04when\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12<\n" +
+	"\n" +
+	"on_timeout\x18\x04 \x01(\x0e2\x1d.drover.v1.Hook.TimeoutPolicyR\tonTimeout\x12\x19\n" +
+	"\bcron_job\x18\x05 \x01(\tR\acronJob\"S\n" +
+	"\x04When\x12\x14\n" +
+	"\x10WHEN_UNSPECIFIED\x10\x00\x12\x10\n" +
+	"\fBEFORE_READY\x10\x01\x12\x10\n" +
+	"\fBEFORE_DRAIN\x10\x02\x12\x11\n" +
+	"\rBEFORE_DELETE\x10\x03\"'\n" +
+	"\rTimeoutPolicy\x12\b\n" +
+	"\x04FAIL\x10\x00\x12\f\n" +
+	"\bCONTINUE\x10\x01\"\x91\x01\n" +
 	"\x05Adopt\x12G\n" +
 	"\rnode_selector\x18\x01 \x03(\v2\".drover.v1.Adopt.NodeSelectorEntryR\fnodeSelector\x1a?\n" +
 	"\x11NodeSelectorEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbd\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x85\b\n" +
 	"\x1bNodeGroupDeploymentStrategy\x12B\n" +
 	"\x0fmax_unavailable\x18\x01 \x01(\v2\x19.drover.v1.PercentOrCountR\x0emaxUnavailable\x126\n" +
 	"\tmax_surge\x18\x02 \x01(\v2\x19.drover.v1.PercentOrCountR\bmaxSurge\x12>\n" +
@@ -1597,13 +1928,23 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\tmin_ready\x18\xea\a \x01(\v2\x19.google.protobuf.DurationR\bminReady\x129\n" +
 	"\n" +
 	"on_failure\x18\xeb\a \x01(\x0e2\x19.drover.v1.Failure.PolicyR\tonFailure\x12b\n" +
-	"\x10metadata_updates\x18\xec\a \x01(\x0e26.drover.v1.NodeGroupDeploymentStrategy.MetadataUpdatesR\x0fmetadataUpdates\"/\n" +
+	"\x10metadata_updates\x18\xec\a \x01(\x0e26.drover.v1.NodeGroupDeploymentStrategy.MetadataUpdatesR\x0fmetadataUpdates\x12\\\n" +
+	"\x0eworkload_check\x18\xed\a \x01(\x0e24.drover.v1.NodeGroupDeploymentStrategy.WorkloadCheckR\rworkloadCheck\x12E\n" +
+	"\x10workload_timeout\x18\xee\a \x01(\v2\x19.google.protobuf.DurationR\x0fworkloadTimeout\x12Y\n" +
+	"\rlocal_volumes\x18\xef\a \x01(\x0e23.drover.v1.NodeGroupDeploymentStrategy.LocalVolumesR\flocalVolumes\"/\n" +
 	"\x12DrainTimeoutPolicy\x12\x0f\n" +
 	"\vDELETE_PODS\x10\x00\x12\b\n" +
 	"\x04HALT\x10\x01\".\n" +
 	"\x0fMetadataUpdates\x12\r\n" +
 	"\tNEW_NODES\x10\x00\x12\f\n" +
-	"\bIN_PLACE\x10\x01\",\n" +
+	"\bIN_PLACE\x10\x01\" \n" +
+	"\rWorkloadCheck\x12\x06\n" +
+	"\x02ON\x10\x00\x12\a\n" +
+	"\x03OFF\x10\x01\"$\n" +
+	"\fLocalVolumes\x12\b\n" +
+	"\x04KEEP\x10\x00\x12\n" +
+	"\n" +
+	"\x06DELETE\x10\x01\",\n" +
 	"\aFailure\"!\n" +
 	"\x06Policy\x12\b\n" +
 	"\x04HALT\x10\x00\x12\r\n" +
@@ -1696,74 +2037,86 @@ func file_drover_v1_spec_proto_rawDescGZIP() []byte {
 	return file_drover_v1_spec_proto_rawDescData
 }
 
-var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 14)
+var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_drover_v1_spec_proto_goTypes = []any{
 	(NodeGroupSpec_DeletionPolicy)(0),                   // 0: drover.v1.NodeGroupSpec.DeletionPolicy
-	(NodeGroupDeploymentStrategy_DrainTimeoutPolicy)(0), // 1: drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
-	(NodeGroupDeploymentStrategy_MetadataUpdates)(0),    // 2: drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
-	(Failure_Policy)(0),                                 // 3: drover.v1.Failure.Policy
-	(NodeGroupAutoscalingSpec_Mode)(0),                  // 4: drover.v1.NodeGroupAutoscalingSpec.Mode
-	(Repair_Action)(0),                                  // 5: drover.v1.Repair.Action
-	(NodeAutoRepairCondition_ConditionStatus)(0),        // 6: drover.v1.NodeAutoRepairCondition.ConditionStatus
-	(Maintenance_Interval)(0),                           // 7: drover.v1.Maintenance.Interval
-	(Maintenance_Policy)(0),                             // 8: drover.v1.Maintenance.Policy
-	(ShareSettings_ShareType)(0),                        // 9: drover.v1.ShareSettings.ShareType
-	(*NodeGroupSpec)(nil),                               // 10: drover.v1.NodeGroupSpec
-	(*Adopt)(nil),                                       // 11: drover.v1.Adopt
-	(*NodeGroupDeploymentStrategy)(nil),                 // 12: drover.v1.NodeGroupDeploymentStrategy
-	(*Failure)(nil),                                     // 13: drover.v1.Failure
-	(*PercentOrCount)(nil),                              // 14: drover.v1.PercentOrCount
-	(*NodeGroupAutoscalingSpec)(nil),                    // 15: drover.v1.NodeGroupAutoscalingSpec
-	(*NodeGroupAutoRepairSpec)(nil),                     // 16: drover.v1.NodeGroupAutoRepairSpec
-	(*Repair)(nil),                                      // 17: drover.v1.Repair
-	(*NodeAutoRepairCondition)(nil),                     // 18: drover.v1.NodeAutoRepairCondition
-	(*Maintenance)(nil),                                 // 19: drover.v1.Maintenance
-	(*MaintenanceWindow)(nil),                           // 20: drover.v1.MaintenanceWindow
-	(*MaintenanceExclusion)(nil),                        // 21: drover.v1.MaintenanceExclusion
-	(*ShareSettings)(nil),                               // 22: drover.v1.ShareSettings
-	nil,                                                 // 23: drover.v1.Adopt.NodeSelectorEntry
-	(*NodeTemplate)(nil),                                // 24: drover.v1.NodeTemplate
-	(*durationpb.Duration)(nil),                         // 25: google.protobuf.Duration
+	(Hook_When)(0),                                      // 1: drover.v1.Hook.When
+	(Hook_TimeoutPolicy)(0),                             // 2: drover.v1.Hook.TimeoutPolicy
+	(NodeGroupDeploymentStrategy_DrainTimeoutPolicy)(0), // 3: drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
+	(NodeGroupDeploymentStrategy_MetadataUpdates)(0),    // 4: drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
+	(NodeGroupDeploymentStrategy_WorkloadCheck)(0),      // 5: drover.v1.NodeGroupDeploymentStrategy.WorkloadCheck
+	(NodeGroupDeploymentStrategy_LocalVolumes)(0),       // 6: drover.v1.NodeGroupDeploymentStrategy.LocalVolumes
+	(Failure_Policy)(0),                                 // 7: drover.v1.Failure.Policy
+	(NodeGroupAutoscalingSpec_Mode)(0),                  // 8: drover.v1.NodeGroupAutoscalingSpec.Mode
+	(Repair_Action)(0),                                  // 9: drover.v1.Repair.Action
+	(NodeAutoRepairCondition_ConditionStatus)(0),        // 10: drover.v1.NodeAutoRepairCondition.ConditionStatus
+	(Maintenance_Interval)(0),                           // 11: drover.v1.Maintenance.Interval
+	(Maintenance_Policy)(0),                             // 12: drover.v1.Maintenance.Policy
+	(ShareSettings_ShareType)(0),                        // 13: drover.v1.ShareSettings.ShareType
+	(*NodeGroupSpec)(nil),                               // 14: drover.v1.NodeGroupSpec
+	(*Hook)(nil),                                        // 15: drover.v1.Hook
+	(*Adopt)(nil),                                       // 16: drover.v1.Adopt
+	(*NodeGroupDeploymentStrategy)(nil),                 // 17: drover.v1.NodeGroupDeploymentStrategy
+	(*Failure)(nil),                                     // 18: drover.v1.Failure
+	(*PercentOrCount)(nil),                              // 19: drover.v1.PercentOrCount
+	(*NodeGroupAutoscalingSpec)(nil),                    // 20: drover.v1.NodeGroupAutoscalingSpec
+	(*NodeGroupAutoRepairSpec)(nil),                     // 21: drover.v1.NodeGroupAutoRepairSpec
+	(*Repair)(nil),                                      // 22: drover.v1.Repair
+	(*NodeAutoRepairCondition)(nil),                     // 23: drover.v1.NodeAutoRepairCondition
+	(*Maintenance)(nil),                                 // 24: drover.v1.Maintenance
+	(*MaintenanceWindow)(nil),                           // 25: drover.v1.MaintenanceWindow
+	(*MaintenanceExclusion)(nil),                        // 26: drover.v1.MaintenanceExclusion
+	(*ShareSettings)(nil),                               // 27: drover.v1.ShareSettings
+	nil,                                                 // 28: drover.v1.Adopt.NodeSelectorEntry
+	(*NodeTemplate)(nil),                                // 29: drover.v1.NodeTemplate
+	(*durationpb.Duration)(nil),                         // 30: google.protobuf.Duration
 }
 var file_drover_v1_spec_proto_depIdxs = []int32{
-	15, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
-	24, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
-	12, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	16, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
+	20, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
+	29, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
+	17, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
+	21, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
 	0,  // 4: drover.v1.NodeGroupSpec.deletion_policy:type_name -> drover.v1.NodeGroupSpec.DeletionPolicy
-	19, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
-	22, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
-	11, // 7: drover.v1.NodeGroupSpec.adopt:type_name -> drover.v1.Adopt
-	23, // 8: drover.v1.Adopt.node_selector:type_name -> drover.v1.Adopt.NodeSelectorEntry
-	14, // 9: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
-	14, // 10: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
-	25, // 11: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
-	1,  // 12: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
-	25, // 13: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
-	25, // 14: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
-	3,  // 15: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
-	2,  // 16: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
-	4,  // 17: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
-	25, // 18: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
-	25, // 19: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
-	18, // 20: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
-	5,  // 21: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
-	25, // 22: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
-	6,  // 23: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
-	25, // 24: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
-	5,  // 25: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
-	20, // 26: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
-	7,  // 27: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
-	8,  // 28: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
-	25, // 29: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
-	21, // 30: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
-	9,  // 31: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	24, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
+	27, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
+	16, // 7: drover.v1.NodeGroupSpec.adopt:type_name -> drover.v1.Adopt
+	15, // 8: drover.v1.NodeGroupSpec.hooks:type_name -> drover.v1.Hook
+	1,  // 9: drover.v1.Hook.when:type_name -> drover.v1.Hook.When
+	30, // 10: drover.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	2,  // 11: drover.v1.Hook.on_timeout:type_name -> drover.v1.Hook.TimeoutPolicy
+	28, // 12: drover.v1.Adopt.node_selector:type_name -> drover.v1.Adopt.NodeSelectorEntry
+	19, // 13: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
+	19, // 14: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
+	30, // 15: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
+	3,  // 16: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
+	30, // 17: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
+	30, // 18: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
+	7,  // 19: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
+	4,  // 20: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
+	5,  // 21: drover.v1.NodeGroupDeploymentStrategy.workload_check:type_name -> drover.v1.NodeGroupDeploymentStrategy.WorkloadCheck
+	30, // 22: drover.v1.NodeGroupDeploymentStrategy.workload_timeout:type_name -> google.protobuf.Duration
+	6,  // 23: drover.v1.NodeGroupDeploymentStrategy.local_volumes:type_name -> drover.v1.NodeGroupDeploymentStrategy.LocalVolumes
+	8,  // 24: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
+	30, // 25: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
+	30, // 26: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
+	23, // 27: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
+	9,  // 28: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
+	30, // 29: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
+	10, // 30: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
+	30, // 31: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
+	9,  // 32: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
+	25, // 33: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
+	11, // 34: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
+	12, // 35: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
+	30, // 36: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
+	26, // 37: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
+	13, // 38: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_spec_proto_init() }
@@ -1776,12 +2129,12 @@ func file_drover_v1_spec_proto_init() {
 		(*NodeGroupSpec_FixedNodeCount)(nil),
 		(*NodeGroupSpec_Autoscaling)(nil),
 	}
-	file_drover_v1_spec_proto_msgTypes[4].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[5].OneofWrappers = []any{
 		(*PercentOrCount_Percent)(nil),
 		(*PercentOrCount_Count)(nil),
 	}
-	file_drover_v1_spec_proto_msgTypes[5].OneofWrappers = []any{}
-	file_drover_v1_spec_proto_msgTypes[8].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[6].OneofWrappers = []any{}
+	file_drover_v1_spec_proto_msgTypes[9].OneofWrappers = []any{
 		(*NodeAutoRepairCondition_Timeout)(nil),
 		(*NodeAutoRepairCondition_Disabled)(nil),
 	}
@@ -1790,8 +2143,8 @@ func file_drover_v1_spec_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_spec_proto_rawDesc), len(file_drover_v1_spec_proto_rawDesc)),
-			NumEnums:      10,
-			NumMessages:   14,
+			NumEnums:      14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

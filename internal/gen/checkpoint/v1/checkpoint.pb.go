@@ -96,13 +96,15 @@ func (x *Checkpoint) GetEntries() [][]byte {
 
 // One group. Group is absent if none of its commits could be folded.
 type Entry struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Id            string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	Sequence      uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
-	Group         *Group                 `protobuf:"bytes,4,opt,name=group,proto3" json:"group,omitempty"`
-	Broken        string                 `protobuf:"bytes,5,opt,name=broken,proto3" json:"broken,omitempty"`
-	Trace         map[string]string      `protobuf:"bytes,6,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Cluster  string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Id       string                 `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Sequence uint64                 `protobuf:"varint,3,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	Group    *Group                 `protobuf:"bytes,4,opt,name=group,proto3" json:"group,omitempty"`
+	Broken   string                 `protobuf:"bytes,5,opt,name=broken,proto3" json:"broken,omitempty"`
+	Trace    map[string]string      `protobuf:"bytes,6,rep,name=trace,proto3" json:"trace,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The sequence at which the group made its open claim.
+	ClaimSequence uint64 `protobuf:"varint,7,opt,name=claim_sequence,json=claimSequence,proto3" json:"claim_sequence,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +179,13 @@ func (x *Entry) GetTrace() map[string]string {
 		return x.Trace
 	}
 	return nil
+}
+
+func (x *Entry) GetClaimSequence() uint64 {
+	if x != nil {
+		return x.ClaimSequence
+	}
+	return 0
 }
 
 // A run of one group's commits that ends with the group at rest. Segments are an index, and can be made again from the log.
@@ -337,12 +346,19 @@ type Group struct {
 	CurrentOperation *v1.Operation                `protobuf:"bytes,37,opt,name=current_operation,json=currentOperation,proto3" json:"current_operation,omitempty"`
 	StatusEvents     []*v1.RecurrentResourceEvent `protobuf:"bytes,38,rep,name=status_events,json=statusEvents,proto3" json:"status_events,omitempty"`
 	// The group's own comes first. Nodes that shared one share it again, which is how a node is known to be up to date.
-	MetadataTable   []*Metadata            `protobuf:"bytes,39,rep,name=metadata_table,json=metadataTable,proto3" json:"metadata_table,omitempty"`
-	LastCommitAt    *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_commit_at,json=lastCommitAt,proto3" json:"last_commit_at,omitempty"`
-	ClusterUid      string                 `protobuf:"bytes,41,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
-	OperationHashes []uint32               `protobuf:"fixed32,42,rep,packed,name=operation_hashes,json=operationHashes,proto3" json:"operation_hashes,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	MetadataTable      []*Metadata            `protobuf:"bytes,39,rep,name=metadata_table,json=metadataTable,proto3" json:"metadata_table,omitempty"`
+	LastCommitAt       *timestamppb.Timestamp `protobuf:"bytes,40,opt,name=last_commit_at,json=lastCommitAt,proto3" json:"last_commit_at,omitempty"`
+	ClusterUid         string                 `protobuf:"bytes,41,opt,name=cluster_uid,json=clusterUid,proto3" json:"cluster_uid,omitempty"`
+	OperationHashes    []uint32               `protobuf:"fixed32,42,rep,packed,name=operation_hashes,json=operationHashes,proto3" json:"operation_hashes,omitempty"`
+	Frozen             bool                   `protobuf:"varint,43,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	Inspection         *Inspection            `protobuf:"bytes,44,opt,name=inspection,proto3" json:"inspection,omitempty"`
+	Watch              *WorkloadWatch         `protobuf:"bytes,45,opt,name=watch,proto3" json:"watch,omitempty"`
+	Claim              *v1.DisruptionsClaimed `protobuf:"bytes,46,opt,name=claim,proto3" json:"claim,omitempty"`
+	DrainTimeoutSetAt  *timestamppb.Timestamp `protobuf:"bytes,47,opt,name=drain_timeout_set_at,json=drainTimeoutSetAt,proto3" json:"drain_timeout_set_at,omitempty"`
+	RepairTimeoutSetAt *timestamppb.Timestamp `protobuf:"bytes,48,opt,name=repair_timeout_set_at,json=repairTimeoutSetAt,proto3" json:"repair_timeout_set_at,omitempty"`
+	Finalizing         []*FinalizingNode      `protobuf:"bytes,49,rep,name=finalizing,proto3" json:"finalizing,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Group) Reset() {
@@ -669,6 +685,303 @@ func (x *Group) GetOperationHashes() []uint32 {
 	return nil
 }
 
+func (x *Group) GetFrozen() bool {
+	if x != nil {
+		return x.Frozen
+	}
+	return false
+}
+
+func (x *Group) GetInspection() *Inspection {
+	if x != nil {
+		return x.Inspection
+	}
+	return nil
+}
+
+func (x *Group) GetWatch() *WorkloadWatch {
+	if x != nil {
+		return x.Watch
+	}
+	return nil
+}
+
+func (x *Group) GetClaim() *v1.DisruptionsClaimed {
+	if x != nil {
+		return x.Claim
+	}
+	return nil
+}
+
+func (x *Group) GetDrainTimeoutSetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DrainTimeoutSetAt
+	}
+	return nil
+}
+
+func (x *Group) GetRepairTimeoutSetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RepairTimeoutSetAt
+	}
+	return nil
+}
+
+func (x *Group) GetFinalizing() []*FinalizingNode {
+	if x != nil {
+		return x.Finalizing
+	}
+	return nil
+}
+
+type Inspection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Requested     bool                   `protobuf:"varint,1,opt,name=requested,proto3" json:"requested,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	Used          bool                   `protobuf:"varint,3,opt,name=used,proto3" json:"used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inspection) Reset() {
+	*x = Inspection{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inspection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inspection) ProtoMessage() {}
+
+func (x *Inspection) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
+func (*Inspection) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Inspection) GetRequested() bool {
+	if x != nil {
+		return x.Requested
+	}
+	return false
+}
+
+func (x *Inspection) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Inspection) GetUsed() bool {
+	if x != nil {
+		return x.Used
+	}
+	return false
+}
+
+type WorkloadWatch struct {
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Baselines     []*v1.MovedWorkload     `protobuf:"bytes,1,rep,name=baselines,proto3" json:"baselines,omitempty"`
+	Moves         []*Move                 `protobuf:"bytes,2,rep,name=moves,proto3" json:"moves,omitempty"`
+	Unhealthy     []*v1.UnhealthyWorkload `protobuf:"bytes,3,rep,name=unhealthy,proto3" json:"unhealthy,omitempty"`
+	CheckedAt     *timestamppb.Timestamp  `protobuf:"bytes,4,opt,name=checked_at,json=checkedAt,proto3" json:"checked_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WorkloadWatch) Reset() {
+	*x = WorkloadWatch{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WorkloadWatch) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WorkloadWatch) ProtoMessage() {}
+
+func (x *WorkloadWatch) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WorkloadWatch.ProtoReflect.Descriptor instead.
+func (*WorkloadWatch) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *WorkloadWatch) GetBaselines() []*v1.MovedWorkload {
+	if x != nil {
+		return x.Baselines
+	}
+	return nil
+}
+
+func (x *WorkloadWatch) GetMoves() []*Move {
+	if x != nil {
+		return x.Moves
+	}
+	return nil
+}
+
+func (x *WorkloadWatch) GetUnhealthy() []*v1.UnhealthyWorkload {
+	if x != nil {
+		return x.Unhealthy
+	}
+	return nil
+}
+
+func (x *WorkloadWatch) GetCheckedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CheckedAt
+	}
+	return nil
+}
+
+type Move struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Workloads     []*v1.MovedWorkload    `protobuf:"bytes,2,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	DrainedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=drained_at,json=drainedAt,proto3" json:"drained_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Move) Reset() {
+	*x = Move{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Move) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Move) ProtoMessage() {}
+
+func (x *Move) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Move.ProtoReflect.Descriptor instead.
+func (*Move) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Move) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Move) GetWorkloads() []*v1.MovedWorkload {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+func (x *Move) GetDrainedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DrainedAt
+	}
+	return nil
+}
+
+type FinalizingNode struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Identity      string                 `protobuf:"bytes,2,opt,name=identity,proto3" json:"identity,omitempty"`
+	Finalizers    []string               `protobuf:"bytes,3,rep,name=finalizers,proto3" json:"finalizers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FinalizingNode) Reset() {
+	*x = FinalizingNode{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FinalizingNode) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FinalizingNode) ProtoMessage() {}
+
+func (x *FinalizingNode) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FinalizingNode.ProtoReflect.Descriptor instead.
+func (*FinalizingNode) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *FinalizingNode) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *FinalizingNode) GetIdentity() string {
+	if x != nil {
+		return x.Identity
+	}
+	return ""
+}
+
+func (x *FinalizingNode) GetFinalizers() []string {
+	if x != nil {
+		return x.Finalizers
+	}
+	return nil
+}
+
 type Node struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Name     string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -717,13 +1030,21 @@ type Node struct {
 	Missing              *v1.MachineMissing       `protobuf:"bytes,43,opt,name=missing,proto3" json:"missing,omitempty"`
 	LossAccepted         bool                     `protobuf:"varint,44,opt,name=loss_accepted,json=lossAccepted,proto3" json:"loss_accepted,omitempty"`
 	NotReadySince        *timestamppb.Timestamp   `protobuf:"bytes,45,opt,name=not_ready_since,json=notReadySince,proto3" json:"not_ready_since,omitempty"`
+	Findings             *Findings                `protobuf:"bytes,46,opt,name=findings,proto3" json:"findings,omitempty"`
+	Cordoned             bool                     `protobuf:"varint,47,opt,name=cordoned,proto3" json:"cordoned,omitempty"`
+	ForeignTaints        string                   `protobuf:"bytes,48,opt,name=foreign_taints,json=foreignTaints,proto3" json:"foreign_taints,omitempty"`
+	RemovalRequested     bool                     `protobuf:"varint,49,opt,name=removal_requested,json=removalRequested,proto3" json:"removal_requested,omitempty"`
+	Forced               bool                     `protobuf:"varint,50,opt,name=forced,proto3" json:"forced,omitempty"`
+	Hooks                *Hooks                   `protobuf:"bytes,51,opt,name=hooks,proto3" json:"hooks,omitempty"`
+	Leftovers            *Leftovers               `protobuf:"bytes,52,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
+	Excess               bool                     `protobuf:"varint,53,opt,name=excess,proto3" json:"excess,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +1056,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +1069,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Node) GetName() string {
@@ -1066,25 +1387,312 @@ func (x *Node) GetNotReadySince() *timestamppb.Timestamp {
 	return nil
 }
 
-type Drain struct {
+func (x *Node) GetFindings() *Findings {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+func (x *Node) GetCordoned() bool {
+	if x != nil {
+		return x.Cordoned
+	}
+	return false
+}
+
+func (x *Node) GetForeignTaints() string {
+	if x != nil {
+		return x.ForeignTaints
+	}
+	return ""
+}
+
+func (x *Node) GetRemovalRequested() bool {
+	if x != nil {
+		return x.RemovalRequested
+	}
+	return false
+}
+
+func (x *Node) GetForced() bool {
+	if x != nil {
+		return x.Forced
+	}
+	return false
+}
+
+func (x *Node) GetHooks() *Hooks {
+	if x != nil {
+		return x.Hooks
+	}
+	return nil
+}
+
+func (x *Node) GetLeftovers() *Leftovers {
+	if x != nil {
+		return x.Leftovers
+	}
+	return nil
+}
+
+func (x *Node) GetExcess() bool {
+	if x != nil {
+		return x.Excess
+	}
+	return false
+}
+
+type Findings struct {
+	state            protoimpl.MessageState `protogen:"open.v1"`
+	LocalVolume      *v1.LocalVolume        `protobuf:"bytes,1,opt,name=local_volume,json=localVolume,proto3" json:"local_volume,omitempty"`
+	LocalVolumeCount int64                  `protobuf:"varint,2,opt,name=local_volume_count,json=localVolumeCount,proto3" json:"local_volume_count,omitempty"`
+	DoNotDisrupt     bool                   `protobuf:"varint,3,opt,name=do_not_disrupt,json=doNotDisrupt,proto3" json:"do_not_disrupt,omitempty"`
+	Held             bool                   `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
+	Empty            bool                   `protobuf:"varint,5,opt,name=empty,proto3" json:"empty,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Findings) Reset() {
+	*x = Findings{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Findings) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Findings) ProtoMessage() {}
+
+func (x *Findings) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Findings.ProtoReflect.Descriptor instead.
+func (*Findings) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Findings) GetLocalVolume() *v1.LocalVolume {
+	if x != nil {
+		return x.LocalVolume
+	}
+	return nil
+}
+
+func (x *Findings) GetLocalVolumeCount() int64 {
+	if x != nil {
+		return x.LocalVolumeCount
+	}
+	return 0
+}
+
+func (x *Findings) GetDoNotDisrupt() bool {
+	if x != nil {
+		return x.DoNotDisrupt
+	}
+	return false
+}
+
+func (x *Findings) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
+}
+
+func (x *Findings) GetEmpty() bool {
+	if x != nil {
+		return x.Empty
+	}
+	return false
+}
+
+type Hooks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	Blocker       *v1.DrainBlocked       `protobuf:"bytes,2,opt,name=blocker,proto3" json:"blocker,omitempty"`
-	ReportedAt    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=reported_at,json=reportedAt,proto3" json:"reported_at,omitempty"`
-	Reports       int64                  `protobuf:"varint,4,opt,name=reports,proto3" json:"reports,omitempty"`
-	VolumesSince  *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=volumes_since,json=volumesSince,proto3" json:"volumes_since,omitempty"`
-	Confirmed     bool                   `protobuf:"varint,6,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
-	TimedOut      bool                   `protobuf:"varint,7,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
-	DeletesPods   bool                   `protobuf:"varint,8,opt,name=deletes_pods,json=deletesPods,proto3" json:"deletes_pods,omitempty"`
-	Done          bool                   `protobuf:"varint,9,opt,name=done,proto3" json:"done,omitempty"`
-	Again         bool                   `protobuf:"varint,10,opt,name=again,proto3" json:"again,omitempty"`
+	BeforeReady   bool                   `protobuf:"varint,1,opt,name=before_ready,json=beforeReady,proto3" json:"before_ready,omitempty"`
+	Passed        string                 `protobuf:"bytes,2,opt,name=passed,proto3" json:"passed,omitempty"`
+	Current       *v1.HookStarted        `protobuf:"bytes,3,opt,name=current,proto3" json:"current,omitempty"`
+	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	Stall         string                 `protobuf:"bytes,5,opt,name=stall,proto3" json:"stall,omitempty"`
+	Failed        *v1.HookFinished       `protobuf:"bytes,6,opt,name=failed,proto3" json:"failed,omitempty"`
+	BeforeDelete  bool                   `protobuf:"varint,7,opt,name=before_delete,json=beforeDelete,proto3" json:"before_delete,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
+func (x *Hooks) Reset() {
+	*x = Hooks{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hooks) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hooks) ProtoMessage() {}
+
+func (x *Hooks) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hooks.ProtoReflect.Descriptor instead.
+func (*Hooks) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Hooks) GetBeforeReady() bool {
+	if x != nil {
+		return x.BeforeReady
+	}
+	return false
+}
+
+func (x *Hooks) GetPassed() string {
+	if x != nil {
+		return x.Passed
+	}
+	return ""
+}
+
+func (x *Hooks) GetCurrent() *v1.HookStarted {
+	if x != nil {
+		return x.Current
+	}
+	return nil
+}
+
+func (x *Hooks) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *Hooks) GetStall() string {
+	if x != nil {
+		return x.Stall
+	}
+	return ""
+}
+
+func (x *Hooks) GetFailed() *v1.HookFinished {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
+}
+
+func (x *Hooks) GetBeforeDelete() bool {
+	if x != nil {
+		return x.BeforeDelete
+	}
+	return false
+}
+
+type Leftovers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Drained       *v1.NodeDrained        `protobuf:"bytes,1,opt,name=drained,proto3" json:"drained,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	Detached      bool                   `protobuf:"varint,3,opt,name=detached,proto3" json:"detached,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leftovers) Reset() {
+	*x = Leftovers{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leftovers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leftovers) ProtoMessage() {}
+
+func (x *Leftovers) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leftovers.ProtoReflect.Descriptor instead.
+func (*Leftovers) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Leftovers) GetDrained() *v1.NodeDrained {
+	if x != nil {
+		return x.Drained
+	}
+	return nil
+}
+
+func (x *Leftovers) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Leftovers) GetDetached() bool {
+	if x != nil {
+		return x.Detached
+	}
+	return false
+}
+
+type Drain struct {
+	state              protoimpl.MessageState `protogen:"open.v1"`
+	StartedAt          *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	Blocker            *v1.DrainBlocked       `protobuf:"bytes,2,opt,name=blocker,proto3" json:"blocker,omitempty"`
+	ReportedAt         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=reported_at,json=reportedAt,proto3" json:"reported_at,omitempty"`
+	Reports            int64                  `protobuf:"varint,4,opt,name=reports,proto3" json:"reports,omitempty"`
+	VolumesSince       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=volumes_since,json=volumesSince,proto3" json:"volumes_since,omitempty"`
+	Confirmed          bool                   `protobuf:"varint,6,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	TimedOut           bool                   `protobuf:"varint,7,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	DeletesPods        bool                   `protobuf:"varint,8,opt,name=deletes_pods,json=deletesPods,proto3" json:"deletes_pods,omitempty"`
+	Done               bool                   `protobuf:"varint,9,opt,name=done,proto3" json:"done,omitempty"`
+	Again              bool                   `protobuf:"varint,10,opt,name=again,proto3" json:"again,omitempty"`
+	DeletesUnready     bool                   `protobuf:"varint,11,opt,name=deletes_unready,json=deletesUnready,proto3" json:"deletes_unready,omitempty"`
+	LoadBalancersUntil *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=load_balancers_until,json=loadBalancersUntil,proto3" json:"load_balancers_until,omitempty"`
+	NextSuccessorAt    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=next_successor_at,json=nextSuccessorAt,proto3" json:"next_successor_at,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1704,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1717,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Drain) GetStartedAt() *timestamppb.Timestamp {
@@ -1182,6 +1790,27 @@ func (x *Drain) GetAgain() bool {
 	return false
 }
 
+func (x *Drain) GetDeletesUnready() bool {
+	if x != nil {
+		return x.DeletesUnready
+	}
+	return false
+}
+
+func (x *Drain) GetLoadBalancersUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LoadBalancersUntil
+	}
+	return nil
+}
+
+func (x *Drain) GetNextSuccessorAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NextSuccessorAt
+	}
+	return nil
+}
+
 type Health struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
@@ -1197,7 +1826,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1838,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1851,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{6}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Health) GetReason() string {
@@ -1288,7 +1917,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1929,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1942,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{7}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Restart) GetRequested() bool {
@@ -1369,13 +1998,14 @@ type Revision struct {
 	LeftFailing   bool                   `protobuf:"varint,7,opt,name=left_failing,json=leftFailing,proto3" json:"left_failing,omitempty"`
 	Failures      *Failures              `protobuf:"bytes,8,opt,name=failures,proto3" json:"failures,omitempty"`
 	Allocatable   map[string]string      `protobuf:"bytes,9,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HurtWorkloads bool                   `protobuf:"varint,10,opt,name=hurt_workloads,json=hurtWorkloads,proto3" json:"hurt_workloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1387,7 +2017,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1400,7 +2030,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{8}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Revision) GetRevision() *v1.Revision {
@@ -1466,6 +2096,13 @@ func (x *Revision) GetAllocatable() map[string]string {
 	return nil
 }
 
+func (x *Revision) GetHurtWorkloads() bool {
+	if x != nil {
+		return x.HurtWorkloads
+	}
+	return false
+}
+
 type Failures struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
@@ -1479,7 +2116,7 @@ type Failures struct {
 
 func (x *Failures) Reset() {
 	*x = Failures{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +2128,7 @@ func (x *Failures) String() string {
 func (*Failures) ProtoMessage() {}
 
 func (x *Failures) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +2141,7 @@ func (x *Failures) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failures.ProtoReflect.Descriptor instead.
 func (*Failures) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{9}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Failures) GetCount() int64 {
@@ -1552,7 +2189,7 @@ type Metadata struct {
 
 func (x *Metadata) Reset() {
 	*x = Metadata{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1564,7 +2201,7 @@ func (x *Metadata) String() string {
 func (*Metadata) ProtoMessage() {}
 
 func (x *Metadata) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1577,7 +2214,7 @@ func (x *Metadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
 func (*Metadata) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{10}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Metadata) GetLabels() map[string]string {
@@ -1605,7 +2242,7 @@ type Stray struct {
 
 func (x *Stray) Reset() {
 	*x = Stray{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1617,7 +2254,7 @@ func (x *Stray) String() string {
 func (*Stray) ProtoMessage() {}
 
 func (x *Stray) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1630,7 +2267,7 @@ func (x *Stray) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stray.ProtoReflect.Descriptor instead.
 func (*Stray) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{11}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stray) GetName() string {
@@ -1667,7 +2304,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1679,7 +2316,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1692,7 +2329,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{12}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Hold) GetRestored() *v1.NodeGroupRestored {
@@ -1745,7 +2382,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +2394,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +2407,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{13}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Adoption) GetMatching() bool {
@@ -1832,7 +2469,7 @@ type LeftNode struct {
 
 func (x *LeftNode) Reset() {
 	*x = LeftNode{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1844,7 +2481,7 @@ func (x *LeftNode) String() string {
 func (*LeftNode) ProtoMessage() {}
 
 func (x *LeftNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1857,7 +2494,7 @@ func (x *LeftNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftNode.ProtoReflect.Descriptor instead.
 func (*LeftNode) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{14}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LeftNode) GetName() string {
@@ -1886,7 +2523,7 @@ type Backoff struct {
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1898,7 +2535,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1911,7 +2548,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{15}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Backoff) GetClass() v1.MachineFailed_Class {
@@ -1954,7 +2591,7 @@ type Scaling struct {
 
 func (x *Scaling) Reset() {
 	*x = Scaling{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1966,7 +2603,7 @@ func (x *Scaling) String() string {
 func (*Scaling) ProtoMessage() {}
 
 func (x *Scaling) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1979,7 +2616,7 @@ func (x *Scaling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scaling.ProtoReflect.Descriptor instead.
 func (*Scaling) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{16}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Scaling) GetTarget() int64 {
@@ -2021,7 +2658,7 @@ type Images struct {
 
 func (x *Images) Reset() {
 	*x = Images{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2033,7 +2670,7 @@ func (x *Images) String() string {
 func (*Images) ProtoMessage() {}
 
 func (x *Images) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2046,7 +2683,7 @@ func (x *Images) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Images.ProtoReflect.Descriptor instead.
 func (*Images) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{17}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Images) GetOffered() *v1.Image {
@@ -2080,7 +2717,7 @@ type Tenancy struct {
 
 func (x *Tenancy) Reset() {
 	*x = Tenancy{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2092,7 +2729,7 @@ func (x *Tenancy) String() string {
 func (*Tenancy) ProtoMessage() {}
 
 func (x *Tenancy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2105,7 +2742,7 @@ func (x *Tenancy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenancy.ProtoReflect.Descriptor instead.
 func (*Tenancy) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{18}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Tenancy) GetProject() string {
@@ -2132,14 +2769,15 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\"\n" +
 	"\rlast_group_id\x18\x03 \x01(\tR\vlastGroupId\x12\x18\n" +
-	"\aentries\x18\x04 \x03(\fR\aentries\"\x90\x02\n" +
+	"\aentries\x18\x04 \x03(\fR\aentries\"\xb7\x02\n" +
 	"\x05Entry\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x1a\n" +
 	"\bsequence\x18\x03 \x01(\x04R\bsequence\x121\n" +
 	"\x05group\x18\x04 \x01(\v2\x1b.drover.checkpoint.v1.GroupR\x05group\x12\x16\n" +
 	"\x06broken\x18\x05 \x01(\tR\x06broken\x12<\n" +
-	"\x05trace\x18\x06 \x03(\v2&.drover.checkpoint.v1.Entry.TraceEntryR\x05trace\x1a8\n" +
+	"\x05trace\x18\x06 \x03(\v2&.drover.checkpoint.v1.Entry.TraceEntryR\x05trace\x12%\n" +
+	"\x0eclaim_sequence\x18\a \x01(\x04R\rclaimSequence\x1a8\n" +
 	"\n" +
 	"TraceEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
@@ -2153,7 +2791,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\trequested\x18\x06 \x03(\tR\trequested\x12!\n" +
 	"\fconcerns_all\x18\a \x01(\bR\vconcernsAll\x12\x14\n" +
 	"\x05group\x18\b \x01(\fR\x05group\x12#\n" +
-	"\rafter_version\x18\t \x01(\x04R\fafterVersion\"\xbe\x0f\n" +
+	"\rafter_version\x18\t \x01(\x04R\fafterVersion\"\xea\x12\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +
@@ -2208,10 +2846,43 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x0elast_commit_at\x18( \x01(\v2\x1a.google.protobuf.TimestampR\flastCommitAt\x12\x1f\n" +
 	"\vcluster_uid\x18) \x01(\tR\n" +
 	"clusterUid\x12)\n" +
-	"\x10operation_hashes\x18* \x03(\aR\x0foperationHashes\x1a9\n" +
+	"\x10operation_hashes\x18* \x03(\aR\x0foperationHashes\x12\x16\n" +
+	"\x06frozen\x18+ \x01(\bR\x06frozen\x12@\n" +
+	"\n" +
+	"inspection\x18, \x01(\v2 .drover.checkpoint.v1.InspectionR\n" +
+	"inspection\x129\n" +
+	"\x05watch\x18- \x01(\v2#.drover.checkpoint.v1.WorkloadWatchR\x05watch\x123\n" +
+	"\x05claim\x18. \x01(\v2\x1d.drover.v1.DisruptionsClaimedR\x05claim\x12K\n" +
+	"\x14drain_timeout_set_at\x18/ \x01(\v2\x1a.google.protobuf.TimestampR\x11drainTimeoutSetAt\x12M\n" +
+	"\x15repair_timeout_set_at\x180 \x01(\v2\x1a.google.protobuf.TimestampR\x12repairTimeoutSetAt\x12D\n" +
+	"\n" +
+	"finalizing\x181 \x03(\v2$.drover.checkpoint.v1.FinalizingNodeR\n" +
+	"finalizing\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xc1\x0f\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"j\n" +
+	"\n" +
+	"Inspection\x12\x1c\n" +
+	"\trequested\x18\x01 \x01(\bR\trequested\x12*\n" +
+	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x12\n" +
+	"\x04used\x18\x03 \x01(\bR\x04used\"\xf0\x01\n" +
+	"\rWorkloadWatch\x126\n" +
+	"\tbaselines\x18\x01 \x03(\v2\x18.drover.v1.MovedWorkloadR\tbaselines\x120\n" +
+	"\x05moves\x18\x02 \x03(\v2\x1a.drover.checkpoint.v1.MoveR\x05moves\x12:\n" +
+	"\tunhealthy\x18\x03 \x03(\v2\x1c.drover.v1.UnhealthyWorkloadR\tunhealthy\x129\n" +
+	"\n" +
+	"checked_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tcheckedAt\"\x8d\x01\n" +
+	"\x04Move\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x126\n" +
+	"\tworkloads\x18\x02 \x03(\v2\x18.drover.v1.MovedWorkloadR\tworkloads\x129\n" +
+	"\n" +
+	"drained_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tdrainedAt\"`\n" +
+	"\x0eFinalizingNode\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1e\n" +
+	"\n" +
+	"finalizers\x18\x03 \x03(\tR\n" +
+	"finalizers\"\x8f\x12\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -2266,7 +2937,34 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x10ready_transition\x18* \x01(\v2\x1a.google.protobuf.TimestampR\x0freadyTransition\x123\n" +
 	"\amissing\x18+ \x01(\v2\x19.drover.v1.MachineMissingR\amissing\x12#\n" +
 	"\rloss_accepted\x18, \x01(\bR\flossAccepted\x12B\n" +
-	"\x0fnot_ready_since\x18- \x01(\v2\x1a.google.protobuf.TimestampR\rnotReadySince\"\x95\x03\n" +
+	"\x0fnot_ready_since\x18- \x01(\v2\x1a.google.protobuf.TimestampR\rnotReadySince\x12:\n" +
+	"\bfindings\x18. \x01(\v2\x1e.drover.checkpoint.v1.FindingsR\bfindings\x12\x1a\n" +
+	"\bcordoned\x18/ \x01(\bR\bcordoned\x12%\n" +
+	"\x0eforeign_taints\x180 \x01(\tR\rforeignTaints\x12+\n" +
+	"\x11removal_requested\x181 \x01(\bR\x10removalRequested\x12\x16\n" +
+	"\x06forced\x182 \x01(\bR\x06forced\x121\n" +
+	"\x05hooks\x183 \x01(\v2\x1b.drover.checkpoint.v1.HooksR\x05hooks\x12=\n" +
+	"\tleftovers\x184 \x01(\v2\x1f.drover.checkpoint.v1.LeftoversR\tleftovers\x12\x16\n" +
+	"\x06excess\x185 \x01(\bR\x06excess\"\xc3\x01\n" +
+	"\bFindings\x129\n" +
+	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
+	"\x12local_volume_count\x18\x02 \x01(\x03R\x10localVolumeCount\x12$\n" +
+	"\x0edo_not_disrupt\x18\x03 \x01(\bR\fdoNotDisrupt\x12\x12\n" +
+	"\x04held\x18\x04 \x01(\bR\x04held\x12\x14\n" +
+	"\x05empty\x18\x05 \x01(\bR\x05empty\"\x9b\x02\n" +
+	"\x05Hooks\x12!\n" +
+	"\fbefore_ready\x18\x01 \x01(\bR\vbeforeReady\x12\x16\n" +
+	"\x06passed\x18\x02 \x01(\tR\x06passed\x120\n" +
+	"\acurrent\x18\x03 \x01(\v2\x16.drover.v1.HookStartedR\acurrent\x129\n" +
+	"\n" +
+	"started_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\x14\n" +
+	"\x05stall\x18\x05 \x01(\tR\x05stall\x12/\n" +
+	"\x06failed\x18\x06 \x01(\v2\x17.drover.v1.HookFinishedR\x06failed\x12#\n" +
+	"\rbefore_delete\x18\a \x01(\bR\fbeforeDelete\"\x8b\x01\n" +
+	"\tLeftovers\x120\n" +
+	"\adrained\x18\x01 \x01(\v2\x16.drover.v1.NodeDrainedR\adrained\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
+	"\bdetached\x18\x03 \x01(\bR\bdetached\"\xd4\x04\n" +
 	"\x05Drain\x129\n" +
 	"\n" +
 	"started_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x121\n" +
@@ -2280,7 +2978,10 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\fdeletes_pods\x18\b \x01(\bR\vdeletesPods\x12\x12\n" +
 	"\x04done\x18\t \x01(\bR\x04done\x12\x14\n" +
 	"\x05again\x18\n" +
-	" \x01(\bR\x05again\"\xb4\x02\n" +
+	" \x01(\bR\x05again\x12'\n" +
+	"\x0fdeletes_unready\x18\v \x01(\bR\x0edeletesUnready\x12L\n" +
+	"\x14load_balancers_until\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x12loadBalancersUntil\x12F\n" +
+	"\x11next_successor_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextSuccessorAt\"\xb4\x02\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x121\n" +
@@ -2297,7 +2998,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x10previous_boot_id\x18\x04 \x01(\tR\x0epreviousBootId\x129\n" +
 	"\n" +
 	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12I\n" +
-	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xd8\x03\n" +
+	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xff\x03\n" +
 	"\bRevision\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x129\n" +
 	"\n" +
@@ -2310,7 +3011,9 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"hadAdopted\x12!\n" +
 	"\fleft_failing\x18\a \x01(\bR\vleftFailing\x12:\n" +
 	"\bfailures\x18\b \x01(\v2\x1e.drover.checkpoint.v1.FailuresR\bfailures\x12Q\n" +
-	"\vallocatable\x18\t \x03(\v2/.drover.checkpoint.v1.Revision.AllocatableEntryR\vallocatable\x1a>\n" +
+	"\vallocatable\x18\t \x03(\v2/.drover.checkpoint.v1.Revision.AllocatableEntryR\vallocatable\x12%\n" +
+	"\x0ehurt_workloads\x18\n" +
+	" \x01(\bR\rhurtWorkloads\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -2382,126 +3085,164 @@ func file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP() []byte {
 	return file_drover_checkpoint_v1_checkpoint_proto_rawDescData
 }
 
-var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
 	(*Checkpoint)(nil),                // 0: drover.checkpoint.v1.Checkpoint
 	(*Entry)(nil),                     // 1: drover.checkpoint.v1.Entry
 	(*Segment)(nil),                   // 2: drover.checkpoint.v1.Segment
 	(*Group)(nil),                     // 3: drover.checkpoint.v1.Group
-	(*Node)(nil),                      // 4: drover.checkpoint.v1.Node
-	(*Drain)(nil),                     // 5: drover.checkpoint.v1.Drain
-	(*Health)(nil),                    // 6: drover.checkpoint.v1.Health
-	(*Restart)(nil),                   // 7: drover.checkpoint.v1.Restart
-	(*Revision)(nil),                  // 8: drover.checkpoint.v1.Revision
-	(*Failures)(nil),                  // 9: drover.checkpoint.v1.Failures
-	(*Metadata)(nil),                  // 10: drover.checkpoint.v1.Metadata
-	(*Stray)(nil),                     // 11: drover.checkpoint.v1.Stray
-	(*Hold)(nil),                      // 12: drover.checkpoint.v1.Hold
-	(*Adoption)(nil),                  // 13: drover.checkpoint.v1.Adoption
-	(*LeftNode)(nil),                  // 14: drover.checkpoint.v1.LeftNode
-	(*Backoff)(nil),                   // 15: drover.checkpoint.v1.Backoff
-	(*Scaling)(nil),                   // 16: drover.checkpoint.v1.Scaling
-	(*Images)(nil),                    // 17: drover.checkpoint.v1.Images
-	(*Tenancy)(nil),                   // 18: drover.checkpoint.v1.Tenancy
-	nil,                               // 19: drover.checkpoint.v1.Entry.TraceEntry
-	nil,                               // 20: drover.checkpoint.v1.Group.LabelsEntry
-	nil,                               // 21: drover.checkpoint.v1.Revision.AllocatableEntry
-	nil,                               // 22: drover.checkpoint.v1.Metadata.LabelsEntry
-	(*timestamppb.Timestamp)(nil),     // 23: google.protobuf.Timestamp
-	(*v1.NodeGroupSpec)(nil),          // 24: drover.v1.NodeGroupSpec
-	(*v1.RolloutThresholds)(nil),      // 25: drover.v1.RolloutThresholds
-	(*v1.Halt)(nil),                   // 26: drover.v1.Halt
-	(*v1.DeletionRequested)(nil),      // 27: drover.v1.DeletionRequested
-	(*v1.Operation)(nil),              // 28: drover.v1.Operation
-	(*v1.RecurrentResourceEvent)(nil), // 29: drover.v1.RecurrentResourceEvent
-	(*v1.MaintenanceScheduled)(nil),   // 30: drover.v1.MaintenanceScheduled
-	(v1.NodeRetired_Reason)(0),        // 31: drover.v1.NodeRetired.Reason
-	(*v1.MachineMissing)(nil),         // 32: drover.v1.MachineMissing
-	(*v1.DrainBlocked)(nil),           // 33: drover.v1.DrainBlocked
-	(*v1.RepairDue)(nil),              // 34: drover.v1.RepairDue
-	(*v1.NodeUnhealthy)(nil),          // 35: drover.v1.NodeUnhealthy
-	(*v1.Revision)(nil),               // 36: drover.v1.Revision
-	(*v1.NodeTaint)(nil),              // 37: drover.v1.NodeTaint
-	(*v1.NodeGroupRestored)(nil),      // 38: drover.v1.NodeGroupRestored
-	(v1.MachineFailed_Class)(0),       // 39: drover.v1.MachineFailed.Class
-	(*v1.TargetChanged)(nil),          // 40: drover.v1.TargetChanged
-	(*v1.Image)(nil),                  // 41: drover.v1.Image
+	(*Inspection)(nil),                // 4: drover.checkpoint.v1.Inspection
+	(*WorkloadWatch)(nil),             // 5: drover.checkpoint.v1.WorkloadWatch
+	(*Move)(nil),                      // 6: drover.checkpoint.v1.Move
+	(*FinalizingNode)(nil),            // 7: drover.checkpoint.v1.FinalizingNode
+	(*Node)(nil),                      // 8: drover.checkpoint.v1.Node
+	(*Findings)(nil),                  // 9: drover.checkpoint.v1.Findings
+	(*Hooks)(nil),                     // 10: drover.checkpoint.v1.Hooks
+	(*Leftovers)(nil),                 // 11: drover.checkpoint.v1.Leftovers
+	(*Drain)(nil),                     // 12: drover.checkpoint.v1.Drain
+	(*Health)(nil),                    // 13: drover.checkpoint.v1.Health
+	(*Restart)(nil),                   // 14: drover.checkpoint.v1.Restart
+	(*Revision)(nil),                  // 15: drover.checkpoint.v1.Revision
+	(*Failures)(nil),                  // 16: drover.checkpoint.v1.Failures
+	(*Metadata)(nil),                  // 17: drover.checkpoint.v1.Metadata
+	(*Stray)(nil),                     // 18: drover.checkpoint.v1.Stray
+	(*Hold)(nil),                      // 19: drover.checkpoint.v1.Hold
+	(*Adoption)(nil),                  // 20: drover.checkpoint.v1.Adoption
+	(*LeftNode)(nil),                  // 21: drover.checkpoint.v1.LeftNode
+	(*Backoff)(nil),                   // 22: drover.checkpoint.v1.Backoff
+	(*Scaling)(nil),                   // 23: drover.checkpoint.v1.Scaling
+	(*Images)(nil),                    // 24: drover.checkpoint.v1.Images
+	(*Tenancy)(nil),                   // 25: drover.checkpoint.v1.Tenancy
+	nil,                               // 26: drover.checkpoint.v1.Entry.TraceEntry
+	nil,                               // 27: drover.checkpoint.v1.Group.LabelsEntry
+	nil,                               // 28: drover.checkpoint.v1.Revision.AllocatableEntry
+	nil,                               // 29: drover.checkpoint.v1.Metadata.LabelsEntry
+	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
+	(*v1.NodeGroupSpec)(nil),          // 31: drover.v1.NodeGroupSpec
+	(*v1.RolloutThresholds)(nil),      // 32: drover.v1.RolloutThresholds
+	(*v1.Halt)(nil),                   // 33: drover.v1.Halt
+	(*v1.DeletionRequested)(nil),      // 34: drover.v1.DeletionRequested
+	(*v1.Operation)(nil),              // 35: drover.v1.Operation
+	(*v1.RecurrentResourceEvent)(nil), // 36: drover.v1.RecurrentResourceEvent
+	(*v1.DisruptionsClaimed)(nil),     // 37: drover.v1.DisruptionsClaimed
+	(*v1.MovedWorkload)(nil),          // 38: drover.v1.MovedWorkload
+	(*v1.UnhealthyWorkload)(nil),      // 39: drover.v1.UnhealthyWorkload
+	(*v1.MaintenanceScheduled)(nil),   // 40: drover.v1.MaintenanceScheduled
+	(v1.NodeRetired_Reason)(0),        // 41: drover.v1.NodeRetired.Reason
+	(*v1.MachineMissing)(nil),         // 42: drover.v1.MachineMissing
+	(*v1.LocalVolume)(nil),            // 43: drover.v1.LocalVolume
+	(*v1.HookStarted)(nil),            // 44: drover.v1.HookStarted
+	(*v1.HookFinished)(nil),           // 45: drover.v1.HookFinished
+	(*v1.NodeDrained)(nil),            // 46: drover.v1.NodeDrained
+	(*v1.DrainBlocked)(nil),           // 47: drover.v1.DrainBlocked
+	(*v1.RepairDue)(nil),              // 48: drover.v1.RepairDue
+	(*v1.NodeUnhealthy)(nil),          // 49: drover.v1.NodeUnhealthy
+	(*v1.Revision)(nil),               // 50: drover.v1.Revision
+	(*v1.NodeTaint)(nil),              // 51: drover.v1.NodeTaint
+	(*v1.NodeGroupRestored)(nil),      // 52: drover.v1.NodeGroupRestored
+	(v1.MachineFailed_Class)(0),       // 53: drover.v1.MachineFailed.Class
+	(*v1.TargetChanged)(nil),          // 54: drover.v1.TargetChanged
+	(*v1.Image)(nil),                  // 55: drover.v1.Image
 }
 var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
 	3,  // 0: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
-	19, // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
-	23, // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
-	23, // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
-	20, // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
-	24, // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
-	25, // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
-	8,  // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
-	4,  // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
-	11, // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
-	26, // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
-	27, // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
-	12, // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
-	13, // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
-	15, // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
-	16, // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
-	23, // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
-	17, // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
-	18, // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
-	28, // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
-	28, // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
-	29, // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
-	10, // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
-	23, // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
-	23, // 24: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	23, // 25: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
-	23, // 26: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
-	23, // 27: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
-	6,  // 28: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
-	7,  // 29: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
-	23, // 30: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
-	23, // 31: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
-	30, // 32: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
-	23, // 33: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
-	31, // 34: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
-	5,  // 35: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
-	23, // 36: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
-	23, // 37: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
-	32, // 38: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
-	23, // 39: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
-	23, // 40: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	33, // 41: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	23, // 42: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	23, // 43: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	23, // 44: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
-	23, // 45: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	34, // 46: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
-	23, // 47: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	35, // 48: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
-	23, // 49: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	23, // 50: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	23, // 51: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	36, // 52: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
-	23, // 53: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	9,  // 54: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
-	21, // 55: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
-	23, // 56: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	22, // 57: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
-	37, // 58: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	23, // 59: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	38, // 60: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	14, // 61: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
-	39, // 62: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	23, // 63: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	40, // 64: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	23, // 65: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	41, // 66: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
-	41, // 67: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
-	23, // 68: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	69, // [69:69] is the sub-list for method output_type
-	69, // [69:69] is the sub-list for method input_type
-	69, // [69:69] is the sub-list for extension type_name
-	69, // [69:69] is the sub-list for extension extendee
-	0,  // [0:69] is the sub-list for field type_name
+	26, // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
+	30, // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
+	30, // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
+	27, // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
+	31, // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
+	32, // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
+	15, // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
+	8,  // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
+	18, // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
+	33, // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
+	34, // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
+	19, // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
+	20, // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
+	22, // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
+	23, // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
+	30, // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
+	24, // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
+	25, // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
+	35, // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
+	35, // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
+	36, // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
+	17, // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
+	30, // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
+	4,  // 24: drover.checkpoint.v1.Group.inspection:type_name -> drover.checkpoint.v1.Inspection
+	5,  // 25: drover.checkpoint.v1.Group.watch:type_name -> drover.checkpoint.v1.WorkloadWatch
+	37, // 26: drover.checkpoint.v1.Group.claim:type_name -> drover.v1.DisruptionsClaimed
+	30, // 27: drover.checkpoint.v1.Group.drain_timeout_set_at:type_name -> google.protobuf.Timestamp
+	30, // 28: drover.checkpoint.v1.Group.repair_timeout_set_at:type_name -> google.protobuf.Timestamp
+	7,  // 29: drover.checkpoint.v1.Group.finalizing:type_name -> drover.checkpoint.v1.FinalizingNode
+	30, // 30: drover.checkpoint.v1.Inspection.at:type_name -> google.protobuf.Timestamp
+	38, // 31: drover.checkpoint.v1.WorkloadWatch.baselines:type_name -> drover.v1.MovedWorkload
+	6,  // 32: drover.checkpoint.v1.WorkloadWatch.moves:type_name -> drover.checkpoint.v1.Move
+	39, // 33: drover.checkpoint.v1.WorkloadWatch.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	30, // 34: drover.checkpoint.v1.WorkloadWatch.checked_at:type_name -> google.protobuf.Timestamp
+	38, // 35: drover.checkpoint.v1.Move.workloads:type_name -> drover.v1.MovedWorkload
+	30, // 36: drover.checkpoint.v1.Move.drained_at:type_name -> google.protobuf.Timestamp
+	30, // 37: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
+	30, // 38: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
+	30, // 39: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
+	30, // 40: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
+	13, // 41: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
+	14, // 42: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
+	30, // 43: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
+	30, // 44: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
+	40, // 45: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
+	30, // 46: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
+	41, // 47: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
+	12, // 48: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
+	30, // 49: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
+	30, // 50: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
+	42, // 51: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
+	30, // 52: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
+	9,  // 53: drover.checkpoint.v1.Node.findings:type_name -> drover.checkpoint.v1.Findings
+	10, // 54: drover.checkpoint.v1.Node.hooks:type_name -> drover.checkpoint.v1.Hooks
+	11, // 55: drover.checkpoint.v1.Node.leftovers:type_name -> drover.checkpoint.v1.Leftovers
+	43, // 56: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
+	44, // 57: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
+	30, // 58: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
+	45, // 59: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
+	46, // 60: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
+	30, // 61: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
+	30, // 62: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	47, // 63: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	30, // 64: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	30, // 65: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	30, // 66: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
+	30, // 67: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
+	30, // 68: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	30, // 69: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	48, // 70: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	30, // 71: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	49, // 72: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	30, // 73: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	30, // 74: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	30, // 75: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	50, // 76: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	30, // 77: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	16, // 78: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	28, // 79: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	30, // 80: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	29, // 81: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	51, // 82: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	30, // 83: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	52, // 84: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	21, // 85: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	53, // 86: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	30, // 87: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	54, // 88: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	30, // 89: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	55, // 90: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	55, // 91: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	30, // 92: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	93, // [93:93] is the sub-list for method output_type
+	93, // [93:93] is the sub-list for method input_type
+	93, // [93:93] is the sub-list for extension type_name
+	93, // [93:93] is the sub-list for extension extendee
+	0,  // [0:93] is the sub-list for field type_name
 }
 
 func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }
@@ -2515,7 +3256,7 @@ func file_drover_checkpoint_v1_checkpoint_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_checkpoint_v1_checkpoint_proto_rawDesc), len(file_drover_checkpoint_v1_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

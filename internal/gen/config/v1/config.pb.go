@@ -1120,8 +1120,11 @@ type Drain struct {
 	StuckPodTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=stuck_pod_timeout,json=stuckPodTimeout,proto3" json:"stuck_pod_timeout,omitempty"`
 	// The longest grace period of a pod that is deleted after drain_timeout or --force. Default: 30s.
 	ForcedGracePeriod *durationpb.Duration `protobuf:"bytes,3,opt,name=forced_grace_period,json=forcedGracePeriod,proto3" json:"forced_grace_period,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The least time from a Node's exclusion from load balancers to the end of its drain. Default: 1m in a cluster that has
+	// a Service of type LoadBalancer, and otherwise 0.
+	LoadBalancerWait *durationpb.Duration `protobuf:"bytes,4,opt,name=load_balancer_wait,json=loadBalancerWait,proto3" json:"load_balancer_wait,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Drain) Reset() {
@@ -1171,6 +1174,13 @@ func (x *Drain) GetStuckPodTimeout() *durationpb.Duration {
 func (x *Drain) GetForcedGracePeriod() *durationpb.Duration {
 	if x != nil {
 		return x.ForcedGracePeriod
+	}
+	return nil
+}
+
+func (x *Drain) GetLoadBalancerWait() *durationpb.Duration {
+	if x != nil {
+		return x.LoadBalancerWait
 	}
 	return nil
 }
@@ -1443,11 +1453,12 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\bDefaults\x12\x16\n" +
 	"\x06preset\x18\x01 \x01(\tR\x06preset\x120\n" +
 	"\tboot_disk\x18\x02 \x01(\v2\x13.drover.v1.DiskSpecR\bbootDisk\x12\x1b\n" +
-	"\tsubnet_id\x18\x03 \x01(\tR\bsubnetId\"\xe8\x01\n" +
+	"\tsubnet_id\x18\x03 \x01(\tR\bsubnetId\"\xb1\x02\n" +
 	"\x05Drain\x12M\n" +
 	"\x15volume_detach_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x13volumeDetachTimeout\x12E\n" +
 	"\x11stuck_pod_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0fstuckPodTimeout\x12I\n" +
-	"\x13forced_grace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x11forcedGracePeriod\"\xc8\x03\n" +
+	"\x13forced_grace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x11forcedGracePeriod\x12G\n" +
+	"\x12load_balancer_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10loadBalancerWait\"\xc8\x03\n" +
 	"\bMachines\x12>\n" +
 	"\rpoll_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\x12<\n" +
 	"\fcall_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vcallTimeout\x12:\n" +
@@ -1536,19 +1547,20 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	16, // 26: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
 	16, // 27: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
 	16, // 28: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	16, // 29: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	16, // 30: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	16, // 31: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	16, // 32: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	16, // 33: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	16, // 34: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	16, // 35: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	16, // 36: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	16, // 29: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
+	16, // 30: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	16, // 31: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	16, // 32: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	16, // 33: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	16, // 34: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	16, // 35: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	16, // 36: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	16, // 37: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }

@@ -61,6 +61,12 @@ const (
 	// NodeGroupServiceResumeRolloutProcedure is the fully-qualified name of the NodeGroupService's
 	// ResumeRollout RPC.
 	NodeGroupServiceResumeRolloutProcedure = "/drover.v1.NodeGroupService/ResumeRollout"
+	// NodeGroupServicePauseAllProcedure is the fully-qualified name of the NodeGroupService's PauseAll
+	// RPC.
+	NodeGroupServicePauseAllProcedure = "/drover.v1.NodeGroupService/PauseAll"
+	// NodeGroupServiceResumeAllProcedure is the fully-qualified name of the NodeGroupService's
+	// ResumeAll RPC.
+	NodeGroupServiceResumeAllProcedure = "/drover.v1.NodeGroupService/ResumeAll"
 	// NodeGroupServiceRestartRolloutProcedure is the fully-qualified name of the NodeGroupService's
 	// RestartRollout RPC.
 	NodeGroupServiceRestartRolloutProcedure = "/drover.v1.NodeGroupService/RestartRollout"
@@ -79,6 +85,9 @@ const (
 	// NodeGroupServiceReplaceNodeProcedure is the fully-qualified name of the NodeGroupService's
 	// ReplaceNode RPC.
 	NodeGroupServiceReplaceNodeProcedure = "/drover.v1.NodeGroupService/ReplaceNode"
+	// NodeGroupServiceRemoveNodeProcedure is the fully-qualified name of the NodeGroupService's
+	// RemoveNode RPC.
+	NodeGroupServiceRemoveNodeProcedure = "/drover.v1.NodeGroupService/RemoveNode"
 	// NodeGroupServiceMaintainNodeProcedure is the fully-qualified name of the NodeGroupService's
 	// MaintainNode RPC.
 	NodeGroupServiceMaintainNodeProcedure = "/drover.v1.NodeGroupService/MaintainNode"
@@ -122,6 +131,10 @@ type NodeGroupServiceClient interface {
 	PauseRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Ends a pause or a halt or, if asked, the wait for the maintenance window.
 	ResumeRollout(context.Context, *v1.ResumeRolloutRequest) (*v1.Operation, error)
+	// Freezes a cluster: Drover starts no voluntary drain of its own accord in any group, a later one too.
+	PauseAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error)
+	// Thaws it. A group that was paused or halted by itself stays so.
+	ResumeAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error)
 	// Replaces every node.
 	RestartRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Puts an earlier revision's version, zone and template back into the spec.
@@ -133,6 +146,8 @@ type NodeGroupServiceClient interface {
 	GetNode(context.Context, *v1.NodeRequest) (*v1.NodeDetail, error)
 	// Overrides the repair brake.
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
+	// Drains and deletes the node, and lowers the group's size by one.
+	RemoveNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
 	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
 	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
 	// Makes a rebuilt cluster that of its groups, and replaces the nodes that it lacks.
@@ -232,6 +247,18 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			connect.WithSchema(nodeGroupServiceMethods.ByName("ResumeRollout")),
 			connect.WithClientOptions(opts...),
 		),
+		pauseAll: connect.NewClient[v1.ClusterRolloutRequest, v1.ClusterRolloutResponse](
+			httpClient,
+			baseURL+NodeGroupServicePauseAllProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("PauseAll")),
+			connect.WithClientOptions(opts...),
+		),
+		resumeAll: connect.NewClient[v1.ClusterRolloutRequest, v1.ClusterRolloutResponse](
+			httpClient,
+			baseURL+NodeGroupServiceResumeAllProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("ResumeAll")),
+			connect.WithClientOptions(opts...),
+		),
 		restartRollout: connect.NewClient[v1.RolloutRequest, v1.Operation](
 			httpClient,
 			baseURL+NodeGroupServiceRestartRolloutProcedure,
@@ -269,6 +296,12 @@ func NewNodeGroupServiceClient(httpClient connect.HTTPClient, baseURL string, op
 			httpClient,
 			baseURL+NodeGroupServiceReplaceNodeProcedure,
 			connect.WithSchema(nodeGroupServiceMethods.ByName("ReplaceNode")),
+			connect.WithClientOptions(opts...),
+		),
+		removeNode: connect.NewClient[v1.NodeRequest, v1.Operation](
+			httpClient,
+			baseURL+NodeGroupServiceRemoveNodeProcedure,
+			connect.WithSchema(nodeGroupServiceMethods.ByName("RemoveNode")),
 			connect.WithClientOptions(opts...),
 		),
 		maintainNode: connect.NewClient[v1.MaintainNodeRequest, v1.Operation](
@@ -328,12 +361,15 @@ type nodeGroupServiceClient struct {
 	delete                 *connect.Client[v1.DeleteNodeGroupRequest, v1.Operation]
 	pauseRollout           *connect.Client[v1.RolloutRequest, v1.Operation]
 	resumeRollout          *connect.Client[v1.ResumeRolloutRequest, v1.Operation]
+	pauseAll               *connect.Client[v1.ClusterRolloutRequest, v1.ClusterRolloutResponse]
+	resumeAll              *connect.Client[v1.ClusterRolloutRequest, v1.ClusterRolloutResponse]
 	restartRollout         *connect.Client[v1.RolloutRequest, v1.Operation]
 	undoRollout            *connect.Client[v1.UndoRolloutRequest, v1.Operation]
 	listRevisions          *connect.Client[v1.RolloutRequest, v1.ListRevisionsResponse]
 	listNodes              *connect.Client[v1.ListNodesRequest, v1.ListNodesResponse]
 	getNode                *connect.Client[v1.NodeRequest, v1.NodeDetail]
 	replaceNode            *connect.Client[v1.NodeRequest, v1.Operation]
+	removeNode             *connect.Client[v1.NodeRequest, v1.Operation]
 	maintainNode           *connect.Client[v1.MaintainNodeRequest, v1.Operation]
 	acceptCluster          *connect.Client[v1.AcceptClusterRequest, v1.AcceptClusterResponse]
 	streamEvents           *connect.Client[v1.StreamEventsRequest, v1.StreamEventsResponse]
@@ -446,6 +482,24 @@ func (c *nodeGroupServiceClient) ResumeRollout(ctx context.Context, req *v1.Resu
 	return nil, err
 }
 
+// PauseAll calls drover.v1.NodeGroupService.PauseAll.
+func (c *nodeGroupServiceClient) PauseAll(ctx context.Context, req *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error) {
+	response, err := c.pauseAll.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ResumeAll calls drover.v1.NodeGroupService.ResumeAll.
+func (c *nodeGroupServiceClient) ResumeAll(ctx context.Context, req *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error) {
+	response, err := c.resumeAll.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // RestartRollout calls drover.v1.NodeGroupService.RestartRollout.
 func (c *nodeGroupServiceClient) RestartRollout(ctx context.Context, req *v1.RolloutRequest) (*v1.Operation, error) {
 	response, err := c.restartRollout.CallUnary(ctx, connect.NewRequest(req))
@@ -494,6 +548,15 @@ func (c *nodeGroupServiceClient) GetNode(ctx context.Context, req *v1.NodeReques
 // ReplaceNode calls drover.v1.NodeGroupService.ReplaceNode.
 func (c *nodeGroupServiceClient) ReplaceNode(ctx context.Context, req *v1.NodeRequest) (*v1.Operation, error) {
 	response, err := c.replaceNode.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RemoveNode calls drover.v1.NodeGroupService.RemoveNode.
+func (c *nodeGroupServiceClient) RemoveNode(ctx context.Context, req *v1.NodeRequest) (*v1.Operation, error) {
+	response, err := c.removeNode.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -573,6 +636,10 @@ type NodeGroupServiceHandler interface {
 	PauseRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Ends a pause or a halt or, if asked, the wait for the maintenance window.
 	ResumeRollout(context.Context, *v1.ResumeRolloutRequest) (*v1.Operation, error)
+	// Freezes a cluster: Drover starts no voluntary drain of its own accord in any group, a later one too.
+	PauseAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error)
+	// Thaws it. A group that was paused or halted by itself stays so.
+	ResumeAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error)
 	// Replaces every node.
 	RestartRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error)
 	// Puts an earlier revision's version, zone and template back into the spec.
@@ -584,6 +651,8 @@ type NodeGroupServiceHandler interface {
 	GetNode(context.Context, *v1.NodeRequest) (*v1.NodeDetail, error)
 	// Overrides the repair brake.
 	ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
+	// Drains and deletes the node, and lowers the group's size by one.
+	RemoveNode(context.Context, *v1.NodeRequest) (*v1.Operation, error)
 	// Treats the node as the group's maintenance policy treats one whose host is to be maintained.
 	MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error)
 	// Makes a rebuilt cluster that of its groups, and replaces the nodes that it lacks.
@@ -679,6 +748,18 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		connect.WithSchema(nodeGroupServiceMethods.ByName("ResumeRollout")),
 		connect.WithHandlerOptions(opts...),
 	)
+	nodeGroupServicePauseAllHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServicePauseAllProcedure,
+		svc.PauseAll,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("PauseAll")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeGroupServiceResumeAllHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceResumeAllProcedure,
+		svc.ResumeAll,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("ResumeAll")),
+		connect.WithHandlerOptions(opts...),
+	)
 	nodeGroupServiceRestartRolloutHandler := connect.NewUnaryHandlerSimple(
 		NodeGroupServiceRestartRolloutProcedure,
 		svc.RestartRollout,
@@ -716,6 +797,12 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 		NodeGroupServiceReplaceNodeProcedure,
 		svc.ReplaceNode,
 		connect.WithSchema(nodeGroupServiceMethods.ByName("ReplaceNode")),
+		connect.WithHandlerOptions(opts...),
+	)
+	nodeGroupServiceRemoveNodeHandler := connect.NewUnaryHandlerSimple(
+		NodeGroupServiceRemoveNodeProcedure,
+		svc.RemoveNode,
+		connect.WithSchema(nodeGroupServiceMethods.ByName("RemoveNode")),
 		connect.WithHandlerOptions(opts...),
 	)
 	nodeGroupServiceMaintainNodeHandler := connect.NewUnaryHandlerSimple(
@@ -784,6 +871,10 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServicePauseRolloutHandler.ServeHTTP(w, r)
 		case NodeGroupServiceResumeRolloutProcedure:
 			nodeGroupServiceResumeRolloutHandler.ServeHTTP(w, r)
+		case NodeGroupServicePauseAllProcedure:
+			nodeGroupServicePauseAllHandler.ServeHTTP(w, r)
+		case NodeGroupServiceResumeAllProcedure:
+			nodeGroupServiceResumeAllHandler.ServeHTTP(w, r)
 		case NodeGroupServiceRestartRolloutProcedure:
 			nodeGroupServiceRestartRolloutHandler.ServeHTTP(w, r)
 		case NodeGroupServiceUndoRolloutProcedure:
@@ -796,6 +887,8 @@ func NewNodeGroupServiceHandler(svc NodeGroupServiceHandler, opts ...connect.Han
 			nodeGroupServiceGetNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceReplaceNodeProcedure:
 			nodeGroupServiceReplaceNodeHandler.ServeHTTP(w, r)
+		case NodeGroupServiceRemoveNodeProcedure:
+			nodeGroupServiceRemoveNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceMaintainNodeProcedure:
 			nodeGroupServiceMaintainNodeHandler.ServeHTTP(w, r)
 		case NodeGroupServiceAcceptClusterProcedure:
@@ -865,6 +958,14 @@ func (UnimplementedNodeGroupServiceHandler) ResumeRollout(context.Context, *v1.R
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.ResumeRollout is not implemented"))
 }
 
+func (UnimplementedNodeGroupServiceHandler) PauseAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.PauseAll is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) ResumeAll(context.Context, *v1.ClusterRolloutRequest) (*v1.ClusterRolloutResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.ResumeAll is not implemented"))
+}
+
 func (UnimplementedNodeGroupServiceHandler) RestartRollout(context.Context, *v1.RolloutRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.RestartRollout is not implemented"))
 }
@@ -887,6 +988,10 @@ func (UnimplementedNodeGroupServiceHandler) GetNode(context.Context, *v1.NodeReq
 
 func (UnimplementedNodeGroupServiceHandler) ReplaceNode(context.Context, *v1.NodeRequest) (*v1.Operation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.ReplaceNode is not implemented"))
+}
+
+func (UnimplementedNodeGroupServiceHandler) RemoveNode(context.Context, *v1.NodeRequest) (*v1.Operation, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.NodeGroupService.RemoveNode is not implemented"))
 }
 
 func (UnimplementedNodeGroupServiceHandler) MaintainNode(context.Context, *v1.MaintainNodeRequest) (*v1.Operation, error) {

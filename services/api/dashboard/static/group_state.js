@@ -13,11 +13,13 @@ function stateOf(status) {
   const outdated = Number(status.outdated_node_count) > 0;
   if (status.state === 'DELETING') return ['Deleting', 'leaving'];
   if (status.halt) return ['Halted', 'bad'];
+  if (status.frozen) return ['Frozen', 'old'];
   if (status.paused) return ['Paused', 'old'];
   if (outdated && status.waiting_for.some((wait) => wait.code === 'MaintenanceWindow')) return ['Scheduled', 'idle'];
   if (status.state === 'PROVISIONING') return ['Provisioning', 'coming'];
   if (status.reconciling) return [outdated ? 'Rolling out' : 'Changing', 'coming'];
   if (Number(status.ready_node_count) + Number(status.held_back_node_count) < Number(status.target_node_count)) return ['Degraded', 'bad'];
+  if (Number(status.stale_metadata_node_count) > 0) return ['Old labels', 'old'];
   return ['Up to date', 'good'];
 }
 

@@ -15,6 +15,8 @@
  * @property {string} ready_node_count
  * @property {string} outdated_node_count
  * @property {string} held_back_node_count
+ * @property {string} stale_metadata_node_count
+ * @property {boolean} [frozen]
  * @property {boolean} reconciling
  * @property {boolean} paused
  * @property {{message: string}} [halt]

@@ -1,0 +1,152 @@
+package pods
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// LocalVolumes finds the bound PersistentVolumes that only one node can reach. It is for one state of the volumes and Nodes,
+// and is not safe for concurrent use.
+type LocalVolumes struct {
+	// byLabel has the volumes whose affinity asks for a label, under each value that it accepts or, if any will do, under the key.
+	byLabel map[string][]*corev1.PersistentVolume
+	nodes   func() []*corev1.Node
+	// nodesByLabel has, for each key that was asked about, the Nodes under their value and under the key.
+	nodesByLabel map[string]map[string][]*corev1.Node
+	claimOf      func(key string) *corev1.PersistentVolumeClaim
+}
+
+// NewLocalVolumes calls nodes only if a volume may be local. ClaimOf finds a claim by namespace/name, or returns nil.
+func NewLocalVolumes(volumes []*corev1.PersistentVolume, nodes func() []*corev1.Node, claimOf func(key string) *corev1.PersistentVolumeClaim) *LocalVolumes {
+	l := &LocalVolumes{byLabel: map[string][]*corev1.PersistentVolume{}, nodes: sync.OnceValue(nodes), nodesByLabel: map[string]map[string][]*corev1.Node{}, claimOf: claimOf}
+	for _, volume := range volumes {
+		if volume.Spec.ClaimRef == nil || volume.Status.Phase != corev1.VolumeBound || volumeAffinity(volume) == nil {
+			continue
+		}
+		for _, term := range volumeAffinity(volume).NodeSelectorTerms {
+			for _, r := range narrowing(volume, term) {
+				for _, value := range acceptedBy(r) {
+					l.byLabel[value] = append(l.byLabel[value], volume)
+				}
+			}
+		}
+	}
+	return l
+}
+
+// narrowing returns the requirements of a term that could single out a node. A network disk's zone doesn't, even if it has
+// only one node at present.
+func narrowing(volume *corev1.PersistentVolume, term corev1.NodeSelectorTerm) []corev1.NodeSelectorRequirement {
+	return slices.DeleteFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(r corev1.NodeSelectorRequirement) bool {
+		return r.Operator != corev1.NodeSelectorOpIn && r.Operator != corev1.NodeSelectorOpExists || namesPlace(r.Key) && !isOnNodesDisk(volume)
+	})
+}
+
+var placeKey = regexp.MustCompile(`(?i)(^|[/.-])(zone|zone-id|region|location|datacenter)$`)
+
+// namesPlace reports whether a label is a zone's or a region's. Each CSI driver has keys of its own for those.
+func namesPlace(key string) bool { return placeKey.MatchString(key) }
+
+func isOnNodesDisk(volume *corev1.PersistentVolume) bool {
+	return volume.Spec.Local != nil || volume.Spec.HostPath != nil
+}
+
+func acceptedBy(r corev1.NodeSelectorRequirement) []string {
+	if r.Operator == corev1.NodeSelectorOpExists {
+		return []string{r.Key}
+	}
+	return r.Values
+}
+
+// Of returns the local volumes of a node, by name. Node is nil if the machine has none, and then only volumes that spell
+// its name are found. Shared makes a map of the labels that its group gives to every node, so that its successor will have them too.
+func (l *LocalVolumes) Of(name string, node *corev1.Node, shared func() map[string]string) (local []*v1.LocalVolume) {
+	if len(l.byLabel) == 0 {
+		return nil
+	}
+	candidates, ordinary := slices.Clone(l.byLabel[name]), &corev1.Node{}
+	if node != nil {
+		ordinary.Labels = shared()
+		for key, value := range node.Labels {
+			candidates = append(append(candidates, l.byLabel[key]...), l.byLabel[value]...)
+			if namesPlace(key) || key == corev1.LabelOSStable || key == corev1.LabelArchStable {
+				ordinary.Labels[key] = value
+			}
+		}
+	}
+	slices.SortFunc(candidates, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
+	for _, volume := range slices.Compact(candidates) {
+		ref := volume.Spec.ClaimRef
+		key := ref.Namespace + "/" + ref.Name
+		tied := (node == nil || reaches(node, volume)) && (isOnNodesDisk(volume) || !reaches(ordinary, volume)) && !l.ReachedByOthers(name, volume)
+		if tied && !isDisposable(l.claimOf(key)) {
+			local = append(local, &v1.LocalVolume{Name: volume.Name, Claim: key, ClaimUid: string(ref.UID)})
+		}
+	}
+	return local
+}
+
+// isDisposable reports whether a claim, which may be nil, is being deleted or ends with its pod.
+func isDisposable(claim *corev1.PersistentVolumeClaim) bool {
+	if claim == nil {
+		return false
+	}
+	owner := metav1.GetControllerOfNoCopy(claim)
+	return claim.DeletionTimestamp != nil || owner != nil && owner.Kind == "Pod"
+}
+
+func reaches(node *corev1.Node, volume *corev1.PersistentVolume) bool {
+	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(volumeAffinity(volume)).Match(node) // An invalid term matches nothing.
+	return matches
+}
+
+// ReachedByOthers reports whether a Node of another name can use the volume.
+func (l *LocalVolumes) ReachedByOthers(name string, volume *corev1.PersistentVolume) bool {
+	if volumeAffinity(volume) == nil {
+		return true
+	}
+	other := func(node *corev1.Node) bool { return node.Name != name && reaches(node, volume) }
+	return slices.ContainsFunc(volumeAffinity(volume).NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(l.mayMatch(narrowing(volume, term)), other)
+	})
+}
+
+// mayMatch returns the Nodes that meet the strictest of some requirements.
+func (l *LocalVolumes) mayMatch(requirements []corev1.NodeSelectorRequirement) []*corev1.Node {
+	fewest := l.nodes()
+	for _, r := range requirements {
+		if l.nodesByLabel[r.Key] == nil {
+			l.nodesByLabel[r.Key] = indexNodes(l.nodes(), r.Key)
+		}
+		var meeting []*corev1.Node
+		for _, value := range acceptedBy(r) {
+			meeting = append(meeting, l.nodesByLabel[r.Key][value]...)
+		}
+		if len(meeting) < len(fewest) {
+			fewest = meeting
+		}
+	}
+	return fewest
+}
+
+func indexNodes(nodes []*corev1.Node, key string) map[string][]*corev1.Node {
+	index := map[string][]*corev1.Node{}
+	for _, node := range nodes {
+		value, found := node.Labels[key]
+		if key == metav1.ObjectNameField {
+			value, found = node.Name, true
+		}
+		if found {
+			index[value], index[key] = append(index[value], node), append(index[key], node)
+		}
+	}
+	return index
+}

@@ -1,0 +1,133 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+func TestNothingRemovesARunningMachineWithALocalVolume(t *testing.T) {
+	for name, c := range map[string]struct {
+		act  func(p *pool, node string)
+		left int
+	}{
+		"a rollout":  {func(p *pool, _ string) { p.roll() }, 3},
+		"a scale-in": {func(p *pool, _ string) { p.apply("fixed_node_count: 0") }, 1},
+		"a repair": {func(p *pool, node string) {
+			require.NoError(p, p.cloud.SetCondition(p.Context(), node, corev1.NodeReady, corev1.ConditionUnknown))
+		}, 3},
+		"a replacement": {func(p *pool, node string) { p.must(p.api.ReplaceNode(p.Context(), &v1.NodeRequest{Name: node})) }, 3},
+		"a removal":     {func(p *pool, node string) { p.must(p.api.RemoveNode(p.Context(), &v1.NodeRequest{Name: node})) }, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				db := w.ready("db", "fixed_node_count: 2")
+				node := db.oldestFirst()[0]
+				w.tieVolume(node)
+				c.act(db, node)
+				w.pass(2 * time.Hour)
+				require.Contains(w, db.machines(), node, "data: the machine is deleted with its local volume")
+				assert.Len(w, db.machines(), c.left)
+				assert.False(w, w.node(node).Spec.Unschedulable)
+				assert.Contains(w, db.waitsFor(group.WaitLocalVolume), "local volume disk-"+node+" of claim default/"+node)
+				assert.Contains(w, eventReasons(w.cluster.Events(w.node(node))), "LocalVolume")
+				db.tells(node, "*waits for its local volumes to be given up (local volume disk-"+node)
+
+				require.NoError(w, w.cluster.DeleteClaim(w.Context(), "default", node, w.claims()[node]))
+				db.converge()
+				assert.NotContains(w, db.machines(), node)
+			})
+		})
+	}
+}
+
+func eventReasons(events []*corev1.Event) (reasons []string) {
+	for _, event := range events {
+		reasons = append(reasons, event.Reason)
+	}
+	return reasons
+}
+
+func TestWhatGivesUpALocalVolume(t *testing.T) {
+	for name, c := range map[string]struct {
+		act          func(p *pool, node string)
+		deletesClaim bool
+	}{
+		"local_volumes: DELETE": {func(p *pool, _ string) { p.apply("fixed_node_count: 1, strategy: {local_volumes: DELETE}, " + bigger) }, true},
+		"--force": {act: func(p *pool, node string) {
+			p.must(p.api.ReplaceNode(p.Context(), &v1.NodeRequest{Name: node, Force: true}))
+		}},
+		"deleting the group": {act: func(p *pool, _ string) { p.delete(false) }},
+		"a machine that is gone": {act: func(p *pool, node string) {
+			require.NoError(p, p.cloud.Preempt(node))
+			p.await("MachineLost")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				db := w.ready("db", "fixed_node_count: 1")
+				node := db.newest()
+				w.tieVolume(node)
+				c.act(db, node)
+				db.converge()
+				assert.NotContains(w, db.machines(), node)
+				assert.Equal(w, c.deletesClaim, len(w.claims()) == 0)
+				db.tells(node, "was deleted*local volume disk-"+node)
+			})
+		})
+	}
+}
+
+func TestAVolumeThatIsBoundDuringADrainCallsItOff(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 1")
+		node := db.newest()
+		w.deploy("shop", 1)
+		w.budget("shop", 0)
+		db.roll()
+		db.await("DrainBlocked")
+		w.tieVolume(node)
+		w.budget("shop", 1)
+		w.pass(time.Hour)
+		assert.Equal(w, node, w.pods("shop")[0].Spec.NodeName)
+		assert.False(w, w.node(node).Spec.Unschedulable)
+	})
+}
+
+func TestANodeWithALocalVolumeMayComeBackLateFromItsRestart(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 3, auto_repair: {action: RESTART}")
+		node := db.newest()
+		w.tieVolume(node)
+		w.cloud.restartsNothing.Store(true)
+		require.NoError(w, w.cloud.SetCondition(w.Context(), node, corev1.NodeReady, corev1.ConditionUnknown))
+		db.waitsFor(group.WaitLocalVolume)
+		w.pass(time.Hour)
+		assert.Equal(w, 3, db.state().Counts().Available, "another stands in for it")
+
+		require.NoError(w, w.cloud.Provider.Restart(w.Context(), node))
+		db.converge()
+		assert.Contains(w, db.machines(), node)
+	})
+}
+
+func TestAPlanForeseesWhatBecomesOfALocalVolume(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 2")
+		w.tieVolume(db.newest())
+		kept := db.plan("fixed_node_count: 2, " + bigger).GetForecast()
+		assert.Equal(w, v1.Forecast_WAITS, kept.GetOutcome())
+		assert.Contains(w, kept.String(), "disk-"+db.newest())
+
+		lost := db.plan("fixed_node_count: 2, strategy: {local_volumes: DELETE}, " + bigger).GetForecast()
+		assert.Equal(w, v1.Forecast_COMPLETES, lost.GetOutcome())
+		assert.Regexp(w, "disk-"+db.newest()+".*DATA_LOST|DATA_LOST.*disk-"+db.newest(), lost.String())
+	})
+}

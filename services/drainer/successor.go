@@ -1,0 +1,193 @@
+package drainer
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
+	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// lastChance is how long a pod that has nowhere to go is waited for when its group is being emptied. An autoscaler reacts sooner.
+const lastChance = 10 * time.Second
+
+// awaitSuccessor returns nil once the pod's workload can do without it. Until then it starts a successor where it may.
+//
+// A pod may go if its workload has a ready pod on a node that stays. Otherwise every ready pod counts as the last, so that two
+// drains can't each rely on the other's.
+func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
+	workload, found := pods.WorkloadOf(pod)
+	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) {
+		return nil
+	}
+	last, budgets := !d.index.isReadyOnAny(workload, d.stays), d.allowance.budgets.Of(pod)
+	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !pods.NeedsAllReplicas(budgets) {
+		return nil
+	}
+	h := d.index.healthOf(workload)
+	replicas, declared := d.replicas(workload, h)
+	switch {
+	case declared && replicas == 0, d.hasNowhereToGo(h):
+		return nil
+	case pods.IsReleased(pod):
+		return d.awaitOwnSuccessor(pod, workload, h, last)
+	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod, workload):
+		return d.startSuccessor(pod, workload, h)
+	case !last && !pods.IsCritical(pod), d.n.Findings.LocalVolume != nil && d.n.Retired():
+		// A pod whose local volume is given up starts again only once this node is gone.
+		return nil
+	case d.moving.Has(workload) || d.expectsPod(h, replicas):
+		return waitsFor(h)
+	default:
+		d.moving.Insert(workload)
+		return nil
+	}
+}
+
+// stays reports whether nobody is emptying a node, of any group or of none.
+func (d *drainer) stays(name string) bool {
+	if entry := d.loop.Owner(name); entry != nil {
+		if n := entry.Group.Node(name); n != nil && n.MustBeEmpty() {
+			return false
+		}
+	}
+	node := d.nodes.Get(name)
+	return node != nil && !kube.CordonedByDrover(node)
+}
+
+func (t *turn) maySurge(pod *corev1.Pod, workload pods.Workload) bool {
+	return workload.Kind == pods.DeploymentKind && pods.MaySurge(pod, t.Deployments.Get(workload.Key()), t.allowance.budgets.Of(pod), t.claims.Get)
+}
+
+// expectsPod reports whether the workload has just lost a pod, and is about to have another ready.
+func (d *drain) expectsPod(h health, replicas int) bool {
+	starting := func(pod *corev1.Pod) bool {
+		return d.clock.Before(pod.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
+	}
+	stopping := func(pod *corev1.Pod) bool { return d.clock.Before(pod.DeletionTimestamp.Add(controllerLag)) }
+	return slices.ContainsFunc(h.unready, starting) ||
+		h.active() < replicas && (slices.ContainsFunc(h.terminating, stopping) || d.step.Before(h.lostAt.Add(controllerLag)))
+}
+
+// hasNowhereToGo reports whether the group is being emptied, and no other node takes the workload's pods. Waiting would
+// then only keep a user's order from being carried out.
+func (d *drain) hasNowhereToGo(h health) bool {
+	if d.g.Target() > 0 || d.g.Deletion.GetAbandon() || len(h.unready) == 0 || slices.ContainsFunc(h.unready, func(pod *corev1.Pod) bool { return !pods.IsUnschedulable(pod) }) {
+		return false
+	}
+	first := slices.MinFunc(h.unready, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if d.clock.Before(first.CreationTimestamp.Add(lastChance)) {
+		return false
+	}
+	grows := func(entry *view.Entry) bool { return entry.Broken == nil && entry.Group.Any((*group.Node).Starting) }
+	if slices.ContainsFunc(d.loop.Groups(), grows) && d.clock.Before(first.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout)) {
+		d.step.WakeAt(d.step.Now.Add(lastChance))
+		return false
+	}
+	return true
+}
+
+func releaseKey(pod *corev1.Pod) loop.Key {
+	return loop.Key{Action: "release or take back " + nameOf(pod), Subject: string(pod.UID)}
+}
+
+// startSuccessor releases one pod of a Deployment at a time, which any surge allows.
+func (d *drain) startSuccessor(pod *corev1.Pod, workload pods.Workload, h health) *v1.DrainBlocked {
+	if until := d.n.Drain.NextSuccessorAt; d.step.Before(until) {
+		return &v1.DrainBlocked{Kind: v1.DrainBlocked_NO_SUCCESSOR, Until: timestamppb.New(until)}
+	}
+	if len(h.released) > 0 || d.moving.Has(workload) {
+		return waitsFor(h)
+	}
+	d.moving.Insert(workload)
+	stillWanted := loop.IfGroup(func(g *group.Group) bool { return wantsSuccessors(g, d.n.Name, d.loop.Now()) })
+	released := loop.Do(d.step, releaseKey(pod), "release "+pod.ResourceVersion, stillWanted, func(ctx context.Context) error {
+		return d.editPod(ctx, pod, func(pod *corev1.Pod) { pods.Release(pod, d.cluster.Now()) })
+	})
+	return cmp.Or(kubernetesError("pod "+nameOf(pod)+" can't be given a successor", released.Err), waitsFor(h))
+}
+
+// awaitOwnSuccessor is awaitSuccessor for a pod that is released.
+func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h health, last bool) *v1.DrainBlocked {
+	if until := d.n.Drain.NextSuccessorAt; d.step.Before(until) {
+		return &v1.DrainBlocked{Kind: v1.DrainBlocked_NO_SUCCESSOR, Until: timestamppb.New(until)}
+	}
+	releasedAt, timeout := pods.ReleasedAt(pod), d.g.Strategy.WorkloadTimeout
+	// A successor counts even on a node that is being drained by now, where it is the last pod in its turn.
+	succeeded := !last || h.ready > 0 && !h.newestReady.Before(releasedAt)
+	if succeeded && pods.Eviction(pod, d.allowance.budgets.Of(pod)).IsEvictable() {
+		if deployment := d.Deployments.Get(workload.Key()); deployment != nil && d.step.Before(h.progressAt.Add(pods.Seconds(int64(deployment.Spec.MinReadySeconds)))) {
+			return waitsFor(h)
+		}
+		return nil
+	}
+	// A watched workload that doesn't recover halts the rollout, which calls the drain off.
+	watched := d.g.WatchesWorkloadsOf(d.n) && d.g.Halt == nil && d.g.Watch.Baseline(workload.String()) != nil && len(h.unready) > 0
+	blocker := waitsFor(h)
+	switch {
+	case watched || d.clock.Before(releasedAt.Add(timeout)) || d.gaveUp:
+	case d.optional():
+		d.gaveUp = true
+		d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: "pod " + nameOf(pod) + " got no ready successor"})
+	default:
+		d.gaveUp = true
+		d.step.Record(d.n.Name, &v1.DrainBlocked{
+			Kind: v1.DrainBlocked_NO_SUCCESSOR, Pod: nameOf(pod), Detail: blocker.GetDetail(), Until: timestamppb.New(d.step.Now.Add(timeout)),
+		})
+	}
+	return blocker
+}
+
+func waitsFor(h health) *v1.DrainBlocked {
+	blocker := &v1.DrainBlocked{Kind: v1.DrainBlocked_SUCCESSOR, Paces: true}
+	if i := slices.IndexFunc(h.unready, pods.IsUnschedulable); i >= 0 {
+		blocker.Detail, blocker.Paces = "pod "+h.unready[i].Name+" is unschedulable", false
+	} else if len(h.unready) > 0 {
+		blocker.Detail = describeUnready(h.unready[0])
+	}
+	return blocker
+}
+
+// wantsSuccessors reports whether pods on a node of this name may be released. That is for as long as they are being evicted,
+// or are about to end with their machine.
+func wantsSuccessors(g *group.Group, name string, now time.Time) bool {
+	n := g.Node(name)
+	if n == nil {
+		return false
+	}
+	return n.Retired() && (n.MachineLost() || n.Drain.Done) || lifecycle.ForDrain(g, n) == lifecycle.Evict && !now.Before(n.Drain.NextSuccessorAt)
+}
+
+// takeBackPods returns to their ReplicaSets the released pods that no drain is about to evict. It goes by the pods' own marks,
+// so it finds them after any crash, and after their node has left the group.
+func (t *turn) takeBackPods() {
+	for _, pod := range t.index.releasedPods() {
+		name := pod.Spec.NodeName
+		if owner := t.loop.Owner(name); owner == nil || owner.ID != t.g.ID || wantsSuccessors(t.g, name, t.step.Now) {
+			continue
+		}
+		unwanted := loop.IfGroup(func(g *group.Group) bool { return !wantsSuccessors(g, name, t.loop.Now()) })
+		loop.Do(t.step, releaseKey(pod), "take back "+pod.ResourceVersion, unwanted, func(ctx context.Context) error { return t.editPod(ctx, pod, pods.TakeBack) })
+	}
+}
+
+// editPod takes a conflict for no error, since the pod's next version is decided on anew.
+func (d *drainer) editPod(ctx context.Context, pod *corev1.Pod, edit func(*corev1.Pod)) error {
+	edited := pod.DeepCopy()
+	edit(edited)
+	if err := d.cluster.PatchPod(ctx, pod, edited); !apierrors.IsConflict(err) {
+		return kube.IgnoreNotFound(err)
+	}
+	return nil
+}
