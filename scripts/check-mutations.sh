@@ -40,7 +40,7 @@ mutate surge internal/rules/rollout/request.go \
 	'b.target + b.maxSurge -' 'b.target + b.maxSurge + 1 -' \
 	TestSimulation 'surge at the provider'
 mutate availability internal/rules/rollout/budget.go \
-	'>= b.inService-b.maxUnavailable' '>= b.inService-b.maxUnavailable-1' \
+	'b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target)' 'b.maxSurge, b.maxUnavailable = p.Strategy.Limits(b.target); b.maxUnavailable++' \
 	TestSimulation 'availability in the cluster'
 mutate adoption services/provisioner/resolve_create.go \
 	'case seen != nil && seen.err == nil:' 'case false:' \
@@ -57,6 +57,33 @@ mutate project-guard services/provisioner/tenancy.go \
 mutate eviction-guard services/drainer/remove.go \
 	'lifecycle.ForDrain(g, latest) == lifecycle.Evict' 'true' \
 	TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff 'a pod is evicted'
+mutate edit-surge internal/rules/rollout/scale_in.go \
+	'return v1.NodeRetired_OUTDATED' 'p.Surplus++; return v1.NodeRetired_SCALE_IN' \
+	TestEditingTheTemplateDuringARolloutKeepsToMaxSurge 'surge at the provider'
+mutate stand-in internal/rules/rollout/budget.go \
+	'b.availableWithout(old) - b.closedTo(old)' 'b.availableWithout(old)' \
+	TestACordonedOrTaintedNodeStandsInForNoOther 'stand-in: '
+mutate workloads internal/group/workloads.go \
+	'return len(w.Drained()) > 0 || len(w.Unhealthy) > 0' 'return len(w.Unhealthy) > 0 && w.Unhealthy[0].GetTimedOut()' \
+	TestAnImageOnWhichNoPodStartsHaltsAfterOneNode 'workloads: '
+mutate last-pod services/drainer/successor.go \
+	'if !found || d.n.Lost() ||' 'if found || d.n.Lost() ||' \
+	TestSimulation 'last pod: '
+mutate extra-pod services/drainer/successor.go \
+	'return t.editPod(ctx, pod, pods.TakeBack)' 'return nil' \
+	TestASuccessorThatIsNotNeededAnyMoreIsWithdrawn 'extra pod'
+mutate local-volume services/drainer/inspect.go \
+	'len(local) > 0 {' 'len(local) > 1 {' \
+	TestSimulation 'data: '
+mutate work internal/rules/pods/holds.go \
+	'case ControllerKind(pod) == jobKind:' 'case false:' \
+	TestWorkHoldsADrainUntilItEnds 'work: '
+mutate hooks services/drainer/hooks.go \
+	'(asked || hooks.BeforeReady || hooks.Failed != nil)' 'true' \
+	TestAHookHoldsADrainOrADeletion 'hooks: '
+mutate cluster-limit services/scheduler/scheduler.go \
+	'entry.ClaimSequence < own.ClaimSequence' 'entry.ClaimSequence < own.ClaimSequence && false' \
+	TestALimitBoundsTheDrainsOfAllGroupsUnderTwoSchedulers 'limit across groups: '
 mutate log-mark internal/engine/preflight/log.go \
 	'if mark.Sequence == 0 {' 'if true {' \
 	TestALogThatGoesBackToAnyPointOfAnyStoryHarmsNoMachine '(is stopped|creates, deletes, evictions)'

@@ -60,14 +60,14 @@ func (s *scenario) scaleIn(ctx context.Context) error {
 		return err
 	}
 	s.burstLine(time.Now(), "the idle nodes are deleted")
-	return nil
+	return s.measure(ctx)
 }
 
 // followBurst shows the autoscaler's decisions until the group has converged and done returns true.
 func (s *scenario) followBurst(ctx context.Context, done func() bool) error {
 	b := s.burst
 	for {
-		err := s.readUntilConverged(ctx, b.id, &b.stats, func(record *v1.EventRecord) {
+		err := s.readUntilAtRest(ctx, b.id, &b.stats, func(record *v1.EventRecord) {
 			switch at := record.GetTime().AsTime(); {
 			case record.GetEvent().GetTargetChanged() != nil:
 				s.burstLine(at, summary(record.GetEvent().GetTargetChanged()))

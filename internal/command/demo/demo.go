@@ -71,10 +71,10 @@ func run(ctx context.Context, out io.Writer, bootTime time.Duration) (err error)
 		return err
 	}
 
-	s := &scenario{api: api, live: screen.NewLive(out)}
+	s := &scenario{api: api, live: screen.NewLive(out), bootTime: bootTime}
 	defer s.live.Draw(nil)
 	s.live.Linef("Drover is running at %s, on a simulated cluster whose machines boot in %s.", server.URL(), bootTime)
-	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.scaleOut, s.scaleIn, s.report} {
+	for _, step := range []func(context.Context) error{s.createGroup, s.addWorkload, s.changeDrivers, s.scaleOut, s.scaleIn, s.rollUnderService, s.rollBadImage, s.report} {
 		s.live.Linef("")
 		if err := cmp.Or(step(ctx), s.live.Err()); err != nil {
 			return err

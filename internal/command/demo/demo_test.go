@@ -30,7 +30,7 @@ func elsewhere(t *testing.T) {
 	})
 }
 
-func TestTheDemoRollsOneGroupScalesAnotherAndMeasuresBoth(t *testing.T) {
+func TestTheDemoRollsScalesAndRollsBackAndMeasuresEach(t *testing.T) {
 	elsewhere(t)
 	var out strings.Builder
 
@@ -40,7 +40,9 @@ func TestTheDemoRollsOneGroupScalesAnotherAndMeasuresBoth(t *testing.T) {
 	assert.Regexp(t, `Peak nodes +5 `, out.String())
 	assert.Regexp(t, `Fewest ready +4 `, out.String())
 	assert.Regexp(t, `Pods evicted +8, and 8 are ready again`, out.String())
-	assert.Equal(t, 4, strings.Count(out.String(), "is deleted"))
+	assert.Equal(t, 4+2, strings.Count(out.String(), "is deleted"))
+	assert.Regexp(t, `One replica +down at 0 of [1-9]\d* checks`, out.String())
+	assert.Regexp(t, `rollout halted: .*Deployment default/checkout(?s:.*)Bad image +rolled back in [\d.]+s, and the group runs 1\.32\.`, out.String())
 	assert.Regexp(t, `Burst +from 0 to 6 nodes and back`, out.String())
 	assert.Regexp(t, `to 0: \d nodes? under 50% requested for 2s\n.* 0 +0 +the idle nodes are deleted`, out.String())
 	assert.NotContains(t, out.String(), "\x1b")

@@ -30,7 +30,7 @@ func (s *scenario) follow(ctx context.Context, id string, show func(*v1.EventRec
 		return err
 	})
 	tasks.Go(func() error {
-		return s.readUntilConverged(ctx, id, &s.stats, func(record *v1.EventRecord) {
+		return s.readUntilAtRest(ctx, id, &s.stats, func(record *v1.EventRecord) {
 			drawing.Lock()
 			defer drawing.Unlock()
 			show(record)
@@ -40,8 +40,8 @@ func (s *scenario) follow(ctx context.Context, id string, show func(*v1.EventRec
 	return g, err
 }
 
-// readUntilConverged adds each new event to the stats and shows it, until the group has converged.
-func (s *scenario) readUntilConverged(ctx context.Context, id string, t *stats, show func(*v1.EventRecord)) error {
+// readUntilAtRest adds each new event to the stats and shows it, until the group has converged, or has settled after a halt.
+func (s *scenario) readUntilAtRest(ctx context.Context, id string, t *stats, show func(*v1.EventRecord)) error {
 	stream, err := s.api.NodeGroups.StreamEvents(ctx, &v1.StreamEventsRequest{Id: id, Follow: true, AfterVersion: t.version})
 	if err != nil {
 		return err
@@ -53,10 +53,10 @@ func (s *scenario) readUntilConverged(ctx context.Context, id string, t *stats, 
 				return err
 			}
 			show(record)
-			if record.GetEvent().GetNodeGroupConverged() != nil {
+			if record.GetEvent().GetNodeGroupConverged() != nil || record.GetEvent().GetNodeGroupSettled() != nil {
 				return nil
 			}
 		}
 	}
-	return cmp.Or(stream.Err(), errors.New("the group's events ended before it converged"))
+	return cmp.Or(stream.Err(), errors.New("the group's events ended before it came to rest"))
 }

@@ -3,6 +3,7 @@ package demo
 import (
 	"bytes"
 	"context"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
@@ -35,6 +36,10 @@ type scenario struct {
 
 	file  *v1.NodeGroup
 	burst *burst
+	// figures are the lines of the report on the first two groups, taken before the third adds its pods and machines.
+	figures  []string
+	service  *service
+	bootTime time.Duration
 }
 
 // create applies an example's group, and also returns what the file says.
@@ -117,14 +122,19 @@ func (s *scenario) changeDrivers(ctx context.Context) error {
 		return err
 	}
 	s.live.Linef("   Drover has %s to replace:", group.Plural(applied.GetReplacedNodeCount(), "node"))
+	_, err = s.follow(ctx, applied.GetId(), s.table(&s.stats))
+	return err
+}
+
+// table starts the table of a rollout, and returns what adds an event's row.
+func (s *scenario) table(t *stats) func(*v1.EventRecord) {
 	s.live.Linef("")
 	s.live.Linef("    TIME  NODES  READY")
-	_, err = s.follow(ctx, applied.GetId(), func(record *v1.EventRecord) {
+	return func(record *v1.EventRecord) {
 		if text := describeEvent(record); text != "" {
-			s.live.Linef("   %4.1fs  %5d  %5d  %s %s", s.stats.took.Seconds(), s.stats.Nodes, s.stats.Ready, record.GetNode(), text)
+			s.live.Linef("   %4.1fs  %5d  %5d  %s", t.took.Seconds(), t.Nodes, t.Ready, group.Join(record.GetNode(), " ", text))
 		}
-	})
-	return err
+	}
 }
 
 // describeEvent returns the text for an event that the demo shows, and "" for the others.
@@ -140,13 +150,21 @@ func describeEvent(record *v1.EventRecord) string {
 		if e.DrainBlocked.GetKind() == v1.DrainBlocked_BUDGET {
 			return "waits for disruption budget " + e.DrainBlocked.GetBudget()
 		}
+	case *v1.Event_WorkloadsMoving:
+		if moved := e.WorkloadsMoving.GetWorkloads()[0]; moved.GetReplicas() == 1 {
+			return "keeps the pod of " + moved.GetName() + " until a successor is ready"
+		}
+	case *v1.Event_RolloutHalted:
+		return record.GetMessage()
+	case *v1.Event_NodeUncordoned:
+		return "takes pods again"
 	case *v1.Event_MachineDeleted:
 		return "is deleted"
 	}
 	return ""
 }
 
-func (s *scenario) report(ctx context.Context) error {
+func (s *scenario) measure(ctx context.Context) error {
 	pods, err := s.waitForPods(ctx)
 	if err != nil {
 		return err
@@ -161,13 +179,25 @@ func (s *scenario) report(ctx context.Context) error {
 	}
 	target, strategy := s.file.GetSpec().GetFixedNodeCount(), s.file.GetSpec().GetStrategy()
 
+	s.figures = []string{
+		fmt.Sprintf("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.stats.replaced, s.stats.took.Seconds(), strings.Join(sets.List(drivers), " and ")),
+		fmt.Sprintf("   Peak nodes      %d (the strategy allows at most %d)", s.stats.peak, target+strategy.GetMaxSurge().GetCount()),
+		fmt.Sprintf("   Fewest ready    %d (the strategy asks for at least %d)", s.stats.fewest, target-strategy.GetMaxUnavailable().GetCount()),
+		fmt.Sprintf("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems())),
+		fmt.Sprintf("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.allReady.Seconds()),
+		fmt.Sprintf("   First request   %.0f ms after the burst was sent", s.burst.firstRequest.Seconds()*1000),
+	}
+	return nil
+}
+
+func (s *scenario) report(ctx context.Context) error {
 	s.live.Linef("Measured")
-	s.live.Linef("   Nodes replaced  %d in %.1fs, and the machines now run %s", s.stats.replaced, s.stats.took.Seconds(), strings.Join(sets.List(drivers), " and "))
-	s.live.Linef("   Peak nodes      %d (the strategy allows at most %d)", s.stats.peak, target+strategy.GetMaxSurge().GetCount())
-	s.live.Linef("   Fewest ready    %d (the strategy asks for at least %d)", s.stats.fewest, target-strategy.GetMaxUnavailable().GetCount())
-	s.live.Linef("   Pods evicted    %d, and %d are ready again", pods.GetEvictedCount(), len(pods.GetItems()))
-	s.live.Linef("   Burst           from 0 to %d nodes and back, with all pods ready after %.1fs", s.burst.peak, s.burst.allReady.Seconds())
-	s.live.Linef("   First request   %.0f ms after the burst was sent", s.burst.firstRequest.Seconds()*1000)
+	for _, line := range s.figures {
+		s.live.Linef("%s", line)
+	}
+	if err := s.reportService(ctx); err != nil {
+		return err
+	}
 	s.live.Linef("")
 	s.live.Linef("To try it yourself, start `drover dev`, and in another terminal run")
 	s.live.Linef("`drover apply -f examples/%s --wait`.", groupFile)

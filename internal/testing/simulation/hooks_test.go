@@ -56,7 +56,7 @@ func TestAHookHoldsADrainOrADeletion(t *testing.T) {
 				})
 				assert.Contains(w, db.plan(spec+", "+bigger).GetNotes(), "Each node waits for the "+when+" hook check. The plan assumes that it passes.")
 				db.roll()
-				db.waitsFor(group.WaitHookPending)
+				db.await("HookStarted")
 				w.restart("drainer")
 				w.pass(19 * time.Minute)
 				require.Contains(w, db.machines(), old, "hooks: the machine is deleted")

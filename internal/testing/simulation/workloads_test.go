@@ -68,10 +68,11 @@ func TestAnImageOnWhichNoPodStartsHaltsAfterOneNode(t *testing.T) {
 		web := w.ready("web", "fixed_node_count: 6")
 		w.deploy("shop", 6, oneToANode, failsOnIt)
 		web.apply("fixed_node_count: 6, " + badImage)
-		assert.Contains(w, web.waitsFor(group.WaitWorkloads), "Deployment default/shop")
-		w.pass(time.Hour)
-
+		w.pass(workloadsWait)
 		require.Len(w, web.events("NodeRetired"), 1, "workloads: the rollout goes on although they are unhealthy")
+		assert.Contains(w, web.waitsFor(group.WaitWorkloads), "Deployment default/shop")
+
+		w.pass(time.Hour)
 		assert.Regexp(w, `Deployment default/shop \(5 of 6 pods ready, and pod shop-.* is not ready on web-`, web.waitsFor(group.WaitRolloutHalted))
 		assert.Equal(w, workloadsWait, web.await("RolloutHalted").at.Sub(web.await("DrainStarted").at))
 		assert.Len(w, web.machines(), 6, "no machine waits for a turn that may never come")
@@ -161,14 +162,14 @@ func TestWhatARolloutDidNotBreakHoldsNothing(t *testing.T) {
 func TestEditingTheTemplateDuringARolloutKeepsToMaxSurge(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 4, strategy: {max_surge: 2}")
-		w.deploy("shop", 12, "terminationGracePeriodSeconds: 600")
-		w.budget("shop", 0)
 		for i := range 8 {
-			web.apply(fmt.Sprintf("fixed_node_count: 4, strategy: {max_surge: 2}, template: {max_pods: %d}", 50+i))
-			w.pass(bootTime + 10*time.Second)
 			for _, node := range web.nodeNames() {
-				w.kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: lone-%s}, spec: {nodeName: %[1]s, containers: [{name: main, image: app}]}}", node))
+				if len(w.pods(node)) == 0 {
+					w.runOn(node, node, "")
+				}
 			}
+			web.apply(fmt.Sprintf("fixed_node_count: 4, strategy: {max_surge: 2, min_ready: %dm}, template: {max_pods: %d}", 2*(i%2), 50+i))
+			w.pass(bootTime + 10*time.Second)
 			require.LessOrEqual(w, len(web.machines()), 6, "surge at the provider")
 		}
 	})
