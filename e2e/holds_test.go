@@ -155,7 +155,8 @@ func TestAPodWhoseBudgetAllowsNothingIsStillAskedToGo(t *testing.T) {
 	}))
 	t.Cleanup(webhook.Close)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: webhook.Certificate().Raw})
-	d.kubectl("apply", "-f", d.file(fmt.Sprintf(`{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
+	d.kubectl("apply", "-f", d.file(fmt.Sprintf(`---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: %s}, webhooks: [{
   name: cleaner.example.com, admissionReviewVersions: [v1], sideEffects: None, failurePolicy: Ignore, clientConfig: {url: %q, caBundle: %s},
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}},
   rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}]}]}`, d.name, webhook.URL, base64.StdEncoding.EncodeToString(authority))))

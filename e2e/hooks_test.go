@@ -43,7 +43,8 @@ func TestHooksHoldADrainAndADeletionUntilTheyAreAnswered(t *testing.T) {
 func TestANewNodeTakesPodsOnlyOnceItsBurnInJobHasSucceeded(t *testing.T) {
 	t.Parallel()
 	d := install(t, "rollout: {first_retry: 1s}")
-	d.kubectl("apply", "-f", d.file(`{apiVersion: batch/v1, kind: CronJob, metadata: {name: burn-in}, spec: {schedule: "@yearly", suspend: true, jobTemplate: {spec: {
+	d.kubectl("apply", "-f", d.file(`---
+{apiVersion: batch/v1, kind: CronJob, metadata: {name: burn-in}, spec: {schedule: "@yearly", suspend: true, jobTemplate: {spec: {
   backoffLimit: 0, template: {metadata: {labels: {app: burn-in}}, spec: {restartPolicy: Never, containers: [{name: main, image: none}]}}}}}}`))
 	d.runReplicas(1, d.podTemplate(workload))
 	d.apply(groupSpec{nodes: 1, hooks: "{name: burn-in, when: BEFORE_READY, cron_job: " + d.name + "/burn-in}"})

@@ -2,8 +2,6 @@ package e2e_test
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 
@@ -112,24 +110,26 @@ func TestNeitherAScaleInNorARepairTakesALocalVolumeWhosePodIsAway(t *testing.T) 
 
 func TestADeadMachinesNodeIsMarkedOutOfServiceUntilItsVolumeHasDetached(t *testing.T) {
 	t.Parallel()
-	d := install(t, "drain: {volume_detach_timeout: 1h}", "machines: {poll_interval: 1s}")
-	d.converge(groupSpec{nodes: 1})
-	node := d.nodeNames()[0]
-	template := annotated(d.withVolume(workload, node), testbed.SlowExitAnnotation, "true")
+	c := newTenant(t, testbed.SharedControlPlane(t))
+	_, u := startDev(t, c.name, "--kubeconfig", c.plane.Kubeconfig)
+	u.converge(groupSpec{nodes: 1})
+	node := u.nodeNames()[0]
+	template := annotated(c.withVolume(workload, node), testbed.SlowExitAnnotation, "true")
 	template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
-	d.serve(1, template)
+	c.serve(1, template)
 
-	require.NoError(t, os.Remove(filepath.Join(d.dir, "sim", "machines", node+".json")))
+	u.run("sim", "preempt", node)
 	awaitTrue(t, "the taint", func() bool {
-		return slices.Contains(taintNames(d.kubeNode(node)), corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
+		return slices.Contains(taintNames(c.kubeNode(node)), corev1.TaintNodeOutOfService+"=nodeshutdown:NoExecute")
 	})
-	assert.NotContains(t, d.machines(), node)
-	d.awaitEvents("NodeAvailable", 2)
+	assert.Equal(t, node, u.onlyEvent("MachineDeleted").GetNode())
 	awaitTrue(t, "the pod to run elsewhere", func() bool {
-		pods := d.pods(workload)
+		pods := c.pods(workload)
 		return len(pods) == 1 && pods[0].Spec.NodeName != node && podServes(&pods[0])
 	})
-	d.kubectl("delete", "volumeattachment", d.volumeOf(workload), "--ignore-not-found")
-	d.awaitRollout()
-	d.assertAtRest(1)
+	assert.Empty(t, u.events("NodeDeleted"))
+	c.kubectl("delete", "volumeattachment", c.volumeOf(workload))
+	u.awaitRollout()
+	assert.Empty(t, u.onlyEvent("VolumesDetached").GetEvent().GetVolumesDetached().GetNote())
+	c.kubectl("delete", "deployments,pods", "--all", "--force")
 }

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"strings"
@@ -128,7 +129,7 @@ func TestASuccessorThatCannotStartLeavesNoExtraPodAfterACrashAndAnUndo(t *testin
 func TestTheChartLetsTheDrainerReleaseAPodAndChangeNothingElse(t *testing.T) {
 	t.Parallel()
 	c := newTenant(t, testbed.SharedControlPlane(t))
-	manifest, err := helmWith(t, simValues, "template", c.name, "deploy/chart", "--namespace", c.name, "--set=hookNamespaces={"+c.name+"}",
+	manifest, err := helmWith(t, simValues, "template", c.name, "deploy/chart", "--set=hookNamespaces={"+c.name+"}",
 		"--show-only=templates/roles.yaml", "--show-only=templates/pod-edits.yaml")
 	require.NoError(t, err, manifest)
 	kubectl := func(args ...string) result {
@@ -136,24 +137,25 @@ func TestTheChartLetsTheDrainerReleaseAPodAndChangeNothingElse(t *testing.T) {
 	}
 	require.Empty(t, kubectl("apply", "-f", (&user{t: t}).file(manifest)).stderr)
 	c.createPod("web", c.podTemplate("web"))
-	asDrainer := func(args ...string) result {
-		return kubectl(append(args, fmt.Sprintf("--as=system:serviceaccount:%s:%[1]s-drainer", c.name))...)
-	}
+	drainer := "system:serviceaccount:ops:" + c.name + "-drainer"
 	config, err := clientcmd.BuildConfigFromFlags("", c.plane.Kubeconfig)
 	require.NoError(t, err)
-	config.Impersonate.UserName = fmt.Sprintf("system:serviceaccount:%s:%[1]s-drainer", c.name)
+	config.Impersonate.UserName = drainer
 	patch := func(text string) error {
 		_, err := kubernetes.NewForConfigOrDie(config).CoreV1().Pods(c.name).Patch(t.Context(), "web", types.StrategicMergePatchType, []byte(text), metav1.PatchOptions{DryRun: []string{"All"}})
 		return err
 	}
 
-	awaitTrue(t, "the policy to be in force", func() bool {
-		return strings.Contains(fmt.Sprint(patch(`{"spec": {"containers": [{"name": "main", "image": "other"}]}}`)), "may not change a pod's spec")
+	testbed.Await(t, "the policy to be in force", func(context.Context) error {
+		if err := patch(`{"spec": {"containers": [{"name": "main", "image": "other"}]}}`); !strings.Contains(fmt.Sprint(err), "may not change a pod's spec") {
+			return fmt.Errorf("the answer is %v", err) //nolint:errorlint // It may be nil.
+		}
+		return nil
 	})
 	for _, labels := range []string{`"app": "other"`, `"app": null`, `"more": "x"`} {
 		assert.ErrorContains(t, patch(`{"metadata": {"labels": {`+labels+`}}}`), "may change no label", labels)
 	}
 	assert.NoError(t, patch(`{"metadata": {"labels": {"pod-template-hash": "abc"}, "annotations": {"drover.dev/released-hash": "abc"}}}`))
-	assert.Equal(t, "yes\n", asDrainer("auth", "can-i", "create", "jobs", "--namespace", c.name).stdout)
-	assert.Equal(t, "no\n", asDrainer("auth", "can-i", "create", "jobs", "--namespace", "kube-system").stdout)
+	assert.Equal(t, "yes\n", kubectl("auth", "can-i", "--as", drainer, "create", "jobs", "--namespace", c.name).stdout)
+	assert.Equal(t, "no\n", kubectl("auth", "can-i", "--as", drainer, "create", "jobs", "--namespace", "kube-system").stdout)
 }

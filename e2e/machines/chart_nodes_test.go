@@ -33,18 +33,10 @@ func (s *site) startSystemNodes(t *testing.T, namespace string) []string {
 	s.serveClusterDNS(t, namespace)
 	kubelet := maps.Clone(kubeletInContainer)
 	kubelet["clusterDNS"], kubelet["clusterDomain"] = []string{gateway}, clusterDomain
-	kubeconfig, err := os.ReadFile(s.plane.Kubeconfig)
-	require.NoError(t, err)
 
 	names := []string{randomName("system"), randomName("system")}
 	for _, name := range names {
-		s.startHost(t, name, systemNodeImage)
-		request := provider.Request{Name: name, Join: s.join(t, name), Labels: map[string]string{labelTest: namespace}, Template: &v1.NodeTemplate{MaxPods: 30}}
-		join, err := request.JoinScript("", kubelet)
-		require.NoError(t, err)
-		s.shell(t, name, fmt.Sprintf("%s\ncat >/etc/kubeconfig <<'END'\n%sEND\n"+
-			"kube-proxy --kubeconfig=/etc/kubeconfig --hostname-override=%s --conntrack-max-per-core=0 --oom-score-adj=0 "+
-			"--conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 >/var/log/kube-proxy 2>&1 &", join, kubeconfig, name))
+		s.joinWithProxy(t, name, systemNodeImage, namespace, kubelet)
 		s.offerVolume(t, name, name+"-a", namespace)
 		s.offerVolume(t, name, name+"-b", namespace)
 	}
@@ -64,8 +56,25 @@ func (s *site) buildSystemNodeImage(t *testing.T) {
 
 	node := files{}
 	node.copy(t, "/usr/share/drover/images/chart.tar", archive)
+	s.buildImageWithProxy(t, systemNodeImage, node)
+}
+
+func (s *site) buildImageWithProxy(t *testing.T, image string, node files) {
 	node.addPrograms(t, "/bin", "kube-proxy")
-	s.buildImage(t, systemNodeImage, nodeImage, node, "RUN ln -s iptables /bin/iptables-save && ln -s iptables /bin/iptables-restore")
+	s.buildImage(t, image, nodeImage, node, "RUN ln -s iptables /bin/iptables-save && ln -s iptables /bin/iptables-restore")
+}
+
+// joinWithProxy starts a node that no Drover manages, and from which Services can be reached.
+func (s *site) joinWithProxy(t *testing.T, name, image, test string, kubelet map[string]any) {
+	kubeconfig, err := os.ReadFile(s.plane.Kubeconfig)
+	require.NoError(t, err)
+	s.startHost(t, name, image)
+	request := provider.Request{Name: name, Join: s.join(t, name), Labels: map[string]string{labelTest: test}, Template: &v1.NodeTemplate{MaxPods: 30}}
+	join, err := request.JoinScript("", kubelet)
+	require.NoError(t, err)
+	s.shell(t, name, fmt.Sprintf("%s\ncat >/etc/kubeconfig <<'END'\n%sEND\n"+
+		"kube-proxy --kubeconfig=/etc/kubeconfig --hostname-override=%s --conntrack-max-per-core=0 --oom-score-adj=0 "+
+		"--conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 >/var/log/kube-proxy 2>&1 &", join, kubeconfig, name))
 }
 
 // offerVolume makes a folder that only root may write, as a new disk is.

@@ -33,8 +33,9 @@ func Command() *cobra.Command {
 		Long: `Start Drover's services with a simulated cluster, create a GPU group, put a
 workload with a disruption budget on it, change its drivers, and measure the rollout.
 Then send a burst of pods that scales a second group from zero and back.
+Last, roll a third under a service of one replica, and watch a bad image roll back.
 
-It takes about 20 seconds, needs nothing installed, and leaves nothing behind.`,
+It takes about 35 seconds, needs nothing installed, and leaves nothing behind.`,
 		Example:           "  drover demo",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,

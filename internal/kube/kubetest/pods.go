@@ -85,6 +85,29 @@ var podTests = map[string]func(scene){
 		require.Equal(s.t, owner, metav1.GetControllerOf(s.awaitPods(s.addNode("b"), 1)[0]))
 	},
 
+	"a released pod gets a successor, which goes when the pod is taken back": func(s scene) {
+		node := s.addNode("a")
+		s.Create(s.t, s.newDeployment(1))
+		pod := s.awaitPods(node, 1)[0]
+		s.patchNode(node.Name, cordon)
+		edit := func(change func(*corev1.Pod)) *corev1.Pod {
+			before := s.podsOn(s.t, node)[0]
+			after := before.DeepCopy()
+			change(after)
+			require.NoError(s.t, s.Cluster.PatchPod(s.t.Context(), before, after))
+			requireError(s.t, s.Cluster.PatchPod(s.t.Context(), before, after), apierrors.IsConflict)
+			return s.podsOn(s.t, node)[0]
+		}
+		require.True(s.t, podrules.IsReleased(edit(func(pod *corev1.Pod) { podrules.Release(pod, time.Now()) })))
+		successor := s.awaitUnschedulable()
+
+		kept := edit(podrules.TakeBack)
+		require.Equal(s.t, []any{pod.Labels, pod.OwnerReferences}, []any{kept.Labels, kept.OwnerReferences})
+		s.eventually(func(t *assert.CollectT) {
+			require.NoError(t, s.Cluster.EachPod(s.t.Context(), func(other *corev1.Pod) { assert.NotEqual(t, successor.UID, other.UID) }))
+		})
+		require.Nil(s.t, s.podsOn(s.t, node)[0].DeletionTimestamp)
+	},
 	"a daemon pod comes back on a cordoned Node": func(s scene) {
 		node := s.addNode("a")
 		s.patchNode(node.Name, cordon)
