@@ -9,8 +9,10 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -172,4 +174,21 @@ func TestAnotherControllersFinalizerHoldsNoRolloutAndIsNamed(t *testing.T) {
 	setFinalizers("")
 	d.awaitEvents("NodeFinalized", 2)
 	d.assertAtRest(2)
+}
+
+func TestAPodThatIsSlowToStopHaltsNoRollout(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	spec := groupSpec{nodes: 1, strategy: "workload_timeout: 10s"}
+	d.converge(spec)
+	template := annotated(d.podTemplate("db"), testbed.SlowExitAnnotation, "true")
+	template.Spec.TerminationGracePeriodSeconds = new(int64(15))
+	_, err := d.client.AppsV1().StatefulSets(d.name).Create(t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "db"}, Spec: appsv1.StatefulSetSpec{Selector: appSelector("db"), Template: template},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	d.awaitServing("db", 1)
+
+	d.converge(spec.changed())
+	assert.Empty(t, d.events("RolloutHalted"))
 }

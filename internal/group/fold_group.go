@@ -241,4 +241,7 @@ func (d *Draft) halted(halt *v1.Halt) error {
 
 func (d *Draft) stopReconciling() {
 	d.Reconciling, d.Surplus, d.PeakTarget = false, 0, d.Target()
+	for _, n := range d.Select(func(n *Node) bool { return n.StandsIn }) {
+		d.edit(n, func(n *Node) { n.StandsIn = false })
+	}
 }

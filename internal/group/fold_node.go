@@ -19,7 +19,7 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 			return errors.New("the node exists, or its revision does not")
 		}
 		hooks := Hooks{BeforeReady: d.NextHook(&Node{}, v1.Hook_BEFORE_READY) != nil}
-		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks})
+		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks, StandsIn: e.GetReason() == v1.NodeRequested_SURGE})
 		d.Reconciling = true
 		return nil
 	}
@@ -282,7 +282,10 @@ func (d *Draft) reinstated(n *Node) {
 	// A request that a protection holds is acted on once that ends, even during a halt.
 	n.ReplacementDeferred = n.ReplacementRequested && !protected
 	n.Retirement, n.Unneeded, n.Excess = v1.NodeRetired_REASON_UNSPECIFIED, false, false
-	n.cancelDrain()
+	if n.cancelDrain(); !n.EverAvailable {
+		// Its retirement has cut its hooks short.
+		n.Hooks.BeforeReady = d.NextHook(n, v1.Hook_BEFORE_READY) != nil
+	}
 }
 
 func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {

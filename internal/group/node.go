@@ -93,6 +93,8 @@ type Node struct {
 	// Forced is set if the user has given up its local volumes.
 	Forced     bool
 	Retirement v1.NodeRetired_Reason
+	// StandsIn is set for a node that was requested to take over from another, until the group is at rest.
+	StandsIn bool
 	// Excess is set if it was retired for a scale-in although no lower target called for one. It then still counts as surge.
 	Excess    bool
 	Drain     Drain

@@ -52,12 +52,12 @@ func (t *turn) tellOfWaits() {
 
 // tell writes an Event, and writes it again before Kubernetes forgets it. Its name keeps a crash from making two.
 func (t *turn) tell(event kube.Event, since time.Time) {
-	round := t.step.Now.Sub(since) / kube.EventRepeat
-	if since.IsZero() {
-		since, round = t.step.Now.Truncate(kube.EventRepeat), 0
+	round := t.step.Now.Truncate(kube.EventRepeat)
+	if !since.IsZero() {
+		round = since.Add(t.step.Now.Sub(since).Truncate(kube.EventRepeat))
 	}
-	t.step.WakeAt(since.Add((round + 1) * kube.EventRepeat))
-	id := fmt.Sprint(event.Reason, event.Message, since.UnixNano(), int64(round))
+	t.step.WakeAt(round.Add(kube.EventRepeat))
+	id := fmt.Sprint(event.Reason, event.Message, round.UnixNano())
 	key := loop.Key{Action: "write the Event " + event.Reason, Subject: string(event.About.GetUID())}
 	loop.Do(t.step, key, id, loop.Unguarded("an Event only tells what was so"), func(ctx context.Context) error {
 		if err := t.cluster.CreateEvent(ctx, event.Object("drainer", id, t.cluster.Now())); !apierrors.IsAlreadyExists(err) {

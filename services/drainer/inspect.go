@@ -54,7 +54,11 @@ func (t *turn) inspect() sets.Set[string] {
 			found.Held, found.Empty = t.inspectPods(n)
 		}
 		node := t.nodeOf(n)
-		if local := t.localVolumes(n, node); len(local) > 0 {
+		local := t.localVolumes(n, node)
+		if node == nil && local == nil {
+			t.withVolumes(func(volumes *pods.LocalVolumes) { local = volumes.Unreached() })
+		}
+		if len(local) > 0 {
 			found.LocalVolume, found.LocalVolumeCount = local[0], int32(len(local))
 		}
 		if found.DoNotDisrupt = node != nil && pods.NodeHold(node, t.clock) != nil; !group.FindingsOf(found).Equal(n.Findings) {

@@ -23,7 +23,7 @@ type listing struct {
 
 // optional reports whether the node goes only because the autoscaler thought that it could.
 func (d *drain) optional() bool {
-	return d.n.Unneeded && d.n.Retirement == v1.NodeRetired_SCALE_IN && !d.n.Lost()
+	return d.n.Unneeded && d.n.Retirement == v1.NodeRetired_SCALE_IN && !d.n.Lost() && !d.n.Hooks.BeforeDelete
 }
 
 // recheck reports whether the cached pods of a cordoned, unneeded node may be evicted. It looks again whenever one is

@@ -43,7 +43,11 @@ var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 
 // remove evicts or deletes the pods whose turn it is, and returns the most urgent thing that blocks one, or nil.
 func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
-	for _, pod := range onNode.nextToGo() {
+	next := onNode.nextToGo()
+	if held := slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool { return !pods.IsActive(pod) || d.hold(pod) == nil }); len(held) > 0 && d.makesItsOwnRoom() {
+		next = held
+	}
+	for _, pod := range next {
 		var blocker *v1.DrainBlocked
 		switch {
 		case d.forced():
@@ -76,10 +80,18 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 	return worst
 }
 
-// hold returns why the pod is left to finish its work, or nil. Without a kubelet, a Job's pod would never be seen to end.
+// makesItsOwnRoom reports whether the node's successor comes only after it. Its other pods then stay for as long as one holds
+// it, unless a timeout would delete them without an eviction.
+func (d *drain) makesItsOwnRoom() bool {
+	deadline, _ := d.g.DrainDeadline(d.n)
+	return d.n.Replaced() && deadline.IsZero() && !d.forced() && d.g.Count((*group.Node).Active) < d.g.Target()
+}
+
+// hold returns why the pod is left to finish its work, or nil. A Job's pod would never be seen to end without
+// a kubelet, or on a revision where it can't start.
 func (d *drain) hold(pod *corev1.Pod) *v1.DrainBlocked {
 	hold := pods.Hold(pod, d.clock)
-	if hold.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT && !kube.KubeletReports(d.node) {
+	if hold.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT && (!kube.KubeletReports(d.node) || d.g.BreaksPods(d.n) && d.isBroken(pod)) {
 		return nil
 	}
 	return hold
@@ -150,11 +162,11 @@ func (d *drain) whileEvicting() loop.Guard {
 // pod themselves when they see an eviction. Their webhooks refuse it, so the answer says nothing.
 func (d *drain) awaitBudget(pod *corev1.Pod, claim claim) *v1.DrainBlocked {
 	d.waiveBudgets(d.g.BreaksPods(d.n) && d.isBroken(pod), "its revision has hurt workloads, and is being taken back")
-	blocker, round := claim.blocker(d.clock), d.step.Now.Sub(d.n.Drain.StartedAt)/refusedEvictionPause
-	d.step.WakeAt(d.n.Drain.StartedAt.Add((round + 1) * refusedEvictionPause))
+	blocker, round := claim.blocker(d.clock), d.step.Now.Sub(d.n.Drain.StartedAt).Truncate(refusedEvictionPause)
+	d.step.WakeAt(d.n.Drain.StartedAt.Add(round + refusedEvictionPause))
 	if round > 0 || !blocker.GetPaces() {
 		key := loop.Key{Action: "ask to evict " + nameOf(pod), Subject: string(pod.UID)}
-		loop.Do(d.step, key, fmt.Sprint(d.n.Drain.StartedAt, int64(round)), d.whileEvicting(), func(ctx context.Context) error {
+		loop.Do(d.step, key, fmt.Sprint(d.n.Drain.StartedAt, round), d.whileEvicting(), func(ctx context.Context) error {
 			_ = d.cluster.EvictPod(ctx, pod, new(graceOf(pod)))
 			return nil
 		})

@@ -125,7 +125,9 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 	}
 	releasedAt, timeout := pods.ReleasedAt(pod), d.g.Strategy.WorkloadTimeout
 	// A successor counts even on a node that is being drained by now, where it is the last pod in its turn.
-	succeeded := !last || h.ready > 0 && !h.newestReady.Before(releasedAt)
+	// One that tolerates the cordon may land on this very node. That will have to do only if the group is being emptied.
+	besideIt := d.g.Target() > 0 && h.ready > 0 && h.ready == d.index.readyOn(workload, d.n.Name) && pods.ToleratesCordon(pod)
+	succeeded := !last || h.ready > 0 && !h.newestReady.Before(releasedAt) && !besideIt
 	if succeeded && pods.Eviction(pod, d.allowance.budgets.Of(pod)).IsEvictable() {
 		if deployment := d.Deployments.Get(workload.Key()); deployment != nil && d.step.Before(h.progressAt.Add(pods.Seconds(int64(deployment.Spec.MinReadySeconds)))) {
 			return waitsFor(h)
@@ -135,6 +137,9 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 	// A watched workload that doesn't recover halts the rollout, which calls the drain off.
 	watched := d.g.WatchesWorkloadsOf(d.n) && d.g.Halt == nil && d.g.Watch.Baseline(workload.String()) != nil && len(h.unready) > 0
 	blocker := waitsFor(h)
+	if besideIt && len(h.unready) == 0 {
+		blocker.Detail, blocker.Paces = "it tolerates the cordon, and has landed on the same node", false
+	}
 	switch {
 	case watched || d.clock.Before(releasedAt.Add(timeout)) || d.gaveUp:
 	case d.optional():

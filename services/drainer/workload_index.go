@@ -37,6 +37,7 @@ type podCounts struct {
 	// progressAt is when a pod last turned ready for the first time, recoveredAt when one last did so again, and lostAt when
 	// one last stopped being ready or left.
 	progressAt, recoveredAt, lostAt time.Time
+	recoveredOn                     string
 	// newestReady is the latest creation time of a pod that has been ready, by the cluster's clock.
 	newestReady time.Time
 }
@@ -85,7 +86,7 @@ func (x *workloadIndex) update(before, after *corev1.Pod, now time.Time) (change
 func (w *workloadPods) turnedReady(before, after *corev1.Pod, now time.Time) {
 	switch w.newestReady = group.Later(w.newestReady, after.CreationTimestamp.Time); {
 	case w.fallen.Has(after.UID):
-		w.recoveredAt = now
+		w.recoveredAt, w.recoveredOn = now, after.Spec.NodeName
 		w.fallen.Delete(after.UID)
 	case before != nil && !pods.IsReleased(before):
 		w.progressAt = now

@@ -137,8 +137,9 @@ func (t *turn) judge(baseline *v1.MovedWorkload, charged map[string]int) *v1.Unh
 	h := t.index.healthOf(workload)
 	replicas, _ := t.replicas(workload, h)
 	needed, known := group.NeededReady(baseline, replicas), t.reportOf(name)
-	unsteady := known != nil && !h.recoveredAt.IsZero() && t.step.Before(h.recoveredAt.Add(min(steadyTime, timeout)))
-	if _, onTheMove := charged[name]; h.ready >= needed || !onTheMove && !slices.ContainsFunc(h.unready, t.mayBeOurDoing) {
+	unsteady := known != nil && t.isNew(h.recoveredOn) && t.step.Before(h.recoveredAt.Add(min(steadyTime, timeout)))
+	_, onTheMove := charged[name]
+	if h.ready >= needed || t.isStopping(h) || !onTheMove && (!slices.ContainsFunc(h.unready, t.mayBeOurDoing) || !t.rolloutLasts()) {
 		if !unsteady {
 			return nil
 		}
@@ -175,10 +176,24 @@ func (t *turn) reportOf(name string) *v1.UnhealthyWorkload {
 	return nil
 }
 
-// mayBeOurDoing reports whether a pod that isn't ready has no node, or one that the group has made at its current revision.
-func (t *turn) mayBeOurDoing(pod *corev1.Pod) bool {
-	n := t.g.Node(pod.Spec.NodeName)
-	return pod.Spec.NodeName == "" || n != nil && !t.g.Outdated(n)
+// isStopping reports whether a workload only waits for pods that are within their grace. A StatefulSet starts no successor sooner.
+func (t *turn) isStopping(h health) bool {
+	return len(h.unready) == 0 && slices.ContainsFunc(h.terminating, func(pod *corev1.Pod) bool { return t.clock.Before(pod.DeletionTimestamp.Add(controllerLag)) })
+}
+
+func (t *turn) mayBeOurDoing(unready *corev1.Pod) bool {
+	return unready.Spec.NodeName == "" || t.isNew(unready.Spec.NodeName)
+}
+
+// isNew reports whether the group has a node of this name at its current revision.
+func (t *turn) isNew(name string) bool {
+	n := t.g.Node(name)
+	return n != nil && !t.g.Outdated(n)
+}
+
+// rolloutLasts is false once only nodes remain that are kept, perhaps for months. A pod that fails then must not undo the rest.
+func (t *turn) rolloutLasts() bool {
+	return t.g.Halt != nil || t.g.Any(func(n *group.Node) bool { return n.Replaced() || t.g.Stale(n) && !t.g.Keeps(n) })
 }
 
 // roomIsComing reports whether the group is about to get a node, however long machines and hooks take.

@@ -59,7 +59,7 @@ func TestEveryBreachOfTheSurgeLimitIsFoundWithItsCommit(t *testing.T) {
 
 	findings, tally := verify(t, h)
 	assert.Equal(t, []string{
-		"decision-6 invariant 0 0", "decision-6 invariant 0 0", "decision-6 decision 2 0", "decision-9 invariant 0 0", "decision-9 decision 1 3",
+		"decision-6 invariant 0 0", "decision-6 invariant 0 0", "decision-6 decision 2 0", "decision-9 invariant 0 0", "decision-9 decision 1 2",
 	}, summaries(findings))
 	assert.Contains(t, findings[0].Message, "NodeRequested x: surge: the group has 3 machines already")
 	assert.Equal(t, replay.Tally{Commits: 9, Decisions: 4, Findings: 5, Whole: true}, tally)

@@ -8,17 +8,20 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// LocalVolumes finds the bound PersistentVolumes that only one node can reach. It is for one state of the volumes and Nodes,
+// LocalVolumes finds the bound PersistentVolumes that are tied to a node by a label that only it has. It is for one state of the volumes and Nodes,
 // and is not safe for concurrent use.
 type LocalVolumes struct {
 	// byLabel has the volumes whose affinity asks for a label, under each value that it accepts or, if any will do, under the key.
 	byLabel map[string][]*corev1.PersistentVolume
-	nodes   func() []*corev1.Node
+	// anonymous are those among them that name no host.
+	anonymous []*corev1.PersistentVolume
+	nodes     func() []*corev1.Node
 	// nodesByLabel has, for each key that was asked about, the Nodes under their value and under the key.
 	nodesByLabel map[string]map[string][]*corev1.Node
 	claimOf      func(key string) *corev1.PersistentVolumeClaim
@@ -31,12 +34,17 @@ func NewLocalVolumes(volumes []*corev1.PersistentVolume, nodes func() []*corev1.
 		if volume.Spec.ClaimRef == nil || volume.Status.Phase != corev1.VolumeBound || volumeAffinity(volume) == nil {
 			continue
 		}
+		keys := sets.New[string]()
 		for _, term := range volumeAffinity(volume).NodeSelectorTerms {
 			for _, r := range narrowing(volume, term) {
+				keys.Insert(r.Key)
 				for _, value := range acceptedBy(r) {
 					l.byLabel[value] = append(l.byLabel[value], volume)
 				}
 			}
+		}
+		if len(keys) > 0 && !keys.HasAny(corev1.LabelHostname, metav1.ObjectNameField) {
+			l.anonymous = append(l.anonymous, volume)
 		}
 	}
 	return l
@@ -84,12 +92,49 @@ func (l *LocalVolumes) Of(name string, node *corev1.Node, shared func() map[stri
 	}
 	slices.SortFunc(candidates, func(a, b *corev1.PersistentVolume) int { return strings.Compare(a.Name, b.Name) })
 	for _, volume := range slices.Compact(candidates) {
-		ref := volume.Spec.ClaimRef
-		key := ref.Namespace + "/" + ref.Name
-		tied := (node == nil || reaches(node, volume)) && (isOnNodesDisk(volume) || !reaches(ordinary, volume)) && !l.ReachedByOthers(name, volume)
-		if tied && !isDisposable(l.claimOf(key)) {
-			local = append(local, &v1.LocalVolume{Name: volume.Name, Claim: key, ClaimUid: string(ref.UID)})
+		if (isOnNodesDisk(volume) || !reaches(ordinary, volume)) && l.singlesOut(volume, name, node) {
+			local = l.appendUnlessDisposable(local, volume)
 		}
+	}
+	return local
+}
+
+// singlesOut reports whether a term lets the node in by values that no other Node has. So a volume that is mirrored on two
+// nodes is local to both. Otherwise each could go because the other is still there.
+func (l *LocalVolumes) singlesOut(volume *corev1.PersistentVolume, name string, node *corev1.Node) bool {
+	return slices.ContainsFunc(volumeAffinity(volume).NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		own := term.DeepCopy()
+		for _, requirements := range [][]corev1.NodeSelectorRequirement{own.MatchExpressions, own.MatchFields} {
+			for i, r := range requirements {
+				value := name
+				if node != nil && r.Key != metav1.ObjectNameField {
+					value = node.Labels[r.Key]
+				}
+				if r.Operator == corev1.NodeSelectorOpIn && slices.Contains(r.Values, value) {
+					requirements[i].Values = []string{value}
+				}
+			}
+		}
+		return (node == nil || meets(node, term)) && !l.metByOthers(name, volume, *own)
+	})
+}
+
+// Unreached returns the local volumes that no Node reaches, and that don't say whose they are. Any machine that has lost its
+// Node may have them.
+func (l *LocalVolumes) Unreached() (local []*v1.LocalVolume) {
+	for _, volume := range l.anonymous {
+		if !l.ReachedByOthers("", volume) {
+			local = l.appendUnlessDisposable(local, volume)
+		}
+	}
+	slices.SortFunc(local, func(a, b *v1.LocalVolume) int { return strings.Compare(a.GetName(), b.GetName()) })
+	return local
+}
+
+func (l *LocalVolumes) appendUnlessDisposable(local []*v1.LocalVolume, volume *corev1.PersistentVolume) []*v1.LocalVolume {
+	ref := volume.Spec.ClaimRef
+	if key := ref.Namespace + "/" + ref.Name; !isDisposable(l.claimOf(key)) {
+		return append(local, &v1.LocalVolume{Name: volume.Name, Claim: key, ClaimUid: string(ref.UID)})
 	}
 	return local
 }
@@ -104,7 +149,11 @@ func isDisposable(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func reaches(node *corev1.Node, volume *corev1.PersistentVolume) bool {
-	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(volumeAffinity(volume)).Match(node) // An invalid term matches nothing.
+	return meets(node, volumeAffinity(volume).NodeSelectorTerms...)
+}
+
+func meets(node *corev1.Node, terms ...corev1.NodeSelectorTerm) bool {
+	matches, _ := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms}).Match(node) // An invalid term matches nothing.
 	return matches
 }
 
@@ -113,10 +162,11 @@ func (l *LocalVolumes) ReachedByOthers(name string, volume *corev1.PersistentVol
 	if volumeAffinity(volume) == nil {
 		return true
 	}
-	other := func(node *corev1.Node) bool { return node.Name != name && reaches(node, volume) }
-	return slices.ContainsFunc(volumeAffinity(volume).NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
-		return slices.ContainsFunc(l.mayMatch(narrowing(volume, term)), other)
-	})
+	return slices.ContainsFunc(volumeAffinity(volume).NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool { return l.metByOthers(name, volume, term) })
+}
+
+func (l *LocalVolumes) metByOthers(name string, volume *corev1.PersistentVolume, term corev1.NodeSelectorTerm) bool {
+	return slices.ContainsFunc(l.mayMatch(narrowing(volume, term)), func(node *corev1.Node) bool { return node.Name != name && meets(node, term) })
 }
 
 // mayMatch returns the Nodes that meet the strictest of some requirements.

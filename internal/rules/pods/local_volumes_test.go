@@ -45,7 +45,7 @@ func localTo(node *corev1.Node, nodes []*corev1.Node, claim *corev1.PersistentVo
 	return names
 }
 
-func TestTheIndexFindsExactlyTheVolumesThatOneNodeReaches(t *testing.T) {
+func TestAVolumeIsLocalIfOneNodeAloneReachesItAndNeverIfThatHasATwin(t *testing.T) {
 	keys, values := rapid.SampledFrom([]string{"rack", "disk", "example.com/host"}), rapid.SampledFrom([]string{"a", "b", "c"})
 	requirements := rapid.Custom(func(t *rapid.T) corev1.NodeSelectorRequirement {
 		if key := keys.Draw(t, "key"); rapid.IntRange(0, 3).Draw(t, "operator") == 0 {
@@ -62,15 +62,21 @@ func TestTheIndexFindsExactlyTheVolumesThatOneNodeReaches(t *testing.T) {
 			nodes = append(nodes, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("node-", i), Labels: rapid.MapOf(keys, values).Draw(t, "labels")}})
 		}
 		var volumes []*corev1.PersistentVolume
-		var want []string
+		var reached, reachedAlone []string
 		for i := range 3 {
 			volume := boundVolume(fmt.Sprint("volume-", i), rapid.SliceOfN(terms, 1, 2).Draw(t, "terms")...)
 			reaching := slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return storagevolume.CheckNodeAffinity(volume, node.Labels) != nil })
-			if volumes = append(volumes, volume); len(reaching) == 1 && reaching[0] == nodes[0] {
-				want = append(want, volume.Name)
+			if volumes = append(volumes, volume); slices.Contains(reaching, nodes[0]) {
+				if reached = append(reached, volume.Name); len(reaching) == 1 {
+					reachedAlone = append(reachedAlone, volume.Name)
+				}
 			}
 		}
-		require.Equal(t, want, localTo(nodes[0], nodes, nil, volumes...))
+		local := localTo(nodes[0], nodes, nil, volumes...)
+		require.Subset(t, local, reachedAlone)
+		require.Subset(t, reached, local)
+		twin := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "twin", Labels: nodes[0].Labels}}
+		require.Empty(t, localTo(nodes[0], append(nodes, twin), nil, volumes...))
 	})
 }
 

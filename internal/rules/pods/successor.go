@@ -73,7 +73,7 @@ func MaySurge(pod *corev1.Pod, deployment *appsv1.Deployment, budgets []*policyv
 	}
 	return !slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
 		if source := volume.PersistentVolumeClaim; source != nil {
-			return !isShared(claimOf(pod.Namespace + "/" + source.ClaimName))
+			return !isShared(claimOf(pod.Namespace+"/"+source.ClaimName), source.ReadOnly)
 		}
 		return isInlineDisk(&volume)
 	})
@@ -105,12 +105,16 @@ func selectsByHash(budget *policyv1.PodDisruptionBudget) bool {
 	return slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return r.Key() == appsv1.DefaultDeploymentUniqueLabelKey })
 }
 
-func isShared(claim *corev1.PersistentVolumeClaim) bool {
-	return claim != nil && (slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteMany) || slices.Contains(claim.Spec.AccessModes, corev1.ReadOnlyMany))
+func isShared(claim *corev1.PersistentVolumeClaim, readOnly bool) bool {
+	if claim == nil {
+		return false
+	}
+	modes := claim.Spec.AccessModes
+	return slices.Contains(modes, corev1.ReadWriteMany) || slices.Contains(modes, corev1.ReadOnlyMany) && (readOnly || len(modes) == 1)
 }
 
 // isInlineDisk reports whether the pod names a block device itself, which one node at a time can mount.
 func isInlineDisk(v *corev1.Volume) bool {
-	return v.ISCSI != nil || v.FC != nil || v.RBD != nil || v.Cinder != nil || v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil || //nolint:staticcheck // Pods still have them.
-		v.AzureDisk != nil || v.VsphereVolume != nil || v.PortworxVolume != nil //nolint:staticcheck // As above.
+	return v.ISCSI != nil || v.FC != nil || v.RBD != nil || v.Cinder != nil || v.GCEPersistentDisk != nil || v.AWSElasticBlockStore != nil ||
+		v.AzureDisk != nil || v.VsphereVolume != nil || v.PortworxVolume != nil
 }

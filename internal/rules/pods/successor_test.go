@@ -1,6 +1,7 @@
 package pods_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -39,10 +40,11 @@ func TestAReleasedPodKeepsItsWorkloadAndComesBackAsItWas(t *testing.T) {
 
 func TestWhereASuccessorMayRunBesideAPod(t *testing.T) {
 	claims := map[string]*corev1.PersistentVolumeClaim{}
-	mounts := func(mode corev1.PersistentVolumeAccessMode) edit {
-		claims["shop/"+string(mode)] = &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{AccessModes: []corev1.PersistentVolumeAccessMode{mode}}}
+	mounts := func(modes ...corev1.PersistentVolumeAccessMode) edit {
+		name := fmt.Sprint(modes)
+		claims["shop/"+name] = &corev1.PersistentVolumeClaim{Spec: corev1.PersistentVolumeClaimSpec{AccessModes: modes}}
 		return func(p *corev1.Pod) {
-			p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: string(mode)}}}}
+			p.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: name}}}}
 		}
 	}
 	surge := func(value string) appsv1.DeploymentStrategy {
@@ -55,14 +57,18 @@ func TestWhereASuccessorMayRunBesideAPod(t *testing.T) {
 		budget   *policyv1.PodDisruptionBudgetSpec
 		want     bool
 	}{
-		"by default":          {pod: newPod(), want: true},
-		"a surge of 1%":       {pod: newPod(), strategy: surge("1%"), want: true},
-		"a surge of 0":        {pod: newPod(), strategy: surge("0")},
-		"a surge of 0%":       {pod: newPod(optIn), strategy: surge("0%")},
-		"Recreate":            {pod: newPod(), strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}},
-		"a shared volume":     {pod: newPod(mounts(corev1.ReadWriteMany)), want: true},
-		"a disk":              {pod: newPod(mounts(corev1.ReadWriteOnce), optIn)},
-		"a disk for one pod":  {pod: newPod(mounts(corev1.ReadWriteOncePod))},
+		"by default":            {pod: newPod(), want: true},
+		"a surge of 1%":         {pod: newPod(), strategy: surge("1%"), want: true},
+		"a surge of 0":          {pod: newPod(), strategy: surge("0")},
+		"a surge of 0%":         {pod: newPod(optIn), strategy: surge("0%")},
+		"Recreate":              {pod: newPod(), strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}},
+		"a shared volume":       {pod: newPod(mounts(corev1.ReadWriteMany)), want: true},
+		"a disk":                {pod: newPod(mounts(corev1.ReadWriteOnce), optIn)},
+		"a disk for one pod":    {pod: newPod(mounts(corev1.ReadWriteOncePod))},
+		"a disk that it writes": {pod: newPod(mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany))},
+		"one that it only reads": {want: true, pod: newPod(mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(p *corev1.Pod) {
+			p.Spec.Volumes[0].PersistentVolumeClaim.ReadOnly = true
+		})},
 		"scratch space":       {pod: newPod(emptyDir("")), want: true},
 		"minAvailable: 1":     {pod: newPod(), budget: &policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.Parse("1"))}, want: true},
 		"minAvailable: 100%":  {pod: newPod(), budget: whole},

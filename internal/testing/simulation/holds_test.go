@@ -132,3 +132,18 @@ func TestAnEmptyNodeOfAnAutoscaledGroupGoesBesideABlockedDrain(t *testing.T) {
 		assert.Len(w, web.machines(), 2, "the held node, and the one that is to take over from it")
 	})
 }
+
+func TestWithoutASurgeTheOtherPodsStayWhileAJobHoldsTheirNode(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2, strategy: {max_surge: 0, max_unavailable: 1}")
+		w.deploy("shop", 2, oneToANode)
+		jobs := []*corev1.Pod{w.runOn(web.nodeNames()[0], "train", ofAJob), w.runOn(web.nodeNames()[1], "test", ofAJob)}
+		web.roll()
+		w.pass(time.Hour)
+		assert.Equal(w, 2, w.servingPods("shop"))
+		for _, pod := range jobs {
+			w.editPod(pod, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded })
+		}
+		web.converge()
+	})
+}

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -94,5 +95,19 @@ func TestAnUndoWithdrawsAPendingHook(t *testing.T) {
 		db.undo()
 		db.converge()
 		assert.Empty(w, db.hookOf(old))
+	})
+}
+
+func TestNoPodCallsOffAScaleInOnceItsHookBeforeTheDeletionRuns(t *testing.T) {
+	scenario(t, func(w *world) {
+		const spec = "autoscaling: {min_node_count: %d, max_node_count: 5, scale_in_delay: 1m}, hooks: [{name: check, when: BEFORE_DELETE}]"
+		web := w.ready("web", fmt.Sprintf(spec, 2))
+		web.apply(fmt.Sprintf(spec, 1))
+		node := web.await("HookStarted").GetNode()
+		w.runOn(node, "wipe", ofAJob+", annotations: {drover.dev/hook-of: "+node+"}")
+		w.pass(time.Minute)
+		web.answerHook(node, "done")
+		web.converge()
+		assert.Empty(w, web.events("RemovalCalledOff"))
 	})
 }

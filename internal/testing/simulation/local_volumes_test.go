@@ -131,3 +131,27 @@ func TestAPlanForeseesWhatBecomesOfALocalVolume(t *testing.T) {
 		assert.Regexp(w, "disk-"+db.newest()+".*DATA_LOST|DATA_LOST.*disk-"+db.newest(), lost.String())
 	})
 }
+
+func TestAMirroredVolumeKeepsEachOfItsNodes(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 3")
+		mirrors := db.oldestFirst()[:2]
+		w.tieVolumeBy(mirrors[0], corev1.LabelHostname, mirrors...)
+		db.apply("fixed_node_count: 1")
+		w.pass(time.Hour)
+		assert.ElementsMatch(w, mirrors, db.machines())
+	})
+}
+
+func TestAMachineWhoseNodeIsDeletedKeepsAVolumeThatALabelTiedToIt(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 3")
+		node := db.newest()
+		w.editNode(node, func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "17" })
+		w.tieVolumeBy(node, "lvm.example.com/host", "17")
+		require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(node)))
+		w.pass(time.Hour)
+		require.Contains(w, db.machines(), node)
+		assert.Contains(w, db.waitsFor(group.WaitLocalVolume), "disk-"+node)
+	})
+}

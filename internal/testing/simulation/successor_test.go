@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -14,8 +13,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-func (w *world) minAvailable(app, value string) {
-	w.kubectl(fmt.Sprintf(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: %s}, spec: {minAvailable: %s, selector: {matchLabels: {app: %[1]s}}}}`, app, value))
+func (w *world) keepOfShop(minAvailable string) {
+	w.kubectl(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: shop}, spec: {selector: {matchLabels: {app: shop}}, minAvailable: ` + minAvailable + `}}`)
 }
 
 func (w *world) requireOwnPods(app string, replicas int) {
@@ -59,12 +58,12 @@ func TestABudgetThatNeedsAllReplicasHoldsADrainOnlyIfItSaysNotToMoveThem(t *test
 		pod    []string
 		moves  bool
 	}{
-		"a number":                  {budget: func(w *world) { w.minAvailable("shop", "2") }, moves: true},
-		"100%":                      {budget: func(w *world) { w.minAvailable("shop", "100%") }},
+		"a number":                  {budget: func(w *world) { w.keepOfShop("2") }, moves: true},
+		"100%":                      {budget: func(w *world) { w.keepOfShop("100%") }},
 		"none unavailable":          {budget: func(w *world) { w.budget("shop", 0) }},
-		"100%, and the pod opts in": {budget: func(w *world) { w.minAvailable("shop", "100%") }, pod: []string{optIn}, moves: true},
+		"100%, and the pod opts in": {budget: func(w *world) { w.keepOfShop("100%") }, pod: []string{optIn}, moves: true},
 		"none, and the pod opts in": {budget: func(w *world) { w.budget("shop", 0) }, pod: []string{optIn}, moves: true},
-		"the pod opts out":          {budget: func(w *world) { w.minAvailable("shop", "2") }, pod: []string{evictAtOnce}},
+		"the pod opts out":          {budget: func(w *world) { w.keepOfShop("2") }, pod: []string{evictAtOnce}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {
@@ -131,5 +130,24 @@ func TestCriticalReplicasWithoutABudgetGoOneAtATime(t *testing.T) {
 		web.apply("fixed_node_count: 3, strategy: {max_surge: 2, workload_check: OFF}, " + bigger)
 		web.converge()
 		assert.Equal(w, 2, fewest())
+	})
+}
+
+func TestASuccessorOnTheSameNodeIsNone(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2")
+		nodes := web.oldestFirst()
+		w.deploy("busy", 3, oneCPU, "nodeSelector: {kubernetes.io/hostname: "+nodes[1]+"}")
+		// The annotation puts the release some seconds after the cordon, as a slow cluster would.
+		w.deploy("solo", 1, "annotations: {karpenter.sh/do-not-disrupt: 10s}", "tolerations: [{operator: Exists}]", "containers: [{name: main, image: app, resources: {requests: {cpu: 100m}}}]")
+		require.Equal(w, nodes[0], w.pods("solo")[0].Spec.NodeName)
+		fewest := w.fewestServing("solo")
+		web.must(w.api.RemoveNode(w.Context(), &v1.NodeRequest{Name: nodes[0]}))
+		w.pass(time.Hour)
+		assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on the same node")
+
+		w.deploy("busy", 0, oneCPU)
+		web.converge()
+		assert.Equal(w, 1, fewest())
 	})
 }

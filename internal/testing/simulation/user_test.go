@@ -261,7 +261,9 @@ func (w *world) setCondition(name string, kind corev1.NodeConditionType, status 
 }
 
 // tieVolume binds a claim of the node's name to a volume that only that node reaches.
-func (w *world) tieVolume(node string) {
+func (w *world) tieVolume(node string) { w.tieVolumeBy(node, corev1.LabelHostname, node) }
+
+func (w *world) tieVolumeBy(node, label string, values ...string) {
 	w.Helper()
 	claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: node}, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "disk-" + node}}
 	w.cluster.PutClaim(claim)
@@ -270,7 +272,7 @@ func (w *world) tieVolume(node string) {
 		Spec: corev1.PersistentVolumeSpec{
 			ClaimRef: &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: w.claims()[node]},
 			NodeAffinity: &corev1.VolumeNodeAffinity{Required: &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{
-				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{node}}},
+				MatchExpressions: []corev1.NodeSelectorRequirement{{Key: label, Operator: corev1.NodeSelectorOpIn, Values: values}},
 			}}}},
 		},
 		Status: corev1.PersistentVolumeStatus{Phase: corev1.VolumeBound},

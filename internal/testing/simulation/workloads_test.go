@@ -224,3 +224,64 @@ func TestAShrinkingGroupGivesUpACordonedNodeAndThenAnEmptyOne(t *testing.T) {
 		web.tells(nodes[1], "was deleted because a user")
 	})
 }
+
+func TestAJobThatCannotStartOnABadImageHoldsNoRollBack(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		w.deploy("shop", 3, oneToANode, failsOnIt)
+		web.apply("fixed_node_count: 3, strategy: {on_failure: ROLL_BACK}, " + badImage)
+		web.await("NodeDrained")
+		bad := web.newest()
+		w.runOn(bad, "cron", ofAJob+", "+failsOnIt)
+		web.await("NodeGroupSettled")
+		assert.NotContains(w, web.machines(), bad)
+	})
+}
+
+func TestAPodThatFlapsInAnotherGroupHoldsNoRollout(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.ready("other", "fixed_node_count: 1")
+		w.deploy("shop", 1, oneToANode)
+		flapper, web := w.pods("shop")[0], w.ready("web", "fixed_node_count: 3")
+		w.deploy("shop", 4, oneToANode)
+		web.roll()
+		for range 30 {
+			w.pass(20 * time.Second)
+			w.setPodReady(flapper, corev1.ConditionFalse)
+			w.pass(10 * time.Second)
+			w.setPodReady(flapper, corev1.ConditionTrue)
+		}
+		assert.Len(w, web.events("NodeDeleted"), 3)
+	})
+}
+
+func TestAPodThatFailsWhileOnlyKeptNodesRemainRollsNothingBack(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		w.deploy("shop", 3, oneToANode)
+		w.tieVolume(web.oldestFirst()[0])
+		web.apply("fixed_node_count: 3, strategy: {on_failure: ROLL_BACK}, " + bigger)
+		w.pass(72 * time.Hour)
+		for _, pod := range w.pods("shop") {
+			w.setPodReady(pod, corev1.ConditionFalse)
+		}
+		w.pass(time.Hour)
+		assert.Empty(w, web.events("RolloutHalted"))
+	})
+}
+
+func TestOnlyItsOwnSuccessorsCordonHoldsAReplacement(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3, strategy: {min_ready: 1m}")
+		nodes := web.oldestFirst()
+		cordon := func(on bool) func(*corev1.Node) { return func(node *corev1.Node) { node.Spec.Unschedulable = on } }
+		w.editNode(nodes[2], cordon(true))
+		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: nodes[0]}))
+		w.pass(bootTime + time.Second)
+		w.editNode(web.newest(), cordon(true))
+		w.pass(time.Hour)
+		require.Empty(w, web.events("NodeRetired"))
+		w.editNode(web.newest(), cordon(false))
+		web.converge()
+	})
+}

@@ -1038,6 +1038,7 @@ type Node struct {
 	Hooks                *Hooks                   `protobuf:"bytes,51,opt,name=hooks,proto3" json:"hooks,omitempty"`
 	Leftovers            *Leftovers               `protobuf:"bytes,52,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
 	Excess               bool                     `protobuf:"varint,53,opt,name=excess,proto3" json:"excess,omitempty"`
+	StandsIn             bool                     `protobuf:"varint,54,opt,name=stands_in,json=standsIn,proto3" json:"stands_in,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
@@ -1439,6 +1440,13 @@ func (x *Node) GetLeftovers() *Leftovers {
 func (x *Node) GetExcess() bool {
 	if x != nil {
 		return x.Excess
+	}
+	return false
+}
+
+func (x *Node) GetStandsIn() bool {
+	if x != nil {
+		return x.StandsIn
 	}
 	return false
 }
@@ -2882,7 +2890,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1e\n" +
 	"\n" +
 	"finalizers\x18\x03 \x03(\tR\n" +
-	"finalizers\"\x8f\x12\n" +
+	"finalizers\"\xac\x12\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -2945,7 +2953,8 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x06forced\x182 \x01(\bR\x06forced\x121\n" +
 	"\x05hooks\x183 \x01(\v2\x1b.drover.checkpoint.v1.HooksR\x05hooks\x12=\n" +
 	"\tleftovers\x184 \x01(\v2\x1f.drover.checkpoint.v1.LeftoversR\tleftovers\x12\x16\n" +
-	"\x06excess\x185 \x01(\bR\x06excess\"\xc3\x01\n" +
+	"\x06excess\x185 \x01(\bR\x06excess\x12\x1b\n" +
+	"\tstands_in\x186 \x01(\bR\bstandsIn\"\xc3\x01\n" +
 	"\bFindings\x129\n" +
 	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
 	"\x12local_volume_count\x18\x02 \x01(\x03R\x10localVolumeCount\x12$\n" +
