@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -78,26 +77,21 @@ func TestEditingTheTemplateDuringARolloutKeepsToMaxSurge(t *testing.T) {
 	spec := groupSpec{nodes: 2, strategy: "max_surge: 1"}
 	d.converge(spec)
 	w := d.startWitness()
-	var pinned []string
-	for range 4 {
-		var fresh []string
-		for _, node := range d.kubeNodes() {
-			if !slices.Contains(pinned, node.Name) {
-				fresh = append(fresh, node.Name)
-			}
-		}
-		for _, node := range fresh {
-			template := d.podTemplate("lone")
-			template.Spec.NodeName = node
-			d.createPod(node, template)
-		}
-		pinned = append(pinned, fresh...)
-		d.run("rollout", "restart", d.group)
-		d.awaitWait("without a controller")
-		awaitTrue(t, "no node to be starting", func() bool {
-			return !slices.ContainsFunc(d.nodes(), func(n *v1.Node) bool { return n.GetPhase() == v1.Node_REQUESTED || n.GetPhase() == v1.Node_STARTING })
-		})
-	}
+	// The surge node has a pod, and doesn't count yet, when the template changes again.
+	spec.strategy += ", min_ready: 1h, startup_timeout: 2h"
+	spec = spec.changed()
+	d.apply(spec)
+	d.awaitEvents("NodeReady", 3)
+	surge := d.nodeNames()[2]
+	lone := d.podTemplate("lone")
+	lone.Spec.NodeName = surge
+	d.createPod("lone", lone)
+	d.awaitServing("lone", 1)
+	d.run("rollout", "restart", d.group)
+	assert.Equal(t, surge, d.awaitWait("without a controller").GetNode())
+	assert.Len(t, d.events("NodeRequested"), 3)
+
+	d.apply(groupSpec{nodes: 2, bigger: true})
 	d.kubectl("delete", "pods", "--selector=app=lone")
 	d.awaitRollout()
 	assert.Equal(t, 3, w.testify().mostNodes)

@@ -57,8 +57,8 @@ mutate project-guard services/provisioner/tenancy.go \
 mutate eviction-guard services/drainer/remove.go \
 	'lifecycle.ForDrain(g, latest) == lifecycle.Evict' 'true' \
 	TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff 'a pod is evicted'
-mutate edit-surge internal/rules/rollout/scale_in.go \
-	'return v1.NodeRetired_OUTDATED' 'p.Surplus++; return v1.NodeRetired_SCALE_IN' \
+mutate edit-surge internal/rules/rollout/budget.go \
+	'n.Retirement == v1.NodeRetired_SCALE_IN && !n.Excess,' 'n.Retired() && n.StandsIn,' \
 	TestEditingTheTemplateDuringARolloutKeepsToMaxSurge 'surge at the provider'
 mutate stand-in internal/rules/rollout/budget.go \
 	'b.availableWithout(old) - b.closedTo(old)' 'b.availableWithout(old)' \

@@ -88,6 +88,5 @@ func (t *turn) wouldHold(pod *corev1.Pod) bool {
 	if pods.Hold(pod, pods.Clock{Log: &group.Deadlines{Now: t.step.Now}, Ahead: t.clock.Ahead}) != nil {
 		return true
 	}
-	workload, _ := pods.WorkloadOf(pod)
-	return pods.Eviction(pod, t.allowance.budgets.Of(pod)).IsLasting() && !t.maySurge(pod, workload)
+	return pods.Eviction(pod, t.allowance.budgets.Of(pod)).IsLasting() && !t.maySurge(pod)
 }

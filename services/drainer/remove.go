@@ -57,8 +57,8 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 			blocker = d.evict(pod)
 		case d.n.Drain.DeletesUnready && d.isBroken(pod):
 			blocker = d.removeBroken(pod)
-		case slices.Contains(onNode.afterCordon, pod):
-			// Waiting for it would bring more of its kind, and a successor could land here again.
+		case slices.Contains(onNode.afterCordon, pod) && (d.g.Target() == 0 || !d.maySurge(pod)):
+			// Waiting for it would bring more of its kind.
 			if blocker = d.hold(pod); blocker.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT {
 				blocker = d.evict(pod)
 			}

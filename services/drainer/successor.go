@@ -42,7 +42,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		return nil
 	case pods.IsReleased(pod):
 		return d.awaitOwnSuccessor(pod, workload, h, last)
-	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod, workload):
+	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod):
 		return d.startSuccessor(pod, workload, h)
 	case !last && !pods.IsCritical(pod), d.n.Findings.LocalVolume != nil && d.n.Retired():
 		// A pod whose local volume is given up starts again only once this node is gone.
@@ -66,7 +66,8 @@ func (d *drainer) stays(name string) bool {
 	return node != nil && !kube.CordonedByDrover(node)
 }
 
-func (t *turn) maySurge(pod *corev1.Pod, workload pods.Workload) bool {
+func (t *turn) maySurge(pod *corev1.Pod) bool {
+	workload, _ := pods.WorkloadOf(pod)
 	return workload.Kind == pods.DeploymentKind && pods.MaySurge(pod, t.Deployments.Get(workload.Key()), t.allowance.budgets.Of(pod), t.claims.Get)
 }
 

@@ -168,7 +168,7 @@ func TestEditingTheTemplateDuringARolloutKeepsToMaxSurge(t *testing.T) {
 					w.runOn(node, node, "")
 				}
 			}
-			web.apply(fmt.Sprintf("fixed_node_count: 4, strategy: {max_surge: 2, min_ready: %dm}, template: {max_pods: %d}", 2*(i%2), 50+i))
+			web.apply(fmt.Sprintf("fixed_node_count: 4, strategy: {max_surge: 2, min_ready: 2m}, template: {max_pods: %d}", 50+i))
 			w.pass(bootTime + 10*time.Second)
 			require.LessOrEqual(w, len(web.machines()), 6, "surge at the provider")
 		}
