@@ -280,6 +280,7 @@ func TestOneProcessOpensOneWatchForEachKindAndAStandbyNone(t *testing.T) {
 			want := map[string]int{
 				"nodes": 1, "pods": 1, "poddisruptionbudgets": 1, "persistentvolumeclaims": 1, "volumeattachments": 1, "persistentvolumes": 1,
 				"daemonsets": 1, "storageclasses": 1, "namespaces": 1, "validatingadmissionpolicies": 1, "validatingadmissionpolicybindings": 1,
+				"deployments": 1, "statefulsets": 1, "services": 1,
 			}
 			if !assert.ObjectsAreEqual(want, watches) {
 				return fmt.Errorf("there are %v", watches)

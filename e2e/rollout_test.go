@@ -46,16 +46,19 @@ func TestAnUndoLiftsOurCordonAndLeavesAnAdministrators(t *testing.T) {
 		require.Contains(t, d.kubeNode(name).Labels, corev1.LabelNodeExcludeBalancers, name)
 	}
 
-	d.run("rollout", "undo", d.group, "--timeout", rolloutTimeout)
+	d.run("rollout", "undo", d.group)
+	d.awaitEvents("NodeUncordoned", 2)
+	assert.Equal(t, theirs, d.awaitWait("stands in for no node").GetNode())
 
 	assert.False(t, d.kubeNode(ours).Spec.Unschedulable, "our cordon")
 	assert.True(t, d.kubeNode(theirs).Spec.Unschedulable, "the administrator's cordon")
 	for _, name := range nodes {
 		assert.NotContains(t, d.kubeNode(name).Labels, corev1.LabelNodeExcludeBalancers, name)
 	}
+	d.kubectl("uncordon", theirs)
+	d.awaitRollout()
 	assert.Equal(t, machines, d.machines())
 	d.awaitServing("pin", 2)
-	d.kubectl("uncordon", theirs)
 	d.awaitTaints(ours)
 	d.awaitTaints(theirs)
 	d.assertAtRest(2)

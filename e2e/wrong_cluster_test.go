@@ -22,8 +22,8 @@ func TestServicesInAnotherClusterDoNothingUntilItIsAccepted(t *testing.T) {
 	d.restartWith("drainer", wrong...)
 	d.apply(spec.changed())
 	assert.Equal(t, "WrongCluster", d.awaitWait("the drainer can't do its work: it sees another cluster").GetCode())
-	d.awaitEvents("NodeRetired", 1)
-	assert.Empty(t, d.events("DrainStarted"))
+	d.awaitEvents("InspectionRequested", 1)
+	assert.Empty(t, d.events("InspectionFinished"))
 	d.restartWith("drainer")
 	d.awaitRollout()
 
