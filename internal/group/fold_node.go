@@ -282,7 +282,7 @@ func (d *Draft) reinstated(n *Node) {
 	// A request that a protection holds is acted on once that ends, even during a halt.
 	n.ReplacementDeferred = n.ReplacementRequested && !protected
 	n.Retirement, n.Unneeded, n.Excess = v1.NodeRetired_REASON_UNSPECIFIED, false, false
-	if n.cancelDrain(); !n.EverAvailable {
+	if n.cancelDrain(); !n.EverAvailable && !d.Deleting() {
 		// Its retirement has cut its hooks short.
 		n.Hooks.BeforeReady = d.NextHook(n, v1.Hook_BEFORE_READY) != nil
 	}

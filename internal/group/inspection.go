@@ -78,7 +78,16 @@ func (g *Group) DrainForbidden(n *Node) bool {
 
 // wouldGo reports whether the group wants the node gone, or is shrinking and so might choose it.
 func (g *Group) wouldGo(n *Node) bool {
-	return n.Draining() || n.Active() && (g.Stale(n) || g.KeepsBroken(n) || g.Surplus > 0)
+	return n.Draining() || n.Active() && (g.Stale(n) || g.KeepsBroken(n) || g.Surplus > 0 || g.keepsTooMany())
+}
+
+// keepsTooMany reports whether the nodes that are kept leave the group above its target, or none to hold back as a spare.
+func (g *Group) keepsTooMany() bool {
+	return g.Count(func(n *Node) bool { return n.Active() && g.Keeps(n) }) > g.Target()-g.WantedSpares()
+}
+
+func (g *Group) lacksSpares() bool {
+	return g.Count(func(n *Node) bool { return n.Spare }) < g.WantedSpares()
 }
 
 // forgetFindings is for a group at rest, which follows none.

@@ -139,7 +139,7 @@ var waitKinds = []WaitKind{
 	},
 	{
 		Code: WaitClusterFrozen, Severity: needsPerson, Subject: "the end of the freeze", Cause: "the cluster is frozen",
-		Advice: "run `drover rollout resume --all`", ofGroup: func(g *Group) bool { return g.Frozen && g.Any(g.heldByFreeze) },
+		Advice: "run `drover rollout resume --all`", ofGroup: func(g *Group) bool { return g.Frozen && (g.Any(g.heldByFreeze) || g.lacksSpares()) },
 	},
 	{
 		Code: WaitTenancyPending, Severity: routine, Subject: "the cluster to enforce the group's tenancy", Cause: describe(&v1.TenancyFailed{}),
@@ -190,7 +190,7 @@ var waitKinds = []WaitKind{
 			w.Detail, w.Until = DescribeVolumes(n.Findings.LocalVolume, n.Findings.LocalVolumeCount), time.Time{}
 			w.Cause = "it is kept for the " + w.Detail
 			verb := "replace"
-			if n.RemovalRequested || g.Surplus > 0 {
+			if n.RemovalRequested || g.Surplus > 0 || g.Target() == 0 {
 				verb = "remove"
 			}
 			w.Advice = fmt.Sprintf("move the data and delete the claim, or give the data up with `drover %s %s --force` or strategy.local_volumes: DELETE", verb, n.Name)

@@ -64,3 +64,14 @@ func TestAFreezeHoldsEveryGroupAndLeavesAPauseAsItWas(t *testing.T) {
 		db.waitsFor(group.WaitRolloutPaused)
 	})
 }
+
+func TestAFreezeThatHoldsASpareIsNamed(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		w.freeze()
+		web.apply("fixed_node_count: 3, maintenance: {policy: MIGRATE_WITHIN_NODE_GROUP}")
+		web.waitsFor(group.WaitClusterFrozen)
+		w.thaw()
+		web.converge()
+	})
+}

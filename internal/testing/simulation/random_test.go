@@ -117,14 +117,17 @@ func (s *story) answer(g *drawnGroup, wait *v1.Wait) {
 		// A drainer that lags by a minute needs longer than that.
 		g.strategy = strings.Replace(g.strategy, "drain_timeout: 2m", "drain_timeout: 10m", 1)
 		g.declare()
-	case code == "RolloutHalted" && g.state().Halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY, code == "DrainBlocked" && strings.Contains(wait.GetAdvice(), "successor-first"):
+	case code == "RolloutHalted" && g.state().Halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY, code == "DrainBlocked" && strings.Contains(wait.GetMessage(), "successor"):
 		// The pods have nowhere else to run, and the user puts up with that.
 		for _, pod := range s.cluster.Pods() {
 			_ = s.cluster.UpdatePod(pod.Namespace, pod.Name, func(pod *corev1.Pod) {
 				metav1.SetMetaDataAnnotation(&pod.ObjectMeta, pods.AnnotationSuccessorFirst, "false")
 			})
 		}
-		if code == "RolloutHalted" {
+		if code == "RolloutHalted" && !g.state().Deleting() && !strings.Contains(g.strategy, "workload_check") {
+			g.strategy = "workload_check: OFF, " + g.strategy
+			g.declare()
+		} else if code == "RolloutHalted" {
 			s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
 		}
 	case code == "RolloutHalted", code == "RolloutPaused", code == "LossBraked":
