@@ -66,7 +66,7 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 		case n.AwaitsMachine():
 			waiting = append(waiting, n)
 		case n.Retired():
-			p.resolveCreate(s, n, listed)
+			p.resolveCreate(s, n, listed, last.Value)
 		}
 	}
 	// Failures come last in the commit, because a success ends the group's backoff.

@@ -113,3 +113,25 @@ func TestAnOldAnswerLeavesNoMachineBehindForARetiredNode(t *testing.T) {
 		assert.Empty(s, web.machines())
 	})
 }
+
+func TestAProvisionerWaitsForItsUnansweredCreateAfterAnotherWasRefused(t *testing.T) {
+	beside(t, "provisioner", time.Minute, 0, func(s *simulation) {
+		web := s.quiet("fixed_node_count: 0")
+		s.kill("provisioner")
+		answered := make(chan struct{})
+		s.cloud.onCreate(func(_ context.Context, request provider.Request) (provider.Machine, error) {
+			s.cloud.onCreate(s.failCreates(provider.ErrInvalid))
+			s.later(4*time.Minute, func(ctx context.Context) { _, _ = s.cloud.make(ctx, request) })
+			<-answered
+			return provider.Machine{}, errDown
+		})
+		web.apply("fixed_node_count: 1")
+		s.pass(time.Minute + time.Second)
+		s.start("provisioner")
+		web.await("MachineFailed")
+		close(answered)
+		web.apply("fixed_node_count: 0")
+		s.pass(time.Hour)
+		assert.Empty(s, web.machines())
+	})
+}
