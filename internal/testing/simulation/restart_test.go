@@ -62,7 +62,7 @@ func TestASpareIsDrainedAgainBeforeItRestarts(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 2, maintenance: {policy: MIGRATE_WITHIN_NODE_GROUP}")
 		spare := web.heldBack()[0]
-		w.deploy("shop", 1, "nodeName: "+spare, "tolerations: [{operator: Exists}]")
+		w.deploy("shop", 1, "nodeName: "+spare, "tolerations: [{operator: Exists}]", evictAtOnce)
 		w.budget("shop", 0)
 		web.maintain(spare)
 		w.pass(time.Hour)
