@@ -68,7 +68,8 @@ func TestTheDashboardFollowsSteersAndReplaysARollout(t *testing.T) {
 
 	t.Log("It follows a rollout, which a pod holds at the third node, and the focus stays where it was.")
 	old := u.nodeNames()
-	pin := u.pinInSim(old[2])
+	// A held node goes last, so the fourth is held too.
+	pin, lastPin := u.pinInSim(old[2]), u.pinInSim(old[3])
 	b.awaitCount("#slider:enabled", 1)
 	b.do(chromedp.Focus(chromedp.CSS("#slider")))
 	b.press(kb.Tab, kb.ArrowRight, kb.ArrowRight)
@@ -94,6 +95,7 @@ func TestTheDashboardFollowsSteersAndReplaysARollout(t *testing.T) {
 	b.awaitText("#state", "^Paused$")
 	assert.Contains(t, u.onlyEvent("RolloutPaused").GetAuthor(), "alice")
 	u.run("sim", "delete", "-f", pin)
+	u.run("sim", "delete", "-f", lastPin)
 	b.awaitText("#outdated", "^1$")
 	b.awaitCount("#grid .outdated", 1)
 

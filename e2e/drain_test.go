@@ -62,7 +62,9 @@ func TestABudgetThatAllowsNothingHoldsADrainAndIsNamed(t *testing.T) {
 
 	d.awaitRollout()
 	d.awaitServing(workload, 1)
-	d.witness.testify().assertFullRollout(t, promise{nodes: 1, surge: 1, pods: 1, podsAway: 1})
+	assert.Equal(t, testimony{
+		mostNodes: 2, fewestServingNodes: 1, fewestServingPods: 1, nodesAdded: 1, nodesCordoned: 1, nodesDeleted: 1, podsEvicted: 1,
+	}, d.witness.testify())
 	assert.Empty(t, d.events("DrainTimedOut"))
 	d.assertAtRest(1)
 }
