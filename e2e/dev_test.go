@@ -29,9 +29,9 @@ func (u *user) pinInSim(node string) string {
 	pin := u.file(fmt.Sprintf(`
 apiVersion: v1
 kind: Pod
-metadata: {name: pin, annotations: {karpenter.sh/do-not-disrupt: "true"}}
+metadata: {name: pin-%s, annotations: {karpenter.sh/do-not-disrupt: "true"}}
 spec:
-  nodeSelector: {kubernetes.io/hostname: %s}
+  nodeSelector: {kubernetes.io/hostname: %[1]s}
   containers: [{name: main, image: none}]
 `, node))
 	u.run("sim", "apply", "-f", pin)
