@@ -37,7 +37,7 @@ func SharedLabels(g *group.Group, n *group.Node) map[string]string {
 	return Labels(g, g.Revision(n.Revision).Revision, g.Metadata)
 }
 
-// LocalVolumesOf returns the volumes that only this node of the group can reach. Node is nil if its machine has none.
+// LocalVolumesOf returns the volumes that are tied to this node of the group. Node is nil if its machine has none.
 func LocalVolumesOf(volumes *pods.LocalVolumes, g *group.Group, n *group.Node, node *corev1.Node) []*v1.LocalVolume {
 	return volumes.Of(n.Name, node, func() map[string]string { return SharedLabels(g, n) })
 }

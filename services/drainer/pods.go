@@ -54,7 +54,7 @@ func (r podRules) sort(onNode []*corev1.Pod, now time.Time) sortedPods {
 		switch {
 		case pods.IsFinished(pod):
 			continue
-		case pods.BelongsToNode(pod), pod.Annotations[pods.AnnotationHookOf] == r.name, pod.DeletionTimestamp != nil && !now.Before(r.waitEndsAt(pod)):
+		case pods.BelongsToNode(pod), pods.IsHookOf(pod, r.name), pod.DeletionTimestamp != nil && !now.Before(r.waitEndsAt(pod)):
 			list = &sorted.staying
 		case r.boundAfterCordon(pod) && (pod.DeletionTimestamp != nil || !pods.IsReady(pod)):
 			// Each one that is evicted may come back again, and no budget counts it as healthy.

@@ -44,8 +44,9 @@ var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 // remove evicts or deletes the pods whose turn it is, and returns the most urgent thing that blocks one, or nil.
 func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 	next := onNode.nextToGo()
-	if held := slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool { return !pods.IsActive(pod) || d.hold(pod) == nil }); len(held) > 0 && d.makesItsOwnRoom() {
-		next = held
+	isHeld := func(pod *corev1.Pod) bool { return pods.IsActive(pod) && d.hold(pod) != nil }
+	if d.makesItsOwnRoom() && slices.ContainsFunc(next, isHeld) {
+		next = slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool { return !isHeld(pod) })
 	}
 	for _, pod := range next {
 		var blocker *v1.DrainBlocked

@@ -76,9 +76,8 @@ func (d *drain) expectsPod(h health, replicas int) bool {
 	starting := func(pod *corev1.Pod) bool {
 		return d.clock.Before(pod.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
 	}
-	stopping := func(pod *corev1.Pod) bool { return d.clock.Before(pod.DeletionTimestamp.Add(controllerLag)) }
 	return slices.ContainsFunc(h.unready, starting) ||
-		h.active() < replicas && (slices.ContainsFunc(h.terminating, stopping) || d.step.Before(h.lostAt.Add(controllerLag)))
+		h.active() < replicas && (slices.ContainsFunc(h.terminating, d.isWithinGrace) || d.step.Before(h.lostAt.Add(controllerLag)))
 }
 
 // hasNowhereToGo reports whether the group is being emptied, and no other node takes the workload's pods. Waiting would

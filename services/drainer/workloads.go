@@ -178,7 +178,11 @@ func (t *turn) reportOf(name string) *v1.UnhealthyWorkload {
 
 // isStopping reports whether a workload only waits for pods that are within their grace. A StatefulSet starts no successor sooner.
 func (t *turn) isStopping(h health) bool {
-	return len(h.unready) == 0 && slices.ContainsFunc(h.terminating, func(pod *corev1.Pod) bool { return t.clock.Before(pod.DeletionTimestamp.Add(controllerLag)) })
+	return len(h.unready) == 0 && slices.ContainsFunc(h.terminating, t.isWithinGrace)
+}
+
+func (t *turn) isWithinGrace(terminating *corev1.Pod) bool {
+	return t.clock.Before(terminating.DeletionTimestamp.Add(controllerLag))
 }
 
 func (t *turn) mayBeOurDoing(unready *corev1.Pod) bool {

@@ -29,10 +29,7 @@ func WhyPinned(node *corev1.Node, pods []*corev1.Pod, clock Clock) string {
 		return "it is annotated " + AnnotationDoNotDisrupt
 	}
 	for _, pod := range pods {
-		if hookOf, isHook := pod.Annotations[AnnotationHookOf]; isHook && hookOf == node.Name {
-			continue
-		}
-		if reason := whyPins(pod, clock); reason != "" {
+		if reason := whyPins(pod, clock); reason != "" && !IsHookOf(pod, node.Name) {
 			return fmt.Sprintf("pod %s/%s %s", pod.Namespace, pod.Name, reason)
 		}
 	}

@@ -20,6 +20,12 @@ var BuiltInPriorities = map[string]int32{"": 0, "system-cluster-critical": syste
 // AnnotationHookOf is on the pods of a hook's Job, with the name of the node that the hook is for.
 const AnnotationHookOf = "drover.dev/hook-of"
 
+// IsHookOf reports whether the pod runs a hook for the node of this name.
+func IsHookOf(pod *corev1.Pod, node string) bool {
+	name, found := pod.Annotations[AnnotationHookOf]
+	return found && name == node
+}
+
 const systemCritical = 2_000_000_000
 
 // IsFinished reports whether the pod's containers have ended for good.
