@@ -54,13 +54,11 @@ func (t *turn) inspect() sets.Set[string] {
 			found.Held, found.Empty = t.inspectPods(n)
 		}
 		node := t.nodeOf(n)
-		local := t.localVolumes(n, node)
-		if node == nil && local == nil {
-			t.withVolumes(func(volumes *pods.LocalVolumes) { local = volumes.Unreached() })
-		}
-		if len(local) > 0 {
-			found.LocalVolume, found.LocalVolumeCount = local[0], int32(len(local))
-		}
+		t.withVolumes(func(volumes *pods.LocalVolumes) {
+			if local := volumes.Keeping(n.Name, node, func() map[string]string { return kube.SharedLabels(g, n) }); len(local) > 0 {
+				found.LocalVolume, found.LocalVolumeCount = local[0], int32(len(local))
+			}
+		})
 		if found.DoNotDisrupt = node != nil && pods.NodeHold(node, t.clock) != nil; !group.FindingsOf(found).Equal(n.Findings) {
 			reported.Insert(n.Name)
 			t.step.Record(n.Name, found)

@@ -45,7 +45,7 @@ var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 	next := onNode.nextToGo()
 	isHeld := func(pod *corev1.Pod) bool { return pods.IsActive(pod) && d.hold(pod) != nil }
-	if d.makesItsOwnRoom() && slices.ContainsFunc(next, isHeld) {
+	if slices.ContainsFunc(next, isHeld) && lifecycle.MakesItsOwnRoom(d.g, d.n) {
 		next = slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool { return !isHeld(pod) })
 	}
 	for _, pod := range next {
@@ -79,13 +79,6 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 		}
 	}
 	return worst
-}
-
-// makesItsOwnRoom reports whether the node's successor comes only after it. Its other pods then stay for as long as one holds
-// it, unless a timeout would delete them without an eviction.
-func (d *drain) makesItsOwnRoom() bool {
-	deadline, _ := d.g.DrainDeadline(d.n)
-	return d.n.Replaced() && deadline.IsZero() && !d.forced() && d.g.Count((*group.Node).Active) < d.g.Target()
 }
 
 // hold returns why the pod is left to finish its work, or nil. A Job's pod would never be seen to end without

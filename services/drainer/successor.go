@@ -67,8 +67,7 @@ func (d *drainer) stays(name string) bool {
 }
 
 func (t *turn) maySurge(pod *corev1.Pod) bool {
-	workload, _ := pods.WorkloadOf(pod)
-	return workload.Kind == pods.DeploymentKind && pods.MaySurge(pod, t.Deployments.Get(workload.Key()), t.allowance.budgets.Of(pod), t.claims.Get)
+	return pods.MaySurge(pod, t.allowance.budgets.Of(pod), t.Deployments.Get, t.claims.Get)
 }
 
 // expectsPod reports whether the workload has just lost a pod, and is about to have another ready.

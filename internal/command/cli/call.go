@@ -81,14 +81,19 @@ func (c *call) runs(run func(ctx context.Context, args []string) error) *cobra.C
 
 // runsOnGroup is like runs, for a command whose first argument names a group.
 func (c *call) runsOnGroup(run func(ctx context.Context, g *v1.NodeGroup) error) *cobra.Command {
+	return c.runs(c.onGroup(run))
+}
+
+// onGroup has the first argument completed and looked up as a group's name.
+func (c *call) onGroup(run func(ctx context.Context, g *v1.NodeGroup) error) func(context.Context, []string) error {
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
-	return c.runs(func(ctx context.Context, args []string) error {
+	return func(ctx context.Context, args []string) error {
 		g, err := c.group(ctx, args[0])
 		if err != nil {
 			return err
 		}
 		return run(ctx, g)
-	})
+	}
 }
 
 // group finds a group by its name or, failing that, its id.

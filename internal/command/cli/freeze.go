@@ -14,9 +14,8 @@ import (
 const shownGroups = 10
 
 // runsOnGroupOrAll is like runsOnGroup, for a command that takes --all in place of a name.
-func (c *call) runsOnGroupOrAll(usage string, onAll func(context.Context) error, onGroup func(context.Context, *v1.NodeGroup) error) *cobra.Command {
-	all := c.cmd.Flags().Bool("all", false, usage)
-	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.groupNames))
+func (c *call) runsOnGroupOrAll(usage string, onAll func(context.Context) error, onOne func(context.Context, *v1.NodeGroup) error) *cobra.Command {
+	all, onNamed := c.cmd.Flags().Bool("all", false, usage), c.onGroup(onOne)
 	c.cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
 		case !*all:
@@ -33,11 +32,7 @@ func (c *call) runsOnGroupOrAll(usage string, onAll func(context.Context) error,
 		if *all {
 			return onAll(ctx)
 		}
-		g, err := c.group(ctx, args[0])
-		if err != nil {
-			return err
-		}
-		return onGroup(ctx, g)
+		return onNamed(ctx, args)
 	})
 }
 

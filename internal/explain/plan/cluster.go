@@ -7,8 +7,10 @@ import (
 	"time"
 
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/lifecycle"
 	"github.com/drover-project/drover/internal/rules/minheap"
 	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -23,6 +25,7 @@ type cluster struct {
 	*run
 
 	seen      map[string]Host
+	volumes   map[string][]*v1.LocalVolume
 	hosts     map[string]*host
 	resources pods.ResourceNames
 	// These model new nodes: what a Node of each nominal size offers, the most that any offers, and what daemons take.
@@ -44,6 +47,8 @@ type cluster struct {
 	workloads map[string]*workload
 	// unsettled counts, for each node that is replaced, the replacements of its pods that have yet to be ready.
 	unsettled map[string]int
+	// mayLandBeside names the pods whose successors tolerate the cordon.
+	mayLandBeside sets.Set[string]
 }
 
 type budget struct {
@@ -75,9 +80,9 @@ type pod struct {
 
 func newCluster(r *run) *cluster {
 	c := &cluster{open: newOpenHosts(), run: r, hosts: map[string]*host{}, allocatable: map[string]pods.Amounts{}, budgets: map[*policyv1.PodDisruptionBudget]*budget{}, blockers: blockers{}}
-	c.workloads, c.unsettled = map[string]*workload{}, map[string]int{}
+	c.workloads, c.unsettled, c.mayLandBeside = map[string]*workload{}, map[string]int{}, sets.New[string]()
 	w := cmp.Or(r.Workloads, &Workloads{Resources: pods.BaseResources()})
-	c.seen, c.resources, c.mostSeen = w.Hosts, w.Resources, make(pods.Amounts, len(w.Resources))
+	c.seen, c.volumes, c.resources, c.mostSeen = w.Hosts, w.LocalVolumes, w.Resources, make(pods.Amounts, len(w.Resources))
 	for _, n := range r.g.Nodes {
 		c.follow(n.Name, n)
 	}
@@ -307,10 +312,12 @@ func (c *cluster) evict() bool {
 
 func (c *cluster) evictFrom(h *host) {
 	forced, onlyCritical := c.forced(c.g.Node(h.name)), !slices.ContainsFunc(h.pods, func(p *pod) bool { return !p.Critical })
+	isHeld := func(p *pod) bool { return !p.leaving && p.Critical == onlyCritical && c.stillHolds(p.Hold) }
+	othersStay := slices.ContainsFunc(h.pods, isHeld) && lifecycle.MakesItsOwnRoom(c.g, c.g.Node(h.name))
 	for _, p := range h.pods {
 		c.spent++
 		switch {
-		case p.Critical && !onlyCritical:
+		case p.Critical && !onlyCritical, othersStay && !isHeld(p):
 		case forced:
 			c.remove(p, true)
 		case !p.ready && !p.leaving && c.g.BreaksPods(c.g.Node(h.name)):

@@ -20,7 +20,7 @@ func (r *run) inspect() {
 
 func (r *run) inspectNode(n *group.Node) {
 	seen, found := r.Workloads.Hosts[n.Name], &v1.NodeInspected{}
-	if volumes := seen.LocalVolumes; len(volumes) > 0 {
+	if volumes := r.cluster.volumes[n.Name]; len(volumes) > 0 {
 		found.LocalVolume, found.LocalVolumeCount = volumes[0], int32(len(volumes))
 	}
 	found.DoNotDisrupt = r.stillHolds(seen.Hold)
@@ -54,18 +54,18 @@ func (r *run) followProtections() {
 
 // foreseeProtection notes what keeps a node that is to go, or is lost with it. It reports whether the node is kept.
 func (c *cluster) foreseeProtection(n *group.Node) (kept bool) {
-	seen, inspected := c.seen[n.Name], *n
+	seen, volumes, inspected := c.seen[n.Name], c.volumes[n.Name], *n
 	inspected.Findings = group.Findings{DoNotDisrupt: seen.Hold != nil && seen.Hold.GetUntil() == nil}
-	if len(seen.LocalVolumes) > 0 {
-		inspected.Findings.LocalVolume = seen.LocalVolumes[0]
+	if len(volumes) > 0 {
+		inspected.Findings.LocalVolume = volumes[0]
 	}
 	switch {
 	case c.g.KeepsForData(&inspected):
-		c.blockers.addNode(v1.Blocker_LOCAL_VOLUME, v1.Blocker_WAITS_FOR_EVER, n.Name, seen.LocalVolumes)
+		c.blockers.addNode(v1.Blocker_LOCAL_VOLUME, v1.Blocker_WAITS_FOR_EVER, n.Name, volumes)
 	case c.g.KeepsForAnnotation(&inspected):
 		c.blockers.addNode(v1.Blocker_NODE_DO_NOT_DISRUPT, v1.Blocker_WAITS_FOR_EVER, n.Name, nil)
-	case len(seen.LocalVolumes) > 0:
-		c.blockers.addNode(v1.Blocker_LOCAL_VOLUME, v1.Blocker_DATA_LOST, n.Name, seen.LocalVolumes)
+	case len(volumes) > 0:
+		c.blockers.addNode(v1.Blocker_LOCAL_VOLUME, v1.Blocker_DATA_LOST, n.Name, volumes)
 	}
 	return c.g.Keeps(&inspected)
 }

@@ -45,21 +45,22 @@ type Input struct {
 // folded.
 func Make(in Input) (*v1.GroupPlan, error) {
 	times := in.History.times(in.Workloads)
-	forecast, err := play(in, times)
+	r, err := play(in, times)
 	if err != nil {
 		return nil, err
 	}
-	plan := &v1.GroupPlan{Forecast: forecast, Notes: notes(in)}
-	if g := in.After; (g.Paused || g.Frozen || g.Halt != nil) && !g.OnHold() && forecast.GetOutcome() != v1.Forecast_COMPLETES {
-		if plan.AfterResume, err = play(in, times, &v1.RolloutResumed{}); err != nil {
+	plan := &v1.GroupPlan{Forecast: r.forecast(), Notes: r.notes()}
+	if g := in.After; (g.Paused || g.Frozen || g.Halt != nil) && !g.OnHold() && plan.GetForecast().GetOutcome() != v1.Forecast_COMPLETES {
+		if r, err = play(in, times, &v1.RolloutResumed{}); err != nil {
 			return nil, err
 		}
+		plan.AfterResume = r.forecast()
 	}
 	plan.Times = times.used()
 	return plan, nil
 }
 
-func play(in Input, times *times, first ...proto.Message) (*v1.Forecast, error) {
+func play(in Input, times *times, first ...proto.Message) (*run, error) {
 	r := newRun(in, times)
 	for _, payload := range first {
 		r.record("", payload)
@@ -67,11 +68,11 @@ func play(in Input, times *times, first ...proto.Message) (*v1.Forecast, error) 
 	if err := r.toEnd(); err != nil {
 		return nil, fmt.Errorf("plan %s: %w", in.After.Name, err)
 	}
-	return r.forecast(), nil
+	return r, nil
 }
 
-func notes(in Input) (notes []string) {
-	before, g := in.Before, in.After
+func (r *run) notes() (notes []string) {
+	in, before, g := &r.Input, r.Before, r.After
 	note := func(applies bool, text string) {
 		if applies {
 			notes = append(notes, text)
@@ -95,6 +96,9 @@ func notes(in Input) (notes []string) {
 	limit, wait := g.DisruptionLimit(in.OtherNodes+g.SizeForLimit()), in.loadBalancerWait()
 	note(drains && limit > 0, fmt.Sprintf("The cluster's max_disrupted_nodes allows %s at once. The plan assumes that no other group needs a turn.", group.Plural(limit, "drain")))
 	note(drains && wait > 0, "Each drain takes at least "+group.RoughDuration(wait)+", so that load balancers can drop its node.")
+	beside := sets.List(r.cluster.mayLandBeside)
+	note(len(beside) > 0, "Pods that need a successor tolerate the cordon: "+group.SomeOf(beside, len(beside), shownNames)+
+		". A drain waits while the successor lands on its own node. The plan assumes that it lands elsewhere.")
 	finalizers := sets.New[string]()
 	for _, host := range cmp.Or(in.Workloads, &Workloads{}).Hosts {
 		finalizers.Insert(host.Finalizers...)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // Survey fills in the Workloads of some inputs from one listing of their cluster. Add the pods last,
@@ -62,7 +63,7 @@ func NewSurvey(inputs []*Input, clock pods.Clock, sharedLabels func(*group.Group
 	}
 	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
 	for _, in := range inputs {
-		in.Workloads = &Workloads{Hosts: map[string]Host{}, ReadyOutside: map[string]bool{}}
+		in.Workloads = &Workloads{Hosts: map[string]Host{}, LocalVolumes: map[string][]*v1.LocalVolume{}, ReadyOutside: map[string]bool{}}
 		for _, n := range in.After.Nodes {
 			s.byNode[n.Name] = in
 		}
@@ -92,6 +93,8 @@ func (s *Survey) AddBudget(budget *policyv1.PodDisruptionBudget) {
 func (s *Survey) AddDeployment(d *appsv1.Deployment) {
 	s.deployments[d.Namespace+"/"+d.Name] = pods.TrimDeployment(d)
 }
+
+func (s *Survey) deploymentOf(key string) *appsv1.Deployment { return s.deployments[key] }
 
 // AddClaim adds any claim of the cluster.
 func (s *Survey) AddClaim(c *corev1.PersistentVolumeClaim) {
@@ -144,9 +147,12 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 func (s *Survey) Finish() {
 	volumes := pods.NewLocalVolumes(s.volumes, func() []*corev1.Node { return slices.Collect(maps.Values(s.nodes)) }, s.claimOf)
 	for _, in := range s.inputs {
-		for name, host := range in.Workloads.Hosts {
-			host.LocalVolumes = volumes.Of(name, s.nodes[name], func() map[string]string { return s.sharedLabels(in.After, in.After.Node(name)) })
-			in.Workloads.Hosts[name] = host
+		for _, n := range in.After.Select(func(n *group.Node) bool { return n.Joined && n.Machine == group.MachineRunning }) {
+			var own *corev1.Node
+			if _, found := in.Workloads.Hosts[n.Name]; found {
+				own = s.nodes[n.Name]
+			}
+			in.Workloads.LocalVolumes[n.Name] = volumes.Keeping(n.Name, own, func() map[string]string { return s.sharedLabels(in.After, n) })
 		}
 		inUse := map[*policyv1.PodDisruptionBudget]bool{}
 		for _, p := range in.Workloads.Pods {
@@ -171,7 +177,7 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 	p := &Pod{
 		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Controller: pods.ControllerKind(pod), Budgets: budgets,
 		Requests: shape.Requests, Grace: pods.Seconds(pods.DeletionGraceSeconds(pod)),
-		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After),
+		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After), ToleratesCordon: pods.ToleratesCordon(pod),
 		CreatedAt: pod.CreationTimestamp.Time, BoundAt: cmp.Or(trueSince(pod, corev1.PodScheduled), pod.CreationTimestamp.Time),
 		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
 		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
@@ -179,7 +185,7 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 	// A released pod's successor is in the listing already.
 	if workload, found := pods.WorkloadOf(pod); found && !pods.IsReleased(pod) {
 		p.Workload, p.NeedsAll = workload.String(), pods.NeedsAllReplicas(budgets)
-		p.MaySurge = workload.Kind == pods.DeploymentKind && pods.MaySurge(pod, s.deployments[workload.Key()], budgets, s.claimOf)
+		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
 	}
 	if pod.DeletionTimestamp != nil {
 		p.DeletedAt = pods.DeletedAt(pod)

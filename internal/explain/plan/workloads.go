@@ -18,6 +18,8 @@ type Workloads struct {
 	Resources pods.ResourceNames
 	// Hosts are by the name of their node.
 	Hosts map[string]Host
+	// LocalVolumes are by the name of their node, which may have no Node.
+	LocalVolumes map[string][]*v1.LocalVolume
 	// Pods are those that a drain has to move, and those of their budgets that have no node yet.
 	Pods []*Pod
 	// ReadyOutside has the workloads that have a ready pod on a node of no concern to the plan.
@@ -32,8 +34,7 @@ type Host struct {
 	// Daemons has the requests of each pod that belongs to the node.
 	Daemons []pods.Amounts
 	// Cordoned is set if somebody other than Drover has cordoned it.
-	Cordoned     bool
-	LocalVolumes []*v1.LocalVolume
+	Cordoned bool
 	// Hold is what its do-not-disrupt says, if anything.
 	Hold       *v1.DrainBlocked
 	Finalizers []string
@@ -57,7 +58,8 @@ type Pod struct {
 	// MaySurge is set if a successor may run beside it, and NeedsAll if its budget lets it go only then.
 	MaySurge, NeedsAll bool
 	// FitsOutside is set if a node outside the group would take it.
-	FitsOutside bool
+	FitsOutside     bool
+	ToleratesCordon bool
 
 	// ReadyAt is zero unless it is ready, and DeletedAt unless it is terminating.
 	CreatedAt, BoundAt, ReadyAt, DeletedAt time.Time

@@ -106,6 +106,13 @@ func DeletesPods(g *group.Group, n *group.Node) bool {
 	return n.Drain.DeletesPods || g.Deletion.GetForce()
 }
 
+// MakesItsOwnRoom reports whether the node's successor comes only after it. Its other pods then stay for as long as one holds
+// it, unless a timeout would delete them without an eviction.
+func MakesItsOwnRoom(g *group.Group, n *group.Node) bool {
+	deadline, _ := g.DrainDeadline(n)
+	return n.Replaced() && deadline.IsZero() && !DeletesPods(g, n) && g.Count((*group.Node).Active) < g.Target()
+}
+
 // NextDrainTimeout returns when DrainTimedOut is next due for the node, and whether its pods are deleted then. A drain
 // that has timed out under HALT does so again if a user changes the policy to DELETE_PODS.
 func NextDrainTimeout(g *group.Group, n *group.Node) (at time.Time, deletesPods bool) {

@@ -119,9 +119,13 @@ func (l *LocalVolumes) singlesOut(volume *corev1.PersistentVolume, name string, 
 	})
 }
 
-// Unreached returns the local volumes that no Node reaches, and that don't say whose they are. Any machine that has lost its
-// Node may have them.
-func (l *LocalVolumes) Unreached() (local []*v1.LocalVolume) {
+// Keeping is like Of, but a machine that has lost its Node may have any local volume that no Node reaches, and that doesn't
+// say whose it is. Such a guess keeps a machine, and must never delete a claim.
+func (l *LocalVolumes) Keeping(name string, node *corev1.Node, shared func() map[string]string) []*v1.LocalVolume {
+	local := l.Of(name, node, shared)
+	if node != nil || len(local) > 0 {
+		return local
+	}
 	for _, volume := range l.anonymous {
 		if !l.ReachedByOthers("", volume) {
 			local = l.appendUnlessDisposable(local, volume)

@@ -62,10 +62,11 @@ func formerController(pod *corev1.Pod) *metav1.OwnerReference {
 // OptsOut reports whether the pod asks to be evicted without regard to the others of its workload.
 func OptsOut(pod *corev1.Pod) bool { return pod.Annotations[AnnotationSuccessorFirst] == "false" }
 
-// MaySurge reports whether a successor may run beside the pod. The Deployment is nil if the pod has none. ClaimOf finds a
-// claim by namespace/name, or returns nil.
-func MaySurge(pod *corev1.Pod, deployment *appsv1.Deployment, budgets []*policyv1.PodDisruptionBudget, claimOf func(key string) *corev1.PersistentVolumeClaim) bool {
-	if deployment == nil || OptsOut(pod) || !allowsSurge(deployment) || len(budgets) > 1 {
+// MaySurge reports whether a successor may run beside the pod. DeploymentOf and claimOf find an object by namespace/name, or
+// return nil.
+func MaySurge(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget, deploymentOf func(key string) *appsv1.Deployment, claimOf func(key string) *corev1.PersistentVolumeClaim) bool {
+	workload, _ := WorkloadOf(pod)
+	if workload.Kind != DeploymentKind || OptsOut(pod) || !allowsSurge(deploymentOf(workload.Key())) || len(budgets) > 1 {
 		return false
 	}
 	if len(budgets) == 1 && (saysDoNotMove(budgets[0]) && pod.Annotations[AnnotationSuccessorFirst] != "true" || selectsByHash(budgets[0])) {
@@ -86,6 +87,9 @@ func NeedsAllReplicas(budgets []*policyv1.PodDisruptionBudget) bool {
 }
 
 func allowsSurge(deployment *appsv1.Deployment) bool {
+	if deployment == nil {
+		return false
+	}
 	strategy := deployment.Spec.Strategy
 	return strategy.Type != appsv1.RecreateDeploymentStrategyType && (strategy.RollingUpdate == nil || !isZero(strategy.RollingUpdate.MaxSurge))
 }

@@ -57,24 +57,25 @@ func TestWhereASuccessorMayRunBesideAPod(t *testing.T) {
 		budget   *policyv1.PodDisruptionBudgetSpec
 		want     bool
 	}{
-		"by default":            {pod: newPod(), want: true},
-		"a surge of 1%":         {pod: newPod(), strategy: surge("1%"), want: true},
-		"a surge of 0":          {pod: newPod(), strategy: surge("0")},
-		"a surge of 0%":         {pod: newPod(optIn), strategy: surge("0%")},
-		"Recreate":              {pod: newPod(), strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}},
-		"a shared volume":       {pod: newPod(mounts(corev1.ReadWriteMany)), want: true},
-		"a disk":                {pod: newPod(mounts(corev1.ReadWriteOnce), optIn)},
-		"a disk for one pod":    {pod: newPod(mounts(corev1.ReadWriteOncePod))},
-		"a disk that it writes": {pod: newPod(mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany))},
-		"one that it only reads": {want: true, pod: newPod(mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(p *corev1.Pod) {
+		"by default":            {pod: newPod(ofDeployment), want: true},
+		"without a Deployment":  {pod: newPod()},
+		"a surge of 1%":         {pod: newPod(ofDeployment), strategy: surge("1%"), want: true},
+		"a surge of 0":          {pod: newPod(ofDeployment), strategy: surge("0")},
+		"a surge of 0%":         {pod: newPod(ofDeployment, optIn), strategy: surge("0%")},
+		"Recreate":              {pod: newPod(ofDeployment), strategy: appsv1.DeploymentStrategy{Type: appsv1.RecreateDeploymentStrategyType}},
+		"a shared volume":       {pod: newPod(ofDeployment, mounts(corev1.ReadWriteMany)), want: true},
+		"a disk":                {pod: newPod(ofDeployment, mounts(corev1.ReadWriteOnce), optIn)},
+		"a disk for one pod":    {pod: newPod(ofDeployment, mounts(corev1.ReadWriteOncePod))},
+		"a disk that it writes": {pod: newPod(ofDeployment, mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany))},
+		"one that it only reads": {want: true, pod: newPod(ofDeployment, mounts(corev1.ReadWriteOnce, corev1.ReadOnlyMany), func(p *corev1.Pod) {
 			p.Spec.Volumes[0].PersistentVolumeClaim.ReadOnly = true
 		})},
-		"scratch space":       {pod: newPod(emptyDir("")), want: true},
-		"minAvailable: 1":     {pod: newPod(), budget: &policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.Parse("1"))}, want: true},
-		"minAvailable: 100%":  {pod: newPod(), budget: whole},
-		"but the pod opts in": {pod: newPod(optIn), budget: whole, want: true},
-		"maxUnavailable: 0%":  {pod: newPod(), budget: &policyv1.PodDisruptionBudgetSpec{MaxUnavailable: new(intstr.Parse("0%"))}},
-		"a budget that a release would leave": {pod: newPod(), budget: &policyv1.PodDisruptionBudgetSpec{
+		"scratch space":       {pod: newPod(ofDeployment, emptyDir("")), want: true},
+		"minAvailable: 1":     {pod: newPod(ofDeployment), budget: &policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.Parse("1"))}, want: true},
+		"minAvailable: 100%":  {pod: newPod(ofDeployment), budget: whole},
+		"but the pod opts in": {pod: newPod(ofDeployment, optIn), budget: whole, want: true},
+		"maxUnavailable: 0%":  {pod: newPod(ofDeployment), budget: &policyv1.PodDisruptionBudgetSpec{MaxUnavailable: new(intstr.Parse("0%"))}},
+		"a budget that a release would leave": {pod: newPod(ofDeployment), budget: &policyv1.PodDisruptionBudgetSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{appsv1.DefaultDeploymentUniqueLabelKey: "abc"}},
 		}},
 	} {
@@ -83,6 +84,7 @@ func TestWhereASuccessorMayRunBesideAPod(t *testing.T) {
 			budgets = append(budgets, &policyv1.PodDisruptionBudget{Spec: *c.budget})
 		}
 		deployment := pods.TrimDeployment(&appsv1.Deployment{Spec: appsv1.DeploymentSpec{Strategy: c.strategy}})
-		assert.Equal(t, c.want, pods.MaySurge(pods.TrimPod(c.pod), deployment, budgets, func(key string) *corev1.PersistentVolumeClaim { return pods.TrimClaim(claims[key]) }), name)
+		claimOf := func(key string) *corev1.PersistentVolumeClaim { return pods.TrimClaim(claims[key]) }
+		assert.Equal(t, c.want, pods.MaySurge(pods.TrimPod(c.pod), budgets, func(string) *appsv1.Deployment { return deployment }, claimOf), name)
 	}
 }

@@ -42,6 +42,25 @@ func TestALimitBoundsTheDrainsOfAllGroupsUnderTwoSchedulers(t *testing.T) {
 	}
 }
 
+func TestAPlanKeepsToTheClustersLimit(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.limitDisruptions(1)
+		w.restart("scheduler")
+		web := w.seasoned(4)
+		spec := sized(4, 2, "strategy: {max_surge: 3}")
+
+		plan := web.plan(spec)
+
+		nodes := plan.GetForecast().GetNodes()
+		require.Len(w, nodes, 4)
+		for i, next := range nodes[1:] {
+			assert.GreaterOrEqual(w, next.GetDrainStartsAt().AsTime(), nodes[i].GetGoneAt().AsTime())
+		}
+		assert.Regexp(w, "max_disrupted_nodes allows 1 drain", plan.GetNotes())
+		web.assertForetold(plan.GetForecast(), spec)
+	})
+}
+
 func TestAFreezeHoldsEveryGroupAndLeavesAPauseAsItWas(t *testing.T) {
 	scenario(t, func(w *world) {
 		web, db := w.ready("web", "fixed_node_count: 3"), w.ready("db", "fixed_node_count: 1")

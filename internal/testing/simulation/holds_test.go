@@ -13,6 +13,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // runOn starts a pod on a node. Metadata adds fields to its own.
@@ -138,6 +139,10 @@ func TestWithoutASurgeTheOtherPodsStayWhileAJobHoldsTheirNode(t *testing.T) {
 		web := w.ready("web", "fixed_node_count: 2, strategy: {max_surge: 0, max_unavailable: 1}")
 		w.deploy("shop", 2, oneToANode)
 		jobs := []*corev1.Pod{w.runOn(web.nodeNames()[0], "train", ofAJob), w.runOn(web.nodeNames()[1], "test", ofAJob)}
+		forecast := web.plan("fixed_node_count: 2, strategy: {max_surge: 0, max_unavailable: 1}, " + bigger).GetForecast()
+		assert.Equal(w, v1.Forecast_WAITS, forecast.GetOutcome(), "no pod is moved, so none lacks room")
+		require.Len(w, forecast.GetBlockers(), 1)
+		assert.Equal(w, v1.Blocker_JOB, forecast.GetBlockers()[0].GetKind())
 		web.roll()
 		w.pass(time.Hour)
 		assert.Equal(w, 2, w.servingPods("shop"))

@@ -143,15 +143,31 @@ func TestAMirroredVolumeKeepsEachOfItsNodes(t *testing.T) {
 	})
 }
 
-func TestAMachineWhoseNodeIsDeletedKeepsAVolumeThatALabelTiedToIt(t *testing.T) {
-	scenario(t, func(w *world) {
-		db := w.ready("db", "fixed_node_count: 3")
-		node := db.newest()
-		w.editNode(node, func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "17" })
-		w.tieVolumeBy(node, "lvm.example.com/host", "17")
-		require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(node)))
-		w.pass(time.Hour)
-		require.Contains(w, db.machines(), node)
-		assert.Contains(w, db.waitsFor(group.WaitLocalVolume), "disk-"+node)
-	})
+func TestAMachineWhoseNodeIsDeletedKeepsItsVolume(t *testing.T) {
+	for name, tie := range map[string]func(w *world, node string){
+		"by its name": func(w *world, node string) { w.tieVolume(node) },
+		"by another label": func(w *world, node string) {
+			w.editNode(node, func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "17" })
+			w.tieVolumeBy(node, "lvm.example.com/host", "17")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				db := w.ready("db", "fixed_node_count: 3")
+				node := db.newest()
+				tie(w, node)
+				require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(node)))
+				w.pass(time.Hour)
+				require.Contains(w, db.machines(), node)
+				assert.Contains(w, db.waitsFor(group.WaitLocalVolume), "disk-"+node)
+
+				for strategy, effect := range map[string]v1.Blocker_Effect{"": v1.Blocker_WAITS_FOR_EVER, "local_volumes: DELETE": v1.Blocker_DATA_LOST} {
+					blockers := db.plan("fixed_node_count: 3, strategy: {" + strategy + "}, " + bigger).GetForecast().GetBlockers()
+					require.Len(w, blockers, 1)
+					assert.Equal(w, effect, blockers[0].GetEffect())
+					assert.Contains(w, blockers[0].String(), "disk-"+node)
+				}
+			})
+		})
+	}
 }

@@ -141,6 +141,7 @@ func TestASuccessorOnTheSameNodeIsNone(t *testing.T) {
 		// The annotation puts the release some seconds after the cordon, as a slow cluster would.
 		w.deploy("solo", 1, "annotations: {karpenter.sh/do-not-disrupt: 10s}", "tolerations: [{operator: Exists}]", "containers: [{name: main, image: app, resources: {requests: {cpu: 100m}}}]")
 		require.Equal(w, nodes[0], w.pods("solo")[0].Spec.NodeName)
+		assert.Regexp(w, "tolerate the cordon: default/solo", web.plan("fixed_node_count: 2, "+bigger).GetNotes())
 		fewest := w.fewestServing("solo")
 		web.must(w.api.RemoveNode(w.Context(), &v1.NodeRequest{Name: nodes[0]}))
 		w.pass(time.Hour)
