@@ -35,7 +35,7 @@ workload with a disruption budget on it, change its drivers, and measure the rol
 Then send a burst of pods that scales a second group from zero and back.
 Last, roll a third under a service of one replica, and watch a bad image roll back.
 
-It takes about 35 seconds, needs nothing installed, and leaves nothing behind.`,
+It takes about 30 seconds, needs nothing installed, and leaves nothing behind.`,
 		Example:           "  drover demo",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
