@@ -132,7 +132,7 @@ func (s *scenario) table(t *stats) func(*v1.EventRecord) {
 	s.live.Linef("    TIME  NODES  READY")
 	return func(record *v1.EventRecord) {
 		if text := describeEvent(record); text != "" {
-			s.live.Linef("   %4.1fs  %5d  %5d  %s", t.took.Seconds(), t.Nodes, t.Ready, group.Join(record.GetNode(), " ", text))
+			s.live.Linef("   %4.1fs  %5d  %5d  %s", t.took.Seconds(), t.Nodes, t.Ready, strings.TrimSpace(record.GetNode()+" "+text))
 		}
 	}
 }
