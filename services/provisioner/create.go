@@ -32,8 +32,13 @@ type createResult struct {
 	err     error
 	// joinWarning says what the machine's join lacks.
 	joinWarning string
-	// asOf is when the machine was last known to be the one of that name.
+	// asOf is when the machine was last known to be the one of that name, or when the call failed.
 	asOf time.Time
+}
+
+// isUnanswered reports whether the call failed in a way that leaves open whether it makes a machine.
+func (a createResult) isUnanswered() bool {
+	return a.err != nil && classOf(a.err) == v1.MachineFailed_PASSING && !errors.Is(a.err, errNotSent)
 }
 
 func createKey(n *group.Node) loop.Key {
@@ -49,7 +54,9 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 	)
 	for _, n := range s.Group.Select((*group.Node).Pending) {
 		last, running := loop.Recall[createResult](s, createKey(n))
-		answered := last.Done && last.Value.node.CreateFailures == n.CreateFailures
+		// Another replica may have recorded its own try first. The log still has to learn that this one's machine may appear.
+		answered := last.Done && (last.Value.node.CreateFailures == n.CreateFailures ||
+			last.Value.isUnanswered() && n.CreateUnknownAt.Before(last.Value.asOf) && s.Reached(last.Value.asOf))
 		switch {
 		case running:
 			inFlight = true
@@ -66,7 +73,7 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 		case n.AwaitsMachine():
 			waiting = append(waiting, n)
 		case n.Retired():
-			p.resolveCreate(s, n, listed, last.Value)
+			p.resolveCreate(s, n, listed)
 		}
 	}
 	// Failures come last in the commit, because a success ends the group's backoff.
@@ -137,6 +144,9 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 	}
 	if a.machine, a.err = p.Provider.Create(ctx, request); a.err == nil && !p.tagged(a.machine, g.ID) {
 		a.err = fmt.Errorf("%w: a machine called %s exists, and it is not this group's", provider.ErrInvalid, n.Name)
+	}
+	if a.err != nil {
+		a.asOf = p.loop.Now()
 	}
 	return a, nil
 }

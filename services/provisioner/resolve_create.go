@@ -2,7 +2,6 @@ package provisioner
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -28,12 +27,8 @@ func pendingAtStart(l *loop.Loop) map[string]time.Time {
 
 // resolveCreate finds out whether a node that was retired before its machine was recorded has one after all.
 // If it has, it is drained and deleted like any other.
-func (p *provisioner) resolveCreate(s *loop.Step, n *group.Node, listed groupMachines, own createResult) {
+func (p *provisioner) resolveCreate(s *loop.Step, n *group.Node, listed groupMachines) {
 	unknownAt := group.Later(n.CreateUnknownAt, p.pendingAtStart[n.Name])
-	if own.err != nil && classOf(own.err) == v1.MachineFailed_PASSING && !errors.Is(own.err, errNotSent) {
-		// The log lacks this replica's last try if another recorded its own first.
-		unknownAt = group.Later(unknownAt, own.asOf)
-	}
 	settled, version := !s.Before(unknownAt.Add(p.limits.GetSettleTime().AsDuration())), listed.version()
 	if settled {
 		version = "settled"

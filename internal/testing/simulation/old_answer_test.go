@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"fmt"
 	"testing"
 	"time"
 
@@ -115,23 +116,30 @@ func TestAnOldAnswerLeavesNoMachineBehindForARetiredNode(t *testing.T) {
 }
 
 func TestAProvisionerWaitsForItsUnansweredCreateAfterAnotherWasRefused(t *testing.T) {
-	beside(t, "provisioner", time.Minute, 0, func(s *simulation) {
-		web := s.quiet("fixed_node_count: 0")
-		s.kill("provisioner")
-		answered := make(chan struct{})
-		s.cloud.onCreate(func(_ context.Context, request provider.Request) (provider.Machine, error) {
-			s.cloud.onCreate(s.failCreates(provider.ErrInvalid))
-			s.later(4*time.Minute, func(ctx context.Context) { _, _ = s.cloud.make(ctx, request) })
-			<-answered
-			return provider.Machine{}, errDown
-		})
-		web.apply("fixed_node_count: 1")
-		s.pass(time.Minute + time.Second)
-		s.start("provisioner")
-		web.await("MachineFailed")
-		close(answered)
-		web.apply("fixed_node_count: 0")
-		s.pass(time.Hour)
-		assert.Empty(s, web.machines())
-	})
+	for _, refusal := range []error{provider.ErrInvalid, provider.ErrQuota, provider.ErrNoCapacity} {
+		for _, hangs := range []time.Duration{0, 90 * time.Second} {
+			t.Run(fmt.Sprint(refusal, "/", hangs), func(t *testing.T) {
+				beside(t, "provisioner", time.Minute, 0, func(s *simulation) {
+					web := s.quiet("fixed_node_count: 0")
+					s.kill("provisioner")
+					answered := make(chan struct{})
+					s.cloud.onCreate(func(_ context.Context, request provider.Request) (provider.Machine, error) {
+						s.cloud.onCreate(s.failCreates(refusal))
+						<-answered
+						s.later(4*time.Minute, func(ctx context.Context) { _, _ = s.cloud.make(ctx, request) })
+						return provider.Machine{}, errDown
+					})
+					web.apply("fixed_node_count: 1")
+					s.pass(time.Minute + time.Second)
+					s.start("provisioner")
+					web.await("MachineFailed")
+					s.pass(hangs)
+					close(answered)
+					web.apply("fixed_node_count: 0")
+					s.pass(time.Hour)
+					assert.Empty(s, web.machines())
+				})
+			})
+		}
+	}
 }
