@@ -110,7 +110,7 @@ func TestAPodThatToleratesEverythingKeepsItsNodeFromAScaleIn(t *testing.T) {
 	assert.ElementsMatch(t, []string{d.busyNode(), big.Spec.NodeName}, u.nodeNames())
 	assert.Equal(t, 1, w.testify().fewestServingPods)
 
-	// A rollout can't keep the node. The successor may land on it again, and then has to start elsewhere once it is gone.
+	// A rollout can't keep the node, and its empty surge node draws the successor.
 	d.kubectl("delete", "deployment", "big")
 	old := d.busyNode()
 	u.run("rollout", "restart", u.group, "--timeout", rolloutTimeout)

@@ -126,6 +126,25 @@ func TestASuccessorThatCannotStartLeavesNoExtraPodAfterACrashAndAnUndo(t *testin
 	d.awaitServing(workload, 0)
 }
 
+func TestADeploymentThatNamesItsNodeGetsOneSuccessorAndHoldsNoDeletion(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	spec := groupSpec{nodes: 1}
+	d.converge(spec)
+	template := d.podTemplate(workload)
+	template.Spec.NodeName = d.nodeNames()[0]
+	d.serve(1, template)
+	w := d.startWitness()
+
+	d.apply(spec.changed())
+	d.awaitWait("has landed on " + template.Spec.NodeName)
+	assert.Len(t, d.pods(workload), 2)
+	assert.Zero(t, w.testify().podsEvicted)
+
+	d.run("delete", d.group, "--timeout", rolloutTimeout)
+	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
+}
+
 func TestTheChartLetsTheDrainerReleaseAPodAndChangeNothingElse(t *testing.T) {
 	t.Parallel()
 	c := newTenant(t, testbed.SharedControlPlane(t))

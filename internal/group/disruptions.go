@@ -47,7 +47,7 @@ func (d *Draft) claim(e *v1.DisruptionsClaimed) {
 func (n *Node) Closed() bool { return n.Cordoned || n.ForeignTaints != "" }
 
 // CannotStandIn reports whether n is to stay and can't take the pods of old. A taint that old has too is no obstacle.
-// Outside a rollout, only the node that was made for it counts: the group has been doing without any other.
+// Outside a rollout, only a node that was made meanwhile counts: the group has been doing without any other.
 func (g *Group) CannotStandIn(n, old *Node) bool {
 	if !n.Closed() || !n.Available() || g.Stale(n) || !n.StandsIn && !g.Outdated(old) {
 		return false

@@ -19,7 +19,8 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 			return errors.New("the node exists, or its revision does not")
 		}
 		hooks := Hooks{BeforeReady: d.NextHook(&Node{}, v1.Hook_BEFORE_READY) != nil}
-		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks, StandsIn: e.GetReason() == v1.NodeRequested_SURGE})
+		standsIn := e.GetReason() == v1.NodeRequested_SURGE || d.Any(d.Stale)
+		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks, StandsIn: standsIn})
 		d.Reconciling = true
 		return nil
 	}

@@ -93,7 +93,7 @@ type Node struct {
 	// Forced is set if the user has given up its local volumes.
 	Forced     bool
 	Retirement v1.NodeRetired_Reason
-	// StandsIn is set for a node that was requested to take over from another, until the group is at rest.
+	// StandsIn is set for a node that was requested while others were to be replaced, until the group is at rest.
 	StandsIn bool
 	// Excess is set if it was retired for a scale-in although no lower target called for one. It then still counts as surge.
 	Excess    bool

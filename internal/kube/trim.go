@@ -76,7 +76,11 @@ func trimNode(node *corev1.Node) *corev1.Node {
 // trimPod also drops what only decides where a pod fits.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	kept := pods.TrimPod(pod)
-	kept.Spec.Containers, kept.Spec.NodeSelector, kept.Spec.Affinity, kept.Spec.TopologySpreadConstraints = nil, nil, nil, nil
+	kept.Spec.Containers, kept.Spec.TopologySpreadConstraints = nil, nil
+	// A drain has to know where else a pod that tolerates its cordon could run.
+	if !pods.ToleratesCordon(pod) || pods.BelongsToNode(pod) {
+		kept.Spec.NodeSelector, kept.Spec.Affinity = nil, nil
+	}
 	return kept
 }
 

@@ -65,7 +65,8 @@ func (d *drain) advance() {
 	d.noteWorkloads(cached)
 	dropped := d.awaitLoadBalancers()
 	rules := podRules{
-		name: d.n.Name, node: d.node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(), clusterAhead: d.clock.Ahead,
+		name: d.n.Name, node: d.node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(),
+		clusterAhead: d.clock.Ahead, passesCordon: d.passesCordon,
 	}
 	onNode := rules.sort(cached, d.step.Now)
 	d.step.WakeAt(onNode.nextRelease)

@@ -141,8 +141,11 @@ func (d *drain) lostVolumes() (lost []*v1.LocalVolume) {
 // podsWaitingFor returns the StatefulSets' pods that have no node, and use one of the claims.
 func (d *drain) podsWaitingFor(claims []string) []*corev1.Pod {
 	return slices.DeleteFunc(d.pods.Indexed(""), func(pod *corev1.Pod) bool {
-		return pods.ControllerKind(pod) != pods.StatefulSetKind || !slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool {
-			return slices.Contains(claims, pod.Namespace+"/"+pods.ClaimName(pod, &volume))
-		})
+		return pods.ControllerKind(pod) != pods.StatefulSetKind || !slices.ContainsFunc(claims, func(claim string) bool { return usesClaim(pod, claim) })
 	})
+}
+
+// usesClaim takes a claim's namespace/name.
+func usesClaim(pod *corev1.Pod, claim string) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(volume corev1.Volume) bool { return pod.Namespace+"/"+pods.ClaimName(pod, &volume) == claim })
 }

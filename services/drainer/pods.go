@@ -21,6 +21,7 @@ type podRules struct {
 	stuckAfter time.Duration
 	// clusterAhead is how far the times in pods are ahead of the log's.
 	clusterAhead time.Duration
+	passesCordon func(*corev1.Pod) bool
 }
 
 // sortedPods are a node's pods, each list by name.
@@ -94,7 +95,8 @@ func (r podRules) waitEndsAt(pod *corev1.Pod) time.Time {
 }
 
 // boundAfterCordon reports whether the pod was put on the node despite the cordon. That can happen to the replacement of
-// each evicted pod that tolerates the cordon.
+// each evicted pod that no cordon stops.
 func (r podRules) boundAfterCordon(pod *corev1.Pod) bool {
-	return pod.CreationTimestamp.After(r.drain.StartedAt.Add(r.clusterAhead)) && pods.ToleratesCordon(pod)
+	// Kubernetes keeps whole seconds.
+	return !pod.CreationTimestamp.Time.Before(r.drain.StartedAt.Add(r.clusterAhead).Truncate(time.Second)) && r.passesCordon(pod)
 }

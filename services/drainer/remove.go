@@ -46,7 +46,10 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 	next := onNode.nextToGo()
 	isHeld := func(pod *corev1.Pod) bool { return pods.IsActive(pod) && d.hold(pod) != nil }
 	if slices.ContainsFunc(next, isHeld) && lifecycle.MakesItsOwnRoom(d.g, d.n) {
-		next = slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool { return !isHeld(pod) })
+		// A pod that has its successor under way goes on, and so does one that this revision has broken.
+		next = slices.DeleteFunc(slices.Clone(next), func(pod *corev1.Pod) bool {
+			return !isHeld(pod) && !pods.IsReleased(pod) && (!d.g.BreaksPods(d.n) || !d.isBroken(pod))
+		})
 	}
 	for _, pod := range next {
 		var blocker *v1.DrainBlocked
@@ -58,7 +61,7 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 			blocker = d.evict(pod)
 		case d.n.Drain.DeletesUnready && d.isBroken(pod):
 			blocker = d.removeBroken(pod)
-		case slices.Contains(onNode.afterCordon, pod) && (d.g.Target() == 0 || !d.maySurge(pod)):
+		case slices.Contains(onNode.afterCordon, pod) && (!d.maySurge(pod) || d.endsWithGroup(pod)):
 			// Waiting for it would bring more of its kind.
 			if blocker = d.hold(pod); blocker.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT {
 				blocker = d.evict(pod)

@@ -31,6 +31,12 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) {
 		return nil
 	}
+	if d.passesCordon(pod) && !pods.IsReleased(pod) {
+		// It may be a successor itself, and another would land in its place.
+		if h := d.index.healthOf(workload); len(h.released) > 0 {
+			return waitsFor(h)
+		}
+	}
 	last, budgets := !d.index.isReadyOnAny(workload, d.stays), d.allowance.budgets.Of(pod)
 	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !pods.NeedsAllReplicas(budgets) {
 		return nil
@@ -44,7 +50,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		return d.awaitOwnSuccessor(pod, workload, h, last)
 	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod):
 		return d.startSuccessor(pod, workload, h)
-	case !last && !pods.IsCritical(pod), d.n.Findings.LocalVolume != nil && d.n.Retired():
+	case !last && !pods.IsCritical(pod), d.n.Retired() && d.usesLocalVolume(pod):
 		// A pod whose local volume is given up starts again only once this node is gone.
 		return nil
 	case d.moving.Has(workload) || d.expectsPod(h, replicas):
@@ -68,6 +74,11 @@ func (d *drainer) stays(name string) bool {
 
 func (t *turn) maySurge(pod *corev1.Pod) bool {
 	return pods.MaySurge(pod, t.allowance.budgets.Of(pod), t.Deployments.Get, t.claims.Get)
+}
+
+func (d *drain) usesLocalVolume(pod *corev1.Pod) bool {
+	return d.n.Findings.LocalVolume != nil &&
+		slices.ContainsFunc(d.localVolumes(d.n, d.node), func(volume *v1.LocalVolume) bool { return usesClaim(pod, volume.GetClaim()) })
 }
 
 // expectsPod reports whether the workload has just lost a pod, and is about to have another ready.
@@ -124,9 +135,8 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 	}
 	releasedAt, timeout := pods.ReleasedAt(pod), d.g.Strategy.WorkloadTimeout
 	// A successor counts even on a node that is being drained by now, where it is the last pod in its turn.
-	// One that tolerates the cordon may land on this very node. That will have to do only if the group is being emptied.
-	besideIt := d.g.Target() > 0 && h.ready > 0 && h.ready == d.index.readyOn(workload, d.n.Name) && pods.ToleratesCordon(pod)
-	succeeded := !last || h.ready > 0 && !h.newestReady.Before(releasedAt) && !besideIt
+	misplacedOn := d.misplacedSuccessor(pod, workload)
+	succeeded := misplacedOn == "" && (!last || h.ready > 0 && !h.newestReady.Before(releasedAt))
 	if succeeded && pods.Eviction(pod, d.allowance.budgets.Of(pod)).IsEvictable() {
 		if deployment := d.Deployments.Get(workload.Key()); deployment != nil && d.step.Before(h.progressAt.Add(pods.Seconds(int64(deployment.Spec.MinReadySeconds)))) {
 			return waitsFor(h)
@@ -136,8 +146,8 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 	// A watched workload that doesn't recover halts the rollout, which calls the drain off.
 	watched := d.g.WatchesWorkloadsOf(d.n) && d.g.Halt == nil && d.g.Watch.Baseline(workload.String()) != nil && len(h.unready) > 0
 	blocker := waitsFor(h)
-	if besideIt && len(h.unready) == 0 {
-		blocker.Detail, blocker.Paces = "it tolerates the cordon, and has landed on the same node", false
+	if misplacedOn != "" && len(h.unready) == 0 {
+		blocker.Detail, blocker.Paces = "it has landed on "+misplacedOn+" in spite of the cordon", false
 	}
 	switch {
 	case watched || d.clock.Before(releasedAt.Add(timeout)) || d.gaveUp:

@@ -154,6 +154,10 @@ func (x *workloadIndex) readyOn(workload pods.Workload, node string) int {
 	return 0
 }
 
+func (x *workloadIndex) unreadyOn(workload pods.Workload, node string) int {
+	return len(slices.DeleteFunc(x.healthOf(workload).unready, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node }))
+}
+
 func (x *workloadIndex) readyNodes(workload pods.Workload) []string {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -99,19 +99,24 @@ func (t *turn) readyThanksToSurge(workload pods.Workload) (count int) {
 // Drains overlap, so a large workload may never be whole while a rollout runs. What it lacks is therefore charged to the latest
 // moves first, and a move ends once the later ones account for all of it.
 func (t *turn) checkWorkloads() {
-	charged := map[string]int{}
+	charged, onTheMove := map[string]int{}, sets.New[string]()
 	for _, move := range slices.Backward(t.g.Watch.Moves) {
 		if move.Drained() && !slices.ContainsFunc(move.Workloads, func(moved *v1.MovedWorkload) bool { return t.holds(move, moved.GetName(), charged[moved.GetName()]) }) {
 			t.step.Record(move.Node, &v1.WorkloadsRecovered{})
 			continue
 		}
 		for _, moved := range move.Workloads {
-			charged[moved.GetName()] += max(0, int(moved.GetPods())-t.index.readyOn(pods.ParseWorkload(moved.GetName()), move.Node))
+			workload := pods.ParseWorkload(moved.GetName())
+			lacking := max(0, int(moved.GetPods())-t.index.readyOn(workload, move.Node))
+			// A pod that fails while it waits for its turn has not been moved.
+			if charged[moved.GetName()] += lacking; move.Drained() || lacking > 0 && lacking > t.index.unreadyOn(workload, move.Node) {
+				onTheMove.Insert(moved.GetName())
+			}
 		}
 	}
 	var unhealthy []*v1.UnhealthyWorkload
 	for _, baseline := range t.g.Watch.Baselines {
-		if found := t.judge(baseline, charged); found != nil {
+		if found := t.judge(baseline, charged[baseline.GetName()], onTheMove.Has(baseline.GetName())); found != nil {
 			unhealthy = append(unhealthy, found)
 		}
 	}
@@ -130,15 +135,14 @@ func (t *turn) holds(move group.Move, name string, chargedToLater int) bool {
 		t.index.readyOn(workload, move.Node) > 0 && t.step.Before(move.DrainedAt.Add(cacheLag))
 }
 
-// judge returns what there is to report of a workload, or nil. Charged has the workloads of the unfinished moves.
-func (t *turn) judge(baseline *v1.MovedWorkload, charged map[string]int) *v1.UnhealthyWorkload {
+// judge returns what there is to report of a workload, or nil. Charged is how many pods the unfinished moves account for.
+func (t *turn) judge(baseline *v1.MovedWorkload, charged int, onTheMove bool) *v1.UnhealthyWorkload {
 	name, timeout := baseline.GetName(), t.g.Strategy.WorkloadTimeout
 	workload := pods.ParseWorkload(name)
 	h := t.index.healthOf(workload)
 	replicas, _ := t.replicas(workload, h)
 	needed, known := group.NeededReady(baseline, replicas), t.reportOf(name)
 	unsteady := known != nil && t.isNew(h.recoveredOn) && t.step.Before(h.recoveredAt.Add(min(steadyTime, timeout)))
-	_, onTheMove := charged[name]
 	if h.ready >= needed || t.isStopping(h) || !onTheMove && (!slices.ContainsFunc(h.unready, t.mayBeOurDoing) || !t.rolloutLasts()) {
 		if !unsteady {
 			return nil
@@ -146,7 +150,7 @@ func (t *turn) judge(baseline *v1.MovedWorkload, charged map[string]int) *v1.Unh
 		return &v1.UnhealthyWorkload{Name: name, Detail: "a pod has only just turned ready again", Since: known.GetSince(), Relapsed: true}
 	}
 	found := &v1.UnhealthyWorkload{
-		Name: name, Detail: describeHealth(h, needed), Relapsed: needed-h.ready > charged[name] || unsteady,
+		Name: name, Detail: describeHealth(h, needed), Relapsed: needed-h.ready > charged || unsteady,
 		Unschedulable: len(h.unready) > 0 && !slices.ContainsFunc(h.unready, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" }),
 	}
 	// A drain that a budget paces keeps a workload short for long, so each new pod that turns ready starts the timer again.

@@ -317,12 +317,12 @@ func (c *cluster) evictFrom(h *host) {
 	for _, p := range h.pods {
 		c.spent++
 		switch {
-		case p.Critical && !onlyCritical, othersStay && !isHeld(p):
+		case p.Critical && !onlyCritical:
 		case forced:
 			c.remove(p, true)
 		case !p.ready && !p.leaving && c.g.BreaksPods(c.g.Node(h.name)):
 			c.remove(p, true)
-		case p.leaving, p.queued, p.successor != nil, p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
+		case othersStay && !isHeld(p), p.leaving, p.queued, p.successor != nil, p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED:
 		case c.stillHolds(p.Hold):
 			c.blockers.add(v1.Blocker_DO_NOT_DISRUPT, v1.Blocker_SLOWS, p)
 			c.timeline.add(p.Hold.GetUntil().AsTime(), func() { c.drainsToTry = append(c.drainsToTry, h) })

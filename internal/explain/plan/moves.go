@@ -45,7 +45,7 @@ func (c *cluster) needsSuccessor(p *pod) bool {
 func (c *cluster) release(p *pod) {
 	w := p.workload
 	c.blockers.add(v1.Blocker_SUCCESSOR_FIRST, v1.Blocker_SLOWS, p)
-	if p.ToleratesCordon && c.g.Target() > 0 {
+	if p.ToleratesCordon && (c.g.Target() > 0 || p.FitsOutside) {
 		c.mayLandBeside.Insert(p.Name)
 	}
 	if w.released != nil {

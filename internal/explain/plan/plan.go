@@ -98,7 +98,7 @@ func (r *run) notes() (notes []string) {
 	note(drains && wait > 0, "Each drain takes at least "+group.RoughDuration(wait)+", so that load balancers can drop its node.")
 	beside := sets.List(r.cluster.mayLandBeside)
 	note(len(beside) > 0, "Pods that need a successor tolerate the cordon: "+group.SomeOf(beside, len(beside), shownNames)+
-		". A drain waits while the successor lands on its own node. The plan assumes that it lands elsewhere.")
+		". A drain waits while the successor lands on a cordoned node. The plan assumes that it lands elsewhere.")
 	finalizers := sets.New[string]()
 	for _, host := range cmp.Or(in.Workloads, &Workloads{}).Hosts {
 		finalizers.Insert(host.Finalizers...)

@@ -106,11 +106,12 @@ func DeletesPods(g *group.Group, n *group.Node) bool {
 	return n.Drain.DeletesPods || g.Deletion.GetForce()
 }
 
-// MakesItsOwnRoom reports whether the node's successor comes only after it. Its other pods then stay for as long as one holds
-// it, unless a timeout would delete them without an eviction.
+// MakesItsOwnRoom reports whether the room for the node's pods comes only after its drain, with its restart or its successor.
+// Its other pods then stay for as long as one holds it, unless a timeout would delete them without an eviction.
 func MakesItsOwnRoom(g *group.Group, n *group.Node) bool {
 	deadline, _ := g.DrainDeadline(n)
-	return n.Replaced() && deadline.IsZero() && !DeletesPods(g, n) && g.Count((*group.Node).Active) < g.Target()
+	return deadline.IsZero() && !DeletesPods(g, n) &&
+		(n.Restarting() && n.Active() && !n.Lost() || n.Replaced() && g.Count((*group.Node).Active) < g.Target())
 }
 
 // NextDrainTimeout returns when DrainTimedOut is next due for the node, and whether its pods are deleted then. A drain

@@ -1,6 +1,7 @@
 package pods
 
 import (
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,9 +20,9 @@ import (
 type LocalVolumes struct {
 	// byLabel has the volumes whose affinity asks for a label, under each value that it accepts or, if any will do, under the key.
 	byLabel map[string][]*corev1.PersistentVolume
-	// anonymous are those among them that name no host.
-	anonymous []*corev1.PersistentVolume
-	nodes     func() []*corev1.Node
+	// labelled are those among them that ask for more than a Node's name.
+	labelled []*corev1.PersistentVolume
+	nodes    func() []*corev1.Node
 	// nodesByLabel has, for each key that was asked about, the Nodes under their value and under the key.
 	nodesByLabel map[string]map[string][]*corev1.Node
 	claimOf      func(key string) *corev1.PersistentVolumeClaim
@@ -43,8 +44,8 @@ func NewLocalVolumes(volumes []*corev1.PersistentVolume, nodes func() []*corev1.
 				}
 			}
 		}
-		if len(keys) > 0 && !keys.HasAny(corev1.LabelHostname, metav1.ObjectNameField) {
-			l.anonymous = append(l.anonymous, volume)
+		if len(keys.Delete(metav1.ObjectNameField)) > 0 {
+			l.labelled = append(l.labelled, volume)
 		}
 	}
 	return l
@@ -119,20 +120,34 @@ func (l *LocalVolumes) singlesOut(volume *corev1.PersistentVolume, name string, 
 	})
 }
 
-// Keeping is like Of, but a machine that has lost its Node may have any local volume that no Node reaches, and that doesn't
-// say whose it is. Such a guess keeps a machine, and must never delete a claim.
+// Keeping is like Of, but a machine that has lost its Node may have had any labels, even another host name. So it may have any
+// local volume that lacks a Node. Such a guess keeps a machine, and must never delete a claim.
 func (l *LocalVolumes) Keeping(name string, node *corev1.Node, shared func() map[string]string) []*v1.LocalVolume {
 	local := l.Of(name, node, shared)
 	if node != nil || len(local) > 0 {
 		return local
 	}
-	for _, volume := range l.anonymous {
-		if !l.ReachedByOthers("", volume) {
+	for _, volume := range l.labelled {
+		if !l.ReachedByOthers("", volume) || l.lacksMirror(volume) {
 			local = l.appendUnlessDisposable(local, volume)
 		}
 	}
 	slices.SortFunc(local, func(a, b *v1.LocalVolume) int { return strings.Compare(a.GetName(), b.GetName()) })
 	return local
+}
+
+// lacksMirror reports whether the volume lists values that each stand for one Node, and no Node has one of them.
+func (l *LocalVolumes) lacksMirror(volume *corev1.PersistentVolume) bool {
+	counts := map[string][]int{}
+	for _, term := range volumeAffinity(volume).NodeSelectorTerms {
+		for _, r := range narrowing(volume, term) {
+			for _, value := range acceptedBy(r) {
+				counts[r.Key] = append(counts[r.Key], len(l.nodesWith(r.Key, value)))
+			}
+		}
+	}
+	delete(counts, metav1.ObjectNameField)
+	return slices.ContainsFunc(slices.Collect(maps.Values(counts)), func(nodes []int) bool { return slices.Min(nodes) == 0 && slices.Max(nodes) <= 1 })
 }
 
 func (l *LocalVolumes) appendUnlessDisposable(local []*v1.LocalVolume, volume *corev1.PersistentVolume) []*v1.LocalVolume {
@@ -177,18 +192,22 @@ func (l *LocalVolumes) metByOthers(name string, volume *corev1.PersistentVolume,
 func (l *LocalVolumes) mayMatch(requirements []corev1.NodeSelectorRequirement) []*corev1.Node {
 	fewest := l.nodes()
 	for _, r := range requirements {
-		if l.nodesByLabel[r.Key] == nil {
-			l.nodesByLabel[r.Key] = indexNodes(l.nodes(), r.Key)
-		}
 		var meeting []*corev1.Node
 		for _, value := range acceptedBy(r) {
-			meeting = append(meeting, l.nodesByLabel[r.Key][value]...)
+			meeting = append(meeting, l.nodesWith(r.Key, value)...)
 		}
 		if len(meeting) < len(fewest) {
 			fewest = meeting
 		}
 	}
 	return fewest
+}
+
+func (l *LocalVolumes) nodesWith(key, value string) []*corev1.Node {
+	if l.nodesByLabel[key] == nil {
+		l.nodesByLabel[key] = indexNodes(l.nodes(), key)
+	}
+	return l.nodesByLabel[key][value]
 }
 
 func indexNodes(nodes []*corev1.Node, key string) map[string][]*corev1.Node {

@@ -75,6 +75,13 @@ func TestAVolumeIsLocalIfOneNodeAloneReachesItAndNeverIfThatHasATwin(t *testing.
 		local := localTo(nodes[0], nodes, nil, volumes...)
 		require.Subset(t, local, reachedAlone)
 		require.Subset(t, reached, local)
+		// Without its Node, the machine still keeps what no other reaches.
+		var kept []string
+		others := pods.NewLocalVolumes(volumes, func() []*corev1.Node { return nodes[1:] }, func(string) *corev1.PersistentVolumeClaim { return nil })
+		for _, volume := range others.Keeping(nodes[0].Name, nil, nil) {
+			kept = append(kept, volume.GetName())
+		}
+		require.Subset(t, kept, reachedAlone)
 		twin := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "twin", Labels: nodes[0].Labels}}
 		require.Empty(t, localTo(nodes[0], append(nodes, twin), nil, volumes...))
 	})

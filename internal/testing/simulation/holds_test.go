@@ -134,12 +134,14 @@ func TestAnEmptyNodeOfAnAutoscaledGroupGoesBesideABlockedDrain(t *testing.T) {
 	})
 }
 
+const noSurge = "strategy: {max_surge: 0, max_unavailable: 1, on_failure: ROLL_BACK}"
+
 func TestWithoutASurgeTheOtherPodsStayWhileAJobHoldsTheirNode(t *testing.T) {
 	scenario(t, func(w *world) {
-		web := w.ready("web", "fixed_node_count: 2, strategy: {max_surge: 0, max_unavailable: 1}")
+		web := w.ready("web", "fixed_node_count: 2, "+noSurge)
 		w.deploy("shop", 2, oneToANode)
 		jobs := []*corev1.Pod{w.runOn(web.nodeNames()[0], "train", ofAJob), w.runOn(web.nodeNames()[1], "test", ofAJob)}
-		forecast := web.plan("fixed_node_count: 2, strategy: {max_surge: 0, max_unavailable: 1}, " + bigger).GetForecast()
+		forecast := web.plan("fixed_node_count: 2, " + noSurge + ", " + bigger).GetForecast()
 		assert.Equal(w, v1.Forecast_WAITS, forecast.GetOutcome(), "no pod is moved, so none lacks room")
 		require.Len(w, forecast.GetBlockers(), 1)
 		assert.Equal(w, v1.Blocker_JOB, forecast.GetBlockers()[0].GetKind())
@@ -150,5 +152,60 @@ func TestWithoutASurgeTheOtherPodsStayWhileAJobHoldsTheirNode(t *testing.T) {
 			w.editPod(pod, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded })
 		}
 		web.converge()
+	})
+}
+
+func TestTheOtherPodsStayWhileAJobHoldsARestart(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2, maintenance: {policy: RESTART_IN_PLACE}")
+		w.deploy("shop", 2, oneToANode)
+		job := w.runOn(web.newest(), "train", ofAJob)
+		web.maintain(web.newest())
+		w.pass(time.Hour)
+		assert.Equal(w, 2, w.servingPods("shop"))
+		w.editPod(job, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded })
+		web.await("NodeRestarted")
+	})
+}
+
+func TestBrokenPodsLeaveABadNodeThatAJobHolds(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3, "+noSurge)
+		w.deploy("shop", 3, oneToANode, failsOnIt)
+		web.apply("fixed_node_count: 3, " + noSurge + ", " + badImage)
+		web.await("NodeDrained")
+		w.pass(3 * time.Minute)
+		w.runOn(web.newest(), "train", ofAJob)
+		w.ready("other", "fixed_node_count: 1")
+		w.pass(time.Hour)
+		assert.Equal(w, 3, w.servingPods("shop"))
+	})
+}
+
+func TestAReleasedPodGoesBesideAHoldThatBeganLater(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1, "+noSurge)
+		w.deploy("solo", 1)
+		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: web.newest()}))
+		w.pass(time.Minute)
+		w.runOn(web.newest(), "train", ofAJob)
+		w.ready("other", "fixed_node_count: 1")
+		w.pass(time.Hour)
+		assert.Len(w, w.pods("solo"), 1)
+	})
+}
+
+func TestAPodThatFailsWhileAJobKeepsItInPlaceRollsNothingBack(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3, "+noSurge)
+		w.deploy("shop", 1)
+		pod := w.pods("shop")[0]
+		w.runOn(pod.Spec.NodeName, "train", ofAJob)
+		web.apply("fixed_node_count: 3, " + noSurge + ", " + bigger)
+		w.pass(time.Hour)
+		require.Len(w, web.events("NodeRetired"), 3)
+		w.setPodReady(pod, corev1.ConditionFalse)
+		w.pass(time.Hour)
+		assert.Empty(w, web.events("RolloutHalted"))
 	})
 }

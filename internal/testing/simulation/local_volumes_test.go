@@ -150,6 +150,15 @@ func TestAMachineWhoseNodeIsDeletedKeepsItsVolume(t *testing.T) {
 			w.editNode(node, func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "17" })
 			w.tieVolumeBy(node, "lvm.example.com/host", "17")
 		},
+		"by a host name that is not its name": func(w *world, node string) {
+			w.editNode(node, func(node *corev1.Node) { node.Labels[corev1.LabelHostname] = "short" })
+			w.tieVolumeBy(node, corev1.LabelHostname, "short")
+		},
+		"as one of two mirrors": func(w *world, node string) {
+			w.editNode(node, func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "17" })
+			w.editNode(w.ready("other", "fixed_node_count: 1").newest(), func(node *corev1.Node) { node.Labels["lvm.example.com/host"] = "18" })
+			w.tieVolumeBy(node, "lvm.example.com/host", "17", "18")
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {
@@ -170,4 +179,29 @@ func TestAMachineWhoseNodeIsDeletedKeepsItsVolume(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGuessedVolumesClaimIsNeverDeleted(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 3, strategy: {local_volumes: DELETE}")
+		node := db.newest()
+		w.tieVolumeBy("elsewhere", "lvm.example.com/host", "17")
+		require.NoError(w, w.cluster.DeleteNode(w.Context(), w.node(node)))
+		w.pass(time.Hour)
+		assert.NotContains(w, db.machines(), node)
+		assert.Len(w, w.claims(), 1)
+	})
+}
+
+func TestCriticalPodsGoOneAtATimeBesideAVolumeThatIsGivenUp(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1")
+		template := podTemplate("dns", []string{"priorityClassName: system-cluster-critical"})
+		w.kubectl(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: dns}, spec: {replicas: 2, strategy: {type: Recreate}, ` + template + `}}`)
+		w.tieVolume(web.newest())
+		fewest := w.fewestServing("dns")
+		web.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: web.newest(), Force: true}))
+		web.converge()
+		assert.Equal(w, 1, fewest())
+	})
 }

@@ -132,23 +132,3 @@ func TestCriticalReplicasWithoutABudgetGoOneAtATime(t *testing.T) {
 		assert.Equal(w, 2, fewest())
 	})
 }
-
-func TestASuccessorOnTheSameNodeIsNone(t *testing.T) {
-	scenario(t, func(w *world) {
-		web := w.ready("web", "fixed_node_count: 2")
-		nodes := web.oldestFirst()
-		w.deploy("busy", 3, oneCPU, "nodeSelector: {kubernetes.io/hostname: "+nodes[1]+"}")
-		// The annotation puts the release some seconds after the cordon, as a slow cluster would.
-		w.deploy("solo", 1, "annotations: {karpenter.sh/do-not-disrupt: 10s}", "tolerations: [{operator: Exists}]", "containers: [{name: main, image: app, resources: {requests: {cpu: 100m}}}]")
-		require.Equal(w, nodes[0], w.pods("solo")[0].Spec.NodeName)
-		assert.Regexp(w, "tolerate the cordon: default/solo", web.plan("fixed_node_count: 2, "+bigger).GetNotes())
-		fewest := w.fewestServing("solo")
-		web.must(w.api.RemoveNode(w.Context(), &v1.NodeRequest{Name: nodes[0]}))
-		w.pass(time.Hour)
-		assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on the same node")
-
-		w.deploy("busy", 0, oneCPU)
-		web.converge()
-		assert.Equal(w, 1, fewest())
-	})
-}

@@ -285,3 +285,26 @@ func TestOnlyItsOwnSuccessorsCordonHoldsAReplacement(t *testing.T) {
 		web.converge()
 	})
 }
+
+func TestWithoutASurgeACordonedSuccessorHoldsTheNextReplacement(t *testing.T) {
+	for name, replace := range map[string]func(web *pool, node string){
+		"by name": func(web *pool, node string) {
+			web.must(web.api.ReplaceNode(web.Context(), &v1.NodeRequest{Name: node}))
+		},
+		"by maintenance": func(web *pool, node string) { web.maintain(node) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 3, "+noSurge)
+				w.deploy("shop", 3, oneToANode, evictAtOnce)
+				w.registerWith(func(node *corev1.Node) { node.Spec.Unschedulable = true })
+				for _, node := range web.oldestFirst() {
+					replace(web, node)
+				}
+				w.pass(time.Hour)
+				assert.Equal(w, 2, w.servingPods("shop"))
+				assert.Contains(w, web.waitsFor(group.WaitNodeCordoned), "cordoned")
+			})
+		})
+	}
+}

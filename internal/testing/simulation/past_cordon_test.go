@@ -1,0 +1,130 @@
+package simulation
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+// deployTolerant starts small pods that tolerate a cordon. Their annotation puts a release some seconds after the cordon, as
+// a slow cluster would.
+func (w *world) deployTolerant(name string, replicas int, podSpec ...string) {
+	w.deploy(name, replicas, append(podSpec, "annotations: {karpenter.sh/do-not-disrupt: 10s}", "tolerations: [{operator: Exists}]", asking("cpu: 100m"))...)
+}
+
+// busy loads a node, so that the scheduler prefers any other.
+func (w *world) busy(node string) {
+	w.deploy("busy", 3, oneCPU, "nodeSelector: {kubernetes.io/hostname: "+node+"}")
+}
+
+// podsMade counts an app's new pods from now on.
+func (w *world) podsMade(app string) func() int {
+	made := 0
+	_, err := w.cluster.WatchPods(w.Context(), func(before, after *corev1.Pod) {
+		if before == nil && after.Labels["app"] == app {
+			made++
+		}
+	})
+	require.NoError(w, err)
+	before := made
+	return func() int { return made - before }
+}
+
+func (p *pool) remove(node string) {
+	p.must(p.api.RemoveNode(p.Context(), &v1.NodeRequest{Name: node}))
+}
+
+func TestASuccessorOnTheSameNodeIsNone(t *testing.T) {
+	for name, remove := range map[string]func(*pool){
+		"a named node": func(web *pool) { web.remove(web.newest()) },
+		"a size of 0":  func(web *pool) { web.apply("fixed_node_count: 0") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				w.busy(w.ready("other", "fixed_node_count: 1").newest())
+				web := w.ready("web", "fixed_node_count: 1")
+				w.deployTolerant("solo", 1)
+				require.Equal(w, web.newest(), w.pods("solo")[0].Spec.NodeName)
+				assert.Regexp(w, "tolerate the cordon: default/solo", web.plan("fixed_node_count: 0").GetNotes())
+				fewest := w.fewestServing("solo")
+				remove(web)
+				w.pass(time.Hour + time.Minute)
+				assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on "+web.newest())
+
+				w.deploy("busy", 0, oneCPU)
+				web.converge()
+				assert.Equal(w, 1, fewest())
+			})
+		})
+	}
+}
+
+func TestASuccessorOnAnotherDrainedNodeIsNone(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		nodes := web.oldestFirst()
+		w.busy(nodes[2])
+		w.deployTolerant("solo", 1)
+		w.cloud.beforeStop.Store(new(func(string) {
+			select {
+			case <-time.After(30 * time.Second):
+			case <-w.Context().Done():
+			}
+		}))
+		fewest := w.fewestServing("solo")
+		web.remove(nodes[0])
+		web.remove(nodes[1])
+		w.pass(time.Hour)
+		assert.Equal(w, 1, fewest())
+	})
+}
+
+func TestSuccessorsThatPassTheCordonAreTriedAtASlowPace(t *testing.T) {
+	for name, deploy := range map[string]func(w *world, nodes []string){
+		"a budget that needs all": func(w *world, nodes []string) {
+			w.deployTolerant("shop", 2)
+			w.busy(nodes[1])
+			w.keepOfShop("2")
+		},
+		"a template with nodeName": func(w *world, nodes []string) { w.deploy("shop", 1, "nodeName: "+nodes[0]) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 2")
+				nodes := web.oldestFirst()
+				deploy(w, nodes)
+				made := w.podsMade("shop")
+				web.remove(nodes[0])
+				w.pass(3*workloadsWait - time.Minute)
+				assert.Equal(w, 2, made())
+				assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on "+nodes[0])
+			})
+		})
+	}
+}
+
+func TestPodsThatCanRunOnlyOnAGroupDoNotHoldItsDeletion(t *testing.T) {
+	for name, deploy := range map[string]func(w *world, node string){
+		"by nodeName":   func(w *world, node string) { w.deploy("shop", 2, "nodeName: "+node) },
+		"and opted out": func(w *world, node string) { w.deploy("shop", 2, "nodeName: "+node, evictAtOnce) },
+		"by a selector": func(w *world, node string) {
+			w.deployTolerant("shop", 2, "nodeSelector: {kubernetes.io/hostname: "+node+"}")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				w.ready("other", "fixed_node_count: 1")
+				web := w.ready("web", "fixed_node_count: 1")
+				deploy(w, web.newest())
+				web.delete(false)
+				assert.Less(w, web.drainTime(), time.Minute)
+			})
+		})
+	}
+}
