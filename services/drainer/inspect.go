@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -59,7 +60,10 @@ func (t *turn) inspect() sets.Set[string] {
 				found.LocalVolume, found.LocalVolumeCount = local[0], int32(len(local))
 			}
 		})
-		if found.DoNotDisrupt = node != nil && pods.NodeHold(node, t.clock) != nil; !group.FindingsOf(found).Equal(n.Findings) {
+		if found.DoNotDisrupt = node != nil && pods.NodeHold(node, t.clock) != nil; !asked {
+			t.delayLifting(n.Findings, found)
+		}
+		if !group.FindingsOf(found).Equal(n.Findings) {
 			reported.Insert(n.Name)
 			t.step.Record(n.Name, found)
 		}
@@ -68,6 +72,17 @@ func (t *turn) inspect() sets.Set[string] {
 		t.step.Record("", &v1.InspectionFinished{})
 	}
 	return reported
+}
+
+// delayLifting keeps the log's protections until the group has been quiet for a moment. Two drainers whose caches differ would
+// otherwise answer each other without a pause.
+func (t *turn) delayLifting(known group.Findings, found *v1.NodeInspected) {
+	if !known.Protects() || group.FindingsOf(found).Equal(known) || !t.step.Before(t.g.LastCommitAt.Add(time.Second)) {
+		return
+	}
+	if found.DoNotDisrupt = found.GetDoNotDisrupt() || known.DoNotDisrupt; known.LocalVolume != nil {
+		found.LocalVolume, found.LocalVolumeCount = known.LocalVolume, int32(known.LocalVolumeCount)
+	}
 }
 
 // inspectPods leaves out what can't change the scheduler's choice, since each finding is an event.

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -179,6 +180,20 @@ func TestAMachineWhoseNodeIsDeletedKeepsItsVolume(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestTwoDrainersThatSeeANodeDifferentlyDoNotFillTheLog(t *testing.T) {
+	beside(t, "drainer", 0, 10*time.Second, func(s *simulation) {
+		db := s.quiet("fixed_node_count: 2")
+		kept := db.newest()
+		s.tieVolume(kept)
+		db.apply("fixed_node_count: 0")
+		s.pass(time.Hour)
+		s.editNode(kept, func(node *corev1.Node) { node.Annotations[pods.AnnotationDoNotDisrupt] = "true" })
+		s.pass(time.Minute)
+		assert.Less(s, len(db.events("NodeInspected")), 30)
+		assert.Equal(s, []string{kept}, db.machines())
+	})
 }
 
 func TestAGuessedVolumesClaimIsNeverDeleted(t *testing.T) {
