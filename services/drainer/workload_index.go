@@ -154,8 +154,17 @@ func (x *workloadIndex) readyOn(workload pods.Workload, node string) int {
 	return 0
 }
 
-func (x *workloadIndex) unreadyOn(workload pods.Workload, node string) int {
-	return len(slices.DeleteFunc(x.healthOf(workload).unready, func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node }))
+func (x *workloadIndex) unreadyOn(workload pods.Workload, node string) (count int) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if w := x.workloads[workload]; w != nil {
+		for _, pod := range w.others {
+			if pod.Spec.NodeName == node && pod.DeletionTimestamp == nil && !pods.IsReleased(pod) {
+				count++
+			}
+		}
+	}
+	return count
 }
 
 func (x *workloadIndex) readyNodes(workload pods.Workload) []string {

@@ -25,7 +25,7 @@ func TestNothingRemovesARunningMachineWithALocalVolume(t *testing.T) {
 			require.NoError(p, p.cloud.SetCondition(p.Context(), node, corev1.NodeReady, corev1.ConditionUnknown))
 		}, 3},
 		"a replacement": {func(p *pool, node string) { p.must(p.api.ReplaceNode(p.Context(), &v1.NodeRequest{Name: node})) }, 3},
-		"a removal":     {func(p *pool, node string) { p.must(p.api.RemoveNode(p.Context(), &v1.NodeRequest{Name: node})) }, 2},
+		"a removal":     {(*pool).remove, 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {

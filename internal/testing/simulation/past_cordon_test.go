@@ -71,12 +71,7 @@ func TestASuccessorOnAnotherDrainedNodeIsNone(t *testing.T) {
 		nodes := web.oldestFirst()
 		w.busy(nodes[2])
 		w.deployTolerant("solo", 1)
-		w.cloud.beforeStop.Store(new(func(string) {
-			select {
-			case <-time.After(30 * time.Second):
-			case <-w.Context().Done():
-			}
-		}))
+		w.slowStops(30 * time.Second)
 		fewest := w.fewestServing("solo")
 		web.remove(nodes[0])
 		web.remove(nodes[1])

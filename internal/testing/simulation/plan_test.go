@@ -80,9 +80,13 @@ func (w *world) slowProvider() {
 		}
 		return w.cloud.Provider.Create(ctx, request)
 	})
+	w.slowStops(deleteTime)
+}
+
+func (w *world) slowStops(took time.Duration) {
 	w.cloud.beforeStop.Store(new(func(string) {
 		select {
-		case <-time.After(deleteTime):
+		case <-time.After(took):
 		case <-w.Context().Done():
 		}
 	}))

@@ -28,7 +28,7 @@ func (w *world) requireOwnPods(app string, replicas int) {
 func TestEveryVoluntaryDrainStartsTheSuccessorFirst(t *testing.T) {
 	for name, drain := range map[string]func(p *pool, node string){
 		"a rollout":   func(p *pool, _ string) { p.roll() },
-		"a removal":   func(p *pool, node string) { p.must(p.api.RemoveNode(p.Context(), &v1.NodeRequest{Name: node})) },
+		"a removal":   (*pool).remove,
 		"maintenance": func(p *pool, node string) { p.maintain(node) },
 		"a deletion": func(p *pool, _ string) {
 			p.ready("other", "fixed_node_count: 1")

@@ -217,7 +217,7 @@ func TestAShrinkingGroupGivesUpACordonedNodeAndThenAnEmptyOne(t *testing.T) {
 		web.converge()
 		assert.Equal(w, nodes[:2], web.oldestFirst())
 
-		web.must(w.api.RemoveNode(w.Context(), &v1.NodeRequest{Name: nodes[1]}))
+		web.remove(nodes[1])
 		web.converge()
 		assert.Equal(w, nodes[:1], web.oldestFirst())
 		assert.EqualValues(w, 1, web.state().Spec.GetFixedNodeCount())
