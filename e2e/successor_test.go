@@ -145,6 +145,25 @@ func TestADeploymentThatNamesItsNodeGetsOneSuccessorAndHoldsNoDeletion(t *testin
 	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
 }
 
+// A ReplicaSet stands for any controller whose template Drover doesn't read, such as an operator.
+func TestAControllerThatPutsItsPodBackOnTheNodeHoldsNoDrain(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	d.converge(groupSpec{nodes: 2})
+	template := d.podTemplate(workload)
+	template.Spec.NodeName = d.nodeNames()[0]
+	_, err := d.client.AppsV1().ReplicaSets(d.name).Create(t.Context(), &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Name: workload}, Spec: appsv1.ReplicaSetSpec{Selector: appSelector(workload), Template: template},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	d.awaitServing(workload, 1)
+	w := d.startWitness()
+
+	d.run("remove", template.Spec.NodeName, "--timeout", rolloutTimeout)
+	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
+	assert.LessOrEqual(t, w.testify().podsEvicted, 3)
+}
+
 func TestTheChartLetsTheDrainerReleaseAPodAndChangeNothingElse(t *testing.T) {
 	t.Parallel()
 	c := newTenant(t, testbed.SharedControlPlane(t))

@@ -65,8 +65,7 @@ func (d *drain) advance() {
 	d.noteWorkloads(cached)
 	dropped := d.awaitLoadBalancers()
 	rules := podRules{
-		name: d.n.Name, node: d.node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(),
-		clusterAhead: d.clock.Ahead, passesCordon: d.passesCordon,
+		name: d.n.Name, node: d.node, drain: d.n.Drain, forced: d.forced(), stuckAfter: d.limits.GetStuckPodTimeout().AsDuration(), clusterAhead: d.clock.Ahead,
 	}
 	onNode := rules.sort(cached, d.step.Now)
 	d.step.WakeAt(onNode.nextRelease)

@@ -21,7 +21,6 @@ type podRules struct {
 	stuckAfter time.Duration
 	// clusterAhead is how far the times in pods are ahead of the log's.
 	clusterAhead time.Duration
-	passesCordon func(*corev1.Pod) bool
 }
 
 // sortedPods are a node's pods, each list by name.
@@ -98,5 +97,5 @@ func (r podRules) waitEndsAt(pod *corev1.Pod) time.Time {
 // each evicted pod that no cordon stops.
 func (r podRules) boundAfterCordon(pod *corev1.Pod) bool {
 	// Kubernetes keeps whole seconds.
-	return !pod.CreationTimestamp.Time.Before(r.drain.StartedAt.Add(r.clusterAhead).Truncate(time.Second)) && r.passesCordon(pod)
+	return !pod.CreationTimestamp.Time.Before(r.drain.StartedAt.Add(r.clusterAhead).Truncate(time.Second)) && pods.PassesCordon(pod)
 }

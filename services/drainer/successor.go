@@ -31,7 +31,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) {
 		return nil
 	}
-	if d.passesCordon(pod) && !pods.IsReleased(pod) {
+	if pods.PassesCordon(pod) && !pods.IsReleased(pod) {
 		// It may be a successor itself, and another would land in its place.
 		if h := d.index.healthOf(workload); len(h.released) > 0 {
 			return waitsFor(h)

@@ -172,7 +172,7 @@ func (c *cluster) place(p *pod, among []*host) {
 	case h != nil:
 		c.bind(p, h)
 		c.start(p, c.now)
-	case mayScaleOut(c.After):
+	case p.TiedTo == nil && mayScaleOut(c.After):
 		c.start(p, c.now.Add(c.times.of(v1.StepTime_CREATE)+c.times.of(v1.StepTime_BOOT)))
 	default:
 		p.pending, c.pending = true, append(c.pending, p)
@@ -267,7 +267,8 @@ func (c *cluster) replace(p *pod) (next *pod) {
 	c.place(next, c.open.Items)
 	if from := p.host.name; p.workload != nil && len(c.g.Watch.MoveOf(from).Workloads) > 0 {
 		next.movedFrom = from
-		if c.unsettled[from]++; next.pending {
+		// A successor that nodeName puts beside its pod holds the drain, but is ready and so halts nothing.
+		if c.unsettled[from]++; next.pending && (p.leaving || !p.NamesItsNode) {
 			c.watchPending(next, p)
 		}
 	}

@@ -26,7 +26,9 @@ type host struct {
 	draining bool
 }
 
-func (h *host) fits(p *pod) bool { return h.free.Covers(p.Requests) }
+func (h *host) fits(p *pod) bool {
+	return h.free.Covers(p.Requests) && (p.TiedTo == nil || p.TiedTo(h.name))
+}
 
 func (h *host) compare(other *host) int {
 	if h.tainted != other.tainted {

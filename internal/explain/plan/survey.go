@@ -7,6 +7,8 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
@@ -186,11 +188,30 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 	if workload, found := pods.WorkloadOf(pod); found && !pods.IsReleased(pod) {
 		p.Workload, p.NeedsAll = workload.String(), pods.NeedsAllReplicas(budgets)
 		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
+		if workload.IsBuiltIn() {
+			s.noteTie(p, shape, pods.NamesItsNode(pod))
+		}
 	}
 	if pod.DeletionTimestamp != nil {
 		p.DeletedAt = pods.DeletedAt(pod)
 	}
 	in.Workloads.Pods = append(in.Workloads.Pods, p)
+}
+
+// noteTie finds out whether the pod would refuse its own node under another name, as it would every new one.
+func (s *Survey) noteTie(p *Pod, shape *pods.Shape, namesItsNode bool) {
+	own := s.nodes[p.Node]
+	switch {
+	case namesItsNode:
+		p.NamesItsNode, p.FitsOutside, p.TiedTo = true, false, func(node string) bool { return node == p.Node }
+	case own != nil && shape.Selects(own) && !shape.Selects(renamed(own)):
+		p.TiedTo = func(node string) bool { return s.nodes[node] != nil && shape.Selects(s.nodes[node]) }
+	}
+}
+
+func renamed(node *corev1.Node) *corev1.Node {
+	name := node.Name + "-next"
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels.Merge(node.Labels, labels.Set{corev1.LabelHostname: name})}}
 }
 
 // suitsOtherNode reports whether a Node outside the group suits the shape, however full that Node is.

@@ -60,6 +60,9 @@ type Pod struct {
 	// FitsOutside is set if a node outside the group would take it.
 	FitsOutside     bool
 	ToleratesCordon bool
+	// TiedTo is set if the pod asks for nodes by name, and reports whether it asks for this one. NamesItsNode is set if it does so by nodeName.
+	TiedTo       func(node string) bool
+	NamesItsNode bool
 
 	// ReadyAt is zero unless it is ready, and DeletedAt unless it is terminating.
 	CreatedAt, BoundAt, ReadyAt, DeletedAt time.Time

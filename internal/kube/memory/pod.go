@@ -44,7 +44,10 @@ func (c *Cluster) createPod(object *corev1.Pod) {
 		id := c.uniqueID(object.Name)
 		object.Name = object.GenerateName[:min(len(object.GenerateName), longestPrefix)] + rand.SafeEncodeString(id.String()[:suffixLength])
 	}
-	object.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	object.Status, object.ManagedFields = corev1.PodStatus{Phase: corev1.PodPending}, nil
+	if object.Spec.NodeName != "" {
+		object.ManagedFields = pods.NodeNameOwnership
+	}
 	c.podTable.put(object)
 	c.trackPod(object)
 }

@@ -35,6 +35,9 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
 	}
 	trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
+	if NamesItsNode(pod) {
+		trimmed.ManagedFields = NodeNameOwnership
+	}
 	trimmed.Spec.TerminationGracePeriodSeconds, trimmed.Spec.PriorityClassName = pod.Spec.TerminationGracePeriodSeconds, pod.Spec.PriorityClassName
 	if volume := localVolume(pod); volume != nil {
 		trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, *volume)
@@ -136,19 +139,15 @@ func TrimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: trimMeta(&namespace.ObjectMeta)}
 }
 
-// TrimDeployment keeps how many pods a Deployment wants, how it replaces one, and the node that it names.
+// TrimDeployment keeps how many pods a Deployment wants, and how it replaces one.
 func TrimDeployment(d *appsv1.Deployment) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: trimMeta(&d.ObjectMeta),
-		Spec:       appsv1.DeploymentSpec{Replicas: d.Spec.Replicas, Strategy: d.Spec.Strategy, MinReadySeconds: d.Spec.MinReadySeconds, Template: trimTemplate(&d.Spec.Template)},
+		Spec:       appsv1.DeploymentSpec{Replicas: d.Spec.Replicas, Strategy: d.Spec.Strategy, MinReadySeconds: d.Spec.MinReadySeconds},
 	}
 }
 
-// TrimStatefulSet keeps how many pods a StatefulSet wants, and the node that it names.
+// TrimStatefulSet keeps how many pods a StatefulSet wants.
 func TrimStatefulSet(set *appsv1.StatefulSet) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{ObjectMeta: trimMeta(&set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas, Template: trimTemplate(&set.Spec.Template)}}
-}
-
-func trimTemplate(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
-	return corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeName: template.Spec.NodeName}}
+	return &appsv1.StatefulSet{ObjectMeta: trimMeta(&set.ObjectMeta), Spec: appsv1.StatefulSetSpec{Replicas: set.Spec.Replicas}}
 }

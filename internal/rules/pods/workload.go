@@ -26,6 +26,9 @@ func (w Workload) String() string { return w.Kind + " " + w.Key() }
 // Key returns namespace/name.
 func (w Workload) Key() string { return w.Namespace + "/" + w.Name }
 
+// IsBuiltIn reports whether its controller is Kubernetes' own, which makes each pod from the same template.
+func (w Workload) IsBuiltIn() bool { return !strings.Contains(w.Kind, ".") }
+
 // ParseWorkload reads what String returned.
 func ParseWorkload(text string) (w Workload) {
 	w.Kind, text, _ = strings.Cut(text, " ")

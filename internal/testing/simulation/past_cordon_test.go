@@ -1,6 +1,9 @@
 package simulation
 
 import (
+	"cmp"
+	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -119,6 +122,39 @@ func TestPodsThatCanRunOnlyOnAGroupDoNotHoldItsDeletion(t *testing.T) {
 				deploy(w, web.newest())
 				web.delete(false)
 				assert.Less(w, web.drainTime(), time.Minute)
+			})
+		})
+	}
+}
+
+func TestAPlanForeseesThatAPodTiedToItsNodeHasNowhereToGo(t *testing.T) {
+	const byName = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: %s, values: [NODE]}]}]}}}"
+	for name, c := range map[string]struct {
+		pod, spec string
+		outcome   v1.Forecast_Outcome
+	}{
+		"by a selector":         {pod: "nodeSelector: {kubernetes.io/hostname: NODE}", outcome: v1.Forecast_HALTS},
+		"by an affinity":        {pod: fmt.Sprintf(byName, "In"), outcome: v1.Forecast_HALTS},
+		"by nodeName":           {pod: "nodeName: NODE", outcome: v1.Forecast_WAITS},
+		"in a group that grows": {pod: "nodeSelector: {kubernetes.io/hostname: NODE}", spec: "autoscaling: {min_node_count: 2, max_node_count: 5}", outcome: v1.Forecast_HALTS},
+		"only kept off a node":  {pod: fmt.Sprintf(byName, "NotIn"), outcome: v1.Forecast_COMPLETES},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				spec := cmp.Or(c.spec, "fixed_node_count: 2")
+				web := w.ready("web", spec)
+				w.deploy("shop", 1, strings.ReplaceAll(c.pod, "NODE", web.newest()))
+				forecast := web.plan(spec + ", " + bigger).GetForecast()
+				assert.Equal(w, c.outcome, forecast.GetOutcome())
+				web.apply(spec + ", " + bigger)
+				w.pass(time.Hour)
+				g := web.state()
+				assert.Equal(w, c.outcome == v1.Forecast_HALTS, g.Halt != nil)
+				assert.Equal(w, c.outcome == v1.Forecast_COMPLETES, !g.Any(g.Outdated))
+				if c.outcome != v1.Forecast_COMPLETES {
+					assert.Equal(w, v1.Blocker_NO_ROOM, forecast.GetBlockers()[0].GetKind())
+					assert.Regexp(w, `^\[default/shop-\S+]$`, forecast.GetBlockers()[0].GetPods())
+				}
 			})
 		})
 	}

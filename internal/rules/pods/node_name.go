@@ -1,0 +1,42 @@
+package pods
+
+import (
+	"bytes"
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// NodeNameOwnership is the least that a pod's managed fields say if it was created with spec.nodeName. A scheduler's
+// binding leaves no such entry.
+var NodeNameOwnership = []metav1.ManagedFieldsEntry{{
+	Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:nodeName":{}}}`)},
+}}
+
+// NamesItsNode reports whether a workload's controller created the pod on its node. No scheduler is asked, so no cordon
+// stops its replacement.
+func NamesItsNode(pod *corev1.Pod) bool {
+	if !slices.ContainsFunc(pod.ManagedFields, ownsNodeName) {
+		return false
+	}
+	_, found := WorkloadOf(pod)
+	return found
+}
+
+func ownsNodeName(entry metav1.ManagedFieldsEntry) bool {
+	// Every change of every pod passes here, and few need decoding.
+	if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:nodeName"`)) {
+		return false
+	}
+	var fields struct {
+		Spec struct {
+			NodeName *struct{} `json:"f:nodeName"`
+		} `json:"f:spec"`
+	}
+	return json.Unmarshal(entry.FieldsV1.Raw, &fields) == nil && fields.Spec.NodeName != nil
+}
+
+// PassesCordon reports whether the pod's replacement can land on a cordoned node.
+func PassesCordon(pod *corev1.Pod) bool { return ToleratesCordon(pod) || NamesItsNode(pod) }
