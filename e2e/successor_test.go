@@ -126,7 +126,7 @@ func TestASuccessorThatCannotStartLeavesNoExtraPodAfterACrashAndAnUndo(t *testin
 	d.awaitServing(workload, 0)
 }
 
-func TestADeploymentThatNamesItsNodeGetsOneSuccessorAndHoldsNoDeletion(t *testing.T) {
+func TestADeploymentThatNamesItsNodeHoldsARolloutAndNoDeletion(t *testing.T) {
 	t.Parallel()
 	d := install(t)
 	spec := groupSpec{nodes: 1}
@@ -137,8 +137,8 @@ func TestADeploymentThatNamesItsNodeGetsOneSuccessorAndHoldsNoDeletion(t *testin
 	w := d.startWitness()
 
 	d.apply(spec.changed())
-	d.awaitWait("has landed on " + template.Spec.NodeName)
-	assert.Len(t, d.pods(workload), 2)
+	d.awaitWait("its template sets nodeName")
+	assert.Len(t, d.pods(workload), 1)
 	assert.Zero(t, w.testify().podsEvicted)
 
 	d.run("delete", d.group, "--timeout", rolloutTimeout)

@@ -93,6 +93,11 @@ func DescribeBlocker(e *v1.DrainBlocked, verb string) string {
 		return Join(fmt.Sprintf("pod %s %s kept until its successor is ready", e.GetPod(), verb), ": ", e.GetDetail())
 	case v1.DrainBlocked_NO_SUCCESSOR:
 		return Join(fmt.Sprintf("pod %s %s kept, and its successor is withdrawn%s", e.GetPod(), verb, describeUntil(e)), ": ", e.GetDetail())
+	case v1.DrainBlocked_PASSES_CORDON:
+		if e.GetBudget() == "" {
+			return fmt.Sprintf("pod %s %s kept, since its template sets nodeName and no successor could start elsewhere", e.GetPod(), verb)
+		}
+		return fmt.Sprintf("pod %s %s kept, since it has landed in spite of the cordon and budget %s can't let all such pods go at once", e.GetPod(), verb, e.GetBudget())
 	case v1.DrainBlocked_LOAD_BALANCERS:
 		return "load balancers get time to drop it"
 	case v1.DrainBlocked_POD_TERMINATING:

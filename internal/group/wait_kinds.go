@@ -457,6 +457,10 @@ func (g *Group) drainAdvice(n *Node) string {
 		advice = "let the pod finish or remove the annotation"
 	case v1.DrainBlocked_JOB, v1.DrainBlocked_NO_CONTROLLER:
 		advice = "let the pod finish, delete it, or annotate it cluster-autoscaler.kubernetes.io/safe-to-evict=true"
+	case v1.DrainBlocked_PASSES_CORDON:
+		if advice = "keep the pods off this node or relax the budget"; n.Drain.Blocker.GetBudget() == "" {
+			advice = "remove nodeName, or annotate the pod drover.dev/successor-first=false"
+		}
 	case v1.DrainBlocked_SUCCESSOR, v1.DrainBlocked_NO_SUCCESSOR:
 		advice = "make room for the successor, or annotate the pod drover.dev/successor-first=false"
 		if n.Drain.Blocker.GetPaces() {

@@ -4,15 +4,51 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// misplacedSuccessor returns the node that is being emptied, if any, on which a pod that no cordon stops has its ready successor.
+// evictAfterCordon is for a pod that has landed in spite of the cordon. Waiting for its work would bring more of its kind.
+func (d *drain) evictAfterCordon(pod *corev1.Pod, onNode sortedPods) *v1.DrainBlocked {
+	if hold := d.hold(pod); hold.GetKind() == v1.DrainBlocked_DO_NOT_DISRUPT {
+		return hold
+	}
+	if budgets := d.allowance.budgets.Of(pod); len(budgets) == 1 && d.pausesRelay(budgets[0], onNode) {
+		return &v1.DrainBlocked{Kind: v1.DrainBlocked_PASSES_CORDON, Budget: budgets[0].Namespace + "/" + budgets[0].Name}
+	}
+	return d.evict(pod)
+}
+
+// pausesRelay reports whether the budget has more pods on the cordoned node than it lets go at once. Each would then be evicted when
+// the one before is back, without end. So they are tried once per workload_timeout, in case another node takes them by then.
+func (d *drain) pausesRelay(budget *policyv1.PodDisruptionBudget, onNode sortedPods) bool {
+	landed := slices.DeleteFunc(slices.Concat(onNode.afterCordon, onNode.staying), func(pod *corev1.Pod) bool {
+		return !pods.IsMovable(pod) || !slices.Contains(d.allowance.budgets.Of(pod), budget)
+	})
+	if len(landed) < 2 {
+		return false
+	}
+	newest := slices.MaxFunc(landed, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	ready := slices.DeleteFunc(landed, func(pod *corev1.Pod) bool { return !pods.IsReady(pod) })
+	return len(ready) > int(budget.Status.DisruptionsAllowed) && d.clock.Before(newest.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
+}
+
+// awaitOtherTemplate is startSuccessor for a pod that names its node. A successor would land beside it or, if the node is full,
+// be refused by the kubelet and made again without a pause.
+func (d *drain) awaitOtherTemplate(pod *corev1.Pod) *v1.DrainBlocked {
+	if d.endsWithGroup(pod) {
+		return nil
+	}
+	return &v1.DrainBlocked{Kind: v1.DrainBlocked_PASSES_CORDON}
+}
+
+// misplacedSuccessor returns the node that is being emptied, if any, on which a pod that tolerates the cordon has its ready successor.
 // That drain may be over already, or would ask for one successor after another.
 func (d *drain) misplacedSuccessor(pod *corev1.Pod, workload pods.Workload) string {
-	if !pods.PassesCordon(pod) || d.endsWithGroup(pod) {
+	if !pods.ToleratesCordon(pod) || d.endsWithGroup(pod) {
 		return ""
 	}
 	isSuccessor := func(other *corev1.Pod) bool {

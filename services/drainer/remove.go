@@ -37,8 +37,9 @@ var urgencyOfKind = map[v1.DrainBlocked_Kind]int{
 	v1.DrainBlocked_BUDGET:           5,
 	v1.DrainBlocked_SUCCESSOR:        6,
 	v1.DrainBlocked_NO_SUCCESSOR:     7,
-	v1.DrainBlocked_DO_NOT_DISRUPT:   8,
-	v1.DrainBlocked_KUBERNETES_ERROR: 9,
+	v1.DrainBlocked_PASSES_CORDON:    8,
+	v1.DrainBlocked_DO_NOT_DISRUPT:   9,
+	v1.DrainBlocked_KUBERNETES_ERROR: 10,
 }
 
 // remove evicts or deletes the pods whose turn it is, and returns the most urgent thing that blocks one, or nil.
@@ -62,10 +63,7 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 		case d.n.Drain.DeletesUnready && d.isBroken(pod):
 			blocker = d.removeBroken(pod)
 		case slices.Contains(onNode.afterCordon, pod) && (!d.maySurge(pod) || d.endsWithGroup(pod)):
-			// Waiting for it would bring more of its kind.
-			if blocker = d.hold(pod); blocker.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT {
-				blocker = d.evict(pod)
-			}
+			blocker = d.evictAfterCordon(pod, onNode)
 		default:
 			if blocker = d.hold(pod); blocker == nil {
 				blocker = d.awaitSuccessor(pod)

@@ -31,7 +31,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) {
 		return nil
 	}
-	if pods.PassesCordon(pod) && !pods.IsReleased(pod) {
+	if pods.ToleratesCordon(pod) && !pods.IsReleased(pod) {
 		// It may be a successor itself, and another would land in its place.
 		if h := d.index.healthOf(workload); len(h.released) > 0 {
 			return waitsFor(h)
@@ -49,6 +49,9 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	case pods.IsReleased(pod):
 		return d.awaitOwnSuccessor(pod, workload, h, last)
 	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod):
+		if pods.NamesItsNode(pod) {
+			return d.awaitOtherTemplate(pod)
+		}
 		return d.startSuccessor(pod, workload, h)
 	case !last && !pods.IsCritical(pod), d.n.Retired() && d.usesLocalVolume(pod):
 		// A pod whose local volume is given up starts again only once this node is gone.

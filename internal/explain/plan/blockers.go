@@ -71,12 +71,15 @@ func (p *pod) lastingBlocker(stuck bool) v1.Blocker_Kind {
 	return v1.Blocker_KIND_UNSPECIFIED
 }
 
-// add keeps only the worst effect of each cause, and the pods that had that effect.
+// add keeps only the worst effect of each cause, and the pods that had that effect. A halt doesn't hide the pods that were deleted before it.
 func (all blockers) add(kind v1.Blocker_Kind, effect v1.Blocker_Effect, p *pod) {
 	budgets := p.Budgets
 	key, _, _ := strings.Cut(p.Name, "/")
 	if _, apart := causes[kind]; apart {
 		budgets, key = nil, key+"/"+kind.String()
+	}
+	if kind == v1.Blocker_NO_ROOM {
+		key += effect.String()
 	}
 	for _, b := range budgets {
 		key += " " + b.Name

@@ -72,8 +72,8 @@ type pod struct {
 
 	workload *workload
 	// successor is set once it has been started beside this pod. MovedFrom names the node whose move waits for this pod.
-	successor *pod
-	movedFrom string
+	successor, predecessor *pod
+	movedFrom              string
 
 	pending, starting, ready, queued, leaving, gone bool
 }
@@ -263,13 +263,15 @@ func (c *cluster) replace(p *pod) (next *pod) {
 		return nil
 	}
 	next = c.newPod(p.Pod, p.budget)
+	next.predecessor = p
 	c.markStarting(next)
 	c.place(next, c.open.Items)
 	if from := p.host.name; p.workload != nil && len(c.g.Watch.MoveOf(from).Workloads) > 0 {
 		next.movedFrom = from
-		// A successor that nodeName puts beside its pod holds the drain, but is ready and so halts nothing.
-		if c.unsettled[from]++; next.pending && (p.leaving || !p.NamesItsNode) {
-			c.watchPending(next, p)
+		if c.unsettled[from]++; next.pending && p.ComesBack && c.hosts[from] != nil {
+			p.host.cameBack = append(p.host.cameBack, next)
+		} else if next.pending {
+			c.watchPending(next)
 		}
 	}
 	return next
@@ -327,8 +329,7 @@ func (c *cluster) evictFrom(h *host) {
 		case c.stillHolds(p.Hold):
 			c.blockers.add(v1.Blocker_DO_NOT_DISRUPT, v1.Blocker_SLOWS, p)
 			c.timeline.add(p.Hold.GetUntil().AsTime(), func() { c.drainsToTry = append(c.drainsToTry, h) })
-		case c.needsSuccessor(p):
-			c.release(p)
+		case c.needsSuccessor(p) && c.release(p):
 		case p.budget == nil || p.starting || !p.ready && p.EvictableUnready || p.budget.slack > 0:
 			c.remove(p, false)
 		default:

@@ -18,6 +18,8 @@ type host struct {
 	cordoned          bool
 	load              float64
 	pods              []*pod
+	// cameBack has the replacements that would in truth run on it in spite of its cordon, and so halt nothing until it is gone.
+	cameBack []*pod
 	// tainted is set while it has the PreferNoSchedule taint of a node that is to go.
 	tainted bool
 	// rank is its place among the open hosts, or -1.
@@ -100,6 +102,9 @@ func (c *cluster) follow(name string, n *group.Node) {
 		// Pods that the drain did not wait for end with their machine.
 		for _, p := range slices.Clone(h.pods) {
 			c.remove(p, true)
+		}
+		for _, p := range h.cameBack {
+			c.watchPending(p)
 		}
 		delete(c.hosts, name)
 		return

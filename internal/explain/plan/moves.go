@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -41,26 +42,27 @@ func (c *cluster) needsSuccessor(p *pod) bool {
 	return p.NeedsAll || !p.workload.readyOutside
 }
 
-// release starts a pod's successor, unless another pod of its workload has one on the way.
-func (c *cluster) release(p *pod) {
+// release starts a pod's successor, unless another pod of its workload has one on the way. It reports whether the pod waits for that.
+func (c *cluster) release(p *pod) (waits bool) {
 	w := p.workload
-	c.blockers.add(v1.Blocker_SUCCESSOR_FIRST, v1.Blocker_SLOWS, p)
-	if p.ToleratesCordon && (c.g.Target() > 0 || p.FitsOutside) {
+	if p.ToleratesCordon && !p.ComesBack && (c.g.Target() > 0 || p.FitsOutside) {
 		c.mayLandBeside.Insert(p.Name)
 	}
 	if w.released != nil {
 		w.waiting = append(w.waiting, p.host)
-		return
+		return true
 	}
-	w.released, p.successor = p, c.replace(p)
-	if c.g.Target() == 0 && p.successor.pending {
+	if p.successor = c.replace(p); c.g.Target() == 0 && p.successor.pending {
 		// It has nowhere to go, and the drainer soon gives up on it.
-		c.endRelease(w)
+		return false
 	}
+	w.released = p
+	return true
 }
 
 func (c *cluster) endRelease(w *workload) {
-	if p := w.released; p.host.draining {
+	if p := w.released; p.host.draining && !p.leaving {
+		c.blockers.add(v1.Blocker_SUCCESSOR_FIRST, v1.Blocker_SLOWS, p)
 		c.remove(p, false)
 	}
 	w.released, w.waiting, c.drainsToTry = nil, nil, append(c.drainsToTry, w.waiting...)
@@ -114,18 +116,29 @@ func (c *cluster) resumeWatch() {
 }
 
 // watchPending halts the rollout if a replacement that has no room is still without one after workload_timeout.
-func (c *cluster) watchPending(p *pod, moved *pod) {
+func (c *cluster) watchPending(p *pod) {
 	timeout := c.g.Strategy.WorkloadTimeout
 	c.timeline.add(c.now.Add(timeout), func() {
 		switch {
 		case !p.pending || c.g.Halt != nil || len(c.g.Watch.Baselines) == 0:
 		case c.g.Any(func(n *group.Node) bool { return n.Starting() || n.ReadyToDelete() }):
-			c.watchPending(p, moved)
+			c.watchPending(p)
 		default:
-			c.blockers.add(v1.Blocker_NO_ROOM, v1.Blocker_HALTS, moved)
+			c.blockers.add(v1.Blocker_NO_ROOM, v1.Blocker_HALTS, p)
 			c.record("", &v1.WorkloadsChecked{Unhealthy: []*v1.UnhealthyWorkload{
 				{Name: p.Workload, Detail: "its pods have no room", Since: timestamppb.New(c.now.Add(-timeout)), Unschedulable: true, TimedOut: true},
 			}})
 		}
 	})
+}
+
+// stranded names the pods that the run has removed, and whose replacements have no node at its end.
+func (c *cluster) stranded() []string {
+	names := sets.New[string]()
+	for _, p := range c.pending {
+		if p.predecessor != nil && p.predecessor.leaving && !c.stats.cutShort {
+			names.Insert(p.Name)
+		}
+	}
+	return sets.List(names)
 }

@@ -99,6 +99,8 @@ func (r *run) notes() (notes []string) {
 	beside := sets.List(r.cluster.mayLandBeside)
 	note(len(beside) > 0, "Pods that need a successor tolerate the cordon: "+group.SomeOf(beside, len(beside), shownNames)+
 		". A drain waits while the successor lands on a cordoned node. The plan assumes that it lands elsewhere.")
+	stranded := r.cluster.stranded()
+	note(len(stranded) > 0, "Pods would be removed, and no present or planned node would take their replacements: "+group.SomeOf(stranded, len(stranded), shownNames)+".")
 	finalizers := sets.New[string]()
 	for _, host := range cmp.Or(in.Workloads, &Workloads{}).Hosts {
 		finalizers.Insert(host.Finalizers...)

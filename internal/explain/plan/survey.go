@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
@@ -30,6 +31,9 @@ type Survey struct {
 	budgets     *pods.Budgets
 	model       *pods.Model
 	unbound     []*corev1.Pod
+	released    []*corev1.Pod
+	// waiting has, for each workload, one of its pods that have no node.
+	waiting     map[pods.Workload]types.UID
 	fitsOutside map[shapeInGroup]bool
 
 	clock        pods.Clock
@@ -61,7 +65,7 @@ func NewSurvey(inputs []*Input, clock pods.Clock, sharedLabels func(*group.Group
 		inputs: inputs, byNode: map[string]*Input{}, byNamespace: map[string][]*policyv1.PodDisruptionBudget{},
 		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{}, clock: clock, sharedLabels: sharedLabels,
 		nodes: map[string]*corev1.Node{}, deployments: map[string]*appsv1.Deployment{}, claims: map[string]*corev1.PersistentVolumeClaim{},
-		readyIn: map[string]sets.Set[*Input]{},
+		readyIn: map[string]sets.Set[*Input]{}, waiting: map[pods.Workload]types.UID{},
 	}
 	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
 	for _, in := range inputs {
@@ -129,8 +133,13 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 	}
 	switch in := s.byNode[pod.Spec.NodeName]; {
 	case pods.IsFinished(pod):
-	case pod.Spec.NodeName == "" && !pods.BelongsToNode(pod) && len(s.budgets.Of(pod)) == 1:
-		s.unbound = append(s.unbound, pod)
+	case pod.Spec.NodeName == "":
+		if workload, found := pods.WorkloadOf(pod); found {
+			s.waiting[workload] = pod.UID
+		}
+		if !pods.BelongsToNode(pod) && len(s.budgets.Of(pod)) == 1 {
+			s.unbound = append(s.unbound, pod)
+		}
 	case in != nil:
 		if host, own := in.Workloads.Hosts[pod.Spec.NodeName]; own && pods.BelongsToNode(pod) {
 			// Without its affinity, which names the node, the pods of a DaemonSet share a shape.
@@ -139,14 +148,17 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 			shape, _ := s.model.ShapeOf(&daemon)
 			host.Daemons = append(host.Daemons, shape.Requests)
 			in.Workloads.Hosts[pod.Spec.NodeName] = host
+		} else if own && pods.IsReleased(pod) && pods.IsActive(pod) {
+			s.released = append(s.released, pod)
 		} else if own {
-			s.addMovable(pod, in)
+			s.addMovable(pod, in, pods.IsReleased(pod))
 		}
 	}
 }
 
 // Finish adds the pods that a drain in progress may have left without a node, and that the groups' budgets wait for.
 func (s *Survey) Finish() {
+	s.addReleased()
 	volumes := pods.NewLocalVolumes(s.volumes, func() []*corev1.Node { return slices.Collect(maps.Values(s.nodes)) }, s.claimOf)
 	for _, in := range s.inputs {
 		for _, n := range in.After.Select(func(n *group.Node) bool { return n.Joined && n.Machine == group.MachineRunning }) {
@@ -166,14 +178,25 @@ func (s *Survey) Finish() {
 		}
 		for _, pod := range s.unbound {
 			if in.Before != nil && in.Before.Reconciling && inUse[s.budgets.Of(pod)[0]] {
-				s.addMovable(pod, in)
+				s.addMovable(pod, in, false)
 			}
 		}
 		in.Workloads.Resources = s.model.Resources
 	}
 }
 
-func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
+// addReleased has the plan start anew each successor that has no node yet, so that it sees whether one will get any.
+func (s *Survey) addReleased() {
+	for _, pod := range s.released {
+		workload, _ := pods.WorkloadOf(pod)
+		successor, waits := s.waiting[workload]
+		s.unbound = slices.DeleteFunc(s.unbound, func(other *corev1.Pod) bool { return waits && other.UID == successor })
+		s.addMovable(pod, s.byNode[pod.Spec.NodeName], !waits)
+	}
+}
+
+// addMovable leaves a pod out of its workload if its successor is in the listing already.
+func (s *Survey) addMovable(pod *corev1.Pod, in *Input, hasSuccessor bool) {
 	shape, _ := s.model.ShapeOf(pod) // Only a claim can be a problem, and this model leaves volumes out.
 	budgets := s.budgets.Of(pod)
 	p := &Pod{
@@ -184,13 +207,10 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
 		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
 	}
-	// A released pod's successor is in the listing already.
-	if workload, found := pods.WorkloadOf(pod); found && !pods.IsReleased(pod) {
+	if workload, found := pods.WorkloadOf(pod); found && !hasSuccessor {
 		p.Workload, p.NeedsAll = workload.String(), pods.NeedsAllReplicas(budgets)
 		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
-		if workload.IsBuiltIn() {
-			s.noteTie(p, shape, pods.NamesItsNode(pod))
-		}
+		s.noteTie(p, pod, shape)
 	}
 	if pod.DeletionTimestamp != nil {
 		p.DeletedAt = pods.DeletedAt(pod)
@@ -199,12 +219,13 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input) {
 }
 
 // noteTie finds out whether the pod would refuse its own node under another name, as it would every new one.
-func (s *Survey) noteTie(p *Pod, shape *pods.Shape, namesItsNode bool) {
-	own := s.nodes[p.Node]
-	switch {
-	case namesItsNode:
-		p.NamesItsNode, p.FitsOutside, p.TiedTo = true, false, func(node string) bool { return node == p.Node }
+func (s *Survey) noteTie(p *Pod, pod *corev1.Pod, shape *pods.Shape) {
+	switch own := s.nodes[p.Node]; {
+	case !pods.HasFixedTemplate(pod):
+	case pods.NamesItsNode(pod):
+		p.ComesBack, p.FitsOutside, p.TiedTo = true, false, func(node string) bool { return node == p.Node }
 	case own != nil && shape.Selects(own) && !shape.Selects(renamed(own)):
+		p.ComesBack = p.ToleratesCordon && !p.FitsOutside
 		p.TiedTo = func(node string) bool { return s.nodes[node] != nil && shape.Selects(s.nodes[node]) }
 	}
 }

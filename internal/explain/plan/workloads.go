@@ -60,9 +60,10 @@ type Pod struct {
 	// FitsOutside is set if a node outside the group would take it.
 	FitsOutside     bool
 	ToleratesCordon bool
-	// TiedTo is set if the pod asks for nodes by name, and reports whether it asks for this one. NamesItsNode is set if it does so by nodeName.
-	TiedTo       func(node string) bool
-	NamesItsNode bool
+	// TiedTo is set if the pod asks for nodes by name, and reports whether it asks for this one.
+	TiedTo func(node string) bool
+	// ComesBack is set if it is tied to its node, and no cordon keeps its replacement away.
+	ComesBack bool
 
 	// ReadyAt is zero unless it is ready, and DeletedAt unless it is terminating.
 	CreatedAt, BoundAt, ReadyAt, DeletedAt time.Time

@@ -15,14 +15,14 @@ var NodeNameOwnership = []metav1.ManagedFieldsEntry{{
 	Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:nodeName":{}}}`)},
 }}
 
-// NamesItsNode reports whether a workload's controller created the pod on its node. No scheduler is asked, so no cordon
-// stops its replacement.
+// NamesItsNode reports whether the pod's controller created it on its node, and would do so again after an eviction. No scheduler
+// is asked, so no cordon stops that. A Job's pod counts only if a drain doesn't let it finish.
 func NamesItsNode(pod *corev1.Pod) bool {
 	if !slices.ContainsFunc(pod.ManagedFields, ownsNodeName) {
 		return false
 	}
 	_, found := WorkloadOf(pod)
-	return found
+	return found || ControllerKind(pod) == jobKind && pod.Annotations[AnnotationSafeToEvict] == "true"
 }
 
 func ownsNodeName(entry metav1.ManagedFieldsEntry) bool {

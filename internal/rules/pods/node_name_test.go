@@ -28,6 +28,7 @@ func TestAPodNamesItsNodeOnlyIfAWorkloadCreatedItThere(t *testing.T) {
 		"bound by a scheduler": {newPod(createdWith(`{"f:spec":{"f:containers":{}}}`)), false},
 		"a label of that name": {newPod(createdWith(`{"f:metadata":{"f:labels":{"f:nodeName":{}}},"f:spec":{}}`)), false},
 		"a Job's":              {newPod(withNodeName, ownedBy("Job")), false},
+		"a safe Job's":         {newPod(withNodeName, ownedBy("Job"), annotated(pods.AnnotationSafeToEvict, "true")), true},
 		"a DaemonSet's":        {newPod(withNodeName, ownedBy("DaemonSet")), false},
 		"nobody's":             {newPod(withNodeName, func(p *corev1.Pod) { p.OwnerReferences = nil }), false},
 	} {

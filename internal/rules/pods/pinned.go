@@ -45,6 +45,8 @@ func whyPins(pod *corev1.Pod, clock Clock) string {
 		return "is annotated " + AnnotationDoNotDisrupt
 	case safe == "false":
 		return "is annotated as not safe to evict"
+	case NamesItsNode(pod) && HasFixedTemplate(pod):
+		return "has a template that sets nodeName, and could run nowhere else"
 	case safe == "true":
 	case hold == v1.DrainBlocked_NO_CONTROLLER:
 		return "has no controller"

@@ -82,6 +82,7 @@ func TestWhichPodsPinTheirNode(t *testing.T) {
 		"a Job's pod":        {newPod(ownedBy("Job")), "pod shop/web is a running Job's"},
 		"a safe Job's pod":   {newPod(ownedBy("Job"), safe), ""},
 		"tolerates a cordon": {newPod(toleratesAll), "pod shop/web tolerates a cordon, so its successor could land on the same node"},
+		"names its node":     {newPod(safe, createdWith(`{"f:spec":{"f:nodeName":{}}}`)), "pod shop/web has a template that sets nodeName, and could run nowhere else"},
 		"do not disrupt":     {newPod(safe, annotated(pods.AnnotationDoNotDisrupt, "true")), "pod shop/web is annotated karpenter.sh/do-not-disrupt"},
 	} {
 		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{c.pod}, clockAt(0)), name)

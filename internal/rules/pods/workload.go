@@ -26,9 +26,6 @@ func (w Workload) String() string { return w.Kind + " " + w.Key() }
 // Key returns namespace/name.
 func (w Workload) Key() string { return w.Namespace + "/" + w.Name }
 
-// IsBuiltIn reports whether its controller is Kubernetes' own, which makes each pod from the same template.
-func (w Workload) IsBuiltIn() bool { return !strings.Contains(w.Kind, ".") }
-
 // ParseWorkload reads what String returned.
 func ParseWorkload(text string) (w Workload) {
 	w.Kind, text, _ = strings.Cut(text, " ")
@@ -55,6 +52,13 @@ func WorkloadOf(pod *corev1.Pod) (_ Workload, found bool) {
 		w.Kind, w.Name = DeploymentKind, name
 	}
 	return w, true
+}
+
+// HasFixedTemplate reports whether the pod's workload is of Kubernetes' own kinds, so that its replacement is just like it.
+// An operator may give the next pod another node.
+func HasFixedTemplate(pod *corev1.Pod) bool {
+	w, found := WorkloadOf(pod)
+	return found && !strings.Contains(w.Kind, ".")
 }
 
 // Replicas returns how many pods a Deployment or StatefulSet with this metadata and spec.replicas wants.

@@ -16,9 +16,13 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// runOn starts a pod on a node. Metadata adds fields to its own.
+// podOn is the manifest of a pod on a node. Metadata adds fields to its own.
+func podOn(node, name, metadata string) string {
+	return fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, %s}, spec: {nodeName: %s, containers: [{name: main, image: app}]}}", name, metadata, node)
+}
+
 func (w *world) runOn(node, name, metadata string) *corev1.Pod {
-	w.kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {app: %[1]s}, %s}, spec: {nodeName: %s, containers: [{name: main, image: app}]}}", name, metadata, node))
+	w.kubectl(podOn(node, name, metadata))
 	return w.pods(name)[0]
 }
 

@@ -1,8 +1,8 @@
 package simulation
 
 import (
-	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -84,24 +85,93 @@ func TestASuccessorOnAnotherDrainedNodeIsNone(t *testing.T) {
 }
 
 func TestSuccessorsThatPassTheCordonAreTriedAtASlowPace(t *testing.T) {
-	for name, deploy := range map[string]func(w *world, nodes []string){
-		"a budget that needs all": func(w *world, nodes []string) {
-			w.deployTolerant("shop", 2)
-			w.busy(nodes[1])
-			w.keepOfShop("2")
-		},
-		"a template with nodeName": func(w *world, nodes []string) { w.deploy("shop", 1, "nodeName: "+nodes[0]) },
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2")
+		nodes := web.oldestFirst()
+		w.deployTolerant("shop", 2)
+		w.busy(nodes[1])
+		w.keepOfShop("2")
+		made := w.podsMade("shop")
+		web.remove(nodes[0])
+		w.pass(3*workloadsWait - time.Minute)
+		assert.Equal(w, 2, made())
+		assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on "+nodes[0])
+	})
+}
+
+func TestALastPodThatNamesItsNodeHoldsADrainAndGetsNoSuccessor(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2")
+		node := web.newest()
+		w.deploy("shop", 1, "nodeName: "+node)
+		made := w.podsMade("shop")
+		web.remove(node)
+		w.pass(time.Hour)
+		assert.Zero(w, made())
+		assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "its template sets nodeName")
+
+		w.deploy("shop", 1)
+		web.converge()
+		assert.NotContains(w, web.machines(), node)
+	})
+}
+
+func TestPodsThatComeBackOneByOneAreEvictedAtASlowPace(t *testing.T) {
+	const tolerant = "tolerations: [{operator: Exists}]"
+	deleteGroup := func(p *pool, _ string) { p.delete(false) }
+	for name, c := range map[string]struct {
+		pod   string
+		drain func(p *pool, node string)
+	}{
+		"nodeName, and a deletion":     {"nodeName: NODE", deleteGroup},
+		"a toleration, and a deletion": {tolerant, deleteGroup},
+		"nodeName, and a removal":      {"nodeName: NODE", (*pool).remove},
+		"a toleration, and a removal":  {tolerant, (*pool).remove},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {
 				web := w.ready("web", "fixed_node_count: 2")
 				nodes := web.oldestFirst()
-				deploy(w, nodes)
-				made := w.podsMade("shop")
-				web.remove(nodes[0])
+				w.busy(nodes[1])
+				w.deploy("shop", 2, strings.ReplaceAll(c.pod, "NODE", nodes[0]), asking("cpu: 100m"), evictAtOnce)
+				w.budget("shop", 1)
+				made, fewest := w.podsMade("shop"), w.fewestServing("shop")
+				c.drain(web, nodes[0])
 				w.pass(3*workloadsWait - time.Minute)
-				assert.Equal(w, 2, made())
-				assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "has landed on "+nodes[0])
+				assert.LessOrEqual(w, made(), 6)
+				assert.Equal(w, 1, fewest())
+				assert.Contains(w, web.waitsFor(group.WaitDrainBlocked), "budget default/shop can't let all such pods go at once")
+
+				w.budget("shop", 2)
+				web.converge()
+				assert.NotContains(w, web.machines(), nodes[0])
+			})
+		})
+	}
+}
+
+func TestAControllerThatPutsItsPodBackHoldsNoDrain(t *testing.T) {
+	for name, metadata := range map[string]string{
+		"an operator":                 "ownerReferences: [{apiVersion: example.com/v1, kind: Cache, name: own, uid: own, controller: true}]",
+		"a Job that is safe to evict": ofAJob + `, annotations: {cluster-autoscaler.kubernetes.io/safe-to-evict: "true"}`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 2")
+				node := web.newest()
+				w.slowStops(3 * time.Second)
+				made := 1
+				w.runOn(node, "own-1", metadata)
+				for web.remove(node); len(web.events("NodeDrained")) == 0; w.pass(time.Second) {
+					if !slices.ContainsFunc(w.pods(fmt.Sprint("own-", made)), pods.IsActive) {
+						made++
+						require.Less(w, made, 5)
+						_, err := w.cluster.Apply(podOn(node, fmt.Sprint("own-", made), metadata))
+						require.NoError(w, err)
+					}
+				}
+				web.converge()
+				assert.NotContains(w, web.machines(), node)
 			})
 		})
 	}
@@ -122,39 +192,6 @@ func TestPodsThatCanRunOnlyOnAGroupDoNotHoldItsDeletion(t *testing.T) {
 				deploy(w, web.newest())
 				web.delete(false)
 				assert.Less(w, web.drainTime(), time.Minute)
-			})
-		})
-	}
-}
-
-func TestAPlanForeseesThatAPodTiedToItsNodeHasNowhereToGo(t *testing.T) {
-	const byName = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{matchFields: [{key: metadata.name, operator: %s, values: [NODE]}]}]}}}"
-	for name, c := range map[string]struct {
-		pod, spec string
-		outcome   v1.Forecast_Outcome
-	}{
-		"by a selector":         {pod: "nodeSelector: {kubernetes.io/hostname: NODE}", outcome: v1.Forecast_HALTS},
-		"by an affinity":        {pod: fmt.Sprintf(byName, "In"), outcome: v1.Forecast_HALTS},
-		"by nodeName":           {pod: "nodeName: NODE", outcome: v1.Forecast_WAITS},
-		"in a group that grows": {pod: "nodeSelector: {kubernetes.io/hostname: NODE}", spec: "autoscaling: {min_node_count: 2, max_node_count: 5}", outcome: v1.Forecast_HALTS},
-		"only kept off a node":  {pod: fmt.Sprintf(byName, "NotIn"), outcome: v1.Forecast_COMPLETES},
-	} {
-		t.Run(name, func(t *testing.T) {
-			scenario(t, func(w *world) {
-				spec := cmp.Or(c.spec, "fixed_node_count: 2")
-				web := w.ready("web", spec)
-				w.deploy("shop", 1, strings.ReplaceAll(c.pod, "NODE", web.newest()))
-				forecast := web.plan(spec + ", " + bigger).GetForecast()
-				assert.Equal(w, c.outcome, forecast.GetOutcome())
-				web.apply(spec + ", " + bigger)
-				w.pass(time.Hour)
-				g := web.state()
-				assert.Equal(w, c.outcome == v1.Forecast_HALTS, g.Halt != nil)
-				assert.Equal(w, c.outcome == v1.Forecast_COMPLETES, !g.Any(g.Outdated))
-				if c.outcome != v1.Forecast_COMPLETES {
-					assert.Equal(w, v1.Blocker_NO_ROOM, forecast.GetBlockers()[0].GetKind())
-					assert.Regexp(w, `^\[default/shop-\S+]$`, forecast.GetBlockers()[0].GetPods())
-				}
 			})
 		})
 	}

@@ -271,6 +271,8 @@ const (
 	// Its successor did not get ready in time, and is withdrawn for a while.
 	DrainBlocked_NO_SUCCESSOR   DrainBlocked_Kind = 9
 	DrainBlocked_LOAD_BALANCERS DrainBlocked_Kind = 10
+	// Its replacement would land on the same node. With a budget, replacements have done so, and it can't let them all go at once.
+	DrainBlocked_PASSES_CORDON DrainBlocked_Kind = 11
 )
 
 // Enum value maps for DrainBlocked_Kind.
@@ -287,6 +289,7 @@ var (
 		8:  "SUCCESSOR",
 		9:  "NO_SUCCESSOR",
 		10: "LOAD_BALANCERS",
+		11: "PASSES_CORDON",
 	}
 	DrainBlocked_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -300,6 +303,7 @@ var (
 		"SUCCESSOR":        8,
 		"NO_SUCCESSOR":     9,
 		"LOAD_BALANCERS":   10,
+		"PASSES_CORDON":    11,
 	}
 )
 
@@ -7598,14 +7602,14 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"NodeFailed\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
-	"\fDrainStarted\"\x9a\x03\n" +
+	"\fDrainStarted\"\xad\x03\n" +
 	"\fDrainBlocked\x120\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x1c.drover.v1.DrainBlocked.KindR\x04kind\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
 	"\x06budget\x18\x03 \x01(\tR\x06budget\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x14\n" +
 	"\x05paces\x18\x05 \x01(\bR\x05paces\x120\n" +
-	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xcd\x01\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"\xe0\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\n" +
 	"\n" +
@@ -7619,7 +7623,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\tSUCCESSOR\x10\b\x12\x10\n" +
 	"\fNO_SUCCESSOR\x10\t\x12\x12\n" +
 	"\x0eLOAD_BALANCERS\x10\n" +
-	"\"\x91\x01\n" +
+	"\x12\x11\n" +
+	"\rPASSES_CORDON\x10\v\"\x91\x01\n" +
 	"\rDrainTimedOut\x12!\n" +
 	"\fdeletes_pods\x18\x01 \x01(\bR\vdeletesPods\x12%\n" +
 	"\x0eremaining_pods\x18\x02 \x01(\x05R\rremainingPods\x126\n" +
