@@ -11,29 +11,50 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// evictAfterCordon is for a pod that has landed in spite of the cordon. Waiting for its work would bring more of its kind.
-func (d *drain) evictAfterCordon(pod *corev1.Pod, onNode sortedPods) *v1.DrainBlocked {
+// removeAfterCordon is for a pod that has landed in spite of the cordon. Waiting for its work would bring more of its kind.
+// It leaves the eviction to the caller, and returns free, if nothing keeps the pod from going together with the others.
+func (d *drain) removeAfterCordon(pod *corev1.Pod, onNode sortedPods) (blocker *v1.DrainBlocked, free bool) {
 	if hold := d.hold(pod); hold.GetKind() == v1.DrainBlocked_DO_NOT_DISRUPT {
-		return hold
+		return hold, false
 	}
-	if budgets := d.allowance.budgets.Of(pod); len(budgets) == 1 && d.pausesRelay(budgets[0], onNode) {
-		return &v1.DrainBlocked{Kind: v1.DrainBlocked_PASSES_CORDON, Budget: budgets[0].Namespace + "/" + budgets[0].Name}
+	if d.maySurge(pod) && !d.endsWithGroup(pod) {
+		if blocker := d.awaitSuccessor(pod); blocker != nil {
+			return blocker, false
+		}
 	}
-	return d.evict(pod)
+	budgets := d.allowance.budgets.Of(pod)
+	if pods.IsReleased(pod) || len(budgets) > 1 {
+		return d.evict(pod), false
+	}
+	if len(budgets) == 0 {
+		return nil, true
+	}
+	switch landed, ready := d.countLanded(budgets[0], onNode); {
+	case ready <= budgets[0].Status.DisruptionsAllowed:
+		return nil, true
+	case landed > 1 && d.hasJustLanded(pod):
+		// Each would be evicted when the one before is back, without end.
+		return &v1.DrainBlocked{Kind: v1.DrainBlocked_PASSES_CORDON, Budget: budgets[0].Namespace + "/" + budgets[0].Name}, false
+	default:
+		return d.evict(pod), false
+	}
 }
 
-// pausesRelay reports whether the budget has more pods on the cordoned node than it lets go at once. Each would then be evicted when
-// the one before is back, without end. So they are tried once per workload_timeout, in case another node takes them by then.
-func (d *drain) pausesRelay(budget *policyv1.PodDisruptionBudget, onNode sortedPods) bool {
-	landed := slices.DeleteFunc(slices.Concat(onNode.afterCordon, onNode.staying), func(pod *corev1.Pod) bool {
-		return !pods.IsMovable(pod) || !slices.Contains(d.allowance.budgets.Of(pod), budget)
-	})
-	if len(landed) < 2 {
-		return false
+// countLanded counts the budget's pods that have landed on the node in spite of the cordon.
+func (d *drain) countLanded(budget *policyv1.PodDisruptionBudget, onNode sortedPods) (landed, ready int32) {
+	for _, pod := range slices.Concat(onNode.afterCordon, onNode.staying) {
+		if pods.IsMovable(pod) && slices.Contains(d.allowance.budgets.Of(pod), budget) {
+			if landed++; pods.IsReady(pod) {
+				ready++
+			}
+		}
 	}
-	newest := slices.MaxFunc(landed, func(a, b *corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	ready := slices.DeleteFunc(landed, func(pod *corev1.Pod) bool { return !pods.IsReady(pod) })
-	return len(ready) > int(budget.Status.DisruptionsAllowed) && d.clock.Before(newest.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
+	return landed, ready
+}
+
+// hasJustLanded paces the evictions that can't end the drain. They are still worth a try, since another node may take the pod by then.
+func (d *drain) hasJustLanded(pod *corev1.Pod) bool {
+	return d.clock.Before(pod.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
 }
 
 // awaitOtherTemplate is startSuccessor for a pod that names its node. A successor would land beside it or, if the node is full,

@@ -52,6 +52,12 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 			return !isHeld(pod) && !pods.IsReleased(pod) && (!d.g.BreaksPods(d.n) || !d.isBroken(pod))
 		})
 	}
+	note := func(pod *corev1.Pod, blocker *v1.DrainBlocked) {
+		if urgency(blocker) > urgency(worst) {
+			worst, blocker.Pod = blocker, nameOf(pod)
+		}
+	}
+	var mayComeBack []*corev1.Pod
 	for _, pod := range next {
 		var blocker *v1.DrainBlocked
 		switch {
@@ -62,8 +68,11 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 			blocker = d.evict(pod)
 		case d.n.Drain.DeletesUnready && d.isBroken(pod):
 			blocker = d.removeBroken(pod)
-		case slices.Contains(onNode.afterCordon, pod) && (!d.maySurge(pod) || d.endsWithGroup(pod)):
-			blocker = d.evictAfterCordon(pod, onNode)
+		case slices.Contains(onNode.afterCordon, pod):
+			var free bool
+			if blocker, free = d.removeAfterCordon(pod, onNode); free {
+				mayComeBack = append(mayComeBack, pod)
+			}
 		default:
 			if blocker = d.hold(pod); blocker == nil {
 				blocker = d.awaitSuccessor(pod)
@@ -75,8 +84,13 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 		if blocker == nil && pod.DeletionTimestamp != nil {
 			blocker = &v1.DrainBlocked{Kind: v1.DrainBlocked_POD_TERMINATING}
 		}
-		if urgency(blocker) > urgency(worst) {
-			worst, blocker.Pod = blocker, nameOf(pod)
+		note(pod, blocker)
+	}
+	// While another pod holds the drain, these would be evicted each time that they are back.
+	held := worst != nil
+	for _, pod := range mayComeBack {
+		if !held || !d.hasJustLanded(pod) {
+			note(pod, d.evict(pod))
 		}
 	}
 	return worst

@@ -122,6 +122,8 @@ func (c *cluster) timeOut(n *group.Node, deletesPods bool) {
 			c.blockers.add(kind, effect, p)
 		case !p.leaving && c.stillHolds(p.Hold):
 			c.blockers.add(v1.Blocker_DO_NOT_DISRUPT, effect, p)
+		case !p.leaving && p.successor != nil:
+			c.blockers.add(v1.Blocker_SUCCESSOR_FIRST, effect, p)
 		case p.queued && !p.leaving:
 			c.blockers.add(v1.Blocker_BUDGET_PACES, effect, p)
 		}
@@ -229,7 +231,7 @@ func (b *blocker) consequence(timeout time.Duration) string {
 		return "the nodes stay until their claims are deleted, --force names them, or strategy.local_volumes is DELETE"
 	case b.kind == v1.Blocker_NODE_DO_NOT_DISRUPT:
 		return "the nodes stay for as long as the annotation says"
-	case b.kind == v1.Blocker_SUCCESSOR_FIRST:
+	case b.kind == v1.Blocker_SUCCESSOR_FIRST && b.effect == v1.Blocker_SLOWS:
 		return "each gets a ready successor before it is evicted"
 	case b.kind == v1.Blocker_NO_ROOM && b.effect == v1.Blocker_HALTS:
 		return "the rollout halts when its timeout is up"

@@ -335,6 +335,7 @@ func (c *cluster) evictFrom(h *host) {
 		default:
 			p.queued, p.budget.queue = true, append(p.budget.queue, p)
 			c.blockers.add(v1.Blocker_BUDGET_PACES, v1.Blocker_SLOWS, p)
+			c.noteToleration(p)
 		}
 	}
 }

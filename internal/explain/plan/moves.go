@@ -45,8 +45,8 @@ func (c *cluster) needsSuccessor(p *pod) bool {
 // release starts a pod's successor, unless another pod of its workload has one on the way. It reports whether the pod waits for that.
 func (c *cluster) release(p *pod) (waits bool) {
 	w := p.workload
-	if p.ToleratesCordon && !p.ComesBack && (c.g.Target() > 0 || p.FitsOutside) {
-		c.mayLandBeside.Insert(p.Name)
+	if c.g.Target() > 0 || p.FitsOutside {
+		c.noteToleration(p)
 	}
 	if w.released != nil {
 		w.waiting = append(w.waiting, p.host)
@@ -58,6 +58,13 @@ func (c *cluster) release(p *pod) (waits bool) {
 	}
 	w.released = p
 	return true
+}
+
+// noteToleration is for a pod whose drain waits for a replacement, which the plan takes to land elsewhere.
+func (c *cluster) noteToleration(p *pod) {
+	if p.ToleratesCordon && !p.ComesBack {
+		c.mayLandBeside.Insert(p.Name)
+	}
 }
 
 func (c *cluster) endRelease(w *workload) {

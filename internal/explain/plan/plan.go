@@ -97,8 +97,8 @@ func (r *run) notes() (notes []string) {
 	note(drains && limit > 0, fmt.Sprintf("The cluster's max_disrupted_nodes allows %s at once. The plan assumes that no other group needs a turn.", group.Plural(limit, "drain")))
 	note(drains && wait > 0, "Each drain takes at least "+group.RoughDuration(wait)+", so that load balancers can drop its node.")
 	beside := sets.List(r.cluster.mayLandBeside)
-	note(len(beside) > 0, "Pods that need a successor tolerate the cordon: "+group.SomeOf(beside, len(beside), shownNames)+
-		". A drain waits while the successor lands on a cordoned node. The plan assumes that it lands elsewhere.")
+	note(len(beside) > 0, "Pods that wait for a successor or a budget tolerate the cordon: "+group.SomeOf(beside, len(beside), shownNames)+
+		". A drain waits while their replacements land on a cordoned node. The plan assumes that they land elsewhere.")
 	stranded := r.cluster.stranded()
 	note(len(stranded) > 0, "Pods would be removed, and no present or planned node would take their replacements: "+group.SomeOf(stranded, len(stranded), shownNames)+".")
 	finalizers := sets.New[string]()

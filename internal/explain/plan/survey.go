@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,7 @@ type Survey struct {
 	model       *pods.Model
 	unbound     []*corev1.Pod
 	released    []*corev1.Pod
+	releasedOf  map[*policyv1.PodDisruptionBudget]int32
 	// waiting has, for each workload, one of its pods that have no node.
 	waiting     map[pods.Workload]types.UID
 	fitsOutside map[shapeInGroup]bool
@@ -65,7 +67,7 @@ func NewSurvey(inputs []*Input, clock pods.Clock, sharedLabels func(*group.Group
 		inputs: inputs, byNode: map[string]*Input{}, byNamespace: map[string][]*policyv1.PodDisruptionBudget{},
 		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{}, clock: clock, sharedLabels: sharedLabels,
 		nodes: map[string]*corev1.Node{}, deployments: map[string]*appsv1.Deployment{}, claims: map[string]*corev1.PersistentVolumeClaim{},
-		readyIn: map[string]sets.Set[*Input]{}, waiting: map[pods.Workload]types.UID{},
+		readyIn: map[string]sets.Set[*Input]{}, waiting: map[pods.Workload]types.UID{}, releasedOf: map[*policyv1.PodDisruptionBudget]int32{},
 	}
 	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
 	for _, in := range inputs {
@@ -131,6 +133,11 @@ func (s *Survey) AddPod(pod *corev1.Pod) {
 		}
 		s.readyIn[workload.String()].Insert(s.byNode[pod.Spec.NodeName])
 	}
+	if pods.IsReleased(pod) {
+		for _, budget := range s.budgets.Of(pod) {
+			s.releasedOf[budget]++
+		}
+	}
 	switch in := s.byNode[pod.Spec.NodeName]; {
 	case pods.IsFinished(pod):
 	case pod.Spec.NodeName == "":
@@ -181,8 +188,22 @@ func (s *Survey) Finish() {
 				s.addMovable(pod, in, false)
 			}
 		}
+		for _, p := range in.Workloads.Pods {
+			p.NeedsAll = p.Workload != "" && s.needsAllReplicas(p.Budgets)
+		}
 		in.Workloads.Resources = s.model.Resources
 	}
+}
+
+// needsAllReplicas looks past the released pods, which a budget with a count in minAvailable takes for further replicas.
+func (s *Survey) needsAllReplicas(budgets []*policyv1.PodDisruptionBudget) bool {
+	if len(budgets) == 1 && s.releasedOf[budgets[0]] > 0 {
+		if budget := *budgets[0]; budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.Int {
+			budget.Status.ExpectedPods, budget.Status.DisruptionsAllowed = budget.Status.ExpectedPods-s.releasedOf[budgets[0]], 0
+			budgets = []*policyv1.PodDisruptionBudget{&budget}
+		}
+	}
+	return pods.NeedsAllReplicas(budgets)
 }
 
 // addReleased has the plan start anew each successor that has no node yet, so that it sees whether one will get any.
@@ -208,7 +229,7 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input, hasSuccessor bool) {
 		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
 	}
 	if workload, found := pods.WorkloadOf(pod); found && !hasSuccessor {
-		p.Workload, p.NeedsAll = workload.String(), pods.NeedsAllReplicas(budgets)
+		p.Workload, p.Controller = workload.String(), cmp.Or(p.Controller, workload.Kind)
 		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
 		s.noteTie(p, pod, shape)
 	}

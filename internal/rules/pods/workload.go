@@ -54,11 +54,11 @@ func WorkloadOf(pod *corev1.Pod) (_ Workload, found bool) {
 	return w, true
 }
 
-// HasFixedTemplate reports whether the pod's workload is of Kubernetes' own kinds, so that its replacement is just like it.
-// An operator may give the next pod another node.
+// HasFixedTemplate reports whether the pod's workload is a Deployment, a ReplicaSet or a StatefulSet, so that its replacement
+// is just like it. An operator may give the next pod another node.
 func HasFixedTemplate(pod *corev1.Pod) bool {
-	w, found := WorkloadOf(pod)
-	return found && !strings.Contains(w.Kind, ".")
+	w, _ := WorkloadOf(pod)
+	return w.Kind == DeploymentKind || w.Kind == replicaSetKind || w.Kind == StatefulSetKind
 }
 
 // Replicas returns how many pods a Deployment or StatefulSet with this metadata and spec.replicas wants.

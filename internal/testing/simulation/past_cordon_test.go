@@ -16,10 +16,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+const tolerant = "tolerations: [{operator: Exists}]"
+
 // deployTolerant starts small pods that tolerate a cordon. Their annotation puts a release some seconds after the cordon, as
 // a slow cluster would.
 func (w *world) deployTolerant(name string, replicas int, podSpec ...string) {
-	w.deploy(name, replicas, append(podSpec, "annotations: {karpenter.sh/do-not-disrupt: 10s}", "tolerations: [{operator: Exists}]", asking("cpu: 100m"))...)
+	w.deploy(name, replicas, append(podSpec, "annotations: {karpenter.sh/do-not-disrupt: 10s}", tolerant, asking("cpu: 100m"))...)
 }
 
 // busy loads a node, so that the scheduler prefers any other.
@@ -117,7 +119,6 @@ func TestALastPodThatNamesItsNodeHoldsADrainAndGetsNoSuccessor(t *testing.T) {
 }
 
 func TestPodsThatComeBackOneByOneAreEvictedAtASlowPace(t *testing.T) {
-	const tolerant = "tolerations: [{operator: Exists}]"
 	deleteGroup := func(p *pool, _ string) { p.delete(false) }
 	for name, c := range map[string]struct {
 		pod   string
@@ -148,6 +149,52 @@ func TestPodsThatComeBackOneByOneAreEvictedAtASlowPace(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoPodThatComesBackIsEvictedAgainAndAgainWhileADrainIsHeld(t *testing.T) {
+	for name, hold := range map[string]func(w *world, busy string){
+		"by a budget whose other pods stay": func(w *world, busy string) {
+			w.deploy("shop", 4, tolerant, asking("cpu: 100m"))
+			w.busy(busy)
+			w.budget("shop", 1)
+		},
+		"by a successor that lands beside its pod": func(w *world, busy string) {
+			w.busy(busy)
+			w.deployTolerant("shop", 1)
+		},
+		"by critical pods that go in turn": func(w *world, busy string) {
+			w.deploy("shop", 4, tolerant, asking("cpu: 100m"), "priorityClassName: system-cluster-critical")
+			w.busy(busy)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 2")
+				nodes := web.oldestFirst()
+				hold(w, nodes[1])
+				w.deploy("agent", 1, tolerant, asking("cpu: 100m"), evictAtOnce)
+				shop, agent := w.podsMade("shop"), w.podsMade("agent")
+				web.remove(nodes[0])
+				w.pass(2*workloadsWait - time.Minute)
+				require.Contains(w, web.machines(), nodes[0])
+				assert.LessOrEqual(w, shop(), 4)
+				assert.LessOrEqual(w, agent(), 2)
+
+				w.deploy("busy", 0, oneCPU)
+				w.deploy("shop", 0)
+				web.converge()
+			})
+		})
+	}
+}
+
+func TestAPlanNamesThePodsOfABudgetThatMayComeBack(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1")
+		w.deploy("shop", 2, tolerant, evictAtOnce)
+		w.budget("shop", 1)
+		assert.Regexp(w, "tolerate the cordon: default/shop", web.plan("fixed_node_count: 1, "+bigger).GetNotes())
+	})
 }
 
 func TestAControllerThatPutsItsPodBackHoldsNoDrain(t *testing.T) {

@@ -30,7 +30,7 @@ func (p *pool) outcome() v1.Forecast_Outcome {
 }
 
 func TestAPlanForeseesWhatBecomesOfPodsThatAreTiedToTheirNode(t *testing.T) {
-	ties := map[string]string{"nodeName": "nodeName: NODE", "a selector": tiedBySelector, "a selector and a toleration": tiedBySelector + ", tolerations: [{operator: Exists}]"}
+	ties := map[string]string{"nodeName": "nodeName: NODE", "a selector": tiedBySelector, "a selector and a toleration": tiedBySelector + ", " + tolerant}
 	workloads := map[string]func(p *pool, tie string){
 		"one pod":           func(p *pool, tie string) { p.deployTied(1, tie) },
 		"one that opts out": func(p *pool, tie string) { p.deployTied(1, tie, evictAtOnce) },

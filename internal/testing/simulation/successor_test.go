@@ -132,3 +132,32 @@ func TestCriticalReplicasWithoutABudgetGoOneAtATime(t *testing.T) {
 		assert.Equal(w, 2, fewest())
 	})
 }
+
+func TestAPlanAtAnyMomentOfARolloutSeesThatABudgetNeedsSuccessors(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 2")
+		w.deploy("shop", 2)
+		w.keepOfShop("2")
+		change := "fixed_node_count: 2, " + bigger
+		web.apply(change)
+		for end := time.Now().Add(workloadsWait); web.state().Reconciling; w.pass(time.Second) {
+			require.Equal(w, v1.Forecast_COMPLETES, web.plan(change).GetForecast().GetOutcome())
+			require.True(w, time.Now().Before(end))
+		}
+	})
+}
+
+func TestAPlanForeseesThatATimeoutDeletesAPodBeforeItsSuccessorIsReady(t *testing.T) {
+	scenario(t, func(w *world) {
+		const autoscaled = "autoscaling: {min_node_count: 1, max_node_count: 3}"
+		web := w.ready("web", autoscaled)
+		w.deploy("shop", 1, asking("cpu: 2500m"))
+		change := autoscaled + ", strategy: {max_surge: 0, max_unavailable: 1, drain_timeout: 30s}, " + bigger
+		blockers := web.plan(change).GetForecast().GetBlockers()
+		require.Len(w, blockers, 1)
+		assert.Equal(w, v1.Blocker_PODS_DELETED, blockers[0].GetEffect())
+		assert.Contains(w, blockers[0].GetConsequence(), "deletes the pods")
+		web.apply(change)
+		assert.True(w, web.await("DrainTimedOut").GetDrainTimedOut().GetDeletesPods())
+	})
+}
