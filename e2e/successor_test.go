@@ -15,6 +15,7 @@ import (
 	"github.com/drover-project/drover/e2e/testbed"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -157,11 +158,36 @@ func TestAControllerThatPutsItsPodBackOnTheNodeHoldsNoDrain(t *testing.T) {
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 	d.awaitServing(workload, 1)
-	w := d.startWitness()
+	// A real pod takes a while to start, and KWOK's would race the drain's end.
+	d.kubectl("patch", "replicaset", workload, "--patch", `{"spec": {"template": {"metadata": {"annotations": {"`+testbed.ManualStartAnnotation+`": ""}}}}}`)
+	first, w := d.pods(workload)[0].Name, d.startWitness()
 
 	d.run("remove", template.Spec.NodeName, "--timeout", rolloutTimeout)
 	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
-	assert.LessOrEqual(t, w.testify().podsEvicted, 3)
+	d.kubectl("wait", "--for=delete", "pod/"+first)
+	assert.Equal(t, 1, w.testify().podsEvicted)
+}
+
+func TestPodsThatComeBackOneByOneHoldADrainAndAreNotEvictedAgain(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	d.converge(groupSpec{nodes: 1})
+	template := annotated(d.podTemplate(workload), "drover.dev/successor-first", "false")
+	template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	d.serve(2, template)
+	d.kubectl("create", "poddisruptionbudget", workload, "--selector=app="+workload, "--max-unavailable=1")
+	d.kubectl("wait", "poddisruptionbudget/"+workload, "--for=jsonpath={.status.currentHealthy}=2")
+	w := d.startWitness()
+
+	d.run("delete", d.group)
+	d.awaitWait("can't let all such pods go at once")
+	seen := w.testify()
+	assert.LessOrEqual(t, seen.podsEvicted, 2)
+	assert.Positive(t, seen.fewestServingPods)
+
+	d.kubectl("delete", "poddisruptionbudget", workload)
+	d.run("delete", d.group, "--timeout", rolloutTimeout)
+	assert.Empty(t, d.kubectl("get", "nodes", "--selector="+groupLabel+"="+d.name, "--output=name"))
 }
 
 func TestTheChartLetsTheDrainerReleaseAPodAndChangeNothingElse(t *testing.T) {
