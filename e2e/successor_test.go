@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -160,11 +161,17 @@ func TestAControllerThatPutsItsPodBackOnTheNodeHoldsNoDrain(t *testing.T) {
 	d.awaitServing(workload, 1)
 	// A real pod takes a while to start, and KWOK's would race the drain's end.
 	d.kubectl("patch", "replicaset", workload, "--patch", `{"spec": {"template": {"metadata": {"annotations": {"`+testbed.ManualStartAnnotation+`": ""}}}}}`)
-	first, w := d.pods(workload)[0].Name, d.startWitness()
+	first, w := d.pods(workload)[0], d.startWitness()
+	// Kubernetes keeps whole seconds, so a pod of the cordon's own second counts as having passed it.
+	testbed.Await(t, "the pod to be a second old", func(context.Context) error {
+		if age := time.Since(first.CreationTimestamp.Time); age <= time.Second {
+			return fmt.Errorf("it is %s old", age)
+		}
+		return nil
+	})
 
 	d.run("remove", template.Spec.NodeName, "--timeout", rolloutTimeout)
 	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
-	d.kubectl("wait", "--for=delete", "pod/"+first)
 	assert.Equal(t, 1, w.testify().podsEvicted)
 }
 
