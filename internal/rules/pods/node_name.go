@@ -12,7 +12,7 @@ import (
 // NodeNameOwnership is the least that a pod's managed fields say if it was created with spec.nodeName. A scheduler's
 // binding leaves no such entry.
 var NodeNameOwnership = []metav1.ManagedFieldsEntry{{
-	Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: &metav1.FieldsV1{Raw: []byte(`{"f:spec":{"f:nodeName":{}}}`)},
+	Operation: metav1.ManagedFieldsOperationUpdate, FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:nodeName":{}}}`),
 }}
 
 // NamesItsNode reports whether the pod's controller created it on its node, and would do so again after an eviction. No scheduler
@@ -27,7 +27,7 @@ func NamesItsNode(pod *corev1.Pod) bool {
 
 func ownsNodeName(entry metav1.ManagedFieldsEntry) bool {
 	// Every change of every pod passes here, and few need decoding.
-	if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:nodeName"`)) {
+	if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`)) {
 		return false
 	}
 	var fields struct {
@@ -35,7 +35,7 @@ func ownsNodeName(entry metav1.ManagedFieldsEntry) bool {
 			NodeName *struct{} `json:"f:nodeName"`
 		} `json:"f:spec"`
 	}
-	return json.Unmarshal(entry.FieldsV1.Raw, &fields) == nil && fields.Spec.NodeName != nil
+	return json.Unmarshal(entry.FieldsV1.GetRawBytes(), &fields) == nil && fields.Spec.NodeName != nil
 }
 
 // PassesCordon reports whether the pod's replacement can land on a cordoned node.

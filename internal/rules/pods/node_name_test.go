@@ -13,7 +13,7 @@ import (
 func createdWith(fields string) edit {
 	return func(p *corev1.Pod) {
 		p.Spec.NodeName = "a-1"
-		p.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubelet"}, {Manager: "creator", FieldsV1: &metav1.FieldsV1{Raw: []byte(fields)}}}
+		p.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: "kubelet"}, {Manager: "creator", FieldsV1: metav1.NewFieldsV1(fields)}}
 	}
 }
 

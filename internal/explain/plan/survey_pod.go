@@ -1,0 +1,97 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
+)
+
+// needsAllReplicas looks past the released pods, which a budget with a count in minAvailable takes for further replicas.
+func (s *Survey) needsAllReplicas(budgets []*policyv1.PodDisruptionBudget) bool {
+	if len(budgets) == 1 && s.releasedOf[budgets[0]] > 0 {
+		if budget := *budgets[0]; budget.Spec.MinAvailable != nil && budget.Spec.MinAvailable.Type == intstr.Int {
+			budget.Status.ExpectedPods, budget.Status.DisruptionsAllowed = budget.Status.ExpectedPods-s.releasedOf[budgets[0]], 0
+			budgets = []*policyv1.PodDisruptionBudget{&budget}
+		}
+	}
+	return pods.NeedsAllReplicas(budgets)
+}
+
+// addReleased has the plan start anew each successor that has no node yet, so that it sees whether one will get any.
+func (s *Survey) addReleased() {
+	for _, pod := range s.released {
+		workload, _ := pods.WorkloadOf(pod)
+		successor, waits := s.waiting[workload]
+		s.unbound = slices.DeleteFunc(s.unbound, func(other *corev1.Pod) bool { return waits && other.UID == successor })
+		s.addMovable(pod, s.byNode[pod.Spec.NodeName], !waits)
+	}
+}
+
+// addMovable leaves a pod out of its workload if its successor is in the listing already.
+func (s *Survey) addMovable(pod *corev1.Pod, in *Input, hasSuccessor bool) {
+	shape, _ := s.model.ShapeOf(pod) // Only a claim can be a problem, and this model leaves volumes out.
+	budgets := s.budgets.Of(pod)
+	p := &Pod{
+		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Controller: pods.ControllerKind(pod), Budgets: budgets,
+		Requests: shape.Requests, Grace: pods.Seconds(pods.DeletionGraceSeconds(pod)),
+		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After), ToleratesCordon: pods.ToleratesCordon(pod),
+		CreatedAt: pod.CreationTimestamp.Time, BoundAt: cmp.Or(trueSince(pod, corev1.PodScheduled), pod.CreationTimestamp.Time),
+		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
+		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
+	}
+	if workload, found := pods.WorkloadOf(pod); found && !hasSuccessor {
+		p.Workload, p.Controller = workload.String(), cmp.Or(p.Controller, workload.Kind)
+		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
+		s.noteTie(p, pod, shape)
+	}
+	if pod.DeletionTimestamp != nil {
+		p.DeletedAt = pods.DeletedAt(pod)
+	}
+	in.Workloads.Pods = append(in.Workloads.Pods, p)
+}
+
+// noteTie finds out whether the pod would refuse its own node under another name, as it would every new one.
+func (s *Survey) noteTie(p *Pod, pod *corev1.Pod, shape *pods.Shape) {
+	switch own := s.nodes[p.Node]; {
+	case !pods.HasFixedTemplate(pod):
+	case pods.NamesItsNode(pod):
+		p.ComesBack, p.FitsOutside, p.TiedTo = true, false, func(node string) bool { return node == p.Node }
+	case own != nil && shape.Selects(own) && !shape.Selects(renamed(own)):
+		p.ComesBack = p.ToleratesCordon && !p.FitsOutside
+		p.TiedTo = func(node string) bool { return s.nodes[node] != nil && shape.Selects(s.nodes[node]) }
+	}
+}
+
+func renamed(node *corev1.Node) *corev1.Node {
+	name := node.Name + "-next"
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels.Merge(node.Labels, labels.Set{corev1.LabelHostname: name})}}
+}
+
+// suitsOtherNode reports whether a Node outside the group suits the shape, however full that Node is.
+func (s *Survey) suitsOtherNode(shape *pods.Shape, g *group.Group) bool {
+	fits, known := s.fitsOutside[shapeInGroup{shape, g}]
+	if !known {
+		fits = slices.ContainsFunc(s.ready, func(node Node) bool {
+			return node.GroupPrefix != g.NodePrefix && g.Node(node.Name) == nil && shape.Allows(node.Node) &&
+				s.model.Resources.Read(nil, node.Status.Allocatable).Covers(shape.Requests)
+		})
+		s.fitsOutside[shapeInGroup{shape, g}] = fits
+	}
+	return fits
+}
+
+func trueSince(pod *corev1.Pod, kind corev1.PodConditionType) time.Time {
+	if c := pods.Condition(pod, kind); c.Status == corev1.ConditionTrue {
+		return cmp.Or(c.LastTransitionTime.Time, pod.CreationTimestamp.Time)
+	}
+	return time.Time{}
+}
