@@ -71,9 +71,10 @@ type pod struct {
 	budget *budget
 
 	workload *workload
-	// successor is set once it has been started beside this pod. MovedFrom names the node whose move waits for this pod.
+	// successor is set once it has been started beside this pod. Predecessor is the pod that this one replaces, if any.
 	successor, predecessor *pod
-	movedFrom              string
+	// movedFrom names the node whose move waits for this pod.
+	movedFrom string
 
 	pending, starting, ready, queued, leaving, gone bool
 }

@@ -27,7 +27,7 @@ func NamesItsNode(pod *corev1.Pod) bool {
 
 func ownsNodeName(entry metav1.ManagedFieldsEntry) bool {
 	// Every change of every pod passes here, and few need decoding.
-	if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`)) {
+	if !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`)) {
 		return false
 	}
 	var fields struct {
