@@ -246,7 +246,7 @@ func (c *chaos) killNATSLeader() {
 func (c *chaos) cutOffNATSLeader() {
 	leader := named(c.t, c.servers, c.log.awaitReplicated())
 	whole := c.log.js
-	c.log.useServers(jetStreamOf(c.t, urlsBut(c.servers, leader)))
+	c.log.useServers(jetStreamOf(c.t, urlsOf(allBut(c.servers, leader))))
 	c.awaitWork("provisioner")
 	mend := leader.CutOff()
 	c.struckAt = time.Now()

@@ -133,6 +133,7 @@ func (c *chaos) awaitReplicas() {
 // awaitWhole keeps one fault from being measured with what is left of another. It fails if a service has exited.
 func (c *chaos) awaitWhole() {
 	c.t.Helper()
+	testbed.AwaitLeaders(c.t, c.servers)
 	c.log.awaitReplicated()
 	c.awaitReplicas()
 	for _, service := range serviceNames {

@@ -99,6 +99,7 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 	// The server takes the lost commits for applied, and stores the next ones after the gap.
 	editLog(t, damaged, func(data []byte) []byte { return data[:offset] })
 	testbed.StartTogether(t, damaged)
+	testbed.AwaitLeaders(t, servers)
 	d.converge(spec)
 
 	awaitFindings := func(pattern string) {
@@ -123,6 +124,7 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 		}
 		return cluster.Leader == name
 	})
+	testbed.AwaitLeaders(t, servers)
 	d.refused("the log has a hole", "export", d.group, "-f", "-")
 	d.refused("the log has a hole", "events", d.group)
 	findings, _ := d.doctor(nil)
@@ -132,11 +134,13 @@ func TestAHoleInOneCopyIsNamedAndNeverReadPast(t *testing.T) {
 
 	d.services["status-aggregator"].start()
 	awaitCluster(t, js, eventlog.Stream, "a whole copy as its leader", func(cluster *jetstream.ClusterInfo) bool { return cluster.Leader != name })
+	testbed.AwaitLeaders(t, servers)
 	assert.Equal(t, strings.Count(exported, "\n"), strings.Count(d.run("export", d.group, "-f", "-"), "\n"))
 
 	damaged.Stop()
 	require.NoError(t, os.RemoveAll(logDir(damaged)))
 	testbed.StartTogether(t, damaged)
+	testbed.AwaitLeaders(t, servers)
 	awaitFindings("ok    copies: all 3 are whole, and the same")
 	d.converge(spec.changed())
 	d.assertAtRest(2)

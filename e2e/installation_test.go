@@ -64,11 +64,7 @@ clusters:
 // configureReplicated is configure for three NATS servers that run.
 func configureReplicated(t *testing.T, cluster *tenant, servers []*testbed.Server) *installation {
 	t.Helper()
-	var urls []string
-	for _, server := range servers {
-		urls = append(urls, server.URL)
-	}
-	d := configure(t, cluster, &testbed.Server{URL: strings.Join(urls, ",")}, testbed.StartRedis(t))
+	d := configure(t, cluster, &testbed.Server{URL: urlsOf(servers)}, testbed.StartRedis(t))
 	replaceInFile(t, filepath.Join(d.dir, "drover.yaml"), "lease_ttl", "replicas: 3, lease_ttl")
 	return d
 }

@@ -23,12 +23,14 @@ func named(t *testing.T, servers []*testbed.Server, name string) *testbed.Server
 	return servers[which]
 }
 
-func urlsBut(servers []*testbed.Server, without *testbed.Server) string {
+func allBut(servers []*testbed.Server, without *testbed.Server) []*testbed.Server {
+	return slices.DeleteFunc(slices.Clone(servers), func(server *testbed.Server) bool { return server == without })
+}
+
+func urlsOf(servers []*testbed.Server) string {
 	var urls []string
 	for _, server := range servers {
-		if server != without {
-			urls = append(urls, server.URL)
-		}
+		urls = append(urls, server.URL)
 	}
 	return strings.Join(urls, ",")
 }

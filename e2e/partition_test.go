@@ -28,11 +28,11 @@ func TestAnAPIOnANATSServerThatIsCutOffGivesNoOldAnswer(t *testing.T) {
 	d.bringUp()
 	d.converge(groupSpec{nodes: 1})
 	leader := named(t, servers, awaitReplicated(t, jetStreamOf(t, d.nats.URL)))
-	others := urlsBut(servers, leader)
-	d.server = d.startAPI(others).url()
+	others := allBut(servers, leader)
+	d.server = d.startAPI(urlsOf(others)).url()
 
 	// One api knows only the leader. Another knows a second server, which it can't reach until it has connected.
-	detour := testbed.StartRelay(t, strings.TrimPrefix(strings.Split(others, ",")[0], "nats://"))
+	detour := testbed.StartRelay(t, strings.TrimPrefix(others[0].URL, "nats://"))
 	openDetour := detour.Cut()
 	stuck, mobile := d.startAPI(leader.URL), d.startAPI(leader.URL+",nats://"+detour.Address)
 	openDetour()
@@ -51,6 +51,7 @@ func TestAnAPIOnANATSServerThatIsCutOffGivesNoOldAnswer(t *testing.T) {
 	unchanged := (&user{t: t, server: stuck.url()}).try("scale", d.group, "1")
 	assert.Equal(t, 1, unchanged.exitCode, unchanged.stdout)
 
+	testbed.AwaitLeaders(t, others)
 	mobile.awaitOutput("moving to another NATS server")
 	mobile.await("/readyz")
 	assert.EqualValues(t, 2, (&user{t: t, server: mobile.url(), group: d.group}).get().GetSpec().GetFixedNodeCount())
@@ -64,6 +65,7 @@ func TestAnAPIOnANATSServerThatIsCutOffGivesNoOldAnswer(t *testing.T) {
 		}
 		return err
 	})
+	testbed.AwaitLeaders(t, servers)
 	d.assertAtRest(2)
 }
 

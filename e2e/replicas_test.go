@@ -15,10 +15,7 @@ import (
 
 func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {
 	t.Parallel()
-	servers, byName := testbed.StartNATSCluster(t, 3), map[string]*testbed.Server{}
-	for i, server := range servers {
-		byName[fmt.Sprint("nats-", i)] = server
-	}
+	servers := testbed.StartNATSCluster(t, 3)
 	d := configureReplicated(t, newTenant(t, testbed.SharedControlPlane(t)), servers)
 	d.bringUp()
 	spec := groupSpec{nodes: 4, strategy: "max_surge: 2"}
@@ -36,11 +33,11 @@ func TestARolloutOnThreeReplicasSurvivesTheLossOfTheLeader(t *testing.T) {
 	}
 	require.Equal(t, map[string]int{eventlog.Stream: 3, "KV_drover-secrets": 3, "KV_drover-leases": 3}, replicas)
 	d.unpin(held...)
-	byName[leader].Stop()
+	named(t, servers, leader).Stop()
 
 	d.unpin(d.awaitTwoHeldDrains()...)
+	testbed.AwaitLeaders(t, servers)
 	d.awaitRollout()
-	// The servers may take longer to choose their own leader than the log's.
 	var findings string
 	testbed.Await(t, "the doctor to miss the server", func(context.Context) error {
 		if findings, _ = d.doctor([]string{"replicas: 3", "replicas: 5"}, "--service", "scheduler"); !strings.Contains(findings, "DROVER_LOG on "+leader+" is away") {

@@ -34,9 +34,11 @@ func NewNATSCluster(t testing.TB, count int) []*Server {
 				routes, relays[i], relays[j] = append(routes, fmt.Sprintf("%q", "nats://"+relay.Address)), append(relays[i], relay), append(relays[j], relay)
 			}
 		}
+		name := fmt.Sprint("nats-", i)
 		// Nothing listens at the address that a server tells its peers of, so none finds a way around the relays.
-		servers[i] = NewNATS(t, fmt.Sprint("server_name: nats-", i), fmt.Sprintf("cluster { name: test, listen: %q, advertise: %q, no_advertise: true, routes: [%s] }",
+		servers[i] = NewNATS(t, "server_name: "+name, fmt.Sprintf("cluster { name: test, listen: %q, advertise: %q, no_advertise: true, routes: [%s] }",
 			address, FreeAddress(t), strings.Join(routes, ", ")))
+		servers[i].name = name
 	}
 	for i, server := range servers {
 		server.routes = relays[i]

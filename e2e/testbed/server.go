@@ -28,7 +28,9 @@ type Server struct {
 	args    []string
 	answers func(ctx context.Context, url string) error
 	process *Process
-	routes  []*Relay
+	// name and routes are set for a NATS server of a cluster.
+	name   string
+	routes []*Relay
 }
 
 // StartNATS returns a running NewNATS.
