@@ -70,8 +70,11 @@ mutate last-pod services/drainer/successor.go \
 	'if !found || d.n.Lost() ||' 'if found || d.n.Lost() ||' \
 	TestSimulation 'last pod: '
 mutate extra-pod services/drainer/successor.go \
-	'return t.editPod(ctx, pod, pods.TakeBack)' 'return nil' \
+	'return ignoreChanged(t.editPod(ctx, pod, pods.TakeBack))' 'return nil' \
 	TestASuccessorThatIsNotNeededAnyMoreIsWithdrawn 'extra pod'
+mutate one-at-a-time services/drainer/leaving.go \
+	'needsReady > 0 &&' 'false &&' \
+	TestTwoGroupsDoNotEvictCriticalReplicasTogether 'one at a time: '
 mutate local-volume services/drainer/inspect.go \
 	'len(local) > 0 {' 'len(local) > 1 {' \
 	TestSimulation 'data: '

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -100,6 +101,8 @@ type turn struct {
 	allowance *allowance
 	// moving has the workloads of which this decision lets a pod go, where they may lose only one at a time.
 	moving sets.Set[pods.Workload]
+	// needsReady has, for such a pod, how many ready pods the decision saw in its workload.
+	needsReady map[types.UID]int
 }
 
 func (d *drainer) decide(s *loop.Step) {
@@ -113,7 +116,10 @@ func (d *drainer) decide(s *loop.Step) {
 	d.onWorkloads.Set(g.ID, draining || len(g.Watch.Baselines) > 0)
 	d.onVolumes.Set(g.ID, g.Any(func(n *group.Node) bool { return n.Findings.Protects() || n.HasLeftovers() }))
 
-	t := &turn{drainer: d, step: s, g: g, clock: kube.ClockOf(d.cluster, &s.Deadlines), allowance: newAllowance(d.budgets), moving: sets.New[pods.Workload]()}
+	t := &turn{
+		drainer: d, step: s, g: g, clock: kube.ClockOf(d.cluster, &s.Deadlines), allowance: newAllowance(d.budgets),
+		moving: sets.New[pods.Workload](), needsReady: map[types.UID]int{},
+	}
 	t.takeBackPods()
 	reported := t.inspect()
 	var started []*drain

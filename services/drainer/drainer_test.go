@@ -1,6 +1,7 @@
 package drainer_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -8,7 +9,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/types/known/durationpb"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/engine/loop"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/testing/grouptest"
 	"github.com/drover-project/drover/internal/testing/servicetest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -17,12 +22,17 @@ import (
 
 var retired = &v1.NodeRetired{Reason: v1.NodeRetired_OUTDATED}
 
+func addNode(f *servicetest.Fixture) string {
+	node := f.AddMachine()
+	f.Register(node)
+	f.Record(node, &v1.NodeJoined{}, &v1.NodeReady{}, &v1.NodeAvailable{})
+	return node
+}
+
 // withNode runs the drainer on a group of one node, which runs two pods of the Deployment shop. They ask for no successors.
 func withNode(t *testing.T, strategy *v1.NodeGroupDeploymentStrategy, test func(f *servicetest.Fixture, node string)) {
 	servicetest.Run(t, drainer.New, grouptest.Spec(1, strategy), func(f *servicetest.Fixture) {
-		node := f.AddMachine()
-		f.Register(node)
-		f.Record(node, &v1.NodeJoined{}, &v1.NodeReady{}, &v1.NodeAvailable{})
+		node := addNode(f)
 		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, selector: {matchLabels: {app: shop}},
 			template: {metadata: {labels: {app: shop}, annotations: {drover.dev/successor-first: "false"}}, spec: {containers: [{name: main, image: shop}]}}}}`)
 		require.Equal(f, 2, running(f, node))
@@ -117,5 +127,33 @@ func TestNothingIsEvictedUnderTheBrakeOrWaitedForOnALostMachine(t *testing.T) {
 		f.Record(node, &v1.MachineLost{})
 		assert.Equal(f, []string{"NodeDrained"}, f.Recorded())
 		assert.Equal(f, 2, running(f, node))
+	})
+}
+
+// slowHandler has the pods' handler lag behind their cache, as a busy informer's does.
+type slowHandler struct{ kube.Cluster }
+
+func (c slowHandler) WatchPods(ctx context.Context, changed kube.Handler[*corev1.Pod]) (kube.Cache[*corev1.Pod], error) {
+	return c.Cluster.WatchPods(ctx, func(before, after *corev1.Pod) {
+		if after != nil && after.DeletionTimestamp != nil {
+			<-time.After(time.Second)
+		}
+		changed(before, after)
+	})
+}
+
+func TestTheLastPodStaysWhileOnlyTheCacheKnowsThatTheOtherIsGoing(t *testing.T) {
+	busyDrainer := func(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+		return drainer.New(slowHandler{cluster}, config)
+	}
+	servicetest.Run(t, busyDrainer, grouptest.Spec(1, nil), func(f *servicetest.Fixture) {
+		node := addNode(f)
+		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, strategy: {type: Recreate}, selector: {matchLabels: {app: shop}},
+			template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: main, image: shop}]}}}}`)
+		f.Record(node, retired)
+		// Any change of a budget has the drainer decide again.
+		setBudget(f, 2)
+		f.Pass(time.Minute)
+		assert.Equal(f, 1, running(f, node))
 	})
 }

@@ -149,9 +149,10 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 	if claim.exhausted {
 		return d.awaitBudget(pod, claim)
 	}
+	request := d.eviction(pod)
 	// Each eviction writes its budget's status, and the API server sleeps for half a second when two such writes meet.
 	evicted := loop.AwaitInQueue(d.step, claim.budget, evictionKey(pod), pod.ResourceVersion+claim.version, d.whileEvicting(), func(ctx context.Context) (bool, error) {
-		err := kube.IgnoreNotFound(d.cluster.EvictPod(ctx, pod, new(graceOf(pod))))
+		err := kube.IgnoreNotFound(request(ctx))
 		if errors.Is(err, kube.ErrRefusedByBudget) && claim.budget != "" {
 			return false, nil
 		}
@@ -161,6 +162,10 @@ func (d *drain) evict(pod *corev1.Pod) *v1.DrainBlocked {
 		return claim.blocker(d.clock)
 	}
 	return kubernetesError("pod "+nameOf(pod)+" can't be evicted", evicted.Err)
+}
+
+func (d *drain) eviction(pod *corev1.Pod) func(context.Context) error {
+	return d.letGo(pod, func(ctx context.Context) error { return d.cluster.EvictPod(ctx, pod, new(graceOf(pod))) })
 }
 
 func (d *drain) whileEvicting() loop.Guard {
@@ -174,9 +179,9 @@ func (d *drain) awaitBudget(pod *corev1.Pod, claim claim) *v1.DrainBlocked {
 	blocker, round := claim.blocker(d.clock), d.step.Now.Sub(d.n.Drain.StartedAt).Truncate(refusedEvictionPause)
 	d.step.WakeAt(d.n.Drain.StartedAt.Add(round + refusedEvictionPause))
 	if round > 0 || !blocker.GetPaces() {
-		key := loop.Key{Action: "ask to evict " + nameOf(pod), Subject: string(pod.UID)}
+		key, request := loop.Key{Action: "ask to evict " + nameOf(pod), Subject: string(pod.UID)}, d.eviction(pod)
 		loop.Do(d.step, key, fmt.Sprint(d.n.Drain.StartedAt, round), d.whileEvicting(), func(ctx context.Context) error {
-			_ = d.cluster.EvictPod(ctx, pod, new(graceOf(pod)))
+			_ = request(ctx)
 			return nil
 		})
 	}

@@ -60,6 +60,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		return waitsFor(h)
 	default:
 		d.moving.Insert(workload)
+		d.relyOn(pod, h)
 		return nil
 	}
 }
@@ -124,10 +125,12 @@ func (d *drain) startSuccessor(pod *corev1.Pod, workload pods.Workload, h health
 		return waitsFor(h)
 	}
 	d.moving.Insert(workload)
-	stillWanted := loop.IfGroup(func(g *group.Group) bool { return wantsSuccessors(g, d.n.Name, d.loop.Now()) })
-	released := loop.Do(d.step, releaseKey(pod), "release "+pod.ResourceVersion, stillWanted, func(ctx context.Context) error {
+	d.relyOn(pod, h)
+	release := d.letGo(pod, func(ctx context.Context) error {
 		return d.editPod(ctx, pod, func(pod *corev1.Pod) { pods.Release(pod, d.cluster.Now()) })
 	})
+	stillWanted := loop.IfGroup(func(g *group.Group) bool { return wantsSuccessors(g, d.n.Name, d.loop.Now()) })
+	released := loop.Do(d.step, releaseKey(pod), "release "+pod.ResourceVersion, stillWanted, func(ctx context.Context) error { return ignoreChanged(release(ctx)) })
 	return cmp.Or(kubernetesError("pod "+nameOf(pod)+" can't be given a successor", released.Err), waitsFor(h))
 }
 
@@ -144,6 +147,7 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 		if deployment := d.Deployments.Get(workload.Key()); deployment != nil && d.step.Before(h.progressAt.Add(pods.Seconds(int64(deployment.Spec.MinReadySeconds)))) {
 			return waitsFor(h)
 		}
+		d.relyOn(pod, h)
 		return nil
 	}
 	// A watched workload that doesn't recover halts the rollout, which calls the drain off.
@@ -195,16 +199,22 @@ func (t *turn) takeBackPods() {
 			continue
 		}
 		unwanted := loop.IfGroup(func(g *group.Group) bool { return !wantsSuccessors(g, name, t.loop.Now()) })
-		loop.Do(t.step, releaseKey(pod), "take back "+pod.ResourceVersion, unwanted, func(ctx context.Context) error { return t.editPod(ctx, pod, pods.TakeBack) })
+		loop.Do(t.step, releaseKey(pod), "take back "+pod.ResourceVersion, unwanted, func(ctx context.Context) error {
+			return ignoreChanged(t.editPod(ctx, pod, pods.TakeBack))
+		})
 	}
 }
 
-// editPod takes a conflict for no error, since the pod's next version is decided on anew.
 func (d *drainer) editPod(ctx context.Context, pod *corev1.Pod, edit func(*corev1.Pod)) error {
 	edited := pod.DeepCopy()
 	edit(edited)
-	if err := d.cluster.PatchPod(ctx, pod, edited); !apierrors.IsConflict(err) {
-		return kube.IgnoreNotFound(err)
+	return d.cluster.PatchPod(ctx, pod, edited)
+}
+
+// ignoreChanged takes it for no error that a pod has changed or gone, since the next decision sees that.
+func ignoreChanged(err error) error {
+	if apierrors.IsConflict(err) {
+		return nil
 	}
-	return nil
+	return kube.IgnoreNotFound(err)
 }

@@ -20,6 +20,7 @@ type workloadIndex struct {
 	mu        sync.Mutex
 	workloads map[pods.Workload]*workloadPods
 	released  map[types.UID]*corev1.Pod
+	leaving   map[types.UID]leavingPod
 }
 
 type workloadPods struct {
@@ -51,7 +52,7 @@ type health struct {
 func (h health) active() int { return h.ready + len(h.unready) }
 
 func newWorkloadIndex() *workloadIndex {
-	return &workloadIndex{workloads: map[pods.Workload]*workloadPods{}, released: map[types.UID]*corev1.Pod{}}
+	return &workloadIndex{workloads: map[pods.Workload]*workloadPods{}, released: map[types.UID]*corev1.Pod{}, leaving: map[types.UID]leavingPod{}}
 }
 
 func serves(pod *corev1.Pod) bool {
@@ -62,6 +63,9 @@ func serves(pod *corev1.Pod) bool {
 func (x *workloadIndex) update(before, after *corev1.Pod, now time.Time) (changed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if before != nil && !serves(after) {
+		delete(x.leaving, before.UID)
+	}
 	left, joined := x.count(before, -1), x.count(after, +1)
 	if left == nil && joined == nil {
 		return false

@@ -22,7 +22,7 @@ const (
 	reportShortAfter, recheckPause = 5 * time.Second, 15 * time.Second
 	// steadyTime is how long a pod that has failed has to be ready again, so that one in a crash loop doesn't pass for recovered.
 	steadyTime = time.Minute
-	// cacheLag is how long a drained node's pods are waited for to leave the cache.
+	// cacheLag is how long the cache is waited for to show that a pod has gone.
 	cacheLag          = 2 * time.Minute
 	reportedWorkloads = 20
 )

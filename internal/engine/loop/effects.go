@@ -79,7 +79,7 @@ func (t *effects) collect(now time.Time) {
 			e.retryAt = now.Add(group.ExponentialBackoff(firstRetry, longestRetry, e.failures))
 			e.failures++
 		}
-		if errors.Is(r.err, errOvertaken) || errors.Is(r.err, errUnchecked) {
+		if errors.Is(r.err, ErrOvertaken) || errors.Is(r.err, errUnchecked) {
 			e.err = nil
 		}
 	}
@@ -148,7 +148,7 @@ func (w *groupWorker) attempt(ctx context.Context, g *group.Group, r request) (v
 			err = fmt.Errorf("panic: %v", cause)
 			w.logger.ErrorContext(ctx, "an effect panicked", "action", r.key.Action, "subject", r.key.Subject, "stack", string(debug.Stack()))
 		}
-		if errors.Is(err, errOvertaken) {
+		if errors.Is(err, ErrOvertaken) {
 			span.End()
 			return
 		}

@@ -8,10 +8,11 @@ import (
 	"github.com/drover-project/drover/internal/group"
 )
 
-// Neither error says anything about the system that an effect acts on, so no decision sees them. After errOvertaken,
-// the next decision has the newer state. After errUnchecked, the effect is tried again.
+// Neither error says anything about the system that an effect acts on, so no decision sees them.
 var (
-	errOvertaken = errors.New("the log no longer asks for it")
+	// ErrOvertaken drops an effect whose decision is out of date. The next decision has the newer state.
+	ErrOvertaken = errors.New("its decision is out of date")
+	// After errUnchecked, the effect is tried again.
 	errUnchecked = errors.New("the log can't be read first")
 )
 
@@ -63,7 +64,7 @@ func CheckGuard(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", errUnchecked, err)
 	}
 	if g := entry.Group; entry.Broken != nil || g.OnHold() || g.InOtherCluster(effect.worker.service.ClusterUID) || !effect.guard.holds(g) {
-		return errOvertaken
+		return ErrOvertaken
 	}
 	return nil
 }
