@@ -138,6 +138,12 @@ func (u *user) awaitRollout() {
 	u.run("rollout", "status", u.group, "--timeout", rolloutTimeout)
 }
 
+// awaitGone waits for the end of a deletion that is under way.
+func (u *user) awaitGone() {
+	u.t.Helper()
+	awaitTrue(u.t, u.group+" to go", func() bool { return strings.Contains(u.try("get", u.group).stderr, "has no node group") })
+}
+
 func (u *user) get() *v1.NodeGroup {
 	u.t.Helper()
 	g := &v1.NodeGroup{}

@@ -6,7 +6,6 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -161,14 +160,8 @@ func TestAControllerThatPutsItsPodBackOnTheNodeHoldsNoDrain(t *testing.T) {
 	d.awaitServing(workload, 1)
 	// A real pod takes a while to start, and KWOK's would race the drain's end.
 	d.kubectl("patch", "replicaset", workload, "--patch", `{"spec": {"template": {"metadata": {"annotations": {"`+testbed.ManualStartAnnotation+`": ""}}}}}`)
-	first, w := d.pods(workload)[0], d.startWitness()
-	// Kubernetes keeps whole seconds, so a pod of the cordon's own second counts as having passed it.
-	testbed.Await(t, "the pod to be a second old", func(context.Context) error {
-		if age := time.Since(first.CreationTimestamp.Time); age <= time.Second {
-			return fmt.Errorf("it is %s old", age)
-		}
-		return nil
-	})
+	d.awaitASecondOld(workload)
+	w := d.startWitness()
 
 	d.run("remove", template.Spec.NodeName, "--timeout", rolloutTimeout)
 	assert.NotContains(t, d.kubectl("get", "nodes"), template.Spec.NodeName)
@@ -184,16 +177,17 @@ func TestPodsThatComeBackOneByOneHoldADrainAndAreNotEvictedAgain(t *testing.T) {
 	d.serve(2, template)
 	d.kubectl("create", "poddisruptionbudget", workload, "--selector=app="+workload, "--max-unavailable=1")
 	d.kubectl("wait", "poddisruptionbudget/"+workload, "--for=jsonpath={.status.currentHealthy}=2")
+	d.awaitASecondOld(workload)
 	w := d.startWitness()
 
 	d.run("delete", d.group)
 	d.awaitWait("can't let all such pods go at once")
 	seen := w.testify()
-	assert.LessOrEqual(t, seen.podsEvicted, 2)
+	assert.Equal(t, 2, seen.podsEvicted)
 	assert.Positive(t, seen.fewestServingPods)
 
 	d.kubectl("delete", "poddisruptionbudget", workload)
-	d.run("delete", d.group, "--timeout", rolloutTimeout)
+	d.awaitGone()
 	assert.Empty(t, d.kubectl("get", "nodes", "--selector="+groupLabel+"="+d.name, "--output=name"))
 }
 

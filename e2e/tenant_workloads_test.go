@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -46,6 +47,14 @@ func (c *tenant) serve(replicas int32, template corev1.PodTemplateSpec, edits ..
 	c.t.Helper()
 	c.runReplicas(replicas, template, edits...)
 	c.awaitServing(template.Labels["app"], int(replicas))
+}
+
+// awaitASecondOld comes before a drain. Kubernetes keeps whole seconds, so a pod of the cordon's own second counts as having passed it.
+func (c *tenant) awaitASecondOld(app string) {
+	c.t.Helper()
+	for _, pod := range c.pods(app) {
+		awaitTrue(c.t, pod.Name+" to be a second old", func() bool { return time.Since(pod.CreationTimestamp.Time) > time.Second })
+	}
 }
 
 // runJob starts a Job that a single eviction fails.

@@ -30,7 +30,7 @@ func TestAnImageOnWhichNoPodStartsIsRolledBackAfterOneNode(t *testing.T) {
 	w := d.startWitness()
 
 	d.apply(spec.changed())
-	d.awaitEvents("WorkloadsChecked", 1)
+	d.awaitEvents("NodeDrained", 1)
 	// From here on, Kubernetes evicts not even the broken pods.
 	d.kubectl("create", "poddisruptionbudget", workload, "--selector=app="+workload, "--min-available=7")
 	d.refused("Deployment "+d.name+"/web (6 of 8 pods ready", "rollout", "status", d.group, "--timeout", rolloutTimeout)

@@ -64,6 +64,9 @@ func (s *Server) leaders(ctx context.Context) (map[string]string, error) {
 	leaders := map[string]string{"": report.Cluster.Leader}
 	for _, account := range report.Accounts {
 		for _, stream := range account.Streams {
+			if stream.Cluster.Leader == s.name && stream.Cluster.LeaderSince == nil {
+				return nil, fmt.Errorf("%s is elected for %s, and answers nothing yet", s.name, stream.Name)
+			}
 			leaders[stream.Name] = stream.Cluster.Leader
 		}
 	}
