@@ -73,7 +73,7 @@ mutate extra-pod services/drainer/successor.go \
 	'return ignoreChanged(t.editPod(ctx, pod, pods.TakeBack))' 'return nil' \
 	TestASuccessorThatIsNotNeededAnyMoreIsWithdrawn 'extra pod'
 mutate one-at-a-time services/drainer/leaving.go \
-	'needsReady > 0 &&' 'false &&' \
+	'if staying < needsReady {' 'if staying < 0 {' \
 	TestTwoGroupsDoNotEvictCriticalReplicasTogether 'one at a time: '
 mutate local-volume services/drainer/inspect.go \
 	'len(local) > 0 {' 'len(local) > 1 {' \

@@ -142,10 +142,11 @@ func (c slowHandler) WatchPods(ctx context.Context, changed kube.Handler[*corev1
 	})
 }
 
+func busyDrainer(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+	return drainer.New(slowHandler{cluster}, config)
+}
+
 func TestTheLastPodStaysWhileOnlyTheCacheKnowsThatTheOtherIsGoing(t *testing.T) {
-	busyDrainer := func(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-		return drainer.New(slowHandler{cluster}, config)
-	}
 	servicetest.Run(t, busyDrainer, grouptest.Spec(1, nil), func(f *servicetest.Fixture) {
 		node := addNode(f)
 		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, strategy: {type: Recreate}, selector: {matchLabels: {app: shop}},
@@ -155,5 +156,19 @@ func TestTheLastPodStaysWhileOnlyTheCacheKnowsThatTheOtherIsGoing(t *testing.T) 
 		setBudget(f, 2)
 		f.Pass(time.Minute)
 		assert.Equal(f, 1, running(f, node))
+	})
+}
+
+func TestAnEvictedPodOnANodeThatStaysAfterAllStandsInForNoOther(t *testing.T) {
+	servicetest.Run(t, busyDrainer, grouptest.Spec(2, nil), func(f *servicetest.Fixture) {
+		one, two := addNode(f), addNode(f)
+		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, selector: {matchLabels: {app: shop}},
+			template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: main, image: shop, resources: {requests: {cpu: 3}}}]}}}}`)
+		f.Record(one, retired)
+		require.Zero(f, running(f, one))
+		f.Record(one, &v1.NodeReinstated{})
+		f.Record(two, retired)
+		f.Pass(3 * time.Second)
+		assert.Equal(f, 1, running(f, two))
 	})
 }

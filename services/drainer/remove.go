@@ -178,10 +178,12 @@ func (d *drain) awaitBudget(pod *corev1.Pod, claim claim) *v1.DrainBlocked {
 	d.waiveBudgets(d.g.BreaksPods(d.n) && d.isBroken(pod), "its revision has hurt workloads, and is being taken back")
 	blocker, round := claim.blocker(d.clock), d.step.Now.Sub(d.n.Drain.StartedAt).Truncate(refusedEvictionPause)
 	d.step.WakeAt(d.n.Drain.StartedAt.Add(round + refusedEvictionPause))
-	if round > 0 || !blocker.GetPaces() {
+	if (round > 0 || !blocker.GetPaces()) && !d.isBeingEvicted(pod) {
 		key, request := loop.Key{Action: "ask to evict " + nameOf(pod), Subject: string(pod.UID)}, d.eviction(pod)
 		loop.Do(d.step, key, fmt.Sprint(d.n.Drain.StartedAt, round), d.whileEvicting(), func(ctx context.Context) error {
-			_ = request(ctx)
+			if err := request(ctx); errors.Is(err, loop.ErrOvertaken) {
+				return err
+			}
 			return nil
 		})
 	}
@@ -198,6 +200,7 @@ func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
 	stillForced := loop.IfGroupAndNode(d.n, func(g *group.Group, latest *group.Node) bool {
 		return lifecycle.DeletesPods(g, latest) || !forced && latest.Drain.DeletesUnready
 	})
+	request := d.letGo(pod, func(ctx context.Context) error { return d.cluster.DeletePod(ctx, pod, grace) })
 	deleted := loop.Do(d.step, loop.Key{Action: "delete " + nameOf(pod), Subject: string(pod.UID)}, fmt.Sprint(forced), stillForced, func(ctx context.Context) error {
 		if !forced {
 			// The cache may lag, and only a pod that is broken now has lost its budget's protection.
@@ -205,7 +208,7 @@ func (d *drain) delete(pod *corev1.Pod) *v1.DrainBlocked {
 				return cmp.Or(err, errors.New("it has just turned ready"))
 			}
 		}
-		return kube.IgnoreNotFound(d.cluster.DeletePod(ctx, pod, grace))
+		return kube.IgnoreNotFound(request(ctx))
 	})
 	return kubernetesError("pod "+nameOf(pod)+" can't be deleted", deleted.Err)
 }
@@ -215,8 +218,17 @@ func (d *drain) isStillBroken(ctx context.Context, cached *corev1.Pod) (bool, er
 	if err != nil || !kube.KubeletReports(node) {
 		return true, err
 	}
-	live, err := d.cluster.ListPods(ctx, d.n.Name)
-	return !slices.ContainsFunc(live, func(pod *corev1.Pod) bool { return pod.UID == cached.UID && pods.IsReady(pod) }), err
+	live, err := d.readLive(ctx, cached)
+	return live == nil || !pods.IsReady(live), err
+}
+
+// readLive returns nil for a pod that has gone.
+func (d *drainer) readLive(ctx context.Context, cached *corev1.Pod) (*corev1.Pod, error) {
+	onNode, err := d.cluster.ListPods(ctx, cached.Spec.NodeName)
+	if i := slices.IndexFunc(onNode, func(pod *corev1.Pod) bool { return pod.UID == cached.UID }); i >= 0 {
+		return onNode[i], err
+	}
+	return nil, err
 }
 
 // graceOf is never zero. That would remove the pod before its kubelet has stopped it, and let it run twice.

@@ -56,7 +56,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	case !last && !pods.IsCritical(pod), d.n.Retired() && d.usesLocalVolume(pod):
 		// A pod whose local volume is given up starts again only once this node is gone.
 		return nil
-	case d.moving.Has(workload) || d.expectsPod(h, replicas):
+	case d.moving.Has(workload) || d.expectsPod(h, replicas, declared):
 		return waitsFor(h)
 	default:
 		d.moving.Insert(workload)
@@ -86,12 +86,13 @@ func (d *drain) usesLocalVolume(pod *corev1.Pod) bool {
 }
 
 // expectsPod reports whether the workload has just lost a pod, and is about to have another ready.
-func (d *drain) expectsPod(h health, replicas int) bool {
+func (d *drain) expectsPod(h health, replicas int, declared bool) bool {
 	starting := func(pod *corev1.Pod) bool {
 		return d.clock.Before(pod.CreationTimestamp.Add(d.g.Strategy.WorkloadTimeout))
 	}
-	return slices.ContainsFunc(h.unready, starting) ||
-		h.active() < replicas && (slices.ContainsFunc(h.terminating, d.isWithinGrace) || d.step.Before(h.lostAt.Add(controllerLag)))
+	// An operator doesn't say how many pods it wants, and may make the next only once the old one has gone.
+	short := h.active() < replicas || !declared && !h.progressAt.After(h.lostAt)
+	return slices.ContainsFunc(h.unready, starting) || short && (slices.ContainsFunc(h.terminating, d.isWithinGrace) || d.step.Before(h.lostAt.Add(controllerLag)))
 }
 
 // hasNowhereToGo reports whether the group is being emptied, and no other node takes the workload's pods. Waiting would

@@ -20,21 +20,21 @@ type workloadIndex struct {
 	mu        sync.Mutex
 	workloads map[pods.Workload]*workloadPods
 	released  map[types.UID]*corev1.Pod
-	leaving   map[types.UID]leavingPod
 }
 
 type workloadPods struct {
-	podCounts
-	// readyOn counts the ready pods by node.
+	podTimes
+	// serving has the ready pods, and readyOn counts them by node. Leaving are those among them that this process has asked to go.
+	serving sets.Set[types.UID]
 	readyOn map[string]int
+	leaving map[types.UID]leavingPod
 	// others are the pods that aren't ready, are terminating or are released. Fallen are those among them that have been ready.
 	others map[types.UID]*corev1.Pod
 	fallen sets.Set[types.UID]
 }
 
-// podCounts leave out released pods. The times are the log's, and zero if this process has not seen such a thing.
-type podCounts struct {
-	ready int
+// podTimes leave out released pods. They are the log's, and zero if this process has not seen such a thing.
+type podTimes struct {
 	// progressAt is when a pod last turned ready for the first time, recoveredAt when one last did so again, and lostAt when
 	// one last stopped being ready or left.
 	progressAt, recoveredAt, lostAt time.Time
@@ -45,14 +45,16 @@ type podCounts struct {
 
 // health is one workload at one moment. Its lists are by name.
 type health struct {
-	podCounts
+	podTimes
+	// ready leaves out released pods.
+	ready                          int
 	unready, terminating, released []*corev1.Pod
 }
 
 func (h health) active() int { return h.ready + len(h.unready) }
 
 func newWorkloadIndex() *workloadIndex {
-	return &workloadIndex{workloads: map[pods.Workload]*workloadPods{}, released: map[types.UID]*corev1.Pod{}, leaving: map[types.UID]leavingPod{}}
+	return &workloadIndex{workloads: map[pods.Workload]*workloadPods{}, released: map[types.UID]*corev1.Pod{}}
 }
 
 func serves(pod *corev1.Pod) bool {
@@ -63,9 +65,6 @@ func serves(pod *corev1.Pod) bool {
 func (x *workloadIndex) update(before, after *corev1.Pod, now time.Time) (changed bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if before != nil && !serves(after) {
-		delete(x.leaving, before.UID)
-	}
 	left, joined := x.count(before, -1), x.count(after, +1)
 	if left == nil && joined == nil {
 		return false
@@ -78,8 +77,11 @@ func (x *workloadIndex) update(before, after *corev1.Pod, now time.Time) (change
 			left.fallen.Insert(after.UID)
 		}
 	}
+	if left != nil && !left.serving.Has(before.UID) {
+		delete(left.leaving, before.UID)
+	}
 	if left != nil && left != joined {
-		if left.fallen.Delete(before.UID); left.ready+len(left.others) == 0 {
+		if left.fallen.Delete(before.UID); left.serving.Len()+len(left.others) == 0 {
 			workload, _ := pods.WorkloadOf(before)
 			delete(x.workloads, workload)
 		}
@@ -111,12 +113,17 @@ func (x *workloadIndex) count(pod *corev1.Pod, delta int) *workloadPods {
 	}
 	w := x.workloads[workload]
 	if w == nil {
-		w = &workloadPods{readyOn: map[string]int{}, others: map[types.UID]*corev1.Pod{}, fallen: sets.New[types.UID]()}
+		w = &workloadPods{
+			serving: sets.New[types.UID](), readyOn: map[string]int{}, leaving: map[types.UID]leavingPod{},
+			others: map[types.UID]*corev1.Pod{}, fallen: sets.New[types.UID](),
+		}
 		x.workloads[workload] = w
 	}
 	switch node := pod.Spec.NodeName; {
 	case serves(pod):
-		w.ready += delta
+		if w.serving.Delete(pod.UID); delta > 0 {
+			w.serving.Insert(pod.UID)
+		}
 		if w.readyOn[node] += delta; w.readyOn[node] == 0 {
 			delete(w.readyOn, node)
 		}
@@ -135,7 +142,7 @@ func (x *workloadIndex) healthOf(workload pods.Workload) (h health) {
 	if w == nil {
 		return h
 	}
-	h.podCounts = w.podCounts
+	h.podTimes, h.ready = w.podTimes, w.serving.Len()
 	for _, pod := range slices.SortedFunc(maps.Values(w.others), pods.CompareNames) {
 		switch {
 		case pod.DeletionTimestamp != nil:
@@ -180,13 +187,13 @@ func (x *workloadIndex) readyNodes(workload pods.Workload) []string {
 	return nil
 }
 
-// isReadyOnAny reports whether the workload has a ready pod on a node that matches. Match must not call the index.
+// isReadyOnAny reports whether the workload has a ready pod that isn't leaving on a node that matches. Match must not call the index.
 func (x *workloadIndex) isReadyOnAny(workload pods.Workload, match func(node string) bool) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if w := x.workloads[workload]; w != nil {
-		for node := range w.readyOn {
-			if match(node) {
+		for node, ready := range w.readyOn {
+			if match(node) && ready > w.leavingOn(node) {
 				return true
 			}
 		}
