@@ -1,6 +1,7 @@
 package provisioner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,8 +17,8 @@ import (
 )
 
 const (
-	// longestLogRead is how long catching up with the log may take before the Node has to be read again.
-	longestLogRead   = time.Second
+	// longestLastRead is how old the read before the last one may be when a machine stops.
+	longestLastRead  = time.Second
 	maxNodeReads     = 3
 	loggedFinalizers = 10
 )
@@ -99,11 +100,14 @@ func (p *provisioner) lostItsCordon(n *group.Node) bool {
 }
 
 // confirmEmpty is the last check before a machine stops, since the cache and the view may both lag. It reads the Node
-// before the log, because a new drain is in the log before its cordon is on the Node.
+// before the log, because a new drain is in the log before its cordon is on the Node. If the log is slow, as while one
+// NATS server is down, the Node is read again and must not have changed.
 func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 	if !n.ReliesOnCordon() {
 		return loop.CheckGuard(ctx)
 	}
+	var lastVersion string
+	var logReadAt time.Time
 	for range maxNodeReads {
 		node, err := kube.ReadOwn(ctx, p.Cluster, n.Name, n.Identity())
 		if err != nil {
@@ -112,9 +116,15 @@ func (p *provisioner) confirmEmpty(ctx context.Context, n *group.Node) error {
 		if node != nil && !node.Spec.Unschedulable {
 			return errors.New("its Node has no cordon, and has to be drained again")
 		}
-		lookedAt := p.loop.Now()
-		if err := loop.CheckGuard(ctx); err != nil || p.loop.Now().Sub(lookedAt) < longestLogRead {
+		lookedAt, version := p.loop.Now(), cmp.Or(node, &corev1.Node{}).ResourceVersion
+		if version == lastVersion && lookedAt.Sub(logReadAt) < longestLastRead {
+			return nil
+		}
+		if err := loop.CheckGuard(ctx); err != nil {
 			return err
+		}
+		if lastVersion, logReadAt = version, p.loop.Now(); logReadAt.Sub(lookedAt) < longestLastRead {
+			return nil
 		}
 	}
 	return errors.New("the log answers too slowly to be sure that the node is still empty; check NATS")

@@ -10,9 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/drover-project/drover/internal/engine/loop"
-	"github.com/drover-project/drover/internal/engine/view"
-	"github.com/drover-project/drover/internal/store/eventlog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -213,7 +210,7 @@ func TestAProvisionerThatHasToWaitForTheLogLooksAtTheNodeAgain(t *testing.T) {
 		w.kill("drainer")
 		// The Node registers while the provisioner, which has found none, waits for its second guard.
 		w.pass(bootTime - slowHead*3/2)
-		w.runService(slowLog{w.log}, "provisioner", w.service("provisioner"))
+		w.runService(slowLog{w.log, func() {}}, "provisioner", w.service("provisioner"))
 		w.pass(time.Hour)
 		require.Len(w, web.machines(), 1)
 		w.restart("provisioner")
@@ -298,28 +295,5 @@ func TestAProvisionerWhoseCacheLacksANodeStillDeletesIt(t *testing.T) {
 		web.delete(false)
 		s.pass(time.Hour)
 		assert.Empty(s, web.nodes())
-	})
-}
-
-const slowHead = 2 * time.Second
-
-// slowLog takes its time to name its head to a guard.
-type slowLog struct{ view.Log }
-
-func (l slowLog) Head(ctx context.Context) (eventlog.Head, error) {
-	if key, _ := loop.EffectOf(ctx); key != (loop.Key{}) {
-		sleep(ctx, slowHead)
-	}
-	return l.Log.Head(ctx)
-}
-
-func TestAProvisionerWhoseLogIsTooSlowToStopAMachineSaysSo(t *testing.T) {
-	scenario(t, func(w *world) {
-		web := w.ready("web", "fixed_node_count: 1")
-		w.kill("provisioner")
-		w.runService(slowLog{w.log}, "provisioner", w.service("provisioner"))
-		web.delete(false)
-		assert.Contains(w, web.waitsFor("NodeStalled"), "the log answers too slowly")
-		assert.Len(w, web.machines(), 1)
 	})
 }
