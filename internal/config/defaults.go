@@ -31,6 +31,11 @@ var clusterDefaults = &configv1.Cluster{
 		StuckPodTimeout:     durationpb.New(5 * time.Minute),
 		ForcedGracePeriod:   durationpb.New(30 * time.Second),
 	},
+	Autoscaler: &configv1.Autoscaler{
+		PriorityCutoff:   new(int32(-10)),
+		SchedulerTimeout: durationpb.New(30 * time.Second),
+		BookingTime:      durationpb.New(10 * time.Minute),
+	},
 	Machines: &configv1.Machines{
 		PollInterval:   durationpb.New(30 * time.Second),
 		CallTimeout:    durationpb.New(10 * time.Minute),

@@ -17,6 +17,8 @@ type model struct {
 	groups   []*group // by name
 	groupOf  map[string]*group
 	pools    int
+	// overruled guards no node. As a policy, it keeps the pods of Snapshot.Overruled in classes of their own.
+	overruled pods.PolicyID
 	// shapes and classes are indexed by their ids.
 	shapes  []*shape
 	classes []*class
@@ -41,6 +43,14 @@ func newModel(s *Snapshot) *model {
 		if g.Refuses != nil {
 			g.policy = m.AddPolicy(g.Refuses)
 		}
+	}
+	if s.Overruled != nil {
+		m.overruled = m.AddPolicy(func(pod *corev1.Pod) string {
+			if s.Overruled(pod) {
+				return "the scheduler has refused it"
+			}
+			return ""
+		})
 	}
 	slices.SortFunc(m.groups, func(a, b *group) int { return cmp.Compare(a.Name, b.Name) })
 	return m

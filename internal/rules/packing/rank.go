@@ -23,6 +23,7 @@ type groupScore struct {
 
 func compareScores(a, b groupScore) int {
 	return cmp.Or(
+		cmp.Compare(a.Doubt, b.Doubt),
 		cmp.Compare(b.preference, a.preference),
 		cmp.Compare(b.Priority, a.Priority),
 		cmp.Compare(a.idleGPUs, b.idleGPUs),
@@ -36,6 +37,8 @@ func (o groupScore) losesTo(winner groupScore) string {
 	switch {
 	case compareScores(o, winner) < 0:
 		return "the pod fits on a node that other pods need anyway"
+	case o.Doubt != winner.Doubt:
+		return o.DoubtReason
 	case o.preference != winner.preference:
 		return fmt.Sprintf("its preferred affinity scores %d against %d", o.preference, winner.preference)
 	case o.Priority != winner.Priority:

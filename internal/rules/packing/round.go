@@ -140,18 +140,37 @@ func (so *scaleOut) reset(extra []int) {
 // choose finds a node for the class's next pod. It opens nodes that are on their way one at a time and best group
 // first, just as it adds new ones, so that a later call packs them the way that they were meant.
 func (so *scaleOut) choose(c *class) *node {
-	if n := c.firstFit(so.existing); n != nil {
-		return n
+	for _, p := range so.existing {
+		if c.RefusalOf(so.overruled) != "" && p.nodes[0].stage == Existing {
+			continue
+		}
+		if n := c.firstFitIn(p, len(p.nodes)); n != nil {
+			return n
+		}
 	}
 	if c.ranking == nil {
 		c.ranking = so.rank(c)
 	}
-	for _, o := range c.ranking {
+	for ranking := c.ranking; len(ranking) > 0; {
+		equal := 1
+		for equal < len(ranking) && ranking[equal].Doubt == ranking[0].Doubt {
+			equal++
+		}
+		if n := so.chooseAmong(ranking[:equal], c); n != nil {
+			return n
+		}
+		ranking = ranking[equal:]
+	}
+	return nil
+}
+
+func (so *scaleOut) chooseAmong(ranking []groupScore, c *class) *node {
+	for _, o := range ranking {
 		if n := c.firstFitIn(o.pool, o.opened); n != nil {
 			return n
 		}
 	}
-	for _, o := range c.ranking {
+	for _, o := range ranking {
 		// The nodes without an object are all alike, so only the first needs a try.
 		if n := c.firstFitIn(o.pool, min(len(o.pool.nodes), max(o.opened, o.starting)+1)); n != nil {
 			return so.open(c, o, n)
@@ -160,7 +179,7 @@ func (so *scaleOut) choose(c *class) *node {
 			return so.open(c, o, o.next())
 		}
 	}
-	for _, o := range c.ranking {
+	for _, o := range ranking {
 		if o.planned()-o.Coming < o.room() && so.nextTakes(o, c) {
 			return so.open(c, o, o.next())
 		}

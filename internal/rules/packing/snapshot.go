@@ -9,6 +9,7 @@ package packing
 import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 )
 
@@ -24,6 +25,14 @@ type Snapshot struct {
 	StorageClasses []*storagev1.StorageClass
 	Namespaces     []*corev1.Namespace
 	Groups         []Group
+	// CSINodes have the Nodes' limits on attached volumes.
+	CSINodes       []*storagev1.CSINode
+	ResourceClaims []*resourcev1.ResourceClaim
+	ResourceSlices []*resourcev1.ResourceSlice
+	DeviceClasses  []*resourcev1.DeviceClass
+	// Overruled, if set, reports whether the scheduler has refused a pending pod although a node seems to have room for it.
+	// ScaleOut then looks only among the nodes that can't take pods yet.
+	Overruled func(*corev1.Pod) bool
 }
 
 func (s *Snapshot) boundPods(yield func(*corev1.Pod) bool) {
@@ -58,12 +67,23 @@ type Group struct {
 	// Template has the labels, taints and allocatable of a new node. Each new node gets a hostname of its own.
 	// A group without a template can't grow.
 	Template *corev1.Node
+	// AttachLimits says, by CSI driver, how many volumes a new node can attach.
+	AttachLimits map[string]int32
+	// Slices are those that a new node publishes. They name no node, and each new node has pools of its own.
+	Slices []*resourcev1.ResourceSliceSpec
+	// NodePods has, by pods.NodePodName, what the pods that belong to each of its nodes really request. It overrules a
+	// DaemonSet's template. A name that no DaemonSet has is one more pod on every new node.
+	NodePods map[string]corev1.ResourceList
 	// Coming is how many nodes are on their way and not in Snapshot.Nodes. Those that are there are marked Starting.
 	Coming int
 	// Room is how many nodes it may add, beyond those on their way.
 	Room int
 	// Blocked is why it can't grow now, such as "it is out of stock". Its nodes on their way still take pods.
 	Blocked string
+	// Doubt is above zero if its new nodes may never work, for the reason DoubtReason. Such nodes, even those on their way,
+	// get only the pods that no group with less doubt can take.
+	Doubt       int
+	DoubtReason string
 	// Priority ranks groups that a pod prefers equally. The higher wins.
 	Priority int
 	// Spare is how many empty nodes it keeps. A cordoned or leaving node isn't one.

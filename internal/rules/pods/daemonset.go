@@ -2,15 +2,33 @@ package pods
 
 import (
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+const daemonSetKind = "DaemonSet"
+
+// NodePodName returns the name that a pod which belongs to its node shares with its like on other nodes, such as
+// "DaemonSet kube-system/cilium".
+func NodePodName(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if _, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]; mirror || owner == nil || owner.Kind == "Node" {
+		return Workload{"Pod", pod.Namespace, strings.TrimSuffix(pod.Name, "-"+pod.Spec.NodeName)}.String()
+	}
+	return Workload{owner.Kind, pod.Namespace, owner.Name}.String()
+}
+
+// DaemonSetName returns the NodePodName of the DaemonSet's pods.
+func DaemonSetName(set *appsv1.DaemonSet) string {
+	return Workload{daemonSetKind, set.Namespace, set.Name}.String()
+}
+
 // DaemonSetOf returns the name of the pod's DaemonSet, or "".
 func DaemonSetOf(pod *corev1.Pod) string {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == "DaemonSet" {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil && owner.Kind == daemonSetKind {
 		return owner.Name
 	}
 	return ""
@@ -46,7 +64,7 @@ func templatePod(set *appsv1.DaemonSet) *corev1.Pod {
 // TargetNode returns the node that a DaemonSet made the pod for, which its node affinity names, or "".
 func TargetNode(pod *corev1.Pod) string {
 	affinity := nodeAffinity(pod)
-	if DaemonSetOf(pod) == "" || affinity == nil || affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+	if !BelongsToNode(pod) || affinity == nil || affinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
 		return ""
 	}
 	for _, term := range affinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms {

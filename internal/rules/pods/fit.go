@@ -20,7 +20,7 @@ type Shape struct {
 
 // Fits reports whether the node passes the filter and has room. Class.Conflict checks the rest.
 func (s *Shape) Fits(n *Node) bool {
-	return n.Free.Covers(s.Requests) && s.allowed.get(n, func() bool { return s.refusal(n) == "" && s.Allows(n.Object) }) && s.takenPort(n) == nil
+	return n.Free.Covers(s.Requests) && s.allowed.get(n, func() bool { return s.RefusalOf(n.Policy) == "" && s.Allows(n.Object) }) && s.takenPort(n) == nil
 }
 
 func (s *Shape) takenPort(n *Node) *HostPort {
@@ -34,7 +34,7 @@ func (s *Shape) takenPort(n *Node) *HostPort {
 
 // WhyNotNew says why the shape doesn't fit a new node, which runs only DaemonSet pods, or returns "".
 func (m *Model) WhyNotNew(s *Shape, n *Node) string {
-	if refusal := s.refusal(n); refusal != "" {
+	if refusal := s.RefusalOf(n.Policy); refusal != "" {
 		return refusal
 	}
 	for _, key := range slices.Sorted(maps.Keys(s.selector)) {

@@ -95,11 +95,12 @@ func (f *NodeFilter) tolerates(taint *corev1.Taint) bool {
 	return FindToleration(f.tolerations, taint) != nil
 }
 
-func (f *NodeFilter) refusal(n *Node) string {
-	if n.Policy == 0 {
+// RefusalOf returns what one of the model's policies has said of the pod, or "".
+func (f *NodeFilter) RefusalOf(policy PolicyID) string {
+	if policy == 0 {
 		return ""
 	}
-	return f.refusals[n.Policy-1]
+	return f.refusals[policy-1]
 }
 
 func (f *NodeFilter) unreachableVolume(node *corev1.Node) *volumeRule {

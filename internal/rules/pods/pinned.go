@@ -2,6 +2,9 @@ package pods
 
 import (
 	"fmt"
+	"slices"
+	"strings"
+	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,6 +18,8 @@ const (
 	// AnnotationSafeToEvict, set to "false" on a pod, keeps its node from a scale-in. "true" lets a pod go although it is
 	// a Job's, has no controller, or has local storage.
 	AnnotationSafeToEvict = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+	// AnnotationSafeToEvictVolumes lists, between commas, the pod's local volumes whose data it can do without.
+	AnnotationSafeToEvictVolumes = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
 	// AnnotationScaleDownDisabled, set to "true" on a Node, keeps it from a scale-in.
 	AnnotationScaleDownDisabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 )
@@ -65,10 +70,12 @@ func ToleratesCordon(pod *corev1.Pod) bool {
 	return FindToleration(pod.Spec.Tolerations, &CordonTaint) != nil
 }
 
-// localVolume returns the pod's first volume whose data would be lost with the node's disk, or nil.
+// localVolume returns the pod's first volume whose data would be lost with the node's disk, and be missed, or nil.
 func localVolume(pod *corev1.Pod) *corev1.Volume {
+	safe := strings.FieldsFunc(pod.Annotations[AnnotationSafeToEvictVolumes], func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 	for i, volume := range pod.Spec.Volumes {
-		if volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory {
+		onDisk := volume.HostPath != nil || volume.EmptyDir != nil && volume.EmptyDir.Medium != corev1.StorageMediumMemory
+		if onDisk && !slices.Contains(safe, volume.Name) {
 			return &pod.Spec.Volumes[i]
 		}
 	}

@@ -7,11 +7,14 @@ package pods
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/drover-project/drover/internal/group"
 )
 
 // BuiltInPriorities has the priority of each PriorityClass that every cluster has.
@@ -46,11 +49,28 @@ func IsCritical(pod *corev1.Pod) bool {
 	return max(schedulinghelper.PodPriority(pod), BuiltInPriorities[pod.Spec.PriorityClassName]) >= systemCritical
 }
 
-// BelongsToNode reports whether the pod is a mirror pod or a DaemonSet's, and so can't move.
+// AnnotationDaemonSetPod, set to "true", marks a pod of a controller that works like a DaemonSet.
+const AnnotationDaemonSetPod = "cluster-autoscaler.kubernetes.io/daemonset-pod"
+
+// BelongsToNode reports whether the pod is a mirror pod, a DaemonSet's or like one, and so can't move. Other makers have
+// kinds such as ExtendedDaemonSetReplicaSet.
 func BelongsToNode(pod *corev1.Pod) bool {
 	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
-	return mirror || DaemonSetOf(pod) != ""
+	return mirror || strings.Contains(ControllerKind(pod), daemonSetKind) || pod.Annotations[AnnotationDaemonSetPod] == "true"
 }
+
+// IsExpendable reports whether the pod's priority is too low for it to get a node or to keep one.
+func IsExpendable(pod *corev1.Pod, cutoff int32) bool {
+	return schedulinghelper.PodPriority(pod) < cutoff && !BelongsToNode(pod)
+}
+
+// MayPreempt reports whether the pod may take the place of pods with a lower priority.
+func MayPreempt(pod *corev1.Pod) bool {
+	return pod.Spec.PreemptionPolicy == nil || *pod.Spec.PreemptionPolicy != corev1.PreemptNever
+}
+
+// AnnotationConsumesRequest names the ProvisioningRequest, in the pod's namespace, that its room was asked for with.
+const AnnotationConsumesRequest = "autoscaling.x-k8s.io/consume-provisioning-request"
 
 // IsMovable reports whether the pod will need room elsewhere if its node goes. A released pod has its successor for that.
 func IsMovable(pod *corev1.Pod) bool { return IsActive(pod) && !BelongsToNode(pod) && !IsReleased(pod) }
@@ -62,6 +82,19 @@ func IsUnschedulable(pod *corev1.Pod) bool {
 	}
 	scheduled := Condition(pod, corev1.PodScheduled)
 	return scheduled.Status == corev1.ConditionFalse && scheduled.Reason == corev1.PodReasonUnschedulable
+}
+
+// RefusedAt returns when a scheduler last gave a new reason for not binding the pod, by the cluster's clock. kube-scheduler
+// leaves the condition's times alone when only the message changes, but the managed fields show that write.
+func RefusedAt(pod *corev1.Pod) time.Time {
+	scheduled := Condition(pod, corev1.PodScheduled)
+	at := group.Later(scheduled.LastProbeTime.Time, scheduled.LastTransitionTime.Time)
+	for _, entry := range pod.ManagedFields {
+		if entry.Subresource == "status" && entry.Time != nil {
+			at = group.Later(at, entry.Time.Time)
+		}
+	}
+	return at
 }
 
 // Condition returns the pod's condition of this type, or the zero value.

@@ -30,7 +30,8 @@ func trimMeta(meta *metav1.ObjectMeta, annotations ...string) metav1.ObjectMeta 
 func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	trimmed := &corev1.Pod{
 		ObjectMeta: trimMeta(&pod.ObjectMeta, corev1.MirrorPodAnnotationKey, AnnotationDoNotDisrupt, AnnotationSafeToEvict,
-			AnnotationSuccessorFirst, AnnotationReleasedHash, AnnotationReleasedAt, AnnotationHookOf),
+			AnnotationSuccessorFirst, AnnotationReleasedHash, AnnotationReleasedAt, AnnotationHookOf,
+			AnnotationDaemonSetPod, AnnotationSafeToEvictVolumes, AnnotationConsumesRequest),
 		Spec:   trimPodSpec(pod),
 		Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
 	}
@@ -39,6 +40,9 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 		trimmed.ManagedFields = NodeNameOwnership
 	}
 	trimmed.Spec.TerminationGracePeriodSeconds, trimmed.Spec.PriorityClassName = pod.Spec.TerminationGracePeriodSeconds, pod.Spec.PriorityClassName
+	if !MayPreempt(pod) {
+		trimmed.Spec.PreemptionPolicy = pod.Spec.PreemptionPolicy
+	}
 	if volume := localVolume(pod); volume != nil {
 		trimmed.Spec.Volumes = append(trimmed.Spec.Volumes, *volume)
 	}
@@ -47,7 +51,11 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 	for _, c := range pod.Status.Conditions {
 		if c.Type == corev1.PodScheduled || c.Type == corev1.PodReady {
-			trimmed.Status.Conditions = append(trimmed.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason})
+			kept := corev1.PodCondition{Type: c.Type, Status: c.Status, Reason: c.Reason}
+			if c.Type == corev1.PodScheduled && IsUnschedulable(pod) {
+				kept.Message, kept.LastProbeTime = c.Message, metav1.NewTime(RefusedAt(pod))
+			}
+			trimmed.Status.Conditions = append(trimmed.Status.Conditions, kept)
 		}
 	}
 	return trimmed
@@ -91,13 +99,15 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 	return spec
 }
 
-// TrimDaemonSet keeps a DaemonSet's template, trimmed as a pod is.
+// TrimDaemonSet keeps a DaemonSet's generation, and its template, trimmed as a pod is.
 func TrimDaemonSet(set *appsv1.DaemonSet) *appsv1.DaemonSet {
 	pod := templatePod(set)
-	return &appsv1.DaemonSet{
+	trimmed := &appsv1.DaemonSet{
 		ObjectMeta: trimMeta(&set.ObjectMeta),
 		Spec:       appsv1.DaemonSetSpec{Template: corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: trimPodSpec(pod)}},
 	}
+	trimmed.Generation = set.Generation
+	return trimmed
 }
 
 // TrimClaim keeps what a claim is bound to, or could be.

@@ -134,8 +134,14 @@ type Preset struct {
 	Vcpus           int32                  `protobuf:"varint,2,opt,name=vcpus,proto3" json:"vcpus,omitempty"`
 	MemoryGibibytes int32                  `protobuf:"varint,3,opt,name=memory_gibibytes,json=memoryGibibytes,proto3" json:"memory_gibibytes,omitempty"`
 	Gpus            int32                  `protobuf:"varint,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The value of kubernetes.io/arch, such as arm64. Default: amd64.
+	Architecture string `protobuf:"bytes,1000,opt,name=architecture,proto3" json:"architecture,omitempty"`
+	// The labels that others than Drover put on its Nodes, such as a region's or those of feature discovery.
+	Labels map[string]string `protobuf:"bytes,1001,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The devices that its Nodes publish for dynamic resource allocation.
+	Devices       []*PresetDevices `protobuf:"bytes,1002,rep,name=devices,proto3" json:"devices,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Preset) Reset() {
@@ -196,6 +202,217 @@ func (x *Preset) GetGpus() int32 {
 	return 0
 }
 
+func (x *Preset) GetArchitecture() string {
+	if x != nil {
+		return x.Architecture
+	}
+	return ""
+}
+
+func (x *Preset) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *Preset) GetDevices() []*PresetDevices {
+	if x != nil {
+		return x.Devices
+	}
+	return nil
+}
+
+// Like devices of one driver.
+type PresetDevices struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as gpu.nvidia.com. Required.
+	Driver string `protobuf:"bytes,1,opt,name=driver,proto3" json:"driver,omitempty"`
+	// From 1 to 128.
+	Count      int32                       `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Attributes map[string]*DeviceAttribute `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Kubernetes quantities by name, such as memory: 80Gi.
+	Capacity      map[string]string `protobuf:"bytes,4,rep,name=capacity,proto3" json:"capacity,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PresetDevices) Reset() {
+	*x = PresetDevices{}
+	mi := &file_drover_v1_catalog_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PresetDevices) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PresetDevices) ProtoMessage() {}
+
+func (x *PresetDevices) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_catalog_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PresetDevices.ProtoReflect.Descriptor instead.
+func (*PresetDevices) Descriptor() ([]byte, []int) {
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PresetDevices) GetDriver() string {
+	if x != nil {
+		return x.Driver
+	}
+	return ""
+}
+
+func (x *PresetDevices) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *PresetDevices) GetAttributes() map[string]*DeviceAttribute {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *PresetDevices) GetCapacity() map[string]string {
+	if x != nil {
+		return x.Capacity
+	}
+	return nil
+}
+
+// As in a ResourceSlice.
+type DeviceAttribute struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Exactly one.
+	//
+	// Types that are valid to be assigned to Value:
+	//
+	//	*DeviceAttribute_String_
+	//	*DeviceAttribute_Int
+	//	*DeviceAttribute_Bool
+	//	*DeviceAttribute_Version
+	Value         isDeviceAttribute_Value `protobuf_oneof:"value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeviceAttribute) Reset() {
+	*x = DeviceAttribute{}
+	mi := &file_drover_v1_catalog_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeviceAttribute) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeviceAttribute) ProtoMessage() {}
+
+func (x *DeviceAttribute) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_catalog_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeviceAttribute.ProtoReflect.Descriptor instead.
+func (*DeviceAttribute) Descriptor() ([]byte, []int) {
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *DeviceAttribute) GetValue() isDeviceAttribute_Value {
+	if x != nil {
+		return x.Value
+	}
+	return nil
+}
+
+func (x *DeviceAttribute) GetString_() string {
+	if x != nil {
+		if x, ok := x.Value.(*DeviceAttribute_String_); ok {
+			return x.String_
+		}
+	}
+	return ""
+}
+
+func (x *DeviceAttribute) GetInt() int64 {
+	if x != nil {
+		if x, ok := x.Value.(*DeviceAttribute_Int); ok {
+			return x.Int
+		}
+	}
+	return 0
+}
+
+func (x *DeviceAttribute) GetBool() bool {
+	if x != nil {
+		if x, ok := x.Value.(*DeviceAttribute_Bool); ok {
+			return x.Bool
+		}
+	}
+	return false
+}
+
+func (x *DeviceAttribute) GetVersion() string {
+	if x != nil {
+		if x, ok := x.Value.(*DeviceAttribute_Version); ok {
+			return x.Version
+		}
+	}
+	return ""
+}
+
+type isDeviceAttribute_Value interface {
+	isDeviceAttribute_Value()
+}
+
+type DeviceAttribute_String_ struct {
+	String_ string `protobuf:"bytes,1,opt,name=string,proto3,oneof"`
+}
+
+type DeviceAttribute_Int struct {
+	Int int64 `protobuf:"varint,2,opt,name=int,proto3,oneof"`
+}
+
+type DeviceAttribute_Bool struct {
+	Bool bool `protobuf:"varint,3,opt,name=bool,proto3,oneof"`
+}
+
+type DeviceAttribute_Version struct {
+	// A semantic version.
+	Version string `protobuf:"bytes,4,opt,name=version,proto3,oneof"`
+}
+
+func (*DeviceAttribute_String_) isDeviceAttribute_Value() {}
+
+func (*DeviceAttribute_Int) isDeviceAttribute_Value() {}
+
+func (*DeviceAttribute_Bool) isDeviceAttribute_Value() {}
+
+func (*DeviceAttribute_Version) isDeviceAttribute_Value() {}
+
 type Image struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// MAJOR.MINOR.PATCH.
@@ -215,7 +432,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_drover_v1_catalog_proto_msgTypes[3]
+	mi := &file_drover_v1_catalog_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -227,7 +444,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_catalog_proto_msgTypes[3]
+	mi := &file_drover_v1_catalog_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -240,7 +457,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{3}
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Image) GetKubernetesVersion() string {
@@ -305,7 +522,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_drover_v1_catalog_proto_msgTypes[4]
+	mi := &file_drover_v1_catalog_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -317,7 +534,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_catalog_proto_msgTypes[4]
+	mi := &file_drover_v1_catalog_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -330,7 +547,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{4}
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Revision) GetNumber() int64 {
@@ -392,12 +609,37 @@ const file_drover_v1_catalog_proto_rawDesc = "" +
 	"\x06images\x18\x02 \x03(\v2\x10.drover.v1.ImageR\x06images\"K\n" +
 	"\bPlatform\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
-	"\apresets\x18\x02 \x03(\v2\x11.drover.v1.PresetR\apresets\"q\n" +
+	"\apresets\x18\x02 \x03(\v2\x11.drover.v1.PresetR\apresets\"\xbe\x02\n" +
 	"\x06Preset\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05vcpus\x18\x02 \x01(\x05R\x05vcpus\x12)\n" +
 	"\x10memory_gibibytes\x18\x03 \x01(\x05R\x0fmemoryGibibytes\x12\x12\n" +
-	"\x04gpus\x18\x04 \x01(\x05R\x04gpus\"\xc0\x01\n" +
+	"\x04gpus\x18\x04 \x01(\x05R\x04gpus\x12#\n" +
+	"\farchitecture\x18\xe8\a \x01(\tR\farchitecture\x126\n" +
+	"\x06labels\x18\xe9\a \x03(\v2\x1d.drover.v1.Preset.LabelsEntryR\x06labels\x123\n" +
+	"\adevices\x18\xea\a \x03(\v2\x18.drover.v1.PresetDevicesR\adevices\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x02\n" +
+	"\rPresetDevices\x12\x16\n" +
+	"\x06driver\x18\x01 \x01(\tR\x06driver\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x05R\x05count\x12H\n" +
+	"\n" +
+	"attributes\x18\x03 \x03(\v2(.drover.v1.PresetDevices.AttributesEntryR\n" +
+	"attributes\x12B\n" +
+	"\bcapacity\x18\x04 \x03(\v2&.drover.v1.PresetDevices.CapacityEntryR\bcapacity\x1aY\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x120\n" +
+	"\x05value\x18\x02 \x01(\v2\x1a.drover.v1.DeviceAttributeR\x05value:\x028\x01\x1a;\n" +
+	"\rCapacityEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"z\n" +
+	"\x0fDeviceAttribute\x12\x18\n" +
+	"\x06string\x18\x01 \x01(\tH\x00R\x06string\x12\x12\n" +
+	"\x03int\x18\x02 \x01(\x03H\x00R\x03int\x12\x14\n" +
+	"\x04bool\x18\x03 \x01(\bH\x00R\x04bool\x12\x1a\n" +
+	"\aversion\x18\x04 \x01(\tH\x00R\aversionB\a\n" +
+	"\x05value\"\xc0\x01\n" +
 	"\x05Image\x12-\n" +
 	"\x12kubernetes_version\x18\x01 \x01(\tR\x11kubernetesVersion\x12#\n" +
 	"\rinfra_version\x18\x02 \x01(\x05R\finfraVersion\x12\x0e\n" +
@@ -426,28 +668,38 @@ func file_drover_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_drover_v1_catalog_proto_rawDescData
 }
 
-var file_drover_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_drover_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_drover_v1_catalog_proto_goTypes = []any{
-	(*Catalog)(nil),      // 0: drover.v1.Catalog
-	(*Platform)(nil),     // 1: drover.v1.Platform
-	(*Preset)(nil),       // 2: drover.v1.Preset
-	(*Image)(nil),        // 3: drover.v1.Image
-	(*Revision)(nil),     // 4: drover.v1.Revision
-	(*NodeTemplate)(nil), // 5: drover.v1.NodeTemplate
+	(*Catalog)(nil),         // 0: drover.v1.Catalog
+	(*Platform)(nil),        // 1: drover.v1.Platform
+	(*Preset)(nil),          // 2: drover.v1.Preset
+	(*PresetDevices)(nil),   // 3: drover.v1.PresetDevices
+	(*DeviceAttribute)(nil), // 4: drover.v1.DeviceAttribute
+	(*Image)(nil),           // 5: drover.v1.Image
+	(*Revision)(nil),        // 6: drover.v1.Revision
+	nil,                     // 7: drover.v1.Preset.LabelsEntry
+	nil,                     // 8: drover.v1.PresetDevices.AttributesEntry
+	nil,                     // 9: drover.v1.PresetDevices.CapacityEntry
+	(*NodeTemplate)(nil),    // 10: drover.v1.NodeTemplate
 }
 var file_drover_v1_catalog_proto_depIdxs = []int32{
-	1, // 0: drover.v1.Catalog.platforms:type_name -> drover.v1.Platform
-	3, // 1: drover.v1.Catalog.images:type_name -> drover.v1.Image
-	2, // 2: drover.v1.Platform.presets:type_name -> drover.v1.Preset
-	5, // 3: drover.v1.Revision.template:type_name -> drover.v1.NodeTemplate
-	5, // 4: drover.v1.Revision.resolved:type_name -> drover.v1.NodeTemplate
-	3, // 5: drover.v1.Revision.image:type_name -> drover.v1.Image
-	2, // 6: drover.v1.Revision.preset:type_name -> drover.v1.Preset
-	7, // [7:7] is the sub-list for method output_type
-	7, // [7:7] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	1,  // 0: drover.v1.Catalog.platforms:type_name -> drover.v1.Platform
+	5,  // 1: drover.v1.Catalog.images:type_name -> drover.v1.Image
+	2,  // 2: drover.v1.Platform.presets:type_name -> drover.v1.Preset
+	7,  // 3: drover.v1.Preset.labels:type_name -> drover.v1.Preset.LabelsEntry
+	3,  // 4: drover.v1.Preset.devices:type_name -> drover.v1.PresetDevices
+	8,  // 5: drover.v1.PresetDevices.attributes:type_name -> drover.v1.PresetDevices.AttributesEntry
+	9,  // 6: drover.v1.PresetDevices.capacity:type_name -> drover.v1.PresetDevices.CapacityEntry
+	10, // 7: drover.v1.Revision.template:type_name -> drover.v1.NodeTemplate
+	10, // 8: drover.v1.Revision.resolved:type_name -> drover.v1.NodeTemplate
+	5,  // 9: drover.v1.Revision.image:type_name -> drover.v1.Image
+	2,  // 10: drover.v1.Revision.preset:type_name -> drover.v1.Preset
+	4,  // 11: drover.v1.PresetDevices.AttributesEntry.value:type_name -> drover.v1.DeviceAttribute
+	12, // [12:12] is the sub-list for method output_type
+	12, // [12:12] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_catalog_proto_init() }
@@ -456,13 +708,19 @@ func file_drover_v1_catalog_proto_init() {
 		return
 	}
 	file_drover_v1_template_proto_init()
+	file_drover_v1_catalog_proto_msgTypes[4].OneofWrappers = []any{
+		(*DeviceAttribute_String_)(nil),
+		(*DeviceAttribute_Int)(nil),
+		(*DeviceAttribute_Bool)(nil),
+		(*DeviceAttribute_Version)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_catalog_proto_rawDesc), len(file_drover_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -343,7 +343,10 @@ const (
 	TargetChanged_SPARES_MISSING TargetChanged_Reason = 2
 	TargetChanged_NODES_UNNEEDED TargetChanged_Reason = 3
 	// The provider has no quota or capacity, so the unfilled part is given back.
-	TargetChanged_OUT_OF_STOCK TargetChanged_Reason = 4
+	TargetChanged_OUT_OF_STOCK         TargetChanged_Reason = 4
+	TargetChanged_PROVISIONING_REQUEST TargetChanged_Reason = 5
+	// Its new nodes fail and no pod waits for them any more, so the unfilled part is given back.
+	TargetChanged_NODES_FAILING TargetChanged_Reason = 6
 )
 
 // Enum value maps for TargetChanged_Reason.
@@ -354,13 +357,17 @@ var (
 		2: "SPARES_MISSING",
 		3: "NODES_UNNEEDED",
 		4: "OUT_OF_STOCK",
+		5: "PROVISIONING_REQUEST",
+		6: "NODES_FAILING",
 	}
 	TargetChanged_Reason_value = map[string]int32{
-		"REASON_UNSPECIFIED": 0,
-		"PODS_PENDING":       1,
-		"SPARES_MISSING":     2,
-		"NODES_UNNEEDED":     3,
-		"OUT_OF_STOCK":       4,
+		"REASON_UNSPECIFIED":   0,
+		"PODS_PENDING":         1,
+		"SPARES_MISSING":       2,
+		"NODES_UNNEEDED":       3,
+		"OUT_OF_STOCK":         4,
+		"PROVISIONING_REQUEST": 5,
+		"NODES_FAILING":        6,
 	}
 )
 
@@ -444,7 +451,7 @@ func (x HookFinished_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HookFinished_Result.Descriptor instead.
 func (HookFinished_Result) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{99, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{107, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -709,6 +716,11 @@ type Event struct {
 	//	*Event_LeftoversDeleted
 	//	*Event_TargetChanged
 	//	*Event_CapacityMeasured
+	//	*Event_ScaleOutBackedOff
+	//	*Event_ScaleOutResumed
+	//	*Event_PendingPodsReported
+	//	*Event_RemovalBlocked
+	//	*Event_ProvisioningEnded
 	//	*Event_NodeGroupRestored
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -1605,6 +1617,51 @@ func (x *Event) GetCapacityMeasured() *CapacityMeasured {
 	return nil
 }
 
+func (x *Event) GetScaleOutBackedOff() *ScaleOutBackedOff {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ScaleOutBackedOff); ok {
+			return x.ScaleOutBackedOff
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetScaleOutResumed() *ScaleOutResumed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ScaleOutResumed); ok {
+			return x.ScaleOutResumed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetPendingPodsReported() *PendingPodsReported {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_PendingPodsReported); ok {
+			return x.PendingPodsReported
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetRemovalBlocked() *RemovalBlocked {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_RemovalBlocked); ok {
+			return x.RemovalBlocked
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetProvisioningEnded() *ProvisioningEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_ProvisioningEnded); ok {
+			return x.ProvisioningEnded
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeGroupRestored() *NodeGroupRestored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeGroupRestored); ok {
@@ -2002,6 +2059,26 @@ type Event_CapacityMeasured struct {
 	CapacityMeasured *CapacityMeasured `protobuf:"bytes,151,opt,name=capacity_measured,json=capacityMeasured,proto3,oneof"`
 }
 
+type Event_ScaleOutBackedOff struct {
+	ScaleOutBackedOff *ScaleOutBackedOff `protobuf:"bytes,152,opt,name=scale_out_backed_off,json=scaleOutBackedOff,proto3,oneof"`
+}
+
+type Event_ScaleOutResumed struct {
+	ScaleOutResumed *ScaleOutResumed `protobuf:"bytes,153,opt,name=scale_out_resumed,json=scaleOutResumed,proto3,oneof"`
+}
+
+type Event_PendingPodsReported struct {
+	PendingPodsReported *PendingPodsReported `protobuf:"bytes,154,opt,name=pending_pods_reported,json=pendingPodsReported,proto3,oneof"`
+}
+
+type Event_RemovalBlocked struct {
+	RemovalBlocked *RemovalBlocked `protobuf:"bytes,155,opt,name=removal_blocked,json=removalBlocked,proto3,oneof"`
+}
+
+type Event_ProvisioningEnded struct {
+	ProvisioningEnded *ProvisioningEnded `protobuf:"bytes,156,opt,name=provisioning_ended,json=provisioningEnded,proto3,oneof"`
+}
+
 type Event_NodeGroupRestored struct {
 	// From `drover restore`. Also from the provisioner.
 	NodeGroupRestored *NodeGroupRestored `protobuf:"bytes,170,opt,name=node_group_restored,json=nodeGroupRestored,proto3,oneof"`
@@ -2194,6 +2271,16 @@ func (*Event_LeftoversDeleted) isEvent_Kind() {}
 func (*Event_TargetChanged) isEvent_Kind() {}
 
 func (*Event_CapacityMeasured) isEvent_Kind() {}
+
+func (*Event_ScaleOutBackedOff) isEvent_Kind() {}
+
+func (*Event_ScaleOutResumed) isEvent_Kind() {}
+
+func (*Event_PendingPodsReported) isEvent_Kind() {}
+
+func (*Event_RemovalBlocked) isEvent_Kind() {}
+
+func (*Event_ProvisioningEnded) isEvent_Kind() {}
 
 func (*Event_NodeGroupRestored) isEvent_Kind() {}
 
@@ -5499,7 +5586,12 @@ type TargetChanged struct {
 	// More of the cause, in plain words.
 	Detail string `protobuf:"bytes,8,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Those of nodes that have no pod to move.
-	EmptyNodes    []string `protobuf:"bytes,9,rep,name=empty_nodes,json=emptyNodes,proto3" json:"empty_nodes,omitempty"`
+	EmptyNodes []string `protobuf:"bytes,9,rep,name=empty_nodes,json=emptyNodes,proto3" json:"empty_nodes,omitempty"`
+	// The signatures of all the pods that the new nodes are for. Pods share one if they have one controller and ask for the same.
+	PodSignatures []uint64 `protobuf:"fixed64,10,rep,packed,name=pod_signatures,json=podSignatures,proto3" json:"pod_signatures,omitempty"`
+	// For PROVISIONING_REQUEST, the request as namespace/name, and its UID.
+	Request       string `protobuf:"bytes,11,opt,name=request,proto3" json:"request,omitempty"`
+	RequestUid    string `protobuf:"bytes,12,opt,name=request_uid,json=requestUid,proto3" json:"request_uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5597,16 +5689,443 @@ func (x *TargetChanged) GetEmptyNodes() []string {
 	return nil
 }
 
+func (x *TargetChanged) GetPodSignatures() []uint64 {
+	if x != nil {
+		return x.PodSignatures
+	}
+	return nil
+}
+
+func (x *TargetChanged) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *TargetChanged) GetRequestUid() string {
+	if x != nil {
+		return x.RequestUid
+	}
+	return ""
+}
+
+// Nodes that were added for some pods did not help them, so the group adds no more for pods with that signature.
+type ScaleOutBackedOff struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	PodSignature uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
+	// The oldest of the pods, as namespace/name, and how many there are.
+	Pod      string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	PodCount int64  `protobuf:"varint,3,opt,name=pod_count,json=podCount,proto3" json:"pod_count,omitempty"`
+	// What Kubernetes' scheduler says of that pod.
+	SchedulerReason string `protobuf:"bytes,4,opt,name=scheduler_reason,json=schedulerReason,proto3" json:"scheduler_reason,omitempty"`
+	// The first of the nodes that did not help.
+	Node string `protobuf:"bytes,5,opt,name=node,proto3" json:"node,omitempty"`
+	// Those of them that are empty, and go without the delay of a scale-in.
+	UnusedNodes []string `protobuf:"bytes,6,rep,name=unused_nodes,json=unusedNodes,proto3" json:"unused_nodes,omitempty"`
+	// When the newest of the pods was created, by the cluster's clock. The back-off ends once no pod that old waits.
+	NewestPod *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=newest_pod,json=newestPod,proto3" json:"newest_pod,omitempty"`
+	// A hash of the revision, the DaemonSets and the pod's claims. The back-off ends when it changes.
+	Circumstances uint64 `protobuf:"fixed64,8,opt,name=circumstances,proto3" json:"circumstances,omitempty"`
+	// Set if the cause may pass by itself.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScaleOutBackedOff) Reset() {
+	*x = ScaleOutBackedOff{}
+	mi := &file_drover_v1_events_proto_msgTypes[71]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScaleOutBackedOff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScaleOutBackedOff) ProtoMessage() {}
+
+func (x *ScaleOutBackedOff) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[71]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScaleOutBackedOff.ProtoReflect.Descriptor instead.
+func (*ScaleOutBackedOff) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+}
+
+func (x *ScaleOutBackedOff) GetPodSignature() uint64 {
+	if x != nil {
+		return x.PodSignature
+	}
+	return 0
+}
+
+func (x *ScaleOutBackedOff) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *ScaleOutBackedOff) GetPodCount() int64 {
+	if x != nil {
+		return x.PodCount
+	}
+	return 0
+}
+
+func (x *ScaleOutBackedOff) GetSchedulerReason() string {
+	if x != nil {
+		return x.SchedulerReason
+	}
+	return ""
+}
+
+func (x *ScaleOutBackedOff) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *ScaleOutBackedOff) GetUnusedNodes() []string {
+	if x != nil {
+		return x.UnusedNodes
+	}
+	return nil
+}
+
+func (x *ScaleOutBackedOff) GetNewestPod() *timestamppb.Timestamp {
+	if x != nil {
+		return x.NewestPod
+	}
+	return nil
+}
+
+func (x *ScaleOutBackedOff) GetCircumstances() uint64 {
+	if x != nil {
+		return x.Circumstances
+	}
+	return 0
+}
+
+func (x *ScaleOutBackedOff) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+type ScaleOutResumed struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	PodSignature uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
+	// As in ScaleOutBackedOff.
+	Pod           string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScaleOutResumed) Reset() {
+	*x = ScaleOutResumed{}
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScaleOutResumed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScaleOutResumed) ProtoMessage() {}
+
+func (x *ScaleOutResumed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[72]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScaleOutResumed.ProtoReflect.Descriptor instead.
+func (*ScaleOutResumed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+}
+
+func (x *ScaleOutResumed) GetPodSignature() uint64 {
+	if x != nil {
+		return x.PodSignature
+	}
+	return 0
+}
+
+func (x *ScaleOutResumed) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *ScaleOutResumed) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The pods that get no node from any group. It replaces the last such list.
+type PendingPodsReported struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 50.
+	Pods          []*PendingPods `protobuf:"bytes,1,rep,name=pods,proto3" json:"pods,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingPodsReported) Reset() {
+	*x = PendingPodsReported{}
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingPodsReported) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingPodsReported) ProtoMessage() {}
+
+func (x *PendingPodsReported) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingPodsReported.ProtoReflect.Descriptor instead.
+func (*PendingPodsReported) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+}
+
+func (x *PendingPodsReported) GetPods() []*PendingPods {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+// Pending pods with one signature.
+type PendingPods struct {
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	PodSignature uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
+	// The oldest, as namespace/name.
+	Pod string `protobuf:"bytes,2,opt,name=pod,proto3" json:"pod,omitempty"`
+	// Why this group adds no node for them.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PendingPods) Reset() {
+	*x = PendingPods{}
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PendingPods) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PendingPods) ProtoMessage() {}
+
+func (x *PendingPods) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PendingPods.ProtoReflect.Descriptor instead.
+func (*PendingPods) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+}
+
+func (x *PendingPods) GetPodSignature() uint64 {
+	if x != nil {
+		return x.PodSignature
+	}
+	return 0
+}
+
+func (x *PendingPods) GetPod() string {
+	if x != nil {
+		return x.Pod
+	}
+	return ""
+}
+
+func (x *PendingPods) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// The node has been little used for the delay of a scale-in, and stays.
+type RemovalBlocked struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty once it is well used again.
+	Reason        string `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RemovalBlocked) Reset() {
+	*x = RemovalBlocked{}
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RemovalBlocked) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RemovalBlocked) ProtoMessage() {}
+
+func (x *RemovalBlocked) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RemovalBlocked.ProtoReflect.Descriptor instead.
+func (*RemovalBlocked) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+}
+
+func (x *RemovalBlocked) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// A ProvisioningRequest that the group grew for needs no more nodes.
+type ProvisioningEnded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in TargetChanged.
+	Request    string `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	RequestUid string `protobuf:"bytes,2,opt,name=request_uid,json=requestUid,proto3" json:"request_uid,omitempty"`
+	// Why it did not get all its nodes. Empty if it did.
+	Failure string `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The nodes that it leaves empty, which go without the delay of a scale-in.
+	UnusedNodes   []string `protobuf:"bytes,4,rep,name=unused_nodes,json=unusedNodes,proto3" json:"unused_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ProvisioningEnded) Reset() {
+	*x = ProvisioningEnded{}
+	mi := &file_drover_v1_events_proto_msgTypes[76]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ProvisioningEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ProvisioningEnded) ProtoMessage() {}
+
+func (x *ProvisioningEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[76]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ProvisioningEnded.ProtoReflect.Descriptor instead.
+func (*ProvisioningEnded) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+}
+
+func (x *ProvisioningEnded) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *ProvisioningEnded) GetRequestUid() string {
+	if x != nil {
+		return x.RequestUid
+	}
+	return ""
+}
+
+func (x *ProvisioningEnded) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
+func (x *ProvisioningEnded) GetUnusedNodes() []string {
+	if x != nil {
+		return x.UnusedNodes
+	}
+	return nil
+}
+
 // After its cordon, an unneeded node still has no pod that must stay.
 type RemovalConfirmed struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The workloads whose pods have to find another node, such as "Deployment shop/web".
+	Workloads     []string `protobuf:"bytes,1,rep,name=workloads,proto3" json:"workloads,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5618,7 +6137,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5631,7 +6150,14 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+}
+
+func (x *RemovalConfirmed) GetWorkloads() []string {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
 }
 
 // An unneeded node stays after all, and the target rises by one again.
@@ -5644,7 +6170,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5656,7 +6182,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5669,7 +6195,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -5679,19 +6205,21 @@ func (x *RemovalCalledOff) GetReason() string {
 	return ""
 }
 
-// What a real node of a revision offers to pods.
+// What the real nodes of a revision offer to pods.
 type CapacityMeasured struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Revision int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
 	// Kubernetes quantities by resource name.
-	Allocatable   map[string]string `protobuf:"bytes,2,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Allocatable map[string]string `protobuf:"bytes,2,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Absent until a node has finished its setup.
+	Traits        *NodeTraits `protobuf:"bytes,3,opt,name=traits,proto3" json:"traits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5703,7 +6231,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5716,7 +6244,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -5733,6 +6261,174 @@ func (x *CapacityMeasured) GetAllocatable() map[string]string {
 	return nil
 }
 
+func (x *CapacityMeasured) GetTraits() *NodeTraits {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
+}
+
+// What the real nodes of a revision have in common, beside what Drover gives them.
+type NodeTraits struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Labels map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The keys of the labels in which they have differed, sorted.
+	VaryingLabels []string     `protobuf:"bytes,2,rep,name=varying_labels,json=varyingLabels,proto3" json:"varying_labels,omitempty"`
+	Taints        []*NodeTaint `protobuf:"bytes,3,rep,name=taints,proto3" json:"taints,omitempty"`
+	// How many volumes each CSI driver can attach.
+	AttachLimits map[string]int32 `protobuf:"bytes,4,rep,name=attach_limits,json=attachLimits,proto3" json:"attach_limits,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// Each is the spec of a ResourceSlice, in JSON, without the node's name.
+	ResourceSlices []string   `protobuf:"bytes,5,rep,name=resource_slices,json=resourceSlices,proto3" json:"resource_slices,omitempty"`
+	Pods           []*NodePod `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
+	// A hash of the DaemonSets and of startup_timeout. Once it differs, a new node may be set up in another way.
+	Setup         uint64 `protobuf:"fixed64,7,opt,name=setup,proto3" json:"setup,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeTraits) Reset() {
+	*x = NodeTraits{}
+	mi := &file_drover_v1_events_proto_msgTypes[80]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeTraits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeTraits) ProtoMessage() {}
+
+func (x *NodeTraits) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[80]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeTraits.ProtoReflect.Descriptor instead.
+func (*NodeTraits) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
+}
+
+func (x *NodeTraits) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetVaryingLabels() []string {
+	if x != nil {
+		return x.VaryingLabels
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetTaints() []*NodeTaint {
+	if x != nil {
+		return x.Taints
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetAttachLimits() map[string]int32 {
+	if x != nil {
+		return x.AttachLimits
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetResourceSlices() []string {
+	if x != nil {
+		return x.ResourceSlices
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetPods() []*NodePod {
+	if x != nil {
+		return x.Pods
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetSetup() uint64 {
+	if x != nil {
+		return x.Setup
+	}
+	return 0
+}
+
+// A pod that every node gets: a DaemonSet's, or a static one.
+type NodePod struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "DaemonSet kube-system/cilium".
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Kubernetes quantities by resource name.
+	Requests map[string]string `protobuf:"bytes,2,rep,name=requests,proto3" json:"requests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// A hash of what its DaemonSet's template requests, if it has one. The requests hold for as long as that is the same.
+	Template      uint64 `protobuf:"fixed64,3,opt,name=template,proto3" json:"template,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodePod) Reset() {
+	*x = NodePod{}
+	mi := &file_drover_v1_events_proto_msgTypes[81]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodePod) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodePod) ProtoMessage() {}
+
+func (x *NodePod) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[81]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodePod.ProtoReflect.Descriptor instead.
+func (*NodePod) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+}
+
+func (x *NodePod) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *NodePod) GetRequests() map[string]string {
+	if x != nil {
+		return x.Requests
+	}
+	return nil
+}
+
+func (x *NodePod) GetTemplate() uint64 {
+	if x != nil {
+		return x.Template
+	}
+	return 0
+}
+
 // The log lacks a part of the group's history. Every deletion, retirement, restart and repair is called off, a halt
 // becomes a pause, and the group is on hold: Drover changes no machine, Node or pod of it until a user resumes or deletes it.
 type NodeGroupRestored struct {
@@ -5747,7 +6443,7 @@ type NodeGroupRestored struct {
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5759,7 +6455,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5772,7 +6468,7 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
@@ -5803,7 +6499,7 @@ type MachineAdopted struct {
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5815,7 +6511,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5828,7 +6524,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -5863,7 +6559,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5875,7 +6571,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5888,7 +6584,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -5907,7 +6603,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5919,7 +6615,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5932,7 +6628,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -5946,7 +6642,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5958,7 +6654,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5971,7 +6667,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -5996,7 +6692,7 @@ type NodeAdopted struct {
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6008,7 +6704,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6021,7 +6717,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -6066,7 +6762,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6078,7 +6774,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6091,7 +6787,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -6125,7 +6821,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6137,7 +6833,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6150,7 +6846,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -6171,7 +6867,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6183,7 +6879,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6196,7 +6892,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -6224,7 +6920,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6236,7 +6932,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6249,7 +6945,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -6270,7 +6966,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6282,7 +6978,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6295,7 +6991,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -6314,7 +7010,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6326,7 +7022,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6339,7 +7035,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
 }
 
 // The scheduler has nodes to choose among, and first needs to know what is on them.
@@ -6351,7 +7047,7 @@ type InspectionRequested struct {
 
 func (x *InspectionRequested) Reset() {
 	*x = InspectionRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6363,7 +7059,7 @@ func (x *InspectionRequested) String() string {
 func (*InspectionRequested) ProtoMessage() {}
 
 func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6376,7 +7072,7 @@ func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionRequested.ProtoReflect.Descriptor instead.
 func (*InspectionRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
 }
 
 // What the drainer has found on a node. It replaces what was found before.
@@ -6397,7 +7093,7 @@ type NodeInspected struct {
 
 func (x *NodeInspected) Reset() {
 	*x = NodeInspected{}
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6409,7 +7105,7 @@ func (x *NodeInspected) String() string {
 func (*NodeInspected) ProtoMessage() {}
 
 func (x *NodeInspected) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6422,7 +7118,7 @@ func (x *NodeInspected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInspected.ProtoReflect.Descriptor instead.
 func (*NodeInspected) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *NodeInspected) GetLocalVolume() *LocalVolume {
@@ -6469,7 +7165,7 @@ type InspectionFinished struct {
 
 func (x *InspectionFinished) Reset() {
 	*x = InspectionFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6481,7 +7177,7 @@ func (x *InspectionFinished) String() string {
 func (*InspectionFinished) ProtoMessage() {}
 
 func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6494,7 +7190,7 @@ func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionFinished.ProtoReflect.Descriptor instead.
 func (*InspectionFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
 }
 
 // The group queues for places under the cluster's max_disrupted_nodes. Claims are served in the order of the log, and
@@ -6511,7 +7207,7 @@ type DisruptionsClaimed struct {
 
 func (x *DisruptionsClaimed) Reset() {
 	*x = DisruptionsClaimed{}
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6523,7 +7219,7 @@ func (x *DisruptionsClaimed) String() string {
 func (*DisruptionsClaimed) ProtoMessage() {}
 
 func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6536,7 +7232,7 @@ func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisruptionsClaimed.ProtoReflect.Descriptor instead.
 func (*DisruptionsClaimed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *DisruptionsClaimed) GetCount() int32 {
@@ -6565,7 +7261,7 @@ type SchedulingChanged struct {
 
 func (x *SchedulingChanged) Reset() {
 	*x = SchedulingChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6577,7 +7273,7 @@ func (x *SchedulingChanged) String() string {
 func (*SchedulingChanged) ProtoMessage() {}
 
 func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6590,7 +7286,7 @@ func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulingChanged.ProtoReflect.Descriptor instead.
 func (*SchedulingChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *SchedulingChanged) GetCordoned() bool {
@@ -6617,7 +7313,7 @@ type WorkloadsMoving struct {
 
 func (x *WorkloadsMoving) Reset() {
 	*x = WorkloadsMoving{}
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6629,7 +7325,7 @@ func (x *WorkloadsMoving) String() string {
 func (*WorkloadsMoving) ProtoMessage() {}
 
 func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6642,7 +7338,7 @@ func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsMoving.ProtoReflect.Descriptor instead.
 func (*WorkloadsMoving) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *WorkloadsMoving) GetWorkloads() []*MovedWorkload {
@@ -6667,7 +7363,7 @@ type MovedWorkload struct {
 
 func (x *MovedWorkload) Reset() {
 	*x = MovedWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6679,7 +7375,7 @@ func (x *MovedWorkload) String() string {
 func (*MovedWorkload) ProtoMessage() {}
 
 func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6692,7 +7388,7 @@ func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedWorkload.ProtoReflect.Descriptor instead.
 func (*MovedWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *MovedWorkload) GetName() string {
@@ -6732,7 +7428,7 @@ type WorkloadsRecovered struct {
 
 func (x *WorkloadsRecovered) Reset() {
 	*x = WorkloadsRecovered{}
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6744,7 +7440,7 @@ func (x *WorkloadsRecovered) String() string {
 func (*WorkloadsRecovered) ProtoMessage() {}
 
 func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6757,7 +7453,7 @@ func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsRecovered.ProtoReflect.Descriptor instead.
 func (*WorkloadsRecovered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
 }
 
 // The moved workloads that are less healthy than before, at most 20. It replaces the last such list.
@@ -6770,7 +7466,7 @@ type WorkloadsChecked struct {
 
 func (x *WorkloadsChecked) Reset() {
 	*x = WorkloadsChecked{}
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6782,7 +7478,7 @@ func (x *WorkloadsChecked) String() string {
 func (*WorkloadsChecked) ProtoMessage() {}
 
 func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6795,7 +7491,7 @@ func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsChecked.ProtoReflect.Descriptor instead.
 func (*WorkloadsChecked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *WorkloadsChecked) GetUnhealthy() []*UnhealthyWorkload {
@@ -6823,7 +7519,7 @@ type UnhealthyWorkload struct {
 
 func (x *UnhealthyWorkload) Reset() {
 	*x = UnhealthyWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6835,7 +7531,7 @@ func (x *UnhealthyWorkload) String() string {
 func (*UnhealthyWorkload) ProtoMessage() {}
 
 func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6848,7 +7544,7 @@ func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyWorkload.ProtoReflect.Descriptor instead.
 func (*UnhealthyWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *UnhealthyWorkload) GetName() string {
@@ -6903,7 +7599,7 @@ type BudgetsWaived struct {
 
 func (x *BudgetsWaived) Reset() {
 	*x = BudgetsWaived{}
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6915,7 +7611,7 @@ func (x *BudgetsWaived) String() string {
 func (*BudgetsWaived) ProtoMessage() {}
 
 func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6928,7 +7624,7 @@ func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetsWaived.ProtoReflect.Descriptor instead.
 func (*BudgetsWaived) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *BudgetsWaived) GetReason() string {
@@ -6949,7 +7645,7 @@ type HookStarted struct {
 
 func (x *HookStarted) Reset() {
 	*x = HookStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6961,7 +7657,7 @@ func (x *HookStarted) String() string {
 func (*HookStarted) ProtoMessage() {}
 
 func (x *HookStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6974,7 +7670,7 @@ func (x *HookStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStarted.ProtoReflect.Descriptor instead.
 func (*HookStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *HookStarted) GetName() string {
@@ -7002,7 +7698,7 @@ type HookStalled struct {
 
 func (x *HookStalled) Reset() {
 	*x = HookStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7014,7 +7710,7 @@ func (x *HookStalled) String() string {
 func (*HookStalled) ProtoMessage() {}
 
 func (x *HookStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7027,7 +7723,7 @@ func (x *HookStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStalled.ProtoReflect.Descriptor instead.
 func (*HookStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *HookStalled) GetReason() string {
@@ -7051,7 +7747,7 @@ type HookFinished struct {
 
 func (x *HookFinished) Reset() {
 	*x = HookFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7063,7 +7759,7 @@ func (x *HookFinished) String() string {
 func (*HookFinished) ProtoMessage() {}
 
 func (x *HookFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7076,7 +7772,7 @@ func (x *HookFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookFinished.ProtoReflect.Descriptor instead.
 func (*HookFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *HookFinished) GetName() string {
@@ -7116,7 +7812,7 @@ type ReadyHooksPassed struct {
 
 func (x *ReadyHooksPassed) Reset() {
 	*x = ReadyHooksPassed{}
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7128,7 +7824,7 @@ func (x *ReadyHooksPassed) String() string {
 func (*ReadyHooksPassed) ProtoMessage() {}
 
 func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7141,7 +7837,7 @@ func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHooksPassed.ProtoReflect.Descriptor instead.
 func (*ReadyHooksPassed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
 }
 
 // The Node is excluded from load balancers, which get until this time to drop it.
@@ -7154,7 +7850,7 @@ type LoadBalancersNotified struct {
 
 func (x *LoadBalancersNotified) Reset() {
 	*x = LoadBalancersNotified{}
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7166,7 +7862,7 @@ func (x *LoadBalancersNotified) String() string {
 func (*LoadBalancersNotified) ProtoMessage() {}
 
 func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7179,7 +7875,7 @@ func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancersNotified.ProtoReflect.Descriptor instead.
 func (*LoadBalancersNotified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *LoadBalancersNotified) GetUntil() *timestamppb.Timestamp {
@@ -7200,7 +7896,7 @@ type VolumesDetached struct {
 
 func (x *VolumesDetached) Reset() {
 	*x = VolumesDetached{}
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7212,7 +7908,7 @@ func (x *VolumesDetached) String() string {
 func (*VolumesDetached) ProtoMessage() {}
 
 func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7225,7 +7921,7 @@ func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumesDetached.ProtoReflect.Descriptor instead.
 func (*VolumesDetached) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *VolumesDetached) GetNote() string {
@@ -7246,7 +7942,7 @@ type LeftoversDeleted struct {
 
 func (x *LeftoversDeleted) Reset() {
 	*x = LeftoversDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7258,7 +7954,7 @@ func (x *LeftoversDeleted) String() string {
 func (*LeftoversDeleted) ProtoMessage() {}
 
 func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7271,7 +7967,7 @@ func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftoversDeleted.ProtoReflect.Descriptor instead.
 func (*LeftoversDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *LeftoversDeleted) GetClaims() []string {
@@ -7292,7 +7988,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7304,7 +8000,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7338,7 +8034,7 @@ var File_drover_v1_events_proto protoreflect.FileDescriptor
 
 const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
-	"\x16drover/v1/events.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x1adrover/v1/node_group.proto\x1a\x14drover/v1/spec.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x02\n" +
+	"\x16drover/v1/events.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x1adrover/v1/node_group.proto\x1a\x14drover/v1/spec.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xcc\x02\n" +
 	"\x06Commit\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x18\n" +
@@ -7353,7 +8049,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	" \x03(\v2\x10.drover.v1.EventR\x06events\x12\x1f\n" +
 	"\vcluster_uid\x18\v \x01(\tR\n" +
 	"clusterUidB\b\n" +
-	"\x06author\"\xcd4\n" +
+	"\x06author\"\xd87\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -7455,7 +8151,12 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x10volumes_detached\x18\x8a\x01 \x01(\v2\x1a.drover.v1.VolumesDetachedH\x00R\x0fvolumesDetached\x12K\n" +
 	"\x11leftovers_deleted\x18\x8b\x01 \x01(\v2\x1b.drover.v1.LeftoversDeletedH\x00R\x10leftoversDeleted\x12B\n" +
 	"\x0etarget_changed\x18\x96\x01 \x01(\v2\x18.drover.v1.TargetChangedH\x00R\rtargetChanged\x12K\n" +
-	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasured\x12O\n" +
+	"\x11capacity_measured\x18\x97\x01 \x01(\v2\x1b.drover.v1.CapacityMeasuredH\x00R\x10capacityMeasured\x12P\n" +
+	"\x14scale_out_backed_off\x18\x98\x01 \x01(\v2\x1c.drover.v1.ScaleOutBackedOffH\x00R\x11scaleOutBackedOff\x12I\n" +
+	"\x11scale_out_resumed\x18\x99\x01 \x01(\v2\x1a.drover.v1.ScaleOutResumedH\x00R\x0fscaleOutResumed\x12U\n" +
+	"\x15pending_pods_reported\x18\x9a\x01 \x01(\v2\x1e.drover.v1.PendingPodsReportedH\x00R\x13pendingPodsReported\x12E\n" +
+	"\x0fremoval_blocked\x18\x9b\x01 \x01(\v2\x19.drover.v1.RemovalBlockedH\x00R\x0eremovalBlocked\x12N\n" +
+	"\x12provisioning_ended\x18\x9c\x01 \x01(\v2\x1c.drover.v1.ProvisioningEndedH\x00R\x11provisioningEnded\x12O\n" +
 	"\x13node_group_restored\x18\xaa\x01 \x01(\v2\x1c.drover.v1.NodeGroupRestoredH\x00R\x11nodeGroupRestoredB\x06\n" +
 	"\x04kind\"\xd6\x02\n" +
 	"\x10NodeGroupCreated\x12\x12\n" +
@@ -7685,7 +8386,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06action\x18\x02 \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\"&\n" +
 	"\fRepairBraked\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\r\n" +
-	"\vBrakeLifted\"\xe1\x03\n" +
+	"\vBrakeLifted\"\xf1\x04\n" +
 	"\rTargetChanged\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x03R\x02to\x127\n" +
@@ -7696,23 +8397,83 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05nodes\x18\a \x03(\tR\x05nodes\x12\x16\n" +
 	"\x06detail\x18\b \x01(\tR\x06detail\x12\x1f\n" +
 	"\vempty_nodes\x18\t \x03(\tR\n" +
-	"emptyNodes\x1a;\n" +
+	"emptyNodes\x12%\n" +
+	"\x0epod_signatures\x18\n" +
+	" \x03(\x06R\rpodSignatures\x12\x18\n" +
+	"\arequest\x18\v \x01(\tR\arequest\x12\x1f\n" +
+	"\vrequest_uid\x18\f \x01(\tR\n" +
+	"requestUid\x1a;\n" +
 	"\vAlternative\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"l\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x99\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPODS_PENDING\x10\x01\x12\x12\n" +
 	"\x0eSPARES_MISSING\x10\x02\x12\x12\n" +
 	"\x0eNODES_UNNEEDED\x10\x03\x12\x10\n" +
-	"\fOUT_OF_STOCK\x10\x04\"\x12\n" +
-	"\x10RemovalConfirmed\"*\n" +
+	"\fOUT_OF_STOCK\x10\x04\x12\x18\n" +
+	"\x14PROVISIONING_REQUEST\x10\x05\x12\x11\n" +
+	"\rNODES_FAILING\x10\x06\"\xdc\x02\n" +
+	"\x11ScaleOutBackedOff\x12#\n" +
+	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
+	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x1b\n" +
+	"\tpod_count\x18\x03 \x01(\x03R\bpodCount\x12)\n" +
+	"\x10scheduler_reason\x18\x04 \x01(\tR\x0fschedulerReason\x12\x12\n" +
+	"\x04node\x18\x05 \x01(\tR\x04node\x12!\n" +
+	"\funused_nodes\x18\x06 \x03(\tR\vunusedNodes\x129\n" +
+	"\n" +
+	"newest_pod\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tnewestPod\x12$\n" +
+	"\rcircumstances\x18\b \x01(\x06R\rcircumstances\x120\n" +
+	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"`\n" +
+	"\x0fScaleOutResumed\x12#\n" +
+	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
+	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"A\n" +
+	"\x13PendingPodsReported\x12*\n" +
+	"\x04pods\x18\x01 \x03(\v2\x16.drover.v1.PendingPodsR\x04pods\"\\\n" +
+	"\vPendingPods\x12#\n" +
+	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
+	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"(\n" +
+	"\x0eRemovalBlocked\x12\x16\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x8b\x01\n" +
+	"\x11ProvisioningEnded\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x12\x1f\n" +
+	"\vrequest_uid\x18\x02 \x01(\tR\n" +
+	"requestUid\x12\x18\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\x12!\n" +
+	"\funused_nodes\x18\x04 \x03(\tR\vunusedNodes\"0\n" +
+	"\x10RemovalConfirmed\x12\x1c\n" +
+	"\tworkloads\x18\x01 \x03(\tR\tworkloads\"*\n" +
 	"\x10RemovalCalledOff\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xbe\x01\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xed\x01\n" +
 	"\x10CapacityMeasured\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12N\n" +
-	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x1a>\n" +
+	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x12-\n" +
+	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcd\x03\n" +
+	"\n" +
+	"NodeTraits\x129\n" +
+	"\x06labels\x18\x01 \x03(\v2!.drover.v1.NodeTraits.LabelsEntryR\x06labels\x12%\n" +
+	"\x0evarying_labels\x18\x02 \x03(\tR\rvaryingLabels\x12,\n" +
+	"\x06taints\x18\x03 \x03(\v2\x14.drover.v1.NodeTaintR\x06taints\x12L\n" +
+	"\rattach_limits\x18\x04 \x03(\v2'.drover.v1.NodeTraits.AttachLimitsEntryR\fattachLimits\x12'\n" +
+	"\x0fresource_slices\x18\x05 \x03(\tR\x0eresourceSlices\x12&\n" +
+	"\x04pods\x18\x06 \x03(\v2\x12.drover.v1.NodePodR\x04pods\x12\x14\n" +
+	"\x05setup\x18\a \x01(\x06R\x05setup\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
+	"\x11AttachLimitsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xb4\x01\n" +
+	"\aNodePod\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12<\n" +
+	"\brequests\x18\x02 \x03(\v2 .drover.v1.NodePod.RequestsEntryR\brequests\x12\x1a\n" +
+	"\btemplate\x18\x03 \x01(\x06R\btemplate\x1a;\n" +
+	"\rRequestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x01\n" +
 	"\x11NodeGroupRestored\x12;\n" +
@@ -7821,7 +8582,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 108)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 119)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -7901,55 +8662,67 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*RepairBraked)(nil),              // 75: drover.v1.RepairBraked
 	(*BrakeLifted)(nil),               // 76: drover.v1.BrakeLifted
 	(*TargetChanged)(nil),             // 77: drover.v1.TargetChanged
-	(*RemovalConfirmed)(nil),          // 78: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 79: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 80: drover.v1.CapacityMeasured
-	(*NodeGroupRestored)(nil),         // 81: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 82: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 83: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 84: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 85: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 86: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 87: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 88: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 89: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 90: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 91: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 92: drover.v1.OwnerTookOver
-	(*InspectionRequested)(nil),       // 93: drover.v1.InspectionRequested
-	(*NodeInspected)(nil),             // 94: drover.v1.NodeInspected
-	(*InspectionFinished)(nil),        // 95: drover.v1.InspectionFinished
-	(*DisruptionsClaimed)(nil),        // 96: drover.v1.DisruptionsClaimed
-	(*SchedulingChanged)(nil),         // 97: drover.v1.SchedulingChanged
-	(*WorkloadsMoving)(nil),           // 98: drover.v1.WorkloadsMoving
-	(*MovedWorkload)(nil),             // 99: drover.v1.MovedWorkload
-	(*WorkloadsRecovered)(nil),        // 100: drover.v1.WorkloadsRecovered
-	(*WorkloadsChecked)(nil),          // 101: drover.v1.WorkloadsChecked
-	(*UnhealthyWorkload)(nil),         // 102: drover.v1.UnhealthyWorkload
-	(*BudgetsWaived)(nil),             // 103: drover.v1.BudgetsWaived
-	(*HookStarted)(nil),               // 104: drover.v1.HookStarted
-	(*HookStalled)(nil),               // 105: drover.v1.HookStalled
-	(*HookFinished)(nil),              // 106: drover.v1.HookFinished
-	(*ReadyHooksPassed)(nil),          // 107: drover.v1.ReadyHooksPassed
-	(*LoadBalancersNotified)(nil),     // 108: drover.v1.LoadBalancersNotified
-	(*VolumesDetached)(nil),           // 109: drover.v1.VolumesDetached
-	(*LeftoversDeleted)(nil),          // 110: drover.v1.LeftoversDeleted
-	nil,                               // 111: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 112: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 113: drover.v1.TargetChanged.Alternative
-	nil,                               // 114: drover.v1.CapacityMeasured.AllocatableEntry
-	(*timestamppb.Timestamp)(nil),     // 115: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 116: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 117: drover.v1.Revision
-	(*Halt)(nil),                      // 118: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 119: google.protobuf.Duration
-	(*PercentOrCount)(nil),            // 120: drover.v1.PercentOrCount
-	(*Image)(nil),                     // 121: drover.v1.Image
-	(Repair_Action)(0),                // 122: drover.v1.Repair.Action
-	(Hook_When)(0),                    // 123: drover.v1.Hook.When
+	(*ScaleOutBackedOff)(nil),         // 78: drover.v1.ScaleOutBackedOff
+	(*ScaleOutResumed)(nil),           // 79: drover.v1.ScaleOutResumed
+	(*PendingPodsReported)(nil),       // 80: drover.v1.PendingPodsReported
+	(*PendingPods)(nil),               // 81: drover.v1.PendingPods
+	(*RemovalBlocked)(nil),            // 82: drover.v1.RemovalBlocked
+	(*ProvisioningEnded)(nil),         // 83: drover.v1.ProvisioningEnded
+	(*RemovalConfirmed)(nil),          // 84: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 85: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 86: drover.v1.CapacityMeasured
+	(*NodeTraits)(nil),                // 87: drover.v1.NodeTraits
+	(*NodePod)(nil),                   // 88: drover.v1.NodePod
+	(*NodeGroupRestored)(nil),         // 89: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 90: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 91: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 92: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 93: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 94: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 95: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 96: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 97: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 98: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 99: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 100: drover.v1.OwnerTookOver
+	(*InspectionRequested)(nil),       // 101: drover.v1.InspectionRequested
+	(*NodeInspected)(nil),             // 102: drover.v1.NodeInspected
+	(*InspectionFinished)(nil),        // 103: drover.v1.InspectionFinished
+	(*DisruptionsClaimed)(nil),        // 104: drover.v1.DisruptionsClaimed
+	(*SchedulingChanged)(nil),         // 105: drover.v1.SchedulingChanged
+	(*WorkloadsMoving)(nil),           // 106: drover.v1.WorkloadsMoving
+	(*MovedWorkload)(nil),             // 107: drover.v1.MovedWorkload
+	(*WorkloadsRecovered)(nil),        // 108: drover.v1.WorkloadsRecovered
+	(*WorkloadsChecked)(nil),          // 109: drover.v1.WorkloadsChecked
+	(*UnhealthyWorkload)(nil),         // 110: drover.v1.UnhealthyWorkload
+	(*BudgetsWaived)(nil),             // 111: drover.v1.BudgetsWaived
+	(*HookStarted)(nil),               // 112: drover.v1.HookStarted
+	(*HookStalled)(nil),               // 113: drover.v1.HookStalled
+	(*HookFinished)(nil),              // 114: drover.v1.HookFinished
+	(*ReadyHooksPassed)(nil),          // 115: drover.v1.ReadyHooksPassed
+	(*LoadBalancersNotified)(nil),     // 116: drover.v1.LoadBalancersNotified
+	(*VolumesDetached)(nil),           // 117: drover.v1.VolumesDetached
+	(*LeftoversDeleted)(nil),          // 118: drover.v1.LeftoversDeleted
+	nil,                               // 119: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 120: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 121: drover.v1.TargetChanged.Alternative
+	nil,                               // 122: drover.v1.CapacityMeasured.AllocatableEntry
+	nil,                               // 123: drover.v1.NodeTraits.LabelsEntry
+	nil,                               // 124: drover.v1.NodeTraits.AttachLimitsEntry
+	nil,                               // 125: drover.v1.NodePod.RequestsEntry
+	(*timestamppb.Timestamp)(nil),     // 126: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 127: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 128: drover.v1.Revision
+	(*Halt)(nil),                      // 129: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 130: google.protobuf.Duration
+	(*PercentOrCount)(nil),            // 131: drover.v1.PercentOrCount
+	(*Image)(nil),                     // 132: drover.v1.Image
+	(Repair_Action)(0),                // 133: drover.v1.Repair.Action
+	(*NodeTaint)(nil),                 // 134: drover.v1.NodeTaint
+	(Hook_When)(0),                    // 135: drover.v1.Hook.When
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	115, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	126, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	8,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	9,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	10,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -7979,8 +8752,8 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	65,  // 27: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
 	66,  // 28: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
 	68,  // 29: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	93,  // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
-	96,  // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
+	101, // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
+	104, // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
 	32,  // 32: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
 	33,  // 33: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
 	34,  // 34: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
@@ -7997,20 +8770,20 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	67,  // 45: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
 	69,  // 46: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
 	70,  // 47: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	88,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	96,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
 	35,  // 49: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
 	36,  // 50: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
 	40,  // 51: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
 	38,  // 52: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	82,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	83,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	84,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	85,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	86,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	87,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	90,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	91,  // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	92,  // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	90,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	91,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	92,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	93,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	94,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	95,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	98,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	99,  // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	100, // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
 	46,  // 62: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
 	47,  // 63: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
 	48,  // 64: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
@@ -8022,86 +8795,100 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	75,  // 70: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
 	76,  // 71: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
 	62,  // 72: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	97,  // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
+	105, // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
 	51,  // 74: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
 	52,  // 75: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
 	53,  // 76: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
 	54,  // 77: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
 	56,  // 78: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	78,  // 79: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	79,  // 80: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	94,  // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
-	95,  // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
-	98,  // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
-	100, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
-	101, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
-	103, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
-	104, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
-	105, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
-	106, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
-	107, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
-	108, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
-	109, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
-	110, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
+	84,  // 79: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	85,  // 80: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	102, // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
+	103, // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
+	106, // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
+	108, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
+	109, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
+	111, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
+	112, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
+	113, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
+	114, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
+	115, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
+	116, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
+	117, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
+	118, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
 	77,  // 94: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	80,  // 95: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	81,  // 96: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	111, // 97: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	116, // 98: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	117, // 99: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 100: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	112, // 101: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	116, // 102: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	117, // 103: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	11,  // 104: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,   // 105: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,   // 106: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	118, // 107: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	31,  // 108: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	119, // 109: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	119, // 110: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	119, // 111: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	119, // 112: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	119, // 113: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	120, // 114: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
-	3,   // 115: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	115, // 116: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	115, // 117: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
-	4,   // 118: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	115, // 119: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
-	115, // 120: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
-	55,  // 121: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
-	115, // 122: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	115, // 123: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	115, // 124: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	115, // 125: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	121, // 126: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	117, // 127: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	115, // 128: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	72,  // 129: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
-	115, // 130: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
-	115, // 131: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
-	122, // 132: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,   // 133: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	113, // 134: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	114, // 135: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	115, // 136: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	115, // 137: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	115, // 138: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	115, // 139: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	89,  // 140: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	55,  // 141: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
-	99,  // 142: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
-	102, // 143: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	115, // 144: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
-	123, // 145: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
-	6,   // 146: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
-	115, // 147: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
-	148, // [148:148] is the sub-list for method output_type
-	148, // [148:148] is the sub-list for method input_type
-	148, // [148:148] is the sub-list for extension type_name
-	148, // [148:148] is the sub-list for extension extendee
-	0,   // [0:148] is the sub-list for field type_name
+	86,  // 95: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	78,  // 96: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	79,  // 97: drover.v1.Event.scale_out_resumed:type_name -> drover.v1.ScaleOutResumed
+	80,  // 98: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
+	82,  // 99: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
+	83,  // 100: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
+	89,  // 101: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	119, // 102: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	127, // 103: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	128, // 104: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 105: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	120, // 106: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	127, // 107: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	128, // 108: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	11,  // 109: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 110: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	2,   // 111: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	129, // 112: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	31,  // 113: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	130, // 114: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	130, // 115: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	130, // 116: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	130, // 117: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	130, // 118: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	131, // 119: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
+	3,   // 120: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	126, // 121: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	126, // 122: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	4,   // 123: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	126, // 124: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
+	126, // 125: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
+	55,  // 126: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
+	126, // 127: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	126, // 128: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	126, // 129: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	126, // 130: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	132, // 131: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	128, // 132: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	126, // 133: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	72,  // 134: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
+	126, // 135: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	126, // 136: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	133, // 137: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	5,   // 138: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	121, // 139: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	126, // 140: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
+	126, // 141: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
+	81,  // 142: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
+	122, // 143: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	87,  // 144: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
+	123, // 145: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
+	134, // 146: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
+	124, // 147: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
+	88,  // 148: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
+	125, // 149: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
+	126, // 150: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	126, // 151: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	126, // 152: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	126, // 153: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	97,  // 154: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	55,  // 155: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	107, // 156: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	110, // 157: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	126, // 158: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	135, // 159: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	6,   // 160: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	126, // 161: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	162, // [162:162] is the sub-list for method output_type
+	162, // [162:162] is the sub-list for method input_type
+	162, // [162:162] is the sub-list for extension type_name
+	162, // [162:162] is the sub-list for extension extendee
+	0,   // [0:162] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -8112,6 +8899,7 @@ func file_drover_v1_events_proto_init() {
 	file_drover_v1_catalog_proto_init()
 	file_drover_v1_node_group_proto_init()
 	file_drover_v1_spec_proto_init()
+	file_drover_v1_template_proto_init()
 	file_drover_v1_events_proto_msgTypes[0].OneofWrappers = []any{
 		(*Commit_Service)(nil),
 		(*Commit_User)(nil),
@@ -8211,6 +8999,11 @@ func file_drover_v1_events_proto_init() {
 		(*Event_LeftoversDeleted)(nil),
 		(*Event_TargetChanged)(nil),
 		(*Event_CapacityMeasured)(nil),
+		(*Event_ScaleOutBackedOff)(nil),
+		(*Event_ScaleOutResumed)(nil),
+		(*Event_PendingPodsReported)(nil),
+		(*Event_RemovalBlocked)(nil),
+		(*Event_ProvisioningEnded)(nil),
 		(*Event_NodeGroupRestored)(nil),
 	}
 	type x struct{}
@@ -8219,7 +9012,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   108,
+			NumMessages:   119,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

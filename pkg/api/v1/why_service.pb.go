@@ -22,6 +22,66 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type WhyPodRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ParentId      string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
+	Namespace     string                 `protobuf:"bytes,2,opt,name=namespace,proto3" json:"namespace,omitempty"`
+	Name          string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhyPodRequest) Reset() {
+	*x = WhyPodRequest{}
+	mi := &file_drover_v1_why_service_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhyPodRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhyPodRequest) ProtoMessage() {}
+
+func (x *WhyPodRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_why_service_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhyPodRequest.ProtoReflect.Descriptor instead.
+func (*WhyPodRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *WhyPodRequest) GetParentId() string {
+	if x != nil {
+		return x.ParentId
+	}
+	return ""
+}
+
+func (x *WhyPodRequest) GetNamespace() string {
+	if x != nil {
+		return x.Namespace
+	}
+	return ""
+}
+
+func (x *WhyPodRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type WhyRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	ParentId string                 `protobuf:"bytes,1,opt,name=parent_id,json=parentId,proto3" json:"parent_id,omitempty"`
@@ -37,7 +97,7 @@ type WhyRequest struct {
 
 func (x *WhyRequest) Reset() {
 	*x = WhyRequest{}
-	mi := &file_drover_v1_why_service_proto_msgTypes[0]
+	mi := &file_drover_v1_why_service_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -49,7 +109,7 @@ func (x *WhyRequest) String() string {
 func (*WhyRequest) ProtoMessage() {}
 
 func (x *WhyRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_why_service_proto_msgTypes[0]
+	mi := &file_drover_v1_why_service_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -62,7 +122,7 @@ func (x *WhyRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WhyRequest.ProtoReflect.Descriptor instead.
 func (*WhyRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{0}
+	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *WhyRequest) GetParentId() string {
@@ -95,7 +155,7 @@ func (x *WhyRequest) GetUtcOffsetSeconds() int32 {
 
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Its last state, if it is gone.
+	// Its last state, if it is gone. Absent for a pod.
 	Node *Node `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// It has left its group.
 	Gone bool `protobuf:"varint,2,opt,name=gone,proto3" json:"gone,omitempty"`
@@ -113,7 +173,7 @@ type Explanation struct {
 
 func (x *Explanation) Reset() {
 	*x = Explanation{}
-	mi := &file_drover_v1_why_service_proto_msgTypes[1]
+	mi := &file_drover_v1_why_service_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -125,7 +185,7 @@ func (x *Explanation) String() string {
 func (*Explanation) ProtoMessage() {}
 
 func (x *Explanation) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_why_service_proto_msgTypes[1]
+	mi := &file_drover_v1_why_service_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -138,7 +198,7 @@ func (x *Explanation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Explanation.ProtoReflect.Descriptor instead.
 func (*Explanation) Descriptor() ([]byte, []int) {
-	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{1}
+	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Explanation) GetNode() *Node {
@@ -198,7 +258,7 @@ type ExplanationStep struct {
 
 func (x *ExplanationStep) Reset() {
 	*x = ExplanationStep{}
-	mi := &file_drover_v1_why_service_proto_msgTypes[2]
+	mi := &file_drover_v1_why_service_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -210,7 +270,7 @@ func (x *ExplanationStep) String() string {
 func (*ExplanationStep) ProtoMessage() {}
 
 func (x *ExplanationStep) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_why_service_proto_msgTypes[2]
+	mi := &file_drover_v1_why_service_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -223,7 +283,7 @@ func (x *ExplanationStep) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExplanationStep.ProtoReflect.Descriptor instead.
 func (*ExplanationStep) Descriptor() ([]byte, []int) {
-	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{2}
+	return file_drover_v1_why_service_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ExplanationStep) GetTime() *timestamppb.Timestamp {
@@ -258,7 +318,11 @@ var File_drover_v1_why_service_proto protoreflect.FileDescriptor
 
 const file_drover_v1_why_service_proto_rawDesc = "" +
 	"\n" +
-	"\x1bdrover/v1/why_service.proto\x12\tdrover.v1\x1a\x14drover/v1/node.proto\x1a\x1adrover/v1/node_group.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x01\n" +
+	"\x1bdrover/v1/why_service.proto\x12\tdrover.v1\x1a\x14drover/v1/node.proto\x1a\x1adrover/v1/node_group.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"^\n" +
+	"\rWhyPodRequest\x12\x1b\n" +
+	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x1c\n" +
+	"\tnamespace\x18\x02 \x01(\tR\tnamespace\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\"\x85\x01\n" +
 	"\n" +
 	"WhyRequest\x12\x1b\n" +
 	"\tparent_id\x18\x01 \x01(\tR\bparentId\x12\x12\n" +
@@ -277,10 +341,11 @@ const file_drover_v1_why_service_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x16\n" +
 	"\x06author\x18\x03 \x01(\tR\x06author\x12\x18\n" +
-	"\amessage\x18\x04 \x01(\tR\amessage2G\n" +
+	"\amessage\x18\x04 \x01(\tR\amessage2\x88\x01\n" +
 	"\n" +
 	"WhyService\x129\n" +
-	"\x03Why\x12\x15.drover.v1.WhyRequest\x1a\x16.drover.v1.Explanation\"\x03\x90\x02\x01B6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\x03Why\x12\x15.drover.v1.WhyRequest\x1a\x16.drover.v1.Explanation\"\x03\x90\x02\x01\x12?\n" +
+	"\x06WhyPod\x12\x18.drover.v1.WhyPodRequest\x1a\x16.drover.v1.Explanation\"\x03\x90\x02\x01B6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_why_service_proto_rawDescOnce sync.Once
@@ -294,24 +359,27 @@ func file_drover_v1_why_service_proto_rawDescGZIP() []byte {
 	return file_drover_v1_why_service_proto_rawDescData
 }
 
-var file_drover_v1_why_service_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_drover_v1_why_service_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
 var file_drover_v1_why_service_proto_goTypes = []any{
-	(*WhyRequest)(nil),            // 0: drover.v1.WhyRequest
-	(*Explanation)(nil),           // 1: drover.v1.Explanation
-	(*ExplanationStep)(nil),       // 2: drover.v1.ExplanationStep
-	(*Node)(nil),                  // 3: drover.v1.Node
-	(*Wait)(nil),                  // 4: drover.v1.Wait
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*WhyPodRequest)(nil),         // 0: drover.v1.WhyPodRequest
+	(*WhyRequest)(nil),            // 1: drover.v1.WhyRequest
+	(*Explanation)(nil),           // 2: drover.v1.Explanation
+	(*ExplanationStep)(nil),       // 3: drover.v1.ExplanationStep
+	(*Node)(nil),                  // 4: drover.v1.Node
+	(*Wait)(nil),                  // 5: drover.v1.Wait
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
 }
 var file_drover_v1_why_service_proto_depIdxs = []int32{
-	3, // 0: drover.v1.Explanation.node:type_name -> drover.v1.Node
-	2, // 1: drover.v1.Explanation.steps:type_name -> drover.v1.ExplanationStep
-	4, // 2: drover.v1.Explanation.waiting_for:type_name -> drover.v1.Wait
-	5, // 3: drover.v1.ExplanationStep.time:type_name -> google.protobuf.Timestamp
-	0, // 4: drover.v1.WhyService.Why:input_type -> drover.v1.WhyRequest
-	1, // 5: drover.v1.WhyService.Why:output_type -> drover.v1.Explanation
-	5, // [5:6] is the sub-list for method output_type
-	4, // [4:5] is the sub-list for method input_type
+	4, // 0: drover.v1.Explanation.node:type_name -> drover.v1.Node
+	3, // 1: drover.v1.Explanation.steps:type_name -> drover.v1.ExplanationStep
+	5, // 2: drover.v1.Explanation.waiting_for:type_name -> drover.v1.Wait
+	6, // 3: drover.v1.ExplanationStep.time:type_name -> google.protobuf.Timestamp
+	1, // 4: drover.v1.WhyService.Why:input_type -> drover.v1.WhyRequest
+	0, // 5: drover.v1.WhyService.WhyPod:input_type -> drover.v1.WhyPodRequest
+	2, // 6: drover.v1.WhyService.Why:output_type -> drover.v1.Explanation
+	2, // 7: drover.v1.WhyService.WhyPod:output_type -> drover.v1.Explanation
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
 	4, // [4:4] is the sub-list for extension type_name
 	4, // [4:4] is the sub-list for extension extendee
 	0, // [0:4] is the sub-list for field type_name
@@ -330,7 +398,7 @@ func file_drover_v1_why_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_why_service_proto_rawDesc), len(file_drover_v1_why_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1039,6 +1039,8 @@ type Node struct {
 	Leftovers            *Leftovers               `protobuf:"bytes,52,opt,name=leftovers,proto3" json:"leftovers,omitempty"`
 	Excess               bool                     `protobuf:"varint,53,opt,name=excess,proto3" json:"excess,omitempty"`
 	StandsIn             bool                     `protobuf:"varint,54,opt,name=stands_in,json=standsIn,proto3" json:"stands_in,omitempty"`
+	StaysBecause         string                   `protobuf:"bytes,55,opt,name=stays_because,json=staysBecause,proto3" json:"stays_because,omitempty"`
+	UnusedAt             *timestamppb.Timestamp   `protobuf:"bytes,56,opt,name=unused_at,json=unusedAt,proto3" json:"unused_at,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
@@ -1451,6 +1453,20 @@ func (x *Node) GetStandsIn() bool {
 	return false
 }
 
+func (x *Node) GetStaysBecause() string {
+	if x != nil {
+		return x.StaysBecause
+	}
+	return ""
+}
+
+func (x *Node) GetUnusedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.UnusedAt
+	}
+	return nil
+}
+
 type Findings struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	LocalVolume      *v1.LocalVolume        `protobuf:"bytes,1,opt,name=local_volume,json=localVolume,proto3" json:"local_volume,omitempty"`
@@ -1694,6 +1710,7 @@ type Drain struct {
 	DeletesUnready     bool                   `protobuf:"varint,11,opt,name=deletes_unready,json=deletesUnready,proto3" json:"deletes_unready,omitempty"`
 	LoadBalancersUntil *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=load_balancers_until,json=loadBalancersUntil,proto3" json:"load_balancers_until,omitempty"`
 	NextSuccessorAt    *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=next_successor_at,json=nextSuccessorAt,proto3" json:"next_successor_at,omitempty"`
+	Confirmation       *v1.RemovalConfirmed   `protobuf:"bytes,14,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -1815,6 +1832,13 @@ func (x *Drain) GetLoadBalancersUntil() *timestamppb.Timestamp {
 func (x *Drain) GetNextSuccessorAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.NextSuccessorAt
+	}
+	return nil
+}
+
+func (x *Drain) GetConfirmation() *v1.RemovalConfirmed {
+	if x != nil {
+		return x.Confirmation
 	}
 	return nil
 }
@@ -2007,6 +2031,7 @@ type Revision struct {
 	Failures      *Failures              `protobuf:"bytes,8,opt,name=failures,proto3" json:"failures,omitempty"`
 	Allocatable   map[string]string      `protobuf:"bytes,9,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	HurtWorkloads bool                   `protobuf:"varint,10,opt,name=hurt_workloads,json=hurtWorkloads,proto3" json:"hurt_workloads,omitempty"`
+	Traits        *v1.NodeTraits         `protobuf:"bytes,11,opt,name=traits,proto3" json:"traits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2109,6 +2134,13 @@ func (x *Revision) GetHurtWorkloads() bool {
 		return x.HurtWorkloads
 	}
 	return false
+}
+
+func (x *Revision) GetTraits() *v1.NodeTraits {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
 }
 
 type Failures struct {
@@ -2588,11 +2620,16 @@ func (x *Backoff) GetRounds() int64 {
 }
 
 type Scaling struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Target        int64                  `protobuf:"varint,1,opt,name=target,proto3" json:"target,omitempty"`
-	Changes       uint64                 `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
-	OutOfStock    *v1.TargetChanged      `protobuf:"bytes,3,opt,name=out_of_stock,json=outOfStock,proto3" json:"out_of_stock,omitempty"`
-	OutOfStockAt  *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=out_of_stock_at,json=outOfStockAt,proto3" json:"out_of_stock_at,omitempty"`
+	state         protoimpl.MessageState  `protogen:"open.v1"`
+	Target        int64                   `protobuf:"varint,1,opt,name=target,proto3" json:"target,omitempty"`
+	Changes       uint64                  `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	OutOfStock    *v1.TargetChanged       `protobuf:"bytes,3,opt,name=out_of_stock,json=outOfStock,proto3" json:"out_of_stock,omitempty"`
+	OutOfStockAt  *timestamppb.Timestamp  `protobuf:"bytes,4,opt,name=out_of_stock_at,json=outOfStockAt,proto3" json:"out_of_stock_at,omitempty"`
+	FailingAt     *timestamppb.Timestamp  `protobuf:"bytes,5,opt,name=failing_at,json=failingAt,proto3" json:"failing_at,omitempty"`
+	Trials        []*Trial                `protobuf:"bytes,6,rep,name=trials,proto3" json:"trials,omitempty"`
+	Backoffs      []*PodBackoff           `protobuf:"bytes,7,rep,name=backoffs,proto3" json:"backoffs,omitempty"`
+	Pending       *v1.PendingPodsReported `protobuf:"bytes,8,opt,name=pending,proto3" json:"pending,omitempty"`
+	Orders        []*Order                `protobuf:"bytes,9,rep,name=orders,proto3" json:"orders,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2655,6 +2692,237 @@ func (x *Scaling) GetOutOfStockAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Scaling) GetFailingAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FailingAt
+	}
+	return nil
+}
+
+func (x *Scaling) GetTrials() []*Trial {
+	if x != nil {
+		return x.Trials
+	}
+	return nil
+}
+
+func (x *Scaling) GetBackoffs() []*PodBackoff {
+	if x != nil {
+		return x.Backoffs
+	}
+	return nil
+}
+
+func (x *Scaling) GetPending() *v1.PendingPodsReported {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+func (x *Scaling) GetOrders() []*Order {
+	if x != nil {
+		return x.Orders
+	}
+	return nil
+}
+
+type Trial struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	PodSignature  uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	Last          *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trial) Reset() {
+	*x = Trial{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trial) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trial) ProtoMessage() {}
+
+func (x *Trial) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trial.ProtoReflect.Descriptor instead.
+func (*Trial) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Trial) GetPodSignature() uint64 {
+	if x != nil {
+		return x.PodSignature
+	}
+	return 0
+}
+
+func (x *Trial) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Trial) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+type PodBackoff struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	ScaleOutBackedOff *v1.ScaleOutBackedOff  `protobuf:"bytes,1,opt,name=scale_out_backed_off,json=scaleOutBackedOff,proto3" json:"scale_out_backed_off,omitempty"`
+	At                *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *PodBackoff) Reset() {
+	*x = PodBackoff{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PodBackoff) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PodBackoff) ProtoMessage() {}
+
+func (x *PodBackoff) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PodBackoff.ProtoReflect.Descriptor instead.
+func (*PodBackoff) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *PodBackoff) GetScaleOutBackedOff() *v1.ScaleOutBackedOff {
+	if x != nil {
+		return x.ScaleOutBackedOff
+	}
+	return nil
+}
+
+func (x *PodBackoff) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+type Order struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Request       string                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Uid           string                 `protobuf:"bytes,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Since         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	Nodes         int64                  `protobuf:"varint,4,opt,name=nodes,proto3" json:"nodes,omitempty"`
+	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Failure       string                 `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Order) Reset() {
+	*x = Order{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Order) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Order) ProtoMessage() {}
+
+func (x *Order) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Order.ProtoReflect.Descriptor instead.
+func (*Order) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Order) GetRequest() string {
+	if x != nil {
+		return x.Request
+	}
+	return ""
+}
+
+func (x *Order) GetUid() string {
+	if x != nil {
+		return x.Uid
+	}
+	return ""
+}
+
+func (x *Order) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Order) GetNodes() int64 {
+	if x != nil {
+		return x.Nodes
+	}
+	return 0
+}
+
+func (x *Order) GetEndedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndedAt
+	}
+	return nil
+}
+
+func (x *Order) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 type Images struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Offered       *v1.Image              `protobuf:"bytes,1,opt,name=offered,proto3" json:"offered,omitempty"`
@@ -2666,7 +2934,7 @@ type Images struct {
 
 func (x *Images) Reset() {
 	*x = Images{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2678,7 +2946,7 @@ func (x *Images) String() string {
 func (*Images) ProtoMessage() {}
 
 func (x *Images) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2691,7 +2959,7 @@ func (x *Images) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Images.ProtoReflect.Descriptor instead.
 func (*Images) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{24}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Images) GetOffered() *v1.Image {
@@ -2725,7 +2993,7 @@ type Tenancy struct {
 
 func (x *Tenancy) Reset() {
 	*x = Tenancy{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2737,7 +3005,7 @@ func (x *Tenancy) String() string {
 func (*Tenancy) ProtoMessage() {}
 
 func (x *Tenancy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2750,7 +3018,7 @@ func (x *Tenancy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenancy.ProtoReflect.Descriptor instead.
 func (*Tenancy) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{25}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Tenancy) GetProject() string {
@@ -2890,7 +3158,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1e\n" +
 	"\n" +
 	"finalizers\x18\x03 \x03(\tR\n" +
-	"finalizers\"\xac\x12\n" +
+	"finalizers\"\x8a\x13\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -2954,7 +3222,9 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x05hooks\x183 \x01(\v2\x1b.drover.checkpoint.v1.HooksR\x05hooks\x12=\n" +
 	"\tleftovers\x184 \x01(\v2\x1f.drover.checkpoint.v1.LeftoversR\tleftovers\x12\x16\n" +
 	"\x06excess\x185 \x01(\bR\x06excess\x12\x1b\n" +
-	"\tstands_in\x186 \x01(\bR\bstandsIn\"\xc3\x01\n" +
+	"\tstands_in\x186 \x01(\bR\bstandsIn\x12#\n" +
+	"\rstays_because\x187 \x01(\tR\fstaysBecause\x127\n" +
+	"\tunused_at\x188 \x01(\v2\x1a.google.protobuf.TimestampR\bunusedAt\"\xc3\x01\n" +
 	"\bFindings\x129\n" +
 	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
 	"\x12local_volume_count\x18\x02 \x01(\x03R\x10localVolumeCount\x12$\n" +
@@ -2973,7 +3243,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\tLeftovers\x120\n" +
 	"\adrained\x18\x01 \x01(\v2\x16.drover.v1.NodeDrainedR\adrained\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
-	"\bdetached\x18\x03 \x01(\bR\bdetached\"\xd4\x04\n" +
+	"\bdetached\x18\x03 \x01(\bR\bdetached\"\x95\x05\n" +
 	"\x05Drain\x129\n" +
 	"\n" +
 	"started_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x121\n" +
@@ -2990,7 +3260,8 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	" \x01(\bR\x05again\x12'\n" +
 	"\x0fdeletes_unready\x18\v \x01(\bR\x0edeletesUnready\x12L\n" +
 	"\x14load_balancers_until\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\x12loadBalancersUntil\x12F\n" +
-	"\x11next_successor_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextSuccessorAt\"\xb4\x02\n" +
+	"\x11next_successor_at\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x0fnextSuccessorAt\x12?\n" +
+	"\fconfirmation\x18\x0e \x01(\v2\x1b.drover.v1.RemovalConfirmedR\fconfirmation\"\xb4\x02\n" +
 	"\x06Health\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x121\n" +
@@ -3007,7 +3278,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x10previous_boot_id\x18\x04 \x01(\tR\x0epreviousBootId\x129\n" +
 	"\n" +
 	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12I\n" +
-	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xff\x03\n" +
+	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xae\x04\n" +
 	"\bRevision\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x129\n" +
 	"\n" +
@@ -3022,7 +3293,8 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\bfailures\x18\b \x01(\v2\x1e.drover.checkpoint.v1.FailuresR\bfailures\x12Q\n" +
 	"\vallocatable\x18\t \x03(\v2/.drover.checkpoint.v1.Revision.AllocatableEntryR\vallocatable\x12%\n" +
 	"\x0ehurt_workloads\x18\n" +
-	" \x01(\bR\rhurtWorkloads\x1a>\n" +
+	" \x01(\bR\rhurtWorkloads\x12-\n" +
+	"\x06traits\x18\v \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -3064,13 +3336,34 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x05class\x18\x01 \x01(\x0e2\x1e.drover.v1.MachineFailed.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x125\n" +
 	"\bretry_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x16\n" +
-	"\x06rounds\x18\x04 \x01(\x03R\x06rounds\"\xba\x01\n" +
+	"\x06rounds\x18\x04 \x01(\x03R\x06rounds\"\xd7\x03\n" +
 	"\aScaling\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\x03R\x06target\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\x04R\achanges\x12:\n" +
 	"\fout_of_stock\x18\x03 \x01(\v2\x18.drover.v1.TargetChangedR\n" +
 	"outOfStock\x12A\n" +
-	"\x0fout_of_stock_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\foutOfStockAt\"\x9b\x01\n" +
+	"\x0fout_of_stock_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\foutOfStockAt\x129\n" +
+	"\n" +
+	"failing_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tfailingAt\x123\n" +
+	"\x06trials\x18\x06 \x03(\v2\x1b.drover.checkpoint.v1.TrialR\x06trials\x12<\n" +
+	"\bbackoffs\x18\a \x03(\v2 .drover.checkpoint.v1.PodBackoffR\bbackoffs\x128\n" +
+	"\apending\x18\b \x01(\v2\x1e.drover.v1.PendingPodsReportedR\apending\x123\n" +
+	"\x06orders\x18\t \x03(\v2\x1b.drover.checkpoint.v1.OrderR\x06orders\"\x8e\x01\n" +
+	"\x05Trial\x12#\n" +
+	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
+	"\x04last\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\"\x87\x01\n" +
+	"\n" +
+	"PodBackoff\x12M\n" +
+	"\x14scale_out_backed_off\x18\x01 \x01(\v2\x1c.drover.v1.ScaleOutBackedOffR\x11scaleOutBackedOff\x12*\n" +
+	"\x02at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xcc\x01\n" +
+	"\x05Order\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\tR\arequest\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\tR\x03uid\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05nodes\x18\x04 \x01(\x03R\x05nodes\x125\n" +
+	"\bended_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x18\n" +
+	"\afailure\x18\x06 \x01(\tR\afailure\"\x9b\x01\n" +
 	"\x06Images\x12*\n" +
 	"\aoffered\x18\x01 \x01(\v2\x10.drover.v1.ImageR\aoffered\x12*\n" +
 	"\aadopted\x18\x02 \x01(\v2\x10.drover.v1.ImageR\aadopted\x129\n" +
@@ -3094,7 +3387,7 @@ func file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP() []byte {
 	return file_drover_checkpoint_v1_checkpoint_proto_rawDescData
 }
 
-var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
 	(*Checkpoint)(nil),                // 0: drover.checkpoint.v1.Checkpoint
 	(*Entry)(nil),                     // 1: drover.checkpoint.v1.Entry
@@ -3120,138 +3413,159 @@ var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
 	(*LeftNode)(nil),                  // 21: drover.checkpoint.v1.LeftNode
 	(*Backoff)(nil),                   // 22: drover.checkpoint.v1.Backoff
 	(*Scaling)(nil),                   // 23: drover.checkpoint.v1.Scaling
-	(*Images)(nil),                    // 24: drover.checkpoint.v1.Images
-	(*Tenancy)(nil),                   // 25: drover.checkpoint.v1.Tenancy
-	nil,                               // 26: drover.checkpoint.v1.Entry.TraceEntry
-	nil,                               // 27: drover.checkpoint.v1.Group.LabelsEntry
-	nil,                               // 28: drover.checkpoint.v1.Revision.AllocatableEntry
-	nil,                               // 29: drover.checkpoint.v1.Metadata.LabelsEntry
-	(*timestamppb.Timestamp)(nil),     // 30: google.protobuf.Timestamp
-	(*v1.NodeGroupSpec)(nil),          // 31: drover.v1.NodeGroupSpec
-	(*v1.RolloutThresholds)(nil),      // 32: drover.v1.RolloutThresholds
-	(*v1.Halt)(nil),                   // 33: drover.v1.Halt
-	(*v1.DeletionRequested)(nil),      // 34: drover.v1.DeletionRequested
-	(*v1.Operation)(nil),              // 35: drover.v1.Operation
-	(*v1.RecurrentResourceEvent)(nil), // 36: drover.v1.RecurrentResourceEvent
-	(*v1.DisruptionsClaimed)(nil),     // 37: drover.v1.DisruptionsClaimed
-	(*v1.MovedWorkload)(nil),          // 38: drover.v1.MovedWorkload
-	(*v1.UnhealthyWorkload)(nil),      // 39: drover.v1.UnhealthyWorkload
-	(*v1.MaintenanceScheduled)(nil),   // 40: drover.v1.MaintenanceScheduled
-	(v1.NodeRetired_Reason)(0),        // 41: drover.v1.NodeRetired.Reason
-	(*v1.MachineMissing)(nil),         // 42: drover.v1.MachineMissing
-	(*v1.LocalVolume)(nil),            // 43: drover.v1.LocalVolume
-	(*v1.HookStarted)(nil),            // 44: drover.v1.HookStarted
-	(*v1.HookFinished)(nil),           // 45: drover.v1.HookFinished
-	(*v1.NodeDrained)(nil),            // 46: drover.v1.NodeDrained
-	(*v1.DrainBlocked)(nil),           // 47: drover.v1.DrainBlocked
-	(*v1.RepairDue)(nil),              // 48: drover.v1.RepairDue
-	(*v1.NodeUnhealthy)(nil),          // 49: drover.v1.NodeUnhealthy
-	(*v1.Revision)(nil),               // 50: drover.v1.Revision
-	(*v1.NodeTaint)(nil),              // 51: drover.v1.NodeTaint
-	(*v1.NodeGroupRestored)(nil),      // 52: drover.v1.NodeGroupRestored
-	(v1.MachineFailed_Class)(0),       // 53: drover.v1.MachineFailed.Class
-	(*v1.TargetChanged)(nil),          // 54: drover.v1.TargetChanged
-	(*v1.Image)(nil),                  // 55: drover.v1.Image
+	(*Trial)(nil),                     // 24: drover.checkpoint.v1.Trial
+	(*PodBackoff)(nil),                // 25: drover.checkpoint.v1.PodBackoff
+	(*Order)(nil),                     // 26: drover.checkpoint.v1.Order
+	(*Images)(nil),                    // 27: drover.checkpoint.v1.Images
+	(*Tenancy)(nil),                   // 28: drover.checkpoint.v1.Tenancy
+	nil,                               // 29: drover.checkpoint.v1.Entry.TraceEntry
+	nil,                               // 30: drover.checkpoint.v1.Group.LabelsEntry
+	nil,                               // 31: drover.checkpoint.v1.Revision.AllocatableEntry
+	nil,                               // 32: drover.checkpoint.v1.Metadata.LabelsEntry
+	(*timestamppb.Timestamp)(nil),     // 33: google.protobuf.Timestamp
+	(*v1.NodeGroupSpec)(nil),          // 34: drover.v1.NodeGroupSpec
+	(*v1.RolloutThresholds)(nil),      // 35: drover.v1.RolloutThresholds
+	(*v1.Halt)(nil),                   // 36: drover.v1.Halt
+	(*v1.DeletionRequested)(nil),      // 37: drover.v1.DeletionRequested
+	(*v1.Operation)(nil),              // 38: drover.v1.Operation
+	(*v1.RecurrentResourceEvent)(nil), // 39: drover.v1.RecurrentResourceEvent
+	(*v1.DisruptionsClaimed)(nil),     // 40: drover.v1.DisruptionsClaimed
+	(*v1.MovedWorkload)(nil),          // 41: drover.v1.MovedWorkload
+	(*v1.UnhealthyWorkload)(nil),      // 42: drover.v1.UnhealthyWorkload
+	(*v1.MaintenanceScheduled)(nil),   // 43: drover.v1.MaintenanceScheduled
+	(v1.NodeRetired_Reason)(0),        // 44: drover.v1.NodeRetired.Reason
+	(*v1.MachineMissing)(nil),         // 45: drover.v1.MachineMissing
+	(*v1.LocalVolume)(nil),            // 46: drover.v1.LocalVolume
+	(*v1.HookStarted)(nil),            // 47: drover.v1.HookStarted
+	(*v1.HookFinished)(nil),           // 48: drover.v1.HookFinished
+	(*v1.NodeDrained)(nil),            // 49: drover.v1.NodeDrained
+	(*v1.DrainBlocked)(nil),           // 50: drover.v1.DrainBlocked
+	(*v1.RemovalConfirmed)(nil),       // 51: drover.v1.RemovalConfirmed
+	(*v1.RepairDue)(nil),              // 52: drover.v1.RepairDue
+	(*v1.NodeUnhealthy)(nil),          // 53: drover.v1.NodeUnhealthy
+	(*v1.Revision)(nil),               // 54: drover.v1.Revision
+	(*v1.NodeTraits)(nil),             // 55: drover.v1.NodeTraits
+	(*v1.NodeTaint)(nil),              // 56: drover.v1.NodeTaint
+	(*v1.NodeGroupRestored)(nil),      // 57: drover.v1.NodeGroupRestored
+	(v1.MachineFailed_Class)(0),       // 58: drover.v1.MachineFailed.Class
+	(*v1.TargetChanged)(nil),          // 59: drover.v1.TargetChanged
+	(*v1.PendingPodsReported)(nil),    // 60: drover.v1.PendingPodsReported
+	(*v1.ScaleOutBackedOff)(nil),      // 61: drover.v1.ScaleOutBackedOff
+	(*v1.Image)(nil),                  // 62: drover.v1.Image
 }
 var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
-	3,  // 0: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
-	26, // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
-	30, // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
-	30, // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
-	27, // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
-	31, // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
-	32, // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
-	15, // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
-	8,  // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
-	18, // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
-	33, // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
-	34, // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
-	19, // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
-	20, // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
-	22, // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
-	23, // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
-	30, // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
-	24, // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
-	25, // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
-	35, // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
-	35, // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
-	36, // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
-	17, // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
-	30, // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
-	4,  // 24: drover.checkpoint.v1.Group.inspection:type_name -> drover.checkpoint.v1.Inspection
-	5,  // 25: drover.checkpoint.v1.Group.watch:type_name -> drover.checkpoint.v1.WorkloadWatch
-	37, // 26: drover.checkpoint.v1.Group.claim:type_name -> drover.v1.DisruptionsClaimed
-	30, // 27: drover.checkpoint.v1.Group.drain_timeout_set_at:type_name -> google.protobuf.Timestamp
-	30, // 28: drover.checkpoint.v1.Group.repair_timeout_set_at:type_name -> google.protobuf.Timestamp
-	7,  // 29: drover.checkpoint.v1.Group.finalizing:type_name -> drover.checkpoint.v1.FinalizingNode
-	30, // 30: drover.checkpoint.v1.Inspection.at:type_name -> google.protobuf.Timestamp
-	38, // 31: drover.checkpoint.v1.WorkloadWatch.baselines:type_name -> drover.v1.MovedWorkload
-	6,  // 32: drover.checkpoint.v1.WorkloadWatch.moves:type_name -> drover.checkpoint.v1.Move
-	39, // 33: drover.checkpoint.v1.WorkloadWatch.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	30, // 34: drover.checkpoint.v1.WorkloadWatch.checked_at:type_name -> google.protobuf.Timestamp
-	38, // 35: drover.checkpoint.v1.Move.workloads:type_name -> drover.v1.MovedWorkload
-	30, // 36: drover.checkpoint.v1.Move.drained_at:type_name -> google.protobuf.Timestamp
-	30, // 37: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	30, // 38: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
-	30, // 39: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
-	30, // 40: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
-	13, // 41: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
-	14, // 42: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
-	30, // 43: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
-	30, // 44: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
-	40, // 45: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
-	30, // 46: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
-	41, // 47: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
-	12, // 48: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
-	30, // 49: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
-	30, // 50: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
-	42, // 51: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
-	30, // 52: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
-	9,  // 53: drover.checkpoint.v1.Node.findings:type_name -> drover.checkpoint.v1.Findings
-	10, // 54: drover.checkpoint.v1.Node.hooks:type_name -> drover.checkpoint.v1.Hooks
-	11, // 55: drover.checkpoint.v1.Node.leftovers:type_name -> drover.checkpoint.v1.Leftovers
-	43, // 56: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
-	44, // 57: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
-	30, // 58: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
-	45, // 59: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
-	46, // 60: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
-	30, // 61: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
-	30, // 62: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	47, // 63: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	30, // 64: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	30, // 65: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	30, // 66: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
-	30, // 67: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
-	30, // 68: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
-	30, // 69: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	48, // 70: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
-	30, // 71: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	49, // 72: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
-	30, // 73: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	30, // 74: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	30, // 75: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	50, // 76: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
-	30, // 77: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	16, // 78: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
-	28, // 79: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
-	30, // 80: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	29, // 81: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
-	51, // 82: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	30, // 83: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	52, // 84: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	21, // 85: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
-	53, // 86: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	30, // 87: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	54, // 88: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	30, // 89: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	55, // 90: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
-	55, // 91: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
-	30, // 92: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	93, // [93:93] is the sub-list for method output_type
-	93, // [93:93] is the sub-list for method input_type
-	93, // [93:93] is the sub-list for extension type_name
-	93, // [93:93] is the sub-list for extension extendee
-	0,  // [0:93] is the sub-list for field type_name
+	3,   // 0: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
+	29,  // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
+	33,  // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
+	33,  // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
+	30,  // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
+	34,  // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
+	35,  // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
+	15,  // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
+	8,   // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
+	18,  // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
+	36,  // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
+	37,  // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
+	19,  // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
+	20,  // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
+	22,  // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
+	23,  // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
+	33,  // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
+	27,  // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
+	28,  // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
+	38,  // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
+	38,  // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
+	39,  // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
+	17,  // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
+	33,  // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
+	4,   // 24: drover.checkpoint.v1.Group.inspection:type_name -> drover.checkpoint.v1.Inspection
+	5,   // 25: drover.checkpoint.v1.Group.watch:type_name -> drover.checkpoint.v1.WorkloadWatch
+	40,  // 26: drover.checkpoint.v1.Group.claim:type_name -> drover.v1.DisruptionsClaimed
+	33,  // 27: drover.checkpoint.v1.Group.drain_timeout_set_at:type_name -> google.protobuf.Timestamp
+	33,  // 28: drover.checkpoint.v1.Group.repair_timeout_set_at:type_name -> google.protobuf.Timestamp
+	7,   // 29: drover.checkpoint.v1.Group.finalizing:type_name -> drover.checkpoint.v1.FinalizingNode
+	33,  // 30: drover.checkpoint.v1.Inspection.at:type_name -> google.protobuf.Timestamp
+	41,  // 31: drover.checkpoint.v1.WorkloadWatch.baselines:type_name -> drover.v1.MovedWorkload
+	6,   // 32: drover.checkpoint.v1.WorkloadWatch.moves:type_name -> drover.checkpoint.v1.Move
+	42,  // 33: drover.checkpoint.v1.WorkloadWatch.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	33,  // 34: drover.checkpoint.v1.WorkloadWatch.checked_at:type_name -> google.protobuf.Timestamp
+	41,  // 35: drover.checkpoint.v1.Move.workloads:type_name -> drover.v1.MovedWorkload
+	33,  // 36: drover.checkpoint.v1.Move.drained_at:type_name -> google.protobuf.Timestamp
+	33,  // 37: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
+	33,  // 38: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
+	33,  // 39: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
+	33,  // 40: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
+	13,  // 41: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
+	14,  // 42: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
+	33,  // 43: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
+	33,  // 44: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
+	43,  // 45: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
+	33,  // 46: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
+	44,  // 47: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
+	12,  // 48: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
+	33,  // 49: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
+	33,  // 50: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
+	45,  // 51: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
+	33,  // 52: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
+	9,   // 53: drover.checkpoint.v1.Node.findings:type_name -> drover.checkpoint.v1.Findings
+	10,  // 54: drover.checkpoint.v1.Node.hooks:type_name -> drover.checkpoint.v1.Hooks
+	11,  // 55: drover.checkpoint.v1.Node.leftovers:type_name -> drover.checkpoint.v1.Leftovers
+	33,  // 56: drover.checkpoint.v1.Node.unused_at:type_name -> google.protobuf.Timestamp
+	46,  // 57: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
+	47,  // 58: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
+	33,  // 59: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
+	48,  // 60: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
+	49,  // 61: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
+	33,  // 62: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
+	33,  // 63: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	50,  // 64: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	33,  // 65: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	33,  // 66: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	33,  // 67: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
+	33,  // 68: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
+	51,  // 69: drover.checkpoint.v1.Drain.confirmation:type_name -> drover.v1.RemovalConfirmed
+	33,  // 70: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	33,  // 71: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	52,  // 72: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	33,  // 73: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	53,  // 74: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	33,  // 75: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	33,  // 76: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	33,  // 77: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	54,  // 78: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	33,  // 79: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	16,  // 80: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	31,  // 81: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	55,  // 82: drover.checkpoint.v1.Revision.traits:type_name -> drover.v1.NodeTraits
+	33,  // 83: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	32,  // 84: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	56,  // 85: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	33,  // 86: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	57,  // 87: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	21,  // 88: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	58,  // 89: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	33,  // 90: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	59,  // 91: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	33,  // 92: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	33,  // 93: drover.checkpoint.v1.Scaling.failing_at:type_name -> google.protobuf.Timestamp
+	24,  // 94: drover.checkpoint.v1.Scaling.trials:type_name -> drover.checkpoint.v1.Trial
+	25,  // 95: drover.checkpoint.v1.Scaling.backoffs:type_name -> drover.checkpoint.v1.PodBackoff
+	60,  // 96: drover.checkpoint.v1.Scaling.pending:type_name -> drover.v1.PendingPodsReported
+	26,  // 97: drover.checkpoint.v1.Scaling.orders:type_name -> drover.checkpoint.v1.Order
+	33,  // 98: drover.checkpoint.v1.Trial.since:type_name -> google.protobuf.Timestamp
+	33,  // 99: drover.checkpoint.v1.Trial.last:type_name -> google.protobuf.Timestamp
+	61,  // 100: drover.checkpoint.v1.PodBackoff.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	33,  // 101: drover.checkpoint.v1.PodBackoff.at:type_name -> google.protobuf.Timestamp
+	33,  // 102: drover.checkpoint.v1.Order.since:type_name -> google.protobuf.Timestamp
+	33,  // 103: drover.checkpoint.v1.Order.ended_at:type_name -> google.protobuf.Timestamp
+	62,  // 104: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	62,  // 105: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	33,  // 106: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	107, // [107:107] is the sub-list for method output_type
+	107, // [107:107] is the sub-list for method input_type
+	107, // [107:107] is the sub-list for extension type_name
+	107, // [107:107] is the sub-list for extension extendee
+	0,   // [0:107] is the sub-list for field type_name
 }
 
 func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }
@@ -3265,7 +3579,7 @@ func file_drover_checkpoint_v1_checkpoint_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_checkpoint_v1_checkpoint_proto_rawDesc), len(file_drover_checkpoint_v1_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   30,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

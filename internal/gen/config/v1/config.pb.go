@@ -654,7 +654,8 @@ type Cluster struct {
 	Machines *Machines             `protobuf:"bytes,10,opt,name=machines,proto3" json:"machines,omitempty"`
 	Repair   *Repair               `protobuf:"bytes,11,opt,name=repair,proto3" json:"repair,omitempty"`
 	// Their pods may run on any sole-tenant node. Default: kube-system.
-	SystemNamespaces []string `protobuf:"bytes,12,rep,name=system_namespaces,json=systemNamespaces,proto3" json:"system_namespaces,omitempty"`
+	SystemNamespaces []string    `protobuf:"bytes,12,rep,name=system_namespaces,json=systemNamespaces,proto3" json:"system_namespaces,omitempty"`
+	Autoscaler       *Autoscaler `protobuf:"bytes,13,opt,name=autoscaler,proto3" json:"autoscaler,omitempty"`
 	// Overrides what Drover reads from the cluster. One made by kubeadm needs none of it.
 	Join          *Join `protobuf:"bytes,20,opt,name=join,proto3" json:"join,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -771,6 +772,13 @@ func (x *Cluster) GetRepair() *Repair {
 func (x *Cluster) GetSystemNamespaces() []string {
 	if x != nil {
 		return x.SystemNamespaces
+	}
+	return nil
+}
+
+func (x *Cluster) GetAutoscaler() *Autoscaler {
+	if x != nil {
+		return x.Autoscaler
 	}
 	return nil
 }
@@ -1185,6 +1193,69 @@ func (x *Drain) GetLoadBalancerWait() *durationpb.Duration {
 	return nil
 }
 
+type Autoscaler struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Pods with a lower priority neither get a node nor keep one. Default: -10.
+	PriorityCutoff *int32 `protobuf:"varint,1,opt,name=priority_cutoff,json=priorityCutoff,proto3,oneof" json:"priority_cutoff,omitempty"`
+	// How long Kubernetes' scheduler gets to bind a pod that has room, before its refusal is final. Default: 30s.
+	SchedulerTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=scheduler_timeout,json=schedulerTimeout,proto3" json:"scheduler_timeout,omitempty"`
+	// How long the nodes of a ProvisioningRequest are kept for its pods. Default: 10m.
+	BookingTime   *durationpb.Duration `protobuf:"bytes,3,opt,name=booking_time,json=bookingTime,proto3" json:"booking_time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Autoscaler) Reset() {
+	*x = Autoscaler{}
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Autoscaler) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Autoscaler) ProtoMessage() {}
+
+func (x *Autoscaler) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Autoscaler.ProtoReflect.Descriptor instead.
+func (*Autoscaler) Descriptor() ([]byte, []int) {
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *Autoscaler) GetPriorityCutoff() int32 {
+	if x != nil && x.PriorityCutoff != nil {
+		return *x.PriorityCutoff
+	}
+	return 0
+}
+
+func (x *Autoscaler) GetSchedulerTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.SchedulerTimeout
+	}
+	return nil
+}
+
+func (x *Autoscaler) GetBookingTime() *durationpb.Duration {
+	if x != nil {
+		return x.BookingTime
+	}
+	return nil
+}
+
 type Machines struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How often the provider's machines are listed. Default: 30s.
@@ -1209,7 +1280,7 @@ type Machines struct {
 
 func (x *Machines) Reset() {
 	*x = Machines{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	mi := &file_drover_config_v1_config_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1292,7 @@ func (x *Machines) String() string {
 func (*Machines) ProtoMessage() {}
 
 func (x *Machines) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[14]
+	mi := &file_drover_config_v1_config_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1305,7 @@ func (x *Machines) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Machines.ProtoReflect.Descriptor instead.
 func (*Machines) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{14}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Machines) GetPollInterval() *durationpb.Duration {
@@ -1310,7 +1381,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_config_v1_config_proto_msgTypes[15]
+	mi := &file_drover_config_v1_config_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1393,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_config_v1_config_proto_msgTypes[15]
+	mi := &file_drover_config_v1_config_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1406,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{15}
+	return file_drover_config_v1_config_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Repair) GetNotReadyTimeout() *durationpb.Duration {
@@ -1414,7 +1485,7 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\x03tls\x18\x02 \x01(\v2\x1b.drover.config.v1.ClientTlsR\x03tls\x12#\n" +
 	"\rpassword_file\x18\x03 \x01(\tR\fpasswordFile\"&\n" +
 	"\aSecrets\x12\x1b\n" +
-	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\xcf\x04\n" +
+	"\tkey_files\x18\x01 \x03(\tR\bkeyFiles\"\x8d\x05\n" +
 	"\aCluster\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1e\n" +
 	"\n" +
@@ -1430,7 +1501,10 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\bmachines\x18\n" +
 	" \x01(\v2\x1a.drover.config.v1.MachinesR\bmachines\x120\n" +
 	"\x06repair\x18\v \x01(\v2\x18.drover.config.v1.RepairR\x06repair\x12+\n" +
-	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\x12*\n" +
+	"\x11system_namespaces\x18\f \x03(\tR\x10systemNamespaces\x12<\n" +
+	"\n" +
+	"autoscaler\x18\r \x01(\v2\x1c.drover.config.v1.AutoscalerR\n" +
+	"autoscaler\x12*\n" +
 	"\x04join\x18\x14 \x01(\v2\x16.drover.config.v1.JoinR\x04join\"\xb4\x01\n" +
 	"\x04Join\x12\x1d\n" +
 	"\n" +
@@ -1458,7 +1532,13 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\x15volume_detach_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x13volumeDetachTimeout\x12E\n" +
 	"\x11stuck_pod_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0fstuckPodTimeout\x12I\n" +
 	"\x13forced_grace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x11forcedGracePeriod\x12G\n" +
-	"\x12load_balancer_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10loadBalancerWait\"\xc8\x03\n" +
+	"\x12load_balancer_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10loadBalancerWait\"\xd4\x01\n" +
+	"\n" +
+	"Autoscaler\x12,\n" +
+	"\x0fpriority_cutoff\x18\x01 \x01(\x05H\x00R\x0epriorityCutoff\x88\x01\x01\x12F\n" +
+	"\x11scheduler_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x10schedulerTimeout\x12<\n" +
+	"\fbooking_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vbookingTimeB\x12\n" +
+	"\x10_priority_cutoff\"\xc8\x03\n" +
 	"\bMachines\x12>\n" +
 	"\rpoll_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\x12<\n" +
 	"\fcall_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vcallTimeout\x12:\n" +
@@ -1490,7 +1570,7 @@ func file_drover_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_config_proto_rawDescData
 }
 
-var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_drover_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_drover_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),               // 0: drover.config.v1.Config
 	(*History)(nil),              // 1: drover.config.v1.History
@@ -1506,16 +1586,17 @@ var file_drover_config_v1_config_proto_goTypes = []any{
 	(*SimProvider)(nil),          // 11: drover.config.v1.SimProvider
 	(*Defaults)(nil),             // 12: drover.config.v1.Defaults
 	(*Drain)(nil),                // 13: drover.config.v1.Drain
-	(*Machines)(nil),             // 14: drover.config.v1.Machines
-	(*Repair)(nil),               // 15: drover.config.v1.Repair
-	(*durationpb.Duration)(nil),  // 16: google.protobuf.Duration
-	(*v1.Catalog)(nil),           // 17: drover.v1.Catalog
-	(*v1.RolloutThresholds)(nil), // 18: drover.v1.RolloutThresholds
-	(*DockerProvider)(nil),       // 19: drover.config.v1.DockerProvider
-	(*SshProvider)(nil),          // 20: drover.config.v1.SshProvider
-	(*NebiusProvider)(nil),       // 21: drover.config.v1.NebiusProvider
-	(*LibvirtProvider)(nil),      // 22: drover.config.v1.LibvirtProvider
-	(*v1.DiskSpec)(nil),          // 23: drover.v1.DiskSpec
+	(*Autoscaler)(nil),           // 14: drover.config.v1.Autoscaler
+	(*Machines)(nil),             // 15: drover.config.v1.Machines
+	(*Repair)(nil),               // 16: drover.config.v1.Repair
+	(*durationpb.Duration)(nil),  // 17: google.protobuf.Duration
+	(*v1.Catalog)(nil),           // 18: drover.v1.Catalog
+	(*v1.RolloutThresholds)(nil), // 19: drover.v1.RolloutThresholds
+	(*DockerProvider)(nil),       // 20: drover.config.v1.DockerProvider
+	(*SshProvider)(nil),          // 21: drover.config.v1.SshProvider
+	(*NebiusProvider)(nil),       // 22: drover.config.v1.NebiusProvider
+	(*LibvirtProvider)(nil),      // 23: drover.config.v1.LibvirtProvider
+	(*v1.DiskSpec)(nil),          // 24: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
 	5,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
@@ -1524,43 +1605,46 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	8,  // 3: drover.config.v1.Config.clusters:type_name -> drover.config.v1.Cluster
 	2,  // 4: drover.config.v1.Config.api:type_name -> drover.config.v1.Api
 	1,  // 5: drover.config.v1.Config.history:type_name -> drover.config.v1.History
-	16, // 6: drover.config.v1.History.retention:type_name -> google.protobuf.Duration
+	17, // 6: drover.config.v1.History.retention:type_name -> google.protobuf.Duration
 	3,  // 7: drover.config.v1.Api.tls:type_name -> drover.config.v1.ServerTls
-	16, // 8: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
+	17, // 8: drover.config.v1.Nats.lease_ttl:type_name -> google.protobuf.Duration
 	4,  // 9: drover.config.v1.Nats.tls:type_name -> drover.config.v1.ClientTls
 	4,  // 10: drover.config.v1.Redis.tls:type_name -> drover.config.v1.ClientTls
 	10, // 11: drover.config.v1.Cluster.provider:type_name -> drover.config.v1.Provider
-	17, // 12: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
+	18, // 12: drover.config.v1.Cluster.catalog:type_name -> drover.v1.Catalog
 	12, // 13: drover.config.v1.Cluster.defaults:type_name -> drover.config.v1.Defaults
-	18, // 14: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
+	19, // 14: drover.config.v1.Cluster.rollout:type_name -> drover.v1.RolloutThresholds
 	13, // 15: drover.config.v1.Cluster.drain:type_name -> drover.config.v1.Drain
-	14, // 16: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
-	15, // 17: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
-	9,  // 18: drover.config.v1.Cluster.join:type_name -> drover.config.v1.Join
-	11, // 19: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
-	19, // 20: drover.config.v1.Provider.docker:type_name -> drover.config.v1.DockerProvider
-	20, // 21: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
-	21, // 22: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
-	22, // 23: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
-	16, // 24: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	23, // 25: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	16, // 26: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	16, // 27: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	16, // 28: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	16, // 29: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
-	16, // 30: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	16, // 31: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	16, // 32: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	16, // 33: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	16, // 34: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	16, // 35: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	16, // 36: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	16, // 37: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	15, // 16: drover.config.v1.Cluster.machines:type_name -> drover.config.v1.Machines
+	16, // 17: drover.config.v1.Cluster.repair:type_name -> drover.config.v1.Repair
+	14, // 18: drover.config.v1.Cluster.autoscaler:type_name -> drover.config.v1.Autoscaler
+	9,  // 19: drover.config.v1.Cluster.join:type_name -> drover.config.v1.Join
+	11, // 20: drover.config.v1.Provider.sim:type_name -> drover.config.v1.SimProvider
+	20, // 21: drover.config.v1.Provider.docker:type_name -> drover.config.v1.DockerProvider
+	21, // 22: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
+	22, // 23: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
+	23, // 24: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
+	17, // 25: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	24, // 26: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	17, // 27: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	17, // 28: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	17, // 29: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	17, // 30: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
+	17, // 31: drover.config.v1.Autoscaler.scheduler_timeout:type_name -> google.protobuf.Duration
+	17, // 32: drover.config.v1.Autoscaler.booking_time:type_name -> google.protobuf.Duration
+	17, // 33: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	17, // 34: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	17, // 35: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	17, // 36: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	17, // 37: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	17, // 38: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	17, // 39: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	17, // 40: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1584,13 +1668,14 @@ func file_drover_config_v1_config_proto_init() {
 		(*Provider_Nebius)(nil),
 		(*Provider_Libvirt)(nil),
 	}
+	file_drover_config_v1_config_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_config_proto_rawDesc), len(file_drover_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -35,12 +35,16 @@ const (
 const (
 	// WhyServiceWhyProcedure is the fully-qualified name of the WhyService's Why RPC.
 	WhyServiceWhyProcedure = "/drover.v1.WhyService/Why"
+	// WhyServiceWhyPodProcedure is the fully-qualified name of the WhyService's WhyPod RPC.
+	WhyServiceWhyPodProcedure = "/drover.v1.WhyService/WhyPod"
 )
 
 // WhyServiceClient is a client for the drover.v1.WhyService service.
 type WhyServiceClient interface {
 	// Gives the chain of causes, for a deleted node too.
 	Why(context.Context, *v1.WhyRequest) (*v1.Explanation, error)
+	// Says what the autoscaler does for a pod.
+	WhyPod(context.Context, *v1.WhyPodRequest) (*v1.Explanation, error)
 }
 
 // NewWhyServiceClient constructs a client for the drover.v1.WhyService service. By default, it uses
@@ -61,12 +65,20 @@ func NewWhyServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 			connect.WithClientOptions(opts...),
 		),
+		whyPod: connect.NewClient[v1.WhyPodRequest, v1.Explanation](
+			httpClient,
+			baseURL+WhyServiceWhyPodProcedure,
+			connect.WithSchema(whyServiceMethods.ByName("WhyPod")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // whyServiceClient implements WhyServiceClient.
 type whyServiceClient struct {
-	why *connect.Client[v1.WhyRequest, v1.Explanation]
+	why    *connect.Client[v1.WhyRequest, v1.Explanation]
+	whyPod *connect.Client[v1.WhyPodRequest, v1.Explanation]
 }
 
 // Why calls drover.v1.WhyService.Why.
@@ -78,10 +90,21 @@ func (c *whyServiceClient) Why(ctx context.Context, req *v1.WhyRequest) (*v1.Exp
 	return nil, err
 }
 
+// WhyPod calls drover.v1.WhyService.WhyPod.
+func (c *whyServiceClient) WhyPod(ctx context.Context, req *v1.WhyPodRequest) (*v1.Explanation, error) {
+	response, err := c.whyPod.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // WhyServiceHandler is an implementation of the drover.v1.WhyService service.
 type WhyServiceHandler interface {
 	// Gives the chain of causes, for a deleted node too.
 	Why(context.Context, *v1.WhyRequest) (*v1.Explanation, error)
+	// Says what the autoscaler does for a pod.
+	WhyPod(context.Context, *v1.WhyPodRequest) (*v1.Explanation, error)
 }
 
 // NewWhyServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -98,10 +121,19 @@ func NewWhyServiceHandler(svc WhyServiceHandler, opts ...connect.HandlerOption) 
 		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
 		connect.WithHandlerOptions(opts...),
 	)
+	whyServiceWhyPodHandler := connect.NewUnaryHandlerSimple(
+		WhyServiceWhyPodProcedure,
+		svc.WhyPod,
+		connect.WithSchema(whyServiceMethods.ByName("WhyPod")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/drover.v1.WhyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case WhyServiceWhyProcedure:
 			whyServiceWhyHandler.ServeHTTP(w, r)
+		case WhyServiceWhyPodProcedure:
+			whyServiceWhyPodHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -113,4 +145,8 @@ type UnimplementedWhyServiceHandler struct{}
 
 func (UnimplementedWhyServiceHandler) Why(context.Context, *v1.WhyRequest) (*v1.Explanation, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.WhyService.Why is not implemented"))
+}
+
+func (UnimplementedWhyServiceHandler) WhyPod(context.Context, *v1.WhyPodRequest) (*v1.Explanation, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.WhyService.WhyPod is not implemented"))
 }
