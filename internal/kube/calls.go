@@ -109,6 +109,16 @@ func (c *client) ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod, 
 	return pods, nil
 }
 
+func (c *client) GetPod(ctx context.Context, namespace, name string) (*corev1.Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	pod, err := c.core.Pods(namespace).Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return pod, nil
+}
+
 func (c *client) EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -63,6 +64,8 @@ type Cluster interface {
 
 	// ListPods reads the pods of one node, live.
 	ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod, error)
+	// GetPod reads a whole pod, live.
+	GetPod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
 	// EvictPod asks the Eviction API once, for the pod with this UID. A nil grace means the pod's own.
 	EvictPod(ctx context.Context, pod *corev1.Pod, graceSeconds *int64) error
 	// DeletePod deletes the pod with this UID, whatever its budget says.
@@ -72,6 +75,9 @@ type Cluster interface {
 	PatchPod(ctx context.Context, before, after *corev1.Pod) error
 	// DeleteClaim deletes the claim if it still has this UID, and fails with a conflict if it has another.
 	DeleteClaim(ctx context.Context, namespace, name string, uid types.UID) error
+	// SetRequestConditions replaces a request's conditions, and keeps the rest of its status. It fails with a conflict
+	// unless the request is still at that resource version.
+	SetRequestConditions(ctx context.Context, request *ProvisioningRequest, conditions []metav1.Condition) error
 	// CreateEvent records an Event about a pod or a Node.
 	CreateEvent(ctx context.Context, event *corev1.Event) error
 }

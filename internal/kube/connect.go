@@ -13,6 +13,7 @@ import (
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	resourceclient "k8s.io/client-go/kubernetes/typed/resource/v1"
 	storageclient "k8s.io/client-go/kubernetes/typed/storage/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -53,6 +54,8 @@ type client struct {
 	policy       policyclient.PolicyV1Interface
 	storage      storageclient.StorageV1Interface
 	admission    admissionclient.AdmissionregistrationV1Interface
+	resource     resourceclient.ResourceV1Interface
+	requests     requestClient
 	// shared is nil where each watch has an informer of its own.
 	shared *informerPool
 }
@@ -86,10 +89,15 @@ func Connect(opts Options) (Cluster, error) {
 	storage, storageErr := storageclient.NewForConfigAndClient(config, connection)
 	admission, admissionErr := admissionclient.NewForConfigAndClient(config, connection)
 	coordination, coordinationErr := coordinationclient.NewForConfigAndClient(config, connection)
-	if err := cmp.Or(coreErr, appsErr, batchErr, admissionErr, policyErr, storageErr, coordinationErr); err != nil {
+	resource, resourceErr := resourceclient.NewForConfigAndClient(config, connection)
+	requests, requestsErr := newRequestClient(config, connection)
+	if err := cmp.Or(coreErr, appsErr, batchErr, admissionErr, policyErr, storageErr, coordinationErr, resourceErr, requestsErr); err != nil {
 		return nil, fmt.Errorf("set up the client for %s: %w", config.Host, err)
 	}
-	c := &client{core: core, apps: apps, batch: batch, policy: policy, storage: storage, admission: admission, coordination: coordination, clock: planeClock}
+	c := &client{
+		core: core, apps: apps, batch: batch, policy: policy, storage: storage, admission: admission, coordination: coordination,
+		resource: resource, requests: requests, clock: planeClock,
+	}
 	if opts.ShareInformers {
 		c.shared = &informerPool{}
 	}

@@ -101,13 +101,18 @@ func (w boundedWatch) Stop() {
 // inform watches a kind until ctx ends, and returns once changed has heard of the first objects. It uses the pool's
 // informer of that kind, or one of its own if the pool is nil.
 func inform[T object, List runtime.Object](ctx context.Context, pool *informerPool, source collection[List], rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
+	return informFrom(ctx, pool, metav1.NamespaceAll, listWatch(source), rule, changed)
+}
+
+// informFrom is inform for a source that has the objects of this namespace.
+func informFrom[T object](ctx context.Context, pool *informerPool, namespace string, source *cache.ListWatch, rule CacheRule[T], changed Handler[T]) (Cache[T], error) {
 	// A shared informer may have synced already, and would then answer a caller that has given up.
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	example := reflect.New(reflect.TypeFor[T]().Elem()).Interface().(T)
-	create := func() (cache.SharedIndexInformer, error) { return newInformer(listWatch(source), example, rule) }
-	informer, registration, err := cmp.Or(pool, &informerPool{}).subscribe(ctx, reflect.TypeFor[T](), create, eventHandler(changed))
+	create := func() (cache.SharedIndexInformer, error) { return newInformer(source, example, rule) }
+	informer, registration, err := cmp.Or(pool, &informerPool{}).subscribe(ctx, informerKey{reflect.TypeFor[T](), namespace}, create, eventHandler(changed))
 	if err != nil {
 		return nil, fmt.Errorf("watch %T: %w", example, err)
 	}

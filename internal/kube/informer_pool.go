@@ -14,7 +14,13 @@ import (
 // keeps no watch and no cache. client-go's factory can't stop one informer and start it again.
 type informerPool struct {
 	mu      sync.Mutex
-	running map[reflect.Type]*pooledInformer
+	running map[informerKey]*pooledInformer
+}
+
+// informerKey keeps the informer of one namespace apart from that of the whole cluster.
+type informerKey struct {
+	kind      reflect.Type
+	namespace string
 }
 
 type pooledInformer struct {
@@ -24,13 +30,13 @@ type pooledInformer struct {
 	stop     context.CancelFunc
 }
 
-// subscribe adds a handler until ctx ends. It calls create if no informer of this kind runs.
+// subscribe adds a handler until ctx ends. It calls create if no informer runs for this key.
 func (p *informerPool) subscribe(
-	ctx context.Context, kind reflect.Type, create func() (cache.SharedIndexInformer, error), handler cache.ResourceEventHandler,
+	ctx context.Context, key informerKey, create func() (cache.SharedIndexInformer, error), handler cache.ResourceEventHandler,
 ) (cache.SharedIndexInformer, cache.ResourceEventHandlerRegistration, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	informer := p.running[kind]
+	informer := p.running[key]
 	if informer == nil {
 		created, err := create()
 		if err != nil {
@@ -43,30 +49,30 @@ func (p *informerPool) subscribe(
 		return nil, nil, err
 	}
 	if informer.handlers++; informer.handlers == 1 {
-		p.start(kind, informer)
+		p.start(key, informer)
 	}
-	context.AfterFunc(ctx, func() { p.unsubscribe(kind, registration) })
+	context.AfterFunc(ctx, func() { p.unsubscribe(key, registration) })
 	return informer, registration, nil
 }
 
 // start takes no caller's context, because the informer may outlive its first handler.
-func (p *informerPool) start(kind reflect.Type, informer *pooledInformer) {
+func (p *informerPool) start(key informerKey, informer *pooledInformer) {
 	if p.running == nil {
-		p.running = map[reflect.Type]*pooledInformer{}
+		p.running = map[informerKey]*pooledInformer{}
 	}
 	ctx, stop := context.WithCancel(logr.NewContextWithSlogLogger(context.Background(), slog.Default()))
-	p.running[kind], informer.stop = informer, stop
+	p.running[key], informer.stop = informer, stop
 	go informer.RunWithContext(ctx)
 }
 
-func (p *informerPool) unsubscribe(kind reflect.Type, registration cache.ResourceEventHandlerRegistration) {
+func (p *informerPool) unsubscribe(key informerKey, registration cache.ResourceEventHandlerRegistration) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	informer := p.running[kind]
+	informer := p.running[key]
 	// It fails only for the registration of another kind of informer.
 	_ = informer.RemoveEventHandler(registration)
 	if informer.handlers--; informer.handlers == 0 {
 		informer.stop()
-		delete(p.running, kind)
+		delete(p.running, key)
 	}
 }

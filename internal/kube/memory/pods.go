@@ -59,6 +59,18 @@ func (c *Cluster) ListPods(ctx context.Context, nodeName string) ([]*corev1.Pod,
 	return onNode, err
 }
 
+// GetPod implements kube.Cluster.
+func (c *Cluster) GetPod(ctx context.Context, namespace, name string) (found *corev1.Pod, err error) {
+	err = c.call(ctx, func() error {
+		p, err := c.findPod(namespace, name)
+		if err == nil {
+			found = p.Pod
+		}
+		return err
+	})
+	return found, err
+}
+
 // DeletePod implements kube.Cluster.
 func (c *Cluster) DeletePod(ctx context.Context, pod *corev1.Pod, graceSeconds int64) error {
 	return c.call(ctx, func() error {

@@ -2,11 +2,13 @@ package memory
 
 import (
 	"context"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/drover-project/drover/internal/kube"
@@ -23,6 +25,8 @@ type watch[T object] struct {
 	rule    kube.CacheRule[T]
 	changed kube.Handler[T]
 	wake    chan struct{}
+	// namespace is empty in a watch of the whole cluster.
+	namespace string
 	// backlog is guarded by the cluster's lock.
 	backlog []change[T]
 
@@ -37,10 +41,15 @@ func newWatch[T object](rule kube.CacheRule[T], changed kube.Handler[T]) *watch[
 }
 
 func (t *table[T]) watch(ctx context.Context, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
+	return t.watchIn(ctx, metav1.NamespaceAll, rule, changed)
+}
+
+func (t *table[T]) watchIn(ctx context.Context, namespace string, rule kube.CacheRule[T], changed kube.Handler[T]) (kube.Cache[T], error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
 	w := newWatch(rule, changed)
+	w.namespace = namespace
 	t.cluster.mu.Lock()
 	existing := sortedValues(t.objects)
 	t.watches.add(w)
@@ -82,6 +91,9 @@ func (t *table[T]) feed(ctx context.Context, w *watch[T]) {
 
 // deliver drops the store's errors, which are only for an object without metadata.
 func (w *watch[T]) deliver(c change[T]) {
+	if w.namespace != metav1.NamespaceAll && !strings.HasPrefix(c.key, w.namespace+"/") {
+		return
+	}
 	var none T
 	before := w.Get(c.key)
 	if c.next != none {
@@ -126,7 +138,7 @@ func (c *Cluster) WatchClaims(
 	return c.claimTable.watch(ctx, kube.ClaimRule, changed)
 }
 
-// WatchScheduling implements kube.Cluster. The cluster has no storage classes or Namespace objects.
+// WatchScheduling implements kube.Cluster. The caches of the kinds that the cluster lacks stay empty.
 func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*corev1.Pod], otherChanged func()) (s kube.Scheduling, err error) {
 	if s.Pods, err = c.podTable.watch(ctx, kube.SchedulingPodRule, podChanged); err != nil {
 		return s, err
@@ -137,7 +149,13 @@ func (c *Cluster) WatchScheduling(ctx context.Context, podChanged kube.Handler[*
 	if s.Volumes, err = c.volumeTable.watch(ctx, kube.VolumeRule, kube.OnAnyChange[*corev1.PersistentVolume](otherChanged)); err != nil {
 		return s, err
 	}
-	s.StorageClasses, s.Namespaces = newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil)
+	if s.SystemDeployments, err = c.deploymentTable.watchIn(ctx, metav1.NamespaceSystem, kube.DeploymentRule, kube.OnAnyChange[*appsv1.Deployment](otherChanged)); err != nil {
+		return s, err
+	}
+	s.StorageClasses, s.Namespaces, s.CSINodes = newWatch(kube.StorageClassRule, nil), newWatch(kube.NamespaceRule, nil), newWatch(kube.CSINodeRule, nil)
+	s.ResourceSlices, s.DeviceClasses = newWatch(kube.ResourceSliceRule, nil), newWatch(kube.DeviceClassRule, nil)
+	s.ResourceClaims, s.ResourceClaimTemplates = newWatch(kube.ResourceClaimRule, nil), newWatch(kube.ResourceClaimTemplateRule, nil)
+	s.PodTemplates, s.ProvisioningRequests = newWatch(kube.PodTemplateRule, nil), newWatch(kube.ProvisioningRequestRule, nil)
 	s.Claims, err = c.claimTable.watch(ctx, kube.ClaimRule, kube.OnAnyChange[*corev1.PersistentVolumeClaim](otherChanged))
 	return s, err
 }
