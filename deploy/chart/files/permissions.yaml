@@ -1,7 +1,7 @@
 # What each service may do in the cluster. The chart grants it, and `drover doctor` checks it.
 api:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims, persistentvolumes, services], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [get, list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, services], verbs: [list]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 observer:
@@ -18,10 +18,14 @@ drainer:
   - {apiGroups: [storage.k8s.io], resources: [volumeattachments], verbs: [list, watch]}
 autoscaler:
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
-  - {apiGroups: [apps], resources: [daemonsets], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods, podtemplates, namespaces, persistentvolumeclaims, persistentvolumes], verbs: [list, watch]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
-  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list, watch]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes], verbs: [list, watch]}
+  # These are needed even where the API is absent: Kubernetes checks the permission before it answers that it is.
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims, resourceclaimtemplates, deviceclasses], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests], verbs: [list, watch]}
+  - {apiGroups: [autoscaling.x-k8s.io], resources: [provisioningrequests/status], verbs: [patch]}
 provisioner:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch, delete]}
 
