@@ -2,6 +2,7 @@ package group
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -16,11 +17,41 @@ type Scaling struct {
 	// OutOfStock is the last change that lowered the target because the provider had no machines, and OutOfStockAt its time.
 	OutOfStock   *v1.TargetChanged
 	OutOfStockAt time.Time
+	// FailingAt is when it last lowered the target because new nodes failed. It is zero once a node has become available since.
+	FailingAt time.Time
+
+	Trials   []Trial
+	Backoffs []PodBackoff
+	// Pending is the last report of the pods that get no node.
+	Pending *v1.PendingPodsReported
+	Orders  []Order
 }
 
 // Autoscaled reports whether the autoscaler chooses the group's target.
 func (g *Group) Autoscaled() bool {
 	return g.Spec.GetAutoscaling() != nil && !g.Deleting() && !g.OnHold() && !g.Adopting()
+}
+
+// ScalesIn reports whether the autoscaler may remove a node now.
+func (g *Group) ScalesIn() bool {
+	a := g.Spec.GetAutoscaling()
+	return g.Autoscaled() && a.GetMode() == v1.NodeGroupAutoscalingSpec_ON && int64(g.Target()) > a.GetMinNodeCount()
+}
+
+// StaysBecause returns why the autoscaler keeps a node that is little used, or "".
+func (g *Group) StaysBecause(n *Node) string {
+	if !g.ScalesIn() || !n.Available() {
+		return ""
+	}
+	return n.StaysBecause
+}
+
+// DescribeScaleIn says when the autoscaler finds a node unneeded.
+func (g *Group) DescribeScaleIn() string {
+	if g.ScaleInThreshold() == 0 {
+		return fmt.Sprintf("empty for %s", g.ScaleInDelay())
+	}
+	return fmt.Sprintf("under %.0f%% requested for %s", 100*g.ScaleInThreshold(), g.ScaleInDelay())
 }
 
 // ScaleInThreshold returns the share of a node below which its pods' requests let it be removed.
@@ -77,11 +108,19 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 		if n == nil || !n.Active() || n.Unneeded {
 			return errors.New(name + " is not a node that the group keeps")
 		}
-		d.edit(n, func(n *Node) { n.Unneeded, n.Findings.Empty = true, slices.Contains(e.GetEmptyNodes(), name) })
+		d.edit(n, func(n *Node) {
+			n.Unneeded, n.Findings.Empty, n.StaysBecause = true, slices.Contains(e.GetEmptyNodes(), name), ""
+		})
 	}
-	if e.GetReason() == v1.TargetChanged_OUT_OF_STOCK {
+	switch e.GetReason() {
+	case v1.TargetChanged_OUT_OF_STOCK:
 		d.Scaling.OutOfStock, d.Scaling.OutOfStockAt = e, d.now
+	case v1.TargetChanged_NODES_FAILING:
+		d.Scaling.FailingAt = d.now
+	case v1.TargetChanged_PROVISIONING_REQUEST:
+		d.addToOrder(e)
 	}
+	d.startTrials(e.GetPodSignatures())
 	d.Surplus = max(0, d.Surplus+from-to-len(e.GetNodes()))
 	d.setTarget(to)
 	d.Reconciling = true
@@ -100,6 +139,6 @@ func (d *Draft) capacityMeasured(e *v1.CapacityMeasured) error {
 	if revision == nil {
 		return errors.New("the group has no such revision")
 	}
-	revision.Allocatable = e.GetAllocatable()
+	revision.Allocatable, revision.Traits = e.GetAllocatable(), e.GetTraits()
 	return nil
 }

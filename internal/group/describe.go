@@ -195,9 +195,21 @@ func describe(payload proto.Message) string {
 		return "has no pod that must stay"
 	case *v1.RemovalCalledOff:
 		return "removal called off because " + e.GetReason()
+	case *v1.RemovalBlocked:
+		if e.GetReason() == "" {
+			return "is no longer kept against a scale-in"
+		}
+		return "is little used, and stays because " + e.GetReason()
 	case *v1.CapacityMeasured:
-		offers := e.GetAllocatable()
-		return fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
+		return describeCapacity(e)
+	case *v1.ScaleOutBackedOff:
+		return DescribeBackoff(e)
+	case *v1.ScaleOutResumed:
+		return "the back-off for pod " + e.GetPod() + " ends, because " + e.GetReason()
+	case *v1.PendingPodsReported:
+		return describePending(e.GetPods())
+	case *v1.ProvisioningEnded:
+		return describeProvisioning(e)
 
 	case *v1.NodeGroupRestored:
 		return describeHold(e)

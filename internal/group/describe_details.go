@@ -159,6 +159,10 @@ func describeTarget(e *v1.TargetChanged) string {
 		text += " to remove " + SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 	case v1.TargetChanged_OUT_OF_STOCK:
 		text += " because the provider has no more to give"
+	case v1.TargetChanged_PROVISIONING_REQUEST:
+		text += " for ProvisioningRequest " + e.GetRequest()
+	case v1.TargetChanged_NODES_FAILING:
+		text += " because new nodes fail, and no pod waits for them"
 	}
 	if e.GetDetail() != "" {
 		text += " (" + e.GetDetail() + ")"
@@ -167,6 +171,23 @@ func describeTarget(e *v1.TargetChanged) string {
 		text += fmt.Sprintf("; not %s: %s", other.GetGroup(), other.GetReason())
 	}
 	return text
+}
+
+func describeCapacity(e *v1.CapacityMeasured) string {
+	offers, traits := e.GetAllocatable(), e.GetTraits()
+	var has []string
+	note := func(count int, noun string) {
+		if count > 0 {
+			has = append(has, Plural(count, noun))
+		}
+	}
+	note(len(traits.GetLabels()), "label")
+	note(len(traits.GetTaints()), "taint")
+	note(len(traits.GetAttachLimits()), "attach limit")
+	note(len(traits.GetResourceSlices()), "resource slice")
+	note(len(traits.GetPods()), "pod")
+	text := fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
+	return Join(text, ", and comes with ", List(has, "and"))
 }
 
 func describeMatch(e *v1.SelectorMatched) string {

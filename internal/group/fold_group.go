@@ -94,6 +94,14 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		return d.targetChanged(e)
 	case *v1.CapacityMeasured:
 		return d.capacityMeasured(e)
+	case *v1.ScaleOutBackedOff:
+		d.backedOff(e)
+	case *v1.ScaleOutResumed:
+		d.dropBackoff(e.GetPodSignature())
+	case *v1.PendingPodsReported:
+		d.Scaling.Pending = e
+	case *v1.ProvisioningEnded:
+		return d.provisioningEnded(e)
 	case *v1.WindowClosed:
 		d.WindowOpensAt = e.GetOpensAt().AsTime()
 	case *v1.WindowOpened:
@@ -160,7 +168,8 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 	if !d.TakesNewImages() {
 		d.Images.Offered = nil
 	}
-	d.Scaling.OutOfStock, d.TenancyError = nil, ""
+	// The change may be the user's cure for any of these.
+	d.Scaling.OutOfStock, d.Scaling.FailingAt, d.Scaling.Backoffs, d.TenancyError = nil, time.Time{}, nil, ""
 	return err
 }
 
@@ -177,7 +186,8 @@ func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 		d.Current().LeftFailing = d.Current().Failures.Count > 0
 	}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
-		current.Proven, current.HadAdopted, current.Allocatable = earlier.Proven, earlier.HadAdopted, earlier.Allocatable
+		current.Proven, current.HadAdopted = earlier.Proven, earlier.HadAdopted
+		current.Allocatable, current.Traits = earlier.Allocatable, earlier.Traits
 	}
 	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return r.Number == current.Number })
 	d.Revisions = append(d.Revisions, current)

@@ -91,6 +91,8 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		}
 		n.Retirement, n.Unneeded, n.Findings.Empty = v1.NodeRetired_REASON_UNSPECIFIED, false, false
 		d.setTarget(d.Target() + 1)
+	case *v1.RemovalBlocked:
+		n.StaysBecause = e.GetReason()
 	case *v1.RestartRequested:
 		n.Restart, d.Reconciling = Restart{Requested: true, ForRepair: e.GetRepair()}, true
 		if n.Drain.Done {
@@ -161,7 +163,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		}
 		n.Ready, n.NotReadyReason = false, e.GetReason()
 	case *v1.NodeAvailable:
-		n.EverAvailable = true
+		n.EverAvailable, d.Scaling.FailingAt = true, time.Time{}
 		revision := d.Revision(n.Revision)
 		revision.Proven, revision.LeftFailing = true, false
 		revision.Failures = Failures{Invalid: revision.Failures.Invalid, Last: revision.Failures.Last}
@@ -219,7 +221,9 @@ func (d *Draft) changeDrain(n *Node, payload proto.Message) {
 	case *v1.NodeUncordoned:
 		n.Uncordoning = false
 	case *v1.RemovalConfirmed:
-		n.Drain.Confirmed = true
+		if n.Drain.Confirmed = true; len(e.GetWorkloads()) > 0 {
+			n.Drain.Confirmation = e
+		}
 	}
 }
 

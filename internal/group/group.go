@@ -111,6 +111,8 @@ type Revision struct {
 	Failures      Failures
 	// Allocatable is what one of its Nodes was seen to offer, if the group is autoscaled.
 	Allocatable map[string]string
+	// Traits are what else its Nodes were seen to have in common, or nil.
+	Traits *v1.NodeTraits
 }
 
 // Failures counts the nodes of a revision that have failed to start since one last became available.

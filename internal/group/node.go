@@ -81,6 +81,10 @@ type Node struct {
 	Spare bool
 	// Unneeded is set once the autoscaler has named it for removal.
 	Unneeded bool
+	// StaysBecause says why the autoscaler keeps it although it is little used.
+	StaysBecause string
+	// UnusedAt is when it turned out to be of no use for what it was added for.
+	UnusedAt time.Time
 
 	// OutdatedRecorded is true while the log says that this node's revision is outdated.
 	OutdatedRecorded bool
@@ -120,10 +124,12 @@ type Drain struct {
 	VolumesSince time.Time
 
 	// Confirmed is set once an unneeded node's pods have been looked at again after the cordon.
-	Confirmed   bool
-	TimedOut    bool
-	DeletesPods bool
-	Done        bool
+	Confirmed bool
+	// Confirmation is the event that said so, if it names workloads.
+	Confirmation *v1.RemovalConfirmed
+	TimedOut     bool
+	DeletesPods  bool
+	Done         bool
 	// Again is set if the node was drained before, and then turned out to have no cordon.
 	Again bool
 	// DeletesUnready is set once budgets no longer hold the pods that aren't ready.

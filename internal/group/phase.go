@@ -167,6 +167,8 @@ func (g *Group) readyReason(n *Node) string {
 		return cmp.Or(n.Stall, "its labels and taints are being changed")
 	case n.Spare:
 		return "an empty spare for maintenance"
+	case g.StaysBecause(n) != "":
+		return "little used, and stays because " + n.StaysBecause
 	case n.Closed():
 		return "in service; " + n.describeScheduling()
 	case n.Origin == Unmanaged:

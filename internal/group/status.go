@@ -104,16 +104,17 @@ func (g *Group) runningVersion() string {
 // NodeResource returns one of the group's nodes as the API shows it.
 func (g *Group) NodeResource(n *Node) *v1.Node {
 	return &v1.Node{
-		Name:        n.Name,
-		GroupId:     g.ID,
-		GroupName:   g.Name,
-		Phase:       n.phase(),
-		Reason:      g.reason(n),
-		Revision:    n.Revision,
-		Outdated:    n.Revision != g.Current().Number,
-		Version:     cmp.Or(strings.TrimPrefix(n.KubeletVersion, "v"), ImageVersion(g.Revision(n.Revision).Image)),
-		Adopted:     n.Adopted(),
-		ProviderId:  n.ProviderID,
-		RequestedAt: timestamppb.New(n.RequestedAt),
+		StaysBecause: g.StaysBecause(n),
+		Name:         n.Name,
+		GroupId:      g.ID,
+		GroupName:    g.Name,
+		Phase:        n.phase(),
+		Reason:       g.reason(n),
+		Revision:     n.Revision,
+		Outdated:     n.Revision != g.Current().Number,
+		Version:      cmp.Or(strings.TrimPrefix(n.KubeletVersion, "v"), ImageVersion(g.Revision(n.Revision).Image)),
+		Adopted:      n.Adopted(),
+		ProviderId:   n.ProviderID,
+		RequestedAt:  timestamppb.New(n.RequestedAt),
 	}
 }

@@ -40,6 +40,12 @@ func (d *Draft) notice(event *v1.Event) {
 		} else {
 			add(v1.ResourceEvent_INFO, TypeOf(event), "")
 		}
+	case *v1.ScaleOutBackedOff:
+		warn(adviceOf(WaitScaleOutBackoff))
+	case *v1.ProvisioningEnded:
+		if e.GetFailure() != "" {
+			warn("`kubectl describe provisioningrequest` says whether it is tried again")
+		}
 	case *v1.NodeGroupRestored:
 		warn(adviceOf(WaitRestored))
 	case *v1.SelectorMatched:

@@ -51,6 +51,8 @@ const (
 	WaitHookPending          WaitCode = "HookPending"
 	WaitNodeCordoned         WaitCode = "NodeCordoned"
 	WaitNodeFinalizer        WaitCode = "NodeFinalizer"
+	WaitScaleOutBackoff      WaitCode = "ScaleOutBackoff"
+	WaitPodsPending          WaitCode = "PodsPending"
 )
 
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
@@ -338,6 +340,18 @@ var waitKinds = []WaitKind{
 		fill: func(w *Wait, g *Group, _ *Node) {
 			w.Cause, w.Until = describe(&v1.ImageOffered{Image: g.Images.Offered}), g.NextImageAt()
 		},
+	},
+	{
+		Code: WaitScaleOutBackoff, Severity: needsPerson, Subject: "a change that lets its pods run", AtDeadline: "it may grow again",
+		Advice:  "correct the pod or what keeps it off the node; to try one more node, delete the pod or change the group",
+		ofGroup: func(g *Group) bool { return g.Autoscaled() && len(g.Scaling.Backoffs) > 0 },
+		fill:    func(w *Wait, g *Group, _ *Node) { fillBackoffWait(w, g, g.Scaling.Backoffs) },
+	},
+	{
+		Code: WaitPodsPending, Severity: routine, Subject: "a group that can take the pending pods",
+		Advice:  "`drover why pod/NAMESPACE/NAME` has each group's reason",
+		ofGroup: func(g *Group) bool { return g.Autoscaled() && len(g.Scaling.Pending.GetPods()) > 0 },
+		fill:    func(w *Wait, g *Group, _ *Node) { w.setCause(describePending(g.Scaling.Pending.GetPods())) },
 	},
 	{
 		Code: WaitOutOfStock, Severity: needsPerson, Subject: "quota or capacity", AtDeadline: "it may grow again",

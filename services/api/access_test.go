@@ -113,7 +113,7 @@ func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T
 		}
 
 		answer, err := r.call(method, request, reader)
-		if strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") || name == "Watch" || strings.HasPrefix(name, "Stream") || name == "Why" {
+		if strings.HasPrefix(name, "Get") || strings.HasPrefix(name, "List") || name == "Watch" || strings.HasPrefix(name, "Stream") || strings.HasPrefix(name, "Why") {
 			assert.NoError(t, err, method.FullName())
 			assert.NotContains(t, string(answer), "marker", method.FullName())
 		} else {

@@ -190,7 +190,7 @@ func urgency(n *v1.Node) int {
 		return 3
 	case phase != v1.Node_READY && phase != v1.Node_HELD_BACK:
 		return 2
-	case n.GetOutdated() || phase == v1.Node_HELD_BACK:
+	case n.GetOutdated() || phase == v1.Node_HELD_BACK || n.GetStaysBecause() != "":
 		return 1
 	default:
 		return 0

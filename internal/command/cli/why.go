@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,15 +20,18 @@ import (
 
 func whyCommand() *cobra.Command {
 	c := newCall(&cobra.Command{
-		Use:   "why NODE",
-		Short: "Explain why a node was made, went away or is not moving",
+		Use:   "why NODE | pod/NAMESPACE/NAME",
+		Short: "Explain why a node came, went or stays, or why a pod has none",
 		Long: `Explain a node from its group's log, even after the node or the group is
 deleted: first the answer, then what it waits for and what you can do, then
 the chain of causes. With -f it reads a file from "drover export", and needs
-no server.`,
+no server.
+
+For a pod, it says what the scheduler answers and what each group does for it.`,
 		Example: `  drover why training-4f2ka-9xw3mb
   drover why training-4f2ka-9xw3mb -f training.jsonl
-  drover why training-4f2ka-9xw3mb -o json | jq -r .summary`,
+  drover why training-4f2ka-9xw3mb -o json | jq -r .summary
+  drover why pod/research/trainer-0`,
 		Args: Takes(1, 1),
 	})
 	file := c.cmd.Flags().StringP("filename", "f", "", "read the history from this `file` of \"drover export\", or - for standard input")
@@ -34,6 +39,9 @@ no server.`,
 	completeFlag(c.cmd, "at-version", cobra.NoFileCompletions)
 	c.cmd.ValidArgsFunction = firstArgument(c.completion(c.nodeNames))
 	return c.runs(func(ctx context.Context, args []string) (err error) {
+		if strings.Contains(args[0], "/") {
+			return c.whyPod(ctx, args[0])
+		}
 		var explanation *v1.Explanation
 		question := why.Question{Node: args[0], Version: *version}
 		if _, offset := time.Now().Zone(); c.format == formatTable {
@@ -55,6 +63,21 @@ no server.`,
 		}
 		return c.show(explanation, func() { c.printExplanation(explanation, !fromFile && *version == 0) })
 	})
+}
+
+func (c *call) whyPod(ctx context.Context, subject string) error {
+	parts := strings.Split(subject, "/")
+	if len(parts) != 3 || !slices.Contains([]string{"pod", "pods", "po"}, strings.ToLower(parts[0])) {
+		return fmt.Errorf("%.80q is neither a node nor a pod; write a node's name, or pod/NAMESPACE/NAME", subject)
+	}
+	if c.cmd.Flags().Changed("filename") || c.cmd.Flags().Changed("at-version") {
+		return errors.New("a pod is explained as it is now, from the cluster; leave out -f and --at-version")
+	}
+	explanation, err := c.Why.WhyPod(ctx, &v1.WhyPodRequest{ParentId: c.cluster, Namespace: parts[1], Name: parts[2]})
+	if err != nil {
+		return err
+	}
+	return c.show(explanation, func() { c.printExplanation(explanation, true) })
 }
 
 func (c *call) explainFromExport(question why.Question, content io.Reader) (*v1.Explanation, error) {

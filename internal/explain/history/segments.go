@@ -87,6 +87,8 @@ func (o *outline) add(stored Stored) {
 			o.requested.Insert(event.GetNode())
 		case *v1.TargetChanged:
 			o.named.Insert(e.GetNodes()...)
+		case interface{ GetUnusedNodes() []string }:
+			o.named.Insert(e.GetUnusedNodes()...)
 		case *v1.NodeGroupUpdated:
 			o.concernsAll = o.concernsAll || e.GetAction() != v1.NodeGroupUpdated_SCALE || e.GetSpec().GetFixedNodeCount() == 0
 		case *v1.DeletionRequested, *v1.NodeGroupRestored, *v1.ClusterAccepted, *v1.ImageAdopted:

@@ -247,6 +247,10 @@ func describeScaling(e *v1.TargetChanged, subject string) string {
 			nodes = group.SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 		}
 		return "the autoscaler found " + nodes + " unneeded" + detail + ", and " + lowered
+	case v1.TargetChanged_PROVISIONING_REQUEST:
+		return raised + " for ProvisioningRequest " + e.GetRequest() + detail
+	case v1.TargetChanged_NODES_FAILING:
+		return "the autoscaler " + lowered + ", as new nodes failed and no pod waited for them" + detail
 	case v1.TargetChanged_OUT_OF_STOCK:
 		return "the autoscaler " + lowered + ", as the provider had no more machines to give" + detail
 	default:

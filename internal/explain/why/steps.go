@@ -54,6 +54,11 @@ func (s *story) repeatableStep(g *group.Group, ch change) (key, text, detail str
 		return "", "Held by the repair brake", e.GetReason()
 	case *v1.BrakeLifted:
 		return "", "The repair brake let go", ""
+	case *v1.RemovalBlocked:
+		if e.GetReason() != "" {
+			return "", "Little used, and kept", e.GetReason()
+		}
+		return "", "", ""
 	case *v1.SchedulingChanged, *v1.HookStalled:
 		return "", capitalize(group.Describe(ch.event())), ""
 	case *v1.NodeInspected:

@@ -170,6 +170,8 @@ func affects(n *group.Node, g *group.Group, ch change) bool {
 		return inRollout && n.Active() || g.OnHold() || n.Unconfirmed
 	case *v1.RolloutHalted:
 		return inRollout || !n.EverAvailable && n.Revision == g.Current().Number
+	case interface{ GetUnusedNodes() []string }:
+		return slices.Contains(e.GetUnusedNodes(), n.Name)
 	case *v1.TargetChanged:
 		return slices.Contains(e.GetNodes(), n.Name) || n.Retirement == v1.NodeRetired_SCALE_IN && ch.newTarget > ch.oldTarget
 	case *v1.NodeGroupUpdated:

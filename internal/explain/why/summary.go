@@ -129,7 +129,7 @@ func (s *story) straySummary(e *v1.Explanation) (sentences []string, waits []gro
 func (s *story) currentSummary(n *group.Node, now time.Time) (sentences []string, waits []group.Wait) {
 	state, cause := s.state(n, now)
 	if waits = s.waitsOf(n, now); len(waits) == 0 {
-		return []string{s.name + " " + state + ", and waits for nothing", cause, s.lastRestart()}, nil
+		return []string{s.name + " " + state + ", and waits for nothing", whyNotScaledIn(s.group, n), cause, s.lastRestart()}, nil
 	}
 	answer := s.name + " " + state + ", and " + waitsFor(waits[0])
 	if ahead := s.waitsAhead(); waits[0].Code == group.WaitTurn && len(ahead) > 0 {
@@ -140,6 +140,22 @@ func (s *story) currentSummary(n *group.Node, now time.Time) (sentences []string
 		}
 	}
 	return []string{answer, cause}, waits
+}
+
+// whyNotScaledIn is for a node that waits for nothing. It is empty unless the group is autoscaled.
+func whyNotScaledIn(g *group.Group, n *group.Node) string {
+	switch mode := g.Spec.GetAutoscaling().GetMode(); {
+	case !g.Autoscaled() || !n.Available():
+		return ""
+	case mode != v1.NodeGroupAutoscalingSpec_ON:
+		return "The autoscaler removes no node, because autoscaling.mode is " + mode.String()
+	case !g.ScalesIn():
+		return "The autoscaler removes no node, because the group is at min_node_count"
+	case n.StaysBecause != "":
+		return "It is little used, and stays because " + n.StaysBecause
+	default:
+		return "The autoscaler keeps it until it has been " + g.DescribeScaleIn()
+	}
 }
 
 // state returns the node's state, to follow its name, and a sentence about how it got there.

@@ -148,7 +148,7 @@ func (c *Cluster) bind(p *pod, n *node) {
 }
 
 func (c *Cluster) markUnschedulable(waiting []*pod, message string) {
-	refusal := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: message}
+	refusal := corev1.PodCondition{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: message, LastProbeTime: now()}
 	for _, p := range waiting {
 		if told := pods.Condition(p.Pod, corev1.PodScheduled); told.Status != refusal.Status || told.Message != message {
 			c.changePod(p, func(next *corev1.Pod) { setCondition(next, refusal) })

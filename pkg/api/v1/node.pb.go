@@ -126,7 +126,9 @@ type Node struct {
 	ProviderId  string                 `protobuf:"bytes,9,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
 	RequestedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=requested_at,json=requestedAt,proto3" json:"requested_at,omitempty"`
 	// It existed before the group, and version is that of its kubelet. Without a provider_id, its machine is not Drover's.
-	Adopted       bool `protobuf:"varint,11,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	Adopted bool `protobuf:"varint,11,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	// Why the autoscaler keeps it although it is little used.
+	StaysBecause  string `protobuf:"bytes,12,opt,name=stays_because,json=staysBecause,proto3" json:"stays_because,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -238,6 +240,13 @@ func (x *Node) GetAdopted() bool {
 	return false
 }
 
+func (x *Node) GetStaysBecause() string {
+	if x != nil {
+		return x.StaysBecause
+	}
+	return ""
+}
+
 type NodeDetail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -304,7 +313,7 @@ var File_drover_v1_node_proto protoreflect.FileDescriptor
 
 const file_drover_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xaf\x04\n" +
+	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bgroup_id\x18\x02 \x01(\tR\agroupId\x12\x1d\n" +
@@ -319,7 +328,8 @@ const file_drover_v1_node_proto_rawDesc = "" +
 	"providerId\x12=\n" +
 	"\frequested_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\x12\x18\n" +
-	"\aadopted\x18\v \x01(\bR\aadopted\"\xc7\x01\n" +
+	"\aadopted\x18\v \x01(\bR\aadopted\x12#\n" +
+	"\rstays_because\x18\f \x01(\tR\fstaysBecause\"\xc7\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tREQUESTED\x10\x01\x12\f\n" +
