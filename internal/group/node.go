@@ -207,6 +207,11 @@ func (n *Node) Draining() bool { return n.MustBeEmpty() && !n.Pending() && !n.Dr
 // DrainCancelable reports whether the node's drain can be called off. After NodeDrained, its machine may be stopping.
 func (n *Node) DrainCancelable() bool { return n.Draining() && !n.Drain.Again && !n.Hooks.BeforeDelete }
 
+// RemovalOptional reports whether the node is being drained only because the autoscaler thought that it could go.
+func (n *Node) RemovalOptional() bool {
+	return n.Unneeded && n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done && !n.Lost() && !n.Hooks.BeforeDelete
+}
+
 // ReliesOnCordon reports whether the node is drained and its machine runs on, so that only a cordon keeps it empty.
 func (n *Node) ReliesOnCordon() bool {
 	return n.MustBeEmpty() && n.Drain.Done && n.Machine == MachineRunning && n.Restart.At.IsZero()

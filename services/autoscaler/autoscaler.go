@@ -29,8 +29,9 @@ var errReading = errors.New("reading the cluster's pods; if that lasts, run `dro
 // autoscaled, and calls report with an error until that watch has synced.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		p := &planner{loop: l, cluster: cluster, config: config, usage: newUsage(), events: newEventWriter(ctx, l, cluster)}
+		p := &planner{loop: l, cluster: cluster, config: config, memory: newMemory(), events: newEventWriter(ctx, l, cluster)}
 		p.job = l.NewJob("plan", func() time.Duration { return p.step(ctx) })
+		p.requests = newRequestWriter(ctx, l, cluster, p.job.WakeAt)
 		p.watch = sync.OnceValue(func() error {
 			report(errReading)
 			err := p.startWatches(ctx, cluster)
@@ -61,7 +62,7 @@ func (p *planner) decide(s *loop.Step) {
 
 func (p *planner) startWatches(ctx context.Context, cluster kube.Cluster) (err error) {
 	nodeChanged := func(name string) {
-		p.usage.touch(name)
+		p.memory.usage.touch(name)
 		p.job.Wake()
 	}
 	if p.caches.nodes, err = cluster.WatchNodes(ctx, kube.OnNodeChange(nodeChanged)); err != nil {

@@ -1,8 +1,10 @@
 package autoscaler
 
 import (
+	"maps"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -13,12 +15,27 @@ import (
 // sizeTolerance is the share by which machines of one preset differ in what they offer.
 const sizeTolerance = 0.02
 
-// measure returns the allocatable resources of the Nodes of the revision that new nodes get, or nil if the log has them.
-//
-// It takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it takes the
-// most, so that one node with a broken GPU doesn't count for all.
+// measure returns what the Nodes of the revision that new nodes get have in common, or nil if the log has it.
 func (s *clusterState) measure(g *group.Group) *v1.CapacityMeasured {
 	revision := g.RevisionForNewNodes()
+	measured := &v1.CapacityMeasured{Revision: revision.Number, Allocatable: s.learnAllocatable(g, revision), Traits: s.learnTraits(g, revision)}
+	if !isNews(g, measured) {
+		return nil
+	}
+	key := revisionKey{g.ID, revision.Number}
+	s.measured[key] = measured
+	delete(s.expectations, key)
+	return measured
+}
+
+func isNews(g *group.Group, measured *v1.CapacityMeasured) bool {
+	revision := g.Revision(measured.GetRevision())
+	return revision != nil && (!maps.Equal(revision.Allocatable, measured.GetAllocatable()) || !proto.Equal(revision.Traits, measured.GetTraits()))
+}
+
+// learnAllocatable takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it
+// takes the most, so that one node with a broken GPU doesn't count for all.
+func (s *clusterState) learnAllocatable(g *group.Group, revision *group.Revision) map[string]string {
 	offered, samples := corev1.ResourceList{}, 0
 	for _, n := range g.Nodes {
 		node := objectOf(g, n, s.nodes.Get(n.Name))
@@ -31,23 +48,16 @@ func (s *clusterState) measure(g *group.Group) *v1.CapacityMeasured {
 			merge(offered, node.Status.Allocatable)
 		}
 	}
-	if samples == 0 {
-		return nil
-	}
 	known := parseAmounts(revision.Allocatable)
 	for name, amount := range known {
 		if samples == 1 && isDevice(name) {
 			merge(offered, corev1.ResourceList{name: amount})
 		}
 	}
-	if sameSize(known, offered) {
-		return nil
+	if samples == 0 || sameSize(known, offered) {
+		return revision.Allocatable
 	}
-	measured := &v1.CapacityMeasured{Revision: revision.Number, Allocatable: map[string]string{}}
-	for name, amount := range offered {
-		measured.Allocatable[string(name)] = amount.String()
-	}
-	return measured
+	return formatAmounts(offered)
 }
 
 func merge(into, offers corev1.ResourceList) {
@@ -79,6 +89,14 @@ func parseAmounts(texts map[string]string) corev1.ResourceList {
 		amounts[corev1.ResourceName(name)] = quantity(text)
 	}
 	return amounts
+}
+
+func formatAmounts(amounts corev1.ResourceList) map[string]string {
+	texts := make(map[string]string, len(amounts))
+	for name, amount := range amounts {
+		texts[string(name)] = amount.String()
+	}
+	return texts
 }
 
 // quantity reads what measure wrote. Anything else is zero, and gets measured again.

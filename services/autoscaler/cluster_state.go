@@ -2,15 +2,19 @@ package autoscaler
 
 import (
 	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
 	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 type caches struct {
@@ -24,27 +28,66 @@ type caches struct {
 // its way. If that is wrong, it is ordered a moment later, while a node too many would cost money.
 type clusterState struct {
 	caches
+	*memory
 
 	group.Deadlines
 	// clusterAhead is how far the times in pods and Nodes are ahead of the log's.
-	clusterAhead     time.Duration
-	systemNamespaces []string
-	groups           []*group.Group
-	autoscaled       []*group.Group
+	clusterAhead time.Duration
+	config       *configv1.Cluster
+	groups       []*group.Group
+	autoscaled   []*group.Group
+
+	// These read the caches on their first call. Consumers may be called only after load.
+	daemons           func() map[string]daemon
+	unboundDaemonPods func() map[string][]*corev1.Pod
+	movedWorkloads    func() map[pods.Workload]time.Time
+	zoneTroubles      func() map[string]string
+	consumers         func() map[string][]*corev1.Pod
+
+	// measured has what the log has yet to get.
+	measured     map[revisionKey]*v1.CapacityMeasured
+	expectations map[revisionKey]*expectation
+	// backoffs says, by group id and pod signature, why the group adds no node.
+	backoffs map[string]map[uint64]string
+	// stays says why each node stays that has been little used for its delay.
+	stays  map[string]string
+	booked bookings
 
 	// The rest is filled in by load, since it costs a pass over all pods.
 	objects map[string]*corev1.Node
-	podsOn  map[string][]*corev1.Pod
+	// podsOn leaves out expendable pods, which any other pod may preempt.
+	podsOn map[string][]*corev1.Pod
+	// templates are by the name of the group.
+	templates          map[string]*corev1.Node
+	waiting            []*waitingPods
+	waitingOf          map[*corev1.Pod]*waitingPods
+	overruled          sets.Set[*corev1.Pod]
+	onTrial, givenBack sets.Set[string]
 }
 
-func newClusterState(groups []*group.Group, from caches, systemNamespaces []string, now time.Time) *clusterState {
-	s := &clusterState{caches: from, Deadlines: group.Deadlines{Now: now}, systemNamespaces: systemNamespaces, groups: groups}
+func newClusterState(groups []*group.Group, from caches, config *configv1.Cluster, remembered *memory, now time.Time) *clusterState {
+	s := &clusterState{
+		caches: from, memory: remembered, Deadlines: group.Deadlines{Now: now}, config: config, groups: groups,
+		measured: map[revisionKey]*v1.CapacityMeasured{}, expectations: map[revisionKey]*expectation{}, backoffs: map[string]map[uint64]string{},
+		stays: map[string]string{}, booked: bookings{}, templates: map[string]*corev1.Node{},
+		overruled: sets.New[*corev1.Pod](), onTrial: sets.New[string](), givenBack: sets.New[string](),
+	}
+	s.daemons, s.unboundDaemonPods = sync.OnceValue(s.readDaemons), sync.OnceValue(s.readUnboundDaemonPods)
+	s.movedWorkloads, s.zoneTroubles, s.consumers = sync.OnceValue(s.readMovedWorkloads), sync.OnceValue(s.readZoneTroubles), sync.OnceValue(s.readConsumers)
 	for _, g := range groups {
 		if g.Autoscaled() {
 			s.autoscaled = append(s.autoscaled, g)
 		}
 	}
 	return s
+}
+
+func (s *clusterState) clock() pods.Clock {
+	return pods.Clock{Log: &s.Deadlines, Ahead: s.clusterAhead}
+}
+
+func (s *clusterState) autoscaledNamed(name string) *group.Group {
+	return s.autoscaled[slices.IndexFunc(s.autoscaled, func(g *group.Group) bool { return g.Name == name })]
 }
 
 // objectOf returns the Node if it is n's. A Node can register before the log has its machine's provider ID.
@@ -55,25 +98,36 @@ func objectOf(g *group.Group, n *group.Node, node *corev1.Node) *corev1.Node {
 	return kube.Own(node, n.Identity())
 }
 
-// load returns the cluster as the packing sees it. Measured has, by group id, the sizes that the log has yet to get.
-func (s *clusterState) load(measured map[string]map[string]string) packing.Snapshot {
+// load returns the cluster as the packing sees it.
+func (s *clusterState) load() packing.Snapshot {
 	s.objects, s.podsOn = map[string]*corev1.Node{}, map[string][]*corev1.Pod{}
 	for _, pod := range s.Pods.All() {
-		s.podsOn[pod.Spec.NodeName] = append(s.podsOn[pod.Spec.NodeName], pod)
+		if !s.isExpendable(pod) {
+			s.podsOn[pod.Spec.NodeName] = append(s.podsOn[pod.Spec.NodeName], pod)
+		}
 	}
 	for _, node := range s.nodes.All() {
 		s.objects[node.Name] = node
 	}
+	s.sortWaiting(s.podsOn[""])
+	s.updatePatience()
 	snapshot := packing.Snapshot{
-		Pending: s.podsOn[""], DaemonSets: s.DaemonSets.All(), Namespaces: s.Namespaces.All(),
-		Claims: s.Claims.All(), Volumes: s.Volumes.All(), StorageClasses: s.StorageClasses.All(),
+		DaemonSets: s.DaemonSets.All(), Namespaces: s.Namespaces.All(),
+		Claims: s.Claims.All(), Volumes: s.Volumes.All(), StorageClasses: s.StorageClasses.All(), CSINodes: s.CSINodes.All(),
+		ResourceClaims: s.ResourceClaims.All(), ResourceSlices: s.ResourceSlices.All(), DeviceClasses: s.DeviceClasses.All(),
+	}
+	if s.overruled.Len() > 0 {
+		snapshot.Overruled = s.overruled.Has
 	}
 	owned := make(map[string]bool, len(s.objects))
+	blank := sets.New[string]()
 	for _, g := range s.groups {
-		modelled, nodes := s.model(g, measured[g.ID])
+		modelled, nodes := s.model(g)
 		snapshot.Groups, snapshot.Nodes = append(snapshot.Groups, modelled), append(snapshot.Nodes, nodes...)
 		for _, n := range nodes {
-			owned[n.Object.Name] = true
+			if owned[n.Object.Name] = true; n.Starting && n.Pods == nil {
+				blank.Insert(n.Object.Name)
+			}
 		}
 	}
 	for name, node := range s.objects {
@@ -81,12 +135,6 @@ func (s *clusterState) load(measured map[string]map[string]string) packing.Snaps
 			snapshot.Nodes = append(snapshot.Nodes, packing.Node{Object: node, Pods: s.podsOn[name]})
 		}
 	}
+	snapshot.Pending = slices.DeleteFunc(slices.Clone(s.podsOn[""]), func(pod *corev1.Pod) bool { return blank.Has(pods.TargetNode(pod)) })
 	return snapshot
-}
-
-// unschedulablePods leaves out the pods that the scheduler has yet to try, unless they already hold room on a node.
-func unschedulablePods(unbound []*corev1.Pod) []*corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(unbound), func(pod *corev1.Pod) bool {
-		return !pods.IsUnschedulable(pod) && !pods.BelongsToNode(pod) && pod.Status.NominatedNodeName == ""
-	})
 }

@@ -2,6 +2,7 @@ package autoscaler
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,12 +16,15 @@ import (
 )
 
 // model returns a group and its Nodes as the packing sees them.
-func (s *clusterState) model(logged *group.Group, measured map[string]string) (packing.Group, []packing.Node) {
+func (s *clusterState) model(logged *group.Group) (packing.Group, []packing.Node) {
 	g, settings := afterScheduler(logged, s.Now), logged.Spec.GetAutoscaling()
 	trouble := s.whyNoMachines(g)
 	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
 	if !g.Deleting() {
-		modelled.Template = templateOf(g, measured)
+		e := s.expect(g, g.RevisionForNewNodes())
+		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = s.templateOf(g), e.attachLimits, e.slices, e.nodePods
+		modelled.Doubt, modelled.DoubtReason = s.doubt(g)
+		s.templates[g.Name] = modelled.Template
 	}
 	if g.Autoscaled() {
 		modelled.Room = int(settings.GetMaxNodeCount()) - max(g.Target(), logged.Target())
@@ -88,7 +92,10 @@ func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.N
 		opened.Spec.Unschedulable = false
 		node.Object, node.Starting = &opened, true
 	default:
-		node.Starting = s.starting(g, n, object)
+		node.Starting = s.onTrial.Has(n.Name) || s.starting(g, n, object)
+	}
+	if node.Starting && !g.Deleting() && (s.onTrial.Has(n.Name) || s.inSetup(g, n)) {
+		s.makeLikeTemplate(g, n, &node)
 	}
 	if kube.ReadyCondition(object).Status != corev1.ConditionTrue && !node.Starting {
 		// Kubernetes' own taint may be yet to come.
@@ -97,6 +104,22 @@ func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.N
 		node.Object = &tainted
 	}
 	return node
+}
+
+// makeLikeTemplate takes a node that is being set up to become what the template says. Whatever it shows meanwhile, a pod that
+// was to go there then gets no second node.
+func (s *clusterState) makeLikeTemplate(g *group.Group, n *group.Node, node *packing.Node) {
+	object := *node.Object
+	object.Spec.Unschedulable, node.Object = false, &object
+	if n.Revision != g.RevisionForNewNodes().Number || !packing.IsEmpty(node.Pods) {
+		return
+	}
+	node.Pods, object.Labels = nil, maps.Clone(s.templates[g.Name].Labels)
+	for key, value := range s.objects[n.Name].Labels {
+		if key == corev1.LabelHostname || object.Labels[key] == unknownValue {
+			object.Labels[key] = value
+		}
+	}
 }
 
 // revisionIsFailing reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
@@ -140,17 +163,20 @@ func (s *clusterState) whyBlocked(g *group.Group, trouble string) string {
 	}
 }
 
-// refusals returns a function that says why a sole-tenant group refuses a pod. It is nil for any other group.
+// refusals returns a function that says why the group refuses a pod. It is nil unless the group is sole-tenant, or has backed off.
 func (s *clusterState) refusals(g *group.Group) func(*corev1.Pod) string {
-	tenancy := g.Tenancy()
-	if len(tenancy.Namespaces) == 0 {
+	tenancy, backoffs := g.Tenancy(), s.backoffs[g.ID]
+	if len(tenancy.Namespaces)+len(backoffs) == 0 {
 		return nil
 	}
 	refusal := fmt.Sprintf("it belongs to project %s, which doesn't share it with the pod's namespace", tenancy.Project)
 	return func(pod *corev1.Pod) string {
-		if slices.Contains(tenancy.Namespaces, pod.Namespace) || slices.Contains(s.systemNamespaces, pod.Namespace) {
-			return ""
+		if len(tenancy.Namespaces) > 0 && !slices.Contains(tenancy.Namespaces, pod.Namespace) && !slices.Contains(s.config.GetSystemNamespaces(), pod.Namespace) {
+			return refusal
 		}
-		return refusal
+		if w := s.waitingOf[pod]; w != nil {
+			return backoffs[w.signature]
+		}
+		return ""
 	}
 }

@@ -5,18 +5,18 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
-	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// The most pods and other groups that a TargetChanged names.
+// The most pods, pod signatures and other groups that a TargetChanged names.
 const (
 	namedPods         = 10
+	namedSignatures   = 10_000
 	namedAlternatives = 20
 )
 
@@ -25,7 +25,10 @@ type plan struct {
 	// proposals are by group id.
 	proposals map[string]*proposal
 	podEvents []podEvent
+	requests  []*request
 	wakeAt    time.Time
+	// void says that the packing was found wrong, so the pods are told nothing of it.
+	void bool
 }
 
 func (p *plan) proposalFor(g *group.Group) *proposal {
@@ -36,41 +39,62 @@ func (p *plan) proposalFor(g *group.Group) *proposal {
 }
 
 // plan does no I/O and reads no clock. It goes through the cluster's pods only if there is something to pack.
-func (s *clusterState) plan(idle []candidate) plan {
+func (s *clusterState) plan() plan {
 	if len(s.autoscaled) == 0 {
+		*s.memory = memory{usage: s.usage}
+		s.usage.update(s)
 		return plan{}
 	}
 	p := plan{proposals: map[string]*proposal{}}
-	measured := map[string]map[string]string{}
+	s.watchSetups()
 	for _, g := range s.autoscaled {
-		if capacity := s.measure(g); capacity != nil {
-			p.proposalFor(g).capacity, measured[g.ID] = capacity, capacity.GetAllocatable()
+		if measured := s.measure(g); measured != nil {
+			p.proposalFor(g).add("", measured, func(latest *group.Group) bool { return isNews(latest, measured) })
 		}
 	}
-	idle = s.withoutPinned(idle)
-	if len(idle) > 0 || s.mayGrow() {
-		snapshot := s.load(measured)
-		// Growth comes first, since a pod waits for it. Once it is recorded, the cluster is planned again.
-		if grew := s.scaleOut(&p, snapshot); !grew {
-			s.scaleIn(&p, snapshot, idle)
-		}
+	s.reviewBackoffs(&p)
+	requests, idle := s.readRequests(&p), s.withoutPinned(s.usage.update(s))
+	if len(idle)+len(requests) > 0 || s.mayResize() {
+		s.pack(&p, requests, idle)
+	} else {
+		s.patience = nil
+		s.report(&p, nil)
 	}
 	p.wakeAt = s.Next
 	return p
 }
 
-func (s *clusterState) mayGrow() bool {
-	waits := func(pod *corev1.Pod) bool { return pods.IsUnschedulable(pod) && !pods.BelongsToNode(pod) }
-	keepsSpares := func(g *group.Group) bool { return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 }
-	return slices.ContainsFunc(s.Pods.Indexed(""), waits) || slices.ContainsFunc(s.autoscaled, keepsSpares)
+func (s *clusterState) mayResize() bool {
+	return slices.ContainsFunc(s.Pods.Indexed(""), s.wantsNode) || slices.ContainsFunc(s.autoscaled, func(g *group.Group) bool {
+		return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 || failedPlaces(g) > 0
+	})
 }
 
-func (s *clusterState) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) {
-	snapshot.Pending = unschedulablePods(snapshot.Pending)
-	packed := packing.ScaleOut(snapshot)
+// pack ends at the first step that changes a target. Once that is recorded, the cluster is planned again.
+func (s *clusterState) pack(p *plan, requests []*request, idle []candidate) {
+	snapshot := s.load()
+	forGrowth := snapshot
+	forGrowth.Pending = s.pendingForGrowth(snapshot.Pending)
+	packed := packing.ScaleOut(forGrowth)
+	if s.judge(p, packed) {
+		p.void = true
+		s.WakeAt(s.Now)
+		return
+	}
+	// Growth comes first, since a pod waits for it.
+	if s.scaleOut(p, packed) || s.giveUpFailedPlaces(p, packed) {
+		return
+	}
+	held, grew := s.serveRequests(p, forGrowth, requests)
+	if !grew && !s.scaleIn(p, held.addTo(snapshot), idle) {
+		s.report(p, packed.Unplaced)
+	}
+}
+
+func (s *clusterState) scaleOut(p *plan, packed packing.Plan) (grew bool) {
 	for _, growth := range packed.Growth {
-		g := s.autoscaled[slices.IndexFunc(s.autoscaled, func(g *group.Group) bool { return g.Name == growth.Group })]
-		change := changeFor(g, growth)
+		g := s.autoscaledNamed(growth.Group)
+		change := s.changeFor(g, growth)
 		p.proposalFor(g).change = change
 		p.addGrowthEvents(growth, change)
 	}
@@ -80,20 +104,31 @@ func (s *clusterState) scaleOut(p *plan, snapshot packing.Snapshot) (grew bool) 
 	return len(packed.Growth) > 0
 }
 
-func changeFor(g *group.Group, growth packing.Growth) *v1.TargetChanged {
+func (s *clusterState) changeFor(g *group.Group, growth packing.Growth) *v1.TargetChanged {
 	change := &v1.TargetChanged{From: int64(g.Target()), To: int64(g.Target() + growth.Add), Reason: v1.TargetChanged_SPARES_MISSING}
 	if len(growth.Pods) == 0 {
 		return change
 	}
 	change.Reason, change.PodCount = v1.TargetChanged_PODS_PENDING, int64(len(growth.Pods))
 	for _, pod := range growth.Pods[:min(len(growth.Pods), namedPods)] {
-		change.Pods = append(change.Pods, pod.Namespace+"/"+pod.Name)
+		change.Pods = append(change.Pods, nameOf(pod))
 	}
-	for _, other := range growth.Passed[:min(len(growth.Passed), namedAlternatives)] {
-		change.Alternatives = append(change.Alternatives, &v1.TargetChanged_Alternative{Group: other.Group, Reason: other.Text})
+	signatures := sets.New[uint64]()
+	for _, pod := range growth.Pods {
+		if signatures.Len() < namedSignatures {
+			signatures.Insert(s.waitingOf[pod].signature)
+		}
 	}
+	change.PodSignatures, change.Alternatives = sets.List(signatures), alternatives(growth)
 	if growth.Spare > 0 {
 		change.Detail = fmt.Sprintf("%d of the nodes to stay spare", growth.Spare)
 	}
 	return change
+}
+
+func alternatives(growth packing.Growth) (others []*v1.TargetChanged_Alternative) {
+	for _, other := range growth.Passed[:min(len(growth.Passed), namedAlternatives)] {
+		others = append(others, &v1.TargetChanged_Alternative{Group: other.Group, Reason: other.Text})
+	}
+	return others
 }

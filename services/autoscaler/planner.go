@@ -31,10 +31,11 @@ type planner struct {
 	// watch fills caches on its first call, and returns the same result ever after.
 	watch func() error
 	// needed is set once a group is autoscaled. Until then, the cluster is spared a watch of all its pods.
-	needed atomic.Bool
-	caches caches
-	usage  *usage
-	events *eventWriter
+	needed   atomic.Bool
+	caches   caches
+	memory   *memory
+	events   *eventWriter
+	requests *requestWriter
 	// open is the plan whose proposals are on their way into the log, or nil.
 	open atomic.Pointer[plan]
 }
@@ -45,8 +46,9 @@ func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
 	}
 	began := p.loop.Now()
 	next := p.plan(ctx, began)
+	p.requests.update(next.requests)
 	if len(next.proposals) == 0 {
-		p.events.update(next.podEvents)
+		p.tellPods(&next)
 		p.job.WakeAt(next.wakeAt)
 		now := p.loop.Now()
 		return group.Earlier(now.Add(max(shortestCooldown, cooldownFactor*now.Sub(began))), next.wakeAt).Sub(now)
@@ -73,9 +75,9 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 			groups = append(groups, entry.Group)
 		}
 	}
-	s := newClusterState(groups, p.caches, p.config.GetSystemNamespaces(), now)
+	s := newClusterState(groups, p.caches, p.config, p.memory, now)
 	s.clusterAhead = kube.ClockAhead(p.cluster, now)
-	return s.plan(p.usage.update(s))
+	return s.plan()
 }
 
 // closeOpenPlan reports whether every proposal of the last plan is recorded or void. It then tells the pods what came of it.
@@ -92,11 +94,17 @@ func (p *planner) closeOpenPlan() bool {
 	p.open.Store(nil)
 	for id, proposed := range open.proposals {
 		if g := p.loop.View().Get(id).Group; proposed.changedTarget(g) {
-			p.usage.restartDelays(proposed.change.GetNodes(), p.loop.Now())
+			p.memory.usage.restartDelays(proposed.change.GetNodes(), p.loop.Now())
 		} else {
 			open.dropGrowthEvents(g.Name)
 		}
 	}
-	p.events.update(open.podEvents)
+	p.tellPods(open)
 	return true
+}
+
+func (p *planner) tellPods(done *plan) {
+	if !done.void {
+		p.events.update(done.podEvents)
+	}
 }

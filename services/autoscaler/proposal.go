@@ -1,7 +1,6 @@
 package autoscaler
 
 import (
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -23,26 +22,39 @@ func targetVersionOf(g *group.Group) targetVersion {
 	return targetVersion{g.Scaling.Changes, g.ResourceVersion}
 }
 
-// proposal is one group's share of a plan. Either event may be nil.
+// proposal is one group's share of a plan. The change may be nil.
 type proposal struct {
-	madeFor  targetVersion
-	capacity *v1.CapacityMeasured
-	change   *v1.TargetChanged
+	madeFor targetVersion
+	notes   []note
+	change  *v1.TargetChanged
 
 	// offered is set once a decision has tried to commit the change.
 	offered atomic.Bool
 }
 
+// note is an event that leaves the target as it is. Lacks reports whether a group has yet to get it.
+type note struct {
+	node    string
+	payload proto.Message
+	lacks   func(*group.Group) bool
+}
+
+func (p *proposal) add(node string, payload proto.Message, lacks func(*group.Group) bool) {
+	p.notes = append(p.notes, note{node, payload, lacks})
+}
+
 // remaining returns what is yet to be recorded, and still may be.
-func (p *proposal) remaining(g *group.Group) (events []proto.Message) {
+func (p *proposal) remaining(g *group.Group) (events []note) {
 	if !g.Autoscaled() || targetVersionOf(g) != p.madeFor {
 		return nil
 	}
-	if revision := g.Revision(p.capacity.GetRevision()); revision != nil && !maps.Equal(revision.Allocatable, p.capacity.GetAllocatable()) {
-		events = append(events, p.capacity)
+	for _, n := range p.notes {
+		if n.lacks(g) {
+			events = append(events, n)
+		}
 	}
 	if p.change != nil && canRemove(g, p.change) {
-		events = append(events, p.change)
+		events = append(events, note{payload: p.change})
 	}
 	return events
 }
@@ -64,10 +76,10 @@ func canRemove(g *group.Group, change *v1.TargetChanged) bool {
 
 func (p *proposal) record(s *loop.Step) {
 	for _, event := range p.remaining(s.Group) {
-		if event == p.change {
+		if event.payload == p.change {
 			p.offered.Store(true)
 		}
-		s.Record("", event)
+		s.Record(event.node, event.payload)
 	}
 }
 

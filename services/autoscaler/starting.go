@@ -1,7 +1,6 @@
 package autoscaler
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,17 +16,22 @@ const settleTime = 2 * time.Minute
 func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	// The log's times, since the Node's own are by another clock.
 	lastChange := group.Later(n.ReadySince, n.NotReadySince)
-	switch {
-	case revisionIsFailing(g, n.Revision) && !n.Ready:
+	switch seen := s.setups[n.Name]; {
+	case revisionIsFailing(g, n.Revision) && !n.Ready, g.Braked(n):
 		return false
+	case seen != nil && seen.marked && s.isNew(g, n):
+		return true
 	case !ready(g, n, node):
 		// While the log calls it ready, either the log or the cache is behind.
 		return !n.EverAvailable || n.Ready || n.Rebooting() || s.Before(lastChange.Add(settleTime))
-	case !n.Adopted() && lacksDevices(g.Revision(n.Revision), node) && (n.Pending() || s.Before(n.CreatedAt.Add(g.Strategy.StartupTimeout))):
+	case lacksDevices(g.Revision(n.Revision), node) && s.isNew(g, n):
+		return true
+	case s.inSetup(g, n) && s.isMarked(g, n, node):
+		// The cache has changed since watchSetups.
 		return true
 	case node.Spec.Unschedulable:
 		return false
-	case hasForeignTaint(g, n, node):
+	case len(s.foreignTaints(g, n, node)) > 0:
 		// Kubernetes lifts the taint of a cordon a moment after the cordon.
 		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.Before(lastChange.Add(settleTime))
 	default:
@@ -43,12 +47,6 @@ var (
 // ready judges the cached Node that the plan uses, because the log may describe an older or newer version of it.
 func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	return kube.NotReadyReason(g.Revision(n.Revision).GetResolved(), node) == ""
-}
-
-func hasForeignTaint(g *group.Group, n *group.Node, node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
-		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.HasTaint(taintsOf(g, n.Metadata), taint)
-	})
 }
 
 // lacksDevices reports whether a Node has yet to advertise what others of its revision do, or else its preset's GPUs.

@@ -1,19 +1,27 @@
 package autoscaler
 
 import (
+	"cmp"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// retryRemovalAfter is the least time until a node whose removal was called off is named again.
-const retryRemovalAfter = time.Minute
+const (
+	// A node whose removal was called off stays for its delay, and at least for retryRemovalAfter. Each further time doubles that.
+	retryRemovalAfter, longestRemovalRetry = time.Minute, 24 * time.Hour
+	// unusedFor is how long a node that was of no use may go without its delay. It may have yet to boot.
+	unusedFor = time.Hour
+)
 
 // usage knows since when each node has been little used. It is kept in memory alone: after a restart the delays begin
 // again, and a node stays longer rather than shorter.
@@ -29,7 +37,10 @@ type nodeUsage struct {
 	known, empty bool
 	share        float64
 	lowSince     time.Time
-	chosenAt     time.Time
+	// busyAt is when it last had a workload.
+	busyAt   time.Time
+	chosenAt time.Time
+	chosen   int
 }
 
 // candidate is a node that has been little used for its group's delay.
@@ -38,6 +49,8 @@ type candidate struct {
 	node   *group.Node
 	object *corev1.Node
 	share  float64
+	// unused says that it is empty, and was of no use for what it was added for.
+	unused bool
 }
 
 func newUsage() *usage { return &usage{touched: map[string]bool{}} }
@@ -59,7 +72,7 @@ func (u *usage) takeTouched() map[string]bool {
 // restartDelays starts the nodes' delays again, in case they stay after all.
 func (u *usage) restartDelays(nodes []string, now time.Time) {
 	for _, name := range nodes {
-		u.nodes[name] = &nodeUsage{chosenAt: now}
+		u.nodes[name] = &nodeUsage{chosenAt: now, chosen: cmp.Or(u.nodes[name], &nodeUsage{}).chosen + 1}
 	}
 }
 
@@ -80,19 +93,31 @@ func (u *usage) update(s *clusterState) (idle []candidate) {
 			u.nodes[n.Name] = used
 			object := kube.Own(s.nodes.Get(n.Name), n.Identity())
 			if object == nil || !n.Available() || n.Unneeded {
-				*used = nodeUsage{chosenAt: used.chosenAt}
+				*used = nodeUsage{busyAt: used.busyAt, chosenAt: used.chosenAt, chosen: used.chosen}
 				continue
 			}
 			if !used.known || touched[n.Name] {
-				pods := s.Pods.Indexed(n.Name)
-				used.known, used.share, used.empty = true, packing.Utilization(object, pods), packing.IsEmpty(pods)
+				onNode := s.workloadsOn(n.Name)
+				used.known, used.share, used.empty = true, s.share(object, onNode), packing.IsEmpty(onNode)
 			}
-			if used.idle(s, g) && int64(g.Target()) > settings.GetMinNodeCount() {
-				idle = append(idle, candidate{g, n, object, used.share})
+			if !used.empty {
+				used.busyAt = s.Now
+			}
+			unused := used.busyAt.Before(n.UnusedAt) && s.Now.Sub(n.UnusedAt) < unusedFor && used.chosen == 0
+			switch {
+			case !used.idle(s, g) && !unused || !g.ScalesIn():
+			case s.Before(used.retryAt(g)):
+				s.stays[n.Name] = "its last removal was called off, and the next try has to wait"
+			default:
+				idle = append(idle, candidate{g, n, object, used.share, unused})
 			}
 		}
 	}
 	return idle
+}
+
+func (u *usage) isLow(node string) bool {
+	return u.nodes[node] != nil && !u.nodes[node].lowSince.IsZero()
 }
 
 func (u *nodeUsage) idle(s *clusterState, g *group.Group) bool {
@@ -101,5 +126,47 @@ func (u *nodeUsage) idle(s *clusterState, g *group.Group) bool {
 		return false
 	}
 	u.lowSince = group.Earlier(u.lowSince, s.Now)
-	return !s.Before(group.Later(u.lowSince.Add(g.ScaleInDelay()), u.chosenAt.Add(retryRemovalAfter)))
+	return !s.Before(u.lowSince.Add(g.ScaleInDelay()))
+}
+
+// retryAt spares an empty node the doubling, since it has no pod to disturb again.
+func (u *nodeUsage) retryAt(g *group.Group) time.Time {
+	if u.empty {
+		return plus(u.chosenAt, retryRemovalAfter)
+	}
+	return plus(u.chosenAt, group.ExponentialBackoff(max(retryRemovalAfter, g.ScaleInDelay()), longestRemovalRetry, u.chosen-1))
+}
+
+// share is packing.Utilization, or the share of the node's devices that its pods have claimed if that is greater.
+func (s *clusterState) share(node *corev1.Node, onNode []*corev1.Pod) float64 {
+	claimed := sets.New[[3]string]()
+	for _, pod := range onNode {
+		for _, reference := range pod.Spec.ResourceClaims {
+			name, _, _ := resourceclaim.Name(pod, &reference)
+			if name == nil || !pods.IsMovable(pod) {
+				continue
+			}
+			if claim := s.ResourceClaims.Get(pod.Namespace + "/" + *name); claim != nil && claim.Status.Allocation != nil {
+				for _, device := range claim.Status.Allocation.Devices.Results {
+					claimed.Insert([3]string{device.Driver, device.Pool, device.Device})
+				}
+			}
+		}
+	}
+	share := packing.Utilization(node, onNode)
+	if claimed.Len() == 0 {
+		return share
+	}
+	all, taken := map[string]float64{}, map[string]float64{}
+	for _, spec := range s.slicesOf(node.Name) {
+		for _, device := range spec.Devices {
+			if all[spec.Driver]++; claimed.Has([3]string{spec.Driver, spec.Pool.Name, device.Name}) {
+				taken[spec.Driver]++
+			}
+		}
+	}
+	for driver, count := range taken {
+		share = max(share, count/all[driver])
+	}
+	return share
 }

@@ -59,7 +59,7 @@ func (d *drain) advance() {
 		}
 	}
 	cached := d.pods.Indexed(d.n.Name)
-	if d.node != nil && d.optional() && !d.recheck(cached) {
+	if d.node != nil && d.n.RemovalOptional() && (!d.recheck(cached) || d.bringBack()) {
 		return
 	}
 	d.noteWorkloads(cached)
@@ -75,7 +75,7 @@ func (d *drain) advance() {
 	}
 	note, detached := d.awaitVolumes(rules, onNode.staying)
 	switch {
-	case !detached:
+	case !detached, d.awaitsMovedPods():
 	case !dropped:
 		d.report(&v1.DrainBlocked{Kind: v1.DrainBlocked_LOAD_BALANCERS})
 	case d.passedHooks(v1.Hook_BEFORE_DELETE):
@@ -123,7 +123,7 @@ func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
 
 // finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
 func (d *drain) finish(rules podRules, note string) {
-	n, optional := d.n, rules.node != nil && d.optional()
+	n, optional, scaleIn := d.n, rules.node != nil && d.n.RemovalOptional(), d.scaleInRules()
 	version := fmt.Sprint(n.Drain.StartedAt, n.Hooks.Passed)
 	confirmed := loop.Await(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (podsLeft bool, err error) {
 		if rules.node == nil {
@@ -133,7 +133,8 @@ func (d *drain) finish(rules podRules, note string) {
 		}
 		live, err := d.cluster.ListPods(ctx, n.Name)
 		now := &group.Deadlines{Now: d.loop.Now()}
-		if err != nil || rules.sort(live, now.Now).remaining() > 0 || optional && pods.WhyPinned(rules.node, live, kube.ClockOf(d.cluster, now)) != "" {
+		scaleIn.Clock, scaleIn.Budgets = kube.ClockOf(d.cluster, now), pods.NewBudgets(d.budgets.Indexed)
+		if err != nil || rules.sort(live, now.Now).remaining() > 0 || optional && scaleIn.WhyPinned(rules.node, live) != "" {
 			return false, cmp.Or(err, errors.New("a pod has just arrived"))
 		}
 		return slices.ContainsFunc(live, isLeftover), nil

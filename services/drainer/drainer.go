@@ -23,15 +23,16 @@ import (
 // New returns the drainer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain(), index: newWorkloadIndex()}
+		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain(), priorityCutoff: config.GetAutoscaler().GetPriorityCutoff(), index: newWorkloadIndex()}
 		return d.decide, d.watch(ctx, l)
 	}}
 }
 
 type drainer struct {
-	loop    *loop.Loop
-	cluster kube.Cluster
-	limits  *configv1.Drain
+	loop           *loop.Loop
+	cluster        kube.Cluster
+	limits         *configv1.Drain
+	priorityCutoff int32
 
 	kube.Workloads
 	nodes       kube.Cache[*corev1.Node]
@@ -103,6 +104,8 @@ type turn struct {
 	moving sets.Set[pods.Workload]
 	// needsReady has, for such a pod, how many ready pods the decision saw in its workload.
 	needsReady map[types.UID]int
+	// calledOff is set once this decision has brought a node back. One may be enough for the pods of several.
+	calledOff bool
 }
 
 func (d *drainer) decide(s *loop.Step) {

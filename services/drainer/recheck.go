@@ -21,9 +21,15 @@ type listing struct {
 	covers map[string]bool
 }
 
-// optional reports whether the node goes only because the autoscaler thought that it could.
-func (d *drain) optional() bool {
-	return d.n.Unneeded && d.n.Retirement == v1.NodeRetired_SCALE_IN && !d.n.Lost() && !d.n.Hooks.BeforeDelete
+func (t *turn) scaleInRules() pods.ScaleInRules {
+	return pods.ScaleInRules{
+		Clock: t.clock, PriorityCutoff: t.priorityCutoff, Budgets: t.allowance.budgets, DeploymentOf: t.Deployments.Get, ClaimOf: t.claims.Get,
+	}
+}
+
+// isExpendable reports whether the pod may go without ado, because its node is being scaled in and such a pod keeps none.
+func (d *drain) isExpendable(pod *corev1.Pod) bool {
+	return d.n.RemovalOptional() && pods.IsExpendable(pod, d.priorityCutoff)
 }
 
 // recheck reports whether the cached pods of a cordoned, unneeded node may be evicted. It looks again whenever one is
@@ -34,7 +40,7 @@ func (d *drain) recheck(cached []*corev1.Pod) bool {
 		d.report(kubernetesError("its pods can't be looked at again", listed.Err))
 		return false
 	}
-	objection := pods.WhyPinned(d.node, listed.Value.pods, d.clock)
+	objection := d.scaleInRules().WhyPinned(d.node, listed.Value.pods)
 	if !d.n.Drain.Confirmed {
 		objection = cmp.Or(objection, pods.NewBudgets(d.budgets.Indexed).WhyHeld(listed.Value.pods))
 	}
@@ -42,7 +48,7 @@ func (d *drain) recheck(cached []*corev1.Pod) bool {
 	case objection != "":
 		d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: objection})
 	case !d.n.Drain.Confirmed:
-		d.step.Record(d.n.Name, &v1.RemovalConfirmed{})
+		d.step.Record(d.n.Name, &v1.RemovalConfirmed{Workloads: d.workloadsToMove(listed.Value.pods)})
 	}
 	return objection == ""
 }

@@ -100,7 +100,7 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 // a kubelet, or on a revision where it can't start.
 func (d *drain) hold(pod *corev1.Pod) *v1.DrainBlocked {
 	hold := pods.Hold(pod, d.clock)
-	if hold.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT && (!kube.KubeletReports(d.node) || d.g.BreaksPods(d.n) && d.isBroken(pod)) {
+	if hold.GetKind() != v1.DrainBlocked_DO_NOT_DISRUPT && (!kube.KubeletReports(d.node) || d.isExpendable(pod) || d.g.BreaksPods(d.n) && d.isBroken(pod)) {
 		return nil
 	}
 	return hold

@@ -28,7 +28,7 @@ const lastChance = 10 * time.Second
 // drains can't each rely on the other's.
 func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	workload, found := pods.WorkloadOf(pod)
-	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) {
+	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
 		return nil
 	}
 	if pods.ToleratesCordon(pod) && !pods.IsReleased(pod) {
@@ -38,7 +38,8 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		}
 	}
 	last, budgets := !d.index.isReadyOnAny(workload, d.stays), d.allowance.budgets.Of(pod)
-	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !pods.NeedsAllReplicas(budgets) {
+	needsAll := pods.NeedsAllReplicas(budgets) || d.n.RemovalOptional() && d.scaleInRules().NeedsSuccessor(pod)
+	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !needsAll {
 		return nil
 	}
 	h := d.index.healthOf(workload)
@@ -48,7 +49,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		return nil
 	case pods.IsReleased(pod):
 		return d.awaitOwnSuccessor(pod, workload, h, last)
-	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod):
+	case (last || needsAll) && d.maySurge(pod):
 		if pods.NamesItsNode(pod) {
 			return d.awaitOtherTemplate(pod)
 		}
@@ -159,7 +160,7 @@ func (d *drain) awaitOwnSuccessor(pod *corev1.Pod, workload pods.Workload, h hea
 	}
 	switch {
 	case watched || d.clock.Before(releasedAt.Add(timeout)) || d.gaveUp:
-	case d.optional():
+	case d.n.RemovalOptional():
 		d.gaveUp = true
 		d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: "pod " + nameOf(pod) + " got no ready successor"})
 	default:

@@ -86,7 +86,8 @@ func (x *workloadIndex) update(before, after *corev1.Pod, now time.Time) (change
 			delete(x.workloads, workload)
 		}
 	}
-	return left != joined || serves(before) != serves(after) || pods.IsUnschedulable(before) != pods.IsUnschedulable(after)
+	return left != joined || serves(before) != serves(after) || pods.IsUnschedulable(before) != pods.IsUnschedulable(after) ||
+		before.Spec.NodeName != after.Spec.NodeName || before.Status.NominatedNodeName != after.Status.NominatedNodeName
 }
 
 func (w *workloadPods) turnedReady(before, after *corev1.Pod, now time.Time) {

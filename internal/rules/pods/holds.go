@@ -23,6 +23,11 @@ type Clock struct {
 // Now returns the decision's time by the cluster's clock.
 func (c Clock) Now() time.Time { return c.Log.Now.Add(c.Ahead) }
 
+// Timestamp returns a time of the log as an object that was created then would have it. Kubernetes keeps whole seconds.
+func (c Clock) Timestamp(logged time.Time) time.Time {
+	return logged.Add(c.Ahead).Truncate(time.Second)
+}
+
 // Before reports whether a time of the cluster's is still ahead. If it is, it asks for another decision then.
 func (c Clock) Before(deadline time.Time) bool { return c.Log.Before(deadline.Add(-c.Ahead)) }
 

@@ -72,6 +72,9 @@ func MayPreempt(pod *corev1.Pod) bool {
 // AnnotationConsumesRequest names the ProvisioningRequest, in the pod's namespace, that its room was asked for with.
 const AnnotationConsumesRequest = "autoscaling.x-k8s.io/consume-provisioning-request"
 
+// AnnotationDefaultClass, set to "true", marks the StorageClass of the claims that name none.
+const AnnotationDefaultClass = "storageclass.kubernetes.io/is-default-class"
+
 // IsMovable reports whether the pod will need room elsewhere if its node goes. A released pod has its successor for that.
 func IsMovable(pod *corev1.Pod) bool { return IsActive(pod) && !BelongsToNode(pod) && !IsReleased(pod) }
 

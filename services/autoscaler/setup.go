@@ -1,0 +1,108 @@
+package autoscaler
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/packing"
+)
+
+// setup is what has been seen of a node since it was new.
+type setup struct {
+	// marked says that it showed a sign of an unfinished setup when it was last seen ready. Taints are the foreign ones
+	// that it had then.
+	marked bool
+	taints []corev1.Taint
+	// inService is set once it has shown no such sign with a workload, or for settleTime. A later cordon or taint is then
+	// no part of its setup.
+	inService  bool
+	plainSince time.Time
+}
+
+// isNew reports whether the node is within its time for setup.
+func (s *clusterState) isNew(g *group.Group, n *group.Node) bool {
+	return !n.Adopted() && (n.Pending() || s.Before(n.CreatedAt.Add(g.Strategy.StartupTimeout)))
+}
+
+// watchSetups looks at the new nodes, and forgets those that have gone.
+func (s *clusterState) watchSetups() {
+	last := s.setups
+	s.setups = map[string]*setup{}
+	for _, g := range s.groups {
+		for _, n := range g.Nodes {
+			if !s.isNew(g, n) {
+				if seen := last[n.Name]; seen != nil && seen.marked {
+					s.setups[n.Name] = seen
+				}
+				continue
+			}
+			seen, node := carry(last, s.setups, n.Name), objectOf(g, n, s.nodes.Get(n.Name))
+			if seen.inService || node == nil || !ready(g, n, node) {
+				continue
+			}
+			seen.inService = s.Reached(plus(seen.plainSince, settleTime))
+			if seen.marked, seen.taints = !seen.inService && s.isMarked(g, n, node), nil; seen.marked {
+				seen.plainSince, seen.taints = time.Time{}, s.foreignTaints(g, n, node)
+			} else {
+				seen.plainSince, seen.inService = group.Earlier(seen.plainSince, s.Now), seen.inService || !s.isEmpty(n.Name)
+			}
+		}
+	}
+}
+
+// plus keeps the zero time, which means never.
+func plus(at time.Time, d time.Duration) time.Time {
+	if at.IsZero() {
+		return at
+	}
+	return at.Add(d)
+}
+
+// isMarked reports whether a ready Node is cordoned or tainted, or lacks a device or a label that its like have.
+func (s *clusterState) isMarked(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	e := s.expect(g, g.Revision(n.Revision))
+	if node.Spec.Unschedulable || len(s.foreignTaints(g, n, node)) > 0 || lacksDevices(g.Revision(n.Revision), node) ||
+		len(e.slices) > 0 && countDevices(s.slicesOf(n.Name)) < countDevices(e.slices) {
+		return true
+	}
+	for key, expected := range e.labels {
+		// Another value may be a step of the setup, or be for good. A workload on the node decides for the second.
+		if value, has := node.Labels[key]; !isPlatformLabel(key) && (!has || value != expected && expected != unknownValue && s.isEmpty(n.Name)) {
+			return true
+		}
+	}
+	return false
+}
+
+// foreignTaints returns the taints that keep pods away, and that neither the template nor the revision's other nodes have.
+func (s *clusterState) foreignTaints(g *group.Group, n *group.Node, node *corev1.Node) (foreign []corev1.Taint) {
+	for _, taint := range node.Spec.Taints {
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.HasTaint(taintsOf(g, n.Metadata), taint) &&
+			!kube.HasTaint(s.expect(g, g.Revision(n.Revision)).taints, taint) {
+			foreign = append(foreign, taint)
+		}
+	}
+	return foreign
+}
+
+// inSetup reports whether the node is new, and has yet to be seen in service.
+func (s *clusterState) inSetup(g *group.Group, n *group.Node) bool {
+	return s.isNew(g, n) && !s.setups[n.Name].isInService()
+}
+
+func (seen *setup) isInService() bool { return seen != nil && seen.inService }
+
+// workloadsOn leaves out the pods that keep no node.
+func (s *clusterState) workloadsOn(node string) []*corev1.Pod {
+	onNode := s.Pods.Indexed(node)
+	if slices.ContainsFunc(onNode, s.isExpendable) {
+		return slices.DeleteFunc(slices.Clone(onNode), s.isExpendable)
+	}
+	return onNode
+}
+
+func (s *clusterState) isEmpty(node string) bool { return packing.IsEmpty(s.workloadsOn(node)) }

@@ -1,0 +1,154 @@
+package autoscaler
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+)
+
+const (
+	// mostSamples is how many nodes traits are learnt from. The newest say most about the next.
+	mostSamples = 10
+	// mostLabels keeps the event small. Feature discovery sets about a hundred.
+	mostLabels = 500
+)
+
+// sample is a ready node to learn from.
+type sample struct {
+	*corev1.Node
+
+	// mature says that its time for setup is over, so that what it lacks is not about to come.
+	mature bool
+	member *group.Node
+}
+
+// samples returns the group's newest ready nodes that match, oldest first.
+func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
+	for _, n := range g.Nodes {
+		if len(samples) == mostSamples && group.ByAge(n, samples[0].member) < 0 {
+			continue
+		}
+		if node := objectOf(g, n, s.nodes.Get(n.Name)); node != nil && !n.Lost() && !n.Drain.Started() && ready(g, n, node) && match(n, node) {
+			i, _ := slices.BinarySearchFunc(samples, n, func(x sample, n *group.Node) int { return group.ByAge(x.member, n) })
+			samples = slices.Insert(samples, i, sample{node, !s.isNew(g, n), n})
+			samples = samples[max(0, len(samples)-mostSamples):]
+		}
+	}
+	return samples
+}
+
+// learnTraits returns what the revision's nodes have in common, or what the log has if none is set up.
+//
+// A trait that is wrongly forgotten leaves pods without a node, and a group at zero would never learn better. One that is wrongly
+// kept costs a pod one node. So a single node that lacks a label or a device is taken to be broken.
+func (s *clusterState) learnTraits(g *group.Group, revision *group.Revision) *v1.NodeTraits {
+	known := revision.Traits
+	samples := s.samples(g, func(n *group.Node, node *corev1.Node) bool {
+		return !n.Adopted() && n.Revision == revision.Number && !s.starting(g, n, node)
+	})
+	if len(samples) == 0 {
+		return known
+	}
+	setupChanged := known.GetSetup() != s.setupHash(g, revision, known.GetLabels())
+	forgets := len(samples) > 1 || setupChanged && samples[0].mature
+	traits := &v1.NodeTraits{
+		Taints: s.learnTaints(g, known, samples, setupChanged), AttachLimits: s.learnAttachLimits(known, samples),
+		ResourceSlices: s.learnSlices(known, samples, forgets), Pods: s.learnNodePods(known, samples),
+	}
+	traits.Labels, traits.VaryingLabels = learnLabels(g, known, samples, forgets)
+	traits.Setup = s.setupHash(g, revision, traits.GetLabels())
+	return traits
+}
+
+// learnLabels learns a label once all samples have it, and forgets it once half of them lack it.
+func learnLabels(g *group.Group, known *v1.NodeTraits, samples []sample, forgets bool) (labels map[string]string, varying []string) {
+	values := map[string][]string{}
+	for key, value := range known.GetLabels() {
+		if values[key] = nil; !forgets && samples[0].Labels[key] == "" {
+			values[key] = []string{value}
+		}
+	}
+	for _, x := range samples {
+		given := kube.Labels(g, g.Revision(x.member.Revision).Revision, x.member.Metadata)
+		for key, value := range x.Labels {
+			_, ofThen := given[key]
+			_, ofNow := g.Metadata.Labels[key]
+			if !ofThen && !ofNow && !strings.HasPrefix(key, "drover.dev/") && key != corev1.LabelHostname && !strings.Contains(value, x.Name) {
+				values[key] = append(values[key], value)
+			}
+		}
+	}
+	labels = map[string]string{}
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		seen := values[key]
+		_, learnt := known.GetLabels()[key]
+		varied := slices.Contains(known.GetVaryingLabels(), key)
+		switch {
+		case len(seen) < len(samples) && (!learnt && !varied || 2*len(seen) <= len(samples)), len(labels)+len(varying) == mostLabels:
+		case sets.New(seen...).Len() > 1 || varied && len(samples) == 1:
+			varying = append(varying, key)
+		default:
+			labels[key] = seen[0]
+		}
+	}
+	return labels, varying
+}
+
+// learnTaints learns only a taint that a node has had from its setup on. One that comes later is somebody's doing for that node.
+func (s *clusterState) learnTaints(g *group.Group, known *v1.NodeTraits, samples []sample, setupChanged bool) (taints []*v1.NodeTaint) {
+	learnt := kube.Taints(known.GetTaints())
+	candidates := slices.Clone(learnt)
+	for _, x := range samples {
+		if setup := s.setups[x.Name]; setup != nil && x.mature {
+			candidates = append(candidates, setup.taints...)
+		}
+	}
+	slices.SortFunc(candidates, func(a, b corev1.Taint) int { return strings.Compare(a.ToString(), b.ToString()) })
+	for _, taint := range slices.CompactFunc(candidates, sameTaint) {
+		is := func(other corev1.Taint) bool { return sameTaint(taint, other) }
+		mayCome := slices.ContainsFunc(learnt, is) && !setupChanged
+		lacks := func(x sample) bool { return !slices.ContainsFunc(x.Spec.Taints, is) && (x.mature || !mayCome) }
+		// Kubernetes' own taints are about a node's health.
+		if slices.ContainsFunc(samples, lacks) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") || kube.HasTaint(taintsOf(g, g.Metadata), taint) {
+			continue
+		}
+		effect := v1.NodeTaint_NO_SCHEDULE
+		if taint.Effect == corev1.TaintEffectNoExecute {
+			effect = v1.NodeTaint_NO_EXECUTE
+		}
+		taints = append(taints, &v1.NodeTaint{Key: taint.Key, Value: taint.Value, Effect: effect})
+	}
+	return taints
+}
+
+func sameTaint(a, b corev1.Taint) bool { return a.MatchTaint(&b) && a.Value == b.Value }
+
+// learnAttachLimits takes the least limit of each driver. It keeps that of a driver which has yet to register.
+func (s *clusterState) learnAttachLimits(known *v1.NodeTraits, samples []sample) map[string]int32 {
+	limits, registered := map[string]int32{}, sets.New[string]()
+	for _, x := range samples {
+		csi := s.CSINodes.Get(x.Name)
+		if csi == nil {
+			continue
+		}
+		for _, driver := range csi.Spec.Drivers {
+			registered.Insert(driver.Name)
+			if least, seen := limits[driver.Name]; driver.Allocatable != nil && driver.Allocatable.Count != nil && (!seen || *driver.Allocatable.Count < least) {
+				limits[driver.Name] = *driver.Allocatable.Count
+			}
+		}
+	}
+	for driver, limit := range known.GetAttachLimits() {
+		if !registered.Has(driver) {
+			limits[driver] = limit
+		}
+	}
+	return limits
+}
