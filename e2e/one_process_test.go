@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/e2e/testbed"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/providers"
 )
 
@@ -274,13 +275,15 @@ func TestOneProcessOpensOneWatchForEachKindAndAStandbyNone(t *testing.T) {
 				// The API server refuses the watch that would stream the first list, and the informer then lists.
 				// That of kube-system by name is how every process keeps in contact, and caches nothing.
 				if request.Verb == "watch" && request.Status == 200 && request.Name != "kube-system" {
-					watches[request.Resource]++
+					watches[group.Join(request.Resource, " in ", request.Namespace)]++
 				}
 			}
 			want := map[string]int{
 				"nodes": 1, "pods": 1, "poddisruptionbudgets": 1, "persistentvolumeclaims": 1, "volumeattachments": 1, "persistentvolumes": 1,
 				"daemonsets": 1, "storageclasses": 1, "namespaces": 1, "validatingadmissionpolicies": 1, "validatingadmissionpolicybindings": 1,
-				"deployments": 1, "statefulsets": 1, "services": 1,
+				"statefulsets": 1, "services": 1, "csinodes": 1, "podtemplates": 1,
+				"resourceslices": 1, "resourceclaims": 1, "resourceclaimtemplates": 1, "deviceclasses": 1,
+				"deployments": 1, "deployments in kube-system": 1,
 			}
 			if !assert.ObjectsAreEqual(want, watches) {
 				return fmt.Errorf("there are %v", watches)

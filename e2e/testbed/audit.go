@@ -37,8 +37,8 @@ type Request struct {
 	UserAgent, Verb string
 	// Resource is such as "nodes" or "pods/eviction", or else the path.
 	Resource string
-	// Name is empty for a call about all objects of a kind.
-	Name               string
+	// Namespace and Name are empty for a call about all objects of a kind.
+	Namespace, Name    string
 	Status             int
 	Received, Answered time.Time
 }
@@ -73,7 +73,7 @@ func (c *AuditedControlPlane) Requests(t testing.TB, since time.Time) (requests 
 	for line := range bytes.Lines(text[:bytes.LastIndexByte(text, '\n')+1]) {
 		var event struct {
 			AuditID, UserAgent, Verb, RequestURI     string
-			ObjectRef                                struct{ Resource, Subresource, Name string }
+			ObjectRef                                struct{ Resource, Subresource, Namespace, Name string }
 			ResponseStatus                           struct{ Code int }
 			RequestReceivedTimestamp, StageTimestamp time.Time
 		}
@@ -87,7 +87,8 @@ func (c *AuditedControlPlane) Requests(t testing.TB, since time.Time) (requests 
 			resource = event.RequestURI
 		}
 		requests = append(requests, Request{
-			UserAgent: event.UserAgent, Verb: event.Verb, Resource: resource, Name: event.ObjectRef.Name, Status: event.ResponseStatus.Code,
+			UserAgent: event.UserAgent, Verb: event.Verb, Resource: resource, Namespace: event.ObjectRef.Namespace, Name: event.ObjectRef.Name,
+			Status:   event.ResponseStatus.Code,
 			Received: event.RequestReceivedTimestamp, Answered: event.StageTimestamp,
 		})
 	}

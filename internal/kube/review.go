@@ -9,8 +9,8 @@ import (
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 )
 
-// Permission is one verb on one resource, such as "pods/eviction" or "poddisruptionbudgets.policy".
-// An empty Namespace or Name means all.
+// Permission is one verb on one resource, such as "pods/eviction" or "poddisruptionbudgets.policy". The API group comes
+// last. An empty Namespace or Name means all.
 type Permission struct{ Verb, Resource, Namespace, Name string }
 
 func (p Permission) String() string {
@@ -37,8 +37,8 @@ func NewReviewer(opts Options) (Reviewer, error) {
 // Allows reports whether a member of all these Kubernetes groups has a permission or, for none, whether the caller has.
 func (r Reviewer) Allows(ctx context.Context, groups []string, p Permission) (bool, error) {
 	attributes := &authorizationv1.ResourceAttributes{Verb: p.Verb, Namespace: p.Namespace, Name: p.Name}
-	attributes.Resource, attributes.Subresource, _ = strings.Cut(p.Resource, "/")
-	attributes.Resource, attributes.Group, _ = strings.Cut(attributes.Resource, ".")
+	attributes.Resource, attributes.Group, _ = strings.Cut(p.Resource, ".")
+	attributes.Resource, attributes.Subresource, _ = strings.Cut(attributes.Resource, "/")
 	if len(groups) == 0 {
 		review, err := r.client.SelfSubjectAccessReviews().Create(ctx, &authorizationv1.SelfSubjectAccessReview{
 			Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes},
