@@ -65,11 +65,8 @@ func (c *checker) platform(field string, platform *v1.Platform) {
 	}
 	for i, preset := range platform.GetPresets() {
 		path := check.Item(field+".presets", i)
-		c.Name(path+".name", preset.GetName(), check.LabelValue)
+		c.preset(path, preset)
 		c.Unique(field, path+".name", preset.GetName())
-		c.atLeast(path+".vcpus", preset.GetVcpus(), 1)
-		c.atLeast(path+".memory_gibibytes", preset.GetMemoryGibibytes(), 1)
-		c.atLeast(path+".gpus", preset.GetGpus(), 0)
 	}
 }
 

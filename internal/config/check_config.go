@@ -109,6 +109,8 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 
 	c.allPositive(field+".rollout", cluster.GetRollout())
 	c.allPositive(field+".drain", cluster.GetDrain())
+	c.Duration(field+".autoscaler.scheduler_timeout", cluster.GetAutoscaler().GetSchedulerTimeout(), time.Nanosecond)
+	c.Duration(field+".autoscaler.booking_time", cluster.GetAutoscaler().GetBookingTime(), time.Nanosecond)
 	c.allPositive(field+".machines", cluster.GetMachines())
 	c.allPositive(field+".repair", cluster.GetRepair())
 	if percent := cluster.GetRepair().GetBrakePercent(); percent > 100 {

@@ -7,6 +7,7 @@ import (
 	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/rules/catalog"
 )
 
 // provider checks the cluster at this path for what its kind of provider needs.
@@ -17,12 +18,11 @@ func (c *checker) provider(field string, cluster *configv1.Cluster) {
 	}
 	kind := providers.KindOf(cluster)
 	kind.CheckConfig(c.Checker, field, cluster)
-	if kind.NoGPUs {
-		for i, platform := range cluster.GetCatalog().GetPlatforms() {
-			for j, preset := range platform.GetPresets() {
-				path := check.Item(check.Item(field+".catalog.platforms", i)+".presets", j)
-				c.Unsupported(path+".gpus", preset.GetGpus() > 0, kind.Traits.Name+" gives its machines no GPUs")
-			}
+	for i, platform := range cluster.GetCatalog().GetPlatforms() {
+		for j, preset := range platform.GetPresets() {
+			path := check.Item(check.Item(field+".catalog.platforms", i)+".presets", j)
+			c.Unsupported(path+".gpus", kind.NoGPUs && preset.GetGpus() > 0, kind.Traits.Name+" gives its machines no GPUs")
+			c.Unsupported(path+".architecture", kind.OnlyAMD64 && catalog.Architecture(preset) != catalog.DefaultArchitecture, kind.Traits.Name+" makes only amd64 machines")
 		}
 	}
 	if kind.Simulated {

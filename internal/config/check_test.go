@@ -50,6 +50,8 @@ func TestEachBrokenRuleGetsOneProblem(t *testing.T) {
 		{minimal + "  rollout: {longest_retry: 1ms}", cluster + "rollout.longest_retry: 1ms is shorter than first_retry"},
 		{minimal + "  rollout: {failures_to_halt: 0}", cluster + "rollout.failures_to_halt: 0 is not positive"},
 		{minimal + "  drain: {stuck_pod_timeout: 400d}", cluster + "drain.stuck_pod_timeout: it is out of range"},
+		{minimal + "  autoscaler: {scheduler_timeout: 0}", cluster + "autoscaler.scheduler_timeout: 0s is not positive"},
+		{minimal + "  autoscaler: {booking_time: -1m}", cluster + "autoscaler.booking_time: -1m0s is not positive"},
 		{minimal + "  defaults: {boot_disk: {size_gibibytes: 10}}", cluster + "defaults.boot_disk: the size is below 64 GiB"},
 		{minimal + "  defaults: {subnet_id: a b}", cluster + `defaults.subnet_id: "a b" is not valid`},
 		{withCatalog + "  defaults: {preset: 4vcpu-16gb}", cluster + `defaults.preset: no platform of the catalog has the preset "4vcpu-16gb"`},

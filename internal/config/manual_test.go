@@ -35,7 +35,7 @@ func rowsFor(message protoreflect.MessageDescriptor, prefix string) (rows []stri
 		field := message.Fields().Get(i)
 		path, inner := prefix+string(field.Name()), field.Message()
 		switch {
-		case inner == nil || inner.Name() == "Duration" || inner.Name() == "DiskSpec" || inner.Name() == "PercentOrCount":
+		case inner == nil || field.IsMap() || inner.Name() == "Duration" || inner.Name() == "DiskSpec" || inner.Name() == "PercentOrCount":
 			rows = append(rows, path)
 		case slices.Contains(ownTable, inner.FullName()):
 			rows = append(append(rows, path), rowsFor(inner, "")...)

@@ -26,6 +26,8 @@ type Kind struct {
 	Simulated bool
 	// NoGPUs is set if no preset of the catalog may have GPUs.
 	NoGPUs bool
+	// OnlyAMD64 is set if no preset may have another architecture.
+	OnlyAMD64 bool
 	// CheckConfig checks the cluster at this path of the configuration.
 	CheckConfig func(c *check.Checker, field string, cluster *configv1.Cluster)
 	// Defaults holds the provider's default settings, if it has any.
@@ -46,7 +48,7 @@ var Kinds = map[string]Kind{
 		},
 	},
 	"libvirt": {
-		Traits: libvirt.Traits, CheckConfig: libvirt.CheckConfig, NoGPUs: true, stream: libvirt.Stream,
+		Traits: libvirt.Traits, CheckConfig: libvirt.CheckConfig, NoGPUs: true, OnlyAMD64: true, stream: libvirt.Stream,
 		open: func(_ context.Context, s Site) (provider.Provider, error) {
 			return libvirt.Open(libvirt.Options{
 				Config: s.Config.GetProvider().GetLibvirt(), Catalog: s.Config.GetCatalog(),

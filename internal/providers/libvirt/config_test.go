@@ -27,6 +27,7 @@ func TestHypervisorsAreCheckedWithTheirCatalog(t *testing.T) {
 		{"zone: rack-a", "zone: rack a", `hypervisors[0].zone: "rack a" is not valid`},
 		{"id: node-1.34.qcow2", "id: /images/node.qcow2", "and not its path"},
 		{", id: node-1.34.qcow2", "", "images[0].id: it is required"},
+		{"memory_gibibytes: 16", "memory_gibibytes: 16, architecture: arm64", "architecture: libvirt makes only amd64 machines"},
 		{"memory_gibibytes: 16", "memory_gibibytes: 16, gpus: 1", "gpus: libvirt gives its machines no GPUs"},
 		{"    catalog:", "    defaults: {boot_disk: {type: NETWORK_SSD}}\n    catalog:", "defaults.boot_disk.type: a disk is a file"},
 		{"    catalog:", "    defaults: {boot_disk: {block_size_bytes: 4096}}\n    catalog:", "block_size_bytes: a disk has the block size"},

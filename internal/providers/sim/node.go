@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/catalog"
 	"github.com/drover-project/drover/internal/rules/kubelet"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -21,7 +22,8 @@ const (
 )
 
 func nodeOf(request provider.Request, providerID string) *corev1.Node {
-	labels := map[string]string{corev1.LabelHostname: request.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}
+	labels := catalog.NodeLabels(request.Preset)
+	labels[corev1.LabelHostname] = request.Name
 	maps.Copy(labels, request.Labels)
 	resources := corev1.ResourceList{
 		corev1.ResourceCPU:    *resource.NewQuantity(int64(request.Preset.GetVcpus()), resource.DecimalSI),
@@ -49,7 +51,7 @@ func nodeOf(request provider.Request, providerID string) *corev1.Node {
 			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: request.Name}},
 			NodeInfo: corev1.NodeSystemInfo{
 				KubeletVersion: "v" + request.Image.GetKubernetesVersion(), OSImage: request.Image.GetOs(),
-				OperatingSystem: "linux", Architecture: "amd64", BootID: strings.TrimPrefix(providerID, "sim://"),
+				OperatingSystem: "linux", Architecture: catalog.Architecture(request.Preset), BootID: strings.TrimPrefix(providerID, "sim://"),
 			},
 		},
 	}

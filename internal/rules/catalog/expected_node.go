@@ -15,8 +15,8 @@ import (
 // DefaultArchitecture is that of a preset that names none.
 const DefaultArchitecture = "amd64"
 
-// Architectures are those for which Kubernetes releases a kubelet.
-var Architectures = []string{DefaultArchitecture, "arm64", "ppc64le", "s390x"}
+// Architectures are the values of kubernetes.io/arch that a preset may have.
+var Architectures = []string{DefaultArchitecture, "arm64", "arm", "ppc64le", "riscv64", "s390x"}
 
 // Architecture returns the value of kubernetes.io/arch on a preset's Nodes.
 func Architecture(preset *v1.Preset) string {
