@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
@@ -38,14 +39,17 @@ kind, and -o json or yaml shows all.`,
 }
 
 func (c *call) printPlatforms(platforms []*v1.Platform) {
-	table := c.stdout.Table("PLATFORM", "PRESETS")
+	table := c.stdout.Table("PLATFORM", "ARCH", "PRESETS")
 	for _, platform := range platforms {
-		var presets []string
+		presets := map[string][]string{}
 		for _, preset := range platform.GetPresets() {
-			presets = append(presets, preset.GetName())
+			arch := catalog.Architecture(preset)
+			presets[arch] = append(presets[arch], preset.GetName())
 		}
-		for line := range slices.Chunk(presets, 5) {
-			table.Row(platform.GetName(), strings.Join(line, ", "))
+		for _, arch := range slices.Sorted(maps.Keys(presets)) {
+			for line := range slices.Chunk(presets[arch], 5) {
+				table.Row(platform.GetName(), arch, strings.Join(line, ", "))
+			}
 		}
 	}
 	table.Flush()

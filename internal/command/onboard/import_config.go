@@ -18,7 +18,7 @@ import (
 type clusterConfig struct{ *configv1.Cluster }
 
 // sizeOf returns a Node's size under the catalog's names: those of its ssh host, those that `drover init` gives it, or
-// those of a preset with its CPUs, memory and GPUs.
+// those of a preset with its architecture, CPUs, memory and GPUs.
 func (s clusterConfig) sizeOf(node *corev1.Node) size {
 	own := sizeOf(node)
 	if platform, preset, listed := s.configuredSize(node); listed {
@@ -29,7 +29,8 @@ func (s clusterConfig) sizeOf(node *corev1.Node) size {
 		return own
 	}
 	fits := func(preset *v1.Preset) bool {
-		return preset.GetVcpus() == own.vcpus && preset.GetGpus() == own.gpus && nominalGibibytes(int64(preset.GetMemoryGibibytes())<<30) == own.gibibytes
+		return catalog.Architecture(preset) == own.arch() && preset.GetVcpus() == own.vcpus && preset.GetGpus() == own.gpus &&
+			nominalGibibytes(int64(preset.GetMemoryGibibytes())<<30) == own.gibibytes
 	}
 	found := own
 	for _, platform := range slices.Backward(s.GetCatalog().GetPlatforms()) {
@@ -68,6 +69,8 @@ func (s clusterConfig) whyNoReplacement(wanted size, zone string) string {
 		return fmt.Sprintf("the catalog has no size like %s; add it before you apply this", wanted)
 	case preset.GetGpus() == 0 && wanted.gpus > 0:
 		return fmt.Sprintf("its Nodes have GPUs, and the preset %s has none", wanted)
+	case catalog.Architecture(preset) != wanted.arch():
+		return fmt.Sprintf("its Nodes are %s, and the architecture of the preset %s is %s", wanted.arch(), wanted, catalog.Architecture(preset))
 	default:
 		return s.whyNoPlace(wanted, zone)
 	}

@@ -56,15 +56,22 @@ func (d *configDraft) catalog() (*v1.Catalog, error) {
 }
 
 func (d *configDraft) platforms() (platforms []*v1.Platform, err error) {
-	sizes, noGPUs := slices.Clone(d.extraSizes), providers.Kinds[d.flags.provider].NoGPUs
-	for _, s := range sizes {
-		if s.gpus > 0 && noGPUs {
+	kind := providers.Kinds[d.flags.provider]
+	var ofWorkers, sizes []size
+	for _, node := range d.cluster.workers() {
+		ofWorkers = append(ofWorkers, sizeOf(node))
+	}
+	for _, s := range d.extraSizes {
+		if s.gpus > 0 && kind.NoGPUs {
 			return nil, fmt.Errorf("--size %s has GPUs, and %s gives its machines none; leave them out", s.preset, d.flags.provider)
 		}
+		// The flag names no architecture, so a size gets that of its platform's workers.
+		if i := slices.IndexFunc(ofWorkers, func(other size) bool { return other.platform == s.platform }); i >= 0 {
+			s.architecture = ofWorkers[i].architecture
+		}
+		sizes = append(sizes, s)
 	}
-	for _, node := range d.cluster.workers() {
-		sizes = append(sizes, sizeOf(node))
-	}
+	sizes = append(sizes, ofWorkers...)
 	if drafters[d.flags.provider].fixedSizes {
 		d.require("catalog.platforms", "size", len(sizes) > 0)
 	} else if len(sizes) == 0 {
@@ -73,13 +80,22 @@ func (d *configDraft) platforms() (platforms []*v1.Platform, err error) {
 	slices.SortStableFunc(sizes, func(a, b size) int {
 		return cmp.Or(strings.Compare(a.platform, b.platform), cmp.Compare(a.gpus, b.gpus), cmp.Compare(a.vcpus, b.vcpus), cmp.Compare(a.gibibytes, b.gibibytes))
 	})
-	listed := map[string]bool{}
+	listed := map[string][]string{}
 	for _, s := range sizes {
-		if listed[s.String()] {
+		architectures := listed[s.String()]
+		if slices.Contains(architectures, s.arch()) {
 			continue
 		}
-		listed[s.String()] = true
-		if s.gpus > 0 && noGPUs {
+		listed[s.String()] = append(architectures, s.arch())
+		if len(architectures) > 0 {
+			d.warnf("the preset %s is %s, and some of its Nodes are %s; add a preset for those", s, architectures[0], s.arch())
+			continue
+		}
+		if s.architecture != "" && kind.OnlyAMD64 {
+			d.warnf("%s makes only amd64 machines, so one of the preset %s can't stand in for a Node that is %s", d.flags.provider, s, s.architecture)
+			s.architecture = ""
+		}
+		if s.gpus > 0 && kind.NoGPUs {
 			d.warnf("%s gives its machines no GPUs, so the preset %s has none: a machine of it can't stand in for a Node that has them", d.flags.provider, s)
 			s.gpus = 0
 		}

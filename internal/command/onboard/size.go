@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -19,6 +20,8 @@ const labelNebiusPreset = "nebius.com/resource-preset"
 type size struct {
 	platform, preset       string
 	vcpus, gibibytes, gpus int32
+	// architecture is empty for amd64, as in a preset.
+	architecture string
 }
 
 // sizeOf names a Node's size. Drover labels its Nodes with the platform as their instance type, so taking that label for
@@ -32,7 +35,8 @@ func sizeOf(node *corev1.Node) size {
 	}
 	platform := s.genericPlatform()
 	// Machines of two architectures can't stand in for each other.
-	if arch := cmp.Or(node.Labels[corev1.LabelArchStable], "amd64"); arch != "amd64" {
+	if arch := cmp.Or(node.Labels[corev1.LabelArchStable], catalog.DefaultArchitecture); arch != catalog.DefaultArchitecture {
+		s.architecture = arch
 		platform += "-" + arch
 	}
 	s.platform = cmp.Or(node.Labels[corev1.LabelInstanceTypeStable], platform)
@@ -66,8 +70,10 @@ func (s size) genericPreset() string {
 func (s size) String() string { return s.platform + "/" + s.preset }
 
 func (s size) asPreset() *v1.Preset {
-	return &v1.Preset{Name: s.preset, Vcpus: s.vcpus, MemoryGibibytes: s.gibibytes, Gpus: s.gpus}
+	return &v1.Preset{Name: s.preset, Vcpus: s.vcpus, MemoryGibibytes: s.gibibytes, Gpus: s.gpus, Architecture: s.architecture}
 }
+
+func (s size) arch() string { return cmp.Or(s.architecture, catalog.DefaultArchitecture) }
 
 var sizePattern = regexp.MustCompile(`^(?:([^/]+)/)?(?:([1-9]\d{0,2})gpu-)?([1-9]\d{0,3})vcpu-([1-9]\d{0,4})gb$`)
 
