@@ -1,6 +1,8 @@
 package e2e_test
 
 import (
+	"context"
+	"errors"
 	"path/filepath"
 	"testing"
 
@@ -8,8 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/drover-project/drover/deploy"
 	"github.com/drover-project/drover/e2e/testbed"
 )
 
@@ -44,13 +48,29 @@ func TestDoctorNamesWhatAConfigurationLacks(t *testing.T) {
 	assert.Regexp(t, "FAIL  cluster e2e, drainer: it may not patch nodes, .*create pods/eviction", output)
 }
 
+func TestDoctorAcceptsTheAutoscalersRoleInAClusterWithoutProvisioningRequests(t *testing.T) {
+	t.Parallel()
+	d := install(t)
+	var rules map[string][]rbacv1.PolicyRule
+	require.NoError(t, yaml.Unmarshal(deploy.Permissions, &rules))
+	limited := d.kubeconfigWith(rules["autoscaler"]...)
+
+	testbed.Await(t, "the doctor to pass", func(context.Context) error {
+		if output, passed := d.doctor([]string{d.plane.Kubeconfig, limited}, "--service", "autoscaler"); !passed {
+			return errors.New(output)
+		}
+		return nil
+	})
+	assert.Empty(t, watchScheduling(t, d.plane, limited).ProvisioningRequests.All())
+}
+
 // kubeconfigWith returns the kubeconfig of a user who may do only this, and tell which cluster it is.
-func (d *installation) kubeconfigWith(rule rbacv1.PolicyRule) string {
+func (d *installation) kubeconfigWith(rules ...rbacv1.PolicyRule) string {
 	d.t.Helper()
 	named, roles := metav1.ObjectMeta{Name: d.group}, d.plane.Client.RbacV1()
-	_, err := roles.ClusterRoles().Create(d.t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: []rbacv1.PolicyRule{rule, {
+	_, err := roles.ClusterRoles().Create(d.t.Context(), &rbacv1.ClusterRole{ObjectMeta: named, Rules: append(rules, rbacv1.PolicyRule{
 		APIGroups: []string{""}, Resources: []string{"namespaces"}, ResourceNames: []string{metav1.NamespaceSystem}, Verbs: []string{"get", "watch"},
-	}}}, metav1.CreateOptions{})
+	})}, metav1.CreateOptions{})
 	require.NoError(d.t, err)
 	_, err = roles.ClusterRoleBindings().Create(d.t.Context(), &rbacv1.ClusterRoleBinding{
 		ObjectMeta: named, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: d.group}, Subjects: []rbacv1.Subject{{Kind: "User", Name: d.group}},

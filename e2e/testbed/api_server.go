@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"slices"
+	"strings"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/kubernetes"
@@ -38,6 +39,15 @@ func (c *ControlPlane) KillAPIServer() (restart func()) {
 		c.run(apiServer, args...)
 		c.awaitAPIServer()
 	}
+}
+
+// RestartAPIServer is KillAPIServer and its restart, with a new value for --runtime-config.
+func (c *ControlPlane) RestartAPIServer(runtimeConfig string) {
+	c.t.Helper()
+	const flag = "--runtime-config="
+	args := slices.DeleteFunc(slices.Clone(c.kill(apiServer)), func(arg string) bool { return strings.HasPrefix(arg, flag) })
+	c.run(apiServer, append(args, flag+runtimeConfig)...)
+	c.awaitAPIServer()
 }
 
 // StartSecondAPIServer returns a client of another API server on the same etcd. Call it before there are Nodes.

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -56,6 +57,49 @@ var schedulingTests = map[string]func(scene){
 			assert.Equal(t, s.template().Spec.NodeSelector, set.Spec.Template.Spec.NodeSelector)
 			assert.Greater(t, changes.Load(), before)
 		})
+	},
+
+	"the autoscaler's watch has only the Deployments of kube-system": func(s scene) {
+		var changes atomic.Int64
+		caches, err := s.Cluster.WatchScheduling(s.t.Context(), nil, func() { changes.Add(1) })
+		require.NoError(s.t, err)
+		before, system := changes.Load(), s.newDeployment(0)
+		system.Namespace, system.Name = metav1.NamespaceSystem, s.name
+
+		s.Create(s.t, s.newDeployment(0))
+		s.Create(s.t, system)
+
+		s.eventually(func(t *assert.CollectT) {
+			assert.NotNil(t, caches.SystemDeployments.Get("kube-system/"+s.name))
+			assert.Greater(t, changes.Load(), before)
+		})
+		require.Nil(s.t, caches.SystemDeployments.Get(s.name+"/web"))
+	},
+
+	"a cluster without devices or ProvisioningRequests has empty caches of them": func(s scene) {
+		caches, err := s.Cluster.WatchScheduling(s.t.Context(), nil, func() {})
+		require.NoError(s.t, err)
+
+		for _, objects := range []any{
+			caches.CSINodes.All(), caches.PodTemplates.All(), caches.ProvisioningRequests.All(), caches.DeviceClasses.All(),
+			caches.ResourceSlices.Indexed(""), caches.ResourceClaims.All(), caches.ResourceClaimTemplates.All(),
+		} {
+			require.Empty(s.t, objects)
+		}
+		request := &kube.ProvisioningRequest{ObjectMeta: metav1.ObjectMeta{Namespace: s.name, Name: "job", ResourceVersion: "1"}}
+		require.True(s.t, apierrors.IsNotFound(s.Cluster.SetRequestConditions(s.t.Context(), request, nil)))
+	},
+
+	"a pod is read whole": func(s scene) {
+		s.Create(s.t, s.newPod("web"))
+
+		pod, err := s.Cluster.GetPod(s.t.Context(), s.name, "web")
+		require.NoError(s.t, err)
+		require.Equal(s.t, "pause", pod.Spec.Containers[0].Image)
+
+		pod, err = s.Cluster.GetPod(s.t.Context(), s.name, "absent")
+		require.True(s.t, apierrors.IsNotFound(err), err)
+		require.Nil(s.t, pod)
 	},
 
 	"a pod gets an Event": func(s scene) {
