@@ -198,6 +198,17 @@ func TestDraftsFitTheConfiguration(t *testing.T) {
 	assert.Nil(t, draftGroups(c, settings)[0].group.GetSpec().GetStrategy())
 }
 
+func TestAPresetOfAnotherArchitectureReplacesNoNode(t *testing.T) {
+	platform := func(name, architecture string) *v1.Platform {
+		return &v1.Platform{Name: name, Presets: []*v1.Preset{{Name: "4vcpu-16gb", Vcpus: 4, MemoryGibibytes: 16, Architecture: architecture}}}
+	}
+	settings := clusterConfig{&configv1.Cluster{Catalog: &v1.Catalog{Platforms: []*v1.Platform{platform("intel", ""), platform("ampere", "arm64")}}}}
+	assert.Equal(t, "ampere", settings.sizeOf(node("a", "kubernetes.io/arch=arm64")).platform)
+
+	misnamed := settings.sizeOf(node("a", "kubernetes.io/arch=arm64", "node.kubernetes.io/instance-type=intel"))
+	assert.Contains(t, settings.whyNoReplacement(misnamed, ""), "its Nodes are arm64")
+}
+
 func TestMemoryIsRoundedToWhatWasBought(t *testing.T) {
 	for capacity, want := range map[string]int32{"0": 1, "1963Mi": 2, "15990Mi": 16, "16Gi": 16, "64300Mi": 64, "201500Mi": 200, "503Gi": 512, "1574Gi": 1600} {
 		assert.Equal(t, want, nominalGibibytes(new(resource.MustParse(capacity)).Value()), capacity)

@@ -91,6 +91,23 @@ func TestTheWorkersBecomeHostsSizesAndVersions(t *testing.T) {
 	require.ErrorContains(t, err, "is Node cp")
 }
 
+func TestAPresetHasItsWorkersArchitectureWhereTheProviderCanMakeIt(t *testing.T) {
+	c := clusterOf(node("a"), node("b", "kubernetes.io/arch=arm64"))
+	for flags, want := range map[string][]string{
+		"--provider ssh --ssh-key key --ssh-known-hosts hosts":                                                                                {"", "arm64"},
+		"--provider docker --docker-host unix:///run/test.sock --docker-network kind --image node --size cpu-arm64/8vcpu-32gb":                {"", "arm64", "arm64"},
+		"--provider libvirt --image node.qcow2 --libvirt-uri qemu+ssh://root@kvm.test/system --libvirt-vcpus 8 --libvirt-memory-gibibytes 32": {"", ""},
+	} {
+		var architectures []string
+		for _, platform := range mustInit(t, c, flags).GetCatalog().GetPlatforms() {
+			for _, preset := range platform.GetPresets() {
+				architectures = append(architectures, preset.GetArchitecture())
+			}
+		}
+		assert.Equal(t, want, architectures, flags)
+	}
+}
+
 func TestNoFileIsOverwrittenAndNoneIsLeftBehind(t *testing.T) {
 	for _, existing := range []string{"drover.yaml", "secrets.key", "ca.crt"} {
 		t.Chdir(t.TempDir())

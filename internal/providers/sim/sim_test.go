@@ -122,6 +122,19 @@ func TestSimInMemoryKeepsTheProviderContract(t *testing.T) {
 	})
 }
 
+func TestANodeHasItsPresetsArchitectureAndLabels(t *testing.T) {
+	inVirtualTime(t, func(w *world) {
+		asked := request("a")
+		asked.Preset.Architecture, asked.Preset.Labels = "arm64", map[string]string{"region": "north", "team": "any"}
+		_, err := w.open().Create(w.Context(), asked)
+		require.NoError(w, err)
+		after(bootTime)
+
+		require.Subset(w, w.onlyNode().Labels, map[string]string{corev1.LabelArchStable: "arm64", corev1.LabelOSStable: "linux", "region": "north", "team": "ml"})
+		require.Equal(w, "arm64", w.onlyNode().Status.NodeInfo.Architecture)
+	})
+}
+
 func TestAMachineRegistersAsRequestedAndThenLosesItsStartupTaints(t *testing.T) {
 	inVirtualTime(t, func(w *world) {
 		machine := w.create(w.open(), "a")

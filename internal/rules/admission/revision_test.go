@@ -95,6 +95,25 @@ func TestAnotherSpellingIsNoChange(t *testing.T) {
 	}
 }
 
+func TestDescribingAPresetsNodesReplacesNone(t *testing.T) {
+	g := create(t)
+	g.addNode()
+	g.cluster.Catalog = proto.CloneOf(g.cluster.Catalog)
+	for _, platform := range g.cluster.Catalog.GetPlatforms() {
+		for _, preset := range platform.GetPresets() {
+			preset.Architecture, preset.Labels = "arm64", map[string]string{"region": "north"}
+			preset.Devices = []*v1.PresetDevices{{Driver: "gpu.test", Count: 1}}
+		}
+	}
+	require.Nil(t, g.apply())
+	g.apply(template("resources: {preset: 4vcpu-16gb}"))
+	require.Len(t, g.Revisions, 1)
+
+	g.apply(bigger)
+	require.EqualValues(t, 1, g.apply(`version: "1.33"`).GetRevision().GetNumber())
+	require.Zero(t, g.Counts().Outdated)
+}
+
 func TestAGroupStaysEditableAndKeepsItsMachinesWhateverBecomesOfItsCluster(t *testing.T) {
 	g := create(t)
 	g.cluster.Catalog, g.cluster.Defaults = &v1.Catalog{}, &configv1.Defaults{Preset: "8vcpu-32gb", SubnetId: "subnet-b"}
