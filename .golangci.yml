@@ -72,6 +72,8 @@ linters:
             - k8s.io/api/
             - k8s.io/apimachinery
             - k8s.io/component-helpers
+            - k8s.io/dynamic-resource-allocation/cel$
+            - k8s.io/dynamic-resource-allocation/structured$
             - k8s.io/klog
             - k8s.io/kubelet
             - k8s.io/utils

@@ -131,6 +131,26 @@ func BenchmarkFullCluster(b *testing.B) {
 	}
 }
 
+// BenchmarkResourceClaims has a device for each pod, and eight on each node.
+func BenchmarkResourceClaims(b *testing.B) {
+	b.Run("out/pods=1000", func(b *testing.B) {
+		call := scalingOut(b, withDevices(snapshot{Groups: groups{group("a", benchMachine, "", publishes(8))}, Pending: replicas(1000, "job", "", ownDevices(1))}), 125)
+		for b.Loop() {
+			call()
+		}
+	})
+	b.Run("in/pods=1000", func(b *testing.B) {
+		s, all := withDevices(benchCluster(250, benchMachine, replicas(1000, "job", "", ownDevices(1)))), packing.Candidates{}
+		for _, n := range s.Nodes {
+			s.ResourceSlices, all.Nodes = append(s.ResourceSlices, nodeSlice(n.Object.Name, 8)), append(all.Nodes, n.Object.Name)
+		}
+		require.Len(b, packing.ScaleIn(s, all).Remove, 125)
+		for b.Loop() {
+			packing.ScaleIn(s, all)
+		}
+	})
+}
+
 // BenchmarkScaleIn has every node as a candidate. Either they are half empty, or none can go.
 func BenchmarkScaleIn(b *testing.B) {
 	for _, mix := range mixes {
@@ -141,7 +161,9 @@ func BenchmarkScaleIn(b *testing.B) {
 				for _, n := range s.Nodes {
 					candidates.Nodes = append(candidates.Nodes, n.Object.Name)
 				}
-				require.Equal(b, load[0] == "half", len(packing.ScaleIn(s, candidates).Remove) > 0)
+				removed := len(packing.ScaleIn(s, candidates).Remove)
+				require.Equal(b, load[0] == "half", removed > 0)
+				b.Log(removed, "nodes go")
 				return func() { packing.ScaleIn(s, candidates) }
 			})
 		}

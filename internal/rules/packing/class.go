@@ -31,6 +31,12 @@ type class struct {
 
 func (c *class) waiting() int { return len(c.pods) - c.placed }
 
+func (c *class) usage(moving bool) pods.Usage {
+	u := c.Usage()
+	u.Moving = moving
+	return u
+}
+
 func (c *class) fits(n *node) bool { return !n.closed && c.Fits(&n.Node) }
 
 // size weighs a core like 4 GiB, as general-purpose machines do.
@@ -38,7 +44,8 @@ func (c *class) size() int64 { return c.Requests[pods.CPU] + c.Requests[pods.Mem
 
 // compareClasses puts higher priority first, then large pods.
 func compareClasses(a, b *class) int {
-	if order := cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.GPUs, a.GPUs), cmp.Compare(b.size(), a.size())); order != 0 {
+	order := cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.GPUs, a.GPUs), b.OwnDevices()-a.OwnDevices(), cmp.Compare(b.size(), a.size()))
+	if order != 0 {
 		return order
 	}
 	return olderFirst(a.pods[0], b.pods[0])

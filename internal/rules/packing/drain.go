@@ -27,8 +27,13 @@ func (si *scaleIn) remove(n *node) string {
 	}
 
 	n.putMovable(-1)
+	var released pods.ClaimChanges
+	for _, t := range movable {
+		released = append(released, si.ReleaseClaims(t.pod, t.moving)...)
+	}
 	si.cordon(n, true)
 	queue := enqueue(movable)
+	evicted := evictedFrom(n, queue)
 	moves, left := si.relocate(queue)
 	reason := ""
 	if left != nil {
@@ -40,11 +45,17 @@ func (si *scaleIn) remove(n *node) string {
 		}
 	}
 	if reason == "" {
+		if unsure := si.landing.admit(n, evicted); unsure != nil {
+			reason = fmt.Sprintf("pod %s/%s might find no room, depending on where the other pods land", unsure.Namespace, unsure.Name)
+		}
+	}
+	if reason == "" {
 		si.keep(moves)
 		return ""
 	}
 
 	undo(moves)
+	released.Undo()
 	si.cordon(n, false)
 	n.putMovable(1)
 	for _, c := range queue {
@@ -67,7 +78,13 @@ func (si *scaleIn) cordon(n *node, on bool) {
 
 // relocate packs the queue onto the destinations, and empties its classes. It returns a pod that found no room, if any.
 func (si *scaleIn) relocate(queue []*class) (moves []move, left *corev1.Pod) {
-	moves = si.pack(queue, func(c *class) *node { return c.firstFit(si.destinations) })
+	for _, c := range queue {
+		if c.ClaimsSpanNodes() {
+			clear(c.cursors)
+			clear(c.misfits)
+		}
+	}
+	moves = si.pack(queue, func(c *class) *node { return c.firstFit(si.destinations) }, func(*class, *node) bool { return false })
 	for _, c := range slices.Backward(queue) {
 		if c.waiting() > 0 {
 			left = c.pods[c.placed].pod
@@ -82,7 +99,7 @@ func (si *scaleIn) keep(moves []move) {
 	si.kept = append(si.kept, moves)
 	for _, mv := range moves {
 		if mv.node.candidate {
-			mv.node.movable = append(mv.node.movable, podToPlace{sortablePod: *mv.sortablePod, class: mv.class})
+			mv.node.movable = append(mv.node.movable, podToPlace{sortablePod: *mv.sortablePod, class: mv.class, moving: true})
 		}
 	}
 }

@@ -108,8 +108,10 @@ func (d dice) group(name string) packing.Group {
 	return g
 }
 
-// cluster has now and then so many racks that the package treats them as it does hostnames.
-func (d dice) cluster() snapshot {
+func (d dice) cluster() snapshot { return d.equipped(d.bareCluster()) }
+
+// bareCluster has now and then so many racks that the package treats them as it does hostnames.
+func (d dice) bareCluster() snapshot {
 	s := snapshot{Namespaces: []*corev1.Namespace{
 		{ObjectMeta: metav1.ObjectMeta{Name: "default"}}, {ObjectMeta: metav1.ObjectMeta{Name: "ml", Labels: pairs("team=ml")}},
 	}}
@@ -184,6 +186,7 @@ func (d dice) shuffled(s snapshot) snapshot {
 		Nodes:   each(shuffle(d, s.Nodes), func(n packing.Node) packing.Node { n.Pods = shuffle(d, n.Pods); return n }),
 		Pending: shuffle(d, s.Pending), DaemonSets: shuffle(d, s.DaemonSets), Claims: shuffle(d, s.Claims), Volumes: shuffle(d, s.Volumes),
 		StorageClasses: shuffle(d, s.StorageClasses), Namespaces: shuffle(d, s.Namespaces), Groups: shuffle(d, s.Groups),
+		CSINodes: shuffle(d, s.CSINodes), ResourceClaims: shuffle(d, s.ResourceClaims), ResourceSlices: shuffle(d, s.ResourceSlices), DeviceClasses: s.DeviceClasses,
 	}
 }
 
@@ -195,4 +198,76 @@ func (d dice) candidates(s snapshot) packing.Candidates {
 		}
 	}
 	return c
+}
+
+// equipped adds attach limits, devices and learnt node pods to half of the clusters.
+func (d dice) equipped(s snapshot) snapshot {
+	if d.oneIn(2) {
+		return s
+	}
+	for i := range s.Groups {
+		for _, edit := range []func(*packing.Group){
+			attaches(int32(1 + d.IntN(3))), publishes(1 + d.IntN(4)), learnt("DaemonSet default/logs", "cpu=1"), learnt("Pod default/static", "cpu=500m"),
+		} {
+			if d.oneIn(2) {
+				edit(&s.Groups[i])
+			}
+		}
+	}
+	free := map[string]int{}
+	for _, n := range s.Nodes {
+		if name := n.Object.Name; !n.Starting && !d.oneIn(4) {
+			free[name] = 1 + d.IntN(4)
+			s.CSINodes, s.ResourceSlices = append(s.CSINodes, csiNode(name, new(int32(1+d.IntN(3))))), append(s.ResourceSlices, nodeSlice(name, free[name]))
+		}
+	}
+	for _, p := range everyPod(s) {
+		if d.oneIn(3) {
+			ownDisk(p)
+		}
+		if d.oneIn(5) {
+			mounts("disk-" + d.of("x", "y"))(p)
+		}
+		if count := 1 + d.IntN(2); d.oneIn(3) && p.Status.NominatedNodeName == "" && (p.Spec.NodeName == "" || free[p.Spec.NodeName] >= count) {
+			free[p.Spec.NodeName] -= count
+			ownDevices(count)(p)
+		}
+	}
+	return withDevices(withDisks(s))
+}
+
+// smallCluster is small enough to try every order of landing, and tight enough for the order to matter.
+func (d dice) smallCluster() snapshot {
+	var workloads []func(string) *corev1.Pod
+	for range 2 + d.IntN(3) {
+		app, requests := d.app(), fmt.Sprintf("cpu=%dm memory=%dGi", 500*d.IntN(5), d.IntN(4))
+		var options []option
+		for _, o := range []option{
+			hostPort(80, "TCP", ""), selects("zone=" + d.of("a", "b")), near(d.app(), d.key()), apart(app, host), apart(d.app(), d.key()), d.spread(zone), d.spread(host),
+		} {
+			if d.oneIn(9) {
+				options = append(options, o)
+			}
+		}
+		workloads = append(workloads, func(serial string) *corev1.Pod { return pod(app+"-"+serial, requests, options...) })
+	}
+	made := 0
+	some := func(count int) (list pods) {
+		for range count {
+			made++
+			list = append(list, workloads[d.IntN(len(workloads))](fmt.Sprint(made)))
+		}
+		return list
+	}
+	s := snapshot{Pending: some(d.IntN(5) / 4)}
+	for i := range 4 + d.IntN(2) {
+		count := d.IntN(2)
+		if i < 2 {
+			count += 2 - i
+		}
+		allocatable := fmt.Sprintf("cpu=%d memory=%dGi pods=%d", 2+d.IntN(4), 3+d.IntN(6), 2+d.IntN(5))
+		s.Nodes = append(s.Nodes, node(fmt.Sprint("g-", i), allocatable, "zone="+d.of("a", "b")+" "+d.of("", "rack=r0", "rack=r1"), some(count)...))
+	}
+	s.Nodes[3].Leaving = d.oneIn(8)
+	return d.equipped(s)
 }

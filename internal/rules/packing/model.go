@@ -2,6 +2,7 @@ package packing
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,8 @@ type model struct {
 	classes []*class
 	// read is a buffer that each node reuses.
 	read []boundPod
+	// claimants are the pods with resource claims that are on a node or nominated to one.
+	claimants []claimant
 }
 
 type group struct {
@@ -31,15 +34,23 @@ type group struct {
 	policy pods.PolicyID
 	// empty is how many of its Node objects count as spares.
 	empty int
+	// daemons are the DaemonSets' pods, with the requests that they have on its nodes. nodePods are its other NodePods.
+	daemons  []daemon
+	nodePods []nodePod
 	newNodes
 }
 
 func newModel(s *Snapshot) *model {
-	storage := &pods.Storage{Claims: s.Claims, Volumes: s.Volumes, Classes: s.StorageClasses, BoundPods: s.boundPods}
-	m := &model{Model: pods.NewModel(pods.Options{Namespaces: s.Namespaces, Storage: storage}), snapshot: s, groupOf: make(map[string]*group, len(s.Groups))}
+	storage := &pods.Storage{Claims: s.Claims, Volumes: s.Volumes, Classes: s.StorageClasses, BoundPods: s.boundPods, Pending: s.Pending, CSINodes: s.CSINodes}
+	devices := &pods.Devices{Claims: s.ResourceClaims, Slices: s.ResourceSlices, Classes: s.DeviceClasses, BoundPods: s.boundPods, Pending: s.Pending}
+	m := &model{
+		Model:    pods.NewModel(pods.Options{Namespaces: s.Namespaces, Storage: storage, Devices: devices}),
+		snapshot: s, groupOf: make(map[string]*group, len(s.Groups)),
+	}
 	for i := range s.Groups {
 		g := &group{Group: &s.Groups[i]}
 		m.groups, m.groupOf[g.Name] = append(m.groups, g), g
+		storage.LimitedDrivers = slices.AppendSeq(storage.LimitedDrivers, maps.Keys(g.AttachLimits))
 		if g.Refuses != nil {
 			g.policy = m.AddPolicy(g.Refuses)
 		}
@@ -134,8 +145,8 @@ func (m *model) register(n *node, delta int) {
 }
 
 // addNode registers a node without pods, which looks like the object.
-func (m *model) addNode(from *Node, object *corev1.Node, closed, draining bool) *node {
-	n := &node{Node: m.NewNode(object), name: object.Name, groupName: from.Group, group: m.groupOf[from.Group], closed: closed}
+func (m *model) addNode(from *Node, object *corev1.Node, expected pods.Expected, closed, draining bool) *node {
+	n := &node{Node: m.NewExpectedNode(object, expected), name: object.Name, groupName: from.Group, group: m.groupOf[from.Group], closed: closed}
 	if n.Draining = draining; n.group != nil {
 		n.Policy = n.group.policy
 	}

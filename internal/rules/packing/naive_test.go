@@ -5,7 +5,9 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -32,6 +34,8 @@ type naiveNode struct {
 	group  string
 	pods   pods
 	closed bool
+	// attachLimit is 0 for none.
+	attachLimit, devices int
 }
 
 func newNaive(s snapshot) *naive {
@@ -45,6 +49,12 @@ func newNaive(s snapshot) *naive {
 		}
 		c.nodes = append(c.nodes, &naiveNode{Node: n.Object.DeepCopy(), group: n.Group, pods: live, closed: n.Leaving})
 	}
+	for _, n := range s.CSINodes {
+		c.node(n.Name).attachLimit = int(*n.Spec.Drivers[0].Allocatable.Count)
+	}
+	for _, slice := range s.ResourceSlices {
+		c.node(*slice.Spec.NodeName).devices += len(slice.Spec.Devices)
+	}
 	return c
 }
 
@@ -57,8 +67,24 @@ func (c *naive) add(g packing.Group, serial int) *naiveNode {
 	n.Name = fmt.Sprintf("%s#%d", g.Name, serial)
 	n.Labels[host] = n.Name
 	c.nodes = append(c.nodes, n)
+	c.equip(n, g)
 	c.startDaemons(n)
 	return n
+}
+
+// equip gives a new or starting node what its group has learnt.
+func (c *naive) equip(n *naiveNode, g packing.Group) {
+	n.attachLimit = int(g.AttachLimits["csi"])
+	for _, slice := range g.Slices {
+		n.devices += len(slice.Devices)
+	}
+	for name, requests := range g.NodePods {
+		if !slices.ContainsFunc(c.DaemonSets, func(set *appsv1.DaemonSet) bool { return name == "DaemonSet default/"+set.Name }) {
+			// Nothing selects it, since its labels are unknown.
+			p := pod("static", "", ofDaemonSet("unknown"), in("unknown"))
+			p.Spec.Containers[0].Resources.Requests, n.pods = requests, append(n.pods, p)
+		}
+	}
 }
 
 func (c *naive) startAllDaemons() {
@@ -78,6 +104,11 @@ func (c *naive) startDaemons(n *naiveNode) {
 		p.Spec.Tolerations = append(p.Spec.Tolerations, corev1.Toleration{Key: corev1.TaintNodeUnschedulable})
 		if r := &p.Spec.Containers[0].Resources; len(r.Requests) == 0 {
 			r.Requests = r.Limits
+		}
+		for _, g := range c.Groups {
+			if requests, ok := g.NodePods["DaemonSet default/"+set.Name]; ok && g.Name == n.group {
+				p.Spec.Containers[0].Resources.Requests = requests
+			}
 		}
 		running := func(q *corev1.Pod) bool {
 			return q.Namespace == set.Namespace && len(q.OwnerReferences) > 0 && q.OwnerReferences[0].Name == set.Name
@@ -120,6 +151,10 @@ func (c *naive) objection(p *corev1.Pod, n *naiveNode) string {
 		return "room"
 	case !c.volumesReach(p, n):
 		return "volumes"
+	case !canAttach(p, n):
+		return "attach limit"
+	case !hasDevices(p, n):
+		return "devices"
 	case !c.affinityHolds(p, n):
 		return "affinity"
 	case !c.antiAffinityHolds(p, n):
@@ -152,9 +187,37 @@ func hasRoom(p *corev1.Pod, n *naiveNode) bool {
 	return int64(len(n.pods)) < n.Status.Allocatable.Pods().Value()
 }
 
-// volumesReach relies on each claim being named for its zone.
+// volumesReach relies on each claim being named for its zone, unless it is a disk.
 func (c *naive) volumesReach(p *corev1.Pod, n *naiveNode) bool {
-	return !slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim.ClaimName != n.Labels[zone] })
+	return !slices.ContainsFunc(p.Spec.Volumes, func(v corev1.Volume) bool { return !strings.HasPrefix(v.Name, "disk-") && v.Name != n.Labels[zone] })
+}
+
+// canAttach relies on the disks and the claim c being those of the driver csi.
+func canAttach(p *corev1.Pod, n *naiveNode) bool {
+	count := func(all pods) int {
+		attached := map[string]bool{}
+		for _, q := range all {
+			for _, v := range q.Spec.Volumes {
+				if v.Name == "c" || strings.HasPrefix(v.Name, "disk-") {
+					attached[q.Namespace+"/"+v.Name] = true
+				}
+			}
+		}
+		return len(attached)
+	}
+	after := count(append(pods{p}, n.pods...))
+	return n.attachLimit == 0 || after <= n.attachLimit || after == count(n.pods)
+}
+
+// hasDevices relies on all devices being alike, and on each claim's name starting with how many it asks for.
+func hasDevices(p *corev1.Pod, n *naiveNode) bool {
+	total := 0
+	for _, q := range append(pods{p}, n.pods...) {
+		for _, status := range q.Status.ResourceClaimStatuses {
+			total += int((*status.ResourceClaimName)[0] - '0')
+		}
+	}
+	return len(p.Spec.ResourceClaims) == 0 || total <= n.devices
 }
 
 func picks(s *metav1.LabelSelector, set map[string]string) bool {

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/rules/pods"
@@ -19,9 +20,12 @@ type newNodes struct {
 	blank       *node
 	allocatable pods.Amounts
 	gpus        int64
+	hasDevices  bool
 	// pool has the starting nodes, then those without an object. Its first `opened` have been given to pods.
 	pool             *pool
 	starting, opened int
+	// doubted has the starting nodes that are unlike a new one, if the group is in doubt.
+	doubted []*pool
 	// ordered is how many nodes without an object are taken to be on their way.
 	ordered int
 	// made keeps those nodes from one round to the next.
@@ -49,20 +53,26 @@ func fromTemplate(template *corev1.Node, name string, labels map[string]string) 
 	}
 }
 
-func (m *model) prepareNewNodes(g *group, daemons []daemon) {
+func (g *Group) expected() pods.Expected {
+	return pods.Expected{AttachLimits: g.AttachLimits, Slices: g.Slices}
+}
+
+func (m *model) prepareNewNodes(g *group) {
 	g.pool = m.newPool()
 	if g.Template == nil {
 		return
 	}
 	object := fromTemplate(g.Template, newHostname, nil)
-	g.blank = &node{Node: m.NewNode(object), groupName: g.Name, group: g}
+	g.blank = &node{Node: m.NewExpectedNode(object, g.expected()), groupName: g.Name, group: g}
 	g.blank.Policy, g.allocatable, g.gpus = g.policy, slices.Clone(g.blank.Free), pods.CountGPUs(object.Status.Allocatable)
-	for i := range daemons {
-		if daemons[i].runsOn(object) {
-			g.blank.Reserve(daemons[i].usage, 1)
-			g.blank.addStaying(daemons[i].usage)
+	g.hasDevices = slices.ContainsFunc(g.Slices, func(s *resourcev1.ResourceSliceSpec) bool { return len(s.Devices) > 0 })
+	for i := range g.daemons {
+		if d := &g.daemons[i]; d.runsOn(object) {
+			g.blank.Reserve(d.usage, 1)
+			g.blank.addStaying(d.usage)
 		}
 	}
+	g.blank.reserveForNodePods(nil)
 }
 
 // next returns the node that the group's pool would get next.
@@ -117,15 +127,16 @@ func (m *model) whyNot(g *group, c *class) string {
 
 // loadForGrowth loads the nodes and sets up each group's new nodes. It returns the pools of all other nodes.
 func (m *model) loadForGrowth() []*pool {
-	daemons, nominated := m.daemons(), nominatedPods(m.snapshot.Pending)
+	daemons, nominated := m.loadDaemons(false), nominatedPods(m.snapshot.Pending)
 	for _, g := range m.groups {
-		m.prepareNewNodes(g, daemons)
+		m.prepareNewNodes(g)
 	}
 	nodes := make([]*node, len(m.snapshot.Nodes))
 	for i := range m.snapshot.Nodes {
 		from := &m.snapshot.Nodes[i]
 		nodes[i] = m.loadAsItWillBe(from, nominated[from.Object.Name], daemons)
 	}
+	m.holdClaims()
 	slices.SortFunc(nodes, func(a, b *node) int { return cmp.Compare(a.name, b.name) })
 	coarse := m.chooseCoarseKeys(nodes)
 	// Empty nodes come after busy ones, so that spares stay spare.
@@ -140,6 +151,8 @@ func (m *model) loadForGrowth() []*pool {
 		case n.workloads == 0 && bytes.Equal(domainsOf(nil, n, coarse), domainsOf(nil, n.group.blank, coarse)):
 			n.group.pool.push(n)
 			n.group.starting++
+		case n.group.Doubt > 0:
+			n.group.doubted = append(n.group.doubted, m.split(coarse, []*node{n})...)
 		default:
 			starting = append(starting, n)
 		}
@@ -150,19 +163,23 @@ func (m *model) loadForGrowth() []*pool {
 func (m *model) loadAsItWillBe(from *Node, nominated []*corev1.Pod, daemons []daemon) *node {
 	object, g := from.Object, m.groupOf[from.Group]
 	starting := from.Starting && !from.leaving() && g != nil && g.Template != nil
+	var expected pods.Expected
 	if starting {
+		expected = g.expected()
 		object = fromTemplate(g.Template, object.Name, object.Labels)
 		object.Spec.Unschedulable = from.Object.Spec.Unschedulable
 	}
-	n, onNode := m.addNode(from, object, from.leaving(), false), from.Pods
+	n, onNode := m.addNode(from, object, expected, from.leaving(), false), from.Pods
 	if len(nominated) > 0 {
 		onNode = slices.Concat(onNode, nominated)
 	}
 	for _, r := range m.readPods(onNode) {
 		n.put(m.UsageOf(r.pod, r.requests), 1)
 	}
+	m.noteClaimants(n, onNode)
 	if starting {
 		n.stage = OnItsWay
+		n.reserveForNodePods(onNode)
 	}
 	if !n.closed {
 		n.reserveForDaemons(daemons, onNode)

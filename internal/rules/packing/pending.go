@@ -37,14 +37,14 @@ type podToPlace struct {
 	problem string
 	demand  *pods.Demand
 	class   *class
+	// moving says that it is on its node only in the model.
+	moving bool
 }
 
 // readDemand must be called for all pods to place before the nodes are loaded.
 func (m *model) readDemand(pod *corev1.Pod) podToPlace {
 	p := podToPlace{sortablePod: sortablePod{pod, pod.CreationTimestamp.Unix(), pod.Namespace, pod.Name}}
-	if len(pod.Spec.ResourceClaims) > 0 {
-		p.problem = "it has resource claims, and the autoscaler doesn't model dynamic resource allocation"
-	} else if p.demand, p.problem = m.DemandOf(pod); p.problem != "" {
+	if p.demand, p.problem = m.DemandOf(pod); p.problem != "" {
 		p.demand = nil
 	}
 	return p

@@ -26,6 +26,7 @@ func grown(s snapshot, plan packing.Plan) *naive {
 				filled := maps.Clone(g.Template.Labels)
 				maps.Copy(filled, n.Object.Labels)
 				c.node(n.Object.Name).Labels = filled
+				c.equip(c.node(n.Object.Name), g)
 			}
 		}
 	}
@@ -245,9 +246,9 @@ func TestInputIsNeverChanged(t *testing.T) {
 		d := roll(t)
 		s := d.cluster()
 		spell := func() string {
-			all := []any{s.Nodes, s.Pending, s.DaemonSets, s.Claims, s.Volumes, s.StorageClasses, s.Namespaces}
+			all := []any{s.Nodes, s.Pending, s.DaemonSets, s.Claims, s.Volumes, s.StorageClasses, s.Namespaces, s.CSINodes, s.ResourceClaims, s.ResourceSlices, s.DeviceClasses}
 			for _, g := range s.Groups {
-				all = append(all, g.Name, g.Template, g.Coming, g.Room)
+				all = append(all, g.Name, g.Template, g.Coming, g.Room, g.AttachLimits, g.Slices, g.NodePods)
 			}
 			text, err := json.Marshal(all)
 			require.NoError(t, err)
@@ -262,7 +263,7 @@ func TestInputIsNeverChanged(t *testing.T) {
 
 // In this cluster the node that a spread asks for is an empty domain, which changes the packing so that no pod uses it.
 func TestAnAnswerThatNeverSettlesCountsOnNoNodeThatItLeavesOut(t *testing.T) {
-	s := dice{rand.New(rand.NewPCG(0x5f29, 0))}.cluster()
+	s := dice{rand.New(rand.NewPCG(0x5f29, 0))}.bareCluster()
 	plan := packing.ScaleOut(s)
 	require.True(t, plan.Unsettled)
 	c := grown(s, plan)

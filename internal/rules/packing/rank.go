@@ -15,7 +15,7 @@ type groupScore struct {
 	// fits says whether a new node has what a pod needs, other pods aside.
 	fits       bool
 	preference int64
-	// idleGPUs is 1 if its nodes have GPUs and the pods use none.
+	// idleGPUs is 1 if its nodes have GPUs or other devices, and the pods ask for neither.
 	idleGPUs int
 	// waste is the percentage of the new nodes that the waiting pods would leave unused.
 	waste int
@@ -38,11 +38,13 @@ func (o groupScore) losesTo(winner groupScore) string {
 	case compareScores(o, winner) < 0:
 		return "the pod fits on a node that other pods need anyway"
 	case o.Doubt != winner.Doubt:
-		return o.DoubtReason
+		return cmp.Or(o.DoubtReason, "its new nodes may never work")
 	case o.preference != winner.preference:
 		return fmt.Sprintf("its preferred affinity scores %d against %d", o.preference, winner.preference)
 	case o.Priority != winner.Priority:
 		return fmt.Sprintf("its priority is %d against %d", o.Priority, winner.Priority)
+	case o.idleGPUs != winner.idleGPUs && o.gpus == 0:
+		return "its nodes have devices, and the pod asks for none"
 	case o.idleGPUs != winner.idleGPUs:
 		return "its nodes have GPUs, and the pod asks for none"
 	case o.waste != winner.waste:
@@ -59,11 +61,11 @@ func (m *model) rank(c *class) []groupScore {
 			continue
 		}
 		o := groupScore{group: g, fits: c.fits(g.blank), waste: 100}
-		if !o.fits && g.starting == 0 {
+		if !o.fits && g.starting+len(g.doubted) == 0 {
 			continue
 		}
 		o.preference = c.NodeAffinityScore(g.blank.Object)
-		if g.gpus > 0 && c.GPUs == 0 {
+		if (g.gpus > 0 || g.hasDevices) && c.GPUs == 0 && !c.HasClaims() {
 			o.idleGPUs = 1
 		}
 		if o.fits {
@@ -87,6 +89,7 @@ func waste(c *class, g *group) int {
 	if len(c.Ports) > 0 {
 		perNode = 1
 	}
+	perNode = int64(c.DeviceRoom(&g.blank.Node, int(perNode)).Pods)
 	nodes := (count + perNode - 1) / perNode
 	if c.RepelsItself() {
 		nodes = max(nodes, int64(c.waiting()))

@@ -80,7 +80,7 @@ func (so *scaleOut) attempt(extra []int) round {
 
 func (so *scaleOut) round(queue []*class, extra []int) round {
 	so.reset(extra)
-	so.last = so.pack(queue, so.choose)
+	so.last = so.pack(queue, so.choose, so.isOverruled)
 	r := round{moves: so.last, needsMore: map[*class]bool{}}
 	for _, g := range so.groups {
 		used := max(0, g.opened-g.starting)
@@ -141,7 +141,7 @@ func (so *scaleOut) reset(extra []int) {
 // first, just as it adds new ones, so that a later call packs them the way that they were meant.
 func (so *scaleOut) choose(c *class) *node {
 	for _, p := range so.existing {
-		if c.RefusalOf(so.overruled) != "" && p.nodes[0].stage == Existing {
+		if so.isOverruled(c, p.nodes[0]) {
 			continue
 		}
 		if n := c.firstFitIn(p, len(p.nodes)); n != nil {
@@ -164,7 +164,18 @@ func (so *scaleOut) choose(c *class) *node {
 	return nil
 }
 
+// isOverruled reports whether the scheduler has had the chance to bind the class's pods to the node, and hasn't.
+func (so *scaleOut) isOverruled(c *class, n *node) bool {
+	return n.stage == Existing && c.RefusalOf(so.overruled) != ""
+}
+
+// chooseAmong is choose for groups that are equally in doubt.
 func (so *scaleOut) chooseAmong(ranking []groupScore, c *class) *node {
+	for _, o := range ranking {
+		if n := c.firstFit(o.doubted); n != nil {
+			return n
+		}
+	}
 	for _, o := range ranking {
 		if n := c.firstFitIn(o.pool, o.opened); n != nil {
 			return n
@@ -190,7 +201,8 @@ func (so *scaleOut) chooseAmong(ranking []groupScore, c *class) *node {
 // nextTakes reports whether one more node would take the pod. It wouldn't if a like node that is still empty didn't.
 func (so *scaleOut) nextTakes(o groupScore, c *class) bool {
 	allOpened := o.planned() <= max(0, o.opened-o.starting)
-	return o.fits && allOpened && !so.conflictOnNext(o.group, c).Exists()
+	// Since the ranking, other pods may have taken networked devices, or tied a shared claim to their node.
+	return o.fits && allOpened && (!c.HasClaims() || c.fits(o.blank)) && !so.conflictOnNext(o.group, c).Exists()
 }
 
 func (so *scaleOut) open(c *class, o groupScore, n *node) *node {

@@ -40,6 +40,10 @@ type Stay struct {
 // of leaving nodes have taken their room. It leaves each group its spares. Whether a pod may be evicted is for the
 // caller to say, through the veto.
 //
+// The scheduler may bind all of those pods in any order and to any node that fits, so each must find room wherever the
+// others land. One that needs room anyway and isn't sure of it keeps only the nodes whose removal could make that worse.
+// The work of showing this is bounded: once a call has chosen a node and used it up, the other candidates stay.
+//
 // A chosen node still counts in topology spread, as a cordoned node does until it is deleted.
 func ScaleIn(s Snapshot, candidates Candidates) Removal {
 	var result Removal
@@ -60,6 +64,9 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 		}
 		if limit, ok := candidates.Limits[n.groupName]; ok && chosen[n.groupName] >= limit {
 			return fmt.Sprintf("group %s may lose no more nodes now", n.groupName)
+		}
+		if len(result.Remove) > 0 && si.landing.work > si.maxWork {
+			return "enough pods are moving already"
 		}
 		if candidates.Veto != nil {
 			if veto := candidates.Veto(name, slices.Clip(result.Remove)); veto != "" {
@@ -84,12 +91,20 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 	return result
 }
 
+// The work that a call may spend on the order of landing, in looks at a node or a class.
+const (
+	minWork     = 100_000
+	workPerNode = 200
+)
+
 type scaleIn struct {
 	*model
 	destinations []*pool
 	candidates   map[string]*node
 	withSpares   []*group
 	kept         [][]move
+	landing      *landing
+	maxWork      int
 }
 
 func newScaleIn(s *Snapshot, names []string) *scaleIn {
@@ -104,8 +119,13 @@ func newScaleIn(s *Snapshot, names []string) *scaleIn {
 	}
 	nodes, pending := si.load()
 	si.destinations = si.orderDestinations(nodes, names)
-	moves, _ := si.relocate(enqueue(pending)) // a pod that fits nowhere loses nothing when a node goes
+	si.Settle()
+	si.landing, si.maxWork = newLanding(nodes, len(si.Resources)), max(minWork, workPerNode*len(nodes))
+	queue := enqueue(pending)
+	waiting := moversOf(queue)
+	moves, _ := si.relocate(queue) // a pod that fits nowhere loses nothing when a node goes
 	si.keep(moves)
+	si.landing.start(waiting)
 	return si
 }
 
@@ -117,6 +137,7 @@ func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
 			pending = append(pending, si.readDemand(pod))
 		}
 	}
+	var evicted []podToPlace
 	onNode, movable := make([][]*corev1.Pod, len(s.Nodes)), make([][]podToPlace, len(s.Nodes))
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
@@ -136,18 +157,17 @@ func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
 			}
 		}
 		if onNode[i] = staying; from.leaving() {
-			pending, movable[i] = append(pending, movable[i]...), nil
+			evicted, movable[i] = append(evicted, movable[i]...), nil
 		}
 	}
 	// A DaemonSet pod that is not on its node yet must not satisfy an affinity and so let another node go.
-	daemons := si.daemons()
-	for i := range daemons {
-		daemons[i].usage.Tentative = true
-	}
+	daemons := si.loadDaemons(true)
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
-		n := si.addNode(from, from.Object, from.Starting || from.leaving(), from.leaving())
+		n := si.addNode(from, from.Object, pods.Expected{}, from.Starting || from.leaving(), from.leaving())
 		nodes = append(nodes, n)
+		si.noteClaimants(n, from.Pods)
+		si.noteClaimants(n, nominated[n.name])
 		if _, n.candidate = si.candidates[n.name]; n.candidate {
 			si.candidates[n.name], n.movable = n, movable[i]
 		}
@@ -168,6 +188,11 @@ func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
 			}
 		}
 	}
+	si.holdClaims()
+	for _, p := range evicted {
+		si.ReleaseClaims(p.pod, false)
+	}
+	pending = append(pending, evicted...)
 	si.classify(pending)
 	for _, n := range nodes {
 		si.classify(n.movable)
@@ -180,7 +205,7 @@ func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
 func (n *node) putMovable(delta int) {
 	for _, t := range n.movable {
 		if t.class != nil {
-			n.put(t.class.Usage(), delta)
+			n.put(t.class.usage(t.moving), delta)
 		}
 	}
 }

@@ -100,7 +100,7 @@ func TestScaleIn(t *testing.T) {
 		},
 		"resource claims": {
 			snapshot: of(holding("a-1", "cpu=1", claimsDevice), idle("a-2")), try: "a-1",
-			why: "pod default/web-a-1 can't move: it has resource claims, and the autoscaler doesn't model dynamic resource allocation",
+			why: "pod default/web-a-1 can't move: its resource claim gpu has not been created yet",
 		},
 		"a limit for each group": {
 			snapshot: of(idle("a-1"), idle("a-2"), idle("b-1")), try: "a-1 a-2 b-1", limits: map[string]int{"a": 1}, remove: "a-1 b-1",

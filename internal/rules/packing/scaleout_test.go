@@ -218,7 +218,7 @@ func TestPodsThatCauseNoScaleOut(t *testing.T) {
 		"terminating":   {Snapshot: alone(terminating)},
 		"finished":      {Snapshot: alone(succeeded)},
 		"resource claims": {
-			Snapshot: alone(claimsDevice), left: 1, why: "it has resource claims, and the autoscaler doesn't model dynamic resource allocation",
+			Snapshot: alone(claimsDevice), left: 1, why: "its resource claim gpu has not been created yet",
 		},
 		"a nominated pod holds its room":   {Snapshot: beside(nominated("a-1")), add: adds{"a": 1}},
 		"a DaemonSet's pod holds its room": {Snapshot: beside(ofDaemonSet("agent"), forNode), add: adds{"a": 1}},

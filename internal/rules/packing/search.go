@@ -72,8 +72,9 @@ func (c *class) reconsider(n *node) {
 // move is a pod put on a node.
 type move struct {
 	*sortablePod
-	class *class
-	node  *node
+	class  *class
+	node   *node
+	claims pods.ClaimChanges
 }
 
 func placements(batches ...[]move) []Placement {
@@ -92,12 +93,14 @@ func placements(batches ...[]move) []Placement {
 
 func undo(moves []move) {
 	for _, mv := range slices.Backward(moves) {
-		mv.node.put(mv.class.Usage(), -1)
+		mv.node.put(mv.class.usage(true), -1)
+		mv.claims.Undo()
 	}
 }
 
 // pack puts the classes' pods where choose says, until it finds a node for no more of them, and returns the moves.
-func (m *model) pack(queue []*class, choose func(*class) *node) []move {
+// A pod that follows another goes to no node that it is barred from.
+func (m *model) pack(queue []*class, choose func(*class) *node, barred func(*class, *node) bool) []move {
 	total, followers := 0, map[*pods.Selector][]follower{}
 	for _, c := range queue {
 		c.placed, c.unplaced = 0, 0
@@ -118,7 +121,7 @@ func (m *model) pack(queue []*class, choose func(*class) *node) []move {
 			if n == nil {
 				return !c.MayNeedOthers()
 			}
-			moves = place(moves, c, n, followers)
+			moves = m.place(moves, c, n, followers, barred)
 		}
 		return true
 	}
@@ -144,23 +147,24 @@ type follower struct {
 }
 
 // place puts the class's next pod on the node. Pods that must share a node with it follow at once, while there is room.
-func place(moves []move, c *class, n *node, followers map[*pods.Selector][]follower) []move {
-	moves = append(moves, move{c.pods[c.placed], c, n})
+func (m *model) place(moves []move, c *class, n *node, followers map[*pods.Selector][]follower, barred func(*class, *node) bool) []move {
+	next := c.pods[c.placed]
+	moves = append(moves, move{next, c, n, m.HoldClaims(next.pod, &n.Node, true)})
 	c.placed++
 	c.unplaced--
-	n.put(c.Usage(), 1)
-	var next []*class
+	n.put(c.usage(true), 1)
+	var following []*class
 	for _, selector := range c.Matches {
 		for _, f := range followers[selector] {
-			if f.count(&n.Node) == 1 {
-				next = append(next, f.class)
+			if f.count(&n.Node) == 1 && !barred(f.class, n) {
+				following = append(following, f.class)
 			}
 		}
 	}
-	slices.SortFunc(next, compareClasses)
-	for _, f := range next {
+	slices.SortFunc(following, compareClasses)
+	for _, f := range following {
 		for f != c && f.Priority >= c.Priority && f.waiting() > 0 && f.fits(n) && !f.Conflict(&n.Node).Exists() {
-			moves = place(moves, f, n, followers)
+			moves = m.place(moves, f, n, followers, barred)
 		}
 	}
 	return moves

@@ -4,6 +4,7 @@
 // Every function is pure. It changes none of its input, and the order of a snapshot's lists has no effect.
 //
 // It doesn't score nodes. So a placement shows that a pod has room, and the scheduler may well bind it elsewhere.
+// ScaleIn allows for that.
 package packing
 
 import (

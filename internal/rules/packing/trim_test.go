@@ -29,6 +29,11 @@ func trimmed(s snapshot) snapshot {
 		StorageClasses: each(s.StorageClasses, podrules.TrimStorageClass),
 		Namespaces:     each(s.Namespaces, podrules.TrimNamespace),
 		Groups:         s.Groups,
+		Overruled:      s.Overruled,
+		CSINodes:       s.CSINodes,
+		ResourceClaims: s.ResourceClaims,
+		ResourceSlices: s.ResourceSlices,
+		DeviceClasses:  s.DeviceClasses,
 	}
 }
 

@@ -34,6 +34,8 @@ type counter struct {
 	floor       int
 	// flips goes up when a domain gets its first pod or loses its last, and removals when a domain loses any.
 	flips, removals int
+	// settled counts the same, but for moving pods. It is nil until Model.Settle.
+	settled *counter
 }
 
 // counterIn returns the list's counter for the key and the nodes, and adds it if there is none.
@@ -43,12 +45,15 @@ func (m *Model) counterIn(list *[]*counter, keyName string, e *eligibleNodes) *c
 		return (*list)[i]
 	}
 	t := &counter{key: key, eligible: e, counts: map[string]int{}}
-	*list, m.counters = append(*list, t), m.counters+1
+	*list, m.allCounters = append(*list, t), append(m.allCounters, t)
 	return t
 }
 
 // add counts a pod on the node in, with 1, or out, with -1.
-func (t *counter) add(n *Node, delta int) {
+func (t *counter) add(n *Node, delta int, moving bool) {
+	if t.settled != nil && !moving {
+		t.settled.add(n, delta, false)
+	}
 	domain, ok := n.Domain(t.key)
 	if !ok || t.eligible != nil && !t.eligible.includes(n) {
 		return

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -16,11 +17,15 @@ type Shape struct {
 	Requests Amounts
 	GPUs     int64
 	Ports    []HostPort
+
+	sharedVolumes []sharedVolume
+	devices       *deviceDemand
 }
 
 // Fits reports whether the node passes the filter and has room. Class.Conflict checks the rest.
 func (s *Shape) Fits(n *Node) bool {
-	return n.Free.Covers(s.Requests) && s.allowed.get(n, func() bool { return s.RefusalOf(n.Policy) == "" && s.Allows(n.Object) }) && s.takenPort(n) == nil
+	return n.Free.Covers(s.RequestsOn(n)) && s.allowed.get(n, func() bool { return s.RefusalOf(n.Policy) == "" && s.Allows(n.Object) }) &&
+		s.takenPort(n) == nil && s.devices.whyNot(n) == ""
 }
 
 func (s *Shape) takenPort(n *Node) *HostPort {
@@ -52,14 +57,17 @@ func (m *Model) WhyNotNew(s *Shape, n *Node) string {
 		return volume.reason
 	case len(short) > 0:
 		i := slices.Index(m.Resources, slices.Min(short))
-		return describeShortage(m.Resources[i], s.Requests[i], n.Free[i], n.Object)
+		return describeShortage(m.Resources[i], s.RequestsOn(n)[i], n.Free[i], n.Object)
 	case port != nil:
 		return fmt.Sprintf("a DaemonSet takes host port %d/%s", port.number, port.protocol)
 	}
-	return ""
+	return s.devices.whyNot(n)
 }
 
 func describeShortage(name corev1.ResourceName, request, free int64, node *corev1.Node) string {
+	if strings.HasPrefix(string(name), attachPrefix) {
+		return describeAttachLimit(name, request, free)
+	}
 	offer, after := "no", ""
 	if free < amountOf(name, node.Status.Allocatable[name]) {
 		after = " after DaemonSets"
@@ -97,8 +105,9 @@ func (m *Model) SchedulerReasons(s *Shape, n *Node) (reasons []string) {
 }
 
 func (m *Model) insufficient(s *Shape, n *Node) (names []corev1.ResourceName) {
-	for i := range s.Requests {
-		if !n.Free[i:].Covers(s.Requests[i : i+1]) {
+	requests := s.RequestsOn(n)
+	for i := range requests {
+		if !n.Free[i:].Covers(requests[i : i+1]) {
 			names = append(names, m.Resources[i])
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 )
@@ -17,6 +18,8 @@ type Options struct {
 	Namespaces []*corev1.Namespace
 	// Storage is nil if volumes keep no pod off a node.
 	Storage *Storage
+	// Devices is nil if resource claims keep no pod off a node.
+	Devices *Devices
 	// Preferences makes the model read preferred pod affinity and ScheduleAnyway constraints, for Demand.TopologyScore.
 	Preferences bool
 }
@@ -27,13 +30,17 @@ type Storage struct {
 	Volumes   []*corev1.PersistentVolume
 	Classes   []*storagev1.StorageClass
 	BoundPods iter.Seq[*corev1.Pod]
+	Pending   []*corev1.Pod
+	CSINodes  []*storagev1.CSINode
+	// LimitedDrivers are the CSI drivers in any Expected.AttachLimits.
+	LimitedDrivers []string
 }
 
 // Model says whether pods fit nodes, as kube-scheduler's filters do. It tracks only what the pods to be placed ask about,
 // so it is filled in this order:
 //
 //  1. DemandOf for each pod that may be placed.
-//  2. NewNode and Register for each node, and Reserve and Count with the UsageOf each pod on it.
+//  2. NewNode and Register for each node, and Reserve and Count with the UsageOf each pod on it. Then HoldClaims.
 //  3. ClassOf for each pod that may be placed.
 //
 // A pod then fits a node if its class Fits and has no Conflict there. Nodes and pods may come and go afterwards, for as
@@ -47,11 +54,14 @@ type Model struct {
 	options   Options
 	policies  []func(*corev1.Pod) string
 	claims    *claimIndex
+	attach    *attachIndex
+	devices   *deviceIndex
 	selectors selectorIndex
 	// countsPods says whether any demand has a rule about other pods.
-	countsPods               bool
-	eligible                 []*eligibleNodes
-	nodes, counters, classes int
+	countsPods     bool
+	eligible       []*eligibleNodes
+	allCounters    []*counter
+	nodes, classes int
 
 	// Equal things are made once, and found again by their signature.
 	knownFilters  map[string]*NodeFilter
@@ -79,7 +89,7 @@ func NewModel(options Options) *Model {
 }
 
 // Version goes up when a pod brings a resource or a rule that is new to the model. Earlier nodes and classes lack it.
-func (m *Model) Version() int { return len(m.Resources) + m.counters }
+func (m *Model) Version() int { return len(m.Resources) + len(m.allCounters) }
 
 // Size measures the model's memory, which never shrinks.
 func (m *Model) Size() int { return m.nodes + len(m.knownShapes) + len(m.knownDemands) + m.classes }
@@ -131,9 +141,21 @@ func (m *Model) ShapeOf(pod *corev1.Pod) (shape *Shape, problem string) {
 	if filter == nil {
 		return nil, problem
 	}
+	devices, problem := m.deviceDemandOf(pod)
+	if problem != "" {
+		return nil, problem
+	}
+	m.learnDrivers(pod)
 	requests, ports := Requests(pod), hostPorts(pod)
 	m.requests = m.Resources.learn(m.requests, requests)
-	s := m.scratch[:0].count(filter.id).count(len(ports))
+	shared := m.requestVolumes(pod)
+	s := m.scratch[:0].count(filter.id).flag(devices != nil).count(len(shared)).count(len(ports))
+	if devices != nil {
+		s = s.count(devices.id)
+	}
+	for _, v := range shared {
+		s = s.count(v.id)
+	}
 	for _, p := range ports {
 		s = s.text(p.address).text(string(p.protocol)).number(int64(p.number))
 	}
@@ -142,7 +164,10 @@ func (m *Model) ShapeOf(pod *corev1.Pod) (shape *Shape, problem string) {
 	}
 	m.scratch = s
 	return intern(m.knownShapes, s, func() *Shape {
-		return &Shape{NodeFilter: filter, ShapeID: len(m.knownShapes), Requests: slices.Clone(m.requests), GPUs: CountGPUs(requests), Ports: ports}
+		return &Shape{
+			NodeFilter: filter, ShapeID: len(m.knownShapes), Requests: slices.Clone(m.requests), GPUs: CountGPUs(requests), Ports: ports,
+			sharedVolumes: shared, devices: devices,
+		}
 	}), ""
 }
 
@@ -159,7 +184,7 @@ func (m *Model) filterOf(pod *corev1.Pod) (filter *NodeFilter, problem string) {
 			continue
 		}
 		if m.claims == nil {
-			m.claims = newClaimIndex(m.options.Storage)
+			m.claims, m.attach = newClaimIndex(m.options.Storage), newAttachIndex(m.options.Storage)
 		}
 		rule, problem := m.claims.ruleFor(pod, &pod.Spec.Volumes[i])
 		if problem != "" {
@@ -176,10 +201,23 @@ func (m *Model) filterOf(pod *corev1.Pod) (filter *NodeFilter, problem string) {
 }
 
 // NewNode returns a node without pods. The object must not change afterwards.
-func (m *Model) NewNode(object *corev1.Node) Node {
+func (m *Model) NewNode(object *corev1.Node) Node { return m.NewExpectedNode(object, Expected{}) }
+
+// Expected is what the drivers on a node will report once they have started.
+type Expected struct {
+	// AttachLimits says, by CSI driver, how many volumes it can attach.
+	AttachLimits map[string]int32
+	// Slices name no node. The node and each of its clones get pools of their own.
+	Slices []*resourcev1.ResourceSliceSpec
+}
+
+// NewExpectedNode is NewNode for one that is new or still starting.
+func (m *Model) NewExpectedNode(object *corev1.Node, expected Expected) Node {
 	m.nodes++
 	free := m.Resources.Read(make(Amounts, len(m.Resources)), object.Status.Allocatable)
-	return Node{Object: object, Free: free, id: int32(m.nodes - 1), hostname: object.Labels[corev1.LabelHostname]}
+	n := Node{Object: object, Free: free, id: int32(m.nodes - 1), name: object.Name, hostname: object.Labels[corev1.LabelHostname], slices: expected.Slices}
+	m.setAttachLimits(&n, expected.AttachLimits)
+	return n
 }
 
 // Register makes topology spread see the node's domains, with 1, or no longer, with -1.
@@ -194,10 +232,18 @@ func (m *Model) UsageOf(pod *corev1.Pod, requests corev1.ResourceList) Usage {
 	m.requests = m.Resources.Read(m.requests, requests)
 	m.requests[PodCount] = 1
 	u := Usage{requests: m.requests, ports: hostPorts(pod), repels: m.repelsOf(pod), Workload: !BelongsToNode(pod), terminating: pod.DeletionTimestamp != nil}
+	u.sharedVolumes = m.requestVolumes(pod)
 	if m.countsPods {
 		m.matched = m.selectors.matching(m.matched, pod)
 		u.matches = m.matched
 	}
+	return u
+}
+
+// UsageOfNodePod is for a pod that belongs to its node, and of which only the requests are known.
+func (m *Model) UsageOfNodePod(requests corev1.ResourceList) Usage {
+	u := Usage{requests: m.Resources.Read(nil, requests)}
+	u.requests[PodCount] = 1
 	return u
 }
 
@@ -239,5 +285,5 @@ func (m *Model) newClass(d *Demand) *Class {
 
 // Usage is that of a running pod of the class.
 func (c *Class) Usage() Usage {
-	return Usage{requests: c.Requests, ports: c.Ports, matches: c.Matches, repels: c.repels, Workload: true}
+	return Usage{requests: c.Requests, ports: c.Ports, sharedVolumes: c.sharedVolumes, matches: c.Matches, repels: c.repels, Workload: true}
 }

@@ -1,9 +1,11 @@
 package pods
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 )
 
 // Node is a node of one Model, with the room that its pods leave.
@@ -16,15 +18,22 @@ type Node struct {
 	Draining bool
 
 	// id indexes each nodeCache. Clones share it.
-	id       int32
-	hostname string
-	ports    []HostPort
+	id             int32
+	name, hostname string
+	ports          []HostPort
+	// volumes counts the pods of each shared volume.
+	volumes map[sharedVolume]int
+	// slices are those that it is expected to publish, and devices is nil until a claim is tried on it.
+	slices  []*resourcev1.ResourceSliceSpec
+	devices *nodeDevices
+	settled bool
 }
 
-// Clone returns a node that differs only in its hostname, and is not registered.
+// Clone returns a node that differs only in its name and hostname, and is not registered.
 func (n *Node) Clone(hostname string) Node {
 	clone := *n
 	clone.hostname, clone.Free, clone.ports = hostname, slices.Clone(n.Free), slices.Clone(n.ports)
+	clone.name, clone.volumes, clone.devices = hostname, maps.Clone(n.volumes), nil
 	return clone
 }
 
@@ -43,11 +52,14 @@ type Usage struct {
 	Workload bool
 	// Tentative says that the pod may never come. It takes room and counts for anti-affinity, but not for affinity or spread.
 	Tentative bool
+	// Moving says that the pod is only placed in the model, and the scheduler may bind it elsewhere. See Model.Settle.
+	Moving bool
 
-	terminating bool
-	requests    Amounts
-	ports       []HostPort
-	matches     []*Selector
+	terminating   bool
+	requests      Amounts
+	ports         []HostPort
+	sharedVolumes []sharedVolume
+	matches       []*Selector
 	// repels are the counters of its own anti-affinity terms.
 	repels []*counter
 }
@@ -61,9 +73,12 @@ func (u Usage) Clone() Usage {
 // IsCounted reports whether Node.Count has anything to do for the pod.
 func (u Usage) IsCounted() bool { return len(u.matches)+len(u.repels) > 0 }
 
-// Reserve takes a pod's resources and ports, with 1, or gives them back, with -1.
+// Reserve takes a pod's resources, volumes and ports, with 1, or gives them back, with -1.
 func (n *Node) Reserve(u Usage, delta int) {
 	n.Free.Add(u.requests, -delta)
+	for _, v := range u.sharedVolumes {
+		n.attach(v, delta)
+	}
 	for _, p := range u.ports {
 		if delta > 0 {
 			n.ports = append(n.ports, p)
@@ -80,15 +95,15 @@ func (n *Node) Count(u Usage, delta int) {
 		for _, c := range selector.forAffinityAndSpread {
 			// Affinity sees a terminating pod, and a spread doesn't.
 			if !u.Tentative && (!u.terminating || c.eligible == nil) {
-				c.add(n, delta)
+				c.add(n, delta, u.Moving)
 			}
 		}
 		for _, c := range selector.forAntiAffinity {
-			c.add(n, delta)
+			c.add(n, delta, u.Moving)
 		}
 	}
 	for _, c := range u.repels {
-		c.add(n, delta)
+		c.add(n, delta, u.Moving)
 	}
 }
 

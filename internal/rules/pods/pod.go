@@ -1,7 +1,7 @@
 // Package pods is Drover's one model of Kubernetes' rules for pods: what a pod is to a drain, what the Eviction API
 // answers, and whether a pod fits a node. It does no I/O, reads no clock and changes none of the objects that it is given.
 //
-// The model of fit leaves out preemption, resource claims, limits on attached volumes and storage capacity.
+// The model of fit leaves out preemption, storage capacity, DeviceTaintRules and extended resources that DRA provides.
 package pods
 
 import (

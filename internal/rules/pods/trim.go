@@ -33,7 +33,7 @@ func TrimPod(pod *corev1.Pod) *corev1.Pod {
 			AnnotationSuccessorFirst, AnnotationReleasedHash, AnnotationReleasedAt, AnnotationHookOf,
 			AnnotationDaemonSetPod, AnnotationSafeToEvictVolumes, AnnotationConsumesRequest),
 		Spec:   trimPodSpec(pod),
-		Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName},
+		Status: corev1.PodStatus{Phase: pod.Status.Phase, NominatedNodeName: pod.Status.NominatedNodeName, ResourceClaimStatuses: pod.Status.ResourceClaimStatuses},
 	}
 	trimmed.DeletionGracePeriodSeconds = pod.DeletionGracePeriodSeconds
 	if NamesItsNode(pod) {
@@ -122,7 +122,7 @@ func TrimClaim(claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClai
 	}
 }
 
-// TrimVolume keeps where a volume can be used, and which claims it suits.
+// TrimVolume keeps where a volume can be used, which claims it suits, and which CSI driver attaches it.
 func TrimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 	spec := &volume.Spec
 	return &corev1.PersistentVolume{
@@ -130,7 +130,7 @@ func TrimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 		Spec: corev1.PersistentVolumeSpec{
 			NodeAffinity: spec.NodeAffinity, StorageClassName: spec.StorageClassName, AccessModes: spec.AccessModes,
 			VolumeMode: spec.VolumeMode, Capacity: spec.Capacity, ClaimRef: spec.ClaimRef,
-			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: spec.Local, HostPath: spec.HostPath},
+			PersistentVolumeSource: corev1.PersistentVolumeSource{Local: spec.Local, HostPath: spec.HostPath, CSI: csiSource(volume)},
 		},
 		Status: corev1.PersistentVolumeStatus{Phase: volume.Status.Phase},
 	}
