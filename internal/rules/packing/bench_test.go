@@ -161,9 +161,7 @@ func BenchmarkScaleIn(b *testing.B) {
 				for _, n := range s.Nodes {
 					candidates.Nodes = append(candidates.Nodes, n.Object.Name)
 				}
-				removed := len(packing.ScaleIn(s, candidates).Remove)
-				require.Equal(b, load[0] == "half", removed > 0)
-				b.Log(removed, "nodes go")
+				require.Equal(b, load[0] == "half", len(packing.ScaleIn(s, candidates).Remove) > 0)
 				return func() { packing.ScaleIn(s, candidates) }
 			})
 		}

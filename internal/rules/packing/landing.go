@@ -19,6 +19,11 @@ type landing struct {
 	width int
 	// work counts the looks at a node or a class.
 	work int
+
+	// Buffers that each trial reuses.
+	open    []*site
+	rivals  []rival
+	contest contest
 }
 
 // site is a node that takes pods unless it is chosen.
@@ -45,6 +50,7 @@ func newLanding(nodes []*node, width int) *landing {
 			l.sites = append(l.sites, &sites[len(sites)-1])
 		}
 	}
+	l.open = make([]*site, 0, len(sites))
 	// Names run group by group. In this order the first few are a sample of all.
 	slices.SortFunc(l.sites, func(a, b *site) int {
 		if a.order != b.order {
@@ -151,8 +157,7 @@ func (c *class) isTiedTo(other *class) bool {
 // isSafe reports whether a pod of the class is sure to find room. A sample of the sites usually shows it.
 func (l *landing) isSafe(c *class) bool {
 	t := l.newTrial(c)
-	var open []*site
-	sample := 16
+	open, sample := l.open[:0], 16
 	for _, s := range l.sites {
 		if l.work++; s.closed || !s.admits(c) {
 			continue

@@ -23,7 +23,8 @@ func (c *contest) outlasts() bool {
 		}
 	}
 	// A site's cost is that of its cheapest dimension, among those in which the rivals have enough.
-	costs := make([]float64, len(c.targets))
+	c.costs = slices.Grow(c.costs[:0], len(c.targets))
+	costs := c.costs[:len(c.targets)]
 	price := func(of func(i int, need int64) float64) {
 		for t, s := range c.targets {
 			costs[t] = math.Inf(1)

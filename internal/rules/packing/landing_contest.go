@@ -14,6 +14,10 @@ type contest struct {
 	// closures are the ways in which rivals close whole domains.
 	closures   []closure
 	dimensions int
+
+	// numbers backs the targets' needs and the blockers' amounts, and costs is a buffer.
+	numbers pods.Amounts
+	costs   []float64
 }
 
 // target is a site that the pod fits.
@@ -59,9 +63,12 @@ func (t *trial) hasRoom(open []*site, spreads []pods.SettledSpread) bool {
 	return c.outlasts() || c.survivesSearch(&t.work)
 }
 
+// newContest reuses the memory of the last one.
 func (t *trial) newContest(open []*site, spreads []pods.SettledSpread) *contest {
-	c := &contest{dimensions: t.width + 1 + len(spreads), targets: make([]target, 0, len(open)), blockers: make([]blocker, 0, len(t.rivals))}
-	numbers := make(pods.Amounts, c.dimensions*(len(open)+len(t.rivals)))
+	c := &t.contest
+	c.dimensions, c.targets, c.blockers, c.closures = t.width+1+len(spreads), c.targets[:0], c.blockers[:0], nil
+	c.numbers = append(c.numbers[:0], make(pods.Amounts, c.dimensions*(len(open)+len(t.rivals)))...)
+	numbers := c.numbers
 	row := func() (next pods.Amounts) {
 		next, numbers = numbers[:c.dimensions], numbers[c.dimensions:]
 		return next

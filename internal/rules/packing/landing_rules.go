@@ -6,11 +6,10 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// trial asks whether the other movers, its rivals, can leave one pod without room.
+// trial asks whether the other movers, its rivals, can leave one pod without room. One runs at a time.
 type trial struct {
 	*landing
 	class   *class
-	rivals  []rival
 	spreads []pods.SettledSpread
 	// sharesClaim says that a rival's landing ties one of the pod's resource claims to a node.
 	sharesClaim bool
@@ -33,7 +32,8 @@ type rival struct {
 }
 
 func (l *landing) newTrial(c *class) *trial {
-	t := &trial{landing: l, class: c, spreads: c.SettledSpreads(), rivals: make([]rival, 0, len(l.movers))}
+	l.rivals = l.rivals[:0]
+	t := &trial{landing: l, class: c, spreads: c.SettledSpreads()}
 	l.work += len(l.movers)
 	for _, m := range l.movers {
 		r := rival{class: m.class, count: m.count, takes: m.RequestsBeside(c.Shape)}
@@ -55,7 +55,10 @@ func only(sites []*site, keep func(*site) bool) []*site {
 
 // safeBySettledPods tries the sites on which the pod needs no rival to come first.
 func (t *trial) safeBySettledPods(open []*site) bool {
-	return !t.sharesClaim && t.safeWithSpread(only(open, func(s *site) bool { return t.class.HasSettledAffinity(&s.settled) }))
+	if len(t.class.AffinityKeys()) > 0 {
+		open = only(open, func(s *site) bool { return t.class.HasSettledAffinity(&s.settled) })
+	}
+	return !t.sharesClaim && t.safeWithSpread(open)
 }
 
 // safeByFollowing is for a pod that goes where the first of some rivals lands, because of its affinity or a shared
