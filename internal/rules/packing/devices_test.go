@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/rules/packing"
@@ -112,10 +113,21 @@ func TestResourceClaims(t *testing.T) {
 	endless := sharing(1, "", deviceClaim("x", 16))
 	endless.Groups = groups{group("a", "", "", publishes(32))}
 	endless.ResourceClaims[0].Spec.Devices.Requests = append(endless.ResourceClaims[0].Spec.Devices.Requests, deviceClaim("", 1, "false").Spec.Devices.Requests...)
+	both := sharing(1, "", deviceClaim("x", 2))
+	both.ResourceClaims = append(both.ResourceClaims, deviceClaim("y", 1))
+	uses("y")(both.Pending[0])
+	divided := snapshot{Groups: groups{group("a", "", "", publishes(1))}, Pending: replicas(3, "job", "", ownDevices(1))}
+	device := &divided.Groups[0].Slices[0].Devices[0]
+	device.AllowMultipleAllocations = new(true)
+	device.Capacity = map[resourcev1.QualifiedName]resourcev1.DeviceCapacity{
+		"memory": {Value: resource.MustParse("8Gi"), RequestPolicy: &resourcev1.CapacityRequestPolicy{Default: new(resource.MustParse("4Gi"))}},
+	}
 	const lacks = "a node lacks the devices that the pod's resource claims ask for"
 	checkGrowth(t, withDevices, map[string]growthCase{
 		"each node has its own pool":   {snapshot: snapshot{Groups: two, Pending: replicas(5, "job", "", ownDevices(1))}, add: adds{"a": 3}},
 		"and each group":               {snapshot: snapshot{Groups: groups{group("a", "", "", publishes(1), room(1), ranked(1)), group("b", "", "", publishes(2))}, Pending: replicas(3, "job", "", ownDevices(1))}, add: adds{"a": 1, "b": 1}},
+		"a device that two can share":  {snapshot: divided, add: adds{"a": 2}},
+		"two claims of one pod":        {snapshot: both, why: lacks},
 		"too many devices":             {snapshot: sharing(1, "", deviceClaim("x", 3)), why: lacks},
 		"a selector that matches":      {snapshot: sharing(1, "", deviceClaim("x", 1, `device.attributes["`+driver+`"].index == 1`)), add: adds{"a": 1}},
 		"one that doesn't":             {snapshot: sharing(1, "", deviceClaim("x", 1, `device.attributes["`+driver+`"].index == 2`)), why: lacks},
