@@ -62,6 +62,7 @@ func randomGroup(dice *rand.Rand, base *group.Group) *group.Group {
 	n.Name, n.Revision, n.Metadata = "node", 1, g.Metadata
 	g.Strays, g.Adoption.AwaitingOwner, g.Adoption.Unconfirmed = []group.Stray{{Name: "other"}}, []group.LeftNode{{Name: "other"}}, false
 	g.Finalizing, g.Watch.Moves = []group.FinalizingNode{{Name: "other"}}, []group.Move{{Node: "other", DrainedAt: time.Unix(1000, 0)}}
+	g.Scaling.Orders, g.Scaling.Backoffs = []group.Order{{UID: "news"}}, []group.PodBackoff{{ScaleOutBackedOff: &v1.ScaleOutBackedOff{}}}
 	if n.Hooks.Current != nil {
 		n.Hooks.Current.Name = "news"
 	}

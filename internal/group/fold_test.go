@@ -70,6 +70,10 @@ var headStarts = []func(*grouptest.History){
 		h.Record("0", &v1.MachineLost{}, &v1.NodeRetired{Reason: v1.NodeRetired_MACHINE_LOST}, &v1.NodeDrained{}, &v1.MachineDeleted{},
 			&v1.NodeDeleted{Finalizers: []string{"example.com/keep"}})
 	},
+	func(h *grouptest.History) {
+		h.Edit(func(spec *v1.NodeGroupSpec) { spec.Size = autoscaled.GetSize() })
+		h.Record("", &v1.TargetChanged{From: int64(h.Target()), To: int64(h.Target() + 1), Reason: v1.TargetChanged_PROVISIONING_REQUEST, RequestUid: "request"})
+	},
 	adoptAnother,
 	func(h *grouptest.History) {
 		adoptAnother(h)
@@ -112,7 +116,15 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 		e.From = int64(small())
 		if e.To = int64(small()); e.GetTo() == e.GetFrom()-1 {
 			e.Nodes = []string{"0"}
+		} else if e.PodSignatures = []uint64{uint64(small())}; small() > 1 {
+			e.Reason, e.RequestUid = v1.TargetChanged_PROVISIONING_REQUEST, "request"
 		}
+	case *v1.ScaleOutBackedOff:
+		e.PodSignature, e.UnusedNodes = uint64(small()), []string{"0"}
+	case *v1.ScaleOutResumed:
+		e.PodSignature = uint64(small())
+	case *v1.ProvisioningEnded:
+		e.RequestUid, e.UnusedNodes = "request", []string{"1"}
 	case *v1.ClusterAccepted:
 		e.ClusterUid, e.Nodes = "rebuilt", []string{"0", "1"}[:small()/2]
 	case *v1.CapacityMeasured:

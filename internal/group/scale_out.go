@@ -138,7 +138,16 @@ func DescribeBackoff(e *v1.ScaleOutBackedOff) string {
 	if more := e.GetPodCount() - 1; more > 0 {
 		pods += fmt.Sprintf(" and %d more like it", more)
 	}
-	return Join(fmt.Sprintf("node %s did not help %s", e.GetNode(), pods), "; the scheduler says: ", e.GetSchedulerReason())
+	return BackoffCause(e, pods)
+}
+
+// BackoffCause says that a node did not help the pods, and why.
+func BackoffCause(e *v1.ScaleOutBackedOff, pods string) string {
+	text := "node " + e.GetNode() + " did not help " + pods
+	if e.GetMisfit() != "" {
+		text += " (" + e.GetMisfit() + ")"
+	}
+	return Join(text, ", and the scheduler says: ", e.GetSchedulerReason())
 }
 
 // BackoffWait is the wait of the pods that one back-off is for.

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"maps"
 	"slices"
 	"sync"
 
@@ -21,6 +22,11 @@ func sharingAmongLikeSlices() CacheRule[*resourcev1.ResourceSlice] {
 	return CacheRule[*resourcev1.ResourceSlice]{Index: ResourceSliceRule.Index, Trim: func(whole *resourcev1.ResourceSlice) *resourcev1.ResourceSlice {
 		slice := ResourceSliceRule.Trim(whole)
 		spec := &slice.Spec
+		// A slice that is trimmed a second time shares its devices with cached ones already.
+		spec.Devices = slices.Clone(spec.Devices)
+		for i := range spec.Devices {
+			blankUUID(&spec.Devices[i])
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		shape := sliceShape{spec.Driver, len(spec.Devices)}
@@ -29,8 +35,6 @@ func sharingAmongLikeSlices() CacheRule[*resourcev1.ResourceSlice] {
 			byShape[shape] = new(*spec)
 			return slice
 		}
-		// A slice that is trimmed a second time shares its devices with cached ones already.
-		spec.Devices = slices.Clone(spec.Devices)
 		for i := range spec.Devices {
 			device, like := &spec.Devices[i], last.Devices[i]
 			share(&device.Attributes, &like.Attributes)
@@ -41,4 +45,13 @@ func sharingAmongLikeSlices() CacheRule[*resourcev1.ResourceSlice] {
 		share(&spec.SharedCounters, &last.SharedCounters)
 		return slice
 	}}
+}
+
+// blankUUID empties the one attribute in which like GPUs differ. Otherwise those of 5,000 nodes would take 150 MB. No
+// other device stands in for one that a claim names, so the autoscaler loses nothing.
+func blankUUID(device *resourcev1.Device) {
+	if uuid := device.Attributes["uuid"].StringValue; uuid != nil && *uuid != "" {
+		device.Attributes = maps.Clone(device.Attributes)
+		device.Attributes["uuid"] = resourcev1.DeviceAttribute{StringValue: new("")}
+	}
 }

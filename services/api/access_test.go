@@ -21,6 +21,7 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/kube/memory"
 	"github.com/drover-project/drover/internal/platform/access"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -75,6 +76,8 @@ func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) p
 		values["id"] = g.GetStatus().GetOperation().GetId()
 	case "NodeRequest", "MaintainNodeRequest", "WhyRequest":
 		values["name"] = node
+	case "WhyPodRequest":
+		values["namespace"] = "default"
 	case "ApplyRequest", "PlanRequest":
 		return &v1.ApplyRequest{NodeGroups: []*v1.NodeGroup{g}}
 	}
@@ -97,6 +100,8 @@ func TestEveryMethodRefusesNoTokenAWrongRoleAndAnotherClustersToken(t *testing.T
 	id := r.apply(named("web", withUserData(smallSpec(1), "marker"))).GetId()
 	node := group.NodePrefix("web", id) + "-abcdef"
 	s.record(id, group.NewEvent(node, &v1.NodeRequested{Revision: 1}))
+	_, err := s.options.Clusters["prod"].Kube.(*memory.Cluster).Apply("{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: a, image: a}]}}")
+	require.NoError(t, err)
 	g, before := r.get("web"), s.commitCount()
 	assert.Equal(t, "owner", g.GetStatus().GetOperation().GetCreatedBy())
 

@@ -18,7 +18,7 @@ import (
 const shortestBackoff = 30 * time.Minute
 
 // backOff proposes that the group adds no more nodes for the pods, and gives back those that are empty.
-func (s *clusterState) backOff(p *plan, w *waitingPods, t *trial, node string, mayPass bool) {
+func (s *clusterState) backOff(p *plan, w *waitingPods, t *trial, node string, mayPass bool) *v1.ScaleOutBackedOff {
 	g, oldest := t.group, w.pods[0]
 	event := &v1.ScaleOutBackedOff{
 		PodSignature: w.signature, Pod: nameOf(oldest), PodCount: int64(len(w.pods)), Node: node,
@@ -37,6 +37,7 @@ func (s *clusterState) backOff(p *plan, w *waitingPods, t *trial, node string, m
 	p.proposalFor(g).add("", event, func(latest *group.Group) bool {
 		return slices.ContainsFunc(latest.Scaling.Trials, func(t group.Trial) bool { return t.PodSignature == w.signature })
 	})
+	return event
 }
 
 // circumstances changes when a new node of the group may do better for the pod than the last.
@@ -77,7 +78,7 @@ func (s *clusterState) reviewBackoffs(p *plan) {
 			if s.backoffs[g.ID] == nil {
 				s.backoffs[g.ID] = map[uint64]string{}
 			}
-			s.backoffs[g.ID][signature] = group.Join("its node "+b.GetNode()+" did not help", ", and the scheduler says: ", b.GetSchedulerReason())
+			s.backoffs[g.ID][signature] = group.BackoffCause(b.ScaleOutBackedOff, "the pod")
 		}
 	}
 }

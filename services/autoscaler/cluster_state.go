@@ -58,11 +58,12 @@ type clusterState struct {
 	// podsOn leaves out expendable pods, which any other pod may preempt.
 	podsOn map[string][]*corev1.Pod
 	// templates are by the name of the group.
-	templates          map[string]*corev1.Node
-	waiting            []*waitingPods
-	waitingOf          map[*corev1.Pod]*waitingPods
-	overruled          sets.Set[*corev1.Pod]
-	onTrial, givenBack sets.Set[string]
+	templates map[string]*corev1.Node
+	waiting   []*waitingPods
+	waitingOf map[*corev1.Pod]*waitingPods
+	overruled sets.Set[*corev1.Pod]
+	// These hold the names of nodes. See findTrials, makeLikeTemplate and backOff.
+	onTrial, likeTemplate, givenBack sets.Set[string]
 }
 
 func newClusterState(groups []*group.Group, from caches, config *configv1.Cluster, remembered *memory, now time.Time) *clusterState {
@@ -70,7 +71,7 @@ func newClusterState(groups []*group.Group, from caches, config *configv1.Cluste
 		caches: from, memory: remembered, Deadlines: group.Deadlines{Now: now}, config: config, groups: groups,
 		measured: map[revisionKey]*v1.CapacityMeasured{}, expectations: map[revisionKey]*expectation{}, backoffs: map[string]map[uint64]string{},
 		stays: map[string]string{}, booked: bookings{}, templates: map[string]*corev1.Node{},
-		overruled: sets.New[*corev1.Pod](), onTrial: sets.New[string](), givenBack: sets.New[string](),
+		overruled: sets.New[*corev1.Pod](), onTrial: sets.New[string](), likeTemplate: sets.New[string](), givenBack: sets.New[string](),
 	}
 	s.daemons, s.unboundDaemonPods = sync.OnceValue(s.readDaemons), sync.OnceValue(s.readUnboundDaemonPods)
 	s.movedWorkloads, s.zoneTroubles, s.consumers = sync.OnceValue(s.readMovedWorkloads), sync.OnceValue(s.readZoneTroubles), sync.OnceValue(s.readConsumers)
@@ -120,14 +121,11 @@ func (s *clusterState) load() packing.Snapshot {
 		snapshot.Overruled = s.overruled.Has
 	}
 	owned := make(map[string]bool, len(s.objects))
-	blank := sets.New[string]()
 	for _, g := range s.groups {
 		modelled, nodes := s.model(g)
 		snapshot.Groups, snapshot.Nodes = append(snapshot.Groups, modelled), append(snapshot.Nodes, nodes...)
 		for _, n := range nodes {
-			if owned[n.Object.Name] = true; n.Starting && n.Pods == nil {
-				blank.Insert(n.Object.Name)
-			}
+			owned[n.Object.Name] = true
 		}
 	}
 	for name, node := range s.objects {
@@ -135,6 +133,6 @@ func (s *clusterState) load() packing.Snapshot {
 			snapshot.Nodes = append(snapshot.Nodes, packing.Node{Object: node, Pods: s.podsOn[name]})
 		}
 	}
-	snapshot.Pending = slices.DeleteFunc(slices.Clone(s.podsOn[""]), func(pod *corev1.Pod) bool { return blank.Has(pods.TargetNode(pod)) })
+	snapshot.Pending = slices.DeleteFunc(slices.Clone(s.podsOn[""]), func(pod *corev1.Pod) bool { return s.likeTemplate.Has(pods.TargetNode(pod)) })
 	return snapshot
 }

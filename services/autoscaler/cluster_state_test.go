@@ -14,6 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
+	"github.com/drover-project/drover/internal/config"
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/testing/grouptest"
@@ -48,8 +50,18 @@ func cachesOf(nodes []*corev1.Node, pods []*corev1.Pod) caches {
 			Pods: freeze(kube.SchedulingPodRule, pods...), DaemonSets: freeze[*appsv1.DaemonSet](kube.DaemonSetRule),
 			Claims: freeze(kube.ClaimRule), Volumes: freeze(kube.VolumeRule),
 			StorageClasses: freeze[*storagev1.StorageClass](kube.StorageClassRule), Namespaces: freeze(kube.NamespaceRule),
+			CSINodes: freeze(kube.CSINodeRule), PodTemplates: freeze(kube.PodTemplateRule), SystemDeployments: freeze(kube.DeploymentRule),
+			ResourceSlices: freeze(kube.ResourceSliceRule), ResourceClaims: freeze(kube.ResourceClaimRule),
+			ResourceClaimTemplates: freeze(kube.ResourceClaimTemplateRule), DeviceClasses: freeze(kube.DeviceClassRule),
+			ProvisioningRequests: freeze(kube.ProvisioningRequestRule),
 		},
 	}
+}
+
+func defaults() *configv1.Cluster {
+	whole := &configv1.Config{Clusters: []*configv1.Cluster{{}}}
+	config.FillDefaults(whole)
+	return whole.GetClusters()[0]
 }
 
 const gpusPerNode = 8
@@ -144,7 +156,7 @@ func TestNoNodeIsOrderedTwiceHoweverTheLogAndTheCachesLag(t *testing.T) {
 			pods = append(pods, gpuPod(len(pods), ""))
 		}
 
-		p := newClusterState([]*group.Group{h.Group}, cachesOf(nodes, pods), nil, h.Now).plan(nil)
+		p := newClusterState([]*group.Group{h.Group}, cachesOf(nodes, pods), defaults(), newMemory(), h.Now).plan()
 
 		change := p.proposalFor(h.Group).change
 		added, needed := int(change.GetTo()-change.GetFrom()), (latecomers+gpusPerNode-1)/gpusPerNode
@@ -174,11 +186,10 @@ func BenchmarkPlan(b *testing.B) {
 		h.Commit(events...)
 		for waiting, from := range []caches{cachesOf(nodes, pods), cachesOf(nodes, append(pods, gpuPod(len(pods), "")))} {
 			b.Run(fmt.Sprintf("nodes=%d/waiting=%d", size, waiting), func(b *testing.B) {
-				used := newUsage()
+				remembered, config := newMemory(), defaults()
 				look := func() plan {
-					used.touch(nodeName(0))
-					s := newClusterState([]*group.Group{h.Group}, from, nil, h.Now)
-					return s.plan(used.update(s))
+					remembered.usage.touch(nodeName(0))
+					return newClusterState([]*group.Group{h.Group}, from, config, remembered, h.Now).plan()
 				}
 				require.Len(b, look().podEvents, waiting)
 				for b.Loop() {

@@ -11,6 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
 	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -111,10 +112,11 @@ func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.N
 func (s *clusterState) makeLikeTemplate(g *group.Group, n *group.Node, node *packing.Node) {
 	object := *node.Object
 	object.Spec.Unschedulable, node.Object = false, &object
-	if n.Revision != g.RevisionForNewNodes().Number || !packing.IsEmpty(node.Pods) {
+	if n.Revision != g.RevisionForNewNodes().Number {
 		return
 	}
-	node.Pods, object.Labels = nil, maps.Clone(s.templates[g.Name].Labels)
+	s.likeTemplate.Insert(n.Name)
+	node.Pods, object.Labels = slices.DeleteFunc(slices.Clone(node.Pods), pods.BelongsToNode), maps.Clone(s.templates[g.Name].Labels)
 	for key, value := range s.objects[n.Name].Labels {
 		if key == corev1.LabelHostname || object.Labels[key] == unknownValue {
 			object.Labels[key] = value

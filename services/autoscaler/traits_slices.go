@@ -3,12 +3,11 @@ package autoscaler
 import (
 	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strconv"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -16,10 +15,10 @@ import (
 // mostSliceBytes keeps the event within a commit. A node with more is taken to be as the catalog says.
 const mostSliceBytes = 200 << 10
 
-// learnSlices takes the slices of the sample with the most devices, without the attributes in which like samples differ.
+// learnSlices takes the slices of the newest sample with the most devices, without the texts in which like samples differ.
 func (s *clusterState) learnSlices(known *v1.NodeTraits, samples []sample, forgets bool) (texts []string) {
 	var all [][]*resourcev1.ResourceSliceSpec
-	for _, x := range samples {
+	for _, x := range slices.Backward(samples) {
 		all = append(all, s.slicesOf(x.Name))
 	}
 	best := slices.MaxFunc(all, func(a, b []*resourcev1.ResourceSliceSpec) int { return cmp.Compare(countDevices(a), countDevices(b)) })
@@ -37,9 +36,7 @@ func (s *clusterState) learnSlices(known *v1.NodeTraits, samples []sample, forge
 			device.Name, device.Taints = "device-"+strconv.Itoa(i)+"-"+strconv.Itoa(j), nil
 			for _, other := range all {
 				if len(other) == len(best) && len(other[i].Devices) == len(spec.Devices) {
-					maps.DeleteFunc(device.Attributes, func(name resourcev1.QualifiedName, value resourcev1.DeviceAttribute) bool {
-						return !equality.Semantic.DeepEqual(value, other[i].Devices[j].Attributes[name])
-					})
+					blankDifferences(device, &other[i].Devices[j])
 				}
 			}
 		}
@@ -49,6 +46,15 @@ func (s *clusterState) learnSlices(known *v1.NodeTraits, samples []sample, forge
 		}
 	}
 	return texts
+}
+
+// blankDifferences keeps the attributes' names, because a selector fails on one that is missing.
+func blankDifferences(device, other *resourcev1.Device) {
+	for name, value := range device.Attributes {
+		if value.StringValue != nil && !ptr.Equal(value.StringValue, other.Attributes[name].StringValue) {
+			device.Attributes[name] = resourcev1.DeviceAttribute{StringValue: new(unknownValue)}
+		}
+	}
 }
 
 // slicesOf returns a node's complete pools, in an order that is the same for like nodes. Its devices are sorted by name.

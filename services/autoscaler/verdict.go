@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -64,6 +65,8 @@ type outlook struct {
 	groups   sets.Set[string]
 	// growing are the groups that would add a node for them.
 	growing sets.Set[string]
+	// reasons are there if one of the pods has no place.
+	reasons []packing.Reason
 }
 
 // judge compares the packing with what the scheduler does. It reports whether it has found that the packing no longer holds.
@@ -83,6 +86,9 @@ func (s *clusterState) judge(p *plan, packed packing.Plan) (void bool) {
 				o.growing.Insert(placed.Group)
 			}
 		}
+	}
+	for _, left := range packed.Unplaced {
+		outlooks[s.waitingOf[left.Pod]].reasons = left.Reasons
 	}
 	for _, w := range s.waiting {
 		// A gang binds only once its last node is there, and so does a pod that follows another.
@@ -125,7 +131,10 @@ func (s *clusterState) judgeEmptyNodes(p *plan, w *waitingPods, t *trial, o *out
 	if refused {
 		lackedStock := outOfStock(g) || g.Scaling.OutOfStock != nil && !g.Scaling.OutOfStockAt.Before(t.Since)
 		othersInTheWay := pods.DependsOnOthers(w.pods[0]) && !o.groups.Has(g.Name)
-		s.backOff(p, w, t, first.Name, silent || lackedStock || othersInTheWay)
+		event := s.backOff(p, w, t, first.Name, silent || lackedStock || othersInTheWay)
+		if i := slices.IndexFunc(o.reasons, func(r packing.Reason) bool { return r.Group == g.Name }); i >= 0 && !o.groups.Has(g.Name) {
+			event.Misfit = fmt.Sprintf("%.300s", o.reasons[i].Text)
+		}
 	}
 	return refused
 }

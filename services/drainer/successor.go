@@ -25,7 +25,7 @@ const lastChance = 10 * time.Second
 // awaitSuccessor returns nil once the pod's workload can do without it. Until then it starts a successor where it may.
 //
 // A pod may go if its workload has a ready pod on a node that stays. Otherwise every ready pod counts as the last, so that two
-// drains can't each rely on the other's.
+// drains can't each rely on the other's. So does a system pod that a scale-in may move only with a successor.
 func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	workload, found := pods.WorkloadOf(pod)
 	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
@@ -38,8 +38,8 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		}
 	}
 	last, budgets := !d.index.isReadyOnAny(workload, d.stays), d.allowance.budgets.Of(pod)
-	needsAll := pods.NeedsAllReplicas(budgets) || d.n.RemovalOptional() && d.scaleInRules().NeedsSuccessor(pod)
-	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !needsAll {
+	last = last || d.n.RemovalOptional() && d.scaleInRules().NeedsSuccessor(pod)
+	if !last && !pods.IsReleased(pod) && !pods.IsCritical(pod) && !pods.NeedsAllReplicas(budgets) {
 		return nil
 	}
 	h := d.index.healthOf(workload)
@@ -49,7 +49,7 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		return nil
 	case pods.IsReleased(pod):
 		return d.awaitOwnSuccessor(pod, workload, h, last)
-	case (last || needsAll) && d.maySurge(pod):
+	case (last || pods.NeedsAllReplicas(budgets)) && d.maySurge(pod):
 		if pods.NamesItsNode(pod) {
 			return d.awaitOtherTemplate(pod)
 		}

@@ -102,13 +102,15 @@ func (c *Cluster) schedule() {
 				c.bind(waiting.first(), n)
 			}
 		}
-		if q.untried.len() > 0 {
-			// An explanation costs a pass over all nodes, so a large cluster uses one for several changes.
-			if s.clock >= q.messageUntil {
-				q.message, q.messageUntil = c.explain(q.queueKey, s.byChange.items()...), s.clock+uint64(s.byChange.len()/16)
+		// An explanation costs a pass over all nodes, so a large cluster uses one for several changes.
+		if q.untried.len()+q.unschedulable.len() > 0 && s.clock >= q.messageUntil {
+			q.message, q.messageUntil = c.explain(q.queueKey, s.byChange.items()...), s.clock+uint64(s.byChange.len()/16)
+			if q.unschedulable.len() > 0 {
+				// One new answer shows the autoscaler that such pods have been tried on the new nodes.
+				c.markUnschedulable([]*pod{q.unschedulable.last()}, q.message)
 			}
-			c.markUnschedulable(q.untried.items(), q.message)
 		}
+		c.markUnschedulable(q.untried.items(), q.message)
 		if q.unschedulable.len() == 0 {
 			s.busy.remove(q)
 			s.idle.add(q)

@@ -69,25 +69,41 @@ func TestWhichPodsPinTheirNode(t *testing.T) {
 		pod  *corev1.Pod
 		want string
 	}{
-		"a replica":          {newPod(), ""},
-		"a bare pod":         {newPod(bare), "pod shop/web has no controller"},
-		"a safe bare pod":    {newPod(bare, safe), ""},
-		"a finished one":     {newPod(bare, inPhase(corev1.PodFailed)), ""},
-		"a terminating one":  {newPod(bare, terminating), ""},
-		"a mirror pod":       {newPod(bare, annotated(corev1.MirrorPodAnnotationKey, "x")), ""},
-		"local storage":      {newPod(emptyDir("")), "pod shop/web has local storage"},
-		"storage in memory":  {newPod(emptyDir(corev1.StorageMediumMemory)), ""},
-		"a daemon's storage": {newPod(emptyDir(""), ownedBy("DaemonSet")), ""},
-		"not safe":           {newPod(annotated(pods.AnnotationSafeToEvict, "false")), "pod shop/web is annotated as not safe to evict"},
-		"a Job's pod":        {newPod(ownedBy("Job")), "pod shop/web is a running Job's"},
-		"a safe Job's pod":   {newPod(ownedBy("Job"), safe), ""},
-		"tolerates a cordon": {newPod(toleratesAll), "pod shop/web tolerates a cordon, so its successor could land on the same node"},
-		"names its node":     {newPod(safe, createdWith(`{"f:spec":{"f:nodeName":{}}}`)), "pod shop/web has a template that sets nodeName, and could run nowhere else"},
-		"do not disrupt":     {newPod(safe, annotated(pods.AnnotationDoNotDisrupt, "true")), "pod shop/web is annotated karpenter.sh/do-not-disrupt"},
+		"a replica":                {newPod(), ""},
+		"a bare pod":               {newPod(bare), "pod shop/web has no controller"},
+		"a safe bare pod":          {newPod(bare, safe), ""},
+		"a finished one":           {newPod(bare, inPhase(corev1.PodFailed)), ""},
+		"a terminating one":        {newPod(bare, terminating), ""},
+		"a mirror pod":             {newPod(bare, annotated(corev1.MirrorPodAnnotationKey, "x")), ""},
+		"local storage":            {newPod(emptyDir("")), "pod shop/web has local storage"},
+		"storage in memory":        {newPod(emptyDir(corev1.StorageMediumMemory)), ""},
+		"a daemon's storage":       {newPod(emptyDir(""), ownedBy("DaemonSet")), ""},
+		"not safe":                 {newPod(annotated(pods.AnnotationSafeToEvict, "false")), "pod shop/web is annotated as not safe to evict"},
+		"a Job's pod":              {newPod(ownedBy("Job")), "pod shop/web is a running Job's"},
+		"a safe Job's pod":         {newPod(ownedBy("Job"), safe), ""},
+		"tolerates a cordon":       {newPod(toleratesAll), "pod shop/web tolerates a cordon, so its successor could land on the same node"},
+		"names its node":           {newPod(safe, createdWith(`{"f:spec":{"f:nodeName":{}}}`)), "pod shop/web has a template that sets nodeName, and could run nowhere else"},
+		"do not disrupt":           {newPod(safe, annotated(pods.AnnotationDoNotDisrupt, "true")), "pod shop/web is annotated karpenter.sh/do-not-disrupt"},
+		"safe local storage":       {newPod(emptyDir(""), volumeNamed("cache"), annotated(pods.AnnotationSafeToEvictVolumes, "tmp, cache")), ""},
+		"other local storage":      {newPod(emptyDir(""), volumeNamed("data"), annotated(pods.AnnotationSafeToEvictVolumes, "tmp,cache")), "pod shop/web has local storage"},
+		"like a daemon":            {newPod(ownedBy("ExtendedDaemonSetReplicaSet"), emptyDir("")), ""},
+		"said to be a daemon":      {newPod(bare, annotated(pods.AnnotationDaemonSetPod, "true")), ""},
+		"an expendable Job's":      {newPod(ownedBy("Job"), withPriority(-11)), ""},
+		"a Job's at the cutoff":    {newPod(ownedBy("Job"), withPriority(-10)), "pod shop/web is a running Job's"},
+		"expendable, but not safe": {newPod(withPriority(-11), annotated(pods.AnnotationSafeToEvict, "false")), "pod shop/web is annotated as not safe to evict"},
 	} {
-		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{c.pod}, clockAt(0)), name)
-		assert.Equal(t, c.want, pods.WhyPinned(&corev1.Node{}, []*corev1.Pod{pods.TrimPod(c.pod)}, clockAt(0)), name+", trimmed")
+		rules := pods.ScaleInRules{Clock: clockAt(0), PriorityCutoff: -10}
+		assert.Equal(t, c.want, rules.WhyPinned(&corev1.Node{}, []*corev1.Pod{c.pod}), name)
+		assert.Equal(t, c.want, rules.WhyPinned(&corev1.Node{}, []*corev1.Pod{pods.TrimPod(c.pod)}), name+", trimmed")
 	}
+}
+
+func volumeNamed(name string) func(*corev1.Pod) {
+	return func(p *corev1.Pod) { p.Spec.Volumes[0].Name = name }
+}
+
+func withPriority(priority int32) func(*corev1.Pod) {
+	return func(p *corev1.Pod) { p.Spec.Priority = &priority }
 }
 
 func TestAPodIsCriticalByItsClassOrItsPriority(t *testing.T) {

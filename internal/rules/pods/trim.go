@@ -136,10 +136,10 @@ func TrimVolume(volume *corev1.PersistentVolume) *corev1.PersistentVolume {
 	}
 }
 
-// TrimStorageClass keeps when and where a class makes volumes.
+// TrimStorageClass keeps when and where a class makes volumes, and whether it is the default.
 func TrimStorageClass(class *storagev1.StorageClass) *storagev1.StorageClass {
 	return &storagev1.StorageClass{
-		ObjectMeta:  trimMeta(&class.ObjectMeta),
+		ObjectMeta:  trimMeta(&class.ObjectMeta, AnnotationDefaultClass),
 		Provisioner: class.Provisioner, VolumeBindingMode: class.VolumeBindingMode, AllowedTopologies: class.AllowedTopologies,
 	}
 }

@@ -236,6 +236,8 @@ func TestOneNodeIsTriedForAPodThatIsSlightlyTooLarge(t *testing.T) {
 		assert.Equal(t, []string{
 			"TriggeredScaleUp: group web grows from 0 to 1 for this pod",
 			"NotTriggerScaleUp: no group can grow for this pod; not web: a node offers 15Gi memory, and the pod asks for 15500Mi",
+			"NotTriggerScaleUp: no group can grow for this pod; not web: node " + p.await("NodeRequested").GetNode() + " did not help the pod " +
+				"(a node offers 15Gi memory, and the pod asks for 15500Mi), and the scheduler says: 0/1 nodes are available: 1 Insufficient memory",
 		}, w.told("web"))
 		w.restart("autoscaler")
 		w.pass(time.Hour)

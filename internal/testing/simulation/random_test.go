@@ -101,14 +101,26 @@ func (s *story) requireProgress() {
 				s.answer(g, wait)
 			}
 		}
-		busy := func(g *drawnGroup) bool { return !g.state().Deleted && len(g.state().Waits()) > 0 }
+		busy := func(g *drawnGroup) bool { return !g.state().Deleted && len(s.openWaits(g)) > 0 }
 		if !slices.ContainsFunc(s.groups, busy) {
 			return
 		}
 	}
 	for _, g := range s.groups {
-		require.Empty(s, g.state().Waits(), g.name)
+		require.Empty(s, s.openWaits(g), g.name)
 	}
+}
+
+// openWaits leaves out the report of pods that get no node, for as long as each of them does lack one.
+func (s *story) openWaits(g *drawnGroup) []*v1.Wait {
+	isBound := func(reported *v1.PendingPods) bool {
+		return !slices.ContainsFunc(s.cluster.Pods(), func(pod *corev1.Pod) bool {
+			return pod.Namespace+"/"+pod.Name == reported.GetPod() && pods.IsUnschedulable(pod)
+		})
+	}
+	return slices.DeleteFunc(g.state().Waits(), func(wait *v1.Wait) bool {
+		return group.WaitPodsPending.Is(wait) && !slices.ContainsFunc(g.state().Scaling.Pending.GetPods(), isBound)
+	})
 }
 
 func (s *story) answer(g *drawnGroup, wait *v1.Wait) {

@@ -68,6 +68,7 @@ type world struct {
 	*executor
 
 	api     droverv1connect.NodeGroupServiceClient
+	why     droverv1connect.WhyServiceClient
 	cluster *memory.Cluster
 	// network is the cluster as the services see it.
 	network  *network
@@ -147,6 +148,7 @@ func (w *world) startAPI(log view.Log, store status.Store) {
 	})
 	w.view.Listen(watchForHotLoops(w.Name()))
 	w.api = droverv1connect.NewNodeGroupServiceClient(directly{handler, w.executor}, "http://localhost")
+	w.why = droverv1connect.NewWhyServiceClient(directly{handler, w.executor}, "http://localhost")
 }
 
 func (w *world) stopDrover() {

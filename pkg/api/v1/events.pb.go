@@ -5728,7 +5728,9 @@ type ScaleOutBackedOff struct {
 	// A hash of the revision, the DaemonSets and the pod's claims. The back-off ends when it changes.
 	Circumstances uint64 `protobuf:"fixed64,8,opt,name=circumstances,proto3" json:"circumstances,omitempty"`
 	// Set if the cause may pass by itself.
-	Until         *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
+	Until *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
+	// Why the pod doesn't fit, if the node has shown that to the autoscaler too.
+	Misfit        string `protobuf:"bytes,10,opt,name=misfit,proto3" json:"misfit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -5824,6 +5826,13 @@ func (x *ScaleOutBackedOff) GetUntil() *timestamppb.Timestamp {
 		return x.Until
 	}
 	return nil
+}
+
+func (x *ScaleOutBackedOff) GetMisfit() string {
+	if x != nil {
+		return x.Misfit
+	}
+	return ""
 }
 
 type ScaleOutResumed struct {
@@ -8413,7 +8422,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0eNODES_UNNEEDED\x10\x03\x12\x10\n" +
 	"\fOUT_OF_STOCK\x10\x04\x12\x18\n" +
 	"\x14PROVISIONING_REQUEST\x10\x05\x12\x11\n" +
-	"\rNODES_FAILING\x10\x06\"\xdc\x02\n" +
+	"\rNODES_FAILING\x10\x06\"\xf4\x02\n" +
 	"\x11ScaleOutBackedOff\x12#\n" +
 	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x1b\n" +
@@ -8424,7 +8433,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\n" +
 	"newest_pod\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tnewestPod\x12$\n" +
 	"\rcircumstances\x18\b \x01(\x06R\rcircumstances\x120\n" +
-	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"`\n" +
+	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
+	"\x06misfit\x18\n" +
+	" \x01(\tR\x06misfit\"`\n" +
 	"\x0fScaleOutResumed\x12#\n" +
 	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
