@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 
@@ -23,6 +24,7 @@ type mix struct {
 	groups  []mixedGroup
 	daemons []mixedDaemon
 	apps    []mixedApp
+	secrets []secret
 }
 
 type mixedGroup struct {
@@ -31,6 +33,9 @@ type mixedGroup struct {
 	maxPods    int
 	// A special group has a taint, and may have a GPU.
 	special, gpu bool
+	// The catalog tells Drover of arm and of devices. It has to learn volumes, the attach limit, from a node.
+	arm, devices bool
+	volumes      int32
 }
 
 type mixedDaemon struct {
@@ -42,6 +47,8 @@ type mixedDaemon struct {
 type mixedApp struct {
 	template corev1.PodTemplateSpec
 	replicas int
+	// volumes is how many each replica has to itself.
+	volumes int
 	// rivals says that the replicas compete for zones, so the scheduler may give one the place that was made for another.
 	rivals bool
 }
@@ -63,11 +70,19 @@ func newMix(seed uint64, c *tenant) mix {
 		made.groups = append(made.groups, mixedGroup{name: c.name + "-" + zone, zone: zone, vcpus: oneOf(m, 4, 4, 8), maxPods: oneOf(m, 8, 110)})
 	}
 	made.groups = append(made.groups, mixedGroup{name: c.name + "-x", zone: oneOf(m, zones...), vcpus: 16, maxPods: 110, special: true, gpu: m.IntN(2) == 0})
+	made.groups = append(made.groups,
+		mixedGroup{name: c.name + "-arm", zone: oneOf(m, zones...), vcpus: 4, maxPods: 110, arm: true},
+		mixedGroup{name: c.name + "-dra", zone: oneOf(m, zones...), vcpus: 4, maxPods: 110, devices: true})
+	for i := range made.groups {
+		made.groups[i].volumes = oneOf[int32](m, 2, 3)
+	}
+	made.secrets = secretsByTurn[seed%uint64(len(secretsByTurn))]
 	for i := range 1 + m.IntN(2) {
 		made.daemons = append(made.daemons, m.daemon(fmt.Sprint("daemon-", i)))
 	}
 	made.apps = append(made.apps, mixedApp{template: c.asking("leader", corev1.ResourceCPU, "1"), replicas: 1})
-	kinds := []func(*mixedApp){m.large, m.large, m.choosy, m.choosy, m.accelerated, m.layered, m.ported, m.solitary, m.following, m.spread, m.spread}
+	kinds := []func(*mixedApp){m.large, m.large, m.choosy, m.choosy, m.accelerated, m.layered, m.ported, m.solitary, m.following, m.spread, m.spread,
+		m.built, m.built, m.stateful, m.claimant, m.claimant}
 	m.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	for i, kind := range kinds {
 		app := mixedApp{template: c.asking(fmt.Sprint("app-", i), corev1.ResourceCPU, oneOf(m, "100m", "700m", "1500m", "2")), replicas: 1 + m.IntN(4)}
@@ -121,6 +136,21 @@ func (m mixer) accelerated(app *mixedApp) {
 	app.replicas = min(app.replicas, 2)
 }
 
+// built pods have an image for one architecture.
+func (m mixer) built(app *mixedApp) {
+	app.template.Spec.NodeSelector[corev1.LabelArchStable] = oneOf(m, "amd64", "arm64", "arm64", "s390x")
+}
+
+func (m mixer) stateful(app *mixedApp) {
+	request(app, corev1.ResourceCPU, "100m")
+	app.replicas, app.volumes = app.replicas+2, oneOf(m, 1, 2)
+	app.template.Spec.NodeSelector[corev1.LabelTopologyZone] = oneOf(m, zones...)
+}
+
+func (m mixer) claimant(app *mixedApp) {
+	app.template = m.tenant.claiming(app.template, oneOf(m, 1, 1, 2, 3), oneOf(m, "h100", "h100", "h100", "b200"))
+}
+
 // layered pods have an init container or a sidecar.
 func (m mixer) layered(app *mixedApp) {
 	extra := m.tenant.asking("", corev1.ResourceCPU, oneOf(m, "1", "3", "7")).Spec.Containers[0]
@@ -157,14 +187,28 @@ func (m mixer) spread(app *mixedApp) {
 
 func (g mixedGroup) file(tenant string) string {
 	resources, taints := fmt.Sprintf("resources: {platform: cpu-d3, preset: %dvcpu-%dgb}", g.vcpus, 4*g.vcpus), ""
-	if g.gpu {
+	switch {
+	case g.gpu:
 		resources = gpuNodes
+	case g.arm:
+		resources = armNodes
+	case g.devices:
+		resources = deviceNodes
 	}
+	resources += ", " + prepared
 	if g.special {
 		taints = "{key: " + reserved.Key + ", effect: NO_SCHEDULE}"
 	}
 	return fmt.Sprintf("{metadata: {name: %s}, spec: {zone: %s, autoscaling: {max_node_count: 100}, "+
 		"template: {%s, max_pods: %d, taints: [%s], metadata: {labels: {%s: %s}}}}}", g.name, g.zone, resources, g.maxPods, taints, tenantLabel, tenant)
+}
+
+// prepare does what the group's drivers would.
+func (g mixedGroup) prepare(ctx context.Context, c *tenant, node *corev1.Node) error {
+	if err := c.limitVolumes(ctx, node, g.volumes); err != nil || !g.devices {
+		return err
+	}
+	return c.publishDevices(ctx, node, 2)
 }
 
 // probe is a cordoned Node like the group's, which Drover has no part in.
@@ -182,6 +226,9 @@ func (g mixedGroup) probe(tenant string) *corev1.Node {
 		},
 		Spec:   corev1.NodeSpec{Unschedulable: true},
 		Status: corev1.NodeStatus{Capacity: size, Allocatable: size},
+	}
+	if node.Labels[corev1.LabelArchStable] = "amd64"; g.arm {
+		node.Labels[corev1.LabelArchStable] = "arm64"
 	}
 	if g.special {
 		node.Spec.Taints = []corev1.Taint{reserved}

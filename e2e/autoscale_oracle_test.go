@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/drover-project/drover/e2e/testbed"
 )
@@ -24,7 +25,7 @@ var (
 
 func TestKubeSchedulerAgreesWithTheAutoscaler(t *testing.T) {
 	t.Parallel()
-	d := install(t)
+	d := install(t, variedCatalog, "autoscaler: {scheduler_timeout: 20s}")
 	for seed := *oracleSeed; seed < *oracleSeed+*oracleMixes; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			c := newTenant(t, d.plane)
@@ -34,6 +35,7 @@ func TestKubeSchedulerAgreesWithTheAutoscaler(t *testing.T) {
 			refused := o.settle()
 
 			addedFor := o.assertAddedForAreBound(refused)
+			o.assertEachSecretWastedOneNodeOfEachGroup()
 			o.addProbes()
 			assert.ElementsMatch(t, refused, o.retry(refused), "a new node of some group takes a pod that was left pending")
 			t.Logf("Of %d pods, %d had a node added for them, and %d fit no group", len(o.templates), addedFor, len(refused))
@@ -56,6 +58,12 @@ func (o *oracle) start() {
 	for _, g := range o.groups {
 		files, names = append(files, g.file(o.name)), append(names, g.name)
 	}
+	for _, s := range o.secrets {
+		for _, name := range s.groups(o.name) {
+			files, names = append(files, s.file(o.name, name)), append(names, name)
+		}
+	}
+	o.prepareNodes(o.prepare)
 	o.drover.run("apply", "-f", o.drover.file(strings.Join(files, "\n---\n")))
 	o.t.Cleanup(func() {
 		// Otherwise Drover would see its Nodes vanish, and replace them while the next mix runs.
@@ -68,13 +76,21 @@ func (o *oracle) start() {
 	for _, daemon := range o.daemons {
 		o.runEverywhere(daemon.template)
 	}
+	o.startDefeatedPods()
 	for _, app := range o.apps {
 		for i := range app.replicas {
 			name := fmt.Sprint(app.template.Labels["app"], "-", i)
-			o.templates[name] = app.template
-			o.createPod(name, app.template)
+			o.templates[name] = o.mounting(app.template, name, app.volumes)
+			o.createPod(name, o.templates[name])
 		}
 	}
+}
+
+func (o *oracle) prepare(ctx context.Context, node *corev1.Node) error {
+	if i := slices.IndexFunc(o.secrets, func(s secret) bool { return s.name == node.Labels[secretLabel] }); i >= 0 {
+		return o.secrets[i].prepare(ctx, o.tenant, node)
+	}
+	return o.groups[slices.IndexFunc(o.groups, func(g mixedGroup) bool { return g.name == node.Labels[groupLabel] })].prepare(ctx, o.tenant, node)
 }
 
 // settle returns the pods that the autoscaler refuses even when nothing else happens in the cluster.
@@ -100,9 +116,12 @@ func (o *oracle) retry(pods []string) []string {
 // awaitVerdicts waits until each pod is bound, or was last told that no group can take it, and returns the latter.
 func (o *oracle) awaitVerdicts() (refused []string) {
 	testbed.Await(o.t, "each pod to be bound or refused", func(ctx context.Context) error {
-		// The names of one pod's Events are in the order of their times.
-		told := map[types.UID]corev1.Event{}
-		for _, event := range o.autoscalerEvents() {
+		told, events := map[types.UID]corev1.Event{}, o.autoscalerEvents()
+		slices.SortFunc(events, func(a, b corev1.Event) int {
+			order, _ := resourceversion.CompareResourceVersion(a.ResourceVersion, b.ResourceVersion)
+			return order
+		})
+		for _, event := range events {
 			told[event.InvolvedObject.UID] = event
 		}
 		pods, err := o.client.CoreV1().Pods(o.name).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
@@ -149,8 +168,9 @@ func (o *oracle) assertAddedForAreBound(refused []string) int {
 // addProbes gives the scheduler an empty node of each group, and returns once it can use them.
 func (o *oracle) addProbes() {
 	for _, g := range o.groups {
-		_, err := o.client.CoreV1().Nodes().Create(o.t.Context(), g.probe(o.name), metav1.CreateOptions{})
+		probe, err := o.client.CoreV1().Nodes().Create(o.t.Context(), g.probe(o.name), metav1.CreateOptions{})
 		require.NoError(o.t, err)
+		require.NoError(o.t, g.prepare(o.t.Context(), o.tenant, probe))
 	}
 	for _, g := range o.groups {
 		probe, daemons := g.probe(o.name).Name, 0

@@ -31,11 +31,15 @@ func (d *installation) autoscale(suffix, settings, template string) *user {
 	u := &user{t: d.t, server: d.server, group: d.name + suffix}
 	u.run("apply", "-f", u.file(fmt.Sprintf(
 		"{metadata: {name: %s}, spec: {autoscaling: {%s}, template: {%s, metadata: {labels: {%s: %s}}}}}", u.group, settings, template, tenantLabel, d.name)))
-	d.t.Cleanup(func() {
-		ours := metav1.ListOptions{LabelSelector: groupLabel + "=" + u.group}
-		assert.NoError(d.t, d.client.CoreV1().Nodes().DeleteCollection(context.WithoutCancel(d.t.Context()), metav1.DeleteOptions{}, ours))
-	})
+	d.cleanUpNodesOf(u.group)
 	return u
+}
+
+func (c *tenant) cleanUpNodesOf(group string) {
+	c.t.Cleanup(func() {
+		ours := metav1.ListOptions{LabelSelector: groupLabel + "=" + group}
+		assert.NoError(c.t, c.client.CoreV1().Nodes().DeleteCollection(context.WithoutCancel(c.t.Context()), metav1.DeleteOptions{}, ours))
+	})
 }
 
 // asking returns a pod that may run on any of the tenant's groups.

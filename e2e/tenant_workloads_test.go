@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/drover-project/drover/e2e/testbed"
 
@@ -82,21 +80,16 @@ func (c *tenant) endPod(app string, phase corev1.PodPhase) {
 
 // startPodsWhere plays the kubelets of an app whose pods have testbed.ManualStartAnnotation. They turn ready only on a Node that works.
 func (c *tenant) startPodsWhere(app string, works func(*corev1.Node) bool) {
-	var kubelet sync.WaitGroup
-	c.t.Cleanup(kubelet.Wait)
-	kubelet.Go(func() {
-		wait.UntilWithContext(c.t.Context(), func(ctx context.Context) {
-			list, _ := c.client.CoreV1().Pods(c.name).List(ctx, ofApp(app))
-			for _, pod := range list.Items {
-				if pod.Status.Phase != corev1.PodPending || pod.Spec.NodeName == "" {
-					continue
-				}
-				// What fails is tried again in the next round.
-				if node, err := c.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{}); err == nil {
-					_ = c.setStatus(ctx, pod.Name, corev1.PodRunning, map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}[works(node)])
-				}
+	c.everyTick(func(ctx context.Context) {
+		list, _ := c.client.CoreV1().Pods(c.name).List(ctx, ofApp(app))
+		for _, pod := range list.Items {
+			if pod.Status.Phase != corev1.PodPending || pod.Spec.NodeName == "" {
+				continue
 			}
-		}, testbed.Tick)
+			if node, err := c.client.CoreV1().Nodes().Get(ctx, pod.Spec.NodeName, metav1.GetOptions{}); err == nil {
+				_ = c.setStatus(ctx, pod.Name, corev1.PodRunning, map[bool]corev1.ConditionStatus{true: corev1.ConditionTrue, false: corev1.ConditionFalse}[works(node)])
+			}
+		}
 	})
 }
 

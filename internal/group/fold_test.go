@@ -161,7 +161,7 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 
 func TestAnyEventIsFoldedOrRefusedAndEarlierStatesStayAsTheyWere(t *testing.T) {
 	folded := map[string]bool{"NodeGroupCreated": true}
-	seeded.Check(t, 120, func(t *rapid.T) {
+	seeded.Check(t, 150, func(t *rapid.T) {
 		h := running(t, rapid.IntRange(0, 2).Draw(t, "size"))
 		if len(h.Nodes) > 0 {
 			rapid.SampledFrom(headStarts).Draw(t, "head start")(h)
