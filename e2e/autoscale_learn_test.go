@@ -51,7 +51,7 @@ func selecting(template corev1.PodTemplateSpec, key, value string) corev1.PodTem
 
 func TestOneNodeShowsWhatALimitRangeMakesADaemonSetRequest(t *testing.T) {
 	t.Parallel()
-	d := install(t)
+	d := install(t, "autoscaler: {scheduler_timeout: 5s}")
 	d.applyManifests("{apiVersion: v1, kind: LimitRange, metadata: {name: defaults}, spec: {limits: [{type: Container, defaultRequest: {cpu: 1}}]}}")
 	agent := d.asking("agent", corev1.ResourceCPU, "0")
 	agent.Spec.Containers[0].Resources, agent.Spec.PriorityClassName = corev1.ResourceRequirements{}, "system-node-critical"

@@ -100,12 +100,12 @@ func TestPlaceholdersAreHeadroomAndPodsBelowTheCutoffAreNot(t *testing.T) {
 	d.runReplicas(3, withPriority("filler", -11))
 	d.awaitSaying("Its priority is -11, and no group grows for a pod below -10", "why", d.podOf("filler"))
 	d.serve(1, withPriority("placeholder", -10))
-	headroom := d.pods("placeholder")[0].Spec.NodeName
+	preempted := d.pods("placeholder")[0].UID
 
 	d.serve(1, d.asking("web", corev1.ResourceCPU, "3"))
 
 	d.awaitServing("placeholder", 1)
-	assert.Equal(t, headroom, d.pods("web")[0].Spec.NodeName)
+	assert.NotEqual(t, preempted, d.pods("placeholder")[0].UID)
 	assert.Len(t, d.events("NodeRequested"), 2)
 
 	d.kubectl("delete", "deployment", "web", "placeholder")

@@ -128,6 +128,11 @@ func (c *tenant) mounting(template corev1.PodTemplateSpec, name string, count in
 		c.t.Cleanup(func() {
 			assert.NoError(c.t, c.client.CoreV1().PersistentVolumes().Delete(context.WithoutCancel(ctx), volume, metav1.DeleteOptions{}))
 		})
+		// Kubernetes would look at the claim again only after 15 seconds.
+		awaitTrue(c.t, volume+" to be available", func() bool {
+			found, err := c.client.CoreV1().PersistentVolumes().Get(ctx, volume, metav1.GetOptions{})
+			return err == nil && found.Status.Phase == corev1.VolumeAvailable
+		})
 		_, err = c.client.CoreV1().PersistentVolumeClaims(c.name).Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim}, Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size}, VolumeName: volume, StorageClassName: new(""),
 		}}, metav1.CreateOptions{})

@@ -33,7 +33,7 @@ var clusterDefaults = &configv1.Cluster{
 	},
 	Autoscaler: &configv1.Autoscaler{
 		PriorityCutoff:   new(int32(-10)),
-		SchedulerTimeout: durationpb.New(30 * time.Second),
+		SchedulerTimeout: durationpb.New(2 * time.Minute),
 		BookingTime:      durationpb.New(10 * time.Minute),
 	},
 	Machines: &configv1.Machines{

@@ -187,7 +187,14 @@ func describeCapacity(e *v1.CapacityMeasured) string {
 	note(len(traits.GetResourceSlices()), "resource slice")
 	note(len(traits.GetPods()), "pod")
 	text := fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
-	return Join(text, ", and comes with ", List(has, "and"))
+	if len(offers) == 0 {
+		text = fmt.Sprintf("no node of revision %d has finished its setup", e.GetRevision())
+	}
+	text = Join(text, ", and comes with ", List(has, "and"))
+	if unfinished := traits.GetUnfinished(); unfinished != nil {
+		text += "; until " + moment(unfinished.GetUntil().AsTime()) + ", new nodes are taken to stay unfinished like " + unfinished.GetNode()
+	}
+	return text
 }
 
 func describeMatch(e *v1.SelectorMatched) string {

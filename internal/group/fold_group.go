@@ -164,6 +164,7 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 	d.setTarget(size)
 	if spec.GetAutoscaling() == nil {
 		d.keepUnneededNodes()
+		d.Scaling.Trials, d.Scaling.Pending, d.Scaling.Orders = nil, nil, nil
 	}
 	if !d.TakesNewImages() {
 		d.Images.Offered = nil

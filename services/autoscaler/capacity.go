@@ -43,7 +43,7 @@ func (s *clusterState) learnAllocatable(g *group.Group, revision *group.Revision
 		if node == nil || n.Adopted() || n.Revision != revision.Number || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
 			continue
 		}
-		if !lacksDevices(revision, node) || !s.starting(g, n, node) {
+		if !s.lacksDevices(g, n, node) || !s.starting(g, n, node) && !s.isEmpty(n.Name) {
 			samples++
 			merge(offered, node.Status.Allocatable)
 		}

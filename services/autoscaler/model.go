@@ -22,8 +22,8 @@ func (s *clusterState) model(logged *group.Group) (packing.Group, []packing.Node
 	trouble := s.whyNoMachines(g)
 	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
 	if !g.Deleting() {
-		e := s.expect(g, g.RevisionForNewNodes())
-		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = s.templateOf(g), e.attachLimits, e.slices, e.nodePods
+		e := s.expectNext(g)
+		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = templateOf(g, e), e.attachLimits, e.slices, e.nodePods
 		modelled.Doubt, modelled.DoubtReason = s.doubt(g)
 		s.templates[g.Name] = modelled.Template
 	}

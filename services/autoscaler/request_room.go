@@ -55,6 +55,10 @@ func (s *clusterState) serveRequests(p *plan, snapshot packing.Snapshot, request
 		}
 		found := findRoom(held.addTo(snapshot), future)
 		if !booked {
+			if s.awaitsReplacement(r) {
+				s.hold(&held, r, found)
+				continue
+			}
 			if why := s.whyNotAll(r, found); why != "" {
 				s.refuse(p, r, why)
 				continue
@@ -88,6 +92,11 @@ func findRoom(snapshot packing.Snapshot, future futurePods) room {
 	return found
 }
 
+// awaitsReplacement is true during the short pause after one of the request's nodes has failed, in which its group takes no pod.
+func (s *clusterState) awaitsReplacement(r *request) bool {
+	return slices.ContainsFunc(r.ordered, func(g *group.Group) bool { return !outOfStock(g) && s.Before(g.RequestBackoffUntil()) })
+}
+
 // whyNotAll says why the request can't have room for all its pods, or returns "".
 func (s *clusterState) whyNotAll(r *request, found room) string {
 	all := r.podCount()
@@ -108,7 +117,7 @@ func (s *clusterState) whyNotAll(r *request, found room) string {
 		if limit := 2 * g.Strategy.StartupTimeout; found.coming > 0 && s.Reached(order.Since.Add(limit)) {
 			return fmt.Sprintf("the nodes of group %s were not ready within %s", g.Name, group.RoughDuration(limit))
 		}
-		empty, _ := s.nodesSetUpSince(g, order.Since)
+		empty, _ := s.nodesSince(g, order.Since)
 		for _, x := range empty {
 			if found.growing.Has(g.Name) && !s.booked.has(x.Name) && !slices.ContainsFunc(found.placed, func(at packing.Placement) bool { return at.Node == x.Name }) {
 				return "node " + x.Name + " was added for it, and takes none of its pods"

@@ -62,20 +62,26 @@ func plus(at time.Time, d time.Duration) time.Time {
 	return at.Add(d)
 }
 
-// isMarked reports whether a ready Node is cordoned or tainted, or lacks a device or a label that its like have.
+// isMarked reports whether a ready Node shows a sign of an unfinished setup. It is cordoned, has a taint that its like don't,
+// or lacks a device or a label that they have.
 func (s *clusterState) isMarked(g *group.Group, n *group.Node, node *corev1.Node) bool {
 	e := s.expect(g, g.Revision(n.Revision))
-	if node.Spec.Unschedulable || len(s.foreignTaints(g, n, node)) > 0 || lacksDevices(g.Revision(n.Revision), node) ||
-		len(e.slices) > 0 && countDevices(s.slicesOf(n.Name)) < countDevices(e.slices) {
+	if s.isClosed(g, n, node) || s.lacksDevices(g, n, node) || len(e.slices) > 0 && countDevices(s.slicesOf(n.Name)) < countDevices(e.slices) {
 		return true
 	}
 	for key, expected := range e.labels {
-		// Another value may be a step of the setup, or be for good. A workload on the node decides for the second.
-		if value, has := node.Labels[key]; !isPlatformLabel(key) && (!has || value != expected && expected != unknownValue && s.isEmpty(n.Name)) {
+		value, has := node.Labels[key]
+		// Another value may be a step of the setup. Against a guess, a workload on the node shows that it isn't.
+		differs := value != expected && expected != unknownValue && !isPlaceLabel(key) && (e.trusted || s.isEmpty(n.Name))
+		if !isPlatformLabel(key) && (!has || differs) {
 			return true
 		}
 	}
 	return false
+}
+
+func (s *clusterState) isClosed(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	return node.Spec.Unschedulable || len(s.foreignTaints(g, n, node)) > 0
 }
 
 // foreignTaints returns the taints that keep pods away, and that neither the template nor the revision's other nodes have.

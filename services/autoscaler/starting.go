@@ -7,6 +7,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // settleTime is how long a node may falter, or carry a taint that its template doesn't know, before pods stop waiting for it.
@@ -24,7 +25,7 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 	case !ready(g, n, node):
 		// While the log calls it ready, either the log or the cache is behind.
 		return !n.EverAvailable || n.Ready || n.Rebooting() || s.Before(lastChange.Add(settleTime))
-	case lacksDevices(g.Revision(n.Revision), node) && s.isNew(g, n):
+	case s.isNew(g, n) && s.lacksDevices(g, n, node):
 		return true
 	case s.inSetup(g, n) && s.isMarked(g, n, node):
 		// The cache has changed since watchSetups.
@@ -51,13 +52,19 @@ func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 
 // lacksDevices reports whether a Node has yet to advertise what others of its revision do, or else its preset's GPUs.
 // Where an operator installs the drivers, no readiness rule waits for them.
-func lacksDevices(revision *group.Revision, node *corev1.Node) bool {
-	offers := node.Status.Allocatable
-	if revision.Allocatable == nil {
-		return revision.GetPreset().GetGpus() > 0 && len(revision.GetResolved().GetReadyResources()) == 0 && offers.Name(group.GPUResource, "").IsZero()
-	}
-	for name, text := range revision.Allocatable {
-		if name := corev1.ResourceName(name); isDevice(name) && offers.Name(name, "").Cmp(quantity(text)) < 0 {
+func (s *clusterState) lacksDevices(g *group.Group, n *group.Node, node *corev1.Node) bool {
+	revision := g.Revision(n.Revision)
+	e, measured := s.expect(g, revision), s.known(g, revision).GetAllocatable()
+	for name, expected := range e.allocatable {
+		if !isDevice(name) {
+			continue
+		}
+		offered := node.Status.Allocatable[name]
+		if _, seen := measured[string(name)]; seen && offered.Cmp(expected) < 0 {
+			return true
+		}
+		// GPUs may come under another name, or as resource slices.
+		if name == group.GPUResource && pods.CountGPUs(node.Status.Allocatable) == 0 && len(s.ResourceSlices.Indexed(n.Name)) == 0 {
 			return true
 		}
 	}

@@ -25,6 +25,9 @@ const unknownValue = "#unknown"
 
 // expectation is what a new node of a revision will have once it is set up, beside what Drover gives it.
 type expectation struct {
+	// trusted is false for a guess.
+	trusted      bool
+	allocatable  corev1.ResourceList
 	labels       map[string]string
 	taints       []corev1.Taint
 	attachLimits map[string]int32
@@ -37,38 +40,74 @@ type revisionKey struct {
 	number int64
 }
 
-// expect goes by the revision's real nodes. Where none was seen, or the setup has changed since, the catalog fills in, and
-// no taint is expected. Such a guess errs towards trying one node, which then shows the truth.
+// known returns what has been learnt of a revision, by this plan too.
+func (s *clusterState) known(g *group.Group, revision *group.Revision) *v1.CapacityMeasured {
+	return cmp.Or(s.measured[revisionKey{g.ID, revision.Number}], &v1.CapacityMeasured{Allocatable: revision.Allocatable, Traits: revision.Traits})
+}
+
+// expect returns what a node of the revision has if all goes well.
 func (s *clusterState) expect(g *group.Group, revision *group.Revision) *expectation {
 	key := revisionKey{g.ID, revision.Number}
-	if known := s.expectations[key]; known != nil {
-		return known
+	if s.expectations[key] == nil {
+		known := s.known(g, revision)
+		s.expectations[key] = s.expectFrom(g, revision, known.GetTraits(), known.GetAllocatable())
 	}
-	traits := cmp.Or(s.measured[key].GetTraits(), revision.Traits)
-	trusted := traits != nil && traits.GetSetup() == s.setupHash(g, revision, traits.GetLabels())
-	if traits == nil {
+	return s.expectations[key]
+}
+
+// expectNext is expect for the group's next node, which may well fare as badly as the last.
+func (s *clusterState) expectNext(g *group.Group) *expectation {
+	revision := g.RevisionForNewNodes()
+	if unfinished := s.known(g, revision).GetTraits().GetUnfinished(); unfinished != nil && s.Before(unfinished.GetUntil().AsTime()) {
+		if e := s.expectFrom(g, revision, unfinished.GetTraits(), unfinished.GetAllocatable()); e.trusted {
+			return e
+		}
+	}
+	return s.expect(g, revision)
+}
+
+// expectFrom goes by the revision's real nodes. Where none was seen, or the setup has changed since, the catalog fills in, and
+// no taint is expected. Such a guess errs towards trying one node, which then shows the truth.
+func (s *clusterState) expectFrom(g *group.Group, revision *group.Revision, traits *v1.NodeTraits, allocatable map[string]string) *expectation {
+	trusted := traits.GetSetup() == s.setupHash(g, revision, traits.GetLabels())
+	if !isLearnt(traits) {
 		traits = s.traitsOfLikeNodes(g, revision)
 	}
-	preset := s.presetOf(revision)
-	e := &expectation{labels: catalog.NodeLabels(preset), attachLimits: traits.GetAttachLimits(), slices: decodeSlices(traits), nodePods: s.nodePodsOf(traits)}
+	preset, nominal := s.presetOf(revision), kubelet.NominalAllocatable(revision.Revision)
+	e := &expectation{
+		trusted: trusted, allocatable: parseAmounts(allocatable), labels: catalog.NodeLabels(preset),
+		attachLimits: traits.GetAttachLimits(), slices: decodeSlices(traits), nodePods: s.nodePodsOf(traits),
+	}
+	if len(allocatable) == 0 {
+		e.allocatable = nominal
+	}
 	if trusted {
 		maps.DeleteFunc(e.labels, func(key, _ string) bool { return !isPlatformLabel(key) })
 		e.taints = kube.Taints(traits.GetTaints())
-	} else if len(e.slices) == 0 {
-		e.slices = catalog.Slices(preset)
+	} else {
+		if len(e.slices) == 0 {
+			e.slices = catalog.Slices(preset)
+		}
+		if gpus, has := nominal[group.GPUResource]; has && pods.CountGPUs(e.allocatable) == 0 {
+			e.allocatable[group.GPUResource] = gpus
+		}
 	}
 	maps.Copy(e.labels, traits.GetLabels())
 	for _, key := range traits.GetVaryingLabels() {
 		e.labels[key] = unknownValue
 	}
-	s.expectations[key] = e
 	return e
 }
+
+// isLearnt is false for traits that only tell of unfinished nodes.
+func isLearnt(traits *v1.NodeTraits) bool { return traits.GetSetup() != 0 }
 
 func isPlatformLabel(key string) bool {
 	key = strings.TrimPrefix(key, "beta.")
 	return key == corev1.LabelOSStable || key == corev1.LabelArchStable
 }
+
+func isPlaceLabel(key string) bool { return strings.Contains(key, "topology") }
 
 // presetOf prefers the catalog of today, because a revision keeps its preset as it was.
 func (s *clusterState) presetOf(revision *group.Revision) *v1.Preset {
@@ -84,7 +123,7 @@ func (s *clusterState) traitsOfLikeNodes(g *group.Group, revision *group.Revisio
 	}
 	alike := func(number int64) bool { return machine(g.Revision(number)) == machine(revision) }
 	for _, earlier := range slices.Backward(g.Revisions) {
-		if earlier.Traits != nil && alike(earlier.Number) {
+		if isLearnt(earlier.Traits) && alike(earlier.Number) {
 			return earlier.Traits
 		}
 	}
@@ -94,7 +133,7 @@ func (s *clusterState) traitsOfLikeNodes(g *group.Group, revision *group.Revisio
 	}
 	traits := &v1.NodeTraits{AttachLimits: s.learnAttachLimits(nil, adopted), ResourceSlices: s.learnSlices(nil, adopted, true)}
 	traits.Labels, _ = learnLabels(g, nil, adopted, true)
-	maps.DeleteFunc(traits.Labels, func(key, _ string) bool { return !isPlatformLabel(key) && !strings.Contains(key, "topology") })
+	maps.DeleteFunc(traits.Labels, func(key, _ string) bool { return !isPlatformLabel(key) && !isPlaceLabel(key) })
 	return traits
 }
 
@@ -119,20 +158,11 @@ func labelsOf(g *group.Group, revision *group.Revision, foreign map[string]strin
 }
 
 // templateOf returns the Node that the group would get next, once that is set up.
-func (s *clusterState) templateOf(g *group.Group) *corev1.Node {
-	revision := g.RevisionForNewNodes()
-	e, measured := s.expect(g, revision), revision.Allocatable
-	if newer := s.measured[revisionKey{g.ID, revision.Number}]; newer != nil {
-		measured = newer.GetAllocatable()
-	}
-	allocatable := parseAmounts(measured)
-	if len(allocatable) == 0 {
-		allocatable = kubelet.NominalAllocatable(revision.Revision)
-	}
+func templateOf(g *group.Group, e *expectation) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, revision, e.labels)},
+		ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, g.RevisionForNewNodes(), e.labels)},
 		Spec:       corev1.NodeSpec{Taints: append(taintsOf(g, g.Metadata), e.taints...)},
-		Status:     corev1.NodeStatus{Allocatable: allocatable},
+		Status:     corev1.NodeStatus{Allocatable: e.allocatable},
 	}
 }
 

@@ -1,10 +1,14 @@
 package autoscaler
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -18,6 +22,8 @@ const (
 	mostSamples = 10
 	// mostLabels keeps the event small. Feature discovery sets about a hundred.
 	mostLabels = 500
+	// What unfinished nodes show is believed for this long.
+	shortestBelief, longestBelief = time.Hour, 24 * time.Hour
 )
 
 // sample is a ready node to learn from.
@@ -47,7 +53,8 @@ func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.N
 // learnTraits returns what the revision's nodes have in common, or what the log has if none is set up.
 //
 // A trait that is wrongly forgotten leaves pods without a node, and a group at zero would never learn better. One that is wrongly
-// kept costs a pod one node. So a single node that lacks a label or a device is taken to be broken.
+// kept costs a pod one node. So a single node that lacks a label or a device is taken to be broken, and so are all that look
+// unfinished and run nothing.
 func (s *clusterState) learnTraits(g *group.Group, revision *group.Revision) *v1.NodeTraits {
 	known := revision.Traits
 	samples := s.samples(g, func(n *group.Node, node *corev1.Node) bool {
@@ -56,14 +63,47 @@ func (s *clusterState) learnTraits(g *group.Group, revision *group.Revision) *v1
 	if len(samples) == 0 {
 		return known
 	}
-	setupChanged := known.GetSetup() != s.setupHash(g, revision, known.GetLabels())
-	forgets := len(samples) > 1 || setupChanged && samples[0].mature
+	working := slices.DeleteFunc(slices.Clone(samples), func(x sample) bool { return s.isUnfinished(g, x) })
+	if len(working) == 0 {
+		return s.withUnfinished(g, revision, samples)
+	}
+	return s.commonTraits(g, revision, working, len(working) > 1 || !s.expect(g, revision).trusted && working[0].mature)
+}
+
+func (s *clusterState) isUnfinished(g *group.Group, x sample) bool {
+	return x.mature && s.isEmpty(x.Name) && s.isMarked(g, x.member, x.Node)
+}
+
+// commonTraits forgets what the samples lack only if it is told to.
+func (s *clusterState) commonTraits(g *group.Group, revision *group.Revision, samples []sample, forgets bool) *v1.NodeTraits {
+	known := revision.Traits
 	traits := &v1.NodeTraits{
-		Taints: s.learnTaints(g, known, samples, setupChanged), AttachLimits: s.learnAttachLimits(known, samples),
+		Taints: s.learnTaints(g, revision, samples), AttachLimits: s.learnAttachLimits(known, samples),
 		ResourceSlices: s.learnSlices(known, samples, forgets), Pods: s.learnNodePods(known, samples),
 	}
 	traits.Labels, traits.VaryingLabels = learnLabels(g, known, samples, forgets)
 	traits.Setup = s.setupHash(g, revision, traits.GetLabels())
+	return traits
+}
+
+// withUnfinished adds to the known traits what the samples show, once for each node that was seen to stay unfinished.
+func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, samples []sample) *v1.NodeTraits {
+	newest, last := samples[len(samples)-1], revision.Traits.GetUnfinished()
+	if seen := s.setups[newest.Name]; seen == nil || !seen.marked || last.GetNode() == newest.Name || s.Now.Sub(newest.member.CreatedAt) > g.Strategy.StartupTimeout+time.Minute {
+		return revision.Traits
+	}
+	unfinished := &v1.UnfinishedNodes{Node: newest.Name, Traits: s.commonTraits(g, revision, samples, true)}
+	offered := corev1.ResourceList{}
+	for _, x := range samples {
+		merge(offered, x.Status.Allocatable)
+	}
+	unfinished.Allocatable, unfinished.EarlierRounds = formatAmounts(offered), last.GetEarlierRounds()
+	if last != nil && s.Now.After(last.GetUntil().AsTime()) {
+		unfinished.EarlierRounds++
+	}
+	unfinished.Until = timestamppb.New(s.Now.Add(group.ExponentialBackoff(shortestBelief, longestBelief, int(unfinished.GetEarlierRounds()))))
+	traits := cmp.Or(proto.CloneOf(revision.Traits), &v1.NodeTraits{})
+	traits.Unfinished = unfinished
 	return traits
 }
 
@@ -102,8 +142,8 @@ func learnLabels(g *group.Group, known *v1.NodeTraits, samples []sample, forgets
 }
 
 // learnTaints learns only a taint that a node has had from its setup on. One that comes later is somebody's doing for that node.
-func (s *clusterState) learnTaints(g *group.Group, known *v1.NodeTraits, samples []sample, setupChanged bool) (taints []*v1.NodeTaint) {
-	learnt := kube.Taints(known.GetTaints())
+func (s *clusterState) learnTaints(g *group.Group, revision *group.Revision, samples []sample) (taints []*v1.NodeTaint) {
+	learnt, trusted := kube.Taints(revision.Traits.GetTaints()), s.expect(g, revision).trusted
 	candidates := slices.Clone(learnt)
 	for _, x := range samples {
 		if setup := s.setups[x.Name]; setup != nil && x.mature {
@@ -113,7 +153,7 @@ func (s *clusterState) learnTaints(g *group.Group, known *v1.NodeTraits, samples
 	slices.SortFunc(candidates, func(a, b corev1.Taint) int { return strings.Compare(a.ToString(), b.ToString()) })
 	for _, taint := range slices.CompactFunc(candidates, sameTaint) {
 		is := func(other corev1.Taint) bool { return sameTaint(taint, other) }
-		mayCome := slices.ContainsFunc(learnt, is) && !setupChanged
+		mayCome := slices.ContainsFunc(learnt, is) && trusted
 		lacks := func(x sample) bool { return !slices.ContainsFunc(x.Spec.Taints, is) && (x.mature || !mayCome) }
 		// Kubernetes' own taints are about a node's health.
 		if slices.ContainsFunc(samples, lacks) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") || kube.HasTaint(taintsOf(g, g.Metadata), taint) {

@@ -13,7 +13,7 @@ import (
 )
 
 // mostSliceBytes keeps the event within a commit. A node with more is taken to be as the catalog says.
-const mostSliceBytes = 200 << 10
+const mostSliceBytes = 128 << 10
 
 // learnSlices takes the slices of the newest sample with the most devices, without the texts in which like samples differ.
 func (s *clusterState) learnSlices(known *v1.NodeTraits, samples []sample, forgets bool) (texts []string) {

@@ -11,7 +11,7 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// trial is a group's growth for some pods that still wait, with the nodes that have come of it and are set up.
+// trial is a group's growth for some pods that still wait, with the nodes that have come of it.
 type trial struct {
 	group.Trial
 
@@ -33,7 +33,7 @@ func (s *clusterState) findTrials(waiting map[uint64]*waitingPods) {
 		if len(open) == 0 {
 			continue
 		}
-		empty, busy := s.nodesSetUpSince(g, earliest)
+		empty, busy := s.nodesSince(g, earliest)
 		for _, t := range open {
 			w := waiting[t.PodSignature]
 			oldest := &w.pods[0].CreationTimestamp
@@ -55,23 +55,25 @@ func (s *clusterState) findTrials(waiting map[uint64]*waitingPods) {
 	}
 }
 
-// nodesSetUpSince leaves out a node that has failed, or was closed after it had served. It says nothing of its like.
-func (s *clusterState) nodesSetUpSince(g *group.Group, since time.Time) (empty, busy []sample) {
+// nodesSince returns the nodes that are set up and empty, and those that other pods have got to. One that was closed after it
+// had served is no proof that its like are of no use, and counts as busy. A node that has failed is in neither list.
+func (s *clusterState) nodesSince(g *group.Group, since time.Time) (empty, busy []sample) {
 	for _, n := range g.Nodes {
-		if n.RequestedAt.Before(since) || leaving(n) || !n.Healthy() || n.Uncordoning || n.Hooks.BeforeReady {
+		if n.RequestedAt.Before(since) || leaving(n) || !n.Healthy() {
 			continue
 		}
 		node := objectOf(g, n, s.objects[n.Name])
-		if node == nil || !ready(g, n, node) || s.starting(g, n, node) {
+		if node == nil {
 			continue
 		}
-		if seen := s.setups[n.Name]; (seen == nil || !seen.marked) && (node.Spec.Unschedulable || len(s.foreignTaints(g, n, node)) > 0) {
-			continue
-		}
-		if x := (sample{node, !s.isNew(g, n), n}); s.isEmpty(n.Name) {
-			empty = append(empty, x)
-		} else {
+		switch x, seen := (sample{node, !s.isNew(g, n), n}), s.setups[n.Name]; {
+		case !s.isEmpty(n.Name):
 			busy = append(busy, x)
+		case n.Uncordoning || n.Hooks.BeforeReady || !ready(g, n, node) || s.starting(g, n, node):
+		case (seen == nil || !seen.marked) && s.isClosed(g, n, node):
+			busy = append(busy, x)
+		default:
+			empty = append(empty, x)
 		}
 	}
 	return empty, busy

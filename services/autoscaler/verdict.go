@@ -16,7 +16,7 @@ import (
 const (
 	// silenceTimeout is past the 5 minutes after which kube-scheduler tries a pod again in any case.
 	silenceTimeout = 6 * time.Minute
-	// mostMisses is how many times in a row other pods may spoil a node that was added for a pod, and leave it little used.
+	// mostMisses is how many times in a row other pods may take a node that was added for a pod.
 	mostMisses = 3
 )
 
@@ -25,9 +25,9 @@ type patience struct {
 	// since starts again whenever one of the pods is bound, or one of their nodes is set up or changes between empty and busy.
 	since             time.Time
 	pods, empty, busy int
-	// emptySince is when the first of their nodes was left empty. NodesComing says that their namespace waits for more.
-	emptySince  time.Time
-	nodesComing bool
+	// emptySince is when the first of their nodes was left empty. Early says that it is too soon to judge such a node.
+	emptySince time.Time
+	early      bool
 	// roomSince is since when an existing node has seemed to have room for them.
 	roomSince time.Time
 	// overruled is set once the scheduler has gone on refusing them in spite of that room.
@@ -92,17 +92,24 @@ func (s *clusterState) judge(p *plan, packed packing.Plan) (void bool) {
 	}
 	for _, w := range s.waiting {
 		// A gang binds only once its last node is there, and so does a pod that follows another.
-		coming := w.empty > 0 && nodesComing.Has(w.pods[0].Namespace)
-		if w.nodesComing && !coming {
+		early := w.empty > 0 && (nodesComing.Has(w.pods[0].Namespace) || slices.ContainsFunc(w.trials, s.daemonsAreStarting))
+		if w.early && !early {
 			w.since = s.Now
 		}
-		w.nodesComing = coming
+		w.early = early
 		for _, t := range w.trials {
 			void = s.judgeEmptyNodes(p, w, t, outlooks[w]) || s.judgeMisses(p, w, t, outlooks[w]) || void
 		}
 		void = s.judgeRoom(p, w, outlooks[w]) || void
 	}
 	return void
+}
+
+// daemonsAreStarting reports whether a new, empty node has a daemon that isn't ready. It may be a driver that the pods need.
+func (s *clusterState) daemonsAreStarting(t *trial) bool {
+	return slices.ContainsFunc(t.empty, func(x sample) bool {
+		return !x.mature && slices.ContainsFunc(s.podsOn[x.Name], func(pod *corev1.Pod) bool { return pods.IsActive(pod) && !pods.IsReady(pod) })
+	})
 }
 
 // hasRefused reports whether the scheduler has had its time since then to put one of the pods on the node. Silent says that
@@ -124,14 +131,16 @@ func (s *clusterState) judgeEmptyNodes(p *plan, w *waitingPods, t *trial, o *out
 	g, first := t.group, slices.MinFunc(t.empty, func(a, b sample) int { return group.ByAge(a.member, b.member) })
 	// A steady stream of pods and nodes must not put the verdict off for ever.
 	since := w.emptySince.Add(g.Strategy.StartupTimeout)
-	if !w.nodesComing {
+	if !w.early {
 		since = group.Earlier(since, w.since)
 	}
 	refused, silent := s.hasRefused(w, first.Node, since)
 	if refused {
 		lackedStock := outOfStock(g) || g.Scaling.OutOfStock != nil && !g.Scaling.OutOfStockAt.Before(t.Since)
 		othersInTheWay := pods.DependsOnOthers(w.pods[0]) && !o.groups.Has(g.Name)
-		event := s.backOff(p, w, t, first.Name, silent || lackedStock || othersInTheWay)
+		// Such a node is not of the kind that the revision is known to make.
+		broken := s.expect(g, g.Revision(first.member.Revision)).trusted && s.isMarked(g, first.member, first.Node)
+		event := s.backOff(p, w, t, first.Name, silent || lackedStock || othersInTheWay || broken)
 		if i := slices.IndexFunc(o.reasons, func(r packing.Reason) bool { return r.Group == g.Name }); i >= 0 && !o.groups.Has(g.Name) {
 			event.Misfit = fmt.Sprintf("%.300s", o.reasons[i].Text)
 		}
@@ -144,17 +153,29 @@ func (s *clusterState) judgeMisses(p *plan, w *waitingPods, t *trial, o *outlook
 	if len(t.busy) < mostMisses || !o.growing.Has(t.group.Name) {
 		return false
 	}
-	rounds := sets.New[time.Time]()
+	slices.SortFunc(t.busy, func(a, b sample) int { return group.ByAge(a.member, b.member) })
+	var misses int
+	var lastJoined time.Time
 	for _, x := range t.busy {
-		if s.share(x.Node, s.workloadsOn(x.Name)) < max(t.group.ScaleInThreshold(), 0.5) {
-			rounds.Insert(x.member.RequestedAt)
+		// Nodes that were on their way together are one miss.
+		if !s.clock().Timestamp(x.member.RequestedAt).Before(lastJoined) && s.isSpoilt(x) {
+			misses, lastJoined = misses+1, x.CreationTimestamp.Time
 		}
 	}
-	if rounds.Len() < mostMisses || s.helped(t, w) {
+	if misses < mostMisses || s.helped(t, w) {
 		return false
 	}
 	s.backOff(p, w, t, t.busy[0].Name, true)
 	return true
+}
+
+// isSpoilt is false for a node that is well used, in part by pods that had been waiting for it too.
+func (s *clusterState) isSpoilt(x sample) bool {
+	onNode := s.workloadsOn(x.Name)
+	waited := func(pod *corev1.Pod) bool {
+		return pods.IsMovable(pod) && pod.CreationTimestamp.Before(&x.CreationTimestamp)
+	}
+	return !slices.ContainsFunc(onNode, waited) || s.share(x.Node, onNode) < 0.5
 }
 
 // judgeRoom is for pods that the scheduler refuses although an existing node seems to have room. If a node was added for them
@@ -174,7 +195,7 @@ func (s *clusterState) judgeRoom(p *plan, w *waitingPods, o *outlook) bool {
 			continue
 		}
 		newest := slices.MaxFunc(t.busy, func(a, b sample) int { return group.ByAge(a.member, b.member) })
-		if !s.runsLike(newest.Name, w.pods[0], w.signature) && !newest.member.RequestedAt.Before(t.Last) {
+		if !s.runsLike(newest.Name, w.pods[0], w.signature) && !newest.member.RequestedAt.Before(t.Last) && !s.starting(t.group, newest.member, newest.Node) {
 			s.backOff(p, w, t, newest.Name, silent || !slices.Contains(o.existing, newest.Name))
 		}
 	}

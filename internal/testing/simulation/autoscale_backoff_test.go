@@ -25,7 +25,7 @@ func (w *world) whyPod(app string) string {
 }
 
 func TestAPodThatTheSchedulerRefusesGetsOneNodeOfEachGroup(t *testing.T) {
-	for _, restartEvery := range []time.Duration{45 * time.Second, 24 * time.Hour} {
+	for _, restartEvery := range []time.Duration{3 * time.Minute, 24 * time.Hour} {
 		t.Run(fmt.Sprint("restarts every ", restartEvery), func(t *testing.T) {
 			scenario(t, func(w *world) {
 				l := w.withLens()
@@ -39,7 +39,7 @@ func TestAPodThatTheSchedulerRefusesGetsOneNodeOfEachGroup(t *testing.T) {
 
 				for _, p := range groups {
 					assert.Equal(t, []int64{1, 0}, p.targets())
-					assert.Less(t, p.await("NodeDeleted").at.Sub(p.await("NodeAvailable").at), 2*time.Minute, "it goes without the delay")
+					assert.Less(t, p.await("NodeDeleted").at.Sub(p.await("NodeAvailable").at), 5*time.Minute, "it goes without the delay")
 					assert.Contains(t, p.waitsFor(group.WaitScaleOutBackoff), "untolerated taint {hidden: }")
 				}
 				assert.Contains(t, w.lastTold("web"), "did not help the pod, and the scheduler says: 0/1 nodes are available: 1 node(s) had untolerated taint {hidden: }")
@@ -112,32 +112,85 @@ func TestAPodThatExistingNodesSeemToSuitGetsANodeOnceTheSchedulerHasRefusedThem(
 	})
 }
 
-func TestANodeThatOnlyOtherPodsCanUseIsTheLastForAPodToo(t *testing.T) {
-	for name, others := range map[string]string{"with room left": "cpu: 100m", "and spoil": "cpu: 600m"} {
+func TestNodesThatGoToOtherPodsDontKeepComingForOnePod(t *testing.T) {
+	for name, test := range map[string]struct {
+		others         string
+		register, late func(*corev1.Node)
+		want           int
+	}{
+		"with room left":          {others: "cpu: 100m", register: hide, want: 1},
+		"a small pod spoils each": {others: "cpu: 600m", register: hide, want: 3},
+		"a large pod takes each":  {others: "cpu: 2100m", register: hide, want: 3},
+		"during a long setup":     {others: "cpu: 2100m", register: addAgentTaint, want: 3},
+		"and are tainted then":    {others: "cpu: 100m", register: hide, late: addAgentTaint, want: 3},
+	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, func(w *world) {
 				w.withLens()
 				p := w.ready("web", "autoscaling: {max_node_count: 100}")
-				w.registerWith(hide)
+				w.registerWith(test.register)
 				w.deploy("wide", 1, asking("cpu: 3500m"))
 
-				// Each new node gets a small pod at once.
-				seen := map[string]bool{}
-				for range 25 * 60 {
-					for _, node := range p.nodeNames() {
-						if !seen[node] {
-							seen[node] = true
-							w.kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %[1]s, %s}}", node, asking(others)))
+				joined := map[string]time.Time{}
+				for range 25 * 12 {
+					for _, node := range p.nodes() {
+						if at, seen := joined[node.Name]; !seen {
+							joined[node.Name] = time.Now()
+							w.kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: %s}, spec: {nodeName: %[1]s, %s}}", node.Name, asking(test.others)))
+						} else if test.late != nil && time.Since(at) > 20*time.Second && !kube.HasTaint(node.Spec.Taints, agentTaint) {
+							w.editNode(node.Name, test.late)
 						}
 					}
-					w.pass(time.Second)
+					w.pass(5 * time.Second)
 				}
 
-				assert.Len(t, p.nodes(), map[string]int{"cpu: 100m": 1, "cpu: 600m": 3}[others])
+				assert.Len(t, p.nodes(), test.want)
 				assert.Len(t, p.events("ScaleOutBackedOff"), 1)
 			})
 		})
 	}
+}
+
+func TestANodeThatStaysCordonedIsTriedAgainOnlyIfItsLikeHaveWorked(t *testing.T) {
+	for worked, want := range map[bool]int{false: 0, true: 1} {
+		t.Run(fmt.Sprint(worked), func(t *testing.T) {
+			scenario(t, func(w *world) {
+				p := w.ready("web", upToTen)
+				if worked {
+					p.useOnce()
+				}
+				w.registerWith(func(node *corev1.Node) { node.Spec.Unschedulable = true })
+				w.deploy("web", 1)
+				w.pass(5 * time.Minute)
+				w.registerWith(func(*corev1.Node) {})
+
+				w.pass(6 * time.Hour)
+
+				assert.Len(t, p.events("ScaleOutBackedOff"), 1)
+				assert.Equal(t, want, w.servingPods("web"))
+			})
+		})
+	}
+}
+
+func TestANodeIsNotJudgedWhileItsDaemonsAreStarting(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.withLens()
+		p := w.ready("web", upToTen)
+		w.daemonSet("driver", "tolerations: [{operator: Exists}]")
+		w.registerWith(hide)
+		w.deploy("web", 1)
+		w.awaitServing("driver", 1)
+		w.setPodReady(w.pods("driver")[0], corev1.ConditionFalse)
+
+		w.pass(10 * time.Minute)
+		w.setPodReady(w.pods("driver")[0], corev1.ConditionTrue)
+		w.pass(time.Minute)
+		w.editNode(p.nodeNames()[0], func(node *corev1.Node) { kube.RemoveTaints(node, hiddenTaint) })
+
+		w.awaitServing("web", 1)
+		assert.Equal(t, []int64{1}, p.targets())
+	})
 }
 
 func TestTheNodesOfAGangThatCantStartAreGivenBackAndTriedAgainLater(t *testing.T) {

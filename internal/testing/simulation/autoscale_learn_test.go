@@ -14,6 +14,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -148,26 +149,75 @@ func TestANodeCountsAsOnItsWayHoweverItsSetupShows(t *testing.T) {
 	}
 }
 
-func TestATaintThatOutlastsTheSetupIsLearntUntilADaemonSetChanges(t *testing.T) {
+var agentTaint = corev1.Taint{Key: "agent", Effect: corev1.TaintEffectNoSchedule}
+
+func addAgentTaint(node *corev1.Node) { node.Spec.Taints = append(node.Spec.Taints, agentTaint) }
+
+func TestATaintOfNodesThatHaveServedIsLearntUntilADaemonSetChanges(t *testing.T) {
 	scenario(t, func(w *world) {
 		p := w.ready("web", upToTen)
-		w.registerWith(func(node *corev1.Node) {
-			node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: "agent", Effect: corev1.TaintEffectNoSchedule})
-		})
+		w.registerWith(addAgentTaint)
+		w.deploy("tolerant", 1, "tolerations: [{key: agent}]")
+		w.pass(time.Hour)
+		w.deploy("tolerant", 0, "tolerations: [{key: agent}]")
+		w.pass(48 * time.Hour)
 
 		w.deploy("web", 1)
-		w.pass(3 * time.Hour)
-		w.deploy("other", 1)
 
 		assert.Equal(t, []int64{1, 0}, p.targets())
-		assert.Contains(t, w.lastTold("other"), "taint agent is not tolerated")
+		assert.Contains(t, w.lastTold("web"), "taint agent is not tolerated")
 
 		w.registerWith(func(*corev1.Node) {})
 		w.daemonSet("agent", "tolerations: [{key: agent}]")
 
 		w.awaitServing("web", 1)
-		w.awaitServing("other", 1)
 		assert.Empty(t, p.traits().GetTaints())
+	})
+}
+
+func TestWhatANodeThatNeverFinishedItsSetupShowsIsBelievedOnlyForAWhile(t *testing.T) {
+	for name, stick := range map[string]func(*corev1.Node){
+		"a taint":       addAgentTaint,
+		"another value": func(node *corev1.Node) { node.Labels["driver"] = "installing" },
+		"no GPU":        func(node *corev1.Node) { delete(node.Status.Allocatable, group.GPUResource) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				p := w.ready("gpu", upToTen+", template: {"+oneGPU+"}")
+				good := func(node *corev1.Node) { node.Labels["driver"] = "ready" }
+				w.registerWith(good)
+				p.useOnce()
+				w.registerWith(func(node *corev1.Node) { good(node); stick(node) })
+				w.deploy("first", 1, askingForAGPU, "nodeSelector: {driver: ready}")
+				w.pass(25 * time.Minute)
+				w.registerWith(good)
+
+				w.deploy("second", 1, askingForAGPU, "nodeSelector: {driver: ready}")
+				assert.Equal(t, []int64{1, 0, 1, 0}, p.targets())
+
+				w.pass(time.Hour)
+				assert.Equal(t, []int{1, 1}, []int{w.servingPods("first"), w.servingPods("second")})
+				assert.Nil(t, p.traits().GetUnfinished())
+			})
+		})
+	}
+}
+
+func TestANewDevicePluginEarnsAGroupWithoutGPUsAnotherTry(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("gpu", upToTen+", template: {"+oneGPU+"}")
+		w.registerWith(func(node *corev1.Node) { delete(node.Status.Allocatable, group.GPUResource) })
+		w.deploy("plain", 1)
+		w.pass(time.Hour)
+		w.deploy("plain", 0)
+		w.pass(time.Hour)
+		w.deploy("train", 1, askingForAGPU)
+		require.Equal(t, []int64{1, 0}, p.targets())
+
+		w.registerWith(func(*corev1.Node) {})
+		w.daemonSet("device-plugin")
+
+		w.awaitServing("train", 1)
 	})
 }
 

@@ -189,3 +189,32 @@ func TestRequestsThatDroverCantServeAddNoNode(t *testing.T) {
 		assert.Empty(t, p.targets())
 	})
 }
+
+func TestARequestOutlastsOneLostMachine(t *testing.T) {
+	scenario(t, func(w *world) {
+		l := w.withLens()
+		p := w.ready("gpu", upToTen)
+		l.request("train", atomicClass, 5)
+		w.pass(10 * time.Second)
+
+		require.NoError(t, w.cloud.Provider.Delete(w.Context(), p.state().Nodes[0].Name))
+		w.pass(5 * time.Minute)
+
+		assert.Equal(t, provisioned, l.holds("train"))
+		assert.Equal(t, []int64{5}, p.targets())
+	})
+}
+
+func TestARequestIsAnsweredAfterItsGroupGetsAFixedSize(t *testing.T) {
+	scenario(t, func(w *world) {
+		l := w.withLens()
+		p := w.ready("gpu", upToTen)
+		l.request("train", atomicClass, 5)
+
+		p.apply("fixed_node_count: 5")
+		w.pass(5 * time.Minute)
+
+		assert.Equal(t, provisioned, l.holds("train"))
+		assert.Empty(t, p.state().Scaling.Orders)
+	})
+}

@@ -451,7 +451,7 @@ func (x HookFinished_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HookFinished_Result.Descriptor instead.
 func (HookFinished_Result) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{107, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{108, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -6290,7 +6290,9 @@ type NodeTraits struct {
 	ResourceSlices []string   `protobuf:"bytes,5,rep,name=resource_slices,json=resourceSlices,proto3" json:"resource_slices,omitempty"`
 	Pods           []*NodePod `protobuf:"bytes,6,rep,name=pods,proto3" json:"pods,omitempty"`
 	// A hash of the DaemonSets and of startup_timeout. Once it differs, a new node may be set up in another way.
-	Setup         uint64 `protobuf:"fixed64,7,opt,name=setup,proto3" json:"setup,omitempty"`
+	Setup uint64 `protobuf:"fixed64,7,opt,name=setup,proto3" json:"setup,omitempty"`
+	// Set if its latest nodes never finished their setup, and it had no other.
+	Unfinished    *UnfinishedNodes `protobuf:"bytes,8,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6374,6 +6376,93 @@ func (x *NodeTraits) GetSetup() uint64 {
 	return 0
 }
 
+func (x *NodeTraits) GetUnfinished() *UnfinishedNodes {
+	if x != nil {
+		return x.Unfinished
+	}
+	return nil
+}
+
+// Nodes that have stayed empty, and still looked unfinished at startup_timeout. They may be broken, so what they show is
+// believed only for a while.
+type UnfinishedNodes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The newest of them.
+	Node        string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Traits      *NodeTraits            `protobuf:"bytes,2,opt,name=traits,proto3" json:"traits,omitempty"`
+	Allocatable map[string]string      `protobuf:"bytes,3,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Until       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=until,proto3" json:"until,omitempty"`
+	// How many times in a row this has happened before. Each doubles the while.
+	EarlierRounds int32 `protobuf:"varint,5,opt,name=earlier_rounds,json=earlierRounds,proto3" json:"earlier_rounds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UnfinishedNodes) Reset() {
+	*x = UnfinishedNodes{}
+	mi := &file_drover_v1_events_proto_msgTypes[81]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UnfinishedNodes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UnfinishedNodes) ProtoMessage() {}
+
+func (x *UnfinishedNodes) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[81]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UnfinishedNodes.ProtoReflect.Descriptor instead.
+func (*UnfinishedNodes) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+}
+
+func (x *UnfinishedNodes) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *UnfinishedNodes) GetTraits() *NodeTraits {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
+}
+
+func (x *UnfinishedNodes) GetAllocatable() map[string]string {
+	if x != nil {
+		return x.Allocatable
+	}
+	return nil
+}
+
+func (x *UnfinishedNodes) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
+func (x *UnfinishedNodes) GetEarlierRounds() int32 {
+	if x != nil {
+		return x.EarlierRounds
+	}
+	return 0
+}
+
 // A pod that every node gets: a DaemonSet's, or a static one.
 type NodePod struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -6389,7 +6478,7 @@ type NodePod struct {
 
 func (x *NodePod) Reset() {
 	*x = NodePod{}
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6401,7 +6490,7 @@ func (x *NodePod) String() string {
 func (*NodePod) ProtoMessage() {}
 
 func (x *NodePod) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6414,7 +6503,7 @@ func (x *NodePod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodePod.ProtoReflect.Descriptor instead.
 func (*NodePod) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *NodePod) GetName() string {
@@ -6452,7 +6541,7 @@ type NodeGroupRestored struct {
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6464,7 +6553,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6477,7 +6566,7 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
@@ -6508,7 +6597,7 @@ type MachineAdopted struct {
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6520,7 +6609,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6533,7 +6622,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -6568,7 +6657,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6580,7 +6669,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6593,7 +6682,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -6612,7 +6701,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6624,7 +6713,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6637,7 +6726,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -6651,7 +6740,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6663,7 +6752,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6676,7 +6765,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -6701,7 +6790,7 @@ type NodeAdopted struct {
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6713,7 +6802,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6726,7 +6815,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -6771,7 +6860,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6783,7 +6872,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6796,7 +6885,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -6830,7 +6919,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6842,7 +6931,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6855,7 +6944,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -6876,7 +6965,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6888,7 +6977,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6901,7 +6990,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -6929,7 +7018,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6941,7 +7030,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6954,7 +7043,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -6975,7 +7064,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6987,7 +7076,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7000,7 +7089,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -7019,7 +7108,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7031,7 +7120,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7044,7 +7133,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
 }
 
 // The scheduler has nodes to choose among, and first needs to know what is on them.
@@ -7056,7 +7145,7 @@ type InspectionRequested struct {
 
 func (x *InspectionRequested) Reset() {
 	*x = InspectionRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7068,7 +7157,7 @@ func (x *InspectionRequested) String() string {
 func (*InspectionRequested) ProtoMessage() {}
 
 func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7081,7 +7170,7 @@ func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionRequested.ProtoReflect.Descriptor instead.
 func (*InspectionRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
 }
 
 // What the drainer has found on a node. It replaces what was found before.
@@ -7102,7 +7191,7 @@ type NodeInspected struct {
 
 func (x *NodeInspected) Reset() {
 	*x = NodeInspected{}
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7114,7 +7203,7 @@ func (x *NodeInspected) String() string {
 func (*NodeInspected) ProtoMessage() {}
 
 func (x *NodeInspected) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7127,7 +7216,7 @@ func (x *NodeInspected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInspected.ProtoReflect.Descriptor instead.
 func (*NodeInspected) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *NodeInspected) GetLocalVolume() *LocalVolume {
@@ -7174,7 +7263,7 @@ type InspectionFinished struct {
 
 func (x *InspectionFinished) Reset() {
 	*x = InspectionFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7186,7 +7275,7 @@ func (x *InspectionFinished) String() string {
 func (*InspectionFinished) ProtoMessage() {}
 
 func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7199,7 +7288,7 @@ func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionFinished.ProtoReflect.Descriptor instead.
 func (*InspectionFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
 }
 
 // The group queues for places under the cluster's max_disrupted_nodes. Claims are served in the order of the log, and
@@ -7216,7 +7305,7 @@ type DisruptionsClaimed struct {
 
 func (x *DisruptionsClaimed) Reset() {
 	*x = DisruptionsClaimed{}
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7228,7 +7317,7 @@ func (x *DisruptionsClaimed) String() string {
 func (*DisruptionsClaimed) ProtoMessage() {}
 
 func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7241,7 +7330,7 @@ func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisruptionsClaimed.ProtoReflect.Descriptor instead.
 func (*DisruptionsClaimed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *DisruptionsClaimed) GetCount() int32 {
@@ -7270,7 +7359,7 @@ type SchedulingChanged struct {
 
 func (x *SchedulingChanged) Reset() {
 	*x = SchedulingChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7282,7 +7371,7 @@ func (x *SchedulingChanged) String() string {
 func (*SchedulingChanged) ProtoMessage() {}
 
 func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7295,7 +7384,7 @@ func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulingChanged.ProtoReflect.Descriptor instead.
 func (*SchedulingChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *SchedulingChanged) GetCordoned() bool {
@@ -7322,7 +7411,7 @@ type WorkloadsMoving struct {
 
 func (x *WorkloadsMoving) Reset() {
 	*x = WorkloadsMoving{}
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7334,7 +7423,7 @@ func (x *WorkloadsMoving) String() string {
 func (*WorkloadsMoving) ProtoMessage() {}
 
 func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7347,7 +7436,7 @@ func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsMoving.ProtoReflect.Descriptor instead.
 func (*WorkloadsMoving) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *WorkloadsMoving) GetWorkloads() []*MovedWorkload {
@@ -7372,7 +7461,7 @@ type MovedWorkload struct {
 
 func (x *MovedWorkload) Reset() {
 	*x = MovedWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7384,7 +7473,7 @@ func (x *MovedWorkload) String() string {
 func (*MovedWorkload) ProtoMessage() {}
 
 func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7397,7 +7486,7 @@ func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedWorkload.ProtoReflect.Descriptor instead.
 func (*MovedWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *MovedWorkload) GetName() string {
@@ -7437,7 +7526,7 @@ type WorkloadsRecovered struct {
 
 func (x *WorkloadsRecovered) Reset() {
 	*x = WorkloadsRecovered{}
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7449,7 +7538,7 @@ func (x *WorkloadsRecovered) String() string {
 func (*WorkloadsRecovered) ProtoMessage() {}
 
 func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7462,7 +7551,7 @@ func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsRecovered.ProtoReflect.Descriptor instead.
 func (*WorkloadsRecovered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
 }
 
 // The moved workloads that are less healthy than before, at most 20. It replaces the last such list.
@@ -7475,7 +7564,7 @@ type WorkloadsChecked struct {
 
 func (x *WorkloadsChecked) Reset() {
 	*x = WorkloadsChecked{}
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7487,7 +7576,7 @@ func (x *WorkloadsChecked) String() string {
 func (*WorkloadsChecked) ProtoMessage() {}
 
 func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7500,7 +7589,7 @@ func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsChecked.ProtoReflect.Descriptor instead.
 func (*WorkloadsChecked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *WorkloadsChecked) GetUnhealthy() []*UnhealthyWorkload {
@@ -7528,7 +7617,7 @@ type UnhealthyWorkload struct {
 
 func (x *UnhealthyWorkload) Reset() {
 	*x = UnhealthyWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7540,7 +7629,7 @@ func (x *UnhealthyWorkload) String() string {
 func (*UnhealthyWorkload) ProtoMessage() {}
 
 func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7553,7 +7642,7 @@ func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyWorkload.ProtoReflect.Descriptor instead.
 func (*UnhealthyWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *UnhealthyWorkload) GetName() string {
@@ -7608,7 +7697,7 @@ type BudgetsWaived struct {
 
 func (x *BudgetsWaived) Reset() {
 	*x = BudgetsWaived{}
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7620,7 +7709,7 @@ func (x *BudgetsWaived) String() string {
 func (*BudgetsWaived) ProtoMessage() {}
 
 func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7633,7 +7722,7 @@ func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetsWaived.ProtoReflect.Descriptor instead.
 func (*BudgetsWaived) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
 }
 
 func (x *BudgetsWaived) GetReason() string {
@@ -7654,7 +7743,7 @@ type HookStarted struct {
 
 func (x *HookStarted) Reset() {
 	*x = HookStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7666,7 +7755,7 @@ func (x *HookStarted) String() string {
 func (*HookStarted) ProtoMessage() {}
 
 func (x *HookStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7679,7 +7768,7 @@ func (x *HookStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStarted.ProtoReflect.Descriptor instead.
 func (*HookStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *HookStarted) GetName() string {
@@ -7707,7 +7796,7 @@ type HookStalled struct {
 
 func (x *HookStalled) Reset() {
 	*x = HookStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7719,7 +7808,7 @@ func (x *HookStalled) String() string {
 func (*HookStalled) ProtoMessage() {}
 
 func (x *HookStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7732,7 +7821,7 @@ func (x *HookStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStalled.ProtoReflect.Descriptor instead.
 func (*HookStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *HookStalled) GetReason() string {
@@ -7756,7 +7845,7 @@ type HookFinished struct {
 
 func (x *HookFinished) Reset() {
 	*x = HookFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7768,7 +7857,7 @@ func (x *HookFinished) String() string {
 func (*HookFinished) ProtoMessage() {}
 
 func (x *HookFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7781,7 +7870,7 @@ func (x *HookFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookFinished.ProtoReflect.Descriptor instead.
 func (*HookFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *HookFinished) GetName() string {
@@ -7821,7 +7910,7 @@ type ReadyHooksPassed struct {
 
 func (x *ReadyHooksPassed) Reset() {
 	*x = ReadyHooksPassed{}
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7833,7 +7922,7 @@ func (x *ReadyHooksPassed) String() string {
 func (*ReadyHooksPassed) ProtoMessage() {}
 
 func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7846,7 +7935,7 @@ func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHooksPassed.ProtoReflect.Descriptor instead.
 func (*ReadyHooksPassed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
 }
 
 // The Node is excluded from load balancers, which get until this time to drop it.
@@ -7859,7 +7948,7 @@ type LoadBalancersNotified struct {
 
 func (x *LoadBalancersNotified) Reset() {
 	*x = LoadBalancersNotified{}
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7871,7 +7960,7 @@ func (x *LoadBalancersNotified) String() string {
 func (*LoadBalancersNotified) ProtoMessage() {}
 
 func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7884,7 +7973,7 @@ func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancersNotified.ProtoReflect.Descriptor instead.
 func (*LoadBalancersNotified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *LoadBalancersNotified) GetUntil() *timestamppb.Timestamp {
@@ -7905,7 +7994,7 @@ type VolumesDetached struct {
 
 func (x *VolumesDetached) Reset() {
 	*x = VolumesDetached{}
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7917,7 +8006,7 @@ func (x *VolumesDetached) String() string {
 func (*VolumesDetached) ProtoMessage() {}
 
 func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7930,7 +8019,7 @@ func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumesDetached.ProtoReflect.Descriptor instead.
 func (*VolumesDetached) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *VolumesDetached) GetNote() string {
@@ -7951,7 +8040,7 @@ type LeftoversDeleted struct {
 
 func (x *LeftoversDeleted) Reset() {
 	*x = LeftoversDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7963,7 +8052,7 @@ func (x *LeftoversDeleted) String() string {
 func (*LeftoversDeleted) ProtoMessage() {}
 
 func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7976,7 +8065,7 @@ func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftoversDeleted.ProtoReflect.Descriptor instead.
 func (*LeftoversDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *LeftoversDeleted) GetClaims() []string {
@@ -7997,7 +8086,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[114]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8009,7 +8098,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[114]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8464,7 +8553,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xcd\x03\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x04\n" +
 	"\n" +
 	"NodeTraits\x129\n" +
 	"\x06labels\x18\x01 \x03(\v2!.drover.v1.NodeTraits.LabelsEntryR\x06labels\x12%\n" +
@@ -8473,13 +8562,25 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rattach_limits\x18\x04 \x03(\v2'.drover.v1.NodeTraits.AttachLimitsEntryR\fattachLimits\x12'\n" +
 	"\x0fresource_slices\x18\x05 \x03(\tR\x0eresourceSlices\x12&\n" +
 	"\x04pods\x18\x06 \x03(\v2\x12.drover.v1.NodePodR\x04pods\x12\x14\n" +
-	"\x05setup\x18\a \x01(\x06R\x05setup\x1a9\n" +
+	"\x05setup\x18\a \x01(\x06R\x05setup\x12:\n" +
+	"\n" +
+	"unfinished\x18\b \x01(\v2\x1a.drover.v1.UnfinishedNodesR\n" +
+	"unfinished\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
 	"\x11AttachLimitsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xb4\x01\n" +
+	"\x05value\x18\x02 \x01(\x05R\x05value:\x028\x01\"\xbc\x02\n" +
+	"\x0fUnfinishedNodes\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12-\n" +
+	"\x06traits\x18\x02 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x12M\n" +
+	"\vallocatable\x18\x03 \x03(\v2+.drover.v1.UnfinishedNodes.AllocatableEntryR\vallocatable\x120\n" +
+	"\x05until\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12%\n" +
+	"\x0eearlier_rounds\x18\x05 \x01(\x05R\rearlierRounds\x1a>\n" +
+	"\x10AllocatableEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb4\x01\n" +
 	"\aNodePod\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12<\n" +
 	"\brequests\x18\x02 \x03(\v2 .drover.v1.NodePod.RequestsEntryR\brequests\x12\x1a\n" +
@@ -8593,7 +8694,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 119)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 121)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
@@ -8683,57 +8784,59 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*RemovalCalledOff)(nil),          // 85: drover.v1.RemovalCalledOff
 	(*CapacityMeasured)(nil),          // 86: drover.v1.CapacityMeasured
 	(*NodeTraits)(nil),                // 87: drover.v1.NodeTraits
-	(*NodePod)(nil),                   // 88: drover.v1.NodePod
-	(*NodeGroupRestored)(nil),         // 89: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 90: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 91: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 92: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 93: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 94: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 95: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 96: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 97: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 98: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 99: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 100: drover.v1.OwnerTookOver
-	(*InspectionRequested)(nil),       // 101: drover.v1.InspectionRequested
-	(*NodeInspected)(nil),             // 102: drover.v1.NodeInspected
-	(*InspectionFinished)(nil),        // 103: drover.v1.InspectionFinished
-	(*DisruptionsClaimed)(nil),        // 104: drover.v1.DisruptionsClaimed
-	(*SchedulingChanged)(nil),         // 105: drover.v1.SchedulingChanged
-	(*WorkloadsMoving)(nil),           // 106: drover.v1.WorkloadsMoving
-	(*MovedWorkload)(nil),             // 107: drover.v1.MovedWorkload
-	(*WorkloadsRecovered)(nil),        // 108: drover.v1.WorkloadsRecovered
-	(*WorkloadsChecked)(nil),          // 109: drover.v1.WorkloadsChecked
-	(*UnhealthyWorkload)(nil),         // 110: drover.v1.UnhealthyWorkload
-	(*BudgetsWaived)(nil),             // 111: drover.v1.BudgetsWaived
-	(*HookStarted)(nil),               // 112: drover.v1.HookStarted
-	(*HookStalled)(nil),               // 113: drover.v1.HookStalled
-	(*HookFinished)(nil),              // 114: drover.v1.HookFinished
-	(*ReadyHooksPassed)(nil),          // 115: drover.v1.ReadyHooksPassed
-	(*LoadBalancersNotified)(nil),     // 116: drover.v1.LoadBalancersNotified
-	(*VolumesDetached)(nil),           // 117: drover.v1.VolumesDetached
-	(*LeftoversDeleted)(nil),          // 118: drover.v1.LeftoversDeleted
-	nil,                               // 119: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 120: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 121: drover.v1.TargetChanged.Alternative
-	nil,                               // 122: drover.v1.CapacityMeasured.AllocatableEntry
-	nil,                               // 123: drover.v1.NodeTraits.LabelsEntry
-	nil,                               // 124: drover.v1.NodeTraits.AttachLimitsEntry
-	nil,                               // 125: drover.v1.NodePod.RequestsEntry
-	(*timestamppb.Timestamp)(nil),     // 126: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 127: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 128: drover.v1.Revision
-	(*Halt)(nil),                      // 129: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 130: google.protobuf.Duration
-	(*PercentOrCount)(nil),            // 131: drover.v1.PercentOrCount
-	(*Image)(nil),                     // 132: drover.v1.Image
-	(Repair_Action)(0),                // 133: drover.v1.Repair.Action
-	(*NodeTaint)(nil),                 // 134: drover.v1.NodeTaint
-	(Hook_When)(0),                    // 135: drover.v1.Hook.When
+	(*UnfinishedNodes)(nil),           // 88: drover.v1.UnfinishedNodes
+	(*NodePod)(nil),                   // 89: drover.v1.NodePod
+	(*NodeGroupRestored)(nil),         // 90: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 91: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 92: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 93: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 94: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 95: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 96: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 97: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 98: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 99: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 100: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 101: drover.v1.OwnerTookOver
+	(*InspectionRequested)(nil),       // 102: drover.v1.InspectionRequested
+	(*NodeInspected)(nil),             // 103: drover.v1.NodeInspected
+	(*InspectionFinished)(nil),        // 104: drover.v1.InspectionFinished
+	(*DisruptionsClaimed)(nil),        // 105: drover.v1.DisruptionsClaimed
+	(*SchedulingChanged)(nil),         // 106: drover.v1.SchedulingChanged
+	(*WorkloadsMoving)(nil),           // 107: drover.v1.WorkloadsMoving
+	(*MovedWorkload)(nil),             // 108: drover.v1.MovedWorkload
+	(*WorkloadsRecovered)(nil),        // 109: drover.v1.WorkloadsRecovered
+	(*WorkloadsChecked)(nil),          // 110: drover.v1.WorkloadsChecked
+	(*UnhealthyWorkload)(nil),         // 111: drover.v1.UnhealthyWorkload
+	(*BudgetsWaived)(nil),             // 112: drover.v1.BudgetsWaived
+	(*HookStarted)(nil),               // 113: drover.v1.HookStarted
+	(*HookStalled)(nil),               // 114: drover.v1.HookStalled
+	(*HookFinished)(nil),              // 115: drover.v1.HookFinished
+	(*ReadyHooksPassed)(nil),          // 116: drover.v1.ReadyHooksPassed
+	(*LoadBalancersNotified)(nil),     // 117: drover.v1.LoadBalancersNotified
+	(*VolumesDetached)(nil),           // 118: drover.v1.VolumesDetached
+	(*LeftoversDeleted)(nil),          // 119: drover.v1.LeftoversDeleted
+	nil,                               // 120: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 121: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 122: drover.v1.TargetChanged.Alternative
+	nil,                               // 123: drover.v1.CapacityMeasured.AllocatableEntry
+	nil,                               // 124: drover.v1.NodeTraits.LabelsEntry
+	nil,                               // 125: drover.v1.NodeTraits.AttachLimitsEntry
+	nil,                               // 126: drover.v1.UnfinishedNodes.AllocatableEntry
+	nil,                               // 127: drover.v1.NodePod.RequestsEntry
+	(*timestamppb.Timestamp)(nil),     // 128: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 129: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 130: drover.v1.Revision
+	(*Halt)(nil),                      // 131: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 132: google.protobuf.Duration
+	(*PercentOrCount)(nil),            // 133: drover.v1.PercentOrCount
+	(*Image)(nil),                     // 134: drover.v1.Image
+	(Repair_Action)(0),                // 135: drover.v1.Repair.Action
+	(*NodeTaint)(nil),                 // 136: drover.v1.NodeTaint
+	(Hook_When)(0),                    // 137: drover.v1.Hook.When
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	126, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	128, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	8,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	9,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	10,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -8763,8 +8866,8 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	65,  // 27: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
 	66,  // 28: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
 	68,  // 29: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	101, // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
-	104, // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
+	102, // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
+	105, // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
 	32,  // 32: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
 	33,  // 33: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
 	34,  // 34: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
@@ -8781,20 +8884,20 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	67,  // 45: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
 	69,  // 46: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
 	70,  // 47: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	96,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	97,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
 	35,  // 49: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
 	36,  // 50: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
 	40,  // 51: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
 	38,  // 52: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	90,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	91,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	92,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	93,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	94,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	95,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	98,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	99,  // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	100, // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	91,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	92,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	93,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	94,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	95,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	96,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	99,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	100, // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	101, // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
 	46,  // 62: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
 	47,  // 63: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
 	48,  // 64: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
@@ -8806,7 +8909,7 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	75,  // 70: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
 	76,  // 71: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
 	62,  // 72: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	105, // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
+	106, // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
 	51,  // 74: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
 	52,  // 75: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
 	53,  // 76: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
@@ -8814,19 +8917,19 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	56,  // 78: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
 	84,  // 79: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
 	85,  // 80: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	102, // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
-	103, // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
-	106, // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
-	108, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
-	109, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
-	111, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
-	112, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
-	113, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
-	114, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
-	115, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
-	116, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
-	117, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
-	118, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
+	103, // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
+	104, // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
+	107, // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
+	109, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
+	110, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
+	112, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
+	113, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
+	114, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
+	115, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
+	116, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
+	117, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
+	118, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
+	119, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
 	77,  // 94: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
 	86,  // 95: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
 	78,  // 96: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
@@ -8834,72 +8937,76 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	80,  // 98: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
 	82,  // 99: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
 	83,  // 100: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
-	89,  // 101: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	119, // 102: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	127, // 103: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	128, // 104: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	90,  // 101: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	120, // 102: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	129, // 103: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	130, // 104: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
 	0,   // 105: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	120, // 106: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	127, // 107: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	128, // 108: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	121, // 106: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	129, // 107: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	130, // 108: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
 	11,  // 109: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
 	1,   // 110: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
 	2,   // 111: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	129, // 112: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	131, // 112: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
 	31,  // 113: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	130, // 114: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	130, // 115: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	130, // 116: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	130, // 117: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	130, // 118: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	131, // 119: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
+	132, // 114: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	132, // 115: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	132, // 116: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	132, // 117: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	132, // 118: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	133, // 119: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
 	3,   // 120: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	126, // 121: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	126, // 122: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	128, // 121: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	128, // 122: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
 	4,   // 123: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	126, // 124: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
-	126, // 125: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
+	128, // 124: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
+	128, // 125: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
 	55,  // 126: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
-	126, // 127: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	126, // 128: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	126, // 129: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	126, // 130: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	132, // 131: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	128, // 132: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	126, // 133: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	128, // 127: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	128, // 128: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	128, // 129: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	128, // 130: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	134, // 131: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	130, // 132: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	128, // 133: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
 	72,  // 134: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
-	126, // 135: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
-	126, // 136: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
-	133, // 137: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	128, // 135: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	128, // 136: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	135, // 137: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
 	5,   // 138: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	121, // 139: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	126, // 140: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
-	126, // 141: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
+	122, // 139: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	128, // 140: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
+	128, // 141: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
 	81,  // 142: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
-	122, // 143: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	123, // 143: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
 	87,  // 144: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
-	123, // 145: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
-	134, // 146: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
-	124, // 147: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
-	88,  // 148: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
-	125, // 149: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
-	126, // 150: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	126, // 151: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	126, // 152: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	126, // 153: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	97,  // 154: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	55,  // 155: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
-	107, // 156: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
-	110, // 157: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	126, // 158: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
-	135, // 159: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
-	6,   // 160: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
-	126, // 161: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
-	162, // [162:162] is the sub-list for method output_type
-	162, // [162:162] is the sub-list for method input_type
-	162, // [162:162] is the sub-list for extension type_name
-	162, // [162:162] is the sub-list for extension extendee
-	0,   // [0:162] is the sub-list for field type_name
+	124, // 145: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
+	136, // 146: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
+	125, // 147: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
+	89,  // 148: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
+	88,  // 149: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
+	87,  // 150: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
+	126, // 151: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
+	128, // 152: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
+	127, // 153: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
+	128, // 154: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	128, // 155: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	128, // 156: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	128, // 157: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	98,  // 158: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	55,  // 159: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	108, // 160: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	111, // 161: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	128, // 162: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	137, // 163: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	6,   // 164: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	128, // 165: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	166, // [166:166] is the sub-list for method output_type
+	166, // [166:166] is the sub-list for method input_type
+	166, // [166:166] is the sub-list for extension type_name
+	166, // [166:166] is the sub-list for extension extendee
+	0,   // [0:166] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -9023,7 +9130,7 @@ func file_drover_v1_events_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      7,
-			NumMessages:   119,
+			NumMessages:   121,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

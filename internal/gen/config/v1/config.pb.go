@@ -1197,7 +1197,7 @@ type Autoscaler struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Pods with a lower priority neither get a node nor keep one. Default: -10.
 	PriorityCutoff *int32 `protobuf:"varint,1,opt,name=priority_cutoff,json=priorityCutoff,proto3,oneof" json:"priority_cutoff,omitempty"`
-	// How long Kubernetes' scheduler gets to bind a pod that has room, before its refusal is final. Default: 30s.
+	// How long Kubernetes' scheduler gets to bind a pod that has room, before its refusal is final. Default: 2m.
 	SchedulerTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=scheduler_timeout,json=schedulerTimeout,proto3" json:"scheduler_timeout,omitempty"`
 	// How long the nodes of a ProvisioningRequest are kept for its pods. Default: 10m.
 	BookingTime   *durationpb.Duration `protobuf:"bytes,3,opt,name=booking_time,json=bookingTime,proto3" json:"booking_time,omitempty"`
