@@ -121,26 +121,23 @@ func (c *tenant) mounting(template corev1.PodTemplateSpec, name string, count in
 		claim := fmt.Sprint(name, "-", i)
 		volume := c.name + "-" + claim
 		_, err := c.client.CoreV1().PersistentVolumes().Create(ctx, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}, Spec: corev1.PersistentVolumeSpec{
-			AccessModes: modes, Capacity: size, ClaimRef: &corev1.ObjectReference{Namespace: c.name, Name: claim},
+			AccessModes: modes, Capacity: size,
 			PersistentVolumeSource: corev1.PersistentVolumeSource{CSI: &corev1.CSIPersistentVolumeSource{Driver: diskDriver, VolumeHandle: volume}},
 		}}, metav1.CreateOptions{})
 		require.NoError(c.t, err)
 		c.t.Cleanup(func() {
 			assert.NoError(c.t, c.client.CoreV1().PersistentVolumes().Delete(context.WithoutCancel(ctx), volume, metav1.DeleteOptions{}))
 		})
-		// Kubernetes would look at the claim again only after 15 seconds.
 		awaitTrue(c.t, volume+" to be available", func() bool {
 			found, err := c.client.CoreV1().PersistentVolumes().Get(ctx, volume, metav1.GetOptions{})
 			return err == nil && found.Status.Phase == corev1.VolumeAvailable
 		})
-		_, err = c.client.CoreV1().PersistentVolumeClaims(c.name).Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: claim}, Spec: corev1.PersistentVolumeClaimSpec{
+		// Kubernetes may take 15 seconds to add this itself.
+		bound := metav1.ObjectMeta{Name: claim, Annotations: map[string]string{"pv.kubernetes.io/bind-completed": "yes"}}
+		_, err = c.client.CoreV1().PersistentVolumeClaims(c.name).Create(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: bound, Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: modes, Resources: corev1.VolumeResourceRequirements{Requests: size}, VolumeName: volume, StorageClassName: new(""),
 		}}, metav1.CreateOptions{})
 		require.NoError(c.t, err)
-		awaitTrue(c.t, claim+" to be bound", func() bool {
-			found, err := c.client.CoreV1().PersistentVolumeClaims(c.name).Get(ctx, claim, metav1.GetOptions{})
-			return err == nil && found.Status.Phase == corev1.ClaimBound
-		})
 		source := corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim}}
 		template.Spec.Volumes = append(template.Spec.Volumes, corev1.Volume{Name: fmt.Sprint("data-", i), VolumeSource: source})
 	}

@@ -34,7 +34,7 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 		return false
 	case len(s.foreignTaints(g, n, node)) > 0:
 		// Kubernetes lifts the taint of a cordon a moment after the cordon.
-		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.Before(lastChange.Add(settleTime))
+		return !n.Ready || kube.HasTaint(node.Spec.Taints, cordonTaint) || s.Before(lastChange.Add(min(settleTime, g.Strategy.StartupTimeout)))
 	default:
 		return false
 	}

@@ -89,7 +89,7 @@ func (s *clusterState) commonTraits(g *group.Group, revision *group.Revision, sa
 // withUnfinished adds to the known traits what the samples show, once for each node that was seen to stay unfinished.
 func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, samples []sample) *v1.NodeTraits {
 	newest, last := samples[len(samples)-1], revision.Traits.GetUnfinished()
-	if seen := s.setups[newest.Name]; seen == nil || !seen.marked || last.GetNode() == newest.Name || s.Now.Sub(newest.member.CreatedAt) > g.Strategy.StartupTimeout+time.Minute {
+	if seen := s.setups[newest.Name]; seen == nil || !seen.marked || last.GetNode() == newest.Name {
 		return revision.Traits
 	}
 	unfinished := &v1.UnfinishedNodes{Node: newest.Name, Traits: s.commonTraits(g, revision, samples, true)}

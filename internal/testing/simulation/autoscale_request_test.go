@@ -218,3 +218,17 @@ func TestARequestIsAnsweredAfterItsGroupGetsAFixedSize(t *testing.T) {
 		assert.Empty(t, p.state().Scaling.Orders)
 	})
 }
+
+func TestNoPodIsMovedIntoBookedRoom(t *testing.T) {
+	scenario(t, func(w *world) {
+		l := w.withLens()
+		p := w.ready("web", "autoscaling: {max_node_count: 10, scale_in_delay: 1m}")
+		w.deploy("web", 1, asking("cpu: 1500m"))
+		w.awaitServing("web", 1)
+
+		l.request("train", atomicClass, 2)
+		w.pass(8 * time.Minute)
+
+		assert.Equal(t, []int64{1, 3}, p.targets())
+	})
+}

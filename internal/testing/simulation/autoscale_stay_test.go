@@ -48,6 +48,22 @@ func TestANodeComesBackForAMovedPodThatFindsNoOther(t *testing.T) {
 	}
 }
 
+func TestEveryNodeComesBackWhoseMovedPodNeedsIt(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.withLens()
+		p := w.ready("web", startingAt(4, ""))
+		w.deploy("web", 4, evictAtOnce, "containers: [{name: main, image: app, ports: [{containerPort: 80, hostPort: 80}]}]")
+		w.registerWith(hide)
+		w.ready("other", "fixed_node_count: 4")
+
+		w.pass(15 * time.Minute)
+
+		assert.Len(t, p.events("RemovalCalledOff"), 4)
+		assert.Len(t, p.events("NodeRequested"), 4)
+		assert.Equal(t, 4, w.servingPods("web"))
+	})
+}
+
 func TestASystemPodWithoutABudgetMovesOnlyOnceItRunsElsewhere(t *testing.T) {
 	for name, test := range map[string]struct {
 		strategy, more string
