@@ -66,8 +66,14 @@ func (o *oracle) start() {
 	o.prepareNodes(o.prepare)
 	o.drover.run("apply", "-f", o.drover.file(strings.Join(files, "\n---\n")))
 	o.t.Cleanup(func() {
+		if o.t.Failed() {
+			o.t.Log(o.kubectl("get", "pods,nodes,resourceclaims", "-o", "wide"))
+		}
 		// Otherwise Drover would see its Nodes vanish, and replace them while the next mix runs.
 		for _, name := range names {
+			if o.t.Failed() {
+				o.t.Log(o.drover.run("events", name))
+			}
 			o.drover.run("delete", name, "--force")
 		}
 		ours := metav1.ListOptions{LabelSelector: tenantLabel + "=" + o.name}

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/drover-project/drover/internal/engine/loop"
@@ -98,6 +100,10 @@ func (a *eventWriter) writeFirst(ctx context.Context) {
 	}
 	event, now := kube.Event{About: next.pod, Warning: next.reason == reasonNoGroup, Reason: next.reason, Message: next.message}, a.loop.Now()
 	err := a.cluster.CreateEvent(ctx, event.Object("autoscaler", now.String(), now))
+	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+		// Its pod is about to go, and trying again would only slow the other pods' Events down.
+		err = nil
+	}
 	if err != nil && ctx.Err() == nil {
 		a.loop.Logger().WarnContext(ctx, "a pod's Event can't be written, and will be tried again", "pod", next.pod.Namespace+"/"+next.pod.Name, "error", err)
 	}
