@@ -89,9 +89,9 @@ func (s secret) groups(tenant string) []string {
 }
 
 func (s secret) file(tenant, group string) string {
-	return fmt.Sprintf("{metadata: {name: %s}, spec: {autoscaling: {max_node_count: 100}, strategy: {startup_timeout: 40s}, template: {%s, %s, "+
+	return fmt.Sprintf("{metadata: {name: %s}, spec: {autoscaling: {max_node_count: 100}, strategy: {startup_timeout: 40s}, %s, template: {%s, "+
 		"taints: [{key: %s, value: %s, effect: NO_SCHEDULE}], metadata: {labels: {%s: %s, %[4]s: %[5]s}}}}}",
-		group, s.resources, prepared, secretLabel, s.name, tenantLabel, tenant)
+		group, prepared, s.resources, secretLabel, s.name, tenantLabel, tenant)
 }
 
 func (o *oracle) startDefeatedPods() {

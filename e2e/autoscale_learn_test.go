@@ -78,7 +78,7 @@ func TestAGroupOfArmNodesGrowsForArmPodsAndNotForOthers(t *testing.T) {
 		node.Labels[corev1.LabelArchStable] = "arm64"
 		return nil
 	})
-	d.autoscale("", "min_node_count: 1, max_node_count: 5", smallNodes+", "+prepared)
+	d.autoscale("", "min_node_count: 1, max_node_count: 5", smallNodes, prepared)
 
 	d.runReplicas(1, selecting(d.asking("x86", corev1.ResourceCPU, "1"), corev1.LabelArchStable, "amd64"))
 	d.serve(2, selecting(d.asking("arm", corev1.ResourceCPU, "3"), corev1.LabelArchStable, "arm64"))
@@ -91,7 +91,7 @@ func TestAnAttachLimitMakesAGroupGrowAndKeepsBothNodes(t *testing.T) {
 	t.Parallel()
 	d := install(t)
 	d.prepareNodes(func(ctx context.Context, node *corev1.Node) error { return d.limitVolumes(ctx, node, 2) })
-	d.autoscale("", "min_node_count: 1, max_node_count: 3, scale_in_delay: 1s", smallNodes+", "+prepared)
+	d.autoscale("", "min_node_count: 1, max_node_count: 3, scale_in_delay: 1s", smallNodes, prepared)
 
 	for i := range 3 {
 		app := fmt.Sprint("db", i)
@@ -109,7 +109,7 @@ func TestPodsWithClaimsGetNodesFromZeroAndGiveThemBack(t *testing.T) {
 	d := install(t, variedCatalog)
 	d.prepareNodes(func(ctx context.Context, node *corev1.Node) error { return d.publishDevices(ctx, node, 4) })
 	plain := d.autoscale("-plain", "max_node_count: 3", smallNodes)
-	d.autoscale("", "max_node_count: 5, scale_in_delay: 1s", deviceNodes+", "+prepared)
+	d.autoscale("", "max_node_count: 5, scale_in_delay: 1s", deviceNodes, prepared)
 	d.createPod("other", d.claiming(d.asking("other", corev1.ResourceCPU, "100m"), 1, "b200"))
 
 	// The catalog promises two devices.
@@ -132,11 +132,11 @@ func TestAPodWithAClaimMovesToANodeThatHasADeviceFree(t *testing.T) {
 	d := install(t, variedCatalog)
 	d.prepareNodes(func(ctx context.Context, node *corev1.Node) error { return d.publishDevices(ctx, node, 2) })
 	const settings = "max_node_count: 3, initial_node_count: 3, scale_in_delay: 1s, scale_in_threshold_percent: 60, mode: "
-	d.autoscale("", settings+"OFF", deviceNodes+", "+prepared)
+	d.autoscale("", settings+"OFF", deviceNodes, prepared)
 	d.awaitRollout()
 	d.serve(3, d.claiming(d.asking("train", corev1.ResourceCPU, "1"), 1, "h100"))
 
-	d.autoscale("", settings+"ON", deviceNodes+", "+prepared)
+	d.autoscale("", settings+"ON", deviceNodes, prepared)
 
 	d.awaitEvents("NodeDeleted", 1)
 	d.awaitSaying("fits on no other node", "describe", d.group)

@@ -195,11 +195,10 @@ func (g mixedGroup) file(tenant string) string {
 	case g.devices:
 		resources = deviceNodes
 	}
-	resources += ", " + prepared
 	if g.special {
 		taints = "{key: " + reserved.Key + ", effect: NO_SCHEDULE}"
 	}
-	return fmt.Sprintf("{metadata: {name: %s}, spec: {zone: %s, autoscaling: {max_node_count: 100}, "+
+	return fmt.Sprintf("{metadata: {name: %s}, spec: {zone: %s, autoscaling: {max_node_count: 100}, "+prepared+", "+
 		"template: {%s, max_pods: %d, taints: [%s], metadata: {labels: {%s: %s}}}}}", g.name, g.zone, resources, g.maxPods, taints, tenantLabel, tenant)
 }
 

@@ -25,12 +25,13 @@ const (
 	gpuNodes    = "resources: {platform: gpu-h100-sxm, preset: 1gpu-16vcpu-200gb}, gpu_settings: {drivers_preset: cuda12.8}"
 )
 
-// autoscale declares the group whose name ends so, and returns its user. Settings and template are YAML in flow style.
-func (d *installation) autoscale(suffix, settings, template string) *user {
+// autoscale declares the group whose name ends so, and returns its user. Settings, template and more of the spec are YAML in flow style.
+func (d *installation) autoscale(suffix, settings, template string, more ...string) *user {
 	d.t.Helper()
 	u := &user{t: d.t, server: d.server, group: d.name + suffix}
 	u.run("apply", "-f", u.file(fmt.Sprintf(
-		"{metadata: {name: %s}, spec: {autoscaling: {%s}, template: {%s, metadata: {labels: {%s: %s}}}}}", u.group, settings, template, tenantLabel, d.name)))
+		"{metadata: {name: %s}, spec: {autoscaling: {%s}, template: {%s, metadata: {labels: {%s: %s}}}, %s}}",
+		u.group, settings, template, tenantLabel, d.name, strings.Join(more, ", "))))
 	d.cleanUpNodesOf(u.group)
 	return u
 }

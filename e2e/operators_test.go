@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/stretchr/testify/assert"
@@ -22,9 +21,9 @@ import (
 
 const (
 	diskDriver, deviceDriver = "disk.example.com", "gpu.example.com"
-	startingTaint            = "example.com/starting"
-	// prepared, in a template, keeps pods off a node until prepareNodes has had its turn.
-	prepared = "startup_taints: [{key: " + startingTaint + ", effect: NO_SCHEDULE}]"
+	// prepared, in a spec, keeps pods off a node until prepareNodes has had its turn. A simulated machine would lift a
+	// startup taint by itself.
+	prepared = "hooks: [{name: prepare, when: BEFORE_READY}]"
 
 	armNodes    = "resources: {platform: cpu-arm, preset: 4vcpu-16gb}"
 	deviceNodes = "resources: {platform: cpu-dra, preset: 4vcpu-16gb}"
@@ -47,16 +46,24 @@ func (c *tenant) everyTick(step func(context.Context)) {
 	running.Go(func() { wait.UntilWithContext(c.t.Context(), step, testbed.Tick) })
 }
 
-// prepareNodes plays an operator. It does its work on each new Node of the tenant, which it may edit, and then lifts startingTaint.
+// prepareNodes plays an operator. It does its work on each new Node of the tenant, which it may edit, and answers the hook in
+// a later round.
 func (c *tenant) prepareNodes(work func(context.Context, *corev1.Node) error) {
-	starting := func(taint corev1.Taint) bool { return taint.Key == startingTaint }
+	const hook, worked = "hook.drover.dev/prepare", "example.com/prepared"
 	c.everyTick(func(ctx context.Context) {
 		list, _ := c.client.CoreV1().Nodes().List(ctx, metav1.ListOptions{LabelSelector: tenantLabel + "=" + c.name})
 		for _, node := range list.Items {
-			if slices.ContainsFunc(node.Spec.Taints, starting) && work(ctx, &node) == nil {
-				node.Spec.Taints = slices.DeleteFunc(node.Spec.Taints, starting)
-				_, _ = c.client.CoreV1().Nodes().Update(ctx, &node, metav1.UpdateOptions{})
+			switch {
+			case node.Annotations[hook] != "pending":
+				continue
+			case node.Annotations[worked] != "":
+				node.Annotations[hook] = "done"
+			case work(ctx, &node) == nil:
+				node.Annotations[worked] = "true"
+			default:
+				continue
 			}
+			_, _ = c.client.CoreV1().Nodes().Update(ctx, &node, metav1.UpdateOptions{})
 		}
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
@@ -114,7 +115,7 @@ func (s *clusterState) load() packing.Snapshot {
 	s.updatePatience()
 	snapshot := packing.Snapshot{
 		DaemonSets: s.DaemonSets.All(), Namespaces: s.Namespaces.All(),
-		Claims: s.Claims.All(), Volumes: s.Volumes.All(), StorageClasses: s.StorageClasses.All(), CSINodes: s.CSINodes.All(),
+		Claims: s.Claims.All(), Volumes: s.Volumes.All(), StorageClasses: s.StorageClasses.All(),
 		ResourceClaims: s.ResourceClaims.All(), ResourceSlices: s.ResourceSlices.All(), DeviceClasses: s.DeviceClasses.All(),
 	}
 	if s.overruled.Len() > 0 {
@@ -134,5 +135,6 @@ func (s *clusterState) load() packing.Snapshot {
 		}
 	}
 	snapshot.Pending = slices.DeleteFunc(slices.Clone(s.podsOn[""]), func(pod *corev1.Pod) bool { return s.likeTemplate.Has(pods.TargetNode(pod)) })
+	snapshot.CSINodes = slices.DeleteFunc(slices.Clone(s.CSINodes.All()), func(csi *storagev1.CSINode) bool { return s.likeTemplate.Has(csi.Name) })
 	return snapshot
 }

@@ -58,6 +58,7 @@ func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candid
 		w := s.waitingOf[pod]
 		return w != nil && w.overruled || pods.IsUnschedulable(pod) && s.awaitsRequest(pod)
 	})
+	s.keepRoomForSuccessors(snapshot)
 	s.keepExpendablePodsInTheWay(snapshot, byName)
 	removal := packing.ScaleIn(snapshot, packing.Candidates{Nodes: names, Veto: s.veto(snapshot, byName)})
 	for _, stay := range removal.Stay {
@@ -112,7 +113,7 @@ func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]can
 			disruptions.TakeAll(s.Pods.Indexed(n.Object.Name))
 		}
 	}
-	counted := 0
+	counted, awaited := 0, s.awaitedNode()
 	return func(name string, chosen []string) string {
 		for ; counted < len(chosen); counted++ {
 			c := candidates[chosen[counted]]
@@ -123,6 +124,8 @@ func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]can
 		switch {
 		case s.booked.has(name):
 			return "it is booked for ProvisioningRequest " + s.booked[name]
+		case awaited != "":
+			return "the pods of " + awaited + " have yet to settle elsewhere"
 		case s.onTrial.Has(name):
 			return "it was added for a pod that still waits"
 		default:

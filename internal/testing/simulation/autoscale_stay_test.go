@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
@@ -61,6 +62,25 @@ func TestEveryNodeComesBackWhoseMovedPodNeedsIt(t *testing.T) {
 		assert.Len(t, p.events("RemovalCalledOff"), 4)
 		assert.Len(t, p.events("NodeRequested"), 4)
 		assert.Equal(t, 4, w.servingPods("web"))
+	})
+}
+
+func TestTheRoomOfAPodThatIsStillStoppingIsNotGivenAway(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", startingAt(3, "scale_in_threshold_percent: 100, scale_in_delay: 1m"))
+		// An operator's pod, whose successor comes only once it has gone.
+		for i, node := range p.nodeNames() {
+			w.kubectl(fmt.Sprintf("{apiVersion: v1, kind: Pod, metadata: {name: db-%d, labels: {app: db}}, spec: {nodeName: %s, %s}}", i, node, asking("cpu: 1500m")))
+		}
+		for _, pod := range w.pods("db") {
+			w.editPod(pod, func(pod *corev1.Pod) {
+				pod.OwnerReferences, pod.ManagedFields = []metav1.OwnerReference{{APIVersion: "example.com/v1", Kind: "Database", Name: pod.Name, Controller: new(true)}}, nil
+			})
+		}
+
+		p.await("NodeDrained")
+
+		assert.Equal(t, []int64{2}, p.targets())
 	})
 }
 
