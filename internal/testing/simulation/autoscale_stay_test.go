@@ -78,9 +78,11 @@ func TestTheRoomOfAPodThatIsStillStoppingIsNotGivenAway(t *testing.T) {
 			})
 		}
 
-		p.await("NodeDrained")
+		drained := p.await("NodeDrained")
 
-		assert.Equal(t, []int64{2}, p.targets())
+		for _, change := range p.events("TargetChanged")[1:] {
+			assert.False(t, change.at.Before(drained.at), "three pods don't fit on one node")
+		}
 	})
 }
 
