@@ -81,8 +81,10 @@ func newMix(seed uint64, c *tenant) mix {
 		made.daemons = append(made.daemons, m.daemon(fmt.Sprint("daemon-", i)))
 	}
 	made.apps = append(made.apps, mixedApp{template: c.asking("leader", corev1.ResourceCPU, "1"), replicas: 1})
-	kinds := []func(*mixedApp){m.large, m.large, m.choosy, m.choosy, m.accelerated, m.layered, m.ported, m.solitary, m.following, m.spread, m.spread,
-		m.built, m.built, m.stateful, m.claimant, m.claimant}
+	kinds := []func(*mixedApp){
+		m.large, m.large, m.choosy, m.choosy, m.accelerated, m.layered, m.ported, m.solitary, m.following, m.spread, m.spread,
+		m.built, m.built, m.stateful, m.claimant, m.claimant,
+	}
 	m.Shuffle(len(kinds), func(i, j int) { kinds[i], kinds[j] = kinds[j], kinds[i] })
 	for i, kind := range kinds {
 		app := mixedApp{template: c.asking(fmt.Sprint("app-", i), corev1.ResourceCPU, oneOf(m, "100m", "700m", "1500m", "2")), replicas: 1 + m.IntN(4)}

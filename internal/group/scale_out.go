@@ -107,8 +107,8 @@ func (d *Draft) addToOrder(e *v1.TargetChanged) {
 		order = *known
 	}
 	order.Nodes += int(e.GetTo() - e.GetFrom())
-	others := without(d.Scaling.Orders, func(o Order) bool { return o.UID == order.UID || !o.Open() && d.now.Sub(o.EndedAt) > keptFor })
-	d.Scaling.Orders = append(others, order)
+	outdated := func(o Order) bool { return o.UID == order.UID || !o.Open() && d.now.Sub(o.EndedAt) > keptFor }
+	d.Scaling.Orders = append(without(d.Scaling.Orders, outdated), order)
 }
 
 func (d *Draft) provisioningEnded(e *v1.ProvisioningEnded) error {
