@@ -23,7 +23,7 @@ func (s *clusterState) model(logged *group.Group) (packing.Group, []packing.Node
 	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
 	if !g.Deleting() {
 		e := s.expectNext(g)
-		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = templateOf(g, e), e.attachLimits, e.slices, e.nodePods
+		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = s.templateForWaiting(g, e), e.attachLimits, e.slices, e.nodePods
 		modelled.Doubt, modelled.DoubtReason = s.doubt(g)
 		s.templates[g.Name] = modelled.Template
 	}
@@ -97,6 +97,12 @@ func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.N
 	}
 	if node.Starting && !g.Deleting() && (s.onTrial.Has(n.Name) || s.inSetup(g, n)) {
 		s.makeLikeTemplate(g, n, &node)
+	}
+	if seen := s.setups[n.Name]; seen != nil && seen.cordoned && !node.Starting && node.Object.Spec.Unschedulable {
+		// With the taint alone it counts as a spare. Another would be cordoned too, and so on without end.
+		tainted := *object
+		tainted.Spec.Unschedulable, tainted.Spec.Taints = false, append(slices.Clip(object.Spec.Taints), cordonTaint)
+		node.Object = &tainted
 	}
 	if kube.ReadyCondition(object).Status != corev1.ConditionTrue && !node.Starting {
 		// Kubernetes' own taint may be yet to come.

@@ -54,6 +54,13 @@ func (s *clusterState) serveRequests(p *plan, snapshot packing.Snapshot, request
 			continue
 		}
 		found := findRoom(held.addTo(snapshot), future)
+		if found.coming > 0 {
+			if actual, differs := s.withActualLabels(snapshot); differs {
+				if now := findRoom(held.addTo(actual), future); now.coming+len(now.Unplaced) == 0 {
+					found = now
+				}
+			}
+		}
 		if !booked {
 			if s.awaitsReplacement(r) {
 				s.hold(&held, r, found)
@@ -90,6 +97,26 @@ func findRoom(snapshot packing.Snapshot, future futurePods) room {
 	}
 	found.Unplaced = slices.DeleteFunc(found.Unplaced, func(left packing.Unplaced) bool { return !own.Has(left.Pod) })
 	return found
+}
+
+// withActualLabels has the nodes as they are, if only their labels look unfinished. The scheduler would bind a pod there that
+// can do without those labels, but a request's pods don't exist until it is provisioned.
+func (s *clusterState) withActualLabels(snapshot packing.Snapshot) (_ packing.Snapshot, differs bool) {
+	snapshot.Nodes, snapshot.CSINodes = slices.Clone(snapshot.Nodes), slices.Clone(snapshot.CSINodes)
+	for i, modelled := range snapshot.Nodes {
+		name := modelled.Object.Name
+		if seen := s.setups[name]; seen == nil || !seen.marked || !s.likeTemplate.Has(name) {
+			continue
+		}
+		g, node := s.autoscaledNamed(modelled.Group), s.objects[name]
+		if n := g.Node(name); n.Available() && ready(g, n, node) && !s.isClosedOrShort(g, n, node) {
+			snapshot.Nodes[i], differs = packing.Node{Object: node, Pods: s.podsOn[name], Group: g.Name}, true
+			if csi := s.CSINodes.Get(name); csi != nil {
+				snapshot.CSINodes = append(snapshot.CSINodes, csi)
+			}
+		}
+	}
+	return snapshot, differs
 }
 
 // awaitsReplacement is true during the short pause after one of the request's nodes has failed, in which its group takes no pod.

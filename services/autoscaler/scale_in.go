@@ -15,6 +15,8 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+const staysOnTrial = "it was added for a pod that still waits"
+
 // withoutPinned drops the candidates that their Nodes, their pods or their local volumes keep.
 func (s *clusterState) withoutPinned(idle []candidate) []candidate {
 	volumes := sync.OnceValue(func() *pods.LocalVolumes { return pods.NewLocalVolumes(s.Volumes.All(), s.nodes.All, s.Claims.Get) })
@@ -62,7 +64,9 @@ func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candid
 	s.keepExpendablePodsInTheWay(snapshot, byName)
 	removal := packing.ScaleIn(snapshot, packing.Candidates{Nodes: names, Veto: s.veto(snapshot, byName)})
 	for _, stay := range removal.Stay {
-		s.stays[stay.Node] = stay.Reason
+		if s.stays[stay.Node] = stay.Reason; s.onTrial.Has(stay.Node) {
+			s.stays[stay.Node] = staysOnTrial
+		}
 	}
 	for _, name := range removal.Remove {
 		g := byName[name].group
@@ -127,7 +131,7 @@ func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]can
 		case awaited != "":
 			return "the pods of " + awaited + " have yet to settle elsewhere"
 		case s.onTrial.Has(name):
-			return "it was added for a pod that still waits"
+			return staysOnTrial
 		default:
 			return cmp.Or(budgets[c.group].WhyNot(c.node, s.hasNoPodToEvict(name)), s.whyPinned(c, onNode), disruptions.WhyHeld(onNode))
 		}

@@ -27,7 +27,7 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 		return !n.EverAvailable || n.Ready || n.Rebooting() || s.Before(lastChange.Add(settleTime))
 	case s.isNew(g, n) && s.lacksDevices(g, n, node):
 		return true
-	case s.inSetup(g, n) && s.isMarked(g, n, node):
+	case g.Autoscaled() && s.inSetup(g, n) && s.isMarked(g, n, node):
 		// The cache has changed since watchSetups.
 		return true
 	case node.Spec.Unschedulable:

@@ -33,6 +33,9 @@ type expectation struct {
 	attachLimits map[string]int32
 	slices       []*resourcev1.ResourceSliceSpec
 	nodePods     map[string]corev1.ResourceList
+
+	// labelsWhenNew is nil unless a node was seen within its time for setup.
+	labelsWhenNew map[string]string
 }
 
 type revisionKey struct {
@@ -92,10 +95,10 @@ func (s *clusterState) expectFrom(g *group.Group, revision *group.Revision, trai
 			e.allocatable[group.GPUResource] = gpus
 		}
 	}
-	maps.Copy(e.labels, traits.GetLabels())
-	for _, key := range traits.GetVaryingLabels() {
-		e.labels[key] = unknownValue
+	if traits.GetWhenNew() != nil {
+		e.labelsWhenNew = withLearntLabels(e.labels, traits.GetWhenNew())
 	}
+	e.labels = withLearntLabels(e.labels, traits)
 	return e
 }
 

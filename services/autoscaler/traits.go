@@ -2,7 +2,6 @@ package autoscaler
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +19,6 @@ import (
 const (
 	// mostSamples is how many nodes traits are learnt from. The newest say most about the next.
 	mostSamples = 10
-	// mostLabels keeps the event small. Feature discovery sets about a hundred.
-	mostLabels = 500
 	// What unfinished nodes show is believed for this long.
 	shortestBelief, longestBelief = time.Hour, 24 * time.Hour
 )
@@ -37,7 +34,8 @@ type sample struct {
 
 // samples returns the group's newest ready nodes that match, oldest first.
 func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
-	for _, n := range g.Nodes {
+	// Names mostly rise with time, so from the end few nodes need a look.
+	for _, n := range slices.Backward(g.Nodes) {
 		if len(samples) == mostSamples && group.ByAge(n, samples[0].member) < 0 {
 			continue
 		}
@@ -82,6 +80,7 @@ func (s *clusterState) commonTraits(g *group.Group, revision *group.Revision, sa
 		ResourceSlices: s.learnSlices(known, samples, forgets), Pods: s.learnNodePods(known, samples),
 	}
 	traits.Labels, traits.VaryingLabels = learnLabels(g, known, samples, forgets)
+	traits.WhenNew = learnLabelsWhenNew(g, known.GetWhenNew(), samples)
 	traits.Setup = s.setupHash(g, revision, traits.GetLabels())
 	return traits
 }
@@ -107,40 +106,6 @@ func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, 
 	return traits
 }
 
-// learnLabels learns a label once all samples have it, and forgets it once half of them lack it.
-func learnLabels(g *group.Group, known *v1.NodeTraits, samples []sample, forgets bool) (labels map[string]string, varying []string) {
-	values := map[string][]string{}
-	for key, value := range known.GetLabels() {
-		if values[key] = nil; !forgets && samples[0].Labels[key] == "" {
-			values[key] = []string{value}
-		}
-	}
-	for _, x := range samples {
-		given := kube.Labels(g, g.Revision(x.member.Revision).Revision, x.member.Metadata)
-		for key, value := range x.Labels {
-			_, ofThen := given[key]
-			_, ofNow := g.Metadata.Labels[key]
-			if !ofThen && !ofNow && !strings.HasPrefix(key, "drover.dev/") && key != corev1.LabelHostname && !strings.Contains(value, x.Name) {
-				values[key] = append(values[key], value)
-			}
-		}
-	}
-	labels = map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		seen := values[key]
-		_, learnt := known.GetLabels()[key]
-		varied := slices.Contains(known.GetVaryingLabels(), key)
-		switch {
-		case len(seen) < len(samples) && (!learnt && !varied || 2*len(seen) <= len(samples)), len(labels)+len(varying) == mostLabels:
-		case sets.New(seen...).Len() > 1 || varied && len(samples) == 1:
-			varying = append(varying, key)
-		default:
-			labels[key] = seen[0]
-		}
-	}
-	return labels, varying
-}
-
 // learnTaints learns only a taint that a node has had from its setup on. One that comes later is somebody's doing for that node.
 func (s *clusterState) learnTaints(g *group.Group, revision *group.Revision, samples []sample) (taints []*v1.NodeTaint) {
 	learnt, trusted := kube.Taints(revision.Traits.GetTaints()), s.expect(g, revision).trusted
@@ -155,8 +120,7 @@ func (s *clusterState) learnTaints(g *group.Group, revision *group.Revision, sam
 		is := func(other corev1.Taint) bool { return sameTaint(taint, other) }
 		mayCome := slices.ContainsFunc(learnt, is) && trusted
 		lacks := func(x sample) bool { return !slices.ContainsFunc(x.Spec.Taints, is) && (x.mature || !mayCome) }
-		// Kubernetes' own taints are about a node's health.
-		if slices.ContainsFunc(samples, lacks) || strings.HasPrefix(taint.Key, "node.kubernetes.io/") || kube.HasTaint(taintsOf(g, g.Metadata), taint) {
+		if slices.ContainsFunc(samples, lacks) || isHealthTaint(taint) || kube.HasTaint(taintsOf(g, g.Metadata), taint) {
 			continue
 		}
 		effect := v1.NodeTaint_NO_SCHEDULE

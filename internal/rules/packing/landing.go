@@ -156,6 +156,7 @@ func (c *class) isTiedTo(other *class) bool {
 
 // isSafe reports whether a pod of the class is sure to find room. A sample of the sites usually shows it.
 func (l *landing) isSafe(c *class) bool {
+	anchored := l.anchoredLeaders(c)
 	t := l.newTrial(c)
 	open, sample := l.open[:0], 16
 	for _, s := range l.sites {
@@ -170,5 +171,5 @@ func (l *landing) isSafe(c *class) bool {
 		}
 	}
 	t.thorough = true
-	return t.safeBySettledPods(open) || t.safeByFollowing(open)
+	return t.safeBySettledPods(open) || t.safeByFollowing(open, anchored)
 }

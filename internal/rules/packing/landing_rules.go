@@ -63,11 +63,13 @@ func (t *trial) safeBySettledPods(open []*site) bool {
 
 // safeByFollowing is for a pod that goes where the first of some rivals lands, because of its affinity or a shared
 // resource claim. It must then be safe beside every site that such a leader could take.
-func (t *trial) safeByFollowing(open []*site) bool {
+func (t *trial) safeByFollowing(open []*site, anchored []*class) bool {
 	c, keys := t.class, t.class.AffinityKeys()
 	leads := func(r rival) bool { return c.HasAffinityTo(r.Class) }
 	// A leader with affinity of its own may be waiting too.
-	sure := func(r rival) bool { return leads(r) && len(r.AffinityKeys()) == 0 && !t.isUnsure(r.class) }
+	sure := func(r rival) bool {
+		return leads(r) && (len(r.AffinityKeys()) == 0 || slices.Contains(anchored, r.class)) && !t.isUnsure(r.class)
+	}
 	place := func(s *site) string { return string(domainsOf(nil, s.node, keys)) }
 	switch {
 	case t.sharesClaim:
@@ -98,6 +100,20 @@ func (t *trial) safeByFollowing(open []*site) bool {
 		}
 	}
 	return true
+}
+
+// anchoredLeaders returns the movers that the class follows, and that have affinity which pods that stay are sure to meet.
+func (l *landing) anchoredLeaders(c *class) (anchored []*class) {
+	for _, m := range l.movers {
+		if m.class == c || len(m.AffinityKeys()) == 0 || !c.HasAffinityTo(m.Class) {
+			continue
+		}
+		l.work += len(l.sites)
+		if l.newTrial(m.class).safeBySettledPods(only(l.sites, func(s *site) bool { return !s.closed && s.admits(m.class) })) {
+			anchored = append(anchored, m.class)
+		}
+	}
+	return anchored
 }
 
 func (l *landing) isUnsure(c *class) bool {

@@ -96,6 +96,16 @@ func TestPodsMayLandInAnyOrder(t *testing.T) {
 	})
 }
 
+func TestAPodMayFollowOneThatFollowsAPodThatStays(t *testing.T) {
+	chain := func(free string) snapshot {
+		return snapshot{Nodes: nodes{
+			node("x-0", "cpu=64", "zone=a", pod("api", "cpu=2", near("db", zone)), pod("web", "cpu=1", near("api", zone))),
+			node("n-0", free, "zone=a", pod("db", "")), node("n-1", "cpu=64", "zone=b"),
+		}}
+	}
+	checkRemoval(t, map[string]removalCase{"with room for both": {chain("cpu=3"), "x-0", "x-0", ""}})
+}
+
 func TestLikePodsConsolidateFully(t *testing.T) {
 	var s snapshot
 	var all packing.Candidates

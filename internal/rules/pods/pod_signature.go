@@ -35,7 +35,10 @@ func DependsOnOthers(pod *corev1.Pod) bool {
 
 // SchedulerReason returns what the scheduler says of a pod that it can't bind, short enough for an event.
 func SchedulerReason(pod *corev1.Pod) string {
-	// What follows is about preemption, and repeats the nodes.
-	reason, _, _ := strings.Cut(Condition(pod, corev1.PodScheduled).Message, " preemption: ")
+	reason := Condition(pod, corev1.PodScheduled).Message
+	// What follows these is about making room, and repeats the nodes.
+	for _, tail := range []string{" preemption: ", " no new claims to deallocate", " still not schedulable"} {
+		reason, _, _ = strings.Cut(reason, tail)
+	}
 	return fmt.Sprintf("%.400s", strings.TrimSuffix(strings.ToValidUTF8(reason, ""), "."))
 }

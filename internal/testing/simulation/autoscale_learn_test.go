@@ -27,7 +27,7 @@ func (p *pool) useOnce() {
 	p.deploy("first", 1)
 	p.awaitServing("first", 1)
 	p.deploy("first", 0)
-	p.until("the group is at zero", func() bool { return len(p.state().Nodes) == 0 })
+	p.awaitZero()
 }
 
 func (w *world) lastTold(app string) string {

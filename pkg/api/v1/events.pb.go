@@ -6292,7 +6292,9 @@ type NodeTraits struct {
 	// A hash of the DaemonSets and of startup_timeout. Once it differs, a new node may be set up in another way.
 	Setup uint64 `protobuf:"fixed64,7,opt,name=setup,proto3" json:"setup,omitempty"`
 	// Set if its latest nodes never finished their setup, and it had no other.
-	Unfinished    *UnfinishedNodes `protobuf:"bytes,8,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	Unfinished *UnfinishedNodes `protobuf:"bytes,8,opt,name=unfinished,proto3" json:"unfinished,omitempty"`
+	// Only labels and varying_labels, as the latest nodes had them within startup_timeout. What came later may be somebody's doing.
+	WhenNew       *NodeTraits `protobuf:"bytes,9,opt,name=when_new,json=whenNew,proto3" json:"when_new,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -6379,6 +6381,13 @@ func (x *NodeTraits) GetSetup() uint64 {
 func (x *NodeTraits) GetUnfinished() *UnfinishedNodes {
 	if x != nil {
 		return x.Unfinished
+	}
+	return nil
+}
+
+func (x *NodeTraits) GetWhenNew() *NodeTraits {
+	if x != nil {
+		return x.WhenNew
 	}
 	return nil
 }
@@ -8553,7 +8562,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x89\x04\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbb\x04\n" +
 	"\n" +
 	"NodeTraits\x129\n" +
 	"\x06labels\x18\x01 \x03(\v2!.drover.v1.NodeTraits.LabelsEntryR\x06labels\x12%\n" +
@@ -8565,7 +8574,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05setup\x18\a \x01(\x06R\x05setup\x12:\n" +
 	"\n" +
 	"unfinished\x18\b \x01(\v2\x1a.drover.v1.UnfinishedNodesR\n" +
-	"unfinished\x1a9\n" +
+	"unfinished\x120\n" +
+	"\bwhen_new\x18\t \x01(\v2\x15.drover.v1.NodeTraitsR\awhenNew\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a?\n" +
@@ -8986,27 +8996,28 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	125, // 147: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
 	89,  // 148: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
 	88,  // 149: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
-	87,  // 150: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
-	126, // 151: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
-	128, // 152: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
-	127, // 153: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
-	128, // 154: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	128, // 155: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	128, // 156: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	128, // 157: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	98,  // 158: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	55,  // 159: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
-	108, // 160: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
-	111, // 161: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	128, // 162: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
-	137, // 163: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
-	6,   // 164: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
-	128, // 165: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
-	166, // [166:166] is the sub-list for method output_type
-	166, // [166:166] is the sub-list for method input_type
-	166, // [166:166] is the sub-list for extension type_name
-	166, // [166:166] is the sub-list for extension extendee
-	0,   // [0:166] is the sub-list for field type_name
+	87,  // 150: drover.v1.NodeTraits.when_new:type_name -> drover.v1.NodeTraits
+	87,  // 151: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
+	126, // 152: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
+	128, // 153: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
+	127, // 154: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
+	128, // 155: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	128, // 156: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	128, // 157: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	128, // 158: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	98,  // 159: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	55,  // 160: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	108, // 161: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	111, // 162: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	128, // 163: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	137, // 164: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	6,   // 165: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	128, // 166: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	167, // [167:167] is the sub-list for method output_type
+	167, // [167:167] is the sub-list for method input_type
+	167, // [167:167] is the sub-list for extension type_name
+	167, // [167:167] is the sub-list for extension extendee
+	0,   // [0:167] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
