@@ -34,8 +34,7 @@ type sample struct {
 
 // samples returns the group's newest ready nodes that match, oldest first.
 func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
-	// Names mostly rise with time, so from the end few nodes need a look.
-	for _, n := range slices.Backward(g.Nodes) {
+	for _, n := range g.Nodes {
 		if len(samples) == mostSamples && group.ByAge(n, samples[0].member) < 0 {
 			continue
 		}
@@ -80,7 +79,7 @@ func (s *clusterState) commonTraits(g *group.Group, revision *group.Revision, sa
 		ResourceSlices: s.learnSlices(known, samples, forgets), Pods: s.learnNodePods(known, samples),
 	}
 	traits.Labels, traits.VaryingLabels = learnLabels(g, known, samples, forgets)
-	traits.WhenNew = learnLabelsWhenNew(g, known.GetWhenNew(), samples)
+	traits.WhenNew = s.learnLabelsWhenNew(g, known, samples, traits.GetVaryingLabels())
 	traits.Setup = s.setupHash(g, revision, traits.GetLabels())
 	return traits
 }
@@ -92,6 +91,7 @@ func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, 
 		return revision.Traits
 	}
 	unfinished := &v1.UnfinishedNodes{Node: newest.Name, Traits: s.commonTraits(g, revision, samples, true)}
+	unfinished.Traits.WhenNew = nil
 	offered := corev1.ResourceList{}
 	for _, x := range samples {
 		merge(offered, x.Status.Allocatable)

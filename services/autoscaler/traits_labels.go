@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -51,14 +52,23 @@ func learnLabels(g *group.Group, known *v1.NodeTraits, samples []sample, forgets
 	return labels, varying
 }
 
-// learnLabelsWhenNew goes only by the samples that are within their time for setup.
-func learnLabelsWhenNew(g *group.Group, known *v1.NodeTraits, samples []sample) *v1.NodeTraits {
-	samples = slices.DeleteFunc(slices.Clone(samples), func(x sample) bool { return x.mature })
-	if len(samples) == 0 {
-		return known
+// learnLabelsWhenNew goes by the samples that are within their time for setup. A node whose label differed throughout that time
+// becomes a sample only afterwards, and then shows that the label varies.
+func (s *clusterState) learnLabelsWhenNew(g *group.Group, known *v1.NodeTraits, samples []sample, varying []string) *v1.NodeTraits {
+	whenNew := proto.CloneOf(known.GetWhenNew())
+	if young := slices.DeleteFunc(slices.Clone(samples), func(x sample) bool { return x.mature }); len(young) > 0 {
+		labels, keys := learnLabels(g, whenNew, young, true)
+		whenNew = &v1.NodeTraits{Labels: labels, VaryingLabels: keys}
 	}
-	labels, varying := learnLabels(g, known, samples, true)
-	return &v1.NodeTraits{Labels: labels, VaryingLabels: varying}
+	for _, key := range varying {
+		value, has := whenNew.GetLabels()[key]
+		differed := func(x sample) bool { return s.setups[x.Name] != nil && s.setups[x.Name].marked && x.Labels[key] != value }
+		if has && slices.ContainsFunc(samples, differed) {
+			delete(whenNew.Labels, key)
+			whenNew.VaryingLabels = slices.Sorted(slices.Values(append(whenNew.VaryingLabels, key)))
+		}
+	}
+	return whenNew
 }
 
 func withLearntLabels(assumed map[string]string, traits *v1.NodeTraits) map[string]string {
