@@ -27,7 +27,7 @@ import (
 const firstPort = 7420
 
 // gcPercentWithPods is for the services that cache every pod. Go's default would double a heap that hardly changes.
-const gcPercentWithPods = 35
+const gcPercentWithPods = 30
 
 type flags struct {
 	config, listen string
