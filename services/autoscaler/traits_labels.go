@@ -62,7 +62,9 @@ func (s *clusterState) learnLabelsWhenNew(g *group.Group, known *v1.NodeTraits, 
 	}
 	for _, key := range varying {
 		value, has := whenNew.GetLabels()[key]
-		differed := func(x sample) bool { return s.setups[x.Name] != nil && s.setups[x.Name].marked && x.Labels[key] != value }
+		differed := func(x sample) bool {
+			return s.setups[x.Name] != nil && s.setups[x.Name].marked && x.Labels[key] != value
+		}
 		if has && slices.ContainsFunc(samples, differed) {
 			delete(whenNew.Labels, key)
 			whenNew.VaryingLabels = slices.Sorted(slices.Values(append(whenNew.VaryingLabels, key)))
