@@ -21,6 +21,9 @@ type memory struct {
 
 func newMemory() *memory { return &memory{usage: newUsage()} }
 
+// forget leaves usage alone, since the watches reach it from other goroutines.
+func (m *memory) forget() { m.setups, m.patience, m.pacers, m.answers = nil, nil, nil, nil }
+
 // answer is what a ProvisioningRequest has been told. The cache may have yet to show it.
 type answer struct {
 	conditions []metav1.Condition

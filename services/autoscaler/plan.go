@@ -41,7 +41,7 @@ func (p *plan) proposalFor(g *group.Group) *proposal {
 // plan does no I/O and reads no clock. It goes through the cluster's pods only if there is something to pack.
 func (s *clusterState) plan() plan {
 	if len(s.autoscaled)+len(s.ProvisioningRequests.All()) == 0 {
-		*s.memory = memory{usage: s.usage}
+		s.forget()
 		s.usage.update(s)
 		return plan{}
 	}
