@@ -24,7 +24,9 @@ func TestMaintenanceInPlaceWaitsForTheBudgetAndRestartsTheSameMachine(t *testing
 	d.loosenBudget()
 	d.awaitRollout()
 
-	assert.Equal(t, 2, d.assertRestarted(before, witness).fewestServingNodes)
+	seen := d.assertRestarted(before, witness)
+	assert.Equal(t, 2, seen.fewestServingNodes)
+	assert.Equal(t, 5, seen.fewestServingPods)
 	assert.Equal(t, machines, d.machines())
 	d.assertAtRest(3)
 }
@@ -40,7 +42,10 @@ func TestMaintenanceMovesPodsToTheSpareAndMakesTheirNodeTheNextSpare(t *testing.
 
 	d.run("maintain", node, "--timeout", rolloutTimeout)
 
-	assert.Equal(t, 1, d.assertRestarted(before, witness).fewestServingNodes, "the spare opens first")
+	// One pod gets a successor first. If that pod is the last to go, six serve throughout.
+	seen := d.assertRestarted(before, witness)
+	assert.Equal(t, 1, seen.fewestServingNodes, "the spare opens first")
+	assert.Equal(t, 6, seen.podsEvicted)
 	assert.Equal(t, node, d.onlySpare())
 	for _, pod := range d.pods(workload) {
 		assert.Equal(t, spare, pod.Spec.NodeName)

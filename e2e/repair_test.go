@@ -118,7 +118,7 @@ func TestARestartCuresANodeOnItsOwnMachine(t *testing.T) {
 
 	d.awaitEvents("NodeRestarted", 1)
 	d.awaitRollout()
-	d.assertRestarted(before, witness)
+	assert.Equal(t, 5, d.assertRestarted(before, witness).fewestServingPods)
 	for _, condition := range d.kubeNode(broken).Status.Conditions {
 		assert.NotEqualValues(t, "KernelDeadlock", condition.Type)
 	}
@@ -135,7 +135,7 @@ func (d *installation) assertRestarted(before *corev1.Node, witness *witness) te
 	assert.Equal(d.t, before.UID, after.UID)
 	assert.NotEqual(d.t, before.Status.NodeInfo.BootID, after.Status.NodeInfo.BootID)
 	assert.Equal(d.t, before.Name, d.onlyEvent("MachineRestarted").GetNode())
-	assert.Equal(d.t, 5, seen.fewestServingPods, "the budget")
+	assert.GreaterOrEqual(d.t, seen.fewestServingPods, 5, "the budget")
 	assert.Empty(d.t, seen.podsDeleted, "pods that left without an eviction")
 	assert.Equal(d.t, 1, seen.nodesCordoned, "nodes cordoned")
 	assert.Zero(d.t, seen.nodesAdded+seen.nodesDeleted, "nodes added or deleted")

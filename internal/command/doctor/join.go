@@ -62,7 +62,7 @@ func tryJoinAddress(ctx context.Context, join provider.Join) (string, error) {
 }
 
 func reviewJoinRoles(ctx context.Context, reviewer kube.Reviewer) (string, error) {
-	const requests = "certificatesigningrequests.certificates.k8s.io"
+	const requests, apiGroup = "certificatesigningrequests", ".certificates.k8s.io"
 	joining := []string{kube.JoinGroup, kube.KubeadmJoinGroup}
 	var problems error
 	for _, binding := range []struct {
@@ -70,9 +70,9 @@ func reviewJoinRoles(ctx context.Context, reviewer kube.Reviewer) (string, error
 		groups []string
 		needed []kube.Permission
 	}{
-		{"system:node-bootstrapper", joining, verbsOn(kube.Permission{Resource: requests}, "create", "get", "list", "watch")},
-		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, []kube.Permission{{Verb: "create", Resource: requests + "/nodeclient"}}},
-		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, []kube.Permission{{Verb: "create", Resource: requests + "/selfnodeclient"}}},
+		{"system:node-bootstrapper", joining, verbsOn(kube.Permission{Resource: requests + apiGroup}, "create", "get", "list", "watch")},
+		{"system:certificates.k8s.io:certificatesigningrequests:nodeclient", joining, []kube.Permission{{Verb: "create", Resource: requests + "/nodeclient" + apiGroup}}},
+		{"system:certificates.k8s.io:certificatesigningrequests:selfnodeclient", []string{"system:nodes"}, []kube.Permission{{Verb: "create", Resource: requests + "/selfnodeclient" + apiGroup}}},
 	} {
 		switch missing, err := missingPermissions(ctx, reviewer, binding.groups, binding.needed); {
 		case apierrors.IsForbidden(err):
