@@ -70,9 +70,11 @@ func TestAnAutoscalerIsNotReadyWhileItCannotReadThePodsThatItNeeds(t *testing.T)
 		return status == http.StatusServiceUnavailable && strings.Contains(body, "autoscaler."+clusterName)
 	})
 
-	_, err := d.plane.Client.RbacV1().ClusterRoles().Update(t.Context(), &rbacv1.ClusterRole{
-		ObjectMeta: metav1.ObjectMeta{Name: d.group}, Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: verbs}},
-	}, metav1.UpdateOptions{})
+	roles := d.plane.Client.RbacV1().ClusterRoles()
+	role, err := roles.Get(t.Context(), d.group, metav1.GetOptions{})
+	require.NoError(t, err)
+	role.Rules = append(role.Rules, rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: verbs})
+	_, err = roles.Update(t.Context(), role, metav1.UpdateOptions{})
 	require.NoError(t, err)
 	d.awaitReady("autoscaler")
 	d.awaitServing("waiting", 1)
