@@ -68,23 +68,43 @@ func (s *clusterState) readZoneTroubles() map[string]string {
 }
 
 // failedPlaces returns how far the target could drop without the nodes that keep failing. A rollout and a halt have rules of their own.
-func failedPlaces(g *group.Group) int {
+func (s *clusterState) failedPlaces(g *group.Group) int {
 	settings := g.Spec.GetAutoscaling()
 	if !failsNow(g) || g.RollingOut || g.Halt != nil || settings.GetMode() == v1.NodeGroupAutoscalingSpec_OFF ||
 		slices.ContainsFunc(g.Scaling.Orders, group.Order.Open) || g.Any(g.Stale) {
 		return 0
 	}
-	filled := g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && (n.EverAvailable || n.Ready) })
+	filled := g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && s.hasStarted(g, n) })
 	return max(0, g.Target()-max(filled+int(settings.GetSpareNodeCount()), int(settings.GetMinNodeCount())))
 }
 
+// hasStarted asks the caches too, since they learn of it before the log does.
+func (s *clusterState) hasStarted(g *group.Group, n *group.Node) bool {
+	node := objectOf(g, n, s.nodes.Get(n.Name))
+	return n.EverAvailable || n.Ready || node != nil && ready(g, n, node) || !packing.IsEmpty(s.Pods.Indexed(n.Name))
+}
+
+// podsWaitFor reports whether pods count on the places, or would ask for them again once the target has dropped.
+func (s *clusterState) podsWaitFor(g *group.Group, places int, snapshot packing.Snapshot, packed packing.Plan) bool {
+	switch {
+	case slices.ContainsFunc(packed.Placements, func(at packing.Placement) bool { return at.Group == g.Name && at.Stage != packing.Existing }):
+		return true
+	case len(packed.Unplaced) == 0:
+		return false
+	case s.Before(g.RequestBackoffUntil()):
+		// For a moment after each failure, no pod is put on the group.
+		return true
+	}
+	snapshot.Groups = slices.Clone(snapshot.Groups)
+	snapshot.Groups[slices.IndexFunc(snapshot.Groups, func(other packing.Group) bool { return other.Name == g.Name })].Room += places
+	return slices.ContainsFunc(packing.ScaleOut(snapshot).Growth, func(growth packing.Growth) bool { return growth.Group == g.Name })
+}
+
 // giveUpFailedPlaces lowers the targets of failing groups whose pods have gone elsewhere, and reports whether it has.
-func (s *clusterState) giveUpFailedPlaces(p *plan, packed packing.Plan) (changed bool) {
+func (s *clusterState) giveUpFailedPlaces(p *plan, snapshot packing.Snapshot, packed packing.Plan) (changed bool) {
 	for _, g := range s.autoscaled {
-		places := failedPlaces(g)
-		if places == 0 || slices.ContainsFunc(packed.Placements, func(at packing.Placement) bool { return at.Group == g.Name && at.Stage != packing.Existing }) ||
-			// For a moment after each failure, no pod is put on the group.
-			s.Before(g.RequestBackoffUntil()) && len(packed.Unplaced) > 0 {
+		places := s.failedPlaces(g)
+		if places == 0 || s.podsWaitFor(g, places, snapshot, packed) {
 			continue
 		}
 		detail := g.RevisionForNewNodes().Failures.Last

@@ -66,7 +66,7 @@ func (s *clusterState) plan() plan {
 
 func (s *clusterState) mayResize() bool {
 	return slices.ContainsFunc(s.Pods.Indexed(""), s.wantsNode) || slices.ContainsFunc(s.autoscaled, func(g *group.Group) bool {
-		return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 || failedPlaces(g) > 0
+		return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 || s.failedPlaces(g) > 0
 	})
 }
 
@@ -82,7 +82,7 @@ func (s *clusterState) pack(p *plan, requests []*request, idle []candidate) {
 		return
 	}
 	// Growth comes first, since a pod waits for it.
-	if s.scaleOut(p, packed) || s.giveUpFailedPlaces(p, packed) {
+	if s.scaleOut(p, packed) || s.giveUpFailedPlaces(p, forGrowth, packed) {
 		return
 	}
 	held, grew := s.serveRequests(p, forGrowth, requests)

@@ -299,6 +299,40 @@ func TestTheOnlyGroupIsTriedAlthoughItsNodesFail(t *testing.T) {
 	})
 }
 
+func TestAFailingGroupAtItsMaximumKeepsThePlacesThatPodsWaitFor(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "zone: north, autoscaling: {max_node_count: 1}, strategy: {min_ready: 5m, max_surge: 0, max_unavailable: 1}")
+		w.deploy("held", 1, asking("cpu: 3"))
+		w.budget("held", 0)
+		w.awaitServing("held", 1)
+		w.deploy("waiting", 1, asking("cpu: 3"))
+
+		_, err := w.cloud.StartOutage(w.Context(), "north", time.Hour)
+		require.NoError(t, err)
+		p.await("DrainBlocked")
+		w.pass(time.Minute)
+
+		assert.Equal(t, []int64{1}, p.targets())
+	})
+}
+
+func TestANodeThatStartsAfterAFailedOneStaysWhileTheLogIsBehind(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", upToTen)
+		_, err := w.cloud.StartOutage(w.Context(), "", 16*time.Minute)
+		require.NoError(t, err)
+		w.deploy("web", 1)
+		p.await("NodeDeleted")
+		w.kill("observer")
+
+		w.awaitServing("web", 1)
+		w.pass(time.Minute)
+
+		assert.Len(t, p.events("NodeFailed"), 1)
+		assert.Equal(t, []int64{1}, p.targets())
+	})
+}
+
 func TestOneFailedNodeOfManySendsNoPodElsewhere(t *testing.T) {
 	scenario(t, func(w *world) {
 		first, second := w.ready("a", upToTen), w.ready("b", upToTen)
