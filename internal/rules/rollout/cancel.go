@@ -31,7 +31,8 @@ func (p *planner) cancelDrains() {
 	for _, n := range slices.Backward(usable) {
 		scaledIn, reason := n.Retirement == v1.NodeRetired_SCALE_IN, "the group needs it again"
 		switch {
-		case !p.due(n) && kept < b.target && (scaledIn || !p.Stale(n)):
+		case !p.due(n) && kept < b.target && (!p.Stale(n) || scaledIn && live < b.target):
+			// Beyond the target, the scale-in would take a stale one again.
 			kept++
 		case p.due(n) && scaledIn && live < b.inService-b.maxUnavailable:
 			// It has to go later, but until then the group would be short.

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/rollout"
@@ -297,4 +298,24 @@ func TestATimedOutScaleInKeepsDraining(t *testing.T) {
 	w.schedule()
 	require.Nil(t, w.Halt)
 	require.Len(t, w.Retired(), 1)
+}
+
+func TestAScaleInIsNotCalledOffForANodeThatItWouldTakeAgain(t *testing.T) {
+	w := running(t, 4, &strategy{MaxSurge: count(2)})
+	w.MoveTo(2)
+	w.schedule()
+	fresh := w.Requested()
+	w.Boot(fresh...)
+	w.Record(fresh[0].Name, &v1.MaintenanceRequested{StartAt: timestamppb.New(w.Now.Add(time.Hour))})
+	w.Scale(3)
+	w.Record("", &v1.InspectionRequested{}, &v1.InspectionFinished{})
+	events, _ := rollout.Decide(w.Group, w.Now)
+	w.Commit(events...)
+	require.True(t, w.Node(fresh[0].Name).Retired())
+
+	events, _ = rollout.Decide(w.Group, w.Now)
+
+	for _, event := range events {
+		require.Nil(t, event.GetNodeReinstated(), event.GetNode())
+	}
 }
