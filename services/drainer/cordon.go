@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,16 +23,18 @@ func cordonKey(n *group.Node) loop.Key {
 // cordon reports whether the Node is cordoned, and cordons it if not.
 func (d *drain) cordon() (bool, error) {
 	s, n, node := d.step, d.n, d.node
-	if _, running := loop.Recall[struct{}](s, cordonKey(n)); running {
+	last, running := loop.Recall[time.Time](s, cordonKey(n))
+	if running {
 		return false, nil
 	}
+	d.setCordon = last.Done && last.Value.Equal(n.Drain.StartedAt)
 	if node.Spec.Unschedulable && metav1.HasLabel(node.ObjectMeta, corev1.LabelNodeExcludeBalancers) {
 		return true, nil
 	}
 	drained := n.ReliesOnCordon()
 	sameDrain := loop.IfNode(n, func(latest *group.Node) bool { return latest.MustBeEmpty() && latest.ReliesOnCordon() == drained })
-	set := loop.Do(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), sameDrain, func(ctx context.Context) error {
-		return kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
+	set := loop.Await(s, cordonKey(n), fmt.Sprint("set ", node.ResourceVersion, n.Drain.StartedAt, n.Drain.Done), sameDrain, func(ctx context.Context) (time.Time, error) {
+		return n.Drain.StartedAt, kube.EditNode(ctx, d.cluster, node, func(node *corev1.Node) {
 			// A drained node counts as empty for as long as it has its cordon. If it has lost that, it must be drained again
 			// before it gets a new one.
 			if !drained || node.Spec.Unschedulable {

@@ -27,6 +27,8 @@ type drain struct {
 	node *corev1.Node
 	// waived is set once this decision has recorded BudgetsWaived, and gaveUp once it has recorded that a successor failed.
 	waived, gaveUp bool
+	// setCordon is true if this process has cordoned the Node for this drain. Any other cordon may be left only in the cache.
+	setCordon bool
 }
 
 func (t *turn) drainOf(n *group.Node) *drain { return &drain{turn: t, n: n, node: t.nodeOf(n)} }
@@ -121,14 +123,19 @@ func (d *drain) timeOut(remainingPods int, blocker *v1.DrainBlocked) bool {
 	return true
 }
 
-// finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon.
+// finish reads the cluster live, because the caches may lack a pod that was bound just before the cordon, or have a cordon that is gone.
 func (d *drain) finish(rules podRules, note string) {
-	n, optional, scaleIn := d.n, rules.node != nil && d.n.RemovalOptional(), d.scaleInRules()
+	n, setCordon, optional, scaleIn := d.n, d.setCordon, rules.node != nil && d.n.RemovalOptional(), d.scaleInRules()
 	version := fmt.Sprint(n.Drain.StartedAt, n.Hooks.Passed)
 	confirmed := loop.Await(d.step, loop.Key{Action: "confirm the drain", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (podsLeft bool, err error) {
-		if rules.node == nil {
-			if node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity()); node != nil || err != nil {
-				return false, cmp.Or(err, errors.New("the Node has just registered"))
+		if !setCordon {
+			switch node, err := kube.ReadOwn(ctx, d.cluster, n.Name, n.Identity()); {
+			case err != nil:
+				return false, err
+			case node != nil && rules.node == nil:
+				return false, errors.New("the Node has just registered")
+			case node != nil && !node.Spec.Unschedulable:
+				return false, errors.New("the Node has just lost its cordon")
 			}
 		}
 		live, err := d.cluster.ListPods(ctx, n.Name)

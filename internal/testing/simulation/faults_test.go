@@ -126,8 +126,8 @@ func (c *cloud) mayStop(name string) error {
 type network struct {
 	kube.Cluster
 
-	down          atomic.Bool
-	refusesEvents atomic.Bool
+	down                          atomic.Bool
+	refusesEvents, refusesPatches atomic.Bool
 	// podDeletes leaves out the pods that are cleared away after their machine.
 	evictions, refusedEvictions, podDeletes atomic.Int64
 	schedulingWatches                       atomic.Int64
@@ -152,7 +152,7 @@ func (n *network) GetNode(ctx context.Context, name string) (*corev1.Node, error
 }
 
 func (n *network) PatchNode(ctx context.Context, before, after *corev1.Node) error {
-	if n.down.Load() {
+	if n.down.Load() || n.refusesPatches.Load() {
 		return errDown
 	}
 	return n.Cluster.PatchNode(ctx, before, after)

@@ -60,3 +60,21 @@ func TestALaggingDrainerEvictsNothingFromANodeWhoseDrainWasCalledOff(t *testing.
 		assert.Zero(s, s.network.evictions.Load(), "a pod is evicted")
 	})
 }
+
+func TestADrainDoesntEndOnACordonThatOnlyTheCacheStillHas(t *testing.T) {
+	beside(t, "drainer", 0, time.Minute, func(s *simulation) {
+		web := s.quiet("fixed_node_count: 1")
+		require.NoError(s, kube.EditNode(s.Context(), s.cluster, web.nodes()[0], func(node *corev1.Node) {
+			node.Spec.Unschedulable, node.Labels[corev1.LabelNodeExcludeBalancers] = true, "true"
+		}))
+		s.pass(s.slack)
+		s.kill("drainer")
+		s.kill("provisioner")
+		require.NoError(s, kube.EditNode(s.Context(), s.cluster, web.nodes()[0], func(node *corev1.Node) { node.Spec.Unschedulable = false }))
+
+		web.apply("fixed_node_count: 0")
+		web.await("NodeDrained")
+
+		assert.True(s, web.nodes()[0].Spec.Unschedulable, "the node is called drained while it takes pods")
+	})
+}

@@ -51,7 +51,7 @@ func TestTwoStallsOfOneNodeDoNotTakeTurnsInTheLog(t *testing.T) {
 		w.cloud.refusesToStop.Store(true)
 		web.maintain(web.nodeNames()[0])
 		web.await("NodeStalled")
-		w.network.down.Store(true)
+		w.network.refusesPatches.Store(true)
 		web.roll()
 		w.pass(5 * time.Minute)
 		assert.Len(w, web.events("NodeStalled"), 3, "one node's restart and deletion, and the other's taint")
