@@ -100,17 +100,21 @@ func (s *clusterState) modelNode(g *group.Group, n *group.Node, object *corev1.N
 	}
 	if seen := s.setups[n.Name]; seen != nil && seen.cordoned && !node.Starting && node.Object.Spec.Unschedulable {
 		// With the taint alone it counts as a spare. Another would be cordoned too, and so on without end.
-		tainted := *object
-		tainted.Spec.Unschedulable, tainted.Spec.Taints = false, append(slices.Clip(object.Spec.Taints), cordonTaint)
-		node.Object = &tainted
+		node.Object = withTaint(object, cordonTaint)
+		node.Object.Spec.Unschedulable = false
 	}
 	if kube.ReadyCondition(object).Status != corev1.ConditionTrue && !node.Starting {
 		// Kubernetes' own taint may be yet to come.
-		tainted := *object
-		tainted.Spec.Taints = append(slices.Clip(object.Spec.Taints), notReadyTaint)
-		node.Object = &tainted
+		node.Object = withTaint(object, notReadyTaint)
 	}
 	return node
+}
+
+// withTaint returns a shallow copy, since the Node is the cache's.
+func withTaint(node *corev1.Node, taint corev1.Taint) *corev1.Node {
+	tainted := *node
+	tainted.Spec.Taints = append(slices.Clip(node.Spec.Taints), taint)
+	return &tainted
 }
 
 // makeLikeTemplate takes a node that is being set up to become what the template says. Whatever it shows meanwhile, a pod that

@@ -32,6 +32,8 @@ type sample struct {
 	member *group.Node
 }
 
+func byAge(a, b sample) int { return group.ByAge(a.member, b.member) }
+
 // samples returns the group's newest ready nodes that match, oldest first.
 func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
 	for _, n := range g.Nodes {

@@ -128,7 +128,7 @@ func (s *clusterState) judgeEmptyNodes(p *plan, w *waitingPods, t *trial, o *out
 	if len(t.empty) == 0 {
 		return false
 	}
-	g, first := t.group, slices.MinFunc(t.empty, func(a, b sample) int { return group.ByAge(a.member, b.member) })
+	g, first := t.group, slices.MinFunc(t.empty, byAge)
 	// A steady stream of pods and nodes must not put the verdict off for ever.
 	since := w.emptySince.Add(g.Strategy.StartupTimeout)
 	if !w.early {
@@ -153,7 +153,7 @@ func (s *clusterState) judgeMisses(p *plan, w *waitingPods, t *trial, o *outlook
 	if len(t.busy) < mostMisses || !o.growing.Has(t.group.Name) {
 		return false
 	}
-	slices.SortFunc(t.busy, func(a, b sample) int { return group.ByAge(a.member, b.member) })
+	slices.SortFunc(t.busy, byAge)
 	var misses int
 	var lastJoined time.Time
 	for _, x := range t.busy {
@@ -194,7 +194,7 @@ func (s *clusterState) judgeRoom(p *plan, w *waitingPods, o *outlook) bool {
 		if len(t.busy) == 0 || len(t.empty) > 0 {
 			continue
 		}
-		newest := slices.MaxFunc(t.busy, func(a, b sample) int { return group.ByAge(a.member, b.member) })
+		newest := slices.MaxFunc(t.busy, byAge)
 		if !s.runsLike(newest.Name, w.pods[0], w.signature) && !newest.member.RequestedAt.Before(t.Last) && !s.starting(t.group, newest.member, newest.Node) {
 			s.backOff(p, w, t, newest.Name, silent || !slices.Contains(o.existing, newest.Name))
 		}
