@@ -111,6 +111,10 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 	c.allPositive(field+".drain", cluster.GetDrain())
 	c.Duration(field+".autoscaler.scheduler_timeout", cluster.GetAutoscaler().GetSchedulerTimeout(), time.Nanosecond)
 	c.Duration(field+".autoscaler.booking_time", cluster.GetAutoscaler().GetBookingTime(), time.Nanosecond)
+	c.Duration(field+".autoscaler.batch_time", cluster.GetAutoscaler().GetBatchTime(), 0)
+	if percent := cluster.GetAutoscaler().GetMinSavingPercent(); percent < 0 || percent > 100 {
+		c.Add(field+".autoscaler.min_saving_percent", "%d is out of range; use 0 to 100", percent)
+	}
 	c.allPositive(field+".machines", cluster.GetMachines())
 	c.allPositive(field+".repair", cluster.GetRepair())
 	if percent := cluster.GetRepair().GetBrakePercent(); percent > 100 {

@@ -28,11 +28,19 @@ var reservedLabels = map[string]string{
 	corev1.LabelTopologyZone:       "Drover sets it for each group; move it to the group's spec.zone or template.system_labels",
 }
 
+// highestPrice is beyond any currency's, and keeps sums exact enough.
+const highestPrice = 1e9
+
 func (c *checker) preset(field string, preset *v1.Preset) {
 	c.Name(field+".name", preset.GetName(), check.LabelValue)
 	c.atLeast(field+".vcpus", preset.GetVcpus(), 1)
 	c.atLeast(field+".memory_gibibytes", preset.GetMemoryGibibytes(), 1)
 	c.atLeast(field+".gpus", preset.GetGpus(), 0)
+	for name, price := range map[string]float64{"price_per_hour": preset.GetPricePerHour(), "preemptible_price_per_hour": preset.GetPreemptiblePricePerHour()} {
+		if price < 0 || price > highestPrice {
+			c.Add(field+"."+name, "%g is out of range; use 0 to %g", price, highestPrice)
+		}
+	}
 	c.architecture(field+".architecture", catalog.Architecture(preset))
 	for path, key := range sortedKeys(field+".labels", preset.GetLabels()) {
 		c.presetLabel(path, key, preset.GetLabels()[key])

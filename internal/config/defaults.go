@@ -35,6 +35,8 @@ var clusterDefaults = &configv1.Cluster{
 		PriorityCutoff:   new(int32(-10)),
 		SchedulerTimeout: durationpb.New(2 * time.Minute),
 		BookingTime:      durationpb.New(10 * time.Minute),
+		BatchTime:        durationpb.New(time.Second),
+		MinSavingPercent: new(int32(10)),
 	},
 	Machines: &configv1.Machines{
 		PollInterval:   durationpb.New(30 * time.Second),

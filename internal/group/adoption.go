@@ -104,8 +104,15 @@ func (g *Group) surge() int {
 func (d *Draft) undoForAdoptedNodes(to int64) {
 	if failed := d.Current().Number; d.RevisionFailed() && d.Revision(to) != nil {
 		for _, n := range d.Select(func(n *Node) bool { return n.Adopted() && n.Revision == failed }) {
-			d.edit(n, func(n *Node) { n.Revision = to })
+			d.edit(n, func(n *Node) { n.moveTo(d.Revision(to).Revision) })
 		}
+	}
+}
+
+// moveTo has an adopted node count as one of another revision.
+func (n *Node) moveTo(r *v1.Revision) {
+	if n.Revision = r.GetNumber(); TypeIndex(r, n.Offering) < 0 {
+		n.Offering = FirstOffering(r).In(n.Offering.Zone)
 	}
 }
 
@@ -116,7 +123,8 @@ func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
 	// It has served, so it has the protection of the budget and the brake from the start.
 	d.put(&Node{
 		Name: name, Revision: e.GetRevision(), Metadata: noMetadata, RequestedAt: e.GetJoinedAt().AsTime(),
-		Origin: Unidentified, AdoptedIdentity: e.GetIdentity(), KubeletVersion: e.GetKubeletVersion(), Unconfirmed: !d.OnHold(),
+		Offering: offeringOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
+		Origin:   Unidentified, AdoptedIdentity: e.GetIdentity(), KubeletVersion: e.GetKubeletVersion(), Unconfirmed: !d.OnHold(),
 		Machine: MachineRunning, CreatedAt: d.now, TokenRemoved: true, Joined: true, EverAvailable: true,
 		NotReadyReason: "the observer has not looked at it since its adoption",
 	})
@@ -158,7 +166,7 @@ func (d *Draft) followAdoption(event *v1.Event) {
 	// Until the adoption is confirmed, a change of the template corrects a mistake, and must not outdate the adopted nodes.
 	current := d.Current().Number
 	for _, n := range d.Select(func(n *Node) bool { return n.Unconfirmed && n.Revision != current }) {
-		d.edit(n, func(n *Node) { n.Revision = current })
+		d.edit(n, func(n *Node) { n.moveTo(d.Current().Revision) })
 	}
 	if d.Adoption.Matching || d.OnHold() {
 		return

@@ -12,6 +12,8 @@ import (
 // Scaling is what the autoscaler has decided for a group.
 type Scaling struct {
 	Target int
+	// ScheduledMinimum is that of the schedules which apply, or 0.
+	ScheduledMinimum int
 	// Changes counts the changes of Target, so that a plan can tell whether it was made on the present one.
 	Changes uint64
 	// OutOfStock is the last change that lowered the target because the provider had no machines, and OutOfStockAt its time.
@@ -35,7 +37,20 @@ func (g *Group) Autoscaled() bool {
 // ScalesIn reports whether the autoscaler may remove a node now.
 func (g *Group) ScalesIn() bool {
 	a := g.Spec.GetAutoscaling()
-	return g.Autoscaled() && a.GetMode() == v1.NodeGroupAutoscalingSpec_ON && int64(g.Target()) > a.GetMinNodeCount()
+	return g.Autoscaled() && a.GetMode() == v1.NodeGroupAutoscalingSpec_ON && g.Target() > g.MinNodeCount()
+}
+
+// MinNodeCount returns the least target now, which a schedule may have raised.
+func (g *Group) MinNodeCount() int {
+	if a := g.Spec.GetAutoscaling(); a != nil {
+		return min(max(int(a.GetMinNodeCount()), g.Scaling.ScheduledMinimum), g.MaxNodeCount())
+	}
+	return int(g.Spec.GetFixedNodeCount())
+}
+
+// MaxNodeCount returns the greatest target.
+func (g *Group) MaxNodeCount() int {
+	return int(g.Spec.GetAutoscaling().GetMaxNodeCount() + g.Spec.GetFixedNodeCount())
 }
 
 // StaysBecause returns why the autoscaler keeps a node that is little used, or "".
@@ -72,7 +87,7 @@ func (g *Group) OutOfStockUntil() time.Time {
 	if g.Scaling.OutOfStock == nil {
 		return time.Time{}
 	}
-	return g.Scaling.OutOfStockAt.Add(OrDefault(g.Spec.GetAutoscaling().GetOutOfStockDelay(), 5*time.Minute))
+	return g.Scaling.OutOfStockAt.Add(g.OutOfStockDelay())
 }
 
 // InitialTarget returns the size that a group is created with.
@@ -88,7 +103,7 @@ func clamp(size int, a *v1.NodeGroupAutoscalingSpec) int {
 }
 
 func (d *Draft) setTarget(size int) {
-	d.Scaling.Target = clamp(size, d.Spec.GetAutoscaling())
+	d.Scaling.Target = clamp(max(size, d.Scaling.ScheduledMinimum), d.Spec.GetAutoscaling())
 	d.Scaling.Changes++
 	d.PeakTarget = max(d.PeakTarget, d.Target())
 }
@@ -98,23 +113,21 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 	switch {
 	case !d.Autoscaled():
 		return errors.New("the group is not autoscaled")
-	case from != d.Target() || to == from || to != clamp(to, d.Spec.GetAutoscaling()):
+	case from != d.Target() || to == from || to < d.MinNodeCount() || to > d.MaxNodeCount():
 		return errors.New("the change does not start from the target, or does not end between min and max")
 	case len(e.GetNodes()) > 0 && len(e.GetNodes()) != from-to:
 		return errors.New("the target does not drop by the number of nodes that are named")
 	}
-	for _, name := range e.GetNodes() {
-		n := d.Node(name)
-		if n == nil || !n.Active() || n.Unneeded {
-			return errors.New(name + " is not a node that the group keeps")
-		}
-		d.edit(n, func(n *Node) {
-			n.Unneeded, n.Findings.Empty, n.StaysBecause = true, slices.Contains(e.GetEmptyNodes(), name), ""
-		})
+	if err := d.markUnneeded(e.GetNodes(), e.GetEmptyNodes()); err != nil {
+		return err
 	}
+	d.addOrderedVacancies(e.GetOfferings())
 	switch e.GetReason() {
 	case v1.TargetChanged_OUT_OF_STOCK:
-		d.Scaling.OutOfStock, d.Scaling.OutOfStockAt = e, d.now
+		// Of a mixed group, only the offerings with a shortage are passed over.
+		if d.Scaling.OutOfStockAt = d.now; !d.Mixed() {
+			d.Scaling.OutOfStock = e
+		}
 	case v1.TargetChanged_NODES_FAILING:
 		d.Scaling.FailingAt = d.now
 	case v1.TargetChanged_PROVISIONING_REQUEST:
@@ -125,6 +138,24 @@ func (d *Draft) targetChanged(e *v1.TargetChanged) error {
 	d.setTarget(to)
 	d.Reconciling = true
 	return nil
+}
+
+func (d *Draft) markUnneeded(names, empty []string) error {
+	for _, name := range names {
+		n := d.Node(name)
+		if n == nil || !n.Active() || n.Unneeded {
+			return errors.New(name + " is not a node that the group keeps")
+		}
+		d.edit(n, func(n *Node) { n.Unneeded, n.Findings.Empty, n.StaysBecause = true, slices.Contains(empty, name), "" })
+	}
+	return nil
+}
+
+func (d *Draft) minimumChanged(minimum int) {
+	before := d.Target()
+	d.Scaling.ScheduledMinimum = minimum
+	d.setTarget(before)
+	d.Surplus, d.Reconciling = max(0, d.Surplus+before-d.Target()), d.Reconciling || d.Target() != before
 }
 
 // keepUnneededNodes cancels the autoscaler's pending removals, because a user has taken over the group's size.
@@ -139,6 +170,12 @@ func (d *Draft) capacityMeasured(e *v1.CapacityMeasured) error {
 	if revision == nil {
 		return errors.New("the group has no such revision")
 	}
-	revision.Allocatable, revision.Traits = e.GetAllocatable(), e.GetTraits()
+	o := offeringOrFirst(revision.Revision, e.GetOffering())
+	capacities := append(without(revision.Capacities, func(c Capacity) bool { return c.Offering == o }), Capacity{o, e.GetAllocatable(), e.GetTraits()})
+	for i, r := range d.Revisions {
+		if FamilyOf(r.Revision) == FamilyOf(revision.Revision) {
+			d.Revisions[i].Capacities = capacities
+		}
+	}
 	return nil
 }

@@ -42,8 +42,27 @@ func FromCheckpoint(saved *checkpointv1.Group) (g *Group, err error) {
 		n.Metadata = table[saved.GetNodes()[i].GetMetadataIndex()]
 	}
 	g.Metadata, g.Strategy = table[0], StrategyOf(g.Spec)
-	g.Window, err = windowOf(g.Spec)
+	addOfferings(g, saved)
+	err = g.parseTimes()
 	return g.WithNodes(g.Nodes), err
+}
+
+// addOfferings completes a state that was saved when each revision had only one offering, and nothing named it.
+func addOfferings(g *Group, saved *checkpointv1.Group) {
+	for i, r := range saved.GetRevisions() {
+		if len(r.GetAllocatable()) > 0 || r.GetTraits() != nil {
+			g.Revisions[i].Capacities = []Capacity{{FirstOffering(r.GetRevision()), r.GetAllocatable(), r.GetTraits()}}
+		}
+	}
+	for _, n := range g.Nodes {
+		if r := g.Revision(n.Revision); r != nil && n.Offering == (Offering{}) {
+			n.Offering = FirstOffering(r.Revision)
+		}
+	}
+	if i := slices.IndexFunc(g.Nodes, (*Node).AwaitsMachine); i >= 0 && saved.GetBackoff() != nil {
+		g.Backoffs = []Backoff{convert[Backoff](saved.GetBackoff())}
+		g.Backoffs[0].Offering = g.Nodes[i].Offering
+	}
 }
 
 // convert copies between a type of this package and its message, in either direction, by the names of their fields.

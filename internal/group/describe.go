@@ -43,10 +43,14 @@ func describe(payload proto.Message) string {
 	case *v1.ClusterAccepted:
 		return describeAcceptance(e)
 	case *v1.NodeRequested:
-		if e.GetReason() == v1.NodeRequested_SURGE {
-			return fmt.Sprintf("requested at revision %d, to take over from a node that still serves", e.GetRevision())
+		return describeRequest(e)
+	case *v1.NodeExpired:
+		return "has reached its share of maintenance.max_node_age"
+	case *v1.MinimumChanged:
+		if e.GetMinNodeCount() == 0 {
+			return "no schedule raises the minimum any more"
 		}
-		return fmt.Sprintf("requested at revision %d, because the group is below its target", e.GetRevision())
+		return "a schedule sets the minimum to " + Plural(e.GetMinNodeCount(), "node")
 	case *v1.NodeOutdated:
 		return fmt.Sprintf("is at revision %d, and the group wants %d", e.GetRevision(), e.GetWantedRevision())
 	case *v1.NodeKept:
@@ -210,6 +214,18 @@ func describe(payload proto.Message) string {
 		return describePending(e.GetPods())
 	case *v1.ProvisioningEnded:
 		return describeProvisioning(e)
+	case *v1.SwapStarted:
+		return "the autoscaler swaps " + DescribeSwap(e)
+	case *v1.SwapConfirmed:
+		if len(e.GetWaves()) > 0 {
+			return "the swap's pods have room if the largest go first, so its old nodes are unneeded"
+		}
+		return "the swap's pods have room, so its old nodes are unneeded"
+	case *v1.SwapEnded:
+		if e.GetFailure() == "" {
+			return "the swap is done"
+		}
+		return "the swap is given up, because " + e.GetFailure()
 
 	case *v1.NodeGroupRestored:
 		return describeHold(e)

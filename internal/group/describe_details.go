@@ -20,6 +20,25 @@ var retirementReasons = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_WITHDRAWN:       "a different machine is wanted now",
 	v1.NodeRetired_REPAIR:          "it is due for repair",
 	v1.NodeRetired_MAINTENANCE:     "its host is to be maintained",
+	v1.NodeRetired_EXPIRED:         "it has reached its maximum age",
+}
+
+func describeRequest(e *v1.NodeRequested) string {
+	text := fmt.Sprintf("requested at revision %d", e.GetRevision())
+	if e.GetOffering() != nil {
+		text += " as " + OfferingOf(e.GetOffering()).String()
+	}
+	switch {
+	case e.GetReason() == v1.NodeRequested_SWAP:
+		text += ", for a swap"
+	case e.GetReplaces() != "":
+		text += ", to take over from " + e.GetReplaces()
+	case e.GetReason() == v1.NodeRequested_SURGE:
+		text += ", to take over from a node that still serves"
+	default:
+		text += ", because the group is below its target"
+	}
+	return Join(text, "; ", e.GetChoice())
 }
 
 func describeUpdate(e *v1.NodeGroupUpdated) string {
@@ -163,7 +182,14 @@ func describeTarget(e *v1.TargetChanged) string {
 		text += " for ProvisioningRequest " + e.GetRequest()
 	case v1.TargetChanged_NODES_FAILING:
 		text += " because new nodes fail, and no pod waits for them"
+	case v1.TargetChanged_OVER_LIMITS:
+		text += " to stay within autoscaling.limits"
 	}
+	var added []string
+	for _, o := range e.GetOfferings() {
+		added = append(added, fmt.Sprintf("%d of %s", o.GetCount(), OfferingOf(o.GetOffering())))
+	}
+	text = Join(Join(text, ", with ", SomeOf(added, len(added), shownNames)), ", which ", DescribeSaving(e.GetSaving()))
 	if e.GetDetail() != "" {
 		text += " (" + e.GetDetail() + ")"
 	}
@@ -189,6 +215,9 @@ func describeCapacity(e *v1.CapacityMeasured) string {
 	text := fmt.Sprintf("a node of revision %d offers %s cpu and %s of memory", e.GetRevision(), offers["cpu"], offers["memory"])
 	if len(offers) == 0 {
 		text = fmt.Sprintf("no node of revision %d has finished its setup", e.GetRevision())
+	}
+	if e.GetOffering() != nil {
+		text = OfferingOf(e.GetOffering()).String() + ": " + text
 	}
 	text = Join(text, ", and comes with ", List(has, "and"))
 	if unfinished := traits.GetUnfinished(); unfinished != nil {

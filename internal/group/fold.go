@@ -114,11 +114,10 @@ func (d *Draft) Finish() *Group {
 		d.Running = d.Count((*Node).Serving) >= d.Target()-d.WantedSpares()
 	}
 	if d.Surplus > 0 {
-		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Active)-d.Target()))
+		d.Surplus = min(d.Surplus, max(0, d.Count((*Node).Active)-d.Wanted()))
 	}
-	if d.Backoff != nil && !d.Any((*Node).AwaitsMachine) {
-		d.Backoff = nil
-	}
+	d.dropIdleBackoffs()
+	d.trimVacancies()
 	g := d.Group
 	return &g
 }

@@ -2,14 +2,12 @@ package group
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/code"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/group/window"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -38,6 +36,7 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		return d.updated(e)
 	case *v1.DeletionRequested:
 		d.Deletion, d.Halt, d.Paused, d.Frozen, d.Images.Offered, d.Watch = e, nil, false, false, nil, WorkloadWatch{}
+		d.Swap = nil
 		d.keepUnneededNodes()
 		d.startOperation(e, nil)
 	case *v1.RolloutPaused:
@@ -102,12 +101,20 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		d.Scaling.Pending = e
 	case *v1.ProvisioningEnded:
 		return d.provisioningEnded(e)
+	case *v1.SwapStarted:
+		return d.swapStarted(e)
+	case *v1.SwapConfirmed:
+		return d.swapConfirmed(e)
+	case *v1.SwapEnded:
+		return d.swapEnded(e)
+	case *v1.MinimumChanged:
+		d.minimumChanged(int(e.GetMinNodeCount()))
 	case *v1.WindowClosed:
 		d.WindowOpensAt = e.GetOpensAt().AsTime()
 	case *v1.WindowOpened:
 		d.WindowOpensAt = time.Time{}
 	case *v1.ImageOffered:
-		d.Images.Offered = e.GetImage()
+		d.Images.Offered, d.Images.OfferedAlternatives = e.GetImage(), e.GetAlternatives()
 	case *v1.ImageAdopted:
 		return d.imageAdopted(e)
 	case *v1.TenancyEnforced:
@@ -132,13 +139,17 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
 		d.liftHalt(e.GetRevision() == nil)
 	}
+	if d.Swap.Unconfirmed() {
+		d.dropSwap()
+	}
 	target := d.Target()
 	d.followTimeouts(e.GetSpec())
 	if err := d.setSpec(e.GetLabels(), e.GetSpec(), target); err != nil {
 		return err
 	}
 	d.Surplus = max(0, d.Surplus+target-d.Target())
-	d.Backoff, d.Inspection.At = nil, time.Time{}
+	d.Backoffs, d.FailedSwaps, d.Inspection.At = nil, FailedSwaps{}, time.Time{}
+	d.Shortages = without(d.Shortages, func(s Shortage) bool { return !s.ofStart() })
 	// Workloads are judged anew after such a change, which may well be what leaves them short.
 	if e.GetRevision() != nil || d.Target() < target || !d.Strategy.ChecksWorkloads {
 		d.Watch = WorkloadWatch{}
@@ -157,13 +168,20 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 // setSpec keeps the present size, if the spec leaves that to the autoscaler.
 func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size int) (err error) {
 	d.followSelector(spec)
+	d.followMaxAge(spec)
+	if d.Spec.GetAutoscaling() != nil && spec.GetAutoscaling() == nil {
+		d.Swap = nil
+		d.keepUnneededNodes()
+	}
 	d.Labels, d.Spec = labels, spec
 	d.Strategy = StrategyOf(spec)
 	d.Metadata = metadataOf(spec.GetTemplate(), d.Metadata)
-	d.Window, err = windowOf(spec)
+	err = d.parseTimes()
+	if err == nil {
+		d.Scaling.ScheduledMinimum = d.ScheduledMinimum(&Deadlines{Now: d.now})
+	}
 	d.setTarget(size)
 	if spec.GetAutoscaling() == nil {
-		d.keepUnneededNodes()
 		d.Scaling.Trials, d.Scaling.Pending, d.Scaling.Orders = nil, nil, nil
 	}
 	if !d.TakesNewImages() {
@@ -174,13 +192,6 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 	return err
 }
 
-func windowOf(spec *v1.NodeGroupSpec) (w *window.Window, err error) {
-	w = window.Parse(spec.GetMaintenance().GetWindow(), func(field, format string, args ...any) {
-		err = fmt.Errorf("maintenance.window.%s: %s", field, fmt.Sprintf(format, args...))
-	})
-	return w, err
-}
-
 func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	current := Revision{Revision: revision, AppliedAt: d.now, AppliedBy: Author(d.commit), Change: change}
 	if d.RollingOut {
@@ -188,12 +199,28 @@ func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
 		current.Proven, current.HadAdopted = earlier.Proven, earlier.HadAdopted
-		current.Allocatable, current.Traits = earlier.Allocatable, earlier.Traits
 	}
+	for _, earlier := range d.Revisions {
+		if FamilyOf(earlier.Revision) == FamilyOf(revision) {
+			// Only added offerings can't spoil what has worked.
+			current.Proven = current.Proven || earlier.Proven && offersAll(revision, earlier.Revision)
+			current.Capacities = earlier.Capacities
+		}
+	}
+	current.Proven = current.Proven || d.Any(func(n *Node) bool {
+		return n.EverAvailable && !n.Adopted() && n.Revision != current.Number && d.Makes(revision, n)
+	})
+	d.Shortages = without(d.Shortages, func(s Shortage) bool {
+		return !Offers(revision, s.Offering) || FamilyOf(d.Current().Revision) != FamilyOf(revision)
+	})
 	d.Revisions = slices.DeleteFunc(d.Revisions, func(r Revision) bool { return r.Number == current.Number })
 	d.Revisions = append(d.Revisions, current)
 	d.RollingOut, d.IgnoresWindow, d.Images.Offered = true, false, nil
 	d.forgetOldRevisions()
+}
+
+func offersAll(r, other *v1.Revision) bool {
+	return !slices.ContainsFunc(Offerings(other), func(o Offering) bool { return !Offers(r, o) })
 }
 
 func (d *Draft) forgetOldRevisions() {
@@ -252,7 +279,7 @@ func (d *Draft) halted(halt *v1.Halt) error {
 
 func (d *Draft) stopReconciling() {
 	d.Reconciling, d.Surplus, d.PeakTarget = false, 0, d.Target()
-	for _, n := range d.Select(func(n *Node) bool { return n.StandsIn }) {
-		d.edit(n, func(n *Node) { n.StandsIn = false })
+	for _, n := range d.Select(func(n *Node) bool { return n.StandsIn || n.ForSwap || n.Successor != "" && d.SuccessorOf(n) == nil }) {
+		d.edit(n, func(n *Node) { n.StandsIn, n.ForSwap, n.Successor = false, false, "" })
 	}
 }

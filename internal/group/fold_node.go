@@ -18,10 +18,7 @@ func (d *Draft) applyToNode(name string, payload proto.Message) error {
 		if n != nil || d.Revision(e.GetRevision()) == nil {
 			return errors.New("the node exists, or its revision does not")
 		}
-		hooks := Hooks{BeforeReady: d.NextHook(&Node{}, v1.Hook_BEFORE_READY) != nil}
-		standsIn := e.GetReason() == v1.NodeRequested_SURGE || d.Any(d.Stale)
-		d.put(&Node{Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: d.now, Hooks: hooks, StandsIn: standsIn})
-		d.Reconciling = true
+		d.nodeRequested(name, e)
 		return nil
 	}
 	switch e := payload.(type) {
@@ -86,11 +83,9 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.NodeReinstated:
 		d.reinstated(n)
 	case *v1.RemovalCalledOff:
-		if n.Retired() {
-			n.cancelDrain()
-		}
-		n.Retirement, n.Unneeded, n.Findings.Empty = v1.NodeRetired_REASON_UNSPECIFIED, false, false
-		d.setTarget(d.Target() + 1)
+		d.removalCalledOff(n, e.GetReason())
+	case *v1.NodeExpired:
+		n.Expired, d.Inspection.At = true, time.Time{}
 	case *v1.RemovalBlocked:
 		n.StaysBecause = e.GetReason()
 	case *v1.RestartRequested:
@@ -116,7 +111,8 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 
 	case *v1.MachineCreated:
 		n.Machine, n.ProviderID, n.CreatedAt, n.Stall = MachineRunning, e.GetProviderId(), d.now, ""
-		n.JoinWarning, d.Backoff, d.HasHistory = e.GetJoinWarning(), nil, true
+		n.JoinWarning, d.HasHistory = e.GetJoinWarning(), true
+		d.offeringCreated(n.Offering)
 	case *v1.JoinFailureSeen:
 		n.JoinFailure = e.GetOutput()
 	case *v1.MachineIdentified:
@@ -163,13 +159,15 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		}
 		n.Ready, n.NotReadyReason = false, e.GetReason()
 	case *v1.NodeAvailable:
-		n.EverAvailable, d.Scaling.FailingAt = true, time.Time{}
+		n.EverAvailable, n.Tie, d.Scaling.FailingAt = true, v1.NodeRequested_TIE_UNSPECIFIED, time.Time{}
+		d.offeringStarted(n.Offering)
 		revision := d.Revision(n.Revision)
 		revision.Proven, revision.LeftFailing = true, false
 		revision.Failures = Failures{Invalid: revision.Failures.Invalid, Last: revision.Failures.Last}
 	case *v1.NodeFailed:
 		n.Failure, d.Inspection.At = cmp.Or(e.GetReason(), "it failed to start"), time.Time{}
 		d.countFailure(n, n.Failure)
+		d.noteShortage(n, NodesFail, n.Failure)
 	case *v1.NodeUnhealthy, *v1.NodeHealthy, *v1.RepairDue, *v1.RepairBraked, *v1.BrakeLifted:
 		d.changeHealth(n, e)
 	case *v1.NodeRestarted:
@@ -265,6 +263,7 @@ func (n *Node) cancelDrain() {
 }
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
+	d.vacate(n, reason)
 	// An earlier drain doesn't count for the retirement, because pods that tolerate the cordon may have arrived since.
 	n.Spare, n.Hooks = false, Hooks{}
 	n.cancelDrain()
@@ -276,6 +275,7 @@ func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 }
 
 func (d *Draft) reinstated(n *Node) {
+	d.fillVacancy(func(v Vacancy) bool { return v.Node == n.Name })
 	protected := d.DrainForbidden(n)
 	if protected && n.Retirement == v1.NodeRetired_SCALE_IN && !n.RemovalRequested && !n.Excess {
 		// Another node has to go in its place.
@@ -293,30 +293,10 @@ func (d *Draft) reinstated(n *Node) {
 	}
 }
 
-func (d *Draft) machineFailed(n *Node, e *v1.MachineFailed) {
-	n.CreateFailures++
-	if e.GetClass() == v1.MachineFailed_PASSING && !e.GetUnasked() {
-		n.CreateUnknownAt = d.now
-	}
-	if e.GetClass() == v1.MachineFailed_INVALID {
-		n.Failure = "the provider calls its machine invalid: " + e.GetMessage()
-		d.countFailure(n, e.GetMessage())
-		d.Revision(n.Revision).Failures.Invalid = true
-		return
-	}
-	next := Backoff{Class: e.GetClass(), Message: e.GetMessage(), RetryAt: e.GetRetryAt().AsTime(), Rounds: 1}
-	if d.Backoff != nil {
-		next.Rounds = d.Backoff.Rounds
-		if next.RetryAt.After(d.Backoff.RetryAt) {
-			next.Rounds++
-		}
-	}
-	d.Backoff = &next
-}
-
 func (d *Draft) machineLost(n *Node, e *v1.MachineLost) {
 	if n.Starting() && !e.GetPreempted() {
 		d.countFailure(n, describe(e))
+		d.noteShortage(n, NodesFail, describe(e))
 	}
 	n.Machine, n.Ready, n.Preempted, n.Health, n.Missing = MachineGone, false, e.GetPreempted(), Health{}, nil
 	if e.GetStopped() {
@@ -331,13 +311,4 @@ func (d *Draft) countFailure(n *Node, reason string) {
 	}
 	failures.Count++
 	failures.LastAt, failures.Last = d.now, reason
-}
-
-// retryAtOnce cuts a backoff short, because a deleted machine frees quota and capacity.
-func (d *Draft) retryAtOnce() {
-	if d.Backoff != nil {
-		shortened := *d.Backoff
-		shortened.RetryAt = d.now
-		d.Backoff = &shortened
-	}
 }

@@ -4,6 +4,7 @@
 package group
 
 import (
+	"slices"
 	"time"
 
 	"github.com/drover-project/drover/internal/group/window"
@@ -30,6 +31,8 @@ type Group struct {
 	Metadata   *Metadata `checkpoint:"derived"`
 	Thresholds *v1.RolloutThresholds
 	Window     *window.Window `checkpoint:"derived"`
+	// Schedules has the times of each of autoscaling.schedules.
+	Schedules []*window.Window `checkpoint:"derived"`
 
 	// Revisions are in the order in which they were last current.
 	Revisions []Revision
@@ -61,10 +64,14 @@ type Group struct {
 	PeakTarget int
 	// Surplus is how many nodes a scale-in has yet to retire. Without it, they would look like a rollout's surge.
 	Surplus int
-	// Backoff is set while the provider refuses the group's machines.
-	Backoff *Backoff
+	// Backoffs has the offerings whose machines the provider refuses now, and Shortages those that failed when last tried.
+	Backoffs  []Backoff
+	Shortages []Shortage
+	Vacancies []Vacancy
 
-	Scaling Scaling
+	Scaling     Scaling
+	Swap        *Swap
+	FailedSwaps FailedSwaps
 
 	Inspection Inspection
 	Watch      WorkloadWatch
@@ -109,10 +116,23 @@ type Revision struct {
 	// HurtWorkloads is set if its rollout halted, or was given up, while the workloads that it had moved were failing.
 	HurtWorkloads bool
 	Failures      Failures
-	// Allocatable is what one of its Nodes was seen to offer, if the group is autoscaled.
+	// Capacities has what the autoscaler has learnt of the offerings of the revision's family.
+	Capacities []Capacity
+}
+
+// Capacity is what the Nodes of one offering were seen to offer, and what else they have in common. Traits may be nil.
+type Capacity struct {
+	Offering    Offering
 	Allocatable map[string]string
-	// Traits are what else its Nodes were seen to have in common, or nil.
-	Traits *v1.NodeTraits
+	Traits      *v1.NodeTraits
+}
+
+// CapacityOf returns what was learnt of the offering, which may be nothing.
+func (r *Revision) CapacityOf(o Offering) Capacity {
+	if i := slices.IndexFunc(r.Capacities, func(c Capacity) bool { return c.Offering == o }); i >= 0 {
+		return r.Capacities[i]
+	}
+	return Capacity{Offering: o}
 }
 
 // Failures counts the nodes of a revision that have failed to start since one last became available.
@@ -124,14 +144,6 @@ type Failures struct {
 	Last   string
 	// Invalid is set if the provider called the revision invalid.
 	Invalid bool
-}
-
-// Backoff is a group's pause after the provider failed to create a machine.
-type Backoff struct {
-	Class   v1.MachineFailed_Class
-	Message string
-	RetryAt time.Time
-	Rounds  int
 }
 
 // Stray is a machine that has the group's tags and is not one of its nodes.
@@ -206,15 +218,16 @@ func (g *Group) WantedRevision() int64 {
 	return g.Current().Number
 }
 
-// Outdated reports whether the node is of another revision than the wanted one. A rollback spares adopted nodes,
+// Outdated reports whether the wanted revision would not make the node. A rollback spares adopted nodes,
 // which were not made from the revision that failed.
 func (g *Group) Outdated(n *Node) bool {
-	return n.Revision != g.WantedRevision() && (!n.Adopted() || !g.RollingBack())
+	wanted := g.WantedRevision()
+	return n.Revision != wanted && (!n.Adopted() || !g.RollingBack()) && !g.Makes(g.Revision(wanted).Revision, n)
 }
 
 // Stale reports whether the node is to be replaced, now or when the rollout goes on.
 func (g *Group) Stale(n *Node) bool {
-	return n.ReplacementRequested || g.Outdated(n) || n.MaintenancePending() && g.MaintainsByReplacing(n)
+	return n.ReplacementRequested || g.Outdated(n) || n.MaintenancePending() && g.MaintainsByReplacing(n) || n.Expired && !g.Keeps(n)
 }
 
 // RolloutSuspended reports whether a pause, a freeze, a halt or the window keeps outdated nodes from being replaced.

@@ -34,8 +34,8 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 	}
 	d.Hold, d.Paused, d.HasHistory, d.Reconciling = hold, true, true, true
 	// A halt becomes a pause, because it might roll back nodes that have since been made to work.
-	d.Deletion, d.Halt, d.Backoff, d.Strays, d.Surplus, d.Adoption.Surge = nil, nil, nil, nil, 0, 0
-	d.Inspection, d.Watch, d.Claim = Inspection{}, WorkloadWatch{}, nil
+	d.Deletion, d.Halt, d.Backoffs, d.Strays, d.Surplus, d.Adoption.Surge = nil, nil, nil, nil, 0, 0
+	d.Inspection, d.Watch, d.Claim, d.Swap, d.Vacancies, d.Shortages = Inspection{}, WorkloadWatch{}, nil, nil, nil, nil
 	for i := range d.Revisions {
 		d.Revisions[i].Failures = Failures{}
 	}
@@ -55,7 +55,7 @@ func (d *Draft) restored(e *v1.NodeGroupRestored) {
 // provisioner report the rest again.
 func (n *Node) afterRestore(now time.Time) *Node {
 	kept := &Node{
-		Name: n.Name, Revision: n.Revision, Metadata: n.Metadata, RequestedAt: n.RequestedAt,
+		Name: n.Name, Revision: n.Revision, Offering: n.Offering, Metadata: n.Metadata, RequestedAt: n.RequestedAt,
 		Machine: min(n.Machine, MachineRunning), ProviderID: n.ProviderID, CreatedAt: n.CreatedAt,
 		Origin: n.Origin, AdoptedIdentity: n.AdoptedIdentity, KubeletVersion: n.KubeletVersion, Unconfirmed: n.Unconfirmed,
 		JoinWarning: n.JoinWarning, TokenRemoved: n.TokenRemoved, Joined: n.Joined, EverAvailable: n.EverAvailable, RepairedAt: n.RepairedAt,
@@ -79,6 +79,7 @@ func (d *Draft) adopted(name string, e *v1.MachineAdopted) error {
 	d.put(&Node{
 		Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: e.GetJoinedAt().AsTime(),
 		Machine: MachineRunning, ProviderID: e.GetProviderId(), CreatedAt: d.now,
+		Offering: offeringOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
 	})
 	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
 	return nil

@@ -30,6 +30,7 @@ type Findings struct {
 	LocalVolume               *v1.LocalVolume
 	LocalVolumeCount          int
 	DoNotDisrupt, Held, Empty bool
+	ZonalVolumes              bool
 }
 
 // Valid reports whether the scheduler may choose nodes by the findings.
@@ -39,7 +40,7 @@ func (i Inspection) Valid(now time.Time) bool {
 
 // FindingsOf returns what an event says.
 func FindingsOf(e *v1.NodeInspected) Findings {
-	return Findings{e.GetLocalVolume(), int(e.GetLocalVolumeCount()), e.GetDoNotDisrupt(), e.GetHeld(), e.GetEmpty()}
+	return Findings{e.GetLocalVolume(), int(e.GetLocalVolumeCount()), e.GetDoNotDisrupt(), e.GetHeld(), e.GetEmpty(), e.GetZonalVolumes()}
 }
 
 // Equal compares the volumes by value.
@@ -78,7 +79,7 @@ func (g *Group) DrainForbidden(n *Node) bool {
 
 // wouldGo reports whether the group wants the node gone, or is shrinking and so might choose it.
 func (g *Group) wouldGo(n *Node) bool {
-	return n.Draining() || n.Active() && (g.Stale(n) || g.KeepsBroken(n) || g.Surplus > 0 || g.keepsTooMany())
+	return n.Draining() || n.Active() && (g.Stale(n) || n.Expired || g.KeepsBroken(n) || g.Surplus > 0 || g.keepsTooMany())
 }
 
 // keepsTooMany reports whether the nodes that are kept leave the group above its target, or none to hold back as a spare.
@@ -117,6 +118,9 @@ func describeFindings(e *v1.NodeInspected) string {
 	}
 	if e.GetHeld() {
 		found = append(found, "has a pod that would hold its drain")
+	}
+	if e.GetZonalVolumes() {
+		found = append(found, "has volumes that only its zone can reach")
 	}
 	if e.GetEmpty() {
 		found = append(found, "has no pod to move")

@@ -12,6 +12,8 @@ import (
 type Images struct {
 	// Offered is newer than the current revision's, and yet to be adopted.
 	Offered *v1.Image
+	// OfferedAlternatives has the image that goes with it for each alternative.
+	OfferedAlternatives []*v1.Image
 	// Adopted is the last image that the group took. It is not offered again, so that a user's undo lasts.
 	Adopted   *v1.Image
 	AdoptedAt time.Time

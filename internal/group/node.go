@@ -26,6 +26,9 @@ type Node struct {
 	Revision    int64
 	Metadata    *Metadata `checkpoint:"derived"`
 	RequestedAt time.Time
+	// Offering is its zone and type of machine. Until it has been available, Tie says what a substitute has to share with it.
+	Offering Offering
+	Tie      v1.NodeRequested_Tie
 
 	Origin Origin
 	// AdoptedIdentity and KubeletVersion are those that an adopted node's Node had.
@@ -88,6 +91,12 @@ type Node struct {
 
 	// OutdatedRecorded is true while the log says that this node's revision is outdated.
 	OutdatedRecorded bool
+	// Expired is set once it has reached its share of max_node_age.
+	Expired bool
+	// Successor names the last node that was requested to take its place, until the group is at rest.
+	Successor string
+	// ForSwap is set for a swap's new node until that is done. After one that has failed, it marks the nodes to give back.
+	ForSwap bool
 	// ReplacementRequested is set once a user has asked for its replacement.
 	ReplacementRequested bool
 	// ReplacementDeferred is set if that replacement was called off by a halt. It is tried again once the halt ends.

@@ -35,9 +35,9 @@ func (n *Node) anonymous() Node {
 // onlyServes takes an anonymous node. Any field that is not listed must be unset, so a new field is safe by default.
 func onlyServes(a *Node) bool {
 	return *a == Node{
-		Revision: a.Revision, Metadata: a.Metadata, OutdatedRecorded: a.OutdatedRecorded, TokenRemoved: a.TokenRemoved,
+		Revision: a.Revision, Offering: a.Offering, Expired: a.Expired, Metadata: a.Metadata, OutdatedRecorded: a.OutdatedRecorded, TokenRemoved: a.TokenRemoved,
 		Origin: a.Origin, KubeletVersion: a.KubeletVersion, JoinWarning: a.JoinWarning,
-		Findings: Findings{Held: a.Findings.Held, Empty: a.Findings.Empty}, Cordoned: a.Cordoned, ForeignTaints: a.ForeignTaints,
+		Findings: Findings{Held: a.Findings.Held, Empty: a.Findings.Empty, ZonalVolumes: a.Findings.ZonalVolumes}, Cordoned: a.Cordoned, ForeignTaints: a.ForeignTaints,
 		Machine: MachineRunning, Joined: true, Ready: true, EverAvailable: true,
 	}
 }
@@ -65,7 +65,7 @@ func (r *nodeIndex) remove(n *Node) {
 
 func (r *nodeIndex) classOf(a *Node) int {
 	for i, c := range r.classes {
-		if *c.sample == *a {
+		if c.sample.Offering == a.Offering && *c.sample == *a {
 			return i
 		}
 	}
@@ -103,6 +103,23 @@ func (g *Group) Count(match func(*Node) bool) int {
 		}
 	}
 	return count
+}
+
+// CountByOffering is Count for each offering that has a node which matches.
+func (g *Group) CountByOffering(match func(*Node) bool) map[Offering]int {
+	g.verifyIndex(match)
+	counts := map[Offering]int{}
+	for _, c := range g.index.classes {
+		if match(c.sample) {
+			counts[c.sample.Offering] += c.size
+		}
+	}
+	for _, n := range g.index.others {
+		if match(n) {
+			counts[n.Offering]++
+		}
+	}
+	return counts
 }
 
 // Select returns the nodes that match by name, in a slice that the caller may reorder.

@@ -66,8 +66,8 @@ func (g *Group) reason(n *Node) string {
 		if g.OnHold() {
 			return cmp.Or(n.Stall, "the provisioner has yet to look for its machine")
 		}
-		if g.Backoff != nil {
-			return providerFailures[g.Backoff.Class].Cause
+		if b := g.BackoffOf(n.Offering); b != nil {
+			return providerFailures[b.Class].Cause
 		}
 		if g.TenancyPending() || g.TenancyError != "" {
 			return "the cluster has yet to enforce the group's tenancy"
@@ -163,6 +163,10 @@ func (g *Group) readyReason(n *Node) string {
 		return "outdated, and the rollout is paused or halted"
 	case g.Outdated(n):
 		return "outdated, and waits for its turn"
+	case n.Expired:
+		return "has reached its maximum age, and waits for its turn"
+	case g.Swap.Takes(n.Name) && g.Swap.Unconfirmed():
+		return "in service, until the nodes that it is swapped for are ready"
 	case g.NeedsRelabel(n):
 		return cmp.Or(n.Stall, "its labels and taints are being changed")
 	case n.Spare:

@@ -127,6 +127,9 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 		}
 		health.Reason, health.DueAt, health.Report = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime(), e
 	case *v1.NodeHealthy:
+		if health.Brake != "" {
+			d.zoneReturned(n.Offering.Zone)
+		}
 		if n.Starting() {
 			// min_ready starts again.
 			n.ReadySince = d.now

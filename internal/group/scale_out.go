@@ -44,6 +44,11 @@ type Order struct {
 // Open reports whether the request still waits for nodes.
 func (o Order) Open() bool { return o.EndedAt.IsZero() }
 
+// Covers reports whether the back-off keeps the group from adding a node of this offering.
+func (b PodBackoff) Covers(o Offering) bool {
+	return len(b.GetOfferings()) == 0 || slices.ContainsFunc(b.GetOfferings(), func(tried *v1.Offering) bool { return OfferingOf(tried) == o })
+}
+
 // BackoffFor returns the back-off for pods with this signature, or nil.
 func (s *Scaling) BackoffFor(signature uint64) *PodBackoff {
 	if i := slices.IndexFunc(s.Backoffs, func(b PodBackoff) bool { return b.GetPodSignature() == signature }); i >= 0 {

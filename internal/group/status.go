@@ -17,13 +17,12 @@ type Counts struct {
 
 // Counts counts the group's nodes.
 func (g *Group) Counts() Counts {
-	current := g.Current().Number
 	return Counts{
 		Target:    g.Target(),
 		Nodes:     g.Count((*Node).HasMachine),
 		Ready:     g.Count((*Node).Serving),
 		Available: g.Count((*Node).Available),
-		Outdated:  g.Count(func(n *Node) bool { return n.HasMachine() && n.Revision != current }),
+		Outdated:  g.Count(func(n *Node) bool { return n.HasMachine() && !g.IsCurrent(n) }),
 	}
 }
 
@@ -111,7 +110,8 @@ func (g *Group) NodeResource(n *Node) *v1.Node {
 		Phase:        n.phase(),
 		Reason:       g.reason(n),
 		Revision:     n.Revision,
-		Outdated:     n.Revision != g.Current().Number,
+		Outdated:     !g.IsCurrent(n),
+		Offering:     n.Offering.Proto(),
 		Version:      cmp.Or(strings.TrimPrefix(n.KubeletVersion, "v"), ImageVersion(g.Revision(n.Revision).Image)),
 		Adopted:      n.Adopted(),
 		ProviderId:   n.ProviderID,

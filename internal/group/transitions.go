@@ -50,6 +50,8 @@ func validTransition(n *Node, payload proto.Message) bool {
 		return n.Unneeded && (n.Active() || n.Retirement == v1.NodeRetired_SCALE_IN && !n.Drain.Done)
 	case *v1.NodeOutdated, *v1.NodeKept, *v1.NodeRelabeled, *v1.NodeStalled, *v1.NodeInspected, *v1.RemovalBlocked:
 		return true
+	case *v1.NodeExpired:
+		return n.Active() && !n.Expired
 	case *v1.NodeRetired:
 		return n.Active() && !n.Unconfirmed && e.GetReason() != v1.NodeRetired_REASON_UNSPECIFIED
 	case *v1.NodeReinstated:

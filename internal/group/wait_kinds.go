@@ -1,7 +1,6 @@
 package group
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +52,8 @@ const (
 	WaitNodeFinalizer        WaitCode = "NodeFinalizer"
 	WaitScaleOutBackoff      WaitCode = "ScaleOutBackoff"
 	WaitPodsPending          WaitCode = "PodsPending"
+	WaitSwap                 WaitCode = "Swap"
+	WaitOfferingUnavailable  WaitCode = "OfferingUnavailable"
 )
 
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
@@ -136,8 +137,10 @@ var waitKinds = []WaitKind{
 	},
 	{
 		Code: WaitRolloutPaused, Severity: needsPerson, Subject: "the end of the pause", Cause: "the rollout is paused",
-		ofGroup: func(g *Group) bool { return g.Paused && g.Any(g.Outdated) },
-		fill:    func(w *Wait, g *Group, _ *Node) { w.Advice = "run `drover rollout resume " + g.Name + "`" },
+		ofGroup: func(g *Group) bool {
+			return g.Paused && g.Any(func(n *Node) bool { return g.Outdated(n) || n.Expired })
+		},
+		fill: func(w *Wait, g *Group, _ *Node) { w.Advice = "run `drover rollout resume " + g.Name + "`" },
 	},
 	{
 		Code: WaitClusterFrozen, Severity: needsPerson, Subject: "the end of the freeze", Cause: "the cluster is frozen",
@@ -285,7 +288,7 @@ var waitKinds = []WaitKind{
 	},
 	{
 		Code: "NodeStarting", Severity: routine, Transient: true, Subject: "its startup to finish", AtDeadline: "the wait ends",
-		ofNode: func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.Backoff == nil) },
+		ofNode: func(g *Group, n *Node) bool { return n.Starting() && (!n.Pending() || g.BackoffOf(n.Offering) == nil) },
 		fill:   func(w *Wait, g *Group, n *Node) { w.setCause(g.reason(n)) },
 	},
 	{
@@ -318,6 +321,10 @@ var waitKinds = []WaitKind{
 	{
 		Code: "Inspection", Severity: routine, Transient: true, Subject: "the drainer to look at the nodes", Cause: "the drainer has yet to say what is on the nodes",
 		ofGroup: func(g *Group) bool { return g.Inspection.Requested },
+	},
+	{
+		Code: WaitSwap, Severity: routine, Subject: "the end of a swap", AtDeadline: "it is given up", fill: fillSwapWait,
+		ofGroup: func(g *Group) bool { return g.Swap != nil },
 	},
 	{Code: WaitScheduler, Severity: routine, Transient: true, Subject: "the scheduler", Cause: "the scheduler's next decision"},
 	{
@@ -352,6 +359,11 @@ var waitKinds = []WaitKind{
 		Advice:  "`drover why pod/NAMESPACE/NAME` has each group's reason",
 		ofGroup: func(g *Group) bool { return g.Autoscaled() && len(g.Scaling.Pending.GetPods()) > 0 },
 		fill:    func(w *Wait, g *Group, _ *Node) { w.setCause(describePending(g.Scaling.Pending.GetPods())) },
+	},
+	{
+		Code: WaitOfferingUnavailable, Severity: routine, Subject: "a zone or a type of machine to be had again", fill: fillShortageWait,
+		Advice:  "the group uses its other zones and alternatives meanwhile; remove one that will never work",
+		ofGroup: func(g *Group) bool { return g.Mixed() && !g.Deleting() && len(g.lastingShortages()) > 0 },
 	},
 	{
 		Code: WaitOutOfStock, Severity: needsPerson, Subject: "quota or capacity", AtDeadline: "it may grow again",
@@ -392,9 +404,15 @@ func ProviderFailure(class v1.MachineFailed_Class) WaitKind { return providerFai
 func providerWait(class v1.MachineFailed_Class, subject, advice string) WaitKind {
 	kind := providerFailures[class]
 	kind.Severity, kind.Subject, kind.Advice = needsPerson, subject, advice
-	kind.ofGroup = func(g *Group) bool { return g.Backoff != nil && g.Backoff.Class == class }
+	ofClass := func(b Backoff) bool { return b.Class == class }
+	kind.ofGroup = func(g *Group) bool { return slices.ContainsFunc(g.Backoffs, ofClass) }
 	kind.fill = func(w *Wait, g *Group, _ *Node) {
-		backoff := cmp.Or(g.Backoff, &Backoff{})
+		var backoff Backoff
+		if i := slices.IndexFunc(g.Backoffs, ofClass); i >= 0 {
+			if backoff = g.Backoffs[i]; g.Mixed() {
+				w.Cause += " (" + backoff.Offering.String() + ")"
+			}
+		}
 		w.addError(backoff.Message)
 		if w.Until = backoff.RetryAt; class == v1.MachineFailed_PASSING && backoff.Rounds == 1 {
 			w.Severity = routine
@@ -498,5 +516,5 @@ func (g *Group) drainAdvice(n *Node) string {
 func joinedWithWarning(n *Node) bool { return n.Active() && n.JoinWarning != "" }
 
 func (g *Group) heldByFreeze(n *Node) bool {
-	return n.Active() && (g.Outdated(n) || n.MaintenanceNotice != nil)
+	return n.Active() && (g.Outdated(n) || n.Expired || n.MaintenanceNotice != nil)
 }

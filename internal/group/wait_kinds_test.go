@@ -25,6 +25,7 @@ func sampleWait(code WaitCode) Wait {
 		Name: "GROUP", Spec: &v1.NodeGroupSpec{Size: &v1.NodeGroupSpec_Autoscaling{Autoscaling: &v1.NodeGroupAutoscalingSpec{}}},
 		Revisions: []Revision{{Revision: &v1.Revision{Number: 1}}}, Halt: &v1.Halt{Message: "nodes failed"}, RollingOut: true, WindowOpensAt: time.Unix(1, 0),
 		Watch: WorkloadWatch{Unhealthy: []*v1.UnhealthyWorkload{{Name: "Deployment shop/web", Detail: "0 of 1 pod ready"}}},
+		Swap:  &Swap{SwapStarted: &v1.SwapStarted{}},
 		Claim: &v1.DisruptionsClaimed{Count: 1, Limit: 2}, Finalizing: []FinalizingNode{{Name: n.Name, Finalizers: []string{"example.com/keep"}}},
 	}
 	if code.kind().duringHold {
@@ -86,7 +87,7 @@ func TestARoutineWaitNeedsAPersonOnceDroverCannotEndIt(t *testing.T) {
 
 func TestAProviderErrorNeedsAPersonOnlyOnceItRepeats(t *testing.T) {
 	for rounds, want := range map[int]v1.Wait_Severity{1: routine, 2: needsPerson} {
-		g := &Group{Backoff: &Backoff{Class: v1.MachineFailed_PASSING, Message: "503", Rounds: rounds}}
+		g := &Group{Revisions: []Revision{{Revision: &v1.Revision{Number: 1}}}, Backoffs: []Backoff{{Class: v1.MachineFailed_PASSING, Message: "503", Rounds: rounds}}}
 		assert.Equal(t, want, g.Wait("ProviderError", nil).Severity, rounds)
 	}
 }

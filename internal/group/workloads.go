@@ -39,7 +39,12 @@ func NeededReady(baseline *v1.MovedWorkload, replicas int) int {
 
 // Replaced reports whether the node is retired so that another takes its place, although it works.
 func (n *Node) Replaced() bool {
-	return !n.Lost() && (n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED || n.Retirement == v1.NodeRetired_MAINTENANCE)
+	switch n.Retirement {
+	case v1.NodeRetired_OUTDATED, v1.NodeRetired_REPLACED, v1.NodeRetired_MAINTENANCE, v1.NodeRetired_EXPIRED:
+		return !n.Lost()
+	default:
+		return false
+	}
 }
 
 // WatchesWorkloadsOf reports whether the node's drain makes a move. A rollback makes none, since it must not wait for what it is to cure.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strconv"
 
@@ -11,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/pods"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -68,11 +70,28 @@ func WhyNotAdoptable(g, member *group.Group, node *corev1.Node) string {
 }
 
 // Adopted returns the event that makes the Node a member at this revision.
-func Adopted(node *corev1.Node, revision int64) *v1.NodeAdopted {
+func Adopted(node *corev1.Node, revision *v1.Revision) *v1.NodeAdopted {
+	zone := cmp.Or(node.Labels[corev1.LabelTopologyZone], revision.GetZone())
 	return &v1.NodeAdopted{
-		Identity: IdentityOf(node), Revision: revision,
+		Identity: IdentityOf(node), Revision: revision.GetNumber(), Offering: group.OfferingIn(zone, nearestType(node, revision)).Proto(),
 		JoinedAt: timestamppb.New(node.CreationTimestamp.Time), KubeletVersion: node.Status.NodeInfo.KubeletVersion,
 	}
+}
+
+// nearestType takes the Node for a regular one where that is as near, since only its provider could tell.
+func nearestType(node *corev1.Node, revision *v1.Revision) *v1.MachineType {
+	capacity := node.Status.Capacity
+	size := group.Size{VCPUs: capacity.Cpu().Value(), MemoryGiB: capacity.Memory().Value() >> 30, GPUs: pods.CountGPUs(capacity)}
+	distance := func(t *v1.MachineType) float64 {
+		distance := math.Abs(group.SizeOfPreset(t.GetPreset()).Weight() - size.Weight())
+		for _, differs := range []bool{t.GetPreemptible(), t.GetPlatform() != node.Labels[corev1.LabelInstanceTypeStable]} {
+			if differs {
+				distance += 0.01
+			}
+		}
+		return distance
+	}
+	return slices.MinFunc(group.TypesOf(revision), func(a, b *v1.MachineType) int { return cmp.Compare(distance(a), distance(b)) })
 }
 
 // MarkAdopted gives a Node the labels that name its group, and none that could change what is scheduled there.

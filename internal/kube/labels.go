@@ -2,6 +2,7 @@ package kube
 
 import (
 	"maps"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,18 +13,18 @@ import (
 )
 
 // Labels returns the labels that a new node of the group gets.
-func Labels(g *group.Group, revision *v1.Revision, metadata *group.Metadata) map[string]string {
-	preset := revision.GetPreset().GetName()
+func Labels(g *group.Group, revision int64, o group.Offering, metadata *group.Metadata) map[string]string {
 	labels := map[string]string{
 		LabelGroup:                     g.Name,
 		LabelGroupID:                   g.ID,
-		LabelRevision:                  strconv.FormatInt(revision.GetNumber(), 10),
-		LabelPreset:                    preset,
-		LabelPreemptible:               strconv.FormatBool(revision.GetResolved().GetPreemptible() != nil),
-		corev1.LabelInstanceTypeStable: revision.GetResolved().GetResources().GetPlatform(),
+		LabelRevision:                  strconv.FormatInt(revision, 10),
+		LabelPreset:                    o.Preset,
+		LabelPreemptible:               strconv.FormatBool(o.Preemptible),
+		corev1.LabelInstanceTypeStable: o.Platform,
 	}
-	if zone := revision.GetZone(); zone != "" {
-		labels[corev1.LabelTopologyZone] = zone
+	// An adopted node may be in a zone that the group gives to no node.
+	if o.Zone != "" && slices.Contains(group.ZonesOf(g.Revision(revision).Revision), o.Zone) {
+		labels[corev1.LabelTopologyZone] = o.Zone
 	}
 	if project := g.Spec.GetProject(); project != "" {
 		labels[LabelProject] = project
@@ -34,7 +35,7 @@ func Labels(g *group.Group, revision *v1.Revision, metadata *group.Metadata) map
 
 // SharedLabels returns the labels that a node like this one gets from its group.
 func SharedLabels(g *group.Group, n *group.Node) map[string]string {
-	return Labels(g, g.Revision(n.Revision).Revision, g.Metadata)
+	return Labels(g, n.Revision, n.Offering, g.Metadata)
 }
 
 // LocalVolumesOf returns the volumes that are tied to this node of the group. Node is nil if its machine has none.

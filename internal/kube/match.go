@@ -35,7 +35,7 @@ func (m *Match) Add(g, member *group.Group, node *corev1.Node) bool {
 	var v verdict
 	if member == nil || member.ID != g.ID {
 		if v.skipReason = WhyNotAdoptable(g, member, node); v.skipReason == "" {
-			v.adopted = Adopted(node, g.Current().Number)
+			v.adopted = Adopted(node, g.Current().Revision)
 		}
 	}
 	m.verdicts[node.Name] = v

@@ -90,8 +90,8 @@ type Traits struct {
 	Name string
 	// Honours lists the optional fields that reach the machine: "zone", and those of NodeTemplate by their
 	// snake_case names. A spec that sets another is refused. "boot_disk.size_bytes" honours only that part of a field.
-	// Every provider honours metadata, taints, resources, os, max_pods, startup_taints, ready_resources, kubelet and
-	// system_labels.
+	// Every provider honours metadata, taints, resources, os, max_pods, startup_taints, ready_resources, kubelet,
+	// system_labels and alternatives, of which a request has one as its template. "zone" also stands for zones.
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int

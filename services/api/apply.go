@@ -152,7 +152,7 @@ func describeOutcome(result *v1.ApplyResult, g *group.Group, event *v1.Event) {
 		target := admission.TargetAfter(g, updated.GetSpec())
 		result.TargetNodeCount, result.RemovedNodeCount = int64(target), int64(max(0, g.Target()-target))
 		if revision := updated.GetRevision(); revision != nil {
-			outdated := g.Count(func(n *group.Node) bool { return n.Active() && n.HasMachine() && n.Revision != revision.GetNumber() })
+			outdated := g.Count(func(n *group.Node) bool { return n.Active() && n.HasMachine() && !g.Makes(revision, n) })
 			result.ReplacedNodeCount = int64(min(outdated, target))
 		}
 	default:

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/providers/sim"
 	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -103,7 +104,7 @@ func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) er
 		zones.Insert(machine.GetZone())
 	}
 	for _, entry := range s.live(cluster.Config.GetName()) {
-		zones.Insert(entry.Group.Spec.GetZone())
+		zones.Insert(group.SpecZones(entry.Group.Spec)...)
 	}
 	switch zones.Delete(""); {
 	case zones.Has(zone):

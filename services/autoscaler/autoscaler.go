@@ -1,4 +1,5 @@
-// Package autoscaler is the service that chooses the targets of autoscaled groups, and the nodes that they can do without.
+// Package autoscaler is the service that chooses the targets of autoscaled groups, the nodes that they can do without, and
+// the nodes of any group that are better swapped for others.
 //
 // A plan covers the whole cluster and can take a while, so inside a busy group's decision it would lose every
 // compare-and-swap. So planning is a step of its own, and each group's decision records its part if that still holds.
@@ -26,7 +27,7 @@ import (
 var errReading = errors.New("reading the cluster's pods; if that lasts, run `drover doctor`")
 
 // New returns the autoscaler of a cluster. Config has its defaults filled in. It starts to watch pods only once a group is
-// autoscaled, and calls report with an error until that watch has synced.
+// autoscaled or mixed, and calls report with an error until that watch has synced.
 func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		p := &planner{loop: l, cluster: cluster, config: config, memory: newMemory(), events: newEventWriter(ctx, l, cluster)}
@@ -41,7 +42,7 @@ func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loo
 			return err
 		})
 		l.OnCommit(p.onCommit())
-		if slices.ContainsFunc(l.Groups(), func(entry *view.Entry) bool { return entry.Group != nil && entry.Group.Autoscaled() }) {
+		if slices.ContainsFunc(l.Groups(), func(entry *view.Entry) bool { return entry.Group != nil && isManaged(entry.Group) }) {
 			p.needed.Store(true)
 			if err := p.watch(); err != nil {
 				return nil, err
@@ -53,7 +54,7 @@ func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loo
 }
 
 func (p *planner) decide(s *loop.Step) {
-	if change := lowerTargetIfOutOfStock(s.Group); change != nil {
+	if change := lowerTargetIfOutOfStock(s.Group, s.Now); change != nil {
 		s.Record("", change)
 	} else if open := p.open.Load(); open != nil && open.proposals[s.Group.ID] != nil {
 		open.proposals[s.Group.ID].record(s)
@@ -86,6 +87,7 @@ type growthState struct {
 	targetVersion
 
 	autoscaled, outOfStock, failed bool
+	shortages                      int
 }
 
 // onCommit returns a listener to the view.
@@ -93,7 +95,7 @@ func (p *planner) onCommit() func(*view.Entry) {
 	known := map[string]growthState{}
 	return func(entry *view.Entry) {
 		g := entry.Group
-		if g == nil || !g.Autoscaled() && !p.needed.Load() {
+		if g == nil || !isManaged(g) && !p.needed.Load() {
 			return
 		}
 		p.needed.Store(true)
@@ -110,5 +112,5 @@ func (p *planner) onCommit() func(*view.Entry) {
 }
 
 func growthStateOf(g *group.Group) growthState {
-	return growthState{targetVersionOf(g), g.Autoscaled(), outOfStock(g), g.RevisionFailed()}
+	return growthState{targetVersionOf(g), g.Autoscaled(), outOfStock(g), g.RevisionFailed(), len(g.Shortages)}
 }

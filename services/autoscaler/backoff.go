@@ -25,6 +25,9 @@ func (s *clusterState) backOff(p *plan, w *waitingPods, t *trial, node string, m
 		SchedulerReason: pods.SchedulerReason(slices.MaxFunc(w.pods, func(a, b *corev1.Pod) int { return pods.RefusedAt(a).Compare(pods.RefusedAt(b)) })),
 		NewestPod:       timestamppb.New(w.pods[len(w.pods)-1].CreationTimestamp.Time), Circumstances: s.circumstances(g, oldest),
 	}
+	if g.Mixed() {
+		event.Offerings = s.offeringsTried(t, node)
+	}
 	for _, x := range t.empty {
 		if !s.givenBack.Has(x.Name) {
 			event.UnusedNodes = append(event.UnusedNodes, x.Name)
@@ -40,10 +43,37 @@ func (s *clusterState) backOff(p *plan, w *waitingPods, t *trial, node string, m
 	return event
 }
 
+// mostOfferingsTried bounds the nodes that a mixed group wastes on one pod.
+const mostOfferingsTried = 3
+
+// offeringsTried returns those that have not helped, or nil once the whole group is to back off.
+func (s *clusterState) offeringsTried(t *trial, node string) (tried []*v1.Offering) {
+	tried = slices.Clone(s.backoffs[t.group.ID][t.PodSignature].GetOfferings())
+	for _, x := range slices.Concat(t.empty, t.busy) {
+		known := slices.ContainsFunc(tried, func(o *v1.Offering) bool { return group.OfferingOf(o) == x.member.Offering })
+		if !known && (x.Name == node || s.isEmpty(x.Name)) {
+			tried = append(tried, x.member.Offering.Proto())
+		}
+	}
+	if len(tried) >= min(mostOfferingsTried, len(nextVariants(t.group))) {
+		return nil
+	}
+	return tried
+}
+
+// whyBackedOff says why the group adds no node of the offering for the pods, or returns "".
+func (s *clusterState) whyBackedOff(g *group.Group, o group.Offering, w *waitingPods) string {
+	if b, found := s.backoffs[g.ID][w.signature]; found && b.Covers(o) {
+		return group.BackoffCause(b.ScaleOutBackedOff, "the pod")
+	}
+	return ""
+}
+
 // circumstances changes when a new node of the group may do better for the pod than the last.
 func (s *clusterState) circumstances(g *group.Group, pod *corev1.Pod) uint64 {
 	revision := g.RevisionForNewNodes()
-	parts := []string{fmt.Sprint(revision.Number, " ", s.setupHash(g, revision, s.expect(g, revision).labels))}
+	first := variant{revision, group.FirstOffering(revision.Revision)}
+	parts := []string{fmt.Sprint(revision.Number, " ", s.setupHash(g, first, s.expect(g, first).labels))}
 	for _, volume := range pod.Spec.Volumes {
 		if source := volume.PersistentVolumeClaim; source != nil {
 			if claim := s.Claims.Get(pod.Namespace + "/" + source.ClaimName); claim != nil {
@@ -76,9 +106,9 @@ func (s *clusterState) reviewBackoffs(p *plan) {
 				continue
 			}
 			if s.backoffs[g.ID] == nil {
-				s.backoffs[g.ID] = map[uint64]string{}
+				s.backoffs[g.ID] = map[uint64]group.PodBackoff{}
 			}
-			s.backoffs[g.ID][signature] = group.BackoffCause(b.ScaleOutBackedOff, "the pod")
+			s.backoffs[g.ID][signature] = b
 		}
 	}
 }
@@ -93,7 +123,7 @@ func (s *clusterState) whyEnded(g *group.Group, b group.PodBackoff, pod *corev1.
 	case s.circumstances(g, pod) != b.GetCircumstances():
 		return "the image, a DaemonSet or one of the pod's claims has changed"
 	case slices.ContainsFunc(g.Nodes, func(n *group.Node) bool {
-		return n.ReadySince.After(b.At) && s.runsLike(n.Name, pod, b.GetPodSignature())
+		return n.ReadySince.After(b.At) && b.Covers(n.Offering) && s.runsLike(n.Name, pod, b.GetPodSignature())
 	}):
 		return "a newer node has taken such a pod"
 	default:

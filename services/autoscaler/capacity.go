@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 
@@ -15,32 +16,39 @@ import (
 // sizeTolerance is the share by which machines of one preset differ in what they offer.
 const sizeTolerance = 0.02
 
-// measure returns what the Nodes of the revision that new nodes get have in common, or nil if the log has it.
-func (s *clusterState) measure(g *group.Group) *v1.CapacityMeasured {
-	revision := g.RevisionForNewNodes()
-	measured := &v1.CapacityMeasured{Revision: revision.Number, Allocatable: s.learnAllocatable(g, revision), Traits: s.learnTraits(g, revision)}
+// measure returns what the Nodes of a variant have in common, or nil if the log has it.
+func (s *clusterState) measure(g *group.Group, v variant) *v1.CapacityMeasured {
+	measured := &v1.CapacityMeasured{
+		Revision: v.Number, Offering: group.LoggedOffering(v.Revision.Revision, v.offering), Allocatable: s.learnAllocatable(g, v), Traits: s.learnTraits(g, v),
+	}
 	if !isNews(g, measured) {
 		return nil
 	}
-	key := revisionKey{g.ID, revision.Number}
-	s.measured[key] = measured
-	delete(s.expectations, key)
+	s.measured[v.key(g)] = measured
+	delete(s.expectations, v.key(g))
 	return measured
 }
 
 func isNews(g *group.Group, measured *v1.CapacityMeasured) bool {
 	revision := g.Revision(measured.GetRevision())
-	return revision != nil && (!maps.Equal(revision.Allocatable, measured.GetAllocatable()) || !proto.Equal(revision.Traits, measured.GetTraits()))
+	if revision == nil {
+		return false
+	}
+	known := revision.CapacityOf(cmp.Or(group.OfferingOf(measured.GetOffering()), group.FirstOffering(revision.Revision)))
+	return !maps.Equal(known.Allocatable, measured.GetAllocatable()) || !proto.Equal(known.Traits, measured.GetTraits())
 }
 
 // learnAllocatable takes the least of each resource, so that no node is added for a pod that then doesn't fit. Of a device it
 // takes the most, so that one node with a broken GPU doesn't count for all.
-func (s *clusterState) learnAllocatable(g *group.Group, revision *group.Revision) map[string]string {
+func (s *clusterState) learnAllocatable(g *group.Group, v variant) map[string]string {
 	offered, samples := corev1.ResourceList{}, 0
 	for _, n := range g.Nodes {
-		node := objectOf(g, n, s.nodes.Get(n.Name))
 		// An adopted node need not be like those that the template makes.
-		if node == nil || n.Adopted() || n.Revision != revision.Number || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
+		if !v.made(g, n) {
+			continue
+		}
+		node := objectOf(g, n, s.nodes.Get(n.Name))
+		if node == nil || !ready(g, n, node) || node.Status.Allocatable.Cpu().IsZero() {
 			continue
 		}
 		if !s.lacksDevices(g, n, node) || !s.starting(g, n, node) && !s.isEmpty(n.Name) {
@@ -48,14 +56,14 @@ func (s *clusterState) learnAllocatable(g *group.Group, revision *group.Revision
 			merge(offered, node.Status.Allocatable)
 		}
 	}
-	known := parseAmounts(revision.Allocatable)
+	known := parseAmounts(v.capacity().Allocatable)
 	for name, amount := range known {
 		if samples == 1 && isDevice(name) {
 			merge(offered, corev1.ResourceList{name: amount})
 		}
 	}
 	if samples == 0 || sameSize(known, offered) {
-		return revision.Allocatable
+		return v.capacity().Allocatable
 	}
 	return formatAmounts(offered)
 }

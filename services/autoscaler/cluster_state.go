@@ -37,6 +37,8 @@ type clusterState struct {
 	config       *configv1.Cluster
 	groups       []*group.Group
 	autoscaled   []*group.Group
+	// managed has the autoscaled groups, and the fixed ones whose nodes may be swapped.
+	managed []*group.Group
 
 	// These read the caches on their first call. Consumers may be called only after load.
 	daemons           func() map[string]daemon
@@ -44,12 +46,15 @@ type clusterState struct {
 	movedWorkloads    func() map[pods.Workload]time.Time
 	zoneTroubles      func() map[string]string
 	consumers         func() map[string][]*corev1.Pod
+	localVolumes      func() *pods.LocalVolumes
+	priced            func() bool
+	peers             func() map[string]*peers
 
 	// measured has what the log has yet to get.
-	measured     map[revisionKey]*v1.CapacityMeasured
-	expectations map[revisionKey]*expectation
-	// backoffs says, by group id and pod signature, why the group adds no node.
-	backoffs map[string]map[uint64]string
+	measured     map[variantKey]*v1.CapacityMeasured
+	expectations map[variantKey]*expectation
+	// backoffs has those that still hold, by group id and pod signature.
+	backoffs map[string]map[uint64]group.PodBackoff
 	// stays says why each node stays that has been little used for its delay.
 	stays  map[string]string
 	booked bookings
@@ -58,8 +63,8 @@ type clusterState struct {
 	objects map[string]*corev1.Node
 	// podsOn leaves out expendable pods, which any other pod may preempt.
 	podsOn map[string][]*corev1.Pod
-	// templates are by the name of the group.
-	templates map[string]*corev1.Node
+	// templates are by the id of the group, and by offering.
+	templates map[string]map[group.Offering]*corev1.Node
 	waiting   []*waitingPods
 	waitingOf map[*corev1.Pod]*waitingPods
 	overruled sets.Set[*corev1.Pod]
@@ -70,15 +75,20 @@ type clusterState struct {
 func newClusterState(groups []*group.Group, from caches, config *configv1.Cluster, remembered *memory, now time.Time) *clusterState {
 	s := &clusterState{
 		caches: from, memory: remembered, Deadlines: group.Deadlines{Now: now}, config: config, groups: groups,
-		measured: map[revisionKey]*v1.CapacityMeasured{}, expectations: map[revisionKey]*expectation{}, backoffs: map[string]map[uint64]string{},
-		stays: map[string]string{}, booked: bookings{}, templates: map[string]*corev1.Node{},
+		measured: map[variantKey]*v1.CapacityMeasured{}, expectations: map[variantKey]*expectation{}, backoffs: map[string]map[uint64]group.PodBackoff{},
+		stays: map[string]string{}, booked: bookings{}, templates: map[string]map[group.Offering]*corev1.Node{},
 		overruled: sets.New[*corev1.Pod](), onTrial: sets.New[string](), likeTemplate: sets.New[string](), givenBack: sets.New[string](),
 	}
 	s.daemons, s.unboundDaemonPods = sync.OnceValue(s.readDaemons), sync.OnceValue(s.readUnboundDaemonPods)
 	s.movedWorkloads, s.zoneTroubles, s.consumers = sync.OnceValue(s.readMovedWorkloads), sync.OnceValue(s.readZoneTroubles), sync.OnceValue(s.readConsumers)
+	s.localVolumes = sync.OnceValue(func() *pods.LocalVolumes { return pods.NewLocalVolumes(s.Volumes.All(), s.nodes.All, s.Claims.Get) })
+	s.priced, s.peers = sync.OnceValue(s.readPriced), sync.OnceValue(s.readPeers)
 	for _, g := range groups {
 		if g.Autoscaled() {
 			s.autoscaled = append(s.autoscaled, g)
+		}
+		if isManaged(g) {
+			s.managed = append(s.managed, g)
 		}
 	}
 	return s
@@ -88,8 +98,8 @@ func (s *clusterState) clock() pods.Clock {
 	return pods.Clock{Log: &s.Deadlines, Ahead: s.clusterAhead}
 }
 
-func (s *clusterState) autoscaledNamed(name string) *group.Group {
-	return s.autoscaled[slices.IndexFunc(s.autoscaled, func(g *group.Group) bool { return g.Name == name })]
+func (s *clusterState) groupNamed(name string) *group.Group {
+	return s.groups[slices.IndexFunc(s.groups, func(g *group.Group) bool { return g.Name == name })]
 }
 
 // objectOf returns the Node if it is n's. A Node can register before the log has its machine's provider ID.
@@ -124,7 +134,7 @@ func (s *clusterState) load() packing.Snapshot {
 	owned := make(map[string]bool, len(s.objects))
 	for _, g := range s.groups {
 		modelled, nodes := s.model(g)
-		snapshot.Groups, snapshot.Nodes = append(snapshot.Groups, modelled), append(snapshot.Nodes, nodes...)
+		snapshot.Groups, snapshot.Nodes = append(snapshot.Groups, modelled...), append(snapshot.Nodes, nodes...)
 		for _, n := range nodes {
 			owned[n.Object.Name] = true
 		}

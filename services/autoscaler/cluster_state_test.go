@@ -102,7 +102,7 @@ var nodeSteps = []func(*corev1.Node){
 
 func nodeAfter(g *group.Group, name string, steps []func(*corev1.Node)) *corev1.Node {
 	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: kube.Labels(g, g.Current().Revision, g.Metadata)},
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: kube.Labels(g, g.Current().Number, group.FirstOffering(g.Current().Revision), g.Metadata)},
 		Spec:       corev1.NodeSpec{ProviderID: "test://" + name, Taints: []corev1.Taint{notReadyTaint, startupTaint}},
 		Status: corev1.NodeStatus{
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionFalse}},

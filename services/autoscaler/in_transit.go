@@ -51,7 +51,7 @@ func (s *clusterState) successorIsDue(pod *corev1.Pod) bool {
 
 // awaitedNode returns a node that has lost all its pods to a scale-in, and waits until they have found others, or "".
 func (s *clusterState) awaitedNode() string {
-	for _, g := range s.autoscaled {
+	for _, g := range s.managed {
 		for _, n := range g.Select((*group.Node).RemovalOptional) {
 			if n.Drain.Confirmation != nil && packing.IsEmpty(s.podsOn[n.Name]) {
 				return n.Name

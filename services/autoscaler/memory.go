@@ -17,6 +17,8 @@ type memory struct {
 	// pacers are by the id of a group or the name of a node.
 	pacers  map[string]*pacer
 	answers map[types.UID]*answer
+	burst   burst
+	search  search
 }
 
 func newMemory() *memory { return &memory{usage: newUsage()} }

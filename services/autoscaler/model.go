@@ -16,35 +16,83 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// model returns a group and its Nodes as the packing sees them.
-func (s *clusterState) model(logged *group.Group) (packing.Group, []packing.Node) {
-	g, settings := afterScheduler(logged, s.Now), logged.Spec.GetAutoscaling()
-	trouble := s.whyNoMachines(g)
-	modelled := packing.Group{Name: g.Name, Blocked: s.whyBlocked(g, trouble), Refuses: s.refusals(g)}
-	if !g.Deleting() {
-		e := s.expectNext(g)
-		modelled.Template, modelled.AttachLimits, modelled.Slices, modelled.NodePods = s.templateForWaiting(g, e), e.attachLimits, e.slices, e.nodePods
-		modelled.Doubt, modelled.DoubtReason = s.doubt(g)
-		s.templates[g.Name] = modelled.Template
+// model returns a group's offerings and its Nodes as the packing sees them.
+func (s *clusterState) model(logged *group.Group) (entries []packing.Group, nodes []packing.Node) {
+	g := afterScheduler(logged, s.Now)
+	shared, scheduler := packing.Group{Name: g.Name, Peers: s.peers()[g.ID].name()}, rollout.NewExplainer(g, s.Now)
+	open := unrequested(g)
+	next := scheduler.NextOfferings(open + 1)
+	if settings := g.Spec.GetAutoscaling(); g.Autoscaled() {
+		shared.Room, shared.Priority = g.MaxNodeCount()-max(g.Target(), logged.Target()), int(settings.GetPriority())
+		shared.Limits = roomUnderLimits(g, next[:open])
 	}
-	if g.Autoscaled() {
-		modelled.Room = int(settings.GetMaxNodeCount()) - max(g.Target(), logged.Target())
-		modelled.Priority, modelled.Spare = int(settings.GetPriority()), int(settings.GetSpareNodeCount())
+	s.templates[g.ID] = map[group.Offering]*corev1.Node{}
+	entryOf := map[string]int{}
+	for _, v := range nextVariants(g) {
+		entry, trouble := s.modelVariant(g, v, shared), s.whyNoMachines(g, v.offering)
+		if entry.Blocked = s.whyBlocked(g, v.offering, trouble); trouble == "" {
+			entry.Coming = count(next[:open], v.offering)
+		}
+		if v.offering == next[open] && g.Autoscaled() {
+			entry.Spare = int(g.Spec.GetAutoscaling().GetSpareNodeCount())
+		}
+		entries, entryOf[entry.Offering] = append(entries, entry), len(entries)
 	}
-	if trouble == "" {
-		modelled.Coming = unrequested(g)
-	}
-	var nodes []packing.Node
 	for _, n := range g.Nodes {
+		name := entryName(g, variantOf(g, n).offering)
+		if _, known := entryOf[name]; !known {
+			entry := s.modelVariant(g, variantOf(g, n), shared)
+			entry.Blocked = "the group no longer makes such nodes"
+			entries, entryOf[name] = append(entries, entry), len(entries)
+		}
 		switch object := objectOf(g, n, s.objects[n.Name]); {
 		case object != nil:
 			nodes = append(nodes, s.modelNode(g, n, object))
-		case leaving(n) || revisionIsFailing(g, n.Revision) || n.EverAvailable && !n.Ready:
+			nodes[len(nodes)-1].Offering = entries[entryOf[name]].Offering
+		case leaving(n) || isOfFailingRevision(g, n) || n.EverAvailable && !n.Ready:
 		case !n.Pending() || g.TenancyError == "" && mayStillGetMachine(g, n):
-			modelled.Coming++
+			entries[entryOf[name]].Coming++
 		}
 	}
-	return modelled, nodes
+	return entries, nodes
+}
+
+func (s *clusterState) modelVariant(g *group.Group, v variant, entry packing.Group) packing.Group {
+	o := v.offering
+	entry.Offering, entry.Zone, entry.Size, entry.Cost, entry.Refuses = entryName(g, o), o.Zone, g.SizeOfOffering(o), s.costOf(g, o), s.refusals(g, o)
+	if !g.Deleting() {
+		e := s.expectNext(g, v)
+		entry.Template, entry.AttachLimits, entry.Slices, entry.NodePods = s.templateForWaiting(g, v, e), e.attachLimits, e.slices, e.nodePods
+		entry.Doubt, entry.DoubtReason = s.doubt(g, o)
+		s.templates[g.ID][o] = entry.Template
+	}
+	return entry
+}
+
+// roomUnderLimits returns what autoscaling.limits leave beside the group's nodes and those yet to be requested, or nil without limits.
+func roomUnderLimits(g *group.Group, unrequested []group.Offering) *group.Size {
+	if g.Spec.GetAutoscaling().GetLimits() == nil {
+		return nil
+	}
+	// A surge counts for nothing, so of a node and its successor only the newer one does.
+	size := g.SizeOfNodes(g.HoldsPlace)
+	if !g.Mixed() {
+		size = group.Size{}.Plus(g.SizeOfOffering(group.FirstOffering(g.RevisionForNewNodes().Revision)), g.Target())
+		unrequested = nil
+	}
+	for _, o := range unrequested {
+		size = size.Plus(g.SizeOfOffering(o), 1)
+	}
+	return new(group.LimitsOf(g.Spec).Plus(size, -1))
+}
+
+func count[T comparable](items []T, wanted T) (n int) {
+	for _, item := range items {
+		if item == wanted {
+			n++
+		}
+	}
+	return n
 }
 
 // afterScheduler returns the group as it will be once the scheduler has decided. In a rollout, the target alone doesn't tell
@@ -71,9 +119,9 @@ func unrequested(g *group.Group) int {
 	}
 	taken := g.Count(func(n *group.Node) bool {
 		blocked := n.Draining() && n.Drain.EvictionBlocked()
-		return !n.Unneeded && (n.Active() || blocked)
+		return !n.Unneeded && (n.Active() && g.SuccessorOf(n) == nil || blocked)
 	})
-	return max(0, g.Target()-taken)
+	return max(0, g.Wanted()-taken)
 }
 
 // leaving reports whether the node will take no pod. One that restarts is on its way back only once it is drained.
@@ -122,11 +170,11 @@ func withTaint(node *corev1.Node, taint corev1.Taint) *corev1.Node {
 func (s *clusterState) makeLikeTemplate(g *group.Group, n *group.Node, node *packing.Node) {
 	object := *node.Object
 	object.Spec.Unschedulable, node.Object = false, &object
-	if n.Revision != g.RevisionForNewNodes().Number {
+	if !g.Makes(g.RevisionForNewNodes().Revision, n) || n.Adopted() {
 		return
 	}
 	s.likeTemplate.Insert(n.Name)
-	node.Pods, object.Labels = slices.DeleteFunc(slices.Clone(node.Pods), pods.BelongsToNode), maps.Clone(s.templates[g.Name].Labels)
+	node.Pods, object.Labels = slices.DeleteFunc(slices.Clone(node.Pods), pods.BelongsToNode), maps.Clone(s.templates[g.ID][variantOf(g, n).offering].Labels)
 	for key, value := range s.objects[n.Name].Labels {
 		if key == corev1.LabelHostname || object.Labels[key] == unknownValue {
 			object.Labels[key] = value
@@ -134,20 +182,20 @@ func (s *clusterState) makeLikeTemplate(g *group.Group, n *group.Node, node *pac
 	}
 }
 
-// revisionIsFailing reports whether the group is halted because nodes of this revision don't start. It goes on trying some, but
+// isOfFailingRevision reports whether the group is halted because nodes like this one don't start. It goes on trying some, but
 // no pod should wait for them.
-func revisionIsFailing(g *group.Group, revision int64) bool {
-	return g.RevisionFailed() && revision == g.Current().Number
+func isOfFailingRevision(g *group.Group, n *group.Node) bool {
+	return g.RevisionFailed() && n.Revision == g.Current().Number
 }
 
 // whyNoMachines says why a request for a node would bring none soon, or returns "".
-func (s *clusterState) whyNoMachines(g *group.Group) string {
+func (s *clusterState) whyNoMachines(g *group.Group, o group.Offering) string {
 	switch {
-	case outOfStock(g):
+	case g.BackoffOf(o).OutOfStock():
 		return "it is out of stock"
-	case revisionIsFailing(g, g.RevisionForNewNodes().Number):
+	case g.RevisionFailed() && g.RevisionForNewNodes() == g.Current():
 		return "it is halted, and has no revision that works"
-	case s.Before(g.RequestBackoffUntil()):
+	case s.Before(g.RequestBackoffUntil()) && (!g.Mixed() || s.isFailing(g, o)):
 		return "its nodes fail to start"
 	case g.TenancyError != "":
 		return "its tenancy can't be enforced"
@@ -156,8 +204,8 @@ func (s *clusterState) whyNoMachines(g *group.Group) string {
 	}
 }
 
-func (s *clusterState) whyBlocked(g *group.Group, trouble string) string {
-	switch {
+func (s *clusterState) whyBlocked(g *group.Group, o group.Offering, trouble string) string {
+	switch shortage := g.PassesOver(o, &s.Deadlines); {
 	case g.Deleting():
 		return "it is being deleted"
 	case g.OnHold():
@@ -170,13 +218,15 @@ func (s *clusterState) whyBlocked(g *group.Group, trouble string) string {
 		return "its autoscaling is off"
 	case s.Before(g.OutOfStockUntil()):
 		return "it is out of stock"
+	case shortage != nil && (shortage.Kind == group.NoStock || shortage.Kind == group.Invalid):
+		return shortage.Cause()
 	default:
 		return trouble
 	}
 }
 
 // refusals returns a function that says why the group refuses a pod. It is nil unless the group is sole-tenant, or has backed off.
-func (s *clusterState) refusals(g *group.Group) func(*corev1.Pod) string {
+func (s *clusterState) refusals(g *group.Group, o group.Offering) func(*corev1.Pod) string {
 	tenancy, backoffs := g.Tenancy(), s.backoffs[g.ID]
 	if len(tenancy.Namespaces)+len(backoffs) == 0 {
 		return nil
@@ -187,7 +237,7 @@ func (s *clusterState) refusals(g *group.Group) func(*corev1.Pod) string {
 			return refusal
 		}
 		if w := s.waitingOf[pod]; w != nil {
-			return backoffs[w.signature]
+			return s.whyBackedOff(g, o, w)
 		}
 		return ""
 	}

@@ -29,6 +29,8 @@ type plan struct {
 	wakeAt    time.Time
 	// void says that the packing was found wrong, so the pods are told nothing of it.
 	void bool
+	// movesPods says that it names nodes that have pods.
+	movesPods bool
 }
 
 func (p *plan) proposalFor(g *group.Group) *proposal {
@@ -40,24 +42,28 @@ func (p *plan) proposalFor(g *group.Group) *proposal {
 
 // plan does no I/O and reads no clock. It goes through the cluster's pods only if there is something to pack.
 func (s *clusterState) plan() plan {
-	if len(s.autoscaled)+len(s.ProvisioningRequests.All()) == 0 {
+	if len(s.managed)+len(s.ProvisioningRequests.All()) == 0 {
 		s.forget()
 		s.usage.update(s)
 		return plan{}
 	}
 	p := plan{proposals: map[string]*proposal{}}
 	s.watchSetups()
-	for _, g := range s.autoscaled {
-		if measured := s.measure(g); measured != nil {
-			p.proposalFor(g).add("", measured, func(latest *group.Group) bool { return isNews(latest, measured) })
+	for _, g := range s.managed {
+		inUse := g.CountByOffering((*group.Node).HasMachine)
+		for _, v := range slices.DeleteFunc(nextVariants(g), func(v variant) bool { return inUse[v.offering] == 0 }) {
+			if measured := s.measure(g, v); measured != nil {
+				p.proposalFor(g).add("", measured, func(latest *group.Group) bool { return isNews(latest, measured) })
+			}
 		}
 	}
 	s.reviewBackoffs(&p)
 	requests, idle := s.readRequests(&p), s.withoutPinned(s.usage.update(s))
-	if len(idle)+len(requests) > 0 || s.mayResize() {
-		s.pack(&p, requests, idle)
+	swaps := s.lookForSwaps()
+	if len(idle)+len(requests) > 0 || swaps.any() || s.mayResize() {
+		s.pack(&p, requests, idle, swaps)
 	} else {
-		s.patience = nil
+		s.patience, s.burst = nil, burst{}
 		s.report(&p, nil)
 	}
 	p.wakeAt = s.Next
@@ -66,12 +72,12 @@ func (s *clusterState) plan() plan {
 
 func (s *clusterState) mayResize() bool {
 	return slices.ContainsFunc(s.Pods.Indexed(""), s.wantsNode) || slices.ContainsFunc(s.autoscaled, func(g *group.Group) bool {
-		return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 || s.failedPlaces(g) > 0
+		return g.Spec.GetAutoscaling().GetSpareNodeCount() > 0 || s.failedPlaces(g) != nil
 	})
 }
 
 // pack ends at the first step that changes a target. Once that is recorded, the cluster is planned again.
-func (s *clusterState) pack(p *plan, requests []*request, idle []candidate) {
+func (s *clusterState) pack(p *plan, requests []*request, idle []candidate, swaps *swapWishes) {
 	snapshot := s.load()
 	forGrowth := snapshot
 	forGrowth.Pending = s.pendingForGrowth(snapshot.Pending)
@@ -86,14 +92,33 @@ func (s *clusterState) pack(p *plan, requests []*request, idle []candidate) {
 		return
 	}
 	held, grew := s.serveRequests(p, forGrowth, requests)
-	if !grew && !s.scaleIn(p, held.addTo(snapshot), idle) {
+	if grew {
+		return
+	}
+	snapshot = s.forRemovals(held.addTo(snapshot))
+	// Where a group has several sizes, removing a busy node may not be the best that can be done about it.
+	var first, last []candidate
+	for _, c := range idle {
+		if hasSizes(c.group) && !s.isEmpty(c.node.Name) {
+			last = append(last, c)
+		} else {
+			first = append(first, c)
+		}
+	}
+	if !s.confirmSwaps(p, snapshot) && !s.scaleIn(p, snapshot, first) && !s.startSwap(p, snapshot, swaps, packed.Unplaced) && !s.scaleIn(p, snapshot, s.leftBySwaps(last, swaps)) {
 		s.report(p, packed.Unplaced)
 	}
 }
 
 func (s *clusterState) scaleOut(p *plan, packed packing.Plan) (grew bool) {
+	batches := s.burstGoesOn(packed)
 	for _, growth := range packed.Growth {
-		g := s.autoscaledNamed(growth.Group)
+		g := s.groupNamed(growth.Group)
+		if batches && hasSizes(g) && len(growth.Pods) > 0 {
+			if growth = onlyLargest(g, growth); growth.Add == 0 {
+				continue
+			}
+		}
 		change := s.changeFor(g, growth)
 		p.proposalFor(g).change = change
 		p.addGrowthEvents(growth, change)
@@ -120,6 +145,7 @@ func (s *clusterState) changeFor(g *group.Group, growth packing.Growth) *v1.Targ
 		}
 	}
 	change.PodSignatures, change.Alternatives = sets.List(signatures), alternatives(growth)
+	change.Offerings = offeringsOf(g, growth)
 	if growth.Spare > 0 {
 		change.Detail = fmt.Sprintf("%d of the nodes to stay spare", growth.Spare)
 	}
@@ -131,4 +157,11 @@ func alternatives(growth packing.Growth) (others []*v1.TargetChanged_Alternative
 		others = append(others, &v1.TargetChanged_Alternative{Group: other.Group, Reason: other.Text})
 	}
 	return others
+}
+
+func offeringsOf(g *group.Group, growth packing.Growth) (offerings []*v1.OfferingCount) {
+	for _, part := range growth.Parts {
+		offerings = append(offerings, &v1.OfferingCount{Offering: offeringNamed(g, part.Offering).Proto(), Count: int64(part.Add)})
+	}
+	return offerings
 }

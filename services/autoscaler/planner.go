@@ -30,7 +30,7 @@ type planner struct {
 	config  *configv1.Cluster
 	// watch fills caches on its first call, and returns the same result ever after.
 	watch func() error
-	// needed is set once a group is autoscaled. Until then, the cluster is spared a watch of all its pods.
+	// needed is set once a group is autoscaled or mixed. Until then, the cluster is spared a watch of all its pods.
 	needed   atomic.Bool
 	caches   caches
 	memory   *memory
@@ -52,6 +52,10 @@ func (p *planner) step(ctx context.Context) (cooldown time.Duration) {
 		p.job.WakeAt(next.wakeAt)
 		now := p.loop.Now()
 		return group.Earlier(now.Add(max(shortestCooldown, cooldownFactor*now.Sub(began))), next.wakeAt).Sub(now)
+	}
+	if next.movesPods {
+		// A quick drain may be over before the next plan.
+		p.memory.usage.movingUntil = began.Add(successorLag)
 	}
 	p.open.Store(&next)
 	for id := range next.proposals {

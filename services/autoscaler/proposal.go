@@ -45,7 +45,7 @@ func (p *proposal) add(node string, payload proto.Message, lacks func(*group.Gro
 
 // remaining returns what is yet to be recorded, and still may be.
 func (p *proposal) remaining(g *group.Group) (events []note) {
-	if !g.Autoscaled() || targetVersionOf(g) != p.madeFor {
+	if !isManaged(g) || targetVersionOf(g) != p.madeFor {
 		return nil
 	}
 	for _, n := range p.notes {
@@ -60,8 +60,11 @@ func (p *proposal) remaining(g *group.Group) (events []note) {
 }
 
 func canRemove(g *group.Group, change *v1.TargetChanged) bool {
-	if len(change.GetNodes()) == 0 {
-		return true
+	if change.GetReason() != v1.TargetChanged_NODES_UNNEEDED {
+		return !slices.ContainsFunc(change.GetNodes(), func(name string) bool {
+			n := g.Node(name)
+			return n == nil || !n.Starting() || n.Ready || n.Unneeded
+		})
 	}
 	budgets := rollout.NewScaleInBudget(g)
 	for _, name := range change.GetNodes() {

@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -92,7 +93,9 @@ func (s *clusterState) pendingByGroup(unplaced []packing.Unplaced) map[string][]
 			continue
 		}
 		filter := pods.NewNodeFilter(left.Pod)
-		groups := slices.DeleteFunc(slices.Clone(s.autoscaled), func(g *group.Group) bool { return !filter.Allows(s.templates[g.Name]) })
+		groups := slices.DeleteFunc(slices.Clone(s.autoscaled), func(g *group.Group) bool {
+			return !slices.ContainsFunc(slices.Collect(maps.Values(s.templates[g.ID])), filter.Allows)
+		})
 		if len(groups) == 0 {
 			groups = s.autoscaled
 		}
@@ -101,7 +104,7 @@ func (s *clusterState) pendingByGroup(unplaced []packing.Unplaced) map[string][]
 			if i := slices.IndexFunc(left.Reasons, func(r packing.Reason) bool { return r.Group == g.Name }); i >= 0 {
 				reason = left.Reasons[i].Text
 			}
-			if reason != "" && s.backoffs[g.ID][w.signature] == "" && len(pending[g.Name]) < reportedPods {
+			if _, backedOff := s.backoffs[g.ID][w.signature]; reason != "" && !backedOff && len(pending[g.Name]) < reportedPods {
 				pending[g.Name] = append(pending[g.Name], &v1.PendingPods{PodSignature: w.signature, Pod: nameOf(left.Pod), Reason: fmt.Sprintf("%.500s", reason)})
 			}
 		}

@@ -108,9 +108,9 @@ func (s *clusterState) withActualLabels(snapshot packing.Snapshot) (_ packing.Sn
 		if seen := s.setups[name]; seen == nil || !seen.marked || !s.likeTemplate.Has(name) {
 			continue
 		}
-		g, node := s.autoscaledNamed(modelled.Group), s.objects[name]
+		g, node := s.groupNamed(modelled.Group), s.objects[name]
 		if n := g.Node(name); n.Available() && ready(g, n, node) && !s.isClosedOrShort(g, n, node) {
-			snapshot.Nodes[i], differs = packing.Node{Object: node, Pods: s.podsOn[name], Group: g.Name}, true
+			snapshot.Nodes[i], differs = packing.Node{Object: node, Pods: s.podsOn[name], Group: g.Name, Offering: modelled.Offering}, true
 			if csi := s.CSINodes.Get(name); csi != nil {
 				snapshot.CSINodes = append(snapshot.CSINodes, csi)
 			}
@@ -175,11 +175,12 @@ func (s *clusterState) order(p *plan, r *request, found room) (grew bool) {
 	}
 	for _, growth := range found.Growth {
 		if found.growing.Has(growth.Group) {
-			g := s.autoscaledNamed(growth.Group)
+			g := s.groupNamed(growth.Group)
 			grew = true
 			p.proposalFor(g).change = &v1.TargetChanged{
 				From: int64(g.Target()), To: int64(g.Target() + growth.Add), Reason: v1.TargetChanged_PROVISIONING_REQUEST,
 				Request: r.String(), RequestUid: string(r.UID), PodCount: int64(len(growth.Pods)), Alternatives: alternatives(growth),
+				Offerings: offeringsOf(g, growth),
 			}
 		}
 	}

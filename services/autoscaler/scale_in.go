@@ -3,7 +3,6 @@ package autoscaler
 import (
 	"cmp"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -19,17 +18,20 @@ const staysOnTrial = "it was added for a pod that still waits"
 
 // withoutPinned drops the candidates that their Nodes, their pods or their local volumes keep.
 func (s *clusterState) withoutPinned(idle []candidate) []candidate {
-	volumes := sync.OnceValue(func() *pods.LocalVolumes { return pods.NewLocalVolumes(s.Volumes.All(), s.nodes.All, s.Claims.Get) })
 	return slices.DeleteFunc(idle, func(c candidate) bool {
-		reason := s.whyPinned(c, s.Pods.Indexed(c.node.Name))
-		if reason == "" && !c.group.Strategy.DeletesLocalVolumes {
-			if local := kube.LocalVolumesOf(volumes(), c.group, c.node, c.object); len(local) > 0 {
-				reason = "it has the " + group.DescribeVolumes(local[0], len(local))
-			}
-		}
-		s.stays[c.node.Name] = reason
-		return reason != ""
+		s.stays[c.node.Name] = s.whyKept(c)
+		return s.stays[c.node.Name] != ""
 	})
+}
+
+func (s *clusterState) whyKept(c candidate) string {
+	reason := s.whyPinned(c, s.Pods.Indexed(c.node.Name))
+	if reason == "" && !c.group.Strategy.DeletesLocalVolumes {
+		if local := kube.LocalVolumesOf(s.localVolumes(), c.group, c.node, c.object); len(local) > 0 {
+			reason = "it has the " + group.DescribeVolumes(local[0], len(local))
+		}
+	}
+	return reason
 }
 
 func (s *clusterState) whyPinned(c candidate, onNode []*corev1.Pod) string {
@@ -39,51 +41,110 @@ func (s *clusterState) whyPinned(c candidate, onNode []*corev1.Pod) string {
 	}.WhyPinned(c.object, onNode)
 }
 
-// scaleIn names the idle nodes that the cluster can do without: outdated ones first, then the least used, then the oldest.
-// It reports whether there are any.
-func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) (changed bool) {
-	current := func(c candidate) int {
-		if !c.group.Outdated(c.node) {
-			return 1
-		}
-		return 0
-	}
-	slices.SortFunc(idle, func(a, b candidate) int {
-		return cmp.Or(current(a)-current(b), cmp.Compare(a.share, b.share), group.ByAge(a.node, b.node))
-	})
-	names, byName := make([]string, len(idle)), make(map[string]candidate, len(idle))
-	for i, c := range idle {
-		names[i], byName[c.node.Name] = c.node.Name, c
-	}
+// forRemovals returns the snapshot that says whether nodes can go.
+func (s *clusterState) forRemovals(snapshot packing.Snapshot) packing.Snapshot {
 	// The room that a pod seems to have on a node is no reason to keep that node, once the scheduler has said otherwise.
 	snapshot.Pending = slices.DeleteFunc(snapshot.Pending, func(pod *corev1.Pod) bool {
 		w := s.waitingOf[pod]
 		return w != nil && w.overruled || pods.IsUnschedulable(pod) && s.awaitsRequest(pod)
 	})
 	s.keepRoomForSuccessors(snapshot)
-	s.keepExpendablePodsInTheWay(snapshot, byName)
-	removal := packing.ScaleIn(snapshot, packing.Candidates{Nodes: names, Veto: s.veto(snapshot, byName)})
-	for _, stay := range removal.Stay {
+	return snapshot
+}
+
+// scaleIn names the idle nodes that the cluster can do without, and reports whether there are any.
+func (s *clusterState) scaleIn(p *plan, snapshot packing.Snapshot, idle []candidate) (changed bool) {
+	if len(idle) == 0 {
+		return false
+	}
+	chosen, stays := s.chooseRemovals(snapshot, idle, nil)
+	for _, stay := range stays {
 		if s.stays[stay.Node] = stay.Reason; s.onTrial.Has(stay.Node) {
 			s.stays[stay.Node] = staysOnTrial
 		}
 	}
-	for _, name := range removal.Remove {
-		g := byName[name].group
+	s.proposeRemovals(p, s.keepBalance(snapshot, idle, chosen))
+	return len(chosen) > 0
+}
+
+// chooseRemovals tries outdated nodes first, then those of the fullest zones, then the least used, then the oldest. Nodes that have
+// just taken moved pods come late. AlsoVeto may be nil.
+func (s *clusterState) chooseRemovals(snapshot packing.Snapshot, nodes []candidate, alsoVeto func(c candidate, chosen []candidate) string) ([]candidate, []packing.Stay) {
+	nodes = slices.Clone(nodes)
+	behind := map[string]int{}
+	order := func(a, b candidate) int {
+		return cmp.Or(lastIf(!a.group.Outdated(a.node), !b.group.Outdated(b.node)), behind[a.node.Name]-behind[b.node.Name],
+			lastIf(s.usage.nodes[a.node.Name].rests(s), s.usage.nodes[b.node.Name].rests(s)), cmp.Compare(a.share, b.share), group.ByAge(a.node, b.node))
+	}
+	slices.SortFunc(nodes, order)
+	behind = s.turnsByZone(nodes)
+	slices.SortFunc(nodes, order)
+
+	names, byName := make([]string, len(nodes)), make(map[string]candidate, len(nodes))
+	for i, c := range nodes {
+		names[i], byName[c.node.Name] = c.node.Name, c
+	}
+	var chosen []candidate
+	catchUp := func(all []string) []candidate {
+		for _, name := range all[len(chosen):] {
+			chosen = append(chosen, byName[name])
+		}
+		return chosen
+	}
+	veto := s.veto(snapshot, byName)
+	removal := packing.ScaleIn(s.withoutNodes(snapshot, byName), packing.Candidates{Nodes: names, Veto: func(name string, all []string) string {
+		if reason := veto(name, all); reason != "" || alsoVeto == nil {
+			return reason
+		}
+		return alsoVeto(byName[name], catchUp(all))
+	}})
+	return catchUp(removal.Remove), removal.Stay
+}
+
+func lastIf(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	default:
+		return -1
+	}
+}
+
+// withoutNodes returns the snapshot in which to try the candidates' removal.
+func (s *clusterState) withoutNodes(snapshot packing.Snapshot, candidates map[string]candidate) packing.Snapshot {
+	snapshot.Nodes = slices.Clone(snapshot.Nodes)
+	s.keepExpendablePodsInTheWay(snapshot, candidates)
+	s.keepSoftSpreads(snapshot, candidates)
+	return snapshot
+}
+
+func (s *clusterState) proposeRemovals(p *plan, chosen []candidate) {
+	removed := map[*group.Group][]machine{}
+	for _, c := range chosen {
+		g, name := c.group, c.node.Name
 		proposed := p.proposalFor(g)
 		if proposed.change == nil {
 			proposed.change = &v1.TargetChanged{From: int64(g.Target()), To: int64(g.Target()), Reason: v1.TargetChanged_NODES_UNNEEDED, Detail: "of no use for what it was added for"}
 		}
-		if !byName[name].unused {
+		switch {
+		case c.standsIn:
+			proposed.change.Detail = "in place of an underused node in a zone that has fewer"
+		case !c.unused:
 			proposed.change.Detail = g.DescribeScaleIn()
 		}
 		proposed.change.To--
-		proposed.change.Nodes = append(proposed.change.Nodes, name)
+		proposed.change.Nodes, removed[g] = append(proposed.change.Nodes, name), append(removed[g], machine{g, c.node.Offering})
 		if s.hasNoPodToEvict(name) {
 			proposed.change.EmptyNodes = append(proposed.change.EmptyNodes, name)
+		} else {
+			p.movesPods = true
 		}
 	}
-	return len(removal.Remove) > 0
+	for g, machines := range removed {
+		p.proposalFor(g).change.Saving = s.saving(machines, nil)
+	}
 }
 
 func (s *clusterState) hasNoPodToEvict(node string) bool {
@@ -132,6 +193,8 @@ func (s *clusterState) veto(snapshot packing.Snapshot, candidates map[string]can
 			return "the pods of " + awaited + " have yet to settle elsewhere"
 		case s.onTrial.Has(name):
 			return staysOnTrial
+		case c.node.ForSwap && c.group.Swap != nil || s.awaitsPodsOfSwap(c):
+			return "it is part of a swap"
 		default:
 			return cmp.Or(budgets[c.group].WhyNot(c.node, s.hasNoPodToEvict(name)), s.whyPinned(c, onNode), disruptions.WhyHeld(onNode))
 		}

@@ -32,12 +32,12 @@ func (s *clusterState) isNew(g *group.Group, n *group.Node) bool {
 	return !n.Adopted() && (n.Pending() || s.Before(n.CreatedAt.Add(g.Strategy.StartupTimeout)))
 }
 
-// watchSetups looks at the new nodes, and forgets those that have gone. Nothing is learnt of a group with a fixed size, so a
+// watchSetups looks at the managed groups' new nodes, and forgets those that have gone. Nothing is learnt of any other group, so a
 // taint that all its nodes keep would look unfinished each time.
 func (s *clusterState) watchSetups() {
 	last := s.setups
 	s.setups = map[string]*setup{}
-	for _, g := range s.autoscaled {
+	for _, g := range s.managed {
 		for _, n := range g.Nodes {
 			if !s.isNew(g, n) {
 				if seen := last[n.Name]; seen != nil && seen.marked {
@@ -89,7 +89,7 @@ func (s *clusterState) isMarked(g *group.Group, n *group.Node, node *corev1.Node
 	if s.isClosedOrShort(g, n, node) {
 		return true
 	}
-	e := s.expect(g, g.Revision(n.Revision))
+	e := s.expect(g, variantOf(g, n))
 	for key, expected := range e.labels {
 		value, has := node.Labels[key]
 		// Another value may be a step of the setup. Against a guess, a workload on the node shows that it isn't.
@@ -103,7 +103,7 @@ func (s *clusterState) isMarked(g *group.Group, n *group.Node, node *corev1.Node
 
 // isClosedOrShort is isMarked without the labels.
 func (s *clusterState) isClosedOrShort(g *group.Group, n *group.Node, node *corev1.Node) bool {
-	expected := s.expect(g, g.Revision(n.Revision)).slices
+	expected := s.expect(g, variantOf(g, n)).slices
 	return s.isClosed(g, n, node) || s.lacksDevices(g, n, node) || len(expected) > 0 && countDevices(s.slicesOf(n.Name)) < countDevices(expected)
 }
 
@@ -115,7 +115,7 @@ func (s *clusterState) isClosed(g *group.Group, n *group.Node, node *corev1.Node
 func (s *clusterState) foreignTaints(g *group.Group, n *group.Node, node *corev1.Node) (foreign []corev1.Taint) {
 	for _, taint := range node.Spec.Taints {
 		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !kube.HasTaint(taintsOf(g, n.Metadata), taint) &&
-			!kube.HasTaint(s.expect(g, g.Revision(n.Revision)).taints, taint) {
+			!kube.HasTaint(s.expect(g, variantOf(g, n)).taints, taint) {
 			foreign = append(foreign, taint)
 		}
 	}

@@ -18,7 +18,7 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 	// The log's times, since the Node's own are by another clock.
 	lastChange := group.Later(n.ReadySince, n.NotReadySince)
 	switch seen := s.setups[n.Name]; {
-	case revisionIsFailing(g, n.Revision) && !n.Ready, g.Braked(n):
+	case isOfFailingRevision(g, n) && !n.Ready, g.Braked(n):
 		return false
 	case seen != nil && seen.marked && s.isNew(g, n):
 		return true
@@ -27,7 +27,7 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 		return !n.EverAvailable || n.Ready || n.Rebooting() || s.Before(lastChange.Add(settleTime))
 	case s.isNew(g, n) && s.lacksDevices(g, n, node):
 		return true
-	case g.Autoscaled() && s.inSetup(g, n) && s.isMarked(g, n, node):
+	case isManaged(g) && s.inSetup(g, n) && s.isMarked(g, n, node):
 		// The cache has changed since watchSetups.
 		return true
 	case node.Spec.Unschedulable:
@@ -53,8 +53,8 @@ func ready(g *group.Group, n *group.Node, node *corev1.Node) bool {
 // lacksDevices reports whether a Node has yet to advertise what others of its revision do, or else its preset's GPUs.
 // Where an operator installs the drivers, no readiness rule waits for them.
 func (s *clusterState) lacksDevices(g *group.Group, n *group.Node, node *corev1.Node) bool {
-	revision := g.Revision(n.Revision)
-	e, measured := s.expect(g, revision), s.known(g, revision).GetAllocatable()
+	v := variantOf(g, n)
+	e, measured := s.expect(g, v), s.known(g, v).GetAllocatable()
 	for name, expected := range e.allocatable {
 		if !isDevice(name) {
 			continue

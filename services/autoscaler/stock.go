@@ -1,46 +1,66 @@
 package autoscaler
 
 import (
+	"slices"
+	"time"
+
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// outOfStock reports whether the provider has no quota or capacity for the machines that the group waits for.
+// outOfStock reports whether the provider has no quota or capacity for some of the machines that the group waits for.
 func outOfStock(g *group.Group) bool {
-	return g.Backoff != nil && (g.Backoff.Class == v1.MachineFailed_QUOTA || g.Backoff.Class == v1.MachineFailed_NO_CAPACITY)
+	return slices.ContainsFunc(g.Backoffs, func(b group.Backoff) bool { return b.OutOfStock() })
 }
 
-// mayStillGetMachine reports whether a request that the provider has not answered may yet succeed. The provisioner
-// starts a second round only once every create of the first has returned.
 func mayStillGetMachine(g *group.Group, n *group.Node) bool {
-	return !outOfStock(g) || n.CreateFailures == 0 && g.Backoff.Rounds < 2
+	return !g.BackoffOf(n.Offering).OutOfStock() || !g.Refused(n)
 }
 
 // lowerTargetIfOutOfStock returns the change that drops the places which the provider can't fill, or nil.
-func lowerTargetIfOutOfStock(g *group.Group) *v1.TargetChanged {
-	settings := g.Spec.GetAutoscaling()
-	if !g.Autoscaled() || settings.GetMode() == v1.NodeGroupAutoscalingSpec_OFF || !outOfStock(g) {
+func lowerTargetIfOutOfStock(g *group.Group, now time.Time) *v1.TargetChanged {
+	if !g.Autoscaled() || g.Spec.GetAutoscaling().GetMode() == v1.NodeGroupAutoscalingSpec_OFF || !outOfStock(g) || g.Any(isSwapRequest) {
 		return nil
 	}
-	filled, rolling := 0, false
-	for _, n := range g.Nodes {
+	change := &v1.TargetChanged{From: int64(g.Target()), Reason: v1.TargetChanged_OUT_OF_STOCK}
+	change.Detail = g.Backoffs[slices.IndexFunc(g.Backoffs, func(b group.Backoff) bool { return b.OutOfStock() })].Message
+	// Giving up the places that a rollout has emptied would let it empty as many again, down to the last node.
+	emptied := 0
+	if g.Any(func(n *group.Node) bool {
+		return n.Active() && !n.Unneeded && !n.Pending() && (g.Outdated(n) || n.Expired)
+	}) {
+		_, emptied = g.Strategy.Limits(g.Target())
+	}
+	var places int
+	if g.Mixed() {
+		change.Nodes = refusedPlaces(g, now, emptied)
+		places = len(change.GetNodes())
+	} else if !g.Any(func(n *group.Node) bool { return n.AwaitsMachine() && mayStillGetMachine(g, n) }) {
+		// Otherwise the scheduler might withdraw such a request, and so delete a machine that was hard to get.
+		places = g.Target() - emptied - g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && !n.Pending() })
+	}
+	if places = min(places, g.Target()-g.MinNodeCount()); places <= 0 {
+		return nil
+	}
+	change.To, change.Nodes = int64(g.Target()-places), change.GetNodes()[:min(places, len(change.GetNodes()))]
+	change.EmptyNodes = change.GetNodes()
+	return change
+}
+
+// isSwapRequest is true for a request that the end of its swap gives back.
+func isSwapRequest(n *group.Node) bool { return n.ForSwap && n.AwaitsMachine() }
+
+// refusedPlaces names the nodes of a mixed group that are out of stock and have no fallback, but for successors and so many more.
+func refusedPlaces(g *group.Group, now time.Time, kept int) (names []string) {
+	for _, n := range rollout.NewExplainer(g, now).WithoutFallback() {
 		switch {
-		case n.AwaitsMachine() && mayStillGetMachine(g, n):
-			// The scheduler might withdraw this request, and so delete a machine that was hard to get.
-			return nil
-		case n.Active() && !n.Unneeded && !n.Pending():
-			filled++
-			rolling = rolling || g.Outdated(n)
+		case n.Unneeded || mayStillGetMachine(g, n) || g.PredecessorOf(n) != nil:
+		case kept > 0 && n.Tie != v1.NodeRequested_OFFERING:
+			kept--
+		default:
+			names = append(names, n.Name)
 		}
 	}
-	if rolling {
-		// Giving up the places that the rollout has emptied would let it empty as many again, down to the last node.
-		_, unavailable := g.Strategy.Limits(g.Target())
-		filled += unavailable
-	}
-	from, to := int64(g.Target()), max(int64(filled), settings.GetMinNodeCount())
-	if to >= from {
-		return nil
-	}
-	return &v1.TargetChanged{From: from, To: to, Reason: v1.TargetChanged_OUT_OF_STOCK, Detail: g.Backoff.Message}
+	return names
 }

@@ -23,7 +23,7 @@ import (
 // unknownValue stands for the value of a label that differs from node to node. No selector can name it.
 const unknownValue = "#unknown"
 
-// expectation is what a new node of a revision will have once it is set up, beside what Drover gives it.
+// expectation is what a new node of a variant will have once it is set up, beside what Drover gives it.
 type expectation struct {
 	// trusted is false for a guess.
 	trusted      bool
@@ -38,51 +38,48 @@ type expectation struct {
 	labelsWhenNew map[string]string
 }
 
-type revisionKey struct {
-	group  string
-	number int64
+// known returns what has been learnt of a variant, by this plan too.
+func (s *clusterState) known(g *group.Group, v variant) *v1.CapacityMeasured {
+	return cmp.Or(s.measured[v.key(g)], &v1.CapacityMeasured{Allocatable: v.capacity().Allocatable, Traits: v.capacity().Traits})
 }
 
-// known returns what has been learnt of a revision, by this plan too.
-func (s *clusterState) known(g *group.Group, revision *group.Revision) *v1.CapacityMeasured {
-	return cmp.Or(s.measured[revisionKey{g.ID, revision.Number}], &v1.CapacityMeasured{Allocatable: revision.Allocatable, Traits: revision.Traits})
-}
-
-// expect returns what a node of the revision has if all goes well.
-func (s *clusterState) expect(g *group.Group, revision *group.Revision) *expectation {
-	key := revisionKey{g.ID, revision.Number}
+// expect returns what a node of the variant has if all goes well.
+func (s *clusterState) expect(g *group.Group, v variant) *expectation {
+	key := v.key(g)
 	if s.expectations[key] == nil {
-		known := s.known(g, revision)
-		s.expectations[key] = s.expectFrom(g, revision, known.GetTraits(), known.GetAllocatable())
+		known := s.known(g, v)
+		s.expectations[key] = s.expectFrom(g, v, known.GetTraits(), known.GetAllocatable())
 	}
 	return s.expectations[key]
 }
 
 // expectNext is expect for the group's next node, which may well fare as badly as the last.
-func (s *clusterState) expectNext(g *group.Group) *expectation {
-	revision := g.RevisionForNewNodes()
-	if unfinished := s.known(g, revision).GetTraits().GetUnfinished(); unfinished != nil && s.Before(unfinished.GetUntil().AsTime()) {
-		if e := s.expectFrom(g, revision, unfinished.GetTraits(), unfinished.GetAllocatable()); e.trusted {
+func (s *clusterState) expectNext(g *group.Group, v variant) *expectation {
+	if unfinished := s.known(g, v).GetTraits().GetUnfinished(); unfinished != nil && s.Before(unfinished.GetUntil().AsTime()) {
+		if e := s.expectFrom(g, v, unfinished.GetTraits(), unfinished.GetAllocatable()); e.trusted {
 			return e
 		}
 	}
-	return s.expect(g, revision)
+	return s.expect(g, v)
 }
 
-// expectFrom goes by the revision's real nodes. Where none was seen, or the setup has changed since, the catalog fills in, and
+// expectFrom goes by the variant's real nodes. Where none was seen, or the setup has changed since, the catalog fills in, and
 // no taint is expected. Such a guess errs towards trying one node, which then shows the truth.
-func (s *clusterState) expectFrom(g *group.Group, revision *group.Revision, traits *v1.NodeTraits, allocatable map[string]string) *expectation {
-	trusted := traits.GetSetup() == s.setupHash(g, revision, traits.GetLabels())
+func (s *clusterState) expectFrom(g *group.Group, v variant, traits *v1.NodeTraits, allocatable map[string]string) *expectation {
+	trusted := traits.GetSetup() == s.setupHash(g, v, traits.GetLabels())
 	if !isLearnt(traits) {
-		traits = s.traitsOfLikeNodes(g, revision)
+		traits = s.traitsOfLikeNodes(g, v)
 	}
-	preset, nominal := s.presetOf(revision), kubelet.NominalAllocatable(revision.Revision)
+	preset, nominal := s.presetOf(g, v), kubelet.NominalAllocatable(group.Narrow(v.Revision.Revision, v.offering))
 	e := &expectation{
 		trusted: trusted, allocatable: parseAmounts(allocatable), labels: catalog.NodeLabels(preset),
 		attachLimits: traits.GetAttachLimits(), slices: decodeSlices(traits), nodePods: s.nodePodsOf(traits),
 	}
 	if len(allocatable) == 0 {
 		e.allocatable = nominal
+		if like := findCapacity(v.Capacities, func(c group.Capacity) bool { return samePreset(c.Offering, v.offering) && len(c.Allocatable) > 0 }); like != nil {
+			e.allocatable = parseAmounts(like.Allocatable)
+		}
 	}
 	if trusted {
 		maps.DeleteFunc(e.labels, func(key, _ string) bool { return !isPlatformLabel(key) })
@@ -113,36 +110,14 @@ func isPlatformLabel(key string) bool {
 func isPlaceLabel(key string) bool { return strings.Contains(key, "topology") }
 
 // presetOf prefers the catalog of today, because a revision keeps its preset as it was.
-func (s *clusterState) presetOf(revision *group.Revision) *v1.Preset {
-	preset, _ := catalog.FindPreset(s.config.GetCatalog(), revision.GetResolved().GetResources().GetPlatform(), revision.GetPreset().GetName())
-	return cmp.Or(preset, revision.GetPreset())
-}
-
-// traitsOfLikeNodes is for a revision without a node of its own. It returns what the same machines had under an earlier
-// revision, or else what the adopted nodes say of the place and the hardware. It may return nil.
-func (s *clusterState) traitsOfLikeNodes(g *group.Group, revision *group.Revision) *v1.NodeTraits {
-	machine := func(r *group.Revision) [3]string {
-		return [3]string{r.GetResolved().GetResources().GetPlatform(), r.GetPreset().GetName(), r.GetZone()}
-	}
-	alike := func(number int64) bool { return machine(g.Revision(number)) == machine(revision) }
-	for _, earlier := range slices.Backward(g.Revisions) {
-		if isLearnt(earlier.Traits) && alike(earlier.Number) {
-			return earlier.Traits
-		}
-	}
-	adopted := s.samples(g, func(n *group.Node, _ *corev1.Node) bool { return n.Adopted() && alike(n.Revision) })
-	if len(adopted) == 0 {
-		return nil
-	}
-	traits := &v1.NodeTraits{AttachLimits: s.learnAttachLimits(nil, adopted), ResourceSlices: s.learnSlices(nil, adopted, true)}
-	traits.Labels, _ = learnLabels(g, nil, adopted, true)
-	maps.DeleteFunc(traits.Labels, func(key, _ string) bool { return !isPlatformLabel(key) && !isPlaceLabel(key) })
-	return traits
+func (s *clusterState) presetOf(g *group.Group, v variant) *v1.Preset {
+	preset, _ := catalog.FindPreset(s.config.GetCatalog(), v.offering.Platform, v.offering.Preset)
+	return cmp.Or(preset, g.PresetOf(v.offering))
 }
 
 // setupHash changes when new nodes may be set up in another way. Operators do that with DaemonSets.
-func (s *clusterState) setupHash(g *group.Group, revision *group.Revision, learnt map[string]string) uint64 {
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, revision, learnt)}}
+func (s *clusterState) setupHash(g *group.Group, v variant, learnt map[string]string) uint64 {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, v, learnt)}}
 	parts := []string{g.Strategy.StartupTimeout.String()}
 	for _, d := range s.daemons() {
 		if d.filter.Selects(node) {
@@ -153,17 +128,17 @@ func (s *clusterState) setupHash(g *group.Group, revision *group.Revision, learn
 	return pods.Hash(parts...)
 }
 
-func labelsOf(g *group.Group, revision *group.Revision, foreign map[string]string) map[string]string {
+func labelsOf(g *group.Group, v variant, foreign map[string]string) map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, foreign)
-	maps.Copy(labels, kube.Labels(g, revision.Revision, g.Metadata))
+	maps.Copy(labels, kube.Labels(g, v.Number, v.offering, g.Metadata))
 	return labels
 }
 
 // templateOf returns the Node that the group would get next, once that is set up.
-func templateOf(g *group.Group, e *expectation) *corev1.Node {
+func templateOf(g *group.Group, v variant, e *expectation) *corev1.Node {
 	return &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, g.RevisionForNewNodes(), e.labels)},
+		ObjectMeta: metav1.ObjectMeta{Labels: labelsOf(g, v, e.labels)},
 		Spec:       corev1.NodeSpec{Taints: append(taintsOf(g, g.Metadata), e.taints...)},
 		Status:     corev1.NodeStatus{Allocatable: e.allocatable},
 	}

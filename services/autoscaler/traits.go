@@ -34,10 +34,10 @@ type sample struct {
 
 func byAge(a, b sample) int { return group.ByAge(a.member, b.member) }
 
-// samples returns the group's newest ready nodes that match, oldest first.
-func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
+// samples returns the group's newest ready nodes that pass both tests, oldest first.
+func (s *clusterState) samples(g *group.Group, alike func(*group.Node) bool, match func(*group.Node, *corev1.Node) bool) (samples []sample) {
 	for _, n := range g.Nodes {
-		if len(samples) == mostSamples && group.ByAge(n, samples[0].member) < 0 {
+		if !alike(n) || len(samples) == mostSamples && group.ByAge(n, samples[0].member) < 0 {
 			continue
 		}
 		if node := objectOf(g, n, s.nodes.Get(n.Name)); node != nil && !n.Lost() && !n.Drain.Started() && ready(g, n, node) && match(n, node) {
@@ -49,24 +49,22 @@ func (s *clusterState) samples(g *group.Group, match func(*group.Node, *corev1.N
 	return samples
 }
 
-// learnTraits returns what the revision's nodes have in common, or what the log has if none is set up.
+// learnTraits returns what the variant's nodes have in common, or what the log has if none is set up.
 //
 // A trait that is wrongly forgotten leaves pods without a node, and a group at zero would never learn better. One that is wrongly
 // kept costs a pod one node. So a single node that lacks a label or a device is taken to be broken, and so are all that look
 // unfinished and run nothing.
-func (s *clusterState) learnTraits(g *group.Group, revision *group.Revision) *v1.NodeTraits {
-	known := revision.Traits
-	samples := s.samples(g, func(n *group.Node, node *corev1.Node) bool {
-		return !n.Adopted() && n.Revision == revision.Number && !s.starting(g, n, node)
-	})
+func (s *clusterState) learnTraits(g *group.Group, v variant) *v1.NodeTraits {
+	known := v.capacity().Traits
+	samples := s.samples(g, func(n *group.Node) bool { return v.made(g, n) }, func(n *group.Node, node *corev1.Node) bool { return !s.starting(g, n, node) })
 	if len(samples) == 0 {
 		return known
 	}
 	working := slices.DeleteFunc(slices.Clone(samples), func(x sample) bool { return s.isUnfinished(g, x) })
 	if len(working) == 0 {
-		return s.withUnfinished(g, revision, samples)
+		return s.withUnfinished(g, v, samples)
 	}
-	return s.commonTraits(g, revision, working, len(working) > 1 || !s.expect(g, revision).trusted && working[0].mature)
+	return s.commonTraits(g, v, working, len(working) > 1 || !s.expect(g, v).trusted && working[0].mature)
 }
 
 func (s *clusterState) isUnfinished(g *group.Group, x sample) bool {
@@ -74,25 +72,25 @@ func (s *clusterState) isUnfinished(g *group.Group, x sample) bool {
 }
 
 // commonTraits forgets what the samples lack only if it is told to.
-func (s *clusterState) commonTraits(g *group.Group, revision *group.Revision, samples []sample, forgets bool) *v1.NodeTraits {
-	known := revision.Traits
+func (s *clusterState) commonTraits(g *group.Group, v variant, samples []sample, forgets bool) *v1.NodeTraits {
+	known := v.capacity().Traits
 	traits := &v1.NodeTraits{
-		Taints: s.learnTaints(g, revision, samples), AttachLimits: s.learnAttachLimits(known, samples),
+		Taints: s.learnTaints(g, v, samples), AttachLimits: s.learnAttachLimits(known, samples),
 		ResourceSlices: s.learnSlices(known, samples, forgets), Pods: s.learnNodePods(known, samples),
 	}
 	traits.Labels, traits.VaryingLabels = learnLabels(g, known, samples, forgets)
 	traits.WhenNew = s.learnLabelsWhenNew(g, known, samples, traits.GetVaryingLabels())
-	traits.Setup = s.setupHash(g, revision, traits.GetLabels())
+	traits.Setup = s.setupHash(g, v, traits.GetLabels())
 	return traits
 }
 
 // withUnfinished adds to the known traits what the samples show, once for each node that was seen to stay unfinished.
-func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, samples []sample) *v1.NodeTraits {
-	newest, last := samples[len(samples)-1], revision.Traits.GetUnfinished()
+func (s *clusterState) withUnfinished(g *group.Group, v variant, samples []sample) *v1.NodeTraits {
+	newest, last := samples[len(samples)-1], v.capacity().Traits.GetUnfinished()
 	if seen := s.setups[newest.Name]; seen == nil || !seen.marked || last.GetNode() == newest.Name {
-		return revision.Traits
+		return v.capacity().Traits
 	}
-	unfinished := &v1.UnfinishedNodes{Node: newest.Name, Traits: s.commonTraits(g, revision, samples, true)}
+	unfinished := &v1.UnfinishedNodes{Node: newest.Name, Traits: s.commonTraits(g, v, samples, true)}
 	unfinished.Traits.WhenNew = nil
 	offered := corev1.ResourceList{}
 	for _, x := range samples {
@@ -103,14 +101,14 @@ func (s *clusterState) withUnfinished(g *group.Group, revision *group.Revision, 
 		unfinished.EarlierRounds++
 	}
 	unfinished.Until = timestamppb.New(s.Now.Add(group.ExponentialBackoff(shortestBelief, longestBelief, int(unfinished.GetEarlierRounds()))))
-	traits := cmp.Or(proto.CloneOf(revision.Traits), &v1.NodeTraits{})
+	traits := cmp.Or(proto.CloneOf(v.capacity().Traits), &v1.NodeTraits{})
 	traits.Unfinished = unfinished
 	return traits
 }
 
 // learnTaints learns only a taint that a node has had from its setup on. One that comes later is somebody's doing for that node.
-func (s *clusterState) learnTaints(g *group.Group, revision *group.Revision, samples []sample) (taints []*v1.NodeTaint) {
-	learnt, trusted := kube.Taints(revision.Traits.GetTaints()), s.expect(g, revision).trusted
+func (s *clusterState) learnTaints(g *group.Group, v variant, samples []sample) (taints []*v1.NodeTaint) {
+	learnt, trusted := kube.Taints(v.capacity().Traits.GetTaints()), s.expect(g, v).trusted
 	candidates := slices.Clone(learnt)
 	for _, x := range samples {
 		if setup := s.setups[x.Name]; setup != nil && x.mature {

@@ -27,7 +27,7 @@ func learnLabels(g *group.Group, known *v1.NodeTraits, samples []sample, forgets
 		}
 	}
 	for _, x := range samples {
-		given := kube.Labels(g, g.Revision(x.member.Revision).Revision, x.member.Metadata)
+		given := kube.Labels(g, x.member.Revision, x.member.Offering, x.member.Metadata)
 		for key, value := range x.Labels {
 			_, ofThen := given[key]
 			_, ofNow := g.Metadata.Labels[key]
@@ -85,17 +85,17 @@ func withLearntLabels(assumed map[string]string, traits *v1.NodeTraits) map[stri
 
 // templateForWaiting has the labels that nodes had when they were new, if waiting pods need those rather than the latest.
 // A later change may be an operator's, which the next node gets too, or somebody's for one node. Only a try can tell.
-func (s *clusterState) templateForWaiting(g *group.Group, e *expectation) *corev1.Node {
-	latest := templateOf(g, e)
+func (s *clusterState) templateForWaiting(g *group.Group, v variant, e *expectation) *corev1.Node {
+	latest := templateOf(g, v, e)
 	if e.labelsWhenNew == nil || maps.Equal(e.labels, e.labelsWhenNew) {
 		return latest
 	}
 	whenNew := *latest
-	whenNew.Labels = labelsOf(g, g.RevisionForNewNodes(), e.labelsWhenNew)
+	whenNew.Labels = labelsOf(g, v, e.labelsWhenNew)
 	needed := func(wanted, other *corev1.Node) bool {
 		return slices.ContainsFunc(s.waiting, func(w *waitingPods) bool {
 			filter := pods.NewNodeFilter(w.pods[0])
-			return s.backoffs[g.ID][w.signature] == "" && filter.Allows(wanted) && !filter.Allows(other)
+			return s.whyBackedOff(g, v.offering, w) == "" && filter.Allows(wanted) && !filter.Allows(other)
 		})
 	}
 	if needed(&whenNew, latest) && !needed(latest, &whenNew) {

@@ -2,6 +2,8 @@ package autoscaler
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,7 +15,6 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/packing"
 	"github.com/drover-project/drover/internal/rules/pods"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 const (
@@ -21,12 +22,18 @@ const (
 	retryRemovalAfter, longestRemovalRetry = time.Minute, 24 * time.Hour
 	// unusedFor is how long a node that was of no use may go without its delay. It may have yet to boot.
 	unusedFor = time.Hour
+	// A node that has taken moved pods is not consolidated for restTime, unless its share falls by a quarter.
+	restTime, restShare = time.Hour, 0.75
+	// A share that changes by this much has not settled.
+	shareStep = 0.1
 )
 
 // usage knows since when each node has been little used. It is kept in memory alone: after a restart the delays begin
 // again, and a node stays longer rather than shorter.
 type usage struct {
 	nodes map[string]*nodeUsage
+	// movingUntil is until when a new pod on a node is taken for one that a scale-in has moved.
+	movingUntil time.Time
 
 	mu sync.Mutex
 	// touched has the nodes that have changed, or whose pods have, since the last update.
@@ -41,9 +48,15 @@ type nodeUsage struct {
 	busyAt   time.Time
 	chosenAt time.Time
 	chosen   int
+	// settledShare is what the share has stayed near since settledAt.
+	settledShare float64
+	settledAt    time.Time
+	// tookPodsAt is when it last took moved pods, which brought it to tookShare.
+	tookPodsAt time.Time
+	tookShare  float64
 }
 
-// candidate is a node that has been little used for its group's delay.
+// candidate is a node that may go.
 type candidate struct {
 	group  *group.Group
 	node   *group.Node
@@ -51,6 +64,8 @@ type candidate struct {
 	share  float64
 	// unused says that it is empty, and was of no use for what it was added for.
 	unused bool
+	// standsIn says that it goes in place of an idle node, to keep the zones balanced.
+	standsIn bool
 }
 
 func newUsage() *usage { return &usage{touched: map[string]bool{}} }
@@ -80,9 +95,12 @@ func (u *usage) restartDelays(nodes []string, now time.Time) {
 func (u *usage) update(s *clusterState) (idle []candidate) {
 	touched, before := u.takeTouched(), u.nodes
 	u.nodes = make(map[string]*nodeUsage, len(before))
-	for _, g := range s.autoscaled {
-		settings := g.Spec.GetAutoscaling()
-		if settings.GetMode() != v1.NodeGroupAutoscalingSpec_ON {
+	moving := s.Now.Before(u.movingUntil)
+	if slices.ContainsFunc(s.managed, func(g *group.Group) bool { return g.Any(isMovingPods) }) {
+		moving, u.movingUntil = true, s.Now.Add(successorLag)
+	}
+	for _, g := range s.managed {
+		if !g.MaySwap() {
 			continue
 		}
 		for _, n := range g.Nodes {
@@ -98,7 +116,8 @@ func (u *usage) update(s *clusterState) (idle []candidate) {
 			}
 			if !used.known || touched[n.Name] {
 				onNode := s.workloadsOn(n.Name)
-				used.known, used.share, used.empty = true, s.share(object, onNode), packing.IsEmpty(onNode)
+				used.observe(s.share(object, onNode), moving, s.Now)
+				used.empty = packing.IsEmpty(onNode)
 			}
 			if !used.empty {
 				used.busyAt = s.Now
@@ -109,11 +128,40 @@ func (u *usage) update(s *clusterState) (idle []candidate) {
 			case s.Before(used.retryAt(g)):
 				s.stays[n.Name] = "its last removal was called off, and the next try has to wait"
 			default:
-				idle = append(idle, candidate{g, n, object, used.share, unused})
+				idle = append(idle, candidate{group: g, node: n, object: object, share: used.share, unused: unused})
 			}
 		}
 	}
 	return idle
+}
+
+func isMovingPods(n *group.Node) bool { return n.Unneeded && !n.Findings.Empty && !n.Drain.Done }
+
+func (u *nodeUsage) observe(share float64, moving bool, now time.Time) {
+	if moving && u.known && share > u.share {
+		u.tookPodsAt, u.tookShare = now, share
+	}
+	if !u.known || math.Abs(share-u.settledShare) >= shareStep {
+		u.settledShare, u.settledAt = share, now
+	}
+	u.known, u.share = true, share
+}
+
+// rests reports whether the node has pods that were moved not long ago, and are not to be moved again for a saving.
+func (u *nodeUsage) rests(s *clusterState) bool {
+	return !u.empty && u.share > restShare*u.tookShare && s.Before(plus(u.tookPodsAt, restTime))
+}
+
+// inService returns the group's available nodes that may be chosen now, whatever their shares.
+func (u *usage) inService(s *clusterState, g *group.Group) (nodes []candidate) {
+	for _, n := range g.Nodes {
+		if used := u.nodes[n.Name]; used != nil && used.known && !s.Before(used.retryAt(g)) {
+			if object := kube.Own(s.nodes.Get(n.Name), n.Identity()); object != nil {
+				nodes = append(nodes, candidate{group: g, node: n, object: object, share: used.share})
+			}
+		}
+	}
+	return nodes
 }
 
 func (u *usage) isLow(node string) bool {

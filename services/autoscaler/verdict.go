@@ -136,10 +136,10 @@ func (s *clusterState) judgeEmptyNodes(p *plan, w *waitingPods, t *trial, o *out
 	}
 	refused, silent := s.hasRefused(w, first.Node, since)
 	if refused {
-		lackedStock := outOfStock(g) || g.Scaling.OutOfStock != nil && !g.Scaling.OutOfStockAt.Before(t.Since)
+		lackedStock := outOfStock(g) || !g.Scaling.OutOfStockAt.Before(t.Since)
 		othersInTheWay := pods.DependsOnOthers(w.pods[0]) && !o.groups.Has(g.Name)
 		// Such a node is not of the kind that the revision is known to make.
-		broken := s.expect(g, g.Revision(first.member.Revision)).trusted && s.isMarked(g, first.member, first.Node)
+		broken := s.expect(g, variantOf(g, first.member)).trusted && s.isMarked(g, first.member, first.Node)
 		event := s.backOff(p, w, t, first.Name, silent || lackedStock || othersInTheWay || broken)
 		if i := slices.IndexFunc(o.reasons, func(r packing.Reason) bool { return r.Group == g.Name }); i >= 0 && !o.groups.Has(g.Name) {
 			event.Misfit = fmt.Sprintf("%.300s", o.reasons[i].Text)

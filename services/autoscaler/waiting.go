@@ -49,7 +49,7 @@ func (s *clusterState) isDisplaced(pod *corev1.Pod) bool {
 // readMovedWorkloads returns since when, by the cluster's clock, a scale-in has been moving each workload.
 func (s *clusterState) readMovedWorkloads() map[pods.Workload]time.Time {
 	moved := map[pods.Workload]time.Time{}
-	for _, g := range s.autoscaled {
+	for _, g := range s.managed {
 		for _, n := range g.Select((*group.Node).RemovalOptional) {
 			for _, name := range n.Drain.Confirmation.GetWorkloads() {
 				workload := pods.ParseWorkload(name)

@@ -106,6 +106,8 @@ type turn struct {
 	needsReady map[types.UID]int
 	// calledOff is set once this decision has brought a node back. One may be enough for the pods of several.
 	calledOff bool
+	// order is nil until a drain of the group's swap has needed it.
+	order *swapOrder
 }
 
 func (d *drainer) decide(s *loop.Step) {

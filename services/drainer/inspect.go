@@ -46,13 +46,14 @@ func (t *turn) localVolumes(n *group.Node, node *corev1.Node) (local []*v1.Local
 // asks. Otherwise it looks only for protections, and only on the nodes that have one or are being drained.
 func (t *turn) inspect() sets.Set[string] {
 	g, reported := t.g, sets.New[string]()
-	asked := g.Inspection.Requested
+	asked, hasZones := g.Inspection.Requested, len(g.RevisionForNewNodes().GetZones()) > 1
 	for _, n := range g.Select(func(n *group.Node) bool {
 		return n.Joined && n.Machine == group.MachineRunning && !n.ReadyToDelete() && !g.Deleting() && (asked || n.Findings.Protects() || n.Draining())
 	}) {
-		found := &v1.NodeInspected{Held: n.Findings.Held, Empty: n.Findings.Empty}
+		found := &v1.NodeInspected{Held: n.Findings.Held, Empty: n.Findings.Empty, ZonalVolumes: n.Findings.ZonalVolumes}
 		if asked && n.Active() && !n.Unneeded {
 			found.Held, found.Empty = t.inspectPods(n)
+			found.ZonalVolumes = hasZones && (g.Stale(n) || g.Surplus > 0) && slices.ContainsFunc(t.pods.Indexed(n.Name), t.hasZonalVolume)
 		}
 		node := t.nodeOf(n)
 		t.withVolumes(func(volumes *pods.LocalVolumes) {
@@ -88,11 +89,26 @@ func (t *turn) delayLifting(known group.Findings, found *v1.NodeInspected) {
 // inspectPods leaves out what can't change the scheduler's choice, since each finding is an event.
 func (t *turn) inspectPods(n *group.Node) (held, empty bool) {
 	shrinks := t.g.Surplus > 0
-	if !shrinks && !t.g.Outdated(n) {
+	if !shrinks && !t.g.Outdated(n) && !n.Expired {
 		return false, false
 	}
 	movable := slices.DeleteFunc(t.pods.Indexed(n.Name), func(pod *corev1.Pod) bool { return !pods.IsMovable(pod) })
 	return slices.ContainsFunc(movable, t.wouldHold), shrinks && len(movable) == 0
+}
+
+func (t *turn) hasZonalVolume(pod *corev1.Pod) bool {
+	return pods.IsMovable(pod) && slices.ContainsFunc(pod.Spec.Volumes, func(source corev1.Volume) bool {
+		// An ephemeral volume ends with its pod.
+		if source.PersistentVolumeClaim == nil {
+			return false
+		}
+		claim := t.claims.Get(pod.Namespace + "/" + source.PersistentVolumeClaim.ClaimName)
+		if claim == nil {
+			return false
+		}
+		volume := t.Volumes.Get(claim.Spec.VolumeName)
+		return volume != nil && pods.IsZonal(volume)
+	})
 }
 
 // wouldHold reports whether a drain would have to wait for the pod, and for more than a successor's start.

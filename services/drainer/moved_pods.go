@@ -47,7 +47,7 @@ func (d *drain) bringBack() bool {
 				continue
 			}
 			// If the target has risen meanwhile, the scheduler takes a node back. A second rise would add one too many.
-			if d.g.Count((*group.Node).Active) >= d.g.Target() && !d.calledOff {
+			if d.g.Count((*group.Node).Active) >= d.g.Wanted() && !d.calledOff {
 				d.calledOff = true
 				d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: "pod " + nameOf(pod) + " finds no other node"})
 			}

@@ -68,6 +68,7 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 			blocker = d.evict(pod)
 		case d.n.Drain.DeletesUnready && d.isBroken(pod):
 			blocker = d.removeBroken(pod)
+		case d.awaitsTurn(pod):
 		case slices.Contains(onNode.afterCordon, pod):
 			var free bool
 			if blocker, free = d.removeAfterCordon(pod, onNode); free {

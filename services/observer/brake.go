@@ -53,7 +53,7 @@ func (o *observer) countHealth(forGroup string) *healthCounts {
 		for _, n := range entry.Group.Nodes {
 			if n.EverAvailable && n.Machine == group.MachineRunning && !n.ReadyToDelete() {
 				node := kube.Own(o.nodes.Get(n.Name), n.Identity())
-				members = append(members, member{entry.ID, zoneOf(entry.Group, n, node), diagnose(rules, n, node, time.Time{}, time.Time{}) != nil, n.Rebooting()})
+				members = append(members, member{entry.ID, zoneOf(n, node), diagnose(rules, n, node, time.Time{}, time.Time{}) != nil, n.Rebooting()})
 			}
 		}
 	}
@@ -67,15 +67,15 @@ func (o observation) whyBraked() string {
 		return ""
 	}
 	g := o.step.Group
-	return o.countHealth(g.ID).whyBraked(g, zoneOf(g, o.n, o.node))
+	return o.countHealth(g.ID).whyBraked(g, zoneOf(o.n, o.node))
 }
 
-func zoneOf(g *group.Group, n *group.Node, node *corev1.Node) string {
+func zoneOf(n *group.Node, node *corev1.Node) string {
 	var label string
 	if node != nil {
 		label = node.Labels[corev1.LabelTopologyZone]
 	}
-	return cmp.Or(label, g.Revision(n.Revision).GetZone())
+	return cmp.Or(label, n.Offering.Zone)
 }
 
 // member is a node that has served and whose machine still runs.

@@ -85,7 +85,10 @@ func (p *provisioner) offerImage(s *loop.Step) {
 	}
 	newest, _ := catalog.Newest(p.Config.GetCatalog(), g.Current().Revision)
 	known := max(g.Current().GetImage().GetInfraVersion(), g.Images.Offered.GetInfraVersion())
-	if newest.GetInfraVersion() > known && !proto.Equal(newest, g.Images.Adopted) {
-		s.Record("", &v1.ImageOffered{Image: newest})
+	if newest.GetInfraVersion() <= known || proto.Equal(newest, g.Images.Adopted) {
+		return
+	}
+	if alternatives, miss := catalog.ImagesBeside(p.Config.GetCatalog(), newest, g.Current().Revision); miss == nil {
+		s.Record("", &v1.ImageOffered{Image: newest, Alternatives: alternatives})
 	}
 }

@@ -1,7 +1,6 @@
 package provisioner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,9 +47,10 @@ func createKey(n *group.Node) loop.Key {
 // create takes each node that has no machine one step further. Without mayCreate it only follows up earlier calls.
 func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool) {
 	var (
-		waiting         []*group.Node
-		failed          []createResult
-		inFlight, makes bool
+		waiting []*group.Node
+		failed  []createResult
+		// Each offering has a backoff of its own.
+		inFlight, makes = map[group.Offering]bool{}, map[group.Offering]bool{}
 	)
 	for _, n := range s.Group.Select((*group.Node).Pending) {
 		last, running := loop.Recall[createResult](s, createKey(n))
@@ -59,16 +59,16 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 			last.Value.isUnanswered() && n.CreateUnknownAt.Before(last.Value.asOf) && s.Reached(last.Value.asOf))
 		switch {
 		case running:
-			inFlight = true
+			inFlight[n.Offering] = true
 		case answered:
 			switch a, fresh := p.refresh(s, last.Value); {
 			case !fresh:
-				inFlight = true
+				inFlight[n.Offering] = true
 			case a.err != nil:
 				failed = append(failed, a)
 			default:
 				s.Record(n.Name, &v1.MachineCreated{ProviderId: a.machine.ProviderID, JoinWarning: a.joinWarning})
-				makes = true
+				makes[n.Offering] = true
 			}
 		case n.AwaitsMachine():
 			waiting = append(waiting, n)
@@ -76,22 +76,16 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 			p.resolveCreate(s, n, listed)
 		}
 	}
-	// Failures come last in the commit, because a success ends the group's backoff.
+	// Failures come last in the commit, because a success ends the offering's backoff.
 	for _, a := range failed {
 		s.Record(a.node.Name, &v1.MachineFailed{
-			Class: classOf(a.err), Message: group.ShortError(a.err), RetryAt: timestamppb.New(p.retryAt(s, makes)), Unasked: errors.Is(a.err, errNotSent),
+			Class: classOf(a.err), Message: group.ShortError(a.err), RetryAt: timestamppb.New(p.retryAt(s, a.node.Offering, makes[a.node.Offering])), Unasked: errors.Is(a.err, errNotSent),
 		})
 	}
 	if len(failed) > 0 || len(waiting) == 0 || !mayCreate {
 		return
 	}
-	if backoff := s.Group.Backoff; backoff != nil {
-		if inFlight || !s.Reached(backoff.RetryAt) {
-			return
-		}
-		// During a backoff only one node is tried. The nodes take turns, in case the fault is in one request.
-		waiting = []*group.Node{slices.MinFunc(waiting, func(a, b *group.Node) int { return cmp.Compare(a.CreateFailures, b.CreateFailures) })}
-	}
+	waiting = pace(s, waiting, inFlight)
 	g := s.Group
 	for _, n := range waiting[:min(len(waiting), int(p.limits.GetConcurrency()))] {
 		// The outcome of a try that another replica has made already would never be recorded.
@@ -102,6 +96,21 @@ func (p *provisioner) create(s *loop.Step, listed groupMachines, mayCreate bool)
 			return p.createMachine(ctx, g, n)
 		})
 	}
+}
+
+// pace leaves one node of each offering that has a backoff, once that is over. The nodes take turns, in case the fault is in one request.
+func pace(s *loop.Step, waiting []*group.Node, inFlight map[group.Offering]bool) []*group.Node {
+	for _, backoff := range s.Group.Backoffs {
+		var next *group.Node
+		for _, n := range waiting {
+			if n.Offering == backoff.Offering && (next == nil || n.CreateFailures < next.CreateFailures) {
+				next = n
+			}
+		}
+		due := !inFlight[backoff.Offering] && s.Reached(backoff.RetryAt)
+		waiting = slices.DeleteFunc(waiting, func(n *group.Node) bool { return n.Offering == backoff.Offering && (n != next || !due) })
+	}
+	return waiting
 }
 
 // refresh returns an answer that is fit to record, for which it asks again if the machine was seen too long ago.
@@ -152,9 +161,9 @@ func (p *provisioner) createMachine(ctx context.Context, g *group.Group, n *grou
 }
 
 // retryAt gives all failures of one round the same time, so that the wait doubles with rounds and not with nodes.
-func (p *provisioner) retryAt(s *loop.Step, madeProgress bool) time.Time {
+func (p *provisioner) retryAt(s *loop.Step, o group.Offering, madeProgress bool) time.Time {
 	rounds := 0
-	if backoff := s.Group.Backoff; backoff != nil && !madeProgress {
+	if backoff := s.Group.BackoffOf(o); backoff != nil && !madeProgress {
 		if backoff.RetryAt.After(s.Now) {
 			return backoff.RetryAt
 		}

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// digestsOf returns the digest that a revision's machines get, and then those that they got under earlier keys.
+// digestsOf returns the digest that the machines of a narrowed revision get, and then those that they got under earlier keys.
 func (p *provisioner) digestsOf(groupID string, revision *v1.Revision, userData string) (digests []string) {
 	template := proto.CloneOf(revision.GetResolved())
 	template.CloudInitUserData = ""
@@ -29,9 +29,15 @@ func (p *provisioner) digestsOf(groupID string, revision *v1.Revision, userData 
 	return digests
 }
 
-// revisionsByDigest returns the numbers of the revisions that have each digest, the latest last.
-func (p *provisioner) revisionsByDigest(ctx context.Context, g *group.Group) (map[string][]int64, error) {
-	numbers := map[string][]int64{}
+// origin is a revision and an offering that a machine may have been made from.
+type origin struct {
+	revision *v1.Revision
+	offering group.Offering
+}
+
+// originsByDigest returns the origins that have each digest, the latest last.
+func (p *provisioner) originsByDigest(ctx context.Context, g *group.Group) (map[string][]origin, error) {
+	origins := map[string][]origin{}
 	for _, revision := range g.Revisions {
 		userData, err := p.userDataOf(ctx, g.ID, revision.Revision)
 		if errors.Is(err, secrets.ErrNoKey) || errors.Is(err, secrets.ErrMissing) {
@@ -40,9 +46,11 @@ func (p *provisioner) revisionsByDigest(ctx context.Context, g *group.Group) (ma
 		if err != nil {
 			return nil, err
 		}
-		for _, digest := range p.digestsOf(g.ID, revision.Revision, userData) {
-			numbers[digest] = append(numbers[digest], revision.Number)
+		for _, o := range group.Offerings(revision.Revision) {
+			for _, digest := range p.digestsOf(g.ID, group.Narrow(revision.Revision, o), userData) {
+				origins[digest] = append(origins[digest], origin{revision.Revision, o})
+			}
 		}
 	}
-	return numbers, nil
+	return origins, nil
 }

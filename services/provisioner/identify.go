@@ -51,7 +51,7 @@ func (p *provisioner) identify(s *loop.Step, n *group.Node) {
 
 // takeOver labels the Node first, so that a restore finds every machine that has the group's tags.
 func (p *provisioner) takeOver(ctx context.Context, g *group.Group, n *group.Node, node *corev1.Node) (provider.Machine, error) {
-	revision := g.Revision(n.Revision).Revision
+	revision := g.MachineOf(n)
 	userData, err := p.userDataOf(ctx, g.ID, revision)
 	if err != nil {
 		return provider.Machine{}, err

@@ -86,7 +86,7 @@ func (p *provisioner) countLosses(list *machineList) {
 
 func countsForBrake(g *group.Group, n *group.Node) bool {
 	return n.Machine == group.MachineRunning && n.EverAvailable && n.Restartable() && !n.ReadyToDelete() && !n.Released &&
-		g.Revision(n.Revision).GetResolved().GetPreemptible() == nil
+		!n.Offering.Preemptible
 }
 
 // whyLossBraked says how many machines are missing if they are too many to be believed, and otherwise returns "".

@@ -18,7 +18,7 @@ import (
 // request depends only on what was fixed when the node was requested, so that every repeat asks for the same machine.
 // The project is the exception: a machine that was made with an earlier one is corrected when it joins.
 func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node) (request provider.Request, err error) {
-	revision := g.Revision(n.Revision).Revision
+	revision := g.MachineOf(n)
 	template := proto.CloneOf(revision.GetResolved())
 	template.MaxPods = cmp.Or(template.GetMaxPods(), group.DefaultMaxPods)
 	template.ReadyResources = group.ReadyResources(template)
@@ -30,7 +30,7 @@ func (p *provisioner) request(ctx context.Context, g *group.Group, n *group.Node
 		Template: template,
 		Image:    revision.GetImage(),
 		Preset:   revision.GetPreset(),
-		Labels:   kube.Labels(g, revision, n.Metadata),
+		Labels:   kube.Labels(g, n.Revision, n.Offering, n.Metadata),
 		Taints:   slices.Concat(n.Metadata.Taints, tenancyTaints(g), template.GetStartupTaints()),
 	}
 	// The kubelet may not set some labels. The provisioner adds those once the Node exists, and the cordon of its hooks.

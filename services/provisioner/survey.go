@@ -33,7 +33,7 @@ func (p *provisioner) existedInLostLog(s *loop.Step) bool {
 func (p *provisioner) survey(s *loop.Step, listed groupMachines) {
 	g, complete := s.Group, !listed.partial
 	revisions := loop.Await(s, loop.Key{Action: "work out the digests", Subject: g.ID}, fmt.Sprint(g.ResourceVersion), loop.ReadOnly,
-		func(ctx context.Context) (map[string][]int64, error) { return p.revisionsByDigest(ctx, g) })
+		func(ctx context.Context) (map[string][]origin, error) { return p.originsByDigest(ctx, g) })
 	for _, name := range p.namesOf(g, listed) {
 		n, found := g.Node(name), p.lookFor(s, name, listed)
 		switch {
@@ -123,7 +123,7 @@ func (p *provisioner) surveyMember(s *loop.Step, n *group.Node, machine *provide
 }
 
 // surveyNonMember adopts a machine that the log lacks, or reports it. It returns whether there is no more to do.
-func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provider.Machine, revisions map[string][]int64) bool {
+func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provider.Machine, revisions map[string][]origin) bool {
 	var (
 		known *group.Stray
 		node  *corev1.Node
@@ -134,7 +134,7 @@ func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provid
 	if named := p.nodes.Get(name); named != nil && kube.MarkedAdopted(named, s.Group) {
 		if fitting := revisions[named.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
 			labelled, _ := strconv.ParseInt(named.Labels[kube.LabelRevision], 10, 64)
-			s.Record(name, kube.Adopted(named, chooseRevision(fitting, labelled)))
+			s.Record(name, kube.Adopted(named, chooseOrigin(fitting, labelled).revision))
 			return false
 		}
 	}
@@ -145,8 +145,10 @@ func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provid
 	}
 	if node != nil {
 		if fitting := revisions[node.Labels[kube.LabelRevisionDigest]]; len(fitting) > 0 {
+			from := chooseOrigin(fitting, machine.Tags.Revision)
 			s.Record(name, &v1.MachineAdopted{
-				ProviderId: machine.ProviderID, Revision: chooseRevision(fitting, machine.Tags.Revision), JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
+				ProviderId: machine.ProviderID, JoinedAt: timestamppb.New(node.CreationTimestamp.Time),
+				Revision: from.revision.GetNumber(), Offering: group.LoggedOffering(from.revision, from.offering),
 			})
 			return false
 		}
@@ -159,10 +161,10 @@ func (p *provisioner) surveyNonMember(s *loop.Step, name string, machine *provid
 	return known.HasNode || s.Reached(known.Since.Add(p.limits.GetSweepGrace().AsDuration()))
 }
 
-// chooseRevision keeps a machine's own number where that fits, so that a restart which the log knows of still replaces it.
-func chooseRevision(fitting []int64, tagged int64) int64 {
-	if slices.Contains(fitting, tagged) {
-		return tagged
+// chooseOrigin keeps a machine's own number where that fits, so that a restart which the log knows of still replaces it.
+func chooseOrigin(fitting []origin, tagged int64) origin {
+	if i := slices.IndexFunc(fitting, func(o origin) bool { return o.revision.GetNumber() == tagged }); i >= 0 {
+		return fitting[i]
 	}
 	return fitting[len(fitting)-1]
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/drover-project/drover/internal/config/protofile"
 )
 
 // These patterns use only syntax that Go and JavaScript read alike.
@@ -25,7 +27,14 @@ func (d definitions) value(field protoreflect.FieldDescriptor) object {
 		return d.messageValue(field.Message())
 	case protoreflect.EnumKind:
 		return d.ref(string(field.Enum().FullName()), func() object { return enum(field.Enum()) })
+	case protoreflect.DoubleKind:
+		return d.ref("number", func() object { return scalar(protofile.NumberPattern, "Write a number such as 0.25.", "number") })
 	case protoreflect.BoolKind:
+		if field.FullName() == protofile.AlternativePreemptible {
+			schema := scalar(booleanPattern, "Write true or false.", "boolean", "object")
+			schema["maxProperties"] = 0
+			return d.ref("switch", func() object { return schema })
+		}
 		return d.ref("boolean", func() object { return scalar(booleanPattern, "Write true or false.", "boolean") })
 	case protoreflect.Int32Kind, protoreflect.Int64Kind:
 		return d.ref("integer", func() object { return scalar(integerPattern, "Write a whole number in plain digits.", "integer") })

@@ -116,6 +116,9 @@ func (d *decoder) oneofField(e entry, message protoreflect.Message, field protor
 	}
 }
 
+// AlternativePreemptible is a boolean that also takes {}, as the template's own field does.
+const AlternativePreemptible = "drover.v1.Alternative.preemptible"
+
 func (d *decoder) field(e entry, message protoreflect.Message, field protoreflect.FieldDescriptor) {
 	switch {
 	case field.FullName() == StatusField:
@@ -124,6 +127,8 @@ func (d *decoder) field(e entry, message protoreflect.Message, field protoreflec
 		d.inStatus = false
 	case isOnOff(field) && isBlank(e.value):
 		d.fail(e.key, e.path, "with nothing after it, it could mean on or off; write {} to turn it on, or remove it")
+	case field.FullName() == AlternativePreemptible && isBlank(e.value):
+		d.fail(e.key, e.path, "with nothing after it, it could mean on or off; write true or false, or remove it")
 	case isNull(e.value):
 	case isOnOff(field) && e.value.Kind != yaml.MappingNode:
 		if on, err := parseBool(e.value.Value); err != nil {
@@ -131,6 +136,8 @@ func (d *decoder) field(e entry, message protoreflect.Message, field protoreflec
 		} else if on {
 			message.Mutable(field)
 		}
+	case field.FullName() == AlternativePreemptible && e.value.Kind == yaml.MappingNode && len(e.value.Content) == 0:
+		message.Set(field, protoreflect.ValueOfBool(true))
 	case field.IsMap():
 		d.mapping(e, field, message.Mutable(field).Map())
 	case field.IsList():

@@ -151,6 +151,8 @@ func randomValue(t *rapid.T, field protoreflect.FieldDescriptor, empty protorefl
 		return protoreflect.ValueOf(rapid.SliceOf(rapid.Byte()).Draw(t, "bytes"))
 	case protoreflect.BoolKind:
 		return protoreflect.ValueOf(rapid.Bool().Draw(t, "bool"))
+	case protoreflect.DoubleKind:
+		return protoreflect.ValueOfFloat64(rapid.Float64().Draw(t, "double"))
 	case protoreflect.Int32Kind:
 		return protoreflect.ValueOf(rapid.Int32().Draw(t, "int32"))
 	case protoreflect.Int64Kind:

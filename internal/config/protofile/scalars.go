@@ -37,6 +37,8 @@ func parseScalar(text string, field protoreflect.FieldDescriptor) (any, error) {
 		return parseInteger[int32](text)
 	case "int64":
 		return parseInteger[int64](text)
+	case "double":
+		return parseNumber(text)
 	case "bytes":
 		if data, err := base64.StdEncoding.DecodeString(text); err == nil {
 			return data, nil
@@ -77,6 +79,19 @@ func quoteIfSafe(node *yaml.Node) string {
 		return "the value"
 	}
 	return strconv.Quote(node.Value)
+}
+
+// NumberPattern matches what a field of type double takes.
+const NumberPattern = `[+-]?([0-9][0-9_]*\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?`
+
+var plainNumber = regexp.MustCompile("^" + NumberPattern + "$")
+
+func parseNumber(text string) (float64, error) {
+	number, err := strconv.ParseFloat(strings.ReplaceAll(strings.TrimSpace(text), "_", ""), 64)
+	if err != nil || !plainNumber.MatchString(strings.TrimSpace(text)) {
+		return 0, errors.New("is no number; write one such as 0.25, with a point and without a currency")
+	}
+	return number, nil
 }
 
 func parseBool(text string) (bool, error) {

@@ -69,7 +69,7 @@ type remaining struct {
 
 func (r *run) remainingNodes() remaining {
 	left := remaining{held: map[v1.Blocker_Effect]int{}}
-	stale := func(n *group.Node) bool { return n.Revision != r.g.Current().Number || n.ReplacementRequested }
+	stale := func(n *group.Node) bool { return !r.g.IsCurrent(n) || n.ReplacementRequested }
 	if r.g.Adopting() {
 		return left
 	}

@@ -60,7 +60,7 @@ func (c *cluster) hostOf(n *group.Node) *host {
 	if h := c.hosts[n.Name]; h != nil {
 		return h
 	}
-	h := &host{name: n.Name, rank: -1, allocatable: c.resources.Read(nil, kubelet.NominalAllocatable(c.g.Revision(n.Revision).Revision))}
+	h := &host{name: n.Name, rank: -1, allocatable: c.resources.Read(nil, kubelet.NominalAllocatable(c.g.MachineOf(n)))}
 	size := fmt.Sprint(h.allocatable)
 	seen, exists := c.seen[n.Name]
 	if exists {

@@ -83,7 +83,7 @@ func (r *run) notes() (notes []string) {
 		note(g.Deleting(), "The group is being deleted, and goes on with that.")
 		note(before.Metadata != g.Metadata && g.Any(g.KeepsOldMetadata),
 			"The present nodes keep their labels and taints. To change them too, set strategy.metadata_updates to IN_PLACE.")
-		note(before.Backoff != nil, "The provider refuses the group's machines at present. The plan assumes that its next try works.")
+		note(len(before.Backoffs) > 0, "The provider refuses the group's machines at present. The plan assumes that its next try works.")
 	}
 	note(g.Any(func(n *group.Node) bool { return n.Origin == group.Unidentified }),
 		"An adopted machine that the provider identifies is Drover's to restart and delete. Any other is only drained, and left to its owner.")

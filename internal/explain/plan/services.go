@@ -110,7 +110,7 @@ func (r *run) observe(n *group.Node) {
 func (r *run) create(n *group.Node) {
 	_, called := r.provider.calls[call{n.Name, v1.StepTime_CREATE}]
 	from := n.RequestedAt
-	if backoff := r.g.Backoff; backoff != nil {
+	if backoff := r.g.BackoffOf(n.Offering); backoff != nil {
 		from = backoff.RetryAt
 	} else if n.CreateFailures > 0 {
 		from = r.now

@@ -27,8 +27,8 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		code = group.WaitRepairBraked
 	case g.NodeWait(n).Code == group.WaitLocalVolume, g.NodeWait(n).Code == group.WaitDoNotDisrupt:
 		return g.NodeWait(n), logEvent{}
-	case n.AwaitsMachine() && g.Backoff != nil:
-		code = group.ProviderFailure(g.Backoff.Class).Code
+	case n.AwaitsMachine() && g.BackoffOf(n.Offering) != nil:
+		code = group.ProviderFailure(g.BackoffOf(n.Offering).Class).Code
 	case n.AwaitsMachine() && g.HasWait(group.WaitTenancyPending):
 		code = group.WaitTenancyPending
 	case n.Lost() && scheduler.AwaitsRestart(n):
@@ -41,8 +41,8 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		code = group.WaitDisruptionLimit
 	case g.Target() == 0 || n.Unneeded:
 		return g.DrainTurn(n), logEvent{}
-	case scheduler.Due(n) && g.Backoff != nil:
-		code = group.ProviderFailure(g.Backoff.Class).Code
+	case scheduler.Due(n) && len(g.Backoffs) > 0:
+		code = group.ProviderFailure(g.Backoffs[0].Class).Code
 	case scheduler.Due(n):
 		code = group.WaitTurn
 	case scheduler.AwaitsRestart(n):

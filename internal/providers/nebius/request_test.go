@@ -127,8 +127,9 @@ func TestEveryFieldOfATemplateReachesTheServer(t *testing.T) {
 		},
 	}
 	// A request has its sizes in bytes, ready_resources is for the observer, and the provisioner sets system_labels on the Node.
-	notSent := []protoreflect.Name{"size_kibibytes", "size_mebibytes", "size_gibibytes", "ready_resources", "system_labels"}
-	alwaysHonoured := []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "system_labels"}
+	// An alternative reaches a provider as the template's own platform, preset and preemptible.
+	notSent := []protoreflect.Name{"size_kibibytes", "size_mebibytes", "size_gibibytes", "ready_resources", "system_labels", "alternatives"}
+	alwaysHonoured := []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "system_labels", "alternatives"}
 
 	w := newWorld(t)
 	unchanged := w.received(fullRequest(t))
@@ -138,7 +139,7 @@ func TestEveryFieldOfATemplateReachesTheServer(t *testing.T) {
 		top, leaf, request := path[0].Name(), path[len(path)-1], fullRequest(t)
 		fields = append(fields, string(top))
 		switch {
-		case slices.Contains(notSent, leaf.Name()):
+		case slices.Contains(notSent, leaf.Name()), slices.Contains(notSent, top):
 			continue
 		case elsewhere[top] != nil:
 			elsewhere[top](&request)

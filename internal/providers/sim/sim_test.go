@@ -315,7 +315,7 @@ func TestAMachineThatCannotBeReadIsNamedAndIsNotCalledGone(t *testing.T) {
 }
 
 func TestSimTakesEveryField(t *testing.T) {
-	taken := append([]string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "system_labels"}, sim.Traits.Honours...)
+	taken := append([]string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "system_labels", "alternatives"}, sim.Traits.Honours...)
 	all, fields := []string{"zone"}, (&v1.NodeTemplate{}).ProtoReflect().Descriptor().Fields()
 	for i := range fields.Len() {
 		all = append(all, fields.Get(i).TextName())

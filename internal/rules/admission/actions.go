@@ -47,8 +47,8 @@ func (c Cluster) Remove(g *group.Group, n *group.Node, force bool) (*v1.RemovalR
 		return nil, Refuse("it would empty %s, whose deletion_policy is PREVENT; set that to DELETE first", g.Name)
 	case g.Surplus > 0:
 		// The size is lower already, and this node is one of those that it has no place for.
-	case a != nil && int64(g.Target()) <= a.GetMinNodeCount():
-		return nil, Refuse("%s is at its min_node_count of %d; lower that first, or use `drover replace`", g.Name, a.GetMinNodeCount())
+	case a != nil && g.Target() <= g.MinNodeCount():
+		return nil, Refuse("%s is at its min_node_count of %d; lower that first, or use `drover replace`", g.Name, g.MinNodeCount())
 	case a == nil && g.Target() > 0:
 		if _, err := c.Scale(g, int64(g.Target()-1)); err != nil {
 			return nil, err
@@ -72,14 +72,21 @@ func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
 		return nil, nil
 	}
 	revision := currentWithSpecTemplate(g)
+	images, miss := catalog.ImagesBeside(c.Catalog, newest, revision)
+	if miss != nil {
+		return nil, Problems{Problem(*miss)}
+	}
 	revision.Image = newest
+	for i, image := range images {
+		revision.Alternatives[i].Image = image
+	}
 	return newUpdateEvent(g, v1.NodeGroupUpdated_UPGRADE, g.Labels, g.Spec, findOrNumberRevision(g, revision, func(*v1.Revision) bool { return false })), nil
 }
 
 // Restart returns the event that outdates every node.
 func Restart(g *group.Group) *v1.NodeGroupUpdated {
 	revision := currentWithSpecTemplate(g)
-	revision.Number = g.NextRevisionNumber()
+	revision.Number, revision.Family = g.NextRevisionNumber(), 0
 	return newUpdateEvent(g, v1.NodeGroupUpdated_RESTART, g.Labels, g.Spec, revision)
 }
 
@@ -111,9 +118,10 @@ func (c Cluster) Undo(g *group.Group, number int64) (*v1.NodeGroupUpdated, error
 	template := withoutMetadata(earlier.GetTemplate())
 	template.Metadata, template.Taints = spec.GetTemplate().GetMetadata(), spec.GetTemplate().GetTaints()
 	template.SystemLabels = spec.GetTemplate().GetSystemLabels()
-	spec.Version, spec.Zone, spec.Template = earlier.GetVersion(), earlier.GetZone(), template
+	spec.Version, spec.Zone, spec.Zones, spec.Template = earlier.GetVersion(), earlier.GetZone(), earlier.GetZones(), template
 
 	problems := Validate(g.Name, g.Labels, spec, c.Traits)
+	problems.withinLimits(spec, earlier.Revision)
 	if err := c.checkVersion(g, spec, &problems); err != nil {
 		return nil, err
 	}

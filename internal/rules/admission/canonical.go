@@ -23,6 +23,11 @@ func canonicalSpec(spec *v1.NodeGroupSpec) *v1.NodeGroupSpec {
 	if template := spec.GetTemplate(); template != nil {
 		canonicalize(template)
 	}
+	if zones := group.SpecZones(spec); len(zones) == 1 {
+		spec.Zone, spec.Zones = zones[0], nil
+	} else if spec != nil {
+		spec.Zones = zones
+	}
 	for _, rule := range spec.GetAutoRepair().GetConditions() {
 		rule.Type = group.ConditionType(rule.GetType())
 	}

@@ -73,6 +73,7 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 	}
 	revision := c.resolve(g, spec, &problems)
 	problems.roomForPods(revision)
+	problems.withinLimits(spec, revision)
 	if len(problems) > 0 {
 		return nil, nil, problems
 	}

@@ -29,7 +29,12 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 	if g != nil {
 		r.previous, r.current = machineFields(g.Spec.GetTemplate()), g.Current().Revision
 	}
-	revision := &v1.Revision{Number: 1, Version: spec.GetVersion(), Zone: spec.GetZone(), Template: withoutMetadata(spec.GetTemplate())}
+	revision := &v1.Revision{Number: 1, Version: spec.GetVersion(), Template: withoutMetadata(spec.GetTemplate())}
+	if zones := group.SpecZones(spec); len(zones) == 1 {
+		revision.Zone = zones[0]
+	} else {
+		revision.Zones = zones
+	}
 	revision.Preset = r.preset()
 	if problems.has(catalog.FieldPlatform) {
 		return nil
@@ -40,7 +45,7 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 		return nil
 	}
 	revision.Resolved = r.withDefaults(revision)
-	if g == nil {
+	if r.addAlternatives(revision); g == nil {
 		return revision
 	}
 	// An earlier revision with an older image or older defaults is reused only if it is current or still has nodes.
@@ -53,18 +58,29 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, problems *Probl
 // findOrNumberRevision returns the latest revision of g that makes the same machines, or that has the same template and is
 // reusable. If there is none, it returns this revision under a new number.
 func findOrNumberRevision(g *group.Group, revision *v1.Revision, reusable func(*v1.Revision) bool) *v1.Revision {
+	current := g.Current().Revision
+	// Going back to an older family would outdate the nodes that the change has nothing to do with.
+	staysInFamily := sameButForOfferings(current, revision) && slices.ContainsFunc(group.Offerings(revision), func(o group.Offering) bool { return group.Offers(current, o) })
 	for _, earlier := range slices.Backward(g.Revisions) {
-		if earlier.GetZone() != revision.GetZone() {
+		if !slices.Equal(group.ZonesOf(earlier.Revision), group.ZonesOf(revision)) || staysInFamily && group.FamilyOf(earlier.Revision) != group.FamilyOf(current) {
 			continue
 		}
-		sameResolved := proto.Equal(machineFields(earlier.GetResolved()), revision.GetResolved())
+		sameResolved := proto.Equal(machineFields(earlier.GetResolved()), revision.GetResolved()) && slices.Equal(group.Offerings(earlier.Revision), group.Offerings(revision))
 		sameWritten := proto.Equal(machineFields(earlier.GetTemplate()), machineFields(revision.GetTemplate()))
-		sameImage := group.ImageVersion(earlier.GetImage()) == group.ImageVersion(revision.GetImage())
-		if sameResolved && sameImage || (sameResolved || sameWritten) && reusable(earlier.Revision) {
+		sameVersion := group.ImageVersion(earlier.GetImage()) == group.ImageVersion(revision.GetImage())
+		if sameResolved && sameVersion || (sameResolved || sameWritten) && reusable(earlier.Revision) {
 			return earlier.Revision
 		}
 	}
-	revision.Number = g.NextRevisionNumber()
+	revision.Number, revision.Family = g.NextRevisionNumber(), 0
+	for _, earlier := range slices.Backward(g.Revisions) {
+		// An earlier family that has no node left is of no use, and may be from before a restart.
+		hasNodes := g.Any(func(n *group.Node) bool { return n.Active() && n.Revision == earlier.Number })
+		if sameButForOfferings(earlier.Revision, revision) && (earlier.Revision == current || hasNodes) {
+			revision.Family = group.FamilyOf(earlier.Revision)
+			break
+		}
+	}
 	return revision
 }
 
@@ -93,6 +109,10 @@ func (r resolver) imageQuery(version string) catalog.Query {
 
 func (r resolver) image(query catalog.Query) *v1.Image {
 	kept := r.current.GetImage()
+	if known := r.knownPlatform(r.platform()); known != nil && r.written.GetOs() == r.previous.GetOs() && query.Fits(known.GetImage()) {
+		// An alternative may take the template's place without a change to any machine.
+		return known.GetImage()
+	}
 	if query.OS == "" && (r.previous.GetOs() != "" || r.platform() != r.previous.GetResources().GetPlatform()) {
 		// Go back to the default OS if the user has removed the field, or has changed the platform.
 		if fallback, _ := catalog.FindImage(r.cluster.Catalog, query); fallback != nil {
@@ -128,6 +148,7 @@ func (r resolver) withDefaults(revision *v1.Revision) *v1.NodeTemplate {
 	} else {
 		t.NetworkInterfaces[0].SubnetId = cmp.Or(subnetOf(r.written), r.cluster.Defaults.GetSubnetId())
 	}
+	t.Alternatives = nil
 	return machineFields(t)
 }
 

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
-	"k8s.io/apimachinery/pkg/api/validate/content"
 
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -57,9 +56,8 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	p.tenancy(spec)
 	p.hooks(spec.GetHooks())
 	p.maxLength("spec.description", spec.GetDescription(), maxDescription)
-	if len(content.IsLabelValue(spec.GetZone())) > 0 {
-		p.Add("spec.zone", "%.80q can't be the value of a label; %s", spec.GetZone(), labelValueRule)
-	}
+	p.zones(spec)
+	p.alternatives(spec.GetTemplate())
 	return p
 }
 
@@ -130,7 +128,7 @@ func (p *Problems) duration(field string, d *durationpb.Duration) {
 	}
 }
 
-var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet"}
+var alwaysHonoured = []string{"metadata", "taints", "resources", "os", "max_pods", "startup_taints", "ready_resources", "kubelet", "alternatives"}
 
 func (p *Problems) providerSupport(spec *v1.NodeGroupSpec, traits provider.Traits) {
 	check := func(path, name string) {
@@ -140,6 +138,14 @@ func (p *Problems) providerSupport(spec *v1.NodeGroupSpec, traits provider.Trait
 	}
 	if spec.GetZone() != "" {
 		check("spec.", "zone")
+	}
+	if len(spec.GetZones()) > 0 && !slices.Contains(traits.Honours, "zone") {
+		check("spec.", "zones")
+	}
+	for field, alternative := range items(p, alternativesPath, spec.GetTemplate().GetAlternatives()) {
+		if alternative.GetPreemptible() {
+			check(field+".", "preemptible")
+		}
 	}
 	var checkFields func(parent string, message protoreflect.Message)
 	checkFields = func(parent string, message protoreflect.Message) {

@@ -24,14 +24,15 @@ func (p *Problems) kubelet(written *structpb.Struct) *structpb.Struct {
 	return normalized
 }
 
-// roomForPods refuses reservations that take the whole machine, with which a kubelet doesn't start.
+// roomForPods refuses reservations that take a whole machine, with which a kubelet doesn't start.
 func (p *Problems) roomForPods(revision *v1.Revision) {
-	preset := revision.GetPreset()
-	capacity := kubelet.Capacity(preset)
-	left := kubelet.Allocatable(capacity, revision.GetResolved().GetKubelet().AsMap())
-	for _, name := range slices.Sorted(maps.Keys(capacity)) {
-		if whole, rest := capacity[name], left[name]; rest.IsZero() && !whole.IsZero() {
-			p.Add(kubeletPath, "it reserves all %s of preset %s's %s; reserve less, or use a larger preset", &whole, preset.GetName(), name)
+	for _, t := range group.TypesOf(revision) {
+		capacity := kubelet.Capacity(t.GetPreset())
+		left := kubelet.Allocatable(capacity, revision.GetResolved().GetKubelet().AsMap())
+		for _, name := range slices.Sorted(maps.Keys(capacity)) {
+			if whole, rest := capacity[name], left[name]; rest.IsZero() && !whole.IsZero() {
+				p.Add(kubeletPath, "it reserves all %s of preset %s's %s; reserve less, or use a larger preset", &whole, t.GetPreset().GetName(), name)
+			}
 		}
 	}
 }
@@ -46,7 +47,7 @@ func (p *Problems) systemLabels(spec *v1.NodeGroupSpec) {
 			p.Add(field, "its key has neither kubernetes.io nor k8s.io; move it to template.metadata.labels")
 		case slices.Contains([]string{corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable}, key):
 			p.Add(field, "the kubelet sets it to what the machine is; remove it")
-		case key == corev1.LabelTopologyZone && spec.GetZone() != "":
+		case key == corev1.LabelTopologyZone && len(group.SpecZones(spec)) > 0:
 			p.Add(field, "spec.zone sets it; remove it")
 		case slices.Contains(group.ControlPlaneRoles, key):
 			p.Add(field, "it would draw the control plane's pods to a worker; remove it")

@@ -11,7 +11,11 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-const autoscalingPath = "spec.autoscaling."
+const (
+	autoscalingPath = "spec.autoscaling."
+	maxSchedules    = 20
+	maxLimit        = 1_000_000_000
+)
 
 func (p *Problems) inRange(field string, value, least, most int64) bool {
 	if value < least || value > most {
@@ -45,6 +49,27 @@ func (p *Problems) size(spec *v1.NodeGroupSpec) {
 	p.duration(autoscalingPath+"out_of_stock_delay", a.GetOutOfStockDelay())
 	if delay := a.GetOutOfStockDelay(); delay != nil && delay.AsDuration() == 0 {
 		p.Add(autoscalingPath+"out_of_stock_delay", "no other group would ever be tried; give a time such as 5m")
+	}
+	p.inRange(autoscalingPath+"limits.vcpus", a.GetLimits().GetVcpus(), 0, maxLimit)
+	p.inRange(autoscalingPath+"limits.memory_gibibytes", a.GetLimits().GetMemoryGibibytes(), 0, maxLimit)
+	p.inRange(autoscalingPath+"limits.gpus", a.GetLimits().GetGpus(), 0, maxLimit)
+	p.schedules(a)
+}
+
+func (p *Problems) schedules(a *v1.NodeGroupAutoscalingSpec) {
+	if !p.maxCount(autoscalingPath+"schedules", len(a.GetSchedules()), maxSchedules) {
+		return
+	}
+	for path, s := range items(p, autoscalingPath+"schedules", a.GetSchedules()) {
+		if s.GetDuration() == nil {
+			p.Add(path+".duration", "it is required; say how long the minimum stays raised, such as 10h")
+		}
+		if s.GetMinNodeCount() < 1 || s.GetMinNodeCount() > a.GetMaxNodeCount() {
+			p.Add(path+".min_node_count", "%d is out of range; use 1 to max_node_count, which is %d", s.GetMinNodeCount(), a.GetMaxNodeCount())
+		}
+		if p.maxCount(path+".days", len(s.GetDays()), maxListLength) {
+			group.ParseSchedule(s, func(field, format string, args ...any) { p.Add(path+"."+field, format, args...) })
+		}
 	}
 }
 
@@ -96,6 +121,10 @@ func (p *Problems) maintenance(spec *v1.NodeGroupSpec) {
 	if p.maxCount(path+"window.exclusions", len(written.GetExclusions()), maxListLength) && p.maxCount(path+"window.days", len(written.GetDays()), maxListLength) {
 		window.Parse(written, func(field, format string, args ...any) { p.Add(path+"window."+field, format, args...) })
 	}
+	p.duration(path+"max_node_age", spec.GetMaintenance().GetMaxNodeAge())
+	if age, startup := spec.GetMaintenance().GetMaxNodeAge().AsDuration(), group.StrategyOf(spec).StartupTimeout; age > 0 && age < 2*startup {
+		p.Add(path+"max_node_age", "a node would be old almost as soon as it has started; use at least twice startup_timeout, which is %s, such as 30d", group.RoughDuration(startup))
+	}
 	if spec.GetMaintenance().GetPolicy() == v1.Maintenance_MIGRATE_WITHIN_NODE_GROUP && spec.GetFixedNodeCount() < 2 {
 		p.Add(path+"policy", "MIGRATE_WITHIN_NODE_GROUP holds back a spare, so it needs a fixed_node_count of 2 or more; set that, or use another policy")
 	}
@@ -134,6 +163,14 @@ func policyWarnings(g *group.Group, spec *v1.NodeGroupSpec) (warnings []string) 
 	}
 	if _, pinned, _ := group.ParseVersion(spec.GetVersion()); pinned != 0 && spec.GetMaintenance().GetInterval() != v1.Maintenance_INTERVAL_UNSPECIFIED {
 		warnings = append(warnings, "maintenance.interval does nothing while version pins an image; write the version as MAJOR.MINOR")
+	}
+	for i, s := range spec.GetAutoscaling().GetSchedules() {
+		if s.GetMinNodeCount() <= spec.GetAutoscaling().GetMinNodeCount() {
+			warnings = append(warnings, fmt.Sprintf("autoscaling.schedules[%d] does nothing, because a schedule only raises min_node_count", i))
+		}
+	}
+	if g != nil && !g.SizeOfNodes(g.HoldsPlace).Within(group.LimitsOf(spec)) {
+		warnings = append(warnings, fmt.Sprintf("the group has %s, which is beyond autoscaling.limits, so it drains and deletes nodes", g.SizeOfNodes(g.HoldsPlace)))
 	}
 	return warnings
 }

@@ -121,3 +121,28 @@ func Newest(catalog *v1.Catalog, revision *v1.Revision) (*v1.Image, *Miss) {
 		Minor: Minor(image), Platform: revision.GetResolved().GetResources().GetPlatform(), Drivers: image.GetDriversPreset(), OS: image.GetOs(),
 	})
 }
+
+// ImageBeside returns the image that another platform boots beside this one: the same release if it has that, and else its newest.
+func ImageBeside(catalog *v1.Catalog, image *v1.Image, platform string) (*v1.Image, *Miss) {
+	q := Query{Minor: Minor(image), Platform: platform, Drivers: image.GetDriversPreset(), OS: image.GetOs(), Infra: image.GetInfraVersion()}
+	if q.Fits(image) {
+		return image, nil
+	}
+	if same, miss := FindImage(catalog, q); miss == nil {
+		return same, nil
+	}
+	q.Infra = 0
+	return FindImage(catalog, q)
+}
+
+// ImagesBeside is ImageBeside for each of a revision's alternatives.
+func ImagesBeside(catalog *v1.Catalog, image *v1.Image, revision *v1.Revision) (images []*v1.Image, _ *Miss) {
+	for _, t := range revision.GetAlternatives() {
+		found, miss := ImageBeside(catalog, image, t.GetPlatform())
+		if miss != nil {
+			return nil, miss
+		}
+		images = append(images, found)
+	}
+	return images, nil
+}

@@ -78,7 +78,7 @@ func localData(g *group.Group, n *group.Node) error {
 
 // replacement checks what a rollout owes to the workloads.
 func replacement(g *group.Group, retired *group.Node, reason v1.NodeRetired_Reason) error {
-	if reason != v1.NodeRetired_OUTDATED || !retired.EverAvailable || retired.Lost() {
+	if reason != v1.NodeRetired_OUTDATED && reason != v1.NodeRetired_EXPIRED || !retired.EverAvailable || retired.Lost() {
 		return nil
 	}
 	maxSurge, maxUnavailable := g.Strategy.Limits(g.Target())

@@ -13,6 +13,8 @@ type shape struct {
 	unplaced int
 	// misfits has, for each pool, how many nodes at its start are known not to fit.
 	misfits []int32
+	// worth is the least that a new node's room for one pod costs. It is zero until that is needed.
+	worth float64
 }
 
 // class is a pods.Class with its pods to be placed, of which the first `placed` have been.
@@ -27,6 +29,8 @@ type class struct {
 	seen    pods.SeenConflicts
 	// ranking is the groups, best first, once a pod has needed one.
 	ranking []groupScore
+	// turn is its place in the queue. Unhoused is how many of its pods no existing or opened node is expected to take.
+	turn, unhoused int
 }
 
 func (c *class) waiting() int { return len(c.pods) - c.placed }

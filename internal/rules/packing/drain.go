@@ -9,31 +9,19 @@ import (
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
-// remove drains the node in the model. If that fails it puts everything back, and says why.
-func (si *scaleIn) remove(n *node) string {
-	movable := n.movable
-	var stuck *podToPlace
-	for i := range movable {
-		if t := &movable[i]; t.problem != "" && (stuck == nil || pods.CompareNames(t.pod, stuck.pod) < 0) {
-			stuck = t
-		}
-	}
-	if stuck != nil {
-		return fmt.Sprintf("pod %s/%s can't move: %s", stuck.pod.Namespace, stuck.pod.Name, stuck.problem)
+// remove drains the nodes together in the model. If that fails it puts everything back, and says why.
+func (si *scaleIn) remove(nodes []*node, largestFirst bool) string {
+	if reason := whyStuck(nodes); reason != "" {
+		return reason
 	}
 	spares := make([]int, len(si.withSpares))
 	for i, g := range si.withSpares {
 		spares[i] = min(g.Spare, g.empty)
 	}
 
-	n.putMovable(-1)
-	var released pods.ClaimChanges
-	for _, t := range movable {
-		released = append(released, si.ReleaseClaims(t.pod, t.moving)...)
-	}
-	si.cordon(n, true)
+	movable, putBack := si.empty(nodes)
 	queue := enqueue(movable)
-	evicted := evictedFrom(n, queue)
+	evicted := evictedOf(movable, queue, largestFirst)
 	moves, left := si.relocate(queue)
 	reason := ""
 	if left != nil {
@@ -45,7 +33,7 @@ func (si *scaleIn) remove(n *node) string {
 		}
 	}
 	if reason == "" {
-		if unsure := si.landing.admit(n, evicted); unsure != nil {
+		if unsure := si.landing.admit(nodes, evicted); unsure != nil {
 			reason = fmt.Sprintf("pod %s/%s might find no room, depending on where the other pods land", unsure.Namespace, unsure.Name)
 		}
 	}
@@ -55,16 +43,55 @@ func (si *scaleIn) remove(n *node) string {
 	}
 
 	undo(moves)
-	released.Undo()
-	si.cordon(n, false)
-	n.putMovable(1)
+	putBack()
 	for _, c := range queue {
-		c.reconsider(n)
+		for _, n := range nodes {
+			c.reconsider(n)
+		}
 		for _, mv := range moves {
 			c.reconsider(mv.node)
 		}
 	}
 	return reason
+}
+
+func whyStuck(nodes []*node) string {
+	var stuck *podToPlace
+	for _, n := range nodes {
+		for i := range n.movable {
+			if t := &n.movable[i]; t.problem != "" && (stuck == nil || pods.CompareNames(t.pod, stuck.pod) < 0) {
+				stuck = t
+			}
+		}
+	}
+	if stuck == nil {
+		return ""
+	}
+	return fmt.Sprintf("pod %s/%s can't move: %s", stuck.pod.Namespace, stuck.pod.Name, stuck.problem)
+}
+
+// empty cordons the nodes and takes their pods off. It returns those, and a function that undoes it all.
+func (si *scaleIn) empty(nodes []*node) (movable []podToPlace, putBack func()) {
+	var released pods.ClaimChanges
+	for _, n := range nodes {
+		n.putMovable(-1)
+		for _, t := range n.movable {
+			released = append(released, si.ReleaseClaims(t.pod, t.moving)...)
+		}
+		si.cordon(n, true)
+		if movable == nil {
+			movable = slices.Clip(n.movable)
+		} else {
+			movable = append(movable, n.movable...)
+		}
+	}
+	return movable, func() {
+		released.Undo()
+		for _, n := range nodes {
+			si.cordon(n, false)
+			n.putMovable(1)
+		}
+	}
 }
 
 func (si *scaleIn) cordon(n *node, on bool) {

@@ -3,6 +3,7 @@ package packing
 import (
 	"cmp"
 	"hash/crc32"
+	"math/bits"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -40,6 +41,16 @@ type mover struct {
 	example *corev1.Pod
 	// unsure says that they might find no room even if no node were chosen.
 	unsure bool
+	// wave is 0 if they may come at any time. Otherwise they are evicted only once those of all higher waves have nodes.
+	wave int
+}
+
+// wave puts classes of about the same size together. A drain evicts critical pods last, whatever their size.
+func (c *class) wave() int {
+	if c.Priority >= pods.BuiltInPriorities["system-cluster-critical"] {
+		return 1
+	}
+	return 2 + bits.Len64(uint64(max(0, c.size())))
 }
 
 func newLanding(nodes []*node, width int) *landing {
@@ -69,10 +80,15 @@ func moversOf(queue []*class) []mover {
 	return movers
 }
 
-// evictedFrom is the movers of a node's queue, less the pods that were moving before they were put on it.
-func evictedFrom(n *node, queue []*class) []mover {
+// evictedOf is the movers of a queue, less the pods that were moving before they were put on the drained nodes.
+func evictedOf(movable []podToPlace, queue []*class, largestFirst bool) []mover {
 	movers := moversOf(queue)
-	for _, t := range n.movable {
+	for i := range movers {
+		if largestFirst {
+			movers[i].wave = movers[i].class.wave()
+		}
+	}
+	for _, t := range movable {
 		if t.moving {
 			movers[slices.Index(queue, t.class)].count--
 		}
@@ -94,19 +110,19 @@ func (l *landing) start(waiting []mover) {
 	l.work = 0
 }
 
-// admit adds the pods of a node that has been closed. If some pod might then find no room, it returns that one instead.
-func (l *landing) admit(n *node, evicted []mover) *corev1.Pod {
+// admit adds the pods of nodes that have been closed. If some pod might then find no room, it returns that one instead.
+func (l *landing) admit(nodes []*node, evicted []mover) *corev1.Pod {
 	before := l.movers
 	l.movers = slices.Clone(evicted)
 	for _, m := range before {
 		if i := slices.IndexFunc(evicted, func(e mover) bool { return e.class == m.class }); i >= 0 {
-			l.movers[i].count += m.count
+			l.movers[i].count, l.movers[i].wave = l.movers[i].count+m.count, 0
 		} else {
 			l.movers = append(l.movers, m)
 		}
 	}
 	for _, m := range l.movers {
-		if (!m.unsure || l.isWorse(m.class, n, evicted)) && !l.isSafe(m.class) {
+		if (!m.unsure || l.isWorse(m.class, nodes, evicted)) && !l.isSafe(m.class) {
 			l.movers = before
 			return m.example
 		}
@@ -114,13 +130,13 @@ func (l *landing) admit(n *node, evicted []mover) *corev1.Pod {
 	return nil
 }
 
-// isWorse reports whether the class could have used the node, or its evicted pods could get in the way.
-func (l *landing) isWorse(c *class, n *node, evicted []mover) bool {
+// isWorse reports whether the class could have used one of the nodes, or their evicted pods could get in the way.
+func (l *landing) isWorse(c *class, nodes []*node, evicted []mover) bool {
 	var open []*site
 	usable := false
 	for _, s := range l.sites {
-		if (!s.closed || s.node == n) && s.admits(c) && c.mayLandOn(s, l.movers) {
-			if usable = true; s.node == n {
+		if (!s.closed || slices.Contains(nodes, s.node)) && s.admits(c) && c.mayLandOn(s, l.movers) {
+			if usable = true; s.closed {
 				return true
 			}
 			open = append(open, s)

@@ -35,7 +35,11 @@ func (l *landing) newTrial(c *class) *trial {
 	l.rivals = l.rivals[:0]
 	t := &trial{landing: l, class: c, spreads: c.SettledSpreads()}
 	l.work += len(l.movers)
+	wave := l.movers[slices.IndexFunc(l.movers, func(m mover) bool { return m.class == c })].wave
 	for _, m := range l.movers {
+		if 0 < m.wave && m.wave < wave {
+			continue
+		}
 		r := rival{class: m.class, count: m.count, takes: m.RequestsBeside(c.Shape)}
 		if m.class == c {
 			r.count--

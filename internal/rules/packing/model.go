@@ -1,7 +1,6 @@
 package packing
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -15,8 +14,9 @@ type model struct {
 	*pods.Model
 
 	snapshot *Snapshot
-	groups   []*group // by name
-	groupOf  map[string]*group
+	groups   []*group // by name and offering
+	owners   []*owner // by name
+	ownerOf  map[string]*owner
 	pools    int
 	// overruled guards no node. As a policy, it keeps the pods of Snapshot.Overruled in classes of their own.
 	overruled pods.PolicyID
@@ -31,25 +31,27 @@ type model struct {
 
 type group struct {
 	*Group
+	*owner
+	// index is its place in the model's groups.
+	index  int
 	policy pods.PolicyID
-	// empty is how many of its Node objects count as spares.
-	empty int
 	// daemons are the DaemonSets' pods, with the requests that they have on its nodes. nodePods are its other NodePods.
 	daemons  []daemon
 	nodePods []nodePod
 	newNodes
 }
 
-func newModel(s *Snapshot) *model {
+func newModel(s *Snapshot, grows bool) *model {
+	hasPeers := slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Peers != "" })
 	storage := &pods.Storage{Claims: s.Claims, Volumes: s.Volumes, Classes: s.StorageClasses, BoundPods: s.boundPods, Pending: s.Pending, CSINodes: s.CSINodes}
 	devices := &pods.Devices{Claims: s.ResourceClaims, Slices: s.ResourceSlices, Classes: s.DeviceClasses, BoundPods: s.boundPods, Pending: s.Pending}
 	m := &model{
-		Model:    pods.NewModel(pods.Options{Namespaces: s.Namespaces, Storage: storage, Devices: devices}),
-		snapshot: s, groupOf: make(map[string]*group, len(s.Groups)),
+		Model:    pods.NewModel(pods.Options{Namespaces: s.Namespaces, Storage: storage, Devices: devices, SoftZoneSpreads: grows && hasPeers}),
+		snapshot: s,
 	}
 	for i := range s.Groups {
 		g := &group{Group: &s.Groups[i]}
-		m.groups, m.groupOf[g.Name] = append(m.groups, g), g
+		m.groups = append(m.groups, g)
 		storage.LimitedDrivers = slices.AppendSeq(storage.LimitedDrivers, maps.Keys(g.AttachLimits))
 		if g.Refuses != nil {
 			g.policy = m.AddPolicy(g.Refuses)
@@ -63,7 +65,7 @@ func newModel(s *Snapshot) *model {
 			return ""
 		})
 	}
-	slices.SortFunc(m.groups, func(a, b *group) int { return cmp.Compare(a.Name, b.Name) })
+	m.owners, m.ownerOf = ownersOf(m.groups)
 	return m
 }
 
@@ -85,6 +87,13 @@ type node struct {
 	staying []pods.Usage
 	// movable are the pods that have to move if the candidate is removed.
 	movable []podToPlace
+}
+
+func (n *node) offering() string {
+	if n.group == nil {
+		return ""
+	}
+	return n.group.Offering
 }
 
 // countAsSpare counts the node into its group's empty nodes, with 1, or out, with -1, if it is one.
@@ -146,9 +155,12 @@ func (m *model) register(n *node, delta int) {
 
 // addNode registers a node without pods, which looks like the object.
 func (m *model) addNode(from *Node, object *corev1.Node, expected pods.Expected, closed, draining bool) *node {
-	n := &node{Node: m.NewExpectedNode(object, expected), name: object.Name, groupName: from.Group, group: m.groupOf[from.Group], closed: closed}
+	n := &node{Node: m.NewExpectedNode(object, expected), name: object.Name, groupName: from.Group, group: m.groupOf(from), closed: closed}
 	if n.Draining = draining; n.group != nil {
 		n.Policy = n.group.policy
+	}
+	if n.group != nil && !from.leaving() {
+		n.group.countInZone(1)
 	}
 	n.countAsSpare(1)
 	m.register(n, 1)

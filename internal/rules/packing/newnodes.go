@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 
+	nodegroup "github.com/drover-project/drover/internal/group"
+
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +23,7 @@ type newNodes struct {
 	allocatable pods.Amounts
 	gpus        int64
 	hasDevices  bool
+	cost        float64
 	// pool has the starting nodes, then those without an object. Its first `opened` have been given to pods.
 	pool             *pool
 	starting, opened int
@@ -59,12 +62,14 @@ func (g *Group) expected() pods.Expected {
 
 func (m *model) prepareNewNodes(g *group) {
 	g.pool = m.newPool()
+	g.countInZone(g.Coming)
 	if g.Template == nil {
 		return
 	}
 	object := fromTemplate(g.Template, newHostname, nil)
 	g.blank = &node{Node: m.NewExpectedNode(object, g.expected()), groupName: g.Name, group: g}
 	g.blank.Policy, g.allocatable, g.gpus = g.policy, slices.Clone(g.blank.Free), pods.CountGPUs(object.Status.Allocatable)
+	g.cost = cmp.Or(g.Cost, nodegroup.Size{VCPUs: g.allocatable[pods.CPU] / 1000, MemoryGiB: g.allocatable[pods.Memory] >> 30, GPUs: g.gpus}.Weight(), 1)
 	g.hasDevices = slices.ContainsFunc(g.Slices, func(s *resourcev1.ResourceSliceSpec) bool { return len(s.Devices) > 0 })
 	for i := range g.daemons {
 		if d := &g.daemons[i]; d.runsOn(object) {
@@ -83,7 +88,7 @@ func (g *group) next() *node {
 		if n.serial > g.Coming {
 			n.stage = Added
 		}
-		n.name = g.Name + "#" + strconv.Itoa(n.serial)
+		n.name = nodegroup.Join(g.Name, " ", g.Offering) + "#" + strconv.Itoa(n.serial)
 		n.Node = n.Clone(n.name)
 		g.made = append(g.made, &n)
 	}
@@ -94,6 +99,20 @@ func (m *model) addNextNode(g *group) {
 	n := g.next()
 	m.register(n, 1)
 	g.pool.push(n)
+	g.countAdded(n, 1)
+}
+
+func (m *model) dropLastNode(g *group) {
+	n := g.pool.pop()
+	m.register(n, -1)
+	g.countAdded(n, -1)
+}
+
+func (g *group) countAdded(n *node, delta int) {
+	if n.stage == Added {
+		g.added = g.added.plus(g, delta)
+		g.countInZone(delta)
+	}
 }
 
 // conflictOnNext checks the class's rules as they would stand with the group's next node in the cluster.
@@ -107,9 +126,8 @@ func (m *model) conflictOnNext(g *group, c *class) pods.Conflict {
 	return c.Conflict(&n.Node)
 }
 
-// whyNot says why the group can't add a node for a pod of the class, or returns "". What is wrong with the node comes
-// before what holds the group back, since only that tells whether more room would help.
-func (m *model) whyNot(g *group, c *class) string {
+// whyUnfit says why a new node of the group would not take a pod of the class, or returns "".
+func (m *model) whyUnfit(g *group, c *class) string {
 	if g.blank == nil {
 		return cmp.Or(g.Blocked, "it has no template")
 	}
@@ -118,9 +136,6 @@ func (m *model) whyNot(g *group, c *class) string {
 	}
 	if conflict := m.conflictOnNext(g, c); conflict.Exists() {
 		return conflict.String()
-	}
-	if used := max(0, g.opened-g.starting); used-g.Coming >= g.room() {
-		return cmp.Or(g.Blocked, "it is at its maximum size")
 	}
 	return ""
 }
@@ -161,7 +176,7 @@ func (m *model) loadForGrowth() []*pool {
 }
 
 func (m *model) loadAsItWillBe(from *Node, nominated []*corev1.Pod, daemons []daemon) *node {
-	object, g := from.Object, m.groupOf[from.Group]
+	object, g := from.Object, m.groupOf(from)
 	starting := from.Starting && !from.leaving() && g != nil && g.Template != nil
 	var expected pods.Expected
 	if starting {

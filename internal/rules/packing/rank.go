@@ -22,20 +22,18 @@ type groupScore struct {
 }
 
 func compareScores(a, b groupScore) int {
-	return cmp.Or(
-		cmp.Compare(a.Doubt, b.Doubt),
-		cmp.Compare(b.preference, a.preference),
-		cmp.Compare(b.Priority, a.Priority),
-		cmp.Compare(a.idleGPUs, b.idleGPUs),
-		cmp.Compare(a.waste, b.waste),
-		cmp.Compare(a.Name, b.Name),
-	)
+	return cmp.Or(compareSuitability(a, b), cmp.Compare(a.waste, b.waste), a.index-b.index)
+}
+
+// compareSuitability is what counts for more than zones and cost.
+func compareSuitability(a, b groupScore) int {
+	return cmp.Or(cmp.Compare(a.Doubt, b.Doubt), cmp.Compare(b.preference, a.preference), cmp.Compare(b.Priority, a.Priority), a.idleGPUs-b.idleGPUs)
 }
 
 // losesTo puts compareScores into words.
 func (o groupScore) losesTo(winner groupScore) string {
 	switch {
-	case compareScores(o, winner) < 0:
+	case compareSuitability(o, winner) < 0:
 		return "the pod fits on a node that other pods need anyway"
 	case o.Doubt != winner.Doubt:
 		return cmp.Or(o.DoubtReason, "its new nodes may never work")
@@ -47,8 +45,12 @@ func (o groupScore) losesTo(winner groupScore) string {
 		return "its nodes have devices, and the pod asks for none"
 	case o.idleGPUs != winner.idleGPUs:
 		return "its nodes have GPUs, and the pod asks for none"
-	case o.waste != winner.waste:
+	case o.Peers != "" && o.Peers == winner.Peers && o.Zone != winner.Zone:
+		return "the nodes or the pods are better spread with one more in zone " + winner.Zone
+	case o.waste > winner.waste:
 		return fmt.Sprintf("its nodes would be %d%% unused against %d%%", o.waste, winner.waste)
+	case !o.isLike(winner.group):
+		return "its nodes would cost more for the pods that wait"
 	}
 	return fmt.Sprintf("it ties with %s, whose name comes first", winner.Name)
 }
@@ -106,16 +108,16 @@ func waste(c *class, g *group) int {
 
 // passedOver says of each other group why the class's next pod goes to the winner instead.
 func (m *model) passedOver(c *class, winner groupScore) []Reason {
-	reasons := make([]Reason, 0, len(m.groups)-1)
-	for _, g := range m.groups {
-		if g == winner.group {
+	reasons := make([]Reason, 0, len(m.owners)-1)
+	for _, other := range m.owners {
+		if other == winner.owner {
 			continue
 		}
-		text := m.whyNot(g, c)
+		text := m.whyNot(other, c)
 		if text == "" {
-			text = c.ranking[slices.IndexFunc(c.ranking, func(o groupScore) bool { return o.group == g })].losesTo(winner)
+			text = c.ranking[slices.IndexFunc(c.ranking, func(o groupScore) bool { return o.owner == other && o.fits })].losesTo(winner)
 		}
-		reasons = append(reasons, Reason{g.Name, text})
+		reasons = append(reasons, Reason{other.name(), text})
 	}
 	return reasons
 }

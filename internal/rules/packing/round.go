@@ -14,6 +14,11 @@ type scaleOut struct {
 	queue    []*class
 	// last are the moves that the model holds.
 	last []move
+	// sizes says that there is a choice of sizes. Order is then the queue of the present round.
+	sizes bool
+	order []*class
+	// equals is a buffer.
+	equals []groupScore
 }
 
 // round is the outcome of packing once. Its lists of numbers and reasons follow the model's groups.
@@ -23,6 +28,8 @@ type round struct {
 	used, add []int
 	passed    [][]Reason
 	left      []leftover
+	// resized has the added nodes that count under another offering than their own.
+	resized map[*node]*group
 	// unordered is how many nodes got pods without being on their way, and needsMore has those pods' classes.
 	unordered int
 	needsMore map[*class]bool
@@ -79,14 +86,27 @@ func (so *scaleOut) attempt(extra []int) round {
 }
 
 func (so *scaleOut) round(queue []*class, extra []int) round {
-	so.reset(extra)
+	if so.reset(extra); so.sizes {
+		so.countUnhoused(queue)
+		so.reset(extra)
+	}
 	so.last = so.pack(queue, so.choose, so.isOverruled)
-	r := round{moves: so.last, needsMore: map[*class]bool{}}
+	r := round{moves: so.last, needsMore: map[*class]bool{}, add: make([]int, len(so.groups))}
 	for _, g := range so.groups {
 		used := max(0, g.opened-g.starting)
 		r.used, r.passed = append(r.used, used), append(r.passed, g.passed)
-		r.add = append(r.add, g.toAdd(used, g.empty))
 		r.unordered += max(0, used-g.ordered)
+	}
+	if so.sizes {
+		r.resized = so.rightSize(r.moves)
+	}
+	for n, g := range r.resized {
+		// An unused node that is coming may be of that offering, and then none is added for this one.
+		r.used[n.group.index]--
+		r.used[g.index]++
+	}
+	for _, o := range so.owners {
+		o.toAdd(r.used, r.add)
 	}
 	for _, mv := range r.moves {
 		if mv.node.serial > 0 && mv.node.serial > mv.node.group.ordered {
@@ -96,8 +116,8 @@ func (so *scaleOut) round(queue []*class, extra []int) round {
 	for _, c := range queue {
 		if c.waiting() > 0 {
 			l := leftover{class: c, placed: c.placed}
-			for _, g := range so.groups {
-				l.reasons = append(l.reasons, Reason{g.Name, so.whyNot(g, c)})
+			for _, o := range so.owners {
+				l.reasons = append(l.reasons, Reason{o.name(), so.whyNot(o, c)})
 			}
 			r.left = append(r.left, l)
 		}
@@ -105,9 +125,12 @@ func (so *scaleOut) round(queue []*class, extra []int) round {
 	return r
 }
 
-// toAdd is how many nodes the group needs beyond those coming, when pods use this many and this many others are empty.
-func (g *Group) toAdd(used, empty int) int {
-	return min(g.room(), max(0, used+max(0, g.Spare-empty)-g.Coming))
+// countUnhoused packs onto the existing nodes alone, to see what is left for new ones.
+func (so *scaleOut) countUnhoused(queue []*class) {
+	so.order, so.last = queue, so.pack(queue, so.chooseExisting, so.isOverruled)
+	for i, c := range queue {
+		c.turn, c.unhoused = i, c.waiting()
+	}
 }
 
 // reset takes the last round back, and puts the nodes that are on their way into the cluster.
@@ -129,7 +152,7 @@ func (so *scaleOut) reset(extra []int) {
 		// each call would order another.
 		present := max(0, g.ordered-g.Spare)
 		for g.planned() > present {
-			so.register(g.pool.pop(), -1)
+			so.dropLastNode(g)
 		}
 		for g.planned() < present {
 			so.addNextNode(g)
@@ -140,13 +163,8 @@ func (so *scaleOut) reset(extra []int) {
 // choose finds a node for the class's next pod. It opens nodes that are on their way one at a time and best group
 // first, just as it adds new ones, so that a later call packs them the way that they were meant.
 func (so *scaleOut) choose(c *class) *node {
-	for _, p := range so.existing {
-		if so.isOverruled(c, p.nodes[0]) {
-			continue
-		}
-		if n := c.firstFitIn(p, len(p.nodes)); n != nil {
-			return n
-		}
+	if n := so.chooseExisting(c); n != nil {
+		return n
 	}
 	if c.ranking == nil {
 		c.ranking = so.rank(c)
@@ -160,6 +178,18 @@ func (so *scaleOut) choose(c *class) *node {
 			return n
 		}
 		ranking = ranking[equal:]
+	}
+	return nil
+}
+
+func (so *scaleOut) chooseExisting(c *class) *node {
+	for _, p := range so.existing {
+		if so.isOverruled(c, p.nodes[0]) {
+			continue
+		}
+		if n := c.firstFitIn(p, len(p.nodes)); n != nil {
+			return n
+		}
 	}
 	return nil
 }
@@ -181,21 +211,46 @@ func (so *scaleOut) chooseAmong(ranking []groupScore, c *class) *node {
 			return n
 		}
 	}
-	for _, o := range ranking {
-		// The nodes without an object are all alike, so only the first needs a try.
-		if n := c.firstFitIn(o.pool, min(len(o.pool.nodes), max(o.opened, o.starting)+1)); n != nil {
-			return so.open(c, o, n)
-		}
-		if o.planned() < o.ordered && so.nextTakes(o, c) {
-			return so.open(c, o, o.next())
-		}
+	if n := so.openBest(ranking, c, so.nextOnItsWay); n != nil {
+		return n
 	}
-	for _, o := range ranking {
-		if o.planned()-o.Coming < o.room() && so.nextTakes(o, c) {
-			return so.open(c, o, o.next())
-		}
+	return so.openBest(ranking, c, so.nextToAdd)
+}
+
+func (so *scaleOut) nextOnItsWay(o groupScore, c *class) *node {
+	// The nodes without an object are all alike, so only the first needs a try.
+	if n := c.firstFitIn(o.pool, min(len(o.pool.nodes), max(o.opened, o.starting)+1)); n != nil {
+		return n
+	}
+	if o.planned() < o.ordered && so.nextTakes(o, c) {
+		return o.next()
 	}
 	return nil
+}
+
+func (so *scaleOut) nextToAdd(o groupScore, c *class) *node {
+	if o.hasRoom(o.added) && so.nextTakes(o, c) {
+		return o.next()
+	}
+	return nil
+}
+
+// openBest opens the next node of the best group that has one for the class.
+func (so *scaleOut) openBest(ranking []groupScore, c *class, next func(groupScore, *class) *node) *node {
+	equals := so.equals[:0]
+	for _, o := range ranking {
+		if len(equals) > 0 && (compareSuitability(o, equals[0]) != 0 || !so.sizes && equals[0].Peers == "") {
+			break
+		}
+		if next(o, c) != nil {
+			equals = append(equals, o)
+		}
+	}
+	if so.equals = equals; len(equals) == 0 {
+		return nil
+	}
+	best := so.pick(equals, c)
+	return so.open(c, best, next(best, c))
 }
 
 // nextTakes reports whether one more node would take the pod. It wouldn't if a like node that is still empty didn't.

@@ -50,7 +50,7 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 	if len(candidates.Nodes) == 0 {
 		return result
 	}
-	si := newScaleIn(&s, candidates.Nodes)
+	si := newScaleIn(&s, candidates.Nodes, false)
 	chosen, seen := map[string]int{}, make(map[string]bool, len(candidates.Nodes))
 	whyStay := func(name string) string {
 		n := si.candidates[name]
@@ -73,7 +73,7 @@ func ScaleIn(s Snapshot, candidates Candidates) Removal {
 				return veto
 			}
 		}
-		return si.remove(n)
+		return si.remove([]*node{n}, false)
 	}
 	for _, name := range candidates.Nodes {
 		if seen[name] {
@@ -107,8 +107,9 @@ type scaleIn struct {
 	maxWork      int
 }
 
-func newScaleIn(s *Snapshot, names []string) *scaleIn {
-	si := &scaleIn{model: newModel(s), candidates: make(map[string]*node, len(names))}
+// newScaleIn can also make the model ready for new nodes.
+func newScaleIn(s *Snapshot, names []string, mayGrow bool) *scaleIn {
+	si := &scaleIn{model: newModel(s, mayGrow), candidates: make(map[string]*node, len(names))}
 	for _, name := range names {
 		si.candidates[name] = nil
 	}
@@ -119,6 +120,11 @@ func newScaleIn(s *Snapshot, names []string) *scaleIn {
 	}
 	nodes, pending := si.load()
 	si.destinations = si.orderDestinations(nodes, names)
+	for _, g := range si.groups {
+		if mayGrow {
+			si.prepareNewNodes(g)
+		}
+	}
 	si.Settle()
 	si.landing, si.maxWork = newLanding(nodes, len(si.Resources)), max(minWork, workPerNode*len(nodes))
 	queue := enqueue(pending)
@@ -164,7 +170,14 @@ func (si *scaleIn) load() (nodes []*node, pending []podToPlace) {
 	daemons := si.loadDaemons(true)
 	for i := range s.Nodes {
 		from := &s.Nodes[i]
-		n := si.addNode(from, from.Object, pods.Expected{}, from.Starting || from.leaving(), from.leaving())
+		var expected pods.Expected
+		if from.planned {
+			expected = si.groupOf(from).expected()
+		}
+		n := si.addNode(from, from.Object, expected, from.Starting || from.leaving(), from.leaving())
+		if from.planned {
+			n.reserveForNodePods(nil)
+		}
 		nodes = append(nodes, n)
 		si.noteClaimants(n, from.Pods)
 		si.noteClaimants(n, nominated[n.name])

@@ -31,6 +31,15 @@ type Growth struct {
 	Pods []*corev1.Pod
 	// Passed says why the first of the pods went to none of the other groups, by name.
 	Passed []Reason
+	// Parts divides the nodes that are for pods among the group's offerings, if it has several.
+	Parts []Part
+}
+
+// Part is the nodes of one offering that are added for some pods.
+type Part struct {
+	Offering string
+	Add      int
+	Pods     []*corev1.Pod
 }
 
 // Unplaced is a pod that no group can take. It has either a Problem or the Reasons.
@@ -44,13 +53,14 @@ type Unplaced struct {
 
 // ScaleOut packs the pending pods, by priority, then large first, then old first, onto existing nodes, then onto those on
 // their way, then onto new ones. Of the groups that can take a pod, the one with the greatest sum of its preferred
-// weights gets the new node. Ties go to priority, then to least waste, then to the name. Last come the spares.
+// weights gets the new node. Ties go to priority. Among peers the zone comes next, and then what makes the new nodes
+// cheapest together. Last come the spares.
 func ScaleOut(s Snapshot) Plan {
 	if !slices.ContainsFunc(s.Pending, needsNode) {
 		return Plan{Growth: sparesAlone(&s)}
 	}
 	var plan Plan
-	m := newModel(&s)
+	m := newModel(&s, true)
 	toPlace := make([]podToPlace, 0, len(s.Pending))
 	for _, pod := range s.Pending {
 		if !needsNode(pod) {
@@ -67,27 +77,37 @@ func ScaleOut(s Snapshot) Plan {
 	} else {
 		so := scaleOut{model: m, existing: m.loadForGrowth()}
 		m.classify(toPlace)
-		so.queue = enqueue(toPlace)
+		so.queue, so.sizes = enqueue(toPlace), m.hasChoice()
 		r, settled := so.settle()
-		plan.record(m.groups, r)
+		plan.record(m.owners, r)
 		plan.Unsettled = !settled
 	}
 	slices.SortFunc(plan.Unplaced, func(a, b Unplaced) int { return pods.CompareNames(a.Pod, b.Pod) })
 	return plan
 }
 
-func (p *Plan) record(groups []*group, r round) {
-	podsOf := map[*group][]*corev1.Pod{}
+func (p *Plan) record(owners []*owner, r round) {
+	podsOf, podsOfOwner := map[*group][]*corev1.Pod{}, map[*owner][]*corev1.Pod{}
 	p.Placements = placements(r.moves)
 	for _, mv := range r.moves {
 		if mv.node.stage == Added {
-			podsOf[mv.node.group] = append(podsOf[mv.node.group], mv.pod)
+			g := cmp.Or(r.resized[mv.node], mv.node.group)
+			podsOf[g], podsOfOwner[g.owner] = append(podsOf[g], mv.pod), append(podsOfOwner[g.owner], mv.pod)
 		}
 	}
-	for i, g := range groups {
-		if r.add[i] > 0 {
-			spare := r.add[i] - max(0, r.used[i]-g.Coming)
-			p.Growth = append(p.Growth, Growth{Group: g.Name, Add: r.add[i], Spare: spare, Pods: podsOf[g], Passed: r.passed[i]})
+	for _, o := range owners {
+		growth := Growth{Group: o.name(), Pods: podsOfOwner[o]}
+		for _, g := range o.offerings {
+			forPods := max(0, min(r.used[g.index]-g.Coming, r.add[g.index]))
+			if growth.Add, growth.Spare = growth.Add+r.add[g.index], growth.Spare+r.add[g.index]-forPods; forPods > 0 && len(o.offerings) > 1 {
+				growth.Parts = append(growth.Parts, Part{g.Offering, forPods, podsOf[g]})
+			}
+			if growth.Passed == nil {
+				growth.Passed = r.passed[g.index]
+			}
+		}
+		if growth.Add > 0 {
+			p.Growth = append(p.Growth, growth)
 		}
 	}
 	for _, l := range r.left {
@@ -99,21 +119,26 @@ func (p *Plan) record(groups []*group, r round) {
 
 // sparesAlone is the growth when there is no pod to place, which needs no model.
 func sparesAlone(s *Snapshot) []Growth {
-	if !slices.ContainsFunc(s.Groups, func(g Group) bool { return g.toAdd(0, 0) > 0 }) {
+	if !slices.ContainsFunc(s.Groups, func(g Group) bool { return g.Spare > g.Coming && g.room() > 0 }) {
 		return nil
 	}
-	empty, nominated := map[string]int{}, nominatedPods(s.Pending)
+	groups := make([]*group, len(s.Groups))
+	for i := range s.Groups {
+		groups[i] = &group{Group: &s.Groups[i]}
+	}
+	owners, byName := ownersOf(groups)
+	nominated := nominatedPods(s.Pending)
 	for i := range s.Nodes {
-		if n := &s.Nodes[i]; IsEmpty(n.Pods) && IsEmpty(nominated[n.Object.Name]) && !n.leaving() && !n.Object.Spec.Unschedulable {
-			empty[n.Group]++
+		n := &s.Nodes[i]
+		if o := byName[n.Group]; o != nil && IsEmpty(n.Pods) && IsEmpty(nominated[n.Object.Name]) && !n.leaving() && !n.Object.Spec.Unschedulable {
+			o.empty++
 		}
 	}
-	var growth []Growth
-	for _, g := range s.Groups {
-		if add := g.toAdd(0, empty[g.Name]); add > 0 {
-			growth = append(growth, Growth{Group: g.Name, Add: add, Spare: add})
-		}
+	var plan Plan
+	r := round{used: make([]int, len(groups)), add: make([]int, len(groups)), passed: make([][]Reason, len(groups))}
+	for _, o := range owners {
+		o.toAdd(r.used, r.add)
 	}
-	slices.SortFunc(growth, func(a, b Growth) int { return cmp.Compare(a.Group, b.Group) })
-	return growth
+	plan.record(owners, r)
+	return plan.Growth
 }

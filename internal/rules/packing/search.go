@@ -85,7 +85,7 @@ func placements(batches ...[]move) []Placement {
 	all := slices.Grow([]Placement(nil), total)
 	for _, moves := range batches {
 		for _, mv := range moves {
-			all = append(all, Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Stage: mv.node.stage})
+			all = append(all, Placement{Pod: mv.pod, Node: mv.node.name, Group: mv.node.groupName, Offering: mv.node.offering(), Stage: mv.node.stage})
 		}
 	}
 	return all

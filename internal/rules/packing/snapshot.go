@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
+
+	nodegroup "github.com/drover-project/drover/internal/group"
 )
 
 // Snapshot is a cluster at one moment.
@@ -50,21 +52,32 @@ func (s *Snapshot) boundPods(yield func(*corev1.Pod) bool) {
 type Node struct {
 	Object *corev1.Node
 	Pods   []*corev1.Pod
-	// Group is the name of its group, if it has one.
-	Group string
+	// Group is the name of its group, if it has one, and Offering says which of that group's entries it is of.
+	Group, Offering string
 	// Starting says that it is still on its way, as is a node that doesn't advertise its GPUs yet. ScaleOut gives it the
 	// template's taints and allocatable, and the labels that it lacks. ScaleIn moves no pod to it.
 	Starting bool
 	// Leaving says that it is draining or about to. It takes no pod, and ScaleIn keeps room for its pods.
 	// A Node object that is being deleted is leaving too.
 	Leaving bool
+
+	// planned says that it is only what its group's template says.
+	planned bool
 }
 
 func (n *Node) leaving() bool { return n.Leaving || n.Object.DeletionTimestamp != nil }
 
-// Group is a set of like nodes.
+// Group is a set of like nodes. A node group with several offerings has an entry for each. Those have the same Name, Room,
+// Limits, Priority and Peers, and at most one of them has spares.
 type Group struct {
-	Name string
+	Name, Offering string
+	// Cost is that of one node, in any unit that all groups share. At zero, nodes compare by their templates' resources.
+	Cost float64
+	// Groups with the same Peers keep their nodes balanced over their zones. It is empty for a group that has no such aim.
+	Zone, Peers string
+	// Limits, if set, is how much it may add beyond the nodes on their way. Each node counts with Size.
+	Limits *nodegroup.Size
+	Size   nodegroup.Size
 	// Template has the labels, taints and allocatable of a new node. Each new node gets a hostname of its own.
 	// A group without a template can't grow.
 	Template *corev1.Node
@@ -104,10 +117,10 @@ func (g *Group) room() int {
 // Placement is the room that was found for a pod.
 type Placement struct {
 	Pod *corev1.Pod
-	// Node is the name of a Node object, or "group#n" for the nth node of a group that has no object yet.
-	Node  string
-	Group string
-	Stage Stage
+	// Node is the name of a Node object, or "group#n" for the nth node of an offering that has no object yet.
+	Node            string
+	Group, Offering string
+	Stage           Stage
 }
 
 // Stage is how far a node has come.

@@ -103,6 +103,24 @@ func (c *Class) RepelsItself() bool {
 	return slices.ContainsFunc(c.repels, func(t *counter) bool { return slices.Contains(c.avoids, t) })
 }
 
+// LikelyOnOneNode guesses how many of so many pods of the class one new node could take, whatever its room.
+func (c *Class) LikelyOnOneNode(waiting int) int {
+	if len(c.Ports) > 0 || c.RepelsItself() {
+		return 1
+	}
+	most := waiting
+	for _, s := range c.spreads {
+		switch domains := len(s.eligible.nodesIn); {
+		case domains == 0 || !slices.Contains(c.Matches, s.selector):
+		case s.key.IsHostname():
+			most = min(most, s.least(s.minDomains)+s.maxSkew)
+		default:
+			most = min(most, (waiting+domains-1)/domains+s.maxSkew-1)
+		}
+	}
+	return max(1, most)
+}
+
 // HostAffinity returns the selector of the pods that the class must share a node with, and a function that counts them
 // on a node. Both are nil if there is no such rule.
 func (c *Class) HostAffinity() (*Selector, func(*Node) int) {

@@ -223,3 +223,15 @@ func indexNodes(nodes []*corev1.Node, key string) map[string][]*corev1.Node {
 	}
 	return index
 }
+
+// IsZonal reports whether only the nodes of some zones can reach the volume.
+func IsZonal(volume *corev1.PersistentVolume) bool {
+	if volume.Labels[corev1.LabelTopologyZone]+volume.Labels[corev1.LabelFailureDomainBetaZone] != "" {
+		return true
+	}
+	return volumeAffinity(volume) != nil && slices.ContainsFunc(volumeAffinity(volume).NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		return slices.ContainsFunc(term.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
+			return namesPlace(r.Key) && !strings.HasSuffix(r.Key, "region")
+		})
+	})
+}

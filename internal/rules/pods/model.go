@@ -22,6 +22,8 @@ type Options struct {
 	Devices *Devices
 	// Preferences makes the model read preferred pod affinity and ScheduleAnyway constraints, for Demand.TopologyScore.
 	Preferences bool
+	// SoftZoneSpreads makes it read the ScheduleAnyway constraints over zones, for Demand.SoftSkew.
+	SoftZoneSpreads bool
 }
 
 // Storage is what decides where a pod's claims can be used.
@@ -125,6 +127,9 @@ func (m *Model) DemandOf(pod *corev1.Pod) (d *Demand, problem string) {
 		podTerms(pod, affinityTerms(pod)).podTerms(pod, antiAffinityTerms(pod)).spreads(pod, spreadConstraints(pod, corev1.DoNotSchedule))
 	if m.options.Preferences {
 		m.scratch = m.scratch.preferences(pod)
+	}
+	if m.options.SoftZoneSpreads {
+		m.scratch = m.scratch.spreads(pod, SoftZoneSpreads(pod))
 	}
 	d = intern(m.knownDemands, m.scratch, func() *Demand {
 		return &Demand{Shape: shape, topologyRules: m.rulesOf(pod, shape.NodeFilter), id: len(m.knownDemands), Priority: priority}

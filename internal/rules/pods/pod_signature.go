@@ -12,7 +12,8 @@ import (
 // Signature is the same for the pods of one controller that ask the same of a node, bound or not, and trimmed or not.
 func Signature(pod *corev1.Pod) uint64 {
 	spec := trimPodSpec(pod)
-	spec.NodeName = ""
+	// The log has signatures, and a soft spread never keeps a pod off a node.
+	spec.NodeName, spec.TopologySpreadConstraints = "", spreadConstraints(pod, corev1.DoNotSchedule)
 	encoded, _ := spec.Marshal() // It can't fail.
 	controller := ""
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {

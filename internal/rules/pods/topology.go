@@ -17,8 +17,10 @@ type topologyRules struct {
 	// antiAffinity counts the pods that its terms select. In repels the pod itself is counted, to keep those away.
 	antiAffinity, repels []*counter
 	spreads              []spread
-	preferences          []preference
-	invalid              bool
+	// zoneSpreads are the ScheduleAnyway constraints over zones, if the model reads them.
+	zoneSpreads []spread
+	preferences []preference
+	invalid     bool
 }
 
 type spread struct {
@@ -69,6 +71,20 @@ func spreadConstraints(pod *corev1.Pod, when corev1.UnsatisfiableConstraintActio
 	return slices.DeleteFunc(slices.Clone(all), other)
 }
 
+// SoftZoneSpreads returns the pod's ScheduleAnyway constraints over zones.
+func SoftZoneSpreads(pod *corev1.Pod) (soft []corev1.TopologySpreadConstraint) {
+	for _, c := range pod.Spec.TopologySpreadConstraints {
+		if isSoftZoneSpread(c) {
+			soft = append(soft, c)
+		}
+	}
+	return soft
+}
+
+func isSoftZoneSpread(c corev1.TopologySpreadConstraint) bool {
+	return c.WhenUnsatisfiable == corev1.ScheduleAnyway && c.TopologyKey == corev1.LabelTopologyZone
+}
+
 func minDomains(c *corev1.TopologySpreadConstraint) int {
 	return max(1, int(ptr.Deref(c.MinDomains, 1)))
 }
@@ -88,8 +104,7 @@ func (m *Model) rulesOf(pod *corev1.Pod, filter *NodeFilter) topologyRules {
 		rules.invalid, m.countsPods = rules.invalid || s.invalid, true
 		return s
 	}
-	spreadsOf := func(when corev1.UnsatisfiableConstraintAction) (spreads []spread) {
-		constraints := spreadConstraints(pod, when)
+	spreadsOf := func(constraints []corev1.TopologySpreadConstraint) (spreads []spread) {
 		for i := range constraints {
 			c := &constraints[i]
 			labels := withLabelKeys(c.LabelSelector, pod, c.MatchLabelKeys, metav1.LabelSelectorOpIn)
@@ -110,13 +125,19 @@ func (m *Model) rulesOf(pod *corev1.Pod, filter *NodeFilter) topologyRules {
 	for _, t := range antiAffinityTerms(pod) {
 		rules.antiAffinity = append(rules.antiAffinity, m.counterIn(&selectorOf(t).forAntiAffinity, t.TopologyKey, nil))
 	}
-	rules.spreads = spreadsOf(corev1.DoNotSchedule)
+	rules.spreads = spreadsOf(spreadConstraints(pod, corev1.DoNotSchedule))
+	if m.options.SoftZoneSpreads {
+		// The scheduler binds the pod even if such a selector is not valid.
+		invalid := rules.invalid
+		rules.zoneSpreads = spreadsOf(SoftZoneSpreads(pod))
+		rules.invalid = invalid
+	}
 	if m.options.Preferences {
 		for _, t := range preferredTerms(pod) {
 			c := m.counterIn(&selectorOf(t.PodAffinityTerm).forAffinityAndSpread, t.PodAffinityTerm.TopologyKey, nil)
 			rules.preferences = append(rules.preferences, preference{c, int64(t.Weight)})
 		}
-		for _, s := range spreadsOf(corev1.ScheduleAnyway) {
+		for _, s := range spreadsOf(spreadConstraints(pod, corev1.ScheduleAnyway)) {
 			rules.preferences = append(rules.preferences, preference{s.counter, spreadWeight})
 		}
 	}
@@ -170,4 +191,13 @@ func (d *Demand) TopologyScore(n *Node) (score int64) {
 		score += p.weight * int64(count)
 	}
 	return score
+}
+
+// SoftSkew is lower for the zones in which the pod's ScheduleAnyway constraints would rather have it.
+func (d *Demand) SoftSkew(n *Node) (skew int) {
+	for _, s := range d.zoneSpreads {
+		count, _ := s.on(n)
+		skew += count / max(1, s.maxSkew)
+	}
+	return skew
 }

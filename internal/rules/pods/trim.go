@@ -1,6 +1,8 @@
 package pods
 
 import (
+	"slices"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
@@ -71,7 +73,7 @@ func trimPodSpec(pod *corev1.Pod) corev1.PodSpec {
 		Tolerations: pod.Spec.Tolerations, Priority: pod.Spec.Priority, HostNetwork: pod.Spec.HostNetwork,
 		SchedulingGates: pod.Spec.SchedulingGates, ResourceClaims: pod.Spec.ResourceClaims,
 	}
-	if spreads := spreadConstraints(pod, corev1.DoNotSchedule); len(spreads) > 0 {
+	if spreads := append(slices.Clip(spreadConstraints(pod, corev1.DoNotSchedule)), SoftZoneSpreads(pod)...); len(spreads) > 0 {
 		spec.TopologySpreadConstraints = spreads
 	}
 	affinity := corev1.Affinity{NodeAffinity: nodeAffinity(pod)}

@@ -37,7 +37,17 @@ func (b *budget) canReplace(n *group.Node) bool {
 	return b.canRetire(n) && (n.Lost() || !n.EverAvailable || b.standInsFor(n) >= b.inService-b.maxUnavailable)
 }
 
-func (b *budget) standInsFor(old *group.Node) int { return b.availableWithout(old) - b.closedTo(old) }
+func (b *budget) standInsFor(old *group.Node) int {
+	return b.availableWithout(old) - b.closedTo(old) - b.promisedElsewhere(old)
+}
+
+// promisedElsewhere counts the available successors of other nodes. In a mixed group, those may be of no use to the pods of old.
+func (b *budget) promisedElsewhere(old *group.Node) int {
+	return b.group.Count(func(n *group.Node) bool {
+		s := b.group.SuccessorOf(n)
+		return s != nil && s.Available() && n.Available() && !b.group.CannotStandIn(s, old) && (n.Name != old.Name || leavesVolumes(b.group, n, s))
+	})
+}
 
 func (b *budget) closedTo(old *group.Node) int {
 	return b.group.Count(func(n *group.Node) bool { return b.group.CannotStandIn(n, old) })
@@ -71,7 +81,7 @@ func (b *budget) countsAsSurge(n *group.Node) bool {
 // only the first two.
 func (p *planner) retire(b *budget, n *group.Node, reason v1.NodeRetired_Reason) bool {
 	allowed := b.canRetire(n)
-	if reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_MAINTENANCE {
+	if reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_MAINTENANCE || reason == v1.NodeRetired_EXPIRED {
 		allowed = b.canReplace(n) && (!p.waitsForWorkloads(n) || p.workloadsLeaveRoom(b))
 	}
 	if !allowed && !n.ReplacementRequested || p.Keeps(n) || !p.mayDisrupt(n) {

@@ -21,7 +21,8 @@ func (p *planner) cancelDrains() {
 	}
 
 	usable := slices.Collect(p.inRetirementOrder(func(n *group.Node) bool {
-		return n.Retired() && n.DrainCancelable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.ReplacementRequested
+		return n.Retired() && n.DrainCancelable() && n.EverAvailable && n.Ready && n.Healthy() && !n.Lost() && !n.ReplacementRequested &&
+			n.Retirement != v1.NodeRetired_WITHDRAWN
 	}))
 	if len(usable) == 0 {
 		return
@@ -31,7 +32,7 @@ func (p *planner) cancelDrains() {
 	for _, n := range slices.Backward(usable) {
 		scaledIn, reason := n.Retirement == v1.NodeRetired_SCALE_IN, "the group needs it again"
 		switch {
-		case !p.due(n) && kept < b.target && (!p.Stale(n) || scaledIn && live < b.target):
+		case !p.due(n) && kept+p.orderedUnlike(n) < min(b.target, p.Wanted()) && (!p.Stale(n) || scaledIn && live < b.target):
 			// Beyond the target, the scale-in would take a stale one again.
 			kept++
 		case p.due(n) && scaledIn && live < b.inService-b.maxUnavailable:
@@ -44,6 +45,17 @@ func (p *planner) cancelDrains() {
 		live, returning = live+1, returning+1
 		p.emit(n.Name, &v1.NodeReinstated{Reason: reason})
 	}
+}
+
+// orderedUnlike counts the places that the node can't fill, because pods need another offering there or a swap does.
+func (p *planner) orderedUnlike(n *group.Node) int {
+	count := len(p.Swap.Unrequested())
+	for _, v := range p.Vacancies {
+		if v.Tie == v1.NodeRequested_OFFERING && v.Offering != n.Offering {
+			count += v.Count
+		}
+	}
+	return count
 }
 
 // keepProtected calls off the drains of nodes on which the drainer has since found something that must stay.
@@ -65,8 +77,8 @@ func (p *planner) keepProtected() {
 	}
 }
 
-// drainsForRollout reports whether a working node is being emptied only because it is outdated.
+// drainsForRollout reports whether a working node is being emptied only because it is outdated or old.
 func (p *planner) drainsForRollout(n *group.Node) bool {
-	return n.DrainCancelable() && n.Retirement == v1.NodeRetired_OUTDATED && p.Outdated(n) &&
+	return n.DrainCancelable() && (n.Retirement == v1.NodeRetired_OUTDATED && p.Outdated(n) || n.Retirement == v1.NodeRetired_EXPIRED) &&
 		n.EverAvailable && !n.Lost() && !n.ReplacementRequested && !n.Drain.DeletesPods
 }

@@ -21,10 +21,7 @@ type Cluster struct {
 
 // mayDisrupt is the last check before a node is taken out of service. It uses up a place under the cluster's limit.
 func (p *planner) mayDisrupt(n *group.Node) bool {
-	if p.needsInspection(n) {
-		if !p.Inspection.Requested {
-			p.emit("", &v1.InspectionRequested{})
-		}
+	if p.awaitsInspection(n) {
 		return false
 	}
 	if !n.EverAvailable || n.Lost() || n.Disrupted() || n.ReplacementRequested && !n.Ready || p.Deletion.GetForce() {
@@ -37,9 +34,13 @@ func (p *planner) mayDisrupt(n *group.Node) bool {
 	return true
 }
 
-// needsInspection is false for an unneeded node, which the autoscaler has looked at.
-func (p *planner) needsInspection(n *group.Node) bool {
-	return n.Joined && n.Machine == group.MachineRunning && !n.Unneeded && !p.Deleting() && !p.Inspection.Valid(p.Now)
+// awaitsInspection asks for one if the log doesn't say what is on the node. The autoscaler has looked at an unneeded one.
+func (p *planner) awaitsInspection(n *group.Node) bool {
+	needed := n.Joined && n.Machine == group.MachineRunning && !n.Unneeded && !p.Deleting() && !p.Inspection.Valid(p.Now)
+	if needed && !p.Inspection.Requested {
+		p.emit("", &v1.InspectionRequested{})
+	}
+	return needed
 }
 
 // claimPlaces keeps the group's claim at what it has yet to take. A claim is not raised, since it would lose its turn.

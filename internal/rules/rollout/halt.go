@@ -23,7 +23,7 @@ func (p *planner) haltIfFailing() {
 		halt.Reason = v1.Halt_REVISION_INVALID
 		halt.Message = fmt.Sprintf("the provider calls revision %d invalid: %s", current.Number, failures.Last)
 	case failures.Count >= int(cmp.Or(p.Thresholds.GetFailuresToHalt(), defaultFailuresToHalt)) &&
-		!p.Any(func(n *group.Node) bool { return n.Revision == current.Number && n.Available() && !n.Adopted() }):
+		!p.Any(func(n *group.Node) bool { return p.IsCurrent(n) && n.Available() && !n.Adopted() }):
 		halt.Reason = v1.Halt_NODES_FAILED
 		halt.Message = fmt.Sprintf("%d nodes of revision %d failed to start and none is available (the last: %s)",
 			failures.Count, current.Number, failures.Last)
@@ -59,6 +59,6 @@ func (p *planner) haltOnDrainTimeout() {
 
 // drainTimedOutUnderHalt reports whether a replacement's drain has timed out and may delete no pod.
 func (p *planner) drainTimedOutUnderHalt(n *group.Node) bool {
-	replacement := n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED
+	replacement := n.Retirement == v1.NodeRetired_OUTDATED || n.Retirement == v1.NodeRetired_REPLACED || n.Retirement == v1.NodeRetired_EXPIRED
 	return replacement && n.DrainCancelable() && p.Stale(n) && !n.Lost() && n.Drain.TimedOut && !n.Drain.DeletesPods && p.Strategy.HaltOnDrainTimeout
 }

@@ -7,7 +7,7 @@ import (
 
 // retireBroken retires the nodes that serve nobody and never will, whatever holds the rollout.
 func (p *planner) retireBroken() {
-	building := p.RevisionForNewNodes().Number
+	building := p.RevisionForNewNodes().Revision
 	useless := func(n *group.Node) bool {
 		return n.Active() && !p.Braked(n) && (n.Lost() && !p.repairsByRestart(n) || p.superseded(n, building))
 	}
@@ -26,12 +26,12 @@ func (p *planner) retireBroken() {
 }
 
 // superseded reports whether a request that still has no machine asks for one that the group no longer builds.
-func (p *planner) superseded(n *group.Node, building int64) bool {
+func (p *planner) superseded(n *group.Node, building *v1.Revision) bool {
 	if !n.Pending() {
 		return false
 	}
 	refused := n.CreateFailures > 0
-	return n.Revision != building && (refused || p.RevisionFailed()) || refused && n.Metadata != p.Metadata
+	return !p.Makes(building, n) && (refused || p.RevisionFailed()) || refused && n.Metadata != p.Metadata
 }
 
 // replace retires the nodes that are due, as far as max_unavailable allows.
@@ -40,7 +40,7 @@ func (p *planner) replace() {
 	room := p.workloadsLeaveRoom(b)
 	mayGo := func(n *group.Node) bool {
 		return n.Active() && !p.Keeps(n) &&
-			(p.replacementRequested(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && (room || !p.waitsForWorkloads(n)) && b.canReplace(n))
+			(p.replacementRequested(n) && p.replacementIsReady(b, n) || p.dueWithinBudget(n) && (room || !p.waitsForWorkloads(n)) && b.canReplace(n) && !p.strandsVolumes(n))
 	}
 	for n := range p.inRetirementOrder(mayGo) {
 		if !mayGo(n) {
@@ -54,11 +54,21 @@ func (p *planner) replace() {
 			reason = reasonForNamed(n)
 		} else if p.replacedForMaintenance(n) && p.maintenanceMayStart(n) {
 			reason = v1.NodeRetired_MAINTENANCE
+		} else if !p.Outdated(n) || p.RolloutSuspended() {
+			reason = v1.NodeRetired_EXPIRED
 		}
 		if p.retire(b, n, reason) {
 			room = p.workloadsLeaveRoom(b)
 		}
 	}
+}
+
+// strandsVolumes reports whether the node has zonal volumes, and no successor is likely to start beside them.
+func (p *planner) strandsVolumes(n *group.Node) bool {
+	if s := p.SuccessorOf(n); !n.Findings.ZonalVolumes || !n.Available() || s != nil && s.Available() || p.urgent(n) {
+		return false
+	}
+	return p.ZoneTrouble(n.Offering.Zone, &p.Deadlines) != ""
 }
 
 func reasonForNamed(n *group.Node) v1.NodeRetired_Reason {
@@ -76,7 +86,7 @@ func (p *planner) replacementIsReady(b *budget, n *group.Node) bool {
 		return true
 	case n.RemovalRequested:
 		return b.canRetire(n)
-	case b.maxSurge == 0 || p.Backoff != nil:
+	case b.maxSurge == 0 || len(p.Backoffs) > 0:
 		return b.canReplace(n)
 	default:
 		return b.standInsFor(n) >= b.inService

@@ -63,20 +63,30 @@ func (p *planner) decide() {
 	p.haltOnWorkloads()
 	p.adoptImage()
 	p.markOutdated()
+	p.markExpired()
 	p.watchWindow()
+	p.followSchedules()
 	p.keepProtected()
+	p.endSwap()
 	p.retireBroken()
+	p.fallBack()
+	p.fitLimits()
 	p.retireUnneeded()
 	p.cancelDrains()
 	if stillOver := p.scaleIn(); stillOver {
 		p.replaceRequestedIfDown()
 	} else {
 		p.replace()
+		p.withdrawIdleSuccessors()
 	}
 	p.request()
 	p.restart()
 	p.keepSpares()
 	p.replaceRequestedIfStuck()
+	// The rules above may have called off the last of a swap's removals.
+	if !p.Swap.Unconfirmed() {
+		p.endSwap()
+	}
 }
 
 // planner applies each event to its draft as it decides it, so that every rule sees what the earlier ones did.
@@ -120,7 +130,7 @@ func (p *planner) due(n *group.Node) bool {
 }
 
 func (p *planner) dueWithinBudget(n *group.Node) bool {
-	return p.Outdated(n) && !p.RolloutSuspended() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n)
+	return p.Outdated(n) && !p.RolloutSuspended() || p.replacedForMaintenance(n) && p.maintenanceMayStart(n) || p.dueForAge(n)
 }
 
 // kept reports whether the node fills a place in the group for the time being.
@@ -152,12 +162,12 @@ func (p *planner) recordIfDone() {
 		}
 		return
 	}
-	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.Any(p.inProgress) || p.TenancyPending() {
+	if !p.Reconciling && p.Halt == nil || len(p.Nodes) < p.Target() || p.Any(p.inProgress) || p.TenancyPending() || p.Swap != nil {
 		return
 	}
-	current := p.Current().Number
 	unfinished := func(n *group.Node) bool {
-		return !n.Available() && !n.SpareReady() || n.Revision != current || p.Outdated(n) || n.ReplacementRequested || p.maintenanceMayStart(n) || n.Origin == group.Unidentified
+		return !n.Available() && !n.SpareReady() || !p.IsCurrent(n) || p.Outdated(n) || n.ReplacementRequested || p.maintenanceMayStart(n) || p.dueForAge(n) ||
+			n.Origin == group.Unidentified
 	}
 	switch {
 	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares() && !p.Watch.Waiting():

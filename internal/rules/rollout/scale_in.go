@@ -12,7 +12,7 @@ import (
 type nodeCounts struct {
 	target, surplus int
 	fresh, stale    int
-	// inMaintenance counts the stale nodes that are replaced for maintenance. Any other node can take over from one of
+	// inMaintenance counts the stale nodes that are replaced for maintenance or age. Any other node can take over from one of
 	// these, even an outdated one while the rollout is suspended.
 	inMaintenance int
 }
@@ -22,7 +22,7 @@ func (p *planner) countNodes() *nodeCounts {
 		return p.Count(func(n *group.Node) bool { return !p.leaves(n) && match(n) })
 	}
 	fresh := func(n *group.Node) bool { return !p.Stale(n) }
-	return &nodeCounts{target: p.Target(), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.Stale), inMaintenance: staying(p.replacedForMaintenance)}
+	return &nodeCounts{target: max(p.Target(), p.Wanted()), surplus: p.Surplus, fresh: staying(fresh), stale: staying(p.Stale), inMaintenance: staying(p.replacedByAny)}
 }
 
 func (p *planner) uncount(c *nodeCounts, n *group.Node) {
@@ -31,9 +31,13 @@ func (p *planner) uncount(c *nodeCounts, n *group.Node) {
 	} else {
 		c.fresh--
 	}
-	if p.replacedForMaintenance(n) {
+	if p.replacedByAny(n) {
 		c.inMaintenance--
 	}
+}
+
+func (p *planner) replacedByAny(n *group.Node) bool {
+	return p.replacedForMaintenance(n) || n.Expired && p.Stale(n) && !p.Outdated(n)
 }
 
 func (p *planner) leaves(n *group.Node) bool {
@@ -55,7 +59,7 @@ func (p *planner) scaleIn() (stillOver bool) {
 	}
 	b, drainSlots := p.budget(), p.drainSlots()
 	retireWhere := func(spare func(*group.Node) bool) {
-		for n := range p.inRetirementOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
+		for n := range p.inShrinkingOrder(func(n *group.Node) bool { return !p.leaves(n) && spare(n) }) {
 			if !c.overTarget() || !spare(n) || takesDrainSlot(n) && drainSlots <= 0 || !p.retire(b, n, p.reasonToShrink(n)) {
 				continue
 			}
@@ -83,6 +87,8 @@ func (p *planner) reasonToShrink(n *group.Node) v1.NodeRetired_Reason {
 		return v1.NodeRetired_GROUP_DELETED
 	case p.Surplus == 0 && p.Target() > 0 && p.Outdated(n) && !p.RolloutSuspended():
 		return v1.NodeRetired_OUTDATED
+	case p.Surplus == 0 && p.Target() > 0 && p.dueForAge(n):
+		return v1.NodeRetired_EXPIRED
 	default:
 		return v1.NodeRetired_SCALE_IN
 	}

@@ -54,10 +54,12 @@ func (s *ScaleInBudget) WhyNot(n *group.Node, empty bool) string {
 	switch {
 	case !n.Available() || n.Unneeded || n.ReplacementRequested:
 		return "it is not available, or is leaving already"
-	case int64(s.target) <= s.group.Spec.GetAutoscaling().GetMinNodeCount():
+	case s.target <= s.group.MinNodeCount():
 		return "the group is at min_node_count"
 	case s.available-1 < s.target-1-maxUnavailable:
 		return "too few nodes would be left available"
+	case s.group.Swap.Unconfirmed() && (n.ForSwap || s.group.Swap.Takes(n.Name)):
+		return "it is part of a swap"
 	case s.group.Frozen:
 		return "the cluster is frozen"
 	case s.group.Keeps(n):

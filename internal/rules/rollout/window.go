@@ -12,7 +12,7 @@ import (
 // writes nothing.
 func (p *planner) watchWindow() {
 	needed := !p.Deleting() && (p.imageIsDue() || p.Any(func(n *group.Node) bool {
-		return n.Active() && (p.Outdated(n) && !p.IgnoresWindow || n.MaintenanceNotice != nil && !p.maintenanceIsForced(n))
+		return n.Active() && (p.Outdated(n) && !p.IgnoresWindow || n.Expired && !p.Keeps(n) || n.MaintenanceNotice != nil && !p.maintenanceIsForced(n))
 	}))
 	if needed && !p.windowOpen {
 		opensAt := p.Window.NextOpen(p.Now)
@@ -42,6 +42,10 @@ func (p *planner) adoptImage() {
 	if p.imageIsDue() && p.windowOpen {
 		revision := proto.CloneOf(p.Current().Revision)
 		revision.Number, revision.Version, revision.Image = p.NextRevisionNumber(), p.Spec.GetVersion(), p.Images.Offered
+		for i, image := range p.Images.OfferedAlternatives[:min(len(p.Images.OfferedAlternatives), len(revision.GetAlternatives()))] {
+			revision.Alternatives[i].Image = image
+		}
+		revision.Family = 0
 		p.emit("", &v1.ImageAdopted{Revision: revision})
 	}
 }

@@ -276,7 +276,7 @@ func TestAGroupWhoseNewNodesFailIsPassedOverAndStopsTrying(t *testing.T) {
 				w.pass(20 * time.Minute)
 
 				assert.Equal(t, 2, w.servingPods("web"))
-				assert.Equal(t, []int64{1, 0, 2, 0}, failing.targets())
+				assert.Equal(t, []int64{1, 0, 1, 0}, failing.targets(), "the two groups share the pods, as they differ only in their zones")
 				w.deploy("web", 3, asking("cpu: 3"))
 				assert.Equal(t, 3, other.state().Target())
 			})

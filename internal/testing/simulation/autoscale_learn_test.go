@@ -19,7 +19,10 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-func (p *pool) traits() *v1.NodeTraits { return p.state().Current().Traits }
+func (p *pool) traits() *v1.NodeTraits {
+	current := p.state().Current()
+	return current.CapacityOf(group.FirstOffering(current.Revision)).Traits
+}
 
 // useOnce has the group grow for a pod, and go back to zero.
 func (p *pool) useOnce() {

@@ -222,8 +222,10 @@ func TestUnderASteadyLoadNoNodeIsAddedAndRemovedAgainInADay(t *testing.T) {
 				}
 
 				for _, p := range groups {
+					// Pods that land elsewhere may make a cheaper node do, and then that one stays.
 					for _, requested := range p.events("NodeRequested") {
-						assert.True(t, requested.at.Before(began), "%s was added", requested.GetNode())
+						stays := requested.GetNodeRequested().GetReason() == v1.NodeRequested_SWAP && p.state().Node(requested.GetNode()) != nil
+						assert.True(t, requested.at.Before(began) || stays, "%s was added", requested.GetNode())
 					}
 					assert.Empty(t, p.events("RemovalCalledOff"))
 				}

@@ -139,9 +139,12 @@ type Preset struct {
 	// The labels that others than Drover put on its Nodes, such as a region's or those of feature discovery.
 	Labels map[string]string `protobuf:"bytes,1001,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The devices that its Nodes publish for dynamic resource allocation.
-	Devices       []*PresetDevices `protobuf:"bytes,1002,rep,name=devices,proto3" json:"devices,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Devices []*PresetDevices `protobuf:"bytes,1002,rep,name=devices,proto3" json:"devices,omitempty"`
+	// What one machine costs, in any one currency.
+	PricePerHour            *float64 `protobuf:"fixed64,1003,opt,name=price_per_hour,json=pricePerHour,proto3,oneof" json:"price_per_hour,omitempty"`
+	PreemptiblePricePerHour *float64 `protobuf:"fixed64,1004,opt,name=preemptible_price_per_hour,json=preemptiblePricePerHour,proto3,oneof" json:"preemptible_price_per_hour,omitempty"`
+	unknownFields           protoimpl.UnknownFields
+	sizeCache               protoimpl.SizeCache
 }
 
 func (x *Preset) Reset() {
@@ -221,6 +224,20 @@ func (x *Preset) GetDevices() []*PresetDevices {
 		return x.Devices
 	}
 	return nil
+}
+
+func (x *Preset) GetPricePerHour() float64 {
+	if x != nil && x.PricePerHour != nil {
+		return *x.PricePerHour
+	}
+	return 0
+}
+
+func (x *Preset) GetPreemptiblePricePerHour() float64 {
+	if x != nil && x.PreemptiblePricePerHour != nil {
+		return *x.PreemptiblePricePerHour
+	}
+	return 0
 }
 
 // Like devices of one driver.
@@ -502,20 +519,26 @@ func (x *Image) GetId() string {
 	return ""
 }
 
-// Everything that decides what a machine is. A node whose revision is not the group's current one is outdated.
+// Everything that decides what a machine is. A node that the group's current revision would not make is outdated.
 type Revision struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1. Going back to an earlier template brings back its number.
 	Number int64 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
 	// spec.version as written.
 	Version string `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
-	Zone    string `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
+	// Its zone, unless it has several.
+	Zone string `protobuf:"bytes,3,opt,name=zone,proto3" json:"zone,omitempty"`
 	// spec.template as written, without labels and taints.
 	Template *NodeTemplate `protobuf:"bytes,4,opt,name=template,proto3" json:"template,omitempty"`
-	// The same with the cluster's and the catalog's defaults filled in.
-	Resolved      *NodeTemplate `protobuf:"bytes,5,opt,name=resolved,proto3" json:"resolved,omitempty"`
-	Image         *Image        `protobuf:"bytes,6,opt,name=image,proto3" json:"image,omitempty"`
-	Preset        *Preset       `protobuf:"bytes,7,opt,name=preset,proto3" json:"preset,omitempty"`
+	// The same without alternatives, and with the cluster's and the catalog's defaults filled in.
+	Resolved *NodeTemplate `protobuf:"bytes,5,opt,name=resolved,proto3" json:"resolved,omitempty"`
+	Image    *Image        `protobuf:"bytes,6,opt,name=image,proto3" json:"image,omitempty"`
+	Preset   *Preset       `protobuf:"bytes,7,opt,name=preset,proto3" json:"preset,omitempty"`
+	// Its zones, sorted, if it has several.
+	Zones        []string       `protobuf:"bytes,8,rep,name=zones,proto3" json:"zones,omitempty"`
+	Alternatives []*MachineType `protobuf:"bytes,9,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
+	// Revisions of one family differ only in their zones and types of machine. It is the number of the first, which has 0 here.
+	Family        int64 `protobuf:"varint,10,opt,name=family,proto3" json:"family,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -599,6 +622,166 @@ func (x *Revision) GetPreset() *Preset {
 	return nil
 }
 
+func (x *Revision) GetZones() []string {
+	if x != nil {
+		return x.Zones
+	}
+	return nil
+}
+
+func (x *Revision) GetAlternatives() []*MachineType {
+	if x != nil {
+		return x.Alternatives
+	}
+	return nil
+}
+
+func (x *Revision) GetFamily() int64 {
+	if x != nil {
+		return x.Family
+	}
+	return 0
+}
+
+// A size and kind of machine, with the image that it boots.
+type MachineType struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Platform      string                 `protobuf:"bytes,1,opt,name=platform,proto3" json:"platform,omitempty"`
+	Preset        *Preset                `protobuf:"bytes,2,opt,name=preset,proto3" json:"preset,omitempty"`
+	Preemptible   bool                   `protobuf:"varint,3,opt,name=preemptible,proto3" json:"preemptible,omitempty"`
+	Image         *Image                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineType) Reset() {
+	*x = MachineType{}
+	mi := &file_drover_v1_catalog_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineType) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineType) ProtoMessage() {}
+
+func (x *MachineType) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_catalog_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineType.ProtoReflect.Descriptor instead.
+func (*MachineType) Descriptor() ([]byte, []int) {
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *MachineType) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *MachineType) GetPreset() *Preset {
+	if x != nil {
+		return x.Preset
+	}
+	return nil
+}
+
+func (x *MachineType) GetPreemptible() bool {
+	if x != nil {
+		return x.Preemptible
+	}
+	return false
+}
+
+func (x *MachineType) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+// A type of machine in a zone.
+type Offering struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the provider chooses.
+	Zone          string `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
+	Platform      string `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	Preset        string `protobuf:"bytes,3,opt,name=preset,proto3" json:"preset,omitempty"`
+	Preemptible   bool   `protobuf:"varint,4,opt,name=preemptible,proto3" json:"preemptible,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offering) Reset() {
+	*x = Offering{}
+	mi := &file_drover_v1_catalog_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offering) ProtoMessage() {}
+
+func (x *Offering) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_catalog_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offering.ProtoReflect.Descriptor instead.
+func (*Offering) Descriptor() ([]byte, []int) {
+	return file_drover_v1_catalog_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Offering) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Offering) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *Offering) GetPreset() string {
+	if x != nil {
+		return x.Preset
+	}
+	return ""
+}
+
+func (x *Offering) GetPreemptible() bool {
+	if x != nil {
+		return x.Preemptible
+	}
+	return false
+}
+
 var File_drover_v1_catalog_proto protoreflect.FileDescriptor
 
 const file_drover_v1_catalog_proto_rawDesc = "" +
@@ -609,7 +792,7 @@ const file_drover_v1_catalog_proto_rawDesc = "" +
 	"\x06images\x18\x02 \x03(\v2\x10.drover.v1.ImageR\x06images\"K\n" +
 	"\bPlatform\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12+\n" +
-	"\apresets\x18\x02 \x03(\v2\x11.drover.v1.PresetR\apresets\"\xbe\x02\n" +
+	"\apresets\x18\x02 \x03(\v2\x11.drover.v1.PresetR\apresets\"\xdf\x03\n" +
 	"\x06Preset\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
 	"\x05vcpus\x18\x02 \x01(\x05R\x05vcpus\x12)\n" +
@@ -617,10 +800,14 @@ const file_drover_v1_catalog_proto_rawDesc = "" +
 	"\x04gpus\x18\x04 \x01(\x05R\x04gpus\x12#\n" +
 	"\farchitecture\x18\xe8\a \x01(\tR\farchitecture\x126\n" +
 	"\x06labels\x18\xe9\a \x03(\v2\x1d.drover.v1.Preset.LabelsEntryR\x06labels\x123\n" +
-	"\adevices\x18\xea\a \x03(\v2\x18.drover.v1.PresetDevicesR\adevices\x1a9\n" +
+	"\adevices\x18\xea\a \x03(\v2\x18.drover.v1.PresetDevicesR\adevices\x12*\n" +
+	"\x0eprice_per_hour\x18\xeb\a \x01(\x01H\x00R\fpricePerHour\x88\x01\x01\x12A\n" +
+	"\x1apreemptible_price_per_hour\x18\xec\a \x01(\x01H\x01R\x17preemptiblePricePerHour\x88\x01\x01\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01B\x11\n" +
+	"\x0f_price_per_hourB\x1d\n" +
+	"\x1b_preemptible_price_per_hour\"\xe3\x02\n" +
 	"\rPresetDevices\x12\x16\n" +
 	"\x06driver\x18\x01 \x01(\tR\x06driver\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12H\n" +
@@ -646,7 +833,7 @@ const file_drover_v1_catalog_proto_rawDesc = "" +
 	"\x02os\x18\x03 \x01(\tR\x02os\x12%\n" +
 	"\x0edrivers_preset\x18\x04 \x01(\tR\rdriversPreset\x12\x1c\n" +
 	"\tplatforms\x18\x05 \x03(\tR\tplatforms\x12\x0e\n" +
-	"\x02id\x18\x06 \x01(\tR\x02id\"\x8d\x02\n" +
+	"\x02id\x18\x06 \x01(\tR\x02id\"\xf7\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x12\n" +
@@ -654,7 +841,21 @@ const file_drover_v1_catalog_proto_rawDesc = "" +
 	"\btemplate\x18\x04 \x01(\v2\x17.drover.v1.NodeTemplateR\btemplate\x123\n" +
 	"\bresolved\x18\x05 \x01(\v2\x17.drover.v1.NodeTemplateR\bresolved\x12&\n" +
 	"\x05image\x18\x06 \x01(\v2\x10.drover.v1.ImageR\x05image\x12)\n" +
-	"\x06preset\x18\a \x01(\v2\x11.drover.v1.PresetR\x06presetB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
+	"\x06preset\x18\a \x01(\v2\x11.drover.v1.PresetR\x06preset\x12\x14\n" +
+	"\x05zones\x18\b \x03(\tR\x05zones\x12:\n" +
+	"\falternatives\x18\t \x03(\v2\x16.drover.v1.MachineTypeR\falternatives\x12\x16\n" +
+	"\x06family\x18\n" +
+	" \x01(\x03R\x06family\"\x9e\x01\n" +
+	"\vMachineType\x12\x1a\n" +
+	"\bplatform\x18\x01 \x01(\tR\bplatform\x12)\n" +
+	"\x06preset\x18\x02 \x01(\v2\x11.drover.v1.PresetR\x06preset\x12 \n" +
+	"\vpreemptible\x18\x03 \x01(\bR\vpreemptible\x12&\n" +
+	"\x05image\x18\x04 \x01(\v2\x10.drover.v1.ImageR\x05image\"t\n" +
+	"\bOffering\x12\x12\n" +
+	"\x04zone\x18\x01 \x01(\tR\x04zone\x12\x1a\n" +
+	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x16\n" +
+	"\x06preset\x18\x03 \x01(\tR\x06preset\x12 \n" +
+	"\vpreemptible\x18\x04 \x01(\bR\vpreemptibleB6Z4github.com/drover-project/drover/pkg/api/v1;droverv1b\x06proto3"
 
 var (
 	file_drover_v1_catalog_proto_rawDescOnce sync.Once
@@ -668,7 +869,7 @@ func file_drover_v1_catalog_proto_rawDescGZIP() []byte {
 	return file_drover_v1_catalog_proto_rawDescData
 }
 
-var file_drover_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_drover_v1_catalog_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_drover_v1_catalog_proto_goTypes = []any{
 	(*Catalog)(nil),         // 0: drover.v1.Catalog
 	(*Platform)(nil),        // 1: drover.v1.Platform
@@ -677,29 +878,34 @@ var file_drover_v1_catalog_proto_goTypes = []any{
 	(*DeviceAttribute)(nil), // 4: drover.v1.DeviceAttribute
 	(*Image)(nil),           // 5: drover.v1.Image
 	(*Revision)(nil),        // 6: drover.v1.Revision
-	nil,                     // 7: drover.v1.Preset.LabelsEntry
-	nil,                     // 8: drover.v1.PresetDevices.AttributesEntry
-	nil,                     // 9: drover.v1.PresetDevices.CapacityEntry
-	(*NodeTemplate)(nil),    // 10: drover.v1.NodeTemplate
+	(*MachineType)(nil),     // 7: drover.v1.MachineType
+	(*Offering)(nil),        // 8: drover.v1.Offering
+	nil,                     // 9: drover.v1.Preset.LabelsEntry
+	nil,                     // 10: drover.v1.PresetDevices.AttributesEntry
+	nil,                     // 11: drover.v1.PresetDevices.CapacityEntry
+	(*NodeTemplate)(nil),    // 12: drover.v1.NodeTemplate
 }
 var file_drover_v1_catalog_proto_depIdxs = []int32{
 	1,  // 0: drover.v1.Catalog.platforms:type_name -> drover.v1.Platform
 	5,  // 1: drover.v1.Catalog.images:type_name -> drover.v1.Image
 	2,  // 2: drover.v1.Platform.presets:type_name -> drover.v1.Preset
-	7,  // 3: drover.v1.Preset.labels:type_name -> drover.v1.Preset.LabelsEntry
+	9,  // 3: drover.v1.Preset.labels:type_name -> drover.v1.Preset.LabelsEntry
 	3,  // 4: drover.v1.Preset.devices:type_name -> drover.v1.PresetDevices
-	8,  // 5: drover.v1.PresetDevices.attributes:type_name -> drover.v1.PresetDevices.AttributesEntry
-	9,  // 6: drover.v1.PresetDevices.capacity:type_name -> drover.v1.PresetDevices.CapacityEntry
-	10, // 7: drover.v1.Revision.template:type_name -> drover.v1.NodeTemplate
-	10, // 8: drover.v1.Revision.resolved:type_name -> drover.v1.NodeTemplate
+	10, // 5: drover.v1.PresetDevices.attributes:type_name -> drover.v1.PresetDevices.AttributesEntry
+	11, // 6: drover.v1.PresetDevices.capacity:type_name -> drover.v1.PresetDevices.CapacityEntry
+	12, // 7: drover.v1.Revision.template:type_name -> drover.v1.NodeTemplate
+	12, // 8: drover.v1.Revision.resolved:type_name -> drover.v1.NodeTemplate
 	5,  // 9: drover.v1.Revision.image:type_name -> drover.v1.Image
 	2,  // 10: drover.v1.Revision.preset:type_name -> drover.v1.Preset
-	4,  // 11: drover.v1.PresetDevices.AttributesEntry.value:type_name -> drover.v1.DeviceAttribute
-	12, // [12:12] is the sub-list for method output_type
-	12, // [12:12] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	7,  // 11: drover.v1.Revision.alternatives:type_name -> drover.v1.MachineType
+	2,  // 12: drover.v1.MachineType.preset:type_name -> drover.v1.Preset
+	5,  // 13: drover.v1.MachineType.image:type_name -> drover.v1.Image
+	4,  // 14: drover.v1.PresetDevices.AttributesEntry.value:type_name -> drover.v1.DeviceAttribute
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_catalog_proto_init() }
@@ -708,6 +914,7 @@ func file_drover_v1_catalog_proto_init() {
 		return
 	}
 	file_drover_v1_template_proto_init()
+	file_drover_v1_catalog_proto_msgTypes[2].OneofWrappers = []any{}
 	file_drover_v1_catalog_proto_msgTypes[4].OneofWrappers = []any{
 		(*DeviceAttribute_String_)(nil),
 		(*DeviceAttribute_Int)(nil),
@@ -720,7 +927,7 @@ func file_drover_v1_catalog_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_catalog_proto_rawDesc), len(file_drover_v1_catalog_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

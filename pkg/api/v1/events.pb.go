@@ -86,6 +86,8 @@ const (
 	NodeRequested_BELOW_TARGET NodeRequested_Reason = 1
 	// It is to take over from a node that still serves.
 	NodeRequested_SURGE NodeRequested_Reason = 2
+	// The group's swap asks for it.
+	NodeRequested_SWAP NodeRequested_Reason = 3
 )
 
 // Enum value maps for NodeRequested_Reason.
@@ -94,11 +96,13 @@ var (
 		0: "REASON_UNSPECIFIED",
 		1: "BELOW_TARGET",
 		2: "SURGE",
+		3: "SWAP",
 	}
 	NodeRequested_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
 		"BELOW_TARGET":       1,
 		"SURGE":              2,
+		"SWAP":               3,
 	}
 )
 
@@ -129,6 +133,58 @@ func (NodeRequested_Reason) EnumDescriptor() ([]byte, []int) {
 	return file_drover_v1_events_proto_rawDescGZIP(), []int{13, 0}
 }
 
+// What has to stay as it is if the provider has no such machine.
+type NodeRequested_Tie int32
+
+const (
+	NodeRequested_TIE_UNSPECIFIED NodeRequested_Tie = 0
+	// Its predecessor's volumes are there.
+	NodeRequested_ZONE NodeRequested_Tie = 1
+	// The autoscaler chose it for pods.
+	NodeRequested_OFFERING NodeRequested_Tie = 2
+)
+
+// Enum value maps for NodeRequested_Tie.
+var (
+	NodeRequested_Tie_name = map[int32]string{
+		0: "TIE_UNSPECIFIED",
+		1: "ZONE",
+		2: "OFFERING",
+	}
+	NodeRequested_Tie_value = map[string]int32{
+		"TIE_UNSPECIFIED": 0,
+		"ZONE":            1,
+		"OFFERING":        2,
+	}
+)
+
+func (x NodeRequested_Tie) Enum() *NodeRequested_Tie {
+	p := new(NodeRequested_Tie)
+	*p = x
+	return p
+}
+
+func (x NodeRequested_Tie) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (NodeRequested_Tie) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_events_proto_enumTypes[2].Descriptor()
+}
+
+func (NodeRequested_Tie) Type() protoreflect.EnumType {
+	return &file_drover_v1_events_proto_enumTypes[2]
+}
+
+func (x NodeRequested_Tie) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use NodeRequested_Tie.Descriptor instead.
+func (NodeRequested_Tie) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{13, 1}
+}
+
 type NodeRetired_Reason int32
 
 const (
@@ -145,21 +201,24 @@ const (
 	NodeRetired_REPAIR    NodeRetired_Reason = 8
 	// Its host is to be maintained.
 	NodeRetired_MAINTENANCE NodeRetired_Reason = 9
+	// It has reached maintenance.max_node_age.
+	NodeRetired_EXPIRED NodeRetired_Reason = 10
 )
 
 // Enum value maps for NodeRetired_Reason.
 var (
 	NodeRetired_Reason_name = map[int32]string{
-		0: "REASON_UNSPECIFIED",
-		1: "OUTDATED",
-		2: "SCALE_IN",
-		3: "GROUP_DELETED",
-		4: "REPLACED",
-		5: "FAILED_TO_START",
-		6: "MACHINE_LOST",
-		7: "WITHDRAWN",
-		8: "REPAIR",
-		9: "MAINTENANCE",
+		0:  "REASON_UNSPECIFIED",
+		1:  "OUTDATED",
+		2:  "SCALE_IN",
+		3:  "GROUP_DELETED",
+		4:  "REPLACED",
+		5:  "FAILED_TO_START",
+		6:  "MACHINE_LOST",
+		7:  "WITHDRAWN",
+		8:  "REPAIR",
+		9:  "MAINTENANCE",
+		10: "EXPIRED",
 	}
 	NodeRetired_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -172,6 +231,7 @@ var (
 		"WITHDRAWN":          7,
 		"REPAIR":             8,
 		"MAINTENANCE":        9,
+		"EXPIRED":            10,
 	}
 )
 
@@ -186,11 +246,11 @@ func (x NodeRetired_Reason) String() string {
 }
 
 func (NodeRetired_Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_events_proto_enumTypes[2].Descriptor()
+	return file_drover_v1_events_proto_enumTypes[3].Descriptor()
 }
 
 func (NodeRetired_Reason) Type() protoreflect.EnumType {
-	return &file_drover_v1_events_proto_enumTypes[2]
+	return &file_drover_v1_events_proto_enumTypes[3]
 }
 
 func (x NodeRetired_Reason) Number() protoreflect.EnumNumber {
@@ -199,7 +259,7 @@ func (x NodeRetired_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeRetired_Reason.Descriptor instead.
 func (NodeRetired_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{16, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{18, 0}
 }
 
 type MachineFailed_Class int32
@@ -238,11 +298,11 @@ func (x MachineFailed_Class) String() string {
 }
 
 func (MachineFailed_Class) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_events_proto_enumTypes[3].Descriptor()
+	return file_drover_v1_events_proto_enumTypes[4].Descriptor()
 }
 
 func (MachineFailed_Class) Type() protoreflect.EnumType {
-	return &file_drover_v1_events_proto_enumTypes[3]
+	return &file_drover_v1_events_proto_enumTypes[4]
 }
 
 func (x MachineFailed_Class) Number() protoreflect.EnumNumber {
@@ -251,7 +311,7 @@ func (x MachineFailed_Class) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use MachineFailed_Class.Descriptor instead.
 func (MachineFailed_Class) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{26, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{28, 0}
 }
 
 type DrainBlocked_Kind int32
@@ -318,11 +378,11 @@ func (x DrainBlocked_Kind) String() string {
 }
 
 func (DrainBlocked_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_events_proto_enumTypes[4].Descriptor()
+	return file_drover_v1_events_proto_enumTypes[5].Descriptor()
 }
 
 func (DrainBlocked_Kind) Type() protoreflect.EnumType {
-	return &file_drover_v1_events_proto_enumTypes[4]
+	return &file_drover_v1_events_proto_enumTypes[5]
 }
 
 func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
@@ -331,7 +391,7 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47, 0}
 }
 
 type TargetChanged_Reason int32
@@ -347,6 +407,8 @@ const (
 	TargetChanged_PROVISIONING_REQUEST TargetChanged_Reason = 5
 	// Its new nodes fail and no pod waits for them any more, so the unfilled part is given back.
 	TargetChanged_NODES_FAILING TargetChanged_Reason = 6
+	// The nodes would have more than autoscaling.limits allow.
+	TargetChanged_OVER_LIMITS TargetChanged_Reason = 7
 )
 
 // Enum value maps for TargetChanged_Reason.
@@ -359,6 +421,7 @@ var (
 		4: "OUT_OF_STOCK",
 		5: "PROVISIONING_REQUEST",
 		6: "NODES_FAILING",
+		7: "OVER_LIMITS",
 	}
 	TargetChanged_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED":   0,
@@ -368,6 +431,7 @@ var (
 		"OUT_OF_STOCK":         4,
 		"PROVISIONING_REQUEST": 5,
 		"NODES_FAILING":        6,
+		"OVER_LIMITS":          7,
 	}
 )
 
@@ -382,11 +446,11 @@ func (x TargetChanged_Reason) String() string {
 }
 
 func (TargetChanged_Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_events_proto_enumTypes[5].Descriptor()
+	return file_drover_v1_events_proto_enumTypes[6].Descriptor()
 }
 
 func (TargetChanged_Reason) Type() protoreflect.EnumType {
-	return &file_drover_v1_events_proto_enumTypes[5]
+	return &file_drover_v1_events_proto_enumTypes[6]
 }
 
 func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
@@ -395,7 +459,62 @@ func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TargetChanged_Reason.Descriptor instead.
 func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72, 0}
+}
+
+type SwapStarted_Reason int32
+
+const (
+	SwapStarted_REASON_UNSPECIFIED SwapStarted_Reason = 0
+	// The nodes are underused, and fewer or cheaper ones will do.
+	SwapStarted_CONSOLIDATION SwapStarted_Reason = 1
+	// Preemptible machines may be had.
+	SwapStarted_PREEMPTIBLE SwapStarted_Reason = 2
+	// One zone has too few nodes.
+	SwapStarted_BALANCE SwapStarted_Reason = 3
+)
+
+// Enum value maps for SwapStarted_Reason.
+var (
+	SwapStarted_Reason_name = map[int32]string{
+		0: "REASON_UNSPECIFIED",
+		1: "CONSOLIDATION",
+		2: "PREEMPTIBLE",
+		3: "BALANCE",
+	}
+	SwapStarted_Reason_value = map[string]int32{
+		"REASON_UNSPECIFIED": 0,
+		"CONSOLIDATION":      1,
+		"PREEMPTIBLE":        2,
+		"BALANCE":            3,
+	}
+)
+
+func (x SwapStarted_Reason) Enum() *SwapStarted_Reason {
+	p := new(SwapStarted_Reason)
+	*p = x
+	return p
+}
+
+func (x SwapStarted_Reason) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (SwapStarted_Reason) Descriptor() protoreflect.EnumDescriptor {
+	return file_drover_v1_events_proto_enumTypes[7].Descriptor()
+}
+
+func (SwapStarted_Reason) Type() protoreflect.EnumType {
+	return &file_drover_v1_events_proto_enumTypes[7]
+}
+
+func (x SwapStarted_Reason) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use SwapStarted_Reason.Descriptor instead.
+func (SwapStarted_Reason) EnumDescriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75, 0}
 }
 
 type HookFinished_Result int32
@@ -438,11 +557,11 @@ func (x HookFinished_Result) String() string {
 }
 
 func (HookFinished_Result) Descriptor() protoreflect.EnumDescriptor {
-	return file_drover_v1_events_proto_enumTypes[6].Descriptor()
+	return file_drover_v1_events_proto_enumTypes[8].Descriptor()
 }
 
 func (HookFinished_Result) Type() protoreflect.EnumType {
-	return &file_drover_v1_events_proto_enumTypes[6]
+	return &file_drover_v1_events_proto_enumTypes[8]
 }
 
 func (x HookFinished_Result) Number() protoreflect.EnumNumber {
@@ -451,7 +570,7 @@ func (x HookFinished_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HookFinished_Result.Descriptor instead.
 func (HookFinished_Result) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{108, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{116, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -652,6 +771,8 @@ type Event struct {
 	//	*Event_ImageAdopted
 	//	*Event_InspectionRequested
 	//	*Event_DisruptionsClaimed
+	//	*Event_NodeExpired
+	//	*Event_MinimumChanged
 	//	*Event_MachineCreated
 	//	*Event_MachineFailed
 	//	*Event_MachineLost
@@ -721,6 +842,9 @@ type Event struct {
 	//	*Event_PendingPodsReported
 	//	*Event_RemovalBlocked
 	//	*Event_ProvisioningEnded
+	//	*Event_SwapStarted
+	//	*Event_SwapConfirmed
+	//	*Event_SwapEnded
 	//	*Event_NodeGroupRestored
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
@@ -1036,6 +1160,24 @@ func (x *Event) GetDisruptionsClaimed() *DisruptionsClaimed {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_DisruptionsClaimed); ok {
 			return x.DisruptionsClaimed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetNodeExpired() *NodeExpired {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_NodeExpired); ok {
+			return x.NodeExpired
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetMinimumChanged() *MinimumChanged {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_MinimumChanged); ok {
+			return x.MinimumChanged
 		}
 	}
 	return nil
@@ -1662,6 +1804,33 @@ func (x *Event) GetProvisioningEnded() *ProvisioningEnded {
 	return nil
 }
 
+func (x *Event) GetSwapStarted() *SwapStarted {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SwapStarted); ok {
+			return x.SwapStarted
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSwapConfirmed() *SwapConfirmed {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SwapConfirmed); ok {
+			return x.SwapConfirmed
+		}
+	}
+	return nil
+}
+
+func (x *Event) GetSwapEnded() *SwapEnded {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_SwapEnded); ok {
+			return x.SwapEnded
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeGroupRestored() *NodeGroupRestored {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeGroupRestored); ok {
@@ -1796,6 +1965,14 @@ type Event_InspectionRequested struct {
 
 type Event_DisruptionsClaimed struct {
 	DisruptionsClaimed *DisruptionsClaimed `protobuf:"bytes,48,opt,name=disruptions_claimed,json=disruptionsClaimed,proto3,oneof"`
+}
+
+type Event_NodeExpired struct {
+	NodeExpired *NodeExpired `protobuf:"bytes,49,opt,name=node_expired,json=nodeExpired,proto3,oneof"`
+}
+
+type Event_MinimumChanged struct {
+	MinimumChanged *MinimumChanged `protobuf:"bytes,50,opt,name=minimum_changed,json=minimumChanged,proto3,oneof"`
 }
 
 type Event_MachineCreated struct {
@@ -2051,7 +2228,7 @@ type Event_LeftoversDeleted struct {
 }
 
 type Event_TargetChanged struct {
-	// From the autoscaler.
+	// From the autoscaler. TargetChanged and SwapEnded are also from the scheduler.
 	TargetChanged *TargetChanged `protobuf:"bytes,150,opt,name=target_changed,json=targetChanged,proto3,oneof"`
 }
 
@@ -2077,6 +2254,18 @@ type Event_RemovalBlocked struct {
 
 type Event_ProvisioningEnded struct {
 	ProvisioningEnded *ProvisioningEnded `protobuf:"bytes,156,opt,name=provisioning_ended,json=provisioningEnded,proto3,oneof"`
+}
+
+type Event_SwapStarted struct {
+	SwapStarted *SwapStarted `protobuf:"bytes,157,opt,name=swap_started,json=swapStarted,proto3,oneof"`
+}
+
+type Event_SwapConfirmed struct {
+	SwapConfirmed *SwapConfirmed `protobuf:"bytes,158,opt,name=swap_confirmed,json=swapConfirmed,proto3,oneof"`
+}
+
+type Event_SwapEnded struct {
+	SwapEnded *SwapEnded `protobuf:"bytes,159,opt,name=swap_ended,json=swapEnded,proto3,oneof"`
 }
 
 type Event_NodeGroupRestored struct {
@@ -2143,6 +2332,10 @@ func (*Event_ImageAdopted) isEvent_Kind() {}
 func (*Event_InspectionRequested) isEvent_Kind() {}
 
 func (*Event_DisruptionsClaimed) isEvent_Kind() {}
+
+func (*Event_NodeExpired) isEvent_Kind() {}
+
+func (*Event_MinimumChanged) isEvent_Kind() {}
 
 func (*Event_MachineCreated) isEvent_Kind() {}
 
@@ -2281,6 +2474,12 @@ func (*Event_PendingPodsReported) isEvent_Kind() {}
 func (*Event_RemovalBlocked) isEvent_Kind() {}
 
 func (*Event_ProvisioningEnded) isEvent_Kind() {}
+
+func (*Event_SwapStarted) isEvent_Kind() {}
+
+func (*Event_SwapConfirmed) isEvent_Kind() {}
+
+func (*Event_SwapEnded) isEvent_Kind() {}
 
 func (*Event_NodeGroupRestored) isEvent_Kind() {}
 
@@ -2881,9 +3080,16 @@ func (x *ClusterAccepted) GetNodes() []string {
 }
 
 type NodeRequested struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Revision      int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	Reason        NodeRequested_Reason   `protobuf:"varint,2,opt,name=reason,proto3,enum=drover.v1.NodeRequested_Reason" json:"reason,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision int64                  `protobuf:"varint,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Reason   NodeRequested_Reason   `protobuf:"varint,2,opt,name=reason,proto3,enum=drover.v1.NodeRequested_Reason" json:"reason,omitempty"`
+	// Absent if the revision has only one.
+	Offering *Offering `protobuf:"bytes,3,opt,name=offering,proto3" json:"offering,omitempty"`
+	// The node whose place it takes. Set only with offering.
+	Replaces string            `protobuf:"bytes,4,opt,name=replaces,proto3" json:"replaces,omitempty"`
+	Tie      NodeRequested_Tie `protobuf:"varint,5,opt,name=tie,proto3,enum=drover.v1.NodeRequested_Tie" json:"tie,omitempty"`
+	// Why it has this offering, in plain words.
+	Choice        string `protobuf:"bytes,6,opt,name=choice,proto3" json:"choice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2932,6 +3138,117 @@ func (x *NodeRequested) GetReason() NodeRequested_Reason {
 	return NodeRequested_REASON_UNSPECIFIED
 }
 
+func (x *NodeRequested) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *NodeRequested) GetReplaces() string {
+	if x != nil {
+		return x.Replaces
+	}
+	return ""
+}
+
+func (x *NodeRequested) GetTie() NodeRequested_Tie {
+	if x != nil {
+		return x.Tie
+	}
+	return NodeRequested_TIE_UNSPECIFIED
+}
+
+func (x *NodeRequested) GetChoice() string {
+	if x != nil {
+		return x.Choice
+	}
+	return ""
+}
+
+// The node has reached its share of maintenance.max_node_age, and is to be replaced.
+type NodeExpired struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeExpired) Reset() {
+	*x = NodeExpired{}
+	mi := &file_drover_v1_events_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeExpired) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeExpired) ProtoMessage() {}
+
+func (x *NodeExpired) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeExpired.ProtoReflect.Descriptor instead.
+func (*NodeExpired) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
+}
+
+// One of autoscaling.schedules has begun or ended. The target rises to the new minimum.
+type MinimumChanged struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// 0 if no schedule applies.
+	MinNodeCount  int64 `protobuf:"varint,1,opt,name=min_node_count,json=minNodeCount,proto3" json:"min_node_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MinimumChanged) Reset() {
+	*x = MinimumChanged{}
+	mi := &file_drover_v1_events_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MinimumChanged) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MinimumChanged) ProtoMessage() {}
+
+func (x *MinimumChanged) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MinimumChanged.ProtoReflect.Descriptor instead.
+func (*MinimumChanged) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *MinimumChanged) GetMinNodeCount() int64 {
+	if x != nil {
+		return x.MinNodeCount
+	}
+	return 0
+}
+
 // The node is not of the revision that the group is moving to.
 type NodeOutdated struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -2943,7 +3260,7 @@ type NodeOutdated struct {
 
 func (x *NodeOutdated) Reset() {
 	*x = NodeOutdated{}
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2955,7 +3272,7 @@ func (x *NodeOutdated) String() string {
 func (*NodeOutdated) ProtoMessage() {}
 
 func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[14]
+	mi := &file_drover_v1_events_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2968,7 +3285,7 @@ func (x *NodeOutdated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOutdated.ProtoReflect.Descriptor instead.
 func (*NodeOutdated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *NodeOutdated) GetRevision() int64 {
@@ -2994,7 +3311,7 @@ type NodeKept struct {
 
 func (x *NodeKept) Reset() {
 	*x = NodeKept{}
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3006,7 +3323,7 @@ func (x *NodeKept) String() string {
 func (*NodeKept) ProtoMessage() {}
 
 func (x *NodeKept) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[15]
+	mi := &file_drover_v1_events_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3019,7 +3336,7 @@ func (x *NodeKept) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeKept.ProtoReflect.Descriptor instead.
 func (*NodeKept) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
 }
 
 // The node is to be drained and deleted.
@@ -3032,7 +3349,7 @@ type NodeRetired struct {
 
 func (x *NodeRetired) Reset() {
 	*x = NodeRetired{}
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3044,7 +3361,7 @@ func (x *NodeRetired) String() string {
 func (*NodeRetired) ProtoMessage() {}
 
 func (x *NodeRetired) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[16]
+	mi := &file_drover_v1_events_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3057,7 +3374,7 @@ func (x *NodeRetired) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRetired.ProtoReflect.Descriptor instead.
 func (*NodeRetired) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *NodeRetired) GetReason() NodeRetired_Reason {
@@ -3077,7 +3394,7 @@ type NodeReinstated struct {
 
 func (x *NodeReinstated) Reset() {
 	*x = NodeReinstated{}
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3089,7 +3406,7 @@ func (x *NodeReinstated) String() string {
 func (*NodeReinstated) ProtoMessage() {}
 
 func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[17]
+	mi := &file_drover_v1_events_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3102,7 +3419,7 @@ func (x *NodeReinstated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReinstated.ProtoReflect.Descriptor instead.
 func (*NodeReinstated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *NodeReinstated) GetReason() string {
@@ -3121,7 +3438,7 @@ type NodeReleased struct {
 
 func (x *NodeReleased) Reset() {
 	*x = NodeReleased{}
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3133,7 +3450,7 @@ func (x *NodeReleased) String() string {
 func (*NodeReleased) ProtoMessage() {}
 
 func (x *NodeReleased) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[18]
+	mi := &file_drover_v1_events_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3146,7 +3463,7 @@ func (x *NodeReleased) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReleased.ProtoReflect.Descriptor instead.
 func (*NodeReleased) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
 }
 
 type RolloutHalted struct {
@@ -3158,7 +3475,7 @@ type RolloutHalted struct {
 
 func (x *RolloutHalted) Reset() {
 	*x = RolloutHalted{}
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3170,7 +3487,7 @@ func (x *RolloutHalted) String() string {
 func (*RolloutHalted) ProtoMessage() {}
 
 func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[19]
+	mi := &file_drover_v1_events_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3183,7 +3500,7 @@ func (x *RolloutHalted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutHalted.ProtoReflect.Descriptor instead.
 func (*RolloutHalted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *RolloutHalted) GetHalt() *Halt {
@@ -3202,7 +3519,7 @@ type NodeGroupConverged struct {
 
 func (x *NodeGroupConverged) Reset() {
 	*x = NodeGroupConverged{}
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3214,7 +3531,7 @@ func (x *NodeGroupConverged) String() string {
 func (*NodeGroupConverged) ProtoMessage() {}
 
 func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[20]
+	mi := &file_drover_v1_events_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3227,7 +3544,7 @@ func (x *NodeGroupConverged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupConverged.ProtoReflect.Descriptor instead.
 func (*NodeGroupConverged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{20}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
 }
 
 // Nothing moves any more in a halted group, which is still not what its spec says.
@@ -3239,7 +3556,7 @@ type NodeGroupSettled struct {
 
 func (x *NodeGroupSettled) Reset() {
 	*x = NodeGroupSettled{}
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3251,7 +3568,7 @@ func (x *NodeGroupSettled) String() string {
 func (*NodeGroupSettled) ProtoMessage() {}
 
 func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[21]
+	mi := &file_drover_v1_events_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3264,7 +3581,7 @@ func (x *NodeGroupSettled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupSettled.ProtoReflect.Descriptor instead.
 func (*NodeGroupSettled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{21}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
 }
 
 type NodeGroupDeleted struct {
@@ -3275,7 +3592,7 @@ type NodeGroupDeleted struct {
 
 func (x *NodeGroupDeleted) Reset() {
 	*x = NodeGroupDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3287,7 +3604,7 @@ func (x *NodeGroupDeleted) String() string {
 func (*NodeGroupDeleted) ProtoMessage() {}
 
 func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[22]
+	mi := &file_drover_v1_events_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3300,7 +3617,7 @@ func (x *NodeGroupDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupDeleted.ProtoReflect.Descriptor instead.
 func (*NodeGroupDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{22}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
 }
 
 // The scheduler's settings in the cluster's configuration changed. They are logged so that a replay needs no configuration.
@@ -3313,7 +3630,7 @@ type ThresholdsChanged struct {
 
 func (x *ThresholdsChanged) Reset() {
 	*x = ThresholdsChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3325,7 +3642,7 @@ func (x *ThresholdsChanged) String() string {
 func (*ThresholdsChanged) ProtoMessage() {}
 
 func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[23]
+	mi := &file_drover_v1_events_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3338,7 +3655,7 @@ func (x *ThresholdsChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ThresholdsChanged.ProtoReflect.Descriptor instead.
 func (*ThresholdsChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{23}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ThresholdsChanged) GetThresholds() *RolloutThresholds {
@@ -3368,13 +3685,15 @@ type RolloutThresholds struct {
 	// How many nodes of all the cluster's groups together may be out of service for voluntary drains. A percent of their
 	// nodes rounds down, to at least 1. Default: no limit.
 	MaxDisruptedNodes *PercentOrCount `protobuf:"bytes,8,opt,name=max_disrupted_nodes,json=maxDisruptedNodes,proto3" json:"max_disrupted_nodes,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// What autoscaling.out_of_stock_delay is for the groups with a fixed size. Default: 5m.
+	OutOfStockDelay *durationpb.Duration `protobuf:"bytes,9,opt,name=out_of_stock_delay,json=outOfStockDelay,proto3" json:"out_of_stock_delay,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *RolloutThresholds) Reset() {
 	*x = RolloutThresholds{}
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3386,7 +3705,7 @@ func (x *RolloutThresholds) String() string {
 func (*RolloutThresholds) ProtoMessage() {}
 
 func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[24]
+	mi := &file_drover_v1_events_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3399,7 +3718,7 @@ func (x *RolloutThresholds) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutThresholds.ProtoReflect.Descriptor instead.
 func (*RolloutThresholds) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{24}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *RolloutThresholds) GetFailuresToHalt() int32 {
@@ -3458,6 +3777,13 @@ func (x *RolloutThresholds) GetMaxDisruptedNodes() *PercentOrCount {
 	return nil
 }
 
+func (x *RolloutThresholds) GetOutOfStockDelay() *durationpb.Duration {
+	if x != nil {
+		return x.OutOfStockDelay
+	}
+	return nil
+}
+
 type MachineCreated struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	ProviderId string                 `protobuf:"bytes,1,opt,name=provider_id,json=providerId,proto3" json:"provider_id,omitempty"`
@@ -3469,7 +3795,7 @@ type MachineCreated struct {
 
 func (x *MachineCreated) Reset() {
 	*x = MachineCreated{}
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3481,7 +3807,7 @@ func (x *MachineCreated) String() string {
 func (*MachineCreated) ProtoMessage() {}
 
 func (x *MachineCreated) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[25]
+	mi := &file_drover_v1_events_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3494,7 +3820,7 @@ func (x *MachineCreated) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineCreated.ProtoReflect.Descriptor instead.
 func (*MachineCreated) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{25}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *MachineCreated) GetProviderId() string {
@@ -3526,7 +3852,7 @@ type MachineFailed struct {
 
 func (x *MachineFailed) Reset() {
 	*x = MachineFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3538,7 +3864,7 @@ func (x *MachineFailed) String() string {
 func (*MachineFailed) ProtoMessage() {}
 
 func (x *MachineFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[26]
+	mi := &file_drover_v1_events_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3551,7 +3877,7 @@ func (x *MachineFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFailed.ProtoReflect.Descriptor instead.
 func (*MachineFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{26}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *MachineFailed) GetClass() MachineFailed_Class {
@@ -3594,7 +3920,7 @@ type MachineLost struct {
 
 func (x *MachineLost) Reset() {
 	*x = MachineLost{}
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3606,7 +3932,7 @@ func (x *MachineLost) String() string {
 func (*MachineLost) ProtoMessage() {}
 
 func (x *MachineLost) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[27]
+	mi := &file_drover_v1_events_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +3945,7 @@ func (x *MachineLost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineLost.ProtoReflect.Descriptor instead.
 func (*MachineLost) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{27}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *MachineLost) GetStopped() bool {
@@ -3649,7 +3975,7 @@ type MachineMissing struct {
 
 func (x *MachineMissing) Reset() {
 	*x = MachineMissing{}
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3661,7 +3987,7 @@ func (x *MachineMissing) String() string {
 func (*MachineMissing) ProtoMessage() {}
 
 func (x *MachineMissing) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[28]
+	mi := &file_drover_v1_events_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3674,7 +4000,7 @@ func (x *MachineMissing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineMissing.ProtoReflect.Descriptor instead.
 func (*MachineMissing) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{28}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *MachineMissing) GetKubeletReports() bool {
@@ -3700,7 +4026,7 @@ type MachineFound struct {
 
 func (x *MachineFound) Reset() {
 	*x = MachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3712,7 +4038,7 @@ func (x *MachineFound) String() string {
 func (*MachineFound) ProtoMessage() {}
 
 func (x *MachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[29]
+	mi := &file_drover_v1_events_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3725,7 +4051,7 @@ func (x *MachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFound.ProtoReflect.Descriptor instead.
 func (*MachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{29}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
 }
 
 type MachineDeleted struct {
@@ -3736,7 +4062,7 @@ type MachineDeleted struct {
 
 func (x *MachineDeleted) Reset() {
 	*x = MachineDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3748,7 +4074,7 @@ func (x *MachineDeleted) String() string {
 func (*MachineDeleted) ProtoMessage() {}
 
 func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[30]
+	mi := &file_drover_v1_events_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3761,7 +4087,7 @@ func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineDeleted.ProtoReflect.Descriptor instead.
 func (*MachineDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{30}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
 }
 
 // The node's bootstrap token is gone, because it has joined or never will.
@@ -3773,7 +4099,7 @@ type TokenRemoved struct {
 
 func (x *TokenRemoved) Reset() {
 	*x = TokenRemoved{}
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3785,7 +4111,7 @@ func (x *TokenRemoved) String() string {
 func (*TokenRemoved) ProtoMessage() {}
 
 func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[31]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3798,7 +4124,7 @@ func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRemoved.ProtoReflect.Descriptor instead.
 func (*TokenRemoved) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{31}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 // Neither the machine nor its Node exists any more. The node leaves the group.
@@ -3812,7 +4138,7 @@ type NodeDeleted struct {
 
 func (x *NodeDeleted) Reset() {
 	*x = NodeDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3824,7 +4150,7 @@ func (x *NodeDeleted) String() string {
 func (*NodeDeleted) ProtoMessage() {}
 
 func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3837,7 +4163,7 @@ func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDeleted.ProtoReflect.Descriptor instead.
 func (*NodeDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NodeDeleted) GetFinalizers() []string {
@@ -3856,7 +4182,7 @@ type NodeFinalized struct {
 
 func (x *NodeFinalized) Reset() {
 	*x = NodeFinalized{}
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3868,7 +4194,7 @@ func (x *NodeFinalized) String() string {
 func (*NodeFinalized) ProtoMessage() {}
 
 func (x *NodeFinalized) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3881,7 +4207,7 @@ func (x *NodeFinalized) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFinalized.ProtoReflect.Descriptor instead.
 func (*NodeFinalized) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 // The machine has lost its tags. The node leaves the group and runs on.
@@ -3893,7 +4219,7 @@ type NodeAbandoned struct {
 
 func (x *NodeAbandoned) Reset() {
 	*x = NodeAbandoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3905,7 +4231,7 @@ func (x *NodeAbandoned) String() string {
 func (*NodeAbandoned) ProtoMessage() {}
 
 func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3918,7 +4244,7 @@ func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAbandoned.ProtoReflect.Descriptor instead.
 func (*NodeAbandoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 // The Node has the group's present labels and taints.
@@ -3930,7 +4256,7 @@ type NodeRelabeled struct {
 
 func (x *NodeRelabeled) Reset() {
 	*x = NodeRelabeled{}
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3942,7 +4268,7 @@ func (x *NodeRelabeled) String() string {
 func (*NodeRelabeled) ProtoMessage() {}
 
 func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3955,7 +4281,7 @@ func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRelabeled.ProtoReflect.Descriptor instead.
 func (*NodeRelabeled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 // The provisioner can't finish its work on the node yet.
@@ -3968,7 +4294,7 @@ type NodeStalled struct {
 
 func (x *NodeStalled) Reset() {
 	*x = NodeStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3980,7 +4306,7 @@ func (x *NodeStalled) String() string {
 func (*NodeStalled) ProtoMessage() {}
 
 func (x *NodeStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3993,7 +4319,7 @@ func (x *NodeStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStalled.ProtoReflect.Descriptor instead.
 func (*NodeStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *NodeStalled) GetReason() string {
@@ -4014,7 +4340,7 @@ type StrayMachineFound struct {
 
 func (x *StrayMachineFound) Reset() {
 	*x = StrayMachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4026,7 +4352,7 @@ func (x *StrayMachineFound) String() string {
 func (*StrayMachineFound) ProtoMessage() {}
 
 func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4039,7 +4365,7 @@ func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineFound.ProtoReflect.Descriptor instead.
 func (*StrayMachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *StrayMachineFound) GetHasNode() bool {
@@ -4059,7 +4385,7 @@ type StrayMachineCleared struct {
 
 func (x *StrayMachineCleared) Reset() {
 	*x = StrayMachineCleared{}
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4071,7 +4397,7 @@ func (x *StrayMachineCleared) String() string {
 func (*StrayMachineCleared) ProtoMessage() {}
 
 func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4084,7 +4410,7 @@ func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineCleared.ProtoReflect.Descriptor instead.
 func (*StrayMachineCleared) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *StrayMachineCleared) GetSwept() bool {
@@ -4102,7 +4428,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4114,7 +4440,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4127,7 +4453,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 // Kubernetes says Ready, the startup taints are gone and the ready resources are advertised.
@@ -4142,7 +4468,7 @@ type NodeReady struct {
 
 func (x *NodeReady) Reset() {
 	*x = NodeReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4154,7 +4480,7 @@ func (x *NodeReady) String() string {
 func (*NodeReady) ProtoMessage() {}
 
 func (x *NodeReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4167,7 +4493,7 @@ func (x *NodeReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReady.ProtoReflect.Descriptor instead.
 func (*NodeReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *NodeReady) GetTransition() *timestamppb.Timestamp {
@@ -4186,7 +4512,7 @@ type NodeNotReady struct {
 
 func (x *NodeNotReady) Reset() {
 	*x = NodeNotReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4198,7 +4524,7 @@ func (x *NodeNotReady) String() string {
 func (*NodeNotReady) ProtoMessage() {}
 
 func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4211,7 +4537,7 @@ func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeNotReady.ProtoReflect.Descriptor instead.
 func (*NodeNotReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *NodeNotReady) GetReason() string {
@@ -4230,7 +4556,7 @@ type NodeAvailable struct {
 
 func (x *NodeAvailable) Reset() {
 	*x = NodeAvailable{}
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4242,7 +4568,7 @@ func (x *NodeAvailable) String() string {
 func (*NodeAvailable) ProtoMessage() {}
 
 func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4255,7 +4581,7 @@ func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAvailable.ProtoReflect.Descriptor instead.
 func (*NodeAvailable) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
 }
 
 // The node did not become available within startup_timeout.
@@ -4268,7 +4594,7 @@ type NodeFailed struct {
 
 func (x *NodeFailed) Reset() {
 	*x = NodeFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4280,7 +4606,7 @@ func (x *NodeFailed) String() string {
 func (*NodeFailed) ProtoMessage() {}
 
 func (x *NodeFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4293,7 +4619,7 @@ func (x *NodeFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFailed.ProtoReflect.Descriptor instead.
 func (*NodeFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *NodeFailed) GetReason() string {
@@ -4311,7 +4637,7 @@ type DrainStarted struct {
 
 func (x *DrainStarted) Reset() {
 	*x = DrainStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4323,7 +4649,7 @@ func (x *DrainStarted) String() string {
 func (*DrainStarted) ProtoMessage() {}
 
 func (x *DrainStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4336,7 +4662,7 @@ func (x *DrainStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStarted.ProtoReflect.Descriptor instead.
 func (*DrainStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
 }
 
 type DrainBlocked struct {
@@ -4358,7 +4684,7 @@ type DrainBlocked struct {
 
 func (x *DrainBlocked) Reset() {
 	*x = DrainBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4370,7 +4696,7 @@ func (x *DrainBlocked) String() string {
 func (*DrainBlocked) ProtoMessage() {}
 
 func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4383,7 +4709,7 @@ func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainBlocked.ProtoReflect.Descriptor instead.
 func (*DrainBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *DrainBlocked) GetKind() DrainBlocked_Kind {
@@ -4441,7 +4767,7 @@ type DrainTimedOut struct {
 
 func (x *DrainTimedOut) Reset() {
 	*x = DrainTimedOut{}
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4453,7 +4779,7 @@ func (x *DrainTimedOut) String() string {
 func (*DrainTimedOut) ProtoMessage() {}
 
 func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4466,7 +4792,7 @@ func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainTimedOut.ProtoReflect.Descriptor instead.
 func (*DrainTimedOut) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DrainTimedOut) GetDeletesPods() bool {
@@ -4505,7 +4831,7 @@ type NodeDrained struct {
 
 func (x *NodeDrained) Reset() {
 	*x = NodeDrained{}
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4517,7 +4843,7 @@ func (x *NodeDrained) String() string {
 func (*NodeDrained) ProtoMessage() {}
 
 func (x *NodeDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4530,7 +4856,7 @@ func (x *NodeDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDrained.ProtoReflect.Descriptor instead.
 func (*NodeDrained) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *NodeDrained) GetNote() string {
@@ -4567,7 +4893,7 @@ type LocalVolume struct {
 
 func (x *LocalVolume) Reset() {
 	*x = LocalVolume{}
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4579,7 +4905,7 @@ func (x *LocalVolume) String() string {
 func (*LocalVolume) ProtoMessage() {}
 
 func (x *LocalVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4592,7 +4918,7 @@ func (x *LocalVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalVolume.ProtoReflect.Descriptor instead.
 func (*LocalVolume) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *LocalVolume) GetName() string {
@@ -4625,7 +4951,7 @@ type NodeUncordoned struct {
 
 func (x *NodeUncordoned) Reset() {
 	*x = NodeUncordoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4637,7 +4963,7 @@ func (x *NodeUncordoned) String() string {
 func (*NodeUncordoned) ProtoMessage() {}
 
 func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4650,7 +4976,7 @@ func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUncordoned.ProtoReflect.Descriptor instead.
 func (*NodeUncordoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
 }
 
 // A user asked for the node to be maintained as if its host were.
@@ -4664,7 +4990,7 @@ type MaintenanceRequested struct {
 
 func (x *MaintenanceRequested) Reset() {
 	*x = MaintenanceRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4676,7 +5002,7 @@ func (x *MaintenanceRequested) String() string {
 func (*MaintenanceRequested) ProtoMessage() {}
 
 func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4689,7 +5015,7 @@ func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
@@ -4711,7 +5037,7 @@ type MaintenanceScheduled struct {
 
 func (x *MaintenanceScheduled) Reset() {
 	*x = MaintenanceScheduled{}
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4723,7 +5049,7 @@ func (x *MaintenanceScheduled) String() string {
 func (*MaintenanceScheduled) ProtoMessage() {}
 
 func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4736,7 +5062,7 @@ func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
 func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *MaintenanceScheduled) GetId() string {
@@ -4762,7 +5088,7 @@ type MaintenanceCancelled struct {
 
 func (x *MaintenanceCancelled) Reset() {
 	*x = MaintenanceCancelled{}
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4774,7 +5100,7 @@ func (x *MaintenanceCancelled) String() string {
 func (*MaintenanceCancelled) ProtoMessage() {}
 
 func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4787,7 +5113,7 @@ func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
 func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
 }
 
 // The node is to be drained, restarted and uncordoned.
@@ -4801,7 +5127,7 @@ type RestartRequested struct {
 
 func (x *RestartRequested) Reset() {
 	*x = RestartRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4813,7 +5139,7 @@ func (x *RestartRequested) String() string {
 func (*RestartRequested) ProtoMessage() {}
 
 func (x *RestartRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4826,7 +5152,7 @@ func (x *RestartRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
 func (*RestartRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *RestartRequested) GetRepair() bool {
@@ -4848,7 +5174,7 @@ type MachineRestarted struct {
 
 func (x *MachineRestarted) Reset() {
 	*x = MachineRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4860,7 +5186,7 @@ func (x *MachineRestarted) String() string {
 func (*MachineRestarted) ProtoMessage() {}
 
 func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4873,7 +5199,7 @@ func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
 func (*MachineRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *MachineRestarted) GetPreviousBootId() string {
@@ -4899,7 +5225,7 @@ type NodeRestarted struct {
 
 func (x *NodeRestarted) Reset() {
 	*x = NodeRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4911,7 +5237,7 @@ func (x *NodeRestarted) String() string {
 func (*NodeRestarted) ProtoMessage() {}
 
 func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4924,7 +5250,7 @@ func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
 func (*NodeRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
 }
 
 // The node is to be emptied and kept as a spare.
@@ -4936,7 +5262,7 @@ type NodeHeldBack struct {
 
 func (x *NodeHeldBack) Reset() {
 	*x = NodeHeldBack{}
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4948,7 +5274,7 @@ func (x *NodeHeldBack) String() string {
 func (*NodeHeldBack) ProtoMessage() {}
 
 func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4961,7 +5287,7 @@ func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
 func (*NodeHeldBack) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
 }
 
 // The spare is to take pods.
@@ -4973,7 +5299,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4985,7 +5311,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4998,7 +5324,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
 }
 
 // A rollout, a maintenance or a new image has to wait for the window.
@@ -5011,7 +5337,7 @@ type WindowClosed struct {
 
 func (x *WindowClosed) Reset() {
 	*x = WindowClosed{}
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5023,7 +5349,7 @@ func (x *WindowClosed) String() string {
 func (*WindowClosed) ProtoMessage() {}
 
 func (x *WindowClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5036,7 +5362,7 @@ func (x *WindowClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
 func (*WindowClosed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
@@ -5055,7 +5381,7 @@ type WindowOpened struct {
 
 func (x *WindowOpened) Reset() {
 	*x = WindowOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5067,7 +5393,7 @@ func (x *WindowOpened) String() string {
 func (*WindowOpened) ProtoMessage() {}
 
 func (x *WindowOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5080,20 +5406,22 @@ func (x *WindowOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
 func (*WindowOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
 }
 
 // The catalog has a newer image for the group.
 type ImageOffered struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Image         *Image                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Image *Image                 `protobuf:"bytes,1,opt,name=image,proto3" json:"image,omitempty"`
+	// The image that goes with it for each of the revision's alternatives.
+	Alternatives  []*Image `protobuf:"bytes,2,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ImageOffered) Reset() {
 	*x = ImageOffered{}
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5105,7 +5433,7 @@ func (x *ImageOffered) String() string {
 func (*ImageOffered) ProtoMessage() {}
 
 func (x *ImageOffered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5118,12 +5446,19 @@ func (x *ImageOffered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
 func (*ImageOffered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *ImageOffered) GetImage() *Image {
 	if x != nil {
 		return x.Image
+	}
+	return nil
+}
+
+func (x *ImageOffered) GetAlternatives() []*Image {
+	if x != nil {
+		return x.Alternatives
 	}
 	return nil
 }
@@ -5138,7 +5473,7 @@ type ImageAdopted struct {
 
 func (x *ImageAdopted) Reset() {
 	*x = ImageAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5150,7 +5485,7 @@ func (x *ImageAdopted) String() string {
 func (*ImageAdopted) ProtoMessage() {}
 
 func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5163,7 +5498,7 @@ func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
 func (*ImageAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ImageAdopted) GetRevision() *Revision {
@@ -5186,7 +5521,7 @@ type TenancyEnforced struct {
 
 func (x *TenancyEnforced) Reset() {
 	*x = TenancyEnforced{}
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5198,7 +5533,7 @@ func (x *TenancyEnforced) String() string {
 func (*TenancyEnforced) ProtoMessage() {}
 
 func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5211,7 +5546,7 @@ func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
 func (*TenancyEnforced) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *TenancyEnforced) GetProject() string {
@@ -5238,7 +5573,7 @@ type TenancyFailed struct {
 
 func (x *TenancyFailed) Reset() {
 	*x = TenancyFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5250,7 +5585,7 @@ func (x *TenancyFailed) String() string {
 func (*TenancyFailed) ProtoMessage() {}
 
 func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5263,7 +5598,7 @@ func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
 func (*TenancyFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *TenancyFailed) GetMessage() string {
@@ -5288,7 +5623,7 @@ type NodeUnhealthy struct {
 
 func (x *NodeUnhealthy) Reset() {
 	*x = NodeUnhealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5300,7 +5635,7 @@ func (x *NodeUnhealthy) String() string {
 func (*NodeUnhealthy) ProtoMessage() {}
 
 func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5313,7 +5648,7 @@ func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
 func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *NodeUnhealthy) GetReason() string {
@@ -5351,7 +5686,7 @@ type UnhealthyCondition struct {
 
 func (x *UnhealthyCondition) Reset() {
 	*x = UnhealthyCondition{}
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5363,7 +5698,7 @@ func (x *UnhealthyCondition) String() string {
 func (*UnhealthyCondition) ProtoMessage() {}
 
 func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5376,7 +5711,7 @@ func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyCondition.ProtoReflect.Descriptor instead.
 func (*UnhealthyCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *UnhealthyCondition) GetName() string {
@@ -5408,7 +5743,7 @@ type NodeHealthy struct {
 
 func (x *NodeHealthy) Reset() {
 	*x = NodeHealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5420,7 +5755,7 @@ func (x *NodeHealthy) String() string {
 func (*NodeHealthy) ProtoMessage() {}
 
 func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5433,7 +5768,7 @@ func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
 func (*NodeHealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
 }
 
 // A live read shows that the node has been unhealthy for as long as its rule allows.
@@ -5447,7 +5782,7 @@ type RepairDue struct {
 
 func (x *RepairDue) Reset() {
 	*x = RepairDue{}
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5459,7 +5794,7 @@ func (x *RepairDue) String() string {
 func (*RepairDue) ProtoMessage() {}
 
 func (x *RepairDue) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5472,7 +5807,7 @@ func (x *RepairDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
 func (*RepairDue) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *RepairDue) GetReason() string {
@@ -5499,7 +5834,7 @@ type RepairBraked struct {
 
 func (x *RepairBraked) Reset() {
 	*x = RepairBraked{}
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5511,7 +5846,7 @@ func (x *RepairBraked) String() string {
 func (*RepairBraked) ProtoMessage() {}
 
 func (x *RepairBraked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5524,7 +5859,7 @@ func (x *RepairBraked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
 func (*RepairBraked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *RepairBraked) GetReason() string {
@@ -5543,7 +5878,7 @@ type BrakeLifted struct {
 
 func (x *BrakeLifted) Reset() {
 	*x = BrakeLifted{}
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5555,7 +5890,7 @@ func (x *BrakeLifted) String() string {
 func (*BrakeLifted) ProtoMessage() {}
 
 func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5568,7 +5903,7 @@ func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
 func (*BrakeLifted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
 }
 
 // The autoscaler chose another size.
@@ -5590,15 +5925,19 @@ type TargetChanged struct {
 	// The signatures of all the pods that the new nodes are for. Pods share one if they have one controller and ask for the same.
 	PodSignatures []uint64 `protobuf:"fixed64,10,rep,packed,name=pod_signatures,json=podSignatures,proto3" json:"pod_signatures,omitempty"`
 	// For PROVISIONING_REQUEST, the request as namespace/name, and its UID.
-	Request       string `protobuf:"bytes,11,opt,name=request,proto3" json:"request,omitempty"`
-	RequestUid    string `protobuf:"bytes,12,opt,name=request_uid,json=requestUid,proto3" json:"request_uid,omitempty"`
+	Request    string `protobuf:"bytes,11,opt,name=request,proto3" json:"request,omitempty"`
+	RequestUid string `protobuf:"bytes,12,opt,name=request_uid,json=requestUid,proto3" json:"request_uid,omitempty"`
+	// For a group with several offerings, those of the new nodes that are for pods.
+	Offerings []*OfferingCount `protobuf:"bytes,13,rep,name=offerings,proto3" json:"offerings,omitempty"`
+	// For NODES_UNNEEDED, what the group expects to save.
+	Saving        *Saving `protobuf:"bytes,14,opt,name=saving,proto3" json:"saving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *TargetChanged) Reset() {
 	*x = TargetChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5610,7 +5949,7 @@ func (x *TargetChanged) String() string {
 func (*TargetChanged) ProtoMessage() {}
 
 func (x *TargetChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5623,7 +5962,7 @@ func (x *TargetChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
 func (*TargetChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *TargetChanged) GetFrom() int64 {
@@ -5710,6 +6049,404 @@ func (x *TargetChanged) GetRequestUid() string {
 	return ""
 }
 
+func (x *TargetChanged) GetOfferings() []*OfferingCount {
+	if x != nil {
+		return x.Offerings
+	}
+	return nil
+}
+
+func (x *TargetChanged) GetSaving() *Saving {
+	if x != nil {
+		return x.Saving
+	}
+	return nil
+}
+
+type OfferingCount struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offering      *Offering              `protobuf:"bytes,1,opt,name=offering,proto3" json:"offering,omitempty"`
+	Count         int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OfferingCount) Reset() {
+	*x = OfferingCount{}
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OfferingCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OfferingCount) ProtoMessage() {}
+
+func (x *OfferingCount) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[73]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OfferingCount.ProtoReflect.Descriptor instead.
+func (*OfferingCount) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+}
+
+func (x *OfferingCount) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *OfferingCount) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+// What a decision is expected to save. It is negative if it costs more.
+type Saving struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent unless the catalog has the prices.
+	PerHour         *float64 `protobuf:"fixed64,1,opt,name=per_hour,json=perHour,proto3,oneof" json:"per_hour,omitempty"`
+	Vcpus           int64    `protobuf:"varint,2,opt,name=vcpus,proto3" json:"vcpus,omitempty"`
+	MemoryGibibytes int64    `protobuf:"varint,3,opt,name=memory_gibibytes,json=memoryGibibytes,proto3" json:"memory_gibibytes,omitempty"`
+	Gpus            int64    `protobuf:"varint,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *Saving) Reset() {
+	*x = Saving{}
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Saving) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Saving) ProtoMessage() {}
+
+func (x *Saving) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[74]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Saving.ProtoReflect.Descriptor instead.
+func (*Saving) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+}
+
+func (x *Saving) GetPerHour() float64 {
+	if x != nil && x.PerHour != nil {
+		return *x.PerHour
+	}
+	return 0
+}
+
+func (x *Saving) GetVcpus() int64 {
+	if x != nil {
+		return x.Vcpus
+	}
+	return 0
+}
+
+func (x *Saving) GetMemoryGibibytes() int64 {
+	if x != nil {
+		return x.MemoryGibibytes
+	}
+	return 0
+}
+
+func (x *Saving) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+// The autoscaler sets out to move the pods of some nodes to others. The new nodes come first, and the target rises by those
+// that are no surge. A swap that spans groups has a part in each.
+type SwapStarted struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The same in all parts.
+	Id     string             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Reason SwapStarted_Reason `protobuf:"varint,2,opt,name=reason,proto3,enum=drover.v1.SwapStarted_Reason" json:"reason,omitempty"`
+	// This group's nodes that are to go.
+	Nodes []string `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// One for each node that this group adds.
+	Offerings []*Offering `protobuf:"bytes,4,rep,name=offerings,proto3" json:"offerings,omitempty"`
+	// How many of those come on top of the target.
+	Surge int32 `protobuf:"varint,5,opt,name=surge,proto3" json:"surge,omitempty"`
+	// The group may not surge, so its new nodes come only once the old ones have gone.
+	DeletesFirst bool `protobuf:"varint,6,opt,name=deletes_first,json=deletesFirst,proto3" json:"deletes_first,omitempty"`
+	// The rest is about the whole swap: the names of its other groups, how many pods move, and what that saves.
+	OtherGroups   []string `protobuf:"bytes,7,rep,name=other_groups,json=otherGroups,proto3" json:"other_groups,omitempty"`
+	PodCount      int64    `protobuf:"varint,8,opt,name=pod_count,json=podCount,proto3" json:"pod_count,omitempty"`
+	Saving        *Saving  `protobuf:"bytes,9,opt,name=saving,proto3" json:"saving,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SwapStarted) Reset() {
+	*x = SwapStarted{}
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SwapStarted) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SwapStarted) ProtoMessage() {}
+
+func (x *SwapStarted) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[75]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SwapStarted.ProtoReflect.Descriptor instead.
+func (*SwapStarted) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+}
+
+func (x *SwapStarted) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SwapStarted) GetReason() SwapStarted_Reason {
+	if x != nil {
+		return x.Reason
+	}
+	return SwapStarted_REASON_UNSPECIFIED
+}
+
+func (x *SwapStarted) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *SwapStarted) GetOfferings() []*Offering {
+	if x != nil {
+		return x.Offerings
+	}
+	return nil
+}
+
+func (x *SwapStarted) GetSurge() int32 {
+	if x != nil {
+		return x.Surge
+	}
+	return 0
+}
+
+func (x *SwapStarted) GetDeletesFirst() bool {
+	if x != nil {
+		return x.DeletesFirst
+	}
+	return false
+}
+
+func (x *SwapStarted) GetOtherGroups() []string {
+	if x != nil {
+		return x.OtherGroups
+	}
+	return nil
+}
+
+func (x *SwapStarted) GetPodCount() int64 {
+	if x != nil {
+		return x.PodCount
+	}
+	return 0
+}
+
+func (x *SwapStarted) GetSaving() *Saving {
+	if x != nil {
+		return x.Saving
+	}
+	return nil
+}
+
+// The new nodes of the swap are available, and the pods fit on the real ones. Its old nodes are now unneeded, and the target
+// drops by those that no surge node stands in for.
+type SwapConfirmed struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If the pods are sure to fit only with the largest first, the order in which their workloads are evicted.
+	Waves []*EvictionWave `protobuf:"bytes,1,rep,name=waves,proto3" json:"waves,omitempty"`
+	// Those of the group's old nodes that have no pod to move.
+	EmptyNodes    []string `protobuf:"bytes,2,rep,name=empty_nodes,json=emptyNodes,proto3" json:"empty_nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SwapConfirmed) Reset() {
+	*x = SwapConfirmed{}
+	mi := &file_drover_v1_events_proto_msgTypes[76]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SwapConfirmed) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SwapConfirmed) ProtoMessage() {}
+
+func (x *SwapConfirmed) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[76]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SwapConfirmed.ProtoReflect.Descriptor instead.
+func (*SwapConfirmed) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+}
+
+func (x *SwapConfirmed) GetWaves() []*EvictionWave {
+	if x != nil {
+		return x.Waves
+	}
+	return nil
+}
+
+func (x *SwapConfirmed) GetEmptyNodes() []string {
+	if x != nil {
+		return x.EmptyNodes
+	}
+	return nil
+}
+
+type EvictionWave struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Such as "Deployment shop/web".
+	Workloads     []string `protobuf:"bytes,1,rep,name=workloads,proto3" json:"workloads,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EvictionWave) Reset() {
+	*x = EvictionWave{}
+	mi := &file_drover_v1_events_proto_msgTypes[77]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EvictionWave) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EvictionWave) ProtoMessage() {}
+
+func (x *EvictionWave) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[77]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EvictionWave.ProtoReflect.Descriptor instead.
+func (*EvictionWave) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+}
+
+func (x *EvictionWave) GetWorkloads() []string {
+	if x != nil {
+		return x.Workloads
+	}
+	return nil
+}
+
+type SwapEnded struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Why it was given up. Empty if it is done. The new nodes that are left over go again.
+	Failure       string `protobuf:"bytes,1,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SwapEnded) Reset() {
+	*x = SwapEnded{}
+	mi := &file_drover_v1_events_proto_msgTypes[78]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SwapEnded) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SwapEnded) ProtoMessage() {}
+
+func (x *SwapEnded) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[78]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SwapEnded.ProtoReflect.Descriptor instead.
+func (*SwapEnded) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
+}
+
+func (x *SwapEnded) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // Nodes that were added for some pods did not help them, so the group adds no more for pods with that signature.
 type ScaleOutBackedOff struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -5730,14 +6467,16 @@ type ScaleOutBackedOff struct {
 	// Set if the cause may pass by itself.
 	Until *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=until,proto3" json:"until,omitempty"`
 	// Why the pod doesn't fit, if the node has shown that to the autoscaler too.
-	Misfit        string `protobuf:"bytes,10,opt,name=misfit,proto3" json:"misfit,omitempty"`
+	Misfit string `protobuf:"bytes,10,opt,name=misfit,proto3" json:"misfit,omitempty"`
+	// If set, the group may still try its other offerings.
+	Offerings     []*Offering `protobuf:"bytes,11,rep,name=offerings,proto3" json:"offerings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ScaleOutBackedOff) Reset() {
 	*x = ScaleOutBackedOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5749,7 +6488,7 @@ func (x *ScaleOutBackedOff) String() string {
 func (*ScaleOutBackedOff) ProtoMessage() {}
 
 func (x *ScaleOutBackedOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5762,7 +6501,7 @@ func (x *ScaleOutBackedOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleOutBackedOff.ProtoReflect.Descriptor instead.
 func (*ScaleOutBackedOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *ScaleOutBackedOff) GetPodSignature() uint64 {
@@ -5835,6 +6574,13 @@ func (x *ScaleOutBackedOff) GetMisfit() string {
 	return ""
 }
 
+func (x *ScaleOutBackedOff) GetOfferings() []*Offering {
+	if x != nil {
+		return x.Offerings
+	}
+	return nil
+}
+
 type ScaleOutResumed struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
 	PodSignature uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
@@ -5847,7 +6593,7 @@ type ScaleOutResumed struct {
 
 func (x *ScaleOutResumed) Reset() {
 	*x = ScaleOutResumed{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5859,7 +6605,7 @@ func (x *ScaleOutResumed) String() string {
 func (*ScaleOutResumed) ProtoMessage() {}
 
 func (x *ScaleOutResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5872,7 +6618,7 @@ func (x *ScaleOutResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleOutResumed.ProtoReflect.Descriptor instead.
 func (*ScaleOutResumed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *ScaleOutResumed) GetPodSignature() uint64 {
@@ -5907,7 +6653,7 @@ type PendingPodsReported struct {
 
 func (x *PendingPodsReported) Reset() {
 	*x = PendingPodsReported{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5919,7 +6665,7 @@ func (x *PendingPodsReported) String() string {
 func (*PendingPodsReported) ProtoMessage() {}
 
 func (x *PendingPodsReported) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5932,7 +6678,7 @@ func (x *PendingPodsReported) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingPodsReported.ProtoReflect.Descriptor instead.
 func (*PendingPodsReported) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *PendingPodsReported) GetPods() []*PendingPods {
@@ -5956,7 +6702,7 @@ type PendingPods struct {
 
 func (x *PendingPods) Reset() {
 	*x = PendingPods{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5968,7 +6714,7 @@ func (x *PendingPods) String() string {
 func (*PendingPods) ProtoMessage() {}
 
 func (x *PendingPods) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5981,7 +6727,7 @@ func (x *PendingPods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingPods.ProtoReflect.Descriptor instead.
 func (*PendingPods) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *PendingPods) GetPodSignature() uint64 {
@@ -6016,7 +6762,7 @@ type RemovalBlocked struct {
 
 func (x *RemovalBlocked) Reset() {
 	*x = RemovalBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6028,7 +6774,7 @@ func (x *RemovalBlocked) String() string {
 func (*RemovalBlocked) ProtoMessage() {}
 
 func (x *RemovalBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6041,7 +6787,7 @@ func (x *RemovalBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalBlocked.ProtoReflect.Descriptor instead.
 func (*RemovalBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *RemovalBlocked) GetReason() string {
@@ -6067,7 +6813,7 @@ type ProvisioningEnded struct {
 
 func (x *ProvisioningEnded) Reset() {
 	*x = ProvisioningEnded{}
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6079,7 +6825,7 @@ func (x *ProvisioningEnded) String() string {
 func (*ProvisioningEnded) ProtoMessage() {}
 
 func (x *ProvisioningEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6092,7 +6838,7 @@ func (x *ProvisioningEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvisioningEnded.ProtoReflect.Descriptor instead.
 func (*ProvisioningEnded) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *ProvisioningEnded) GetRequest() string {
@@ -6134,7 +6880,7 @@ type RemovalConfirmed struct {
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6146,7 +6892,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6159,7 +6905,7 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *RemovalConfirmed) GetWorkloads() []string {
@@ -6179,7 +6925,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6191,7 +6937,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6204,7 +6950,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -6221,14 +6967,16 @@ type CapacityMeasured struct {
 	// Kubernetes quantities by resource name.
 	Allocatable map[string]string `protobuf:"bytes,2,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Absent until a node has finished its setup.
-	Traits        *NodeTraits `protobuf:"bytes,3,opt,name=traits,proto3" json:"traits,omitempty"`
+	Traits *NodeTraits `protobuf:"bytes,3,opt,name=traits,proto3" json:"traits,omitempty"`
+	// Absent if the revision has only one.
+	Offering      *Offering `protobuf:"bytes,4,opt,name=offering,proto3" json:"offering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6240,7 +6988,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6253,7 +7001,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -6273,6 +7021,13 @@ func (x *CapacityMeasured) GetAllocatable() map[string]string {
 func (x *CapacityMeasured) GetTraits() *NodeTraits {
 	if x != nil {
 		return x.Traits
+	}
+	return nil
+}
+
+func (x *CapacityMeasured) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
 	}
 	return nil
 }
@@ -6301,7 +7056,7 @@ type NodeTraits struct {
 
 func (x *NodeTraits) Reset() {
 	*x = NodeTraits{}
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6313,7 +7068,7 @@ func (x *NodeTraits) String() string {
 func (*NodeTraits) ProtoMessage() {}
 
 func (x *NodeTraits) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6326,7 +7081,7 @@ func (x *NodeTraits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraits.ProtoReflect.Descriptor instead.
 func (*NodeTraits) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *NodeTraits) GetLabels() map[string]string {
@@ -6409,7 +7164,7 @@ type UnfinishedNodes struct {
 
 func (x *UnfinishedNodes) Reset() {
 	*x = UnfinishedNodes{}
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6421,7 +7176,7 @@ func (x *UnfinishedNodes) String() string {
 func (*UnfinishedNodes) ProtoMessage() {}
 
 func (x *UnfinishedNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6434,7 +7189,7 @@ func (x *UnfinishedNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfinishedNodes.ProtoReflect.Descriptor instead.
 func (*UnfinishedNodes) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *UnfinishedNodes) GetNode() string {
@@ -6487,7 +7242,7 @@ type NodePod struct {
 
 func (x *NodePod) Reset() {
 	*x = NodePod{}
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6499,7 +7254,7 @@ func (x *NodePod) String() string {
 func (*NodePod) ProtoMessage() {}
 
 func (x *NodePod) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6512,7 +7267,7 @@ func (x *NodePod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodePod.ProtoReflect.Descriptor instead.
 func (*NodePod) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *NodePod) GetName() string {
@@ -6550,7 +7305,7 @@ type NodeGroupRestored struct {
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6562,7 +7317,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6575,7 +7330,7 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
@@ -6599,14 +7354,16 @@ type MachineAdopted struct {
 	// A revision that makes the very same machines. Its number may differ from that in the machine's tags.
 	Revision int64 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	// When its Node registered.
-	JoinedAt      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	JoinedAt *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
+	// Absent if the revision has only one.
+	Offering      *Offering `protobuf:"bytes,4,opt,name=offering,proto3" json:"offering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6618,7 +7375,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6631,7 +7388,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -6655,6 +7412,13 @@ func (x *MachineAdopted) GetJoinedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *MachineAdopted) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
 // The node left the group in the lost part of the history. Nothing is deleted for it.
 type NodeForgotten struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -6666,7 +7430,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6678,7 +7442,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6691,7 +7455,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -6710,7 +7474,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6722,7 +7486,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6735,7 +7499,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -6749,7 +7513,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6761,7 +7525,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6774,7 +7538,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -6793,13 +7557,15 @@ type NodeAdopted struct {
 	// When its Node registered.
 	JoinedAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=joined_at,json=joinedAt,proto3" json:"joined_at,omitempty"`
 	KubeletVersion string                 `protobuf:"bytes,4,opt,name=kubelet_version,json=kubeletVersion,proto3" json:"kubelet_version,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Its Node's zone, and the revision's nearest type of machine. Absent in the logs of releases that had only one.
+	Offering      *Offering `protobuf:"bytes,5,opt,name=offering,proto3" json:"offering,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6811,7 +7577,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6824,7 +7590,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -6855,6 +7621,13 @@ func (x *NodeAdopted) GetKubeletVersion() string {
 	return ""
 }
 
+func (x *NodeAdopted) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
 // Every Node that spec.adopt.node_selector matches has been adopted or skipped.
 type SelectorMatched struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -6869,7 +7642,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6881,7 +7654,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6894,7 +7667,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -6928,7 +7701,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6940,7 +7713,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6953,7 +7726,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -6974,7 +7747,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6986,7 +7759,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6999,7 +7772,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -7027,7 +7800,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7039,7 +7812,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7052,7 +7825,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -7073,7 +7846,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7085,7 +7858,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7098,7 +7871,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -7117,7 +7890,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7129,7 +7902,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7142,7 +7915,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
 }
 
 // The scheduler has nodes to choose among, and first needs to know what is on them.
@@ -7154,7 +7927,7 @@ type InspectionRequested struct {
 
 func (x *InspectionRequested) Reset() {
 	*x = InspectionRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7166,7 +7939,7 @@ func (x *InspectionRequested) String() string {
 func (*InspectionRequested) ProtoMessage() {}
 
 func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7179,7 +7952,7 @@ func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionRequested.ProtoReflect.Descriptor instead.
 func (*InspectionRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
 }
 
 // What the drainer has found on a node. It replaces what was found before.
@@ -7193,14 +7966,16 @@ type NodeInspected struct {
 	// One of its pods would hold its drain.
 	Held bool `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
 	// It has no pod to move. This is reported only while the group shrinks.
-	Empty         bool `protobuf:"varint,5,opt,name=empty,proto3" json:"empty,omitempty"`
+	Empty bool `protobuf:"varint,5,opt,name=empty,proto3" json:"empty,omitempty"`
+	// One of its pods has a volume that only its zone can reach. This is reported only if the group has several zones.
+	ZonalVolumes  bool `protobuf:"varint,6,opt,name=zonal_volumes,json=zonalVolumes,proto3" json:"zonal_volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeInspected) Reset() {
 	*x = NodeInspected{}
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7212,7 +7987,7 @@ func (x *NodeInspected) String() string {
 func (*NodeInspected) ProtoMessage() {}
 
 func (x *NodeInspected) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7225,7 +8000,7 @@ func (x *NodeInspected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInspected.ProtoReflect.Descriptor instead.
 func (*NodeInspected) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *NodeInspected) GetLocalVolume() *LocalVolume {
@@ -7263,6 +8038,13 @@ func (x *NodeInspected) GetEmpty() bool {
 	return false
 }
 
+func (x *NodeInspected) GetZonalVolumes() bool {
+	if x != nil {
+		return x.ZonalVolumes
+	}
+	return false
+}
+
 // NodeInspected is up to date for every node.
 type InspectionFinished struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -7272,7 +8054,7 @@ type InspectionFinished struct {
 
 func (x *InspectionFinished) Reset() {
 	*x = InspectionFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7284,7 +8066,7 @@ func (x *InspectionFinished) String() string {
 func (*InspectionFinished) ProtoMessage() {}
 
 func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7297,7 +8079,7 @@ func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionFinished.ProtoReflect.Descriptor instead.
 func (*InspectionFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
 }
 
 // The group queues for places under the cluster's max_disrupted_nodes. Claims are served in the order of the log, and
@@ -7314,7 +8096,7 @@ type DisruptionsClaimed struct {
 
 func (x *DisruptionsClaimed) Reset() {
 	*x = DisruptionsClaimed{}
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7326,7 +8108,7 @@ func (x *DisruptionsClaimed) String() string {
 func (*DisruptionsClaimed) ProtoMessage() {}
 
 func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7339,7 +8121,7 @@ func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisruptionsClaimed.ProtoReflect.Descriptor instead.
 func (*DisruptionsClaimed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
 }
 
 func (x *DisruptionsClaimed) GetCount() int32 {
@@ -7368,7 +8150,7 @@ type SchedulingChanged struct {
 
 func (x *SchedulingChanged) Reset() {
 	*x = SchedulingChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7380,7 +8162,7 @@ func (x *SchedulingChanged) String() string {
 func (*SchedulingChanged) ProtoMessage() {}
 
 func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7393,7 +8175,7 @@ func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulingChanged.ProtoReflect.Descriptor instead.
 func (*SchedulingChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *SchedulingChanged) GetCordoned() bool {
@@ -7420,7 +8202,7 @@ type WorkloadsMoving struct {
 
 func (x *WorkloadsMoving) Reset() {
 	*x = WorkloadsMoving{}
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7432,7 +8214,7 @@ func (x *WorkloadsMoving) String() string {
 func (*WorkloadsMoving) ProtoMessage() {}
 
 func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7445,7 +8227,7 @@ func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsMoving.ProtoReflect.Descriptor instead.
 func (*WorkloadsMoving) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
 }
 
 func (x *WorkloadsMoving) GetWorkloads() []*MovedWorkload {
@@ -7470,7 +8252,7 @@ type MovedWorkload struct {
 
 func (x *MovedWorkload) Reset() {
 	*x = MovedWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7482,7 +8264,7 @@ func (x *MovedWorkload) String() string {
 func (*MovedWorkload) ProtoMessage() {}
 
 func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7495,7 +8277,7 @@ func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedWorkload.ProtoReflect.Descriptor instead.
 func (*MovedWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *MovedWorkload) GetName() string {
@@ -7535,7 +8317,7 @@ type WorkloadsRecovered struct {
 
 func (x *WorkloadsRecovered) Reset() {
 	*x = WorkloadsRecovered{}
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7547,7 +8329,7 @@ func (x *WorkloadsRecovered) String() string {
 func (*WorkloadsRecovered) ProtoMessage() {}
 
 func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7560,7 +8342,7 @@ func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsRecovered.ProtoReflect.Descriptor instead.
 func (*WorkloadsRecovered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
 }
 
 // The moved workloads that are less healthy than before, at most 20. It replaces the last such list.
@@ -7573,7 +8355,7 @@ type WorkloadsChecked struct {
 
 func (x *WorkloadsChecked) Reset() {
 	*x = WorkloadsChecked{}
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7585,7 +8367,7 @@ func (x *WorkloadsChecked) String() string {
 func (*WorkloadsChecked) ProtoMessage() {}
 
 func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7598,7 +8380,7 @@ func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsChecked.ProtoReflect.Descriptor instead.
 func (*WorkloadsChecked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *WorkloadsChecked) GetUnhealthy() []*UnhealthyWorkload {
@@ -7626,7 +8408,7 @@ type UnhealthyWorkload struct {
 
 func (x *UnhealthyWorkload) Reset() {
 	*x = UnhealthyWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7638,7 +8420,7 @@ func (x *UnhealthyWorkload) String() string {
 func (*UnhealthyWorkload) ProtoMessage() {}
 
 func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7651,7 +8433,7 @@ func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyWorkload.ProtoReflect.Descriptor instead.
 func (*UnhealthyWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *UnhealthyWorkload) GetName() string {
@@ -7706,7 +8488,7 @@ type BudgetsWaived struct {
 
 func (x *BudgetsWaived) Reset() {
 	*x = BudgetsWaived{}
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7718,7 +8500,7 @@ func (x *BudgetsWaived) String() string {
 func (*BudgetsWaived) ProtoMessage() {}
 
 func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7731,7 +8513,7 @@ func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetsWaived.ProtoReflect.Descriptor instead.
 func (*BudgetsWaived) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{113}
 }
 
 func (x *BudgetsWaived) GetReason() string {
@@ -7752,7 +8534,7 @@ type HookStarted struct {
 
 func (x *HookStarted) Reset() {
 	*x = HookStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7764,7 +8546,7 @@ func (x *HookStarted) String() string {
 func (*HookStarted) ProtoMessage() {}
 
 func (x *HookStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7777,7 +8559,7 @@ func (x *HookStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStarted.ProtoReflect.Descriptor instead.
 func (*HookStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *HookStarted) GetName() string {
@@ -7805,7 +8587,7 @@ type HookStalled struct {
 
 func (x *HookStalled) Reset() {
 	*x = HookStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7817,7 +8599,7 @@ func (x *HookStalled) String() string {
 func (*HookStalled) ProtoMessage() {}
 
 func (x *HookStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7830,7 +8612,7 @@ func (x *HookStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStalled.ProtoReflect.Descriptor instead.
 func (*HookStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *HookStalled) GetReason() string {
@@ -7854,7 +8636,7 @@ type HookFinished struct {
 
 func (x *HookFinished) Reset() {
 	*x = HookFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7866,7 +8648,7 @@ func (x *HookFinished) String() string {
 func (*HookFinished) ProtoMessage() {}
 
 func (x *HookFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7879,7 +8661,7 @@ func (x *HookFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookFinished.ProtoReflect.Descriptor instead.
 func (*HookFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *HookFinished) GetName() string {
@@ -7919,7 +8701,7 @@ type ReadyHooksPassed struct {
 
 func (x *ReadyHooksPassed) Reset() {
 	*x = ReadyHooksPassed{}
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7931,7 +8713,7 @@ func (x *ReadyHooksPassed) String() string {
 func (*ReadyHooksPassed) ProtoMessage() {}
 
 func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7944,7 +8726,7 @@ func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHooksPassed.ProtoReflect.Descriptor instead.
 func (*ReadyHooksPassed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{117}
 }
 
 // The Node is excluded from load balancers, which get until this time to drop it.
@@ -7957,7 +8739,7 @@ type LoadBalancersNotified struct {
 
 func (x *LoadBalancersNotified) Reset() {
 	*x = LoadBalancersNotified{}
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7969,7 +8751,7 @@ func (x *LoadBalancersNotified) String() string {
 func (*LoadBalancersNotified) ProtoMessage() {}
 
 func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7982,7 +8764,7 @@ func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancersNotified.ProtoReflect.Descriptor instead.
 func (*LoadBalancersNotified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *LoadBalancersNotified) GetUntil() *timestamppb.Timestamp {
@@ -8003,7 +8785,7 @@ type VolumesDetached struct {
 
 func (x *VolumesDetached) Reset() {
 	*x = VolumesDetached{}
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8015,7 +8797,7 @@ func (x *VolumesDetached) String() string {
 func (*VolumesDetached) ProtoMessage() {}
 
 func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8028,7 +8810,7 @@ func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumesDetached.ProtoReflect.Descriptor instead.
 func (*VolumesDetached) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *VolumesDetached) GetNote() string {
@@ -8049,7 +8831,7 @@ type LeftoversDeleted struct {
 
 func (x *LeftoversDeleted) Reset() {
 	*x = LeftoversDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[112]
+	mi := &file_drover_v1_events_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8061,7 +8843,7 @@ func (x *LeftoversDeleted) String() string {
 func (*LeftoversDeleted) ProtoMessage() {}
 
 func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[112]
+	mi := &file_drover_v1_events_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8074,7 +8856,7 @@ func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftoversDeleted.ProtoReflect.Descriptor instead.
 func (*LeftoversDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{112}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{120}
 }
 
 func (x *LeftoversDeleted) GetClaims() []string {
@@ -8095,7 +8877,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[115]
+	mi := &file_drover_v1_events_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8107,7 +8889,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[115]
+	mi := &file_drover_v1_events_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8120,7 +8902,7 @@ func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
 func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72, 0}
 }
 
 func (x *TargetChanged_Alternative) GetGroup() string {
@@ -8156,7 +8938,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	" \x03(\v2\x10.drover.v1.EventR\x06events\x12\x1f\n" +
 	"\vcluster_uid\x18\v \x01(\tR\n" +
 	"clusterUidB\b\n" +
-	"\x06author\"\xd87\n" +
+	"\x06author\"\x95:\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -8190,7 +8972,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rwindow_opened\x18- \x01(\v2\x17.drover.v1.WindowOpenedH\x00R\fwindowOpened\x12>\n" +
 	"\rimage_adopted\x18. \x01(\v2\x17.drover.v1.ImageAdoptedH\x00R\fimageAdopted\x12S\n" +
 	"\x14inspection_requested\x18/ \x01(\v2\x1e.drover.v1.InspectionRequestedH\x00R\x13inspectionRequested\x12P\n" +
-	"\x13disruptions_claimed\x180 \x01(\v2\x1d.drover.v1.DisruptionsClaimedH\x00R\x12disruptionsClaimed\x12D\n" +
+	"\x13disruptions_claimed\x180 \x01(\v2\x1d.drover.v1.DisruptionsClaimedH\x00R\x12disruptionsClaimed\x12;\n" +
+	"\fnode_expired\x181 \x01(\v2\x16.drover.v1.NodeExpiredH\x00R\vnodeExpired\x12D\n" +
+	"\x0fminimum_changed\x182 \x01(\v2\x19.drover.v1.MinimumChangedH\x00R\x0eminimumChanged\x12D\n" +
 	"\x0fmachine_created\x18< \x01(\v2\x19.drover.v1.MachineCreatedH\x00R\x0emachineCreated\x12A\n" +
 	"\x0emachine_failed\x18= \x01(\v2\x18.drover.v1.MachineFailedH\x00R\rmachineFailed\x12;\n" +
 	"\fmachine_lost\x18> \x01(\v2\x16.drover.v1.MachineLostH\x00R\vmachineLost\x12D\n" +
@@ -8263,7 +9047,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11scale_out_resumed\x18\x99\x01 \x01(\v2\x1a.drover.v1.ScaleOutResumedH\x00R\x0fscaleOutResumed\x12U\n" +
 	"\x15pending_pods_reported\x18\x9a\x01 \x01(\v2\x1e.drover.v1.PendingPodsReportedH\x00R\x13pendingPodsReported\x12E\n" +
 	"\x0fremoval_blocked\x18\x9b\x01 \x01(\v2\x19.drover.v1.RemovalBlockedH\x00R\x0eremovalBlocked\x12N\n" +
-	"\x12provisioning_ended\x18\x9c\x01 \x01(\v2\x1c.drover.v1.ProvisioningEndedH\x00R\x11provisioningEnded\x12O\n" +
+	"\x12provisioning_ended\x18\x9c\x01 \x01(\v2\x1c.drover.v1.ProvisioningEndedH\x00R\x11provisioningEnded\x12<\n" +
+	"\fswap_started\x18\x9d\x01 \x01(\v2\x16.drover.v1.SwapStartedH\x00R\vswapStarted\x12B\n" +
+	"\x0eswap_confirmed\x18\x9e\x01 \x01(\v2\x18.drover.v1.SwapConfirmedH\x00R\rswapConfirmed\x126\n" +
+	"\n" +
+	"swap_ended\x18\x9f\x01 \x01(\v2\x14.drover.v1.SwapEndedH\x00R\tswapEnded\x12O\n" +
 	"\x13node_group_restored\x18\xaa\x01 \x01(\v2\x1c.drover.v1.NodeGroupRestoredH\x00R\x11nodeGroupRestoredB\x06\n" +
 	"\x04kind\"\xd6\x02\n" +
 	"\x10NodeGroupCreated\x12\x12\n" +
@@ -8313,21 +9101,33 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0fClusterAccepted\x12\x1f\n" +
 	"\vcluster_uid\x18\x01 \x01(\tR\n" +
 	"clusterUid\x12\x14\n" +
-	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xa3\x01\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\"\xf6\x02\n" +
 	"\rNodeRequested\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x127\n" +
-	"\x06reason\x18\x02 \x01(\x0e2\x1f.drover.v1.NodeRequested.ReasonR\x06reason\"=\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x1f.drover.v1.NodeRequested.ReasonR\x06reason\x12/\n" +
+	"\boffering\x18\x03 \x01(\v2\x13.drover.v1.OfferingR\boffering\x12\x1a\n" +
+	"\breplaces\x18\x04 \x01(\tR\breplaces\x12.\n" +
+	"\x03tie\x18\x05 \x01(\x0e2\x1c.drover.v1.NodeRequested.TieR\x03tie\x12\x16\n" +
+	"\x06choice\x18\x06 \x01(\tR\x06choice\"G\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fBELOW_TARGET\x10\x01\x12\t\n" +
-	"\x05SURGE\x10\x02\"S\n" +
+	"\x05SURGE\x10\x02\x12\b\n" +
+	"\x04SWAP\x10\x03\"2\n" +
+	"\x03Tie\x12\x13\n" +
+	"\x0fTIE_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04ZONE\x10\x01\x12\f\n" +
+	"\bOFFERING\x10\x02\"\r\n" +
+	"\vNodeExpired\"6\n" +
+	"\x0eMinimumChanged\x12$\n" +
+	"\x0emin_node_count\x18\x01 \x01(\x03R\fminNodeCount\"S\n" +
 	"\fNodeOutdated\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12'\n" +
 	"\x0fwanted_revision\x18\x02 \x01(\x03R\x0ewantedRevision\"\n" +
 	"\n" +
-	"\bNodeKept\"\xf7\x01\n" +
+	"\bNodeKept\"\x84\x02\n" +
 	"\vNodeRetired\x125\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\xb0\x01\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\xbd\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bOUTDATED\x10\x01\x12\f\n" +
@@ -8339,7 +9139,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\tWITHDRAWN\x10\a\x12\n" +
 	"\n" +
 	"\x06REPAIR\x10\b\x12\x0f\n" +
-	"\vMAINTENANCE\x10\t\"(\n" +
+	"\vMAINTENANCE\x10\t\x12\v\n" +
+	"\aEXPIRED\x10\n" +
+	"\"(\n" +
 	"\x0eNodeReinstated\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
 	"\fNodeReleased\"4\n" +
@@ -8351,7 +9153,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11ThresholdsChanged\x12<\n" +
 	"\n" +
 	"thresholds\x18\x01 \x01(\v2\x1c.drover.v1.RolloutThresholdsR\n" +
-	"thresholds\"\x84\x04\n" +
+	"thresholds\"\xcc\x04\n" +
 	"\x11RolloutThresholds\x12(\n" +
 	"\x10failures_to_halt\x18\x01 \x01(\x05R\x0efailuresToHalt\x12:\n" +
 	"\vfirst_retry\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\n" +
@@ -8361,7 +9163,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x10maintenance_lead\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0fmaintenanceLead\x12H\n" +
 	"\x12recurrent_interval\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x11recurrentInterval\x12&\n" +
 	"\x0fnodes_per_spare\x18\a \x01(\x05R\rnodesPerSpare\x12I\n" +
-	"\x13max_disrupted_nodes\x18\b \x01(\v2\x19.drover.v1.PercentOrCountR\x11maxDisruptedNodes\"T\n" +
+	"\x13max_disrupted_nodes\x18\b \x01(\v2\x19.drover.v1.PercentOrCountR\x11maxDisruptedNodes\x12F\n" +
+	"\x12out_of_stock_delay\x18\t \x01(\v2\x19.google.protobuf.DurationR\x0foutOfStockDelay\"T\n" +
 	"\x0eMachineCreated\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\x12!\n" +
@@ -8463,9 +9266,10 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"NodeOpened\"E\n" +
 	"\fWindowClosed\x125\n" +
 	"\bopens_at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\aopensAt\"\x0e\n" +
-	"\fWindowOpened\"6\n" +
+	"\fWindowOpened\"l\n" +
 	"\fImageOffered\x12&\n" +
-	"\x05image\x18\x01 \x01(\v2\x10.drover.v1.ImageR\x05image\"?\n" +
+	"\x05image\x18\x01 \x01(\v2\x10.drover.v1.ImageR\x05image\x124\n" +
+	"\falternatives\x18\x02 \x03(\v2\x10.drover.v1.ImageR\falternatives\"?\n" +
 	"\fImageAdopted\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\"K\n" +
 	"\x0fTenancyEnforced\x12\x18\n" +
@@ -8493,7 +9297,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06action\x18\x02 \x01(\x0e2\x18.drover.v1.Repair.ActionR\x06action\"&\n" +
 	"\fRepairBraked\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\r\n" +
-	"\vBrakeLifted\"\xf1\x04\n" +
+	"\vBrakeLifted\"\xe5\x05\n" +
 	"\rTargetChanged\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\x03R\x02to\x127\n" +
@@ -8509,10 +9313,12 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	" \x03(\x06R\rpodSignatures\x12\x18\n" +
 	"\arequest\x18\v \x01(\tR\arequest\x12\x1f\n" +
 	"\vrequest_uid\x18\f \x01(\tR\n" +
-	"requestUid\x1a;\n" +
+	"requestUid\x126\n" +
+	"\tofferings\x18\r \x03(\v2\x18.drover.v1.OfferingCountR\tofferings\x12)\n" +
+	"\x06saving\x18\x0e \x01(\v2\x11.drover.v1.SavingR\x06saving\x1a;\n" +
 	"\vAlternative\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"\x99\x01\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"\xaa\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPODS_PENDING\x10\x01\x12\x12\n" +
@@ -8520,7 +9326,40 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0eNODES_UNNEEDED\x10\x03\x12\x10\n" +
 	"\fOUT_OF_STOCK\x10\x04\x12\x18\n" +
 	"\x14PROVISIONING_REQUEST\x10\x05\x12\x11\n" +
-	"\rNODES_FAILING\x10\x06\"\xf4\x02\n" +
+	"\rNODES_FAILING\x10\x06\x12\x0f\n" +
+	"\vOVER_LIMITS\x10\a\"V\n" +
+	"\rOfferingCount\x12/\n" +
+	"\boffering\x18\x01 \x01(\v2\x13.drover.v1.OfferingR\boffering\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\"\x8a\x01\n" +
+	"\x06Saving\x12\x1e\n" +
+	"\bper_hour\x18\x01 \x01(\x01H\x00R\aperHour\x88\x01\x01\x12\x14\n" +
+	"\x05vcpus\x18\x02 \x01(\x03R\x05vcpus\x12)\n" +
+	"\x10memory_gibibytes\x18\x03 \x01(\x03R\x0fmemoryGibibytes\x12\x12\n" +
+	"\x04gpus\x18\x04 \x01(\x03R\x04gpusB\v\n" +
+	"\t_per_hour\"\x96\x03\n" +
+	"\vSwapStarted\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x125\n" +
+	"\x06reason\x18\x02 \x01(\x0e2\x1d.drover.v1.SwapStarted.ReasonR\x06reason\x12\x14\n" +
+	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x121\n" +
+	"\tofferings\x18\x04 \x03(\v2\x13.drover.v1.OfferingR\tofferings\x12\x14\n" +
+	"\x05surge\x18\x05 \x01(\x05R\x05surge\x12#\n" +
+	"\rdeletes_first\x18\x06 \x01(\bR\fdeletesFirst\x12!\n" +
+	"\fother_groups\x18\a \x03(\tR\votherGroups\x12\x1b\n" +
+	"\tpod_count\x18\b \x01(\x03R\bpodCount\x12)\n" +
+	"\x06saving\x18\t \x01(\v2\x11.drover.v1.SavingR\x06saving\"Q\n" +
+	"\x06Reason\x12\x16\n" +
+	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rCONSOLIDATION\x10\x01\x12\x0f\n" +
+	"\vPREEMPTIBLE\x10\x02\x12\v\n" +
+	"\aBALANCE\x10\x03\"_\n" +
+	"\rSwapConfirmed\x12-\n" +
+	"\x05waves\x18\x01 \x03(\v2\x17.drover.v1.EvictionWaveR\x05waves\x12\x1f\n" +
+	"\vempty_nodes\x18\x02 \x03(\tR\n" +
+	"emptyNodes\",\n" +
+	"\fEvictionWave\x12\x1c\n" +
+	"\tworkloads\x18\x01 \x03(\tR\tworkloads\"%\n" +
+	"\tSwapEnded\x12\x18\n" +
+	"\afailure\x18\x01 \x01(\tR\afailure\"\xa7\x03\n" +
 	"\x11ScaleOutBackedOff\x12#\n" +
 	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x1b\n" +
@@ -8533,7 +9372,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rcircumstances\x18\b \x01(\x06R\rcircumstances\x120\n" +
 	"\x05until\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
 	"\x06misfit\x18\n" +
-	" \x01(\tR\x06misfit\"`\n" +
+	" \x01(\tR\x06misfit\x121\n" +
+	"\tofferings\x18\v \x03(\v2\x13.drover.v1.OfferingR\tofferings\"`\n" +
 	"\x0fScaleOutResumed\x12#\n" +
 	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x12\x10\n" +
 	"\x03pod\x18\x02 \x01(\tR\x03pod\x12\x16\n" +
@@ -8555,11 +9395,12 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x10RemovalConfirmed\x12\x1c\n" +
 	"\tworkloads\x18\x01 \x03(\tR\tworkloads\"*\n" +
 	"\x10RemovalCalledOff\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\xed\x01\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x9e\x02\n" +
 	"\x10CapacityMeasured\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12N\n" +
 	"\vallocatable\x18\x02 \x03(\v2,.drover.v1.CapacityMeasured.AllocatableEntryR\vallocatable\x12-\n" +
-	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
+	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x12/\n" +
+	"\boffering\x18\x04 \x01(\v2\x13.drover.v1.OfferingR\boffering\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xbb\x04\n" +
@@ -8601,22 +9442,24 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x11NodeGroupRestored\x12;\n" +
 	"\vbackup_time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"backupTime\x12D\n" +
-	"\x10lost_commit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0elostCommitTime\"\x86\x01\n" +
+	"\x10lost_commit_time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x0elostCommitTime\"\xb7\x01\n" +
 	"\x0eMachineAdopted\x12\x1f\n" +
 	"\vprovider_id\x18\x01 \x01(\tR\n" +
 	"providerId\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x127\n" +
-	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\"-\n" +
+	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\x12/\n" +
+	"\boffering\x18\x04 \x01(\v2\x13.drover.v1.OfferingR\boffering\"-\n" +
 	"\rNodeForgotten\x12\x1c\n" +
 	"\tabandoned\x18\x01 \x01(\bR\tabandoned\"\x12\n" +
 	"\x10MachinesSurveyed\")\n" +
 	"\x0fJoinFailureSeen\x12\x16\n" +
-	"\x06output\x18\x01 \x01(\tR\x06output\"\xa7\x01\n" +
+	"\x06output\x18\x01 \x01(\tR\x06output\"\xd8\x01\n" +
 	"\vNodeAdopted\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\tR\bidentity\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x127\n" +
 	"\tjoined_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bjoinedAt\x12'\n" +
-	"\x0fkubelet_version\x18\x04 \x01(\tR\x0ekubeletVersion\"\x87\x01\n" +
+	"\x0fkubelet_version\x18\x04 \x01(\tR\x0ekubeletVersion\x12/\n" +
+	"\boffering\x18\x05 \x01(\v2\x13.drover.v1.OfferingR\boffering\"\x87\x01\n" +
 	"\x0fSelectorMatched\x12\x1d\n" +
 	"\n" +
 	"node_count\x18\x01 \x01(\x03R\tnodeCount\x120\n" +
@@ -8633,13 +9476,14 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x0fNodeLeftToOwner\x12\x12\n" +
 	"\x04gone\x18\x01 \x01(\bR\x04gone\"\x0f\n" +
 	"\rOwnerTookOver\"\x15\n" +
-	"\x13InspectionRequested\"\xc8\x01\n" +
+	"\x13InspectionRequested\"\xed\x01\n" +
 	"\rNodeInspected\x129\n" +
 	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
 	"\x12local_volume_count\x18\x02 \x01(\x05R\x10localVolumeCount\x12$\n" +
 	"\x0edo_not_disrupt\x18\x03 \x01(\bR\fdoNotDisrupt\x12\x12\n" +
 	"\x04held\x18\x04 \x01(\bR\x04held\x12\x14\n" +
-	"\x05empty\x18\x05 \x01(\bR\x05empty\"\x14\n" +
+	"\x05empty\x18\x05 \x01(\bR\x05empty\x12#\n" +
+	"\rzonal_volumes\x18\x06 \x01(\bR\fzonalVolumes\"\x14\n" +
 	"\x12InspectionFinished\"@\n" +
 	"\x12DisruptionsClaimed\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x05R\x05count\x12\x14\n" +
@@ -8703,321 +9547,352 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 	return file_drover_v1_events_proto_rawDescData
 }
 
-var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 7)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 121)
+var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 9)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 129)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(NodeRequested_Reason)(0),         // 1: drover.v1.NodeRequested.Reason
-	(NodeRetired_Reason)(0),           // 2: drover.v1.NodeRetired.Reason
-	(MachineFailed_Class)(0),          // 3: drover.v1.MachineFailed.Class
-	(DrainBlocked_Kind)(0),            // 4: drover.v1.DrainBlocked.Kind
-	(TargetChanged_Reason)(0),         // 5: drover.v1.TargetChanged.Reason
-	(HookFinished_Result)(0),          // 6: drover.v1.HookFinished.Result
-	(*Commit)(nil),                    // 7: drover.v1.Commit
-	(*Event)(nil),                     // 8: drover.v1.Event
-	(*NodeGroupCreated)(nil),          // 9: drover.v1.NodeGroupCreated
-	(*NodeGroupUpdated)(nil),          // 10: drover.v1.NodeGroupUpdated
-	(*FieldChange)(nil),               // 11: drover.v1.FieldChange
-	(*DeletionRequested)(nil),         // 12: drover.v1.DeletionRequested
-	(*RolloutPaused)(nil),             // 13: drover.v1.RolloutPaused
-	(*ClusterFrozen)(nil),             // 14: drover.v1.ClusterFrozen
-	(*ClusterThawed)(nil),             // 15: drover.v1.ClusterThawed
-	(*RolloutResumed)(nil),            // 16: drover.v1.RolloutResumed
-	(*ReplacementRequested)(nil),      // 17: drover.v1.ReplacementRequested
-	(*RemovalRequested)(nil),          // 18: drover.v1.RemovalRequested
-	(*ClusterAccepted)(nil),           // 19: drover.v1.ClusterAccepted
-	(*NodeRequested)(nil),             // 20: drover.v1.NodeRequested
-	(*NodeOutdated)(nil),              // 21: drover.v1.NodeOutdated
-	(*NodeKept)(nil),                  // 22: drover.v1.NodeKept
-	(*NodeRetired)(nil),               // 23: drover.v1.NodeRetired
-	(*NodeReinstated)(nil),            // 24: drover.v1.NodeReinstated
-	(*NodeReleased)(nil),              // 25: drover.v1.NodeReleased
-	(*RolloutHalted)(nil),             // 26: drover.v1.RolloutHalted
-	(*NodeGroupConverged)(nil),        // 27: drover.v1.NodeGroupConverged
-	(*NodeGroupSettled)(nil),          // 28: drover.v1.NodeGroupSettled
-	(*NodeGroupDeleted)(nil),          // 29: drover.v1.NodeGroupDeleted
-	(*ThresholdsChanged)(nil),         // 30: drover.v1.ThresholdsChanged
-	(*RolloutThresholds)(nil),         // 31: drover.v1.RolloutThresholds
-	(*MachineCreated)(nil),            // 32: drover.v1.MachineCreated
-	(*MachineFailed)(nil),             // 33: drover.v1.MachineFailed
-	(*MachineLost)(nil),               // 34: drover.v1.MachineLost
-	(*MachineMissing)(nil),            // 35: drover.v1.MachineMissing
-	(*MachineFound)(nil),              // 36: drover.v1.MachineFound
-	(*MachineDeleted)(nil),            // 37: drover.v1.MachineDeleted
-	(*TokenRemoved)(nil),              // 38: drover.v1.TokenRemoved
-	(*NodeDeleted)(nil),               // 39: drover.v1.NodeDeleted
-	(*NodeFinalized)(nil),             // 40: drover.v1.NodeFinalized
-	(*NodeAbandoned)(nil),             // 41: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),             // 42: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),               // 43: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),         // 44: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),       // 45: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),                // 46: drover.v1.NodeJoined
-	(*NodeReady)(nil),                 // 47: drover.v1.NodeReady
-	(*NodeNotReady)(nil),              // 48: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),             // 49: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),                // 50: drover.v1.NodeFailed
-	(*DrainStarted)(nil),              // 51: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),              // 52: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),             // 53: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),               // 54: drover.v1.NodeDrained
-	(*LocalVolume)(nil),               // 55: drover.v1.LocalVolume
-	(*NodeUncordoned)(nil),            // 56: drover.v1.NodeUncordoned
-	(*MaintenanceRequested)(nil),      // 57: drover.v1.MaintenanceRequested
-	(*MaintenanceScheduled)(nil),      // 58: drover.v1.MaintenanceScheduled
-	(*MaintenanceCancelled)(nil),      // 59: drover.v1.MaintenanceCancelled
-	(*RestartRequested)(nil),          // 60: drover.v1.RestartRequested
-	(*MachineRestarted)(nil),          // 61: drover.v1.MachineRestarted
-	(*NodeRestarted)(nil),             // 62: drover.v1.NodeRestarted
-	(*NodeHeldBack)(nil),              // 63: drover.v1.NodeHeldBack
-	(*NodeOpened)(nil),                // 64: drover.v1.NodeOpened
-	(*WindowClosed)(nil),              // 65: drover.v1.WindowClosed
-	(*WindowOpened)(nil),              // 66: drover.v1.WindowOpened
-	(*ImageOffered)(nil),              // 67: drover.v1.ImageOffered
-	(*ImageAdopted)(nil),              // 68: drover.v1.ImageAdopted
-	(*TenancyEnforced)(nil),           // 69: drover.v1.TenancyEnforced
-	(*TenancyFailed)(nil),             // 70: drover.v1.TenancyFailed
-	(*NodeUnhealthy)(nil),             // 71: drover.v1.NodeUnhealthy
-	(*UnhealthyCondition)(nil),        // 72: drover.v1.UnhealthyCondition
-	(*NodeHealthy)(nil),               // 73: drover.v1.NodeHealthy
-	(*RepairDue)(nil),                 // 74: drover.v1.RepairDue
-	(*RepairBraked)(nil),              // 75: drover.v1.RepairBraked
-	(*BrakeLifted)(nil),               // 76: drover.v1.BrakeLifted
-	(*TargetChanged)(nil),             // 77: drover.v1.TargetChanged
-	(*ScaleOutBackedOff)(nil),         // 78: drover.v1.ScaleOutBackedOff
-	(*ScaleOutResumed)(nil),           // 79: drover.v1.ScaleOutResumed
-	(*PendingPodsReported)(nil),       // 80: drover.v1.PendingPodsReported
-	(*PendingPods)(nil),               // 81: drover.v1.PendingPods
-	(*RemovalBlocked)(nil),            // 82: drover.v1.RemovalBlocked
-	(*ProvisioningEnded)(nil),         // 83: drover.v1.ProvisioningEnded
-	(*RemovalConfirmed)(nil),          // 84: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 85: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 86: drover.v1.CapacityMeasured
-	(*NodeTraits)(nil),                // 87: drover.v1.NodeTraits
-	(*UnfinishedNodes)(nil),           // 88: drover.v1.UnfinishedNodes
-	(*NodePod)(nil),                   // 89: drover.v1.NodePod
-	(*NodeGroupRestored)(nil),         // 90: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 91: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 92: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 93: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 94: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 95: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 96: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 97: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 98: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 99: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 100: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 101: drover.v1.OwnerTookOver
-	(*InspectionRequested)(nil),       // 102: drover.v1.InspectionRequested
-	(*NodeInspected)(nil),             // 103: drover.v1.NodeInspected
-	(*InspectionFinished)(nil),        // 104: drover.v1.InspectionFinished
-	(*DisruptionsClaimed)(nil),        // 105: drover.v1.DisruptionsClaimed
-	(*SchedulingChanged)(nil),         // 106: drover.v1.SchedulingChanged
-	(*WorkloadsMoving)(nil),           // 107: drover.v1.WorkloadsMoving
-	(*MovedWorkload)(nil),             // 108: drover.v1.MovedWorkload
-	(*WorkloadsRecovered)(nil),        // 109: drover.v1.WorkloadsRecovered
-	(*WorkloadsChecked)(nil),          // 110: drover.v1.WorkloadsChecked
-	(*UnhealthyWorkload)(nil),         // 111: drover.v1.UnhealthyWorkload
-	(*BudgetsWaived)(nil),             // 112: drover.v1.BudgetsWaived
-	(*HookStarted)(nil),               // 113: drover.v1.HookStarted
-	(*HookStalled)(nil),               // 114: drover.v1.HookStalled
-	(*HookFinished)(nil),              // 115: drover.v1.HookFinished
-	(*ReadyHooksPassed)(nil),          // 116: drover.v1.ReadyHooksPassed
-	(*LoadBalancersNotified)(nil),     // 117: drover.v1.LoadBalancersNotified
-	(*VolumesDetached)(nil),           // 118: drover.v1.VolumesDetached
-	(*LeftoversDeleted)(nil),          // 119: drover.v1.LeftoversDeleted
-	nil,                               // 120: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 121: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 122: drover.v1.TargetChanged.Alternative
-	nil,                               // 123: drover.v1.CapacityMeasured.AllocatableEntry
-	nil,                               // 124: drover.v1.NodeTraits.LabelsEntry
-	nil,                               // 125: drover.v1.NodeTraits.AttachLimitsEntry
-	nil,                               // 126: drover.v1.UnfinishedNodes.AllocatableEntry
-	nil,                               // 127: drover.v1.NodePod.RequestsEntry
-	(*timestamppb.Timestamp)(nil),     // 128: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 129: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 130: drover.v1.Revision
-	(*Halt)(nil),                      // 131: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 132: google.protobuf.Duration
-	(*PercentOrCount)(nil),            // 133: drover.v1.PercentOrCount
-	(*Image)(nil),                     // 134: drover.v1.Image
-	(Repair_Action)(0),                // 135: drover.v1.Repair.Action
-	(*NodeTaint)(nil),                 // 136: drover.v1.NodeTaint
-	(Hook_When)(0),                    // 137: drover.v1.Hook.When
+	(NodeRequested_Tie)(0),            // 2: drover.v1.NodeRequested.Tie
+	(NodeRetired_Reason)(0),           // 3: drover.v1.NodeRetired.Reason
+	(MachineFailed_Class)(0),          // 4: drover.v1.MachineFailed.Class
+	(DrainBlocked_Kind)(0),            // 5: drover.v1.DrainBlocked.Kind
+	(TargetChanged_Reason)(0),         // 6: drover.v1.TargetChanged.Reason
+	(SwapStarted_Reason)(0),           // 7: drover.v1.SwapStarted.Reason
+	(HookFinished_Result)(0),          // 8: drover.v1.HookFinished.Result
+	(*Commit)(nil),                    // 9: drover.v1.Commit
+	(*Event)(nil),                     // 10: drover.v1.Event
+	(*NodeGroupCreated)(nil),          // 11: drover.v1.NodeGroupCreated
+	(*NodeGroupUpdated)(nil),          // 12: drover.v1.NodeGroupUpdated
+	(*FieldChange)(nil),               // 13: drover.v1.FieldChange
+	(*DeletionRequested)(nil),         // 14: drover.v1.DeletionRequested
+	(*RolloutPaused)(nil),             // 15: drover.v1.RolloutPaused
+	(*ClusterFrozen)(nil),             // 16: drover.v1.ClusterFrozen
+	(*ClusterThawed)(nil),             // 17: drover.v1.ClusterThawed
+	(*RolloutResumed)(nil),            // 18: drover.v1.RolloutResumed
+	(*ReplacementRequested)(nil),      // 19: drover.v1.ReplacementRequested
+	(*RemovalRequested)(nil),          // 20: drover.v1.RemovalRequested
+	(*ClusterAccepted)(nil),           // 21: drover.v1.ClusterAccepted
+	(*NodeRequested)(nil),             // 22: drover.v1.NodeRequested
+	(*NodeExpired)(nil),               // 23: drover.v1.NodeExpired
+	(*MinimumChanged)(nil),            // 24: drover.v1.MinimumChanged
+	(*NodeOutdated)(nil),              // 25: drover.v1.NodeOutdated
+	(*NodeKept)(nil),                  // 26: drover.v1.NodeKept
+	(*NodeRetired)(nil),               // 27: drover.v1.NodeRetired
+	(*NodeReinstated)(nil),            // 28: drover.v1.NodeReinstated
+	(*NodeReleased)(nil),              // 29: drover.v1.NodeReleased
+	(*RolloutHalted)(nil),             // 30: drover.v1.RolloutHalted
+	(*NodeGroupConverged)(nil),        // 31: drover.v1.NodeGroupConverged
+	(*NodeGroupSettled)(nil),          // 32: drover.v1.NodeGroupSettled
+	(*NodeGroupDeleted)(nil),          // 33: drover.v1.NodeGroupDeleted
+	(*ThresholdsChanged)(nil),         // 34: drover.v1.ThresholdsChanged
+	(*RolloutThresholds)(nil),         // 35: drover.v1.RolloutThresholds
+	(*MachineCreated)(nil),            // 36: drover.v1.MachineCreated
+	(*MachineFailed)(nil),             // 37: drover.v1.MachineFailed
+	(*MachineLost)(nil),               // 38: drover.v1.MachineLost
+	(*MachineMissing)(nil),            // 39: drover.v1.MachineMissing
+	(*MachineFound)(nil),              // 40: drover.v1.MachineFound
+	(*MachineDeleted)(nil),            // 41: drover.v1.MachineDeleted
+	(*TokenRemoved)(nil),              // 42: drover.v1.TokenRemoved
+	(*NodeDeleted)(nil),               // 43: drover.v1.NodeDeleted
+	(*NodeFinalized)(nil),             // 44: drover.v1.NodeFinalized
+	(*NodeAbandoned)(nil),             // 45: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 46: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 47: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 48: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 49: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 50: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 51: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 52: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 53: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 54: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 55: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 56: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 57: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 58: drover.v1.NodeDrained
+	(*LocalVolume)(nil),               // 59: drover.v1.LocalVolume
+	(*NodeUncordoned)(nil),            // 60: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 61: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 62: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 63: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 64: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 65: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 66: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 67: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 68: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 69: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 70: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 71: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 72: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 73: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 74: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 75: drover.v1.NodeUnhealthy
+	(*UnhealthyCondition)(nil),        // 76: drover.v1.UnhealthyCondition
+	(*NodeHealthy)(nil),               // 77: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 78: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 79: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 80: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 81: drover.v1.TargetChanged
+	(*OfferingCount)(nil),             // 82: drover.v1.OfferingCount
+	(*Saving)(nil),                    // 83: drover.v1.Saving
+	(*SwapStarted)(nil),               // 84: drover.v1.SwapStarted
+	(*SwapConfirmed)(nil),             // 85: drover.v1.SwapConfirmed
+	(*EvictionWave)(nil),              // 86: drover.v1.EvictionWave
+	(*SwapEnded)(nil),                 // 87: drover.v1.SwapEnded
+	(*ScaleOutBackedOff)(nil),         // 88: drover.v1.ScaleOutBackedOff
+	(*ScaleOutResumed)(nil),           // 89: drover.v1.ScaleOutResumed
+	(*PendingPodsReported)(nil),       // 90: drover.v1.PendingPodsReported
+	(*PendingPods)(nil),               // 91: drover.v1.PendingPods
+	(*RemovalBlocked)(nil),            // 92: drover.v1.RemovalBlocked
+	(*ProvisioningEnded)(nil),         // 93: drover.v1.ProvisioningEnded
+	(*RemovalConfirmed)(nil),          // 94: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 95: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 96: drover.v1.CapacityMeasured
+	(*NodeTraits)(nil),                // 97: drover.v1.NodeTraits
+	(*UnfinishedNodes)(nil),           // 98: drover.v1.UnfinishedNodes
+	(*NodePod)(nil),                   // 99: drover.v1.NodePod
+	(*NodeGroupRestored)(nil),         // 100: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 101: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 102: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 103: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 104: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 105: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 106: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 107: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 108: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 109: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 110: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 111: drover.v1.OwnerTookOver
+	(*InspectionRequested)(nil),       // 112: drover.v1.InspectionRequested
+	(*NodeInspected)(nil),             // 113: drover.v1.NodeInspected
+	(*InspectionFinished)(nil),        // 114: drover.v1.InspectionFinished
+	(*DisruptionsClaimed)(nil),        // 115: drover.v1.DisruptionsClaimed
+	(*SchedulingChanged)(nil),         // 116: drover.v1.SchedulingChanged
+	(*WorkloadsMoving)(nil),           // 117: drover.v1.WorkloadsMoving
+	(*MovedWorkload)(nil),             // 118: drover.v1.MovedWorkload
+	(*WorkloadsRecovered)(nil),        // 119: drover.v1.WorkloadsRecovered
+	(*WorkloadsChecked)(nil),          // 120: drover.v1.WorkloadsChecked
+	(*UnhealthyWorkload)(nil),         // 121: drover.v1.UnhealthyWorkload
+	(*BudgetsWaived)(nil),             // 122: drover.v1.BudgetsWaived
+	(*HookStarted)(nil),               // 123: drover.v1.HookStarted
+	(*HookStalled)(nil),               // 124: drover.v1.HookStalled
+	(*HookFinished)(nil),              // 125: drover.v1.HookFinished
+	(*ReadyHooksPassed)(nil),          // 126: drover.v1.ReadyHooksPassed
+	(*LoadBalancersNotified)(nil),     // 127: drover.v1.LoadBalancersNotified
+	(*VolumesDetached)(nil),           // 128: drover.v1.VolumesDetached
+	(*LeftoversDeleted)(nil),          // 129: drover.v1.LeftoversDeleted
+	nil,                               // 130: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 131: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 132: drover.v1.TargetChanged.Alternative
+	nil,                               // 133: drover.v1.CapacityMeasured.AllocatableEntry
+	nil,                               // 134: drover.v1.NodeTraits.LabelsEntry
+	nil,                               // 135: drover.v1.NodeTraits.AttachLimitsEntry
+	nil,                               // 136: drover.v1.UnfinishedNodes.AllocatableEntry
+	nil,                               // 137: drover.v1.NodePod.RequestsEntry
+	(*timestamppb.Timestamp)(nil),     // 138: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 139: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 140: drover.v1.Revision
+	(*Offering)(nil),                  // 141: drover.v1.Offering
+	(*Halt)(nil),                      // 142: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 143: google.protobuf.Duration
+	(*PercentOrCount)(nil),            // 144: drover.v1.PercentOrCount
+	(*Image)(nil),                     // 145: drover.v1.Image
+	(Repair_Action)(0),                // 146: drover.v1.Repair.Action
+	(*NodeTaint)(nil),                 // 147: drover.v1.NodeTaint
+	(Hook_When)(0),                    // 148: drover.v1.Hook.When
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	128, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
-	8,   // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
-	9,   // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
-	10,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
-	12,  // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
-	13,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
-	16,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
-	17,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	57,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
-	19,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
-	18,  // 10: drover.v1.Event.removal_requested:type_name -> drover.v1.RemovalRequested
-	14,  // 11: drover.v1.Event.cluster_frozen:type_name -> drover.v1.ClusterFrozen
-	15,  // 12: drover.v1.Event.cluster_thawed:type_name -> drover.v1.ClusterThawed
-	20,  // 13: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
-	21,  // 14: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
-	22,  // 15: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
-	23,  // 16: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
-	24,  // 17: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
-	25,  // 18: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
-	26,  // 19: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
-	27,  // 20: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
-	28,  // 21: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
-	29,  // 22: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
-	30,  // 23: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	60,  // 24: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	63,  // 25: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	64,  // 26: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	65,  // 27: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	66,  // 28: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	68,  // 29: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	102, // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
-	105, // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
-	32,  // 32: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
-	33,  // 33: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
-	34,  // 34: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	37,  // 35: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	39,  // 36: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	41,  // 37: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	42,  // 38: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	43,  // 39: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	44,  // 40: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	45,  // 41: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	61,  // 42: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	58,  // 43: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	59,  // 44: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	67,  // 45: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	69,  // 46: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	70,  // 47: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	97,  // 48: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
-	35,  // 49: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
-	36,  // 50: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
-	40,  // 51: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
-	38,  // 52: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	91,  // 53: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	92,  // 54: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	93,  // 55: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	94,  // 56: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	95,  // 57: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	96,  // 58: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	99,  // 59: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	100, // 60: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	101, // 61: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
-	46,  // 62: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	47,  // 63: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	48,  // 64: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	49,  // 65: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	50,  // 66: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	71,  // 67: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	73,  // 68: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	74,  // 69: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	75,  // 70: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	76,  // 71: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	62,  // 72: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	106, // 73: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
-	51,  // 74: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	52,  // 75: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	53,  // 76: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	54,  // 77: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	56,  // 78: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	84,  // 79: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	85,  // 80: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	103, // 81: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
-	104, // 82: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
-	107, // 83: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
-	109, // 84: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
-	110, // 85: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
-	112, // 86: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
-	113, // 87: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
-	114, // 88: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
-	115, // 89: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
-	116, // 90: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
-	117, // 91: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
-	118, // 92: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
-	119, // 93: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
-	77,  // 94: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	86,  // 95: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	78,  // 96: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
-	79,  // 97: drover.v1.Event.scale_out_resumed:type_name -> drover.v1.ScaleOutResumed
-	80,  // 98: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
-	82,  // 99: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
-	83,  // 100: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
-	90,  // 101: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	120, // 102: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	129, // 103: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	130, // 104: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 105: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	121, // 106: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	129, // 107: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	130, // 108: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	11,  // 109: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	1,   // 110: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	2,   // 111: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	131, // 112: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	31,  // 113: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	132, // 114: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	132, // 115: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	132, // 116: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	132, // 117: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	132, // 118: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	133, // 119: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
-	3,   // 120: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	128, // 121: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	128, // 122: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
-	4,   // 123: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	128, // 124: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
-	128, // 125: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
-	55,  // 126: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
-	128, // 127: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	128, // 128: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	128, // 129: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	128, // 130: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	134, // 131: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	130, // 132: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	128, // 133: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	72,  // 134: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
-	128, // 135: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
-	128, // 136: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
-	135, // 137: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	5,   // 138: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	122, // 139: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	128, // 140: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
-	128, // 141: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
-	81,  // 142: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
-	123, // 143: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	87,  // 144: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
-	124, // 145: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
-	136, // 146: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
-	125, // 147: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
-	89,  // 148: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
-	88,  // 149: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
-	87,  // 150: drover.v1.NodeTraits.when_new:type_name -> drover.v1.NodeTraits
-	87,  // 151: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
-	126, // 152: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
-	128, // 153: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
-	127, // 154: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
-	128, // 155: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	128, // 156: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	128, // 157: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	128, // 158: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	98,  // 159: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	55,  // 160: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
-	108, // 161: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
-	111, // 162: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	128, // 163: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
-	137, // 164: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
-	6,   // 165: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
-	128, // 166: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
-	167, // [167:167] is the sub-list for method output_type
-	167, // [167:167] is the sub-list for method input_type
-	167, // [167:167] is the sub-list for extension type_name
-	167, // [167:167] is the sub-list for extension extendee
-	0,   // [0:167] is the sub-list for field type_name
+	138, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	10,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
+	11,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
+	12,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
+	14,  // 4: drover.v1.Event.deletion_requested:type_name -> drover.v1.DeletionRequested
+	15,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
+	18,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
+	19,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
+	61,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	21,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
+	20,  // 10: drover.v1.Event.removal_requested:type_name -> drover.v1.RemovalRequested
+	16,  // 11: drover.v1.Event.cluster_frozen:type_name -> drover.v1.ClusterFrozen
+	17,  // 12: drover.v1.Event.cluster_thawed:type_name -> drover.v1.ClusterThawed
+	22,  // 13: drover.v1.Event.node_requested:type_name -> drover.v1.NodeRequested
+	25,  // 14: drover.v1.Event.node_outdated:type_name -> drover.v1.NodeOutdated
+	26,  // 15: drover.v1.Event.node_kept:type_name -> drover.v1.NodeKept
+	27,  // 16: drover.v1.Event.node_retired:type_name -> drover.v1.NodeRetired
+	28,  // 17: drover.v1.Event.node_reinstated:type_name -> drover.v1.NodeReinstated
+	29,  // 18: drover.v1.Event.node_released:type_name -> drover.v1.NodeReleased
+	30,  // 19: drover.v1.Event.rollout_halted:type_name -> drover.v1.RolloutHalted
+	31,  // 20: drover.v1.Event.node_group_converged:type_name -> drover.v1.NodeGroupConverged
+	32,  // 21: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
+	33,  // 22: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
+	34,  // 23: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
+	64,  // 24: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	67,  // 25: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	68,  // 26: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	69,  // 27: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	70,  // 28: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	72,  // 29: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	112, // 30: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
+	115, // 31: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
+	23,  // 32: drover.v1.Event.node_expired:type_name -> drover.v1.NodeExpired
+	24,  // 33: drover.v1.Event.minimum_changed:type_name -> drover.v1.MinimumChanged
+	36,  // 34: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
+	37,  // 35: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
+	38,  // 36: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
+	41,  // 37: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	43,  // 38: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	45,  // 39: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	46,  // 40: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	47,  // 41: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	48,  // 42: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	49,  // 43: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	65,  // 44: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	62,  // 45: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	63,  // 46: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	71,  // 47: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	73,  // 48: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	74,  // 49: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	107, // 50: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	39,  // 51: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
+	40,  // 52: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
+	44,  // 53: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
+	42,  // 54: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	101, // 55: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	102, // 56: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	103, // 57: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	104, // 58: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	105, // 59: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	106, // 60: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	109, // 61: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	110, // 62: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	111, // 63: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	50,  // 64: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	51,  // 65: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	52,  // 66: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	53,  // 67: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	54,  // 68: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	75,  // 69: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	77,  // 70: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	78,  // 71: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	79,  // 72: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	80,  // 73: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	66,  // 74: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	116, // 75: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
+	55,  // 76: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	56,  // 77: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	57,  // 78: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	58,  // 79: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	60,  // 80: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	94,  // 81: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	95,  // 82: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	113, // 83: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
+	114, // 84: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
+	117, // 85: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
+	119, // 86: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
+	120, // 87: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
+	122, // 88: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
+	123, // 89: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
+	124, // 90: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
+	125, // 91: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
+	126, // 92: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
+	127, // 93: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
+	128, // 94: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
+	129, // 95: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
+	81,  // 96: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	96,  // 97: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	88,  // 98: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	89,  // 99: drover.v1.Event.scale_out_resumed:type_name -> drover.v1.ScaleOutResumed
+	90,  // 100: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
+	92,  // 101: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
+	93,  // 102: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
+	84,  // 103: drover.v1.Event.swap_started:type_name -> drover.v1.SwapStarted
+	85,  // 104: drover.v1.Event.swap_confirmed:type_name -> drover.v1.SwapConfirmed
+	87,  // 105: drover.v1.Event.swap_ended:type_name -> drover.v1.SwapEnded
+	100, // 106: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	130, // 107: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	139, // 108: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	140, // 109: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 110: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	131, // 111: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	139, // 112: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	140, // 113: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	13,  // 114: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	1,   // 115: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	141, // 116: drover.v1.NodeRequested.offering:type_name -> drover.v1.Offering
+	2,   // 117: drover.v1.NodeRequested.tie:type_name -> drover.v1.NodeRequested.Tie
+	3,   // 118: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	142, // 119: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	35,  // 120: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	143, // 121: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	143, // 122: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	143, // 123: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	143, // 124: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	143, // 125: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	144, // 126: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
+	143, // 127: drover.v1.RolloutThresholds.out_of_stock_delay:type_name -> google.protobuf.Duration
+	4,   // 128: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	138, // 129: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	138, // 130: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	5,   // 131: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	138, // 132: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
+	138, // 133: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
+	59,  // 134: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
+	138, // 135: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	138, // 136: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	138, // 137: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	138, // 138: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	145, // 139: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	145, // 140: drover.v1.ImageOffered.alternatives:type_name -> drover.v1.Image
+	140, // 141: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	138, // 142: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	76,  // 143: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
+	138, // 144: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	138, // 145: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	146, // 146: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	6,   // 147: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	132, // 148: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	82,  // 149: drover.v1.TargetChanged.offerings:type_name -> drover.v1.OfferingCount
+	83,  // 150: drover.v1.TargetChanged.saving:type_name -> drover.v1.Saving
+	141, // 151: drover.v1.OfferingCount.offering:type_name -> drover.v1.Offering
+	7,   // 152: drover.v1.SwapStarted.reason:type_name -> drover.v1.SwapStarted.Reason
+	141, // 153: drover.v1.SwapStarted.offerings:type_name -> drover.v1.Offering
+	83,  // 154: drover.v1.SwapStarted.saving:type_name -> drover.v1.Saving
+	86,  // 155: drover.v1.SwapConfirmed.waves:type_name -> drover.v1.EvictionWave
+	138, // 156: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
+	138, // 157: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
+	141, // 158: drover.v1.ScaleOutBackedOff.offerings:type_name -> drover.v1.Offering
+	91,  // 159: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
+	133, // 160: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	97,  // 161: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
+	141, // 162: drover.v1.CapacityMeasured.offering:type_name -> drover.v1.Offering
+	134, // 163: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
+	147, // 164: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
+	135, // 165: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
+	99,  // 166: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
+	98,  // 167: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
+	97,  // 168: drover.v1.NodeTraits.when_new:type_name -> drover.v1.NodeTraits
+	97,  // 169: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
+	136, // 170: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
+	138, // 171: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
+	137, // 172: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
+	138, // 173: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	138, // 174: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	138, // 175: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	141, // 176: drover.v1.MachineAdopted.offering:type_name -> drover.v1.Offering
+	138, // 177: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	141, // 178: drover.v1.NodeAdopted.offering:type_name -> drover.v1.Offering
+	108, // 179: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	59,  // 180: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	118, // 181: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	121, // 182: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	138, // 183: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	148, // 184: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	8,   // 185: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	138, // 186: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	187, // [187:187] is the sub-list for method output_type
+	187, // [187:187] is the sub-list for method input_type
+	187, // [187:187] is the sub-list for extension type_name
+	187, // [187:187] is the sub-list for extension extendee
+	0,   // [0:187] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -9064,6 +9939,8 @@ func file_drover_v1_events_proto_init() {
 		(*Event_ImageAdopted)(nil),
 		(*Event_InspectionRequested)(nil),
 		(*Event_DisruptionsClaimed)(nil),
+		(*Event_NodeExpired)(nil),
+		(*Event_MinimumChanged)(nil),
 		(*Event_MachineCreated)(nil),
 		(*Event_MachineFailed)(nil),
 		(*Event_MachineLost)(nil),
@@ -9133,15 +10010,19 @@ func file_drover_v1_events_proto_init() {
 		(*Event_PendingPodsReported)(nil),
 		(*Event_RemovalBlocked)(nil),
 		(*Event_ProvisioningEnded)(nil),
+		(*Event_SwapStarted)(nil),
+		(*Event_SwapConfirmed)(nil),
+		(*Event_SwapEnded)(nil),
 		(*Event_NodeGroupRestored)(nil),
 	}
+	file_drover_v1_events_proto_msgTypes[74].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
-			NumEnums:      7,
-			NumMessages:   121,
+			NumEnums:      9,
+			NumMessages:   129,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

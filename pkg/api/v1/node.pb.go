@@ -128,7 +128,9 @@ type Node struct {
 	// It existed before the group, and version is that of its kubelet. Without a provider_id, its machine is not Drover's.
 	Adopted bool `protobuf:"varint,11,opt,name=adopted,proto3" json:"adopted,omitempty"`
 	// Why the autoscaler keeps it although it is little used.
-	StaysBecause  string `protobuf:"bytes,12,opt,name=stays_because,json=staysBecause,proto3" json:"stays_because,omitempty"`
+	StaysBecause string `protobuf:"bytes,12,opt,name=stays_because,json=staysBecause,proto3" json:"stays_because,omitempty"`
+	// Its zone and type of machine. An adopted node counts as the group's nearest type.
+	Offering      *Offering `protobuf:"bytes,13,opt,name=offering,proto3" json:"offering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -247,6 +249,13 @@ func (x *Node) GetStaysBecause() string {
 	return ""
 }
 
+func (x *Node) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
 type NodeDetail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -313,7 +322,7 @@ var File_drover_v1_node_proto protoreflect.FileDescriptor
 
 const file_drover_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd4\x04\n" +
+	"\x14drover/v1/node.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x1cgoogle/protobuf/struct.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x05\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
 	"\bgroup_id\x18\x02 \x01(\tR\agroupId\x12\x1d\n" +
@@ -329,7 +338,8 @@ const file_drover_v1_node_proto_rawDesc = "" +
 	"\frequested_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\vrequestedAt\x12\x18\n" +
 	"\aadopted\x18\v \x01(\bR\aadopted\x12#\n" +
-	"\rstays_because\x18\f \x01(\tR\fstaysBecause\"\xc7\x01\n" +
+	"\rstays_because\x18\f \x01(\tR\fstaysBecause\x12/\n" +
+	"\boffering\x18\r \x01(\v2\x13.drover.v1.OfferingR\boffering\"\xc7\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tREQUESTED\x10\x01\x12\f\n" +
@@ -371,18 +381,20 @@ var file_drover_v1_node_proto_goTypes = []any{
 	(*Node)(nil),                  // 1: drover.v1.Node
 	(*NodeDetail)(nil),            // 2: drover.v1.NodeDetail
 	(*timestamppb.Timestamp)(nil), // 3: google.protobuf.Timestamp
-	(*structpb.Struct)(nil),       // 4: google.protobuf.Struct
+	(*Offering)(nil),              // 4: drover.v1.Offering
+	(*structpb.Struct)(nil),       // 5: google.protobuf.Struct
 }
 var file_drover_v1_node_proto_depIdxs = []int32{
 	0, // 0: drover.v1.Node.phase:type_name -> drover.v1.Node.Phase
 	3, // 1: drover.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	1, // 2: drover.v1.NodeDetail.node:type_name -> drover.v1.Node
-	4, // 3: drover.v1.NodeDetail.kubernetes_status:type_name -> google.protobuf.Struct
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	4, // 2: drover.v1.Node.offering:type_name -> drover.v1.Offering
+	1, // 3: drover.v1.NodeDetail.node:type_name -> drover.v1.Node
+	5, // 4: drover.v1.NodeDetail.kubernetes_status:type_name -> google.protobuf.Struct
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_proto_init() }
@@ -390,6 +402,7 @@ func file_drover_v1_node_proto_init() {
 	if File_drover_v1_node_proto != nil {
 		return
 	}
+	file_drover_v1_catalog_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

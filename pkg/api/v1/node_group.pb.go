@@ -404,7 +404,7 @@ type NodeGroupStatus struct {
 	TargetNodeCount int64  `protobuf:"varint,3,opt,name=target_node_count,json=targetNodeCount,proto3" json:"target_node_count,omitempty"`
 	// Nodes from the creation of their machine to its deletion.
 	NodeCount int64 `protobuf:"varint,4,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
-	// Nodes that are not of the current revision.
+	// Nodes that the current revision would not make.
 	OutdatedNodeCount int64 `protobuf:"varint,5,opt,name=outdated_node_count,json=outdatedNodeCount,proto3" json:"outdated_node_count,omitempty"`
 	// Nodes that can take workloads. A draining node can't.
 	ReadyNodeCount int64 `protobuf:"varint,6,opt,name=ready_node_count,json=readyNodeCount,proto3" json:"ready_node_count,omitempty"`

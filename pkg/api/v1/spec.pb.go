@@ -511,7 +511,7 @@ func (x Repair_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Repair_Action.Descriptor instead.
 func (Repair_Action) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10, 0}
 }
 
 type NodeAutoRepairCondition_ConditionStatus int32
@@ -563,7 +563,7 @@ func (x NodeAutoRepairCondition_ConditionStatus) Number() protoreflect.EnumNumbe
 
 // Deprecated: Use NodeAutoRepairCondition_ConditionStatus.Descriptor instead.
 func (NodeAutoRepairCondition_ConditionStatus) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type Maintenance_Interval int32
@@ -615,7 +615,7 @@ func (x Maintenance_Interval) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Interval.Descriptor instead.
 func (Maintenance_Interval) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12, 0}
 }
 
 type Maintenance_Policy int32
@@ -667,7 +667,7 @@ func (x Maintenance_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Maintenance_Policy.Descriptor instead.
 func (Maintenance_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10, 1}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12, 1}
 }
 
 type ShareSettings_ShareType int32
@@ -719,7 +719,7 @@ func (x ShareSettings_ShareType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ShareSettings_ShareType.Descriptor instead.
 func (ShareSettings_ShareType) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{13, 0}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{15, 0}
 }
 
 // What a user declares. Fields numbered from 1000 are Drover's own; the rest are wire-compatible with Nebius.
@@ -739,7 +739,7 @@ type NodeGroupSpec struct {
 	AutoRepair *NodeGroupAutoRepairSpec     `protobuf:"bytes,6,opt,name=auto_repair,json=autoRepair,proto3" json:"auto_repair,omitempty"`
 	// Free text.
 	Description string `protobuf:"bytes,1000,opt,name=description,proto3" json:"description,omitempty"`
-	// Where the provider places the machines. It becomes the label topology.kubernetes.io/zone.
+	// The spelling of zones for one zone.
 	Zone           string                       `protobuf:"bytes,1001,opt,name=zone,proto3" json:"zone,omitempty"`
 	DeletionPolicy NodeGroupSpec_DeletionPolicy `protobuf:"varint,1002,opt,name=deletion_policy,json=deletionPolicy,proto3,enum=drover.v1.NodeGroupSpec_DeletionPolicy" json:"deletion_policy,omitempty"`
 	Maintenance    *Maintenance                 `protobuf:"bytes,1003,opt,name=maintenance,proto3" json:"maintenance,omitempty"`
@@ -748,7 +748,10 @@ type NodeGroupSpec struct {
 	ShareSettings *ShareSettings `protobuf:"bytes,1005,opt,name=share_settings,json=shareSettings,proto3" json:"share_settings,omitempty"`
 	Adopt         *Adopt         `protobuf:"bytes,1006,opt,name=adopt,proto3" json:"adopt,omitempty"`
 	// At most 20. Those of one moment run one after the other, in this order.
-	Hooks         []*Hook `protobuf:"bytes,1007,rep,name=hooks,proto3" json:"hooks,omitempty"`
+	Hooks []*Hook `protobuf:"bytes,1007,rep,name=hooks,proto3" json:"hooks,omitempty"`
+	// Where the provider places the machines, at most 10. The nodes are kept balanced over them, and have theirs in the
+	// label topology.kubernetes.io/zone.
+	Zones         []string `protobuf:"bytes,1008,rep,name=zones,proto3" json:"zones,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -888,6 +891,13 @@ func (x *NodeGroupSpec) GetAdopt() *Adopt {
 func (x *NodeGroupSpec) GetHooks() []*Hook {
 	if x != nil {
 		return x.Hooks
+	}
+	return nil
+}
+
+func (x *NodeGroupSpec) GetZones() []string {
+	if x != nil {
+		return x.Zones
 	}
 	return nil
 }
@@ -1307,10 +1317,14 @@ type NodeGroupAutoscalingSpec struct {
 	ScaleInThresholdPercent *int64 `protobuf:"varint,1004,opt,name=scale_in_threshold_percent,json=scaleInThresholdPercent,proto3,oneof" json:"scale_in_threshold_percent,omitempty"`
 	// How long it has to stay so. Default: 10 minutes.
 	ScaleInDelay *durationpb.Duration `protobuf:"bytes,1005,opt,name=scale_in_delay,json=scaleInDelay,proto3" json:"scale_in_delay,omitempty"`
-	// How long the group is passed over after the provider had no quota or capacity for it. Default: 5 minutes.
+	// How long a zone, size and kind of machine is passed over after the provider had no quota or capacity for it.
+	// Default: 5 minutes.
 	OutOfStockDelay *durationpb.Duration `protobuf:"bytes,1006,opt,name=out_of_stock_delay,json=outOfStockDelay,proto3" json:"out_of_stock_delay,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	Limits          *ResourceLimits      `protobuf:"bytes,1007,opt,name=limits,proto3" json:"limits,omitempty"`
+	// At most 20. Of those that apply at one time, the highest counts.
+	Schedules     []*ScalingSchedule `protobuf:"bytes,1008,rep,name=schedules,proto3" json:"schedules,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeGroupAutoscalingSpec) Reset() {
@@ -1406,6 +1420,163 @@ func (x *NodeGroupAutoscalingSpec) GetOutOfStockDelay() *durationpb.Duration {
 	return nil
 }
 
+func (x *NodeGroupAutoscalingSpec) GetLimits() *ResourceLimits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *NodeGroupAutoscalingSpec) GetSchedules() []*ScalingSchedule {
+	if x != nil {
+		return x.Schedules
+	}
+	return nil
+}
+
+// The most that a group's nodes may have together, by their presets. A surge may go beyond it. Default: no limit.
+type ResourceLimits struct {
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Vcpus           *int64                 `protobuf:"varint,1,opt,name=vcpus,proto3,oneof" json:"vcpus,omitempty"`
+	MemoryGibibytes *int64                 `protobuf:"varint,2,opt,name=memory_gibibytes,json=memoryGibibytes,proto3,oneof" json:"memory_gibibytes,omitempty"`
+	Gpus            *int64                 `protobuf:"varint,3,opt,name=gpus,proto3,oneof" json:"gpus,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *ResourceLimits) Reset() {
+	*x = ResourceLimits{}
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceLimits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceLimits) ProtoMessage() {}
+
+func (x *ResourceLimits) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceLimits.ProtoReflect.Descriptor instead.
+func (*ResourceLimits) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ResourceLimits) GetVcpus() int64 {
+	if x != nil && x.Vcpus != nil {
+		return *x.Vcpus
+	}
+	return 0
+}
+
+func (x *ResourceLimits) GetMemoryGibibytes() int64 {
+	if x != nil && x.MemoryGibibytes != nil {
+		return *x.MemoryGibibytes
+	}
+	return 0
+}
+
+func (x *ResourceLimits) GetGpus() int64 {
+	if x != nil && x.Gpus != nil {
+		return *x.Gpus
+	}
+	return 0
+}
+
+// Raises min_node_count at set times.
+type ScalingSchedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// HH:MM on the clock of time_zone. Required.
+	StartTime string `protobuf:"bytes,1,opt,name=start_time,json=startTime,proto3" json:"start_time,omitempty"`
+	// At most 7 days. Required.
+	Duration *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	// The days on which it starts, such as Monday or mon. Default: every day.
+	Days []string `protobuf:"bytes,3,rep,name=days,proto3" json:"days,omitempty"`
+	// Such as Europe/Amsterdam. Default: UTC.
+	TimeZone string `protobuf:"bytes,4,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// The minimum meanwhile, from 1 to max_node_count. Required.
+	MinNodeCount  int64 `protobuf:"varint,5,opt,name=min_node_count,json=minNodeCount,proto3" json:"min_node_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ScalingSchedule) Reset() {
+	*x = ScalingSchedule{}
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ScalingSchedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ScalingSchedule) ProtoMessage() {}
+
+func (x *ScalingSchedule) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ScalingSchedule.ProtoReflect.Descriptor instead.
+func (*ScalingSchedule) Descriptor() ([]byte, []int) {
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ScalingSchedule) GetStartTime() string {
+	if x != nil {
+		return x.StartTime
+	}
+	return ""
+}
+
+func (x *ScalingSchedule) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+func (x *ScalingSchedule) GetDays() []string {
+	if x != nil {
+		return x.Days
+	}
+	return nil
+}
+
+func (x *ScalingSchedule) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *ScalingSchedule) GetMinNodeCount() int64 {
+	if x != nil {
+		return x.MinNodeCount
+	}
+	return 0
+}
+
 // When a node is broken, and what is done about it. By default: Ready false for 5 minutes, or unknown for 15.
 type NodeGroupAutoRepairSpec struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1422,7 +1593,7 @@ type NodeGroupAutoRepairSpec struct {
 
 func (x *NodeGroupAutoRepairSpec) Reset() {
 	*x = NodeGroupAutoRepairSpec{}
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1434,7 +1605,7 @@ func (x *NodeGroupAutoRepairSpec) String() string {
 func (*NodeGroupAutoRepairSpec) ProtoMessage() {}
 
 func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[7]
+	mi := &file_drover_v1_spec_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1447,7 +1618,7 @@ func (x *NodeGroupAutoRepairSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupAutoRepairSpec.ProtoReflect.Descriptor instead.
 func (*NodeGroupAutoRepairSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *NodeGroupAutoRepairSpec) GetConditions() []*NodeAutoRepairCondition {
@@ -1480,7 +1651,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1663,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[8]
+	mi := &file_drover_v1_spec_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1676,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
 }
 
 type NodeAutoRepairCondition struct {
@@ -1527,7 +1698,7 @@ type NodeAutoRepairCondition struct {
 
 func (x *NodeAutoRepairCondition) Reset() {
 	*x = NodeAutoRepairCondition{}
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1710,7 @@ func (x *NodeAutoRepairCondition) String() string {
 func (*NodeAutoRepairCondition) ProtoMessage() {}
 
 func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[9]
+	mi := &file_drover_v1_spec_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1723,7 @@ func (x *NodeAutoRepairCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAutoRepairCondition.ProtoReflect.Descriptor instead.
 func (*NodeAutoRepairCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeAutoRepairCondition) GetType() string {
@@ -1621,18 +1792,20 @@ func (*NodeAutoRepairCondition_Disabled) isNodeAutoRepairCondition_Trigger() {}
 
 type Maintenance struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rollouts and host maintenance start on a node only inside it.
+	// Rollouts, swaps, host maintenance and replacements for age start on a node only inside it.
 	Window   *MaintenanceWindow   `protobuf:"bytes,1,opt,name=window,proto3" json:"window,omitempty"`
 	Interval Maintenance_Interval `protobuf:"varint,2,opt,name=interval,proto3,enum=drover.v1.Maintenance_Interval" json:"interval,omitempty"`
 	// What a notice of host maintenance does to a node.
-	Policy        Maintenance_Policy `protobuf:"varint,3,opt,name=policy,proto3,enum=drover.v1.Maintenance_Policy" json:"policy,omitempty"`
+	Policy Maintenance_Policy `protobuf:"varint,3,opt,name=policy,proto3,enum=drover.v1.Maintenance_Policy" json:"policy,omitempty"`
+	// Each node is replaced at a time of its own in the last fifth of this age. Default: 0, no limit.
+	MaxNodeAge    *durationpb.Duration `protobuf:"bytes,4,opt,name=max_node_age,json=maxNodeAge,proto3" json:"max_node_age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Maintenance) Reset() {
 	*x = Maintenance{}
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1644,7 +1817,7 @@ func (x *Maintenance) String() string {
 func (*Maintenance) ProtoMessage() {}
 
 func (x *Maintenance) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[10]
+	mi := &file_drover_v1_spec_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1657,7 +1830,7 @@ func (x *Maintenance) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Maintenance.ProtoReflect.Descriptor instead.
 func (*Maintenance) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Maintenance) GetWindow() *MaintenanceWindow {
@@ -1681,6 +1854,13 @@ func (x *Maintenance) GetPolicy() Maintenance_Policy {
 	return Maintenance_DEFAULT
 }
 
+func (x *Maintenance) GetMaxNodeAge() *durationpb.Duration {
+	if x != nil {
+		return x.MaxNodeAge
+	}
+	return nil
+}
+
 type MaintenanceWindow struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// HH:MM on the clock of time_zone. Required.
@@ -1699,7 +1879,7 @@ type MaintenanceWindow struct {
 
 func (x *MaintenanceWindow) Reset() {
 	*x = MaintenanceWindow{}
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1711,7 +1891,7 @@ func (x *MaintenanceWindow) String() string {
 func (*MaintenanceWindow) ProtoMessage() {}
 
 func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[11]
+	mi := &file_drover_v1_spec_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1724,7 +1904,7 @@ func (x *MaintenanceWindow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceWindow.ProtoReflect.Descriptor instead.
 func (*MaintenanceWindow) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *MaintenanceWindow) GetStartTime() string {
@@ -1776,7 +1956,7 @@ type MaintenanceExclusion struct {
 
 func (x *MaintenanceExclusion) Reset() {
 	*x = MaintenanceExclusion{}
-	mi := &file_drover_v1_spec_proto_msgTypes[12]
+	mi := &file_drover_v1_spec_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1788,7 +1968,7 @@ func (x *MaintenanceExclusion) String() string {
 func (*MaintenanceExclusion) ProtoMessage() {}
 
 func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[12]
+	mi := &file_drover_v1_spec_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1801,7 +1981,7 @@ func (x *MaintenanceExclusion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceExclusion.ProtoReflect.Descriptor instead.
 func (*MaintenanceExclusion) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *MaintenanceExclusion) GetStart() string {
@@ -1830,7 +2010,7 @@ type ShareSettings struct {
 
 func (x *ShareSettings) Reset() {
 	*x = ShareSettings{}
-	mi := &file_drover_v1_spec_proto_msgTypes[13]
+	mi := &file_drover_v1_spec_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1842,7 +2022,7 @@ func (x *ShareSettings) String() string {
 func (*ShareSettings) ProtoMessage() {}
 
 func (x *ShareSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_spec_proto_msgTypes[13]
+	mi := &file_drover_v1_spec_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1855,7 +2035,7 @@ func (x *ShareSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ShareSettings.ProtoReflect.Descriptor instead.
 func (*ShareSettings) Descriptor() ([]byte, []int) {
-	return file_drover_v1_spec_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_spec_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ShareSettings) GetShareType() ShareSettings_ShareType {
@@ -1876,7 +2056,7 @@ var File_drover_v1_spec_proto protoreflect.FileDescriptor
 
 const file_drover_v1_spec_proto_rawDesc = "" +
 	"\n" +
-	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\x90\x06\n" +
+	"\x14drover/v1/spec.proto\x12\tdrover.v1\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa7\x06\n" +
 	"\rNodeGroupSpec\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12*\n" +
 	"\x10fixed_node_count\x18\x02 \x01(\x03H\x00R\x0efixedNodeCount\x12G\n" +
@@ -1892,7 +2072,8 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\aproject\x18\xec\a \x01(\tR\aproject\x12@\n" +
 	"\x0eshare_settings\x18\xed\a \x01(\v2\x18.drover.v1.ShareSettingsR\rshareSettings\x12'\n" +
 	"\x05adopt\x18\xee\a \x01(\v2\x10.drover.v1.AdoptR\x05adopt\x12&\n" +
-	"\x05hooks\x18\xef\a \x03(\v2\x0f.drover.v1.HookR\x05hooks\"6\n" +
+	"\x05hooks\x18\xef\a \x03(\v2\x0f.drover.v1.HookR\x05hooks\x12\x15\n" +
+	"\x05zones\x18\xf0\a \x03(\tR\x05zones\"6\n" +
 	"\x0eDeletionPolicy\x12\n" +
 	"\n" +
 	"\x06DELETE\x10\x00\x12\v\n" +
@@ -1952,7 +2133,7 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\x0ePercentOrCount\x12\x1a\n" +
 	"\apercent\x18\x01 \x01(\x03H\x00R\apercent\x12\x16\n" +
 	"\x05count\x18\x02 \x01(\x03H\x00R\x05countB\a\n" +
-	"\x05value\"\xd2\x04\n" +
+	"\x05value\"\xc1\x05\n" +
 	"\x18NodeGroupAutoscalingSpec\x12$\n" +
 	"\x0emin_node_count\x18\x01 \x01(\x03R\fminNodeCount\x12$\n" +
 	"\x0emax_node_count\x18\x02 \x01(\x03R\fmaxNodeCount\x12=\n" +
@@ -1962,13 +2143,29 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\bpriority\x18\xeb\a \x01(\x03R\bpriority\x12A\n" +
 	"\x1ascale_in_threshold_percent\x18\xec\a \x01(\x03H\x01R\x17scaleInThresholdPercent\x88\x01\x01\x12@\n" +
 	"\x0escale_in_delay\x18\xed\a \x01(\v2\x19.google.protobuf.DurationR\fscaleInDelay\x12G\n" +
-	"\x12out_of_stock_delay\x18\xee\a \x01(\v2\x19.google.protobuf.DurationR\x0foutOfStockDelay\"+\n" +
+	"\x12out_of_stock_delay\x18\xee\a \x01(\v2\x19.google.protobuf.DurationR\x0foutOfStockDelay\x122\n" +
+	"\x06limits\x18\xef\a \x01(\v2\x19.drover.v1.ResourceLimitsR\x06limits\x129\n" +
+	"\tschedules\x18\xf0\a \x03(\v2\x1a.drover.v1.ScalingScheduleR\tschedules\"+\n" +
 	"\x04Mode\x12\x06\n" +
 	"\x02ON\x10\x00\x12\x12\n" +
 	"\x0eONLY_SCALE_OUT\x10\x01\x12\a\n" +
 	"\x03OFF\x10\x02B\x15\n" +
 	"\x13_initial_node_countB\x1d\n" +
-	"\x1b_scale_in_threshold_percent\"\xd1\x01\n" +
+	"\x1b_scale_in_threshold_percent\"\x9c\x01\n" +
+	"\x0eResourceLimits\x12\x19\n" +
+	"\x05vcpus\x18\x01 \x01(\x03H\x00R\x05vcpus\x88\x01\x01\x12.\n" +
+	"\x10memory_gibibytes\x18\x02 \x01(\x03H\x01R\x0fmemoryGibibytes\x88\x01\x01\x12\x17\n" +
+	"\x04gpus\x18\x03 \x01(\x03H\x02R\x04gpus\x88\x01\x01B\b\n" +
+	"\x06_vcpusB\x13\n" +
+	"\x11_memory_gibibytesB\a\n" +
+	"\x05_gpus\"\xbe\x01\n" +
+	"\x0fScalingSchedule\x12\x1d\n" +
+	"\n" +
+	"start_time\x18\x01 \x01(\tR\tstartTime\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12\x12\n" +
+	"\x04days\x18\x03 \x03(\tR\x04days\x12\x1b\n" +
+	"\ttime_zone\x18\x04 \x01(\tR\btimeZone\x12$\n" +
+	"\x0emin_node_count\x18\x05 \x01(\x03R\fminNodeCount\"\xd1\x01\n" +
 	"\x17NodeGroupAutoRepairSpec\x12B\n" +
 	"\n" +
 	"conditions\x18\x04 \x03(\v2\".drover.v1.NodeAutoRepairConditionR\n" +
@@ -1991,11 +2188,13 @@ const file_drover_v1_spec_proto_rawDesc = "" +
 	"\x04TRUE\x10\x01\x12\t\n" +
 	"\x05FALSE\x10\x02\x12\v\n" +
 	"\aUNKNOWN\x10\x03B\t\n" +
-	"\atrigger\"\xc7\x02\n" +
+	"\atrigger\"\x84\x03\n" +
 	"\vMaintenance\x124\n" +
 	"\x06window\x18\x01 \x01(\v2\x1c.drover.v1.MaintenanceWindowR\x06window\x12;\n" +
 	"\binterval\x18\x02 \x01(\x0e2\x1f.drover.v1.Maintenance.IntervalR\binterval\x125\n" +
-	"\x06policy\x18\x03 \x01(\x0e2\x1d.drover.v1.Maintenance.PolicyR\x06policy\"B\n" +
+	"\x06policy\x18\x03 \x01(\x0e2\x1d.drover.v1.Maintenance.PolicyR\x06policy\x12;\n" +
+	"\fmax_node_age\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
+	"maxNodeAge\"B\n" +
 	"\bInterval\x12\x18\n" +
 	"\x14INTERVAL_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tAS_NEEDED\x10\x01\x12\r\n" +
@@ -2038,7 +2237,7 @@ func file_drover_v1_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 14)
-var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_drover_v1_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_drover_v1_spec_proto_goTypes = []any{
 	(NodeGroupSpec_DeletionPolicy)(0),                   // 0: drover.v1.NodeGroupSpec.DeletionPolicy
 	(Hook_When)(0),                                      // 1: drover.v1.Hook.When
@@ -2061,62 +2260,68 @@ var file_drover_v1_spec_proto_goTypes = []any{
 	(*Failure)(nil),                                     // 18: drover.v1.Failure
 	(*PercentOrCount)(nil),                              // 19: drover.v1.PercentOrCount
 	(*NodeGroupAutoscalingSpec)(nil),                    // 20: drover.v1.NodeGroupAutoscalingSpec
-	(*NodeGroupAutoRepairSpec)(nil),                     // 21: drover.v1.NodeGroupAutoRepairSpec
-	(*Repair)(nil),                                      // 22: drover.v1.Repair
-	(*NodeAutoRepairCondition)(nil),                     // 23: drover.v1.NodeAutoRepairCondition
-	(*Maintenance)(nil),                                 // 24: drover.v1.Maintenance
-	(*MaintenanceWindow)(nil),                           // 25: drover.v1.MaintenanceWindow
-	(*MaintenanceExclusion)(nil),                        // 26: drover.v1.MaintenanceExclusion
-	(*ShareSettings)(nil),                               // 27: drover.v1.ShareSettings
-	nil,                                                 // 28: drover.v1.Adopt.NodeSelectorEntry
-	(*NodeTemplate)(nil),                                // 29: drover.v1.NodeTemplate
-	(*durationpb.Duration)(nil),                         // 30: google.protobuf.Duration
+	(*ResourceLimits)(nil),                              // 21: drover.v1.ResourceLimits
+	(*ScalingSchedule)(nil),                             // 22: drover.v1.ScalingSchedule
+	(*NodeGroupAutoRepairSpec)(nil),                     // 23: drover.v1.NodeGroupAutoRepairSpec
+	(*Repair)(nil),                                      // 24: drover.v1.Repair
+	(*NodeAutoRepairCondition)(nil),                     // 25: drover.v1.NodeAutoRepairCondition
+	(*Maintenance)(nil),                                 // 26: drover.v1.Maintenance
+	(*MaintenanceWindow)(nil),                           // 27: drover.v1.MaintenanceWindow
+	(*MaintenanceExclusion)(nil),                        // 28: drover.v1.MaintenanceExclusion
+	(*ShareSettings)(nil),                               // 29: drover.v1.ShareSettings
+	nil,                                                 // 30: drover.v1.Adopt.NodeSelectorEntry
+	(*NodeTemplate)(nil),                                // 31: drover.v1.NodeTemplate
+	(*durationpb.Duration)(nil),                         // 32: google.protobuf.Duration
 }
 var file_drover_v1_spec_proto_depIdxs = []int32{
 	20, // 0: drover.v1.NodeGroupSpec.autoscaling:type_name -> drover.v1.NodeGroupAutoscalingSpec
-	29, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
+	31, // 1: drover.v1.NodeGroupSpec.template:type_name -> drover.v1.NodeTemplate
 	17, // 2: drover.v1.NodeGroupSpec.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	21, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
+	23, // 3: drover.v1.NodeGroupSpec.auto_repair:type_name -> drover.v1.NodeGroupAutoRepairSpec
 	0,  // 4: drover.v1.NodeGroupSpec.deletion_policy:type_name -> drover.v1.NodeGroupSpec.DeletionPolicy
-	24, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
-	27, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
+	26, // 5: drover.v1.NodeGroupSpec.maintenance:type_name -> drover.v1.Maintenance
+	29, // 6: drover.v1.NodeGroupSpec.share_settings:type_name -> drover.v1.ShareSettings
 	16, // 7: drover.v1.NodeGroupSpec.adopt:type_name -> drover.v1.Adopt
 	15, // 8: drover.v1.NodeGroupSpec.hooks:type_name -> drover.v1.Hook
 	1,  // 9: drover.v1.Hook.when:type_name -> drover.v1.Hook.When
-	30, // 10: drover.v1.Hook.timeout:type_name -> google.protobuf.Duration
+	32, // 10: drover.v1.Hook.timeout:type_name -> google.protobuf.Duration
 	2,  // 11: drover.v1.Hook.on_timeout:type_name -> drover.v1.Hook.TimeoutPolicy
-	28, // 12: drover.v1.Adopt.node_selector:type_name -> drover.v1.Adopt.NodeSelectorEntry
+	30, // 12: drover.v1.Adopt.node_selector:type_name -> drover.v1.Adopt.NodeSelectorEntry
 	19, // 13: drover.v1.NodeGroupDeploymentStrategy.max_unavailable:type_name -> drover.v1.PercentOrCount
 	19, // 14: drover.v1.NodeGroupDeploymentStrategy.max_surge:type_name -> drover.v1.PercentOrCount
-	30, // 15: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
+	32, // 15: drover.v1.NodeGroupDeploymentStrategy.drain_timeout:type_name -> google.protobuf.Duration
 	3,  // 16: drover.v1.NodeGroupDeploymentStrategy.on_drain_timeout:type_name -> drover.v1.NodeGroupDeploymentStrategy.DrainTimeoutPolicy
-	30, // 17: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
-	30, // 18: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
+	32, // 17: drover.v1.NodeGroupDeploymentStrategy.startup_timeout:type_name -> google.protobuf.Duration
+	32, // 18: drover.v1.NodeGroupDeploymentStrategy.min_ready:type_name -> google.protobuf.Duration
 	7,  // 19: drover.v1.NodeGroupDeploymentStrategy.on_failure:type_name -> drover.v1.Failure.Policy
 	4,  // 20: drover.v1.NodeGroupDeploymentStrategy.metadata_updates:type_name -> drover.v1.NodeGroupDeploymentStrategy.MetadataUpdates
 	5,  // 21: drover.v1.NodeGroupDeploymentStrategy.workload_check:type_name -> drover.v1.NodeGroupDeploymentStrategy.WorkloadCheck
-	30, // 22: drover.v1.NodeGroupDeploymentStrategy.workload_timeout:type_name -> google.protobuf.Duration
+	32, // 22: drover.v1.NodeGroupDeploymentStrategy.workload_timeout:type_name -> google.protobuf.Duration
 	6,  // 23: drover.v1.NodeGroupDeploymentStrategy.local_volumes:type_name -> drover.v1.NodeGroupDeploymentStrategy.LocalVolumes
 	8,  // 24: drover.v1.NodeGroupAutoscalingSpec.mode:type_name -> drover.v1.NodeGroupAutoscalingSpec.Mode
-	30, // 25: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
-	30, // 26: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
-	23, // 27: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
-	9,  // 28: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
-	30, // 29: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
-	10, // 30: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
-	30, // 31: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
-	9,  // 32: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
-	25, // 33: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
-	11, // 34: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
-	12, // 35: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
-	30, // 36: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
-	26, // 37: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
-	13, // 38: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	32, // 25: drover.v1.NodeGroupAutoscalingSpec.scale_in_delay:type_name -> google.protobuf.Duration
+	32, // 26: drover.v1.NodeGroupAutoscalingSpec.out_of_stock_delay:type_name -> google.protobuf.Duration
+	21, // 27: drover.v1.NodeGroupAutoscalingSpec.limits:type_name -> drover.v1.ResourceLimits
+	22, // 28: drover.v1.NodeGroupAutoscalingSpec.schedules:type_name -> drover.v1.ScalingSchedule
+	32, // 29: drover.v1.ScalingSchedule.duration:type_name -> google.protobuf.Duration
+	25, // 30: drover.v1.NodeGroupAutoRepairSpec.conditions:type_name -> drover.v1.NodeAutoRepairCondition
+	9,  // 31: drover.v1.NodeGroupAutoRepairSpec.action:type_name -> drover.v1.Repair.Action
+	32, // 32: drover.v1.NodeGroupAutoRepairSpec.drain_timeout:type_name -> google.protobuf.Duration
+	10, // 33: drover.v1.NodeAutoRepairCondition.status:type_name -> drover.v1.NodeAutoRepairCondition.ConditionStatus
+	32, // 34: drover.v1.NodeAutoRepairCondition.timeout:type_name -> google.protobuf.Duration
+	9,  // 35: drover.v1.NodeAutoRepairCondition.action:type_name -> drover.v1.Repair.Action
+	27, // 36: drover.v1.Maintenance.window:type_name -> drover.v1.MaintenanceWindow
+	11, // 37: drover.v1.Maintenance.interval:type_name -> drover.v1.Maintenance.Interval
+	12, // 38: drover.v1.Maintenance.policy:type_name -> drover.v1.Maintenance.Policy
+	32, // 39: drover.v1.Maintenance.max_node_age:type_name -> google.protobuf.Duration
+	32, // 40: drover.v1.MaintenanceWindow.duration:type_name -> google.protobuf.Duration
+	28, // 41: drover.v1.MaintenanceWindow.exclusions:type_name -> drover.v1.MaintenanceExclusion
+	13, // 42: drover.v1.ShareSettings.share_type:type_name -> drover.v1.ShareSettings.ShareType
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_spec_proto_init() }
@@ -2134,7 +2339,8 @@ func file_drover_v1_spec_proto_init() {
 		(*PercentOrCount_Count)(nil),
 	}
 	file_drover_v1_spec_proto_msgTypes[6].OneofWrappers = []any{}
-	file_drover_v1_spec_proto_msgTypes[9].OneofWrappers = []any{
+	file_drover_v1_spec_proto_msgTypes[7].OneofWrappers = []any{}
+	file_drover_v1_spec_proto_msgTypes[11].OneofWrappers = []any{
 		(*NodeAutoRepairCondition_Timeout)(nil),
 		(*NodeAutoRepairCondition_Disabled)(nil),
 	}
@@ -2144,7 +2350,7 @@ func file_drover_v1_spec_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_spec_proto_rawDesc), len(file_drover_v1_spec_proto_rawDesc)),
 			NumEnums:      14,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

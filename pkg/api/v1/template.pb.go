@@ -71,7 +71,7 @@ func (x NodeTaint_Effect) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use NodeTaint_Effect.Descriptor instead.
 func (NodeTaint_Effect) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{2, 0}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type AttachedFilesystemSpec_AttachMode int32
@@ -120,7 +120,7 @@ func (x AttachedFilesystemSpec_AttachMode) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use AttachedFilesystemSpec_AttachMode.Descriptor instead.
 func (AttachedFilesystemSpec_AttachMode) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{8, 0}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{9, 0}
 }
 
 type DiskSpec_DiskType int32
@@ -175,7 +175,7 @@ func (x DiskSpec_DiskType) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DiskSpec_DiskType.Descriptor instead.
 func (DiskSpec_DiskType) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{10, 0}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{11, 0}
 }
 
 type ReservationPolicy_Policy int32
@@ -224,10 +224,10 @@ func (x ReservationPolicy_Policy) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReservationPolicy_Policy.Descriptor instead.
 func (ReservationPolicy_Policy) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{14, 0}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{15, 0}
 }
 
-// What each node of a group is made of. A change to anything but labels and taints replaces the nodes.
+// What each node of a group is made of. A change to anything but labels, taints and alternatives replaces the nodes.
 type NodeTemplate struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Metadata *NodeMetadataTemplate  `protobuf:"bytes,1,opt,name=metadata,proto3" json:"metadata,omitempty"`
@@ -259,7 +259,10 @@ type NodeTemplate struct {
 	// Fields of KubeletConfiguration, such as kubeReserved. They are merged into the cluster's, field by field.
 	Kubelet *structpb.Struct `protobuf:"bytes,1002,opt,name=kubelet,proto3" json:"kubelet,omitempty"`
 	// Labels whose keys contain kubernetes.io or k8s.io, such as node-role.kubernetes.io/worker. At most 100.
-	SystemLabels  map[string]string `protobuf:"bytes,1003,rep,name=system_labels,json=systemLabels,proto3" json:"system_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	SystemLabels map[string]string `protobuf:"bytes,1003,rep,name=system_labels,json=systemLabels,proto3" json:"system_labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Other machines that will do, at most 30. A fixed group falls back through them in order, and an autoscaled one takes
+	// the cheapest.
+	Alternatives  []*Alternative `protobuf:"bytes,1004,rep,name=alternatives,proto3" json:"alternatives,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -434,6 +437,74 @@ func (x *NodeTemplate) GetSystemLabels() map[string]string {
 	return nil
 }
 
+func (x *NodeTemplate) GetAlternatives() []*Alternative {
+	if x != nil {
+		return x.Alternatives
+	}
+	return nil
+}
+
+// Each field that is set overrides the template's own.
+type Alternative struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Platform      string                 `protobuf:"bytes,1,opt,name=platform,proto3" json:"platform,omitempty"`
+	Preset        string                 `protobuf:"bytes,2,opt,name=preset,proto3" json:"preset,omitempty"`
+	Preemptible   *bool                  `protobuf:"varint,3,opt,name=preemptible,proto3,oneof" json:"preemptible,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alternative) Reset() {
+	*x = Alternative{}
+	mi := &file_drover_v1_template_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alternative) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alternative) ProtoMessage() {}
+
+func (x *Alternative) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_template_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alternative.ProtoReflect.Descriptor instead.
+func (*Alternative) Descriptor() ([]byte, []int) {
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Alternative) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *Alternative) GetPreset() string {
+	if x != nil {
+		return x.Preset
+	}
+	return ""
+}
+
+func (x *Alternative) GetPreemptible() bool {
+	if x != nil && x.Preemptible != nil {
+		return *x.Preemptible
+	}
+	return false
+}
+
 type NodeMetadataTemplate struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// At most 100. Keys that contain kubernetes.io or k8s.io are not put on nodes, and belong in system_labels.
@@ -444,7 +515,7 @@ type NodeMetadataTemplate struct {
 
 func (x *NodeMetadataTemplate) Reset() {
 	*x = NodeMetadataTemplate{}
-	mi := &file_drover_v1_template_proto_msgTypes[1]
+	mi := &file_drover_v1_template_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -456,7 +527,7 @@ func (x *NodeMetadataTemplate) String() string {
 func (*NodeMetadataTemplate) ProtoMessage() {}
 
 func (x *NodeMetadataTemplate) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[1]
+	mi := &file_drover_v1_template_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -469,7 +540,7 @@ func (x *NodeMetadataTemplate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeMetadataTemplate.ProtoReflect.Descriptor instead.
 func (*NodeMetadataTemplate) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{1}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeMetadataTemplate) GetLabels() map[string]string {
@@ -490,7 +561,7 @@ type NodeTaint struct {
 
 func (x *NodeTaint) Reset() {
 	*x = NodeTaint{}
-	mi := &file_drover_v1_template_proto_msgTypes[2]
+	mi := &file_drover_v1_template_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +573,7 @@ func (x *NodeTaint) String() string {
 func (*NodeTaint) ProtoMessage() {}
 
 func (x *NodeTaint) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[2]
+	mi := &file_drover_v1_template_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +586,7 @@ func (x *NodeTaint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTaint.ProtoReflect.Descriptor instead.
 func (*NodeTaint) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{2}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *NodeTaint) GetKey() string {
@@ -553,7 +624,7 @@ type ResourcesSpec struct {
 
 func (x *ResourcesSpec) Reset() {
 	*x = ResourcesSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[3]
+	mi := &file_drover_v1_template_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +636,7 @@ func (x *ResourcesSpec) String() string {
 func (*ResourcesSpec) ProtoMessage() {}
 
 func (x *ResourcesSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[3]
+	mi := &file_drover_v1_template_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +649,7 @@ func (x *ResourcesSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourcesSpec.ProtoReflect.Descriptor instead.
 func (*ResourcesSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{3}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ResourcesSpec) GetPlatform() string {
@@ -624,7 +695,7 @@ type GpuClusterSpec struct {
 
 func (x *GpuClusterSpec) Reset() {
 	*x = GpuClusterSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[4]
+	mi := &file_drover_v1_template_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +707,7 @@ func (x *GpuClusterSpec) String() string {
 func (*GpuClusterSpec) ProtoMessage() {}
 
 func (x *GpuClusterSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[4]
+	mi := &file_drover_v1_template_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +720,7 @@ func (x *GpuClusterSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuClusterSpec.ProtoReflect.Descriptor instead.
 func (*GpuClusterSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{4}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GpuClusterSpec) GetId() string {
@@ -672,7 +743,7 @@ type NetworkInterfaceTemplate struct {
 
 func (x *NetworkInterfaceTemplate) Reset() {
 	*x = NetworkInterfaceTemplate{}
-	mi := &file_drover_v1_template_proto_msgTypes[5]
+	mi := &file_drover_v1_template_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +755,7 @@ func (x *NetworkInterfaceTemplate) String() string {
 func (*NetworkInterfaceTemplate) ProtoMessage() {}
 
 func (x *NetworkInterfaceTemplate) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[5]
+	mi := &file_drover_v1_template_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +768,7 @@ func (x *NetworkInterfaceTemplate) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NetworkInterfaceTemplate.ProtoReflect.Descriptor instead.
 func (*NetworkInterfaceTemplate) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{5}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NetworkInterfaceTemplate) GetPublicIpAddress() *PublicIPAddress {
@@ -729,7 +800,7 @@ type PublicIPAddress struct {
 
 func (x *PublicIPAddress) Reset() {
 	*x = PublicIPAddress{}
-	mi := &file_drover_v1_template_proto_msgTypes[6]
+	mi := &file_drover_v1_template_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -741,7 +812,7 @@ func (x *PublicIPAddress) String() string {
 func (*PublicIPAddress) ProtoMessage() {}
 
 func (x *PublicIPAddress) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[6]
+	mi := &file_drover_v1_template_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -754,7 +825,7 @@ func (x *PublicIPAddress) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PublicIPAddress.ProtoReflect.Descriptor instead.
 func (*PublicIPAddress) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{6}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{7}
 }
 
 type SecurityGroup struct {
@@ -766,7 +837,7 @@ type SecurityGroup struct {
 
 func (x *SecurityGroup) Reset() {
 	*x = SecurityGroup{}
-	mi := &file_drover_v1_template_proto_msgTypes[7]
+	mi := &file_drover_v1_template_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +849,7 @@ func (x *SecurityGroup) String() string {
 func (*SecurityGroup) ProtoMessage() {}
 
 func (x *SecurityGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[7]
+	mi := &file_drover_v1_template_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +862,7 @@ func (x *SecurityGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SecurityGroup.ProtoReflect.Descriptor instead.
 func (*SecurityGroup) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{7}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SecurityGroup) GetId() string {
@@ -816,7 +887,7 @@ type AttachedFilesystemSpec struct {
 
 func (x *AttachedFilesystemSpec) Reset() {
 	*x = AttachedFilesystemSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[8]
+	mi := &file_drover_v1_template_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +899,7 @@ func (x *AttachedFilesystemSpec) String() string {
 func (*AttachedFilesystemSpec) ProtoMessage() {}
 
 func (x *AttachedFilesystemSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[8]
+	mi := &file_drover_v1_template_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +912,7 @@ func (x *AttachedFilesystemSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachedFilesystemSpec.ProtoReflect.Descriptor instead.
 func (*AttachedFilesystemSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{8}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *AttachedFilesystemSpec) GetAttachMode() AttachedFilesystemSpec_AttachMode {
@@ -893,7 +964,7 @@ type ExistingFilesystem struct {
 
 func (x *ExistingFilesystem) Reset() {
 	*x = ExistingFilesystem{}
-	mi := &file_drover_v1_template_proto_msgTypes[9]
+	mi := &file_drover_v1_template_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +976,7 @@ func (x *ExistingFilesystem) String() string {
 func (*ExistingFilesystem) ProtoMessage() {}
 
 func (x *ExistingFilesystem) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[9]
+	mi := &file_drover_v1_template_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +989,7 @@ func (x *ExistingFilesystem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExistingFilesystem.ProtoReflect.Descriptor instead.
 func (*ExistingFilesystem) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{9}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExistingFilesystem) GetId() string {
@@ -947,7 +1018,7 @@ type DiskSpec struct {
 
 func (x *DiskSpec) Reset() {
 	*x = DiskSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[10]
+	mi := &file_drover_v1_template_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1030,7 @@ func (x *DiskSpec) String() string {
 func (*DiskSpec) ProtoMessage() {}
 
 func (x *DiskSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[10]
+	mi := &file_drover_v1_template_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1043,7 @@ func (x *DiskSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiskSpec.ProtoReflect.Descriptor instead.
 func (*DiskSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{10}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *DiskSpec) GetSize() isDiskSpec_Size {
@@ -1070,7 +1141,7 @@ type GpuSettings struct {
 
 func (x *GpuSettings) Reset() {
 	*x = GpuSettings{}
-	mi := &file_drover_v1_template_proto_msgTypes[11]
+	mi := &file_drover_v1_template_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1153,7 @@ func (x *GpuSettings) String() string {
 func (*GpuSettings) ProtoMessage() {}
 
 func (x *GpuSettings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[11]
+	mi := &file_drover_v1_template_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1166,7 @@ func (x *GpuSettings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GpuSettings.ProtoReflect.Descriptor instead.
 func (*GpuSettings) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{11}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *GpuSettings) GetDriversPreset() string {
@@ -1113,7 +1184,7 @@ type PreemptibleSpec struct {
 
 func (x *PreemptibleSpec) Reset() {
 	*x = PreemptibleSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[12]
+	mi := &file_drover_v1_template_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1196,7 @@ func (x *PreemptibleSpec) String() string {
 func (*PreemptibleSpec) ProtoMessage() {}
 
 func (x *PreemptibleSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[12]
+	mi := &file_drover_v1_template_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1209,7 @@ func (x *PreemptibleSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptibleSpec.ProtoReflect.Descriptor instead.
 func (*PreemptibleSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{13}
 }
 
 // An NVLink group can't autoscale, resize or surge.
@@ -1154,7 +1225,7 @@ type NVLinkSpec struct {
 
 func (x *NVLinkSpec) Reset() {
 	*x = NVLinkSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[13]
+	mi := &file_drover_v1_template_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1237,7 @@ func (x *NVLinkSpec) String() string {
 func (*NVLinkSpec) ProtoMessage() {}
 
 func (x *NVLinkSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[13]
+	mi := &file_drover_v1_template_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1250,7 @@ func (x *NVLinkSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NVLinkSpec.ProtoReflect.Descriptor instead.
 func (*NVLinkSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NVLinkSpec) GetNvlGroup() isNVLinkSpec_NvlGroup {
@@ -1218,7 +1289,7 @@ type ReservationPolicy struct {
 
 func (x *ReservationPolicy) Reset() {
 	*x = ReservationPolicy{}
-	mi := &file_drover_v1_template_proto_msgTypes[14]
+	mi := &file_drover_v1_template_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1230,7 +1301,7 @@ func (x *ReservationPolicy) String() string {
 func (*ReservationPolicy) ProtoMessage() {}
 
 func (x *ReservationPolicy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[14]
+	mi := &file_drover_v1_template_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1243,7 +1314,7 @@ func (x *ReservationPolicy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReservationPolicy.ProtoReflect.Descriptor instead.
 func (*ReservationPolicy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ReservationPolicy) GetPolicy() ReservationPolicy_Policy {
@@ -1273,7 +1344,7 @@ type LocalDisksSpec struct {
 
 func (x *LocalDisksSpec) Reset() {
 	*x = LocalDisksSpec{}
-	mi := &file_drover_v1_template_proto_msgTypes[15]
+	mi := &file_drover_v1_template_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1356,7 @@ func (x *LocalDisksSpec) String() string {
 func (*LocalDisksSpec) ProtoMessage() {}
 
 func (x *LocalDisksSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[15]
+	mi := &file_drover_v1_template_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1369,7 @@ func (x *LocalDisksSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalDisksSpec.ProtoReflect.Descriptor instead.
 func (*LocalDisksSpec) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *LocalDisksSpec) GetRequest() isLocalDisksSpec_Request {
@@ -1343,7 +1414,7 @@ type PassthroughGroupRequest struct {
 
 func (x *PassthroughGroupRequest) Reset() {
 	*x = PassthroughGroupRequest{}
-	mi := &file_drover_v1_template_proto_msgTypes[16]
+	mi := &file_drover_v1_template_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1426,7 @@ func (x *PassthroughGroupRequest) String() string {
 func (*PassthroughGroupRequest) ProtoMessage() {}
 
 func (x *PassthroughGroupRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[16]
+	mi := &file_drover_v1_template_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1439,7 @@ func (x *PassthroughGroupRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PassthroughGroupRequest.ProtoReflect.Descriptor instead.
 func (*PassthroughGroupRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PassthroughGroupRequest) GetRequested() bool {
@@ -1391,7 +1462,7 @@ type LocalDisksSpecConfig struct {
 
 func (x *LocalDisksSpecConfig) Reset() {
 	*x = LocalDisksSpecConfig{}
-	mi := &file_drover_v1_template_proto_msgTypes[17]
+	mi := &file_drover_v1_template_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1474,7 @@ func (x *LocalDisksSpecConfig) String() string {
 func (*LocalDisksSpecConfig) ProtoMessage() {}
 
 func (x *LocalDisksSpecConfig) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_template_proto_msgTypes[17]
+	mi := &file_drover_v1_template_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1487,7 @@ func (x *LocalDisksSpecConfig) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalDisksSpecConfig.ProtoReflect.Descriptor instead.
 func (*LocalDisksSpecConfig) Descriptor() ([]byte, []int) {
-	return file_drover_v1_template_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_template_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LocalDisksSpecConfig) GetType() isLocalDisksSpecConfig_Type {
@@ -1466,7 +1537,7 @@ var File_drover_v1_template_proto protoreflect.FileDescriptor
 
 const file_drover_v1_template_proto_rawDesc = "" +
 	"\n" +
-	"\x18drover/v1/template.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xa6\t\n" +
+	"\x18drover/v1/template.proto\x12\tdrover.v1\x1a\x1cgoogle/protobuf/struct.proto\"\xe3\t\n" +
 	"\fNodeTemplate\x12;\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x1f.drover.v1.NodeMetadataTemplateR\bmetadata\x12,\n" +
 	"\x06taints\x18\x02 \x03(\v2\x14.drover.v1.NodeTaintR\x06taints\x126\n" +
@@ -1490,10 +1561,16 @@ const file_drover_v1_template_proto_rawDesc = "" +
 	"\x0estartup_taints\x18\xe8\a \x03(\v2\x14.drover.v1.NodeTaintR\rstartupTaints\x12(\n" +
 	"\x0fready_resources\x18\xe9\a \x03(\tR\x0ereadyResources\x122\n" +
 	"\akubelet\x18\xea\a \x01(\v2\x17.google.protobuf.StructR\akubelet\x12O\n" +
-	"\rsystem_labels\x18\xeb\a \x03(\v2).drover.v1.NodeTemplate.SystemLabelsEntryR\fsystemLabels\x1a?\n" +
+	"\rsystem_labels\x18\xeb\a \x03(\v2).drover.v1.NodeTemplate.SystemLabelsEntryR\fsystemLabels\x12;\n" +
+	"\falternatives\x18\xec\a \x03(\v2\x16.drover.v1.AlternativeR\falternatives\x1a?\n" +
 	"\x11SystemLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x96\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"x\n" +
+	"\vAlternative\x12\x1a\n" +
+	"\bplatform\x18\x01 \x01(\tR\bplatform\x12\x16\n" +
+	"\x06preset\x18\x02 \x01(\tR\x06preset\x12%\n" +
+	"\vpreemptible\x18\x03 \x01(\bH\x00R\vpreemptible\x88\x01\x01B\x0e\n" +
+	"\f_preemptible\"\x96\x01\n" +
 	"\x14NodeMetadataTemplate\x12C\n" +
 	"\x06labels\x18\x01 \x03(\v2+.drover.v1.NodeMetadataTemplate.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
@@ -1591,65 +1668,67 @@ func file_drover_v1_template_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_template_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_drover_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_drover_v1_template_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_drover_v1_template_proto_goTypes = []any{
 	(NodeTaint_Effect)(0),                  // 0: drover.v1.NodeTaint.Effect
 	(AttachedFilesystemSpec_AttachMode)(0), // 1: drover.v1.AttachedFilesystemSpec.AttachMode
 	(DiskSpec_DiskType)(0),                 // 2: drover.v1.DiskSpec.DiskType
 	(ReservationPolicy_Policy)(0),          // 3: drover.v1.ReservationPolicy.Policy
 	(*NodeTemplate)(nil),                   // 4: drover.v1.NodeTemplate
-	(*NodeMetadataTemplate)(nil),           // 5: drover.v1.NodeMetadataTemplate
-	(*NodeTaint)(nil),                      // 6: drover.v1.NodeTaint
-	(*ResourcesSpec)(nil),                  // 7: drover.v1.ResourcesSpec
-	(*GpuClusterSpec)(nil),                 // 8: drover.v1.GpuClusterSpec
-	(*NetworkInterfaceTemplate)(nil),       // 9: drover.v1.NetworkInterfaceTemplate
-	(*PublicIPAddress)(nil),                // 10: drover.v1.PublicIPAddress
-	(*SecurityGroup)(nil),                  // 11: drover.v1.SecurityGroup
-	(*AttachedFilesystemSpec)(nil),         // 12: drover.v1.AttachedFilesystemSpec
-	(*ExistingFilesystem)(nil),             // 13: drover.v1.ExistingFilesystem
-	(*DiskSpec)(nil),                       // 14: drover.v1.DiskSpec
-	(*GpuSettings)(nil),                    // 15: drover.v1.GpuSettings
-	(*PreemptibleSpec)(nil),                // 16: drover.v1.PreemptibleSpec
-	(*NVLinkSpec)(nil),                     // 17: drover.v1.NVLinkSpec
-	(*ReservationPolicy)(nil),              // 18: drover.v1.ReservationPolicy
-	(*LocalDisksSpec)(nil),                 // 19: drover.v1.LocalDisksSpec
-	(*PassthroughGroupRequest)(nil),        // 20: drover.v1.PassthroughGroupRequest
-	(*LocalDisksSpecConfig)(nil),           // 21: drover.v1.LocalDisksSpecConfig
-	nil,                                    // 22: drover.v1.NodeTemplate.SystemLabelsEntry
-	nil,                                    // 23: drover.v1.NodeMetadataTemplate.LabelsEntry
-	(*structpb.Struct)(nil),                // 24: google.protobuf.Struct
+	(*Alternative)(nil),                    // 5: drover.v1.Alternative
+	(*NodeMetadataTemplate)(nil),           // 6: drover.v1.NodeMetadataTemplate
+	(*NodeTaint)(nil),                      // 7: drover.v1.NodeTaint
+	(*ResourcesSpec)(nil),                  // 8: drover.v1.ResourcesSpec
+	(*GpuClusterSpec)(nil),                 // 9: drover.v1.GpuClusterSpec
+	(*NetworkInterfaceTemplate)(nil),       // 10: drover.v1.NetworkInterfaceTemplate
+	(*PublicIPAddress)(nil),                // 11: drover.v1.PublicIPAddress
+	(*SecurityGroup)(nil),                  // 12: drover.v1.SecurityGroup
+	(*AttachedFilesystemSpec)(nil),         // 13: drover.v1.AttachedFilesystemSpec
+	(*ExistingFilesystem)(nil),             // 14: drover.v1.ExistingFilesystem
+	(*DiskSpec)(nil),                       // 15: drover.v1.DiskSpec
+	(*GpuSettings)(nil),                    // 16: drover.v1.GpuSettings
+	(*PreemptibleSpec)(nil),                // 17: drover.v1.PreemptibleSpec
+	(*NVLinkSpec)(nil),                     // 18: drover.v1.NVLinkSpec
+	(*ReservationPolicy)(nil),              // 19: drover.v1.ReservationPolicy
+	(*LocalDisksSpec)(nil),                 // 20: drover.v1.LocalDisksSpec
+	(*PassthroughGroupRequest)(nil),        // 21: drover.v1.PassthroughGroupRequest
+	(*LocalDisksSpecConfig)(nil),           // 22: drover.v1.LocalDisksSpecConfig
+	nil,                                    // 23: drover.v1.NodeTemplate.SystemLabelsEntry
+	nil,                                    // 24: drover.v1.NodeMetadataTemplate.LabelsEntry
+	(*structpb.Struct)(nil),                // 25: google.protobuf.Struct
 }
 var file_drover_v1_template_proto_depIdxs = []int32{
-	5,  // 0: drover.v1.NodeTemplate.metadata:type_name -> drover.v1.NodeMetadataTemplate
-	6,  // 1: drover.v1.NodeTemplate.taints:type_name -> drover.v1.NodeTaint
-	7,  // 2: drover.v1.NodeTemplate.resources:type_name -> drover.v1.ResourcesSpec
-	8,  // 3: drover.v1.NodeTemplate.gpu_cluster:type_name -> drover.v1.GpuClusterSpec
-	9,  // 4: drover.v1.NodeTemplate.network_interfaces:type_name -> drover.v1.NetworkInterfaceTemplate
-	12, // 5: drover.v1.NodeTemplate.filesystems:type_name -> drover.v1.AttachedFilesystemSpec
-	14, // 6: drover.v1.NodeTemplate.boot_disk:type_name -> drover.v1.DiskSpec
-	15, // 7: drover.v1.NodeTemplate.gpu_settings:type_name -> drover.v1.GpuSettings
-	16, // 8: drover.v1.NodeTemplate.preemptible:type_name -> drover.v1.PreemptibleSpec
-	17, // 9: drover.v1.NodeTemplate.nvlink:type_name -> drover.v1.NVLinkSpec
-	18, // 10: drover.v1.NodeTemplate.reservation_policy:type_name -> drover.v1.ReservationPolicy
-	19, // 11: drover.v1.NodeTemplate.local_disks:type_name -> drover.v1.LocalDisksSpec
-	6,  // 12: drover.v1.NodeTemplate.startup_taints:type_name -> drover.v1.NodeTaint
-	24, // 13: drover.v1.NodeTemplate.kubelet:type_name -> google.protobuf.Struct
-	22, // 14: drover.v1.NodeTemplate.system_labels:type_name -> drover.v1.NodeTemplate.SystemLabelsEntry
-	23, // 15: drover.v1.NodeMetadataTemplate.labels:type_name -> drover.v1.NodeMetadataTemplate.LabelsEntry
-	0,  // 16: drover.v1.NodeTaint.effect:type_name -> drover.v1.NodeTaint.Effect
-	10, // 17: drover.v1.NetworkInterfaceTemplate.public_ip_address:type_name -> drover.v1.PublicIPAddress
-	11, // 18: drover.v1.NetworkInterfaceTemplate.security_groups:type_name -> drover.v1.SecurityGroup
-	1,  // 19: drover.v1.AttachedFilesystemSpec.attach_mode:type_name -> drover.v1.AttachedFilesystemSpec.AttachMode
-	13, // 20: drover.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> drover.v1.ExistingFilesystem
-	2,  // 21: drover.v1.DiskSpec.type:type_name -> drover.v1.DiskSpec.DiskType
-	3,  // 22: drover.v1.ReservationPolicy.policy:type_name -> drover.v1.ReservationPolicy.Policy
-	20, // 23: drover.v1.LocalDisksSpec.passthrough_group:type_name -> drover.v1.PassthroughGroupRequest
-	21, // 24: drover.v1.LocalDisksSpec.config:type_name -> drover.v1.LocalDisksSpecConfig
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	6,  // 0: drover.v1.NodeTemplate.metadata:type_name -> drover.v1.NodeMetadataTemplate
+	7,  // 1: drover.v1.NodeTemplate.taints:type_name -> drover.v1.NodeTaint
+	8,  // 2: drover.v1.NodeTemplate.resources:type_name -> drover.v1.ResourcesSpec
+	9,  // 3: drover.v1.NodeTemplate.gpu_cluster:type_name -> drover.v1.GpuClusterSpec
+	10, // 4: drover.v1.NodeTemplate.network_interfaces:type_name -> drover.v1.NetworkInterfaceTemplate
+	13, // 5: drover.v1.NodeTemplate.filesystems:type_name -> drover.v1.AttachedFilesystemSpec
+	15, // 6: drover.v1.NodeTemplate.boot_disk:type_name -> drover.v1.DiskSpec
+	16, // 7: drover.v1.NodeTemplate.gpu_settings:type_name -> drover.v1.GpuSettings
+	17, // 8: drover.v1.NodeTemplate.preemptible:type_name -> drover.v1.PreemptibleSpec
+	18, // 9: drover.v1.NodeTemplate.nvlink:type_name -> drover.v1.NVLinkSpec
+	19, // 10: drover.v1.NodeTemplate.reservation_policy:type_name -> drover.v1.ReservationPolicy
+	20, // 11: drover.v1.NodeTemplate.local_disks:type_name -> drover.v1.LocalDisksSpec
+	7,  // 12: drover.v1.NodeTemplate.startup_taints:type_name -> drover.v1.NodeTaint
+	25, // 13: drover.v1.NodeTemplate.kubelet:type_name -> google.protobuf.Struct
+	23, // 14: drover.v1.NodeTemplate.system_labels:type_name -> drover.v1.NodeTemplate.SystemLabelsEntry
+	5,  // 15: drover.v1.NodeTemplate.alternatives:type_name -> drover.v1.Alternative
+	24, // 16: drover.v1.NodeMetadataTemplate.labels:type_name -> drover.v1.NodeMetadataTemplate.LabelsEntry
+	0,  // 17: drover.v1.NodeTaint.effect:type_name -> drover.v1.NodeTaint.Effect
+	11, // 18: drover.v1.NetworkInterfaceTemplate.public_ip_address:type_name -> drover.v1.PublicIPAddress
+	12, // 19: drover.v1.NetworkInterfaceTemplate.security_groups:type_name -> drover.v1.SecurityGroup
+	1,  // 20: drover.v1.AttachedFilesystemSpec.attach_mode:type_name -> drover.v1.AttachedFilesystemSpec.AttachMode
+	14, // 21: drover.v1.AttachedFilesystemSpec.existing_filesystem:type_name -> drover.v1.ExistingFilesystem
+	2,  // 22: drover.v1.DiskSpec.type:type_name -> drover.v1.DiskSpec.DiskType
+	3,  // 23: drover.v1.ReservationPolicy.policy:type_name -> drover.v1.ReservationPolicy.Policy
+	21, // 24: drover.v1.LocalDisksSpec.passthrough_group:type_name -> drover.v1.PassthroughGroupRequest
+	22, // 25: drover.v1.LocalDisksSpec.config:type_name -> drover.v1.LocalDisksSpecConfig
+	26, // [26:26] is the sub-list for method output_type
+	26, // [26:26] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_template_proto_init() }
@@ -1657,25 +1736,26 @@ func file_drover_v1_template_proto_init() {
 	if File_drover_v1_template_proto != nil {
 		return
 	}
-	file_drover_v1_template_proto_msgTypes[3].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[1].OneofWrappers = []any{}
+	file_drover_v1_template_proto_msgTypes[4].OneofWrappers = []any{
 		(*ResourcesSpec_Preset)(nil),
 	}
-	file_drover_v1_template_proto_msgTypes[8].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[9].OneofWrappers = []any{
 		(*AttachedFilesystemSpec_ExistingFilesystem)(nil),
 	}
-	file_drover_v1_template_proto_msgTypes[10].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[11].OneofWrappers = []any{
 		(*DiskSpec_SizeBytes)(nil),
 		(*DiskSpec_SizeKibibytes)(nil),
 		(*DiskSpec_SizeMebibytes)(nil),
 		(*DiskSpec_SizeGibibytes)(nil),
 	}
-	file_drover_v1_template_proto_msgTypes[13].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[14].OneofWrappers = []any{
 		(*NVLinkSpec_NvlInstanceGroupId)(nil),
 	}
-	file_drover_v1_template_proto_msgTypes[15].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[16].OneofWrappers = []any{
 		(*LocalDisksSpec_PassthroughGroup)(nil),
 	}
-	file_drover_v1_template_proto_msgTypes[17].OneofWrappers = []any{
+	file_drover_v1_template_proto_msgTypes[18].OneofWrappers = []any{
 		(*LocalDisksSpecConfig_None)(nil),
 		(*LocalDisksSpecConfig_KubeletEphemeral)(nil),
 	}
@@ -1685,7 +1765,7 @@ func file_drover_v1_template_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_template_proto_rawDesc), len(file_drover_v1_template_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

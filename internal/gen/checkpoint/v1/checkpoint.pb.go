@@ -306,35 +306,36 @@ func (x *Segment) GetAfterVersion() uint64 {
 // This message and those below it have the fields of the Go types of the same names in internal/group, which explain them.
 // What derives from the spec is left out.
 type Group struct {
-	state            protoimpl.MessageState       `protogen:"open.v1"`
-	Id               string                       `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Cluster          string                       `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
-	Name             string                       `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
-	NodePrefix       string                       `protobuf:"bytes,4,opt,name=node_prefix,json=nodePrefix,proto3" json:"node_prefix,omitempty"`
-	Version          uint64                       `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
-	LastCommitId     string                       `protobuf:"bytes,6,opt,name=last_commit_id,json=lastCommitId,proto3" json:"last_commit_id,omitempty"`
-	ResourceVersion  int64                        `protobuf:"varint,7,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
-	CreatedAt        *timestamppb.Timestamp       `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
-	UpdatedAt        *timestamppb.Timestamp       `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
-	Labels           map[string]string            `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Spec             *v1.NodeGroupSpec            `protobuf:"bytes,11,opt,name=spec,proto3" json:"spec,omitempty"`
-	Thresholds       *v1.RolloutThresholds        `protobuf:"bytes,12,opt,name=thresholds,proto3" json:"thresholds,omitempty"`
-	Revisions        []*Revision                  `protobuf:"bytes,13,rep,name=revisions,proto3" json:"revisions,omitempty"`
-	RunningRevision  int64                        `protobuf:"varint,14,opt,name=running_revision,json=runningRevision,proto3" json:"running_revision,omitempty"`
-	Nodes            []*Node                      `protobuf:"bytes,15,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	Strays           []*Stray                     `protobuf:"bytes,16,rep,name=strays,proto3" json:"strays,omitempty"`
-	Running          bool                         `protobuf:"varint,17,opt,name=running,proto3" json:"running,omitempty"`
-	Reconciling      bool                         `protobuf:"varint,18,opt,name=reconciling,proto3" json:"reconciling,omitempty"`
-	RollingOut       bool                         `protobuf:"varint,19,opt,name=rolling_out,json=rollingOut,proto3" json:"rolling_out,omitempty"`
-	Paused           bool                         `protobuf:"varint,20,opt,name=paused,proto3" json:"paused,omitempty"`
-	Halt             *v1.Halt                     `protobuf:"bytes,21,opt,name=halt,proto3" json:"halt,omitempty"`
-	Deletion         *v1.DeletionRequested        `protobuf:"bytes,22,opt,name=deletion,proto3" json:"deletion,omitempty"`
-	Deleted          bool                         `protobuf:"varint,23,opt,name=deleted,proto3" json:"deleted,omitempty"`
-	Hold             *Hold                        `protobuf:"bytes,24,opt,name=hold,proto3" json:"hold,omitempty"`
-	Adoption         *Adoption                    `protobuf:"bytes,25,opt,name=adoption,proto3" json:"adoption,omitempty"`
-	HasHistory       bool                         `protobuf:"varint,26,opt,name=has_history,json=hasHistory,proto3" json:"has_history,omitempty"`
-	PeakTarget       int64                        `protobuf:"varint,27,opt,name=peak_target,json=peakTarget,proto3" json:"peak_target,omitempty"`
-	Surplus          int64                        `protobuf:"varint,28,opt,name=surplus,proto3" json:"surplus,omitempty"`
+	state           protoimpl.MessageState `protogen:"open.v1"`
+	Id              string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Cluster         string                 `protobuf:"bytes,2,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Name            string                 `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	NodePrefix      string                 `protobuf:"bytes,4,opt,name=node_prefix,json=nodePrefix,proto3" json:"node_prefix,omitempty"`
+	Version         uint64                 `protobuf:"varint,5,opt,name=version,proto3" json:"version,omitempty"`
+	LastCommitId    string                 `protobuf:"bytes,6,opt,name=last_commit_id,json=lastCommitId,proto3" json:"last_commit_id,omitempty"`
+	ResourceVersion int64                  `protobuf:"varint,7,opt,name=resource_version,json=resourceVersion,proto3" json:"resource_version,omitempty"`
+	CreatedAt       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	UpdatedAt       *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=updated_at,json=updatedAt,proto3" json:"updated_at,omitempty"`
+	Labels          map[string]string      `protobuf:"bytes,10,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Spec            *v1.NodeGroupSpec      `protobuf:"bytes,11,opt,name=spec,proto3" json:"spec,omitempty"`
+	Thresholds      *v1.RolloutThresholds  `protobuf:"bytes,12,opt,name=thresholds,proto3" json:"thresholds,omitempty"`
+	Revisions       []*Revision            `protobuf:"bytes,13,rep,name=revisions,proto3" json:"revisions,omitempty"`
+	RunningRevision int64                  `protobuf:"varint,14,opt,name=running_revision,json=runningRevision,proto3" json:"running_revision,omitempty"`
+	Nodes           []*Node                `protobuf:"bytes,15,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Strays          []*Stray               `protobuf:"bytes,16,rep,name=strays,proto3" json:"strays,omitempty"`
+	Running         bool                   `protobuf:"varint,17,opt,name=running,proto3" json:"running,omitempty"`
+	Reconciling     bool                   `protobuf:"varint,18,opt,name=reconciling,proto3" json:"reconciling,omitempty"`
+	RollingOut      bool                   `protobuf:"varint,19,opt,name=rolling_out,json=rollingOut,proto3" json:"rolling_out,omitempty"`
+	Paused          bool                   `protobuf:"varint,20,opt,name=paused,proto3" json:"paused,omitempty"`
+	Halt            *v1.Halt               `protobuf:"bytes,21,opt,name=halt,proto3" json:"halt,omitempty"`
+	Deletion        *v1.DeletionRequested  `protobuf:"bytes,22,opt,name=deletion,proto3" json:"deletion,omitempty"`
+	Deleted         bool                   `protobuf:"varint,23,opt,name=deleted,proto3" json:"deleted,omitempty"`
+	Hold            *Hold                  `protobuf:"bytes,24,opt,name=hold,proto3" json:"hold,omitempty"`
+	Adoption        *Adoption              `protobuf:"bytes,25,opt,name=adoption,proto3" json:"adoption,omitempty"`
+	HasHistory      bool                   `protobuf:"varint,26,opt,name=has_history,json=hasHistory,proto3" json:"has_history,omitempty"`
+	PeakTarget      int64                  `protobuf:"varint,27,opt,name=peak_target,json=peakTarget,proto3" json:"peak_target,omitempty"`
+	Surplus         int64                  `protobuf:"varint,28,opt,name=surplus,proto3" json:"surplus,omitempty"`
+	// Only read. Releases whose groups had one offering wrote it in place of backoffs.
 	Backoff          *Backoff                     `protobuf:"bytes,29,opt,name=backoff,proto3" json:"backoff,omitempty"`
 	Scaling          *Scaling                     `protobuf:"bytes,30,opt,name=scaling,proto3" json:"scaling,omitempty"`
 	WindowOpensAt    *timestamppb.Timestamp       `protobuf:"bytes,31,opt,name=window_opens_at,json=windowOpensAt,proto3" json:"window_opens_at,omitempty"`
@@ -357,6 +358,11 @@ type Group struct {
 	DrainTimeoutSetAt  *timestamppb.Timestamp `protobuf:"bytes,47,opt,name=drain_timeout_set_at,json=drainTimeoutSetAt,proto3" json:"drain_timeout_set_at,omitempty"`
 	RepairTimeoutSetAt *timestamppb.Timestamp `protobuf:"bytes,48,opt,name=repair_timeout_set_at,json=repairTimeoutSetAt,proto3" json:"repair_timeout_set_at,omitempty"`
 	Finalizing         []*FinalizingNode      `protobuf:"bytes,49,rep,name=finalizing,proto3" json:"finalizing,omitempty"`
+	Backoffs           []*Backoff             `protobuf:"bytes,50,rep,name=backoffs,proto3" json:"backoffs,omitempty"`
+	Shortages          []*Shortage            `protobuf:"bytes,51,rep,name=shortages,proto3" json:"shortages,omitempty"`
+	Vacancies          []*Vacancy             `protobuf:"bytes,52,rep,name=vacancies,proto3" json:"vacancies,omitempty"`
+	Swap               *Swap                  `protobuf:"bytes,53,opt,name=swap,proto3" json:"swap,omitempty"`
+	FailedSwaps        *FailedSwaps           `protobuf:"bytes,54,opt,name=failed_swaps,json=failedSwaps,proto3" json:"failed_swaps,omitempty"`
 	unknownFields      protoimpl.UnknownFields
 	sizeCache          protoimpl.SizeCache
 }
@@ -734,6 +740,450 @@ func (x *Group) GetFinalizing() []*FinalizingNode {
 	return nil
 }
 
+func (x *Group) GetBackoffs() []*Backoff {
+	if x != nil {
+		return x.Backoffs
+	}
+	return nil
+}
+
+func (x *Group) GetShortages() []*Shortage {
+	if x != nil {
+		return x.Shortages
+	}
+	return nil
+}
+
+func (x *Group) GetVacancies() []*Vacancy {
+	if x != nil {
+		return x.Vacancies
+	}
+	return nil
+}
+
+func (x *Group) GetSwap() *Swap {
+	if x != nil {
+		return x.Swap
+	}
+	return nil
+}
+
+func (x *Group) GetFailedSwaps() *FailedSwaps {
+	if x != nil {
+		return x.FailedSwaps
+	}
+	return nil
+}
+
+// One without a platform stands for the only one of its revision.
+type Offering struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Zone          string                 `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
+	Platform      string                 `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	Preset        string                 `protobuf:"bytes,3,opt,name=preset,proto3" json:"preset,omitempty"`
+	Preemptible   bool                   `protobuf:"varint,4,opt,name=preemptible,proto3" json:"preemptible,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offering) Reset() {
+	*x = Offering{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offering) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offering) ProtoMessage() {}
+
+func (x *Offering) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offering.ProtoReflect.Descriptor instead.
+func (*Offering) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Offering) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *Offering) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *Offering) GetPreset() string {
+	if x != nil {
+		return x.Preset
+	}
+	return ""
+}
+
+func (x *Offering) GetPreemptible() bool {
+	if x != nil {
+		return x.Preemptible
+	}
+	return false
+}
+
+type Shortage struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offering      *Offering              `protobuf:"bytes,1,opt,name=offering,proto3" json:"offering,omitempty"`
+	Kind          int64                  `protobuf:"varint,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Message       string                 `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=at,proto3" json:"at,omitempty"`
+	Rounds        int64                  `protobuf:"varint,5,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Shortage) Reset() {
+	*x = Shortage{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Shortage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Shortage) ProtoMessage() {}
+
+func (x *Shortage) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Shortage.ProtoReflect.Descriptor instead.
+func (*Shortage) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Shortage) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *Shortage) GetKind() int64 {
+	if x != nil {
+		return x.Kind
+	}
+	return 0
+}
+
+func (x *Shortage) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *Shortage) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Shortage) GetRounds() int64 {
+	if x != nil {
+		return x.Rounds
+	}
+	return 0
+}
+
+type Vacancy struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offering      *Offering              `protobuf:"bytes,1,opt,name=offering,proto3" json:"offering,omitempty"`
+	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Tie           v1.NodeRequested_Tie   `protobuf:"varint,3,opt,name=tie,proto3,enum=drover.v1.NodeRequested_Tie" json:"tie,omitempty"`
+	Count         int64                  `protobuf:"varint,4,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vacancy) Reset() {
+	*x = Vacancy{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vacancy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vacancy) ProtoMessage() {}
+
+func (x *Vacancy) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vacancy.ProtoReflect.Descriptor instead.
+func (*Vacancy) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Vacancy) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *Vacancy) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Vacancy) GetTie() v1.NodeRequested_Tie {
+	if x != nil {
+		return x.Tie
+	}
+	return v1.NodeRequested_Tie(0)
+}
+
+func (x *Vacancy) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type Swap struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SwapStarted   *v1.SwapStarted        `protobuf:"bytes,1,opt,name=swap_started,json=swapStarted,proto3" json:"swap_started,omitempty"`
+	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	Requested     int64                  `protobuf:"varint,3,opt,name=requested,proto3" json:"requested,omitempty"`
+	Confirmation  *v1.SwapConfirmed      `protobuf:"bytes,4,opt,name=confirmation,proto3" json:"confirmation,omitempty"`
+	ConfirmedAt   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=confirmed_at,json=confirmedAt,proto3" json:"confirmed_at,omitempty"`
+	CalledOff     string                 `protobuf:"bytes,6,opt,name=called_off,json=calledOff,proto3" json:"called_off,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Swap) Reset() {
+	*x = Swap{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Swap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Swap) ProtoMessage() {}
+
+func (x *Swap) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Swap.ProtoReflect.Descriptor instead.
+func (*Swap) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Swap) GetSwapStarted() *v1.SwapStarted {
+	if x != nil {
+		return x.SwapStarted
+	}
+	return nil
+}
+
+func (x *Swap) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *Swap) GetRequested() int64 {
+	if x != nil {
+		return x.Requested
+	}
+	return 0
+}
+
+func (x *Swap) GetConfirmation() *v1.SwapConfirmed {
+	if x != nil {
+		return x.Confirmation
+	}
+	return nil
+}
+
+func (x *Swap) GetConfirmedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ConfirmedAt
+	}
+	return nil
+}
+
+func (x *Swap) GetCalledOff() string {
+	if x != nil {
+		return x.CalledOff
+	}
+	return ""
+}
+
+type FailedSwaps struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	LastAt        *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_at,json=lastAt,proto3" json:"last_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FailedSwaps) Reset() {
+	*x = FailedSwaps{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FailedSwaps) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FailedSwaps) ProtoMessage() {}
+
+func (x *FailedSwaps) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FailedSwaps.ProtoReflect.Descriptor instead.
+func (*FailedSwaps) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *FailedSwaps) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *FailedSwaps) GetLastAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastAt
+	}
+	return nil
+}
+
+type Capacity struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Offering      *Offering              `protobuf:"bytes,1,opt,name=offering,proto3" json:"offering,omitempty"`
+	Allocatable   map[string]string      `protobuf:"bytes,2,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Traits        *v1.NodeTraits         `protobuf:"bytes,3,opt,name=traits,proto3" json:"traits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Capacity) Reset() {
+	*x = Capacity{}
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Capacity) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Capacity) ProtoMessage() {}
+
+func (x *Capacity) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Capacity.ProtoReflect.Descriptor instead.
+func (*Capacity) Descriptor() ([]byte, []int) {
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Capacity) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *Capacity) GetAllocatable() map[string]string {
+	if x != nil {
+		return x.Allocatable
+	}
+	return nil
+}
+
+func (x *Capacity) GetTraits() *v1.NodeTraits {
+	if x != nil {
+		return x.Traits
+	}
+	return nil
+}
+
 type Inspection struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Requested     bool                   `protobuf:"varint,1,opt,name=requested,proto3" json:"requested,omitempty"`
@@ -745,7 +1195,7 @@ type Inspection struct {
 
 func (x *Inspection) Reset() {
 	*x = Inspection{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +1207,7 @@ func (x *Inspection) String() string {
 func (*Inspection) ProtoMessage() {}
 
 func (x *Inspection) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[4]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +1220,7 @@ func (x *Inspection) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inspection.ProtoReflect.Descriptor instead.
 func (*Inspection) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{4}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Inspection) GetRequested() bool {
@@ -806,7 +1256,7 @@ type WorkloadWatch struct {
 
 func (x *WorkloadWatch) Reset() {
 	*x = WorkloadWatch{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +1268,7 @@ func (x *WorkloadWatch) String() string {
 func (*WorkloadWatch) ProtoMessage() {}
 
 func (x *WorkloadWatch) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[5]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +1281,7 @@ func (x *WorkloadWatch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadWatch.ProtoReflect.Descriptor instead.
 func (*WorkloadWatch) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{5}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *WorkloadWatch) GetBaselines() []*v1.MovedWorkload {
@@ -873,7 +1323,7 @@ type Move struct {
 
 func (x *Move) Reset() {
 	*x = Move{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +1335,7 @@ func (x *Move) String() string {
 func (*Move) ProtoMessage() {}
 
 func (x *Move) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[6]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +1348,7 @@ func (x *Move) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Move.ProtoReflect.Descriptor instead.
 func (*Move) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{6}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Move) GetNode() string {
@@ -933,7 +1383,7 @@ type FinalizingNode struct {
 
 func (x *FinalizingNode) Reset() {
 	*x = FinalizingNode{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1395,7 @@ func (x *FinalizingNode) String() string {
 func (*FinalizingNode) ProtoMessage() {}
 
 func (x *FinalizingNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[7]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1408,7 @@ func (x *FinalizingNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FinalizingNode.ProtoReflect.Descriptor instead.
 func (*FinalizingNode) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{7}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FinalizingNode) GetName() string {
@@ -1041,13 +1491,18 @@ type Node struct {
 	StandsIn             bool                     `protobuf:"varint,54,opt,name=stands_in,json=standsIn,proto3" json:"stands_in,omitempty"`
 	StaysBecause         string                   `protobuf:"bytes,55,opt,name=stays_because,json=staysBecause,proto3" json:"stays_because,omitempty"`
 	UnusedAt             *timestamppb.Timestamp   `protobuf:"bytes,56,opt,name=unused_at,json=unusedAt,proto3" json:"unused_at,omitempty"`
+	Offering             *Offering                `protobuf:"bytes,57,opt,name=offering,proto3" json:"offering,omitempty"`
+	Successor            string                   `protobuf:"bytes,58,opt,name=successor,proto3" json:"successor,omitempty"`
+	Tie                  v1.NodeRequested_Tie     `protobuf:"varint,59,opt,name=tie,proto3,enum=drover.v1.NodeRequested_Tie" json:"tie,omitempty"`
+	ForSwap              bool                     `protobuf:"varint,60,opt,name=for_swap,json=forSwap,proto3" json:"for_swap,omitempty"`
+	Expired              bool                     `protobuf:"varint,61,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1059,7 +1514,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[8]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1072,7 +1527,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{8}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Node) GetName() string {
@@ -1467,6 +1922,41 @@ func (x *Node) GetUnusedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Node) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *Node) GetSuccessor() string {
+	if x != nil {
+		return x.Successor
+	}
+	return ""
+}
+
+func (x *Node) GetTie() v1.NodeRequested_Tie {
+	if x != nil {
+		return x.Tie
+	}
+	return v1.NodeRequested_Tie(0)
+}
+
+func (x *Node) GetForSwap() bool {
+	if x != nil {
+		return x.ForSwap
+	}
+	return false
+}
+
+func (x *Node) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
+}
+
 type Findings struct {
 	state            protoimpl.MessageState `protogen:"open.v1"`
 	LocalVolume      *v1.LocalVolume        `protobuf:"bytes,1,opt,name=local_volume,json=localVolume,proto3" json:"local_volume,omitempty"`
@@ -1474,13 +1964,14 @@ type Findings struct {
 	DoNotDisrupt     bool                   `protobuf:"varint,3,opt,name=do_not_disrupt,json=doNotDisrupt,proto3" json:"do_not_disrupt,omitempty"`
 	Held             bool                   `protobuf:"varint,4,opt,name=held,proto3" json:"held,omitempty"`
 	Empty            bool                   `protobuf:"varint,5,opt,name=empty,proto3" json:"empty,omitempty"`
+	ZonalVolumes     bool                   `protobuf:"varint,6,opt,name=zonal_volumes,json=zonalVolumes,proto3" json:"zonal_volumes,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Findings) Reset() {
 	*x = Findings{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1492,7 +1983,7 @@ func (x *Findings) String() string {
 func (*Findings) ProtoMessage() {}
 
 func (x *Findings) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[9]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1996,7 @@ func (x *Findings) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Findings.ProtoReflect.Descriptor instead.
 func (*Findings) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{9}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Findings) GetLocalVolume() *v1.LocalVolume {
@@ -1543,6 +2034,13 @@ func (x *Findings) GetEmpty() bool {
 	return false
 }
 
+func (x *Findings) GetZonalVolumes() bool {
+	if x != nil {
+		return x.ZonalVolumes
+	}
+	return false
+}
+
 type Hooks struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	BeforeReady   bool                   `protobuf:"varint,1,opt,name=before_ready,json=beforeReady,proto3" json:"before_ready,omitempty"`
@@ -1558,7 +2056,7 @@ type Hooks struct {
 
 func (x *Hooks) Reset() {
 	*x = Hooks{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1570,7 +2068,7 @@ func (x *Hooks) String() string {
 func (*Hooks) ProtoMessage() {}
 
 func (x *Hooks) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[10]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1583,7 +2081,7 @@ func (x *Hooks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hooks.ProtoReflect.Descriptor instead.
 func (*Hooks) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{10}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hooks) GetBeforeReady() bool {
@@ -1646,7 +2144,7 @@ type Leftovers struct {
 
 func (x *Leftovers) Reset() {
 	*x = Leftovers{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1658,7 +2156,7 @@ func (x *Leftovers) String() string {
 func (*Leftovers) ProtoMessage() {}
 
 func (x *Leftovers) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[11]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1671,7 +2169,7 @@ func (x *Leftovers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leftovers.ProtoReflect.Descriptor instead.
 func (*Leftovers) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{11}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Leftovers) GetDrained() *v1.NodeDrained {
@@ -1717,7 +2215,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1729,7 +2227,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[12]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1742,7 +2240,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{12}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Drain) GetStartedAt() *timestamppb.Timestamp {
@@ -1858,7 +2356,7 @@ type Health struct {
 
 func (x *Health) Reset() {
 	*x = Health{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +2368,7 @@ func (x *Health) String() string {
 func (*Health) ProtoMessage() {}
 
 func (x *Health) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[13]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +2381,7 @@ func (x *Health) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Health.ProtoReflect.Descriptor instead.
 func (*Health) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{13}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Health) GetReason() string {
@@ -1949,7 +2447,7 @@ type Restart struct {
 
 func (x *Restart) Reset() {
 	*x = Restart{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1961,7 +2459,7 @@ func (x *Restart) String() string {
 func (*Restart) ProtoMessage() {}
 
 func (x *Restart) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[14]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1974,7 +2472,7 @@ func (x *Restart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Restart.ProtoReflect.Descriptor instead.
 func (*Restart) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{14}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Restart) GetRequested() bool {
@@ -2020,25 +2518,27 @@ func (x *Restart) GetPreviousHeartbeat() *timestamppb.Timestamp {
 }
 
 type Revision struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Revision      *v1.Revision           `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	AppliedAt     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=applied_at,json=appliedAt,proto3" json:"applied_at,omitempty"`
-	AppliedBy     string                 `protobuf:"bytes,3,opt,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
-	Change        string                 `protobuf:"bytes,4,opt,name=change,proto3" json:"change,omitempty"`
-	Proven        bool                   `protobuf:"varint,5,opt,name=proven,proto3" json:"proven,omitempty"`
-	HadAdopted    bool                   `protobuf:"varint,6,opt,name=had_adopted,json=hadAdopted,proto3" json:"had_adopted,omitempty"`
-	LeftFailing   bool                   `protobuf:"varint,7,opt,name=left_failing,json=leftFailing,proto3" json:"left_failing,omitempty"`
-	Failures      *Failures              `protobuf:"bytes,8,opt,name=failures,proto3" json:"failures,omitempty"`
-	Allocatable   map[string]string      `protobuf:"bytes,9,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	HurtWorkloads bool                   `protobuf:"varint,10,opt,name=hurt_workloads,json=hurtWorkloads,proto3" json:"hurt_workloads,omitempty"`
-	Traits        *v1.NodeTraits         `protobuf:"bytes,11,opt,name=traits,proto3" json:"traits,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Revision    *v1.Revision           `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	AppliedAt   *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=applied_at,json=appliedAt,proto3" json:"applied_at,omitempty"`
+	AppliedBy   string                 `protobuf:"bytes,3,opt,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
+	Change      string                 `protobuf:"bytes,4,opt,name=change,proto3" json:"change,omitempty"`
+	Proven      bool                   `protobuf:"varint,5,opt,name=proven,proto3" json:"proven,omitempty"`
+	HadAdopted  bool                   `protobuf:"varint,6,opt,name=had_adopted,json=hadAdopted,proto3" json:"had_adopted,omitempty"`
+	LeftFailing bool                   `protobuf:"varint,7,opt,name=left_failing,json=leftFailing,proto3" json:"left_failing,omitempty"`
+	Failures    *Failures              `protobuf:"bytes,8,opt,name=failures,proto3" json:"failures,omitempty"`
+	// This and traits are only read. Releases whose groups had one offering wrote them in place of capacities.
+	Allocatable   map[string]string `protobuf:"bytes,9,rep,name=allocatable,proto3" json:"allocatable,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	HurtWorkloads bool              `protobuf:"varint,10,opt,name=hurt_workloads,json=hurtWorkloads,proto3" json:"hurt_workloads,omitempty"`
+	Traits        *v1.NodeTraits    `protobuf:"bytes,11,opt,name=traits,proto3" json:"traits,omitempty"`
+	Capacities    []*Capacity       `protobuf:"bytes,12,rep,name=capacities,proto3" json:"capacities,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2050,7 +2550,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[15]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2063,7 +2563,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{15}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Revision) GetRevision() *v1.Revision {
@@ -2143,6 +2643,13 @@ func (x *Revision) GetTraits() *v1.NodeTraits {
 	return nil
 }
 
+func (x *Revision) GetCapacities() []*Capacity {
+	if x != nil {
+		return x.Capacities
+	}
+	return nil
+}
+
 type Failures struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
@@ -2156,7 +2663,7 @@ type Failures struct {
 
 func (x *Failures) Reset() {
 	*x = Failures{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2168,7 +2675,7 @@ func (x *Failures) String() string {
 func (*Failures) ProtoMessage() {}
 
 func (x *Failures) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[16]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2181,7 +2688,7 @@ func (x *Failures) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failures.ProtoReflect.Descriptor instead.
 func (*Failures) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{16}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Failures) GetCount() int64 {
@@ -2229,7 +2736,7 @@ type Metadata struct {
 
 func (x *Metadata) Reset() {
 	*x = Metadata{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2241,7 +2748,7 @@ func (x *Metadata) String() string {
 func (*Metadata) ProtoMessage() {}
 
 func (x *Metadata) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[17]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2254,7 +2761,7 @@ func (x *Metadata) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Metadata.ProtoReflect.Descriptor instead.
 func (*Metadata) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{17}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Metadata) GetLabels() map[string]string {
@@ -2282,7 +2789,7 @@ type Stray struct {
 
 func (x *Stray) Reset() {
 	*x = Stray{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2294,7 +2801,7 @@ func (x *Stray) String() string {
 func (*Stray) ProtoMessage() {}
 
 func (x *Stray) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[18]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2307,7 +2814,7 @@ func (x *Stray) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stray.ProtoReflect.Descriptor instead.
 func (*Stray) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{18}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Stray) GetName() string {
@@ -2344,7 +2851,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2356,7 +2863,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[19]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2369,7 +2876,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{19}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Hold) GetRestored() *v1.NodeGroupRestored {
@@ -2422,7 +2929,7 @@ type Adoption struct {
 
 func (x *Adoption) Reset() {
 	*x = Adoption{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2434,7 +2941,7 @@ func (x *Adoption) String() string {
 func (*Adoption) ProtoMessage() {}
 
 func (x *Adoption) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[20]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2447,7 +2954,7 @@ func (x *Adoption) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Adoption.ProtoReflect.Descriptor instead.
 func (*Adoption) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{20}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Adoption) GetMatching() bool {
@@ -2509,7 +3016,7 @@ type LeftNode struct {
 
 func (x *LeftNode) Reset() {
 	*x = LeftNode{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2521,7 +3028,7 @@ func (x *LeftNode) String() string {
 func (*LeftNode) ProtoMessage() {}
 
 func (x *LeftNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[21]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2534,7 +3041,7 @@ func (x *LeftNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftNode.ProtoReflect.Descriptor instead.
 func (*LeftNode) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{21}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *LeftNode) GetName() string {
@@ -2557,13 +3064,14 @@ type Backoff struct {
 	Message       string                 `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	RetryAt       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=retry_at,json=retryAt,proto3" json:"retry_at,omitempty"`
 	Rounds        int64                  `protobuf:"varint,4,opt,name=rounds,proto3" json:"rounds,omitempty"`
+	Offering      *Offering              `protobuf:"bytes,5,opt,name=offering,proto3" json:"offering,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Backoff) Reset() {
 	*x = Backoff{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2575,7 +3083,7 @@ func (x *Backoff) String() string {
 func (*Backoff) ProtoMessage() {}
 
 func (x *Backoff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[22]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2588,7 +3096,7 @@ func (x *Backoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Backoff.ProtoReflect.Descriptor instead.
 func (*Backoff) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{22}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *Backoff) GetClass() v1.MachineFailed_Class {
@@ -2619,24 +3127,32 @@ func (x *Backoff) GetRounds() int64 {
 	return 0
 }
 
+func (x *Backoff) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
 type Scaling struct {
-	state         protoimpl.MessageState  `protogen:"open.v1"`
-	Target        int64                   `protobuf:"varint,1,opt,name=target,proto3" json:"target,omitempty"`
-	Changes       uint64                  `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
-	OutOfStock    *v1.TargetChanged       `protobuf:"bytes,3,opt,name=out_of_stock,json=outOfStock,proto3" json:"out_of_stock,omitempty"`
-	OutOfStockAt  *timestamppb.Timestamp  `protobuf:"bytes,4,opt,name=out_of_stock_at,json=outOfStockAt,proto3" json:"out_of_stock_at,omitempty"`
-	FailingAt     *timestamppb.Timestamp  `protobuf:"bytes,5,opt,name=failing_at,json=failingAt,proto3" json:"failing_at,omitempty"`
-	Trials        []*Trial                `protobuf:"bytes,6,rep,name=trials,proto3" json:"trials,omitempty"`
-	Backoffs      []*PodBackoff           `protobuf:"bytes,7,rep,name=backoffs,proto3" json:"backoffs,omitempty"`
-	Pending       *v1.PendingPodsReported `protobuf:"bytes,8,opt,name=pending,proto3" json:"pending,omitempty"`
-	Orders        []*Order                `protobuf:"bytes,9,rep,name=orders,proto3" json:"orders,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state            protoimpl.MessageState  `protogen:"open.v1"`
+	Target           int64                   `protobuf:"varint,1,opt,name=target,proto3" json:"target,omitempty"`
+	Changes          uint64                  `protobuf:"varint,2,opt,name=changes,proto3" json:"changes,omitempty"`
+	OutOfStock       *v1.TargetChanged       `protobuf:"bytes,3,opt,name=out_of_stock,json=outOfStock,proto3" json:"out_of_stock,omitempty"`
+	OutOfStockAt     *timestamppb.Timestamp  `protobuf:"bytes,4,opt,name=out_of_stock_at,json=outOfStockAt,proto3" json:"out_of_stock_at,omitempty"`
+	FailingAt        *timestamppb.Timestamp  `protobuf:"bytes,5,opt,name=failing_at,json=failingAt,proto3" json:"failing_at,omitempty"`
+	Trials           []*Trial                `protobuf:"bytes,6,rep,name=trials,proto3" json:"trials,omitempty"`
+	Backoffs         []*PodBackoff           `protobuf:"bytes,7,rep,name=backoffs,proto3" json:"backoffs,omitempty"`
+	Pending          *v1.PendingPodsReported `protobuf:"bytes,8,opt,name=pending,proto3" json:"pending,omitempty"`
+	Orders           []*Order                `protobuf:"bytes,9,rep,name=orders,proto3" json:"orders,omitempty"`
+	ScheduledMinimum int64                   `protobuf:"varint,10,opt,name=scheduled_minimum,json=scheduledMinimum,proto3" json:"scheduled_minimum,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Scaling) Reset() {
 	*x = Scaling{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2648,7 +3164,7 @@ func (x *Scaling) String() string {
 func (*Scaling) ProtoMessage() {}
 
 func (x *Scaling) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[23]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2661,7 +3177,7 @@ func (x *Scaling) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scaling.ProtoReflect.Descriptor instead.
 func (*Scaling) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{23}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *Scaling) GetTarget() int64 {
@@ -2727,6 +3243,13 @@ func (x *Scaling) GetOrders() []*Order {
 	return nil
 }
 
+func (x *Scaling) GetScheduledMinimum() int64 {
+	if x != nil {
+		return x.ScheduledMinimum
+	}
+	return 0
+}
+
 type Trial struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	PodSignature  uint64                 `protobuf:"fixed64,1,opt,name=pod_signature,json=podSignature,proto3" json:"pod_signature,omitempty"`
@@ -2738,7 +3261,7 @@ type Trial struct {
 
 func (x *Trial) Reset() {
 	*x = Trial{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2750,7 +3273,7 @@ func (x *Trial) String() string {
 func (*Trial) ProtoMessage() {}
 
 func (x *Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[24]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2763,7 +3286,7 @@ func (x *Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trial.ProtoReflect.Descriptor instead.
 func (*Trial) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{24}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Trial) GetPodSignature() uint64 {
@@ -2797,7 +3320,7 @@ type PodBackoff struct {
 
 func (x *PodBackoff) Reset() {
 	*x = PodBackoff{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2809,7 +3332,7 @@ func (x *PodBackoff) String() string {
 func (*PodBackoff) ProtoMessage() {}
 
 func (x *PodBackoff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[25]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2822,7 +3345,7 @@ func (x *PodBackoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PodBackoff.ProtoReflect.Descriptor instead.
 func (*PodBackoff) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{25}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *PodBackoff) GetScaleOutBackedOff() *v1.ScaleOutBackedOff {
@@ -2853,7 +3376,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2865,7 +3388,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[26]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2878,7 +3401,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{26}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Order) GetRequest() string {
@@ -2924,17 +3447,18 @@ func (x *Order) GetFailure() string {
 }
 
 type Images struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Offered       *v1.Image              `protobuf:"bytes,1,opt,name=offered,proto3" json:"offered,omitempty"`
-	Adopted       *v1.Image              `protobuf:"bytes,2,opt,name=adopted,proto3" json:"adopted,omitempty"`
-	AdoptedAt     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=adopted_at,json=adoptedAt,proto3" json:"adopted_at,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state               protoimpl.MessageState `protogen:"open.v1"`
+	Offered             *v1.Image              `protobuf:"bytes,1,opt,name=offered,proto3" json:"offered,omitempty"`
+	Adopted             *v1.Image              `protobuf:"bytes,2,opt,name=adopted,proto3" json:"adopted,omitempty"`
+	AdoptedAt           *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=adopted_at,json=adoptedAt,proto3" json:"adopted_at,omitempty"`
+	OfferedAlternatives []*v1.Image            `protobuf:"bytes,4,rep,name=offered_alternatives,json=offeredAlternatives,proto3" json:"offered_alternatives,omitempty"`
+	unknownFields       protoimpl.UnknownFields
+	sizeCache           protoimpl.SizeCache
 }
 
 func (x *Images) Reset() {
 	*x = Images{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2946,7 +3470,7 @@ func (x *Images) String() string {
 func (*Images) ProtoMessage() {}
 
 func (x *Images) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[27]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2959,7 +3483,7 @@ func (x *Images) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Images.ProtoReflect.Descriptor instead.
 func (*Images) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{27}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *Images) GetOffered() *v1.Image {
@@ -2983,6 +3507,13 @@ func (x *Images) GetAdoptedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Images) GetOfferedAlternatives() []*v1.Image {
+	if x != nil {
+		return x.OfferedAlternatives
+	}
+	return nil
+}
+
 type Tenancy struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Project       string                 `protobuf:"bytes,1,opt,name=project,proto3" json:"project,omitempty"`
@@ -2993,7 +3524,7 @@ type Tenancy struct {
 
 func (x *Tenancy) Reset() {
 	*x = Tenancy{}
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3005,7 +3536,7 @@ func (x *Tenancy) String() string {
 func (*Tenancy) ProtoMessage() {}
 
 func (x *Tenancy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[28]
+	mi := &file_drover_checkpoint_v1_checkpoint_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3018,7 +3549,7 @@ func (x *Tenancy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tenancy.ProtoReflect.Descriptor instead.
 func (*Tenancy) Descriptor() ([]byte, []int) {
-	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{28}
+	return file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Tenancy) GetProject() string {
@@ -3067,7 +3598,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\trequested\x18\x06 \x03(\tR\trequested\x12!\n" +
 	"\fconcerns_all\x18\a \x01(\bR\vconcernsAll\x12\x14\n" +
 	"\x05group\x18\b \x01(\fR\x05group\x12#\n" +
-	"\rafter_version\x18\t \x01(\x04R\fafterVersion\"\xea\x12\n" +
+	"\rafter_version\x18\t \x01(\x04R\fafterVersion\"\x96\x15\n" +
 	"\x05Group\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\acluster\x18\x02 \x01(\tR\acluster\x12\x12\n" +
@@ -3133,8 +3664,48 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x15repair_timeout_set_at\x180 \x01(\v2\x1a.google.protobuf.TimestampR\x12repairTimeoutSetAt\x12D\n" +
 	"\n" +
 	"finalizing\x181 \x03(\v2$.drover.checkpoint.v1.FinalizingNodeR\n" +
-	"finalizing\x1a9\n" +
+	"finalizing\x129\n" +
+	"\bbackoffs\x182 \x03(\v2\x1d.drover.checkpoint.v1.BackoffR\bbackoffs\x12<\n" +
+	"\tshortages\x183 \x03(\v2\x1e.drover.checkpoint.v1.ShortageR\tshortages\x12;\n" +
+	"\tvacancies\x184 \x03(\v2\x1d.drover.checkpoint.v1.VacancyR\tvacancies\x12.\n" +
+	"\x04swap\x185 \x01(\v2\x1a.drover.checkpoint.v1.SwapR\x04swap\x12D\n" +
+	"\ffailed_swaps\x186 \x01(\v2!.drover.checkpoint.v1.FailedSwapsR\vfailedSwaps\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"t\n" +
+	"\bOffering\x12\x12\n" +
+	"\x04zone\x18\x01 \x01(\tR\x04zone\x12\x1a\n" +
+	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x16\n" +
+	"\x06preset\x18\x03 \x01(\tR\x06preset\x12 \n" +
+	"\vpreemptible\x18\x04 \x01(\bR\vpreemptible\"\xb8\x01\n" +
+	"\bShortage\x12:\n" +
+	"\boffering\x18\x01 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\x03R\x04kind\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessage\x12*\n" +
+	"\x02at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
+	"\x06rounds\x18\x05 \x01(\x03R\x06rounds\"\x9f\x01\n" +
+	"\aVacancy\x12:\n" +
+	"\boffering\x18\x01 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12.\n" +
+	"\x03tie\x18\x03 \x01(\x0e2\x1c.drover.v1.NodeRequested.TieR\x03tie\x12\x14\n" +
+	"\x05count\x18\x04 \x01(\x03R\x05count\"\xb6\x02\n" +
+	"\x04Swap\x129\n" +
+	"\fswap_started\x18\x01 \x01(\v2\x16.drover.v1.SwapStartedR\vswapStarted\x129\n" +
+	"\n" +
+	"started_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12\x1c\n" +
+	"\trequested\x18\x03 \x01(\x03R\trequested\x12<\n" +
+	"\fconfirmation\x18\x04 \x01(\v2\x18.drover.v1.SwapConfirmedR\fconfirmation\x12=\n" +
+	"\fconfirmed_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vconfirmedAt\x12\x1d\n" +
+	"\n" +
+	"called_off\x18\x06 \x01(\tR\tcalledOff\"X\n" +
+	"\vFailedSwaps\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\x03R\x05count\x123\n" +
+	"\alast_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06lastAt\"\x88\x02\n" +
+	"\bCapacity\x12:\n" +
+	"\boffering\x18\x01 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\x12Q\n" +
+	"\vallocatable\x18\x02 \x03(\v2/.drover.checkpoint.v1.Capacity.AllocatableEntryR\vallocatable\x12-\n" +
+	"\x06traits\x18\x03 \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
+	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"j\n" +
 	"\n" +
@@ -3158,7 +3729,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1e\n" +
 	"\n" +
 	"finalizers\x18\x03 \x03(\tR\n" +
-	"finalizers\"\x8a\x13\n" +
+	"finalizers\"\xc9\x14\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -3224,13 +3795,19 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x06excess\x185 \x01(\bR\x06excess\x12\x1b\n" +
 	"\tstands_in\x186 \x01(\bR\bstandsIn\x12#\n" +
 	"\rstays_because\x187 \x01(\tR\fstaysBecause\x127\n" +
-	"\tunused_at\x188 \x01(\v2\x1a.google.protobuf.TimestampR\bunusedAt\"\xc3\x01\n" +
+	"\tunused_at\x188 \x01(\v2\x1a.google.protobuf.TimestampR\bunusedAt\x12:\n" +
+	"\boffering\x189 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\x12\x1c\n" +
+	"\tsuccessor\x18: \x01(\tR\tsuccessor\x12.\n" +
+	"\x03tie\x18; \x01(\x0e2\x1c.drover.v1.NodeRequested.TieR\x03tie\x12\x19\n" +
+	"\bfor_swap\x18< \x01(\bR\aforSwap\x12\x18\n" +
+	"\aexpired\x18= \x01(\bR\aexpired\"\xe8\x01\n" +
 	"\bFindings\x129\n" +
 	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
 	"\x12local_volume_count\x18\x02 \x01(\x03R\x10localVolumeCount\x12$\n" +
 	"\x0edo_not_disrupt\x18\x03 \x01(\bR\fdoNotDisrupt\x12\x12\n" +
 	"\x04held\x18\x04 \x01(\bR\x04held\x12\x14\n" +
-	"\x05empty\x18\x05 \x01(\bR\x05empty\"\x9b\x02\n" +
+	"\x05empty\x18\x05 \x01(\bR\x05empty\x12#\n" +
+	"\rzonal_volumes\x18\x06 \x01(\bR\fzonalVolumes\"\x9b\x02\n" +
 	"\x05Hooks\x12!\n" +
 	"\fbefore_ready\x18\x01 \x01(\bR\vbeforeReady\x12\x16\n" +
 	"\x06passed\x18\x02 \x01(\tR\x06passed\x120\n" +
@@ -3278,7 +3855,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x10previous_boot_id\x18\x04 \x01(\tR\x0epreviousBootId\x129\n" +
 	"\n" +
 	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12I\n" +
-	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xae\x04\n" +
+	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xee\x04\n" +
 	"\bRevision\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x129\n" +
 	"\n" +
@@ -3294,7 +3871,10 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\vallocatable\x18\t \x03(\v2/.drover.checkpoint.v1.Revision.AllocatableEntryR\vallocatable\x12%\n" +
 	"\x0ehurt_workloads\x18\n" +
 	" \x01(\bR\rhurtWorkloads\x12-\n" +
-	"\x06traits\x18\v \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x1a>\n" +
+	"\x06traits\x18\v \x01(\v2\x15.drover.v1.NodeTraitsR\x06traits\x12>\n" +
+	"\n" +
+	"capacities\x18\f \x03(\v2\x1e.drover.checkpoint.v1.CapacityR\n" +
+	"capacities\x1a>\n" +
 	"\x10AllocatableEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9b\x01\n" +
@@ -3331,12 +3911,13 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x0eawaiting_owner\x18\a \x03(\v2\x1e.drover.checkpoint.v1.LeftNodeR\rawaitingOwner\":\n" +
 	"\bLeftNode\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
-	"\bidentity\x18\x02 \x01(\tR\bidentity\"\xa8\x01\n" +
+	"\bidentity\x18\x02 \x01(\tR\bidentity\"\xe4\x01\n" +
 	"\aBackoff\x124\n" +
 	"\x05class\x18\x01 \x01(\x0e2\x1e.drover.v1.MachineFailed.ClassR\x05class\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x125\n" +
 	"\bretry_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aretryAt\x12\x16\n" +
-	"\x06rounds\x18\x04 \x01(\x03R\x06rounds\"\xd7\x03\n" +
+	"\x06rounds\x18\x04 \x01(\x03R\x06rounds\x12:\n" +
+	"\boffering\x18\x05 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\"\x84\x04\n" +
 	"\aScaling\x12\x16\n" +
 	"\x06target\x18\x01 \x01(\x03R\x06target\x12\x18\n" +
 	"\achanges\x18\x02 \x01(\x04R\achanges\x12:\n" +
@@ -3348,7 +3929,9 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x06trials\x18\x06 \x03(\v2\x1b.drover.checkpoint.v1.TrialR\x06trials\x12<\n" +
 	"\bbackoffs\x18\a \x03(\v2 .drover.checkpoint.v1.PodBackoffR\bbackoffs\x128\n" +
 	"\apending\x18\b \x01(\v2\x1e.drover.v1.PendingPodsReportedR\apending\x123\n" +
-	"\x06orders\x18\t \x03(\v2\x1b.drover.checkpoint.v1.OrderR\x06orders\"\x8e\x01\n" +
+	"\x06orders\x18\t \x03(\v2\x1b.drover.checkpoint.v1.OrderR\x06orders\x12+\n" +
+	"\x11scheduled_minimum\x18\n" +
+	" \x01(\x03R\x10scheduledMinimum\"\x8e\x01\n" +
 	"\x05Trial\x12#\n" +
 	"\rpod_signature\x18\x01 \x01(\x06R\fpodSignature\x120\n" +
 	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12.\n" +
@@ -3363,12 +3946,13 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
 	"\x05nodes\x18\x04 \x01(\x03R\x05nodes\x125\n" +
 	"\bended_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12\x18\n" +
-	"\afailure\x18\x06 \x01(\tR\afailure\"\x9b\x01\n" +
+	"\afailure\x18\x06 \x01(\tR\afailure\"\xe0\x01\n" +
 	"\x06Images\x12*\n" +
 	"\aoffered\x18\x01 \x01(\v2\x10.drover.v1.ImageR\aoffered\x12*\n" +
 	"\aadopted\x18\x02 \x01(\v2\x10.drover.v1.ImageR\aadopted\x129\n" +
 	"\n" +
-	"adopted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tadoptedAt\"C\n" +
+	"adopted_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tadoptedAt\x12C\n" +
+	"\x14offered_alternatives\x18\x04 \x03(\v2\x10.drover.v1.ImageR\x13offeredAlternatives\"C\n" +
 	"\aTenancy\x12\x18\n" +
 	"\aproject\x18\x01 \x01(\tR\aproject\x12\x1e\n" +
 	"\n" +
@@ -3387,185 +3971,217 @@ func file_drover_checkpoint_v1_checkpoint_proto_rawDescGZIP() []byte {
 	return file_drover_checkpoint_v1_checkpoint_proto_rawDescData
 }
 
-var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_drover_checkpoint_v1_checkpoint_proto_msgTypes = make([]protoimpl.MessageInfo, 40)
 var file_drover_checkpoint_v1_checkpoint_proto_goTypes = []any{
 	(*Checkpoint)(nil),                // 0: drover.checkpoint.v1.Checkpoint
 	(*Entry)(nil),                     // 1: drover.checkpoint.v1.Entry
 	(*Segment)(nil),                   // 2: drover.checkpoint.v1.Segment
 	(*Group)(nil),                     // 3: drover.checkpoint.v1.Group
-	(*Inspection)(nil),                // 4: drover.checkpoint.v1.Inspection
-	(*WorkloadWatch)(nil),             // 5: drover.checkpoint.v1.WorkloadWatch
-	(*Move)(nil),                      // 6: drover.checkpoint.v1.Move
-	(*FinalizingNode)(nil),            // 7: drover.checkpoint.v1.FinalizingNode
-	(*Node)(nil),                      // 8: drover.checkpoint.v1.Node
-	(*Findings)(nil),                  // 9: drover.checkpoint.v1.Findings
-	(*Hooks)(nil),                     // 10: drover.checkpoint.v1.Hooks
-	(*Leftovers)(nil),                 // 11: drover.checkpoint.v1.Leftovers
-	(*Drain)(nil),                     // 12: drover.checkpoint.v1.Drain
-	(*Health)(nil),                    // 13: drover.checkpoint.v1.Health
-	(*Restart)(nil),                   // 14: drover.checkpoint.v1.Restart
-	(*Revision)(nil),                  // 15: drover.checkpoint.v1.Revision
-	(*Failures)(nil),                  // 16: drover.checkpoint.v1.Failures
-	(*Metadata)(nil),                  // 17: drover.checkpoint.v1.Metadata
-	(*Stray)(nil),                     // 18: drover.checkpoint.v1.Stray
-	(*Hold)(nil),                      // 19: drover.checkpoint.v1.Hold
-	(*Adoption)(nil),                  // 20: drover.checkpoint.v1.Adoption
-	(*LeftNode)(nil),                  // 21: drover.checkpoint.v1.LeftNode
-	(*Backoff)(nil),                   // 22: drover.checkpoint.v1.Backoff
-	(*Scaling)(nil),                   // 23: drover.checkpoint.v1.Scaling
-	(*Trial)(nil),                     // 24: drover.checkpoint.v1.Trial
-	(*PodBackoff)(nil),                // 25: drover.checkpoint.v1.PodBackoff
-	(*Order)(nil),                     // 26: drover.checkpoint.v1.Order
-	(*Images)(nil),                    // 27: drover.checkpoint.v1.Images
-	(*Tenancy)(nil),                   // 28: drover.checkpoint.v1.Tenancy
-	nil,                               // 29: drover.checkpoint.v1.Entry.TraceEntry
-	nil,                               // 30: drover.checkpoint.v1.Group.LabelsEntry
-	nil,                               // 31: drover.checkpoint.v1.Revision.AllocatableEntry
-	nil,                               // 32: drover.checkpoint.v1.Metadata.LabelsEntry
-	(*timestamppb.Timestamp)(nil),     // 33: google.protobuf.Timestamp
-	(*v1.NodeGroupSpec)(nil),          // 34: drover.v1.NodeGroupSpec
-	(*v1.RolloutThresholds)(nil),      // 35: drover.v1.RolloutThresholds
-	(*v1.Halt)(nil),                   // 36: drover.v1.Halt
-	(*v1.DeletionRequested)(nil),      // 37: drover.v1.DeletionRequested
-	(*v1.Operation)(nil),              // 38: drover.v1.Operation
-	(*v1.RecurrentResourceEvent)(nil), // 39: drover.v1.RecurrentResourceEvent
-	(*v1.DisruptionsClaimed)(nil),     // 40: drover.v1.DisruptionsClaimed
-	(*v1.MovedWorkload)(nil),          // 41: drover.v1.MovedWorkload
-	(*v1.UnhealthyWorkload)(nil),      // 42: drover.v1.UnhealthyWorkload
-	(*v1.MaintenanceScheduled)(nil),   // 43: drover.v1.MaintenanceScheduled
-	(v1.NodeRetired_Reason)(0),        // 44: drover.v1.NodeRetired.Reason
-	(*v1.MachineMissing)(nil),         // 45: drover.v1.MachineMissing
-	(*v1.LocalVolume)(nil),            // 46: drover.v1.LocalVolume
-	(*v1.HookStarted)(nil),            // 47: drover.v1.HookStarted
-	(*v1.HookFinished)(nil),           // 48: drover.v1.HookFinished
-	(*v1.NodeDrained)(nil),            // 49: drover.v1.NodeDrained
-	(*v1.DrainBlocked)(nil),           // 50: drover.v1.DrainBlocked
-	(*v1.RemovalConfirmed)(nil),       // 51: drover.v1.RemovalConfirmed
-	(*v1.RepairDue)(nil),              // 52: drover.v1.RepairDue
-	(*v1.NodeUnhealthy)(nil),          // 53: drover.v1.NodeUnhealthy
-	(*v1.Revision)(nil),               // 54: drover.v1.Revision
-	(*v1.NodeTraits)(nil),             // 55: drover.v1.NodeTraits
-	(*v1.NodeTaint)(nil),              // 56: drover.v1.NodeTaint
-	(*v1.NodeGroupRestored)(nil),      // 57: drover.v1.NodeGroupRestored
-	(v1.MachineFailed_Class)(0),       // 58: drover.v1.MachineFailed.Class
-	(*v1.TargetChanged)(nil),          // 59: drover.v1.TargetChanged
-	(*v1.PendingPodsReported)(nil),    // 60: drover.v1.PendingPodsReported
-	(*v1.ScaleOutBackedOff)(nil),      // 61: drover.v1.ScaleOutBackedOff
-	(*v1.Image)(nil),                  // 62: drover.v1.Image
+	(*Offering)(nil),                  // 4: drover.checkpoint.v1.Offering
+	(*Shortage)(nil),                  // 5: drover.checkpoint.v1.Shortage
+	(*Vacancy)(nil),                   // 6: drover.checkpoint.v1.Vacancy
+	(*Swap)(nil),                      // 7: drover.checkpoint.v1.Swap
+	(*FailedSwaps)(nil),               // 8: drover.checkpoint.v1.FailedSwaps
+	(*Capacity)(nil),                  // 9: drover.checkpoint.v1.Capacity
+	(*Inspection)(nil),                // 10: drover.checkpoint.v1.Inspection
+	(*WorkloadWatch)(nil),             // 11: drover.checkpoint.v1.WorkloadWatch
+	(*Move)(nil),                      // 12: drover.checkpoint.v1.Move
+	(*FinalizingNode)(nil),            // 13: drover.checkpoint.v1.FinalizingNode
+	(*Node)(nil),                      // 14: drover.checkpoint.v1.Node
+	(*Findings)(nil),                  // 15: drover.checkpoint.v1.Findings
+	(*Hooks)(nil),                     // 16: drover.checkpoint.v1.Hooks
+	(*Leftovers)(nil),                 // 17: drover.checkpoint.v1.Leftovers
+	(*Drain)(nil),                     // 18: drover.checkpoint.v1.Drain
+	(*Health)(nil),                    // 19: drover.checkpoint.v1.Health
+	(*Restart)(nil),                   // 20: drover.checkpoint.v1.Restart
+	(*Revision)(nil),                  // 21: drover.checkpoint.v1.Revision
+	(*Failures)(nil),                  // 22: drover.checkpoint.v1.Failures
+	(*Metadata)(nil),                  // 23: drover.checkpoint.v1.Metadata
+	(*Stray)(nil),                     // 24: drover.checkpoint.v1.Stray
+	(*Hold)(nil),                      // 25: drover.checkpoint.v1.Hold
+	(*Adoption)(nil),                  // 26: drover.checkpoint.v1.Adoption
+	(*LeftNode)(nil),                  // 27: drover.checkpoint.v1.LeftNode
+	(*Backoff)(nil),                   // 28: drover.checkpoint.v1.Backoff
+	(*Scaling)(nil),                   // 29: drover.checkpoint.v1.Scaling
+	(*Trial)(nil),                     // 30: drover.checkpoint.v1.Trial
+	(*PodBackoff)(nil),                // 31: drover.checkpoint.v1.PodBackoff
+	(*Order)(nil),                     // 32: drover.checkpoint.v1.Order
+	(*Images)(nil),                    // 33: drover.checkpoint.v1.Images
+	(*Tenancy)(nil),                   // 34: drover.checkpoint.v1.Tenancy
+	nil,                               // 35: drover.checkpoint.v1.Entry.TraceEntry
+	nil,                               // 36: drover.checkpoint.v1.Group.LabelsEntry
+	nil,                               // 37: drover.checkpoint.v1.Capacity.AllocatableEntry
+	nil,                               // 38: drover.checkpoint.v1.Revision.AllocatableEntry
+	nil,                               // 39: drover.checkpoint.v1.Metadata.LabelsEntry
+	(*timestamppb.Timestamp)(nil),     // 40: google.protobuf.Timestamp
+	(*v1.NodeGroupSpec)(nil),          // 41: drover.v1.NodeGroupSpec
+	(*v1.RolloutThresholds)(nil),      // 42: drover.v1.RolloutThresholds
+	(*v1.Halt)(nil),                   // 43: drover.v1.Halt
+	(*v1.DeletionRequested)(nil),      // 44: drover.v1.DeletionRequested
+	(*v1.Operation)(nil),              // 45: drover.v1.Operation
+	(*v1.RecurrentResourceEvent)(nil), // 46: drover.v1.RecurrentResourceEvent
+	(*v1.DisruptionsClaimed)(nil),     // 47: drover.v1.DisruptionsClaimed
+	(v1.NodeRequested_Tie)(0),         // 48: drover.v1.NodeRequested.Tie
+	(*v1.SwapStarted)(nil),            // 49: drover.v1.SwapStarted
+	(*v1.SwapConfirmed)(nil),          // 50: drover.v1.SwapConfirmed
+	(*v1.NodeTraits)(nil),             // 51: drover.v1.NodeTraits
+	(*v1.MovedWorkload)(nil),          // 52: drover.v1.MovedWorkload
+	(*v1.UnhealthyWorkload)(nil),      // 53: drover.v1.UnhealthyWorkload
+	(*v1.MaintenanceScheduled)(nil),   // 54: drover.v1.MaintenanceScheduled
+	(v1.NodeRetired_Reason)(0),        // 55: drover.v1.NodeRetired.Reason
+	(*v1.MachineMissing)(nil),         // 56: drover.v1.MachineMissing
+	(*v1.LocalVolume)(nil),            // 57: drover.v1.LocalVolume
+	(*v1.HookStarted)(nil),            // 58: drover.v1.HookStarted
+	(*v1.HookFinished)(nil),           // 59: drover.v1.HookFinished
+	(*v1.NodeDrained)(nil),            // 60: drover.v1.NodeDrained
+	(*v1.DrainBlocked)(nil),           // 61: drover.v1.DrainBlocked
+	(*v1.RemovalConfirmed)(nil),       // 62: drover.v1.RemovalConfirmed
+	(*v1.RepairDue)(nil),              // 63: drover.v1.RepairDue
+	(*v1.NodeUnhealthy)(nil),          // 64: drover.v1.NodeUnhealthy
+	(*v1.Revision)(nil),               // 65: drover.v1.Revision
+	(*v1.NodeTaint)(nil),              // 66: drover.v1.NodeTaint
+	(*v1.NodeGroupRestored)(nil),      // 67: drover.v1.NodeGroupRestored
+	(v1.MachineFailed_Class)(0),       // 68: drover.v1.MachineFailed.Class
+	(*v1.TargetChanged)(nil),          // 69: drover.v1.TargetChanged
+	(*v1.PendingPodsReported)(nil),    // 70: drover.v1.PendingPodsReported
+	(*v1.ScaleOutBackedOff)(nil),      // 71: drover.v1.ScaleOutBackedOff
+	(*v1.Image)(nil),                  // 72: drover.v1.Image
 }
 var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
 	3,   // 0: drover.checkpoint.v1.Entry.group:type_name -> drover.checkpoint.v1.Group
-	29,  // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
-	33,  // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
-	33,  // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
-	30,  // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
-	34,  // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
-	35,  // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
-	15,  // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
-	8,   // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
-	18,  // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
-	36,  // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
-	37,  // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
-	19,  // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
-	20,  // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
-	22,  // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
-	23,  // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
-	33,  // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
-	27,  // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
-	28,  // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
-	38,  // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
-	38,  // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
-	39,  // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
-	17,  // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
-	33,  // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
-	4,   // 24: drover.checkpoint.v1.Group.inspection:type_name -> drover.checkpoint.v1.Inspection
-	5,   // 25: drover.checkpoint.v1.Group.watch:type_name -> drover.checkpoint.v1.WorkloadWatch
-	40,  // 26: drover.checkpoint.v1.Group.claim:type_name -> drover.v1.DisruptionsClaimed
-	33,  // 27: drover.checkpoint.v1.Group.drain_timeout_set_at:type_name -> google.protobuf.Timestamp
-	33,  // 28: drover.checkpoint.v1.Group.repair_timeout_set_at:type_name -> google.protobuf.Timestamp
-	7,   // 29: drover.checkpoint.v1.Group.finalizing:type_name -> drover.checkpoint.v1.FinalizingNode
-	33,  // 30: drover.checkpoint.v1.Inspection.at:type_name -> google.protobuf.Timestamp
-	41,  // 31: drover.checkpoint.v1.WorkloadWatch.baselines:type_name -> drover.v1.MovedWorkload
-	6,   // 32: drover.checkpoint.v1.WorkloadWatch.moves:type_name -> drover.checkpoint.v1.Move
-	42,  // 33: drover.checkpoint.v1.WorkloadWatch.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	33,  // 34: drover.checkpoint.v1.WorkloadWatch.checked_at:type_name -> google.protobuf.Timestamp
-	41,  // 35: drover.checkpoint.v1.Move.workloads:type_name -> drover.v1.MovedWorkload
-	33,  // 36: drover.checkpoint.v1.Move.drained_at:type_name -> google.protobuf.Timestamp
-	33,  // 37: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
-	33,  // 38: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
-	33,  // 39: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
-	33,  // 40: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
-	13,  // 41: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
-	14,  // 42: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
-	33,  // 43: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
-	33,  // 44: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
-	43,  // 45: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
-	33,  // 46: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
-	44,  // 47: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
-	12,  // 48: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
-	33,  // 49: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
-	33,  // 50: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
-	45,  // 51: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
-	33,  // 52: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
-	9,   // 53: drover.checkpoint.v1.Node.findings:type_name -> drover.checkpoint.v1.Findings
-	10,  // 54: drover.checkpoint.v1.Node.hooks:type_name -> drover.checkpoint.v1.Hooks
-	11,  // 55: drover.checkpoint.v1.Node.leftovers:type_name -> drover.checkpoint.v1.Leftovers
-	33,  // 56: drover.checkpoint.v1.Node.unused_at:type_name -> google.protobuf.Timestamp
-	46,  // 57: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
-	47,  // 58: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
-	33,  // 59: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
-	48,  // 60: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
-	49,  // 61: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
-	33,  // 62: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
-	33,  // 63: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	50,  // 64: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	33,  // 65: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	33,  // 66: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	33,  // 67: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
-	33,  // 68: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
-	51,  // 69: drover.checkpoint.v1.Drain.confirmation:type_name -> drover.v1.RemovalConfirmed
-	33,  // 70: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
-	33,  // 71: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	52,  // 72: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
-	33,  // 73: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	53,  // 74: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
-	33,  // 75: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	33,  // 76: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	33,  // 77: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	54,  // 78: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
-	33,  // 79: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	16,  // 80: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
-	31,  // 81: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
-	55,  // 82: drover.checkpoint.v1.Revision.traits:type_name -> drover.v1.NodeTraits
-	33,  // 83: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	32,  // 84: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
-	56,  // 85: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	33,  // 86: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	57,  // 87: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	21,  // 88: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
-	58,  // 89: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	33,  // 90: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	59,  // 91: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	33,  // 92: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	33,  // 93: drover.checkpoint.v1.Scaling.failing_at:type_name -> google.protobuf.Timestamp
-	24,  // 94: drover.checkpoint.v1.Scaling.trials:type_name -> drover.checkpoint.v1.Trial
-	25,  // 95: drover.checkpoint.v1.Scaling.backoffs:type_name -> drover.checkpoint.v1.PodBackoff
-	60,  // 96: drover.checkpoint.v1.Scaling.pending:type_name -> drover.v1.PendingPodsReported
-	26,  // 97: drover.checkpoint.v1.Scaling.orders:type_name -> drover.checkpoint.v1.Order
-	33,  // 98: drover.checkpoint.v1.Trial.since:type_name -> google.protobuf.Timestamp
-	33,  // 99: drover.checkpoint.v1.Trial.last:type_name -> google.protobuf.Timestamp
-	61,  // 100: drover.checkpoint.v1.PodBackoff.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
-	33,  // 101: drover.checkpoint.v1.PodBackoff.at:type_name -> google.protobuf.Timestamp
-	33,  // 102: drover.checkpoint.v1.Order.since:type_name -> google.protobuf.Timestamp
-	33,  // 103: drover.checkpoint.v1.Order.ended_at:type_name -> google.protobuf.Timestamp
-	62,  // 104: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
-	62,  // 105: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
-	33,  // 106: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	107, // [107:107] is the sub-list for method output_type
-	107, // [107:107] is the sub-list for method input_type
-	107, // [107:107] is the sub-list for extension type_name
-	107, // [107:107] is the sub-list for extension extendee
-	0,   // [0:107] is the sub-list for field type_name
+	35,  // 1: drover.checkpoint.v1.Entry.trace:type_name -> drover.checkpoint.v1.Entry.TraceEntry
+	40,  // 2: drover.checkpoint.v1.Group.created_at:type_name -> google.protobuf.Timestamp
+	40,  // 3: drover.checkpoint.v1.Group.updated_at:type_name -> google.protobuf.Timestamp
+	36,  // 4: drover.checkpoint.v1.Group.labels:type_name -> drover.checkpoint.v1.Group.LabelsEntry
+	41,  // 5: drover.checkpoint.v1.Group.spec:type_name -> drover.v1.NodeGroupSpec
+	42,  // 6: drover.checkpoint.v1.Group.thresholds:type_name -> drover.v1.RolloutThresholds
+	21,  // 7: drover.checkpoint.v1.Group.revisions:type_name -> drover.checkpoint.v1.Revision
+	14,  // 8: drover.checkpoint.v1.Group.nodes:type_name -> drover.checkpoint.v1.Node
+	24,  // 9: drover.checkpoint.v1.Group.strays:type_name -> drover.checkpoint.v1.Stray
+	43,  // 10: drover.checkpoint.v1.Group.halt:type_name -> drover.v1.Halt
+	44,  // 11: drover.checkpoint.v1.Group.deletion:type_name -> drover.v1.DeletionRequested
+	25,  // 12: drover.checkpoint.v1.Group.hold:type_name -> drover.checkpoint.v1.Hold
+	26,  // 13: drover.checkpoint.v1.Group.adoption:type_name -> drover.checkpoint.v1.Adoption
+	28,  // 14: drover.checkpoint.v1.Group.backoff:type_name -> drover.checkpoint.v1.Backoff
+	29,  // 15: drover.checkpoint.v1.Group.scaling:type_name -> drover.checkpoint.v1.Scaling
+	40,  // 16: drover.checkpoint.v1.Group.window_opens_at:type_name -> google.protobuf.Timestamp
+	33,  // 17: drover.checkpoint.v1.Group.images:type_name -> drover.checkpoint.v1.Images
+	34,  // 18: drover.checkpoint.v1.Group.enforced:type_name -> drover.checkpoint.v1.Tenancy
+	45,  // 19: drover.checkpoint.v1.Group.operations:type_name -> drover.v1.Operation
+	45,  // 20: drover.checkpoint.v1.Group.current_operation:type_name -> drover.v1.Operation
+	46,  // 21: drover.checkpoint.v1.Group.status_events:type_name -> drover.v1.RecurrentResourceEvent
+	23,  // 22: drover.checkpoint.v1.Group.metadata_table:type_name -> drover.checkpoint.v1.Metadata
+	40,  // 23: drover.checkpoint.v1.Group.last_commit_at:type_name -> google.protobuf.Timestamp
+	10,  // 24: drover.checkpoint.v1.Group.inspection:type_name -> drover.checkpoint.v1.Inspection
+	11,  // 25: drover.checkpoint.v1.Group.watch:type_name -> drover.checkpoint.v1.WorkloadWatch
+	47,  // 26: drover.checkpoint.v1.Group.claim:type_name -> drover.v1.DisruptionsClaimed
+	40,  // 27: drover.checkpoint.v1.Group.drain_timeout_set_at:type_name -> google.protobuf.Timestamp
+	40,  // 28: drover.checkpoint.v1.Group.repair_timeout_set_at:type_name -> google.protobuf.Timestamp
+	13,  // 29: drover.checkpoint.v1.Group.finalizing:type_name -> drover.checkpoint.v1.FinalizingNode
+	28,  // 30: drover.checkpoint.v1.Group.backoffs:type_name -> drover.checkpoint.v1.Backoff
+	5,   // 31: drover.checkpoint.v1.Group.shortages:type_name -> drover.checkpoint.v1.Shortage
+	6,   // 32: drover.checkpoint.v1.Group.vacancies:type_name -> drover.checkpoint.v1.Vacancy
+	7,   // 33: drover.checkpoint.v1.Group.swap:type_name -> drover.checkpoint.v1.Swap
+	8,   // 34: drover.checkpoint.v1.Group.failed_swaps:type_name -> drover.checkpoint.v1.FailedSwaps
+	4,   // 35: drover.checkpoint.v1.Shortage.offering:type_name -> drover.checkpoint.v1.Offering
+	40,  // 36: drover.checkpoint.v1.Shortage.at:type_name -> google.protobuf.Timestamp
+	4,   // 37: drover.checkpoint.v1.Vacancy.offering:type_name -> drover.checkpoint.v1.Offering
+	48,  // 38: drover.checkpoint.v1.Vacancy.tie:type_name -> drover.v1.NodeRequested.Tie
+	49,  // 39: drover.checkpoint.v1.Swap.swap_started:type_name -> drover.v1.SwapStarted
+	40,  // 40: drover.checkpoint.v1.Swap.started_at:type_name -> google.protobuf.Timestamp
+	50,  // 41: drover.checkpoint.v1.Swap.confirmation:type_name -> drover.v1.SwapConfirmed
+	40,  // 42: drover.checkpoint.v1.Swap.confirmed_at:type_name -> google.protobuf.Timestamp
+	40,  // 43: drover.checkpoint.v1.FailedSwaps.last_at:type_name -> google.protobuf.Timestamp
+	4,   // 44: drover.checkpoint.v1.Capacity.offering:type_name -> drover.checkpoint.v1.Offering
+	37,  // 45: drover.checkpoint.v1.Capacity.allocatable:type_name -> drover.checkpoint.v1.Capacity.AllocatableEntry
+	51,  // 46: drover.checkpoint.v1.Capacity.traits:type_name -> drover.v1.NodeTraits
+	40,  // 47: drover.checkpoint.v1.Inspection.at:type_name -> google.protobuf.Timestamp
+	52,  // 48: drover.checkpoint.v1.WorkloadWatch.baselines:type_name -> drover.v1.MovedWorkload
+	12,  // 49: drover.checkpoint.v1.WorkloadWatch.moves:type_name -> drover.checkpoint.v1.Move
+	53,  // 50: drover.checkpoint.v1.WorkloadWatch.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	40,  // 51: drover.checkpoint.v1.WorkloadWatch.checked_at:type_name -> google.protobuf.Timestamp
+	52,  // 52: drover.checkpoint.v1.Move.workloads:type_name -> drover.v1.MovedWorkload
+	40,  // 53: drover.checkpoint.v1.Move.drained_at:type_name -> google.protobuf.Timestamp
+	40,  // 54: drover.checkpoint.v1.Node.requested_at:type_name -> google.protobuf.Timestamp
+	40,  // 55: drover.checkpoint.v1.Node.created_at:type_name -> google.protobuf.Timestamp
+	40,  // 56: drover.checkpoint.v1.Node.create_unknown_at:type_name -> google.protobuf.Timestamp
+	40,  // 57: drover.checkpoint.v1.Node.ready_since:type_name -> google.protobuf.Timestamp
+	19,  // 58: drover.checkpoint.v1.Node.health:type_name -> drover.checkpoint.v1.Health
+	20,  // 59: drover.checkpoint.v1.Node.restart:type_name -> drover.checkpoint.v1.Restart
+	40,  // 60: drover.checkpoint.v1.Node.repaired_at:type_name -> google.protobuf.Timestamp
+	40,  // 61: drover.checkpoint.v1.Node.brake_lifted_at:type_name -> google.protobuf.Timestamp
+	54,  // 62: drover.checkpoint.v1.Node.maintenance_notice:type_name -> drover.v1.MaintenanceScheduled
+	40,  // 63: drover.checkpoint.v1.Node.maintain_at:type_name -> google.protobuf.Timestamp
+	55,  // 64: drover.checkpoint.v1.Node.retirement:type_name -> drover.v1.NodeRetired.Reason
+	18,  // 65: drover.checkpoint.v1.Node.drain:type_name -> drover.checkpoint.v1.Drain
+	40,  // 66: drover.checkpoint.v1.Node.stalled_at:type_name -> google.protobuf.Timestamp
+	40,  // 67: drover.checkpoint.v1.Node.ready_transition:type_name -> google.protobuf.Timestamp
+	56,  // 68: drover.checkpoint.v1.Node.missing:type_name -> drover.v1.MachineMissing
+	40,  // 69: drover.checkpoint.v1.Node.not_ready_since:type_name -> google.protobuf.Timestamp
+	15,  // 70: drover.checkpoint.v1.Node.findings:type_name -> drover.checkpoint.v1.Findings
+	16,  // 71: drover.checkpoint.v1.Node.hooks:type_name -> drover.checkpoint.v1.Hooks
+	17,  // 72: drover.checkpoint.v1.Node.leftovers:type_name -> drover.checkpoint.v1.Leftovers
+	40,  // 73: drover.checkpoint.v1.Node.unused_at:type_name -> google.protobuf.Timestamp
+	4,   // 74: drover.checkpoint.v1.Node.offering:type_name -> drover.checkpoint.v1.Offering
+	48,  // 75: drover.checkpoint.v1.Node.tie:type_name -> drover.v1.NodeRequested.Tie
+	57,  // 76: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
+	58,  // 77: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
+	40,  // 78: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
+	59,  // 79: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
+	60,  // 80: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
+	40,  // 81: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
+	40,  // 82: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	61,  // 83: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	40,  // 84: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	40,  // 85: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	40,  // 86: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
+	40,  // 87: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
+	62,  // 88: drover.checkpoint.v1.Drain.confirmation:type_name -> drover.v1.RemovalConfirmed
+	40,  // 89: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	40,  // 90: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	63,  // 91: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	40,  // 92: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	64,  // 93: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	40,  // 94: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	40,  // 95: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	40,  // 96: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	65,  // 97: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	40,  // 98: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	22,  // 99: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	38,  // 100: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	51,  // 101: drover.checkpoint.v1.Revision.traits:type_name -> drover.v1.NodeTraits
+	9,   // 102: drover.checkpoint.v1.Revision.capacities:type_name -> drover.checkpoint.v1.Capacity
+	40,  // 103: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	39,  // 104: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	66,  // 105: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	40,  // 106: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	67,  // 107: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	27,  // 108: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	68,  // 109: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	40,  // 110: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	4,   // 111: drover.checkpoint.v1.Backoff.offering:type_name -> drover.checkpoint.v1.Offering
+	69,  // 112: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	40,  // 113: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	40,  // 114: drover.checkpoint.v1.Scaling.failing_at:type_name -> google.protobuf.Timestamp
+	30,  // 115: drover.checkpoint.v1.Scaling.trials:type_name -> drover.checkpoint.v1.Trial
+	31,  // 116: drover.checkpoint.v1.Scaling.backoffs:type_name -> drover.checkpoint.v1.PodBackoff
+	70,  // 117: drover.checkpoint.v1.Scaling.pending:type_name -> drover.v1.PendingPodsReported
+	32,  // 118: drover.checkpoint.v1.Scaling.orders:type_name -> drover.checkpoint.v1.Order
+	40,  // 119: drover.checkpoint.v1.Trial.since:type_name -> google.protobuf.Timestamp
+	40,  // 120: drover.checkpoint.v1.Trial.last:type_name -> google.protobuf.Timestamp
+	71,  // 121: drover.checkpoint.v1.PodBackoff.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	40,  // 122: drover.checkpoint.v1.PodBackoff.at:type_name -> google.protobuf.Timestamp
+	40,  // 123: drover.checkpoint.v1.Order.since:type_name -> google.protobuf.Timestamp
+	40,  // 124: drover.checkpoint.v1.Order.ended_at:type_name -> google.protobuf.Timestamp
+	72,  // 125: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	72,  // 126: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	40,  // 127: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	72,  // 128: drover.checkpoint.v1.Images.offered_alternatives:type_name -> drover.v1.Image
+	129, // [129:129] is the sub-list for method output_type
+	129, // [129:129] is the sub-list for method input_type
+	129, // [129:129] is the sub-list for extension type_name
+	129, // [129:129] is the sub-list for extension extendee
+	0,   // [0:129] is the sub-list for field type_name
 }
 
 func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }
@@ -3579,7 +4195,7 @@ func file_drover_checkpoint_v1_checkpoint_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_checkpoint_v1_checkpoint_proto_rawDesc), len(file_drover_checkpoint_v1_checkpoint_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   33,
+			NumMessages:   40,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

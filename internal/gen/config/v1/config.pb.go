@@ -1200,9 +1200,14 @@ type Autoscaler struct {
 	// How long Kubernetes' scheduler gets to bind a pod that has room, before its refusal is final. Default: 2m.
 	SchedulerTimeout *durationpb.Duration `protobuf:"bytes,2,opt,name=scheduler_timeout,json=schedulerTimeout,proto3" json:"scheduler_timeout,omitempty"`
 	// How long the nodes of a ProvisioningRequest are kept for its pods. Default: 10m.
-	BookingTime   *durationpb.Duration `protobuf:"bytes,3,opt,name=booking_time,json=bookingTime,proto3" json:"booking_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	BookingTime *durationpb.Duration `protobuf:"bytes,3,opt,name=booking_time,json=bookingTime,proto3" json:"booking_time,omitempty"`
+	// While pods keep coming, a group with several sizes adds only large nodes that they fill. It adds the rest once no pod
+	// has come for this long, or after ten times as long. Default: 1s.
+	BatchTime *durationpb.Duration `protobuf:"bytes,4,opt,name=batch_time,json=batchTime,proto3" json:"batch_time,omitempty"`
+	// The least share of the old nodes' cost that a consolidation has to save, from 0 to 100. Default: 10.
+	MinSavingPercent *int32 `protobuf:"varint,5,opt,name=min_saving_percent,json=minSavingPercent,proto3,oneof" json:"min_saving_percent,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Autoscaler) Reset() {
@@ -1254,6 +1259,20 @@ func (x *Autoscaler) GetBookingTime() *durationpb.Duration {
 		return x.BookingTime
 	}
 	return nil
+}
+
+func (x *Autoscaler) GetBatchTime() *durationpb.Duration {
+	if x != nil {
+		return x.BatchTime
+	}
+	return nil
+}
+
+func (x *Autoscaler) GetMinSavingPercent() int32 {
+	if x != nil && x.MinSavingPercent != nil {
+		return *x.MinSavingPercent
+	}
+	return 0
 }
 
 type Machines struct {
@@ -1532,13 +1551,17 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\x15volume_detach_timeout\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x13volumeDetachTimeout\x12E\n" +
 	"\x11stuck_pod_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0fstuckPodTimeout\x12I\n" +
 	"\x13forced_grace_period\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x11forcedGracePeriod\x12G\n" +
-	"\x12load_balancer_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10loadBalancerWait\"\xd4\x01\n" +
+	"\x12load_balancer_wait\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x10loadBalancerWait\"\xd8\x02\n" +
 	"\n" +
 	"Autoscaler\x12,\n" +
 	"\x0fpriority_cutoff\x18\x01 \x01(\x05H\x00R\x0epriorityCutoff\x88\x01\x01\x12F\n" +
 	"\x11scheduler_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x10schedulerTimeout\x12<\n" +
-	"\fbooking_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vbookingTimeB\x12\n" +
-	"\x10_priority_cutoff\"\xc8\x03\n" +
+	"\fbooking_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\vbookingTime\x128\n" +
+	"\n" +
+	"batch_time\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\tbatchTime\x121\n" +
+	"\x12min_saving_percent\x18\x05 \x01(\x05H\x01R\x10minSavingPercent\x88\x01\x01B\x12\n" +
+	"\x10_priority_cutoffB\x15\n" +
+	"\x13_min_saving_percent\"\xc8\x03\n" +
 	"\bMachines\x12>\n" +
 	"\rpoll_interval\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\fpollInterval\x12<\n" +
 	"\fcall_timeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\vcallTimeout\x12:\n" +
@@ -1632,19 +1655,20 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	17, // 30: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
 	17, // 31: drover.config.v1.Autoscaler.scheduler_timeout:type_name -> google.protobuf.Duration
 	17, // 32: drover.config.v1.Autoscaler.booking_time:type_name -> google.protobuf.Duration
-	17, // 33: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	17, // 34: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	17, // 35: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	17, // 36: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	17, // 37: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	17, // 38: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	17, // 39: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	17, // 40: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	17, // 33: drover.config.v1.Autoscaler.batch_time:type_name -> google.protobuf.Duration
+	17, // 34: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	17, // 35: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	17, // 36: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	17, // 37: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	17, // 38: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	17, // 39: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	17, // 40: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	17, // 41: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }

@@ -1,0 +1,205 @@
+package autoscaler
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/packing"
+	"github.com/drover-project/drover/internal/rules/pods"
+)
+
+// peers are groups that keep their nodes balanced over their zones together: a fixed group alone, or the autoscaled groups that
+// differ only in their zones.
+type peers struct {
+	groups []*group.Group
+	// counts has the nodes in each zone, but for the zones that are in trouble.
+	counts zoneCounts
+}
+
+type zoneCounts map[string]int
+
+// name is empty for nil.
+func (p *peers) name() string {
+	if p == nil {
+		return ""
+	}
+	return p.groups[0].Name
+}
+
+// readPeers returns them by group id. It leaves out those that have only one zone.
+func (s *clusterState) readPeers() map[string]*peers {
+	byKind, byGroup := map[string][]*group.Group{}, map[string]*peers{}
+	for _, g := range s.managed {
+		if len(group.SpecZones(g.Spec)) == 0 {
+			continue
+		}
+		kind := g.ID
+		if g.Autoscaled() {
+			template := proto.CloneOf(g.Spec.GetTemplate())
+			// Each group has its own id for its user data, and a subnet may well be a zone's.
+			template.CloudInitUserData, template.NetworkInterfaces = "", nil
+			encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(template)
+			kind = fmt.Sprintf("%q %d %s", g.Spec.GetProject(), g.Spec.GetAutoscaling().GetPriority(), encoded)
+		}
+		byKind[kind] = append(byKind[kind], g)
+	}
+	for _, groups := range byKind {
+		set := &peers{groups: groups, counts: zoneCounts{}}
+		for _, g := range groups {
+			held := g.ZoneCounts()
+			for _, zone := range group.ZonesOf(g.RevisionForNewNodes().Revision) {
+				set.counts[zone] += held[zone]
+			}
+		}
+		if len(set.counts) < 2 {
+			continue
+		}
+		maps.DeleteFunc(set.counts, func(zone string, _ int) bool { return s.zoneTroubles()[zone] != "" })
+		for _, g := range groups {
+			byGroup[g.ID] = set
+		}
+	}
+	return byGroup
+}
+
+func (z zoneCounts) most() int { return slices.Max(append(slices.Collect(maps.Values(z)), 0)) }
+
+// skew is the difference between the fullest zone and the emptiest.
+func (z zoneCounts) skew() int {
+	return max(0, z.most()-slices.Min(append(slices.Collect(maps.Values(z)), math.MaxInt)))
+}
+
+// countsAfter returns what the peers' zones would have with these changes, which may be about any groups.
+func (s *clusterState) countsAfter(set *peers, removed, added []machine) zoneCounts {
+	counts := maps.Clone(set.counts)
+	for sign, machines := range map[int][]machine{-1: removed, 1: added} {
+		for _, m := range machines {
+			if _, counted := counts[m.offering.Zone]; counted && s.peers()[m.group.ID] == set {
+				counts[m.offering.Zone] += sign
+			}
+		}
+	}
+	return counts
+}
+
+// upset returns the peers whose zones the changes would leave more than one node apart, and further than they are.
+func (s *clusterState) upset(removed, added []machine) sets.Set[*peers] {
+	upset, seen := sets.New[*peers](), sets.New[*peers](nil)
+	for _, m := range slices.Concat(removed, added) {
+		if set := s.peers()[m.group.ID]; !seen.Has(set) {
+			if seen.Insert(set); s.countsAfter(set, removed, added).skew() > max(1, set.counts.skew()) {
+				upset.Insert(set)
+			}
+		}
+	}
+	return upset
+}
+
+// turnsByZone says for each node by how many nodes its zone is behind the fullest, once the nodes before it there have gone.
+func (s *clusterState) turnsByZone(nodes []candidate) map[string]int {
+	behind, left := map[string]int{}, map[*peers]zoneCounts{}
+	for _, c := range nodes {
+		set, zone := s.peers()[c.group.ID], c.node.Offering.Zone
+		if set == nil {
+			continue
+		}
+		if left[set] == nil {
+			left[set] = maps.Clone(set.counts)
+		}
+		if inZone, counted := left[set][zone]; counted {
+			behind[c.node.Name], left[set][zone] = set.counts.most()-inZone, inZone-1
+		}
+	}
+	return behind
+}
+
+// keepBalance returns the chosen nodes, or others in their place if the zones would otherwise end uneven. A well used node then
+// goes for an idle one of an emptier zone. If none can, the saving counts for more than the balance.
+func (s *clusterState) keepBalance(snapshot packing.Snapshot, idle, chosen []candidate) []candidate {
+	upset := s.upset(machinesOf(chosen), nil)
+	if upset.Len() == 0 {
+		return chosen
+	}
+	quota, isIdle := map[*peers]int{}, sets.New[string]()
+	for _, c := range chosen {
+		quota[s.peers()[c.group.ID]]++
+	}
+	nodes := slices.DeleteFunc(slices.Clone(idle), func(c candidate) bool { return !upset.Has(s.peers()[c.group.ID]) })
+	for _, c := range nodes {
+		isIdle.Insert(c.node.Name)
+	}
+	for _, g := range s.autoscaled {
+		if !upset.Has(s.peers()[g.ID]) || !g.ScalesIn() {
+			continue
+		}
+		for _, c := range s.usage.inService(s, g) {
+			if c.standsIn = true; !isIdle.Has(c.node.Name) && s.whyKept(c) == "" {
+				nodes = append(nodes, c)
+			}
+		}
+	}
+	even, _ := s.chooseRemovals(snapshot, nodes, func(c candidate, before []candidate) string {
+		set := s.peers()[c.group.ID]
+		counts := s.countsAfter(set, machinesOf(before), nil)
+		taken := len(slices.DeleteFunc(slices.Clone(before), func(other candidate) bool { return s.peers()[other.group.ID] != set }))
+		if inZone, counted := counts[c.node.Offering.Zone]; taken == quota[set] || counted && inZone < counts.most() {
+			return "the zones would be uneven"
+		}
+		return ""
+	})
+	if len(even) == 0 {
+		return chosen
+	}
+	return even
+}
+
+// keepSoftSpreads ties a workload's pods to their zone, if it would like to spread over zones and has pods only on
+// candidates there. The scheduler never refuses such a pod, so nothing else would keep room for it.
+func (s *clusterState) keepSoftSpreads(snapshot packing.Snapshot, candidates map[string]candidate) {
+	type presence struct {
+		workload pods.Workload
+		zone     string
+	}
+	presenceOf := func(pod *corev1.Pod, node *corev1.Node) (presence, bool) {
+		if len(pod.Spec.TopologySpreadConstraints) == 0 || len(pods.SoftZoneSpreads(pod)) < len(pod.Spec.TopologySpreadConstraints) || !pods.IsMovable(pod) {
+			return presence{}, false
+		}
+		workload, found := pods.WorkloadOf(pod)
+		return presence{workload, node.Labels[corev1.LabelTopologyZone]}, found && node.Labels[corev1.LabelTopologyZone] != ""
+	}
+	if len(s.peers()) == 0 {
+		return
+	}
+	kept, zones := sets.New[presence](), map[pods.Workload]sets.Set[string]{}
+	for _, n := range snapshot.Nodes {
+		for _, pod := range n.Pods {
+			if at, spreads := presenceOf(pod, n.Object); spreads && !n.Leaving {
+				if zones[at.workload] = zones[at.workload].Union(sets.New(at.zone)); candidates[n.Object.Name].node == nil {
+					kept.Insert(at)
+				}
+			}
+		}
+	}
+	for i := range snapshot.Nodes {
+		n := &snapshot.Nodes[i]
+		if c := candidates[n.Object.Name]; c.node == nil || s.peers()[c.group.ID] == nil {
+			continue
+		}
+		n.Pods = slices.Clone(n.Pods)
+		for j, pod := range n.Pods {
+			if at, spreads := presenceOf(pod, n.Object); spreads && !kept.Has(at) && zones[at.workload].Len() > 1 {
+				tied := *pod
+				tied.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{corev1.LabelTopologyZone: at.zone})
+				n.Pods[j] = &tied
+			}
+		}
+	}
+}
