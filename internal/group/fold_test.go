@@ -67,12 +67,19 @@ var headStarts = []func(*grouptest.History){
 			&v1.WorkloadsMoving{Workloads: []*v1.MovedWorkload{{Name: "Deployment shop/web"}}}, &v1.NodeDrained{Leftovers: true}, &v1.MachineDeleted{})
 	},
 	func(h *grouptest.History) {
+		h.Record("0", &v1.MachineLost{}, &v1.NodeRetired{Reason: v1.NodeRetired_MACHINE_LOST}, &v1.NodeDrained{Leftovers: true}, &v1.MachineDeleted{}, &v1.VolumesDetached{})
+	},
+	func(h *grouptest.History) {
 		h.Record("0", &v1.MachineLost{}, &v1.NodeRetired{Reason: v1.NodeRetired_MACHINE_LOST}, &v1.NodeDrained{}, &v1.MachineDeleted{},
 			&v1.NodeDeleted{Finalizers: []string{"example.com/keep"}})
 	},
 	func(h *grouptest.History) {
 		h.Edit(func(spec *v1.NodeGroupSpec) { spec.Size = autoscaled.GetSize() })
 		h.Record("", &v1.TargetChanged{From: int64(h.Target()), To: int64(h.Target() + 1), Reason: v1.TargetChanged_PROVISIONING_REQUEST, RequestUid: "request"})
+	},
+	func(h *grouptest.History) {
+		h.Edit(func(spec *v1.NodeGroupSpec) { spec.Size = autoscaled.GetSize() })
+		h.Record("", &v1.SwapStarted{Nodes: []string{"0"}, Offerings: []*v1.Offering{{Platform: "cpu-e2"}}})
 	},
 	adoptAnother,
 	func(h *grouptest.History) {
@@ -134,7 +141,11 @@ func anyPayload(t *rapid.T, eventType string) proto.Message {
 	case *v1.ImageAdopted:
 		e.Revision = grouptest.Revision(4)
 	case *v1.NodeRequested:
-		e.Revision = int64(small())
+		e.Revision, e.Reason, e.Replaces = int64(small()), v1.NodeRequested_Reason(small()), fmt.Sprint(small())
+	case *v1.SwapStarted:
+		e.Nodes, e.Offerings, e.Surge = []string{"0"}, make([]*v1.Offering, small()), small()/2
+	case *v1.SwapEnded:
+		e.Failure = []string{"", "it failed"}[small()/2]
 	case *v1.MachineAdopted:
 		e.Revision = int64(small())
 	case *v1.NodeAdopted:

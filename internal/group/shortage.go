@@ -237,7 +237,7 @@ func fillShortageWait(w *Wait, g *Group, _ *Node) {
 		}
 	}
 	w.Detail = SomeOf(texts, len(texts), shownNames)
-	w.Cause = "when last tried, these could not be had: " + w.Detail
+	w.Cause = "the group uses its other offerings, because these could not be had when last tried: " + w.Detail
 }
 
 // lastingShortages leaves out those that were over at the group's last commit.

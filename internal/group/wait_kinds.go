@@ -362,7 +362,7 @@ var waitKinds = []WaitKind{
 	},
 	{
 		Code: WaitOfferingUnavailable, Severity: routine, Subject: "a zone or a type of machine to be had again", fill: fillShortageWait,
-		Advice:  "the group uses its other zones and alternatives meanwhile; remove one that will never work",
+		Advice:  "remove one that will never work",
 		ofGroup: func(g *Group) bool { return g.Mixed() && !g.Deleting() && len(g.lastingShortages()) > 0 },
 	},
 	{
