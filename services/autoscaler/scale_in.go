@@ -92,7 +92,7 @@ func (s *clusterState) chooseRemovals(snapshot packing.Snapshot, nodes []candida
 		return chosen
 	}
 	veto := s.veto(snapshot, byName)
-	removal := packing.ScaleIn(s.withoutNodes(snapshot, byName), packing.Candidates{Nodes: names, Veto: func(name string, all []string) string {
+	removal := packing.ScaleIn(s.withoutNodes(snapshot, byName, false), packing.Candidates{Nodes: names, Veto: func(name string, all []string) string {
 		if reason := veto(name, all); reason != "" || alsoVeto == nil {
 			return reason
 		}
@@ -113,10 +113,10 @@ func lastIf(a, b bool) int {
 }
 
 // withoutNodes returns the snapshot in which to try the candidates' removal.
-func (s *clusterState) withoutNodes(snapshot packing.Snapshot, candidates map[string]candidate) packing.Snapshot {
+func (s *clusterState) withoutNodes(snapshot packing.Snapshot, candidates map[string]candidate, forBalance bool) packing.Snapshot {
 	snapshot.Nodes = slices.Clone(snapshot.Nodes)
 	s.keepExpendablePodsInTheWay(snapshot, candidates)
-	s.keepSoftSpreads(snapshot, candidates)
+	s.keepSoftSpreads(snapshot, candidates, forBalance)
 	return snapshot
 }
 

@@ -147,7 +147,7 @@ func (s *clusterState) whyNoRoom(snapshot packing.Snapshot, w swap) (string, []*
 	if len(w.old) > 0 && deletesFirst(w.old[0].group) {
 		w.added = nil
 	}
-	reason, waves := w.packed().WhyNot(s.withoutNodes(snapshot, byName(w.old)))
+	reason, waves := w.packed().WhyNot(s.withoutNodes(snapshot, byName(w.old), w.reason == v1.SwapStarted_BALANCE))
 	return reason, wavesOf(waves)
 }
 

@@ -13,8 +13,8 @@ import (
 const (
 	// After a search for swaps that has found none, the next waits for shortestSearchPause and for searchPausePerNode for each node.
 	shortestSearchPause, searchPausePerNode = 2 * time.Second, 10 * time.Millisecond
-	// A consolidation waits for the rest of its group to settle for the group's scale_in_delay, and at least for this long.
-	shortestPatience = time.Minute
+	// shortestFall is how long a load may take to fall, however short scale_in_delay is.
+	shortestFall = time.Minute
 	// mostSwapChecks bounds the packings that one search for single nodes makes.
 	mostSwapChecks = 8
 )
@@ -68,7 +68,7 @@ func (s *clusterState) lookForSwaps() *swapWishes {
 		underused, settled := s.underused(g, nodes)
 		if len(underused) > 0 && (!settled || !isQuiet(g)) {
 			since := group.Earlier(last[g.ID], s.Now)
-			if s.search.unsettledSince[g.ID] = since; g.Swap != nil || s.Before(since.Add(max(shortestPatience, g.ScaleInDelay()))) {
+			if s.search.unsettledSince[g.ID] = since; g.Swap != nil || s.Before(plus(since, patienceOf(g))) {
 				w.unsettled = append(w.unsettled, g)
 				continue
 			}
@@ -79,6 +79,11 @@ func (s *clusterState) lookForSwaps() *swapWishes {
 	}
 	w.paused = len(w.uneven)+len(w.regular)+len(w.underused) > 0 && s.Before(s.search.nextAt)
 	return w
+}
+
+// patienceOf is how long a consolidation waits for its group to settle: while the load falls, and for the last node's delay.
+func patienceOf(g *group.Group) time.Duration {
+	return max(shortestFall, g.ScaleInDelay()) + g.ScaleInDelay()
 }
 
 // hasChoiceOfTypes reports whether the groups that scale in make more than one type of machine.

@@ -7,13 +7,10 @@ import (
 	"slices"
 
 	"google.golang.org/protobuf/proto"
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/packing"
-	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // peers are groups that keep their nodes balanced over their zones together: a fixed group alone, or the autoscaled groups that
@@ -159,47 +156,4 @@ func (s *clusterState) keepBalance(snapshot packing.Snapshot, idle, chosen []can
 		return chosen
 	}
 	return even
-}
-
-// keepSoftSpreads ties a workload's pods to their zone, if it would like to spread over zones and has pods only on
-// candidates there. The scheduler never refuses such a pod, so nothing else would keep room for it.
-func (s *clusterState) keepSoftSpreads(snapshot packing.Snapshot, candidates map[string]candidate) {
-	type presence struct {
-		workload pods.Workload
-		zone     string
-	}
-	presenceOf := func(pod *corev1.Pod, node *corev1.Node) (presence, bool) {
-		if len(pod.Spec.TopologySpreadConstraints) == 0 || len(pods.SoftZoneSpreads(pod)) < len(pod.Spec.TopologySpreadConstraints) || !pods.IsMovable(pod) {
-			return presence{}, false
-		}
-		workload, found := pods.WorkloadOf(pod)
-		return presence{workload, node.Labels[corev1.LabelTopologyZone]}, found && node.Labels[corev1.LabelTopologyZone] != ""
-	}
-	if len(s.peers()) == 0 {
-		return
-	}
-	kept, zones := sets.New[presence](), map[pods.Workload]sets.Set[string]{}
-	for _, n := range snapshot.Nodes {
-		for _, pod := range n.Pods {
-			if at, spreads := presenceOf(pod, n.Object); spreads && !n.Leaving {
-				if zones[at.workload] = zones[at.workload].Union(sets.New(at.zone)); candidates[n.Object.Name].node == nil {
-					kept.Insert(at)
-				}
-			}
-		}
-	}
-	for i := range snapshot.Nodes {
-		n := &snapshot.Nodes[i]
-		if c := candidates[n.Object.Name]; c.node == nil || s.peers()[c.group.ID] == nil {
-			continue
-		}
-		n.Pods = slices.Clone(n.Pods)
-		for j, pod := range n.Pods {
-			if at, spreads := presenceOf(pod, n.Object); spreads && !kept.Has(at) && zones[at.workload].Len() > 1 {
-				tied := *pod
-				tied.Spec.NodeSelector = labels.Merge(pod.Spec.NodeSelector, labels.Set{corev1.LabelTopologyZone: at.zone})
-				n.Pods[j] = &tied
-			}
-		}
-	}
 }

@@ -6,11 +6,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 const (
-	// A swap's pods wait this long at most for its other nodes' cordons, and workload_timeout for the larger pods.
+	// A pod waits this long at most for the cordons of the nodes that go with its own, and workload_timeout for the larger pods.
 	cordonWait = time.Minute
 	// swapPoll is how often a drain looks at the nodes of other groups, whose commits don't wake it.
 	swapPoll = time.Second
@@ -25,10 +26,9 @@ type swapOrder struct {
 	open   int
 }
 
-// awaitsTurn reports whether the pod has to wait for the rest of its swap. No wait uses up more than half of a drain's timeout.
+// awaitsTurn reports whether the pod has to wait for the rest of its scale-in or swap. No wait uses up more than half of a drain's timeout.
 func (d *drain) awaitsTurn(pod *corev1.Pod) bool {
-	swap := d.g.Swap
-	if !d.n.RemovalOptional() || !swap.Takes(d.n.Name) || pods.IsReleased(pod) {
+	if !d.n.RemovalOptional() || pods.IsReleased(pod) {
 		return false
 	}
 	within := func(limit time.Duration) bool {
@@ -37,15 +37,22 @@ func (d *drain) awaitsTurn(pod *corev1.Pod) bool {
 		}
 		return d.step.Before(d.n.Drain.StartedAt.Add(limit))
 	}
-	if d.order == nil {
-		d.order = d.readSwapOrder()
+	waits := within(cordonWait) && d.g.Any(awaitsCordon)
+	if !waits && d.g.Swap.Takes(d.n.Name) {
+		if d.order == nil {
+			d.order = d.readSwapOrder()
+		}
+		workload, _ := pods.WorkloadOf(pod)
+		waits = d.order.cordoning && within(cordonWait) || d.order.waveOf[workload] > d.order.open && within(d.g.Strategy.WorkloadTimeout)
 	}
-	workload, _ := pods.WorkloadOf(pod)
-	waits := d.order.cordoning && within(cordonWait) || d.order.waveOf[workload] > d.order.open && within(d.g.Strategy.WorkloadTimeout)
 	if waits {
 		d.step.WakeAt(d.step.Now.Add(swapPoll))
 	}
 	return waits
+}
+
+func awaitsCordon(n *group.Node) bool {
+	return n.RemovalOptional() && n.Draining() && !n.Drain.Confirmed && !n.Lost()
 }
 
 func (t *turn) readSwapOrder() *swapOrder {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/drover-project/drover/internal/rules/pods"
@@ -26,30 +27,35 @@ type Consolidation struct {
 const (
 	// mostSwapped is the most nodes that one swap removes.
 	mostSwapped = 64
-	// mostTriedPods bounds a search, in pods that it packs. MostChecks is how many of its finds get the costly check of WhyNot.
+	// mostTriedPods bounds a search, in pods that it packs.
 	mostTriedPods = 100_000
-	mostChecks    = 8
+	// WhyNot reads the whole cluster, so a search checks more of its finds in a small one.
+	leastChecks, mostChecks, mostCheckedNodes = 8, 100, 4000
 )
 
-// Consolidate returns the best swap that it finds and that passes WhyNot, or nil. It leaves out the nodes on their way.
 func Consolidate(s Snapshot, request Consolidation) *Swap {
 	if len(request.Costs) == 0 {
 		return nil
 	}
 	search := newSwapSearch(s, request)
 	search.run()
-	for range mostChecks {
-		if len(search.found) == 0 {
-			break
+	search.checksLeft = max(leastChecks, min(mostChecks, mostCheckedNodes/max(1, len(s.Nodes))))
+	// The best finds are all about as tight, so the first is made to fit. That sets the score that the others have to beat.
+	var best *option
+	for first := true; search.checksLeft > 0 && len(search.found) > 0; first = false {
+		next := slices.MaxFunc(search.found, func(a, b *option) int { return cmp.Compare(a.score, b.score) })
+		if search.passes(s, next) {
+			return new(next.swap())
 		}
-		best := slices.MaxFunc(search.found, func(a, b *option) int { return cmp.Compare(a.score, b.score) })
-		search.found = slices.DeleteFunc(search.found, func(o *option) bool { return o == best })
-		if reason, _ := best.swap().WhyNot(s); reason == "" {
-			return new(best.swap())
+		if search.loosen(next); first {
+			best = search.withRoomToSpare(s, next)
 		}
-		search.loosen(best)
+		search.found = slices.DeleteFunc(search.found, func(o *option) bool { return o == next || best != nil && o.score <= best.score })
 	}
-	return nil
+	if best == nil {
+		return nil
+	}
+	return new(best.swap())
 }
 
 // option is a swap, with what it saves beyond the cost of its evictions.
@@ -81,6 +87,8 @@ type swapSearch struct {
 	tried    map[string]*option
 	found    []*option
 	work     int
+	// checksLeft counts the calls of WhyNot that it may still make.
+	checksLeft int
 }
 
 func newSwapSearch(s Snapshot, request Consolidation) *swapSearch {
@@ -157,11 +165,18 @@ func (s *swapSearch) evaluate(remove []*node) *option {
 	return s.tried[key]
 }
 
-// consider scores an option, and keeps it if it is worth while. It reports whether it is allowed.
 func (s *swapSearch) consider(o *option) bool {
 	if !s.Allows(o.swap()) {
 		return false
 	}
+	if s.isWorthWhile(o) {
+		s.found = append(s.found, o)
+	}
+	return true
+}
+
+// isWorthWhile also sets the option's score.
+func (s *swapSearch) isWorthWhile(o *option) bool {
 	before, after, evictions := 0.0, 0.0, 0
 	for _, n := range o.remove {
 		before, evictions = before+s.Costs[n.name], evictions+len(n.movable)
@@ -169,10 +184,35 @@ func (s *swapSearch) consider(o *option) bool {
 	for _, g := range o.add {
 		after += g.cost
 	}
-	if o.score = before - after - s.eviction*float64(evictions); o.score > 1e-9*before && before-after >= s.MinSaving*before {
-		s.found = append(s.found, o)
-	}
-	return true
+	o.score = before - after - s.eviction*float64(evictions)
+	return o.score > 1e-9*before && before-after >= s.MinSaving*before
+}
+
+func (s *swapSearch) passes(snapshot Snapshot, o *option) bool {
+	s.checksLeft--
+	reason, _ := o.swap().WhyNot(snapshot)
+	return reason == ""
+}
+
+// withRoomToSpare returns the option with the cheapest further node that makes it pass, or nil.
+func (s *swapSearch) withRoomToSpare(snapshot Snapshot, tight *option) *option {
+	owner := tight.remove[0].group.owner
+	cheapest := owner.cheapest()
+	sizes := slices.DeleteFunc(slices.Clone(owner.offerings), func(g *group) bool { return g.room() <= 0 || g.Zone != cheapest.Zone })
+	slices.SortStableFunc(sizes, func(a, b *group) int { return cmp.Compare(a.cost, b.cost) })
+	var found *option
+	sort.Search(len(sizes), func(i int) bool {
+		o := &option{remove: tight.remove, add: append(slices.Clip(tight.add), sizes[i])}
+		if !s.isWorthWhile(o) || !s.Allows(o.swap()) {
+			return true
+		}
+		passes := s.passes(snapshot, o)
+		if passes {
+			found = o
+		}
+		return passes
+	})
+	return found
 }
 
 // newNodesFor packs the nodes' pods, and leaves the model as it was.

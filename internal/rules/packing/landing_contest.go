@@ -60,7 +60,25 @@ func (t *trial) hasRoom(open []*site, spreads []pods.SettledSpread) bool {
 	c.blockers = slices.DeleteFunc(c.blockers, func(b blocker) bool {
 		return !slices.ContainsFunc(c.targets, func(s target) bool { t.work++; return s.admits(b.class) })
 	})
+	c.roundNeedsUp()
 	return c.outlasts() || c.survivesSearch(&t.work)
+}
+
+// roundNeedsUp sharpens the bounds: pods of 500 millicores take 1000 to block a site that needs 501.
+func (c *contest) roundNeedsUp() {
+	for i := range c.dimensions {
+		var step int64
+		for _, b := range c.blockers {
+			for amount := b.amounts[i]; amount > 0; {
+				step, amount = amount, step%amount
+			}
+		}
+		for _, s := range c.targets {
+			if step > 1 && s.needs[i] < never {
+				s.needs[i] = min(never, (s.needs[i]+step-1)/step*step)
+			}
+		}
+	}
 }
 
 // newContest reuses the memory of the last one.

@@ -1,6 +1,7 @@
 package packing
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 
@@ -28,6 +29,10 @@ func (c *contest) survivesSearch(work *int) bool {
 	if len(c.closures) > 0 || len(c.targets) > maxSearchTargets {
 		return false
 	}
+	// Where the steps run out must not depend on names, or a swap's real nodes might fail where its planned ones passed.
+	slices.SortStableFunc(c.targets, func(a, b target) int {
+		return cmp.Or(slices.Compare(a.needs, b.needs), slices.Compare(a.settled.Free, b.settled.Free))
+	})
 	b := blockade{contest: c, hopeless: map[string]bool{}}
 	for _, r := range c.blockers {
 		b.left = append(b.left, r.count)
