@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,18 +24,19 @@ type drawnGroup struct {
 	template, strategy, repair, policy, leave string
 	autoscaled                                bool
 	zone, window, hooks                       string
+	mix                                       mix
 }
 
 func (g *drawnGroup) spec() string {
 	size, policy := fmt.Sprint("fixed_node_count: ", g.size), g.policy
 	if g.autoscaled {
-		size = fmt.Sprintf("autoscaling: {min_node_count: %d, max_node_count: %d, scale_in_delay: 2m}", g.size/3, g.size)
+		size = fmt.Sprintf("autoscaling: {min_node_count: %d, max_node_count: %d, scale_in_delay: 2m, %s}", g.size/3, g.size, g.mix.autoscaling(g.size))
 	}
 	if (g.size < 2 || g.autoscaled) && policy == "MIGRATE_WITHIN_NODE_GROUP" {
 		policy = "RESTART_IN_PLACE"
 	}
-	return fmt.Sprintf("%s, zone: %s, template: {%s}, strategy: {%s}, %s, maintenance: {policy: %s, %s}, deletion_policy: %s, hooks: [%s]",
-		size, g.zone, g.template, g.strategy, g.repair, policy, g.window, g.leave, g.hooks)
+	return fmt.Sprintf("%s, %s, template: {%s%s}, strategy: {%s}, %s, maintenance: {%spolicy: %s, %s}, deletion_policy: %s, hooks: [%s]",
+		size, cmp.Or(g.mix.zones, "zone: "+g.zone), g.mix.types, g.template, g.strategy, g.repair, g.mix.age, policy, g.window, g.leave, g.hooks)
 }
 
 func (g *drawnGroup) declare() { g.apply(g.spec()) }
@@ -53,6 +55,9 @@ func (s *story) begin() {
 	s.sizeShop()
 	s.daemonSet("agent")
 	s.budget("shop", s.IntN(3))
+	if s.mixed {
+		s.pass(oneOf(s, 0, 10*time.Minute))
+	}
 }
 
 func (s *story) sizeShop() {
@@ -60,7 +65,7 @@ func (s *story) sizeShop() {
 }
 
 func (s *story) edits(g *drawnGroup) []func() {
-	return []func(){
+	return append([]func(){
 		func() { g.size, g.autoscaled = s.IntN(8), s.IntN(4) == 0 },
 		func() {
 			g.template = fmt.Sprintf("max_pods: %d, metadata: {labels: {team: t%d}}", 100+s.IntN(3), s.IntN(2))
@@ -79,11 +84,15 @@ func (s *story) edits(g *drawnGroup) []func() {
 			g.window = oneOf(s, "", "", fmt.Sprintf(`window: {start_time: "00:%02d", duration: 15m}`, s.IntN(60)))
 			g.leave = oneOf(s, "DELETE", "ABANDON")
 		},
-	}
+	}, s.mixedEdits(g)...)
 }
 
 func (s *story) step() {
 	g := oneOf(s, s.groups...)
+	if s.mixed && s.IntN(3) == 0 {
+		s.shiftSupplyOrDemand()
+		return
+	}
 	switch kind := s.IntN(20); {
 	case kind < 7:
 		s.act(g)
@@ -194,8 +203,10 @@ func (s *story) disturb(g *drawnGroup) {
 		zone, lasts := oneOf(s, "", g.zone), oneOf(s, time.Minute, 6*time.Minute, 20*time.Minute)
 		trouble += fmt.Sprintf(" in %q for %s", zone, lasts)
 		for _, hit := range s.groups {
-			if zone == "" || zone == hit.zone {
+			if zone == "" || zone == hit.zone && !s.mixed {
 				s.harmed(hit.machines()...)
+			} else if s.mixed {
+				s.harmed(hit.inZone(zone)...)
 			}
 		}
 		names, err := s.cloud.StartOutage(s.Context(), zone, lasts)
@@ -271,4 +282,5 @@ func (s *story) endFaults() {
 	s.note("the faults end")
 	s.mendInfrastructure()
 	s.budget("shop", 100)
+	s.endAging()
 }

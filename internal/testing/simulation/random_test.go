@@ -27,6 +27,7 @@ type story struct {
 	*rand.Rand
 
 	groups []*drawnGroup
+	mixed  bool
 	// slack is how long a service may take to hear of a change.
 	slack time.Duration
 	// harm, if set, hears of the machines that a fault is about to hit.
@@ -119,7 +120,8 @@ func (s *story) openWaits(g *drawnGroup) []*v1.Wait {
 		})
 	}
 	return slices.DeleteFunc(g.state().Waits(), func(wait *v1.Wait) bool {
-		return group.WaitPodsPending.Is(wait) && !slices.ContainsFunc(g.state().Scaling.Pending.GetPods(), isBound)
+		// It stands until the offering is next needed.
+		return group.WaitOfferingUnavailable.Is(wait) || group.WaitPodsPending.Is(wait) && !slices.ContainsFunc(g.state().Scaling.Pending.GetPods(), isBound)
 	})
 }
 

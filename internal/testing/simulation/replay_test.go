@@ -2,7 +2,6 @@ package simulation
 
 import (
 	"bytes"
-	"math/rand/v2"
 	"strconv"
 	"sync"
 	"testing"
@@ -50,7 +49,7 @@ func TestAnExportReplaysToEveryStateThatTheLiveSystemHad(t *testing.T) {
 					defer mu.Unlock()
 					live[entry.ID] = append(live[entry.ID], entry.Group)
 				})
-				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 0))}
+				s := newStory(w, seed, 0)
 				defer s.tellIfFailed()
 				s.begin()
 				for range 50 {

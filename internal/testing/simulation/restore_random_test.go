@@ -3,7 +3,6 @@ package simulation
 import (
 	"flag"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,7 +28,7 @@ func loseLogs(t *testing.T, keep func(*world) (goBack func())) {
 	for seed := range *restores {
 		t.Run(strconv.Itoa(seed), func(t *testing.T) {
 			scenario(t, func(w *world) {
-				s := &story{world: w, Rand: rand.New(rand.NewPCG(uint64(seed), 1))}
+				s := newStory(w, seed, 1)
 				defer s.tellIfFailed()
 				w.cloud.beforeStop.Store(new(s.requireEmpty))
 				s.begin()

@@ -4,7 +4,6 @@ import (
 	"flag"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,7 +22,7 @@ import (
 )
 
 const (
-	defaultSeeds = 200
+	defaultSeeds = 300
 	// Explaining every node and folding through checkpoints cost several times as much as a story.
 	seedsExplained = 25
 )
@@ -188,7 +187,7 @@ func (s *simulation) reportIfFailed(seed int) {
 }
 
 func newSimulation(t *testing.T, seed int, seen *tally) *simulation {
-	return &simulation{story: &story{world: newWorld(t, seed), Rand: rand.New(rand.NewPCG(uint64(seed), 0))}, tally: seen}
+	return &simulation{story: newStory(newWorld(t, seed), seed, 0), tally: seen}
 }
 
 // tally counts the faults and the checks of all stories.
@@ -215,6 +214,7 @@ func (t *tally) requireAll(test *testing.T) {
 		"a checked request", "a checked cordon", "a checked deletion of a pod", "a late append", "a late create",
 		"a second replica", "a flushed status store", "an absent status store", "a stale cache", "a lagging view", "skewed clocks",
 		"a checked eviction of a lone pod", "a checked loss of a volume", "a checked disruption",
+		"a swap for CONSOLIDATION", "a swap for BALANCE", "a swap for PREEMPTIBLE", "a swap that is given up", "a fallback", "an expired node",
 	}
 	for _, call := range []string{"append", "create", "delete", "patch", "evict", "delete Node", "patch pod"} {
 		expected = append(expected, "a crash after "+call, "a lost reply to "+call)

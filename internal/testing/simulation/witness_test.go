@@ -117,6 +117,7 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 		w.follow(before, commit)
 	}
 	w.lowerFloors(g)
+	w.countMixedEvents(g, commit)
 	for _, n := range g.Nodes {
 		if n.ReplacementRequested {
 			w.excused[n.Name] = true
@@ -132,6 +133,21 @@ func (w *witness) append(ctx context.Context, commit *v1.Commit, after uint64) (
 		}
 	}
 	return sequence, nil
+}
+
+func (w *witness) countMixedEvents(g *group.Group, commit *v1.Commit) {
+	for _, event := range commit.GetEvents() {
+		switch {
+		case event.GetSwapConfirmed() != nil && g.Swap != nil:
+			w.tally.add("a swap for " + g.Swap.GetReason().String())
+		case event.GetSwapEnded().GetFailure() != "":
+			w.tally.add("a swap that is given up")
+		case event.GetNodeRequested().GetChoice() != "":
+			w.tally.add("a fallback")
+		case event.GetNodeExpired() != nil:
+			w.tally.add("an expired node")
+		}
+	}
 }
 
 func spendsBudget(event *v1.Event) bool { return event.GetNodeRequested() != nil || takesNode(event) }
