@@ -47,7 +47,7 @@ func (s *clusterState) failedOrders(g *group.Group) (places int, nodes []string)
 		return places, nil
 	}
 	for _, n := range g.Select(func(n *group.Node) bool { return n.Tie == v1.NodeRequested_OFFERING && n.Starting() && !n.Unneeded }) {
-		if s.isFailing(g, n.Offering) && !s.hasStarted(g, n) && (n.Pending() || !n.RequestedAt.Before(g.ShortageOf(n.Offering).At)) {
+		if s.isFailing(g, n.Offering) && !s.hasStarted(g, n) && !g.Keeps(n) && (n.Pending() || !n.RequestedAt.Before(g.ShortageOf(n.Offering).At)) {
 			nodes = append(nodes, n.Name)
 		}
 	}

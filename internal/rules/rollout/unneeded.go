@@ -18,7 +18,7 @@ func (p *planner) retireUnneeded() {
 		case !b.canRetire(n) || p.Keeps(n):
 			p.emit(n.Name, &v1.RemovalCalledOff{Reason: "the group can no longer spare it"})
 			b = p.budget()
-		case p.Frozen:
+		case p.Frozen && n.EverAvailable:
 			p.emit(n.Name, &v1.RemovalCalledOff{Reason: "the cluster is frozen"})
 			b = p.budget()
 		case !takesDrainSlot(n):

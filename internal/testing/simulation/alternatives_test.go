@@ -239,3 +239,16 @@ func TestAPodThatSelectsRegularNodesKeepsOne(t *testing.T) {
 		assert.Empty(t, p.events("SwapStarted"))
 	})
 }
+
+func TestAFrozenGroupGivesUpAPlaceThatIsOutOfStock(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", upToTen+", "+sizes(4, 8))
+		w.freeze()
+		w.runOutOf(provider.ErrNoCapacity, presetIs(4))
+		w.deploy("web", 1, asking("cpu: 3"))
+		w.pass(time.Hour)
+
+		assert.Equal(t, map[string]int{preset(8): 1}, p.byPreset())
+		assert.Empty(t, p.events("RemovalCalledOff"))
+	})
+}
