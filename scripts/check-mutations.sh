@@ -102,6 +102,12 @@ mutate dirty-nodes services/observer/observer.go \
 mutate node-index internal/rules/rollout/rollout.go \
 	'return n.Active() && !p.due(n)' 'return n.Active() && !p.due(n) && n.Name != ""' \
 	TestSimulation 'the index of the nodes disagrees'
+mutate swap-room services/autoscaler/swap.go \
+	'reason, waves := s.whyNotNow(snapshot, w)' 'reason, waves := "", []*v1.EvictionWave(nil)' \
+	TestASwapThatFailsLeavesTheGroupAsItWas 'Should NOT be empty|Not equal'
+mutate zone-of-volumes internal/rules/rollout/choose.go \
+	'if n.Findings.ZonalVolumes {' 'if false {' \
+	TestARolloutGoesOnElsewhereWhileAZoneWithVolumesHasNoMachines 'Not equal|does not contain'
 
 if ((tried == 0 || ($# > 0 && tried != $#))); then
 	echo "the mutations are:$known" >&2

@@ -36,11 +36,13 @@ func (c *checker) preset(field string, preset *v1.Preset) {
 	c.atLeast(field+".vcpus", preset.GetVcpus(), 1)
 	c.atLeast(field+".memory_gibibytes", preset.GetMemoryGibibytes(), 1)
 	c.atLeast(field+".gpus", preset.GetGpus(), 0)
-	for name, price := range map[string]float64{"price_per_hour": preset.GetPricePerHour(), "preemptible_price_per_hour": preset.GetPreemptiblePricePerHour()} {
+	checkPrice := func(name string, price float64) {
 		if price < 0 || price > highestPrice {
 			c.Add(field+"."+name, "%g is out of range; use 0 to %g", price, highestPrice)
 		}
 	}
+	checkPrice("price_per_hour", preset.GetPricePerHour())
+	checkPrice("preemptible_price_per_hour", preset.GetPreemptiblePricePerHour())
 	c.architecture(field+".architecture", catalog.Architecture(preset))
 	for path, key := range sortedKeys(field+".labels", preset.GetLabels()) {
 		c.presetLabel(path, key, preset.GetLabels()[key])

@@ -23,6 +23,11 @@ func TestEachBrokenRuleOfAPresetGetsOneProblem(t *testing.T) {
 		"architecture: aarch64": "architecture: Kubernetes has another name for aarch64; use arm64",
 		"architecture: sparc":   `architecture: "sparc" is no known architecture; use amd64, arm64,`,
 
+		"price_per_hour: -0.1":               "price_per_hour: -0.1 is out of range",
+		"price_per_hour: $0.10":              `price_per_hour: "$0.10" is no number`,
+		"price_per_hour: .nan":               `price_per_hour: ".nan" is no number`,
+		`preemptible_price_per_hour: "0,10"`: `preemptible_price_per_hour: "0,10" is no number`,
+
 		"labels: {a b: c}":                              `labels["a b"]: "a b" is not a valid key`,
 		"labels: {a: b c}":                              `labels["a"]: "b c" is not valid`,
 		"labels: {drover.dev/preset: a}":                `labels["drover.dev/preset"]: Drover sets`,
@@ -85,5 +90,12 @@ func TestThePriorityCutoffMayBeAnyNumber(t *testing.T) {
 	for _, cutoff := range []int32{math.MinInt32, 0, math.MaxInt32} {
 		loaded := mustLoad(t, fmt.Sprintf("%s  autoscaler: {priority_cutoff: %d}", minimal, cutoff))
 		assert.Equal(t, cutoff, loaded.GetClusters()[0].GetAutoscaler().GetPriorityCutoff())
+	}
+}
+
+func TestAPriceMayBeWrittenAsAnyNumber(t *testing.T) {
+	for text, want := range map[string]float64{"0.25": 0.25, `"0.25"`: 0.25, ".5": 0.5, "3": 3, "1e-2": 0.01, "0": 0} {
+		loaded := mustLoad(t, edit(withCatalog, "vcpus: 2", "vcpus: 2, price_per_hour: "+text))
+		assert.Equal(t, &want, loaded.GetClusters()[0].GetCatalog().GetPlatforms()[0].GetPresets()[0].PricePerHour, text)
 	}
 }

@@ -32,6 +32,7 @@ func many(count int, format string) string {
 func TestABrokenRuleGivesItsFieldAndTheWayOut(t *testing.T) {
 	type rule struct{ patch, field, wayOut string }
 	auto := func(fields string) string { return "fixed_node_count: null, autoscaling: {" + fields + "}" }
+	schedule := func(fields string) string { return auto("max_node_count: 2, schedules: [{" + fields + "}]") }
 	repair := func(rules string) string { return "auto_repair: {conditions: [" + rules + "]}" }
 	rules := []rule{
 		{`version: "1.33.0"`, "version", `write it as "1.31"`},
@@ -64,6 +65,25 @@ func TestABrokenRuleGivesItsFieldAndTheWayOut(t *testing.T) {
 		{auto(`max_node_count: 2, spare_node_count: 3`), "autoscaling.spare_node_count", "use 0 to 2"},
 		{auto(`scale_in_threshold_percent: 101`), "autoscaling.scale_in_threshold_percent", "use 0 to 100"},
 		{auto(`out_of_stock_delay: 0s`), "autoscaling.out_of_stock_delay", "such as 5m"},
+		{auto(`max_node_count: 2, limits: {gpus: -1}`), "autoscaling.limits.gpus", "use 0 to"},
+		{auto(`min_node_count: 2, max_node_count: 2, limits: {vcpus: 7}`), "autoscaling.limits.vcpus", "no room for 2 nodes of 4vcpu-16gb"},
+		{auto(`max_node_count: 2, limits: {memory_gibibytes: 0}`), "autoscaling.limits.memory_gibibytes", "no room for 1 node"},
+		{schedule(`start_time: "8am", duration: 60s, min_node_count: 1`), "autoscaling.schedules[0].start_time", "24-hour clock"},
+		{schedule(`start_time: "08:00", min_node_count: 1`), "autoscaling.schedules[0].duration", "such as 10h"},
+		{schedule(`start_time: "08:00", duration: 60s, min_node_count: 3`), "autoscaling.schedules[0].min_node_count", "use 1 to max_node_count"},
+		{schedule(`start_time: "08:00", duration: 60s, min_node_count: 1, time_zone: Mars/Olympus`), "autoscaling.schedules[0].time_zone", "such as"},
+		{`maintenance: {max_node_age: 60s}`, "maintenance.max_node_age", "such as 30d"},
+		{`zone: a, zones: [b]`, "zones", "remove zone"},
+		{`zones: [a, ""]`, "zones[1]", "name a zone"},
+		{`zones: [a, b, a]`, "zones[2]", "remove one"},
+		{`zones: [a, "b, c"]`, "zones[1]", "use up to 63"},
+		{`zones: [` + many(11, "z%d") + `]`, "zones", "10"},
+		{`zones: [a, b], ` + template(nvlink), "zones", "list only that one"},
+		{template(`alternatives: [{}]`), "template.alternatives[0]", "so is the template itself"},
+		{template(`alternatives: [{preemptible: true}, {preset: 4vcpu-16gb, preemptible: true}]`), "template.alternatives[1]", "so is alternatives[0]"},
+		{template(`alternatives: [{preset: 3vcpu}]`), "template.alternatives[0].preset", "2vcpu-8gb"},
+		{template(`alternatives: [{platform: cpu-z9}]`), "template.alternatives[0].platform", "cpu-e2"},
+		{template(`alternatives: [` + many(31, "{preset: p%d}") + `]`), "template.alternatives", "30"},
 		{auto(`max_node_count: 2`) + ", " + template(nvlink), "autoscaling", "use fixed_node_count"},
 
 		{repair(`{type: "a b", disabled: true}`), "auto_repair.conditions[0].type", "such as Ready"},

@@ -111,7 +111,7 @@ type sizing struct {
 	// These follow items. Most has a row for each kind, with the most pods that one node takes whatever its room.
 	counts []int
 	most   [][]int
-	// nodeCost stands for the room that the scheduler will leave unusable on each further node.
+	// nodeCost stands for the room that the scheduler will leave unusable on each further node, where pods are unlike.
 	nodeCost float64
 	// ample says that the pods would fill many nodes.
 	ample bool
@@ -138,7 +138,9 @@ func (so *scaleOut) newSizing(kinds []groupScore, c *class) *sizing {
 		worth, count = worth+so.worthOf(item)*float64(item.unhoused), count+item.unhoused
 		s.ample = worth > lookAhead*dearest
 	}
-	s.nodeCost = worth / float64(max(1, count)) / 2
+	if len(s.items) > 1 {
+		s.nodeCost = worth / float64(count) / 2
+	}
 	return s
 }
 

@@ -126,8 +126,15 @@ func TestALargeScaleInTakesSeveralCalls(t *testing.T) {
 	assert.Equal(t, "enough pods are moving already", result.Stay[len(result.Stay)-1].Reason)
 }
 
-// strands tries every order and every node that fits. It returns a pod that can end up without room, or nil.
-func (c *naive) strands(moving pods, seen map[string]bool) *corev1.Pod {
+// strands tries every order and every node that fits, one wave after another. It returns a pod that can end up without room, or nil.
+func (c *naive) strands(waves []pods, seen map[string]bool) *corev1.Pod {
+	if len(waves) == 0 {
+		return nil
+	}
+	moving := waves[0]
+	if len(moving) == 0 {
+		return c.strands(waves[1:], seen)
+	}
 	state := ""
 	for _, n := range c.nodes {
 		var names []string
@@ -136,7 +143,7 @@ func (c *naive) strands(moving pods, seen map[string]bool) *corev1.Pod {
 		}
 		state += fmt.Sprint(slices.Sorted(slices.Values(names)))
 	}
-	if len(moving) == 0 || seen[state] {
+	if seen[state] {
 		return nil
 	}
 	seen[state] = true
@@ -147,7 +154,7 @@ func (c *naive) strands(moving pods, seen map[string]bool) *corev1.Pod {
 				continue
 			}
 			n.pods = append(n.pods, p)
-			stranded = c.strands(slices.Delete(slices.Clone(moving), i, i+1), seen)
+			stranded = c.strands(append([]pods{slices.Delete(slices.Clone(moving), i, i+1)}, waves[1:]...), seen)
 			if n.pods = n.pods[:len(n.pods)-1]; stranded != nil {
 				return stranded
 			}
@@ -169,7 +176,7 @@ func TestNoOrderOfLandingStrandsAPod(t *testing.T) {
 					moving = append(moving, c.evict(c.node(n.Object.Name))...)
 				}
 			}
-			return moving, c.strands(moving, map[string]bool{})
+			return moving, c.strands([]pods{moving}, map[string]bool{})
 		}
 		var candidates packing.Candidates
 		for _, n := range s.Nodes[:2] {

@@ -34,6 +34,9 @@ func TestSchedulerHoldsItsInvariantsInAnyOrderOfEvents(t *testing.T) {
 		if rapid.Bool().Draw(t, "has policies") {
 			w.Edit(func(spec *v1.NodeGroupSpec) { drawPolicies(t, spec) })
 		}
+		if rapid.IntRange(0, 2).Draw(t, "is mixed") == 0 {
+			w.changeOfferings(t)
+		}
 		if limit := rapid.IntRange(-3, 3).Draw(t, "max_disrupted_nodes"); limit > 0 {
 			w.Record("", &v1.ThresholdsChanged{Thresholds: &v1.RolloutThresholds{MaxDisruptedNodes: count(limit)}})
 		}
@@ -181,7 +184,7 @@ func (w world) injure(t *rapid.T, n *group.Node) bool {
 
 func (w world) edit(t *rapid.T) {
 	edit := rapid.SampledFrom([]string{
-		"template", "scale", "undo", "template", "strategy", "scale", "pause", "resume", "replace", "labels", "policies", "delete",
+		"template", "scale", "undo", "template", "strategy", "scale", "pause", "resume", "replace", "labels", "policies", "delete", "offerings",
 	}).Draw(t, "edit")
 	if w.Deleting() && edit != "strategy" && edit != "delete" {
 		return
@@ -189,6 +192,8 @@ func (w world) edit(t *rapid.T) {
 	switch edit {
 	case "template":
 		w.MoveTo(w.NextRevisionNumber())
+	case "offerings":
+		w.changeOfferings(t)
 	case "undo":
 		w.MoveTo(w.Revisions[max(0, len(w.Revisions)-2)].Number)
 	case "scale":
