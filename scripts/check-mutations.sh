@@ -104,10 +104,10 @@ mutate node-index internal/rules/rollout/rollout.go \
 	TestSimulation 'the index of the nodes disagrees'
 mutate swap-room services/autoscaler/swap.go \
 	'reason, waves := s.whyNotNow(snapshot, w)' 'reason, waves := "", []*v1.EvictionWave(nil)' \
-	TestASwapThatFailsLeavesTheGroupAsItWas 'Should NOT be empty|Not equal'
-mutate zone-of-volumes internal/rules/rollout/choose.go \
-	'if n.Findings.ZonalVolumes {' 'if false {' \
-	TestARolloutGoesOnElsewhereWhileAZoneWithVolumesHasNoMachines 'Not equal|does not contain'
+	TestASwapThatFailsLeavesTheGroupAsItWas 'swaps: '
+mutate zone-of-volumes services/drainer/inspect.go \
+	'found.ZonalVolumes = hasZones &&' 'found.ZonalVolumes = !hasZones &&' \
+	TestARolloutGoesOnElsewhereWhileAZoneWithVolumesHasNoMachines 'volumes: '
 
 if ((tried == 0 || ($# > 0 && tried != $#))); then
 	echo "the mutations are:$known" >&2

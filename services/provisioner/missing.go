@@ -72,7 +72,7 @@ func (p *provisioner) countLosses(list *machineList) {
 		}
 		listed, share := groupMachines{list, list.byGroup[entry.ID]}, lossShare{}
 		for _, n := range entry.Group.Nodes {
-			if !countsForBrake(entry.Group, n) {
+			if !countsForBrake(n) {
 				continue
 			}
 			if share.all++; listed.lacks(n) && !n.LossAccepted {
@@ -84,7 +84,7 @@ func (p *provisioner) countLosses(list *machineList) {
 	}
 }
 
-func countsForBrake(g *group.Group, n *group.Node) bool {
+func countsForBrake(n *group.Node) bool {
 	return n.Machine == group.MachineRunning && n.EverAvailable && n.Restartable() && !n.ReadyToDelete() && !n.Released &&
 		!n.Offering.Preemptible
 }
@@ -99,7 +99,7 @@ func (p *provisioner) whyLossBraked(listed groupMachines, g *group.Group, n *gro
 		return fmt.Sprintf("%d of the %d machines of %s are missing at the provider", share.missing, share.all, where)
 	}
 	switch {
-	case !countsForBrake(g, n) || g.OverridesLossBrake(n):
+	case !countsForBrake(n) || g.OverridesLossBrake(n):
 		return ""
 	case tooMany(listed.losses[g.ID]):
 		return says(listed.losses[g.ID], "the group")

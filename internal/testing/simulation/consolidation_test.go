@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/drover-project/drover/internal/group"
@@ -120,7 +121,12 @@ func TestASwapThatFailsLeavesTheGroupAsItWas(t *testing.T) {
 		})
 	}
 	for name, spoil := range map[string]func(p *pool){
-		"the pod must stay":     annotate,
+		"the pod must stay": annotate,
+		"the pod has grown": func(p *pool) {
+			p.editPod(p.pods("web")[0], func(pod *corev1.Pod) {
+				pod.Spec.Containers[0].Resources.Requests[corev1.ResourceCPU] = resource.MustParse("3")
+			})
+		},
 		"the cluster is frozen": func(p *pool) { p.freeze() },
 		"the new node is tainted": func(p *pool) {
 			p.registerWith(func(node *corev1.Node) {
@@ -148,7 +154,7 @@ func TestASwapThatFailsLeavesTheGroupAsItWas(t *testing.T) {
 					p.converge()
 					assert.Equal(t, old, p.nodeNames())
 					assert.NotEmpty(t, p.events("SwapEnded")[0].GetSwapEnded().GetFailure())
-					assert.Zero(t, w.cluster.Evictions())
+					assert.Empty(t, p.events("SwapConfirmed"), "swaps: it is confirmed all the same")
 				})
 			})
 		}

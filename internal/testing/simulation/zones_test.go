@@ -208,7 +208,7 @@ func TestARolloutGoesOnElsewhereWhileAZoneWithVolumesHasNoMachines(t *testing.T)
 		p.roll()
 		w.pass(2 * time.Hour)
 		assert.Equal(t, 1, p.state().Counts().Outdated)
-		assert.Contains(t, p.nodeNames(), old[0])
+		assert.Contains(t, p.nodeNames(), old[0], "volumes: their zone has lost its node")
 		assert.Equal(t, 1, w.servingPods("db"))
 		assert.Contains(t, p.waitsFor("NoCapacity"), "in zone a")
 
