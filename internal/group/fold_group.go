@@ -70,7 +70,8 @@ func (d *Draft) applyToGroup(payload proto.Message) error {
 		return d.halted(e.GetHalt())
 	case *v1.NodeGroupConverged:
 		d.Halt, d.RollingOut, d.IgnoresWindow, d.Current().Failures = nil, false, false, Failures{}
-		d.Watch, d.Current().HurtWorkloads = WorkloadWatch{}, false
+		d.Watch = WorkloadWatch{}
+		d.setHurtWorkloads(false)
 		d.forgetFindings()
 		d.stopReconciling()
 		d.endOperation(code.Code_OK, "")
@@ -132,12 +133,16 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 		return errors.New("the spec is missing")
 	}
 	d.undoForAdoptedNodes(e.GetRevision().GetNumber())
-	if e.GetRevision() != nil && d.RollingOut && d.Watch.failsOnNodes(e.GetAction() == v1.NodeGroupUpdated_UNDO, d.now) {
-		d.Current().HurtWorkloads = true
+	// More offerings for the machines that are being rolled out cure nothing but nodes that fail to start.
+	widens := e.GetRevision() != nil && d.continuesRollout(e.GetRevision()) && offersAll(e.GetRevision(), d.Current().Revision) &&
+		!slices.Contains([]v1.Halt_Reason{v1.Halt_NODES_FAILED, v1.Halt_REVISION_INVALID}, d.Halt.GetReason())
+	revised := e.GetRevision() != nil && !widens
+	if revised && d.RollingOut && d.Watch.failsOnNodes(e.GetAction() == v1.NodeGroupUpdated_UNDO, d.now) {
+		d.setHurtWorkloads(true)
 	}
 	// A new revision or strategy is the user's answer to a halt. A new size is not.
-	if e.GetRevision() != nil || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
-		d.liftHalt(e.GetRevision() == nil)
+	if revised || !proto.Equal(d.Strategy.Proto(), StrategyOf(e.GetSpec()).Proto()) {
+		d.liftHalt(!revised)
 	}
 	if d.Swap.Unconfirmed() {
 		d.dropSwap()
@@ -151,11 +156,12 @@ func (d *Draft) updated(e *v1.NodeGroupUpdated) error {
 	d.Backoffs, d.FailedSwaps, d.Inspection.At = nil, FailedSwaps{}, time.Time{}
 	d.Shortages = without(d.Shortages, func(s Shortage) bool { return !s.ofStart() })
 	// Workloads are judged anew after such a change, which may well be what leaves them short.
-	if e.GetRevision() != nil || d.Target() < target || !d.Strategy.ChecksWorkloads {
+	if revised || d.Target() < target || !d.Strategy.ChecksWorkloads {
 		d.Watch = WorkloadWatch{}
 	}
-	if e.GetRevision() != nil {
+	if hurt := d.Current().HurtWorkloads; e.GetRevision() != nil {
 		d.makeCurrent(e.GetRevision(), describe(e))
+		d.Current().HurtWorkloads = hurt && widens
 	}
 	if d.Deleting() {
 		d.finishedOperation(e, e.GetWarnings())
@@ -195,7 +201,7 @@ func (d *Draft) setSpec(labels map[string]string, spec *v1.NodeGroupSpec, size i
 func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	current := Revision{Revision: revision, AppliedAt: d.now, AppliedBy: Author(d.commit), Change: change}
 	if d.RollingOut {
-		d.Current().LeftFailing = d.Current().Failures.Count > 0
+		d.Current().LeftFailing = d.Current().Failures.Count > 0 || d.continuesRollout(revision)
 	}
 	if earlier := d.Revision(revision.GetNumber()); earlier != nil {
 		current.Proven, current.HadAdopted = earlier.Proven, earlier.HadAdopted
@@ -217,6 +223,21 @@ func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	d.Revisions = append(d.Revisions, current)
 	d.RollingOut, d.IgnoresWindow, d.Images.Offered = true, false, nil
 	d.forgetOldRevisions()
+}
+
+// continuesRollout reports whether the next revision changes only the offerings of one whose rollout has yet to replace other machines.
+func (d *Draft) continuesRollout(next *v1.Revision) bool {
+	family := FamilyOf(d.Current().Revision)
+	return d.RollingOut && FamilyOf(next) == family && d.Any(func(n *Node) bool { return FamilyOf(d.Revision(n.Revision).Revision) != family })
+}
+
+// setHurtWorkloads also covers the revisions whose rollout the current one continues.
+func (d *Draft) setHurtWorkloads(hurt bool) {
+	for i := range d.Revisions {
+		if r := &d.Revisions[i]; r == d.Current() || r.LeftFailing && FamilyOf(r.Revision) == FamilyOf(d.Current().Revision) {
+			r.HurtWorkloads = hurt
+		}
+	}
 }
 
 func offersAll(r, other *v1.Revision) bool {
@@ -257,7 +278,8 @@ func (d *Draft) resumed(e *v1.RolloutResumed) {
 // liftHalt ends a halt. With anotherTry, the current revision starts again with a clean record.
 func (d *Draft) liftHalt(anotherTry bool) {
 	if d.Halt != nil && anotherTry {
-		d.Current().Failures, d.Current().HurtWorkloads, d.Watch = Failures{}, false, WorkloadWatch{}
+		d.Current().Failures, d.Watch = Failures{}, WorkloadWatch{}
+		d.setHurtWorkloads(false)
 	}
 	d.Halt = nil
 }
@@ -268,7 +290,7 @@ func (d *Draft) halted(halt *v1.Halt) error {
 	}
 	d.Halt = halt
 	if halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY && d.RollingOut {
-		d.Current().HurtWorkloads = true
+		d.setHurtWorkloads(true)
 	}
 	if d.RollingBack() {
 		d.Watch = WorkloadWatch{}

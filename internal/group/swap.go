@@ -26,8 +26,9 @@ type Swap struct {
 
 // FailedSwaps counts the swaps in a row that were given up for another reason than a shortage.
 type FailedSwaps struct {
-	Count  int
-	LastAt time.Time
+	Count   int
+	LastAt  time.Time
+	Failure string
 }
 
 // Unconfirmed reports whether there is a swap, and its old nodes still serve.
@@ -74,7 +75,13 @@ func (g *Group) NextSwapAt() time.Time {
 
 // SwapDeadline returns when a swap that is not confirmed by then is given up.
 func (g *Group) SwapDeadline() time.Time {
-	return g.Swap.StartedAt.Add(2*g.Strategy.StartupTimeout + g.Strategy.MinReady)
+	deadline := g.Swap.StartedAt.Add(2*g.Strategy.StartupTimeout + g.Strategy.MinReady)
+	for _, hook := range g.Spec.GetHooks() {
+		if hook.GetWhen() == v1.Hook_BEFORE_READY {
+			deadline = deadline.Add(HookTimeout(hook))
+		}
+	}
+	return deadline
 }
 
 // SwapHasItsNodes reports whether all of the swap's new nodes are available.
@@ -136,7 +143,7 @@ func (d *Draft) swapEnded(e *v1.SwapEnded) error {
 	if e.GetFailure() == "" {
 		d.FailedSwaps = FailedSwaps{}
 	} else if !short {
-		d.FailedSwaps = FailedSwaps{d.FailedSwaps.Count + 1, d.now}
+		d.FailedSwaps = FailedSwaps{d.FailedSwaps.Count + 1, d.now, e.GetFailure()}
 	}
 	d.dropSwap()
 	return nil
@@ -204,6 +211,7 @@ func DescribeSwap(e *v1.SwapStarted) string {
 	}
 	purpose := map[v1.SwapStarted_Reason]string{
 		v1.SwapStarted_CONSOLIDATION: "to pay less", v1.SwapStarted_PREEMPTIBLE: "to go back to preemptible machines", v1.SwapStarted_BALANCE: "to balance the zones",
+		v1.SwapStarted_ROOM: "to make room for pending pods",
 	}[e.GetReason()]
 	return Join(fmt.Sprintf("%s, %s; it moves %s", text, purpose, Plural(e.GetPodCount(), "pod")), ", and ", DescribeSaving(e.GetSaving()))
 }
@@ -230,4 +238,9 @@ func fillSwapWait(w *Wait, g *Group, _ *Node) {
 	if w.Cause = "the autoscaler swaps " + w.Detail; g.Swap.Unconfirmed() {
 		w.Until = g.SwapDeadline()
 	}
+}
+
+func fillSwapBackoffWait(w *Wait, g *Group, _ *Node) {
+	w.Detail = g.FailedSwaps.Failure
+	w.Cause, w.Until = "the last swap was given up, because "+w.Detail, g.NextSwapAt()
 }

@@ -54,6 +54,8 @@ const (
 	WaitPodsPending          WaitCode = "PodsPending"
 	WaitSwap                 WaitCode = "Swap"
 	WaitOfferingUnavailable  WaitCode = "OfferingUnavailable"
+	WaitSwapBackoff          WaitCode = "SwapBackoff"
+	WaitOverLimits           WaitCode = "OverLimits"
 )
 
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
@@ -364,6 +366,17 @@ var waitKinds = []WaitKind{
 		Code: WaitOfferingUnavailable, Severity: routine, Subject: "a zone or a type of machine to be had again", fill: fillShortageWait,
 		Advice:  "remove one that will never work",
 		ofGroup: func(g *Group) bool { return g.Mixed() && !g.Deleting() && len(g.lastingShortages()) > 0 },
+	},
+	{
+		Code: WaitSwapBackoff, Severity: routine, Subject: "the next swap", AtDeadline: "the autoscaler may try another", fill: fillSwapBackoffWait,
+		ofGroup: func(g *Group) bool { return g.Swap == nil && g.MaySwap() && g.NextSwapAt().After(g.LastCommitAt) },
+	},
+	{
+		Code: WaitOverLimits, Severity: needsPerson, Subject: "smaller nodes", Cause: "the group is at its minimum, and its nodes are larger than autoscaling.limits allow",
+		Advice: "`drover replace` the largest, lower the minimum, or raise the limits",
+		ofGroup: func(g *Group) bool {
+			return g.Spec.GetAutoscaling().GetLimits() != nil && !g.Reconciling && !g.SizeOfNodes(g.HoldsPlace).Within(LimitsOf(g.Spec))
+		},
 	},
 	{
 		Code: WaitOutOfStock, Severity: needsPerson, Subject: "quota or capacity", AtDeadline: "it may grow again",

@@ -49,7 +49,7 @@ func (n *Node) Replaced() bool {
 
 // WatchesWorkloadsOf reports whether the node's drain makes a move. A rollback makes none, since it must not wait for what it is to cure.
 func (g *Group) WatchesWorkloadsOf(n *Node) bool {
-	return g.Strategy.ChecksWorkloads && n.Replaced() && !g.RollingBack() && !g.Deleting()
+	return g.Strategy.ChecksWorkloads && (n.Replaced() || n.RemovalOptional() && g.Swap.Takes(n.Name)) && !g.RollingBack() && !g.Deleting()
 }
 
 // MoveOf returns the node's move, or one without workloads.
@@ -151,7 +151,7 @@ func (d *Draft) followMove(n *Node, payload proto.Message) {
 			move.DrainedAt = d.now
 			w.Moves = slices.Insert(slices.Clone(w.Moves), len(w.Drained()), move)
 		}
-	case *v1.NodeReinstated:
+	case *v1.NodeReinstated, *v1.RemovalCalledOff:
 		w.dropMove(n.Name)
 	case *v1.NodeAvailable:
 		// Pods that had no node get the whole timeout to start on this one.

@@ -40,7 +40,7 @@ func (s *clusterState) consolidate(snapshot packing.Snapshot, nodes []candidate,
 	for name, c := range named {
 		request.Costs[name], request.MayLose[c.group.Name] = s.costOfNode(c), c.group.Target()-c.group.MinNodeCount()
 	}
-	snapshot = s.withoutNodes(snapshot, named, false)
+	snapshot = s.forSwap(snapshot, named, reason)
 	snapshot.Groups = slices.Clone(snapshot.Groups)
 	for i := range snapshot.Groups {
 		entry := &snapshot.Groups[i]

@@ -58,12 +58,10 @@ func (s *clusterState) maySwap(g *group.Group) bool {
 
 func (s *clusterState) windowIsOpen(g *group.Group) bool { return !s.Before(g.Window.NextOpen(s.Now)) }
 
-// mayAdd reports whether a swap may ask for a machine. One that has failed once takes no second node out of service first.
+// mayAdd reports whether a swap may ask for a machine.
 func (s *clusterState) mayAdd(m machine) bool {
 	level, _ := s.doubt(m.group, m.offering)
-	shortage := m.group.ShortageOf(m.offering)
-	return level == 0 && s.whyNoMachines(m.group, m.offering) == "" && !s.Before(m.group.OutOfStockUntil()) && m.group.WorthSwapping(m.offering, &s.Deadlines) &&
-		(!deletesFirst(m.group) || shortage == nil || shortage.Rounds < 2)
+	return level == 0 && s.whyNoMachines(m.group, m.offering) == "" && !s.Before(m.group.OutOfStockUntil()) && m.group.WorthSwapping(m.offering, &s.Deadlines)
 }
 
 // deletesFirst reports whether the group can't have a new node before an old one has gone.
@@ -109,10 +107,13 @@ func (s *clusterState) parts(w swap) map[*group.Group]*v1.SwapStarted {
 			part.Surge++
 		}
 	}
-	budgets := pods.NewBudgets(s.budgets.Indexed)
+	budgets, busy := pods.NewBudgets(s.budgets.Indexed), map[*group.Group]int{}
 	for _, c := range w.old {
 		g, part, onNode := c.group, partOf(c.group), s.Pods.Indexed(c.node.Name)
 		part.Nodes, sizes[g] = append(part.Nodes, c.node.Name), sizes[g].Plus(g.SizeOfOffering(c.node.Offering), -1)
+		if !s.hasNoPodToEvict(c.node.Name) {
+			busy[g]++
+		}
 		// Drains that wait for one budget in turn might run into their timeout, which deletes pods.
 		if g.Strategy.DrainTimeout > 0 {
 			if budgets.WhyHeld(onNode) != "" {
@@ -128,7 +129,8 @@ func (s *clusterState) parts(w swap) map[*group.Group]*v1.SwapStarted {
 		case end < g.MinNodeCount(), end > g.MaxNodeCount(), !sizes[g].Within(group.LimitsOf(g.Spec)),
 			int(part.GetSurge()) > min(surge, old), part.GetDeletesFirst() && old > unavailable,
 			old > rollout.NewExplainer(g, s.Now).DrainSlots(), limit > 0 && len(w.old) > limit,
-			len(w.added) > 0 && old > 0 && !s.windowIsOpen(g):
+			w.reason != v1.SwapStarted_CONSOLIDATION && busy[g] > surge+unavailable,
+			w.reason != v1.SwapStarted_ROOM && len(w.added) > 0 && old > 0 && !s.windowIsOpen(g):
 			return nil
 		}
 	}
@@ -147,7 +149,7 @@ func (s *clusterState) whyNoRoom(snapshot packing.Snapshot, w swap) (string, []*
 	if len(w.old) > 0 && deletesFirst(w.old[0].group) {
 		w.added = nil
 	}
-	reason, waves := w.packed().WhyNot(s.withoutNodes(snapshot, byName(w.old), w.reason == v1.SwapStarted_BALANCE))
+	reason, waves := w.packed().WhyNot(s.forSwap(snapshot, byName(w.old), w.reason))
 	return reason, wavesOf(waves)
 }
 
@@ -245,7 +247,7 @@ func (s *clusterState) confirmSwap(p *plan, snapshot packing.Snapshot, g *group.
 	if len(all) <= len(g.Swap.GetOtherGroups()) {
 		return giveUp("its part in another group has ended")
 	}
-	var w swap
+	w := swap{reason: g.Swap.GetReason()}
 	readyAt := g.Swap.StartedAt
 	for _, part := range parts {
 		if !mayConfirm(part) {

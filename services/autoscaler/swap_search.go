@@ -33,6 +33,8 @@ type swapWishes struct {
 	// open says that a swap awaits its confirmation.
 	open   bool
 	uneven []*peers
+	// full has the groups with several offerings that may have no more nodes, while pods wait.
+	full []*group.Group
 	// regular has the nodes that might be preemptible, and underused those that might be cheaper.
 	regular, underused []candidate
 	// unsettled has the groups whose underused nodes wait for the others.
@@ -41,8 +43,10 @@ type swapWishes struct {
 	paused bool
 }
 
-func (w *swapWishes) any() bool {
-	return w.open || !w.paused && len(w.uneven)+len(w.regular)+len(w.underused) > 0
+func (w *swapWishes) any() bool { return w.open || !w.paused && w.count() > 0 }
+
+func (w *swapWishes) count() int {
+	return len(w.uneven) + len(w.full) + len(w.regular) + len(w.underused)
 }
 
 func (s *clusterState) lookForSwaps() *swapWishes {
@@ -52,8 +56,11 @@ func (s *clusterState) lookForSwaps() *swapWishes {
 	for _, g := range s.managed {
 		w.open = w.open || g.Swap.Unconfirmed()
 		set, regular := s.peers()[g.ID], slices.ContainsFunc(group.TypesOf(g.RevisionForNewNodes().Revision), (*v1.MachineType).GetPreemptible) && hasSizes(g)
-		if set != nil && set.groups[0] == g && (set.counts.skew() > 1 || set.counts.skew() == 1 && slices.ContainsFunc(s.Pods.Indexed(""), s.wantsNode)) {
+		if set != nil && set.groups[0] == g && set.counts.skew() > 1 {
 			w.uneven = append(w.uneven, set)
+		}
+		if g.Mixed() && (!g.Autoscaled() || g.Target() == g.MaxNodeCount()) && slices.ContainsFunc(s.Pods.Indexed(""), s.wantsNode) && s.maySwap(g) {
+			w.full = append(w.full, g)
 		}
 		if !g.MaySwap() || !regular && (!choice || !g.Autoscaled()) {
 			continue
@@ -77,7 +84,7 @@ func (s *clusterState) lookForSwaps() *swapWishes {
 			w.underused = append(w.underused, underused...)
 		}
 	}
-	w.paused = len(w.uneven)+len(w.regular)+len(w.underused) > 0 && s.Before(s.search.nextAt)
+	w.paused = w.count() > 0 && s.Before(s.search.nextAt)
 	return w
 }
 
@@ -121,13 +128,16 @@ func (s *clusterState) underused(g *group.Group, nodes []candidate) (underused [
 
 // startSwap proposes the first swap that it finds, and reports whether there is one.
 func (s *clusterState) startSwap(p *plan, snapshot packing.Snapshot, wishes *swapWishes, unplaced []packing.Unplaced) bool {
-	if wishes.paused || len(wishes.uneven)+len(wishes.regular)+len(wishes.underused) == 0 || s.awaitedNode() != "" {
+	if wishes.paused || wishes.count() == 0 || s.awaitedNode() != "" {
 		return false
 	}
-	// A consolidation comes first, since it may leave no node to move for the other aims.
-	found := s.consolidate(snapshot, wishes.underused, v1.SwapStarted_CONSOLIDATION)
+	found := s.makeRoom(snapshot, wishes.full, unplaced)
+	// A consolidation may leave no node to move for the other aims.
 	if found == nil {
-		found = s.rebalance(snapshot, wishes.uneven, unplaced)
+		found = s.consolidate(snapshot, wishes.underused, v1.SwapStarted_CONSOLIDATION)
+	}
+	if found == nil {
+		found = s.rebalance(snapshot, wishes.uneven)
 	}
 	if found == nil {
 		found = s.returnToPreemptible(snapshot, wishes.regular)

@@ -44,7 +44,7 @@ func (s *clusterState) readPeers() map[string]*peers {
 			// Each group has its own id for its user data, and a subnet may well be a zone's.
 			template.CloudInitUserData, template.NetworkInterfaces = "", nil
 			encoded, _ := proto.MarshalOptions{Deterministic: true}.Marshal(template)
-			kind = fmt.Sprintf("%q %d %s", g.Spec.GetProject(), g.Spec.GetAutoscaling().GetPriority(), encoded)
+			kind = fmt.Sprintf("%q %q %d %s", g.Spec.GetVersion(), g.Spec.GetProject(), g.Spec.GetAutoscaling().GetPriority(), encoded)
 		}
 		byKind[kind] = append(byKind[kind], g)
 	}
@@ -54,6 +54,10 @@ func (s *clusterState) readPeers() map[string]*peers {
 			held := g.ZoneCounts()
 			for _, zone := range group.ZonesOf(g.RevisionForNewNodes().Revision) {
 				set.counts[zone] += held[zone]
+			}
+			if zone := g.Spec.GetZone(); zone != "" && len(groups) > 1 {
+				// Its spares can go to no other group.
+				set.counts[zone] -= min(held[zone], int(g.Spec.GetAutoscaling().GetSpareNodeCount()))
 			}
 		}
 		if len(set.counts) < 2 {
@@ -134,7 +138,7 @@ func (s *clusterState) keepBalance(snapshot packing.Snapshot, idle, chosen []can
 		isIdle.Insert(c.node.Name)
 	}
 	for _, g := range s.autoscaled {
-		if !upset.Has(s.peers()[g.ID]) || !g.ScalesIn() {
+		if !upset.Has(s.peers()[g.ID]) || !g.ScalesIn() || g.ScaleInThreshold() == 0 {
 			continue
 		}
 		for _, c := range s.usage.inService(s, g) {

@@ -43,12 +43,26 @@ func (d *drain) awaitsTurn(pod *corev1.Pod) bool {
 			d.order = d.readSwapOrder()
 		}
 		workload, _ := pods.WorkloadOf(pod)
-		waits = d.order.cordoning && within(cordonWait) || d.order.waveOf[workload] > d.order.open && within(d.g.Strategy.WorkloadTimeout)
+		waits = d.order.cordoning && within(cordonWait) || d.order.waveOf[workload] > d.order.open && within(d.g.Strategy.WorkloadTimeout) ||
+			within(2*d.g.Strategy.WorkloadTimeout) && d.hasEnoughOnTheMove(pod, workload)
 	}
 	if waits {
 		d.step.WakeAt(d.step.Now.Add(swapPoll))
 	}
 	return waits
+}
+
+// hasEnoughOnTheMove paces a swap as a Deployment's own rollout is by default: a quarter of a workload's pods at a time.
+func (d *drain) hasEnoughOnTheMove(pod *corev1.Pod, workload pods.Workload) bool {
+	baseline := d.g.Watch.Baseline(workload.String())
+	if baseline == nil || !serves(pod) {
+		return false
+	}
+	h := d.index.healthOf(workload)
+	replicas, _ := d.replicas(workload, h)
+	needed := group.NeededReady(baseline, replicas)
+	d.needsReady[pod.UID] = needed - max(1, needed/4) + 1
+	return h.ready < d.needsReady[pod.UID]
 }
 
 func awaitsCordon(n *group.Node) bool {

@@ -94,3 +94,10 @@ func TestAProviderRefusesZonesAndPreemptibleAlternativesByName(t *testing.T) {
 		requireProblem(t, err, field, "roomy")
 	}
 }
+
+func TestAGroupWithoutSurgeIsWarnedThatItStaysOnRegularNodes(t *testing.T) {
+	types := template("preemptible: {}, alternatives: [{preemptible: false}]")
+	require.Empty(t, create(t).apply(types).GetWarnings())
+	warnings := create(t).apply(types, "strategy: {max_surge: {count: 0}, max_unavailable: {count: 1}}").GetWarnings()
+	require.Contains(t, strings.Join(warnings, " "), "doesn't go back to preemptible")
+}

@@ -169,6 +169,12 @@ func policyWarnings(g *group.Group, spec *v1.NodeGroupSpec) (warnings []string) 
 			warnings = append(warnings, fmt.Sprintf("autoscaling.schedules[%d] does nothing, because a schedule only raises min_node_count", i))
 		}
 	}
+	differs := func(a *v1.Alternative) bool {
+		return a.Preemptible != nil && a.GetPreemptible() != (spec.GetTemplate().GetPreemptible() != nil)
+	}
+	if surge, _ := group.StrategyOf(spec).Limits(1); surge == 0 && slices.ContainsFunc(spec.GetTemplate().GetAlternatives(), differs) {
+		warnings = append(warnings, "with a max_surge of 0, a group that may have no more nodes doesn't go back to preemptible ones; raise it")
+	}
 	if g != nil && !g.SizeOfNodes(g.HoldsPlace).Within(group.LimitsOf(spec)) {
 		warnings = append(warnings, fmt.Sprintf("the group has %s, which is beyond autoscaling.limits, so it drains and deletes nodes", g.SizeOfNodes(g.HoldsPlace)))
 	}

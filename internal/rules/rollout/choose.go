@@ -15,6 +15,8 @@ type place struct {
 	tie  v1.NodeRequested_Tie
 	// node is the one that it replaces, if any. If that one still holds the place, the new node is a surge.
 	node string
+	// serving is the node that it replaces, if that still works.
+	serving *group.Node
 }
 
 // choice is an offering for a place. Trouble says why it will probably fail, which means that every other would too.
@@ -83,6 +85,13 @@ func (c *chooser) choose(at place) choice {
 	})
 	room := group.LimitsOf(c.Spec).Plus(c.used, -1).Plus(c.givenUp(at), 1)
 	fits := func(o group.Offering) bool { return c.SizeOfOffering(o).Within(room) }
+	if n := at.serving; n != nil && c.Autoscaled() && !n.Findings.Empty && fits(n.Offering) && slices.ContainsFunc(offerings, n.Offering.SameType) {
+		// Its pods are better off where they are than with a node that is too small for them.
+		offerings = slices.DeleteFunc(offerings, func(o group.Offering) bool { return !c.SizeOfOffering(n.Offering).Within(c.SizeOfOffering(o)) })
+	}
+	if !slices.ContainsFunc(offerings, fits) {
+		fits = func(o group.Offering) bool { return c.SizeOfOffering(o).Within(c.smallest) }
+	}
 	level := func(o group.Offering) int { level, _ := c.troubleOf(o); return level }
 	ideal := func(a, b group.Offering) int {
 		return cmp.Or(firstIf(a.Zone == at.like.Zone, b.Zone == at.like.Zone), c.zones[a.Zone]-c.zones[b.Zone], c.compareTypes(at.like, a, b))
@@ -136,8 +145,17 @@ func (c *chooser) take(at place, o group.Offering) {
 	c.zones[o.Zone]++
 }
 
-func placeOf(n *group.Node) place {
+func vacant(v group.Vacancy) place { return place{like: v.Offering, tie: v.Tie, node: v.Node} }
+
+func (p *planner) placeOf(n *group.Node) place {
 	at := place{like: n.Offering, tie: n.Tie, node: n.Name}
+	old := n
+	if !n.EverAvailable {
+		old = p.PredecessorOf(n)
+	}
+	if old != nil && old.EverAvailable && !old.Lost() {
+		at.serving = old
+	}
 	if n.Findings.ZonalVolumes {
 		at.tie = v1.NodeRequested_ZONE
 	}
@@ -149,7 +167,7 @@ func (c *chooser) hasFallback(n *group.Node) bool {
 	if !c.Refused(n) || n.ForSwap {
 		return false
 	}
-	best := c.choose(placeOf(n))
+	best := c.choose(c.placeOf(n))
 	own, _ := c.troubleOf(n.Offering)
 	other, _ := c.troubleOf(best.Offering)
 	return best.Offering != n.Offering && other < max(own, passedOver)

@@ -68,7 +68,7 @@ func (e Explainer) NextOfferings(count int) (offerings []group.Offering) {
 	for filled := 0; len(offerings) < count; {
 		var at place
 		if len(vacancies) > 0 {
-			at = place{vacancies[0].Offering, vacancies[0].Tie, vacancies[0].Node}
+			at = vacant(vacancies[0])
 			if filled++; filled == vacancies[0].Count {
 				vacancies, filled = vacancies[1:], 0
 			}

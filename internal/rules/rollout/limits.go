@@ -5,12 +5,19 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+// followSchedules raises the minimum only as far as the limits have room beside the group's nodes.
 func (p *planner) followSchedules() {
-	if minimum := p.ScheduledMinimum(&p.Deadlines); minimum != p.Scaling.ScheduledMinimum && !p.Deleting() {
+	minimum := p.ScheduledMinimum(&p.Deadlines)
+	if minimum > 0 && p.Mixed() {
+		places, size, smallest := p.Count(p.HoldsPlace), p.SizeOfNodes(p.HoldsPlace), p.smallestSize()
+		for minimum > places && !size.Plus(smallest, minimum-places).Within(group.LimitsOf(p.Spec)) {
+			minimum--
+		}
+	}
+	if minimum != p.Scaling.ScheduledMinimum && !p.Deleting() {
 		p.emit("", &v1.MinimumChanged{MinNodeCount: int64(minimum)})
 	}
 }
-
 func (p *planner) smallestSize() group.Size {
 	return group.SizeOfPreset(group.SmallestPreset(p.RevisionForNewNodes().Revision))
 }

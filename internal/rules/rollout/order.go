@@ -62,8 +62,9 @@ func (p *planner) rankAll(match func(*group.Node) bool) []ranked {
 			!p.Outdated(n),
 			successor == nil || !successor.Available(),
 			n.Available(),
+			n.Findings.ZonalVolumes,
 		)
-		all[i].bother = bits(!n.Expired, !n.Findings.Empty, n.Findings.Held, n.Findings.ZonalVolumes, !n.Pending())
+		all[i].bother = bits(!n.Expired, !n.Findings.Empty, n.Findings.Held, !n.Pending())
 	}
 	return all
 }

@@ -56,7 +56,7 @@ func (p *planner) requestMixed(room int) {
 	for _, v := range p.Vacancies {
 		for range max(0, min(v.Count, open, room)) {
 			open--
-			ask(place{v.Offering, v.Tie, v.Node})
+			ask(vacant(v))
 		}
 	}
 	for range max(0, min(open, room)) {
@@ -64,7 +64,7 @@ func (p *planner) requestMixed(room int) {
 	}
 	if successors > 0 && room > 0 && !slices.ContainsFunc(p.Select(p.needsSuccessor), p.awaitsInspection) {
 		for _, n := range c.nextToReplace(min(successors, room)) {
-			ask(placeOf(n))
+			ask(p.placeOf(n))
 		}
 	}
 }
@@ -92,7 +92,7 @@ func (c *chooser) nextToReplace(count int) []*group.Node {
 }
 
 func (c *chooser) canBeReplaced(n *group.Node) bool {
-	return (!c.Keeps(n) || c.KeepsBroken(n)) && !c.Braked(n) && c.choose(placeOf(n)).trouble == ""
+	return (!c.Keeps(n) || c.KeepsBroken(n)) && !c.Braked(n) && c.choose(c.placeOf(n)).trouble == ""
 }
 
 // withdrawIdleSuccessors frees the surge that a successor holds in vain, if another node needs it.

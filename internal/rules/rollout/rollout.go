@@ -167,7 +167,7 @@ func (p *planner) recordIfDone() {
 	}
 	unfinished := func(n *group.Node) bool {
 		return !n.Available() && !n.SpareReady() || !p.IsCurrent(n) || p.Outdated(n) || n.ReplacementRequested || p.maintenanceMayStart(n) || p.dueForAge(n) ||
-			n.Origin == group.Unidentified
+			n.Origin == group.Unidentified || p.Halt != nil && n.Expired && p.Stale(n)
 	}
 	switch {
 	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares() && !p.Watch.Waiting():

@@ -10,11 +10,11 @@ import (
 
 // endSwap ends a swap that is done, and gives up one that can't or mustn't go on.
 func (p *planner) endSwap() {
-	s := p.Swap
-	if s == nil {
+	if p.Swap == nil {
 		return
 	}
-	failure := p.whySwapNodesFail()
+	p.callOffSwap()
+	s, failure := p.Swap, p.whySwapNodesFail()
 	if s.Unconfirmed() {
 		failure = cmp.Or(failure, p.whySwapYields())
 	} else if p.Any(func(n *group.Node) bool { return n.Unneeded && !n.Drain.Done && s.Takes(n.Name) }) {
@@ -23,6 +23,16 @@ func (p *planner) endSwap() {
 	failure = cmp.Or(s.CalledOff, failure)
 	if failure != "" || !s.Unconfirmed() && (!s.GetDeletesFirst() || p.SwapHasItsNodes()) {
 		p.emit("", &v1.SwapEnded{Failure: failure})
+	}
+}
+
+// callOffSwap keeps the old nodes under a halt, and under a pause those whose drains have yet to start.
+func (p *planner) callOffSwap() {
+	for _, name := range p.Swap.GetNodes() {
+		n := p.Node(name)
+		if n != nil && n.Unneeded && (n.Active() && (p.Paused || p.Halt != nil) || p.Halt != nil && n.RemovalOptional() && n.DrainCancelable() && !n.Drain.DeletesPods) {
+			p.emit(name, &v1.RemovalCalledOff{Reason: "the rollout is paused or halted"})
+		}
 	}
 }
 
@@ -53,6 +63,8 @@ func (p *planner) whySwapYields() string {
 	switch {
 	case p.Reached(p.SwapDeadline()):
 		return "it has taken too long"
+	case !p.windowOpen && len(p.Swap.GetNodes()) > 0 && p.Swap.GetReason() != v1.SwapStarted_ROOM && len(p.Swap.GetOfferings())+len(p.Swap.GetOtherGroups()) > 0:
+		return "the maintenance window has closed"
 	case p.TargetOnConfirmation() < p.MinNodeCount() || p.TargetOnConfirmation() > p.MaxNodeCount():
 		return "the group would end outside its minimum and maximum"
 	default:

@@ -252,3 +252,15 @@ func TestAFrozenGroupGivesUpAPlaceThatIsOutOfStock(t *testing.T) {
 		assert.Empty(t, p.events("RemovalCalledOff"))
 	})
 }
+
+func TestANodeThatWorksIsNotGivenUpForASuccessorTooSmallForItsPods(t *testing.T) {
+	scenario(t, func(w *world) {
+		w.ready("web", upToTen+", maintenance: {max_node_age: 2h}, "+sizes(16, 2))
+		w.deploy("db", 1, asking("cpu: 12"), evictAtOnce)
+		w.awaitServing("db", 1)
+		w.runOutOf(provider.ErrNoCapacity, presetIs(16))
+		w.pass(3 * time.Hour)
+
+		assert.Equal(t, 1, w.servingPods("db"))
+	})
+}

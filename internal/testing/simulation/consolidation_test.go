@@ -257,3 +257,13 @@ func TestAFleetEndsCheapAfterItsLoadFallsAndNoPodIsMovedTwice(t *testing.T) {
 		})
 	}
 }
+
+func TestASmallPodEndsOnASmallNodeBesideASpare(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "autoscaling: {max_node_count: 10, spare_node_count: 1}, "+sizes(16, 2))
+		w.deploy("shop", 1, asking("cpu: 500m"))
+		w.pass(3 * time.Hour)
+
+		assert.LessOrEqual(t, p.vcpus(), int64(16+2))
+	})
+}

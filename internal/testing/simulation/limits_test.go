@@ -178,3 +178,42 @@ func TestALongerMaxNodeAgeSparesTheNodesThatWait(t *testing.T) {
 		assert.Empty(t, p.state().Waits())
 	})
 }
+
+func TestAHaltOverAnOldNodesDrainLasts(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "fixed_node_count: 2, maintenance: {max_node_age: 2h}, "+
+			"strategy: {max_surge: 0, max_unavailable: 1, drain_timeout: 5m, on_drain_timeout: HALT}")
+		w.deploy("shop", 2, oneToANode)
+		w.budget("shop", 0)
+		w.pass(3 * time.Hour)
+
+		assert.Len(t, p.events("RolloutHalted"), 1)
+	})
+}
+
+func TestAGroupAtItsMinimumKeepsToItsLimits(t *testing.T) {
+	t.Run("when a schedule begins", func(t *testing.T) {
+		scenario(t, func(w *world) {
+			p := w.ready("web", `autoscaling: {max_node_count: 10, limits: {vcpus: 16}, schedules: [{start_time: "01:00", duration: 10h, min_node_count: 4}]}, `+sizes(4, 16))
+			w.deploy("big", 1, asking("cpu: 12"))
+			w.pass(3 * time.Hour)
+
+			assert.LessOrEqual(t, p.vcpus(), int64(16), "its status says %v", p.state().Waits())
+		})
+	})
+	t.Run("when they are lowered", func(t *testing.T) {
+		scenario(t, func(w *world) {
+			p := w.ready("web", "autoscaling: {min_node_count: 3, max_node_count: 10}, "+sizes(16, 4))
+			w.deploy("shop", 36, asking("cpu: 1"), evictAtOnce)
+			p.apply("autoscaling: {min_node_count: 3, max_node_count: 10, limits: {vcpus: 24}}, " + sizes(16, 4))
+			w.pass(time.Hour)
+			assert.Contains(t, p.waitsFor(group.WaitOverLimits), "drover replace")
+
+			for _, name := range p.nodeNames()[:2] {
+				p.must(w.api.ReplaceNode(w.Context(), &v1.NodeRequest{Name: name}))
+				w.pass(time.Hour)
+			}
+			assert.Equal(t, int64(24), p.vcpus())
+		})
+	})
+}

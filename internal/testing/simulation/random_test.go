@@ -120,8 +120,9 @@ func (s *story) openWaits(g *drawnGroup) []*v1.Wait {
 		})
 	}
 	return slices.DeleteFunc(g.state().Waits(), func(wait *v1.Wait) bool {
-		// It stands until the offering is next needed.
-		return group.WaitOfferingUnavailable.Is(wait) || group.WaitPodsPending.Is(wait) && !slices.ContainsFunc(g.state().Scaling.Pending.GetPods(), isBound)
+		// These stand until the group next tries.
+		return group.WaitOfferingUnavailable.Is(wait) || group.WaitSwapBackoff.Is(wait) ||
+			group.WaitPodsPending.Is(wait) && !slices.ContainsFunc(g.state().Scaling.Pending.GetPods(), isBound)
 	})
 }
 
@@ -146,6 +147,9 @@ func (s *story) answer(g *drawnGroup, wait *v1.Wait) {
 		}
 	case code == "RolloutHalted", code == "RolloutPaused", code == "LossBraked":
 		s.try(s.api.ResumeRollout(s.Context(), &v1.ResumeRolloutRequest{Id: g.id}))
+	case code == "OverLimits":
+		g.mix.limited = false
+		g.declare()
 	case code == "ClusterFrozen":
 		s.thaw()
 	case code == "LocalVolume" && strings.Contains(wait.GetAdvice(), "drover remove"):

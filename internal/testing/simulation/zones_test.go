@@ -175,7 +175,7 @@ func TestAZoneThatIsOutOfStockIsPassedOverAndBalanceReturns(t *testing.T) {
 	}
 }
 
-func TestAGroupWithoutSurgeRebalancesWithinMaxUnavailableAndGivesUpOnAZoneThatHasNoMachines(t *testing.T) {
+func TestAGroupWithoutSurgeRebalancesWithinMaxUnavailableAndSeldomTriesAZoneThatHasNoMachines(t *testing.T) {
 	const spec = "fixed_node_count: 6, strategy: {max_surge: 0, max_unavailable: 1}, "
 	scenario(t, func(w *world) {
 		p := w.ready("web", spec+"zones: [a]")
@@ -188,11 +188,16 @@ func TestAGroupWithoutSurgeRebalancesWithinMaxUnavailableAndGivesUpOnAZoneThatHa
 			require.LessOrEqual(t, len(p.machines()), 6)
 			require.GreaterOrEqual(t, p.state().Counts().Available, 5)
 		}
-		drains := len(p.events("DrainStarted"))
+		drains, evictions := len(p.events("DrainStarted")), w.cluster.Evictions()
 		w.pass(48 * time.Hour)
 
 		assert.Equal(t, map[string]int{"a": 3, "b": 3}, p.byZone())
-		assert.Len(t, p.events("DrainStarted"), drains)
+		assert.LessOrEqual(t, len(p.events("DrainStarted")), drains+5)
+		assert.Equal(t, evictions, w.cluster.Evictions())
+
+		w.restock()
+		w.pass(25 * time.Hour)
+		assert.Equal(t, map[string]int{"a": 2, "b": 2, "c": 2}, p.byZone())
 		assert.Equal(t, 8, w.servingPods("web"))
 	})
 }
@@ -380,5 +385,42 @@ func TestAZoneThatTheProviderCallsInvalidNeedsAPersonAndStopsNoOther(t *testing.
 		assert.Len(t, p.events("NodeRequested"), requested)
 		require.Len(t, p.state().Waits(), 1)
 		assert.Equal(t, v1.Wait_NEEDS_PERSON, p.state().Waits()[0].GetSeverity())
+	})
+}
+
+func TestAFixedGroupShrinksByAnEmptyNodeRatherThanStrandAVolume(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "fixed_node_count: 4, "+threeZones)
+		w.deployWithVolume("db0", "a", asking("cpu: 3"))
+		w.deployWithVolume("db1", "a", asking("cpu: 3"))
+		require.Equal(t, 2, w.servingPods("db0")+w.servingPods("db1"))
+		p.apply("fixed_node_count: 3, " + threeZones)
+		w.pass(3 * time.Hour)
+
+		assert.Equal(t, 2, w.servingPods("db0")+w.servingPods("db1"))
+	})
+}
+
+func TestAtAThresholdOfZeroAScaleInTakesOnlyEmptyNodesOfGroupsInTwoZones(t *testing.T) {
+	scenario(t, func(w *world) {
+		const spec = "autoscaling: {initial_node_count: 2, max_node_count: 2, scale_in_threshold_percent: 0}, zone: "
+		w.ready("gen-a", spec+"a")
+		w.deploy("web", 2, asking("cpu: 3"))
+		w.awaitServing("web", 2)
+		w.ready("gen-b", spec+"b")
+		w.pass(time.Hour)
+
+		assert.Zero(t, w.cluster.Evictions())
+	})
+}
+
+func TestASpareInOneOfTwoZonalGroupsStartsNoSwapThatMustFail(t *testing.T) {
+	scenario(t, func(w *world) {
+		a := w.ready("gen-a", "autoscaling: {max_node_count: 10, spare_node_count: 1}, zone: a")
+		w.ready("gen-b", upToTen+", zone: b")
+		w.deploy("shop", 3, asking("cpu: 1"))
+		w.pass(3 * time.Hour)
+
+		assert.LessOrEqual(t, len(a.events("SwapStarted")), 1)
 	})
 }

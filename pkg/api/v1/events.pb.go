@@ -472,6 +472,8 @@ const (
 	SwapStarted_PREEMPTIBLE SwapStarted_Reason = 2
 	// One zone has too few nodes.
 	SwapStarted_BALANCE SwapStarted_Reason = 3
+	// The group may have no more nodes, and a pending pod needs a larger one, or one in another zone.
+	SwapStarted_ROOM SwapStarted_Reason = 4
 )
 
 // Enum value maps for SwapStarted_Reason.
@@ -481,12 +483,14 @@ var (
 		1: "CONSOLIDATION",
 		2: "PREEMPTIBLE",
 		3: "BALANCE",
+		4: "ROOM",
 	}
 	SwapStarted_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
 		"CONSOLIDATION":      1,
 		"PREEMPTIBLE":        2,
 		"BALANCE":            3,
+		"ROOM":               4,
 	}
 )
 
@@ -9336,7 +9340,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x05vcpus\x18\x02 \x01(\x03R\x05vcpus\x12)\n" +
 	"\x10memory_gibibytes\x18\x03 \x01(\x03R\x0fmemoryGibibytes\x12\x12\n" +
 	"\x04gpus\x18\x04 \x01(\x03R\x04gpusB\v\n" +
-	"\t_per_hour\"\x96\x03\n" +
+	"\t_per_hour\"\xa0\x03\n" +
 	"\vSwapStarted\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x125\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x1d.drover.v1.SwapStarted.ReasonR\x06reason\x12\x14\n" +
@@ -9346,12 +9350,13 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\rdeletes_first\x18\x06 \x01(\bR\fdeletesFirst\x12!\n" +
 	"\fother_groups\x18\a \x03(\tR\votherGroups\x12\x1b\n" +
 	"\tpod_count\x18\b \x01(\x03R\bpodCount\x12)\n" +
-	"\x06saving\x18\t \x01(\v2\x11.drover.v1.SavingR\x06saving\"Q\n" +
+	"\x06saving\x18\t \x01(\v2\x11.drover.v1.SavingR\x06saving\"[\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rCONSOLIDATION\x10\x01\x12\x0f\n" +
 	"\vPREEMPTIBLE\x10\x02\x12\v\n" +
-	"\aBALANCE\x10\x03\"_\n" +
+	"\aBALANCE\x10\x03\x12\b\n" +
+	"\x04ROOM\x10\x04\"_\n" +
 	"\rSwapConfirmed\x12-\n" +
 	"\x05waves\x18\x01 \x03(\v2\x17.drover.v1.EvictionWaveR\x05waves\x12\x1f\n" +
 	"\vempty_nodes\x18\x02 \x03(\tR\n" +

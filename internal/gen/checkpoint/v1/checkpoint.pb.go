@@ -1076,6 +1076,7 @@ type FailedSwaps struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Count         int64                  `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
 	LastAt        *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_at,json=lastAt,proto3" json:"last_at,omitempty"`
+	Failure       string                 `protobuf:"bytes,3,opt,name=failure,proto3" json:"failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1122,6 +1123,13 @@ func (x *FailedSwaps) GetLastAt() *timestamppb.Timestamp {
 		return x.LastAt
 	}
 	return nil
+}
+
+func (x *FailedSwaps) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
 }
 
 type Capacity struct {
@@ -3697,10 +3705,11 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\fconfirmation\x18\x04 \x01(\v2\x18.drover.v1.SwapConfirmedR\fconfirmation\x12=\n" +
 	"\fconfirmed_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\vconfirmedAt\x12\x1d\n" +
 	"\n" +
-	"called_off\x18\x06 \x01(\tR\tcalledOff\"X\n" +
+	"called_off\x18\x06 \x01(\tR\tcalledOff\"r\n" +
 	"\vFailedSwaps\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\x03R\x05count\x123\n" +
-	"\alast_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06lastAt\"\x88\x02\n" +
+	"\alast_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x06lastAt\x12\x18\n" +
+	"\afailure\x18\x03 \x01(\tR\afailure\"\x88\x02\n" +
 	"\bCapacity\x12:\n" +
 	"\boffering\x18\x01 \x01(\v2\x1e.drover.checkpoint.v1.OfferingR\boffering\x12Q\n" +
 	"\vallocatable\x18\x02 \x03(\v2/.drover.checkpoint.v1.Capacity.AllocatableEntryR\vallocatable\x12-\n" +
