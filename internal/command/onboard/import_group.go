@@ -28,6 +28,8 @@ type groupDraft struct {
 	clusterConfig clusterConfig
 	nodes         []*corev1.Node
 	size          size
+	// split is set if it has one zone's part of a pool.
+	split bool
 
 	name  string
 	group *v1.NodeGroup
@@ -39,7 +41,9 @@ type groupDraft struct {
 func draftGroups(c *cluster, settings *configv1.Cluster) (drafts []*groupDraft) {
 	at := clusterConfig{settings}
 	for _, nodes := range partition(c.workers(), at.sizeOf) {
-		drafts = append(drafts, &groupDraft{cluster: c, clusterConfig: at, nodes: nodes, size: at.sizeOf(nodes[0])})
+		for _, part := range at.splitIfUneven(nodes) {
+			drafts = append(drafts, &groupDraft{cluster: c, clusterConfig: at, nodes: part, size: at.sizeOf(part[0]), split: len(part) < len(nodes)})
+		}
 	}
 	nameGroups(drafts, c)
 	for _, d := range drafts {
@@ -182,7 +186,12 @@ func (d *groupDraft) setTaints(template *v1.NodeTemplate) {
 }
 
 func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
+	if d.split {
+		d.commentf("Its pool has a group for each zone. One group with spec.zones has at most %d, and would replace Nodes to make them even.", maxZones)
+	}
 	switch zone := commonZone(d.nodes); {
+	case d.clusterConfig.placesInZones(d.nodes):
+		spec.Zones = distinct(d.nodes, zoneOf)
 	case len(distinct(d.nodes, zoneOf)) > 1:
 		d.warnf("its Nodes are in several zones, and a successor may be in any. If pods have volumes in one zone, make a group for each.")
 	case zone == "":
@@ -197,8 +206,16 @@ func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
 func (d *groupDraft) fitToProvider(spec *v1.NodeGroupSpec) {
 	if reason := d.clusterConfig.whyNoReplacement(d.size, spec.GetZone()); reason != "" {
 		d.warnf("no Node of it can be replaced, because %s.", reason)
+	} else {
+		for _, zone := range spec.GetZones() {
+			if reason := d.clusterConfig.whyNoPlace(d.size, zone); reason != "" {
+				d.warnf("no Node of it in zone %s can be replaced, because %s.", zone, reason)
+			}
+		}
 	}
-	if d.clusterConfig.lacksSpareHost(d.size, spec.GetZone(), d.cluster.nodes) {
+	// A node with zonal volumes can have a successor only in its own zone.
+	lacksSpare := func(zone string) bool { return d.clusterConfig.lacksSpareHost(d.size, zone, d.cluster.nodes) }
+	if lacksSpare(spec.GetZone()) || slices.ContainsFunc(spec.GetZones(), lacksSpare) {
 		spec.Strategy = &v1.NodeGroupDeploymentStrategy{
 			MaxSurge:       &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 0}},
 			MaxUnavailable: &v1.PercentOrCount{Value: &v1.PercentOrCount_Count{Count: 1}},
