@@ -78,7 +78,7 @@ func TestARolloutIsOneTraceThroughEveryServiceAndShowsInTheMetrics(t *testing.T)
 	t.Parallel()
 	const nodes, secret = 2, marker("Zq7hunter2Xv9LmPa4")
 	collector := telemetrytest.Start(t)
-	d := configureGuarded(t)
+	d := configureGuarded(t, catalogWithPrices)
 	replicas := map[string]*replica{}
 	for _, name := range serviceNames {
 		replicas[name] = d.startTraced(name, collector)
@@ -104,6 +104,7 @@ func TestARolloutIsOneTraceThroughEveryServiceAndShowsInTheMetrics(t *testing.T)
 	d.awaitRollout()
 	aggregator.awaitMetric("drover_group_longest_drain_seconds%s 0", ofGroup)
 	aggregator.awaitMetric("drover_group_ready_nodes%s %d", ofGroup, nodes)
+	aggregator.awaitMetric("drover_group_requested_ratio%s .*", ofGroup)
 	replicas["drainer"].awaitMetric("drover_node_drain_duration_seconds_count%s %d", ofCluster, nodes)
 	standby.awaitMetric(`drover_log_lag_commits\{service_name="observer"\} 0`)
 	provisioned := 0

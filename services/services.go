@@ -10,6 +10,7 @@ import (
 
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/preflight"
+	"github.com/drover-project/drover/internal/explain/cost"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/retry"
@@ -65,7 +66,7 @@ var All = []Service{
 	}},
 	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
 	{Name: "drainer", Needs: []Need{Kubernetes, LogMark}, Measures: "drains", CachesPods: true, new: func(p Ports) loop.Service {
-		return afterLogCheck(drainer.New(p.Kube, p.Config), p)
+		return afterLogCheck(drainer.NewMeasuring(p.Kube, p.Config, p.OfferUsage), p)
 	}},
 	{Name: "status-aggregator", Needs: []Need{Redis}, new: func(p Ports) loop.Service {
 		return aggregator.New(p.Status, p.Config.GetName(), func(err error) { p.Report("", err) })
@@ -92,6 +93,8 @@ type Ports struct {
 	Join   func(context.Context) (join provider.Join, warning string, err error)
 	// Report sets a line of /readyz, which is named after the service and the cluster, and then suffix. Nil clears it.
 	Report func(suffix string, err error)
+	// OfferUsage is given what measures the groups' usage, for as long as the service runs. It may be nil.
+	OfferUsage func(measure func() cost.Report)
 }
 
 // Loop returns the service for one cluster. The api has none.

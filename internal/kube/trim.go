@@ -73,10 +73,10 @@ func trimNode(node *corev1.Node) *corev1.Node {
 	return kept
 }
 
-// trimPod also drops what only decides where a pod fits.
+// trimPod also drops what only decides where a pod fits. Its requests stay, for the groups' requested shares.
 func trimPod(pod *corev1.Pod) *corev1.Pod {
 	kept := pods.TrimPod(pod)
-	kept.Spec.Containers, kept.Spec.TopologySpreadConstraints = nil, nil
+	kept.Spec.TopologySpreadConstraints = nil
 	// A drain has to know where else a pod that tolerates its cordon could run.
 	if !pods.ToleratesCordon(pod) || pods.BelongsToNode(pod) {
 		kept.Spec.NodeSelector, kept.Spec.Affinity = nil, nil

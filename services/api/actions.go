@@ -115,6 +115,9 @@ func (s *server) ListRevisions(ctx context.Context, request *v1.RolloutRequest) 
 			Current:   r.Number == g.Current().Number,
 			NodeCount: int64(g.Count(func(n *group.Node) bool { return n.HasMachine() && n.Revision == r.Number })),
 			AppliedAt: timestamppb.New(r.AppliedAt), AppliedBy: r.AppliedBy, Change: r.Change,
+
+			OutdatedNodeCount: int64(g.Count(func(n *group.Node) bool { return n.HasMachine() && n.Revision == r.Number && !g.IsCurrent(n) })),
+			ReplacedNodeCount: int64(g.Count(func(n *group.Node) bool { return n.HasMachine() && !g.Makes(r.Revision, n) })),
 		})
 	}
 	return response, nil

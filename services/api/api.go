@@ -43,6 +43,8 @@ type Options struct {
 	View     *view.View
 	Secrets  *secrets.Store
 	Status   status.Store
+	// Usages may be nil, and then no group's requested share is known.
+	Usages *status.Usages
 	// Clusters holds each cluster of Config by name.
 	Clusters map[string]Cluster
 	// Sim is nil outside `drover dev`.
@@ -78,7 +80,7 @@ type server struct {
 // New returns the handler of all routes: gRPC, gRPC-Web and JSON over HTTP.
 func New(opts Options) http.Handler {
 	s := &server{Options: opts, history: history.NewCache(history.DefaultLimits)}
-	s.Troubles = cmp.Or(s.Troubles, &Troubles{})
+	s.Troubles, s.Usages = cmp.Or(s.Troubles, &Troubles{}), cmp.Or(s.Usages, &status.Usages{})
 	s.tokensErrorLog.Interval, s.statusErrorLog.Interval = time.Minute, time.Minute
 	options := connect.WithHandlerOptions(
 		connect.WithInterceptors(interceptor{s}),

@@ -57,7 +57,7 @@ func (s *server) StreamEvents(ctx context.Context, request *v1.StreamEventsReque
 		if !request.GetFollow() || entry.Group.Deleted {
 			return nil
 		}
-		if _, err := changes.next(ctx, nil); err != nil {
+		if _, err := changes.next(ctx, nil, nil); err != nil {
 			return err
 		}
 	}

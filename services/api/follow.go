@@ -36,11 +36,12 @@ func follow(v *view.View, wanted func(*view.Entry) bool) *follower {
 	return f
 }
 
-// next waits for changes, or until another channel is closed, and returns them in the order of the log.
-func (f *follower) next(ctx context.Context, other <-chan struct{}) ([]*view.Entry, error) {
+// next waits for changes, or until one of the other channels is closed, and returns them in the order of the log.
+func (f *follower) next(ctx context.Context, other, another <-chan struct{}) ([]*view.Entry, error) {
 	select {
 	case <-f.changed:
 	case <-other:
+	case <-another:
 	case <-f.view.Halted():
 		return nil, f.view.Err()
 	case <-ctx.Done():

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/cost"
 	"github.com/drover-project/drover/internal/explain/history"
 	"github.com/drover-project/drover/internal/explain/replay"
 	"github.com/drover-project/drover/internal/group"
@@ -114,6 +115,7 @@ func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*
 		return nil, errTooEarly(entry.Group.Name, past)
 	}
 	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
+	cost.Priced(moment.GetNodeGroup().GetStatus().GetCost(), s.catalogOf(entry))
 	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment, nil
 }

@@ -49,7 +49,7 @@ func (s *server) Plan(ctx context.Context, request *v1.PlanRequest) (*v1.PlanRes
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, p); p.After.Reconciling {
+		if all = append(all, p); plan.HasWork(p.After, s.View.Now()) {
 			reconciling, size = append(reconciling, p), size+p.size()
 		}
 	}
@@ -80,8 +80,11 @@ func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *
 	p = &groupPlan{checkedChange: change, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
 		Before: entry.Group, After: entry.Group, History: plan.NewHistory(0),
 		Concurrency: int(config.GetMachines().GetConcurrency()), ForcedGrace: config.GetDrain().GetForcedGracePeriod().AsDuration(),
-		LoadBalancerWait: config.GetDrain().GetLoadBalancerWait(),
+		LoadBalancerWait: config.GetDrain().GetLoadBalancerWait(), Catalog: config.GetCatalog(),
 	}}
+	if entry.Group != nil {
+		p.Requested = s.Usages.ShareOf(entry.Group)
+	}
 	if config.GetRollout().GetMaxDisruptedNodes().GetPercent() > 0 {
 		for _, other := range s.live(entry.Cluster) {
 			if other.ID != entry.ID {

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/cost"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -111,16 +112,22 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 	return groups
 }
 
-// resourceOf returns a copy of the group without its user data, and with the waits that the log doesn't have.
+// resourceOf returns a copy of the group without its user data, and with what the log doesn't have: its cost, its
+// requested share and some waits.
 func (s *server) resourceOf(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	admission.RedactUserData(resource.GetSpec().GetTemplate())
+	resource.Status.Cost, resource.Status.Requested = cost.Priced(cost.Of(entry.Group), s.catalogOf(entry)), s.Usages.ShareOf(entry.Group)
 	resource.Status.WaitingFor = s.Troubles.addTo(resource.GetStatus().GetWaitingFor(), entry.Group)
 	if entry.Broken != nil {
 		wait := group.StoppedWait(entry.Broken).Proto()
 		resource.Status.WaitingFor = slices.Insert(resource.Status.WaitingFor, 0, wait)
 	}
 	return resource
+}
+
+func (s *server) catalogOf(entry *view.Entry) *v1.Catalog {
+	return s.Clusters[entry.Cluster].Config.GetCatalog()
 }
 
 func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) (*v1.Catalog, error) {

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	}
 	changes := follow(s.View, func(entry *view.Entry) bool { return entry.ID == id || entry.Cluster == cluster })
 	defer changes.stop()
-	troubled := s.Troubles.nextChange()
+	troubled, measured := s.Troubles.nextChange(), s.Usages.NextChange()
 	entries := sortedByName(s.live(cluster))
 	if id != "" {
 		entry, err := s.byIDIncludingDeleted(ctx, id)
@@ -42,14 +43,24 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 	// The headers tell a client of an empty cluster that its watch has begun.
 	err := stream.Send(nil)
 
-	sent := map[string]*view.Entry{}
-	for pace := time.Tick(watchInterval); err == nil; entries, err = changes.next(ctx, troubled) {
+	sent, percents := map[string]*view.Entry{}, map[string]int{}
+	for pace := time.Tick(watchInterval); err == nil; entries, err = changes.next(ctx, troubled, measured) {
 		select {
 		case <-troubled:
 			// Every group's waits may have changed without a commit.
 			troubled = s.Troubles.nextChange()
 			entries = slices.Concat(slices.Collect(maps.Values(sent)), entries)
 			clear(sent)
+		case <-measured:
+			measured = s.Usages.NextChange()
+			var changed []*view.Entry
+			for _, last := range sent {
+				if wholePercent(s.Usages.ShareOf(last.Group)) != percents[last.ID] {
+					changed = append(changed, last)
+					delete(sent, last.ID)
+				}
+			}
+			entries = append(sortedByName(changed), entries...)
 		default:
 		}
 		for _, entry := range entries {
@@ -60,11 +71,13 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			sent[entry.ID] = entry
-			if err := stream.Send(&v1.WatchResponse{NodeGroup: s.resourceOf(entry), Deleted: entry.Group.Deleted}); err != nil {
+			resource := s.resourceOf(entry)
+			sent[entry.ID], percents[entry.ID] = entry, wholePercent(resource.GetStatus().GetRequested())
+			if err := stream.Send(&v1.WatchResponse{NodeGroup: resource, Deleted: entry.Group.Deleted}); err != nil {
 				return err
 			}
 			if entry.Group.Deleted {
+				delete(percents, entry.ID)
 				if delete(sent, entry.ID); id != "" {
 					return nil
 				}
@@ -73,4 +86,12 @@ func (s *server) Watch(ctx context.Context, request *v1.WatchRequest, stream *co
 		<-pace
 	}
 	return err
+}
+
+// wholePercent is what has to change for a share to be sent again, since pods come and go all the time. It is -1 for an unknown one.
+func wholePercent(share *v1.RequestedShare) int {
+	if share == nil {
+		return -1
+	}
+	return int(math.Round(share.GetPercent()))
 }

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/engine/loop"
+	"github.com/drover-project/drover/internal/explain/cost"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
@@ -22,9 +23,18 @@ import (
 
 // New returns the drainer of a cluster. Config has its defaults filled in.
 func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+	return NewMeasuring(cluster, config, nil)
+}
+
+// NewMeasuring is New. Once the drainer has started, it gives offer, unless that is nil, what measures the groups' usage.
+func NewMeasuring(cluster kube.Cluster, config *configv1.Cluster, offer func(measure func() cost.Report)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain(), priorityCutoff: config.GetAutoscaler().GetPriorityCutoff(), index: newWorkloadIndex()}
-		return d.decide, d.watch(ctx, l)
+		err := d.watch(ctx, l)
+		if err == nil && offer != nil {
+			offer(d.measureUsage)
+		}
+		return d.decide, err
 	}}
 }
 
@@ -42,6 +52,7 @@ type drainer struct {
 	claims      kube.Cache[*corev1.PersistentVolumeClaim]
 	index       *workloadIndex
 	volumes     volumeFinder
+	requests    requestSums
 
 	// These are the groups whose last decision rests on budgets, on the health of workloads, and on local volumes.
 	onBudgets, onWorkloads, onVolumes loop.Waiters
@@ -67,6 +78,7 @@ func (d *drainer) watch(ctx context.Context, l *loop.Loop) (err error) {
 		return err
 	}
 	if d.pods, err = d.cluster.WatchPods(ctx, func(before, after *corev1.Pod) {
+		d.requests.update(before, after)
 		if d.index.update(before, after, l.Now()) {
 			d.onWorkloads.Wake(l)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/drover-project/drover/internal/explain/cost"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -21,7 +22,8 @@ func catalogCommand() *cobra.Command {
 		Long: `List what a template may name: platforms with their presets, and which OS and
 GPU drivers go with each Kubernetes version. Where several rows fit a template,
 the first one's OS is the default. The table shows the newest image of each
-kind, and -o json or yaml shows all.`,
+kind, and -o json or yaml shows all. Presets that have prices are listed again,
+with what one machine costs an hour.`,
 		Example: "  drover catalog | grep h100",
 		Args:    Takes(0, 0),
 	})
@@ -33,6 +35,10 @@ kind, and -o json or yaml shows all.`,
 		return c.show(offer, func() {
 			c.printPlatforms(offer.GetPlatforms())
 			c.stdout.Linef("")
+			if cost.HasPrices(offer) {
+				c.printPrices(offer.GetPlatforms())
+				c.stdout.Linef("")
+			}
 			c.printImages(offer.GetImages())
 		})
 	})
@@ -49,6 +55,18 @@ func (c *call) printPlatforms(platforms []*v1.Platform) {
 		for _, arch := range slices.Sorted(maps.Keys(presets)) {
 			for line := range slices.Chunk(presets[arch], 5) {
 				table.Row(platform.GetName(), arch, strings.Join(line, ", "))
+			}
+		}
+	}
+	table.Flush()
+}
+
+func (c *call) printPrices(platforms []*v1.Platform) {
+	table := c.stdout.Table("PLATFORM", "PRESET", "PRICE", "PREEMPTIBLE")
+	for _, platform := range platforms {
+		for _, preset := range platform.GetPresets() {
+			if cost.HasPrice(preset) {
+				table.Row(platform.GetName(), preset.GetName(), priceCell(preset.PricePerHour), priceCell(preset.PreemptiblePricePerHour))
 			}
 		}
 	}

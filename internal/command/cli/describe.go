@@ -42,12 +42,13 @@ events.`,
 		if err != nil {
 			return err
 		}
-		c.describeState(g, camelCase(g.GetStatus().GetState()))
+		c.describeState(g, camelCase(g.GetStatus().GetState()), describeRequested(g.GetStatus().GetRequested(), g.GetStatus().GetCost()))
 		for _, r := range revisions.GetItems() {
 			if r.GetCurrent() {
-				c.describeTemplate(g.GetSpec().GetTemplate(), r.GetRevision())
+				c.describeTemplate(g, r.GetRevision())
 			}
 		}
+		c.describeMachines(g.GetStatus().GetCost())
 		c.describeStrategy(g)
 		c.describePolicies(g)
 		c.describeHooks(g)
@@ -57,7 +58,8 @@ events.`,
 	})
 }
 
-func (c *call) describeState(g *v1.NodeGroup, state string) {
+// describeState leaves out the requested share if that is empty, as it is for a moment of the past.
+func (c *call) describeState(g *v1.NodeGroup, state, requested string) {
 	metadata, status := g.GetMetadata(), g.GetStatus()
 	nodes := fmt.Sprintf("%d wanted, %d in the group, %d ready, %d available, %d outdated", status.GetTargetNodeCount(),
 		status.GetNodeCount(), status.GetReadyNodeCount(), status.GetAvailableNodeCount(), status.GetOutdatedNodeCount())
@@ -79,6 +81,8 @@ func (c *call) describeState(g *v1.NodeGroup, state string) {
 		{"Rollout", rolloutState(status)},
 		{"Nodes", nodes},
 		{"Version", status.GetVersion()},
+		{"Cost", describeCost(status.GetCost())},
+		{"Requested", requested},
 		{"Last change", c.describeOperation(status.GetOperation())},
 	})
 	c.heading("Waiting for")
@@ -104,12 +108,8 @@ func (c *call) describeOperation(op *v1.Operation) string {
 	return fmt.Sprintf("%s, by %s %s ago (%s)", op.GetDescription(), op.GetCreatedBy(), c.clock.Age(op.GetCreatedAt()), outcome)
 }
 
-func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision) {
-	t := revision.GetResolved()
-	machine := t.GetResources().GetPlatform() + " " + revision.GetPreset().GetName()
-	if t.GetPreemptible() != nil {
-		machine += ", preemptible"
-	}
+func (c *call) describeTemplate(g *v1.NodeGroup, revision *v1.Revision) {
+	written, t := g.GetSpec().GetTemplate(), revision.GetResolved()
 	var filesystems []string
 	for _, f := range t.GetFilesystems() {
 		filesystems = append(filesystems, fmt.Sprintf("%s as %s (%s)", f.GetExistingFilesystem().GetId(), f.GetMountTag(), f.GetAttachMode()))
@@ -125,8 +125,10 @@ func (c *call) describeTemplate(written *v1.NodeTemplate, revision *v1.Revision)
 		kubelet = string(text)
 	}
 	c.printFields(fmt.Sprintf("Template (revision %d)", revision.GetNumber()), indent, []field{
-		{"Machine", machine},
+		{"Machine", describeType(group.TypesOf(revision)[0])},
+		{"Alternatives", describeAlternatives(revision)},
 		{"Zone", revision.GetZone()},
+		{"Zones", describeZones(revision, g.GetStatus().GetCost().GetMachines())},
 		{"Image", group.ImageVersion(revision.GetImage()) + ", " + revision.GetImage().GetOs()},
 		{"GPU drivers", revision.GetImage().GetDriversPreset()},
 		{"GPU cluster", t.GetGpuCluster().GetId()},

@@ -44,13 +44,62 @@ func (c *call) describeAutoscaling(g *group.Group) {
 	if a.GetMode() == v1.NodeGroupAutoscalingSpec_ON {
 		scaleIn = fmt.Sprintf("a node under %.0f%% requested for %s", 100*g.ScaleInThreshold(), screen.Duration(g.ScaleInDelay()))
 	}
-	c.printFields("Autoscaling", indent, []field{
-		{"Size", fmt.Sprintf("%d to %d", a.GetMinNodeCount(), a.GetMaxNodeCount())},
+	size := fmt.Sprintf("%d to %d", a.GetMinNodeCount(), a.GetMaxNodeCount())
+	if minimum := scheduledMinimum(g.Spec, c.clock.Now()); minimum > 0 {
+		size += fmt.Sprintf(", and at least %d now, by a schedule", minimum)
+	}
+	c.printFields("Autoscaling", indent, append([]field{
+		{"Size", size},
+		{"limits", describeLimits(a.GetLimits())},
 		{"mode", a.GetMode().String()},
 		{"spare_node_count", fmt.Sprint(a.GetSpareNodeCount())},
 		{"priority", fmt.Sprint(a.GetPriority())},
 		{"Scales in", scaleIn},
-	})
+	}, scheduleFields(a.GetSchedules())...))
+}
+
+func describeLimits(limits *v1.ResourceLimits) string {
+	var parts []string
+	if limits != nil && limits.Vcpus != nil {
+		parts = append(parts, group.Plural(limits.GetVcpus(), "vCPU"))
+	}
+	if limits != nil && limits.MemoryGibibytes != nil {
+		parts = append(parts, fmt.Sprintf("%d GiB", limits.GetMemoryGibibytes()))
+	}
+	if limits != nil && limits.Gpus != nil {
+		parts = append(parts, group.Plural(limits.GetGpus(), "GPU"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func scheduleFields(schedules []*v1.ScalingSchedule) (fields []field) {
+	for _, s := range schedules {
+		fields = append(fields, field{"Schedule", fmt.Sprintf("at least %d, %s", s.GetMinNodeCount(), describeTimes(s, s.GetDuration().AsDuration()))})
+	}
+	return fields
+}
+
+// scheduledMinimum returns the minimum that a schedule sets now, or 0 if none is above min_node_count.
+func scheduledMinimum(spec *v1.NodeGroupSpec, now time.Time) (minimum int64) {
+	for _, s := range spec.GetAutoscaling().GetSchedules() {
+		understood := true
+		times := group.ParseSchedule(s, func(string, string, ...any) { understood = false })
+		if understood && !times.NextOpen(now).After(now) && s.GetMinNodeCount() > spec.GetAutoscaling().GetMinNodeCount() {
+			minimum = max(minimum, s.GetMinNodeCount())
+		}
+	}
+	return minimum
+}
+
+// recurring is a maintenance window or a schedule.
+type recurring interface {
+	GetDays() []string
+	GetStartTime() string
+	GetTimeZone() string
+}
+
+func describeTimes(r recurring, duration time.Duration) string {
+	return fmt.Sprintf("%s at %s %s, for %s", cmp.Or(strings.Join(r.GetDays(), ", "), "every day"), r.GetStartTime(), cmp.Or(r.GetTimeZone(), "UTC"), screen.Duration(duration))
 }
 
 func (c *call) describeRepair(g *v1.NodeGroup) {
@@ -90,6 +139,9 @@ func (c *call) describeMaintenance(g *v1.NodeGroup) {
 		{"policy", fmt.Sprintf("%s (a node is %s)", m.GetPolicy(), maintenanceEffects[m.GetPolicy()])},
 		{"interval", intervalEffects[m.GetInterval()]},
 	}
+	if age := m.GetMaxNodeAge().AsDuration(); age > 0 {
+		fields = append(fields, field{"max_node_age", screen.Duration(age)})
+	}
 	c.printFields("Maintenance", indent, append(fields, windowFields(m.GetWindow(), c.clock)...))
 }
 
@@ -102,8 +154,7 @@ func windowFields(written *v1.MaintenanceWindow, clock screen.Clock) []field {
 		exclusions = append(exclusions, group.Join(e.GetStart(), " to ", e.GetEnd()))
 	}
 	fields := []field{
-		{"window", fmt.Sprintf("%s at %s %s, for %s", cmp.Or(strings.Join(written.GetDays(), ", "), "every day"), written.GetStartTime(),
-			cmp.Or(written.GetTimeZone(), "UTC"), screen.Duration(group.OrDefault(written.GetDuration(), window.DefaultDuration)))},
+		{"window", describeTimes(written, group.OrDefault(written.GetDuration(), window.DefaultDuration))},
 		{"exclusions", strings.Join(exclusions, ", ")},
 	}
 	// A newer server may know a zone that this client doesn't.

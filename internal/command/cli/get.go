@@ -102,13 +102,13 @@ func (c *call) showGroups(message proto.Message, groups ...*v1.NodeGroup) error 
 	return c.show(message, func() {
 		table := c.stdout.Table(groupColumns...)
 		for _, g := range groups {
-			table.Row(append(groupRow(g, false), c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+			table.Row(slices.Concat(groupRow(g, false), []any{c.clock.Age(g.GetMetadata().GetCreatedAt())}, afterAge(g))...)
 		}
 		table.Flush()
 	})
 }
 
-var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDATED", "ROLLOUT", "VERSION", "AGE", "NOTES"}
+var groupColumns = []string{"NAME", "STATE", "TARGET", "NODES", "READY", "OUTDATED", "ROLLOUT", "VERSION", "AGE", "COST", "REQUESTED", "NOTES"}
 
 // groupRow has all columns before the age.
 func groupRow(g *v1.NodeGroup, deleted bool) []any {
@@ -118,6 +118,12 @@ func groupRow(g *v1.NodeGroup, deleted bool) []any {
 		state = "Deleted"
 	}
 	return []any{nameOf(g), state, s.GetTargetNodeCount(), s.GetNodeCount(), s.GetReadyNodeCount(), s.GetOutdatedNodeCount(), rolloutState(s), s.GetVersion()}
+}
+
+// afterAge has the other columns.
+func afterAge(g *v1.NodeGroup) []any {
+	s := g.GetStatus()
+	return []any{costCell(s.GetCost()), requestedCell(s.GetRequested(), s.GetCost()), notesOn(g)}
 }
 
 func rolloutState(status *v1.NodeGroupStatus) string {
@@ -151,6 +157,9 @@ func notesOn(g *v1.NodeGroup) string {
 			note += " (" + a.GetMode().String() + ")"
 		}
 		notes = append(notes, note)
+	}
+	if minimum := scheduledMinimum(g.GetSpec(), time.Now()); minimum > 0 {
+		notes = append(notes, fmt.Sprintf("at least %d by schedule", minimum))
 	}
 	if spares := g.GetStatus().GetHeldBackNodeCount(); spares > 0 {
 		notes = append(notes, fmt.Sprintf("%d held back", spares))
@@ -197,7 +206,7 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 	defer stream.Close()
 
 	table := c.stdout.Table(groupColumns...)
-	for column, widest := range []string{"a-typical-name", "Provisioning", 6: "InProgress", "1.33.10-nebius-node.10"} {
+	for column, widest := range []string{"a-typical-name", "Provisioning", 6: "InProgress", "1.33.10-nebius-node.10", 9: "128vcpu,512gb"} {
 		table.Reserve(column, len(widest))
 	}
 	shown, begun := map[string]string{}, false
@@ -207,9 +216,9 @@ func (c *call) watch(ctx context.Context, request *v1.WatchRequest) error {
 		row := groupRow(g, deleted)
 		if c.format != formatTable {
 			err = c.showWatched(g, deleted)
-		} else if text := fmt.Sprintln(row, notesOn(g)); shown[idOf(g)] != text {
+		} else if text := fmt.Sprintln(row, afterAge(g)); shown[idOf(g)] != text {
 			shown[idOf(g)] = text
-			table.Row(append(row, c.clock.Age(g.GetMetadata().GetCreatedAt()), notesOn(g))...)
+			table.Row(slices.Concat(row, []any{c.clock.Age(g.GetMetadata().GetCreatedAt())}, afterAge(g))...)
 			table.Flush()
 		}
 		if err != nil || deleted && request.GetId() != "" {

@@ -38,10 +38,11 @@ func nodesCommand() *cobra.Command {
 }
 
 func (c *call) printNodes(indent string, nodes []*v1.Node) {
-	table := c.stdout.Table("NAME", "PHASE", "REVISION", "OUTDATED", "VERSION", "AGE", "REASON")
+	table := c.stdout.Table("NAME", "PHASE", "REVISION", "OUTDATED", "VERSION", "AGE", "ZONE", "MACHINE", "REASON")
 	table.Indent = indent
 	for _, n := range nodes {
-		table.Row(n.GetName(), camelCase(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), c.clock.Age(n.GetRequestedAt()), n.GetReason())
+		table.Row(n.GetName(), camelCase(n.GetPhase()), n.GetRevision(), yesNo(n.GetOutdated()), n.GetVersion(), c.clock.Age(n.GetRequestedAt()),
+			n.GetOffering().GetZone(), machineType(n.GetOffering()), n.GetReason())
 	}
 	table.Flush()
 }
@@ -80,6 +81,8 @@ func (c *call) printNode(detail *v1.NodeDetail) error {
 		{"Phase", camelCase(n.GetPhase()) + ": " + n.GetReason()},
 		{"Revision", revision},
 		{"Version", n.GetVersion()},
+		{"Zone", n.GetOffering().GetZone()},
+		{"Machine", machineType(n.GetOffering())},
 		{"Provider ID", n.GetProviderId()},
 		{"Requested", c.clock.When(n.GetRequestedAt())},
 		{"Kubernetes", detail.GetKubernetesError()},

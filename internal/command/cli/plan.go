@@ -15,8 +15,8 @@ func planCommand() *cobra.Command {
 		Long: `Run the scheduler forward in virtual time on each group in the files, and change nothing.
 
 It shows the difference, the nodes that would go, the peak of machines, the fewest
-available nodes, the pods and budgets that would block, and the likely duration,
-from the group's own history and its maintenance window.`,
+available nodes, the cost before and after, the pods and budgets that would block,
+and the likely duration, from the group's own history and its maintenance window.`,
 		Example: `  drover plan -f examples/groups/gpu.yaml
   drover plan -f groups/ -o json | jq -e 'all(.items[]; .forecast.outcome == "COMPLETES")'`,
 	})

@@ -35,11 +35,12 @@ func (c *call) printPlan(plan *v1.GroupPlan) {
 			c.heading("What would happen")
 		}
 		c.stdout.Linef("%sno node would be touched", indent)
+		c.printFields("", indent, costFields(plan, f))
 	} else {
-		c.printForecast("What would happen", f)
+		c.printForecast("What would happen", plan, f)
 	}
 	if resumed := plan.GetAfterResume(); resumed != nil {
-		c.printForecast("If it is also resumed now", resumed)
+		c.printForecast("If it is also resumed now", plan, resumed)
 		f = resumed
 	}
 	c.printBlockers(f, plan.GetKubernetesError())
@@ -68,7 +69,7 @@ func (c *call) printAdoption(plan *v1.GroupPlan) {
 	table.Flush()
 }
 
-func (c *call) printForecast(title string, f *v1.Forecast) {
+func (c *call) printForecast(title string, plan *v1.GroupPlan, f *v1.Forecast) {
 	var window, basis string
 	if wait := f.GetWindowWait().AsDuration(); wait > 0 {
 		window = "closed for " + roughly(wait) + " of that time"
@@ -77,14 +78,33 @@ func (c *call) printForecast(title string, f *v1.Forecast) {
 		basis = "the later nodes are taken at the pace of the first"
 	}
 	target := fmt.Sprintf(", for a target of %d", f.GetTargetNodeCount())
-	c.printFields(title, indent, []field{
+	c.printFields(title, indent, append([]field{
 		{"Outcome", outcomeOf(f)},
 		{"Window", window},
 		{"Extrapolated", basis},
 		{"Nodes", workOf(f)},
 		{"Peak", group.Plural(f.GetPeakMachineCount(), "machine") + target},
 		{"Fewest available", group.Plural(f.GetFewestAvailableNodeCount(), "node")},
-	})
+	}, costFields(plan, f)...))
+}
+
+// costFields show what is now and what will be, or only the one if they are the same or the group is new.
+func costFields(plan *v1.GroupPlan, f *v1.Forecast) []field {
+	change := func(before, after string) string {
+		if before == "" || before == after {
+			return after
+		}
+		return before + " -> " + cmp.Or(after, "none")
+	}
+	if f.GetCost() == nil {
+		return []field{{"Cost now", describeCost(plan.GetCost())}, {"Requested now", requestedCell(plan.GetRequested(), plan.GetCost())}}
+	}
+	fields := []field{{"Cost", change(describeCost(plan.GetCost()), describeCost(f.GetCost()))}}
+	// Nothing is known of the pods that will come to a group which has none.
+	if len(plan.GetCost().GetMachines()) > 0 || f.GetRequested() != nil {
+		fields = append(fields, field{"Requested", change(requestedCell(plan.GetRequested(), plan.GetCost()), requestedCell(f.GetRequested(), f.GetCost()))})
+	}
+	return fields
 }
 
 func outcomeOf(f *v1.Forecast) string {

@@ -104,12 +104,12 @@ func (p *pastView) printState() {
 	if p.Group.Deleted {
 		state = "Deleted"
 	}
-	p.describeState(p.moment.GetNodeGroup(), state)
+	p.describeState(p.moment.GetNodeGroup(), state, "")
 }
 
 func (p *pastView) printSpec() {
 	g := p.moment.GetNodeGroup()
-	p.describeTemplate(g.GetSpec().GetTemplate(), p.Group.Current().Revision)
+	p.describeTemplate(g, p.Group.Current().Revision)
 	p.describeStrategy(g)
 	p.describePolicies(g)
 }

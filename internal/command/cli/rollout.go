@@ -110,8 +110,8 @@ func undoCommand() *cobra.Command {
 	c := newCall(&cobra.Command{
 		Use:   "undo NAME",
 		Short: "Go back to an earlier revision",
-		Long: `Put an earlier revision's version, zone and template back into a group's spec.
-Its nodes that still run are kept. Size, strategy, labels and taints don't change.`,
+		Long: `Put an earlier revision's version, zones and template back into a group's spec.
+The nodes that it would make are kept. Size, strategy, labels and taints don't change.`,
 		Example: `  drover rollout undo training --wait
   drover rollout undo training --to-revision 2`,
 		Args: Takes(1, 1),
@@ -141,8 +141,13 @@ func restartCommand() *cobra.Command {
 
 func historyCommand() *cobra.Command {
 	c := newCall(&cobra.Command{
-		Use:     "history NAME",
-		Short:   "List the revisions that a group can go back to",
+		Use:   "history NAME",
+		Short: "List the revisions that a group can go back to",
+		Long: `List the revisions that a group can go back to.
+
+NODES counts the nodes that were made from each, and OUTDATED those of them that
+are to be replaced. A change of zones or alternatives outdates only the nodes
+that use one which it removes.`,
 		Example: "  drover rollout history training",
 		Args:    Takes(1, 1),
 	})
@@ -152,10 +157,10 @@ func historyCommand() *cobra.Command {
 			return err
 		}
 		return c.show(revisions, func() {
-			table := c.stdout.Table("REVISION", "CURRENT", "NODES", "VERSION", "AGE", "BY", "CHANGE")
+			table := c.stdout.Table("REVISION", "CURRENT", "NODES", "VERSION", "AGE", "BY", "OUTDATED", "CHANGE")
 			for _, r := range revisions.GetItems() {
 				table.Row(r.GetRevision().GetNumber(), yesNo(r.GetCurrent()), r.GetNodeCount(), group.ImageVersion(r.GetRevision().GetImage()),
-					c.clock.Age(r.GetAppliedAt()), r.GetAppliedBy(), r.GetChange())
+					c.clock.Age(r.GetAppliedAt()), r.GetAppliedBy(), r.GetOutdatedNodeCount(), r.GetChange())
 			}
 			table.Flush()
 		})

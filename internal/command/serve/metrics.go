@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/access"
 	"github.com/drover-project/drover/internal/platform/metrics"
 	"github.com/drover-project/drover/internal/store/eventlog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // openMetrics needs neither NATS nor Kubernetes, so that the metrics can show a process that waits for them.
@@ -32,7 +33,7 @@ func (p *Process) openMetrics() {
 // reportGroups exports the groups' metrics. Call it once the view has caught up, or old troubles would fire alerts. It needs
 // neither the lease nor Redis, so that the alerts still work without them.
 func (p *Process) reportGroups() {
-	p.metrics.WatchGroups(p.view.Now, func() (entries []*view.Entry) {
+	entries := func() (entries []*view.Entry) {
 		if p.view.Err() != nil {
 			return nil
 		}
@@ -40,7 +41,13 @@ func (p *Process) reportGroups() {
 			entries = append(entries, p.view.InCluster(cluster.GetName())...)
 		}
 		return entries
-	})
+	}
+	catalogs := map[string]*v1.Catalog{}
+	for _, cluster := range p.Config.GetClusters() {
+		catalogs[cluster.GetName()] = cluster.GetCatalog()
+	}
+	p.metrics.WatchGroups(p.view.Now, entries)
+	p.metrics.WatchCosts(entries, catalogs, p.usages.ShareOf)
 }
 
 func (p *Process) serveMetrics(w http.ResponseWriter, r *http.Request) {

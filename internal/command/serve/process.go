@@ -77,6 +77,7 @@ type Process struct {
 	secrets *secrets.Store
 	leases  *lease.Leases
 	status  status.Store
+	usages  status.Usages
 	joins   map[string]provider.Join
 	metrics *metrics.Registry
 	// opened is set once log and view are.
@@ -204,6 +205,7 @@ func (p *Process) runServices(ctx context.Context, front *httpServer) error {
 			return err
 		}
 		p.startWorkers(running, tasks)
+		tasks.Go(func() error { p.shareUsage(running); return nil })
 		if p.runs(housekeeper) {
 			p.reportGroups()
 			tasks.Go(func() error { return p.keepLog(running) })
@@ -247,7 +249,7 @@ func (p *Process) api(troubles *api.Troubles) http.Handler {
 		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config), Join: p.joins[config.GetName()]}
 	}
 	return api.New(api.Options{
-		Config: p.Config, Version: p.Version, Log: p.log, Index: p.index, View: p.view, Secrets: p.secrets, Status: p.status,
+		Config: p.Config, Version: p.Version, Log: p.log, Index: p.index, View: p.view, Secrets: p.secrets, Status: p.status, Usages: &p.usages,
 		Troubles: troubles, LostLog: func() error { return p.probe.failingFor(longestElection) },
 		Clusters: clusters, Sim: p.Sim, Authenticate: p.Listener.authenticate, AnyHost: p.Listener.anyHost, Tracer: p.Tracing.Tracer(services.API),
 	})

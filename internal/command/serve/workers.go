@@ -15,6 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/engine/preflight"
 	"github.com/drover-project/drover/internal/engine/view"
+	"github.com/drover-project/drover/internal/explain/cost"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/retry"
@@ -41,6 +42,8 @@ type worker struct {
 
 	working atomic.Bool
 	report  atomic.Pointer[lease.Report]
+	// measure is set while a service works that measures the groups' usage.
+	measure atomic.Pointer[func() cost.Report]
 	// troubledSince is for keepReporting alone.
 	troubledSince time.Time
 }
@@ -152,7 +155,9 @@ func (w *worker) work(ctx context.Context) error {
 			reported.Store(suffix, nil)
 			w.health.Set(w.name()+suffix, err)
 		},
+		OfferUsage: func(measure func() cost.Report) { w.measure.Store(&measure) },
 	}
+	defer w.measure.Store(nil)
 	// A replica that has lost its lease is ready again, whatever held the service up.
 	defer func() {
 		for suffix := range reported.Range {

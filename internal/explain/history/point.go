@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/drover-project/drover/internal/explain/cost"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -68,11 +69,12 @@ func countsOf(g *group.Group, names []string) group.Counts {
 }
 
 // Moment returns g, which is the state after the commit, with its nodes. The result shares memory with g, and must not
-// be changed. Its spec has the id of the user data, and never the text.
+// be changed. Its spec has the id of the user data, and never the text. Its cost has no prices, since the log has none.
 func Moment(g *group.Group, commit *v1.Commit) *v1.Moment { return momentOf(g, Point(g, commit)) }
 
 func momentOf(g *group.Group, point *v1.TimelinePoint) *v1.Moment {
 	moment := &v1.Moment{Point: point, NodeGroup: g.Resource(), Deleted: g.Deleted}
+	moment.NodeGroup.Status.Cost = cost.Of(g)
 	for _, n := range slices.SortedFunc(slices.Values(g.Nodes), group.ByAge) {
 		moment.Nodes = append(moment.Nodes, g.NodeResource(n))
 	}

@@ -134,7 +134,7 @@ func (c *cluster) effectOfTimeout(reason v1.NodeRetired_Reason, deletesPods bool
 	switch {
 	case deletesPods:
 		return v1.Blocker_PODS_DELETED
-	case c.g.Strategy.DrainTimeout > 0 && (reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_REPLACED):
+	case c.g.Strategy.DrainTimeout > 0 && (reason == v1.NodeRetired_OUTDATED || reason == v1.NodeRetired_REPLACED || reason == v1.NodeRetired_EXPIRED):
 		return v1.Blocker_HALTS
 	default:
 		return v1.Blocker_WAITS_FOR_EVER

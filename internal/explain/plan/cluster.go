@@ -173,7 +173,7 @@ func (c *cluster) place(p *pod, among []*host) {
 	case h != nil:
 		c.bind(p, h)
 		c.start(p, c.now)
-	case p.TiedTo == nil && mayScaleOut(c.After):
+	case p.TiedTo == nil && mayScaleOut(c.After) && p.mayRunOnNewNode(c.After):
 		c.start(p, c.now.Add(c.times.of(v1.StepTime_CREATE)+c.times.of(v1.StepTime_BOOT)))
 	default:
 		p.pending, c.pending = true, append(c.pending, p)
@@ -182,7 +182,11 @@ func (c *cluster) place(p *pod, among []*host) {
 
 func mayScaleOut(g *group.Group) bool {
 	a := g.Spec.GetAutoscaling()
-	return g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF && int64(g.Target()) < a.GetMaxNodeCount()
+	if !g.Autoscaled() || a.GetMode() == v1.NodeGroupAutoscalingSpec_OFF || int64(g.Target()) >= a.GetMaxNodeCount() {
+		return false
+	}
+	return a.GetLimits() == nil ||
+		g.SizeOfNodes(g.HoldsPlace).Plus(group.SizeOfPreset(group.SmallestPreset(g.Current().Revision)), 1).Within(group.LimitsOf(g.Spec))
 }
 
 // start makes a pod ready after its start time. One that nothing waits for is ready at once.

@@ -57,6 +57,7 @@ func (r *run) forecast() *v1.Forecast {
 		has = r.g.Target()
 	}
 	f.AddedNodeCount = int64(max(0, has-had))
+	r.foreseeCost(f)
 	return f
 }
 
@@ -69,7 +70,7 @@ type remaining struct {
 
 func (r *run) remainingNodes() remaining {
 	left := remaining{held: map[v1.Blocker_Effect]int{}}
-	stale := func(n *group.Node) bool { return !r.g.IsCurrent(n) || n.ReplacementRequested }
+	stale := func(n *group.Node) bool { return !r.g.IsCurrent(n) || n.ReplacementRequested || r.expired(n) }
 	if r.g.Adopting() {
 		return left
 	}
@@ -101,9 +102,9 @@ func (r *run) remainingNodes() remaining {
 		}
 		if r.stats.leaving[n.Name] == nil {
 			r.stats.order = append(r.stats.order, n.Name)
-			r.stats.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: actionOf(reason)}
+			r.stats.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: r.actionOn(n.Name, reason)}
 		}
-		if actionOf(reason) == v1.PlannedNode_REMOVE {
+		if r.actionOn(n.Name, reason) == v1.PlannedNode_REMOVE {
 			left.removed++
 		} else {
 			left.replaced++
@@ -123,7 +124,7 @@ func (r *run) plannedNodes() (nodes []*v1.PlannedNode) {
 	}
 	for _, name := range r.stats.order {
 		planned := r.stats.leaving[name]
-		stays := !r.g.Reconciling && r.g.Halt == nil && planned.GetGoneAt() == nil
+		stays := !r.busy() && r.g.Halt == nil && planned.GetGoneAt() == nil
 		if r.After.Node(name) != nil && !stays {
 			planned.PodCount = pods[name]
 			nodes = append(nodes, planned)
@@ -138,7 +139,7 @@ func (r *run) outcome(left remaining) (v1.Forecast_Outcome, string) {
 		return v1.Forecast_WAITS, g.Waits()[0].GetMessage()
 	case g.Halt != nil:
 		return v1.Forecast_HALTS, g.Halt.GetMessage()
-	case !g.Reconciling:
+	case !r.busy():
 		return v1.Forecast_COMPLETES, ""
 	case r.stats.cutShort && !r.paused() && left.held[v1.Blocker_HALTS] > 0:
 		return v1.Forecast_HALTS, "a drain times out"
@@ -146,6 +147,8 @@ func (r *run) outcome(left remaining) (v1.Forecast_Outcome, string) {
 		return v1.Forecast_WAITS, "a drain is blocked"
 	case r.stats.cutShort:
 		return v1.Forecast_UNKNOWN, "it takes more steps than a plan plays"
+	case len(g.Waits()) == 0:
+		return v1.Forecast_WAITS, "nodes that have reached maintenance.max_node_age can't be replaced"
 	default:
 		wait := g.Waits()[0]
 		if wait.GetNode() != "" {

@@ -13,11 +13,13 @@ import (
 
 // host is a node as its pods see it.
 type host struct {
-	name              string
+	name, zone        string
 	allocatable, free pods.Amounts
 	cordoned          bool
 	load              float64
 	pods              []*pod
+	// daemons has the requests of the pods that belong to it.
+	daemons []pods.Amounts
 	// cameBack has the replacements that would in truth run on it in spite of its cordon, and so halt nothing until it is gone.
 	cameBack []*pod
 	// tainted is set while it has the PreferNoSchedule taint of a node that is to go.
@@ -29,7 +31,7 @@ type host struct {
 }
 
 func (h *host) fits(p *pod) bool {
-	return h.free.Covers(p.Requests) && (p.TiedTo == nil || p.TiedTo(h.name))
+	return h.free.Covers(p.Requests) && p.mayRunIn(h.zone) && (p.TiedTo == nil || p.TiedTo(h.name))
 }
 
 func (h *host) compare(other *host) int {
@@ -60,7 +62,13 @@ func (c *cluster) hostOf(n *group.Node) *host {
 	if h := c.hosts[n.Name]; h != nil {
 		return h
 	}
-	h := &host{name: n.Name, rank: -1, allocatable: c.resources.Read(nil, kubelet.NominalAllocatable(c.g.MachineOf(n)))}
+	h := c.newHost(n)
+	c.hosts[n.Name] = h
+	return h
+}
+
+func (c *cluster) newHost(n *group.Node) *host {
+	h := &host{name: n.Name, zone: n.Offering.Zone, rank: -1, allocatable: c.resources.Read(nil, kubelet.NominalAllocatable(c.g.MachineOf(n)))}
 	size := fmt.Sprint(h.allocatable)
 	seen, exists := c.seen[n.Name]
 	if exists {
@@ -78,7 +86,7 @@ func (c *cluster) hostOf(n *group.Node) *host {
 			h.allocatable[i] = c.mostSeen[i]
 		}
 	}
-	c.hosts[n.Name], h.free = h, slices.Clone(h.allocatable)
+	h.free, h.daemons = slices.Clone(h.allocatable), c.daemons
 	for _, requests := range c.daemons {
 		c.reserve(h, requests, 1)
 	}
@@ -109,7 +117,7 @@ func (c *cluster) follow(name string, n *group.Node) {
 		delete(c.hosts, name)
 		return
 	}
-	h.tainted, h.draining = n.OutdatedRecorded || n.ReplacementRequested || c.g.Deleting(), h.draining && n.Draining()
+	h.tainted, h.draining = n.OutdatedRecorded || n.ReplacementRequested || n.Expired && c.g.Stale(n) || c.g.Deleting(), h.draining && n.Draining()
 	if n.Serving() && !h.cordoned {
 		c.open.Add(h)
 		if !wasOpen {

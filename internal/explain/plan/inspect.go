@@ -24,10 +24,13 @@ func (r *run) inspectNode(n *group.Node) {
 		found.LocalVolume, found.LocalVolumeCount = volumes[0], int32(len(volumes))
 	}
 	found.DoNotDisrupt = r.stillHolds(seen.Hold)
-	if h := r.cluster.hosts[n.Name]; h != nil && (r.g.Surplus > 0 || r.g.Outdated(n)) {
+	if h := r.cluster.hosts[n.Name]; h != nil && (r.g.Surplus > 0 || r.g.Outdated(n) || n.Expired) {
 		r.spent += len(h.pods) / 50
 		found.Held = slices.ContainsFunc(h.pods, func(p *pod) bool { return p.fixedBlocker() != v1.Blocker_KIND_UNSPECIFIED || r.stillHolds(p.Hold) })
 		found.Empty = r.g.Surplus > 0 && len(h.pods) == 0
+	}
+	if h := r.cluster.hosts[n.Name]; h != nil && len(r.g.RevisionForNewNodes().GetZones()) > 1 && (r.g.Surplus > 0 || r.g.Stale(n)) {
+		found.ZonalVolumes = slices.ContainsFunc(h.pods, func(p *pod) bool { return p.Zones != nil && !p.leaving })
 	}
 	if !group.FindingsOf(found).Equal(n.Findings) {
 		r.record(n.Name, found)

@@ -5,6 +5,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -12,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/drover-project/drover/internal/explain/cost"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -28,6 +30,9 @@ type Input struct {
 	History       *History
 	// Workloads is nil if Kubernetes can't be read.
 	Workloads *Workloads
+	// Catalog has the prices. Requested is the share in Before's status, and may be nil.
+	Catalog   *v1.Catalog
+	Requested *v1.RequestedShare
 
 	// Concurrency is how many calls the provider is given at once.
 	Concurrency int
@@ -50,6 +55,9 @@ func Make(in Input) (*v1.GroupPlan, error) {
 		return nil, err
 	}
 	plan := &v1.GroupPlan{Forecast: r.forecast(), Notes: r.notes()}
+	if in.Before != nil {
+		plan.Cost, plan.Requested = cost.Priced(cost.Of(in.Before), in.Catalog), in.presentShare()
+	}
 	if g := in.After; (g.Paused || g.Frozen || g.Halt != nil) && !g.OnHold() && plan.GetForecast().GetOutcome() != v1.Forecast_COMPLETES {
 		if r, err = play(in, times, &v1.RolloutResumed{}); err != nil {
 			return nil, err
@@ -87,7 +95,7 @@ func (r *run) notes() (notes []string) {
 	}
 	note(g.Any(func(n *group.Node) bool { return n.Origin == group.Unidentified }),
 		"An adopted machine that the provider identifies is Drover's to restart and delete. Any other is only drained, and left to its owner.")
-	drains := g.Reconciling && (g.Surplus > 0 || g.Any(func(n *group.Node) bool { return g.Stale(n) || n.Draining() }))
+	drains := len(r.stats.order) > 0 || g.Reconciling && (g.Surplus > 0 || g.Any(func(n *group.Node) bool { return g.Stale(n) || n.Draining() }))
 	note(g.Watch.Waiting() && g.Halt == nil, "Workloads that the rollout has moved have yet to recover. The plan assumes that they do.")
 	for _, hook := range g.Spec.GetHooks() {
 		note(drains || g.Reconciling && hook.GetWhen() == v1.Hook_BEFORE_READY && len(g.Nodes) < g.Target(),
@@ -107,9 +115,11 @@ func (r *run) notes() (notes []string) {
 	}
 	note(drains && len(finalizers) > 0, "Nodes have the finalizer "+group.SomeOf(sets.List(finalizers), len(finalizers), shownNames)+
 		", and may outlast their machines. Drover doesn't wait for that.")
+	notes = slices.Concat(notes, r.zoneNotes(), r.swapNotes(), r.laterNotes())
+	note(r.stats.overLimits != "", fmt.Sprintf("The target falls from %d to %d, to stay within autoscaling.%s.", g.Target(), r.g.Target(), r.stats.overLimits))
 	if a := g.Spec.GetAutoscaling(); g.Autoscaled() && a.GetMode() != v1.NodeGroupAutoscalingSpec_OFF {
 		notes = append(notes, fmt.Sprintf("The plan holds the target at %d. The autoscaler may move it between %d and %d.",
-			g.Target(), a.GetMinNodeCount(), a.GetMaxNodeCount()))
+			r.g.Target(), r.g.MinNodeCount(), a.GetMaxNodeCount()))
 	}
 	return notes
 }

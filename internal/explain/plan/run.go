@@ -74,7 +74,14 @@ func (r *run) exhausted() bool {
 
 // toEnd stops when the group is at rest, when nothing will move it any more, or when the effort is spent.
 func (r *run) toEnd() error {
-	for idleWakes := 0; !r.g.OnHold(); {
+	if r.g.OnHold() {
+		return nil
+	}
+	if err := r.settle(); err != nil {
+		return err
+	}
+	r.holdTime()
+	for idleWakes := 0; ; {
 		if err := r.settle(); err != nil {
 			return err
 		}
@@ -85,7 +92,7 @@ func (r *run) toEnd() error {
 		if r.timeline.next().IsZero() {
 			idleWakes++
 		}
-		if !r.g.Reconciling || next.IsZero() || idleWakes > idleWakesToStop {
+		if !r.busy() || next.IsZero() || idleWakes > idleWakesToStop {
 			return nil
 		}
 		if r.exhausted() {
@@ -95,7 +102,6 @@ func (r *run) toEnd() error {
 		r.pass(next)
 		r.schedulerDue = next.Equal(r.wakeAt)
 	}
-	return nil
 }
 
 // settle runs every step that is due at the present moment, including those that the steps cause.
@@ -121,6 +127,8 @@ func (r *run) settle() error {
 			}
 		case r.g.Inspection.Requested:
 			r.inspect()
+		case r.mayConfirmSwap():
+			r.record("", &v1.SwapConfirmed{})
 		case r.schedulerDue:
 			r.spent += len(r.g.Nodes) + decisionCost
 			r.events, r.wakeAt = rollout.Cluster{Nodes: r.OtherNodes + r.g.SizeForLimit()}.Decide(r.g, r.now)

@@ -27,6 +27,8 @@ type stats struct {
 	first, last departure
 	// cutShort is set if the run used up its effort.
 	cutShort bool
+	// overLimits names the last limit that has lowered the target.
+	overLimits string
 }
 
 type departure struct {
@@ -39,14 +41,14 @@ func (r *run) startStats() {
 	r.stats = stats{fewest: len(r.g.Nodes), movedAt: r.now, leaving: map[string]*v1.PlannedNode{}}
 	r.measure()
 	for _, n := range r.g.Select((*group.Node).Retired) {
-		r.stats.retire(n)
+		r.noteRetired(n)
 	}
 }
 
 // pass moves the clock on.
 func (r *run) pass(to time.Time) {
 	switch t, elapsed := &r.stats, to.Sub(r.now); {
-	case !r.g.OutsideWindow():
+	case !r.g.OutsideWindow() && !r.ageAwaitsWindow():
 		t.openTime += elapsed
 	case !r.paused() && r.g.Count(func(n *group.Node) bool { return !n.Active() || n.Starting() }) == 0:
 		t.waiting += elapsed
@@ -59,21 +61,15 @@ func (r *run) measure() {
 	r.stats.peak, r.stats.fewest = max(r.stats.peak, machines), min(r.stats.fewest, r.g.Count((*group.Node).Available))
 }
 
-func (t *stats) retire(n *group.Node) {
+func (r *run) noteRetired(n *group.Node) {
+	t := &r.stats
 	if t.leaving[n.Name] == nil {
 		t.order = append(t.order, n.Name)
 	}
-	t.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: actionOf(n.Retirement)}
+	t.leaving[n.Name] = &v1.PlannedNode{Name: n.Name, Action: r.actionOn(n.Name, n.Retirement)}
 	if n.Drain.Started() {
 		t.leaving[n.Name].DrainStartsAt = timestamppb.New(n.Drain.StartedAt)
 	}
-}
-
-func actionOf(reason v1.NodeRetired_Reason) v1.PlannedNode_Action {
-	if reason == v1.NodeRetired_SCALE_IN || reason == v1.NodeRetired_GROUP_DELETED {
-		return v1.PlannedNode_REMOVE
-	}
-	return v1.PlannedNode_REPLACE
 }
 
 // count takes an event that has just been folded.
@@ -85,7 +81,9 @@ func (r *run) count(event *v1.Event, before *group.Group) {
 	planned := cmp.Or(t.leaving[name], &v1.PlannedNode{})
 	switch event.GetKind().(type) {
 	case *v1.Event_NodeRetired:
-		t.retire(r.g.Node(name))
+		r.noteRetired(r.g.Node(name))
+	case *v1.Event_TargetChanged:
+		t.overLimits = event.GetTargetChanged().GetDetail()
 	case *v1.Event_DrainStarted:
 		planned.DrainStartsAt = timestamppb.New(r.now)
 	case *v1.Event_DrainTimedOut:

@@ -39,6 +39,8 @@ type Survey struct {
 	deployments  map[string]*appsv1.Deployment
 	claims       map[string]*corev1.PersistentVolumeClaim
 	volumes      []*corev1.PersistentVolume
+	// zonal has those that only some zones reach, by name.
+	zonal map[string]*corev1.PersistentVolume
 	// readyIn has, for each workload, the inputs on whose nodes it has ready pods. Nil stands for all other nodes.
 	readyIn map[string]sets.Set[*Input]
 }
@@ -46,6 +48,7 @@ type Survey struct {
 type shapeInGroup struct {
 	shape *pods.Shape
 	group *group.Group
+	zones string
 }
 
 // Node is a Node object, with what package kube reads from it.
@@ -62,6 +65,7 @@ func NewSurvey(inputs []*Input, clock pods.Clock, sharedLabels func(*group.Group
 		inputs: inputs, byNode: map[string]*Input{}, byNamespace: map[string][]*policyv1.PodDisruptionBudget{},
 		model: pods.NewModel(pods.Options{}), fitsOutside: map[shapeInGroup]bool{}, clock: clock, sharedLabels: sharedLabels,
 		nodes: map[string]*corev1.Node{}, deployments: map[string]*appsv1.Deployment{}, claims: map[string]*corev1.PersistentVolumeClaim{},
+		zonal:   map[string]*corev1.PersistentVolume{},
 		readyIn: map[string]sets.Set[*Input]{}, waiting: map[pods.Workload]types.UID{}, releasedOf: map[*policyv1.PodDisruptionBudget]int32{},
 	}
 	s.budgets = pods.NewBudgets(func(namespace string) []*policyv1.PodDisruptionBudget { return s.byNamespace[namespace] })
@@ -109,6 +113,7 @@ func (s *Survey) claimOf(key string) *corev1.PersistentVolumeClaim { return s.cl
 // AddVolume adds any volume of the cluster.
 func (s *Survey) AddVolume(volume *corev1.PersistentVolume) {
 	s.volumes = append(s.volumes, pods.TrimVolume(volume))
+	s.noteIfZonal(s.volumes[len(s.volumes)-1])
 }
 
 // AddService adds any Service of the cluster.

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,11 +44,12 @@ func (s *Survey) addMovable(pod *corev1.Pod, in *Input, hasSuccessor bool) {
 	p := &Pod{
 		Name: pod.Namespace + "/" + pod.Name, Node: pod.Spec.NodeName, Controller: pods.ControllerKind(pod), Budgets: budgets,
 		Requests: shape.Requests, Grace: pods.Seconds(pods.DeletionGraceSeconds(pod)),
-		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), FitsOutside: s.suitsOtherNode(shape, in.After), ToleratesCordon: pods.ToleratesCordon(pod),
+		Hold: pods.Hold(pod, s.clock), Critical: pods.IsCritical(pod), Zones: s.zonesOf(pod), ToleratesCordon: pods.ToleratesCordon(pod),
 		CreatedAt: pod.CreationTimestamp.Time, BoundAt: cmp.Or(trueSince(pod, corev1.PodScheduled), pod.CreationTimestamp.Time),
 		ReadyAt: trueSince(pod, corev1.PodReady), Starting: pod.Status.Phase == corev1.PodPending,
 		EvictableUnready: !pods.IsReady(pod) && pods.Eviction(pod, budgets).IsEvictable(),
 	}
+	p.FitsOutside = s.suitsOtherNode(p, shape, in.After)
 	if workload, found := pods.WorkloadOf(pod); found && !hasSuccessor {
 		p.Workload, p.Controller = workload.String(), cmp.Or(p.Controller, workload.Kind)
 		p.MaySurge = pods.MaySurge(pod, budgets, s.deploymentOf, s.claimOf)
@@ -76,15 +78,17 @@ func renamed(node *corev1.Node) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: labels.Merge(node.Labels, labels.Set{corev1.LabelHostname: name})}}
 }
 
-// suitsOtherNode reports whether a Node outside the group suits the shape, however full that Node is.
-func (s *Survey) suitsOtherNode(shape *pods.Shape, g *group.Group) bool {
-	fits, known := s.fitsOutside[shapeInGroup{shape, g}]
+// suitsOtherNode reports whether a Node outside the group suits the pod, however full that Node is.
+func (s *Survey) suitsOtherNode(p *Pod, shape *pods.Shape, g *group.Group) bool {
+	key := shapeInGroup{shape, g, strings.Join(p.Zones, " ")}
+	fits, known := s.fitsOutside[key]
 	if !known {
 		fits = slices.ContainsFunc(s.ready, func(node Node) bool {
 			return node.GroupPrefix != g.NodePrefix && g.Node(node.Name) == nil && shape.Allows(node.Node) &&
+				(p.Zones == nil || slices.Contains(p.Zones, zoneOfNode(node.Node))) &&
 				s.model.Resources.Read(nil, node.Status.Allocatable).Covers(shape.Requests)
 		})
-		s.fitsOutside[shapeInGroup{shape, g}] = fits
+		s.fitsOutside[key] = fits
 	}
 	return fits
 }

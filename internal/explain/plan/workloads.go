@@ -62,6 +62,8 @@ type Pod struct {
 	ToleratesCordon bool
 	// TiedTo is set if the pod asks for nodes by name, and reports whether it asks for this one.
 	TiedTo func(node string) bool
+	// Zones are the only ones that reach its volumes. It is nil if any does.
+	Zones []string
 	// ComesBack is set if it is tied to its node, and no cordon keeps its replacement away.
 	ComesBack bool
 

@@ -128,7 +128,7 @@ func (x Halt_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Halt_Reason.Descriptor instead.
 func (Halt_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{3, 0}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{7, 0}
 }
 
 type Wait_Severity int32
@@ -179,7 +179,7 @@ func (x Wait_Severity) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Wait_Severity.Descriptor instead.
 func (Wait_Severity) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{4, 0}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{8, 0}
 }
 
 type ResourceEvent_Level int32
@@ -234,7 +234,7 @@ func (x ResourceEvent_Level) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ResourceEvent_Level.Descriptor instead.
 func (ResourceEvent_Level) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{6, 0}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{10, 0}
 }
 
 // A set of like machines that Drover keeps joined to a cluster.
@@ -431,7 +431,11 @@ type NodeGroupStatus struct {
 	// Nodes that were made before the last change of the template's labels or taints, and don't have it.
 	StaleMetadataNodeCount int64 `protobuf:"varint,1007,opt,name=stale_metadata_node_count,json=staleMetadataNodeCount,proto3" json:"stale_metadata_node_count,omitempty"`
 	// `drover rollout pause --all` holds the group.
-	Frozen        bool `protobuf:"varint,1008,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	Frozen bool `protobuf:"varint,1008,opt,name=frozen,proto3" json:"frozen,omitempty"`
+	// That of the machines that node_count counts.
+	Cost *Cost `protobuf:"bytes,1009,opt,name=cost,proto3" json:"cost,omitempty"`
+	// It is a few seconds old. Absent while it is unknown, and for a group without Nodes.
+	Requested     *RequestedShare `protobuf:"bytes,1010,opt,name=requested,proto3" json:"requested,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -592,6 +596,291 @@ func (x *NodeGroupStatus) GetFrozen() bool {
 	return false
 }
 
+func (x *NodeGroupStatus) GetCost() *Cost {
+	if x != nil {
+		return x.Cost
+	}
+	return nil
+}
+
+func (x *NodeGroupStatus) GetRequested() *RequestedShare {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
+}
+
+// What some machines cost, at the catalog's present prices, and what they have by their presets.
+type Cost struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent unless the catalog has the price of every machine.
+	PerHour         *float64 `protobuf:"fixed64,1,opt,name=per_hour,json=perHour,proto3,oneof" json:"per_hour,omitempty"`
+	Vcpus           int64    `protobuf:"varint,2,opt,name=vcpus,proto3" json:"vcpus,omitempty"`
+	MemoryGibibytes int64    `protobuf:"varint,3,opt,name=memory_gibibytes,json=memoryGibibytes,proto3" json:"memory_gibibytes,omitempty"`
+	Gpus            int64    `protobuf:"varint,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// By zone, and then by type.
+	Machines      []*MachineCount `protobuf:"bytes,5,rep,name=machines,proto3" json:"machines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cost) Reset() {
+	*x = Cost{}
+	mi := &file_drover_v1_node_group_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cost) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cost) ProtoMessage() {}
+
+func (x *Cost) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cost.ProtoReflect.Descriptor instead.
+func (*Cost) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Cost) GetPerHour() float64 {
+	if x != nil && x.PerHour != nil {
+		return *x.PerHour
+	}
+	return 0
+}
+
+func (x *Cost) GetVcpus() int64 {
+	if x != nil {
+		return x.Vcpus
+	}
+	return 0
+}
+
+func (x *Cost) GetMemoryGibibytes() int64 {
+	if x != nil {
+		return x.MemoryGibibytes
+	}
+	return 0
+}
+
+func (x *Cost) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Cost) GetMachines() []*MachineCount {
+	if x != nil {
+		return x.Machines
+	}
+	return nil
+}
+
+type MachineCount struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Offering *Offering              `protobuf:"bytes,1,opt,name=offering,proto3" json:"offering,omitempty"`
+	Count    int64                  `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	// That of one machine, if the catalog has it.
+	PricePerHour  *float64 `protobuf:"fixed64,3,opt,name=price_per_hour,json=pricePerHour,proto3,oneof" json:"price_per_hour,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MachineCount) Reset() {
+	*x = MachineCount{}
+	mi := &file_drover_v1_node_group_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MachineCount) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MachineCount) ProtoMessage() {}
+
+func (x *MachineCount) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MachineCount.ProtoReflect.Descriptor instead.
+func (*MachineCount) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *MachineCount) GetOffering() *Offering {
+	if x != nil {
+		return x.Offering
+	}
+	return nil
+}
+
+func (x *MachineCount) GetCount() int64 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *MachineCount) GetPricePerHour() float64 {
+	if x != nil && x.PricePerHour != nil {
+		return *x.PricePerHour
+	}
+	return 0
+}
+
+// What the unfinished pods on a group's Nodes request of what those have allocatable. The pods of DaemonSets count too.
+type RequestedShare struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the GPUs if the Nodes have any, and otherwise the greater of those of CPU and memory.
+	Percent float64 `protobuf:"fixed64,1,opt,name=percent,proto3" json:"percent,omitempty"`
+	// Each is absent if the Nodes have none of it.
+	CpuMillicores *ResourceShare `protobuf:"bytes,2,opt,name=cpu_millicores,json=cpuMillicores,proto3" json:"cpu_millicores,omitempty"`
+	MemoryBytes   *ResourceShare `protobuf:"bytes,3,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Gpus          *ResourceShare `protobuf:"bytes,4,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RequestedShare) Reset() {
+	*x = RequestedShare{}
+	mi := &file_drover_v1_node_group_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RequestedShare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RequestedShare) ProtoMessage() {}
+
+func (x *RequestedShare) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RequestedShare.ProtoReflect.Descriptor instead.
+func (*RequestedShare) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RequestedShare) GetPercent() float64 {
+	if x != nil {
+		return x.Percent
+	}
+	return 0
+}
+
+func (x *RequestedShare) GetCpuMillicores() *ResourceShare {
+	if x != nil {
+		return x.CpuMillicores
+	}
+	return nil
+}
+
+func (x *RequestedShare) GetMemoryBytes() *ResourceShare {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return nil
+}
+
+func (x *RequestedShare) GetGpus() *ResourceShare {
+	if x != nil {
+		return x.Gpus
+	}
+	return nil
+}
+
+type ResourceShare struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Requested     int64                  `protobuf:"varint,1,opt,name=requested,proto3" json:"requested,omitempty"`
+	Allocatable   int64                  `protobuf:"varint,2,opt,name=allocatable,proto3" json:"allocatable,omitempty"`
+	Percent       float64                `protobuf:"fixed64,3,opt,name=percent,proto3" json:"percent,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResourceShare) Reset() {
+	*x = ResourceShare{}
+	mi := &file_drover_v1_node_group_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResourceShare) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResourceShare) ProtoMessage() {}
+
+func (x *ResourceShare) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_node_group_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResourceShare.ProtoReflect.Descriptor instead.
+func (*ResourceShare) Descriptor() ([]byte, []int) {
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ResourceShare) GetRequested() int64 {
+	if x != nil {
+		return x.Requested
+	}
+	return 0
+}
+
+func (x *ResourceShare) GetAllocatable() int64 {
+	if x != nil {
+		return x.Allocatable
+	}
+	return 0
+}
+
+func (x *ResourceShare) GetPercent() float64 {
+	if x != nil {
+		return x.Percent
+	}
+	return 0
+}
+
 // Why a rollout stopped.
 type Halt struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -605,7 +894,7 @@ type Halt struct {
 
 func (x *Halt) Reset() {
 	*x = Halt{}
-	mi := &file_drover_v1_node_group_proto_msgTypes[3]
+	mi := &file_drover_v1_node_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +906,7 @@ func (x *Halt) String() string {
 func (*Halt) ProtoMessage() {}
 
 func (x *Halt) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_proto_msgTypes[3]
+	mi := &file_drover_v1_node_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +919,7 @@ func (x *Halt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Halt.ProtoReflect.Descriptor instead.
 func (*Halt) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{3}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Halt) GetReason() Halt_Reason {
@@ -680,7 +969,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_drover_v1_node_group_proto_msgTypes[4]
+	mi := &file_drover_v1_node_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -692,7 +981,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_proto_msgTypes[4]
+	mi := &file_drover_v1_node_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -705,7 +994,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{4}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Wait) GetCode() string {
@@ -782,7 +1071,7 @@ type RecurrentResourceEvent struct {
 
 func (x *RecurrentResourceEvent) Reset() {
 	*x = RecurrentResourceEvent{}
-	mi := &file_drover_v1_node_group_proto_msgTypes[5]
+	mi := &file_drover_v1_node_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -794,7 +1083,7 @@ func (x *RecurrentResourceEvent) String() string {
 func (*RecurrentResourceEvent) ProtoMessage() {}
 
 func (x *RecurrentResourceEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_proto_msgTypes[5]
+	mi := &file_drover_v1_node_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -807,7 +1096,7 @@ func (x *RecurrentResourceEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecurrentResourceEvent.ProtoReflect.Descriptor instead.
 func (*RecurrentResourceEvent) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{5}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RecurrentResourceEvent) GetFirstOccurredAt() *timestamppb.Timestamp {
@@ -847,7 +1136,7 @@ type ResourceEvent struct {
 
 func (x *ResourceEvent) Reset() {
 	*x = ResourceEvent{}
-	mi := &file_drover_v1_node_group_proto_msgTypes[6]
+	mi := &file_drover_v1_node_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -859,7 +1148,7 @@ func (x *ResourceEvent) String() string {
 func (*ResourceEvent) ProtoMessage() {}
 
 func (x *ResourceEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_node_group_proto_msgTypes[6]
+	mi := &file_drover_v1_node_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -872,7 +1161,7 @@ func (x *ResourceEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceEvent.ProtoReflect.Descriptor instead.
 func (*ResourceEvent) Descriptor() ([]byte, []int) {
-	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{6}
+	return file_drover_v1_node_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ResourceEvent) GetOccurredAt() *timestamppb.Timestamp {
@@ -914,7 +1203,7 @@ var File_drover_v1_node_group_proto protoreflect.FileDescriptor
 
 const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\n" +
-	"\x1adrover/v1/node_group.proto\x12\tdrover.v1\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xa6\x01\n" +
+	"\x1adrover/v1/node_group.proto\x12\tdrover.v1\x1a\x17drover/v1/catalog.proto\x1a\x19drover/v1/operation.proto\x1a\x14drover/v1/spec.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17google/rpc/status.proto\"\xa6\x01\n" +
 	"\tNodeGroup\x127\n" +
 	"\bmetadata\x18\x01 \x01(\v2\x1b.drover.v1.ResourceMetadataR\bmetadata\x12,\n" +
 	"\x04spec\x18\x02 \x01(\v2\x18.drover.v1.NodeGroupSpecR\x04spec\x122\n" +
@@ -931,7 +1220,7 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\x06labels\x18\a \x03(\v2'.drover.v1.ResourceMetadata.LabelsEntryR\x06labels\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xf4\x06\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xd4\a\n" +
 	"\x0fNodeGroupStatus\x126\n" +
 	"\x05state\x18\x01 \x01(\x0e2 .drover.v1.NodeGroupStatus.StateR\x05state\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12*\n" +
@@ -952,12 +1241,35 @@ const file_drover_v1_node_group_proto_rawDesc = "" +
 	"\toperation\x18\xed\a \x01(\v2\x14.drover.v1.OperationR\toperation\x120\n" +
 	"\x14held_back_node_count\x18\xee\a \x01(\x03R\x11heldBackNodeCount\x12:\n" +
 	"\x19stale_metadata_node_count\x18\xef\a \x01(\x03R\x16staleMetadataNodeCount\x12\x17\n" +
-	"\x06frozen\x18\xf0\a \x01(\bR\x06frozen\"K\n" +
+	"\x06frozen\x18\xf0\a \x01(\bR\x06frozen\x12$\n" +
+	"\x04cost\x18\xf1\a \x01(\v2\x0f.drover.v1.CostR\x04cost\x128\n" +
+	"\trequested\x18\xf2\a \x01(\v2\x19.drover.v1.RequestedShareR\trequested\"K\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fPROVISIONING\x10\x01\x12\v\n" +
 	"\aRUNNING\x10\x02\x12\f\n" +
-	"\bDELETING\x10\x03\"\xea\x01\n" +
+	"\bDELETING\x10\x03\"\xbd\x01\n" +
+	"\x04Cost\x12\x1e\n" +
+	"\bper_hour\x18\x01 \x01(\x01H\x00R\aperHour\x88\x01\x01\x12\x14\n" +
+	"\x05vcpus\x18\x02 \x01(\x03R\x05vcpus\x12)\n" +
+	"\x10memory_gibibytes\x18\x03 \x01(\x03R\x0fmemoryGibibytes\x12\x12\n" +
+	"\x04gpus\x18\x04 \x01(\x03R\x04gpus\x123\n" +
+	"\bmachines\x18\x05 \x03(\v2\x17.drover.v1.MachineCountR\bmachinesB\v\n" +
+	"\t_per_hour\"\x93\x01\n" +
+	"\fMachineCount\x12/\n" +
+	"\boffering\x18\x01 \x01(\v2\x13.drover.v1.OfferingR\boffering\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\x03R\x05count\x12)\n" +
+	"\x0eprice_per_hour\x18\x03 \x01(\x01H\x00R\fpricePerHour\x88\x01\x01B\x11\n" +
+	"\x0f_price_per_hour\"\xd6\x01\n" +
+	"\x0eRequestedShare\x12\x18\n" +
+	"\apercent\x18\x01 \x01(\x01R\apercent\x12?\n" +
+	"\x0ecpu_millicores\x18\x02 \x01(\v2\x18.drover.v1.ResourceShareR\rcpuMillicores\x12;\n" +
+	"\fmemory_bytes\x18\x03 \x01(\v2\x18.drover.v1.ResourceShareR\vmemoryBytes\x12,\n" +
+	"\x04gpus\x18\x04 \x01(\v2\x18.drover.v1.ResourceShareR\x04gpus\"i\n" +
+	"\rResourceShare\x12\x1c\n" +
+	"\trequested\x18\x01 \x01(\x03R\trequested\x12 \n" +
+	"\vallocatable\x18\x02 \x01(\x03R\vallocatable\x12\x18\n" +
+	"\apercent\x18\x03 \x01(\x01R\apercent\"\xea\x01\n" +
 	"\x04Halt\x12.\n" +
 	"\x06reason\x18\x01 \x01(\x0e2\x16.drover.v1.Halt.ReasonR\x06reason\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12 \n" +
@@ -1015,7 +1327,7 @@ func file_drover_v1_node_group_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_node_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_drover_v1_node_group_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_drover_v1_node_group_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_drover_v1_node_group_proto_goTypes = []any{
 	(NodeGroupStatus_State)(0),          // 0: drover.v1.NodeGroupStatus.State
 	(Halt_Reason)(0),                    // 1: drover.v1.Halt.Reason
@@ -1024,43 +1336,55 @@ var file_drover_v1_node_group_proto_goTypes = []any{
 	(*NodeGroup)(nil),                   // 4: drover.v1.NodeGroup
 	(*ResourceMetadata)(nil),            // 5: drover.v1.ResourceMetadata
 	(*NodeGroupStatus)(nil),             // 6: drover.v1.NodeGroupStatus
-	(*Halt)(nil),                        // 7: drover.v1.Halt
-	(*Wait)(nil),                        // 8: drover.v1.Wait
-	(*RecurrentResourceEvent)(nil),      // 9: drover.v1.RecurrentResourceEvent
-	(*ResourceEvent)(nil),               // 10: drover.v1.ResourceEvent
-	nil,                                 // 11: drover.v1.ResourceMetadata.LabelsEntry
-	(*NodeGroupSpec)(nil),               // 12: drover.v1.NodeGroupSpec
-	(*timestamppb.Timestamp)(nil),       // 13: google.protobuf.Timestamp
-	(*NodeGroupDeploymentStrategy)(nil), // 14: drover.v1.NodeGroupDeploymentStrategy
-	(*Operation)(nil),                   // 15: drover.v1.Operation
-	(*status.Status)(nil),               // 16: google.rpc.Status
+	(*Cost)(nil),                        // 7: drover.v1.Cost
+	(*MachineCount)(nil),                // 8: drover.v1.MachineCount
+	(*RequestedShare)(nil),              // 9: drover.v1.RequestedShare
+	(*ResourceShare)(nil),               // 10: drover.v1.ResourceShare
+	(*Halt)(nil),                        // 11: drover.v1.Halt
+	(*Wait)(nil),                        // 12: drover.v1.Wait
+	(*RecurrentResourceEvent)(nil),      // 13: drover.v1.RecurrentResourceEvent
+	(*ResourceEvent)(nil),               // 14: drover.v1.ResourceEvent
+	nil,                                 // 15: drover.v1.ResourceMetadata.LabelsEntry
+	(*NodeGroupSpec)(nil),               // 16: drover.v1.NodeGroupSpec
+	(*timestamppb.Timestamp)(nil),       // 17: google.protobuf.Timestamp
+	(*NodeGroupDeploymentStrategy)(nil), // 18: drover.v1.NodeGroupDeploymentStrategy
+	(*Operation)(nil),                   // 19: drover.v1.Operation
+	(*Offering)(nil),                    // 20: drover.v1.Offering
+	(*status.Status)(nil),               // 21: google.rpc.Status
 }
 var file_drover_v1_node_group_proto_depIdxs = []int32{
 	5,  // 0: drover.v1.NodeGroup.metadata:type_name -> drover.v1.ResourceMetadata
-	12, // 1: drover.v1.NodeGroup.spec:type_name -> drover.v1.NodeGroupSpec
+	16, // 1: drover.v1.NodeGroup.spec:type_name -> drover.v1.NodeGroupSpec
 	6,  // 2: drover.v1.NodeGroup.status:type_name -> drover.v1.NodeGroupStatus
-	13, // 3: drover.v1.ResourceMetadata.created_at:type_name -> google.protobuf.Timestamp
-	13, // 4: drover.v1.ResourceMetadata.updated_at:type_name -> google.protobuf.Timestamp
-	11, // 5: drover.v1.ResourceMetadata.labels:type_name -> drover.v1.ResourceMetadata.LabelsEntry
+	17, // 3: drover.v1.ResourceMetadata.created_at:type_name -> google.protobuf.Timestamp
+	17, // 4: drover.v1.ResourceMetadata.updated_at:type_name -> google.protobuf.Timestamp
+	15, // 5: drover.v1.ResourceMetadata.labels:type_name -> drover.v1.ResourceMetadata.LabelsEntry
 	0,  // 6: drover.v1.NodeGroupStatus.state:type_name -> drover.v1.NodeGroupStatus.State
-	9,  // 7: drover.v1.NodeGroupStatus.events:type_name -> drover.v1.RecurrentResourceEvent
-	14, // 8: drover.v1.NodeGroupStatus.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
-	7,  // 9: drover.v1.NodeGroupStatus.halt:type_name -> drover.v1.Halt
-	8,  // 10: drover.v1.NodeGroupStatus.waiting_for:type_name -> drover.v1.Wait
-	15, // 11: drover.v1.NodeGroupStatus.operation:type_name -> drover.v1.Operation
-	1,  // 12: drover.v1.Halt.reason:type_name -> drover.v1.Halt.Reason
-	13, // 13: drover.v1.Wait.until:type_name -> google.protobuf.Timestamp
-	2,  // 14: drover.v1.Wait.severity:type_name -> drover.v1.Wait.Severity
-	13, // 15: drover.v1.RecurrentResourceEvent.first_occurred_at:type_name -> google.protobuf.Timestamp
-	10, // 16: drover.v1.RecurrentResourceEvent.last_occurrence:type_name -> drover.v1.ResourceEvent
-	13, // 17: drover.v1.ResourceEvent.occurred_at:type_name -> google.protobuf.Timestamp
-	3,  // 18: drover.v1.ResourceEvent.level:type_name -> drover.v1.ResourceEvent.Level
-	16, // 19: drover.v1.ResourceEvent.error:type_name -> google.rpc.Status
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	13, // 7: drover.v1.NodeGroupStatus.events:type_name -> drover.v1.RecurrentResourceEvent
+	18, // 8: drover.v1.NodeGroupStatus.strategy:type_name -> drover.v1.NodeGroupDeploymentStrategy
+	11, // 9: drover.v1.NodeGroupStatus.halt:type_name -> drover.v1.Halt
+	12, // 10: drover.v1.NodeGroupStatus.waiting_for:type_name -> drover.v1.Wait
+	19, // 11: drover.v1.NodeGroupStatus.operation:type_name -> drover.v1.Operation
+	7,  // 12: drover.v1.NodeGroupStatus.cost:type_name -> drover.v1.Cost
+	9,  // 13: drover.v1.NodeGroupStatus.requested:type_name -> drover.v1.RequestedShare
+	8,  // 14: drover.v1.Cost.machines:type_name -> drover.v1.MachineCount
+	20, // 15: drover.v1.MachineCount.offering:type_name -> drover.v1.Offering
+	10, // 16: drover.v1.RequestedShare.cpu_millicores:type_name -> drover.v1.ResourceShare
+	10, // 17: drover.v1.RequestedShare.memory_bytes:type_name -> drover.v1.ResourceShare
+	10, // 18: drover.v1.RequestedShare.gpus:type_name -> drover.v1.ResourceShare
+	1,  // 19: drover.v1.Halt.reason:type_name -> drover.v1.Halt.Reason
+	17, // 20: drover.v1.Wait.until:type_name -> google.protobuf.Timestamp
+	2,  // 21: drover.v1.Wait.severity:type_name -> drover.v1.Wait.Severity
+	17, // 22: drover.v1.RecurrentResourceEvent.first_occurred_at:type_name -> google.protobuf.Timestamp
+	14, // 23: drover.v1.RecurrentResourceEvent.last_occurrence:type_name -> drover.v1.ResourceEvent
+	17, // 24: drover.v1.ResourceEvent.occurred_at:type_name -> google.protobuf.Timestamp
+	3,  // 25: drover.v1.ResourceEvent.level:type_name -> drover.v1.ResourceEvent.Level
+	21, // 26: drover.v1.ResourceEvent.error:type_name -> google.rpc.Status
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_node_group_proto_init() }
@@ -1068,15 +1392,18 @@ func file_drover_v1_node_group_proto_init() {
 	if File_drover_v1_node_group_proto != nil {
 		return
 	}
+	file_drover_v1_catalog_proto_init()
 	file_drover_v1_operation_proto_init()
 	file_drover_v1_spec_proto_init()
+	file_drover_v1_node_group_proto_msgTypes[3].OneofWrappers = []any{}
+	file_drover_v1_node_group_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_node_group_proto_rawDesc), len(file_drover_v1_node_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   8,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

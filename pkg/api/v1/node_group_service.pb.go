@@ -1430,16 +1430,21 @@ func (x *ListRevisionsResponse) GetItems() []*RevisionSummary {
 }
 
 type RevisionSummary struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Revision  *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
-	Current   bool                   `protobuf:"varint,2,opt,name=current,proto3" json:"current,omitempty"`
-	NodeCount int64                  `protobuf:"varint,3,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Revision *Revision              `protobuf:"bytes,1,opt,name=revision,proto3" json:"revision,omitempty"`
+	Current  bool                   `protobuf:"varint,2,opt,name=current,proto3" json:"current,omitempty"`
+	// The nodes that were made from it.
+	NodeCount int64 `protobuf:"varint,3,opt,name=node_count,json=nodeCount,proto3" json:"node_count,omitempty"`
 	// When it last became current, who did that, and how.
-	AppliedAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=applied_at,json=appliedAt,proto3" json:"applied_at,omitempty"`
-	AppliedBy     string                 `protobuf:"bytes,5,opt,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
-	Change        string                 `protobuf:"bytes,6,opt,name=change,proto3" json:"change,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	AppliedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=applied_at,json=appliedAt,proto3" json:"applied_at,omitempty"`
+	AppliedBy string                 `protobuf:"bytes,5,opt,name=applied_by,json=appliedBy,proto3" json:"applied_by,omitempty"`
+	Change    string                 `protobuf:"bytes,6,opt,name=change,proto3" json:"change,omitempty"`
+	// Those of its nodes that the current revision would not make. A change of zones or alternatives may leave all as they are.
+	OutdatedNodeCount int64 `protobuf:"varint,7,opt,name=outdated_node_count,json=outdatedNodeCount,proto3" json:"outdated_node_count,omitempty"`
+	// The group's nodes that this revision would not make, and that going back to it would replace.
+	ReplacedNodeCount int64 `protobuf:"varint,8,opt,name=replaced_node_count,json=replacedNodeCount,proto3" json:"replaced_node_count,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *RevisionSummary) Reset() {
@@ -1512,6 +1517,20 @@ func (x *RevisionSummary) GetChange() string {
 		return x.Change
 	}
 	return ""
+}
+
+func (x *RevisionSummary) GetOutdatedNodeCount() int64 {
+	if x != nil {
+		return x.OutdatedNodeCount
+	}
+	return 0
+}
+
+func (x *RevisionSummary) GetReplacedNodeCount() int64 {
+	if x != nil {
+		return x.ReplacedNodeCount
+	}
+	return 0
 }
 
 type ListNodesRequest struct {
@@ -2644,7 +2663,7 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"\vto_revision\x18\x02 \x01(\x03R\n" +
 	"toRevision\"I\n" +
 	"\x15ListRevisionsResponse\x120\n" +
-	"\x05items\x18\x01 \x03(\v2\x1a.drover.v1.RevisionSummaryR\x05items\"\xed\x01\n" +
+	"\x05items\x18\x01 \x03(\v2\x1a.drover.v1.RevisionSummaryR\x05items\"\xcd\x02\n" +
 	"\x0fRevisionSummary\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x12\x18\n" +
 	"\acurrent\x18\x02 \x01(\bR\acurrent\x12\x1d\n" +
@@ -2654,7 +2673,9 @@ const file_drover_v1_node_group_service_proto_rawDesc = "" +
 	"applied_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tappliedAt\x12\x1d\n" +
 	"\n" +
 	"applied_by\x18\x05 \x01(\tR\tappliedBy\x12\x16\n" +
-	"\x06change\x18\x06 \x01(\tR\x06change\"\"\n" +
+	"\x06change\x18\x06 \x01(\tR\x06change\x12.\n" +
+	"\x13outdated_node_count\x18\a \x01(\x03R\x11outdatedNodeCount\x12.\n" +
+	"\x13replaced_node_count\x18\b \x01(\x03R\x11replacedNodeCount\"\"\n" +
 	"\x10ListNodesRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\":\n" +
 	"\x11ListNodesResponse\x12%\n" +

@@ -463,8 +463,11 @@ type GroupPlan struct {
 	// What else a user should know, in plain words.
 	Notes []string `protobuf:"bytes,6,rep,name=notes,proto3" json:"notes,omitempty"`
 	// The Nodes that spec.adopt would take, and those that it matches and would skip.
-	AdoptedNodes  []string       `protobuf:"bytes,7,rep,name=adopted_nodes,json=adoptedNodes,proto3" json:"adopted_nodes,omitempty"`
-	SkippedNodes  []*SkippedNode `protobuf:"bytes,8,rep,name=skipped_nodes,json=skippedNodes,proto3" json:"skipped_nodes,omitempty"`
+	AdoptedNodes []string       `protobuf:"bytes,7,rep,name=adopted_nodes,json=adoptedNodes,proto3" json:"adopted_nodes,omitempty"`
+	SkippedNodes []*SkippedNode `protobuf:"bytes,8,rep,name=skipped_nodes,json=skippedNodes,proto3" json:"skipped_nodes,omitempty"`
+	// These are as in the group's status now. A new group has neither.
+	Cost          *Cost           `protobuf:"bytes,9,opt,name=cost,proto3" json:"cost,omitempty"`
+	Requested     *RequestedShare `protobuf:"bytes,10,opt,name=requested,proto3" json:"requested,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -555,6 +558,20 @@ func (x *GroupPlan) GetSkippedNodes() []*SkippedNode {
 	return nil
 }
 
+func (x *GroupPlan) GetCost() *Cost {
+	if x != nil {
+		return x.Cost
+	}
+	return nil
+}
+
+func (x *GroupPlan) GetRequested() *RequestedShare {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
+}
+
 type Forecast struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Outcome Forecast_Outcome       `protobuf:"varint,1,opt,name=outcome,proto3,enum=drover.v1.Forecast_Outcome" json:"outcome,omitempty"`
@@ -583,7 +600,11 @@ type Forecast struct {
 	// The gravest first, and at most 100.
 	Blockers []*Blocker `protobuf:"bytes,17,rep,name=blockers,proto3" json:"blockers,omitempty"`
 	// How many there are in all.
-	BlockerCount  int64 `protobuf:"varint,18,opt,name=blocker_count,json=blockerCount,proto3" json:"blocker_count,omitempty"`
+	BlockerCount int64 `protobuf:"varint,18,opt,name=blocker_count,json=blockerCount,proto3" json:"blocker_count,omitempty"`
+	// That of the machines at the end. Absent where the end can't be told.
+	Cost *Cost `protobuf:"bytes,19,opt,name=cost,proto3" json:"cost,omitempty"`
+	// What the group's present pods would request of those machines, which may be over 100%. Absent where that can't be told.
+	Requested     *RequestedShare `protobuf:"bytes,20,opt,name=requested,proto3" json:"requested,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -742,6 +763,20 @@ func (x *Forecast) GetBlockerCount() int64 {
 		return x.BlockerCount
 	}
 	return 0
+}
+
+func (x *Forecast) GetCost() *Cost {
+	if x != nil {
+		return x.Cost
+	}
+	return nil
+}
+
+func (x *Forecast) GetRequested() *RequestedShare {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
 }
 
 type PlannedNode struct {
@@ -1033,7 +1068,7 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\vnode_groups\x18\x02 \x03(\v2\x14.drover.v1.NodeGroupR\n" +
 	"nodeGroups\":\n" +
 	"\fPlanResponse\x12*\n" +
-	"\x05items\x18\x01 \x03(\v2\x14.drover.v1.GroupPlanR\x05items\"\xf2\x02\n" +
+	"\x05items\x18\x01 \x03(\v2\x14.drover.v1.GroupPlanR\x05items\"\xd0\x03\n" +
 	"\tGroupPlan\x12.\n" +
 	"\x06change\x18\x01 \x01(\v2\x16.drover.v1.ApplyResultR\x06change\x12/\n" +
 	"\bforecast\x18\x02 \x01(\v2\x13.drover.v1.ForecastR\bforecast\x126\n" +
@@ -1042,7 +1077,10 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\x10kubernetes_error\x18\x05 \x01(\tR\x0fkubernetesError\x12\x14\n" +
 	"\x05notes\x18\x06 \x03(\tR\x05notes\x12#\n" +
 	"\radopted_nodes\x18\a \x03(\tR\fadoptedNodes\x12;\n" +
-	"\rskipped_nodes\x18\b \x03(\v2\x16.drover.v1.SkippedNodeR\fskippedNodes\"\xbc\a\n" +
+	"\rskipped_nodes\x18\b \x03(\v2\x16.drover.v1.SkippedNodeR\fskippedNodes\x12#\n" +
+	"\x04cost\x18\t \x01(\v2\x0f.drover.v1.CostR\x04cost\x127\n" +
+	"\trequested\x18\n" +
+	" \x01(\v2\x19.drover.v1.RequestedShareR\trequested\"\x9a\b\n" +
 	"\bForecast\x125\n" +
 	"\aoutcome\x18\x01 \x01(\x0e2\x1b.drover.v1.Forecast.OutcomeR\aoutcome\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x127\n" +
@@ -1063,7 +1101,9 @@ const file_drover_v1_plan_service_proto_rawDesc = "" +
 	"\x1bfewest_available_node_count\x18\x0f \x01(\x03R\x18fewestAvailableNodeCount\x12,\n" +
 	"\x05nodes\x18\x10 \x03(\v2\x16.drover.v1.PlannedNodeR\x05nodes\x12.\n" +
 	"\bblockers\x18\x11 \x03(\v2\x12.drover.v1.BlockerR\bblockers\x12#\n" +
-	"\rblocker_count\x18\x12 \x01(\x03R\fblockerCount\"T\n" +
+	"\rblocker_count\x18\x12 \x01(\x03R\fblockerCount\x12#\n" +
+	"\x04cost\x18\x13 \x01(\v2\x0f.drover.v1.CostR\x04cost\x127\n" +
+	"\trequested\x18\x14 \x01(\v2\x19.drover.v1.RequestedShareR\trequested\"T\n" +
 	"\aOutcome\x12\x17\n" +
 	"\x13OUTCOME_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tCOMPLETES\x10\x01\x12\t\n" +
@@ -1166,8 +1206,10 @@ var file_drover_v1_plan_service_proto_goTypes = []any{
 	(*NodeGroup)(nil),             // 12: drover.v1.NodeGroup
 	(*ApplyResult)(nil),           // 13: drover.v1.ApplyResult
 	(*SkippedNode)(nil),           // 14: drover.v1.SkippedNode
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*Cost)(nil),                  // 15: drover.v1.Cost
+	(*RequestedShare)(nil),        // 16: drover.v1.RequestedShare
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
 }
 var file_drover_v1_plan_service_proto_depIdxs = []int32{
 	12, // 0: drover.v1.PlanRequest.node_groups:type_name -> drover.v1.NodeGroup
@@ -1177,27 +1219,31 @@ var file_drover_v1_plan_service_proto_depIdxs = []int32{
 	8,  // 4: drover.v1.GroupPlan.after_resume:type_name -> drover.v1.Forecast
 	11, // 5: drover.v1.GroupPlan.times:type_name -> drover.v1.StepTime
 	14, // 6: drover.v1.GroupPlan.skipped_nodes:type_name -> drover.v1.SkippedNode
-	0,  // 7: drover.v1.Forecast.outcome:type_name -> drover.v1.Forecast.Outcome
-	15, // 8: drover.v1.Forecast.starts_at:type_name -> google.protobuf.Timestamp
-	15, // 9: drover.v1.Forecast.ends_at:type_name -> google.protobuf.Timestamp
-	16, // 10: drover.v1.Forecast.duration:type_name -> google.protobuf.Duration
-	16, // 11: drover.v1.Forecast.window_wait:type_name -> google.protobuf.Duration
-	9,  // 12: drover.v1.Forecast.nodes:type_name -> drover.v1.PlannedNode
-	10, // 13: drover.v1.Forecast.blockers:type_name -> drover.v1.Blocker
-	1,  // 14: drover.v1.PlannedNode.action:type_name -> drover.v1.PlannedNode.Action
-	15, // 15: drover.v1.PlannedNode.drain_starts_at:type_name -> google.protobuf.Timestamp
-	15, // 16: drover.v1.PlannedNode.gone_at:type_name -> google.protobuf.Timestamp
-	2,  // 17: drover.v1.Blocker.kind:type_name -> drover.v1.Blocker.Kind
-	3,  // 18: drover.v1.Blocker.effect:type_name -> drover.v1.Blocker.Effect
-	4,  // 19: drover.v1.StepTime.step:type_name -> drover.v1.StepTime.Step
-	16, // 20: drover.v1.StepTime.duration:type_name -> google.protobuf.Duration
-	5,  // 21: drover.v1.PlanService.Plan:input_type -> drover.v1.PlanRequest
-	6,  // 22: drover.v1.PlanService.Plan:output_type -> drover.v1.PlanResponse
-	22, // [22:23] is the sub-list for method output_type
-	21, // [21:22] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	15, // 7: drover.v1.GroupPlan.cost:type_name -> drover.v1.Cost
+	16, // 8: drover.v1.GroupPlan.requested:type_name -> drover.v1.RequestedShare
+	0,  // 9: drover.v1.Forecast.outcome:type_name -> drover.v1.Forecast.Outcome
+	17, // 10: drover.v1.Forecast.starts_at:type_name -> google.protobuf.Timestamp
+	17, // 11: drover.v1.Forecast.ends_at:type_name -> google.protobuf.Timestamp
+	18, // 12: drover.v1.Forecast.duration:type_name -> google.protobuf.Duration
+	18, // 13: drover.v1.Forecast.window_wait:type_name -> google.protobuf.Duration
+	9,  // 14: drover.v1.Forecast.nodes:type_name -> drover.v1.PlannedNode
+	10, // 15: drover.v1.Forecast.blockers:type_name -> drover.v1.Blocker
+	15, // 16: drover.v1.Forecast.cost:type_name -> drover.v1.Cost
+	16, // 17: drover.v1.Forecast.requested:type_name -> drover.v1.RequestedShare
+	1,  // 18: drover.v1.PlannedNode.action:type_name -> drover.v1.PlannedNode.Action
+	17, // 19: drover.v1.PlannedNode.drain_starts_at:type_name -> google.protobuf.Timestamp
+	17, // 20: drover.v1.PlannedNode.gone_at:type_name -> google.protobuf.Timestamp
+	2,  // 21: drover.v1.Blocker.kind:type_name -> drover.v1.Blocker.Kind
+	3,  // 22: drover.v1.Blocker.effect:type_name -> drover.v1.Blocker.Effect
+	4,  // 23: drover.v1.StepTime.step:type_name -> drover.v1.StepTime.Step
+	18, // 24: drover.v1.StepTime.duration:type_name -> google.protobuf.Duration
+	5,  // 25: drover.v1.PlanService.Plan:input_type -> drover.v1.PlanRequest
+	6,  // 26: drover.v1.PlanService.Plan:output_type -> drover.v1.PlanResponse
+	26, // [26:27] is the sub-list for method output_type
+	25, // [25:26] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_plan_service_proto_init() }

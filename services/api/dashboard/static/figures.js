@@ -2,7 +2,7 @@
 // A group's headline counts.
 
 import { html, setText } from './dom.js';
-import { count, percentOrCount } from './format.js';
+import { costOf, count, percentOrCount } from './format.js';
 
 /** @import {Group} from './types.js' */
 
@@ -16,8 +16,9 @@ const readings = {
     count(status.node_count),
     autoscaling ? `autoscaled, ${count(autoscaling.min_node_count)} to ${count(autoscaling.max_node_count)}` : `target fixed at ${count(status.target_node_count)}`,
   ],
-  Outdated: ({ status }) => [count(status.outdated_node_count), `not of revision ${status.revision}`],
+  Outdated: ({ status }) => [count(status.outdated_node_count), `unlike revision ${status.revision}`],
   Budget: ({ status: { strategy } }) => [`+${percentOrCount(strategy?.max_surge)} / −${percentOrCount(strategy?.max_unavailable)}`, 'surge / unavailable'],
+  Cost: ({ status: { cost, requested } }) => [costOf(cost), requested ? `${Math.round(requested.percent)}% requested` : ''],
   Revision: ({ status }) => [status.revision, status.version && `nodes run ${status.version}`],
 };
 

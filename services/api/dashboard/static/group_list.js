@@ -3,7 +3,7 @@
 
 import { followCluster } from './cluster_feed.js';
 import { card, html, keyedList, prose, setText } from './dom.js';
-import { count, plural } from './format.js';
+import { costOf, count, plural } from './format.js';
 import { showState } from './group_state.js';
 import { linkTo } from './route.js';
 import { waitsTitle } from './waits.js';
@@ -34,7 +34,7 @@ function clusterCard(cluster, streaming, signal) {
   const totals = html('span', { class: 'muted' }, 'Loading…');
   const rows = html('tbody');
   const showRows = keyedList(rows, { key: (/** @type {Group} */ group) => group.metadata.id, create: groupRow, update: (row, group) => row.show(group) });
-  const headings = ['Group', 'State', 'Ready', 'Machines', 'Outdated', 'Version'].map((name) => html('th', { scope: 'col', class: name.toLowerCase() }, name));
+  const headings = ['Group', 'State', 'Ready', 'Machines', 'Outdated', 'Cost', 'Version'].map((name) => html('th', { scope: 'col', class: name.toLowerCase() }, name));
   const table = html('table', { class: 'groups', hidden: true }, html('thead', {}, html('tr', {}, ...headings)), rows);
   const empty = html('p', { class: 'muted', hidden: true }, ...prose('No groups yet. `drover apply -f FILE` creates one, and it appears here.'));
 
@@ -55,12 +55,12 @@ function groupRow({ metadata }) {
   const wait = html('div', { class: 'muted small' });
   const ready = html('span');
   const filled = html('span');
-  const [machines, outdated, version] = ['machines', 'outdated', 'version'].map((name) => html('td', { class: name }));
+  const [machines, outdated, cost, version] = ['machines', 'outdated', 'cost', 'version'].map((name) => html('td', { class: name }));
   const row = html('tr', {},
     html('th', { scope: 'row' }, html('a', { href: linkTo({ group: metadata.id }) }, metadata.name), description),
     html('td', {}, badge, wait),
     html('td', { class: 'ready' }, ready, html('div', { class: 'meter' }, filled)),
-    machines, outdated, version);
+    machines, outdated, cost, version);
 
   /** @param {Group} group */
   function show({ spec, status }) {
@@ -72,6 +72,7 @@ function groupRow({ metadata }) {
     setText(machines, count(status.node_count));
     setText(outdated, count(status.outdated_node_count));
     outdated.classList.toggle('muted', Number(status.outdated_node_count) === 0);
+    setText(cost, costOf(status.cost));
     setText(version, status.version);
   }
   return Object.assign(row, { show });

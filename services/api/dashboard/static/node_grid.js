@@ -2,13 +2,13 @@
 // The nodes as a grid. The focus stays on the grid itself and a cursor moves inside it, so no update can take the focus away.
 
 import { html, keyedList } from './dom.js';
-import { words } from './format.js';
+import { machineOf, words } from './format.js';
 import { paint } from './phases.js';
 
 /** @import {GroupNode} from './types.js' */
 
 /** @param {GroupNode} node */
-export const describeNode = (node) => `${node.name}: ${words(node.phase).toLowerCase()}, revision ${node.revision}${node.outdated ? ', outdated' : ''}`;
+export const describeNode = (node) => `${node.name}: ${words(node.phase).toLowerCase()}, revision ${node.revision}${node.outdated ? ', outdated' : ''}, ${machineOf(node.offering)}`;
 
 /**
  * @param {(node: string) => void} select

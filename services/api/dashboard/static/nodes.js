@@ -43,7 +43,7 @@ export function nodesCard(select) {
 /** Returns an entry for each look that some node has. @param {GroupNode[]} nodes */
 function legendOf(nodes) {
   const order = Object.keys(phases);
-  return [...Map.groupBy(nodes, (node) => `${node.phase} ${node.revision}`).values()]
+  return [...Map.groupBy(nodes, (node) => `${node.phase} ${node.revision} ${node.outdated}`).values()]
     .sort(([a], [b]) => order.indexOf(a.phase) - order.indexOf(b.phase) || Number(b.revision) - Number(a.revision))
     .map(({ 0: node, length }) => html('li', {},
       paint(html('span', { class: 'cell', 'aria-hidden': 'true' }), node),

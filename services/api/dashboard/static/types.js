@@ -4,6 +4,8 @@
 /** @typedef {{version: string, clusters: string[], caller: string, role: string}} ServerInfo */
 /** @typedef {{code: string, message: string, node: string, severity: string, until?: string, deadline_action: string, no_deadline_note: string}} Wait */
 /** @typedef {{count?: string, percent?: string}} PercentOrCount */
+/** @typedef {{per_hour?: number, vcpus: string, memory_gibibytes: string, gpus: string}} Cost */
+/** @typedef {{zone: string, platform: string, preset: string, preemptible: boolean}} Offering */
 
 /**
  * @typedef {object} Status
@@ -22,6 +24,8 @@
  * @property {{message: string}} [halt]
  * @property {{max_surge?: PercentOrCount, max_unavailable?: PercentOrCount}} [strategy]
  * @property {Wait[]} waiting_for
+ * @property {Cost} [cost]
+ * @property {{percent: number}} [requested]
  */
 
 /**
@@ -32,7 +36,7 @@
  */
 
 /** @typedef {{node_group: Group, deleted: boolean}} GroupChange */
-/** @typedef {{name: string, phase: string, reason: string, revision: string, outdated: boolean, version: string, requested_at: string}} GroupNode */
+/** @typedef {{name: string, phase: string, reason: string, revision: string, outdated: boolean, version: string, requested_at: string, offering?: Offering}} GroupNode */
 
 /**
  * @typedef {object} Point
@@ -51,7 +55,7 @@
 /** @typedef {{point: Point, node_group: Group, nodes: GroupNode[], deleted: boolean}} Moment */
 /** @typedef {{time: string, version: string, author: string, message: string}} Step */
 /** @typedef {{node: GroupNode, gone: boolean, summary: string, steps: Step[], waiting_for: Wait[]}} Explanation */
-/** @typedef {{number: string, version: string, zone: string, template?: object, image?: {kubernetes_version: string, infra_version: number}}} Revision */
-/** @typedef {{revision: Revision, current: boolean, node_count: string}} RevisionSummary */
+/** @typedef {{number: string, version: string, zone: string, zones: string[], template?: object, image?: {kubernetes_version: string, infra_version: number}}} Revision */
+/** @typedef {{revision: Revision, current: boolean, replaced_node_count: string}} RevisionSummary */
 
 export {};

@@ -17,13 +17,13 @@ export function undoDialog() {
      */
     ask({ metadata, status }, revisions) {
       const [target, current] = revisions.slice(-2).map((item) => item.revision);
-      const replaced = revisions.reduce((sum, item) => sum + (item.revision === target ? 0 : Number(item.node_count)), 0);
+      const replaced = Number(revisions.at(-2)?.replaced_node_count);
       const budget = `a surge of ${percentOrCount(status.strategy?.max_surge)} and ${percentOrCount(status.strategy?.max_unavailable)} unavailable`;
       element.replaceChildren(html('div', { class: 'stack' },
         html('h2', { id: 'undo-title' }, `Take ${metadata.name} back to revision ${target.number}?`),
         html('p', {}, replaced
-          ? `Drover will drain and replace every node of another revision, within ${budget}. That is ${plural(replaced, 'node')} now.`
-          : `Every node is of revision ${target.number} now, so none will be replaced.`),
+          ? `Drover will drain and replace every node that it would not make, within ${budget}. That is ${plural(replaced, 'node')} now.`
+          : `Revision ${target.number} makes nodes like the present ones, so none will be replaced.`),
         status.paused && replaced > 0 && html('p', {}, 'The rollout is paused, so that starts once you resume it.'),
         differences(current, target),
         html('p', { class: 'muted small' }, 'The size, strategy, labels and taints stay as they are.'),
@@ -42,10 +42,10 @@ export function undoDialog() {
  * @param {Revision} target
  */
 function differences(current, target) {
-  const [from, to] = [current, target].map(({ version, zone, template, image }) =>
-    new Map(fieldsOf({ version, zone, template, image: image && `${image.kubernetes_version}-nebius-node.${image.infra_version}` })));
+  const [from, to] = [current, target].map(({ version, zone, zones, template, image }) =>
+    new Map(fieldsOf({ version, zones: zone || zones.join(', '), template, image: image && `${image.kubernetes_version}-nebius-node.${image.infra_version}` })));
   const changed = [...new Set([...from.keys(), ...to.keys()])].filter((field) => from.get(field) !== to.get(field));
-  if (changed.length === 0) return html('p', {}, 'The two revisions show the same version, zone and template, as after a restart or a change of user data.');
+  if (changed.length === 0) return html('p', {}, 'The two revisions show the same version, zones and template, as after a restart or a change of user data.');
   return html('table', { class: 'differences' },
     html('thead', {}, html('tr', {}, ...['Field', `Now (${current.number})`, `After (${target.number})`].map((name) => html('th', { scope: 'col' }, name)))),
     html('tbody', {}, ...changed.map((field) => html('tr', {},

@@ -5,7 +5,7 @@ import { call, describeError, isFinal } from './api.js';
 import { momentButton } from './changes.js';
 import { paced } from './connection.js';
 import { card, html, keyedList, prose, setText } from './dom.js';
-import { words } from './format.js';
+import { machineOf, words } from './format.js';
 import { toneOf } from './phases.js';
 import { waitList } from './waits.js';
 
@@ -57,7 +57,9 @@ export function whyCard(travel, close, signal) {
     if (summary.dataset.text !== text) summary.replaceChildren(...prose(text));
     summary.dataset.text = text;
     phase.hidden = !known;
-    setText(facts, known ? `revision ${known.node.revision}${known.node.outdated ? ', outdated' : ''} · ${known.node.version}` : '');
+    setText(facts, known
+      ? [`revision ${known.node.revision}${known.node.outdated ? ', outdated' : ''}`, known.node.version, machineOf(known.node.offering)].filter(Boolean).join(' · ')
+      : '');
     waits.show(known?.waiting_for ?? []);
     showSteps(known?.steps ?? []);
     if (!known) return;
