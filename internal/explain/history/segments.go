@@ -18,12 +18,12 @@ func AtRest(g *group.Group) bool {
 		return true
 	}
 	mayRollBack := !g.Current().Proven && g.LastGood() != nil
-	if g.Reconciling || g.RollingOut || g.Paused || g.Frozen || g.Halt != nil || g.OnHold() || g.Adopting() || mayRollBack {
+	if g.Reconciling || g.Swap != nil || g.RollingOut || g.Paused || g.Frozen || g.Halt != nil || g.OnHold() || g.Adopting() || mayRollBack {
 		return false
 	}
 	return !g.Any(func(n *group.Node) bool {
 		return !n.Active() || n.Lost() || n.Starting() || n.Restarting() || n.Draining() || n.Uncordoning ||
-			n.ReplacementRequested || n.Unneeded || n.MaintenancePending() || g.Outdated(n)
+			n.ReplacementRequested || n.Unneeded || n.MaintenancePending() || n.Expired || g.Outdated(n)
 	})
 }
 
@@ -86,6 +86,8 @@ func (o *outline) add(stored Stored) {
 		case *v1.NodeRequested:
 			o.requested.Insert(event.GetNode())
 		case *v1.TargetChanged:
+			o.named.Insert(e.GetNodes()...)
+		case *v1.SwapStarted:
 			o.named.Insert(e.GetNodes()...)
 		case interface{ GetUnusedNodes() []string }:
 			o.named.Insert(e.GetUnusedNodes()...)

@@ -158,6 +158,12 @@ func comparisonKeys(events []*v1.Event) []string {
 			e.Reason = ""
 		case *v1.RemovalCalledOff:
 			e.Reason = ""
+		case *v1.NodeRequested:
+			e.Choice = ""
+		case *v1.SwapEnded:
+			if e.GetFailure() != "" {
+				e.Failure = "given up"
+			}
 		}
 		wire, _ := proto.MarshalOptions{Deterministic: true}.Marshal(event)
 		keys[i] = string(wire)

@@ -117,3 +117,18 @@ func TestASpecThatTheAPIWouldRefuseNeitherCrashesNorHangsTheCheck(t *testing.T) 
 		assert.Contains(t, findings[0].Message, want)
 	}
 }
+
+func TestARewordedChoiceIsTheSameDecisionAndAnotherZoneIsNot(t *testing.T) {
+	for zone, findings := range map[string]int{"a": 0, "b": 1} {
+		h, revision := grouptest.New(t, grouptest.Spec(1, nil)), grouptest.Revision(2)
+		revision.Zones = []string{"a", "b"}
+		h.Record("", &v1.NodeGroupUpdated{Spec: h.Spec, Revision: revision})
+		events := decided(h)
+		request := events[0].GetNodeRequested()
+		request.Choice, request.Offering.Zone = "in the words of another release", zone
+		schedule(t, h, events...)
+
+		found, _ := verify(t, h)
+		assert.Len(t, found, findings, zone)
+	}
+}

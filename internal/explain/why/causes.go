@@ -15,6 +15,8 @@ type causes struct {
 	applied, retried logEvent
 
 	relabeled, shrank, selectorChange, pause, freeze, halt, deleted, restore logEvent
+	// swap started the last swap, and swapEnd ended one.
+	swap, swapEnd logEvent
 
 	byNode map[string]*nodeCauses
 
@@ -29,8 +31,8 @@ type causes struct {
 }
 
 type nodeCauses struct {
-	replacement, maintenance, unneeded, loss logEvent
-	surge                                    bool
+	replacement, maintenance, unneeded, loss, outdated, expiry logEvent
+	surge                                                      bool
 }
 
 type vacancy struct {
@@ -49,10 +51,29 @@ type change struct {
 	wanted, current        int64
 	metadata               *group.Metadata
 	surplus, adoptionRound int
+	swap                   *group.Swap
+	// For NodeRetired, successor was requested to take over from the node, and noUse says why the explained node is withdrawn.
+	successor *group.Node
+	noUse     string
+}
+
+// noteRetirement takes what the retirement is about to remove from g.
+func (ch *change) noteRetirement(g *group.Group, reason v1.NodeRetired_Reason, explained string) {
+	n := ch.before
+	ch.retired, ch.successor, ch.swapped = n, g.SuccessorOf(n), n.Unneeded && g.Swap.Takes(n.Name)
+	if reason == v1.NodeRetired_WITHDRAWN {
+		if ch.refused = g.Refused(n) && !superseded(g, n); n.Name == explained {
+			ch.noUse = whyNoUse(g, n, *ch)
+		}
+	}
 }
 
 // handover pairs an old node with the one that replaces it.
-type handover struct{ from, to string }
+type handover struct {
+	from, to string
+	// early is set for the request of a successor whose predecessor still serves.
+	early bool
+}
 
 func (c *causes) of(node string) *nodeCauses {
 	if c.byNode[node] == nil {
@@ -61,8 +82,8 @@ func (c *causes) of(node string) *nodeCauses {
 	return c.byNode[node]
 }
 
-// record takes in an event that was just applied to g. The log doesn't say which new node replaces which old one, so
-// record pairs them in the order of the log, and returns the pair that this event completes.
+// record takes in an event that was just applied to g. Only a mixed group's log says which new node replaces which old one.
+// Otherwise record pairs them in the order of the log. It returns the pair that this event completes.
 func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	if ch.current != g.Current().Number {
 		c.applied = ch.logEvent
@@ -80,7 +101,11 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	if ch.metadata != g.Metadata {
 		c.relabeled = ch.logEvent
 	}
-	if ch.newTarget < ch.oldTarget && len(ch.event().GetTargetChanged().GetNodes()) == 0 && ch.event().GetRemovalRequested() == nil {
+	if ch.swap != nil && g.Swap == nil {
+		c.swapEnd = ch.logEvent
+	}
+	namesNodes := len(ch.event().GetTargetChanged().GetNodes()) > 0 || ch.event().GetRemovalRequested() != nil || ch.event().GetSwapConfirmed() != nil
+	if ch.newTarget < ch.oldTarget && !namesNodes {
 		c.shrank = ch.logEvent
 	}
 	name := ch.event().GetNode()
@@ -105,6 +130,16 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 		for _, unneeded := range e.GetNodes() {
 			c.of(unneeded).unneeded = ch.logEvent
 		}
+	case *v1.SwapStarted:
+		c.swap = ch.logEvent
+	case *v1.SwapConfirmed:
+		for _, unneeded := range ch.swap.GetNodes() {
+			c.of(unneeded).unneeded = c.swap
+		}
+	case *v1.NodeOutdated:
+		c.of(name).outdated = c.wanted
+	case *v1.NodeExpired:
+		c.of(name).expiry = ch.logEvent
 	case *v1.ClusterAccepted:
 		for _, lacking := range e.GetNodes() {
 			c.of(lacking).replacement = ch.logEvent
@@ -116,8 +151,10 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		c.of(name).maintenance = ch.logEvent
 	case *v1.NodeRequested:
-		c.of(name).surge = e.GetReason() == v1.NodeRequested_SURGE
-		if v := c.nextVacancy(); v.exists() && v.event().GetNodeRetired() != nil {
+		c.of(name).surge = e.GetReason() == v1.NodeRequested_SURGE && e.GetReplaces() == ""
+		if old := g.Node(e.GetReplaces()); e.GetReplaces() != "" {
+			paired = handover{from: e.GetReplaces(), to: name, early: old != nil && old.Active()}
+		} else if v := c.nextVacancy(); v.exists() && v.event().GetNodeRetired() != nil && e.GetOffering() == nil {
 			paired = handover{from: v.event().GetNode(), to: name}
 		}
 	case *v1.NodeAvailable:
@@ -125,7 +162,11 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 			c.standbys = append(c.standbys, name)
 		}
 	case *v1.NodeRetired:
-		paired = handover{from: name, to: c.standbyFor(g, e.GetReason())}
+		if paired = (handover{from: name}); ch.successor != nil {
+			paired.to = ch.successor.Name
+		} else {
+			paired.to = c.standbyFor(g, e.GetReason())
+		}
 	}
 	if ch.before != nil && g.Node(name) == nil {
 		delete(c.byNode, name)
@@ -135,7 +176,7 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 }
 
 func (c *causes) standbyFor(g *group.Group, reason v1.NodeRetired_Reason) string {
-	if reason != v1.NodeRetired_OUTDATED && reason != v1.NodeRetired_REPLACED && reason != v1.NodeRetired_MAINTENANCE {
+	if reason != v1.NodeRetired_OUTDATED && reason != v1.NodeRetired_REPLACED && reason != v1.NodeRetired_MAINTENANCE && reason != v1.NodeRetired_EXPIRED {
 		return ""
 	}
 	// If the group is not above its target, no node takes over, and the retired one leaves a vacancy.
@@ -158,6 +199,14 @@ func (c *causes) nextVacancy() logEvent {
 	return logEvent{}
 }
 
+// vacancyOf returns the retirement by which the node left a place open, if it did.
+func (c *causes) vacancyOf(node string) logEvent {
+	if i := slices.IndexFunc(c.vacancies, func(v vacancy) bool { return node != "" && v.event().GetNode() == node }); i >= 0 {
+		return c.vacancies[i].logEvent
+	}
+	return logEvent{}
+}
+
 func (c *causes) updateVacancies(g *group.Group, ch change) {
 	name, lacked := ch.event().GetNode(), max(0, ch.oldTarget-c.live)
 	if name == "" {
@@ -169,7 +218,11 @@ func (c *causes) updateVacancies(g *group.Group, ch change) {
 	case more > 0:
 		c.vacancies = append(c.vacancies, vacancy{ch.logEvent, more})
 	case more < 0 && ch.event().GetNodeRequested() != nil:
-		c.filled++
+		if replaced := ch.event().GetNodeRequested().GetReplaces(); replaced == "" {
+			c.filled++
+		} else {
+			c.filled += c.removeVacancies(1, func(v vacancy) bool { return v.event().GetNode() == replaced })
+		}
 	case more < 0:
 		// A reinstated node fills the vacancy that it left. A lower target cancels the latest vacancies.
 		left := c.removeVacancies(-more, func(v vacancy) bool { return v.event().GetNode() == name })

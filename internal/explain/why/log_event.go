@@ -24,6 +24,8 @@ type logEvent struct {
 	oldTarget, newTarget int
 	// retired is set for NodeRetired, to the node as it was before.
 	retired *group.Node
+	// swapped is set for the retirement of a swap's old node, and refused for that of a node whose offering was refused.
+	swapped, refused bool
 	// zone is where the reader wants times spelled.
 	zone *time.Location
 }
@@ -87,6 +89,18 @@ func (f logEvent) describe(subject string, shownChanges int) (text string, start
 		return fmt.Sprintf("the group's maintenance interval moved it to the image %s (revision %d)", group.ImageVersion(e.GetRevision().GetImage()), e.GetRevision().GetNumber()), false
 	case *v1.TargetChanged:
 		return describeScaling(e, subject), false
+	case *v1.MinimumChanged:
+		return fmt.Sprintf("one of autoscaling.schedules raised the minimum to %d, and the target from %d to %d", e.GetMinNodeCount(), f.oldTarget, f.newTarget), false
+	case *v1.SwapStarted:
+		return "the autoscaler chose to swap " + group.DescribeSwap(e), false
+	case *v1.SwapConfirmed:
+		return "the autoscaler confirmed the swap, since its pods had room", false
+	case *v1.SwapEnded:
+		if e.GetFailure() != "" {
+			return "the swap was given up, because " + e.GetFailure(), false
+		}
+	case *v1.NodeExpired:
+		return node + " reached its share of maintenance.max_node_age", node != "it"
 	case *v1.NodeGroupRestored:
 		return "the group was " + group.Describe(f.event()), false
 	case *v1.MaintenanceScheduled:
@@ -171,6 +185,18 @@ var retirementLabels = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_WITHDRAWN:       "request withdrawn",
 	v1.NodeRetired_REPAIR:          "due for repair",
 	v1.NodeRetired_MAINTENANCE:     "host maintenance",
+	v1.NodeRetired_EXPIRED:         "maximum age",
+}
+
+func (f logEvent) retirementLabel() string {
+	switch reason := f.event().GetNodeRetired().GetReason(); {
+	case reason == v1.NodeRetired_SCALE_IN && f.swapped:
+		return "swap"
+	case reason == v1.NodeRetired_WITHDRAWN && !f.retired.Pending():
+		return "successor withdrawn"
+	default:
+		return retirementLabels[reason]
+	}
 }
 
 func (f logEvent) retirement(reason v1.NodeRetired_Reason) string {
@@ -179,8 +205,10 @@ func (f logEvent) retirement(reason v1.NodeRetired_Reason) string {
 		return "due for repair: " + repairReason(f.retired)
 	case reason == v1.NodeRetired_MACHINE_LOST && f.retired.Preempted:
 		return "preempted"
+	case f.refused:
+		return "the provider had refused " + f.retired.Offering.String()
 	default:
-		return retirementLabels[reason]
+		return f.retirementLabel()
 	}
 }
 
@@ -215,7 +243,7 @@ func (f logEvent) sizeClause(subject string) string {
 	return f.clause(subject)
 }
 
-// describeChanges lists the template and the version first, since only they can make a node outdated.
+// describeChanges lists the template, the version and the zones first, since only they can make a node outdated.
 func describeChanges(changes []*v1.FieldChange, shown int) string {
 	var first, rest []string
 	for _, c := range changes {
@@ -223,7 +251,7 @@ func describeChanges(changes []*v1.FieldChange, shown int) string {
 		if !strings.HasSuffix(text, ".cloud_init_user_data") {
 			text += " from " + cmp.Or(c.GetBefore(), "unset") + " to " + cmp.Or(c.GetAfter(), "unset")
 		}
-		if strings.HasPrefix(c.GetField(), "spec.template.") || c.GetField() == "spec.version" {
+		if strings.HasPrefix(c.GetField(), "spec.template.") || c.GetField() == "spec.version" || strings.HasPrefix(c.GetField(), "spec.zone") {
 			first = append(first, text)
 		} else {
 			rest = append(rest, text)
@@ -246,7 +274,9 @@ func describeScaling(e *v1.TargetChanged, subject string) string {
 		if !slices.Contains(e.GetNodes(), subject) {
 			nodes = group.SomeOf(e.GetNodes(), len(e.GetNodes()), shownNames)
 		}
-		return "the autoscaler found " + nodes + " unneeded" + detail + ", and " + lowered
+		return "the autoscaler found " + nodes + " unneeded" + detail + ", and " + group.Join(lowered, ", which ", group.DescribeSaving(e.GetSaving()))
+	case v1.TargetChanged_OVER_LIMITS:
+		return "the scheduler " + lowered + ", to stay within autoscaling." + cmp.Or(e.GetDetail(), "limits")
 	case v1.TargetChanged_PROVISIONING_REQUEST:
 		return raised + " for ProvisioningRequest " + e.GetRequest() + detail
 	case v1.TargetChanged_NODES_FAILING:

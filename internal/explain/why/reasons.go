@@ -42,6 +42,10 @@ func (s *story) whyBelowTarget() reason {
 	if len(events) == 0 {
 		return reason{text: "the group was below its target"}
 	}
+	return s.whyVacant(events)
+}
+
+func (s *story) whyVacant(events []logEvent) reason {
 	short := becauseOfAll(events, func(f logEvent) string { return f.sizeClause(s.name) })
 	outdated := func(f logEvent) bool { return f.event().GetNodeRetired().GetReason() == v1.NodeRetired_OUTDATED }
 	if wanted := s.causes.wanted; slices.ContainsFunc(short.events, outdated) && wanted.commit.GetVersion() <= short.events[0].commit.GetVersion() {
@@ -52,11 +56,21 @@ func (s *story) whyBelowTarget() reason {
 
 // whySurge says what made other nodes due for replacement.
 func (s *story) whySurge(g *group.Group, now time.Time) reason {
+	scheduler := rollout.NewExplainer(g, now)
+	return s.whyDue(g, g.Select(func(n *group.Node) bool { return n.Active() && scheduler.Due(n) }), now)
+}
+
+// whyDue says what made these nodes due for replacement.
+func (s *story) whyDue(g *group.Group, due []*group.Node, now time.Time) reason {
 	var events []logEvent
 	scheduler := rollout.NewExplainer(g, now)
-	due := g.Select(func(n *group.Node) bool { return n.Active() && scheduler.Due(n) })
-	if !g.RolloutSuspended() && slices.ContainsFunc(due, g.Outdated) {
-		events = append(events, s.causes.wanted)
+	if i := slices.IndexFunc(due, g.Outdated); i >= 0 && !g.RolloutSuspended() {
+		cause := s.causes.wanted
+		// A later change that only adds a zone or an alternative is not what has outdated the node.
+		if own := s.causes.of(due[i].Name).outdated; own.exists() && g.Mixed() {
+			cause = own
+		}
+		events = append(events, cause)
 	}
 	for _, n := range due {
 		if g.KeepsBroken(n) {
@@ -68,6 +82,8 @@ func (s *story) whySurge(g *group.Group, now time.Time) reason {
 			events = append(events, s.causes.of(n.Name).replacement)
 		} else if scheduler.DueForMaintenance(n) {
 			events = append(events, s.causes.of(n.Name).maintenance)
+		} else if scheduler.DueForAge(n) {
+			events = append(events, s.causes.of(n.Name).expiry)
 		}
 	}
 	if len(events) == 0 {
@@ -86,7 +102,9 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 		}
 		return reason{"it was outdated: " + outdated.text, outdated.events}
 	case v1.NodeRetired_SCALE_IN:
-		return s.whySurplus(ch)
+		return s.whySurplus(g, ch)
+	case v1.NodeRetired_EXPIRED:
+		return reason{text: "it had " + reachedAge(g)}
 	case v1.NodeRetired_GROUP_DELETED:
 		return s.because(s.causes.deleted)
 	case v1.NodeRetired_REPLACED:
@@ -104,8 +122,15 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 		}
 		return reason{text: text}
 	default:
+		if ch.noUse != "" {
+			return reason{text: ch.noUse}
+		}
 		return s.whyWithdrawn(g, n)
 	}
+}
+
+func reachedAge(g *group.Group) string {
+	return "reached its share of maintenance.max_node_age" + inParens(group.RoughDuration(g.Spec.GetMaintenance().GetMaxNodeAge().AsDuration()))
 }
 
 // whyOutdated also works before the scheduler has recorded NodeOutdated.
@@ -125,12 +150,14 @@ func (s *story) whyWanted() reason {
 	return wanted
 }
 
-func (s *story) whySurplus(ch change) reason {
+func (s *story) whySurplus(g *group.Group, ch change) reason {
 	switch shrank := s.causes.shrank; {
 	case ch.before.RemovalRequested:
 		return s.because(s.causes.of(s.name).replacement)
 	case ch.before.Unneeded:
 		return s.because(s.causes.of(s.name).unneeded)
+	case ch.before.ForSwap && (g.Swap == nil || g.Swap.CalledOff != ""):
+		return s.whyGivenBack(g)
 	case ch.surplus > 0 && shrank.exists():
 		return reason{shrank.sizeClause(s.name), []logEvent{shrank}}
 	default:
@@ -141,7 +168,7 @@ func (s *story) whySurplus(ch change) reason {
 func (s *story) whyWithdrawn(g *group.Group, n *group.Node) reason {
 	cause := cmp.Or(s.causes.retried, s.causes.wanted)
 	switch building := g.RevisionForNewNodes().Number; {
-	case n.Revision == building:
+	case g.Makes(g.RevisionForNewNodes().Revision, n):
 		cause = s.causes.relabeled
 	case g.Halt != nil:
 		cause = s.causes.halt

@@ -87,12 +87,7 @@ func (s *story) startupStep(g *group.Group, ch change) string {
 	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.NodeRequested:
-		if e.GetReason() == v1.NodeRequested_SURGE {
-			s.setOrigin(s.whySurge(g, now))
-			return fmt.Sprintf("Requested at revision %d, above the target of %d, so that another node could go", e.GetRevision(), ch.newTarget)
-		}
-		s.setOrigin(s.whyBelowTarget())
-		return fmt.Sprintf("Requested at revision %d, to bring the group to its target of %d", e.GetRevision(), ch.newTarget)
+		return s.requestStep(g, ch, e)
 	case *v1.MachineAdopted:
 		s.setOrigin(reason{"Drover found its machine after a restore, and adopted it", []logEvent{s.causes.restore}})
 		return fmt.Sprintf("Adopted at revision %d: the log lacked its machine %s, which had joined at %s", e.GetRevision(), e.GetProviderId(), ch.formatTime(e.GetJoinedAt().AsTime()))
@@ -144,10 +139,12 @@ func (s *story) inServiceStep(g *group.Group, ch change) string {
 	case *v1.NodeOutdated:
 		s.outdated = s.whyWanted()
 		s.cite(s.outdated.events...)
-		return fmt.Sprintf("Marked outdated: it has revision %d, and the group wants %d", e.GetRevision(), e.GetWantedRevision())
+		return outdatedStep(g, n, e)
+	case *v1.NodeExpired:
+		return capitalize(reachedAge(g)) + elapsed(", %s after its request", n.RequestedAt, now)
 	case *v1.NodeKept:
 		s.cite(s.causes.wanted, s.causes.retried)
-		return fmt.Sprintf("No longer outdated: the group is back at its revision %d", n.Revision)
+		return keptStep(g, n)
 	case *v1.NodeRelabeled:
 		s.cite(s.causes.relabeled)
 		return "Got the group's labels and taints, in place"
@@ -192,7 +189,7 @@ func (s *story) removalStep(g *group.Group, ch change) string {
 	case *v1.NodeRetired:
 		s.retired, s.successor, s.blocker, s.timedOut = s.whyRetired(g, ch), "", nil, nil
 		s.cite(s.retired.events...)
-		return "Retired (" + retirementLabels[e.GetReason()] + ")" + s.afterTurn()
+		return "Retired (" + ch.retirementLabel() + ")" + s.afterTurn()
 	case *v1.DrainStarted:
 		if n.Drain.Done {
 			return "Drain started again, because its cordon was gone"

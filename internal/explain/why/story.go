@@ -26,6 +26,8 @@ type story struct {
 	origin, outdated, retired, restarted reason
 	restartedAt, notReadyAt              time.Time
 	predecessor, successor               string
+	// choice is a sentence on why it has its offering, if that was not the obvious one.
+	choice string
 	// blocker last held its drain, and timedOut is set if that drain ran out of time.
 	blocker   *v1.DrainBlocked
 	timedOut  *v1.DrainTimedOut
@@ -96,9 +98,10 @@ func (s *story) read(record replay.Record) error {
 		if g.Spec != nil {
 			ch.oldTarget, ch.wanted, ch.current = g.Target(), g.WantedRevision(), g.Current().Number
 			ch.metadata, ch.surplus, ch.adoptionRound = g.Metadata, g.Surplus, g.Adoption.Round
+			ch.swap = g.Swap
 		}
-		if event.GetNodeRetired() != nil {
-			ch.retired = ch.before
+		if retired := event.GetNodeRetired(); retired != nil && ch.before != nil {
+			ch.noteRetirement(g, retired.GetReason(), s.name)
 		}
 		own := g.Node(s.name)
 		if own != nil && (event.GetNode() == s.name || event.GetNode() == "") {
@@ -158,20 +161,30 @@ func (s *story) followOther(g *group.Group, ch change) {
 
 // affects reports whether an event of the whole group changes what happens to n, the node as it was before the event.
 func affects(n *group.Node, g *group.Group, ch change) bool {
-	inRollout := (n.OutdatedRecorded || n.ReplacementRequested) && !n.ReadyToDelete()
+	inRollout := (n.OutdatedRecorded || n.ReplacementRequested || n.Expired) && !n.ReadyToDelete()
+	inSwap := n.ForSwap || ch.swap.Takes(n.Name)
+	if inSwap && ch.swap.Unconfirmed() && g.Swap == nil {
+		return true
+	}
 	switch e := group.Payload(ch.event()).(type) {
 	case *v1.DeletionRequested, *v1.NodeGroupRestored:
 		return true
 	case *v1.ClusterAccepted:
 		return slices.Contains(e.GetNodes(), n.Name)
 	case *v1.RolloutPaused, *v1.ClusterFrozen, *v1.ClusterThawed:
-		return n.OutdatedRecorded && n.Active()
+		return (n.OutdatedRecorded || n.Expired) && n.Active()
 	case *v1.RolloutResumed:
 		return inRollout && n.Active() || g.OnHold() || n.Unconfirmed
 	case *v1.RolloutHalted:
-		return inRollout || !n.EverAvailable && n.Revision == g.Current().Number
+		return inRollout || !n.EverAvailable && g.IsCurrent(n)
 	case interface{ GetUnusedNodes() []string }:
 		return slices.Contains(e.GetUnusedNodes(), n.Name)
+	case *v1.SwapStarted:
+		return slices.Contains(e.GetNodes(), n.Name)
+	case *v1.SwapConfirmed:
+		return inSwap
+	case *v1.MinimumChanged:
+		return n.Retirement == v1.NodeRetired_SCALE_IN && ch.newTarget > ch.oldTarget
 	case *v1.TargetChanged:
 		return slices.Contains(e.GetNodes(), n.Name) || n.Retirement == v1.NodeRetired_SCALE_IN && ch.newTarget > ch.oldTarget
 	case *v1.NodeGroupUpdated:
@@ -203,6 +216,8 @@ func (s *story) addHandover(f logEvent, paired handover) {
 	case paired.to == "":
 	case paired.from == s.name && retiring:
 		s.successor = paired.to + " took over from it"
+	case paired.from == s.name && paired.early:
+		s.steps.add(f, "", paired.to+" was requested to take over from it", "")
 	case paired.from == s.name:
 		s.successor = paired.to + " was requested in its place"
 		s.steps.add(f, "", s.successor, "")

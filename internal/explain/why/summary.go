@@ -129,7 +129,7 @@ func (s *story) straySummary(e *v1.Explanation) (sentences []string, waits []gro
 func (s *story) currentSummary(n *group.Node, now time.Time) (sentences []string, waits []group.Wait) {
 	state, cause := s.state(n, now)
 	if waits = s.waitsOf(n, now); len(waits) == 0 {
-		return []string{s.name + " " + state + ", and waits for nothing", whyNotScaledIn(s.group, n), cause, s.lastRestart()}, nil
+		return []string{s.name + " " + state + ", and waits for nothing", whyNotScaledIn(s.group, n), cause, s.lastRestart(), s.ageLimit(n)}, nil
 	}
 	answer := s.name + " " + state + ", and " + waitsFor(waits[0])
 	if ahead := s.waitsAhead(); waits[0].Code == group.WaitTurn && len(ahead) > 0 {
@@ -149,6 +149,8 @@ func whyNotScaledIn(g *group.Group, n *group.Node) string {
 		return ""
 	case mode != v1.NodeGroupAutoscalingSpec_ON:
 		return "The autoscaler removes no node, because autoscaling.mode is " + mode.String()
+	case !g.ScalesIn() && int64(g.MinNodeCount()) > g.Spec.GetAutoscaling().GetMinNodeCount():
+		return fmt.Sprint("The autoscaler removes no node, because one of autoscaling.schedules holds the minimum at ", g.MinNodeCount())
 	case !g.ScalesIn():
 		return "The autoscaler removes no node, because the group is at min_node_count"
 	case n.StaysBecause != "":
@@ -158,10 +160,22 @@ func whyNotScaledIn(g *group.Group, n *group.Node) string {
 	}
 }
 
+// ageLimit is for a node that waits for nothing. It is empty unless the group has a max_node_age.
+func (s *story) ageLimit(n *group.Node) string {
+	switch at := s.group.ExpiresAt(n); {
+	case at.IsZero() || !n.Active():
+		return ""
+	case n.Expired:
+		return "It has " + reachedAge(s.group) + ", and stays for its local volumes or its do-not-disrupt"
+	default:
+		return "It reaches its share of maintenance.max_node_age at " + s.last.formatTime(at)
+	}
+}
+
 // state returns the node's state, to follow its name, and a sentence about how it got there.
 func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 	g, own := s.group, s.causes.of(s.name)
-	made := "It was made because " + s.citeReason(s.origin)
+	made := group.Join("It was made because "+s.citeReason(s.origin), ". ", s.choice)
 	if n.Adopted() {
 		made = "It was adopted because " + s.origin.text
 	}
@@ -201,6 +215,10 @@ func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 		return "is to be replaced", "It has to go because " + s.citeReason(s.because(own.replacement))
 	case g.Outdated(n):
 		return "is to be replaced", "It is outdated because " + s.citeReason(s.whyOutdated(n))
+	case n.Expired && g.Stale(n):
+		return "is to be replaced", "It has " + reachedAge(g)
+	case g.Swap.Takes(n.Name) && g.Swap.Unconfirmed():
+		return "is to be swapped", made
 	case n.MaintenancePending():
 		return "is to be maintained", "It needs that because " + s.citeReason(s.because(own.maintenance))
 	case n.Spare:

@@ -16,6 +16,8 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 	g, scheduler := s.group, rollout.NewExplainer(s.group, now)
 	var code group.WaitCode
 	var cause logEvent
+	// An expired node that something keeps is not stale, and waits for nothing.
+	held := g.Outdated(n) || n.Expired && g.Stale(n)
 	switch {
 	case g.OnHold() && g.HasWait(group.WaitRestored):
 		code, cause = group.WaitRestored, s.causes.restore
@@ -28,7 +30,7 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 	case g.NodeWait(n).Code == group.WaitLocalVolume, g.NodeWait(n).Code == group.WaitDoNotDisrupt:
 		return g.NodeWait(n), logEvent{}
 	case n.AwaitsMachine() && g.BackoffOf(n.Offering) != nil:
-		code = group.ProviderFailure(g.BackoffOf(n.Offering).Class).Code
+		return providerWait(g, g.BackoffOf(n.Offering), n), logEvent{}
 	case n.AwaitsMachine() && g.HasWait(group.WaitTenancyPending):
 		code = group.WaitTenancyPending
 	case n.Lost() && scheduler.AwaitsRestart(n):
@@ -41,15 +43,15 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 		code = group.WaitDisruptionLimit
 	case g.Target() == 0 || n.Unneeded:
 		return g.DrainTurn(n), logEvent{}
-	case scheduler.Due(n) && len(g.Backoffs) > 0:
-		code = group.ProviderFailure(g.Backoffs[0].Class).Code
+	case scheduler.Due(n) && backoffAhead(g, n) != nil:
+		return providerWait(g, backoffAhead(g, n), n), logEvent{}
 	case scheduler.Due(n):
 		code = group.WaitTurn
 	case scheduler.AwaitsRestart(n):
 		return g.RestartTurn(n), logEvent{}
-	case n.ReplacementRequested || g.Outdated(n) && g.Halt != nil && !g.RollingBack():
+	case n.ReplacementRequested || g.Halt != nil && (g.Outdated(n) && !g.RollingBack() || held && !g.Outdated(n)):
 		code, cause = group.WaitRolloutHalted, s.causes.halt
-	case g.Outdated(n) && g.Paused:
+	case held && g.Paused:
 		w, pause := g.Wait(group.WaitRolloutPaused, n), s.causes.pause
 		if pause.exists() {
 			w.Detail = pause.who() + " paused the rollout at " + pause.formatTime(pause.at())
@@ -57,10 +59,12 @@ func (s *story) blockedBy(n *group.Node, now time.Time) (group.Wait, logEvent) {
 			w.Detail = "the restore turned a halt into a pause"
 		}
 		return w, pause
-	case g.Frozen && (g.Outdated(n) || n.MaintenanceNotice != nil):
+	case g.Frozen && (held || n.MaintenanceNotice != nil):
 		code, cause = group.WaitClusterFrozen, s.causes.freeze
-	case g.Outdated(n):
+	case held:
 		code = group.WaitMaintenanceWindow
+	case g.Swap.Takes(n.Name) && g.Swap.Unconfirmed():
+		code, cause = group.WaitSwap, s.causes.swap
 	case n.MaintenancePending():
 		code = group.WaitMaintenanceScheduled
 	}
