@@ -17,9 +17,9 @@ import (
 )
 
 // catalogWithPrices is a line of a cluster's configuration.
-const catalogWithPrices = `catalog: {platforms: [{name: cpu-e2, presets: [` +
+const catalogWithPrices = `catalog: {platforms: [{name: cpu-d3, presets: [` +
 	`{name: 4vcpu-16gb, vcpus: 4, memory_gibibytes: 16, price_per_hour: 0.2, preemptible_price_per_hour: 0.05}, {name: 8vcpu-32gb, vcpus: 8, memory_gibibytes: 32}]}], ` +
-	`images: [{kubernetes_version: 1.33.0, infra_version: 1, os: ubuntu24.04, platforms: [cpu-e2]}]}`
+	`images: [{kubernetes_version: 1.34.0, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3]}]}`
 
 // requestCPUs runs pods of one CPU each.
 func (c *tenant) requestCPUs(count int32) {
@@ -56,7 +56,7 @@ func TestTheCostAndTheRequestedShareReachEveryReaderPastTheLog(t *testing.T) {
 	promtool(t, aggregator.metrics(), "check", "metrics")
 	assert.Regexp(t, `Cost: +0.40 an hour, for 8 vCPUs and 32 GiB\nRequested: +5\d% \(4 of `, d.run("describe", d.group))
 	assert.Regexp(t, `Cost: +0.40 an hour, .* -> 0.80 an hour, .*\n +Requested: +5\d% -> 2\d%`, d.planned(groupSpec{nodes: 4}))
-	assert.Regexp(t, `PRICE +PREEMPTIBLE\ncpu-e2 +4vcpu-16gb +0.20/h +0.05/h\n\n`, d.run("catalog"))
+	assert.Regexp(t, `PRICE +PREEMPTIBLE\ncpu-d3 +4vcpu-16gb +0.20/h +0.05/h\n\n`, d.run("catalog"))
 	_, after := d.verifyLog(id)
 	assert.Equal(t, before.Version, after.Version, "the log has nothing of it")
 
@@ -100,7 +100,7 @@ func TestTheDashboardShowsCostsAndMachinesAndUndoesANewZoneWithoutAReplacement(t
 	d, b := install(t, catalogWithPrices), openBrowser(t)
 	inZones := func(zones string) {
 		d.run("apply", "--wait", "-f", d.file(fmt.Sprintf(
-			"{metadata: {name: %s}, spec: {fixed_node_count: 1, zones: [%s], template: {resources: {platform: cpu-e2, preset: 4vcpu-16gb}}}}", d.group, zones)))
+			"{metadata: {name: %s}, spec: {fixed_node_count: 1, zones: [%s], template: {resources: {platform: cpu-d3, preset: 4vcpu-16gb}}}}", d.group, zones)))
 	}
 	inZones("a, b")
 	inZones("a, b, c")
@@ -111,7 +111,7 @@ func TestTheDashboardShowsCostsAndMachinesAndUndoesANewZoneWithoutAReplacement(t
 	b.click(".groups a")
 	b.awaitText(".figures", `(?s)0.20/h.*\d+% requested`)
 	b.click("#grid .cell")
-	b.awaitText("#why", "cpu-e2/4vcpu-16gb in zone a")
+	b.awaitText("#why", "cpu-d3/4vcpu-16gb in zone a")
 	b.click("#undo")
 	b.awaitText("dialog", `(?s)none will be replaced.*zones\s+a, b, c\s+a, b`)
 }
