@@ -86,7 +86,7 @@ func (g *Group) SwapDeadline() time.Time {
 
 // SwapHasItsNodes reports whether all of the swap's new nodes are available.
 func (g *Group) SwapHasItsNodes() bool {
-	return g.Count(func(n *Node) bool { return n.ForSwap && n.Available() }) >= len(g.Swap.GetOfferings())
+	return g.Count(func(n *Node) bool { return n.ForSwap && (n.Available() || n.SpareReady()) }) >= len(g.Swap.GetOfferings())
 }
 
 // TargetOnConfirmation returns what the target becomes when the swap is confirmed.
@@ -182,7 +182,7 @@ func (d *Draft) removalCalledOff(n *Node, reason string) {
 	if n.Retired() {
 		n.cancelDrain()
 	}
-	n.Retirement, n.Unneeded, n.Findings.Empty = v1.NodeRetired_REASON_UNSPECIFIED, false, false
+	n.Retirement, n.Unneeded, n.Excess, n.Findings.Empty = v1.NodeRetired_REASON_UNSPECIFIED, false, false, false
 	before := d.Target()
 	if d.setTarget(before + 1); !d.Swap.Takes(n.Name) {
 		return

@@ -147,8 +147,8 @@ func (s *clusterState) startSwap(p *plan, snapshot packing.Snapshot, wishes *swa
 		s.search.skipped += mostSwapChecks
 		return false
 	}
-	if len(found.added) == 0 {
-		// A scale-in says the same more plainly, where its stricter rules allow it.
+	if len(found.added) == 0 && !slices.ContainsFunc(found.old, func(c candidate) bool { return hasSizes(c.group) }) {
+		// For groups of one size a scale-in says the same more plainly, where its stricter rules allow it.
 		if chosen, _ := s.chooseRemovals(snapshot, found.old, nil); len(chosen) == len(found.old) {
 			s.proposeRemovals(p, chosen)
 			return true
@@ -166,6 +166,8 @@ func (s *clusterState) leftBySwaps(idle []candidate, wishes *swapWishes) []candi
 		switch {
 		case s.usage.nodes[name].rests(s):
 			s.stays[name] = "it has just taken moved pods, which are not moved twice"
+		case c.group.Halt != nil && c.group.FailedSwaps.Count > 0:
+			s.stays[name] = "the group is halted, because pods that a swap had moved failed"
 		case wishes.paused || slices.Contains(wishes.unsettled, c.group):
 			s.stays[name] = c.node.StaysBecause
 		default:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // trial is a group's growth for some pods that still wait, with the nodes that have come of it.
@@ -69,6 +70,8 @@ func (s *clusterState) nodesSince(g *group.Group, since time.Time) (empty, busy 
 		switch x, seen := (sample{node, !s.isNew(g, n), n}), s.setups[n.Name]; {
 		case !s.isEmpty(n.Name):
 			busy = append(busy, x)
+		case g.Mixed() && n.Tie != v1.NodeRequested_OFFERING:
+			// It was not chosen for pods, so it need not suit them.
 		case n.Uncordoning || n.Hooks.BeforeReady || !ready(g, n, node) || s.starting(g, n, node):
 		case (seen == nil || !seen.marked) && s.isClosed(g, n, node):
 			busy = append(busy, x)

@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/pods"
+	"github.com/drover-project/drover/internal/rules/rollout"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -46,8 +47,7 @@ func (d *drain) bringBack() bool {
 			if !pods.IsUnschedulable(pod) || pod.Status.NominatedNodeName != "" || stopping && d.clock.Before(pod.CreationTimestamp.Add(bindTime)) {
 				continue
 			}
-			// If the target has risen meanwhile, the scheduler takes a node back. A second rise would add one too many.
-			if d.g.Count((*group.Node).Active) >= d.g.Wanted() && !d.calledOff {
+			if !d.calledOff && !d.schedulerMakesRoom() {
 				d.calledOff = true
 				d.step.Record(d.n.Name, &v1.RemovalCalledOff{Reason: "pod " + nameOf(pod) + " finds no other node"})
 			}
@@ -55,6 +55,19 @@ func (d *drain) bringBack() bool {
 		}
 	}
 	return false
+}
+
+// schedulerMakesRoom reports whether the target has risen, and the scheduler is about to take a node back or to add one. A second
+// rise would then add one too many. Without a surge it may be able to do neither.
+func (d *drain) schedulerMakesRoom() bool {
+	if d.g.Count((*group.Node).Active) >= d.g.Wanted() {
+		return false
+	}
+	if surge, _ := d.g.Strategy.Limits(d.g.Target()); surge > 0 {
+		return true
+	}
+	events, _ := rollout.Decide(d.g, d.step.Now)
+	return len(events) > 0
 }
 
 // awaitsMovedPods reports whether a node that is being scaled in may yet have to come back.

@@ -43,6 +43,9 @@ func (b *budget) standInsFor(old *group.Node) int {
 
 // promisedElsewhere counts the available successors of other nodes. In a mixed group, those may be of no use to the pods of old.
 func (b *budget) promisedElsewhere(old *group.Node) int {
+	if own := b.group.SuccessorOf(old); own != nil && own.Available() && !b.group.CannotStandIn(own, old) && !leavesVolumes(b.group, old, own) {
+		return 0
+	}
 	return b.group.Count(func(n *group.Node) bool {
 		s := b.group.SuccessorOf(n)
 		return s != nil && s.Available() && n.Available() && !b.group.CannotStandIn(s, old) && (n.Name != old.Name || leavesVolumes(b.group, n, s))

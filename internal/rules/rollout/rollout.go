@@ -169,8 +169,10 @@ func (p *planner) recordIfDone() {
 		return !n.Available() && !n.SpareReady() || !p.IsCurrent(n) || p.Outdated(n) || n.ReplacementRequested || p.maintenanceMayStart(n) || p.dueForAge(n) ||
 			n.Origin == group.Unidentified || p.Halt != nil && n.Expired && p.Stale(n)
 	}
+	// The pods recover once their nodes are back, and another swap would break them again.
+	swapFailed := p.Halt.GetReason() == v1.Halt_WORKLOADS_UNHEALTHY && p.FailedSwaps.Count > 0
 	switch {
-	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares() && !p.Watch.Waiting():
+	case len(p.Nodes) == p.Target() && !p.Any(unfinished) && p.Count((*group.Node).SpareReady) == p.WantedSpares() && !p.Watch.Waiting() && !swapFailed:
 		p.emit("", &v1.NodeGroupConverged{})
 	case p.Halt != nil && p.Reconciling && !p.Any(p.due) && !p.countNodes().overTarget():
 		p.emit("", &v1.NodeGroupSettled{})

@@ -284,3 +284,22 @@ func TestPodsThatArriveInADrainGetItsNodeBack(t *testing.T) {
 		assert.Len(t, p.events("NodeRequested"), 2)
 	})
 }
+
+func TestANodeComesBackForItsPodsIfAGroupWithoutSurgeLosesTheOtherOne(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "autoscaling: {initial_node_count: 2, max_node_count: 2}, strategy: {max_surge: 0, max_unavailable: 1}, "+
+			"hooks: [{name: wait, when: BEFORE_DRAIN, timeout: 1m, on_timeout: CONTINUE}]")
+		w.deploy("web", 2, asking("cpu: 1"))
+		leaving := p.await("NodeRetired").GetNode()
+		p.roll()
+		for _, name := range p.nodeNames() {
+			if name != leaving {
+				require.NoError(t, w.cloud.Preempt(name))
+			}
+		}
+		w.pass(time.Hour)
+
+		assert.NotContains(t, p.nodeNames(), leaving)
+		assert.Equal(t, 2, w.servingPods("web"))
+	})
+}

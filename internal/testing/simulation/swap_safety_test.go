@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/pkg/provider"
@@ -86,7 +87,7 @@ func TestASwapWaitsForTheHooksOfItsNewNode(t *testing.T) {
 }
 
 func TestAConsolidationMovesAQuarterOfAWorkloadAtATimeAndHaltsIfThosePodsFail(t *testing.T) {
-	for failsOn, want := range map[string]int{"none=true": 8, "drover.dev/preset=" + preset(16): 6} {
+	for failsOn, halts := range map[string]bool{"none=true": false, "drover.dev/preset=" + preset(16): true} {
 		t.Run(failsOn, func(t *testing.T) {
 			scenario(t, func(w *world) {
 				p := w.ready("web", "autoscaling: {initial_node_count: 8, max_node_count: 20}, "+sizes(64, 16))
@@ -94,11 +95,25 @@ func TestAConsolidationMovesAQuarterOfAWorkloadAtATimeAndHaltsIfThosePodsFail(t 
 				fewest := w.fewestServing("shop")
 				w.pass(5 * time.Hour)
 
-				assert.Equal(t, 6, fewest())
-				assert.Equal(t, want, w.servingPods("shop"))
-				assert.Equal(t, want < 8, p.state().Halt != nil)
+				assert.GreaterOrEqual(t, fewest(), 6)
+				assert.Equal(t, 8, w.servingPods("shop"))
+				assert.Equal(t, halts, p.state().Halt != nil)
 				assert.Len(t, p.events("SwapStarted"), 1)
 			})
 		})
 	}
+}
+
+func TestARolloutCountsTheOldNodeOfASwapAsSurge(t *testing.T) {
+	scenario(t, func(w *world) {
+		const spec = "fixed_node_count: 2, hooks: [{name: wait, when: BEFORE_DELETE, timeout: 10m, on_timeout: CONTINUE}], "
+		p := w.ready("web", spec+"zone: a")
+		p.apply(spec + "zones: [a, b]")
+		p.await("SwapConfirmed")
+		p.roll()
+		w.until("the rollout ends", func() bool {
+			require.LessOrEqual(t, len(p.machines()), 3)
+			return !p.state().Reconciling
+		})
+	})
 }

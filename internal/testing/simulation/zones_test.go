@@ -424,3 +424,14 @@ func TestASpareInOneOfTwoZonalGroupsStartsNoSwapThatMustFail(t *testing.T) {
 		assert.LessOrEqual(t, len(a.events("SwapStarted")), 1)
 	})
 }
+
+func TestARolloutGoesOnWhenItsSurgeShrinksUnderItsSuccessors(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", "fixed_node_count: 2, zones: [a, b], strategy: {max_surge: 2}")
+		p.roll()
+		w.pass(time.Second)
+		p.apply("fixed_node_count: 4, zones: [a, b]")
+		p.converge()
+		assert.Equal(t, map[string]int{"a": 2, "b": 2}, p.byZone())
+	})
+}
