@@ -79,15 +79,15 @@ func (s *server) StartOutage(ctx context.Context, request *v1.StartOutageRequest
 	if !length.IsValid() || length.AsDuration() < 0 || length.AsDuration() > maxOutage {
 		return nil, errorf(connect.CodeInvalidArgument, "an outage needs a duration of up to 7d; 0 ends one")
 	}
-	if err := s.checkZone(ctx, p, request.GetZone()); err != nil {
+	if err := s.checkZone(ctx, p, request.GetZone(), "to cut off all machines"); err != nil {
 		return nil, err
 	}
 	nodes, err := p.StartOutage(ctx, request.GetZone(), length.AsDuration())
 	return &v1.StartOutageResponse{Nodes: nodes}, err
 }
 
-// checkZone refuses a zone that no machine or group has. Otherwise a typo would look like an outage that did no harm.
-func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) error {
+// checkZone refuses a zone that no machine or group has. Otherwise a typo would look like a fault that did no harm.
+func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone, withoutZone string) error {
 	if zone == "" {
 		return nil
 	}
@@ -110,8 +110,8 @@ func (s *server) checkZone(ctx context.Context, p *sim.Provider, zone string) er
 	case zones.Has(zone):
 		return nil
 	case len(zones) == 0:
-		return errorf(connect.CodeNotFound, "no group has a zone; set spec.zone to %.80q in one, or leave the zone out to cut off all machines", zone)
+		return errorf(connect.CodeNotFound, "no group has a zone; add %.80q to the spec.zones of one, or leave the zone out %s", zone, withoutZone)
 	default:
-		return errorf(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out to cut off all machines", zone, strings.Join(sets.List(zones), ", "))
+		return errorf(connect.CodeNotFound, "nothing is in zone %.80q; use one of %s, or leave the zone out %s", zone, strings.Join(sets.List(zones), ", "), withoutZone)
 	}
 }

@@ -25,11 +25,12 @@ func simCommand() *cobra.Command {
 		Example: `  drover sim apply -f examples/workloads/inference.yaml
   drover sim pods
   drover sim quota 4
+  drover sim stock out --preemptible
   drover sim outage --zone north --for 20m`,
 	},
 		manifestsCommand("apply", "Create or change", func(c *call) manifestsCall { return c.Sim.ApplyManifests }),
 		manifestsCommand("delete", "Delete", func(c *call) manifestsCall { return c.Sim.DeleteManifests }),
-		podsCommand(), machinesCommand(), quotaCommand(), conditionCommand(), preemptCommand(), outageCommand(), noticeCommand())
+		podsCommand(), machinesCommand(), quotaCommand(), stockCommand(), conditionCommand(), preemptCommand(), outageCommand(), noticeCommand())
 }
 
 // runsOnSim is like runs, for a command of the simulation, whose calls name no cluster.
@@ -147,11 +148,11 @@ func machinesCommand() *cobra.Command {
 				c.stderr.Linef("There are no machines.")
 				return
 			}
-			table := c.stdout.Table("NAME", "STATE", "PLATFORM", "PRESET", "OS", "DRIVERS", "VERSION", "ZONE", "NOTES")
+			table := c.stdout.Table("NAME", "STATE", "PLATFORM", "PRESET", "PREEMPTIBLE", "OS", "DRIVERS", "VERSION", "ZONE", "NOTES")
 			for _, m := range machines.GetItems() {
 				t := m.GetTemplate()
-				table.Row(m.GetName(), camelCase(m.GetState()), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), t.GetOs(),
-					t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone(), faultsOf(m))
+				table.Row(m.GetName(), camelCase(m.GetState()), t.GetResources().GetPlatform(), t.GetResources().GetPreset(), yesNo(t.GetPreemptible() != nil),
+					t.GetOs(), t.GetGpuSettings().GetDriversPreset(), m.GetVersion(), m.GetZone(), faultsOf(m))
 			}
 			table.Flush()
 		})

@@ -17,6 +17,7 @@ import (
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -95,7 +96,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 		if r, err = p.store.get(request.Name); !errors.Is(err, provider.ErrNotFound) {
 			return err
 		}
-		if err := p.checkQuota(); err != nil {
+		if err := p.checkRoom(request.Zone, request.Template); err != nil {
 			return err
 		}
 		if r, err = newRecord(request, "sim://"+p.newID(request.Name)); err != nil {
@@ -137,6 +138,14 @@ func newRecord(request provider.Request, providerID string) (*record, error) {
 		Template:      template,
 		UserDataBytes: len(request.UserData),
 	}, err
+}
+
+// checkRoom fails if the provider won't start one more such machine.
+func (p *Provider) checkRoom(zone string, template *v1.NodeTemplate) error {
+	if err := p.checkQuota(); err != nil {
+		return err
+	}
+	return p.checkStock(zone, template)
 }
 
 func (p *Provider) checkQuota() error {
@@ -200,7 +209,11 @@ func (p *Provider) SetQuota(machines *int64) error {
 func (p *Provider) Restart(ctx context.Context, name string) error {
 	return p.changeMachine(ctx, name, func(r *record) error {
 		if r.Preempted {
-			if err := p.checkQuota(); err != nil {
+			template := &v1.NodeTemplate{}
+			if err := protojson.Unmarshal(r.Template, template); err != nil {
+				return err
+			}
+			if err := p.checkRoom(r.Zone, template); err != nil {
 				return err
 			}
 		}

@@ -10,9 +10,10 @@ import (
 const (
 	quotaFile   = "quota.json"
 	outagesFile = "outages.json"
+	stockFile   = "stock.json"
 )
 
-// backend stores the machines, the quota and the outages. Call put and write only inside locked.
+// backend stores the machines, the quota, the outages and the stock. Call put and write only inside locked.
 type backend interface {
 	locked(change func() error) error
 	// get returns a copy, which may share its Node and its Conditions.
@@ -48,6 +49,11 @@ func (s *store) outages() (outages, error) {
 	ends := outages{}
 	err := s.read(outagesFile, &ends)
 	return ends, err
+}
+
+func (s *store) stock() (rules []StockRule, err error) {
+	err = s.read(stockFile, &rules)
+	return rules, err
 }
 
 // update changes a machine, unless change fails.

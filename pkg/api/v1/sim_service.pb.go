@@ -747,6 +747,245 @@ func (*SetQuotaResponse) Descriptor() ([]byte, []int) {
 	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{11}
 }
 
+// Says whether the offerings that it selects are in stock. A selector that is not set matches all.
+type SimStockRule struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Zone          string                 `protobuf:"bytes,1,opt,name=zone,proto3" json:"zone,omitempty"`
+	Platform      string                 `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	Preset        string                 `protobuf:"bytes,3,opt,name=preset,proto3" json:"preset,omitempty"`
+	Preemptible   *bool                  `protobuf:"varint,4,opt,name=preemptible,proto3,oneof" json:"preemptible,omitempty"`
+	InStock       bool                   `protobuf:"varint,5,opt,name=in_stock,json=inStock,proto3" json:"in_stock,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SimStockRule) Reset() {
+	*x = SimStockRule{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SimStockRule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SimStockRule) ProtoMessage() {}
+
+func (x *SimStockRule) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SimStockRule.ProtoReflect.Descriptor instead.
+func (*SimStockRule) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *SimStockRule) GetZone() string {
+	if x != nil {
+		return x.Zone
+	}
+	return ""
+}
+
+func (x *SimStockRule) GetPlatform() string {
+	if x != nil {
+		return x.Platform
+	}
+	return ""
+}
+
+func (x *SimStockRule) GetPreset() string {
+	if x != nil {
+		return x.Preset
+	}
+	return ""
+}
+
+func (x *SimStockRule) GetPreemptible() bool {
+	if x != nil && x.Preemptible != nil {
+		return *x.Preemptible
+	}
+	return false
+}
+
+func (x *SimStockRule) GetInStock() bool {
+	if x != nil {
+		return x.InStock
+	}
+	return false
+}
+
+type SetStockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Required.
+	Rule          *SimStockRule `protobuf:"bytes,1,opt,name=rule,proto3" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStockRequest) Reset() {
+	*x = SetStockRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStockRequest) ProtoMessage() {}
+
+func (x *SetStockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStockRequest.ProtoReflect.Descriptor instead.
+func (*SetStockRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SetStockRequest) GetRule() *SimStockRule {
+	if x != nil {
+		return x.Rule
+	}
+	return nil
+}
+
+type SetStockResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetStockResponse) Reset() {
+	*x = SetStockResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetStockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetStockResponse) ProtoMessage() {}
+
+func (x *SetStockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetStockResponse.ProtoReflect.Descriptor instead.
+func (*SetStockResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{14}
+}
+
+type ListStockRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStockRequest) Reset() {
+	*x = ListStockRequest{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStockRequest) ProtoMessage() {}
+
+func (x *ListStockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStockRequest.ProtoReflect.Descriptor instead.
+func (*ListStockRequest) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{15}
+}
+
+type ListStockResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last rule that selects an offering decides. One that no rule selects is in stock.
+	Items         []*SimStockRule `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListStockResponse) Reset() {
+	*x = ListStockResponse{}
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListStockResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListStockResponse) ProtoMessage() {}
+
+func (x *ListStockResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListStockResponse.ProtoReflect.Descriptor instead.
+func (*ListStockResponse) Descriptor() ([]byte, []int) {
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListStockResponse) GetItems() []*SimStockRule {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
 type SetConditionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Node  string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -760,7 +999,7 @@ type SetConditionRequest struct {
 
 func (x *SetConditionRequest) Reset() {
 	*x = SetConditionRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -772,7 +1011,7 @@ func (x *SetConditionRequest) String() string {
 func (*SetConditionRequest) ProtoMessage() {}
 
 func (x *SetConditionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[12]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -785,7 +1024,7 @@ func (x *SetConditionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetConditionRequest.ProtoReflect.Descriptor instead.
 func (*SetConditionRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{12}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *SetConditionRequest) GetNode() string {
@@ -817,7 +1056,7 @@ type SetConditionResponse struct {
 
 func (x *SetConditionResponse) Reset() {
 	*x = SetConditionResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +1068,7 @@ func (x *SetConditionResponse) String() string {
 func (*SetConditionResponse) ProtoMessage() {}
 
 func (x *SetConditionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[13]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +1081,7 @@ func (x *SetConditionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetConditionResponse.ProtoReflect.Descriptor instead.
 func (*SetConditionResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{13}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{18}
 }
 
 type PreemptRequest struct {
@@ -854,7 +1093,7 @@ type PreemptRequest struct {
 
 func (x *PreemptRequest) Reset() {
 	*x = PreemptRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +1105,7 @@ func (x *PreemptRequest) String() string {
 func (*PreemptRequest) ProtoMessage() {}
 
 func (x *PreemptRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[14]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +1118,7 @@ func (x *PreemptRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptRequest.ProtoReflect.Descriptor instead.
 func (*PreemptRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{14}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *PreemptRequest) GetNode() string {
@@ -897,7 +1136,7 @@ type PreemptResponse struct {
 
 func (x *PreemptResponse) Reset() {
 	*x = PreemptResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1148,7 @@ func (x *PreemptResponse) String() string {
 func (*PreemptResponse) ProtoMessage() {}
 
 func (x *PreemptResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[15]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1161,7 @@ func (x *PreemptResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PreemptResponse.ProtoReflect.Descriptor instead.
 func (*PreemptResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{15}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{20}
 }
 
 type StartOutageRequest struct {
@@ -937,7 +1176,7 @@ type StartOutageRequest struct {
 
 func (x *StartOutageRequest) Reset() {
 	*x = StartOutageRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1188,7 @@ func (x *StartOutageRequest) String() string {
 func (*StartOutageRequest) ProtoMessage() {}
 
 func (x *StartOutageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[16]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1201,7 @@ func (x *StartOutageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOutageRequest.ProtoReflect.Descriptor instead.
 func (*StartOutageRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{16}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *StartOutageRequest) GetZone() string {
@@ -989,7 +1228,7 @@ type StartOutageResponse struct {
 
 func (x *StartOutageResponse) Reset() {
 	*x = StartOutageResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1240,7 @@ func (x *StartOutageResponse) String() string {
 func (*StartOutageResponse) ProtoMessage() {}
 
 func (x *StartOutageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[17]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1253,7 @@ func (x *StartOutageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartOutageResponse.ProtoReflect.Descriptor instead.
 func (*StartOutageResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{17}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *StartOutageResponse) GetNodes() []string {
@@ -1035,7 +1274,7 @@ type SetNoticeRequest struct {
 
 func (x *SetNoticeRequest) Reset() {
 	*x = SetNoticeRequest{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1286,7 @@ func (x *SetNoticeRequest) String() string {
 func (*SetNoticeRequest) ProtoMessage() {}
 
 func (x *SetNoticeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[18]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1299,7 @@ func (x *SetNoticeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNoticeRequest.ProtoReflect.Descriptor instead.
 func (*SetNoticeRequest) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{18}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SetNoticeRequest) GetNode() string {
@@ -1085,7 +1324,7 @@ type SetNoticeResponse struct {
 
 func (x *SetNoticeResponse) Reset() {
 	*x = SetNoticeResponse{}
-	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1336,7 @@ func (x *SetNoticeResponse) String() string {
 func (*SetNoticeResponse) ProtoMessage() {}
 
 func (x *SetNoticeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_sim_service_proto_msgTypes[19]
+	mi := &file_drover_v1_sim_service_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1349,7 @@ func (x *SetNoticeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNoticeResponse.ProtoReflect.Descriptor instead.
 func (*SetNoticeResponse) Descriptor() ([]byte, []int) {
-	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{19}
+	return file_drover_v1_sim_service_proto_rawDescGZIP(), []int{24}
 }
 
 var File_drover_v1_sim_service_proto protoreflect.FileDescriptor
@@ -1176,7 +1415,20 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\x0fSetQuotaRequest\x12\x1f\n" +
 	"\bmachines\x18\x01 \x01(\x03H\x00R\bmachines\x88\x01\x01B\v\n" +
 	"\t_machines\"\x12\n" +
-	"\x10SetQuotaResponse\"U\n" +
+	"\x10SetQuotaResponse\"\xa8\x01\n" +
+	"\fSimStockRule\x12\x12\n" +
+	"\x04zone\x18\x01 \x01(\tR\x04zone\x12\x1a\n" +
+	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x16\n" +
+	"\x06preset\x18\x03 \x01(\tR\x06preset\x12%\n" +
+	"\vpreemptible\x18\x04 \x01(\bH\x00R\vpreemptible\x88\x01\x01\x12\x19\n" +
+	"\bin_stock\x18\x05 \x01(\bR\ainStockB\x0e\n" +
+	"\f_preemptible\">\n" +
+	"\x0fSetStockRequest\x12+\n" +
+	"\x04rule\x18\x01 \x01(\v2\x17.drover.v1.SimStockRuleR\x04rule\"\x12\n" +
+	"\x10SetStockResponse\"\x12\n" +
+	"\x10ListStockRequest\"B\n" +
+	"\x11ListStockResponse\x12-\n" +
+	"\x05items\x18\x01 \x03(\v2\x17.drover.v1.SimStockRuleR\x05items\"U\n" +
 	"\x13SetConditionRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
@@ -1193,14 +1445,16 @@ const file_drover_v1_sim_service_proto_rawDesc = "" +
 	"\x10SetNoticeRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12,\n" +
 	"\x06notice\x18\x02 \x01(\v2\x14.drover.v1.SimNoticeR\x06notice\"\x13\n" +
-	"\x11SetNoticeResponse2\xb5\x05\n" +
+	"\x11SetNoticeResponse2\xc7\x06\n" +
 	"\n" +
 	"SimService\x12K\n" +
 	"\x0eApplyManifests\x12\x1b.drover.v1.ManifestsRequest\x1a\x1c.drover.v1.ManifestsResponse\x12L\n" +
 	"\x0fDeleteManifests\x12\x1b.drover.v1.ManifestsRequest\x1a\x1c.drover.v1.ManifestsResponse\x12H\n" +
 	"\bListPods\x12\x1a.drover.v1.ListPodsRequest\x1a\x1b.drover.v1.ListPodsResponse\"\x03\x90\x02\x01\x12T\n" +
 	"\fListMachines\x12\x1e.drover.v1.ListMachinesRequest\x1a\x1f.drover.v1.ListMachinesResponse\"\x03\x90\x02\x01\x12C\n" +
-	"\bSetQuota\x12\x1a.drover.v1.SetQuotaRequest\x1a\x1b.drover.v1.SetQuotaResponse\x12O\n" +
+	"\bSetQuota\x12\x1a.drover.v1.SetQuotaRequest\x1a\x1b.drover.v1.SetQuotaResponse\x12C\n" +
+	"\bSetStock\x12\x1a.drover.v1.SetStockRequest\x1a\x1b.drover.v1.SetStockResponse\x12K\n" +
+	"\tListStock\x12\x1b.drover.v1.ListStockRequest\x1a\x1c.drover.v1.ListStockResponse\"\x03\x90\x02\x01\x12O\n" +
 	"\fSetCondition\x12\x1e.drover.v1.SetConditionRequest\x1a\x1f.drover.v1.SetConditionResponse\x12@\n" +
 	"\aPreempt\x12\x19.drover.v1.PreemptRequest\x1a\x1a.drover.v1.PreemptResponse\x12L\n" +
 	"\vStartOutage\x12\x1d.drover.v1.StartOutageRequest\x1a\x1e.drover.v1.StartOutageResponse\x12F\n" +
@@ -1219,7 +1473,7 @@ func file_drover_v1_sim_service_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_sim_service_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_drover_v1_sim_service_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
 var file_drover_v1_sim_service_proto_goTypes = []any{
 	(SimMachine_State)(0),         // 0: drover.v1.SimMachine.State
 	(*ManifestsRequest)(nil),      // 1: drover.v1.ManifestsRequest
@@ -1234,56 +1488,67 @@ var file_drover_v1_sim_service_proto_goTypes = []any{
 	(*SimNotice)(nil),             // 10: drover.v1.SimNotice
 	(*SetQuotaRequest)(nil),       // 11: drover.v1.SetQuotaRequest
 	(*SetQuotaResponse)(nil),      // 12: drover.v1.SetQuotaResponse
-	(*SetConditionRequest)(nil),   // 13: drover.v1.SetConditionRequest
-	(*SetConditionResponse)(nil),  // 14: drover.v1.SetConditionResponse
-	(*PreemptRequest)(nil),        // 15: drover.v1.PreemptRequest
-	(*PreemptResponse)(nil),       // 16: drover.v1.PreemptResponse
-	(*StartOutageRequest)(nil),    // 17: drover.v1.StartOutageRequest
-	(*StartOutageResponse)(nil),   // 18: drover.v1.StartOutageResponse
-	(*SetNoticeRequest)(nil),      // 19: drover.v1.SetNoticeRequest
-	(*SetNoticeResponse)(nil),     // 20: drover.v1.SetNoticeResponse
-	nil,                           // 21: drover.v1.SimMachine.TagsEntry
-	nil,                           // 22: drover.v1.SimMachine.ConditionsEntry
-	(*NodeTemplate)(nil),          // 23: drover.v1.NodeTemplate
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
+	(*SimStockRule)(nil),          // 13: drover.v1.SimStockRule
+	(*SetStockRequest)(nil),       // 14: drover.v1.SetStockRequest
+	(*SetStockResponse)(nil),      // 15: drover.v1.SetStockResponse
+	(*ListStockRequest)(nil),      // 16: drover.v1.ListStockRequest
+	(*ListStockResponse)(nil),     // 17: drover.v1.ListStockResponse
+	(*SetConditionRequest)(nil),   // 18: drover.v1.SetConditionRequest
+	(*SetConditionResponse)(nil),  // 19: drover.v1.SetConditionResponse
+	(*PreemptRequest)(nil),        // 20: drover.v1.PreemptRequest
+	(*PreemptResponse)(nil),       // 21: drover.v1.PreemptResponse
+	(*StartOutageRequest)(nil),    // 22: drover.v1.StartOutageRequest
+	(*StartOutageResponse)(nil),   // 23: drover.v1.StartOutageResponse
+	(*SetNoticeRequest)(nil),      // 24: drover.v1.SetNoticeRequest
+	(*SetNoticeResponse)(nil),     // 25: drover.v1.SetNoticeResponse
+	nil,                           // 26: drover.v1.SimMachine.TagsEntry
+	nil,                           // 27: drover.v1.SimMachine.ConditionsEntry
+	(*NodeTemplate)(nil),          // 28: drover.v1.NodeTemplate
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
 }
 var file_drover_v1_sim_service_proto_depIdxs = []int32{
 	3,  // 0: drover.v1.ManifestsResponse.items:type_name -> drover.v1.ManifestResult
 	6,  // 1: drover.v1.ListPodsResponse.items:type_name -> drover.v1.SimPod
 	9,  // 2: drover.v1.ListMachinesResponse.items:type_name -> drover.v1.SimMachine
-	21, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
-	23, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
+	26, // 3: drover.v1.SimMachine.tags:type_name -> drover.v1.SimMachine.TagsEntry
+	28, // 4: drover.v1.SimMachine.template:type_name -> drover.v1.NodeTemplate
 	0,  // 5: drover.v1.SimMachine.state:type_name -> drover.v1.SimMachine.State
-	24, // 6: drover.v1.SimMachine.state_until:type_name -> google.protobuf.Timestamp
-	22, // 7: drover.v1.SimMachine.conditions:type_name -> drover.v1.SimMachine.ConditionsEntry
+	29, // 6: drover.v1.SimMachine.state_until:type_name -> google.protobuf.Timestamp
+	27, // 7: drover.v1.SimMachine.conditions:type_name -> drover.v1.SimMachine.ConditionsEntry
 	10, // 8: drover.v1.SimMachine.notice:type_name -> drover.v1.SimNotice
-	24, // 9: drover.v1.SimNotice.deadline:type_name -> google.protobuf.Timestamp
-	25, // 10: drover.v1.StartOutageRequest.duration:type_name -> google.protobuf.Duration
-	10, // 11: drover.v1.SetNoticeRequest.notice:type_name -> drover.v1.SimNotice
-	1,  // 12: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
-	1,  // 13: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
-	4,  // 14: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
-	7,  // 15: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
-	11, // 16: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
-	13, // 17: drover.v1.SimService.SetCondition:input_type -> drover.v1.SetConditionRequest
-	15, // 18: drover.v1.SimService.Preempt:input_type -> drover.v1.PreemptRequest
-	17, // 19: drover.v1.SimService.StartOutage:input_type -> drover.v1.StartOutageRequest
-	19, // 20: drover.v1.SimService.SetNotice:input_type -> drover.v1.SetNoticeRequest
-	2,  // 21: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
-	2,  // 22: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
-	5,  // 23: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
-	8,  // 24: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
-	12, // 25: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
-	14, // 26: drover.v1.SimService.SetCondition:output_type -> drover.v1.SetConditionResponse
-	16, // 27: drover.v1.SimService.Preempt:output_type -> drover.v1.PreemptResponse
-	18, // 28: drover.v1.SimService.StartOutage:output_type -> drover.v1.StartOutageResponse
-	20, // 29: drover.v1.SimService.SetNotice:output_type -> drover.v1.SetNoticeResponse
-	21, // [21:30] is the sub-list for method output_type
-	12, // [12:21] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	29, // 9: drover.v1.SimNotice.deadline:type_name -> google.protobuf.Timestamp
+	13, // 10: drover.v1.SetStockRequest.rule:type_name -> drover.v1.SimStockRule
+	13, // 11: drover.v1.ListStockResponse.items:type_name -> drover.v1.SimStockRule
+	30, // 12: drover.v1.StartOutageRequest.duration:type_name -> google.protobuf.Duration
+	10, // 13: drover.v1.SetNoticeRequest.notice:type_name -> drover.v1.SimNotice
+	1,  // 14: drover.v1.SimService.ApplyManifests:input_type -> drover.v1.ManifestsRequest
+	1,  // 15: drover.v1.SimService.DeleteManifests:input_type -> drover.v1.ManifestsRequest
+	4,  // 16: drover.v1.SimService.ListPods:input_type -> drover.v1.ListPodsRequest
+	7,  // 17: drover.v1.SimService.ListMachines:input_type -> drover.v1.ListMachinesRequest
+	11, // 18: drover.v1.SimService.SetQuota:input_type -> drover.v1.SetQuotaRequest
+	14, // 19: drover.v1.SimService.SetStock:input_type -> drover.v1.SetStockRequest
+	16, // 20: drover.v1.SimService.ListStock:input_type -> drover.v1.ListStockRequest
+	18, // 21: drover.v1.SimService.SetCondition:input_type -> drover.v1.SetConditionRequest
+	20, // 22: drover.v1.SimService.Preempt:input_type -> drover.v1.PreemptRequest
+	22, // 23: drover.v1.SimService.StartOutage:input_type -> drover.v1.StartOutageRequest
+	24, // 24: drover.v1.SimService.SetNotice:input_type -> drover.v1.SetNoticeRequest
+	2,  // 25: drover.v1.SimService.ApplyManifests:output_type -> drover.v1.ManifestsResponse
+	2,  // 26: drover.v1.SimService.DeleteManifests:output_type -> drover.v1.ManifestsResponse
+	5,  // 27: drover.v1.SimService.ListPods:output_type -> drover.v1.ListPodsResponse
+	8,  // 28: drover.v1.SimService.ListMachines:output_type -> drover.v1.ListMachinesResponse
+	12, // 29: drover.v1.SimService.SetQuota:output_type -> drover.v1.SetQuotaResponse
+	15, // 30: drover.v1.SimService.SetStock:output_type -> drover.v1.SetStockResponse
+	17, // 31: drover.v1.SimService.ListStock:output_type -> drover.v1.ListStockResponse
+	19, // 32: drover.v1.SimService.SetCondition:output_type -> drover.v1.SetConditionResponse
+	21, // 33: drover.v1.SimService.Preempt:output_type -> drover.v1.PreemptResponse
+	23, // 34: drover.v1.SimService.StartOutage:output_type -> drover.v1.StartOutageResponse
+	25, // 35: drover.v1.SimService.SetNotice:output_type -> drover.v1.SetNoticeResponse
+	25, // [25:36] is the sub-list for method output_type
+	14, // [14:25] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_sim_service_proto_init() }
@@ -1293,13 +1558,14 @@ func file_drover_v1_sim_service_proto_init() {
 	}
 	file_drover_v1_template_proto_init()
 	file_drover_v1_sim_service_proto_msgTypes[10].OneofWrappers = []any{}
+	file_drover_v1_sim_service_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_sim_service_proto_rawDesc), len(file_drover_v1_sim_service_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

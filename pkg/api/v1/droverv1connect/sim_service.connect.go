@@ -45,6 +45,10 @@ const (
 	SimServiceListMachinesProcedure = "/drover.v1.SimService/ListMachines"
 	// SimServiceSetQuotaProcedure is the fully-qualified name of the SimService's SetQuota RPC.
 	SimServiceSetQuotaProcedure = "/drover.v1.SimService/SetQuota"
+	// SimServiceSetStockProcedure is the fully-qualified name of the SimService's SetStock RPC.
+	SimServiceSetStockProcedure = "/drover.v1.SimService/SetStock"
+	// SimServiceListStockProcedure is the fully-qualified name of the SimService's ListStock RPC.
+	SimServiceListStockProcedure = "/drover.v1.SimService/ListStock"
 	// SimServiceSetConditionProcedure is the fully-qualified name of the SimService's SetCondition RPC.
 	SimServiceSetConditionProcedure = "/drover.v1.SimService/SetCondition"
 	// SimServicePreemptProcedure is the fully-qualified name of the SimService's Preempt RPC.
@@ -63,6 +67,9 @@ type SimServiceClient interface {
 	ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error)
 	ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error)
 	SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error)
+	// Takes some offerings out of stock, or puts them back. It overrules earlier calls about them. Running machines stay.
+	SetStock(context.Context, *v1.SetStockRequest) (*v1.SetStockResponse, error)
+	ListStock(context.Context, *v1.ListStockRequest) (*v1.ListStockResponse, error)
 	// Sets a condition of a simulated machine's Node, until the machine restarts.
 	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
 	// Has the provider take a machine back.
@@ -117,6 +124,19 @@ func NewSimServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...
 			connect.WithSchema(simServiceMethods.ByName("SetQuota")),
 			connect.WithClientOptions(opts...),
 		),
+		setStock: connect.NewClient[v1.SetStockRequest, v1.SetStockResponse](
+			httpClient,
+			baseURL+SimServiceSetStockProcedure,
+			connect.WithSchema(simServiceMethods.ByName("SetStock")),
+			connect.WithClientOptions(opts...),
+		),
+		listStock: connect.NewClient[v1.ListStockRequest, v1.ListStockResponse](
+			httpClient,
+			baseURL+SimServiceListStockProcedure,
+			connect.WithSchema(simServiceMethods.ByName("ListStock")),
+			connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+			connect.WithClientOptions(opts...),
+		),
 		setCondition: connect.NewClient[v1.SetConditionRequest, v1.SetConditionResponse](
 			httpClient,
 			baseURL+SimServiceSetConditionProcedure,
@@ -151,6 +171,8 @@ type simServiceClient struct {
 	listPods        *connect.Client[v1.ListPodsRequest, v1.ListPodsResponse]
 	listMachines    *connect.Client[v1.ListMachinesRequest, v1.ListMachinesResponse]
 	setQuota        *connect.Client[v1.SetQuotaRequest, v1.SetQuotaResponse]
+	setStock        *connect.Client[v1.SetStockRequest, v1.SetStockResponse]
+	listStock       *connect.Client[v1.ListStockRequest, v1.ListStockResponse]
 	setCondition    *connect.Client[v1.SetConditionRequest, v1.SetConditionResponse]
 	preempt         *connect.Client[v1.PreemptRequest, v1.PreemptResponse]
 	startOutage     *connect.Client[v1.StartOutageRequest, v1.StartOutageResponse]
@@ -202,6 +224,24 @@ func (c *simServiceClient) SetQuota(ctx context.Context, req *v1.SetQuotaRequest
 	return nil, err
 }
 
+// SetStock calls drover.v1.SimService.SetStock.
+func (c *simServiceClient) SetStock(ctx context.Context, req *v1.SetStockRequest) (*v1.SetStockResponse, error) {
+	response, err := c.setStock.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListStock calls drover.v1.SimService.ListStock.
+func (c *simServiceClient) ListStock(ctx context.Context, req *v1.ListStockRequest) (*v1.ListStockResponse, error) {
+	response, err := c.listStock.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SetCondition calls drover.v1.SimService.SetCondition.
 func (c *simServiceClient) SetCondition(ctx context.Context, req *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
 	response, err := c.setCondition.CallUnary(ctx, connect.NewRequest(req))
@@ -246,6 +286,9 @@ type SimServiceHandler interface {
 	ListPods(context.Context, *v1.ListPodsRequest) (*v1.ListPodsResponse, error)
 	ListMachines(context.Context, *v1.ListMachinesRequest) (*v1.ListMachinesResponse, error)
 	SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error)
+	// Takes some offerings out of stock, or puts them back. It overrules earlier calls about them. Running machines stay.
+	SetStock(context.Context, *v1.SetStockRequest) (*v1.SetStockResponse, error)
+	ListStock(context.Context, *v1.ListStockRequest) (*v1.ListStockResponse, error)
 	// Sets a condition of a simulated machine's Node, until the machine restarts.
 	SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error)
 	// Has the provider take a machine back.
@@ -296,6 +339,19 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 		connect.WithSchema(simServiceMethods.ByName("SetQuota")),
 		connect.WithHandlerOptions(opts...),
 	)
+	simServiceSetStockHandler := connect.NewUnaryHandlerSimple(
+		SimServiceSetStockProcedure,
+		svc.SetStock,
+		connect.WithSchema(simServiceMethods.ByName("SetStock")),
+		connect.WithHandlerOptions(opts...),
+	)
+	simServiceListStockHandler := connect.NewUnaryHandlerSimple(
+		SimServiceListStockProcedure,
+		svc.ListStock,
+		connect.WithSchema(simServiceMethods.ByName("ListStock")),
+		connect.WithIdempotency(connect.IdempotencyNoSideEffects),
+		connect.WithHandlerOptions(opts...),
+	)
 	simServiceSetConditionHandler := connect.NewUnaryHandlerSimple(
 		SimServiceSetConditionProcedure,
 		svc.SetCondition,
@@ -332,6 +388,10 @@ func NewSimServiceHandler(svc SimServiceHandler, opts ...connect.HandlerOption) 
 			simServiceListMachinesHandler.ServeHTTP(w, r)
 		case SimServiceSetQuotaProcedure:
 			simServiceSetQuotaHandler.ServeHTTP(w, r)
+		case SimServiceSetStockProcedure:
+			simServiceSetStockHandler.ServeHTTP(w, r)
+		case SimServiceListStockProcedure:
+			simServiceListStockHandler.ServeHTTP(w, r)
 		case SimServiceSetConditionProcedure:
 			simServiceSetConditionHandler.ServeHTTP(w, r)
 		case SimServicePreemptProcedure:
@@ -367,6 +427,14 @@ func (UnimplementedSimServiceHandler) ListMachines(context.Context, *v1.ListMach
 
 func (UnimplementedSimServiceHandler) SetQuota(context.Context, *v1.SetQuotaRequest) (*v1.SetQuotaResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.SetQuota is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) SetStock(context.Context, *v1.SetStockRequest) (*v1.SetStockResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.SetStock is not implemented"))
+}
+
+func (UnimplementedSimServiceHandler) ListStock(context.Context, *v1.ListStockRequest) (*v1.ListStockResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("drover.v1.SimService.ListStock is not implemented"))
 }
 
 func (UnimplementedSimServiceHandler) SetCondition(context.Context, *v1.SetConditionRequest) (*v1.SetConditionResponse, error) {
