@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/digitalocean/go-libvirt"
 )
@@ -74,11 +75,7 @@ func (p *Provider) checkPresets() error {
 	var problems []error
 	for _, platform := range p.catalog.GetPlatforms() {
 		for _, preset := range platform.GetPresets() {
-			fits := false
-			for _, h := range p.hypervisors {
-				fits = fits || preset.GetVcpus() <= h.config.GetVcpus() && preset.GetMemoryGibibytes() <= h.config.GetMemoryGibibytes()
-			}
-			if !fits {
+			if !slices.ContainsFunc(p.hypervisors, func(h *hypervisor) bool { return h.canHold(preset) }) {
 				problems = append(problems, fmt.Errorf("preset %q is larger than every hypervisor; make it smaller, or raise their vcpus and memory_gibibytes", preset.GetName()))
 			}
 		}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/digitalocean/go-libvirt"
 
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -52,6 +54,11 @@ func (h *host) free() capacity {
 	return free
 }
 
+// canHold reports whether the preset would fit if the hypervisor were empty.
+func (h *hypervisor) canHold(preset *v1.Preset) bool {
+	return preset.GetVcpus() <= h.config.GetVcpus() && preset.GetMemoryGibibytes() <= h.config.GetMemoryGibibytes()
+}
+
 // byPreference sorts the hypervisors with the fewest of the group's machines first, and then those with the most free memory.
 func (f fleet) byPreference(tags provider.Tags) fleet {
 	siblings := func(h *host) int {
@@ -68,7 +75,11 @@ func (f fleet) byPreference(tags provider.Tags) fleet {
 func (p *Provider) place(ctx context.Context, hosts fleet, request provider.Request, refusals map[*hypervisor]error) (*domain, error) {
 	candidates := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return request.Zone != "" && request.Zone != h.config.GetZone() })
 	if len(candidates) == 0 {
-		return nil, fmt.Errorf("%w: no hypervisor is in zone %q; correct spec.zone, or add one to provider.libvirt.hypervisors", provider.ErrInvalid, request.Zone)
+		return nil, fmt.Errorf("%w: no hypervisor is in zone %q; correct the group, or add one to provider.libvirt.hypervisors", provider.ErrInvalid, request.Zone)
+	}
+	if !slices.ContainsFunc(candidates, func(h *host) bool { return h.canHold(request.Preset) }) {
+		return nil, fmt.Errorf("%w: preset %q is larger than %s; use a smaller one, or raise their vcpus and memory_gibibytes",
+			provider.ErrInvalid, request.Preset.GetName(), group.Join("every hypervisor", " in zone ", request.Zone))
 	}
 	unlock, err := p.locks.Lock(ctx, fleetLock{})
 	if err != nil {

@@ -33,7 +33,7 @@ func (p *Provider) Create(ctx context.Context, request provider.Request) (provid
 	for {
 		c, err := p.reserve(ctx, request, candidates)
 		if errors.Is(err, errNoFreeHost) {
-			return provider.Machine{}, noCapacity(request, failures)
+			return provider.Machine{}, noHost(request, len(candidates), failures)
 		}
 		if err != nil || c.Stage == joined {
 			return c.machine(), err
@@ -130,10 +130,14 @@ func (p *Provider) freeAfterFailure(ctx context.Context, failure error, c claim,
 	return errors.Join(failure, p.claims.drop(ctx, c))
 }
 
-func noCapacity(request provider.Request, failures []string) error {
+// noHost explains why a request gets no host, when so many of its kind are taken and the others have failed.
+func noHost(request provider.Request, taken int, failures []string) error {
 	wanted := request.Template.GetResources().GetPlatform() + " " + request.Preset.GetName()
 	if request.Zone != "" {
 		wanted += " in zone " + request.Zone
+	}
+	if taken+len(failures) == 0 {
+		return fmt.Errorf("%w: the pool has no host of %s; correct the group, or add one to provider.ssh.hosts", provider.ErrInvalid, wanted)
 	}
 	if len(failures) == 0 {
 		return fmt.Errorf("%w: the pool has no free host of %s; add one, or let a rollout delete first with max_surge: 0", provider.ErrNoCapacity, wanted)

@@ -59,6 +59,27 @@ func TestAHostIsChosenByPlatformPresetAndZone(t *testing.T) {
 	p.mustCreate("two", p.hosts[2])
 }
 
+func TestAZoneOrATypeThatNoHostHasIsInvalidUnlessTheRequestHasItsHost(t *testing.T) {
+	p := newPool(t, 2)
+	p.config.Hosts[0].Zone, p.config.Hosts[1].Zone, p.config.Hosts[1].Preset = "north", "south", "large"
+	for wanted, spoil := range map[string]func(*provider.Request){
+		"metal small in zone west":  func(r *provider.Request) { r.Zone = "west" },
+		"metal small in zone south": func(r *provider.Request) { r.Zone = "south" },
+		"metal huge":                func(r *provider.Request) { r.Preset.Name = "huge" },
+		"gpu small":                 func(r *provider.Request) { r.Template.Resources.Platform = "gpu" },
+	} {
+		r := request("one")
+		spoil(&r)
+		_, err := p.open().Create(t.Context(), r)
+		require.ErrorIs(t, err, provider.ErrInvalid)
+		assert.ErrorContains(t, err, "the pool has no host of "+wanted+";")
+	}
+
+	p.mustCreate("one", p.hosts[0])
+	p.config.Hosts[0].Preset = "large"
+	p.mustCreate("one", p.hosts[0])
+}
+
 func TestASilentHostIsNeverGoneAndIsResetBeforeItServesAgain(t *testing.T) {
 	p := newPool(t, 1)
 	h := p.hosts[0]

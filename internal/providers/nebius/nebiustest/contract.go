@@ -26,7 +26,7 @@ func checkParent(id string) error {
 }
 
 func checkImage(id string) error {
-	if id != Image {
+	if id != Image && id != OtherImage {
 		return NotFound(id).ofCall()
 	}
 	return nil
@@ -60,7 +60,9 @@ func checkCreate(request *computev1.CreateInstanceRequest) error {
 	v.add(checkParent(request.GetMetadata().GetParentId()))
 	v.require(len(request.GetMetadata().GetName()) <= 1024, "metadata.name", "is too long")
 	v.require(hostname.MatchString(spec.GetHostname()), "spec.hostname", "is no host name")
-	v.require(spec.GetResources().GetPlatform() == Platform, "spec.resources.platform", "is unknown")
+	platform, image := spec.GetResources().GetPlatform(), spec.GetBootDisk().GetManagedDisk().GetSpec().GetSourceImageId()
+	v.require(platform == Platform || platform == OtherPlatform, "spec.resources.platform", "is unknown")
+	v.require((platform == OtherPlatform) == (image == OtherImage), "spec.boot_disk", "has an image for another platform")
 	v.require(slices.Contains(Presets, spec.GetResources().GetPreset()), "spec.resources.preset", "is unknown")
 	v.require(utf8.RuneCountInString(spec.GetCloudInitUserData()) <= 32768, "spec.cloud_init_user_data", "is too long")
 	v.bootDisk(spec.GetBootDisk())

@@ -56,6 +56,11 @@ func (s *Server) Hold(held bool) { s.locked(func() { s.held = held }) }
 // SetQuota limits the project's instances, stopped ones included.
 func (s *Server) SetQuota(instances int) { s.locked(func() { s.quota = instances }) }
 
+// SellOut has the creates of such instances fail for lack of a host, and leave them stopped. With nil, none does.
+func (s *Server) SellOut(matches func(*computev1.InstanceSpec) bool) {
+	s.locked(func() { s.soldOut = matches })
+}
+
 // Names returns the names of all instances.
 func (s *Server) Names() (names []string) {
 	s.locked(func() {

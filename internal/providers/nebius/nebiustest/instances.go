@@ -88,6 +88,9 @@ func (s instanceService) Create(_ context.Context, request *computev1.CreateInst
 	instance := &computev1.Instance{Metadata: request.GetMetadata(), Spec: request.GetSpec(), Status: s.newStatus()}
 	instance.Metadata.Id, instance.Metadata.ResourceVersion = s.newID("computeinstance"), 1
 	s.instances = append(s.instances, instance)
+	if s.soldOut != nil && s.soldOut(request.GetSpec()) {
+		s.fault.Fail, s.fault.Leave = NoCapacity(), computev1.InstanceStatus_STOPPED
+	}
 	leave := s.fault.Leave
 	return s.begin(instance, computev1.InstanceStatus_CREATING, func() { s.run(instance) }, func() {
 		if instance.Status.State = leave; leave == computev1.InstanceStatus_UNSPECIFIED {

@@ -59,7 +59,7 @@ func (imageService) GetLatestByFamily(_ context.Context, request *computev1.GetI
 type platformService struct{}
 
 func (platformService) GetByName(_ context.Context, request *v1.GetByNameRequest) (*computev1.Platform, error) {
-	if request.GetName() != Platform {
+	if request.GetName() != Platform && request.GetName() != OtherPlatform {
 		return nil, NotFound(request.GetName()).ofCall()
 	}
 	spec := &computev1.PlatformSpec{}

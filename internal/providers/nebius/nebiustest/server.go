@@ -29,6 +29,8 @@ const (
 	Subnet   = "vpcsubnet-test"
 	Platform = "cpu-d3"
 	Image    = "computeimage-test"
+	// OtherPlatform has the same presets as Platform, and boots only OtherImage.
+	OtherPlatform, OtherImage = "cpu-e2", "computeimage-other"
 	// Family is public, and Project has one of the same name.
 	Family = "kube-node"
 	// PageSize is the most that a page holds, whatever the caller asks for.
@@ -73,6 +75,7 @@ type Server struct {
 	// listed is what List shows while it lags, or nil.
 	listed     []*computev1.Instance
 	quota      int
+	soldOut    func(*computev1.InstanceSpec) bool
 	events     []*computev1.MaintenanceEvent
 	operations []*operation
 	byKey      map[string]*operation
