@@ -20,6 +20,9 @@ func (s *clusterState) starting(g *group.Group, n *group.Node, node *corev1.Node
 	switch seen := s.setups[n.Name]; {
 	case isOfFailingRevision(g, n) && !n.Ready, g.Braked(n):
 		return false
+	case n.EverAvailable && !n.Ready && !n.Rebooting() && s.zoneTroubles()[n.Offering.Zone] != "":
+		// It went down with its zone. If it counted, a spread would keep its pods from the other zones.
+		return false
 	case seen != nil && seen.marked && s.isNew(g, n):
 		return true
 	case !ready(g, n, node):
