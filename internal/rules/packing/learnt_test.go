@@ -67,6 +67,15 @@ func TestDoubt(t *testing.T) {
 	assert.Equal(t, []packing.Reason{{Group: "a", Text: a.DoubtReason}}, packing.ScaleOut(of(a, b)).Growth[0].Passed)
 }
 
+func TestANodeThatMayNeverComeIsNoDomainForASpread(t *testing.T) {
+	web := replicas(3, "web", "cpu=4", spreads(zone))
+	s := snapshot{
+		Groups: groups{group("a", "cpu=4", "zone=a", coming(1), room(0), func(g *packing.Group) { g.Doubt = 1 }), group("b", "cpu=4", "zone=b")},
+		Nodes:  nodes{node("b-1", "cpu=4", "zone=b", web[0])}, Pending: web[1:],
+	}
+	assert.Equal(t, adds{"b": 2}, added(packing.ScaleOut(s)))
+}
+
 func TestOverruled(t *testing.T) {
 	of := func(n packing.Node, onTheWay int, pending ...*corev1.Pod) snapshot {
 		return snapshot{

@@ -151,6 +151,10 @@ func (so *scaleOut) reset(extra []int) {
 		// A spare stays out until a pod needs it. As an empty domain it would draw pods that spread over hostnames, and
 		// each call would order another.
 		present := max(0, g.ordered-g.Spare)
+		if g.Doubt > 0 {
+			// So does a node that may never come. A spread would wait for it, and get no node in the other zones.
+			present = 0
+		}
 		for g.planned() > present {
 			so.dropLastNode(g)
 		}
