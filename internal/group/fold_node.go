@@ -264,6 +264,7 @@ func (n *Node) cancelDrain() {
 
 func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 	d.vacate(n, reason)
+	d.noteOutage(n)
 	// An earlier drain doesn't count for the retirement, because pods that tolerate the cordon may have arrived since.
 	n.Spare, n.Hooks = false, Hooks{}
 	n.cancelDrain()

@@ -127,7 +127,7 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 		}
 		health.Reason, health.DueAt, health.Report = cmp.Or(e.GetReason(), "it matches a repair rule"), e.GetDueAt().AsTime(), e
 	case *v1.NodeHealthy:
-		if health.Brake != "" {
+		if d.outageEnded(n.Offering.Zone); health.Brake != "" {
 			d.zoneReturned(n.Offering.Zone)
 		}
 		if n.Starting() {

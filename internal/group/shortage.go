@@ -37,6 +37,8 @@ const (
 	// NodesFail may be the zone's fault. It turns into TypeFails once another node has started there.
 	NodesFail
 	TypeFails
+	// ZoneDown remembers an outage after its nodes have been repaired away. It ends when any node works there.
+	ZoneDown
 )
 
 // Shortage is the last failure of one of a mixed group's offerings. It is kept until the offering has worked again.
@@ -111,22 +113,26 @@ func (g *Group) ZoneTrouble(zone string, d *Deadlines) string {
 	there := func(match func(*Node) bool) bool {
 		return g.Any(func(n *Node) bool { return n.Offering.Zone == zone && match(n) })
 	}
-	// A node that was preempted, or that Drover restarts, says nothing of its zone.
-	silent := func(n *Node) bool {
-		return n.Active() && n.EverAvailable && !n.Ready && !n.Healthy() && n.Machine == MachineRunning && !n.Restarting()
+	has := func(kind ShortageKind) bool {
+		return slices.ContainsFunc(g.Shortages, func(s Shortage) bool {
+			return s.Offering.Zone == zone && s.Kind == kind && g.PassesOver(s.Offering, d) != nil
+		})
 	}
 	switch {
 	case there(g.Braked):
 		return "repairs are braked there"
-	case there(silent) && !there(func(n *Node) bool { return n.Ready }):
+	case (there((*Node).silent) || has(ZoneDown)) && !there(func(n *Node) bool { return n.Ready }):
 		return "none of the group's nodes there is ready"
-	case slices.ContainsFunc(g.Shortages, func(s Shortage) bool {
-		return s.Offering.Zone == zone && s.Kind == NodesFail && g.PassesOver(s.Offering, d) != nil
-	}):
+	case has(NodesFail):
 		return "a node has failed to start there"
 	default:
 		return ""
 	}
+}
+
+// silent leaves out a node that was preempted, or that Drover restarts, since that says nothing of its zone.
+func (n *Node) silent() bool {
+	return n.Active() && n.EverAvailable && !n.Ready && !n.Healthy() && n.Machine == MachineRunning && !n.Restarting()
 }
 
 // Refused reports whether the node has no machine because the provider has turned down its offering. A request that the provider
@@ -140,7 +146,7 @@ func (g *Group) Refused(n *Node) bool {
 func (s *Shortage) Cause() string {
 	return [...]string{
 		NoStock: "it is out of stock", Invalid: "the provider calls it invalid", ProviderErrors: "the provider keeps failing to create it",
-		NodesFail: "its nodes fail to start", TypeFails: "its nodes fail to start",
+		NodesFail: "its nodes fail to start", TypeFails: "its nodes fail to start", ZoneDown: "its zone is down",
 	}[s.Kind]
 }
 
@@ -193,7 +199,23 @@ func (d *Draft) noteShortage(n *Node, kind ShortageKind, message string) {
 	d.Shortages = append(without(d.Shortages, func(s Shortage) bool { return s.Offering == n.Offering }), next)
 }
 
-func (s Shortage) ofStart() bool { return s.Kind == NodesFail || s.Kind == TypeFails }
+// noteOutage is for a node that is about to be retired. One silent node alone may well have a fault of its own.
+func (d *Draft) noteOutage(n *Node) {
+	there := func(match func(*Node) bool) int {
+		return d.Count(func(other *Node) bool { return other.Offering.Zone == n.Offering.Zone && match(other) })
+	}
+	if n.silent() && n.Offering.Zone != "" && there((*Node).silent) > 1 && there(func(other *Node) bool { return other.Ready }) == 0 {
+		d.noteShortage(n, ZoneDown, "none of the group's nodes there was ready")
+	}
+}
+
+func (d *Draft) outageEnded(zone string) {
+	d.Shortages = without(d.Shortages, func(s Shortage) bool { return s.Offering.Zone == zone && s.Kind == ZoneDown })
+}
+
+func (s Shortage) ofStart() bool {
+	return s.Kind == NodesFail || s.Kind == TypeFails || s.Kind == ZoneDown
+}
 
 func (d *Draft) offeringCreated(o Offering) {
 	d.Backoffs = without(d.Backoffs, func(b Backoff) bool { return b.Offering == o })
@@ -201,6 +223,7 @@ func (d *Draft) offeringCreated(o Offering) {
 }
 
 func (d *Draft) offeringStarted(o Offering) {
+	d.outageEnded(o.Zone)
 	d.Shortages = without(d.Shortages, func(s Shortage) bool { return s.Offering == o && s.ofStart() })
 	for i, s := range d.Shortages {
 		if s.Kind == NodesFail && s.Offering.Zone == o.Zone {

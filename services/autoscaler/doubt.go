@@ -31,10 +31,10 @@ func (s *clusterState) doubt(g *group.Group, o group.Offering) (level int, reaso
 	}
 }
 
-// isFailing reports whether a mixed group passes over the offering for another cause than its stock.
+// isFailing reports whether a mixed group passes over the offering for another cause than its stock or its zone's outage.
 func (s *clusterState) isFailing(g *group.Group, o group.Offering) bool {
 	shortage := g.PassesOver(o, &s.Deadlines)
-	return shortage != nil && shortage.Kind != group.NoStock
+	return shortage != nil && shortage.Kind != group.NoStock && shortage.Kind != group.ZoneDown
 }
 
 func (s *clusterState) newNodesFail(g *group.Group) bool {
