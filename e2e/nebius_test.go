@@ -19,6 +19,7 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 )
@@ -80,6 +81,50 @@ spec:
 	}
 }
 
+func TestANebiusGroupFallsBackToAnotherPlatformWithItsOwnImageAndReturns(t *testing.T) {
+	t.Parallel()
+	cluster := newTenant(t, testbed.SharedControlPlane(t))
+	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
+		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+	}})
+	d := installOnNebius(t, cluster, cloud)
+	fileWith := func(more string) string {
+		return d.file(fmt.Sprintf(`
+metadata: {name: %s}
+spec:
+  fixed_node_count: 1
+  %s
+  template:
+    resources: {platform: cpu-d3, preset: 4vcpu-16gb}
+    preemptible: {}
+    boot_disk: {size_gibibytes: 100}
+    alternatives:
+      - {platform: cpu-e2, preset: withdrawn, preemptible: false}
+      - {platform: cpu-e2, preset: 8vcpu-32gb, preemptible: false}
+`, d.group, more))
+	}
+	assertInstance := func(want group.Offering, image string) {
+		d.awaitFleet(fleet{want: 1})
+		require.Equal(t, d.nodeNames(), cloud.Names())
+		spec := cloud.Instance(d.nodeNames()[0]).GetSpec()
+		assert.Equal(t, want, group.Offering{Platform: spec.GetResources().GetPlatform(), Preset: spec.GetResources().GetPreset(), Preemptible: spec.GetPreemptible() != nil})
+		assert.Equal(t, want.Preemptible, spec.GetRecoveryPolicy() == computev1.InstanceSpec_FAIL, "only Drover may bring a preempted machine back")
+		assert.Equal(t, image, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSourceImageId())
+		assert.EqualValues(t, 100<<30, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSizeBytes())
+	}
+	d.refused("spec.zones: the cluster's provider, nebius, does not honour zones", "apply", "-f", fileWith("zones: [a, b]"))
+
+	cloud.SellOut(func(spec *computev1.InstanceSpec) bool { return spec.GetPreemptible() != nil })
+	d.run("apply", "-f", fileWith(""))
+
+	assertInstance(group.Offering{Platform: "cpu-e2", Preset: "8vcpu-32gb"}, nebiustest.OtherImage)
+	d.awaitWait("cpu-e2/withdrawn: the provider calls it invalid")
+
+	cloud.SellOut(nil)
+
+	assertInstance(group.Offering{Platform: "cpu-d3", Preset: "4vcpu-16gb", Preemptible: true}, nebiustest.Image)
+}
+
 func installOnNebius(t *testing.T, cluster *tenant, cloud *nebiustest.Server) *installation {
 	t.Helper()
 	d := configure(t, cluster, testbed.StartNATS(t), testbed.StartRedis(t))
@@ -87,6 +132,7 @@ func installOnNebius(t *testing.T, cluster *tenant, cloud *nebiustest.Server) *i
 	require.NoError(t, err)
 	version, err := cluster.client.Discovery().ServerVersion()
 	require.NoError(t, err)
+	release := version.Major + "." + version.Minor + ".0"
 	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "ca.crt"), admin.CAData, 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(d.dir, "drover.yaml"), fmt.Appendf(nil, `
 installation: %s
@@ -100,15 +146,19 @@ clusters:
     join: {api_server: %q, ca_file: ca.crt}
     defaults: {subnet_id: %s}
     machines: {poll_interval: 0.5s}
+    rollout: {out_of_stock_delay: 5s}
     catalog:
       platforms:
         - name: cpu-d3
           presets: [{name: 4vcpu-16gb, vcpus: 4, memory_gibibytes: 16}, {name: 8vcpu-32gb, vcpus: 8, memory_gibibytes: 32}]
+        - name: cpu-e2
+          presets: [{name: 8vcpu-32gb, vcpus: 8, memory_gibibytes: 32}, {name: withdrawn, vcpus: 4, memory_gibibytes: 16}]
       images:
-        - {kubernetes_version: %s.%s.0, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3], id: %s}
+        - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3], id: %s}
+        - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-e2], id: %s}
 `, cluster.name, d.nats.URL, d.redis.URL, clusterName, cluster.plane.Kubeconfig,
 		nebiustest.Project, cloud.URL, cloud.TokenURL, cloud.NewKey(t).CredentialsFile,
-		admin.Host, nebiustest.Subnet, version.Major, version.Minor, nebiustest.Image), 0o600))
+		admin.Host, nebiustest.Subnet, release, nebiustest.Image, release, nebiustest.OtherImage), 0o600))
 	d.bringUp()
 	return d
 }

@@ -111,7 +111,10 @@ func (w *witness) testify() testimony {
 
 // replay goes through the changes in the order of their resource versions. With one etcd, that is the order in which
 // Nodes and pods really changed.
-func (w *witness) replay() (testimony, snapshot) {
+func (w *witness) replay() (testimony, snapshot) { return w.replayTo(func(snapshot) {}) }
+
+// replayTo also shows each state to look.
+func (w *witness) replayTo(look func(snapshot)) (testimony, snapshot) {
 	w.mu.Lock()
 	changes := slices.Clone(w.changes)
 	w.mu.Unlock()
@@ -128,6 +131,7 @@ func (w *witness) replay() (testimony, snapshot) {
 	now := snapshot{maps.Clone(w.start.nodes), maps.Clone(w.start.pods)}
 	seen := testimony{fewestServingNodes: len(now.nodes), fewestServingPods: len(now.pods)}
 	seen.measure(now)
+	look(now)
 	for _, change := range changes {
 		switch object := change.Object.(type) {
 		case *corev1.Node:
@@ -136,6 +140,7 @@ func (w *witness) replay() (testimony, snapshot) {
 			seen.podChanged(now, change.Type, object)
 		}
 		seen.measure(now)
+		look(now)
 	}
 	return seen, now
 }

@@ -14,6 +14,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/kube"
 )
 
 func groupOnRack(size int, os string) string {
@@ -69,6 +72,53 @@ catalog:
 	for _, host := range pool.containers {
 		assert.Empty(t, s.shell(t, host, "test ! -e /etc/drover && ! pidof kubelet && ctr --namespace k8s.io containers list --quiet && (ls /var/lib/kubelet 2>/dev/null || true)"))
 	}
+}
+
+func TestAnSSHGroupTakesTheZonesAndTypesThatThePoolHas(t *testing.T) {
+	t.Parallel()
+	s, pool := sharedSite(t), startSSHPool(t, 3)
+	hosts := pool.config.GetHosts()
+	hosts[0].Zone, hosts[0].Platform, hosts[0].Preset, hosts[1].Zone = "row-b", "blade", "large", "row-b"
+	settings, err := protojson.Marshal(pool.config)
+	require.NoError(t, err)
+	kubelet, err := json.Marshal(kubeletInContainer)
+	require.NoError(t, err)
+	d := s.installJoining(t, "kubelet_config_file: "+writeFile(t, "kubelet.yaml", string(kubelet)), fmt.Sprintf(`provider: {ssh: %s}
+catalog:
+  platforms:
+    - {name: rack, presets: [{name: small, vcpus: 1, memory_gibibytes: 1}]}
+    - {name: blade, presets: [{name: large, vcpus: 2, memory_gibibytes: 2}]}
+  images: [{kubernetes_version: %s, infra_version: 1, os: one, platforms: [rack, blade]}]`, settings, pool.kubeletVersion(t)))
+	assertEveryHostHasItsNode := func() {
+		nodes := d.nodes()
+		require.Len(t, nodes, len(hosts))
+		for _, node := range nodes {
+			i := slices.IndexFunc(hosts, func(h *configv1.SshHost) bool {
+				return strings.HasPrefix(node.Spec.ProviderID, "ssh://"+h.GetAddress()+":")
+			})
+			require.NotEqual(t, -1, i, node.Spec.ProviderID)
+			assert.Subset(t, node.Labels, map[string]string{
+				corev1.LabelTopologyZone: hosts[i].GetZone(), corev1.LabelInstanceTypeStable: hosts[i].GetPlatform(), kube.LabelPreset: hosts[i].GetPreset(),
+			})
+		}
+	}
+
+	d.converge(`fixed_node_count: 3, zones: [row-a, row-b, row-c], strategy: {max_surge: 0, max_unavailable: 1},
+  template: {resources: {platform: rack, preset: small}, alternatives: [{platform: blade, preset: large}]}`)
+
+	assertEveryHostHasItsNode()
+	assert.Contains(t, d.run("describe", d.name), "the pool has no host of rack small in zone row-c")
+
+	// Each host is the only one of its kind, so a successor has to find its predecessor's.
+	before := d.nodes()
+	d.run("rollout", "restart", d.name)
+	d.run("rollout", "status", d.name, "--timeout", waitTimeout)
+
+	assertEveryHostHasItsNode()
+	for name := range d.nodes() {
+		assert.NotContains(t, before, name)
+	}
+	d.run("delete", d.name, "--timeout", waitTimeout)
 }
 
 // hostsOfNodes returns the group's nodes by their hosts' addresses.

@@ -33,6 +33,12 @@ func TestLibvirtPlacesByZoneAndSpreadsAGroup(t *testing.T) {
 	assert.Equal(t, []string{"b"}, r.domains(0))
 	assert.ElementsMatch(t, []string{"a", "c"}, r.domains(1))
 	assert.ErrorIs(t, r.tryCreate(tinyRequest("d", "zone-9")), provider.ErrInvalid)
+
+	large := tinyRequest("d", "zone-0")
+	large.Preset.MemoryGibibytes = 8
+	assert.ErrorIs(t, r.tryCreate(large), provider.ErrNoCapacity, "it would fit without the other machine")
+	large.Preset.MemoryGibibytes = 9
+	assert.ErrorIs(t, r.tryCreate(large), provider.ErrInvalid, "only the other zone could ever take it")
 }
 
 func TestLibvirtFillsItsCapacityAndNoMore(t *testing.T) {
