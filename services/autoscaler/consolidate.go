@@ -94,18 +94,34 @@ func (s *clusterState) preemptibleFor(c candidate) (offerings []group.Offering) 
 	return offerings
 }
 
-// returnToPreemptible swaps regular nodes however well they are used. A fixed group keeps its number of nodes and their zones.
+// returnToPreemptible swaps regular nodes one for one. Only the well used ones of an autoscaled group may go for smaller ones,
+// since the room on the others is for a consolidation to judge.
 func (s *clusterState) returnToPreemptible(snapshot packing.Snapshot, regular []candidate) *swap {
-	autoscaled := slices.DeleteFunc(slices.Clone(regular), func(c candidate) bool { return !c.group.Autoscaled() })
-	if found := s.consolidate(snapshot, autoscaled, v1.SwapStarted_PREEMPTIBLE); found != nil {
-		return found
-	}
-	fixed := s.freeToMove(slices.DeleteFunc(regular, func(c candidate) bool { return c.group.Autoscaled() || deletesFirst(c.group) }))
-	slices.SortStableFunc(fixed, func(a, b candidate) int { return cmp.Compare(a.share, b.share) })
-	return s.oneByOne(snapshot, v1.SwapStarted_PREEMPTIBLE, fixed, func(w swap, c candidate) *machine {
+	regular = s.freeToMove(slices.DeleteFunc(regular, func(c candidate) bool { return deletesFirst(c.group) }))
+	slices.SortStableFunc(regular, func(a, b candidate) int { return cmp.Compare(a.share, b.share) })
+	found := s.oneByOne(snapshot, v1.SwapStarted_PREEMPTIBLE, regular, func(w swap, c candidate) *machine {
 		if len(w.old) > 0 && w.old[0].group != c.group {
 			return nil
 		}
-		return &machine{c.group, s.preemptibleFor(c)[0]}
+		return s.preemptibleLike(c)
 	})
+	if found != nil {
+		return found
+	}
+	busy := slices.DeleteFunc(regular, func(c candidate) bool { return !c.group.Autoscaled() || s.usage.isLow(c.node.Name) })
+	return s.consolidate(snapshot, busy, v1.SwapStarted_PREEMPTIBLE)
+}
+
+// preemptibleLike returns a fixed group's first choice, or the cheapest machine that is as large as the node and costs less, or nil.
+func (s *clusterState) preemptibleLike(c candidate) (best *machine) {
+	g, cost := c.group, s.costOfNode(c)
+	for _, o := range s.preemptibleFor(c) {
+		if !g.Autoscaled() {
+			return &machine{g, o}
+		}
+		if g.SizeOfOffering(c.node.Offering).Within(g.SizeOfOffering(o)) && s.costOf(g, o) < cost {
+			best, cost = &machine{g, o}, s.costOf(g, o)
+		}
+	}
+	return best
 }

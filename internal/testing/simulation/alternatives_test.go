@@ -264,3 +264,14 @@ func TestANodeThatWorksIsNotGivenUpForASuccessorTooSmallForItsPods(t *testing.T)
 		assert.Equal(t, 1, w.servingPods("db"))
 	})
 }
+
+func TestTheNodesOfAScheduleGoBackToPreemptibleOnesOfTheirOwnSize(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", `autoscaling: {max_node_count: 10, schedules: [{start_time: "00:00", duration: 10h, min_node_count: 2}]}, `+
+			"template: {alternatives: [{preset: 2vcpu-8gb, preemptible: true}, {preemptible: true}]}")
+		w.pass(time.Hour)
+
+		assert.Equal(t, map[string]int{"true": 2}, p.byLabel(kube.LabelPreemptible))
+		assert.Equal(t, map[string]int{preset(4): 2}, p.byPreset())
+	})
+}
