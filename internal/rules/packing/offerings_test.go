@@ -60,9 +60,12 @@ func TestNewNodesAreTheCheapestSetInTheZonesThatNeedThem(t *testing.T) {
 		"unless each node has DaemonSets": {
 			snapshot{Groups: priced, Pending: replicas(70, "web", "cpu=1"), DaemonSets: daemonSets{daemonSet("agent", "cpu=1")}}, adds{"a8": 10},
 		},
-		"a node for each replica": {snapshot{Groups: offerings("a", 2, 8), Pending: replicas(3, "web", "cpu=1", apart("web", host))}, adds{"a2": 3}},
-		"the emptier zones":       {snapshot{Groups: offerings("abc", 2), Nodes: nodes{full("g-1", "a")}, Pending: replicas(2, "web", "cpu=2")}, adds{"b2": 1, "c2": 1}},
-		"the pod's own zone":      {snapshot{Groups: offerings("ab", 2), Pending: replicas(3, "web", "cpu=2", selects("zone=b"))}, adds{"b2": 3}},
+		"a node for each replica":                {snapshot{Groups: offerings("a", 2, 8), Pending: replicas(3, "web", "cpu=1", apart("web", host))}, adds{"a2": 3}},
+		"the emptier zones":                      {snapshot{Groups: offerings("abc", 2), Nodes: nodes{full("g-1", "a")}, Pending: replicas(2, "web", "cpu=2")}, adds{"b2": 1, "c2": 1}},
+		"the pod's own zone":                     {snapshot{Groups: offerings("ab", 2), Pending: replicas(3, "web", "cpu=2", selects("zone=b"))}, adds{"b2": 3}},
+		"all zones for a spread":                 {snapshot{Groups: offerings("abc", 2, 8, 32), Pending: replicas(12, "web", "cpu=2", spreads(zone))}, adds{"a8": 1, "b8": 1, "c8": 1}},
+		"for a soft one too":                     {snapshot{Groups: offerings("abc", 2, 8, 16), Pending: replicas(12, "web", "cpu=2", softly)}, adds{"a8": 1, "b8": 1, "c8": 1}},
+		"unless the nodes would be mostly empty": {snapshot{Groups: offerings("abc", 2, 8), Pending: replicas(3, "web", "cpu=100m", softly)}, adds{"a2": 1}},
 		"a soft spread before the nodes' balance": {
 			snapshot{Groups: offerings("ab", 2), Nodes: nodes{full("g-1", "a"), full("g-2", "a")}, Pending: replicas(2, "web", "cpu=2", softly)}, adds{"a2": 1, "b2": 1},
 		},

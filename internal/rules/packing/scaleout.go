@@ -20,6 +20,9 @@ type Plan struct {
 	// Unsettled is rare, and says that the added nodes change the very packing that asks for them, as they can through
 	// spread. The placements then hold only if each comes when its first pod does, and the next call may add more.
 	Unsettled bool
+
+	// cost is that of the added nodes.
+	cost float64
 }
 
 // Growth is the nodes to add to one group.
@@ -56,6 +59,14 @@ type Unplaced struct {
 // weights gets the new node. Ties go to priority. Among peers the zone comes next, and then what makes the new nodes
 // cheapest together. Last come the spares.
 func ScaleOut(s Snapshot) Plan {
+	plan := scaleOutOnce(s)
+	if spread, better := spreadOverAllZones(s, plan); better {
+		return spread
+	}
+	return plan
+}
+
+func scaleOutOnce(s Snapshot) Plan {
 	if !slices.ContainsFunc(s.Pending, needsNode) {
 		return Plan{Growth: sparesAlone(&s)}
 	}
@@ -102,6 +113,7 @@ func (p *Plan) record(owners []*owner, r round) {
 			if growth.Add, growth.Spare = growth.Add+r.add[g.index], growth.Spare+r.add[g.index]-forPods; forPods > 0 && len(o.offerings) > 1 {
 				growth.Parts = append(growth.Parts, Part{g.Offering, forPods, podsOf[g]})
 			}
+			p.cost += g.cost * float64(r.add[g.index])
 			if growth.Passed == nil {
 				growth.Passed = r.passed[g.index]
 			}

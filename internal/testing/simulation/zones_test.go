@@ -435,3 +435,18 @@ func TestARolloutGoesOnWhenItsSurgeShrinksUnderItsSuccessors(t *testing.T) {
 		assert.Equal(t, map[string]int{"a": 2, "b": 2}, p.byZone())
 	})
 }
+
+func TestAGroupWithSizesGivesASpreadAllItsZones(t *testing.T) {
+	for _, when := range []string{"DoNotSchedule", "ScheduleAnyway"} {
+		t.Run(when, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				p := w.ready("web", upToTen+", "+threeZones+", "+sizes(4, 2, 8, 16, 32))
+				w.deploy("web", 12, asking("cpu: 1800m"), spreadOverZones("web", when))
+				w.pass(3 * time.Hour)
+
+				assert.Equal(t, map[string]int{"a": 4, "b": 4, "c": 4}, w.podsByZone("web"))
+				assert.Len(t, p.events("NodeRequested"), 3)
+			})
+		})
+	}
+}
