@@ -44,7 +44,7 @@ func TestAPreemptedGroupEndsOnRegularNodesAndReturnsWithTheStock(t *testing.T) {
 				return countOf(now.pods, func(pod *corev1.Pod) bool { return podServes(pod) && now.nodes[pod.Spec.NodeName] != nil }) == 3
 			})
 			d.awaitServing(workload, 3)
-			d.awaitASecondOld(workload)
+			d.awaitASecondOld()
 			assert.Len(t, d.events("MachineLost"), 3)
 
 			// A try that finds no stock disturbs nothing.
@@ -88,7 +88,7 @@ func TestATinyPodMovesFromAHugeNodeToTheSmallestAlternative(t *testing.T) {
 	d.runService(1, d.servicePod("single", "100m"))
 	d.awaitServing(workload, 1)
 	d.awaitFleet(fleet{{Platform: "cpu", Preset: "huge"}: 1})
-	d.awaitASecondOld(workload)
+	d.awaitASecondOld()
 	old, witness := d.busyNode(), d.startWitness()
 
 	d.declare(spec, huge+", alternatives: [{preset: medium}, {preset: tiny}]")

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -35,16 +34,6 @@ func small(zone string) group.Offering {
 	return group.Offering{Zone: zone, Platform: "cpu-d3", Preset: "4vcpu-16gb"}
 }
 
-func (f fleet) inZones(zones ...string) []int {
-	counts := make([]int, len(zones))
-	for o, count := range f {
-		if i := slices.Index(zones, o.Zone); i >= 0 {
-			counts[i] += count
-		}
-	}
-	return counts
-}
-
 func (f fleet) size() (nodes int) {
 	for _, count := range f {
 		nodes += count
@@ -65,11 +54,11 @@ func (c *tenant) offerings() map[string]group.Offering {
 	return offerings
 }
 
-// awaitSettled waits until the group has no node on its way in or out, and a fleet that suits. It returns that fleet.
-func (d *installation) awaitSettled(what string, suits func(fleet) bool) (found fleet) {
+// awaitSettled waits until the group has no node on its way in or out, and a fleet that suits.
+func (d *installation) awaitSettled(what string, suits func(fleet) bool) {
 	d.t.Helper()
 	testbed.Await(d.t, "the group to settle with "+what, func(context.Context) error {
-		found = fleet{}
+		found := fleet{}
 		for _, node := range d.kubeNodes() {
 			if found[offeringOf(&node)]++; !nodeServes(&node) {
 				return fmt.Errorf("%s doesn't serve; the group waits for %v", node.Name, d.get().GetStatus().GetWaitingFor())
@@ -80,7 +69,6 @@ func (d *installation) awaitSettled(what string, suits func(fleet) bool) (found 
 		}
 		return nil
 	})
-	return found
 }
 
 func (d *installation) awaitFleet(want fleet) {

@@ -160,7 +160,7 @@ func TestAControllerThatPutsItsPodBackOnTheNodeHoldsNoDrain(t *testing.T) {
 	d.awaitServing(workload, 1)
 	// A real pod takes a while to start, and KWOK's would race the drain's end.
 	d.kubectl("patch", "replicaset", workload, "--patch", `{"spec": {"template": {"metadata": {"annotations": {"`+testbed.ManualStartAnnotation+`": ""}}}}}`)
-	d.awaitASecondOld(workload)
+	d.awaitASecondOld()
 	w := d.startWitness()
 
 	d.run("remove", template.Spec.NodeName, "--timeout", rolloutTimeout)
@@ -177,7 +177,7 @@ func TestPodsThatComeBackOneByOneHoldADrainAndAreNotEvictedAgain(t *testing.T) {
 	d.serve(2, template)
 	d.kubectl("create", "poddisruptionbudget", workload, "--selector=app="+workload, "--max-unavailable=1")
 	d.kubectl("wait", "poddisruptionbudget/"+workload, "--for=jsonpath={.status.currentHealthy}=2")
-	d.awaitASecondOld(workload)
+	d.awaitASecondOld()
 	w := d.startWitness()
 
 	d.run("delete", d.group)

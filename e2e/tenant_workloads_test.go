@@ -48,9 +48,9 @@ func (c *tenant) serve(replicas int32, template corev1.PodTemplateSpec, edits ..
 }
 
 // awaitASecondOld comes before a drain. Kubernetes keeps whole seconds, so a pod of the cordon's own second counts as having passed it.
-func (c *tenant) awaitASecondOld(app string) {
+func (c *tenant) awaitASecondOld() {
 	c.t.Helper()
-	for _, pod := range c.pods(app) {
+	for _, pod := range c.pods(workload) {
 		awaitTrue(c.t, pod.Name+" to be a second old", func() bool { return time.Since(pod.CreationTimestamp.Time) > time.Second })
 	}
 }

@@ -95,7 +95,7 @@ func (s zonalShop) evenFleet() fleet {
 func (s zonalShop) rollOut() {
 	t := s.t
 	t.Helper()
-	s.awaitASecondOld(workload)
+	s.awaitASecondOld()
 	before, witness := s.offerings(), s.startWitness()
 
 	s.run("rollout", "restart", s.group)
@@ -271,7 +271,7 @@ func TestAddingAnOfferingOutdatesNoNodeAndRemovingOneOnlyItsOwn(t *testing.T) {
 	d.awaitFleet(fleet{small(a): 2, small(b): 2})
 	d.runService(4, d.servicePod("front", "100m"))
 	d.awaitServing(workload, 4)
-	d.awaitASecondOld(workload)
+	d.awaitASecondOld()
 	cloud, witness := d.cloud(), d.startWitness()
 	// change returns the nodes that a new spec has cost the group, and those that it has outdated.
 	change := func(spec, template string, suits func(fleet) bool) (gone, outdated []string) {
