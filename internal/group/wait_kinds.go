@@ -54,6 +54,8 @@ const (
 	WaitPodsPending          WaitCode = "PodsPending"
 	WaitSwap                 WaitCode = "Swap"
 	WaitOfferingUnavailable  WaitCode = "OfferingUnavailable"
+	WaitSwapBackoff          WaitCode = "SwapBackoff"
+	WaitOverLimits           WaitCode = "OverLimits"
 )
 
 // AdviceForOwner says what is left to do about a node whose machine is not Drover's.
@@ -366,6 +368,17 @@ var waitKinds = []WaitKind{
 		ofGroup: func(g *Group) bool { return g.Mixed() && !g.Deleting() && len(g.lastingShortages()) > 0 },
 	},
 	{
+		Code: WaitSwapBackoff, Severity: routine, Subject: "the next swap", AtDeadline: "the autoscaler may try another", fill: fillSwapBackoffWait,
+		ofGroup: func(g *Group) bool { return g.Swap == nil && g.MaySwap() && g.NextSwapAt().After(g.LastCommitAt) },
+	},
+	{
+		Code: WaitOverLimits, Severity: needsPerson, Subject: "smaller nodes", Cause: "the group is at its minimum, and its nodes are larger than autoscaling.limits allow",
+		Advice: "`drover replace` the largest, lower the minimum, or raise the limits",
+		ofGroup: func(g *Group) bool {
+			return g.Spec.GetAutoscaling().GetLimits() != nil && !g.Reconciling && !g.SizeOfNodes(g.HoldsPlace).Within(LimitsOf(g.Spec))
+		},
+	},
+	{
 		Code: WaitOutOfStock, Severity: needsPerson, Subject: "quota or capacity", AtDeadline: "it may grow again",
 		Cause: "the provider had no quota or capacity, so pending pods go to other groups", Advice: "raise the quota, or add a group of another preset or zone",
 		fill: func(w *Wait, g *Group, _ *Node) { w.Until = g.OutOfStockUntil() },
@@ -406,9 +419,9 @@ func providerWait(class v1.MachineFailed_Class, subject, advice string) WaitKind
 	kind.Severity, kind.Subject, kind.Advice = needsPerson, subject, advice
 	ofClass := func(b Backoff) bool { return b.Class == class }
 	kind.ofGroup = func(g *Group) bool { return slices.ContainsFunc(g.Backoffs, ofClass) }
-	kind.fill = func(w *Wait, g *Group, _ *Node) {
+	kind.fill = func(w *Wait, g *Group, n *Node) {
 		var backoff Backoff
-		if i := slices.IndexFunc(g.Backoffs, ofClass); i >= 0 {
+		if i := slices.IndexFunc(g.Backoffs, func(b Backoff) bool { return ofClass(b) && (n == nil || n.Offering == b.Offering) }); i >= 0 {
 			if backoff = g.Backoffs[i]; g.Mixed() {
 				w.Cause += " (" + backoff.Offering.String() + ")"
 			}
