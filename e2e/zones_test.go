@@ -209,7 +209,12 @@ func TestAFixedGroupInThreeZonesCarriesItsPodsThroughARolloutAndAnOutage(t *test
 	s.loseZone(s.awaitRepairsElsewhere)
 
 	for _, event := range s.events("SwapStarted") {
-		assert.Equal(t, v1.SwapStarted_BALANCE, event.GetEvent().GetSwapStarted().GetReason())
+		// The pod that waits for its volume asks for room there, and the balance for the rest.
+		swap := event.GetEvent().GetSwapStarted()
+		assert.Contains(t, []v1.SwapStarted_Reason{v1.SwapStarted_ROOM, v1.SwapStarted_BALANCE}, swap.GetReason())
+		for _, o := range swap.GetOfferings() {
+			assert.Equal(t, s.zones[0], o.GetZone())
+		}
 	}
 }
 
