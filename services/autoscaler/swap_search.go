@@ -69,7 +69,7 @@ func (s *clusterState) lookForSwaps() *swapWishes {
 		if regular && s.maySwap(g) && s.windowIsOpen(g) {
 			w.regular = append(w.regular, slices.DeleteFunc(slices.Clone(nodes), func(c candidate) bool {
 				// An underused node may be about to go, and its pods would move twice.
-				return len(s.preemptibleFor(c)) == 0 || s.Before(plus(s.usage.nodes[c.node.Name].lowSince, g.ScaleInDelay()))
+				return len(s.preemptibleFor(c)) == 0 || g.Autoscaled() && s.Before(plus(s.usage.nodes[c.node.Name].lowSince, g.ScaleInDelay()))
 			})...)
 		}
 		if !choice || !g.Autoscaled() {

@@ -18,6 +18,7 @@ func (p *planner) followSchedules() {
 		p.emit("", &v1.MinimumChanged{MinNodeCount: int64(minimum)})
 	}
 }
+
 func (p *planner) smallestSize() group.Size {
 	return group.SizeOfPreset(group.SmallestPreset(p.RevisionForNewNodes().Revision))
 }
