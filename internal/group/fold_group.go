@@ -216,6 +216,10 @@ func (d *Draft) makeCurrent(revision *v1.Revision, change string) {
 	current.Proven = current.Proven || d.Any(func(n *Node) bool {
 		return n.EverAvailable && !n.Adopted() && n.Revision != current.Number && d.Makes(revision, n)
 	})
+	if len(d.Revisions) > 0 && !offersAll(revision, d.Current().Revision) {
+		// The nodes that come now need not suit the pods for which the earlier ones were asked.
+		d.Scaling.Trials = nil
+	}
 	d.Shortages = without(d.Shortages, func(s Shortage) bool {
 		return !Offers(revision, s.Offering) || FamilyOf(d.Current().Revision) != FamilyOf(revision)
 	})

@@ -272,7 +272,7 @@ func (d *Draft) retired(n *Node, reason v1.NodeRetired_Reason) {
 	n.Retirement, n.Stall = reason, ""
 	d.Reconciling = true
 	if reason == v1.NodeRetired_SCALE_IN && !n.Unneeded && !n.RemovalRequested {
-		n.Excess, d.Surplus = d.Surplus == 0, max(0, d.Surplus-1)
+		n.Excess, d.Surplus = d.Surplus == 0 || n.ForSwap, max(0, d.Surplus-1)
 	} else if reason == v1.NodeRetired_SCALE_IN && d.Swap.Takes(n.Name) {
 		n.Excess = slices.Index(d.Swap.GetNodes(), n.Name) < int(d.Swap.GetSurge())
 	}

@@ -62,8 +62,10 @@ func (s *clusterState) hasStarted(g *group.Group, n *group.Node) bool {
 
 // podsWaitFor reports whether pods count on the places, or would ask for them again once the target has dropped.
 func (s *clusterState) podsWaitFor(g *group.Group, change *v1.TargetChanged, snapshot packing.Snapshot, packed packing.Plan) bool {
+	// Behind a blocked drain the packing lacks a place, whichever one that is.
+	anyPlace := !g.Mixed() || unrequested(g) < g.OpenPlaces()
 	onFailing := func(at packing.Placement) bool {
-		return at.Group == g.Name && at.Stage != packing.Existing && (!g.Mixed() || s.isFailing(g, offeringNamed(g, at.Offering)))
+		return at.Group == g.Name && at.Stage != packing.Existing && (anyPlace || s.isFailing(g, offeringNamed(g, at.Offering)))
 	}
 	switch {
 	case slices.ContainsFunc(packed.Placements, onFailing):

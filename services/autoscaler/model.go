@@ -24,7 +24,10 @@ func (s *clusterState) model(logged *group.Group) (entries []packing.Group, node
 	next := scheduler.NextOfferings(open + 1)
 	if settings := g.Spec.GetAutoscaling(); g.Autoscaled() {
 		shared.Room, shared.Priority = g.MaxNodeCount()-max(g.Target(), logged.Target()), int(settings.GetPriority())
-		shared.Limits = roomUnderLimits(g, next[:open])
+		if shared.Limits = roomUnderLimits(g, next[:open]); g.Mixed() {
+			// Until they are retired, a higher target would only bring these back in place of what was ordered.
+			shared.Room -= logged.Count(func(n *group.Node) bool { return n.Unneeded && n.Available() })
+		}
 	}
 	s.templates[g.ID] = map[group.Offering]*corev1.Node{}
 	entryOf := map[string]int{}

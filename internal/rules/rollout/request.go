@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"slices"
+	"time"
 
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -29,6 +30,13 @@ func (p *planner) pausesRequests() bool {
 	return p.backingOff
 }
 
+// pausesInvalid spaces the requests of a place that is tied to an invalid offering. Those don't count against the revision.
+func (p *planner) pausesInvalid(o group.Offering) bool {
+	s := p.ShortageOf(o)
+	p.backingOff = s != nil && s.Kind == group.Invalid && p.Before(s.At.Add(time.Minute))
+	return p.backingOff
+}
+
 func (p *planner) emitRequest(e *v1.NodeRequested) {
 	if e.Revision = p.RevisionForNewNodes().Number; e.GetReason() != v1.NodeRequested_SWAP {
 		if e.Reason = v1.NodeRequested_BELOW_TARGET; p.Count((*group.Node).Active) >= p.Wanted() {
@@ -47,7 +55,7 @@ func (p *planner) requestMixed(room int) {
 	}
 	c := p.chooser()
 	ask := func(at place) {
-		if found := c.choose(at); room > 0 && (found.trouble == "" || !p.pausesRequests()) {
+		if found := c.choose(at); room > 0 && (found.trouble == "" || !p.pausesRequests() && !p.pausesInvalid(found.Offering)) {
 			room--
 			c.take(at, found.Offering)
 			p.emitRequest(&v1.NodeRequested{Offering: found.Proto(), Replaces: at.node, Tie: c.tieOf(at), Choice: found.why})

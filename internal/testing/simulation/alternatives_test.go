@@ -275,3 +275,19 @@ func TestTheNodesOfAScheduleGoBackToPreemptibleOnesOfTheirOwnSize(t *testing.T) 
 		assert.Equal(t, map[string]int{preset(4): 2}, p.byPreset())
 	})
 }
+
+func TestAPlaceThatIsTiedToAnInvalidOfferingIsNotRequestedWithoutEnd(t *testing.T) {
+	scenario(t, func(w *world) {
+		p := w.ready("web", upToTen+", "+sizes(4, 8))
+		w.kill("provisioner")
+		w.deploy("web", 1, asking("cpu: 3"))
+		w.kill("autoscaler")
+		w.runOutOf(provider.ErrInvalid, presetIs(4))
+		w.start("provisioner")
+		w.pass(10 * time.Minute)
+		assert.LessOrEqual(t, len(p.events("NodeRequested")), 11)
+
+		w.start("autoscaler")
+		w.awaitServing("web", 1)
+	})
+}

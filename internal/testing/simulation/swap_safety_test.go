@@ -117,3 +117,18 @@ func TestARolloutCountsTheOldNodeOfASwapAsSurge(t *testing.T) {
 		})
 	})
 }
+
+func TestARolloutCountsTheNewNodeOfASwapThatItEndsAsSurge(t *testing.T) {
+	scenario(t, func(w *world) {
+		const spec = "fixed_node_count: 2, hooks: [{name: wait, when: BEFORE_DELETE, timeout: 10m, on_timeout: CONTINUE}], strategy: {min_ready: 5m}, "
+		p := w.ready("web", spec+"zone: a")
+		p.apply(spec + "zones: [a, b]")
+		w.pass(2 * bootTime)
+		require.True(t, p.state().Swap.Unconfirmed())
+		p.roll()
+		w.until("the rollout ends", func() bool {
+			require.LessOrEqual(t, len(p.machines()), 3)
+			return !p.state().Reconciling
+		})
+	})
+}
