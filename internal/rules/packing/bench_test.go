@@ -168,25 +168,26 @@ func BenchmarkScaleIn(b *testing.B) {
 	}
 }
 
-// BenchmarkOfferings has one group with three zones and five sizes.
-func BenchmarkOfferings(b *testing.B) {
-	cluster := func(size int, bound pods) snapshot {
-		s := benchCluster(size, sized(16), bound)
-		s.Groups = offerings("abc", 2, 4, 8, 16, 32)
-		for i := range s.Nodes {
-			s.Nodes[i].Group, s.Nodes[i].Offering = "g", s.Nodes[i].Group+"16"
-		}
-		return s
+// mixedBenchCluster has one group with three zones and five sizes.
+func mixedBenchCluster(size int, bound pods) snapshot {
+	s := benchCluster(size, sized(16), bound)
+	s.Groups = offerings("abc", 2, 4, 8, 16, 32)
+	for i := range s.Nodes {
+		s.Nodes[i].Group, s.Nodes[i].Offering = "g", s.Nodes[i].Group+"16"
 	}
+	return s
+}
+
+func BenchmarkOfferings(b *testing.B) {
 	for _, mix := range mixes[:2] {
 		benchSizes(b, "out/"+mix.name, func(b *testing.B, size int) func() {
-			s := cluster(3, plain.pods("old", 45))
+			s := mixedBenchCluster(3, plain.pods("old", 45))
 			s.Pending = mix.pods("new", 10*size)
 			require.Empty(b, packing.ScaleOut(s).Unplaced)
 			return func() { packing.ScaleOut(s) }
 		})
 		benchSizes(b, "consolidate/"+mix.name, func(b *testing.B, size int) func() {
-			s := cluster(size, mix.pods("old", 10*size))
+			s := mixedBenchCluster(size, mix.pods("old", 10*size))
 			request := anySwap(s)
 			require.NotNil(b, packing.Consolidate(s, request))
 			return func() { packing.Consolidate(s, request) }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 	"strings"
-
-	"github.com/drover-project/drover/internal/rules/pods"
 )
 
 // Consolidation asks for the swap that saves most for the fewest evictions.
@@ -29,8 +26,6 @@ const (
 	mostSwapped = 64
 	// mostTriedPods bounds a search, in pods that it packs.
 	mostTriedPods = 100_000
-	// WhyNot reads the whole cluster, so a search checks more of its finds in a small one.
-	leastChecks, mostChecks, mostCheckedNodes = 8, 100, 4000
 )
 
 func Consolidate(s Snapshot, request Consolidation) *Swap {
@@ -39,18 +34,9 @@ func Consolidate(s Snapshot, request Consolidation) *Swap {
 	}
 	search := newSwapSearch(s, request)
 	search.run()
-	search.checksLeft = max(leastChecks, min(mostChecks, mostCheckedNodes/max(1, len(s.Nodes))))
-	// The best finds are all about as tight, so the first is made to fit. That sets the score that the others have to beat.
-	var best *option
-	for first := true; search.checksLeft > 0 && len(search.found) > 0; first = false {
-		next := slices.MaxFunc(search.found, func(a, b *option) int { return cmp.Compare(a.score, b.score) })
-		if search.passes(s, next) {
-			return new(next.swap())
-		}
-		if search.loosen(next); first {
-			best = search.withRoomToSpare(s, next)
-		}
-		search.found = slices.DeleteFunc(search.found, func(o *option) bool { return o == next || best != nil && o.score <= best.score })
+	best := search.bestThatPasses(s)
+	if best == nil {
+		best = search.smallerThatPasses(s)
 	}
 	if best == nil {
 		return nil
@@ -188,33 +174,6 @@ func (s *swapSearch) isWorthWhile(o *option) bool {
 	return o.score > 1e-9*before && before-after >= s.MinSaving*before
 }
 
-func (s *swapSearch) passes(snapshot Snapshot, o *option) bool {
-	s.checksLeft--
-	reason, _ := o.swap().WhyNot(snapshot)
-	return reason == ""
-}
-
-// withRoomToSpare returns the option with the cheapest further node that makes it pass, or nil.
-func (s *swapSearch) withRoomToSpare(snapshot Snapshot, tight *option) *option {
-	owner := tight.remove[0].group.owner
-	cheapest := owner.cheapest()
-	sizes := slices.DeleteFunc(slices.Clone(owner.offerings), func(g *group) bool { return g.room() <= 0 || g.Zone != cheapest.Zone })
-	slices.SortStableFunc(sizes, func(a, b *group) int { return cmp.Compare(a.cost, b.cost) })
-	var found *option
-	sort.Search(len(sizes), func(i int) bool {
-		o := &option{remove: tight.remove, add: append(slices.Clip(tight.add), sizes[i])}
-		if !s.isWorthWhile(o) || !s.Allows(o.swap()) {
-			return true
-		}
-		passes := s.passes(snapshot, o)
-		if passes {
-			found = o
-		}
-		return passes
-	})
-	return found
-}
-
 // newNodesFor packs the nodes' pods, and leaves the model as it was.
 func (s *swapSearch) newNodesFor(remove []*node) (add []*group, fits bool) {
 	so, none := s.so, make([]int, len(s.so.groups))
@@ -270,23 +229,4 @@ func (o *owner) cheapest() (best *group) {
 		}
 	}
 	return best
-}
-
-// loosen considers an option that was too tight with a little more room: with one more node, or with a larger one.
-func (s *swapSearch) loosen(tight *option) {
-	if g := tight.remove[0].group.cheapest(); g != nil {
-		s.consider(&option{remove: tight.remove, add: append(slices.Clip(tight.add), g)})
-	}
-	for i, small := range tight.add {
-		var next *group
-		for _, g := range small.offerings {
-			larger := g.room() > 0 && g.blank.Free.Covers(small.blank.Free) && g.blank.Free[pods.CPU] > small.blank.Free[pods.CPU]
-			if larger && g.Zone == small.Zone && (next == nil || g.cost < next.cost) {
-				next = g
-			}
-		}
-		if next != nil && !slices.Contains(tight.add[:i], small) {
-			s.consider(&option{remove: tight.remove, add: slices.Replace(slices.Clone(tight.add), i, i+1, next)})
-		}
-	}
 }

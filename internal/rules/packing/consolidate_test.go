@@ -147,3 +147,8 @@ func TestAConsolidationSavesAndStillHoldsOnceItsNodesHaveNames(t *testing.T) {
 		require.Empty(t, reason)
 	})
 }
+
+func TestAConsolidationTakesFewerNodesWhereTopologyRulesMakeManyUnsure(t *testing.T) {
+	s := mixedBenchCluster(210, mixes[1].pods("old", 2100))
+	require.NotNil(t, packing.Consolidate(s, anySwap(s)))
+}
