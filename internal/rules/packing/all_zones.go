@@ -14,7 +14,7 @@ const spreadPremium = 1.25
 
 // spreadOverAllZones packs again with every spread over zones required, and over all the zones that can be had. Kubernetes
 // counts only the zones that have nodes, so the cheapest plan may well be one large node.
-func spreadOverAllZones(s Snapshot, cheapest Plan) (spread Plan, better bool) {
+func spreadOverAllZones(s Snapshot, cheapest Plan, leastCost float64) (spread Plan, better bool) {
 	zones := zonesWithSizes(s.Groups)
 	if zones < 2 || len(cheapest.Growth) == 0 {
 		return Plan{}, false
@@ -40,11 +40,11 @@ func spreadOverAllZones(s Snapshot, cheapest Plan) (spread Plan, better bool) {
 			s.Groups[i].Refuses = func(pod *corev1.Pod) string { return g.Refuses(original(pod)) }
 		}
 	}
-	spread = scaleOutOnce(s)
+	spread, cost := scaleOutOnce(s)
 	spread.replacePods(original)
 	samePods := slices.EqualFunc(spread.Unplaced, cheapest.Unplaced, func(a, b Unplaced) bool { return a.Pod == b.Pod })
 	spread.Unplaced = cheapest.Unplaced
-	return spread, samePods && !spread.Unsettled && spread.cost <= spreadPremium*cheapest.cost
+	return spread, samePods && !spread.Unsettled && cost <= spreadPremium*leastCost
 }
 
 // zonesWithSizes counts the zones in which groups that have a choice of sizes can grow without doubt.

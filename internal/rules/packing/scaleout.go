@@ -20,9 +20,6 @@ type Plan struct {
 	// Unsettled is rare, and says that the added nodes change the very packing that asks for them, as they can through
 	// spread. The placements then hold only if each comes when its first pod does, and the next call may add more.
 	Unsettled bool
-
-	// cost is that of the added nodes.
-	cost float64
 }
 
 // Growth is the nodes to add to one group.
@@ -59,18 +56,18 @@ type Unplaced struct {
 // weights gets the new node. Ties go to priority. Among peers the zone comes next, and then what makes the new nodes
 // cheapest together. Last come the spares.
 func ScaleOut(s Snapshot) Plan {
-	plan := scaleOutOnce(s)
-	if spread, better := spreadOverAllZones(s, plan); better {
+	plan, cost := scaleOutOnce(s)
+	if spread, better := spreadOverAllZones(s, plan, cost); better {
 		return spread
 	}
 	return plan
 }
 
-func scaleOutOnce(s Snapshot) Plan {
+// scaleOutOnce also returns what the added nodes cost, if there are pods to place.
+func scaleOutOnce(s Snapshot) (plan Plan, cost float64) {
 	if !slices.ContainsFunc(s.Pending, needsNode) {
-		return Plan{Growth: sparesAlone(&s)}
+		return Plan{Growth: sparesAlone(&s)}, 0
 	}
-	var plan Plan
 	m := newModel(&s, true)
 	toPlace := make([]podToPlace, 0, len(s.Pending))
 	for _, pod := range s.Pending {
@@ -92,9 +89,12 @@ func scaleOutOnce(s Snapshot) Plan {
 		r, settled := so.settle()
 		plan.record(m.owners, r)
 		plan.Unsettled = !settled
+		for _, g := range m.groups {
+			cost += g.cost * float64(r.add[g.index])
+		}
 	}
 	slices.SortFunc(plan.Unplaced, func(a, b Unplaced) int { return pods.CompareNames(a.Pod, b.Pod) })
-	return plan
+	return plan, cost
 }
 
 func (p *Plan) record(owners []*owner, r round) {
@@ -113,7 +113,6 @@ func (p *Plan) record(owners []*owner, r round) {
 			if growth.Add, growth.Spare = growth.Add+r.add[g.index], growth.Spare+r.add[g.index]-forPods; forPods > 0 && len(o.offerings) > 1 {
 				growth.Parts = append(growth.Parts, Part{g.Offering, forPods, podsOf[g]})
 			}
-			p.cost += g.cost * float64(r.add[g.index])
 			if growth.Passed == nil {
 				growth.Passed = r.passed[g.index]
 			}
