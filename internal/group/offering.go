@@ -151,7 +151,8 @@ func (g *Group) Makes(r *v1.Revision, n *Node) bool {
 	if n.Revision == r.GetNumber() {
 		return true
 	}
-	own := g.Revision(n.Revision).Revision
+	// A stray has no revision.
+	own := cmp.Or(g.Revision(n.Revision), &Revision{}).Revision
 	if FamilyOf(own) != FamilyOf(r) || TypeIndex(r, n.Offering) < 0 {
 		return false
 	}

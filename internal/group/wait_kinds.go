@@ -419,9 +419,9 @@ func providerWait(class v1.MachineFailed_Class, subject, advice string) WaitKind
 	kind.Severity, kind.Subject, kind.Advice = needsPerson, subject, advice
 	ofClass := func(b Backoff) bool { return b.Class == class }
 	kind.ofGroup = func(g *Group) bool { return slices.ContainsFunc(g.Backoffs, ofClass) }
-	kind.fill = func(w *Wait, g *Group, n *Node) {
+	kind.fill = func(w *Wait, g *Group, _ *Node) {
 		var backoff Backoff
-		if i := slices.IndexFunc(g.Backoffs, func(b Backoff) bool { return ofClass(b) && (n == nil || n.Offering == b.Offering) }); i >= 0 {
+		if i := slices.IndexFunc(g.Backoffs, ofClass); i >= 0 {
 			if backoff = g.Backoffs[i]; g.Mixed() {
 				w.Cause += " (" + backoff.Offering.String() + ")"
 			}
