@@ -66,7 +66,7 @@ var All = []Service{
 	}},
 	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
 	{Name: "drainer", Needs: []Need{Kubernetes, LogMark}, Measures: "drains", CachesPods: true, new: func(p Ports) loop.Service {
-		return afterLogCheck(drainer.NewMeasuring(p.Kube, p.Config, p.OfferUsage), p)
+		return afterLogCheck(drainer.New(p.Kube, p.Config, p.OfferUsage), p)
 	}},
 	{Name: "status-aggregator", Needs: []Need{Redis}, new: func(p Ports) loop.Service {
 		return aggregator.New(p.Status, p.Config.GetName(), func(err error) { p.Report("", err) })

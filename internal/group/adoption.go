@@ -123,7 +123,7 @@ func (d *Draft) nodeAdopted(name string, e *v1.NodeAdopted) error {
 	// It has served, so it has the protection of the budget and the brake from the start.
 	d.put(&Node{
 		Name: name, Revision: e.GetRevision(), Metadata: noMetadata, RequestedAt: e.GetJoinedAt().AsTime(),
-		Offering: offeringOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
+		Offering: OfferingOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
 		Origin:   Unidentified, AdoptedIdentity: e.GetIdentity(), KubeletVersion: e.GetKubeletVersion(), Unconfirmed: !d.OnHold(),
 		Machine: MachineRunning, CreatedAt: d.now, TokenRemoved: true, Joined: true, EverAvailable: true,
 		NotReadyReason: "the observer has not looked at it since its adoption",

@@ -170,7 +170,7 @@ func (d *Draft) capacityMeasured(e *v1.CapacityMeasured) error {
 	if revision == nil {
 		return errors.New("the group has no such revision")
 	}
-	o := offeringOrFirst(revision.Revision, e.GetOffering())
+	o := OfferingOrFirst(revision.Revision, e.GetOffering())
 	capacities := append(without(revision.Capacities, func(c Capacity) bool { return c.Offering == o }), Capacity{o, e.GetAllocatable(), e.GetTraits()})
 	for i, r := range d.Revisions {
 		if FamilyOf(r.Revision) == FamilyOf(revision.Revision) {

@@ -227,7 +227,12 @@ func (g *Group) Outdated(n *Node) bool {
 
 // Stale reports whether the node is to be replaced, now or when the rollout goes on.
 func (g *Group) Stale(n *Node) bool {
-	return n.ReplacementRequested || g.Outdated(n) || n.MaintenancePending() && g.MaintainsByReplacing(n) || n.Expired && !g.Keeps(n)
+	return n.ReplacementRequested || g.Outdated(n) || n.MaintenancePending() && g.MaintainsByReplacing(n) || g.ReplacesForAge(n)
+}
+
+// DueToGo reports whether a pod that lands on the node would have to leave it again.
+func (g *Group) DueToGo(n *Node) bool {
+	return n.OutdatedRecorded || n.ReplacementRequested || n.Expired && g.Stale(n) || g.Deleting()
 }
 
 // RolloutSuspended reports whether a pause, a freeze, a halt or the window keeps outdated nodes from being replaced.

@@ -79,7 +79,7 @@ func (d *Draft) adopted(name string, e *v1.MachineAdopted) error {
 	d.put(&Node{
 		Name: name, Revision: e.GetRevision(), Metadata: d.Metadata, RequestedAt: e.GetJoinedAt().AsTime(),
 		Machine: MachineRunning, ProviderID: e.GetProviderId(), CreatedAt: d.now,
-		Offering: offeringOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
+		Offering: OfferingOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()),
 	})
 	d.Strays = slices.DeleteFunc(d.Strays, func(s Stray) bool { return s.Name == name })
 	return nil

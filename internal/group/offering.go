@@ -117,7 +117,8 @@ func LoggedOffering(r *v1.Revision, o Offering) *v1.Offering {
 	return o.Proto()
 }
 
-func offeringOrFirst(r *v1.Revision, logged *v1.Offering) Offering {
+// OfferingOrFirst is the reverse of LoggedOffering.
+func OfferingOrFirst(r *v1.Revision, logged *v1.Offering) Offering {
 	return cmp.Or(OfferingOf(logged), FirstOffering(r))
 }
 

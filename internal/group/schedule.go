@@ -56,6 +56,9 @@ func (g *Group) ExpiresAt(n *Node) time.Time {
 	return n.RequestedAt.Add(age - time.Duration(share*float64(age/ageSpread)))
 }
 
+// ReplacesForAge is false for a node that something keeps, so that no successor waits beside it for good.
+func (g *Group) ReplacesForAge(n *Node) bool { return n.Expired && !g.Keeps(n) }
+
 // followMaxAge has the nodes' ages judged again if the next spec has another limit.
 func (d *Draft) followMaxAge(next *v1.NodeGroupSpec) {
 	if next.GetMaintenance().GetMaxNodeAge().AsDuration() == d.Spec.GetMaintenance().GetMaxNodeAge().AsDuration() {

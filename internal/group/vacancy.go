@@ -53,7 +53,7 @@ func (g *Group) ZoneCounts() map[string]int {
 
 func (d *Draft) nodeRequested(name string, e *v1.NodeRequested) {
 	n := &Node{
-		Name: name, Revision: e.GetRevision(), Offering: offeringOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()), Tie: e.GetTie(),
+		Name: name, Revision: e.GetRevision(), Offering: OfferingOrFirst(d.Revision(e.GetRevision()).Revision, e.GetOffering()), Tie: e.GetTie(),
 		Metadata: d.Metadata, RequestedAt: d.now, Hooks: Hooks{BeforeReady: d.NextHook(&Node{}, v1.Hook_BEFORE_READY) != nil},
 		StandsIn: e.GetReason() == v1.NodeRequested_SURGE || d.Any(d.Stale), ForSwap: e.GetReason() == v1.NodeRequested_SWAP && d.Swap != nil,
 	}

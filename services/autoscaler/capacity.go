@@ -1,7 +1,6 @@
 package autoscaler
 
 import (
-	"cmp"
 	"maps"
 	"strings"
 
@@ -34,7 +33,7 @@ func isNews(g *group.Group, measured *v1.CapacityMeasured) bool {
 	if revision == nil {
 		return false
 	}
-	known := revision.CapacityOf(cmp.Or(group.OfferingOf(measured.GetOffering()), group.FirstOffering(revision.Revision)))
+	known := revision.CapacityOf(group.OfferingOrFirst(revision.Revision, measured.GetOffering()))
 	return !maps.Equal(known.Allocatable, measured.GetAllocatable()) || !proto.Equal(known.Traits, measured.GetTraits())
 }
 

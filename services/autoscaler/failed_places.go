@@ -27,6 +27,11 @@ func (s *clusterState) failedPlaces(g *group.Group) *v1.TargetChanged {
 		filled := g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && s.hasStarted(g, n) })
 		places = g.Target() - filled - int(settings.GetSpareNodeCount())
 	}
+	return dropPlaces(g, change, places)
+}
+
+// dropPlaces completes a change that gives up so many places, as far as the minimum allows. It returns nil if that is none.
+func dropPlaces(g *group.Group, change *v1.TargetChanged, places int) *v1.TargetChanged {
 	if places = min(places, g.Target()-g.MinNodeCount()); places <= 0 {
 		return nil
 	}

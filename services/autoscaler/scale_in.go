@@ -80,23 +80,23 @@ func (s *clusterState) chooseRemovals(snapshot packing.Snapshot, nodes []candida
 	behind = s.turnsByZone(nodes)
 	slices.SortFunc(nodes, order)
 
-	names, byName := make([]string, len(nodes)), make(map[string]candidate, len(nodes))
+	names, named := make([]string, len(nodes)), byName(nodes)
 	for i, c := range nodes {
-		names[i], byName[c.node.Name] = c.node.Name, c
+		names[i] = c.node.Name
 	}
 	var chosen []candidate
 	catchUp := func(all []string) []candidate {
 		for _, name := range all[len(chosen):] {
-			chosen = append(chosen, byName[name])
+			chosen = append(chosen, named[name])
 		}
 		return chosen
 	}
-	veto := s.veto(snapshot, byName)
-	removal := packing.ScaleIn(s.withoutNodes(snapshot, byName, false), packing.Candidates{Nodes: names, Veto: func(name string, all []string) string {
+	veto := s.veto(snapshot, named)
+	removal := packing.ScaleIn(s.withoutNodes(snapshot, named, false), packing.Candidates{Nodes: names, Veto: func(name string, all []string) string {
 		if reason := veto(name, all); reason != "" || alsoVeto == nil {
 			return reason
 		}
-		return alsoVeto(byName[name], catchUp(all))
+		return alsoVeto(named[name], catchUp(all))
 	}})
 	return catchUp(removal.Remove), removal.Stay
 }

@@ -40,12 +40,7 @@ func lowerTargetIfOutOfStock(g *group.Group, now time.Time) *v1.TargetChanged {
 		// Otherwise the scheduler might withdraw such a request, and so delete a machine that was hard to get.
 		places = g.Target() - emptied - g.Count(func(n *group.Node) bool { return n.Active() && !n.Unneeded && !n.Pending() })
 	}
-	if places = min(places, g.Target()-g.MinNodeCount()); places <= 0 {
-		return nil
-	}
-	change.To, change.Nodes = int64(g.Target()-places), change.GetNodes()[:min(places, len(change.GetNodes()))]
-	change.EmptyNodes = change.GetNodes()
-	return change
+	return dropPlaces(g, change, places)
 }
 
 // isSwapRequest is true for a request that the end of its swap gives back.

@@ -122,10 +122,11 @@ func (s *clusterState) parts(w swap) map[*group.Group]*v1.SwapStarted {
 			budgets.TakeAll(onNode)
 		}
 	}
+	clusterSize := s.clusterSize()
 	for g, part := range parts {
 		surge, unavailable := g.Strategy.Limits(g.Target())
 		old, end := len(part.GetNodes()), g.Target()+len(part.GetOfferings())-len(part.GetNodes())
-		switch limit := g.DisruptionLimit(s.clusterSize()); {
+		switch limit := g.DisruptionLimit(clusterSize); {
 		case end < g.MinNodeCount(), end > g.MaxNodeCount(), !sizes[g].Within(group.LimitsOf(g.Spec)),
 			int(part.GetSurge()) > min(surge, old), part.GetDeletesFirst() && old > unavailable,
 			old > rollout.NewExplainer(g, s.Now).DrainSlots(), limit > 0 && len(w.old) > limit,

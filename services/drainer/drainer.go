@@ -22,12 +22,8 @@ import (
 )
 
 // New returns the drainer of a cluster. Config has its defaults filled in.
-func New(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-	return NewMeasuring(cluster, config, nil)
-}
-
-// NewMeasuring is New. Once the drainer has started, it gives offer, unless that is nil, what measures the groups' usage.
-func NewMeasuring(cluster kube.Cluster, config *configv1.Cluster, offer func(measure func() cost.Report)) loop.Service {
+// Once the drainer has started, it gives offer, unless that is nil, what measures the groups' usage.
+func New(cluster kube.Cluster, config *configv1.Cluster, offer func(measure func() cost.Report)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
 		d := &drainer{loop: l, cluster: cluster, limits: config.GetDrain(), priorityCutoff: config.GetAutoscaler().GetPriorityCutoff(), index: newWorkloadIndex()}
 		err := d.watch(ctx, l)

@@ -29,9 +29,13 @@ func addNode(f *servicetest.Fixture) string {
 	return node
 }
 
+func newDrainer(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
+	return drainer.New(cluster, config, nil)
+}
+
 // withNode runs the drainer on a group of one node, which runs two pods of the Deployment shop. They ask for no successors.
 func withNode(t *testing.T, strategy *v1.NodeGroupDeploymentStrategy, test func(f *servicetest.Fixture, node string)) {
-	servicetest.Run(t, drainer.New, grouptest.Spec(1, strategy), func(f *servicetest.Fixture) {
+	servicetest.Run(t, newDrainer, grouptest.Spec(1, strategy), func(f *servicetest.Fixture) {
 		node := addNode(f)
 		f.Apply(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {replicas: 2, selector: {matchLabels: {app: shop}},
 			template: {metadata: {labels: {app: shop}, annotations: {drover.dev/successor-first: "false"}}, spec: {containers: [{name: main, image: shop}]}}}}`)
@@ -143,7 +147,7 @@ func (c slowHandler) WatchPods(ctx context.Context, changed kube.Handler[*corev1
 }
 
 func busyDrainer(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-	return drainer.New(slowHandler{cluster}, config)
+	return newDrainer(slowHandler{cluster}, config)
 }
 
 func TestTheLastPodStaysWhileOnlyTheCacheKnowsThatTheOtherIsGoing(t *testing.T) {

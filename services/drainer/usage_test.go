@@ -21,7 +21,7 @@ import (
 func TestUsageCountsWhatTheSchedulerReservesOnTheGroupsNodes(t *testing.T) {
 	var offered atomic.Pointer[func() cost.Report]
 	measuring := func(cluster kube.Cluster, config *configv1.Cluster) loop.Service {
-		return drainer.NewMeasuring(cluster, config, func(measure func() cost.Report) { offered.Store(&measure) })
+		return drainer.New(cluster, config, func(measure func() cost.Report) { offered.Store(&measure) })
 	}
 	servicetest.Run(t, measuring, grouptest.Spec(2, nil), func(f *servicetest.Fixture) {
 		measure := *offered.Load()

@@ -30,7 +30,7 @@ type ownedMetadata struct {
 var steeringTaint = corev1.Taint{Key: "drover.dev/outdated", Effect: corev1.TaintEffectPreferNoSchedule}
 
 func steersPodsAway(g *group.Group, n *group.Node) bool {
-	return (n.OutdatedRecorded || n.Expired && g.Stale(n) || n.ReplacementRequested || g.Deleting()) && !g.Deletion.GetAbandon()
+	return g.DueToGo(n) && !g.Deletion.GetAbandon()
 }
 
 const cannotLabel = "its labels and taints can't be changed"

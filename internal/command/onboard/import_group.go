@@ -187,7 +187,7 @@ func (d *groupDraft) setTaints(template *v1.NodeTemplate) {
 
 func (d *groupDraft) setZone(spec *v1.NodeGroupSpec) {
 	if d.split {
-		d.commentf("Its pool has a group for each zone. One group with spec.zones has at most %d, and would replace Nodes to make them even.", maxZones)
+		d.commentf("Its pool has a group for each zone. One group with spec.zones has at most %d, and would replace Nodes to make them even.", admission.MaxZones)
 	}
 	switch zone := commonZone(d.nodes); {
 	case d.clusterConfig.placesInZones(d.nodes):

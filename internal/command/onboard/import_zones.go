@@ -5,10 +5,9 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-)
 
-// maxZones is the limit of spec.zones.
-const maxZones = 10
+	"github.com/drover-project/drover/internal/rules/admission"
+)
 
 // placesInZones reports whether the Nodes are in several zones, and their successors can be kept in those.
 func (s clusterConfig) placesInZones(nodes []*corev1.Node) bool {
@@ -27,7 +26,7 @@ func (s clusterConfig) splitIfUneven(nodes []*corev1.Node) [][]*corev1.Node {
 	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
 		parts, sizes = append(parts, byZone[zone]), append(sizes, len(byZone[zone]))
 	}
-	if !s.placesInZones(nodes) || len(parts) <= maxZones && slices.Max(sizes)-slices.Min(sizes) <= 1 {
+	if !s.placesInZones(nodes) || len(parts) <= admission.MaxZones && slices.Max(sizes)-slices.Min(sizes) <= 1 {
 		return [][]*corev1.Node{nodes}
 	}
 	return parts

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
@@ -46,7 +47,7 @@ func TestAnUnevenPoolBecomesAGroupForEachZone(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, text, "a group for each zone")
 
-	assert.Len(t, draftGroups(poolIn("a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"), nil), maxZones+1)
+	assert.Len(t, draftGroups(poolIn("a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"), nil), admission.MaxZones+1)
 }
 
 func TestAPoolGetsNoZonesThatItsSuccessorsCouldNotKeep(t *testing.T) {

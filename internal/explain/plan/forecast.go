@@ -70,7 +70,7 @@ type remaining struct {
 
 func (r *run) remainingNodes() remaining {
 	left := remaining{held: map[v1.Blocker_Effect]int{}}
-	stale := func(n *group.Node) bool { return !r.g.IsCurrent(n) || n.ReplacementRequested || r.expired(n) }
+	stale := func(n *group.Node) bool { return !r.g.IsCurrent(n) || n.ReplacementRequested || r.g.ReplacesForAge(n) }
 	if r.g.Adopting() {
 		return left
 	}

@@ -117,7 +117,7 @@ func (c *cluster) follow(name string, n *group.Node) {
 		delete(c.hosts, name)
 		return
 	}
-	h.tainted, h.draining = n.OutdatedRecorded || n.ReplacementRequested || n.Expired && c.g.Stale(n) || c.g.Deleting(), h.draining && n.Draining()
+	h.tainted, h.draining = c.g.DueToGo(n), h.draining && n.Draining()
 	if n.Serving() && !h.cordoned {
 		c.open.Add(h)
 		if !wasOpen {

@@ -25,10 +25,8 @@ func HasWork(g *group.Group, now time.Time) bool {
 
 // busy is also true of a group that is at rest while old nodes wait for the window, or for the end of a pause.
 func (r *run) busy() bool {
-	return r.g.Reconciling || r.g.Any(func(n *group.Node) bool { return n.Active() && r.expired(n) })
+	return r.g.Reconciling || r.g.Any(func(n *group.Node) bool { return n.Active() && r.g.ReplacesForAge(n) })
 }
-
-func (r *run) expired(n *group.Node) bool { return n.Expired && !r.g.Keeps(n) }
 
 // holdTime takes max_node_age and the schedules out of the run's group, once the scheduler has acted on them as of now.
 // They would give it new work for ever, none of which is the change's.
@@ -96,5 +94,5 @@ func (r *run) laterNotes() (notes []string) {
 
 // ageAwaitsWindow also holds for a rollout that ignores the window, since replacements for age never do.
 func (r *run) ageAwaitsWindow() bool {
-	return !r.g.WindowOpensAt.IsZero() && !r.g.Any(r.g.Outdated) && r.g.Any(r.expired)
+	return !r.g.WindowOpensAt.IsZero() && !r.g.Any(r.g.Outdated) && r.g.Any(r.g.ReplacesForAge)
 }

@@ -13,9 +13,12 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
+// MaxZones is the limit of spec.zones.
+const MaxZones = 10
+
 const (
-	maxZones, maxAlternatives = 10, 30
-	alternativesPath          = templatePath + "alternatives"
+	maxAlternatives  = 30
+	alternativesPath = templatePath + "alternatives"
 )
 
 func (p *Problems) zones(spec *v1.NodeGroupSpec) {
@@ -28,7 +31,7 @@ func (p *Problems) zones(spec *v1.NodeGroupSpec) {
 	if check("spec.zone", spec.GetZone()); spec.GetZone() != "" && len(zones) > 0 {
 		p.Add("spec.zones", "zone is given too; list all the zones here, and remove zone")
 	}
-	if !p.maxCount("spec.zones", len(zones), maxZones) {
+	if !p.maxCount("spec.zones", len(zones), MaxZones) {
 		return
 	}
 	for i, zone := range zones {

@@ -28,6 +28,7 @@ const (
 	mostTriedPods = 100_000
 )
 
+// Consolidate returns the best swap that it finds and that passes WhyNot, or nil. It leaves out the nodes on their way.
 func Consolidate(s Snapshot, request Consolidation) *Swap {
 	if len(request.Costs) == 0 {
 		return nil
@@ -151,6 +152,7 @@ func (s *swapSearch) evaluate(remove []*node) *option {
 	return s.tried[key]
 }
 
+// consider scores an option, and keeps it if it is worth while. It reports whether it is allowed.
 func (s *swapSearch) consider(o *option) bool {
 	if !s.Allows(o.swap()) {
 		return false

@@ -19,9 +19,8 @@ func (p *planner) markExpired() {
 	}
 }
 
-// dueForAge is false for a node that something keeps, so that no successor waits beside it for good.
 func (p *planner) dueForAge(n *group.Node) bool {
-	return n.Expired && p.windowOpen && !p.Paused && !p.Frozen && p.Halt == nil && !p.Keeps(n)
+	return p.ReplacesForAge(n) && p.windowOpen && !p.Paused && !p.Frozen && p.Halt == nil
 }
 
 // awaitsInspectionForAge reports whether it is too early to tell if the expired nodes need successors.

@@ -12,7 +12,7 @@ import (
 // writes nothing.
 func (p *planner) watchWindow() {
 	needed := !p.Deleting() && (p.imageIsDue() || p.Any(func(n *group.Node) bool {
-		return n.Active() && (p.Outdated(n) && !p.IgnoresWindow || n.Expired && !p.Keeps(n) || n.MaintenanceNotice != nil && !p.maintenanceIsForced(n))
+		return n.Active() && (p.Outdated(n) && !p.IgnoresWindow || p.ReplacesForAge(n) || n.MaintenanceNotice != nil && !p.maintenanceIsForced(n))
 	}))
 	if needed && !p.windowOpen {
 		opensAt := p.Window.NextOpen(p.Now)
