@@ -5,6 +5,7 @@ package provider
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	droverv1 "github.com/drover-project/drover/pkg/api/v1"
@@ -15,6 +16,9 @@ import (
 var (
 	// ErrNotFound means that no machine has the name. Never return it for a machine whose state is unknown.
 	ErrNotFound = errors.New("no such machine")
+	// ErrNotListed is the ErrNotFound of an eventually consistent provider that has no trace of the name. Drover doesn't
+	// believe it of a machine that is younger than machines.settle_time.
+	ErrNotListed = fmt.Errorf("%w is listed", ErrNotFound)
 	// ErrQuota means that the account may have no more machines, and that none was made.
 	ErrQuota = errors.New("quota exceeded")
 	// ErrNoCapacity means that the provider has no such machine to give now, and that none was made.
@@ -84,6 +88,12 @@ type JoinWatcher interface {
 	JoinFailure(ctx context.Context, name string) (string, error)
 }
 
+// Notifier is a Provider that hears of changes to its machines, so that they needn't wait for the next list.
+type Notifier interface {
+	// Notify runs until ctx ends, in one process at a time. It calls changed once List and Get show something urgent.
+	Notify(ctx context.Context, changed func())
+}
+
 // Traits are what the API has to know of a kind of provider, without access to it.
 type Traits struct {
 	// Name is how the configuration calls it.
@@ -95,6 +105,9 @@ type Traits struct {
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int
+	// Refuse, if set, calls refuse for each value of an honoured field that no machine could have. The field is a path
+	// such as spec.template.boot_disk.type, and the message gives the cause and the way out.
+	Refuse func(spec *droverv1.NodeGroupSpec, refuse func(field, message string))
 }
 
 // Request asks for one machine.
@@ -140,6 +153,8 @@ type Machine struct {
 	Stopped bool
 	// Preempted is set if it is stopped because the provider took it back.
 	Preempted bool
+	// PreemptAt is when the provider will take it back, once it has given a warning. A warning is never withdrawn.
+	PreemptAt time.Time
 	// Maintenance is zero unless the provider has given notice that it will maintain the machine's host.
 	Maintenance Maintenance
 }

@@ -162,4 +162,7 @@ func (p *Problems) providerSupport(spec *v1.NodeGroupSpec, traits provider.Trait
 		}
 	}
 	checkFields("", machineFields(spec.GetTemplate()).ProtoReflect())
+	if traits.Refuse != nil {
+		traits.Refuse(spec, func(field, message string) { p.Add(field, "%s", message) })
+	}
 }
