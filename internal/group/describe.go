@@ -93,6 +93,8 @@ func describe(payload proto.Message) string {
 			return "the provider says that its machine is stopped"
 		}
 		return "the provider says that its machine is gone"
+	case *v1.PreemptionAnnounced:
+		return describePreemption(e.GetAt().AsTime())
 	case *v1.MachineMissing:
 		if e.GetKubeletReports() {
 			return "the provider doesn't find its machine, although its kubelet still reports"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strings"
+	"time"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -21,6 +22,11 @@ var retirementReasons = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_REPAIR:          "it is due for repair",
 	v1.NodeRetired_MAINTENANCE:     "its host is to be maintained",
 	v1.NodeRetired_EXPIRED:         "it has reached its maximum age",
+	v1.NodeRetired_PREEMPTION:      "the provider is about to preempt its machine",
+}
+
+func describePreemption(at time.Time) string {
+	return "the provider will preempt its machine at " + moment(at)
 }
 
 func describeRequest(e *v1.NodeRequested) string {

@@ -125,6 +125,8 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 		d.machineFailed(n, e)
 	case *v1.MachineLost:
 		d.machineLost(n, e)
+	case *v1.PreemptionAnnounced:
+		n.PreemptAt, d.Inspection.At = e.GetAt().AsTime(), time.Time{}
 	case *v1.MachineMissing:
 		n.Missing = e
 	case *v1.MachineFound:

@@ -41,6 +41,8 @@ type Node struct {
 	CreatedAt      time.Time
 	Preempted      bool
 	CreateFailures int
+	// PreemptAt is when the provider has said that it will take the machine back.
+	PreemptAt time.Time
 	// CreateUnknownAt is when a create last failed in a way that leaves open whether it happened.
 	CreateUnknownAt time.Time
 	// Missing is set while the provider doesn't find the machine, and is not believed. LossAccepted is set once a user has
@@ -173,8 +175,13 @@ func (n *Node) HasMachine() bool { return n.Machine == MachineRunning || n.Machi
 // MachineLost reports whether the machine is stopped or gone without Drover's doing.
 func (n *Node) MachineLost() bool { return n.Machine == MachineStopped || n.Machine == MachineGone }
 
-// Lost reports whether the node failed to start, is due for repair, or its machine is stopped or gone.
-func (n *Node) Lost() bool { return n.Failure != "" || n.Health.Repair != nil || n.MachineLost() }
+// PreemptionAnnounced reports whether the provider has warned that it will take the machine back.
+func (n *Node) PreemptionAnnounced() bool { return !n.PreemptAt.IsZero() }
+
+// Lost reports whether the node failed to start, is due for repair, or its machine is stopped, gone or about to be preempted.
+func (n *Node) Lost() bool {
+	return n.Failure != "" || n.Health.Repair != nil || n.MachineLost() || n.PreemptionAnnounced()
+}
 
 // Healthy reports whether the node matches no repair rule.
 func (n *Node) Healthy() bool { return n.Health.Reason == "" }

@@ -90,6 +90,9 @@ func (g *Group) reason(n *Node) string {
 
 // DescribeLoss says why a node is lost.
 func (n *Node) DescribeLoss() string {
+	if n.PreemptionAnnounced() && !n.MachineLost() {
+		return describePreemption(n.PreemptAt)
+	}
 	if n.Health.Repair != nil {
 		return describe(n.Health.Repair)
 	}

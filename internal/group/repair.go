@@ -101,7 +101,7 @@ func (g *Group) Braked(n *Node) bool {
 // RestartMayRepair reports whether the node is due for a repair that a restart should be tried for.
 func (g *Group) RestartMayRepair(n *Node) bool {
 	probation := OrDefault(g.Thresholds.GetRestartProbation(), time.Hour)
-	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable &&
+	return n.Health.Repair.GetAction() == v1.Repair_RESTART && n.Machine == MachineRunning && n.EverAvailable && !n.PreemptionAnnounced() &&
 		(n.Restartable() || n.Origin == Unidentified && n.Ready) &&
 		!n.Health.RepairAt.Before(n.RepairedAt.Add(probation))
 }

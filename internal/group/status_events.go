@@ -76,6 +76,8 @@ func (d *Draft) notice(event *v1.Event) {
 		add(v1.ResourceEvent_WARN, string(code), adviceOf(code))
 	case *v1.MachineLost:
 		warn("Drover replaces it; the provider can tell why")
+	case *v1.PreemptionAnnounced:
+		warn("Drover replaces and drains it now")
 	case *v1.MachineMissing:
 		warn(adviceOf(WaitMachineMissing))
 	case *v1.NodeReady:

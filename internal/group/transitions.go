@@ -62,6 +62,8 @@ func validTransition(n *Node, payload proto.Message) bool {
 		return n.Pending()
 	case *v1.MachineLost, *v1.MachineMissing, *v1.NodeJoined, *v1.NodeNotReady, *v1.SchedulingChanged:
 		return n.Machine == MachineRunning
+	case *v1.PreemptionAnnounced:
+		return n.Machine == MachineRunning && !n.PreemptionAnnounced()
 	case *v1.MachineFound:
 		return n.Missing != nil || n.MachineLost() && n.ReadyToDelete()
 	case *v1.NodeReady:

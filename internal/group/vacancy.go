@@ -87,7 +87,8 @@ func (d *Draft) vacate(n *Node, reason v1.NodeRetired_Reason) {
 		return
 	}
 	tie := n.Tie
-	if n.Findings.ZonalVolumes && !n.Lost() {
+	// A zone that warns of a preemption works, so the pods can follow their volumes there.
+	if n.Findings.ZonalVolumes && (!n.Lost() || reason == v1.NodeRetired_PREEMPTION) {
 		tie = v1.NodeRequested_ZONE
 	}
 	d.Vacancies = append(slices.Clip(d.Vacancies), Vacancy{Offering: n.Offering, Node: n.Name, Tie: tie, Count: 1})

@@ -25,7 +25,9 @@ func (d *drain) tellOfDrain() {
 	}
 	event := kube.Event{About: d.node, Reason: "Draining", Message: fmt.Sprintf("%s; `drover why %s` has the details", d.n.DrainPurpose(), d.n.Name)}
 	if d.n.Lost() {
-		event.Reason, event.Warning = "Repairing", true
+		if event.Reason, event.Warning = "Repairing", true; d.n.PreemptionAnnounced() {
+			event.Reason = "Preempting"
+		}
 		event.Message = d.n.DescribeLoss() + "; " + event.Message
 	}
 	d.tell(event, d.n.Drain.StartedAt)

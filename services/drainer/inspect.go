@@ -53,7 +53,7 @@ func (t *turn) inspect() sets.Set[string] {
 		found := &v1.NodeInspected{Held: n.Findings.Held, Empty: n.Findings.Empty, ZonalVolumes: n.Findings.ZonalVolumes}
 		if asked && n.Active() && !n.Unneeded {
 			found.Held, found.Empty = t.inspectPods(n)
-			found.ZonalVolumes = hasZones && (g.Stale(n) || g.Surplus > 0) && slices.ContainsFunc(t.pods.Indexed(n.Name), t.hasZonalVolume)
+			found.ZonalVolumes = hasZones && (g.Stale(n) || g.Surplus > 0 || n.PreemptionAnnounced()) && slices.ContainsFunc(t.pods.Indexed(n.Name), t.hasZonalVolume)
 		}
 		node := t.nodeOf(n)
 		t.withVolumes(func(volumes *pods.LocalVolumes) {

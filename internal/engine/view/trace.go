@@ -53,7 +53,8 @@ func (e *Entry) ForCommit(ctx context.Context, commit *v1.Commit) context.Contex
 
 // startsWork reports whether an event sets the services to work, as a user's change does.
 func startsWork(event *v1.Event) bool {
-	return event.GetRepairDue() != nil || event.GetMachineLost() != nil || event.GetTargetChanged() != nil || event.GetImageAdopted() != nil
+	return event.GetRepairDue() != nil || event.GetMachineLost() != nil || event.GetPreemptionAnnounced() != nil ||
+		event.GetTargetChanged() != nil || event.GetImageAdopted() != nil
 }
 
 // isReconciling is false for a group at rest, and for one that has come to a stop in a pause, a halt or outside its window.

@@ -147,6 +147,10 @@ func (c *causes) record(g *group.Group, ch change) (paired handover) {
 	case *v1.ReplacementRequested, *v1.RemovalRequested:
 		c.of(name).replacement = ch.logEvent
 	case *v1.RepairDue, *v1.NodeFailed:
+		if n := g.Node(name); n == nil || !n.PreemptionAnnounced() {
+			c.of(name).loss = ch.logEvent
+		}
+	case *v1.PreemptionAnnounced:
 		c.of(name).loss = ch.logEvent
 	case *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
 		c.of(name).maintenance = ch.logEvent

@@ -108,6 +108,8 @@ func (f logEvent) describe(subject string, shownChanges int) (text string, start
 			text += ", due by " + f.formatTime(e.GetDeadline().AsTime())
 		}
 		return text, false
+	case *v1.PreemptionAnnounced:
+		return "the provider warned that it would preempt " + its + " machine at " + f.formatTime(e.GetAt().AsTime()), false
 	case *v1.RemovalCalledOff:
 		return "the removal of " + node + " was called off", false
 	case *v1.NodeRetired:
@@ -186,6 +188,7 @@ var retirementLabels = map[v1.NodeRetired_Reason]string{
 	v1.NodeRetired_REPAIR:          "due for repair",
 	v1.NodeRetired_MAINTENANCE:     "host maintenance",
 	v1.NodeRetired_EXPIRED:         "maximum age",
+	v1.NodeRetired_PREEMPTION:      "warning of a preemption",
 }
 
 func (f logEvent) retirementLabel() string {

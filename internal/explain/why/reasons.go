@@ -75,7 +75,9 @@ func (s *story) whyDue(g *group.Group, due []*group.Node, now time.Time) reason 
 	for _, n := range due {
 		if g.KeepsBroken(n) {
 			broken := s.because(s.causes.of(n.Name).loss)
-			broken.text = n.Name + " was broken, and was kept for its local volumes"
+			if broken.text = n.Name + " was broken, and was kept for its local volumes"; n.PreemptionAnnounced() {
+				broken.text = n.Name + " was about to be preempted, and was kept for its local volumes"
+			}
 			return broken
 		}
 		if scheduler.DueByRequest(n) {
@@ -115,6 +117,8 @@ func (s *story) whyRetired(g *group.Group, ch change) reason {
 		return reason{text: "it failed to start: " + n.Failure}
 	case v1.NodeRetired_MACHINE_LOST:
 		return reason{text: howLost(n)}
+	case v1.NodeRetired_PREEMPTION:
+		return s.because(own.loss)
 	case v1.NodeRetired_REPAIR:
 		text := "it needed repair: " + repairReason(n)
 		if n.Health.Repair.GetAction() == v1.Repair_RESTART && !n.RepairedAt.IsZero() {

@@ -130,7 +130,7 @@ func (s *story) setOrigin(origin reason) {
 func (s *story) inServiceStep(g *group.Group, ch change) string {
 	n, now := ch.before, ch.at()
 	switch e := group.Payload(ch.event()).(type) {
-	case *v1.ReplacementRequested, *v1.RemovalRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled:
+	case *v1.ReplacementRequested, *v1.RemovalRequested, *v1.MaintenanceRequested, *v1.MaintenanceScheduled, *v1.PreemptionAnnounced:
 		return ch.sentence(s.name)
 	case *v1.MachineIdentified, *v1.OwnerTookOver:
 		return capitalize(group.Describe(ch.event()))

@@ -191,6 +191,8 @@ func (s *story) state(n *group.Node, now time.Time) (state, cause string) {
 		return drainingOr("is being restarted", n, now), "It has to restart because " + s.citeReason(s.restarted)
 	case n.MachineLost():
 		return "is lost", capitalize(howLost(n))
+	case n.PreemptionAnnounced():
+		return "is about to be preempted", capitalize(s.citeReason(s.because(s.causes.of(s.name).loss)))
 	case n.Health.Repair != nil:
 		return "is due for repair (" + repairReason(n) + ")", ""
 	case n.Failure != "":

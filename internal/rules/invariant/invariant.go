@@ -96,7 +96,7 @@ func surge(g *group.Group) error {
 	maxSurge, _ := g.Strategy.Limits(g.Target())
 	machines := g.Count(func(n *group.Node) bool {
 		switch {
-		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted, n.Preempted:
+		case n.Machine == group.MachineGone, n.Machine == group.MachineDeleted, n.Preempted, n.PreemptionAnnounced():
 			return false
 		case n.Retirement == v1.NodeRetired_SCALE_IN && !n.Excess, n.Retirement == v1.NodeRetired_MACHINE_LOST, n.Retirement == v1.NodeRetired_REPAIR, g.KeepsBroken(n):
 			return maxSurge == 0

@@ -88,7 +88,7 @@ func (b *budget) availableWithout(n *group.Node) int {
 // repair or for a lower target may be waiting for new capacity, so it must not keep that capacity from coming.
 func (b *budget) countsAsSurge(n *group.Node) bool {
 	switch {
-	case n.Machine == group.MachineGone, n.Preempted:
+	case n.Machine == group.MachineGone, n.Preempted, n.PreemptionAnnounced():
 		return false
 	case n.Machine == group.MachineDeleted && (n.HasLeftovers() || n.Stall != ""):
 		// Otherwise its Node goes in a moment, and waiting for that keeps the Nodes within the limit too.

@@ -16,6 +16,8 @@ func (p *planner) retireBroken() {
 		reason := v1.NodeRetired_WITHDRAWN
 		if n.MachineLost() {
 			reason = v1.NodeRetired_MACHINE_LOST
+		} else if n.PreemptionAnnounced() {
+			reason = v1.NodeRetired_PREEMPTION
 		} else if n.Health.Repair != nil {
 			reason = v1.NodeRetired_REPAIR
 		} else if n.Lost() {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -34,6 +35,8 @@ type cloud struct {
 	creates, deletes atomic.Int64
 	instead          atomic.Pointer[createFunc]
 	stopped          sync.Map
+	// warned has the time of each announced preemption, and unlisted the machines that are not listed yet.
+	warned, unlisted sync.Map
 	// beforeStop is called before a machine is deleted or restarted.
 	beforeStop    atomic.Pointer[func(name string)]
 	refusesToStop atomic.Bool
@@ -68,10 +71,20 @@ func (c *cloud) Get(ctx context.Context, name string) (provider.Machine, error) 
 	if c.knowsNothing.Load() {
 		return provider.Machine{}, provider.ErrNotFound
 	}
+	if _, late := c.unlisted.Load(name); late {
+		return provider.Machine{}, provider.ErrNotListed
+	}
 	machine, err := c.Provider.Get(ctx, name)
-	_, stopped := c.stopped.Load(name)
+	return c.withFaults(machine), err
+}
+
+func (c *cloud) withFaults(machine provider.Machine) provider.Machine {
+	_, stopped := c.stopped.Load(machine.Name)
 	machine.Stopped = machine.Stopped || stopped
-	return machine, err
+	if at, warned := c.warned.Load(machine.Name); warned {
+		machine.PreemptAt = at.(time.Time)
+	}
+	return machine
 }
 
 func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
@@ -86,10 +99,12 @@ func (c *cloud) List(ctx context.Context, installation, cluster string) ([]provi
 	}
 	machines, err := c.Provider.List(ctx, installation, cluster)
 	for i := range machines {
-		_, stopped := c.stopped.Load(machines[i].Name)
-		machines[i].Stopped = machines[i].Stopped || stopped
+		machines[i] = c.withFaults(machines[i])
 	}
-	return machines, err
+	return slices.DeleteFunc(machines, func(machine provider.Machine) bool {
+		_, late := c.unlisted.Load(machine.Name)
+		return late
+	}), err
 }
 
 func (c *cloud) Delete(ctx context.Context, name string) error {

@@ -146,7 +146,7 @@ func (s *story) act(g *drawnGroup) {
 
 // injure ignores the errors of the simulator, for which the machine may be past injuring.
 func (s *story) injure(name string) {
-	injury := oneOf(s, "deadlock", "deadlock", "not ready", "unreachable", "recover", "preempt", "stop", "vanish", "lose the Node",
+	injury := oneOf(s, "deadlock", "deadlock", "not ready", "unreachable", "recover", "preempt", "warn", "stop", "vanish", "lose the Node",
 		"notice", "notice", "cancel", "maintain", "replace")
 	s.note(injury, name)
 	if !slices.Contains([]string{"recover", "notice", "cancel", "maintain", "replace"}, injury) {
@@ -163,6 +163,9 @@ func (s *story) injure(name string) {
 		s.cure(name)
 	case "preempt":
 		_ = s.cloud.Preempt(name)
+	case "warn":
+		// The machine outlives the warning until a later injury, so that the drain is tried in every state.
+		s.cloud.warned.LoadOrStore(name, s.view.Now().Add(2*time.Minute))
 	case "stop":
 		s.cloud.stopped.Store(name, nil)
 	case "vanish":

@@ -203,7 +203,7 @@ func (w *witness) request(g *group.Group, name string) {
 	for _, machine := range machines {
 		// The provisioner may be making the machines of this very commit already.
 		if _, earlier := w.made[machine.Name]; earlier && machine.Tags.GroupID == g.ID {
-			counted[machine.Name] = !machine.Preempted
+			counted[machine.Name] = !machine.Preempted && w.cloud.withFaults(machine).PreemptAt.IsZero()
 		}
 	}
 	maxSurge, _ := g.Strategy.Limits(g.Target())

@@ -266,6 +266,8 @@ const (
 	NodeRetired_MAINTENANCE NodeRetired_Reason = 9
 	// It has reached maintenance.max_node_age.
 	NodeRetired_EXPIRED NodeRetired_Reason = 10
+	// The provider is about to take its machine back.
+	NodeRetired_PREEMPTION NodeRetired_Reason = 11
 )
 
 // Enum value maps for NodeRetired_Reason.
@@ -282,6 +284,7 @@ var (
 		8:  "REPAIR",
 		9:  "MAINTENANCE",
 		10: "EXPIRED",
+		11: "PREEMPTION",
 	}
 	NodeRetired_Reason_value = map[string]int32{
 		"REASON_UNSPECIFIED": 0,
@@ -295,6 +298,7 @@ var (
 		"REPAIR":             8,
 		"MAINTENANCE":        9,
 		"EXPIRED":            10,
+		"PREEMPTION":         11,
 	}
 )
 
@@ -454,7 +458,7 @@ func (x DrainBlocked_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use DrainBlocked_Kind.Descriptor instead.
 func (DrainBlocked_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50, 0}
 }
 
 type TargetChanged_Reason int32
@@ -522,7 +526,7 @@ func (x TargetChanged_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use TargetChanged_Reason.Descriptor instead.
 func (TargetChanged_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75, 0}
 }
 
 type SwapStarted_Reason int32
@@ -581,7 +585,7 @@ func (x SwapStarted_Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use SwapStarted_Reason.Descriptor instead.
 func (SwapStarted_Reason) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{77, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78, 0}
 }
 
 type HookFinished_Result int32
@@ -637,7 +641,7 @@ func (x HookFinished_Result) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use HookFinished_Result.Descriptor instead.
 func (HookFinished_Result) EnumDescriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{118, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{119, 0}
 }
 
 // One message of the log: what one writer decided about one group, on exactly the state before it.
@@ -872,6 +876,7 @@ type Event struct {
 	//	*Event_MachineIdentified
 	//	*Event_NodeLeftToOwner
 	//	*Event_OwnerTookOver
+	//	*Event_PreemptionAnnounced
 	//	*Event_NodeJoined
 	//	*Event_NodeReady
 	//	*Event_NodeNotReady
@@ -1540,6 +1545,15 @@ func (x *Event) GetOwnerTookOver() *OwnerTookOver {
 	return nil
 }
 
+func (x *Event) GetPreemptionAnnounced() *PreemptionAnnounced {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_PreemptionAnnounced); ok {
+			return x.PreemptionAnnounced
+		}
+	}
+	return nil
+}
+
 func (x *Event) GetNodeJoined() *NodeJoined {
 	if x != nil {
 		if x, ok := x.Kind.(*Event_NodeJoined); ok {
@@ -2192,6 +2206,10 @@ type Event_OwnerTookOver struct {
 	OwnerTookOver *OwnerTookOver `protobuf:"bytes,89,opt,name=owner_took_over,json=ownerTookOver,proto3,oneof"`
 }
 
+type Event_PreemptionAnnounced struct {
+	PreemptionAnnounced *PreemptionAnnounced `protobuf:"bytes,180,opt,name=preemption_announced,json=preemptionAnnounced,proto3,oneof"`
+}
+
 type Event_NodeJoined struct {
 	// From the observer.
 	NodeJoined *NodeJoined `protobuf:"bytes,90,opt,name=node_joined,json=nodeJoined,proto3,oneof"`
@@ -2496,6 +2514,8 @@ func (*Event_MachineIdentified) isEvent_Kind() {}
 func (*Event_NodeLeftToOwner) isEvent_Kind() {}
 
 func (*Event_OwnerTookOver) isEvent_Kind() {}
+
+func (*Event_PreemptionAnnounced) isEvent_Kind() {}
 
 func (*Event_NodeJoined) isEvent_Kind() {}
 
@@ -4152,6 +4172,51 @@ func (x *MachineLost) GetPreempted() bool {
 	return false
 }
 
+// The provider has warned that it will take the machine back. It runs until then.
+type PreemptionAnnounced struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PreemptionAnnounced) Reset() {
+	*x = PreemptionAnnounced{}
+	mi := &file_drover_v1_events_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PreemptionAnnounced) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PreemptionAnnounced) ProtoMessage() {}
+
+func (x *PreemptionAnnounced) ProtoReflect() protoreflect.Message {
+	mi := &file_drover_v1_events_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PreemptionAnnounced.ProtoReflect.Descriptor instead.
+func (*PreemptionAnnounced) Descriptor() ([]byte, []int) {
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *PreemptionAnnounced) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
 // The provider doesn't find the machine, and Drover doesn't take its word for it.
 type MachineMissing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -4165,7 +4230,7 @@ type MachineMissing struct {
 
 func (x *MachineMissing) Reset() {
 	*x = MachineMissing{}
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4177,7 +4242,7 @@ func (x *MachineMissing) String() string {
 func (*MachineMissing) ProtoMessage() {}
 
 func (x *MachineMissing) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[32]
+	mi := &file_drover_v1_events_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4190,7 +4255,7 @@ func (x *MachineMissing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineMissing.ProtoReflect.Descriptor instead.
 func (*MachineMissing) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{32}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *MachineMissing) GetKubeletReports() bool {
@@ -4216,7 +4281,7 @@ type MachineFound struct {
 
 func (x *MachineFound) Reset() {
 	*x = MachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4228,7 +4293,7 @@ func (x *MachineFound) String() string {
 func (*MachineFound) ProtoMessage() {}
 
 func (x *MachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[33]
+	mi := &file_drover_v1_events_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4241,7 +4306,7 @@ func (x *MachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFound.ProtoReflect.Descriptor instead.
 func (*MachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{33}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
 }
 
 type MachineDeleted struct {
@@ -4252,7 +4317,7 @@ type MachineDeleted struct {
 
 func (x *MachineDeleted) Reset() {
 	*x = MachineDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4264,7 +4329,7 @@ func (x *MachineDeleted) String() string {
 func (*MachineDeleted) ProtoMessage() {}
 
 func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[34]
+	mi := &file_drover_v1_events_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4277,7 +4342,7 @@ func (x *MachineDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineDeleted.ProtoReflect.Descriptor instead.
 func (*MachineDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{34}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
 }
 
 // The node's bootstrap token is gone, because it has joined or never will.
@@ -4289,7 +4354,7 @@ type TokenRemoved struct {
 
 func (x *TokenRemoved) Reset() {
 	*x = TokenRemoved{}
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4301,7 +4366,7 @@ func (x *TokenRemoved) String() string {
 func (*TokenRemoved) ProtoMessage() {}
 
 func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[35]
+	mi := &file_drover_v1_events_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4314,7 +4379,7 @@ func (x *TokenRemoved) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TokenRemoved.ProtoReflect.Descriptor instead.
 func (*TokenRemoved) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{35}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
 }
 
 // Neither the machine nor its Node exists any more. The node leaves the group.
@@ -4328,7 +4393,7 @@ type NodeDeleted struct {
 
 func (x *NodeDeleted) Reset() {
 	*x = NodeDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4340,7 +4405,7 @@ func (x *NodeDeleted) String() string {
 func (*NodeDeleted) ProtoMessage() {}
 
 func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[36]
+	mi := &file_drover_v1_events_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4353,7 +4418,7 @@ func (x *NodeDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDeleted.ProtoReflect.Descriptor instead.
 func (*NodeDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{36}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *NodeDeleted) GetFinalizers() []string {
@@ -4372,7 +4437,7 @@ type NodeFinalized struct {
 
 func (x *NodeFinalized) Reset() {
 	*x = NodeFinalized{}
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4384,7 +4449,7 @@ func (x *NodeFinalized) String() string {
 func (*NodeFinalized) ProtoMessage() {}
 
 func (x *NodeFinalized) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[37]
+	mi := &file_drover_v1_events_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4397,7 +4462,7 @@ func (x *NodeFinalized) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFinalized.ProtoReflect.Descriptor instead.
 func (*NodeFinalized) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{37}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
 }
 
 // The machine has lost its tags. The node leaves the group and runs on.
@@ -4409,7 +4474,7 @@ type NodeAbandoned struct {
 
 func (x *NodeAbandoned) Reset() {
 	*x = NodeAbandoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4421,7 +4486,7 @@ func (x *NodeAbandoned) String() string {
 func (*NodeAbandoned) ProtoMessage() {}
 
 func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[38]
+	mi := &file_drover_v1_events_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4434,7 +4499,7 @@ func (x *NodeAbandoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAbandoned.ProtoReflect.Descriptor instead.
 func (*NodeAbandoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{38}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
 }
 
 // The Node has the group's present labels and taints.
@@ -4446,7 +4511,7 @@ type NodeRelabeled struct {
 
 func (x *NodeRelabeled) Reset() {
 	*x = NodeRelabeled{}
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4458,7 +4523,7 @@ func (x *NodeRelabeled) String() string {
 func (*NodeRelabeled) ProtoMessage() {}
 
 func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[39]
+	mi := &file_drover_v1_events_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4471,7 +4536,7 @@ func (x *NodeRelabeled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRelabeled.ProtoReflect.Descriptor instead.
 func (*NodeRelabeled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{39}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
 }
 
 // The provisioner can't finish its work on the node yet.
@@ -4484,7 +4549,7 @@ type NodeStalled struct {
 
 func (x *NodeStalled) Reset() {
 	*x = NodeStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4496,7 +4561,7 @@ func (x *NodeStalled) String() string {
 func (*NodeStalled) ProtoMessage() {}
 
 func (x *NodeStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[40]
+	mi := &file_drover_v1_events_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4509,7 +4574,7 @@ func (x *NodeStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStalled.ProtoReflect.Descriptor instead.
 func (*NodeStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{40}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *NodeStalled) GetReason() string {
@@ -4530,7 +4595,7 @@ type StrayMachineFound struct {
 
 func (x *StrayMachineFound) Reset() {
 	*x = StrayMachineFound{}
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4542,7 +4607,7 @@ func (x *StrayMachineFound) String() string {
 func (*StrayMachineFound) ProtoMessage() {}
 
 func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[41]
+	mi := &file_drover_v1_events_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4555,7 +4620,7 @@ func (x *StrayMachineFound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineFound.ProtoReflect.Descriptor instead.
 func (*StrayMachineFound) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{41}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *StrayMachineFound) GetHasNode() bool {
@@ -4575,7 +4640,7 @@ type StrayMachineCleared struct {
 
 func (x *StrayMachineCleared) Reset() {
 	*x = StrayMachineCleared{}
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4587,7 +4652,7 @@ func (x *StrayMachineCleared) String() string {
 func (*StrayMachineCleared) ProtoMessage() {}
 
 func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[42]
+	mi := &file_drover_v1_events_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4600,7 +4665,7 @@ func (x *StrayMachineCleared) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StrayMachineCleared.ProtoReflect.Descriptor instead.
 func (*StrayMachineCleared) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{42}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *StrayMachineCleared) GetSwept() bool {
@@ -4618,7 +4683,7 @@ type NodeJoined struct {
 
 func (x *NodeJoined) Reset() {
 	*x = NodeJoined{}
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4630,7 +4695,7 @@ func (x *NodeJoined) String() string {
 func (*NodeJoined) ProtoMessage() {}
 
 func (x *NodeJoined) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[43]
+	mi := &file_drover_v1_events_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4643,7 +4708,7 @@ func (x *NodeJoined) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeJoined.ProtoReflect.Descriptor instead.
 func (*NodeJoined) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{43}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
 }
 
 // Kubernetes says Ready, the startup taints are gone and the ready resources are advertised.
@@ -4658,7 +4723,7 @@ type NodeReady struct {
 
 func (x *NodeReady) Reset() {
 	*x = NodeReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4670,7 +4735,7 @@ func (x *NodeReady) String() string {
 func (*NodeReady) ProtoMessage() {}
 
 func (x *NodeReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[44]
+	mi := &file_drover_v1_events_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4683,7 +4748,7 @@ func (x *NodeReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeReady.ProtoReflect.Descriptor instead.
 func (*NodeReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{44}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *NodeReady) GetTransition() *timestamppb.Timestamp {
@@ -4702,7 +4767,7 @@ type NodeNotReady struct {
 
 func (x *NodeNotReady) Reset() {
 	*x = NodeNotReady{}
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4714,7 +4779,7 @@ func (x *NodeNotReady) String() string {
 func (*NodeNotReady) ProtoMessage() {}
 
 func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[45]
+	mi := &file_drover_v1_events_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4727,7 +4792,7 @@ func (x *NodeNotReady) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeNotReady.ProtoReflect.Descriptor instead.
 func (*NodeNotReady) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{45}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *NodeNotReady) GetReason() string {
@@ -4746,7 +4811,7 @@ type NodeAvailable struct {
 
 func (x *NodeAvailable) Reset() {
 	*x = NodeAvailable{}
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4758,7 +4823,7 @@ func (x *NodeAvailable) String() string {
 func (*NodeAvailable) ProtoMessage() {}
 
 func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[46]
+	mi := &file_drover_v1_events_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4771,7 +4836,7 @@ func (x *NodeAvailable) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAvailable.ProtoReflect.Descriptor instead.
 func (*NodeAvailable) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{46}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
 }
 
 // The node did not become available within startup_timeout.
@@ -4784,7 +4849,7 @@ type NodeFailed struct {
 
 func (x *NodeFailed) Reset() {
 	*x = NodeFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4796,7 +4861,7 @@ func (x *NodeFailed) String() string {
 func (*NodeFailed) ProtoMessage() {}
 
 func (x *NodeFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[47]
+	mi := &file_drover_v1_events_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4809,7 +4874,7 @@ func (x *NodeFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeFailed.ProtoReflect.Descriptor instead.
 func (*NodeFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{47}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *NodeFailed) GetReason() string {
@@ -4827,7 +4892,7 @@ type DrainStarted struct {
 
 func (x *DrainStarted) Reset() {
 	*x = DrainStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4839,7 +4904,7 @@ func (x *DrainStarted) String() string {
 func (*DrainStarted) ProtoMessage() {}
 
 func (x *DrainStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[48]
+	mi := &file_drover_v1_events_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4852,7 +4917,7 @@ func (x *DrainStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainStarted.ProtoReflect.Descriptor instead.
 func (*DrainStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{48}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
 }
 
 type DrainBlocked struct {
@@ -4874,7 +4939,7 @@ type DrainBlocked struct {
 
 func (x *DrainBlocked) Reset() {
 	*x = DrainBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4886,7 +4951,7 @@ func (x *DrainBlocked) String() string {
 func (*DrainBlocked) ProtoMessage() {}
 
 func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[49]
+	mi := &file_drover_v1_events_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4899,7 +4964,7 @@ func (x *DrainBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainBlocked.ProtoReflect.Descriptor instead.
 func (*DrainBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{49}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *DrainBlocked) GetKind() DrainBlocked_Kind {
@@ -4957,7 +5022,7 @@ type DrainTimedOut struct {
 
 func (x *DrainTimedOut) Reset() {
 	*x = DrainTimedOut{}
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4969,7 +5034,7 @@ func (x *DrainTimedOut) String() string {
 func (*DrainTimedOut) ProtoMessage() {}
 
 func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[50]
+	mi := &file_drover_v1_events_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4982,7 +5047,7 @@ func (x *DrainTimedOut) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainTimedOut.ProtoReflect.Descriptor instead.
 func (*DrainTimedOut) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{50}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *DrainTimedOut) GetDeletesPods() bool {
@@ -5021,7 +5086,7 @@ type NodeDrained struct {
 
 func (x *NodeDrained) Reset() {
 	*x = NodeDrained{}
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5033,7 +5098,7 @@ func (x *NodeDrained) String() string {
 func (*NodeDrained) ProtoMessage() {}
 
 func (x *NodeDrained) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[51]
+	mi := &file_drover_v1_events_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5046,7 +5111,7 @@ func (x *NodeDrained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDrained.ProtoReflect.Descriptor instead.
 func (*NodeDrained) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{51}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
 }
 
 func (x *NodeDrained) GetNote() string {
@@ -5083,7 +5148,7 @@ type LocalVolume struct {
 
 func (x *LocalVolume) Reset() {
 	*x = LocalVolume{}
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5095,7 +5160,7 @@ func (x *LocalVolume) String() string {
 func (*LocalVolume) ProtoMessage() {}
 
 func (x *LocalVolume) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[52]
+	mi := &file_drover_v1_events_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5108,7 +5173,7 @@ func (x *LocalVolume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LocalVolume.ProtoReflect.Descriptor instead.
 func (*LocalVolume) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{52}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *LocalVolume) GetName() string {
@@ -5141,7 +5206,7 @@ type NodeUncordoned struct {
 
 func (x *NodeUncordoned) Reset() {
 	*x = NodeUncordoned{}
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5153,7 +5218,7 @@ func (x *NodeUncordoned) String() string {
 func (*NodeUncordoned) ProtoMessage() {}
 
 func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[53]
+	mi := &file_drover_v1_events_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5166,7 +5231,7 @@ func (x *NodeUncordoned) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUncordoned.ProtoReflect.Descriptor instead.
 func (*NodeUncordoned) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{53}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
 }
 
 // A user asked for the node to be maintained as if its host were.
@@ -5180,7 +5245,7 @@ type MaintenanceRequested struct {
 
 func (x *MaintenanceRequested) Reset() {
 	*x = MaintenanceRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5192,7 +5257,7 @@ func (x *MaintenanceRequested) String() string {
 func (*MaintenanceRequested) ProtoMessage() {}
 
 func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[54]
+	mi := &file_drover_v1_events_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5205,7 +5270,7 @@ func (x *MaintenanceRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceRequested.ProtoReflect.Descriptor instead.
 func (*MaintenanceRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{54}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *MaintenanceRequested) GetStartAt() *timestamppb.Timestamp {
@@ -5227,7 +5292,7 @@ type MaintenanceScheduled struct {
 
 func (x *MaintenanceScheduled) Reset() {
 	*x = MaintenanceScheduled{}
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5239,7 +5304,7 @@ func (x *MaintenanceScheduled) String() string {
 func (*MaintenanceScheduled) ProtoMessage() {}
 
 func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[55]
+	mi := &file_drover_v1_events_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5252,7 +5317,7 @@ func (x *MaintenanceScheduled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceScheduled.ProtoReflect.Descriptor instead.
 func (*MaintenanceScheduled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{55}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *MaintenanceScheduled) GetId() string {
@@ -5278,7 +5343,7 @@ type MaintenanceCancelled struct {
 
 func (x *MaintenanceCancelled) Reset() {
 	*x = MaintenanceCancelled{}
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5290,7 +5355,7 @@ func (x *MaintenanceCancelled) String() string {
 func (*MaintenanceCancelled) ProtoMessage() {}
 
 func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[56]
+	mi := &file_drover_v1_events_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5303,7 +5368,7 @@ func (x *MaintenanceCancelled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MaintenanceCancelled.ProtoReflect.Descriptor instead.
 func (*MaintenanceCancelled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{56}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
 }
 
 // The node is to be drained, restarted and uncordoned.
@@ -5317,7 +5382,7 @@ type RestartRequested struct {
 
 func (x *RestartRequested) Reset() {
 	*x = RestartRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5329,7 +5394,7 @@ func (x *RestartRequested) String() string {
 func (*RestartRequested) ProtoMessage() {}
 
 func (x *RestartRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[57]
+	mi := &file_drover_v1_events_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5342,7 +5407,7 @@ func (x *RestartRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RestartRequested.ProtoReflect.Descriptor instead.
 func (*RestartRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{57}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *RestartRequested) GetRepair() bool {
@@ -5364,7 +5429,7 @@ type MachineRestarted struct {
 
 func (x *MachineRestarted) Reset() {
 	*x = MachineRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5376,7 +5441,7 @@ func (x *MachineRestarted) String() string {
 func (*MachineRestarted) ProtoMessage() {}
 
 func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[58]
+	mi := &file_drover_v1_events_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5389,7 +5454,7 @@ func (x *MachineRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineRestarted.ProtoReflect.Descriptor instead.
 func (*MachineRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{58}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *MachineRestarted) GetPreviousBootId() string {
@@ -5415,7 +5480,7 @@ type NodeRestarted struct {
 
 func (x *NodeRestarted) Reset() {
 	*x = NodeRestarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5427,7 +5492,7 @@ func (x *NodeRestarted) String() string {
 func (*NodeRestarted) ProtoMessage() {}
 
 func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[59]
+	mi := &file_drover_v1_events_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5440,7 +5505,7 @@ func (x *NodeRestarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRestarted.ProtoReflect.Descriptor instead.
 func (*NodeRestarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{59}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
 }
 
 // The node is to be emptied and kept as a spare.
@@ -5452,7 +5517,7 @@ type NodeHeldBack struct {
 
 func (x *NodeHeldBack) Reset() {
 	*x = NodeHeldBack{}
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5464,7 +5529,7 @@ func (x *NodeHeldBack) String() string {
 func (*NodeHeldBack) ProtoMessage() {}
 
 func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[60]
+	mi := &file_drover_v1_events_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5477,7 +5542,7 @@ func (x *NodeHeldBack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHeldBack.ProtoReflect.Descriptor instead.
 func (*NodeHeldBack) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{60}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
 }
 
 // The spare is to take pods.
@@ -5489,7 +5554,7 @@ type NodeOpened struct {
 
 func (x *NodeOpened) Reset() {
 	*x = NodeOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5501,7 +5566,7 @@ func (x *NodeOpened) String() string {
 func (*NodeOpened) ProtoMessage() {}
 
 func (x *NodeOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[61]
+	mi := &file_drover_v1_events_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5514,7 +5579,7 @@ func (x *NodeOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeOpened.ProtoReflect.Descriptor instead.
 func (*NodeOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{61}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
 }
 
 // A rollout, a maintenance or a new image has to wait for the window.
@@ -5527,7 +5592,7 @@ type WindowClosed struct {
 
 func (x *WindowClosed) Reset() {
 	*x = WindowClosed{}
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5539,7 +5604,7 @@ func (x *WindowClosed) String() string {
 func (*WindowClosed) ProtoMessage() {}
 
 func (x *WindowClosed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[62]
+	mi := &file_drover_v1_events_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5552,7 +5617,7 @@ func (x *WindowClosed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowClosed.ProtoReflect.Descriptor instead.
 func (*WindowClosed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{62}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *WindowClosed) GetOpensAt() *timestamppb.Timestamp {
@@ -5571,7 +5636,7 @@ type WindowOpened struct {
 
 func (x *WindowOpened) Reset() {
 	*x = WindowOpened{}
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5583,7 +5648,7 @@ func (x *WindowOpened) String() string {
 func (*WindowOpened) ProtoMessage() {}
 
 func (x *WindowOpened) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[63]
+	mi := &file_drover_v1_events_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5596,7 +5661,7 @@ func (x *WindowOpened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WindowOpened.ProtoReflect.Descriptor instead.
 func (*WindowOpened) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{63}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
 }
 
 // The catalog has a newer image for the group.
@@ -5611,7 +5676,7 @@ type ImageOffered struct {
 
 func (x *ImageOffered) Reset() {
 	*x = ImageOffered{}
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5623,7 +5688,7 @@ func (x *ImageOffered) String() string {
 func (*ImageOffered) ProtoMessage() {}
 
 func (x *ImageOffered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[64]
+	mi := &file_drover_v1_events_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5636,7 +5701,7 @@ func (x *ImageOffered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageOffered.ProtoReflect.Descriptor instead.
 func (*ImageOffered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{64}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *ImageOffered) GetImage() *Image {
@@ -5663,7 +5728,7 @@ type ImageAdopted struct {
 
 func (x *ImageAdopted) Reset() {
 	*x = ImageAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5675,7 +5740,7 @@ func (x *ImageAdopted) String() string {
 func (*ImageAdopted) ProtoMessage() {}
 
 func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[65]
+	mi := &file_drover_v1_events_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5688,7 +5753,7 @@ func (x *ImageAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageAdopted.ProtoReflect.Descriptor instead.
 func (*ImageAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{65}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *ImageAdopted) GetRevision() *Revision {
@@ -5711,7 +5776,7 @@ type TenancyEnforced struct {
 
 func (x *TenancyEnforced) Reset() {
 	*x = TenancyEnforced{}
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5723,7 +5788,7 @@ func (x *TenancyEnforced) String() string {
 func (*TenancyEnforced) ProtoMessage() {}
 
 func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[66]
+	mi := &file_drover_v1_events_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5736,7 +5801,7 @@ func (x *TenancyEnforced) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyEnforced.ProtoReflect.Descriptor instead.
 func (*TenancyEnforced) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{66}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
 }
 
 func (x *TenancyEnforced) GetProject() string {
@@ -5763,7 +5828,7 @@ type TenancyFailed struct {
 
 func (x *TenancyFailed) Reset() {
 	*x = TenancyFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5775,7 +5840,7 @@ func (x *TenancyFailed) String() string {
 func (*TenancyFailed) ProtoMessage() {}
 
 func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[67]
+	mi := &file_drover_v1_events_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5788,7 +5853,7 @@ func (x *TenancyFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TenancyFailed.ProtoReflect.Descriptor instead.
 func (*TenancyFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{67}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *TenancyFailed) GetMessage() string {
@@ -5813,7 +5878,7 @@ type NodeUnhealthy struct {
 
 func (x *NodeUnhealthy) Reset() {
 	*x = NodeUnhealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5825,7 +5890,7 @@ func (x *NodeUnhealthy) String() string {
 func (*NodeUnhealthy) ProtoMessage() {}
 
 func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[68]
+	mi := &file_drover_v1_events_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5838,7 +5903,7 @@ func (x *NodeUnhealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeUnhealthy.ProtoReflect.Descriptor instead.
 func (*NodeUnhealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{68}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *NodeUnhealthy) GetReason() string {
@@ -5876,7 +5941,7 @@ type UnhealthyCondition struct {
 
 func (x *UnhealthyCondition) Reset() {
 	*x = UnhealthyCondition{}
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5888,7 +5953,7 @@ func (x *UnhealthyCondition) String() string {
 func (*UnhealthyCondition) ProtoMessage() {}
 
 func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[69]
+	mi := &file_drover_v1_events_proto_msgTypes[70]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5901,7 +5966,7 @@ func (x *UnhealthyCondition) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyCondition.ProtoReflect.Descriptor instead.
 func (*UnhealthyCondition) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{69}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
 }
 
 func (x *UnhealthyCondition) GetName() string {
@@ -5933,7 +5998,7 @@ type NodeHealthy struct {
 
 func (x *NodeHealthy) Reset() {
 	*x = NodeHealthy{}
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5945,7 +6010,7 @@ func (x *NodeHealthy) String() string {
 func (*NodeHealthy) ProtoMessage() {}
 
 func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[70]
+	mi := &file_drover_v1_events_proto_msgTypes[71]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5958,7 +6023,7 @@ func (x *NodeHealthy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeHealthy.ProtoReflect.Descriptor instead.
 func (*NodeHealthy) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{70}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
 }
 
 // A live read shows that the node has been unhealthy for as long as its rule allows.
@@ -5972,7 +6037,7 @@ type RepairDue struct {
 
 func (x *RepairDue) Reset() {
 	*x = RepairDue{}
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -5984,7 +6049,7 @@ func (x *RepairDue) String() string {
 func (*RepairDue) ProtoMessage() {}
 
 func (x *RepairDue) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[71]
+	mi := &file_drover_v1_events_proto_msgTypes[72]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -5997,7 +6062,7 @@ func (x *RepairDue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairDue.ProtoReflect.Descriptor instead.
 func (*RepairDue) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{71}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
 }
 
 func (x *RepairDue) GetReason() string {
@@ -6024,7 +6089,7 @@ type RepairBraked struct {
 
 func (x *RepairBraked) Reset() {
 	*x = RepairBraked{}
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6036,7 +6101,7 @@ func (x *RepairBraked) String() string {
 func (*RepairBraked) ProtoMessage() {}
 
 func (x *RepairBraked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[72]
+	mi := &file_drover_v1_events_proto_msgTypes[73]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6049,7 +6114,7 @@ func (x *RepairBraked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RepairBraked.ProtoReflect.Descriptor instead.
 func (*RepairBraked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{72}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
 }
 
 func (x *RepairBraked) GetReason() string {
@@ -6068,7 +6133,7 @@ type BrakeLifted struct {
 
 func (x *BrakeLifted) Reset() {
 	*x = BrakeLifted{}
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6080,7 +6145,7 @@ func (x *BrakeLifted) String() string {
 func (*BrakeLifted) ProtoMessage() {}
 
 func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[73]
+	mi := &file_drover_v1_events_proto_msgTypes[74]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6093,7 +6158,7 @@ func (x *BrakeLifted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BrakeLifted.ProtoReflect.Descriptor instead.
 func (*BrakeLifted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{73}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
 }
 
 // The autoscaler chose another size.
@@ -6127,7 +6192,7 @@ type TargetChanged struct {
 
 func (x *TargetChanged) Reset() {
 	*x = TargetChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6139,7 +6204,7 @@ func (x *TargetChanged) String() string {
 func (*TargetChanged) ProtoMessage() {}
 
 func (x *TargetChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[74]
+	mi := &file_drover_v1_events_proto_msgTypes[75]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6152,7 +6217,7 @@ func (x *TargetChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged.ProtoReflect.Descriptor instead.
 func (*TargetChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
 }
 
 func (x *TargetChanged) GetFrom() int64 {
@@ -6263,7 +6328,7 @@ type OfferingCount struct {
 
 func (x *OfferingCount) Reset() {
 	*x = OfferingCount{}
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6275,7 +6340,7 @@ func (x *OfferingCount) String() string {
 func (*OfferingCount) ProtoMessage() {}
 
 func (x *OfferingCount) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[75]
+	mi := &file_drover_v1_events_proto_msgTypes[76]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6288,7 +6353,7 @@ func (x *OfferingCount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferingCount.ProtoReflect.Descriptor instead.
 func (*OfferingCount) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{75}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
 }
 
 func (x *OfferingCount) GetOffering() *Offering {
@@ -6319,7 +6384,7 @@ type Saving struct {
 
 func (x *Saving) Reset() {
 	*x = Saving{}
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6331,7 +6396,7 @@ func (x *Saving) String() string {
 func (*Saving) ProtoMessage() {}
 
 func (x *Saving) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[76]
+	mi := &file_drover_v1_events_proto_msgTypes[77]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6344,7 +6409,7 @@ func (x *Saving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Saving.ProtoReflect.Descriptor instead.
 func (*Saving) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{76}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
 }
 
 func (x *Saving) GetPerHour() float64 {
@@ -6400,7 +6465,7 @@ type SwapStarted struct {
 
 func (x *SwapStarted) Reset() {
 	*x = SwapStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6412,7 +6477,7 @@ func (x *SwapStarted) String() string {
 func (*SwapStarted) ProtoMessage() {}
 
 func (x *SwapStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[77]
+	mi := &file_drover_v1_events_proto_msgTypes[78]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6425,7 +6490,7 @@ func (x *SwapStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwapStarted.ProtoReflect.Descriptor instead.
 func (*SwapStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{77}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
 }
 
 func (x *SwapStarted) GetId() string {
@@ -6505,7 +6570,7 @@ type SwapConfirmed struct {
 
 func (x *SwapConfirmed) Reset() {
 	*x = SwapConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6517,7 +6582,7 @@ func (x *SwapConfirmed) String() string {
 func (*SwapConfirmed) ProtoMessage() {}
 
 func (x *SwapConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[78]
+	mi := &file_drover_v1_events_proto_msgTypes[79]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6530,7 +6595,7 @@ func (x *SwapConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwapConfirmed.ProtoReflect.Descriptor instead.
 func (*SwapConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{78}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
 }
 
 func (x *SwapConfirmed) GetWaves() []*EvictionWave {
@@ -6557,7 +6622,7 @@ type EvictionWave struct {
 
 func (x *EvictionWave) Reset() {
 	*x = EvictionWave{}
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6569,7 +6634,7 @@ func (x *EvictionWave) String() string {
 func (*EvictionWave) ProtoMessage() {}
 
 func (x *EvictionWave) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[79]
+	mi := &file_drover_v1_events_proto_msgTypes[80]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6582,7 +6647,7 @@ func (x *EvictionWave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictionWave.ProtoReflect.Descriptor instead.
 func (*EvictionWave) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{79}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
 }
 
 func (x *EvictionWave) GetWorkloads() []string {
@@ -6602,7 +6667,7 @@ type SwapEnded struct {
 
 func (x *SwapEnded) Reset() {
 	*x = SwapEnded{}
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6614,7 +6679,7 @@ func (x *SwapEnded) String() string {
 func (*SwapEnded) ProtoMessage() {}
 
 func (x *SwapEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[80]
+	mi := &file_drover_v1_events_proto_msgTypes[81]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6627,7 +6692,7 @@ func (x *SwapEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SwapEnded.ProtoReflect.Descriptor instead.
 func (*SwapEnded) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{80}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
 }
 
 func (x *SwapEnded) GetFailure() string {
@@ -6666,7 +6731,7 @@ type ScaleOutBackedOff struct {
 
 func (x *ScaleOutBackedOff) Reset() {
 	*x = ScaleOutBackedOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6678,7 +6743,7 @@ func (x *ScaleOutBackedOff) String() string {
 func (*ScaleOutBackedOff) ProtoMessage() {}
 
 func (x *ScaleOutBackedOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[81]
+	mi := &file_drover_v1_events_proto_msgTypes[82]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6691,7 +6756,7 @@ func (x *ScaleOutBackedOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleOutBackedOff.ProtoReflect.Descriptor instead.
 func (*ScaleOutBackedOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{81}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
 }
 
 func (x *ScaleOutBackedOff) GetPodSignature() uint64 {
@@ -6783,7 +6848,7 @@ type ScaleOutResumed struct {
 
 func (x *ScaleOutResumed) Reset() {
 	*x = ScaleOutResumed{}
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6795,7 +6860,7 @@ func (x *ScaleOutResumed) String() string {
 func (*ScaleOutResumed) ProtoMessage() {}
 
 func (x *ScaleOutResumed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[82]
+	mi := &file_drover_v1_events_proto_msgTypes[83]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6808,7 +6873,7 @@ func (x *ScaleOutResumed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleOutResumed.ProtoReflect.Descriptor instead.
 func (*ScaleOutResumed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{82}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
 }
 
 func (x *ScaleOutResumed) GetPodSignature() uint64 {
@@ -6843,7 +6908,7 @@ type PendingPodsReported struct {
 
 func (x *PendingPodsReported) Reset() {
 	*x = PendingPodsReported{}
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6855,7 +6920,7 @@ func (x *PendingPodsReported) String() string {
 func (*PendingPodsReported) ProtoMessage() {}
 
 func (x *PendingPodsReported) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[83]
+	mi := &file_drover_v1_events_proto_msgTypes[84]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6868,7 +6933,7 @@ func (x *PendingPodsReported) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingPodsReported.ProtoReflect.Descriptor instead.
 func (*PendingPodsReported) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{83}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
 }
 
 func (x *PendingPodsReported) GetPods() []*PendingPods {
@@ -6892,7 +6957,7 @@ type PendingPods struct {
 
 func (x *PendingPods) Reset() {
 	*x = PendingPods{}
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6904,7 +6969,7 @@ func (x *PendingPods) String() string {
 func (*PendingPods) ProtoMessage() {}
 
 func (x *PendingPods) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[84]
+	mi := &file_drover_v1_events_proto_msgTypes[85]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6917,7 +6982,7 @@ func (x *PendingPods) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PendingPods.ProtoReflect.Descriptor instead.
 func (*PendingPods) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{84}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
 }
 
 func (x *PendingPods) GetPodSignature() uint64 {
@@ -6952,7 +7017,7 @@ type RemovalBlocked struct {
 
 func (x *RemovalBlocked) Reset() {
 	*x = RemovalBlocked{}
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -6964,7 +7029,7 @@ func (x *RemovalBlocked) String() string {
 func (*RemovalBlocked) ProtoMessage() {}
 
 func (x *RemovalBlocked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[85]
+	mi := &file_drover_v1_events_proto_msgTypes[86]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -6977,7 +7042,7 @@ func (x *RemovalBlocked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalBlocked.ProtoReflect.Descriptor instead.
 func (*RemovalBlocked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{85}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
 }
 
 func (x *RemovalBlocked) GetReason() string {
@@ -7003,7 +7068,7 @@ type ProvisioningEnded struct {
 
 func (x *ProvisioningEnded) Reset() {
 	*x = ProvisioningEnded{}
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7015,7 +7080,7 @@ func (x *ProvisioningEnded) String() string {
 func (*ProvisioningEnded) ProtoMessage() {}
 
 func (x *ProvisioningEnded) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[86]
+	mi := &file_drover_v1_events_proto_msgTypes[87]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7028,7 +7093,7 @@ func (x *ProvisioningEnded) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProvisioningEnded.ProtoReflect.Descriptor instead.
 func (*ProvisioningEnded) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{86}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
 }
 
 func (x *ProvisioningEnded) GetRequest() string {
@@ -7070,7 +7135,7 @@ type RemovalConfirmed struct {
 
 func (x *RemovalConfirmed) Reset() {
 	*x = RemovalConfirmed{}
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7082,7 +7147,7 @@ func (x *RemovalConfirmed) String() string {
 func (*RemovalConfirmed) ProtoMessage() {}
 
 func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[87]
+	mi := &file_drover_v1_events_proto_msgTypes[88]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7095,7 +7160,7 @@ func (x *RemovalConfirmed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalConfirmed.ProtoReflect.Descriptor instead.
 func (*RemovalConfirmed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{87}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
 }
 
 func (x *RemovalConfirmed) GetWorkloads() []string {
@@ -7115,7 +7180,7 @@ type RemovalCalledOff struct {
 
 func (x *RemovalCalledOff) Reset() {
 	*x = RemovalCalledOff{}
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7127,7 +7192,7 @@ func (x *RemovalCalledOff) String() string {
 func (*RemovalCalledOff) ProtoMessage() {}
 
 func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[88]
+	mi := &file_drover_v1_events_proto_msgTypes[89]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7140,7 +7205,7 @@ func (x *RemovalCalledOff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemovalCalledOff.ProtoReflect.Descriptor instead.
 func (*RemovalCalledOff) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{88}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
 }
 
 func (x *RemovalCalledOff) GetReason() string {
@@ -7166,7 +7231,7 @@ type CapacityMeasured struct {
 
 func (x *CapacityMeasured) Reset() {
 	*x = CapacityMeasured{}
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7178,7 +7243,7 @@ func (x *CapacityMeasured) String() string {
 func (*CapacityMeasured) ProtoMessage() {}
 
 func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[89]
+	mi := &file_drover_v1_events_proto_msgTypes[90]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7191,7 +7256,7 @@ func (x *CapacityMeasured) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CapacityMeasured.ProtoReflect.Descriptor instead.
 func (*CapacityMeasured) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{89}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
 }
 
 func (x *CapacityMeasured) GetRevision() int64 {
@@ -7246,7 +7311,7 @@ type NodeTraits struct {
 
 func (x *NodeTraits) Reset() {
 	*x = NodeTraits{}
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7258,7 +7323,7 @@ func (x *NodeTraits) String() string {
 func (*NodeTraits) ProtoMessage() {}
 
 func (x *NodeTraits) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[90]
+	mi := &file_drover_v1_events_proto_msgTypes[91]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7271,7 +7336,7 @@ func (x *NodeTraits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTraits.ProtoReflect.Descriptor instead.
 func (*NodeTraits) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{90}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
 }
 
 func (x *NodeTraits) GetLabels() map[string]string {
@@ -7354,7 +7419,7 @@ type UnfinishedNodes struct {
 
 func (x *UnfinishedNodes) Reset() {
 	*x = UnfinishedNodes{}
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7366,7 +7431,7 @@ func (x *UnfinishedNodes) String() string {
 func (*UnfinishedNodes) ProtoMessage() {}
 
 func (x *UnfinishedNodes) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[91]
+	mi := &file_drover_v1_events_proto_msgTypes[92]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7379,7 +7444,7 @@ func (x *UnfinishedNodes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnfinishedNodes.ProtoReflect.Descriptor instead.
 func (*UnfinishedNodes) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{91}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
 }
 
 func (x *UnfinishedNodes) GetNode() string {
@@ -7432,7 +7497,7 @@ type NodePod struct {
 
 func (x *NodePod) Reset() {
 	*x = NodePod{}
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7444,7 +7509,7 @@ func (x *NodePod) String() string {
 func (*NodePod) ProtoMessage() {}
 
 func (x *NodePod) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[92]
+	mi := &file_drover_v1_events_proto_msgTypes[93]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7457,7 +7522,7 @@ func (x *NodePod) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodePod.ProtoReflect.Descriptor instead.
 func (*NodePod) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{92}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
 }
 
 func (x *NodePod) GetName() string {
@@ -7495,7 +7560,7 @@ type NodeGroupRestored struct {
 
 func (x *NodeGroupRestored) Reset() {
 	*x = NodeGroupRestored{}
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7507,7 +7572,7 @@ func (x *NodeGroupRestored) String() string {
 func (*NodeGroupRestored) ProtoMessage() {}
 
 func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[93]
+	mi := &file_drover_v1_events_proto_msgTypes[94]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7520,7 +7585,7 @@ func (x *NodeGroupRestored) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeGroupRestored.ProtoReflect.Descriptor instead.
 func (*NodeGroupRestored) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{93}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
 }
 
 func (x *NodeGroupRestored) GetBackupTime() *timestamppb.Timestamp {
@@ -7553,7 +7618,7 @@ type MachineAdopted struct {
 
 func (x *MachineAdopted) Reset() {
 	*x = MachineAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7565,7 +7630,7 @@ func (x *MachineAdopted) String() string {
 func (*MachineAdopted) ProtoMessage() {}
 
 func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[94]
+	mi := &file_drover_v1_events_proto_msgTypes[95]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7578,7 +7643,7 @@ func (x *MachineAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineAdopted.ProtoReflect.Descriptor instead.
 func (*MachineAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{94}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
 }
 
 func (x *MachineAdopted) GetProviderId() string {
@@ -7620,7 +7685,7 @@ type NodeForgotten struct {
 
 func (x *NodeForgotten) Reset() {
 	*x = NodeForgotten{}
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7632,7 +7697,7 @@ func (x *NodeForgotten) String() string {
 func (*NodeForgotten) ProtoMessage() {}
 
 func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[95]
+	mi := &file_drover_v1_events_proto_msgTypes[96]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7645,7 +7710,7 @@ func (x *NodeForgotten) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeForgotten.ProtoReflect.Descriptor instead.
 func (*NodeForgotten) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{95}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
 }
 
 func (x *NodeForgotten) GetAbandoned() bool {
@@ -7664,7 +7729,7 @@ type MachinesSurveyed struct {
 
 func (x *MachinesSurveyed) Reset() {
 	*x = MachinesSurveyed{}
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7676,7 +7741,7 @@ func (x *MachinesSurveyed) String() string {
 func (*MachinesSurveyed) ProtoMessage() {}
 
 func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[96]
+	mi := &file_drover_v1_events_proto_msgTypes[97]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7689,7 +7754,7 @@ func (x *MachinesSurveyed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachinesSurveyed.ProtoReflect.Descriptor instead.
 func (*MachinesSurveyed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{96}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
 }
 
 // The machine reports that a check before its join failed, or that its kubelet ended.
@@ -7703,7 +7768,7 @@ type JoinFailureSeen struct {
 
 func (x *JoinFailureSeen) Reset() {
 	*x = JoinFailureSeen{}
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7715,7 +7780,7 @@ func (x *JoinFailureSeen) String() string {
 func (*JoinFailureSeen) ProtoMessage() {}
 
 func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[97]
+	mi := &file_drover_v1_events_proto_msgTypes[98]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7728,7 +7793,7 @@ func (x *JoinFailureSeen) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinFailureSeen.ProtoReflect.Descriptor instead.
 func (*JoinFailureSeen) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{97}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
 }
 
 func (x *JoinFailureSeen) GetOutput() string {
@@ -7755,7 +7820,7 @@ type NodeAdopted struct {
 
 func (x *NodeAdopted) Reset() {
 	*x = NodeAdopted{}
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7767,7 +7832,7 @@ func (x *NodeAdopted) String() string {
 func (*NodeAdopted) ProtoMessage() {}
 
 func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[98]
+	mi := &file_drover_v1_events_proto_msgTypes[99]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7780,7 +7845,7 @@ func (x *NodeAdopted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeAdopted.ProtoReflect.Descriptor instead.
 func (*NodeAdopted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{98}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
 }
 
 func (x *NodeAdopted) GetIdentity() string {
@@ -7832,7 +7897,7 @@ type SelectorMatched struct {
 
 func (x *SelectorMatched) Reset() {
 	*x = SelectorMatched{}
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7844,7 +7909,7 @@ func (x *SelectorMatched) String() string {
 func (*SelectorMatched) ProtoMessage() {}
 
 func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[99]
+	mi := &file_drover_v1_events_proto_msgTypes[100]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7857,7 +7922,7 @@ func (x *SelectorMatched) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SelectorMatched.ProtoReflect.Descriptor instead.
 func (*SelectorMatched) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{99}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
 }
 
 func (x *SelectorMatched) GetNodeCount() int64 {
@@ -7891,7 +7956,7 @@ type MatchingFailed struct {
 
 func (x *MatchingFailed) Reset() {
 	*x = MatchingFailed{}
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7903,7 +7968,7 @@ func (x *MatchingFailed) String() string {
 func (*MatchingFailed) ProtoMessage() {}
 
 func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[100]
+	mi := &file_drover_v1_events_proto_msgTypes[101]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7916,7 +7981,7 @@ func (x *MatchingFailed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MatchingFailed.ProtoReflect.Descriptor instead.
 func (*MatchingFailed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{100}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
 }
 
 func (x *MatchingFailed) GetMessage() string {
@@ -7937,7 +8002,7 @@ type SkippedNode struct {
 
 func (x *SkippedNode) Reset() {
 	*x = SkippedNode{}
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -7949,7 +8014,7 @@ func (x *SkippedNode) String() string {
 func (*SkippedNode) ProtoMessage() {}
 
 func (x *SkippedNode) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[101]
+	mi := &file_drover_v1_events_proto_msgTypes[102]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -7962,7 +8027,7 @@ func (x *SkippedNode) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SkippedNode.ProtoReflect.Descriptor instead.
 func (*SkippedNode) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{101}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
 }
 
 func (x *SkippedNode) GetName() string {
@@ -7990,7 +8055,7 @@ type MachineIdentified struct {
 
 func (x *MachineIdentified) Reset() {
 	*x = MachineIdentified{}
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8002,7 +8067,7 @@ func (x *MachineIdentified) String() string {
 func (*MachineIdentified) ProtoMessage() {}
 
 func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[102]
+	mi := &file_drover_v1_events_proto_msgTypes[103]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8015,7 +8080,7 @@ func (x *MachineIdentified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineIdentified.ProtoReflect.Descriptor instead.
 func (*MachineIdentified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{102}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
 }
 
 func (x *MachineIdentified) GetProviderId() string {
@@ -8036,7 +8101,7 @@ type NodeLeftToOwner struct {
 
 func (x *NodeLeftToOwner) Reset() {
 	*x = NodeLeftToOwner{}
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8048,7 +8113,7 @@ func (x *NodeLeftToOwner) String() string {
 func (*NodeLeftToOwner) ProtoMessage() {}
 
 func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[103]
+	mi := &file_drover_v1_events_proto_msgTypes[104]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8061,7 +8126,7 @@ func (x *NodeLeftToOwner) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLeftToOwner.ProtoReflect.Descriptor instead.
 func (*NodeLeftToOwner) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{103}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
 }
 
 func (x *NodeLeftToOwner) GetGone() bool {
@@ -8080,7 +8145,7 @@ type OwnerTookOver struct {
 
 func (x *OwnerTookOver) Reset() {
 	*x = OwnerTookOver{}
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8092,7 +8157,7 @@ func (x *OwnerTookOver) String() string {
 func (*OwnerTookOver) ProtoMessage() {}
 
 func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[104]
+	mi := &file_drover_v1_events_proto_msgTypes[105]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8105,7 +8170,7 @@ func (x *OwnerTookOver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OwnerTookOver.ProtoReflect.Descriptor instead.
 func (*OwnerTookOver) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{104}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
 }
 
 // The scheduler has nodes to choose among, and first needs to know what is on them.
@@ -8117,7 +8182,7 @@ type InspectionRequested struct {
 
 func (x *InspectionRequested) Reset() {
 	*x = InspectionRequested{}
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8129,7 +8194,7 @@ func (x *InspectionRequested) String() string {
 func (*InspectionRequested) ProtoMessage() {}
 
 func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[105]
+	mi := &file_drover_v1_events_proto_msgTypes[106]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8142,7 +8207,7 @@ func (x *InspectionRequested) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionRequested.ProtoReflect.Descriptor instead.
 func (*InspectionRequested) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{105}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
 }
 
 // What the drainer has found on a node. It replaces what was found before.
@@ -8165,7 +8230,7 @@ type NodeInspected struct {
 
 func (x *NodeInspected) Reset() {
 	*x = NodeInspected{}
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8177,7 +8242,7 @@ func (x *NodeInspected) String() string {
 func (*NodeInspected) ProtoMessage() {}
 
 func (x *NodeInspected) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[106]
+	mi := &file_drover_v1_events_proto_msgTypes[107]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8190,7 +8255,7 @@ func (x *NodeInspected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeInspected.ProtoReflect.Descriptor instead.
 func (*NodeInspected) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{106}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
 }
 
 func (x *NodeInspected) GetLocalVolume() *LocalVolume {
@@ -8244,7 +8309,7 @@ type InspectionFinished struct {
 
 func (x *InspectionFinished) Reset() {
 	*x = InspectionFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8256,7 +8321,7 @@ func (x *InspectionFinished) String() string {
 func (*InspectionFinished) ProtoMessage() {}
 
 func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[107]
+	mi := &file_drover_v1_events_proto_msgTypes[108]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8269,7 +8334,7 @@ func (x *InspectionFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InspectionFinished.ProtoReflect.Descriptor instead.
 func (*InspectionFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{107}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
 }
 
 // The group queues for places under the cluster's max_disrupted_nodes. Claims are served in the order of the log, and
@@ -8286,7 +8351,7 @@ type DisruptionsClaimed struct {
 
 func (x *DisruptionsClaimed) Reset() {
 	*x = DisruptionsClaimed{}
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8298,7 +8363,7 @@ func (x *DisruptionsClaimed) String() string {
 func (*DisruptionsClaimed) ProtoMessage() {}
 
 func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[108]
+	mi := &file_drover_v1_events_proto_msgTypes[109]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8311,7 +8376,7 @@ func (x *DisruptionsClaimed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DisruptionsClaimed.ProtoReflect.Descriptor instead.
 func (*DisruptionsClaimed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{108}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
 }
 
 func (x *DisruptionsClaimed) GetCount() int32 {
@@ -8340,7 +8405,7 @@ type SchedulingChanged struct {
 
 func (x *SchedulingChanged) Reset() {
 	*x = SchedulingChanged{}
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8352,7 +8417,7 @@ func (x *SchedulingChanged) String() string {
 func (*SchedulingChanged) ProtoMessage() {}
 
 func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[109]
+	mi := &file_drover_v1_events_proto_msgTypes[110]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8365,7 +8430,7 @@ func (x *SchedulingChanged) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SchedulingChanged.ProtoReflect.Descriptor instead.
 func (*SchedulingChanged) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{109}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
 }
 
 func (x *SchedulingChanged) GetCordoned() bool {
@@ -8392,7 +8457,7 @@ type WorkloadsMoving struct {
 
 func (x *WorkloadsMoving) Reset() {
 	*x = WorkloadsMoving{}
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8404,7 +8469,7 @@ func (x *WorkloadsMoving) String() string {
 func (*WorkloadsMoving) ProtoMessage() {}
 
 func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[110]
+	mi := &file_drover_v1_events_proto_msgTypes[111]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8417,7 +8482,7 @@ func (x *WorkloadsMoving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsMoving.ProtoReflect.Descriptor instead.
 func (*WorkloadsMoving) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{110}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
 }
 
 func (x *WorkloadsMoving) GetWorkloads() []*MovedWorkload {
@@ -8442,7 +8507,7 @@ type MovedWorkload struct {
 
 func (x *MovedWorkload) Reset() {
 	*x = MovedWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8454,7 +8519,7 @@ func (x *MovedWorkload) String() string {
 func (*MovedWorkload) ProtoMessage() {}
 
 func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[111]
+	mi := &file_drover_v1_events_proto_msgTypes[112]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8467,7 +8532,7 @@ func (x *MovedWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MovedWorkload.ProtoReflect.Descriptor instead.
 func (*MovedWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{111}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{112}
 }
 
 func (x *MovedWorkload) GetName() string {
@@ -8507,7 +8572,7 @@ type WorkloadsRecovered struct {
 
 func (x *WorkloadsRecovered) Reset() {
 	*x = WorkloadsRecovered{}
-	mi := &file_drover_v1_events_proto_msgTypes[112]
+	mi := &file_drover_v1_events_proto_msgTypes[113]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8519,7 +8584,7 @@ func (x *WorkloadsRecovered) String() string {
 func (*WorkloadsRecovered) ProtoMessage() {}
 
 func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[112]
+	mi := &file_drover_v1_events_proto_msgTypes[113]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8532,7 +8597,7 @@ func (x *WorkloadsRecovered) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsRecovered.ProtoReflect.Descriptor instead.
 func (*WorkloadsRecovered) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{112}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{113}
 }
 
 // The moved workloads that are less healthy than before, at most 20. It replaces the last such list.
@@ -8545,7 +8610,7 @@ type WorkloadsChecked struct {
 
 func (x *WorkloadsChecked) Reset() {
 	*x = WorkloadsChecked{}
-	mi := &file_drover_v1_events_proto_msgTypes[113]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8557,7 +8622,7 @@ func (x *WorkloadsChecked) String() string {
 func (*WorkloadsChecked) ProtoMessage() {}
 
 func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[113]
+	mi := &file_drover_v1_events_proto_msgTypes[114]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8570,7 +8635,7 @@ func (x *WorkloadsChecked) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkloadsChecked.ProtoReflect.Descriptor instead.
 func (*WorkloadsChecked) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{113}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{114}
 }
 
 func (x *WorkloadsChecked) GetUnhealthy() []*UnhealthyWorkload {
@@ -8598,7 +8663,7 @@ type UnhealthyWorkload struct {
 
 func (x *UnhealthyWorkload) Reset() {
 	*x = UnhealthyWorkload{}
-	mi := &file_drover_v1_events_proto_msgTypes[114]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8610,7 +8675,7 @@ func (x *UnhealthyWorkload) String() string {
 func (*UnhealthyWorkload) ProtoMessage() {}
 
 func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[114]
+	mi := &file_drover_v1_events_proto_msgTypes[115]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8623,7 +8688,7 @@ func (x *UnhealthyWorkload) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnhealthyWorkload.ProtoReflect.Descriptor instead.
 func (*UnhealthyWorkload) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{114}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{115}
 }
 
 func (x *UnhealthyWorkload) GetName() string {
@@ -8678,7 +8743,7 @@ type BudgetsWaived struct {
 
 func (x *BudgetsWaived) Reset() {
 	*x = BudgetsWaived{}
-	mi := &file_drover_v1_events_proto_msgTypes[115]
+	mi := &file_drover_v1_events_proto_msgTypes[116]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8690,7 +8755,7 @@ func (x *BudgetsWaived) String() string {
 func (*BudgetsWaived) ProtoMessage() {}
 
 func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[115]
+	mi := &file_drover_v1_events_proto_msgTypes[116]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8703,7 +8768,7 @@ func (x *BudgetsWaived) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use BudgetsWaived.ProtoReflect.Descriptor instead.
 func (*BudgetsWaived) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{115}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{116}
 }
 
 func (x *BudgetsWaived) GetReason() string {
@@ -8724,7 +8789,7 @@ type HookStarted struct {
 
 func (x *HookStarted) Reset() {
 	*x = HookStarted{}
-	mi := &file_drover_v1_events_proto_msgTypes[116]
+	mi := &file_drover_v1_events_proto_msgTypes[117]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8736,7 +8801,7 @@ func (x *HookStarted) String() string {
 func (*HookStarted) ProtoMessage() {}
 
 func (x *HookStarted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[116]
+	mi := &file_drover_v1_events_proto_msgTypes[117]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8749,7 +8814,7 @@ func (x *HookStarted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStarted.ProtoReflect.Descriptor instead.
 func (*HookStarted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{116}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{117}
 }
 
 func (x *HookStarted) GetName() string {
@@ -8777,7 +8842,7 @@ type HookStalled struct {
 
 func (x *HookStalled) Reset() {
 	*x = HookStalled{}
-	mi := &file_drover_v1_events_proto_msgTypes[117]
+	mi := &file_drover_v1_events_proto_msgTypes[118]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8789,7 +8854,7 @@ func (x *HookStalled) String() string {
 func (*HookStalled) ProtoMessage() {}
 
 func (x *HookStalled) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[117]
+	mi := &file_drover_v1_events_proto_msgTypes[118]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8802,7 +8867,7 @@ func (x *HookStalled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookStalled.ProtoReflect.Descriptor instead.
 func (*HookStalled) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{117}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{118}
 }
 
 func (x *HookStalled) GetReason() string {
@@ -8826,7 +8891,7 @@ type HookFinished struct {
 
 func (x *HookFinished) Reset() {
 	*x = HookFinished{}
-	mi := &file_drover_v1_events_proto_msgTypes[118]
+	mi := &file_drover_v1_events_proto_msgTypes[119]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8838,7 +8903,7 @@ func (x *HookFinished) String() string {
 func (*HookFinished) ProtoMessage() {}
 
 func (x *HookFinished) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[118]
+	mi := &file_drover_v1_events_proto_msgTypes[119]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8851,7 +8916,7 @@ func (x *HookFinished) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HookFinished.ProtoReflect.Descriptor instead.
 func (*HookFinished) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{118}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{119}
 }
 
 func (x *HookFinished) GetName() string {
@@ -8891,7 +8956,7 @@ type ReadyHooksPassed struct {
 
 func (x *ReadyHooksPassed) Reset() {
 	*x = ReadyHooksPassed{}
-	mi := &file_drover_v1_events_proto_msgTypes[119]
+	mi := &file_drover_v1_events_proto_msgTypes[120]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8903,7 +8968,7 @@ func (x *ReadyHooksPassed) String() string {
 func (*ReadyHooksPassed) ProtoMessage() {}
 
 func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[119]
+	mi := &file_drover_v1_events_proto_msgTypes[120]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8916,7 +8981,7 @@ func (x *ReadyHooksPassed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadyHooksPassed.ProtoReflect.Descriptor instead.
 func (*ReadyHooksPassed) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{119}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{120}
 }
 
 // The Node is excluded from load balancers, which get until this time to drop it.
@@ -8929,7 +8994,7 @@ type LoadBalancersNotified struct {
 
 func (x *LoadBalancersNotified) Reset() {
 	*x = LoadBalancersNotified{}
-	mi := &file_drover_v1_events_proto_msgTypes[120]
+	mi := &file_drover_v1_events_proto_msgTypes[121]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8941,7 +9006,7 @@ func (x *LoadBalancersNotified) String() string {
 func (*LoadBalancersNotified) ProtoMessage() {}
 
 func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[120]
+	mi := &file_drover_v1_events_proto_msgTypes[121]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -8954,7 +9019,7 @@ func (x *LoadBalancersNotified) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancersNotified.ProtoReflect.Descriptor instead.
 func (*LoadBalancersNotified) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{120}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{121}
 }
 
 func (x *LoadBalancersNotified) GetUntil() *timestamppb.Timestamp {
@@ -8975,7 +9040,7 @@ type VolumesDetached struct {
 
 func (x *VolumesDetached) Reset() {
 	*x = VolumesDetached{}
-	mi := &file_drover_v1_events_proto_msgTypes[121]
+	mi := &file_drover_v1_events_proto_msgTypes[122]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -8987,7 +9052,7 @@ func (x *VolumesDetached) String() string {
 func (*VolumesDetached) ProtoMessage() {}
 
 func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[121]
+	mi := &file_drover_v1_events_proto_msgTypes[122]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9000,7 +9065,7 @@ func (x *VolumesDetached) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use VolumesDetached.ProtoReflect.Descriptor instead.
 func (*VolumesDetached) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{121}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{122}
 }
 
 func (x *VolumesDetached) GetNote() string {
@@ -9021,7 +9086,7 @@ type LeftoversDeleted struct {
 
 func (x *LeftoversDeleted) Reset() {
 	*x = LeftoversDeleted{}
-	mi := &file_drover_v1_events_proto_msgTypes[122]
+	mi := &file_drover_v1_events_proto_msgTypes[123]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9033,7 +9098,7 @@ func (x *LeftoversDeleted) String() string {
 func (*LeftoversDeleted) ProtoMessage() {}
 
 func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[122]
+	mi := &file_drover_v1_events_proto_msgTypes[123]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9046,7 +9111,7 @@ func (x *LeftoversDeleted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeftoversDeleted.ProtoReflect.Descriptor instead.
 func (*LeftoversDeleted) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{122}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{123}
 }
 
 func (x *LeftoversDeleted) GetClaims() []string {
@@ -9067,7 +9132,7 @@ type TargetChanged_Alternative struct {
 
 func (x *TargetChanged_Alternative) Reset() {
 	*x = TargetChanged_Alternative{}
-	mi := &file_drover_v1_events_proto_msgTypes[125]
+	mi := &file_drover_v1_events_proto_msgTypes[126]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -9079,7 +9144,7 @@ func (x *TargetChanged_Alternative) String() string {
 func (*TargetChanged_Alternative) ProtoMessage() {}
 
 func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
-	mi := &file_drover_v1_events_proto_msgTypes[125]
+	mi := &file_drover_v1_events_proto_msgTypes[126]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -9092,7 +9157,7 @@ func (x *TargetChanged_Alternative) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TargetChanged_Alternative.ProtoReflect.Descriptor instead.
 func (*TargetChanged_Alternative) Descriptor() ([]byte, []int) {
-	return file_drover_v1_events_proto_rawDescGZIP(), []int{74, 0}
+	return file_drover_v1_events_proto_rawDescGZIP(), []int{75, 0}
 }
 
 func (x *TargetChanged_Alternative) GetGroup() string {
@@ -9128,7 +9193,7 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	" \x03(\v2\x10.drover.v1.EventR\x06events\x12\x1f\n" +
 	"\vcluster_uid\x18\v \x01(\tR\n" +
 	"clusterUidB\b\n" +
-	"\x06author\"\x9e;\n" +
+	"\x06author\"\xf4;\n" +
 	"\x05Event\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12K\n" +
 	"\x12node_group_created\x18\n" +
@@ -9196,7 +9261,8 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x10selector_matched\x18V \x01(\v2\x1a.drover.v1.SelectorMatchedH\x00R\x0fselectorMatched\x12M\n" +
 	"\x12machine_identified\x18W \x01(\v2\x1c.drover.v1.MachineIdentifiedH\x00R\x11machineIdentified\x12I\n" +
 	"\x12node_left_to_owner\x18X \x01(\v2\x1a.drover.v1.NodeLeftToOwnerH\x00R\x0fnodeLeftToOwner\x12B\n" +
-	"\x0fowner_took_over\x18Y \x01(\v2\x18.drover.v1.OwnerTookOverH\x00R\rownerTookOver\x128\n" +
+	"\x0fowner_took_over\x18Y \x01(\v2\x18.drover.v1.OwnerTookOverH\x00R\rownerTookOver\x12T\n" +
+	"\x14preemption_announced\x18\xb4\x01 \x01(\v2\x1e.drover.v1.PreemptionAnnouncedH\x00R\x13preemptionAnnounced\x128\n" +
 	"\vnode_joined\x18Z \x01(\v2\x15.drover.v1.NodeJoinedH\x00R\n" +
 	"nodeJoined\x125\n" +
 	"\n" +
@@ -9329,9 +9395,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x03R\brevision\x12'\n" +
 	"\x0fwanted_revision\x18\x02 \x01(\x03R\x0ewantedRevision\"\n" +
 	"\n" +
-	"\bNodeKept\"\x84\x02\n" +
+	"\bNodeKept\"\x94\x02\n" +
 	"\vNodeRetired\x125\n" +
-	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\xbd\x01\n" +
+	"\x06reason\x18\x01 \x01(\x0e2\x1d.drover.v1.NodeRetired.ReasonR\x06reason\"\xcd\x01\n" +
 	"\x06Reason\x12\x16\n" +
 	"\x12REASON_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bOUTDATED\x10\x01\x12\f\n" +
@@ -9345,7 +9411,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\x06REPAIR\x10\b\x12\x0f\n" +
 	"\vMAINTENANCE\x10\t\x12\v\n" +
 	"\aEXPIRED\x10\n" +
-	"\"(\n" +
+	"\x12\x0e\n" +
+	"\n" +
+	"PREEMPTION\x10\v\"(\n" +
 	"\x0eNodeReinstated\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
 	"\fNodeReleased\"4\n" +
@@ -9385,7 +9453,9 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\aINVALID\x10\x03\"E\n" +
 	"\vMachineLost\x12\x18\n" +
 	"\astopped\x18\x01 \x01(\bR\astopped\x12\x1c\n" +
-	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"O\n" +
+	"\tpreempted\x18\x02 \x01(\bR\tpreempted\"A\n" +
+	"\x13PreemptionAnnounced\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"O\n" +
 	"\x0eMachineMissing\x12'\n" +
 	"\x0fkubelet_reports\x18\x01 \x01(\bR\x0ekubeletReports\x12\x14\n" +
 	"\x05brake\x18\x02 \x01(\tR\x05brake\"\x0e\n" +
@@ -9753,7 +9823,7 @@ func file_drover_v1_events_proto_rawDescGZIP() []byte {
 }
 
 var file_drover_v1_events_proto_enumTypes = make([]protoimpl.EnumInfo, 10)
-var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 131)
+var file_drover_v1_events_proto_msgTypes = make([]protoimpl.MessageInfo, 132)
 var file_drover_v1_events_proto_goTypes = []any{
 	(NodeGroupUpdated_Action)(0),      // 0: drover.v1.NodeGroupUpdated.Action
 	(ObjectReleased_Reason)(0),        // 1: drover.v1.ObjectReleased.Reason
@@ -9797,120 +9867,121 @@ var file_drover_v1_events_proto_goTypes = []any{
 	(*MachineCreated)(nil),            // 39: drover.v1.MachineCreated
 	(*MachineFailed)(nil),             // 40: drover.v1.MachineFailed
 	(*MachineLost)(nil),               // 41: drover.v1.MachineLost
-	(*MachineMissing)(nil),            // 42: drover.v1.MachineMissing
-	(*MachineFound)(nil),              // 43: drover.v1.MachineFound
-	(*MachineDeleted)(nil),            // 44: drover.v1.MachineDeleted
-	(*TokenRemoved)(nil),              // 45: drover.v1.TokenRemoved
-	(*NodeDeleted)(nil),               // 46: drover.v1.NodeDeleted
-	(*NodeFinalized)(nil),             // 47: drover.v1.NodeFinalized
-	(*NodeAbandoned)(nil),             // 48: drover.v1.NodeAbandoned
-	(*NodeRelabeled)(nil),             // 49: drover.v1.NodeRelabeled
-	(*NodeStalled)(nil),               // 50: drover.v1.NodeStalled
-	(*StrayMachineFound)(nil),         // 51: drover.v1.StrayMachineFound
-	(*StrayMachineCleared)(nil),       // 52: drover.v1.StrayMachineCleared
-	(*NodeJoined)(nil),                // 53: drover.v1.NodeJoined
-	(*NodeReady)(nil),                 // 54: drover.v1.NodeReady
-	(*NodeNotReady)(nil),              // 55: drover.v1.NodeNotReady
-	(*NodeAvailable)(nil),             // 56: drover.v1.NodeAvailable
-	(*NodeFailed)(nil),                // 57: drover.v1.NodeFailed
-	(*DrainStarted)(nil),              // 58: drover.v1.DrainStarted
-	(*DrainBlocked)(nil),              // 59: drover.v1.DrainBlocked
-	(*DrainTimedOut)(nil),             // 60: drover.v1.DrainTimedOut
-	(*NodeDrained)(nil),               // 61: drover.v1.NodeDrained
-	(*LocalVolume)(nil),               // 62: drover.v1.LocalVolume
-	(*NodeUncordoned)(nil),            // 63: drover.v1.NodeUncordoned
-	(*MaintenanceRequested)(nil),      // 64: drover.v1.MaintenanceRequested
-	(*MaintenanceScheduled)(nil),      // 65: drover.v1.MaintenanceScheduled
-	(*MaintenanceCancelled)(nil),      // 66: drover.v1.MaintenanceCancelled
-	(*RestartRequested)(nil),          // 67: drover.v1.RestartRequested
-	(*MachineRestarted)(nil),          // 68: drover.v1.MachineRestarted
-	(*NodeRestarted)(nil),             // 69: drover.v1.NodeRestarted
-	(*NodeHeldBack)(nil),              // 70: drover.v1.NodeHeldBack
-	(*NodeOpened)(nil),                // 71: drover.v1.NodeOpened
-	(*WindowClosed)(nil),              // 72: drover.v1.WindowClosed
-	(*WindowOpened)(nil),              // 73: drover.v1.WindowOpened
-	(*ImageOffered)(nil),              // 74: drover.v1.ImageOffered
-	(*ImageAdopted)(nil),              // 75: drover.v1.ImageAdopted
-	(*TenancyEnforced)(nil),           // 76: drover.v1.TenancyEnforced
-	(*TenancyFailed)(nil),             // 77: drover.v1.TenancyFailed
-	(*NodeUnhealthy)(nil),             // 78: drover.v1.NodeUnhealthy
-	(*UnhealthyCondition)(nil),        // 79: drover.v1.UnhealthyCondition
-	(*NodeHealthy)(nil),               // 80: drover.v1.NodeHealthy
-	(*RepairDue)(nil),                 // 81: drover.v1.RepairDue
-	(*RepairBraked)(nil),              // 82: drover.v1.RepairBraked
-	(*BrakeLifted)(nil),               // 83: drover.v1.BrakeLifted
-	(*TargetChanged)(nil),             // 84: drover.v1.TargetChanged
-	(*OfferingCount)(nil),             // 85: drover.v1.OfferingCount
-	(*Saving)(nil),                    // 86: drover.v1.Saving
-	(*SwapStarted)(nil),               // 87: drover.v1.SwapStarted
-	(*SwapConfirmed)(nil),             // 88: drover.v1.SwapConfirmed
-	(*EvictionWave)(nil),              // 89: drover.v1.EvictionWave
-	(*SwapEnded)(nil),                 // 90: drover.v1.SwapEnded
-	(*ScaleOutBackedOff)(nil),         // 91: drover.v1.ScaleOutBackedOff
-	(*ScaleOutResumed)(nil),           // 92: drover.v1.ScaleOutResumed
-	(*PendingPodsReported)(nil),       // 93: drover.v1.PendingPodsReported
-	(*PendingPods)(nil),               // 94: drover.v1.PendingPods
-	(*RemovalBlocked)(nil),            // 95: drover.v1.RemovalBlocked
-	(*ProvisioningEnded)(nil),         // 96: drover.v1.ProvisioningEnded
-	(*RemovalConfirmed)(nil),          // 97: drover.v1.RemovalConfirmed
-	(*RemovalCalledOff)(nil),          // 98: drover.v1.RemovalCalledOff
-	(*CapacityMeasured)(nil),          // 99: drover.v1.CapacityMeasured
-	(*NodeTraits)(nil),                // 100: drover.v1.NodeTraits
-	(*UnfinishedNodes)(nil),           // 101: drover.v1.UnfinishedNodes
-	(*NodePod)(nil),                   // 102: drover.v1.NodePod
-	(*NodeGroupRestored)(nil),         // 103: drover.v1.NodeGroupRestored
-	(*MachineAdopted)(nil),            // 104: drover.v1.MachineAdopted
-	(*NodeForgotten)(nil),             // 105: drover.v1.NodeForgotten
-	(*MachinesSurveyed)(nil),          // 106: drover.v1.MachinesSurveyed
-	(*JoinFailureSeen)(nil),           // 107: drover.v1.JoinFailureSeen
-	(*NodeAdopted)(nil),               // 108: drover.v1.NodeAdopted
-	(*SelectorMatched)(nil),           // 109: drover.v1.SelectorMatched
-	(*MatchingFailed)(nil),            // 110: drover.v1.MatchingFailed
-	(*SkippedNode)(nil),               // 111: drover.v1.SkippedNode
-	(*MachineIdentified)(nil),         // 112: drover.v1.MachineIdentified
-	(*NodeLeftToOwner)(nil),           // 113: drover.v1.NodeLeftToOwner
-	(*OwnerTookOver)(nil),             // 114: drover.v1.OwnerTookOver
-	(*InspectionRequested)(nil),       // 115: drover.v1.InspectionRequested
-	(*NodeInspected)(nil),             // 116: drover.v1.NodeInspected
-	(*InspectionFinished)(nil),        // 117: drover.v1.InspectionFinished
-	(*DisruptionsClaimed)(nil),        // 118: drover.v1.DisruptionsClaimed
-	(*SchedulingChanged)(nil),         // 119: drover.v1.SchedulingChanged
-	(*WorkloadsMoving)(nil),           // 120: drover.v1.WorkloadsMoving
-	(*MovedWorkload)(nil),             // 121: drover.v1.MovedWorkload
-	(*WorkloadsRecovered)(nil),        // 122: drover.v1.WorkloadsRecovered
-	(*WorkloadsChecked)(nil),          // 123: drover.v1.WorkloadsChecked
-	(*UnhealthyWorkload)(nil),         // 124: drover.v1.UnhealthyWorkload
-	(*BudgetsWaived)(nil),             // 125: drover.v1.BudgetsWaived
-	(*HookStarted)(nil),               // 126: drover.v1.HookStarted
-	(*HookStalled)(nil),               // 127: drover.v1.HookStalled
-	(*HookFinished)(nil),              // 128: drover.v1.HookFinished
-	(*ReadyHooksPassed)(nil),          // 129: drover.v1.ReadyHooksPassed
-	(*LoadBalancersNotified)(nil),     // 130: drover.v1.LoadBalancersNotified
-	(*VolumesDetached)(nil),           // 131: drover.v1.VolumesDetached
-	(*LeftoversDeleted)(nil),          // 132: drover.v1.LeftoversDeleted
-	nil,                               // 133: drover.v1.NodeGroupCreated.LabelsEntry
-	nil,                               // 134: drover.v1.NodeGroupUpdated.LabelsEntry
-	(*TargetChanged_Alternative)(nil), // 135: drover.v1.TargetChanged.Alternative
-	nil,                               // 136: drover.v1.CapacityMeasured.AllocatableEntry
-	nil,                               // 137: drover.v1.NodeTraits.LabelsEntry
-	nil,                               // 138: drover.v1.NodeTraits.AttachLimitsEntry
-	nil,                               // 139: drover.v1.UnfinishedNodes.AllocatableEntry
-	nil,                               // 140: drover.v1.NodePod.RequestsEntry
-	(*timestamppb.Timestamp)(nil),     // 141: google.protobuf.Timestamp
-	(*NodeGroupSpec)(nil),             // 142: drover.v1.NodeGroupSpec
-	(*Revision)(nil),                  // 143: drover.v1.Revision
-	(*OwningObject)(nil),              // 144: drover.v1.OwningObject
-	(*Offering)(nil),                  // 145: drover.v1.Offering
-	(*Halt)(nil),                      // 146: drover.v1.Halt
-	(*durationpb.Duration)(nil),       // 147: google.protobuf.Duration
-	(*PercentOrCount)(nil),            // 148: drover.v1.PercentOrCount
-	(*Image)(nil),                     // 149: drover.v1.Image
-	(Repair_Action)(0),                // 150: drover.v1.Repair.Action
-	(*NodeTaint)(nil),                 // 151: drover.v1.NodeTaint
-	(Hook_When)(0),                    // 152: drover.v1.Hook.When
+	(*PreemptionAnnounced)(nil),       // 42: drover.v1.PreemptionAnnounced
+	(*MachineMissing)(nil),            // 43: drover.v1.MachineMissing
+	(*MachineFound)(nil),              // 44: drover.v1.MachineFound
+	(*MachineDeleted)(nil),            // 45: drover.v1.MachineDeleted
+	(*TokenRemoved)(nil),              // 46: drover.v1.TokenRemoved
+	(*NodeDeleted)(nil),               // 47: drover.v1.NodeDeleted
+	(*NodeFinalized)(nil),             // 48: drover.v1.NodeFinalized
+	(*NodeAbandoned)(nil),             // 49: drover.v1.NodeAbandoned
+	(*NodeRelabeled)(nil),             // 50: drover.v1.NodeRelabeled
+	(*NodeStalled)(nil),               // 51: drover.v1.NodeStalled
+	(*StrayMachineFound)(nil),         // 52: drover.v1.StrayMachineFound
+	(*StrayMachineCleared)(nil),       // 53: drover.v1.StrayMachineCleared
+	(*NodeJoined)(nil),                // 54: drover.v1.NodeJoined
+	(*NodeReady)(nil),                 // 55: drover.v1.NodeReady
+	(*NodeNotReady)(nil),              // 56: drover.v1.NodeNotReady
+	(*NodeAvailable)(nil),             // 57: drover.v1.NodeAvailable
+	(*NodeFailed)(nil),                // 58: drover.v1.NodeFailed
+	(*DrainStarted)(nil),              // 59: drover.v1.DrainStarted
+	(*DrainBlocked)(nil),              // 60: drover.v1.DrainBlocked
+	(*DrainTimedOut)(nil),             // 61: drover.v1.DrainTimedOut
+	(*NodeDrained)(nil),               // 62: drover.v1.NodeDrained
+	(*LocalVolume)(nil),               // 63: drover.v1.LocalVolume
+	(*NodeUncordoned)(nil),            // 64: drover.v1.NodeUncordoned
+	(*MaintenanceRequested)(nil),      // 65: drover.v1.MaintenanceRequested
+	(*MaintenanceScheduled)(nil),      // 66: drover.v1.MaintenanceScheduled
+	(*MaintenanceCancelled)(nil),      // 67: drover.v1.MaintenanceCancelled
+	(*RestartRequested)(nil),          // 68: drover.v1.RestartRequested
+	(*MachineRestarted)(nil),          // 69: drover.v1.MachineRestarted
+	(*NodeRestarted)(nil),             // 70: drover.v1.NodeRestarted
+	(*NodeHeldBack)(nil),              // 71: drover.v1.NodeHeldBack
+	(*NodeOpened)(nil),                // 72: drover.v1.NodeOpened
+	(*WindowClosed)(nil),              // 73: drover.v1.WindowClosed
+	(*WindowOpened)(nil),              // 74: drover.v1.WindowOpened
+	(*ImageOffered)(nil),              // 75: drover.v1.ImageOffered
+	(*ImageAdopted)(nil),              // 76: drover.v1.ImageAdopted
+	(*TenancyEnforced)(nil),           // 77: drover.v1.TenancyEnforced
+	(*TenancyFailed)(nil),             // 78: drover.v1.TenancyFailed
+	(*NodeUnhealthy)(nil),             // 79: drover.v1.NodeUnhealthy
+	(*UnhealthyCondition)(nil),        // 80: drover.v1.UnhealthyCondition
+	(*NodeHealthy)(nil),               // 81: drover.v1.NodeHealthy
+	(*RepairDue)(nil),                 // 82: drover.v1.RepairDue
+	(*RepairBraked)(nil),              // 83: drover.v1.RepairBraked
+	(*BrakeLifted)(nil),               // 84: drover.v1.BrakeLifted
+	(*TargetChanged)(nil),             // 85: drover.v1.TargetChanged
+	(*OfferingCount)(nil),             // 86: drover.v1.OfferingCount
+	(*Saving)(nil),                    // 87: drover.v1.Saving
+	(*SwapStarted)(nil),               // 88: drover.v1.SwapStarted
+	(*SwapConfirmed)(nil),             // 89: drover.v1.SwapConfirmed
+	(*EvictionWave)(nil),              // 90: drover.v1.EvictionWave
+	(*SwapEnded)(nil),                 // 91: drover.v1.SwapEnded
+	(*ScaleOutBackedOff)(nil),         // 92: drover.v1.ScaleOutBackedOff
+	(*ScaleOutResumed)(nil),           // 93: drover.v1.ScaleOutResumed
+	(*PendingPodsReported)(nil),       // 94: drover.v1.PendingPodsReported
+	(*PendingPods)(nil),               // 95: drover.v1.PendingPods
+	(*RemovalBlocked)(nil),            // 96: drover.v1.RemovalBlocked
+	(*ProvisioningEnded)(nil),         // 97: drover.v1.ProvisioningEnded
+	(*RemovalConfirmed)(nil),          // 98: drover.v1.RemovalConfirmed
+	(*RemovalCalledOff)(nil),          // 99: drover.v1.RemovalCalledOff
+	(*CapacityMeasured)(nil),          // 100: drover.v1.CapacityMeasured
+	(*NodeTraits)(nil),                // 101: drover.v1.NodeTraits
+	(*UnfinishedNodes)(nil),           // 102: drover.v1.UnfinishedNodes
+	(*NodePod)(nil),                   // 103: drover.v1.NodePod
+	(*NodeGroupRestored)(nil),         // 104: drover.v1.NodeGroupRestored
+	(*MachineAdopted)(nil),            // 105: drover.v1.MachineAdopted
+	(*NodeForgotten)(nil),             // 106: drover.v1.NodeForgotten
+	(*MachinesSurveyed)(nil),          // 107: drover.v1.MachinesSurveyed
+	(*JoinFailureSeen)(nil),           // 108: drover.v1.JoinFailureSeen
+	(*NodeAdopted)(nil),               // 109: drover.v1.NodeAdopted
+	(*SelectorMatched)(nil),           // 110: drover.v1.SelectorMatched
+	(*MatchingFailed)(nil),            // 111: drover.v1.MatchingFailed
+	(*SkippedNode)(nil),               // 112: drover.v1.SkippedNode
+	(*MachineIdentified)(nil),         // 113: drover.v1.MachineIdentified
+	(*NodeLeftToOwner)(nil),           // 114: drover.v1.NodeLeftToOwner
+	(*OwnerTookOver)(nil),             // 115: drover.v1.OwnerTookOver
+	(*InspectionRequested)(nil),       // 116: drover.v1.InspectionRequested
+	(*NodeInspected)(nil),             // 117: drover.v1.NodeInspected
+	(*InspectionFinished)(nil),        // 118: drover.v1.InspectionFinished
+	(*DisruptionsClaimed)(nil),        // 119: drover.v1.DisruptionsClaimed
+	(*SchedulingChanged)(nil),         // 120: drover.v1.SchedulingChanged
+	(*WorkloadsMoving)(nil),           // 121: drover.v1.WorkloadsMoving
+	(*MovedWorkload)(nil),             // 122: drover.v1.MovedWorkload
+	(*WorkloadsRecovered)(nil),        // 123: drover.v1.WorkloadsRecovered
+	(*WorkloadsChecked)(nil),          // 124: drover.v1.WorkloadsChecked
+	(*UnhealthyWorkload)(nil),         // 125: drover.v1.UnhealthyWorkload
+	(*BudgetsWaived)(nil),             // 126: drover.v1.BudgetsWaived
+	(*HookStarted)(nil),               // 127: drover.v1.HookStarted
+	(*HookStalled)(nil),               // 128: drover.v1.HookStalled
+	(*HookFinished)(nil),              // 129: drover.v1.HookFinished
+	(*ReadyHooksPassed)(nil),          // 130: drover.v1.ReadyHooksPassed
+	(*LoadBalancersNotified)(nil),     // 131: drover.v1.LoadBalancersNotified
+	(*VolumesDetached)(nil),           // 132: drover.v1.VolumesDetached
+	(*LeftoversDeleted)(nil),          // 133: drover.v1.LeftoversDeleted
+	nil,                               // 134: drover.v1.NodeGroupCreated.LabelsEntry
+	nil,                               // 135: drover.v1.NodeGroupUpdated.LabelsEntry
+	(*TargetChanged_Alternative)(nil), // 136: drover.v1.TargetChanged.Alternative
+	nil,                               // 137: drover.v1.CapacityMeasured.AllocatableEntry
+	nil,                               // 138: drover.v1.NodeTraits.LabelsEntry
+	nil,                               // 139: drover.v1.NodeTraits.AttachLimitsEntry
+	nil,                               // 140: drover.v1.UnfinishedNodes.AllocatableEntry
+	nil,                               // 141: drover.v1.NodePod.RequestsEntry
+	(*timestamppb.Timestamp)(nil),     // 142: google.protobuf.Timestamp
+	(*NodeGroupSpec)(nil),             // 143: drover.v1.NodeGroupSpec
+	(*Revision)(nil),                  // 144: drover.v1.Revision
+	(*OwningObject)(nil),              // 145: drover.v1.OwningObject
+	(*Offering)(nil),                  // 146: drover.v1.Offering
+	(*Halt)(nil),                      // 147: drover.v1.Halt
+	(*durationpb.Duration)(nil),       // 148: google.protobuf.Duration
+	(*PercentOrCount)(nil),            // 149: drover.v1.PercentOrCount
+	(*Image)(nil),                     // 150: drover.v1.Image
+	(Repair_Action)(0),                // 151: drover.v1.Repair.Action
+	(*NodeTaint)(nil),                 // 152: drover.v1.NodeTaint
+	(Hook_When)(0),                    // 153: drover.v1.Hook.When
 }
 var file_drover_v1_events_proto_depIdxs = []int32{
-	141, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
+	142, // 0: drover.v1.Commit.time:type_name -> google.protobuf.Timestamp
 	11,  // 1: drover.v1.Commit.events:type_name -> drover.v1.Event
 	12,  // 2: drover.v1.Event.node_group_created:type_name -> drover.v1.NodeGroupCreated
 	13,  // 3: drover.v1.Event.node_group_updated:type_name -> drover.v1.NodeGroupUpdated
@@ -9918,7 +9989,7 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	18,  // 5: drover.v1.Event.rollout_paused:type_name -> drover.v1.RolloutPaused
 	21,  // 6: drover.v1.Event.rollout_resumed:type_name -> drover.v1.RolloutResumed
 	22,  // 7: drover.v1.Event.replacement_requested:type_name -> drover.v1.ReplacementRequested
-	64,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
+	65,  // 8: drover.v1.Event.maintenance_requested:type_name -> drover.v1.MaintenanceRequested
 	24,  // 9: drover.v1.Event.cluster_accepted:type_name -> drover.v1.ClusterAccepted
 	23,  // 10: drover.v1.Event.removal_requested:type_name -> drover.v1.RemovalRequested
 	19,  // 11: drover.v1.Event.cluster_frozen:type_name -> drover.v1.ClusterFrozen
@@ -9936,176 +10007,178 @@ var file_drover_v1_events_proto_depIdxs = []int32{
 	35,  // 23: drover.v1.Event.node_group_settled:type_name -> drover.v1.NodeGroupSettled
 	36,  // 24: drover.v1.Event.node_group_deleted:type_name -> drover.v1.NodeGroupDeleted
 	37,  // 25: drover.v1.Event.thresholds_changed:type_name -> drover.v1.ThresholdsChanged
-	67,  // 26: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
-	70,  // 27: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
-	71,  // 28: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
-	72,  // 29: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
-	73,  // 30: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
-	75,  // 31: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
-	115, // 32: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
-	118, // 33: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
+	68,  // 26: drover.v1.Event.restart_requested:type_name -> drover.v1.RestartRequested
+	71,  // 27: drover.v1.Event.node_held_back:type_name -> drover.v1.NodeHeldBack
+	72,  // 28: drover.v1.Event.node_opened:type_name -> drover.v1.NodeOpened
+	73,  // 29: drover.v1.Event.window_closed:type_name -> drover.v1.WindowClosed
+	74,  // 30: drover.v1.Event.window_opened:type_name -> drover.v1.WindowOpened
+	76,  // 31: drover.v1.Event.image_adopted:type_name -> drover.v1.ImageAdopted
+	116, // 32: drover.v1.Event.inspection_requested:type_name -> drover.v1.InspectionRequested
+	119, // 33: drover.v1.Event.disruptions_claimed:type_name -> drover.v1.DisruptionsClaimed
 	26,  // 34: drover.v1.Event.node_expired:type_name -> drover.v1.NodeExpired
 	27,  // 35: drover.v1.Event.minimum_changed:type_name -> drover.v1.MinimumChanged
 	39,  // 36: drover.v1.Event.machine_created:type_name -> drover.v1.MachineCreated
 	40,  // 37: drover.v1.Event.machine_failed:type_name -> drover.v1.MachineFailed
 	41,  // 38: drover.v1.Event.machine_lost:type_name -> drover.v1.MachineLost
-	44,  // 39: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
-	46,  // 40: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
-	48,  // 41: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
-	49,  // 42: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
-	50,  // 43: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
-	51,  // 44: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
-	52,  // 45: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
-	68,  // 46: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
-	65,  // 47: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
-	66,  // 48: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
-	74,  // 49: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
-	76,  // 50: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
-	77,  // 51: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
-	110, // 52: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
-	42,  // 53: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
-	43,  // 54: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
-	47,  // 55: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
-	45,  // 56: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
-	104, // 57: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
-	105, // 58: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
-	106, // 59: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
-	107, // 60: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
-	108, // 61: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
-	109, // 62: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
-	112, // 63: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
-	113, // 64: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
-	114, // 65: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
-	53,  // 66: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
-	54,  // 67: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
-	55,  // 68: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
-	56,  // 69: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
-	57,  // 70: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
-	78,  // 71: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
-	80,  // 72: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
-	81,  // 73: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
-	82,  // 74: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
-	83,  // 75: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
-	69,  // 76: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
-	119, // 77: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
-	58,  // 78: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
-	59,  // 79: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
-	60,  // 80: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
-	61,  // 81: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
-	63,  // 82: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
-	97,  // 83: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
-	98,  // 84: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
-	116, // 85: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
-	117, // 86: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
-	120, // 87: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
-	122, // 88: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
-	123, // 89: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
-	125, // 90: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
-	126, // 91: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
-	127, // 92: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
-	128, // 93: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
-	129, // 94: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
-	130, // 95: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
-	131, // 96: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
-	132, // 97: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
-	84,  // 98: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
-	99,  // 99: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
-	91,  // 100: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
-	92,  // 101: drover.v1.Event.scale_out_resumed:type_name -> drover.v1.ScaleOutResumed
-	93,  // 102: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
-	95,  // 103: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
-	96,  // 104: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
-	87,  // 105: drover.v1.Event.swap_started:type_name -> drover.v1.SwapStarted
-	88,  // 106: drover.v1.Event.swap_confirmed:type_name -> drover.v1.SwapConfirmed
-	90,  // 107: drover.v1.Event.swap_ended:type_name -> drover.v1.SwapEnded
-	103, // 108: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
-	133, // 109: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
-	142, // 110: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
-	143, // 111: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
-	0,   // 112: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
-	134, // 113: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
-	142, // 114: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
-	143, // 115: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
-	14,  // 116: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
-	144, // 117: drover.v1.ObjectApplied.object:type_name -> drover.v1.OwningObject
-	1,   // 118: drover.v1.ObjectReleased.reason:type_name -> drover.v1.ObjectReleased.Reason
-	2,   // 119: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
-	145, // 120: drover.v1.NodeRequested.offering:type_name -> drover.v1.Offering
-	3,   // 121: drover.v1.NodeRequested.tie:type_name -> drover.v1.NodeRequested.Tie
-	4,   // 122: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
-	146, // 123: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
-	38,  // 124: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
-	147, // 125: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
-	147, // 126: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
-	147, // 127: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
-	147, // 128: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
-	147, // 129: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
-	148, // 130: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
-	147, // 131: drover.v1.RolloutThresholds.out_of_stock_delay:type_name -> google.protobuf.Duration
-	5,   // 132: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
-	141, // 133: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
-	141, // 134: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
-	6,   // 135: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
-	141, // 136: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
-	141, // 137: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
-	62,  // 138: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
-	141, // 139: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
-	141, // 140: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
-	141, // 141: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	141, // 142: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
-	149, // 143: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
-	149, // 144: drover.v1.ImageOffered.alternatives:type_name -> drover.v1.Image
-	143, // 145: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
-	141, // 146: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
-	79,  // 147: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
-	141, // 148: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
-	141, // 149: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
-	150, // 150: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
-	7,   // 151: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
-	135, // 152: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
-	85,  // 153: drover.v1.TargetChanged.offerings:type_name -> drover.v1.OfferingCount
-	86,  // 154: drover.v1.TargetChanged.saving:type_name -> drover.v1.Saving
-	145, // 155: drover.v1.OfferingCount.offering:type_name -> drover.v1.Offering
-	8,   // 156: drover.v1.SwapStarted.reason:type_name -> drover.v1.SwapStarted.Reason
-	145, // 157: drover.v1.SwapStarted.offerings:type_name -> drover.v1.Offering
-	86,  // 158: drover.v1.SwapStarted.saving:type_name -> drover.v1.Saving
-	89,  // 159: drover.v1.SwapConfirmed.waves:type_name -> drover.v1.EvictionWave
-	141, // 160: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
-	141, // 161: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
-	145, // 162: drover.v1.ScaleOutBackedOff.offerings:type_name -> drover.v1.Offering
-	94,  // 163: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
-	136, // 164: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
-	100, // 165: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
-	145, // 166: drover.v1.CapacityMeasured.offering:type_name -> drover.v1.Offering
-	137, // 167: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
-	151, // 168: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
-	138, // 169: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
-	102, // 170: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
-	101, // 171: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
-	100, // 172: drover.v1.NodeTraits.when_new:type_name -> drover.v1.NodeTraits
-	100, // 173: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
-	139, // 174: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
-	141, // 175: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
-	140, // 176: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
-	141, // 177: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
-	141, // 178: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
-	141, // 179: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	145, // 180: drover.v1.MachineAdopted.offering:type_name -> drover.v1.Offering
-	141, // 181: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
-	145, // 182: drover.v1.NodeAdopted.offering:type_name -> drover.v1.Offering
-	111, // 183: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
-	62,  // 184: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
-	121, // 185: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
-	124, // 186: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
-	141, // 187: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
-	152, // 188: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
-	9,   // 189: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
-	141, // 190: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
-	191, // [191:191] is the sub-list for method output_type
-	191, // [191:191] is the sub-list for method input_type
-	191, // [191:191] is the sub-list for extension type_name
-	191, // [191:191] is the sub-list for extension extendee
-	0,   // [0:191] is the sub-list for field type_name
+	45,  // 39: drover.v1.Event.machine_deleted:type_name -> drover.v1.MachineDeleted
+	47,  // 40: drover.v1.Event.node_deleted:type_name -> drover.v1.NodeDeleted
+	49,  // 41: drover.v1.Event.node_abandoned:type_name -> drover.v1.NodeAbandoned
+	50,  // 42: drover.v1.Event.node_relabeled:type_name -> drover.v1.NodeRelabeled
+	51,  // 43: drover.v1.Event.node_stalled:type_name -> drover.v1.NodeStalled
+	52,  // 44: drover.v1.Event.stray_machine_found:type_name -> drover.v1.StrayMachineFound
+	53,  // 45: drover.v1.Event.stray_machine_cleared:type_name -> drover.v1.StrayMachineCleared
+	69,  // 46: drover.v1.Event.machine_restarted:type_name -> drover.v1.MachineRestarted
+	66,  // 47: drover.v1.Event.maintenance_scheduled:type_name -> drover.v1.MaintenanceScheduled
+	67,  // 48: drover.v1.Event.maintenance_cancelled:type_name -> drover.v1.MaintenanceCancelled
+	75,  // 49: drover.v1.Event.image_offered:type_name -> drover.v1.ImageOffered
+	77,  // 50: drover.v1.Event.tenancy_enforced:type_name -> drover.v1.TenancyEnforced
+	78,  // 51: drover.v1.Event.tenancy_failed:type_name -> drover.v1.TenancyFailed
+	111, // 52: drover.v1.Event.matching_failed:type_name -> drover.v1.MatchingFailed
+	43,  // 53: drover.v1.Event.machine_missing:type_name -> drover.v1.MachineMissing
+	44,  // 54: drover.v1.Event.machine_found:type_name -> drover.v1.MachineFound
+	48,  // 55: drover.v1.Event.node_finalized:type_name -> drover.v1.NodeFinalized
+	46,  // 56: drover.v1.Event.token_removed:type_name -> drover.v1.TokenRemoved
+	105, // 57: drover.v1.Event.machine_adopted:type_name -> drover.v1.MachineAdopted
+	106, // 58: drover.v1.Event.node_forgotten:type_name -> drover.v1.NodeForgotten
+	107, // 59: drover.v1.Event.machines_surveyed:type_name -> drover.v1.MachinesSurveyed
+	108, // 60: drover.v1.Event.join_failure_seen:type_name -> drover.v1.JoinFailureSeen
+	109, // 61: drover.v1.Event.node_adopted:type_name -> drover.v1.NodeAdopted
+	110, // 62: drover.v1.Event.selector_matched:type_name -> drover.v1.SelectorMatched
+	113, // 63: drover.v1.Event.machine_identified:type_name -> drover.v1.MachineIdentified
+	114, // 64: drover.v1.Event.node_left_to_owner:type_name -> drover.v1.NodeLeftToOwner
+	115, // 65: drover.v1.Event.owner_took_over:type_name -> drover.v1.OwnerTookOver
+	42,  // 66: drover.v1.Event.preemption_announced:type_name -> drover.v1.PreemptionAnnounced
+	54,  // 67: drover.v1.Event.node_joined:type_name -> drover.v1.NodeJoined
+	55,  // 68: drover.v1.Event.node_ready:type_name -> drover.v1.NodeReady
+	56,  // 69: drover.v1.Event.node_not_ready:type_name -> drover.v1.NodeNotReady
+	57,  // 70: drover.v1.Event.node_available:type_name -> drover.v1.NodeAvailable
+	58,  // 71: drover.v1.Event.node_failed:type_name -> drover.v1.NodeFailed
+	79,  // 72: drover.v1.Event.node_unhealthy:type_name -> drover.v1.NodeUnhealthy
+	81,  // 73: drover.v1.Event.node_healthy:type_name -> drover.v1.NodeHealthy
+	82,  // 74: drover.v1.Event.repair_due:type_name -> drover.v1.RepairDue
+	83,  // 75: drover.v1.Event.repair_braked:type_name -> drover.v1.RepairBraked
+	84,  // 76: drover.v1.Event.brake_lifted:type_name -> drover.v1.BrakeLifted
+	70,  // 77: drover.v1.Event.node_restarted:type_name -> drover.v1.NodeRestarted
+	120, // 78: drover.v1.Event.scheduling_changed:type_name -> drover.v1.SchedulingChanged
+	59,  // 79: drover.v1.Event.drain_started:type_name -> drover.v1.DrainStarted
+	60,  // 80: drover.v1.Event.drain_blocked:type_name -> drover.v1.DrainBlocked
+	61,  // 81: drover.v1.Event.drain_timed_out:type_name -> drover.v1.DrainTimedOut
+	62,  // 82: drover.v1.Event.node_drained:type_name -> drover.v1.NodeDrained
+	64,  // 83: drover.v1.Event.node_uncordoned:type_name -> drover.v1.NodeUncordoned
+	98,  // 84: drover.v1.Event.removal_confirmed:type_name -> drover.v1.RemovalConfirmed
+	99,  // 85: drover.v1.Event.removal_called_off:type_name -> drover.v1.RemovalCalledOff
+	117, // 86: drover.v1.Event.node_inspected:type_name -> drover.v1.NodeInspected
+	118, // 87: drover.v1.Event.inspection_finished:type_name -> drover.v1.InspectionFinished
+	121, // 88: drover.v1.Event.workloads_moving:type_name -> drover.v1.WorkloadsMoving
+	123, // 89: drover.v1.Event.workloads_recovered:type_name -> drover.v1.WorkloadsRecovered
+	124, // 90: drover.v1.Event.workloads_checked:type_name -> drover.v1.WorkloadsChecked
+	126, // 91: drover.v1.Event.budgets_waived:type_name -> drover.v1.BudgetsWaived
+	127, // 92: drover.v1.Event.hook_started:type_name -> drover.v1.HookStarted
+	128, // 93: drover.v1.Event.hook_stalled:type_name -> drover.v1.HookStalled
+	129, // 94: drover.v1.Event.hook_finished:type_name -> drover.v1.HookFinished
+	130, // 95: drover.v1.Event.ready_hooks_passed:type_name -> drover.v1.ReadyHooksPassed
+	131, // 96: drover.v1.Event.load_balancers_notified:type_name -> drover.v1.LoadBalancersNotified
+	132, // 97: drover.v1.Event.volumes_detached:type_name -> drover.v1.VolumesDetached
+	133, // 98: drover.v1.Event.leftovers_deleted:type_name -> drover.v1.LeftoversDeleted
+	85,  // 99: drover.v1.Event.target_changed:type_name -> drover.v1.TargetChanged
+	100, // 100: drover.v1.Event.capacity_measured:type_name -> drover.v1.CapacityMeasured
+	92,  // 101: drover.v1.Event.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	93,  // 102: drover.v1.Event.scale_out_resumed:type_name -> drover.v1.ScaleOutResumed
+	94,  // 103: drover.v1.Event.pending_pods_reported:type_name -> drover.v1.PendingPodsReported
+	96,  // 104: drover.v1.Event.removal_blocked:type_name -> drover.v1.RemovalBlocked
+	97,  // 105: drover.v1.Event.provisioning_ended:type_name -> drover.v1.ProvisioningEnded
+	88,  // 106: drover.v1.Event.swap_started:type_name -> drover.v1.SwapStarted
+	89,  // 107: drover.v1.Event.swap_confirmed:type_name -> drover.v1.SwapConfirmed
+	91,  // 108: drover.v1.Event.swap_ended:type_name -> drover.v1.SwapEnded
+	104, // 109: drover.v1.Event.node_group_restored:type_name -> drover.v1.NodeGroupRestored
+	134, // 110: drover.v1.NodeGroupCreated.labels:type_name -> drover.v1.NodeGroupCreated.LabelsEntry
+	143, // 111: drover.v1.NodeGroupCreated.spec:type_name -> drover.v1.NodeGroupSpec
+	144, // 112: drover.v1.NodeGroupCreated.revision:type_name -> drover.v1.Revision
+	0,   // 113: drover.v1.NodeGroupUpdated.action:type_name -> drover.v1.NodeGroupUpdated.Action
+	135, // 114: drover.v1.NodeGroupUpdated.labels:type_name -> drover.v1.NodeGroupUpdated.LabelsEntry
+	143, // 115: drover.v1.NodeGroupUpdated.spec:type_name -> drover.v1.NodeGroupSpec
+	144, // 116: drover.v1.NodeGroupUpdated.revision:type_name -> drover.v1.Revision
+	14,  // 117: drover.v1.NodeGroupUpdated.changes:type_name -> drover.v1.FieldChange
+	145, // 118: drover.v1.ObjectApplied.object:type_name -> drover.v1.OwningObject
+	1,   // 119: drover.v1.ObjectReleased.reason:type_name -> drover.v1.ObjectReleased.Reason
+	2,   // 120: drover.v1.NodeRequested.reason:type_name -> drover.v1.NodeRequested.Reason
+	146, // 121: drover.v1.NodeRequested.offering:type_name -> drover.v1.Offering
+	3,   // 122: drover.v1.NodeRequested.tie:type_name -> drover.v1.NodeRequested.Tie
+	4,   // 123: drover.v1.NodeRetired.reason:type_name -> drover.v1.NodeRetired.Reason
+	147, // 124: drover.v1.RolloutHalted.halt:type_name -> drover.v1.Halt
+	38,  // 125: drover.v1.ThresholdsChanged.thresholds:type_name -> drover.v1.RolloutThresholds
+	148, // 126: drover.v1.RolloutThresholds.first_retry:type_name -> google.protobuf.Duration
+	148, // 127: drover.v1.RolloutThresholds.longest_retry:type_name -> google.protobuf.Duration
+	148, // 128: drover.v1.RolloutThresholds.restart_probation:type_name -> google.protobuf.Duration
+	148, // 129: drover.v1.RolloutThresholds.maintenance_lead:type_name -> google.protobuf.Duration
+	148, // 130: drover.v1.RolloutThresholds.recurrent_interval:type_name -> google.protobuf.Duration
+	149, // 131: drover.v1.RolloutThresholds.max_disrupted_nodes:type_name -> drover.v1.PercentOrCount
+	148, // 132: drover.v1.RolloutThresholds.out_of_stock_delay:type_name -> google.protobuf.Duration
+	5,   // 133: drover.v1.MachineFailed.class:type_name -> drover.v1.MachineFailed.Class
+	142, // 134: drover.v1.MachineFailed.retry_at:type_name -> google.protobuf.Timestamp
+	142, // 135: drover.v1.PreemptionAnnounced.at:type_name -> google.protobuf.Timestamp
+	142, // 136: drover.v1.NodeReady.transition:type_name -> google.protobuf.Timestamp
+	6,   // 137: drover.v1.DrainBlocked.kind:type_name -> drover.v1.DrainBlocked.Kind
+	142, // 138: drover.v1.DrainBlocked.until:type_name -> google.protobuf.Timestamp
+	142, // 139: drover.v1.DrainTimedOut.deadline:type_name -> google.protobuf.Timestamp
+	63,  // 140: drover.v1.NodeDrained.local_volumes:type_name -> drover.v1.LocalVolume
+	142, // 141: drover.v1.MaintenanceRequested.start_at:type_name -> google.protobuf.Timestamp
+	142, // 142: drover.v1.MaintenanceScheduled.deadline:type_name -> google.protobuf.Timestamp
+	142, // 143: drover.v1.MachineRestarted.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	142, // 144: drover.v1.WindowClosed.opens_at:type_name -> google.protobuf.Timestamp
+	150, // 145: drover.v1.ImageOffered.image:type_name -> drover.v1.Image
+	150, // 146: drover.v1.ImageOffered.alternatives:type_name -> drover.v1.Image
+	144, // 147: drover.v1.ImageAdopted.revision:type_name -> drover.v1.Revision
+	142, // 148: drover.v1.NodeUnhealthy.due_at:type_name -> google.protobuf.Timestamp
+	80,  // 149: drover.v1.NodeUnhealthy.conditions:type_name -> drover.v1.UnhealthyCondition
+	142, // 150: drover.v1.UnhealthyCondition.transition:type_name -> google.protobuf.Timestamp
+	142, // 151: drover.v1.UnhealthyCondition.since:type_name -> google.protobuf.Timestamp
+	151, // 152: drover.v1.RepairDue.action:type_name -> drover.v1.Repair.Action
+	7,   // 153: drover.v1.TargetChanged.reason:type_name -> drover.v1.TargetChanged.Reason
+	136, // 154: drover.v1.TargetChanged.alternatives:type_name -> drover.v1.TargetChanged.Alternative
+	86,  // 155: drover.v1.TargetChanged.offerings:type_name -> drover.v1.OfferingCount
+	87,  // 156: drover.v1.TargetChanged.saving:type_name -> drover.v1.Saving
+	146, // 157: drover.v1.OfferingCount.offering:type_name -> drover.v1.Offering
+	8,   // 158: drover.v1.SwapStarted.reason:type_name -> drover.v1.SwapStarted.Reason
+	146, // 159: drover.v1.SwapStarted.offerings:type_name -> drover.v1.Offering
+	87,  // 160: drover.v1.SwapStarted.saving:type_name -> drover.v1.Saving
+	90,  // 161: drover.v1.SwapConfirmed.waves:type_name -> drover.v1.EvictionWave
+	142, // 162: drover.v1.ScaleOutBackedOff.newest_pod:type_name -> google.protobuf.Timestamp
+	142, // 163: drover.v1.ScaleOutBackedOff.until:type_name -> google.protobuf.Timestamp
+	146, // 164: drover.v1.ScaleOutBackedOff.offerings:type_name -> drover.v1.Offering
+	95,  // 165: drover.v1.PendingPodsReported.pods:type_name -> drover.v1.PendingPods
+	137, // 166: drover.v1.CapacityMeasured.allocatable:type_name -> drover.v1.CapacityMeasured.AllocatableEntry
+	101, // 167: drover.v1.CapacityMeasured.traits:type_name -> drover.v1.NodeTraits
+	146, // 168: drover.v1.CapacityMeasured.offering:type_name -> drover.v1.Offering
+	138, // 169: drover.v1.NodeTraits.labels:type_name -> drover.v1.NodeTraits.LabelsEntry
+	152, // 170: drover.v1.NodeTraits.taints:type_name -> drover.v1.NodeTaint
+	139, // 171: drover.v1.NodeTraits.attach_limits:type_name -> drover.v1.NodeTraits.AttachLimitsEntry
+	103, // 172: drover.v1.NodeTraits.pods:type_name -> drover.v1.NodePod
+	102, // 173: drover.v1.NodeTraits.unfinished:type_name -> drover.v1.UnfinishedNodes
+	101, // 174: drover.v1.NodeTraits.when_new:type_name -> drover.v1.NodeTraits
+	101, // 175: drover.v1.UnfinishedNodes.traits:type_name -> drover.v1.NodeTraits
+	140, // 176: drover.v1.UnfinishedNodes.allocatable:type_name -> drover.v1.UnfinishedNodes.AllocatableEntry
+	142, // 177: drover.v1.UnfinishedNodes.until:type_name -> google.protobuf.Timestamp
+	141, // 178: drover.v1.NodePod.requests:type_name -> drover.v1.NodePod.RequestsEntry
+	142, // 179: drover.v1.NodeGroupRestored.backup_time:type_name -> google.protobuf.Timestamp
+	142, // 180: drover.v1.NodeGroupRestored.lost_commit_time:type_name -> google.protobuf.Timestamp
+	142, // 181: drover.v1.MachineAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	146, // 182: drover.v1.MachineAdopted.offering:type_name -> drover.v1.Offering
+	142, // 183: drover.v1.NodeAdopted.joined_at:type_name -> google.protobuf.Timestamp
+	146, // 184: drover.v1.NodeAdopted.offering:type_name -> drover.v1.Offering
+	112, // 185: drover.v1.SelectorMatched.skipped:type_name -> drover.v1.SkippedNode
+	63,  // 186: drover.v1.NodeInspected.local_volume:type_name -> drover.v1.LocalVolume
+	122, // 187: drover.v1.WorkloadsMoving.workloads:type_name -> drover.v1.MovedWorkload
+	125, // 188: drover.v1.WorkloadsChecked.unhealthy:type_name -> drover.v1.UnhealthyWorkload
+	142, // 189: drover.v1.UnhealthyWorkload.since:type_name -> google.protobuf.Timestamp
+	153, // 190: drover.v1.HookStarted.when:type_name -> drover.v1.Hook.When
+	9,   // 191: drover.v1.HookFinished.result:type_name -> drover.v1.HookFinished.Result
+	142, // 192: drover.v1.LoadBalancersNotified.until:type_name -> google.protobuf.Timestamp
+	193, // [193:193] is the sub-list for method output_type
+	193, // [193:193] is the sub-list for method input_type
+	193, // [193:193] is the sub-list for extension type_name
+	193, // [193:193] is the sub-list for extension extendee
+	0,   // [0:193] is the sub-list for field type_name
 }
 
 func init() { file_drover_v1_events_proto_init() }
@@ -10186,6 +10259,7 @@ func file_drover_v1_events_proto_init() {
 		(*Event_MachineIdentified)(nil),
 		(*Event_NodeLeftToOwner)(nil),
 		(*Event_OwnerTookOver)(nil),
+		(*Event_PreemptionAnnounced)(nil),
 		(*Event_NodeJoined)(nil),
 		(*Event_NodeReady)(nil),
 		(*Event_NodeNotReady)(nil),
@@ -10230,14 +10304,14 @@ func file_drover_v1_events_proto_init() {
 		(*Event_SwapEnded)(nil),
 		(*Event_NodeGroupRestored)(nil),
 	}
-	file_drover_v1_events_proto_msgTypes[76].OneofWrappers = []any{}
+	file_drover_v1_events_proto_msgTypes[77].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_v1_events_proto_rawDesc), len(file_drover_v1_events_proto_rawDesc)),
 			NumEnums:      10,
-			NumMessages:   131,
+			NumMessages:   132,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

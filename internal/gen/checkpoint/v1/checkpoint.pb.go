@@ -1512,6 +1512,7 @@ type Node struct {
 	Tie                  v1.NodeRequested_Tie     `protobuf:"varint,59,opt,name=tie,proto3,enum=drover.v1.NodeRequested_Tie" json:"tie,omitempty"`
 	ForSwap              bool                     `protobuf:"varint,60,opt,name=for_swap,json=forSwap,proto3" json:"for_swap,omitempty"`
 	Expired              bool                     `protobuf:"varint,61,opt,name=expired,proto3" json:"expired,omitempty"`
+	PreemptAt            *timestamppb.Timestamp   `protobuf:"bytes,62,opt,name=preempt_at,json=preemptAt,proto3" json:"preempt_at,omitempty"`
 	unknownFields        protoimpl.UnknownFields
 	sizeCache            protoimpl.SizeCache
 }
@@ -1971,6 +1972,13 @@ func (x *Node) GetExpired() bool {
 		return x.Expired
 	}
 	return false
+}
+
+func (x *Node) GetPreemptAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PreemptAt
+	}
+	return nil
 }
 
 type Findings struct {
@@ -3747,7 +3755,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\bidentity\x18\x02 \x01(\tR\bidentity\x12\x1e\n" +
 	"\n" +
 	"finalizers\x18\x03 \x03(\tR\n" +
-	"finalizers\"\xc9\x14\n" +
+	"finalizers\"\x84\x15\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x03R\brevision\x12%\n" +
@@ -3818,7 +3826,9 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\tsuccessor\x18: \x01(\tR\tsuccessor\x12.\n" +
 	"\x03tie\x18; \x01(\x0e2\x1c.drover.v1.NodeRequested.TieR\x03tie\x12\x19\n" +
 	"\bfor_swap\x18< \x01(\bR\aforSwap\x12\x18\n" +
-	"\aexpired\x18= \x01(\bR\aexpired\"\xe8\x01\n" +
+	"\aexpired\x18= \x01(\bR\aexpired\x129\n" +
+	"\n" +
+	"preempt_at\x18> \x01(\v2\x1a.google.protobuf.TimestampR\tpreemptAt\"\xe8\x01\n" +
 	"\bFindings\x129\n" +
 	"\flocal_volume\x18\x01 \x01(\v2\x16.drover.v1.LocalVolumeR\vlocalVolume\x12,\n" +
 	"\x12local_volume_count\x18\x02 \x01(\x03R\x10localVolumeCount\x12$\n" +
@@ -4144,64 +4154,65 @@ var file_drover_checkpoint_v1_checkpoint_proto_depIdxs = []int32{
 	40,  // 74: drover.checkpoint.v1.Node.unused_at:type_name -> google.protobuf.Timestamp
 	4,   // 75: drover.checkpoint.v1.Node.offering:type_name -> drover.checkpoint.v1.Offering
 	49,  // 76: drover.checkpoint.v1.Node.tie:type_name -> drover.v1.NodeRequested.Tie
-	58,  // 77: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
-	59,  // 78: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
-	40,  // 79: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
-	60,  // 80: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
-	61,  // 81: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
-	40,  // 82: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
-	40,  // 83: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
-	62,  // 84: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
-	40,  // 85: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
-	40,  // 86: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
-	40,  // 87: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
-	40,  // 88: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
-	63,  // 89: drover.checkpoint.v1.Drain.confirmation:type_name -> drover.v1.RemovalConfirmed
-	40,  // 90: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
-	40,  // 91: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
-	64,  // 92: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
-	40,  // 93: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
-	65,  // 94: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
-	40,  // 95: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
-	40,  // 96: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
-	40,  // 97: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
-	66,  // 98: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
-	40,  // 99: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
-	22,  // 100: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
-	38,  // 101: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
-	52,  // 102: drover.checkpoint.v1.Revision.traits:type_name -> drover.v1.NodeTraits
-	9,   // 103: drover.checkpoint.v1.Revision.capacities:type_name -> drover.checkpoint.v1.Capacity
-	40,  // 104: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
-	39,  // 105: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
-	67,  // 106: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
-	40,  // 107: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
-	68,  // 108: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
-	27,  // 109: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
-	69,  // 110: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
-	40,  // 111: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
-	4,   // 112: drover.checkpoint.v1.Backoff.offering:type_name -> drover.checkpoint.v1.Offering
-	70,  // 113: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
-	40,  // 114: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
-	40,  // 115: drover.checkpoint.v1.Scaling.failing_at:type_name -> google.protobuf.Timestamp
-	30,  // 116: drover.checkpoint.v1.Scaling.trials:type_name -> drover.checkpoint.v1.Trial
-	31,  // 117: drover.checkpoint.v1.Scaling.backoffs:type_name -> drover.checkpoint.v1.PodBackoff
-	71,  // 118: drover.checkpoint.v1.Scaling.pending:type_name -> drover.v1.PendingPodsReported
-	32,  // 119: drover.checkpoint.v1.Scaling.orders:type_name -> drover.checkpoint.v1.Order
-	40,  // 120: drover.checkpoint.v1.Trial.since:type_name -> google.protobuf.Timestamp
-	40,  // 121: drover.checkpoint.v1.Trial.last:type_name -> google.protobuf.Timestamp
-	72,  // 122: drover.checkpoint.v1.PodBackoff.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
-	40,  // 123: drover.checkpoint.v1.PodBackoff.at:type_name -> google.protobuf.Timestamp
-	40,  // 124: drover.checkpoint.v1.Order.since:type_name -> google.protobuf.Timestamp
-	40,  // 125: drover.checkpoint.v1.Order.ended_at:type_name -> google.protobuf.Timestamp
-	73,  // 126: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
-	73,  // 127: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
-	40,  // 128: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
-	73,  // 129: drover.checkpoint.v1.Images.offered_alternatives:type_name -> drover.v1.Image
-	130, // [130:130] is the sub-list for method output_type
-	130, // [130:130] is the sub-list for method input_type
-	130, // [130:130] is the sub-list for extension type_name
-	130, // [130:130] is the sub-list for extension extendee
-	0,   // [0:130] is the sub-list for field type_name
+	40,  // 77: drover.checkpoint.v1.Node.preempt_at:type_name -> google.protobuf.Timestamp
+	58,  // 78: drover.checkpoint.v1.Findings.local_volume:type_name -> drover.v1.LocalVolume
+	59,  // 79: drover.checkpoint.v1.Hooks.current:type_name -> drover.v1.HookStarted
+	40,  // 80: drover.checkpoint.v1.Hooks.started_at:type_name -> google.protobuf.Timestamp
+	60,  // 81: drover.checkpoint.v1.Hooks.failed:type_name -> drover.v1.HookFinished
+	61,  // 82: drover.checkpoint.v1.Leftovers.drained:type_name -> drover.v1.NodeDrained
+	40,  // 83: drover.checkpoint.v1.Leftovers.since:type_name -> google.protobuf.Timestamp
+	40,  // 84: drover.checkpoint.v1.Drain.started_at:type_name -> google.protobuf.Timestamp
+	62,  // 85: drover.checkpoint.v1.Drain.blocker:type_name -> drover.v1.DrainBlocked
+	40,  // 86: drover.checkpoint.v1.Drain.reported_at:type_name -> google.protobuf.Timestamp
+	40,  // 87: drover.checkpoint.v1.Drain.volumes_since:type_name -> google.protobuf.Timestamp
+	40,  // 88: drover.checkpoint.v1.Drain.load_balancers_until:type_name -> google.protobuf.Timestamp
+	40,  // 89: drover.checkpoint.v1.Drain.next_successor_at:type_name -> google.protobuf.Timestamp
+	63,  // 90: drover.checkpoint.v1.Drain.confirmation:type_name -> drover.v1.RemovalConfirmed
+	40,  // 91: drover.checkpoint.v1.Health.since:type_name -> google.protobuf.Timestamp
+	40,  // 92: drover.checkpoint.v1.Health.due_at:type_name -> google.protobuf.Timestamp
+	64,  // 93: drover.checkpoint.v1.Health.repair:type_name -> drover.v1.RepairDue
+	40,  // 94: drover.checkpoint.v1.Health.repair_at:type_name -> google.protobuf.Timestamp
+	65,  // 95: drover.checkpoint.v1.Health.report:type_name -> drover.v1.NodeUnhealthy
+	40,  // 96: drover.checkpoint.v1.Restart.at:type_name -> google.protobuf.Timestamp
+	40,  // 97: drover.checkpoint.v1.Restart.stalled_at:type_name -> google.protobuf.Timestamp
+	40,  // 98: drover.checkpoint.v1.Restart.previous_heartbeat:type_name -> google.protobuf.Timestamp
+	66,  // 99: drover.checkpoint.v1.Revision.revision:type_name -> drover.v1.Revision
+	40,  // 100: drover.checkpoint.v1.Revision.applied_at:type_name -> google.protobuf.Timestamp
+	22,  // 101: drover.checkpoint.v1.Revision.failures:type_name -> drover.checkpoint.v1.Failures
+	38,  // 102: drover.checkpoint.v1.Revision.allocatable:type_name -> drover.checkpoint.v1.Revision.AllocatableEntry
+	52,  // 103: drover.checkpoint.v1.Revision.traits:type_name -> drover.v1.NodeTraits
+	9,   // 104: drover.checkpoint.v1.Revision.capacities:type_name -> drover.checkpoint.v1.Capacity
+	40,  // 105: drover.checkpoint.v1.Failures.last_at:type_name -> google.protobuf.Timestamp
+	39,  // 106: drover.checkpoint.v1.Metadata.labels:type_name -> drover.checkpoint.v1.Metadata.LabelsEntry
+	67,  // 107: drover.checkpoint.v1.Metadata.taints:type_name -> drover.v1.NodeTaint
+	40,  // 108: drover.checkpoint.v1.Stray.since:type_name -> google.protobuf.Timestamp
+	68,  // 109: drover.checkpoint.v1.Hold.restored:type_name -> drover.v1.NodeGroupRestored
+	27,  // 110: drover.checkpoint.v1.Adoption.awaiting_owner:type_name -> drover.checkpoint.v1.LeftNode
+	69,  // 111: drover.checkpoint.v1.Backoff.class:type_name -> drover.v1.MachineFailed.Class
+	40,  // 112: drover.checkpoint.v1.Backoff.retry_at:type_name -> google.protobuf.Timestamp
+	4,   // 113: drover.checkpoint.v1.Backoff.offering:type_name -> drover.checkpoint.v1.Offering
+	70,  // 114: drover.checkpoint.v1.Scaling.out_of_stock:type_name -> drover.v1.TargetChanged
+	40,  // 115: drover.checkpoint.v1.Scaling.out_of_stock_at:type_name -> google.protobuf.Timestamp
+	40,  // 116: drover.checkpoint.v1.Scaling.failing_at:type_name -> google.protobuf.Timestamp
+	30,  // 117: drover.checkpoint.v1.Scaling.trials:type_name -> drover.checkpoint.v1.Trial
+	31,  // 118: drover.checkpoint.v1.Scaling.backoffs:type_name -> drover.checkpoint.v1.PodBackoff
+	71,  // 119: drover.checkpoint.v1.Scaling.pending:type_name -> drover.v1.PendingPodsReported
+	32,  // 120: drover.checkpoint.v1.Scaling.orders:type_name -> drover.checkpoint.v1.Order
+	40,  // 121: drover.checkpoint.v1.Trial.since:type_name -> google.protobuf.Timestamp
+	40,  // 122: drover.checkpoint.v1.Trial.last:type_name -> google.protobuf.Timestamp
+	72,  // 123: drover.checkpoint.v1.PodBackoff.scale_out_backed_off:type_name -> drover.v1.ScaleOutBackedOff
+	40,  // 124: drover.checkpoint.v1.PodBackoff.at:type_name -> google.protobuf.Timestamp
+	40,  // 125: drover.checkpoint.v1.Order.since:type_name -> google.protobuf.Timestamp
+	40,  // 126: drover.checkpoint.v1.Order.ended_at:type_name -> google.protobuf.Timestamp
+	73,  // 127: drover.checkpoint.v1.Images.offered:type_name -> drover.v1.Image
+	73,  // 128: drover.checkpoint.v1.Images.adopted:type_name -> drover.v1.Image
+	40,  // 129: drover.checkpoint.v1.Images.adopted_at:type_name -> google.protobuf.Timestamp
+	73,  // 130: drover.checkpoint.v1.Images.offered_alternatives:type_name -> drover.v1.Image
+	131, // [131:131] is the sub-list for method output_type
+	131, // [131:131] is the sub-list for method input_type
+	131, // [131:131] is the sub-list for extension type_name
+	131, // [131:131] is the sub-list for extension extendee
+	0,   // [0:131] is the sub-list for field type_name
 }
 
 func init() { file_drover_checkpoint_v1_checkpoint_proto_init() }

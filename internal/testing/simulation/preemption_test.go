@@ -1,0 +1,124 @@
+package simulation
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/group"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+const warningTime = 2 * time.Minute
+
+func (w *world) warnOfPreemption(names ...string) {
+	for _, name := range names {
+		w.cloud.warned.Store(name, time.Now().Add(warningTime))
+	}
+}
+
+func TestAWarningOfPreemptionStartsTheReplacementAndTheDrainAtOnce(t *testing.T) {
+	for name, strategy := range map[string]string{"with a surge": "{max_surge: 1}", "without one": "{max_surge: 0, max_unavailable: 1}"} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 4, template: {preemptible: {}}, strategy: "+strategy)
+				w.deploy("shop", 8)
+				w.budget("shop", 1)
+				w.freeze()
+				warned, requested := web.nodeNames()[:3], len(web.events("NodeRequested"))
+				w.warnOfPreemption(warned...)
+
+				at := web.await("PreemptionAnnounced").at
+				w.pass(time.Second)
+				assert.ElementsMatch(w, warned, web.retiredFor(v1.NodeRetired_PREEMPTION))
+				assert.Len(w, web.events("NodeRequested"), requested+len(warned), "neither the surge nor a freeze holds a replacement")
+				assert.WithinDuration(w, at, web.await("DrainStarted").at, time.Second)
+
+				web.converge()
+				assert.Len(w, web.events("PreemptionAnnounced"), len(warned))
+				assert.Zero(w, w.network.podDeletes.Load(), "budgets hold")
+				web.tells(warned[0], "was deleted because the provider warned that it would preempt its machine at")
+			})
+		})
+	}
+}
+
+func TestADrainThatABudgetHoldsEndsWithThePreemption(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1, template: {preemptible: {}}")
+		w.deploy("shop", 1)
+		w.budget("shop", 0)
+		old := web.newest()
+		w.warnOfPreemption(old)
+		web.await("DrainBlocked")
+		w.pass(warningTime)
+		require.Contains(w, web.machines(), old)
+
+		require.NoError(w, w.cloud.Preempt(old))
+		web.converge()
+		assert.NotContains(w, web.machines(), old)
+		assert.Empty(w, web.events("RolloutHalted"))
+	})
+}
+
+func TestAWarnedNodeKeepsItsLocalVolumeUntilItIsPreempted(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 1, template: {preemptible: {}}")
+		old := db.newest()
+		w.tieVolume(old)
+		w.warnOfPreemption(old)
+		w.pass(time.Hour)
+		require.Len(w, db.machines(), 2, "another node stands in for it")
+		require.Contains(w, db.machines(), old)
+		db.tells(old, "is about to be preempted")
+
+		require.NoError(w, w.cloud.Preempt(old))
+		db.await("MachineLost")
+		db.converge()
+		assert.NotContains(w, db.machines(), old)
+	})
+}
+
+func TestTheSuccessorOfAWarnedNodeWaitsForTheZoneOfItsVolumes(t *testing.T) {
+	scenario(t, func(w *world) {
+		db := w.ready("db", "fixed_node_count: 1, zones: [a, b], template: {preemptible: {}}")
+		w.deploy("db", 1)
+		w.mountZonalDisk(w.pods("db")[0], "a")
+		w.runOutOf(provider.ErrNoCapacity, zoneIs("a"))
+		w.warnOfPreemption(db.inZone("a")...)
+		w.pass(5 * time.Minute)
+		assert.Empty(w, db.inZone("b"))
+
+		w.restock()
+		db.converge()
+		assert.Equal(w, map[string]int{"a": 1}, db.byZone())
+	})
+}
+
+func TestANewMachineThatIsNotListedYetIsNotTakenForGone(t *testing.T) {
+	scenario(t, func(w *world) {
+		var first string
+		w.cloud.onCreate(func(ctx context.Context, request provider.Request) (provider.Machine, error) {
+			machine, err := w.cloud.make(ctx, request)
+			if first == "" {
+				// Without a Node, only its age speaks for it.
+				first = request.Name
+				w.cloud.unlisted.Store(first, nil)
+				assert.NoError(w, w.cloud.Provider.Delete(ctx, first))
+			}
+			return machine, err
+		})
+		web := w.create("web", "fixed_node_count: 1")
+		made := web.await("MachineCreated").at
+		settle := w.settings().GetMachines().GetSettleTime().AsDuration()
+		w.pass(settle - time.Second)
+		require.Equal(w, group.MachineRunning, web.state().Node(first).Machine)
+
+		assert.GreaterOrEqual(w, web.await("MachineLost").at.Sub(made), settle)
+		web.converge()
+	})
+}
