@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -22,7 +23,7 @@ import (
 func droverCommand(t *testing.T, args ...string) *exec.Cmd {
 	cmd := exec.Command(testbed.Drover(t), args...)
 	// By default the race detector sleeps for a second at each exit.
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0")
+	cmd.Env = slices.Concat(os.Environ(), testbed.LoopbackOnly, []string{"GORACE=atexit_sleep_ms=0"})
 	return cmd
 }
 

@@ -11,7 +11,7 @@ usage() {
 	cat >&2 <<-END
 		usage: $0 NAME...
 		From PATH or conda-forge: etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubelet kube-proxy redis-server
-		                          kubeadm docker-compose tilt helm actionlint goreleaser jq
+		                          kubeadm docker-compose tilt helm actionlint goreleaser jq moto_server
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
 		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
 		                          qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage mmdebstrap mke2fs
@@ -36,6 +36,7 @@ go_package() {
 conda_package() {
 	case "$1" in
 	etcd | redis-server | docker-compose | tilt | actionlint | jq) echo "$1" ;;
+	moto_server) echo moto=5.1.22 flask flask-cors ;;
 	helm) echo kubernetes-helm ;;
 	goreleaser) echo goreleaser=2.11.2 ;;
 	kube-apiserver | kube-controller-manager | kube-scheduler) echo "kubernetes-server=$kubernetes_version" ;;
@@ -88,7 +89,8 @@ install_with_go() {
 }
 
 install_from_path_or_conda() {
-	local name=$1 package=$2 found
+	local name=$1 package more found
+	read -r package more <<<"$2"
 	local environment="conda/${package/=/-}"
 	# A link into the environment of another version is left over from before the version changed.
 	if [[ -L "$bin/$name" && "$(readlink "$bin/$name")" == ../conda/* && "$(readlink "$bin/$name")" != "../$environment/"* ]]; then
@@ -112,7 +114,8 @@ install_from_path_or_conda() {
 			exit 1
 		fi
 		echo "Installing $package from conda-forge" >&2
-		micromamba create --yes --quiet --prefix "$tools/$environment" --override-channels --channel conda-forge "$package"
+		# shellcheck disable=SC2086 # Each word is a package.
+		micromamba create --yes --quiet --prefix "$tools/$environment" --override-channels --channel conda-forge "$package" $more
 	fi
 	if [[ ! -x "$tools/$environment/bin/$name" ]]; then
 		echo "conda-forge's $package has no $name for this platform; put one on PATH and run this again" >&2

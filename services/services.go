@@ -17,6 +17,7 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/catalogs"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
 	"github.com/drover-project/drover/pkg/provider"
@@ -70,7 +71,8 @@ var All = []Service{
 	{Name: "provisioner", Needs: []Need{Kubernetes, Secrets, Provider, LogMark}, new: func(p Ports) loop.Service {
 		return provisioner.New(provisioner.Options{
 			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, Provider: p.Provider, Observer: p.ProviderCalls,
-			Secrets: p.Secrets, Tokens: p.Tokens, Join: p.Join, Report: func(err error) { p.Report(".mark", err) },
+			Secrets: p.Secrets, Catalogs: p.Catalogs, Tokens: p.Tokens, Join: p.Join,
+			Report: func(err error) { p.Report(".mark", err) }, ReportCatalog: func(err error) { p.Report(".catalog", err) },
 		})
 	}},
 	{Name: "observer", Needs: []Need{Kubernetes}, Measures: "provisions", new: func(p Ports) loop.Service { return observer.New(p.Kube, p.Config) }},
@@ -81,11 +83,11 @@ var All = []Service{
 		return aggregator.New(p.Status, p.Config.GetName(), func(err error) { p.Report("", err) })
 	}},
 	{Name: "autoscaler", Needs: []Need{Kubernetes}, HoldsPods: true, onlyFor: isAutoscaled, new: func(p Ports) loop.Service {
-		return autoscaler.New(p.Kube, p.Config, func(err error) { p.Report(".watch", err) })
+		return autoscaler.New(p.Kube, p.Config, p.Catalogs, func(err error) { p.Report(".watch", err) })
 	}},
 	{Name: Controller, Needs: []Need{Kubernetes, Secrets}, onlyFor: hasObject, new: func(p Ports) loop.Service {
 		return controller.New(controller.Options{
-			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, ClusterUID: p.ClusterUID, Secrets: p.Secrets,
+			Installation: p.Installation, Config: p.Config, Cluster: p.Kube, ClusterUID: p.ClusterUID, Secrets: p.Secrets, Catalogs: p.Catalogs,
 			GroupsPerCluster: p.GroupsPerCluster, Traits: providers.Traits(p.Config), Join: p.ConfiguredJoin, Troubles: p.Troubles,
 			Report: func(err error) { p.Report(".watch", err) },
 		})
@@ -106,6 +108,7 @@ type Ports struct {
 	ClusterUID    string
 	Status        status.Store
 	Secrets       *secrets.Store
+	Catalogs      *catalogs.Store
 	Provider      provider.Provider
 	ProviderCalls *providers.Observer
 	// Tokens is nil where machines have no kubelet. Otherwise Join says how they join.

@@ -1,6 +1,7 @@
 # Drover's configuration, as docs/configuration.md describes it. It needs `installation` and `clusters`.
 #
 # Write each file as secret/NAME/KEY or configmap/NAME/KEY. It is mounted only into the services that read it.
+# token/AUDIENCE is a token of that service's own account, which the kubelet renews.
 # A cluster without a kubeconfig is the one that the chart is installed in, and gets the services' roles.
 config:
   # Without a url, the chart runs a NATS of its own, with `replicas` servers: 3, unless you say 1 or 5.
@@ -47,6 +48,10 @@ pods:
   env: []
   labels: {}
   annotations: {}
+  # For a cloud's identity webhook, such as eks.amazonaws.com/role-arn. Set it under services.provisioner.
+  serviceAccountAnnotations: {}
+  # For each audience, a token of the pod's service account is at /etc/drover/token/AUDIENCE.
+  tokenAudiences: []
   # What the network policy lets them reach beside DNS and the chart's own NATS and Redis. The default is anything,
   # because the chart doesn't know the addresses of API servers, providers and collectors.
   egress: [{}]

@@ -3,6 +3,7 @@ package testbed
 import (
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -22,9 +23,25 @@ func Main(m *testing.M) {
 	for _, name := range []string{"DROVER_SERVER", "DROVER_TOKEN", "DROVER_TOKEN_FILE", "DROVER_CA_FILE"} {
 		_ = os.Unsetenv(name)
 	}
+	keepFromAWS()
 	suite.running = true
 	m.Run()
 	runBackward(suite.cleanups)
+}
+
+// LoopbackOnly is an environment in which each HTTPS request beyond loopback goes to a closed port of loopback instead.
+var LoopbackOnly = []string{"HTTPS_PROXY=http://127.0.0.1:1", "NO_PROXY=localhost"}
+
+// keepFromAWS leaves the SDK no credentials, endpoint or metadata service to find, but those that a test sets up.
+func keepFromAWS() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "AWS_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	for name, value := range map[string]string{"AWS_EC2_METADATA_DISABLED": "true", "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull} {
+		_ = os.Setenv(name, value)
+	}
 }
 
 // Shared returns a function that makes a value for the first test that asks, and gives the same one to the others.

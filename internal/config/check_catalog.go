@@ -3,6 +3,7 @@ package config
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
@@ -12,8 +13,11 @@ import (
 
 var patchVersion = check.NewFormat(`^[1-9]\d{0,2}(\.(0|[1-9]\d{0,2})){2}$`, "MAJOR.MINOR.PATCH, such as 1.31.9")
 
-func (c *checker) catalog(field string, written *v1.Catalog) {
-	if len(written.GetPlatforms()) == 0 {
+var platformPattern = check.NewFormat(`^[A-Za-z0-9*][A-Za-z0-9*._-]{0,62}$`, "a platform's name, in which * stands for any text")
+
+// catalog checks what the configuration writes. With listed, the provider supplies the other platforms.
+func (c *checker) catalog(field string, written *v1.Catalog, listed bool) {
+	if len(written.GetPlatforms()) == 0 && !listed {
 		c.Add(field+".platforms", "at least one is required; add one, or remove catalog for the built-in one")
 	}
 	if len(written.GetImages()) == 0 {
@@ -31,11 +35,15 @@ func (c *checker) catalog(field string, written *v1.Catalog) {
 	referencesValid := len(written.GetImages()) > 0 && !c.Document.HasProblem(field+".images")
 	for i, image := range written.GetImages() {
 		path := check.Item(field+".images", i)
-		c.image(path, image)
+		c.image(path, image, listed)
 		referencesValid = referencesValid && len(image.GetPlatforms()) > 0
 		for j, name := range image.GetPlatforms() {
 			key := imageKey{name, catalog.Minor(image), image.GetOs(), image.GetDriversPreset(), image.GetInfraVersion()}
-			if knownAbsent(platforms, name) {
+			if listed && !slices.Contains(platforms, name) {
+				c.Name(check.Item(path+".platforms", j), name, platformPattern)
+				referencesValid = referencesValid && !strings.Contains(name, "*")
+			}
+			if knownAbsent(platforms, name) && !listed {
 				c.Add(check.Item(path+".platforms", j), "the catalog has no platform %.80q; add it to platforms, or remove it here", name)
 				referencesValid = false
 			} else if first := images[key]; first != "" && !c.Document.HasProblem(path) {
@@ -70,12 +78,12 @@ func (c *checker) platform(field string, platform *v1.Platform) {
 	}
 }
 
-func (c *checker) image(field string, image *v1.Image) {
+func (c *checker) image(field string, image *v1.Image, listed bool) {
 	c.Name(field+".kubernetes_version", image.GetKubernetesVersion(), patchVersion)
 	c.atLeast(field+".infra_version", image.GetInfraVersion(), 1)
 	c.Name(field+".os", image.GetOs(), check.LabelValue)
 	c.OptionalName(field+".drivers_preset", image.GetDriversPreset(), check.LabelValue)
-	if len(image.GetPlatforms()) == 0 {
+	if len(image.GetPlatforms()) == 0 && !listed {
 		c.Add(field+".platforms", "at least one is required; list the platforms that can boot it")
 	}
 }
@@ -93,7 +101,7 @@ func (c *checker) atLeast(field string, value, least int32) {
 
 func (c *checker) defaultPreset(field string, cluster *configv1.Cluster) {
 	name, effective := cluster.GetDefaults().GetPreset(), cluster.GetCatalog()
-	if name == "" || c.Document.HasProblem(field+".catalog") {
+	if name == "" || c.Document.HasProblem(field+".catalog") || catalog.NeedsListing(effective) {
 		return
 	}
 	if effective == nil {

@@ -15,6 +15,7 @@ import (
 	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/providers"
 )
 
 const (
@@ -100,7 +101,7 @@ func (c *checker) cluster(field string, cluster *configv1.Cluster) {
 	c.count(field+".requests_per_second", int64(cluster.GetRequestsPerSecond()))
 	c.provider(field, cluster)
 	if cluster.GetCatalog() != nil {
-		c.catalog(field+".catalog", cluster.GetCatalog())
+		c.catalog(field+".catalog", cluster.GetCatalog(), providers.KindOf(cluster).ListsCatalog)
 	}
 
 	c.defaultPreset(field, cluster)

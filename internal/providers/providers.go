@@ -10,6 +10,7 @@ import (
 	"github.com/drover-project/drover/internal/config/check"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers/aws"
 	"github.com/drover-project/drover/internal/providers/claimstore"
 	"github.com/drover-project/drover/internal/providers/docker"
 	"github.com/drover-project/drover/internal/providers/libvirt"
@@ -30,6 +31,8 @@ type Kind struct {
 	OnlyAMD64 bool
 	// OwnsHosts is set if the capacity that a deleted machine frees goes to nobody else.
 	OwnsHosts bool
+	// ListsCatalog is set if it is a provider.Cataloger, so that a catalog may name only images.
+	ListsCatalog bool
 	// CheckConfig checks the cluster at this path of the configuration.
 	CheckConfig func(c *check.Checker, field string, cluster *configv1.Cluster)
 	// Defaults holds the provider's default settings, if it has any.
@@ -43,6 +46,12 @@ type Kind struct {
 
 // Kinds has a row for each field of the oneof Provider.kind in config.proto, by the field's name.
 var Kinds = map[string]Kind{
+	"aws": {
+		Traits: aws.Traits, CheckConfig: aws.CheckConfig, ListsCatalog: true,
+		open: func(ctx context.Context, s Site) (provider.Provider, error) {
+			return aws.Open(ctx, aws.Options{Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Images: s.Config.GetCatalog().GetImages()})
+		},
+	},
 	"docker": {
 		Traits: docker.Traits, CheckConfig: docker.CheckConfig, NoGPUs: true,
 		open: func(_ context.Context, s Site) (provider.Provider, error) {
@@ -107,6 +116,7 @@ func HasKubelets(config *configv1.Cluster) bool { return !KindOf(config).Simulat
 
 // Site is what a provider may need in order to open.
 type Site struct {
+	Installation string
 	// Config has its defaults filled in.
 	Config  *configv1.Cluster
 	Cluster kube.Cluster

@@ -90,7 +90,8 @@ type JoinWatcher interface {
 
 // Notifier is a Provider that hears of changes to its machines, so that they needn't wait for the next list.
 type Notifier interface {
-	// Notify runs until ctx ends, in one process at a time. It calls changed once List and Get show something urgent.
+	// Notify runs until ctx ends, in one process at a time. It calls changed, which doesn't block, once List and Get show
+	// something urgent.
 	Notify(ctx context.Context, changed func())
 }
 

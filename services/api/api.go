@@ -23,6 +23,7 @@ import (
 	"github.com/drover-project/drover/internal/gen/nebius/mk8s/v1/mk8sv1connect"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/access"
+	"github.com/drover-project/drover/internal/store/catalogs"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/internal/store/status"
 	"github.com/drover-project/drover/pkg/api/v1/droverv1connect"
@@ -46,6 +47,8 @@ type Options struct {
 	Status   status.Store
 	// Usages may be nil, and then no group's requested share is known.
 	Usages *status.Usages
+	// Catalogs may be nil, and then each cluster has the catalog that its configuration writes.
+	Catalogs *catalogs.Store
 	// Clusters holds each cluster of Config by name.
 	Clusters map[string]Cluster
 	// Sim is nil outside `drover dev`.

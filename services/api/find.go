@@ -37,7 +37,7 @@ func (s *server) cluster(ctx context.Context, name string) (Cluster, error) {
 }
 
 func (s *server) rulesOf(ctx context.Context, c Cluster) admission.Cluster {
-	return admit.Rules(c.Config, c.Traits, c.Join, func() (string, error) {
+	return admit.Rules(c.Config, s.Catalogs.Of(c.Config), c.Traits, c.Join, func() (string, error) {
 		reached, err := s.kubeOf(ctx, c.Config.GetName())
 		if err != nil {
 			return "", err

@@ -26,7 +26,11 @@ func (s *server) GetCompatibilityMatrix(ctx context.Context, request *v1.GetNode
 		if err != nil {
 			return nil, err
 		}
-		images = append(images, cluster.Config.GetCatalog().GetImages()...)
+		offer := s.Catalogs.Of(cluster.Config)
+		if offer.Unlisted != nil {
+			return nil, offer.Unlisted
+		}
+		images = append(images, offer.Catalog.GetImages()...)
 	}
 	controlPlane := request.GetClusterKubernetesVersion()
 	if _, err := version.ParseMajorMinor(controlPlane); err != nil && controlPlane != "" {

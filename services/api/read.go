@@ -127,12 +127,16 @@ func (s *server) resourceOf(entry *view.Entry) *v1.NodeGroup {
 }
 
 func (s *server) catalogOf(entry *view.Entry) *v1.Catalog {
-	return s.Clusters[entry.Cluster].Config.GetCatalog()
+	return s.Catalogs.Of(s.Clusters[entry.Cluster].Config).Catalog
 }
 
 func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) (*v1.Catalog, error) {
 	cluster, err := s.cluster(ctx, request.GetParentId())
-	return cluster.Config.GetCatalog(), err
+	if err != nil {
+		return nil, err
+	}
+	offer := s.Catalogs.Of(cluster.Config)
+	return offer.Catalog, offer.Unlisted
 }
 
 func (s *server) GetServerInfo(ctx context.Context, _ *v1.GetServerInfoRequest) (*v1.ServerInfo, error) {

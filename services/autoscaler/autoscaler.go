@@ -22,15 +22,16 @@ import (
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/rules/pods"
+	"github.com/drover-project/drover/internal/store/catalogs"
 )
 
 var errReading = errors.New("reading the cluster's pods; if that lasts, run `drover doctor`")
 
 // New returns the autoscaler of a cluster. Config has its defaults filled in. It starts to watch pods only once a group is
 // autoscaled or mixed, and calls report with an error until that watch has synced.
-func New(cluster kube.Cluster, config *configv1.Cluster, report func(error)) loop.Service {
+func New(cluster kube.Cluster, config *configv1.Cluster, offers *catalogs.Store, report func(error)) loop.Service {
 	return loop.Service{Start: func(ctx context.Context, l *loop.Loop) (loop.Decide, error) {
-		p := &planner{loop: l, cluster: cluster, config: config, memory: newMemory(), events: newEventWriter(ctx, l, cluster)}
+		p := &planner{loop: l, cluster: cluster, config: config, catalogs: offers, memory: newMemory(), events: newEventWriter(ctx, l, cluster)}
 		p.job = l.NewJob("plan", func() time.Duration { return p.step(ctx) })
 		p.requests = newRequestWriter(ctx, l, cluster, p.job.WakeAt)
 		p.watch = sync.OnceValue(func() error {

@@ -35,8 +35,10 @@ type clusterState struct {
 	// clusterAhead is how far the times in pods and Nodes are ahead of the log's.
 	clusterAhead time.Duration
 	config       *configv1.Cluster
-	groups       []*group.Group
-	autoscaled   []*group.Group
+	// catalog has only the platforms of the groups, because a cloud lists hundreds and a plan looks up many prices.
+	catalog    *v1.Catalog
+	groups     []*group.Group
+	autoscaled []*group.Group
 	// managed has the autoscaled groups, and the fixed ones whose nodes may be swapped.
 	managed []*group.Group
 
@@ -72,9 +74,9 @@ type clusterState struct {
 	onTrial, likeTemplate, givenBack sets.Set[string]
 }
 
-func newClusterState(groups []*group.Group, from caches, config *configv1.Cluster, remembered *memory, now time.Time) *clusterState {
+func newClusterState(groups []*group.Group, from caches, config *configv1.Cluster, offer *v1.Catalog, remembered *memory, now time.Time) *clusterState {
 	s := &clusterState{
-		caches: from, memory: remembered, Deadlines: group.Deadlines{Now: now}, config: config, groups: groups,
+		caches: from, memory: remembered, Deadlines: group.Deadlines{Now: now}, config: config, catalog: platformsInUse(offer, groups), groups: groups,
 		measured: map[variantKey]*v1.CapacityMeasured{}, expectations: map[variantKey]*expectation{}, backoffs: map[string]map[uint64]group.PodBackoff{},
 		stays: map[string]string{}, booked: bookings{}, templates: map[string]map[group.Offering]*corev1.Node{},
 		overruled: sets.New[*corev1.Pod](), onTrial: sets.New[string](), likeTemplate: sets.New[string](), givenBack: sets.New[string](),

@@ -156,7 +156,7 @@ func TestNoNodeIsOrderedTwiceHoweverTheLogAndTheCachesLag(t *testing.T) {
 			pods = append(pods, gpuPod(len(pods), ""))
 		}
 
-		p := newClusterState([]*group.Group{h.Group}, cachesOf(nodes, pods), defaults(), newMemory(), h.Now).plan()
+		p := newClusterState([]*group.Group{h.Group}, cachesOf(nodes, pods), defaults(), defaults().GetCatalog(), newMemory(), h.Now).plan()
 
 		change := p.proposalFor(h.Group).change
 		added, needed := int(change.GetTo()-change.GetFrom()), (latecomers+gpusPerNode-1)/gpusPerNode
@@ -189,7 +189,7 @@ func BenchmarkPlan(b *testing.B) {
 				remembered, config := newMemory(), defaults()
 				look := func() plan {
 					remembered.usage.touch(nodeName(0))
-					return newClusterState([]*group.Group{h.Group}, from, config, remembered, h.Now).plan()
+					return newClusterState([]*group.Group{h.Group}, from, config, config.GetCatalog(), remembered, h.Now).plan()
 				}
 				require.Len(b, look().podEvents, waiting)
 				for b.Loop() {

@@ -2,6 +2,9 @@ package autoscaler
 
 import (
 	"math"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/catalog"
@@ -23,11 +26,23 @@ func (s *clusterState) readPriced() bool {
 	return true
 }
 
+func platformsInUse(offer *v1.Catalog, groups []*group.Group) *v1.Catalog {
+	used := sets.New[string]()
+	for _, g := range groups {
+		for _, revision := range g.Revisions {
+			for _, t := range group.TypesOf(revision.Revision) {
+				used.Insert(t.GetPlatform())
+			}
+		}
+	}
+	return &v1.Catalog{Platforms: slices.DeleteFunc(slices.Clone(offer.GetPlatforms()), func(p *v1.Platform) bool { return !used.Has(p.GetName()) })}
+}
+
 func (s *clusterState) priceOrGuess(o group.Offering) (float64, bool) {
-	price, known := catalog.Price(s.config.GetCatalog(), o)
+	price, known := catalog.Price(s.catalog, o)
 	if !known && o.Preemptible {
 		o.Preemptible = false
-		price, known = catalog.Price(s.config.GetCatalog(), o)
+		price, known = catalog.Price(s.catalog, o)
 		price *= preemptibleShare
 	}
 	return price, known
@@ -65,7 +80,7 @@ func (s *clusterState) saving(removed, added []machine) *v1.Saving {
 	perHour, priced := 0.0, true
 	count := func(machines []machine, sign int) {
 		for _, m := range machines {
-			price, known := catalog.Price(s.config.GetCatalog(), m.offering)
+			price, known := catalog.Price(s.catalog, m.offering)
 			size, perHour, priced = size.Plus(m.group.SizeOfOffering(m.offering), sign), perHour+price*float64(sign), priced && known
 		}
 	}

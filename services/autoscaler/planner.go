@@ -10,6 +10,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/store/catalogs"
 )
 
 const (
@@ -24,10 +25,11 @@ const (
 
 // planner makes one plan at a time, and the next only once the log shows what came of it.
 type planner struct {
-	loop    *loop.Loop
-	job     *loop.Job
-	cluster kube.Cluster
-	config  *configv1.Cluster
+	loop     *loop.Loop
+	job      *loop.Job
+	cluster  kube.Cluster
+	config   *configv1.Cluster
+	catalogs *catalogs.Store
 	// watch fills caches on its first call, and returns the same result ever after.
 	watch func() error
 	// needed is set once a group is autoscaled or mixed. Until then, the cluster is spared a watch of all its pods.
@@ -79,7 +81,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 			groups = append(groups, entry.Group)
 		}
 	}
-	s := newClusterState(groups, p.caches, p.config, p.memory, now)
+	s := newClusterState(groups, p.caches, p.config, p.catalogs.Of(p.config).Catalog, p.memory, now)
 	s.clusterAhead = kube.ClockAhead(p.cluster, now)
 	return s.plan()
 }

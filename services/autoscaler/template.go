@@ -111,7 +111,7 @@ func isPlaceLabel(key string) bool { return strings.Contains(key, "topology") }
 
 // presetOf prefers the catalog of today, because a revision keeps its preset as it was.
 func (s *clusterState) presetOf(g *group.Group, v variant) *v1.Preset {
-	preset, _ := catalog.FindPreset(s.config.GetCatalog(), v.offering.Platform, v.offering.Preset)
+	preset, _ := catalog.FindPreset(s.catalog, v.offering.Platform, v.offering.Preset)
 	return cmp.Or(preset, g.PresetOf(v.offering))
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/drover-project/drover/internal/engine/view"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/store/catalogs"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	"github.com/drover-project/drover/pkg/provider"
@@ -44,6 +45,7 @@ type Options struct {
 	Cluster    kube.Cluster
 	ClusterUID string
 	Secrets    *secrets.Store
+	Catalogs   *catalogs.Store
 	Troubles   *trouble.List
 	// Report is told why the objects can't be watched, and then nil.
 	Report func(error)

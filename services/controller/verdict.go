@@ -54,7 +54,7 @@ func (c *controller) admit(ctx context.Context, entry *view.Entry, m manifest) (
 	if err != nil {
 		return admit.Proposal{}, err
 	}
-	rules := admit.Rules(c.Config, c.Traits, c.Join, func() (string, error) { return c.Cluster.Version(ctx) })
+	rules := admit.Rules(c.Config, c.Catalogs.Of(c.Config), c.Traits, c.Join, func() (string, error) { return c.Cluster.Version(ctx) })
 	metadata := m.Message.GetMetadata()
 	return c.admitter.Propose(ctx, rules, entry, admit.Declaration{Name: metadata.GetName(), Labels: metadata.GetLabels(), Spec: spec})
 }

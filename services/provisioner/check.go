@@ -31,7 +31,7 @@ func (p *provisioner) checkMachine(s *loop.Step, n *group.Node, listed groupMach
 	// The provider is asked again after a restart and after a new notice, since an earlier answer is out of date then.
 	g := s.Group
 	version := fmt.Sprint(suspicion, n.Rebooting(), n.Restart.At, n.HandledNotice, n.MaintenanceNotice.GetId(), n.MaintenanceNotice.GetDeadline().AsTime(),
-		n.Active(), n.Missing, g.OverridesLossBrake(n), kube.KubeletReports(p.nodeOf(n)))
+		n.PreemptAt, n.Active(), n.Missing, g.OverridesLossBrake(n), kube.KubeletReports(p.nodeOf(n)))
 	news := loop.Await(s, loop.Key{Action: "check the machine", Subject: n.Name}, version, loop.ReadOnly, func(ctx context.Context) (proto.Message, error) {
 		machine, err := p.findMachineOf(ctx, n)
 		switch {
@@ -63,6 +63,9 @@ func machineChange(n *group.Node, machine *provider.Machine) proto.Message {
 	if machine.Preempted || machine.Stopped && !n.Rebooting() {
 		return &v1.MachineLost{Stopped: true, Preempted: machine.Preempted}
 	}
+	if !machine.PreemptAt.IsZero() && !n.PreemptionAnnounced() {
+		return &v1.PreemptionAnnounced{At: timestamppb.New(machine.PreemptAt)}
+	}
 	notice := &v1.MaintenanceScheduled{Id: machine.Maintenance.ID}
 	if deadline := machine.Maintenance.Deadline; !deadline.IsZero() {
 		notice.Deadline = timestamppb.New(deadline)
@@ -83,12 +86,13 @@ func (p *provisioner) offerImage(s *loop.Step) {
 	if !g.TakesNewImages() {
 		return
 	}
-	newest, _ := catalog.Newest(p.Config.GetCatalog(), g.Current().Revision)
+	offer := p.Catalogs.Of(p.Config).Catalog
+	newest, _ := catalog.Newest(offer, g.Current().Revision)
 	known := max(g.Current().GetImage().GetInfraVersion(), g.Images.Offered.GetInfraVersion())
-	if newest.GetInfraVersion() <= known || proto.Equal(newest, g.Images.Adopted) {
+	if newest.GetInfraVersion() <= known || catalog.SameImage(newest, g.Images.Adopted) {
 		return
 	}
-	if alternatives, miss := catalog.ImagesBeside(p.Config.GetCatalog(), newest, g.Current().Revision); miss == nil {
+	if alternatives, miss := catalog.ImagesBeside(offer, newest, g.Current().Revision); miss == nil {
 		s.Record("", &v1.ImageOffered{Image: newest, Alternatives: alternatives})
 	}
 }

@@ -3,6 +3,7 @@ package provisioner
 import (
 	"context"
 	"errors"
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -76,12 +77,36 @@ func (p *provisioner) startInventory(ctx context.Context) error {
 	if _, err := retry.Until(ctx, "the provider", func() (any, error) { return nil, p.listMachines(ctx) }); err != nil {
 		return err
 	}
-	p.loop.Every("list the machines", p.limits.GetPollInterval().AsDuration(), func() {
-		if err := p.listMachines(ctx); err != nil && ctx.Err() == nil {
+	warn := func(err error) {
+		if err != nil && ctx.Err() == nil {
 			p.loop.Logger().WarnContext(ctx, "the provider's machines can't be listed", "error", err)
 		}
-	})
+	}
+	p.loop.Every("list the machines", p.limits.GetPollInterval().AsDuration(), func() { warn(p.listMachines(ctx)) })
+	if p.notifier != nil {
+		go p.followNews(ctx, warn)
+	}
 	return nil
+}
+
+// followNews lists the machines whenever the provider has news. One list serves all that has come during the one before.
+func (p *provisioner) followNews(ctx context.Context, warn func(error)) {
+	news := make(chan struct{}, 1)
+	go p.notifier.Notify(ctx, func() {
+		select {
+		case news <- struct{}{}:
+		default:
+		}
+	})
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-news:
+			// A list that is under way may have missed the news, so it doesn't count.
+			warn(p.listAfter(ctx, math.MaxInt))
+		}
+	}
 }
 
 func (p *provisioner) listMachines(ctx context.Context) error {

@@ -18,6 +18,8 @@ import (
 
 var errStillReports = errors.New("the provider doesn't find it, although its kubelet still reports; " + group.AdviceForMissing)
 
+var errNotListedYet = errors.New("the provider doesn't list it yet, and it is too new to be taken for gone")
+
 // errRunsAfterAll keeps a machine that was taken for lost, and so not drained, from being deleted under its pods.
 var errRunsAfterAll = errors.New("it runs after all")
 

@@ -16,6 +16,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/retry"
 	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/lifecycle"
+	"github.com/drover-project/drover/internal/store/catalogs"
 	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -29,6 +30,7 @@ type Options struct {
 	Cluster  kube.Cluster
 	Provider provider.Provider
 	Secrets  *secrets.Store
+	Catalogs *catalogs.Store
 	// Observer is nil if the calls to the provider get no spans or metrics.
 	Observer *providers.Observer
 	// Tokens is nil where the machines have no kubelet to join.
@@ -37,19 +39,26 @@ type Options struct {
 	Join func(context.Context) (join provider.Join, warning string, err error)
 	// Report hears what keeps the provisioner from its work, and nil once nothing does.
 	Report func(error)
+	// ReportCatalog hears the same of the catalog. It is needed only with a provider that lists one.
+	ReportCatalog func(error)
 }
 
 // New returns the provisioner of a cluster. It decides nothing until it has read the log, the Nodes and the machines.
 func New(opts Options) loop.Service {
 	limits := opts.Config.GetMachines()
 	machines := providers.Wrap(opts.Provider, limits.GetCallTimeout().AsDuration(), opts.Observer)
+	notifier, _ := opts.Provider.(provider.Notifier)
+	lister, _ := opts.Provider.(provider.Cataloger)
 	opts.Provider = machines
 	start := func(ctx context.Context, l *loop.Loop) (_ loop.Decide, err error) {
 		perMinute := int(limits.GetSweepPerMinute())
 		p := &provisioner{
-			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), inventory: newInventory(), machines: machines,
+			Options: opts, limits: limits, loop: l, policies: newPolicyWatch(), inventory: newInventory(), machines: machines, notifier: notifier,
 			pendingAtStart: pendingAtStart(l),
 			sweepLimiter:   rate.NewLimiter(rate.Every(time.Minute/time.Duration(perMinute)), perMinute),
+		}
+		if lister != nil {
+			go opts.Catalogs.Keep(ctx, opts.Config, lister, opts.ReportCatalog)
 		}
 		if err := p.startMarking(ctx); err != nil {
 			return nil, err
@@ -76,6 +85,8 @@ type provisioner struct {
 	sweepLimiter   *rate.Limiter
 	// machines is Provider, with the optional calls too.
 	machines providers.Wrapper
+	// notifier is nil if the provider has to be polled for everything.
+	notifier provider.Notifier
 }
 
 // decide asks for tenancy first and then for what frees quota, because effects start in the order in which they are asked for.
@@ -155,11 +166,14 @@ func (p *provisioner) findOwn(ctx context.Context, groupID, name string) (*provi
 
 // findMachineOf returns the very machine that the log says the node has, or nil if that one is gone.
 func (p *provisioner) findMachineOf(ctx context.Context, n *group.Node) (*provider.Machine, error) {
-	machine, err := p.find(ctx, n.Name)
-	if machine == nil || machine.ProviderID != n.ProviderID {
-		return nil, err
+	switch machine, err := p.Provider.Get(ctx, n.Name); {
+	case errors.Is(err, provider.ErrNotListed) && p.loop.Now().Sub(n.CreatedAt) < p.limits.GetSettleTime().AsDuration():
+		return nil, errNotListedYet
+	case err != nil || machine.ProviderID != n.ProviderID:
+		return nil, provider.IgnoreNotFound(err)
+	default:
+		return &machine, nil
 	}
-	return machine, nil
 }
 
 func (p *provisioner) find(ctx context.Context, name string) (*provider.Machine, error) {

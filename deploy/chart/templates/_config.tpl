@@ -77,6 +77,13 @@
   {{- $parts := splitList "/" $path }}
   {{- $files = append $files (dict "kind" (first $parts) "name" (index $parts 1) "key" (last $parts | replace "{service}" $.name) "path" $path) }}
 {{- end }}
+{{- $audiences := (include "drover.settings" . | fromJson).tokenAudiences | default list }}
+{{- range regexFindAll `(_file|_files|kubeconfig)":\[?"token/[-._a-zA-Z0-9]+"` (toJson $read) -1 }}
+  {{- $audiences = append $audiences (trimSuffix `"` . | base) }}
+{{- end }}
+{{- range uniq $audiences }}
+  {{- $files = append $files (dict "kind" "token" "name" . "path" (printf "token/%s" .)) }}
+{{- end }}
 {{- toJson $files }}
 {{- end }}
 

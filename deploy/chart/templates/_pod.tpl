@@ -77,7 +77,11 @@ securityContext:
 
 {{/* One source of a projected volume. It takes kind, name, key and path. */}}
 {{- define "drover.source" -}}
+{{- if eq .kind "token" -}}
+{{ dict "serviceAccountToken" (dict "audience" .name "path" .path) | toJson }}
+{{- else -}}
 {{ dict (eq .kind "secret" | ternary "secret" "configMap") (dict "name" .name "items" (list (pick . "key" "path"))) | toJson }}
+{{- end }}
 {{- end }}
 
 {{/* The password of the chart's own NATS or Redis, as a source of a projected volume. */}}

@@ -14,6 +14,9 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "drover.metadata" $service | nindent 2 }}
+  {{- with $settings.serviceAccountAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
 automountServiceAccountToken: false
 ---
 apiVersion: apps/v1

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -81,8 +82,17 @@ func (c *call) printImages(images []*v1.Image) {
 				other.GetDriversPreset() == image.GetDriversPreset() && slices.Equal(other.GetPlatforms(), image.GetPlatforms())
 		})
 		if !superseded {
-			table.Row(catalog.Minor(image), image.GetOs(), cmp.Or(image.GetDriversPreset(), "none"), group.ImageVersion(image), strings.Join(image.GetPlatforms(), ", "))
+			table.Row(catalog.Minor(image), image.GetOs(), cmp.Or(image.GetDriversPreset(), "none"), group.ImageVersion(image), platformsCell(image.GetPlatforms()))
 		}
 	}
 	table.Flush()
+}
+
+// platformsCell shortens a cloud's hundreds of platforms.
+func platformsCell(names []string) string {
+	const most = 20
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most/4], ", "), len(names)-most/4)
+	}
+	return strings.Join(names, ", ")
 }

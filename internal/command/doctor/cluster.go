@@ -2,9 +2,11 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -14,8 +16,12 @@ import (
 	"github.com/drover-project/drover/internal/rules/admission"
 	"github.com/drover-project/drover/internal/rules/catalog"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
 	"github.com/drover-project/drover/services"
 )
+
+// catalogTimeout is long, since a cloud's prices come in many pages.
+const catalogTimeout = 2 * time.Minute
 
 func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 	if !services.AnyUses(d.services, services.Kubernetes) {
@@ -52,7 +58,10 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 		d.check(ctx, subject+", join roles", func(ctx context.Context) (string, error) { return reviewJoinRoles(ctx, reviewer) })
 	}
 	if cluster != nil && d.js != nil {
-		d.check(ctx, subject+", provider "+providers.Traits(config).Name, func(ctx context.Context) (string, error) { return d.tryProvider(ctx, cluster, config) })
+		answers := d.check(ctx, subject+", provider "+providers.Traits(config).Name, func(ctx context.Context) (string, error) { return d.tryProvider(ctx, cluster, config) })
+		if answers && catalog.NeedsListing(config.GetCatalog()) {
+			d.checkWithin(ctx, catalogTimeout, subject+", catalog", func(ctx context.Context) (string, error) { return describeCatalog(ctx, config) })
+		}
 	}
 }
 
@@ -107,7 +116,7 @@ func missingPermissions(ctx context.Context, reviewer kube.Reviewer, groups []st
 func (d *doctor) tryProvider(ctx context.Context, cluster kube.Cluster, config *configv1.Cluster) (string, error) {
 	installation := d.config.GetInstallation()
 	opened, closeProvider, err := providers.Open(ctx, providers.Site{
-		Config: config, Cluster: cluster, JetStream: d.js, Replicas: int(d.config.GetNats().GetReplicas()),
+		Installation: installation, Config: config, Cluster: cluster, JetStream: d.js, Replicas: int(d.config.GetNats().GetReplicas()),
 	})
 	if err != nil {
 		return "", err
@@ -121,4 +130,18 @@ func (d *doctor) tryProvider(ctx context.Context, cluster kube.Cluster, config *
 		err = d.checkListed(config.GetName(), machines)
 	}
 	return fmt.Sprintf("it answers, and has %d of this cluster's machines", len(machines)), err
+}
+
+func describeCatalog(ctx context.Context, config *configv1.Cluster) (string, error) {
+	offer, err := providers.ListCatalog(ctx, config)
+	switch {
+	case err != nil && !errors.Is(err, provider.ErrNoPrices):
+		return "", err
+	case len(offer.Gaps) > 0:
+		return "", fmt.Errorf("%s; correct catalog.images", strings.Join(offer.Gaps, "\n"))
+	case err != nil:
+		return "", warn("%v; without them, offerings are compared by their sizes", err)
+	default:
+		return fmt.Sprintf("its images can boot %d platforms", len(offer.Catalog.GetPlatforms())), nil
+	}
 }

@@ -20,6 +20,8 @@ import (
 	"github.com/drover-project/drover/internal/config/protofile"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/pkg/provider"
 )
 
 const importHeader = `# Drafts from "drover import". Read them, and "drover plan -f FILE", before you apply them.
@@ -69,6 +71,13 @@ func runImport(ctx context.Context, f *importFlags, out io.Writer, notes *screen
 	c, err := readCluster(ctx, client)
 	if err != nil {
 		return err
+	}
+	if settings != nil {
+		offer, err := providers.ListCatalog(ctx, settings)
+		if err != nil && !errors.Is(err, provider.ErrNoPrices) {
+			return fmt.Errorf("the provider can't list its platforms: %w; run this with its credentials, or without --config", err)
+		}
+		settings.Catalog = offer.Catalog
 	}
 	reportLeftOut(notes, c)
 	drafts := draftGroups(c, settings)

@@ -28,6 +28,11 @@ func (s clusterConfig) sizeOf(node *corev1.Node) size {
 	if _, miss := catalog.FindPreset(s.GetCatalog(), own.platform, own.preset); miss == nil {
 		return own
 	}
+	// A cloud's instance type says all, although its Node may show a little more or less memory than the preset.
+	if only := catalog.OnlyPreset(s.GetCatalog(), own.platform); only != nil && only.GetVcpus() == own.vcpus && providers.KindOf(s.Cluster).ListsCatalog {
+		own.preset = only.GetName()
+		return own
+	}
 	fits := func(preset *v1.Preset) bool {
 		return catalog.Architecture(preset) == own.arch() && preset.GetVcpus() == own.vcpus && preset.GetGpus() == own.gpus &&
 			nominalGibibytes(int64(preset.GetMemoryGibibytes())<<30) == own.gibibytes

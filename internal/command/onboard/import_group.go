@@ -12,6 +12,7 @@ import (
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/providers"
 	"github.com/drover-project/drover/internal/rules/admission"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -64,6 +65,9 @@ func (d *groupDraft) compose() {
 		if from.key != "" {
 			d.commentf("New nodes won't have the label %s, so change the pods that select it.", from.key)
 		}
+	}
+	if providers.KindOf(d.clusterConfig.Cluster).ListsCatalog && d.size.platform != sizeOf(d.nodes[0]).platform {
+		d.warnf("its Nodes name no instance type of the catalog, and %s only has their size. Check resources.platform.", d.size.platform)
 	}
 	spec.Version = d.version()
 	spec.Template.MaxPods = d.maxPods()

@@ -22,10 +22,17 @@ var starterSizes = []size{
 	{platform: "cpu", preset: "4vcpu-16gb", vcpus: 4, gibibytes: 16},
 }
 
-func (d *configDraft) catalog() (*v1.Catalog, error) {
-	platforms, err := d.platforms()
-	if err != nil {
-		return nil, err
+// listed reports whether the provider is to list the platforms, so that the catalog needs only images.
+func (d *configDraft) listed() bool {
+	return providers.Kinds[d.flags.provider].ListsCatalog && len(d.extraSizes) == 0
+}
+
+func (d *configDraft) catalog() (_ *v1.Catalog, err error) {
+	var platforms []*v1.Platform
+	if !d.listed() {
+		if platforms, err = d.platforms(); err != nil {
+			return nil, err
+		}
 	}
 	catalog := &v1.Catalog{Platforms: platforms}
 	versions := d.versions()
@@ -41,16 +48,24 @@ func (d *configDraft) catalog() (*v1.Catalog, error) {
 	for _, v := range slices.Backward(slices.SortedFunc(maps.Values(versions), byMinor)) {
 		minor := minorOf(v)
 		switch {
-		case !drafters[d.flags.provider].bootsImages || ids[minor] != "":
+		case !drafters[d.flags.provider].bootsImages || len(ids[minor]) > 0:
 		case minor == own:
 			d.require("catalog.images[0].id", "image", false)
 		default:
 			d.warnf("some workers run Kubernetes %s, for which there is no image, so their successors will run a newer one; to keep it, give --image %[1]s=NAME", minor)
 			continue
 		}
-		catalog.Images = append(catalog.Images, &v1.Image{
-			KubernetesVersion: fmt.Sprintf("%s.%d", minor, v.Patch()), InfraVersion: 1, Os: d.mostCommonOS(), Platforms: names, Id: ids[minor],
-		})
+		if len(ids[minor]) == 0 {
+			ids[minor] = []string{""}
+		}
+		for _, id := range ids[minor] {
+			catalog.Images = append(catalog.Images, &v1.Image{
+				KubernetesVersion: fmt.Sprintf("%s.%d", minor, v.Patch()), InfraVersion: 1, Os: d.mostCommonOS(), Platforms: names, Id: id,
+			})
+		}
+	}
+	if architectures := distinct(d.cluster.workers(), func(node *corev1.Node) string { return sizeOf(node).arch() }); d.listed() && len(architectures) > len(ids[own]) && len(architectures) > 1 {
+		d.warnf("the workers are %s, and an image boots only one of those; give --image for each", strings.Join(architectures, " and "))
 	}
 	return catalog, nil
 }
@@ -126,9 +141,10 @@ func byMinor(a, b *utilversion.Version) int { return cmp.Compare(a.Minor(), b.Mi
 
 var imageOfVersion = regexp.MustCompile(`^v?(\d+\.\d+(?:\.\d+)?)=(.+)$`)
 
-// imageIDs reads --image by minor version, and adds to versions those that it names.
-func (d *configDraft) imageIDs(versions map[string]*utilversion.Version) (map[string]string, error) {
-	own, ids := minorOf(d.cluster.version), map[string]string{}
+// imageIDs reads --image by minor version, and adds to versions those that it names. A provider that lists its platforms tells
+// the architecture of each image, so a version may have several there.
+func (d *configDraft) imageIDs(versions map[string]*utilversion.Version) (map[string][]string, error) {
+	own, ids := minorOf(d.cluster.version), map[string][]string{}
 	for _, text := range d.flags.images {
 		minor, id := own, text
 		if match := imageOfVersion.FindStringSubmatch(text); match != nil {
@@ -140,10 +156,10 @@ func (d *configDraft) imageIDs(versions map[string]*utilversion.Version) (map[st
 				versions[minor] = v
 			}
 		}
-		if ids[minor] != "" {
+		if len(ids[minor]) > 0 && !d.listed() || slices.Contains(ids[minor], id) {
 			return nil, fmt.Errorf("--image is given twice for Kubernetes %s; write that of another version as MAJOR.MINOR=NAME", minor)
 		}
-		ids[minor] = id
+		ids[minor] = append(ids[minor], id)
 	}
 	return ids, nil
 }

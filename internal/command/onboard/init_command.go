@@ -33,7 +33,7 @@ func InitCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use: "init --provider " + strings.Join(names, "|"), Short: "Write a configuration for an existing cluster", Args: cli.Takes(0, 0),
 		Long: "Read a cluster, and write a configuration for `drover serve all` with a new key beside it. The catalog gets the\n" +
-			"versions and sizes of the cluster's worker Nodes. It changes nothing in the cluster, and overwrites no file.\n\n" +
+			"versions of the cluster's worker Nodes and, unless the provider lists its own, their sizes.\nIt changes nothing in the cluster, and overwrites no file.\n\n" +
 			"Flags give what the cluster can't tell. If one is missing, it writes the rest, says what to fill in, and exits 1.",
 		Example: "  drover init --provider ssh --ssh-key id_ed25519 --ssh-known-hosts known_hosts\n" +
 			"  drover init --provider libvirt --libvirt-uri qemu:///system --libvirt-vcpus 32 --libvirt-memory-gibibytes 128 --image node.qcow2",
@@ -72,7 +72,8 @@ func refuseIgnoredFlags(flags *pflag.FlagSet, provider string) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		prefix, _, _ := strings.Cut(flag.Name, "-")
 		_, providerSpecific := drafters[prefix]
-		if providerSpecific && prefix != provider || prefix == "join" && providers.Kinds[provider].Simulated || prefix == "image" && !drafters[provider].bootsImages {
+		if providerSpecific && prefix != provider || prefix == "join" && providers.Kinds[provider].Simulated || prefix == "image" && !drafters[provider].bootsImages ||
+			prefix == "size" && drafters[provider].namesSizes {
 			err = errors.Join(err, fmt.Errorf("--%s has no effect with --provider %s; leave it out", flag.Name, provider))
 		}
 	})

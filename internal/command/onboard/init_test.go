@@ -48,6 +48,7 @@ func mustInit(t *testing.T, c *cluster, line string) *configv1.Cluster {
 
 func TestWhatIsMissingIsNamedWithItsFlagAndTheFlagsCompleteTheFile(t *testing.T) {
 	for provider, flags := range map[string]string{
+		"aws":     "--aws-region eu-west-1 --aws-subnet eu-west-1a=subnet-0123abcd --image ami-0123abcd",
 		"docker":  "--docker-host unix:///run/test.sock --docker-network kind --image node:1.34",
 		"ssh":     "--ssh-key key --ssh-known-hosts hosts --ssh-host spare.test --size 4vcpu-16gb",
 		"libvirt": "--libvirt-uri qemu+ssh://root@kvm.test/system --libvirt-vcpus 8 --libvirt-memory-gibibytes 32 --image node.qcow2",
@@ -108,6 +109,25 @@ func TestAPresetHasItsWorkersArchitectureWhereTheProviderCanMakeIt(t *testing.T)
 	}
 }
 
+func TestAProviderThatListsItsPlatformsGetsOnlyImages(t *testing.T) {
+	const region, zone = "topology.kubernetes.io/region=eu-west-1", "topology.kubernetes.io/zone=eu-west-1b"
+	c := clusterOf(node("a", region, zone), node("b", region, zone, "kubernetes.io/arch=arm64"))
+
+	written := mustInit(t, c, "--provider aws --aws-subnet eu-west-1a=subnet-0000000a --aws-subnet eu-west-1b=subnet-0000000b "+
+		"--image ami-00000001 --image ami-00000002 --aws-tag kubernetes.io/cluster/prod=owned")
+
+	settings := written.GetProvider().GetAws()
+	assert.Equal(t, "eu-west-1", settings.GetRegion())
+	assert.Equal(t, "eu-west-1a", settings.GetSubnets()[0].GetZone())
+	assert.Equal(t, map[string]string{"kubernetes.io/cluster/prod": "owned"}, settings.GetTags())
+	assert.Empty(t, written.GetCatalog().GetPlatforms())
+	require.Len(t, written.GetCatalog().GetImages(), 2, "one for each architecture")
+	assert.Empty(t, written.GetCatalog().GetImages()[1].GetPlatforms())
+
+	t.Chdir(t.TempDir())
+	require.ErrorContains(t, initIn(t, c, "--provider aws --aws-subnet subnet-0000000a"), "write it like eu-west-1a=subnet-")
+}
+
 func TestNoFileIsOverwrittenAndNoneIsLeftBehind(t *testing.T) {
 	for _, existing := range []string{"drover.yaml", "secrets.key", "ca.crt"} {
 		t.Chdir(t.TempDir())
@@ -129,7 +149,8 @@ func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
 	// No case may get as far as a real kubeconfig.
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	for line, want := range map[string]string{
-		"--provider aws":                          "use one of docker, libvirt, nebius, sim, ssh",
+		"--provider cloud":                        "use one of aws, docker, libvirt, nebius, sim, ssh",
+		"--provider aws --size 4vcpu-16gb":        "--size has no effect",
 		"--provider docker --ssh-key key":         "--ssh-key has no effect",
 		"--provider ssh --image node":             "--image has no effect",
 		"--provider sim --join-ca-file ca.crt":    "--join-ca-file has no effect",

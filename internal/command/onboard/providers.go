@@ -26,9 +26,12 @@ type drafter struct {
 	bootsImages bool
 	// fixedSizes says that the provider has only certain sizes, so that none can be made up.
 	fixedSizes bool
+	// namesSizes says that the provider's sizes have names which --size can't give.
+	namesSizes bool
 }
 
 var drafters = map[string]drafter{
+	"aws":     {fill: (*configDraft).fillAWS, bootsImages: true, namesSizes: true},
 	"sim":     {fill: (*configDraft).fillSim},
 	"docker":  {fill: (*configDraft).fillDocker, bootsImages: true},
 	"ssh":     {fill: (*configDraft).fillSSH, fixedSizes: true},
@@ -38,6 +41,7 @@ var drafters = map[string]drafter{
 
 // providerFlags holds each flag in the configuration field that it sets, where there is one.
 type providerFlags struct {
+	aws        awsFlags
 	sim        configv1.SimProvider
 	docker     configv1.DockerProvider
 	ssh        configv1.SshProvider
@@ -52,6 +56,7 @@ type providerFlags struct {
 var exclusiveFlags = []string{"libvirt-network", "libvirt-bridge"}
 
 func (f *providerFlags) defineProviderFlags(flags *pflag.FlagSet) {
+	f.aws.define(flags)
 	flags.StringVar(&f.sim.StateDir, "sim-state-dir", "", "the `folder` of the simulated machines (default: machines, beside the configuration)")
 
 	flags.StringVar(&f.docker.Host, "docker-host", "", "the engine's socket, such as unix:///var/run/docker.sock")
@@ -187,6 +192,8 @@ func (s clusterConfig) configuredSize(node *corev1.Node) (platform, preset strin
 func (s clusterConfig) whyNoPlace(wanted size, zone string) string {
 	inZone := func(hypervisor *configv1.LibvirtHypervisor) bool { return zone == "" || hypervisor.GetZone() == zone }
 	switch libvirt, ssh := s.GetProvider().GetLibvirt(), s.GetProvider().GetSsh(); {
+	case s.GetProvider().GetAws() != nil && zone != "" && !hasSubnet(s.GetProvider().GetAws(), zone):
+		return "the zone " + zone + " has no subnet"
 	case libvirt != nil && !slices.ContainsFunc(libvirt.GetHypervisors(), inZone):
 		return "no hypervisor has the zone " + zone
 	case ssh != nil && len(s.hostsLike(wanted, zone)) == 0:

@@ -59,13 +59,7 @@ func (s size) genericPlatform() string {
 	return "cpu"
 }
 
-func (s size) genericPreset() string {
-	name := fmt.Sprintf("%dvcpu-%dgb", s.vcpus, s.gibibytes)
-	if s.gpus > 0 {
-		return fmt.Sprintf("%dgpu-%s", s.gpus, name)
-	}
-	return name
-}
+func (s size) genericPreset() string { return catalog.PresetName(s.gpus, s.vcpus, s.gibibytes) }
 
 func (s size) String() string { return s.platform + "/" + s.preset }
 

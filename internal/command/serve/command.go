@@ -145,7 +145,7 @@ func (p *Process) openConfiguredProvider(ctx context.Context, cluster *configv1.
 		return nil, nil, err
 	}
 	return providers.Open(ctx, providers.Site{
-		Config: cluster, Cluster: p.Kube[cluster.GetName()],
+		Installation: p.Config.GetInstallation(), Config: cluster, Cluster: p.Kube[cluster.GetName()],
 		JetStream: js, Replicas: int(p.Config.GetNats().GetReplicas()),
 	})
 }

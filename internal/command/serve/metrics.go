@@ -42,9 +42,9 @@ func (p *Process) reportGroups() {
 		}
 		return entries
 	}
-	catalogs := map[string]*v1.Catalog{}
+	catalogs := map[string]func() *v1.Catalog{}
 	for _, cluster := range p.Config.GetClusters() {
-		catalogs[cluster.GetName()] = cluster.GetCatalog()
+		catalogs[cluster.GetName()] = func() *v1.Catalog { return p.catalogs.Of(cluster).Catalog }
 	}
 	p.metrics.WatchGroups(p.view.Now, entries)
 	p.metrics.WatchCosts(entries, catalogs, p.usages.ShareOf)

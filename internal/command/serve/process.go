@@ -26,6 +26,7 @@ import (
 	"github.com/drover-project/drover/internal/platform/spans"
 	"github.com/drover-project/drover/internal/platform/telemetry"
 	"github.com/drover-project/drover/internal/providers"
+	"github.com/drover-project/drover/internal/store/catalogs"
 	"github.com/drover-project/drover/internal/store/checkpoint"
 	"github.com/drover-project/drover/internal/store/eventlog"
 	"github.com/drover-project/drover/internal/store/secrets"
@@ -76,6 +77,7 @@ type Process struct {
 	// workers is by name.
 	workers  map[string]*worker
 	secrets  *secrets.Store
+	catalogs *catalogs.Store
 	leases   *lease.Leases
 	status   status.Store
 	usages   status.Usages
@@ -101,6 +103,7 @@ func (p *Process) Run(ctx context.Context) error {
 		}
 		tasks.Go(func() error { return p.follow(running) })
 		go p.probeLog(running)
+		go p.catalogs.Follow(running)
 		return p.runServices(running, front)
 	})
 	if err := tasks.Wait(); ctx.Err() == nil {
@@ -170,6 +173,9 @@ func (p *Process) openStores(ctx context.Context, js jetstream.JetStream, keys [
 		p.leases, err = lease.Open(ctx, js, p.leaseTTL(), replicas)
 	}
 	if err != nil {
+		return err
+	}
+	if p.catalogs, err = catalogs.Open(ctx, js, p.Config.GetClusters(), replicas); err != nil {
 		return err
 	}
 	p.checkpoints = checkpoint.New(js, p.log.ID(), replicas)
@@ -252,7 +258,7 @@ func (p *Process) api() http.Handler {
 		clusters[config.GetName()] = api.Cluster{Config: config, Kube: p.Kube[config.GetName()], Traits: providers.Traits(config), Join: p.joins[config.GetName()]}
 	}
 	return api.New(api.Options{
-		Config: p.Config, Version: p.Version, Log: p.log, Index: p.index, View: p.view, Secrets: p.secrets, Status: p.status, Usages: &p.usages,
+		Config: p.Config, Version: p.Version, Log: p.log, Index: p.index, View: p.view, Secrets: p.secrets, Status: p.status, Usages: &p.usages, Catalogs: p.catalogs,
 		Troubles: &p.troubles, LostLog: func() error { return p.probe.failingFor(longestElection) },
 		Clusters: clusters, Sim: p.Sim, Authenticate: p.Listener.authenticate, AnyHost: p.Listener.anyHost, Tracer: p.Tracing.Tracer(services.API),
 	})

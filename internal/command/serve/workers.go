@@ -150,7 +150,7 @@ func (w *worker) work(ctx context.Context) error {
 	var reported sync.Map
 	ports := services.Ports{
 		Installation: w.Config.GetInstallation(), Config: w.cluster, Kube: w.Kube[w.cluster.GetName()], ClusterUID: w.confirmedUID,
-		Status: w.status, Secrets: w.secrets, Troubles: &w.troubles,
+		Status: w.status, Secrets: w.secrets, Catalogs: w.catalogs, Troubles: &w.troubles,
 		GroupsPerCluster: int(w.Config.GetApi().GetGroupsPerCluster()), ConfiguredJoin: w.joins[w.cluster.GetName()],
 		Report: func(suffix string, err error) {
 			reported.Store(suffix, nil)

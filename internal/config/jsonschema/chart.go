@@ -33,6 +33,8 @@ func defineForChart(definitions object, message protoreflect.MessageDescriptor) 
 		value := object{"type": cmp.Or(kind, "string")}
 		if chartFileField.MatchString(name) {
 			value = object{"$ref": "#/definitions/file"}
+		} else if field.IsMap() && field.MapValue().Kind() == protoreflect.StringKind {
+			value = object{"$ref": "#/definitions/strings"}
 		} else if inner := field.Message(); inner != nil && inner.Name() != "Duration" {
 			defineForChart(definitions, inner)
 			value = object{"$ref": "#/definitions/" + string(inner.Name())}

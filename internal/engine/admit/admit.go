@@ -13,15 +13,16 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/rules/admission"
+	"github.com/drover-project/drover/internal/rules/catalog"
 	"github.com/drover-project/drover/internal/store/secrets"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
 // Rules returns a cluster's admission rules. They call version at most once.
-func Rules(config *configv1.Cluster, traits provider.Traits, join provider.Join, version func() (string, error)) admission.Cluster {
+func Rules(config *configv1.Cluster, offer catalog.Completed, traits provider.Traits, join provider.Join, version func() (string, error)) admission.Cluster {
 	return admission.Cluster{
-		Catalog: config.GetCatalog(), Defaults: config.GetDefaults(), Traits: traits, Join: join,
+		Catalog: offer.Catalog, Gaps: offer.Gaps, Unlisted: offer.Unlisted, Defaults: config.GetDefaults(), Traits: traits, Join: join,
 		ControlPlane: sync.OnceValues(func() (string, error) {
 			minor, err := version()
 			if err != nil {

@@ -21,13 +21,13 @@ var (
 
 // WatchCosts has each scrape report the costs of the entries that are returned. What is unknown has no series, so that it is
 // never taken for 0.
-func (r *Registry) WatchCosts(entries func() []*view.Entry, catalogs map[string]*v1.Catalog, shareOf func(*group.Group) *v1.RequestedShare) {
+func (r *Registry) WatchCosts(entries func() []*view.Entry, catalogs map[string]func() *v1.Catalog, shareOf func(*group.Group) *v1.RequestedShare) {
 	r.all.MustRegister(costCollector{entries, catalogs, shareOf})
 }
 
 type costCollector struct {
 	entries  func() []*view.Entry
-	catalogs map[string]*v1.Catalog
+	catalogs map[string]func() *v1.Catalog
 	shareOf  func(*group.Group) *v1.RequestedShare
 }
 
@@ -43,7 +43,7 @@ func (c costCollector) Collect(out chan<- prometheus.Metric) {
 		if g == nil || entry.Broken != nil || g.Deleted {
 			continue
 		}
-		total, share := cost.Priced(cost.Of(g), c.catalogs[entry.Cluster]), c.shareOf(g)
+		total, share := cost.Priced(cost.Of(g), c.catalogs[entry.Cluster]()), c.shareOf(g)
 		if total.PerHour != nil {
 			out <- gauge(groupCost, total.GetPerHour(), entry.Cluster, g.Name)
 		}

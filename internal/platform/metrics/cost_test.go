@@ -22,7 +22,8 @@ func TestCostsHaveSeriesOnlyForWhatIsKnown(t *testing.T) {
 	}
 	h.Boot(h.Nodes[:2]...)
 	r, usages, entry := newRegistry(), &status.Usages{}, &view.Entry{Cluster: "dev", Group: h.Group}
-	catalogs := map[string]*v1.Catalog{"dev": {Platforms: []*v1.Platform{{Name: "cpu-e2", Presets: []*v1.Preset{preset}}}}}
+	offer := &v1.Catalog{Platforms: []*v1.Platform{{Name: "cpu-e2", Presets: []*v1.Preset{preset}}}}
+	catalogs := map[string]func() *v1.Catalog{"dev": func() *v1.Catalog { return offer }}
 	r.WatchCosts(func() []*view.Entry { return []*view.Entry{entry} }, catalogs, usages.ShareOf)
 	of := func(name, resource string) string {
 		return name + `{cluster="dev",group="web",resource="` + resource + `"}`

@@ -63,6 +63,9 @@ func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
 	if pinned != 0 {
 		return nil, Refuse("%s is pinned to %s; set spec.version to %q first", g.Name, g.Spec.GetVersion(), minor)
 	}
+	if c.Unlisted != nil {
+		return nil, c.Unlisted
+	}
 	current := g.Current()
 	newest, miss := catalog.Newest(c.Catalog, current.Revision)
 	if miss != nil {

@@ -75,6 +75,9 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 	for i, written := range r.written.GetAlternatives() {
 		path := fmt.Sprintf("%s[%d]", alternativesPath, i)
 		o := group.Offering{Zone: own.Zone, Platform: cmp.Or(written.GetPlatform(), own.Platform), Preset: cmp.Or(written.GetPreset(), own.Preset), Preemptible: own.Preemptible}
+		if written.GetPreset() == "" {
+			o.Preset = r.presetLike(o.Platform, own.Preset)
+		}
 		if written.Preemptible != nil {
 			o.Preemptible = written.GetPreemptible()
 		}
@@ -99,11 +102,26 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 			if miss.Field == catalog.FieldPreset {
 				field = path + ".preset"
 			}
-			r.problems.Add(field, "%s", miss.Message)
+			r.addMissAt(field, miss)
 			continue
 		}
 		revision.Alternatives = append(revision.Alternatives, t)
 	}
+}
+
+// presetLike returns the preset of an alternative that names none: the template's, unless the platform has just one other.
+func (r resolver) presetLike(platform, own string) string {
+	if slices.ContainsFunc(group.TypesOf(r.current), func(t *v1.MachineType) bool { return t.GetPlatform() == platform && t.GetPreset().GetName() == own }) {
+		return own
+	}
+	if only := catalog.OnlyPreset(r.cluster.Catalog, platform); only != nil {
+		return only.GetName()
+	}
+	// The group keeps a platform that the provider no longer lists.
+	if _, miss := catalog.FindPreset(r.cluster.Catalog, platform, own); miss != nil && miss.Field == catalog.FieldPlatform {
+		return cmp.Or(r.knownPlatform(platform).GetPreset().GetName(), own)
+	}
+	return own
 }
 
 func sameImage(a, b *v1.Image) bool {

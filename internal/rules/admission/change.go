@@ -17,7 +17,10 @@ import (
 
 // Cluster is what a change is checked against.
 type Cluster struct {
-	Catalog  *v1.Catalog
+	Catalog *v1.Catalog
+	// Gaps and Unlisted are those of catalog.Completed.
+	Gaps     []string
+	Unlisted error
 	Defaults *configv1.Defaults
 	Traits   provider.Traits
 	Join     provider.Join
@@ -26,7 +29,7 @@ type Cluster struct {
 	ControlPlane func() (string, error)
 }
 
-// Create returns the event that creates a group. Its error is Problems, or that of ControlPlane.
+// Create returns the event that creates a group. Its error is Problems, Unlisted, or that of ControlPlane.
 func (c Cluster) Create(id, name string, labels map[string]string, spec *v1.NodeGroupSpec) (*v1.NodeGroupCreated, error) {
 	spec, revision, err := c.admit(nil, name, labels, spec)
 	if err != nil {
@@ -38,7 +41,7 @@ func (c Cluster) Create(id, name string, labels map[string]string, spec *v1.Node
 }
 
 // Update returns the event that gives g these labels and this whole spec, or nil if it has exactly those.
-// Its error is Problems, or that of ControlPlane.
+// Its error is Problems, Unlisted, or that of ControlPlane.
 func (c Cluster) Update(g *group.Group, labels map[string]string, spec *v1.NodeGroupSpec) (*v1.NodeGroupUpdated, error) {
 	sameLabels := maps.Equal(labels, g.Labels)
 	if sameLabels && proto.Equal(spec, g.Spec) {
@@ -76,7 +79,10 @@ func (c Cluster) admit(g *group.Group, name string, labels map[string]string, wr
 	if err != nil {
 		return nil, nil, err
 	}
-	revision := c.resolve(g, spec, minor, &problems)
+	revision, err := c.resolve(g, spec, minor, &problems)
+	if err != nil {
+		return nil, nil, err
+	}
 	problems.roomForPods(revision)
 	problems.withinLimits(spec, revision)
 	if len(problems) > 0 {

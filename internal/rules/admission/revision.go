@@ -16,6 +16,8 @@ import (
 type resolver struct {
 	cluster  Cluster
 	problems *Problems
+	// missed is set once the catalog has lacked something.
+	missed *bool
 
 	// written and previous are the machineFields of the new and the old spec.
 	written, previous *v1.NodeTemplate
@@ -24,8 +26,16 @@ type resolver struct {
 }
 
 // resolve returns the revision that spec describes: an earlier one of g if that is the same. G is nil for a new group.
-func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, minor string, problems *Problems) *v1.Revision {
-	r := resolver{cluster: c, problems: problems, written: machineFields(spec.GetTemplate())}
+// It fails only if the spec needs a listing that the provider has yet to give.
+func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, minor string, problems *Problems) (*v1.Revision, error) {
+	r := resolver{cluster: c, problems: problems, missed: new(false), written: machineFields(spec.GetTemplate())}
+	if revision := r.revision(g, spec, minor); !*r.missed || c.Unlisted == nil {
+		return revision, nil
+	}
+	return nil, c.Unlisted
+}
+
+func (r resolver) revision(g *group.Group, spec *v1.NodeGroupSpec, minor string) *v1.Revision {
 	if g != nil {
 		r.previous, r.current = machineFields(g.Spec.GetTemplate()), g.Current().Revision
 	}
@@ -36,7 +46,7 @@ func (c Cluster) resolve(g *group.Group, spec *v1.NodeGroupSpec, minor string, p
 		revision.Zones = zones
 	}
 	revision.Preset = r.preset()
-	if problems.has(catalog.FieldPlatform) {
+	if r.problems.has(catalog.FieldPlatform) {
 		return nil
 	}
 	query := r.imageQuery(minor, spec.GetVersion())
@@ -95,10 +105,13 @@ func (r resolver) preset() *v1.Preset {
 	}
 	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), cmp.Or(name, r.cluster.Defaults.GetPreset()))
 	if miss != nil && name == "" {
+		if only := catalog.OnlyPreset(r.cluster.Catalog, r.platform()); only != nil {
+			return only
+		}
 		// The cluster's default preset doesn't fit, so ask for a preset instead of naming one that the user never wrote.
 		_, miss = catalog.FindPreset(r.cluster.Catalog, r.platform(), "")
 	}
-	r.problems.addMiss(miss)
+	r.addMiss(miss)
 	return preset
 }
 
@@ -108,7 +121,6 @@ func (r resolver) imageQuery(minor, version string) catalog.Query {
 }
 
 func (r resolver) image(query catalog.Query) *v1.Image {
-	kept := r.current.GetImage()
 	if known := r.knownPlatform(r.platform()); known != nil && r.written.GetOs() == r.previous.GetOs() && query.Fits(known.GetImage()) {
 		// An alternative may take the template's place without a change to any machine.
 		return known.GetImage()
@@ -119,11 +131,11 @@ func (r resolver) image(query catalog.Query) *v1.Image {
 			query.OS = fallback.GetOs()
 		}
 	}
-	if query.Fits(kept) {
+	if kept := catalog.KeepImage(r.cluster.Catalog, r.current.GetImage(), query); kept != nil {
 		return kept
 	}
 	image, miss := catalog.FindImage(r.cluster.Catalog, query)
-	r.problems.addMiss(miss)
+	r.addMiss(miss)
 	return image
 }
 
@@ -152,8 +164,18 @@ func (r resolver) withDefaults(revision *v1.Revision) *v1.NodeTemplate {
 	return machineFields(t)
 }
 
-func (p *Problems) addMiss(addMiss *catalog.Miss) {
-	if addMiss != nil && !p.has(addMiss.Field) {
-		p.Add(addMiss.Field, "%s", addMiss.Message)
+func (r resolver) addMiss(miss *catalog.Miss) {
+	if miss != nil && !r.problems.has(miss.Field) {
+		r.addMissAt(miss.Field, miss)
+	}
+}
+
+// addMissAt adds what may be the real cause: that the provider's listing lacks something.
+func (r resolver) addMissAt(field string, miss *catalog.Miss) {
+	*r.missed = true
+	if gaps := r.cluster.Gaps; len(gaps) > 0 {
+		r.problems.Add(field, "%s (in the configuration's catalog, %s)", miss.Message, gaps[0])
+	} else {
+		r.problems.Add(field, "%s", miss.Message)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
@@ -21,6 +23,9 @@ const (
 	FieldOS       = "spec.template.os"
 )
 
+// fewPlatforms is the most that a message lists, and that an image takes into the log.
+const fewPlatforms = 20
+
 // Miss is a failed lookup: the group's field that asks for something missing, and a message that lists the choices.
 type Miss struct{ Field, Message string }
 
@@ -30,11 +35,11 @@ func miss(field, format string, args ...any) *Miss {
 
 // FindPreset returns a platform's preset.
 func FindPreset(catalog *v1.Catalog, platform, name string) (*v1.Preset, *Miss) {
-	i := slices.IndexFunc(catalog.GetPlatforms(), func(p *v1.Platform) bool { return p.GetName() == platform })
-	if i < 0 {
-		return nil, miss(FieldPlatform, "the catalog has no platform %q; use %s", platform, choices(catalog.GetPlatforms(), (*v1.Platform).GetName))
+	found := findPlatform(catalog, platform)
+	if found == nil {
+		return nil, miss(FieldPlatform, "the catalog has no platform %q; %s", platform, platformAdvice(catalog, platform))
 	}
-	presets := catalog.GetPlatforms()[i].GetPresets()
+	presets := found.GetPresets()
 	if j := slices.IndexFunc(presets, func(p *v1.Preset) bool { return p.GetName() == name }); j >= 0 {
 		return presets[j], nil
 	}
@@ -42,6 +47,50 @@ func FindPreset(catalog *v1.Catalog, platform, name string) (*v1.Preset, *Miss) 
 		return nil, miss(FieldPreset, "a preset is required; use %s", choices(presets, (*v1.Preset).GetName))
 	}
 	return nil, miss(FieldPreset, "%s has no preset %q; use %s", platform, name, choices(presets, (*v1.Preset).GetName))
+}
+
+func findPlatform(catalog *v1.Catalog, name string) *v1.Platform {
+	if i := slices.IndexFunc(catalog.GetPlatforms(), func(p *v1.Platform) bool { return p.GetName() == name }); i >= 0 {
+		return catalog.GetPlatforms()[i]
+	}
+	return nil
+}
+
+// platformAdvice lists the platforms or, of a cloud's hundreds, those that start most like the wanted one.
+func platformAdvice(catalog *v1.Catalog, wanted string) string {
+	const examples = 5
+	platforms := catalog.GetPlatforms()
+	switch {
+	case len(platforms) == 0:
+		return "it has none at all"
+	case len(platforms) <= fewPlatforms:
+		return "use " + choices(platforms, (*v1.Platform).GetName)
+	}
+	likeness := func(p *v1.Platform) (shared int) {
+		for shared < len(wanted) && strings.HasPrefix(p.GetName(), wanted[:shared+1]) {
+			shared++
+		}
+		return shared
+	}
+	platforms = slices.SortedStableFunc(slices.Values(platforms), func(a, b *v1.Platform) int { return likeness(b) - likeness(a) })
+	return "use one that `drover catalog` lists, such as " + choices(platforms[:examples], (*v1.Platform).GetName)
+}
+
+// PresetName names a size that has no name of its own, as in 1gpu-8vcpu-32gb.
+func PresetName(gpus, vcpus, gibibytes int32) string {
+	name := fmt.Sprintf("%dvcpu-%dgb", vcpus, gibibytes)
+	if gpus > 0 {
+		return fmt.Sprintf("%dgpu-%s", gpus, name)
+	}
+	return name
+}
+
+// OnlyPreset returns the preset of a platform that has just one, and otherwise nil.
+func OnlyPreset(catalog *v1.Catalog, platform string) *v1.Preset {
+	if presets := findPlatform(catalog, platform).GetPresets(); len(presets) == 1 {
+		return presets[0]
+	}
+	return nil
 }
 
 // Query asks for an image.
@@ -92,7 +141,38 @@ func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
 		name := func(i *v1.Image) string { return fmt.Sprintf("%s-nebius-node.%d", q.Minor, i.GetInfraVersion()) }
 		return nil, miss(FieldVersion, "the catalog has no image %d of Kubernetes %s for this template; use %s", q.Infra, q.Minor, choices(ofOS, name))
 	}
-	return slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) }), nil
+	newest := slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) })
+	if len(newest.GetPlatforms()) > fewPlatforms {
+		// Each alternative of each revision has a copy.
+		return withPlatform(newest, q.Platform), nil
+	}
+	return newest, nil
+}
+
+func withPlatform(image *v1.Image, platform string) *v1.Image {
+	image = proto.CloneOf(image)
+	image.Platforms = []string{platform}
+	return image
+}
+
+// SameImage ignores the platforms, which change with the provider's list.
+func SameImage(a, b *v1.Image) bool {
+	return a != nil && b != nil && proto.Equal(withPlatform(a, ""), withPlatform(b, ""))
+}
+
+// KeepImage returns a revision's image if it answers the query, and otherwise nil. The catalog may know of more platforms for it.
+func KeepImage(catalog *v1.Catalog, kept *v1.Image, q Query) *v1.Image {
+	if q.Fits(kept) {
+		return kept
+	}
+	if kept == nil || !q.Fits(withPlatform(kept, q.Platform)) {
+		return nil
+	}
+	q.OS, q.Infra = kept.GetOs(), kept.GetInfraVersion()
+	if found, _ := FindImage(catalog, q); SameImage(found, kept) {
+		return found
+	}
+	return nil
 }
 
 func filter(images []*v1.Image, keep func(*v1.Image) bool) []*v1.Image {

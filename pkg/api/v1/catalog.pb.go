@@ -23,8 +23,9 @@ const (
 
 // The machines and images that a cluster's groups may use.
 type Catalog struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Platforms []*Platform            `protobuf:"bytes,1,rep,name=platforms,proto3" json:"platforms,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// With a provider that lists its platforms, only those that are to differ from its list.
+	Platforms []*Platform `protobuf:"bytes,1,rep,name=platforms,proto3" json:"platforms,omitempty"`
 	// Where several fit a template, the first one's OS is the default.
 	Images        []*Image `protobuf:"bytes,2,rep,name=images,proto3" json:"images,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -439,7 +440,8 @@ type Image struct {
 	Os           string `protobuf:"bytes,3,opt,name=os,proto3" json:"os,omitempty"`
 	// Empty for an image without GPU drivers.
 	DriversPreset string `protobuf:"bytes,4,opt,name=drivers_preset,json=driversPreset,proto3" json:"drivers_preset,omitempty"`
-	// The platforms that can boot it.
+	// The platforms that can boot it. With a provider that lists its platforms, * stands for any text, and the default is
+	// all of the image's architecture, or all with GPUs if it has drivers.
 	Platforms []string `protobuf:"bytes,5,rep,name=platforms,proto3" json:"platforms,omitempty"`
 	// The provider's name for the image, where it needs one.
 	Id            string `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`

@@ -1,0 +1,107 @@
+// Package aws makes machines as EC2 instances. docs/provider-aws.md describes it.
+package aws
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"sync"
+	"time"
+
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers/keylock"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// Options are what a Provider works with.
+type Options struct {
+	Config *configv1.AwsProvider
+	// Installation is Drover's. Only its instances get warnings from the queue.
+	Installation string
+	// Images are the catalog's, for Check.
+	Images []*v1.Image
+	// Pace is the first wait for an instance to change, and every other wait derives from it. Default: one second.
+	Pace time.Duration
+}
+
+// Provider implements provider.Provider, Adopter, Cataloger, JoinWatcher and Notifier. All of its lasting state is in the
+// instances' tags.
+type Provider struct {
+	Options
+	clients
+
+	creating keylock.Locks
+	memory   memory
+	// images has each AMI that has been read, by its id. What Drover uses of one never changes.
+	images sync.Map
+}
+
+// Open reads the SDK's configuration, and makes no call.
+func Open(ctx context.Context, options Options) (_ *Provider, err error) {
+	options.Pace = cmp.Or(options.Pace, time.Second)
+	p := &Provider{Options: options}
+	p.clients, err = connect(ctx, options)
+	return p, err
+}
+
+// Get implements provider.Provider.
+func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, error) {
+	instance, err := p.mustFind(ctx, name)
+	if err != nil {
+		return provider.Machine{}, err
+	}
+	return p.describe(ctx, instance)
+}
+
+// List implements provider.Provider.
+func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
+	listed, err := p.instancesWhere(ctx, filter("tag:"+tagInstallation, installation), filter("tag:"+tagCluster, cluster))
+	if err != nil {
+		return nil, err
+	}
+	notices, err := p.notices(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	p.memory.forgetOld()
+	byName := map[string][]*types.Instance{}
+	for _, instance := range listed {
+		if tags := tagsOf(instance); nameOf(instance) != "" && tags.Installation == installation && tags.Cluster == cluster {
+			byName[nameOf(instance)] = append(byName[nameOf(instance)], instance)
+		}
+	}
+	var machines []provider.Machine
+	for _, named := range byName {
+		if instance := p.choose(named); instance != nil {
+			machines = append(machines, p.machineOf(instance, notices[idOf(instance)]))
+		}
+	}
+	return machines, nil
+}
+
+// JoinFailure implements provider.JoinWatcher.
+func (p *Provider) JoinFailure(ctx context.Context, name string) (string, error) {
+	instance, err := p.mustFind(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	// Only Nitro has the latest output. Xen has what was printed until shortly after the boot.
+	console, err := p.getConsoleOutput(ctx, &ec2.GetConsoleOutputInput{InstanceId: instance.InstanceId, Latest: new(true)})
+	if codeOf(err) == "UnsupportedOperation" {
+		console, err = p.getConsoleOutput(ctx, &ec2.GetConsoleOutputInput{InstanceId: instance.InstanceId})
+	}
+	if err != nil {
+		return "", err
+	}
+	text, err := base64.StdEncoding.DecodeString(awssdk.ToString(console.Output))
+	if err != nil {
+		return "", fmt.Errorf("read the console of %s: %w", name, err)
+	}
+	return provider.LastJoinFailure(string(text)), nil
+}
