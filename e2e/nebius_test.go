@@ -17,8 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
 
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/e2e/testbed"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
@@ -28,7 +29,7 @@ func TestANebiusGroupIsCreatedRolledPreemptedAndDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
 	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
-		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+		assert.NoError(t, cluster.join(instance))
 	}})
 	d := installOnNebius(t, cluster, cloud)
 	converge := func(preset string) []string {
@@ -50,7 +51,7 @@ spec:
 		assert.Equal(t, d.providerIDs(), d.servingNodes())
 		for _, name := range names {
 			assert.Equal(t, preset, cloud.Instance(name).GetSpec().GetResources().GetPreset())
-			assert.Equal(t, "nebius://"+nebiustest.Project+"/"+name, d.kubeNode(name).Spec.ProviderID)
+			assert.Equal(t, "nebius://"+cloud.Instance(name).GetMetadata().GetId(), d.kubeNode(name).Spec.ProviderID)
 			assert.Equal(t, "red", d.kubeNode(name).Labels["team"])
 			d.awaitTaints(name, "cheap:NoSchedule")
 		}
@@ -85,7 +86,7 @@ func TestANebiusGroupFallsBackToAnotherPlatformWithItsOwnImageAndReturns(t *test
 	t.Parallel()
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
 	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
-		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+		assert.NoError(t, cluster.join(instance))
 	}})
 	d := installOnNebius(t, cluster, cloud)
 	fileWith := func(more string) string {
@@ -108,7 +109,7 @@ spec:
 		require.Equal(t, d.nodeNames(), cloud.Names())
 		spec := cloud.Instance(d.nodeNames()[0]).GetSpec()
 		assert.Equal(t, want, group.Offering{Platform: spec.GetResources().GetPlatform(), Preset: spec.GetResources().GetPreset(), Preemptible: spec.GetPreemptible() != nil})
-		assert.Equal(t, want.Preemptible, spec.GetRecoveryPolicy() == computev1.InstanceSpec_FAIL, "only Drover may bring a preempted machine back")
+		assert.Equal(t, want.Preemptible, spec.GetRecoveryPolicy() == computev1.InstanceRecoveryPolicy_FAIL, "only Drover may bring a preempted machine back")
 		assert.Equal(t, image, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSourceImageId())
 		assert.EqualValues(t, 100<<30, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSizeBytes())
 	}
@@ -142,7 +143,7 @@ clusters:
   - name: %s
     kubeconfig: %q
     provider:
-      nebius: {project_id: %s, endpoint: %q, token_url: %q, credentials_file: %q}
+      nebius: {project_id: %s, endpoint: %q, credentials_file: %q}
     join: {api_server: %q, ca_file: ca.crt}
     defaults: {subnet_id: %s}
     machines: {poll_interval: 0.5s}
@@ -157,19 +158,17 @@ clusters:
         - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3], id: %s}
         - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-e2], id: %s}
 `, cluster.name, d.nats.URL, d.redis.URL, clusterName, cluster.plane.Kubeconfig,
-		nebiustest.Project, cloud.URL, cloud.TokenURL, cloud.NewKey(t).CredentialsFile,
+		nebiustest.Project, cloud.URL, cloud.NewKey(t).CredentialsFile,
 		admin.Host, nebiustest.Subnet, release, nebiustest.Image, release, nebiustest.OtherImage), 0o600))
 	d.bringUp()
 	return d
 }
 
-// join registers, for KWOK to play, the Node that a cloud-init document describes, if its token is one of the cluster's.
-func (c *tenant) join(document string) error {
-	files, err := nebiustest.JoinFiles(document)
-	var kubelet struct {
-		ProviderID         string
-		RegisterWithTaints []corev1.Taint
-	}
+// join registers, for KWOK to play, the Node that an instance's user data describes, if its token is one of the cluster's.
+// The provider's own tests run the command that finds the provider ID.
+func (c *tenant) join(instance *computev1.Instance) error {
+	files, err := nebiustest.JoinFiles(instance.GetSpec().GetCloudInitUserData())
+	var kubelet struct{ RegisterWithTaints []corev1.Taint }
 	nodeLabels, badLabels := labels.ConvertSelectorToLabelsMap(files["labels"])
 	bootstrap, badBootstrap := clientcmd.Load([]byte(files["bootstrap.json"]))
 	if err := errors.Join(err, badLabels, badBootstrap, json.Unmarshal([]byte(files["kubelet.json"]), &kubelet)); err != nil {
@@ -187,7 +186,7 @@ func (c *tenant) join(document string) error {
 	}
 	_, err = c.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: files["name"], Labels: nodeLabels, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
-		Spec:       corev1.NodeSpec{ProviderID: kubelet.ProviderID, Taints: kubelet.RegisterWithTaints},
+		Spec:       corev1.NodeSpec{ProviderID: "nebius://" + instance.GetMetadata().GetId(), Taints: kubelet.RegisterWithTaints},
 	}, metav1.CreateOptions{})
 	return err
 }

@@ -3,6 +3,7 @@ package api_test
 import (
 	"bytes"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -15,8 +16,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/dynamicpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -42,8 +45,17 @@ func (r *replica) methods(token string) []protoreflect.MethodDescriptor {
 	services, err := stream.ListServices()
 	require.NoError(r, err)
 	var methods []protoreflect.MethodDescriptor
+	sent := map[string]*descriptorpb.FileDescriptorProto{}
 	for _, name := range services {
-		service, err := protoregistry.GlobalFiles.FindDescriptorByName(name)
+		more, err := stream.FileContainingSymbol(name)
+		require.NoError(r, err)
+		// A stream sends each file's imports only once.
+		for _, file := range more {
+			sent[file.GetName()] = file
+		}
+		files, err := protodesc.NewFiles(&descriptorpb.FileDescriptorSet{File: slices.Collect(maps.Values(sent))})
+		require.NoError(r, err)
+		service, err := files.FindDescriptorByName(name)
 		require.NoError(r, err)
 		for all, i := service.(protoreflect.ServiceDescriptor).Methods(), 0; i < all.Len(); i++ {
 			methods = append(methods, all.Get(i))
@@ -86,6 +98,9 @@ func aimed(input protoreflect.MessageDescriptor, g *v1.NodeGroup, node string) p
 	case "PlanRequest":
 		return &v1.PlanRequest{NodeGroups: []*v1.NodeGroup{g, named("new", smallSpec(1))}}
 	}
+	// A message takes our metadata only if it has our own descriptor, and not the copy that reflection sent.
+	own, _ := protoregistry.GlobalFiles.FindDescriptorByName(input.FullName())
+	input = own.(protoreflect.MessageDescriptor)
 	request := dynamicpb.NewMessage(input)
 	for name, value := range values {
 		if field := input.Fields().ByName(name); field != nil {

@@ -19,8 +19,6 @@ import (
 	"github.com/drover-project/drover/internal/engine/view"
 	"github.com/drover-project/drover/internal/explain/history"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
-	"github.com/drover-project/drover/internal/gen/nebius/mk8s/v1/mk8sv1connect"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/platform/access"
 	"github.com/drover-project/drover/internal/store/secrets"
@@ -99,14 +97,14 @@ func New(opts Options) http.Handler {
 	mux.Handle(droverv1connect.NewWhyServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewPlanServiceHandler(s, options))
 	mux.Handle(droverv1connect.NewSimServiceHandler(s, options))
-	mux.Handle(mk8sv1connect.NewNodeGroupServiceHandler(nebiusServer{s}, options))
-	mux.Handle(commonv1connect.NewOperationServiceHandler(operationServer{s}, options))
-	reflector := grpcreflect.NewStaticReflector(
+	s.handleNebius(mux, options)
+	served := []string{
 		droverv1connect.NodeGroupServiceName, droverv1connect.OperationServiceName, droverv1connect.SimServiceName,
 		droverv1connect.HistoryServiceName, droverv1connect.WhyServiceName,
 		droverv1connect.PlanServiceName,
-		mk8sv1connect.NodeGroupServiceName, commonv1connect.OperationServiceName,
-	)
+		nebiusNodeGroups, nebiusOperations,
+	}
+	reflector := grpcreflect.NewReflector(grpcreflect.NamerFunc(func() []string { return served }), grpcreflect.WithDescriptorResolver(servedSchema{}))
 	mux.Handle(grpcreflect.NewHandlerV1(reflector, options))
 	mux.Handle(grpcreflect.NewHandlerV1Alpha(reflector, options))
 	return s.guard(mux)

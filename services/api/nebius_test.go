@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -15,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/google/go-cmp/cmp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -207,6 +209,45 @@ func TestARepeatedIdempotencyKeyReturnsTheFirstOperation(t *testing.T) {
 	var list v1.ListNodeGroupsResponse
 	s.must(s.request("/nebius.mk8s.v1.NodeGroupService/List", &v1.ListNodeGroupsRequest{ParentId: dev.Cluster}), &list)
 	assert.Empty(t, list.GetItems())
+}
+
+func TestTheNebiusNamesSpeakEveryProtocolAndTakeOnlyReadsByGET(t *testing.T) {
+	r := newSite(t).replica()
+	g := r.apply(named("web", smallSpec(1)))
+	const groups, operations = "/nebius.mk8s.v1.NodeGroupService/", "/nebius.common.v1.OperationService/"
+	for name, option := range map[string]connect.ClientOption{"gRPC": connect.WithGRPC(), "gRPC-Web": connect.WithGRPCWeb(), "JSON": connect.WithProtoJSON()} {
+		found, err := connect.NewClient[v1.GetNodeGroupRequest, v1.NodeGroup](r.http, r.url+groups+"Get", option).
+			CallUnary(t.Context(), connect.NewRequest(&v1.GetNodeGroupRequest{Id: g.GetId()}))
+		require.NoError(t, err, name)
+		assert.Equal(t, "web", found.Msg.GetMetadata().GetName(), name)
+	}
+
+	id := url.QueryEscape(`{"id": "` + g.GetId() + `"}`)
+	for path, want := range map[string]int{
+		groups + "Get?message=" + id:    http.StatusOK,
+		groups + "Delete?message=" + id: http.StatusMethodNotAllowed,
+		groups + "Watch?message={}":     http.StatusNotFound,
+		operations + "List?message=" + url.QueryEscape(`{"resource_id": "`+g.GetId()+`"}`): http.StatusOK,
+	} {
+		request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, r.url+path+"&encoding=json", nil)
+		require.NoError(t, err)
+		response, err := r.http.Do(request)
+		require.NoError(t, err)
+		require.NoError(t, response.Body.Close())
+		assert.Equal(t, want, response.StatusCode, path)
+	}
+}
+
+func TestReflectionDescribesTheNebiusNamesWithOurMessages(t *testing.T) {
+	var described []string
+	for _, method := range newSite(t).replica().methods("") {
+		if strings.HasPrefix(string(method.FullName()), "nebius.") {
+			described = append(described, string(method.Parent().Name()+"."+method.Name()))
+			assert.EqualValues(t, "drover.v1", method.Input().FullName().Parent(), method.FullName())
+		}
+	}
+	assert.Equal(t, strings.Fields(`NodeGroupService.Get NodeGroupService.GetByName NodeGroupService.List NodeGroupService.Create NodeGroupService.Update
+		NodeGroupService.Delete NodeGroupService.Upgrade NodeGroupService.GetCompatibilityMatrix OperationService.Get OperationService.List`), described)
 }
 
 func TestTheSchemaIsTheNebiusTableBelowNumber1000(t *testing.T) {

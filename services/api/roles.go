@@ -5,7 +5,6 @@ import (
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/reflect/protoreflect"
-	"google.golang.org/protobuf/reflect/protoregistry"
 	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/drover-project/drover/internal/platform/access"
@@ -20,13 +19,23 @@ func mayCall(caller access.Caller, path string) bool {
 
 // isReadOnly reports whether the schema marks the method NO_SIDE_EFFECTS.
 func isReadOnly(path string) bool {
-	service, method, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
-	if strings.HasPrefix(service, "grpc.reflection.") {
+	if strings.HasPrefix(path, "/grpc.reflection.") {
 		return true
 	}
-	found, _ := protoregistry.GlobalFiles.FindDescriptorByName(protoreflect.FullName(service + "." + method))
-	descriptor, ok := found.(protoreflect.MethodDescriptor)
-	return ok && descriptor.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel() == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
+	method := methodAt(path)
+	return method != nil && idempotencyOf(method) == descriptorpb.MethodOptions_NO_SIDE_EFFECTS
+}
+
+// methodAt returns nil for a path that is no method's.
+func methodAt(path string) protoreflect.MethodDescriptor {
+	service, name, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/")
+	found, _ := servedSchema{}.FindDescriptorByName(protoreflect.FullName(service + "." + name))
+	method, _ := found.(protoreflect.MethodDescriptor)
+	return method
+}
+
+func idempotencyOf(method protoreflect.MethodDescriptor) descriptorpb.MethodOptions_IdempotencyLevel {
+	return method.Options().(*descriptorpb.MethodOptions).GetIdempotencyLevel()
 }
 
 // canPlan reports whether the method can say what a change would do without making it. Apply also has to pass checkDryRun.

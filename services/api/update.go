@@ -21,12 +21,9 @@ func (s *server) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest)
 	return s.update(ctx, request, false)
 }
 
-// nebiusServer answers the calls that the Nebius SDKs make.
-type nebiusServer struct{ *server }
-
-// Update keeps the fields that only Drover has. A Nebius SDK doesn't know them, so it can't mean to clear them.
-func (n nebiusServer) Update(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
-	return n.update(ctx, request, true)
+// updateForNebius keeps the fields that only Drover has. A Nebius SDK doesn't know them, so it can't mean to clear them.
+func (s *server) updateForNebius(ctx context.Context, request *v1.UpdateNodeGroupRequest) (*v1.Operation, error) {
+	return s.update(ctx, request, true)
 }
 
 func (s *server) update(ctx context.Context, request *v1.UpdateNodeGroupRequest, keepDroverFields bool) (*v1.Operation, error) {

@@ -11,7 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -29,7 +30,7 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 		}
 		wanted := labelsOf(tags)
 		// An instance that Drover made and released needs no other name, and keeps its provider ID.
-		if name := instance.GetMetadata().GetName(); name != node.Name || node.ProviderID != p.providerID(name) || adoptedAs(instance) != "" {
+		if name, providerID := p.identity(instance); name != node.Name || providerID != node.ProviderID {
 			wanted[labelNode], wanted[labelInstance] = node.Name, id
 		}
 		switch {

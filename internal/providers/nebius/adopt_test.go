@@ -8,8 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -79,13 +80,6 @@ func TestANodeIsMatchedByAnInstanceIDOrByANameWithAnAddress(t *testing.T) {
 			assert.Empty(t, w.cloud.Calls(stop))
 		})
 	}
-}
-
-func TestAMachineThatDroverMadeKeepsItsProviderIDWhenItIsAdopted(t *testing.T) {
-	w := newWorld(t)
-	machine := w.create(requestFor("node-a"))
-	require.NoError(t, w.Release(t.Context(), "node-a"))
-	assert.Equal(t, machine, w.adopt(provider.Node{Name: "node-a", ProviderID: machine.ProviderID, Addresses: []string{addressOf(w.cloud.Instance("node-a"))}}))
 }
 
 func TestAnAdoptedMachineIsNotConfusedWithANamesakeOrACopy(t *testing.T) {

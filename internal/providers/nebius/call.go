@@ -2,16 +2,21 @@ package nebius
 
 import (
 	"context"
-	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
-	"connectrpc.com/connect"
+	"github.com/grpc-ecosystem/go-grpc-middleware/v2/interceptors/retry"
+	"github.com/nebius/gosdk/auth"
+	"github.com/nebius/gosdk/conn"
+	"github.com/nebius/gosdk/operations"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	"github.com/nebius/gosdk/serviceerror"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
 	"k8s.io/apimachinery/pkg/util/wait"
-
-	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 const (
@@ -21,77 +26,94 @@ const (
 	tryTimeout = 30 * time.Second
 )
 
-// authenticateAndRetry is an interceptor that adds the access token to each call, and retries where that may help.
-// It returns an error from Compute or the network as a failure.
-func (p *Provider) authenticateAndRetry(send connect.UnaryFunc) connect.UnaryFunc {
-	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
-		// One key for all tries of this call, and for no other: a key that is repeated returns its first operation,
-		// even one that failed. What keeps two calls from making two instances is that names are unique.
-		request.Header().Set("X-Idempotency-Key", rand.Text())
-		if request.Spec().Procedure == computev1connect.InstanceServiceUpdateProcedure {
-			// Otherwise an update that has no labels would keep those that there are.
-			request.Header().Set("X-ResetMask", "metadata.labels")
-		}
-		var (
-			refused        string
-			mayHaveApplied bool
-		)
-		for try := 1; ; try++ {
-			token, err := p.login.token(ctx, refused)
-			if err != nil {
-				return nil, err
-			}
-			request.Header().Set("Authorization", "Bearer "+token)
-			tryCtx, cancel := context.WithTimeout(ctx, tryTimeout)
-			response, err := send(tryCtx, request)
-			cancel()
-			if err == nil {
-				return response, nil
-			}
-			if ctx.Err() != nil {
-				return nil, ctx.Err()
-			}
-			f := failureOfCall(err)
-			mayHaveApplied = mayHaveApplied || f.mayHaveApplied
-			f.message, f.mayHaveApplied = strings.ReplaceAll(f.message, token, "(the access token)"), mayHaveApplied
-			if f.code == connect.CodeUnauthenticated && refused == "" {
-				refused = token
-			} else if !f.shouldRetryCall() || try >= maxTries {
-				return nil, f
-			} else if err := p.backOff(ctx, try); err != nil {
-				return nil, err
-			}
-		}
+// interceptors returns the SDK's chain, outermost first, with one of ours at each end.
+func (p *Provider) interceptors() []grpc.UnaryClientInterceptor {
+	logins := map[auth.Selector]auth.Authenticator{auth.Base: auth.NewAuthenticatorFromBearerTokener(p.login)}
+	return []grpc.UnaryClientInterceptor{
+		asFailure,
+		// One key for all tries of a call, and for no other: a key that is repeated returns its first operation, even one
+		// that failed. What keeps two calls from making two instances is that names are unique.
+		conn.IdempotencyKeyInterceptor,
+		auth.UnaryClientInterceptor(sdkLogger(), logins, false),
+		p.retries(),
+		serviceerror.UnaryClientInterceptor,
+		watchTry,
 	}
+}
+
+func (p *Provider) retries() grpc.UnaryClientInterceptor {
+	return retry.UnaryClientInterceptor(
+		retry.WithMax(maxTries), retry.WithPerRetryTimeout(tryTimeout), retry.WithRetriable(shouldRetryCall),
+		retry.WithBackoff(func(_ context.Context, try uint) time.Duration { return p.delayAfter(int(try)) }),
+	)
+}
+
+// mayHaveAppliedKey holds a *bool in a call's context, which watchTry sets for asFailure.
+type mayHaveAppliedKey struct{}
+
+// asFailure returns an error from Nebius or the network as a failure.
+func asFailure(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	var mayHaveApplied bool
+	err := invoke(context.WithValue(ctx, mayHaveAppliedKey{}, &mayHaveApplied), method, request, reply, cc, options...)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	if noLogin, ok := errors.AsType[*auth.Error](err); ok {
+		// Only its text is kept, so that an answer of the token service is never taken for one about an instance.
+		return errors.New(strings.TrimPrefix(noLogin.Error(), "get auth data on the client: "))
+	}
+	f := failureOfCall(err)
+	f.mayHaveApplied = mayHaveApplied
+	return f
+}
+
+// watchTry sees the error of each try, of which the SDK returns only the last. It takes the access token out of it.
+func watchTry(ctx context.Context, method string, request, reply any, cc *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	err := invoke(ctx, method, request, reply, cc, options...)
+	if err == nil {
+		return nil
+	}
+	if mayHaveApplied, ok := ctx.Value(mayHaveAppliedKey{}).(*bool); ok && failureOfCall(err).ambiguous() {
+		*mayHaveApplied = true
+	}
+	answer := status.Convert(err).Proto()
+	sent, _ := metadata.FromOutgoingContext(ctx)
+	for _, header := range sent.Get(auth.AuthorizationHeader) {
+		answer.Message = strings.ReplaceAll(answer.GetMessage(), strings.TrimPrefix(header, "Bearer "), "(the access token)")
+	}
+	return status.ErrorProto(answer)
 }
 
 // runOperation starts an operation, and waits for its end.
-func runOperation[R any](ctx context.Context, p *Provider, start func(context.Context, *R) (*v1.Operation, error), request *R) error {
-	operation, err := start(ctx, request)
+func runOperation[R any](ctx context.Context, p *Provider, start func(context.Context, *R, ...grpc.CallOption) (*commonv1.Operation, error), request *R) error {
+	started, err := start(ctx, request)
 	if err != nil {
 		return err
 	}
-	for id := operation.GetId(); operation.GetStatus() == nil; {
-		if err = sleep(ctx, p.pollInterval); err == nil {
-			operation, err = p.operations.Get(ctx, &v1.GetOperationRequest{Id: id})
-		}
-		if err != nil && ctx.Err() != nil {
-			return fmt.Errorf("wait for the operation %s: %w", id, ctx.Err())
-		} else if err != nil {
-			// The error is not wrapped, because it says nothing about the operation or its instance.
-			return fmt.Errorf("wait for the operation %s: %s", id, err.Error())
-		}
+	operation, err := operations.New(started, p.operations)
+	if err != nil {
+		return fmt.Errorf("its operation is malformed: %w", err)
 	}
-	if operation.GetStatus().GetCode() != 0 {
-		return failureOfOperation(operation)
+	switch _, err := operation.Wait(ctx, operations.PollInterval(p.pollInterval)); {
+	case err == nil:
+		return nil
+	case operation.Done():
+		return failureOfOperation(operation.Raw())
+	case ctx.Err() != nil:
+		return fmt.Errorf("wait for the operation %s: %w", operation.ID(), ctx.Err())
+	default:
+		// The error is not wrapped, because it says nothing about the operation or its instance.
+		return fmt.Errorf("wait for the operation %s: %s", operation.ID(), err.Error())
 	}
-	return nil
 }
 
-// backOff waits longer after each try, by a random amount, so that a group's calls don't all come back at once.
-func (p *Provider) backOff(ctx context.Context, try int) error {
-	return sleep(ctx, wait.Jitter(p.pollInterval/8<<try, 1))
-}
+// delayAfter grows with each try, by a random amount, so that a group's calls don't all come back at once.
+func (p *Provider) delayAfter(try int) time.Duration { return wait.Jitter(p.pollInterval/8<<try, 1) }
+
+func (p *Provider) backOff(ctx context.Context, try int) error { return sleep(ctx, p.delayAfter(try)) }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

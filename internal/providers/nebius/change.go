@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"maps"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/nebius/gosdk/proto/fieldmask/grpcheader"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+	"google.golang.org/grpc/metadata"
+
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -143,7 +146,10 @@ func (p *Provider) relabel(ctx context.Context, instance *computev1.Instance, ed
 	if edit(labels); maps.Equal(labels, was.GetLabels()) {
 		return nil
 	}
-	return runOperation(ctx, p, p.instances.Update, &computev1.UpdateInstanceRequest{Metadata: &v1.ResourceMetadata{
+	// The mask clears the labels if none is left. It must name nothing else: the SDK's default mask names every field that
+	// a request lacks, and this one lacks the whole spec.
+	ctx = metadata.AppendToOutgoingContext(ctx, grpcheader.ResetMask, "metadata.labels")
+	return runOperation(ctx, p, p.instances.Update, &computev1.UpdateInstanceRequest{Metadata: &commonv1.ResourceMetadata{
 		Id: was.GetId(), ParentId: was.GetParentId(), Name: was.GetName(), ResourceVersion: was.GetResourceVersion(), Labels: labels,
 	}})
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/testing/protocmp"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -111,7 +112,7 @@ func TestAReleaseRemovesOurLabelsAndNothingElse(t *testing.T) {
 	require.NoError(t, w.Release(t.Context(), "node-a"))
 
 	after := w.cloud.Instance("node-a")
-	assert.Equal(t, map[string]string{"team": "red"}, after.GetMetadata().GetLabels())
+	assert.Equal(t, map[string]string{"team": "red", "drover-provider-id": "instance-id"}, after.GetMetadata().GetLabels())
 	after.Metadata = before.GetMetadata()
 	assert.Empty(t, cmp.Diff(before, after, protocmp.Transform()))
 }

@@ -6,8 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 // Check logs in, reads the project, and looks up all that the catalog names. It only reads, so it can't tell whether
@@ -20,53 +19,52 @@ func (p *Provider) Check(ctx context.Context) error {
 		return fmt.Errorf("list the instances of %s: %w", p.project, err)
 	}
 	_, err := p.notices(ctx)
-	problems, seen := []error{err}, map[string]bool{}
-	for _, platform := range p.catalog.GetPlatforms() {
-		problems = append(problems, p.checkPlatform(ctx, platform))
-	}
+	problems, seen := []error{err, p.checkPlatforms(ctx)}, map[string]bool{}
 	for _, image := range p.catalog.GetImages() {
 		if !seen[image.GetId()] {
-			problems = append(problems, p.checkImage(ctx, image))
+			problems = append(problems, p.checkImage(ctx, image.GetId()))
 		}
 		seen[image.GetId()] = true
 	}
 	return errors.Join(problems...)
 }
 
-func (p *Provider) checkPlatform(ctx context.Context, listed *v1.Platform) error {
-	platform, err := p.platforms.GetByName(ctx, &v1.GetByNameRequest{ParentId: p.project, Name: listed.GetName()})
+// checkPlatforms lists the platforms even if the catalog writes none, because it then takes them from that list.
+func (p *Provider) checkPlatforms(ctx context.Context) error {
+	platforms, err := p.listPlatforms(ctx)
 	if err != nil {
-		return p.lookupError("platform", listed.GetName(), err)
+		return err
 	}
-	var offered []string
-	for _, preset := range platform.GetSpec().GetPresets() {
-		offered = append(offered, preset.GetName())
+	presets := map[string][]string{}
+	for _, platform := range platforms {
+		for _, preset := range platform.GetSpec().GetPresets() {
+			presets[platform.GetMetadata().GetName()] = append(presets[platform.GetMetadata().GetName()], preset.GetName())
+		}
 	}
 	var problems []error
-	for _, preset := range listed.GetPresets() {
-		if !slices.Contains(offered, preset.GetName()) {
-			problems = append(problems, fmt.Errorf("the platform %s has no preset %s; use one of %v in the catalog", listed.GetName(), preset.GetName(), offered))
+	for _, written := range p.catalog.GetPlatforms() {
+		offered := presets[written.GetName()]
+		if offered == nil {
+			problems = append(problems, p.errNotOffered("platform", written.GetName()))
+			continue
+		}
+		for _, preset := range written.GetPresets() {
+			if !slices.Contains(offered, preset.GetName()) {
+				problems = append(problems, fmt.Errorf("the platform %s has no preset %s; use one of %v in the catalog", written.GetName(), preset.GetName(), offered))
+			}
 		}
 	}
 	return errors.Join(problems...)
 }
 
-func (p *Provider) checkImage(ctx context.Context, image *v1.Image) (err error) {
-	if family := familyOf(image); family != nil {
-		_, err = p.images.GetLatestByFamily(ctx, &computev1.GetImageLatestByFamilyRequest{ImageFamily: family.GetImageFamily(), ParentId: family.GetParentId()})
-	} else {
-		_, err = p.images.Get(ctx, &computev1.GetImageRequest{Id: image.GetId()})
+func (p *Provider) checkImage(ctx context.Context, id string) error {
+	image, err := p.findImage(ctx, id)
+	if image == nil && err == nil {
+		return p.errNotOffered("image", id)
 	}
-	return p.lookupError("image", image.GetId(), err)
+	return err
 }
 
-func (p *Provider) lookupError(kind, name string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case failureOf(err).missing(p.project):
-		return fmt.Errorf("the %s %s does not exist for %s; correct it in the catalog", kind, name, p.project)
-	default:
-		return fmt.Errorf("look up the %s %s: %w", kind, name, err)
-	}
+func (p *Provider) errNotOffered(kind, name string) error {
+	return fmt.Errorf("the %s %s does not exist for %s; correct it in the catalog", kind, name, p.project)
 }

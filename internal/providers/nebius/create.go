@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"strings"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/pkg/provider"
 )
 

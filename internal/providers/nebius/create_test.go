@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -83,7 +84,7 @@ func TestEachErrorHasItsClassAndItsRetries(t *testing.T) {
 }
 
 func TestAFailedOperationLeavesNothingBehindAndDoesNotDoomTheNextCreate(t *testing.T) {
-	for _, left := range []computev1.InstanceStatus_State{computev1.InstanceStatus_UNSPECIFIED, computev1.InstanceStatus_STOPPED, computev1.InstanceStatus_ERROR} {
+	for _, left := range []computev1.InstanceStatus_InstanceState{computev1.InstanceStatus_UNSPECIFIED, computev1.InstanceStatus_STOPPED, computev1.InstanceStatus_ERROR} {
 		w := newWorld(t)
 		w.cloud.Inject(create, fault{Fail: nebiustest.NoCapacity(), Leave: left}, fault{Fail: nebiustest.Internal().Retry(unitOfWork), Leave: left})
 		requireClass(t, provider.ErrNoCapacity, w.tryCreate("node-a"))

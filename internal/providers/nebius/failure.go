@@ -6,20 +6,23 @@ import (
 	"slices"
 	"strings"
 
-	"connectrpc.com/connect"
+	"github.com/nebius/gosdk/conn"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	"github.com/nebius/gosdk/serviceerror"
+	statuspb "google.golang.org/genproto/googleapis/rpc/status"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
-	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// failure is the error of a Compute call or operation. For its zero value, every predicate is false.
+// failure is the error of a call or operation. For its zero value, every predicate is false.
 type failure struct {
-	code    connect.Code
+	code    codes.Code
 	message string
 	details []*commonv1.ServiceError
 	// operation is set if that is what failed. It may have left its resource behind.
-	operation *v1.Operation
+	operation *commonv1.Operation
 	// mayHaveApplied is set if this or an earlier try of the call may have taken effect.
 	mayHaveApplied bool
 }
@@ -30,35 +33,38 @@ func failureOf(err error) failure {
 }
 
 func failureOfCall(err error) failure {
-	f := failure{code: connect.CodeOf(err), message: err.Error(), mayHaveApplied: true}
-	answer, ok := errors.AsType[*connect.Error](err)
-	if !ok {
-		return f
+	// The wrapper's text would repeat the details.
+	if wrapper, ok := errors.AsType[*serviceerror.Error](err); ok {
+		err = wrapper.Wrapped
 	}
-	f.message, f.mayHaveApplied = answer.Message(), !connect.IsWireError(err) || slices.Contains(ambiguousCodes, f.code)
-	for _, detail := range answer.Details() {
-		value, _ := detail.Value()
-		if value, ok := value.(*commonv1.ServiceError); ok {
-			f.details = append(f.details, value)
+	return failureOfStatus(status.Convert(err).Proto())
+}
+
+func failureOfOperation(operation *commonv1.Operation) failure {
+	f := failureOfStatus(operation.GetStatus())
+	f.operation = operation
+	return f
+}
+
+func failureOfStatus(answer *statuspb.Status) failure {
+	f := failure{code: codes.Code(answer.GetCode()), message: answer.GetMessage()}
+	for _, packed := range answer.GetDetails() {
+		if detail, err := serviceerror.NewDetailFromAny(packed); err == nil {
+			f.details = append(f.details, detail.Proto())
 		}
 	}
 	return f
 }
 
-func failureOfOperation(operation *v1.Operation) failure {
-	status := operation.GetStatus()
-	f := failure{code: connect.Code(status.GetCode()), message: status.GetMessage(), operation: operation}
-	for _, detail := range status.GetDetails() {
-		if value := (&commonv1.ServiceError{}); detail.UnmarshalTo(value) == nil {
-			f.details = append(f.details, value)
-		}
+// ambiguous reports whether the call may or may not have taken effect.
+func (f failure) ambiguous() bool {
+	switch f.code {
+	case codes.Canceled, codes.Unknown, codes.DeadlineExceeded, codes.Internal, codes.Unavailable, codes.DataLoss:
+		return true
+	default:
+		// gRPC itself gives this code to a reply that is too large, and to some broken streams.
+		return f.code == codes.ResourceExhausted && len(f.details) == 0
 	}
-	return f
-}
-
-// ambiguousCodes are the codes after which the call may or may not have taken effect.
-var ambiguousCodes = []connect.Code{
-	connect.CodeCanceled, connect.CodeUnknown, connect.CodeDeadlineExceeded, connect.CodeInternal, connect.CodeUnavailable, connect.CodeDataLoss,
 }
 
 // detail returns the first detail of one kind, or nil.
@@ -80,17 +86,17 @@ func (f failure) retryType() (retryType commonv1.ServiceError_RetryType) {
 }
 
 func (f failure) denied() bool {
-	return f.code == connect.CodeUnauthenticated || f.code == connect.CodePermissionDenied ||
+	return f.code == codes.Unauthenticated || f.code == codes.PermissionDenied ||
 		detail(f, (*commonv1.ServiceError).GetPermissionDenied) != nil
 }
 
 func (f failure) nameTaken() bool {
-	return f.code == connect.CodeAlreadyExists || detail(f, (*commonv1.ServiceError).GetResourceAlreadyExists) != nil
+	return f.code == codes.AlreadyExists || detail(f, (*commonv1.ServiceError).GetResourceAlreadyExists) != nil
 }
 
 // missing reports whether a resource is known not to exist. If the project itself is not found, that is unknown.
 func (f failure) missing(project string) bool {
-	return f.code == connect.CodeNotFound && !f.denied() && detail(f, (*commonv1.ServiceError).GetResourceNotFound).GetResourceId() != project
+	return f.code == codes.NotFound && !f.denied() && detail(f, (*commonv1.ServiceError).GetResourceNotFound).GetResourceId() != project
 }
 
 // shortage returns ErrQuota, ErrNoCapacity or nil. The provider does not retry these, because the group's own backoff does.
@@ -109,7 +115,7 @@ func (f failure) shortage() error {
 
 // providerError returns the provider error that a failed create amounts to if it has made nothing, or nil.
 func (f failure) providerError(project string) error {
-	invalid := f.code == connect.CodeInvalidArgument || f.missing(project) ||
+	invalid := f.code == codes.InvalidArgument || f.missing(project) ||
 		detail(f, (*commonv1.ServiceError).GetBadRequest) != nil || detail(f, (*commonv1.ServiceError).GetOutOfRange) != nil
 	if f.operation != nil {
 		// An operation's status can't be NOT_FOUND.
@@ -122,15 +128,14 @@ func (f failure) providerError(project string) error {
 	return f.shortage()
 }
 
-// shouldRetryCall reports whether the same call, with the same idempotency key, may succeed.
-func (f failure) shouldRetryCall() bool {
+// shouldRetryCall reports whether the same call, with the same idempotency key, may succeed. The SDK's rule alone would
+// repeat a call that is over quota, and give up on one whose reply was lost.
+func shouldRetryCall(err error) bool {
+	f := failureOfCall(err)
 	if f.shortage() != nil || f.busy() {
 		return false
 	}
-	if retryType := f.retryType(); retryType != commonv1.ServiceError_UNSPECIFIED {
-		return retryType == commonv1.ServiceError_CALL
-	}
-	return slices.Contains(ambiguousCodes, f.code) || f.code == connect.CodeResourceExhausted
+	return conn.IsRetriableNebiusError(err) || f.ambiguous() && f.retryType() == commonv1.ServiceError_UNSPECIFIED
 }
 
 // busy reports whether the call conflicted with another operation on the instance.
@@ -146,7 +151,7 @@ func (f failure) shouldStartOver() bool {
 	case retryType == commonv1.ServiceError_UNIT_OF_WORK || retryType == commonv1.ServiceError_CALL && f.operation != nil:
 		return true
 	default:
-		return f.code == connect.CodeAborted
+		return f.code == codes.Aborted
 	}
 }
 

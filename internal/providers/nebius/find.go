@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -59,7 +60,7 @@ func (p *Provider) listAdoptedAs(ctx context.Context, name string) ([]*computev1
 }
 
 func (p *Provider) findByName(ctx context.Context, name string) (*computev1.Instance, error) {
-	instance, err := p.instances.GetByName(ctx, &v1.GetByNameRequest{ParentId: p.project, Name: name})
+	instance, err := p.instances.GetByName(ctx, &commonv1.GetByNameRequest{ParentId: p.project, Name: name})
 	if err != nil && !failureOf(err).missing(p.project) {
 		return nil, fmt.Errorf("look for the instance %s: %w", name, err)
 	}

@@ -2,14 +2,17 @@ package nebius_test
 
 import (
 	"context"
+	"crypto/x509"
 	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
+
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -42,25 +45,23 @@ type world struct {
 	key      nebiustest.Key
 	settings *configv1.NebiusProvider
 	catalog  *v1.Catalog
+	trusted  *x509.Certificate
 }
 
 func newWorld(t *testing.T) *world { return worldOn(t, nebiustest.Start(t, nebiustest.Options{})) }
 
 func worldOn(t *testing.T, cloud *nebiustest.Server) *world {
 	w := &world{t: t, cloud: cloud, key: cloud.NewKey(t)}
-	w.settings = &configv1.NebiusProvider{
-		ProjectId: nebiustest.Project, Endpoint: cloud.URL, TokenUrl: cloud.TokenURL, CredentialsFile: w.key.CredentialsFile,
-	}
+	w.settings = &configv1.NebiusProvider{ProjectId: nebiustest.Project, Endpoint: cloud.URL, CredentialsFile: w.key.CredentialsFile}
 	w.reopen()
 	return w
 }
 
 // reopen is what a restart of the process does.
 func (w *world) reopen() *nebius.Provider {
-	opened, err := nebius.Open(w.settings, w.catalog)
+	opened, err := nebius.OpenInAHurry(proto.CloneOf(w.settings), w.catalog, w.trusted)
 	require.NoError(w.t, err)
 	w.t.Cleanup(opened.Close)
-	opened.Hurry(w.cloud.Now)
 	w.Provider = opened
 	return opened
 }
@@ -111,7 +112,11 @@ func (w *world) list() []provider.Machine {
 	return machines
 }
 
-func (w *world) state(name string) computev1.InstanceStatus_State {
+func (w *world) providerID(name string) string {
+	return "nebius://" + w.cloud.Instance(name).GetMetadata().GetId()
+}
+
+func (w *world) state(name string) computev1.InstanceStatus_InstanceState {
 	return w.cloud.Instance(name).GetStatus().GetState()
 }
 

@@ -30,7 +30,7 @@ func newGuest(t *testing.T) guest {
 	for _, dir := range []string{"bin", "etc/systemd/system"} {
 		require.NoError(t, os.MkdirAll(filepath.Join(g.root, dir), 0o700))
 	}
-	for _, name := range []string{"base64", "cat", "chmod", "mkdir", "mv"} {
+	for _, name := range []string{"base64", "cat", "chmod", "mkdir", "mv", "sh"} {
 		path, err := exec.LookPath(name)
 		require.NoError(t, err)
 		require.NoError(t, os.Symlink(path, filepath.Join(g.root, "bin", name)))
@@ -38,6 +38,7 @@ func newGuest(t *testing.T) guest {
 	for _, name := range []string{"systemctl", "kubelet", "mdadm", "mkfs.ext4", "mount"} {
 		g.standIn(name, `printf '%s\n' "${0##*/} $*" >>ran`)
 	}
+	g.standIn("curl", "printf computeinstance-1")
 	return g
 }
 

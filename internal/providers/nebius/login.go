@@ -2,105 +2,112 @@ package nebius
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
-	"net/url"
 	"strings"
-	"time"
+	"sync"
 
-	"golang.org/x/sync/semaphore"
+	"github.com/nebius/gosdk/auth"
+	iamv1 "github.com/nebius/gosdk/proto/nebius/iam/v1"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
-const (
-	maxGrantBytes = 1 << 20
-	// renewalBackoff is the wait after a failed renewal, so that calls don't queue behind a token service that is down.
-	renewalBackoff = time.Minute
-)
-
-// login keeps an access token fresh. Its errors never have the type failure, so they are not mistaken for Compute's.
+// login is the SDK's cache of an access token, which renews it in the background.
 type login struct {
-	settings *configv1.NebiusProvider
-	client   *http.Client
-	now      func() time.Time
+	*auth.CachedServiceTokener
 
-	// lock guards the rest. Unlike a mutex, it lets a caller give up.
-	lock               *semaphore.Weighted
-	current            string
-	renewAt, expiresAt time.Time
+	// lifetime ends at close.
+	lifetime context.Context
+	stop     context.CancelFunc
+	renewing sync.WaitGroup
 }
 
-func newLogin(settings *configv1.NebiusProvider) *login {
-	client := &http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment}, Timeout: tryTimeout, CheckRedirect: noRedirects}
-	return &login{settings: settings, client: client, now: time.Now, lock: semaphore.NewWeighted(1)}
+func startLogin(source auth.BearerTokener) *login {
+	l := &login{CachedServiceTokener: auth.NewCachedTokener(source, auth.WithLogger(sdkLogger()))}
+	l.lifetime, l.stop = context.WithCancel(context.Background())
+	l.renewing.Go(func() { _ = l.Run(l.lifetime) })
+	return l
 }
 
-// token returns an access token. Refused is one that Compute has turned down, or empty.
-func (l *login) token(ctx context.Context, refused string) (string, error) {
-	if err := l.lock.Acquire(ctx, 1); err != nil {
-		return "", err
-	}
-	defer l.lock.Release(1)
-	if l.current == refused {
-		l.renewAt, l.expiresAt = time.Time{}, time.Time{}
-	}
-	if now := l.now(); now.Before(l.renewAt) && now.Before(l.expiresAt) {
-		return l.current, nil
-	}
-	if err := l.renew(ctx); err != nil {
-		if !l.now().Before(l.expiresAt) {
-			return "", err
-		}
-		slog.WarnContext(ctx, "the Nebius access token can't be renewed, and is used until it expires", "error", err)
-		l.renewAt = l.now().Add(renewalBackoff)
-	}
-	return l.current, nil
+func (l *login) close() {
+	l.stop()
+	l.renewing.Wait()
 }
 
-// renew exchanges a signed assertion by RFC 8693. It reads the key each time, so a rotated one needs no restart.
-func (l *login) renew(ctx context.Context) error {
-	account, err := readAccount(l.settings)
-	if err != nil {
-		return err
+// BearerToken lets a caller give up alone. All callers share one exchange, which the SDK would run in the first one's context.
+func (l *login) BearerToken(ctx context.Context) (auth.BearerToken, error) {
+	var (
+		token auth.BearerToken
+		err   error
+		done  = make(chan struct{})
+	)
+	go func() {
+		defer close(done)
+		token, err = l.CachedServiceTokener.BearerToken(l.lifetime)
+	}()
+	select {
+	case <-ctx.Done():
+		return auth.BearerToken{}, ctx.Err()
+	case <-done:
+		return token, err
 	}
-	askedAt := l.now()
-	assertion, err := account.assertion(askedAt)
-	if err != nil {
-		return fmt.Errorf("sign with the key %s: %w", account.keyID, err)
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, l.settings.GetTokenUrl(), strings.NewReader(url.Values{
-		"grant_type":           {"urn:ietf:params:oauth:grant-type:token-exchange"},
-		"requested_token_type": {"urn:ietf:params:oauth:token-type:access_token"},
-		"subject_token_type":   {"urn:ietf:params:oauth:token-type:jwt"},
-		"subject_token":        {assertion},
-	}.Encode()))
-	if err != nil {
-		return err
-	}
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	response, err := l.client.Do(request)
-	if err != nil {
-		return fmt.Errorf("log in as %s: %w; check token_url and the network", account.id, err)
-	}
-	defer response.Body.Close()
+}
 
-	var grant struct {
-		AccessToken string      `json:"access_token"`
-		ExpiresIn   json.Number `json:"expires_in"`
-		Error       string      `json:"error"`
+// tokenSource returns the login that the settings choose. It fails if that login's file can't be used now.
+func tokenSource(settings *configv1.NebiusProvider, tokens iamv1.TokenExchangeServiceClient) (auth.BearerTokener, error) {
+	switch {
+	case settings.GetMetadataUrl() != "":
+		// No proxy, because the answer depends on who asks.
+		client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: tryTimeout, CheckRedirect: noRedirects}
+		source, err := auth.NewIMDSTokenizer(strings.TrimSuffix(settings.GetMetadataUrl(), "/")+"/v1/iam/sa/token", auth.WithHTTPClient(client))
+		return advised{source, "check metadata_url, and that Drover runs on a Nebius instance that has a service account"}, err
+	case settings.GetFederatedTokenFile() != "":
+		file := federatedTokenFile(settings.GetFederatedTokenFile())
+		_, err := file.GetFederatedCredentials()
+		source := auth.NewExchangeableBearerTokener(auth.NewFederatedCredentialsTokenRequester(settings.GetServiceAccountId(), file), tokens)
+		return advised{source, "check that " + settings.GetServiceAccountId() + " has federated credentials for the issuer and the subject of " + string(file)}, err
+	default:
+		key := keyFile{settings}
+		_, err := key.ServiceAccount(context.Background())
+		source := auth.NewExchangeableBearerTokener(auth.NewServiceAccountExchangeTokenRequester(key), tokens)
+		return advised{source, "check this host's clock, and that " + key.path() + " holds one of the account's keys"}, err
 	}
-	// If the body is not JSON there is no token, which the next lines report.
-	_ = json.NewDecoder(io.LimitReader(response.Body, maxGrantBytes)).Decode(&grant)
-	seconds, _ := grant.ExpiresIn.Int64()
-	if response.StatusCode != http.StatusOK || grant.AccessToken == "" || seconds <= 0 {
-		return fmt.Errorf("log in as %s: %s gave no token (%s); check token_url, this host's clock, and that %s is one of the account's keys",
-			account.id, l.settings.GetTokenUrl(), strings.TrimSpace(fmt.Sprintf("status %d %.40s", response.StatusCode, grant.Error)), account.keyID)
+}
+
+// advised adds the way out to a login's errors.
+type advised struct {
+	auth.BearerTokener
+
+	advice string
+}
+
+func (a advised) BearerToken(ctx context.Context) (auth.BearerToken, error) {
+	token, err := a.BearerTokener.BearerToken(ctx)
+	if err == nil && token.Empty() {
+		err = errors.New("the answer has no token")
 	}
-	life := time.Duration(seconds) * time.Second
-	l.current, l.renewAt, l.expiresAt = grant.AccessToken, askedAt.Add(life-life/5), askedAt.Add(life)
-	return nil
+	if err != nil {
+		return auth.BearerToken{}, fmt.Errorf("log in to Nebius: %.500s; %s", err.Error(), a.advice)
+	}
+	return token, nil
+}
+
+// HandleError has a call whose token was refused log in once more.
+func (advised) HandleError(context.Context, auth.BearerToken, error) error { return nil }
+
+// noRedirects keeps secrets from following a redirect.
+func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+
+// sdkLogger passes on only errors, such as a failed renewal. Below that, the SDK reports routine work.
+func sdkLogger() *slog.Logger {
+	return slog.New(errorsOnly{slog.With("provider", Traits.Name).Handler()})
+}
+
+type errorsOnly struct{ slog.Handler }
+
+func (h errorsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelError && h.Handler.Enabled(ctx, level)
 }

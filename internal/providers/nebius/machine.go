@@ -6,7 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/pkg/provider"
 )
 
@@ -17,10 +18,6 @@ const (
 	labelRevision     = "drover-revision"
 	// labelRestarting marks a stop that Drover asked for. Compute would otherwise show it just like a preemption.
 	labelRestarting = "drover-restarting"
-	// labelNode holds the name of an adopted instance's Node, and labelInstance its own id, since a copy of the instance may
-	// have its labels. A release leaves both, so that the machine keeps its name.
-	labelNode     = "drover-node"
-	labelInstance = "drover-instance"
 )
 
 var ownLabels = []string{labelInstallation, labelCluster, labelGroup, labelRevision, labelRestarting}
@@ -36,26 +33,6 @@ func tagsOf(instance *computev1.Instance) provider.Tags {
 	labels := instance.GetMetadata().GetLabels()
 	revision, _ := strconv.ParseInt(labels[labelRevision], 10, 64)
 	return provider.Tags{Installation: labels[labelInstallation], Cluster: labels[labelCluster], GroupID: labels[labelGroup], Revision: revision}
-}
-
-// providerID can't hold the instance's id, because it is part of the request that makes the instance.
-func (p *Provider) providerID(name string) string { return "nebius://" + p.project + "/" + name }
-
-// adoptedAs returns the name of an adopted instance's Node, or "" for any other instance.
-func adoptedAs(instance *computev1.Instance) string {
-	metadata := instance.GetMetadata()
-	if metadata.GetLabels()[labelInstance] != metadata.GetId() {
-		return ""
-	}
-	return metadata.GetLabels()[labelNode]
-}
-
-// identity returns what Drover calls an instance. An adopted one has the provider ID that Nebius itself gives to Nodes.
-func (p *Provider) identity(instance *computev1.Instance) (name, providerID string) {
-	if name := adoptedAs(instance); name != "" {
-		return name, "nebius://" + instance.GetMetadata().GetId()
-	}
-	return instance.GetMetadata().GetName(), p.providerID(instance.GetMetadata().GetName())
 }
 
 // settled reports whether an instance is in a stable state, with no operation under way.

@@ -1,20 +1,26 @@
 // Package nebius makes machines as Compute instances of Nebius AI Cloud. docs/provider-nebius.md describes it.
+//
+// It puts the parts of Nebius's SDK together itself. The SDK's root package would link all of Nebius's services into each
+// of Drover's processes.
 package nebius
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"net/http"
 	"sync/atomic"
 	"time"
 
-	"connectrpc.com/connect"
+	"github.com/nebius/gosdk/operations"
+	billing "github.com/nebius/gosdk/proto/nebius/billing/v1alpha1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+	iamv1 "github.com/nebius/gosdk/proto/nebius/iam/v1"
+	"github.com/nebius/gosdk/serviceerror"
+	"google.golang.org/grpc"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
-	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -25,64 +31,67 @@ var Traits = provider.Traits{Name: "nebius", MaxCloudInitBytes: 32768, Honours: 
 	"gpu_settings", "preemptible", "nvlink", "reservation_policy", "local_disks",
 }}
 
-const (
-	pageSize = 200
-	// Each instance of a page may bring its user data.
-	maxReplyBytes = 64 << 20
-)
+const pageSize = 200
 
-// Provider implements provider.Provider and Adopter. All of its lasting state is in the instances' labels.
+// Provider implements provider.Provider, Adopter and Cataloger. All of its lasting state is in the instances' labels.
 type Provider struct {
 	project string
 	catalog *v1.Catalog
 	login   *login
 	// pollInterval is how often an operation is polled. Every other wait derives from it.
 	pollInterval time.Duration
-	transport    *http.Transport
+	connections  []*grpc.ClientConn
 	// adopted has the id of each adopted instance by its Node's name, as of the last list. It is nil before the first.
 	adopted atomic.Pointer[map[string]string]
 
-	instances   computev1connect.InstanceServiceClient
-	disks       computev1connect.DiskServiceClient
-	maintenance computev1connect.MaintenanceServiceClient
-	images      computev1connect.ImageServiceClient
-	platforms   computev1connect.PlatformServiceClient
-	operations  commonv1connect.OperationServiceClient
+	instances   computev1.InstanceServiceClient
+	disks       computev1.DiskServiceClient
+	maintenance computev1.MaintenanceServiceClient
+	images      computev1.ImageServiceClient
+	platforms   computev1.PlatformServiceClient
+	operations  commonv1.OperationServiceClient
+	calculator  billing.CalculatorServiceClient
 }
 
 // Open reads the credentials, and makes no call. Only Check uses the catalog.
 func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, error) {
-	if _, err := readAccount(settings); err != nil {
+	return open(settings, catalog, operations.DefaultPollInterval, nil)
+}
+
+func open(settings *configv1.NebiusProvider, catalog *v1.Catalog, pollInterval time.Duration, trust *tls.Config) (_ *Provider, err error) {
+	p := &Provider{project: settings.GetProjectId(), catalog: catalog, pollInterval: pollInterval}
+	connect := func(service string, interceptors ...grpc.UnaryClientInterceptor) *grpc.ClientConn {
+		connection, dialErr := dial(service, settings.GetEndpoint(), trust, interceptors...)
+		if err = errors.Join(err, dialErr); dialErr == nil {
+			p.connections = append(p.connections, connection)
+		}
+		return connection
+	}
+	tokens := iamv1.NewTokenExchangeServiceClient(connect(tokenService, p.retries(), serviceerror.UnaryClientInterceptor))
+	source, badFile := tokenSource(settings, tokenExchange{service: tokens, url: settings.GetTokenUrl(), tls: trust})
+	p.login = startLogin(source)
+
+	compute := connect(computeService, p.interceptors()...)
+	p.instances = computev1.NewInstanceServiceClient(compute)
+	p.disks = computev1.NewDiskServiceClient(compute)
+	p.maintenance = computev1.NewMaintenanceServiceClient(compute)
+	p.images = computev1.NewImageServiceClient(compute)
+	p.platforms = computev1.NewPlatformServiceClient(compute)
+	p.operations = commonv1.NewOperationServiceClient(compute)
+	p.calculator = billing.NewCalculatorServiceClient(connect(billingService, p.interceptors()...))
+	if err = errors.Join(badFile, err); err != nil {
+		p.Close()
 		return nil, err
 	}
-	p := &Provider{project: settings.GetProjectId(), catalog: catalog, login: newLogin(settings), pollInterval: time.Second}
-	p.transport = &http.Transport{
-		Proxy: http.ProxyFromEnvironment, Protocols: &http.Protocols{},
-		// All calls share one connection, so a dead one has to be noticed.
-		HTTP2: &http.HTTP2Config{SendPingTimeout: time.Minute},
-	}
-	p.transport.Protocols.SetHTTP2(true)
-	p.transport.Protocols.SetUnencryptedHTTP2(true)
-
-	client, url := &http.Client{Transport: p.transport, CheckRedirect: noRedirects}, settings.GetEndpoint()
-	options := connect.WithClientOptions(
-		connect.WithGRPC(), connect.WithReadMaxBytes(maxReplyBytes), connect.WithInterceptors(connect.UnaryInterceptorFunc(p.authenticateAndRetry)))
-	p.instances = computev1connect.NewInstanceServiceClient(client, url, options)
-	p.disks = computev1connect.NewDiskServiceClient(client, url, options)
-	p.maintenance = computev1connect.NewMaintenanceServiceClient(client, url, options)
-	p.images = computev1connect.NewImageServiceClient(client, url, options)
-	p.platforms = computev1connect.NewPlatformServiceClient(client, url, options)
-	p.operations = commonv1connect.NewOperationServiceClient(client, url, options)
 	return p, nil
 }
 
-// noRedirects keeps secrets from following a redirect.
-func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-
-// Close ends the connections.
+// Close ends the renewal of the token, and the connections.
 func (p *Provider) Close() {
-	p.transport.CloseIdleConnections()
-	p.login.client.CloseIdleConnections()
+	p.login.close()
+	for _, connection := range p.connections {
+		_ = connection.Close()
+	}
 }
 
 // Get implements provider.Provider.

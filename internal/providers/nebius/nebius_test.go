@@ -11,8 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
+	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -34,12 +36,32 @@ func TestContract(t *testing.T) {
 }
 
 func TestOverTLSOnlyATrustedServerGetsAnything(t *testing.T) {
-	w := worldOn(t, nebiustest.Start(t, nebiustest.Options{TLS: true}))
-	require.ErrorContains(t, w.tryCreate("node-a"), "certificate")
-	assert.Empty(t, w.cloud.Calls(exchange))
+	for _, overHTTP := range []bool{false, true} {
+		w := worldOn(t, nebiustest.Start(t, nebiustest.Options{TLS: true}))
+		if overHTTP {
+			w.settings.TokenUrl = w.cloud.TokenURL
+		}
+		w.reopen()
+		require.ErrorContains(t, w.tryCreate("node-a"), "certificate")
+		assert.Empty(t, w.cloud.Calls(exchange))
 
-	w.reopen().Trust(w.cloud.Certificate)
-	assert.Equal(t, "nebius://project-test/node-a", w.create(requestFor("node-a")).ProviderID)
+		w.trusted = w.cloud.Certificate
+		w.reopen()
+		machine := w.create(requestFor("node-a"))
+		assert.Equal(t, w.providerID("node-a"), machine.ProviderID)
+	}
+}
+
+func TestEveryServiceIsBesideTheEndpoint(t *testing.T) {
+	published := []string{"compute.api.nebius.cloud:443", "tokens.iam.api.nebius.cloud:443", "api.calculator.billing-data-plane.api.nebius.cloud:443"}
+	for endpoint, want := range map[string][]string{
+		"": published, "https://compute.api.nebius.cloud/": published,
+		"https://compute.eu.test:8443": {"compute.eu.test:8443", "tokens.iam.eu.test:8443", "api.calculator.billing-data-plane.eu.test:8443"},
+		"https://gateway.test":         slices.Repeat([]string{"gateway.test:443"}, 3),
+		"http://[::1]":                 slices.Repeat([]string{"[::1]:80"}, 3),
+	} {
+		assert.Equal(t, want, nebius.Addresses(endpoint), endpoint)
+	}
 }
 
 func TestListsReadEveryPageOfInstancesAndNotices(t *testing.T) {
@@ -103,7 +125,7 @@ func TestOnlyAStoppedPreemptibleInstanceIsPreempted(t *testing.T) {
 	w := newWorld(t)
 	w.create(requestFor("regular"))
 	w.create(preemptibleRequest("cheap"))
-	for state, want := range map[computev1.InstanceStatus_State]struct{ stopped, preempted bool }{
+	for state, want := range map[computev1.InstanceStatus_InstanceState]struct{ stopped, preempted bool }{
 		computev1.InstanceStatus_RUNNING: {}, computev1.InstanceStatus_STOPPING: {}, computev1.InstanceStatus_STARTING: {}, 99: {},
 		computev1.InstanceStatus_STOPPED: {true, true}, computev1.InstanceStatus_ERROR: {stopped: true},
 	} {
@@ -127,7 +149,7 @@ func TestCheckNamesAllThatTheCatalogHasAndComputeLacks(t *testing.T) {
 	w.catalog.Platforms = append(w.catalog.Platforms, &v1.Platform{Name: "abacus"})
 	w.catalog.Images = append(w.catalog.Images, &v1.Image{Id: "computeimage-old"}, &v1.Image{Id: "computeimage-old"}, &v1.Image{Id: "family/project-b/kube-node"})
 	w.cloud.Inject(listActive, fault{Refuse: nebiustest.Internal().Retry(commonv1.ServiceError_NOTHING)})
-	require.EqualError(t, w.Check(t.Context()), `list the maintenance events of project-test: internal: something broke: request-1
+	require.EqualError(t, w.Check(t.Context()), `list the maintenance events of project-test: Internal: something broke: request-1
 the platform cpu-d3 has no preset huge; use one of [4vcpu-16gb 8vcpu-32gb] in the catalog
 the platform abacus does not exist for project-test; correct it in the catalog
 the image computeimage-old does not exist for project-test; correct it in the catalog
@@ -136,4 +158,13 @@ the image family/project-b/kube-node does not exist for project-test; correct it
 	w.settings.ProjectId = "project-b"
 	require.ErrorContains(t, w.reopen().Check(t.Context()), "check endpoint and project_id")
 	assert.Empty(t, w.cloud.Calls(create))
+}
+
+func TestCheckListsThePlatformsThatTheCatalogLeavesOut(t *testing.T) {
+	w := newWorld(t)
+	w.catalog = &v1.Catalog{Images: []*v1.Image{{Id: nebiustest.Image}}}
+	require.NoError(t, w.reopen().Check(t.Context()))
+
+	w.cloud.Inject(listPlatforms, fault{Refuse: nebiustest.Denied()})
+	require.ErrorContains(t, w.Check(t.Context()), "list the platforms of project-test")
 }

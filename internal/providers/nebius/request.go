@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"strings"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -25,13 +27,13 @@ func (p *Provider) instanceFor(request provider.Request) (*computev1.CreateInsta
 	if len(t.GetNetworkInterfaces()) == 0 || t.GetNetworkInterfaces()[0].GetSubnetId() == "" {
 		return nil, fmt.Errorf("%w: an instance needs a subnet; set subnet_id in the template's network_interfaces", provider.ErrInvalid)
 	}
-	userData, err := p.userData(request)
+	userData, err := cloudInit(request)
 	if err != nil {
 		return nil, err
 	}
 	spec := &computev1.InstanceSpec{
 		Hostname:           request.Name,
-		Resources:          &computev1.ResourcesSpec{Platform: t.GetResources().GetPlatform(), Size: &computev1.ResourcesSpec_Preset{Preset: t.GetResources().GetPreset()}},
+		Resources:          resourcesOf(t.GetResources().GetPlatform(), t.GetResources().GetPreset()),
 		BootDisk:           bootDisk(request),
 		CloudInitUserData:  userData,
 		ServiceAccountId:   t.GetServiceAccountId(),
@@ -53,7 +55,7 @@ func (p *Provider) instanceFor(request provider.Request) (*computev1.CreateInsta
 	if t.GetPreemptible() != nil {
 		// Drover replaces a preempted machine, so Compute must not bring it back.
 		spec.Preemptible = &computev1.PreemptibleSpec{OnPreemption: computev1.PreemptibleSpec_STOP}
-		spec.RecoveryPolicy = computev1.InstanceSpec_FAIL
+		spec.RecoveryPolicy = computev1.InstanceRecoveryPolicy_FAIL
 	}
 	if policy := t.GetReservationPolicy(); policy != nil {
 		spec.ReservationPolicy = &computev1.ReservationPolicy{
@@ -66,8 +68,13 @@ func (p *Provider) instanceFor(request provider.Request) (*computev1.CreateInsta
 			Request: &computev1.LocalDisksSpec_PassthroughGroup{PassthroughGroup: &computev1.PassthroughGroupRequest{Requested: true}},
 		}
 	}
-	metadata := &v1.ResourceMetadata{ParentId: p.project, Name: request.Name, Labels: labelsOf(request.Tags)}
+	metadata := &commonv1.ResourceMetadata{ParentId: p.project, Name: request.Name, Labels: labelsOf(request.Tags)}
+	metadata.Labels[labelProviderID] = byInstanceID
 	return &computev1.CreateInstanceRequest{Metadata: metadata, Spec: spec}, nil
+}
+
+func resourcesOf(platform, preset string) *computev1.ResourcesSpec {
+	return &computev1.ResourcesSpec{Platform: platform, Size: &computev1.ResourcesSpec_Preset{Preset: preset}}
 }
 
 // byName maps an enum to Compute's, whose numbers may differ.
@@ -75,8 +82,9 @@ func byName[To ~int32](numbers map[string]int32, from fmt.Stringer) To {
 	return To(numbers[from.String()])
 }
 
-func (p *Provider) userData(request provider.Request) (string, error) {
-	document, err := request.CloudInit(p.providerID(request.Name), nil)
+func cloudInit(request provider.Request) (string, error) {
+	request.ProviderIDCommand = printProviderID
+	document, err := request.CloudInit("", nil)
 	if err == nil {
 		document, err = withLocalDisks(document, request.Template.GetLocalDisks())
 	}
@@ -94,7 +102,7 @@ func bootDisk(request provider.Request) *computev1.AttachedDiskSpec {
 		Type:           byName[computev1.DiskSpec_DiskType](computev1.DiskSpec_DiskType_value, cmp.Or(template.GetType(), defaultDiskType)),
 		Source:         &computev1.DiskSpec_SourceImageId{SourceImageId: request.Image.GetId()},
 	}
-	if family := familyOf(request.Image); family != nil {
+	if family := familyOf(request.Image.GetId()); family != nil {
 		disk.Source = &computev1.DiskSpec_SourceImageFamily{SourceImageFamily: family}
 	}
 	return &computev1.AttachedDiskSpec{
@@ -104,8 +112,8 @@ func bootDisk(request provider.Request) *computev1.AttachedDiskSpec {
 }
 
 // familyOf reads an id of the form family/NAME or family/PROJECT/NAME. It returns nil for the id of one image.
-func familyOf(image *v1.Image) *computev1.SourceImageFamily {
-	name, isFamily := strings.CutPrefix(image.GetId(), "family/")
+func familyOf(id string) *computev1.SourceImageFamily {
+	name, isFamily := strings.CutPrefix(id, "family/")
 	if !isFamily {
 		return nil
 	}

@@ -14,7 +14,8 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/internal/providers/nebius"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -56,7 +57,7 @@ func (w *world) received(request provider.Request) *computev1.InstanceSpec {
 
 func TestAFullTemplateBecomesThisInstance(t *testing.T) {
 	w, request := newWorld(t), fullRequest(t)
-	machine := w.create(request)
+	w.create(request)
 
 	want := parse(t, &computev1.InstanceSpec{}, `
 		hostname: "node-a"
@@ -73,13 +74,15 @@ func TestAFullTemplateBecomesThisInstance(t *testing.T) {
 		nvl_instance_group_id: "computenvl-1"
 		reservation_policy {policy: STRICT reservation_ids: ["b", "a"]}
 		local_disks {passthrough_group {requested: true}}`)
-	var err error
-	want.CloudInitUserData, err = request.CloudInit(machine.ProviderID, nil)
-	require.NoError(t, err)
 	instance := w.cloud.Instance("node-a")
+	var err error
+	request.ProviderIDCommand = nebius.PrintProviderID
+	want.CloudInitUserData, err = request.CloudInit("", nil)
+	require.NoError(t, err)
 	assert.Empty(t, cmp.Diff(want, instance.GetSpec(), protocmp.Transform()))
 	assert.Equal(t, map[string]string{
 		"drover-installation": "test", "drover-cluster": "one", "drover-group": "mk8snodegroup-test", "drover-revision": "1",
+		"drover-provider-id": "instance-id",
 	}, instance.GetMetadata().GetLabels())
 }
 

@@ -22,22 +22,30 @@ const (
 )
 
 // Compute instances of Nebius AI Cloud. The cluster needs a catalog whose images have an id.
+// Exactly one of credentials_file, private_key_file, federated_token_file and metadata_url says how Drover logs in.
 type NebiusProvider struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The project that holds the instances. Required, and not to be changed while it has any.
 	ProjectId string `protobuf:"bytes,1,opt,name=project_id,json=projectId,proto3" json:"project_id,omitempty"`
-	// The URL of the Compute API. Required.
+	// The URL of the Compute API. Default: https://compute.api.nebius.cloud.
+	// The token and billing services are beside a host named compute.DOMAIN, and otherwise at this same URL.
 	Endpoint string `protobuf:"bytes,2,opt,name=endpoint,proto3" json:"endpoint,omitempty"`
-	// Where a service account gets its access tokens. Required.
+	// A URL that exchanges tokens over HTTP, in place of the token service.
 	TokenUrl string `protobuf:"bytes,3,opt,name=token_url,json=tokenUrl,proto3" json:"token_url,omitempty"`
-	// The service account's credentials in JSON, as Nebius' CLI writes them. Give this, or the next three.
-	CredentialsFile  string `protobuf:"bytes,4,opt,name=credentials_file,json=credentialsFile,proto3" json:"credentials_file,omitempty"`
+	// A service account's credentials in JSON, as Nebius' CLI writes them.
+	CredentialsFile string `protobuf:"bytes,4,opt,name=credentials_file,json=credentialsFile,proto3" json:"credentials_file,omitempty"`
+	// The service account of private_key_file or federated_token_file.
 	ServiceAccountId string `protobuf:"bytes,5,opt,name=service_account_id,json=serviceAccountId,proto3" json:"service_account_id,omitempty"`
-	PublicKeyId      string `protobuf:"bytes,6,opt,name=public_key_id,json=publicKeyId,proto3" json:"public_key_id,omitempty"`
+	// The id of private_key_file's public half.
+	PublicKeyId string `protobuf:"bytes,6,opt,name=public_key_id,json=publicKeyId,proto3" json:"public_key_id,omitempty"`
 	// An RSA key in PEM.
 	PrivateKeyFile string `protobuf:"bytes,7,opt,name=private_key_file,json=privateKeyFile,proto3" json:"private_key_file,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// A token that the service account's federated credentials trust, such as a pod's projected one.
+	FederatedTokenFile string `protobuf:"bytes,8,opt,name=federated_token_file,json=federatedTokenFile,proto3" json:"federated_token_file,omitempty"`
+	// Set it to http://metadata.nebius.internal to log in as the service account of the instance that Drover runs on.
+	MetadataUrl   string `protobuf:"bytes,9,opt,name=metadata_url,json=metadataUrl,proto3" json:"metadata_url,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NebiusProvider) Reset() {
@@ -119,11 +127,25 @@ func (x *NebiusProvider) GetPrivateKeyFile() string {
 	return ""
 }
 
+func (x *NebiusProvider) GetFederatedTokenFile() string {
+	if x != nil {
+		return x.FederatedTokenFile
+	}
+	return ""
+}
+
+func (x *NebiusProvider) GetMetadataUrl() string {
+	if x != nil {
+		return x.MetadataUrl
+	}
+	return ""
+}
+
 var File_drover_config_v1_nebius_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_nebius_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/config/v1/nebius.proto\x12\x10drover.config.v1\"\x8f\x02\n" +
+	"\x1ddrover/config/v1/nebius.proto\x12\x10drover.config.v1\"\xe4\x02\n" +
 	"\x0eNebiusProvider\x12\x1d\n" +
 	"\n" +
 	"project_id\x18\x01 \x01(\tR\tprojectId\x12\x1a\n" +
@@ -132,7 +154,9 @@ const file_drover_config_v1_nebius_proto_rawDesc = "" +
 	"\x10credentials_file\x18\x04 \x01(\tR\x0fcredentialsFile\x12,\n" +
 	"\x12service_account_id\x18\x05 \x01(\tR\x10serviceAccountId\x12\"\n" +
 	"\rpublic_key_id\x18\x06 \x01(\tR\vpublicKeyId\x12(\n" +
-	"\x10private_key_file\x18\a \x01(\tR\x0eprivateKeyFileBBZ@github.com/drover-project/drover/internal/gen/config/v1;configv1b\x06proto3"
+	"\x10private_key_file\x18\a \x01(\tR\x0eprivateKeyFile\x120\n" +
+	"\x14federated_token_file\x18\b \x01(\tR\x12federatedTokenFile\x12!\n" +
+	"\fmetadata_url\x18\t \x01(\tR\vmetadataUrlBBZ@github.com/drover-project/drover/internal/gen/config/v1;configv1b\x06proto3"
 
 var (
 	file_drover_config_v1_nebius_proto_rawDescOnce sync.Once

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 var (

@@ -7,7 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 // Fault is what goes wrong with one call. The zero value lets it pass.
@@ -19,7 +19,7 @@ type Fault struct {
 	// Fail is how the call's operation ends.
 	Fail *Error
 	// Leave is the state of the instance after a create that fails. Without one, it is gone.
-	Leave computev1.InstanceStatus_State
+	Leave computev1.InstanceStatus_InstanceState
 }
 
 func (s *Server) locked(do func()) {
@@ -41,13 +41,7 @@ func (s *Server) Calls(method string) (calls []Call) {
 	return calls
 }
 
-// Now is the server's time.
-func (s *Server) Now() (now time.Time) {
-	s.locked(func() { now = s.now() })
-	return now
-}
-
-// Advance moves the server's time.
+// Advance moves the time by which tokens expire.
 func (s *Server) Advance(d time.Duration) { s.locked(func() { s.ahead += d }) }
 
 // Hold keeps all operations from finishing while held is true.
@@ -78,7 +72,7 @@ func (s *Server) Instance(name string) (instance *computev1.Instance) {
 }
 
 // SetState changes an instance's state, as a failed host or a user at the console would.
-func (s *Server) SetState(name string, state computev1.InstanceStatus_State) {
+func (s *Server) SetState(name string, state computev1.InstanceStatus_InstanceState) {
 	s.locked(func() { s.named(name).Status.State = state })
 }
 

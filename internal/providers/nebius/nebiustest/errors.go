@@ -8,7 +8,7 @@ import (
 	"google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/protobuf/types/known/anypb"
 
-	commonv1 "github.com/drover-project/drover/internal/gen/nebius/common/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
 )
 
 // Error is how a call or an operation fails.

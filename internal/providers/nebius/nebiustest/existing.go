@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 // newStatus has a private address that no other instance has.
@@ -24,7 +24,7 @@ func (s *Server) newStatus() *computev1.InstanceStatus {
 func (s *Server) AddInstance(name string, spec *computev1.InstanceSpec) (instance *computev1.Instance) {
 	s.locked(func() {
 		instance = &computev1.Instance{
-			Metadata: &v1.ResourceMetadata{Id: s.newID("computeinstance"), ParentId: Project, Name: name, ResourceVersion: 1},
+			Metadata: &commonv1.ResourceMetadata{Id: s.newID("computeinstance"), ParentId: Project, Name: name, ResourceVersion: 1},
 			Spec:     spec, Status: s.newStatus(),
 		}
 		instance.Status.State = computev1.InstanceStatus_RUNNING
@@ -68,7 +68,7 @@ func (s *Server) Disks() (ids []string) {
 
 type diskService struct{ *Server }
 
-func (s diskService) Delete(_ context.Context, request *computev1.DeleteDiskRequest) (*v1.Operation, error) {
+func (s diskService) Delete(_ context.Context, request *computev1.DeleteDiskRequest) (*commonv1.Operation, error) {
 	id := request.GetId()
 	if !slices.Contains(s.disks, id) {
 		return nil, NotFound(id).ofCall()
@@ -81,7 +81,7 @@ func (s diskService) Delete(_ context.Context, request *computev1.DeleteDiskRequ
 	}
 	failure := s.fault.Fail
 	started := &operation{
-		Operation: &v1.Operation{Id: s.newID("computeoperation"), ResourceId: id, CreatedAt: timestamppb.New(s.now())},
+		Operation: &commonv1.Operation{Id: s.newID("computeoperation"), ResourceId: id, CreatedAt: timestamppb.New(s.now())},
 		callsLeft: operationCalls,
 		finish: func() *status.Status {
 			if failure != nil {

@@ -6,10 +6,13 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"github.com/nebius/gosdk/proto/fieldmask/grpcheader"
+	"github.com/nebius/gosdk/proto/fieldmask/mask"
+	"github.com/nebius/gosdk/proto/fieldmask/protobuf"
 	"google.golang.org/protobuf/proto"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 type instanceService struct{ *Server }
@@ -53,7 +56,7 @@ func (s instanceService) Get(_ context.Context, request *computev1.GetInstanceRe
 	return nil, NotFound(request.GetId()).ofCall()
 }
 
-func (s instanceService) GetByName(_ context.Context, request *v1.GetByNameRequest) (*computev1.Instance, error) {
+func (s instanceService) GetByName(_ context.Context, request *commonv1.GetByNameRequest) (*computev1.Instance, error) {
 	if err := checkParent(request.GetParentId()); err != nil {
 		return nil, err
 	}
@@ -72,7 +75,7 @@ func (s instanceService) List(_ context.Context, request *computev1.ListInstance
 	return &computev1.ListInstancesResponse{Items: items, NextPageToken: next}, err
 }
 
-func (s instanceService) Create(_ context.Context, request *computev1.CreateInstanceRequest) (*v1.Operation, error) {
+func (s instanceService) Create(_ context.Context, request *computev1.CreateInstanceRequest) (*commonv1.Operation, error) {
 	if err := checkCreate(request); err != nil {
 		return nil, err
 	}
@@ -99,8 +102,8 @@ func (s instanceService) Create(_ context.Context, request *computev1.CreateInst
 	}), nil
 }
 
-// Update merges: labels in the request set the keys, and no labels clear them only if the reset mask says so.
-func (s instanceService) Update(ctx context.Context, request *computev1.UpdateInstanceRequest) (*v1.Operation, error) {
+// Update merges as the SDK says that Compute does. It refuses a request or a reset mask that would change more than labels.
+func (s instanceService) Update(ctx context.Context, request *computev1.UpdateInstanceRequest) (*commonv1.Operation, error) {
 	wanted := request.GetMetadata()
 	if err := checkParent(wanted.GetParentId()); err != nil {
 		return nil, err
@@ -113,18 +116,24 @@ func (s instanceService) Update(ctx context.Context, request *computev1.UpdateIn
 		return nil, staleVersion().ofCall()
 	}
 	call, _ := connect.CallInfoForHandlerContext(ctx)
-	mask := strings.FieldsFunc(call.RequestHeader().Get("X-ResetMask"), func(r rune) bool { return r == ',' || r == ' ' })
-	if slices.ContainsFunc(mask, func(path string) bool { return path != "metadata.labels" }) {
-		return nil, BadRequest("X-ResetMask", "would clear a required field").ofCall()
+	reset, err := mask.Parse(strings.Join(call.RequestHeader().Values(grpcheader.ResetMask), ","))
+	if err != nil {
+		return nil, BadRequest(grpcheader.ResetMask, err.Error()).ofCall()
 	}
-	if len(wanted.GetLabels()) > 0 || len(mask) > 0 {
-		instance.Metadata.Labels = wanted.GetLabels()
+	before := &computev1.UpdateInstanceRequest{Metadata: instance.GetMetadata(), Spec: instance.GetSpec()}
+	after := proto.CloneOf(before)
+	if err := protobuf.PatchWithResetMask(after, request, reset); err != nil {
+		return nil, BadRequest(grpcheader.ResetMask, err.Error()).ofCall()
 	}
+	if !proto.Equal(before.GetSpec(), after.GetSpec()) || before.GetMetadata().GetName() != after.GetMetadata().GetName() {
+		return nil, BadRequest("spec", "or the name would change").ofCall()
+	}
+	instance.Metadata.Labels = after.GetMetadata().GetLabels()
 	instance.Metadata.ResourceVersion++
 	return s.begin(instance, computev1.InstanceStatus_UPDATING, nothing, nothing), nil
 }
 
-func (s instanceService) Delete(_ context.Context, request *computev1.DeleteInstanceRequest) (*v1.Operation, error) {
+func (s instanceService) Delete(_ context.Context, request *computev1.DeleteInstanceRequest) (*commonv1.Operation, error) {
 	instance, err := s.idle(request.GetId())
 	if err != nil {
 		return nil, err
@@ -132,7 +141,7 @@ func (s instanceService) Delete(_ context.Context, request *computev1.DeleteInst
 	return s.begin(instance, computev1.InstanceStatus_DELETING, func() { s.discard(instance) }, nothing), nil
 }
 
-func (s instanceService) Start(_ context.Context, request *computev1.StartInstanceRequest) (*v1.Operation, error) {
+func (s instanceService) Start(_ context.Context, request *computev1.StartInstanceRequest) (*commonv1.Operation, error) {
 	instance, err := s.idle(request.GetId())
 	if err != nil {
 		return nil, err
@@ -143,7 +152,7 @@ func (s instanceService) Start(_ context.Context, request *computev1.StartInstan
 	return s.begin(instance, computev1.InstanceStatus_STARTING, func() { s.run(instance) }, nothing), nil
 }
 
-func (s instanceService) Stop(_ context.Context, request *computev1.StopInstanceRequest) (*v1.Operation, error) {
+func (s instanceService) Stop(_ context.Context, request *computev1.StopInstanceRequest) (*commonv1.Operation, error) {
 	instance, err := s.idle(request.GetId())
 	if err != nil {
 		return nil, err

@@ -8,16 +8,15 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 // operationCalls is how long an operation takes. Time is counted in the calls that the server gets, so that no test sleeps.
 const operationCalls = 2
 
 type operation struct {
-	*v1.Operation
+	*commonv1.Operation
 
 	callsLeft int
 	finish    func() *status.Status
@@ -29,11 +28,11 @@ func (s *Server) newID(kind string) string {
 }
 
 // begin puts an instance in a transitional state. Either succeed or fail is called at the operation's end.
-func (s *Server) begin(instance *computev1.Instance, during computev1.InstanceStatus_State, succeed, fail func()) *v1.Operation {
+func (s *Server) begin(instance *computev1.Instance, during computev1.InstanceStatus_InstanceState, succeed, fail func()) *commonv1.Operation {
 	before, failure := instance.GetStatus().GetState(), s.fault.Fail
 	instance.Status.State, instance.Status.Reconciling = during, true
 	started := &operation{
-		Operation: &v1.Operation{Id: s.newID("computeoperation"), ResourceId: instance.GetMetadata().GetId(), CreatedAt: timestamppb.New(s.now())},
+		Operation: &commonv1.Operation{Id: s.newID("computeoperation"), ResourceId: instance.GetMetadata().GetId(), CreatedAt: timestamppb.New(s.now())},
 		callsLeft: operationCalls,
 		finish: func() *status.Status {
 			instance.Status.State, instance.Status.Reconciling = before, false
@@ -75,14 +74,10 @@ func (s *Server) idle(id string) (*computev1.Instance, error) {
 	return nil, NotFound(id).ofCall()
 }
 
-type operationService struct {
-	commonv1connect.UnimplementedOperationServiceHandler
+type operationService struct{ *Server }
 
-	s *Server
-}
-
-func (service operationService) Get(_ context.Context, request *v1.GetOperationRequest) (*v1.Operation, error) {
-	for _, o := range service.s.operations {
+func (s operationService) Get(_ context.Context, request *commonv1.GetOperationRequest) (*commonv1.Operation, error) {
+	for _, o := range s.operations {
 		if o.GetId() == request.GetId() {
 			return proto.CloneOf(o.Operation), nil
 		}

@@ -6,8 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 type listRequest interface {
@@ -44,27 +43,4 @@ type maintenanceService struct{ *Server }
 func (s maintenanceService) ListActive(_ context.Context, request *computev1.ListMaintenanceEventsRequest) (*computev1.ListMaintenanceEventsResponse, error) {
 	items, next, err := page(request, s.events, (*computev1.MaintenanceEvent).GetId)
 	return &computev1.ListMaintenanceEventsResponse{Items: items, NextPageToken: next}, err
-}
-
-type imageService struct{}
-
-func (imageService) Get(_ context.Context, request *computev1.GetImageRequest) (*computev1.Image, error) {
-	return &computev1.Image{}, checkImage(request.GetId())
-}
-
-func (imageService) GetLatestByFamily(_ context.Context, request *computev1.GetImageLatestByFamilyRequest) (*computev1.Image, error) {
-	return &computev1.Image{}, checkFamily(request.GetParentId(), request.GetImageFamily())
-}
-
-type platformService struct{}
-
-func (platformService) GetByName(_ context.Context, request *v1.GetByNameRequest) (*computev1.Platform, error) {
-	if request.GetName() != Platform && request.GetName() != OtherPlatform {
-		return nil, NotFound(request.GetName()).ofCall()
-	}
-	spec := &computev1.PlatformSpec{}
-	for _, name := range Presets {
-		spec.Presets = append(spec.Presets, &computev1.Preset{Name: name})
-	}
-	return &computev1.Platform{Spec: spec}, checkParent(request.GetParentId())
 }

@@ -1,5 +1,5 @@
 // Package nebiustest is a server on loopback that fakes one project of Nebius Compute, and checks its callers against the
-// published contract. It shares only the generated messages with the provider.
+// published contract. It shares only the SDK's messages with the provider, and speaks gRPC through another library.
 package nebiustest
 
 import (
@@ -15,12 +15,12 @@ import (
 	"time"
 
 	"connectrpc.com/connect"
+	billing "github.com/nebius/gosdk/proto/nebius/billing/v1alpha1"
+	iamv1 "github.com/nebius/gosdk/proto/nebius/iam/v1"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/drover-project/drover/internal/gen/nebius/common/v1/commonv1connect"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
-	"github.com/drover-project/drover/internal/gen/nebius/compute/v1/computev1connect"
-	v1 "github.com/drover-project/drover/pkg/api/v1"
+	commonv1 "github.com/nebius/gosdk/proto/nebius/common/v1"
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 )
 
 // The resources that the project starts with.
@@ -50,7 +50,7 @@ type Options struct {
 
 // Server is safe for concurrent use.
 type Server struct {
-	// URL is the endpoint of the API, and TokenURL that of the exchange.
+	// URL is the endpoint of every service, the metadata service too. TokenURL exchanges tokens over HTTP.
 	URL, TokenURL string
 	// Certificate is nil without TLS.
 	Certificate *x509.Certificate
@@ -68,6 +68,12 @@ type Server struct {
 	keys       map[string]*rsa.PublicKey
 	tokens     map[string]time.Time
 	loginsDown bool
+	// federated is the one token that Account's federated credentials trust.
+	federated string
+	// statedLife is what a grant says of its token's life.
+	statedLife time.Duration
+	// cost, if set, is the calculator's every answer.
+	cost *string
 
 	instances []*computev1.Instance
 	// disks are those that outlive any instance, by id.
@@ -82,7 +88,7 @@ type Server struct {
 	held       bool
 }
 
-// Call is a request that the server has received. A token exchange has the method "Exchange".
+// Call is a request that the server has received. Any request for a token has the method "Exchange".
 type Call struct {
 	// Method lacks its package, as in "InstanceService/Create".
 	Method string
@@ -95,17 +101,28 @@ type Call struct {
 func Start(t testing.TB, options Options) *Server {
 	s := &Server{
 		options: options, quota: -1, faults: map[string][]Fault{}, byKey: map[string]*operation{},
-		keys: map[string]*rsa.PublicKey{}, tokens: map[string]time.Time{},
+		keys: map[string]*rsa.PublicKey{}, tokens: map[string]time.Time{}, statedLife: TokenLife,
 	}
-	gate := connect.WithInterceptors(connect.UnaryInterceptorFunc(s.gate))
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST /oauth2/token/exchange", s.exchange)
-	mux.Handle(computev1connect.NewInstanceServiceHandler(instanceService{s}, gate))
-	mux.Handle(computev1connect.NewDiskServiceHandler(diskService{s}, gate))
-	mux.Handle(computev1connect.NewMaintenanceServiceHandler(maintenanceService{s}, gate))
-	mux.Handle(computev1connect.NewImageServiceHandler(imageService{}, gate))
-	mux.Handle(computev1connect.NewPlatformServiceHandler(platformService{}, gate))
-	mux.Handle(commonv1connect.NewOperationServiceHandler(operationService{s: s}, gate))
+	mux.HandleFunc("POST /oauth2/token/exchange", s.exchangeOverHTTP)
+	mux.HandleFunc("GET /v1/iam/sa/token", s.instanceToken)
+	mux.Handle(iamv1.TokenExchangeService_Exchange_FullMethodName, connect.NewUnaryHandlerSimple(iamv1.TokenExchangeService_Exchange_FullMethodName, s.exchange))
+	instances := instanceService{s}
+	route(s, mux, computev1.InstanceService_Get_FullMethodName, instances.Get)
+	route(s, mux, computev1.InstanceService_GetByName_FullMethodName, instances.GetByName)
+	route(s, mux, computev1.InstanceService_List_FullMethodName, instances.List)
+	route(s, mux, computev1.InstanceService_Create_FullMethodName, instances.Create)
+	route(s, mux, computev1.InstanceService_Update_FullMethodName, instances.Update)
+	route(s, mux, computev1.InstanceService_Delete_FullMethodName, instances.Delete)
+	route(s, mux, computev1.InstanceService_Start_FullMethodName, instances.Start)
+	route(s, mux, computev1.InstanceService_Stop_FullMethodName, instances.Stop)
+	route(s, mux, computev1.DiskService_Delete_FullMethodName, diskService{s}.Delete)
+	route(s, mux, computev1.MaintenanceService_ListActive_FullMethodName, maintenanceService{s}.ListActive)
+	route(s, mux, computev1.ImageService_Get_FullMethodName, getImage)
+	route(s, mux, computev1.ImageService_GetLatestByFamily_FullMethodName, getLatestImage)
+	route(s, mux, computev1.PlatformService_List_FullMethodName, listPlatforms)
+	route(s, mux, commonv1.OperationService_Get_FullMethodName, operationService{s}.Get)
+	route(s, mux, billing.CalculatorService_Estimate_FullMethodName, s.estimate)
 
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasPrefix(r.URL.Path, "/nebius.") && (r.ProtoMajor != 2 || !grpcContent.MatchString(r.Header.Get("Content-Type"))) {
@@ -128,6 +145,10 @@ func Start(t testing.TB, options Options) *Server {
 	return s
 }
 
+func route[Request, Response any](s *Server, mux *http.ServeMux, path string, handle func(context.Context, *Request) (*Response, error)) {
+	mux.Handle(path, connect.NewUnaryHandlerSimple(path, handle, connect.WithInterceptors(connect.UnaryInterceptorFunc(s.gate))))
+}
+
 var (
 	grpcContent    = regexp.MustCompile(`^application/grpc(\+proto)?$`)
 	idempotencyKey = regexp.MustCompile(`^[A-Za-z0-9-]{16,}$`)
@@ -140,7 +161,8 @@ func (s *Server) gate(handle connect.UnaryFunc) connect.UnaryFunc {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.progress()
-		_, method, _ := strings.Cut(request.Spec().Procedure, ".v1.")
+		path := request.Spec().Procedure
+		method := path[strings.LastIndexByte(path, '.')+1:]
 		call := Call{Method: method, Key: request.Header().Get("X-Idempotency-Key")}
 		s.fault = Fault{}
 		response, err := s.serve(ctx, call, request, handle)
@@ -166,14 +188,14 @@ func (s *Server) serve(ctx context.Context, call Call, request connect.AnyReques
 	if s.fault.Refuse != nil {
 		return nil, s.fault.Refuse.ofCall()
 	}
-	if !changes.MatchString(call.Method) || call.Key == "" {
+	if !changes.MatchString(call.Method) {
 		return handle(ctx, request)
 	}
 	if !idempotencyKey.MatchString(call.Key) {
-		return nil, BadRequest("X-Idempotency-Key", "is too short, or not alphanumeric").ofCall()
+		return nil, BadRequest("X-Idempotency-Key", "is missing, too short, or not alphanumeric").ofCall()
 	}
 	if first := s.byKey[call.Key]; first != nil {
-		return connect.NewResponse[v1.Operation](proto.CloneOf(first.Operation)), nil
+		return connect.NewResponse[commonv1.Operation](proto.CloneOf(first.Operation)), nil
 	}
 	response, err := handle(ctx, request)
 	if err == nil {
