@@ -41,12 +41,11 @@ type providerFlags struct {
 	sim        configv1.SimProvider
 	docker     configv1.DockerProvider
 	ssh        configv1.SshProvider
-	nebius     configv1.NebiusProvider
+	nebius     nebiusFlags
 	hypervisor configv1.LibvirtHypervisor
 
 	sshPort                              uint16
 	sshSpares, libvirtURIs, libvirtZones []string
-	nebiusSubnet                         string
 }
 
 var exclusiveFlags = []string{"libvirt-network", "libvirt-bridge"}
@@ -73,11 +72,7 @@ func (f *providerFlags) defineProviderFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.hypervisor.Bridge, "libvirt-bridge", "", "a bridge of the hypervisor, in place of a network")
 	flags.BoolVar(&f.hypervisor.SoftwareEmulation, "libvirt-software-emulation", false, "run machines without KVM, which is many times slower")
 
-	flags.StringVar(&f.nebius.ProjectId, "nebius-project", "", "the `id` of the machines' project")
-	flags.StringVar(&f.nebius.CredentialsFile, "nebius-credentials", "", "the `file` of a service account's credentials")
-	flags.StringVar(&f.nebiusSubnet, "nebius-subnet", "", "the `id` of the machines' subnet")
-	flags.StringVar(&f.nebius.Endpoint, "nebius-endpoint", "https://compute.api.nebius.cloud", "the `URL` of the Compute API")
-	flags.StringVar(&f.nebius.TokenUrl, "nebius-token-url", "https://auth.eu.nebius.com/oauth2/token/exchange", "where the service account gets its tokens")
+	f.nebius.define(flags)
 }
 
 func (d *configDraft) fillSim(cluster *configv1.Cluster) error {
@@ -92,16 +87,6 @@ func (d *configDraft) fillDocker(cluster *configv1.Cluster) error {
 	d.require("provider.docker.host", "docker-host", settings.GetHost() != "")
 	d.require("provider.docker.network", "docker-network", settings.GetNetwork() != "")
 	cluster.Provider = &configv1.Provider{Kind: &configv1.Provider_Docker{Docker: settings}}
-	return nil
-}
-
-func (d *configDraft) fillNebius(cluster *configv1.Cluster) error {
-	settings := &d.flags.nebius
-	d.require("provider.nebius.project_id", "nebius-project", settings.GetProjectId() != "")
-	settings.CredentialsFile = d.requiredFile("provider.nebius.credentials_file", "nebius-credentials", settings.GetCredentialsFile())
-	d.require("defaults.subnet_id", "nebius-subnet", d.flags.nebiusSubnet != "")
-	cluster.Provider = &configv1.Provider{Kind: &configv1.Provider_Nebius{Nebius: settings}}
-	cluster.Defaults = &configv1.Defaults{SubnetId: d.flags.nebiusSubnet}
 	return nil
 }
 
