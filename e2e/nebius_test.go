@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -24,6 +25,9 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 )
+
+// labelProviderID is missing from the instances of earlier releases.
+const labelProviderID = "drover-provider-id"
 
 func TestANebiusGroupIsCreatedRolledPreemptedAndDeleted(t *testing.T) {
 	t.Parallel()
@@ -126,6 +130,42 @@ spec:
 	assertInstance(group.Offering{Platform: "cpu-d3", Preset: "4vcpu-16gb", Preemptible: true}, nebiustest.Image)
 }
 
+func TestNebiusNodesWithTheEarlierProviderIDStayBesideNewOnes(t *testing.T) {
+	t.Parallel()
+	cluster := newTenant(t, testbed.SharedControlPlane(t))
+	var upgraded atomic.Bool
+	cloud := nebiustest.Start(t, nebiustest.Options{
+		Created: func(instance *computev1.Instance) {
+			if !upgraded.Load() {
+				delete(instance.GetMetadata().GetLabels(), labelProviderID)
+			}
+		},
+		Boot: func(instance *computev1.Instance) { assert.NoError(t, cluster.join(instance)) },
+	})
+	d := installOnNebius(t, cluster, cloud)
+	converge := func(nodes int) {
+		d.run("apply", "-f", d.file(fmt.Sprintf(
+			"{metadata: {name: %s}, spec: {fixed_node_count: %d, template: {resources: {platform: cpu-d3, preset: 4vcpu-16gb}}}}", d.group, nodes)))
+		d.awaitRollout()
+	}
+	converge(1)
+	earlier := d.nodeNames()[0]
+
+	upgraded.Store(true)
+	d.restartWith("provisioner")
+	converge(2)
+	listed := len(cloud.Calls("InstanceService/List"))
+	awaitTrue(t, "several lists of the machines", func() bool { return len(cloud.Calls("InstanceService/List")) > listed+8 })
+
+	later := slices.DeleteFunc(d.nodeNames(), func(name string) bool { return name == earlier })[0]
+	want := map[string]string{earlier: "nebius://" + nebiustest.Project + "/" + earlier, later: "nebius://" + cloud.Instance(later).GetMetadata().GetId()}
+	assert.Equal(t, want, d.providerIDs())
+	assert.Equal(t, want, d.servingNodes())
+	assert.Empty(t, d.events("MachineLost"))
+	assert.Empty(t, d.events("NodeOutdated"))
+	assert.Empty(t, cloud.Calls("InstanceService/Delete"))
+}
+
 func installOnNebius(t *testing.T, cluster *tenant, cloud *nebiustest.Server) *installation {
 	t.Helper()
 	d := configure(t, cluster, testbed.StartNATS(t), testbed.StartRedis(t))
@@ -184,9 +224,13 @@ func (c *tenant) join(instance *computev1.Instance) error {
 	}) {
 		return fmt.Errorf("the cluster doesn't know the token of %s", files["name"])
 	}
+	providerID := "nebius://" + instance.GetMetadata().GetId()
+	if instance.GetMetadata().GetLabels()[labelProviderID] == "" {
+		providerID = "nebius://" + nebiustest.Project + "/" + files["name"]
+	}
 	_, err = c.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: files["name"], Labels: nodeLabels, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
-		Spec:       corev1.NodeSpec{ProviderID: "nebius://" + instance.GetMetadata().GetId(), Taints: kubelet.RegisterWithTaints},
+		Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: kubelet.RegisterWithTaints},
 	}, metav1.CreateOptions{})
 	return err
 }

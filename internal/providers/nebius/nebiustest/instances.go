@@ -91,6 +91,9 @@ func (s instanceService) Create(_ context.Context, request *computev1.CreateInst
 	instance := &computev1.Instance{Metadata: request.GetMetadata(), Spec: request.GetSpec(), Status: s.newStatus()}
 	instance.Metadata.Id, instance.Metadata.ResourceVersion = s.newID("computeinstance"), 1
 	s.instances = append(s.instances, instance)
+	if s.options.Created != nil {
+		s.options.Created(instance)
+	}
 	if s.soldOut != nil && s.soldOut(request.GetSpec()) {
 		s.fault.Fail, s.fault.Leave = NoCapacity(), computev1.InstanceStatus_STOPPED
 	}

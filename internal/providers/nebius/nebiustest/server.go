@@ -44,6 +44,8 @@ var Presets = []string{"4vcpu-16gb", "8vcpu-32gb"}
 type Options struct {
 	// TLS has the server use a certificate of its own making.
 	TLS bool
+	// Created may change each new instance.
+	Created func(*computev1.Instance)
 	// Boot is called whenever an instance starts to run. It must not call the server.
 	Boot func(*computev1.Instance)
 }
