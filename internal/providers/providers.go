@@ -59,7 +59,7 @@ var Kinds = map[string]Kind{
 		},
 	},
 	"nebius": {
-		Traits: nebius.Traits, CheckConfig: nebius.CheckConfig,
+		Traits: nebius.Traits, CheckConfig: nebius.CheckConfig, Defaults: nebius.Defaults,
 		open: func(_ context.Context, s Site) (provider.Provider, error) {
 			return nebius.Open(s.Config.GetProvider().GetNebius(), s.Config.GetCatalog())
 		},

@@ -9,6 +9,11 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 )
 
+const defaultEndpoint = "https://compute.api.nebius.cloud"
+
+// Defaults holds the settings that a configuration may leave out.
+var Defaults = &configv1.Provider{Kind: &configv1.Provider_Nebius{Nebius: &configv1.NebiusProvider{Endpoint: defaultEndpoint}}}
+
 // MetadataURL is where an instance finds its metadata service.
 const MetadataURL = "http://metadata.nebius.internal"
 

@@ -20,7 +20,9 @@ func TestNebiusPagesExampleLoads(t *testing.T) {
 	page, err := os.ReadFile("../../../docs/provider-nebius.md")
 	require.NoError(t, err)
 	loaded := configtest.MustLoad(t, configtest.Head+strings.TrimPrefix(strings.Split(string(page), "```")[1], "yaml\n"))
-	assert.True(t, filepath.IsAbs(loaded.GetClusters()[0].GetProvider().GetNebius().GetCredentialsFile()))
+	settings := loaded.GetClusters()[0].GetProvider().GetNebius()
+	assert.True(t, filepath.IsAbs(settings.GetCredentialsFile()))
+	assert.Equal(t, []string{"https://compute.api.nebius.cloud", ""}, []string{settings.GetEndpoint(), settings.GetMetadataUrl()})
 }
 
 func TestEachBrokenRuleOfNebiusGetsOneProblem(t *testing.T) {

@@ -17,8 +17,6 @@ import (
 )
 
 const (
-	defaultEndpoint = "https://compute.api.nebius.cloud"
-
 	// The services' names in their host names.
 	computeService = "compute"
 	tokenService   = "tokens.iam"
@@ -31,7 +29,7 @@ const (
 // addressOf returns a service's host and port. It derives them from Compute's endpoint, so that with an endpoint of
 // your own no call goes to Nebius.
 func addressOf(service, endpoint string) (address string, secure bool, err error) {
-	parsed, err := url.Parse(cmp.Or(endpoint, defaultEndpoint))
+	parsed, err := url.Parse(endpoint)
 	if err != nil {
 		return "", false, fmt.Errorf("the endpoint of Nebius: %w", err)
 	}

@@ -53,7 +53,7 @@ type Provider struct {
 	calculator  billing.CalculatorServiceClient
 }
 
-// Open reads the credentials, and makes no call. Only Check uses the catalog.
+// Open takes settings with their defaults filled in. It reads the credentials, and makes no call. Only Check uses the catalog.
 func Open(settings *configv1.NebiusProvider, catalog *v1.Catalog) (*Provider, error) {
 	return open(settings, catalog, operations.DefaultPollInterval, nil)
 }

@@ -55,10 +55,11 @@ func TestOverTLSOnlyATrustedServerGetsAnything(t *testing.T) {
 func TestEveryServiceIsBesideTheEndpoint(t *testing.T) {
 	published := []string{"compute.api.nebius.cloud:443", "tokens.iam.api.nebius.cloud:443", "api.calculator.billing-data-plane.api.nebius.cloud:443"}
 	for endpoint, want := range map[string][]string{
-		"": published, "https://compute.api.nebius.cloud/": published,
-		"https://compute.eu.test:8443": {"compute.eu.test:8443", "tokens.iam.eu.test:8443", "api.calculator.billing-data-plane.eu.test:8443"},
-		"https://gateway.test":         slices.Repeat([]string{"gateway.test:443"}, 3),
-		"http://[::1]":                 slices.Repeat([]string{"[::1]:80"}, 3),
+		nebius.Defaults.GetNebius().GetEndpoint(): published,
+		"https://compute.api.nebius.cloud/":       published,
+		"https://compute.eu.test:8443":            {"compute.eu.test:8443", "tokens.iam.eu.test:8443", "api.calculator.billing-data-plane.eu.test:8443"},
+		"https://gateway.test":                    slices.Repeat([]string{"gateway.test:443"}, 3),
+		"http://[::1]":                            slices.Repeat([]string{"[::1]:80"}, 3),
 	} {
 		assert.Equal(t, want, nebius.Addresses(endpoint), endpoint)
 	}
