@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,18 +18,22 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
 
+	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
+
 	"github.com/drover-project/drover/e2e/testbed"
-	computev1 "github.com/drover-project/drover/internal/gen/nebius/compute/v1"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/nebius/nebiustest"
 )
 
+// labelProviderID is missing from the instances of earlier releases.
+const labelProviderID = "drover-provider-id"
+
 func TestANebiusGroupIsCreatedRolledPreemptedAndDeleted(t *testing.T) {
 	t.Parallel()
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
 	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
-		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+		assert.NoError(t, cluster.join(instance))
 	}})
 	d := installOnNebius(t, cluster, cloud)
 	converge := func(preset string) []string {
@@ -50,7 +55,7 @@ spec:
 		assert.Equal(t, d.providerIDs(), d.servingNodes())
 		for _, name := range names {
 			assert.Equal(t, preset, cloud.Instance(name).GetSpec().GetResources().GetPreset())
-			assert.Equal(t, "nebius://"+nebiustest.Project+"/"+name, d.kubeNode(name).Spec.ProviderID)
+			assert.Equal(t, "nebius://"+cloud.Instance(name).GetMetadata().GetId(), d.kubeNode(name).Spec.ProviderID)
 			assert.Equal(t, "red", d.kubeNode(name).Labels["team"])
 			d.awaitTaints(name, "cheap:NoSchedule")
 		}
@@ -85,7 +90,7 @@ func TestANebiusGroupFallsBackToAnotherPlatformWithItsOwnImageAndReturns(t *test
 	t.Parallel()
 	cluster := newTenant(t, testbed.SharedControlPlane(t))
 	cloud := nebiustest.Start(t, nebiustest.Options{Boot: func(instance *computev1.Instance) {
-		assert.NoError(t, cluster.join(instance.GetSpec().GetCloudInitUserData()))
+		assert.NoError(t, cluster.join(instance))
 	}})
 	d := installOnNebius(t, cluster, cloud)
 	fileWith := func(more string) string {
@@ -108,7 +113,7 @@ spec:
 		require.Equal(t, d.nodeNames(), cloud.Names())
 		spec := cloud.Instance(d.nodeNames()[0]).GetSpec()
 		assert.Equal(t, want, group.Offering{Platform: spec.GetResources().GetPlatform(), Preset: spec.GetResources().GetPreset(), Preemptible: spec.GetPreemptible() != nil})
-		assert.Equal(t, want.Preemptible, spec.GetRecoveryPolicy() == computev1.InstanceSpec_FAIL, "only Drover may bring a preempted machine back")
+		assert.Equal(t, want.Preemptible, spec.GetRecoveryPolicy() == computev1.InstanceRecoveryPolicy_FAIL, "only Drover may bring a preempted machine back")
 		assert.Equal(t, image, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSourceImageId())
 		assert.EqualValues(t, 100<<30, spec.GetBootDisk().GetManagedDisk().GetSpec().GetSizeBytes())
 	}
@@ -123,6 +128,42 @@ spec:
 	cloud.SellOut(nil)
 
 	assertInstance(group.Offering{Platform: "cpu-d3", Preset: "4vcpu-16gb", Preemptible: true}, nebiustest.Image)
+}
+
+func TestNebiusNodesWithTheEarlierProviderIDStayBesideNewOnes(t *testing.T) {
+	t.Parallel()
+	cluster := newTenant(t, testbed.SharedControlPlane(t))
+	var upgraded atomic.Bool
+	cloud := nebiustest.Start(t, nebiustest.Options{
+		Created: func(instance *computev1.Instance) {
+			if !upgraded.Load() {
+				delete(instance.GetMetadata().GetLabels(), labelProviderID)
+			}
+		},
+		Boot: func(instance *computev1.Instance) { assert.NoError(t, cluster.join(instance)) },
+	})
+	d := installOnNebius(t, cluster, cloud)
+	converge := func(nodes int) {
+		d.run("apply", "-f", d.file(fmt.Sprintf(
+			"{metadata: {name: %s}, spec: {fixed_node_count: %d, template: {resources: {platform: cpu-d3, preset: 4vcpu-16gb}}}}", d.group, nodes)))
+		d.awaitRollout()
+	}
+	converge(1)
+	earlier := d.nodeNames()[0]
+
+	upgraded.Store(true)
+	d.restartWith("provisioner")
+	converge(2)
+	listed := len(cloud.Calls("InstanceService/List"))
+	awaitTrue(t, "several lists of the machines", func() bool { return len(cloud.Calls("InstanceService/List")) > listed+8 })
+
+	later := slices.DeleteFunc(d.nodeNames(), func(name string) bool { return name == earlier })[0]
+	want := map[string]string{earlier: "nebius://" + nebiustest.Project + "/" + earlier, later: "nebius://" + cloud.Instance(later).GetMetadata().GetId()}
+	assert.Equal(t, want, d.providerIDs())
+	assert.Equal(t, want, d.servingNodes())
+	assert.Empty(t, d.events("MachineLost"))
+	assert.Empty(t, d.events("NodeOutdated"))
+	assert.Empty(t, cloud.Calls("InstanceService/Delete"))
 }
 
 func installOnNebius(t *testing.T, cluster *tenant, cloud *nebiustest.Server) *installation {
@@ -142,7 +183,7 @@ clusters:
   - name: %s
     kubeconfig: %q
     provider:
-      nebius: {project_id: %s, endpoint: %q, token_url: %q, credentials_file: %q}
+      nebius: {project_id: %s, endpoint: %q, credentials_file: %q}
     join: {api_server: %q, ca_file: ca.crt}
     defaults: {subnet_id: %s}
     machines: {poll_interval: 0.5s}
@@ -157,19 +198,17 @@ clusters:
         - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-d3], id: %s}
         - {kubernetes_version: %s, infra_version: 1, os: ubuntu24.04, platforms: [cpu-e2], id: %s}
 `, cluster.name, d.nats.URL, d.redis.URL, clusterName, cluster.plane.Kubeconfig,
-		nebiustest.Project, cloud.URL, cloud.TokenURL, cloud.NewKey(t).CredentialsFile,
+		nebiustest.Project, cloud.URL, cloud.NewKey(t).CredentialsFile,
 		admin.Host, nebiustest.Subnet, release, nebiustest.Image, release, nebiustest.OtherImage), 0o600))
 	d.bringUp()
 	return d
 }
 
-// join registers, for KWOK to play, the Node that a cloud-init document describes, if its token is one of the cluster's.
-func (c *tenant) join(document string) error {
-	files, err := nebiustest.JoinFiles(document)
-	var kubelet struct {
-		ProviderID         string
-		RegisterWithTaints []corev1.Taint
-	}
+// join registers, for KWOK to play, the Node that an instance's user data describes, if its token is one of the cluster's.
+// The provider's own tests run the command that finds the provider ID.
+func (c *tenant) join(instance *computev1.Instance) error {
+	files, err := nebiustest.JoinFiles(instance.GetSpec().GetCloudInitUserData())
+	var kubelet struct{ RegisterWithTaints []corev1.Taint }
 	nodeLabels, badLabels := labels.ConvertSelectorToLabelsMap(files["labels"])
 	bootstrap, badBootstrap := clientcmd.Load([]byte(files["bootstrap.json"]))
 	if err := errors.Join(err, badLabels, badBootstrap, json.Unmarshal([]byte(files["kubelet.json"]), &kubelet)); err != nil {
@@ -185,9 +224,13 @@ func (c *tenant) join(document string) error {
 	}) {
 		return fmt.Errorf("the cluster doesn't know the token of %s", files["name"])
 	}
+	providerID := "nebius://" + instance.GetMetadata().GetId()
+	if instance.GetMetadata().GetLabels()[labelProviderID] == "" {
+		providerID = "nebius://" + nebiustest.Project + "/" + files["name"]
+	}
 	_, err = c.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: files["name"], Labels: nodeLabels, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
-		Spec:       corev1.NodeSpec{ProviderID: kubelet.ProviderID, Taints: kubelet.RegisterWithTaints},
+		Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: kubelet.RegisterWithTaints},
 	}, metav1.CreateOptions{})
 	return err
 }
