@@ -111,6 +111,45 @@ func TestChartGivesEachServiceOnlyTheSecretsThatItReads(t *testing.T) {
 	assert.Equal(t, corev1.URISchemeHTTP, m.pods()["drainer"].Spec.Containers[0].ReadinessProbe.HTTPGet.Scheme)
 }
 
+func TestChartGivesOnlyTheProvisionerACloudIdentity(t *testing.T) {
+	t.Parallel()
+	manual, err := os.ReadFile(filepath.Join(testbed.Root(t), "docs/provider-aws.md"))
+	require.NoError(t, err)
+	_, identity, _ := strings.Cut(string(manual), "```yaml\nservices:")
+	identity, _, _ = strings.Cut(identity, "```")
+	m := renderChart(t, "services:"+identity+`
+    serviceAccountAnnotations: {eks.amazonaws.com/role-arn: "arn:aws:iam::123456789012:role/drover"}
+config:
+  installation: acme
+  clusters:
+    - name: aws
+      provider: {aws: {region: eu-west-1, subnets: [{zone: eu-west-1a, id: subnet-0123abcd}], tags: {kubernetes.io/cluster/prod: owned, note: token/other}}}
+      catalog: {images: [{kubernetes_version: 1.34.1, infra_version: 1, os: linux, id: ami-0123abcd}]}
+    - name: nebius
+      kubeconfig: secret/cloud/kubeconfig
+      provider: {nebius: {project_id: p, service_account_id: a, federated_token_file: token/nebius}}
+      catalog: {images: [{kubernetes_version: 1.34.1, infra_version: 1, os: linux, platforms: [gpu-*], id: image}]}`)
+
+	assert.Equal(t, "owned", m.config(t).GetClusters()[0].GetProvider().GetAws().GetTags()["kubernetes.io/cluster/prod"])
+	for _, service := range services.Names() {
+		tokens := map[string]string{}
+		for _, source := range m.pods()[service].Spec.Volumes[0].Projected.Sources {
+			if token := source.ServiceAccountToken; token != nil {
+				tokens[token.Path] = token.Audience
+			}
+		}
+		if service == "provisioner" {
+			assert.Equal(t, map[string]string{"token/sts.amazonaws.com": "sts.amazonaws.com", "token/nebius": "nebius"}, tokens)
+		} else {
+			assert.Empty(t, tokens, service)
+		}
+	}
+	assert.Contains(t, m.pods()["provisioner"].Spec.Containers[0].Env, corev1.EnvVar{Name: "AWS_WEB_IDENTITY_TOKEN_FILE", Value: "/etc/drover/token/sts.amazonaws.com"})
+	for _, account := range objectsOf[*corev1.ServiceAccount](m) {
+		assert.Equal(t, account.Name == "r-provisioner", account.Annotations["eks.amazonaws.com/role-arn"] != "", account.Name)
+	}
+}
+
 func TestChartWithYourPasswordsRendersTheSameEachTime(t *testing.T) {
 	t.Parallel()
 	const own = "--set=config.nats.password_file=secret/own/nats,config.redis.password_file=secret/own/redis,config.nats.replicas=1"

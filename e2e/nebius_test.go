@@ -1,9 +1,6 @@
 package e2e_test
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,9 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/tools/clientcmd"
 
 	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
@@ -204,33 +199,11 @@ clusters:
 	return d
 }
 
-// join registers, for KWOK to play, the Node that an instance's user data describes, if its token is one of the cluster's.
-// The provider's own tests run the command that finds the provider ID.
+// join registers the Node of an instance. The provider's own tests run the command that finds the provider ID.
 func (c *tenant) join(instance *computev1.Instance) error {
-	files, err := nebiustest.JoinFiles(instance.GetSpec().GetCloudInitUserData())
-	var kubelet struct{ RegisterWithTaints []corev1.Taint }
-	nodeLabels, badLabels := labels.ConvertSelectorToLabelsMap(files["labels"])
-	bootstrap, badBootstrap := clientcmd.Load([]byte(files["bootstrap.json"]))
-	if err := errors.Join(err, badLabels, badBootstrap, json.Unmarshal([]byte(files["kubelet.json"]), &kubelet)); err != nil {
-		return err
-	}
-	ctx := context.WithoutCancel(c.t.Context())
-	tokens, err := c.client.CoreV1().Secrets(metav1.NamespaceSystem).List(ctx, metav1.ListOptions{LabelSelector: kube.LabelJoinToken + "=" + files["name"]})
-	if err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(tokens.Items, func(s corev1.Secret) bool {
-		return fmt.Sprintf("%s.%s", s.Data["token-id"], s.Data["token-secret"]) == bootstrap.AuthInfos["join"].Token
-	}) {
-		return fmt.Errorf("the cluster doesn't know the token of %s", files["name"])
-	}
 	providerID := "nebius://" + instance.GetMetadata().GetId()
 	if instance.GetMetadata().GetLabels()[labelProviderID] == "" {
-		providerID = "nebius://" + nebiustest.Project + "/" + files["name"]
+		providerID = "nebius://" + nebiustest.Project + "/" + instance.GetMetadata().GetName()
 	}
-	_, err = c.client.CoreV1().Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: files["name"], Labels: nodeLabels, Annotations: map[string]string{testbed.KWOKAnnotation: "fake"}},
-		Spec:       corev1.NodeSpec{ProviderID: providerID, Taints: kubelet.RegisterWithTaints},
-	}, metav1.CreateOptions{})
-	return err
+	return c.boot(instance.GetSpec().GetCloudInitUserData(), providerID)
 }

@@ -22,6 +22,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/keyutil"
 
+	"github.com/drover-project/drover/e2e/awstest"
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/config"
 	"github.com/drover-project/drover/internal/config/protofile"
@@ -58,7 +59,7 @@ func addExistingNodes(t *testing.T, plane *testbed.ControlPlane) {
 	}
 }
 
-// initFlags returns the flags that each provider needs. Nothing listens at their addresses.
+// initFlags returns the flags that each provider needs. Only the stand-in for AWS answers.
 func initFlags(t *testing.T) map[string]string {
 	dir, address := t.TempDir(), testbed.FreeAddress(t)
 	key, err := keyutil.MakeEllipticPrivateKeyPEM()
@@ -67,12 +68,15 @@ func initFlags(t *testing.T) map[string]string {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
 	}
 	_, port, _ := strings.Cut(address, ":")
+	cloud := awstest.Start(t, nil).Settings
 	return map[string]string{
+		"aws": fmt.Sprintf("--aws-region %s --aws-subnet %s=%s --aws-security-group %s --aws-queue-url %s --aws-profile %s --image %s",
+			awstest.Region, awstest.ZoneA, cloud.GetSubnets()[0].GetId(), cloud.GetSecurityGroups()[0], cloud.GetQueueUrl(), cloud.GetProfile(), awstest.Image),
 		"sim":     "",
 		"docker":  "--docker-host unix://" + dir + "/docker.sock --docker-network nodes --image drover-node:test",
 		"ssh":     fmt.Sprintf("--ssh-key %s/key --ssh-known-hosts %[1]s/known_hosts --ssh-port %s", dir, port),
 		"libvirt": "--libvirt-uri qemu:///system?socket=" + dir + "/libvirt.sock --libvirt-vcpus 32 --libvirt-memory-gibibytes 128 --image node.qcow2",
-		"nebius": fmt.Sprintf("--nebius-project project-1 --nebius-subnet subnet-1 --nebius-credentials %s --nebius-endpoint http://%s --nebius-token-url http://%[2]s/token --image family/node",
+		"nebius": fmt.Sprintf("--nebius-project project-1 --nebius-subnet subnet-1 --nebius-credentials %s --nebius-endpoint http://%s --nebius-token-url http://%[2]s/token --image family/node --size 4vcpu-16gb",
 			nebiusCredentials(t, dir), address),
 	}
 }
@@ -149,7 +153,7 @@ func TestInitAndImportDraftWhatEachProviderTakesUnedited(t *testing.T) {
 			process := startReplica(t, "serve", "all", "--config", filepath.Join(d.dir, "drover.yaml"), "--data-dir", filepath.Join(d.dir, "data"))
 			d.server = process.url()
 			process.await("/healthz")
-			awaitTrue(t, "the api", func() bool { return d.try("get").exitCode == 0 })
+			awaitTrue(t, "the api", func() bool { return d.try("catalog").exitCode == 0 })
 			assert.Contains(t, d.run("apply", "--dry-run", "-f", d.file(must(t, d.dir, "import --config drover.yaml"))), "gpu")
 		})
 	}

@@ -27,6 +27,9 @@ func (c *Cloud) Inject(action string, faults ...Fault) {
 	c.change(func() { c.faults[action] = append(c.faults[action], faults...) })
 }
 
+// Heal drops the faults that an action has left.
+func (c *Cloud) Heal(action string) { c.change(func() { delete(c.faults, action) }) }
+
 // Calls counts the tries of an action.
 func (c *Cloud) Calls(action string) (count int) {
 	c.change(func() { count = c.calls[action] })

@@ -28,8 +28,8 @@ func (s clusterConfig) sizeOf(node *corev1.Node) size {
 	if _, miss := catalog.FindPreset(s.GetCatalog(), own.platform, own.preset); miss == nil {
 		return own
 	}
-	// A cloud's instance type says all, although its Node may show a little more or less memory than the preset.
-	if only := catalog.OnlyPreset(s.GetCatalog(), own.platform); only != nil && only.GetVcpus() == own.vcpus && providers.KindOf(s.Cluster).ListsCatalog {
+	// A cloud's instance type says all, although its Node may show less than the preset has.
+	if only := catalog.OnlyPreset(s.GetCatalog(), own.platform); only != nil && providers.KindOf(s.Cluster).ListsCatalog {
 		own.preset = only.GetName()
 		return own
 	}

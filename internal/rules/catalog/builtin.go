@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"fmt"
 	"slices"
 
 	v1 "github.com/drover-project/drover/pkg/api/v1"
@@ -86,11 +85,7 @@ func platforms() []*v1.Platform {
 }
 
 func preset(gpus, vcpus, gibibytes int32) *v1.Preset {
-	name := fmt.Sprintf("%dvcpu-%dgb", vcpus, gibibytes)
-	if gpus > 0 {
-		name = fmt.Sprintf("%dgpu-%s", gpus, name)
-	}
-	return &v1.Preset{Name: name, Gpus: gpus, Vcpus: vcpus, MemoryGibibytes: gibibytes}
+	return &v1.Preset{Name: PresetName(gpus, vcpus, gibibytes), Gpus: gpus, Vcpus: vcpus, MemoryGibibytes: gibibytes}
 }
 
 func images(r release, from131 bool) []*v1.Image {
