@@ -19,7 +19,7 @@ IMAGE ?= ghcr.io/drover-project/drover
 IMAGE_FLAGS ?=
 
 TOOLS := $(CURDIR)/.tools/bin
-E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm goreleaser promtool chromium jq
+E2E_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kwok nats-server redis-server helm goreleaser promtool chromium jq cluster-api
 MACHINE_TOOLS := docker docker-compose tilt prometheus kube-proxy dockerd docker-init containerd containerd-shim-runc-v2 ctr runc kubelet ptp host-local loopback busybox iptables ip sshd
 VM_TOOLS := etcd kube-apiserver kube-controller-manager kube-scheduler kubectl kubeadm ip qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage
 GENERATE_TOOLS := buf protoc-gen-go protoc-gen-connect-go

@@ -15,7 +15,7 @@ usage() {
 		From PATH or Debian:      docker dockerd docker-init containerd containerd-shim-runc-v2 ctr runc busybox iptables ip sshd
 		                          chromium prometheus promtool, and the CNI plugins ptp host-local loopback
 		                          qemu-system-x86_64 qemu-img libvirtd virsh dnsmasq genisoimage mmdebstrap mke2fs
-		Built with Go:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go
+		Built with Go:            kwok nats-server golangci-lint buf protoc-gen-go protoc-gen-connect-go cluster-api
 	END
 	exit 2
 }
@@ -28,6 +28,7 @@ go_package() {
 	protoc-gen-go) echo google.golang.org/protobuf/cmd/protoc-gen-go . ;;
 	protoc-gen-connect-go) echo connectrpc.com/connect/cmd/protoc-gen-connect-go . ;;
 	kwok) echo sigs.k8s.io/kwok/cmd/kwok scripts/tools/kwok ;;
+	cluster-api) echo sigs.k8s.io/cluster-api/core scripts/tools/cluster-api ;;
 	golangci-lint) echo github.com/golangci/golangci-lint/v2/cmd/golangci-lint scripts/tools/golangci-lint ;;
 	buf) echo github.com/bufbuild/buf/cmd/buf scripts/tools/buf ;;
 	esac
@@ -83,7 +84,7 @@ install_with_go() {
 	version=$(GOWORK=off go -C "$module" list -find -f '{{.Module.Version}}' "$package")
 	if [[ "$(built_version "$bin/$name")" != "$version" ]]; then
 		echo "Building $name $version" >&2
-		GOWORK=off GOBIN="$bin" go -C "$module" install "$package"
+		GOWORK=off go -C "$module" build -o "$bin/$name" "$package"
 	fi
 }
 

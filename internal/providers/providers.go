@@ -11,6 +11,7 @@ import (
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/claimstore"
+	"github.com/drover-project/drover/internal/providers/clusterapi"
 	"github.com/drover-project/drover/internal/providers/docker"
 	"github.com/drover-project/drover/internal/providers/libvirt"
 	"github.com/drover-project/drover/internal/providers/nebius"
@@ -43,6 +44,10 @@ type Kind struct {
 
 // Kinds has a row for each field of the oneof Provider.kind in config.proto, by the field's name.
 var Kinds = map[string]Kind{
+	"cluster_api": {
+		Traits: clusterapi.Traits, CheckConfig: clusterapi.CheckConfig,
+		open: func(_ context.Context, s Site) (provider.Provider, error) { return clusterapi.Open(s.Config) },
+	},
 	"docker": {
 		Traits: docker.Traits, CheckConfig: docker.CheckConfig, NoGPUs: true,
 		open: func(_ context.Context, s Site) (provider.Provider, error) {

@@ -14,6 +14,7 @@ import (
 func TestAProviderRefusesByNameTheZonesAndAlternativesThatItLacks(t *testing.T) {
 	const zones, preemptible = "spec.zones", "spec.template.alternatives[2].preemptible"
 	lacks := map[string][]string{"sim": nil, "nebius": {zones}, "ssh": {preemptible}, "libvirt": {preemptible}, "docker": {zones, preemptible}}
+	lacks["cluster_api"] = []string{preemptible}
 	require.Len(t, lacks, len(providers.Kinds))
 	spec := &v1.NodeGroupSpec{
 		Size: &v1.NodeGroupSpec_FixedNodeCount{FixedNodeCount: 2}, Zones: []string{"north", "south"},

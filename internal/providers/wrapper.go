@@ -89,6 +89,16 @@ func (w Wrapper) Adopt(ctx context.Context, node provider.Node, tags provider.Ta
 	return machine, end(err)
 }
 
+// LinkNode implements provider.NodeLinker. For any other provider it does nothing.
+func (w Wrapper) LinkNode(ctx context.Context, name string) error {
+	inner, links := w.inner.(provider.NodeLinker)
+	if !links {
+		return nil
+	}
+	ctx, end := w.begin(ctx, spans.Join, "LinkNode", name)
+	return end(inner.LinkNode(ctx, name))
+}
+
 // JoinFailure implements provider.JoinWatcher. A provider that can't see a machine's output reports no failure.
 func (w Wrapper) JoinFailure(ctx context.Context, name string) (string, error) {
 	inner, watches := w.inner.(provider.JoinWatcher)

@@ -56,6 +56,7 @@ type Provider interface {
 	Delete(ctx context.Context, name string) error
 	// Restart restarts the machine, or starts it if it is stopped. It returns once the machine has gone down and is on
 	// its way up, and fails with ErrNotFound for one that is gone. A restart completes the machine's Maintenance.
+	// With Traits.NoRestart it changes nothing, and fails with errors.ErrUnsupported for a machine that exists.
 	Restart(ctx context.Context, name string) error
 	// Release removes the machine's tags and leaves it running. A machine that is gone is no error.
 	Release(ctx context.Context, name string) error
@@ -79,6 +80,14 @@ type Node struct {
 	Addresses []string
 	// SystemUUID is the firmware's, MachineID that of /etc/machine-id, and BootID the kernel's.
 	SystemUUID, MachineID, BootID string
+}
+
+// NodeLinker is a Provider whose machines learn the ID that their Node needs only after Create has returned.
+// Machine.ProviderID is then the provider's own name for the machine, and Drover knows the Node by LabelMachine.
+type NodeLinker interface {
+	// LinkNode sets spec.providerID of the machine's Node, if the ID is known by now. Drover calls it when the Node
+	// registers without one, and after each list for as long as it has none.
+	LinkNode(ctx context.Context, name string) error
 }
 
 // JoinWatcher is a Provider that can see what a machine prints.
@@ -105,6 +114,8 @@ type Traits struct {
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int
+	// NoRestart is set if the provider can't restart a machine. A spec that asks for restarts is refused.
+	NoRestart bool
 	// Refuse, if set, calls refuse for each value of an honoured field that no machine could have. The field is a path
 	// such as spec.template.boot_disk.type, and the message gives the cause and the way out.
 	Refuse func(spec *droverv1.NodeGroupSpec, refuse func(field, message string))

@@ -107,6 +107,7 @@ func (p *provisioner) decide(s *loop.Step) {
 		case next == lifecycle.Watch:
 			p.checkMachine(s, n, listed)
 			p.watchJoin(s, n, listed)
+			p.linkNode(s, n, listed)
 		}
 	}
 	p.create(s, listed, mayCreate)

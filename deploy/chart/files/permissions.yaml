@@ -70,3 +70,14 @@ bootstrapTokens:
 # In kube-public only, wherever it has bootstrapTokens.
 clusterInfo:
   - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}
+
+# With the cluster_api provider, the provisioner gets these in the management cluster: the first in the Cluster's namespace only.
+clusterAPI:
+  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [get]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [get, list, create, update, delete]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinesets], verbs: [get, list, update]}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinedeployments], verbs: [get, update]}
+  - {apiGroups: [infrastructure.cluster.x-k8s.io], resources: ["*"], verbs: [get, create]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create]}
+clusterAPIContracts:
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}

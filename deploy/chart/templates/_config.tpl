@@ -55,6 +55,17 @@
 {{- toJson $providers }}
 {{- end }}
 
+{{/* The namespaces of this cluster that hold the Cluster object of a cluster_api provider. */}}
+{{- define "drover.clusterAPINamespaces" -}}
+{{- $namespaces := list }}
+{{- range $cluster := .Values.config.clusters }}
+  {{- with .provider.cluster_api }}
+    {{- if or .in_cluster (not (or .kubeconfig $cluster.kubeconfig)) }}{{ $namespaces = append $namespaces .namespace | uniq }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- toJson $namespaces }}
+{{- end }}
+
 {{/* The files that one service reads. It takes root and name. */}}
 {{- define "drover.files" -}}
 {{- $config := include "drover.config" .root | fromJson }}
@@ -91,6 +102,9 @@
     {{- if has "sim" $providers }}{{ $rules = concat $rules $all.simulatedMachines }}{{ end }}
     {{- if .root.Values.soleTenancy }}{{ $rules = concat $rules $all.soleTenancy }}{{ end }}
   {{- end }}
+{{- end }}
+{{- if and (eq .name "provisioner") (include "drover.clusterAPINamespaces" .root | fromJsonArray) }}
+  {{- $rules = concat $rules $all.clusterAPIContracts }}
 {{- end }}
 {{- toJson $rules }}
 {{- end }}

@@ -47,6 +47,9 @@ subjects:
       (dict "name" "bootstrap-tokens" "namespace" "kube-system" "rules" "bootstrapTokens" "services" (list "provisioner"))
       (dict "name" "cluster-info" "namespace" "kube-public" "rules" "clusterInfo" "services" (list "provisioner"))) }}
 {{- end }}
+{{- range include "drover.clusterAPINamespaces" . | fromJsonArray }}
+  {{- $roles = append $roles (dict "name" (printf "cluster-api:%s" .) "namespace" . "rules" "clusterAPI" "services" (list "provisioner")) }}
+{{- end }}
 {{- range .Values.hookNamespaces }}
   {{- $roles = append $roles (dict "name" (printf "hook-jobs:%s" .) "namespace" . "rules" "hookJobs" "services" (list "drainer")) }}
 {{- end }}

@@ -51,6 +51,7 @@ func (d *doctor) checkCluster(ctx context.Context, config *configv1.Cluster) {
 		d.checkJoin(ctx, subject, cluster.(kube.JoinReader), config)
 		d.check(ctx, subject+", join roles", func(ctx context.Context) (string, error) { return reviewJoinRoles(ctx, reviewer) })
 	}
+	d.checkManagementCluster(ctx, subject, config)
 	if cluster != nil && d.js != nil {
 		d.check(ctx, subject+", provider "+providers.Traits(config).Name, func(ctx context.Context) (string, error) { return d.tryProvider(ctx, cluster, config) })
 	}

@@ -70,7 +70,7 @@ func (f *initFlags) define(flags *pflag.FlagSet) {
 // refuseIgnoredFlags refuses each flag that this provider would ignore.
 func refuseIgnoredFlags(flags *pflag.FlagSet, provider string) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
-		prefix, _, _ := strings.Cut(flag.Name, "-")
+		prefix, _, _ := strings.Cut(strings.Replace(flag.Name, "cluster-api", "cluster_api", 1), "-")
 		_, providerSpecific := drafters[prefix]
 		if providerSpecific && prefix != provider || prefix == "join" && providers.Kinds[provider].Simulated || prefix == "image" && !drafters[provider].bootsImages {
 			err = errors.Join(err, fmt.Errorf("--%s has no effect with --provider %s; leave it out", flag.Name, provider))

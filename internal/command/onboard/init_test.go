@@ -129,7 +129,7 @@ func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
 	// No case may get as far as a real kubeconfig.
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	for line, want := range map[string]string{
-		"--provider aws":                          "use one of docker, libvirt, nebius, sim, ssh",
+		"--provider aws":                          "use one of cluster_api, docker, libvirt, nebius, sim, ssh",
 		"--provider docker --ssh-key key":         "--ssh-key has no effect",
 		"--provider ssh --image node":             "--image has no effect",
 		"--provider sim --join-ca-file ca.crt":    "--join-ca-file has no effect",

@@ -34,6 +34,8 @@ var drafters = map[string]drafter{
 	"ssh":     {fill: (*configDraft).fillSSH, fixedSizes: true},
 	"libvirt": {fill: (*configDraft).fillLibvirt, bootsImages: true},
 	"nebius":  {fill: (*configDraft).fillNebius, bootsImages: true, fixedSizes: true},
+
+	"cluster_api": {fill: (*configDraft).fillClusterAPI, bootsImages: true, fixedSizes: true},
 }
 
 // providerFlags holds each flag in the configuration field that it sets, where there is one.
@@ -43,6 +45,7 @@ type providerFlags struct {
 	ssh        configv1.SshProvider
 	nebius     configv1.NebiusProvider
 	hypervisor configv1.LibvirtHypervisor
+	clusterAPI configv1.ClusterApiProvider
 
 	sshPort                              uint16
 	sshSpares, libvirtURIs, libvirtZones []string
@@ -52,6 +55,8 @@ type providerFlags struct {
 var exclusiveFlags = []string{"libvirt-network", "libvirt-bridge"}
 
 func (f *providerFlags) defineProviderFlags(flags *pflag.FlagSet) {
+	f.defineClusterAPIFlags(flags)
+
 	flags.StringVar(&f.sim.StateDir, "sim-state-dir", "", "the `folder` of the simulated machines (default: machines, beside the configuration)")
 
 	flags.StringVar(&f.docker.Host, "docker-host", "", "the engine's socket, such as unix:///var/run/docker.sock")

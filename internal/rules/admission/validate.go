@@ -51,6 +51,7 @@ func Validate(name string, labels map[string]string, spec *v1.NodeGroupSpec, tra
 	p.systemLabels(spec)
 	p.adopt(spec.GetAdopt())
 	p.providerSupport(spec, traits)
+	p.restarts(spec, traits)
 	p.repair(spec.GetAutoRepair())
 	p.maintenance(spec)
 	p.tenancy(spec)

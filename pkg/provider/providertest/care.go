@@ -1,6 +1,7 @@
 package providertest
 
 import (
+	"errors"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -12,8 +13,14 @@ import (
 // startTime is how long a machine that is on its way up may still be reported as stopped.
 const startTime = 5 * time.Minute
 
-// restart restarts the machine, and waits until it runs again and matches want.
+// restart restarts the machine, and waits until it runs again and matches want. If the provider has no restart, it
+// checks the refusal instead.
 func (f *fixture) restart(want provider.Machine) {
+	if f.subject.NoRestart {
+		require.ErrorIs(f, f.provider.Restart(f.Context(), want.Name), errors.ErrUnsupported)
+		f.requireFound(want)
+		return
+	}
 	f.onceItIsUp(func() error { return f.provider.Restart(f.Context(), want.Name) })
 	require.EventuallyWithT(f, func(t *assert.CollectT) {
 		found, err := f.provider.Get(f.Context(), want.Name)
@@ -39,8 +46,10 @@ func (f *fixture) giveNotice(machine provider.Machine) provider.Maintenance {
 
 func restart(f *fixture) {
 	machine := f.create(f.request())
-	// A repeated call may come while the machine is still on its way up.
-	require.NoError(f, f.provider.Restart(f.Context(), machine.Name))
+	if !f.subject.NoRestart {
+		// A repeated call may come while the machine is still on its way up.
+		require.NoError(f, f.provider.Restart(f.Context(), machine.Name))
+	}
 	f.restart(machine)
 	f.requireListed(machine)
 }

@@ -25,6 +25,8 @@ type Subject struct {
 	Open func(t *testing.T) provider.Provider
 	// Request is one that the provider can fulfil. The suite sets its name and tags.
 	Request provider.Request
+	// NoRestart is that of the provider's Traits. The suite then checks that a restart is refused, and changes nothing.
+	NoRestart bool
 
 	// The hooks are optional. Each has the world behind the provider act on a machine, and returns once Get shows it.
 	// A provider that can report what a hook causes sets it, and the suite then checks the report.

@@ -901,6 +901,7 @@ type Provider struct {
 	//	*Provider_Ssh
 	//	*Provider_Nebius
 	//	*Provider_Libvirt
+	//	*Provider_ClusterApi
 	Kind          isProvider_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -988,6 +989,15 @@ func (x *Provider) GetLibvirt() *LibvirtProvider {
 	return nil
 }
 
+func (x *Provider) GetClusterApi() *ClusterApiProvider {
+	if x != nil {
+		if x, ok := x.Kind.(*Provider_ClusterApi); ok {
+			return x.ClusterApi
+		}
+	}
+	return nil
+}
+
 type isProvider_Kind interface {
 	isProvider_Kind()
 }
@@ -1012,6 +1022,10 @@ type Provider_Libvirt struct {
 	Libvirt *LibvirtProvider `protobuf:"bytes,5,opt,name=libvirt,proto3,oneof"`
 }
 
+type Provider_ClusterApi struct {
+	ClusterApi *ClusterApiProvider `protobuf:"bytes,7,opt,name=cluster_api,json=clusterApi,proto3,oneof"`
+}
+
 func (*Provider_Sim) isProvider_Kind() {}
 
 func (*Provider_Docker) isProvider_Kind() {}
@@ -1021,6 +1035,8 @@ func (*Provider_Ssh) isProvider_Kind() {}
 func (*Provider_Nebius) isProvider_Kind() {}
 
 func (*Provider_Libvirt) isProvider_Kind() {}
+
+func (*Provider_ClusterApi) isProvider_Kind() {}
 
 // Simulated machines. They register Nodes for KWOK to play.
 type SimProvider struct {
@@ -1478,7 +1494,7 @@ var File_drover_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\x1ddrover/config/v1/docker.proto\x1a\x1edrover/config/v1/libvirt.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1bdrover/config/v1/oidc.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x02\n" +
+	"\x1ddrover/config/v1/config.proto\x12\x10drover.config.v1\x1a\"drover/config/v1/cluster_api.proto\x1a\x1ddrover/config/v1/docker.proto\x1a\x1edrover/config/v1/libvirt.proto\x1a\x1ddrover/config/v1/nebius.proto\x1a\x1bdrover/config/v1/oidc.proto\x1a\x1adrover/config/v1/ssh.proto\x1a\x17drover/v1/catalog.proto\x1a\x16drover/v1/events.proto\x1a\x18drover/v1/template.proto\x1a\x1egoogle/protobuf/duration.proto\"\xfa\x02\n" +
 	"\x06Config\x12\"\n" +
 	"\finstallation\x18\x01 \x01(\tR\finstallation\x12*\n" +
 	"\x04nats\x18\x02 \x01(\v2\x16.drover.config.v1.NatsR\x04nats\x12-\n" +
@@ -1552,13 +1568,15 @@ const file_drover_config_v1_config_proto_rawDesc = "" +
 	"\vcluster_dns\x18\x03 \x03(\tR\n" +
 	"clusterDns\x12.\n" +
 	"\x13kubelet_config_file\x18\x04 \x01(\tR\x11kubeletConfigFile\x12#\n" +
-	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlags\"\xaf\x02\n" +
+	"\rkubelet_flags\x18\x05 \x03(\tR\fkubeletFlags\"\xf8\x02\n" +
 	"\bProvider\x121\n" +
 	"\x03sim\x18\x01 \x01(\v2\x1d.drover.config.v1.SimProviderH\x00R\x03sim\x12:\n" +
 	"\x06docker\x18\x02 \x01(\v2 .drover.config.v1.DockerProviderH\x00R\x06docker\x121\n" +
 	"\x03ssh\x18\x03 \x01(\v2\x1d.drover.config.v1.SshProviderH\x00R\x03ssh\x12:\n" +
 	"\x06nebius\x18\x04 \x01(\v2 .drover.config.v1.NebiusProviderH\x00R\x06nebius\x12=\n" +
-	"\alibvirt\x18\x05 \x01(\v2!.drover.config.v1.LibvirtProviderH\x00R\alibvirtB\x06\n" +
+	"\alibvirt\x18\x05 \x01(\v2!.drover.config.v1.LibvirtProviderH\x00R\alibvirt\x12G\n" +
+	"\vcluster_api\x18\a \x01(\v2$.drover.config.v1.ClusterApiProviderH\x00R\n" +
+	"clusterApiB\x06\n" +
 	"\x04kind\"b\n" +
 	"\vSimProvider\x12\x1b\n" +
 	"\tstate_dir\x18\x01 \x01(\tR\bstateDir\x126\n" +
@@ -1640,7 +1658,8 @@ var file_drover_config_v1_config_proto_goTypes = []any{
 	(*SshProvider)(nil),          // 22: drover.config.v1.SshProvider
 	(*NebiusProvider)(nil),       // 23: drover.config.v1.NebiusProvider
 	(*LibvirtProvider)(nil),      // 24: drover.config.v1.LibvirtProvider
-	(*v1.DiskSpec)(nil),          // 25: drover.v1.DiskSpec
+	(*ClusterApiProvider)(nil),   // 25: drover.config.v1.ClusterApiProvider
+	(*v1.DiskSpec)(nil),          // 26: drover.v1.DiskSpec
 }
 var file_drover_config_v1_config_proto_depIdxs = []int32{
 	5,  // 0: drover.config.v1.Config.nats:type_name -> drover.config.v1.Nats
@@ -1669,28 +1688,29 @@ var file_drover_config_v1_config_proto_depIdxs = []int32{
 	22, // 23: drover.config.v1.Provider.ssh:type_name -> drover.config.v1.SshProvider
 	23, // 24: drover.config.v1.Provider.nebius:type_name -> drover.config.v1.NebiusProvider
 	24, // 25: drover.config.v1.Provider.libvirt:type_name -> drover.config.v1.LibvirtProvider
-	17, // 26: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
-	25, // 27: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
-	17, // 28: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
-	17, // 29: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
-	17, // 30: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
-	17, // 31: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
-	17, // 32: drover.config.v1.Autoscaler.scheduler_timeout:type_name -> google.protobuf.Duration
-	17, // 33: drover.config.v1.Autoscaler.booking_time:type_name -> google.protobuf.Duration
-	17, // 34: drover.config.v1.Autoscaler.batch_time:type_name -> google.protobuf.Duration
-	17, // 35: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
-	17, // 36: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
-	17, // 37: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
-	17, // 38: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
-	17, // 39: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
-	17, // 40: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
-	17, // 41: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
-	17, // 42: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	25, // 26: drover.config.v1.Provider.cluster_api:type_name -> drover.config.v1.ClusterApiProvider
+	17, // 27: drover.config.v1.SimProvider.boot_time:type_name -> google.protobuf.Duration
+	26, // 28: drover.config.v1.Defaults.boot_disk:type_name -> drover.v1.DiskSpec
+	17, // 29: drover.config.v1.Drain.volume_detach_timeout:type_name -> google.protobuf.Duration
+	17, // 30: drover.config.v1.Drain.stuck_pod_timeout:type_name -> google.protobuf.Duration
+	17, // 31: drover.config.v1.Drain.forced_grace_period:type_name -> google.protobuf.Duration
+	17, // 32: drover.config.v1.Drain.load_balancer_wait:type_name -> google.protobuf.Duration
+	17, // 33: drover.config.v1.Autoscaler.scheduler_timeout:type_name -> google.protobuf.Duration
+	17, // 34: drover.config.v1.Autoscaler.booking_time:type_name -> google.protobuf.Duration
+	17, // 35: drover.config.v1.Autoscaler.batch_time:type_name -> google.protobuf.Duration
+	17, // 36: drover.config.v1.Machines.poll_interval:type_name -> google.protobuf.Duration
+	17, // 37: drover.config.v1.Machines.call_timeout:type_name -> google.protobuf.Duration
+	17, // 38: drover.config.v1.Machines.settle_time:type_name -> google.protobuf.Duration
+	17, // 39: drover.config.v1.Machines.first_retry:type_name -> google.protobuf.Duration
+	17, // 40: drover.config.v1.Machines.longest_retry:type_name -> google.protobuf.Duration
+	17, // 41: drover.config.v1.Machines.sweep_grace:type_name -> google.protobuf.Duration
+	17, // 42: drover.config.v1.Repair.not_ready_timeout:type_name -> google.protobuf.Duration
+	17, // 43: drover.config.v1.Repair.unknown_timeout:type_name -> google.protobuf.Duration
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_config_proto_init() }
@@ -1698,6 +1718,7 @@ func file_drover_config_v1_config_proto_init() {
 	if File_drover_config_v1_config_proto != nil {
 		return
 	}
+	file_drover_config_v1_cluster_api_proto_init()
 	file_drover_config_v1_docker_proto_init()
 	file_drover_config_v1_libvirt_proto_init()
 	file_drover_config_v1_nebius_proto_init()
@@ -1714,6 +1735,7 @@ func file_drover_config_v1_config_proto_init() {
 		(*Provider_Ssh)(nil),
 		(*Provider_Nebius)(nil),
 		(*Provider_Libvirt)(nil),
+		(*Provider_ClusterApi)(nil),
 	}
 	file_drover_config_v1_config_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}

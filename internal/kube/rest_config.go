@@ -1,0 +1,21 @@
+package kube
+
+import (
+	"cmp"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/flowcontrol"
+)
+
+// RESTConfig is for a client of resources that Cluster doesn't cover. Its calls give up after 30 seconds, so it can't watch.
+func RESTConfig(opts Options) (*rest.Config, error) {
+	config, err := loadConfig(opts)
+	if err != nil {
+		return nil, err
+	}
+	rate := cmp.Or(opts.RequestsPerSecond, defaultRequestsPerSecond)
+	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(rate), 2*rate)
+	config.UserAgent, config.Timeout = cmp.Or(opts.UserAgent, defaultUserAgent), 30*time.Second
+	return config, nil
+}
