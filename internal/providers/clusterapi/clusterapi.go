@@ -66,6 +66,8 @@ func Open(config *configv1.Cluster) (*Provider, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the management cluster: %w", err)
 	}
+	// The API server warns of the name of Cluster API's finalizer with each new Machine.
+	management.WarningHandler = rest.NoWarnings{}
 	managed, err := kube.RESTConfig(kube.Options{Kubeconfig: config.GetKubeconfig(), Context: config.GetContext()})
 	if err != nil {
 		return nil, err
