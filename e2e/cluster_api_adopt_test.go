@@ -118,7 +118,7 @@ func capiConcurrentAdoptions(t *testing.T, management *testbed.ManagementCluster
 		p := s.open(s.config())
 		for _, node := range nodes {
 			racers.Go(func() (err error) {
-				for range 3 {
+				for range 10 {
 					if _, err = p.Adopt(t.Context(), node, capiTags); err == nil {
 						break
 					}

@@ -5,6 +5,8 @@
 //	cpus     is at least 1.
 //	fail     is a message with which provisioning fails.
 //	lateID   holds the provider ID back until the host's Node exists.
+//
+// Nothing acts on the kinds ToyCluster, ToyControlPlane and ToyConfig. A test writes their status.
 package capitest
 
 import (
@@ -29,9 +31,11 @@ func Parse(format string, args ...any) *unstructured.Unstructured {
 
 // Definitions returns its CustomResourceDefinitions.
 func Definitions() (definitions []*unstructured.Unstructured) {
-	for kind, contract := range map[string]string{
-		"ToyCluster": "v1beta2", "ToyMachine": "v1beta2", "ToyMachineTemplate": "v1beta2", "OldMachine": "v1beta1", "OldMachineTemplate": "v1beta1",
-	} {
+	contracts := map[string]string{"OldMachine": "v1beta1", "OldMachineTemplate": "v1beta1"}
+	for _, kind := range []string{"ToyMachine", "ToyCluster", "ToyControlPlane", "ToyConfig"} {
+		contracts[kind], contracts[kind+"Template"] = "v1beta2", "v1beta2"
+	}
+	for kind, contract := range contracts {
 		// Of the label's two versions, only the newer one is served.
 		definitions = append(definitions, Parse(`
 apiVersion: apiextensions.k8s.io/v1

@@ -106,7 +106,7 @@ func (m *ManagementCluster) startController(webhookManifests string) {
 	_, port, err := net.SplitHostPort(address)
 	require.NoError(m.t, err)
 	// Its limit of one reconciliation a second for each object would only slow the tests, and hide races.
-	m.run("cluster-api", "--kubeconfig=kubeconfig", "--health-addr=0", "--diagnostics-address=0", "--feature-gates=ReconcilerRateLimiting=false",
+	m.run("cluster-api", "--kubeconfig=kubeconfig", "--health-addr=0", "--diagnostics-address=0", "--feature-gates=ClusterTopology=true,ReconcilerRateLimiting=false",
 		"--webhook-port="+port, "--webhook-cert-dir=.", "--webhook-cert-name=server.crt", "--webhook-key-name=server.key",
 		"--skip-crd-migration-phases=StorageVersionMigration,CleanupManagedFields")
 
