@@ -3,8 +3,10 @@ package e2e_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"regexp"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -58,7 +60,7 @@ func (s *capiSite) ageHandover(deployment string) {
 }
 
 func capiAdoptionCrashes(t *testing.T, management *testbed.ManagementCluster) {
-	const workers = 12
+	const workers = 13
 	s := newSelfManagedSite(t, management)
 	p, nodes := s.open(s.config()), s.deployment("old", workers)
 	next := func() (node provider.Node) {
@@ -88,7 +90,22 @@ func capiAdoptionCrashes(t *testing.T, management *testbed.ManagementCluster) {
 	s.adopt(p, next())
 	s.awaitReplicas("old", len(nodes))
 
-	// So does a release.
+	// A process that stalls just before it takes its Machine must not take it once its turn is over.
+	var stall sync.Once
+	slow, other := nodes[1], next()
+	_, err := s.openThrough(func(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if request.Method == http.MethodPut && strings.Contains(request.URL.Path, "/machines/") {
+			stall.Do(func() {
+				s.ageHandover("old")
+				s.adopt(p, other)
+			})
+		}
+		return next.RoundTrip(request)
+	}).Adopt(t.Context(), slow, capiTags)
+	require.ErrorContains(t, err, "was interrupted")
+	s.awaitReplicas("old", len(nodes))
+
+	// A release completes its own Machine's adoption first.
 	released := next()
 	crash(released, 3)
 	require.NoError(t, p.Release(t.Context(), released.Name))

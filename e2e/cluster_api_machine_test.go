@@ -23,7 +23,7 @@ import (
 
 func capiContract(t *testing.T, management *testbed.ManagementCluster) {
 	s := newSelfManagedSite(t, management)
-	existing := s.deployment("old", 4)
+	existing := s.deployment("existing", 4)
 	providertest.Run(t, providertest.Subject{
 		Open:    func(*testing.T) provider.Provider { return s.open(s.config()) },
 		Request: s.request("", "small"), NoRestart: clusterapi.Traits.NoRestart,

@@ -35,24 +35,30 @@ var errCrashed = errors.New("the process has crashed")
 
 // openToCrash returns a provider that gets no answer to the last of this many writes, and sends nothing afterwards.
 func (s *capiSite) openToCrash(writes int32) *clusterapi.Provider {
+	var written atomic.Int32
+	return s.openThrough(func(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if written.Load() == writes {
+			return nil, errCrashed
+		}
+		response, err := next.RoundTrip(request)
+		wrote := err == nil && request.Method != http.MethodGet && !request.URL.Query().Has("dryRun") && response.StatusCode < http.StatusMultipleChoices
+		if wrote && written.Add(1) == writes {
+			return nil, errors.Join(errCrashed, response.Body.Close())
+		}
+		return response, err
+	})
+}
+
+// openThrough returns a provider whose requests to the management cluster go through send.
+func (s *capiSite) openThrough(send func(next http.RoundTripper, request *http.Request) (*http.Response, error)) *clusterapi.Provider {
 	access, err := kube.RESTConfig(kube.Options{Kubeconfig: s.kubeconfig})
 	require.NoError(s.t, err)
-	var written atomic.Int32
-	dying := rest.CopyConfig(access)
-	dying.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return capiTransport(func(request *http.Request) (*http.Response, error) {
-			if written.Load() == writes {
-				return nil, errCrashed
-			}
-			response, err := next.RoundTrip(request)
-			wrote := err == nil && request.Method != http.MethodGet && !request.URL.Query().Has("dryRun") && response.StatusCode < http.StatusMultipleChoices
-			if wrote && written.Add(1) == writes {
-				return nil, errors.Join(errCrashed, response.Body.Close())
-			}
-			return response, err
-		})
+	management := rest.CopyConfig(access)
+	management.WarningHandler = rest.NoWarnings{}
+	management.Wrap(func(next http.RoundTripper) http.RoundTripper {
+		return capiTransport(func(request *http.Request) (*http.Response, error) { return send(next, request) })
 	})
-	p, err := clusterapi.New(s.config(), dying, access)
+	p, err := clusterapi.New(s.config(), management, access)
 	require.NoError(s.t, err)
 	return p
 }
