@@ -12,6 +12,7 @@ import (
 	"github.com/drover-project/drover/internal/kube"
 	"github.com/drover-project/drover/internal/providers/aws"
 	"github.com/drover-project/drover/internal/providers/claimstore"
+	"github.com/drover-project/drover/internal/providers/clusterapi"
 	"github.com/drover-project/drover/internal/providers/docker"
 	"github.com/drover-project/drover/internal/providers/libvirt"
 	"github.com/drover-project/drover/internal/providers/nebius"
@@ -51,6 +52,10 @@ var Kinds = map[string]Kind{
 		open: func(ctx context.Context, s Site) (provider.Provider, error) {
 			return aws.Open(ctx, aws.Options{Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Images: s.Config.GetCatalog().GetImages()})
 		},
+	},
+	"cluster_api": {
+		Traits: clusterapi.Traits, CheckConfig: clusterapi.CheckConfig,
+		open: func(_ context.Context, s Site) (provider.Provider, error) { return clusterapi.Open(s.Config) },
 	},
 	"docker": {
 		Traits: docker.Traits, CheckConfig: docker.CheckConfig, NoGPUs: true,

@@ -149,7 +149,7 @@ func TestAFlagThatWouldBeIgnoredIsRefused(t *testing.T) {
 	// No case may get as far as a real kubeconfig.
 	t.Setenv("KUBECONFIG", filepath.Join(t.TempDir(), "none"))
 	for line, want := range map[string]string{
-		"--provider cloud":                        "use one of aws, docker, libvirt, nebius, sim, ssh",
+		"--provider cloud":                        "use one of aws, cluster_api, docker, libvirt, nebius, sim, ssh",
 		"--provider aws --size 4vcpu-16gb":        "--size has no effect",
 		"--provider docker --ssh-key key":         "--ssh-key has no effect",
 		"--provider ssh --image node":             "--image has no effect",
