@@ -51,6 +51,7 @@ func TestAnInstanceIsLeftAloneIfItMayBeAnotherOrHasAnotherOwner(t *testing.T) {
 		"would be deleted with it": nodeOf(f.Existing(func(input *ec2.RunInstancesInput) {
 			input.BlockDeviceMappings = []types.BlockDeviceMapping{{DeviceName: new("/dev/sdf"), Ebs: &types.EbsBlockDevice{VolumeSize: new(int32(9)), DeleteOnTermination: new(true)}}}
 		})),
+		"match the Node":       {Name: "clone", ProviderID: nodeOf(f.Existing(nil)).ProviderID, Addresses: []string{*f.Existing(nil).PrivateIpAddress}},
 		"0 instances of":       {Name: "other-name", Addresses: []string{*f.Existing(nil).PrivateIpAddress}},
 		"instances of eu-west": {Name: *elsewhere.PrivateDnsName, Addresses: []string{*elsewhere.PrivateIpAddress}},
 	} {

@@ -75,6 +75,36 @@ func TestAPreemptedInstanceThatWasDeletedIsNoStrayOfTheNextProcess(t *testing.T)
 	assert.Empty(t, f.list())
 }
 
+func TestAPreemptedInstanceIsKnownAfterEC2HasRemovedItsTags(t *testing.T) {
+	f := start(t)
+	id := f.create("web-1", spot)
+	f.Preempt(id)
+	_, err := f.EC2.DeleteTags(t.Context(), &ec2.DeleteTagsInput{Resources: []string{id}, Tags: f.Instance(id).Tags})
+	require.NoError(t, err)
+	assert.True(t, f.get("web-1").Preempted)
+}
+
+func TestTheOtherZonesWorkWhileOneIsDown(t *testing.T) {
+	f := start(t)
+	inB := func(r *provider.Request) { r.Zone = awstest.ZoneB }
+	cutOff := f.create("a-1")
+	f.create("b-1", inB)
+	f.TakeDown(awstest.ZoneA)
+
+	machines, err := f.provider.List(t.Context(), installation, tags.Cluster)
+	require.ErrorIs(t, err, provider.ErrIncomplete)
+	assert.Equal(t, []provider.Machine{f.get("b-1")}, machines)
+	_, err = f.provider.Get(t.Context(), "a-1")
+	require.ErrorContains(t, err, "Unavailable")
+	require.NotErrorIs(t, err, provider.ErrNotFound)
+	require.NoError(t, f.provider.Delete(t.Context(), "b-1"))
+
+	made := f.create("b-2", inB)
+	f.reopen()
+	assert.Equal(t, made, f.create("b-2", inB))
+	assert.ElementsMatch(t, []string{cutOff, made}, f.Live())
+}
+
 func TestAFailedJoinIsReadFromTheConsole(t *testing.T) {
 	f := start(t)
 	f.Print(f.create("web-1"), "booting\r\ndrover-join-failed: swap is on\r\n")
@@ -122,7 +152,7 @@ func TestAMessageThatIsNoWarningForOneOfOursIsDropped(t *testing.T) {
 	f.Warn(f.create("old-news", spot), now.Add(-time.Hour))
 	f.Warn(f.create("foreign", spot, func(r *provider.Request) { r.Tags.Installation = "other" }), now)
 	f.Warn("i-00000000000000000", now.Add(-time.Hour))
-	f.Warn("i-*", now)
+	f.Warn("*", now)
 	f.Send(`{"detail-type": "EC2 Instance Rebalance Recommendation", "source": "aws.ec2", "detail": {"instance-id": "` + f.idOf("old-news") + `"}}`)
 	f.Send("no JSON")
 

@@ -76,7 +76,8 @@ func TestTheCheckNamesEachMistakeAndMakesNothing(t *testing.T) {
 func TestThePolicyAllowsOnlyWhatTheProviderCalls(t *testing.T) {
 	source, err := os.ReadFile(filepath.Join(testbed.Root(t), "internal/providers/aws/clients.go"))
 	require.NoError(t, err)
-	called := map[string]bool{"iam:PassRole": true}
+	// EC2 asks for these two in the course of a launch.
+	called := map[string]bool{"iam:PassRole": true, "iam:CreateServiceLinkedRole": true}
 	for _, match := range regexp.MustCompile(`call\[(\w+)\.(\w+)Input`).FindAllStringSubmatch(string(source), -1) {
 		called[match[1]+":"+match[2]] = true
 	}

@@ -86,6 +86,7 @@ type Cloud struct {
 	faults    map[string][]Fault
 	soldOut   func(Launch) string
 	failStart string
+	downZone  string
 	lag       int
 	tokens    map[string]*Launch
 	instances map[string]*additions

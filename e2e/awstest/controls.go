@@ -42,6 +42,9 @@ func (c *Cloud) SellOut(code func(Launch) string) { c.change(func() { c.soldOut 
 // FailStarts accepts each launch and then terminates it for this reason, such as Client.VolumeLimitExceeded. "" ends that.
 func (c *Cloud) FailStarts(reason string) { c.change(func() { c.failStart = reason }) }
 
+// TakeDown fails each read of instances that names none, or one of this zone. "" ends that.
+func (c *Cloud) TakeDown(zone string) { c.change(func() { c.downZone = zone }) }
+
 // ListLate leaves each new instance out of this many reads.
 func (c *Cloud) ListLate(reads int) { c.change(func() { c.lag = reads }) }
 

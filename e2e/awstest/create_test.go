@@ -51,6 +51,21 @@ func TestAPlainRequestGetsSafeDefaults(t *testing.T) {
 	assert.Contains(t, f.Instance(id).Tags, types.Tag{Key: new("Name"), Value: new("web-1")})
 }
 
+func TestAnInstanceGetsTheClusterTagOfItsSecurityGroup(t *testing.T) {
+	f := start(t)
+	f.provider.HasCloudController = true
+	require.ErrorContains(t, f.provider.Check(t.Context()), "out of its load balancers")
+	_, err := f.EC2.CreateTags(t.Context(), &ec2.CreateTagsInput{
+		Resources: f.Settings.GetSecurityGroups(), Tags: []types.Tag{{Key: new("kubernetes.io/cluster/prod"), Value: new("shared")}},
+	})
+	require.NoError(t, err)
+
+	f.reopen()
+	f.provider.HasCloudController = true
+	require.NoError(t, f.provider.Check(t.Context()))
+	assert.Contains(t, f.Instance(f.create("web-1")).Tags, types.Tag{Key: new("kubernetes.io/cluster/prod"), Value: new("owned")})
+}
+
 func TestEachFieldOfTheTemplateReachesTheInstance(t *testing.T) {
 	f := start(t)
 	f.Settings.InstanceProfile, f.Settings.MetadataHopLimit = "nodes", 2
@@ -172,6 +187,11 @@ func TestARefusalHasItsClassAndIsNotRepeated(t *testing.T) {
 		assert.Equal(t, before+2, f.Calls(runInstances), code)
 	}
 	assert.Empty(t, f.Instances())
+
+	for _, passing := range []awstest.Fault{{Code: "InvalidParameterValue", Message: "Invalid IAM Instance Profile name"}, {Code: "InvalidGroup.NotFound"}} {
+		f.Inject(runInstances, passing)
+		require.NotErrorIs(t, f.tryCreate("web-1"), provider.ErrInvalid, "the spec needn't change for it to work")
+	}
 
 	f.Inject(runInstances, awstest.Fault{Code: "UnauthorizedOperation", Message: "No. Encoded authorization failure message: 0123"})
 	require.EqualError(t, f.tryCreate("web-1"), "create the instance web-1: RunInstances is denied; check the role and its IAM policy: No.")

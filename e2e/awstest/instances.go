@@ -110,7 +110,7 @@ func (c *Cloud) terminate(id string) {
 	assert.NoError(c.t, err)
 }
 
-func (c *Cloud) describeInstances(answer reply) reply {
+func (c *Cloud) describeInstances(form url.Values, answer reply) reply {
 	root := parse(answer)
 	if root == nil {
 		return answer
@@ -119,6 +119,9 @@ func (c *Cloud) describeInstances(answer reply) reply {
 	reservations.Children = slices.DeleteFunc(reservations.Children, func(reservation *element) bool {
 		instance := reservation.at("instancesSet", "item")
 		more := c.additionsOf(instance.at("instanceId").Text)
+		if form.Get("Filter.1.Name") == "client-token" && instance.at("clientToken").Text != form.Get("Filter.1.Value.1") {
+			return true
+		}
 		if more.reason != "" {
 			instance.at("stateReason").Children = []*element{leaf("code", more.reason), leaf("message", more.reason+": as the test has it")}
 		}
@@ -131,6 +134,9 @@ func (c *Cloud) describeInstances(answer reply) reply {
 		}
 		return unlisted
 	})
+	if form.Has("InstanceId.1") && len(reservations.Children) == 0 {
+		return refusal("ec2:", "InvalidInstanceID.NotFound", "The instance does not exist.")
+	}
 	return asReply(http.StatusOK, root)
 }
 

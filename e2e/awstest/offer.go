@@ -56,6 +56,9 @@ func products(body []byte) reply {
 		if name == "m6i.metal" {
 			family += " (bare metal)"
 		}
+		if slices.Contains(request.Filters, term{"tenancy", "Dedicated"}) {
+			price *= 1.1
+		}
 		if slices.Contains(request.Filters, term{"productFamily", family}) && slices.Contains(request.Filters, term{"regionCode", Region}) {
 			documents = append(documents, fmt.Sprintf(`{"product": {"attributes": {"instanceType": %q}}, "terms": {
 				"OnDemand": {"A.B": {"priceDimensions": {"A.B.C": {"unit": "Hrs", "pricePerUnit": {"USD": "%.10f"}}}}},

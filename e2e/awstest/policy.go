@@ -11,20 +11,22 @@ import (
 	"github.com/drover-project/drover/e2e/testbed"
 )
 
-// AllowedActions returns those of the shipped IAM policy, such as ec2:RunInstances. Nothing here judges its resources and conditions.
+// AllowedActions returns those of the shipped IAM policies, such as ec2:RunInstances. Nothing here judges their resources and conditions.
 func AllowedActions(t testing.TB) map[string]bool {
-	text, err := os.ReadFile(filepath.Join(testbed.Root(t), "deploy", "aws", "iam-policy.json"))
-	require.NoError(t, err)
-	var policy struct{ Statement []struct{ Action any } }
-	require.NoError(t, json.Unmarshal(text, &policy))
 	allowed := map[string]bool{}
-	for _, statement := range policy.Statement {
-		actions, several := statement.Action.([]any)
-		if !several {
-			actions = []any{statement.Action}
-		}
-		for _, action := range actions {
-			allowed[action.(string)] = true
+	for _, file := range []string{"iam-policy.json", "iam-policy-adopt.json"} {
+		text, err := os.ReadFile(filepath.Join(testbed.Root(t), "deploy", "aws", file))
+		require.NoError(t, err)
+		var policy struct{ Statement []struct{ Action any } }
+		require.NoError(t, json.Unmarshal(text, &policy))
+		for _, statement := range policy.Statement {
+			actions, several := statement.Action.([]any)
+			if !several {
+				actions = []any{statement.Action}
+			}
+			for _, action := range actions {
+				allowed[action.(string)] = true
+			}
 		}
 	}
 	return allowed

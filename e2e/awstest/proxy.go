@@ -35,6 +35,10 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 		action = map[string]string{"AmazonSQS": "sqs:", "AWSPriceListService": "pricing:"}[service] + name
 	}
 	forward := func() reply { return c.forward(r, body) }
+	if form.Get("Filter.1.Name") == "client-token" {
+		// moto fails on this filter.
+		body = []byte("Action=DescribeInstances")
+	}
 	var answer reply
 	fault := c.nextFault(action)
 	switch {
@@ -74,11 +78,15 @@ func (c *Cloud) nextFault(action string) (fault Fault) {
 func (c *Cloud) serveEC2(form url.Values, forward func() reply) reply {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if id := form.Get("InstanceId.1"); c.downZone != "" && strings.HasPrefix(form.Get("Action"), "DescribeInstance") && form.Get("Action") != "DescribeInstanceTypes" &&
+		(id == "" || *c.Instance(id).Placement.AvailabilityZone == c.downZone) {
+		return refusal("ec2:", "Unavailable", "A zone is down.")
+	}
 	switch id := form.Get("InstanceId.1"); form.Get("Action") {
 	case "RunInstances":
 		return c.runInstances(form, forward)
 	case "DescribeInstances":
-		return c.describeInstances(forward())
+		return c.describeInstances(form, forward())
 	case "DescribeInstanceStatus":
 		return c.describeStatus(id)
 	case "DescribeImages":

@@ -33,6 +33,8 @@ type Restart struct {
 	PreviousBootID string
 	// PreviousHeartbeat is by the node's own clock.
 	PreviousHeartbeat time.Time
+	// NeedsNewBootID is set if the machine may go down only after At.
+	NeedsNewBootID bool
 	// StalledAt is when the provider first failed to restart it.
 	StalledAt time.Time
 }
@@ -155,6 +157,7 @@ func (d *Draft) changeHealth(n *Node, payload any) {
 
 func (d *Draft) machineRestarted(n *Node, e *v1.MachineRestarted) {
 	n.Restart.At, n.Restart.PreviousBootID, n.Restart.PreviousHeartbeat = d.now, e.GetPreviousBootId(), TimeOf(e.GetPreviousHeartbeat())
+	n.Restart.NeedsNewBootID = e.GetNeedsNewBootId()
 	n.Ready, n.NotReadyReason, n.Stall = false, "its machine is restarting", ""
 	n.Restart.ForRepair = n.Restart.ForRepair || n.Health.Repair != nil
 	n.Health = Health{Repair: n.Health.Repair, RepairAt: n.Health.RepairAt}

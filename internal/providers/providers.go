@@ -4,6 +4,7 @@ package providers
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -50,7 +51,10 @@ var Kinds = map[string]Kind{
 	"aws": {
 		Traits: aws.Traits, CheckConfig: aws.CheckConfig, ListsCatalog: true,
 		open: func(ctx context.Context, s Site) (provider.Provider, error) {
-			return aws.Open(ctx, aws.Options{Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Images: s.Config.GetCatalog().GetImages()})
+			return aws.Open(ctx, aws.Options{
+				Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Images: s.Config.GetCatalog().GetImages(),
+				HasCloudController: slices.Contains(s.Config.GetJoin().GetKubeletFlags(), "--cloud-provider=external"),
+			})
 		},
 	},
 	"cluster_api": {

@@ -115,6 +115,8 @@ type Traits struct {
 	Honours []string
 	// MaxCloudInitBytes is the most that a machine takes of Request.CloudInit, or 0 for no limit.
 	MaxCloudInitBytes int
+	// RestartsLate is set if Restart may return before the machine has gone down. Its node is then back only with a new boot ID.
+	RestartsLate bool
 	// NoRestart is set if the provider can't restart a machine. A spec that asks for restarts is refused.
 	NoRestart bool
 	// Refuse, if set, calls refuse for each value of an honoured field that no machine could have. The field is a path

@@ -49,6 +49,9 @@ func (o observation) restartBlocker(node *corev1.Node) string {
 	if reason := o.availabilityBlocker(node); reason != "" {
 		return reason
 	}
+	if node.Status.NodeInfo.BootID == restart.PreviousBootID && restart.NeedsNewBootID {
+		return "its machine has not booted again"
+	}
 	if node.Status.NodeInfo.BootID == restart.PreviousBootID && !kube.LastReport(node).After(cmp.Or(restart.PreviousHeartbeat, restart.At)) {
 		return "its kubelet has not reported"
 	}

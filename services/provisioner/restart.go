@@ -10,12 +10,13 @@ import (
 	"github.com/drover-project/drover/internal/engine/loop"
 	"github.com/drover-project/drover/internal/group"
 	"github.com/drover-project/drover/internal/kube"
+	"github.com/drover-project/drover/internal/providers"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
 // restart restarts a drained node's machine. After a crash it may do so twice, which costs an empty node nothing.
 func (p *provisioner) restart(s *loop.Step, n *group.Node) {
-	restarted := &v1.MachineRestarted{}
+	restarted := &v1.MachineRestarted{NeedsNewBootId: providers.Traits(p.Config).RestartsLate}
 	if node := p.nodeOf(n); node != nil {
 		restarted.PreviousBootId = node.Status.NodeInfo.BootID
 	}

@@ -63,7 +63,7 @@ func (p *Provider) adopt(ctx context.Context, node provider.Node, tags provider.
 			return provider.Machine{}, notAdopted("%s is terminated", id)
 		}
 	}
-	p.memory.saw(node.Name, id)
+	p.memory.saw(instance)
 	return p.describe(ctx, instance)
 }
 
@@ -75,7 +75,11 @@ func notAdopted(format string, args ...any) error {
 func (p *Provider) identify(ctx context.Context, node provider.Node) (_ *types.Instance, err error) {
 	var found []*types.Instance
 	if match := idInProviderID.FindStringSubmatch(node.ProviderID); match != nil {
-		found, err = p.instancesWhere(ctx, filter("instance-id", match[1]))
+		var instance *types.Instance
+		// A provider ID that was baked into an image names another instance, which has other addresses.
+		if instance, err = p.instanceByID(ctx, match[1]); instance != nil && hasAddress(instance, ipv4Of(node)) {
+			found = append(found, instance)
+		}
 	} else {
 		found, err = p.instancesAt(ctx, node)
 	}
@@ -91,13 +95,10 @@ func (p *Provider) identify(ctx context.Context, node provider.Node) (_ *types.I
 // instancesAt needs an address, a name and the cluster's VPC to match. Another VPC may have the same address, and with it
 // the same name.
 func (p *Provider) instancesAt(ctx context.Context, node provider.Node) ([]*types.Instance, error) {
-	var ips []string
-	hosts := []string{hostOf(node.Name)}
+	ips, hosts := ipv4Of(node), []string{hostOf(node.Name)}
 	for _, address := range node.Addresses {
-		if ip, err := netip.ParseAddr(address); err != nil {
+		if _, err := netip.ParseAddr(address); err != nil {
 			hosts = append(hosts, hostOf(address))
-		} else if ip.Is4() {
-			ips = append(ips, address)
 		}
 	}
 	if len(ips) == 0 {
@@ -115,6 +116,24 @@ func (p *Provider) instancesAt(ctx context.Context, node provider.Node) ([]*type
 		names := []string{idOf(instance), awssdk.ToString(instance.PrivateDnsName), tagOf(instance, "Name")}
 		return !slices.ContainsFunc(names, func(name string) bool { return name != "" && slices.Contains(hosts, hostOf(name)) })
 	}), err
+}
+
+func ipv4Of(node provider.Node) []string {
+	return slices.DeleteFunc(slices.Clone(node.Addresses), func(address string) bool {
+		ip, _ := netip.ParseAddr(address)
+		return !ip.Is4()
+	})
+}
+
+// hasAddress is also true if there are none to compare.
+func hasAddress(instance *types.Instance, ips []string) bool {
+	own := []string{awssdk.ToString(instance.PrivateIpAddress), awssdk.ToString(instance.PublicIpAddress)}
+	for _, network := range instance.NetworkInterfaces {
+		for _, address := range network.PrivateIpAddresses {
+			own = append(own, awssdk.ToString(address.PrivateIpAddress))
+		}
+	}
+	return len(ips) == 0 || slices.ContainsFunc(ips, func(ip string) bool { return slices.Contains(own, ip) })
 }
 
 func hostOf(name string) string {

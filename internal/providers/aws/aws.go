@@ -6,12 +6,15 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"golang.org/x/time/rate"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/providers/keylock"
@@ -24,8 +27,9 @@ type Options struct {
 	Config *configv1.AwsProvider
 	// Installation is Drover's. Only its instances get warnings from the queue.
 	Installation string
-	// Images are the catalog's, for Check.
-	Images []*v1.Image
+	// HasCloudController is set if the kubelets expect one. It and the catalog's Images are for Check.
+	HasCloudController bool
+	Images             []*v1.Image
 	// Pace is the first wait for an instance to change, and every other wait derives from it. Default: one second.
 	Pace time.Duration
 }
@@ -36,16 +40,23 @@ type Provider struct {
 	Options
 	clients
 
+	// launches keeps to EC2's own limit, and polls to half of that for reads, which the whole account shares.
+	launches, polls *rate.Limiter
+
 	creating keylock.Locks
-	memory   memory
+	// nextLaunches has, by name, how far an unfinished create has come with its client tokens.
+	nextLaunches sync.Map
+	memory       memory
 	// images has each AMI that has been read, by its id. What Drover uses of one never changes.
 	images sync.Map
+	// clusterTags is by the ids of a template's security groups.
+	clusterTags sync.Map
 }
 
 // Open reads the SDK's configuration, and makes no call.
 func Open(ctx context.Context, options Options) (_ *Provider, err error) {
 	options.Pace = cmp.Or(options.Pace, time.Second)
-	p := &Provider{Options: options}
+	p := &Provider{Options: options, launches: rate.NewLimiter(rate.Every(options.Pace/2), 5), polls: rate.NewLimiter(rate.Every(options.Pace/10), 50)}
 	p.clients, err = connect(ctx, options)
 	return p, err
 }
@@ -62,14 +73,18 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 // List implements provider.Provider.
 func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
 	listed, err := p.instancesWhere(ctx, filter("tag:"+tagInstallation, installation), filter("tag:"+tagCluster, cluster))
-	if err != nil {
+	var notices map[string]notice
+	if err == nil {
+		notices, err = p.notices(ctx, "")
+		p.memory.forgetOld()
+	} else if isOutage(err) {
+		listed = p.knownInstances(ctx)
+	}
+	if isOutage(err) {
+		err = fmt.Errorf("%w: %w", provider.ErrIncomplete, err)
+	} else if err != nil {
 		return nil, err
 	}
-	notices, err := p.notices(ctx, "")
-	if err != nil {
-		return nil, err
-	}
-	p.memory.forgetOld()
 	byName := map[string][]*types.Instance{}
 	for _, instance := range listed {
 		if tags := tagsOf(instance); nameOf(instance) != "" && tags.Installation == installation && tags.Cluster == cluster {
@@ -77,16 +92,22 @@ func (p *Provider) List(ctx context.Context, installation, cluster string) ([]pr
 		}
 	}
 	var machines []provider.Machine
-	for _, named := range byName {
+	for name, named := range byName {
+		if live := slices.DeleteFunc(slices.Clone(named), terminated); len(live) > 1 {
+			slog.WarnContext(ctx, "several instances have one node's name; Drover sweeps the others once that node is gone", "node", name)
+		}
 		if instance := p.choose(named); instance != nil {
 			machines = append(machines, p.machineOf(instance, notices[idOf(instance)]))
 		}
 	}
-	return machines, nil
+	return machines, err
 }
 
 // JoinFailure implements provider.JoinWatcher.
 func (p *Provider) JoinFailure(ctx context.Context, name string) (string, error) {
+	if err := p.polls.Wait(ctx); err != nil {
+		return "", err
+	}
 	instance, err := p.mustFind(ctx, name)
 	if err != nil {
 		return "", err

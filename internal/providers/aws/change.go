@@ -23,7 +23,7 @@ func (p *Provider) Delete(ctx context.Context, name string) error {
 
 func (p *Provider) terminate(ctx context.Context, instance *types.Instance) (err error) {
 	id := idOf(instance)
-	if !terminated(instance) && !isIn(instance, types.InstanceStateNameShuttingDown) {
+	if !ending(instance) {
 		// Drover's own instances have only their image's volumes and those of pods.
 		if err := checkVolumes(instance); err != nil && tagOf(instance, tagInstance) != "" {
 			return err

@@ -23,6 +23,9 @@ func (p *Provider) Check(ctx context.Context) error {
 		return err
 	}
 	problems := []error{p.checkSecurityGroups(ctx, vpc)}
+	if key, err := p.clusterTag(ctx, p.Config.GetSecurityGroups()); err == nil && key == "" && p.HasCloudController {
+		problems = append(problems, errors.New("the cloud controller would keep new nodes out of its load balancers; add its tag "+clusterTagPrefix+"ID to tags"))
+	}
 	if url := p.Config.GetQueueUrl(); url != "" {
 		if _, err := p.getQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &url, AttributeNames: []sqstypes.QueueAttributeName{sqstypes.QueueAttributeNameQueueArn}}); err != nil {
 			problems = append(problems, fmt.Errorf("%w; check queue_url", err))

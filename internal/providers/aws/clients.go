@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// maxTries outlasts the throttling of a group's 64 creates, of which EC2 takes two a second.
+	// maxTries lasts for a minute or two. After that the provisioner retries with its own backoff.
 	maxTries = 10
 	// tryTimeout ends the wait for a reply that will never come. It is longer than a poll of the queue.
 	tryTimeout = 40 * time.Second
@@ -92,6 +92,24 @@ func newRetryer(pace time.Duration) awssdk.Retryer {
 			return awssdk.UnknownTernary
 		})))
 	})
+}
+
+// tryWatcher counts the tries of one call that the SDK repeats for another reason than throttling. Each may have taken effect.
+type tryWatcher struct {
+	awssdk.Retryer
+
+	unanswered, mostUnanswered int
+}
+
+func (w *tryWatcher) watch(o *ec2.Options) { w.Retryer, o.Retryer = o.Retryer, w }
+
+func (w *tryWatcher) RetryDelay(try int, err error) (time.Duration, error) {
+	if !isThrottled(err) {
+		if w.unanswered++; w.unanswered >= w.mostUnanswered {
+			return 0, err
+		}
+	}
+	return w.Retryer.RetryDelay(try, err)
 }
 
 // pricingRegion returns the nearest of the few regions that have the Price List API.

@@ -3,6 +3,7 @@ package aws
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,7 +16,7 @@ import (
 )
 
 // Traits are those of EC2.
-var Traits = provider.Traits{Name: "aws", MaxCloudInitBytes: maxUserDataBytes, Refuse: refuse, Honours: []string{
+var Traits = provider.Traits{Name: "aws", MaxCloudInitBytes: maxUserDataBytes, RestartsLate: true, Refuse: refuse, Honours: []string{
 	"zone", "network_interfaces", "cloud_init_user_data", "boot_disk.size_bytes", "boot_disk.type", "service_account_id", "gpu_settings", "preemptible",
 }}
 
@@ -27,8 +28,11 @@ const (
 )
 
 var (
-	regionFormat  = check.NewFormat(`^[a-z]{2,4}(-[a-z]+)+-\d+$`, "a region, such as eu-west-1")
-	zoneFormat    = check.NewFormat(`^[a-z]{2,4}(-[a-z]+)+-\d+[a-z0-9-]{1,32}$`, "a zone's name, such as eu-west-1a")
+	regionName = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-\d+$`)
+	zoneName   = regexp.MustCompile(`^[a-z]{2,4}(-[a-z]+)+-\d+[a-z-][a-z0-9-]{0,32}$`)
+
+	regionFormat  = check.NewFormat(regionName.String(), "a region, such as eu-west-1")
+	zoneFormat    = check.NewFormat(zoneName.String(), "a zone's name, such as eu-west-1a")
 	subnetFormat  = check.NewFormat(`^subnet-[0-9a-f]{8,17}$`, "a subnet's id, such as subnet-0123456789abcdef0")
 	groupFormat   = check.NewFormat(`^sg-[0-9a-f]{8,17}$`, "a security group's id, such as sg-0123456789abcdef0")
 	imageFormat   = check.NewFormat(`^ami-[0-9a-f]{8,17}$`, "an AMI's id, such as ami-0123456789abcdef0")
@@ -93,7 +97,7 @@ func checkSubnets(c *check.Checker, path string, settings *configv1.AwsProvider)
 		c.Name(item+".id", subnet.GetId(), subnetFormat)
 		c.Unique(path+"zones", item+".zone", subnet.GetZone())
 		c.Unique(path+"ids", item+".id", subnet.GetId())
-		if region := settings.GetRegion(); !strings.HasPrefix(subnet.GetZone(), region) && !c.Document.HasProblem(item+".zone") && !c.Document.HasProblem(path+"region") {
+		if region := settings.GetRegion(); regionName.MatchString(region) && zoneName.MatchString(subnet.GetZone()) && !strings.HasPrefix(subnet.GetZone(), region) {
 			c.Add(item+".zone", "it is no zone of %s; correct it, or the region", region)
 		}
 	}

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
@@ -33,8 +31,9 @@ func (p *Provider) create(ctx context.Context, request provider.Request) (provid
 		return provider.Machine{}, err
 	}
 	defer unlock()
+	// The search by name fails while any zone is down. The client token alone then keeps a second instance from being made.
 	named, err := p.named(ctx, request.Name)
-	if err != nil {
+	if err != nil && !isOutage(err) {
 		return provider.Machine{}, err
 	}
 	if existing := p.choose(named); existing != nil {
@@ -49,19 +48,25 @@ func (p *Provider) create(ctx context.Context, request provider.Request) (provid
 	}
 	// A token that is repeated gives its first instance, even a terminated one. So the launches of a name are numbered, and
 	// a number is passed only once its instance is known to be terminated.
-	for number := nextLaunch(named, request.Name); ; number++ {
+	number := nextLaunch(named, request.Name)
+	if reached, ok := p.nextLaunches.Load(request.Name); ok {
+		number = max(number, reached.(int))
+	}
+	for ; ; number++ {
 		input.ClientToken = new(tokenPrefix(request.Name) + strconv.Itoa(number))
-		id, err := p.launch(ctx, request.Name, input)
+		id, err := p.launch(ctx, input)
 		if errors.Is(err, errTokenSpent) {
+			p.nextLaunches.Store(request.Name, number+1)
 			continue
 		} else if err != nil {
 			return provider.Machine{}, err
 		}
-		p.memory.saw(request.Name, id)
+		p.memory.launched(request.Name, id)
 		instance, err := p.awaitLaunch(ctx, id)
 		if err != nil {
 			return provider.Machine{}, err
 		}
+		p.nextLaunches.Delete(request.Name)
 		return p.machineOf(instance, notice{}), nil
 	}
 }
@@ -77,15 +82,18 @@ func nextLaunch(gone []*types.Instance, name string) (next int) {
 }
 
 // launch returns the id of the instance that has the input's token, which an earlier call may have launched.
-func (p *Provider) launch(ctx context.Context, name string, input *ec2.RunInstancesInput) (string, error) {
-	tries := &tryWatcher{}
-	launched, err := p.runInstances(ctx, input, func(o *ec2.Options) { tries.Retryer, o.Retryer = o.Retryer, tries })
+func (p *Provider) launch(ctx context.Context, input *ec2.RunInstancesInput) (string, error) {
+	if err := p.launches.Wait(ctx); err != nil {
+		return "", err
+	}
+	tries := &tryWatcher{mostUnanswered: maxTries}
+	launched, err := p.runInstances(ctx, input, tries.watch)
 	switch code := codeOf(err); {
 	case code == "IdempotentInstanceTerminated":
 		return "", errTokenSpent
 	case code == "IdempotentParameterMismatch":
-		return p.awaitToken(ctx, name, *input.ClientToken)
-	case classOf(code) != nil && !tries.unanswered:
+		return p.awaitToken(ctx, *input.ClientToken)
+	case classOf(code) != nil && tries.unanswered == 0 && !lacksProfile(err):
 		return "", fmt.Errorf("%w: %s", classOf(code), withoutUserData(err))
 	case err != nil:
 		return "", errors.New(withoutUserData(err))
@@ -99,24 +107,27 @@ func (p *Provider) launch(ctx context.Context, name string, input *ec2.RunInstan
 }
 
 // awaitToken finds the instance of an earlier launch whose request differed, as after a change of the cluster's join.
-func (p *Provider) awaitToken(ctx context.Context, name, token string) (id string, err error) {
+func (p *Provider) awaitToken(ctx context.Context, token string) (id string, err error) {
 	began := time.Now()
 	err = p.poll(ctx, func() (bool, error) {
-		named, err := p.named(ctx, name)
-		i := slices.IndexFunc(named, func(instance *types.Instance) bool { return awssdk.ToString(instance.ClientToken) == token })
-		switch {
+		switch found, err := p.instancesWhere(ctx, filter("client-token", token)); {
 		case err != nil:
 			return false, err
-		case i >= 0 && !terminated(named[i]):
-			id = idOf(named[i])
+		case len(found) > 0 && !terminated(found[0]):
+			id = idOf(found[0])
 			return true, nil
-		case i >= 0 || time.Since(began) > listingLag:
+		case len(found) > 0 || time.Since(began) > listingLag:
 			return false, errTokenSpent
 		default:
 			return false, nil
 		}
 	})
 	return id, err
+}
+
+// lacksProfile is no fault of the request, because EC2 needs a while to learn of a new instance profile.
+func lacksProfile(err error) bool {
+	return strings.Contains(err.Error(), "Invalid IAM Instance Profile")
 }
 
 // awaitLaunch fails if the instance is terminated on its way up, which leaves no machine.
@@ -136,19 +147,6 @@ func (p *Provider) awaitLaunch(ctx context.Context, id string) (*types.Instance,
 	default:
 		return nil, failure
 	}
-}
-
-// tryWatcher notes whether a try that the SDK repeated may have taken effect. The last try's refusal proves nothing then.
-type tryWatcher struct {
-	awssdk.Retryer
-
-	unanswered bool
-}
-
-func (w *tryWatcher) RetryDelay(try int, err error) (time.Duration, error) {
-	throttled := retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
-	w.unanswered = w.unanswered || !throttled
-	return w.Retryer.RetryDelay(try, err)
 }
 
 // withoutUserData is for EC2's habit of quoting a value that it refuses.

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/smithy-go"
 
 	"github.com/drover-project/drover/pkg/provider"
@@ -21,11 +24,12 @@ var (
 		"InsufficientInstanceCapacity", "InsufficientHostCapacity", "InsufficientCapacity", "InsufficientReservedInstanceCapacity",
 		"InsufficientVolumeCapacity", "InsufficientAddressCapacity", "InsufficientFreeAddressesInSubnet", "UnfulfillableCapacity", "SpotMaxPriceTooLow",
 	}
+	// A subnet or a security group that isn't found is not among these. It may be new, or a mistake in the configuration.
 	invalidCodes = []string{
 		"Unsupported", "UnsupportedOperation", "UnsupportedHostConfiguration", "InvalidBlockDeviceMapping", "InvalidInstanceType", "InvalidInput",
 		"InvalidParameter", "InvalidParameterValue", "InvalidParameterCombination", "InvalidUserData.Malformed", "InvalidZone.NotFound",
-		"InvalidAMIID.Malformed", "InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidSubnetID.NotFound", "InvalidSubnetID.Malformed",
-		"InvalidGroup.NotFound", "InvalidGroupId.Malformed", "InvalidSecurityGroupID.NotFound", "SecurityGroupsPerInstanceLimitExceeded",
+		"InvalidAMIID.Malformed", "InvalidAMIID.NotFound", "InvalidAMIID.Unavailable", "InvalidSubnetID.Malformed",
+		"InvalidGroupId.Malformed", "SecurityGroupsPerInstanceLimitExceeded",
 		"SecurityGroupsPerInterfaceLimitExceeded", "TagLimitExceeded",
 	}
 	deniedCodes = []string{"UnauthorizedOperation", "AccessDenied", "AccessDeniedException"}
@@ -51,6 +55,16 @@ func codeOf(err error) string {
 		return answer.ErrorCode()
 	}
 	return ""
+}
+
+func isThrottled(err error) bool {
+	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
+}
+
+// isOutage reports whether EC2 has answered with a fault of its own.
+func isOutage(err error) bool {
+	answer, answered := errors.AsType[*awshttp.ResponseError](err)
+	return answered && answer.HTTPStatusCode() >= http.StatusInternalServerError && !isThrottled(err)
 }
 
 // briefError has the operation, the code and the message. The SDK's own text is so long that status would cut off the cause.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -12,16 +13,36 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const pageSize = 1000
+const (
+	pageSize = 1000
+	// unansweredReads is low, because an outage has other ways to read.
+	unansweredReads = 3
+)
 
 func filter(name string, values ...string) types.Filter {
 	return types.Filter{Name: &name, Values: values}
 }
 
-// instancesWhere may lack a new instance, and show an old state of any.
-func (p *Provider) instancesWhere(ctx context.Context, filters ...types.Filter) (instances []*types.Instance, err error) {
+// instancesWhere may lack a new instance, and show an old state of any. It fails while any zone of the region is down.
+func (p *Provider) instancesWhere(ctx context.Context, filters ...types.Filter) ([]*types.Instance, error) {
+	return p.readInstances(ctx, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(pageSize))})
+}
+
+// instanceByID returns nil for one that isn't listed. It works while other zones are down.
+func (p *Provider) instanceByID(ctx context.Context, id string) (*types.Instance, error) {
+	listed, err := p.readInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}})
+	if len(listed) > 0 {
+		return listed[0], err
+	} else if strings.HasPrefix(codeOf(err), "InvalidInstanceID.") {
+		return nil, nil
+	}
+	return nil, err
+}
+
+func (p *Provider) readInstances(ctx context.Context, input *ec2.DescribeInstancesInput) (instances []*types.Instance, err error) {
 	err = eachPage(func(token *string) (*string, error) {
-		page, err := p.describeInstances(ctx, &ec2.DescribeInstancesInput{Filters: filters, MaxResults: new(int32(pageSize)), NextToken: token})
+		input.NextToken = token
+		page, err := p.describeInstances(ctx, input, (&tryWatcher{mostUnanswered: unansweredReads}).watch)
 		if err != nil {
 			return nil, err
 		}
@@ -35,27 +56,69 @@ func (p *Provider) instancesWhere(ctx context.Context, filters ...types.Filter) 
 	return instances, err
 }
 
-// named returns every instance that goes or went by the name. It waits for one that this process has seen a moment ago.
-func (p *Provider) named(ctx context.Context, name string) (instances []*types.Instance, err error) {
-	var missing string
-	err = p.poll(ctx, func() (bool, error) {
-		missing = p.memory.expected(name)
-		if instances, err = p.instancesWhere(ctx, filter("tag:"+tagNode, name)); err != nil {
-			return false, err
+// knownInstances is for an outage. It reads those that this process has seen, in each zone that answers.
+func (p *Provider) knownInstances(ctx context.Context) (instances []*types.Instance) {
+	for _, ids := range p.memory.liveByZone() {
+		for chunk := range slices.Chunk(ids, pageSize) {
+			found, _ := p.readInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: chunk})
+			instances = append(instances, found...)
 		}
-		instances = slices.DeleteFunc(instances, func(instance *types.Instance) bool { return nameOf(instance) != name })
-		return missing == "" || slices.ContainsFunc(instances, func(instance *types.Instance) bool { return idOf(instance) == missing }), nil
+	}
+	return instances
+}
+
+// named returns the instances that go or went by the name.
+func (p *Provider) named(ctx context.Context, name string) ([]*types.Instance, error) {
+	last, err := p.lastNamed(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if last != nil && !terminated(last) {
+		return []*types.Instance{last}, nil
+	}
+	instances, err := p.instancesWhere(ctx, filter("tag:"+tagNode, name))
+	instances = slices.DeleteFunc(instances, func(instance *types.Instance) bool {
+		return nameOf(instance) != name || last != nil && idOf(instance) == idOf(last)
 	})
-	if err != nil && missing != "" && ctx.Err() != nil {
-		return nil, fmt.Errorf("EC2 doesn't list %s yet: %w", missing, err)
+	if last != nil {
+		instances = append(instances, last)
 	}
 	return instances, err
+}
+
+// lastNamed reads the instance that this process last saw under the name, or returns nil. It waits for one that was there a
+// moment ago, since even a terminated one stays listed for an hour or so.
+func (p *Provider) lastNamed(ctx context.Context, name string) (instance *types.Instance, err error) {
+	id, known := p.memory.lastNamed(name)
+	if id == "" {
+		return nil, nil
+	}
+	err = p.poll(ctx, func() (done bool, err error) {
+		instance, err = p.instanceByID(ctx, id)
+		return instance != nil || known.ended || time.Since(known.seenAt) > listingLag, err
+	})
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return nil, fmt.Errorf("EC2 doesn't list %s yet: %w", id, err)
+	case instance == nil:
+		return nil, err
+	case terminated(instance) && tagOf(instance, tagNode) == "":
+		// EC2 removes the tags of a terminated instance while it still lists that.
+		instance.Tags = known.tags
+	}
+	if nameOf(instance) != name {
+		return nil, nil
+	}
+	return instance, nil
 }
 
 // choose returns the machine among the instances of one name, or nil. A preempted instance is one until it is deleted, so
 // that Drover can say what became of it.
 func (p *Provider) choose(named []*types.Instance) *types.Instance {
 	named = slices.DeleteFunc(slices.Clone(named), func(instance *types.Instance) bool {
+		if terminated(instance) {
+			p.memory.saw(instance)
+		}
 		return p.memory.of(idOf(instance)).deleted || terminated(instance) && (!preempted(instance) || tagsOf(instance) == provider.Tags{})
 	})
 	if len(named) == 0 {
@@ -71,9 +134,7 @@ func (p *Provider) choose(named []*types.Instance) *types.Instance {
 			return -1
 		}
 	})
-	if !terminated(chosen) {
-		p.memory.saw(nameOf(chosen), idOf(chosen))
-	}
+	p.memory.saw(chosen)
 	return chosen
 }
 
@@ -94,16 +155,16 @@ func (p *Provider) mustFind(ctx context.Context, name string) (*types.Instance, 
 
 // await returns an instance that exists, once EC2 lists it in the wanted condition or as terminated.
 func (p *Provider) await(ctx context.Context, id, condition string, wanted func(*types.Instance) bool) (instance *types.Instance, err error) {
-	err = p.poll(ctx, func() (bool, error) {
-		listed, err := p.instancesWhere(ctx, filter("instance-id", id))
-		if len(listed) == 0 {
+	err = p.poll(ctx, func() (done bool, err error) {
+		if err := p.polls.Wait(ctx); err != nil {
 			return false, err
 		}
-		instance = listed[0]
-		return terminated(instance) || wanted(instance), nil
+		instance, err = p.instanceByID(ctx, id)
+		return instance != nil && (terminated(instance) || wanted(instance)), err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("wait until %s is %s: %w", id, condition, err)
 	}
+	p.memory.saw(instance)
 	return instance, nil
 }

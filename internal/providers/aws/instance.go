@@ -60,6 +60,13 @@ func tagsOf(instance *types.Instance) provider.Tags {
 
 func idOf(instance *types.Instance) string { return awssdk.ToString(instance.InstanceId) }
 
+func zoneOf(instance *types.Instance) string {
+	if instance.Placement == nil {
+		return ""
+	}
+	return awssdk.ToString(instance.Placement.AvailabilityZone)
+}
+
 // tokenPrefix starts the client token of each launch for a name. The launch's number follows it.
 func tokenPrefix(name string) string {
 	sum := sha256.Sum256([]byte(name))
@@ -84,6 +91,11 @@ func isIn(instance *types.Instance, states ...types.InstanceStateName) bool {
 
 func terminated(instance *types.Instance) bool {
 	return isIn(instance, types.InstanceStateNameTerminated)
+}
+
+// ending reports whether the instance is terminated, or can no longer be anything else.
+func ending(instance *types.Instance) bool {
+	return isIn(instance, types.InstanceStateNameShuttingDown, types.InstanceStateNameTerminated)
 }
 
 func stopped(instance *types.Instance) bool { return isIn(instance, types.InstanceStateNameStopped) }
@@ -123,13 +135,9 @@ func (p *Provider) describe(ctx context.Context, instance *types.Instance) (prov
 }
 
 func (p *Provider) machineOf(instance *types.Instance, next notice) provider.Machine {
-	var zone string
-	if instance.Placement != nil {
-		zone = awssdk.ToString(instance.Placement.AvailabilityZone)
-	}
 	machine := provider.Machine{
-		Name: nameOf(instance), ProviderID: providerID(zone, idOf(instance)), Tags: tagsOf(instance),
-		Stopped: stopped(instance) || preempted(instance), Preempted: preempted(instance), Maintenance: next.Maintenance,
+		Name: nameOf(instance), ProviderID: providerID(zoneOf(instance), idOf(instance)), Tags: tagsOf(instance),
+		Stopped: stopped(instance) || ending(instance) || preempted(instance), Preempted: preempted(instance), Maintenance: next.Maintenance,
 	}
 	preemptAt, _ := time.Parse(time.RFC3339, tagOf(instance, tagPreemptAt))
 	if heard := p.memory.of(idOf(instance)).preemptAt; !heard.IsZero() {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"sync"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 )
 
 const (
@@ -13,7 +15,7 @@ const (
 	memoryTime = 3 * time.Hour
 )
 
-// memory holds what this process knows of instances that a read may not show yet. Its zero value is ready to use.
+// memory holds what this process knows of instances, and a read may not show. Its zero value is ready to use.
 type memory struct {
 	mu   sync.Mutex
 	byID map[string]recollection
@@ -22,11 +24,14 @@ type memory struct {
 }
 
 type recollection struct {
-	// seenAt is when the instance was last known to exist, and not to be terminated.
-	seenAt    time.Time
-	deleted   bool
-	preemptAt time.Time
-	changedAt time.Time
+	// seenAt, zone and tags are from when the instance was last seen, and not terminated.
+	seenAt time.Time
+	zone   string
+	tags   []types.Tag
+	// ended is set once it has been seen terminated, and deleted once Delete has returned.
+	ended, deleted bool
+	preemptAt      time.Time
+	changedAt      time.Time
 }
 
 func (m *memory) of(id string) recollection {
@@ -47,20 +52,38 @@ func (m *memory) note(id string, edit func(*recollection)) {
 	m.byID[id] = known
 }
 
-// saw notes that an instance which is not terminated goes by the name.
-func (m *memory) saw(name, id string) {
+func (m *memory) saw(instance *types.Instance) {
+	m.note(idOf(instance), func(known *recollection) {
+		if name := nameOf(instance); terminated(instance) {
+			known.ended = true
+		} else if name != "" {
+			known.seenAt, known.zone, known.tags, m.lastID[name] = time.Now(), zoneOf(instance), instance.Tags, idOf(instance)
+		}
+	})
+}
+
+// launched notes an instance that no read has shown yet.
+func (m *memory) launched(name, id string) {
 	m.note(id, func(known *recollection) { known.seenAt, m.lastID[name] = time.Now(), id })
 }
 
-// expected returns the instance of that name which a whole answer has to list, if only as terminated, or "".
-func (m *memory) expected(name string) string {
+func (m *memory) lastNamed(name string) (id string, _ recollection) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	id := m.lastID[name]
-	if known := m.byID[id]; known.deleted || time.Since(known.seenAt) > listingLag {
-		return ""
+	return m.lastID[name], m.byID[m.lastID[name]]
+}
+
+// liveByZone returns the ids of the instances that are not known to be terminated.
+func (m *memory) liveByZone() map[string][]string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	ids := map[string][]string{}
+	for id, known := range m.byID {
+		if known.zone != "" && !known.ended {
+			ids[known.zone] = append(ids[known.zone], id)
+		}
 	}
-	return id
+	return ids
 }
 
 func (m *memory) forgetOld() {

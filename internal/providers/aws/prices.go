@@ -20,8 +20,11 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-// pricesTimeout keeps a network without a route to the Price List API from holding up the catalog.
-const pricesTimeout = 90 * time.Second
+const (
+	// pricesTimeout keeps a network without a route to the Price List API from holding up the catalog.
+	pricesTimeout = 90 * time.Second
+	bareMetal     = "Compute Instance (bare metal)"
+)
 
 // addPrices fills in what it can of the presets, which are by their instance types.
 func (p *Provider) addPrices(ctx context.Context, presets map[string]*v1.Preset) error {
@@ -32,11 +35,13 @@ func (p *Provider) addPrices(ctx context.Context, presets map[string]*v1.Preset)
 		// GovCloud has no Price List API.
 		return spotErr
 	}
-	err := p.addOnDemandPrices(ctx, presets, "Compute Instance", "Shared")
-	if err == nil {
-		err = p.addOnDemandPrices(ctx, presets, "Compute Instance (bare metal)", "Dedicated")
+	// Some bare metal is listed only as dedicated, at a price that may be a tenth higher.
+	for _, kind := range [][2]string{{"Compute Instance", "Shared"}, {bareMetal, "Shared"}, {bareMetal, "Dedicated"}} {
+		if err := p.addOnDemandPrices(ctx, presets, kind[0], kind[1]); err != nil {
+			return errors.Join(spotErr, err)
+		}
 	}
-	return errors.Join(spotErr, err)
+	return spotErr
 }
 
 // addSpotPrices takes the dearest of the cluster's zones, since a preset has one price.
@@ -91,7 +96,7 @@ func (p *Provider) addOnDemandPrices(ctx context.Context, presets map[string]*v1
 			if err != nil {
 				return nil, fmt.Errorf("read a product of the Price List: %w", err)
 			}
-			if preset := presets[instanceType]; preset != nil && perHour > 0 {
+			if preset := presets[instanceType]; preset != nil && preset.PricePerHour == nil && perHour > 0 {
 				preset.PricePerHour = &perHour
 			}
 		}

@@ -54,12 +54,12 @@ func (p *Provider) handle(ctx context.Context, message sqstypes.Message, changed
 	if err != nil {
 		slog.WarnContext(ctx, "a message in the queue is dropped", "message", awssdk.ToString(message.MessageId), "reason", err)
 	} else {
-		listed, err := p.instancesWhere(ctx, filter("instance-id", id))
-		if err != nil || len(listed) == 0 && time.Now().Before(preemptAt) {
+		instance, err := p.instanceByID(ctx, id)
+		if err != nil || instance == nil && time.Now().Before(preemptAt) {
 			// An instance that isn't listed yet may be when the message comes again.
 			return err
 		}
-		if len(listed) > 0 && tagsOf(listed[0]).Installation == p.Installation && !terminated(listed[0]) && warningHolds(listed[0], preemptAt) {
+		if instance != nil && tagsOf(instance).Installation == p.Installation && !terminated(instance) && warningHolds(instance, preemptAt) {
 			p.memory.note(id, func(known *recollection) { known.preemptAt = preemptAt })
 			changed()
 			tags := asTags(map[string]string{tagPreemptAt: preemptAt.Format(time.RFC3339)})
@@ -84,8 +84,7 @@ func parseWarning(body string) (id string, preemptAt time.Time, _ error) {
 	}
 	err := json.Unmarshal([]byte(body), &event)
 	id = event.Detail.InstanceID
-	if err != nil || event.Source != "aws.ec2" || event.Type != "EC2 Spot Instance Interruption Warning" || event.Time.IsZero() ||
-		!strings.HasPrefix(id, "i-") || strings.ContainsAny(id, "*?") {
+	if err != nil || event.Source != "aws.ec2" || event.Type != "EC2 Spot Instance Interruption Warning" || event.Time.IsZero() || !strings.HasPrefix(id, "i-") {
 		return "", time.Time{}, errors.New("it is no Spot interruption warning from EventBridge")
 	}
 	return id, event.Time.Add(warningTime).UTC().Truncate(time.Second), nil

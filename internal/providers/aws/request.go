@@ -87,6 +87,11 @@ func (p *Provider) launchOf(ctx context.Context, request provider.Request) (*ec2
 		tagged = append(tagged, types.ResourceTypeSpotInstancesRequest)
 	}
 	tags := map[string]string{"Name": request.Name, tagNode: request.Name}
+	if key, err := p.clusterTag(ctx, p.securityGroups(network)); err != nil {
+		return nil, err
+	} else if key != "" {
+		tags[key] = "owned"
+	}
 	maps.Copy(tags, p.Config.GetTags())
 	maps.Copy(tags, keysAndValues(request.Tags))
 	for _, kind := range tagged {

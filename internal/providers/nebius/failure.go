@@ -165,6 +165,9 @@ func (f failure) Error() string {
 		parts = append(parts, detailTexts(each)...)
 	}
 	text := strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+	if strings.Contains(text, "pricing_model") {
+		text += "; Drover can't send a pricing model, so use machines that aren't preemptible"
+	}
 	if f.denied() {
 		text += "; check project_id, and that the service account may manage that project's instances"
 	}

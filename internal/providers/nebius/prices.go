@@ -16,7 +16,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// concurrentEstimates is there because each price takes a call: the calculator's batches return only a sum.
+// concurrentEstimates is there because each price takes a call.
 const concurrentEstimates = 4
 
 // offering is what has one price.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/group"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
@@ -223,6 +224,26 @@ func TestANodeThatARestartDoesNotCureIsReplaced(t *testing.T) {
 		assert.Equal(w, 15*time.Minute, web.await("NodeRetired").at.Sub(restarted.at))
 		web.converge()
 		assert.NotContains(w, web.machines(), broken)
+	})
+}
+
+func TestANodeWhoseRestartBeginsLateIsBackOnlyWithANewBootID(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 3")
+		name := web.newest()
+		w.settings().Provider = &configv1.Provider{Kind: &configv1.Provider_Aws{}}
+		w.cloud.restartsNothing.Store(true)
+		web.apply("fixed_node_count: 3, maintenance: {policy: RESTART_IN_PLACE}")
+		web.maintain(name)
+		web.await("MachineRestarted")
+
+		w.pass(time.Second)
+		w.setReady("True", name)
+		w.pass(time.Minute)
+		require.Empty(w, web.events("NodeRestarted"), "its kubelet has reported, and the machine has yet to go down")
+
+		w.editNode(name, func(node *corev1.Node) { node.Status.NodeInfo.BootID = "another" })
+		web.await("NodeRestarted")
 	})
 }
 

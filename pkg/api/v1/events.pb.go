@@ -5423,8 +5423,10 @@ type MachineRestarted struct {
 	PreviousBootId string `protobuf:"bytes,1,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
 	// The latest time in its Ready condition, by the node's own clock.
 	PreviousHeartbeat *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=previous_heartbeat,json=previousHeartbeat,proto3" json:"previous_heartbeat,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The machine may have yet to go down, so a later report proves nothing.
+	NeedsNewBootId bool `protobuf:"varint,3,opt,name=needs_new_boot_id,json=needsNewBootId,proto3" json:"needs_new_boot_id,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *MachineRestarted) Reset() {
@@ -5469,6 +5471,13 @@ func (x *MachineRestarted) GetPreviousHeartbeat() *timestamppb.Timestamp {
 		return x.PreviousHeartbeat
 	}
 	return nil
+}
+
+func (x *MachineRestarted) GetNeedsNewBootId() bool {
+	if x != nil {
+		return x.NeedsNewBootId
+	}
+	return false
 }
 
 // The node is ready again after its restart.
@@ -9530,10 +9539,11 @@ const file_drover_v1_events_proto_rawDesc = "" +
 	"\bdeadline\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"\x16\n" +
 	"\x14MaintenanceCancelled\"*\n" +
 	"\x10RestartRequested\x12\x16\n" +
-	"\x06repair\x18\x01 \x01(\bR\x06repair\"\x87\x01\n" +
+	"\x06repair\x18\x01 \x01(\bR\x06repair\"\xb2\x01\n" +
 	"\x10MachineRestarted\x12(\n" +
 	"\x10previous_boot_id\x18\x01 \x01(\tR\x0epreviousBootId\x12I\n" +
-	"\x12previous_heartbeat\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\x0f\n" +
+	"\x12previous_heartbeat\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\x12)\n" +
+	"\x11needs_new_boot_id\x18\x03 \x01(\bR\x0eneedsNewBootId\"\x0f\n" +
 	"\rNodeRestarted\"\x0e\n" +
 	"\fNodeHeldBack\"\f\n" +
 	"\n" +

@@ -2465,6 +2465,7 @@ type Restart struct {
 	PreviousBootId    string                 `protobuf:"bytes,4,opt,name=previous_boot_id,json=previousBootId,proto3" json:"previous_boot_id,omitempty"`
 	StalledAt         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=stalled_at,json=stalledAt,proto3" json:"stalled_at,omitempty"`
 	PreviousHeartbeat *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=previous_heartbeat,json=previousHeartbeat,proto3" json:"previous_heartbeat,omitempty"`
+	NeedsNewBootId    bool                   `protobuf:"varint,7,opt,name=needs_new_boot_id,json=needsNewBootId,proto3" json:"needs_new_boot_id,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -2539,6 +2540,13 @@ func (x *Restart) GetPreviousHeartbeat() *timestamppb.Timestamp {
 		return x.PreviousHeartbeat
 	}
 	return nil
+}
+
+func (x *Restart) GetNeedsNewBootId() bool {
+	if x != nil {
+		return x.NeedsNewBootId
+	}
+	return false
 }
 
 type Revision struct {
@@ -3874,7 +3882,7 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x05brake\x18\x04 \x01(\tR\x05brake\x12,\n" +
 	"\x06repair\x18\x05 \x01(\v2\x14.drover.v1.RepairDueR\x06repair\x127\n" +
 	"\trepair_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\brepairAt\x120\n" +
-	"\x06report\x18\a \x01(\v2\x18.drover.v1.NodeUnhealthyR\x06report\"\xa2\x02\n" +
+	"\x06report\x18\a \x01(\v2\x18.drover.v1.NodeUnhealthyR\x06report\"\xcd\x02\n" +
 	"\aRestart\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\bR\trequested\x12\x1d\n" +
 	"\n" +
@@ -3883,7 +3891,8 @@ const file_drover_checkpoint_v1_checkpoint_proto_rawDesc = "" +
 	"\x10previous_boot_id\x18\x04 \x01(\tR\x0epreviousBootId\x129\n" +
 	"\n" +
 	"stalled_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstalledAt\x12I\n" +
-	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\"\xee\x04\n" +
+	"\x12previous_heartbeat\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x11previousHeartbeat\x12)\n" +
+	"\x11needs_new_boot_id\x18\a \x01(\bR\x0eneedsNewBootId\"\xee\x04\n" +
 	"\bRevision\x12/\n" +
 	"\brevision\x18\x01 \x01(\v2\x13.drover.v1.RevisionR\brevision\x129\n" +
 	"\n" +

@@ -1,0 +1,69 @@
+package admission_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drover-project/drover/internal/group"
+	"github.com/drover-project/drover/internal/rules/admission"
+	"github.com/drover-project/drover/internal/rules/catalog"
+	v1 "github.com/drover-project/drover/pkg/api/v1"
+	"github.com/drover-project/drover/pkg/provider"
+)
+
+// listedCluster has the platforms t1 to t99, each with one preset of that many vCPUs, but for those that are withdrawn.
+func listedCluster(releases int32, withdrawn ...string) admission.Cluster {
+	written, listing := &v1.Catalog{}, provider.Listing{Images: map[string]provider.ListedImage{}}
+	for infra := range releases {
+		id := fmt.Sprint("image-", infra+1)
+		written.Images = append(written.Images, &v1.Image{KubernetesVersion: "1.33.0", InfraVersion: infra + 1, Os: "linux", Id: id})
+		listing.Images[id] = provider.ListedImage{Architecture: "amd64"}
+	}
+	for vcpus := int32(1); vcpus < 100; vcpus++ {
+		if name := fmt.Sprint("t", vcpus); !slices.Contains(withdrawn, name) {
+			preset := &v1.Preset{Name: catalog.PresetName(0, vcpus, 8), Vcpus: vcpus, MemoryGibibytes: 8}
+			listing.Platforms = append(listing.Platforms, &v1.Platform{Name: name, Presets: []*v1.Preset{preset}})
+		}
+	}
+	cluster := newCluster()
+	cluster.Catalog = catalog.Complete(written, listing).Catalog
+	return cluster
+}
+
+var t2OrT4 = template("resources: {platform: t2}, alternatives: [{platform: t4}]")
+
+func TestAPlatformWithOnePresetNeedsNone(t *testing.T) {
+	g := createIn(t, listedCluster(1), t2OrT4)
+	assert.Equal(t, []group.Offering{{Platform: "t2", Preset: "2vcpu-8gb"}, {Platform: "t4", Preset: "4vcpu-8gb"}}, group.Offerings(g.Current().Revision))
+}
+
+func TestAnotherListedPlatformKeepsTheGroupsImage(t *testing.T) {
+	g := createIn(t, listedCluster(1), t2OrT4)
+	g.cluster = listedCluster(2)
+	revision := g.apply(template("resources: {platform: t8}, alternatives: [{platform: t16}]")).GetRevision()
+	assert.Equal(t, []string{"image-1", "image-1"}, []string{revision.GetImage().GetId(), revision.GetAlternatives()[0].GetImage().GetId()})
+}
+
+func TestAGroupStaysEditableWhenItsPlatformsAreNotListed(t *testing.T) {
+	unlisted := listedCluster(0)
+	unlisted.Unlisted = errors.New("no listing yet")
+	for _, cluster := range []admission.Cluster{listedCluster(1, "t2", "t4"), unlisted} {
+		g := createIn(t, listedCluster(1), t2OrT4)
+		g.cluster = cluster
+		assert.Nil(t, g.apply(t2OrT4, "fixed_node_count: 9").GetRevision())
+	}
+	_, err := unlisted.Create("id", "web", nil, spec(t, t2OrT4))
+	require.Equal(t, unlisted.Unlisted, err, "it is no fault of the spec")
+}
+
+func TestAMissNamesTheNearestPlatformsAndWhatTheListingLacks(t *testing.T) {
+	cluster := listedCluster(1)
+	cluster.Gaps = []string{"the image arm is not one that the provider lists"}
+	_, err := cluster.Create("id", "web", nil, spec(t, template("resources: {platform: t7x}")))
+	requireProblem(t, err, catalog.FieldPlatform, `such as "t7", "t70", "t71", "t72" or "t73" (in the configuration's catalog, the image arm is not`)
+}
