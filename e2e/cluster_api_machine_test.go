@@ -59,6 +59,7 @@ func capiObjects(t *testing.T, management *testbed.ManagementCluster) {
 	secret, err := management.Client.CoreV1().Secrets(s.name).Get(t.Context(), fieldOf(machine, "spec.bootstrap.dataSecretName"), metav1.GetOptions{})
 	require.NoError(t, err)
 	assert.Contains(t, string(secret.Data["value"]), request.UserData)
+	assert.Contains(t, string(secret.Data["value"]), "/run/cluster-api/bootstrap-success.complete")
 
 	s.await("the provider ID", func() bool { return fieldOf(s.get("Machine", request.Name), "spec.providerID") != "" })
 	assert.Empty(t, s.workload.kubeNode(request.Name).Spec.ProviderID)

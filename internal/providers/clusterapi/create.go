@@ -51,7 +51,7 @@ func (p *Provider) createMachine(ctx context.Context, cluster *object, request p
 	if err := checkZone(cluster, request.Zone); err != nil {
 		return nil, err
 	}
-	if _, err := request.CloudInit("", nil); err != nil {
+	if _, err := bootstrapData(request); err != nil {
 		return nil, err
 	}
 	infrastructure, err := p.cloneFor(ctx, cluster, request)
@@ -142,8 +142,7 @@ func (p *Provider) complete(ctx context.Context, cluster, machine *object, reque
 }
 
 func (p *Provider) createSecret(ctx context.Context, cluster, machine *object, request provider.Request) error {
-	// The kubelet gets no provider ID, since only the infrastructure provider knows it. See LinkNode.
-	document, err := request.CloudInit("", nil)
+	document, err := bootstrapData(request)
 	if err != nil {
 		// The Machine exists, so the error must lose its class.
 		return errors.New(err.Error())
