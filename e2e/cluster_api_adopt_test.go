@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -162,6 +163,46 @@ func capiConcurrentAdoptions(t *testing.T, management *testbed.ManagementCluster
 	}
 	require.NoError(t, s.open(s.config()).Release(t.Context(), nodes[0].Name))
 	assert.Equal(t, "mine", s.get("Machine", machineOfNode(nodes[0])).GetAnnotations()["cluster.x-k8s.io/skip-remediation"])
+}
+
+func capiAdoptionsShareAList(t *testing.T, management *testbed.ManagementCluster) {
+	s := newSelfManagedSite(t, management)
+	nodes := s.deployment("old", 4)
+	var lists atomic.Int32
+	p := s.openThrough(func(next http.RoundTripper, request *http.Request) (*http.Response, error) {
+		if strings.HasSuffix(request.URL.Path, "/machines") && request.URL.Query().Get("labelSelector") == "cluster.x-k8s.io/cluster-name="+s.name {
+			lists.Add(1)
+		}
+		return next.RoundTrip(request)
+	})
+	require.NoError(t, p.Check(t.Context()))
+	lists.Store(0)
+
+	s.patch("MachineDeployment", "old", `{metadata: {annotations: {cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: "4"}}}`)
+	var calls sync.WaitGroup
+	for _, node := range nodes {
+		calls.Go(func() {
+			_, err := p.Adopt(t.Context(), node, capiTags)
+			assert.ErrorContains(t, err, "is scaled by Cluster Autoscaler")
+		})
+	}
+	calls.Wait()
+	assert.EqualValues(t, 1, lists.Load(), "lists of all Machines")
+
+	// The shared list is only a hint: it neither hides a new Machine, nor vouches for one that has changed.
+	s.adopt(p, s.standalone("late", "worker", "labels: {}"))
+	s.patch("Machine", machineOfNode(nodes[0]), `{metadata: {annotations: {%s: "true"}}, spec: {providerID: "toy://other"}}`, capiPaused)
+	_, err := p.Adopt(t.Context(), nodes[0], capiTags)
+	require.ErrorIs(t, err, provider.ErrNotFound)
+	require.ErrorContains(t, err, "0 Machines")
+
+	s.patch("Machine", machineOfNode(nodes[0]), `{spec: {providerID: %q}}`, nodes[1].ProviderID)
+	p = s.open(s.config())
+	for range 2 {
+		_, err = p.Adopt(t.Context(), nodes[1], capiTags)
+		require.ErrorIs(t, err, provider.ErrNotFound)
+		require.ErrorContains(t, err, "2 Machines")
+	}
 }
 
 func capiAdoptionWaits(t *testing.T, management *testbed.ManagementCluster) {

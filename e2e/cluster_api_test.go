@@ -37,6 +37,7 @@ func TestClusterAPI(t *testing.T) {
 		"crashes in an adoption":          capiAdoptionCrashes,
 		"concurrent adoptions":            capiConcurrentAdoptions,
 		"adoption from a ClusterClass":    capiClusterClass,
+		"adoptions share a list":          capiAdoptionsShareAList,
 		"adoptions that wait":             capiAdoptionWaits,
 		"machines that are never adopted": capiNeverAdopted,
 	} {

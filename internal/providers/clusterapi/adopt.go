@@ -47,17 +47,18 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 
 // machineOfNode returns the one Machine that has the Node's provider ID.
 func (p *Provider) machineOfNode(ctx context.Context, cluster *object, node provider.Node) (*object, error) {
-	machines, err := p.listMachines(ctx, nil)
+	named, err := p.listMachines(ctx, labels.Set{keyNode: nodeLabel(node.Name)})
 	if err != nil {
 		return nil, err
 	}
-	var found []*object
-	for i := range machines {
-		if machine := &machines[i]; runs(machine, node) {
-			found = append(found, machine)
-		} else if describe(machine).Name == node.Name {
-			return nil, fmt.Errorf("%w: %s is known by the name of Node %s, and has another provider ID", provider.ErrNotFound, nameOf(machine), node.Name)
+	for _, machine := range named {
+		if !runs(&machine, node) {
+			return nil, fmt.Errorf("%w: %s is known by the name of Node %s, and has another provider ID", provider.ErrNotFound, nameOf(&machine), node.Name)
 		}
+	}
+	found, err := p.machinesWithID(ctx, node.ProviderID)
+	if err != nil {
+		return nil, err
 	}
 	if len(found) == 1 {
 		return found[0], nil

@@ -46,6 +46,8 @@ type Provider struct {
 	verified atomic.Value
 	// handovers has a lock for each MachineDeployment, and for each MachineSet that has none.
 	handovers keylock.Locks
+	indexLock keylock.Locks
+	index     machineIndex
 }
 
 // ManagementAccess says how to reach a cluster's management cluster.
