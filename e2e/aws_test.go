@@ -139,7 +139,9 @@ func TestAnAWSInstanceIsAdoptedAndReplacedForItsScheduledEvent(t *testing.T) {
 
 	process := startReplica(t, "serve", "all", "--config", filepath.Join(d.dir, "drover.yaml"))
 	d.server = process.url()
-	awaitTrue(t, "the api to say why it has no catalog", func() bool { return strings.Contains(d.try("apply", "-f", file).stderr, "DescribeInstanceTypes is denied") })
+	awaitTrue(t, "the api to say why it has no catalog", func() bool {
+		return strings.Contains(d.try("apply", "-f", file).stderr, "DescribeInstanceTypes is denied")
+	})
 	d.ec2.Heal("ec2:DescribeInstanceTypes")
 	awaitTrue(t, "the catalog", func() bool { return d.try("catalog").exitCode == 0 })
 	d.run("apply", "-f", file)

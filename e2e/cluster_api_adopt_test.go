@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/drover-project/drover/e2e/capitest"
 	"github.com/drover-project/drover/e2e/testbed"
 	"github.com/drover-project/drover/internal/providers/clusterapi"
 	"github.com/drover-project/drover/pkg/provider"
@@ -216,6 +217,14 @@ func capiAdoptionWaits(t *testing.T, management *testbed.ManagementCluster) {
 		assert.NotContains(t, s.get("MachineDeployment", "old").GetAnnotations(), capiPaused)
 		assert.Equal(t, "MachineSet", metav1.GetControllerOf(s.get("Machine", machineOfNode(node))).Kind)
 	}
+
+	s.create(`{apiVersion: cluster.x-k8s.io/v1beta2, kind: Machine, metadata: {name: slow}, spec: {clusterName: %s, bootstrap: {dataSecretName: none},
+  infrastructureRef: {apiGroup: %s, kind: ToyMachine, name: slow}}}`, s.name, capitest.API.Group)
+	_, early := p.Adopt(t.Context(), provider.Node{Name: "slow", ProviderID: "toy://slow"}, capiTags)
+	require.ErrorContains(t, early, "has no provider ID yet")
+	require.NotErrorIs(t, early, provider.ErrNotFound)
+	s.delete("Machine", "slow")
+	s.await("the Machine to go", func() bool { return s.get("Machine", "slow") == nil })
 
 	const sizes = `{metadata: {annotations: {cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size: %s, cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size: %[1]s}}}`
 	s.patch("MachineDeployment", "old", sizes, `"3"`)

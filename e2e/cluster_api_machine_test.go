@@ -267,3 +267,22 @@ func capiDeletion(t *testing.T, management *testbed.ManagementCluster) {
 	assert.Equal(t, []string{"master"}, s.hosts.Hosts())
 	s.awaitNothingLeftOf(request.Name)
 }
+
+func capiZoneNames(t *testing.T, management *testbed.ManagementCluster) {
+	s := newSelfManagedSite(t, management)
+	config, request := s.config(), s.request("a", "small")
+	request.Zone = "region-2"
+	_, err := s.open(config).Create(t.Context(), request)
+	require.ErrorContains(t, err, "map the zone in failure_domains")
+
+	old := s.standalone("old", "worker", "labels: {}")
+	s.patch("Machine", machineOfNode(old), `{spec: {failureDomain: south}}`)
+	namedTenant(t, management.ControlPlane).kubectl("label", "node", old.Name, "topology.kubernetes.io/zone=region-2")
+	require.ErrorContains(t, s.open(config).Check(t.Context()), "add `region-2: \"south\"` to failure_domains")
+
+	config.GetProvider().GetClusterApi().FailureDomains = map[string]string{"region-2": "south"}
+	require.NoError(t, s.open(config).Check(t.Context()))
+	_, err = s.open(config).Create(t.Context(), request)
+	require.NoError(t, err)
+	assert.Equal(t, "south", fieldOf(s.get("Machine", request.Name), "spec.failureDomain"))
+}

@@ -30,6 +30,7 @@ func TestClusterAPI(t *testing.T) {
 		"contract": capiContract,
 		"a group adopts, rolls, fails and is deleted": capiGroup,
 		"objects":                         capiObjects,
+		"zones with other names":          capiZoneNames,
 		"refusals":                        capiRefusals,
 		"crashes in a create":             capiCreateCrashes,
 		"absence":                         capiAbsence,

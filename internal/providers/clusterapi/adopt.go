@@ -66,6 +66,12 @@ func (p *Provider) machineOfNode(ctx context.Context, cluster *object, node prov
 	if err := p.confirmAbsence(ctx, cluster); err != nil {
 		return nil, err
 	}
+	// A Node may be Ready before its Machine has the provider ID.
+	if late, err := read(ctx, p.machines, node.Name); err != nil {
+		return nil, err
+	} else if late != nil && !isDeleting(late) && text(late.Object, "spec.providerID") == "" {
+		return nil, fmt.Errorf("%s has no provider ID yet", nameOf(late))
+	}
 	return nil, fmt.Errorf("%w: %d Machines of %s have the provider ID of Node %s", provider.ErrNotFound, len(found), nameOf(cluster), node.Name)
 }
 

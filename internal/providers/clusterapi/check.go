@@ -16,7 +16,7 @@ func (p *Provider) Check(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	problems := []error{p.checkHandovers(ctx)}
+	problems := []error{p.checkHandovers(ctx), p.checkZones(ctx)}
 	seen := map[templateRef]bool{}
 	for _, image := range p.catalog.GetImages() {
 		for platform, preset := range typesOf(p.catalog, image) {

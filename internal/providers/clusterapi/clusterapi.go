@@ -33,6 +33,8 @@ var coreAPI = schema.GroupVersion{Group: "cluster.x-k8s.io", Version: "v1beta2"}
 type Provider struct {
 	namespace, clusterName string
 	catalog                *v1.Catalog
+	// domains is by zone, for those whose failure domain has another name.
+	domains map[string]string
 
 	// These are clients of the management cluster.
 	objects                               dynamic.Interface
@@ -91,7 +93,7 @@ func New(config *configv1.Cluster, management, managed *rest.Config) (*Provider,
 		return objects.Resource(coreAPI.WithResource(resource)).Namespace(settings.GetNamespace())
 	}
 	return &Provider{
-		namespace: settings.GetNamespace(), clusterName: settings.GetClusterName(), catalog: config.GetCatalog(),
+		namespace: settings.GetNamespace(), clusterName: settings.GetClusterName(), catalog: config.GetCatalog(), domains: settings.GetFailureDomains(),
 		objects: objects, metadata: metadataOnly, secrets: core.Secrets(settings.GetNamespace()), nodes: managedCore.Nodes(),
 		clusters: client("clusters"), machines: client("machines"), sets: client("machinesets"), deployments: client("machinedeployments"),
 	}, nil

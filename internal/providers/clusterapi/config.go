@@ -1,7 +1,9 @@
 package clusterapi
 
 import (
+	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/drover-project/drover/internal/config/check"
@@ -25,6 +27,12 @@ func CheckConfig(c *check.Checker, field string, cluster *configv1.Cluster) {
 		c.Unsupported(path+"context", settings.GetContext() != "", reason)
 	} else if settings.GetContext() != "" && ManagementAccess(cluster).Kubeconfig == "" {
 		c.Add(path+"context", "there is no kubeconfig that holds it; set kubeconfig beside it")
+	}
+
+	for _, zone := range slices.Sorted(maps.Keys(settings.GetFailureDomains())) {
+		entry := fmt.Sprintf("%sfailure_domains[%q]", path, zone)
+		c.Name(entry, zone, check.LabelValue)
+		c.Required(entry, settings.GetFailureDomains()[zone], "name one of the Cluster's failure domains")
 	}
 
 	if cluster.GetCatalog() == nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +47,8 @@ func (p *Provider) createMachine(ctx context.Context, cluster *object, request p
 	if isDeleting(cluster) {
 		return nil, fmt.Errorf("%s is being deleted, and gets no more Machines", nameOf(cluster))
 	}
-	if err := checkZone(cluster, request.Zone); err != nil {
+	domain, err := p.domainOf(cluster, request.Zone)
+	if err != nil {
 		return nil, err
 	}
 	if _, err := bootstrapData(request); err != nil {
@@ -60,7 +60,7 @@ func (p *Provider) createMachine(ctx context.Context, cluster *object, request p
 	}
 	var machine *object
 	if err == nil {
-		machine, err = p.machines.Create(ctx, newMachine(cluster, infrastructure.object, request), metav1.CreateOptions{})
+		machine, err = p.machines.Create(ctx, newMachine(cluster, infrastructure.object, domain, request), metav1.CreateOptions{})
 	}
 	if apierrors.IsAlreadyExists(err) {
 		// Either another call for this request was faster, or the name is taken by an object that Drover must leave alone.
@@ -73,17 +73,6 @@ func (p *Provider) createMachine(ctx context.Context, cluster *object, request p
 		return nil, fmt.Errorf("%w: %w", provider.ErrInvalid, err)
 	}
 	return machine, err
-}
-
-func checkZone(cluster *object, zone string) error {
-	var domains []string
-	for _, domain := range items(cluster, "status.failureDomains") {
-		domains = append(domains, text(domain, "name"))
-	}
-	if zone == "" || len(domains) == 0 || slices.Contains(domains, zone) {
-		return nil
-	}
-	return fmt.Errorf("%w: %s has no failure domain %q; use one of %s", provider.ErrInvalid, nameOf(cluster), zone, strings.Join(domains, ", "))
 }
 
 // cloneFor gives the clone the node's name, after which most infrastructure providers name the host.
@@ -101,7 +90,7 @@ func (c clone) dryRun(ctx context.Context) error {
 	return err
 }
 
-func newMachine(cluster, infrastructure *object, request provider.Request) *object {
+func newMachine(cluster, infrastructure *object, domain string, request provider.Request) *object {
 	// The suffix tells this machine and its Secret from those of an earlier one with the same name.
 	unique := request.Name + "-" + strings.ToLower(rand.Text()[:8])
 	spec := map[string]any{
@@ -112,8 +101,8 @@ func newMachine(cluster, infrastructure *object, request provider.Request) *obje
 			"apiGroup": infrastructure.GroupVersionKind().Group, "kind": infrastructure.GetKind(), "name": infrastructure.GetName(),
 		},
 	}
-	if request.Zone != "" {
-		spec["failureDomain"] = request.Zone
+	if domain != "" {
+		spec["failureDomain"] = domain
 	}
 	machine := &object{Object: map[string]any{"spec": spec}}
 	machine.SetGroupVersionKind(coreAPI.WithKind("Machine"))

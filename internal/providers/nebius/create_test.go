@@ -214,7 +214,7 @@ func TestErrorsHoldNoSecret(t *testing.T) {
 func TestARefusalForLackOfAPricingModelSaysTheWayOut(t *testing.T) {
 	w := newWorld(t)
 	w.cloud.Inject(create, fault{Refuse: nebiustest.BadRequest("spec.pricing_model", "must be specified")})
-	_, err := w.Create(t.Context(), newRequest())
+	err := w.tryCreate("node-a")
 	require.ErrorIs(t, err, provider.ErrInvalid)
 	require.ErrorContains(t, err, "use machines that aren't preemptible")
 }

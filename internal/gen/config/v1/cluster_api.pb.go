@@ -33,9 +33,11 @@ type ClusterApiProvider struct {
 	// A context of that kubeconfig. Default: the current one or, without a kubeconfig here, that of the managed cluster.
 	Context string `protobuf:"bytes,4,opt,name=context,proto3" json:"context,omitempty"`
 	// The management cluster is the one that Drover runs in. Give this instead of kubeconfig and context.
-	InCluster     bool `protobuf:"varint,5,opt,name=in_cluster,json=inCluster,proto3" json:"in_cluster,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	InCluster bool `protobuf:"varint,5,opt,name=in_cluster,json=inCluster,proto3" json:"in_cluster,omitempty"`
+	// The failure domain of each zone that has another name on Nodes and volumes, as in eastus-1: "1". Default: the zone's own name.
+	FailureDomains map[string]string `protobuf:"bytes,6,rep,name=failure_domains,json=failureDomains,proto3" json:"failure_domains,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *ClusterApiProvider) Reset() {
@@ -103,11 +105,18 @@ func (x *ClusterApiProvider) GetInCluster() bool {
 	return false
 }
 
+func (x *ClusterApiProvider) GetFailureDomains() map[string]string {
+	if x != nil {
+		return x.FailureDomains
+	}
+	return nil
+}
+
 var File_drover_config_v1_cluster_api_proto protoreflect.FileDescriptor
 
 const file_drover_config_v1_cluster_api_proto_rawDesc = "" +
 	"\n" +
-	"\"drover/config/v1/cluster_api.proto\x12\x10drover.config.v1\"\xae\x01\n" +
+	"\"drover/config/v1/cluster_api.proto\x12\x10drover.config.v1\"\xd4\x02\n" +
 	"\x12ClusterApiProvider\x12\x1c\n" +
 	"\tnamespace\x18\x01 \x01(\tR\tnamespace\x12!\n" +
 	"\fcluster_name\x18\x02 \x01(\tR\vclusterName\x12\x1e\n" +
@@ -116,7 +125,11 @@ const file_drover_config_v1_cluster_api_proto_rawDesc = "" +
 	"kubeconfig\x12\x18\n" +
 	"\acontext\x18\x04 \x01(\tR\acontext\x12\x1d\n" +
 	"\n" +
-	"in_cluster\x18\x05 \x01(\bR\tinClusterBBZ@github.com/drover-project/drover/internal/gen/config/v1;configv1b\x06proto3"
+	"in_cluster\x18\x05 \x01(\bR\tinCluster\x12a\n" +
+	"\x0ffailure_domains\x18\x06 \x03(\v28.drover.config.v1.ClusterApiProvider.FailureDomainsEntryR\x0efailureDomains\x1aA\n" +
+	"\x13FailureDomainsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01BBZ@github.com/drover-project/drover/internal/gen/config/v1;configv1b\x06proto3"
 
 var (
 	file_drover_config_v1_cluster_api_proto_rawDescOnce sync.Once
@@ -130,16 +143,18 @@ func file_drover_config_v1_cluster_api_proto_rawDescGZIP() []byte {
 	return file_drover_config_v1_cluster_api_proto_rawDescData
 }
 
-var file_drover_config_v1_cluster_api_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_drover_config_v1_cluster_api_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_drover_config_v1_cluster_api_proto_goTypes = []any{
 	(*ClusterApiProvider)(nil), // 0: drover.config.v1.ClusterApiProvider
+	nil,                        // 1: drover.config.v1.ClusterApiProvider.FailureDomainsEntry
 }
 var file_drover_config_v1_cluster_api_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: drover.config.v1.ClusterApiProvider.failure_domains:type_name -> drover.config.v1.ClusterApiProvider.FailureDomainsEntry
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_drover_config_v1_cluster_api_proto_init() }
@@ -153,7 +168,7 @@ func file_drover_config_v1_cluster_api_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_drover_config_v1_cluster_api_proto_rawDesc), len(file_drover_config_v1_cluster_api_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
