@@ -87,3 +87,22 @@ func TestASpotInstanceIsAdoptedUnlessItsRequestWouldReplaceIt(t *testing.T) {
 		assert.Equal(t, adopted, err == nil, "%s: %v", kind, err)
 	}
 }
+
+func TestTwoClustersEachAdoptTheirNodeOfOneName(t *testing.T) {
+	f := start(t)
+	ids := map[string]string{}
+	for _, cluster := range []string{"prod", "lab"} {
+		f.reopen()
+		f.provider.Cluster = cluster
+		node, own := nodeOf(f.Existing(nil)), tags
+		node.Name, own.Cluster = "worker-1", cluster
+		_, err := f.provider.Adopt(t.Context(), node, own)
+		require.NoError(t, err)
+		ids[cluster] = node.ProviderID
+	}
+	for cluster, id := range ids {
+		f.reopen()
+		f.provider.Cluster = cluster
+		assert.Equal(t, id, f.get("worker-1").ProviderID)
+	}
+}

@@ -97,6 +97,8 @@ func TestTheOtherZonesWorkWhileOneIsDown(t *testing.T) {
 	_, err = f.provider.Get(t.Context(), "a-1")
 	require.ErrorContains(t, err, "Unavailable")
 	require.NotErrorIs(t, err, provider.ErrNotFound)
+	f.Preempt(f.idOf("b-1"))
+	assert.True(t, f.get("b-1").Preempted)
 	require.NoError(t, f.provider.Delete(t.Context(), "b-1"))
 
 	made := f.create("b-2", inB)

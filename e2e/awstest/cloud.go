@@ -18,7 +18,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
+	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -28,6 +28,7 @@ import (
 
 	"github.com/drover-project/drover/e2e/testbed"
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers/aws"
 )
 
 const (
@@ -101,7 +102,7 @@ func Start(t testing.TB, boot func(Launch)) *Cloud {
 		t: t, moto: shared.url, account: fmt.Sprint(100000000000 + accounts.Add(1)), allowed: AllowedActions(t), boot: boot,
 		calls: map[string]int{}, faults: map[string][]Fault{}, tokens: map[string]*Launch{}, instances: map[string]*additions{},
 	}
-	owner := aws.Config{
+	owner := awssdk.Config{
 		Region: Region, BaseEndpoint: &c.moto, Credentials: credentials.NewStaticCredentialsProvider("fake", "fake", ""),
 		APIOptions: []func(*middleware.Stack) error{smithyhttp.SetHeaderValue(accountHeader, c.account)},
 	}
@@ -111,7 +112,7 @@ func Start(t testing.TB, boot func(Launch)) *Cloud {
 		proxy.CloseClientConnections()
 		proxy.Close()
 	})
-	c.Settings = &configv1.AwsProvider{Region: Region, Profile: c.addProfile(shared.configFile, proxy.URL)}
+	c.Settings = &configv1.AwsProvider{Region: Region, MetadataHopLimit: aws.Defaults.GetAws().GetMetadataHopLimit(), Profile: c.addProfile(shared.configFile, proxy.URL)}
 	c.addNetwork()
 	made, err := c.queue.CreateQueue(t.Context(), &sqs.CreateQueueInput{QueueName: new("drover")})
 	require.NoError(t, err)

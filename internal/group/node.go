@@ -178,10 +178,11 @@ func (n *Node) MachineLost() bool { return n.Machine == MachineStopped || n.Mach
 // PreemptionAnnounced reports whether the provider has warned that it will take the machine back.
 func (n *Node) PreemptionAnnounced() bool { return !n.PreemptAt.IsZero() }
 
-// Lost reports whether the node failed to start, is due for repair, or its machine is stopped, gone or about to be preempted.
-func (n *Node) Lost() bool {
-	return n.Failure != "" || n.Health.Repair != nil || n.MachineLost() || n.PreemptionAnnounced()
-}
+// Broken reports whether the node failed to start, is due for repair, or its machine is stopped or gone.
+func (n *Node) Broken() bool { return n.Failure != "" || n.Health.Repair != nil || n.MachineLost() }
+
+// Lost reports whether the node is broken, or about to be preempted.
+func (n *Node) Lost() bool { return n.Broken() || n.PreemptionAnnounced() }
 
 // Healthy reports whether the node matches no repair rule.
 func (n *Node) Healthy() bool { return n.Health.Reason == "" }

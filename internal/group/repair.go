@@ -95,9 +95,10 @@ func RepairRules(spec *v1.NodeGroupSpec, notReady, unknown time.Duration) []Repa
 	return append(rules, defaults...)
 }
 
-// Braked reports whether the repair brake keeps the node as it is. Only `drover replace` or a forced deletion overrides it.
+// Braked reports whether the repair brake keeps the node as it is. Only `drover replace`, a forced deletion or a
+// warning of preemption overrides it.
 func (g *Group) Braked(n *Node) bool {
-	return n.Health.Brake != "" && !n.ReplacementRequested && !g.Deletion.GetForce()
+	return n.Health.Brake != "" && !n.ReplacementRequested && !g.Deletion.GetForce() && !n.PreemptionAnnounced()
 }
 
 // RestartMayRepair reports whether the node is due for a repair that a restart should be tried for.

@@ -49,10 +49,10 @@ type Kind struct {
 // Kinds has a row for each field of the oneof Provider.kind in config.proto, by the field's name.
 var Kinds = map[string]Kind{
 	"aws": {
-		Traits: aws.Traits, CheckConfig: aws.CheckConfig, ListsCatalog: true,
+		Traits: aws.Traits, CheckConfig: aws.CheckConfig, Defaults: aws.Defaults, ListsCatalog: true,
 		open: func(ctx context.Context, s Site) (provider.Provider, error) {
 			return aws.Open(ctx, aws.Options{
-				Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Images: s.Config.GetCatalog().GetImages(),
+				Config: s.Config.GetProvider().GetAws(), Installation: s.Installation, Cluster: s.Config.GetName(), Images: s.Config.GetCatalog().GetImages(),
 				HasCloudController: slices.Contains(s.Config.GetJoin().GetKubeletFlags(), "--cloud-provider=external"),
 			})
 		},

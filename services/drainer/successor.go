@@ -22,13 +22,16 @@ import (
 // lastChance is how long a pod that has nowhere to go is waited for when its group is being emptied. An autoscaler reacts sooner.
 const lastChance = 10 * time.Second
 
+// timeToStop is left to a pod before its machine is preempted. It is the default grace period.
+const timeToStop = 30 * time.Second
+
 // awaitSuccessor returns nil once the pod's workload can do without it. Until then it starts a successor where it may.
 //
 // A pod may go if its workload has a ready pod on a node that stays. Otherwise every ready pod counts as the last, so that two
 // drains can't each rely on the other's. So does a system pod that a scale-in may move only with a successor.
 func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	workload, found := pods.WorkloadOf(pod)
-	if !found || d.n.Lost() || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
+	if !found || !d.hasTimeForSuccessors() || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
 		return nil
 	}
 	if pods.ToleratesCordon(pod) && !pods.IsReleased(pod) {
@@ -64,6 +67,11 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 		d.relyOn(pod, h)
 		return nil
 	}
+}
+
+// hasTimeForSuccessors reports whether the node's pods can go on serving until theirs are ready.
+func (d *drain) hasTimeForSuccessors() bool {
+	return !d.n.Broken() && (!d.n.PreemptionAnnounced() || d.step.Before(d.n.PreemptAt.Add(-timeToStop)))
 }
 
 // stays reports whether nobody is emptying a node, of any group or of none.

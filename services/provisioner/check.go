@@ -86,13 +86,13 @@ func (p *provisioner) offerImage(s *loop.Step) {
 	if !g.TakesNewImages() {
 		return
 	}
-	offer := p.Catalogs.Of(p.Config).Catalog
-	newest, _ := catalog.Newest(offer, g.Current().Revision)
+	offer := p.Catalogs.Of(p.Config)
+	newest, _ := catalog.Newest(offer.Catalog, g.Current().Revision)
 	known := max(g.Current().GetImage().GetInfraVersion(), g.Images.Offered.GetInfraVersion())
 	if newest.GetInfraVersion() <= known || catalog.SameImage(newest, g.Images.Adopted) {
 		return
 	}
-	if alternatives, miss := catalog.ImagesBeside(offer, newest, g.Current().Revision); miss == nil {
+	if alternatives, miss := catalog.ImagesBeside(offer.Catalog, newest, g.Current().Revision); miss == nil && catalog.Awaited(offer.Absent, newest, alternatives) == nil {
 		s.Record("", &v1.ImageOffered{Image: newest, Alternatives: alternatives})
 	}
 }

@@ -52,7 +52,7 @@ func TestWhatIsMissingIsNamedWithItsFlagAndTheFlagsCompleteTheFile(t *testing.T)
 		"docker":  "--docker-host unix:///run/test.sock --docker-network kind --image node:1.34",
 		"ssh":     "--ssh-key key --ssh-known-hosts hosts --ssh-host spare.test --size 4vcpu-16gb",
 		"libvirt": "--libvirt-uri qemu+ssh://root@kvm.test/system --libvirt-vcpus 8 --libvirt-memory-gibibytes 32 --image node.qcow2",
-		"nebius":  "--nebius-project project-1 --nebius-credentials key.json --nebius-subnet subnet-1 --image family/node --size cpu-d3/4vcpu-16gb",
+		"nebius":  "--nebius-project project-1 --nebius-credentials key.json --nebius-subnet subnet-1 --image family/node",
 	} {
 		t.Chdir(t.TempDir())
 		err := initIn(t, clusterOf(), "--provider "+provider)
@@ -123,6 +123,10 @@ func TestAProviderThatListsItsPlatformsGetsOnlyImages(t *testing.T) {
 	assert.Empty(t, written.GetCatalog().GetPlatforms())
 	require.Len(t, written.GetCatalog().GetImages(), 2, "one for each architecture")
 	assert.Empty(t, written.GetCatalog().GetImages()[1].GetPlatforms())
+
+	const nebius = "--provider nebius --nebius-project project-1 --nebius-credentials key.json --nebius-subnet subnet-1 --image family/node"
+	assert.Empty(t, mustInit(t, c, nebius).GetCatalog().GetPlatforms())
+	assert.NotEmpty(t, mustInit(t, c, nebius+" --size cpu-d3/4vcpu-16gb").GetCatalog().GetPlatforms())
 
 	t.Chdir(t.TempDir())
 	require.ErrorContains(t, initIn(t, c, "--provider aws --aws-subnet subnet-0000000a"), "write it like eu-west-1a=subnet-")

@@ -30,7 +30,7 @@ func (c *cluster) workloadOf(p *Pod) *workload {
 
 // needsSuccessor reports whether the drainer would start the pod's successor before it evicts the pod.
 func (c *cluster) needsSuccessor(p *pod) bool {
-	if !p.MaySurge || !p.ready || c.g.Node(p.host.name).Lost() {
+	if !p.MaySurge || !p.ready || c.g.Node(p.host.name).Broken() {
 		return false
 	}
 	// The latest pods are the likeliest to be on nodes that stay.

@@ -50,8 +50,8 @@ func (p *Provider) adopt(ctx context.Context, node provider.Node, tags provider.
 			return provider.Machine{}, err
 		}
 		wanted := keysAndValues(tags)
-		if wanted[tagNode] = node.Name; nameOf(instance) != node.Name {
-			wanted[tagInstance] = id
+		if wanted[tagNode] = node.Name; nameOf(instance) != node.Name || p.adoptedElsewhere(instance) {
+			wanted[tagInstance], wanted[tagAdoptedBy] = id, p.adopter()
 		}
 		if _, err := p.createTags(ctx, &ec2.CreateTagsInput{Resources: []string{id}, Tags: asTags(wanted)}); err != nil {
 			return provider.Machine{}, err

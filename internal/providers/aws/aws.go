@@ -24,9 +24,10 @@ import (
 
 // Options are what a Provider works with.
 type Options struct {
+	// Config has its defaults filled in.
 	Config *configv1.AwsProvider
-	// Installation is Drover's. Only its instances get warnings from the queue.
-	Installation string
+	// Installation and Cluster are Drover's names.
+	Installation, Cluster string
 	// HasCloudController is set if the kubelets expect one. It and the catalog's Images are for Check.
 	HasCloudController bool
 	Images             []*v1.Image

@@ -141,5 +141,11 @@ func eachPage(read func(token *string) (next *string, err error)) error {
 // poll calls done at growing intervals, until it reports true or fails.
 func (p *Provider) poll(ctx context.Context, done func() (bool, error)) error {
 	pace := wait.Backoff{Duration: p.Pace, Factor: 1.5, Jitter: 0.2, Steps: 7}
-	return pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return done() })
+	return pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) {
+		finished, err := done()
+		if !finished && err == nil {
+			err = p.polls.Wait(ctx)
+		}
+		return finished, err
+	})
 }

@@ -20,6 +20,9 @@ var Traits = provider.Traits{Name: "aws", MaxCloudInitBytes: maxUserDataBytes, R
 	"zone", "network_interfaces", "cloud_init_user_data", "boot_disk.size_bytes", "boot_disk.type", "service_account_id", "gpu_settings", "preemptible",
 }}
 
+// Defaults holds the settings that a configuration may leave out.
+var Defaults = &configv1.Provider{Kind: &configv1.Provider_Aws{Aws: &configv1.AwsProvider{MetadataHopLimit: 1}}}
+
 const (
 	// maxTags leaves room for Drover's own among the 50 of an instance.
 	maxTags     = 40

@@ -77,8 +77,11 @@ func (p *Provider) named(ctx context.Context, name string) ([]*types.Instance, e
 		return []*types.Instance{last}, nil
 	}
 	instances, err := p.instancesWhere(ctx, filter("tag:"+tagNode, name))
+	if last != nil && isOutage(err) {
+		err = nil
+	}
 	instances = slices.DeleteFunc(instances, func(instance *types.Instance) bool {
-		return nameOf(instance) != name || last != nil && idOf(instance) == idOf(last)
+		return nameOf(instance) != name || p.adoptedElsewhere(instance) || last != nil && idOf(instance) == idOf(last)
 	})
 	if last != nil {
 		instances = append(instances, last)
@@ -156,9 +159,6 @@ func (p *Provider) mustFind(ctx context.Context, name string) (*types.Instance, 
 // await returns an instance that exists, once EC2 lists it in the wanted condition or as terminated.
 func (p *Provider) await(ctx context.Context, id, condition string, wanted func(*types.Instance) bool) (instance *types.Instance, err error) {
 	err = p.poll(ctx, func() (done bool, err error) {
-		if err := p.polls.Wait(ctx); err != nil {
-			return false, err
-		}
 		instance, err = p.instanceByID(ctx, id)
 		return instance != nil && (terminated(instance) || wanted(instance)), err
 	})

@@ -27,6 +27,9 @@ const (
 	// so that the machine keeps its name.
 	tagNode     = tagPrefix + "node"
 	tagInstance = tagPrefix + "instance"
+	// tagAdoptedBy names the installation and the cluster that know an adopted instance by that name. Another cluster may
+	// well have a Node of the same name.
+	tagAdoptedBy = tagPrefix + "adopted-by"
 	// tagPreemptAt keeps a warning from the queue for the next provisioner.
 	tagPreemptAt = tagPrefix + "preempt-at"
 )
@@ -80,6 +83,12 @@ func nameOf(instance *types.Instance) string {
 		return name
 	}
 	return ""
+}
+
+func (p *Provider) adopter() string { return p.Installation + "/" + p.Cluster }
+
+func (p *Provider) adoptedElsewhere(instance *types.Instance) bool {
+	return tagOf(instance, tagInstance) == idOf(instance) && tagOf(instance, tagAdoptedBy) != p.adopter()
 }
 
 // providerID is the form that AWS's cloud controller gives to Nodes, and that its CSI driver reads.

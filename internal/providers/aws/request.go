@@ -70,7 +70,7 @@ func (p *Provider) launchOf(ctx context.Context, request provider.Request) (*ec2
 		}},
 		MetadataOptions: &types.InstanceMetadataOptionsRequest{
 			HttpEndpoint: types.InstanceMetadataEndpointStateEnabled, HttpTokens: types.HttpTokensStateRequired,
-			HttpPutResponseHopLimit: new(cmp.Or(p.Config.GetMetadataHopLimit(), 1)),
+			HttpPutResponseHopLimit: new(p.Config.GetMetadataHopLimit()),
 		},
 	}
 	if profile := cmp.Or(t.GetServiceAccountId(), p.Config.GetInstanceProfile()); strings.HasPrefix(profile, "arn:") {

@@ -89,8 +89,8 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 		t, miss := &v1.MachineType{Platform: o.Platform, Preemptible: o.Preemptible}, (*catalog.Miss)(nil)
 		if known := group.TypeIndex(r.current, o); known >= 0 {
 			t.Preset = group.TypesOf(r.current)[known].GetPreset()
-		} else {
-			t.Preset, miss = catalog.FindPreset(r.cluster.Catalog, o.Platform, o.Preset)
+		} else if t.Preset, miss = catalog.FindPreset(r.cluster.Catalog, o.Platform, o.Preset); miss != nil && r.knownPreset(o.Platform, o.Preset) != nil {
+			t.Preset, miss = r.knownPreset(o.Platform, o.Preset), nil
 		}
 		if known := r.knownPlatform(o.Platform); known != nil && sameImage(revision.GetImage(), r.current.GetImage()) {
 			t.Image = known.GetImage()
@@ -110,8 +110,16 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 }
 
 // presetLike returns the preset of an alternative that names none: the template's, unless the platform has just one other.
+// While the template's stays, the alternative keeps what it had, whatever the catalog says now.
 func (r resolver) presetLike(platform, own string) string {
-	if slices.ContainsFunc(group.TypesOf(r.current), func(t *v1.MachineType) bool { return t.GetPlatform() == platform && t.GetPreset().GetName() == own }) {
+	if own == r.current.GetPreset().GetName() {
+		for i, before := range r.previous.GetAlternatives()[:min(len(r.previous.GetAlternatives()), len(r.current.GetAlternatives()))] {
+			if had := r.current.GetAlternatives()[i]; before.GetPreset() == "" && had.GetPlatform() == platform {
+				return had.GetPreset().GetName()
+			}
+		}
+	}
+	if r.knownPreset(platform, own) != nil {
 		return own
 	}
 	if only := catalog.OnlyPreset(r.cluster.Catalog, platform); only != nil {
@@ -122,6 +130,16 @@ func (r resolver) presetLike(platform, own string) string {
 		return cmp.Or(r.knownPlatform(platform).GetPreset().GetName(), own)
 	}
 	return own
+}
+
+// knownPreset returns one that the current revision has, preemptible or not, or nil.
+func (r resolver) knownPreset(platform, name string) *v1.Preset {
+	for _, t := range group.TypesOf(r.current) {
+		if t.GetPlatform() == platform && t.GetPreset().GetName() == name {
+			return t.GetPreset()
+		}
+	}
+	return nil
 }
 
 func sameImage(a, b *v1.Image) bool {

@@ -18,8 +18,9 @@ import (
 // Cluster is what a change is checked against.
 type Cluster struct {
 	Catalog *v1.Catalog
-	// Gaps and Unlisted are those of catalog.Completed.
+	// Gaps, Absent and Unlisted are those of catalog.Completed.
 	Gaps     []string
+	Absent   []*v1.Image
 	Unlisted error
 	Defaults *configv1.Defaults
 	Traits   provider.Traits

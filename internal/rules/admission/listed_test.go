@@ -16,7 +16,7 @@ import (
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-// listedCluster has the platforms t1 to t99, each with one preset of that many vCPUs, but for those that are withdrawn.
+// listedCluster has the platforms t1 to t199, each with one preset of that many vCPUs, but for those that are withdrawn.
 func listedCluster(releases int32, withdrawn ...string) admission.Cluster {
 	written, listing := &v1.Catalog{}, provider.Listing{Images: map[string]provider.ListedImage{}}
 	for infra := range releases {
@@ -24,7 +24,7 @@ func listedCluster(releases int32, withdrawn ...string) admission.Cluster {
 		written.Images = append(written.Images, &v1.Image{KubernetesVersion: "1.33.0", InfraVersion: infra + 1, Os: "linux", Id: id})
 		listing.Images[id] = provider.ListedImage{Architecture: "amd64"}
 	}
-	for vcpus := int32(1); vcpus < 100; vcpus++ {
+	for vcpus := int32(1); vcpus < 200; vcpus++ {
 		if name := fmt.Sprint("t", vcpus); !slices.Contains(withdrawn, name) {
 			preset := &v1.Preset{Name: catalog.PresetName(0, vcpus, 8), Vcpus: vcpus, MemoryGibibytes: 8}
 			listing.Platforms = append(listing.Platforms, &v1.Platform{Name: name, Presets: []*v1.Preset{preset}})
@@ -66,4 +66,53 @@ func TestAMissNamesTheNearestPlatformsAndWhatTheListingLacks(t *testing.T) {
 	cluster.Gaps = []string{"the image arm is not one that the provider lists"}
 	_, err := cluster.Create("id", "web", nil, spec(t, template("resources: {platform: t7x}")))
 	requireProblem(t, err, catalog.FieldPlatform, `such as "t7", "t70", "t71", "t72" or "t73" (in the configuration's catalog, the image arm is not`)
+}
+
+func TestAnAlternativeKeepsItsPresetWhateverItsPlatformGets(t *testing.T) {
+	for _, presets := range [][]string{{"renamed"}, {"4vcpu-8gb", "another"}} {
+		g := createIn(t, listedCluster(1), t2OrT4)
+		before := group.Offerings(g.Current().Revision)
+		g.cluster = listedCluster(1)
+		t4 := g.cluster.Catalog.GetPlatforms()[3]
+		t4.Presets = nil
+		for _, name := range presets {
+			t4.Presets = append(t4.Presets, &v1.Preset{Name: name, Vcpus: 4, MemoryGibibytes: 8})
+		}
+
+		g.apply(template("resources: {platform: t2}, alternatives: [{platform: t8}, {platform: t4}]"))
+
+		assert.Subset(t, group.Offerings(g.Current().Revision), before)
+	}
+}
+
+func TestAGroupCanFallBackToRegularMachinesOfAPlatformThatIsNoLongerListed(t *testing.T) {
+	g := createIn(t, listedCluster(1), template("resources: {platform: t2}, preemptible: {}"))
+	g.cluster = listedCluster(1, "t2")
+	assert.Len(t, g.apply(template("resources: {platform: t2}, preemptible: {}, alternatives: [{preemptible: false}]")).GetRevision().GetAlternatives(), 1)
+}
+
+func TestAnUpgradeWaitsForTheImageOfEachArchitecture(t *testing.T) {
+	clusterWith := func(ids ...string) admission.Cluster {
+		written, listing := &v1.Catalog{}, provider.Listing{Images: map[string]provider.ListedImage{}}
+		for platform, architecture := range map[string]string{"t2": "amd64", "t4": "arm64"} {
+			listing.Platforms = append(listing.Platforms, &v1.Platform{Name: platform, Presets: []*v1.Preset{{Name: "p", Vcpus: 4, MemoryGibibytes: 8, Architecture: architecture}}})
+			for _, infra := range []int32{1, 2} {
+				written.Images = append(written.Images, &v1.Image{KubernetesVersion: "1.33.0", InfraVersion: infra, Os: "linux", Id: fmt.Sprint(architecture, "-", infra)})
+			}
+		}
+		for _, id := range ids {
+			listing.Images[id] = provider.ListedImage{Architecture: id[:len("amd64")]}
+		}
+		cluster, done := newCluster(), catalog.Complete(written, listing)
+		cluster.Catalog, cluster.Absent = done.Catalog, done.Absent
+		return cluster
+	}
+	g := createIn(t, clusterWith("amd64-1", "arm64-1"), t2OrT4)
+
+	_, err := clusterWith("amd64-1", "arm64-1", "amd64-2").Upgrade(g.Group)
+	require.ErrorContains(t, err, "doesn't list the image arm64-2")
+
+	upgraded, err := clusterWith("amd64-1", "arm64-1", "amd64-2", "arm64-2").Upgrade(g.Group)
+	require.NoError(t, err)
+	assert.Equal(t, "arm64-2", upgraded.GetRevision().GetAlternatives()[0].GetImage().GetId())
 }

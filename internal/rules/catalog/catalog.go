@@ -23,8 +23,12 @@ const (
 	FieldOS       = "spec.template.os"
 )
 
-// fewPlatforms is the most that a message lists, and that an image takes into the log.
-const fewPlatforms = 20
+const (
+	// fewPlatforms is the most that a message lists.
+	fewPlatforms = 20
+	// loggedPlatforms is the most that an image takes into the log. Only a cloud's own list is longer.
+	loggedPlatforms = 100
+)
 
 // Miss is a failed lookup: the group's field that asks for something missing, and a message that lists the choices.
 type Miss struct{ Field, Message string }
@@ -142,7 +146,7 @@ func FindImage(catalog *v1.Catalog, q Query) (*v1.Image, *Miss) {
 		return nil, miss(FieldVersion, "the catalog has no image %d of Kubernetes %s for this template; use %s", q.Infra, q.Minor, choices(ofOS, name))
 	}
 	newest := slices.MaxFunc(pinned, func(a, b *v1.Image) int { return cmp.Compare(a.GetInfraVersion(), b.GetInfraVersion()) })
-	if len(newest.GetPlatforms()) > fewPlatforms {
+	if len(newest.GetPlatforms()) > loggedPlatforms {
 		// Each alternative of each revision has a copy.
 		return withPlatform(newest, q.Platform), nil
 	}

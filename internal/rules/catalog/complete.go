@@ -17,6 +17,8 @@ type Completed struct {
 	Catalog *v1.Catalog
 	// Gaps says which of the configuration's images and patterns are of no use, and why.
 	Gaps []string
+	// Absent has the images that the provider doesn't list, such as one that is still being made.
+	Absent []*v1.Image
 	// Unlisted is set while the catalog needs a listing and has none, and says why.
 	Unlisted error
 }
@@ -46,6 +48,9 @@ func Complete(written *v1.Catalog, listing provider.Listing) Completed {
 	all, bootable := slices.Concat(written.GetPlatforms(), listed), map[string]bool{}
 	for _, image := range written.GetImages() {
 		if needsListing(written, image) {
+			if _, exists := listing.Images[image.GetId()]; !exists {
+				done.Absent = append(done.Absent, image)
+			}
 			var gaps []string
 			image, gaps = completeImage(written, image, all, listing)
 			done.Gaps = append(done.Gaps, gaps...)
@@ -60,14 +65,30 @@ func Complete(written *v1.Catalog, listing provider.Listing) Completed {
 			done.Catalog.Images = append(done.Catalog.Images, image)
 		}
 	}
-	done.Catalog.Platforms = append(done.Catalog.Platforms, slices.DeleteFunc(listed, func(p *v1.Platform) bool { return !bootable[p.GetName()] })...)
+	done.Catalog.Platforms = append(done.Catalog.Platforms, slices.DeleteFunc(listed, func(p *v1.Platform) bool {
+		// Nodes may run on any platform of an absent image, and need its price.
+		return !bootable[p.GetName()] && len(done.Absent) == 0
+	})...)
 	return done
+}
+
+// Awaited returns an absent image of the newest one's release, if an alternative would stay on an older release for lack of it.
+// A later upgrade would not make up for that, because it goes by the template's own image.
+func Awaited(absent []*v1.Image, newest *v1.Image, alternatives []*v1.Image) *v1.Image {
+	behind := slices.ContainsFunc(alternatives, func(image *v1.Image) bool { return image.GetInfraVersion() < newest.GetInfraVersion() })
+	if i := slices.IndexFunc(absent, func(image *v1.Image) bool { return sameRelease(image, newest) }); behind && i >= 0 {
+		return absent[i]
+	}
+	return nil
+}
+
+func sameRelease(a, b *v1.Image) bool {
+	return Minor(a) == Minor(b) && a.GetInfraVersion() == b.GetInfraVersion() && a.GetOs() == b.GetOs() && a.GetDriversPreset() == b.GetDriversPreset()
 }
 
 // overlap reports whether a template could not tell the images apart.
 func overlap(a, b *v1.Image) bool {
-	return Minor(a) == Minor(b) && a.GetInfraVersion() == b.GetInfraVersion() && a.GetOs() == b.GetOs() && a.GetDriversPreset() == b.GetDriversPreset() &&
-		sets.New(a.GetPlatforms()...).HasAny(b.GetPlatforms()...)
+	return sameRelease(a, b) && sets.New(a.GetPlatforms()...).HasAny(b.GetPlatforms()...)
 }
 
 func completeImage(written *v1.Catalog, image *v1.Image, all []*v1.Platform, listing provider.Listing) (_ *v1.Image, gaps []string) {

@@ -42,7 +42,7 @@ func TestAnImageGetsThePlatformsThatItNamesAndThatCanBootIt(t *testing.T) {
 		{image: imageOf("x86", "cuda", "m7.large", "g*"), want: "m7.large g5.large"},
 		{image: imageOf("x86", "", "m7.large", "m7g.large"), want: "m7.large", gap: `no platform "m7g.large" can boot the amd64 image x86`},
 		{image: imageOf("arm", "cuda"), gap: "no platform can boot the arm64 image arm"},
-		{image: imageOf("gone", "", "m7.large"), gap: "the image gone is not one that the provider lists"},
+		{image: imageOf("gone", "", "m7.large"), want: "m1.small m7.large m7g.large g5.large", gap: "the image gone is not one that the provider lists"},
 	} {
 		done := catalog.Complete(&v1.Catalog{Images: []*v1.Image{c.image}}, listing)
 		var offered []string
@@ -78,7 +78,7 @@ func TestTwoImagesThatNoTemplateCanTellApartAreAGap(t *testing.T) {
 func TestEveryPlatformOfACompletedCatalogBootsAnImageOfItsArchitectureThatIsSmallInTheLog(t *testing.T) {
 	seeded.Check(t, 200, func(t *rapid.T) {
 		architectures, offer := rapid.SampledFrom([]string{"amd64", "arm64"}), provider.Listing{Images: map[string]provider.ListedImage{}}
-		for i := range rapid.IntRange(0, 120).Draw(t, "platforms") {
+		for i := range rapid.IntRange(0, 400).Draw(t, "platforms") {
 			offer.Platforms = append(offer.Platforms, platformOf(fmt.Sprint("p", i), architectures.Draw(t, "architecture"), 0))
 		}
 		written := &v1.Catalog{}
@@ -96,7 +96,7 @@ func TestEveryPlatformOfACompletedCatalogBootsAnImageOfItsArchitectureThatIsSmal
 			require.Nil(t, miss)
 			require.NotEqual(t, "p10", platform.GetName())
 			require.Equal(t, platform.GetPresets()[0].GetArchitecture(), offer.Images[image.GetId()].Architecture)
-			require.True(t, slices.Contains(image.GetPlatforms(), platform.GetName()) && len(image.GetPlatforms()) <= 20)
+			require.True(t, slices.Contains(image.GetPlatforms(), platform.GetName()) && len(image.GetPlatforms()) <= 100)
 		}
 	})
 }

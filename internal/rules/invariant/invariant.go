@@ -112,7 +112,7 @@ func surge(g *group.Group) error {
 
 func availability(g *group.Group, retired *group.Node) error {
 	switch {
-	case retired.ReplacementRequested:
+	case retired.ReplacementRequested, retired.PreemptionAnnounced():
 		return nil
 	case retired.Health.Brake != "" && !g.Deletion.GetForce():
 		return errors.New("brake: the node is held because " + retired.Health.Brake)

@@ -14,6 +14,12 @@ func (p *planner) cancelDrains() {
 	}) {
 		p.emit(n.Name, &v1.NodeReinstated{Reason: "its maintenance was cancelled"})
 	}
+	// Such a node stays for its local volumes, and gets a stand-in only once nothing drains it.
+	for _, n := range p.Select(func(n *group.Node) bool {
+		return n.Restarting() && n.DrainCancelable() && n.PreemptionAnnounced() && p.Keeps(n)
+	}) {
+		p.emit(n.Name, &v1.NodeReinstated{Reason: "its machine is about to be preempted"})
+	}
 	if p.Halt != nil && !p.RollingBack() {
 		for _, n := range p.Select(func(n *group.Node) bool { return p.drainTimedOutUnderHalt(n) || p.drainsForRollout(n) }) {
 			p.emit(n.Name, &v1.NodeReinstated{Reason: "the rollout is halted"})

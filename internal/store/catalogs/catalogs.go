@@ -3,6 +3,7 @@
 package catalogs
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"google.golang.org/protobuf/proto"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
 	"github.com/drover-project/drover/internal/platform/retry"
@@ -23,7 +25,7 @@ import (
 const bucket = "drover-catalogs"
 
 // ErrUnlisted is wrapped by the error that says why a catalog has no listing.
-var ErrUnlisted = errors.New("the provider has yet to list its platforms")
+var ErrUnlisted = errors.New("the provider has yet to list its platforms and images")
 
 // Store has the latest catalog of each cluster. A nil Store has only what the configuration writes.
 type Store struct {
@@ -38,6 +40,7 @@ type cluster struct {
 }
 
 type version struct {
+	stored    record
 	listing   provider.Listing
 	completed catalog.Completed
 }
@@ -47,7 +50,9 @@ type record struct {
 	// Platforms is a drover.v1.Catalog without images.
 	Platforms []byte                          `json:"platforms,omitempty"`
 	Images    map[string]provider.ListedImage `json:"images,omitempty"`
-	// Failure says why there has been no listing yet. A later failure leaves the last listing in force.
+	// Asked has the ids of the images that the provider was asked about.
+	Asked []string `json:"asked,omitempty"`
+	// Failure says why a later try has failed, if that was needed for more images or for the first listing.
 	Failure string `json:"failure,omitempty"`
 }
 
@@ -57,7 +62,7 @@ func Open(ctx context.Context, js jetstream.JetStream, clusters []*configv1.Clus
 	for _, config := range clusters {
 		if catalog.NeedsListing(config.GetCatalog()) {
 			c := &cluster{written: config.GetCatalog()}
-			c.take(record{Failure: "check that the provisioner runs"})
+			c.take(record{})
 			s.clusters[config.GetName()] = c
 		}
 	}
@@ -113,11 +118,12 @@ func (s *Store) watch(ctx context.Context, onlyStored bool) error {
 func (c *cluster) take(stored record) {
 	var platforms v1.Catalog
 	if err := proto.Unmarshal(stored.Platforms, &platforms); err != nil {
-		stored.Failure = err.Error()
+		stored = record{Failure: err.Error()}
 	}
-	next := &version{listing: provider.Listing{Platforms: platforms.GetPlatforms(), Images: stored.Images}}
-	if next.completed = catalog.Complete(c.written, next.listing); stored.Failure != "" {
-		next.completed.Gaps, next.completed.Unlisted = nil, fmt.Errorf("%w: %s", ErrUnlisted, stored.Failure)
+	next := &version{stored: stored, listing: provider.Listing{Platforms: platforms.GetPlatforms(), Images: stored.Images}}
+	next.completed = catalog.Complete(c.written, next.listing)
+	if !sets.New(stored.Asked...).HasAll(catalog.ImagesToList(c.written)...) {
+		next.completed.Gaps, next.completed.Unlisted = nil, fmt.Errorf("%w: %s", ErrUnlisted, cmp.Or(stored.Failure, "check that the provisioner runs"))
 	}
 	c.latest.Store(next)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
@@ -81,6 +82,25 @@ func TestAFailureLeavesTheLastListingAndItsPrices(t *testing.T) {
 		require.NoError(t, open(t, js).Of(cluster).Unlisted)
 		assert.EqualValues(t, 1, priceIn(open(t, js)))
 	}
+}
+
+func TestANewImageIsUnlistedUntilTheProviderWasAskedAndNodesKeepTheirPrices(t *testing.T) {
+	js := natstest.Start(t, 1).Connect()
+	require.NoError(t, open(t, js).Refresh(t.Context(), cluster, listing(new(1.0), nil)))
+	edited := proto.CloneOf(cluster)
+	edited.Catalog.Images[0].Id = "another"
+	store, err := catalogs.Open(t.Context(), js, []*configv1.Cluster{edited}, 1)
+	require.NoError(t, err)
+
+	require.Error(t, store.Refresh(t.Context(), edited, listing(nil, errors.New("throttled"))))
+	require.ErrorContains(t, store.Of(edited).Unlisted, "throttled")
+	assert.EqualValues(t, 1, priceIn(store))
+	require.NoError(t, open(t, js).Of(cluster).Unlisted, "a process with the earlier configuration goes on")
+
+	require.NoError(t, store.Refresh(t.Context(), edited, listing(new(2.0), nil)))
+	require.NoError(t, store.Of(edited).Unlisted)
+	assert.Len(t, store.Of(edited).Absent, 1)
+	assert.EqualValues(t, 2, priceIn(store))
 }
 
 func TestTheProvisionerAsksUntilItHasAListing(t *testing.T) {

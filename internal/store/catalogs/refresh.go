@@ -62,19 +62,22 @@ func (s *Store) Keep(ctx context.Context, config *configv1.Cluster, lister provi
 func (s *Store) Refresh(ctx context.Context, config *configv1.Cluster, lister provider.Cataloger) error {
 	c := s.clusters[config.GetName()]
 	earlier := c.latest.Load()
-	listing, err := lister.Catalog(ctx, catalog.ImagesToList(c.written))
+	asked := catalog.ImagesToList(c.written)
+	listing, err := lister.Catalog(ctx, asked)
 	if errors.Is(err, provider.ErrNoPrices) {
 		catalog.KeepPrices(listing.Platforms, earlier.listing.Platforms)
 	} else if err != nil && earlier.completed.Unlisted == nil {
 		return err
 	} else if err != nil {
-		return errors.Join(err, s.put(ctx, config.GetName(), record{Failure: group.ShortError(err)}))
+		failed := earlier.stored
+		failed.Failure = group.ShortError(err)
+		return errors.Join(err, s.put(ctx, config.GetName(), failed))
 	}
 	platforms, badListing := proto.Marshal(&v1.Catalog{Platforms: listing.Platforms})
 	if badListing != nil {
 		return badListing
 	}
-	return errors.Join(err, s.put(ctx, config.GetName(), record{Platforms: platforms, Images: listing.Images}))
+	return errors.Join(err, s.put(ctx, config.GetName(), record{Platforms: platforms, Images: listing.Images, Asked: asked}))
 }
 
 func (s *Store) put(ctx context.Context, name string, next record) error {

@@ -47,6 +47,81 @@ func TestAWarningOfPreemptionStartsTheReplacementAndTheDrainAtOnce(t *testing.T)
 	}
 }
 
+func TestTheLastPodOnAWarnedNodeServesUntilItsSuccessorDoes(t *testing.T) {
+	for name, budget := range map[string]bool{"without a budget": false, "with one": true} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 3, template: {preemptible: {}}")
+				if w.deploy("shop", 1); budget {
+					w.keepOfShop("1")
+				}
+				node, fewest := w.pods("shop")[0].Spec.NodeName, w.fewestServing("shop")
+				w.warnOfPreemption(node)
+				assert.Less(w, web.await("NodeDrained").at.Sub(web.await("PreemptionAnnounced").at), time.Minute)
+				assert.Equal(w, 1, fewest())
+			})
+		})
+	}
+}
+
+func TestALastPodWhoseSuccessorHasNoRoomIsEvictedInTimeToStop(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 1, template: {preemptible: {}}")
+		w.deploy("shop", 1)
+		w.runOutOf(provider.ErrNoCapacity, isPreemptible)
+		w.warnOfPreemption(web.newest())
+
+		w.pass(warningTime - 31*time.Second)
+		require.Equal(w, 1, w.servingPods("shop"))
+		w.pass(2 * time.Second)
+		assert.Zero(w, w.servingPods("shop"))
+		assert.EqualValues(w, 1, w.network.evictions.Load())
+	})
+}
+
+func TestAWarnedNodeGetsItsSuccessorAtOnceInEveryState(t *testing.T) {
+	const spot, restarts = "template: {preemptible: {}}", "strategy: {max_unavailable: 1}, maintenance: {policy: RESTART_IN_PLACE}"
+	for name, prepare := range map[string]func(*world) (*pool, string){
+		"starting": func(w *world) (*pool, string) {
+			web := w.create("web", "fixed_node_count: 1, "+spot)
+			return web, web.await("MachineCreated").GetNode()
+		},
+		"a spare": func(w *world) (*pool, string) {
+			web := w.ready("web", "fixed_node_count: 3, maintenance: {policy: MIGRATE_WITHIN_NODE_GROUP}, "+spot)
+			return web, web.heldBack()[0]
+		},
+		"braked": func(w *world) (*pool, string) {
+			web := w.ready("web", "fixed_node_count: 4, "+spot)
+			w.setReady("Unknown", web.nodeNames()[:3]...)
+			return web, web.await("RepairBraked").GetNode()
+		},
+		"rebooting": func(w *world) (*pool, string) {
+			web := w.ready("web", "fixed_node_count: 3, "+restarts+", "+spot)
+			web.notify(time.Time{}, web.newest())
+			return web, web.await("MachineRestarted").GetNode()
+		},
+		"draining for a restart, with a local volume": func(w *world) (*pool, string) {
+			web := w.ready("web", "fixed_node_count: 1, "+restarts+", "+spot)
+			w.deploy("shop", 1)
+			w.budget("shop", 0)
+			w.tieVolume(web.newest())
+			web.notify(time.Time{}, web.newest())
+			return web, web.await("DrainBlocked").GetNode()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web, node := prepare(w)
+				requested := len(web.events("NodeRequested"))
+				w.warnOfPreemption(node)
+				web.await("PreemptionAnnounced")
+				w.pass(5 * time.Second)
+				assert.Len(w, web.events("NodeRequested"), requested+1)
+			})
+		})
+	}
+}
+
 func TestADrainThatABudgetHoldsEndsWithThePreemption(t *testing.T) {
 	scenario(t, func(w *world) {
 		web := w.ready("web", "fixed_node_count: 1, template: {preemptible: {}}")
