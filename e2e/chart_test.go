@@ -261,6 +261,8 @@ func TestChartSchemaHasEachFieldOfTheConfiguration(t *testing.T) {
 	type property struct {
 		Ref   string `json:"$ref"`
 		Items *property
+		// The values of a map.
+		AdditionalProperties *property
 	}
 	var schema struct {
 		Definitions map[string]struct{ Properties map[string]property }
@@ -278,6 +280,11 @@ func TestChartSchemaHasEachFieldOfTheConfiguration(t *testing.T) {
 			switch name := string(field.Name()); {
 			case isFile.MatchString(name):
 				want[name] = "file"
+			case field.IsMap() && field.MapValue().Message() == nil:
+				want[name] = "strings"
+			case field.IsMap():
+				want[name] = "map of " + string(field.MapValue().Message().Name())
+				compare(field.MapValue().Message())
 			case field.Message() != nil && field.Message().Name() != "Duration":
 				want[name] = string(field.Message().Name())
 				compare(field.Message())
@@ -290,8 +297,23 @@ func TestChartSchemaHasEachFieldOfTheConfiguration(t *testing.T) {
 				p = *p.Items
 			}
 			got[name] = strings.TrimPrefix(p.Ref, "#/definitions/")
+			if values := p.AdditionalProperties; values != nil {
+				got[name] = "map of " + strings.TrimPrefix(values.Ref, "#/definitions/")
+			}
 		}
 		assert.Equal(t, want, got, "the definition %s in deploy/chart/values.schema.json", message.Name())
 	}
 	compare((&configv1.Config{}).ProtoReflect().Descriptor())
+}
+
+func TestChartTakesThePresetsMaps(t *testing.T) {
+	t.Parallel()
+	values := strings.Replace(guardedValues, "memory_gibibytes: 1}",
+		"memory_gibibytes: 1, labels: {rack: a}, devices: [{driver: gpu.test, count: 1, attributes: {product: {string: G1}}, capacity: {memory: 1Gi}}]}", 1)
+
+	preset := renderChart(t, values).config(t).GetClusters()[0].GetCatalog().GetPlatforms()[0].GetPresets()[0]
+	assert.Equal(t, map[string]string{"rack": "a"}, preset.GetLabels())
+	require.Len(t, preset.GetDevices(), 1)
+	assert.Equal(t, "G1", preset.GetDevices()[0].GetAttributes()["product"].GetString_())
+	assert.Equal(t, map[string]string{"memory": "1Gi"}, preset.GetDevices()[0].GetCapacity())
 }

@@ -58,7 +58,7 @@ var moto = testbed.Shared(func(t testing.TB) server {
 	}, process)
 	s := server{"http://" + address, filepath.Join(t.TempDir(), "config")}
 	require.NoError(t, os.WriteFile(s.configFile, nil, 0o600))
-	require.NoError(t, os.Setenv("AWS_CONFIG_FILE", s.configFile))
+	require.NoError(t, os.Setenv("AWS_CONFIG_FILE", s.configFile)) //nolint:usetesting // t.Setenv is not for parallel tests.
 	return s
 })
 

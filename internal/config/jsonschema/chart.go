@@ -35,6 +35,10 @@ func defineForChart(definitions object, message protoreflect.MessageDescriptor) 
 			value = object{"$ref": "#/definitions/file"}
 		} else if field.IsMap() && field.MapValue().Kind() == protoreflect.StringKind {
 			value = object{"$ref": "#/definitions/strings"}
+		} else if field.IsMap() {
+			inner := field.MapValue().Message()
+			defineForChart(definitions, inner)
+			value = object{"type": "object", "additionalProperties": object{"$ref": "#/definitions/" + string(inner.Name())}}
 		} else if inner := field.Message(); inner != nil && inner.Name() != "Duration" {
 			defineForChart(definitions, inner)
 			value = object{"$ref": "#/definitions/" + string(inner.Name())}

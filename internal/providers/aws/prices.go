@@ -80,8 +80,13 @@ func (p *Provider) addSpotPrices(ctx context.Context, presets map[string]*v1.Pre
 func (p *Provider) addOnDemandPrices(ctx context.Context, presets map[string]*v1.Preset, family, tenancy string) error {
 	input := &pricing.GetProductsInput{ServiceCode: new("AmazonEC2"), MaxResults: new(int32(100))}
 	for _, term := range [][2]string{
-		{"regionCode", p.Config.GetRegion()}, {"productFamily", family}, {"tenancy", tenancy}, {"operatingSystem", "Linux"},
-		{"preInstalledSw", "NA"}, {"capacitystatus", "Used"}, {"marketoption", "OnDemand"},
+		{"regionCode", p.Config.GetRegion()},
+		{"productFamily", family},
+		{"tenancy", tenancy},
+		{"operatingSystem", "Linux"},
+		{"preInstalledSw", "NA"},
+		{"capacitystatus", "Used"},
+		{"marketoption", "OnDemand"},
 	} {
 		input.Filters = append(input.Filters, pricingtypes.Filter{Type: pricingtypes.FilterTypeTermMatch, Field: new(term[0]), Value: new(term[1])})
 	}
