@@ -107,6 +107,19 @@ func TestTheOtherZonesWorkWhileOneIsDown(t *testing.T) {
 	assert.ElementsMatch(t, []string{cutOff, made}, f.Live())
 }
 
+func TestAnUnlistedInstanceHidesNoOtherDuringAnOutage(t *testing.T) {
+	f := start(t)
+	inB := func(r *provider.Request) { r.Zone = awstest.ZoneB }
+	f.create("b-1", inB)
+	f.Unlist(f.create("b-2", inB), -1)
+	f.create("b-3", inB)
+	f.TakeDown(awstest.ZoneA)
+
+	machines, err := f.provider.List(t.Context(), installation, tags.Cluster)
+	require.ErrorIs(t, err, provider.ErrIncomplete)
+	assert.ElementsMatch(t, []provider.Machine{f.get("b-1"), f.get("b-3")}, machines)
+}
+
 func TestAFailedJoinIsReadFromTheConsole(t *testing.T) {
 	f := start(t)
 	f.Print(f.create("web-1"), "booting\r\ndrover-join-failed: swap is on\r\n")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -134,7 +135,8 @@ func (c *Cloud) describeInstances(form url.Values, answer reply) reply {
 		}
 		return unlisted
 	})
-	if form.Has("InstanceId.1") && len(reservations.Children) == 0 {
+	// One id that isn't listed fails the whole read.
+	if form.Has(fmt.Sprint("InstanceId.", len(reservations.Children)+1)) {
 		return refusal("ec2:", "InvalidInstanceID.NotFound", "The instance does not exist.")
 	}
 	return asReply(http.StatusOK, root)

@@ -33,7 +33,7 @@ func (p *Provider) instanceByID(ctx context.Context, id string) (*types.Instance
 	listed, err := p.readInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: []string{id}})
 	if len(listed) > 0 {
 		return listed[0], err
-	} else if strings.HasPrefix(codeOf(err), "InvalidInstanceID.") {
+	} else if isUnknownID(err) {
 		return nil, nil
 	}
 	return nil, err
@@ -60,12 +60,22 @@ func (p *Provider) readInstances(ctx context.Context, input *ec2.DescribeInstanc
 func (p *Provider) knownInstances(ctx context.Context) (instances []*types.Instance) {
 	for _, ids := range p.memory.liveByZone() {
 		for chunk := range slices.Chunk(ids, pageSize) {
-			found, _ := p.readInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: chunk})
-			instances = append(instances, found...)
+			instances = append(instances, p.listedAmong(ctx, chunk)...)
 		}
 	}
 	return instances
 }
+
+// listedAmong halves the ids until it is rid of those that EC2 doesn't list, since one of them fails the whole read.
+func (p *Provider) listedAmong(ctx context.Context, ids []string) []*types.Instance {
+	found, err := p.readInstances(ctx, &ec2.DescribeInstancesInput{InstanceIds: ids})
+	if half := len(ids) / 2; half > 0 && isUnknownID(err) {
+		return append(p.listedAmong(ctx, ids[:half]), p.listedAmong(ctx, ids[half:])...)
+	}
+	return found
+}
+
+func isUnknownID(err error) bool { return strings.HasPrefix(codeOf(err), "InvalidInstanceID.") }
 
 // named returns the instances that go or went by the name.
 func (p *Provider) named(ctx context.Context, name string) ([]*types.Instance, error) {
