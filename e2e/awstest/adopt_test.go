@@ -106,3 +106,25 @@ func TestTwoClustersEachAdoptTheirNodeOfOneName(t *testing.T) {
 		assert.Equal(t, id, f.get("worker-1").ProviderID)
 	}
 }
+
+func TestAnInstanceThatMovedToAnotherClusterGivesUpItsName(t *testing.T) {
+	f := start(t)
+	prod := f.provider
+	prod.Cluster = tags.Cluster
+	f.reopen()
+	lab, labTags := f.provider, tags
+	lab.Cluster, labTags.Cluster = "lab", "lab"
+	moved, next := nodeOf(f.Existing(nil)), nodeOf(f.Existing(nil))
+	next.Name = moved.Name
+	_, err := prod.Adopt(t.Context(), moved, tags)
+	require.NoError(t, err)
+	require.NoError(t, prod.Release(t.Context(), moved.Name))
+	_, err = lab.Adopt(t.Context(), moved, labTags)
+	require.NoError(t, err)
+
+	_, err = prod.Get(t.Context(), moved.Name)
+	require.ErrorIs(t, err, provider.ErrNotFound)
+	machine, err := prod.Adopt(t.Context(), next, tags)
+	require.NoError(t, err)
+	assert.Equal(t, next.ProviderID, machine.ProviderID)
+}

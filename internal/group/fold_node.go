@@ -126,7 +126,10 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.MachineLost:
 		d.machineLost(n, e)
 	case *v1.PreemptionAnnounced:
-		n.PreemptAt, d.Inspection.At = e.GetAt().AsTime(), time.Time{}
+		if d.Braked(n) {
+			n.BrakeLiftedAt = d.now
+		}
+		n.PreemptAt, d.Inspection.At, n.Drain.NextSuccessorAt = e.GetAt().AsTime(), time.Time{}, time.Time{}
 	case *v1.MachineMissing:
 		n.Missing = e
 	case *v1.MachineFound:

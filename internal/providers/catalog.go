@@ -13,7 +13,7 @@ import (
 func ListCatalog(ctx context.Context, config *configv1.Cluster) (catalog.Completed, error) {
 	written := config.GetCatalog()
 	if !KindOf(config).ListsCatalog || !catalog.NeedsListing(written) {
-		return catalog.Completed{Catalog: written}, nil
+		return catalog.AsWritten(written), nil
 	}
 	opened, closeProvider, err := Open(ctx, Site{Config: config})
 	if err != nil {

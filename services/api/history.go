@@ -115,7 +115,7 @@ func (s *server) GetMoment(ctx context.Context, request *v1.GetMomentRequest) (*
 		return nil, errTooEarly(entry.Group.Name, past)
 	}
 	moment.NodeGroup = proto.CloneOf(moment.GetNodeGroup())
-	cost.Priced(moment.GetNodeGroup().GetStatus().GetCost(), s.catalogOf(entry))
+	cost.Priced(moment.GetNodeGroup().GetStatus().GetCost(), s.pricesOf(entry))
 	admission.RedactUserData(moment.GetNodeGroup().GetSpec().GetTemplate())
 	return moment, nil
 }

@@ -115,7 +115,7 @@ func (s *server) newGroupPlan(change checkedChange, result *v1.ApplyResult) (p *
 	p = &groupPlan{checkedChange: change, item: &v1.GroupPlan{Change: result}, Input: plan.Input{
 		Before: entry.Group, After: entry.Group, History: plan.NewHistory(0),
 		Concurrency: int(config.GetMachines().GetConcurrency()), ForcedGrace: config.GetDrain().GetForcedGracePeriod().AsDuration(),
-		LoadBalancerWait: config.GetDrain().GetLoadBalancerWait(), Catalog: s.catalogOf(entry),
+		LoadBalancerWait: config.GetDrain().GetLoadBalancerWait(), Catalog: s.pricesOf(entry),
 	}}
 	if entry.Group != nil {
 		p.Requested = s.Usages.ShareOf(entry.Group)

@@ -117,7 +117,7 @@ func (s *server) read(ctx context.Context, entries ...*view.Entry) []*v1.NodeGro
 func (s *server) resourceOf(entry *view.Entry) *v1.NodeGroup {
 	resource := proto.CloneOf(entry.Resource())
 	admission.RedactUserData(resource.GetSpec().GetTemplate())
-	resource.Status.Cost, resource.Status.Requested = cost.Priced(cost.Of(entry.Group), s.catalogOf(entry)), s.Usages.ShareOf(entry.Group)
+	resource.Status.Cost, resource.Status.Requested = cost.Priced(cost.Of(entry.Group), s.pricesOf(entry)), s.Usages.ShareOf(entry.Group)
 	resource.Status.WaitingFor = s.Troubles.AddTo(resource.GetStatus().GetWaitingFor(), entry.Group)
 	if entry.Broken != nil {
 		wait := group.StoppedWait(entry.Broken).Proto()
@@ -126,8 +126,8 @@ func (s *server) resourceOf(entry *view.Entry) *v1.NodeGroup {
 	return resource
 }
 
-func (s *server) catalogOf(entry *view.Entry) *v1.Catalog {
-	return s.Catalogs.Of(s.Clusters[entry.Cluster].Config).Catalog
+func (s *server) pricesOf(entry *view.Entry) *v1.Catalog {
+	return s.Catalogs.Of(s.Clusters[entry.Cluster].Config).Prices
 }
 
 func (s *server) GetCatalog(ctx context.Context, request *v1.GetCatalogRequest) (*v1.Catalog, error) {

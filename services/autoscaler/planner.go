@@ -81,7 +81,7 @@ func (p *planner) plan(ctx context.Context, now time.Time) (next plan) {
 			groups = append(groups, entry.Group)
 		}
 	}
-	s := newClusterState(groups, p.caches, p.config, p.catalogs.Of(p.config).Catalog, p.memory, now)
+	s := newClusterState(groups, p.caches, p.config, p.catalogs.Of(p.config).Prices, p.memory, now)
 	s.clusterAhead = kube.ClockAhead(p.cluster, now)
 	return s.plan()
 }

@@ -87,6 +87,11 @@ func (d *drain) remove(onNode sortedPods) (worst *v1.DrainBlocked) {
 		}
 		note(pod, blocker)
 	}
+	if d.n.PreemptionAnnounced() && len(onNode.ordinary) > 0 {
+		for _, pod := range onNode.critical {
+			d.startSuccessorEarly(pod)
+		}
+	}
 	// While another pod holds the drain, these would be evicted each time that they are back.
 	held := worst != nil
 	for _, pod := range mayComeBack {

@@ -22,8 +22,12 @@ import (
 // lastChance is how long a pod that has nowhere to go is waited for when its group is being emptied. An autoscaler reacts sooner.
 const lastChance = 10 * time.Second
 
-// timeToStop is left to a pod before its machine is preempted. It is the default grace period.
-const timeToStop = 30 * time.Second
+// A last pod is left its grace period before its machine is preempted, within these bounds. The upper one gives a successor
+// a chance in a warning of two minutes.
+const (
+	leastTimeToStop = 30 * time.Second
+	mostTimeToStop  = 90 * time.Second
+)
 
 // awaitSuccessor returns nil once the pod's workload can do without it. Until then it starts a successor where it may.
 //
@@ -31,7 +35,7 @@ const timeToStop = 30 * time.Second
 // drains can't each rely on the other's. So does a system pod that a scale-in may move only with a successor.
 func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	workload, found := pods.WorkloadOf(pod)
-	if !found || !d.hasTimeForSuccessors() || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
+	if !found || !d.hasTimeForSuccessor(pod) || !pods.IsReady(pod) || pods.OptsOut(pod) || d.isExpendable(pod) && !pods.IsReleased(pod) {
 		return nil
 	}
 	if pods.ToleratesCordon(pod) && !pods.IsReleased(pod) {
@@ -69,9 +73,18 @@ func (d *drain) awaitSuccessor(pod *corev1.Pod) *v1.DrainBlocked {
 	}
 }
 
-// hasTimeForSuccessors reports whether the node's pods can go on serving until theirs are ready.
-func (d *drain) hasTimeForSuccessors() bool {
+// hasTimeForSuccessor reports whether the pod can go on serving until its successor is ready.
+func (d *drain) hasTimeForSuccessor(pod *corev1.Pod) bool {
+	timeToStop := min(max(pods.Seconds(graceOf(pod)), leastTimeToStop), mostTimeToStop)
 	return !d.n.Broken() && (!d.n.PreemptionAnnounced() || d.step.Before(d.n.PreemptAt.Add(-timeToStop)))
+}
+
+// startSuccessorEarly is for a pod whose machine may be preempted before its turn to leave has come.
+func (d *drain) startSuccessorEarly(pod *corev1.Pod) {
+	workload, found := pods.WorkloadOf(pod)
+	if found && serves(pod) && !pods.IsReleased(pod) && d.maySurge(pod) && d.hold(pod) == nil && !d.index.isReadyOnAny(workload, d.stays) {
+		d.awaitSuccessor(pod)
+	}
 }
 
 // stays reports whether nobody is emptying a node, of any group or of none.

@@ -92,7 +92,7 @@ func (p *provisioner) offerImage(s *loop.Step) {
 	if newest.GetInfraVersion() <= known || catalog.SameImage(newest, g.Images.Adopted) {
 		return
 	}
-	if alternatives, miss := catalog.ImagesBeside(offer.Catalog, newest, g.Current().Revision); miss == nil && catalog.Awaited(offer.Absent, newest, alternatives) == nil {
+	if alternatives, miss := catalog.ImagesBeside(offer.Catalog, offer.Absent, newest, g.Current().Revision); miss == nil {
 		s.Record("", &v1.ImageOffered{Image: newest, Alternatives: alternatives})
 	}
 }

@@ -44,7 +44,7 @@ func (p *Process) reportGroups() {
 	}
 	catalogs := map[string]func() *v1.Catalog{}
 	for _, cluster := range p.Config.GetClusters() {
-		catalogs[cluster.GetName()] = func() *v1.Catalog { return p.catalogs.Of(cluster).Catalog }
+		catalogs[cluster.GetName()] = func() *v1.Catalog { return p.catalogs.Of(cluster).Prices }
 	}
 	p.metrics.WatchGroups(p.view.Now, entries)
 	p.metrics.WatchCosts(entries, catalogs, p.usages.ShareOf)

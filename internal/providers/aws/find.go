@@ -119,7 +119,7 @@ func (p *Provider) lastNamed(ctx context.Context, name string) (instance *types.
 		// EC2 removes the tags of a terminated instance while it still lists that.
 		instance.Tags = known.tags
 	}
-	if nameOf(instance) != name {
+	if nameOf(instance) != name || p.adoptedElsewhere(instance) {
 		return nil, nil
 	}
 	return instance, nil

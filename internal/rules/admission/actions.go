@@ -75,12 +75,9 @@ func (c Cluster) Upgrade(g *group.Group) (*v1.NodeGroupUpdated, error) {
 		return nil, nil
 	}
 	revision := currentWithSpecTemplate(g)
-	images, miss := catalog.ImagesBeside(c.Catalog, newest, revision)
+	images, miss := catalog.ImagesBeside(c.Catalog, c.Absent, newest, revision)
 	if miss != nil {
 		return nil, Problems{Problem(*miss)}
-	}
-	if awaited := catalog.Awaited(c.Absent, newest, images); awaited != nil {
-		return nil, Refuse("the provider doesn't list the image %s, so some alternatives would stay behind; wait for it, or correct the catalog", awaited.GetId())
 	}
 	revision.Image = newest
 	for i, image := range images {

@@ -95,7 +95,7 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 		if known := r.knownPlatform(o.Platform); known != nil && sameImage(revision.GetImage(), r.current.GetImage()) {
 			t.Image = known.GetImage()
 		} else if miss == nil {
-			t.Image, miss = catalog.ImageBeside(r.cluster.Catalog, revision.GetImage(), o.Platform)
+			t.Image, miss = catalog.ImageBeside(r.cluster.Catalog, r.cluster.Absent, revision.GetImage(), o.Platform)
 		}
 		if miss != nil {
 			field := path + ".platform"
@@ -122,14 +122,19 @@ func (r resolver) presetLike(platform, own string) string {
 	if r.knownPreset(platform, own) != nil {
 		return own
 	}
-	if only := catalog.OnlyPreset(r.cluster.Catalog, platform); only != nil {
-		return only.GetName()
+	if _, miss := catalog.FindPreset(r.cluster.Catalog, platform, own); miss == nil {
+		return own
 	}
-	// The group keeps a platform that the provider no longer lists.
-	if _, miss := catalog.FindPreset(r.cluster.Catalog, platform, own); miss != nil && miss.Field == catalog.FieldPlatform {
-		return cmp.Or(r.knownPlatform(platform).GetPreset().GetName(), own)
+	return cmp.Or(r.onlyPreset(platform).GetName(), own)
+}
+
+// onlyPreset returns nil for a platform that has several. The group keeps its own, if the provider has renamed or withdrawn that.
+func (r resolver) onlyPreset(platform string) *v1.Preset {
+	only := catalog.OnlyPreset(r.cluster.Catalog, platform)
+	if _, miss := catalog.FindPreset(r.cluster.Catalog, platform, ""); only == nil && miss.Field != catalog.FieldPlatform {
+		return nil
 	}
-	return own
+	return cmp.Or(r.knownPlatform(platform).GetPreset(), only)
 }
 
 // knownPreset returns one that the current revision has, preemptible or not, or nil.

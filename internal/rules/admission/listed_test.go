@@ -91,28 +91,72 @@ func TestAGroupCanFallBackToRegularMachinesOfAPlatformThatIsNoLongerListed(t *te
 	assert.Len(t, g.apply(template("resources: {platform: t2}, preemptible: {}, alternatives: [{preemptible: false}]")).GetRevision().GetAlternatives(), 1)
 }
 
-func TestAnUpgradeWaitsForTheImageOfEachArchitecture(t *testing.T) {
-	clusterWith := func(ids ...string) admission.Cluster {
-		written, listing := &v1.Catalog{}, provider.Listing{Images: map[string]provider.ListedImage{}}
-		for platform, architecture := range map[string]string{"t2": "amd64", "t4": "arm64"} {
-			listing.Platforms = append(listing.Platforms, &v1.Platform{Name: platform, Presets: []*v1.Preset{{Name: "p", Vcpus: 4, MemoryGibibytes: 8, Architecture: architecture}}})
-			for _, infra := range []int32{1, 2} {
-				written.Images = append(written.Images, &v1.Image{KubernetesVersion: "1.33.0", InfraVersion: infra, Os: "linux", Id: fmt.Sprint(architecture, "-", infra)})
-			}
-		}
-		for _, id := range ids {
-			listing.Images[id] = provider.ListedImage{Architecture: id[:len("amd64")]}
-		}
-		cluster, done := newCluster(), catalog.Complete(written, listing)
-		cluster.Catalog, cluster.Absent = done.Catalog, done.Absent
-		return cluster
+func TestMovingPlatformsAboutOutdatesNoNodeWhateverTheListingSays(t *testing.T) {
+	renamed := listedCluster(1)
+	for _, i := range []int{1, 3} {
+		renamed.Catalog.GetPlatforms()[i].Presets[0].Name = "renamed"
 	}
-	g := createIn(t, clusterWith("amd64-1", "arm64-1"), t2OrT4)
+	for _, cluster := range []admission.Cluster{renamed, listedCluster(1, "t2", "t4")} {
+		for _, moved := range []string{
+			"resources: {platform: t4}, alternatives: [{platform: t2}]",
+			"resources: {platform: t4, preset: 4vcpu-8gb}, alternatives: [{platform: t2}]",
+			"resources: {platform: t8}, alternatives: [{platform: t2}, {platform: t4}]",
+		} {
+			g := createIn(t, listedCluster(1), t2OrT4)
+			before := g.Current().Revision
+			g.cluster = cluster
 
-	_, err := clusterWith("amd64-1", "arm64-1", "amd64-2").Upgrade(g.Group)
-	require.ErrorContains(t, err, "doesn't list the image arm64-2")
+			g.apply(template(moved))
 
-	upgraded, err := clusterWith("amd64-1", "arm64-1", "amd64-2", "arm64-2").Upgrade(g.Group)
+			assert.Subset(t, group.Offerings(g.Current().Revision), group.Offerings(before), moved)
+			assert.Equal(t, group.FamilyOf(before), group.FamilyOf(g.Current().Revision), moved)
+		}
+	}
+}
+
+// twoArchitectures has t2 and t4, with the releases 1 and 2 of an image for each. The provider lists only those with these ids.
+func twoArchitectures(armPlatforms []string, ids ...string) admission.Cluster {
+	written, listing := &v1.Catalog{}, provider.Listing{Images: map[string]provider.ListedImage{}}
+	for platform, architecture := range map[string]string{"t2": "amd64", "t4": "arm64"} {
+		listing.Platforms = append(listing.Platforms, &v1.Platform{Name: platform, Presets: []*v1.Preset{{Name: "p", Vcpus: 4, MemoryGibibytes: 8, Architecture: architecture}}})
+		for _, infra := range []int32{1, 2} {
+			image := &v1.Image{KubernetesVersion: "1.33.0", InfraVersion: infra, Os: "linux", Id: fmt.Sprint(architecture, "-", infra)}
+			if image.GetId() == "arm64-2" {
+				image.Platforms = armPlatforms
+			}
+			written.Images = append(written.Images, image)
+		}
+	}
+	for _, id := range ids {
+		listing.Images[id] = provider.ListedImage{Architecture: id[:len("amd64")]}
+	}
+	cluster, done := newCluster(), catalog.Complete(written, listing)
+	cluster.Catalog, cluster.Absent = done.Catalog, done.Absent
+	return cluster
+}
+
+func TestEveryWayToANewReleaseWaitsForTheImageOfEachArchitecture(t *testing.T) {
+	for _, armPlatforms := range [][]string{nil, {"t*"}} {
+		early := twoArchitectures(armPlatforms, "amd64-1", "arm64-1")
+		halfway := twoArchitectures(armPlatforms, "amd64-1", "arm64-1", "amd64-2")
+		g, pinned := createIn(t, early, t2OrT4), createIn(t, early, t2OrT4, `version: "1.33-nebius-node.1"`)
+
+		_, err := halfway.Upgrade(g.Group)
+		require.ErrorContains(t, err, "doesn't list the image arm64-2")
+		_, err = halfway.Update(pinned.Group, pinned.Labels, spec(t, t2OrT4, `version: "1.33-nebius-node.2"`))
+		require.ErrorContains(t, err, "doesn't list the image arm64-2")
+		_, err = halfway.Create("id", "web", nil, spec(t, t2OrT4))
+		require.ErrorContains(t, err, "doesn't list the image arm64-2")
+
+		upgraded, err := twoArchitectures(armPlatforms, "amd64-1", "arm64-1", "amd64-2", "arm64-2").Upgrade(g.Group)
+		require.NoError(t, err)
+		assert.Equal(t, "arm64-2", upgraded.GetRevision().GetAlternatives()[0].GetImage().GetId())
+	}
+}
+
+func TestAnUpgradeDoesNotWaitForTheImageOfOtherPlatforms(t *testing.T) {
+	g := createIn(t, twoArchitectures(nil, "amd64-1", "arm64-1"), t2OrT4)
+	upgraded, err := twoArchitectures([]string{"z*"}, "amd64-1", "arm64-1", "amd64-2").Upgrade(g.Group)
 	require.NoError(t, err)
-	assert.Equal(t, "arm64-2", upgraded.GetRevision().GetAlternatives()[0].GetImage().GetId())
+	assert.Equal(t, "amd64-2", upgraded.GetRevision().GetImage().GetId())
 }

@@ -104,8 +104,11 @@ func (r resolver) preset() *v1.Preset {
 		}
 	}
 	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), cmp.Or(name, r.cluster.Defaults.GetPreset()))
+	if known := r.knownPreset(r.platform(), name); miss != nil && known != nil {
+		return known
+	}
 	if miss != nil && name == "" {
-		if only := catalog.OnlyPreset(r.cluster.Catalog, r.platform()); only != nil {
+		if only := r.onlyPreset(r.platform()); only != nil {
 			return only
 		}
 		// The cluster's default preset doesn't fit, so ask for a preset instead of naming one that the user never wrote.

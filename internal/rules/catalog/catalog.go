@@ -207,7 +207,8 @@ func Newest(catalog *v1.Catalog, revision *v1.Revision) (*v1.Image, *Miss) {
 }
 
 // ImageBeside returns the image that another platform boots beside this one: the same release if it has that, and else its newest.
-func ImageBeside(catalog *v1.Catalog, image *v1.Image, platform string) (*v1.Image, *Miss) {
+// Absent is that of Completed.
+func ImageBeside(catalog *v1.Catalog, absent []*v1.Image, image *v1.Image, platform string) (*v1.Image, *Miss) {
 	q := Query{Minor: Minor(image), Platform: platform, Drivers: image.GetDriversPreset(), OS: image.GetOs(), Infra: image.GetInfraVersion()}
 	if q.Fits(image) {
 		return image, nil
@@ -216,13 +217,20 @@ func ImageBeside(catalog *v1.Catalog, image *v1.Image, platform string) (*v1.Ima
 		return same, nil
 	}
 	q.Infra = 0
-	return FindImage(catalog, q)
+	other, lacking := FindImage(catalog, q)
+	if lacking != nil {
+		return nil, lacking
+	}
+	if late := awaited(absent, image, other, platform); late != nil {
+		return nil, miss(FieldVersion, "the provider doesn't list the image %s, so %s would stay behind; wait for it, or correct the catalog", late.GetId(), platform)
+	}
+	return other, nil
 }
 
 // ImagesBeside is ImageBeside for each of a revision's alternatives.
-func ImagesBeside(catalog *v1.Catalog, image *v1.Image, revision *v1.Revision) (images []*v1.Image, _ *Miss) {
+func ImagesBeside(catalog *v1.Catalog, absent []*v1.Image, image *v1.Image, revision *v1.Revision) (images []*v1.Image, _ *Miss) {
 	for _, t := range revision.GetAlternatives() {
-		found, miss := ImageBeside(catalog, image, t.GetPlatform())
+		found, miss := ImageBeside(catalog, absent, image, t.GetPlatform())
 		if miss != nil {
 			return nil, miss
 		}

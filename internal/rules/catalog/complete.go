@@ -15,6 +15,8 @@ import (
 // Completed is a configuration's catalog, with what its provider lists filled in.
 type Completed struct {
 	Catalog *v1.Catalog
+	// Prices has every platform, and no image. Nodes may still run on one that no image is for any more.
+	Prices *v1.Catalog
 	// Gaps says which of the configuration's images and patterns are of no use, and why.
 	Gaps []string
 	// Absent has the images that the provider doesn't list, such as one that is still being made.
@@ -22,6 +24,9 @@ type Completed struct {
 	// Unlisted is set while the catalog needs a listing and has none, and says why.
 	Unlisted error
 }
+
+// AsWritten is for a catalog that needs no listing.
+func AsWritten(written *v1.Catalog) Completed { return Completed{Catalog: written, Prices: written} }
 
 // NeedsListing reports whether an image is for platforms that the catalog doesn't write itself.
 func NeedsListing(written *v1.Catalog) bool { return len(ImagesToList(written)) > 0 }
@@ -65,21 +70,26 @@ func Complete(written *v1.Catalog, listing provider.Listing) Completed {
 			done.Catalog.Images = append(done.Catalog.Images, image)
 		}
 	}
-	done.Catalog.Platforms = append(done.Catalog.Platforms, slices.DeleteFunc(listed, func(p *v1.Platform) bool {
-		// Nodes may run on any platform of an absent image, and need its price.
-		return !bootable[p.GetName()] && len(done.Absent) == 0
-	})...)
+	done.Prices = &v1.Catalog{Platforms: all}
+	done.Catalog.Platforms = append(done.Catalog.Platforms, slices.DeleteFunc(listed, func(p *v1.Platform) bool { return !bootable[p.GetName()] })...)
 	return done
 }
 
-// Awaited returns an absent image of the newest one's release, if an alternative would stay on an older release for lack of it.
-// A later upgrade would not make up for that, because it goes by the template's own image.
-func Awaited(absent []*v1.Image, newest *v1.Image, alternatives []*v1.Image) *v1.Image {
-	behind := slices.ContainsFunc(alternatives, func(image *v1.Image) bool { return image.GetInfraVersion() < newest.GetInfraVersion() })
-	if i := slices.IndexFunc(absent, func(image *v1.Image) bool { return sameRelease(image, newest) }); behind && i >= 0 {
-		return absent[i]
+// awaited returns an absent image of the template's release that may be for the platform, if the image that the platform would
+// get is older. No upgrade would make up for that later, because it goes by the template's own image.
+func awaited(absent []*v1.Image, own, beside *v1.Image, platform string) *v1.Image {
+	for _, image := range absent {
+		mayBeFor := len(image.GetPlatforms()) == 0 || slices.ContainsFunc(image.GetPlatforms(), func(pattern string) bool { return matches(pattern, platform) })
+		if mayBeFor && sameRelease(image, own) && beside.GetInfraVersion() < own.GetInfraVersion() {
+			return image
+		}
 	}
 	return nil
+}
+
+func matches(pattern, platform string) bool {
+	matched, _ := path.Match(pattern, platform)
+	return matched
 }
 
 func sameRelease(a, b *v1.Image) bool {
@@ -105,7 +115,7 @@ func completeImage(written *v1.Catalog, image *v1.Image, all []*v1.Platform, lis
 		boots := fits && len(patterns) == 0
 		for _, pattern := range patterns {
 			// A written platform that the image names needs no word of the provider's.
-			if matches, _ := path.Match(pattern, name); matches && (fits || pattern == name && findPlatform(written, name) != nil) {
+			if matches(pattern, name) && (fits || pattern == name && findPlatform(written, name) != nil) {
 				boots, matched[pattern] = true, true
 			}
 		}

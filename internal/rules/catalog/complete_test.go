@@ -42,7 +42,7 @@ func TestAnImageGetsThePlatformsThatItNamesAndThatCanBootIt(t *testing.T) {
 		{image: imageOf("x86", "cuda", "m7.large", "g*"), want: "m7.large g5.large"},
 		{image: imageOf("x86", "", "m7.large", "m7g.large"), want: "m7.large", gap: `no platform "m7g.large" can boot the amd64 image x86`},
 		{image: imageOf("arm", "cuda"), gap: "no platform can boot the arm64 image arm"},
-		{image: imageOf("gone", "", "m7.large"), want: "m1.small m7.large m7g.large g5.large", gap: "the image gone is not one that the provider lists"},
+		{image: imageOf("gone", "", "m7.large"), gap: "the image gone is not one that the provider lists"},
 	} {
 		done := catalog.Complete(&v1.Catalog{Images: []*v1.Image{c.image}}, listing)
 		var offered []string
@@ -50,6 +50,7 @@ func TestAnImageGetsThePlatformsThatItNamesAndThatCanBootIt(t *testing.T) {
 			offered = append(offered, platform.GetName())
 		}
 		assert.Equal(t, c.want, strings.Join(offered, " "), c.image)
+		assert.Len(t, done.Prices.GetPlatforms(), len(listing.Platforms), "nodes may still run on the others")
 		assert.Equal(t, c.gap, strings.Join(done.Gaps, "; "), c.image)
 	}
 }

@@ -78,7 +78,7 @@ func Open(ctx context.Context, js jetstream.JetStream, clusters []*configv1.Clus
 // Of returns a cluster's catalog as it is now.
 func (s *Store) Of(config *configv1.Cluster) catalog.Completed {
 	if s == nil || s.clusters[config.GetName()] == nil {
-		return catalog.Completed{Catalog: config.GetCatalog()}
+		return catalog.AsWritten(config.GetCatalog())
 	}
 	return s.clusters[config.GetName()].latest.Load().completed
 }

@@ -49,7 +49,7 @@ func open(t *testing.T, js jetstream.JetStream) *catalogs.Store {
 }
 
 func priceIn(store *catalogs.Store) float64 {
-	price, _ := catalog.Price(store.Of(cluster).Catalog, group.Offering{Platform: "cpu", Preset: "small"})
+	price, _ := catalog.Price(store.Of(cluster).Prices, group.Offering{Platform: "cpu", Preset: "small"})
 	return price
 }
 

@@ -197,3 +197,70 @@ func TestANewMachineThatIsNotListedYetIsNotTakenForGone(t *testing.T) {
 		web.converge()
 	})
 }
+
+func TestAWarnedLastPodIsLeftItsGracePeriodAfterAChanceOfASuccessor(t *testing.T) {
+	for grace, left := range map[string]time.Duration{"5": 30 * time.Second, "70": 70 * time.Second, "3600": 90 * time.Second} {
+		t.Run(grace, func(t *testing.T) {
+			scenario(t, func(w *world) {
+				web := w.ready("web", "fixed_node_count: 1, template: {preemptible: {}}")
+				w.deploy("shop", 1, "terminationGracePeriodSeconds: "+grace)
+				w.runOutOf(provider.ErrNoCapacity, isPreemptible)
+				w.warnOfPreemption(web.newest())
+
+				w.pass(warningTime - left - time.Second)
+				require.Zero(w, w.network.evictions.Load())
+				w.pass(2 * time.Second)
+				assert.EqualValues(w, 1, w.network.evictions.Load())
+			})
+		})
+	}
+}
+
+func TestACriticalPodOnAWarnedNodeGetsItsSuccessorAtOnceAndStillLeavesLast(t *testing.T) {
+	scenario(t, func(w *world) {
+		old := w.ready("web", "fixed_node_count: 1, template: {preemptible: {}}").newest()
+		w.deploy("shop", 1, asking("cpu: 3"))
+		w.deploy("dns", 1, "priorityClassName: system-cluster-critical", asking("cpu: 100m"))
+		w.ready("small", "fixed_node_count: 1, template: {resources: {platform: cpu-e2, preset: 2vcpu-8gb}}")
+		w.runOutOf(provider.ErrNoCapacity, isPreemptible)
+		w.warnOfPreemption(old)
+
+		w.pass(warningTime - 31*time.Second)
+		assert.Equal(w, 2, w.servingPods("dns"))
+		assert.Zero(w, w.network.evictions.Load())
+	})
+}
+
+func TestAWarningEndsTheWaitBeforeAnotherSuccessor(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", `fixed_node_count: 1, template: {preemptible: {}}, strategy: {max_surge: 0, max_unavailable: 1, workload_check: "OFF"}`)
+		old := web.newest()
+		w.deploy("shop", 1)
+		web.roll()
+		w.until("the successor is given up", func() bool { return !web.state().Node(old).Drain.NextSuccessorAt.IsZero() })
+		fewest := w.fewestServing("shop")
+
+		w.warnOfPreemption(old)
+		w.pass(warningTime)
+		assert.Equal(w, 1, fewest())
+	})
+}
+
+func TestTheTimeUnderTheBrakeDoesNotRunOutAWarnedNodesDrain(t *testing.T) {
+	scenario(t, func(w *world) {
+		web := w.ready("web", "fixed_node_count: 4, template: {preemptible: {}}, strategy: {drain_timeout: 10m}")
+		w.deploy("shop", 8)
+		w.budget("shop", 0)
+		web.roll()
+		node := web.await("DrainBlocked").GetNode()
+		w.setReady("Unknown", web.nodeNames()...)
+		w.until("the brake holds it", func() bool { return web.state().Node(node).Health.Brake != "" })
+		w.pass(time.Hour)
+
+		w.warnOfPreemption(node)
+		web.await("PreemptionAnnounced")
+		w.pass(time.Minute)
+		assert.Empty(w, web.events("DrainTimedOut"))
+		assert.Zero(w, w.network.podDeletes.Load())
+	})
+}
