@@ -67,7 +67,7 @@ mutate workloads internal/group/workloads.go \
 	'return len(w.Drained()) > 0 || len(w.Unhealthy) > 0' 'return len(w.Unhealthy) > 0 && w.Unhealthy[0].GetTimedOut()' \
 	TestAnImageOnWhichNoPodStartsHaltsAfterOneNode 'workloads: '
 mutate last-pod services/drainer/successor.go \
-	'if !found || !d.hasTimeForSuccessors() ||' 'if found || !d.hasTimeForSuccessors() ||' \
+	'if !found || !d.hasTimeForSuccessor(pod) ||' 'if found || !d.hasTimeForSuccessor(pod) ||' \
 	TestSimulation 'last pod: '
 mutate extra-pod services/drainer/successor.go \
 	'return ignoreChanged(t.editPod(ctx, pod, pods.TakeBack))' 'return nil' \
