@@ -61,7 +61,11 @@ func (d *groupDraft) compose() {
 		Adopt:    &v1.Adopt{NodeSelector: d.selector()},
 	}
 	if from := poolOf(d.nodes[0]); from.name != "" {
-		d.warnf("its Nodes are in the pool %s of %s. Stop that from managing them first, without deleting them, or the two will fight.", from.name, from.manager)
+		advice := "Stop that from managing them first, without deleting them, or the two will fight."
+		if d.clusterConfig.GetProvider().GetClusterApi() != nil && d.nodes[0].Annotations[annotationClusterAPIOwnerKind] == "MachineSet" {
+			advice = "Drover takes their Machines out of it, and lowers its replicas. First stop whatever else sets those, such as a GitOps tool."
+		}
+		d.warnf("its Nodes are in the pool %s of %s. %s", from.name, from.manager, advice)
 		if from.key != "" {
 			d.commentf("New nodes won't have the label %s, so change the pods that select it.", from.key)
 		}

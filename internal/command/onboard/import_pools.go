@@ -29,8 +29,11 @@ var poolLabels = []poolLabel{
 	{"nebius.com/node-group-id", "Nebius"},
 }
 
-// annotationClusterAPIOwner names a Node's MachineSet or MachinePool. By default Cluster API puts no pool label on a Node.
-const annotationClusterAPIOwner = "cluster.x-k8s.io/owner-name"
+// These name a Node's MachineSet or MachinePool. By default Cluster API puts no pool label on a Node.
+const (
+	annotationClusterAPIOwner     = "cluster.x-k8s.io/owner-name"
+	annotationClusterAPIOwnerKind = "cluster.x-k8s.io/owner-kind"
+)
 
 // pool is another tool's group of Nodes. Its zero value is none.
 type pool struct {

@@ -214,3 +214,20 @@ func TestMemoryIsRoundedToWhatWasBought(t *testing.T) {
 		assert.Equal(t, want, nominalGibibytes(new(resource.MustParse(capacity)).Value()), capacity)
 	}
 }
+
+func TestOnlyAMachineSetUnderClusterAPIIsLeftToDroverToTakeOver(t *testing.T) {
+	clusterAPI := &configv1.Provider{Kind: &configv1.Provider_ClusterApi{ClusterApi: &configv1.ClusterApiProvider{}}}
+	for _, c := range []struct {
+		provider        *configv1.Provider
+		ownerKind, want string
+	}{
+		{clusterAPI, "MachineSet", "Drover takes their Machines out of it"},
+		{clusterAPI, "MachinePool", "Stop that from managing them first"},
+		{&configv1.Provider{Kind: &configv1.Provider_Aws{Aws: &configv1.AwsProvider{}}}, "MachineSet", "Stop that from managing them first"},
+	} {
+		n := node("a")
+		n.Annotations = map[string]string{"cluster.x-k8s.io/owner-name": "md-0", "cluster.x-k8s.io/owner-kind": c.ownerKind}
+		d := draftGroups(clusterOf(n), &configv1.Cluster{Provider: c.provider})[0]
+		assert.Contains(t, strings.Join(d.warnings, "\n"), "the pool md-0 of Cluster API. "+c.want)
+	}
+}
