@@ -74,6 +74,8 @@ func (d onAWS) assertInstances() {
 func TestAnAWSGroupIsCreatedRolledWarnedAndDeleted(t *testing.T) {
 	t.Parallel()
 	d := configureAWS(t)
+	// A node whose create went unanswered stays for this long, and the default outlasts every wait.
+	replaceInFile(t, filepath.Join(d.dir, "drover.yaml"), "poll_interval: 1h", "poll_interval: 1h, settle_time: 5s")
 	d.bringUp()
 	const spec = "fixed_node_count: 2, zones: [eu-west-1a, eu-west-1b], strategy: {max_surge: 2}, template: {resources: {platform: %s}, preemptible: {}, alternatives: [{platform: m6g.large}]}"
 	offering := func(zone, platform, preset string) group.Offering {
@@ -89,7 +91,10 @@ func TestAnAWSGroupIsCreatedRolledWarnedAndDeleted(t *testing.T) {
 	d.deploy(2, 1)
 
 	d.ec2.ListLate(2)
-	d.ec2.Inject("ec2:RunInstances", awstest.Fault{LoseReply: true}, awstest.Fault{Code: "RequestLimitExceeded"})
+	// One lost reply hides an instance, and the other a refusal.
+	for _, zone := range []string{awstest.ZoneA, awstest.ZoneB} {
+		d.ec2.Inject("ec2:RunInstances", awstest.Fault{Zone: zone, LoseReply: true}, awstest.Fault{Zone: zone, Code: "RequestLimitExceeded"})
+	}
 	d.ec2.SellOut(func(launch awstest.Launch) string {
 		if launch.Form.Get("InstanceType") == "m6i.xlarge" && launch.Form.Get("Placement.AvailabilityZone") == awstest.ZoneB {
 			return "InsufficientInstanceCapacity"
@@ -103,6 +108,10 @@ func TestAnAWSGroupIsCreatedRolledWarnedAndDeleted(t *testing.T) {
 	})
 	d.awaitFleet(fleet{offering(awstest.ZoneA, "m6i.xlarge", "4vcpu-16gb"): 1, offering(awstest.ZoneB, "m6g.large", "2vcpu-8gb"): 1})
 	d.assertInstances()
+	assert.True(t, slices.ContainsFunc(d.events("MachineFailed"), func(e *v1.EventRecord) bool {
+		failed := e.GetEvent().GetMachineFailed()
+		return failed.GetClass() == v1.MachineFailed_PASSING && strings.Contains(failed.GetMessage(), "InsufficientInstanceCapacity")
+	}), "a refusal after a lost reply leaves open whether there is an instance")
 	for _, launch := range d.ec2.Launches() {
 		assert.Equal(t, launch.Form.Get("InstanceType") == "m6g.large", launch.Form.Get("ImageId") == awstest.ARMImage)
 	}

@@ -25,6 +25,8 @@ type Fault struct {
 	Code, Message string
 	// LoseReply cuts the connection once the call has had its effect.
 	LoseReply bool
+	// Zone keeps the fault for a launch in that zone. Without it, launches that are sent together race for the fault.
+	Zone string
 }
 
 func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
@@ -40,7 +42,7 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 		body = []byte("Action=DescribeInstances")
 	}
 	var answer reply
-	fault := c.nextFault(action)
+	fault := c.nextFault(action, form.Get("Placement.AvailabilityZone"))
 	switch {
 	case action == "ec2:AssumeRoleWithWebIdentity":
 		r.Header.Set("Authorization", signatureFor("sts"))
@@ -65,12 +67,14 @@ func (c *Cloud) serve(w http.ResponseWriter, r *http.Request) {
 	_, _ = w.Write(answer.body)
 }
 
-func (c *Cloud) nextFault(action string) (fault Fault) {
+func (c *Cloud) nextFault(action, zone string) (fault Fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.calls[action]++
-	if faults := c.faults[action]; len(faults) > 0 {
-		fault, c.faults[action] = faults[0], faults[1:]
+	faults := c.faults[action]
+	if i := slices.IndexFunc(faults, func(f Fault) bool { return f.Zone == "" || f.Zone == zone }); i >= 0 {
+		fault = faults[i]
+		c.faults[action] = slices.Delete(faults, i, i+1)
 	}
 	return fault
 }
