@@ -126,9 +126,7 @@ func (d *Draft) change(n *Node, payload proto.Message) {
 	case *v1.MachineLost:
 		d.machineLost(n, e)
 	case *v1.PreemptionAnnounced:
-		if d.Braked(n) {
-			n.BrakeLiftedAt = d.now
-		}
+		d.overrideBrake(n)
 		n.PreemptAt, d.Inspection.At, n.Drain.NextSuccessorAt = e.GetAt().AsTime(), time.Time{}, time.Time{}
 	case *v1.MachineMissing:
 		n.Missing = e
@@ -231,10 +229,15 @@ func (d *Draft) changeDrain(n *Node, payload proto.Message) {
 	}
 }
 
-func (d *Draft) requestReplacement(n *Node) {
+// overrideBrake starts the node's timers again. Call it before the change that ends Braked.
+func (d *Draft) overrideBrake(n *Node) {
 	if d.Braked(n) {
 		n.BrakeLiftedAt = d.now
 	}
+}
+
+func (d *Draft) requestReplacement(n *Node) {
+	d.overrideBrake(n)
 	n.ReplacementRequested, n.ReplacementDeferred, d.Inspection.At = true, false, time.Time{}
 }
 

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/drover-project/drover/internal/platform/clock"
 )
@@ -70,13 +69,10 @@ func Connect(opts Options) (Cluster, error) {
 	if opts.RequestsPerSecond < 0 {
 		return nil, fmt.Errorf("requests per second is %d; use a positive number, or 0 for the default", opts.RequestsPerSecond)
 	}
-	config, err := loadConfig(opts)
+	config, err := limitedConfig(opts)
 	if err != nil {
 		return nil, err
 	}
-	rate := cmp.Or(opts.RequestsPerSecond, defaultRequestsPerSecond)
-	config.RateLimiter = flowcontrol.NewTokenBucketRateLimiter(float32(rate), 2*rate)
-	config.UserAgent = cmp.Or(opts.UserAgent, defaultUserAgent)
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
 

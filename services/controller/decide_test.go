@@ -26,7 +26,7 @@ import (
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 )
 
-var rules = admission.Cluster{Catalog: catalog.Builtin(), ControlPlane: func() (string, error) { return "1.33", nil }}
+var rules = admission.Cluster{Completed: catalog.AsWritten(catalog.Builtin()), ControlPlane: func() (string, error) { return "1.33", nil }}
 
 // world is one name's object and group, on which the real decision and the real admission rules run.
 type world struct {

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -92,7 +91,7 @@ func (c *call) printImages(images []*v1.Image) {
 func platformsCell(names []string) string {
 	const most = 20
 	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most/4], ", "), len(names)-most/4)
+		return group.SomeOf(names, len(names), most/4)
 	}
 	return strings.Join(names, ", ")
 }

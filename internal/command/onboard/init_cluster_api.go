@@ -2,6 +2,7 @@ package onboard
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/spf13/pflag"
 	corev1 "k8s.io/api/core/v1"
@@ -39,13 +40,10 @@ func (d *configDraft) fillClusterAPI(cluster *configv1.Cluster) error {
 }
 
 // commonAnnotation returns the value on which all Nodes that have the annotation agree, or "".
-func commonAnnotation(nodes []*corev1.Node, key string) (value string) {
-	for _, node := range nodes {
-		own := node.Annotations[key]
-		if own != "" && value != "" && own != value {
-			return ""
-		}
-		value = cmp.Or(value, own)
+func commonAnnotation(nodes []*corev1.Node, key string) string {
+	values := distinct(nodes, func(node *corev1.Node) string { return node.Annotations[key] })
+	if values = slices.DeleteFunc(values, func(value string) bool { return value == "" }); len(values) == 1 {
+		return values[0]
 	}
-	return value
+	return ""
 }

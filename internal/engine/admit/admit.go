@@ -22,8 +22,7 @@ import (
 // Rules returns a cluster's admission rules. They call version at most once.
 func Rules(config *configv1.Cluster, offer catalog.Completed, traits provider.Traits, join provider.Join, version func() (string, error)) admission.Cluster {
 	return admission.Cluster{
-		Catalog: offer.Catalog, Gaps: offer.Gaps, Absent: offer.Absent, Unlisted: offer.Unlisted,
-		Defaults: config.GetDefaults(), Traits: traits, Join: join,
+		Completed: offer, Defaults: config.GetDefaults(), Traits: traits, Join: join,
 		ControlPlane: sync.OnceValues(func() (string, error) {
 			minor, err := version()
 			if err != nil {

@@ -49,7 +49,7 @@ func (p *Provider) adopt(ctx context.Context, node provider.Node, tags provider.
 		if err := p.checkAdoptable(ctx, instance); err != nil {
 			return provider.Machine{}, err
 		}
-		wanted := keysAndValues(tags)
+		wanted := tagKeys.Labels(tags)
 		if wanted[tagNode] = node.Name; nameOf(instance) != node.Name || p.adoptedElsewhere(instance) {
 			wanted[tagInstance], wanted[tagAdoptedBy] = id, p.adopter()
 		}

@@ -73,7 +73,7 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 
 // List implements provider.Provider.
 func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
-	listed, err := p.instancesWhere(ctx, filter("tag:"+tagInstallation, installation), filter("tag:"+tagCluster, cluster))
+	listed, err := p.instancesWhere(ctx, filter("tag:"+tagKeys.Installation, installation), filter("tag:"+tagKeys.Cluster, cluster))
 	var notices map[string]notice
 	if err == nil {
 		notices, err = p.notices(ctx, "")

@@ -130,7 +130,10 @@ func (p *Provider) Release(ctx context.Context, name string) error {
 
 func (p *Provider) untag(ctx context.Context, id string) error {
 	// A tag without a value is removed whatever its value.
-	tags := []types.Tag{{Key: new(tagInstallation)}, {Key: new(tagCluster)}, {Key: new(tagGroup)}, {Key: new(tagRevision)}}
+	var tags []types.Tag
+	for _, key := range tagKeys.All() {
+		tags = append(tags, types.Tag{Key: &key})
+	}
 	_, err := p.deleteTags(ctx, &ec2.DeleteTagsInput{Resources: []string{id}, Tags: tags})
 	return err
 }

@@ -6,23 +6,19 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	awssdk "github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
+	"github.com/drover-project/drover/internal/providers/tagkeys"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
 // The keys have no slash, which an instance that shows its tags in its metadata would refuse.
 const (
-	tagPrefix       = "drover-"
-	tagInstallation = tagPrefix + "installation"
-	tagCluster      = tagPrefix + "cluster"
-	tagGroup        = tagPrefix + "group"
-	tagRevision     = tagPrefix + "revision"
+	tagPrefix = "drover-"
 	// tagNode has the name of the instance's Node, and on an adopted one tagInstance has its own id. A release leaves both,
 	// so that the machine keeps its name.
 	tagNode     = tagPrefix + "node"
@@ -34,11 +30,7 @@ const (
 	tagPreemptAt = tagPrefix + "preempt-at"
 )
 
-func keysAndValues(tags provider.Tags) map[string]string {
-	return map[string]string{
-		tagInstallation: tags.Installation, tagCluster: tags.Cluster, tagGroup: tags.GroupID, tagRevision: strconv.FormatInt(tags.Revision, 10),
-	}
-}
+var tagKeys = tagkeys.Keys{Installation: tagPrefix + "installation", Cluster: tagPrefix + "cluster", Group: tagPrefix + "group", Revision: tagPrefix + "revision"}
 
 func asTags(values map[string]string) (tags []types.Tag) {
 	for _, key := range slices.Sorted(maps.Keys(values)) {
@@ -57,8 +49,11 @@ func tagOf(instance *types.Instance, key string) string {
 }
 
 func tagsOf(instance *types.Instance) provider.Tags {
-	revision, _ := strconv.ParseInt(tagOf(instance, tagRevision), 10, 64)
-	return provider.Tags{Installation: tagOf(instance, tagInstallation), Cluster: tagOf(instance, tagCluster), GroupID: tagOf(instance, tagGroup), Revision: revision}
+	values := map[string]string{}
+	for _, key := range tagKeys.All() {
+		values[key] = tagOf(instance, key)
+	}
+	return tagKeys.Tags(values)
 }
 
 func idOf(instance *types.Instance) string { return awssdk.ToString(instance.InstanceId) }

@@ -93,7 +93,7 @@ func (p *Provider) launchOf(ctx context.Context, request provider.Request) (*ec2
 		tags[key] = "owned"
 	}
 	maps.Copy(tags, p.Config.GetTags())
-	maps.Copy(tags, keysAndValues(request.Tags))
+	maps.Copy(tags, tagKeys.Labels(request.Tags))
 	for _, kind := range tagged {
 		input.TagSpecifications = append(input.TagSpecifications, types.TagSpecification{ResourceType: kind, Tags: asTags(tags)})
 	}

@@ -43,7 +43,7 @@ func (p *Provider) List(ctx context.Context, installation, clusterName string) (
 	if err != nil {
 		return nil, err
 	}
-	tagged := p.ofCluster(labels.Set{labelInstallation: installation, labelCluster: clusterName})
+	tagged := p.ofCluster(labels.Set{tagKeys.Installation: installation, tagKeys.Cluster: clusterName})
 	list, err := p.metadata.Resource(coreAPI.WithResource("machines")).Namespace(p.namespace).List(ctx, tagged)
 	if err != nil {
 		return nil, fmt.Errorf("list the Machines in %s: %w", p.namespace, err)

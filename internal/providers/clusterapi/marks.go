@@ -4,22 +4,17 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/drover-project/drover/internal/providers/tagkeys"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
 // What Drover writes on a Machine.
 const (
-	labelInstallation = "drover.dev/installation"
-	labelCluster      = "drover.dev/cluster"
-	labelGroup        = "drover.dev/group-id"
-	labelRevision     = "drover.dev/group-revision"
-
 	// keyNode is the name that Drover knows the Machine by. The annotation has all of it, and the label finds it.
 	keyNode = "drover.dev/node"
 	// annotationID holds provider.Machine.ProviderID. The UID won't do, since `clusterctl move` changes it.
@@ -27,6 +22,8 @@ const (
 	// annotationAdded lists the handsOff annotations that Drover added, so that a release leaves those of the user.
 	annotationAdded = "drover.dev/added-annotations"
 )
+
+var tagKeys = tagkeys.Keys{Installation: "drover.dev/installation", Cluster: "drover.dev/cluster", Group: "drover.dev/group-id", Revision: "drover.dev/group-revision"}
 
 // handsOff are the annotations that keep Cluster API from draining and remediating a Machine.
 var handsOff = []string{
@@ -45,10 +42,9 @@ func nodeLabel(name string) string {
 
 // mark makes a Machine Drover's. It keeps an ID that the Machine has from an earlier time.
 func mark(machine *object, name, id string, tags provider.Tags) {
-	addLabels(machine, map[string]string{
-		keyNode: nodeLabel(name), labelInstallation: tags.Installation, labelCluster: tags.Cluster,
-		labelGroup: tags.GroupID, labelRevision: strconv.FormatInt(tags.Revision, 10),
-	})
+	labels := tagKeys.Labels(tags)
+	labels[keyNode] = nodeLabel(name)
+	addLabels(machine, labels)
 	annotate(machine, keyNode, name)
 	if !hasAnnotation(machine, annotationID) {
 		annotate(machine, annotationID, id)
@@ -65,7 +61,7 @@ func mark(machine *object, name, id string, tags provider.Tags) {
 
 // unmark hands a Machine back to Cluster API. Its name and ID stay, so that Get still finds it.
 func unmark(machine *object) {
-	removeMetadata(machine, "labels", labelInstallation, labelCluster, labelGroup, labelRevision)
+	removeMetadata(machine, "labels", tagKeys.All()...)
 	removeMetadata(machine, "annotations", append(addedAnnotations(machine), annotationAdded)...)
 }
 
@@ -85,12 +81,8 @@ func setController(machine, cluster *object) {
 // describe never sets Stopped. Cluster API can't tell that a machine doesn't run: one that has failed, or is being deleted,
 // may still have pods, and Drover would skip their drain.
 func describe(machine metav1.Object) provider.Machine {
-	labels, annotations := machine.GetLabels(), machine.GetAnnotations()
-	revision, _ := strconv.ParseInt(labels[labelRevision], 10, 64)
-	return provider.Machine{
-		Name: annotations[keyNode], ProviderID: annotations[annotationID],
-		Tags: provider.Tags{Installation: labels[labelInstallation], Cluster: labels[labelCluster], GroupID: labels[labelGroup], Revision: revision},
-	}
+	annotations := machine.GetAnnotations()
+	return provider.Machine{Name: annotations[keyNode], ProviderID: annotations[annotationID], Tags: tagKeys.Tags(machine.GetLabels())}
 }
 
 // isOfGroup compares all tags but the revision.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -17,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	configv1 "github.com/drover-project/drover/internal/gen/config/v1"
+	"github.com/drover-project/drover/internal/providers/tagkeys"
 	v1 "github.com/drover-project/drover/pkg/api/v1"
 	"github.com/drover-project/drover/pkg/provider"
 )
@@ -25,11 +25,7 @@ import (
 var Traits = provider.Traits{Name: "docker"}
 
 const (
-	labelInstallation = "dev.drover.installation"
-	labelCluster      = "dev.drover.cluster"
-	labelGroup        = "dev.drover.group"
-	labelRevision     = "dev.drover.revision"
-	labelNode         = "dev.drover.node"
+	labelNode = "dev.drover.node"
 
 	// releasedSuffix ends the name of a released machine's container, because labels can't be changed.
 	// No machine's own name has an underscore.
@@ -38,6 +34,8 @@ const (
 	// retryInterval is the time between two tries while another call creates or removes the same container.
 	retryInterval = 100 * time.Millisecond
 )
+
+var tagKeys = tagkeys.Keys{Installation: "dev.drover.installation", Cluster: "dev.drover.cluster", Group: "dev.drover.group", Revision: "dev.drover.revision"}
 
 // Provider implements provider.Provider. It keeps nothing outside the engine.
 type Provider struct {
@@ -67,7 +65,7 @@ func (p *Provider) Get(ctx context.Context, name string) (provider.Machine, erro
 // List implements provider.Provider.
 func (p *Provider) List(ctx context.Context, installation, cluster string) ([]provider.Machine, error) {
 	listed, err := p.engine.ContainerList(ctx, client.ContainerListOptions{
-		All: true, Filters: client.Filters{}.Add("label", labelInstallation+"="+installation, labelCluster+"="+cluster),
+		All: true, Filters: client.Filters{}.Add("label", tagKeys.Installation+"="+installation, tagKeys.Cluster+"="+cluster),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list containers: %w", err)
@@ -169,11 +167,9 @@ func validName(name string) bool {
 func providerID(name string) string { return "docker://" + name }
 
 func labelsOf(request provider.Request) map[string]string {
-	tags := request.Tags
-	return map[string]string{
-		labelInstallation: tags.Installation, labelCluster: tags.Cluster, labelGroup: tags.GroupID,
-		labelRevision: strconv.FormatInt(tags.Revision, 10), labelNode: request.Name,
-	}
+	labels := tagKeys.Labels(request.Tags)
+	labels[labelNode] = request.Name
+	return labels
 }
 
 func machineOf(name string, labels map[string]string, state container.ContainerState) provider.Machine {
@@ -183,8 +179,7 @@ func machineOf(name string, labels map[string]string, state container.ContainerS
 	}
 	// A container inherits its image's labels, and an image may have been committed from a machine.
 	if labels[labelNode] == name {
-		revision, _ := strconv.ParseInt(labels[labelRevision], 10, 64)
-		machine.Tags = provider.Tags{Installation: labels[labelInstallation], Cluster: labels[labelCluster], GroupID: labels[labelGroup], Revision: revision}
+		machine.Tags = tagKeys.Tags(labels)
 	}
 	return machine
 }

@@ -28,7 +28,7 @@ func (p *Provider) Adopt(ctx context.Context, node provider.Node, tags provider.
 		if err := checkAdoptable(instance, node.Name, tags); err != nil {
 			return false, fmt.Errorf("%w: %w", provider.ErrNotFound, err)
 		}
-		wanted := labelsOf(tags)
+		wanted := tagKeys.Labels(tags)
 		// An instance that Drover made and released needs no other name, and keeps its provider ID.
 		if name, providerID := p.identity(instance); name != node.Name || providerID != node.ProviderID {
 			wanted[labelNode], wanted[labelInstance] = node.Name, id

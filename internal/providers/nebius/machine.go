@@ -4,35 +4,23 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	computev1 "github.com/nebius/gosdk/proto/nebius/compute/v1"
 
+	"github.com/drover-project/drover/internal/providers/tagkeys"
 	"github.com/drover-project/drover/pkg/provider"
 )
 
-const (
-	labelInstallation = "drover-installation"
-	labelCluster      = "drover-cluster"
-	labelGroup        = "drover-group"
-	labelRevision     = "drover-revision"
-	// labelRestarting marks a stop that Drover asked for. Compute would otherwise show it just like a preemption.
-	labelRestarting = "drover-restarting"
+// labelRestarting marks a stop that Drover asked for. Compute would otherwise show it just like a preemption.
+const labelRestarting = "drover-restarting"
+
+var (
+	tagKeys   = tagkeys.Keys{Installation: "drover-installation", Cluster: "drover-cluster", Group: "drover-group", Revision: "drover-revision"}
+	ownLabels = append(tagKeys.All(), labelRestarting)
 )
 
-var ownLabels = []string{labelInstallation, labelCluster, labelGroup, labelRevision, labelRestarting}
-
-func labelsOf(tags provider.Tags) map[string]string {
-	return map[string]string{
-		labelInstallation: tags.Installation, labelCluster: tags.Cluster, labelGroup: tags.GroupID,
-		labelRevision: strconv.FormatInt(tags.Revision, 10),
-	}
-}
-
 func tagsOf(instance *computev1.Instance) provider.Tags {
-	labels := instance.GetMetadata().GetLabels()
-	revision, _ := strconv.ParseInt(labels[labelRevision], 10, 64)
-	return provider.Tags{Installation: labels[labelInstallation], Cluster: labels[labelCluster], GroupID: labels[labelGroup], Revision: revision}
+	return tagKeys.Tags(instance.GetMetadata().GetLabels())
 }
 
 // settled reports whether an instance is in a stable state, with no operation under way.

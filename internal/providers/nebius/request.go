@@ -68,7 +68,7 @@ func (p *Provider) instanceFor(request provider.Request) (*computev1.CreateInsta
 			Request: &computev1.LocalDisksSpec_PassthroughGroup{PassthroughGroup: &computev1.PassthroughGroupRequest{Requested: true}},
 		}
 	}
-	metadata := &commonv1.ResourceMetadata{ParentId: p.project, Name: request.Name, Labels: labelsOf(request.Tags)}
+	metadata := &commonv1.ResourceMetadata{ParentId: p.project, Name: request.Name, Labels: tagKeys.Labels(request.Tags)}
 	metadata.Labels[labelProviderID] = byInstanceID
 	return &computev1.CreateInstanceRequest{Metadata: metadata, Spec: spec}, nil
 }

@@ -89,8 +89,8 @@ func (r resolver) addAlternatives(revision *v1.Revision) {
 		t, miss := &v1.MachineType{Platform: o.Platform, Preemptible: o.Preemptible}, (*catalog.Miss)(nil)
 		if known := group.TypeIndex(r.current, o); known >= 0 {
 			t.Preset = group.TypesOf(r.current)[known].GetPreset()
-		} else if t.Preset, miss = catalog.FindPreset(r.cluster.Catalog, o.Platform, o.Preset); miss != nil && r.knownPreset(o.Platform, o.Preset) != nil {
-			t.Preset, miss = r.knownPreset(o.Platform, o.Preset), nil
+		} else {
+			t.Preset, miss = r.findPreset(o.Platform, o.Preset)
 		}
 		if known := r.knownPlatform(o.Platform); known != nil && sameImage(revision.GetImage(), r.current.GetImage()) {
 			t.Image = known.GetImage()
@@ -119,10 +119,7 @@ func (r resolver) presetLike(platform, own string) string {
 			}
 		}
 	}
-	if r.knownPreset(platform, own) != nil {
-		return own
-	}
-	if _, miss := catalog.FindPreset(r.cluster.Catalog, platform, own); miss == nil {
+	if _, miss := r.findPreset(platform, own); miss == nil {
 		return own
 	}
 	return cmp.Or(r.onlyPreset(platform).GetName(), own)
@@ -137,14 +134,18 @@ func (r resolver) onlyPreset(platform string) *v1.Preset {
 	return cmp.Or(r.knownPlatform(platform).GetPreset(), only)
 }
 
-// knownPreset returns one that the current revision has, preemptible or not, or nil.
-func (r resolver) knownPreset(platform, name string) *v1.Preset {
+// findPreset falls back to one that the current revision has, preemptible or not, if the catalog has lost it.
+func (r resolver) findPreset(platform, name string) (*v1.Preset, *catalog.Miss) {
+	preset, miss := catalog.FindPreset(r.cluster.Catalog, platform, name)
+	if miss == nil {
+		return preset, nil
+	}
 	for _, t := range group.TypesOf(r.current) {
 		if t.GetPlatform() == platform && t.GetPreset().GetName() == name {
-			return t.GetPreset()
+			return t.GetPreset(), nil
 		}
 	}
-	return nil
+	return nil, miss
 }
 
 func sameImage(a, b *v1.Image) bool {

@@ -17,11 +17,8 @@ import (
 
 // Cluster is what a change is checked against.
 type Cluster struct {
-	Catalog *v1.Catalog
-	// Gaps, Absent and Unlisted are those of catalog.Completed.
-	Gaps     []string
-	Absent   []*v1.Image
-	Unlisted error
+	catalog.Completed
+
 	Defaults *configv1.Defaults
 	Traits   provider.Traits
 	Join     provider.Join

@@ -24,7 +24,7 @@ var groupID = group.ID("test", "dev", "web", 0)
 
 func newCluster() admission.Cluster {
 	return admission.Cluster{
-		Catalog: catalog.Builtin(),
+		Completed: catalog.AsWritten(catalog.Builtin()),
 		Defaults: &configv1.Defaults{
 			Preset: "4vcpu-16gb", SubnetId: "subnet-a",
 			BootDisk: &v1.DiskSpec{Size: &v1.DiskSpec_SizeGibibytes{SizeGibibytes: 100}, Type: v1.DiskSpec_NETWORK_SSD},

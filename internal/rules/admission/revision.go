@@ -103,11 +103,13 @@ func (r resolver) preset() *v1.Preset {
 			return r.current.GetPreset()
 		}
 	}
-	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), cmp.Or(name, r.cluster.Defaults.GetPreset()))
-	if known := r.knownPreset(r.platform(), name); miss != nil && known != nil {
-		return known
+	if name != "" {
+		preset, miss := r.findPreset(r.platform(), name)
+		r.addMiss(miss)
+		return preset
 	}
-	if miss != nil && name == "" {
+	preset, miss := catalog.FindPreset(r.cluster.Catalog, r.platform(), r.cluster.Defaults.GetPreset())
+	if miss != nil {
 		if only := r.onlyPreset(r.platform()); only != nil {
 			return only
 		}
